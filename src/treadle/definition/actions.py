@@ -1,0 +1,168 @@
+"""What a step does: one class for each kind of step."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from treadle.expression.model import Expression
+from treadle.values.types import Value, ValueType
+
+if TYPE_CHECKING:
+    from treadle.definition.model import Workflow
+
+Expressions: TypeAlias = Mapping[str, Expression]
+# Text in pieces, so that what is inserted can be escaped for its place. Each expression gives text.
+Template: TypeAlias = tuple[str | Expression, ...]
+# A JSON body as written; a literal in it is an expression too.
+Json: TypeAlias = "Expression | tuple[Json, ...] | Mapping[str, Json]"
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    type: ValueType
+    required: bool
+    default: Value  # the type's empty value where none is written
+
+
+@dataclass(frozen=True, slots=True)
+class Create:
+    """Gives the thing, or with `for_each` the list of things."""
+
+    type: str
+    set: Expressions
+    match: tuple[str, ...]  # fields in `set` that are not lists
+    for_each: Expression | None
+
+
+@dataclass(frozen=True, slots=True)
+class Let:
+    value: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """Gives its target."""
+
+    target: Expression  # a thing or a list of things
+    set: Expressions
+    add: Expressions  # each gives an item or a list: its type says which
+    remove: Expressions
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    target: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """Gives the copy, or the list of copies."""
+
+    target: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """A workflow to start later, with its parameters as they were when this version was made."""
+
+    workflow: str
+    parameters: Mapping[str, Parameter]
+    arguments: Expressions  # only those that are written
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """Gives the run's id, or with `for_each` the list of ids."""
+
+    start: Start
+    at: Expression | None
+    after: Expression | None  # gives an interval
+    key: Expression | None  # gives text; never with `for_each`
+    for_each: Expression | None  # only `start.arguments` can read its `this`
+    batch: int | None
+    interval: Expression | None  # gives an interval
+    detach: bool
+    then: Start | None  # its arguments can read JOB, a shape of the numbers `done` and `failed`
+
+
+@dataclass(frozen=True, slots=True)
+class Cancel:
+    runs: Expression  # text or a list of text
+
+
+@dataclass(frozen=True, slots=True)
+class CancelKey:
+    key: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Recur:
+    workflow: str
+    thing: Expression
+    every: Literal["day", "week", "month", "quarter", "year", "none"]
+    at: Expression | None
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """Gives what the workflow returns. Workflows never use each other in a circle."""
+
+    workflow: Workflow
+    arguments: Expressions
+
+
+@dataclass(frozen=True, slots=True)
+class Return:
+    values: Expressions
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Fail:
+    message: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Email:
+    to: Expression  # the four addresses give text, which may hold several with commas, or a list of text
+    cc: Expression | None
+    bcc: Expression | None
+    reply_to: Expression | None
+    subject: Expression | None
+    body: Expression | None
+    html: Template | None
+
+
+@dataclass(frozen=True, slots=True)
+class Http:
+    """Gives a record of the fields in `returns`, with `status`, `headers` and `error` where no field has that name.
+
+    Where `returns` is not a shape (a list, or text), the whole reply is the record's field `body`.
+    """
+
+    method: str  # in upper case
+    service: str | None
+    url: Template  # with a service, what follows the service's address
+    query: Expressions  # each gives text or a list of text, with dates as in JSON and yes/no as true/false
+    headers: Mapping[str, Template]
+    json: Json | None
+    form: Expressions | None  # as `query`
+    timeout: timedelta
+    max_reply: int  # bytes
+    accept: frozenset[int]
+    returns: ValueType | None
+    safe_to_repeat: bool  # as written, else whether the method is GET, HEAD, PUT or DELETE
+
+
+Outside: TypeAlias = Email | Http
+Action: TypeAlias = (
+    Create | Let | Change | Delete | Copy | Schedule | Cancel | CancelKey | Recur | Use | Return | Stop | Fail | Outside
+)

@@ -1,0 +1,122 @@
+"""A checked app: immutable, with every expression compiled and converted to the type of its place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Literal, TypeAlias
+from zoneinfo import ZoneInfo
+
+from treadle.definition.actions import Action, Parameter, Template
+from treadle.expression.model import Constant, Expression
+from treadle.values.types import Schema, Value, ValueType
+
+# A definition as written, without places, as JSON. It is what the database stores, so its form is a stored format.
+Source: TypeAlias = dict[str, Any]
+
+JOB, THING_BEFORE, THING_NOW = "job", "thing before", "thing now"  # keys in `Context.values`
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    number: int  # from 1
+    key: str  # of its result in `Context.values`
+    label: str  # for people: "create Task", "schedule tick"
+    fingerprint: str  # equal where two steps, and the workflows that they `use`, are written alike
+    action: Action
+    result: ValueType | None
+    only_when: Expression | None
+    continue_on_error: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    gap: timedelta | None = None  # between starts: `rate: 10/s` is 0.1 s
+    concurrency: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """How often a call is tried, and the wait between attempts, which doubles from `backoff` to `max_backoff`."""
+
+    attempts: int = 10
+    backoff: timedelta = timedelta(seconds=1)
+    max_backoff: timedelta = timedelta(hours=1)
+
+
+@dataclass(frozen=True, slots=True)
+class Cron:
+    line: str  # five fields, or six with the seconds first
+    overlap: Literal["wait", "skip", "allow"] = "wait"
+    catch_up: Literal["one", "all", "none"] = "one"
+
+
+@dataclass(frozen=True, slots=True)
+class Workflow:
+    name: str
+    version: str  # the hash of `source`
+    source: Source  # itself, the workflows that it uses, and the parameters of those that it schedules
+    parameters: Mapping[str, Parameter]  # each is in `Context.values` under its name
+    steps: tuple[Step, ...]
+    returns: ValueType | None  # a record of all that its `return` steps name
+    only_when: Expression | None
+    zone: ZoneInfo
+    # Set for a loop that is proven finite. Given a first run's arguments, it tells the most runs that the loop can
+    # have, that one included, or None where the proof does not hold for them (a counter too big for a double to move).
+    count_runs: Callable[[Mapping[str, Value]], int | None] | None
+    max_loops: float | None  # `none` is infinity; None where the key is not there
+    budget: float | None
+    retry: Retry
+    limits: Limits | None
+    per: Expression | None  # this and `once_per` read only parameters and data
+    once_per: Expression | None
+    cron: Cron | None
+    trigger: str | None  # a type's name
+    schedules: frozenset[str]  # every workflow that its steps can start, through `use` and `then` too
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    name: str
+    url: Template
+    headers: Mapping[str, Template]
+    limits: Limits | None
+
+
+@dataclass(frozen=True, slots=True)
+class EmailSettings:
+    sender: Expression | None = None  # `from`
+    outbox: bool = False  # `server: outbox`
+    alerts: Expression | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    zone: ZoneInfo
+    max_depth: float  # `none` is infinity
+    email: EmailSettings
+    allow_hosts: frozenset[str]  # in lower case
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    place: str  # "app.yaml:12"
+    message: str  # the cause and the fix
+    workflow: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}"
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    source: Source
+    digest: str  # the hash of `source`
+    settings: Settings
+    schema: Schema
+    constants: Mapping[str, Constant]
+    services: Mapping[str, Service]
+    workflows: Mapping[str, Workflow]
+    env_names: frozenset[str]  # every `env NAME` that it reads
+    warnings: tuple[Problem, ...]

@@ -1,0 +1,27 @@
+"""The errors that Treadle shows to people. Each message names the place, the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TreadleError(Exception):
+    """A bad call, app or file. The command line prints the message and exits with 2."""
+
+
+class BadValue(TreadleError):
+    """A value that does not fit its type. Callers add the place it came from."""
+
+
+class RunFailure(TreadleError):
+    """A step cannot go on. The message becomes the run's error."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists a few, to end a message with."""
+    names = {candidate.casefold(): candidate for candidate in known}
+    if near := get_close_matches(name.casefold(), names, n=1):
+        return f"Did you mean `{names[near[0]]}`?"
+    if not names:
+        return "There are none."
+    shown = ", ".join(f"`{candidate}`" for candidate in list(names.values())[:12])
+    return f"Choose from {shown}{' and more' if len(names) > 12 else ''}."

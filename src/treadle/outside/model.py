@@ -1,0 +1,32 @@
+"""A call to the outside world, and the ways that it can end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import Enum, auto
+
+from treadle.values.types import Value
+
+
+class Ending(Enum):
+    ANSWERED = auto()
+    NOT_DONE = auto()  # it surely did nothing, so it can always go again
+    IN_DOUBT = auto()  # it may have taken effect
+    REFUSED = auto()  # going again would not help: the step fails
+    NOT_SET_UP = auto()  # a person must mend the settings: the run is held
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    ending: Ending
+    value: Value = None  # the step's result; also what `on_error: continue` leaves for later steps
+    reason: str = ""  # the cause and the fix, unless it was answered
+    retry_after: timedelta | None = None
+    too_fast: bool = False  # a 429: the whole service should pause
+    workload: float = 0.0  # units for the bytes sent and received
+
+
+# Everything that a call needs is worked out before it is made, so it touches no database. It may block, in any thread.
+Call = Callable[[], Outcome]
