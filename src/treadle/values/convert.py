@@ -1,0 +1,230 @@
+"""Values from and to text and JSON."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta, tzinfo
+from decimal import Decimal
+from typing import Any
+
+from treadle.errors import BadValue, RunFailure, suggest
+from treadle.values import dates
+from treadle.values.dates import quoted
+from treadle.values.lists import MAX_ITEMS, ListView
+from treadle.values.types import TEXT, Kind, OptionSet, Schema, Value, ValueType
+
+MAX_TEXT = 10_000_000  # characters
+
+_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_YES_NO = dict.fromkeys(("yes", "true", "y", "1"), True) | dict.fromkeys(("no", "false", "n", "0"), False)
+_CONTAINERS = (Kind.LIST, Kind.SHAPE, Kind.MAP)
+
+
+def from_text(text: str, type: ValueType, schema: Schema, zone: tzinfo) -> Value:
+    """A scalar as written, or a list or shape as JSON. Only text keeps the spaces around it."""
+    kind = type.kind
+    if kind is Kind.TEXT or kind is Kind.FILE:
+        return checked_text(text)
+    if not (text := text.strip()):
+        return type.empty
+    if kind in _CONTAINERS:
+        return from_json(_parse_json(text, type), type, schema, zone)
+    match kind:
+        case Kind.NUMBER:
+            return _parse_number(text)
+        case Kind.DATE:
+            return dates.parse_date(text, zone)
+        case Kind.INTERVAL:
+            return dates.parse_duration(text)
+        case Kind.OPTION:
+            return _option(text, schema.options[type.name])
+        case Kind.YES_NO:
+            if (answer := _YES_NO.get(text.lower())) is None:
+                raise BadValue(f"{quoted(text)} is not a yes/no. Write yes or no.")
+            return answer
+    return checked_text(text)
+
+
+def from_json(data: Any, type: ValueType, schema: Schema, zone: tzinfo) -> Value:
+    """Parsed JSON as a value. A scalar may also come as its text, and a number or boolean may stand for text."""
+    try:
+        return _from_json(data, type, schema, zone)
+    except RecursionError:  # a shape that holds itself
+        raise BadValue("The JSON is nested too deeply. Send a flatter form of it.") from None
+
+
+def _from_json(data: Any, type: ValueType, schema: Schema, zone: tzinfo) -> Value:
+    kind = type.kind
+    if data is None or data == "":
+        return type.empty
+    if isinstance(data, str):
+        if kind not in _CONTAINERS:
+            return from_text(data, type, schema, zone)
+    elif isinstance(data, bool):
+        if kind is Kind.YES_NO:
+            return data
+        if kind is Kind.TEXT:
+            return "true" if data else "false"
+    elif isinstance(data, int | float | Decimal):
+        if kind not in _CONTAINERS:
+            return _from_number(data, type, schema, zone)
+    elif isinstance(data, list | tuple) and kind is Kind.LIST:
+        return _items(data, type.single, schema, zone)
+    elif isinstance(data, Mapping) and kind is Kind.SHAPE:
+        return _fields(data, schema.shape_fields(type), schema, zone)
+    elif isinstance(data, Mapping) and kind is Kind.MAP:
+        lowered = {checked_text(name.lower()) or "": item for name, item in data.items()}
+        return _fields(lowered, dict.fromkeys(lowered, TEXT), schema, zone)
+    raise BadValue(f"Expected {type}, but got {_describe(data)}.{_json_hint(type)}")
+
+
+def _from_number(number: float | Decimal, type: ValueType, schema: Schema, zone: tzinfo) -> Value:
+    if type.kind is Kind.NUMBER:
+        return _finite(number)
+    if type.kind is Kind.DATE:
+        return dates.parse_timestamp(_finite(number))
+    if type.kind is Kind.INTERVAL:
+        return dates.interval(_finite(number))
+    _finite(number)
+    return from_text(str(to_json(number)), type, schema, zone)  # every digit, since it may be an id
+
+
+def _items(data: list[Any] | tuple[Any, ...], item: ValueType, schema: Schema, zone: tzinfo) -> tuple[Value, ...]:
+    if len(data) > MAX_ITEMS:
+        raise BadValue(f"A list holds at most {MAX_ITEMS:,} items, and this one has {len(data):,}. Split it.")
+    items: list[Value] = []
+    try:
+        for entry in data:
+            items.append(_from_json(entry, item, schema, zone))
+    except BadValue as error:
+        raise BadValue(f"Item {len(items) + 1}: {error}") from None
+    return tuple(items)
+
+
+def _fields(data: Mapping[str, Any], types: Mapping[str, ValueType], schema: Schema, zone: tzinfo) -> dict[str, Value]:
+    fields = {}
+    for name, type_ in types.items():
+        try:
+            fields[name] = _from_json(data.get(name), type_, schema, zone)
+        except BadValue as error:
+            raise BadValue(f"Field `{name}`: {error}") from None
+    return fields
+
+
+def _parse_json(text: str, type: ValueType) -> Any:
+    try:
+        return json.loads(text, parse_float=Decimal)  # so that 1.50 in a list of text stays as written
+    except (ValueError, ArithmeticError, RecursionError):
+        raise BadValue(f"Expected {type} as JSON, but got {quoted(text)}.{_json_hint(type)}") from None
+
+
+def _json_hint(type: ValueType) -> str:
+    if type.kind is Kind.LIST:
+        return ' Write a list like ["a", "b"] or [1, 2].'
+    return ' Write an object like {"name": "value"}.' if type.kind in _CONTAINERS else ""
+
+
+def _describe(data: Any) -> str:
+    if isinstance(data, str):
+        return f"the text {quoted(data)}"
+    if isinstance(data, bool):
+        return "true" if data else "false"
+    if isinstance(data, int | float | Decimal):
+        return "a number"
+    return "a list" if isinstance(data, list | tuple) else "an object"
+
+
+def _parse_number(text: str) -> float:
+    digits = text.replace("\N{MINUS SIGN}", "-")
+    if not _NUMBER.fullmatch(digits):
+        raise BadValue(f"{quoted(text)} is not a number. Write one like 1234.5, with a point and no other marks.")
+    return _finite(float(digits))
+
+
+def _finite(number: float | Decimal) -> float:
+    try:
+        if math.isfinite(value := float(number)):
+            return value
+    except OverflowError:
+        pass
+    raise BadValue("A number must be finite, and between -1.8e308 and 1.8e308.")
+
+
+def _option(text: str, options: OptionSet) -> str:
+    if text in options.options:
+        return text
+    alike = [name for name in options.options if name.casefold() == text.casefold()]
+    if len(alike) != 1:
+        raise BadValue(f"{quoted(text)} is not an option of {options.name}. {suggest(text[:200], options.options)}")
+    return alike[0]
+
+
+def checked_text(text: str) -> str | None:
+    """Text that every database can store, or empty."""
+    if len(text) > MAX_TEXT:
+        raise BadValue(f"A text holds at most {MAX_TEXT:,} characters, and this one has {len(text):,}. Split it.")
+    if not text.isprintable() and (found := _UNSTORABLE.search(text)):
+        raise BadValue(
+            f"{quoted(text)} holds U+{ord(found[0]):04X} at character {found.start() + 1}, which is not text. "
+            "Remove it, or save the source as UTF-8."
+        )
+    return text or None
+
+
+def to_json(value: Value) -> Any:
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) <= 2**53 else value
+    if isinstance(value, tuple | ListView | list):
+        return [to_json(item) for item in value]
+    if isinstance(value, dict):
+        return {name: to_json(item) for name, item in value.items()}
+    if isinstance(value, datetime):
+        return dates.iso(value)
+    if isinstance(value, timedelta):
+        return value // dates.MILLISECOND
+    return value
+
+
+def to_text(value: Value, zone: tzinfo) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float | int):
+        return number_text(float(value))
+    if isinstance(value, datetime):
+        return dates.date_text(value, zone)
+    if isinstance(value, timedelta):
+        return dates.duration_text(value)
+    if isinstance(value, dict):
+        return json.dumps(to_json(value), ensure_ascii=False)
+    return join_text((to_text(item, zone) for item in value), ", ")
+
+
+def number_text(number: float) -> str:
+    """At most 15 significant digits, with an exponent only where JavaScript would write one."""
+    text = f"{number + 0.0:.15g}"  # adding zero drops the sign of -0
+    if "e" not in text:
+        return text
+    return format(Decimal(text), "f" if 1e-6 <= abs(number) < 1e21 else "e")
+
+
+def check_size(characters: int) -> None:
+    if characters > MAX_TEXT:
+        raise RunFailure(
+            f"A text holds at most {MAX_TEXT:,} characters, and this one would have more. Work on it in parts."
+        )
+
+
+def join_text(pieces: Iterable[str], separator: str) -> str:
+    """`str.join`, which gives up as soon as the text is too long."""
+    kept, size = [], -len(separator)
+    for piece in pieces:
+        size += len(piece) + len(separator)
+        check_size(size)
+        kept.append(piece)
+    return separator.join(kept)
