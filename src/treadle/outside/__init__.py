@@ -1,0 +1,10 @@
+"""Calls to the outside world: email and HTTP. Nothing here touches a database, waits between attempts or repeats."""
+
+from treadle.outside.caller import Caller
+from treadle.outside.environment import Environment, MissingSetting
+from treadle.outside.model import Call, Ending, Outcome
+from treadle.outside.rehearsal import Rehearsal
+from treadle.outside.scrubber import Scrubber
+from treadle.outside.world import World
+
+__all__ = ["Call", "Caller", "Ending", "Environment", "MissingSetting", "Outcome", "Rehearsal", "Scrubber", "World"]

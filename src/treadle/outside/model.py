@@ -30,3 +30,11 @@ class Outcome:
 
 # Everything that a call needs is worked out before it is made, so it touches no database. It may block, in any thread.
 Call = Callable[[], Outcome]
+
+
+class Failure(Exception):
+    """Ends a call without an answer. It never leaves this package: the call gives an Outcome."""
+
+    def __init__(self, ending: Ending, reason: str) -> None:
+        super().__init__(reason)
+        self.ending, self.reason = ending, reason

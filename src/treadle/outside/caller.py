@@ -1,0 +1,103 @@
+"""Turns a step into a call. Subclasses supply only the way that a letter or a request travels.
+
+The libraries for email and HTTP are slow to import, so they are loaded when a step first needs them.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from treadle.definition.actions import Email, Http
+from treadle.definition.model import Definition
+from treadle.errors import RunFailure
+from treadle.expression.model import Context
+from treadle.outside.environment import Environment
+from treadle.outside.model import Call, Ending, Failure, Outcome
+from treadle.outside.reader import Reader
+from treadle.values.types import Value
+
+if TYPE_CHECKING:
+    from treadle.outside.letter import Letter
+    from treadle.outside.reply import Reply
+    from treadle.outside.request import Request
+
+
+class Caller(ABC):
+    def __init__(self, environment: Environment, *, rehearsing: bool) -> None:
+        self._environment, self._rehearsing = environment, rehearsing
+
+    def warm_up(self, definition: Definition) -> None:
+        """Loads now what `prepare` would otherwise load inside a transaction, while other writers wait."""
+        kinds = {type(step.action) for workflow in definition.workflows.values() for step in workflow.steps}
+        if Http in kinds:
+            import_module("treadle.outside.exchange")
+        if Email in kinds or definition.settings.email.alerts:
+            import_module("treadle.outside.letter")
+
+    def prepare(self, action: Email | Http, context: Context, definition: Definition, key: str) -> Call:
+        """Evaluates the step now, raising RunFailure or MissingSetting. `key` is the same for all its attempts."""
+        with self._reading(context, definition) as reader:
+            if isinstance(action, Email):
+                from treadle.outside.letter import write_letter
+
+                return partial(self._post, write_letter(action, reader, definition.settings.email, key), definition)
+
+            from treadle.outside.exchange import Exchange
+            from treadle.outside.request import build_request
+
+            scrubber = self._environment.scrubber(definition.env_names)
+            request = build_request(action, reader, definition, key, scrubber)
+            return Exchange(action, request, definition, scrubber, self._send)
+
+    def prepare_alert(self, subject: str, body: str, context: Context, definition: Definition, key: str) -> Call:
+        """A plain email to `settings.email.alerts`."""
+        from treadle.outside.letter import write_alert
+
+        scrub = self._scrub(definition)
+        with self._reading(context, definition) as reader:
+            letter = write_alert(scrub(subject), scrub(body), reader, definition.settings.email, key)
+        return partial(self._post, letter, definition)
+
+    def result_from_json(self, action: Email | Http, data: Any, definition: Definition) -> Value:
+        """The step's result, had its call been answered with `data`. Raises BadValue where that does not fit."""
+        if isinstance(action, Email):
+            return None
+        from treadle.outside.reply import given_result
+
+        return given_result(action, data, definition)
+
+    @abstractmethod
+    def close(self) -> None:
+        """Lets go of whatever is kept between calls."""
+
+    @abstractmethod
+    def _send(self, request: Request, deadline: float) -> Reply:
+        """Makes one request, without following a redirect, by a `time.monotonic` deadline. Raises Failure."""
+
+    @abstractmethod
+    def _deliver(self, letter: Letter, definition: Definition) -> None:
+        """Raises Failure."""
+
+    def _post(self, letter: Letter, definition: Definition) -> Outcome:
+        try:
+            self._deliver(letter, definition)
+        except Failure as failure:
+            return Outcome(failure.ending, reason=self._scrub(definition)(failure.reason))
+        except Exception as error:  # a call never raises; the error's own text could hold a part of a secret
+            return Outcome(Ending.IN_DOUBT, reason=f"Sending the email broke off with {type(error).__name__}.")
+        return Outcome(Ending.ANSWERED)
+
+    @contextmanager
+    def _reading(self, context: Context, definition: Definition) -> Iterator[Reader]:
+        try:
+            yield Reader(context, self._environment, rehearsing=self._rehearsing)
+        except RunFailure as failure:
+            raise RunFailure(self._scrub(definition)(str(failure))) from None
+
+    def _scrub(self, definition: Definition) -> Callable[[str], str]:
+        return self._environment.scrubber(definition.env_names).text

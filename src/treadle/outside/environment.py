@@ -1,0 +1,66 @@
+"""The variables that an app may read: the process's own, over those in the app's `.env`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from urllib.parse import unquote
+
+from treadle.errors import TreadleError
+from treadle.outside.scrubber import Scrubber
+
+SMTP_URL = "TREADLE_SMTP_URL"
+
+
+class MissingSetting(TreadleError):
+    """A step needs something that a person must set. The run is held."""
+
+
+class Environment(Mapping[str, str]):
+    def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
+        self._values = {**_read(folder / ".env"), **environ}
+        self._scrubbers: dict[frozenset[str], Scrubber] = {}
+
+    def __getitem__(self, name: str) -> str:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def secret(self, name: str) -> str:
+        if value := self.get(name):
+            return value
+        raise MissingSetting(
+            f"`env {name}` is not set. Add the line `{name}=...` to the app's .env file, or set it in the "
+            "environment. Then start the worker again and retry the run."
+        )
+
+    def scrubber(self, names: Iterable[str]) -> Scrubber:
+        """Hides these variables' values, and the mail server's password."""
+        key = frozenset(names)
+        if key not in self._scrubbers:
+            password = self.get(SMTP_URL, "").partition("://")[2].rpartition("@")[0].partition(":")[2]
+            labels = dict.fromkeys((password, unquote(password)), label(SMTP_URL))
+            labels |= {self[name]: label(name) for name in sorted(key) if name in self}
+            self._scrubbers[key] = Scrubber(labels)
+        return self._scrubbers[key]
+
+
+def label(name: str) -> str:
+    """What is shown in place of a variable's value."""
+    return f"[env {name}]"
+
+
+def _read(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        return {}
+    from dotenv import dotenv_values
+
+    try:
+        values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise TreadleError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise TreadleError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from None
+    return {name: value for name, value in values.items() if value is not None}

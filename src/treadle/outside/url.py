@@ -1,0 +1,175 @@
+"""Builds a step's URL so that inserted text cannot change where it leads."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import quote, unquote_plus, urlencode
+
+import httpx
+
+from treadle.definition.actions import Template
+from treadle.definition.model import Service
+from treadle.errors import RunFailure
+from treadle.expression.model import Expression, Term
+from treadle.outside.environment import label
+from treadle.outside.reader import Reader, env_names
+from treadle.values.types import Kind
+
+# Marks for where inserted text begins. No URL may hold a control character, so they cannot be mistaken.
+DATA, FIXED = "\x01", "\x02"
+UNMARK = str.maketrans("", "", DATA + FIXED)
+PARTS = re.compile(r"(?P<scheme>[^/]*)//(?:[^/?#]*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)")
+WHOLE = re.compile(r"https?://", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    url: httpx.URL
+    shown: str  # for people: without its query, its login or the value of any variable
+    host_from_data: bool
+
+
+@dataclass(frozen=True, slots=True)
+class _Filled:
+    marked: str
+    shown: str
+
+
+def build_target(
+    template: Template, service: Service | None, query: Sequence[tuple[str, str]], reader: Reader
+) -> Target:
+    base = _fill(service.url if service else template, reader, gives_address=True)
+    whole = _under(service, base, template, reader) if service else base
+    shown = _without_secrets(whole.shown)
+    url = _parse(whole.marked, shown)
+    parts, base_parts = PARTS.match(whole.marked), PARTS.match(base.marked)
+    assert parts and base_parts  # both parse as URLs
+    for segment in parts["path"].split("/"):
+        text = segment.translate(UNMARK)
+        if text != segment and text in ("", ".", ".."):
+            raise RunFailure(
+                f"A value in the path of {shown} is {f'`{text}`' if text else 'empty'}, so the call would go to "
+                "another place. Check the data, or leave the step out with `only_when`."
+            )
+    if service:
+        home = _parse(base.marked, shown)
+        if not _is_under(url, home):
+            raise RunFailure(
+                f"{shown} is not under the address of the service `{service.name}`, so it may not be sent the "
+                "service's headers. To call it, use a step without `service`."
+            )
+        url = _with_query(url, home.params.multi_items())
+        if home.userinfo:
+            url = url.copy_with(userinfo=home.userinfo)
+    return Target(_with_query(url, query), shown, DATA in base_parts["scheme"] + base_parts["host"])
+
+
+def is_web(url: httpx.URL) -> bool:
+    return (
+        url.scheme in ("http", "https")
+        and re.fullmatch(rb"[\w.:-]+", url.raw_host) is not None
+        and (url.port is None or 0 < url.port < 65536)
+    )
+
+
+def origin(url: httpx.URL) -> tuple[bytes, bytes, int]:
+    return url.raw_scheme, url.raw_host, url.port or (443 if url.scheme == "https" else 80)
+
+
+def _fill(template: Template, reader: Reader, *, gives_address: bool) -> _Filled:
+    marked = shown = ""
+    for piece in template:
+        if isinstance(piece, str):
+            marked, shown = marked + piece, shown + piece
+            continue
+        if gives_address and not marked:
+            text = reader.text(piece, "https://{}.invalid").strip()
+        else:
+            text = quote(reader.text(piece, "1" if marked.endswith(":") else "{}.invalid"), safe="")  # 1 suits a port
+        marked += (FIXED if _is_fixed(piece.term) else DATA) + _checked(text)
+        shown += _shown(piece, text)
+    return _Filled(marked, shown)
+
+
+def _under(service: Service, base: _Filled, template: Template, reader: Reader) -> _Filled:
+    rest = _link(service, template, reader) or _fill(template, reader, gives_address=False)
+    if WHOLE.match(rest.marked):
+        return rest
+    return _Filled(_join(base.marked, rest.marked), _join(base.shown, rest.shown))
+
+
+def _link(service: Service, template: Template, reader: Reader) -> _Filled | None:
+    """An expression that is the whole `url`, and gives an address, a path or a query, is taken as it is."""
+    if len(template) != 1 or isinstance(template[0], str):
+        return None
+    shown = text = reader.text(template[0], "{}.invalid").strip()
+    # A link that was stored between two runs has had the service's own address scrubbed out of it.
+    for piece in service.url:
+        if not isinstance(piece, str):
+            for name in env_names(piece):
+                if label(name) in text:
+                    text = text.replace(label(name), reader.env(name).strip())
+    if not WHOLE.match(text) and not text.startswith(("/", "?")):
+        return None
+    return _Filled(_checked(text), _shown(template[0], shown))
+
+
+def _join(base: str, rest: str) -> str:
+    base = base.partition("?")[0]
+    return f"{base.rstrip('/')}/{rest.lstrip('/')}" if rest and not rest.startswith("?") else base + rest
+
+
+def _is_under(url: httpx.URL, home: httpx.URL) -> bool:
+    # httpx has resolved each plain `..`; some servers also resolve the disguised ones.
+    written = url.raw_path.partition(b"?")[0].decode()
+    climbs = any(re.fullmatch(r"(\.|%2e){2}(;.*)?", part, re.IGNORECASE) for part in re.split(r"[/\\]", written))
+    return origin(url) == origin(home) and f"{url.path}/".startswith(f"{home.path.rstrip('/')}/") and not climbs
+
+
+def _with_query(url: httpx.URL, pairs: Sequence[tuple[str, str]]) -> httpx.URL:
+    """The pairs replace those of the same name. The others stay as they were written, for a signed link's sake."""
+    if not pairs:
+        return url
+    names = {name for name, _ in pairs}
+    kept = [pair for pair in url.query.decode().split("&") if pair and unquote_plus(pair.split("=")[0]) not in names]
+    try:
+        return url.copy_with(query="&".join([*kept, urlencode(pairs, quote_via=quote)]).encode())
+    except httpx.InvalidURL:
+        raise RunFailure("The query is longer than 65,536 characters. Send the values in `json` or `form`.") from None
+
+
+def _parse(marked: str, shown: str) -> httpx.URL:
+    try:
+        url = httpx.URL(marked.translate(UNMARK))
+        if is_web(url):
+            return url
+    except (httpx.InvalidURL, UnicodeError):
+        pass  # its message would quote the URL
+    raise RunFailure(
+        f"The URL {f'`{shown}` is not a web address' if shown else 'is empty'}. "
+        "It must start with http:// or https:// and a host, and have at most 65,536 characters."
+    )
+
+
+def _checked(text: str) -> str:
+    if DATA in text or FIXED in text:
+        raise RunFailure("The URL holds a control character. Check the data that it comes from.")
+    return text
+
+
+def _shown(piece: Expression, text: str) -> str:
+    names = env_names(piece)
+    return label(names[0]) if names else text
+
+
+def _without_secrets(text: str) -> str:
+    return re.sub(r"^([^/]*//)?[^/]*@", r"\1", re.split(r"[?#]", text, maxsplit=1)[0])
+
+
+def _is_fixed(term: Term) -> bool:
+    """Whether the text comes only from the app file and the environment."""
+    if term.op in ("literal", "env"):
+        return term.type.single.kind is not Kind.THING
+    if term.op == "if":
+        return all(map(_is_fixed, term.operands[1:]))
+    return term.op != "search" and bool(term.operands) and all(map(_is_fixed, term.operands))
