@@ -1,0 +1,129 @@
+"""Values as stored JSON, with each long list stored once and named by reference.
+
+What JSON lacks is written as `{"": [tag, ...]}`. No field or header has an empty name, so that is never users' data.
+"""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from treadle.store.connection import Connection
+from treadle.store.records import run_name
+from treadle.values.dates import from_millis, to_millis
+from treadle.values.lists import CHUNK, ListView
+from treadle.values.types import Value
+
+INLINE = 16  # a list of up to this many items is cheaper to copy than to look up
+SAMPLE = 5
+RUN_NAMES = 0  # the list whose item n is the id of run n; it needs no storage
+
+_OPTIONS = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
+
+
+class Snapshot(str):
+    """A thing's id that carries its fields as they were: a trigger's `thing before` or `thing now`."""
+
+    fields: dict[str, Value]
+
+    @classmethod
+    def of(cls, thing: str, fields: dict[str, Value]) -> "Snapshot":
+        snapshot = cls(thing)
+        snapshot.fields = fields
+        return snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """What history keeps of a long list that a step gave."""
+
+    count: int
+    first: tuple[Value, ...]
+
+
+def sampled(value: Value) -> Value:
+    if isinstance(value, tuple | ListView):
+        if len(value) > INLINE:
+            return Sample(len(value), tuple(map(sampled, value[:SAMPLE])))
+        return tuple(map(sampled, value))
+    if isinstance(value, dict):
+        return {name: sampled(field) for name, field in value.items()}
+    return value
+
+
+def encode(value: Value) -> str:
+    return orjson.dumps(value, _tagged, _OPTIONS).decode()
+
+
+def _tagged(value: Value) -> Any:
+    if type(value) is ListView:  # first, and not by `match`: a loop encodes its lists on every run
+        return {"": ("list", value.list_id, value.start, value.stop)}
+    match value:
+        case datetime():
+            return {"": ("date", to_millis(value))}
+        case timedelta():
+            return {"": ("interval", value / timedelta(milliseconds=1))}
+        case Snapshot():
+            return {"": ("snapshot", str(value), value.fields)}
+        case Sample():
+            return {"": ("sample", value.count, value.first)}
+    raise TypeError(f"{type(value).__name__} is not a value")
+
+
+class Codec:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        # Stored lists never change, and their ids are random, so even a rollback leaves nothing here stale.
+        self._read = lru_cache(maxsize=128)(self._read_chunk)
+
+    def decode(self, text: str | None) -> Value:
+        return None if text is None else self._revive(orjson.loads(text))
+
+    def share(self, value: Value) -> Value:
+        """The same value with its long lists stored. Call it inside a transaction."""
+        kind = type(value)
+        if kind is dict:
+            return {name: self.share(field) for name, field in value.items()}
+        if kind is Snapshot:
+            return Snapshot.of(value, self.share(value.fields))
+        if kind is not tuple:
+            return value
+        if len(value) <= INLINE:
+            return tuple(map(self.share, value))
+        list_id = secrets.randbits(62) + 1
+        for start in range(0, len(value), CHUNK):
+            items = encode([self.share(item) for item in value[start : start + CHUNK]])
+            self._connection.all("INSERT INTO treadle_list VALUES (?, ?, ?)", (list_id, start // CHUNK, items))
+        return ListView(self._read, list_id, 0, len(value))
+
+    def run_names(self, first: int, count: int) -> Sequence[str]:
+        return ListView(self._read, RUN_NAMES, first, first + count) if count else ()
+
+    def _read_chunk(self, list_id: int, chunk: int) -> Sequence[Value]:
+        if list_id == RUN_NAMES:
+            return [run_name(number) for number in range(chunk * CHUNK, (chunk + 1) * CHUNK)]
+        [(items,)] = self._connection.all("SELECT items FROM treadle_list WHERE id = ? AND chunk = ?", (list_id, chunk))
+        return tuple(self.decode(items))
+
+    def _revive(self, data: Any) -> Value:
+        kind = type(data)
+        if kind is list:
+            return tuple(map(self._revive, data))
+        if kind is not dict:
+            return data
+        match data.get(""):
+            case ["list", list_id, start, stop]:
+                return ListView(self._read, list_id, start, stop)
+            case ["date", millis]:
+                return from_millis(millis)
+            case ["interval", millis]:
+                return timedelta(milliseconds=millis)
+            case ["snapshot", thing, fields]:
+                return Snapshot.of(thing, self._revive(fields))
+            case ["sample", count, first]:
+                return Sample(count, self._revive(first))
+        return {name: self._revive(field) for name, field in data.items()}

@@ -1,0 +1,56 @@
+"""The state of limits, which all workers share. A run that a limit holds back waits at that limit's gate."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from treadle.store.journal import Journal
+from treadle.store.table import Columns, upsert
+
+TABLE = "treadle_gate"
+_IN_LINE = f"SELECT 1 FROM treadle_queue WHERE gate = {TABLE}.name"
+
+
+@dataclass(slots=True)
+class Gate:
+    name: str
+    for_calls: bool  # what waits here also needs room for a call in its worker
+    opens: int = 0  # no start before this
+    wake: int | None = None  # when to try the next in line; None where nobody waits or only an ending run can help
+    last_root: int = 0  # whose turn it was
+
+
+_COLUMNS = Columns(Gate)
+_SAVE = upsert(TABLE, _COLUMNS.names, ["name"])
+
+
+class Gates:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def find(self, name: str) -> Gate | None:
+        row = self._journal.one(f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE name = ?", name)
+        return Gate(*row) if row else None
+
+    def save(self, gate: Gate) -> None:
+        self._journal.write(TABLE, _SAVE, _COLUMNS.row(gate))
+
+    def nudge(self, name: str, now: int) -> None:
+        """Has the line looked at again, as when a run gives up its place."""
+        self._journal.write(TABLE, f"UPDATE {TABLE} SET wake = ? WHERE name = ? AND wake IS NULL", (now, name))
+
+    def has_line(self, name: str) -> bool:
+        return bool(self._journal.value("SELECT 1 FROM treadle_queue WHERE gate = ? LIMIT 1", name))
+
+    def holders(self, column: Literal["holds", "service"], name: str) -> int:
+        return int(self._journal.value(f"SELECT count(*) FROM treadle_queue WHERE {column} = ?", name))
+
+    def soonest(self, root: int | None, room_for_calls: bool, limit: int) -> list[Gate]:
+        where, values = (f"AND EXISTS ({_IN_LINE} AND root = ?)", [root]) if root is not None else ("", [])
+        if not room_for_calls:
+            where += " AND NOT for_calls"
+        sql = f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE wake IS NOT NULL {where} ORDER BY wake LIMIT ?"
+        return [Gate(*row) for row in self._journal.all(sql, *values, limit)]
+
+    def sweep(self, now: int) -> None:
+        """Forgets the gates that hold nothing back, since `per` makes one for every key."""
+        self._journal.all(f"DELETE FROM {TABLE} WHERE opens <= ? AND NOT EXISTS ({_IN_LINE})", now)

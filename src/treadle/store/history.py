@@ -1,0 +1,83 @@
+"""Finished runs, and listings over them and the queue together."""
+
+import heapq
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any
+
+from treadle.store import queue
+from treadle.store.codec import Codec, encode
+from treadle.store.connection import Row
+from treadle.store.jobs import WITHIN
+from treadle.store.journal import Journal
+from treadle.store.records import CANCELLED, DONE, Job, Run
+from treadle.store.table import insert
+
+TABLE = "treadle_history"
+
+_ALWAYS = "last job root workflow version due depth workload started seconds arguments trace".split()  # noqa: SIM905
+_SELDOM = "state count item items spread error".split()  # noqa: SIM905
+_ADD_DONE = insert(TABLE, _ALWAYS)  # binding fewer columns makes a loop a tenth faster
+_ADD = insert(TABLE, _ALWAYS + _SELDOM)
+_SELECT = f"SELECT {', '.join(_ALWAYS + _SELDOM)} FROM {TABLE}"
+
+
+class History:
+    def __init__(self, journal: Journal, codec: Codec) -> None:
+        self._journal, self._codec = journal, codec
+
+    def add(self, run: Run, hide: Callable[[Any], str] | None = None) -> None:
+        """`hide` encodes a value with its secrets taken out."""
+        text = hide or encode
+        row = (
+            run.id + run.count - 1, run.job, run.root, run.workflow, run.version, run.due, run.depth, run.workload,
+            run.started, run.seconds, text(run.arguments), text(run.trace),
+        )  # fmt: skip
+        if run.state == DONE:
+            self._journal.write(TABLE, _ADD_DONE, row)
+        else:
+            spread = run.spread and encode(run.spread)
+            self._journal.write(TABLE, _ADD, (*row, run.state, run.count, run.item, run.items, spread, run.error))
+
+    def find(self, number: int) -> Run | None:
+        row = self._journal.one(f"{_SELECT} WHERE last >= ? ORDER BY last LIMIT 1", number)
+        run = row and self._run(row)
+        return run if run and run.id <= number else None
+
+    def listing(self, job: Job | None, state: str | None) -> Iterator[Run]:
+        """Finished and unfinished runs, oldest first, without their arguments and traces."""
+        tests: list[str] = []
+        values: list[Any] = []
+        if state is not None:
+            tests.append("state = ?")
+            values.append(state)
+
+        def rows(table: str, columns: str, own: str, *own_values: Any) -> Iterator[Row]:
+            where = " AND ".join([own, *tests])
+            return self._journal.stream(
+                f"SELECT last, count, job, root, workflow, version, due, depth, state, error, item, items, spread, "
+                f"{columns} FROM {table} WHERE {where} ORDER BY last",
+                *own_values,
+                *values,
+            )
+
+        own, own_values = (f"job IN ({WITHIN})", [job.id]) if job else ("TRUE", [])
+        sources = [rows(queue.TABLE, "wake, gate", own, *own_values)]
+        if state in (None, DONE, CANCELLED):
+            if job:
+                own, own_values = f"root = ? AND {own}", [job.root, *own_values]
+            sources.append(rows(TABLE, "due, NULL", own, *own_values))
+        return heapq.merge(*(map(self._listed, source) for source in sources), key=attrgetter("id"))
+
+    def _listed(self, row: Row) -> Run:
+        last, count, job, root, workflow, version, due, depth, state, error, item, items, spread, wake, gate = row
+        return Run(
+            last - count + 1, job, root, workflow, version, {}, due, wake, depth, item=item, items=items, count=count,
+            spread=self._codec.decode(spread), state=state, error=error, gate=gate,
+        )  # fmt: skip
+
+    def _run(self, row: Row) -> Run:
+        fields = dict(zip(_ALWAYS + _SELDOM, row, strict=True))
+        for name in ("arguments", "trace", "spread"):
+            fields[name] = self._codec.decode(fields[name])
+        return Run(id=fields.pop("last") - fields["count"] + 1, wake=fields["due"], **fields)

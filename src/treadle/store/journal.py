@@ -1,0 +1,81 @@
+"""A transaction's writes, held back and sent in batches, with marks to undo them to.
+
+Most runs write and never ask a question, so a mark is only a place in the list. It becomes a savepoint when a query
+makes the writes go out while the mark is open.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from treadle.store.connection import Connection, Row
+
+MOST_PENDING = 5000
+
+_table, _statement, _values = itemgetter(0), itemgetter(1), itemgetter(2)
+
+
+class Journal:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._pending: list[tuple[str, str, Sequence[Any]]] = []
+        self._marks: list[int] = []
+        self._savepoints = 0  # the outermost marks have one each
+
+    def write(self, table: str, sql: str, values: Sequence[Any]) -> None:
+        """The statement may touch no other table: only the order within a table is kept."""
+        self._pending.append((table, sql, values))
+        if len(self._pending) > MOST_PENDING:
+            self.flush()
+
+    def all(self, sql: str, *values: Any) -> list[Row]:
+        """Runs a statement at once, after every write so far."""
+        self.flush()
+        return self.connection.all(sql, values)
+
+    def one(self, sql: str, *values: Any) -> Row | None:
+        rows = self.all(sql, *values)
+        return rows[0] if rows else None
+
+    def value(self, sql: str, *values: Any) -> Any:
+        rows = self.all(sql, *values)
+        return rows[0][0] if rows else None
+
+    def stream(self, sql: str, *values: Any) -> Iterator[Row]:
+        self.flush()
+        return self.connection.stream(sql, values)
+
+    def mark(self) -> int:
+        self._marks.append(len(self._pending))
+        return len(self._marks) - 1
+
+    def keep(self, mark: int) -> None:
+        """Closes a mark, and those inside it."""
+        del self._marks[mark:]
+        if self._savepoints > mark:
+            self.connection.all(f"RELEASE mark_{mark}")
+            self._savepoints = mark
+
+    def undo(self, mark: int) -> None:
+        if self._savepoints > mark:
+            self._pending.clear()
+            self.connection.all(f"ROLLBACK TO mark_{mark}")
+        else:
+            del self._pending[self._marks[mark] :]
+        self.keep(mark)
+
+    def flush(self) -> None:
+        sent = 0
+        for mark in range(self._savepoints, len(self._marks)):
+            self._send(sent, self._marks[mark])
+            self.connection.all(f"SAVEPOINT mark_{mark}")
+            sent = self._marks[mark]
+        self._savepoints = len(self._marks)
+        self._send(sent, len(self._pending))
+        self._pending.clear()
+
+    def _send(self, start: int, stop: int) -> None:
+        if start < stop:
+            for sql, writes in groupby(sorted(self._pending[start:stop], key=_table), _statement):
+                self.connection.many(sql, map(_values, writes))

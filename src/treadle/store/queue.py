@@ -1,0 +1,114 @@
+"""The runs that are not finished: waiting, running, failed or held. Finished ones move to history."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from treadle.store.codec import Codec
+from treadle.store.connection import Row
+from treadle.store.jobs import WITHIN
+from treadle.store.journal import Journal
+from treadle.store.records import Run
+from treadle.store.table import Columns, upsert
+
+TABLE = "treadle_queue"
+COLUMNS = Columns(Run, until="stored", as_json=("arguments", "spread", "checkpoint", "trace"))
+PAGE = 1000
+
+# A row goes by its last run, which stays the same while runs are taken off the front of a spread.
+_SAVE = upsert(TABLE, ["last", *COLUMNS.names], ["last"])
+_SELECT = f"SELECT {COLUMNS.list} FROM {TABLE}"
+_FREE = "state = 'waiting' AND gate IS NULL"
+
+
+class Queue:
+    def __init__(self, journal: Journal, codec: Codec) -> None:
+        self._journal, self._codec = journal, codec
+
+    def save(self, run: Run) -> None:
+        self._journal.write(TABLE, _SAVE, (run.last, *COLUMNS.row(run)))
+        run.stored = True
+
+    def remove(self, run: Run) -> None:
+        self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE last = ?", (run.last,))
+        run.stored = False
+
+    def find(self, number: int) -> Run | None:
+        """The run with this id, or the spread that it is still part of."""
+        found = self._select("WHERE last >= ? ORDER BY last LIMIT 1", number)
+        return found[0] if found and found[0].id <= number else None
+
+    def keyed(self, key: str) -> list[Run]:
+        return self._select("WHERE key = ?", key)
+
+    def due(self, job: int, now: int, limit: int) -> list[Run]:
+        return self._select(f"WHERE job = ? AND {_FREE} AND wake <= ? ORDER BY wake, last LIMIT ?", job, now, limit)
+
+    def next_wake(self, job: int) -> int | None:
+        wake: int | None = self._journal.value(f"SELECT min(wake) FROM {TABLE} WHERE job = ? AND {_FREE}", job)
+        return wake
+
+    def at_gate(self, gate: str, after_root: int, only_root: int | None) -> Run | None:
+        """The next run in line at a gate. Jobs take turns, so a long line of one does not hold up another."""
+        if only_root is not None:
+            found = self._select("WHERE gate = ? AND root = ? ORDER BY last LIMIT 1", gate, only_root)
+        else:
+            after = "WHERE gate = ? AND root > ? ORDER BY root, last LIMIT 1"
+            found = self._select(after, gate, after_root) or self._select(after, gate, 0)
+        return found[0] if found else None
+
+    def within(self, job: int | None, states: Collection[str]) -> Iterator[Run]:
+        """The runs in some states of a job and its child jobs, or of all jobs. They may be changed on the way."""
+        where, values = (f"job IN ({WITHIN}) AND", [job]) if job is not None else ("", [])
+        rows = self._journal.all(
+            f"SELECT last FROM {TABLE} WHERE {where} state IN ({', '.join('?' * len(states))}) ORDER BY last",
+            *values,
+            *states,
+        )
+        for start in range(0, len(rows), PAGE):
+            page = [last for (last,) in rows[start : start + PAGE]]
+            yield from self._select(f"WHERE last IN ({', '.join('?' * len(page))}) ORDER BY last", *page)
+
+    def is_blocked(self, job: int) -> bool:
+        sql = f"SELECT 1 FROM {TABLE} WHERE job IN ({WITHIN}) AND state = 'failed' AND blocks LIMIT 1"
+        return bool(self._journal.value(sql, job))
+
+    def failed_items(self, job: int) -> list[int]:
+        """The places in a job's list that have a failed run, in the job itself or in a child job."""
+        rows = self._journal.all(
+            f"SELECT item FROM {TABLE} WHERE job = ? AND state = 'failed' AND item IS NOT NULL "
+            "UNION SELECT item FROM treadle_job WHERE parent = ? AND failed > 0 AND item IS NOT NULL",
+            job,
+            job,
+        )
+        return [item for (item,) in rows]
+
+    def has_work_by(self, job: int, time: int) -> bool:
+        """Whether a job, or a child job that is not held, has a run that is running or is due by then."""
+        sql = (
+            f"SELECT 1 FROM {TABLE} WHERE job IN (SELECT id FROM treadle_job WHERE root = ? AND hold IS NULL) "
+            "AND state IN ('waiting', 'running') AND wake <= ? LIMIT 1"
+        )
+        return bool(self._journal.value(sql, job, time))
+
+    def any_running(self) -> bool:
+        return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE worker IS NOT NULL LIMIT 1"))
+
+    def leased_to(self, worker: str) -> list[Run]:
+        return self._select("WHERE worker = ?", worker)
+
+    def lapsed(self, now: int) -> list[Run]:
+        return self._select("WHERE worker IS NOT NULL AND lease_until <= ?", now)
+
+    def renew(self, worker: str, until: int) -> None:
+        self._journal.all(f"UPDATE {TABLE} SET lease_until = ? WHERE worker = ?", until, worker)
+
+    def extend_leases(self, millis: int) -> None:
+        self._journal.all(f"UPDATE {TABLE} SET lease_until = lease_until + ? WHERE worker IS NOT NULL", millis)
+
+    def _select(self, rest: str, *values: Any) -> list[Run]:
+        return [self._run(row) for row in self._journal.all(f"{_SELECT} {rest}", *values)]
+
+    def _run(self, row: Row) -> Run:
+        run = COLUMNS.record(row, self._codec)
+        run.stored = True
+        return run

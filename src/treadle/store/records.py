@@ -1,0 +1,162 @@
+"""Runs and jobs as the engine holds them. Times are milliseconds since 1970."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from treadle.values.types import Value
+
+WAITING, RUNNING, DONE, FAILED, HELD, CANCELLED = STATES = ("waiting", "running", "done", "failed", "held", "cancelled")
+
+_NAME = re.compile(r"(run|job)-([0-9]{1,18})")
+
+
+def run_name(number: int) -> str:
+    return f"run-{number}"
+
+
+def job_name(number: int) -> str:
+    return f"job-{number}"
+
+
+def number_in(name: str | None, kind: str) -> int | None:
+    """The number in a run's or a job's id; None for any other text."""
+    match = _NAME.fullmatch(name or "")
+    return int(match[2]) if match and match[1] == kind else None
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """One run or, with a `spread`, `count` runs over a list that have not been told apart yet."""
+
+    id: int
+    job: int
+    root: int  # the job at the top of its job's line
+    workflow: str
+    version: str
+    arguments: dict[str, Value]
+    due: int
+    wake: int  # when it may next go on: later than `due` between a call's attempts
+    depth: int = 1
+    loops: int = 1  # its place in an unbroken chain of self-hops
+    runs_left: int | None = None  # in its proven loop, itself included
+    item: int | None = None  # the place in its job's list that it descends from
+    items: int = 0  # how many of the list's items it is the first run for
+    count: int = 1
+    spread: dict[str, Any] | None = None  # `each` (a list per parameter), `batched` (names), `batch` and `gap`
+    state: str = WAITING
+    key: str | None = None
+    error: str | None = None
+    blocks: bool = False  # failed in a way that leaves its job unfinished
+    gate: str | None = None  # the limit that it waits for
+    holds: str | None = None  # its workflow's limit, from its start to its end
+    service: str | None = None  # a service's limit, during a call
+    checkpoint: dict[str, Any] | None = None
+    trace: tuple[Any, ...] = ()  # what each step gave
+    workload: float = 0.0
+    started: int | None = None
+    seconds: float = 0.0
+    worker: str | None = None
+    lease: int | None = None  # a token that fences out earlier holders
+    lease_until: int | None = None
+    alone: bool = False  # its worker is doing nothing else, so a death is this run's doing
+    deaths: int = 0
+    stored: bool = False  # has a row in the queue
+
+    @property
+    def last(self) -> int:
+        return self.id + self.count - 1
+
+    def split(self, count: int) -> Run:
+        """Takes the first `count` runs off a spread, which keeps the row."""
+        assert self.spread is not None and self.item is not None
+        items = min(self.items, count * self.spread["batch"])
+        head = Run(
+            self.id, self.job, self.root, self.workflow, self.version, self.arguments, self.due, self.wake, self.depth,
+            self.loops, None, self.item, items, count, self.spread, self.state, None, self.error,
+        )  # fmt: skip
+        head.checkpoint = self.checkpoint
+        self.id += count
+        self.count -= count
+        self.item += count
+        self.items -= items
+        self.due += count * self.spread["gap"]
+        self.wake = max(self.wake, self.due)
+        return head
+
+    def unspread(self) -> None:
+        """Gives a spread of one its item, which makes it a run like any other."""
+        assert self.spread is not None and self.item is not None
+        arguments, item = dict(self.arguments), self.item
+        for name, values in self.spread["each"].items():
+            if name in self.spread["batched"]:
+                first = item * self.spread["batch"]
+                arguments[name] = values[first : first + self.items]
+            else:
+                arguments[name] = values[item]
+        self.arguments, self.spread = arguments, None
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    """`runs`, `workload`, `total` and `progress` include its child jobs."""
+
+    id: int
+    root: int
+    parent: int | None
+    workflow: str
+    user_id: str | None
+    created: int
+    first_run: int | None
+    item: int | None = None  # the place in its parent's list that it descends from
+    items: int | None = None  # the length of its own list
+    batch: int = 1
+    dropped: int = 0  # items whose run was cancelled
+    total: int | None = None
+    progress: int = 0
+    workload: float = 0.0
+    budget: float | None = None
+    budget_from: float = 0.0  # the workload, and the waiting runs, that its guards count from
+    waiting_from: int = 0
+    hold: str | None = None  # why the whole job is held
+    paused: bool = False
+    cancelled: bool = False
+    alerted: bool = False
+    ticked: bool = False  # started by the calendar
+    ended: int | None = None
+    served: int = 0  # when it, or a job in it, last had a turn
+    turns: int = 0
+    wake: int | None = None  # its place in line among the jobs of its root
+    root_wake: int | None = None  # a root's place in line among all roots
+    result: Value = None
+    afterwards: dict[str, Any] | None = None  # its `then`, until that is started or dropped
+    runs: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
+    line: tuple[Job, ...] = ()  # itself, then each job above it
+
+    @property
+    def live(self) -> int:
+        return self.runs[WAITING] + self.runs[RUNNING]
+
+    @property
+    def stopped(self) -> bool:
+        for job in self.line:  # noqa: SIM110 (asked before every run, and `any` costs three times as much)
+            if job.paused or job.hold:
+                return True
+        return False
+
+
+@dataclass(slots=True)
+class Schedule:
+    """A workflow's `cron`, or its recurrence for one thing."""
+
+    workflow: str
+    thing: str  # "" for cron
+    rule: str  # the cron line and its zone, or the period
+    first: int
+    tick: int | None  # the next one
+    wake: int | None  # None while the tick waits for the last one's job
+    user_id: str | None = None
+    depth: int = 1
+    job: int | None = None  # of the last tick

@@ -1,0 +1,59 @@
+"""Recurring work, and the values of `once_per` that have been used."""
+
+from typing import Any
+
+from treadle.store.journal import Journal
+from treadle.store.records import Schedule
+from treadle.store.table import Columns, upsert
+
+TABLE = "treadle_schedule"
+
+_COLUMNS = Columns(Schedule)
+_SAVE = upsert(TABLE, _COLUMNS.names, ["workflow", "thing"])
+_CLAIM = upsert("treadle_once", ["workflow", "value", "job", "run"], ["workflow", "value"])
+
+
+class Schedules:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def save(self, schedule: Schedule) -> None:
+        self._journal.write(TABLE, _SAVE, _COLUMNS.row(schedule))
+
+    def remove(self, workflow: str, thing: str) -> None:
+        self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE workflow = ? AND thing = ?", (workflow, thing))
+
+    def find(self, workflow: str, thing: str) -> Schedule | None:
+        found = self._select("workflow = ? AND thing = ?", workflow, thing)
+        return found[0] if found else None
+
+    def crons(self) -> list[Schedule]:
+        return self._select("thing = ''")
+
+    def soonest(self, limit: int) -> list[Schedule]:
+        return self._select("wake IS NOT NULL ORDER BY wake LIMIT ?", limit)
+
+    def upcoming(self, limit: int) -> list[Schedule]:
+        return self._select("tick IS NOT NULL ORDER BY tick LIMIT ?", limit)
+
+    def nudge(self, job: int, now: int) -> None:
+        """Has a tick that waits for this job looked at again."""
+        sql = f"UPDATE {TABLE} SET wake = ? WHERE job = ? AND wake IS NULL AND tick IS NOT NULL"
+        self._journal.write(TABLE, sql, (now, job))
+
+    def _select(self, where: str, *values: Any) -> list[Schedule]:
+        rows = self._journal.all(f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE {where}", *values)
+        return [Schedule(*row) for row in rows]
+
+
+class Once:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def find(self, workflow: str, value: str) -> tuple[int, int] | None:
+        """The job and the run that were started for a value."""
+        row = self._journal.one("SELECT job, run FROM treadle_once WHERE workflow = ? AND value = ?", workflow, value)
+        return (row[0], row[1]) if row else None
+
+    def claim(self, workflow: str, value: str, job: int, run: int) -> None:
+        self._journal.write("treadle_once", _CLAIM, (workflow, value, job, run))

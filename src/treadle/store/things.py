@@ -1,0 +1,254 @@
+"""Reads and writes things. Within a transaction a thing is read once, and its writes go through the journal."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+
+from treadle.errors import RunFailure
+from treadle.expression.model import Search
+from treadle.store import search as searches
+from treadle.store.journal import Journal
+from treadle.store.layout import Column, Layout, Layouts
+from treadle.store.list_fields import ListCache, ListField
+from treadle.values.dates import to_millis
+from treadle.values.lists import MAX_ITEMS, check_length
+from treadle.values.types import CREATED, ID, MODIFIED, Kind, Value
+
+Fields = dict[str, Value]
+Watcher = Callable[["Things", str], None]
+
+MOST_CACHED = 20_000
+_NONE: Mapping[str, Sequence[Value]] = {}
+_ids = random.SystemRandom()
+
+
+class Data:
+    """The things of every type, as one transaction sees them."""
+
+    def __init__(self, journal: Journal, layouts: Layouts, lists: ListCache, now: datetime) -> None:
+        self.journal, self.lists, self.now, self.millis = journal, lists, now, to_millis(now)
+        self.watchers: Mapping[str, Watcher] = {}  # by type; each is told of a thing just before it is written
+        self._layouts = layouts
+        self._things: dict[str, Things] = {}
+        # Ids count up from a random start, so that a transaction adds to one end of the index.
+        self._serial = _ids.randrange(10**17, 9 * 10**17)
+
+    def things(self, type_name: str) -> Things:
+        if (things := self._things.get(type_name)) is None:
+            things = self._things[type_name] = Things(self, self._layouts[type_name])
+        return things
+
+    def new_id(self) -> str:
+        self._serial += random.getrandbits(32) + 1
+        return f"{self.millis:013}x{self._serial}"
+
+    def forget(self) -> None:
+        for things in self._things.values():
+            things.forget()
+
+    def reset(self) -> None:
+        self._things.clear()
+
+
+class Things:
+    def __init__(self, data: Data, layout: Layout) -> None:
+        self.type_name = layout.name
+        self._data, self._journal, self._layout = data, data.journal, layout
+        self._rows: dict[str, Fields | None] = {}  # a list field holds its stamp
+        self._unsent = False  # the journal may hold writes to things that are not in `_rows`
+
+    def exists(self, thing: str) -> bool:
+        return self._row(thing) is not None
+
+    def get(self, thing: str | None, name: str) -> Value:
+        row = None if thing is None else self._row(thing)
+        column = self._layout.columns[name]
+        if row is None:
+            return column.type.empty
+        return self._list(row, column).read() if column.many else row[name]
+
+    def read(self, thing: str) -> Fields | None:
+        row = self._row(thing)
+        return row and {**row, **{name: self.get(thing, name) for name in self._layout.lists}}
+
+    def create(self, values: Mapping[str, Value]) -> str:
+        layout, data = self._layout, self._data
+        row = {**layout.blank, CREATED: data.now, MODIFIED: data.now, **values}
+        if row[ID] is None:
+            row[ID] = data.new_id()
+        elif self.exists(row[ID]):
+            raise self._clash(layout.columns[ID], row[ID], row[ID])
+        thing: str = row[ID]
+        self._check(thing, row)
+        if watcher := data.watchers.get(self.type_name):
+            self._rows[thing] = None
+            watcher(self, thing)
+        for name in layout.lists:
+            items, row[name] = values.get(name, layout.list_defaults.get(name)), None
+            if items:
+                row[name] = self._list(row, layout.columns[name]).set(self._existing(name, items))
+        cells = list(row.values())
+        for place, column in layout.converted:
+            cells[place] = data.millis if cells[place] is data.now else column.to_cell(cells[place])
+        self._journal.write(layout.table, layout.insert, cells)
+        self._remember(thing, row)
+        return thing
+
+    def change(
+        self,
+        thing: str,
+        values: Mapping[str, Value],
+        add: Mapping[str, Sequence[Value]] = _NONE,
+        remove: Mapping[str, Sequence[Value]] = _NONE,
+    ) -> bool:
+        """Gives False, and leaves `Modified Date` alone, where nothing differs or the thing is gone."""
+        if (row := self._row(thing)) is None:
+            return False
+        columns, new = self._layout.columns, dict(values)
+        self._check(thing, new)
+        if watcher := self._data.watchers.get(self.type_name):
+            watcher(self, thing)
+        for name in self._layout.lists:
+            if name in values:
+                new[name] = self._list(row, columns[name]).set(self._existing(name, values[name] or ()))
+            if name in add:
+                new[name] = self._list({**row, **new}, columns[name]).add(self._existing(name, add[name]))
+            if name in remove:
+                new[name] = self._list({**row, **new}, columns[name]).remove(remove[name])
+        changes = {name: value for name, value in new.items() if value != row[name]}
+        if changes:
+            changes[MODIFIED] = values.get(MODIFIED, self._data.now)
+            self._update(thing, row, changes)
+        return bool(changes)
+
+    def delete(self, thing: str) -> bool:
+        if (row := self._row(thing)) is None:
+            return False
+        layout = self._layout
+        if watcher := self._data.watchers.get(self.type_name):
+            watcher(self, thing)
+        for name in layout.lists:
+            self._list(row, layout.columns[name]).clear()
+        self._journal.write(layout.table, f"DELETE FROM {layout.table} WHERE {layout.id} = ?", (thing,))
+        self._remember(thing, None)
+        for column in layout.referrers:
+            self._data.things(column.type_name)._clear_references(column, thing)
+        return True
+
+    def search(
+        self, search: Search, values: Sequence[Value], skip: int = 0, limit: int | None = None
+    ) -> tuple[Value, ...]:
+        most = MAX_ITEMS + 1 if limit is None else min(limit, MAX_ITEMS + 1)
+        sql, cells = searches.select(self._layout, search, values, min(skip, 2**62), most)
+        column = self._layout.columns[search.pick or ID]
+        found = tuple([cell for (cell,) in self._journal.stream(sql, *cells)])
+        check_length(len(found))
+        return tuple(map(column.from_cell, found)) if column.converts else found
+
+    def aggregate(self, search: Search, values: Sequence[Value], function: str) -> Value:
+        sql, cells = searches.aggregate(self._layout, search, values, function)
+        cell = self._journal.value(sql, *cells)
+        if function == "count":
+            return float(cell)
+        if isinstance(cell, float) and not math.isfinite(cell):
+            raise RunFailure(f"The {function} of {self.type_name}'s `{search.pick}` is too large for a number.")
+        return self._layout.columns[search.pick or ID].from_cell(cell)
+
+    def scan(self, fields: Sequence[str]) -> Iterator[tuple[Value, ...]]:
+        """Some fields of every thing, in creation order. Those things may be changed on the way."""
+        layout = self._layout
+        columns = [layout.columns[name] for name in fields]
+        order = ", ".join(layout.creation_order)
+        select = f"SELECT {order}, {', '.join([layout.id, *(column.sql for column in columns)])} FROM {layout.table}"
+        page = self._journal.all(f"{select} ORDER BY {order} LIMIT 1000")
+        while page:
+            for _, _, thing, *cells in page:
+                yield tuple(
+                    ListField(self._journal, self._data.lists, column, thing, cell).read()
+                    if column.many
+                    else column.from_cell(cell)
+                    for column, cell in zip(columns, cells, strict=True)
+                )
+            created, seq = layout.creation_order
+            page = self._journal.all(
+                f"{select} WHERE {created} = ? AND {seq} > ? ORDER BY {seq} LIMIT 1000", *page[-1][:2]
+            ) or self._journal.all(f"{select} WHERE {created} > ? ORDER BY {order} LIMIT 1000", page[-1][0])
+
+    def holder(self, name: str, value: Value) -> str | None:
+        """The thing that has this value in a unique field."""
+        layout, column = self._layout, self._layout.columns[name]
+        sql = f"SELECT {layout.id} FROM {layout.table} WHERE {column.sql} = ?"
+        thing: str | None = self._journal.value(sql, column.to_cell(value))
+        return thing
+
+    def forget(self) -> None:
+        self._rows.clear()
+        self._unsent = True
+
+    def _row(self, thing: str) -> Fields | None:
+        if thing in self._rows:
+            return self._rows[thing]
+        if self._unsent:
+            self._journal.flush()
+            self._unsent = False
+        layout, row = self._layout, None
+        if found := self._journal.connection.all(layout.select, (thing,)):
+            row = dict(zip(layout.columns, found[0], strict=True))
+            for _, column in layout.converted:
+                row[column.field] = column.from_cell(row[column.field])
+        self._remember(thing, row)
+        return row
+
+    def _remember(self, thing: str, row: Fields | None) -> None:
+        if len(self._rows) >= MOST_CACHED:
+            self.forget()
+        self._rows[thing] = row
+
+    def _update(self, thing: str, row: Fields, changes: Fields) -> None:
+        layout, data = self._layout, self._data
+        cells = [
+            data.millis if value is data.now else value if column.many else column.to_cell(value)
+            for name, value in changes.items()
+            for column in (layout.columns[name],)
+        ]
+        self._journal.write(layout.table, layout.update(tuple(changes)), (*cells, thing))
+        self._remember(thing, {**row, **changes})
+
+    def _list(self, row: Fields, column: Column) -> ListField:
+        return ListField(self._journal, self._data.lists, column, row[ID], row[column.field])
+
+    def _check(self, thing: str, values: Fields) -> None:
+        """Empties references to things that are gone, and refuses a value that must be unique and is not."""
+        for column in self._layout.references:
+            if (other := values.get(column.field)) is not None:
+                values[column.field] = str(other) if self._data.things(column.target).exists(other) else None
+        for column in self._layout.uniques:
+            value = values.get(column.field)
+            if value is not None and (holder := self.holder(column.field, value)) not in (None, thing):
+                raise self._clash(column, value, holder)
+
+    def _existing(self, name: str, items: Sequence[Value]) -> Sequence[Value]:
+        column = self._layout.columns[name]
+        if column.kind is not Kind.THING:
+            return items
+        others = self._data.things(column.target)
+        return [item and str(item) for item in items if item is None or others.exists(item)]
+
+    def _clear_references(self, column: Column, gone: str) -> None:
+        if not column.many:
+            sql = f"UPDATE {column.table} SET {column.sql} = NULL WHERE {column.sql} = ?"
+            self._journal.write(column.table, sql, (gone,))
+            self.forget()
+            return
+        for (owner,) in self._journal.all(f"SELECT DISTINCT owner FROM {column.items_table} WHERE item = ?", gone):
+            if row := self._row(owner):
+                self._update(owner, row, {column.field: self._list(row, column).remove([gone])})
+
+    def _clash(self, column: Column, value: Value, holder: str | None) -> RunFailure:
+        return RunFailure(
+            f"{self.type_name}'s `{column.field}` is unique, and {holder} already has `{value}`. "
+            "Give another value, or change that thing with `match`."
+        )
