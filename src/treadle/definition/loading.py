@@ -1,0 +1,106 @@
+"""The three ways to a checked model: from files, from a stored app, and from a stored version."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from treadle.definition import grammar
+from treadle.definition.advice import find_warnings
+from treadle.definition.compiler import Compiler
+from treadle.definition.constants import read_constants
+from treadle.definition.declarations import declare_schema
+from treadle.definition.files import defined_twice, read_files
+from treadle.definition.model import Definition, Source, Workflow
+from treadle.definition.names import check_name
+from treadle.definition.nodes import Node
+from treadle.definition.problems import Problems
+from treadle.definition.settings import check_no_run_is_needed, read_service, read_settings
+from treadle.definition.source import digest, to_node, to_source
+from treadle.definition.workflows import Workflows
+from treadle.expression.model import Scope
+from treadle.values.types import Schema
+
+
+def load(folder: Path, environ: Mapping[str, str]) -> Definition:
+    """Reads and checks app.yaml and workflows/*.yaml. Raises InvalidApp with every problem."""
+    problems = Problems()
+    files = [grammar.APP.conform(root, root.file, problems) for root in read_files(folder, problems)]
+    return _compile(_merge(files, problems), environ, problems)
+
+
+def from_source(source: Source, environ: Mapping[str, str]) -> Definition:
+    problems = Problems()
+    return _compile(grammar.APP.conform(to_node(source, "the stored app"), "app", problems), environ, problems)
+
+
+def compile_version(source: Source, today: Definition) -> Workflow:
+    """Against today's schema, constants, services and settings. Raises InvalidApp where it no longer fits."""
+    problems = Problems()
+    nodes = {
+        name: grammar.WORKFLOW.conform(to_node(stored, f"workflow {name}"), name, problems)
+        for name, stored in source["workflows"].items()
+    }
+    parameters = {name: node.get("parameters") for name, node in nodes.items()}
+    for name, stored in source["parameters"].items():
+        parameters[name] = grammar.PARAMETERS.conform(to_node(stored, f"workflow {name}, parameters"), name, problems)
+    scope = Scope(today.schema, constants=today.constants, zone=today.settings.zone)
+    workflows = Workflows(Compiler(scope, problems), today.settings.zone, today.services, nodes, parameters)
+    workflow = workflows.compile(source["name"]).workflow
+    problems.raise_any()
+    return workflow
+
+
+def _merge(files: Sequence[Node], problems: Problems) -> Node:
+    sections: dict[str, Node] = {}
+    for file in files:
+        for key, section in file.entries.items():
+            entries = dict(sections[key].entries) if key in sections else {}
+            for name, node in section.entries.items():
+                if entries.setdefault(name, node) is not node:
+                    problems.add(node, defined_twice(name, entries[name]))
+            if entries:
+                sections[key] = replace(sections.get(key, section), content=entries)
+    lost = frozenset(name for file in files for name in file.lost)
+    return replace(files[0], content=sections, lost=lost)
+
+
+def _compile(app: Node, environ: Mapping[str, str], problems: Problems) -> Definition:
+    constants = read_constants(app.section("constants"), environ, problems)
+    compiler = Compiler(Scope(Schema(), constants=constants), problems)
+    compiler = compiler.losing(app.lost.union(app.section("constants").keys() - constants.keys()))
+    settings = read_settings(compiler, app.get("settings") or replace(app, content={}))
+    compiler = replace(compiler, scope=replace(compiler.scope, zone=settings.zone))
+    services = {name: read_service(compiler, name, node) for name, node in app.section("services").items()}
+    check_no_run_is_needed(compiler)
+    compiler = declare_schema(compiler, app)
+
+    nodes = app.section("workflows")
+    _check_workflow_names(app, problems)
+    parameters = {name: node.get("parameters") for name, node in nodes.items()}
+    workflows = Workflows(compiler, settings.zone, services, nodes, parameters)
+    compiled = {name: workflows.compile(name) for name in nodes}
+    problems.raise_any()
+
+    expressions = [*compiler.compiled, *(found for each in compiled.values() for found in each.expressions)]
+    terms = (term for _, expression in expressions for term in expression.term.walk())
+    source = to_source(app)
+    return Definition(
+        source=source,
+        digest=digest(source),
+        settings=settings,
+        schema=compiler.scope.schema,
+        constants=constants,
+        services=services,
+        workflows={name: each.workflow for name, each in compiled.items()},
+        env_names=frozenset(term.detail for term in terms if term.op == "env"),
+        warnings=tuple(find_warnings(compiled, compiler.scope.schema, settings.max_depth)),
+    )
+
+
+def _check_workflow_names(app: Node, problems: Problems) -> None:
+    for name, node in app.section("workflows").items():
+        with problems.at(node):
+            check_name(name, node)
+        for parameter, part in node.section("parameters").items():
+            if parameter in app.section("constants"):
+                problems.add(part, f"`{parameter}` already names a constant. Rename one of the two.")

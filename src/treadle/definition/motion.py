@@ -1,0 +1,184 @@
+"""How a loop's parameters move from run to run, and what that makes of an expression.
+
+Here a list is only its length, so every value is one number.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TypeAlias
+
+from treadle.definition.actions import Parameter
+from treadle.expression.model import Term
+from treadle.values.types import NUMBER, Kind, Value
+
+Sizes: TypeAlias = Mapping[str, float | None]  # None: empty
+
+EXACT_UP_TO = 2**53  # doubles hold every whole number up to here
+
+
+class Unprovable(Exception):
+    """The proof does not hold for these arguments."""
+
+
+@dataclass(frozen=True, slots=True)
+class Motion:
+    step: float = 0  # added at each hop
+    is_list: bool = False
+    resets: bool = False  # every run after the first gets `value`
+    value: float | None = None
+
+    def is_exact(self, start: float | None, hops: int) -> bool:
+        """Whether doubles add up these steps with no rounding."""
+        if start is None or not self.step:
+            return True
+        first, step = Fraction(start), Fraction(self.step)
+        return max(abs(first), abs(first + hops * step)) * max(first.denominator, step.denominator) <= EXACT_UP_TO
+
+    def after(self, start: float | None, hops: int) -> float | None:
+        """Where it is after so many hops. Where rounding blurs that, a point that it has surely passed."""
+        if self.resets and hops:
+            return self.value
+        if start is None or not self.step or not hops:
+            return start
+        if self.is_list:
+            return max(start + hops * self.step, 0)
+        if self.is_exact(start, hops):
+            return float(Fraction(start) + hops * Fraction(self.step))
+        rounding = math.ulp(2 * (abs(start) + hops * abs(self.step)))  # at least twice what one addition can lose
+        if 4 * rounding > abs(self.step):
+            raise Unprovable
+        return start + hops * (self.step - math.copysign(rounding, self.step))
+
+
+@dataclass(frozen=True, slots=True)
+class Quantity:
+    """A number that follows from parameters alone, and never moves against its trend from one run to the next."""
+
+    value: Callable[[Sizes], float]
+    trend: int  # 1 up, -1 down, 0 fixed
+    reads: frozenset[str]
+
+
+def size(value: Value) -> float | None:
+    return value if value is None or isinstance(value, float | int) else len(value)
+
+
+def find_motions(parameters: Mapping[str, Parameter], arguments: Mapping[str, Term]) -> dict[str, Motion]:
+    """For each number and list whose next value is plain to see."""
+    motions = {}
+    for name, parameter in parameters.items():
+        if parameter.type == NUMBER or parameter.type.kind is Kind.LIST:
+            given = arguments.get(name) or Term("literal", parameter.type, detail=parameter.default)
+            if given.op == "literal":
+                motions[name] = Motion(resets=True, value=size(given.detail))
+            elif (step := _step(given, name)) is not None:
+                motions[name] = Motion(step, is_list=parameter.type.kind is Kind.LIST)
+    return motions
+
+
+def _step(term: Term, name: str) -> float | None:
+    """What the term adds to a parameter, if that is all that it does."""
+    match term.op, term.operands:
+        case "name", _ if term.detail == name:
+            return 0
+        case "+" | "-", (Term(op="name", detail=counter), amount) if counter == name:
+            step = _constant(amount)
+            return step and (step if term.op == "+" else -step)
+        case "+", (amount, Term(op="name", detail=counter)) if counter == name:
+            return _constant(amount)
+    if (dropped := _dropped(term)) and (earlier := _step(term.operands[0], name)) is not None:
+        return earlier - dropped
+    return None
+
+
+def _dropped(term: Term) -> float | None:
+    """How many items the term takes off the list that is its first operand, as long as that has any."""
+    match term.op, term.operands:
+        case "minus item", (items, Term(op="first item" | "last item", operands=(same,))) if same == items:
+            return 1
+        case "items from#", (_, position) if (first := _constant(position)) and first >= 2 and first % 1 == 0:
+            return first - 1
+    return None
+
+
+def _constant(term: Term) -> float | None:
+    try:
+        return found.value({}) if (found := measure(term, {})) else None
+    except Unprovable:
+        return None
+
+
+def measure(term: Term, motions: Mapping[str, Motion]) -> Quantity | None:
+    """None where the term reads anything but parameters that move plainly, or might move both ways."""
+    if term.type != NUMBER and term.type.kind is not Kind.LIST:
+        return None
+    if term.op == "literal":
+        return Quantity(lambda sizes: _present(size(term.detail)), 0, frozenset())
+    if term.op == "name":
+        if (motion := motions.get(term.detail)) is None:
+            return None
+        return Quantity(lambda sizes: _present(sizes[term.detail]), _sign(motion.step), frozenset([term.detail]))
+    if term.op in _ARITHMETIC:
+        return _arithmetic(term, motions)
+    if (dropped := _dropped(term)) is not None:
+        return _following(term, motions, lambda length: max(length - dropped, 0))
+    return _following(term, motions, _RISING[term.op]) if term.op in _RISING else None
+
+
+_RISING: dict[str, Callable[[float], float]] = {
+    "count": float,
+    "floor": lambda value: float(math.floor(value)),
+    "ceiling": lambda value: float(math.ceil(value)),
+}
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+
+
+def _following(term: Term, motions: Mapping[str, Motion], rising: Callable[[float], float]) -> Quantity | None:
+    inner = measure(term.operands[0], motions)
+    if inner is None:
+        return None
+    return Quantity(lambda sizes: rising(inner.value(sizes)), inner.trend, inner.reads)
+
+
+def _arithmetic(term: Term, motions: Mapping[str, Motion]) -> Quantity | None:
+    left, right = (measure(operand, motions) for operand in term.operands)
+    if left is None or right is None or (trend := _trend(term.op, left, right)) is None:
+        return None
+    operation = _ARITHMETIC[term.op]
+
+    def value(sizes: Sizes) -> float:
+        try:
+            return _present(operation(left.value(sizes), right.value(sizes)))
+        except ZeroDivisionError:
+            raise Unprovable from None
+
+    return Quantity(value, trend, left.reads | right.reads)
+
+
+def _trend(op: str, left: Quantity, right: Quantity) -> int | None:
+    if op in ("+", "-"):
+        return sum_of_trends(left.trend, right.trend if op == "+" else -right.trend)
+    if not left.trend and not right.trend:
+        return 0
+    moving, factor = (right, left) if op == "*" and right.trend else (left, right)
+    try:
+        return None if factor.reads else moving.trend * _sign(factor.value({}))
+    except Unprovable:
+        return None
+
+
+def sum_of_trends(one: int, other: int) -> int | None:
+    return None if one * other < 0 else one or other
+
+
+def _sign(value: float) -> int:
+    return (value > 0) - (value < 0)
+
+
+def _present(value: float | None) -> float:
+    if value is None or not math.isfinite(value):
+        raise Unprovable
+    return value

@@ -1,0 +1,67 @@
+"""An app as written: a tree of text, lists and maps in which every part knows its place."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+
+class AlreadyReported(Exception):
+    """This part depends on a mistake that has been reported, so there is nothing new to say about it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    file: str  # for a stored definition, the path of keys that leads here
+    line: int  # 0 in a stored definition
+    content: str | tuple[Node, ...] | Mapping[str, Node] | None  # None: refused, and reported
+    quoted: bool = False
+    written: str = ""  # a scalar or a [list] exactly as in the file
+    comment: str = ""  # what follows a bare scalar on its line, from the spaces before the `#`
+    untyped: bool = False  # its place gives it no type, so its quotes matter
+    ordered: bool = True  # a map of the app's own names, not of Treadle's keys
+    lost: frozenset[str] = frozenset()  # names that a refused part of it may have defined
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @property
+    def text(self) -> str:
+        if not isinstance(self.content, str):
+            raise AlreadyReported
+        return self.content
+
+    @property
+    def items(self) -> tuple[Node, ...]:
+        """A list's items; anything else stands for a list of itself."""
+        return self.content if isinstance(self.content, tuple) else (self,)
+
+    @property
+    def entries(self) -> Mapping[str, Node]:
+        return self.content if isinstance(self.content, Mapping) else {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.entries
+
+    def __getitem__(self, key: str) -> Node:
+        if key not in self.entries:
+            raise AlreadyReported
+        return self.entries[key]
+
+    def get(self, key: str) -> Node | None:
+        return self.entries.get(key)
+
+    def section(self, key: str) -> Mapping[str, Node]:
+        """The entries of the map under a key, if any."""
+        return self[key].entries if key in self else {}
+
+    def refused(self) -> Node:
+        names = {*self.lost, *self.entries}
+        for item in self.items:
+            names.update([item.content] if isinstance(item.content, str) else item.entries)
+        return replace(self, content=None, lost=frozenset(names - {""}))
+
+    def at(self, part: str) -> Node:
+        """Itself, placed on the line where a part of its text is."""
+        return replace(self, line=self.line + self.written.count("\n", 0, max(self.written.find(part), 0)))

@@ -1,0 +1,106 @@
+"""Reads the small literals of an app: counts, rates, sizes, zones, and values whose place gives them no type."""
+
+import math
+import re
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+
+from treadle.errors import BadValue, suggest
+from treadle.values.dates import parse_duration
+from treadle.values.types import EMPTY, NUMBER, TEXT, YES_NO, Value, ValueType
+
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")  # as in JSON, so 01234 is text
+_YES_NO = {"yes": True, "true": True, "True": True, "no": False, "false": False, "False": False}
+_NULLS = ("", "null", "~")
+_BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+
+
+def is_bare_text(text: str) -> bool:
+    """Whether it is the same text with or without quotes."""
+    return text not in _NULLS and text not in _YES_NO and not _NUMBER.fullmatch(text)
+
+
+def untyped(text: str, quoted: bool) -> tuple[Value, ValueType]:
+    """A scalar that is typed by how it is written."""
+    if quoted or is_bare_text(text):
+        return text or None, TEXT
+    if text in _NULLS:
+        return None, EMPTY
+    if text in _YES_NO:
+        return _YES_NO[text], YES_NO
+    number = float(text)
+    if not math.isfinite(number) or (text.lstrip("-").isdigit() and int(text) != number):
+        raise BadValue(f"{text} is too long for a number to hold exactly. Put it in quotes to keep it as text.")
+    return number, NUMBER
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,15}", text) or not int(text):
+        raise BadValue(f"`{text}` is not a count. Write a whole number from 1 up, with digits only.")
+    return int(text)
+
+
+def count_or_none(text: str) -> float:
+    return math.inf if text.lower() == "none" else count(text)
+
+
+def amount(text: str) -> float:
+    if not _NUMBER.fullmatch(text) or not 0 < float(text) < math.inf:
+        raise BadValue(f"`{text}` is not an amount. Write a number above 0, such as 5000.")
+    return float(text)
+
+
+def duration(text: str) -> timedelta:
+    if not (length := parse_duration(text)):
+        raise BadValue("This length of time must be above 0. Write one like 500ms or 30s.")
+    return length
+
+
+def gap(text: str) -> timedelta:
+    """The time between starts at a rate such as 10/s."""
+    parts = re.fullmatch(r"([0-9]{1,9}) */ *([0-9.]*)(.+)", text)
+    if parts is None or not int(parts[1]):
+        raise BadValue(f"`{text}` is not a rate. Write one like 10/s, 100/m, 1000/h or 5/10s.")
+    period = duration((parts[2] or "1") + parts[3])
+    return timedelta(microseconds=-(period // timedelta(microseconds=1) // -int(parts[1])))  # never too fast
+
+
+def size(text: str) -> int:
+    parts = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) *([a-z]*)", text.lower())
+    if parts is None or parts[2] not in _BYTES or float(parts[1]) * _BYTES[parts[2]] < 1:
+        raise BadValue(f"`{text}` is not a size. Write one like 500 kB or 10 MB.")
+    return int(float(parts[1]) * _BYTES[parts[2]])
+
+
+def status(text: str) -> int:
+    if not re.fullmatch(r"[2-5][0-9][0-9]", text):
+        raise BadValue(f"`{text}` is not an HTTP status. Write each one as a number, as in [404, 409].")
+    return int(text)
+
+
+def host(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+|\[?[0-9a-f.]*:[0-9a-f.]*:[0-9a-f:.]*\]?", text.lower()):
+        raise BadValue(f"`{text}` is not a host. Write a name or an IP address, with no scheme, port or path.")
+    return text.lower().strip("[]")
+
+
+def zone(text: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(text)
+    except (LookupError, ValueError, OSError):
+        raise BadValue(f"`{text}` is not a time zone. {suggest(text, sorted(available_timezones()))}") from None
+
+
+def cron(text: str) -> str:
+    try:
+        ticks = CronSim(text, datetime(2000, 1, 1, tzinfo=UTC))
+    except (CronSimError, ValueError, RecursionError) as error:
+        raise BadValue(
+            f"`{text}` is not a cron line: {str(error).lower()}. Write minute, hour, day of the month, month and "
+            "day of the week, as in `0 9 * * *`. A sixth field in front gives the seconds."
+        ) from None
+    if next(ticks, None) is None:
+        raise BadValue(f"The cron line `{text}` never comes due. Check its days and months.")
+    return " ".join(text.split())
