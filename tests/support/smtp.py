@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from email import message_from_bytes, policy
 
 from aiosmtpd.smtp import SMTP, AuthResult
-
 from support.web import HANG_UP, PATIENCE
 
 

@@ -156,6 +156,6 @@ class Exchange:
 def _location(request: Request, reply: Reply) -> httpx.URL | None:
     try:
         url = request.url.join(reply.headers["location"])
+        return url if is_web(url) else None
     except (httpx.InvalidURL, ValueError):
         return None
-    return url if is_web(url) else None

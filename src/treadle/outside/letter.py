@@ -16,11 +16,11 @@ from treadle.definition.actions import Email
 from treadle.definition.model import EmailSettings
 from treadle.errors import RunFailure
 from treadle.expression.model import Expression
-from treadle.outside.reader import Reader, env_names
+from treadle.outside.reader import Reader
 
 MAX_RECIPIENTS = 100  # the most that every mail server must take (RFC 5321)
 MAX_MAILBOX = 500  # characters in a name and its address
-ENTRY = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|[^,;])++')
+ENTRY = re.compile(r'(?:"(?:[^"\\]|\\.){0,500}+"|[^,;])++')
 NAMED = re.compile(r'(?P<name>"(?:[^"\\]|\\.)*+" *|[^<>]*)<(?P<address>[^<>]*)>')
 LOCAL_PART = re.compile(r'[^\s"(),.:;<>@\[\\\]]+(\.[^\s"(),.:;<>@\[\\\]]+)*')
 BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
@@ -28,7 +28,7 @@ BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 
 @dataclass(frozen=True, slots=True)
 class Mailbox:
-    written: str
+    shown: str  # as written, unless that is a secret
     name: str
     address: str  # with its domain in ASCII
 
@@ -122,14 +122,17 @@ def _sender(settings: EmailSettings, reader: Reader) -> Mailbox | None:
 def _mailboxes(place: str, expression: Expression | None, reader: Reader) -> tuple[Mailbox, ...]:
     found: dict[str, Mailbox] = {}
     for text in reader.texts(expression, "{}@unset.invalid"):
+        if len(text) > MAX_RECIPIENTS * MAX_MAILBOX:
+            raise _too_many()
+        label = reader.label_of(text)
         for entry in ENTRY.finditer(text):
             if not (written := entry[0].strip()):
                 continue
-            mailbox = _parse(written)
+            mailbox = _parse(written, label or written)
             if mailbox is None:
-                quotable = len(written) <= MAX_MAILBOX and expression and not env_names(expression)
+                shown = label or (repr(written) if len(written) <= MAX_MAILBOX else "a long text")
                 raise RunFailure(
-                    f"`{place}` holds {repr(written) if quotable else 'something'}, which is not an email address. "
+                    f"`{place}` holds {shown}, which is not an email address. "
                     'Write ada@example.com or "Lovelace, Ada" <ada@example.com>, with commas between several.'
                 )
             found.setdefault(mailbox.address, mailbox)
@@ -138,7 +141,7 @@ def _mailboxes(place: str, expression: Expression | None, reader: Reader) -> tup
     return tuple(found.values())
 
 
-def _parse(written: str) -> Mailbox | None:
+def _parse(written: str, shown: str) -> Mailbox | None:
     if len(written) > MAX_MAILBOX:
         return None
     named = NAMED.fullmatch(written)
@@ -147,7 +150,7 @@ def _parse(written: str) -> Mailbox | None:
     if not LOCAL_PART.fullmatch(local) or not local.isprintable() or domain.endswith("."):
         return None
     try:
-        return Mailbox(written, _one_line(name), f"{local}@{idna.encode(domain, uts46=True).decode()}")
+        return Mailbox(shown, _one_line(name), f"{local}@{idna.encode(domain, uts46=True).decode()}")
     except UnicodeError:
         return None
 

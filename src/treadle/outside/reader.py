@@ -13,6 +13,7 @@ class Reader:
     def __init__(self, context: Context, environment: Environment, *, rehearsing: bool) -> None:
         self._context, self._environment, self._rehearsing = context, environment, rehearsing
         self._stand_in = ""
+        self._read: set[str] = set()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
@@ -20,7 +21,13 @@ class Reader:
     def env(self, name: str) -> str:
         if self._rehearsing and not self._environment.get(name):
             return self._stand_in.format(name)
-        return self._environment.secret(name)
+        value = self._environment.secret(name)
+        self._read.add(name)
+        return value
+
+    def label_of(self, text: str) -> str | None:
+        """What to show for any part of `text`, if it holds a variable's value: a part could not be scrubbed."""
+        return next((label(name) for name in sorted(self._read) if self._environment[name] in text), None)
 
     def value(self, expression: Expression | None, stand_in: str = label("{}")) -> Value:
         """In a rehearsal an unset variable reads as `stand_in` with its name filled in: a form that suits the place."""
@@ -34,7 +41,3 @@ class Reader:
         """Of an expression that gives text or a list of text, without the empty ones."""
         value = self.value(expression, stand_in)
         return [text for text in ([value] if isinstance(value, str) else value or ()) if text]
-
-
-def env_names(expression: Expression) -> list[str]:
-    return [term.detail for term in expression.term.walk() if term.op == "env"]

@@ -37,9 +37,9 @@ class Rehearsal(Caller):
 
     def _deliver(self, letter: Letter, definition: Definition) -> None:
         email = {
-            "to": [mailbox.written for mailbox in letter.to],
-            "cc": [mailbox.written for mailbox in letter.cc],
-            "bcc": [mailbox.written for mailbox in letter.bcc],
+            "to": [mailbox.shown for mailbox in letter.to],
+            "cc": [mailbox.shown for mailbox in letter.cc],
+            "bcc": [mailbox.shown for mailbox in letter.bcc],
             "subject": letter.subject,
             "body": letter.body,
             "html": letter.html,

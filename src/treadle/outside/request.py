@@ -15,12 +15,11 @@ from treadle.errors import RunFailure
 from treadle.expression.model import Expression
 from treadle.outside.reader import Reader
 from treadle.outside.scrubber import Scrubber
-from treadle.outside.url import build_target, origin
+from treadle.outside.url import build_target
 from treadle.values.convert import to_json
 from treadle.values.types import Value
 
 PLAIN_HEADERS = {"user-agent": "Treadle", "accept": "application/json, */*;q=0.8"}
-HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 NOT_FOR_A_HEADER = re.compile(r"[^ -~]+")
 
 
@@ -38,10 +37,8 @@ class Request:
 
     @property
     def public_only(self) -> bool:
-        """Whether the host must have a public address. It may be allowed by its name, alone or with its port."""
-        _, host, port = origin(self.url)
-        name = host.decode()
-        return self.host_from_data and self.allow_hosts.isdisjoint((name, f"{name}:{port}", f"[{name}]:{port}"))
+        """Whether the host must have a public address."""
+        return self.host_from_data and self.allow_hosts.isdisjoint((self.url.raw_host.decode(), self.url.host))
 
     @property
     def size(self) -> int:
@@ -64,8 +61,6 @@ def build_request(action: Http, reader: Reader, definition: Definition, key: str
     if url.userinfo:
         headers["authorization"] = "Basic " + b64encode(f"{url.username}:{url.password}".encode()).decode()
     for name, template in (*(service.headers.items() if service else ()), *action.headers.items()):
-        if not HEADER_NAME.fullmatch(name):
-            raise RunFailure(f"`{name}` cannot be the name of a header. Use letters, digits and hyphens.")
         if value := _header(template, reader):
             headers[name.lower()] = value
 

@@ -4,6 +4,7 @@ import json
 import re
 from base64 import b64encode, urlsafe_b64encode
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from urllib.parse import quote, quote_plus
 
 from treadle.values.types import Value
@@ -21,10 +22,13 @@ class Scrubber:
             if len(secret.strip()) >= SHORTEST
             for form in _forms(secret.strip())
         }
+        self._in_json = {escaped for form in self._labels for escaped in _json_forms(form)}
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
         # Longest first, for a secret that holds another. A label stands for itself, so scrubbing twice is harmless.
         known = sorted({*self._labels, *self._labels.values()}, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, known)))
-        self._in_json = {escaped for form in self._labels for escaped in _json_forms(form)}
+        return re.compile("|".join(map(re.escape, known)))
 
     def __bool__(self) -> bool:
         return bool(self._labels)

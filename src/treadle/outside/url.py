@@ -12,7 +12,7 @@ from treadle.definition.model import Service
 from treadle.errors import RunFailure
 from treadle.expression.model import Expression, Term
 from treadle.outside.environment import label
-from treadle.outside.reader import Reader, env_names
+from treadle.outside.reader import Reader
 from treadle.values.types import Kind
 
 # Marks for where inserted text begins. No URL may hold a control character, so they cannot be mistaken.
@@ -65,8 +65,10 @@ def build_target(
 
 
 def is_web(url: httpx.URL) -> bool:
+    """Raises UnicodeError for a host that only looks like an international name."""
     return (
-        url.scheme in ("http", "https")
+        bool(url.host)
+        and url.scheme in ("http", "https")
         and re.fullmatch(rb"[\w.:-]+", url.raw_host) is not None
         and (url.port is None or 0 < url.port < 65536)
     )
@@ -106,7 +108,7 @@ def _link(service: Service, template: Template, reader: Reader) -> _Filled | Non
     # A link that was stored between two runs has had the service's own address scrubbed out of it.
     for piece in service.url:
         if not isinstance(piece, str):
-            for name in env_names(piece):
+            for name in _env_names(piece):
                 if label(name) in text:
                     text = text.replace(label(name), reader.env(name).strip())
     if not WHOLE.match(text) and not text.startswith(("/", "?")):
@@ -121,8 +123,7 @@ def _join(base: str, rest: str) -> str:
 
 def _is_under(url: httpx.URL, home: httpx.URL) -> bool:
     # httpx has resolved each plain `..`; some servers also resolve the disguised ones.
-    written = url.raw_path.partition(b"?")[0].decode()
-    climbs = any(re.fullmatch(r"(\.|%2e){2}(;.*)?", part, re.IGNORECASE) for part in re.split(r"[/\\]", written))
+    climbs = any(part.partition(";")[0] == ".." for part in re.split(r"[/\\]", url.path))
     return origin(url) == origin(home) and f"{url.path}/".startswith(f"{home.path.rstrip('/')}/") and not climbs
 
 
@@ -145,8 +146,10 @@ def _parse(marked: str, shown: str) -> httpx.URL:
             return url
     except (httpx.InvalidURL, UnicodeError):
         pass  # its message would quote the URL
+    # Where a URL does not parse, there is no telling which part of it is a password.
+    quoted = f" {shown!r}" if "@" not in marked and len(shown) < 200 else ""
     raise RunFailure(
-        f"The URL {f'`{shown}` is not a web address' if shown else 'is empty'}. "
+        f"The URL{quoted} is not a web address. "
         "It must start with http:// or https:// and a host, and have at most 65,536 characters."
     )
 
@@ -158,8 +161,12 @@ def _checked(text: str) -> str:
 
 
 def _shown(piece: Expression, text: str) -> str:
-    names = env_names(piece)
+    names = _env_names(piece)
     return label(names[0]) if names else text
+
+
+def _env_names(piece: Expression) -> list[str]:
+    return [term.detail for term in piece.term.walk() if term.op == "env"]
 
 
 def _without_secrets(text: str) -> str:
