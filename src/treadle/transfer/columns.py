@@ -1,0 +1,160 @@
+"""A column's cells as the values of its field."""
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import date, datetime, time, timedelta
+from functools import lru_cache
+
+from treadle.definition.model import Definition
+from treadle.errors import BadValue, TreadleError
+from treadle.transfer.jsonl_file import DECODER, JSON_ERRORS
+from treadle.transfer.model import Cell, ImportOptions, Table
+from treadle.transfer.notation import (
+    BUBBLE_SEPARATOR,
+    DATE_ORDER,
+    DECIMAL_MARK,
+    LIST_SEPARATOR,
+    Notation,
+    has_short_year,
+)
+from treadle.values.convert import checked_text, from_json, from_text, number_text
+from treadle.values.dates import parse_date, quoted
+from treadle.values.lists import MAX_ITEMS
+from treadle.values.types import BUILT_IN_FIELDS, Field, Kind, Value
+
+_DAY_COUNT = re.compile(r"\d{5}(?:[.,]\d+)?")
+_DOTTED_DATE = re.compile(r"\d+\.")
+
+
+class Ambiguous(TreadleError):
+    """A cell with two readings. It stops the import, as skipping it would skip every row like it."""
+
+
+class Column:
+    """References come out as they are written: an id or a name."""
+
+    def __init__(self, name: str, field: Field, table: Table, definition: Definition, options: ImportOptions) -> None:
+        self.name, self.field = name, field
+        self._table, self._options = table, options
+        self._schema, self._zone = definition.schema, definition.settings.zone
+        self._item = field.type.single
+        self._evidence: dict[Notation, set[str]] = {}
+        self._from_treadle = BUILT_IN_FIELDS.keys() <= set(table.header)
+        readers: dict[Kind, Callable[[str], Value]] = {
+            Kind.TEXT: checked_text,
+            Kind.FILE: self._file,
+            Kind.NUMBER: self._number,
+            Kind.DATE: lru_cache(1024)(self._date),  # Bubble's dates are to the minute, so they repeat
+        }
+        self._from_text = readers.get(self._item.kind, self._plain)
+        self.read: Callable[[Cell], Value] = self._list if field.type.kind is Kind.LIST else self._single
+
+    def _single(self, cell: Cell) -> Value:
+        if isinstance(cell, str):
+            return self._from_text(cell)
+        if isinstance(cell, BadValue):
+            raise BadValue(*cell.args)
+        if isinstance(cell, date | time | timedelta):
+            return self._spreadsheet_date(cell)
+        if isinstance(cell, float) and self._item.kind is not Kind.NUMBER:
+            if abs(cell) >= 1e15:
+                raise BadValue(
+                    f"`{cell:.15g}` is stored as a number, which keeps only 15 digits. "
+                    "Format the column as text, and enter its values again."
+                )
+            return self._from_text(number_text(cell))
+        return from_json(cell, self._item, self._schema, self._zone)
+
+    def _plain(self, text: str) -> Value:
+        return from_text(text.strip(), self._item, self._schema, self._zone)
+
+    def _file(self, text: str) -> Value:
+        # Bubble leaves the scheme to the browser. Treadle's own export holds what was stored, whatever that was.
+        return checked_text("https:" + text if text.startswith("//") and not self._from_treadle else text)
+
+    def _number(self, text: str) -> Value:
+        if text.isdecimal() and len(text) < 300:
+            return float(text)
+        text = text.strip()
+        reading = self._settle(DECIMAL_MARK, text, self._options.decimal_mark, "." if self._table.untouched else None)
+        return self._plain(text if reading is None or reading.endswith("inf") else reading)
+
+    def _date(self, text: str) -> Value:
+        if not (text := text.strip()):
+            return None
+        if _DAY_COUNT.fullmatch(text):
+            raise BadValue(
+                f"{quoted(text)} looks like a spreadsheet's count of days. Format the column as dates, and save again."
+            )
+        if has_short_year(text) and not self._options.date_order:
+            raise Ambiguous(
+                f"{quoted(text)} does not show its century. Write years in full, or pass --date-order dmy, mdy or ymd "
+                "to read them as 1969 to 2068."
+            )
+        usual = "dmy" if _DOTTED_DATE.match(text) else None
+        return parse_date(self._settle(DATE_ORDER, text, self._options.date_order, usual) or text, self._zone)
+
+    def _spreadsheet_date(self, cell: date | time | timedelta) -> Value:
+        if self._item.kind is Kind.DATE and isinstance(cell, datetime):
+            return parse_date((cell + timedelta(microseconds=500)).isoformat(timespec="milliseconds"), self._zone)
+        return self._from_text(str(cell))
+
+    def _list(self, cell: Cell) -> Value:
+        items = self._split(cell) if isinstance(cell, str) else cell
+        if not isinstance(items, list):
+            return () if cell is None else (self._single(cell),)
+        if len(items) > MAX_ITEMS:
+            raise BadValue(f"A list holds at most {MAX_ITEMS:,} items, and this one has {len(items):,}. Split it.")
+        return tuple(map(self._single, items))
+
+    def _split(self, text: str) -> list[Cell]:
+        if not text.strip():
+            return []
+        if (items := self._json_list(text)) is not None:
+            return items
+        if self._table.untouched and not self._options.list_separator:
+            return list(text.split(BUBBLE_SEPARATOR))
+        if not self._options.list_separator and self._item.kind is not Kind.DATE:  # "Aug 7, 2025" is one date
+            self._settle(LIST_SEPARATOR, text, None)
+        return self._pieces(text)
+
+    def _json_list(self, text: str) -> list[Cell] | None:
+        if not text.startswith("[") or self._table.from_bubble:
+            return None
+        try:
+            items: list[Cell] = DECODER.decode(text)
+        except (BadValue, *JSON_ERRORS):
+            return None
+        if self._item.kind is Kind.TEXT and not all(item is None or isinstance(item, str) for item in items):
+            return None  # the text "[1]"
+        return items
+
+    def _pieces(self, text: str) -> list[str]:
+        return [piece.strip() for piece in text.split(self._options.list_separator or BUBBLE_SEPARATOR)]
+
+    def _settle(self, notation: Notation, text: str, given: str | None, usual: str | None = None) -> str | None:
+        """The reading that the flag, the text itself or the rest of the column calls for. None if there is none."""
+        if not (readings := notation.readings(text)):
+            return None
+        if given is not None:
+            if given not in readings:
+                raise BadValue(f'{quoted(text)} does not fit {notation.flag} "{given}". Correct one or the other.')
+            return readings[given]
+        if len(meanings := set(readings.values())) == 1:
+            return meanings.pop()
+        if notation not in self._evidence:
+            others = map(notation.readings, self._texts(whole=notation is LIST_SEPARATOR))
+            self._evidence[notation] = {key for other in others if len(other) == 1 for key in other}
+        shown = self._evidence[notation] or ({usual} if usual else set())
+        if len(shown) == 1:
+            return readings[next(iter(shown))]
+        choices = " or ".join(f'{notation.flag} "{key}" for {reading}' for key, reading in readings.items())
+        why = "the column has both forms" if shown else "nothing else in the column settles it"
+        raise Ambiguous(f"{quoted(text)} is ambiguous, and {why}. Pass {choices}.")
+
+    def _texts(self, whole: bool) -> Iterator[str]:
+        """One more pass over the file, which only a column with an ambiguous cell pays for."""
+        split = self.field.type.kind is Kind.LIST and not whole
+        for _, cells in self._table.rows():
+            if not isinstance(cells, BadValue) and isinstance(text := cells.get(self.name), str):
+                yield from self._pieces(text) if split else (text.strip(),)

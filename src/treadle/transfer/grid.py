@@ -1,0 +1,88 @@
+"""What CSV files and sheets share: a header somewhere near the top, and rows of cells below it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeAlias
+
+from treadle.errors import BadValue
+from treadle.transfer.model import Cell, Row
+from treadle.transfer.names import BUBBLE_NAMES, ColumnNames
+from treadle.values.dates import quoted
+from treadle.values.types import BUILT_IN_FIELDS
+
+Record: TypeAlias = tuple[int, list[Cell]]  # the line that it starts on, and its cells, of which one is not empty
+
+_TOP = 50  # records in which the header is looked for
+_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
+_AMOUNT = re.compile(r"[-\d.,\s]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    line: int
+    cells: Sequence[str]  # "" where a column has no name
+    known: int  # how many name a field
+    skipped: int  # records above it
+    widest: int  # the most cells that a row may have
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.cells if name]
+
+    @property
+    def has_built_in(self) -> bool:
+        return any(name in BUILT_IN_FIELDS or name in BUBBLE_NAMES for name in self.cells)
+
+    def notes(self, where: str) -> tuple[str, ...]:
+        return (f"{where} {self.line}: This is the header. What is above it was left out.",) if self.skipped else ()
+
+
+def find_header(records: Iterable[Record], names: ColumnNames) -> Header | None:
+    """The first record that names the most fields."""
+    top = list(islice(records, _TOP))
+    counts = [names.count_known(cells) for _, cells in top]
+    if not any(counts):
+        return None
+    index = counts.index(max(counts))
+    line, cells = top[index]
+    # Some programs end every row but the header with a separator. One wider row alone has a stray separator in it.
+    narrowest = min((len(below) for _, below in top[index + 1 :]), default=0)
+    return Header(line, [str(cell).strip() for cell in cells], counts[index], index, max(len(cells), narrowest))
+
+
+def rows_below(header: Header, records: Iterator[Record]) -> Iterator[Row]:
+    """Takes the records that follow the header."""
+    named = [(index, name) for index, name in enumerate(header.cells) if name]
+    least = named[-1][0] + 1
+    unnamed = [index for index in range(header.widest) if index >= least or not header.cells[index]]
+    following = next(records, None)
+    while following:
+        (line, cells), following = following, next(records, None)
+        if not least <= len(cells) <= header.widest or any(cell != "" for cell in cells[len(header.cells) :]):
+            yield line, _wrong_width(len(cells), least)
+        elif cells == header.cells:
+            yield line, BadValue("This row repeats the header. Delete it.")
+        elif not following and _is_total(cells):
+            yield line, BadValue(f"This last row, {quoted(_filled(cells)[0])}, looks like totals. Delete or move it.")
+        else:
+            row = {name: cells[index] for index, name in named}
+            for index in unnamed:
+                if index < len(cells) and cells[index] != "":
+                    row[f"column {index + 1}"] = cells[index]
+            yield line, row
+
+
+def _wrong_width(count: int, columns: int) -> BadValue:
+    fix = "Put quotes around a cell that holds the separator." if count > columns else "Complete it, or delete it."
+    return BadValue(f"The header has {columns} column{'s' * (columns > 1)}, but this row has {count}. {fix}")
+
+
+def _filled(cells: Sequence[Cell]) -> list[str]:
+    return [str(cell) for cell in cells if cell != ""]
+
+
+def _is_total(cells: Sequence[Cell]) -> bool:
+    label, *amounts = _filled(cells)
+    return bool(_TOTAL.fullmatch(label) and amounts) and all(map(_AMOUNT.fullmatch, amounts))
