@@ -33,6 +33,7 @@ _FORMS = [
         r"(?P<first>\d\d?) [-/] (?P<other>\d\d?) [-/] (?P<year>\d{4})",
     )
 ]
+_COMPACT_ISO = re.compile(r"(?:\d{8}|\d{4}-\d\d-\d\d|\d{4}-?w\d\d-?\d)(?:t.+)?")  # 20270131T0900, 2027-W04-7
 _UNITS = {"w": 604_800_000, "d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _UNIT_NAMES = {
     name: unit
@@ -89,7 +90,9 @@ def parse_date(text: str, zone: tzinfo) -> datetime:
         for form in _FORMS:
             if found := form.fullmatch(words):
                 return _assemble(found.groupdict(), text, zone)
-        date = datetime.fromisoformat(words.upper())  # the rarer ISO forms: 20270131T0900, 2027-W04-7
+        if not _COMPACT_ISO.fullmatch(words):  # `fromisoformat` would read the offset in 2027-01-31+01:00 as a time
+            raise ValueError(words)
+        date = datetime.fromisoformat(words.upper())
         return from_millis(to_millis(date if date.tzinfo else date.replace(tzinfo=zone)))
     except (ValueError, OverflowError):
         raise BadValue(

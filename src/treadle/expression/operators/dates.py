@@ -1,0 +1,99 @@
+"""Operators on dates and intervals. The calendar is that of the app's time zone."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import partial
+
+from treadle.errors import RunFailure
+from treadle.expression.operators.model import Operator, Parameter
+from treadle.expression.operators.numbers import rounded
+from treadle.values.dates import MILLISECOND, OUT_OF_RANGE, add_days, add_months, local, to_millis
+from treadle.values.types import DATE, INTERVAL, NUMBER
+
+UNITS = ("seconds", "minutes", "hours", "days", "weeks", "months", "years")
+
+_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
+_PARTS: dict[str, Callable[[datetime], int]] = {
+    "year": lambda at: at.year,
+    "month": lambda at: at.month,
+    "week": lambda at: at.isocalendar().week,
+    "date": lambda at: at.day,
+    "weekday": lambda at: at.isoweekday() % 7,
+    "hour": lambda at: at.hour,
+    "minute": lambda at: at.minute,
+    "second": lambda at: at.second,
+    "millisecond": lambda at: at.microsecond // 1000,
+    "UNIX": to_millis,
+}
+_FIRST = {"month": 1, "day": 1, "hour": 0, "minute": 0, "second": 0, "microsecond": 0}
+
+
+def add(unit: str, zone: tzinfo, date: datetime, amount: float) -> datetime:
+    if abs(amount) > 1e12:
+        raise RunFailure(OUT_OF_RANGE)
+    if unit in ("months", "years"):
+        return add_months(date, int(rounded(amount * (12 if unit == "years" else 1))), zone)
+    if unit in ("days", "weeks"):
+        return add_days(date, int(rounded(amount * (7 if unit == "weeks" else 1))), zone)
+    try:
+        return date + MILLISECOND * round(amount * _SECONDS[unit] * 1000)
+    except OverflowError:
+        raise RunFailure(OUT_OF_RANGE) from None
+
+
+def _extract(part: str, zone: tzinfo, date: datetime) -> float:
+    return float(_PARTS[part](local(date, zone)))
+
+
+def _change(part: str, zone: tzinfo, date: datetime, target: float | None) -> datetime:
+    """Moves by the difference, so that a target past the part's end overflows into the next larger part."""
+    difference = rounded(target or 0.0) - _extract(part, zone, date)
+    if part == "hour" and difference:  # on the clock, which may skip or repeat an hour on the way
+        try:
+            return (local(date, zone) + timedelta(hours=difference)).astimezone(UTC)
+        except OverflowError:
+            raise RunFailure(OUT_OF_RANGE) from None
+    changed = add("days" if part == "date" else f"{part}s", zone, date, difference)
+    return changed.replace(microsecond=0) if part == "second" else changed
+
+
+def _round_down(part: str, zone: tzinfo, date: datetime) -> datetime:
+    at, parts = local(date, zone), ["year", *_FIRST]
+    try:
+        if part == "week":
+            at, part = at - timedelta(days=_PARTS["weekday"](at)), "day"
+        if part in ("year", "month", "day"):
+            at = at.replace(fold=0)
+        first = {smaller: _FIRST[smaller] for smaller in parts[parts.index(part) + 1 :]}
+        return at.replace(tzinfo=zone, **first).astimezone(UTC)
+    except OverflowError:
+        raise RunFailure(OUT_OF_RANGE) from None
+
+
+def _length(unit: str, interval: timedelta) -> float:
+    return rounded(interval.total_seconds() / _SECONDS[unit], 1 if unit in ("days", "hours") else 0)
+
+
+OPERATORS = (
+    *(Operator(f"extract {part}", DATE, NUMBER, partial(_extract, part), zoned=True) for part in _PARTS),
+    *(
+        Operator(
+            f"change {part} to",
+            DATE,
+            DATE,
+            partial(_change, part),
+            (Parameter(part, NUMBER),),
+            aliases=(f"change {part}s to",),
+            zoned=True,
+        )
+        for part in ("year", "month", "date", "hour", "minute", "second")
+    ),
+    *(
+        Operator(f"rounded down to {part}", DATE, DATE, partial(_round_down, part), zoned=True)
+        for part in ("year", "month", "week", "day", "hour", "minute", "second")
+    ),
+    *(
+        Operator(f"formatted as {unit}", INTERVAL, NUMBER, partial(_length, unit), aliases=(f"format as {unit}",))
+        for unit in _SECONDS
+    ),
+)

@@ -1,0 +1,153 @@
+"""The `:formatted as` operators. Babel is imported on first use, so that most commands start without it."""
+
+from __future__ import annotations
+
+import base64
+import decimal
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+from zoneinfo import ZoneInfo
+
+from treadle.errors import RunFailure
+from treadle.expression.operators.model import ANY, Operator, Parameter
+from treadle.expression.operators.numbers import DECIMALS, as_decimal
+from treadle.values.convert import join_text, to_json
+from treadle.values.dates import EPOCH, iso, local, quoted
+from treadle.values.types import DATE, NUMBER, TEXT, YES_NO, Value
+
+if TYPE_CHECKING:
+    from babel import Locale
+
+MAX_FORMAT = 200  # characters
+
+_DATE_STYLES = ("short", "medium", "long", "full")
+# Patterns that other tools read differently, and that would give a plausible, wrong date: (has, lacks, the fix).
+_DATE_TRAPS = (
+    ("m.*[yd]|[yd].*m", "[MLhHkK]", "`mm` is the minute; the month is `MM`"),
+    ("Y", "w", "`YYYY` is the year of the week; the calendar year is `yyyy`"),
+    ("D.*M|M.*D", "d", "`DD` is the day of the year; the day of the month is `dd`"),
+)
+
+
+@lru_cache(maxsize=64)
+def _locale(name: str | None) -> Locale:
+    from babel import Locale, UnknownLocaleError
+
+    try:
+        return Locale.parse((name or "en_US")[:MAX_FORMAT].replace("-", "_"))
+    except (ValueError, UnknownLocaleError, OSError):
+        raise RunFailure(f'{quoted(name or "")} is not a locale. Write one like "de" or "pt-BR".') from None
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    try:
+        return ZoneInfo(name) if name else None
+    except (KeyError, ValueError, OSError):
+        raise RunFailure(f'{quoted(name or "")} is not a time zone. Write one like "Europe/Berlin".') from None
+
+
+@contextmanager
+def _formatting(pattern: str | None, example: str) -> Iterator[str]:
+    problem = f'{quoted(pattern or "")} is not a pattern that can be used here. Write one like "{example}".'
+    if not pattern or len(pattern) > MAX_FORMAT:
+        raise RunFailure(problem)
+    try:
+        with decimal.localcontext(DECIMALS):
+            yield pattern
+    except (ValueError, LookupError, ArithmeticError, NotImplementedError, TypeError, AttributeError):
+        raise RunFailure(problem) from None  # Babel has no error of its own for a bad pattern
+
+
+def _number(number: float, pattern: str | None, locale: str | None = None) -> str:
+    from babel.numbers import format_decimal
+
+    with _formatting(pattern, "#,##0.00") as checked:
+        if not re.search("[0#@]", checked):
+            raise ValueError(checked)
+        return format_decimal(as_decimal(number), checked, _locale(locale))
+
+
+def _currency(number: float, code: str | None, locale: str | None = None) -> str:
+    from babel.numbers import format_currency, is_currency
+
+    if not code or not is_currency(code):
+        raise RunFailure(f'{quoted(code or "")} is not a currency. Write its code, like "USD" or "EUR".')
+    with decimal.localcontext(DECIMALS):
+        return format_currency(as_decimal(number), code, locale=_locale(locale))
+
+
+def _date(zone: tzinfo, date: datetime, pattern: str | None, locale: str | None = None, name: str | None = None) -> str:
+    from babel.dates import format_datetime
+
+    with _formatting(pattern, "d MMMM yyyy HH:mm") as checked:
+        letters = "" if checked in _DATE_STYLES else re.sub("'[^']*'", "", checked)
+        for has, lacks, fix in _DATE_TRAPS:
+            if re.search(has, letters) and not re.search(lacks, letters):
+                raise RunFailure(f"In the date pattern {quoted(checked)}, {fix}.")
+        return format_datetime(local(date, _zone(name) or zone), checked, locale=_locale(locale))
+
+
+def _json(value: Value) -> str:
+    return join_text(json.JSONEncoder(ensure_ascii=False).iterencode(to_json(value)), "")
+
+
+def _answer(answer: bool | None, yes: Value, no: Value) -> Value:
+    return yes if answer else no
+
+
+_LOCALE = Parameter("locale", TEXT, optional=True, check=_locale)
+OPERATORS = (
+    Operator(
+        "formatted as",
+        NUMBER,
+        TEXT,
+        _number,
+        (Parameter("pattern", TEXT, check=lambda pattern: _number(1.0, pattern)), _LOCALE),
+    ),
+    Operator(
+        "formatted as currency",
+        NUMBER,
+        TEXT,
+        _currency,
+        (Parameter("code", TEXT, check=lambda code: _currency(1.0, code)), _LOCALE),
+    ),
+    Operator(
+        "formatted as",
+        DATE,
+        TEXT,
+        _date,
+        (
+            Parameter("pattern", TEXT, check=lambda pattern: _date(UTC, EPOCH, pattern)),
+            _LOCALE,
+            Parameter("time zone", TEXT, optional=True, check=_zone),
+        ),
+        zoned=True,
+    ),
+    Operator("formatted as ISO", DATE, TEXT, iso, aliases=("formatted as ISO date",)),
+    Operator(
+        "formatted as text",
+        YES_NO,
+        TEXT,
+        _answer,
+        (Parameter("for yes", TEXT, prints=True), Parameter("for no", TEXT, prints=True)),
+        takes_empty=True,
+    ),
+    Operator(
+        "formatted as number",
+        YES_NO,
+        NUMBER,
+        lambda answer, yes=1.0, no=0.0: _answer(answer, yes, no),
+        (Parameter("for yes", NUMBER, optional=True), Parameter("for no", NUMBER, optional=True)),
+        takes_empty=True,
+    ),
+    Operator("formatted as base64", TEXT, TEXT, lambda text: base64.b64encode(text.encode(errors="replace")).decode()),
+    Operator("formatted as URL-encoded", TEXT, TEXT, lambda text: quote(text, safe="", errors="replace")),
+    Operator("formatted as JSON-safe", TEXT, TEXT, lambda text: _json(text or ""), takes_empty=True),
+    Operator("formatted as JSON", ANY, TEXT, _json, aliases=("formatted as JSON-safe",), takes_empty=True),
+)

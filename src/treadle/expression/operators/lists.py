@@ -1,0 +1,138 @@
+"""Operators on lists. Those that take one item or a window never walk the list, and the others walk it once."""
+
+import math
+import secrets
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from datetime import tzinfo
+from itertools import chain
+
+from treadle.errors import RunFailure
+from treadle.expression.operators.model import ITEM, LIST, PRINTABLE, Operator, Parameter
+from treadle.expression.operators.numbers import TOO_LARGE, finite
+from treadle.values.convert import join_text, to_text
+from treadle.values.lists import ListView, check_length
+from treadle.values.types import DATE, NUMBER, TEXT, YES_NO, Value, list_of
+
+Items = Sequence[Value]
+
+_COMPOUND = (dict, tuple, ListView)
+_FAR = 2**53  # past any list's end, yet small enough for SQL
+
+
+def identity(value: Value) -> Hashable:
+    """A form of a value that is equal where the values are, and can be in a set."""
+    if type(value) not in _COMPOUND:  # `isinstance` is slow for an abstract base class's heirs
+        return value  # type: ignore[no-any-return]
+    if isinstance(value, dict):
+        return frozenset((name, form) for name, item in value.items() if (form := identity(item)) is not None)
+    return tuple(map(identity, value)) or None
+
+
+def position(number: float | None) -> int:
+    """A place in a list, counted from 1; 0 is before the first."""
+    return min(int(number), _FAR) if number and number > 0 else 0
+
+
+def contains(items: Items, item: Value) -> bool:
+    return identity(item) in map(identity, items) if type(item) in _COMPOUND else item in items
+
+
+def contains_all(items: Items, others: Items) -> bool:
+    return set(map(identity, items)).issuperset(map(identity, others))
+
+
+def _item(items: Items, number: float | None) -> Value:
+    return items[int(number) - 1] if number and 1 <= number < len(items) + 1 else None
+
+
+def _plus_item(items: Items, item: Value) -> Items:
+    if item is None or contains(items, item):
+        return items
+    check_length(len(items) + 1)
+    return (*items, item)
+
+
+def _minus_item(items: Items, item: Value) -> Items:
+    wanted = identity(item)
+    if items and identity(items[0]) == wanted:
+        return items[1:]
+    for index, candidate in enumerate(items):
+        if identity(candidate) == wanted:
+            return (*items[:index], *items[index + 1 :]) if index + 1 < len(items) else items[:index]
+    return items
+
+
+def _unique(items: Iterable[Value]) -> Items:
+    first: dict[Hashable, Value] = {}
+    for item in items:
+        first.setdefault(identity(item), item)
+    check_length(len(first))
+    return tuple(first.values())
+
+
+def _sifted(keep_shared: bool) -> Callable[[Items, Items], Items]:
+    def sift(items: Items, others: Items) -> Items:
+        shared = set(map(identity, others))
+        return tuple([item for item in items if (identity(item) in shared) is keep_shared])
+
+    return sift
+
+
+def _join(zone: tzinfo, items: Items, separator: str | None) -> str:
+    return join_text((to_text(item, zone) for item in items), separator or "")
+
+
+def _summary(function: Callable[[list[Value]], Value]) -> Callable[[Items], Value]:
+    """Skips empty entries, and gives empty where there are no others."""
+
+    def summarise(items: Items) -> Value:
+        try:
+            result = function(present) if (present := [item for item in items if item is not None]) else None
+        except OverflowError:
+            raise RunFailure(TOO_LARGE) from None
+        return finite(result) if isinstance(result, float) else result
+
+    return summarise
+
+
+def _median(numbers: list[float]) -> float:
+    numbers.sort()
+    middle = len(numbers) // 2
+    return numbers[middle] if len(numbers) % 2 else numbers[middle - 1] / 2 + numbers[middle] / 2
+
+
+_POSITION, _ITEM, _OTHER = (Parameter("position", NUMBER),), (Parameter("item", ITEM),), (Parameter("list", LIST),)
+_SEPARATOR = Parameter("separator", TEXT)
+OPERATORS = (
+    Operator("count", LIST, NUMBER, lambda items: float(len(items))),
+    Operator("first item", LIST, ITEM, lambda items: items[0] if items else None),
+    Operator("last item", LIST, ITEM, lambda items: items[-1] if items else None),
+    Operator("random item", LIST, ITEM, lambda items: secrets.choice(items) if items else None),
+    Operator("item#", LIST, ITEM, _item, _POSITION),
+    Operator("items until#", LIST, LIST, lambda items, number: items[: position(number)], _POSITION),
+    Operator("items from#", LIST, LIST, lambda items, number: items[max(position(number) - 1, 0) :], _POSITION),
+    Operator("plus item", LIST, LIST, _plus_item, _ITEM),
+    Operator("minus item", LIST, LIST, _minus_item, _ITEM),
+    Operator("minus list", LIST, LIST, _sifted(keep_shared=False), _OTHER),
+    Operator("intersect with", LIST, LIST, _sifted(keep_shared=True), _OTHER),
+    Operator("merged with", LIST, LIST, lambda items, others: _unique(chain(items, others)), _OTHER),
+    Operator("unique elements", LIST, LIST, _unique),
+    Operator("filtered", LIST, LIST, None, (Parameter("condition", YES_NO, per_item=True),)),
+    Operator("sorted", LIST, LIST, None),
+    Operator("sorted by", LIST, LIST, None),
+    Operator("join with", list_of(PRINTABLE), TEXT, _join, (_SEPARATOR,), zoned=True),
+    Operator(
+        "format as text",
+        LIST,
+        TEXT,
+        None,
+        (Parameter("content", TEXT, prints=True, per_item=True), _SEPARATOR),
+        aliases=("formatted as text",),
+    ),
+    Operator("sum", list_of(NUMBER), NUMBER, _summary(math.fsum)),
+    Operator("product", list_of(NUMBER), NUMBER, _summary(math.prod)),
+    Operator("average", list_of(NUMBER), NUMBER, _summary(lambda numbers: math.fsum(numbers) / len(numbers))),
+    Operator("median", list_of(NUMBER), NUMBER, _summary(_median)),
+    *(Operator("min", list_of(type_), type_, _summary(min)) for type_ in (NUMBER, DATE)),
+    *(Operator("max", list_of(type_), type_, _summary(max)) for type_ in (NUMBER, DATE)),
+)

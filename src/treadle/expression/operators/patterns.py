@@ -1,0 +1,101 @@
+"""Operators that take a regular expression. None can run or grow without bound."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from treadle.errors import RunFailure
+from treadle.expression.operators.model import Operator, Parameter
+from treadle.values.convert import join_text
+from treadle.values.dates import quoted
+from treadle.values.lists import MAX_ITEMS, check_length
+from treadle.values.types import TEXT, list_of
+
+if TYPE_CHECKING:
+    import regex
+
+TIMEOUT = 2.0  # seconds for all the matches in one text
+MAX_PATTERN = 2000  # characters
+MAX_REPEATS = 100_000
+
+_COUNT = re.compile(r"(\)\s*)?\{\s*0*([0-9]+)")
+_REFERENCE = re.compile(r"\$(\$|&|[0-9][0-9]?|<\w+>)")
+
+
+@lru_cache(maxsize=64)
+def _compiled(pattern: str | None) -> regex.Pattern[str]:
+    import regex  # here, so that a command which needs no pattern starts sooner
+
+    if not pattern or len(pattern) > MAX_PATTERN:
+        raise RunFailure(f"A regular expression has from 1 to {MAX_PATTERN:,} characters.")
+    # Compiling writes out each counted repeat, with no time-out; the counts of groups may multiply.
+    counts = [(bool(group), int(count) or 1) for group, count in _COUNT.findall(pattern)]
+    groups = math.prod(count for of_group, count in counts if of_group)
+    if groups * (1 + sum(count for of_group, count in counts if not of_group)) > MAX_REPEATS:
+        raise RunFailure(f"{quoted(pattern)} counts more than {MAX_REPEATS:,} repeats. Use `+` or `*` for some.")
+    try:
+        return regex.compile(pattern, regex.ASCII)  # as in JavaScript, \d and \w are ASCII
+    except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
+        raise RunFailure(f"{quoted(pattern)} is not a regular expression: {error}.") from None
+
+
+def _matches(text: str, pattern: str | None) -> Iterator[regex.Match[str]]:
+    try:
+        yield from _compiled(pattern).finditer(text, timeout=TIMEOUT)
+    except (TimeoutError, MemoryError):
+        raise RunFailure(
+            f"The regular expression {quoted(pattern or '')} was stopped, as it needs more than {TIMEOUT:g} s or too "
+            "much memory. Avoid a repeat inside a repeat, such as `(a+)+`, or use a shorter text."
+        ) from None
+
+
+def _extract(text: str, pattern: str | None) -> tuple[str, ...]:
+    found = tuple(islice((match[0] for match in _matches(text, pattern) if match[0]), MAX_ITEMS + 1))
+    check_length(len(found))
+    return found
+
+
+def _replace(text: str, pattern: str | None, replacement: str | None) -> str:
+    parts = _REFERENCE.split(replacement or "")  # text and references in turn
+
+    def pieces() -> Iterator[str]:
+        position = 0
+        for match in _matches(text, pattern):
+            yield text[position : match.start()]
+            for index, part in enumerate(parts):
+                yield _referenced(match, part) if index % 2 else part
+            position = match.end()
+        yield text[position:]
+
+    return join_text(pieces(), "")
+
+
+def _referenced(match: regex.Match[str], reference: str) -> str:
+    """What `$1`, `$<name>`, `$&` or `$$` stands for in JavaScript."""
+    if reference == "&":
+        return match[0]
+    if reference[1:-1] in match.re.groupindex:
+        return match[reference[1:-1]] or ""
+    for size in (2, 1):  # with fewer than ten groups, $10 is $1 and a 0
+        if reference.isdigit() and 1 <= int(reference[:size]) <= match.re.groups:
+            return (match[int(reference[:size])] or "") + reference[size:]
+    return "$" + reference.removeprefix("$")
+
+
+_PATTERN = Parameter("pattern", TEXT, check=_compiled)
+OPERATORS = (
+    Operator("extract with regex", TEXT, list_of(TEXT), _extract, (_PATTERN,)),
+    Operator(
+        "find replace with regex",
+        TEXT,
+        TEXT,
+        _replace,
+        (_PATTERN, Parameter("replacement", TEXT, prints=True)),
+        aliases=("find/replace with regex", "find & replace with regex"),
+    ),
+)
