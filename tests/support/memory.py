@@ -16,7 +16,7 @@ _TESTS = {
     Test.GREATER: lambda field, value: None not in (field, value) and field > value,
     Test.AT_LEAST: lambda field, value: None not in (field, value) and field >= value,
     Test.EMPTY: lambda field, _: field in (None, ()),
-    Test.IN: lambda field, values: field in values,
+    Test.IN: lambda field, values: field in values or (field is None and any(value is False for value in values)),
     Test.CONTAINS: lambda field, value: field in (None, ()) if value is None else value in (field or ()),
 }
 _OPPOSITES = {

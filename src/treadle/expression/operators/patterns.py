@@ -38,8 +38,9 @@ def _compiled(pattern: str | None) -> regex.Pattern[str]:
     groups = math.prod(count for of_group, count in counts if of_group)
     if groups * (1 + sum(count for of_group, count in counts if not of_group)) > MAX_REPEATS:
         raise RunFailure(f"{quoted(pattern)} counts more than {MAX_REPEATS:,} repeats. Use `+` or `*` for some.")
+    classes = regex.UNICODE if re.match(r"\(\?[a-z]*u", pattern) else regex.ASCII  # JavaScript's \d and \w are ASCII
     try:
-        return regex.compile(pattern, regex.ASCII)  # as in JavaScript, \d and \w are ASCII
+        return regex.compile(pattern, classes)
     except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
         raise RunFailure(f"{quoted(pattern)} is not a regular expression: {error}.") from None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from treadle.expression.model import Context, Term
-from treadle.expression.operators.lists import contains, contains_all, identity
+from treadle.expression.operators.lists import Items, contains, contains_all, identity
 from treadle.expression.operators.text import has_keywords
 from treadle.expression.running.model import Build, Evaluate
 from treadle.values.types import Kind, Value, ValueType
@@ -75,6 +75,14 @@ def _has_part(text: str | None, part: str | None) -> bool:
     return text is part if text is None or part is None else part in text  # as in a search: empty matches only empty
 
 
+def _is_in(item: Value, items: Items) -> bool:
+    return contains(items, item)
+
+
+def _answer_in(answer: bool | None, items: Items) -> bool:
+    return answer in items or (answer is None and False in items)  # an empty yes/no is no, as in a search
+
+
 def _test(function: Callable[[Value, Value], bool]) -> Callable[[Build, Term], Evaluate]:
     def form(build: Build, term: Term) -> Evaluate:
         left, right = map(build, term.operands)
@@ -111,7 +119,9 @@ def _defaulting_to(build: Build, term: Term) -> Evaluate:
 FORMS: dict[str, Callable[[Build, Term], Evaluate]] = {
     "is": _is,
     "is empty": _is_empty,
-    "is in": _test(lambda item, items: contains(items, item)),
+    "is in": lambda build, term: _test(_answer_in if term.operands[0].type.kind is Kind.YES_NO else _is_in)(
+        build, term
+    ),
     "contains": lambda build, term: _test(contains if term.operands[0].type.item else _has_part)(build, term),
     "contains list": _test(contains_all),
     "contains keyword(s)": _test(has_keywords),

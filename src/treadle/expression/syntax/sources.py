@@ -174,7 +174,8 @@ def _env(parser: Parser) -> Term:
     if not parser.scope.allow_env:
         raise ExpressionError(
             "`env` cannot be read here, where a secret would be stored with the data or the run's history. "
-            "Use it in `services`, `settings.email` or an `http` step; for a value that is not secret, use a constant."
+            "Use it in `services`, `settings.email`, or an `email` or `http` step. "
+            "For a value that is not secret, use a constant."
         )
     if parser.cursor.next.kind not in ("word", "name") or not parser.cursor.next.value:
         raise parser.cursor.unexpected("the name of an environment variable")
