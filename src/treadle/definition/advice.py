@@ -22,6 +22,7 @@ _SHORTEST = {
     "+ minutes": timedelta(minutes=1),
     "+ hours": timedelta(hours=1),
     "+ days": timedelta(hours=23),
+    "+ weeks": timedelta(days=6),
     "+ months": timedelta(days=27),
     "+ years": timedelta(days=364),
 }
@@ -73,7 +74,7 @@ def _delay(term: Term) -> float:
         case "current date/time" | "scheduled date/time", _:
             return 0
         case op, (date, Term(op="literal", detail=float(amount))) if op in _SHORTEST and amount >= 0:
-            return _delay(date) + amount * _SHORTEST[op].total_seconds()
+            return _delay(date) + math.floor(amount) * _SHORTEST[op].total_seconds()
     return -math.inf
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from treadle.definition import scalars
 from treadle.definition.names import mentions
@@ -22,7 +22,7 @@ from treadle.expression import (
     record_expression,
     split_template,
 )
-from treadle.expression.model import Binding, Expression, Scope
+from treadle.expression.model import Binding, Context, Expression, Scope
 from treadle.values.convert import to_text
 from treadle.values.types import EMPTY, Kind, Value, ValueType, record
 
@@ -30,6 +30,8 @@ T = TypeVar("T")
 
 # Stands in for an expression with a reported mistake. An app that holds one is never handed out.
 BROKEN = replace(literal(None, EMPTY), source="")
+
+_NEEDS_NO_CONTEXT = ("literal", "text", "each as text", "list", "+", "-", "*", "/")
 
 
 @dataclass(frozen=True)
@@ -169,7 +171,14 @@ def common_type(types: Iterable[ValueType], node: Node) -> ValueType:
     return found[0]
 
 
+def precomputed(expression: Expression) -> Expression:
+    """A literal for text and arithmetic that are made of literals and constants alone; any other as it is."""
+    if all(term.op in _NEEDS_NO_CONTEXT for term in expression.term.walk()):
+        return literal(expression.evaluate(cast(Context, None)), expression.type)
+    return expression
+
+
 def _known(expression: Expression, node: Node) -> Value:
-    if expression.term.op != "literal":
+    if (known := precomputed(expression)).term.op != "literal":
         raise Mistake(node, "This must be known before anything runs. Write a literal, or `${a_constant}`.")
-    return expression.term.detail
+    return known.term.detail

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from treadle.definition.actions import Template
-from treadle.definition.compiler import BROKEN, Compiler, sound
+from treadle.definition.compiler import BROKEN, Compiler, precomputed, sound
 from treadle.definition.nodes import Node
 from treadle.definition.problems import Mistake
 from treadle.errors import BadValue, RunFailure
@@ -23,7 +23,7 @@ def length_of_time(compiler: Compiler, node: Node) -> Expression:
             raise Mistake(
                 node, "This needs a length of time, such as 5s, or a number of seconds. For a date, use `at`."
             )
-        return _mapped(given, _interval, INTERVAL)
+        return _mapped(precomputed(given), _interval, INTERVAL)
     return BROKEN
 
 

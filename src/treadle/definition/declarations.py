@@ -32,7 +32,8 @@ from treadle.values.types import (
 _SIMPLE = {str(type_): type_ for type_ in (TEXT, NUMBER, DATE, YES_NO, FILE)}
 _ELSEWHERE = {"string": "text", "str": "text", "image": "file", "datetime": "date"}
 _ELSEWHERE |= dict.fromkeys(("int", "integer", "float"), "number") | dict.fromkeys(("bool", "boolean"), "yes/no")
-_EMAIL = Field("email", TEXT, index=True)
+
+BUILT_IN = Schema({USER: ThingType(USER, {"email": Field("email", TEXT, index=True)})})
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def declare_schema(compiler: Compiler, app: Node) -> Compiler:
             problems.add(node, f"`{name}` already has a meaning as a type. Choose another name.")
 
     # Declarations refer to each other, so the names come first and are filled in after.
-    types = {name: ThingType(name, {}) for name in (USER, *type_nodes)}
+    types = {name: BUILT_IN.types.get(name) or ThingType(name, {}) for name in (USER, *type_nodes)}
     shapes: dict[str, Mapping[str, ValueType]] = {name: {} for name in shape_nodes}
     options = {name: _option_set(name, node, problems) for name, node in option_nodes.items()}
     compiler = replace(compiler, scope=replace(compiler.scope, schema=Schema(types, options, shapes)))
@@ -93,7 +94,6 @@ def declare_schema(compiler: Compiler, app: Node) -> Compiler:
     for name, node in shape_nodes.items():
         shapes[name] = read_shape(compiler, node)
         lost.update(node.entries.keys() - shapes[name].keys())
-    types[USER] = ThingType(USER, {_EMAIL.name: _EMAIL})
     for name, node in type_nodes.items():
         types[name] = _thing_type(compiler, types[name], node)
         lost.update(node.entries.keys() - types[name].declared.keys())

@@ -13,7 +13,7 @@ from ruamel.yaml.reader import ReaderError
 
 from treadle.definition.nodes import Node
 from treadle.definition.problems import Mistake, Problems
-from treadle.definition.traps import explain_syntax, in_quotes
+from treadle.definition.traps import explain_syntax, in_quotes, odd_space
 
 APP_FILE = "app.yaml"
 MAX_BYTES = 1_000_000
@@ -23,7 +23,6 @@ MAX_ALIASED_VALUES = 50_000
 _TOO_DEEP = f"This is nested more than {MAX_NESTING} levels deep. Flatten it."
 _COMMENT = re.compile(r"[ \t]+#.*")
 _ALIAS = re.compile(r"\*([^\s,\[\]{}]+)")
-_ODD_INDENT = re.compile(r"^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
@@ -38,6 +37,8 @@ def read_files(folder: Path, problems: Problems) -> list[Node]:
             roots.append(_File(file.file, _read_text(path, file), problems).root())
     if len(roots) < len(paths):
         problems.raise_any()
+    if all(root.content == "" for root in roots):
+        problems.add(roots[0], "The file is empty. Add `types:` and `workflows:`, or restore it.")
     return roots
 
 
@@ -78,10 +79,6 @@ class _File:
         return self.text.count("\n", 0, index) + 1
 
     def compose(self) -> yaml.Node | None:
-        if odd := _ODD_INDENT.search(self.text):
-            raise self.mistake(
-                self.line_of(odd.start()), "This line is indented with a non-breaking space. Use ordinary spaces."
-            )
         reader = YAML(typ="base", pure=True)
         reader.max_depth = MAX_NESTING
         try:
@@ -104,7 +101,7 @@ class _File:
         if isinstance(source, yaml.ScalarNode):
             return self.scalar(source, key)
         if isinstance(source, yaml.MappingNode):
-            return Node(self.name, line, self.entries(source, depth))
+            return self.map(source, line, depth)
         items = tuple(self.convert(item, None, depth + 1) for item in source.value)
         flow = isinstance(source, yaml.SequenceNode) and source.flow_style
         return Node(self.name, line, items, written=self.written(source) if flow else "")
@@ -129,6 +126,8 @@ class _File:
         line, end = source.start_mark.line + 1, source.end_mark.index
         if key is not None and not written:  # an empty value has no reliable place of its own
             line, end = key.start_mark.line + 1, self.text.find(":", key.end_mark.index) + 1
+        if not source.style and (trap := odd_space(written)):
+            raise self.mistake(line, trap)
         comment = None if source.style else _COMMENT.match(self.text, end)
         node = Node(self.name, line, source.value, bool(source.style), written, comment[0].rstrip() if comment else "")
         if written.startswith("!") or (written.startswith("&") and source.anchor not in self.aliases):
@@ -141,9 +140,10 @@ class _File:
         self.problems.add(node, message)
         return node.refused()
 
-    def entries(self, source: yaml.MappingNode, depth: int) -> dict[str, Node]:
+    def map(self, source: yaml.MappingNode, line: int, depth: int) -> Node:
         merged: dict[str, Node] = {}
         entries: dict[str, Node] = {}
+        lost: set[str] = set()
         for key, value in source.value:
             name, node = self.convert(key, None, depth + 1), self.convert(value, key, depth + 1)
             if not isinstance(name.content, str):
@@ -153,9 +153,10 @@ class _File:
                     merged = {**item.entries, **merged}
             elif name.content in entries:
                 self.problems.add(name, defined_twice(name.content, entries[name.content]))
+                lost.update(node.entries)
             else:
                 entries[name.content] = node
-        return merged | entries
+        return Node(self.name, line, merged | entries, lost=frozenset(lost))
 
 
 def defined_twice(name: str, first: Node) -> str:

@@ -191,7 +191,7 @@ class Keys:
         for key, spec in self.keys.items():
             if spec.required and key not in entries and not unknown:
                 problems.add(node, f"`{key}` is missing from {self.what}. Add it. {spec.meaning}")
-        lost = frozenset(name for part in (*unknown, *entries.values()) for name in part.lost)
+        lost = frozenset(name for part in (node, *unknown, *entries.values()) for name in part.lost)
         return replace(node, content=entries, ordered=False, lost=lost)
 
     def schema(self) -> JsonSchema:

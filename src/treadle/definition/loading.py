@@ -8,7 +8,7 @@ from treadle.definition import grammar
 from treadle.definition.advice import find_warnings
 from treadle.definition.compiler import Compiler
 from treadle.definition.constants import read_constants
-from treadle.definition.declarations import declare_schema
+from treadle.definition.declarations import BUILT_IN, declare_schema
 from treadle.definition.files import defined_twice, read_files
 from treadle.definition.model import Definition, Source, Workflow
 from treadle.definition.names import check_name
@@ -18,7 +18,6 @@ from treadle.definition.settings import check_no_run_is_needed, read_service, re
 from treadle.definition.source import digest, to_node, to_source
 from treadle.definition.workflows import Workflows
 from treadle.expression.model import Scope
-from treadle.values.types import Schema
 
 
 def load(folder: Path, environ: Mapping[str, str]) -> Definition:
@@ -66,7 +65,7 @@ def _merge(files: Sequence[Node], problems: Problems) -> Node:
 
 def _compile(app: Node, environ: Mapping[str, str], problems: Problems) -> Definition:
     constants = read_constants(app.section("constants"), environ, problems)
-    compiler = Compiler(Scope(Schema(), constants=constants), problems)
+    compiler = Compiler(Scope(BUILT_IN, constants=constants), problems)
     compiler = compiler.losing(app.lost.union(app.section("constants").keys() - constants.keys()))
     settings = read_settings(compiler, app.get("settings") or replace(app, content={}))
     compiler = replace(compiler, scope=replace(compiler.scope, zone=settings.zone))
@@ -98,9 +97,12 @@ def _compile(app: Node, environ: Mapping[str, str], problems: Problems) -> Defin
 
 
 def _check_workflow_names(app: Node, problems: Problems) -> None:
+    """Not for stored versions: there a name just hides a constant that was added later."""
     for name, node in app.section("workflows").items():
         with problems.at(node):
             check_name(name, node)
-        for parameter, part in node.section("parameters").items():
-            if parameter in app.section("constants"):
-                problems.add(part, f"`{parameter}` already names a constant. Rename one of the two.")
+        results = [step["as"] for step in node["steps"].items if "as" in step] if "steps" in node else []
+        named = [*node.section("parameters").items(), *((part.text, part) for part in results if part.content)]
+        for own, part in named:
+            if own in app.section("constants"):
+                problems.add(part, f"`{own}` already names a constant. Rename one of the two.")

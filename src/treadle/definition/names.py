@@ -10,7 +10,7 @@ MAX_NAME = 200
 
 _RESERVED = re.compile(
     r"this|job|thing (before|now)|current user|(current|scheduled) date/time|result of step \d+|random string"
-    r"|yes|no|empty|if|then|else|and|or|is|not|env|search for( .*)?"
+    r"|yes|no|true|false|empty|if|then|else|and|or|is|not|env|search for( .*)?"
 )
 
 

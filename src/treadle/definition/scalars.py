@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -61,10 +62,11 @@ def duration(text: str) -> timedelta:
 def gap(text: str) -> timedelta:
     """The time between starts at a rate such as 10/s."""
     parts = re.fullmatch(r"([0-9]{1,9}) */ *([0-9.]*)(.+)", text)
-    if parts is None or not int(parts[1]):
-        raise BadValue(f"`{text}` is not a rate. Write one like 10/s, 100/m, 1000/h or 5/10s.")
-    period = duration((parts[2] or "1") + parts[3])
-    return timedelta(microseconds=-(period // timedelta(microseconds=1) // -int(parts[1])))  # never too fast
+    if parts is not None and int(parts[1]):
+        with suppress(BadValue):
+            microseconds = duration((parts[2] or "1") + parts[3]) // timedelta(microseconds=1)
+            return timedelta(microseconds=-(microseconds // -int(parts[1])))  # rounded up: never too fast
+    raise BadValue(f"`{text}` is not a rate. Write one like 10/s, 100/m, 1000/h or 5/10s.")
 
 
 def size(text: str) -> int:

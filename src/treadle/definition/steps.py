@@ -85,10 +85,8 @@ class StepReader:
     def _check_result_name(self, name: str, node: Node, step: Step | None) -> None:
         check_name(name, node)
         check_not_reserved(name, node)
-        scope = self.compiler.scope
-        if name in scope.names or name in scope.constants:
-            what = "a parameter or an earlier result" if name in scope.names else "a constant"
-            raise Mistake(node, f"`{name}` already names {what}. Choose another name.")
+        if name in self.compiler.scope.names:
+            raise Mistake(node, f"`{name}` already names a parameter or an earlier result. Choose another name.")
         if step is not None and step.result is None:
             fix = "Add a `return` step to that workflow" if isinstance(step.action, Use) else "Remove `as`"
             raise Mistake(node, f"The step `{step.label}` gives no result to name. {fix}.")

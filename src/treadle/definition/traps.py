@@ -10,6 +10,13 @@ _LINE = re.compile(r"\s*(?:- +)*(?:(?P<key>[^\s:#'\"{\[][^:]*):\s+)?(?P<value>.*
 _QUOTED = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*')""")
 _NEEDS_HASH = re.compile(r":\s*(item|items\s+from|items\s+until)$")
 _NOT_PROSE = re.compile(r"\$\{[^}]*\}|[-+\d.]+\w{0,2}|yes|no|true|false")
+_ODD_SPACE = re.compile(r" *(?:-|[\w -]+:)?[\u00a0\u2000-\u200b\u202f\u3000]")
+
+
+def odd_space(line: str) -> str | None:
+    if _ODD_SPACE.match(line):
+        return "This line has a non-breaking space where YAML needs an ordinary one. Replace it, or quote the text."
+    return None
 
 
 def in_quotes(text: str) -> str:
@@ -29,6 +36,9 @@ def explain_syntax(error: MarkedYAMLError, text: str) -> tuple[int, str]:
     for mark in (stopped, began) if left_open else (stopped,):
         if trap := _trap(lines[mark.line], error.problem or ""):
             return mark.line + 1, trap
+    for number in range(max(stopped.line - 1, 0), stopped.line + 1):
+        if trap := odd_space(lines[number]):
+            return number + 1, trap
     if "single document" in context:
         return stopped.line + 1, "A second YAML document starts here. Remove the `---`."
     cause = f"This is not valid YAML: {error.problem}."
@@ -44,6 +54,8 @@ def _trap(line: str, problem: str) -> str | None:
     quote = f"Put the whole value in quotes: {in_quotes(value)}"
     if "\t" in line and ("\\t" in problem or re.match(r" *\t", line)):
         return "YAML does not allow a tab here. Use spaces."
+    if line.startswith("```"):
+        return "This is a Markdown fence, not YAML. Remove the line."
     if "escape" in problem:
         return "Inside double quotes, YAML reads `\\` as an escape. Use single quotes, or write `\\\\`."
     if "but got '{'" in problem and "${" in _QUOTED.sub("", line):
@@ -54,7 +66,7 @@ def _trap(line: str, problem: str) -> str | None:
     if value.startswith("*") and ("alias" in problem or not re.fullmatch(r"\*[\w-]+", value)):
         return f"YAML reads a leading `*` as an alias. {quote}"
     if value.startswith(("`", "@", "%", "!", "&")) or re.match(r"[>|][-+]?\s*[^\s#\d+-]", value):
-        return f"In YAML a bare value cannot start with {value[0]}. {quote}"
+        return f"In YAML a bare value cannot start with the sign {value[0]}. {quote}"
     if parts["key"] and re.match(r"""("[^"]*"|'(?:[^']|'')*+'|\[[^\]]*\])\s*[^\s#,\]}]""", value):
         return f"YAML ends this value at its closing quote or bracket. {quote}"
     if "mapping values" in problem and parts["key"] and re.search(r":(\s|$)", value):

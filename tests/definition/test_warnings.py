@@ -1,0 +1,112 @@
+import pytest
+from support.written import FIRST_LINE, with_steps
+
+EMAIL = "- email: {to: a@example.com}\n"
+COUNTING = "- schedule: main\n  with: {n: '${n + 1}'}\n  only_when: n < 5\n"
+
+
+@pytest.fixture
+def warnings(app):
+    return lambda *parts: [str(warning) for warning in app(with_steps(*parts)).warnings]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    ["", "after: 59m", "after: '${n}h'", "at: due + days:1", "at: current date/time + days:0.4", "detach: yes"],
+)
+def test_a_loop_with_no_provable_end(app, keys):
+    [warning] = app(with_steps(f"- schedule: main\n  {keys}")).warnings
+    assert (warning.place, warning.workflow) == (f"app.yaml:{FIRST_LINE}", "main")
+    assert "no provable end, so it is held at depth 10" in warning.message
+
+
+@pytest.mark.parametrize(
+    ("steps", "keys"),
+    [
+        (COUNTING, ""),
+        ("- schedule: main", "max_loops: 100"),
+        ("- schedule: main", "max_loops: none"),
+        ("- schedule: main\n  after: 1h", ""),
+        ("- schedule: main\n  after: ${size}d", ""),
+        ("- schedule: main\n  at: scheduled date/time + months:1", ""),
+        ("- let: current date/time + weeks:1\n  as: next\n- schedule: main\n  at: next", ""),
+    ],
+)
+def test_a_loop_that_ends_or_is_meant_to_go_on(warnings, steps, keys):
+    assert warnings(steps, keys) == []
+
+
+def test_a_loop_through_other_workflows(app):
+    text = """
+        workflows:
+          a: {steps: [{use: inner}]}
+          inner: {steps: [{schedule: b}]}
+          b: {steps: [{schedule: end, then: {schedule: c}}]}
+          c: {steps: [{schedule: a, after: 1s}]}
+          end: {steps: []}
+    """
+    found = app(text).warnings
+    assert [warning.workflow for warning in found] == ["a", "b", "c"]
+    assert "a → b → c → a" in found[0].message
+    assert app(text.replace("1s", "1d")).warnings == ()
+
+
+def test_a_self_schedule_before_an_outside_step(warnings):
+    [warning] = warnings(COUNTING + EMAIL)
+    assert warning.startswith(f"app.yaml:{FIRST_LINE}: `main` schedules itself before step 2 (email)")
+    assert warnings(EMAIL + COUNTING) == []
+    assert warnings(COUNTING + EMAIL + "  only_when: 5 is n") == []
+    assert len(warnings(COUNTING + EMAIL + "  only_when: n <= 5")) == 1
+
+
+@pytest.mark.parametrize("steps", ["[{use: again}, {use: call}]", "[{use: both}]"])
+def test_a_self_schedule_before_an_outside_step_through_use(app, steps):
+    [warning] = app(f"""
+        workflows:
+          main: {{max_loops: 5, steps: {steps}}}
+          both: {{steps: [{{use: again}}, {{use: call}}]}}
+          again: {{steps: [{{schedule: main}}]}}
+          call: {{steps: [{{http: {{url: "https://example.com"}}}}]}}
+    """).warnings
+    assert warning.workflow == "main" and "before step 2 (use call)" in warning.message
+
+
+@pytest.mark.parametrize(
+    ("search", "fix"),
+    [
+        ('(name = "a")', "`name: {type: text, index: yes}`"),
+        (":sorted by rank", "`rank: {type: number, index: yes}`"),
+        ('(code contains "a")', "Add a constraint"),
+        ('(code is not "a")', "Add a constraint"),
+        ("(owner is empty)", "Add a constraint"),
+        ("", None),
+        (":sorted by Created Date descending", None),
+        ('(name = "a", code = "b")', None),
+        ("(owner = current user)", None),
+        ("(Created By = current user)", None),
+        ('(tags contains "a")', None),
+        ("(unique id is in ids)", None),
+        ('(Slug = "a")', None),
+        ("(Created Date > due)", None),
+    ],
+)
+def test_a_search_in_a_loop(warnings, search, fix):
+    step = f"- delete: search for Task{search}\n"
+    assert warnings(step) == []
+    found = warnings(step + COUNTING)
+    assert [fix in warning and warning.startswith(f"app.yaml:{FIRST_LINE}: ") for warning in found] == [True] * bool(
+        fix
+    )
+
+
+def test_a_match_for_each_item(app):
+    text = """
+        types: {Contact: {code: text}}
+        workflows:
+          all: {steps: [{schedule: one, for_each: [1, 2]}]}
+          one: {steps: [{use: save}]}
+          save: {steps: [{create: Contact, set: {code: a}, match: code}]}
+          inline: {steps: [{create: Contact, for_each: [1, 2], set: {code: a}, match: code}]}
+    """
+    assert [warning.workflow for warning in app(text).warnings] == ["save", "inline"]
+    assert app(text.replace("code: text", "code: {type: text, unique: yes}")).warnings == ()
