@@ -22,6 +22,7 @@ from treadle.values.dates import parse_date, quoted
 from treadle.values.lists import MAX_ITEMS
 from treadle.values.types import BUILT_IN_FIELDS, Field, Kind, Value
 
+_PLAIN_NUMBER = re.compile(r"-?\d{1,20}(?:\.(?:\d\d?|\d{4,20}))?")  # the usual case, with one reading
 _DAY_COUNT = re.compile(r"\d{5}(?:[.,]\d+)?")
 _DOTTED_DATE = re.compile(r"\d+\.")
 
@@ -46,7 +47,7 @@ class Column:
             Kind.NUMBER: self._number,
             Kind.DATE: lru_cache(1024)(self._date),  # Bubble's dates are to the minute, so they repeat
         }
-        self._from_text = readers.get(self._item.kind, self._plain)
+        self._from_text = readers.get(self._item.kind) or lru_cache(1024)(self._plain)
         self.read: Callable[[Cell], Value] = self._list if field.type.kind is Kind.LIST else self._single
 
     def _single(self, cell: Cell) -> Value:
@@ -73,7 +74,7 @@ class Column:
         return checked_text("https:" + text if text.startswith("//") and not self._from_treadle else text)
 
     def _number(self, text: str) -> Value:
-        if text.isdecimal() and len(text) < 300:
+        if _PLAIN_NUMBER.fullmatch(text) and self._options.decimal_mark != ",":
             return float(text)
         text = text.strip()
         reading = self._settle(DECIMAL_MARK, text, self._options.decimal_mark, "." if self._table.untouched else None)
