@@ -115,6 +115,12 @@ def test_workflow_keys(app):
     assert app(with_steps("- stop: yes", "retry: 1")).workflows["main"].retry == Retry(attempts=1)
 
 
+def test_keys_tell_apart_values_that_are_shown_alike(app):
+    main = app(with_steps("- stop: yes", "concurrency: 1\nper: n\nonce_per: ids")).workflows["main"]
+    assert value_of(main.per, n=1234567890123456.0) != value_of(main.per, n=1234567890123457.0)
+    assert value_of(main.once_per, ids=("a, b",)) != value_of(main.once_per, ids=("a", "b"))
+
+
 def test_a_trigger_sees_the_thing(app):
     audit = app("workflows: {audit: {trigger: User, steps: [{delete: thing now}]}}").workflows["audit"]
     assert (audit.trigger, audit.steps[0].action.target.reads) == ("User", {THING_NOW})

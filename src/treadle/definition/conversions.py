@@ -1,5 +1,6 @@
 """The conversions that only steps need: lengths of time, and text for other programs to read."""
 
+import json
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
@@ -11,7 +12,7 @@ from treadle.errors import BadValue, RunFailure
 from treadle.expression import literal, split_template
 from treadle.expression.model import Context, Expression, Term
 from treadle.values import dates
-from treadle.values.convert import join_text, to_text
+from treadle.values.convert import join_text, to_json, to_text
 from treadle.values.types import INTERVAL, TEXT, Kind, Value, ValueType, list_of
 
 
@@ -69,6 +70,11 @@ def wire_values(compiler: Compiler, node: Node) -> Expression:
     return BROKEN
 
 
+def key_text(given: Expression) -> Expression:
+    """Text that is equal only for equal values, so with every digit of a number and the bounds of a list's items."""
+    return _mapped(sound(given), _key, TEXT)
+
+
 def is_one_expression(node: Node) -> bool:
     """Whether it is a lone `${…}`, which has its own type."""
     return isinstance(node.content, str) and [is_code for is_code, _ in split_template(node.content)] == [True]
@@ -90,6 +96,13 @@ def _wire(value: Value) -> str | None:
     if isinstance(value, float | timedelta | dict):
         return to_text(value, UTC)
     return join_text((_wire(item) or "" for item in value), ", ") or None
+
+
+def _key(value: Value) -> str | None:
+    data = to_json(value)
+    if data is None or data == []:
+        return None
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, sort_keys=True)
 
 
 def _mapped(given: Expression, function: Callable[[Value], Value], type_: ValueType) -> Expression:

@@ -69,7 +69,7 @@ class Workflow:
     budget: float | None
     retry: Retry
     limits: Limits | None
-    per: Expression | None  # this and `once_per` read only parameters and data
+    per: Expression | None  # this and `once_per` give text, and read only parameters and data
     once_per: Expression | None
     cron: Cron | None
     trigger: str | None  # a type's name

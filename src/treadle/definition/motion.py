@@ -7,7 +7,6 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import TypeAlias
 
 from treadle.definition.actions import Parameter
@@ -30,12 +29,16 @@ class Motion:
     resets: bool = False  # every run after the first gets `value`
     value: float | None = None
 
+    def exactly(self, start: float, hops: int) -> float | None:
+        """Where it is after so many hops, if doubles add up these steps with no rounding."""
+        (first, first_scale), (step, step_scale) = start.as_integer_ratio(), self.step.as_integer_ratio()
+        scale = max(first_scale, step_scale)  # both are powers of two
+        first, step = first * (scale // first_scale), step * (scale // step_scale)
+        last = first + hops * step
+        return last / scale if max(abs(first), abs(last)) <= EXACT_UP_TO else None
+
     def is_exact(self, start: float | None, hops: int) -> bool:
-        """Whether doubles add up these steps with no rounding."""
-        if start is None or not self.step:
-            return True
-        first, step = Fraction(start), Fraction(self.step)
-        return max(abs(first), abs(first + hops * step)) * max(first.denominator, step.denominator) <= EXACT_UP_TO
+        return start is None or not self.step or self.exactly(start, hops) is not None
 
     def after(self, start: float | None, hops: int) -> float | None:
         """Where it is after so many hops. Where rounding blurs that, a point that it has surely passed."""
@@ -45,8 +48,8 @@ class Motion:
             return start
         if self.is_list:
             return max(start + hops * self.step, 0)
-        if self.is_exact(start, hops):
-            return float(Fraction(start) + hops * Fraction(self.step))
+        if (exact := self.exactly(start, hops)) is not None:
+            return exact
         rounding = math.ulp(2 * (abs(start) + hops * abs(self.step)))  # at least twice what one addition can lose
         if 4 * rounding > abs(self.step):
             raise Unprovable

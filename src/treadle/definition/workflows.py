@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from treadle.definition import scalars
 from treadle.definition.actions import Recur, Schedule, Use
 from treadle.definition.compiler import Compiler
-from treadle.definition.conversions import wire_text
+from treadle.definition.conversions import key_text
 from treadle.definition.declarations import Signature, read_signature
 from treadle.definition.model import THING_BEFORE, THING_NOW, Cron, Retry, Service, Source, Step, Workflow
 from treadle.definition.nodes import AlreadyReported, Node
@@ -172,7 +172,7 @@ def _read_trigger(compiler: Compiler, node: Node) -> tuple[Compiler, str | None]
 def _read_key(compiler: Compiler, node: Node | None) -> Expression | None:
     if node is not None:
         with compiler.problems.at(node):
-            return wire_text(compiler, compiler.expression(node))
+            return key_text(compiler.expression(node))
     return None
 
 
