@@ -1,0 +1,1 @@
+"""Runs workflows and keeps the promises about them. docs/architecture.md follows one run through it."""

@@ -29,6 +29,10 @@ class Catalog:
             self._layouts.schema = schema
             self._read()
 
+    @property
+    def schema(self) -> Schema:
+        return self._layouts.schema
+
     def columns(self, type_name: str) -> dict[str, Column]:
         return dict(self._layouts[type_name].columns) if type_name in self._layouts else {}
 
@@ -100,8 +104,10 @@ class Catalog:
         for number, type_name, field, table, name, kind, target, many, index in self._journal.all(
             f"SELECT {_FIELDS} FROM treadle_field ORDER BY id"
         ):
-            types[type_name][field] = Column(number, type_name, field, table, name, Kind(kind), target, bool(many), index)
-        declared = self._layouts.schema.types if self._layouts.schema else {}
+            types[type_name][field] = Column(
+                number, type_name, field, table, name, Kind(kind), target, bool(many), index
+            )
+        declared = self.schema.types
         self._layouts.clear()
         for name, columns in types.items():
             self._layouts[name] = Layout(name, columns, declared[name].fields if name in declared else {})

@@ -5,7 +5,7 @@ What JSON lacks is written as `{"": [tag, ...]}`. No field or header has an empt
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import orjson
 
 from treadle.store.connection import Connection
-from treadle.store.records import run_name
+from treadle.store.records import Afterwards, Checkpoint, Spread, run_name
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.lists import CHUNK, ListView
 from treadle.values.types import Value
@@ -71,6 +71,8 @@ def _tagged(value: Value) -> Any:
             return {"": ("snapshot", str(value), value.fields)}
         case Sample():
             return {"": ("sample", value.count, value.first)}
+        case Spread() | Checkpoint() | Afterwards():
+            return {field.name: getattr(value, field.name) for field in fields(value)}
     raise TypeError(f"{type(value).__name__} is not a value")
 
 

@@ -35,7 +35,9 @@ class Connection:
     def __init__(self, path: Path, durable: bool) -> None:
         self.path = path
         try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not path.parent.exists():
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                (path.parent / ".gitignore").write_text("*\n")
             self._gate = path.with_suffix(".gate").open("a")
         except OSError as error:
             raise StoreError(f"{path}: {error.strerror}. Treadle needs to write in that folder.") from None

@@ -38,6 +38,19 @@ class Gates:
         """Has the line looked at again, as when a run gives up its place."""
         self._journal.write(TABLE, f"UPDATE {TABLE} SET wake = ? WHERE name = ? AND wake IS NULL", (now, name))
 
+    def served(self, name: str, root: int, now: int) -> None:
+        """Notes whose turn it was, and puts the gate behind the others that are open."""
+        later = "CASE WHEN wake < ? THEN ? ELSE wake END"
+        self._journal.write(
+            TABLE, f"UPDATE {TABLE} SET last_root = ?, wake = {later} WHERE name = ?", (root, now, now, name)
+        )
+
+    def any_due(self) -> bool:
+        """Whether a run waits for nothing but a gate's time."""
+        return bool(
+            self._journal.value(f"SELECT 1 FROM {TABLE} WHERE wake IS NOT NULL AND EXISTS ({_IN_LINE}) LIMIT 1")
+        )
+
     def has_line(self, name: str) -> bool:
         return bool(self._journal.value("SELECT 1 FROM treadle_queue WHERE gate = ? LIMIT 1", name))
 

@@ -1,7 +1,7 @@
 """Finished runs, and listings over them and the queue together."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
@@ -10,7 +10,7 @@ from treadle.store.codec import Codec, encode
 from treadle.store.connection import Row
 from treadle.store.jobs import WITHIN
 from treadle.store.journal import Journal
-from treadle.store.records import CANCELLED, DONE, Job, Run
+from treadle.store.records import CANCELLED, DONE, Job, Run, Spread
 from treadle.store.table import insert
 
 TABLE = "treadle_history"
@@ -26,18 +26,28 @@ class History:
     def __init__(self, journal: Journal, codec: Codec) -> None:
         self._journal, self._codec = journal, codec
 
-    def add(self, run: Run, hide: Callable[[Any], str] | None = None) -> None:
-        """`hide` encodes a value with its secrets taken out."""
-        text = hide or encode
+    def add(self, run: Run) -> None:
         row = (
             run.id + run.count - 1, run.job, run.root, run.workflow, run.version, run.due, run.depth, run.workload,
-            run.started, run.seconds, text(run.arguments), text(run.trace),
+            run.started, run.seconds, encode(run.arguments), encode(run.trace),
         )  # fmt: skip
         if run.state == DONE:
             self._journal.write(TABLE, _ADD_DONE, row)
         else:
             spread = run.spread and encode(run.spread)
             self._journal.write(TABLE, _ADD, (*row, run.state, run.count, run.item, run.items, spread, run.error))
+
+    def cancel_within(self, job: int) -> list[str]:
+        """Moves here, as cancelled, every unfinished run of a job and its child jobs. Gives the limits they held."""
+        rows = f"FROM {queue.TABLE} WHERE job IN ({WITHIN})"
+        held = self._journal.all(f"SELECT DISTINCT holds, service {rows}", job)
+        columns = ", ".join(name for name in _ALWAYS + _SELDOM if name != "state")
+        self._journal.all(f"INSERT INTO {TABLE} (state, {columns}) SELECT 'cancelled', {columns} {rows}", job)
+        self._journal.all(f"DELETE {rows}", job)
+        return [name for names in held for name in names if name]
+
+    def clear(self) -> None:
+        self._journal.all(f"DELETE FROM {TABLE}")
 
     def find(self, number: int) -> Run | None:
         row = self._journal.one(f"{_SELECT} WHERE last >= ? ORDER BY last LIMIT 1", number)
@@ -73,11 +83,15 @@ class History:
         last, count, job, root, workflow, version, due, depth, state, error, item, items, spread, wake, gate = row
         return Run(
             last - count + 1, job, root, workflow, version, {}, due, wake, depth, item=item, items=items, count=count,
-            spread=self._codec.decode(spread), state=state, error=error, gate=gate,
+            spread=self._spread(spread), state=state, error=error, gate=gate,
         )  # fmt: skip
 
     def _run(self, row: Row) -> Run:
         fields = dict(zip(_ALWAYS + _SELDOM, row, strict=True))
-        for name in ("arguments", "trace", "spread"):
+        for name in ("arguments", "trace"):
             fields[name] = self._codec.decode(fields[name])
+        fields["spread"] = self._spread(fields["spread"])
         return Run(id=fields.pop("last") - fields["count"] + 1, wake=fields["due"], **fields)
+
+    def _spread(self, text: str | None) -> Spread | None:
+        return Spread(**self._codec.decode(text)) if text else None

@@ -5,11 +5,11 @@ from typing import Any
 from treadle.store.codec import Codec
 from treadle.store.connection import Row
 from treadle.store.journal import Journal
-from treadle.store.records import STATES, Job
+from treadle.store.records import STATES, Afterwards, Job
 from treadle.store.table import Columns, upsert
 
 TABLE = "treadle_job"
-COLUMNS = Columns(Job, until="runs", as_json=("result", "afterwards"))
+COLUMNS = Columns(Job, until="runs", result=None, afterwards=Afterwards)
 
 # The ids of a job and of all the jobs below it.
 WITHIN = (
@@ -17,6 +17,7 @@ WITHIN = (
     f"UNION ALL SELECT child.id FROM {TABLE} child JOIN below ON child.parent = below.id) SELECT id FROM below"
 )
 
+_UNFINISHED = "waiting + running + failed + held > 0"
 _COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
 _SAVE = upsert(TABLE, [*COLUMNS.names, *_COUNTS], ["id"])
 _SELECT = f"SELECT {COLUMNS.list}, {', '.join(_COUNTS)} FROM {TABLE}"
@@ -33,8 +34,8 @@ class Jobs:
         row = self._journal.one(f"{_SELECT} WHERE id = ?", number)
         return self._job(row) if row else None
 
-    def within(self, job: int) -> list[int]:
-        return self._ids(f"id IN ({WITHIN})", job)
+    def unfinished_within(self, job: int) -> list[int]:
+        return self._ids(f"id IN ({WITHIN}) AND {_UNFINISHED}", job)
 
     def children(self, job: int, limit: int) -> list[int]:
         return self._ids("parent = ? ORDER BY id LIMIT ?", job, limit)
@@ -43,13 +44,16 @@ class Jobs:
         return self._ids("parent IS NULL ORDER BY id DESC LIMIT ?", limit)[::-1]
 
     def unfinished_roots(self) -> list[int]:
-        return self._ids("parent IS NULL AND waiting + running + failed + held > 0 ORDER BY id")
+        return self._ids(f"parent IS NULL AND {_UNFINISHED} ORDER BY id")
 
     def stopped(self, root: int | None = None) -> list[int]:
         """The jobs that are themselves paused or held."""
         if root is None:
             return self._ids("(paused OR hold IS NOT NULL)")
         return self._ids("(paused OR hold IS NOT NULL) AND root = ?", root)
+
+    def workload(self) -> float:
+        return float(self._journal.value(f"SELECT coalesce(sum(workload), 0) FROM {TABLE} WHERE parent IS NULL"))
 
     def next_turn(self, now: int, root: int | None) -> int | None:
         """Roots take turns, and so do the jobs within one. After a turn, each goes to the back of its line."""
@@ -62,12 +66,11 @@ class Jobs:
         return jobs[0] if jobs else None
 
     def next_wake(self, root: int | None) -> int | None:
-        wake: int | None
         if root is None:
             wake = self._journal.value(f"SELECT min(root_wake) FROM {TABLE} WHERE root_wake IS NOT NULL")
         else:
             wake = self._journal.value(f"SELECT min(wake) FROM {TABLE} WHERE root = ? AND wake IS NOT NULL", root)
-        return wake
+        return None if wake is None else int(wake)
 
     def set_root_wake(self, root: Job) -> None:
         self._journal.write(TABLE, f"UPDATE {TABLE} SET root_wake = ? WHERE id = ?", (root.root_wake, root.id))

@@ -10,7 +10,7 @@ from typing import Any
 
 from treadle.store.table import insert
 from treadle.values.dates import from_millis, to_millis
-from treadle.values.types import CREATED, ID, Field, Kind, Value, ValueType
+from treadle.values.types import CREATED, ID, Field, Kind, Schema, Value, ValueType
 
 _MILLISECOND = timedelta(milliseconds=1)
 _CELLS: dict[Kind, tuple[str, Callable[[Value], Any] | None, Callable[[Any], Value] | None]] = {
@@ -109,4 +109,4 @@ class Layouts(dict[str, Layout]):
     """Every stored type's layout, kept from one transaction to the next."""
 
     stamp: int | None = None  # the database's `layout` that they were read at
-    schema: Any = None
+    schema = Schema()

@@ -7,11 +7,11 @@ from treadle.store.codec import Codec
 from treadle.store.connection import Row
 from treadle.store.jobs import WITHIN
 from treadle.store.journal import Journal
-from treadle.store.records import Run
+from treadle.store.records import Checkpoint, Run, Spread
 from treadle.store.table import Columns, upsert
 
 TABLE = "treadle_queue"
-COLUMNS = Columns(Run, until="stored", as_json=("arguments", "spread", "checkpoint", "trace"))
+COLUMNS = Columns(Run, until="stored", arguments=None, spread=Spread, checkpoint=Checkpoint, trace=None)
 PAGE = 1000
 
 # A row goes by its last run, which stays the same while runs are taken off the front of a spread.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from treadle.values.types import Value
@@ -27,6 +27,47 @@ def number_in(name: str | None, kind: str) -> int | None:
     return int(match[2]) if match and match[1] == kind else None
 
 
+@dataclass(frozen=True, slots=True)
+class Spread:
+    """How runs over a list get their arguments, without a row for each."""
+
+    each: dict[str, Value]  # for each parameter that differs, a list with one entry per run
+    batched: tuple[str, ...]  # the parameters whose list has one entry per item instead, to be cut into batches
+    batch: int
+    gap: int
+
+
+@dataclass(slots=True)
+class Checkpoint:
+    """How far a run has come. A step's path is its key, after the keys of the `use` steps that it is inside."""
+
+    frames: tuple[tuple[int, dict[str, Value]], ...] = ()  # the place and the values in each workflow, outermost first
+    path: str = ""  # of the outside step that it stands at
+    entered: bool = False  # that step's condition held
+    token: str = ""  # the same for all the call's attempts
+    attempts: int = 0
+    repeatable: bool | None = None  # set only during a call
+    service: str | None = None
+    answered: bool = False
+    answer: Value = None
+    refusal: str | None = None  # why the call failed for good
+    stopped_at: str | None = None  # the path of the step that failed or was held
+    skip: tuple[str, ...] = ()
+    changes: Value = ()  # (type, id, before, after) of things whose triggers wait for the run's end
+    given: dict[str, str] | None = None  # the types of arguments that do not fit the run's version
+    origin: dict[str, Value] | None = None  # of a `then` whose arguments are not worked out yet
+
+
+@dataclass(frozen=True, slots=True)
+class Afterwards:
+    """A job's `then`."""
+
+    workflow: str
+    origin: dict[str, Value]  # the `version` and `path` of the step that holds it, and the `values` there
+    depth: int
+    loops: int
+
+
 @dataclass(slots=True, eq=False)
 class Run:
     """One run or, with a `spread`, `count` runs over a list that have not been told apart yet."""
@@ -45,7 +86,7 @@ class Run:
     item: int | None = None  # the place in its job's list that it descends from
     items: int = 0  # how many of the list's items it is the first run for
     count: int = 1
-    spread: dict[str, Any] | None = None  # `each` (a list per parameter), `batched` (names), `batch` and `gap`
+    spread: Spread | None = None
     state: str = WAITING
     key: str | None = None
     error: str | None = None
@@ -53,8 +94,9 @@ class Run:
     gate: str | None = None  # the limit that it waits for
     holds: str | None = None  # its workflow's limit, from its start to its end
     service: str | None = None  # a service's limit, during a call
-    checkpoint: dict[str, Any] | None = None
+    checkpoint: Checkpoint | None = None
     trace: tuple[Any, ...] = ()  # what each step gave
+    kept: int = 0  # how many of those entries are of steps that were committed
     workload: float = 0.0
     started: int | None = None
     seconds: float = 0.0
@@ -72,17 +114,18 @@ class Run:
     def split(self, count: int) -> Run:
         """Takes the first `count` runs off a spread, which keeps the row."""
         assert self.spread is not None and self.item is not None
-        items = min(self.items, count * self.spread["batch"])
+        items = min(self.items, count * self.spread.batch)
         head = Run(
             self.id, self.job, self.root, self.workflow, self.version, self.arguments, self.due, self.wake, self.depth,
             self.loops, None, self.item, items, count, self.spread, self.state, None, self.error,
         )  # fmt: skip
-        head.checkpoint = self.checkpoint
+        if self.checkpoint:
+            head.checkpoint = replace(self.checkpoint)
         self.id += count
         self.count -= count
         self.item += count
         self.items -= items
-        self.due += count * self.spread["gap"]
+        self.due += count * self.spread.gap
         self.wake = max(self.wake, self.due)
         return head
 
@@ -90,9 +133,9 @@ class Run:
         """Gives a spread of one its item, which makes it a run like any other."""
         assert self.spread is not None and self.item is not None
         arguments, item = dict(self.arguments), self.item
-        for name, values in self.spread["each"].items():
-            if name in self.spread["batched"]:
-                first = item * self.spread["batch"]
+        for name, values in self.spread.each.items():
+            if name in self.spread.batched:
+                first = item * self.spread.batch
                 arguments[name] = values[first : first + self.items]
             else:
                 arguments[name] = values[item]
@@ -123,7 +166,7 @@ class Job:
     hold: str | None = None  # why the whole job is held
     paused: bool = False
     cancelled: bool = False
-    alerted: bool = False
+    alerted: int | None = None
     ticked: bool = False  # started by the calendar
     ended: int | None = None
     served: int = 0  # when it, or a job in it, last had a turn
@@ -131,7 +174,7 @@ class Job:
     wake: int | None = None  # its place in line among the jobs of its root
     root_wake: int | None = None  # a root's place in line among all roots
     result: Value = None
-    afterwards: dict[str, Any] | None = None  # its `then`, until that is started or dropped
+    afterwards: Afterwards | None = None  # until it is started or dropped
     runs: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
     line: tuple[Job, ...] = ()  # itself, then each job above it
 

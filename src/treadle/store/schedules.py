@@ -41,6 +41,9 @@ class Schedules:
         sql = f"UPDATE {TABLE} SET wake = ? WHERE job = ? AND wake IS NULL AND tick IS NOT NULL"
         self._journal.write(TABLE, sql, (now, job))
 
+    def nudge_all(self, now: int) -> None:
+        self._journal.all(f"UPDATE {TABLE} SET wake = ? WHERE wake IS NULL AND tick IS NOT NULL", now)
+
     def _select(self, where: str, *values: Any) -> list[Schedule]:
         rows = self._journal.all(f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE {where}", *values)
         return [Schedule(*row) for row in rows]

@@ -1,6 +1,6 @@
 """A record class as the rows of a table."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
@@ -23,13 +23,14 @@ def insert(table: str, columns: Sequence[str]) -> str:
 class Columns(Generic[Record]):
     """The leading fields of a dataclass, each in the column of its name."""
 
-    def __init__(self, record: type[Record], until: str | None = None, as_json: Collection[str] = ()) -> None:
+    def __init__(self, record: type[Record], until: str | None = None, **as_json: type | None) -> None:
+        """A field named in `as_json` holds a record of that class, or with None any value."""
         names = [field.name for field in fields(record)]  # type: ignore[arg-type]
         self.names = names[: names.index(until)] if until else names
         self.list = ", ".join(self.names)
         self._record: Callable[..., Record] = record
         self._get = attrgetter(*self.names)
-        self._json = [self.names.index(name) for name in as_json]
+        self._json = {self.names.index(name): inner for name, inner in as_json.items()}
 
     def row(self, record: Record) -> Sequence[Any]:
         row = list(self._get(record))
@@ -40,6 +41,8 @@ class Columns(Generic[Record]):
 
     def record(self, row: Row, codec: Codec) -> Record:
         values = list(row)
-        for place in self._json:
-            values[place] = codec.decode(values[place])
+        for place, inner in self._json.items():
+            if values[place] is not None:
+                value = codec.decode(values[place])
+                values[place] = inner(**value) if inner else value
         return self._record(*values)

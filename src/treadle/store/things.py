@@ -15,7 +15,7 @@ from treadle.store.layout import Column, Layout, Layouts
 from treadle.store.list_fields import ListCache, ListField
 from treadle.values.dates import to_millis
 from treadle.values.lists import MAX_ITEMS, check_length
-from treadle.values.types import CREATED, ID, MODIFIED, Kind, Value
+from treadle.values.types import CREATED, ID, MODIFIED, Kind, Value, ValueType
 
 Fields = dict[str, Value]
 Watcher = Callable[["Things", str], None]
@@ -59,6 +59,9 @@ class Things:
         self._data, self._journal, self._layout = data, data.journal, layout
         self._rows: dict[str, Fields | None] = {}  # a list field holds its stamp
         self._unsent = False  # the journal may hold writes to things that are not in `_rows`
+
+    def type_of(self, name: str) -> ValueType:
+        return self._layout.columns[name].type
 
     def exists(self, thing: str) -> bool:
         return self._row(thing) is not None

@@ -10,7 +10,7 @@ down_revision = None
 
 # Only a key that is declared INTEGER is SQLite's own row id.
 NUMBER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-TEXT, FLAG, REAL = sa.Text(), sa.Boolean(), sa.Double()
+TEXT, FLAG, REAL = sa.Text, sa.Boolean, sa.Double
 
 
 def table(name: str, key: list[str], *columns: list[sa.Column[Any]]) -> None:
@@ -82,10 +82,10 @@ def jobs() -> None:
         ["id"],
         needed(NUMBER, "id root created batch dropped progress waiting_from served turns"),
         needed(NUMBER, "waiting running done failed held cancelled_runs"),
-        optional(NUMBER, "parent first_run item items total ended wake root_wake"),
+        optional(NUMBER, "parent first_run item items total alerted ended wake root_wake"),
         needed(REAL, "workload budget_from"),
         optional(REAL, "budget"),
-        needed(FLAG, "paused cancelled alerted ticked"),
+        needed(FLAG, "paused cancelled ticked"),
         needed(TEXT, "workflow"),
         optional(TEXT, "user_id hold result afterwards"),
     )
@@ -101,7 +101,7 @@ def runs() -> None:
     table(
         "queue",
         ["last"],
-        needed(NUMBER, "last id job root due wake depth loops items count deaths"),
+        needed(NUMBER, "last id job root due wake depth loops items count kept deaths"),
         optional(NUMBER, "runs_left item started lease lease_until"),
         needed(REAL, "workload seconds"),
         needed(FLAG, "blocks alone"),

@@ -1,0 +1,199 @@
+"""An app: its definition, its database, and all that can be done with them."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Self
+
+from treadle.app.data import Data
+from treadle.app.database import Database
+from treadle.definition import load
+from treadle.definition.model import Definition, Workflow
+from treadle.engine import control, reports, starting
+from treadle.engine.control import Effect, Given, Target
+from treadle.engine.following import Follower
+from treadle.engine.ledger import Ledger
+from treadle.engine.reports import JobReport, RecurringReport, RunDetail, RunReport
+from treadle.engine.starting import Started
+from treadle.engine.worker import CALLS, Worker
+from treadle.errors import TreadleError, suggest
+from treadle.outside import Caller, Environment, World
+from treadle.store.records import STATES
+from treadle.store.store import Clock, system_clock
+from treadle.values.dates import to_millis
+from treadle.values.types import Value
+
+Ids = Sequence[str] | None  # of jobs and runs; None for all
+
+
+class App:
+    def __init__(
+        self,
+        folder: str | Path = ".",
+        *,
+        environ: Mapping[str, str] = os.environ,
+        clock: Clock = system_clock,
+        caller: Caller | None = None,
+        scratch: Path | None = None,
+    ) -> None:
+        """`scratch` names a database to use in place of the app's own, with no care for power cuts."""
+        self.folder = Path(folder)
+        self.environment = Environment(self.folder, environ)
+        self.caller = caller or World(self.folder, self.environment)
+        self._definition: Definition | None = None
+        self.database = Database(self.folder, self.environment, clock, scratch, lambda: self.definition)
+        self.data = Data(self.database)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.caller.close()
+        self.database.close()
+
+    @property
+    def definition(self) -> Definition:
+        """The app as its files have it, checked. Raises InvalidApp."""
+        if self._definition is None:
+            self._definition = load(self.folder, self.environment)
+        return self._definition
+
+    def on_scratch(self, path: Path, clock: Clock, caller: Caller) -> "App":
+        """The same app on another database."""
+        twin = App(self.folder, environ=self.environment, clock=clock, caller=caller, scratch=path)
+        twin._definition = self.definition
+        return twin
+
+    def load(self) -> None:
+        """Makes the app's files the current app, for every worker."""
+        self.database.load()
+
+    def workflow(self, name: str) -> Workflow:
+        return starting.find_workflow(self.definition, name)
+
+    def schedule(
+        self,
+        workflow: str,
+        arguments: Mapping[str, Value] | None = None,
+        *,
+        for_each: tuple[str, Sequence[Value]] | None = None,
+        at: datetime | None = None,
+        interval: timedelta | None = None,
+        key: str | None = None,
+        user: str | None = None,
+    ) -> Started:
+        """`for_each` is a parameter's name and a list; `user` is an id or an email."""
+        self.workflow(workflow)
+        with self.database.write(load=True) as ledger:
+            return starting.start(
+                ledger,
+                starting.find_workflow(ledger.plans.definition, workflow),
+                arguments or {},
+                for_each,
+                starting.Timing(at, interval, key),
+                starting.find_user(ledger.tx, user) if user else None,
+            )
+
+    def worker(self, *, calls: int = CALLS) -> Worker:
+        self.load()
+        return self.database.worker(self.caller, calls=calls)
+
+    def follower(self, name: str, *, calls: int = CALLS) -> Follower:
+        """A worker for one job: that with this id, or that of the run with this id."""
+        with self.database.read() as ledger:
+            job = ledger.job(control.find(ledger.tx, name).job)
+        self.load()
+        return Follower(self.database.worker(self.caller, calls=calls, root=job.root), lambda: self._job(job.id))
+
+    def job(self, name: str) -> JobReport:
+        with self.database.read() as ledger:
+            return reports.job_report(ledger, control.find(ledger.tx, name).job)
+
+    def jobs(self, *, latest: int | None = None, parent: str | None = None) -> list[JobReport]:
+        """The jobs at the top, or a job's child jobs, oldest first. `latest` leaves out older ones that have ended."""
+        with self.database.read() as ledger:
+            jobs, most = ledger.tx.jobs, 2**62 if latest is None else latest
+            if parent is None:
+                numbers = sorted({*jobs.latest_roots(most), *jobs.unfinished_roots()})
+            else:
+                numbers = jobs.children(control.find(ledger.tx, parent).job, most)
+            return [reports.job_report(ledger, number) for number in numbers]
+
+    def runs(
+        self, *, job: str | None = None, state: str | None = None, after: datetime | None = None
+    ) -> Iterator[RunReport]:
+        """Oldest first. `after` keeps those that are due later than that."""
+        if state is not None and state not in STATES:
+            raise TreadleError(f"A run cannot be `{state}`. {suggest(state, STATES)}")
+        with self.database.read(apart=True) as ledger:
+            number = control.find(ledger.tx, job).job if job else None
+            yield from reports.run_reports(ledger, number, state, to_millis(after) if after else None)
+
+    def run(self, name: str) -> RunDetail:
+        with self.database.read() as ledger:
+            if (number := control.find(ledger.tx, name).run) is None:
+                raise TreadleError(
+                    f"{name} is a job. See it with `treadle jobs {name}`, or `treadle runs --job {name}`."
+                )
+            return reports.run_detail(ledger, number)
+
+    def recurring(self, limit: int = 2**62) -> list[RecurringReport]:
+        with self.database.read() as ledger:
+            return reports.recurring_reports(ledger, limit)
+
+    def is_paused(self) -> bool:
+        with self.database.read() as ledger:
+            return bool(ledger.tx.state.paused)
+
+    # These three do not load the app's files: a broken app must not stand between a person and stopping a job.
+
+    def cancel(self, ids: Ids) -> Effect:
+        return self._control(ids, control.cancel, load=False)
+
+    def pause(self, ids: Ids) -> Effect:
+        """With None, work that is scheduled later is paused too."""
+        if ids is not None:
+            return self._control(ids, control.pause, load=False)
+        with self.database.write(load=False) as ledger:
+            ledger.tx.state.paused = True
+            return Effect(jobs=len(ledger.tx.jobs.unfinished_roots()))
+
+    def resume(self, ids: Ids) -> Effect:
+        with self._controlling(ids, load=False) as (ledger, targets, effect):
+            if ids is None:
+                ledger.tx.state.paused = False
+            for target in targets:
+                control.resume(ledger, target, effect)
+        return effect
+
+    def upgrade(self, ids: Ids) -> Effect:
+        return self._control(ids, control.upgrade, load=True)
+
+    def retry(self, ids: Ids, *, skip_step: bool = False, result: Given | None = None) -> Effect:
+        def retry(ledger: Ledger, target: Target, effect: Effect) -> None:
+            control.retry(ledger, target, effect, self.caller, skip_step=skip_step, result=result)
+
+        return self._control(ids, retry, load=True)
+
+    def _job(self, number: int) -> JobReport:
+        with self.database.read() as ledger:
+            return reports.job_report(ledger, number)
+
+    def _control(self, ids: Ids, command: Callable[[Ledger, Target, Effect], None], *, load: bool) -> Effect:
+        with self._controlling(ids, load=load) as (ledger, targets, effect):
+            for target in targets:
+                command(ledger, target, effect)
+                ledger.settle()
+        return effect
+
+    @contextmanager
+    def _controlling(self, ids: Ids, *, load: bool) -> Iterator[tuple[Ledger, list[Target], Effect]]:
+        with self.database.write(load=load) as ledger:
+            tx = ledger.tx
+            everything = (Target(number) for number in tx.jobs.unfinished_roots())
+            yield ledger, list(everything if ids is None else (control.find(tx, name) for name in ids)), Effect()

@@ -1,0 +1,101 @@
+"""An app's things, from outside any run."""
+
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from treadle.app.database import Database
+from treadle.definition.model import Definition
+from treadle.engine import deploy
+from treadle.engine.reading import Reader
+from treadle.engine.starting import find_user
+from treadle.engine.triggers import Watch, fire
+from treadle.errors import BadValue
+from treadle.expression import compile_expression
+from treadle.expression.model import Scope
+from treadle.store import Transaction
+from treadle.store.records import job_name
+from treadle.transfer import Format, Imported, ImportOptions, export_things, import_file
+from treadle.values.convert import to_json
+from treadle.values.types import Kind, Value, ValueType
+
+
+class Data:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def evaluate(self, expression: str, expected: ValueType | None = None, *, user: str | None = None) -> Value:
+        with self._database.preview() as tx:
+            return self._evaluate(tx, expression, expected, user)[0]
+
+    def evaluate_as_json(self, expression: str, *, user: str | None = None) -> Any:
+        """A thing is an object, with its references as ids."""
+        with self._database.preview() as tx:
+            value, value_type = self._evaluate(tx, expression, None, user)
+            if value_type.single.kind is not Kind.THING:
+                return to_json(value)
+            name = value_type.single.name
+            things, fields = tx.things(name), self._definition.schema.types[name].fields
+
+            def whole(thing: str | None) -> Any:
+                row = things.read(thing) if thing else None
+                return row and {field: to_json(row[field]) for field in fields}
+
+            return [whole(thing) for thing in value] if value_type.kind is Kind.LIST else whole(value)
+
+    def require_things(self, value: Value, value_type: ValueType) -> None:
+        """Refuses ids, as a person gave them, that are not those of things of the type."""
+        if value_type.single.kind is Kind.THING:
+            with self._database.preview() as tx:
+                things = tx.things(value_type.single.name)
+                for thing in value if value_type.kind is Kind.LIST else (value,):
+                    if thing is not None and not things.exists(thing):
+                        raise BadValue(f"No {things.type_name} has the id `{thing}`.")
+
+    def import_file(
+        self, path: Path, type_name: str, options: ImportOptions | None = None, *, triggers: bool = False
+    ) -> tuple[Imported, str | None]:
+        """Also gives the job of the triggers that it fired, if it was asked to and there were any."""
+        with self._database.write(load=True) as ledger:
+            watch = Watch(ledger.tx, ledger.plans.triggers if triggers else ())
+            imported = import_file(ledger.tx, ledger.plans.definition, path, type_name, options or ImportOptions())
+            job = fire(ledger, watch.changes(), None)
+            return imported, job_name(job.id) if job else None
+
+    def export(self, type_name: str, out: BinaryIO, format: Format) -> int:
+        with self._database.preview() as tx:
+            return export_things(tx, self._definition, type_name, out, format)
+
+    # Each of these loads the app itself, since the app may not load until it has been done.
+
+    def rename(self, type_name: str, field: str | None, new: str) -> None:
+        definition = self._definition
+        with self._database.write(load=False) as ledger:
+            if field is None:
+                deploy.rename_type(ledger.tx, definition, type_name, new)
+            else:
+                deploy.rename_field(ledger.tx, definition, type_name, field, new)
+
+    def retype(self, *, clear_bad: bool = False) -> dict[str, int]:
+        definition = self._definition
+        with self._database.write(load=False) as ledger:
+            return deploy.retype(ledger.tx, definition, clear_bad=clear_bad)
+
+    def drop(self, type_name: str, field: str | None) -> None:
+        definition = self._definition
+        with self._database.write(load=False) as ledger:
+            if field is None:
+                deploy.drop_type(ledger.tx, definition, type_name)
+            else:
+                deploy.drop_field(ledger.tx, definition, type_name, field)
+
+    @property
+    def _definition(self) -> Definition:
+        return self._database.definition()
+
+    def _evaluate(
+        self, tx: Transaction, text: str, expected: ValueType | None, user: str | None
+    ) -> tuple[Value, ValueType]:
+        definition = self._definition
+        scope = Scope(definition.schema, constants=definition.constants, zone=definition.settings.zone)
+        expression = compile_expression(text, scope, expected)
+        return expression.evaluate(Reader(tx, {}, find_user(tx, user) if user else None)), expression.type

@@ -1,0 +1,169 @@
+"""The real engine on a scratch copy of an app's database, with a clock that jumps and nothing sent."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+from treadle.app.app import App
+from treadle.engine.recurring import follow_crons
+from treadle.engine.reports import Report
+from treadle.engine.worker import CALLS, Worker
+from treadle.errors import TreadleError
+from treadle.outside import Rehearsal
+from treadle.store import Transaction
+from treadle.store.records import FAILED, HELD, RUNNING, WAITING, run_name
+from treadle.values.dates import from_millis, iso, to_millis
+from treadle.values.types import ID, MODIFIED, Value
+
+MOST_RUNS = 1_000_000
+MOST_EXAMPLES = 5
+
+
+class VirtualClock:
+    def __init__(self, start: datetime) -> None:
+        self.millis = to_millis(start)
+
+    def __call__(self) -> int:
+        return self.millis
+
+    def drive(self, worker: Worker, until: datetime, most_runs: int = MOST_RUNS) -> None:
+        """Has a worker without threads do all that is due by then, jumping from one due time to the next."""
+        end, limit = to_millis(until), worker.runs + most_runs
+        while worker.runs <= limit:
+            worker.step()
+            if not worker.has_outcomes:
+                if worker.wake is None or worker.wake > end:
+                    self.millis = max(self.millis, end)
+                    return
+                self.millis = max(self.millis, worker.wake)
+        raise TreadleError(
+            f"It took over {most_runs:,} runs to get to {iso(from_millis(self.millis))}, so a loop may have no end. "
+            "If that is meant, raise --max-runs, or bring --until forward."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class SimulatedRun(Report):
+    run: str
+    workflow: str
+    at: datetime
+    state: str
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Changes(Report):
+    """Of one type. An example is a thing's id with its fields that differ, each as its values before and after."""
+
+    created: int
+    changed: int
+    deleted: int
+    examples: tuple[dict[str, Value], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class SimulationReport(Report):
+    runs: tuple[SimulatedRun, ...]  # in the order that they were due
+    later: int  # runs that are due after the end
+    things: dict[str, Changes]
+    emails: tuple[dict[str, Any], ...]
+    unanswered: tuple[dict[str, str], ...]  # calls that the replies file has no reply for
+    workload: float
+
+
+class Simulation:
+    """Schedule on `app`, which is the copy, and then call `run`."""
+
+    def __init__(self, original: App, start: datetime, replies: Path | None = None) -> None:
+        self._clock, self._caller = VirtualClock(start), Rehearsal(original.environment, replies)
+        self._folder = TemporaryDirectory(prefix="treadle-")
+        self.app = self._copy(original, "after")
+        with self.app.database.write(load=True) as ledger:
+            tx = ledger.tx
+            for run in tx.queue.within(None, (RUNNING,)):
+                if run.checkpoint:
+                    run.checkpoint.repeatable = None
+                ledger.move(run, WAITING)
+            for worker in tx.workers.dead():
+                tx.workers.leave(worker)
+            tx.state.paused, tx.state.deaths = False, 0
+            tx.history.clear()
+            follow_crons(tx, ledger.plans.definition, afresh=True)
+            self._stuck = {
+                run_name(run.id + n) for run in tx.queue.within(None, (FAILED, HELD)) for n in range(run.count)
+            }
+        self._workload = self._spent()
+        self._before = self._copy(self.app, "before")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.app.close()
+        self._before.close()
+        self._folder.cleanup()
+
+    def run(self, until: datetime, most_runs: int = MOST_RUNS) -> SimulationReport:
+        if to_millis(until) < self._clock.millis:
+            raise TreadleError("--until is before --start. Give a later date.")
+        worker = self.app.database.worker(self._caller, calls=CALLS, in_threads=False)
+        with worker.present():
+            self._clock.drive(worker, until, most_runs)
+        runs, later = [], 0
+        for run in self.app.runs():
+            if run.due > until:
+                later += run.state == WAITING
+            elif run.run not in self._stuck:
+                runs.append(SimulatedRun(run.run, run.workflow, run.due, run.state, run.error))
+        with self._before.database.preview() as before, self.app.database.preview() as after:
+            things = {
+                name: changes
+                for name, thing_type in self.app.definition.schema.types.items()
+                if (changes := _compare(before, after, name, [*thing_type.fields])).examples
+            }
+        return SimulationReport(
+            tuple(sorted(runs, key=lambda run: run.at)),
+            later,
+            things,
+            tuple(self._caller.emails),
+            tuple(self._caller.unanswered),
+            round(self._spent() - self._workload, 6),
+        )
+
+    def _copy(self, app: App, name: str) -> App:
+        path = Path(self._folder.name, name, "treadle.db")
+        app.database.copy_to(path)
+        return app.on_scratch(path, self._clock, self._caller)
+
+    def _spent(self) -> float:
+        with self.app.database.read() as ledger:
+            return ledger.tx.jobs.workload()
+
+
+def _compare(before: Transaction, after: Transaction, type_name: str, fields: list[str]) -> Changes:
+    fields = [ID, *(name for name in fields if name not in (ID, MODIFIED))]
+    old, new = before.things(type_name), after.things(type_name)
+    counts: Counter[str] = Counter()
+    examples: list[dict[str, Value]] = []
+
+    def note(what: str, thing: str, differences: dict[str, tuple[Value, Value]]) -> None:
+        counts[what] += 1
+        if len(examples) < MOST_EXAMPLES:
+            examples.append({"thing": thing, "was": what, "fields": differences})
+
+    for thing, *values in new.scan(fields):
+        was = old.read(thing)
+        differences = {
+            name: (was[name] if was else None, value)
+            for name, value in zip(fields[1:], values, strict=True)
+            if (was[name] != value if was else value not in (None, ()))
+        }
+        if differences:
+            note("changed" if was else "created", thing, differences)
+    for (thing,) in old.scan([ID]):
+        if not new.exists(thing):
+            note("deleted", thing, {})
+    return Changes(counts["created"], counts["changed"], counts["deleted"], tuple(examples))

@@ -1,0 +1,62 @@
+"""Makes a worker's calls, in threads, while it goes on with database work."""
+
+import threading
+from collections import deque
+from dataclasses import dataclass
+from queue import SimpleQueue
+from time import perf_counter
+
+from treadle.engine.runner import Lease
+from treadle.outside import Call, Outcome
+from treadle.store.alerts import Alert
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    purpose: Lease | Alert
+    outcome: Outcome
+    seconds: float
+
+
+class Calls:
+    def __init__(self, most: int, signal: threading.Event, *, in_threads: bool = True) -> None:
+        """Without threads each call is made on the spot, so that a virtual clock cannot run ahead of it."""
+        self._most, self._signal, self._in_threads = most, signal, in_threads
+        self._waiting: SimpleQueue[tuple[Lease | Alert, Call] | None] = SimpleQueue()
+        self._threads = 0
+        self.open: list[Lease | Alert] = []  # from `start` until the outcome is committed
+        self.ended: deque[Ended] = deque()
+
+    @property
+    def room(self) -> int:
+        return self._most - len(self.open)
+
+    def start(self, purpose: Lease | Alert, call: Call) -> None:
+        self.open.append(purpose)
+        if not self._in_threads:
+            self._make(purpose, call)
+            return
+        if self._threads < len(self.open):
+            # Not an executor's threads: those would keep the process from ending while a call hangs.
+            threading.Thread(target=self._serve, name="treadle-call", daemon=True).start()
+            self._threads += 1
+        self._waiting.put((purpose, call))
+
+    def forget(self, count: int) -> None:
+        """The first `count` outcomes have been committed."""
+        for _ in range(count):
+            self.open.remove(self.ended.popleft().purpose)
+
+    def close(self) -> None:
+        for _ in range(self._threads):
+            self._waiting.put(None)
+
+    def _serve(self) -> None:
+        while work := self._waiting.get():
+            self._make(*work)
+
+    def _make(self, purpose: Lease | Alert, call: Call) -> None:
+        began = perf_counter()
+        outcome = call()
+        self.ended.append(Ended(purpose, outcome, perf_counter() - began))
+        self._signal.set()

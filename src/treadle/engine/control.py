@@ -1,0 +1,190 @@
+"""What a person does to jobs and runs: cancel, pause, resume, retry and upgrade."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from treadle.definition.actions import Email, Http
+from treadle.engine import endings
+from treadle.engine.ledger import Ledger
+from treadle.engine.plans import steps_by_path
+from treadle.engine.stretch import FAILED as STEP_FAILED
+from treadle.engine.upgrades import move_to_today
+from treadle.errors import TreadleError
+from treadle.outside import Caller
+from treadle.store import Transaction
+from treadle.store.records import (
+    CANCELLED,
+    FAILED,
+    HELD,
+    RUNNING,
+    WAITING,
+    Job,
+    Run,
+    job_name,
+    number_in,
+    run_name,
+)
+
+UNFINISHED = (WAITING, RUNNING, FAILED, HELD)
+MOST_NOTES = 10
+
+
+@dataclass(slots=True)
+class Effect:
+    """What a command came to."""
+
+    runs: int = 0
+    jobs: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if len(self.notes) < MOST_NOTES:
+            self.notes.append(text)
+        else:
+            self.notes[MOST_NOTES:] = ["There are more like these."]
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    job: int
+    run: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """What a person says that a call gave."""
+
+    data: Any
+
+
+def find(tx: Transaction, name: str) -> Target:
+    if (number := number_in(name, "job")) is not None and tx.jobs.find(number):
+        return Target(number)
+    if (number := number_in(name, "run")) is not None and (run := tx.queue.find(number) or tx.history.find(number)):
+        return Target(run.job, number)
+    raise TreadleError(f"There is no job or run `{name}`. Ids look like job-12 and run-345: see `treadle jobs`.")
+
+
+def cancel(ledger: Ledger, target: Target, effect: Effect) -> None:
+    if target.run is not None:
+        for run in _runs(ledger, target, UNFINISHED, effect, "has already ended"):
+            endings.cancel(ledger, run)
+            effect.runs += 1
+        return
+    tx, job = ledger.tx, ledger.job(target.job)
+    unfinished = {state: job.runs[state] for state in UNFINISHED}
+    if not any(unfinished.values()):
+        effect.note(f"{job_name(job.id)} has already ended.")
+        return
+    for gate in tx.history.cancel_within(job.id):
+        tx.gates.nudge(gate, tx.millis)
+    endings.drop_afterwards(job)
+    for above in job.line[1:]:
+        _count_cancelled(above, unfinished)
+    for each in map(ledger.job, tx.jobs.unfinished_within(job.id)):
+        _count_cancelled(each, {state: each.runs[state] for state in UNFINISHED})
+        each.cancelled, each.afterwards = True, None
+    effect.jobs += 1
+    effect.runs += sum(unfinished.values())
+
+
+def pause(ledger: Ledger, target: Target, effect: Effect) -> None:
+    job = ledger.job(target.job)
+    if not any(job.runs[state] for state in UNFINISHED):
+        effect.note(f"{job_name(job.id)} has already ended.")
+    elif not job.paused:
+        job.paused = True
+        effect.jobs += 1
+
+
+def resume(ledger: Ledger, target: Target, effect: Effect) -> None:
+    job = ledger.job(target.job)
+    for each in _wake(ledger, job):
+        effect.jobs += each.paused
+        each.paused = False
+    if ledger.tx.state.paused:
+        effect.note("All work is paused, so nothing runs until `treadle resume --all`.")
+    elif above := next((each for each in job.line if each.paused), None):
+        effect.note(f"{job_name(job.id)} is part of {job_name(above.id)}, which is paused. Resume that.")
+
+
+def upgrade(ledger: Ledger, target: Target, effect: Effect) -> None:
+    for run in _runs(ledger, target, (WAITING,), effect, "is not waiting"):
+        before = run.version
+        if why := move_to_today(ledger, run):
+            effect.note(f"{run_name(run.id)} {why}")
+        elif run.version != before:
+            effect.runs += run.count
+            ledger.tx.queue.save(run)
+
+
+def retry(
+    ledger: Ledger, target: Target, effect: Effect, caller: Caller, *, skip_step: bool, result: Given | None
+) -> None:
+    if target.run is None and not skip_step and result is None:
+        for job in _wake(ledger, ledger.job(target.job)):
+            if job.hold:
+                today = ledger.plans.definition.workflows.get(job.workflow)
+                job.budget = today.budget if today and today.budget else job.budget
+                job.hold, job.budget_from, job.waiting_from = None, job.workload, job.runs[WAITING]
+                effect.jobs += 1
+    for run in _runs(ledger, target, (FAILED, HELD), effect, "is not failed or held"):
+        if result is not None and effect.runs:
+            raise TreadleError("`--result` settles one call, and more than one run is failed or held. Name the run.")
+        if result is not None:
+            _settle(ledger, run, caller, result)
+        _reset(run, skip_step=skip_step)
+        run.wake = max(run.due, ledger.tx.millis) if run.spread is None else run.due
+        ledger.move(run, WAITING)
+        if why := move_to_today(ledger, run):
+            effect.note(f"{run_name(run.id)} {why}")
+        ledger.tx.queue.save(run)
+        effect.runs += run.count if run.state == WAITING else 0
+
+
+def _runs(ledger: Ledger, target: Target, states: tuple[str, ...], effect: Effect, otherwise: str) -> Iterator[Run]:
+    if target.run is None:
+        yield from ledger.tx.queue.within(target.job, states)
+    elif (run := endings.single_out(ledger, target.run)) and run.state in states:
+        yield run
+    else:
+        effect.note(f"{run_name(target.run)} {otherwise}.")
+
+
+def _wake(ledger: Ledger, job: Job) -> list[Job]:
+    """A job and those below it. Being in the ledger puts each back in line."""
+    return [ledger.job(number) for number in ledger.tx.jobs.unfinished_within(job.id)]
+
+
+def _count_cancelled(job: Job, counts: dict[str, int]) -> None:
+    for state, count in counts.items():
+        job.runs[state] -= count
+        job.runs[CANCELLED] += count
+
+
+def _settle(ledger: Ledger, run: Run, caller: Caller, result: Given) -> None:
+    checkpoint = run.checkpoint
+    if not (checkpoint and checkpoint.path and checkpoint.stopped_at == checkpoint.path):
+        raise TreadleError(f"{run_name(run.id)} did not stop at a call, so it takes no `--result`. Retry it without.")
+    action = dict(steps_by_path(ledger.plans.workflow(ledger.tx, run.version)))[checkpoint.path].action
+    assert isinstance(action, Email | Http)
+    checkpoint.answer = ledger.tx.codec.share(caller.result_from_json(action, result.data, ledger.plans.definition))
+    checkpoint.answered, checkpoint.refusal = True, None
+
+
+def _reset(run: Run, *, skip_step: bool) -> None:
+    run.depth = run.loops = 1
+    run.deaths, run.blocks = 0, False
+    # Steps that were undone will be traced again; only the error is worth keeping.
+    run.trace = (*run.trace[: run.kept], ("", None, STEP_FAILED, run.error))
+    run.kept = len(run.trace)
+    checkpoint = run.checkpoint
+    if skip_step:
+        if not (checkpoint and checkpoint.stopped_at):
+            raise TreadleError(
+                f"{run_name(run.id)} did not stop at a step, so there is none to skip. Retry it without `--skip-step`."
+            )
+        checkpoint.skip += (checkpoint.stopped_at,)
+    if checkpoint:
+        checkpoint.attempts, checkpoint.refusal, checkpoint.stopped_at = 0, None, None

@@ -1,0 +1,150 @@
+"""Starts runs. Commands, steps, triggers and the calendar all come through here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from treadle.definition.actions import Parameter
+from treadle.definition.model import Workflow
+from treadle.engine import guards
+from treadle.engine.ledger import Ledger
+from treadle.engine.plans import Hold, fit, types_of
+from treadle.engine.reading import Reader
+from treadle.store import Transaction
+from treadle.store.records import CANCELLED, Afterwards, Checkpoint, Job, Run, Spread
+from treadle.values.types import Value
+
+
+@dataclass(slots=True)
+class Launch:
+    """A start whose ids are taken and whose arguments are worked out."""
+
+    run: int
+    workflow: str
+    arguments: dict[str, Value]
+    due: int
+    made_for: Mapping[str, Parameter] | None = None  # the parameters of an earlier version; None for today's
+    timed: bool = False  # it was given a date
+    key: str | None = None
+    job: int | None = None  # the id of a job of its own
+    detach: bool = False
+    count: int = 1
+    items: int | None = None
+    spread: Spread | None = None
+    then: tuple[str, dict[str, Value]] | None = None  # a workflow, and the origin of its arguments
+
+
+def launch(
+    ledger: Ledger, start: Launch, parent: Run | None, user: str | None = None, depth: int = 1, into: Job | None = None
+) -> Job:
+    """`user`, `depth` and `into` are for a start that no run makes."""
+    tx, workflow = ledger.tx, ledger.plans.definition.workflows.get(start.workflow)
+    job = into or (ledger.job(parent.job) if parent and not start.job else _open_job(ledger, start, parent, user))
+    if not start.count:
+        return job
+    run = Run(
+        start.run, job.id, job.root, start.workflow, workflow.version if workflow else "",
+        tx.codec.share(start.arguments), start.due, start.due, depth,
+    )  # fmt: skip
+    run.key = start.key
+    if start.spread and start.items:
+        each = tx.codec.share(start.spread.each)
+        run.spread = Spread(each, start.spread.batched, start.spread.batch, start.spread.gap)
+        run.count, run.item, run.items = start.count, 0, start.items
+    elif parent and not start.job:
+        run.item = parent.item
+    hold = None
+    if start.made_for is not None:
+        hold = _fit(run, start.made_for, workflow)
+    if workflow and not hold:
+        proven = False
+        if workflow.count_runs and not run.spread:
+            proven = _count_loop(ledger, job, run, workflow, None if start.job else parent)
+        if parent:
+            run.depth, run.loops = guards.hop(parent, workflow, run.due, tx.millis, timed=start.timed, proven=proven)
+    ledger.admit(run, job, workflow, hold)
+    return job
+
+
+def enter_loop(ledger: Ledger, job: Job, run: Run, workflow: Workflow) -> None:
+    """Works out how many runs a proven loop has from here, for its guard and for its job's total."""
+    before = run.runs_left
+    run.runs_left = workflow.count_runs(run.arguments) if workflow.count_runs else None
+    if run.item is None and (before or run.runs_left):  # a list's total is its items, whatever each one starts
+        ledger.advance(job, total=(run.runs_left or 0) - (before or 0))
+
+
+def once_value(reader: Reader, workflow: Workflow, arguments: Mapping[str, Value]) -> str | None:
+    if workflow.once_per is None:
+        return None
+    outer = reader.values
+    reader.values = {name: parameter.default for name, parameter in workflow.parameters.items()} | dict(arguments)
+    try:
+        value: str | None = workflow.once_per.evaluate(reader)
+    finally:
+        reader.values = outer
+    return value
+
+
+def earlier_start(tx: Transaction, workflow: str, value: str) -> tuple[int, int] | None:
+    """The job and run that a value of `once_per` has started, unless that was cancelled."""
+    if (earlier := tx.once.find(workflow, value)) is None:
+        return None
+    job, run = tx.jobs.find(earlier[0]), tx.history.find(earlier[1])
+    return None if (job and job.cancelled) or (run and run.state == CANCELLED) else earlier
+
+
+def is_repeat(reader: Reader, workflow: Workflow, arguments: Mapping[str, Value], job: int, run: int) -> bool:
+    """Whether `once_per` rules out a start. If it does not, the value is now this start's."""
+    if (value := once_value(reader, workflow, arguments)) is None:
+        return False
+    if (earlier := earlier_start(reader.tx, workflow.name, value)) is None:
+        reader.tx.once.claim(workflow.name, value, job, run)
+    return earlier is not None and earlier[1] != run
+
+
+def _open_job(ledger: Ledger, start: Launch, parent: Run | None, user: str | None) -> Job:
+    assert start.job is not None
+    tx = ledger.tx
+    job = Job(start.job, start.job, None, start.workflow, user, tx.millis, start.run if start.count else None)
+    if parent:
+        job.user_id = ledger.job(parent.job).user_id
+        if not start.detach:
+            job.root, job.parent, job.item = parent.root, parent.job, parent.item
+    if parent and start.then:
+        name, origin = start.then
+        depth, loops = parent.depth + 1, 1
+        if target := ledger.plans.definition.workflows.get(name):
+            depth, loops = guards.hop(parent, target, tx.millis, tx.millis, timed=False, proven=False)
+        job.afterwards = Afterwards(name, tx.codec.share(origin), depth, loops)
+    ledger.open(job)
+    if start.spread:
+        job.items, job.batch = start.items, start.spread.batch
+        ledger.advance(job, total=start.items)
+    return job
+
+
+def _fit(run: Run, made_for: Mapping[str, Parameter], workflow: Workflow | None) -> str | None:
+    given = types_of(made_for, {*run.arguments, *(run.spread.each if run.spread else ())})
+    try:
+        if workflow is None:
+            raise Hold(f"`{run.workflow}` is no longer in the app. Put it back and retry the run, or cancel the run.")
+        run.arguments = fit(run.arguments, given, workflow)
+    except Hold as hold:
+        run.checkpoint = Checkpoint(given=given)
+        return str(hold)
+    return None
+
+
+def _count_loop(ledger: Ledger, job: Job, run: Run, workflow: Workflow, parent: Run | None) -> bool:
+    """Whether this is a hop of a proven loop. The count is the proof's safety net: past it, hops add depth again."""
+    if parent is None or parent.workflow != run.workflow:
+        enter_loop(ledger, job, run, workflow)
+        return False
+    if parent.version != run.version:
+        enter_loop(ledger, job, run, workflow)
+        return run.runs_left is not None
+    if parent.runs_left and parent.runs_left > 1:
+        run.runs_left, parent.runs_left = parent.runs_left - 1, 1
+        return True
+    enter_loop(ledger, job, run, workflow)
+    return False

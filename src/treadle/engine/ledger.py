@@ -1,0 +1,189 @@
+"""Every change of a run's state goes through here, so that jobs' counts, their `then` and their turns stay true.
+
+Jobs are changed in memory and written by `settle`, once for many runs.
+"""
+
+import secrets
+from collections import deque
+from dataclasses import replace
+
+from treadle.definition.model import JOB, Workflow
+from treadle.engine import guards
+from treadle.engine.plans import Plans
+from treadle.store import Transaction
+from treadle.store.alerts import Alert
+from treadle.store.records import (
+    CANCELLED,
+    DONE,
+    FAILED,
+    HELD,
+    RUNNING,
+    WAITING,
+    Checkpoint,
+    Job,
+    Run,
+    job_name,
+    run_name,
+)
+
+DAY = 24 * guards.HOUR
+
+
+class Ledger:
+    def __init__(self, tx: Transaction, plans: Plans) -> None:
+        self.tx, self.plans = tx, plans
+        self.in_hand: deque[Run] = deque()  # the due runs of the job whose turn it is
+        self.open_to: int | None = None  # that job, while its new runs may join them without passing the queue
+        self._jobs: dict[int, Job] = {}
+
+    def job(self, number: int) -> Job:
+        if number not in self._jobs:
+            unread: list[Job] = []
+            above: int | None = number
+            while above is not None and above not in self._jobs:
+                job = self.tx.jobs.find(above)
+                assert job is not None
+                unread.append(job)
+                above = job.parent
+            for job in reversed(unread):
+                self.open(job)
+        return self._jobs[number]
+
+    def open(self, job: Job) -> Job:
+        job.line = (job,) if job.parent is None else (job, *self.job(job.parent).line)
+        self._jobs[job.id] = job
+        return job
+
+    def admit(self, run: Run, job: Job, workflow: Workflow | None, hold: str | None = None) -> None:
+        """Takes in a new run, held if it is past a guard."""
+        for each in job.line:
+            each.runs[WAITING] += run.count
+        if workflow is not None:
+            if workflow.budget is not None and job.budget is None:
+                job.budget = workflow.budget
+            hold = hold or guards.run_hold(run, workflow, self.plans.definition.settings)
+        if hold:
+            self.move(run, HELD, hold)
+        elif job.id == self.open_to and run.wake <= self.tx.millis and run.key is None:
+            self.in_hand.append(run)
+        else:
+            self.tx.queue.save(run)
+
+    def move(self, run: Run, state: str, error: str | None = None) -> None:
+        job, scrubber = self._jobs.get(run.job) or self.job(run.job), self.plans.scrubber
+        for each in job.line:
+            each.runs[run.state] -= run.count
+            each.runs[state] += run.count
+        if state != RUNNING and (run.worker or run.holds):
+            self._let_go(run, state)
+        run.state, run.error = state, scrubber.text(error) if scrubber and error else error
+        if scrubber:
+            run.trace = scrubber.value(run.trace)
+        if state in (DONE, CANCELLED):
+            if run.stored:
+                self.tx.queue.remove(run)
+            if scrubber:
+                run.arguments = scrubber.value(run.arguments)
+            self.tx.history.add(run)
+            return
+        if state != WAITING:
+            run.gate = None
+        self.tx.queue.save(run)
+        if state in (FAILED, HELD):
+            root = job.line[-1]
+            if root.runs[FAILED] + root.runs[HELD] == run.count:
+                self._alert(root, f"{run_name(run.id)} of `{run.workflow}` is {state}", run.error or "")
+
+    def spend(self, job: Job, workload: float) -> None:
+        for each in job.line:
+            each.workload += workload
+
+    def advance(self, job: Job, progress: int = 0, total: int | None = None) -> None:
+        for each in job.line:
+            each.progress += progress
+            if total is not None:
+                each.total = (each.total or 0) + total
+
+    def guard(self, job: Job) -> None:
+        for each in job.line:
+            if (each.budget is not None or each.runs[WAITING] >= guards.MOST_WAITING) and each.live and not each.hold:
+                each.hold = guards.job_hold(each)
+                if each.hold:
+                    self._alert(each.line[-1], f"{job_name(each.id)} is held", each.hold)
+
+    def put_down(self) -> None:
+        """Returns the runs in hand to the queue."""
+        for run in self.in_hand:
+            if not run.stored or run.spread:
+                self.tx.queue.save(run)
+        self.in_hand.clear()
+        self.open_to = None
+
+    def settle(self) -> None:
+        """Ends the jobs that have nothing left, and writes every job that was touched with its place in line."""
+        self.put_down()
+        now, jobs = self.tx.millis, sorted(self._jobs.values(), key=lambda job: -len(job.line))
+        for job in jobs:  # from the bottom up, since a `then` keeps the job above alive
+            if not job.live and job.afterwards and self._has_ended(job):
+                self._start_afterwards(job)
+            if job.live:
+                job.ended = None
+            else:
+                job.hold, job.paused, job.ended = None, job.paused and bool(job.runs[HELD]), job.ended or now
+        wakes = [self.tx.queue.next_wake(job.id) if job.runs[WAITING] and not job.stopped else None for job in jobs]
+        for job, wake in zip(jobs, wakes, strict=True):
+            job.wake = None if wake is None else max(wake, job.served)
+            self.tx.jobs.save(job)
+        for root in (job for job in jobs if job.parent is None):
+            wake = self.tx.jobs.next_wake(root.id)
+            if (wake := None if wake is None else max(wake, root.served)) != root.root_wake:
+                root.root_wake = wake
+                self.tx.jobs.set_root_wake(root)
+            if root.ticked:
+                self.tx.schedules.nudge(root.id, now)
+        self._jobs.clear()
+
+    def _let_go(self, run: Run, state: str) -> None:
+        if run.service:
+            self.tx.gates.nudge(run.service, self.tx.millis)
+        run.service = run.worker = run.lease = run.lease_until = None
+        run.alone = False
+        if run.holds and state != WAITING:
+            self.tx.gates.nudge(run.holds, self.tx.millis)
+            run.holds = None
+
+    def _has_ended(self, job: Job) -> bool:
+        return not job.runs[HELD] and not (job.runs[FAILED] and self.tx.queue.is_blocked(job.id))
+
+    def _start_afterwards(self, job: Job) -> None:
+        afterwards, job.afterwards, now = job.afterwards, None, self.tx.millis
+        assert afterwards is not None
+        done, failed = job.runs[DONE], job.runs[FAILED]
+        if job.items is not None:
+            for other in self._jobs.values():  # the query below reads the child jobs' rows
+                self.tx.jobs.save(other)
+            failed = sum(min(job.batch, job.items - item * job.batch) for item in self.tx.queue.failed_items(job.id))
+            done = job.items - job.dropped - failed
+        origin = dict(afterwards.origin)
+        origin["values"] = origin["values"] | {JOB: {"done": float(done), "failed": float(failed)}}
+        home = job.line[1] if job.parent is not None else job
+        workflow = self.plans.definition.workflows.get(afterwards.workflow)
+        if now - job.created >= guards.HOUR:
+            afterwards = replace(afterwards, depth=1)
+        run = Run(
+            self.tx.new_runs(), home.id, home.root, afterwards.workflow, workflow.version if workflow else "", {}, now,
+            now, afterwards.depth, afterwards.loops, item=job.item, checkpoint=Checkpoint(origin=origin),
+        )  # fmt: skip
+        self.admit(run, home, workflow)
+        self.guard(home)
+
+    def _alert(self, root: Job, what: str, why: str) -> None:
+        """One email for a job, however many of its runs fail. A job that lives on and fails anew gets one a day."""
+        now, name = self.tx.millis, job_name(root.id)
+        if self.plans.definition.settings.email.alerts and (root.alerted is None or now - root.alerted >= DAY):
+            root.alerted = now
+            body = (
+                f"In {name} ({root.workflow}), {what}.\n\n{why}\n\n"
+                f"See where it is:  treadle jobs {name}\nGo on:            treadle retry {name}\n"
+            )
+            self.tx.alerts.save(Alert(root.id, secrets.token_hex(16), f"Treadle: {name} needs you", body, now))

@@ -1,0 +1,107 @@
+"""What becomes of a run when its call ends, or its worker does."""
+
+import random
+from datetime import timedelta
+
+from treadle.definition.model import Retry
+from treadle.engine import endings
+from treadle.engine.ledger import Ledger
+from treadle.engine.limits import service_gate, shut
+from treadle.engine.plans import Hold, step_number
+from treadle.engine.runner import Lease
+from treadle.outside import Ending, Outcome
+from treadle.store.gates import Gate
+from treadle.store.records import WAITING, Checkpoint, Run, run_name
+
+MOST_DEATHS = 3
+LONGEST_WAIT = timedelta(days=1)  # whatever a Retry-After says
+
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def record(ledger: Ledger, lease: Lease, outcome: Outcome, seconds: float) -> None:
+    """Only the lease's present holder is heard. The run's next steps wait for a turn, like any others."""
+    run = ledger.tx.queue.find(lease.run)
+    if run is None or run.lease != lease.token:
+        return
+    checkpoint, job = run.checkpoint, ledger.job(run.job)
+    assert checkpoint is not None
+    repeatable, checkpoint.repeatable = checkpoint.repeatable, None
+    checkpoint.attempts += 1
+    run.workload += outcome.workload
+    run.seconds += seconds
+    ledger.spend(job, outcome.workload)
+    if outcome.ending is Ending.NOT_SET_UP:
+        _hold(ledger, run, outcome.reason)
+    elif outcome.ending is Ending.IN_DOUBT and not repeatable:
+        _hold_in_doubt(ledger, run, outcome.reason)
+    elif outcome.ending in (Ending.NOT_DONE, Ending.IN_DOUBT):
+        _go_again(ledger, run, checkpoint, outcome)
+    else:
+        _answer(ledger, run, checkpoint, outcome, None if outcome.ending is Ending.ANSWERED else outcome.reason)
+    ledger.guard(job)
+
+
+def take_back(ledger: Ledger, run: Run, why: str, *, died: bool) -> None:
+    """Ends the lease of a worker that will not report."""
+    checkpoint = run.checkpoint or Checkpoint()
+    repeatable, checkpoint.repeatable = checkpoint.repeatable, None
+    run.deaths += died and run.alone
+    if repeatable is False:
+        _hold_in_doubt(ledger, run, why)
+    elif run.deaths >= MOST_DEATHS:
+        endings.hold(
+            ledger,
+            run,
+            f"A worker died {run.deaths} times while it was doing nothing but this run. It may need more memory than "
+            "there is. Mend the workflow or its arguments and retry the run, or cancel it.",
+        )
+    else:
+        ledger.move(run, WAITING, run.error)
+
+
+def back_off(retry: Retry, attempts: int) -> int:
+    wait = min(retry.backoff / _MILLISECOND * 2 ** min(attempts - 1, 40), retry.max_backoff / _MILLISECOND)
+    return round(wait * random.uniform(1, 1.1))  # so that calls which failed together do not come back together
+
+
+def _go_again(ledger: Ledger, run: Run, checkpoint: Checkpoint, outcome: Outcome) -> None:
+    tx = ledger.tx
+    try:
+        retry = ledger.plans.workflow(tx, run.version).retry
+    except Hold:
+        retry = Retry()
+    told = min(outcome.retry_after or timedelta(), LONGEST_WAIT) // _MILLISECOND
+    wake = tx.millis + max(told, back_off(retry, checkpoint.attempts))
+    if outcome.too_fast and checkpoint.service:
+        name = service_gate(checkpoint.service)
+        shut(tx, tx.gates.find(name) or Gate(name, for_calls=True), tx.millis + told if told else wake)
+    if checkpoint.attempts >= retry.attempts:
+        tried = f" (after {checkpoint.attempts} attempts)" if checkpoint.attempts > 1 else ""
+        _answer(ledger, run, checkpoint, outcome, outcome.reason + tried)
+    else:
+        run.wake = wake
+        ledger.move(run, WAITING, f"Attempt {checkpoint.attempts} of {retry.attempts}: {outcome.reason}")
+
+
+def _answer(ledger: Ledger, run: Run, checkpoint: Checkpoint, outcome: Outcome, refusal: str | None) -> None:
+    checkpoint.answer = ledger.tx.codec.share(outcome.value)
+    checkpoint.answered, checkpoint.refusal = refusal is None, refusal
+    ledger.move(run, WAITING)
+
+
+def _hold_in_doubt(ledger: Ledger, run: Run, why: str) -> None:
+    name = run_name(run.id)
+    _hold(
+        ledger,
+        run,
+        f"{why} The call may have taken effect, and is not safe to repeat. Find out, and then `treadle retry {name}` "
+        f"to make it again, or `treadle retry {name} --result JSON` to say what it gave.",
+    )
+
+
+def _hold(ledger: Ledger, run: Run, reason: str) -> None:
+    assert run.checkpoint is not None
+    path = run.checkpoint.stopped_at = run.checkpoint.path
+    label = ledger.plans.outline(ledger.tx, run.version)["steps"][path]["label"]
+    endings.hold(ledger, run, f"Step {step_number(path)} ({label}): {reason}")

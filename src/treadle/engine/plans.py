@@ -1,0 +1,134 @@
+"""The app that the database calls current, and older versions of its workflows, compiled once each."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from treadle.definition import InvalidApp, compile_version, from_source
+from treadle.definition.actions import Parameter, Use
+from treadle.definition.model import THING_BEFORE, THING_NOW, Definition, Step, Workflow
+from treadle.errors import TreadleError
+from treadle.outside import Environment
+from treadle.store import Transaction
+from treadle.store.versions import Version
+from treadle.values.types import Value, thing
+
+Outline = dict[str, Any]
+
+
+class Hold(TreadleError):
+    """The run needs a person. `on_error` never swallows this."""
+
+
+class Plans:
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._adopt(from_source({}, environment))
+
+    def follow(self, tx: Transaction, known: Definition | None = None) -> None:
+        """Catches up with the database. `known` spares compiling an app that the caller has at hand."""
+        if tx.state.app is not None and tx.state.app != self.definition.digest:
+            if known is None or known.digest != tx.state.app:
+                known = from_source(tx.versions.app() or {}, self._environment)
+            self._adopt(known)
+        tx.catalog.use(self.definition.schema)
+
+    def workflow(self, tx: Transaction, version: str) -> Workflow:
+        if (workflow := self._compiled.get(version)) is None:
+            if (stored := tx.versions.find(version)) is None:
+                raise Hold("Its workflow is no longer in the app. Put it back and retry the run, or cancel the run.")
+            try:
+                workflow = self._compiled[version] = compile_version(stored.source, self.definition)
+            except InvalidApp as invalid:
+                raise Hold(
+                    f"Its version no longer fits the app: {invalid.problems[0].message} "
+                    "Retry the run to move it to today's version."
+                ) from None
+        return workflow
+
+    def outline(self, tx: Transaction, version: str) -> Outline:
+        if version not in self._outlines:
+            stored = tx.versions.find(version)
+            self._outlines[version] = stored.outline if stored else {"parameters": {}, "steps": {}}
+        return self._outlines[version]
+
+    def leads_to(self, source: str, target: str) -> bool:
+        """Whether a run of one workflow can, after any number of hops, start another."""
+        if source not in self._reach:
+            reached: set[str] = set()
+            ahead = [source]
+            while ahead:
+                if workflow := self.definition.workflows.get(ahead.pop()):
+                    ahead += workflow.schedules - reached
+                    reached |= workflow.schedules
+            self._reach[source] = reached
+        return target in self._reach[source]
+
+    def _adopt(self, definition: Definition) -> None:
+        self.definition = definition
+        self.scrubber = self._environment.scrubber(definition.env_names) or None
+        self.triggers: dict[str, list[Workflow]] = {}
+        for workflow in definition.workflows.values():
+            if workflow.trigger:
+                self.triggers.setdefault(workflow.trigger, []).append(workflow)
+        self._compiled = {workflow.version: workflow for workflow in definition.workflows.values()}
+        self._outlines: dict[str, Outline] = {}
+        self._reach: dict[str, set[str]] = {}
+
+
+def steps_by_path(workflow: Workflow, prefix: str = "") -> Iterator[tuple[str, Step]]:
+    for step in workflow.steps:
+        yield prefix + step.key, step
+        if isinstance(step.action, Use):
+            yield from steps_by_path(step.action.workflow, prefix + step.key)
+
+
+def step_number(path: str) -> str:
+    """As people read it: 2.1 is the first step of the workflow that step 2 uses."""
+    return path[1:].replace("#", ".")
+
+
+def parameters_of(workflow: Workflow) -> Mapping[str, Parameter]:
+    if workflow.trigger is None:
+        return workflow.parameters
+    return {name: Parameter(name, thing(workflow.trigger), True, None) for name in (THING_BEFORE, THING_NOW)}
+
+
+def types_of(parameters: Mapping[str, Parameter], names: Mapping[str, Value] | set[str]) -> dict[str, str]:
+    return {name: str(parameters[name].type) for name in names}
+
+
+def version_of(workflow: Workflow) -> Version:
+    parameters = parameters_of(workflow)
+    steps = {
+        path: {
+            "label": step.label,
+            "fingerprint": step.fingerprint,
+            "only_when": step.only_when and step.only_when.source,
+        }
+        for path, step in steps_by_path(workflow)
+    }
+    outline = {
+        "parameters": types_of(parameters, parameters),
+        "only_when": workflow.only_when and workflow.only_when.source,
+        "steps": steps,
+    }
+    return Version(workflow.source, outline)
+
+
+def fit(arguments: Mapping[str, Value], given: Mapping[str, str], workflow: Workflow) -> dict[str, Value]:
+    """Arguments that were made for another version, as this one takes them. `given` has their types."""
+    parameters = parameters_of(workflow)
+    missing = [parameter for name, parameter in parameters.items() if name not in given]
+    unknown = [name for name in given if name not in parameters]
+    problem = None
+    for name, type_name in given.items():
+        if name in parameters and str(parameters[name].type) != type_name:
+            problem = f"`{name}` was given as {type_name}, and is now {parameters[name].type}. Change it back"
+    if missing and unknown:  # perhaps a new name for it: falling back to a default could start a loop over
+        problem = f"it was given `{unknown[0]}`, which is gone, and not `{missing[0].name}`. Put the parameter back"
+    elif required := [parameter for parameter in missing if parameter.required]:
+        problem = f"it was not given `{required[0].name}`. Give that parameter a default"
+    if problem:
+        raise Hold(f"Its arguments no longer fit `{workflow.name}`: {problem} and retry the run, or cancel the run.")
+    kept = {name: value for name, value in arguments.items() if name in parameters}
+    return kept | {parameter.name: parameter.default for parameter in missing}

@@ -1,0 +1,172 @@
+"""Performs one stretch of one run, and records how it ended."""
+
+import logging
+import secrets
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+from treadle.definition.actions import Schedule
+from treadle.definition.model import Workflow
+from treadle.engine import endings, steps
+from treadle.engine.launch import enter_loop, is_repeat, once_value
+from treadle.engine.ledger import Ledger
+from treadle.engine.limits import Gatekeeper, service_gate
+from treadle.engine.planning import evaluate
+from treadle.engine.plans import Hold, fit, step_number, steps_by_path, types_of
+from treadle.engine.stretch import FAILED, SKIPPED, UNDONE, Break, Stretch
+from treadle.engine.triggers import Watch, fire
+from treadle.errors import RunFailure
+from treadle.outside import Call, Caller
+from treadle.store import StoreError
+from treadle.store.records import RUNNING, WAITING, Checkpoint, Job, Run, run_name
+from treadle.values.types import Value
+
+LEASE = 10_000  # milliseconds
+
+log = logging.getLogger("treadle")
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    run: int
+    token: int
+
+
+class Runner:
+    """For one slice."""
+
+    def __init__(self, ledger: Ledger, gatekeeper: Gatekeeper, caller: Caller, worker: str, *, alone: bool) -> None:
+        self._ledger, self._tx, self._gatekeeper, self._caller = ledger, ledger.tx, gatekeeper, caller
+        self._worker, self._alone = worker, alone
+        self.calls: list[tuple[Lease, Call]] = []  # to be made once the slice is committed
+
+    def perform(self, run: Run, job: Job) -> None:
+        ledger, tx, began = self._ledger, self._tx, perf_counter()
+        try:
+            workflow = ledger.plans.workflow(tx, run.version)
+        except Hold as hold:
+            endings.hold(ledger, run, str(hold))
+            return
+        stretch = Stretch(ledger, self._gatekeeper, self._caller, run, job, workflow)
+        # As in Bubble, a trigger's own writes fire no triggers.
+        watch = Watch(tx, ledger.plans.triggers) if ledger.plans.triggers and not workflow.trigger else None
+        result = stop = None
+        mark = tx.mark()
+        try:
+            result = self._go(stretch, run, job, workflow)
+        except Break as reached:
+            stop = reached
+        except StoreError:
+            raise
+        except Exception as error:
+            tx.undo(mark)
+            if watch:
+                watch.stop()
+            self._account(stretch, began, undone=True)
+            self._fail(stretch, error)
+            ledger.guard(job)
+            return
+        tx.keep(mark)
+        changes = run.checkpoint.changes if run.checkpoint else ()
+        if watch:
+            changes = watch.changes(changes)
+        if changes and not stop:
+            fire(ledger, changes, run)
+        for effect in stretch.effects:
+            effect()
+        self._account(stretch, began, undone=False)
+        if stop:
+            stop.checkpoint.changes = tx.codec.share(changes)
+            self._break(run, stop)
+        else:
+            if run.id == job.first_run:
+                scrubber = ledger.plans.scrubber
+                job.result = tx.codec.share(scrubber.value(result) if scrubber else result)
+            endings.finish(ledger, run, job)
+        ledger.guard(job)
+
+    def lease(self, run: Run) -> Lease:
+        run.worker, run.alone = self._worker, self._alone
+        run.lease, run.lease_until = secrets.randbits(62), self._tx.millis + LEASE
+        self._ledger.move(run, RUNNING, run.error)
+        return Lease(run.id, run.lease)
+
+    def _go(self, stretch: Stretch, run: Run, job: Job, workflow: Workflow) -> Value:
+        checkpoint = run.checkpoint
+        if checkpoint and checkpoint.origin and not self._work_out_arguments(stretch, checkpoint):
+            return None
+        if workflow.count_runs and run.runs_left is None and run.started is None:
+            enter_loop(self._ledger, job, run, workflow)
+        frames = checkpoint.frames if checkpoint else ()
+        if workflow.limits and not run.holds and (gate := self._gatekeeper.start(run, workflow, stretch)):
+            raise Break(replace(checkpoint) if checkpoint else Checkpoint(), gate=gate)
+        if run.started is None:
+            run.started = self._tx.millis
+            if workflow.once_per:
+                once_value(stretch, workflow, run.arguments)  # a trigger or a tick leaves an error in it for here
+        if frames:
+            stretch.values = frames[0][1] | run.arguments
+        return steps.perform(stretch, workflow, "", frames)
+
+    def _work_out_arguments(self, stretch: Stretch, checkpoint: Checkpoint) -> bool:
+        """For a `then`, whose `with` sees the data as the job left it. False where `once_per` rules the run out."""
+        origin, run, workflow = checkpoint.origin, stretch.run, stretch.workflow
+        assert origin is not None
+        action = dict(steps_by_path(self._ledger.plans.workflow(self._tx, origin["version"])))[origin["path"]].action
+        assert isinstance(action, Schedule) and action.then is not None
+        stretch.values = dict(origin["values"])
+        try:
+            given = evaluate(stretch, action.then.arguments)
+        except RunFailure as failure:
+            where = f"step {step_number(origin['path'])} of `{origin['workflow']}`"
+            raise RunFailure(f"In the `then` of {where}: {failure}") from None
+        stretch.values = fit(given, types_of(action.then.parameters, given), workflow)
+        run.arguments = dict(stretch.values)
+        if is_repeat(stretch, workflow, run.arguments, run.job, run.id):
+            stretch.trace.append(("", None, SKIPPED, "once_per"))
+            return False
+        return True
+
+    def _account(self, stretch: Stretch, began: float, *, undone: bool) -> None:
+        run = stretch.run
+        if undone:
+            run.trace += tuple((*entry, UNDONE, None) if len(entry) == 2 else entry for entry in stretch.trace)
+        else:
+            run.trace += tuple(stretch.trace)
+            run.kept = len(run.trace)
+        if run.checkpoint and run.checkpoint.origin:
+            run.arguments = self._tx.codec.share(run.arguments)
+        run.workload += stretch.workload
+        run.seconds += perf_counter() - began
+        self._ledger.spend(stretch.job, stretch.workload)
+
+    def _fail(self, stretch: Stretch, error: Exception) -> None:
+        run, message = stretch.run, str(error)
+        if isinstance(error, Hold):
+            endings.hold(self._ledger, run, message)
+            return
+        if not isinstance(error, RunFailure):
+            log.exception("%s met a fault in Treadle", run_name(run.id))
+            message = f"A fault in Treadle itself ({error!r}). Please report it, with the worker's log."
+        run.checkpoint = run.checkpoint or Checkpoint()
+        run.checkpoint.stopped_at = stretch.path or None
+        run.trace += ((stretch.path, None, FAILED, message),)
+        if stretch.path:
+            step = dict(steps_by_path(stretch.workflow))[stretch.path]
+            message = f"Step {step_number(stretch.path)} ({step.label}): {message}"
+        endings.fail(self._ledger, run, message)
+
+    def _break(self, run: Run, stop: Break) -> None:
+        checkpoint = run.checkpoint = stop.checkpoint
+        checkpoint.origin = None
+        checkpoint.frames = tuple((place, self._tx.codec.share(values)) for place, values in checkpoint.frames)
+        if stop.call:
+            run.service = checkpoint.service and service_gate(checkpoint.service)
+            self._gatekeeper.room -= 1
+            self.calls.append((self.lease(run), stop.call))
+        elif stop.gate:
+            self._gatekeeper.queue_at(run, stop.gate)
+            self._ledger.move(run, WAITING, run.error)
+        else:
+            checkpoint.stopped_at = checkpoint.path
+            endings.hold(self._ledger, run, stop.hold or "")

@@ -1,0 +1,146 @@
+"""Goes through a workflow's steps, from the first or from a checkpoint."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from treadle.definition import actions
+from treadle.definition.model import Step, Workflow
+from treadle.engine import prices, scheduling, writes
+from treadle.engine.stretch import CONTINUED, PASSED_OVER, SKIPPED, Break, CallFailure, Returned, Stretch
+from treadle.errors import RunFailure
+from treadle.outside import MissingSetting
+from treadle.store.codec import sampled
+from treadle.store.records import Checkpoint
+from treadle.values.types import Value
+
+Frames = Sequence[tuple[int, dict[str, Value]]]
+
+
+def perform(stretch: Stretch, workflow: Workflow, prefix: str = "", frames: Frames = ()) -> Value:
+    """Gives what the workflow returns. `stretch.values` holds its arguments."""
+    values, steps = stretch.values, workflow.steps
+    if frames:
+        steps = steps[frames[0][0] :]
+    elif workflow.only_when and not workflow.only_when.evaluate(stretch):
+        stretch.trace.append((prefix, None, SKIPPED, workflow.only_when.source))
+        return None
+    try:
+        for step in steps:
+            stretch.path = prefix + step.key
+            if step.continue_on_error:
+                values[step.key] = _try_step(stretch, step, frames)
+            else:
+                values[step.key] = _step(stretch, step, frames)
+            frames = ()
+    except Returned as returned:
+        return returned.value
+    except Break as stop:
+        stop.checkpoint.frames = ((step.number - 1, values), *stop.checkpoint.frames)
+        raise
+    return None
+
+
+def _step(stretch: Stretch, step: Step, frames: Frames) -> Value:
+    """`frames` is given only to the step that the run stood at."""
+    path, action = stretch.path, step.action
+    if stretch.skip and path in stretch.skip:
+        stretch.trace.append((path, None, PASSED_OVER, None))
+        return _nothing(step)
+    if not (frames and stretch.resumed and (len(frames) > 1 or stretch.resumed.entered)):
+        if step.only_when and not step.only_when.evaluate(stretch):
+            stretch.trace.append((path, None, SKIPPED, step.only_when.source))
+            return _nothing(step)
+        stretch.workload += prices.ACTION
+    if type(action) is actions.Use:
+        result = _use(stretch, action, frames[1:])
+    else:
+        result = _ACTIONS[type(action)](stretch, action)
+    stretch.trace.append((path, result if type(result) is str else sampled(result)))
+    return result
+
+
+def _try_step(stretch: Stretch, step: Step, frames: Frames) -> Value:
+    path, values, effects, traced = stretch.path, stretch.values, len(stretch.effects), len(stretch.trace)
+    mark = stretch.tx.mark()
+    try:
+        return _step(stretch, step, frames)
+    except RunFailure as failure:
+        stretch.tx.undo(mark)
+        del stretch.effects[effects:], stretch.trace[traced:]
+        stretch.values = values
+        result = failure.value if isinstance(failure, CallFailure) and stretch.path == path else _nothing(step)
+        stretch.trace.append((path, sampled(result), CONTINUED, str(failure)))
+        return result
+    finally:
+        stretch.tx.keep(mark)
+
+
+def _nothing(step: Step) -> Value:
+    return step.result and step.result.empty
+
+
+def _use(stretch: Stretch, use: actions.Use, frames: Frames) -> Value:
+    outer = stretch.values
+    given = frames[0][1] if frames else {name: value.evaluate(stretch) for name, value in use.arguments.items()}
+    stretch.values = {name: parameter.default for name, parameter in use.workflow.parameters.items()} | given
+    result = perform(stretch, use.workflow, stretch.path, frames)
+    stretch.values = outer
+    return result
+
+
+def _call(stretch: Stretch, action: actions.Outside) -> Value:
+    resumed = stretch.resumed
+    if resumed and resumed.path == stretch.path:
+        if resumed.refusal is not None:
+            raise CallFailure(resumed.refusal, resumed.answer)
+        if resumed.answered:
+            return resumed.answer
+        checkpoint = replace(resumed, frames=(), entered=True)
+    else:
+        checkpoint = Checkpoint(path=stretch.path, entered=True, token=secrets.token_hex(16), skip=stretch.skip)
+    definition = stretch.ledger.plans.definition
+    service = checkpoint.service = action.service if isinstance(action, actions.Http) else None
+    if gate := stretch.gatekeeper.call(service, definition.services[service].limits if service else None):
+        raise Break(checkpoint, gate=gate)
+    try:
+        call = stretch.caller.prepare(action, stretch, definition, checkpoint.token)
+    except MissingSetting as missing:
+        raise Break(checkpoint, hold=str(missing)) from None
+    checkpoint.repeatable = isinstance(action, actions.Email) or action.safe_to_repeat
+    raise Break(checkpoint, call=call)
+
+
+def _let(stretch: Stretch, let: actions.Let) -> Value:
+    return let.value.evaluate(stretch)
+
+
+def _return(stretch: Stretch, action: actions.Return | actions.Stop) -> Value:
+    result = None
+    if isinstance(action, actions.Return):
+        result = {name: value.evaluate(stretch) for name, value in action.values.items()}
+    stretch.trace.append((stretch.path, sampled(result)))
+    raise Returned(result)
+
+
+def _fail(stretch: Stretch, fail: actions.Fail) -> Value:
+    raise RunFailure(fail.message.evaluate(stretch) or "It failed without a message.")
+
+
+_ACTIONS: dict[type, Callable[[Stretch, Any], Value]] = {
+    actions.Create: writes.create,
+    actions.Change: writes.change,
+    actions.Delete: writes.delete,
+    actions.Copy: writes.copy,
+    actions.Let: _let,
+    actions.Schedule: scheduling.schedule,
+    actions.Cancel: scheduling.cancel,
+    actions.CancelKey: scheduling.cancel_key,
+    actions.Recur: scheduling.recur,
+    actions.Return: _return,
+    actions.Stop: _return,
+    actions.Fail: _fail,
+    actions.Email: _call,
+    actions.Http: _call,
+}

@@ -1,0 +1,76 @@
+"""A stretch: the part of a run between outside steps, which commits whole or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from treadle.definition.model import Workflow
+from treadle.engine.ledger import Ledger
+from treadle.engine.limits import Gatekeeper
+from treadle.engine.reading import Reader
+from treadle.errors import RunFailure
+from treadle.outside import Call, Caller
+from treadle.store.records import Checkpoint, Job, Run
+from treadle.values.dates import from_millis
+from treadle.values.types import Value
+
+# What became of a step, where it did not simply give its result. An entry of a trace is (path, result[, what, why]).
+SKIPPED, PASSED_OVER, CONTINUED, UNDONE, FAILED = "skipped", "passed over", "continued", "undone", "failed"
+
+_date: Callable[[int], datetime] = lru_cache(maxsize=8)(from_millis)
+
+
+class Stretch(Reader):
+    __slots__ = (
+        "caller",
+        "effects",
+        "gatekeeper",
+        "job",
+        "ledger",
+        "path",
+        "resumed",
+        "run",
+        "skip",
+        "trace",
+        "workflow",
+    )
+
+    def __init__(
+        self, ledger: Ledger, gatekeeper: Gatekeeper, caller: Caller, run: Run, job: Job, workflow: Workflow
+    ) -> None:
+        Reader.__init__(self, ledger.tx, dict(run.arguments), job.user_id, _date(run.due))
+        self.ledger, self.gatekeeper, self.caller = ledger, gatekeeper, caller
+        self.run, self.job, self.workflow = run, job, workflow
+        self.path = ""  # of the step at work
+        self.resumed: Checkpoint | None = run.checkpoint
+        self.skip = run.checkpoint.skip if run.checkpoint else ()
+        self.trace: list[tuple[Any, ...]] = []
+        # Changes to the queue. No step can see them, so they wait until the stretch is sure to be kept.
+        self.effects: list[Callable[[], object]] = []
+
+
+class Break(Exception):
+    """Ends a stretch at an outside step, with a call to make, a gate to wait at or a reason to hold the run."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, call: Call | None = None, gate: str | None = None, hold: str | None = None
+    ) -> None:
+        self.checkpoint, self.call, self.gate, self.hold = checkpoint, call, gate, hold
+
+
+class Returned(Exception):
+    """Ends a workflow before its last step."""
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+
+class CallFailure(RunFailure):
+    """An outside step failed, and `on_error: continue` has something to show of it."""
+
+    def __init__(self, reason: str, value: Value) -> None:
+        super().__init__(reason)
+        self.value = value

@@ -1,0 +1,74 @@
+"""Moves an unfinished run to today's version of its workflow, where that cannot change what it has already done."""
+
+from treadle.definition.actions import Schedule
+from treadle.engine import endings
+from treadle.engine.launch import enter_loop
+from treadle.engine.ledger import Ledger
+from treadle.engine.plans import Hold, Outline, fit, steps_by_path
+from treadle.store.records import Checkpoint, Run
+
+
+def move_to_today(ledger: Ledger, run: Run) -> str | None:
+    """Gives what to tell a person where the run stays as it is, or is held. The caller saves a run that has moved."""
+    tx, plans = ledger.tx, ledger.plans
+    today, checkpoint = plans.definition.workflows.get(run.workflow), run.checkpoint or Checkpoint()
+    if today is None:
+        return f"keeps its version, since `{run.workflow}` is no longer in the app."
+    if checkpoint.origin:
+        _move_origin(ledger, checkpoint)
+        run.version = today.version
+        return None
+    if run.version == today.version and checkpoint.given is None:
+        return None
+    old, new = plans.outline(tx, run.version), plans.outline(tx, today.version)
+    if not all(_same_until(old, new, path, inclusive=True) for path in checkpoint.skip):
+        return "keeps its version, since the step to skip, or one before it, has changed."
+    if checkpoint.frames and not _same_until(old, new, checkpoint.path, inclusive=checkpoint.answered):
+        return "keeps its version, since steps that it has already committed have changed."
+    given = old["parameters"] if checkpoint.given is None else checkpoint.given
+    try:
+        run.arguments = fit(run.arguments, given, today)
+    except Hold as misfit:
+        if checkpoint.frames:
+            return "keeps its version, since it has begun and its arguments do not fit today's."
+        checkpoint.given, run.checkpoint, run.version = given, checkpoint, today.version
+        endings.hold(ledger, run, str(misfit))
+        return f"is held. {misfit}"
+    if checkpoint.frames and not _same_until(old, new, checkpoint.path, inclusive=True):
+        checkpoint.entered = False
+    run.version, checkpoint.given = today.version, None
+    run.gate = None  # its limits may have changed too
+    if not run.spread and not checkpoint.frames:
+        enter_loop(ledger, ledger.job(run.job), run, today)
+    ledger.job(run.job)  # so that its place in line is worked out again
+    return None
+
+
+def _move_origin(ledger: Ledger, checkpoint: Checkpoint) -> None:
+    """A `then` takes today's `with`, if the steps whose values that can read are unchanged."""
+    origin, plans = checkpoint.origin, ledger.plans
+    assert origin is not None
+    if today := plans.definition.workflows.get(origin["workflow"]):
+        old, new = plans.outline(ledger.tx, origin["version"]), plans.outline(ledger.tx, today.version)
+        step = dict(steps_by_path(today)).get(origin["path"])
+        if (
+            step
+            and isinstance(step.action, Schedule)
+            and step.action.then
+            and old["parameters"] == new["parameters"]
+            and _same_until(old, new, origin["path"], inclusive=False)
+        ):
+            checkpoint.origin = origin | {"version": today.version}
+
+
+def _same_until(old: Outline, new: Outline, until: str, *, inclusive: bool) -> bool:
+    for path, step in old["steps"].items():
+        if path == until and not inclusive:
+            return True
+        # Of a `use` that the step is inside, only the steps so far matter, and they come next.
+        part = "label" if until.startswith(f"{path}#") else "fingerprint"
+        if new["steps"].get(path, {}).get(part) != step[part]:
+            return False
+        if path == until:
+            return True
+    return True

@@ -1,0 +1,136 @@
+"""The steps that write things."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from treadle.definition import actions
+from treadle.engine import prices
+from treadle.engine.stretch import Stretch
+from treadle.errors import RunFailure
+from treadle.expression.model import THIS, Expression, Search, Test
+from treadle.store.things import Fields, Things
+from treadle.values.types import BUILT_IN_FIELDS, CREATOR, SLUG, Kind, Value
+
+LONGEST_SLUG = 240  # Bubble's 250, less room for the number that tells clashes apart
+
+
+def create(stretch: Stretch, action: actions.Create) -> Value:
+    things = stretch.tx.things(action.type)
+    if action.for_each is None:
+        return _create(stretch, things, action)
+    return tuple(_create(stretch, things, action) for _ in _each(stretch, action.for_each.evaluate(stretch)))
+
+
+def change(stretch: Stretch, action: actions.Change) -> Value:
+    things, target = stretch.tx.things(action.target.type.single.name), action.target.evaluate(stretch)
+    for thing in _each(stretch, _existing(things, action.target, target)):
+        values = _evaluate(stretch, things, action.set, thing)
+        add, remove = _items(stretch, action.add), _items(stretch, action.remove)
+        if things.change(thing, values, add, remove):
+            stretch.workload += prices.THING_WRITTEN
+    return target
+
+
+def delete(stretch: Stretch, action: actions.Delete) -> Value:
+    things = stretch.tx.things(action.target.type.single.name)
+    for thing in _existing(things, action.target, action.target.evaluate(stretch)):
+        things.delete(thing)
+        stretch.workload += prices.THING_DELETED
+
+
+def copy(stretch: Stretch, action: actions.Copy) -> Value:
+    things = stretch.tx.things(action.target.type.single.name)
+    declared = stretch.ledger.plans.definition.schema.types[things.type_name].declared
+    copies = []
+    for thing in _existing(things, action.target, action.target.evaluate(stretch)):
+        values = {name: things.get(thing, name) for name in declared if name not in BUILT_IN_FIELDS}
+        copies.append(_insert(stretch, things, values))
+    if action.target.type.kind is Kind.LIST:
+        return tuple(copies)
+    return copies[0] if copies else None
+
+
+def _create(stretch: Stretch, things: Things, action: actions.Create) -> str:
+    values = {name: value.evaluate(stretch) for name, value in action.set.items()}
+    thing = _match(stretch, action, values) if action.match else None
+    if SLUG in values:
+        values[SLUG] = _free_slug(things, values[SLUG], thing)
+    if thing is None:
+        return _insert(stretch, things, values)
+    if things.change(thing, values):
+        stretch.workload += prices.THING_WRITTEN
+    return thing
+
+
+def _insert(stretch: Stretch, things: Things, values: Fields) -> str:
+    values[CREATOR] = stretch.user
+    stretch.workload += prices.THING_WRITTEN
+    return things.create(values)
+
+
+def _match(stretch: Stretch, action: actions.Create, values: Fields) -> str | None:
+    wanted = [_slug(values[name]) if name == SLUG else values[name] for name in action.match]
+    names = ", ".join(f"`{name}`" for name in action.match)
+    if all(value is None for value in wanted):
+        raise RunFailure(
+            f"`match` has nothing to go by, since {names} is empty here, and it would overwrite another {action.type} "
+            "that has none. Leave such items out with `only_when` or `:filtered`."
+        )
+    found = stretch.search(Search(action.type, tuple((name, Test.EQUAL) for name in action.match)), wanted, limit=2)
+    if len(found) > 1:
+        raise RunFailure(
+            f"More than one {action.type} matches on {names}: {found[0]} and {found[1]}. "
+            "Delete all but one, or match on more fields."
+        )
+    return found[0] if found else None
+
+
+def _evaluate(stretch: Stretch, things: Things, fields: actions.Expressions, thing: str) -> Fields:
+    values = {name: value.evaluate(stretch) for name, value in fields.items()}
+    if SLUG in values:
+        values[SLUG] = _free_slug(things, values[SLUG], thing)
+    return values
+
+
+def _items(stretch: Stretch, fields: actions.Expressions) -> dict[str, Sequence[Value]]:
+    return {
+        name: value.evaluate(stretch) if value.type.kind is Kind.LIST else (value.evaluate(stretch),)
+        for name, value in fields.items()
+    }
+
+
+def _existing(things: Things, expression: Expression, target: Value) -> Iterable[str]:
+    for thing in target if expression.type.kind is Kind.LIST else (target,):
+        if thing is not None and things.exists(thing):
+            yield str(thing)  # of `thing now` too, `this` is the thing as it is, not as it was
+
+
+def _each(stretch: Stretch, items: Iterable[Value]) -> Iterable[Value]:
+    for item in items:
+        stretch.values[THIS] = item
+        yield item
+    stretch.values.pop(THIS, None)
+
+
+def _slug(text: str | None) -> str | None:
+    letters = "".join(each for each in unicodedata.normalize("NFKD", text or "") if not unicodedata.combining(each))
+    return re.sub(r"[\W_]+", "-", letters.lower())[:LONGEST_SLUG].strip("-") or None
+
+
+def _free_slug(things: Things, text: str | None, thing: str | None) -> str | None:
+    """As in Bubble, a slug that is taken gets -1, -2 and so on."""
+    slug = _slug(text)
+    if slug is None or things.holder(SLUG, slug) in (None, thing):
+        return slug
+    own = things.get(thing, SLUG)
+    if own and re.fullmatch(rf"{re.escape(slug)}-[0-9]+", own):
+        return str(own)
+    # By doubling and then halving, so that the thousandth clash does not take a thousand tries.
+    taken, free = 0, 1
+    while things.holder(SLUG, f"{slug}-{free}"):
+        taken, free = free, free * 2
+    while free - taken > 1:
+        middle = (taken + free) // 2
+        taken, free = (middle, free) if things.holder(SLUG, f"{slug}-{middle}") else (taken, middle)
+    return f"{slug}-{free}"
