@@ -165,7 +165,7 @@ class Ledger:
             failed = sum(min(job.batch, job.items - item * job.batch) for item in self.tx.queue.failed_items(job.id))
             done = job.items - job.dropped - failed
         origin = dict(afterwards.origin)
-        origin["values"] = origin["values"] | {JOB: {"done": float(done), "failed": float(failed)}}
+        origin["values"] = origin.get("values", {}) | {JOB: {"done": float(done), "failed": float(failed)}}
         home = job.line[1] if job.parent is not None else job
         workflow = self.plans.definition.workflows.get(afterwards.workflow)
         if now - job.created >= guards.HOUR:

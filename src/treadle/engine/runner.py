@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 
 from treadle.definition.actions import Schedule
-from treadle.definition.model import Workflow
+from treadle.definition.model import JOB, Workflow
 from treadle.engine import endings, steps
 from treadle.engine.launch import enter_loop, is_repeat, once_value
 from treadle.engine.ledger import Ledger
 from treadle.engine.limits import Gatekeeper, service_gate
 from treadle.engine.planning import evaluate
 from treadle.engine.plans import Hold, fit, step_number, steps_by_path, types_of
-from treadle.engine.stretch import FAILED, SKIPPED, UNDONE, Break, Stretch
+from treadle.engine.stretch import FAILED, SKIPPED, UNDONE, Break, FunctionFailure, NotHere, Stretch
 from treadle.engine.triggers import Watch, fire
 from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
@@ -22,6 +22,7 @@ from treadle.store.records import RUNNING, WAITING, Checkpoint, Job, Run, run_na
 from treadle.values.types import Value
 
 LEASE = 10_000  # milliseconds
+PUT_BACK = 1000
 
 log = logging.getLogger("treadle")
 
@@ -112,15 +113,7 @@ class Runner:
         """For a `then`, whose `with` sees the data as the job left it. False where `once_per` rules the run out."""
         origin, run, workflow = checkpoint.origin, stretch.run, stretch.workflow
         assert origin is not None
-        action = dict(steps_by_path(self._ledger.plans.workflow(self._tx, origin["version"])))[origin["path"]].action
-        assert isinstance(action, Schedule) and action.then is not None
-        stretch.values = dict(origin["values"])
-        try:
-            given = evaluate(stretch, action.then.arguments)
-        except RunFailure as failure:
-            where = f"step {step_number(origin['path'])} of `{origin['workflow']}`"
-            raise RunFailure(f"In the `then` of {where}: {failure}") from None
-        stretch.values = fit(given, types_of(action.then.parameters, given), workflow)
+        stretch.values = fit(*_then_arguments(stretch, origin), workflow)
         run.arguments = dict(stretch.values)
         if is_repeat(stretch, workflow, run.arguments, run.job, run.id):
             stretch.trace.append(("", None, SKIPPED, "once_per"))
@@ -142,6 +135,10 @@ class Runner:
 
     def _fail(self, stretch: Stretch, error: Exception) -> None:
         run, message = stretch.run, str(error)
+        if isinstance(error, NotHere):
+            run.wake, run.trace = self._tx.millis + PUT_BACK, run.trace[: run.kept]
+            self._ledger.move(run, WAITING, message)
+            return
         if isinstance(error, Hold):
             endings.hold(self._ledger, run, message)
             return
@@ -150,7 +147,8 @@ class Runner:
             message = f"A fault in Treadle itself ({error!r}). Please report it, with the worker's log."
         run.checkpoint = run.checkpoint or Checkpoint()
         run.checkpoint.stopped_at = stretch.path or None
-        run.trace += ((stretch.path, None, FAILED, message),)
+        told = f"{message}\n{error.traceback}" if isinstance(error, FunctionFailure) else message
+        run.trace += ((stretch.path, None, FAILED, told),)
         if stretch.path:
             step = dict(steps_by_path(stretch.workflow))[stretch.path]
             message = f"Step {step_number(stretch.path)} ({step.label}): {message}"
@@ -170,3 +168,20 @@ class Runner:
         else:
             checkpoint.stopped_at = checkpoint.path
             endings.hold(self._ledger, run, stop.hold or "")
+
+
+def _then_arguments(stretch: Stretch, origin: dict[str, Value]) -> tuple[dict[str, Value], dict[str, str]]:
+    """The arguments and their types."""
+    if "arguments" in origin:  # from Python, which can leave only the job's counts open
+        counts = {name: origin["values"][JOB][count] for name, count in origin["counts"].items()}
+        return origin["arguments"] | counts, origin["given"]
+    workflow = stretch.ledger.plans.workflow(stretch.tx, origin["version"])
+    action = dict(steps_by_path(workflow))[origin["path"]].action
+    assert isinstance(action, Schedule) and action.then is not None
+    stretch.values = dict(origin["values"])
+    try:
+        given = evaluate(stretch, action.then.arguments)
+    except RunFailure as failure:
+        where = f"step {step_number(origin['path'])} of `{origin['workflow']}`"
+        raise RunFailure(f"In the `then` of {where}: {failure}") from None
+    return given, types_of(action.then.parameters, given)

@@ -12,7 +12,8 @@ from treadle.store.records import number_in
 from treadle.values.types import Kind, Value
 
 
-def schedule(stretch: Stretch, action: actions.Schedule) -> Value:
+def schedule(stretch: Stretch, action: actions.Schedule, origin: dict[str, Value] | None = None) -> Value:
+    """`origin` stands in for the arguments of `action.then`, where no step holds them."""
     run, plans = stretch.run, stretch.ledger.plans
     workflows = plans.definition.workflows
     target = workflows.get(action.start.workflow)
@@ -28,8 +29,8 @@ def schedule(stretch: Stretch, action: actions.Schedule) -> Value:
             "not on the loop's own hop."
         )
     if action.then:
-        origin = {"workflow": run.workflow, "version": run.version, "path": stretch.path}
-        start.then = (action.then.workflow, origin | {"values": dict(stretch.values)})
+        step = {"workflow": run.workflow, "version": run.version, "path": stretch.path, "values": dict(stretch.values)}
+        start.then = (action.then.workflow, origin or step)
     stretch.effects.append(partial(_launch, stretch, start))
     return result
 

@@ -74,3 +74,15 @@ class CallFailure(RunFailure):
     def __init__(self, reason: str, value: Value) -> None:
         super().__init__(reason)
         self.value = value
+
+
+class FunctionFailure(RunFailure):
+    """A Python function raised. The run's error is the message, and its history has the traceback too."""
+
+    def __init__(self, message: str, traceback: str) -> None:
+        super().__init__(message)
+        self.traceback = traceback
+
+
+class NotHere(Exception):
+    """This worker lacks the code that the run needs, and another may have it. The run is put back for a while."""

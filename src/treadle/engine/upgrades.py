@@ -48,7 +48,7 @@ def _move_origin(ledger: Ledger, checkpoint: Checkpoint) -> None:
     """A `then` takes today's `with`, if the steps whose values that can read are unchanged."""
     origin, plans = checkpoint.origin, ledger.plans
     assert origin is not None
-    if today := plans.definition.workflows.get(origin["workflow"]):
+    if today := plans.definition.workflows.get(origin.get("workflow", "")):
         old, new = plans.outline(ledger.tx, origin["version"]), plans.outline(ledger.tx, today.version)
         step = dict(steps_by_path(today)).get(origin["path"])
         if (
