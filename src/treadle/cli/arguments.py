@@ -1,0 +1,127 @@
+"""From the words that a person typed to a scheduled job."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta, tzinfo
+from pathlib import Path
+
+from treadle.app import App
+from treadle.cli.output import warn
+from treadle.definition.model import Definition, Problem, Workflow
+from treadle.engine.starting import Started
+from treadle.errors import BadValue, RunFailure, TreadleError, suggest
+from treadle.expression.model import ExpressionError
+from treadle.transfer import read_items
+from treadle.values.convert import from_text
+from treadle.values.dates import parse_date, parse_duration, quoted
+from treadle.values.types import Kind, Value, ValueType, list_of
+
+_ARGUMENT = re.compile(r"(.+?)(:=|=|@)(.*)", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    name: str
+    sign: str
+    text: str
+
+
+def start(
+    app: App,
+    name: str,
+    words: Sequence[str] | None,
+    *,
+    for_each: Sequence[str] | None,
+    interval: str | None,
+    user: str | None,
+    at: str | None = None,
+    key: str | None = None,
+) -> Started:
+    workflow = app.workflow(name)
+    given, lists = ([_split(word, workflow) for word in each or ()] for each in (words, for_each))
+    _refuse_clashes(given, lists, interval, key)
+    due = read_date("--at", at, app.definition.settings.zone)
+    gap = read_duration("--interval", interval)
+    types = {name: parameter.type for name, parameter in workflow.parameters.items()}
+    values = {argument.name: _read(app, argument, types[argument.name], user) for argument in given}
+    items = [(argument.name, _read(app, argument, list_of(types[argument.name]), user)) for argument in lists]
+    started = app.schedule(name, values, for_each=items[0] if items else None, at=due, interval=gap, key=key, user=user)
+    for warning in _warnings_within_reach(app.definition, name):
+        warn(f"{warning.place}: warning: {warning.message}")
+    return started
+
+
+def read_date(flag: str, text: str | None, zone: tzinfo) -> datetime | None:
+    with _about(flag):
+        return None if text is None else parse_date(text, zone)
+
+
+def read_duration(flag: str, text: str | None) -> timedelta | None:
+    with _about(flag):
+        return None if text is None else parse_duration(text)
+
+
+def _split(word: str, workflow: Workflow) -> Argument:
+    if (found := _ARGUMENT.fullmatch(word)) is None:
+        raise TreadleError(
+            f"{quoted(word)} is not an argument. Write name=literal, name:=expression or name@file, "
+            "in quotes if it holds spaces."
+        )
+    argument = Argument(*found.groups())
+    if argument.name not in workflow.parameters:
+        raise TreadleError(
+            f"`{workflow.name}` has no parameter {quoted(argument.name)}. {suggest(argument.name, workflow.parameters)}"
+        )
+    return argument
+
+
+def _refuse_clashes(given: list[Argument], lists: list[Argument], interval: str | None, key: str | None) -> None:
+    names = [argument.name for argument in (*given, *lists)]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise TreadleError(f"`{repeated[0]}` is given more than once. Keep one.")
+    if len(lists) > 1:
+        raise TreadleError("A job goes over one list. Keep one --for-each.")
+    if interval is not None and not lists:
+        raise TreadleError("--interval is for runs on a list. Add --for-each, or leave it out.")
+    if key is not None and lists:
+        raise TreadleError("A --key names one run, so it cannot go with --for-each. Use `once_per` on the workflow.")
+
+
+def _read(app: App, argument: Argument, wanted: ValueType, user: str | None) -> Value:
+    name, text, schema, zone = argument.name, argument.text, app.definition.schema, app.definition.settings.zone
+    with _about(f"Argument `{name}`"):
+        if wanted.single.kind is Kind.LIST:
+            raise BadValue(f"It takes a whole {wanted.single}, and not one item. Give it without --for-each.")
+        if argument.sign == ":=":
+            return app.data.evaluate(text, wanted, user=user)
+        if argument.sign == "=":
+            value = from_text(text, wanted, schema, zone)
+        elif wanted.kind is Kind.LIST:
+            path = Path(os.path.expanduser(text))  # noqa: PTH111 (a shell leaves this `~`; Path's would raise)
+            value = read_items(path, wanted.single, schema, zone)
+        else:
+            raise BadValue(
+                f"A file gives a list, and this is one {wanted}. "
+                f"Write {name}=VALUE, or for a run with each item, --for-each {name}@{text}."
+            )
+        app.data.require_things(value, wanted)
+        return value
+
+
+@contextmanager
+def _about(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (BadValue, ExpressionError, RunFailure) as error:
+        raise TreadleError(f"{place}: {error}") from None
+
+
+def _warnings_within_reach(definition: Definition, name: str) -> list[Problem]:
+    reached = [name]
+    for each in reached:
+        workflow = definition.workflows[each]
+        reached += workflow.schedules.union(workflow.source["workflows"]).difference(reached)
+    return [warning for warning in definition.warnings if warning.workflow in reached]

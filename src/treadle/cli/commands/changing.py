@@ -1,0 +1,82 @@
+"""Making stored data follow a changed type: rename, retype and drop."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from treadle.cli.opening import open_app
+from treadle.cli.options import HERE, AsJson, Folder
+from treadle.cli.output import counted, safe, say, say_all, say_json
+from treadle.errors import TreadleError
+
+commands = typer.Typer()
+
+TypeName = Annotated[str, typer.Argument(metavar="TYPE", help="The type's name, as it is stored.")]
+Field = Annotated[str | None, typer.Option("--field", metavar="FIELD", help="One of its fields, and not the type.")]
+
+
+@commands.command()
+def rename(
+    type_name: TypeName,
+    new: Annotated[str, typer.Option("--to", metavar="NEW", help="The name that the app file now has.")],
+    field: Field = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Carry data over to a type's or a field's new name.
+
+    Change the app file first.
+    """
+    with open_app(folder) as app:
+        app.data.rename(type_name, field, new)
+    if as_json:
+        say_json({"type": type_name, "field": field, "to": new})
+    else:
+        say(f"Renamed {_name(type_name, field)} to `{new}`.")
+
+
+@commands.command()
+def retype(
+    clear_bad: Annotated[bool, typer.Option("--clear-bad", help="Empty the values that do not convert.")] = False,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Convert the data of fields whose type has changed.
+
+    Change the app file first.
+    """
+    with open_app(folder) as app:
+        converted = app.data.retype(clear_bad=clear_bad)
+    if as_json:
+        say_json(converted)
+    elif converted:
+        say_all(f"Retyped {field} in {counted(count, 'thing')}." for field, count in converted.items())
+    else:
+        say("Every stored field has the type that the app gives it.")
+
+
+@commands.command()
+def drop(
+    type_name: TypeName,
+    field: Field = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Delete the data of a type or a field that has left the app."""
+    what = f"all the data of {_name(type_name, field)}"
+    if not yes and not sys.stdin.isatty():
+        raise TreadleError(f"This deletes {what} for good, and there is no terminal to ask in. Add --yes.")
+    if not yes and not typer.confirm(safe(f"Delete {what} for good?"), err=True):
+        raise TreadleError("Nothing was deleted.")
+    with open_app(folder) as app:
+        app.data.drop(type_name, field)
+    if as_json:
+        say_json({"type": type_name, "field": field})
+    else:
+        say(f"Deleted {what}.")
+
+
+def _name(type_name: str, field: str | None) -> str:
+    return f"the type {type_name}" if field is None else f"{type_name}'s `{field}`"

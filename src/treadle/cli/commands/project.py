@@ -1,0 +1,89 @@
+"""An app's files: init, check and schema."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treadle.cli.opening import open_app
+from treadle.cli.options import HERE, AsJson, Folder
+from treadle.cli.output import command_line, counted, say, say_json, warn
+from treadle.errors import TreadleError
+
+if TYPE_CHECKING:
+    from treadle.definition.model import Problem
+
+STARTER = Path(__file__).parents[1] / "starter" / "app.yaml"
+
+commands = typer.Typer()
+
+
+@commands.command()
+def init(
+    place: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Its folder, if it is not this one.")] = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Make a small app to start from."""
+    folder = place or folder
+    if (folder / "app.yaml").exists():
+        raise TreadleError(f"{folder / 'app.yaml'} is there already, so nothing was written. Name another folder.")
+    if folder.exists() and not folder.is_dir():
+        raise TreadleError(f"{folder} is a file. Name a folder for the app.")
+    folder.mkdir(parents=True, exist_ok=True)
+    texts = {"app.yaml": STARTER.read_text("utf-8"), "app.schema.json": _schema_text() + "\n", ".gitignore": ".env\n"}
+    written = []
+    for name, text in texts.items():
+        try:
+            with (folder / name).open("x", encoding="utf-8") as file:
+                file.write(text)
+            written.append(name)
+        except FileExistsError:
+            advice = " Make sure that it lists .env, where secrets go." if name == ".gitignore" else ""
+            warn(f"{folder / name} is there already, and is left as it is.{advice}")
+    if as_json:
+        say_json({"app": str(folder), "files": written})
+        return
+    say(f"Wrote {', '.join(written)} in {folder.resolve()}. Try it:")
+    for words in (("run", "create_tasks", "total=1000"), ("run", "finish_all"), ("eval", "search for Task:last item")):
+        say(f"  {command_line(folder, *words)}")
+
+
+@commands.command()
+def check(folder: Folder = HERE, as_json: AsJson = False) -> None:
+    """Find an app's problems, each with its file, line and fix."""
+    from treadle.definition import InvalidApp
+
+    with open_app(folder) as app:
+        try:
+            definition = app.definition
+        except InvalidApp as invalid:
+            if as_json:
+                say_json({"problems": _as_json(invalid.problems), "warnings": []})
+            raise TreadleError(f"{invalid}\nThe app has {counted(len(invalid.problems), 'problem')}.") from None
+    if as_json:
+        say_json({"problems": [], "warnings": _as_json(definition.warnings)})
+        return
+    for warning in definition.warnings:
+        warn(f"{warning.place}: warning: {warning.message}")
+    warnings = f", with {counted(len(definition.warnings), 'warning')}" if definition.warnings else ""
+    parts = f"{counted(len(definition.schema.types), 'type')} and {counted(len(definition.workflows), 'workflow')}"
+    say(f"No problems in {parts}{warnings}.")
+
+
+@commands.command()
+def schema(folder: Folder = HERE, as_json: AsJson = False) -> None:
+    """Print the app file's JSON Schema, for editors."""
+    say(_schema_text())
+
+
+def _schema_text() -> str:
+    from treadle.definition import json_schema
+
+    return json.dumps(json_schema(), indent=1)
+
+
+def _as_json(problems: Iterable["Problem"]) -> list[dict[str, str]]:
+    return [{"place": problem.place, "message": problem.message} for problem in problems]

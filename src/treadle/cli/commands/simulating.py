@@ -1,0 +1,69 @@
+"""Trying work out: simulate."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from treadle.cli.opening import open_app
+from treadle.cli.options import HERE, Arguments, AsJson, AsUser, Folder, ForEach, Interval
+from treadle.cli.output import say_all, say_json
+from treadle.errors import BadValue, TreadleError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def simulate(
+    until: Annotated[
+        str, typer.Option("--until", metavar="DATE", help="When to end: a date, or a duration such as 30d.")
+    ],
+    workflow: Annotated[
+        str | None, typer.Argument(metavar="[WORKFLOW]", help="A job to start, beside the work that is there.")
+    ] = None,
+    arguments: Arguments = None,
+    start: Annotated[str | None, typer.Option("--start", metavar="DATE", help="When to begin, if not now.")] = None,
+    for_each: ForEach = None,
+    interval: Interval = None,
+    user: AsUser = None,
+    replies: Annotated[
+        Path | None, typer.Option("--replies", metavar="FILE", help="YAML or JSON rules that answer HTTP calls.")
+    ] = None,
+    max_runs: Annotated[
+        int | None, typer.Option("--max-runs", metavar="N", min=1, help="Give up after this many runs.")
+    ] = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Show what would happen, on a copy and with nothing sent."""
+    from treadle.app.simulation import MOST_RUNS, Simulation
+    from treadle.cli import arguments as typed
+    from treadle.cli.views.simulation import simulation_lines
+
+    if workflow is None and (for_each or interval or user):
+        raise TreadleError("--for-each, --interval and --as-user are for a job. Name its workflow, or leave them out.")
+    with open_app(folder) as app:
+        zone = app.definition.settings.zone
+        first = typed.read_date("--start", start, zone) or datetime.now(UTC)
+        last = _end(until, first, zone)
+        with Simulation(app, first, replies) as simulation:
+            if workflow is not None:
+                typed.start(simulation.app, workflow, arguments, for_each=for_each, interval=interval, user=user)
+            report = simulation.run(last, max_runs or MOST_RUNS)
+            if as_json:
+                say_json(report.to_json())
+            else:
+                say_all(simulation_lines(report, first, last, zone))
+
+
+def _end(text: str, start: datetime, zone: tzinfo) -> datetime:
+    from treadle.values.dates import parse_date, parse_duration
+
+    with suppress(BadValue, OverflowError):
+        return start + parse_duration(text)
+    try:
+        return parse_date(text, zone)
+    except BadValue as error:
+        raise TreadleError(f"--until: {error} Or give the time from the start, like 12h, 30d or 52w.") from None

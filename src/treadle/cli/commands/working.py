@@ -1,0 +1,152 @@
+"""Starting jobs and working on them: schedule, run, follow and work."""
+
+import os
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treadle.cli import signals
+from treadle.cli.opening import log, open_app
+from treadle.cli.options import HERE, Arguments, AsJson, AsUser, Folder, ForEach, Interval, filled
+from treadle.cli.output import command_line, say, say_all, say_json, tell, warn
+
+if TYPE_CHECKING:
+    from treadle.app import App
+
+NOT_DONE = 1  # the exit code
+
+commands = typer.Typer()
+
+Workflow = Annotated[str, typer.Argument(metavar="WORKFLOW", help="The workflow's name.")]
+At = Annotated[
+    str | None, typer.Option("--at", metavar="DATE", help="When it is due. Without a zone, it is in the app's.")
+]
+Key = Annotated[
+    str | None, typer.Option("--key", metavar="KEY", callback=filled, help="Replace the waiting run with this key.")
+]
+Calls = Annotated[
+    int | None, typer.Option("--calls", metavar="N", min=1, help="The most emails and HTTP calls open at once.")
+]
+
+
+@commands.command()
+def run(
+    workflow: Workflow,
+    arguments: Arguments = None,
+    at: At = None,
+    for_each: ForEach = None,
+    interval: Interval = None,
+    key: Key = None,
+    user: AsUser = None,
+    calls: Calls = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Start a job and work on it until it ends."""
+    from treadle.cli.arguments import start
+
+    with open_app(folder) as app:
+        started = start(app, workflow, arguments, for_each=for_each, interval=interval, user=user, at=at, key=key)
+        if started.repeat:
+            tell(_repeat_text(started.job))
+        _follow(app, started.job, calls, as_json)
+
+
+@commands.command()
+def schedule(
+    workflow: Workflow,
+    arguments: Arguments = None,
+    at: At = None,
+    for_each: ForEach = None,
+    interval: Interval = None,
+    key: Key = None,
+    user: AsUser = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Start a job, and leave it for a worker."""
+    from treadle.cli.arguments import start
+    from treadle.cli.views.text import date_text
+
+    with open_app(folder) as app:
+        started = start(app, workflow, arguments, for_each=for_each, interval=interval, user=user, at=at, key=key)
+        _mention_pause(app)
+        if as_json:
+            say_json({"job": started.job, "run": started.run, "repeat": started.repeat})
+        elif started.repeat:
+            say(_repeat_text(started.job))
+        elif started.run is None:
+            say(f"{started.job} ({workflow}) is done: its list is empty.")
+        else:
+            due = date_text(app.run(started.run).due, app.definition.settings.zone)
+            say(f"Scheduled {started.job} ({workflow}). Its first run is {started.run}, due {due}.")
+            say(f"Work on it now:    {command_line(folder, 'follow', started.job)}")
+            say(f"Or keep a worker:  {command_line(folder, 'work')}")
+
+
+@commands.command()
+def follow(
+    job: Annotated[str, typer.Argument(metavar="JOB", help="The job's id, or that of a run in it.")],
+    calls: Calls = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Work on one job until it ends, or is held or paused."""
+    with open_app(folder) as app:
+        _follow(app, job, calls, as_json)
+
+
+@commands.command()
+def work(
+    until_idle: Annotated[bool, typer.Option("--until-idle", help="Stop when nothing is due or running.")] = False,
+    calls: Calls = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Work on all jobs, calendars and triggers."""
+    from treadle.engine.worker import CALLS
+
+    with open_app(folder, timed_log=True) as app:
+        worker = app.worker(calls=calls or CALLS)
+        with signals.stopping(worker.stop) as received:
+            log.info("Working on %s, as process %d.", folder.resolve(), os.getpid())
+            _mention_pause(app)
+            worker.run(lambda: until_idle and worker.is_idle)
+        if received:
+            log.info("Stopped. Unfinished work is kept. Go on with: %s", command_line(folder, "work"))
+        else:
+            log.info("Stopped: nothing is due or running.")
+        if as_json:
+            say_json({"stopped": "signal" if received else "idle"})
+
+
+def _follow(app: "App", name: str, calls: int | None, as_json: bool) -> None:
+    from treadle.cli.views.jobs import advice_lines, summary_lines
+    from treadle.cli.views.progress import showing_progress
+    from treadle.engine.worker import CALLS
+    from treadle.store.records import DONE
+
+    follower = app.follower(name, calls=calls or CALLS)
+    zone, began = app.definition.settings.zone, time.monotonic()
+    with signals.stopping(follower.stop), showing_progress(zone) as show:
+        job = follower.run(show)
+    if as_json:
+        say_json(job.to_json())
+    else:
+        say_all(summary_lines(job, zone, time.monotonic() - began))
+    if job.state != DONE:
+        sys.stdout.flush()  # so that a log of both streams has the summary first
+        for line in advice_lines(app, job):
+            tell(line)
+        raise typer.Exit(NOT_DONE)
+
+
+def _repeat_text(job: str) -> str:
+    return f"Nothing new was started: {job} has the same `once_per` value."
+
+
+def _mention_pause(app: "App") -> None:
+    if app.is_paused():
+        warn(f"All work is paused. Nothing runs until: {command_line(app.folder, 'resume', '--all')}")

@@ -1,0 +1,75 @@
+"""All that the commands print. Results go to stdout, the rest to stderr, and no control code to either."""
+
+import json
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TextIO
+
+import typer
+
+# Control codes but tab and line feed, and the marks that reorder text on the screen.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def safe(text: str) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return safe(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def say(text: str) -> None:
+    print(safe(text))
+
+
+def say_all(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(line)
+
+
+def tell(text: str, *, colour: str | None = None) -> None:
+    """Never fails: work must not stop because nobody reads about it."""
+    text = safe(text)
+    if colour and sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
+        text = typer.style(text, fg=colour)
+    try:
+        print(text, file=sys.stderr, flush=True)
+    except OSError:
+        abandon(sys.stderr)
+
+
+def warn(text: str) -> None:
+    tell(text, colour="yellow")
+
+
+def say_json(data: Any) -> None:
+    print(json.dumps(data))
+
+
+def say_json_list(entries: Iterable[Any]) -> None:
+    """An entry a line, each as it comes."""
+    before = "[\n"
+    for entry in entries:
+        print(before, json.dumps(entry), sep="", end="")
+        before = ",\n"
+    print("[]" if before == "[\n" else "\n]")
+
+
+def abandon(stream: TextIO) -> None:
+    """For a stream that cannot be written, or Python would fail on its buffer again as it exits."""
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def command_line(folder: Path, *words: str) -> str:
+    """As it can be pasted into the shell that this command came from."""
+    return shlex.join(["treadle", *words, *(() if folder.resolve() == Path.cwd() else ("--app", str(folder)))])

@@ -1,0 +1,82 @@
+"""Puts the commands together, and turns every way that one can end into a message and an exit code."""
+
+import io
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from treadle.cli import signals
+from treadle.cli.commands import changing, control, data, listing, project, simulating, working
+from treadle.cli.output import abandon, say, tell
+from treadle.errors import TreadleError
+
+BAD_CALL, INTERRUPTED, PIPE_CLOSED = 2, 130, 141  # the last two are the shell's own
+
+# Plain help and errors: they start faster than Rich's, and read nothing as markup.
+program = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"max_content_width": 120})
+for topic in (project, working, listing, control, data, simulating, changing):
+    program.add_typer(topic.commands)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"treadle {version('treadle')}")
+        raise typer.Exit
+
+
+@program.callback()
+def _treadle(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Backend workflows whose loops finish, do each item once, show where they are and cannot run away.
+
+    Begin with `treadle init DIR`. --app DIR and --json go after any command.
+    """
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Gives the exit code."""
+    words = sys.argv[1:] if words is None else words
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with signals.handled_by(signal.default_int_handler):
+            code = _invoke(list(words) or ["--help"])
+            sys.stdout.flush()
+            return code
+    except TreadleError as error:
+        tell(str(error), colour="red")
+    except BrokenPipeError:
+        abandon(sys.stdout)
+        return PIPE_CLOSED
+    except OSError as error:
+        tell(f"{error.filename or 'The output'}: {error.strerror}.", colour="red")
+        if error.filename is None:
+            abandon(sys.stdout)
+    except (KeyboardInterrupt, typer.Abort):
+        tell("Stopped.")
+        return INTERRUPTED
+    return BAD_CALL
+
+
+def _invoke(words: list[str]) -> int:
+    for word in words:
+        if word.encode(errors="replace").decode() != word:
+            raise TreadleError(f"`{word}` is not UTF-8 text. Set the terminal to UTF-8, and type it again.")
+    group = typer.main.get_group(program)
+    try:
+        with group.make_context("treadle", list(words)) as context:  # Typer's own `main` exits with 1 on a closed pipe
+            group.invoke(context)
+    except typer.Exit as end:
+        return end.exit_code
+    except typer.TyperException as error:
+        command = f"treadle {words[0]}" if words[0] in group.commands else "treadle"
+        raise TreadleError(f"{error.format_message()}\nSee `{command} --help`.") from None
+    return 0

@@ -1,0 +1,39 @@
+"""Ctrl-C and SIGTERM."""
+
+import os
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
+
+_STDERR = 2
+_CLEAR_LINE = "\r\x1b[K"
+
+
+@contextmanager
+def handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    before = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+@contextmanager
+def stopping(stop: Callable[[], None]) -> Iterator[list[int]]:
+    """Passes each signal on to a worker's `stop`. Gives the list of those that have come."""
+    received: list[int] = []
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        stop()
+        received.append(number)
+        again = "Ctrl-C" if number == signal.SIGINT else "SIGTERM"
+        message = f"Stopping when open calls have ended. Another {again} cuts them off."
+        if len(received) > 1:
+            message = "Stopping now."
+        with suppress(OSError):  # not through sys.stderr, whose own write the signal may have interrupted
+            os.write(_STDERR, f"{_CLEAR_LINE if os.isatty(_STDERR) else ''}{message}\n".encode())
+
+    with handled_by(handle):
+        yield received

@@ -1,0 +1,48 @@
+"""Runs that went wrong, grouped by their cause."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from treadle.cli.output import counted, one_line
+
+MOST_SHOWN = 5
+MOST_KEPT = 1000
+
+# Ids and numbers differ from run to run with one cause. A step's number and a reply's status do not.
+_PARTICULAR = re.compile(r"(?<!Step )(?<!answered )(?<![\d.])\d[\dx.]*")
+
+
+class Troubled(Protocol):
+    @property
+    def run(self) -> str: ...
+    @property
+    def workflow(self) -> str: ...
+    @property
+    def state(self) -> str: ...
+    @property
+    def error(self) -> str | None: ...
+
+
+@dataclass(slots=True)
+class _Cause:
+    first: Troubled
+    count: int = 0
+
+
+def cause_lines(runs: Iterable[Troubled]) -> Iterator[str]:
+    causes: dict[tuple[str, str, str], _Cause] = {}
+    rest = 0
+    for run in runs:
+        rest += 1
+        key = (run.workflow, run.state, _PARTICULAR.sub("", run.error or ""))
+        if key in causes or len(causes) < MOST_KEPT:
+            causes.setdefault(key, _Cause(run)).count += 1
+    for cause in sorted(causes.values(), key=lambda cause: -cause.count)[:MOST_SHOWN]:
+        run, rest = cause.first, rest - cause.count
+        which = run.run if cause.count == 1 else f"the first is {run.run}"
+        yield f"{counted(cause.count, 'run')} of {run.workflow} {run.state} ({which}):"
+        yield f"  {one_line(run.error or '')}"
+    if rest:
+        yield f"And {counted(rest, 'run')} with other errors."

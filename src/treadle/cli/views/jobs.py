@@ -1,0 +1,89 @@
+"""Jobs: in a list, one in full, and what to do about one."""
+
+from collections.abc import Iterable, Iterator
+from datetime import tzinfo
+from itertools import chain
+
+from treadle.app import App
+from treadle.cli.output import command_line
+from treadle.cli.views.causes import cause_lines
+from treadle.cli.views.text import columns, counts_text, date_text, facts, span_text, table, value_text, workload_text
+from treadle.engine.reports import ACTIVE, PAUSED, JobReport
+from treadle.store.records import DONE, FAILED, HELD
+
+MOST_CHILDREN = 5  # under each job of a list, without --all
+
+_HEADER = ("JOB", "WORKFLOW", "STATE", "PROGRESS", "CREATED", "RUNS")
+
+
+def job_table(app: App, jobs: Iterable[JobReport], zone: tzinfo, *, everything: bool) -> Iterator[str]:
+    """Each job is followed by its child jobs."""
+
+    def rows() -> Iterator[tuple[str, ...]]:
+        for job in jobs:
+            yield _row(job, zone)
+            children = app.jobs(parent=job.job, latest=None if everything else MOST_CHILDREN + 1)
+            for place, child in enumerate(children):
+                yield _row(child, zone, "  ") if everything or place < MOST_CHILDREN else ("  more…", *[""] * 5)
+
+    return table(_HEADER, rows(), "There are no jobs.")
+
+
+def job_lines(job: JobReport, zone: tzinfo) -> Iterator[str]:
+    yield _headline(job)
+    yield from facts(
+        {
+            "runs": counts_text(job.runs) or "none",
+            "progress": _progress(job),
+            "result": None if job.result is None else value_text(job.result, zone),
+            "workload": workload_text(job.workload),
+            "part of": job.parent,
+            "user": job.user,
+            "created": date_text(job.created, zone),
+            "next due": job.next_due and date_text(job.next_due, zone),
+            "ended": job.ended and date_text(job.ended, zone),
+        }
+    )
+
+
+def summary_lines(job: JobReport, zone: tzinfo, seconds: float) -> Iterator[str]:
+    runs = counts_text(job.runs) or "no runs"
+    yield f"{_headline(job)} after {span_text(seconds)}: {runs}; workload {workload_text(job.workload)}."
+    if isinstance(job.result, dict):
+        yield from facts({name: value_text(value, zone) for name, value in job.result.items()})
+
+
+def advice_lines(app: App, job: JobReport) -> Iterator[str]:
+    """What went wrong, and the commands that come next."""
+    troubles = [state for state in (HELD, FAILED) if job.runs[state]]
+    if job.reason:
+        yield job.reason
+    yield from cause_lines(chain.from_iterable(app.runs(job=job.job, state=state) for state in troubles))
+
+    def line(*words: str) -> str:
+        return command_line(app.folder, *words)
+
+    steps = {f"See the {state} runs:": line("runs", "--job", job.job, "--state", state) for state in troubles}
+    follow = line("follow", job.job)
+    if job.state == ACTIVE:
+        steps["Go on:"] = follow
+    elif job.state == PAUSED:
+        steps["Go on:"] = f"{line('resume', '--all' if app.is_paused() else job.job)} && {follow}"
+    elif job.state in (HELD, FAILED):
+        steps["Mend the cause, then:"] = f"{line('retry', job.job)} && {follow}"
+        steps["Or give up:"] = line("cancel", job.job)
+    yield from columns(steps.items())
+
+
+def _headline(job: JobReport) -> str:
+    state = {FAILED: "failed", ACTIVE: "is still active"}.get(job.state, f"is {job.state}")
+    return f"{job.job} ({job.workflow}) {state}"
+
+
+def _progress(job: JobReport) -> str:
+    return "" if job.total is None else f"{job.progress:,} of {job.total:,}"
+
+
+def _row(job: JobReport, zone: tzinfo, indent: str = "") -> tuple[str, ...]:
+    runs = counts_text({DONE: 0} | job.runs)
+    return indent + job.job, job.workflow, job.state, _progress(job), date_text(job.created, zone), runs

@@ -1,0 +1,62 @@
+"""Runs: in a list, and one in full."""
+
+from collections.abc import Iterable, Iterator
+from datetime import tzinfo
+
+from treadle.cli.views.text import columns, date_text, facts, span_text, table, value_text, workload_text
+from treadle.engine.reports import RecurringReport, RunDetail, RunReport, StepReport
+from treadle.engine.stretch import SKIPPED
+
+
+def run_table(runs: Iterable[RunReport], zone: tzinfo) -> Iterator[str]:
+    rows = ((run.run, run.job, run.workflow, run.state, date_text(run.due, zone), _note(run)) for run in runs)
+    return table(("RUN", "JOB", "WORKFLOW", "STATE", "DUE", "NOTE"), rows, "There are no such runs.")
+
+
+def run_lines(run: RunDetail, zone: tzinfo) -> Iterator[str]:
+    yield f"{run.run} ({run.workflow})"
+    yield from facts(
+        {
+            "state": run.state,
+            "error": run.error,
+            "waits for": run.waiting_for,
+            "job": run.job,
+            "key": run.key,
+            "due": date_text(run.due, zone),
+            "started": run.started and date_text(run.started, zone),
+            "time": run.started and span_text(run.seconds),
+            "workload": workload_text(run.workload),
+            "depth": str(run.depth),
+            "version": run.version + (" (not today's)" if run.outdated else ""),
+        }
+    )
+    if run.arguments:
+        yield "\nArguments"
+        yield from facts({name: value_text(value, zone) for name, value in run.arguments.items()})
+    if run.steps:
+        yield "\nSteps"
+        rows = ((step.step, step.label or "the run", step.outcome, _step_note(step, zone)) for step in run.steps)
+        yield from columns(rows, "  ")
+
+
+def recurring_table(schedules: Iterable[RecurringReport], zone: tzinfo) -> Iterator[str]:
+    rows = (
+        (each.workflow, each.thing or "", each.rule, date_text(each.next, zone), _waits(each.waiting_for))
+        for each in schedules
+    )
+    otherwise = "Nothing recurs. A `cron` line is listed once a worker has loaded the app."
+    return table(("WORKFLOW", "THING", "RULE", "NEXT", "NOTE"), rows, otherwise)
+
+
+def _waits(waiting_for: str | None) -> str:
+    return f"Waits for {waiting_for}." if waiting_for else ""
+
+
+def _note(run: RunReport) -> str:
+    return " ".join(filter(None, (_waits(run.waiting_for), run.error)))
+
+
+def _step_note(step: StepReport, zone: tzinfo) -> str:
+    if step.outcome == SKIPPED:
+        return "`once_per` has had this value" if step.note == "once_per" else f"only when {step.note}"
+    return step.note or ("" if step.result is None else value_text(step.result, zone))

@@ -1,0 +1,83 @@
+"""Values, dates and tables as text."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, tzinfo
+from itertools import chain, islice
+
+from rich.cells import cell_len, set_cell_size
+
+from treadle.cli.output import one_line
+from treadle.store.codec import Sample
+from treadle.values.convert import to_text
+from treadle.values.dates import local
+from treadle.values.lists import ListView
+from treadle.values.types import Value
+
+MEASURED_ROWS = 500
+
+
+def date_text(date: datetime, zone: tzinfo) -> str:
+    return f"{local(date, zone):%Y-%m-%d %H:%M:%S %Z}"
+
+
+def span_text(seconds: float) -> str:
+    """In its two largest units."""
+    if seconds < 1:
+        return f"{seconds * 1000:.3g}ms" if seconds < 0.9995 else "1s"
+    rest, parts = round(seconds), []
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        count, rest = divmod(rest, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2])
+
+
+def workload_text(units: float) -> str:
+    return f"{units:,.2f}".rstrip("0").rstrip(".")
+
+
+def counts_text(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
+
+def value_text(value: Value, zone: tzinfo) -> str:
+    """On one line."""
+    match value:
+        case None:
+            return "empty"
+        case datetime():
+            return date_text(value, zone)
+        case Sample():
+            return f"[{', '.join(value_text(item, zone) for item in value.first)}, … {value.count:,} in all]"
+        case tuple() | list() | ListView():
+            return f"[{', '.join(value_text(item, zone) for item in value)}]"
+        case dict():
+            return "{" + ", ".join(f"{one_line(name)}: {value_text(each, zone)}" for name, each in value.items()) + "}"
+    return one_line(to_text(value, zone))
+
+
+def clipped(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else set_cell_size(text[:width], width - 1) + "…"
+
+
+def columns(rows: Iterable[Sequence[str]], indent: str = "") -> Iterator[str]:
+    """Lines up rows as they come, by the widths of the first few hundred. Rich's tables would hold them all."""
+    cleaned = ([one_line(cell) for cell in row] for row in rows)
+    first = list(islice(cleaned, MEASURED_ROWS))
+    widths = [max(map(cell_len, column)) for column in zip(*first, strict=True)]
+    for row in chain(first, cleaned):
+        sizes = [cell_len(cell) for cell in row]
+        widths[:-1] = map(max, widths[:-1], sizes)
+        padded = (cell + " " * (width - size) for cell, size, width in zip(row[:-1], sizes, widths, strict=False))
+        yield (indent + "  ".join([*padded, row[-1]])).rstrip()
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], otherwise: str) -> Iterator[str]:
+    rest = iter(rows)
+    first = next(rest, None)
+    return iter([otherwise]) if first is None else columns(chain([header, first], rest))
+
+
+def facts(named: Mapping[str, str | None]) -> Iterator[str]:
+    """Those that there are, a line each."""
+    return columns(((name, fact) for name, fact in named.items() if fact), "  ")
