@@ -72,7 +72,7 @@ STEPS = [
 ]
 
 KEYS = [
-    ("expose: yes", "not a key of a workflow"),
+    ("expose: yes", "must be `token` or `public`"),
     ("cron: 0 25 * * *", "bad hour"),
     ("cron: 0 9 * *", "wrong number of fields"),
     ("overlap: skip", "without `cron`"),
@@ -88,7 +88,7 @@ KEYS = [
 ]
 
 APPS = [
-    ("settings: {data_api: [Task]}", "not a key of `settings`"),
+    ("settings: {theme: dark}", "not a key of `settings`"),
     ("settings: {timezone: ../etc}", "not a time zone"),
     ("settings: {allow_hosts: ['http://a.example.com']}", "no scheme"),
     ("""settings: {email: {from: "${current user's email}"}}""", "only constants and `env`"),

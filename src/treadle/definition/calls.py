@@ -19,7 +19,6 @@ DEFAULT_TIMEOUT = timedelta(seconds=30)
 DEFAULT_MAX_REPLY = 10_000_000
 
 _REPEATABLE = ("GET", "HEAD", "PUT", "DELETE")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SCHEME = re.compile(r"https?://", re.IGNORECASE)
 
 
@@ -91,7 +90,7 @@ def read_http(compiler: Compiler, step: Node, services: Mapping[str, Service]) -
 def read_headers(compiler: Compiler, node: Node) -> dict[str, Template]:
     seen: set[str] = set()
     for name, value in node.section("headers").items():
-        if not _HEADER_NAME.fullmatch(name):
+        if not scalars.HEADER_NAME.fullmatch(name):
             compiler.problems.add(value, f"`{name}` cannot be a header's name. Use letters, digits and hyphens.")
         elif name.lower() in seen:
             compiler.problems.add(value, f"The header `{name}` is given twice, since case does not count. Remove one.")

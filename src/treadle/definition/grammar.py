@@ -145,6 +145,25 @@ _RETRY = Keys(
     },
 )
 
+_SIGNATURE = Keys(
+    "`signature`",
+    {
+        "header": Key(Scalar("X-Signature"), "The header that holds the HMAC of the body.", required=True),
+        "secret": Key(TEXT, "The shared secret, as `${env NAME}`.", required=True),
+        "algorithm": Key(Choice(("sha1", "sha256", "sha512")), "sha256 by default."),
+        "format": Key(Choice(("hex", "base64", "stripe")), "How the header is written; hex by default."),
+        "prefix": Key(Scalar("sha256="), "What stands before the signature in the header."),
+    },
+)
+_WEBHOOK = Keys(
+    "`webhook`",
+    {
+        "body": Key(Scalar("event"), "The parameter that gets the whole body: a shape, a list or text."),
+        "headers": Key(Names(Scalar("X-Request-Id")), "For a parameter, the header that fills it."),
+        "signature": Key(_SIGNATURE, "A request without this signature is refused."),
+    },
+)
+
 WORKFLOW = Keys(
     "a workflow",
     {
@@ -163,6 +182,11 @@ WORKFLOW = Keys(
         "catch_up": Key(Choice(("one", "all", "none")), "How many missed ticks run after downtime."),
         "timezone": _TIMEZONE,
         "trigger": Key(Scalar("Task"), "Runs whenever a thing of this type is made, changed or deleted."),
+        "expose": Key(Choice(("token", "public")), "Who may start it through the Workflow API."),
+        "method": Key(Choice(("POST", "GET")), "With `expose`: the HTTP method; POST by default."),
+        "respond": Key(Choice(("early",)), "With `expose`: the reply does not wait for the first run."),
+        "not_run": Key(Scalar("200"), "With `expose`: the status where `only_when` is no; 400 by default."),
+        "webhook": Key(_WEBHOOK, "With `expose`: reads a whole body and headers, and checks a signature."),
     },
 )
 
@@ -174,6 +198,15 @@ _EMAIL_SETTINGS = Keys(
         "alerts": Key(_one_or_more(TEXT), "Who gets one email at a job's first failed or held run."),
     },
 )
+_API_SETTINGS = Keys(
+    "`settings.api`",
+    {
+        "origins": Key(_one_or_more(Scalar("https://example.com")), "Sites whose pages may call the APIs (CORS)."),
+        "max_body": Key(Scalar("5 MB"), "The largest request body; 5 MB by default."),
+        "max_wait": Key(DURATION, "The longest that a reply waits for its first run; 25s by default."),
+        "public_rate": Key(Scalar("20/s"), "Requests without a token from one address; 20/s by default."),
+    },
+)
 _SETTINGS = Keys(
     "`settings`",
     {
@@ -181,6 +214,8 @@ _SETTINGS = Keys(
         "max_depth": Key(Scalar("10"), "The depth past which a run is held, or `none`; 10 by default."),
         "email": Key(_EMAIL_SETTINGS, "How email is sent."),
         "allow_hosts": Key(_one_or_more(Scalar("10.0.0.5")), "Private hosts that a URL from data may name."),
+        "data_api": Key(_one_or_more(Scalar("Task")), "The types that the Data API serves."),
+        "api": Key(_API_SETTINGS, "Limits and CORS for `treadle serve`."),
     },
 )
 _FIELD = _typed(

@@ -9,6 +9,7 @@ from treadle.definition.advice import find_warnings
 from treadle.definition.compiler import Compiler
 from treadle.definition.constants import read_constants
 from treadle.definition.declarations import BUILT_IN, declare_schema
+from treadle.definition.endpoints import read_api_settings, read_endpoints
 from treadle.definition.files import defined_twice, read_files
 from treadle.definition.model import Definition, Source, Workflow
 from treadle.definition.names import check_name
@@ -67,7 +68,8 @@ def _compile(app: Node, environ: Mapping[str, str], problems: Problems) -> Defin
     constants = read_constants(app.section("constants"), environ, problems)
     compiler = Compiler(Scope(BUILT_IN, constants=constants), problems)
     compiler = compiler.losing(app.lost.union(app.section("constants").keys() - constants.keys()))
-    settings = read_settings(compiler, app.get("settings") or replace(app, content={}))
+    settings_node = app.get("settings") or replace(app, content={})
+    settings = read_settings(compiler, settings_node)
     compiler = replace(compiler, scope=replace(compiler.scope, zone=settings.zone))
     services = {name: read_service(compiler, name, node) for name, node in app.section("services").items()}
     check_no_run_is_needed(compiler)
@@ -78,6 +80,8 @@ def _compile(app: Node, environ: Mapping[str, str], problems: Problems) -> Defin
     parameters = {name: node.get("parameters") for name, node in nodes.items()}
     workflows = Workflows(compiler, settings.zone, services, nodes, parameters)
     compiled = {name: workflows.compile(name) for name in nodes}
+    endpoints = read_endpoints(compiler, nodes, workflows.signatures)
+    api = read_api_settings(compiler, settings_node)
     problems.raise_any()
 
     expressions = [*compiler.compiled, *(found for each in compiled.values() for found in each.expressions)]
@@ -91,6 +95,8 @@ def _compile(app: Node, environ: Mapping[str, str], problems: Problems) -> Defin
         constants=constants,
         services=services,
         workflows={name: each.workflow for name, each in compiled.items()},
+        endpoints=endpoints,
+        api=api,
         env_names=frozenset(term.detail for term in terms if term.op == "env"),
         warnings=tuple(find_warnings(compiled, compiler.scope.schema, settings.max_depth)),
     )

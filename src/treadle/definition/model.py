@@ -100,6 +100,39 @@ class Settings:
 
 
 @dataclass(frozen=True, slots=True)
+class Hmac:
+    """How a webhook's sender signs its body."""
+
+    header: str
+    secret_name: str  # of an environment variable
+    algorithm: Literal["sha1", "sha256", "sha512"] = "sha256"
+    format: Literal["hex", "base64", "stripe"] = "hex"
+    prefix: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """How the Workflow API starts a workflow."""
+
+    public: bool
+    method: str
+    respond_early: bool
+    not_run_status: int  # of the reply where the workflow's `only_when` is no
+    body: str | None  # the parameter that gets the whole body
+    headers: Mapping[str, str]  # from a parameter to the header that fills it
+    signature: Hmac | None
+
+
+@dataclass(frozen=True, slots=True)
+class ApiSettings:
+    types: tuple[str, ...] = ()  # `settings.data_api`
+    origins: frozenset[str] = frozenset()
+    max_body: int = 5_000_000
+    max_wait: timedelta = timedelta(seconds=25)
+    public_gap: timedelta = timedelta(milliseconds=50)  # `public_rate: 20/s`
+
+
+@dataclass(frozen=True, slots=True)
 class Problem:
     place: str  # "app.yaml:12"
     message: str  # the cause and the fix
@@ -118,5 +151,7 @@ class Definition:
     constants: Mapping[str, Constant]
     services: Mapping[str, Service]
     workflows: Mapping[str, Workflow]
+    endpoints: Mapping[str, Endpoint]  # for each workflow with `expose`
+    api: ApiSettings
     env_names: frozenset[str]  # every `env NAME` that it reads
     warnings: tuple[Problem, ...]

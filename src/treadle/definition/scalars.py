@@ -12,6 +12,8 @@ from treadle.errors import BadValue, suggest
 from treadle.values.dates import parse_duration
 from treadle.values.types import EMPTY, NUMBER, TEXT, YES_NO, Value, ValueType
 
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")  # as in JSON, so 01234 is text
 _YES_NO = {"yes": True, "true": True, "True": True, "no": False, "false": False, "False": False}
 _NULLS = ("", "null", "~")
@@ -80,6 +82,12 @@ def status(text: str) -> int:
     if not re.fullmatch(r"[2-5][0-9][0-9]", text):
         raise BadValue(f"`{text}` is not an HTTP status. Write each one as a number, as in [404, 409].")
     return int(text)
+
+
+def header(text: str) -> str:
+    if not HEADER_NAME.fullmatch(text):
+        raise BadValue(f"`{text}` is not a header's name. Write one like X-Request-Id.")
+    return text
 
 
 def host(text: str) -> str:

@@ -10,6 +10,7 @@ from treadle.definition.actions import Recur, Schedule, Use
 from treadle.definition.compiler import Compiler
 from treadle.definition.conversions import key_text
 from treadle.definition.declarations import Signature, read_signature
+from treadle.definition.endpoints import without_endpoint
 from treadle.definition.model import THING_BEFORE, THING_NOW, Cron, Retry, Service, Source, Step, Workflow
 from treadle.definition.nodes import AlreadyReported, Node
 from treadle.definition.problems import Mistake
@@ -126,7 +127,7 @@ class Workflows:
         return Compiled(workflow, node, compiler.compiled, reader.is_sound, use_depth)
 
     def _source(self, name: str, used: Sequence[Workflow], schedules: frozenset[str]) -> Source:
-        workflows = {name: to_source(self.nodes[name])}
+        workflows = {name: to_source(without_endpoint(self.nodes[name]))}
         for workflow in used:
             workflows |= workflow.source["workflows"]
         others = {other: self.parameters.get(other) for other in sorted(schedules - workflows.keys())}
