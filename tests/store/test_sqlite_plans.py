@@ -1,0 +1,162 @@
+"""What is asked for every run or slice goes through an index, so it costs the same however much is stored."""
+
+import re
+
+import pytest
+
+from treadle.engine.reading import Reader
+from treadle.expression import compile_expression
+from treadle.expression.model import Scope
+from treadle.store import Store
+from treadle.store.connection import Connection
+from treadle.store.records import Job, Run
+from treadle.values.types import ID
+
+RUN, JOB = Run(1, 1, 1, "w", "v", {}, 0, 0), Job(1, 1, None, "w", None, 0, None)
+
+
+@pytest.fixture
+def opener(tmp_path):
+    return lambda *clock: Store(tmp_path / "treadle.db", *clock)
+
+
+@pytest.fixture
+def schema(schema_of):
+    indexed = {name: {"type": type_, "index": True} for name, type_ in [("rank", "number"), ("done", "yes/no")]}
+    others = {"code": {"type": "text", "unique": True}, "parent": "Task", "needs": "list of Task", "name": "text"}
+    return schema_of({"Task": indexed | others})
+
+
+@pytest.fixture
+def plan_of(store, monkeypatch):
+    """Gives SQLite's plans for all the statements that an action sends, a step a line."""
+    with store.write() as tx:
+        tx.things("Task").create({ID: "a", "rank": 1.0})
+        tx.things("Task").create({ID: "b", "needs": ("a",)})
+    sent = []
+
+    def record(name, first):
+        send = getattr(Connection, name)
+
+        def recording(connection, sql, values=()):
+            values = list(values)
+            sent.append((sql, first(values)))
+            return send(connection, sql, values)
+
+        monkeypatch.setattr(Connection, name, recording)
+
+    record("all", list)
+    record("stream", list)
+    record("many", lambda rows: rows[0])
+
+    def plan_of(action):
+        with store.rehearse() as tx:
+            sent.clear()
+            action(tx)
+            tx.data.journal.flush()
+            raw = tx.data.journal.connection.raw
+            return "\n".join(row[3] for sql, values in sent for row in raw.execute(f"EXPLAIN QUERY PLAN {sql}", values))
+
+    return plan_of
+
+
+def scans(plan):
+    """The steps that read a whole table, or a whole index that has every row of its table."""
+    small = "treadle_queue_worker|treadle_job_unfinished|treadle_job_stopped"
+    return [
+        line for line in plan.splitlines() if re.match(r"SCAN (treadle_|child)", line) and not re.search(small, line)
+    ]
+
+
+ENGINE = {
+    "a run by id": (lambda tx: tx.queue.find(1), "rowid>?"),
+    "removing a run": (lambda tx: tx.queue.remove(RUN), "rowid=?"),
+    "due runs": (lambda tx: tx.queue.due(1, 0, 64), "job=? AND state=? AND gate=? AND wake<?"),
+    "a job's next run": (lambda tx: tx.queue.next_wake(1), "job=? AND state=? AND gate=?"),
+    "a key": (lambda tx: tx.queue.keyed("k"), "key=?"),
+    "the front of a gate": (lambda tx: tx.queue.at_gate("g", 0, None), "gate=? AND root>?"),
+    "a job's front of a gate": (lambda tx: tx.queue.at_gate("g", 0, 1), "gate=? AND root=?"),
+    "a blocked job": (lambda tx: tx.queue.is_blocked(1), "job=? AND state=?"),
+    "a tick's overlap": (lambda tx: tx.queue.has_work_by(1, 0), "job=? AND state=?"),
+    "anything running": (lambda tx: tx.queue.any_running(), "treadle_queue_worker"),
+    "renewing": (lambda tx: tx.queue.renew("w", 0), "worker=?"),
+    "lapsed leases": (lambda tx: tx.queue.lapsed(0), "treadle_queue_worker"),
+    "the next root": (lambda tx: tx.jobs.next_turn(0, None), "root_wake<?"),
+    "a root's next job": (lambda tx: tx.jobs.next_turn(0, 1), "root=? AND wake<?"),
+    "the next wake": (lambda tx: tx.jobs.next_wake(None), "treadle_job_root_turn"),
+    "a root's next wake": (lambda tx: tx.jobs.next_wake(1), "treadle_job_turn"),
+    "unfinished roots": (lambda tx: tx.jobs.unfinished_roots(), "treadle_job_unfinished"),
+    "a root's stopped jobs": (lambda tx: tx.jobs.stopped(1), "treadle_job_stopped"),
+    "open gates": (lambda tx: tx.gates.soonest(None, True, 64), "treadle_gate_wake"),
+    "a job's open gates": (lambda tx: tx.gates.soonest(1, False, 64), "gate=? AND root=?"),
+    "a gate's line": (lambda tx: tx.gates.has_line("g"), "gate=?"),
+    "a limit's holders": (lambda tx: tx.gates.holders("holds", "g"), "holds=?"),
+    "a service's calls": (lambda tx: tx.gates.holders("service", "g"), "service=?"),
+    "the next ticks": (lambda tx: tx.schedules.soonest(64), "treadle_schedule_wake"),
+    "a waiting tick": (lambda tx: tx.schedules.nudge(1, 0), "job=?"),
+    "once_per": (lambda tx: tx.once.find("w", "v"), "workflow=? AND value=?"),
+    "a finished run": (lambda tx: tx.history.find(1), "rowid>?"),
+    "a thing by id": (lambda tx: tx.things("Task").read("a"), "unique_id=?"),
+    "a unique value": (lambda tx: tx.things("Task").create({"code": "c", "Slug": "s"}), "slug=?"),
+    "adding to a list": (lambda tx: tx.things("Task").change("b", {}, add={"needs": ["b"]}), "item=? AND owner=?"),
+}
+
+
+@pytest.mark.parametrize(("action", "wanted"), ENGINE.values(), ids=ENGINE)
+def test_a_hot_query_neither_scans_nor_sorts(plan_of, action, wanted):
+    plan = plan_of(action)
+    assert wanted in plan
+    assert not scans(plan)
+    assert "TEMP B-TREE" not in plan
+
+
+def test_removing_an_item_does_not_walk_the_list(plan_of):
+    plan = plan_of(lambda tx: tx.things("Task").change("b", {}, remove={"needs": ["a"]}))
+    assert plan.count("item=? AND owner=?") == 2  # to look, and to delete
+
+
+def test_a_deletion_finds_what_refers_to_it(plan_of):
+    plan = plan_of(lambda tx: tx.things("Task").delete("a"))
+    assert "parent=?" in plan
+    assert not scans(plan)
+
+
+def test_one_job_is_listed_and_cancelled_without_reading_the_others(plan_of):
+    assert not scans(plan_of(lambda tx: (list(tx.history.listing(JOB, None)), tx.history.cancel_within(1))))
+
+
+@pytest.mark.parametrize(
+    ("search", "sorts"),
+    [
+        ("(rank = 1):first item", False),
+        ("(rank is empty):last item", False),
+        ("(done = no):first item", False),
+        ("(done is empty):first item", False),
+        ('(code = "c")', False),
+        ('(Slug = "s")', False),
+        ("(parent = search for Task(rank = 1):first item):first item", False),
+        ("(rank > 1):count", False),
+        ("(rank > 1)", True),
+        ("(rank is in [1, 2])", True),
+        ('(unique id is in ["a", "b"])', True),
+        ("(Created Date > current date/time):first item", False),
+    ],
+)
+def test_a_search_on_an_indexed_field_does_not_scan(plan_of, schema, search, sorts):
+    expression = compile_expression(f"search for Task{search}", Scope(schema))
+    plan = plan_of(lambda tx: expression.evaluate(Reader(tx, {})))
+    assert not scans(plan)
+    assert sorts or "TEMP B-TREE" not in plan
+
+
+@pytest.mark.parametrize("rest", [":first item", ":last item", ":sorted by rank:first item"])
+def test_the_end_of_a_search_is_found_without_sorting(plan_of, schema, rest):
+    expression = compile_expression(f"search for Task{rest}", Scope(schema))
+    plan = plan_of(lambda tx: expression.evaluate(Reader(tx, {})))
+    assert "USING INDEX" in plan
+    assert "TEMP B-TREE" not in plan
+
+
+def test_a_search_without_an_index_is_seen_to_scan(plan_of, schema):
+    expression = compile_expression('search for Task(name = "a")', Scope(schema))
+    assert scans(plan_of(lambda tx: expression.evaluate(Reader(tx, {}))))

@@ -1,0 +1,195 @@
+"""Real `treadle` processes, to be signalled, frozen and killed.
+
+They are forked from a parent that has done the imports, so hundreds can start in a test. Each may first run wrappers:
+functions of this module that change a constant or watch the engine, since a test's own module cannot be imported there.
+"""
+
+import json
+import multiprocessing
+import os
+import signal
+import sys
+import sysconfig
+import textwrap
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import psutil
+from support.web import PATIENCE
+
+from treadle.app import App
+from treadle.engine import runner, worker
+from treadle.store.things import Things
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["pytest", "psutil", "support.web", "treadle.app", "treadle.cli", "treadle.outside.smtp"])
+
+SHORT_LEASE = 1.5  # seconds
+IDLE, IN_A_SLICE, CAREFUL = range(3)
+
+
+def wait_until(condition, patience=PATIENCE, every=0.005):
+    """Gives the condition's first true value."""
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not so after {patience} s"
+        time.sleep(every)
+    return value
+
+
+class Process:
+    def __init__(self, arguments, variables, wrappers, output):
+        self._output = output
+        self._fork = FORKS.Process(target=_main, args=(arguments, variables, wrappers, output), daemon=True)
+        self._fork.start()
+
+    @property
+    def is_alive(self):
+        return self._fork.is_alive()
+
+    @property
+    def json(self):
+        return json.loads(self._output.with_suffix(".out").read_text())
+
+    @property
+    def stderr(self):
+        path = self._output.with_suffix(".err")
+        return path.read_text() if path.exists() else ""
+
+    def signal(self, number):
+        assert self.is_alive, self.stderr
+        os.kill(self._fork.pid, number)
+
+    def wait(self):
+        """Gives the exit code, or minus the signal that ended it."""
+        self._fork.join(PATIENCE)
+        assert not self.is_alive, self.stderr
+        assert "Traceback" not in self.stderr, self.stderr
+        return self._fork.exitcode
+
+    def kill(self):
+        self.signal(signal.SIGKILL)
+        assert self.wait() == -signal.SIGKILL
+
+    def freeze(self):
+        self.signal(signal.SIGSTOP)
+        wait_until(lambda: psutil.Process(self._fork.pid).status() == psutil.STATUS_STOPPED)
+
+    def close(self):
+        self._fork.kill()
+        self._fork.join()
+        self._fork.close()
+
+
+class Site(ExitStack):
+    """An app's folder and its processes. `app` is the test's own way in, and does no work."""
+
+    def __init__(self, folder, text, environ):
+        super().__init__()
+        self.folder, self.environ, self._started = folder, environ, 0
+        (folder / "app.yaml").write_text(textwrap.dedent(text), encoding="utf-8")
+        self.app = self.enter_context(App(folder, environ=environ))
+        self.app.load()
+        self.eval = self.app.data.evaluate_as_json
+
+    def start(self, *arguments, wrappers=(), **variables):
+        self._started += 1
+        output = self.folder / f"process-{self._started}"
+        process = Process([*arguments, "--app", str(self.folder)], self.environ | variables, wrappers, output)
+        return self.enter_context(closing(process))
+
+    def workers(self, count, *arguments, wrappers=()):
+        """Gives them once they are all at work. Each has its number in the variable WORKER."""
+        ready = FORKS.Semaphore(0)
+        wrappers = [*wrappers, (announce, ready)]
+        workers = [self.start("work", *arguments, wrappers=wrappers, WORKER=str(number)) for number in range(count)]
+        for _ in workers:
+            assert ready.acquire(timeout=PATIENCE), [each.stderr for each in workers]
+        return workers
+
+    def schedule(self, workflow, for_each=None, /, **arguments):
+        return self.app.schedule(workflow, arguments, for_each=for_each).job
+
+    def ended(self, job, patience=PATIENCE):
+        """Gives the job's report once it is no longer active."""
+        wait_until(lambda: self.app.job(job).state != "active", patience)
+        return self.app.job(job)
+
+
+def _main(arguments, variables, wrappers, output):
+    from treadle.cli import main
+
+    for descriptor, suffix in [(1, ".out"), (2, ".err")]:
+        os.dup2(os.open(output.with_suffix(suffix), os.O_WRONLY | os.O_CREAT), descriptor)
+    for name in [name for name in os.environ if name.startswith("TREADLE_")]:
+        del os.environ[name]
+    os.environ.update(variables)
+    sys.argv = ["treadle", *arguments]
+    for wrapper, *values in wrappers:
+        wrapper(*values)
+    main()
+
+
+def _around(owner, name, before=lambda *arguments: None, after=lambda *arguments: None):
+    inner = getattr(owner, name)
+
+    def wrapped(*arguments):
+        before(*arguments)
+        result = inner(*arguments)
+        after(*arguments)
+        return result
+
+    setattr(owner, name, wrapped)
+
+
+def afresh():
+    """Becomes the installed command, with nothing of the test in it."""
+    os.execv(Path(sysconfig.get_path("scripts"), "treadle"), sys.argv)
+
+
+def announce(ready):
+    once = [ready]
+    _around(worker.Worker, "step", after=lambda _: once and once.pop().release())
+
+
+def short_leases():
+    runner.LEASE = worker.LEASE = int(SHORT_LEASE * 1000)
+    worker.CHORES_EVERY = 100
+
+
+def careful_for(seconds):
+    worker.CAREFUL_SECONDS = seconds
+
+
+def grace(seconds):
+    worker.GRACE = seconds
+
+
+def die_on(marked):
+    """As when the system kills a process that takes too much memory."""
+
+    def look(things, values):
+        if marked in values.values():
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    _around(Things, "create", after=look)
+
+
+def show_work(doing):
+    """Keeps a shared number at what the worker is in the middle of, so it can still be read after a kill."""
+
+    def performing(_, run, job):
+        doing.value = CAREFUL if run.alone else IN_A_SLICE
+
+    def committed(self):
+        doing.value = CAREFUL if self._marked else IDLE
+
+    _around(runner.Runner, "perform", before=performing)
+    _around(worker.Worker, "step", after=committed)
+
+
+def open_together(opener, barrier):
+    barrier.wait(PATIENCE)
+    with closing(opener()) as store, store.write() as tx:
+        tx.new_job()
