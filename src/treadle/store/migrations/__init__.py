@@ -4,7 +4,7 @@ from pathlib import Path
 
 from treadle.store.connection import Connection, StoreError
 
-HEAD = "0001"
+HEAD = "0002"
 VERSION_TABLE = "treadle_migration"
 
 

@@ -1,0 +1,75 @@
+"""What a server keeps: its tokens, by their hashes, and what it has settled on for this database."""
+
+from dataclasses import dataclass
+
+import orjson
+
+from treadle.store.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """All that a limited token may reach."""
+
+    workflows: tuple[str, ...] = ()
+    types: tuple[str, ...] = ()
+    metrics: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    name: str
+    digest: str
+    created: int
+    limits: Limits | None  # None for a full token
+
+    def may_start(self, workflow: str) -> bool:
+        return self.limits is None or workflow in self.limits.workflows
+
+    def may_reach(self, type_name: str) -> bool:
+        return self.limits is None or type_name in self.limits.types
+
+
+class Tokens:
+    def __init__(self, tx: Transaction) -> None:
+        self._journal = tx.data.journal
+
+    def all(self) -> list[Token]:
+        rows = self._journal.all("SELECT name, digest, created, limits FROM treadle_token ORDER BY created, name")
+        return [Token(name, digest, created, _limits(limits)) for name, digest, created, limits in rows]
+
+    def add(self, token: Token) -> None:
+        limits = token.limits and orjson.dumps(token.limits).decode()
+        sql = "INSERT INTO treadle_token (name, digest, created, limits) VALUES (?, ?, ?, ?)"
+        self._journal.all(sql, token.name, token.digest, token.created, limits)
+
+    def remove(self, name: str) -> None:
+        self._journal.all("DELETE FROM treadle_token WHERE name = ?", name)
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    prefix: str  # "" for the live site
+    key: str  # random; it signs the addresses that the server hands out
+
+
+class Sites:
+    """A database has one, from when it is first served."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._journal = tx.data.journal
+
+    def find(self) -> Site | None:
+        row = self._journal.one("SELECT prefix, key FROM treadle_site")
+        return Site(*row) if row else None
+
+    def save(self, site: Site) -> None:
+        self._journal.all("DELETE FROM treadle_site")
+        self._journal.all("INSERT INTO treadle_site (prefix, key) VALUES (?, ?)", site.prefix, site.key)
+
+
+def _limits(text: str | None) -> Limits | None:
+    if text is None:
+        return None
+    stored = orjson.loads(text)
+    return Limits(tuple(stored["workflows"]), tuple(stored["types"]), stored["metrics"])
