@@ -258,3 +258,25 @@ def test_a_services_new_rate_applies_at_once(limited, api):
     h.app.load()
     h.work("1m")
     assert h.app.job(job).state == "done"
+
+
+def test_child_jobs_take_turns_at_a_limit_too(limited, api):
+    h = limited("rate: 1/s")
+    h.edit(
+        "  call_other:\n",
+        """  both:
+    parameters: {many: list of text}
+    steps:
+      - {schedule: call, for_each: many, with: {name: "${this}"}}
+      - {schedule: call, for_each: '["b"]', with: {name: "${this}"}}
+  call_other:\n""",
+    )
+    h.schedule("both", many=["a"] * 100)
+    h.work("4s")
+    assert "b" in dict(api.calls)
+
+
+def test_a_job_that_is_held_by_its_budget_gives_up_its_place(limited):
+    h = limited("concurrency: 1", "budget: 0.75")
+    assert h.run("call", name="a").state == "held"
+    assert h.run("call", name="quiet").state == "done"
