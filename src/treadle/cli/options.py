@@ -24,7 +24,7 @@ AsUser = Annotated[
     typer.Option("--as-user", metavar="USER", callback=filled, help="The id or email of `current user`."),
 ]
 Arguments = Annotated[
-    list[str] | None, typer.Argument(metavar="[ARGUMENT]...", help="name=literal, name:=expression or name@file.")
+    list[str] | None, typer.Argument(metavar="ARGUMENT", help="name=literal, name:=expression or name@file.")
 ]
 ForEach = Annotated[
     list[str] | None,  # a list, so that a second one is refused and does not replace the first

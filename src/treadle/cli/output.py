@@ -11,8 +11,8 @@ from typing import Any, TextIO
 
 import typer
 
-# Control codes but tab and line feed, and the marks that reorder text on the screen.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# Control codes but tab and line feed, the marks that reorder text on the screen, and bytes that were not text.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def safe(text: str) -> str:

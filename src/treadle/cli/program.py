@@ -54,15 +54,18 @@ def main(words: Sequence[str] | None = None) -> int:
     except TreadleError as error:
         tell(str(error), colour="red")
     except BrokenPipeError:
-        abandon(sys.stdout)
         return PIPE_CLOSED
     except OSError as error:
-        tell(f"{error.filename or 'The output'}: {error.strerror}.", colour="red")
-        if error.filename is None:
-            abandon(sys.stdout)
+        place = f"{error.filename}: " if error.filename else ""
+        tell(f"{place}{error.strerror or error}. Check the path, its permissions and the free space.", colour="red")
     except (KeyboardInterrupt, typer.Abort):
         tell("Stopped.")
         return INTERRUPTED
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            abandon(sys.stdout)
     return BAD_CALL
 
 

@@ -29,7 +29,7 @@ def stopping(stop: Callable[[], None]) -> Iterator[list[int]]:
         stop()
         received.append(number)
         again = "Ctrl-C" if number == signal.SIGINT else "SIGTERM"
-        message = f"Stopping when open calls have ended. Another {again} cuts them off."
+        message = f"Stopping. Any open calls may end first; another {again} cuts them off."
         if len(received) > 1:
             message = "Stopping now."
         with suppress(OSError):  # not through sys.stderr, whose own write the signal may have interrupted

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Ids of jobs or runs.")]
+Ids = Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids of jobs or runs.")]
 All = Annotated[bool, typer.Option("--all", help="Every job that has not ended, in place of ids.")]
 
 

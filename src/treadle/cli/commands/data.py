@@ -107,7 +107,7 @@ def import_(
 @commands.command()
 def export(
     type_name: Annotated[str, typer.Argument(metavar="TYPE", help="The type's name.")],
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Where to write, if not to stdout.")] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="Where to write, if not to stdout.")] = None,
     format: Format = None,
     folder: Folder = HERE,
     as_json: AsJson = False,

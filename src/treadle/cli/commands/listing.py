@@ -16,7 +16,7 @@ commands = typer.Typer()
 
 @commands.command()
 def jobs(
-    job: Annotated[str | None, typer.Argument(metavar="[JOB]", help="One job to show in full.")] = None,
+    job: Annotated[str | None, typer.Argument(metavar="JOB", help="One job to show in full.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Leave out no job. --json never does.")] = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
@@ -33,13 +33,12 @@ def jobs(
         if as_json:
             say_json_list(each.to_json() for each in found)
             return
-        zone = zone_of(app)
         if report:
-            say_all(job_lines(report, zone))
+            say_all(job_lines(report, zone_of(app)))
         if report and found:
             say("\nChild jobs")
         if found or not report:
-            say_all(job_table(app, found, zone, everything=everything))
+            say_all(job_table(app, found, everything=everything))
         if len(found) >= LATEST and not everything:
             shown = f"the first {LATEST}" if report else f"the unfinished jobs and the latest {LATEST}"
             say(f"These are {shown}. For all: {command_line(folder, 'jobs', *([job] if job else []), '--all')}")
@@ -49,7 +48,7 @@ def jobs(
 
 @commands.command()
 def runs(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="One run to show in full.")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="One run to show in full.")] = None,
     job: Annotated[
         str | None, typer.Option("--job", metavar="JOB", callback=filled, help="Only this job's and its child jobs'.")
     ] = None,

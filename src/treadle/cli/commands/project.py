@@ -22,7 +22,7 @@ commands = typer.Typer()
 
 @commands.command()
 def init(
-    place: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Its folder, if it is not this one.")] = None,
+    place: Annotated[Path | None, typer.Argument(metavar="DIR", help="Its folder, if it is not this one.")] = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:

@@ -21,7 +21,7 @@ def simulate(
         str, typer.Option("--until", metavar="DATE", help="When to end: a date, or a duration such as 30d.")
     ],
     workflow: Annotated[
-        str | None, typer.Argument(metavar="[WORKFLOW]", help="A job to start, beside the work that is there.")
+        str | None, typer.Argument(metavar="WORKFLOW", help="A job to start, beside the work that is there.")
     ] = None,
     arguments: Arguments = None,
     start: Annotated[str | None, typer.Option("--start", metavar="DATE", help="When to begin, if not now.")] = None,

@@ -1,7 +1,7 @@
 """Jobs: in a list, one in full, and what to do about one."""
 
 from collections.abc import Iterable, Iterator
-from datetime import tzinfo
+from datetime import UTC, datetime, tzinfo
 from itertools import chain
 
 from treadle.app import App
@@ -13,18 +13,18 @@ from treadle.store.records import DONE, FAILED, HELD
 
 MOST_CHILDREN = 5  # under each job of a list, without --all
 
-_HEADER = ("JOB", "WORKFLOW", "STATE", "PROGRESS", "CREATED", "RUNS")
+_HEADER = ("JOB", "WORKFLOW", "STATE", "DONE", "AGE", "RUNS")
 
 
-def job_table(app: App, jobs: Iterable[JobReport], zone: tzinfo, *, everything: bool) -> Iterator[str]:
+def job_table(app: App, jobs: Iterable[JobReport], *, everything: bool) -> Iterator[str]:
     """Each job is followed by its child jobs."""
 
     def rows() -> Iterator[tuple[str, ...]]:
         for job in jobs:
-            yield _row(job, zone)
+            yield _row(job)
             children = app.jobs(parent=job.job, latest=None if everything else MOST_CHILDREN + 1)
             for place, child in enumerate(children):
-                yield _row(child, zone, "  ") if everything or place < MOST_CHILDREN else ("  more…", *[""] * 5)
+                yield _row(child, "  ") if everything or place < MOST_CHILDREN else ("  more…", *[""] * 5)
 
     return table(_HEADER, rows(), "There are no jobs.")
 
@@ -33,24 +33,19 @@ def job_lines(job: JobReport, zone: tzinfo) -> Iterator[str]:
     yield _headline(job)
     yield from facts(
         {
-            "runs": counts_text(job.runs) or "none",
-            "progress": _progress(job),
-            "result": None if job.result is None else value_text(job.result, zone),
-            "workload": workload_text(job.workload),
+            **_outcome(job, zone),
             "part of": job.parent,
             "user": job.user,
             "created": date_text(job.created, zone),
-            "next due": job.next_due and date_text(job.next_due, zone),
-            "ended": job.ended and date_text(job.ended, zone),
+            "next due": date_text(job.next_due, zone),
+            "ended": date_text(job.ended, zone),
         }
     )
 
 
 def summary_lines(job: JobReport, zone: tzinfo, seconds: float) -> Iterator[str]:
-    runs = counts_text(job.runs) or "no runs"
-    yield f"{_headline(job)} after {span_text(seconds)}: {runs}; workload {workload_text(job.workload)}."
-    if isinstance(job.result, dict):
-        yield from facts({name: value_text(value, zone) for name, value in job.result.items()})
+    yield _headline(job)
+    yield from facts(_outcome(job, zone) | {"time": span_text(seconds)})
 
 
 def advice_lines(app: App, job: JobReport) -> Iterator[str]:
@@ -76,14 +71,24 @@ def advice_lines(app: App, job: JobReport) -> Iterator[str]:
 
 
 def _headline(job: JobReport) -> str:
-    state = {FAILED: "failed", ACTIVE: "is still active"}.get(job.state, f"is {job.state}")
+    state = "has failed" if job.state == FAILED else f"is {job.state}"
     return f"{job.job} ({job.workflow}) {state}"
 
 
-def _progress(job: JobReport) -> str:
-    return "" if job.total is None else f"{job.progress:,} of {job.total:,}"
+def _outcome(job: JobReport, zone: tzinfo) -> dict[str, str | None]:
+    return {
+        "result": None if job.result is None else value_text(job.result, zone),
+        "runs": _runs_text(job),
+        "progress": f"{job.progress:,} of {job.total:,}" if job.total and job.state != DONE else None,
+        "workload": workload_text(job.workload),
+    }
 
 
-def _row(job: JobReport, zone: tzinfo, indent: str = "") -> tuple[str, ...]:
-    runs = counts_text({DONE: 0} | job.runs)
-    return indent + job.job, job.workflow, job.state, _progress(job), date_text(job.created, zone), runs
+def _runs_text(job: JobReport) -> str:
+    return counts_text({DONE: 0} | job.runs) or "no runs"  # those that are done come first
+
+
+def _row(job: JobReport, indent: str = "") -> tuple[str, ...]:
+    share = f"{100 * job.progress // job.total}%" if job.total else ""
+    age = span_text(max(1, (datetime.now(UTC) - job.created).total_seconds()))
+    return indent + job.job, job.workflow, job.state, share, age, _runs_text(job)

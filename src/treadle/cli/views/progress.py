@@ -27,14 +27,15 @@ class Progress:
         done = job.progress if job.total else job.runs[DONE]
         parts = [f"{done:,} of {job.total:,}" if job.total else f"{counted(done, 'run')} done"]
         parts.append(counts_text({state: job.runs[state] for state in (FAILED, HELD)}))
-        rate = self._rate(done, job.total, now)
+        dealt_with = done + job.runs[FAILED] + job.runs[HELD]
+        rate = self._rate(dealt_with, job.total, now)
         wait = (job.next_due - now).total_seconds() if job.next_due and not job.runs[RUNNING] else 0
         if job.next_due and wait > RATE_WINDOW:
             parts.append(f"next run in {span_text(wait)}, at {date_text(job.next_due, self._zone)}")
         else:
             parts.append(_rate_text(rate) if rate else "")
-            if rate and job.total and done < job.total:
-                parts.append(f"{span_text(max(1, (job.total - done) / rate))} left")
+            if rate and job.total and dealt_with < job.total:
+                parts.append(f"{span_text(max(1, (job.total - dealt_with) / rate))} left")
             parts.append(f"next run in {span_text(wait)}" if wait >= 1 else "")
             parts.append(f"{counted(job.runs[RUNNING], 'call')} open" if job.runs[RUNNING] else "")
         return ", ".join(filter(None, parts))
@@ -96,7 +97,7 @@ def _bar(progress: Progress) -> Iterator[Callable[[JobReport], None]]:
         if job.total and room >= NARROWEST_BAR:
             line.add_row(job.job, ProgressBar(job.total, job.progress, min(room, WIDEST_BAR)), text)
         else:
-            line.add_row(Text.assemble(f"{job.job} ", text, no_wrap=True, overflow="ellipsis"))
+            line.add_row(Text.assemble(f"{job.job}: ", text, no_wrap=True, overflow="ellipsis"))
         live.update(line)
 
     with Live(console=console, transient=True, refresh_per_second=8, redirect_stdout=False) as live:

@@ -16,15 +16,16 @@ from treadle.values.types import Value
 MEASURED_ROWS = 500
 
 
-def date_text(date: datetime, zone: tzinfo) -> str:
-    return f"{local(date, zone):%Y-%m-%d %H:%M:%S %Z}"
+def date_text(date: datetime | None, zone: tzinfo) -> str:
+    return "" if date is None else f"{local(date, zone):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def span_text(seconds: float) -> str:
     """In its two largest units."""
-    if seconds < 1:
-        return f"{seconds * 1000:.3g}ms" if seconds < 0.9995 else "1s"
-    rest, parts = round(seconds), []
+    if (millis := seconds * 1000) < 999:
+        return f"{millis:.2f}ms" if millis < 1 else f"{millis:.0f}ms"
+    rest = round(seconds)
+    parts: list[str] = []
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         count, rest = divmod(rest, size)
         if count or parts:
@@ -33,7 +34,7 @@ def span_text(seconds: float) -> str:
 
 
 def workload_text(units: float) -> str:
-    return f"{units:,.2f}".rstrip("0").rstrip(".")
+    return f"{units:,.0f}" if units >= 100 else f"{round(units, 2):g}"
 
 
 def counts_text(counts: Mapping[str, int]) -> str:
@@ -66,7 +67,7 @@ def columns(rows: Iterable[Sequence[str]], indent: str = "") -> Iterator[str]:
     first = list(islice(cleaned, MEASURED_ROWS))
     widths = [max(map(cell_len, column)) for column in zip(*first, strict=True)]
     for row in chain(first, cleaned):
-        sizes = [cell_len(cell) for cell in row]
+        sizes = [len(cell) if cell.isascii() else cell_len(cell) for cell in row]
         widths[:-1] = map(max, widths[:-1], sizes)
         padded = (cell + " " * (width - size) for cell, size, width in zip(row[:-1], sizes, widths, strict=False))
         yield (indent + "  ".join([*padded, row[-1]])).rstrip()
