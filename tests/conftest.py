@@ -1,17 +1,40 @@
+import os
 from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
 from support.harness import Harness
+from support.postgres import Postgres, programs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    if not programs():
+        assert not os.environ.get("CI"), "CI skips nothing, and PostgreSQL is not installed"
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture
-def environ():
+def postgres_url(postgres):
+    yield (url := postgres.create())
+    postgres.drop(url)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    """Which database a test runs on. To keep a test to one: `@pytest.mark.parametrize("database", ["sqlite"])`."""
+    return request.param
+
+
+@pytest.fixture
+def environ(request, database):
     """The variables that give a test's app an empty database of its own."""
-    return {}
+    return {"TREADLE_DATABASE_URL": request.getfixturevalue("postgres_url")} if database == "postgres" else {}
 
 
 @pytest.fixture

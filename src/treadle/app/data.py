@@ -28,19 +28,22 @@ class Data:
             return self._evaluate(tx, expression, expected, user)[0]
 
     def evaluate_as_json(self, expression: str, *, user: str | None = None) -> Any:
-        """A thing is an object, with its references as ids."""
+        return to_json(self.describe(expression, user=user))
+
+    def describe(self, expression: str, *, user: str | None = None) -> Value:
+        """As `evaluate`, but a thing is a dict of its fields, with its references as ids."""
         with self._database.preview() as tx:
             value, value_type = self._evaluate(tx, expression, None, user)
             if value_type.single.kind is not Kind.THING:
-                return to_json(value)
+                return value
             name = value_type.single.name
             things, fields = tx.things(name), self._definition.schema.types[name].fields
 
             def whole(thing: str | None) -> Any:
                 row = things.read(thing) if thing else None
-                return row and {field: to_json(row[field]) for field in fields}
+                return row and {field: row[field] for field in fields}
 
-            return [whole(thing) for thing in value] if value_type.kind is Kind.LIST else whole(value)
+            return tuple(map(whole, value)) if value_type.kind is Kind.LIST else whole(value)
 
     def require_things(self, value: Value, value_type: ValueType) -> None:
         """Refuses ids, as a person gave them, that are not those of things of the type."""

@@ -87,8 +87,9 @@ class Simulation:
                 if run.checkpoint:
                     run.checkpoint.repeatable = None
                 ledger.move(run, WAITING)
-            for worker in tx.workers.dead():
-                tx.workers.leave(worker)
+            for worker in tx.workers.all():
+                tx.workers.leave(worker.id)
+            tx.gates.open_all(tx.millis)
             tx.state.paused, tx.state.deaths = False, 0
             tx.history.clear()
             follow_crons(tx, ledger.plans.definition, afresh=True)

@@ -3,14 +3,14 @@
 import logging
 
 from treadle.definition.model import Retry
+from treadle.engine.calls import back_off
 from treadle.engine.ledger import Ledger
-from treadle.engine.outcomes import back_off
 from treadle.engine.reading import Reader
-from treadle.engine.runner import LEASE
 from treadle.errors import RunFailure
 from treadle.outside import Call, Caller, Ending, MissingSetting, Outcome
 from treadle.store import Transaction
 from treadle.store.alerts import Alert
+from treadle.store.presence import LEASE
 from treadle.store.records import job_name
 
 RETRY = Retry(attempts=30)
@@ -18,7 +18,19 @@ RETRY = Retry(attempts=30)
 log = logging.getLogger("treadle")
 
 
-def take(ledger: Ledger, caller: Caller, alert: Alert) -> Call | None:
+def take_due(ledger: Ledger, caller: Caller, root: int | None) -> tuple[tuple[Alert, Call] | None, int | None]:
+    """An alert to send, if one is due, and when to ask again."""
+    tx = ledger.tx
+    alert = tx.alerts.first(root)
+    if alert and alert.wake <= tx.millis:
+        alert = tx.alerts.first(root, lock=True)
+    if alert is None or alert.wake > tx.millis:
+        return None, alert.wake if alert else None
+    call = _take(ledger, caller, alert)
+    return (alert, call) if call else None, tx.millis
+
+
+def _take(ledger: Ledger, caller: Caller, alert: Alert) -> Call | None:
     tx, definition = ledger.tx, ledger.plans.definition
     if definition.settings.email.alerts is None:
         tx.alerts.remove(alert.job)

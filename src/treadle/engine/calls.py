@@ -1,11 +1,13 @@
 """Makes a worker's calls, in threads, while it goes on with database work."""
 
+import random
 import threading
 from collections import deque
 from dataclasses import dataclass
 from queue import SimpleQueue
 from time import perf_counter
 
+from treadle.definition.model import Retry
 from treadle.engine.runner import Lease
 from treadle.outside import Call, Outcome
 from treadle.store.alerts import Alert
@@ -60,3 +62,9 @@ class Calls:
         outcome = call()
         self.ended.append(Ended(purpose, outcome, perf_counter() - began))
         self._signal.set()
+
+
+def back_off(retry: Retry, attempts: int) -> int:
+    """Milliseconds until the next attempt, spread a little so that calls which failed together come back apart."""
+    wait = min(retry.backoff.total_seconds() * 2 ** min(attempts - 1, 40), retry.max_backoff.total_seconds())
+    return round(wait * random.uniform(1000, 1100))

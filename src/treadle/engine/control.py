@@ -59,9 +59,11 @@ class Given:
 
 
 def find(tx: Transaction, name: str) -> Target:
-    if (number := number_in(name, "job")) is not None and tx.jobs.find(number):
+    if (number := number_in(name, "job")) is not None and tx.jobs.find(number, lock=False):
         return Target(number)
-    if (number := number_in(name, "run")) is not None and (run := tx.queue.find(number) or tx.history.find(number)):
+    if (number := number_in(name, "run")) is not None and (
+        run := tx.queue.find(number, lock=False) or tx.history.find(number)
+    ):
         return Target(run.job, number)
     raise TreadleError(f"There is no job or run `{name}`. Ids look like job-12 and run-345: see `treadle jobs`.")
 
@@ -77,6 +79,7 @@ def cancel(ledger: Ledger, target: Target, effect: Effect) -> None:
     if not any(unfinished.values()):
         effect.note(f"{job_name(job.id)} has already ended.")
         return
+    tx.once.free_unfinished(job.id)
     for gate in tx.history.cancel_within(job.id):
         tx.gates.nudge(gate, tx.millis)
     endings.drop_afterwards(job)
@@ -115,6 +118,7 @@ def upgrade(ledger: Ledger, target: Target, effect: Effect) -> None:
         if why := move_to_today(ledger, run):
             effect.note(f"{run_name(run.id)} {why}")
         elif run.version != before:
+            ledger.job(run.job)  # so that its place in line is worked out again
             effect.runs += run.count
             ledger.tx.queue.save(run)
 
@@ -125,10 +129,12 @@ def retry(
     if target.run is None and not skip_step and result is None:
         for job in _wake(ledger, ledger.job(target.job)):
             if job.hold:
-                today = ledger.plans.definition.workflows.get(job.workflow)
-                job.budget = today.budget if today and today.budget else job.budget
+                if today := ledger.plans.definition.workflows.get(job.budget_of or ""):
+                    job.budget = today.budget
                 job.hold, job.budget_from, job.waiting_from = None, job.workload, job.runs[WAITING]
                 effect.jobs += 1
+    if above := next((each for each in ledger.job(target.job).line if each.hold), None):
+        effect.note(f"The whole of {job_name(above.id)} is held. To go on, use `treadle retry {job_name(above.id)}`.")
     for run in _runs(ledger, target, (FAILED, HELD), effect, "is not failed or held"):
         if result is not None and effect.runs:
             raise TreadleError("`--result` settles one call, and more than one run is failed or held. Name the run.")
@@ -187,4 +193,6 @@ def _reset(run: Run, *, skip_step: bool) -> None:
             )
         checkpoint.skip += (checkpoint.stopped_at,)
     if checkpoint:
-        checkpoint.attempts, checkpoint.refusal, checkpoint.stopped_at = 0, None, None
+        if checkpoint.stopped_at in (checkpoint.path, None):  # else `on_error` has moved past the call's refusal
+            checkpoint.attempts, checkpoint.refusal = 0, None
+        checkpoint.stopped_at = None

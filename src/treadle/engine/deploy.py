@@ -1,11 +1,13 @@
 """Makes a checked app the current one, and changes stored data to follow it where a person says so."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from treadle.definition.model import Definition
 from treadle.engine.plans import version_of
 from treadle.engine.recurring import follow_crons
 from treadle.errors import BadValue, RunFailure, TreadleError, suggest
+from treadle.expression.model import Search, Test
 from treadle.store import Transaction
 from treadle.store.layout import Column
 from treadle.values.convert import from_text, to_json
@@ -24,13 +26,14 @@ def deploy(tx: Transaction, definition: Definition) -> list[str]:
             f"{definition.schema.types[column.type_name].fields[column.field].type}. Change it back, or convert the "
             f"data with `treadle retype`{renamed if column.kind is Kind.THING else ''}."
         )
-    left = _left_behind(tx, definition)
+    left = _left_behind(tx, definition) + _lost_options(tx, definition)
     tx.catalog.follow(definition.schema)
     for workflow in definition.workflows.values():
         tx.versions.add(workflow.version, workflow.name, version_of(workflow))
     tx.versions.set_app(definition.source)
     tx.state.app = definition.digest
     follow_crons(tx, definition)
+    tx.gates.nudge_all(tx.millis)  # a service's limits may have changed
     return left
 
 
@@ -57,6 +60,7 @@ def rename_type(tx: Transaction, definition: Definition, old: str, new: str) -> 
             raise TreadleError(f"{old} and {new} both have things. Export one of them and import it into the other.")
         tx.catalog.drop_type(new)
     tx.catalog.rename_type(old, new)
+    tx.versions.rename_type(old, new)
     _deploy_again(tx, definition)
 
 
@@ -116,6 +120,21 @@ def _left_behind(tx: Transaction, definition: Definition) -> list[str]:
     return notes
 
 
+def _lost_options(tx: Transaction, definition: Definition) -> list[str]:
+    notes = []
+    for name, thing_type in tx.catalog.schema.types.items():
+        for field in thing_type.declared.values():
+            old, new = (schema.options.get(field.type.single.name) for schema in (tx.catalog.schema, definition.schema))
+            test = Test.CONTAINS if field.type.kind is Kind.LIST else Test.EQUAL
+            for option in old.options.keys() - new.options.keys() if old and new else ():
+                if count := tx.things(name).aggregate(Search(name, ((field.name, test),)), [option], "count"):
+                    notes.append(
+                        f"The option `{option}` has left the app, and {count:,.0f} of {name} still have it in "
+                        f"`{field.name}`, where its attributes are now empty. Put it back, and change them first."
+                    )
+    return notes
+
+
 def _unused_type(tx: Transaction, definition: Definition, name: str) -> None:
     if name not in tx.catalog.types():
         raise TreadleError(f"No type `{name}` is stored. {suggest(name, tx.catalog.types())}")
@@ -166,9 +185,14 @@ def _converter(tx: Transaction, definition: Definition, old: Column, *, clear_ba
             raise BadValue(f"`{new}` is not the id of a {single.name}.")
         return new
 
+    def one_or_none(value: Value) -> Value:
+        with suppress(BadValue):
+            return one(value)
+        return None
+
     def convert(value: Value) -> Value:
         try:
-            items = tuple(map(one, value if old.many else (value,)))
+            items = tuple(map(one_or_none if clear_bad else one, value if old.many else (value,)))
             if wanted.kind is not Kind.LIST and len(items) > 1:
                 raise BadValue(f"its list has {len(items)} items, and the field is to hold one.")
         except BadValue as error:

@@ -1,8 +1,10 @@
 """The ways that a run ends, and what each means for its job."""
 
+from collections.abc import Collection
+
 from treadle.engine.ledger import Ledger
-from treadle.engine.triggers import fire
-from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, WAITING, Job, Run
+from treadle.engine.triggers import fire_settled
+from treadle.store.records import CANCELLED, DONE, FAILED, HELD, WAITING, Job, Run
 
 
 def finish(ledger: Ledger, run: Run, job: Job) -> None:
@@ -26,22 +28,30 @@ def hold(ledger: Ledger, run: Run, reason: str) -> None:
     _stop(ledger, run, HELD, reason)
 
 
-def cancel(ledger: Ledger, run: Run, *, replaced_in: int | None = None) -> None:
-    """`replaced_in` is the job in which a run with the same key takes its place."""
+def cancel(ledger: Ledger, run: Run, spared: Collection[Job] = ()) -> None:
+    """`spared` are the jobs in which a run with the same key takes its place, so that nothing is cut short there."""
     job = ledger.job(run.job)
     job.dropped += run.items
-    carries_job = run.id == job.first_run or ledger.plans.leads_to(run.workflow, run.workflow)
-    if carries_job and run.item is None and replaced_in != job.id:
-        drop_afterwards(job)
+    is_loop = run.loops > 1 or ledger.plans.leads_to(run.workflow, run.workflow)
+    if (run.id == job.first_run or is_loop) and job not in spared:
+        if run.item is None:
+            drop_afterwards(job, spared)
+        else:
+            run.items = run.items or 1  # which tells history that its item was cut short
+        if job.items is None and job.first_run is not None and run.workflow == job.workflow:
+            ledger.tx.once.free(job.id, job.first_run)
+    ledger.tx.once.free(job.id, run.id)
     _stop(ledger, run, CANCELLED, run.error)
     if job.items and job.dropped == job.items:
         drop_afterwards(job)
 
 
-def drop_afterwards(job: Job) -> None:
+def drop_afterwards(job: Job, spared: Collection[Job] = ()) -> None:
     """Work was cut short, so no `then` above it may run as if it were whole, up to the list that it is an item of."""
     for each in job.line:
-        each.afterwards = None
+        if each in spared:
+            return
+        each.afterwards, each.cut_short = None, True
         if each.item is not None:
             return
 
@@ -64,22 +74,22 @@ def single_out(ledger: Ledger, number: int) -> Run | None:
 
 def cancel_unstarted(ledger: Ledger, number: int, by: Run) -> None:
     """For the `cancel` step: a run that has begun is left to end, so that it is not cut between two steps."""
-    ledger.put_down()
+    ledger.put_all_down()
     run = single_out(ledger, number)
-    if run and run.id != by.id and run.state != RUNNING and not _has_begun(run):
+    if run and run.id != by.id and run.state == WAITING and not _has_begun(run):
         cancel(ledger, run)
 
 
-def cancel_keyed(ledger: Ledger, key: str, by: Run | None, replaced_in: int | None = None) -> None:
+def cancel_keyed(ledger: Ledger, key: str, by: Run | None, spared: Collection[Job] = ()) -> None:
     runs = [
         run
         for run in ledger.tx.queue.keyed(key)
         if run.state == WAITING and not _has_begun(run) and not (by and run.id == by.id)
     ]
     if runs:
-        ledger.put_down()
+        ledger.put_all_down()
     for run in runs:
-        cancel(ledger, run, replaced_in=replaced_in)
+        cancel(ledger, run, spared)
 
 
 def _has_begun(run: Run) -> bool:
@@ -88,6 +98,6 @@ def _has_begun(run: Run) -> bool:
 
 def _stop(ledger: Ledger, run: Run, state: str, error: str | None) -> None:
     if run.checkpoint and run.checkpoint.changes:  # they are committed, and the run may never go on
-        changes, run.checkpoint.changes = run.checkpoint.changes, ()
-        fire(ledger, changes, run)
+        fire_settled(ledger, run.checkpoint.changes, run)
+        run.checkpoint.changes = ()
     ledger.move(run, state, error)

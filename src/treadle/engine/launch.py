@@ -9,9 +9,11 @@ from treadle.engine import guards
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Hold, fit, types_of
 from treadle.engine.reading import Reader
-from treadle.store import Transaction
-from treadle.store.records import CANCELLED, Afterwards, Checkpoint, Job, Run, Spread
+from treadle.store.records import Afterwards, Checkpoint, Job, Run, Spread, short_key
+from treadle.values.dates import from_millis
 from treadle.values.types import Value
+
+Ids = tuple[int, int]  # a job and a run
 
 
 @dataclass(slots=True)
@@ -45,7 +47,7 @@ def launch(
         start.run, job.id, job.root, start.workflow, workflow.version if workflow else "",
         tx.codec.share(start.arguments), start.due, start.due, depth,
     )  # fmt: skip
-    run.key = start.key
+    run.key = start.key and short_key(start.key)
     if start.spread and start.items:
         each = tx.codec.share(start.spread.each)
         run.spread = Spread(each, start.spread.batched, start.spread.batch, start.spread.gap)
@@ -73,33 +75,27 @@ def enter_loop(ledger: Ledger, job: Job, run: Run, workflow: Workflow) -> None:
         ledger.advance(job, total=(run.runs_left or 0) - (before or 0))
 
 
-def once_value(reader: Reader, workflow: Workflow, arguments: Mapping[str, Value]) -> str | None:
+def once_value(reader: Reader, workflow: Workflow, arguments: Mapping[str, Value], due: int) -> str | None:
+    """As the run that is to start would see it."""
     if workflow.once_per is None:
         return None
-    outer = reader.values
+    outer = reader.values, reader.scheduled
     reader.values = {name: parameter.default for name, parameter in workflow.parameters.items()} | dict(arguments)
+    reader.scheduled = from_millis(due)
     try:
         value: str | None = workflow.once_per.evaluate(reader)
     finally:
-        reader.values = outer
-    return value
+        reader.values, reader.scheduled = outer
+    return value and short_key(value)
 
 
-def earlier_start(tx: Transaction, workflow: str, value: str) -> tuple[int, int] | None:
-    """The job and run that a value of `once_per` has started, unless that was cancelled."""
-    if (earlier := tx.once.find(workflow, value)) is None:
+def earlier_start(reader: Reader, workflow: Workflow, arguments: Mapping[str, Value], due: int, ids: Ids) -> Ids | None:
+    """The start that `once_per` makes this one a repeat of. If there is none, the value is now this start's."""
+    if (value := once_value(reader, workflow, arguments, due)) is None:
         return None
-    job, run = tx.jobs.find(earlier[0]), tx.history.find(earlier[1])
-    return None if (job and job.cancelled) or (run and run.state == CANCELLED) else earlier
-
-
-def is_repeat(reader: Reader, workflow: Workflow, arguments: Mapping[str, Value], job: int, run: int) -> bool:
-    """Whether `once_per` rules out a start. If it does not, the value is now this start's."""
-    if (value := once_value(reader, workflow, arguments)) is None:
-        return False
-    if (earlier := earlier_start(reader.tx, workflow.name, value)) is None:
-        reader.tx.once.claim(workflow.name, value, job, run)
-    return earlier is not None and earlier[1] != run
+    if (earlier := reader.tx.once.find(workflow.name, value)) is None:
+        reader.tx.once.claim(workflow.name, value, *ids)
+    return None if earlier == ids else earlier
 
 
 def _open_job(ledger: Ledger, start: Launch, parent: Run | None, user: str | None) -> Job:
@@ -110,10 +106,10 @@ def _open_job(ledger: Ledger, start: Launch, parent: Run | None, user: str | Non
         job.user_id = ledger.job(parent.job).user_id
         if not start.detach:
             job.root, job.parent, job.item = parent.root, parent.job, parent.item
-    if parent and start.then:
+    if start.then:
         name, origin = start.then
-        depth, loops = parent.depth + 1, 1
-        if target := ledger.plans.definition.workflows.get(name):
+        depth, loops = parent.depth + 1 if parent else 1, 1
+        if parent and (target := ledger.plans.definition.workflows.get(name)):
             depth, loops = guards.hop(parent, target, tx.millis, tx.millis, timed=False, proven=False)
         job.afterwards = Afterwards(name, tx.codec.share(origin), depth, loops)
     ledger.open(job)
@@ -124,6 +120,11 @@ def _open_job(ledger: Ledger, start: Launch, parent: Run | None, user: str | Non
 
 
 def _fit(run: Run, made_for: Mapping[str, Parameter], workflow: Workflow | None) -> str | None:
+    left_out = made_for.keys() - run.arguments.keys() - (run.spread.each.keys() if run.spread else set())
+    if workflow:  # those take today's defaults, and are not new parameters that an argument may have been renamed to
+        today = {name: each for name, each in workflow.parameters.items() if name in left_out and not each.required}
+        run.arguments |= {name: each.default for name, each in today.items()}
+        made_for = {**made_for, **today}
     given = types_of(made_for, {*run.arguments, *(run.spread.each if run.spread else ())})
     try:
         if workflow is None:

@@ -34,6 +34,7 @@ class Ledger:
         self.tx, self.plans = tx, plans
         self.in_hand: deque[Run] = deque()  # the due runs of the job whose turn it is
         self.open_to: int | None = None  # that job, while its new runs may join them without passing the queue
+        self.read_ahead: dict[int, list[Run]] = {}  # the due runs of jobs whose turn is coming
         self._jobs: dict[int, Job] = {}
 
     def job(self, number: int) -> Job:
@@ -52,6 +53,8 @@ class Ledger:
     def open(self, job: Job) -> Job:
         job.line = (job,) if job.parent is None else (job, *self.job(job.parent).line)
         self._jobs[job.id] = job
+        if job.parent is not None:
+            job.line[1].has_children = True
         return job
 
     def admit(self, run: Run, job: Job, workflow: Workflow | None, hold: str | None = None) -> None:
@@ -60,7 +63,7 @@ class Ledger:
             each.runs[WAITING] += run.count
         if workflow is not None:
             if workflow.budget is not None and job.budget is None:
-                job.budget = workflow.budget
+                job.budget, job.budget_of, job.budget_from = workflow.budget, workflow.name, job.workload
             hold = hold or guards.run_hold(run, workflow, self.plans.definition.settings)
         if hold:
             self.move(run, HELD, hold)
@@ -70,20 +73,18 @@ class Ledger:
             self.tx.queue.save(run)
 
     def move(self, run: Run, state: str, error: str | None = None) -> None:
-        job, scrubber = self._jobs.get(run.job) or self.job(run.job), self.plans.scrubber
+        job = self._jobs.get(run.job) or self.job(run.job)
         for each in job.line:
             each.runs[run.state] -= run.count
             each.runs[state] += run.count
         if state != RUNNING and (run.worker or run.holds):
             self._let_go(run, state)
-        run.state, run.error = state, scrubber.text(error) if scrubber and error else error
-        if scrubber:
-            run.trace = scrubber.value(run.trace)
+        run.state, run.error = state, error
+        if error and (scrubber := self.plans.scrubber):  # a traceback, or a `fail`, can quote anything
+            run.error, run.trace = scrubber.text(error), scrubber.value(run.trace)
         if state in (DONE, CANCELLED):
             if run.stored:
                 self.tx.queue.remove(run)
-            if scrubber:
-                run.arguments = scrubber.value(run.arguments)
             self.tx.history.add(run)
             return
         if state != WAITING:
@@ -119,34 +120,47 @@ class Ledger:
         self.in_hand.clear()
         self.open_to = None
 
+    def put_all_down(self) -> None:
+        """Before the queue is changed from outside a turn, after which what was read of it is out of date."""
+        self.put_down()
+        self.read_ahead.clear()
+
     def settle(self) -> None:
         """Ends the jobs that have nothing left, and writes every job that was touched with its place in line."""
-        self.put_down()
-        now, jobs = self.tx.millis, sorted(self._jobs.values(), key=lambda job: -len(job.line))
+        self.put_all_down()
+        tx, jobs = self.tx, sorted(self._jobs.values(), key=lambda job: -len(job.line))
         for job in jobs:  # from the bottom up, since a `then` keeps the job above alive
             if not job.live and job.afterwards and self._has_ended(job):
                 self._start_afterwards(job)
             if job.live:
                 job.ended = None
             else:
-                job.hold, job.paused, job.ended = None, job.paused and bool(job.runs[HELD]), job.ended or now
-        wakes = [self.tx.queue.next_wake(job.id) if job.runs[WAITING] and not job.stopped else None for job in jobs]
-        for job, wake in zip(jobs, wakes, strict=True):
+                job.hold, job.ended = None, job.ended or tx.millis
+                job.paused = job.paused and bool(job.runs[HELD] or job.runs[FAILED])
+                job.wake = None
+                if job.parent is not None:
+                    tx.jobs.save(job)  # at once, for the `then` of the job above to count its items by
+        wakes = tx.queue.next_wakes([job.id for job in jobs if job.runs[WAITING] and not job.stopped])
+        for job in jobs:
+            wake = wakes.get(job.id)
             job.wake = None if wake is None else max(wake, job.served)
-            self.tx.jobs.save(job)
-        for root in (job for job in jobs if job.parent is None):
-            wake = self.tx.jobs.next_wake(root.id)
-            if (wake := None if wake is None else max(wake, root.served)) != root.root_wake:
-                root.root_wake = wake
-                self.tx.jobs.set_root_wake(root)
-            if root.ticked:
-                self.tx.schedules.nudge(root.id, now)
+            if job.parent is None:
+                self._put_in_line(job)
+            if job.live or job.parent is None:
+                tx.jobs.save(job)
         self._jobs.clear()
+
+    def _put_in_line(self, root: Job) -> None:
+        wakes = [root.wake, self.tx.jobs.next_child_wake(root.id) if root.has_children and root.live else None]
+        wake = min((wake for wake in wakes if wake is not None), default=None)
+        root.root_wake = None if wake is None else max(wake, root.root_served)
+        if root.ticked:
+            self.tx.schedules.nudge(root.id, self.tx.millis)
 
     def _let_go(self, run: Run, state: str) -> None:
         if run.service:
             self.tx.gates.nudge(run.service, self.tx.millis)
-        run.service = run.worker = run.lease = run.lease_until = None
+        run.service = run.worker = run.lease = None
         run.alone = False
         if run.holds and state != WAITING:
             self.tx.gates.nudge(run.holds, self.tx.millis)
@@ -160,10 +174,11 @@ class Ledger:
         assert afterwards is not None
         done, failed = job.runs[DONE], job.runs[FAILED]
         if job.items is not None:
-            for other in self._jobs.values():  # the query below reads the child jobs' rows
-                self.tx.jobs.save(other)
-            failed = sum(min(job.batch, job.items - item * job.batch) for item in self.tx.queue.failed_items(job.id))
-            done = job.items - job.dropped - failed
+            lost = set(self.tx.queue.failed_items(job.id) if failed else ())
+            failed = _count_items(job, lost)
+            if job.runs[CANCELLED]:
+                lost.update(self.tx.history.cancelled_items(job))
+            done = job.items - _count_items(job, lost)
         origin = dict(afterwards.origin)
         origin["values"] = origin.get("values", {}) | {JOB: {"done": float(done), "failed": float(failed)}}
         home = job.line[1] if job.parent is not None else job
@@ -187,3 +202,7 @@ class Ledger:
                 f"See where it is:  treadle jobs {name}\nGo on:            treadle retry {name}\n"
             )
             self.tx.alerts.save(Alert(root.id, secrets.token_hex(16), f"Treadle: {name} needs you", body, now))
+
+
+def _count_items(job: Job, places: set[int]) -> int:
+    return sum(min(job.batch, (job.items or 0) - place * job.batch) for place in places)

@@ -8,11 +8,13 @@ from datetime import timedelta
 from math import ceil
 from typing import Literal
 
+from treadle.definition.actions import Return, Stop, Use
 from treadle.definition.model import Limits, Workflow
+from treadle.engine.plans import steps_by_path
 from treadle.expression.model import Context
 from treadle.store import Transaction
 from treadle.store.gates import Gate
-from treadle.store.records import Run
+from treadle.store.records import Run, short_key
 
 ROOM = "room for a call"
 
@@ -38,13 +40,13 @@ class Gatekeeper:
         self._tx = tx
         self.room = room
         self.granted: str | None = None  # the gate whose line the present run has come to the front of
-        self._paced: dict[str, int] = {}
+        self._paced: dict[str, Gate] = {}
 
     def start(self, run: Run, workflow: Workflow, context: Context) -> str | None:
         assert workflow.limits is not None
         name = _workflow_gate(workflow.name)
         if workflow.per:
-            name += f" for `{workflow.per.evaluate(context) or ''}`"
+            name += f" for `{short_key(workflow.per.evaluate(context) or '')}`"
         if not self._pass(Gate(name, for_calls=False), workflow.limits, "holds"):
             return name
         run.holds = name
@@ -65,15 +67,12 @@ class Gatekeeper:
                 gate.wake = self._tx.millis
                 self._tx.gates.save(gate)
 
-    def stops_siblings(self, run: Run) -> bool:
-        """Whether the gate of a waiting item is also the next item's; with `per` it may not be."""
-        return run.gate is not None and not run.gate.startswith(f"{_workflow_gate(run.workflow)} for ")
-
     def close(self, now: int) -> None:
         """Calls go out after the commit, so the gap to the next one counts from the end of the slice."""
-        for name, gap in self._paced.items():
-            if gate := self._tx.gates.find(name):
-                shut(self._tx, gate, now + gap)
+        for name, paced in self._paced.items():
+            gate = self._tx.gates.find(name) or paced
+            gate.passed, gate.gap = now, paced.gap
+            shut(self._tx, gate)
 
     def _pass(self, new: Gate, limits: Limits, holders: Literal["holds", "service"]) -> bool:
         gates, now = self._tx.gates, self._tx.millis
@@ -81,21 +80,40 @@ class Gatekeeper:
         if known and self.granted != new.name and gates.has_line(new.name):
             return False
         gate = known or new
+        gate.gap = ceil(limits.gap / timedelta(milliseconds=1)) if limits.gap else 0
+        if gate.name in self._paced:  # its row may not say so, if the run that passed was undone
+            gate.passed = now
         if limits.concurrency and gates.holders(holders, gate.name) >= limits.concurrency:
             gate.wake = None
         elif gate.opens > now:
             gate.wake = gate.opens
         else:
-            if limits.gap:
-                self._paced[gate.name] = ceil(limits.gap / timedelta(milliseconds=1))
-                shut(self._tx, gate, now + self._paced[gate.name])
+            if gate.gap:
+                gate.passed, self._paced[gate.name] = now, gate
+                shut(self._tx, gate)
             return True
         gates.save(gate)
         return False
 
 
-def shut(tx: Transaction, gate: Gate, until: int) -> None:
-    gate.opens = max(gate.opens, until)
+def shut(tx: Transaction, gate: Gate) -> None:
     if gate.wake is not None:
         gate.wake = gate.opens
     tx.gates.save(gate)
+
+
+def stops_siblings(run: Run, workflow: Workflow) -> bool:
+    """Whether the gate that an item waits at is sure to be the next item's too."""
+    if run.gate == ROOM or run.gate == _workflow_gate(run.workflow):
+        return True
+    if not (run.checkpoint and run.checkpoint.frames) or workflow.only_when:
+        return False
+    until = run.checkpoint.path
+    for path, step in steps_by_path(workflow):
+        on_the_way = path == until or until.startswith(f"{path}#")
+        guarded = step.only_when or (isinstance(step.action, Use) and step.action.workflow.only_when)
+        if (on_the_way and guarded) or isinstance(step.action, Stop | Return):
+            return False
+        if path == until:
+            break
+    return True

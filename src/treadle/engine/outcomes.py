@@ -1,15 +1,17 @@
 """What becomes of a run when its call ends, or its worker does."""
 
-import random
+from collections.abc import Iterable
 from datetime import timedelta
 
 from treadle.definition.model import Retry
-from treadle.engine import endings
+from treadle.engine import alerts, endings
+from treadle.engine.calls import Ended, back_off
 from treadle.engine.ledger import Ledger
 from treadle.engine.limits import service_gate, shut
 from treadle.engine.plans import Hold, step_number
 from treadle.engine.runner import Lease
 from treadle.outside import Ending, Outcome
+from treadle.store.alerts import Alert
 from treadle.store.gates import Gate
 from treadle.store.records import WAITING, Checkpoint, Run, run_name
 
@@ -17,6 +19,14 @@ MOST_DEATHS = 3
 LONGEST_WAIT = timedelta(days=1)  # whatever a Retry-After says
 
 _MILLISECOND = timedelta(milliseconds=1)
+
+
+def record_all(ledger: Ledger, ended: Iterable[Ended]) -> None:
+    for each in ended:
+        if isinstance(each.purpose, Alert):
+            alerts.record(ledger.tx, each.purpose, each.outcome)
+        else:
+            record(ledger, each.purpose, each.outcome, each.seconds)
 
 
 def record(ledger: Ledger, lease: Lease, outcome: Outcome, seconds: float) -> None:
@@ -60,11 +70,6 @@ def take_back(ledger: Ledger, run: Run, why: str, *, died: bool) -> None:
         ledger.move(run, WAITING, run.error)
 
 
-def back_off(retry: Retry, attempts: int) -> int:
-    wait = min(retry.backoff / _MILLISECOND * 2 ** min(attempts - 1, 40), retry.max_backoff / _MILLISECOND)
-    return round(wait * random.uniform(1, 1.1))  # so that calls which failed together do not come back together
-
-
 def _go_again(ledger: Ledger, run: Run, checkpoint: Checkpoint, outcome: Outcome) -> None:
     tx = ledger.tx
     try:
@@ -75,7 +80,9 @@ def _go_again(ledger: Ledger, run: Run, checkpoint: Checkpoint, outcome: Outcome
     wake = tx.millis + max(told, back_off(retry, checkpoint.attempts))
     if outcome.too_fast and checkpoint.service:
         name = service_gate(checkpoint.service)
-        shut(tx, tx.gates.find(name) or Gate(name, for_calls=True), tx.millis + told if told else wake)
+        gate = tx.gates.find(name) or Gate(name, for_calls=True)
+        gate.paused_until = max(gate.paused_until, tx.millis + told if told else wake)
+        shut(tx, gate)
     if checkpoint.attempts >= retry.attempts:
         tried = f" (after {checkpoint.attempts} attempts)" if checkpoint.attempts > 1 else ""
         _answer(ledger, run, checkpoint, outcome, outcome.reason + tried)

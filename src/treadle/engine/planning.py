@@ -7,50 +7,48 @@ from math import ceil
 from treadle.definition.actions import Expressions, Schedule
 from treadle.definition.model import Workflow
 from treadle.engine import prices
-from treadle.engine.launch import Launch, earlier_start, once_value
+from treadle.engine.launch import Ids, Launch, earlier_start
 from treadle.engine.reading import Reader
 from treadle.errors import RunFailure
 from treadle.expression.model import THIS, Expression
 from treadle.store.codec import Snapshot
 from treadle.store.records import Spread, run_name
 from treadle.values.dates import to_millis
+from treadle.values.lists import check_length
 from treadle.values.types import Value
 
 LATEST = 253_370_764_800_000  # the year 9999
 
+_MAY_BE_SNAPSHOTS = (Snapshot, tuple)
 _MILLISECOND = timedelta(milliseconds=1)
 
 
 def plan(
     reader: Reader, action: Schedule, target: Workflow | None, job: int | None, *, current: bool, loops: bool = False
-) -> tuple[Launch | None, Value]:
-    """Gives the start, unless `once_per` rules it out, and the run's id or the list of ids.
+) -> tuple[Launch | Ids, Value]:
+    """Gives the start, or the earlier one that `once_per` makes it a repeat of, and the run's id or the list of ids.
 
     `job` is that of the run that schedules, if any. `current` says that the action was compiled against `target` as
     it is today, and `loops` that `target` can lead back to that run's workflow.
     """
     tx = reader.tx
-    start = Launch(tx.state.last_run + 1, action.start.workflow, {}, tx.millis)
+    start = Launch(0, action.start.workflow, {}, tx.millis)
     if action.at or action.after:
         start.due, start.timed = _due(reader, action), action.at is not None
     if job is None or action.for_each or action.then or action.detach:
-        start.job, start.detach = tx.state.last_job + 1, action.detach
+        start.job, start.detach = tx.new_job(), action.detach
     if action.for_each:
         result = _plan_list(reader, action, target, start)
     else:
         start.arguments = arguments = evaluate(reader, action.start.arguments)
         if action.key:
             start.key = action.key.evaluate(reader)
-        if target and target.once_per and (value := once_value(reader, target, arguments)) is not None:
-            earlier = earlier_start(tx, target.name, value)
-            if earlier is None:
-                tx.once.claim(target.name, value, start.job or job or 0, start.run)
-            elif not (loops and earlier[0] == job and not start.job):  # a loop's own hop is not a new start
-                return None, run_name(earlier[1])
+        start.run = tx.new_runs()
+        if target and target.once_per and (start.job or not loops):  # a loop's own hop is not a new start
+            ids = (start.job or job or 0, start.run)
+            if earlier := earlier_start(reader, target, arguments, start.due, ids):
+                return earlier, run_name(earlier[1])
         result = run_name(start.run)
-    tx.new_runs(start.count)
-    if start.job:
-        tx.new_job()
     if not current:
         start.made_for = action.start.parameters
     elif len(action.start.arguments) < len(action.start.parameters):
@@ -65,8 +63,20 @@ def evaluate(reader: Reader, arguments: Expressions) -> dict[str, Value]:
     values = {}
     for name, expression in arguments.items():
         value = expression.evaluate(reader)
-        values[name] = str(value) if type(value) is Snapshot else value  # what is passed on is the thing itself
+        values[name] = _plain(value) if type(value) in _MAY_BE_SNAPSHOTS else value
     return values
+
+
+def _plain(value: Value) -> Value:
+    """What is passed to another run is the thing itself, and not as a trigger saw it."""
+    if type(value) is Snapshot:
+        return str(value)
+    check_length(len(value))
+    return (
+        tuple(str(item) if type(item) is Snapshot else item for item in value)
+        if Snapshot in map(type, value)
+        else value
+    )
 
 
 def _due(reader: Reader, action: Schedule) -> int:
@@ -95,7 +105,9 @@ def _in_range(due: int) -> int:
 def _plan_list(reader: Reader, action: Schedule, target: Workflow | None, start: Launch) -> Value:
     assert action.for_each is not None and start.job is not None
     items, batch, arguments = action.for_each.evaluate(reader), action.batch or 1, action.start.arguments
-    ids = None
+    ids, start.run = None, reader.tx.new_runs(ceil(len(items) / batch))
+    if isinstance(items, tuple):
+        items = _plain(items)
     if target and target.once_per:
         items, ids = _without_repeats(reader, action, target, start, items)
     whole = [name for name, value in arguments.items() if value.term.op == "name" and value.term.detail == THIS]
@@ -128,14 +140,12 @@ def _without_repeats(
     """The items that `once_per` lets through, and the id of the run that stands for each of all the items."""
     assert start.job is not None
     kept: list[Value] = []
-    ids, number = [], start.run
+    ids, number, gap = [], start.run, _length(reader, action.interval)
     for this in _each_this(reader, items, action.batch):
-        value = once_value(reader, target, evaluate(reader, action.start.arguments))
-        if value is not None and (earlier := earlier_start(reader.tx, target.name, value)):
+        arguments, due = evaluate(reader, action.start.arguments), start.due + (number - start.run) * gap
+        if earlier := earlier_start(reader, target, arguments, due, (start.job, number)):
             ids.append(run_name(earlier[1]))
             continue
-        if value is not None:
-            reader.tx.once.claim(target.name, value, start.job, number)
         kept += this if action.batch else (this,)
         ids.append(run_name(number))
         number += 1

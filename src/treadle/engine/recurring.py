@@ -1,12 +1,13 @@
 """`cron` and `recur`. A tick starts its job and moves on in one transaction, so any number of workers make one."""
 
+from contextlib import suppress
 from datetime import datetime
 
 from treadle.definition.actions import Parameter
 from treadle.definition.model import Cron, Definition, Workflow
 from treadle.engine import guards
 from treadle.engine.calendar import last_tick, next_recurrence, next_tick
-from treadle.engine.launch import Launch, is_repeat, launch
+from treadle.engine.launch import Launch, earlier_start, launch
 from treadle.engine.ledger import Ledger
 from treadle.engine.reading import Reader
 from treadle.errors import RunFailure
@@ -56,11 +57,13 @@ def tick(ledger: Ledger, schedule: Schedule) -> None:
     assert schedule.tick is not None
     workflow = ledger.plans.definition.workflows.get(schedule.workflow)
     subject = _subject(workflow) if schedule.thing else None
-    if subject and not _may_exist(ledger, schedule.thing):
+    if subject and not is_live(ledger, schedule):
         tx.schedules.remove(schedule.workflow, schedule.thing)
         return
     cron = workflow.cron if workflow and workflow.cron and not schedule.thing else _RECURRENCE
-    overlaps = cron.overlap != "allow" and schedule.job and tx.queue.has_work_by(schedule.job, now + guards.HOUR)
+    # The last job is locked, so that it cannot end unseen between this look and the tick's beginning to wait.
+    last = tx.jobs.find(schedule.job) if schedule.job and cron.overlap != "allow" else None
+    overlaps = last is not None and tx.queue.has_work_by(last.id, now + guards.HOUR)
     if workflow is None or (overlaps and cron.overlap == "wait"):
         schedule.wake = None
         tx.schedules.save(schedule)
@@ -68,6 +71,8 @@ def tick(ledger: Ledger, schedule: Schedule) -> None:
     due = schedule.tick
     if cron is not _RECURRENCE and cron.catch_up != "all":
         due = max(due, to_millis(last_tick(cron.line, workflow.zone, tx.now) or from_millis(due)))
+    while schedule.thing and (later := _next(schedule, workflow, due)) is not None and later <= now:
+        due = later
     # A tick that only waited for the last one's job has been woken later than it was due, and was not missed.
     missed = cron.catch_up == "none" and now - max(due, schedule.wake or due) > LATE
     if not overlaps and not missed:
@@ -80,17 +85,12 @@ def tick(ledger: Ledger, schedule: Schedule) -> None:
 def _start(ledger: Ledger, schedule: Schedule, workflow: Workflow, subject: Parameter | None, due: int) -> None:
     tx = ledger.tx
     arguments: dict[str, Value] = {subject.name: schedule.thing} if subject else {}
-    start = Launch(tx.state.last_run + 1, workflow.name, arguments, due, job=tx.state.last_job + 1)
-    start.made_for = {subject.name: subject} if subject else {}
-    try:
-        if is_repeat(
-            Reader(tx, {}, schedule.user_id, from_millis(due)), workflow, arguments, tx.state.last_job + 1, start.run
-        ):
+    job, run = tx.new_job(), tx.new_runs()
+    with suppress(RunFailure):  # its run meets the same error, and shows it
+        if earlier_start(Reader(tx, {}, schedule.user_id), workflow, arguments, due, (job, run)):
             return
-    except RunFailure:
-        pass  # its run meets the same error, and shows it
-    tx.new_runs()
-    schedule.job = tx.new_job()
+    start = Launch(run, workflow.name, arguments, due, {subject.name: subject} if subject else {}, job=job)
+    schedule.job = job
     launch(ledger, start, None, schedule.user_id, schedule.depth).ticked = True
 
 
@@ -102,8 +102,12 @@ def _subject(workflow: Workflow | None) -> Parameter:
     return Parameter("the thing that it recurs for", thing("a thing"), True, None)
 
 
-def _may_exist(ledger: Ledger, subject: str) -> bool:
-    return any(ledger.tx.things(name).exists(subject) for name in ledger.plans.definition.schema.types)
+def is_live(ledger: Ledger, schedule: Schedule) -> bool:
+    """False for the recurrence of a thing that has been deleted."""
+    definition = ledger.plans.definition
+    wanted = _subject(definition.workflows.get(schedule.workflow)).type.name
+    types = sorted(definition.schema.types, key=lambda name: name != wanted)  # the parameter may have been retyped
+    return not schedule.thing or any(ledger.tx.things(name).exists(schedule.thing) for name in types)
 
 
 def _next(schedule: Schedule, workflow: Workflow, after: int) -> int | None:

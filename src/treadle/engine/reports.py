@@ -8,6 +8,7 @@ from typing import Any
 from treadle.engine import limits
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import step_number
+from treadle.engine.recurring import is_live
 from treadle.store.codec import Sample, sampled
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, WAITING, Job, Run, job_name, run_name
 from treadle.values.convert import to_json
@@ -114,10 +115,9 @@ def run_detail(ledger: Ledger, number: int) -> RunDetail:
         run.unspread()
     steps = plans.outline(tx, run.version)["steps"]
     today = plans.definition.workflows.get(run.workflow)
-    arguments = sampled(run.arguments)
     return RunDetail(
         *_summary(ledger, run, run.id, run.due),
-        arguments=plans.scrubber.value(arguments) if plans.scrubber else arguments,
+        arguments=sampled(run.arguments),
         steps=tuple(_step(steps, *entry) for entry in run.trace),
         started=_date(run.started),
         seconds=round(run.seconds, 6),
@@ -130,6 +130,8 @@ def run_detail(ledger: Ledger, number: int) -> RunDetail:
 def recurring_reports(ledger: Ledger, limit: int) -> list[RecurringReport]:
     reports = []
     for schedule in ledger.tx.schedules.upcoming(limit):
+        if not is_live(ledger, schedule):
+            continue
         waiting_for = None
         if schedule.workflow not in ledger.plans.definition.workflows:
             waiting_for = "its workflow to be put back in the app"

@@ -7,22 +7,21 @@ from time import perf_counter
 
 from treadle.definition.actions import Schedule
 from treadle.definition.model import JOB, Workflow
-from treadle.engine import endings, steps
-from treadle.engine.launch import enter_loop, is_repeat, once_value
+from treadle.engine import endings, prices, steps
+from treadle.engine.launch import earlier_start, enter_loop, once_value
 from treadle.engine.ledger import Ledger
 from treadle.engine.limits import Gatekeeper, service_gate
 from treadle.engine.planning import evaluate
 from treadle.engine.plans import Hold, fit, step_number, steps_by_path, types_of
 from treadle.engine.stretch import FAILED, SKIPPED, UNDONE, Break, FunctionFailure, NotHere, Stretch
-from treadle.engine.triggers import Watch, fire
+from treadle.engine.triggers import Watch, fire_settled
 from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
 from treadle.store import StoreError
 from treadle.store.records import RUNNING, WAITING, Checkpoint, Job, Run, run_name
 from treadle.values.types import Value
 
-LEASE = 10_000  # milliseconds
-PUT_BACK = 1000
+PUT_BACK = 1000  # milliseconds
 
 log = logging.getLogger("treadle")
 
@@ -71,8 +70,8 @@ class Runner:
         changes = run.checkpoint.changes if run.checkpoint else ()
         if watch:
             changes = watch.changes(changes)
-        if changes and not stop:
-            fire(ledger, changes, run)
+        if changes:
+            changes = fire_settled(ledger, changes, run, workflow, stop.checkpoint.path if stop else None)
         for effect in stretch.effects:
             effect()
         self._account(stretch, began, undone=False)
@@ -81,14 +80,13 @@ class Runner:
             self._break(run, stop)
         else:
             if run.id == job.first_run:
-                scrubber = ledger.plans.scrubber
-                job.result = tx.codec.share(scrubber.value(result) if scrubber else result)
+                job.result = tx.codec.share(result)
             endings.finish(ledger, run, job)
         ledger.guard(job)
 
     def lease(self, run: Run) -> Lease:
         run.worker, run.alone = self._worker, self._alone
-        run.lease, run.lease_until = secrets.randbits(62), self._tx.millis + LEASE
+        run.lease = secrets.randbits(62)
         self._ledger.move(run, RUNNING, run.error)
         return Lease(run.id, run.lease)
 
@@ -104,7 +102,9 @@ class Runner:
         if run.started is None:
             run.started = self._tx.millis
             if workflow.once_per:
-                once_value(stretch, workflow, run.arguments)  # a trigger or a tick leaves an error in it for here
+                once_value(
+                    stretch, workflow, run.arguments, run.due
+                )  # a trigger or a tick leaves an error in it for here
         if frames:
             stretch.values = frames[0][1] | run.arguments
         return steps.perform(stretch, workflow, "", frames)
@@ -113,9 +113,10 @@ class Runner:
         """For a `then`, whose `with` sees the data as the job left it. False where `once_per` rules the run out."""
         origin, run, workflow = checkpoint.origin, stretch.run, stretch.workflow
         assert origin is not None
+        stretch.workload += prices.SCHEDULED_RUN
         stretch.values = fit(*_then_arguments(stretch, origin), workflow)
         run.arguments = dict(stretch.values)
-        if is_repeat(stretch, workflow, run.arguments, run.job, run.id):
+        if earlier_start(stretch, workflow, run.arguments, run.due, (run.job, run.id)):
             stretch.trace.append(("", None, SKIPPED, "once_per"))
             return False
         return True

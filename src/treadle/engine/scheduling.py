@@ -21,7 +21,7 @@ def schedule(stretch: Stretch, action: actions.Schedule, origin: dict[str, Value
     current = workflows.get(run.workflow) is stretch.workflow
     loops = bool(target and target.once_per and plans.leads_to(target.name, run.workflow))
     start, result = plan(stretch, action, target, run.job, current=current, loops=loops)
-    if start is None:
+    if not isinstance(start, Launch):
         return result
     if start.job and not start.detach and len(stretch.job.line) >= guards.MOST_NESTED_JOBS:
         raise RunFailure(
@@ -62,5 +62,5 @@ def recur(stretch: Stretch, action: actions.Recur) -> Value:
 
 def _launch(stretch: Stretch, start: Launch) -> None:
     if start.key is not None:
-        endings.cancel_keyed(stretch.ledger, start.key, stretch.run, replaced_in=start.job or stretch.run.job)
+        endings.cancel_keyed(stretch.ledger, start.key, stretch.run, () if start.detach else stretch.job.line)
     launch(stretch.ledger, start, stretch.run)

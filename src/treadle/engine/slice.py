@@ -5,7 +5,7 @@ from time import perf_counter
 
 from treadle.engine import recurring
 from treadle.engine.ledger import Ledger
-from treadle.engine.limits import Gatekeeper
+from treadle.engine.limits import Gatekeeper, stops_siblings
 from treadle.engine.runner import Lease, Runner
 from treadle.outside import Caller
 from treadle.store.records import WAITING, Job, Run
@@ -13,6 +13,7 @@ from treadle.store.records import WAITING, Job, Run
 SECONDS = 0.008
 MOST_RUNS = 1000
 AT_A_TIME = 64  # rows read at once
+SMALL = 4  # jobs with no more waiting runs than this have them read together
 
 
 class Slice:
@@ -28,6 +29,7 @@ class Slice:
         self.calls = self._runner.calls
         self.marked: tuple[Lease, str | None] | None = None  # with the gate that it was at the front of
         self.runs = 0
+        self.did_something = False
 
     def work(self) -> None:
         """Ticks and gates come first, but each has only a share of the time, so neither can starve the jobs."""
@@ -38,8 +40,11 @@ class Slice:
         self._deadline = self._began + SECONDS / 2
         self._open_gates()
         self._deadline = self._began + SECONDS
-        while not self.marked and (number := self._tx.jobs.next_turn(self._tx.millis, self._root)) is not None:
-            self._give_turn(self._ledger.job(number))
+        # One job at first and then more at a time, so that a big one does not keep small ones from other workers.
+        most = 1
+        while not self.marked and (roots := self._tx.jobs.claim(self._tx.millis, self._root, most)):
+            self._give_turns([self._ledger.open(root) for root in roots])
+            most = min(most * 4, AT_A_TIME)
             if self._is_over():
                 break
 
@@ -70,17 +75,21 @@ class Slice:
         return perf_counter() > self._deadline or self.runs >= MOST_RUNS or self.marked is not None
 
     def _tick(self) -> None:
-        for schedule in self._tx.schedules.soonest(AT_A_TIME) if self._root is None else ():
-            if schedule.wake is None or schedule.wake > self._tx.millis:
-                break
-            recurring.tick(self._ledger, schedule)
-            self._ledger.settle()
+        schedules, now = self._tx.schedules, self._tx.millis
+        for seen in schedules.soonest(AT_A_TIME, now) if self._root is None else ():
+            schedule = schedules.find(seen.workflow, seen.thing)  # again, now that no other worker can
+            if schedule and schedule.wake is not None and schedule.wake <= now:
+                recurring.tick(self._ledger, schedule)
+                self._ledger.settle()
+            self.did_something = True
             if self._is_over():
                 break
 
     def _open_gates(self) -> None:
         tx, keeper = self._tx, self._gatekeeper
-        names = deque(gate.name for gate in tx.gates.soonest(self._root, keeper.room > 0, AT_A_TIME))
+        soonest = tx.gates.soonest(self._root, keeper.room > 0, AT_A_TIME)
+        names = deque(gate.name for gate in soonest if gate.wake is not None and gate.wake <= tx.millis)
+        self.did_something |= bool(names)
         while names:
             gate = tx.gates.find(names.popleft())
             if gate is None or gate.wake is None or gate.wake > tx.millis or (gate.for_calls and keeper.room <= 0):
@@ -115,13 +124,30 @@ class Slice:
         ledger.settle()
         return run.gate != gate
 
+    def _give_turns(self, roots: list[Job]) -> None:
+        ledger, now = self._ledger, self._tx.millis
+        self.did_something = True
+        small = [root.id for root in roots if root.runs[WAITING] <= SMALL and not root.has_children]
+        if len(small) > 1:
+            ledger.read_ahead.update({number: [] for number in small})
+            for run in self._tx.queue.all_due(small, now):
+                ledger.read_ahead[run.job].append(run)
+        for root in roots:
+            root.root_served, root.root_turns = now, root.root_turns + 1
+            number = self._tx.jobs.next_turn(root.id, now) if root.has_children else root.id
+            if number is not None:
+                self._give_turn(ledger.job(number))
+            if self._is_over():
+                break
+        ledger.settle()
+
     def _give_turn(self, job: Job) -> None:
         ledger, now = self._ledger, self._tx.millis
-        for each in {job, job.line[-1]}:
-            each.served, each.turns = now, each.turns + 1
+        job.served, job.turns = now, job.turns + 1
         in_hand = ledger.in_hand
         if not job.stopped:
-            in_hand.extend(self._tx.queue.due(job.id, now, AT_A_TIME))
+            known = ledger.read_ahead.pop(job.id, None)
+            in_hand.extend(self._tx.queue.due(job.id, now, AT_A_TIME) if known is None else known)
             # A successor may skip the queue, but not the runs that are still waiting in it.
             ledger.open_to = job.id if len(in_hand) < AT_A_TIME else None
         while in_hand:
@@ -132,7 +158,7 @@ class Slice:
                 self._perform(run, job)
             if job.stopped or self._is_over():
                 break
-        ledger.settle()
+        ledger.put_down()
 
     def _perform_next_item(self, rest: Run, job: Job) -> None:
         run, in_hand = rest.split(1), self._ledger.in_hand
@@ -142,7 +168,7 @@ class Slice:
             self._tx.queue.save(rest)
         self._perform(run, job)
         # Starting the other items would only move them to the same gate, one row each.
-        if run.gate and rest in in_hand and self._gatekeeper.stops_siblings(run):
+        if run.gate and rest in in_hand and stops_siblings(run, self._ledger.plans.workflow(self._tx, run.version)):
             in_hand.remove(rest)
             rest.gate = run.gate
             self._tx.queue.save(rest)

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from treadle.definition.actions import Schedule, Start
 from treadle.definition.model import Definition, Workflow
 from treadle.engine import endings
-from treadle.engine.launch import launch
+from treadle.engine.launch import Launch, launch
 from treadle.engine.ledger import Ledger
 from treadle.engine.planning import plan
 from treadle.engine.reading import Reader
@@ -15,7 +15,7 @@ from treadle.errors import TreadleError, suggest
 from treadle.expression import compile_expression, literal
 from treadle.expression.model import THIS, Binding, Scope, Search, Test
 from treadle.store import Transaction
-from treadle.store.records import job_name, number_in, run_name
+from treadle.store.records import job_name, run_name
 from treadle.values.types import DATE, INTERVAL, TEXT, USER, Value, list_of
 
 
@@ -58,15 +58,21 @@ def start(
     for_each: tuple[str, Sequence[Value]] | None,
     timing: Timing,
     user: str | None,
+    *,
+    batch: int | None = None,
+    then: tuple[str, dict[str, Value]] | None = None,
 ) -> Started:
-    """`for_each` names a parameter, and the list that it takes one item of in each run."""
+    """`for_each` names a parameter, and the list that it takes one item, or one batch, of in each run."""
     parameters = workflow.parameters
     given = {name: literal(value, parameters[name].type) for name, value in arguments.items()}
     items = None
     if for_each:
         item = parameters[for_each[0]].type
         scope = Scope(ledger.plans.definition.schema, {THIS: Binding(THIS, item)})
-        given[for_each[0]], items = compile_expression(THIS, scope), literal(for_each[1], list_of(item))
+        given[for_each[0]], items = (
+            compile_expression(THIS, scope),
+            literal(for_each[1], item if batch else list_of(item)),
+        )
     if missing := [name for name, parameter in parameters.items() if parameter.required and name not in given]:
         wanted = ", ".join(f"`{name}` ({parameters[name].type})" for name in missing)
         raise TreadleError(f"`{workflow.name}` needs {wanted}. Add {missing[0]}=VALUE.")
@@ -76,18 +82,16 @@ def start(
         after=None,
         key=literal(timing.key, TEXT) if timing.key else None,
         for_each=items,
-        batch=None,
+        batch=batch,
         interval=literal(timing.interval, INTERVAL) if timing.interval else None,
         detach=False,
         then=None,
     )
     reader = Reader(ledger.tx, {}, user)
     planned, result = plan(reader, action, workflow, None, current=True)
-    if planned is None:
-        number = number_in(result, "run") or 0
-        earlier = ledger.tx.queue.find(number) or ledger.tx.history.find(number)
-        assert earlier is not None
-        return Started(job_name(earlier.job), result, repeat=True)
+    if not isinstance(planned, Launch):
+        return Started(job_name(planned[0]), result, repeat=True)
+    planned.then = then
     if planned.key is not None:
         endings.cancel_keyed(ledger, planned.key, None)
     job = launch(ledger, planned, None, user)

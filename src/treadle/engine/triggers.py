@@ -1,11 +1,15 @@
 """Notes which things a run or a command wrote, and starts the workflows that watch their types."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import dropwhile
 
+from treadle.definition import actions
 from treadle.definition.model import THING_BEFORE, THING_NOW, Workflow
 from treadle.engine import prices
-from treadle.engine.launch import Launch, is_repeat, launch
+from treadle.engine.launch import Launch, earlier_start, launch
 from treadle.engine.ledger import Ledger
+from treadle.engine.plans import steps_by_path
 from treadle.engine.reading import Reader
 from treadle.errors import RunFailure
 from treadle.store import Transaction
@@ -29,13 +33,15 @@ class Watch:
     def changes(self, earlier: Sequence[Change] = ()) -> tuple[Change, ...]:
         """One change for each thing, with those of the same run's earlier stretches folded in."""
         self.stop()
-        merged = {(change[0], change[1]): change for change in earlier}
+        changes: list[Change] = list(earlier)
+        places = {(change[0], change[1]): place for place, change in enumerate(changes)}
         for (type_name, thing), before in self._before.items():
-            after = self._tx.things(type_name).read(thing)
-            if _differ(before, after):
-                first = merged[type_name, thing][2] if (type_name, thing) in merged else before
-                merged[type_name, thing] = (type_name, thing, first, after)
-        return tuple(change for change in merged.values() if _differ(change[2], change[3]))
+            after, place = self._tx.things(type_name).read(thing), places.get((type_name, thing))
+            if place is not None and not _differ(changes[place][3], before):  # else another run has written between
+                changes[place] = (type_name, thing, changes[place][2], after)
+            else:
+                changes.append((type_name, thing, before, after))
+        return tuple(change for change in changes if _differ(change[2], change[3]))
 
     def stop(self) -> None:
         self._tx.data.watchers = {}
@@ -43,6 +49,34 @@ class Watch:
     def _note(self, things: Things, thing: str) -> None:
         if (things.type_name, thing) not in self._before:
             self._before[things.type_name, str(thing)] = things.read(thing)
+
+
+def fire_settled(
+    ledger: Ledger, changes: Sequence[Change], run: Run, workflow: Workflow | None = None, at: str | None = None
+) -> tuple[Change, ...]:
+    """Fires once for each thing in a run. Gives back the changes that steps from the path `at` on may still add to."""
+    later = _written_from(workflow, at) if workflow and at is not None else set()
+    kept = tuple(change for change in changes if later is None or change[0] in later)
+    ready = [change for change in changes if later is not None and change[0] not in later]
+    if run.checkpoint and run.checkpoint.changes:
+        # They have waited through a call. The last trigger for a thing must not show it older than another did.
+        last = {(change[0], change[1]): place for place, change in enumerate(ready)}
+        for (type_name, thing), place in last.items():
+            ready[place] = (type_name, thing, ready[place][2], ledger.tx.things(type_name).read(thing))
+    fire(ledger, [change for change in ready if change[2] or change[3]], run)
+    return kept
+
+
+def _written_from(workflow: Workflow, at: str) -> set[str] | None:
+    """The types that the steps from a path on can write; None where that is not known."""
+    types: set[str] = set()
+    for _, step in dropwhile(lambda each: bool(at) and each[0] != at, steps_by_path(workflow)):
+        match step.action:
+            case actions.Create(type=name):
+                types.add(name)
+            case actions.Change(target=target) | actions.Delete(target=target) | actions.Copy(target=target):
+                types.add(target.type.single.name)
+    return None if getattr(workflow, "schedules_unknown", False) else types
 
 
 def fire(ledger: Ledger, changes: Iterable[Change], parent: Run | None, user: str | None = None) -> Job | None:
@@ -56,22 +90,25 @@ def fire(ledger: Ledger, changes: Iterable[Change], parent: Run | None, user: st
                 THING_BEFORE: before and Snapshot.of(thing, before),
                 THING_NOW: after and Snapshot.of(thing, after),
             }
-            if _is_wanted(reader, workflow, job.id if job else tx.state.last_job + 1):
-                start = Launch(tx.new_runs(), workflow.name, reader.values, tx.millis)
-                start.job = None if job else tx.new_job()
+            start = Launch(0, workflow.name, reader.values, tx.millis)
+            if _is_wanted(reader, workflow, start, job):
                 job = launch(ledger, start, parent, user, into=job)
     if job:
         ledger.spend(job, reader.workload)
     return job
 
 
-def _is_wanted(reader: Reader, workflow: Workflow, job: int) -> bool:
-    try:
+def _is_wanted(reader: Reader, workflow: Workflow, start: Launch, job: Job | None) -> bool:
+    """Gives the start its ids. An error here is not the writer's: the trigger's own run will meet it."""
+    with suppress(RunFailure):
         if workflow.only_when and not workflow.only_when.evaluate(reader):
             return False
-        return not is_repeat(reader, workflow, reader.values, job, reader.tx.state.last_run + 1)
-    except RunFailure:
-        return True  # the writer is not at fault: the trigger's own run meets the error, and can be retried
+    start.run, start.job = reader.tx.new_runs(), None if job else reader.tx.new_job()
+    with suppress(RunFailure):
+        return not earlier_start(
+            reader, workflow, reader.values, start.due, (job.id if job else start.job or 0, start.run)
+        )
+    return True
 
 
 def _differ(before: Fields | None, after: Fields | None) -> bool:

@@ -15,7 +15,7 @@ def move_to_today(ledger: Ledger, run: Run) -> str | None:
     if today is None:
         return f"keeps its version, since `{run.workflow}` is no longer in the app."
     if checkpoint.origin:
-        _move_origin(ledger, checkpoint)
+        _move_origin(ledger, checkpoint, run.workflow)
         run.version = today.version
         return None
     if run.version == today.version and checkpoint.given is None:
@@ -23,8 +23,8 @@ def move_to_today(ledger: Ledger, run: Run) -> str | None:
     old, new = plans.outline(tx, run.version), plans.outline(tx, today.version)
     if not all(_same_until(old, new, path, inclusive=True) for path in checkpoint.skip):
         return "keeps its version, since the step to skip, or one before it, has changed."
-    if checkpoint.frames and not _same_until(old, new, checkpoint.path, inclusive=checkpoint.answered):
-        return "keeps its version, since steps that it has already committed have changed."
+    if checkpoint.frames and (why := _why_it_stays(ledger, run, checkpoint, old, new)):
+        return f"keeps its version, since {why}."
     given = old["parameters"] if checkpoint.given is None else checkpoint.given
     try:
         run.arguments = fit(run.arguments, given, today)
@@ -40,11 +40,25 @@ def move_to_today(ledger: Ledger, run: Run) -> str | None:
     run.gate = None  # its limits may have changed too
     if not run.spread and not checkpoint.frames:
         enter_loop(ledger, ledger.job(run.job), run, today)
-    ledger.job(run.job)  # so that its place in line is worked out again
     return None
 
 
-def _move_origin(ledger: Ledger, checkpoint: Checkpoint) -> None:
+def _why_it_stays(ledger: Ledger, run: Run, checkpoint: Checkpoint, old: Outline, new: Outline) -> str | None:
+    part = "fingerprint"
+    try:
+        ledger.plans.workflow(ledger.tx, run.version)
+    except Hold:
+        part = "label"  # as after a field's renaming: it cannot stay, so it is enough that the steps are of a kind
+    settled = checkpoint.answered or checkpoint.refusal is not None
+    if not _same_until(old, new, checkpoint.path, inclusive=settled, part=part):
+        return "steps that it has already committed have changed"
+    call, there = old["steps"][checkpoint.path], new["steps"].get(checkpoint.path)
+    if there != call and any(step["fingerprint"] == call["fingerprint"] for step in new["steps"].values()):
+        return "its call has moved to another step, and must keep its key"
+    return None
+
+
+def _move_origin(ledger: Ledger, checkpoint: Checkpoint, workflow: str) -> None:
     """A `then` takes today's `with`, if the steps whose values that can read are unchanged."""
     origin, plans = checkpoint.origin, ledger.plans
     assert origin is not None
@@ -55,19 +69,20 @@ def _move_origin(ledger: Ledger, checkpoint: Checkpoint) -> None:
             step
             and isinstance(step.action, Schedule)
             and step.action.then
+            and step.action.then.workflow == workflow
             and old["parameters"] == new["parameters"]
             and _same_until(old, new, origin["path"], inclusive=False)
         ):
             checkpoint.origin = origin | {"version": today.version}
 
 
-def _same_until(old: Outline, new: Outline, until: str, *, inclusive: bool) -> bool:
+def _same_until(old: Outline, new: Outline, until: str, *, inclusive: bool, part: str = "fingerprint") -> bool:
     for path, step in old["steps"].items():
         if path == until and not inclusive:
             return True
         # Of a `use` that the step is inside, only the steps so far matter, and they come next.
-        part = "label" if until.startswith(f"{path}#") else "fingerprint"
-        if new["steps"].get(path, {}).get(part) != step[part]:
+        compared = "label" if until.startswith(f"{path}#") else part
+        if new["steps"].get(path, {}).get(compared) != step[compared]:
             return False
         if path == until:
             return True

@@ -1,12 +1,13 @@
 """The steps that write things."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+import regex
+
 from treadle.definition import actions
 from treadle.engine import prices
-from treadle.engine.stretch import Stretch
+from treadle.engine.reading import Reader
 from treadle.errors import RunFailure
 from treadle.expression.model import THIS, Expression, Search, Test
 from treadle.store.things import Fields, Things
@@ -15,61 +16,61 @@ from treadle.values.types import BUILT_IN_FIELDS, CREATOR, SLUG, Kind, Value
 LONGEST_SLUG = 240  # Bubble's 250, less room for the number that tells clashes apart
 
 
-def create(stretch: Stretch, action: actions.Create) -> Value:
-    things = stretch.tx.things(action.type)
+def create(reader: Reader, action: actions.Create) -> Value:
+    things = reader.tx.things(action.type)
     if action.for_each is None:
-        return _create(stretch, things, action)
-    return tuple(_create(stretch, things, action) for _ in _each(stretch, action.for_each.evaluate(stretch)))
+        return _create(reader, things, action)
+    return tuple(_create(reader, things, action) for _ in _each(reader, action.for_each.evaluate(reader)))
 
 
-def change(stretch: Stretch, action: actions.Change) -> Value:
-    things, target = stretch.tx.things(action.target.type.single.name), action.target.evaluate(stretch)
-    for thing in _each(stretch, _existing(things, action.target, target)):
-        values = _evaluate(stretch, things, action.set, thing)
-        add, remove = _items(stretch, action.add), _items(stretch, action.remove)
+def change(reader: Reader, action: actions.Change) -> Value:
+    things, target = reader.tx.things(action.target.type.single.name), action.target.evaluate(reader)
+    for thing in _each(reader, _existing(things, action.target, target)):
+        values = _evaluate(reader, things, action.set, thing)
+        add, remove = _items(reader, action.add), _items(reader, action.remove)
         if things.change(thing, values, add, remove):
-            stretch.workload += prices.THING_WRITTEN
+            reader.workload += prices.THING_WRITTEN
     return target
 
 
-def delete(stretch: Stretch, action: actions.Delete) -> Value:
-    things = stretch.tx.things(action.target.type.single.name)
-    for thing in _existing(things, action.target, action.target.evaluate(stretch)):
+def delete(reader: Reader, action: actions.Delete) -> Value:
+    things = reader.tx.things(action.target.type.single.name)
+    for thing in _existing(things, action.target, action.target.evaluate(reader)):
         things.delete(thing)
-        stretch.workload += prices.THING_DELETED
+        reader.workload += prices.THING_DELETED
 
 
-def copy(stretch: Stretch, action: actions.Copy) -> Value:
-    things = stretch.tx.things(action.target.type.single.name)
-    declared = stretch.ledger.plans.definition.schema.types[things.type_name].declared
+def copy(reader: Reader, action: actions.Copy) -> Value:
+    things = reader.tx.things(action.target.type.single.name)
+    declared = reader.tx.catalog.schema.types[things.type_name].declared
     copies = []
-    for thing in _existing(things, action.target, action.target.evaluate(stretch)):
+    for thing in _existing(things, action.target, action.target.evaluate(reader)):
         values = {name: things.get(thing, name) for name in declared if name not in BUILT_IN_FIELDS}
-        copies.append(_insert(stretch, things, values))
+        copies.append(_insert(reader, things, values))
     if action.target.type.kind is Kind.LIST:
         return tuple(copies)
     return copies[0] if copies else None
 
 
-def _create(stretch: Stretch, things: Things, action: actions.Create) -> str:
-    values = {name: value.evaluate(stretch) for name, value in action.set.items()}
-    thing = _match(stretch, action, values) if action.match else None
+def _create(reader: Reader, things: Things, action: actions.Create) -> str:
+    values = {name: value.evaluate(reader) for name, value in action.set.items()}
+    thing = _match(reader, action, values) if action.match else None
     if SLUG in values:
         values[SLUG] = _free_slug(things, values[SLUG], thing)
     if thing is None:
-        return _insert(stretch, things, values)
+        return _insert(reader, things, values)
     if things.change(thing, values):
-        stretch.workload += prices.THING_WRITTEN
+        reader.workload += prices.THING_WRITTEN
     return thing
 
 
-def _insert(stretch: Stretch, things: Things, values: Fields) -> str:
-    values[CREATOR] = stretch.user
-    stretch.workload += prices.THING_WRITTEN
+def _insert(reader: Reader, things: Things, values: Fields) -> str:
+    values[CREATOR] = reader.user
+    reader.workload += prices.THING_WRITTEN
     return things.create(values)
 
 
-def _match(stretch: Stretch, action: actions.Create, values: Fields) -> str | None:
+def _match(reader: Reader, action: actions.Create, values: Fields) -> str | None:
     wanted = [_slug(values[name]) if name == SLUG else values[name] for name in action.match]
     names = ", ".join(f"`{name}`" for name in action.match)
     if all(value is None for value in wanted):
@@ -77,7 +78,7 @@ def _match(stretch: Stretch, action: actions.Create, values: Fields) -> str | No
             f"`match` has nothing to go by, since {names} is empty here, and it would overwrite another {action.type} "
             "that has none. Leave such items out with `only_when` or `:filtered`."
         )
-    found = stretch.search(Search(action.type, tuple((name, Test.EQUAL) for name in action.match)), wanted, limit=2)
+    found = reader.search(Search(action.type, tuple((name, Test.EQUAL) for name in action.match)), wanted, limit=2)
     if len(found) > 1:
         raise RunFailure(
             f"More than one {action.type} matches on {names}: {found[0]} and {found[1]}. "
@@ -86,16 +87,16 @@ def _match(stretch: Stretch, action: actions.Create, values: Fields) -> str | No
     return found[0] if found else None
 
 
-def _evaluate(stretch: Stretch, things: Things, fields: actions.Expressions, thing: str) -> Fields:
-    values = {name: value.evaluate(stretch) for name, value in fields.items()}
+def _evaluate(reader: Reader, things: Things, fields: actions.Expressions, thing: str) -> Fields:
+    values = {name: value.evaluate(reader) for name, value in fields.items()}
     if SLUG in values:
         values[SLUG] = _free_slug(things, values[SLUG], thing)
     return values
 
 
-def _items(stretch: Stretch, fields: actions.Expressions) -> dict[str, Sequence[Value]]:
+def _items(reader: Reader, fields: actions.Expressions) -> dict[str, Sequence[Value]]:
     return {
-        name: value.evaluate(stretch) if value.type.kind is Kind.LIST else (value.evaluate(stretch),)
+        name: value.evaluate(reader) if value.type.kind is Kind.LIST else (value.evaluate(reader),)
         for name, value in fields.items()
     }
 
@@ -106,16 +107,17 @@ def _existing(things: Things, expression: Expression, target: Value) -> Iterable
             yield str(thing)  # of `thing now` too, `this` is the thing as it is, not as it was
 
 
-def _each(stretch: Stretch, items: Iterable[Value]) -> Iterable[Value]:
+def _each(reader: Reader, items: Iterable[Value]) -> Iterable[Value]:
     for item in items:
-        stretch.values[THIS] = item
+        reader.values[THIS] = item
         yield item
-    stretch.values.pop(THIS, None)
+    reader.values.pop(THIS, None)
 
 
 def _slug(text: str | None) -> str | None:
-    letters = "".join(each for each in unicodedata.normalize("NFKD", text or "") if not unicodedata.combining(each))
-    return re.sub(r"[\W_]+", "-", letters.lower())[:LONGEST_SLUG].strip("-") or None
+    plain = regex.sub(r"(?<=\p{Latin})\p{M}+", "", unicodedata.normalize("NFKD", text or ""))
+    words = regex.sub(r"[^\p{L}\p{M}\p{N}]+", "-", unicodedata.normalize("NFC", plain).lower())
+    return words[:LONGEST_SLUG].strip("-") or None
 
 
 def _free_slug(things: Things, text: str | None, thing: str | None) -> str | None:
@@ -124,7 +126,7 @@ def _free_slug(things: Things, text: str | None, thing: str | None) -> str | Non
     if slug is None or things.holder(SLUG, slug) in (None, thing):
         return slug
     own = things.get(thing, SLUG)
-    if own and re.fullmatch(rf"{re.escape(slug)}-[0-9]+", own):
+    if own and regex.fullmatch(rf"{regex.escape(slug)}-[0-9]+", own):
         return str(own)
     # By doubling and then halving, so that the thousandth clash does not take a thousand tries.
     taken, free = 0, 1

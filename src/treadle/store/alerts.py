@@ -32,7 +32,9 @@ class Alerts:
     def remove(self, job: int) -> None:
         self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE job = ?", (job,))
 
-    def first(self, job: int | None) -> Alert | None:
+    def first(self, job: int | None, *, lock: bool = False) -> Alert | None:
+        if lock:
+            self._journal.locks.name(TABLE)
         where, values = ("WHERE job = ?", [job]) if job is not None else ("", [])
         row = self._journal.one(f"SELECT {_COLUMNS.list} FROM {TABLE} {where} ORDER BY wake LIMIT 1", *values)
         return Alert(*row) if row else None

@@ -10,6 +10,7 @@ from treadle.store.layout import Column, Layout, Layouts
 from treadle.store.things import Data
 from treadle.values.types import CREATED, ID, SLUG, Field, Kind, Schema
 
+_RESERVED = ("seq", "true", "false", "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _FIELDS = "id, type_name, field, table_name, column_name, kind, target, many, index_kind"
 
 
@@ -105,7 +106,7 @@ class Catalog:
             f"SELECT {_FIELDS} FROM treadle_field ORDER BY id"
         ):
             types[type_name][field] = Column(
-                number, type_name, field, table, name, Kind(kind), target, bool(many), index
+                number, type_name, field, table, name, Kind(kind), target, bool(many), index, self._journal.dialect
             )
         declared = self.schema.types
         self._layouts.clear()
@@ -124,14 +125,16 @@ class Catalog:
     def _add_table(self, type_name: str) -> str:
         taken = {name for (name,) in self._journal.all("SELECT DISTINCT table_name FROM treadle_field")}
         table = _identifier(f"treadle_thing_{type_name}", taken)
-        self._change(f"CREATE TABLE {table} (seq INTEGER PRIMARY KEY)")
+        self._change(f"CREATE TABLE {table} (seq {self._journal.dialect.serial})")
         return table
 
     def _add_column(self, type_name: str, table: str, field: Field, others: Collection[Column]) -> Column:
         number = self._journal.value("SELECT coalesce(max(id), 0) + 1 FROM treadle_field")
-        name = _identifier(field.name, {"seq", *(column.name for column in others)})
+        name = _identifier(field.name, {*_RESERVED, *(column.name for column in others)})
         single, many = field.type.single, field.type.kind is Kind.LIST
-        column = Column(number, type_name, field.name, table, name, single.kind, single.name, many, None)
+        column = Column(
+            number, type_name, field.name, table, name, single.kind, single.name, many, None, self._journal.dialect
+        )
         self._change(
             f"INSERT INTO treadle_field ({_FIELDS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
             *(number, type_name, field.name, table, name, single.kind.value, single.name, many),
@@ -140,10 +143,10 @@ class Catalog:
         if many:
             items = column.items_table
             self._change(
-                f"CREATE TABLE {items} (owner TEXT NOT NULL, place BIGINT NOT NULL, item {column.sql_type}, "
-                "PRIMARY KEY (owner, place)) WITHOUT ROWID"
+                f"CREATE TABLE {items} (owner {column.dialect.text} NOT NULL, place BIGINT NOT NULL, item {column.sql_type}, "
+                f"PRIMARY KEY (owner, place)) {column.dialect.clustered}"
             )
-            self._change(f"CREATE INDEX {items}_item ON {items} (item, owner)")
+            self._change(f"CREATE INDEX {items}_item ON {items} ({column.key('item')}, owner)")
         return column
 
     def _drop_column(self, column: Column) -> None:
@@ -161,10 +164,14 @@ class Catalog:
         sparse = f"WHERE {column.sql} IS NOT NULL" if wanted == "sparse" or column.field == SLUG else ""
         if wanted == "unique":
             self._refuse_repeats(column)
-            self._change(f"CREATE UNIQUE INDEX {name} ON {column.table} ({column.sql}) {sparse}")
-        elif wanted:
-            keys = column.key if column is created else f"{column.key}, {created.sql}"
-            self._change(f"CREATE INDEX {name} ON {column.table} ({keys}) {sparse}")
+        if wanted:
+            # Writers check uniqueness themselves, under a lock, so an index on the start of a text is enough.
+            unique = "UNIQUE" if wanted == "unique" and not column.is_cut and column.kind is not Kind.YES_NO else ""
+            keys = column.key(column.sql)
+            if column.field not in (ID, CREATED):
+                keys += f" {column.dialect.index_order}" + ("" if unique else f", {created.sql}")
+            end = "" if unique else column.dialect.index_end
+            self._change(f"CREATE {unique} INDEX {name} ON {column.table} ({keys}{end}) {sparse}")
         self._change("UPDATE treadle_field SET index_kind = ? WHERE id = ?", wanted, column.id)
 
     def _refuse_repeats(self, column: Column) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import orjson
 
-from treadle.store.connection import Connection
+from treadle.store.connection import Statements
 from treadle.store.records import Afterwards, Checkpoint, Spread, run_name
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.lists import CHUNK, ListView
@@ -77,10 +77,10 @@ def _tagged(value: Value) -> Any:
 
 
 class Codec:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Statements) -> None:
         self._connection = connection
         # Stored lists never change, and their ids are random, so even a rollback leaves nothing here stale.
-        self._read = lru_cache(maxsize=128)(self._read_chunk)
+        self.read = lru_cache(maxsize=128)(self._read_chunk)
 
     def decode(self, text: str | None) -> Value:
         return None if text is None else self._revive(orjson.loads(text))
@@ -100,10 +100,10 @@ class Codec:
         for start in range(0, len(value), CHUNK):
             items = encode([self.share(item) for item in value[start : start + CHUNK]])
             self._connection.all("INSERT INTO treadle_list VALUES (?, ?, ?)", (list_id, start // CHUNK, items))
-        return ListView(self._read, list_id, 0, len(value))
+        return ListView(self.read, list_id, 0, len(value))
 
     def run_names(self, first: int, count: int) -> Sequence[str]:
-        return ListView(self._read, RUN_NAMES, first, first + count) if count else ()
+        return ListView(self.read, RUN_NAMES, first, first + count) if count else ()
 
     def _read_chunk(self, list_id: int, chunk: int) -> Sequence[Value]:
         if list_id == RUN_NAMES:
@@ -119,7 +119,7 @@ class Codec:
             return data
         match data.get(""):
             case ["list", list_id, start, stop]:
-                return ListView(self._read, list_id, start, stop)
+                return ListView(self.read, list_id, start, stop)
             case ["date", millis]:
                 return from_millis(millis)
             case ["interval", millis]:

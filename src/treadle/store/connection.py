@@ -1,26 +1,19 @@
-"""A connection to an SQLite file, and the way that processes take turns at its write lock.
+"""What the store needs of a connection, whichever database and driver are behind it."""
 
-SQLite's lock has no queue, so a busy worker, which takes it again within microseconds, would starve every other writer.
-A gate (a lock on a side file) makes one: a writer holds the gate until it has the write lock, and nobody tries for the
-write lock without passing the gate. Workers hold it only after a wait, so that they change places less often.
-"""
+from __future__ import annotations
 
-import fcntl
-import sqlite3
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any
 
 from treadle.errors import TreadleError
 
-Row = tuple[Any, ...]
+if TYPE_CHECKING:
+    from treadle.store.dialect import Dialect
+    from treadle.store.lending import Loan
 
-RETRY = 0.0005  # seconds between tries for a lock
-WORKER_PATIENCE = 0.03
-GATE_PATIENCE = 0.1  # the gate only orders writers, so a frozen holder may be passed
-BUSY_MILLIS = 10_000
+Row = tuple[Any, ...]
 
 
 class StoreError(TreadleError):
@@ -28,120 +21,59 @@ class StoreError(TreadleError):
 
 
 class Busy(StoreError):
-    """Another process kept the write lock for longer than this one would wait."""
+    """Another process kept a lock for longer than this one would wait."""
 
 
-class Connection:
-    def __init__(self, path: Path, durable: bool) -> None:
-        self.path = path
-        try:
-            if not path.parent.exists():
-                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                (path.parent / ".gitignore").write_text("*\n")
-            self._gate = path.with_suffix(".gate").open("a")
-        except OSError as error:
-            raise StoreError(f"{path}: {error.strerror}. Treadle needs to write in that folder.") from None
-        with self._explained():
-            self.raw = sqlite3.connect(
-                path, BUSY_MILLIS / 1000, isolation_level=None, check_same_thread=False, cached_statements=512
-            )
-            if self.raw.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
-                # Two processes that change the mode at once fail without waiting.
-                fcntl.flock(self._gate, fcntl.LOCK_EX)
-                self.raw.execute("PRAGMA journal_mode = WAL")
-                fcntl.flock(self._gate, fcntl.LOCK_UN)
-            self.raw.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
-            self.raw.execute("PRAGMA cache_size = -32768")
-            self.raw.execute("PRAGMA journal_size_limit = 67108864")
-            # SQLite's own reading of a decimal can be off in the last bit.
-            self.raw.create_function("exact_number", 1, float, deterministic=True)
+class Conflict(Busy):
+    """The transaction met another, and must start again. Nobody sees this: it is retried."""
 
-    def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        try:
-            return self.raw.execute(sql, values).fetchall()
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
+
+class Disconnected(StoreError):
+    """The server cannot be reached. The next transaction connects again."""
+
+
+class Mode(Enum):
+    READ = auto()
+    SOLE = auto()  # no other writer is at work meanwhile
+    SHORT = auto()  # on PostgreSQL it locks only what it touches, and may end in a Conflict
+    WORKER = auto()  # as SHORT, but it gives way to other writers, and its worker's heartbeat vouches for it
+
+
+class Statements(ABC):
+    """Runs SQL with `?` placeholders, inside a transaction that someone else begins and ends."""
+
+    dialect: Dialect
+    place: str  # for messages; holds no password
+
+    @abstractmethod
+    def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]: ...
+
+    @abstractmethod
+    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
-        with self._explained():
-            yield from self.raw.execute(sql, values)
+        return iter(self.all(sql, values))
 
-    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        try:
-            self.raw.executemany(sql, rows)
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
+    @abstractmethod
+    def lend(self) -> Loan:
+        """The same transaction, for SQLAlchemy."""
 
-    def begin_write(self, wait: float, worker: bool) -> None:
-        began = time.monotonic()
-        holding = False
-        self.all("PRAGMA busy_timeout = 0")
-        try:
-            while True:
-                waited = time.monotonic() - began
-                holding = holding or self._take_gate()
-                if (holding or waited > GATE_PATIENCE) and self._try_begin():
-                    return
-                if waited > wait:
-                    raise Busy(
-                        f"{self.path}: another process has been writing for over {wait:g} s, so nothing was done. "
-                        "Wait for its import or step to end, or end it if it is frozen."
-                    )
-                if worker and waited < WORKER_PATIENCE:
-                    fcntl.flock(self._gate, fcntl.LOCK_UN)
-                    holding = False
-                time.sleep(RETRY if waited < GATE_PATIENCE else 10 * RETRY)
-        finally:
-            fcntl.flock(self._gate, fcntl.LOCK_UN)
-            self.all(f"PRAGMA busy_timeout = {BUSY_MILLIS}")
 
+class Connection(Statements):
+    @abstractmethod
+    def begin(self, mode: Mode, wait: float) -> None:
+        """Raises Busy after `wait` seconds."""
+
+    @abstractmethod
+    def commit(self, *, wrote: bool) -> None: ...
+
+    @abstractmethod
     def roll_back(self) -> None:
-        if self.raw.in_transaction:  # a full disk ends the transaction by itself
-            self.all("ROLLBACK")
+        """Does nothing outside a transaction."""
 
+    @abstractmethod
     def changes_by_others(self) -> int:
-        """A number that moves whenever another connection commits."""
-        return int(self.all("PRAGMA data_version")[0][0])
+        """A number that moves when another connection has committed. It is cheap enough to ask every millisecond."""
 
-    def copy_to(self, other: "Connection") -> None:
-        with self._explained():
-            self.raw.backup(other.raw)
-
-    def close(self) -> None:
-        self.raw.close()
-        self._gate.close()
-
-    def _take_gate(self) -> bool:
-        try:
-            fcntl.flock(self._gate, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        return True
-
-    def _try_begin(self) -> bool:
-        try:
-            self.all("BEGIN IMMEDIATE")
-        except Busy:
-            return False
-        return True
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
-
-    def _explain(self, error: sqlite3.Error) -> StoreError:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code == sqlite3.SQLITE_BUSY:
-            return Busy(f"{self.path}: another process has it locked. Try again.")
-        fix = {
-            sqlite3.SQLITE_FULL: "Free some space and go on: all that was committed is whole.",
-            sqlite3.SQLITE_IOERR: "Check the disk and its free space: all that was committed is whole.",
-            sqlite3.SQLITE_NOTADB: "Put back a copy of the file, or move it away to start empty.",
-            sqlite3.SQLITE_CORRUPT: "Put back a copy of the file.",
-            sqlite3.SQLITE_READONLY: "Run Treadle as the user who owns the file.",
-            sqlite3.SQLITE_CANTOPEN: "Run Treadle as the user who owns the file.",
-        }.get(code, "Nothing of this transaction was kept.")
-        return StoreError(f"{self.path}: {error}. {fix}")
+    @abstractmethod
+    def close(self) -> None: ...

@@ -7,6 +7,7 @@ from treadle.store.journal import Journal
 from treadle.store.table import Columns, upsert
 
 TABLE = "treadle_gate"
+LOCK = "gates"
 _IN_LINE = f"SELECT 1 FROM treadle_queue WHERE gate = {TABLE}.name"
 
 
@@ -14,9 +15,15 @@ _IN_LINE = f"SELECT 1 FROM treadle_queue WHERE gate = {TABLE}.name"
 class Gate:
     name: str
     for_calls: bool  # what waits here also needs room for a call in its worker
-    opens: int = 0  # no start before this
+    passed: int = 0  # when it last let a run through, if it has a rate
+    gap: int = 0
+    paused_until: int = 0  # after a 429
     wake: int | None = None  # when to try the next in line; None where nobody waits or only an ending run can help
     last_root: int = 0  # whose turn it was
+
+    @property
+    def opens(self) -> int:
+        return max(self.passed + self.gap, self.paused_until)
 
 
 _COLUMNS = Columns(Gate)
@@ -28,6 +35,7 @@ class Gates:
         self._journal = journal
 
     def find(self, name: str) -> Gate | None:
+        self._journal.locks.name(LOCK)
         row = self._journal.one(f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE name = ?", name)
         return Gate(*row) if row else None
 
@@ -36,7 +44,15 @@ class Gates:
 
     def nudge(self, name: str, now: int) -> None:
         """Has the line looked at again, as when a run gives up its place."""
+        self._journal.locks.name(LOCK)
         self._journal.write(TABLE, f"UPDATE {TABLE} SET wake = ? WHERE name = ? AND wake IS NULL", (now, name))
+
+    def nudge_all(self, now: int) -> None:
+        self._journal.all(f"UPDATE {TABLE} SET wake = ?", now)
+
+    def open_all(self, now: int) -> None:
+        """Forgets every wait, for a copy of the database whose clock starts somewhere else."""
+        self._journal.all(f"UPDATE {TABLE} SET wake = ?, passed = 0, paused_until = 0", now)
 
     def served(self, name: str, root: int, now: int) -> None:
         """Notes whose turn it was, and puts the gate behind the others that are open."""
@@ -66,4 +82,7 @@ class Gates:
 
     def sweep(self, now: int) -> None:
         """Forgets the gates that hold nothing back, since `per` makes one for every key."""
-        self._journal.all(f"DELETE FROM {TABLE} WHERE opens <= ? AND NOT EXISTS ({_IN_LINE})", now)
+        idle = f"FROM {TABLE} WHERE passed + gap <= ? AND paused_until <= ? AND NOT EXISTS ({_IN_LINE})"
+        if self._journal.value(f"SELECT 1 {idle} LIMIT 1", now, now):
+            self._journal.locks.name(LOCK)
+            self._journal.all(f"DELETE {idle}", now, now)

@@ -46,6 +46,15 @@ class History:
         self._journal.all(f"DELETE {rows}", job)
         return [name for names in held for name in names if name]
 
+    def cancelled_items(self, job: Job) -> list[int]:
+        """The places in a job's list whose work was cut short, in the job itself or in a child job."""
+        rows = self._journal.all(
+            f"SELECT item FROM {TABLE} WHERE root = ? AND job = ? AND state = 'cancelled' AND items > 0 "
+            "UNION SELECT item FROM treadle_job WHERE parent = ? AND cut_short AND item IS NOT NULL",
+            *(job.root, job.id, job.id),
+        )
+        return [item for (item,) in rows]
+
     def clear(self) -> None:
         self._journal.all(f"DELETE FROM {TABLE}")
 

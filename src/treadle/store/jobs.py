@@ -17,7 +17,7 @@ WITHIN = (
     f"UNION ALL SELECT child.id FROM {TABLE} child JOIN below ON child.parent = below.id) SELECT id FROM below"
 )
 
-_UNFINISHED = "waiting + running + failed + held > 0"
+UNFINISHED = "waiting + running + failed + held > 0"
 _COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
 _SAVE = upsert(TABLE, [*COLUMNS.names, *_COUNTS], ["id"])
 _SELECT = f"SELECT {COLUMNS.list}, {', '.join(_COUNTS)} FROM {TABLE}"
@@ -30,12 +30,13 @@ class Jobs:
     def save(self, job: Job) -> None:
         self._journal.write(TABLE, _SAVE, (*COLUMNS.row(job), *job.runs.values()))
 
-    def find(self, number: int) -> Job | None:
+    def find(self, number: int, *, lock: bool = True) -> Job | None:
         row = self._journal.one(f"{_SELECT} WHERE id = ?", number)
-        return self._job(row) if row else None
+        job = self._job(row) if row else None
+        return self.find(number) if job and lock and self._journal.locks.job(job.root) else job
 
     def unfinished_within(self, job: int) -> list[int]:
-        return self._ids(f"id IN ({WITHIN}) AND {_UNFINISHED}", job)
+        return self._ids(f"id IN ({WITHIN}) AND {UNFINISHED}", job)
 
     def children(self, job: int, limit: int) -> list[int]:
         return self._ids("parent = ? ORDER BY id LIMIT ?", job, limit)
@@ -44,7 +45,7 @@ class Jobs:
         return self._ids("parent IS NULL ORDER BY id DESC LIMIT ?", limit)[::-1]
 
     def unfinished_roots(self) -> list[int]:
-        return self._ids(f"parent IS NULL AND {_UNFINISHED} ORDER BY id")
+        return self._ids(f"parent IS NULL AND {UNFINISHED} ORDER BY id")
 
     def stopped(self, root: int | None = None) -> list[int]:
         """The jobs that are themselves paused or held."""
@@ -55,25 +56,31 @@ class Jobs:
     def workload(self) -> float:
         return float(self._journal.value(f"SELECT coalesce(sum(workload), 0) FROM {TABLE} WHERE parent IS NULL"))
 
-    def next_turn(self, now: int, root: int | None) -> int | None:
-        """Roots take turns, and so do the jobs within one. After a turn, each goes to the back of its line."""
-        if root is None:
-            roots = self._ids("root_wake <= ? ORDER BY root_wake, turns LIMIT 1", now)
-            if not roots:
-                return None
-            root = roots[0]
+    def claim(self, now: int, root: int | None, limit: int) -> list[Job]:
+        """The roots whose turn it is, and that no other worker has. After a turn, each goes to the back of the line."""
+        where, values = ("AND id = ?", [root]) if root is not None else ("", [])
+        order = f"ORDER BY root_wake, root_turns LIMIT {limit} {self._journal.dialect.skip_locked}"
+        roots = [
+            self._job(row) for row in self._journal.all(f"{_SELECT} WHERE root_wake <= ? {where} {order}", now, *values)
+        ]
+        for job in roots:
+            self._journal.locks.claimed(job.id)
+        return roots
+
+    def next_turn(self, root: int, now: int) -> int | None:
+        """The jobs within a root take turns in the same way."""
         jobs = self._ids("root = ? AND wake <= ? ORDER BY wake, turns LIMIT 1", root, now)
         return jobs[0] if jobs else None
 
     def next_wake(self, root: int | None) -> int | None:
-        if root is None:
-            wake = self._journal.value(f"SELECT min(root_wake) FROM {TABLE} WHERE root_wake IS NOT NULL")
-        else:
-            wake = self._journal.value(f"SELECT min(wake) FROM {TABLE} WHERE root = ? AND wake IS NOT NULL", root)
-        return None if wake is None else int(wake)
+        where, values = ("id = ?", [root]) if root is not None else ("root_wake IS NOT NULL", [])
+        wake: int | None = self._journal.value(f"SELECT min(root_wake) FROM {TABLE} WHERE {where}", *values)
+        return wake
 
-    def set_root_wake(self, root: Job) -> None:
-        self._journal.write(TABLE, f"UPDATE {TABLE} SET root_wake = ? WHERE id = ?", (root.root_wake, root.id))
+    def next_child_wake(self, root: int) -> int | None:
+        sql = f"SELECT wake FROM {TABLE} WHERE root = ? AND wake IS NOT NULL AND id <> root ORDER BY wake LIMIT 1"
+        wake: int | None = self._journal.value(sql, root)
+        return wake
 
     def _ids(self, where: str, *values: Any) -> list[int]:
         return [number for (number,) in self._journal.all(f"SELECT id FROM {TABLE} WHERE {where}", *values)]

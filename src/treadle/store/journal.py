@@ -9,7 +9,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from treadle.store.connection import Connection, Row
+from treadle.store.connection import Row, Statements
+from treadle.store.locks import Locks
 
 MOST_PENDING = 5000
 
@@ -17,11 +18,12 @@ _table, _statement, _values = itemgetter(0), itemgetter(1), itemgetter(2)
 
 
 class Journal:
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
+    def __init__(self, connection: Statements, locks: Locks) -> None:
+        self.connection, self.dialect, self.locks = connection, connection.dialect, locks
+        self.wrote = False
         self._pending: list[tuple[str, str, Sequence[Any]]] = []
         self._marks: list[int] = []
-        self._savepoints = 0  # the outermost marks have one each
+        self._savepoints: list[int] = []  # the outermost marks have one each; how many locks had been taken by then
 
     def write(self, table: str, sql: str, values: Sequence[Any]) -> None:
         """The statement may touch no other table: only the order within a table is kept."""
@@ -53,12 +55,16 @@ class Journal:
     def keep(self, mark: int) -> None:
         """Closes a mark, and those inside it."""
         del self._marks[mark:]
-        if self._savepoints > mark:
+        if len(self._savepoints) > mark:
             self.connection.all(f"RELEASE mark_{mark}")
-            self._savepoints = mark
+            del self._savepoints[mark:]
 
     def undo(self, mark: int) -> None:
-        if self._savepoints > mark:
+        if self.locks.refused:
+            raise self.locks.conflict()
+        if len(self._savepoints) > mark:
+            if self.locks.taken > self._savepoints[mark]:
+                raise self.locks.conflict()  # going back would let go of locks under which something was read
             self._pending.clear()
             self.connection.all(f"ROLLBACK TO mark_{mark}")
         else:
@@ -67,15 +73,16 @@ class Journal:
 
     def flush(self) -> None:
         sent = 0
-        for mark in range(self._savepoints, len(self._marks)):
+        for mark in range(len(self._savepoints), len(self._marks)):
             self._send(sent, self._marks[mark])
             self.connection.all(f"SAVEPOINT mark_{mark}")
+            self._savepoints.append(self.locks.taken)
             sent = self._marks[mark]
-        self._savepoints = len(self._marks)
         self._send(sent, len(self._pending))
         self._pending.clear()
 
     def _send(self, start: int, stop: int) -> None:
         if start < stop:
+            self.wrote = True
             for sql, writes in groupby(sorted(self._pending[start:stop], key=_table), _statement):
-                self.connection.many(sql, map(_values, writes))
+                self.connection.many(sql, list(map(_values, writes)))

@@ -8,9 +8,10 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from treadle.store.table import insert
+from treadle.store.dialect import Dialect
+from treadle.store.table import Update, insert, update
 from treadle.values.dates import from_millis, to_millis
-from treadle.values.types import CREATED, ID, Field, Kind, Schema, Value, ValueType
+from treadle.values.types import CREATED, ID, SLUG, Field, Kind, Schema, Value, ValueType
 
 _MILLISECOND = timedelta(milliseconds=1)
 _CELLS: dict[Kind, tuple[str, Callable[[Value], Any] | None, Callable[[Any], Value] | None]] = {
@@ -34,6 +35,7 @@ class Column:
     target: str  # the type or the option set
     many: bool
     index: str | None  # "plain", "sparse" (leaves out empty values) or "unique"
+    dialect: Dialect
 
     @cached_property
     def type(self) -> ValueType:
@@ -45,9 +47,31 @@ class Column:
         return f'"{self.name}"'
 
     @cached_property
-    def key(self) -> str:
-        """What its index holds. An empty yes/no counts as no, and one index finds both."""
-        return f"coalesce({self.sql}, FALSE)" if self.kind is Kind.YES_NO else self.sql
+    def cell(self) -> str:
+        """Where one value is: in a list's table, its item."""
+        return "item" if self.many else self.sql
+
+    @cached_property
+    def is_cut(self) -> bool:
+        """Whether its index holds only the start of each value."""
+        may_be_long = self.kind in (Kind.TEXT, Kind.FILE) and self.field not in (ID, SLUG)
+        return may_be_long and self.dialect.indexed_length is not None
+
+    def key(self, of: str) -> str:
+        """What an index holds of a value. An empty yes/no counts as no, and one index finds both."""
+        if self.kind is Kind.YES_NO and not self.many:
+            return f"coalesce({of}, FALSE)"
+        return f"left({of}, {self.dialect.indexed_length})" if self.is_cut else of
+
+    @cached_property
+    def equals(self) -> str:
+        """A test that can use the index. It takes the cells that `twice` gives."""
+        if self.is_cut:
+            return f"({self.key(self.cell)} = {self.key('?')} AND {self.cell} = ?)"
+        return f"{self.key(self.cell)} = ?"
+
+    def twice(self, value: Value) -> tuple[Any, ...]:
+        return (value, value) if self.is_cut else (self.to_cell(value),)
 
     @cached_property
     def items_table(self) -> str:
@@ -55,7 +79,7 @@ class Column:
 
     @property
     def sql_type(self) -> str:
-        return self._cell[0]
+        return self._cell[0] or self.dialect.text
 
     @cached_property
     def converts(self) -> bool:
@@ -69,7 +93,7 @@ class Column:
 
     @cached_property
     def _cell(self) -> tuple[str, Callable[[Value], Any] | None, Callable[[Any], Value] | None]:
-        return _CELLS.get(self.kind, ("TEXT", None, None))
+        return _CELLS.get(self.kind, ("", None, None))
 
 
 class Layout:
@@ -91,13 +115,18 @@ class Layout:
         self.id = columns[ID].sql
         self.creation_order = (columns[CREATED].sql, "seq")
         self.insert = insert(self.table, [column.sql for column in every])
-        self.select = f"SELECT {', '.join(column.sql for column in every)} FROM {self.table} WHERE {self.id} = ?"
-        self._updates: dict[tuple[str, ...], str] = {}
+        select = f"SELECT seq, {', '.join(column.sql for column in every)} FROM {self.table}"
+        self.select = f"{select} WHERE {self.id} = ?"
+        self.select_onward = (
+            f"{select} WHERE seq >= (SELECT seq FROM {self.table} WHERE {self.id} = ?) ORDER BY seq LIMIT ?"
+        )
+        self.read_ahead = 1  # how many things to read at once
+        self.read_from = self.read_to = -100  # the first and last of those that were last read
+        self._updates: dict[tuple[str, ...], Update] = {}
 
-    def update(self, fields: tuple[str, ...]) -> str:
+    def update(self, fields: tuple[str, ...]) -> Update:
         if (sql := self._updates.get(fields)) is None:
-            changes = ", ".join(f"{self.columns[name].sql} = ?" for name in fields)
-            sql = self._updates[fields] = f"UPDATE {self.table} SET {changes} WHERE {self.id} = ?"
+            sql = self._updates[fields] = update(self.table, [self.columns[name].sql for name in fields], self.id)
         return sql
 
 

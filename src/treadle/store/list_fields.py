@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from treadle.store.journal import Journal
 from treadle.store.layout import Column
+from treadle.store.table import insert
 from treadle.values.lists import MAX_ITEMS, check_length
 from treadle.values.types import Value
 
@@ -75,19 +76,19 @@ class ListField:
         for item in gone:
             self._journal.write(
                 self._table,
-                f"DELETE FROM {self._table} WHERE item = ? AND owner = ?",
-                (self._column.to_cell(item), self._owner),
+                f"DELETE FROM {self._table} WHERE {self._column.equals} AND owner = ?",
+                (*self._column.twice(item), self._owner),
             )
         if not self._journal.value(f"SELECT 1 FROM {self._table} WHERE owner = ? LIMIT 1", self._owner):
             return None
         return self._cache.restamp(self._stamp, lambda old: tuple(item for item in old if item not in gone))
 
     def _has(self, item: Value) -> bool:
-        sql = f"SELECT 1 FROM {self._table} WHERE item = ? AND owner = ? LIMIT 1"
-        return bool(self._stamp and self._journal.value(sql, self._column.to_cell(item), self._owner))
+        sql = f"SELECT 1 FROM {self._table} WHERE {self._column.equals} AND owner = ? LIMIT 1"
+        return bool(self._stamp and self._journal.value(sql, *self._column.twice(item), self._owner))
 
     def _insert(self, items: Iterable[Value], first: int) -> None:
-        sql = f"INSERT INTO {self._table} (owner, place, item) VALUES (?, ?, ?)"
+        sql = insert(self._table, ("owner", "place", "item"))
         for place, item in enumerate(items, first):
             self._journal.write(self._table, sql, (self._owner, place, self._column.to_cell(item)))
 

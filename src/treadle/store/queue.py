@@ -5,9 +5,10 @@ from typing import Any
 
 from treadle.store.codec import Codec
 from treadle.store.connection import Row
+from treadle.store.dialect import listed
 from treadle.store.jobs import WITHIN
 from treadle.store.journal import Journal
-from treadle.store.records import Checkpoint, Run, Spread
+from treadle.store.records import Checkpoint, Run, Spread, short_key
 from treadle.store.table import Columns, upsert
 
 TABLE = "treadle_queue"
@@ -32,20 +33,27 @@ class Queue:
         self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE last = ?", (run.last,))
         run.stored = False
 
-    def find(self, number: int) -> Run | None:
+    def find(self, number: int, *, lock: bool = True) -> Run | None:
         """The run with this id, or the spread that it is still part of."""
-        found = self._select("WHERE last >= ? ORDER BY last LIMIT 1", number)
-        return found[0] if found and found[0].id <= number else None
+        nearest = f"SELECT min(last) FROM {TABLE} WHERE last >= ?"
+        found = self._select(f"WHERE last = ({nearest}) AND id <= ?", number, number, lock=lock)
+        return found[0] if found else None
 
     def keyed(self, key: str) -> list[Run]:
-        return self._select("WHERE key = ?", key)
+        self._journal.locks.name("keys")
+        return self._select("WHERE key = ?", short_key(key))
 
     def due(self, job: int, now: int, limit: int) -> list[Run]:
         return self._select(f"WHERE job = ? AND {_FREE} AND wake <= ? ORDER BY wake, last LIMIT ?", job, now, limit)
 
-    def next_wake(self, job: int) -> int | None:
-        wake: int | None = self._journal.value(f"SELECT min(wake) FROM {TABLE} WHERE job = ? AND {_FREE}", job)
-        return wake
+    def all_due(self, jobs: Collection[int], now: int) -> list[Run]:
+        among = self._journal.dialect.values()
+        return self._select(f"WHERE job IN ({among}) AND {_FREE} AND wake <= ? ORDER BY wake, last", listed(jobs), now)
+
+    def next_wakes(self, jobs: Collection[int]) -> dict[int, int | None]:
+        soonest = f"SELECT min(wake) FROM {TABLE} WHERE job = value AND {_FREE}"
+        sql = f"SELECT value, ({soonest}) FROM ({self._journal.dialect.values()}) AS jobs"
+        return dict(self._journal.all(sql, listed(jobs))) if jobs else {}
 
     def at_gate(self, gate: str, after_root: int, only_root: int | None) -> Run | None:
         """The next run in line at a gate. Jobs take turns, so a long line of one does not hold up another."""
@@ -83,11 +91,13 @@ class Queue:
         return [item for (item,) in rows]
 
     def has_work_by(self, job: int, time: int) -> bool:
-        """Whether a job, or a child job that is not held, has a run that is running or is due by then."""
-        sql = (
-            f"SELECT 1 FROM {TABLE} WHERE job IN (SELECT id FROM treadle_job WHERE root = ? AND hold IS NULL) "
-            "AND state IN ('waiting', 'running') AND wake <= ? LIMIT 1"
+        """Whether a job and its child jobs, less those that are held, have a run that is running or is due by then."""
+        free = (
+            "WITH RECURSIVE free(id) AS (SELECT id FROM treadle_job WHERE id = ? AND hold IS NULL UNION ALL SELECT "
+            "child.id FROM treadle_job child JOIN free ON child.parent = free.id WHERE hold IS NULL) "
+            "SELECT id FROM free"
         )
+        sql = f"SELECT 1 FROM {TABLE} WHERE job IN ({free}) AND state IN ('waiting', 'running') AND wake <= ? LIMIT 1"
         return bool(self._journal.value(sql, job, time))
 
     def any_running(self) -> bool:
@@ -96,17 +106,18 @@ class Queue:
     def leased_to(self, worker: str) -> list[Run]:
         return self._select("WHERE worker = ?", worker)
 
-    def lapsed(self, now: int) -> list[Run]:
-        return self._select("WHERE worker IS NOT NULL AND lease_until <= ?", now)
+    def lease_holders(self) -> list[str]:
+        return [
+            worker for (worker,) in self._journal.all(f"SELECT DISTINCT worker FROM {TABLE} WHERE worker IS NOT NULL")
+        ]
 
-    def renew(self, worker: str, until: int) -> None:
-        self._journal.all(f"UPDATE {TABLE} SET lease_until = ? WHERE worker = ?", until, worker)
-
-    def extend_leases(self, millis: int) -> None:
-        self._journal.all(f"UPDATE {TABLE} SET lease_until = lease_until + ? WHERE worker IS NOT NULL", millis)
-
-    def _select(self, rest: str, *values: Any) -> list[Run]:
-        return [self._run(row) for row in self._journal.all(f"{_SELECT} {rest}", *values)]
+    def _select(self, rest: str, *values: Any, lock: bool = True) -> list[Run]:
+        """A run's row belongs to whoever has its root job, so it is read again once that is locked."""
+        locks = self._journal.locks
+        while True:
+            runs = [self._run(row) for row in self._journal.all(f"{_SELECT} {rest}", *values)]
+            if not (lock and locks.needed and sum(map(locks.job, sorted({run.root for run in runs})))):
+                return runs
 
     def _run(self, row: Row) -> Run:
         run = COLUMNS.record(row, self._codec)

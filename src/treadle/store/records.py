@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import Any
 
 from treadle.values.types import Value
@@ -102,7 +103,6 @@ class Run:
     seconds: float = 0.0
     worker: str | None = None
     lease: int | None = None  # a token that fences out earlier holders
-    lease_until: int | None = None
     alone: bool = False  # its worker is doing nothing else, so a death is this run's doing
     deaths: int = 0
     stored: bool = False  # has a row in the queue
@@ -161,16 +161,21 @@ class Job:
     progress: int = 0
     workload: float = 0.0
     budget: float | None = None
+    budget_of: str | None = None  # the workflow
     budget_from: float = 0.0  # the workload, and the waiting runs, that its guards count from
     waiting_from: int = 0
     hold: str | None = None  # why the whole job is held
     paused: bool = False
     cancelled: bool = False
     alerted: int | None = None
+    cut_short: bool = False  # something that its end depended on was cancelled
+    has_children: bool = False
     ticked: bool = False  # started by the calendar
     ended: int | None = None
-    served: int = 0  # when it, or a job in it, last had a turn
+    served: int = 0  # when it last had a turn
     turns: int = 0
+    root_served: int = 0  # when any job in a root last did
+    root_turns: int = 0
     wake: int | None = None  # its place in line among the jobs of its root
     root_wake: int | None = None  # a root's place in line among all roots
     result: Value = None
@@ -203,3 +208,8 @@ class Schedule:
     user_id: str | None = None
     depth: int = 1
     job: int | None = None  # of the last tick
+
+
+def short_key(text: str) -> str:
+    """What is stored of users' text to look something up by. An index cannot hold a long one."""
+    return text if len(text) <= 300 else f"{text[:200]}… {sha256(text.encode()).hexdigest()}"

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from treadle.store.jobs import UNFINISHED, WITHIN
 from treadle.store.journal import Journal
 from treadle.store.records import Schedule
 from treadle.store.table import Columns, upsert
@@ -21,17 +22,19 @@ class Schedules:
         self._journal.write(TABLE, _SAVE, _COLUMNS.row(schedule))
 
     def remove(self, workflow: str, thing: str) -> None:
+        self._journal.locks.name(TABLE)
         self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE workflow = ? AND thing = ?", (workflow, thing))
 
     def find(self, workflow: str, thing: str) -> Schedule | None:
+        self._journal.locks.name(TABLE)
         found = self._select("workflow = ? AND thing = ?", workflow, thing)
         return found[0] if found else None
 
     def crons(self) -> list[Schedule]:
         return self._select("thing = ''")
 
-    def soonest(self, limit: int) -> list[Schedule]:
-        return self._select("wake IS NOT NULL ORDER BY wake LIMIT ?", limit)
+    def soonest(self, limit: int, until: int = 2**62) -> list[Schedule]:
+        return self._select("wake <= ? ORDER BY wake LIMIT ?", until, limit)
 
     def upcoming(self, limit: int) -> list[Schedule]:
         return self._select("tick IS NOT NULL ORDER BY tick LIMIT ?", limit)
@@ -55,8 +58,24 @@ class Once:
 
     def find(self, workflow: str, value: str) -> tuple[int, int] | None:
         """The job and the run that were started for a value."""
+        self._journal.locks.name(f"once per {workflow}")
         row = self._journal.one("SELECT job, run FROM treadle_once WHERE workflow = ? AND value = ?", workflow, value)
         return (row[0], row[1]) if row else None
 
     def claim(self, workflow: str, value: str, job: int, run: int) -> None:
         self._journal.write("treadle_once", _CLAIM, (workflow, value, job, run))
+
+    def free(self, job: int, run: int) -> None:
+        self._journal.write("treadle_once", "DELETE FROM treadle_once WHERE job = ? AND run = ?", (job, run))
+
+    def free_unfinished(self, job: int) -> None:
+        """Frees the values of the starts that cancelling a job cuts short: its unfinished runs, and its own start."""
+        nearest = "SELECT min(last) FROM treadle_queue WHERE last >= treadle_once.run"
+        unfinished = f"SELECT 1 FROM treadle_queue WHERE last = ({nearest}) AND id <= treadle_once.run"
+        own = (
+            "SELECT 1 FROM treadle_job WHERE id = treadle_once.job AND first_run = treadle_once.run "
+            f"AND items IS NULL AND {UNFINISHED}"
+        )
+        self._journal.all(
+            f"DELETE FROM treadle_once WHERE job IN ({WITHIN}) AND (EXISTS ({unfinished}) OR EXISTS ({own}))", job
+        )

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import orjson
-
 from treadle.expression.model import Search, Test
+from treadle.store.dialect import listed
 from treadle.store.layout import Column, Layout
-from treadle.values.types import ID, Kind, Value
+from treadle.values.types import CREATED, ID, Kind, Value
 
 _OPPOSITES = {
     Test.NOT_EQUAL: Test.EQUAL,
@@ -20,9 +19,8 @@ _FUNCTIONS = {"sum": "sum", "average": "avg", "min": "min", "max": "max"}
 
 def select(layout: Layout, search: Search, values: Sequence[Value], skip: int, limit: int) -> tuple[str, list[Any]]:
     where, cells = _where(layout, search, values)
-    keys = [(layout.columns[name].sql, descending) for name, descending in search.order]
-    keys += [(key, False) for key in layout.creation_order]
-    order = ", ".join(f"{key} {'DESC' if descending != search.backward else 'ASC'}" for key, descending in keys)
+    keys = [key for name, down in search.order for key in _order(layout.columns[name], down != search.backward)]
+    order = ", ".join([*keys, *(f"{key} DESC" if search.backward else key for key in layout.creation_order)])
     picked = layout.columns[search.pick or ID].sql
     return f"SELECT {picked} FROM {layout.table} {where} ORDER BY {order} LIMIT ? OFFSET ?", [*cells, limit, skip]
 
@@ -31,6 +29,15 @@ def aggregate(layout: Layout, search: Search, values: Sequence[Value], function:
     where, cells = _where(layout, search, values)
     what = "count(*)" if function == "count" else f"{_FUNCTIONS[function]}({layout.columns[search.pick or ID].sql})"
     return f"SELECT {what} FROM {layout.table} {where}", cells
+
+
+def _order(column: Column, descending: bool) -> list[str]:
+    """Empty is lowest. The start of a text comes first where that is what its index holds."""
+    way = "DESC" if descending else "ASC"
+    if column.field not in (ID, CREATED):
+        way += " NULLS LAST" if descending else " NULLS FIRST"
+    keys = [column.key(column.sql), column.sql] if column.is_cut and column.index else [column.sql]
+    return [f"{key} {way}" for key in keys]
 
 
 def _where(layout: Layout, search: Search, values: Sequence[Value]) -> tuple[str, list[Any]]:
@@ -48,20 +55,28 @@ def _test(layout: Layout, column: Column, test: Test, value: Value, cells: list[
     if test in _OPPOSITES:
         return f"({_test(layout, column, _OPPOSITES[test], value, cells)}) IS NOT TRUE"
     if test is Test.EMPTY or (value is None and test in (Test.EQUAL, Test.CONTAINS)):
-        return f"{column.sql} IS NULL"
+        is_flag = column.kind is Kind.YES_NO and not column.many
+        return f"({column.key(column.sql)} = FALSE AND {column.sql} IS NULL)" if is_flag else f"{column.sql} IS NULL"
     if test is Test.IN:
         return _among(column, value or (), cells)
+    if test is Test.EQUAL or (test is Test.CONTAINS and column.many):
+        cells += column.twice(value)
+        owners = f"SELECT owner FROM {column.items_table} WHERE {column.equals}"
+        return f"{layout.id} IN ({owners})" if column.many else column.equals
     cells.append(column.to_cell(value))
-    if test is not Test.CONTAINS:
-        return f"{column.key if test is Test.EQUAL else column.sql} {test.value} ?"
-    if column.many:
-        return f"{layout.id} IN (SELECT owner FROM {column.items_table} WHERE item = ?)"
-    return f"instr({column.sql}, ?) > 0"
+    if test is Test.CONTAINS:
+        return f"{column.dialect.find_text}({column.sql}, ?) > 0"
+    return f"{column.dialect.selective if column.index else ''}({column.sql} {test.value} ?)"
 
 
 def _among(column: Column, items: Sequence[Value], cells: list[Any]) -> str:
     present = [column.to_cell(item) for item in items if item is not None]
-    is_number = column.kind in (Kind.NUMBER, Kind.INTERVAL)
-    cells.append(orjson.dumps([repr(cell) for cell in present] if is_number else present).decode())
-    among = f"{column.key} IN (SELECT {'exact_number(value)' if is_number else 'value'} FROM json_each(?))"
+    cells.append(listed(present))
+    values = column.dialect.values(column.sql_type.split(" COLLATE")[0])
+    if column.is_cut:
+        among = (
+            f"({column.key(column.sql)}, {column.sql}) IN (SELECT {column.key('value')}, value FROM ({values}) AS v)"
+        )
+    else:
+        among = f"{column.key(column.sql)} IN ({values})"
     return f"({among} OR {column.sql} IS NULL)" if len(present) < len(items) else among

@@ -1,21 +1,37 @@
 """An open database. One thread uses it at a time."""
 
+from __future__ import annotations
+
+import os
+import secrets
+import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, TypeVar
 
+from treadle.store.address import Address, connect
 from treadle.store.codec import Codec
-from treadle.store.connection import Connection
+from treadle.store.connection import Busy, Conflict, Mode
 from treadle.store.layout import Layouts
 from treadle.store.list_fields import ListCache
-from treadle.store.migrations import migrate
-from treadle.store.transaction import Transaction
+from treadle.store.locks import Locks, Wanted, app_lock
+from treadle.store.migrations import is_current, migrate
+from treadle.store.presence import LEASE, FilePresence, Presence, ServerPresence
+from treadle.store.sqlite import SqliteConnection
+from treadle.store.transaction import Clock, Transaction
 
-Clock = Callable[[], int]  # milliseconds since 1970
+if TYPE_CHECKING:
+    import sqlalchemy
+
+    from treadle.store.postgres import PostgresConnection
+
+__all__ = ["Clock", "Store", "join", "system_clock"]
+
+Result = TypeVar("Result")
 
 WRITE_WAIT = 120.0  # seconds
-LONG_WRITE = 1000  # milliseconds
+KEEP_WANTING = 8  # after a conflict, this many transactions take the same locks up front
 
 
 def system_clock() -> int:
@@ -23,58 +39,147 @@ def system_clock() -> int:
 
 
 class Store:
-    def __init__(self, path: Path, clock: Clock = system_clock, *, durable: bool = True) -> None:
-        self.clock = clock
-        self._connection = Connection(path, durable)
+    def __init__(
+        self, address: Address, clock: Clock = system_clock, *, durable: bool = True, shared_file: bool = False
+    ) -> None:
+        """`shared_file` says that an application writes to the same SQLite file, and knows nothing of the gate."""
+        self._connection = connect(address, durable=durable, shared_file=shared_file)
+        self.dialect = self._connection.dialect
+        self._own_clock = clock
+        self._server_time = clock is system_clock and self.dialect.concurrent
+        self._ahead = 0  # of this machine's clock, the server's is
         self._codec = Codec(self._connection)
         self._layouts = Layouts()
         self._lists = ListCache()
+        self._wanted: Wanted = {}
+        self._wanting = 0
+        self.read_chunk = self._codec.read
         self.changes_by_others = self._connection.changes_by_others
         try:
-            migrate(self._connection, WRITE_WAIT)
+            if not is_current(self._connection):
+                self._connection.begin(Mode.SOLE, WRITE_WAIT)
+                migrate(self._connection)
+                self._connection.commit(wrote=False)
         except BaseException:
             self.close()
             raise
 
-    @contextmanager
-    def read(self) -> Iterator[Transaction]:
+    def clock(self) -> int:
+        """The database's time, without asking it."""
+        return self._own_clock() + self._ahead
+
+    def read(self) -> AbstractContextManager[Transaction]:
         """Sees one moment of the database, and holds up no writer."""
-        self._connection.all("BEGIN")
-        with self._transaction() as tx:
-            yield tx
+        return self._transaction(Mode.READ, WRITE_WAIT, keep=False)
 
-    @contextmanager
-    def write(self, *, wait: float = WRITE_WAIT, worker: bool = False) -> Iterator[Transaction]:
-        """Commits at the end, or on an exception keeps nothing. Raises Busy after `wait` seconds without the lock."""
-        self._connection.begin_write(wait, worker)
-        with self._transaction() as tx:
-            yield tx
-            if (took := self.clock() - tx.millis) > LONG_WRITE:
-                tx.queue.extend_leases(took)  # nobody could renew one meanwhile
-            tx.commit()
-            tx.catalog.changed = False
+    def write(self, *, wait: float = WRITE_WAIT, mode: Mode = Mode.SOLE) -> AbstractContextManager[Transaction]:
+        """Commits at the end, or on an exception keeps nothing. Raises Busy after `wait` seconds without a lock."""
+        return self._transaction(mode, wait, keep=True)
 
-    @contextmanager
-    def rehearse(self) -> Iterator[Transaction]:
+    def rehearse(self) -> AbstractContextManager[Transaction]:
         """May write, and keeps nothing."""
-        self._connection.begin_write(WRITE_WAIT, worker=False)
-        with self._transaction() as tx:
-            yield tx
+        return self._transaction(Mode.SOLE, WRITE_WAIT, keep=False)
 
-    def copy_to(self, other: "Store") -> None:
+    def transact(self, work: Callable[[Transaction], Result]) -> Result:
+        """A short write beside other writers. `work` is called again after a conflict."""
+        began = time.monotonic()
+        while time.monotonic() - began < WRITE_WAIT:
+            try:
+                with self.write(mode=Mode.SHORT) as tx:
+                    return work(tx)
+            except Conflict:
+                pass
+        raise Busy(f"{self._connection.place}: others have kept what this needs for {WRITE_WAIT:g} s. Try again.")
+
+    def enter(self) -> Presence:
+        """Makes this store a worker's."""
+        worker, host, connection = f"{os.getpid()}-{secrets.token_hex(4)}", socket.gethostname(), self._connection
+        if isinstance(connection, SqliteConnection):
+            presence: Presence = FilePresence(connection.workers_folder, worker, self.clock())
+        else:
+            self._server.rename(f"treadle {worker}")
+            heartbeat = type(self._server)(self._server.url, f"treadle heartbeat {worker}")
+            presence = ServerPresence(heartbeat, worker, host, self.clock())
+            presence.beat(self.clock())
+        self.transact(lambda tx: tx.workers.register(worker, host))
+        return presence
+
+    def may_judge_workers(self) -> bool:
+        """Frees the locks of frozen workers. False just after an outage, since others may not be back yet."""
+        if isinstance(self._connection, SqliteConnection):
+            return True
+        self._server.reconnect()
+        if (since := self._server.reconnected) and time.monotonic() - since < LEASE / 2000:
+            return False
+        self._server.evict_frozen()
+        return True
+
+    def copy_to(self, other: Store) -> None:
+        assert isinstance(self._connection, SqliteConnection) and isinstance(other._connection, SqliteConnection)
         self._connection.copy_to(other._connection)
 
     def close(self) -> None:
         self._connection.close()
 
+    @property
+    def _server(self) -> PostgresConnection:
+        return self._connection  # type: ignore[return-value]
+
     @contextmanager
-    def _transaction(self) -> Iterator[Transaction]:
-        tx = None
+    def _transaction(self, mode: Mode, wait: float, *, keep: bool) -> Iterator[Transaction]:
+        connection, tx = self._connection, None
+        locks = Locks(connection, needed=self.dialect.concurrent and mode in (Mode.SHORT, Mode.WORKER))
         try:
-            tx = Transaction(self._connection, self._codec, self._layouts, self._lists, self.clock())
+            connection.begin(mode, wait)
+            if locks.needed:
+                locks.take_all(self._next_wanted())
+            clock = None if self._server_time else self._own_clock
+            tx = Transaction(connection, locks, self._codec, self._layouts, self._lists, clock)
+            if self._server_time:
+                self._ahead = tx.millis - self._own_clock()
             tx.catalog.refresh(tx.state.layout)
             yield tx
+            if keep:
+                connection.commit(wrote=tx.finish() or mode is Mode.SOLE)
+                tx.catalog.changed = False
+        except Conflict:
+            # A wait that timed out is not repeated blindly: there may be other work that does not need that lock.
+            self._wanted, self._wanting = locks.held if locks.refused else {}, KEEP_WANTING
+            raise
         finally:
-            self._connection.roll_back()
+            connection.roll_back()
             if tx is not None and tx.catalog.changed:
                 self._layouts.stamp = None  # they describe tables that were rolled back
+
+    def _next_wanted(self) -> Wanted:
+        wanted, self._wanting = self._wanted, self._wanting - 1
+        self._wanted = {key: mode for key, mode in wanted.items() if not key[0] and self._wanting > 0}
+        return wanted
+
+
+@contextmanager
+def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app: str) -> Iterator[Transaction]:
+    """Writes in an application's own transaction, and leaves the commit to it. `app` is the digest that it may load."""
+    from treadle.store.borrowed import Borrowed
+
+    borrowed = Borrowed(connection, address)
+    concurrent, current = borrowed.dialect.concurrent, is_current(borrowed)
+    if current and not concurrent:
+        borrowed.all("UPDATE treadle_state SET paused = paused")  # takes the write lock before anything is read
+    elif concurrent and not (current and borrowed.all("SELECT app FROM treadle_state") == [(app,)]) and app:
+        borrowed.all(app_lock(sole=True))
+    if not current:
+        migrate(borrowed)
+    locks = Locks(borrowed, needed=concurrent, can_restart=False)
+    server_time = concurrent and clock is system_clock
+    tx = Transaction(borrowed, locks, Codec(borrowed), Layouts(), ListCache(), None if server_time else clock)
+    tx.catalog.refresh(tx.state.layout)
+    mark = tx.mark()
+    try:
+        yield tx
+    except Exception:
+        tx.undo(mark)
+        raise
+    tx.keep(mark)
+    if tx.finish() and concurrent:
+        borrowed.all("NOTIFY treadle")

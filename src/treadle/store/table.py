@@ -1,9 +1,9 @@
-"""A record class as the rows of a table."""
+"""Statements that write rows, and a record class as the rows of a table."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from treadle.store.codec import Codec, encode
 from treadle.store.connection import Row
@@ -11,13 +11,48 @@ from treadle.store.connection import Row
 Record = TypeVar("Record")
 
 
-def upsert(table: str, columns: Sequence[str], key: Sequence[str]) -> str:
+class _Write(str):
+    """A statement that writes one row, and knows its parts, so that a connection can send many as one."""
+
+    table: str
+    columns: Sequence[str]  # in the order of its values
+    key: Sequence[str]
+
+    @classmethod
+    def _of(cls, sql: str, table: str, columns: Sequence[str], key: Sequence[str] = ()) -> Self:
+        write = cls(sql)
+        write.table, write.columns, write.key = table, columns, key
+        return write
+
+
+class Insert(_Write):
+    pass
+
+
+class Update(_Write):
+    pass
+
+
+class Upsert(_Write):
+    on_conflict: str
+
+
+def insert(table: str, columns: Sequence[str]) -> Insert:
+    sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    return Insert._of(sql, table, columns)
+
+
+def update(table: str, columns: Sequence[str], key: str) -> Update:
+    sql = f"UPDATE {table} SET {', '.join(f'{name} = ?' for name in columns)} WHERE {key} = ?"
+    return Update._of(sql, table, [*columns, key], [key])
+
+
+def upsert(table: str, columns: Sequence[str], key: Sequence[str]) -> Upsert:
     changes = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in key)
-    return f"{insert(table, columns)} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
-
-
-def insert(table: str, columns: Sequence[str]) -> str:
-    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    on_conflict = f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
+    write = Upsert._of(f"{insert(table, columns)} {on_conflict}", table, columns, key)
+    write.on_conflict = on_conflict
+    return write
 
 
 class Columns(Generic[Record]):

@@ -13,7 +13,8 @@ from treadle.store import search as searches
 from treadle.store.journal import Journal
 from treadle.store.layout import Column, Layout, Layouts
 from treadle.store.list_fields import ListCache, ListField
-from treadle.values.dates import to_millis
+from treadle.store.locks import ADD, READ, WRITE
+from treadle.values.dates import from_millis, to_millis
 from treadle.values.lists import MAX_ITEMS, check_length
 from treadle.values.types import CREATED, ID, MODIFIED, Kind, Value, ValueType
 
@@ -21,6 +22,8 @@ Fields = dict[str, Value]
 Watcher = Callable[["Things", str], None]
 
 MOST_CACHED = 20_000
+MOST_AHEAD = 64
+NEAR = 8
 _NONE: Mapping[str, Sequence[Value]] = {}
 _ids = random.SystemRandom()
 
@@ -28,10 +31,12 @@ _ids = random.SystemRandom()
 class Data:
     """The things of every type, as one transaction sees them."""
 
-    def __init__(self, journal: Journal, layouts: Layouts, lists: ListCache, now: datetime) -> None:
+    def __init__(
+        self, journal: Journal, layouts: Layouts, lists: ListCache, now: datetime, *, server_time: bool
+    ) -> None:
         self.journal, self.lists, self.now, self.millis = journal, lists, now, to_millis(now)
         self.watchers: Mapping[str, Watcher] = {}  # by type; each is told of a thing just before it is written
-        self._layouts = layouts
+        self._layouts, self._server_time = layouts, server_time
         self._things: dict[str, Things] = {}
         # Ids count up from a random start, so that a transaction adds to one end of the index.
         self._serial = _ids.randrange(10**17, 9 * 10**17)
@@ -44,6 +49,13 @@ class Data:
     def new_id(self) -> str:
         self._serial += random.getrandbits(32) + 1
         return f"{self.millis:013}x{self._serial}"
+
+    def lock(self, type_name: str, mode: int) -> None:
+        locks = self.journal.locks
+        locks.name(f"type {type_name}", mode)
+        # Whoever had the lock before may have begun later, and things must still be in the order of their creation.
+        if self._server_time and locks.millis > self.millis:
+            self.millis, self.now = locks.millis, from_millis(locks.millis)
 
     def forget(self) -> None:
         for things in self._things.values():
@@ -58,6 +70,7 @@ class Things:
         self.type_name = layout.name
         self._data, self._journal, self._layout = data, data.journal, layout
         self._rows: dict[str, Fields | None] = {}  # a list field holds its stamp
+        self._locked = 0 if data.journal.locks.needed else WRITE
         self._unsent = False  # the journal may hold writes to things that are not in `_rows`
 
     def type_of(self, name: str) -> ValueType:
@@ -79,6 +92,8 @@ class Things:
 
     def create(self, values: Mapping[str, Value]) -> str:
         layout, data = self._layout, self._data
+        if not self._locked & ADD:
+            self._lock(ADD)
         row = {**layout.blank, CREATED: data.now, MODIFIED: data.now, **values}
         if row[ID] is None:
             row[ID] = data.new_id()
@@ -108,6 +123,8 @@ class Things:
         remove: Mapping[str, Sequence[Value]] = _NONE,
     ) -> bool:
         """Gives False, and leaves `Modified Date` alone, where nothing differs or the thing is gone."""
+        if self._locked != WRITE:
+            self._lock(WRITE)
         if (row := self._row(thing)) is None:
             return False
         columns, new = self._layout.columns, dict(values)
@@ -128,6 +145,7 @@ class Things:
         return bool(changes)
 
     def delete(self, thing: str) -> bool:
+        self._lock(WRITE)
         if (row := self._row(thing)) is None:
             return False
         layout = self._layout
@@ -144,14 +162,17 @@ class Things:
     def search(
         self, search: Search, values: Sequence[Value], skip: int = 0, limit: int | None = None
     ) -> tuple[Value, ...]:
+        self._lock(READ)
         most = MAX_ITEMS + 1 if limit is None else min(limit, MAX_ITEMS + 1)
         sql, cells = searches.select(self._layout, search, values, min(skip, 2**62), most)
         column = self._layout.columns[search.pick or ID]
-        found = tuple([cell for (cell,) in self._journal.stream(sql, *cells)])
+        rows = self._journal.all(sql, *cells) if most <= MOST_AHEAD else self._journal.stream(sql, *cells)
+        found = tuple([cell for (cell,) in rows])
         check_length(len(found))
         return tuple(map(column.from_cell, found)) if column.converts else found
 
     def aggregate(self, search: Search, values: Sequence[Value], function: str) -> Value:
+        self._lock(READ)
         sql, cells = searches.aggregate(self._layout, search, values, function)
         cell = self._journal.value(sql, *cells)
         if function == "count":
@@ -162,6 +183,7 @@ class Things:
 
     def scan(self, fields: Sequence[str]) -> Iterator[tuple[Value, ...]]:
         """Some fields of every thing, in creation order. Those things may be changed on the way."""
+        self._lock(READ)
         layout = self._layout
         columns = [layout.columns[name] for name in fields]
         order = ", ".join(layout.creation_order)
@@ -182,28 +204,51 @@ class Things:
 
     def holder(self, name: str, value: Value) -> str | None:
         """The thing that has this value in a unique field."""
+        self._lock(READ)
         layout, column = self._layout, self._layout.columns[name]
-        sql = f"SELECT {layout.id} FROM {layout.table} WHERE {column.sql} = ?"
-        thing: str | None = self._journal.value(sql, column.to_cell(value))
+        sql = f"SELECT {layout.id} FROM {layout.table} WHERE {column.equals} AND {column.sql} IS NOT NULL"
+        thing: str | None = self._journal.value(sql, *column.twice(value))
         return thing
 
     def forget(self) -> None:
         self._rows.clear()
         self._unsent = True
 
+    def _lock(self, mode: int) -> None:
+        if self._locked & mode != mode:
+            self._data.lock(self.type_name, mode)
+            self._locked |= mode
+
     def _row(self, thing: str) -> Fields | None:
-        if thing in self._rows:
-            return self._rows[thing]
+        if thing not in self._rows:
+            self._read(thing)
+        return self._rows[thing]
+
+    def _read(self, thing: str) -> None:
+        """A loop mostly goes through things in the order that they were made, so it reads further and further ahead."""
+        layout, rows = self._layout, self._rows
+        self._lock(READ)
+        if len(rows) >= MOST_CACHED:
+            self.forget()
         if self._unsent:
             self._journal.flush()
             self._unsent = False
-        layout, row = self._layout, None
-        if found := self._journal.connection.all(layout.select, (thing,)):
-            row = dict(zip(layout.columns, found[0], strict=True))
+        if layout.read_ahead == 1:
+            found = self._journal.connection.all(layout.select, (thing,))
+        else:
+            found = self._journal.connection.all(layout.select_onward, (thing, layout.read_ahead))
+        for _, *cells in found:
+            row = dict(zip(layout.columns, cells, strict=True))
             for _, column in layout.converted:
                 row[column.field] = column.from_cell(row[column.field])
-        self._remember(thing, row)
-        return row
+            rows.setdefault(row[ID], row)
+        rows.setdefault(thing, None)
+        if found:
+            goes_on = -layout.read_ahead < found[0][0] - layout.read_to <= NEAR
+            layout.read_ahead = (
+                min(layout.read_ahead * 2, MOST_AHEAD) if goes_on and found[0][0] != layout.read_from else 1
+            )
+            layout.read_from, layout.read_to = found[0][0], found[-1][0]
 
     def _remember(self, thing: str, row: Fields | None) -> None:
         if len(self._rows) >= MOST_CACHED:
@@ -241,6 +286,7 @@ class Things:
         return [item and str(item) for item in items if item is None or others.exists(item)]
 
     def _clear_references(self, column: Column, gone: str) -> None:
+        self._lock(WRITE)
         if not column.many:
             sql = f"UPDATE {column.table} SET {column.sql} = NULL WHERE {column.sql} = ?"
             self._journal.write(column.table, sql, (gone,))

@@ -1,17 +1,24 @@
 """One transaction, and the parts of the store as it sees them."""
 
-from dataclasses import astuple, dataclass
+from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from treadle.errors import RunFailure
 from treadle.store.alerts import Alerts
 from treadle.store.catalog import Catalog
 from treadle.store.codec import Codec
-from treadle.store.connection import Connection
+from treadle.store.connection import Statements
 from treadle.store.gates import Gates
 from treadle.store.history import History
+from treadle.store.ids import Ids
 from treadle.store.jobs import Jobs
 from treadle.store.journal import Journal
 from treadle.store.layout import Layouts
 from treadle.store.list_fields import ListCache
+from treadle.store.locks import NOW, Locks
 from treadle.store.queue import Queue
 from treadle.store.schedules import Once, Schedules
 from treadle.store.things import Data
@@ -19,59 +26,119 @@ from treadle.store.versions import Versions
 from treadle.store.workers import Workers
 from treadle.values.dates import from_millis
 
+if TYPE_CHECKING:
+    import sqlalchemy
+
+    from treadle.store.lending import Loan
+
+Clock = Callable[[], int]  # milliseconds since 1970
+
 
 @dataclass(slots=True)
 class State:
-    """The database's one row of settings and counters. Changes to it are written at the commit."""
+    """The database's one row of settings and counters. What has changed in it is written at the commit."""
 
     app: str | None  # the digest of the current app
     layout: int  # moves whenever the things' tables change
     paused: bool
     deaths: int  # of workers, since work last went well
-    last_run: int
+    last_run: int  # these two on SQLite only
     last_job: int
 
 
+_STATE = State.__slots__
+
+
 class Transaction:
-    def __init__(self, connection: Connection, codec: Codec, layouts: Layouts, lists: ListCache, millis: int) -> None:
-        self.millis, self.now = millis, from_millis(millis)
-        self.codec = codec
-        journal = self._journal = Journal(connection)
-        [self._state_read] = journal.all("SELECT app, layout, paused, deaths, last_run, last_job FROM treadle_state")
+    def __init__(
+        self,
+        connection: Statements,
+        locks: Locks,
+        codec: Codec,
+        layouts: Layouts,
+        lists: ListCache,
+        clock: Clock | None,
+    ) -> None:
+        """Without a clock, the time is the server's."""
+        journal = self.journal = Journal(connection, locks)
+        [(*self._state_read, millis)] = connection.all(
+            f"SELECT {', '.join(_STATE)}, {0 if clock else NOW} FROM treadle_state"
+        )
         self.state = State(*self._state_read)
-        self.data = Data(journal, layouts, lists, self.now)
+        self.millis: int = clock() if clock else millis
+        self.now, self.codec, self.locks = from_millis(self.millis), codec, locks
+        self.data = Data(journal, layouts, lists, self.now, server_time=clock is None)
         self.catalog = Catalog(journal, layouts, self.data)
         self.things = self.data.things
         self.queue = Queue(journal, codec)
         self.history = History(journal, codec)
         self.jobs = Jobs(journal, codec)
         self.versions = Versions(journal)
-        self.workers = Workers(journal)
+        self.workers = Workers(journal, self.millis)
         self.alerts = Alerts(journal)
         self.gates = Gates(journal)
         self.schedules = Schedules(journal)
         self.once = Once(journal)
         self.mark = journal.mark
         self.keep = journal.keep
+        self._loan: Loan | None = None
+        self._runs = self._jobs = None
+        if connection.dialect.concurrent:
+            self._runs, self._jobs = Ids(connection, "treadle_run_id"), Ids(connection, "treadle_job_id")
 
     def undo(self, mark: int) -> None:
-        self._journal.undo(mark)
+        self._end_loan()
+        self.journal.undo(mark)
         self.data.forget()
 
     def new_runs(self, count: int = 1) -> int:
         """The first of `count` new run ids in a row."""
+        if self._runs:
+            return self._runs.take(count)
         self.state.last_run += count
         return self.state.last_run - count + 1
 
     def new_job(self) -> int:
+        if self._jobs:
+            self.locks.created(job := self._jobs.take(1))
+            return job
         self.state.last_job += 1
         return self.state.last_job
 
-    def commit(self) -> None:
-        self.state.layout += self.catalog.changed
-        if (state := astuple(self.state)) != self._state_read:
-            self._journal.all(
-                "UPDATE treadle_state SET app = ?, layout = ?, paused = ?, deaths = ?, last_run = ?, last_job = ?",
-                *state,
+    def sqlalchemy(self) -> sqlalchemy.Connection:
+        """For a user's own tables, until `take_back`. What is written is undone with the marks that are open now."""
+        self.locks.name("the application's tables")
+        self.journal.flush()
+        self._loan = self.journal.connection.lend()
+        return self._loan.connection()
+
+    def take_back(self) -> None:
+        if not self._end_loan():
+            raise RunFailure(
+                "The run's connection was rolled back, or a statement on it failed, so nothing of the run can be kept. "
+                "To go on after a statement that may fail, put it in `with run.connection.begin_nested():`."
             )
-        self._journal.all("COMMIT")
+
+    def finish(self) -> bool:
+        """Sends all that is still to be written. Gives whether others should be told that there may be work."""
+        if self.locks.refused:  # and a user's `except` swallowed it
+            raise self.locks.conflict()
+        self.journal.flush()
+        for ids in (self._runs, self._jobs):
+            if ids:
+                ids.give_back()
+        self.state.layout += self.catalog.changed
+        changes = {
+            name: value
+            for name, read in zip(_STATE, self._state_read, strict=True)
+            if (value := getattr(self.state, name)) != read
+        }
+        if changes:
+            self.journal.all(
+                f"UPDATE treadle_state SET {', '.join(f'{name} = ?' for name in changes)}", *changes.values()
+            )
+        return self.journal.wrote or bool(changes)
+
+    def _end_loan(self) -> bool:
+        loan, self._loan = self._loan, None
+        return loan is None or loan.end()

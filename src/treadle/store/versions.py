@@ -38,3 +38,13 @@ class Versions:
     def find(self, version: str) -> Version | None:
         row = self._journal.one("SELECT source, outline FROM treadle_version WHERE id = ?", version)
         return Version(*map(orjson.loads, row)) if row else None
+
+    def rename_type(self, old: str, new: str) -> None:
+        """In the outlines, so that the arguments of waiting runs are seen to fit."""
+        names = {old: new, f"list of {old}": f"list of {new}"}
+        for version, text in self._journal.all("SELECT id, outline FROM treadle_version"):
+            outline = orjson.loads(text)
+            outline["parameters"] = {name: names.get(each, each) for name, each in outline["parameters"].items()}
+            self._journal.all(
+                "UPDATE treadle_version SET outline = ? WHERE id = ?", orjson.dumps(outline).decode(), version
+            )

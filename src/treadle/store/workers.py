@@ -1,49 +1,52 @@
-"""Who is working. A worker holds a lock on a file of its own, which the system lets go of when the process dies."""
+"""The workers that have registered, and which of them are still there."""
 
-import fcntl
-import os
-import secrets
-from pathlib import Path
+from dataclasses import dataclass
 
 from treadle.store.journal import Journal
+from treadle.store.presence import LEASE, FilePresence
+from treadle.store.sqlite import SqliteConnection
+
+RECONNECT = 3000  # milliseconds that a worker has to connect again before it counts as dead
 
 
-class Presence:
-    def __init__(self, folder: Path) -> None:
-        self.worker = f"{os.getpid()}-{secrets.token_hex(4)}"
-        folder.mkdir(exist_ok=True)
-        self._path = folder / self.worker
-        self._file = self._path.open("w")
-        fcntl.flock(self._file, fcntl.LOCK_EX)
-
-    def close(self) -> None:
-        self._path.unlink(missing_ok=True)
-        self._file.close()
+@dataclass(frozen=True, slots=True)
+class Registered:
+    id: str
+    host: str
+    started: int
+    seen: int
+    dead: bool
+    frozen: bool  # or cut off: it is there, and its leases have run out
 
 
 class Workers:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        self._folder = journal.connection.path.parent / "workers"
+    def __init__(self, journal: Journal, now: int) -> None:
+        self._journal, self._now = journal, now
 
-    def enter(self, now: int) -> Presence:
-        presence = Presence(self._folder)
-        self._journal.all("INSERT INTO treadle_worker (id, started) VALUES (?, ?)", presence.worker, now)
-        return presence
+    def register(self, worker: str, host: str) -> None:
+        self._journal.all(
+            "INSERT INTO treadle_worker (id, host, started, seen, beat) VALUES (?, ?, ?, ?, 0) ON CONFLICT DO NOTHING",
+            *(worker, host, self._now, self._now),
+        )
 
-    def leave(self, worker: str) -> None:
-        self._journal.all("DELETE FROM treadle_worker WHERE id = ?", worker)
-        (self._folder / worker).unlink(missing_ok=True)
+    def leave(self, worker: str) -> bool:
+        """False where another has already struck it off."""
+        if isinstance(connection := self._journal.connection, SqliteConnection):
+            (connection.workers_folder / worker).unlink(missing_ok=True)
+        return bool(self._journal.all("DELETE FROM treadle_worker WHERE id = ? RETURNING id", worker))
 
-    def dead(self) -> list[str]:
-        return [worker for (worker,) in self._journal.all("SELECT id FROM treadle_worker") if not self._lives(worker)]
-
-    def _lives(self, worker: str) -> bool:
-        try:
-            with (self._folder / worker).open() as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
+    def all(self) -> list[Registered]:
+        connection, workers = self._journal.connection, []
+        present = "FALSE"
+        if connection.dialect.concurrent:
+            present = "EXISTS (SELECT 1 FROM pg_stat_activity WHERE application_name = 'treadle heartbeat ' || id)"
+        for worker, host, started, seen, there in self._journal.all(
+            f"SELECT id, host, started, seen, {present} FROM treadle_worker ORDER BY started, id"
+        ):
+            if isinstance(connection, SqliteConnection):
+                beat = FilePresence.last_seen(connection.workers_folder, worker)
+                dead, seen = beat is None, beat or seen
+            else:
+                dead = not there and self._now - seen > RECONNECT
+            workers.append(Registered(worker, host, started, seen, dead, not dead and self._now - seen >= LEASE))
+        return workers

@@ -1,32 +1,41 @@
-"""The engine's own tables, under Alembic. It is imported only when there is something to do."""
+"""The engine's own tables, under Alembic, which is imported only when there is something to do."""
 
+import threading
 from pathlib import Path
 
-from treadle.store.connection import Connection, StoreError
+from treadle.store.connection import Statements, StoreError
 
-HEAD = "0002"
+HEAD = "0001"
 VERSION_TABLE = "treadle_migration"
 
+_one_at_a_time = threading.Lock()  # Alembic keeps its context in a global
 
-def migrate(connection: Connection, wait: float) -> None:
-    if _revision(connection) == HEAD:
+
+def is_current(connection: Statements) -> bool:
+    revision = ""
+    if connection.all(connection.dialect.has_table, [VERSION_TABLE]):
+        [(revision,)] = connection.all(f"SELECT version_num FROM {VERSION_TABLE}")
+    if revision > HEAD:
+        raise StoreError(
+            f"{connection.place} was written by a newer Treadle (its format is {revision}, and this one knows up to "
+            f"{HEAD}). Upgrade Treadle; nothing was changed."
+        )
+    return revision == HEAD
+
+
+def migrate(connection: Statements) -> None:
+    """Call it in a transaction that no other writer overlaps, so that it happens once, and whole or not at all."""
+    if is_current(connection):
         return
-    from treadle.store.migrations.upgrade import upgrade
+    from alembic import command
+    from alembic.config import Config
 
-    connection.begin_write(wait, worker=False)
-    try:
-        if (revision := _revision(connection)) > HEAD:
-            raise StoreError(
-                f"{connection.path} was written by a newer Treadle (its format is {revision}, and this one knows up "
-                f"to {HEAD}). Upgrade Treadle; nothing was changed."
-            )
-        upgrade(connection, Path(__file__).parent, VERSION_TABLE)
-        connection.all("COMMIT")
-    finally:
-        connection.roll_back()
+    from treadle.store.borrowed import Borrowed
 
-
-def _revision(connection: Connection) -> str:
-    if not connection.all("SELECT 1 FROM sqlite_master WHERE name = ?", (VERSION_TABLE,)):
-        return ""
-    return str(connection.all(f"SELECT version_num FROM {VERSION_TABLE}")[0][0])
+    loan = None if isinstance(connection, Borrowed) else connection.lend()
+    config = Config(attributes={"connection": loan.connection() if loan else connection.sqlalchemy})  # type: ignore[attr-defined]
+    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    with _one_at_a_time:
+        command.upgrade(config, HEAD)
+    if loan:
+        loan.end()

@@ -12,6 +12,25 @@ down_revision = None
 NUMBER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 TEXT, FLAG, REAL = sa.Text, sa.Boolean, sa.Double
 
+# Moves a sequence on by `size` and gives the first id, or back, if it still stands just before `unless_moved`.
+# The error rolls back the block, which lets go of the lock at once; what was done to the sequence stays.
+RESERVE = """
+CREATE FUNCTION treadle_reserve(counter regclass, size bigint, unless_moved bigint) RETURNS bigint AS $$
+DECLARE
+    first bigint;
+BEGIN
+    BEGIN
+        PERFORM pg_advisory_xact_lock(1953628158, 0);
+        first = nextval(counter);
+        PERFORM setval(counter, first - 1 + CASE WHEN size > 0 OR first = unless_moved THEN size ELSE 0 END);
+        RAISE SQLSTATE 'TR000';
+    EXCEPTION WHEN SQLSTATE 'TR000' THEN
+        RETURN first;
+    END;
+END
+$$ LANGUAGE plpgsql
+"""
+
 
 def table(name: str, key: list[str], *columns: list[sa.Column[Any]]) -> None:
     primary = [sa.PrimaryKeyConstraint(*key)] if key else []
@@ -49,7 +68,7 @@ def upgrade() -> None:
         optional(TEXT, "index_kind"),
     )
     table("list", ["id", "chunk"], needed(NUMBER, "id chunk"), needed(TEXT, "items"))
-    table("worker", ["id"], needed(TEXT, "id"), needed(NUMBER, "started"))
+    table("worker", ["id"], needed(TEXT, "id host"), needed(NUMBER, "started seen beat"))
     jobs()
     runs()
     table("alert", ["job"], needed(NUMBER, "job wake attempts"), needed(TEXT, "token subject body"))
@@ -59,7 +78,7 @@ def upgrade() -> None:
         ["name"],
         needed(TEXT, "name"),
         needed(FLAG, "for_calls"),
-        needed(NUMBER, "opens last_root"),
+        needed(NUMBER, "passed gap paused_until last_root"),
         optional(NUMBER, "wake"),
     )
     index("gate", "wake", "wake", "wake IS NOT NULL")
@@ -74,27 +93,32 @@ def upgrade() -> None:
     index("schedule", "wake", "wake", "wake IS NOT NULL")
     index("schedule", "job", "job", "wake IS NULL")
     table("once", ["workflow", "value"], needed(TEXT, "workflow value"), needed(NUMBER, "job run"))
+    index("once", "job", "job run")
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute("CREATE SEQUENCE treadle_run_id MINVALUE 0 START 1")
+        op.execute("CREATE SEQUENCE treadle_job_id MINVALUE 0 START 1")
+        op.execute(RESERVE)
 
 
 def jobs() -> None:
     table(
         "job",
         ["id"],
-        needed(NUMBER, "id root created batch dropped progress waiting_from served turns"),
+        needed(NUMBER, "id root created batch dropped progress waiting_from served turns root_served root_turns"),
         needed(NUMBER, "waiting running done failed held cancelled_runs"),
         optional(NUMBER, "parent first_run item items total alerted ended wake root_wake"),
         needed(REAL, "workload budget_from"),
         optional(REAL, "budget"),
-        needed(FLAG, "paused cancelled ticked"),
+        needed(FLAG, "paused cancelled cut_short has_children ticked"),
         needed(TEXT, "workflow"),
-        optional(TEXT, "user_id hold result afterwards"),
+        optional(TEXT, "user_id budget_of hold result afterwards"),
     )
     index("job", "parent", "parent id")
-    index("job", "root", "root")
+    index("job", "root", "root", "parent IS NOT NULL")
     index("job", "turn", "root wake turns", "wake IS NOT NULL")
-    index("job", "root_turn", "root_wake turns", "root_wake IS NOT NULL")
+    index("job", "root_turn", "root_wake root_turns", "root_wake IS NOT NULL")
     index("job", "stopped", "root", "paused OR hold IS NOT NULL")
-    index("job", "unfinished", "id", "parent IS NULL AND waiting + running + failed + held > 0")
+    index("job", "unfinished", "parent id", "parent IS NULL AND waiting + running + failed + held > 0")
 
 
 def runs() -> None:
@@ -102,7 +126,7 @@ def runs() -> None:
         "queue",
         ["last"],
         needed(NUMBER, "last id job root due wake depth loops items count kept deaths"),
-        optional(NUMBER, "runs_left item started lease lease_until"),
+        optional(NUMBER, "runs_left item started lease"),
         needed(REAL, "workload seconds"),
         needed(FLAG, "blocks alone"),
         needed(TEXT, "state workflow version"),
@@ -110,7 +134,8 @@ def runs() -> None:
         needed(TEXT, "arguments trace"),
         optional(TEXT, "spread checkpoint"),
     )
-    index("queue", "job", "job state gate wake")
+    index("queue", "job", "job state")
+    index("queue", "due", "job wake last", "state = 'waiting' AND gate IS NULL")
     index("queue", "gate", "gate root last", "gate IS NOT NULL")
     for column in ("key", "holds", "service", "worker"):
         index("queue", column, column, f"{column} IS NOT NULL")

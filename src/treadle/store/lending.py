@@ -1,0 +1,65 @@
+"""Lends the store's open transaction to SQLAlchemy, which may use it but not end it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from sqlalchemy import Connection, StaticPool, create_engine, event
+from sqlalchemy.engine import ExceptionContext
+
+from treadle.store.connection import StoreError
+
+
+class _Lent:
+    """The driver's connection, less its say over the transaction."""
+
+    def __init__(self, raw: Any) -> None:
+        self._raw = raw
+        self.asked_to_roll_back = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._raw, name)
+
+    def commit(self) -> None:
+        """What was written commits with the rest of the transaction."""
+
+    def rollback(self) -> None:
+        self.asked_to_roll_back = True
+
+    def close(self) -> None:
+        """The store goes on using it."""
+
+    def create_function(self, *arguments: Any, **options: Any) -> None:
+        with suppress(self._raw.OperationalError):  # SQLite keeps its own of that name while a statement is open
+            self._raw.create_function(*arguments, **options)
+
+
+class Loan:
+    def __init__(
+        self, raw: Any, url: str, ends_transaction: Callable[[BaseException], StoreError | None], **options: Any
+    ) -> None:
+        self._raw, self._lent, self._ends_transaction = raw, _Lent(raw), ends_transaction
+        self._engine = create_engine(url, creator=lambda: self._lent, poolclass=StaticPool, **options)
+        event.listen(self._engine, "handle_error", self._note)
+        self._connection: Connection | None = None
+        self._fatal: StoreError | None = None
+
+    def connection(self) -> Connection:
+        if self._connection is None:
+            self._connection = self._engine.connect()
+            self._connection.begin()  # so that an ORM session joins it, and does not take charge of it
+            self._lent.asked_to_roll_back = False
+        return self._connection
+
+    def end(self) -> bool:
+        """Whether what was written can be kept. Raises what must end the whole transaction, even if it was caught."""
+        connection, fatal, self._connection, self._fatal = self._connection, self._fatal, None, None
+        spoilt = connection is not None and self._lent.asked_to_roll_back
+        if connection is not None:
+            connection.close()
+        if fatal:
+            raise fatal
+        return not spoilt and not (hasattr(self._raw, "info") and self._raw.info.transaction_status.name == "INERROR")
+
+    def _note(self, context: ExceptionContext) -> None:
+        self._fatal = self._fatal or self._ends_transaction(context.original_exception)

@@ -1,0 +1,80 @@
+"""A throwaway PostgreSQL server on loopback."""
+
+import itertools
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+
+def programs():
+    """The folder with the server's programs, or None. Debian keeps them off the PATH."""
+    packaged = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
+    found = packaged[-1] if packaged else shutil.which("initdb")
+    return found and Path(found).resolve().parent
+
+
+class Postgres:
+    def __init__(self, *, durable=False):
+        self._folder = Path(tempfile.mkdtemp(prefix="treadle-postgres-"))
+        self._as = {}
+        if os.geteuid() == 0:  # the server refuses to run as root
+            user = pwd.getpwnam("nobody")
+            os.chown(self._folder, user.pw_uid, user.pw_gid)
+            self._as = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self._names = (f"app_{number}" for number in itertools.count(1))
+        # A locale that sorts by language, so that tests show that the server's order does not leak through.
+        order = ["--locale-provider=icu", "--icu-locale=en"] if self._has_icu() else []
+        self._run("initdb", "-D", "data", "-U", "treadle", "-A", "trust", "-E", "UTF8", "--locale=C", "-N", *order)
+        with (self._folder / "data" / "postgresql.conf").open("a") as settings:
+            settings.write(f"listen_addresses = '127.0.0.1'\nport = {self.port}\nunix_socket_directories = ''\n")
+            settings.write("" if durable else "fsync = off\n")
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-w")
+
+    def stop(self):
+        """As in a crash: the next start has to recover."""
+        self._run("pg_ctl", "stop", "-D", "data", "-m", "immediate", "-w")
+
+    def url(self, name="postgres"):
+        return f"postgresql://treadle@127.0.0.1:{self.port}/{name}"
+
+    def create(self):
+        name = next(self._names)
+        self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def drop(self, url):
+        self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    def execute(self, sql, url=None):
+        with psycopg.connect(url or self.url(), autocommit=True) as connection:
+            cursor = connection.execute(sql)
+            return cursor.fetchall() if cursor.description else []
+
+    def _has_icu(self):
+        return "--icu-locale" in self._run("initdb", "--help")
+
+    def _run(self, program, *words):
+        done = subprocess.run(
+            [programs() / program, *words], cwd=self._folder, capture_output=True, text=True, **self._as
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
