@@ -99,6 +99,11 @@ def test_work_goes_on_when_nobody_reads_its_log(treadle):
     assert treadle.json("jobs", "job-1")["state"] == "done"
 
 
+def test_a_command_runs_with_its_streams_closed(treadle):
+    assert treadle.spawn("run", "add", preexec_fn=lambda: os.closerange(0, 3)).wait(PATIENCE) == 0
+    assert treadle.json("eval", "search for Note:count") == 1
+
+
 @pytest.mark.parametrize("words", ["runs", "runs --json", "export Note", "jobs"])
 def test_a_closed_pipe_ends_a_command_quietly(treadle, words):
     many_runs(treadle, 1000)

@@ -1,5 +1,6 @@
 """All that the commands print. Results go to stdout, the rest to stderr, and no control code to either."""
 
+import io
 import json
 import os
 import re
@@ -13,6 +14,14 @@ import typer
 
 # Control codes but tab and line feed, the marks that reorder text on the screen, and bytes that were not text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def prepare_streams() -> None:
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed, as by `>&-`
+            setattr(sys, name, Path(os.devnull).open("r+"))  # noqa: SIM115 (it lasts as long as the process)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def safe(text: str) -> str:

@@ -1,6 +1,5 @@
 """Puts the commands together, and turns every way that one can end into a message and an exit code."""
 
-import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ import typer
 
 from treadle.cli import signals
 from treadle.cli.commands import changing, control, data, listing, project, simulating, working
-from treadle.cli.output import abandon, say, tell
+from treadle.cli.output import abandon, prepare_streams, say, tell
 from treadle.errors import TreadleError
 
 BAD_CALL, INTERRUPTED, PIPE_CLOSED = 2, 130, 141  # the last two are the shell's own
@@ -44,8 +43,7 @@ def _treadle(
 def main(words: Sequence[str] | None = None) -> int:
     """Gives the exit code."""
     words = sys.argv[1:] if words is None else words
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    prepare_streams()
     try:
         with signals.handled_by(signal.default_int_handler):
             code = _invoke(list(words) or ["--help"])

@@ -30,11 +30,10 @@ def evaluate(
     from treadle.cli.views.things import result_lines
 
     with open_app(folder) as app:
-        value = app.data.evaluate_as_json(expression, user=user)
         if as_json:
-            say_json(value)
+            say_json(app.data.evaluate_as_json(expression, user=user))
         else:
-            say_all(result_lines(value, app.definition.settings.zone))
+            say_all(result_lines(app.data.describe(expression, user=user), app.definition.settings.zone))
 
 
 @commands.command("import")
