@@ -1,0 +1,46 @@
+"""Backend workflows whose loops finish, do each item once, show where they are and cannot run away.
+
+The names are imported when they are first asked for, so that `treadle --help` stays quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from treadle.errors import TreadleError
+    from treadle.python.app import App, include_name
+    from treadle.python.calls import idempotency_key
+    from treadle.python.functions import JOB_DONE, JOB_FAILED, Fail, Given, Retry, batches, each
+    from treadle.python.jobs import Job, JobError
+    from treadle.python.run import Run
+    from treadle.python.things import Thing, User, field
+
+__all__ = [
+    "JOB_DONE",
+    "JOB_FAILED",
+    "App",
+    "Fail",
+    "Given",
+    "Job",
+    "JobError",
+    "Retry",
+    "Run",
+    "Thing",
+    "TreadleError",
+    "User",
+    "batches",
+    "each",
+    "field",
+    "idempotency_key",
+    "include_name",
+]
+
+_HOMES = ("errors", "python.things", "python.functions", "python.calls", "python.jobs", "python.app")
+
+if not TYPE_CHECKING:  # a checker would take any name for an export
+
+    def __getattr__(name):
+        for home in _HOMES if name in __all__ else ():
+            if hasattr(module := import_module(f"treadle.{home}"), name):
+                return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module 'treadle' has no attribute {name!r}")

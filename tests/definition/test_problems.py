@@ -9,7 +9,7 @@ from treadle.definition import InvalidApp, from_source
 
 STEPS = [
     ("- craete: Task\n  as: made\n- delete: made", 0, "Did you mean `create`?"),
-    ("- python: fetch", 0, "not a kind of step"),
+    ("- python: fetch", 0, "not a function"),
     ("- create: Tsak\n  as: made\n- delete: made\n- delete: result of step 1", 0, "Did you mean `Task`?"),
     ("- create: Task\n  sett: {name: a}", 1, "Did you mean `set`?"),
     ("- create: Task\n  set: {nmae: a}\n  match: [name]", 1, "Did you mean `name`?"),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 from treadle.app.data import Data
 from treadle.app.database import Database
@@ -15,17 +15,33 @@ from treadle.engine import control, reports, starting
 from treadle.engine.control import Effect, Given, Target
 from treadle.engine.following import Follower
 from treadle.engine.ledger import Ledger
+from treadle.engine.plans import fit, types_of
 from treadle.engine.reports import JobReport, RecurringReport, RunDetail, RunReport
 from treadle.engine.starting import Started
 from treadle.engine.worker import CALLS, Worker
 from treadle.errors import TreadleError, suggest
 from treadle.outside import Caller, Environment, World
+from treadle.outside.bodies import Body
 from treadle.store.records import STATES
 from treadle.store.store import Clock, system_clock
 from treadle.values.dates import to_millis
 from treadle.values.types import Value
 
+if TYPE_CHECKING:
+    import sqlalchemy
+
 Ids = Sequence[str] | None  # of jobs and runs; None for all
+
+
+class Code(Protocol):
+    """An app's Python."""
+
+    @property
+    def bodies(self) -> Mapping[str, Body]:
+        """Filled in by `load`."""
+
+    def load(self, folder: Path, environ: Mapping[str, str]) -> Definition:
+        """Together with the files in the folder. Raises InvalidApp."""
 
 
 class App:
@@ -37,13 +53,19 @@ class App:
         clock: Clock = system_clock,
         caller: Caller | None = None,
         scratch: Path | None = None,
+        database_url: str | None = None,
+        code: Code | None = None,
     ) -> None:
         """`scratch` names a database to use in place of the app's own, with no care for power cuts."""
         self.folder = Path(folder)
+        self.named = self.folder  # what `--app` takes to find it
         self.environment = Environment(self.folder, environ)
         self.caller = caller or World(self.folder, self.environment)
+        self._code = code
+        if code:
+            self.caller.bodies = code.bodies
         self._definition: Definition | None = None
-        self.database = Database(self.folder, self.environment, clock, scratch, lambda: self.definition)
+        self.database = Database(self.folder, self.environment, clock, scratch, lambda: self.definition, database_url)
         self.data = Data(self.database)
 
     def __enter__(self) -> Self:
@@ -60,12 +82,12 @@ class App:
     def definition(self) -> Definition:
         """The app as its files have it, checked. Raises InvalidApp."""
         if self._definition is None:
-            self._definition = load(self.folder, self.environment)
+            self._definition = (self._code.load if self._code else load)(self.folder, self.environment)
         return self._definition
 
     def on_scratch(self, path: Path, clock: Clock, caller: Caller) -> "App":
         """The same app on another database."""
-        twin = App(self.folder, environ=self.environment, clock=clock, caller=caller, scratch=path)
+        twin = App(self.folder, environ=self.environment, clock=clock, caller=caller, scratch=path, code=self._code)
         twin._definition = self.definition
         return twin
 
@@ -82,22 +104,29 @@ class App:
         arguments: Mapping[str, Value] | None = None,
         *,
         for_each: tuple[str, Sequence[Value]] | None = None,
+        batch: int | None = None,
         at: datetime | None = None,
+        after: timedelta | None = None,
         interval: timedelta | None = None,
         key: str | None = None,
+        then: tuple[str, dict[str, Value]] | None = None,
         user: str | None = None,
+        through: "sqlalchemy.Connection | None" = None,
     ) -> Started:
-        """`for_each` is a parameter's name and a list; `user` is an id or an email."""
-        self.workflow(workflow)
-        with self.database.write(load=True) as ledger:
-            return starting.start(
-                ledger,
-                starting.find_workflow(ledger.plans.definition, workflow),
-                arguments or {},
-                for_each,
-                starting.Timing(at, interval, key),
-                starting.find_user(ledger.tx, user) if user else None,
-            )
+        """`for_each` is a parameter's name and a list, `then` a workflow's and the origin of its arguments, and `user`
+        an id or an email. `through` is an application's connection, whose transaction it joins.
+        """
+        own, arguments = self.workflow(workflow), arguments or {}
+
+        def start(ledger: Ledger) -> Started:
+            today, given = starting.find_workflow(ledger.plans.definition, workflow), arguments
+            if today.version != own.version:  # another process has loaded a newer app
+                given = fit(given, types_of(own.parameters, {*given, for_each[0]} if for_each else given), today)
+            timing = starting.Timing(ledger.tx.now + after if after else at, interval, key)
+            who = starting.find_user(ledger.tx, user) if user else None
+            return starting.start(ledger, today, given, for_each, timing, who, batch=batch, then=then)
+
+        return self.database.transact(start, through=through)
 
     def worker(self, *, calls: int = CALLS) -> Worker:
         self.load()

@@ -2,7 +2,7 @@
 
 from treadle.definition.declarations import parse_type
 from treadle.definition.grammar import json_schema
-from treadle.definition.loading import compile_version, from_source, load
+from treadle.definition.loading import Declarations, compile_version, from_source, load
 from treadle.definition.problems import InvalidApp
 
-__all__ = ["InvalidApp", "compile_version", "from_source", "json_schema", "load", "parse_type"]
+__all__ = ["Declarations", "InvalidApp", "compile_version", "from_source", "json_schema", "load", "parse_type"]

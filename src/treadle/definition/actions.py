@@ -162,7 +162,33 @@ class Http:
     safe_to_repeat: bool  # as written, else whether the method is GET, HEAD, PUT or DELETE
 
 
+@dataclass(frozen=True, slots=True)
+class Function:
+    """All that the model knows of a Python function. Its body is whatever a worker has under its name."""
+
+    name: str
+    is_call: bool  # else it is a transaction function
+    signature: str  # a hash of its annotations: a body with another one is not this function's
+    parameters: Mapping[str, Parameter]
+    returns: ValueType | None
+    safe_to_repeat: bool
+    timeout: timedelta
+
+
+@dataclass(frozen=True, slots=True)
+class Python:
+    """Gives what the function returns, or what the last function that it goes on with does."""
+
+    function: Function
+    arguments: Expressions | None  # None in the function's own workflow, whose arguments it takes as they are
+    safe_to_repeat: bool | None  # as written on the step
+
+
 Outside: TypeAlias = Email | Http
-Action: TypeAlias = (
-    Create | Let | Change | Delete | Copy | Schedule | Cancel | CancelKey | Recur | Use | Return | Stop | Fail | Outside
-)
+Write: TypeAlias = Create | Change | Delete | Copy
+Action: TypeAlias = Write | Let | Schedule | Cancel | CancelKey | Recur | Use | Return | Stop | Fail | Outside | Python
+
+
+def is_outside(action: Action) -> bool:
+    """Whether the step is sure to make a call. A transaction function may ask for one too."""
+    return isinstance(action, Outside) or (isinstance(action, Python) and action.function.is_call)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from treadle.definition.actions import Create, Email, Http, Schedule, Use
+from treadle.definition.actions import Create, Python, Schedule, Use, is_outside
 from treadle.definition.conditions import exclude_each_other, named_values, see_through
 from treadle.definition.indexes import missing_index
 from treadle.definition.model import Problem, Step, Workflow
@@ -17,6 +17,7 @@ from treadle.values.types import Schema
 
 LONG_HOP = timedelta(hours=1)  # a run that is due this much later starts again at depth 1
 
+_OF_A_RUN = ("rate", "concurrency", "once_per", "budget", "retry")  # keys that hold only for a run of its own
 _SHORTEST = {
     "+ seconds": timedelta(seconds=1),
     "+ minutes": timedelta(minutes=1),
@@ -45,6 +46,7 @@ def find_warnings(compiled: Mapping[str, Compiled], schema: Schema, max_depth: f
         found = [
             *_endless_loops(each.workflow, hops[name], routes, max_depth),
             *_schedule_before_call(compiled, each),
+            *_unapplied_keys(compiled, each),
             *_slow_searches(each, schema, name in repeated),
         ]
         yield from dict.fromkeys(Problem(node.place, message, name) for node, message in found)
@@ -132,13 +134,29 @@ def _calls_out(compiled: Mapping[str, Compiled], step: Step) -> bool:
     steps = [step]
     if isinstance(step.action, Use):
         steps = [inner for part in _with_used(compiled, step.action.workflow.name) for inner in part.workflow.steps]
-    return any(isinstance(inner.action, Email | Http) for inner in steps)
+    return any(is_outside(inner.action) for inner in steps)
 
 
 def _may_follow(later: Step, step: Step) -> bool:
     if later.number <= step.number:
         return False
     return not (step.only_when and later.only_when and exclude_each_other(step.only_when.term, later.only_when.term))
+
+
+def _unapplied_keys(compiled: Mapping[str, Compiled], each: Compiled) -> Iterator[tuple[Node, str]]:
+    for step in each.workflow.steps:
+        if isinstance(step.action, Use):
+            name = step.action.workflow.name
+        elif isinstance(step.action, Python) and each.workflow.function is None:
+            name = step.action.function.name
+        else:
+            continue
+        if keys := [f"`{key}`" for key in _OF_A_RUN if key in compiled[name].node and key not in each.node]:
+            yield (
+                each.place_of(step),
+                f"This runs `{name}` inline, without its {', '.join(keys)}. "
+                f"Schedule it, or give `{each.workflow.name}` the same.",
+            )
 
 
 def _slow_searches(compiled: Compiled, schema: Schema, is_repeated: bool) -> Iterator[tuple[Node, str]]:

@@ -15,6 +15,7 @@ from treadle.values.types import (
     DATE,
     EMPTY,
     FILE,
+    INTERVAL,
     NUMBER,
     TEXT,
     USER,
@@ -29,7 +30,7 @@ from treadle.values.types import (
     list_of,
 )
 
-_SIMPLE = {str(type_): type_ for type_ in (TEXT, NUMBER, DATE, YES_NO, FILE)}
+_SIMPLE = {str(type_): type_ for type_ in (TEXT, NUMBER, DATE, YES_NO, FILE, INTERVAL)}
 _ELSEWHERE = {"string": "text", "str": "text", "image": "file", "datetime": "date"}
 _ELSEWHERE |= dict.fromkeys(("int", "integer", "float"), "number") | dict.fromkeys(("bool", "boolean"), "yes/no")
 

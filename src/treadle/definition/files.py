@@ -26,10 +26,12 @@ _ALIAS = re.compile(r"\*([^\s,\[\]{}]+)")
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
-def read_files(folder: Path, problems: Problems) -> list[Node]:
+def read_files(folder: Path, problems: Problems, *, optional: bool = False) -> list[Node]:
     """Raises InvalidApp if a file cannot be read at all: checking the others without it would only mislead."""
     more = sorted(path for path in folder.glob("workflows/*.y*ml") if not path.name.startswith("."))
     paths = [folder / APP_FILE, *more]
+    if optional and not paths[0].exists() and not paths[0].with_suffix(".yml").exists():
+        paths = more
     roots = []
     for path in paths:
         file = Node(path.relative_to(folder).as_posix(), 0, None)
@@ -37,7 +39,7 @@ def read_files(folder: Path, problems: Problems) -> list[Node]:
             roots.append(_File(file.file, _read_text(path, file), problems).root())
     if len(roots) < len(paths):
         problems.raise_any()
-    if all(root.content == "" for root in roots):
+    if not optional and all(root.content == "" for root in roots):
         problems.add(roots[0], "The file is empty. Add `types:` and `workflows:`, or restore it.")
     return roots
 

@@ -220,6 +220,21 @@ class Either:
 
 
 @dataclass(frozen=True)
+class Marked:
+    """One form for a map that has a certain key, and another for the rest."""
+
+    key: str
+    marked: Keys
+    plain: Keys
+
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        return (self.marked if self.key in node else self.plain).conform(node, name, problems)
+
+    def schema(self) -> JsonSchema:
+        return {"anyOf": [self.marked.schema(), self.plain.schema()]}
+
+
+@dataclass(frozen=True)
 class Steps:
     """A map whose keys depend on the one among them that names a kind of step."""
 

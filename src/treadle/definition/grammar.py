@@ -10,6 +10,7 @@ from treadle.definition.forms import (
     JsonSchema,
     Key,
     Keys,
+    Marked,
     Names,
     Scalar,
     Steps,
@@ -26,7 +27,7 @@ def _one_or_more(form: Form) -> Form:
 
 
 def _typed(what: str, keys: dict[str, Key]) -> Form:
-    type_ = Key(TYPE, "text, number, date, yes/no, file, a declared name, or `list of` one of those.", required=True)
+    type_ = Key(TYPE, "text, number, date, interval, yes/no, file, a declared name, or a `list of` one.", required=True)
     return Either(TYPE, Keys(what, {"type": type_, "default": Key(VALUE, "The value where none is given."), **keys}))
 
 
@@ -102,6 +103,7 @@ _SCHEDULE = {
         "What runs once when the list or loop has ended. It can read `job's done` and `job's failed`.",
     ),
 }
+_PYTHON = {"with": _WITH, "safe_to_repeat": _SAFE_TO_REPEAT}
 _RECUR = {
     "for": Key(EXPRESSION, "The thing that the workflow gets.", required=True),
     "every": Key(
@@ -127,6 +129,7 @@ STEP = Steps(
             _step("use", WORKFLOW_NAME, "Runs this workflow inline, and gives what it returns.", {"with": _WITH}),
             _step("email", EMAIL, "Sends an email."),
             _step("http", HTTP, "Calls an outside API.", {"safe_to_repeat": _SAFE_TO_REPEAT}),
+            _step("python", Scalar("fetch_page"), "Runs this Python function, and gives what it returns.", _PYTHON),
             _step("return", Names(UNTYPED), "Gives named values, and ends the workflow."),
             _step("stop", Choice(("yes",)), "Ends the workflow."),
             _step("fail", TEXT, "Ends the run in failure, with this message."),
@@ -247,6 +250,21 @@ APP = Keys(
         "settings": Key(_SETTINGS, "What holds for the whole app."),
     },
 )
+
+# What only Python declares, and so what a stored app has and an app file does not.
+_BODY = Keys(
+    "a function",
+    {
+        "kind": Key(Choice(("call", "transaction")), "Its decorator.", required=True),
+        "signature": Key(Scalar("9f2c"), "A hash of its annotations.", required=True),
+        "returns": Key(TYPE, "Its result's type."),
+        "safe_to_repeat": _SAFE_TO_REPEAT,
+        "timeout": Key(DURATION, "How long a call may take."),
+    },
+)
+_OPTIONS = {key: spec for key, spec in WORKFLOW.keys.items() if key != "steps"}
+ANY_WORKFLOW = Marked("function", Keys("a function", _OPTIONS | {"function": Key(_BODY, "What it runs.")}), WORKFLOW)
+ANY_APP = Keys("an app", {**APP.keys, "workflows": Key(Names(ANY_WORKFLOW), "Workflows and functions.")})
 
 
 def json_schema() -> JsonSchema:

@@ -1,7 +1,7 @@
 """The three ways to a checked model: from files, from a stored app, and from a stored version."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from treadle.definition import grammar
@@ -21,23 +21,36 @@ from treadle.definition.workflows import Workflows
 from treadle.expression.model import Scope
 
 
-def load(folder: Path, environ: Mapping[str, str]) -> Definition:
+@dataclass(frozen=True)
+class Declarations:
+    """An app's Python, as an app file would have it."""
+
+    declared: Node
+    implied: Node  # options and shapes that its annotations mention, and that the files may declare too
+    problems: Problems
+
+
+def load(folder: Path, environ: Mapping[str, str], python: Declarations | None = None) -> Definition:
     """Reads and checks app.yaml and workflows/*.yaml. Raises InvalidApp with every problem."""
-    problems = Problems()
-    files = [grammar.APP.conform(root, root.file, problems) for root in read_files(folder, problems)]
+    problems = python.problems if python else Problems()
+    roots = read_files(folder, problems, optional=python is not None)
+    files = [grammar.APP.conform(root, root.file, problems) for root in roots]
+    if python:
+        implied = _not_in(files, python.implied)
+        files += [grammar.ANY_APP.conform(root, root.file, problems) for root in (python.declared, implied)]
     return _compile(_merge(files, problems), environ, problems)
 
 
 def from_source(source: Source, environ: Mapping[str, str]) -> Definition:
     problems = Problems()
-    return _compile(grammar.APP.conform(to_node(source, "the stored app"), "app", problems), environ, problems)
+    return _compile(grammar.ANY_APP.conform(to_node(source, "the stored app"), "app", problems), environ, problems)
 
 
 def compile_version(source: Source, today: Definition) -> Workflow:
     """Against today's schema, constants, services and settings. Raises InvalidApp where it no longer fits."""
     problems = Problems()
     nodes = {
-        name: grammar.WORKFLOW.conform(to_node(stored, f"workflow {name}"), name, problems)
+        name: grammar.ANY_WORKFLOW.conform(to_node(stored, f"workflow {name}"), name, problems)
         for name, stored in source["workflows"].items()
     }
     parameters = {name: node.get("parameters") for name, node in nodes.items()}
@@ -48,6 +61,14 @@ def compile_version(source: Source, today: Definition) -> Workflow:
     workflow = workflows.compile(source["name"]).workflow
     problems.raise_any()
     return workflow
+
+
+def _not_in(files: Sequence[Node], app: Node) -> Node:
+    sections = {}
+    for key, section in app.entries.items():
+        new = {name: node for name, node in section.entries.items() if all(name not in f.section(key) for f in files)}
+        sections[key] = replace(section, content=new)
+    return replace(app, content=sections)
 
 
 def _merge(files: Sequence[Node], problems: Problems) -> Node:

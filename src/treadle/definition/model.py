@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any, Literal, TypeAlias
 from zoneinfo import ZoneInfo
 
-from treadle.definition.actions import Action, Parameter, Template
+from treadle.definition.actions import Action, Function, Parameter, Template
 from treadle.expression.model import Constant, Expression
 from treadle.values.types import Schema, Value, ValueType
 
@@ -74,6 +74,8 @@ class Workflow:
     cron: Cron | None
     trigger: str | None  # a type's name
     schedules: frozenset[str]  # every workflow that its steps can start, through `use` and `then` too
+    schedules_unknown: bool  # it runs Python, which may start any other
+    function: Function | None  # where it is a Python function: its one step runs that, and gives its result
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,10 @@
-"""The steps that start and cancel runs: `schedule`, `recur`, `use` and `cancel`."""
+"""The steps that start and cancel runs: `schedule`, `recur`, `use`, `python` and `cancel`."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol
 
 from treadle.definition import scalars
-from treadle.definition.actions import Cancel, CancelKey, Expressions, Recur, Schedule, Start, Use
+from treadle.definition.actions import Cancel, CancelKey, Expressions, Python, Recur, Schedule, Start, Use
 from treadle.definition.compiler import Compiler, sound
 from treadle.definition.conversions import length_of_time, wire_value
 from treadle.definition.declarations import Signature, is_set
@@ -26,6 +26,8 @@ class Catalog(Protocol):
     def signature(self, name: Node) -> Signature: ...
 
     def used(self, name: Node) -> Workflow: ...
+
+    def functions(self) -> Mapping[str, Node]: ...
 
 
 def read_schedule(compiler: Compiler, node: Node, catalog: Catalog) -> tuple[Schedule, ValueType]:
@@ -49,6 +51,18 @@ def read_use(compiler: Compiler, node: Node, catalog: Catalog) -> tuple[Use, Val
     arguments = _arguments(compiler, node, node["use"], catalog.signature(node["use"]))
     workflow = catalog.used(node["use"])
     return Use(workflow, arguments), workflow.returns
+
+
+def read_python(compiler: Compiler, node: Node, catalog: Catalog) -> tuple[Python, ValueType | None]:
+    name = node["python"]
+    compiler.look_up(name.text, catalog.functions(), name, "a function with `@app.call` or `@app.transaction`")
+    arguments = _arguments(compiler, node, name, catalog.signature(name))
+    function = catalog.used(name).function
+    assert function is not None
+    if "safe_to_repeat" in node and not function.is_call:
+        raise Mistake(node["safe_to_repeat"], f"`{name.text}` takes effect exactly once. Remove `safe_to_repeat`.")
+    safe = is_set(node, "safe_to_repeat") if "safe_to_repeat" in node else None
+    return Python(function, arguments, safe), function.returns
 
 
 def read_recur(compiler: Compiler, node: Node, catalog: Catalog) -> tuple[Recur, None]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from treadle.definition import calls, starts, writes
-from treadle.definition.actions import Action, Fail, Let, Return, Stop, Use
+from treadle.definition.actions import Action, Fail, Let, Python, Return, Stop, Use
 from treadle.definition.compiler import BROKEN, Compiler, sound
 from treadle.definition.model import Step
 from treadle.definition.names import check_name, check_not_reserved
@@ -16,7 +16,7 @@ from treadle.values.types import EMPTY, TEXT, YES_NO, ValueType
 
 MAX_STEPS = 1000
 
-_NAMES_ITS_OBJECT = ("create", "change", "delete", "copy", "schedule", "recur", "use")
+_NAMES_ITS_OBJECT = ("create", "change", "delete", "copy", "schedule", "recur", "use", "python")
 
 
 class StepReader:
@@ -33,6 +33,7 @@ class StepReader:
             "schedule": partial(starts.read_schedule, catalog=catalog),
             "recur": partial(starts.read_recur, catalog=catalog),
             "use": partial(starts.read_use, catalog=catalog),
+            "python": partial(starts.read_python, catalog=catalog),
             "cancel": starts.read_cancel,
             "cancel_key": starts.read_cancel_key,
             "email": calls.read_email,
@@ -88,7 +89,8 @@ class StepReader:
         if name in self.compiler.scope.names:
             raise Mistake(node, f"`{name}` already names a parameter or an earlier result. Choose another name.")
         if step is not None and step.result is None:
-            fix = "Add a `return` step to that workflow" if isinstance(step.action, Use) else "Remove `as`"
+            fixes = {Use: "Add a `return` step to that workflow", Python: "Annotate the function's result"}
+            fix = fixes.get(type(step.action), "Remove `as`")
             raise Mistake(node, f"The step `{step.label}` gives no result to name. {fix}.")
 
     def _read_return(self, compiler: Compiler, node: Node) -> tuple[Return, None]:

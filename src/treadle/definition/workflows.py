@@ -6,11 +6,12 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from treadle.definition import scalars
-from treadle.definition.actions import Recur, Schedule, Use
+from treadle.definition.actions import Python, Recur, Schedule, Use
 from treadle.definition.compiler import Compiler
 from treadle.definition.conversions import key_text
 from treadle.definition.declarations import Signature, read_signature
 from treadle.definition.endpoints import without_endpoint
+from treadle.definition.functions import only_step, read_function
 from treadle.definition.model import THING_BEFORE, THING_NOW, Cron, Retry, Service, Source, Step, Workflow
 from treadle.definition.nodes import AlreadyReported, Node
 from treadle.definition.problems import Mistake
@@ -82,6 +83,9 @@ class Workflows:
             raise AlreadyReported
         return self.compiled[name.text].workflow
 
+    def functions(self) -> Mapping[str, Node]:
+        return {name: node for name, node in self.nodes.items() if "function" in node}
+
     def compile(self, name: str) -> Compiled:
         if name not in self.compiled:
             self.using.append(name)
@@ -96,11 +100,15 @@ class Workflows:
         compiler, trigger = _read_trigger(compiler.losing(signature.lost | node.lost), node)
         _check_keys(compiler, node, signature)
         only_when = compiler.optional(node, "only_when", YES_NO)
-        reader = StepReader(compiler, self)
+        reader, function = StepReader(compiler, self), None
         with problems.at(node):
-            reader.read(node["steps"])
-        steps = tuple(reader.steps)
+            if "function" in node:
+                function = read_function(compiler, name, node["function"], signature)
+            else:
+                reader.read(node["steps"])
+        steps = (only_step(function),) if function else tuple(reader.steps)
         used = [step.action.workflow for step in steps if isinstance(step.action, Use)]
+        used += [self.compiled[s.action.function.name].workflow for s in reader.steps if isinstance(s.action, Python)]
         schedules = frozenset(_scheduled(steps))
         source = self._source(name, used, schedules)
         workflow = Workflow(
@@ -109,7 +117,7 @@ class Workflows:
             source=source,
             parameters=signature.parameters,
             steps=steps,
-            returns=record(reader.returns) if reader.returns else None,
+            returns=function.returns if function else record(reader.returns) if reader.returns else None,
             only_when=only_when,
             zone=self.zones[name],
             count_runs=prove_finite(name, signature.parameters, only_when, steps),
@@ -122,9 +130,11 @@ class Workflows:
             cron=_read_cron(self.compiler, node),
             trigger=trigger,
             schedules=schedules,
+            schedules_unknown=function is not None or any(other.schedules_unknown for other in used),
+            function=function,
         )
         use_depth = 1 + max((self.compiled[other.name].use_depth for other in used), default=0)
-        return Compiled(workflow, node, compiler.compiled, reader.is_sound, use_depth)
+        return Compiled(workflow, node, compiler.compiled, function is not None or reader.is_sound, use_depth)
 
     def _source(self, name: str, used: Sequence[Workflow], schedules: frozenset[str]) -> Source:
         workflows = {name: to_source(without_endpoint(self.nodes[name]))}

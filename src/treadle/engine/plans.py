@@ -52,14 +52,14 @@ class Plans:
         return self._outlines[version]
 
     def leads_to(self, source: str, target: str) -> bool:
-        """Whether a run of one workflow can, after any number of hops, start another."""
+        """Whether a run of one workflow can, after any number of hops, start another. Python is taken to loop."""
         if source not in self._reach:
             reached: set[str] = set()
             ahead = [source]
             while ahead:
                 if workflow := self.definition.workflows.get(ahead.pop()):
                     ahead += workflow.schedules - reached
-                    reached |= workflow.schedules
+                    reached |= workflow.schedules | ({workflow.name} if workflow.schedules_unknown else set())
             self._reach[source] = reached
         return target in self._reach[source]
 

@@ -1,18 +1,25 @@
 """Goes through a workflow's steps, from the first or from a checkpoint."""
 
-import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from treadle.definition import actions
 from treadle.definition.model import Step, Workflow
-from treadle.engine import prices, scheduling, writes
-from treadle.engine.stretch import CONTINUED, PASSED_OVER, SKIPPED, Break, CallFailure, Returned, Stretch
+from treadle.engine import breaks, functions, prices, scheduling, writes
+from treadle.engine.functions import LOGGED
+from treadle.engine.plans import steps_by_path
+from treadle.engine.stretch import (
+    CONTINUED,
+    PASSED_OVER,
+    SKIPPED,
+    Break,
+    CallFailure,
+    FunctionFailure,
+    Returned,
+    Stretch,
+)
 from treadle.errors import RunFailure
-from treadle.outside import MissingSetting
 from treadle.store.codec import sampled
-from treadle.store.records import Checkpoint
 from treadle.values.types import Value
 
 Frames = Sequence[tuple[int, dict[str, Value]]]
@@ -39,7 +46,32 @@ def perform(stretch: Stretch, workflow: Workflow, prefix: str = "", frames: Fram
     except Break as stop:
         stop.checkpoint.frames = ((step.number - 1, values), *stop.checkpoint.frames)
         raise
-    return None
+    return values[step.key] if workflow.function else None
+
+
+def perform_inline(stretch: Stretch, workflow: Workflow, arguments: dict[str, Value]) -> Value:
+    """For a transaction function, which cannot be broken off, and may catch a failure: that undoes it all."""
+    steps = [step.action for _, step in steps_by_path(workflow)]
+    if any(actions.is_outside(step) or (isinstance(step, actions.Schedule) and step.then) for step in steps):
+        raise RunFailure(f"`{workflow.name}` has an outside step or a `then`, so it cannot be used here. Schedule it.")
+    path, effects, traced, mark = stretch.path, len(stretch.effects), len(stretch.trace), stretch.tx.mark()
+    stretch.values = arguments
+    try:
+        result = perform(stretch, workflow, path)
+    except (RunFailure, Break) as stop:
+        stretch.tx.undo(mark)
+        del stretch.effects[effects:]
+        if isinstance(stop, Break):
+            raise RunFailure(
+                f"`{workflow.name}` came to an outside step, so it cannot be used here. Schedule it."
+            ) from None
+        raise
+    finally:
+        stretch.path = path
+        # Its steps are not the version's, so history could not name them.
+        stretch.trace[traced:] = [(path, *entry[1:]) for entry in stretch.trace[traced:] if LOGGED in entry[2:3]]
+    stretch.tx.keep(mark)
+    return result
 
 
 def _step(stretch: Stretch, step: Step, frames: Frames) -> Value:
@@ -70,8 +102,10 @@ def _try_step(stretch: Stretch, step: Step, frames: Frames) -> Value:
         stretch.tx.undo(mark)
         del stretch.effects[effects:], stretch.trace[traced:]
         stretch.values = values
-        result = failure.value if isinstance(failure, CallFailure) and stretch.path == path else _nothing(step)
-        stretch.trace.append((path, sampled(result), CONTINUED, str(failure)))
+        left = failure.value if isinstance(failure, CallFailure) and stretch.path == path else None
+        result = _nothing(step) if left is None else left
+        why = f"{failure}\n{failure.traceback}" if isinstance(failure, FunctionFailure) else str(failure)
+        stretch.trace.append((path, sampled(result), CONTINUED, why))
         return result
     finally:
         stretch.tx.keep(mark)
@@ -88,28 +122,6 @@ def _use(stretch: Stretch, use: actions.Use, frames: Frames) -> Value:
     result = perform(stretch, use.workflow, stretch.path, frames)
     stretch.values = outer
     return result
-
-
-def _call(stretch: Stretch, action: actions.Outside) -> Value:
-    resumed = stretch.resumed
-    if resumed and resumed.path == stretch.path:
-        if resumed.refusal is not None:
-            raise CallFailure(resumed.refusal, resumed.answer)
-        if resumed.answered:
-            return resumed.answer
-        checkpoint = replace(resumed, frames=(), entered=True)
-    else:
-        checkpoint = Checkpoint(path=stretch.path, entered=True, token=secrets.token_hex(16), skip=stretch.skip)
-    definition = stretch.ledger.plans.definition
-    service = checkpoint.service = action.service if isinstance(action, actions.Http) else None
-    if gate := stretch.gatekeeper.call(service, definition.services[service].limits if service else None):
-        raise Break(checkpoint, gate=gate)
-    try:
-        call = stretch.caller.prepare(action, stretch, definition, checkpoint.token)
-    except MissingSetting as missing:
-        raise Break(checkpoint, hold=str(missing)) from None
-    checkpoint.repeatable = isinstance(action, actions.Email) or action.safe_to_repeat
-    raise Break(checkpoint, call=call)
 
 
 def _let(stretch: Stretch, let: actions.Let) -> Value:
@@ -141,6 +153,7 @@ _ACTIONS: dict[type, Callable[[Stretch, Any], Value]] = {
     actions.Return: _return,
     actions.Stop: _return,
     actions.Fail: _fail,
-    actions.Email: _call,
-    actions.Http: _call,
+    actions.Email: breaks.call,
+    actions.Http: breaks.call,
+    actions.Python: functions.perform,
 }

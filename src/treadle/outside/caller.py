@@ -6,16 +6,17 @@ The libraries for email and HTTP are slow to import, so they are loaded when a s
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from treadle.definition.actions import Email, Http
+from treadle.definition.actions import Email, Function, Http
 from treadle.definition.model import Definition
 from treadle.errors import RunFailure
 from treadle.expression.model import Context
+from treadle.outside.bodies import Body
 from treadle.outside.environment import Environment
 from treadle.outside.model import Call, Ending, Failure, Outcome
 from treadle.outside.reader import Reader
@@ -30,13 +31,14 @@ if TYPE_CHECKING:
 class Caller(ABC):
     def __init__(self, environment: Environment, *, rehearsing: bool) -> None:
         self._environment, self._rehearsing = environment, rehearsing
+        self.bodies: Mapping[str, Body] = {}  # the Python functions that this process has
 
     def warm_up(self, definition: Definition) -> None:
         """Loads now what `prepare` would otherwise load inside a transaction, while other writers wait."""
         kinds = {type(step.action) for workflow in definition.workflows.values() for step in workflow.steps}
         if Http in kinds:
             import_module("treadle.outside.exchange")
-        if Email in kinds or definition.settings.email.alerts:
+        if Email in kinds or definition.settings.email.alerts or self.bodies:
             import_module("treadle.outside.letter")
 
     def prepare(self, action: Email | Http, context: Context, definition: Definition, key: str) -> Call:
@@ -52,7 +54,12 @@ class Caller(ABC):
 
             scrubber = self._environment.scrubber(definition.env_names)
             request = build_request(action, reader, definition, key, scrubber)
-            return Exchange(action, request, definition, scrubber, self._send)
+            return Exchange(action, request, definition, self._environment, self._send)
+
+    def prepare_function(
+        self, function: Function, arguments: Mapping[str, Value], definition: Definition, key: str
+    ) -> Call:
+        return self.bodies[function.name].prepare(function, arguments, key)
 
     def prepare_alert(self, subject: str, body: str, context: Context, definition: Definition, key: str) -> Call:
         """A plain email to `settings.email.alerts`."""

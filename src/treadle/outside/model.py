@@ -26,6 +26,7 @@ class Outcome:
     retry_after: timedelta | None = None
     too_fast: bool = False  # a 429: the whole service should pause
     workload: float = 0.0  # units for the bytes sent and received
+    traceback: str = ""  # of a Python call that raised
 
 
 # Everything that a call needs is worked out before it is made, so it touches no database. It may block, in any thread.

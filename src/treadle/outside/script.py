@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import chain, repeat
@@ -14,9 +14,13 @@ import orjson
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from treadle.definition.actions import Function
+from treadle.definition.model import Definition
 from treadle.errors import BadValue, TreadleError, suggest
 from treadle.outside.reply import Reply
 from treadle.outside.request import Request
+from treadle.values.convert import from_json, to_json
+from treadle.values.types import Value
 
 REPLY_KEYS = ("status", "headers", "json", "text")
 
@@ -41,7 +45,26 @@ class Rule:
         return next(self.replies)
 
 
-def read_script(path: Path) -> list[Rule]:
+@dataclass(frozen=True, slots=True)
+class FunctionRule:
+    function: str
+    arguments: Mapping[str, Any]
+    results: Iterator[Any]
+
+    def matches(self, function: Function, arguments: Mapping[str, Value], definition: Definition) -> bool:
+        """Raises BadValue where the rule's arguments are not the function's."""
+        if function.name != self.function:
+            return False
+        schema, zone = definition.schema, definition.settings.zone
+        for name, data in self.arguments.items():
+            if name not in function.parameters:
+                raise BadValue(f"`{name}` is not one of its parameters. {suggest(str(name), function.parameters)}")
+            if to_json(from_json(data, function.parameters[name].type, schema, zone)) != to_json(arguments[name]):
+                return False
+        return True
+
+
+def read_script(path: Path) -> list[Rule | FunctionRule]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         data = json.loads(text) if path.suffix.lower() == ".json" else YAML(typ="safe", pure=True).load(text)
@@ -53,16 +76,30 @@ def read_script(path: Path) -> list[Rule]:
         raise TreadleError(f"{path} cannot be parsed: {error}") from None
     if not isinstance(data, list | None):
         raise TreadleError(f"{path} must be a list of rules, each like `- {{url: /contacts, json: []}}`.")
-    rules = []
+    rules: list[Rule | FunctionRule] = []
     for number, entry in enumerate(data or (), 1):
         try:
-            rules.append(_rule(entry))
+            rules.append(_function_rule(entry) if isinstance(entry, dict) and "python" in entry else http_rule(entry))
         except BadValue as error:
             raise TreadleError(f"{path}, rule {number}: {error}") from None
     return rules
 
 
-def _rule(entry: Any) -> Rule:
+def _function_rule(entry: dict[str, Any]) -> FunctionRule:
+    _check_keys(entry, ("python", "with", "results" if "results" in entry else "result"))
+    arguments, results = entry.get("with", {}), entry.get("results", [entry.get("result")])
+    if not isinstance(arguments, dict):
+        raise BadValue("`with` must be parameters with their values.")
+    if not isinstance(results, list) or not results:
+        raise BadValue("`results` must be a list with at least one result.")
+    try:
+        arguments, results = orjson.loads(orjson.dumps([arguments, results]))  # YAML's dates become text
+    except TypeError as error:
+        raise BadValue(f"It is not JSON data: {error}.") from None
+    return FunctionRule(str(entry["python"]), arguments, chain(results, repeat(results[-1])))
+
+
+def http_rule(entry: Any) -> Rule:
     in_turn = isinstance(entry, dict) and "replies" in entry
     _check_keys(entry, ("method", "url", "replies", *(() if in_turn else REPLY_KEYS)))
     url, method = entry.get("url"), entry.get("method")

@@ -1,0 +1,132 @@
+"""The `python` step: a function, the emails that it asks for, and the functions that it goes on with.
+
+What is left to do is kept among the workflow's values, so that a checkpoint holds it.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from treadle.definition.actions import Action, Email, Function, Outside, Python
+from treadle.definition.model import Definition, Workflow
+from treadle.engine import breaks
+from treadle.engine.planning import evaluate
+from treadle.engine.plans import Hold, fit, types_of
+from treadle.engine.stretch import NotHere, Stretch
+from treadle.errors import RunFailure
+from treadle.expression import literal
+from treadle.outside import Caller
+from treadle.outside.bodies import Rest, rest_from_json
+from treadle.store.records import Checkpoint
+from treadle.values.types import TEXT, Value, list_of
+
+MOST_CONTINUATIONS = 100
+WENT_ON, LOGGED = "went on", "logged"  # in a trace
+
+_ADDRESSES = list_of(TEXT)
+
+
+def perform(stretch: Stretch, action: Python) -> Value:
+    values = stretch.values
+    rest = values.pop(stretch.path + " rest", None) if stretch.resumed else None
+    if rest is None:
+        rest = _first(stretch, action)
+    while "next" in rest or rest.get("emails"):
+        values[stretch.path + " rest"] = rest
+        if emails := rest.get("emails"):
+            breaks.call(stretch, email_action(emails[0]))
+            rest = rest | {"emails": emails[1:]}
+        else:
+            rest = _go_on(stretch, action, rest)
+        del values[stretch.path + " rest"]
+    return rest.get("result")
+
+
+def email_action(email: Mapping[str, Value]) -> Email:
+    to, cc, bcc, reply_to = (literal(email[key], _ADDRESSES) for key in ("to", "cc", "bcc", "reply_to"))
+    html = (email["html"],) if email["html"] else None
+    return Email(to, cc, bcc, reply_to, literal(email["subject"], TEXT), literal(email["body"], TEXT), html)
+
+
+def given_answer(definition: Definition, action: Action, checkpoint: Checkpoint, caller: Caller, data: Any) -> Value:
+    """The answer to the call that a run stands at, from a person's word for it. Raises BadValue."""
+    if not isinstance(action, Python):
+        assert isinstance(action, Outside)
+        return caller.result_from_json(action, data, definition)
+    rest = checkpoint.frames[-1][1].get(checkpoint.path + " rest")
+    if rest and rest.get("emails"):
+        return None
+    _, function = _today(definition, rest["next"]["function"] if rest else action.function.name)
+    return rest_from_json(function, data, definition)
+
+
+def not_here(name: str) -> NotHere:
+    return NotHere(
+        f"This worker does not have `{name}` as the current app has it. Start a worker with today's code, "
+        "and stop the older ones."
+    )
+
+
+def _first(stretch: Stretch, action: Python) -> Rest:
+    """Nothing of the step is committed yet, so its arguments are worked out again for each attempt."""
+    if stretch.resumed and breaks.has_ended(stretch):
+        return dict(breaks.take_answer(stretch))
+    workflow, function = _today(stretch.ledger.plans.definition, action.function.name)
+    arguments = stretch.values if action.arguments is None else evaluate(stretch, action.arguments)
+    if function is not action.function:
+        _check_result(stretch, action, function)
+    if function is not action.function or len(arguments) < len(function.parameters):
+        arguments = arguments if workflow.trigger else _fit(arguments, action.function, workflow)
+    safe = function.safe_to_repeat if action.safe_to_repeat is None else action.safe_to_repeat
+    return _run(stretch, function, arguments, safe)
+
+
+def _go_on(stretch: Stretch, action: Python, rest: Rest) -> Rest:
+    step, count = rest["next"], rest.get("count", 0) + 1
+    if breaks.has_ended(stretch):
+        after: Rest = breaks.take_answer(stretch)
+    elif count > MOST_CONTINUATIONS:
+        raise RunFailure(
+            f"A run goes on with at most {MOST_CONTINUATIONS} returned functions, and `{step['function']}` is one "
+            "more. For a loop, use `run.schedule`."
+        )
+    else:
+        workflow, function = _today(stretch.ledger.plans.definition, step["function"])
+        _check_result(stretch, action, function)
+        if stretch.resumed is None or stretch.resumed.path != stretch.path:  # else it is another attempt
+            stretch.trace.append((stretch.path, None, WENT_ON, f"with {function.name}"))
+        after = _run(stretch, function, fit(step["arguments"], step["given"], workflow), function.safe_to_repeat)
+    return after | {"count": count}
+
+
+def _run(stretch: Stretch, function: Function, arguments: Mapping[str, Value], safe_to_repeat: bool) -> Rest:
+    body = stretch.caller.bodies.get(function.name)
+    if body is None or body.signature != function.signature:
+        raise not_here(function.name)
+    if function.is_call:
+        prepare = partial(stretch.caller.prepare_function, function, arguments, stretch.ledger.plans.definition)
+        raise breaks.break_for(stretch, prepare, repeatable=safe_to_repeat)
+    stretch.resumed = None
+    return body.transact(stretch, arguments)
+
+
+def _today(definition: Definition, name: str) -> tuple[Workflow, Function]:
+    workflow = definition.workflows.get(name)
+    if workflow is None or workflow.function is None:
+        raise Hold(f"The function `{name}` is no longer in the app. Put it back and retry the run, or cancel the run.")
+    return workflow, workflow.function
+
+
+def _fit(arguments: Mapping[str, Value], made_for: Function, today: Workflow) -> dict[str, Value]:
+    defaults = {name: parameter.default for name, parameter in made_for.parameters.items()}
+    return fit(defaults | {**arguments}, types_of(made_for.parameters, defaults), today)
+
+
+def _check_result(stretch: Stretch, action: Python, function: Function) -> None:
+    """Later steps were checked against the type that the step was to give."""
+    wanted = action.function.returns
+    if wanted and function.returns and function.returns != wanted and stretch.workflow.function is None:
+        raise Hold(
+            f"`{function.name}` gives {function.returns}, and the step `python: {action.function.name}` was to give "
+            f"{wanted}. Make their annotations agree, and retry the run."
+        )

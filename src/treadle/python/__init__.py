@@ -1,0 +1,1 @@
+"""Workflows as Python functions. `treadle` itself exports the public names."""

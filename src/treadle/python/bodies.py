@@ -1,0 +1,157 @@
+"""Runs a function's body for the engine: values in, values out, and the meaning of whatever it raises."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+import traceback
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from treadle.definition.actions import Function as Declared
+from treadle.engine.plans import Hold
+from treadle.engine.stretch import FunctionFailure, NotHere, Stretch
+from treadle.errors import BadValue, RunFailure, TreadleError
+from treadle.outside import Call, Ending, Outcome
+from treadle.outside.bodies import Rest, going_on
+from treadle.python import calls
+from treadle.python.functions import Fail, Function, Given, Retry
+from treadle.python.run import Run
+from treadle.python.signatures import Signature
+from treadle.python.things import active
+from treadle.store import StoreError
+from treadle.values.dates import duration_text
+from treadle.values.types import Value
+
+if TYPE_CHECKING:
+    from treadle.python.program import Program
+
+SLOW = 0.25  # seconds
+WARN_EVERY = 60.0
+LONGEST_ERROR = 2000  # characters
+LONGEST_TRACEBACK = 50_000
+
+_PACKAGE = str(Path(__file__).parent)
+
+log = logging.getLogger("treadle")
+
+
+class Body:
+    def __init__(self, program: Program, function: Function[..., Any], annotated: Signature, signature: str) -> None:
+        self.function, self.annotated, self.signature = function, annotated, signature
+        self.code: Callable[..., Any] = function.body  # a test may put another in its place
+        self._program = program
+        self._loads = [(name, annotated.keys[name], each.load) for name, each in annotated.parameters.items()]
+        self._quiet_until = 0.0
+
+    def transact(self, stretch: Stretch, arguments: Mapping[str, Value]) -> Rest:
+        outer, values, began = active.run, stretch.values, perf_counter()
+        run = active.run = Run(self._program, stretch)
+        try:
+            given = self._load(arguments)
+            try:
+                rest = self._rest(self.code(run, **given))
+            except (Hold, NotHere, StoreError):
+                raise
+            except (Exception, SystemExit) as error:
+                raise run._fatal or FunctionFailure(*_describe(error)) from None
+        finally:
+            active.run, stretch.values = outer, values
+            if (ended := perf_counter()) - began > SLOW and ended > self._quiet_until:
+                self._warn(ended, ended - began)
+        if run._fatal:  # the function caught it
+            raise run._fatal
+        stretch.tx.take_back()
+        if run._emails:
+            rest["emails"] = tuple(run._emails)
+        return rest
+
+    def prepare(self, function: Declared, arguments: Mapping[str, Value], key: str) -> Call:
+        return partial(self._call, function, self._program.portable(dict(arguments)), key)
+
+    def _call(self, function: Declared, arguments: Mapping[str, Value], key: str) -> Outcome:
+        try:
+            body = partial(self.code, **self._load(arguments))
+        except Hold as hold:
+            return Outcome(Ending.NOT_SET_UP, reason=str(hold))
+        except Exception as error:  # a validator's own
+            return _outcome(Ending.NOT_SET_UP, error)
+        make = self._program.loop.run if inspect.iscoroutinefunction(self.code) else calls.in_thread
+        try:
+            returned, raised = make(body, key, function.timeout.total_seconds())
+        except TimeoutError:
+            reason = f"`{self.function.name}` did not end within its `timeout` of {duration_text(function.timeout)}."
+            return Outcome(Ending.IN_DOUBT, reason=reason)
+        except Exception as error:  # the host's event loop has gone
+            return _outcome(Ending.IN_DOUBT, error)
+        if isinstance(raised, Retry):
+            return Outcome(Ending.NOT_DONE, reason=_storable(str(raised), LONGEST_ERROR), retry_after=raised.after)
+        if raised is not None:
+            return _outcome(Ending.REFUSED if isinstance(raised, Fail) else Ending.IN_DOUBT, raised)
+        try:
+            return Outcome(Ending.ANSWERED, self._rest(returned))
+        except Exception as error:  # it has taken effect, so a plain failure would invite a retry that repeats it
+            return _outcome(Ending.REFUSED if function.safe_to_repeat else Ending.IN_DOUBT, error)
+
+    def _load(self, arguments: Mapping[str, Value]) -> dict[str, Any]:
+        given = {}
+        for name, key, load in self._loads:
+            try:
+                given[name] = load(arguments[key])
+            except BadValue as error:
+                raise Hold(
+                    f"Its argument `{name}` does not fit `{self.function.name}`: {error} "
+                    "Mend the function and retry the run, or cancel the run."
+                ) from None
+        return given
+
+    def _rest(self, returned: Any) -> Rest:
+        if returned is None:
+            return {}
+        name, result = self.function.name, self.annotated.result
+        if type(returned) is Given:
+            target = self._program.own_target(returned)
+            declared = target.workflow.function
+            if declared is None:
+                raise RunFailure(f"`{name}` can go on only with a function. For `{returned.name}`, use `run.schedule`.")
+            return going_on(declared, target.dump_plain(returned))
+        if result is None:
+            kind = type(returned).__name__
+            raise RunFailure(f"`{name}` returned a {kind}, and has no result. Annotate it `-> {kind}`, or return None.")
+        try:
+            return {"result": result.dump(returned)}
+        except BadValue as error:
+            raise BadValue(f"The result of `{name}`: {error}") from None
+
+    def _warn(self, now: float, seconds: float) -> None:
+        self._quiet_until = now + WARN_EVERY
+        log.warning(
+            "The transaction function `%s` took %.2f s, and other writers waited for it. "
+            "Move slow work to an `@app.call`, or do fewer items in each run.",
+            self.function.name,
+            seconds,
+        )
+
+
+def _outcome(ending: Ending, error: BaseException) -> Outcome:
+    reason, frames = _describe(error)
+    return Outcome(ending, reason=reason, traceback=frames)
+
+
+def _describe(error: BaseException) -> tuple[str, str]:
+    """Its message, and its traceback without the frames that lead into the function."""
+    told = traceback.TracebackException.from_exception(error)
+    told.stack[:] = [frame for frame in told.stack if not frame.filename.startswith(_PACKAGE)]
+    message = str(error) if isinstance(error, TreadleError) else "".join(told.format_exception_only()).strip()
+    message = _storable(message, LONGEST_ERROR) or "It failed without a message."
+    ending = "" if message.endswith((".", "?", "!")) else "."
+    return message + ending, _storable("".join(told.format()), LONGEST_TRACEBACK)
+
+
+def _storable(text: str, most: int) -> str:
+    if len(text) > most:
+        text = f"{text[: most // 2]} … {text[-most // 2 :]}"
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")

@@ -1,0 +1,164 @@
+"""Reading and writing things. A run and an app offer the same methods."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from treadle.engine import writes
+from treadle.engine.reading import Reader
+from treadle.errors import BadValue
+from treadle.python.converters import STR, Items, dump_items, mismatch
+from treadle.python.tables import How, Table
+from treadle.python.targets import ITEMS
+from treadle.python.things import Thing
+
+if TYPE_CHECKING:
+    from treadle.python.program import Bindings
+
+T = TypeVar("T")
+ThingT = TypeVar("ThingT", bound=Thing)
+
+
+class Data(ABC):
+    __slots__ = ()
+
+    @abstractmethod
+    def _read(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Calls `work` with a Reader, the Bindings and the arguments."""
+
+    @abstractmethod
+    def _write(self, work: Callable[..., T], *arguments: Any) -> T:
+        """The same, for work that writes."""
+
+    def create(self, type: type[ThingT], /, **fields: Any) -> ThingT:
+        """Fields that are left out get their defaults."""
+        created: ThingT = self._write(_create, type, fields, ())
+        return created
+
+    def create_or_change(self, type: type[ThingT], match: Mapping[str, Any], /, **fields: Any) -> ThingT:
+        """Changes the thing whose fields are as in `match`, or creates it if there is none."""
+        if not match:
+            raise BadValue('`create_or_change` needs fields to match by, such as {"email": email}.')
+        created: ThingT = self._write(_create, type, {**fields, **match}, tuple(match))
+        return created
+
+    def change(self, things: Thing | Iterable[Thing], /, **fields: Any) -> None:
+        self._write(_change, _several(things), "set", fields)
+
+    def add(self, things: Thing | Iterable[Thing], /, **items: Iterable[Any]) -> None:
+        """Adds items to list fields, without copying the lists."""
+        self._write(_change, _several(things), "add", items)
+
+    def remove(self, things: Thing | Iterable[Thing], /, **items: Iterable[Any]) -> None:
+        self._write(_change, _several(things), "remove", items)
+
+    def delete(self, things: Thing | Iterable[Thing], /) -> None:
+        self._write(_delete, _several(things))
+
+    def get(self, type: type[ThingT], id: str, /) -> ThingT | None:
+        found: ThingT | None = self._read(_get, type, id)
+        return found
+
+    def search(
+        self,
+        type: type[ThingT],
+        /,
+        *,
+        order_by: str | Sequence[str] = (),
+        limit: int | None = None,
+        skip: int = 0,
+        **where: Any,
+    ) -> Sequence[ThingT]:
+        """In creation order, unless `order_by` names fields, with "-" for descending.
+
+        `rank=3` compares for equality; the other comparisons are `rank__gt=3`, `__gte`, `__lt`, `__lte`, `__ne`,
+        `__in`, `__not_in` and `__contains`.
+        """
+        if skip < 0 or (limit or 0) < 0:
+            raise BadValue("`limit` and `skip` cannot be below 0.")
+        order = (order_by,) if isinstance(order_by, str) else order_by
+        found: Sequence[ThingT] = self._read(_search, type, where, order, skip, limit)
+        return found
+
+    def count(self, type: type[Thing], /, **where: Any) -> int:
+        return self._read(_count, type, where)
+
+    def _field(self, thing: Thing, name: str) -> Any:
+        return self._read(_field, thing, name)
+
+    def _exists(self, thing: Thing) -> bool:
+        return self._read(_exists, thing)
+
+
+def _several(things: Thing | Iterable[Thing]) -> Sequence[Thing]:
+    if isinstance(things, Thing):
+        return (things,)
+    if not isinstance(things, Iterable):
+        raise mismatch(things, "a thing or a list of things")
+    return things if isinstance(things, Sequence) else list(things)
+
+
+def _ids(bindings: Bindings, things: Sequence[Thing]) -> tuple[Table, Sequence[str]]:
+    table = bindings.table(type(things[0]))
+    return table, dump_items(table.thing, things)
+
+
+def _create(reader: Reader, bindings: Bindings, cls: type, fields: Mapping[str, Any], match: tuple[str, ...]) -> Any:
+    table = bindings.table(cls)
+    action = table.creation(tuple(fields), match)
+    reader.values = table.dump(fields)
+    return table.thing.load(writes.create(reader, action))
+
+
+def _change(reader: Reader, bindings: Bindings, things: Sequence[Thing], how: How, fields: Mapping[str, Any]) -> None:
+    if things:
+        table, ids = _ids(bindings, things)
+        action = table.change(how, tuple(fields))
+        reader.values = table.dump(fields) | {ITEMS: ids}
+        writes.change(reader, action)
+
+
+def _delete(reader: Reader, bindings: Bindings, things: Sequence[Thing]) -> None:
+    if things:
+        table, ids = _ids(bindings, things)
+        reader.values = {ITEMS: ids}
+        writes.delete(reader, table.deletion)
+
+
+def _get(reader: Reader, bindings: Bindings, cls: type, id: str) -> Any:
+    table, thing = bindings.table(cls), STR.dump(id)
+    return table.thing.load(thing) if thing and reader.exists(table.name, thing) else None
+
+
+def _search(
+    reader: Reader,
+    bindings: Bindings,
+    cls: type,
+    where: Mapping[str, Any],
+    order: Sequence[str],
+    skip: int,
+    limit: int | None,
+) -> Any:
+    table = bindings.table(cls)
+    return Items(reader.search(*table.search(where, order), skip, limit), table.thing)
+
+
+def _count(reader: Reader, bindings: Bindings, cls: type, where: Mapping[str, Any]) -> int:
+    return int(reader.aggregate(*bindings.table(cls).search(where), "count"))
+
+
+def _exists(reader: Reader, bindings: Bindings, thing: Thing) -> bool:
+    return reader.exists(bindings.table(type(thing)).name, thing._id)
+
+
+def _field(reader: Reader, bindings: Bindings, thing: Thing, name: str) -> Any:
+    table = bindings.table(type(thing))
+    key, converter = table.column(name)
+    try:
+        return converter.load(reader.field(table.name, thing._id, key))
+    except BadValue as error:
+        if not reader.exists(table.name, thing._id):
+            raise BadValue(f"{thing!r} was deleted, so it has no `{name}`. Test it with `if thing:` first.") from None
+        raise BadValue(f"The `{name}` of {thing!r}: {error}") from None

@@ -1,0 +1,184 @@
+"""An app's classes and functions, written out as the app file would have them."""
+
+import inspect
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from treadle.definition import Declarations
+from treadle.definition.files import defined_twice
+from treadle.definition.nodes import Node
+from treadle.definition.problems import Problems
+from treadle.definition.source import digest
+from treadle.errors import BadValue
+from treadle.python.annotations import Annotations
+from treadle.python.converters import Converter, length_of_time
+from treadle.python.functions import Function
+from treadle.python.signatures import Signature, read_signature, trigger_of
+from treadle.python.tables import Table, agrees
+from treadle.python.things import Thing
+from treadle.values.dates import duration_text, iso
+from treadle.values.types import Kind, Schema, ValueType
+
+_OF_A_CALL = ("safe_to_repeat", "timeout")
+
+
+def place(folder: Path, file: str, line: int) -> Node:
+    path = Path(file).absolute()
+    return Node(str(path.relative_to(folder)) if path.is_relative_to(folder) else file, line, None)
+
+
+class Declaring:
+    """One reading of a program, which gathers every problem."""
+
+    def __init__(self, annotations: Annotations, folder: Path, origin: Node) -> None:
+        self._annotations, self._folder, self._origin = annotations, folder, origin
+        self._problems = Problems()
+        self._mentions: dict[str, Node] = {}  # where each enum and model was first met
+        self.signatures: dict[Function[..., Any], tuple[Signature, str]] = {}
+
+    def declare(
+        self, types: Sequence[type[Thing]], functions: Sequence[Function[..., Any]], settings: Mapping[str, Any]
+    ) -> Declarations:
+        annotations = self._annotations
+        annotations.things.update((cls.__name__, cls) for cls in types)
+        type_nodes: dict[str, Node] = {}
+        for cls in types:
+            with self._adding(type_nodes, cls.__name__, place(self._folder, *cls._place)) as at:
+                type_nodes[cls.__name__] = _type_node(cls, annotations, at)
+        workflows: dict[str, Node] = {}
+        for function in functions:
+            code = inspect.unwrap(function.body).__code__
+            with self._adding(
+                workflows, function.name, place(self._folder, code.co_filename, code.co_firstlineno)
+            ) as at:
+                annotated = read_signature(function, annotations)
+                self.signatures[function] = annotated, _fingerprint(function, annotated, annotations)
+                workflows[function.name] = _function_node(function, *self.signatures[function], at)
+        options = {name: _written(each, self._mentions[name]) for name, each in annotations.options.items()}
+        shapes = {
+            name: _written({key: converter.type for _, key, converter in fields}, self._mentions[name])
+            for name, fields in annotations.shapes.items()
+        }
+        return Declarations(
+            _written({"types": type_nodes, "workflows": workflows, "settings": settings}, self._origin),
+            _written({"options": options, "shapes": shapes}, self._origin),
+            self._problems,
+        )
+
+    def compare(self, schema: Schema) -> None:
+        """Classes that describe what the app file declares must agree with it. Raises InvalidApp."""
+        for name, at in self._mentions.items():
+            if (options := self._annotations.options.get(name)) is not None:
+                if set(options) != set(schema.options[name].options):
+                    declared = ", ".join(schema.options[name].options)
+                    self._problems.add(at, f"The app file's {name} has {declared}. Give the enum the same options.")
+                continue
+            fields = schema.shapes[name]
+            for _, key, converter in self._annotations.shapes[name]:
+                if key not in fields or not agrees(converter.type, fields[key]):
+                    self._problems.add(at, f"The app file's {name} has no `{key}: {converter.type}`. Make them agree.")
+        for cls in list(self._annotations.things.values()):
+            with self._problems.at(place(self._folder, *cls._place)):
+                Table(cls, self._annotations, schema)
+        self._problems.raise_any()
+
+    @contextmanager
+    def _adding(self, section: dict[str, Node], name: str, at: Node) -> Iterator[Node]:
+        if name in section:
+            self._problems.add(at, defined_twice(name, section[name]))
+        section[name] = at  # refused, unless the block puts another in its place
+        with self._problems.at(at):
+            yield at
+        for met in (*self._annotations.options, *self._annotations.shapes):
+            self._mentions.setdefault(met, at)
+
+
+def _written(data: Any, at: Node, *, literal: bool = False) -> Node:
+    """`literal` is for a value, in which `${` means nothing."""
+    if isinstance(data, Node):
+        return data
+    if isinstance(data, Mapping):
+        entries = {str(key): _written(each, at, literal=literal) for key, each in data.items() if each is not None}
+        return replace(at, content=entries)
+    if isinstance(data, list | tuple):
+        return replace(at, content=tuple(_written(each, at, literal=literal) for each in data))
+    text = _text(data)
+    return replace(at, content=text.replace("${", '${"${"}') if literal else text, quoted=isinstance(data, str))
+
+
+def _type_node(cls: type[Thing], annotations: Annotations, at: Node) -> Node:
+    fields = {}
+    for attribute, (name, converter) in annotations.fields(cls).items():
+        options = cls._fields[attribute]
+        try:
+            default = None if options.default is None else converter.dump(options.default)
+        except BadValue as error:
+            raise BadValue(f"The default of {cls.__name__}'s `{attribute}`: {error}") from None
+        flags = {"index": options.index or None, "unique": options.unique or None}
+        fields[name] = {"type": converter.type, "default": default if default != () else None, **flags}
+    return _written(fields, at, literal=True)
+
+
+def _function_node(function: Function[..., Any], annotated: Signature, signature: str, at: Node) -> Node:
+    options, trigger = dict(function.options), trigger_of(function)
+    own = {key: options.pop(key) for key in _OF_A_CALL if function.is_call and key in options}
+    if own.get("timeout") is not None:
+        own["timeout"] = length_of_time(own["timeout"])
+    parameters: dict[str, Any] = {}
+    for name, converter in () if trigger else annotated.parameters.items():
+        parameters[name] = {"type": converter.type}
+        if name in annotated.defaults:
+            default = annotated.defaults[name]
+            parameters[name] |= {"optional": True} if default in (None, ()) else {"default": default}
+    own |= {
+        "kind": "call" if function.is_call else "transaction",
+        "signature": signature,
+        "returns": annotated.result and annotated.result.type,
+    }
+    return _written(
+        options | {"trigger": trigger, "parameters": _written(parameters, at, literal=True), "function": own}, at
+    )
+
+
+def _fingerprint(function: Function[..., Any], annotated: Signature, annotations: Annotations) -> str:
+    """Differs where one body could not take the arguments that were meant for another, or give its result."""
+    converters = {**annotated.parameters, "->": annotated.result}
+    labels = {name: converter.label for name, converter in converters.items() if converter}
+    named = dict(_named([converter for converter in converters.values() if converter], annotations))
+    return digest([function.is_call, trigger_of(function), labels, named])
+
+
+def _named(converters: list[Converter], annotations: Annotations) -> Iterator[tuple[str, Any]]:
+    """What is in the enums and models that they lead to."""
+    seen: set[ValueType] = set()
+    for converter in converters:
+        if (type_ := converter.type.single) in seen:
+            continue
+        seen.add(type_)
+        if type_.kind is Kind.OPTION:
+            yield type_.name, annotations.options[type_.name]
+        elif type_.kind is Kind.SHAPE:
+            yield type_.name, {key: each.label for _, key, each in annotations.shapes[type_.name]}
+            converters += [each for _, _, each in annotations.shapes[type_.name]]
+
+
+def _text(scalar: Any) -> str:
+    match scalar:
+        case None:
+            return ""
+        case bool():
+            return "yes" if scalar else "no"
+        case float() if scalar == math.inf:
+            return "none"
+        case datetime():
+            return iso(scalar)
+        case timedelta():
+            return duration_text(scalar)
+        case type():
+            return scalar.__name__
+    return str(scalar)

@@ -1,0 +1,165 @@
+"""Decorated functions, and a workflow together with its arguments."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import update_wrapper
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, cast
+
+from treadle.errors import RunFailure, suggest
+from treadle.python.converters import length_of_time
+from treadle.python.things import Thing
+
+if TYPE_CHECKING:
+    from treadle.python.run import Run
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Options(TypedDict, total=False):
+    """A workflow's keys in the app file. `only_when`, `per` and `once_per` are expressions over its parameters."""
+
+    only_when: str
+    max_loops: int | Literal["none"]
+    budget: float
+    retry: int | Mapping[str, int | str | timedelta]
+    rate: str
+    concurrency: int
+    per: str
+    once_per: str
+    cron: str
+    overlap: Literal["wait", "skip", "allow"]
+    catch_up: Literal["one", "all", "none"]
+    timezone: str
+    trigger: type[Thing] | str
+    expose: Literal["token", "public"]
+    method: Literal["POST", "GET"]
+    respond: Literal["early"]
+    not_run: Literal[200, 400]
+    webhook: Mapping[str, Any]
+
+
+class CallOptions(Options, total=False):
+    safe_to_repeat: bool
+    timeout: timedelta | str | float
+
+
+class Fail(RunFailure):
+    """Raise it to fail the step with this message. A call that raises it is not made again by itself."""
+
+
+class Retry(Exception):
+    """Raise it from a call that surely did nothing. The call goes again with back-off, and no sooner than `after`."""
+
+    def __init__(self, reason: str = "It asked to go again.", *, after: timedelta | str | float | None = None) -> None:
+        super().__init__(reason)
+        self.after = None if after is None else length_of_time(after)
+
+
+class Given(Generic[R_co]):
+    """A workflow with its arguments: to schedule, or for a function to return and so go on with."""
+
+    __slots__ = ("arguments", "function", "name")
+
+    def __init__(self, name: str, arguments: dict[str, Any], function: Function[..., Any] | None) -> None:
+        self.name, self.arguments, self.function = name, arguments, function
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Given) and (self.name, self.arguments) == (other.name, other.arguments)
+
+    def __repr__(self) -> str:
+        return f"{self.name}.given({', '.join(f'{name}={value!r}' for name, value in self.arguments.items())})"
+
+
+class Function(Generic[P, R_co]):
+    """What `@app.call` and `@app.transaction` give. Calling it just calls the body, as for any helper."""
+
+    is_call: bool
+
+    def __init__(self, body: Callable[..., Any], options: Mapping[str, Any]) -> None:
+        update_wrapper(cast(Any, self), body)
+        self.body, self.options, self.name = body, options, body.__name__
+        parameters = list(inspect.signature(body).parameters.values())
+        self.first = parameters[0] if parameters else None
+        self.parameters = parameters if self.is_call else parameters[1:]
+        self._names = {each.name for each in self.parameters}
+        self._positional = [each.name for each in self.parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+        self._required = {each.name for each in self.parameters if each.default is each.empty}
+
+    def given(self, *args: P.args, **kwargs: P.kwargs) -> Given[R_co]:
+        arguments = dict(zip(self._positional, args, strict=False), **kwargs) if args else kwargs
+        if len(arguments) != len(args) + len(kwargs) or not self._required <= arguments.keys() <= self._names:
+            raise TypeError(self._misfit(len(args), arguments))
+        return Given(self.name, arguments, self)
+
+    def _misfit(self, positional: int, arguments: Mapping[str, Any]) -> str:
+        if unknown := [name for name in arguments if name not in self._names]:
+            return f"`{self.name}` has no parameter `{unknown[0]}`. {suggest(unknown[0], sorted(self._names))}"
+        if missing := sorted(self._required - arguments.keys()):
+            return f"`{self.name}` needs {', '.join(f'`{name}`' for name in missing)}."
+        if positional > len(self._positional):
+            return f"`{self.name}` takes {len(self._positional)} arguments by position, and was given {positional}."
+        return f"`{self.name}` was given an argument both by position and by name."
+
+
+class CallFunction(Function[P, R_co]):
+    is_call = True
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co:
+        return cast(R_co, self.body(*args, **kwargs))
+
+
+class AsyncCallFunction(Function[P, R_co]):
+    is_call = True
+
+    async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co:
+        return cast(R_co, await self.body(*args, **kwargs))
+
+
+class TransactionFunction(Function[P, R_co]):
+    is_call = False
+
+    def __call__(self, run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R_co:
+        return cast(R_co, self.body(run, *args, **kwargs))
+
+
+@dataclass(frozen=True, slots=True)
+class NamedWorkflow:
+    """A workflow by its name, such as one in the app file. Its arguments are checked only when it is scheduled."""
+
+    name: str
+
+    def given(self, /, **arguments: Any) -> Given[Any]:
+        return Given(self.name, arguments, None)
+
+
+@dataclass(frozen=True, slots=True)
+class Each:
+    items: Iterable[Any]
+    batch: int | None = None
+
+
+def each(items: Iterable[T]) -> T:
+    """As an argument of `.given(…)`: one run for each item."""
+    return cast(T, Each(items))
+
+
+def batches(items: Iterable[T], size: int) -> list[T]:
+    """As an argument of `.given(…)`: one run for each `size` items."""
+    if type(size) is not int or size < 1:
+        raise ValueError(f"A batch's size is a whole number from 1 up, and this is {size!r}.")
+    return cast(list[T], Each(items, size))
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    name: str
+
+
+# As arguments of a `then`: how many of the job's items, or else of its runs, are done and have failed.
+JOB_DONE, JOB_FAILED = cast(int, Count("done")), cast(int, Count("failed"))

@@ -1,0 +1,73 @@
+"""A worker in a thread of the host's process."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from typing import Self
+
+from treadle.engine.worker import Worker
+from treadle.errors import TreadleError
+from treadle.python.calls import Loop
+
+RESTART_AFTER = 1.0  # seconds
+
+log = logging.getLogger("treadle")
+
+
+class HostedWorker:
+    """For `with`, or for `start` and `stop`. Under `async with`, async calls run on the host's event loop."""
+
+    def __init__(self, make: Callable[[], Worker], loop: Loop) -> None:
+        self._make, self._loop = make, loop
+        self._stopping = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def start(self) -> None:
+        """Loads the app, so a mistake in it is raised here."""
+        if self._thread is not None:
+            raise TreadleError("This worker has been started already. `app.worker()` makes another.")
+        self._worker = self._make()
+        self._thread = threading.Thread(target=self._work, name="treadle-worker", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Returns once its slice has committed, and its calls have ended or had 10 s to."""
+        self._stopping.set()
+        if self._thread is not None:
+            self._worker.stop()
+            self._thread.join()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    async def __aenter__(self) -> Self:
+        self._loop.borrowed = asyncio.get_running_loop()
+        try:
+            await asyncio.to_thread(self.start)
+        except BaseException:
+            self._loop.borrowed = None
+            raise
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        try:
+            await asyncio.to_thread(self.stop)
+        finally:
+            self._loop.borrowed = None
+
+    def _work(self) -> None:
+        """Nobody would notice a thread that had died, so it starts afresh, as a supervised process would."""
+        failed = False
+        while not self._stopping.wait(RESTART_AFTER if failed else 0):
+            try:
+                if failed:
+                    self._worker = self._make()
+                self._worker.run(self._stopping.is_set)
+            except Exception:
+                log.exception("The worker stopped, and starts again in %g s.", RESTART_AFTER)
+                failed = True

@@ -1,0 +1,40 @@
+"""Imports an app's modules, and says where one of them goes wrong."""
+
+import importlib
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from treadle.definition import InvalidApp
+from treadle.definition.model import Problem
+from treadle.errors import TreadleError
+from treadle.python.declarations import place
+
+
+def import_modules(modules: Iterable[str], folder: Path) -> None:
+    for module in modules:
+        with explaining(module, folder):
+            importlib.import_module(module)
+
+
+@contextmanager
+def explaining(module: str, folder: Path) -> Iterator[None]:
+    """Turns whatever the module raises into InvalidApp, at the last line of the app's own that was reached."""
+    try:
+        yield
+    except InvalidApp:
+        raise
+    except (Exception, SystemExit) as error:
+        lines = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+        cause = str(error) if isinstance(error, TreadleError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, SyntaxError):
+            lines, cause = [*lines, (error.filename or module, error.lineno)], f"SyntaxError: {error.msg}"
+        own = [place(folder, file, line or 0) for file, line in lines if _is_own(Path(file), folder)]
+        message = f"`{module}` cannot be imported. {cause}"
+        raise InvalidApp([Problem(own[-1].place if own else module, message)]) from error
+
+
+def _is_own(path: Path, folder: Path) -> bool:
+    is_library = "site-packages" in path.parts or path.is_relative_to(Path(__file__).parents[1])
+    return path.is_relative_to(folder) and not is_library

@@ -1,0 +1,111 @@
+"""A handle on a job, for the program that started it."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
+
+from treadle.engine.reports import ACTIVE, PAUSED, JobReport
+from treadle.errors import TreadleError
+from treadle.store.records import DONE, FAILED, HELD
+
+if TYPE_CHECKING:
+    from treadle.python.app import App
+
+R_co = TypeVar("R_co", covariant=True)
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.002, 0.1  # seconds between looks
+
+
+class Progress(NamedTuple):
+    done: int
+    total: int | None
+
+
+class JobError(TreadleError):
+    """A job has no result, since it is not `done`."""
+
+    def __init__(self, message: str, report: JobReport) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+class Job(Generic[R_co]):
+    """Each property and method reads the database anew. `run` is the first run's id."""
+
+    def __init__(self, app: App, id: str, run: str | None = None) -> None:
+        self._app, self.id, self.run = app, id, run
+
+    def __repr__(self) -> str:
+        return f"Job({self.id!r})"
+
+    @property
+    def state(self) -> str:
+        """active, paused, held, failed, done or cancelled."""
+        return self.report().state
+
+    @property
+    def progress(self) -> Progress:
+        report = self.report()
+        return Progress(report.progress, report.total)
+
+    @property
+    def result(self) -> R_co:
+        """What its first run returned. Raises JobError unless the job is done."""
+        return self._result(self.report())
+
+    def report(self) -> JobReport:
+        return self._app.engine.job(self.id)
+
+    def wait(self, timeout: float | None = None) -> R_co:
+        """Waits, while some worker does the job, and gives its result. Raises JobError or TimeoutError."""
+        pauses = self._pauses(timeout)
+        while (report := self.report()).state in (ACTIVE, PAUSED):
+            time.sleep(next(pauses))
+        return self._result(report)
+
+    def cancel(self) -> None:
+        """Once this returns, the job commits nothing more."""
+        self._app.engine.cancel([self.id])
+
+    def pause(self) -> None:
+        self._app.engine.pause([self.id])
+
+    def resume(self) -> None:
+        self._app.engine.resume([self.id])
+
+    def retry(self) -> None:
+        """Makes its failed and held runs wait again."""
+        self._app.engine.retry([self.id])
+
+    async def report_async(self) -> JobReport:
+        return await asyncio.to_thread(self.report)
+
+    async def wait_async(self, timeout: float | None = None) -> R_co:
+        pauses = self._pauses(timeout)
+        while (report := await self.report_async()).state in (ACTIVE, PAUSED):
+            await asyncio.sleep(next(pauses))
+        return await asyncio.to_thread(self._result, report)
+
+    async def cancel_async(self) -> None:
+        await asyncio.to_thread(self.cancel)
+
+    def _pauses(self, timeout: float | None) -> Iterator[float]:
+        pause, began = FIRST_PAUSE, time.monotonic()
+        while timeout is None or time.monotonic() - began < timeout:
+            yield pause
+            pause = min(pause * 1.5, LONGEST_PAUSE)
+        raise TimeoutError(f"{self.id} has not ended after {timeout:g} s, and goes on. Is a worker running?")
+
+    def _result(self, report: JobReport) -> R_co:
+        if report.state != DONE:
+            raise JobError(f"{self.id} (`{report.workflow}`) is {report.state}. {self._why(report)}".strip(), report)
+        result: Any = self._app._result(report)
+        return cast(R_co, result)
+
+    def _why(self, report: JobReport) -> str:
+        stopped = (self._app.engine.runs(job=self.id, state=state) for state in (HELD, FAILED))
+        return report.reason or next((f"{run.run}: {run.error}" for run in chain.from_iterable(stopped)), "")

@@ -1,0 +1,106 @@
+"""Finds the app that `--app` names: a folder, a Python file, or package.module:name."""
+
+import importlib
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, ClassVar
+
+from treadle.app import App as Engine
+from treadle.app.database import URL
+from treadle.definition import InvalidApp
+from treadle.definition.model import Definition, Problem
+from treadle.outside.bodies import Body
+
+if TYPE_CHECKING:
+    from treadle.python.app import App
+
+APP_MODULE = "app.py"
+
+_IN_A_MODULE = re.compile(r"([\w.]+):(\w+)")
+
+log = logging.getLogger("treadle")
+
+
+@contextmanager
+def open_engine(named: str | Path) -> Iterator[Engine]:
+    """An app whose Python cannot be imported can still be listed, paused and cancelled, in its usual database."""
+    path = Path(named)
+    in_module = None if path.exists() else _IN_A_MODULE.fullmatch(str(named))
+    file = path if path.suffix == ".py" and path.is_file() else path / APP_MODULE
+    with ExitStack() as stack:
+        try:
+            if in_module or file.is_file():
+                app = _from_module(*in_module.groups()) if in_module else _from_file(file.absolute())
+                engine = stack.enter_context(app).engine
+            else:
+                engine = stack.enter_context(Engine(path))
+        except InvalidApp as invalid:
+            if in_module and not os.environ.get(URL):  # only the module knows where its folder is
+                raise
+            engine = stack.enter_context(_without_code(Path() if in_module else file.parent, invalid))
+        engine.named = path
+        yield engine
+
+
+class _Broken:
+    bodies: ClassVar[Mapping[str, Body]] = {}
+
+    def __init__(self, invalid: InvalidApp) -> None:
+        self._invalid = invalid
+
+    def load(self, folder: Path, environ: Mapping[str, str]) -> Definition:
+        raise self._invalid
+
+
+@contextmanager
+def _without_code(folder: Path, invalid: InvalidApp) -> Iterator[Engine]:
+    with Engine(folder, code=_Broken(invalid)) as engine:
+        yield engine
+    if not engine.environment.get(URL):
+        log.warning(
+            "%s\nSo this used the database in .treadle. If the app gives a `database_url`, set %s.", invalid, URL
+        )
+
+
+def _from_module(name: str, attribute: str) -> "App":
+    from treadle.python.importing import explaining
+
+    here = Path.cwd()
+    _search_first(here)
+    with explaining(name, here):
+        module = importlib.import_module(name)
+    return _app_in(module, name, attribute)
+
+
+def _from_file(file: Path) -> "App":
+    """Under its own name, so that the modules beside it can import it in turn."""
+    from treadle.python.importing import explaining
+
+    _search_first(file.parent)
+    module = sys.modules[file.stem] = ModuleType(file.stem)
+    module.__file__ = str(file)
+    with explaining(file.name, file.parent):
+        exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    return _app_in(module, file.name, None)
+
+
+def _search_first(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+
+
+def _app_in(module: ModuleType, place: str, attribute: str | None) -> "App":
+    from treadle.python.app import App
+
+    apps = {name: each for name, each in vars(module).items() if isinstance(each, App)}
+    wanted = attribute or (next(iter(apps)) if len(apps) == 1 else "app")
+    if wanted in apps:
+        return apps[wanted]
+    fix = f"Name it, as in --app {module.__name__}:{next(iter(apps))}" if apps else f"Add `{wanted} = treadle.App()`"
+    raise InvalidApp([Problem(place, f"It has no treadle.App called `{wanted}`. {fix}.")])

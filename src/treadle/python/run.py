@@ -1,0 +1,196 @@
+"""What a transaction function works through. All that it does commits with its run, or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from treadle.definition.actions import Cancel, CancelKey
+from treadle.engine import functions, scheduling, steps
+from treadle.engine.functions import LOGGED
+from treadle.engine.plans import Hold
+from treadle.engine.stretch import NotHere, Stretch
+from treadle.errors import BadValue, TreadleError
+from treadle.outside import MissingSetting
+from treadle.python.converters import INT, STR, dump_items, optional
+from treadle.python.data import Data
+from treadle.python.functions import Given
+from treadle.python.targets import ITEMS, KEY, Length, slot, timing
+from treadle.python.things import User, active
+from treadle.store import StoreError
+from treadle.store.records import job_name, run_name
+from treadle.values.types import TEXT, Value, list_of
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from treadle.python.program import Bindings, Program
+
+T = TypeVar("T")
+Addresses = str | Iterable[str]
+
+_CANCEL, _CANCEL_KEY = Cancel(slot(ITEMS, list_of(TEXT))), CancelKey(slot(KEY, TEXT))
+
+
+class Run(Data):
+    __slots__ = ("_bindings", "_emails", "_fatal", "_stretch")
+
+    def __init__(self, program: Program, stretch: Stretch) -> None:
+        self._stretch, self._bindings = stretch, program.bind(stretch.ledger.plans.definition)
+        self._emails: list[dict[str, Value]] = []
+        self._fatal: Exception | None = None  # ends the run even if the function catches it
+
+    @property
+    def id(self) -> str:
+        return run_name(self._stretch.run.id)
+
+    @property
+    def job(self) -> str:
+        return job_name(self._stretch.job.id)
+
+    @property
+    def now(self) -> datetime:
+        """By Treadle's clock, which tests and `simulate` move."""
+        return self._stretch.now
+
+    @property
+    def due(self) -> datetime:
+        return self._stretch.scheduled
+
+    @property
+    def user(self) -> User | None:
+        """Who started the job."""
+        return self.get(User, self._stretch.user) if self._stretch.user else None
+
+    @property
+    def connection(self) -> Connection:
+        """For your own tables. Its writes commit with the run, so do not commit, roll back or close it."""
+        return self._write(_connection)
+
+    def schedule(
+        self,
+        workflow: Given[Any],
+        /,
+        *,
+        at: datetime | None = None,
+        after: Length | None = None,
+        key: str | None = None,
+        interval: Length | None = None,
+        then: Given[Any] | None = None,
+        detach: bool = False,
+    ) -> Any:
+        """Gives the run's id or, where an argument is `each(…)` or `batches(…)`, the list of ids."""
+        return self._write(_schedule, workflow, at, after, key, interval, then, detach)
+
+    def cancel(self, runs: str | Iterable[str] = (), /, *, key: str | None = None) -> None:
+        """Cancels runs that have not begun, by their ids or by a key."""
+        self._write(_cancel, (runs,) if isinstance(runs, str) else runs, key)
+
+    def use(self, workflow: Given[T], /) -> T:
+        """Runs a workflow that has no outside step here and now, and gives what it returns."""
+        result: T = self._write(_use, workflow)
+        return result
+
+    def email(
+        self,
+        to: Addresses,
+        subject: str,
+        body: str = "",
+        *,
+        html: str = "",
+        cc: Addresses = (),
+        bcc: Addresses = (),
+        reply_to: Addresses = (),
+    ) -> None:
+        """It is sent once the function's writes have committed, and not at all if they do not."""
+        addresses = {"to": to, "cc": cc, "bcc": bcc, "reply_to": reply_to}
+        email = {key: dump_items(STR, [each] if isinstance(each, str) else each) for key, each in addresses.items()}
+        email |= {"subject": STR.dump(subject), "body": STR.dump(body), "html": STR.dump(html)}
+        self._write(_check_email, email)
+        self._emails.append(email)
+
+    def log(self, message: object, /) -> None:
+        """Adds a line to the run's history, where it stays even if the run fails."""
+        self._write(lambda stretch, _: stretch.trace.append((stretch.path, None, LOGGED, STR.dump(str(message)))))
+
+    def progress(self, done: int | None = None, total: int | None = None) -> None:
+        """Sets how far the job is, and how far it has to go."""
+        self._write(_report, _count(done), _count(total), 0)
+
+    def advance(self, done: int = 1, /) -> None:
+        """Adds to how far the job is."""
+        self._write(_report, None, None, _count(done))
+
+    def _write(self, work: Callable[..., T], *arguments: Any) -> T:
+        if active.run is not self:
+            raise TreadleError("A `run` can be used only inside its transaction function, and in that thread.")
+        try:
+            return work(self._stretch, self._bindings, *arguments)
+        except (Hold, NotHere, StoreError) as fatal:
+            self._fatal = fatal
+            raise
+
+    _read = _write
+
+
+def _connection(stretch: Stretch, bindings: Bindings) -> Connection:
+    return stretch.tx.sqlalchemy()
+
+
+def _schedule(
+    stretch: Stretch,
+    bindings: Bindings,
+    given: Given[Any],
+    at: datetime | None,
+    after: Length | None,
+    key: str | None,
+    interval: Length | None,
+    then: Given[Any] | None,
+    detach: bool,
+) -> Any:
+    target = bindings.target(given)
+    values, spread = target.dump(given.arguments)
+    keys: tuple[str, ...] = ()
+    if at is not None or after is not None or key is not None or interval is not None:
+        when = timing(spread, at, after, key, interval)
+        keys, values = tuple(when), values | when
+    origin = None if then is None else bindings.target(then).origin(then)
+    stretch.values = values
+    return scheduling.schedule(stretch, target.action(keys, spread, detach, then and then.name), origin)
+
+
+def _cancel(stretch: Stretch, bindings: Bindings, runs: Iterable[str], key: str | None) -> None:
+    stretch.values = {ITEMS: dump_items(STR, runs), KEY: optional(STR).dump(key)}
+    scheduling.cancel(stretch, _CANCEL)
+    scheduling.cancel_key(stretch, _CANCEL_KEY)
+
+
+def _use(stretch: Stretch, bindings: Bindings, given: Given[Any]) -> Any:
+    target = bindings.target(given)
+    return bindings.result(given.name, steps.perform_inline(stretch, target.workflow, target.dump_plain(given)))
+
+
+def _check_email(stretch: Stretch, bindings: Bindings, email: dict[str, Value]) -> None:
+    """A bad address must fail the function now: after the commit nobody could mend it."""
+    with suppress(MissingSetting):
+        stretch.caller.prepare(functions.email_action(email), stretch, bindings.definition, "")
+
+
+def _count(number: int | None) -> int | None:
+    if number is not None and INT.dump(number) < 0:
+        raise BadValue(f"Progress cannot be below 0, and this is {number}.")
+    return None if number is None else int(number)
+
+
+def _report(stretch: Stretch, bindings: Bindings, done: int | None, total: int | None, more: int) -> None:
+    if stretch.run.item is None:  # a list's progress is its items, whatever each one starts
+        stretch.effects.append(partial(_advance, stretch, done, total, more))
+
+
+def _advance(stretch: Stretch, done: int | None, total: int | None, more: int) -> None:
+    job = stretch.job
+    progress = more if done is None else done - job.progress
+    stretch.ledger.advance(job, progress, None if total is None else total - (job.total or 0))

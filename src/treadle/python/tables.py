@@ -1,0 +1,122 @@
+"""A thing's class against the type that the app has today: its fields, and compiled steps that write them."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, Literal
+
+from treadle.definition.actions import Change, Create, Delete, Expressions
+from treadle.errors import BadValue, suggest
+from treadle.expression.model import Search, Test
+from treadle.python.annotations import Annotations
+from treadle.python.converters import Converter, dump_items, optional
+from treadle.python.targets import ITEMS, slot
+from treadle.python.things import BUILT_IN, Thing
+from treadle.values.types import BUILT_IN_FIELDS, FILE, SLUG, TEXT, Schema, Value, ValueType, list_of, thing
+
+How = Literal["set", "add", "remove"]
+
+_TESTS = {
+    "eq": Test.EQUAL,
+    "ne": Test.NOT_EQUAL,
+    "lt": Test.LESS,
+    "lte": Test.AT_MOST,
+    "gt": Test.GREATER,
+    "gte": Test.AT_LEAST,
+    "in": Test.IN,
+    "not_in": Test.NOT_IN,
+    "contains": Test.CONTAINS,
+}
+
+
+def agrees(annotated: ValueType, declared: ValueType) -> bool:
+    """A file is its address, which is text."""
+    return annotated == declared or (annotated, declared) in ((TEXT, FILE), (list_of(TEXT), list_of(FILE)))
+
+
+class Table:
+    """Raises BadValue where the class does not describe the type."""
+
+    def __init__(self, cls: type[Thing], annotations: Annotations, schema: Schema) -> None:
+        self.name = name = cls.__name__
+        if name not in schema.types:
+            raise BadValue(f"The app has no type {name}. Put `@app.type` on its class, or declare it in app.yaml.")
+        fields = schema.types[name].fields
+        self.thing = annotations.thing(cls)
+        self.deletion = Delete(slot(ITEMS, list_of(thing(name))))
+        # Under a field's own name, and under its attribute's.
+        self._columns = {key: (key, annotations.unannotated(each.type, schema)) for key, each in fields.items()}
+        self._columns = {attribute: self._columns[key] for attribute, key in BUILT_IN.items()} | self._columns
+        for attribute, (key, converter) in annotations.fields(cls).items():
+            if key not in fields:
+                raise BadValue(f"The type {name} has no field `{key}`. {suggest(key, fields)}")
+            if not agrees(converter.type, fields[key].type):
+                raise BadValue(f"{name}'s `{key}` holds {fields[key].type}, and its annotation is `{converter.label}`.")
+            self._columns[attribute] = key, converter
+        self.creation, self.change = cache(self._creation), cache(self._change)
+
+    def column(self, name: str) -> tuple[str, Converter]:
+        if name not in self._columns:
+            raise BadValue(f"{self.name} has no field `{name}`. {suggest(name, self._columns)}")
+        return self._columns[name]
+
+    def dump(self, fields: Mapping[str, Any]) -> dict[str, Value]:
+        """Keyed as they were given. The steps below read them so."""
+        values, columns = {}, self._columns
+        for name, value in fields.items():
+            try:
+                values[name] = columns[name][1].dump(value)
+            except BadValue as error:
+                raise BadValue(f"{self.name}'s `{name}`: {error}") from None
+        return values
+
+    def search(self, where: Mapping[str, Any], order_by: Sequence[str] = ()) -> tuple[Search, list[Value]]:
+        constraints, values = [], []
+        for written, value in where.items():
+            name, _, suffix = written.rpartition("__") if "__" in written else (written, "", "eq")
+            if suffix not in _TESTS:
+                raise BadValue(f"`__{suffix}` is not a comparison. {suggest(suffix, _TESTS)}")
+            key, converter = self.column(name)
+            constraints.append((key, _TESTS[suffix]))
+            try:
+                values.append(_compared(converter, _TESTS[suffix], value))
+            except BadValue as error:
+                raise BadValue(f"{self.name}'s `{written}`: {error}") from None
+        order = tuple((self._single(name.removeprefix("-"), "order_by"), name.startswith("-")) for name in order_by)
+        return Search(self.name, tuple(constraints), order), values
+
+    def _creation(self, names: tuple[str, ...], match: tuple[str, ...]) -> Create:
+        return Create(self.name, self._slots(names), tuple(self._single(name, "match") for name in match), None)
+
+    def _change(self, how: How, names: tuple[str, ...]) -> Change:
+        slots = self._slots(names)
+        if how != "set" and (plain := [key for key, each in slots.items() if not each.type.item]):
+            raise BadValue(f"`{how}` is for list fields, and {self.name}'s `{plain[0]}` is not one. Use `change`.")
+        parts: dict[str, Expressions] = {"set": {}, "add": {}, "remove": {}, how: slots}
+        return Change(self.deletion.target, **parts)
+
+    def _slots(self, names: Sequence[str]) -> Expressions:
+        slots = {}
+        for name in names:
+            key, converter = self.column(name)
+            if key in BUILT_IN_FIELDS and key != SLUG:
+                raise BadValue(f"Treadle sets a thing's `{name}` itself. Leave it out.")
+            slots[key] = slot(name, converter.type)
+        return slots
+
+    def _single(self, name: str, purpose: str) -> str:
+        key, converter = self.column(name)
+        if converter.item:
+            raise BadValue(f"{self.name}'s `{name}` is a list, which `{purpose}` cannot go by.")
+        return key
+
+
+def _compared(converter: Converter, test: Test, value: Any) -> Value:
+    if converter.item:
+        if test is not Test.CONTAINS:
+            raise BadValue("A list field is searched with `__contains`.")
+        converter = converter.item
+    elif test is Test.CONTAINS and not agrees(TEXT, converter.type):
+        raise BadValue("`__contains` is for text and lists.")
+    if test in (Test.IN, Test.NOT_IN):
+        return dump_items(optional(converter), value)
+    return optional(converter).dump(value)

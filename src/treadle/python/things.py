@@ -1,0 +1,113 @@
+"""Things as Python sees them: an id, whose fields are read when they are asked for."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import threading
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from treadle.errors import TreadleError
+from treadle.values.types import CREATED, CREATOR, ID, MODIFIED, SLUG
+
+if TYPE_CHECKING:
+    from treadle.python.data import Data
+    from treadle.python.run import Run
+
+BUILT_IN = {"id": ID, "created_date": CREATED, "modified_date": MODIFIED, "created_by": CREATOR, "slug": SLUG}
+
+
+class _Active(threading.local):
+    run: Run | None = None  # of the transaction function that this thread is in
+
+
+active = _Active()
+
+
+@dataclass(frozen=True, slots=True)
+class FieldOptions:
+    name: str | None = None
+    default: Any = None
+    index: bool = False
+    unique: bool = False
+
+
+def field(*, default: Any = None, index: bool = False, unique: bool = False, name: str | None = None) -> Any:
+    """A field's options. `name` is what the app file and exports call it, if not the attribute's name."""
+    return FieldOptions(name, default, index, unique)
+
+
+def _attribute(name: str) -> property:
+    def refuse(thing: Thing, value: object) -> None:
+        raise AttributeError(f"A thing is not changed by assignment. Write `run.change(thing, {name}=…)`.")
+
+    return property(lambda thing: thing[name], refuse)
+
+
+class Thing:
+    """The base of a type's class. Without `@app.type`, a class describes a type that the app file declares.
+
+    A thing is false once it is deleted. `thing["Due date"]` reads any field by its name.
+    """
+
+    __slots__ = ("_data", "_id")
+    __iter__ = None
+
+    _fields: ClassVar[dict[str, FieldOptions]] = {}
+    _place: ClassVar[tuple[str, int]]
+
+    if TYPE_CHECKING:
+        created_date: datetime
+        modified_date: datetime
+        created_by: User | None
+        slug: str | None
+    else:
+        created_date, modified_date = _attribute("created_date"), _attribute("modified_date")
+        created_by, slug = _attribute("created_by"), _attribute("slug")
+
+    def __init_subclass__(cls) -> None:
+        cls._fields = {name: each for base in cls.__mro__[:0:-1] for name, each in getattr(base, "_fields", {}).items()}
+        for name, annotation in inspect.get_annotations(cls).items():
+            if not name.startswith("_") and "ClassVar" not in str(annotation):
+                given = vars(cls).get(name)
+                cls._fields[name] = given if isinstance(given, FieldOptions) else FieldOptions(default=given)
+                if name != "id":
+                    setattr(cls, name, _attribute(name))
+        caller = sys._getframe(1)
+        cls._place = caller.f_code.co_filename, caller.f_lineno
+
+    def __init__(self, id: str, _data: Data | None = None) -> None:
+        """The thing with this id, which is not looked up. `get` is the way to know that it exists."""
+        self._id, self._data = id, _data
+
+    @property
+    def id(self) -> str:
+        return str(self._id)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._reader()._field(self, name)
+
+    def __bool__(self) -> bool:
+        return self._reader()._exists(self)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Thing) and self._id == other._id
+
+    def __hash__(self) -> int:
+        return hash(self._id)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.id!r})"
+
+    def _reader(self) -> Data:
+        if data := active.run or self._data:
+            return data
+        raise TreadleError(f"{self!r} belongs to no app, so it cannot be read. Use `app.get` to find it.")
+
+
+class User(Thing):
+    """Every app has this type. For more fields, declare `class User(treadle.User)` with `@app.type`."""
+
+    email: str

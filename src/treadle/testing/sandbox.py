@@ -1,0 +1,158 @@
+"""An app on a scratch database, worked by the test itself."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self, TypeVar, Unpack
+
+from treadle.app import App as Engine
+from treadle.app import VirtualClock
+from treadle.app.database import URL
+from treadle.definition.actions import Function as Declared
+from treadle.definition.model import Definition
+from treadle.engine.reports import RunDetail
+from treadle.engine.worker import CALLS
+from treadle.errors import BadValue, TreadleError
+from treadle.outside import Call, Caller, Environment, Rehearsal
+from treadle.outside import request as outgoing
+from treadle.outside.reply import Reply
+from treadle.outside.script import http_rule
+from treadle.python.app import App, StartOptions
+from treadle.python.converters import DATETIME, length_of_time
+from treadle.python.functions import Function, Given
+from treadle.python.targets import Length
+from treadle.values.dates import from_millis
+from treadle.values.types import Value
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, slots=True)
+class Email:
+    to: list[str]
+    cc: list[str]
+    bcc: list[str]
+    subject: str
+    body: str
+    html: str
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    url: str
+    headers: Mapping[str, str]  # by their names in lower case
+    body: bytes
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+class Sandbox:
+    """Inside its `with`, everything that is done through `app` goes to the scratch database.
+
+    Time stands still, at `start` or now, and work is done only by `run`, `work` and `advance`. `database_url` names
+    an empty database to use in place of a temporary SQLite file.
+    """
+
+    def __init__(self, app: App, *, start: datetime | None = None, database_url: str | None = None) -> None:
+        self.app, self._url = app, database_url
+        self._clock = VirtualClock(DATETIME.dump(start or datetime.now(UTC)))
+
+    def __enter__(self) -> Self:
+        app = self.app
+        with ExitStack() as stack:
+            scratch = None if self._url else Path(stack.enter_context(TemporaryDirectory()), "treadle.db")
+            self.database_url = self._url or f"sqlite:///{scratch}"
+            environ = {**app.environ, URL: self.database_url}
+            self._caller = _Recorder(Environment(app.folder, environ))
+            engine = stack.enter_context(
+                Engine(
+                    app.folder,
+                    environ=environ,
+                    clock=self._clock,
+                    caller=self._caller,
+                    scratch=scratch,
+                    code=app._program,
+                )
+            )
+            stack.enter_context(app._standing_on(engine))
+            engine.load()
+            self._worker = engine.database.worker(self._caller, calls=CALLS, in_threads=False)
+            stack.enter_context(self._worker.present())
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    @property
+    def now(self) -> datetime:
+        return from_millis(self._clock.millis)
+
+    @property
+    def emails(self) -> list[Email]:
+        return [Email(**email) for email in self._caller.emails]
+
+    @property
+    def requests(self) -> list[Request]:
+        """Those of `http` steps, answered or not."""
+        return list(self._caller.requests)
+
+    def runs(self, state: str | None = None) -> list[RunDetail]:
+        """Oldest first, each with its arguments, steps and error."""
+        engine = self.app.engine
+        return [engine.run(run.run) for run in engine.runs(state=state)]
+
+    def run(self, workflow: Given[R], /, **options: Unpack[StartOptions]) -> R:
+        """Schedules, does all that is due now, and gives the job's result. Raises JobError unless it is done."""
+        job = self.app.schedule(workflow, **options)
+        self.work()
+        return job.result
+
+    def work(self) -> None:
+        """Does all that is due now, and all that follows from it."""
+        self._clock.drive(self._worker, self.now)
+
+    def advance(self, length: Length, /) -> None:
+        """Moves the clock on, stopping at each due time on the way to do that work."""
+        if (step := length_of_time(length)).total_seconds() < 0:
+            raise BadValue("The clock only goes forward. Give the Sandbox an earlier `start`.")
+        self._clock.drive(self._worker, self.now + step)
+
+    def reply(self, url: str, /, **reply: Any) -> None:
+        """Answers `http` steps, with the keys of a rule in a replies file. The latest rule that matches answers."""
+        self._caller.answer(url, reply)
+
+    def replace(self, function: Function[..., Any], body: Callable[..., Any], /) -> None:
+        """Runs `body` in place of the function's own, which it is given the arguments of by name."""
+        found = self.app._program.bodies.get(function.name)
+        if found is None or found.function is not function:
+            raise TreadleError(f"`{function.name}` is not a function of this app.")
+        self._stack.callback(setattr, found, "code", found.code)
+        found.code = body
+
+
+class _Recorder(Rehearsal):
+    """Unlike a simulation, a test runs the bodies of calls."""
+
+    def __init__(self, environment: Environment) -> None:
+        super().__init__(environment)
+        self.requests: list[Request] = []
+
+    def answer(self, url: str, reply: Mapping[str, Any]) -> None:
+        self._rules.insert(0, http_rule({"url": url, **reply}))
+
+    def prepare_function(
+        self, function: Declared, arguments: Mapping[str, Value], definition: Definition, key: str
+    ) -> Call:
+        return Caller.prepare_function(self, function, arguments, definition, key)
+
+    def _send(self, request: outgoing.Request, deadline: float) -> Reply:
+        self.requests.append(Request(request.method, str(request.url), request.headers, request.body))
+        return super()._send(request, deadline)
