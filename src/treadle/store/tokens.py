@@ -32,7 +32,7 @@ class Token:
 
 class Tokens:
     def __init__(self, tx: Transaction) -> None:
-        self._journal = tx.data.journal
+        self._journal = tx.journal
 
     def all(self) -> list[Token]:
         rows = self._journal.all("SELECT name, digest, created, limits FROM treadle_token ORDER BY created, name")
@@ -57,7 +57,7 @@ class Sites:
     """A database has one, from when it is first served."""
 
     def __init__(self, tx: Transaction) -> None:
-        self._journal = tx.data.journal
+        self._journal = tx.journal
 
     def find(self) -> Site | None:
         row = self._journal.one("SELECT prefix, key FROM treadle_site")

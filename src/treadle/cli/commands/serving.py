@@ -1,0 +1,150 @@
+"""The server and its tokens: serve, and token create, list and revoke."""
+
+import logging
+import os
+import sys
+import time
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treadle.cli import signals
+from treadle.cli.commands.working import Calls
+from treadle.cli.opening import log, open_app, zone_of
+from treadle.cli.options import HERE, AsJson, Folder, filled
+from treadle.cli.output import command_line, say, say_all, say_json, say_json_list, tell
+
+if TYPE_CHECKING:
+    from treadle.store.tokens import Limits
+
+commands = typer.Typer()
+tokens = typer.Typer(help="Create, list and revoke the tokens of the APIs.", rich_markup_mode=None)
+commands.add_typer(tokens, name="token")
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="What the token is called in lists.")]
+
+
+@commands.command()
+def serve(
+    port: Annotated[int, typer.Option("--port", metavar="P", min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[
+        str, typer.Option("--host", metavar="ADDRESS", callback=filled, help="0.0.0.0 lets other machines in.")
+    ] = "127.0.0.1",
+    prefix: Annotated[
+        str | None,
+        typer.Option(
+            "--prefix", metavar="PATH", callback=filled, help="Serve /version-test in place of the live site."
+        ),
+    ] = None,
+    switch: Annotated[bool, typer.Option("--switch", help="Move the database from one prefix to another.")] = False,
+    no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave all runs to `treadle work`.")] = False,
+    no_reload: Annotated[bool, typer.Option("--no-reload", help="Do not load the app when its files change.")] = False,
+    calls: Calls = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Serve the APIs, and work on all jobs."""
+    from treadle.engine.worker import CALLS
+    from treadle.web.backend import Backend
+    from treadle.web.reloading import Reloader
+    from treadle.web.server import Server, address_of, listen, start_anew
+
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # a bad form is the caller's to hear about
+    prefix, opened = (prefix or "").removesuffix("/"), time.time_ns()
+    with listen(host, port) as listener:
+        with open_app(folder, timed_log=True) as app, ExitStack() as stack:
+            reloader = None if no_reload else Reloader(app, opened)
+            backend = stack.enter_context(closing(Backend(app, prefix=prefix, switch=switch, works=not no_worker)))
+            server = Server(backend, None if no_worker else app.worker(calls=calls or CALLS), reloader)
+            url = address_of(listener) + prefix
+            with signals.stopping(server.stop):
+                log.info("Serving %s at %s, as process %d.", app.folder.resolve(), url, os.getpid())
+                if as_json:
+                    say_json({"url": url})
+                    sys.stdout.flush()
+                has_new_code = server.serve_on(listener)
+        if has_new_code:
+            start_anew(listener)
+    tell("Stopped. Unfinished work is kept.")
+
+
+@tokens.command()
+def create(
+    name: Name,
+    workflows: Annotated[
+        list[str] | None, typer.Option("--workflow", metavar="NAME", help="Limit it to this workflow. May be repeated.")
+    ] = None,
+    types: Annotated[
+        list[str] | None, typer.Option("--type", metavar="NAME", help="Limit it to this type. May be repeated.")
+    ] = None,
+    metrics: Annotated[bool, typer.Option("--metrics", help="Limit it to /metrics.")] = False,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Make a token, and show it this once. With limits, it reaches only what they name."""
+    from treadle.app import access
+
+    with open_app(folder) as app:
+        limits = None
+        if workflows or types or metrics:
+            limits = access.limits_for(app.definition, workflows or (), types or (), metrics=metrics)
+        with app.database.write(load=False) as ledger:
+            secret = access.create_token(ledger.tx, name, limits)
+    if as_json:
+        say_json({"token": secret, "name": name})
+    else:
+        say(secret)
+        tell("Keep it now: it cannot be shown again. Send it in the header `Authorization: Bearer TOKEN`.")
+
+
+@tokens.command("list")
+def list_(folder: Folder = HERE, as_json: AsJson = False) -> None:
+    """List the tokens' names and limits."""
+    from dataclasses import asdict
+
+    from treadle.app import access
+    from treadle.cli.views.text import date_text
+    from treadle.values.dates import from_millis, iso
+
+    with open_app(folder) as app:
+        with app.database.read() as ledger:
+            found = access.list_tokens(ledger.tx)
+        zone = zone_of(app)
+    if as_json:
+        say_json_list(
+            {
+                "name": each.name,
+                "created": iso(from_millis(each.created)),
+                "limits": each.limits and asdict(each.limits),
+            }
+            for each in found
+        )
+    elif found:
+        width = max(len(each.name) for each in found)
+        say_all(
+            f"{each.name:{width}}  {date_text(from_millis(each.created), zone)}  {_reach(each.limits)}"
+            for each in found
+        )
+    else:
+        say(f"There are no tokens. Make one with: {command_line(folder, 'token', 'create', 'NAME')}")
+
+
+@tokens.command()
+def revoke(name: Name, folder: Folder = HERE, as_json: AsJson = False) -> None:
+    """End a token. Running servers refuse it within a second."""
+    from treadle.app import access
+
+    with open_app(folder) as app, app.database.write(load=False) as ledger:
+        access.revoke_token(ledger.tx, name)
+    if as_json:
+        say_json({"revoked": name})
+    else:
+        say(f"Revoked `{name}`.")
+
+
+def _reach(limits: "Limits | None") -> str:
+    if limits is None:
+        return "everything"
+    named = [*(f"workflow {name}" for name in limits.workflows), *(f"type {name}" for name in limits.types)]
+    return ", ".join([*named, *(["metrics"] if limits.metrics else [])])

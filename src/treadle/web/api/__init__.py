@@ -1,0 +1,47 @@
+"""The routes for programs: Bubble's Workflow API and Data API, jobs, progress, and descriptions of them."""
+
+from collections.abc import Mapping
+
+from starlette.responses import Response
+from starlette.routing import Route
+
+from treadle.web.api import data, jobs, meta, openapi, operations, progress, workflows
+from treadle.web.api.door import Door, Doorway, Handler
+from treadle.web.api.replies import Refusal
+from treadle.web.api.visit import API, Visit
+from treadle.web.backend import Backend
+from treadle.web.metrics import Metrics
+
+
+def routes(backend: Backend, metrics: Metrics) -> list[Route]:
+    doorway, streams = Doorway(backend, metrics), progress.Streams()
+    thing = {"GET": data.get, "PATCH": data.change, "PUT": data.replace, "DELETE": data.delete}
+    table: list[tuple[str, str, Mapping[str, Handler]]] = [
+        ("workflow", "/wf/{name:path}", {"POST": workflows.call, "GET": workflows.call}),
+        ("data", "/obj/{type}", {"GET": data.search, "POST": data.create}),
+        ("data", "/obj/{type}/", {"GET": data.search, "POST": data.create}),
+        ("data", "/obj/{type}/bulk", {"POST": data.bulk}),
+        ("data", "/obj/{type}/{id:path}", thing),
+        ("progress", "/progress/{ticket}", {"GET": progress.get}),
+        ("progress", "/progress/{ticket}/events", {"GET": streams.open}),
+        ("jobs", "/jobs", {"GET": jobs.search, "POST": jobs.schedule}),
+        ("jobs", "/jobs/{job}", {"GET": jobs.get}),
+        ("jobs", "/jobs/{job}/runs", {"GET": jobs.runs}),
+        *(("jobs", f"/jobs/{{job}}/{name}", {"POST": handler}) for name, handler in jobs.COMMANDS.items()),
+        ("meta", "/meta", {"GET": meta.get}),
+        ("meta", "/meta/swagger.json", {"GET": openapi.get}),
+        ("meta", "/openapi.json", {"GET": openapi.get}),
+    ]
+    nowhere = Door(doorway, "none", dict.fromkeys(("GET", "POST", "PUT", "PATCH", "DELETE"), _nowhere))
+    return [
+        *(Route(f"{backend.prefix}{API}{path}", Door(doorway, api, handlers)) for api, path, handlers in table),
+        Route("/healthz", operations.Health(backend)),
+        Route("/metrics", Door(doorway, "metrics", {"GET": operations.Scrape(metrics).get})),
+        Route(API + "/{rest:path}", nowhere),
+        Route("/version-{version}" + API + "/{rest:path}", nowhere),
+    ]
+
+
+async def _nowhere(visit: Visit) -> Response:
+    message = f"There is nothing at this address. This server's are listed at {visit.root}/openapi.json."
+    raise Refusal(404, "NOT_FOUND", message)

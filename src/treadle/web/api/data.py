@@ -1,0 +1,176 @@
+"""Bubble's Data API."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import orjson
+from starlette.responses import Response
+
+from treadle.app import things
+from treadle.app.things import NoSuchThing, Writer
+from treadle.definition.names import folded
+from treadle.engine.ledger import Ledger
+from treadle.errors import BadValue, RunFailure
+from treadle.values.convert import checked_text
+from treadle.values.types import BUILT_IN_FIELDS, SLUG, ThingType, Value
+from treadle.web.api import bodies
+from treadle.web.api.names import FieldNames
+from treadle.web.api.replies import Refusal, invalid, json_reply, short, to_wire
+from treadle.web.api.searches import read_search
+from treadle.web.api.values import read_value
+from treadle.web.api.visit import Visit, not_permitted
+
+T = TypeVar("T")
+
+PAGE = 100
+MOST_LINES = 1000
+
+
+async def search(visit: Visit) -> Response:
+    wanted, values = read_search(visit, _type(visit))
+    cursor, limit = visit.count("cursor", 0), min(visit.count("limit", PAGE), PAGE)
+    count = not visit.flag("exclude_remaining")
+
+    def find(ledger: Ledger) -> Response:
+        page = things.find(ledger, wanted, values, cursor, limit, count=count)
+        results = [to_wire(thing) for thing in page.things]
+        return json_reply(
+            {"response": {"cursor": cursor, "results": results, "count": len(results), "remaining": page.remaining}}
+        )
+
+    return await visit.backend.read(visit.current, find)
+
+
+async def get(visit: Visit) -> Response:
+    thing_type = _type(visit)
+    thing = _id(visit, thing_type)
+    if (whole := await visit.backend.read(visit.current, lambda it: things.read(it, thing_type.name, thing))) is None:
+        raise _missing(thing_type, thing)
+    return json_reply({"response": to_wire(whole)})
+
+
+async def create(visit: Visit) -> Response:
+    thing_type = _type(visit)
+    values = _Fields(visit, thing_type).read(await visit.fields())
+    thing, job = await _write(visit, thing_type, lambda writer: writer.create(values))
+    return json_reply({"status": "success", "id": thing}, 201, visit.link(job))
+
+
+async def change(visit: Visit) -> Response:
+    return await _edit(visit, Writer.change)
+
+
+async def replace(visit: Visit) -> Response:
+    return await _edit(visit, Writer.replace)
+
+
+async def delete(visit: Visit) -> Response:
+    thing_type = _type(visit)
+    thing = _id(visit, thing_type)
+    _, job = await _write(visit, thing_type, lambda writer: writer.delete(thing))
+    return Response(None, 204, visit.link(job))
+
+
+async def bulk(visit: Visit) -> Response:
+    thing_type = _type(visit)
+    if visit.media_type != "text/plain":
+        raise Refusal(400, "ERROR", "A bulk request has the Content-Type text/plain, and a JSON object on each line.")
+    text = bodies.decode(await visit.body()).rstrip()
+    if text.count("\n") >= MOST_LINES:
+        raise Refusal(400, "ERROR", f"A bulk request has at most {MOST_LINES:,} lines. Send it in parts.")
+    fields = _Fields(visit, thing_type)
+    lines = [fields.read_line(line) for line in text.split("\n")] if text else []
+
+    def create_one(writer: Writer, line: dict[str, Value] | Refusal) -> dict[str, str]:
+        try:
+            if not isinstance(line, Refusal):
+                return {"status": "success", "id": writer.create(line)}
+        except (NoSuchThing, RunFailure) as error:
+            line = _refusal(thing_type, error)
+        return {"status": "error", "message": str(line)}
+
+    results, job = await _write(visit, thing_type, lambda writer: [create_one(writer, line) for line in lines])
+    # Clients depend on there being no last line break, and no charset.
+    return Response(b"\n".join(map(orjson.dumps, results)), 200, {"Content-Type": "text/plain", **visit.link(job)})
+
+
+class _Fields:
+    def __init__(self, visit: Visit, thing_type: ThingType) -> None:
+        self._definition, self._type, self._names = visit.definition, thing_type, FieldNames(thing_type)
+
+    def read(self, given: Mapping[str, Any]) -> dict[str, Value]:
+        values = {}
+        for key, data in given.items():
+            if (field := self._names.get(key)) is None:
+                raise Refusal(400, "ERROR", f"Unrecognized field: {short(key)}")
+            if field.name in BUILT_IN_FIELDS and field.name != SLUG:
+                raise Refusal(400, "ERROR", f"The field {short(key)} cannot be set. Leave it out.")
+            if field.name in values:
+                raise invalid(f"The field {field.name} is given twice. Give it once.")
+            try:
+                values[field.name] = read_value(data, field.type, self._definition)
+            except BadValue as error:
+                raise invalid(
+                    f"Invalid data for endpoint {folded(self._type.name)}, key {field.name}: {error}"
+                ) from None
+        return values
+
+    def read_line(self, line: str) -> dict[str, Value] | Refusal:
+        try:
+            return self.read(bodies.parse_object(line))
+        except Refusal as refusal:
+            return refusal
+
+
+def _type(visit: Visit) -> ThingType:
+    token, served, name = visit.require_token(), visit.definition.api.types, visit.request.path_params["type"]
+    if not served:
+        raise Refusal(404, "NOT_FOUND", "This application does not expose a Data API")
+    if (found := next((each for each in served if folded(each) == folded(name)), None)) is None:
+        raise Refusal(404, "NOT_FOUND", f"Type not found {short(name)}")
+    if not token.may_reach(found):
+        raise not_permitted(f"reach the type {found}")
+    return visit.definition.schema.types[found]
+
+
+def _id(visit: Visit, thing_type: ThingType) -> str:
+    thing = visit.request.path_params["id"]
+    try:
+        return checked_text(thing) or ""
+    except BadValue:
+        raise _missing(thing_type, thing) from None
+
+
+async def _edit(visit: Visit, how: Callable[[Writer, str, Mapping[str, Value]], None]) -> Response:
+    thing_type = _type(visit)
+    thing, values = _id(visit, thing_type), _Fields(visit, thing_type).read(await visit.fields())
+    _, job = await _write(visit, thing_type, lambda writer: how(writer, thing, values))
+    return Response(None, 204, visit.link(job))
+
+
+async def _write(visit: Visit, thing_type: ThingType, work: Callable[[Writer], T]) -> tuple[T, int | None]:
+    """Also gives the job of the triggers that it fired."""
+
+    def write(ledger: Ledger) -> tuple[T, int | None]:
+        with things.writing(ledger, thing_type.name) as writer:
+            result = work(writer)
+        return result, writer.job
+
+    try:
+        return await visit.backend.write(visit.current, write)
+    except (NoSuchThing, RunFailure) as error:
+        raise _refusal(thing_type, error) from None
+
+
+def _refusal(thing_type: ThingType, error: NoSuchThing | RunFailure) -> Refusal:
+    if isinstance(error, RunFailure):
+        return invalid(str(error))
+    if error.place is None:
+        return _missing(thing_type, error.thing)
+    where = f"Invalid data for endpoint {folded(thing_type.name)}, key {error.place}"
+    return Refusal(400, "MISSING_DATA", f"{where}: object with this id does not exist: {short(error.thing)}")
+
+
+def _missing(thing_type: ThingType, thing: str) -> Refusal:
+    message = f"Missing object of type {folded(thing_type.name)}: object with id {short(thing)} does not exist"
+    return Refusal(404, "MISSING_DATA", message)

@@ -1,0 +1,112 @@
+"""What every API request goes through: CORS, who is calling and how often, and errors as replies."""
+
+import logging
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from time import monotonic
+from typing import TypeAlias
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from treadle.app.access import digest_of
+from treadle.errors import TreadleError
+from treadle.store import Busy
+from treadle.web.api.replies import HEADERS, Refusal, wrong_method
+from treadle.web.api.visit import Visit
+from treadle.web.backend import Backend, Outdated
+from treadle.web.metrics import Metrics
+from treadle.web.rates import Rates
+
+Handler: TypeAlias = Callable[[Visit], Awaitable[Response]]
+
+log = logging.getLogger("treadle")
+
+
+class Doorway:
+    """What all doors share."""
+
+    def __init__(self, backend: Backend, metrics: Metrics) -> None:
+        self.backend, self.metrics, self.rates = backend, metrics, Rates()
+
+    async def identify(self, visit: Visit) -> None:
+        scheme, _, secret = visit.headers.get("authorization", "").partition(" ")
+        secret = secret.strip() if scheme.lower() == "bearer" else visit.option("api_token") or ""
+        digest = secret and digest_of(secret)
+        if digest not in visit.current.tokens:
+            self._count_stranger(visit)
+            if digest:  # it may have been made a moment ago
+                visit.current = await self.backend.current(fresh=True)
+        visit.token = visit.current.tokens.get(digest)
+        visit.has_bad_token = bool(digest) and visit.token is None
+
+    def _count_stranger(self, visit: Visit) -> None:
+        client, gap = visit.request.client, visit.definition.api.public_gap.total_seconds()
+        if wait := math.ceil(self.rates.wait(client.host if client else "", gap, monotonic())):
+            message = f"Too many requests without a token. Try again in {wait} s."
+            raise Refusal(429, "TOO_MANY_REQUESTS", message, {"Retry-After": str(wait)})
+
+
+class Door:
+    """The ASGI application for one path. `api` is its name in the metrics."""
+
+    def __init__(self, doorway: Doorway, api: str, handlers: Mapping[str, Handler]) -> None:
+        self._doorway, self._backend, self._api, self._handlers = doorway, doorway.backend, api, handlers
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began = monotonic()
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        origins: frozenset[str] = frozenset()
+        try:
+            visit = Visit(Request(scope, receive), headers, self._backend, await self._backend.current())
+            origins = visit.definition.api.origins
+            if origins and _is_preflight(scope, headers):
+                response = Response()  # the middleware gives its own
+            else:
+                response = await self._answer(visit)
+        except ClientDisconnect:
+            return
+        except Exception as error:
+            response = _refusal(error, self._api).reply()
+        response.raw_headers += HEADERS
+        self._doorway.metrics.count(self._api, response.status_code, monotonic() - began)
+        await (_with_cors(response, origins) if origins and "origin" in headers else response)(scope, receive, send)
+
+    async def _answer(self, visit: Visit) -> Response:
+        await self._doorway.identify(visit)
+        if (handler := self._handlers.get(visit.request.method)) is None:
+            raise wrong_method(*self._handlers)
+        while True:
+            try:
+                return await handler(visit)
+            except Outdated:
+                visit.current = await self._backend.current(fresh=True)
+
+
+def _is_preflight(scope: Scope, headers: Mapping[str, str]) -> bool:
+    return scope["method"] == "OPTIONS" and "origin" in headers and "access-control-request-method" in headers
+
+
+def _with_cors(response: Response, origins: frozenset[str]) -> CORSMiddleware:
+    return CORSMiddleware(
+        response,
+        allow_origins=origins,
+        allow_methods=["GET", "POST", "PUT", "PATCH", "DELETE"],
+        allow_headers=["*"],
+        expose_headers=["Link", "Retry-After"],
+    )
+
+
+def _refusal(error: Exception, api: str) -> Refusal:
+    """Whatever a handler has not put into words itself may hold paths, names or data, and goes only to the log."""
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, Busy):
+        return Refusal(503, "BUSY", "The server is busy, and nothing was done. Try again.", {"Retry-After": "1"})
+    if isinstance(error, TreadleError):
+        log.error("A request could not be served: %s", error)
+        return Refusal(503, "UNAVAILABLE", "The server cannot do this now. Its log says why.", {"Retry-After": "10"})
+    log.error("A request (%s) met a fault in Treadle", api, exc_info=error)
+    return Refusal(500, "ERROR", "The server met a fault. Its log has the details.")

@@ -1,0 +1,162 @@
+"""The jobs API: what the command line does to jobs, for a caller with a token."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, astuple
+from datetime import timedelta
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from starlette.responses import Response
+
+from treadle.app import App, calling
+from treadle.app.calling import Call
+from treadle.definition.model import Workflow
+from treadle.engine.control import Effect
+from treadle.engine.ledger import Ledger
+from treadle.engine.reports import job_report, run_reports
+from treadle.engine.starting import Started, Timing, find_user
+from treadle.errors import BadValue, TreadleError, suggest
+from treadle.store import StoreError
+from treadle.store.overview import Overview
+from treadle.store.records import STATES, job_name, number_in
+from treadle.values.types import DATE, INTERVAL, TEXT, Value, ValueType, list_of
+from treadle.web.api import bodies, workflows
+from treadle.web.api.replies import Refusal, invalid, json_reply, short
+from treadle.web.api.values import read_arguments, read_value
+from treadle.web.api.visit import Visit, not_permitted
+
+PAGE = 100
+MOST = 1000  # on a page
+
+_KEYS = ("workflow", "with", "for_each", "at", "interval", "key", "user")
+
+
+async def schedule(visit: Visit) -> Response:
+    token = visit.require_token()
+    given = bodies.parse_object(bodies.decode(await visit.body()))
+    _refuse_unknown(given, _KEYS, "a key of a job")
+    if not isinstance(name := given.get("workflow"), str):
+        raise Refusal(400, "MISSING_DATA", "Missing `workflow`, the name of a workflow.")
+    workflow, endpoint = workflows.find_exposed(visit, name)
+    if not token.may_start(name) or endpoint.signature:
+        raise not_permitted(f"schedule the workflow {name}")
+    if token.limits and (given.get("key") or given.get("user")):  # a key can replace a run of any workflow
+        raise not_permitted("give `key` or `user`")
+    started = await workflows.start(visit, workflow, _read_start(visit, workflow, given))
+    job = calling.numbers_of(started)[0]
+    reply = {**asdict(started), "progress_url": visit.progress_path(job)}
+    return json_reply(reply, 200 if started.repeat else 201, visit.link(job))
+
+
+async def search(visit: Visit) -> Response:
+    token, limit, unfinished = visit.require_token(), _limit(visit), visit.flag("unfinished")
+    names = token.limits.workflows if token.limits else None
+    if wanted := _read(visit, "workflow", visit.option("workflow"), TEXT):
+        names = (wanted,) if token.may_start(wanted) else ()
+    if (before := number_in(visit.option("before"), "job")) is None and visit.option("before"):
+        raise invalid("`before` must be a job's id, like job-12.")
+
+    def find(ledger: Ledger) -> dict[str, Any]:
+        numbers = Overview(ledger.tx).roots(limit + 1, before=before, workflows=names, unfinished=unfinished)
+        return {"jobs": [_shown(visit, ledger, number) for number in numbers[:limit]], "more": len(numbers) > limit}
+
+    return json_reply(await visit.backend.read(visit.current, find))
+
+
+async def get(visit: Visit) -> Response:
+    visit.require_token()
+    return json_reply(await visit.backend.read(visit.current, lambda it: _shown(visit, it, _job(visit, it))))
+
+
+async def runs(visit: Visit) -> Response:
+    visit.require_token()
+    state, cursor, limit = visit.option("state"), visit.count("cursor", 0), _limit(visit)
+    if state is not None and state not in STATES:
+        raise invalid(f"A run cannot be `{short(state)}`. {suggest(short(state), STATES)}")
+
+    def find(ledger: Ledger) -> dict[str, Any]:
+        found = list(islice(run_reports(ledger, _job(visit, ledger), state, None), cursor, cursor + limit + 1))
+        return {"runs": [run.to_json() for run in found[:limit]], "more": len(found) > limit}
+
+    return json_reply(await visit.backend.read(visit.current, find))
+
+
+async def _command(command: Callable[[App, list[str]], Effect], visit: Visit) -> Response:
+    visit.require_token()
+    number = await visit.backend.read(visit.current, lambda ledger: _job(visit, ledger))
+    effect = await visit.backend.command(lambda app: command(app, [job_name(number)]))
+    return json_reply(asdict(effect), 200, visit.link(number))
+
+
+COMMANDS = {command.__name__: partial(_command, command) for command in (App.cancel, App.pause, App.resume, App.retry)}
+
+
+def _read_start(visit: Visit, workflow: Workflow, given: Mapping[str, Any]) -> Callable[[Ledger], Started]:
+    values, lists = _parameters(workflow, given, "with"), _parameters(workflow, given, "for_each")
+    for_each = None
+    for name, items in lists.items():
+        if len(lists) > 1 or name in values or workflow.parameters[name].type.item or not isinstance(items, list):
+            raise invalid("`for_each` gives an array to one parameter, which is not a list and is not in `with`.")
+        for_each = name, _read(visit, "for_each", items, list_of(workflow.parameters[name].type))
+    arguments = read_arguments(values, workflow, visit.definition, but=for_each[0] if for_each else None)
+    timing = Timing(
+        _read(visit, "at", given.get("at"), DATE),
+        _read(visit, "interval", given.get("interval"), INTERVAL),
+        _read(visit, "key", given.get("key"), TEXT),
+    )
+    if timing.interval and (not for_each or timing.interval < timedelta()):
+        raise invalid("`interval` is a length of time, like 2s, between the runs of `for_each`.")
+    if timing.key and for_each:
+        raise invalid("`key` names one run, so it does not go with `for_each`. Leave one of them out.")
+    user = _read(visit, "user", given.get("user"), TEXT)
+    call = Call(workflow, arguments, visit.idempotency_key(workflow.name, [arguments, for_each, astuple(timing), user]))
+    return lambda ledger: calling.schedule(ledger, call, for_each, timing, user and _user(ledger, user))
+
+
+def _parameters(workflow: Workflow, given: Mapping[str, Any], key: str) -> dict[str, Any]:
+    if not isinstance(values := {} if given.get(key) is None else given[key], dict):
+        raise invalid(f"`{key}` must be a JSON object, with parameters' names as its keys.")
+    _refuse_unknown(values, tuple(workflow.parameters), f"a parameter of {workflow.name}")
+    return values
+
+
+def _refuse_unknown(given: Mapping[str, Any], known: tuple[str, ...], what: str) -> None:
+    for name in given:
+        if name not in known:
+            raise invalid(f"`{short(name)}` is not {what}. {suggest(short(name), known)}")
+
+
+def _read(visit: Visit, name: str, data: Any, value_type: ValueType) -> Value:
+    try:
+        return read_value(data, value_type, visit.definition)
+    except BadValue as error:
+        raise invalid(f"Invalid data for `{name}`: {error}") from None
+
+
+def _user(ledger: Ledger, user: str) -> str:
+    try:
+        return find_user(ledger.tx, user)
+    except StoreError:
+        raise
+    except TreadleError as error:
+        raise invalid(str(error)) from None
+
+
+def _limit(visit: Visit) -> int:
+    if not 1 <= (limit := visit.count("limit", PAGE)) <= MOST:
+        raise invalid(f"`limit` must be from 1 to {MOST:,}.")
+    return limit
+
+
+def _job(visit: Visit, ledger: Ledger) -> int:
+    """A limited token knows only the jobs that began with one of its workflows."""
+    name = visit.request.path_params["job"]
+    number = number_in(name, "job") or 0
+    if not ledger.tx.jobs.find(number) or not visit.require_token().may_start(ledger.job(number).line[-1].workflow):
+        raise Refusal(404, "NOT_FOUND", f"There is no job `{short(name)}`. Ids look like job-12.")
+    return number
+
+
+def _shown(visit: Visit, ledger: Ledger, number: int) -> dict[str, Any]:
+    return {**job_report(ledger, number).to_json(), "progress_url": visit.progress_path(number)}

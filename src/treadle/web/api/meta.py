@@ -1,0 +1,60 @@
+"""Bubble's description of an app's APIs. A caller is told only of what it may reach."""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from treadle.definition.model import Endpoint, Workflow
+from treadle.definition.names import folded
+from treadle.values.types import ThingType
+from treadle.web.api.names import field_id, type_text
+from treadle.web.api.replies import json_reply
+from treadle.web.api.visit import Visit
+
+
+async def get(visit: Visit) -> Response:
+    types = {folded(each.name): _type(each) for each in types_for(visit)}
+    post = [_workflow(workflow, endpoint) for workflow, endpoint in workflows_for(visit)]
+    version = visit.backend.prefix.removeprefix("/version-") or "live"
+    app_data = {"app_version": version, "use_captions_for_get": True}
+    return json_reply({"get": list(types), "post": post, "types": types, "app_data": app_data})
+
+
+def types_for(visit: Visit) -> list[ThingType]:
+    token, definition = visit.require_token() if visit.has_bad_token else visit.token, visit.definition
+    return [definition.schema.types[name] for name in definition.api.types if token and token.may_reach(name)]
+
+
+def workflows_for(visit: Visit) -> list[tuple[Workflow, Endpoint]]:
+    return [
+        (visit.definition.workflows[name], endpoint)
+        for name, endpoint in visit.definition.endpoints.items()
+        if endpoint.public or (visit.token and visit.token.may_start(name))
+    ]
+
+
+def _type(thing_type: ThingType) -> dict[str, Any]:
+    fields = [
+        {"id": field_id(field), "display": field.name, "type": type_text(field.type)}
+        for field in thing_type.fields.values()
+    ]
+    return {"display": thing_type.name, "fields": fields}
+
+
+def _workflow(workflow: Workflow, endpoint: Endpoint) -> dict[str, Any]:
+    parameters = [
+        {"key": name, "value": type_text(each.type), "optional": not each.required, "param_in": place(endpoint, name)}
+        for name, each in workflow.parameters.items()
+    ]
+    return {
+        "endpoint": workflow.name,
+        "method": endpoint.method.lower(),
+        "auth_unecessary": endpoint.public,  # Bubble's spelling
+        "parameters": parameters,
+    }
+
+
+def place(endpoint: Endpoint, parameter: str) -> str:
+    if parameter in endpoint.headers:
+        return "header"
+    return "query" if endpoint.method == "GET" or endpoint.body not in (None, parameter) else "body"

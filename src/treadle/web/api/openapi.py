@@ -1,0 +1,189 @@
+"""An app's APIs as OpenAPI 3.1. A caller is told only of what it may reach."""
+
+from collections.abc import Mapping, Sequence
+from urllib.parse import quote
+
+from starlette.responses import Response
+
+from treadle.definition.model import Endpoint, Workflow
+from treadle.definition.names import folded
+from treadle.values.types import TEXT as TEXT_TYPE
+from treadle.values.types import ThingType
+from treadle.web.api import bodies, data, jobs, meta, schemas
+from treadle.web.api.names import key_of
+from treadle.web.api.replies import json_reply
+from treadle.web.api.schemas import COUNT, DATE, FLAG, TEXT, Json, Schemas, array, identifier, one_of, record, reference
+from treadle.web.api.visit import LONGEST_KEY, Visit
+
+JSON = "application/json"
+
+
+async def get(visit: Visit) -> Response:
+    known, paths = Schemas(visit.definition.schema), {}
+    exposed = meta.workflows_for(visit)
+    for workflow, endpoint in exposed:
+        paths[f"/wf/{quote(workflow.name)}"] = {endpoint.method.lower(): _workflow(known, workflow, endpoint)}
+    for thing_type in meta.types_for(visit):
+        paths |= _data(known, thing_type)
+    if visit.token:
+        paths |= _jobs([workflow.name for workflow, _ in exposed])
+    return json_reply(
+        {
+            "openapi": "3.1.0",
+            "info": {"title": "Treadle", "version": "1.1"},
+            "servers": [{"url": visit.root}],
+            "paths": paths | _progress(),
+            "security": [{"token": []}],
+            "components": {"schemas": known.named, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        }
+    )
+
+
+def _operation(
+    name: str,
+    summary: str,
+    replies: Mapping[int, Json],
+    parameters: Sequence[Json] = (),
+    body: Mapping[str, Json] | None = None,
+    *,
+    public: bool = False,
+) -> Json:
+    refusals = {"401": _reply("No right to it.", reference("Unauthorized")), "default": _REFUSED}
+    operation: Json = {"operationId": name, "summary": summary, "tags": [name.partition(".")[0]]}
+    operation |= {"parameters": parameters, "responses": {str(code): each for code, each in replies.items()} | refusals}
+    if body:
+        operation["requestBody"] = {"content": {media: {"schema": schema} for media, schema in body.items()}}
+    return operation | ({"security": []} if public else {})
+
+
+def _reply(description: str, schema: Json | None = None, media: str = JSON) -> Json:
+    return {"description": description} | ({"content": {media: {"schema": schema}}} if schema else {})
+
+
+def _parameter(place: str, name: str, schema: Json, description: str = "", *, required: bool = False) -> Json:
+    parameter = {"in": place, "name": name, "schema": schema, "required": required or place == "path"}
+    return parameter | ({"description": description} if description else {})
+
+
+_REFUSED = _reply("Refused, or failed.", reference("Error"))
+_KEY = _parameter("header", "Idempotency-Key", {**TEXT, "maxLength": LONGEST_KEY}, "A resent call is one job.")
+
+
+def _workflow(known: Schemas, workflow: Workflow, endpoint: Endpoint) -> Json:
+    parameters, fields = [_KEY], {}
+    for name, each in workflow.parameters.items():
+        if (place := meta.place(endpoint, name)) == "body":
+            fields[name] = known.of(each.type)
+        else:
+            parameters.append(
+                _parameter(place, endpoint.headers.get(name, name), known.of(each.type), required=each.required)
+            )
+    if endpoint.signature:
+        parameters.append(_parameter("header", endpoint.signature.header, TEXT, "The body's HMAC.", required=True))
+    body = None
+    if endpoint.body:
+        body = {"text/plain" if workflow.parameters[endpoint.body].type == TEXT_TYPE else JSON: fields[endpoint.body]}
+    elif fields:
+        schema = record(fields, [name for name in fields if workflow.parameters[name].required])
+        body = {JSON: schema, bodies.FORM: schema}
+    returned = record({})
+    if workflow.returns and not endpoint.respond_early:
+        returned = known.of(workflow.returns, whole=True)
+        returned = returned if workflow.returns.fields or "$ref" in returned else record({"result": returned}, ())
+    outcomes = {200: [record({"status": one_of("success"), "response": returned})], 400: [reference("Error")]}
+    if workflow.only_when:
+        outcomes[endpoint.not_run_status].append(schemas.NOT_RUN)
+    replies = {
+        200: _reply("Stored." if endpoint.respond_early else "Its first run has ended.", {"anyOf": outcomes[200]}),
+        202: _reply("Stored, and not yet ended.", record({"status": one_of("pending"), "response": record({})})),
+        400: _reply("Refused, or failed.", {"anyOf": outcomes[400]}),
+    }
+    name = f"workflows.{identifier(workflow.name)}"
+    return _operation(name, f"Start {workflow.name}", replies, parameters, body, public=endpoint.public)
+
+
+def _data(known: Schemas, thing_type: ThingType) -> Json:
+    name, path = thing_type.name, f"/obj/{quote(folded(thing_type.name))}"
+    thing, fields, by_id = known.thing(name), {JSON: known.writable(name)}, [_parameter("path", "id", TEXT)]
+    page = record({"cursor": COUNT, "results": array(thing), "count": COUNT, "remaining": COUNT})
+    sortable = one_of(*(key_of(field) for field in thing_type.fields.values() if not field.type.item))
+    search = [
+        _parameter("query", "constraints", TEXT, "A JSON array of {key, constraint_type, value}."),
+        _parameter("query", "sort_field", sortable),
+        _parameter("query", "descending", FLAG),
+        _parameter("query", "additional_sort_fields", TEXT, "A JSON array of {sort_field, descending}."),
+        _parameter("query", "cursor", COUNT, "How many to pass over."),
+        _parameter("query", "limit", {**COUNT, "maximum": data.PAGE}),
+        _parameter("query", "exclude_remaining", FLAG),
+    ]
+    done = {204: _reply("Done.")}
+
+    def operation(verb: str, replies: Mapping[int, Json], parameters: Sequence[Json], body: Json | None = None) -> Json:
+        return _operation(f"data.{verb}.{identifier(name)}", f"{verb.capitalize()}: {name}", replies, parameters, body)
+
+    lines = {200: _reply("A line of JSON for each line.", TEXT, "text/plain")}
+    return {
+        path: {
+            "get": operation("search", {200: _reply("A page.", record({"response": page}))}, search),
+            "post": operation("create", {201: _reply("Created.", schemas.CREATED_THING)}, (), fields),
+        },
+        f"{path}/bulk": {"post": operation("bulk", lines, (), {"text/plain": TEXT})},
+        f"{path}/{{id}}": {
+            "get": operation("get", {200: _reply("The thing.", record({"response": thing}))}, by_id),
+            "patch": operation("change", done, by_id, fields),
+            "put": operation("replace", done, by_id, fields),
+            "delete": operation("delete", done, by_id),
+        },
+    }
+
+
+def _jobs(workflows: Sequence[str]) -> Json:
+    job_id = {**TEXT, "pattern": "^job-[0-9]+$"}
+    job, limit = (
+        _parameter("path", "job", job_id),
+        _parameter("query", "limit", {**COUNT, "minimum": 1, "maximum": jobs.MOST}),
+    )
+    search = [
+        limit,
+        _parameter("query", "before", job_id, "The last job of the page before."),
+        _parameter("query", "workflow", TEXT),
+        _parameter("query", "unfinished", FLAG),
+    ]
+    runs = [
+        job,
+        limit,
+        _parameter("query", "cursor", COUNT),
+        _parameter("query", "state", schemas.RUN["properties"]["state"]),
+    ]
+    start = {"workflow": one_of(*workflows) if workflows else TEXT, "with": record({}), "for_each": record({})}
+    start |= {"at": DATE, "interval": TEXT, "key": TEXT, "user": TEXT}
+    body = {JSON: {**record(start, ["workflow"]), "additionalProperties": False}}
+    started = {201: _reply("Scheduled.", schemas.STARTED), 200: _reply("It was scheduled before.", schemas.STARTED)}
+    effect = {200: _reply("What it came to.", schemas.EFFECT)}
+
+    def page(key: str, item: str) -> dict[int, Json]:
+        return {200: _reply("A page.", record({key: array(reference(item)), "more": FLAG}))}
+
+    return {
+        "/jobs": {
+            "get": _operation("jobs.list", "List jobs, newest first", page("jobs", "Job"), search),
+            "post": _operation("jobs.schedule", "Schedule a job", started, [_KEY], body),
+        },
+        "/jobs/{job}": {"get": _operation("jobs.get", "See a job", {200: _reply("The job.", reference("Job"))}, [job])},
+        "/jobs/{job}/runs": {"get": _operation("jobs.runs", "List a job's runs", page("runs", "Run"), runs)},
+    } | {
+        f"/jobs/{{job}}/{name}": {"post": _operation(f"jobs.{name}", f"{name.capitalize()} a job", effect, [job])}
+        for name in jobs.COMMANDS
+    }
+
+
+def _progress() -> Json:
+    ticket = [_parameter("path", "ticket", TEXT, "From the Link header of a call's reply.")]
+    now = {200: _reply("How far it is.", schemas.PROGRESS)}
+    events = {200: _reply("The same at each change, until the job ends.", TEXT, "text/event-stream")}
+    return {
+        "/progress/{ticket}": {"get": _operation("progress.get", "See a job's progress", now, ticket, public=True)},
+        "/progress/{ticket}/events": {
+            "get": _operation("progress.events", "Follow a job's progress", events, ticket, public=True)
+        },
+    }

@@ -1,0 +1,74 @@
+"""A Data API search's constraints and sorting."""
+
+from typing import Any
+
+from treadle.errors import BadValue
+from treadle.expression.model import Search, Test
+from treadle.values.types import Field, Kind, ThingType, Value, list_of
+from treadle.web.api import bodies
+from treadle.web.api.names import FieldNames
+from treadle.web.api.replies import Refusal, invalid, short
+from treadle.web.api.values import read_value
+from treadle.web.api.visit import Visit
+
+MOST = 100  # constraints, and sort fields
+
+_EMPTINESS = {"is_empty": Test.EMPTY, "is_not_empty": Test.NOT_EMPTY, "empty": Test.EMPTY, "not empty": Test.NOT_EMPTY}
+_ANY = _EMPTINESS | {"equals": Test.EQUAL, "not equal": Test.NOT_EQUAL, "in": Test.IN, "not in": Test.NOT_IN}
+_ORDERED = _ANY | {"greater than": Test.GREATER, "less than": Test.LESS}
+_TEXT = _ORDERED | {"text contains": Test.CONTAINS, "not text contains": Test.NOT_CONTAINS}
+_LIST = _EMPTINESS | {"contains": Test.CONTAINS, "not contains": Test.NOT_CONTAINS}
+_TESTS = {Kind.TEXT: _TEXT, Kind.FILE: _TEXT, Kind.NUMBER: _ORDERED, Kind.DATE: _ORDERED, Kind.LIST: _LIST}
+
+
+def read_search(visit: Visit, thing_type: ThingType) -> tuple[Search, list[Value]]:
+    names = FieldNames(thing_type)
+
+    def field_in(entry: dict[str, Any], key: str) -> Field:
+        if not isinstance(name := entry.get(key), str):
+            raise invalid(f"Each entry needs `{key}`, the name of a field.")
+        if (field := names.get(name)) is None:
+            raise Refusal(404, "NOT_FOUND", f"Field not found {short(name)} for type {thing_type.name}")
+        return field
+
+    constraints, values = [], []
+    for entry in _entries(visit, "constraints"):
+        field = field_in(entry, "key")
+        test = _test(thing_type, field, str(entry.get("constraint_type")))
+        constraints.append((field.name, test))
+        values.append(_value(visit, field, test, entry.get("value")))
+    sorts = _entries(visit, "additional_sort_fields")
+    if first := visit.option("sort_field"):
+        sorts.insert(0, {"sort_field": first, "descending": visit.flag("descending")})
+    order = [(field_in(entry, "sort_field"), bodies.flag(entry.get("descending"), "descending")) for entry in sorts]
+    if lists := [field.name for field, _ in order if field.type.item]:
+        raise invalid(f"`{lists[0]}` is a list, which has no order. Sort by another field.")
+    backward = not order and visit.flag("descending")
+    keys = tuple((field.name, descending) for field, descending in order)
+    return Search(thing_type.name, tuple(constraints), keys, backward), values
+
+
+def _entries(visit: Visit, name: str) -> list[dict[str, Any]]:
+    entries = bodies.parse_json(visit.option(name) or "[]")
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise invalid(f"`{name}` must be a JSON array of objects.")
+    if len(entries) > MOST:
+        raise invalid(f"`{name}` has at most {MOST} entries. Use `in` for many values.")
+    return entries
+
+
+def _test(thing_type: ThingType, field: Field, name: str) -> Test:
+    if (test := _TESTS.get(field.type.kind, _ANY).get(name)) is None:
+        message = f"Constraint type not found {short(name)} for field {field.name} and type {thing_type.name}"
+        raise Refusal(404, "NOT_FOUND", message)
+    return test
+
+
+def _value(visit: Visit, field: Field, test: Test, data: Any) -> Value:
+    if test in (Test.EMPTY, Test.NOT_EMPTY):
+        return None
+    wanted = list_of(field.type) if test in (Test.IN, Test.NOT_IN) else field.type.single
+    try:
+        return read_value(data, wanted, visit.definition)
+    except BadValue as error:
+        raise invalid(f"Invalid value in the constraint on {field.name}: {error}") from None

@@ -1,0 +1,64 @@
+"""From plain data to typed values, with Bubble's ways of writing them."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from treadle.definition.model import Definition, Workflow
+from treadle.errors import BadValue
+from treadle.values.convert import from_json
+from treadle.values.types import Kind, Schema, Value, ValueType
+from treadle.web.api.bodies import Typed, parse_json
+from treadle.web.api.replies import Refusal, invalid
+
+_MONTH_FIRST = re.compile(r"\A\s*([0-9]{1,2})/([0-9]{1,2})/([0-9]{4})\b")
+_ZONE_NAME = re.compile(r"(?<=[0-9]{4}) \([^()]{1,100}\)\Z")  # as JavaScript ends a date: GMT-0500 (EST)
+
+
+def read_value(data: Any, value_type: ValueType, definition: Definition) -> Value:
+    """Raises BadValue."""
+    schema = definition.schema
+    return from_json(_plain(data, value_type, schema), value_type, schema, definition.settings.zone)
+
+
+def read_arguments(
+    given: Mapping[str, Any], workflow: Workflow, definition: Definition, *, but: str | None = None
+) -> dict[str, Value]:
+    """As in Bubble, a name that is not a parameter is passed over. A parameter without a value is left out."""
+    arguments = {}
+    for name, parameter in workflow.parameters.items():
+        data = given.get(name)
+        try:
+            value = None if data is None else read_value(data, parameter.type, definition)
+        except BadValue as error:
+            raise invalid(f"Invalid data for workflow {workflow.name}, parameter {name}: {error}") from None
+        if value is not None or (data is not None and parameter.type.kind is Kind.TEXT):
+            arguments[name] = value
+        elif parameter.required and name != but:
+            raise Refusal(400, "MISSING_DATA", f"Missing parameter for workflow {workflow.name}: parameter {name}")
+    return arguments
+
+
+def _plain(data: Any, value_type: ValueType, schema: Schema) -> Any:
+    kind = value_type.kind
+    if type(data) is Typed:
+        data = _from_form(data, kind)
+    if kind is Kind.DATE and isinstance(data, str):
+        return _MONTH_FIRST.sub(r"\3-\1-\2", _ZONE_NAME.sub("", data))
+    if kind is Kind.LIST and isinstance(data, list) and value_type.single.kind in (Kind.DATE, Kind.SHAPE):
+        return [_plain(item, value_type.single, schema) for item in data]
+    if kind is Kind.SHAPE and isinstance(data, dict):
+        return {name: _plain(data.get(name), field, schema) for name, field in schema.shape_fields(value_type).items()}
+    return data
+
+
+def _from_form(texts: Typed, kind: Kind) -> Any:
+    """A list is its name repeated, or JSON."""
+    if kind is Kind.LIST and (len(texts) > 1 or not texts[0].startswith("[")):
+        return [] if texts == [""] else list(texts)
+    if len(texts) > 1:
+        raise BadValue(f"It is given {len(texts)} times. Give it once.")
+    try:
+        return parse_json(texts[0]) if texts[0] and kind in (Kind.LIST, Kind.SHAPE) else texts[0]
+    except Refusal as refusal:
+        raise BadValue(str(refusal)) from None

@@ -1,0 +1,100 @@
+"""One request, and who is behind it."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import quote
+
+from starlette.requests import Request
+
+from treadle.app.resending import Key
+from treadle.definition.model import Definition
+from treadle.store.tokens import Site, Token
+from treadle.values.types import Value
+from treadle.web.api import bodies
+from treadle.web.api.replies import Unauthorized, invalid
+from treadle.web.backend import Backend, Current
+
+API = "/api/1.1"
+LONGEST_KEY = 255
+
+
+@dataclass
+class Visit:
+    request: Request
+    headers: dict[str, str]  # names are in lower case
+    backend: Backend
+    current: Current
+    token: Token | None = None
+    has_bad_token: bool = False
+    _body: bytes | None = None
+
+    @property
+    def definition(self) -> Definition:
+        return self.current.definition
+
+    @property
+    def root(self) -> str:
+        """The path of the APIs, as the caller sees it."""
+        return f"{quote(self.request.scope.get('root_path', ''))}{self.backend.prefix}{API}"
+
+    @property
+    def media_type(self) -> str:
+        return self.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+    @cached_property
+    def query(self) -> dict[str, bodies.Typed]:
+        return bodies.parse_query(self.request.scope["query_string"])
+
+    def option(self, name: str) -> str | None:
+        """A value in the address; None if it is not there, or empty."""
+        return (self.query[name].one(name) or None) if name in self.query else None
+
+    def count(self, name: str, default: int) -> int:
+        text = self.option(name)
+        if text is not None and not (text.isascii() and text.isdigit() and len(text) <= 18):
+            raise invalid(f"`{name}` must be a whole number from 0 up.")
+        return default if text is None else int(text)
+
+    def flag(self, name: str) -> bool:
+        return bodies.flag(self.option(name), name)
+
+    async def body(self) -> bytes:
+        if self._body is None:
+            self._body = await bodies.receive(self.request, self.headers, self.definition.api.max_body)
+        return self._body
+
+    async def fields(self) -> dict[str, Value]:
+        """The body's, whether it is JSON or a form."""
+        return await bodies.parse_fields(await self.body(), self.media_type, self.request)
+
+    def require_token(self) -> Token:
+        if self.token:
+            return self.token
+        if self.has_bad_token:
+            raise Unauthorized("INVALID_TOKEN", "Invalid or expired token")
+        raise Unauthorized("NO_TOKEN", "You must authenticate to call this method")
+
+    def idempotency_key(self, workflow: str, request: Value) -> Key | None:
+        if not (key := self.headers.get("idempotency-key")):
+            return None
+        if len(key) > LONGEST_KEY:
+            raise invalid(f"An Idempotency-Key has at most {LONGEST_KEY} characters. Send a shorter one.")
+        return Key.of(key, self.token.name if self.token else "", workflow, request)
+
+    def progress_path(self, job: int) -> str:
+        return f"{self.root}/progress/{ticket(self.current.site, job)}"
+
+    def link(self, job: int | None) -> dict[str, str]:
+        return {} if job is None else {"Link": f'<{self.progress_path(job)}>; rel="monitor"'}
+
+
+def ticket(site: Site, job: int) -> str:
+    """A job's number, signed so that it cannot be guessed."""
+    return (
+        f"{job}-{hashlib.blake2b(b'%d' % job, key=site.key.encode(), person=b'progress', digest_size=16).hexdigest()}"
+    )
+
+
+def not_permitted(what: str) -> Unauthorized:
+    return Unauthorized("NOT_PERMITTED", f"Permission denied: this token cannot {what}")

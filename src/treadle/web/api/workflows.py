@@ -1,0 +1,113 @@
+"""Bubble's Workflow API."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from starlette.responses import Response
+
+from treadle.app import calling
+from treadle.app.calling import NOT_RUN, Answer, Call
+from treadle.app.resending import KeyReused
+from treadle.app.things import NoSuchThing
+from treadle.definition.model import Endpoint, Hmac, Workflow
+from treadle.engine.ledger import Ledger
+from treadle.errors import RunFailure, TreadleError
+from treadle.store.records import CANCELLED, DONE, FAILED
+from treadle.values.types import TEXT
+from treadle.web.api import bodies
+from treadle.web.api.replies import Refusal, Unauthorized, invalid, json_reply, short, to_wire, wrong_method
+from treadle.web.api.signatures import is_signed
+from treadle.web.api.values import read_arguments
+from treadle.web.api.visit import Visit, not_permitted
+
+T = TypeVar("T")
+
+_HIDDEN = "The workflow could not be completed."
+
+
+async def call(visit: Visit) -> Response:
+    workflow, endpoint = find_exposed(visit, visit.request.path_params["name"])
+    if visit.request.method != endpoint.method:
+        raise wrong_method(endpoint.method)
+    if endpoint.signature:
+        await _check_signature(visit, endpoint.signature)
+    arguments = read_arguments(await _given(visit, workflow, endpoint), workflow, visit.definition)
+    made = Call(workflow, arguments, visit.idempotency_key(workflow.name, arguments))
+    caller = None if endpoint.respond_early else visit.backend.caller
+    answer = await start(visit, workflow, lambda ledger: calling.begin(ledger, made, caller))
+    if endpoint.respond_early:
+        return json_reply({"status": "success", "response": {}}, 200, visit.link(answer.job))
+    is_hidden = answer.is_another and not _is_trusted(visit, workflow)  # a `once_per` value is no password
+    if answer.is_coming:
+        patience = visit.definition.api.max_wait.total_seconds()
+        answer = await visit.backend.answers.wait((answer.job, answer.run), patience) or answer
+    return _reply(visit, workflow, endpoint, replace(answer, result=None) if is_hidden else answer)
+
+
+def find_exposed(visit: Visit, name: str) -> tuple[Workflow, Endpoint]:
+    if (endpoint := visit.definition.endpoints.get(name)) is None:
+        raise Refusal(404, "NOT_FOUND", f"Workflow not found: {short(name)}. Only one with `expose` can be called.")
+    if not endpoint.public and not visit.require_token().may_start(name):
+        raise not_permitted(f"start the workflow {name}")
+    return visit.definition.workflows[name], endpoint
+
+
+async def start(visit: Visit, workflow: Workflow, work: Callable[[Ledger], T]) -> T:
+    """Commits a start, or refuses it."""
+    try:
+        return await visit.backend.write(visit.current, work)
+    except NoSuchThing as error:
+        raise invalid(f"Invalid data for workflow {workflow.name}, parameter {error.place}: {error}") from None
+    except KeyReused as error:
+        raise Refusal(422, "KEY_REUSED", str(error)) from None
+    except RunFailure as error:
+        raise Refusal(400, "ERROR", str(error) if _is_trusted(visit, workflow) else _HIDDEN) from None
+
+
+async def _check_signature(visit: Visit, signature: Hmac) -> None:
+    if not (secret := visit.backend.app.environment.get(signature.secret_name)):
+        raise TreadleError(f"`env {signature.secret_name}` is not set, so no signature can be checked. Add it to .env.")
+    header = visit.headers.get(signature.header.lower(), "")
+    if not header or not is_signed(signature, secret, header, await visit.body(), time.time()):
+        raise Unauthorized("BAD_SIGNATURE", f"The signature in {signature.header} is missing or wrong")
+
+
+async def _given(visit: Visit, workflow: Workflow, endpoint: Endpoint) -> dict[str, Any]:
+    """A body's values go before the address's. A parameter that a header fills has no other source."""
+    given: dict[str, Any] = {}
+    if endpoint.body or not endpoint.signature:  # what is not signed must not pass for a part of a signed body
+        given |= {name: value for name, value in visit.query.items() if name != "api_token"}
+    if endpoint.body is None:
+        given |= await visit.fields()
+    elif workflow.parameters[endpoint.body].type == TEXT:
+        given[endpoint.body] = bodies.decode(await visit.body())
+    elif visit.media_type in (bodies.FORM, bodies.MULTIPART):
+        given[endpoint.body] = await visit.fields()
+    else:
+        text = bodies.decode(await visit.body())
+        given[endpoint.body] = bodies.parse_json(text) if text.strip() else None
+    for name, header in endpoint.headers.items():
+        given[name] = visit.headers.get(header.lower())
+    return given
+
+
+def _is_trusted(visit: Visit, workflow: Workflow) -> bool:
+    return visit.token is not None and visit.token.may_start(workflow.name)
+
+
+def _reply(visit: Visit, workflow: Workflow, endpoint: Endpoint, answer: Answer) -> Response:
+    link = visit.link(answer.job)
+    if answer.state == DONE:
+        result = {} if answer.result is None else to_wire(answer.result)
+        response = result if isinstance(result, dict) else {"result": result}
+        return json_reply({"status": "success", "response": response}, 200, link)
+    if answer.state == NOT_RUN:
+        message = f"The condition for the workflow {workflow.name} is not met. Workflow won't run"
+        return json_reply({"status": "NOT_RUN", "message": message}, endpoint.not_run_status, link)
+    if answer.state == FAILED:
+        raise Refusal(400, "ERROR", (_is_trusted(visit, workflow) and answer.error) or _HIDDEN, link)
+    if answer.state == CANCELLED:
+        raise Refusal(400, "CANCELLED", "The workflow was cancelled.", link)
+    return json_reply({"status": "pending", "response": {}}, 202, link)

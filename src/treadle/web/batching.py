@@ -1,0 +1,127 @@
+"""Group commit: the writes that are waiting share one transaction, and each keeps its own result or error."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, TypeAlias, TypeVar
+
+from treadle.engine.ledger import Ledger
+from treadle.errors import TreadleError
+from treadle.store import Busy, StoreError
+
+T = TypeVar("T")
+Transact: TypeAlias = Callable[[Callable[[Ledger], None]], None]
+
+SECONDS = 0.02  # after which a batch takes in no more, so that workers get their turns
+LOOK_EVERY = 0.1  # for writes whose patience has run out
+
+
+@dataclass(slots=True, eq=False)
+class _Write:
+    work: Callable[[Ledger], Any]
+    future: "asyncio.Future[Any]"
+    deadline: float
+    result: Any = None
+    error: Exception | None = None
+
+
+class Batcher:
+    def __init__(self, transact: Transact, thread: Executor) -> None:
+        self._transact, self._thread = transact, thread
+        self._waiting: deque[_Write] = deque()
+        self._lock = threading.Lock()  # for taking from `_waiting`
+        self._draining: asyncio.Task[None] | None = None
+
+    def submit(self, work: Callable[[Ledger], T], patience: float) -> "asyncio.Future[T]":
+        """Gives the result once it is committed. Raises Busy, with nothing done, if it could not begin in time.
+
+        `work` may be called more than once. It may raise a TreadleError until it has changed a job or a run.
+        """
+        write = _Write(work, asyncio.get_running_loop().create_future(), monotonic() + patience)
+        self._waiting.append(write)
+        if self._draining is None:
+            self._draining = asyncio.create_task(self._drain())
+        return write.future
+
+    async def _drain(self) -> None:
+        try:
+            while self._waiting:
+                batch = asyncio.get_running_loop().run_in_executor(self._thread, self._commit_next)
+                while not batch.done():
+                    await asyncio.wait([batch], timeout=LOOK_EVERY)
+                    self._give_up_late()
+                for write in batch.result():
+                    _deliver(write)
+        finally:
+            self._draining = None
+
+    def _give_up_late(self) -> None:
+        with self._lock:
+            while self._waiting and self._waiting[0].deadline < monotonic():
+                write = self._waiting.popleft()
+                write.error = Busy("The database was busy with another write for too long, so nothing was done.")
+                _deliver(write)
+
+    def _take(self) -> _Write | None:
+        with self._lock:
+            return self._waiting.popleft() if self._waiting else None
+
+    def _commit_next(self) -> list[_Write]:
+        batch: list[_Write] = []
+        self._commit(batch)
+        return batch
+
+    def _commit(self, batch: list[_Write]) -> None:
+        """Fills an empty batch. It takes writes only once the transaction is open: until then they can be given up."""
+        may_be_committed = False
+
+        def perform_all(ledger: Ledger) -> None:
+            nonlocal may_be_committed
+            may_be_committed, until = False, monotonic() + SECONDS
+            for write in batch:
+                _perform(ledger, write)
+            if not batch:  # after a conflict it takes in no more, or it might never get all its locks
+                while monotonic() < until and (taken := self._take()):
+                    batch.append(taken)
+                    _perform(ledger, taken)
+            ledger.settle()
+            ledger.tx.journal.flush()
+            may_be_committed = True
+
+        try:
+            self._transact(perform_all)
+        except Exception as error:
+            if len(batch) > 1 and not may_be_committed:  # one of them may be the cause
+                for write in batch:
+                    self._commit([write])
+                return
+            if not batch and (first := self._take()):
+                batch.append(first)
+            for write in batch:
+                write.error = error
+
+
+def _perform(ledger: Ledger, write: _Write) -> None:
+    mark = ledger.tx.mark()
+    try:
+        write.result, write.error = write.work(ledger), None
+    except StoreError:
+        raise
+    except TreadleError as error:
+        ledger.tx.undo(mark)
+        write.error = error
+    else:
+        ledger.tx.keep(mark)
+
+
+def _deliver(write: _Write) -> None:
+    if write.future.cancelled():
+        return
+    if write.error:
+        write.future.set_exception(write.error)
+    else:
+        write.future.set_result(write.result)

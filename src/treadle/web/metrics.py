@@ -1,0 +1,56 @@
+"""What Prometheus is told."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from treadle.engine.ledger import Ledger
+from treadle.store.overview import Overview
+
+_BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 30)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        requests = Histogram(
+            "treadle_request_seconds",
+            "The time until a reply begins.",
+            ["api", "status"],
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+        self._requests = cache(requests.labels)
+
+    def count(self, api: str, status: int, seconds: float) -> None:
+        self._requests(api, status).observe(seconds)
+
+    def text(self, ledger: Ledger) -> bytes:
+        return generate_latest(self._registry) + generate_latest(_Work(ledger))
+
+
+class _Work:
+    """The whole database's figures, which are the same on every server."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._tx = ledger.tx
+
+    def collect(self) -> Iterable[Metric]:
+        tx, overview = self._tx, Overview(self._tx)
+        runs = GaugeMetricFamily(
+            "treadle_runs", "Unfinished runs, by the workflow that their job began with.", labels=["workflow", "state"]
+        )
+        for labels, count in overview.unfinished_runs().items():
+            runs.add_metric(labels, count)
+        workers = sum(not (worker.dead or worker.frozen) for worker in tx.workers.all())
+        wake = tx.jobs.next_wake(None)
+        lag = 0 if wake is None or tx.state.paused else max(0, tx.millis - wake) / 1000
+        return [
+            runs,
+            GaugeMetricFamily("treadle_lag_seconds", "The longest that a job has now waited for its turn.", lag),
+            GaugeMetricFamily("treadle_workers", "Workers that are neither dead nor frozen.", workers),
+            GaugeMetricFamily("treadle_paused", "1 while all work is paused.", bool(tx.state.paused)),
+        ]

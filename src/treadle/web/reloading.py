@@ -1,0 +1,85 @@
+"""Notices that an app's files have changed, and makes them the current app if they are sound.
+
+They are loaded by a process of their own, so that a new app.py never runs inside a server that has the old one.
+"""
+
+import logging
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+from treadle.app import App
+from treadle.errors import TreadleError
+from treadle.python.opening import open_engine
+
+Stamps: TypeAlias = dict[Path, tuple[int, int, int]]
+
+LOAD_SECONDS = 600  # adding an index to a large table takes its time
+
+log = logging.getLogger("treadle")
+
+
+class Reloader:
+    def __init__(self, app: App, opened: int) -> None:
+        """Make it before the app's files are read. `opened` is the time, in nanoseconds, before its code was."""
+        self._folder, self._named = app.folder.absolute(), app.named
+        self._running = self._stamps(self._read_once())
+        for path, (changed, *_) in self._running.items():
+            if opened <= changed <= time.time_ns():  # perhaps just after it was read
+                self._running[path] = (0, 0, 0)
+        self._tried = self._seen = self._running | self._stamps(self._read_on_load())
+
+    def look(self) -> bool:
+        """Loads files that have changed and then lain still since the last look. Gives whether to start anew."""
+        once = self._stamps(self._read_once())
+        for path in once.keys() - self._running.keys() - {self._folder / "app.py", self._folder / ".env"}:
+            self._running[path] = self._tried[path] = once[path]  # a module that the app has just imported
+        before, self._seen = self._seen, once | self._stamps(self._read_on_load())
+        if self._seen != before or self._seen == self._tried:
+            return False
+        self._tried = dict(self._seen)
+        return self._load() and once != self._running
+
+    def _load(self) -> bool:
+        command = [sys.executable, "-P", "-m", __name__, str(self._named)]
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=LOAD_SECONDS)
+        except subprocess.TimeoutExpired:
+            log.error("The changed app took over %d s to load, so the last good one goes on.", LOAD_SECONDS)
+            return False
+        told = f"\n{done.stderr.strip()}".rstrip()
+        if done.returncode:
+            log.error("The changed app has problems, so the last good one goes on.%s", told)
+        else:
+            log.info("Loaded the changed app.%s", told)
+        return not done.returncode
+
+    def _read_on_load(self) -> Iterable[Path]:
+        return [self._folder / "app.yaml", *self._folder.glob("workflows/[!.]*.y*ml")]
+
+    def _read_once(self) -> Iterable[Path]:
+        """What a process cannot take in again: .env, app.py, and the modules from the app's folder."""
+        inside = f"{self._folder}/"
+        files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+        own = (file for file in files if isinstance(file, str) and file.startswith(inside))
+        return [self._folder / ".env", self._folder / "app.py", *(Path(f) for f in own if "/site-packages/" not in f)]
+
+    def _stamps(self, paths: Iterable[Path]) -> Stamps:
+        stamps = {}
+        for path in paths:
+            with suppress(OSError):
+                status = path.stat()
+                stamps[path] = status.st_ctime_ns, status.st_size, status.st_ino
+        return stamps
+
+
+if __name__ == "__main__":
+    try:
+        with open_engine(sys.argv[1]) as app:
+            app.load()
+    except TreadleError as error:
+        sys.exit(str(error))

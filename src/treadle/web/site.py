@@ -1,0 +1,12 @@
+"""Every route of a server, as one ASGI application."""
+
+from starlette.applications import Starlette
+
+from treadle.web import api
+from treadle.web.backend import Backend
+from treadle.web.metrics import Metrics
+
+
+def create_site(backend: Backend) -> Starlette:
+    """It can be mounted under any path, and needs no lifespan events."""
+    return Starlette(routes=[*api.routes(backend, Metrics())])
