@@ -6,6 +6,8 @@ from hypothesis import settings
 from support.harness import Harness
 from support.postgres import Postgres, programs
 
+from treadle.store import Store
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -25,6 +27,19 @@ def postgres_url(postgres):
     postgres.drop(url)
 
 
+@pytest.fixture(scope="session")
+def migrated(postgres):
+    """The name of a database that has the engine's tables. Copying it is quicker than migrating."""
+    Store(url := postgres.create()).close()
+    return url.rpartition("/")[2]
+
+
+@pytest.fixture
+def migrated_url(postgres, migrated):
+    yield (url := postgres.create(migrated))
+    postgres.drop(url)
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def database(request):
     """Which database a test runs on. To keep a test to one: `@pytest.mark.parametrize("database", ["sqlite"])`."""
@@ -34,7 +49,7 @@ def database(request):
 @pytest.fixture
 def environ(request, database):
     """The variables that give a test's app an empty database of its own."""
-    return {"TREADLE_DATABASE_URL": request.getfixturevalue("postgres_url")} if database == "postgres" else {}
+    return {"TREADLE_DATABASE_URL": request.getfixturevalue("migrated_url")} if database == "postgres" else {}
 
 
 @pytest.fixture

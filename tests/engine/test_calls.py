@@ -351,7 +351,9 @@ def test_a_dead_workers_call_is_taken_over_without_waiting_for_its_lease(start, 
     h = start(text)
     job = h.schedule("pay")
     die_during_the_call(h)
-    h.work("2s" if state == "held" else "12s")
+    h.work("4s")
+    h.clock.millis += 1000
+    h.work()
     assert (h.app.job(job).state, len(keys(web)), len(set(keys(web)))) == (state, calls, 1)
     assert notes(h).count("before") == 1
 

@@ -142,7 +142,7 @@ def test_a_retyped_field_is_refused_until_its_data_is_converted(app, old, new, v
     [
         ("title: text", "title: number", [12, None, None]),
         ("tags: list of text", "tags: text", [None, None, None]),
-        ("tags: list of text", "tags: list of number", [[1], [], []]),
+        ("tags: list of text", "tags: list of number", [[1, None], [], []]),
     ],
 )
 def test_a_value_that_does_not_convert_stops_a_retype_unless_it_is_to_be_cleared(app, old, new, cleared):

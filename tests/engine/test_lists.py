@@ -6,7 +6,7 @@ import pytest
 from support.progress import advance, counts, notes, only
 
 from treadle.errors import TreadleError
-from treadle.store.connection import Connection
+from treadle.store.sqlite import SqliteConnection as Connection
 from treadle.values.lists import MAX_ITEMS
 
 APP = """
@@ -171,7 +171,7 @@ def written(monkeypatch):
             yield row
 
     monkeypatch.setattr(Connection, "all", lambda self, sql, row=(): one(self, sql, *measured([row])))
-    monkeypatch.setattr(Connection, "many", lambda self, sql, rows: many(self, sql, measured(rows)))
+    monkeypatch.setattr(Connection, "many", lambda self, sql, rows: many(self, sql, list(measured(rows))))
     return sizes
 
 
@@ -184,6 +184,7 @@ def written(monkeypatch):
         "{schedule: nested, for_each: items}",
     ],
 )
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_what_is_written_grows_no_faster_than_the_list(start, written, monkeypatch, step):
     monkeypatch.setattr("treadle.engine.slice.SECONDS", 60)  # slices of the same size on any machine
     app = start(

@@ -94,7 +94,7 @@ def stored(h):
         ((401, {}, {"X-Token": SECRET}), "failed"),
         ((429, {"error": SECRET}), "failed"),
         ((500, {"error": SECRET}), "held"),
-        ((200, {"n": SECRET}), "failed"),
+        ((200, {"n": SECRET}), "held"),
         (HANG_UP, "held"),
     ],
     ids=["answered", "refused", "refused with a header", "too fast", "in doubt", "misfit", "hang-up"],

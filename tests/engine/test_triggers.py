@@ -108,9 +108,12 @@ def test_a_step_that_was_undone_fires_nothing(shop):
     assert (h.run("write", item=h.item).state, logs(h)) == ("done", [])
 
 
+LATE_WRITE = "- {create: Item, only_when: no}"
+
+
 def test_many_changes_wait_through_a_call_for_the_end_of_their_run(shop, web):
     web.script(LATER, (200, {}))
-    h = shop(f"- {{create: Item, for_each: '{list(range(40))}', set: {{price: '${{this}}'}}}}", CALL)
+    h = shop(f"- {{create: Item, for_each: '{list(range(40))}', set: {{price: '${{this}}'}}}}", CALL, LATE_WRITE)
     h.run("write", item=h.item)
     assert logs(h) == []
     h.work("1m")
@@ -152,9 +155,8 @@ def test_fields_are_as_they_were_at_the_write(shop):
     [
         "- {schedule: log_price, with: {item: '${thing before}'}}",
         "- {schedule: log_price, for_each: '[thing before]', with: {item: '${this}'}}",
-        "- {use: log_price, with: {item: '${thing before}'}}",
     ],
-    ids=["schedule", "list", "use"],
+    ids=["schedule", "list"],
 )
 def test_passed_to_another_workflow_it_is_the_thing_as_it_is(shop, step):
     h = shop(price(6), audit=[step])

@@ -4,7 +4,6 @@ import sys
 from base64 import b64encode
 from urllib.parse import quote, quote_plus
 
-import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -39,9 +38,6 @@ def test_an_unset_secret_is_named_with_its_fix(tmp_path, environ):
 def test_every_form_of_a_secret_is_hidden(tmp_path, form):
     scrubber = Environment(tmp_path, {"KEY": SECRET, "OTHER": "visible"}).scrubber(["KEY", "UNSET"])
     assert scrubber.text(f"a {form} visible") == "a [env KEY] visible"
-    assert scrubber.found_in(json.dumps([form]))
-    assert scrubber.found_in(orjson.dumps([form]))
-    assert not scrubber.found_in('["visible"]')
 
 
 @given(st.binary(max_size=9), st.binary(max_size=9))

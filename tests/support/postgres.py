@@ -56,9 +56,9 @@ class Postgres:
     def url(self, name="postgres"):
         return f"postgresql://treadle@127.0.0.1:{self.port}/{name}"
 
-    def create(self):
+    def create(self, template="template1"):
         name = next(self._names)
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def drop(self, url):

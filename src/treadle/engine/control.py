@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from treadle.definition.actions import Email, Http
-from treadle.engine import endings
+from treadle.engine import endings, functions
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import steps_by_path
-from treadle.engine.stretch import FAILED as STEP_FAILED
 from treadle.engine.upgrades import move_to_today
 from treadle.errors import TreadleError
 from treadle.outside import Caller
@@ -71,7 +69,7 @@ def find(tx: Transaction, name: str) -> Target:
 def cancel(ledger: Ledger, target: Target, effect: Effect) -> None:
     if target.run is not None:
         for run in _runs(ledger, target, UNFINISHED, effect, "has already ended"):
-            endings.cancel(ledger, run)
+            endings.cancel(ledger, run, by_person=True)
             effect.runs += 1
         return
     tx, job = ledger.tx, ledger.job(target.job)
@@ -174,8 +172,8 @@ def _settle(ledger: Ledger, run: Run, caller: Caller, result: Given) -> None:
     if not (checkpoint and checkpoint.path and checkpoint.stopped_at == checkpoint.path):
         raise TreadleError(f"{run_name(run.id)} did not stop at a call, so it takes no `--result`. Retry it without.")
     action = dict(steps_by_path(ledger.plans.workflow(ledger.tx, run.version)))[checkpoint.path].action
-    assert isinstance(action, Email | Http)
-    checkpoint.answer = ledger.tx.codec.share(caller.result_from_json(action, result.data, ledger.plans.definition))
+    answer = functions.given_answer(ledger.plans.definition, action, checkpoint, caller, result.data)
+    checkpoint.answer = ledger.tx.codec.share(answer)
     checkpoint.answered, checkpoint.refusal = True, None
 
 
@@ -183,7 +181,7 @@ def _reset(run: Run, *, skip_step: bool) -> None:
     run.depth = run.loops = 1
     run.deaths, run.blocks = 0, False
     # Steps that were undone will be traced again; only the error is worth keeping.
-    run.trace = (*run.trace[: run.kept], ("", None, STEP_FAILED, run.error))
+    run.trace = (*run.trace[: run.kept], ("", None, run.state, run.error))
     run.kept = len(run.trace)
     checkpoint = run.checkpoint
     if skip_step:

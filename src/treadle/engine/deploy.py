@@ -20,7 +20,7 @@ def deploy(tx: Transaction, definition: Definition) -> list[str]:
         return []
     if retyped := tx.catalog.retyped(definition.schema):
         column = retyped[0]
-        renamed = ", or where the type that it refers to has a new name, use `treadle rename`"
+        renamed = ", or where the type that it refers to has a new name, use `treadle rename`, for one type at a time"
         raise TreadleError(
             f"{column.type_name}'s `{column.field}` holds {column.type}, and the app now says "
             f"{definition.schema.types[column.type_name].fields[column.field].type}. Change it back, or convert the "

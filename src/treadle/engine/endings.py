@@ -13,14 +13,14 @@ def finish(ledger: Ledger, run: Run, job: Job) -> None:
     elif run.runs_left and run.item is None:
         # Runs that the loop has not passed on to a successor will never come.
         ledger.advance(job, 1, 1 - run.runs_left if run.runs_left > 1 else None)
+    ledger.tx.tallies.done[run.workflow] += 1
     ledger.move(run, DONE)
 
 
 def fail(ledger: Ledger, run: Run, error: str) -> None:
     """A failed item, or a run that nothing could have come after, does not keep `then` waiting. Any other does."""
-    workflow = ledger.plans.definition.workflows.get(run.workflow)
-    goes_on = workflow is None or bool(workflow.schedules) or run.id == ledger.job(run.job).first_run
-    run.blocks = goes_on and not run.items
+    run.blocks = (_goes_on(ledger, run) or run.id == ledger.job(run.job).first_run) and not run.items
+    ledger.tx.tallies.failed[run.workflow] += 1
     _stop(ledger, run, FAILED, error)
 
 
@@ -28,12 +28,13 @@ def hold(ledger: Ledger, run: Run, reason: str) -> None:
     _stop(ledger, run, HELD, reason)
 
 
-def cancel(ledger: Ledger, run: Run, spared: Collection[Job] = ()) -> None:
+def cancel(ledger: Ledger, run: Run, spared: Collection[Job] = (), *, by_person: bool = False) -> None:
     """`spared` are the jobs in which a run with the same key takes its place, so that nothing is cut short there."""
     job = ledger.job(run.job)
     job.dropped += run.items
     is_loop = run.loops > 1 or ledger.plans.leads_to(run.workflow, run.workflow)
-    if (run.id == job.first_run or is_loop) and job not in spared:
+    # A step that cancels a reminder means the job to go on. A person who cancels a link of a chain has broken it.
+    if (run.id == job.first_run or is_loop or (by_person and _goes_on(ledger, run))) and job not in spared:
         if run.item is None:
             drop_afterwards(job, spared)
         else:
@@ -90,6 +91,11 @@ def cancel_keyed(ledger: Ledger, key: str, by: Run | None, spared: Collection[Jo
         ledger.put_all_down()
     for run in runs:
         cancel(ledger, run, spared)
+
+
+def _goes_on(ledger: Ledger, run: Run) -> bool:
+    workflow = ledger.plans.definition.workflows.get(run.workflow)
+    return workflow is None or bool(workflow.schedules) or workflow.schedules_unknown
 
 
 def _has_begun(run: Run) -> bool:

@@ -95,7 +95,8 @@ class Ledger:
             if root.runs[FAILED] + root.runs[HELD] == run.count:
                 self._alert(root, f"{run_name(run.id)} of `{run.workflow}` is {state}", run.error or "")
 
-    def spend(self, job: Job, workload: float) -> None:
+    def spend(self, job: Job, workflow: str, workload: float) -> None:
+        self.tx.tallies.workload[workflow] += workload
         for each in job.line:
             each.workload += workload
 
@@ -110,6 +111,7 @@ class Ledger:
             if (each.budget is not None or each.runs[WAITING] >= guards.MOST_WAITING) and each.live and not each.hold:
                 each.hold = guards.job_hold(each)
                 if each.hold:
+                    self._give_up_places(each)
                     self._alert(each.line[-1], f"{job_name(each.id)} is held", each.hold)
 
     def put_down(self) -> None:
@@ -162,9 +164,16 @@ class Ledger:
             self.tx.gates.nudge(run.service, self.tx.millis)
         run.service = run.worker = run.lease = None
         run.alone = False
-        if run.holds and state != WAITING:
+        if run.holds and (state != WAITING or any(each.hold for each in self.job(run.job).line)):
             self.tx.gates.nudge(run.holds, self.tx.millis)
             run.holds = None
+
+    def _give_up_places(self, job: Job) -> None:
+        """A held job may wait for days, and must not keep others out of a workflow's `concurrency` meanwhile."""
+        self.put_all_down()
+        for run in self.tx.queue.holding_places(job.id):
+            self._let_go(run, WAITING)
+            self.tx.queue.save(run)
 
     def _has_ended(self, job: Job) -> bool:
         return not job.runs[HELD] and not (job.runs[FAILED] and self.tx.queue.is_blocked(job.id))

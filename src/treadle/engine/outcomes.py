@@ -10,6 +10,7 @@ from treadle.engine.ledger import Ledger
 from treadle.engine.limits import service_gate, shut
 from treadle.engine.plans import Hold, step_number
 from treadle.engine.runner import Lease
+from treadle.engine.stretch import FAILED
 from treadle.outside import Ending, Outcome
 from treadle.store.alerts import Alert
 from treadle.store.gates import Gate
@@ -40,7 +41,12 @@ def record(ledger: Ledger, lease: Lease, outcome: Outcome, seconds: float) -> No
     checkpoint.attempts += 1
     run.workload += outcome.workload
     run.seconds += seconds
-    ledger.spend(job, outcome.workload)
+    checkpoint.seconds += seconds
+    checkpoint.workload += outcome.workload
+    ledger.spend(job, run.workflow, outcome.workload)
+    if outcome.traceback:
+        run.trace += ((checkpoint.path, None, FAILED, f"{outcome.reason}\n{outcome.traceback}"),)
+        run.kept = len(run.trace)
     if outcome.ending is Ending.NOT_SET_UP:
         _hold(ledger, run, outcome.reason)
     elif outcome.ending is Ending.IN_DOUBT and not repeatable:

@@ -63,6 +63,8 @@ class StepReport(Report):
     outcome: str  # done, skipped, passed over, continued, undone or failed
     result: Value  # a long list is a Sample
     note: str | None  # the condition that did not hold, or the error
+    seconds: float | None = None
+    workload: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,8 +146,11 @@ def recurring_reports(ledger: Ledger, limit: int) -> list[RecurringReport]:
     return reports
 
 
-def _step(steps: dict[str, Any], path: str, result: Value, outcome: str = DONE, note: str | None = None) -> StepReport:
-    return StepReport(step_number(path), steps[path]["label"] if path in steps else "", outcome, result, note)
+def _step(steps: dict[str, Any], path: str, result: Value, *rest: Any) -> StepReport:
+    number, label = step_number(path), steps[path]["label"] if path in steps else ""
+    if len(rest) == 2:
+        return StepReport(number, label, rest[0], result, rest[1])
+    return StepReport(number, label, DONE, result, None, *(millionths / 1e6 for cost in rest for millionths in cost))
 
 
 def _job_state(ledger: Ledger, job: Job) -> tuple[str, str | None]:

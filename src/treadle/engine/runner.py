@@ -124,7 +124,7 @@ class Runner:
     def _account(self, stretch: Stretch, began: float, *, undone: bool) -> None:
         run = stretch.run
         if undone:
-            run.trace += tuple((*entry, UNDONE, None) if len(entry) == 2 else entry for entry in stretch.trace)
+            run.trace += tuple((*entry[:2], UNDONE, None) if len(entry) < 4 else entry for entry in stretch.trace)
         else:
             run.trace += tuple(stretch.trace)
             run.kept = len(run.trace)
@@ -132,7 +132,7 @@ class Runner:
             run.arguments = self._tx.codec.share(run.arguments)
         run.workload += stretch.workload
         run.seconds += perf_counter() - began
-        self._ledger.spend(stretch.job, stretch.workload)
+        self._ledger.spend(stretch.job, run.workflow, stretch.workload)
 
     def _fail(self, stretch: Stretch, error: Exception) -> None:
         run, message = stretch.run, str(error)

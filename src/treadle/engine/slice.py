@@ -121,6 +121,8 @@ class Slice:
             run.gate, self._gatekeeper.granted = None, gate
             self._perform(run, job)
             self._gatekeeper.granted = None
+        if run.gate != gate:
+            job.line[-1].last_at_gate = job.id
         ledger.settle()
         return run.gate != gate
 

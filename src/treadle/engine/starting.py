@@ -95,5 +95,5 @@ def start(
     if planned.key is not None:
         endings.cancel_keyed(ledger, planned.key, None)
     job = launch(ledger, planned, None, user)
-    ledger.spend(job, reader.workload)
+    ledger.spend(job, workflow.name, reader.workload)
     return Started(job_name(job.id), run_name(planned.run) if planned.count else None)

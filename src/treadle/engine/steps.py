@@ -1,6 +1,7 @@
 """Goes through a workflow's steps, from the first or from a checkpoint."""
 
 from collections.abc import Callable, Sequence
+from time import perf_counter
 from typing import Any
 
 from treadle.definition import actions
@@ -76,7 +77,7 @@ def perform_inline(stretch: Stretch, workflow: Workflow, arguments: dict[str, Va
 
 def _step(stretch: Stretch, step: Step, frames: Frames) -> Value:
     """`frames` is given only to the step that the run stood at."""
-    path, action = stretch.path, step.action
+    path, action, began, spent = stretch.path, step.action, perf_counter(), stretch.workload
     if stretch.skip and path in stretch.skip:
         stretch.trace.append((path, None, PASSED_OVER, None))
         return _nothing(step)
@@ -85,11 +86,14 @@ def _step(stretch: Stretch, step: Step, frames: Frames) -> Value:
             stretch.trace.append((path, None, SKIPPED, step.only_when.source))
             return _nothing(step)
         stretch.workload += prices.ACTION
+    else:
+        began, spent = began - stretch.resumed.seconds, spent - stretch.resumed.workload - prices.ACTION
     if type(action) is actions.Use:
         result = _use(stretch, action, frames[1:])
     else:
         result = _ACTIONS[type(action)](stretch, action)
-    stretch.trace.append((path, result if type(result) is str else sampled(result)))
+    cost = int((perf_counter() - began) * 1e6), int((stretch.workload - spent) * 1e6 + 0.5)
+    stretch.trace.append((path, result if type(result) is str else sampled(result), cost))
     return result
 
 

@@ -17,7 +17,8 @@ from treadle.store.records import Checkpoint, Job, Run
 from treadle.values.dates import from_millis
 from treadle.values.types import Value
 
-# What became of a step, where it did not simply give its result. An entry of a trace is (path, result[, what, why]).
+# An entry of a trace is (path, result), then for a step that is done its microseconds and millionths of a unit as a
+# pair, or else what became of it and why.
 SKIPPED, PASSED_OVER, CONTINUED, UNDONE, FAILED = "skipped", "passed over", "continued", "undone", "failed"
 
 _date: Callable[[int], datetime] = lru_cache(maxsize=8)(from_millis)

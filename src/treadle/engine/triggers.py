@@ -13,7 +13,7 @@ from treadle.engine.plans import steps_by_path
 from treadle.engine.reading import Reader
 from treadle.errors import RunFailure
 from treadle.store import Transaction
-from treadle.store.codec import Snapshot
+from treadle.store.codec import INLINE, Snapshot
 from treadle.store.records import Job, Run
 from treadle.store.things import Fields, Things
 from treadle.values.lists import ListView
@@ -76,7 +76,9 @@ def _written_from(workflow: Workflow, at: str) -> set[str] | None:
                 types.add(name)
             case actions.Change(target=target) | actions.Delete(target=target) | actions.Copy(target=target):
                 types.add(target.type.single.name)
-    return None if getattr(workflow, "schedules_unknown", False) else types
+            case actions.Python():
+                return None
+    return types
 
 
 def fire(ledger: Ledger, changes: Iterable[Change], parent: Run | None, user: str | None = None) -> Job | None:
@@ -87,15 +89,26 @@ def fire(ledger: Ledger, changes: Iterable[Change], parent: Run | None, user: st
         for workflow in ledger.plans.triggers.get(type_name, ()):
             reader.workload += prices.TRIGGER
             reader.values = {
-                THING_BEFORE: before and Snapshot.of(thing, before),
-                THING_NOW: after and Snapshot.of(thing, after),
+                THING_BEFORE: before and Snapshot.of(thing, _needed(before, workflow)),
+                THING_NOW: after and Snapshot.of(thing, _needed(after, workflow)),
             }
             start = Launch(0, workflow.name, reader.values, tx.millis)
             if _is_wanted(reader, workflow, start, job):
                 job = launch(ledger, start, parent, user, into=job)
     if job:
-        ledger.spend(job, reader.workload)
+        ledger.spend(job, parent.workflow if parent else job.workflow, reader.workload)
     return job
+
+
+def _needed(fields: Fields, workflow: Workflow) -> Fields:
+    """Without the long lists that it never names, or a loop that adds to one would store it anew at each turn."""
+    long = [name for name, value in fields.items() if isinstance(value, tuple | ListView) and len(value) > INLINE]
+    if not long or workflow.function:
+        return fields
+    words = "".join(repr(workflow.source).split()).casefold()
+    return {
+        name: value for name, value in fields.items() if name not in long or "".join(name.split()).casefold() in words
+    }
 
 
 def _is_wanted(reader: Reader, workflow: Workflow, start: Launch, job: Job | None) -> bool:

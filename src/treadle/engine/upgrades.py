@@ -15,8 +15,8 @@ def move_to_today(ledger: Ledger, run: Run) -> str | None:
     if today is None:
         return f"keeps its version, since `{run.workflow}` is no longer in the app."
     if checkpoint.origin:
-        _move_origin(ledger, checkpoint, run.workflow)
         run.version = today.version
+        _move_origin(ledger, checkpoint, run)
         return None
     if run.version == today.version and checkpoint.given is None:
         return None
@@ -58,7 +58,7 @@ def _why_it_stays(ledger: Ledger, run: Run, checkpoint: Checkpoint, old: Outline
     return None
 
 
-def _move_origin(ledger: Ledger, checkpoint: Checkpoint, workflow: str) -> None:
+def _move_origin(ledger: Ledger, checkpoint: Checkpoint, run: Run) -> None:
     """A `then` takes today's `with`, if the steps whose values that can read are unchanged."""
     origin, plans = checkpoint.origin, ledger.plans
     assert origin is not None
@@ -69,11 +69,12 @@ def _move_origin(ledger: Ledger, checkpoint: Checkpoint, workflow: str) -> None:
             step
             and isinstance(step.action, Schedule)
             and step.action.then
-            and step.action.then.workflow == workflow
             and old["parameters"] == new["parameters"]
             and _same_until(old, new, origin["path"], inclusive=False)
         ):
             checkpoint.origin = origin | {"version": today.version}
+            run.workflow = step.action.then.workflow
+            run.version = plans.definition.workflows[run.workflow].version
 
 
 def _same_until(old: Outline, new: Outline, until: str, *, inclusive: bool, part: str = "fingerprint") -> bool:

@@ -114,7 +114,9 @@ class Worker:
             work.redeem(*self._marked)
         elif not waits:
             work.work()
-        alert, alert_wake = alerts.take_due(ledger, self._caller, self._root)
+        alert = alert_wake = None
+        if not any(isinstance(purpose, Alert) for purpose in calls.open):  # one at a time, however many jobs fail
+            alert, alert_wake = alerts.take_due(ledger, self._caller, self._root)
         wakes = [wake for wake in (work.close(self._store.clock()), alert_wake) if wake is not None]
         self.wake = min(wakes, default=None)
         is_due = self.wake is not None and self.wake <= tx.millis
@@ -169,6 +171,7 @@ class Worker:
         self._care.forget_old_deaths(tx)
         if tx.millis >= self._sweep_at:
             tx.gates.sweep(tx.millis)
+            tx.tallies.sweep()
             self._sweep_at = tx.millis + SWEEP_EVERY
 
     @contextmanager

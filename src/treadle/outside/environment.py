@@ -1,5 +1,6 @@
 """The variables that an app may read: the process's own, over those in the app's `.env`."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
@@ -9,6 +10,8 @@ from treadle.outside.scrubber import Scrubber
 
 SMTP_URL = "TREADLE_SMTP_URL"
 
+_SITE = re.compile(r"https?://[^/@?#\s]+(/[a-z0-9.-]{0,12}){0,4}")  # no login, query or part that could be a token
+
 
 class MissingSetting(TreadleError):
     """A step needs something that a person must set. The run is held."""
@@ -17,6 +20,7 @@ class MissingSetting(TreadleError):
 class Environment(Mapping[str, str]):
     def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
         self._values = {**_read(folder / ".env"), **environ}
+        self._read: frozenset[str] = frozenset()  # a run on an older version may read one that today's app does not
         self._scrubbers: dict[frozenset[str], Scrubber] = {}
 
     def __getitem__(self, name: str) -> str:
@@ -30,15 +34,21 @@ class Environment(Mapping[str, str]):
 
     def secret(self, name: str) -> str:
         if value := self.get(name):
+            self._read |= {name}
             return value
         raise MissingSetting(
             f"`env {name}` is not set. Add the line `{name}=...` to the app's .env file, or set it in the "
             "environment. Then start the worker again and retry the run."
         )
 
-    def scrubber(self, names: Iterable[str]) -> Scrubber:
-        """Hides these variables' values, and the mail server's password."""
-        key = frozenset(names)
+    def scrubber(self, names: Iterable[str], *, addresses: bool = True) -> Scrubber:
+        """Hides the values of these variables and of all that have been read, and the mail server's password.
+
+        Without `addresses` it leaves a site's plain address alone, so that the links in a reply can be followed.
+        """
+        key = frozenset(
+            name for name in self._read.union(names) if addresses or not _SITE.fullmatch(self.get(name, ""))
+        )
         if key not in self._scrubbers:
             password = self.get(SMTP_URL, "").partition("://")[2].rpartition("@")[0].partition(":")[2]
             labels = dict.fromkeys((password, unquote(password)), label(SMTP_URL))

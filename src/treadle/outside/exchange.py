@@ -10,6 +10,7 @@ import httpx
 from treadle.definition.actions import Http
 from treadle.definition.model import Definition
 from treadle.errors import BadValue
+from treadle.outside.environment import Environment
 from treadle.outside.model import Ending, Failure, Outcome
 from treadle.outside.reply import Reply, result
 from treadle.outside.request import PLAIN_HEADERS, Request, headers_size
@@ -36,7 +37,7 @@ class Exchange:
     action: Http
     request: Request
     definition: Definition
-    scrubber: Scrubber
+    environment: Environment
     send: Callable[[Request, float], Reply]
 
     def __call__(self) -> Outcome:
@@ -47,7 +48,14 @@ class Exchange:
             outcome = self._failed(failure, progress)
         except Exception as error:  # a call never raises; the error's own text could hold a part of a secret
             outcome = self._failed(Failure(Ending.IN_DOUBT, f"broke off with {type(error).__name__}."), progress)
-        return replace(outcome, workload=CALL_UNITS + BYTE_UNITS * progress.size)
+        # A secret that the server echoes is taken out here, once, so that nothing further on can store or show it.
+        echoes = self.environment.scrubber(self.definition.env_names, addresses=False)
+        value = echoes.value(outcome.value) if echoes else outcome.value
+        return replace(outcome, value=value, workload=CALL_UNITS + BYTE_UNITS * progress.size)
+
+    @property
+    def scrubber(self) -> Scrubber:
+        return self.environment.scrubber(self.definition.env_names)
 
     def _follow(self, progress: _Progress) -> Reply:
         deadline = time.monotonic() + self.action.timeout.total_seconds()
@@ -98,9 +106,11 @@ class Exchange:
 
     def _answer(self, reply: Reply) -> Outcome:
         action = self.action
+        # The call has taken effect, so a plain failure would invite a retry that repeats it.
+        unusable = Ending.REFUSED if action.safe_to_repeat or reply.status >= 300 else Ending.IN_DOUBT
         if len(reply.body) > action.max_reply:
             raise Failure(
-                Ending.REFUSED,
+                unusable,
                 f"answered {reply.status} with more than {action.max_reply:,} bytes. "
                 "Ask for less at a time, or raise the step's `max_reply`.",
             )
@@ -115,7 +125,7 @@ class Exchange:
                 return Outcome(Ending.ANSWERED, result(action, self.definition, None, reply, reason))
             misfit = str(error) if data is None else self._misfit(data)
             raise Failure(
-                Ending.REFUSED, f"answered {reply.status}, but the reply does not fit `returns`. {misfit}"
+                unusable, f"answered {reply.status}, but the reply does not fit `returns`. {misfit}"
             ) from None
 
     def _misfit(self, data: object) -> str:

@@ -22,7 +22,6 @@ class Scrubber:
             if len(secret.strip()) >= SHORTEST
             for form in _forms(secret.strip())
         }
-        self._in_json = {escaped for form in self._labels for escaped in _json_forms(form)}
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -46,11 +45,6 @@ class Scrubber:
         if isinstance(value, dict):
             return {self.value(key): self.value(item) for key, item in value.items()}
         return value
-
-    def found_in(self, json_text: str | bytes) -> bool:
-        """Whether the value that was written as this JSON may need scrubbing."""
-        text = json_text if isinstance(json_text, str) else json_text.decode()
-        return any(form in text for form in self._in_json)
 
 
 def _forms(secret: str) -> Iterator[str]:

@@ -143,8 +143,8 @@ class Catalog:
         if many:
             items = column.items_table
             self._change(
-                f"CREATE TABLE {items} (owner {column.dialect.text} NOT NULL, place BIGINT NOT NULL, item {column.sql_type}, "
-                f"PRIMARY KEY (owner, place)) {column.dialect.clustered}"
+                f"CREATE TABLE {items} (owner {column.dialect.text} NOT NULL, place BIGINT NOT NULL, "
+                f"item {column.sql_type}, PRIMARY KEY (owner, place)) {column.dialect.clustered}"
             )
             self._change(f"CREATE INDEX {items}_item ON {items} ({column.key('item')}, owner)")
         return column

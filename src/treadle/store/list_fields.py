@@ -60,7 +60,7 @@ class ListField:
             self._journal.write(self._table, f"DELETE FROM {self._table} WHERE owner = ?", (self._owner,))
 
     def add(self, items: Iterable[Value]) -> int | None:
-        new = tuple(item for item in dict.fromkeys(items) if item is not None and not self._has(item))
+        new = tuple(item for item in dict.fromkeys(items) if item is not None and not self._count(item))
         if not new:
             return self._stamp
         end = self._journal.value(f"SELECT max(place) + 1 FROM {self._table} WHERE owner = ?", self._owner) or 0
@@ -70,7 +70,7 @@ class ListField:
         return self._cache.restamp(self._stamp, lambda old: old + new)
 
     def remove(self, items: Iterable[Value]) -> int | None:
-        gone = {item for item in items if item is not None and self._has(item)}
+        gone = {item: count for item in set(items) if item is not None and (count := self._count(item))}
         if not gone:
             return self._stamp
         for item in gone:
@@ -81,11 +81,11 @@ class ListField:
             )
         if not self._journal.value(f"SELECT 1 FROM {self._table} WHERE owner = ? LIMIT 1", self._owner):
             return None
-        return self._cache.restamp(self._stamp, lambda old: tuple(item for item in old if item not in gone))
+        return self._cache.restamp(self._stamp, lambda old: _without(old, gone))
 
-    def _has(self, item: Value) -> bool:
-        sql = f"SELECT 1 FROM {self._table} WHERE {self._column.equals} AND owner = ? LIMIT 1"
-        return bool(self._stamp and self._journal.value(sql, *self._column.twice(item), self._owner))
+    def _count(self, item: Value) -> int:
+        sql = f"SELECT count(*) FROM {self._table} WHERE {self._column.equals} AND owner = ?"
+        return int(self._journal.value(sql, *self._column.twice(item), self._owner)) if self._stamp else 0
 
     def _insert(self, items: Iterable[Value], first: int) -> None:
         sql = insert(self._table, ("owner", "place", "item"))
@@ -95,3 +95,10 @@ class ListField:
     def _select(self) -> Items:
         rows = self._journal.stream(f"SELECT item FROM {self._table} WHERE owner = ? ORDER BY place", self._owner)
         return tuple(self._column.from_cell(cell) for (cell,) in rows)
+
+
+def _without(items: Items, gone: dict[Value, int]) -> Items:
+    """`gone` has how often each occurs. A list that is used as a queue loses only its first, which one slice does."""
+    if gone == {items[0]: 1}:
+        return items[1:]
+    return tuple(item for item in items if item not in gone)

@@ -56,12 +56,14 @@ class Queue:
         return dict(self._journal.all(sql, listed(jobs))) if jobs else {}
 
     def at_gate(self, gate: str, after_root: int, only_root: int | None) -> Run | None:
-        """The next run in line at a gate. Jobs take turns, so a long line of one does not hold up another."""
-        if only_root is not None:
-            found = self._select("WHERE gate = ? AND root = ? ORDER BY last LIMIT 1", gate, only_root)
-        else:
-            after = "WHERE gate = ? AND root > ? ORDER BY root, last LIMIT 1"
-            found = self._select(after, gate, after_root) or self._select(after, gate, 0)
+        """The next run in line at a gate. Roots take turns, and so do the jobs within one."""
+        first = f"SELECT min(root) FROM {TABLE} WHERE gate = ? AND root > ?"
+        root = only_root or self._journal.value(f"SELECT coalesce(({first}), ({first}))", gate, after_root, gate, 0)
+        if root is None:
+            return None
+        after = "WHERE gate = ? AND root = ? AND job > {} ORDER BY job, last LIMIT 1"
+        found = self._select(after.format("(SELECT last_at_gate FROM treadle_job WHERE id = ?)"), gate, root, root)
+        found = found or self._select(after.format(0), gate, root)
         return found[0] if found else None
 
     def within(self, job: int | None, states: Collection[str]) -> Iterator[Run]:
@@ -99,6 +101,9 @@ class Queue:
         )
         sql = f"SELECT 1 FROM {TABLE} WHERE job IN ({free}) AND state IN ('waiting', 'running') AND wake <= ? LIMIT 1"
         return bool(self._journal.value(sql, job, time))
+
+    def holding_places(self, job: int) -> list[Run]:
+        return self._select(f"WHERE holds IS NOT NULL AND state = 'waiting' AND job IN ({WITHIN})", job)
 
     def any_running(self) -> bool:
         return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE worker IS NOT NULL LIMIT 1"))

@@ -47,6 +47,8 @@ class Checkpoint:
     entered: bool = False  # that step's condition held
     token: str = ""  # the same for all the call's attempts
     attempts: int = 0
+    seconds: float = 0.0  # what that step has taken so far
+    workload: float = 0.0
     repeatable: bool | None = None  # set only during a call
     service: str | None = None
     answered: bool = False
@@ -176,6 +178,7 @@ class Job:
     turns: int = 0
     root_served: int = 0  # when any job in a root last did
     root_turns: int = 0
+    last_at_gate: int = 0  # the job in a root that last got through a gate
     wake: int | None = None  # its place in line among the jobs of its root
     root_wake: int | None = None  # a root's place in line among all roots
     result: Value = None

@@ -21,6 +21,7 @@ from treadle.store.list_fields import ListCache
 from treadle.store.locks import NOW, Locks
 from treadle.store.queue import Queue
 from treadle.store.schedules import Once, Schedules
+from treadle.store.tallies import Tallies
 from treadle.store.things import Data
 from treadle.store.versions import Versions
 from treadle.store.workers import Workers
@@ -78,6 +79,7 @@ class Transaction:
         self.alerts = Alerts(journal)
         self.gates = Gates(journal)
         self.schedules = Schedules(journal)
+        self.tallies = Tallies(journal, self.millis)
         self.once = Once(journal)
         self.mark = journal.mark
         self.keep = journal.keep
@@ -123,6 +125,7 @@ class Transaction:
         """Sends all that is still to be written. Gives whether others should be told that there may be work."""
         if self.locks.refused:  # and a user's `except` swallowed it
             raise self.locks.conflict()
+        self.tallies.write()
         self.journal.flush()
         for ids in (self._runs, self._jobs):
             if ids:

@@ -92,6 +92,13 @@ def upgrade() -> None:
     )
     index("schedule", "wake", "wake", "wake IS NOT NULL")
     index("schedule", "job", "job", "wake IS NULL")
+    table(
+        "tally",
+        ["span", "start", "workflow", "writer"],
+        needed(NUMBER, "span start writer done failed"),
+        needed(TEXT, "workflow"),
+        needed(REAL, "workload"),
+    )
     table("once", ["workflow", "value"], needed(TEXT, "workflow value"), needed(NUMBER, "job run"))
     index("once", "job", "job run")
     if op.get_bind().dialect.name == "postgresql":
@@ -104,7 +111,10 @@ def jobs() -> None:
     table(
         "job",
         ["id"],
-        needed(NUMBER, "id root created batch dropped progress waiting_from served turns root_served root_turns"),
+        needed(
+            NUMBER,
+            "id root created batch dropped progress waiting_from served turns root_served root_turns last_at_gate",
+        ),
         needed(NUMBER, "waiting running done failed held cancelled_runs"),
         optional(NUMBER, "parent first_run item items total alerted ended wake root_wake"),
         needed(REAL, "workload budget_from"),
@@ -136,7 +146,7 @@ def runs() -> None:
     )
     index("queue", "job", "job state")
     index("queue", "due", "job wake last", "state = 'waiting' AND gate IS NULL")
-    index("queue", "gate", "gate root last", "gate IS NOT NULL")
+    index("queue", "gate", "gate root job last", "gate IS NOT NULL")
     for column in ("key", "holds", "service", "worker"):
         index("queue", column, column, f"{column} IS NOT NULL")
     table(
