@@ -81,7 +81,7 @@ def begin(ledger: Ledger, call: Call, caller: Caller | None) -> Answer:
     ledger.open_to = ids[0] if caller and not tx.state.paused else None
     job = launch(ledger, Launch(ids[1], workflow.name, arguments, tx.millis, job=ids[0]), None)
     ledger.open_to = None
-    ledger.spend(job, reader.workload + prices.SCHEDULED_RUN)
+    ledger.spend(job, workflow.name, reader.workload + prices.SCHEDULED_RUN)
     if not (caller and ledger.in_hand):
         return Answer(*ids, WAITING)
     run, gatekeeper = ledger.in_hand.pop(), Gatekeeper(tx, room=0)  # with no room, a call waits for a worker
