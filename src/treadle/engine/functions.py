@@ -73,9 +73,8 @@ def _first(stretch: Stretch, action: Python) -> Rest:
         return dict(breaks.take_answer(stretch))
     workflow, function = _today(stretch.ledger.plans.definition, action.function.name)
     arguments = stretch.values if action.arguments is None else evaluate(stretch, action.arguments)
-    if function is not action.function:
-        _check_result(stretch, action, function)
     if function is not action.function or len(arguments) < len(function.parameters):
+        _check_result(stretch, action, function)
         arguments = arguments if workflow.trigger else _fit(arguments, action.function, workflow)
     safe = function.safe_to_repeat if action.safe_to_repeat is None else action.safe_to_repeat
     return _run(stretch, function, arguments, safe)

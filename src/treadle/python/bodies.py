@@ -53,7 +53,8 @@ class Body:
         try:
             given = self._load(arguments)
             try:
-                rest = self._rest(self.code(run, **given))
+                returned = self.code(run, **given)
+                rest = {} if returned is None else self._rest(returned)
             except (Hold, NotHere, StoreError):
                 raise
             except (Exception, SystemExit) as error:
@@ -92,7 +93,7 @@ class Body:
         if raised is not None:
             return _outcome(Ending.REFUSED if isinstance(raised, Fail) else Ending.IN_DOUBT, raised)
         try:
-            return Outcome(Ending.ANSWERED, self._rest(returned))
+            return Outcome(Ending.ANSWERED, {} if returned is None else self._rest(returned))
         except Exception as error:  # it has taken effect, so a plain failure would invite a retry that repeats it
             return _outcome(Ending.REFUSED if function.safe_to_repeat else Ending.IN_DOUBT, error)
 
@@ -109,8 +110,6 @@ class Body:
         return given
 
     def _rest(self, returned: Any) -> Rest:
-        if returned is None:
-            return {}
         name, result = self.function.name, self.annotated.result
         if type(returned) is Given:
             target = self._program.own_target(returned)

@@ -119,11 +119,13 @@ def dump_items(item: Converter, items: Any) -> Sequence[Value]:
 
 
 def _dump_int(number: Any) -> float:
-    if type(number) is not int and (isinstance(number, bool) or not isinstance(number, Integral)):
-        raise mismatch(number, "an int")
-    if abs(whole := int(number)) > EXACT:
-        raise BadValue("A number is a double, which holds no int past 2**53 exactly. Use `str` or `Decimal` for it.")
-    return float(whole)
+    if type(number) is not int:
+        if isinstance(number, bool) or not isinstance(number, Integral):
+            raise mismatch(number, "an int")
+        number = int(number)
+    if -EXACT <= number <= EXACT:
+        return float(number)
+    raise BadValue("A number is a double, which holds no int past 2**53 exactly. Use `str` or `Decimal` for it.")
 
 
 def _load_int(number: float | None) -> int:
@@ -151,9 +153,11 @@ def _dump_bool(answer: Any) -> bool:
 
 
 def _dump_str(text: Any) -> str | None:
-    if not isinstance(text, str):
-        raise mismatch(text, "a str")
-    return checked_text(str.__str__(text))  # a subclass, such as a StrEnum, as plain text
+    if type(text) is not str:
+        if not isinstance(text, str):
+            raise mismatch(text, "a str")
+        text = str.__str__(text)  # a subclass, such as a StrEnum, as plain text
+    return checked_text(text)
 
 
 def _dump_datetime(date: Any) -> datetime:

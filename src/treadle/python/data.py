@@ -105,11 +105,10 @@ def _ids(bindings: Bindings, things: Sequence[Thing]) -> tuple[Table, Sequence[s
     return table, dump_items(table.thing, things)
 
 
-def _create(reader: Reader, bindings: Bindings, cls: type, fields: Mapping[str, Any], match: tuple[str, ...]) -> Any:
+def _create(reader: Reader, bindings: Bindings, cls: type, fields: dict[str, Any], match: tuple[str, ...]) -> Any:
     table = bindings.table(cls)
-    action = table.creation(tuple(fields), match)
-    reader.values = table.dump(fields)
-    return table.thing.load(writes.create(reader, action))
+    reader.values = fields
+    return table.thing.load(writes.create(reader, table.creation(tuple(fields), match)))
 
 
 def _change(reader: Reader, bindings: Bindings, things: Sequence[Thing], how: How, fields: Mapping[str, Any]) -> None:

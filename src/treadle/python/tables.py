@@ -1,12 +1,13 @@
 """A thing's class against the type that the app has today: its fields, and compiled steps that write them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, Literal
 
 from treadle.definition.actions import Change, Create, Delete, Expressions
 from treadle.errors import BadValue, suggest
-from treadle.expression.model import Search, Test
+from treadle.expression.model import Context, Search, Test
 from treadle.python.annotations import Annotations
 from treadle.python.converters import Converter, dump_items, optional
 from treadle.python.targets import ITEMS, slot
@@ -60,13 +61,13 @@ class Table:
         return self._columns[name]
 
     def dump(self, fields: Mapping[str, Any]) -> dict[str, Value]:
-        """Keyed as they were given. The steps below read them so."""
+        """Keyed as they were given, which is how a change reads them."""
         values, columns = {}, self._columns
         for name, value in fields.items():
             try:
                 values[name] = columns[name][1].dump(value)
             except BadValue as error:
-                raise BadValue(f"{self.name}'s `{name}`: {error}") from None
+                raise self._misfit(name, error) from None
         return values
 
     def search(self, where: Mapping[str, Any], order_by: Sequence[str] = ()) -> tuple[Search, list[Value]]:
@@ -80,12 +81,28 @@ class Table:
             try:
                 values.append(_compared(converter, _TESTS[suffix], value))
             except BadValue as error:
-                raise BadValue(f"{self.name}'s `{written}`: {error}") from None
+                raise self._misfit(written, error) from None
         order = tuple((self._single(name.removeprefix("-"), "order_by"), name.startswith("-")) for name in order_by)
         return Search(self.name, tuple(constraints), order), values
 
     def _creation(self, names: tuple[str, ...], match: tuple[str, ...]) -> Create:
-        return Create(self.name, self._slots(names), tuple(self._single(name, "match") for name in match), None)
+        """It reads the fields as Python gave them, which spares the commonest step a pass over them."""
+        slots = {key: replace(each, evaluate=self._dumping(each.source)) for key, each in self._slots(names).items()}
+        return Create(self.name, slots, tuple(self._single(name, "match") for name in match), None)
+
+    def _dumping(self, name: str) -> Callable[[Context], Value]:
+        dump = self._columns[name][1].dump
+
+        def evaluate(context: Context) -> Value:
+            try:
+                return dump(context.values[name])
+            except BadValue as error:
+                raise self._misfit(name, error) from None
+
+        return evaluate
+
+    def _misfit(self, name: str, error: BadValue) -> BadValue:
+        return BadValue(f"{self.name}'s `{name}`: {error}")
 
     def _change(self, how: How, names: tuple[str, ...]) -> Change:
         slots = self._slots(names)

@@ -1,0 +1,67 @@
+"""mypy and pyright flag exactly the lines that are marked, and find nothing in the examples."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from support.harness import EXAMPLES
+
+PROGRAM = """
+from typing import assert_type
+
+from treadle import JOB_DONE, App, Given, Job, Run, Thing, batches, each
+
+app = App()
+
+@app.type
+class Contact(Thing):
+    name: str
+
+@app.transaction
+def store(run: Run, names: list[str], cursor: int | None = None) -> int:
+    contact = run.create(Contact, name=names[0])
+    assert_type(run.search(Contact)[0].name, str)
+    return contact.nmae  # wrong
+
+@app.call(safe_to_repeat=True, max_loops=10)
+def fetch(cursor: int = 0) -> Given[int]:
+    return store.given(names=["a"], cursor=cursor)
+
+@app.call
+async def shout(word: str) -> str:
+    return word
+
+@app.call(timeout="5s")
+async def greet(contact: Contact) -> None: ...
+
+@app.transaction(rate="1/s")
+def begin(run: Run) -> None:
+    run.schedule(shout.given(each(["a"])), then=fetch.given(JOB_DONE))
+    run.schedule(store.given(batches(["a"], 10)))
+    run.schedule(shout.given(each([1])))  # wrong
+    run.schedule(shout)  # wrong
+
+assert_type(app.schedule(shout.given("a")), Job[str])
+assert_type(app.run(store.given(["a"])), int)
+store.given(names="a")  # wrong
+store.given(cursor=1)  # wrong
+fetch.given(curser=1)  # wrong
+shout.given(1)  # wrong
+greet.given("id")  # wrong
+begin.given(1)  # wrong
+app.call(max_loop=3)  # wrong
+app.schedule(begin.given(), afetr="1h")  # wrong
+"""
+
+
+@pytest.mark.parametrize(
+    "checker", [["mypy", "--strict"], ["pyright", "--pythonpath", sys.executable]], ids=lambda c: c[0]
+)
+def test_a_wrong_given_is_caught(tmp_path, checker):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    files = ["program.py", EXAMPLES / "backfill/app.py", EXAMPLES / "script/count_words.py"]
+    done = subprocess.run([sys.executable, "-m", *checker, *files], cwd=tmp_path, capture_output=True, text=True)
+    flagged = set(re.findall(r"(\w+\.py):(\d+)(?::\d+ -|:) error", done.stdout))
+    marked = {("program.py", str(n)) for n, line in enumerate(PROGRAM.split("\n"), 1) if line.endswith("# wrong")}
+    assert flagged == marked, done.stdout + done.stderr
