@@ -59,6 +59,7 @@ class Runner:
         except StoreError:
             raise
         except Exception as error:
+            stretch.effects.clear()
             tx.undo(mark)
             if watch:
                 watch.stop()
@@ -74,6 +75,7 @@ class Runner:
             changes = fire_settled(ledger, changes, run, workflow, stop.checkpoint.path if stop else None)
         for effect in stretch.effects:
             effect()
+        stretch.effects.clear()  # they refer back to it, and a cycle for each run would keep the collector busy
         self._account(stretch, began, undone=False)
         if stop:
             stop.checkpoint.changes = tx.codec.share(changes)

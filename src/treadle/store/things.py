@@ -39,6 +39,7 @@ class Data:
         self._layouts, self._server_time = layouts, server_time
         self._things: dict[str, Things] = {}
         # Ids count up from a random start, so that a transaction adds to one end of the index.
+        self._id_prefix = f"{self.millis:013}x"
         self._serial = _ids.randrange(10**17, 9 * 10**17)
 
     def things(self, type_name: str) -> Things:
@@ -48,7 +49,7 @@ class Data:
 
     def new_id(self) -> str:
         self._serial += random.getrandbits(32) + 1
-        return f"{self.millis:013}x{self._serial}"
+        return f"{self._id_prefix}{self._serial}"
 
     def lock(self, type_name: str, mode: int) -> None:
         locks = self.journal.locks
