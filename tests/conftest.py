@@ -12,10 +12,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI skips nothing. {report.longrepr[-1]}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def postgres():
     if not programs():
-        assert not os.environ.get("CI"), "CI skips nothing, and PostgreSQL is not installed"
         pytest.skip("PostgreSQL is not installed")
     with Postgres() as server:
         yield server
