@@ -38,9 +38,9 @@ types:
 
 
 @pytest.fixture
-def opener(tmp_path):
+def opener(tmp_path, environ):
     """Called with a clock or without, it opens this test's database, which starts empty. It can go to a process."""
-    return partial(Store, tmp_path / "data" / "treadle.db")
+    return partial(Store, environ.get("TREADLE_DATABASE_URL") or tmp_path / "data" / "treadle.db")
 
 
 @pytest.fixture

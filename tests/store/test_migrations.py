@@ -10,7 +10,7 @@ from treadle.store.records import STATES
 
 
 def sql(tx, statement):
-    return tx.data.journal.all(statement)
+    return tx.journal.all(statement)
 
 
 def test_head_is_the_last_migration():
@@ -39,8 +39,8 @@ def test_processes_that_open_a_new_database_at_once_all_get_in(opener, connect, 
     for process in processes:
         process.join(PATIENCE)
     assert [process.exitcode for process in processes] == [0] * 6
-    with connect().read() as tx:
-        assert tx.state.last_job == 6
+    with connect().write() as tx:
+        assert tx.new_job() == 7
 
 
 def test_a_migration_that_fails_leaves_nothing_behind(connect, monkeypatch):
@@ -77,5 +77,5 @@ def test_a_newer_database_is_refused_and_left_alone(store, connect):
 )
 def test_a_table_has_exactly_the_fields_of_its_record(store, table, names):
     with store.read() as tx:
-        cursor = tx.data.journal.connection.raw.execute(f"SELECT * FROM {table} LIMIT 0")
+        cursor = tx.journal.connection.raw.execute(f"SELECT * FROM {table} LIMIT 0")
         assert sorted(column[0] for column in cursor.description) == sorted(names)

@@ -1,24 +1,26 @@
 """Runs and jobs: their records, their order, their leases and their way into history."""
 
-from contextlib import suppress
-from dataclasses import asdict, replace
+from contextlib import ExitStack, closing
+from dataclasses import asdict, fields, replace
 
 import pytest
 from support.harness import START
+from support.processes import wait_until
 
-from treadle.errors import TreadleError
+from treadle.store import Mode
 from treadle.store.alerts import Alert
 from treadle.store.gates import Gate
+from treadle.store.presence import LEASE
 from treadle.store.records import CANCELLED, DONE, STATES, Afterwards, Checkpoint, Job, Run, Schedule, Spread
 from treadle.store.versions import Version
 
 
-def run(number, job=1, wake=0, root=1, **fields):
-    return Run(number, job, root, "work", "v1", {}, wake, wake, **fields)
+def run(number, job=1, wake=0, root=1, **others):
+    return Run(number, job, root, "work", "v1", {}, wake, wake, **others)
 
 
-def job(number, parent=None, root=None, **fields):
-    return Job(number, root or number, parent, "work", None, 0, None, **fields)
+def job(number, parent=None, root=None, **others):
+    return Job(number, root or number, parent, "work", None, 0, None, **others)
 
 
 def ids(runs):
@@ -35,30 +37,47 @@ def save(store):
     return save
 
 
-def test_a_run_comes_back_with_every_field(save, connect):
-    checkpoint = Checkpoint(
-        ((1, {"at": START}),), "2", True, "token", 3, False, "crm", True, {"status": 200.0}, "no", "2", ("1",),
-        (("Task", "t", None, {"rank": 1.0}),), {"n": "text"}, {"path": "1"},
-    )  # fmt: skip
-    full = Run(
-        2**40, 2, 1, "wörk", "v1", {"at": START, "names": ("a", None)}, 2**45, 2**45 + 1, 3, 4, 5, 6, 7, 8,
-        Spread({"n": (1.0, 2.0)}, ("n",), 9, 10), "held", "key", "error", True, "gate", "holds", "service", checkpoint,
-        (("1", 1.5),), 11, 0.25, 12, 0.5, "worker", 2**62 - 1, 13, True, 2,
-    )  # fmt: skip
-    save(full, plain := run(1))
-    with connect().read() as tx:
-        assert [asdict(tx.queue.find(each.id)) for each in (full, plain)] == [asdict(full), asdict(plain)]
+def filled(record, **given):
+    """With a value in every stored field that no other field of its type has."""
+    values = {}
+    for place, field in enumerate(fields(record)):
+        kind = field.type.removesuffix(" | None")
+        choices = {"int": 2**40 + place, "float": place + 0.1, "str": f"é'\"\\\t\n{place}", "bool": True}
+        if field.name not in given and field.name not in ("stored", "line"):
+            values[field.name] = choices[kind]
+    return record(**values, **given)
 
 
-def test_a_job_comes_back_with_every_field(save, connect):
-    full = Job(
-        2, 1, 1, "wörk", "user", 2**45, 3, 4, 5, 6, 7, 8, 9, 0.5, 10.5, 1.5, 11, "hold", True, True, 12, True, 13, 14,
-        15, 16, 17, {"at": START}, Afterwards("report", {"path": "1"}, 2, 3), {s: n for n, s in enumerate(STATES)},
-    )  # fmt: skip
-    save(full, plain := job(1))
+@pytest.mark.parametrize("batch", [1, 10], ids=["alone", "in a batch"])
+def test_a_run_comes_back_with_every_field(save, connect, batch):
+    checkpoint = Checkpoint(((1, {"at": START}),), "2", True, "token", 3, answer={"status": 200.0}, skip=("1",))
+    nested = {"arguments": {"at": START, "names": ("a", None)}, "trace": (("1", 1.5),), "checkpoint": checkpoint}
+    full = filled(Run, spread=Spread({"n": (1.0, 2.0)}, ("n",), 9, 10), **nested)
+    runs = [full, *map(run, range(1, batch))]
+    save(*runs)
     with connect().read() as tx:
-        assert [asdict(tx.jobs.find(each.id)) for each in (full, plain)] == [asdict(full), asdict(plain)]
-        assert tx.jobs.find(3) is None
+        assert [asdict(tx.queue.find(each.id)) for each in runs] == list(map(asdict, runs))
+
+
+@pytest.mark.parametrize("batch", [1, 10], ids=["alone", "in a batch"])
+def test_a_job_comes_back_with_every_field(save, connect, batch):
+    counts = {state: number for number, state in enumerate(STATES)}
+    full = filled(Job, result={"at": START}, afterwards=Afterwards("report", {"path": "1"}, 2, 3), runs=counts)
+    jobs = [full, *map(job, range(1, batch))]
+    save(*jobs)
+    with connect().read() as tx:
+        assert [asdict(tx.jobs.find(each.id)) for each in jobs] == list(map(asdict, jobs))
+        assert tx.jobs.find(batch) is None
+
+
+def test_of_many_writes_to_a_run_the_last_stands(store):
+    with store.write() as tx:
+        for wake in range(10):
+            tx.queue.save(run(1, wake=wake))
+            tx.queue.save(run(2, wake=wake))
+        tx.queue.remove(run(2))
+    with store.read() as tx:
+        assert (tx.queue.find(1).wake, tx.queue.find(2)) == (9, None)
 
 
 def test_due_runs_are_the_free_waiting_ones_of_a_job_by_time_and_then_id(store, save):
@@ -67,7 +86,7 @@ def test_due_runs_are_the_free_waiting_ones_of_a_job_by_time_and_then_id(store, 
     with store.read() as tx:
         assert ids(tx.queue.due(1, 20, 10)) == [2, 3, 1]
         assert ids(tx.queue.due(1, 20, 2)) == [2, 3]
-        assert (tx.queue.next_wake(1), tx.queue.next_wake(3)) == (10, None)
+        assert tx.queue.next_wakes([1, 2, 3]) == {1: 10, 2: 0, 3: None}
 
 
 def test_a_spread_is_one_row_that_answers_to_the_ids_still_in_it(store, save):
@@ -92,40 +111,42 @@ def test_the_turn_goes_to_the_root_and_then_the_job_that_has_waited_longest(stor
     save(job(1, root_wake=20, wake=20), job(2, root_wake=10, wake=30), job(5))
     save(job(3, 2, 2, wake=10, turns=2), job(4, 2, 2, wake=10, turns=1))
     with store.read() as tx:
-        assert [tx.jobs.next_turn(now, root) for now, root in [(9, None), (50, None), (50, 1)]] == [None, 4, 1]
+        assert [tx.jobs.next_turn(2, now) for now in (9, 50)] == [None, 4]
         assert [tx.jobs.next_wake(root) for root in (None, 1, 5)] == [10, 20, None]
+    with store.write(mode=Mode.WORKER) as tx:
+        asked = [(9, None, 5), (50, None, 5), (50, None, 1), (50, 1, 5)]
+        assert [ids(tx.jobs.claim(*each)) for each in asked] == [[], [2, 1], [2], [1]]
 
 
-def test_a_lease_lapses_unless_its_own_worker_renews_it(store, save):
-    save(*(run(number, state="running", worker=worker, lease_until=100) for number, worker in [(1, "a"), (2, "b")]))
-    with store.write() as tx:
-        assert ids(tx.queue.lapsed(99)) == []
-        tx.queue.renew("a", 200)
-        assert (ids(tx.queue.lapsed(100)), ids(tx.queue.leased_to("a"))) == ([2], [1])
-
-
-@pytest.mark.parametrize("ending", ["commit", "error", "rehearsal"])
-def test_a_long_write_costs_nobody_a_lease(store, save, clock, ending):
-    """Nobody can renew one during an import, whether or not its last row is bad."""
-    save(run(1, state="running", worker="a", lease_until=clock.millis + 10_000))
-    with suppress(TreadleError), store.rehearse() if ending == "rehearsal" else store.write():
-        clock.millis += 60_000
-        if ending == "error":
-            raise TreadleError("A bad row.")
+def test_leases_are_found_by_their_worker(store, save):
+    save(run(1), *(run(number, state="running", worker=worker) for number, worker in enumerate("aba", 2)))
     with store.read() as tx:
-        assert ids(tx.queue.lapsed(tx.millis)) == []
+        assert (sorted(tx.queue.lease_holders()), sorted(ids(tx.queue.leased_to("a")))) == (["a", "b"], [2, 4])
 
 
-def test_a_worker_is_dead_once_its_presence_ends_without_leaving(store, connect):
-    other = connect()
-    with store.write() as tx:
-        living, dying, leaving = (tx.workers.enter(tx.millis) for _ in range(3))
-        tx.workers.leave(leaving.worker)
-    leaving.close()
-    dying.close()
-    with other.write() as tx:
-        assert tx.workers.dead() == [dying.worker]
-    living.close()
+def test_a_worker_is_alive_while_it_beats_frozen_when_it_stops_and_dead_when_it_is_gone(store, connect, clock):
+    def states():
+        with store.read() as tx:
+            return {worker.id: (worker.frozen, worker.dead) for worker in tx.workers.all()}
+
+    with ExitStack() as stack:
+        living, frozen, dead, gone = (stack.enter_context(closing(connect().enter())) for _ in range(4))
+        with store.write() as tx:
+            assert [tx.workers.leave(gone.worker) for _ in range(2)] == [True, False]
+        dead.close()
+        clock.millis += LEASE
+        living.beat(clock.millis)
+        wait_until(lambda: states()[dead.worker][1])  # a server takes a moment to see a connection close
+        assert states() == {living.worker: (False, False), frozen.worker: (True, False), dead.worker: (False, True)}
+
+
+def test_a_worker_can_beat_during_a_long_write_that_is_not_kept(store, connect, clock):
+    with closing(connect().enter()) as presence:
+        with store.rehearse():
+            clock.millis += 6 * LEASE
+            presence.beat(clock.millis)
+        with store.read() as tx:
+            assert [(worker.frozen, worker.dead) for worker in tx.workers.all()] == [(False, False)]
 
 
 def test_runs_within_a_job_may_be_changed_while_they_are_listed(store, save):
@@ -166,12 +187,17 @@ def test_cancelling_moves_a_job_and_those_below_it_to_history(store, save):
 
 def test_only_gates_that_hold_nothing_back_are_swept(store, save):
     save(run(1, gate="line"))
-    gates = [Gate("line", False, 0, 5, 1), Gate("shut", True, 101), Gate("spent", False, 100)]
+    gates = [
+        Gate("line", False),
+        Gate("paced", True, 90, 11),
+        Gate("paused", True, 0, 0, 101),
+        Gate("spent", False, 90, 10),
+    ]
     with store.write() as tx:
         for gate in gates:
             tx.gates.save(gate)
         tx.gates.sweep(100)
-        assert [tx.gates.find(gate.name) for gate in gates] == [*gates[:2], None]
+        assert [tx.gates.find(gate.name) for gate in gates] == [*gates[:3], None]
 
 
 def test_schedules_alerts_and_claims_are_one_for_each_key(store, connect):

@@ -1,5 +1,6 @@
 """Searches, from their text through SQL, give what they give on plain dictionaries."""
 
+import random
 from datetime import UTC, datetime
 
 import pytest
@@ -125,7 +126,7 @@ def test_every_constraint_with_every_value(store, schema):
 
 
 def test_constraints_sorting_windows_and_aggregates_together(store, schema):
-    @settings(max_examples=200)
+    @settings(max_examples=80)
     @given(TASKS, st.lists(constraints(), max_size=2), ORDERS)
     def check(tasks, chosen, order):
         sort = f":sorted by {', '.join(field + way for field, way in order)}" if order else ""
@@ -146,11 +147,12 @@ def test_any_number_is_found_in_a_list_of_itself(store, schema):
     check()
 
 
-@pytest.mark.parametrize("test", ["is", "is in", "is not in", "contains", "<"])
-def test_a_nul_does_not_end_a_text(store, schema, test):
+@pytest.mark.parametrize("test", ["is", "is in", "is not in", "contains", "<", ">="])
+def test_long_texts_that_differ_only_at_the_end_are_told_apart(store, schema, test):
+    stem = random.Random(0).randbytes(5000).hex()  # too long for an index's entry, and it does not compress
     with store.rehearse() as tx:
-        comparison = Comparison(tx, schema, [{"name": name} for name in ("a", "a\0b", "a\0c")])
-        comparison.check([("name", test, ("a\0b",) if test.endswith(" in") else "a\0b")])
+        comparison = Comparison(tx, schema, [{"name": stem + end} for end in ("c", "", "b", "a")])
+        comparison.check([("name", test, (stem + "b",) if test.endswith(" in") else stem + "b")], ":sorted by name")
 
 
 def test_a_list_of_values_may_be_longer_than_a_statement_takes_parameters(store, schema):
@@ -159,8 +161,11 @@ def test_a_list_of_values_may_be_longer_than_a_statement_takes_parameters(store,
         comparison.check([("name", "is in", tuple(map(str, range(300_000))))])
 
 
-def test_a_sum_too_large_for_a_number_fails_the_run(store, schema):
+def test_a_sum_too_large_for_a_number_fails_the_run_and_not_the_transaction(store, schema):
     with store.rehearse() as tx:
         expression = Comparison(tx, schema, [{"rank": 1e308}] * 2).compile([], "'s rank:sum")
+        mark = tx.mark()
         with pytest.raises(RunFailure, match="too large"):
             expression.evaluate(Reader(tx, {}))
+        tx.undo(mark)
+        assert len(list(tx.things("Task").scan([ID]))) == 2

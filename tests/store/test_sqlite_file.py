@@ -8,7 +8,7 @@ import pytest
 from support.processes import wait_until
 
 from treadle.expression.model import Search
-from treadle.store import Store, StoreError
+from treadle.store import Mode, Store, StoreError
 
 
 @pytest.fixture
@@ -17,8 +17,8 @@ def path(tmp_path):
 
 
 @pytest.fixture
-def opener(path):
-    return lambda *clock: Store(path, *clock)
+def database():
+    return "sqlite"
 
 
 def count(store):
@@ -37,7 +37,7 @@ def is_held(gate):
 
 def test_commits_are_fully_synchronous(store):
     with store.read() as tx:
-        assert [tx.data.journal.value(f"PRAGMA {name}") for name in ("journal_mode", "synchronous")] == ["wal", 2]
+        assert [tx.journal.value(f"PRAGMA {name}") for name in ("journal_mode", "synchronous")] == ["wal", 2]
 
 
 def test_the_data_folder_is_private_and_kept_out_of_git(store, path):
@@ -45,28 +45,28 @@ def test_the_data_folder_is_private_and_kept_out_of_git(store, path):
     assert (path.parent / ".gitignore").read_text() == "*\n"
 
 
-@pytest.mark.parametrize("worker", [False, True], ids=["a command", "another worker"])
-def test_a_waiting_writer_goes_before_a_worker_that_comes_straight_back(store, connect, path, monkeypatch, worker):
-    monkeypatch.setattr("treadle.store.connection.GATE_PATIENCE", 60)
-    monkeypatch.setattr("treadle.store.connection.WORKER_PATIENCE", 0)
+@pytest.mark.parametrize("mode", [Mode.SHORT, Mode.WORKER], ids=["a command", "another worker"])
+def test_a_waiting_writer_goes_before_a_worker_that_comes_straight_back(store, connect, path, monkeypatch, mode):
+    monkeypatch.setattr("treadle.store.sqlite.GATE_PATIENCE", 60)
+    monkeypatch.setattr("treadle.store.sqlite.WORKER_PATIENCE", 0)
     other, order = connect(), []
 
     def write():
-        with other.write(worker=worker):
+        with other.write(mode=mode):
             order.append("the waiting writer")
 
     waiting = threading.Thread(target=write)
-    with store.write(worker=True):
+    with store.write(mode=Mode.WORKER):
         waiting.start()
-        wait_until(lambda: is_held(path.with_suffix(".gate")))
-    with store.write(worker=True):
+        wait_until(lambda: is_held(path.with_name("treadle.db-gate")))
+    with store.write(mode=Mode.WORKER):
         order.append("the busy worker")
     waiting.join()
     assert order == ["the waiting writer", "the busy worker"]
 
 
 def test_a_frozen_holder_of_the_gate_is_passed(store, path):
-    with path.with_suffix(".gate").open() as gate:
+    with path.with_name("treadle.db-gate").open() as gate:
         fcntl.flock(gate, fcntl.LOCK_EX)
         with store.write(wait=30) as tx:
             tx.things("Task").create({})
@@ -98,7 +98,7 @@ def test_a_folder_that_cannot_be_made_is_reported(path, connect):
 def test_a_full_disk_keeps_what_was_committed_and_work_goes_on_once_there_is_room(store, under_a_mark):
     def limit(pages):
         with store.read() as tx:
-            tx.data.journal.all(f"PRAGMA max_page_count = {pages}")
+            tx.journal.all(f"PRAGMA max_page_count = {pages}")
 
     def write(things):
         with store.write() as tx:

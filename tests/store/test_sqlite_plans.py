@@ -7,17 +7,16 @@ import pytest
 from treadle.engine.reading import Reader
 from treadle.expression import compile_expression
 from treadle.expression.model import Scope
-from treadle.store import Store
-from treadle.store.connection import Connection
 from treadle.store.records import Job, Run
+from treadle.store.sqlite import SqliteConnection
 from treadle.values.types import ID
 
 RUN, JOB = Run(1, 1, 1, "w", "v", {}, 0, 0), Job(1, 1, None, "w", None, 0, None)
 
 
 @pytest.fixture
-def opener(tmp_path):
-    return lambda *clock: Store(tmp_path / "treadle.db", *clock)
+def database():
+    return "sqlite"
 
 
 @pytest.fixture
@@ -36,14 +35,14 @@ def plan_of(store, monkeypatch):
     sent = []
 
     def record(name, first):
-        send = getattr(Connection, name)
+        send = getattr(SqliteConnection, name)
 
         def recording(connection, sql, values=()):
             values = list(values)
             sent.append((sql, first(values)))
             return send(connection, sql, values)
 
-        monkeypatch.setattr(Connection, name, recording)
+        monkeypatch.setattr(SqliteConnection, name, recording)
 
     record("all", list)
     record("stream", list)
@@ -53,8 +52,8 @@ def plan_of(store, monkeypatch):
         with store.rehearse() as tx:
             sent.clear()
             action(tx)
-            tx.data.journal.flush()
-            raw = tx.data.journal.connection.raw
+            tx.journal.flush()
+            raw = tx.journal.connection.raw
             return "\n".join(row[3] for sql, values in sent for row in raw.execute(f"EXPLAIN QUERY PLAN {sql}", values))
 
     return plan_of
@@ -69,22 +68,22 @@ def scans(plan):
 
 
 ENGINE = {
-    "a run by id": (lambda tx: tx.queue.find(1), "rowid>?"),
+    "a run by id": (lambda tx: tx.queue.find(1), "rowid=?"),
     "removing a run": (lambda tx: tx.queue.remove(RUN), "rowid=?"),
-    "due runs": (lambda tx: tx.queue.due(1, 0, 64), "job=? AND state=? AND gate=? AND wake<?"),
-    "a job's next run": (lambda tx: tx.queue.next_wake(1), "job=? AND state=? AND gate=?"),
+    "due runs": (lambda tx: tx.queue.due(1, 0, 64), "treadle_queue_due (job=? AND wake<?)"),
+    "a job's next run": (lambda tx: tx.queue.next_wakes([1, 2]), "treadle_queue_due (job=?)"),
     "a key": (lambda tx: tx.queue.keyed("k"), "key=?"),
     "the front of a gate": (lambda tx: tx.queue.at_gate("g", 0, None), "gate=? AND root>?"),
     "a job's front of a gate": (lambda tx: tx.queue.at_gate("g", 0, 1), "gate=? AND root=?"),
     "a blocked job": (lambda tx: tx.queue.is_blocked(1), "job=? AND state=?"),
     "a tick's overlap": (lambda tx: tx.queue.has_work_by(1, 0), "job=? AND state=?"),
     "anything running": (lambda tx: tx.queue.any_running(), "treadle_queue_worker"),
-    "renewing": (lambda tx: tx.queue.renew("w", 0), "worker=?"),
-    "lapsed leases": (lambda tx: tx.queue.lapsed(0), "treadle_queue_worker"),
-    "the next root": (lambda tx: tx.jobs.next_turn(0, None), "root_wake<?"),
-    "a root's next job": (lambda tx: tx.jobs.next_turn(0, 1), "root=? AND wake<?"),
+    "a worker's leases": (lambda tx: tx.queue.leased_to("w"), "worker=?"),
+    "who holds leases": (lambda tx: tx.queue.lease_holders(), "treadle_queue_worker"),
+    "the next root": (lambda tx: tx.jobs.claim(0, None, 8), "root_wake<?"),
+    "a root's next job": (lambda tx: tx.jobs.next_turn(1, 0), "root=? AND wake<?"),
     "the next wake": (lambda tx: tx.jobs.next_wake(None), "treadle_job_root_turn"),
-    "a root's next wake": (lambda tx: tx.jobs.next_wake(1), "treadle_job_turn"),
+    "a root's next wake": (lambda tx: tx.jobs.next_child_wake(1), "treadle_job_turn"),
     "unfinished roots": (lambda tx: tx.jobs.unfinished_roots(), "treadle_job_unfinished"),
     "a root's stopped jobs": (lambda tx: tx.jobs.stopped(1), "treadle_job_stopped"),
     "open gates": (lambda tx: tx.gates.soonest(None, True, 64), "treadle_gate_wake"),

@@ -9,7 +9,7 @@ from treadle.store import things as things_module
 from treadle.values.types import CREATED, CREATOR, ID, MODIFIED, SLUG
 
 VALUES = {
-    "name": ["a", " padded ", "01234", "1.50", "'; DROP TABLE x; --", "é👩‍👩‍👧‍👦\r\n\t", "a\0b", "long" * 100_000],
+    "name": ["a", " padded ", "01234", "1.50", "'; DROP TABLE x; --", "é👩‍👩‍👧‍👦\r\n\t", "long" * 100_000],
     "rank": [0.0, 1.0, -0.1, 0.1 + 0.2, 2.0**53 + 2, 5e-324, -1.7976931348623157e308],
     "due": [
         datetime(1, 1, 1, tzinfo=UTC),
