@@ -6,10 +6,11 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
+from treadle.store import history, snapshot
 from treadle.store.address import Address, connect
 from treadle.store.codec import Codec
 from treadle.store.connection import Busy, Conflict, Mode
@@ -115,8 +116,30 @@ class Store:
         return True
 
     def copy_to(self, other: Store) -> None:
-        assert isinstance(self._connection, SqliteConnection) and isinstance(other._connection, SqliteConnection)
-        self._connection.copy_to(other._connection)
+        """For a simulation, so history may be left out."""
+        if isinstance(self._connection, SqliteConnection) and isinstance(other._connection, SqliteConnection):
+            self._connection.copy_to(other._connection)  # by the page, which is many times as fast
+        else:
+            with self.read() as tx, other.restoring(*snapshot.take(tx, without=[history.TABLE])):
+                pass
+
+    @contextmanager
+    def restoring(
+        self,
+        header: snapshot.Header,
+        pages: Iterable[snapshot.Page],
+        check: Callable[[Transaction], None] = lambda tx: None,
+    ) -> Iterator[Transaction]:
+        """One transaction, in which `check` sees the old data and may refuse, and the caller sees the new."""
+        with self.write() as old:
+            check(old)
+            snapshot.put(self._connection, header, pages)
+            clock = None if self._server_time else self._own_clock
+            tx = Transaction(self._connection, old.locks, self._codec, self._layouts, self._lists, clock)
+            tx.catalog.refresh(tx.state.layout)
+            snapshot.Indexer(tx.journal, self._layouts, tx.data).index_all()
+            yield tx
+            tx.finish()
 
     def close(self) -> None:
         self._connection.close()

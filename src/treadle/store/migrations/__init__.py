@@ -23,7 +23,7 @@ def is_current(connection: Statements) -> bool:
     return revision == HEAD
 
 
-def migrate(connection: Statements) -> None:
+def migrate(connection: Statements, revision: str = HEAD) -> None:
     """Call it in a transaction that no other writer overlaps, so that it happens once, and whole or not at all."""
     if is_current(connection):
         return
@@ -36,6 +36,6 @@ def migrate(connection: Statements) -> None:
     config = Config(attributes={"connection": loan.connection() if loan else connection.sqlalchemy})  # type: ignore[attr-defined]
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     with _one_at_a_time:
-        command.upgrade(config, HEAD)
+        command.upgrade(config, revision)
     if loan:
         loan.end()
