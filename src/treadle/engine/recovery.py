@@ -20,17 +20,18 @@ log = logging.getLogger("treadle")
 
 def clear_up(ledger: Ledger, own: str) -> None:
     tx = ledger.tx
-    holders = set(tx.queue.lease_holders()) - {own}  # before the workers are read, since each registers first
-    for worker in tx.workers.all():
-        if worker.id != own and worker.dead:
-            _take_back_all(ledger, worker.id, "Its worker died during the call.", died=True)
-            if tx.workers.leave(worker.id):
-                log.warning("Worker %s died. Its work goes on here.", worker.id)
-                tx.state.deaths += 1
-        elif not worker.frozen:
-            holders.discard(worker.id)
-    for holder in holders:
-        _take_back_all(ledger, holder, "Its worker stopped answering during the call.", died=False)
+    if not _absent(tx, own):
+        return
+    # Judged again once all is locked, since a worker may have thawed and taken new leases meanwhile.
+    tx.workers.lock()
+    for worker in _absent(tx, own):
+        tx.queue.leased_to(worker)
+    for worker, dead in _absent(tx, own).items():
+        why = "Its worker died during the call." if dead else "Its worker stopped answering during the call."
+        _take_back_all(ledger, worker, why, died=dead)
+        if dead and tx.workers.leave(worker):
+            log.warning("Worker %s died. Its work goes on here.", worker)
+            tx.state.deaths += 1
 
 
 def hand_back(ledger: Ledger, own: str) -> None:
@@ -45,6 +46,18 @@ def release_unmade(ledger: Ledger, own: str, known: Collection[Lease]) -> None:
             if run.checkpoint:
                 run.checkpoint.repeatable = None
             ledger.move(run, WAITING, run.error)
+
+
+def _absent(tx: Transaction, own: str) -> dict[str, bool]:
+    """The workers to clear up after, and whether each has died."""
+    absent = dict.fromkeys(tx.queue.lease_holders(), False)  # read first, since a worker registers before it leases
+    for worker in tx.workers.all():
+        if worker.dead:
+            absent[worker.id] = True
+        elif not worker.frozen:
+            absent.pop(worker.id, None)
+    absent.pop(own, None)
+    return absent
 
 
 def _take_back_all(ledger: Ledger, worker: str, why: str, *, died: bool) -> None:

@@ -9,8 +9,10 @@ from typing import TypeVar
 
 from treadle.engine import alerts, outcomes, recovery
 from treadle.engine.calls import Calls
+from treadle.engine.events import LoggingLedger
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Plans
+from treadle.engine.retention import Retention
 from treadle.engine.runner import Lease
 from treadle.engine.slice import Slice
 from treadle.outside import Call, Caller
@@ -41,9 +43,12 @@ class Worker:
         root: int | None = None,
         calls: int = CALLS,
         in_threads: bool = True,
+        retention: Retention | None = None,
     ) -> None:
         """`root` confines it to one job and its child jobs."""
         self._store, self._plans, self._caller, self._root = store, plans, caller, root
+        self.retention = retention
+        self._logs = False  # of runs and jobs; one who follows a job, or simulates, shows them in other ways
         self._signal = threading.Event()
         self._calls = Calls(calls, self._signal, in_threads=in_threads)
         self._care = recovery.Care()
@@ -77,12 +82,15 @@ class Worker:
         """Works until `until` or `stop` says so. `until` is asked between slices."""
         with self._heartbeat() as start_heartbeat, self.present():
             start_heartbeat()
+            self._logs = self._root is None
             while not self._stops:
                 with self._riding_out():
                     self.step()
+                    tidying = self._tidy()
                     if until():
                         break
-                    self._wait()
+                    if not tidying:
+                        self._wait()
 
     def step(self) -> None:
         """One slice, after whatever has to be recorded first."""
@@ -104,6 +112,14 @@ class Worker:
     @property
     def has_outcomes(self) -> bool:
         return bool(self._calls.ended)
+
+    def _tidy(self) -> bool:
+        """Whether retention has more to do."""
+        if self.retention is None:
+            return False
+        self.retention.step(busy=self.is_busy)
+        self.is_idle &= not self.retention.is_under_way
+        return self.retention.is_under_way
 
     def _slice(self, ledger: Ledger) -> tuple[Slice, tuple[Alert, Call] | None]:
         tx, calls, worker = ledger.tx, self._calls, self._presence.worker
@@ -135,9 +151,11 @@ class Worker:
             try:
                 with self._store.write(wait=LOCK_WAIT, mode=Mode.WORKER) as tx:
                     self._plans.follow(tx)
-                    ledger = Ledger(tx, self._plans)
+                    ledger = (LoggingLedger if self._logs else Ledger)(tx, self._plans)
                     result = work(ledger)
                     ledger.settle()
+                if isinstance(ledger, LoggingLedger):
+                    ledger.log()
                 return result
             except Conflict:
                 if time.monotonic() - began > LOCK_WAIT:
@@ -211,5 +229,6 @@ class Worker:
             self._signal.wait(0.05)
             with self._riding_out():
                 self._record()
+        self._presence.hush()
         with suppress(Busy, Disconnected):  # the next worker then clears up
             self._retrying(lambda ledger: recovery.hand_back(ledger, self._presence.worker))

@@ -59,12 +59,13 @@ class Jobs:
     def claim(self, now: int, root: int | None, limit: int) -> list[Job]:
         """The roots whose turn it is, and that no other worker has. After a turn, each goes to the back of the line."""
         where, values = ("AND id = ?", [root]) if root is not None else ("", [])
+        if avoid := self._journal.locks.avoid:
+            where += f" AND id NOT IN ({', '.join(map(str, avoid))})"
         order = f"ORDER BY root_wake, root_turns LIMIT {limit} {self._journal.dialect.skip_locked}"
         roots = [
             self._job(row) for row in self._journal.all(f"{_SELECT} WHERE root_wake <= ? {where} {order}", now, *values)
         ]
-        for job in roots:
-            self._journal.locks.claimed(job.id)
+        self._journal.locks.claimed([job.id for job in roots])
         return roots
 
     def next_turn(self, root: int, now: int) -> int | None:

@@ -9,7 +9,7 @@ waiting for all that it had and wanted, in one fixed order. So there are no dead
 
 import random
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from treadle.store.connection import Conflict, Statements
 
@@ -37,7 +37,8 @@ class Locks:
         self.held: dict[Key, int] = {}
         self.refused = False  # `held` then also has the lock that it did not get
         self.taken = 0  # how many times it has got one
-        self.millis = 0  # the server's time when it last did
+        self.on_time: Callable[[int], None] = lambda millis: None  # told the server's time whenever it does
+        self.avoid: list[int] = []  # jobs not to claim
         self._own_jobs: set[int] = set()
 
     def take_all(self, wanted: Wanted) -> None:
@@ -57,9 +58,11 @@ class Locks:
         self._take((True, root), WRITE, wait=not (self.held and self._can_restart))
         return True
 
-    def claimed(self, root: int) -> None:
-        if self.needed and root not in self._own_jobs:
-            self.held[True, root] = WRITE
+    def claimed(self, roots: list[int]) -> None:
+        if self.needed and roots:
+            if any(not is_job for is_job, _ in self.held):
+                self.on_time(self._connection.all(f"SELECT {NOW}")[0][0])
+            self.held.update({(True, root): WRITE for root in roots if root not in self._own_jobs})
 
     def created(self, job: int) -> None:
         if self.needed:
@@ -80,7 +83,8 @@ class Locks:
             stripes = f"generate_series({first}, {first if mode == ADD else SPACE + STRIPES - 1}) AS stripe"
             lock = f"advisory_xact_lock{'_shared' if mode == READ else ''}(stripe, {number})"
             got = f"(SELECT {f'count(pg_{lock}) > 0' if wait else f'bool_and(pg_try_{lock})'} FROM {stripes})"
-        [(self.millis,)] = self._connection.all(f"SELECT CASE WHEN {got} THEN {NOW} ELSE 0 END")
-        if not self.millis:
+        [(millis,)] = self._connection.all(f"SELECT CASE WHEN {got} THEN {NOW} ELSE 0 END")
+        if not millis:
             raise self.conflict()
         self.taken += 1
+        self.on_time(millis)

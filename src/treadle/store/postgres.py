@@ -19,7 +19,7 @@ from psycopg.pq import TransactionStatus
 from treadle.errors import RunFailure, TreadleError
 from treadle.store.connection import Busy, Conflict, Connection, Disconnected, Mode, Row, StoreError
 from treadle.store.dialect import POSTGRESQL
-from treadle.store.locks import app_lock
+from treadle.store.locks import NOW, app_lock
 from treadle.store.presence import LEASE
 from treadle.store.table import Insert, Update, Upsert
 
@@ -42,6 +42,7 @@ _DEFAULTS = {
 # A lock is waited for a second at a time, so that a waiter can look round for frozen workers and for a stop.
 _SETTINGS = """
     SET lock_timeout = '1s'; SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0;
+    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
     SET idle_session_timeout = 0; SET jit = off; SET extra_float_digits = 3;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
@@ -50,6 +51,7 @@ _BEGIN = {
     **{
         mode: f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {patience}; "
         + app_lock(sole=mode is Mode.SOLE)
+        + (f"; SET LOCAL lock_timeout = {patience}" if mode is Mode.SOLE else "")  # a new column waits for readers
         for mode, patience in ((Mode.SOLE, 12 * LEASE), (Mode.SHORT, LEASE), (Mode.WORKER, 0))
     },
 }
@@ -60,19 +62,14 @@ class PostgresConnection(Connection):
     dialect = POSTGRESQL
 
     def __init__(self, url: str, name: str = "treadle") -> None:
-        try:
-            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "utf8"}
-        except psycopg.Error:
-            raise TreadleError(
-                "The database's URL cannot be read. It must look like postgresql://user:password@host/database, "
-                "with any @, / or % in the password written as %40, %2F or %25."
-            ) from None
+        self._options = _DEFAULTS | _read_url(url) | {"client_encoding": "utf8"}
         self.url, self.name = url, name
         self.place = f"PostgreSQL database `{self._options.get('dbname', '')}`"
         self.reconnected: float | None = None  # when it last had to, by time.monotonic
         self._listening, self._notices = False, 0
         self._cursors = itertools.count()
         self._loan: Loan | None = None
+        self._backend: Row | None = None  # its process on the server, and when that began
         self._connect()
 
     def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
@@ -156,10 +153,11 @@ class PostgresConnection(Connection):
         """Ends the transactions of workers whose heartbeat has stopped, which frees their locks."""
         if self.all(self.dialect.has_table, ["treadle_worker"]):
             self.all(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN treadle_worker "
-                "ON application_name = 'treadle ' || id WHERE datname = current_database() AND usename = current_user "
-                "AND xact_start IS NOT NULL AND pid <> pg_backend_pid() "
-                "AND beat < extract(epoch FROM clock_timestamp()) * 1000 - ?",
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name ~ '^treadle [0-9]+-' "
+                "AND datname = current_database() AND usename = current_user AND xact_start IS NOT NULL "
+                "AND pid <> pg_backend_pid() AND NOT EXISTS (SELECT 1 FROM treadle_worker "
+                f"WHERE application_name = 'treadle ' || id AND beat >= {NOW} - ?) "
+                "AND (xact_start < clock_timestamp() - interval '1 second')",
                 [LEASE],
             )
 
@@ -224,6 +222,17 @@ class PostgresConnection(Connection):
 
         self.raw.add_notify_handler(count)
         self.all(f"LISTEN {CHANNEL}; {_SETTINGS}" if self._listening else _SETTINGS)
+        self._end_former_backend()
+
+    def _end_former_backend(self) -> None:
+        """The server may not know that the last connection is gone. It would keep its locks, or still commit."""
+        former = "FROM pg_stat_activity WHERE pid = ? AND backend_start = ?"
+        if self._backend:
+            self.all(f"SELECT pg_terminate_backend(pid, 2000) {former}", self._backend)
+            if self.all(f"SELECT 1 {former}", self._backend):
+                self.raw.close()
+                raise Disconnected(f"{self.place}: the last connection has not ended yet.")
+        [self._backend] = self.all("SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -231,6 +240,21 @@ class PostgresConnection(Connection):
             yield
         except psycopg.Error as error:
             raise self.explain(error) from error
+
+
+def _read_url(url: str) -> dict[str, Any]:
+    with suppress(psycopg.Error):
+        options = conninfo_to_dict(url)
+        # Else a part of the password has been taken for something that messages show.
+        if (
+            re.fullmatch("[0-9,]*", str(options.get("port", "")))
+            and "@" not in f"{options.get('host')}{options.get('dbname')}"
+        ):
+            return options
+    raise TreadleError(
+        "The database's URL cannot be read. It must look like postgresql://user:password@host/database, "
+        "with any @, / or % in the password written as %40, %2F or %25."
+    )
 
 
 @lru_cache(maxsize=1024)

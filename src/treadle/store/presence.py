@@ -25,10 +25,15 @@ LEASE = 10_000  # milliseconds without a heartbeat, after which a worker's runs 
 
 class Presence(ABC):
     worker: str
+    _hushed = False
 
     @abstractmethod
     def beat(self, now: int) -> None:
         """Safe in any thread. It never raises: a beat that fails is only one that is missed."""
+
+    def hush(self) -> None:
+        """Before the worker leaves: a late beat would register it again."""
+        self._hushed = True
 
     @abstractmethod
     def close(self) -> None: ...
@@ -66,11 +71,11 @@ class ServerPresence(Presence):
 
     def __init__(self, connection: PostgresConnection, worker: str, host: str, now: int) -> None:
         self.worker, self._row = worker, (worker, host, now)
-        self._connection, self._lock, self._closed = connection, threading.Lock(), False
+        self._connection, self._lock = connection, threading.Lock()
 
     def beat(self, now: int) -> None:
         with self._lock:
-            for _ in range(0 if self._closed else 2):  # the first try may only find that the connection has died
+            for _ in range(0 if self._hushed else 2):  # the first try may only find that the connection has died
                 with suppress(StoreError):
                     self._connection.reconnect()
                     self._connection.all(
@@ -80,7 +85,10 @@ class ServerPresence(Presence):
                     )
                     return
 
-    def close(self) -> None:
+    def hush(self) -> None:
         with self._lock:
-            self._closed = True
-            self._connection.close()
+            super().hush()
+
+    def close(self) -> None:
+        self.hush()
+        self._connection.close()

@@ -18,7 +18,7 @@ _FUNCTIONS = {"sum": "sum", "average": "avg", "min": "min", "max": "max"}
 
 
 def select(layout: Layout, search: Search, values: Sequence[Value], skip: int, limit: int) -> tuple[str, list[Any]]:
-    where, cells = _where(layout, search, values)
+    where, cells = where_clause(layout, search, values)
     keys = [key for name, down in search.order for key in _order(layout.columns[name], down != search.backward)]
     order = ", ".join([*keys, *(f"{key} DESC" if search.backward else key for key in layout.creation_order)])
     picked = layout.columns[search.pick or ID].sql
@@ -26,7 +26,7 @@ def select(layout: Layout, search: Search, values: Sequence[Value], skip: int, l
 
 
 def aggregate(layout: Layout, search: Search, values: Sequence[Value], function: str) -> tuple[str, list[Any]]:
-    where, cells = _where(layout, search, values)
+    where, cells = where_clause(layout, search, values)
     what = "count(*)" if function == "count" else f"{_FUNCTIONS[function]}({layout.columns[search.pick or ID].sql})"
     return f"SELECT {what} FROM {layout.table} {where}", cells
 
@@ -40,7 +40,7 @@ def _order(column: Column, descending: bool) -> list[str]:
     return [f"{key} {way}" for key in keys]
 
 
-def _where(layout: Layout, search: Search, values: Sequence[Value]) -> tuple[str, list[Any]]:
+def where_clause(layout: Layout, search: Search, values: Sequence[Value]) -> tuple[str, list[Any]]:
     cells: list[Any] = []
     tests = [
         _test(layout, layout.columns[name], test, value, cells)

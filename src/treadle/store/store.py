@@ -32,6 +32,7 @@ __all__ = ["Clock", "Store", "join", "system_clock"]
 Result = TypeVar("Result")
 
 WRITE_WAIT = 120.0  # seconds
+AVOID = 3.0  # seconds that a worker leaves alone a job whose locks it could not get
 KEEP_WANTING = 8  # after a conflict, this many transactions take the same locks up front
 
 
@@ -45,7 +46,7 @@ class Store:
     ) -> None:
         """`shared_file` says that an application writes to the same SQLite file, and knows nothing of the gate."""
         self._connection = connect(address, durable=durable, shared_file=shared_file)
-        self.dialect = self._connection.dialect
+        self.dialect, self.place = self._connection.dialect, self._connection.place
         self._own_clock = clock
         self._server_time = clock is system_clock and self.dialect.concurrent
         self._ahead = 0  # of this machine's clock, the server's is
@@ -54,6 +55,7 @@ class Store:
         self._lists = ListCache()
         self._wanted: Wanted = {}
         self._wanting = 0
+        self._avoid: tuple[float, list[int]] = (0.0, [])  # until when, and which jobs
         self.read_chunk = self._codec.read
         self.changes_by_others = self._connection.changes_by_others
         try:
@@ -89,7 +91,8 @@ class Store:
                 with self.write(mode=Mode.SHORT) as tx:
                     return work(tx)
             except Conflict:
-                pass
+                if not self._wanted:  # a wait ran out
+                    self._server.evict_frozen()
         raise Busy(f"{self._connection.place}: others have kept what this needs for {WRITE_WAIT:g} s. Try again.")
 
     def enter(self) -> Presence:
@@ -98,10 +101,10 @@ class Store:
         if isinstance(connection, SqliteConnection):
             presence: Presence = FilePresence(connection.workers_folder, worker, self.clock())
         else:
-            self._server.rename(f"treadle {worker}")
             heartbeat = type(self._server)(self._server.url, f"treadle heartbeat {worker}")
             presence = ServerPresence(heartbeat, worker, host, self.clock())
             presence.beat(self.clock())
+            self._server.rename(f"treadle {worker}")
         self.transact(lambda tx: tx.workers.register(worker, host))
         return presence
 
@@ -151,11 +154,14 @@ class Store:
     @contextmanager
     def _transaction(self, mode: Mode, wait: float, *, keep: bool) -> Iterator[Transaction]:
         connection, tx = self._connection, None
+        wanted: Wanted = {}
         locks = Locks(connection, needed=self.dialect.concurrent and mode in (Mode.SHORT, Mode.WORKER))
         try:
             connection.begin(mode, wait)
+            self._codec.met.clear()
             if locks.needed:
-                locks.take_all(self._next_wanted())
+                locks.avoid = self._avoid[1] if time.monotonic() < self._avoid[0] else []
+                locks.take_all(wanted := self._next_wanted())
             clock = None if self._server_time else self._own_clock
             tx = Transaction(connection, locks, self._codec, self._layouts, self._lists, clock)
             if self._server_time:
@@ -163,11 +169,15 @@ class Store:
             tx.catalog.refresh(tx.state.layout)
             yield tx
             if keep:
-                connection.commit(wrote=tx.finish() or mode is Mode.SOLE)
+                wrote = tx.finish()
+                self._codec.spare_met()
+                connection.commit(wrote=wrote or mode is Mode.SOLE)
                 tx.catalog.changed = False
         except Conflict:
             # A wait that timed out is not repeated blindly: there may be other work that does not need that lock.
             self._wanted, self._wanting = locks.held if locks.refused else {}, KEEP_WANTING
+            if not locks.refused:
+                self._avoid = (time.monotonic() + AVOID, [*locks.avoid, *(job for is_job, job in wanted if is_job)])
             raise
         finally:
             connection.roll_back()
@@ -204,5 +214,6 @@ def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app:
         tx.undo(mark)
         raise
     tx.keep(mark)
+    tx.codec.spare_met()
     if tx.finish() and concurrent:
         borrowed.all("NOTIFY treadle")

@@ -31,12 +31,10 @@ _ids = random.SystemRandom()
 class Data:
     """The things of every type, as one transaction sees them."""
 
-    def __init__(
-        self, journal: Journal, layouts: Layouts, lists: ListCache, now: datetime, *, server_time: bool
-    ) -> None:
+    def __init__(self, journal: Journal, layouts: Layouts, lists: ListCache, now: datetime) -> None:
         self.journal, self.lists, self.now, self.millis = journal, lists, now, to_millis(now)
         self.watchers: Mapping[str, Watcher] = {}  # by type; each is told of a thing just before it is written
-        self._layouts, self._server_time = layouts, server_time
+        self._layouts = layouts
         self._things: dict[str, Things] = {}
         # Ids count up from a random start, so that a transaction adds to one end of the index.
         self._id_prefix = f"{self.millis:013}x"
@@ -51,12 +49,10 @@ class Data:
         self._serial += random.getrandbits(32) + 1
         return f"{self._id_prefix}{self._serial}"
 
-    def lock(self, type_name: str, mode: int) -> None:
-        locks = self.journal.locks
-        locks.name(f"type {type_name}", mode)
-        # Whoever had the lock before may have begun later, and things must still be in the order of their creation.
-        if self._server_time and locks.millis > self.millis:
-            self.millis, self.now = locks.millis, from_millis(locks.millis)
+    def catch_up(self, millis: int) -> None:
+        """Whoever had a lock before may have begun later, and things must still be in the order of their creation."""
+        if millis > self.millis:
+            self.millis, self.now = millis, from_millis(millis)
 
     def forget(self) -> None:
         for things in self._things.values():
@@ -217,7 +213,7 @@ class Things:
 
     def _lock(self, mode: int) -> None:
         if self._locked & mode != mode:
-            self._data.lock(self.type_name, mode)
+            self._journal.locks.name(f"type {self.type_name}", mode)
             self._locked |= mode
 
     def _row(self, thing: str) -> Fields | None:

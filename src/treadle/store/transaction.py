@@ -19,6 +19,7 @@ from treadle.store.journal import Journal
 from treadle.store.layout import Layouts
 from treadle.store.list_fields import ListCache
 from treadle.store.locks import NOW, Locks
+from treadle.store.migrations import VERSION_TABLE, refuse_newer
 from treadle.store.queue import Queue
 from treadle.store.schedules import Once, Schedules
 from treadle.store.tallies import Tallies
@@ -62,13 +63,16 @@ class Transaction:
     ) -> None:
         """Without a clock, the time is the server's."""
         journal = self.journal = Journal(connection, locks)
-        [(*self._state_read, millis)] = connection.all(
-            f"SELECT {', '.join(_STATE)}, {0 if clock else NOW} FROM treadle_state"
+        [(*self._state_read, millis, revision)] = connection.all(
+            f"SELECT {', '.join(_STATE)}, {0 if clock else NOW}, version_num FROM treadle_state, {VERSION_TABLE}"
         )
+        refuse_newer(connection, revision)  # which may have migrated it since it was opened
         self.state = State(*self._state_read)
         self.millis: int = clock() if clock else millis
         self.now, self.codec, self.locks = from_millis(self.millis), codec, locks
-        self.data = Data(journal, layouts, lists, self.now, server_time=clock is None)
+        self.data = Data(journal, layouts, lists, self.now)
+        if clock is None and locks.needed:
+            locks.on_time = self.data.catch_up
         self.catalog = Catalog(journal, layouts, self.data)
         self.things = self.data.things
         self.queue = Queue(journal, codec)

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from treadle.store.journal import Journal
+from treadle.store.locks import NOW
 from treadle.store.presence import LEASE, FilePresence
 from treadle.store.sqlite import SqliteConnection
 
 RECONNECT = 3000  # milliseconds that a worker has to connect again before it counts as dead
+_STARTED = "1000 * extract(epoch FROM pg_postmaster_start_time())"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,9 @@ class Workers:
             *(worker, host, self._now, self._now),
         )
 
+    def lock(self) -> None:
+        self._journal.locks.name("workers")
+
     def leave(self, worker: str) -> bool:
         """False where another has already struck it off."""
         if isinstance(connection := self._journal.connection, SqliteConnection):
@@ -37,16 +42,19 @@ class Workers:
 
     def all(self) -> list[Registered]:
         connection, workers = self._journal.connection, []
-        present = "FALSE"
+        present = outage = "FALSE"
         if connection.dialect.concurrent:
             present = "EXISTS (SELECT 1 FROM pg_stat_activity WHERE application_name = 'treadle heartbeat ' || id)"
-        for worker, host, started, seen, there in self._journal.all(
-            f"SELECT id, host, started, seen, {present} FROM treadle_worker ORDER BY started, id"
+            # Nobody could beat while the server was down.
+            outage = f"beat < {_STARTED} AND {NOW} - {_STARTED} < {LEASE // 2}"
+        for worker, host, started, seen, there, excused in self._journal.all(
+            f"SELECT id, host, started, seen, {present}, {outage} FROM treadle_worker ORDER BY started, id"
         ):
             if isinstance(connection, SqliteConnection):
                 beat = FilePresence.last_seen(connection.workers_folder, worker)
                 dead, seen = beat is None, beat or seen
             else:
+                seen = self._now if excused else seen
                 dead = not there and self._now - seen > RECONNECT
             workers.append(Registered(worker, host, started, seen, dead, not dead and self._now - seen >= LEASE))
         return workers

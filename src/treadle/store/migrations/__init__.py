@@ -15,12 +15,16 @@ def is_current(connection: Statements) -> bool:
     revision = ""
     if connection.all(connection.dialect.has_table, [VERSION_TABLE]):
         [(revision,)] = connection.all(f"SELECT version_num FROM {VERSION_TABLE}")
+    refuse_newer(connection, revision)
+    return revision == HEAD
+
+
+def refuse_newer(connection: Statements, revision: str) -> None:
     if revision > HEAD:
         raise StoreError(
             f"{connection.place} was written by a newer Treadle (its format is {revision}, and this one knows up to "
             f"{HEAD}). Upgrade Treadle; nothing was changed."
         )
-    return revision == HEAD
 
 
 def migrate(connection: Statements, revision: str = HEAD) -> None:
