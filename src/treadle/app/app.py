@@ -85,6 +85,10 @@ class App:
             self._definition = (self._code.load if self._code else load)(self.folder, self.environment)
         return self._definition
 
+    def adopt(self, definition: Definition) -> None:
+        """For a process that lives through a change of the app: takes the database's in place of the files'."""
+        self._definition = definition
+
     def on_scratch(self, path: Path, clock: Clock, caller: Caller) -> "App":
         """The same app on another database."""
         twin = App(self.folder, environ=self.environment, clock=clock, caller=caller, scratch=path, code=self._code)

@@ -102,6 +102,8 @@ def _dropped(term: Term) -> float | None:
     match term.op, term.operands:
         case "minus item", (items, Term(op="first item" | "last item", operands=(same,))) if same == items:
             return 1
+        case "minus list", (items, Term(op="list", operands=(Term(op="first item" | "last item") as one,))):
+            return 1 if one.operands == (items,) else None  # at least: its repeats go too
         case "items from#", (_, position) if (first := _constant(position)) and first >= 2 and first % 1 == 0:
             return first - 1
     return None

@@ -25,7 +25,7 @@ from treadle.definition.motion import (
     size,
     sum_of_trends,
 )
-from treadle.expression.model import Expression
+from treadle.expression.model import Expression, Term
 from treadle.values.types import Value
 
 
@@ -83,6 +83,7 @@ def prove_finite(
         for condition, holds in _conditions(only_when, steps, step)
         for comparison in implied(see_through(condition.term, values), holds)
         if (bound := _bound(comparison, motions))
+        and not (ABOVE in bound.orders and _may_jump(comparison.left, comparison.right, *arguments.values()))
     ]
     return partial(_count_runs, parameters, bounds) if bounds else None
 
@@ -114,6 +115,11 @@ def _bound(comparison: Comparison, motions: Mapping[str, Motion]) -> Bound | Non
         return None
     bound = Bound(low, high, orders, {name: motions[name] for name in low.reads | high.reads})
     return None if _outlasts_its_lists(bound) else bound
+
+
+def _may_jump(*terms: Term) -> bool:
+    """Whether a list may lose more than the proof counts on, and so step over an `is not`."""
+    return any(part.op == "minus list" for term in terms for part in term.walk())
 
 
 def _outlasts_its_lists(bound: Bound) -> bool:
