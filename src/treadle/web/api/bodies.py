@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from treadle.web.api.replies import Refusal, invalid, short
 
@@ -34,12 +34,16 @@ async def receive(request: Request, headers: Mapping[str, str], most: int) -> by
         raise Refusal(415, "ERROR", "The body is compressed. Send it without a Content-Encoding.")
     if int(headers.get("content-length", 0)) > most:
         raise _too_large(most)
-    body = bytearray()
-    async for part in request.stream():
-        body += part
-        if len(body) > most:
+    parts, size, more = [], 0, True
+    while more:  # not `request.stream`, which is slower for a small body
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        parts.append(message.get("body", b""))
+        size, more = size + len(parts[-1]), message.get("more_body", False)
+        if size > most:
             raise _too_large(most)
-    return bytes(body)
+    return b"".join(parts)
 
 
 def decode(body: bytes) -> str:

@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -19,7 +18,7 @@ API = "/api/1.1"
 LONGEST_KEY = 255
 
 
-@dataclass
+@dataclass(slots=True)
 class Visit:
     request: Request
     headers: dict[str, str]  # names are in lower case
@@ -28,6 +27,7 @@ class Visit:
     token: Token | None = None
     has_bad_token: bool = False
     _body: bytes | None = None
+    _query: dict[str, bodies.Typed] | None = None
 
     @property
     def definition(self) -> Definition:
@@ -42,9 +42,11 @@ class Visit:
     def media_type(self) -> str:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
-    @cached_property
+    @property
     def query(self) -> dict[str, bodies.Typed]:
-        return bodies.parse_query(self.request.scope["query_string"])
+        if self._query is None:
+            self._query = bodies.parse_query(self.request.scope["query_string"])
+        return self._query
 
     def option(self, name: str) -> str | None:
         """A value in the address; None if it is not there, or empty."""

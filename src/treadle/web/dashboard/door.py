@@ -1,0 +1,158 @@
+"""What every request goes through: its Host, where it comes from, who is behind it, and errors as pages."""
+
+import asyncio
+import hmac
+import ipaddress
+import logging
+import re
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias, TypeVar
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from treadle.app import sessions
+from treadle.errors import TreadleError
+from treadle.store import StoreError
+from treadle.web.backend import Backend
+from treadle.web.dashboard.assets import STAMP
+from treadle.web.dashboard.pace import Paces
+from treadle.web.dashboard.rendering import environment
+from treadle.web.dashboard.visit import Refused, Visit
+
+Handler: TypeAlias = Callable[[Visit], Response]
+T = TypeVar("T")
+
+HOSTS = "TREADLE_DASHBOARD_HOSTS"
+THREADS = 3
+LARGEST_PUBLIC_FORM = 10_000  # bytes
+LARGEST_FORM = 1_000_000_000
+LARGEST_FIELD = 20_000_000
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::[0-9]{1,5})?")
+
+log = logging.getLogger("treadle")
+
+
+class Doorway:
+    """What all doors share. Slow work has a thread of its own, so that it never stands before a Pause."""
+
+    def __init__(self, backend: Backend, hosts: Iterable[str]) -> None:
+        self.backend, self.paces, self.templates = backend, Paces(), environment(STAMP)
+        named = (backend.app.environment.get(HOSTS) or "").replace(",", " ").split()
+        self._hosts = {"localhost", *(host.lower() for host in (*hosts, *named))}
+        self._quick = ThreadPoolExecutor(THREADS, "treadle-page")
+        self._slow = ThreadPoolExecutor(1, "treadle-slow-page")
+
+    def knows(self, host: str) -> bool:
+        """Another site can point a name of its own at this server, but not an address."""
+        if (found := _HOST.fullmatch(host.lower())) is None:
+            return False
+        try:
+            ipaddress.ip_address(name := found[1] or found[2])
+        except ValueError:
+            return name in self._hosts or found[0] in self._hosts
+        return True
+
+    async def in_thread(self, work: Callable[[Visit], T], visit: Visit, *, slow: bool = False) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._slow if slow else self._quick, work, visit)
+
+
+class Door:
+    """The ASGI application for one path."""
+
+    def __init__(
+        self, doorway: Doorway, handlers: Mapping[str, Handler], *, public: bool = False, slow: bool = False
+    ) -> None:
+        self._doorway, self._handlers, self._public, self._slow = doorway, handlers, public, slow
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            response = await self._answer(request)
+        except ClientDisconnect:
+            return
+        except TreadleError as error:  # before it is known who asks
+            log.error("A page could not be served: %s", error)
+            response = PlainTextResponse("The server cannot do this now. Its log says why.", 503)
+        finally:
+            await request.close()
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        await response(scope, receive, send)
+
+    async def _answer(self, request: Request) -> Response:
+        doorway, backend = self._doorway, self._doorway.backend
+        if not doorway.knows(request.headers.get("host", "")):
+            return PlainTextResponse(f"The dashboard does not answer to this name. Add the name to {HOSTS}.", 400)
+        visit = Visit(request, backend, await backend.current(), doorway.templates, doorway.paces)
+        if not self._public:
+            await doorway.in_thread(_identify, visit)
+            if not visit.is_known:
+                return visit.render("sign_in.html", 401, {"WWW-Authenticate": "Bearer"}, back=visit.page_address)
+        try:
+            if (handler := self._handlers.get("GET" if request.method == "HEAD" else request.method)) is None:
+                raise Refused(405, "This address cannot be opened in that way. Go back, and use the page's buttons.")
+            if request.method == "POST":
+                await self._read_form(visit)
+            visit.refuse_unstorable()
+            return await doorway.in_thread(handler, visit, slow=self._slow)
+        except TreadleError as error:
+            if not visit.is_known and not isinstance(error, Refused):
+                raise
+            status = error.status if isinstance(error, Refused) else 503 if isinstance(error, StoreError) else 400
+            return visit.render("error.html", status, message=str(error), status=status)
+        except ClientDisconnect:
+            raise
+        except Exception:
+            log.exception("A page met a fault in Treadle")
+            return visit.render(
+                "error.html", 500, message="The server met a fault. Its log has the details.", status=500
+            )
+
+    async def _read_form(self, visit: Visit) -> None:
+        request, most = visit.request, LARGEST_PUBLIC_FORM if self._public else LARGEST_FORM
+        if _is_foreign(request):
+            raise Refused(403, "This form was sent from another site, so nothing was done.")
+        if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > most:
+            raise Refused(413, f"A form has a stated length of at most {most:,} bytes.")
+        try:
+            visit.form = await request.form(max_files=1, max_fields=10_000, max_part_size=LARGEST_FIELD)
+        except HTTPException as error:
+            raise Refused(400, f"The form cannot be read: {error.detail}") from None
+        except ValueError:
+            raise Refused(400, "The form is not well formed.") from None
+        if visit.session and not hmac.compare_digest(visit.field("csrf").encode(), visit.csrf.encode()):
+            raise Refused(403, "This form is from another session, so nothing was done. Reload its page.")
+
+
+def _identify(visit: Visit) -> None:
+    scheme, _, token = visit.request.headers.get("authorization", "").partition(" ")
+    cookie = visit.request.cookies.get(visit.cookie_name)
+    with visit.app.database.read() as ledger:
+        if cookie and sessions.is_signed_in(ledger.tx, cookie):
+            visit.session, visit.is_known = cookie, True
+        elif scheme.lower() == "bearer":
+            visit.is_known = sessions.is_full_token(ledger.tx, token.strip())
+        visit.definition, visit.is_paused = ledger.plans.definition, bool(ledger.tx.state.paused)
+    if visit.app.definition.digest != visit.definition.digest:
+        visit.app._definition = visit.definition
+
+
+def _is_foreign(request: Request) -> bool:
+    if site := request.headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2].lower() != request.headers["host"].lower()

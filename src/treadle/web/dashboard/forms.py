@@ -1,0 +1,106 @@
+"""Values in and out of form fields, and the form that starts a workflow."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+
+from starlette.responses import Response
+
+from treadle.app import App
+from treadle.definition.model import Workflow
+from treadle.engine.starting import Started
+from treadle.errors import BadValue, RunFailure, TreadleError
+from treadle.expression.model import ExpressionError
+from treadle.values.convert import from_text, to_json, to_text
+from treadle.values.dates import iso, parse_duration
+from treadle.values.types import Kind, Schema, Value, ValueType, list_of
+from treadle.web.dashboard.visit import Visit
+
+_HINTS = {Kind.DATE: "2027-01-31 09:00", Kind.INTERVAL: "1h30m", Kind.LIST: '["a", "b"]', Kind.THING: "unique id"}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One field of a form."""
+
+    name: str
+    type: ValueType
+    text: str
+    hint: str
+    choices: Sequence[str]
+    required: bool = False
+
+
+def entry(name: str, value_type: ValueType, schema: Schema, text: str, hint: str = "", required: bool = False) -> Entry:
+    choices = ["yes", "no"] if value_type.kind is Kind.YES_NO else []
+    if value_type.kind is Kind.OPTION:
+        choices = list(schema.options[value_type.name].options)
+    return Entry(name, value_type, text, hint or _HINTS.get(value_type.kind, ""), choices, required)
+
+
+def as_typed(value: Value, zone: tzinfo) -> str:
+    """Text that `from_text` reads back as the same value."""
+    if isinstance(value, datetime):
+        return iso(value)
+    if isinstance(value, float | tuple | dict):
+        return "" if value == () else json.dumps(to_json(value), ensure_ascii=False)
+    return to_text(value, zone)
+
+
+@contextmanager
+def about(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (BadValue, ExpressionError, RunFailure) as error:
+        raise TreadleError(f"{place}: {error}") from None
+
+
+class StartForm:
+    """A parameter is given as a value, as an expression, or as an expression for a list with a run for each item."""
+
+    def __init__(self, visit: Visit, workflow: Workflow, without: str | None = None) -> None:
+        self._visit, self._workflow = visit, workflow
+        schema = visit.definition.schema
+        self.entries = [
+            entry(
+                name, each.type, schema, visit.field(f"value:{name}"), as_typed(each.default, visit.zone), each.required
+            )
+            for name, each in workflow.parameters.items()
+            if name != without
+        ]
+
+    def start(
+        self, app: App, given: Mapping[str, Value] | None = None, for_each: tuple[str, Sequence[Value]] | None = None
+    ) -> Started:
+        visit, values = self._visit, dict(given or {})
+        user = visit.field("user").strip() or None
+        for each in self.entries:
+            how = visit.field(f"how:{each.name}")
+            with about(f"`{each.name}`"):
+                if not each.text:
+                    if each.required:
+                        raise BadValue(f"It has no default. Give it a value ({each.type}).")
+                elif how == "each":
+                    if for_each or each.type.item:
+                        raise BadValue("A job goes over one list, and gives each run one item. Give this as a value.")
+                    for_each = each.name, app.data.evaluate(each.text, list_of(each.type), user=user)
+                elif how == "expression":
+                    values[each.name] = app.data.evaluate(each.text, each.type, user=user)
+                else:
+                    values[each.name] = from_text(each.text, each.type, visit.definition.schema, visit.zone)
+                    app.data.require_things(values[each.name], each.type)
+        with about("Interval"):
+            interval = parse_duration(text) if (text := visit.field("interval").strip()) else None
+            if interval and not for_each:
+                raise BadValue("It is for runs on a list. Give a parameter as “for each”, or leave it out.")
+        at = visit.date("Start at", visit.field("at").strip())
+        return app.schedule(self._workflow.name, values, for_each=for_each, at=at, interval=interval, user=user)
+
+    def start_and_show(
+        self, given: Mapping[str, Value] | None = None, for_each: tuple[str, Sequence[Value]] | None = None
+    ) -> Response:
+        started = self.start(self._visit.app, given, for_each)
+        notice = ["`once_per` has seen this value, so nothing new was started."] if started.repeat else []
+        return self._visit.redirect(self._visit.url("/jobs", started.job), *notice)

@@ -1,0 +1,1 @@
+"""A module for each part of the dashboard. A page is a function from a visit to a response, run in a thread."""

@@ -1,0 +1,82 @@
+"""Running a workflow on many things, or deleting them. Both show the exact count first."""
+
+from dataclasses import replace
+
+from starlette.responses import Response
+
+from treadle.app import things
+from treadle.engine.ledger import Ledger
+from treadle.errors import TreadleError
+from treadle.expression.model import Test
+from treadle.store.records import job_name
+from treadle.values.dates import iso
+from treadle.values.types import CREATED, ThingType
+from treadle.web.dashboard.filters import Filter
+from treadle.web.dashboard.forms import StartForm
+from treadle.web.dashboard.pages.data import takers
+from treadle.web.dashboard.rendering import counted
+from treadle.web.dashboard.visit import Visit
+
+DELETE = "delete"
+
+
+def perform(visit: Visit) -> Response:
+    thing_type, action = visit.thing_type(visit.path["type"]), visit.field("action")
+    taker = next((each for each in takers(visit.definition, thing_type) if "/".join(each) == action), None)
+    if not taker and action != DELETE:
+        return visit.redirect(visit.page_address, "Choose what to do with them first.")
+    workflow = visit.definition.workflows[taker[0]] if taker else None
+    form = StartForm(visit, workflow, without=taker[1]) if workflow and taker else None
+    whole_list = bool(workflow and taker and workflow.parameters[taker[1]].type.item)
+    with visit.reading() as ledger:
+        ids = _chosen(visit, ledger, thing_type)
+    if not ids:
+        return visit.redirect(visit.page_address, "There was nothing to do it to. Select some things first.")
+    problem = None
+    if agreed := visit.field("confirmed"):
+        try:
+            if agreed != str(len(ids)):
+                raise TreadleError(f"The count is now {len(ids):,}, so nothing was done. Confirm it again.")
+            if not (form and taker):
+                return _delete(visit, thing_type, ids)
+            return form.start_and_show({taker[1]: ids}) if whole_list else form.start_and_show(None, (taker[1], ids))
+        except TreadleError as error:
+            problem = str(error)
+    return visit.render(
+        "bulk.html",
+        400 if problem else 200,
+        type=thing_type,
+        count=len(ids),
+        filter=Filter.of(visit.form),
+        asked=visit.field("asked") or iso(visit.now),
+        taker=taker,
+        whole_list=whole_list,
+        form=form,
+        problem=problem,
+    )
+
+
+def _chosen(visit: Visit, ledger: Ledger, thing_type: ThingType) -> tuple[str, ...]:
+    stored = ledger.tx.things(thing_type.name)
+    if visit.field("scope") != "matches":
+        return tuple(filter(stored.exists, dict.fromkeys(visit.fields("id"))))
+    search, values = Filter.of(visit.form).search(visit, thing_type)
+    found = stored.search(search, values)
+    if asked := visit.date("The time of the count", visit.field("asked")):
+        # What a loop has made since the count was shown is left out, or the count might never stand still.
+        since = (*search.constraints, (CREATED, Test.GREATER), (CREATED, Test.AT_MOST))
+        newer = set(stored.search(replace(search, constraints=since), [*values, asked, visit.now]))
+        return tuple(thing for thing in found if thing not in newer)
+    return found
+
+
+def _delete(visit: Visit, thing_type: ThingType, ids: tuple[str, ...]) -> Response:
+    def delete(ledger: Ledger) -> int | None:
+        with things.writing(ledger, thing_type.name) as writer:
+            for thing in ids:
+                writer.delete(thing)
+        return writer.job
+
+    job = visit.app.database.transact(delete)
+    fired = [f"The triggers are {job_name(job)}."] if job else []
+    return visit.redirect(visit.url("/data", thing_type.name), f"Deleted {counted(len(ids), 'thing')}.", *fired)

@@ -1,0 +1,82 @@
+"""Pause, resume, cancel, retry, skip a step, settle a call and upgrade."""
+
+import json
+from decimal import Decimal
+
+from starlette.responses import Response
+
+from treadle.app.causes import runs_with
+from treadle.engine import control
+from treadle.engine.control import UNFINISHED, Effect, Given
+from treadle.errors import TreadleError
+from treadle.store.overview import Overview
+from treadle.store.records import number_in
+from treadle.web.dashboard.pages import scheduler
+from treadle.web.dashboard.pages.jobs import find_job
+from treadle.web.dashboard.rendering import counted
+from treadle.web.dashboard.visit import Visit
+
+_DONE = {
+    "pause": "Paused",
+    "resume": "Resumed",
+    "cancel": "Cancelled",
+    "upgrade": "Upgraded",
+    "retry": "Retried",
+    "skip": "Skipped the step of",
+    "settle": "Settled the call of",
+}
+
+
+def perform(visit: Visit) -> Response:
+    if (command := visit.field("do")) not in _DONE:
+        raise TreadleError("The form names nothing to do. Reload its page.")
+    ids = _chosen(visit)
+    if ids == []:
+        return visit.redirect(visit.page_address, "Nothing was selected, so nothing was done.")
+    if command == "cancel" and not visit.field("confirmed"):
+        return _ask(visit, ids)
+    effect = _command(visit, command, ids)
+    if ids is None and command in ("pause", "resume"):
+        return visit.redirect(visit.page_address, f"{_DONE[command]} all work.", *effect.notes)
+    what = counted(effect.runs, "run") if effect.runs else counted(effect.jobs, "job")
+    told = f"{_DONE[command]} {what}." if effect.runs or effect.jobs else "Nothing was changed."
+    return visit.redirect(visit.page_address, told, *effect.notes)
+
+
+def _chosen(visit: Visit) -> list[str] | None:
+    """None for everything."""
+    if visit.field("scope") == "all":
+        return None
+    if visit.field("scope") == "matches":
+        return scheduler.matching_ids(visit)
+    if cause := visit.field("cause"):
+        with visit.reading() as ledger:
+            return list(runs_with(ledger.tx, find_job(ledger, visit.field("id")), cause))
+    return list(dict.fromkeys(name for names in visit.fields("id") for name in names.split()))
+
+
+def _command(visit: Visit, command: str, ids: list[str] | None) -> Effect:
+    app = visit.app
+    if command == "skip":
+        return app.retry(ids, skip_step=True)
+    if command == "settle":
+        try:
+            result = json.loads(visit.field("result").strip() or "{}", parse_float=Decimal)
+        except (ValueError, ArithmeticError, RecursionError):
+            raise TreadleError('The result is not JSON. Write it like {"id": "ch_1"}.') from None
+        return app.retry(ids, result=Given(result))
+    methods = {"pause": app.pause, "resume": app.resume, "cancel": app.cancel, "upgrade": app.upgrade}
+    return app.retry(ids) if command == "retry" else methods[command](ids)
+
+
+def _ask(visit: Visit, ids: list[str] | None) -> Response:
+    """The answer names the very jobs and runs that were counted."""
+    jobs = [name for name in ids or () if number_in(name, "job") is not None]
+    with visit.reading() as ledger:
+        if ids is None:
+            count, whole = sum(Overview(ledger.tx).unfinished_runs().values()), []
+        else:
+            whole = [ledger.job(control.find(ledger.tx, name).job) for name in jobs]
+            outermost = [job for job in whole if not any(above in whole for above in job.line[1:])]
+            count = len(ids) - len(jobs) + sum(job.runs[state] for job in outermost for state in UNFINISHED)
+    return visit.render("cancel.html", ids=ids, jobs=whole, single=len(ids or ()) - len(jobs), count=count)

@@ -1,0 +1,98 @@
+"""The overview, and workload by workflow and by day."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from starlette.responses import Response
+
+from treadle.app.causes import causes_in
+from treadle.engine.reports import ACTIVE, PAUSED
+from treadle.store.listings import Listings
+from treadle.store.tallies import DAY, MINUTE, Tally
+from treadle.values.dates import from_millis
+from treadle.web.dashboard.charts import Chart, chart
+from treadle.web.dashboard.rendering import number, units
+from treadle.web.dashboard.visit import Visit
+
+MOST_TROUBLED, MOST_ACTIVE, MOST_ENDED = 5, 8, 5
+MINUTES = 60
+PERIODS = (7, 30, 90)  # days
+COLOURS = 5  # workflows beyond these share one
+
+Amounts = defaultdict[int, defaultdict[tuple[str, str], float]]
+
+
+def show(visit: Visit) -> Response:
+    with visit.reading() as ledger:
+        tx, listings = ledger.tx, Listings(ledger.tx)
+        troubled = listings.jobs(MOST_TROUBLED, kind="troubled")
+        unfinished = listings.jobs(MOST_ACTIVE, kind="unfinished")
+        numbers = {*troubled.items, *unfinished.items, *listings.busy_jobs(MOST_ACTIVE), *listings.jobs(10).items}
+        lines = {number: visit.paces.line(ledger, number) for number in sorted(numbers, reverse=True)}
+        going = [line for line in lines.values() if line.job.state in (ACTIVE, PAUSED)]
+        going.sort(key=lambda line: not line.rate)
+        wake = tx.jobs.next_wake(None)
+        throughput, workload = _last_hour(visit, tx.millis, tx.tallies.by_minute(tx.millis - (MINUTES - 1) * MINUTE))
+        return visit.render(
+            "overview.html",
+            troubled=[(lines[number], causes_in(tx, ledger.job(number), 1)) for number in troubled.items],
+            more_troubled=troubled.next,
+            going=going[:MOST_ACTIVE],
+            ended=[line for line in lines.values() if line.job.ended and not line.troubles][:MOST_ENDED],
+            workers=[(worker, from_millis(worker.started)) for worker in tx.workers.all() if not worker.dead],
+            backlog=listings.backlog(),
+            lag=0 if wake is None or tx.state.paused else max(0, tx.millis - wake) / 1000,
+            throughput=throughput,
+            workload=workload,
+        )
+
+
+def workload(visit: Visit) -> Response:
+    days = next((days for days in PERIODS if str(days) == visit.option("days")), 30)
+    with visit.reading() as ledger:
+        starts = _starts(ledger.tx.millis, DAY, days)
+        tallies = ledger.tx.tallies.by_day(starts[0])
+    by_workflow: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    by_day: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    for tally in tallies:
+        for sums in by_workflow[tally.workflow], by_day[tally.start]:
+            sums.update({"done": tally.done, "failed": tally.failed, "workload": tally.workload})
+    ranked = sorted(by_workflow, key=lambda name: -by_workflow[name]["workload"])
+    colours = {name: f"c{min(place, COLOURS)}" for place, name in enumerate(ranked)}
+    amounts: Amounts = defaultdict(lambda: defaultdict(float))
+    for tally in tallies:
+        name = tally.workflow if tally.workflow in ranked[:COLOURS] else "others"
+        amounts[tally.start][colours[tally.workflow], name] += tally.workload
+    return visit.render(
+        "workload.html",
+        days=days,
+        periods=PERIODS,
+        chart=chart(starts, amounts, _day, units),
+        workflows=[(name, colours[name], by_workflow[name]) for name in ranked],
+        by_day=[(f"{from_millis(start):%a, %Y-%m-%d}", by_day[start]) for start in sorted(by_day, reverse=True)],
+    )
+
+
+def _last_hour(visit: Visit, now: int, tallies: Sequence[Tally]) -> tuple[Chart, Chart]:
+    runs: Amounts = defaultdict(lambda: defaultdict(float))
+    spent: Amounts = defaultdict(lambda: defaultdict(float))
+    for tally in tallies:
+        runs[tally.start]["done", "done"] += tally.done
+        runs[tally.start]["failed", "failed"] += tally.failed
+        spent[tally.start]["c0", "units"] += tally.workload
+
+    def label(start: int) -> str:
+        return f"{from_millis(start).astimezone(visit.zone):%H:%M}"
+
+    starts = _starts(now, MINUTE, MINUTES)
+    return chart(starts, runs, label, number), chart(starts, spent, label, units)
+
+
+def _starts(now: int, span: int, count: int) -> range:
+    latest = now - now % span
+    return range(latest - (count - 1) * span, latest + 1, span)
+
+
+def _day(start: int) -> str:
+    date = from_millis(start)
+    return f"{date:%b} {date.day}"

@@ -1,0 +1,35 @@
+"""What a workflow would do, on a copy and with nothing sent."""
+
+from collections import defaultdict
+
+from starlette.responses import Response
+
+from treadle.app import Simulation
+from treadle.app.simulation import SimulatedRun
+from treadle.errors import TreadleError
+from treadle.values.dates import parse_duration
+from treadle.web.dashboard.forms import StartForm, about
+from treadle.web.dashboard.pages import workflows
+from treadle.web.dashboard.visit import Visit
+
+MOST_RUNS = 100_000
+LONGEST_DAYS = 3660
+
+
+def simulate(visit: Visit) -> Response:
+    workflow = workflows.find_workflow(visit)
+    try:
+        with about("Simulate for"):
+            length = parse_duration(visit.field("length").strip() or "1d")
+        if length.days > LONGEST_DAYS:
+            raise TreadleError("A simulation here goes on for ten years at most. Give a shorter time.")
+        until = max(visit.now, visit.date("Start at", visit.field("at").strip()) or visit.now) + length
+        with Simulation(visit.app, visit.now) as simulation:
+            StartForm(visit, workflow).start(simulation.app)
+            report = simulation.run(until, MOST_RUNS)
+    except (TreadleError, OverflowError) as error:
+        return workflows.show(visit, str(error))
+    groups: defaultdict[tuple[str, str], list[SimulatedRun]] = defaultdict(list)
+    for run in report.runs:
+        groups[run.workflow, run.state].append(run)
+    return visit.render("simulation.html", workflow=workflow, report=report, groups=groups.values(), until=until)

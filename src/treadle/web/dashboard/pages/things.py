@@ -1,0 +1,83 @@
+"""One thing: creating it and editing it."""
+
+import hashlib
+import re
+
+from starlette.responses import Response
+
+from treadle.app import things
+from treadle.engine.ledger import Ledger
+from treadle.errors import TreadleError
+from treadle.store.records import job_name
+from treadle.values.convert import from_text
+from treadle.values.types import BUILT_IN_FIELDS, SLUG, Field, ThingType, Value
+from treadle.web.dashboard.forms import about, as_typed, entry
+from treadle.web.dashboard.values import title_field
+from treadle.web.dashboard.visit import NotFound, Visit
+
+LONGEST_EDITED = 100_000  # characters
+
+
+def show(visit: Visit, problem: str | None = None) -> Response:
+    thing_id = visit.query.get("id")
+    with visit.reading() as ledger:
+        thing_type = visit.thing_type(visit.query.get("type", ""))
+        thing = things.read(ledger, thing_type.name, thing_id)
+        if thing_id and thing is None:
+            raise NotFound(f"No {thing_type.name} has the id `{thing_id}`. It may have been deleted.")
+        entries, too_long = [], []
+        for name, field in _editable(thing_type).items():
+            text = as_typed(thing[name] if thing else field.default, visit.zone)
+            if len(text) > LONGEST_EDITED:
+                too_long.append(field)
+                continue
+            was = _stamp(text)
+            if problem:
+                text, was = visit.field(f"value:{name}"), visit.field(f"was:{name}")
+            entries.append((entry(name, field.type, visit.definition.schema, text), was))
+        title = title_field(thing_type)
+        return visit.render(
+            "thing.html",
+            400 if problem else 200,
+            type=thing_type,
+            thing=thing,
+            title=thing and title and thing[title],
+            entries=entries,
+            fixed=[*too_long, *(field for name, field in BUILT_IN_FIELDS.items() if name != SLUG)],
+            problem=problem,
+        )
+
+
+def save(visit: Visit) -> Response:
+    """Writes only the fields that were edited, so that what a run has changed meanwhile stays."""
+    thing_type, thing_id = visit.thing_type(visit.query.get("type", "")), visit.query.get("id")
+    values: dict[str, Value] = {}
+
+    def write(ledger: Ledger) -> tuple[str, int | None]:
+        with things.writing(ledger, thing_type.name) as writer:
+            if thing_id:
+                writer.change(thing_id, values)
+            saved = thing_id or writer.create(values)
+        return saved, writer.job
+
+    try:
+        for name, field in _editable(thing_type).items():
+            if f"value:{name}" in visit.form and _stamp(text := visit.field(f"value:{name}")) != visit.field(
+                f"was:{name}"
+            ):
+                with about(f"`{name}`"):
+                    values[name] = from_text(text, field.type, visit.definition.schema, visit.zone)
+        saved, job = visit.app.database.transact(write)
+    except TreadleError as error:
+        return show(visit, str(error))
+    fired = [f"Its triggers are {job_name(job)}."] if job else []
+    return visit.redirect(visit.url("/thing", type=thing_type.name, id=saved), "Saved.", *fired)
+
+
+def _editable(thing_type: ThingType) -> dict[str, Field]:
+    return {**thing_type.declared, SLUG: BUILT_IN_FIELDS[SLUG]}
+
+
+def _stamp(text: str) -> str:
+    """The same for a text and for what a browser makes of its line breaks."""
+    return hashlib.sha256(re.sub(r"\r\n?", "\n", text).encode()).hexdigest()[:16]

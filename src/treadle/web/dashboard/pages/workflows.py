@@ -1,0 +1,99 @@
+"""The app's workflows: the map, one as a diagram with its form, and a version."""
+
+import math
+from dataclasses import dataclass
+
+from starlette.responses import Response
+
+from treadle.definition.actions import Schedule, is_outside
+from treadle.definition.model import Definition, Step, Workflow
+from treadle.errors import TreadleError
+from treadle.store.listings import Listings
+from treadle.web.dashboard import workflow_map, written
+from treadle.web.dashboard.forms import StartForm
+from treadle.web.dashboard.visit import NotFound, Visit
+
+MOST_VERSIONS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    step: Step
+    details: str
+    is_outside: bool
+    targets: list[tuple[str, str]]
+    loops: bool
+
+
+def find_workflow(visit: Visit) -> Workflow:
+    if (workflow := visit.definition.workflows.get(name := visit.path["workflow"])) is None:
+        raise NotFound(f"The app has no workflow `{name}` today. Its runs are still in the logs.")
+    return workflow
+
+
+def listing(visit: Visit) -> Response:
+    definition = visit.app.definition  # read from the files where it can be, so that its warnings name their lines
+    rows = [(workflow, _traits(definition, workflow)) for workflow in definition.workflows.values()]
+    laid_out = workflow_map.lay_out(definition.workflows)
+    box = workflow_map.WIDTH, workflow_map.HEIGHT
+    return visit.render("workflows.html", rows=rows, map=laid_out, box=box, warnings=definition.warnings)
+
+
+def show(visit: Visit, problem: str | None = None) -> Response:
+    workflow = find_workflow(visit)
+    cards = [_card(workflow, step) for step in workflow.steps]
+    with visit.reading() as ledger:
+        listings = Listings(ledger.tx)
+        return visit.render(
+            "workflow.html",
+            400 if problem else 200,
+            workflow=workflow,
+            traits=_traits(visit.definition, workflow),
+            cards=cards,
+            loop_end=max((card.step.number for card in cards if card.loops), default=0),
+            warnings=[each for each in visit.app.definition.warnings if each.workflow == workflow.name],
+            versions=[each for each in listings.versions(workflow.name, MOST_VERSIONS) if each != workflow.version],
+            form=StartForm(visit, workflow),
+            problem=problem,
+        )
+
+
+def start(visit: Visit) -> Response:
+    try:
+        return StartForm(visit, find_workflow(visit)).start_and_show()
+    except TreadleError as error:
+        return show(visit, str(error))
+
+
+def version(visit: Visit) -> Response:
+    name = visit.path["version"]
+    with visit.reading() as ledger:
+        if (stored := ledger.tx.versions.find(name)) is None:
+            raise NotFound(f"There is no version `{name}`.")
+    today = visit.definition.workflows.get(stored.source["name"])
+    old = written.version_lines(stored.source)
+    lines = list(written.difference(old, written.version_lines(today.source) if today else old))
+    return visit.render("version.html", name=name, workflow=stored.source["name"], today=today, lines=lines)
+
+
+def _card(workflow: Workflow, step: Step) -> Card:
+    own = written.written_step(workflow.source, str(step.number))
+    details = {key: value for key, value in own.items() if key != "only_when" and f"{key} {value}" != step.label}
+    loops = isinstance(step.action, Schedule) and step.action.start.workflow == workflow.name
+    targets = [each for each in workflow_map.targets(step.action, workflow.name) if each[0] != workflow.name]
+    return Card(step, "\n".join(written.lines(details)), is_outside(step.action), targets, loops)
+
+
+def _traits(definition: Definition, workflow: Workflow) -> list[str]:
+    own, traits = written.plain(workflow.source["workflows"][workflow.name]), []
+    if workflow.count_runs:
+        traits.append("loop, proven to end")
+    elif workflow.name in workflow.schedules:
+        most = workflow.max_loops or definition.settings.max_depth
+        traits.append("loop, with no limit" if math.isinf(most) else f"loop, held after {most:,.0f} runs in a row")
+    if workflow.function:
+        traits.append("Python call" if workflow.function.is_call else "Python transaction")
+    if endpoint := definition.endpoints.get(workflow.name):
+        traits.append("public endpoint" if endpoint.public else "endpoint")
+    keys = "trigger", "cron", "rate", "concurrency", "per", "once_per", "budget"
+    return traits + [f"{key}: {own[key]}" for key in keys if key in own]

@@ -1,0 +1,99 @@
+"""Values and dates as HTML. Users' text only ever passes through `Markup.format` or `escape`."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+
+from markupsafe import Markup, escape
+
+from treadle.definition.model import Definition
+from treadle.engine.ledger import Ledger
+from treadle.errors import RunFailure
+from treadle.store.codec import Sample
+from treadle.values.convert import to_text
+from treadle.values.dates import iso, local
+from treadle.values.lists import ListView
+from treadle.values.types import USER, Kind, ThingType, Value, ValueType, thing
+from treadle.web.dashboard.rendering import clip, span
+
+SHORT, LONG = 80, 10_000  # characters of a text
+_EMPTY = Markup('<span class="nil">empty</span>')
+
+
+def title_field(thing_type: ThingType) -> str | None:
+    """The field that a thing is called by."""
+    return next((name for name, field in thing_type.declared.items() if field.type.kind is Kind.TEXT), None)
+
+
+class Painter:
+    def __init__(self, definition: Definition, ledger: Ledger | None, url: Callable[..., str], now: datetime) -> None:
+        self._schema, self._zone = definition.schema, definition.settings.zone
+        self._ledger, self._url, self._now = ledger, url, now
+
+    def value(self, value: Value, value_type: ValueType | None = None, most: int = SHORT) -> Markup:
+        """With its type, a thing is a link."""
+        match value:
+            case None:
+                return _EMPTY
+            case datetime():
+                return self.date(value)
+            case Sample():
+                return self._list(value.first, value.count, value_type, most)
+            case tuple() | list() | ListView():
+                return self._list(value[: 3 if most == SHORT else 20], len(value), value_type, most)
+            case dict():
+                is_shape = (
+                    value_type and value_type.kind is Kind.SHAPE and value_type.name in ("", *self._schema.shapes)
+                )
+                return self.named(value, self._schema.shape_fields(value_type) if value_type and is_shape else {}, most)
+        if value_type and value_type.kind is Kind.THING and value_type.name in self._schema.types:
+            return self._thing(value_type.name, str(value))
+        text = to_text(value, self._zone)
+        if most == LONG and len(text) > most:
+            return Markup('{}<span class="nil">… {:,} characters in all</span>').format(text[:most], len(text))
+        return escape(clip(text, most))
+
+    def whole(self, value: Value, value_type: ValueType | None = None) -> Markup:
+        return self.value(value, value_type, LONG)
+
+    def named(self, values: Mapping[str, Value], types: Mapping[str, ValueType], most: int = SHORT) -> Markup:
+        pair = Markup('<span class="pair"><span class="name">{}</span> {}</span>')
+        return Markup(" ").join(
+            pair.format(name, self.value(value, types.get(name), most)) for name, value in values.items()
+        )
+
+    def user(self, user: str | None) -> Markup:
+        return self.value(user, thing(USER)) if user else Markup()
+
+    def date(self, date: datetime) -> Markup:
+        return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(iso(date), self._local(date))
+
+    def ago(self, date: datetime) -> Markup:
+        seconds = (date - self._now).total_seconds()
+        length = span(max(1, abs(seconds))).split()[0]
+        words = "now" if abs(seconds) < 1 else f"in {length}" if seconds > 0 else f"{length} ago"
+        return Markup('<time datetime="{}" title="{}">{}</time>').format(iso(date), self._local(date), words)
+
+    def _local(self, date: datetime) -> str:
+        try:
+            return local(date, self._zone).replace(tzinfo=None).isoformat(" ", "seconds")
+        except RunFailure:  # at the very edge of the calendar
+            return iso(date)
+
+    def _list(self, first: Value, count: int, value_type: ValueType | None, most: int) -> Markup:
+        items = [self.value(item, value_type.item if value_type else None, most) for item in first]
+        if count > len(items):
+            items.append(Markup('<span class="nil">… {:,} in all</span>').format(count))
+        return Markup("[{}]").format(Markup(", ").join(items))
+
+    def _thing(self, type_name: str, thing_id: str) -> Markup:
+        title = None
+        if self._ledger:
+            things, field = self._ledger.tx.things(type_name), title_field(self._schema.types[type_name])
+            if not things.exists(thing_id):
+                return Markup('<span class="nil" title="{}">deleted {}</span>').format(thing_id, type_name)
+            title = field and things.get(thing_id, field)
+        return Markup('<a href="{}" title="{}">{}</a>').format(
+            self._url("/thing", type=type_name, id=thing_id),
+            thing_id,
+            clip(title or f"{type_name} …{thing_id[-6:]}", 40),
+        )

@@ -1,0 +1,158 @@
+"""One request to the dashboard: what it asks, and the ways to answer it."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote, unquote, urlencode
+from zoneinfo import ZoneInfo
+
+from jinja2 import Environment
+from starlette.datastructures import FormData
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from treadle.engine.ledger import Ledger
+from treadle.errors import BadValue, TreadleError, suggest
+from treadle.store.paging import Key
+from treadle.values.convert import checked_text
+from treadle.values.dates import parse_date
+from treadle.values.types import ThingType
+from treadle.web.backend import Backend, Current
+from treadle.web.dashboard.pace import Paces
+from treadle.web.dashboard.values import Painter
+
+PAGE = 50
+LONGEST_NOTICE = 3000  # bytes, for a cookie
+
+_KEY = re.compile(r"-?[0-9]{1,18}(_[0-9]{1,20})?")
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+
+class Refused(TreadleError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class NotFound(Refused):
+    def __init__(self, message: str) -> None:
+        super().__init__(404, message)
+
+
+class Visit:
+    def __init__(self, request: Request, backend: Backend, current: Current, templates: Environment, paces: Paces):
+        self.request, self.app, self.paces, self._templates = request, backend.app, paces, templates
+        self.definition, self.prefix = current.definition, backend.prefix
+        self.path, self.query, self.form = request.path_params, request.query_params, FormData()
+        self.base = quote(request.scope.get("root_path", "")) + backend.prefix
+        # Cookies are shared by all ports of a host, and two apps must not sign each other out.
+        self.cookie_name = f"treadle_{hashlib.sha256(current.site.key.encode()).hexdigest()[:8]}"
+        self.session: str | None = None
+        self.is_known = self.is_paused = False
+        self.now = datetime.now(UTC)
+        self._ledger: Ledger | None = None
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return self.definition.settings.zone
+
+    @property
+    def csrf(self) -> str:
+        return hashlib.sha256(f"form {self.session}".encode()).hexdigest() if self.session else ""
+
+    @contextmanager
+    def reading(self) -> Iterator[Ledger]:
+        """Render inside it: stored lists, and the names of things, are read as they are shown."""
+        with self.app.database.read() as ledger:
+            self._ledger, self.definition, self.now = ledger, ledger.plans.definition, ledger.tx.now
+            try:
+                yield ledger
+            finally:
+                self._ledger = None
+
+    def refuse_unstorable(self) -> None:
+        for value in (*self.path.values(), *(v for _, v in (*self.query.multi_items(), *self.form.multi_items()))):
+            if isinstance(value, str):
+                checked_text(value)
+
+    def option(self, name: str) -> str | None:
+        """A value in the address; None if it is not there, or blank."""
+        return self.query.get(name, "").strip() or None
+
+    def field(self, name: str) -> str:
+        """A value in the form. Browsers send every line break as CRLF."""
+        value = self.form.get(name)
+        return value.replace("\r\n", "\n") if isinstance(value, str) else ""
+
+    def fields(self, name: str) -> list[str]:
+        return [value for value in self.form.getlist(name) if isinstance(value, str)]
+
+    def date(self, label: str, text: str | None) -> datetime | None:
+        try:
+            return parse_date(text, self.zone) if text else None
+        except BadValue as error:
+            raise TreadleError(f"{label}: {error}") from None
+
+    def thing_type(self, name: str) -> ThingType:
+        if name not in (types := self.definition.schema.types):
+            raise NotFound(f"The app has no type `{name}`. {suggest(name, types)}")
+        return types[name]
+
+    @property
+    def after(self) -> Key | None:
+        """The key that the page goes on from."""
+        if (text := self.option("from")) and not _KEY.fullmatch(text):
+            raise TreadleError("This address names no page. Start from the first one.")
+        return tuple(map(int, text.split("_"))) if text else None
+
+    def url(self, path: str, name: str | None = None, /, **query: Any) -> str:
+        """`name` is users' text, and ends the path."""
+        given = urlencode({key: value for key, value in query.items() if value is not None}) if query else ""
+        return f"{self.base}{path}{'' if name is None else '/' + quote(name, safe='')}{given and '?' + given}"
+
+    def here(self, after: Key | None = None, /, **changes: Any) -> str:
+        """This page with some of its options changed, from its start or from a key."""
+        changes["from"] = after and "_".join(map(str, after))
+        kept = [(name, value) for name, value in self.query.multi_items() if name not in changes]
+        query = urlencode(kept + [(name, value) for name, value in changes.items() if value is not None])
+        return quote(self.request.scope["path"]) + (query and f"?{query}")
+
+    @property
+    def page_address(self) -> str:
+        """Where to come back to: this page, or the one that this form was on."""
+        if self.request.method != "POST":
+            query = urlencode(self.query.multi_items())
+            return quote(self.request.scope["path"]) + (query and f"?{query}")
+        back = self.field("back")
+        return back if _OWN_PATH.fullmatch(back) and back.startswith(f"{self.base}/") else self.url("/")
+
+    def render(
+        self, template: str, status: int = 200, headers: Mapping[str, str] | None = None, /, **context: Any
+    ) -> Response:
+        is_refresh = "x-refresh" in self.request.headers
+        notice = "" if is_refresh or not self.is_known else unquote(self.request.cookies.get(self._notice_name, ""))
+        show = Painter(self.definition, self._ledger, self.url, self.now)
+        text = self._templates.get_template(template).render(context, v=self, url=self.url, show=show, notice=notice)
+        response = HTMLResponse(text, status, headers)
+        if notice:
+            self.set_cookie(response, self._notice_name, "", 0)
+        return response
+
+    def redirect(self, address: str, *notice: str) -> Response:
+        response, lines = RedirectResponse(address, 303), list(notice)
+        while len(quote("\n".join(lines), safe="")) > LONGEST_NOTICE:
+            lines[-2:] = ["There is more than fits here."]
+        if lines:
+            self.set_cookie(response, self._notice_name, quote("\n".join(lines), safe=""), 60)
+        return response
+
+    def set_cookie(self, response: Response, name: str, value: str, seconds: int) -> None:
+        secure = self.request.scope["scheme"] == "https"
+        response.set_cookie(name, value, seconds, path=self.base or "/", secure=secure, httponly=True, samesite="lax")
+
+    @property
+    def _notice_name(self) -> str:
+        return f"{self.cookie_name}_notice"

@@ -1,0 +1,93 @@
+"""Lays out which workflow starts which, from left to right."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from treadle.definition.actions import Action, Python, Recur, Schedule, Use
+from treadle.definition.model import Workflow
+from treadle.web.dashboard.rendering import clip
+
+WIDTH, HEIGHT = 168, 32
+COLUMN, ROW = 256, 60
+MARGIN = 26
+LONGEST_NAME = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    name: str
+    label: str
+    x: int
+    y: int
+
+
+@dataclass(frozen=True, slots=True)
+class Arrow:
+    path: str
+    label: str
+    x: float
+    y: float
+
+
+@dataclass(frozen=True, slots=True)
+class Map:
+    boxes: list[Box]
+    arrows: list[Arrow]
+    width: int
+    height: int
+
+
+def targets(action: Action, owner: str) -> Iterator[tuple[str, str]]:
+    """The workflows that a step leads to, each with how."""
+    match action:
+        case Schedule():
+            yield action.start.workflow, "for each" if action.for_each else ""
+            if action.then:
+                yield action.then.workflow, "then"
+        case Recur() if action.every != "none":
+            yield action.workflow, f"every {action.every}"
+        case Use():
+            yield action.workflow.name, "uses"
+        case Python() if action.function.name != owner:
+            yield action.function.name, "uses"
+
+
+def lay_out(workflows: Mapping[str, Workflow]) -> Map:
+    """Leaves out workflows that neither start another nor are started."""
+    links = {
+        name: dict(target for step in workflow.steps for target in targets(step.action, name))
+        for name, workflow in workflows.items()
+    }
+    started = {target for name, own in links.items() for target in own if target != name}
+    boxes: dict[str, Box] = {}
+    top = 0
+    for first in sorted((name for name in links if links[name]), key=started.__contains__):
+        if first not in boxes:
+            columns, rows = {first: 0}, Counter[int]()
+            for name in (reached := [first]):
+                column = columns[name]
+                y = MARGIN + (top + rows[column]) * ROW
+                boxes[name] = Box(name, clip(name, LONGEST_NAME), MARGIN + column * COLUMN, y)
+                rows[column] += 1
+                new = [target for target in links.get(name, ()) if target not in columns and target not in boxes]
+                columns |= dict.fromkeys(new, column + 1)
+                reached += new
+            top += max(rows.values())
+    arrows = [_arrow(boxes[name], boxes[to], how) for name, own in links.items() for to, how in own.items()]
+    width = max((box.x for box in boxes.values()), default=0) + WIDTH + 2 * MARGIN
+    return Map(list(boxes.values()), arrows, width, top * ROW + MARGIN)
+
+
+def _arrow(start: Box, end: Box, label: str) -> Arrow:
+    x, y, to_y = start.x + WIDTH, start.y + HEIGHT // 2, end.y + HEIGHT // 2
+    if start is end:
+        return Arrow(f"M{x - 20} {start.y} c0 -22 -32 -22 -32 -2", label or "loops", x - 80, start.y - 7)
+    if end.x > start.x:
+        path = f"M{x} {y} C{x + 40} {y} {end.x - 56} {to_y} {end.x - 2} {to_y}"
+        return Arrow(path, label, (x + end.x) / 2, (y + to_y) / 2 - 6)
+    if end.x == start.x:
+        return Arrow(f"M{x} {y} C{x + 40} {y} {x + 40} {to_y + 8} {x + 2} {to_y + 8}", label, x + 30, (y + to_y) / 2)
+    x, y, to_x, to_y = start.x + 30, start.y + HEIGHT, end.x + WIDTH - 70, end.y + HEIGHT
+    path = f"M{x} {y} C{x} {y + 26} {to_x} {to_y + 30} {to_x} {to_y + 2}"
+    return Arrow(path, label, (x + to_x) / 2, (y + to_y) / 2 + 16)

@@ -1,0 +1,73 @@
+"""A version as it was written, and what its steps read."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from difflib import SequenceMatcher
+from typing import Any
+
+from treadle.definition.actions import Function, Parameter
+from treadle.definition.model import Source, Step, Workflow
+from treadle.expression.model import Expression
+
+
+def plain(source: Any) -> Any:
+    """A stored source as ordinary maps, lists and text."""
+    if isinstance(source, list):
+        return [plain(item) for item in source]
+    if not isinstance(source, dict):
+        return source
+    if "$text" in source:
+        return f'"{source["$text"]}"'
+    return {name: plain(value) for name, value in source.get("$map", source.items())}
+
+
+def lines(data: Any) -> list[str]:
+    """Laid out as in the app file. It is for reading, so nothing is quoted."""
+    if isinstance(data, list):
+        return [("  " if place else "- ") + line for item in data for place, line in enumerate(lines(item))]
+    if not isinstance(data, dict):
+        return str(data or "").split("\n")
+    laid = []
+    for name, value in data.items():
+        inner = lines(value)
+        is_short = len(inner) == 1 and not isinstance(value, dict | list)
+        laid += [f"{name}: {inner[0]}"] if is_short else [f"{name}:", *(f"  {line}" for line in inner)]
+    return laid
+
+
+def version_lines(source: Source) -> list[str]:
+    """With the parameters of the workflows that it schedules, which are part of a version too."""
+    others = {f"{name} (scheduled)": {"parameters": each} for name, each in plain(source["parameters"]).items()}
+    return lines({name: plain(each) for name, each in source["workflows"].items()} | others)
+
+
+def difference(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
+    """Every line, as `same`, `gone` or `new`."""
+    for change, start, stop, new_start, new_stop in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        yield from (("same" if change == "equal" else "gone", line) for line in old[start:stop])
+        if change != "equal":
+            yield from (("new", line) for line in new[new_start:new_stop])
+
+
+def written_step(source: Source, number: str) -> dict[str, Any]:
+    """`number` is as people read it, such as 2.1. A Python function has no written steps."""
+    step = {"use": source["name"]}
+    for place in map(int, number.split(".")):
+        steps = source["workflows"].get(step.get("use"), {}).get("steps", [])
+        step = plain(steps[place - 1]) if place <= len(steps) else {}
+    return step
+
+
+def names_read(step: Step) -> list[str]:
+    """The keys of the arguments and the results that a step reads."""
+    return sorted({key for each in _expressions((step.only_when, step.action)) for key in each.reads})
+
+
+def _expressions(part: Any) -> Iterator[Expression]:
+    if isinstance(part, Expression):
+        yield part
+    elif isinstance(part, tuple | Mapping):
+        for each in part.values() if isinstance(part, Mapping) else part:
+            yield from _expressions(each)
+    elif is_dataclass(part) and not isinstance(part, Workflow | Function | Parameter):
+        yield from _expressions(tuple(getattr(part, field.name) for field in fields(part)))
