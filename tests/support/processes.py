@@ -4,7 +4,6 @@ They are forked from a parent that has done the imports, so hundreds can start i
 functions of this module that change a constant or watch the engine, since a test's own module cannot be imported there.
 """
 
-import json
 import multiprocessing
 import os
 import signal
@@ -19,11 +18,14 @@ import psutil
 from support.web import PATIENCE
 
 from treadle.app import App
-from treadle.engine import runner, worker
+from treadle.cli import main
+from treadle.engine import recovery, runner, worker
+from treadle.store import postgres, presence, store, workers
 from treadle.store.things import Things
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["pytest", "psutil", "support.web", "treadle.app", "treadle.cli", "treadle.outside.smtp"])
+_LIBRARIES = ["pytest", "psutil", "http.server", "pydantic.main", "typer"]
+FORKS.set_forkserver_preload([*_LIBRARIES, "treadle.app", "treadle.cli", "treadle.store.postgres"])
 
 SHORT_LEASE = 1.5  # seconds
 IDLE, IN_A_SLICE, CAREFUL = range(3)
@@ -49,8 +51,8 @@ class Process:
         return self._fork.is_alive()
 
     @property
-    def json(self):
-        return json.loads(self._output.with_suffix(".out").read_text())
+    def is_frozen(self):
+        return psutil.Process(self._fork.pid).status() == psutil.STATUS_STOPPED
 
     @property
     def stderr(self):
@@ -74,7 +76,7 @@ class Process:
 
     def freeze(self):
         self.signal(signal.SIGSTOP)
-        wait_until(lambda: psutil.Process(self._fork.pid).status() == psutil.STATUS_STOPPED)
+        wait_until(lambda: self.is_frozen)
 
     def close(self):
         self._fork.kill()
@@ -103,10 +105,10 @@ class Site(ExitStack):
         """Gives them once they are all at work. Each has its number in the variable WORKER."""
         ready = FORKS.Semaphore(0)
         wrappers = [*wrappers, (announce, ready)]
-        workers = [self.start("work", *arguments, wrappers=wrappers, WORKER=str(number)) for number in range(count)]
-        for _ in workers:
-            assert ready.acquire(timeout=PATIENCE), [each.stderr for each in workers]
-        return workers
+        started = [self.start("work", *arguments, wrappers=wrappers, WORKER=str(number)) for number in range(count)]
+        for _ in started:
+            assert ready.acquire(timeout=PATIENCE), [each.stderr for each in started]
+        return started
 
     def schedule(self, workflow, for_each=None, /, **arguments):
         return self.app.schedule(workflow, arguments, for_each=for_each).job
@@ -118,8 +120,6 @@ class Site(ExitStack):
 
 
 def _main(arguments, variables, wrappers, output):
-    from treadle.cli import main
-
     for descriptor, suffix in [(1, ".out"), (2, ".err")]:
         os.dup2(os.open(output.with_suffix(suffix), os.O_WRONLY | os.O_CREAT), descriptor)
     for name in [name for name in os.environ if name.startswith("TREADLE_")]:
@@ -128,7 +128,7 @@ def _main(arguments, variables, wrappers, output):
     sys.argv = ["treadle", *arguments]
     for wrapper, *values in wrappers:
         wrapper(*values)
-    main()
+    sys.exit(main())
 
 
 def _around(owner, name, before=lambda *arguments: None, after=lambda *arguments: None):
@@ -154,24 +154,30 @@ def announce(ready):
 
 
 def short_leases():
-    runner.LEASE = worker.LEASE = int(SHORT_LEASE * 1000)
+    for module in (postgres, presence, store, workers):
+        module.LEASE = int(SHORT_LEASE * 1000)
     worker.CHORES_EVERY = 100
 
 
 def careful_for(seconds):
-    worker.CAREFUL_SECONDS = seconds
+    recovery.CAREFUL_SECONDS = seconds
+
+
+def notice_deaths_at_once():
+    """On PostgreSQL a worker whose connections are gone otherwise has a few seconds to come back."""
+    workers.RECONNECT = 0
 
 
 def grace(seconds):
     worker.GRACE = seconds
 
 
-def die_on(marked):
-    """As when the system kills a process that takes too much memory."""
+def signal_on(marked, number):
+    """Signals itself when a thing with that value is created, as if that took all the memory there is."""
 
     def look(things, values):
         if marked in values.values():
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), number)
 
     _around(Things, "create", after=look)
 

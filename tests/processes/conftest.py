@@ -1,0 +1,26 @@
+from contextlib import ExitStack
+
+import pytest
+from support.processes import Site
+from support.smtp import MailServer
+from support.web import WebServer
+
+
+@pytest.fixture
+def web():
+    with WebServer() as server:
+        yield server
+
+
+@pytest.fixture
+def mail():
+    with MailServer() as server:
+        yield server
+
+
+@pytest.fixture
+def open_site(tmp_path, environ, web, mail):
+    """Gives a Site for the text of an app.yaml. Its email goes to `mail`, and `env API` is the address of `web`."""
+    variables = environ | {"API": web.url, "TREADLE_SMTP_URL": mail.url}
+    with ExitStack() as stack:
+        yield lambda text: stack.enter_context(Site(tmp_path, text, variables))
