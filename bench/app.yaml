@@ -1,0 +1,79 @@
+# As in the peers, a row is a number and a text, with no key, so that a repeat would show.
+types:
+  Row: {number: number, name: text}
+
+workflows:
+  chain:
+    parameters:
+      total: number
+      number: {type: number, default: 1}
+    steps:
+      - create: Row
+        set:
+          number: ${number}
+          name: Row ${number}
+      - schedule: chain
+        with:
+          total: ${total}
+          number: ${number + 1}
+        only_when: number < total
+
+  item:
+    parameters: {number: number}
+    steps:
+      - create: Row
+        set:
+          number: ${number}
+          name: Row ${number}
+
+  by_index:
+    parameters:
+      names: list of text
+      index: {type: number, default: 1}
+    steps:
+      - create: Row
+        set:
+          number: ${names:item# index:converted to number}
+          name: ${names:item# index}
+      - schedule: by_index
+        with:
+          names: ${names}
+          index: ${index + 1}
+        only_when: index < names:count
+
+  minus_first:
+    parameters: {names: list of text}
+    steps:
+      - create: Row
+        set:
+          number: ${names:first item:converted to number}
+          name: ${names:first item}
+      - schedule: minus_first
+        with:
+          names: ${names:minus item:names:first item}
+        only_when: names:count > 1
+
+  get:
+    parameters: {number: number}
+    steps:
+      - http:
+          url: ${env API}/${number}
+      - create: Row
+        set:
+          number: ${number}
+
+  post:
+    parameters: {number: number}
+    steps:
+      - http:
+          method: POST
+          url: ${env API}/${number}
+          json:
+            number: ${number}
+      - create: Row
+        set:
+          number: ${number}
+
+  clear:
+    steps:
+      - delete: search for Row

@@ -1,0 +1,62 @@
+"""Treadle's benchmarks, with full durability and history, as an app has them by default.
+
+    python bench/run.py [CASE ...] [--database sqlite|postgres] [--quick]
+
+| case    | measures                                                                              |
+|---------|---------------------------------------------------------------------------------------|
+| chain   | runs a second in a chain that creates one thing per run, against the database's peer |
+| list    | the same, on a list                                                                   |
+| linear  | time, storage and memory of both list-passing loops, at 1,000,000 items and 100,000   |
+| latency | how soon a new run starts while a big chain and a big list are running                |
+| idle    | how soon it starts on an idle worker                                                  |
+| calls   | 2,000 HTTP calls of 100 ms, against the ideal time for 50 at once                     |
+
+Every measurement has a new database and a `treadle work` process that is already warm. Its clock runs from the schedule
+call until the last row is seen committed, and it counts only if every row is then there once. Rates and times are
+medians of 3, with the two sides of a ratio taking turns. The exit code is 1 if a target is missed. `--quick` takes
+small sizes, once, to show that the cases work: its figures mean little, and a miss does not fail it.
+
+To add a case, write a function of a `Setting` that yields figures, and name it in CASES. To add a database or a peer,
+see databases.py. It needs the `dev` extra and a machine with nothing else to do.
+"""
+
+import argparse
+import signal
+import sys
+
+from cases import calls, latency, linear, throughput
+from databases import DATABASES
+from driver import Setting
+from report import describe_machine, show
+
+CASES = {
+    "chain": throughput.chain,
+    "list": throughput.on_a_list,
+    "linear": linear.measure,
+    "latency": latency.busy,
+    "idle": latency.idle,
+    "calls": calls.measure,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="all of them, if none is named")
+    parser.add_argument("--database", choices=DATABASES, default="sqlite")
+    parser.add_argument("--quick", action="store_true", help="small sizes, once")
+    options = parser.parse_args()
+    if unknown := [name for name in options.cases if name not in CASES]:
+        parser.error(f"there is no case `{unknown[0]}`. Choose from: {', '.join(CASES)}")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that workers and servers are stopped
+
+    with DATABASES[options.database]() as database:
+        print(describe_machine(database), end="\n\n")
+        setting = Setting(database, options.quick)
+        missed = show((name, figure) for name in options.cases or CASES for figure in CASES[name](setting))
+    if options.quick:
+        print("\nThese are --quick figures: too small to judge by.")
+    return int(missed and not options.quick)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
