@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -13,12 +13,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from treadle.definition.model import Definition
 from treadle.engine.deploy import deploy
+from treadle.engine.events import LoggingLedger
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Plans
+from treadle.engine.retention import Retention, keep_for
 from treadle.engine.worker import Worker
 from treadle.outside import Caller, Environment
 from treadle.store import Store, Transaction
 from treadle.store.address import Address, parse_address
+from treadle.store.snapshot import Header, Page
 from treadle.store.store import join
 from treadle.store.transaction import Clock
 from treadle.values.lists import ListView
@@ -52,6 +55,7 @@ class Database:
             self.address = parse_address(url, URL if environment.get(URL) else "`database_url`")
         self._shared_file = bool(url)
         self.definition = definition
+        self.logs = False  # the runs and jobs that end in `transact`, as a server's first runs do
         self._loaded: Definition | None = None
         self._local = threading.local()
         self._opened: list[Store] = []
@@ -113,7 +117,16 @@ class Database:
         if load:
             self.load()
         store, plans = self._own()
-        return store.transact(lambda tx: settled(self._begin(tx, plans, None)[0]))
+
+        def attempt(tx: Transaction) -> tuple[Result, Ledger]:
+            plans.follow(tx, self._loaded)
+            ledger = (LoggingLedger if self.logs else Ledger)(tx, plans)
+            return settled(ledger), ledger
+
+        result, ledger = store.transact(attempt)
+        if isinstance(ledger, LoggingLedger):
+            ledger.log()
+        return result
 
     @contextmanager
     def read(self, *, apart: bool = False) -> Iterator[Ledger]:
@@ -154,7 +167,30 @@ class Database:
         store, plans = self._keep_open()
         with store.read() as tx:
             plans.follow(tx, self._loaded)
-        return Worker(store, plans, caller, root=root, calls=calls, in_threads=in_threads)
+        keep = keep_for(self._environment) if root is None and self._durable else None
+        retention = None if keep is None else Retention(store, plans, keep)
+        return Worker(store, plans, caller, root=root, calls=calls, in_threads=in_threads, retention=retention)
+
+    @property
+    def place(self) -> str:
+        return str(self.address) if isinstance(self.address, Path) else self._own()[0].place
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Transaction]:
+        """As `read`, without compiling the stored app, so that a backup depends on nothing but the tables."""
+        with self._reading(apart=True) as (store, _), store.read() as tx:
+            yield tx
+
+    @contextmanager
+    def restoring(
+        self, header: Header, pages: Iterable[Page], check: Callable[[Transaction], None]
+    ) -> Iterator[Ledger]:
+        if not self._exists():
+            self._require_app()
+        store, self._loaded = self._own()[0], None
+        with store.restoring(header, pages, check) as tx:
+            yield (ledger := self._begin(tx, Plans(self._environment), None)[0])
+            ledger.settle()
 
     def copy_to(self, path: Path) -> None:
         with self._reading(apart=False) as (store, _), closing(Store(path, durable=False)) as copy:

@@ -7,7 +7,7 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from treadle.cli.output import tell
+from treadle.cli.logs import told
 
 if TYPE_CHECKING:
     from treadle.app import App
@@ -15,27 +15,14 @@ if TYPE_CHECKING:
 log = logging.getLogger("treadle")
 
 
-class _Teller(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        tell(self.format(record), colour="yellow" if record.levelno >= logging.WARNING else None)
-
-
 @contextmanager
 def open_app(folder: Path, *, timed_log: bool = False) -> Iterator["App"]:
     """While it is open, what it logs goes to stderr."""
-    from treadle.app import App
+    from treadle.python.opening import open_engine
 
-    teller, level = _Teller(), log.level
-    if timed_log:
-        teller.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
-    log.addHandler(teller)
-    log.setLevel(logging.INFO)
-    try:
-        with App(folder) as app:
-            yield app
-    finally:
-        log.removeHandler(teller)
-        log.setLevel(level)
+    with open_engine(folder) as app, told(app.environment, timed=timed_log):
+        app.database.logs = timed_log
+        yield app
 
 
 def zone_of(app: "App") -> tzinfo:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
 
+from treadle.cli.logs import as_logged
+
 _STDERR = 2
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -33,7 +35,7 @@ def stopping(stop: Callable[[], None]) -> Iterator[list[int]]:
         if len(received) > 1:
             message = "Stopping now."
         with suppress(OSError):  # not through sys.stderr, whose own write the signal may have interrupted
-            os.write(_STDERR, f"{_CLEAR_LINE if os.isatty(_STDERR) else ''}{message}\n".encode())
+            os.write(_STDERR, f"{_CLEAR_LINE if os.isatty(_STDERR) else ''}{as_logged(message)}\n".encode())
 
     with handled_by(handle):
         yield received

@@ -3,8 +3,9 @@
 What JSON lacks is written as `{"": [tag, ...]}`. No field or header has an empty name, so that is never users' data.
 """
 
+import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -12,7 +13,9 @@ from typing import Any
 
 import orjson
 
+from treadle.errors import RunFailure
 from treadle.store.connection import Statements
+from treadle.store.dialect import listed
 from treadle.store.records import Afterwards, Checkpoint, Spread, run_name
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.lists import CHUNK, ListView
@@ -21,7 +24,9 @@ from treadle.values.types import Value
 INLINE = 16  # a list of up to this many items is cheaper to copy than to look up
 SAMPLE = 5
 RUN_NAMES = 0  # the list whose item n is the id of run n; it needs no storage
+LIST_REFERENCE = re.compile(r'\{"":\["list",(\d+),')  # in encoded text
 
+_GONE = "A list is no longer stored: it went with its job's history. Make it anew, or keep it in a thing."
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
@@ -81,6 +86,7 @@ class Codec:
         self._connection = connection
         # Stored lists never change, and their ids are random, so even a rollback leaves nothing here stale.
         self.read = lru_cache(maxsize=128)(self._read_chunk)
+        self.met: set[int] = set()  # the stored lists that this transaction may have written references to
 
     def decode(self, text: str | None) -> Value:
         return None if text is None else self._revive(orjson.loads(text))
@@ -92,6 +98,11 @@ class Codec:
             return {name: self.share(field) for name, field in value.items()}
         if kind is Snapshot:
             return Snapshot.of(value, self.share(value.fields))
+        if kind is ListView and value.list_id not in self.met and value.list_id != RUN_NAMES:
+            self._spare([value.list_id])  # it may come from outside the database, where nothing has kept it
+            if not self._connection.all("SELECT 1 FROM treadle_list WHERE id = ? AND chunk = 0", (value.list_id,)):
+                raise RunFailure(_GONE)
+            self.met.add(value.list_id)
         if kind is not tuple:
             return value
         if len(value) <= INLINE:
@@ -102,14 +113,25 @@ class Codec:
             self._connection.all("INSERT INTO treadle_list VALUES (?, ?, ?)", (list_id, start // CHUNK, items))
         return ListView(self.read, list_id, 0, len(value))
 
+    def spare_met(self) -> None:
+        """Before every commit, so that a round of retention cannot miss a reference that moves."""
+        if self.met:
+            self._spare(self.met)
+
     def run_names(self, first: int, count: int) -> Sequence[str]:
         return ListView(self.read, RUN_NAMES, first, first + count) if count else ()
 
     def _read_chunk(self, list_id: int, chunk: int) -> Sequence[Value]:
         if list_id == RUN_NAMES:
             return [run_name(number) for number in range(chunk * CHUNK, (chunk + 1) * CHUNK)]
-        [(items,)] = self._connection.all("SELECT items FROM treadle_list WHERE id = ? AND chunk = ?", (list_id, chunk))
-        return tuple(self.decode(items))
+        rows = self._connection.all("SELECT items FROM treadle_list WHERE id = ? AND chunk = ?", (list_id, chunk))
+        if not rows:
+            raise RunFailure(_GONE)
+        return tuple(self.decode(rows[0][0]))
+
+    def _spare(self, lists: Iterable[int]) -> None:
+        among = self._connection.dialect.values()
+        self._connection.all(f"DELETE FROM treadle_unneeded_list WHERE id IN ({among})", (listed(lists),))
 
     def _revive(self, data: Any) -> Value:
         kind = type(data)
@@ -119,6 +141,7 @@ class Codec:
             return data
         match data.get(""):
             case ["list", list_id, start, stop]:
+                self.met.add(list_id)
                 return ListView(self.read, list_id, start, stop)
             case ["date", millis]:
                 return from_millis(millis)

@@ -16,7 +16,7 @@ from treadle.store.table import insert
 TABLE = "treadle_history"
 
 _ALWAYS = "last job root workflow version due depth workload started seconds arguments trace".split()  # noqa: SIM905
-_SELDOM = "state count item items spread error".split()  # noqa: SIM905
+_SELDOM = "state count item items spread error wake".split()  # noqa: SIM905
 _ADD_DONE = insert(TABLE, _ALWAYS)  # binding fewer columns makes a loop a tenth faster
 _ADD = insert(TABLE, _ALWAYS + _SELDOM)
 _SELECT = f"SELECT {', '.join(_ALWAYS + _SELDOM)} FROM {TABLE}"
@@ -31,11 +31,12 @@ class History:
             run.id + run.count - 1, run.job, run.root, run.workflow, run.version, run.due, run.depth, run.workload,
             run.started, run.seconds, encode(run.arguments), encode(run.trace),
         )  # fmt: skip
-        if run.state == DONE:
+        if run.state == DONE and run.wake == run.due:  # a later `wake` tells retention that it was retried
             self._journal.write(TABLE, _ADD_DONE, row)
         else:
             spread = run.spread and encode(run.spread)
-            self._journal.write(TABLE, _ADD, (*row, run.state, run.count, run.item, run.items, spread, run.error))
+            seldom = (run.state, run.count, run.item, run.items, spread, run.error, run.wake)
+            self._journal.write(TABLE, _ADD, row + seldom)
 
     def cancel_within(self, job: int) -> list[str]:
         """Moves here, as cancelled, every unfinished run of a job and its child jobs. Gives the limits they held."""
@@ -100,7 +101,8 @@ class History:
         for name in ("arguments", "trace"):
             fields[name] = self._codec.decode(fields[name])
         fields["spread"] = self._spread(fields["spread"])
-        return Run(id=fields.pop("last") - fields["count"] + 1, wake=fields["due"], **fields)
+        fields["wake"] = fields["due"]
+        return Run(id=fields.pop("last") - fields["count"] + 1, **fields)
 
     def _spread(self, text: str | None) -> Spread | None:
         return Spread(**self._codec.decode(text)) if text else None

@@ -5,7 +5,7 @@ there, so a later release needs no code for an earlier one's backups.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -46,7 +46,7 @@ class Header:
 Page = tuple[str, Sequence[Sequence[Any]]]  # a table, and some of its rows
 
 
-def take(tx: Transaction, without: Collection[str] = ()) -> tuple[Header, Iterator[Page]]:
+def take(tx: Transaction, without: Collection[str] = ()) -> tuple[Header, Generator[Page, None, None]]:
     """The pages are read as they are asked for, so the transaction must stay open."""
     connection = tx.journal.connection
     tables = {name: columns for name, columns in _tables(connection).items() if name not in (*_NOT_DATA, *without)}

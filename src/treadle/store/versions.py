@@ -28,7 +28,8 @@ class Versions:
 
     def add(self, version: str, workflow: str, content: Version) -> None:
         self._journal.all(
-            "INSERT INTO treadle_version (id, workflow, source, outline) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            "INSERT INTO treadle_version (id, workflow, source, outline) VALUES (?, ?, ?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET unneeded = FALSE",
             version,
             workflow,
             orjson.dumps(content.source).decode(),

@@ -149,4 +149,4 @@ def _repeat_text(job: str) -> str:
 
 def _mention_pause(app: "App") -> None:
     if app.is_paused():
-        warn(f"All work is paused. Nothing runs until: {command_line(app.folder, 'resume', '--all')}")
+        warn(f"All work is paused. Nothing runs until: {command_line(app.named, 'resume', '--all')}")

@@ -58,7 +58,7 @@ def upgrade() -> None:
     )  # fmt: skip
     op.execute("INSERT INTO treadle_state (paused, layout, deaths, last_run, last_job) VALUES (FALSE, 0, 0, 0, 0)")
     table("app", [], needed(TEXT, "source"))
-    table("version", ["id"], needed(TEXT, "id workflow source outline"))
+    table("version", ["id"], needed(TEXT, "id workflow source outline"), optional(FLAG, "unneeded"))
     table(
         "field",
         ["id"],
@@ -101,6 +101,10 @@ def upgrade() -> None:
     )
     table("once", ["workflow", "value"], needed(TEXT, "workflow value"), needed(NUMBER, "job run"))
     index("once", "job", "job run")
+    table("retention", [], needed(NUMBER, "began place until"), optional(TEXT, "stage"))
+    op.execute("INSERT INTO treadle_retention (began, place, until) VALUES (0, 0, 0)")
+    table("unneeded_job", ["id"], needed(NUMBER, "id"))
+    table("unneeded_list", ["id"], needed(NUMBER, "id"))
     if op.get_bind().dialect.name == "postgresql":
         op.execute("CREATE SEQUENCE treadle_run_id MINVALUE 0 START 1")
         op.execute("CREATE SEQUENCE treadle_job_id MINVALUE 0 START 1")
@@ -129,6 +133,7 @@ def jobs() -> None:
     index("job", "root_turn", "root_wake root_turns", "root_wake IS NOT NULL")
     index("job", "stopped", "root", "paused OR hold IS NOT NULL")
     index("job", "unfinished", "parent id", "parent IS NULL AND waiting + running + failed + held > 0")
+    index("job", "troubled", "parent failed held", "parent IS NULL AND failed + held > 0")
 
 
 def runs() -> None:
@@ -155,7 +160,7 @@ def runs() -> None:
         needed(NUMBER, "last job root due depth"),
         needed(NUMBER, "count", "1"),
         needed(NUMBER, "items", "0"),
-        optional(NUMBER, "item started"),
+        optional(NUMBER, "item started wake"),
         needed(REAL, "workload seconds"),
         needed(TEXT, "state", "done"),
         needed(TEXT, "workflow version arguments trace"),

@@ -1,0 +1,60 @@
+"""Writes a backup of an app's database, and puts one back. Neither loads the app's files."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from typing import BinaryIO
+
+from treadle.app.database import Database
+from treadle.engine.outcomes import take_back
+from treadle.engine.reports import Report
+from treadle.errors import TreadleError
+from treadle.store import Transaction, backup_file, snapshot
+from treadle.store.records import HELD, RUNNING
+from treadle.values.dates import from_millis
+
+_IN_DOUBT = "Its call was on its way when the backup was taken."
+
+
+@dataclass(frozen=True, slots=True)
+class Backup(Report):
+    taken: datetime
+    rows: int
+
+
+@dataclass(frozen=True, slots=True)
+class Restored(Backup):
+    in_doubt: int  # runs that are now held, since their calls were on their way
+
+
+def back_up(database: Database, out: BinaryIO) -> Backup:
+    with database.snapshot() as tx:
+        if tx.state.app is None and not snapshot.holds_data(tx):  # or a wrong address would write over a good backup
+            raise TreadleError(
+                f"{database.place} has nothing in it, so no backup was written. Check --app and TREADLE_DATABASE_URL."
+            )
+        header, pages = snapshot.take(tx)
+        with closing(pages):
+            return Backup(from_millis(header.taken), backup_file.write(out, header, pages))
+
+
+def restore(database: Database, source: BinaryIO, name: str, *, replace: bool = False) -> Restored:
+    """`name` is the file's, for messages."""
+    file = backup_file.BackupFile(source, name)
+
+    def check(tx: Transaction) -> None:
+        if not replace and snapshot.holds_data(tx):
+            raise TreadleError(
+                f"{database.place} already has data. To delete all of it and put {name} in its place, add --replace."
+            )
+        if workers := [f"{worker.id} on {worker.host}" for worker in tx.workers.all() if not worker.dead]:
+            raise TreadleError(
+                f"{database.place} is in use by a worker ({', '.join(workers)}). Stop every worker and server first."
+            )
+
+    in_doubt = 0
+    with database.restoring(file.header, file.pages(), check) as ledger:
+        for run in ledger.tx.queue.within(None, (RUNNING,)):
+            take_back(ledger, run, _IN_DOUBT, died=False)
+            in_doubt += run.state == HELD
+    return Restored(from_millis(file.header.taken), file.rows, in_doubt)

@@ -1,0 +1,90 @@
+"""Whether work is being done, for people and monitors."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from treadle.engine.reports import Report
+from treadle.store import Transaction
+from treadle.store.health import Health
+from treadle.values.dates import from_millis
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerStatus(Report):
+    worker: str
+    host: str
+    state: str  # alive, frozen (or cut off) or dead
+    started: datetime
+    seen: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Thresholds:
+    min_workers: int = 1
+    max_lag: float = 60.0  # seconds
+    max_held: int = 0  # runs and whole jobs
+    max_failed: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Status(Report):
+    workers: tuple[WorkerStatus, ...]
+    paused: bool  # all work
+    backlog: int  # runs that are due, and wait for a worker
+    lag: float  # seconds that the work at the front of the line has waited
+    at_limits: int  # runs that wait for a `rate`, a `concurrency` or room for their call
+    running: int
+    held: int
+    failed: int
+    held_jobs: int
+    paused_jobs: int
+    at_least: bool  # counting stopped early, so there may be more
+
+    @property
+    def alive(self) -> int:
+        return sum(worker.state == "alive" for worker in self.workers)
+
+    def problems(self, limits: Thresholds) -> list[str]:
+        checks = [
+            (self.paused, "All work is paused. Go on with `treadle resume --all`."),
+            (
+                self.alive < limits.min_workers,
+                f"Workers alive: {self.alive}, under --min-workers {limits.min_workers}. Start `treadle work`.",
+            ),
+            (
+                self.lag > limits.max_lag,
+                f"Due work has waited {self.lag:,.0f}s, over --max-lag {limits.max_lag:g}s. Look at the workers' logs.",
+            ),
+            (
+                self.held + self.held_jobs > limits.max_held,
+                f"Held: {self.held + self.held_jobs:,}, over --max-held {limits.max_held}. See `treadle jobs`.",
+            ),
+            (
+                self.failed > limits.max_failed,
+                f"Failed runs: {self.failed:,}, over --max-failed {limits.max_failed}. "
+                "See `treadle runs --state failed`.",
+            ),
+        ]
+        return [problem for is_so, problem in checks if is_so]
+
+
+def status(tx: Transaction) -> Status:
+    workers = tuple(
+        WorkerStatus(
+            each.id,
+            each.host,
+            "dead" if each.dead else "frozen" if each.frozen else "alive",
+            from_millis(each.started),
+            from_millis(each.seen),
+        )
+        for each in tx.workers.all()
+    )
+    health = Health(tx)
+    soonest = health.soonest()
+    lag = 0 if soonest is None else max(0, tx.millis - soonest)
+    failed, held = health.failed_and_held_runs()
+    paused_jobs, held_jobs = health.paused_and_held_jobs()
+    return Status(
+        workers, bool(tx.state.paused), health.due_runs(), lag / 1000, health.runs_at_limits(), health.running(), held,
+        failed, held_jobs, paused_jobs, health.is_cut,
+    )  # fmt: skip

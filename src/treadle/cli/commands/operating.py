@@ -1,0 +1,128 @@
+"""Keeping an app running: status, backup and restore."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treadle.cli.files import whole_file
+from treadle.cli.opening import open_app, zone_of
+from treadle.cli.options import HERE, AsJson, Folder
+from treadle.cli.output import command_line, counted, say, say_all, say_json
+from treadle.errors import BadValue, TreadleError
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from datetime import tzinfo
+
+    from treadle.app.status import Status
+
+UNWELL = 1  # the exit code
+
+commands = typer.Typer()
+
+
+@commands.command()
+def status(
+    min_workers: Annotated[int, typer.Option("--min-workers", metavar="N", min=0, help="That must be alive.")] = 1,
+    max_lag: Annotated[str, typer.Option("--max-lag", metavar="DURATION", help="That due work may wait.")] = "60s",
+    max_held: Annotated[int, typer.Option("--max-held", metavar="N", min=0, help="Held runs and jobs.")] = 0,
+    max_failed: Annotated[int, typer.Option("--max-failed", metavar="N", min=0, help="Failed runs.")] = 0,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Show workers, backlog, lag and held work.
+
+    It exits with 1 past a threshold, or while all work is paused.
+    """
+    from treadle.app import status as health
+    from treadle.values.dates import parse_duration
+
+    try:
+        limits = health.Thresholds(min_workers, parse_duration(max_lag).total_seconds(), max_held, max_failed)
+    except BadValue as error:
+        raise TreadleError(f"--max-lag: {error}") from None
+    with open_app(folder) as app:
+        with app.database.read() as ledger:
+            found = health.status(ledger.tx)
+        problems = found.problems(limits)
+        if as_json:
+            say_json({"ok": not problems, "problems": problems, **found.to_json()})
+        else:
+            say_all([*_status_lines(found, zone_of(app)), "", *(problems or ["All is well."])])
+    if problems:
+        raise typer.Exit(UNWELL)
+
+
+@commands.command()
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")],
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Write the whole database to a file.
+
+    Workers may go on meanwhile.
+    """
+    from treadle.app.backups import back_up
+    from treadle.store.backup_file import is_backup
+
+    if file.is_file() and file.stat().st_size and not is_backup(file):
+        raise TreadleError(f"{file} is there already, and is not a backup. Name another file, or delete it first.")
+    with open_app(folder) as app, whole_file(file) as out:
+        os.fchmod(out.fileno(), 0o600)
+        made = back_up(app.database, out)
+    file.chmod(0o600)  # whatever the file that it replaced had
+    if as_json:
+        say_json({"file": str(file), **made.to_json()})
+    else:
+        say(f"Wrote {counted(made.rows, 'row')} to {file}.")
+
+
+@commands.command()
+def restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="What `treadle backup` wrote.")],
+    replace: Annotated[bool, typer.Option("--replace", help="Delete the data that is there.")] = False,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Put a backup into the database.
+
+    It may be from SQLite or PostgreSQL. Stop all workers first.
+    """
+    from treadle.app import backups
+    from treadle.cli.views.text import date_text
+
+    if file.exists() and not file.is_file():
+        raise TreadleError(f"{file} is a folder, a pipe or a device. Name a file that `treadle backup` wrote.")
+    with open_app(folder) as app, file.open("rb") as source:
+        done = backups.restore(app.database, source, str(file), replace=replace)
+        if as_json:
+            say_json(done.to_json())
+            return
+        say(f"Restored {counted(done.rows, 'row')}, as they were at {date_text(done.taken, zone_of(app))}.")
+    if done.in_doubt:
+        say(f"Held, since a call was on its way then: {counted(done.in_doubt, 'run')}.")
+        say(f"See which:  {command_line(folder, 'runs', '--state', 'held')}")
+
+
+def _status_lines(found: "Status", zone: "tzinfo") -> "Iterator[str]":
+    from treadle.cli.views.text import date_text, facts, span_text, table
+
+    rows = ([each.worker, each.host, each.state, date_text(each.seen, zone)] for each in found.workers)
+    yield from table(["worker", "host", "state", "last seen"], rows, "There are no workers.")
+    yield ""
+    yield from facts(
+        {
+            "backlog": counted(found.backlog, "run"),
+            "lag": span_text(found.lag) if found.lag else "none",
+            "at limits": counted(found.at_limits, "run"),
+            "running": counted(found.running, "run"),
+            "held": f"{counted(found.held, 'run')}, {counted(found.held_jobs, 'whole job')}",
+            "failed": counted(found.failed, "run"),
+            "paused": "all work" if found.paused else counted(found.paused_jobs, "job"),
+        }
+    )
+    if found.at_least:
+        yield "  Counting stopped early, so there may be more."

@@ -1,0 +1,70 @@
+"""Sends the log to stderr: plain for a command, and for a worker or a server with the time, or as JSON."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import typer
+
+from treadle.cli.output import one_line, tell
+from treadle.errors import TreadleError
+
+FORMAT = "TREADLE_LOG_FORMAT"
+BAD_CALL = 2  # the exit code
+
+log = logging.getLogger("treadle")
+
+
+class _Teller(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(self.format(record), colour="yellow" if record.levelno >= logging.WARNING else None)
+
+
+class _Timed(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        """An event can quote users' text, which must not pass for lines of the log."""
+        message = one_line(record.message) if hasattr(record, "facts") else record.message
+        return f"{self.formatTime(record, '%Y-%m-%dT%H:%M:%S%z')} {record.levelname} {message}"
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        from treadle.values.dates import from_millis, iso
+
+        time = iso(from_millis(int(record.created * 1000)))
+        entry = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(entry | getattr(record, "facts", {}))
+
+
+def as_logged(text: str) -> str:
+    """For a signal handler, which cannot log: the text as a line of the log, where that is JSON."""
+    for handler in logging.getLogger().handlers:
+        if isinstance(handler, _Teller):
+            return handler.format(logging.makeLogRecord({"msg": text, "levelname": "INFO"}))
+    return text
+
+
+@contextmanager
+def told(environ: Mapping[str, str], *, timed: bool) -> Iterator[None]:
+    wanted = environ.get(FORMAT, "").strip().lower() or "text"
+    if timed and wanted not in ("text", "json"):
+        raise TreadleError(f"{FORMAT} is `{environ[FORMAT]}`. Set it to `text` or `json`.")
+    teller, level, as_json = _Teller(), log.level, timed and wanted == "json"
+    if timed:
+        teller.setFormatter(_Json() if as_json else _Timed())
+    heard = logging.getLogger() if as_json else log  # libraries' warnings must be JSON too
+    heard.addHandler(teller)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    except TreadleError as error:
+        if not as_json:
+            raise
+        log.error("%s", error)
+        raise typer.Exit(BAD_CALL) from None
+    finally:
+        heard.removeHandler(teller)
+        log.setLevel(level)

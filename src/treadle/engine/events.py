@@ -1,0 +1,49 @@
+"""What the log says of runs and jobs. It is said after the commit, so nothing is logged that was then undone."""
+
+import logging
+from typing import Any
+
+from treadle.engine.ledger import Ledger
+from treadle.engine.plans import Plans
+from treadle.engine.reports import _job_state
+from treadle.store import Transaction
+from treadle.store.records import FAILED, HELD, Job, Run, job_name, run_name
+
+log = logging.getLogger("treadle")
+
+
+class LoggingLedger(Ledger):
+    def __init__(self, tx: Transaction, plans: Plans) -> None:
+        super().__init__(tx, plans)
+        self._events: list[tuple[int, str, dict[str, Any]]] = []
+
+    def move(self, run: Run, state: str, error: str | None = None) -> None:
+        Ledger.move(self, run, state, error)
+        if state in (FAILED, HELD):
+            name, job = run_name(run.id), job_name(run.job)
+            text = f"{name} of `{run.workflow}` in {job} is {state}. {run.error}"
+            facts = {"run": name, "job": job, "workflow": run.workflow, "error": run.error}
+            self._events.append((logging.WARNING, text, {"event": f"run {state}", **facts}))
+
+    def settle(self) -> None:
+        going = [job for job in self._jobs.values() if job.parent is None and job.ended is None]
+        super().settle()
+        for job in going:
+            if job.ended is not None:
+                name, state = job_name(job.id), _job_state(self, job)[0]
+                runs = {each: count for each, count in job.runs.items() if count}
+                counts = ", ".join(f"{count:,} {each}" for each, count in runs.items()) or "none"
+                facts = {"event": "job ended", "job": name, "workflow": job.workflow, "state": state, "runs": runs}
+                level = logging.WARNING if state in (FAILED, HELD) else logging.INFO
+                self._events.append((level, f"{name} ({job.workflow}) is {state}. Runs: {counts}.", facts))
+
+    def _give_up_places(self, job: Job) -> None:
+        """Called when a whole job has just been held."""
+        super()._give_up_places(job)
+        name = job_name(job.id)
+        facts = {"event": "job held", "job": name, "workflow": job.workflow, "error": job.hold}
+        self._events.append((logging.WARNING, f"{name} ({job.workflow}) is held. {job.hold}", facts))
+
+    def log(self) -> None:
+        for level, text, facts in self._events:
+            log.log(level, "%s", text, extra={"facts": facts})
