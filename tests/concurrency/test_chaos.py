@@ -1,0 +1,32 @@
+"""For a long run: CHAOS_FAULTS=1000 CHAOS_SEED=7 pytest -s tests/concurrency/test_chaos.py"""
+
+import os
+
+from concurrency import wrappers
+from concurrency.chaos import Chaos
+
+FAULTS = int(os.environ.get("CHAOS_FAULTS", 50))
+SEED = int(os.environ.get("CHAOS_SEED", 1))
+
+
+def test_no_fault_loses_or_repeats_any_work(tmp_path, durable_postgres):
+    with Chaos(tmp_path, durable_postgres, SEED) as chaos:
+        chaos.deal(FAULTS)
+        chaos.finish()
+        runs = sum(job.runs["done"] for job in chaos.site.app.jobs())
+        print(
+            f"\nSeed {SEED}: {dict(chaos.dealt)}; {chaos.rounds} rounds, {runs} runs, {len(chaos.web.requests)} calls, "
+            f"{chaos.retried.total()} POSTs held and retried"
+        )
+        assert chaos.wrong() == {}
+
+
+def test_the_chaos_run_catches_a_broken_fence(tmp_path, durable_postgres):
+    """A thawed worker's answer to one call is then taken for the answer to a later one."""
+    with Chaos(tmp_path, durable_postgres, SEED, [(wrappers.without_fence,)]) as chaos:
+        for _ in range(20):
+            chaos.deal(2, {"long freeze": 1})
+            chaos.finish()
+            if wrong := chaos.wrong():
+                break
+        assert "Receipt" in wrong
