@@ -148,7 +148,7 @@ def _identify(visit: Visit) -> None:
             visit.is_known = sessions.is_full_token(ledger.tx, token.strip())
         visit.definition, visit.is_paused = ledger.plans.definition, bool(ledger.tx.state.paused)
     if visit.app.definition.digest != visit.definition.digest:
-        visit.app._definition = visit.definition
+        visit.app.adopt(visit.definition)
 
 
 def _is_foreign(request: Request) -> bool:

@@ -33,7 +33,7 @@ class Filter:
     @classmethod
     def of(cls, given: "ImmutableMultiDict[str, Value]") -> "Filter":
         rows = zip_longest(*(map(str, given.getlist(name)) for name in ("field", "test", "value")), fillvalue="")
-        return cls([row for row in rows if row[0]])
+        return cls([(field, test, value) for field, test, value in rows if field])
 
     def search(self, visit: Visit, thing_type: ThingType) -> tuple[Search, list[Value]]:
         if len(self.rows) > MOST_ROWS:

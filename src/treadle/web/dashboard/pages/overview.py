@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from starlette.responses import Response
 
 from treadle.app.causes import causes_in
+from treadle.app.status import status
 from treadle.engine.reports import ACTIVE, PAUSED
 from treadle.store.listings import Listings
 from treadle.store.tallies import DAY, MINUTE, Tally
@@ -31,7 +32,6 @@ def show(visit: Visit) -> Response:
         lines = {number: visit.paces.line(ledger, number) for number in sorted(numbers, reverse=True)}
         going = [line for line in lines.values() if line.job.state in (ACTIVE, PAUSED)]
         going.sort(key=lambda line: not line.rate)
-        wake = tx.jobs.next_wake(None)
         throughput, workload = _last_hour(visit, tx.millis, tx.tallies.by_minute(tx.millis - (MINUTES - 1) * MINUTE))
         return visit.render(
             "overview.html",
@@ -39,9 +39,7 @@ def show(visit: Visit) -> Response:
             more_troubled=troubled.next,
             going=going[:MOST_ACTIVE],
             ended=[line for line in lines.values() if line.job.ended and not line.troubles][:MOST_ENDED],
-            workers=[(worker, from_millis(worker.started)) for worker in tx.workers.all() if not worker.dead],
-            backlog=listings.backlog(),
-            lag=0 if wake is None or tx.state.paused else max(0, tx.millis - wake) / 1000,
+            status=status(tx),
             throughput=throughput,
             workload=workload,
         )

@@ -1,0 +1,29 @@
+"""Who is signed in to the dashboard, and the links that sign in. Only the hashes of their secrets are kept."""
+
+from treadle.store.transaction import Transaction
+
+LINK, SESSION = "link", "session"
+
+
+class Sessions:
+    def __init__(self, tx: Transaction) -> None:
+        self._journal, self._now = tx.journal, tx.millis
+
+    def add(self, digest: str, kind: str, token: str | None, expires: int) -> None:
+        """`token` is the digest of the one that it was signed in with."""
+        self._journal.all("DELETE FROM treadle_session WHERE expires <= ?", self._now)
+        self._journal.all("INSERT INTO treadle_session VALUES (?, ?, ?, ?)", digest, kind, token, expires)
+
+    def is_open(self, digest: str, kind: str) -> bool:
+        """A session ends with its token."""
+        sql = (
+            "SELECT 1 FROM treadle_session WHERE digest = ? AND kind = ? AND expires > ? "
+            "AND (token IS NULL OR token IN (SELECT digest FROM treadle_token))"
+        )
+        return bool(self._journal.value(sql, digest, kind, self._now))
+
+    def remove(self, digest: str) -> None:
+        self._journal.all("DELETE FROM treadle_session WHERE digest = ?", digest)
+
+    def clear(self) -> None:
+        self._journal.all("DELETE FROM treadle_session")

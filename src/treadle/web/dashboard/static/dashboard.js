@@ -1,0 +1,101 @@
+// Keeps a page's regions up to date by asking for the page again, and helps with selections. All else is plain HTML.
+"use strict";
+
+const SOONEST = 1000, LATEST = 3000; // milliseconds between requests; it slows down while nothing changes
+const REST = 10; // and rests this many times as long as the last one took, so that it never weighs on the server
+const light = document.getElementById("live");
+const boxes = () => [...document.querySelectorAll("input[type=checkbox][form=selection]")];
+let pause = SOONEST, isPressing = false;
+
+// Changes `old` in place to be like `next`, so that focus, scrolling and typed text stay.
+function morph(old, next) {
+  if (old.isEqualNode(next)) return;
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    old.nodeValue = next.nodeValue;
+    return;
+  }
+  for (const name of old.getAttributeNames()) if (!next.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  const keys = new Set([...next.children].map(keyOf));
+  for (const child of [...old.children]) if (!keys.has(keyOf(child))) child.remove();
+  let place = old.firstChild;
+  for (const child of [...next.childNodes]) {
+    let twin = place;
+    while (twin && keyOf(twin) !== keyOf(child)) twin = twin.nextSibling;
+    if (twin && (twin === place || child.nodeType === Node.ELEMENT_NODE)) {
+      while (place !== twin) place = drop(place);
+      morph(twin, child);
+      place = twin.nextSibling;
+    } else {
+      old.insertBefore(child, place);
+    }
+  }
+  while (place) place = drop(place);
+}
+
+// A form goes by what its button does, so that a focused Pause never turns into a Cancel.
+function keyOf(node) {
+  if (node.nodeName === "FORM") return `FORM ${node.querySelector("button")?.value}`;
+  return `${node.nodeName} ${node.getAttribute?.("id") ?? ""}`;
+}
+
+function drop(node) {
+  const following = node.nextSibling;
+  node.remove();
+  return following;
+}
+
+// Rows must not move while a person is choosing among them.
+function isHeld() {
+  return document.hidden || isPressing || light.ariaPressed === "false" || boxes().some((box) => box.checked)
+    || !getSelection().isCollapsed;
+}
+
+async function refresh() {
+  const reply = await fetch(location.href, { headers: { "X-Refresh": "1" } });
+  if (reply.status === 401) location.reload();
+  if (!reply.ok) throw new Error(reply.statusText);
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  enhance(page);
+  let changed = false;
+  for (const region of isHeld() ? [] : document.querySelectorAll("[data-region]")) {
+    const next = page.getElementById(region.id);
+    changed ||= next && !region.isEqualNode(next);
+    if (next) morph(region, next);
+  }
+  pause = changed ? SOONEST : Math.min(LATEST, pause * 1.3);
+}
+
+async function keepFresh() {
+  const began = performance.now();
+  if (!isHeld()) {
+    const isLost = await refresh().then(() => false, () => true);
+    light.classList.toggle("lost", isLost);
+    light.textContent = isLost ? "Offline" : "Live";
+  }
+  setTimeout(keepFresh, Math.max(pause, Math.min(30000, REST * (performance.now() - began))));
+}
+
+function enhance(page) {
+  for (const box of page.querySelectorAll("[data-all]")) box.hidden = false;
+}
+
+enhance(document);
+if ("live" in document.body.dataset) {
+  light.hidden = false;
+  light.addEventListener("click", () => { light.ariaPressed = String(light.ariaPressed === "false"); });
+  setTimeout(keepFresh, SOONEST);
+}
+addEventListener("pointerdown", (event) => { isPressing = event.button === 0 && event.target.nodeName !== "SELECT"; });
+for (const name of ["pointerup", "pointercancel", "blur"]) addEventListener(name, () => { isPressing = false; });
+addEventListener("change", ({ target }) => {
+  if (target.matches("[data-all]")) for (const box of boxes()) box.checked = target.checked;
+  const count = boxes().filter((box) => box.checked).length;
+  for (const label of document.querySelectorAll("[data-selected]")) label.textContent = `${count} selected`;
+});
+addEventListener("click", ({ target }) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target);
+});
+addEventListener("keydown", ({ key }) => {
+  if (key === "Escape") for (const menu of document.querySelectorAll(".menu[open]")) menu.open = false;
+});
