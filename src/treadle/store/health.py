@@ -40,7 +40,8 @@ class Health:
         return self._sums("count", "treadle_queue WHERE worker IS NOT NULL")[0]
 
     def failed_and_held_runs(self) -> list[int]:
-        return self._sums("failed held", "treadle_job WHERE parent IS NULL AND failed + held > 0")
+        troubled = "parent IS NULL AND (failed + held > 0 OR hold IS NOT NULL)"  # as its index has it
+        return self._sums("failed held", f"treadle_job WHERE {troubled}")
 
     def paused_and_held_jobs(self) -> list[int]:
         flags = "CAST(paused AS INTEGER) AS is_paused, CAST(hold IS NOT NULL AS INTEGER) AS is_held"

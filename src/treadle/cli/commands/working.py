@@ -10,7 +10,7 @@ import typer
 from treadle.cli import signals
 from treadle.cli.opening import log, open_app
 from treadle.cli.options import HERE, Arguments, AsJson, AsUser, Folder, ForEach, Interval, filled
-from treadle.cli.output import command_line, say, say_all, say_json, tell, warn
+from treadle.cli.output import command_line, say, say_all, say_json, tell
 
 if TYPE_CHECKING:
     from treadle.app import App
@@ -149,4 +149,4 @@ def _repeat_text(job: str) -> str:
 
 def _mention_pause(app: "App") -> None:
     if app.is_paused():
-        warn(f"All work is paused. Nothing runs until: {command_line(app.named, 'resume', '--all')}")
+        log.warning("All work is paused. Nothing runs until: %s", command_line(app.named, "resume", "--all"))

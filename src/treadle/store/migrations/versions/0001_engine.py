@@ -133,7 +133,6 @@ def jobs() -> None:
     index("job", "root_turn", "root_wake root_turns", "root_wake IS NOT NULL")
     index("job", "stopped", "root", "paused OR hold IS NOT NULL")
     index("job", "unfinished", "parent id", "parent IS NULL AND waiting + running + failed + held > 0")
-    index("job", "troubled", "parent failed held", "parent IS NULL AND failed + held > 0")
 
 
 def runs() -> None:
