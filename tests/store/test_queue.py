@@ -102,9 +102,9 @@ def test_a_spread_is_one_row_that_answers_to_the_ids_still_in_it(store, save):
 def test_jobs_take_turns_at_a_gate(store, save):
     save(*(run(number, job=root, root=root, gate="g") for number, root in [(1, 1), (2, 1), (3, 5), (4, 7)]))
     with store.read() as tx:
-        assert [tx.queue.at_gate("g", after, None).id for after in (0, 1, 5, 7)] == [1, 3, 4, 1]
-        assert tx.queue.at_gate("g", 5, 5).id == 3
-        assert tx.queue.at_gate("other", 0, None) is None
+        assert [tx.queue.at_gate("g", after, None, 1)[0].id for after in (0, 1, 5, 7)] == [1, 3, 4, 1]
+        assert tx.queue.at_gate("g", 5, 5, 1)[0].id == 3
+        assert tx.queue.at_gate("other", 0, None, 1) == []
 
 
 def test_the_turn_goes_to_the_root_and_then_the_job_that_has_waited_longest(store, save):

@@ -8,9 +8,12 @@ from treadle.engine.ledger import Ledger
 from treadle.engine.limits import Gatekeeper, stops_siblings
 from treadle.engine.runner import Lease, Runner
 from treadle.outside import Caller
+from treadle.store.gates import Gate
 from treadle.store.records import WAITING, Job, Run
 
 SECONDS = 0.008
+WORTH = 20  # times as long as it took to get to the first run
+LONGEST = 0.03
 MOST_RUNS = 1000
 AT_A_TIME = 64  # rows read at once
 SMALL = 4  # jobs with no more waiting runs than this have them read together
@@ -25,7 +28,7 @@ class Slice:
         self._gatekeeper = Gatekeeper(ledger.tx, room)
         self._runner = Runner(ledger, self._gatekeeper, caller, worker, alone=careful)
         self._began = perf_counter()
-        self._deadline = self._began
+        self._share, self._deadline = 1.0, 0.0
         self.calls = self._runner.calls
         self.marked: tuple[Lease, str | None] | None = None  # with the gate that it was at the front of
         self.runs = 0
@@ -35,11 +38,11 @@ class Slice:
         """Ticks and gates come first, but each has only a share of the time, so neither can starve the jobs."""
         if self._tx.state.paused:
             return
-        self._deadline = self._began + SECONDS / 4
+        self._allow(1 / 4)
         self._tick()
-        self._deadline = self._began + SECONDS / 2
+        self._allow(1 / 2)
         self._open_gates()
-        self._deadline = self._began + SECONDS
+        self._allow(1)
         # One job at first and then more at a time, so that a big one does not keep small ones from other workers.
         most = 1
         while not self.marked and (roots := self._tx.jobs.claim(self._tx.millis, self._root, most)):
@@ -71,7 +74,15 @@ class Slice:
             wakes += [schedule.wake for schedule in self._tx.schedules.soonest(1)]
         return min((wake for wake in wakes if wake is not None), default=None)
 
+    def _allow(self, share: float) -> None:
+        self._share, self._began, self._deadline = share, perf_counter(), 0.0
+
     def _is_over(self) -> bool:
+        if not self._deadline:
+            # Where the database is far away, finding the work takes long, and a slice must do more to be worth that.
+            now = perf_counter()
+            worth = min(WORTH * (now - self._began), LONGEST) if self._tx.journal.dialect.concurrent else 0
+            self._deadline = now + self._share * max(SECONDS, worth) if now - self._began < 1 else now
         return perf_counter() > self._deadline or self.runs >= MOST_RUNS or self.marked is not None
 
     def _tick(self) -> None:
@@ -94,37 +105,48 @@ class Slice:
             gate = tx.gates.find(names.popleft())
             if gate is None or gate.wake is None or gate.wake > tx.millis or (gate.for_calls and keeper.room <= 0):
                 continue
-            run = tx.queue.at_gate(gate.name, gate.last_root, self._root)
-            if run is None:
+            most = 1 if gate.gap or self._careful else keeper.room if gate.for_calls else SMALL
+            line = tx.queue.at_gate(gate.name, gate.last_root, self._root, most)
+            if not line:
                 if not tx.gates.has_line(gate.name):
                     gate.wake = None
                     tx.gates.save(gate)
                 continue
-            if self._let_through(run, gate.name):
-                tx.gates.served(gate.name, run.root, tx.millis)
+            if self._let_through(line, gate, most):
+                tx.gates.served(gate.name, line[0].root, tx.millis)
             names.append(gate.name)
             if self._is_over():
                 break
 
-    def _let_through(self, run: Run, gate: str) -> bool:
-        """Tries the run at the front of a gate's line. False where it has to stay there."""
-        ledger, job = self._ledger, self._ledger.job(run.job)
-        if job.stopped:
-            run.gate = None
-            self._tx.queue.save(run)
-        else:
-            if run.spread and run.count > 1:
-                rest, run = run, run.split(1)
-                if rest.wake > self._tx.millis:
-                    rest.gate = None
-                self._tx.queue.save(rest)
-            run.gate, self._gatekeeper.granted = None, gate
-            self._perform(run, job)
-            self._gatekeeper.granted = None
-        if run.gate != gate:
+    def _let_through(self, line: list[Run], gate: Gate, most: int) -> bool:
+        """Tries one job's runs at the front of a gate's line, until one has to stay. False where the first does."""
+        ledger, keeper, job = self._ledger, self._gatekeeper, self._ledger.job(line[0].job)
+        passed = 0
+        ledger.in_hand.extend(line)
+        while ledger.in_hand and passed < most and (keeper.room > 0 or not gate.for_calls):
+            run = ledger.in_hand.popleft()
+            if job.stopped or run.wake > self._tx.millis:
+                run.gate = None
+                self._tx.queue.save(run)
+            else:
+                if run.count > 1:
+                    ledger.in_hand.appendleft(run)
+                    run = run.split(1)
+                run.gate, keeper.granted = None, gate.name
+                self._perform(run, job)
+                keeper.granted = None
+                if run.gate == gate.name:
+                    break
+            passed += 1
+            if self._is_over():
+                break
+        for rest in ledger.in_hand:
+            if rest.wake > self._tx.millis:  # the next item of a list with an `interval`
+                rest.gate = None
+        if passed:
             job.line[-1].last_at_gate = job.id
         ledger.settle()
-        return run.gate != gate
+        return bool(passed)
 
     def _give_turns(self, roots: list[Job]) -> None:
         ledger, now = self._ledger, self._tx.millis

@@ -55,16 +55,18 @@ class Queue:
         sql = f"SELECT value, ({soonest}) FROM ({self._journal.dialect.values()}) AS jobs"
         return dict(self._journal.all(sql, listed(jobs))) if jobs else {}
 
-    def at_gate(self, gate: str, after_root: int, only_root: int | None) -> Run | None:
-        """The next run in line at a gate. Roots take turns, and so do the jobs within one."""
+    def at_gate(self, gate: str, after_root: int, only_root: int | None, limit: int) -> list[Run]:
+        """The next runs in line at a gate, all of one job. Roots take turns, and so do the jobs within one."""
         first = f"SELECT min(root) FROM {TABLE} WHERE gate = ? AND root > ?"
         root = only_root or self._journal.value(f"SELECT coalesce(({first}), ({first}))", gate, after_root, gate, 0)
         if root is None:
-            return None
-        after = "WHERE gate = ? AND root = ? AND job > {} ORDER BY job, last LIMIT 1"
-        found = self._select(after.format("(SELECT last_at_gate FROM treadle_job WHERE id = ?)"), gate, root, root)
-        found = found or self._select(after.format(0), gate, root)
-        return found[0] if found else None
+            return []
+        after = "WHERE gate = ? AND root = ? AND job > {} ORDER BY job, last LIMIT ?"
+        found = self._select(
+            after.format("(SELECT last_at_gate FROM treadle_job WHERE id = ?)"), gate, root, root, limit
+        )
+        found = found or self._select(after.format(0), gate, root, limit)
+        return [run for run in found if run.job == found[0].job]
 
     def within(self, job: int | None, states: Collection[str]) -> Iterator[Run]:
         """The runs in some states of a job and its child jobs, or of all jobs. They may be changed on the way."""
