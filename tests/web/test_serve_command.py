@@ -130,3 +130,32 @@ def test_tokens_are_shown_once_listed_and_revoked(treadle):
     treadle.edit("create: Note", "create: Nite")
     treadle("token", "revoke", "shop")
     assert [each["name"] for each in treadle.json("token", "list")] == ["all"]
+
+
+def test_changed_python_starts_it_anew_unless_it_is_broken(command):
+    code = """
+        import treadle
+        import words
+
+        app = treadle.App()
+
+        @app.transaction(expose="token")
+        def greet(run: treadle.Run, name: str) -> str:
+            return f"{words.HELLO} {name}"
+    """
+    served = command(APP)
+    served.write(code, "app.py")
+    served.write("HELLO = 'Hello'", "words.py")
+    served.start().api.headers["Connection"] = "close"
+
+    def greeting():
+        return served.api.post("wf/greet?name=Ann").json()["response"]
+
+    assert greeting() == {"result": "Hello Ann"}
+    served.write(code.replace("def greet", "deff greet"), "app.py")
+    wait_until(lambda: "last good one" in served.log)
+    assert greeting() == {"result": "Hello Ann"}
+    served.write("HELLO = 'Good morning'", "words.py")
+    served.write(code, "app.py")
+    wait_until(lambda: served.log.count("Serving") == 2)
+    assert greeting() == {"result": "Good morning Ann"}

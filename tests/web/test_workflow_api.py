@@ -276,3 +276,24 @@ def test_a_call_follows_an_app_that_was_loaded_a_moment_ago(serve, monkeypatch):
     assert response(served.stranger.get("wf/look?n=3")) == {"n": 3}
     served.load(APP.replace("expose: public\n        method", "expose: token\n        method"))
     assert refusal(served.stranger.get("wf/look?n=3")) == (401, "NO_TOKEN")
+
+
+def test_calls_beside_a_busy_worker_lose_no_count(serve):
+    served = serve("""
+        types:
+          Counter: {n: number}
+        workflows:
+          bump:
+            expose: token
+            parameters: {item: {type: number, optional: yes}}
+            steps:
+              - {create: Counter, set: {n: 0}, only_when: search for Counter:count is 0}
+              - {change: search for Counter:first item, set: {n: "${this's n + 1}"}, as: counter}
+              - return: {n: "${counter's n}"}
+    """)
+    job = served.api.post("jobs", json={"workflow": "bump", "for_each": {"item": list(range(500))}, "interval": "1ms"})
+    with ThreadPoolExecutor(10) as threads:
+        counts = list(threads.map(lambda _: response(served.api.post("wf/bump"))["n"], range(200)))
+    assert served.ended(job.json()["job"]).state == "done"
+    assert len(set(counts)) == 200
+    assert served.eval("search for Counter's n") == [700]
