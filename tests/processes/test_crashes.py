@@ -8,7 +8,7 @@ from support.processes import CAREFUL, FORKS, IN_A_SLICE, careful_for, notice_de
 
 WORKERS, KILLS = 3, 100  # kills of each of the two kinds
 LINKS, ITEMS, TAGS, LETTERS = 200, 150, 20, 3  # in each round
-PATIENCE = 120
+PATIENCE = 60  # seconds from one kill that counts to the next
 
 APP = f"""
 settings:
@@ -107,7 +107,9 @@ class Storm:
             busy = [worker for worker, doing in self.workers.items() if doing.value in (kind, IN_A_SLICE)]
             if busy and progress != at_last_kill:  # or every kill could fall on the same few runs
                 (victim := random.choice(busy)).kill()
-                self.landed[self.workers.pop(victim).value] += 1
+                self.landed[landed := self.workers.pop(victim).value] += 1
+                if landed == kind:
+                    deadline = time.monotonic() + PATIENCE
                 at_last_kill = self._keep_busy()
             assert all(worker.is_alive for worker in self.workers), [worker.stderr for worker in self.workers]
 

@@ -60,8 +60,8 @@ def test_a_newer_database_is_refused_and_left_alone(store, connect):
         sql(tx, f"UPDATE {migrations.VERSION_TABLE} SET version_num = '9999'")
     with pytest.raises(StoreError, match=f"newer Treadle.*9999.*{migrations.HEAD}.*Upgrade Treadle"):
         connect()
-    with store.read() as tx:
-        assert sql(tx, f"SELECT version_num FROM {migrations.VERSION_TABLE}") == [("9999",)]
+    with pytest.raises(StoreError, match=r"newer Treadle.*9999"), store.write():  # and by one that was already open
+        pass
 
 
 @pytest.mark.parametrize(
