@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from treadle.engine.ledger import Ledger
 from treadle.engine.triggers import Watch, fire
-from treadle.engine.writes import _free_slug
+from treadle.engine.writes import free_slug
 from treadle.errors import RunFailure, TreadleError
 from treadle.expression.model import Search
 from treadle.values.dates import quoted
@@ -107,7 +107,7 @@ class Writer:
     def _checked(self, values: Mapping[str, Value], thing: str | None) -> Mapping[str, Value]:
         for name, value in values.items():
             require_things(self._ledger, value, self._things.type_of(name), name)
-        return {**values, SLUG: _free_slug(self._things, values[SLUG], thing)} if SLUG in values else values
+        return {**values, SLUG: free_slug(self._things, values[SLUG], thing)} if SLUG in values else values
 
     @contextmanager
     def _whole(self) -> Iterator[None]:

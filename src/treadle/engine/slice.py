@@ -8,6 +8,7 @@ from treadle.engine.ledger import Ledger
 from treadle.engine.limits import Gatekeeper, stops_siblings
 from treadle.engine.runner import Lease, Runner
 from treadle.outside import Caller
+from treadle.store import Transaction
 from treadle.store.gates import Gate
 from treadle.store.records import WAITING, Job, Run
 
@@ -17,6 +18,15 @@ LONGEST = 0.03
 MOST_RUNS = 1000
 AT_A_TIME = 64  # rows read at once
 SMALL = 4  # jobs with no more waiting runs than this have them read together
+
+
+def next_wake(tx: Transaction, root: int | None, room: int) -> int | None:
+    if tx.state.paused:
+        return None
+    wakes = [tx.jobs.next_wake(root), *(gate.wake for gate in tx.gates.soonest(root, room > 0, 1))]
+    if root is None:
+        wakes += [schedule.wake for schedule in tx.schedules.soonest(1)]
+    return min((wake for wake in wakes if wake is not None), default=None)
 
 
 class Slice:
@@ -66,13 +76,7 @@ class Slice:
     def close(self, now: int) -> int | None:
         """Gives the time at which there may be more to do."""
         self._gatekeeper.close(now)
-        if self._tx.state.paused:
-            return None
-        wakes = [self._tx.jobs.next_wake(self._root)]
-        wakes += [gate.wake for gate in self._tx.gates.soonest(self._root, self._gatekeeper.room > 0, 1)]
-        if self._root is None:
-            wakes += [schedule.wake for schedule in self._tx.schedules.soonest(1)]
-        return min((wake for wake in wakes if wake is not None), default=None)
+        return next_wake(self._tx, self._root, self._gatekeeper.room)
 
     def _allow(self, share: float) -> None:
         self._share, self._began, self._deadline = share, perf_counter(), 0.0

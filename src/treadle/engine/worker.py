@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from math import inf
 from typing import TypeVar
 
 from treadle.engine import alerts, outcomes, recovery
@@ -14,7 +15,7 @@ from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Plans
 from treadle.engine.retention import Retention
 from treadle.engine.runner import Lease
-from treadle.engine.slice import Slice
+from treadle.engine.slice import Slice, next_wake
 from treadle.outside import Call, Caller
 from treadle.store import Busy, Conflict, Disconnected, Mode, Store
 from treadle.store.alerts import Alert
@@ -78,7 +79,7 @@ class Worker:
             self._calls.close()
             self._presence.close()
 
-    def run(self, until: Callable[[], bool] = lambda: False) -> None:
+    def run(self, until: Callable[[], bool] | None = None) -> None:
         """Works until `until` or `stop` says so. `until` is asked between slices."""
         with self._heartbeat() as start_heartbeat, self.present():
             start_heartbeat()
@@ -87,10 +88,10 @@ class Worker:
                 with self._riding_out():
                     self.step()
                     tidying = self._tidy()
-                    if until():
+                    if until and until():
                         break
                     if not tidying:
-                        self._wait()
+                        self._wait(for_work=until is None)
 
     def step(self) -> None:
         """One slice, after whatever has to be recorded first."""
@@ -217,9 +218,17 @@ class Worker:
         finally:
             ended.set()
 
-    def _wait(self) -> None:
-        wake = self._chores_at if self.wake is None else min(self.wake, self._chores_at)
-        while self._store.clock() < wake and not self._stops and self._store.changes_by_others() == self._seen:
+    def _wait(self, *, for_work: bool) -> None:
+        """Until something is due or has changed. `for_work` sits out a change that brings no work."""
+        while not self._stops and self._store.clock() < min(self._chores_at, inf if self.wake is None else self.wake):
+            if (seen := self._store.changes_by_others()) != self._seen:
+                if not for_work:
+                    return
+                self._seen = seen
+                with self._store.read() as tx:  # it takes no lock, so a stream of others' writes goes unhindered
+                    self.wake = next_wake(tx, self._root, self._calls.room)
+                if self.wake is not None and self.wake <= self._store.clock():
+                    return
             if self._signal.wait(POLL):
                 return
 

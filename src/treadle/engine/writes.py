@@ -56,7 +56,7 @@ def _create(reader: Reader, things: Things, action: actions.Create) -> str:
     values = {name: value.evaluate(reader) for name, value in action.set.items()}
     thing = _match(reader, action, values) if action.match else None
     if SLUG in values:
-        values[SLUG] = _free_slug(things, values[SLUG], thing)
+        values[SLUG] = free_slug(things, values[SLUG], thing)
     if thing is None:
         return _insert(reader, things, values)
     if things.change(thing, values):
@@ -90,7 +90,7 @@ def _match(reader: Reader, action: actions.Create, values: Fields) -> str | None
 def _evaluate(reader: Reader, things: Things, fields: actions.Expressions, thing: str) -> Fields:
     values = {name: value.evaluate(reader) for name, value in fields.items()}
     if SLUG in values:
-        values[SLUG] = _free_slug(things, values[SLUG], thing)
+        values[SLUG] = free_slug(things, values[SLUG], thing)
     return values
 
 
@@ -120,7 +120,7 @@ def _slug(text: str | None) -> str | None:
     return words[:LONGEST_SLUG].strip("-") or None
 
 
-def _free_slug(things: Things, text: str | None, thing: str | None) -> str | None:
+def free_slug(things: Things, text: str | None, thing: str | None) -> str | None:
     """As in Bubble, a slug that is taken gets -1, -2 and so on."""
     slug = _slug(text)
     if slug is None or things.holder(SLUG, slug) in (None, thing):
