@@ -11,9 +11,11 @@ from support.sample import PROJECT, TASK, evaluate, prepare
 from treadle.errors import RunFailure
 from treadle.expression import compile_expression, compile_value
 from treadle.expression.operators import OPERATORS, patterns
+from treadle.expression.operators.formats import PARSED_AS_JSON
 from treadle.expression.operators.model import resolve
 from treadle.values.convert import MAX_TEXT, to_json
-from treadle.values.types import DATE, INTERVAL, NUMBER, TEXT, YES_NO, Kind, list_of
+from treadle.values.lists import ListView
+from treadle.values.types import DATE, FILE, INTERVAL, NUMBER, TEXT, YES_NO, Kind, list_of
 
 
 @pytest.mark.parametrize(
@@ -115,6 +117,19 @@ def test_two_deleted_things_are_equal_but_keep_their_identity_in_lists():
     assert evaluate("[gone, other]:minus item other", other=(TASK, "also deleted")) == ("deleted",)
 
 
+def test_json_is_parsed_only_to_be_sent():
+    assert evaluate('"[1, null, {}]":parsed as JSON', allow_env=True) == [1, None, {}]
+    with pytest.raises(RunFailure, match="is not JSON, at character 1"):
+        evaluate("env API_KEY:parsed as JSON", allow_env=True)
+
+
+def test_dropping_a_first_item_that_has_no_repeat_keeps_the_stored_list():
+    stored = ListView(lambda list_id, chunk: (1.0, 2.0, 3.0, 2.0), 1, 0, 4)
+    rest = evaluate("ids:minus list [ids:first item]", ids=(list_of(NUMBER), stored))
+    assert (type(rest), tuple(rest)) == (ListView, (2, 3, 2))
+    assert evaluate("ids:minus list [ids:first item]", ids=(list_of(NUMBER), rest)) == (3,)
+
+
 def test_random_strings_differ_and_use_the_whole_alphabet():
     drawn = {evaluate("random string(12)") for _ in range(50)}
     assert len(drawn) == 50
@@ -131,7 +146,7 @@ SINGLES = {
     INTERVAL: st.integers(-(10**11), 10**11).map(lambda seconds: timedelta(seconds=seconds)),
     YES_NO: st.booleans(),
 }
-CLASSES = {TEXT: str, NUMBER: float, DATE: datetime, INTERVAL: timedelta, YES_NO: bool}
+CLASSES = {TEXT: str, FILE: str, NUMBER: float, DATE: datetime, INTERVAL: timedelta, YES_NO: bool}
 
 
 def values(type_):
@@ -148,7 +163,7 @@ def is_valid(value, type_):
 
 def calls():
     for operator in OPERATORS:
-        if operator.apply:
+        if operator.apply and operator is not PARSED_AS_JSON:
             subject = next(filter(operator.works_on, [*SINGLES, list_of(NUMBER), list_of(DATE)]))
             arguments = {f"a{n}": resolve(each.type, subject) for n, each in enumerate(operator.parameters)}
             yield f"x:{operator.name}({', '.join(arguments)})", {"x": subject, **arguments}

@@ -82,3 +82,13 @@ def test_a_folded_search_agrees_with_the_loaded_list(tasks, links, pick, end):
     rest = "".join(links) + pick + end
     folded, loaded = (compile_expression(start + rest, scope) for start in ("search for Task", "loaded"))
     assert folded.evaluate(context) == loaded.evaluate(context)
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"), [("", ("t2", "t3")), (":count", 2), (":sorted by rank:first item", "t3")]
+)
+def test_constraints_with_empty_values_can_be_left_out(rest, expected):
+    scope, context = prepare(none=(list_of(TASK), ()))
+    search = "search for Task(unique id is in none's unique id, rank > prices:item# 9, done = no, project is not empty)"
+    assert compile_expression(search, scope).evaluate(context) == ()
+    assert compile_expression(f"{search}:ignoring empty constraints{rest}", scope).evaluate(context) == expected

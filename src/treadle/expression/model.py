@@ -46,6 +46,7 @@ class Search:
     order: tuple[tuple[str, bool], ...] = ()  # (field, descending); empty is lowest; ties stay in creation order
     backward: bool = False  # the whole order reversed, for `:last item`
     pick: str | None = None  # gives this field, which is not a list, in place of each thing
+    ignores_empty: bool = False  # a constraint whose value is empty is left out, before the search reaches a context
 
 
 class Context(Protocol):

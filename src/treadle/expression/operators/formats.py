@@ -14,12 +14,14 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
+import orjson
+
 from treadle.errors import RunFailure
 from treadle.expression.operators.model import ANY, Operator, Parameter
 from treadle.expression.operators.numbers import DECIMALS, as_decimal
 from treadle.values.convert import join_text, to_json
 from treadle.values.dates import EPOCH, iso, local, quoted
-from treadle.values.types import DATE, NUMBER, TEXT, YES_NO, Value
+from treadle.values.types import DATE, NUMBER, TEXT, YES_NO, Value, record
 
 if TYPE_CHECKING:
     from babel import Locale
@@ -97,9 +99,22 @@ def _json(value: Value) -> str:
     return join_text(json.JSONEncoder(ensure_ascii=False).iterencode(to_json(value)), "")
 
 
+def _parsed(text: str) -> Value:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:  # without the text, which may hold a secret
+        raise RunFailure(
+            f"The text for `:parsed as JSON` is not JSON, at character {error.pos + 1}. "
+            "Pass any text that is inserted in it through `:formatted as JSON-safe`."
+        ) from None
+
+
 def _answer(answer: bool | None, yes: Value, no: Value) -> Value:
     return yes if answer else no
 
+
+# What it gives has no declared type, so it can be sent but never stored.
+PARSED_AS_JSON = Operator("parsed as JSON", TEXT, record({}), _parsed)
 
 _LOCALE = Parameter("locale", TEXT, optional=True, check=_locale)
 OPERATORS = (
@@ -150,4 +165,5 @@ OPERATORS = (
     Operator("formatted as URL-encoded", TEXT, TEXT, lambda text: quote(text, safe="", errors="replace")),
     Operator("formatted as JSON-safe", TEXT, TEXT, lambda text: _json(text or ""), takes_empty=True),
     Operator("formatted as JSON", ANY, TEXT, _json, aliases=("formatted as JSON-safe",), takes_empty=True),
+    PARSED_AS_JSON,
 )

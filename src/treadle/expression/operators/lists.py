@@ -70,12 +70,18 @@ def _unique(items: Iterable[Value]) -> Items:
     return tuple(first.values())
 
 
-def _sifted(keep_shared: bool) -> Callable[[Items, Items], Items]:
-    def sift(items: Items, others: Items) -> Items:
-        shared = set(map(identity, others))
-        return tuple([item for item in items if (identity(item) in shared) is keep_shared])
+def _sifted(items: Items, others: Items, keep_shared: bool = True) -> Items:
+    shared = set(map(identity, others))
+    return tuple([item for item in items if (identity(item) in shared) is keep_shared])
 
-    return sift
+
+def _minus_list(items: Items, others: Items) -> Items:
+    # A loop that drops its first item each time goes on with a window, so that its list is stored once.
+    if items and len(others) == 1 and type(first := others[0]) not in _COMPOUND:
+        rest = items[1:]
+        if items[0] == first and first not in iter(rest):
+            return rest
+    return _sifted(items, others, keep_shared=False)
 
 
 def _join(zone: tzinfo, items: Items, separator: str | None) -> str:
@@ -113,8 +119,8 @@ OPERATORS = (
     Operator("items from#", LIST, LIST, lambda items, number: items[max(position(number) - 1, 0) :], _POSITION),
     Operator("plus item", LIST, LIST, _plus_item, _ITEM),
     Operator("minus item", LIST, LIST, _minus_item, _ITEM),
-    Operator("minus list", LIST, LIST, _sifted(keep_shared=False), _OTHER),
-    Operator("intersect with", LIST, LIST, _sifted(keep_shared=True), _OTHER),
+    Operator("minus list", LIST, LIST, _minus_list, _OTHER),
+    Operator("intersect with", LIST, LIST, _sifted, _OTHER),
     Operator("merged with", LIST, LIST, lambda items, others: _unique(chain(items, others)), _OTHER),
     Operator("unique elements", LIST, LIST, _unique),
     Operator("filtered", LIST, LIST, None, (Parameter("condition", YES_NO, per_item=True),)),

@@ -11,7 +11,7 @@ from treadle.errors import BadValue, RunFailure
 from treadle.expression.operators.model import Operator, Parameter
 from treadle.values.convert import check_size, from_text
 from treadle.values.lists import check_length
-from treadle.values.types import DATE, NUMBER, TEXT, Schema, Value, ValueType, list_of
+from treadle.values.types import DATE, FILE, NUMBER, TEXT, Schema, Value, ValueType, list_of
 
 MAX_RANDOM = 1000  # characters
 
@@ -121,4 +121,5 @@ OPERATORS = (
     Operator("split by", TEXT, list_of(TEXT), _split, (Parameter("separator", TEXT),)),
     Operator("converted to number", TEXT, NUMBER, partial(converted, NUMBER), zoned=True),
     Operator("converted to date", TEXT, DATE, partial(converted, DATE), zoned=True),
+    Operator("converted to file", TEXT, FILE, lambda address: address),
 )

@@ -1,8 +1,9 @@
 """Folds the operators that follow a search into it, so that the database gives only what is needed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from treadle.expression.model import Context, Search, Term
+from treadle.expression.model import Context, Search, Term, Test
 from treadle.expression.operators.lists import position
 from treadle.expression.operators.numbers import finite
 from treadle.expression.running.lists import maps_one_to_one
@@ -11,6 +12,7 @@ from treadle.expression.terms import literal_term
 from treadle.values.types import NUMBER, Schema, Value
 
 _AGGREGATES = ("sum", "average", "min", "max")
+_TAKE_NO_VALUE = (Test.EMPTY, Test.NOT_EMPTY)
 _FIRST = literal_term(1.0, NUMBER)
 
 
@@ -86,9 +88,23 @@ def _window(build: Build, plan: _Plan) -> Evaluate:
     return bounds
 
 
+def _query(build: Build, plan: _Plan) -> Callable[[Context], tuple[Search, list[Value]]]:
+    """Gives the search and its constraints' values."""
+    search, values = plan.search, [build(value) for value in plan.values]
+    if not search.ignores_empty:
+        return lambda context: (search, [value(context) for value in values])
+
+    def without_empty(context: Context) -> tuple[Search, list[Value]]:
+        given = zip(search.constraints, (value(context) for value in values), strict=True)
+        kept = [(each, value) for each, value in given if each[1] in _TAKE_NO_VALUE or value not in (None, ())]
+        return replace(search, constraints=tuple(each for each, _ in kept)), [value for _, value in kept]
+
+    return without_empty
+
+
 def _rows(build: Build, plan: _Plan) -> Evaluate:
-    search, values, window = plan.search, [build(value) for value in plan.values], _window(build, plan)
-    return lambda context: context.search(search, [value(context) for value in values], *window(context))
+    query, window = _query(build, plan), _window(build, plan)
+    return lambda context: context.search(*query(context), *window(context))
 
 
 def _only(build: Build, plan: _Plan) -> Evaluate:
@@ -97,10 +113,10 @@ def _only(build: Build, plan: _Plan) -> Evaluate:
 
 
 def _aggregate(build: Build, plan: _Plan, function: str) -> Evaluate:
-    search, values = plan.search, [build(value) for value in plan.values]
+    query = _query(build, plan)
 
     def aggregate(context: Context) -> Value:
-        result = context.aggregate(search, [value(context) for value in values], function)
+        result = context.aggregate(*query(context), function)
         return finite(float(result)) if isinstance(result, float | int) else result
 
     return aggregate

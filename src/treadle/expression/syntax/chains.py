@@ -9,6 +9,7 @@ from treadle.errors import RunFailure, suggest
 from treadle.expression.fields import field_type, field_types
 from treadle.expression.model import THIS, ExpressionError, Term
 from treadle.expression.operators import OPERATORS, spellings_for
+from treadle.expression.operators.formats import PARSED_AS_JSON
 from treadle.expression.operators.model import LIST, Operator, Parameter, resolve
 from treadle.expression.syntax.comparisons import SPELLINGS
 from treadle.expression.syntax.tokens import words
@@ -35,6 +36,10 @@ def step(parser: Parser, subject: Term, start: int) -> Term | None:
         raise _unknown_operator(parser, subject.type, written)
     cursor.take(spelling)
     operator = operators[spelling]
+    if operator is PARSED_AS_JSON and not parser.scope.allow_env:
+        raise ExpressionError(
+            "`:parsed as JSON` is for the `json` of an `http` step. Keep the value as text until then."
+        )
     if operator.name in ("sorted", "sorted by"):
         return _sorted(parser, subject, by=operator.name == "sorted by")
     operands = (subject, *arguments(parser, operator, subject.type, start))

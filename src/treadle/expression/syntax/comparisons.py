@@ -101,7 +101,8 @@ def search(parser: Parser) -> Term:
                 "Use `field is in [a, b]`, `:merged with` another search, or `:filtered(...)`."
             )
         cursor.expect(")")
-    return Term("search", list_of(thing(type_name)), tuple(values), Search(type_name, tuple(constraints)))
+    found = Search(type_name, tuple(constraints), ignores_empty=bool(cursor.take(":ignoring empty constraints")))
+    return Term("search", list_of(thing(type_name)), tuple(values), found)
 
 
 def _constraint(parser: Parser, type_name: str) -> tuple[str, Test, Term]:
