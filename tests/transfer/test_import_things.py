@@ -73,7 +73,7 @@ def test_a_name_that_two_things_have_is_a_bad_row(site):
 def test_two_types_that_refer_to_each_other(site):
     projects = 'unique id,name,tasks\np,Shop,"a , b"\n'
     assert "--clear-missing-references" in site.refusal(projects, type="Project")
-    assert len(site.load(projects, "Project", clear_missing_references=True).notes) == 1
+    assert len(site.load(projects, "Project", clear_missing_references=True).unresolved) == 2
     assert site.column("tasks", "Project") == [()]
     site.load("unique id,project\na,p\nb,p\n")
     assert site.load(projects, "Project").changed == 1

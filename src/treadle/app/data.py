@@ -1,7 +1,8 @@
 """An app's things, from outside any run."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from treadle.app.database import Database
 from treadle.definition.model import Definition
@@ -14,9 +15,11 @@ from treadle.expression import compile_expression
 from treadle.expression.model import Scope
 from treadle.store import Transaction
 from treadle.store.records import job_name
-from treadle.transfer import Format, Imported, ImportOptions, export_things, import_file
+from treadle.transfer import Format, Imported, ImportOptions, export_things, import_file, import_folder
 from treadle.values.convert import to_json
 from treadle.values.types import Kind, Value, ValueType
+
+T = TypeVar("T")
 
 
 class Data:
@@ -58,9 +61,20 @@ class Data:
         self, path: Path, type_name: str, options: ImportOptions | None = None, *, triggers: bool = False
     ) -> tuple[Imported, str | None]:
         """Also gives the job of the triggers that it fired, if it was asked to and there were any."""
+        given = options or ImportOptions()
+        return self._import(lambda tx, definition: import_file(tx, definition, path, type_name, given), triggers)
+
+    def import_folder(
+        self, folder: Path, options: ImportOptions | None = None, *, triggers: bool = False
+    ) -> tuple[list[tuple[Path, str, Imported]], str | None]:
+        """As `import_file`, for each file with the type that its name or its columns show, in one transaction."""
+        given = options or ImportOptions()
+        return self._import(lambda tx, definition: import_folder(tx, definition, folder, given), triggers)
+
+    def _import(self, read: Callable[[Transaction, Definition], T], triggers: bool) -> tuple[T, str | None]:
         with self._database.write(load=True) as ledger:
             watch = Watch(ledger.tx, ledger.plans.triggers if triggers else ())
-            imported = import_file(ledger.tx, ledger.plans.definition, path, type_name, options or ImportOptions())
+            imported = read(ledger.tx, ledger.plans.definition)
             job = fire(ledger, watch.changes(), None)
             return imported, job_name(job.id) if job else None
 

@@ -18,7 +18,7 @@ Cell: TypeAlias = Any
 # The line that a row starts on, with its cells under their columns' names or with why it cannot be read.
 Row: TypeAlias = tuple[int, Mapping[str, Cell] | BadValue]
 
-_FORMATS: dict[str, Format] = {
+FORMATS: dict[str, Format] = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), "csv"),
     **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
@@ -46,6 +46,7 @@ class Imported:
     changed: int  # things that were there already and now differ
     skipped: tuple[Problem, ...] = ()  # one for each row left out, in the file's order
     notes: tuple[str, ...] = ()  # what else was left out
+    unresolved: tuple[Problem, ...] = ()  # one for each reference that `clear_missing_references` left out
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +66,7 @@ class Table:
 
 
 def format_of(path: Path) -> Format:
-    if (format := _FORMATS.get(path.suffix.lower())) is None:
+    if (format := FORMATS.get(path.suffix.lower())) is None:
         raise TreadleError(
             f"{path}: The name does not end in .csv, .xlsx or .jsonl. "
             "Save the file as one of those, or say which it is with --format csv, xlsx or jsonl."

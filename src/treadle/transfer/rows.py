@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from treadle.definition.model import Definition
+from treadle.definition.model import Definition, Problem
 from treadle.errors import BadValue, TreadleError
 from treadle.store import Transaction
 from treadle.transfer.columns import Ambiguous, Column
@@ -19,12 +19,12 @@ _KEPT_WHEN_EMPTY = (CREATED, MODIFIED)  # every thing has these
 class _Layout:
     """The columns of rows that have the same names in the same order, sorted by how they are written."""
 
-    def __init__(self, columns: list[Column], type_name: str) -> None:
+    def __init__(self, columns: list[Column], linked: Collection[str]) -> None:
         self.columns = columns
         self.id = next((column for column in columns if column.field.name == ID), None)
         references = [column for column in columns if column.field.type.single.kind is Kind.THING]
         self.plain = [column for column in columns if column is not self.id and column not in references]
-        self.links = [column for column in references if column.field.type.single.name == type_name]
+        self.links = [column for column in references if column.field.type.single.name in linked]
         self.references = [column for column in references if column not in self.links]
         self.modified = next((column for column in columns if column.field.name == MODIFIED), None)
 
@@ -32,12 +32,20 @@ class _Layout:
 class RowReader:
     """Raises BadValue for a bad row, and TreadleError for what is wrong with the file as a whole.
 
-    A link is a reference to the type that is being imported.
+    A link is a reference to one of the types that are being imported, `linked`.
     """
 
     def __init__(
-        self, tx: Transaction, definition: Definition, table: Table, names: ColumnNames, options: ImportOptions
+        self,
+        tx: Transaction,
+        definition: Definition,
+        table: Table,
+        names: ColumnNames,
+        options: ImportOptions,
+        linked: Collection[str],
     ) -> None:
+        self.unresolved: list[Problem] = []
+        self._linked = linked
         self.type, self.table, self.options = names.type, table, options
         self._tx, self._definition, self._names = tx, definition, names
         self._columns: dict[str, Column] = {}
@@ -67,8 +75,8 @@ class RowReader:
                 values[column.field.name] = written
         return values, has_links
 
-    def start_linking(self, skipped_names: set[str]) -> None:
-        self._directories[self.type.name] = Directory(self._tx, self.type, skipped_names)
+    def start_linking(self, directories: Mapping[str, Directory]) -> None:
+        self._directories.update(directories)
 
     def links(self, line: int, cells: Mapping[str, Cell]) -> dict[str, Value]:
         """With the file's Modified Date, which setting them would otherwise move."""
@@ -113,7 +121,7 @@ class RowReader:
             columns[field.name] = self._columns[name]
         if problems:
             raise TreadleError("\n".join(f"{self.table.place(line)}: {problem}" for problem in problems))
-        return _Layout(list(columns.values()), self.type.name)
+        return _Layout(list(columns.values()), self._linked)
 
     def _read(self, column: Column, line: int, cells: Mapping[str, Cell]) -> Value:
         try:
@@ -145,13 +153,18 @@ class RowReader:
         if id := directory.find(reference):
             return id
         if reference != _DELETED and not self.may_miss(column.field.name):
-            first = "Correct it" if target == self.type.name else f"Import the {target} things first"
+            first = "Correct it" if target in self._linked else f"Import the {target} things first"
             raise BadValue(
                 f"{directory.missing(reference)} {first}, or pass --clear-missing-references to leave it out."
             )
-        if column.field.name not in self._left_empty:
-            self._left_empty[column.field.name] = (
-                f"{self.table.place(line)}: Column `{column.name}`: {quoted(reference)} is not a {target} in this app. "
-                "It was left out, as were any others like it."
+        place, cause = (
+            self.table.place(line),
+            f"Column `{column.name}`: {quoted(reference)} is not a {target} in this app.",
+        )
+        if reference == _DELETED or column.field.name == CREATOR:  # usual in Bubble's exports, so said once
+            self._left_empty.setdefault(
+                column.field.name, f"{place}: {cause} It was left out, as were any others like it."
             )
+        else:
+            self.unresolved.append(Problem(place, f"{cause} It was left out."))
         return None

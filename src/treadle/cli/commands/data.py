@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -11,6 +11,9 @@ from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, AsUser, Folder, filled
 from treadle.cli.output import command_line, counted, say, say_all, say_json, warn
 from treadle.errors import TreadleError
+
+if TYPE_CHECKING:
+    from treadle.transfer import Imported, ImportOptions
 
 commands = typer.Typer()
 
@@ -38,8 +41,10 @@ def evaluate(
 
 @commands.command("import")
 def import_(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, xlsx or JSON Lines.")],
-    type_name: Annotated[str, typer.Option("--type", metavar="TYPE", help="The type of its things.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, xlsx or JSON Lines, or a folder of them.")],
+    type_name: Annotated[
+        str | None, typer.Option("--type", metavar="TYPE", callback=filled, help="The type of a file's things.")
+    ] = None,
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Import the good rows, and list the others.")
     ] = False,
@@ -71,7 +76,7 @@ def import_(
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Create or change things from a file."""
+    """Create or change things from a file, or from a folder of files."""
     from treadle.transfer import ImportOptions
 
     options = ImportOptions(
@@ -85,22 +90,45 @@ def import_(
         decimal_mark=decimal_mark,
         list_separator=list_separator,
     )
+    if type_name is None and not file.is_dir():
+        raise TreadleError(f"{file} is not a folder. For one file, say what it holds with --type.")
+    if type_name is not None and file.is_dir():
+        raise TreadleError(f"{file} is a folder, where each file's name gives its type. Leave out --type.")
     with open_app(folder) as app:
-        imported, job = app.data.import_file(file, type_name, options, triggers=triggers)
-    for left_out in (*imported.notes, *imported.skipped):
-        warn(str(left_out))
+        if type_name is None:
+            files, job = app.data.import_folder(file, options, triggers=triggers)
+        else:
+            imported, job = app.data.import_file(file, type_name, options, triggers=triggers)
+            files = [(file, type_name, imported)]
+    for _, _, imported in files:
+        for left_out in (*imported.notes, *imported.unresolved, *imported.skipped):
+            warn(str(left_out))
     if as_json:
-        result: dict[str, object] = {"created": imported.created, "changed": imported.changed}
-        if skip_bad_rows:
-            result["skipped"] = len(imported.skipped)
-        if triggers:
-            result["job"] = job
-        say_json(result)
+        result: dict[str, object] = {**_counts([imported for _, _, imported in files], options)}
+        if type_name is None:
+            result["files"] = [
+                {"file": path.name, "type": name, **_counts([each], options)} for path, name, each in files
+            ]
+        say_json(result | ({"job": job} if triggers else {}))
         return
-    skipped = f", {counted(len(imported.skipped), 'bad row')} skipped" if imported.skipped else ""
-    say(f"{type_name}: {imported.created:,} created, {imported.changed:,} changed{skipped}.")
+    for path, name, imported in files:
+        parts = [f"{imported.created:,} created", f"{imported.changed:,} changed"]
+        if imported.skipped:
+            parts.append(f"{counted(len(imported.skipped), 'bad row')} skipped")
+        if imported.unresolved:
+            parts.append(f"{counted(len(imported.unresolved), 'reference')} left out")
+        say(f"{name if type_name else f'{name}, from {path.name}'}: {', '.join(parts)}.")
     if job:
         say(f"The triggers are {job}. If no worker is running: {command_line(folder, 'follow', job)}")
+
+
+def _counts(results: list["Imported"], options: "ImportOptions") -> dict[str, int]:
+    counts = {"created": sum(each.created for each in results), "changed": sum(each.changed for each in results)}
+    if options.skip_bad_rows:
+        counts["skipped"] = sum(len(each.skipped) for each in results)
+    if options.clear_missing_references:
+        counts["unresolved"] = sum(len(each.unresolved) for each in results)
+    return counts
 
 
 @commands.command()

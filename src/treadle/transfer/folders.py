@@ -1,0 +1,62 @@
+"""A folder of files, each of one type, imported as one."""
+
+import re
+from pathlib import Path
+
+from treadle.definition.model import Definition
+from treadle.errors import TreadleError
+from treadle.store import Transaction
+from treadle.transfer.importing import import_files, open_table
+from treadle.transfer.model import FORMATS, Imported, ImportOptions
+from treadle.transfer.names import ColumnNames, fold
+from treadle.values.types import Schema, ThingType
+
+# Bubble names an export after its view, as in export_All-Tasks-modified--_2025-08-07_15-22-01.csv.
+_BUBBLE_NAME = re.compile(r"export_(?:all[- ])?(.+?)(?:[- ]+modified[- ]*)?_\d{4}-\d\d-\d\d.*")
+
+
+def import_folder(
+    tx: Transaction, definition: Definition, folder: Path, options: ImportOptions
+) -> list[tuple[Path, str, Imported]]:
+    """Each file with its type and what came of it. Hidden files, and spreadsheets' lock files, are passed over."""
+    paths = [path for path in sorted(folder.iterdir()) if path.is_file() and not path.name.startswith((".", "~$"))]
+    if not (paths := [path for path in paths if path.suffix.lower() in FORMATS]):
+        raise TreadleError(f"{folder}: This folder has no CSV, xlsx or JSON Lines file. Check the path.")
+    types = {path: _type_of(path, definition.schema, options) for path in paths}
+    results = import_files(tx, definition, types, options)
+    return [(path, types[path], imported) for path, imported in zip(paths, results, strict=True)]
+
+
+def _type_of(path: Path, schema: Schema, options: ImportOptions) -> str:
+    stem = fold(path.stem)
+    stem = _letters(found[1] if (found := _BUBBLE_NAME.fullmatch(stem)) else stem)
+    named = [name for name in schema.types if stem in _forms(_letters(name))]
+    if len(named) == 1:
+        return named[0]
+    fitting = [name for name in named or schema.types if _fits(path, schema.types[name], options)]
+    if len(fitting) == 1:
+        return fitting[0]
+    cause = f"its columns fit both {fitting[0]} and {fitting[1]}" if fitting else "no type has all its columns"
+    example = (fitting or named or list(schema.types))[-1]
+    raise TreadleError(
+        f"{path}: Its name does not say which type it holds, and {cause}. Nothing was imported. "
+        f"Name it after its type, as in {example}{path.suffix}, or move it out of the folder."
+    )
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", fold(name))
+
+
+def _forms(name: str) -> tuple[str, ...]:
+    return name, f"{name}s", f"{name}es", f"{name.removesuffix('y')}ies"
+
+
+def _fits(path: Path, type: ThingType, options: ImportOptions) -> bool:
+    names = ColumnNames(type, options.ignore_columns)
+    try:
+        for column in open_table(path, names, options).header:
+            names.field(column)
+    except TreadleError:
+        return False
+    return True

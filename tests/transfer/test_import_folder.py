@@ -1,0 +1,72 @@
+import pytest
+
+from treadle.errors import TreadleError
+from treadle.transfer import ImportOptions, import_folder
+
+PROJECTS = '"name","tasks","Creator","unique id"\n"Shop","t1 , t2","ada@example.com","p1"\n'
+TASKS = '"name","project","parent","Modified Date","unique id"\n'
+TASKS += '"Plan","Shop","t2","Aug 7, 2025 3:22 pm","t1"\n"Ship","p1","","","t2"\n'
+USERS = '"email","name","unique id"\n"ada@example.com","Ada","u1"\n'
+
+
+@pytest.fixture
+def load(site):
+    def load(files, **options):
+        folder = site.folder / "exports"
+        folder.mkdir(exist_ok=True)
+        for name, text in files.items():
+            (folder / name).write_text(text)
+        with site.store.write() as tx:
+            results = import_folder(tx, site.definition, folder, ImportOptions(**options))
+        return {type: imported for _, type, imported in results}
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("Project.csv", "tasks.CSV", "Users.csv"),
+        tuple(f"export_All-{name}_2025-08-07_15-22-01.csv" for name in ("Projects", "Tasks-modified--", "Users")),
+        ("3.csv", "2.csv", "1.csv"),
+    ],
+)
+def test_references_point_anywhere_and_in_a_circle(site, load, names):
+    files = dict(zip(names, (PROJECTS, TASKS, USERS), strict=True)) | {".hidden.csv": "x", "notes.pdf": "x"}
+    assert {type: each.created for type, each in load(files).items()} == {"Project": 1, "Task": 2, "User": 1}
+    assert site.column("tasks", "Project") == [("t1", "t2")]
+    assert site.column("Created By", "Project") == ["u1"]
+    assert site.column("project") == ["p1", "p1"]
+    assert site.column("Modified Date")[0].year == 2025
+    assert {(each.created, each.changed) for each in load(files).values()} == {(0, 0)}
+
+
+def test_an_unresolved_reference_stops_all_or_is_listed(site, load):
+    files = {"Project.csv": PROJECTS.replace("t2", "t8 , t9"), "Task.csv": TASKS, "User.csv": USERS}
+    with pytest.raises(TreadleError, match=r"Project.csv, line 2: Column `tasks`: No Task has `t8`"):
+        load(files)
+    assert site.column("name", "User") == []
+    unresolved = load(files, clear_missing_references=True)["Project"].unresolved
+    assert [problem.message.split("`")[3] for problem in unresolved] == ["t8", "t9"]
+    assert site.column("tasks", "Project") == [("t1",)]
+
+
+def test_a_skipped_row_takes_with_it_the_rows_of_other_files_that_need_it(site, load):
+    tasks = "unique id,project\nt1,p1\nt2,nowhere\nt3,\n"
+    results = load({"Project.csv": PROJECTS, "Task.csv": tasks}, skip_bad_rows=True)
+    assert "Task.csv, line 3, which was skipped" in results["Project"].skipped[0].message
+    assert (site.column("unique id"), site.column("name", "Project")) == (["t3"], [])
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({}, "has no CSV"),
+        ({"a.csv": "name\nx\n"}, "its columns fit both User and Project"),
+        ({"a.csv": "colour\nx\n"}, "no type has all its columns"),
+        ({"Task.csv": "name,colour\nx,y\n"}, "`colour` is not a field of Task"),
+    ],
+)
+def test_a_type_is_never_guessed(load, files, cause):
+    with pytest.raises(TreadleError, match=cause):
+        load(files)
