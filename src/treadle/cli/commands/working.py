@@ -113,7 +113,7 @@ def work(
         with signals.stopping(worker.stop) as received:
             log.info("Working on %s, as process %d.", folder.resolve(), os.getpid())
             _mention_pause(app)
-            worker.run(lambda: until_idle and worker.is_idle)
+            worker.run((lambda: worker.is_idle) if until_idle else None)
         if received:
             log.info("Stopped. Unfinished work is kept. Go on with: %s", command_line(folder, "work"))
         else:
