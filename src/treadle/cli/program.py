@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 from treadle.cli import signals
-from treadle.cli.commands import changing, control, data, listing, operating, project, serving, simulating, working
+from treadle.cli.commands import (
+    bubble,
+    changing,
+    control,
+    data,
+    listing,
+    operating,
+    project,
+    serving,
+    simulating,
+    working,
+)
 from treadle.cli.output import abandon, prepare_streams, say, tell
 from treadle.errors import TreadleError
 
@@ -16,7 +27,7 @@ BAD_CALL, INTERRUPTED, PIPE_CLOSED = 2, 130, 141  # the last two are the shell's
 
 # Plain help and errors: they start faster than Rich's, and read nothing as markup.
 program = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"max_content_width": 120})
-for topic in (project, working, serving, listing, control, data, simulating, changing, operating):
+for topic in (project, working, serving, listing, control, data, simulating, changing, operating, bubble):
     program.add_typer(topic.commands)
 
 

@@ -1,0 +1,196 @@
+"""What follows a source. Fields and operators are written alike, so the type of the value so far tells them apart."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from treadle.bubble import formats, searches
+from treadle.bubble.code import (
+    AND,
+    COMPARISON,
+    NOTHING,
+    OR,
+    PRODUCT,
+    SUM,
+    Code,
+    choice,
+    constant,
+    listed,
+    shown,
+    template,
+)
+from treadle.bubble.export import Gap, Table, flag, settings_of, word
+from treadle.bubble.names import spelled
+from treadle.bubble.schema import Member
+from treadle.expression.operators import spellings_for
+from treadle.expression.operators.dates import UNITS
+from treadle.expression.operators.model import resolve
+from treadle.values.types import DATE, FILE, INTERVAL, NUMBER, TEXT, USER, YES_NO, Kind, ValueType, list_of, thing
+
+if TYPE_CHECKING:
+    from treadle.bubble.expressions import Place
+
+_DATE_PARTS = ("year", "month", "date", "hour", "minute", "second")
+# Those that mean the same here. Treadle's own operator gives the types; an argument, if it takes one, is in `args`.
+_OPERATORS = {
+    "first_element": "first item",
+    "last_element": "last item",
+    "random_element": "random item",
+    "specific_item": "item#",
+    "limit_to": "items until#",
+    "list_from": "items from#",
+    "plus_element": "plus item",
+    "minus_list": "minus list",
+    "merged_with": "merged with",
+    "intersect_with": "intersect with",
+    "unique": "unique elements",
+    "defaulting_to": "defaulting to",
+    "truncated": "truncated to",
+    "length": "number of characters",
+    "to_lowercase": "lowercase",
+    "to_uppercase": "uppercase",
+    "to_capitalized_words": "capitalized words",
+    "convert_to_number": "converted to number",
+    "format_json_encode": "formatted as JSON-safe",
+    "ceil": "ceiling",
+    "round": "rounded to",
+    **{name: name for name in ("count", "sum", "product", "average", "median", "min", "max", "floor", "trimmed")},
+    **{f"change_{part}{plural}": f"change {part} to" for part in _DATE_PARTS for plural in ("", "s")},
+}
+_COMPARISONS = {
+    "equals": "is",
+    "not_equals": "is not",
+    "greater_than": ">",
+    "less_than": "<",
+    "greater_or_equal_than": ">=",
+    "less_or_equal_than": "<=",
+}
+_CHECKS = {
+    "is_empty": ("is", NOTHING),
+    "is_not_empty": ("is not", NOTHING),
+    "is_true": ("is", constant(True)),
+    "is_false": ("is", constant(False)),
+}
+_ARITHMETIC = {"plus": "+", "minus": "-", "times": "*", "divide": "/", "modulo": "modulo"}
+
+
+def apply(place: Place, subject: Code, message: Table) -> Code:
+    name, catalog, owner = word(message, "name"), place.catalog, subject.type.single
+    if owner.kind in (Kind.THING, Kind.OPTION) and (member := catalog.schema.members[owner.name].get(name)):
+        return _attribute(subject, member) if owner.kind is Kind.OPTION else subject.field(member.name, member.usable)
+    if owner.kind is Kind.SHAPE and name.startswith(("_api_c2_", "_wf_")):
+        return catalog.shapes.read(subject, name)
+    if code := _with_settings(place, subject, name, message) or formats.apply(place, subject, name, message):
+        return code
+    settings_of(message)
+    if code := _condition(place, subject, name, message) or _calculation(place, subject, name, message):
+        return code
+    if name == "format_json_encode" and subject.type.kind not in (Kind.TEXT, Kind.FILE, Kind.NUMBER, Kind.YES_NO):
+        raise Gap(f"How Bubble writes {shown(subject.type)} as JSON is not known.")
+    if operator := spellings_for(subject.type).get(_OPERATORS.get(name, "")):
+        needed = [resolve(each.type, subject.type) for each in operator.parameters]
+        arguments = [place.require(message, "args", type) for type in needed]
+        return subject.apply(_OPERATORS[name], resolve(operator.result, subject.type), *arguments)
+    raise Gap(f"`{name}` on {shown(subject.type)} is a deleted field, or an operator that has no translation.")
+
+
+def _attribute(subject: Code, member: Member) -> Code:
+    """An attribute is a literal here, so a date or another option is held as text."""
+    type = member.usable
+    if type.single.kind not in (Kind.OPTION, Kind.DATE):
+        return subject.field(member.name, type)
+    held = subject.field(member.name, TEXT)
+    if subject.type.item or type.item or (type != DATE and re.search(r"\bthis\b", held.text)):
+        raise Gap(f"The attribute `{member.name}` is held as text here, and cannot be read back in this place.")
+    if type == DATE:
+        return held.apply("converted to date", DATE)
+    return Code(f"All {spelled(type.name)}:filtered(this's display is {held.text}):first item", type)
+
+
+def _condition(place: Place, subject: Code, name: str, message: Table) -> Code | None:
+    def argument(needed: ValueType) -> Code:
+        return place.read(message.get("args"), needed, subject.name)
+
+    if name == "is_true" and subject.top in (COMPARISON, AND, OR):
+        return subject
+    if name in _CHECKS:
+        return subject.compare(*_CHECKS[name])
+    if name in _COMPARISONS:
+        if "args" not in message:
+            raise Gap("A comparison in it has no right side.")
+        return subject.compare(_COMPARISONS[name], argument(subject.type))
+    match name:
+        case "and_" | "or_":
+            return subject.join(name[:-1], place.require(message, "args", YES_NO), name[:-1], YES_NO)
+        case "contains" | "not_contains":
+            return subject.compare(
+                "contains" if name == "contains" else "doesn't contain", argument(subject.type.item or TEXT)
+            )
+        case "contains_list":
+            return subject.compare("contains list", argument(subject.type))
+        case "is_contained_by_list" | "is_not_contained_by_list":
+            return subject.compare("is not in" if "not" in name else "is in", argument(list_of(subject.type)))
+        case "logged_in" | "not_logged_in" if subject.type == thing(USER):
+            return subject.compare("is" if "not" in name else "is not", NOTHING)
+    return None
+
+
+def _calculation(place: Place, subject: Code, name: str, message: Table) -> Code | None:
+    type = subject.type
+    if name in _ARITHMETIC and type == NUMBER:
+        other = place.require(message, "args", NUMBER)
+        result = subject.join(_ARITHMETIC[name], other, SUM if name in ("plus", "minus") else PRODUCT, NUMBER)
+        if name in ("divide", "modulo") and not other.literal:  # by zero it is empty in Bubble, and a failure here
+            return choice(other.apply("defaulting to", NUMBER, constant(0)).compare("is", constant(0)), NOTHING, result)
+        return result
+    if name == "minus" and type == DATE:
+        return subject.join("-", place.require(message, "args", DATE), SUM, INTERVAL)
+    if name.startswith("plus_") and (unit := name.removeprefix("plus_")) in UNITS and type == DATE:
+        return subject.join("+", Code(f"{unit}({place.require(message, 'args', NUMBER).text})", DATE), SUM, DATE)
+    if name == "minus_element" and type.item:  # Bubble drops every occurrence, and `:minus item` only the first
+        return subject.apply("minus list", type, listed([place.require(message, "args", type.item)], type.item))
+    if name == "convert_to_list" and not type.item:
+        return choice(subject.compare("is", NOTHING), listed([], type), listed([subject], type))
+    if name == "append" and type in (TEXT, FILE):
+        return template([subject, place.read(message.get("args"), TEXT)])
+    if name == "to_base64" and type.single == FILE:
+        raise Gap("It reads the contents of a file, and here a file is only its address.")
+    if name == "to_base64" and type == TEXT:
+        return subject.apply("formatted as base64", TEXT)
+    if name in ("url", "file_name") and type.single == FILE:
+        return subject.field(name.replace("_", " "), TEXT)
+    return None
+
+
+def _with_settings(place: Place, subject: Code, name: str, message: Table) -> Code | None:
+    def texts(*keys: str, beside: tuple[str, ...] = ()) -> list[Code]:
+        properties = settings_of(message, *keys, *beside)
+        return [place.read(properties.get(key, ""), TEXT) for key in keys]
+
+    match name:
+        case "split_by":
+            return subject.apply("split by", list_of(TEXT), *texts("separator"))
+        case "extract_regex":
+            return subject.apply("extract with regex", list_of(TEXT), *texts("regex"))
+        case "find_replace":
+            operator = "find replace with regex" if flag(message.get("properties"), "use_regex") else "find replace"
+            return subject.apply(operator, TEXT, *texts("find", "replace", beside=("use_regex",)))
+        case "format_boolean":
+            return subject.apply("formatted as text", TEXT, *texts("formatting_for_true", "formatting_for_false"))
+        case "format_as_text" if subject.type.item:
+            properties = settings_of(message, "content", "delimiter")
+            content = replace(place, this=Code("this", subject.type.item)).require(properties, "content", TEXT)
+            return subject.apply("format as text", TEXT, content, *texts("delimiter", beside=("content",)))
+        case "use_text_as" if word(settings_of(message, "data_type"), "data_type") in ("file", "image"):
+            return subject.apply("converted to file", FILE)
+        case "extract_from_date" | "rounded_down":
+            part = word(settings_of(message, "component_to_extract"), "component_to_extract")
+            operator = f"extract {part}" if name != "rounded_down" else f"rounded down to {part.replace('date', 'day')}"
+            if not (found := spellings_for(DATE).get(operator)):
+                raise Gap(f"The part `{part}` of a date has no translation.")
+            return subject.apply(operator, found.result)
+        case "filtered" | "sorted" if subject.type.item:
+            return searches.filtered(place, subject, message)
+    return None

@@ -1,0 +1,89 @@
+"""YAML as a person would write it, with a record of what each line came from."""
+
+import io
+import textwrap
+from collections.abc import Hashable
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
+
+from treadle.bubble.code import Code, as_text
+from treadle.definition.scalars import is_bare_text
+from treadle.values.convert import to_json
+from treadle.values.types import Kind
+
+
+class Document:
+    def __init__(self, owner: Hashable) -> None:
+        self.owners: list[Hashable] = [owner]  # by line; the first stands for the whole file
+        self._text = ""
+
+    def __str__(self) -> str:
+        return self._text
+
+    def line(self, text: str = "", indent: int = 0) -> None:
+        self._append(f"{text}\n", indent, self.owners[0])
+
+    def heading(self, key: str, indent: int = 0) -> None:
+        self.line(_dumped({key: {}}).removesuffix(" {}\n"), indent)
+
+    def add(self, data: Any, indent: int = 0, owner: Hashable = None) -> None:
+        text = _dumped(data)
+        self._append(textwrap.dedent(text) if isinstance(data, list) else text, indent, owner or self.owners[0])
+
+    def _append(self, text: str, indent: int, owner: Hashable) -> None:
+        self._text += textwrap.indent(text, " " * indent)
+        self.owners += [owner] * text.count("\n")
+
+
+def on_one_line(data: dict[str, Any] | list[Any]) -> Any:
+    flow = CommentedMap(data) if isinstance(data, dict) else CommentedSeq(data)
+    flow.fa.set_flow_style()
+    return flow
+
+
+def plain(value: Any) -> Any:
+    """A literal, written so that it keeps its type also where the spelling decides."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return on_one_line([plain(item) for item in value])
+    if not isinstance(value, str):
+        return to_json(value)
+    lines = value.removesuffix("\n").split("\n")
+    if len(lines) > 1 and lines[0] and lines[-1] and all(each.isprintable() and each == each.strip() for each in lines):
+        return LiteralScalarString(value)
+    return value if value.isprintable() and is_bare_text(value) else DoubleQuotedScalarString(value)
+
+
+def value_of(code: Code) -> Any:
+    """For a place that is literal unless it holds `${…}`."""
+    if code.literal is not None and not isinstance(code.literal, str):
+        return plain(code.literal)
+    pieces = (code.literal,) if code.literal is not None else code.pieces if len(code.pieces) > 1 else (code,)
+    return plain("".join(_escaped(piece) if isinstance(piece, str) else f"${{{piece.text}}}" for piece in pieces))
+
+
+def wire_text(code: Code) -> str:
+    """For a URL or a header, where Treadle by itself would write a date or a yes/no in another way than Bubble."""
+    pieces = (code.literal,) if isinstance(code.literal, str) else code.pieces or (code,)
+    return "".join(_escaped(piece) if isinstance(piece, str) else f"${{{_as_shown(piece).text}}}" for piece in pieces)
+
+
+def _as_shown(code: Code) -> Code:
+    return as_text(code) if code.type.kind in (Kind.DATE, Kind.YES_NO, Kind.LIST) else code
+
+
+def _escaped(text: str) -> str:
+    return text.replace("${", '${"${"}')
+
+
+def _dumped(data: Any) -> str:
+    yaml, out = YAML(), io.StringIO()
+    yaml.width = 1_000_000
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.representer.ignore_aliases = lambda _: True
+    yaml.dump(data, out)
+    return out.getvalue()

@@ -1,0 +1,42 @@
+"""Coming from Bubble: from-bubble."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from treadle.cli.options import HERE, AsJson, Folder
+from treadle.cli.output import command_line, counted, say, say_json
+
+SHOWN = 20  # gaps; the report has them all
+
+commands = typer.Typer()
+
+
+@commands.command("from-bubble")
+def from_bubble(
+    export: Annotated[Path, typer.Argument(metavar="APP.bubble", help="The file that Bubble exported.")],
+    place: Annotated[
+        Path | None, typer.Argument(metavar="DIR", help="The new app's folder, if it is not this one.")
+    ] = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Make an app from a Bubble app's export, with a report of its gaps."""
+    from treadle.bubble import REPORT_FILE, convert
+
+    folder = place or folder
+    report = convert(export, folder)
+    if as_json:
+        say_json({"app": str(folder), **report.as_json()})
+        return
+    say(report.summary)
+    for gap in report.gaps[:SHOWN]:
+        say(f"  {gap.place}{f', step {gap.step}' if gap.step else ''}: {gap.text}")
+    parts = (
+        counted(len(report.gaps), "gap"),
+        counted(len(report.notes), "note"),
+        counted(len(report.variables), "secret"),
+    )
+    say(f"{folder / REPORT_FILE} lists {parts[0]}, {parts[1]} and {parts[2]} to set.")
+    say(f"To bring the data: {command_line(folder, 'import', 'CSV_FOLDER')}")
