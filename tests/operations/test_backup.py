@@ -194,8 +194,8 @@ def test_an_earlier_release_s_backup_is_migrated(start, target):
 
     def as_of_the_first_migration(lines):
         lines[0]["revision"] = "0001"
-        filled = {table for table, _ in lines[1:-1]}  # those of later migrations are among the empty ones
-        lines[0]["tables"] = {name: columns for name, columns in lines[0]["tables"].items() if name in filled}
+        kept = {"treadle_thing_user", *(table for table, _ in lines[1:-1])}  # later migrations' tables are empty
+        lines[0]["tables"] = {name: columns for name, columns in lines[0]["tables"].items() if name in kept}
 
     (target[0] / "app.yaml").write_text(OTHER)
     put_back(rewritten(backed_up(source.app), as_of_the_first_migration), *target)

@@ -106,6 +106,15 @@ def tidy(harness):
         harness.worker.retention.step()
 
 
+def tidy_until(harness, stage):
+    for _ in range(100):
+        harness.worker.retention.step()
+        with harness.app.database.read() as ledger:
+            if ledger.tx.journal.value("SELECT stage FROM treadle_retention") == stage:
+                return
+    pytest.fail(f"The round never came to `{stage}`")
+
+
 def count(harness, what):
     with harness.app.database.read() as ledger:
         return ledger.tx.journal.value(f"SELECT count(DISTINCT id) FROM treadle_{what}")
@@ -205,6 +214,26 @@ def test_a_list_that_moves_between_any_two_batches_is_kept(start, monkeypatch):
     assert count(harness, "job") < 30
 
 
+def test_a_run_spares_its_list_without_the_round_having_read_it(start):
+    harness = start(APP)
+    harness.schedule("hop", numbers=LONG)
+    tidy_until(harness, "read runs")
+    assert count(harness, "unneeded_list") == 1
+    harness.work()
+    assert count(harness, "unneeded_list") == 0
+
+
+def test_a_list_that_a_program_passes_back_at_the_last_moment_is_kept(start):
+    harness = start(APP)
+    numbers = harness.run("echo", numbers=LONG).result["numbers"]
+    harness.work("31d")
+    tidy_until(harness, "delete lists")
+    harness.app.schedule("total", {"numbers": numbers})
+    tidy(harness)
+    harness.work()
+    assert harness.eval("search for Note's n") == [210]
+
+
 @pytest.mark.parametrize("database", ["postgres"])
 def test_the_fence_waits_for_a_writer_that_began_before_the_naming(start):
     harness = start(APP)
@@ -236,8 +265,7 @@ def test_a_version_that_comes_back_during_a_round_is_kept(start):
     harness = start(APP)
     harness.edit("Too big", "Too large")
     harness.app.load()
-    for _ in range(7):
-        harness.worker.retention.step()
+    tidy_until(harness, "read runs")
     with harness.app.database.read() as ledger:
         assert ledger.tx.journal.value("SELECT count(*) FROM treadle_version WHERE unneeded") == 1
     harness.edit("Too large", "Too big")
