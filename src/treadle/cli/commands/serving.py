@@ -64,9 +64,10 @@ def serve(
                     say_json({"url": url})
                     sys.stdout.flush()
                 has_new_code = server.serve_on(listener)
+            if not has_new_code:
+                log.info("Stopped. Unfinished work is kept.")
         if has_new_code:
             start_anew(listener)
-    tell("Stopped. Unfinished work is kept.")
 
 
 @tokens.command()
