@@ -1,6 +1,7 @@
 """Treadle inside an application that has tables, requests and an event loop of its own."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 import sqlalchemy as sa
@@ -163,3 +164,25 @@ def test_a_hosted_worker_outlives_a_fault(app, engine, double, monkeypatch, capl
     with app.worker():
         assert app.schedule(double.given(1)).wait(60) == 2
     assert "starts again" in caplog.text
+
+
+def test_a_statement_may_fail_inside_a_savepoint_and_takes_a_list_argument(app, engine):
+    @app.transaction
+    def work(run: Run, wanted: list[int]) -> list[int]:
+        for id in (1, 1, 2):
+            with suppress(sa.exc.IntegrityError), run.connection.begin_nested():
+                run.connection.execute(sa.insert(User).values(id=id))
+        return run.connection.scalars(sa.select(User.id).where(User.id.in_(wanted))).all()
+
+    assert (app.run(work.given(range(2, 50))), ids(engine)) == ([2], [1, 2])
+
+
+def test_a_rollback_of_the_runs_connection_fails_the_run(app, engine):
+    @app.transaction
+    def work(run: Run) -> None:
+        run.connection.execute(sa.insert(User).values(id=1))
+        run.connection.rollback()
+
+    with pytest.raises(JobError, match="was rolled back"):
+        app.run(work.given())
+    assert ids(engine) == []

@@ -192,7 +192,7 @@ REPLIES = """
 """
 
 
-@pytest.mark.parametrize("environ", [{}])
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_a_simulation_runs_no_call_and_writes_only_to_its_copy(app, tmp_path):
     @app.type
     class Contact(Thing):
@@ -214,3 +214,33 @@ def test_a_simulation_runs_no_call_and_writes_only_to_its_copy(app, tmp_path):
     assert [run.state for run in report.runs] == ["done", "done", "held"]
     assert (report.things["Contact"].created, report.unanswered) == (2, ({"method": "python", "url": "fetch"},))
     assert app.count(Contact) == 0
+
+
+def test_a_call_can_be_a_trigger(app, sandbox):
+    seen = []
+
+    @app.type
+    class Task(Thing):
+        marks: list[int]
+
+    @app.call(trigger=Task)
+    def watch(now: Task | None) -> None:
+        seen.append(now.marks)
+
+    box = sandbox()
+    app.change(app.create(Task, marks=(n for n in range(40))), marks=[1])
+    box.work()
+    assert sorted(seen) == [list(range(40)), [1]]
+
+
+def test_a_continuation_must_give_the_result_that_was_promised(app, sandbox):
+    @app.call
+    def first() -> Given[int]:
+        return second.given()
+
+    @app.call
+    def second() -> str:
+        return "1"
+
+    with pytest.raises(JobError, match=r"held.*`second` gives text"):
+        sandbox().run(first.given())

@@ -74,7 +74,8 @@ def _first(stretch: Stretch, action: Python) -> Rest:
     workflow, function = _today(stretch.ledger.plans.definition, action.function.name)
     arguments = stretch.values if action.arguments is None else evaluate(stretch, action.arguments)
     if function is not action.function or len(arguments) < len(function.parameters):
-        _check_result(stretch, action, function)
+        if stretch.workflow.function is None:  # else no step comes after it
+            _check_result(action, function)
         arguments = arguments if workflow.trigger else _fit(arguments, action.function, workflow)
     safe = function.safe_to_repeat if action.safe_to_repeat is None else action.safe_to_repeat
     return _run(stretch, function, arguments, safe)
@@ -91,7 +92,7 @@ def _go_on(stretch: Stretch, action: Python, rest: Rest) -> Rest:
         )
     else:
         workflow, function = _today(stretch.ledger.plans.definition, step["function"])
-        _check_result(stretch, action, function)
+        _check_result(action, function)
         if stretch.resumed is None or stretch.resumed.path != stretch.path:  # else it is another attempt
             stretch.trace.append((stretch.path, None, WENT_ON, f"with {function.name}"))
         after = _run(stretch, function, fit(step["arguments"], step["given"], workflow), function.safe_to_repeat)
@@ -121,10 +122,10 @@ def _fit(arguments: Mapping[str, Value], made_for: Function, today: Workflow) ->
     return fit(defaults | {**arguments}, types_of(made_for.parameters, defaults), today)
 
 
-def _check_result(stretch: Stretch, action: Python, function: Function) -> None:
+def _check_result(action: Python, function: Function) -> None:
     """Later steps were checked against the type that the step was to give."""
     wanted = action.function.returns
-    if wanted and function.returns and function.returns != wanted and stretch.workflow.function is None:
+    if wanted and function.returns and function.returns != wanted:
         raise Hold(
             f"`{function.name}` gives {function.returns}, and the step `python: {action.function.name}` was to give "
             f"{wanted}. Make their annotations agree, and retry the run."

@@ -7,6 +7,7 @@ import enum
 import types
 import typing
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
@@ -99,7 +100,7 @@ class Annotations:
     def unannotated(self, type_: ValueType, schema: Schema) -> Converter:
         """An option is its name, a shape is a dict, and whatever is empty is None."""
         if type_.item:
-            return listed(self.unannotated(type_.item, schema), "list", _as_list)
+            return listed(replace(self.unannotated(type_.item, schema), takes_all=True), "list", _as_list)
         if type_.kind is Kind.THING:
             known = self.things.get(type_.name) or (User if type_.name == USER else type(type_.name, (Thing,), {}))
             return optional(self.thing(known))

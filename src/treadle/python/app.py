@@ -251,6 +251,8 @@ class App(Data):
             return work(Reader(ledger.tx, {}), self._program.bind(ledger.plans.definition), *arguments)
 
     def _write(self, work: Callable[..., R], *arguments: Any) -> R:
+        arguments = tuple(_repeatable(each) for each in arguments)
+
         def write(ledger: Ledger) -> R:
             watch = Watch(ledger.tx, ledger.plans.triggers)
             result = work(Reader(ledger.tx, {}), self._program.bind(ledger.plans.definition), *arguments)
@@ -258,6 +260,13 @@ class App(Data):
             return result
 
         return self.engine.database.transact(write, load=True)
+
+
+def _repeatable(fields: Any) -> Any:
+    """A write is tried again after a conflict, and would then find a generator used up."""
+    if not isinstance(fields, dict):
+        return fields
+    return {name: list(each) if isinstance(each, Iterator) else each for name, each in fields.items()}
 
 
 def _connection_of(given: Any) -> Connection:

@@ -23,6 +23,7 @@ from treadle.python.run import Run
 from treadle.python.signatures import Signature
 from treadle.python.things import active
 from treadle.store import StoreError
+from treadle.store.codec import Snapshot
 from treadle.values.dates import duration_text
 from treadle.values.types import Value
 
@@ -71,7 +72,12 @@ class Body:
         return rest
 
     def prepare(self, function: Declared, arguments: Mapping[str, Value], key: str) -> Call:
-        return partial(self._call, function, self._program.portable(dict(arguments)), key)
+        portable = self._program.portable
+        arguments = {
+            name: Snapshot.of(each, portable(each.fields)) if type(each) is Snapshot else portable(each)
+            for name, each in arguments.items()
+        }
+        return partial(self._call, function, arguments, key)
 
     def _call(self, function: Declared, arguments: Mapping[str, Value], key: str) -> Outcome:
         try:

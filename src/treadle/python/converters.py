@@ -31,6 +31,7 @@ class Converter:
     dump: Callable[[Any], Value]
     load: Callable[[Value], Any]
     item: Converter | None = None  # of a list
+    takes_all: bool = False  # every value of its type will do
 
 
 class Items(Sequence[T], Generic[T]):
@@ -103,7 +104,7 @@ def listed(item: Converter, label: str, finish: Callable[[Items[Any]], Any]) -> 
 
 
 def dump_items(item: Converter, items: Any) -> Sequence[Value]:
-    if type(items) is Items and items._item.label == item.label:
+    if type(items) is Items and items._item.type == item.type and (item.takes_all or items._item.label == item.label):
         return items._values
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise mismatch(items, f"a list of {item.label}")

@@ -56,7 +56,7 @@ def advice_lines(app: App, job: JobReport) -> Iterator[str]:
     yield from cause_lines(chain.from_iterable(app.runs(job=job.job, state=state) for state in troubles))
 
     def line(*words: str) -> str:
-        return command_line(app.folder, *words)
+        return command_line(app.named, *words)
 
     steps = {f"See the {state} runs:": line("runs", "--job", job.job, "--state", state) for state in troubles}
     follow = line("follow", job.job)
