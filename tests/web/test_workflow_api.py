@@ -170,6 +170,17 @@ def test_returned_things_are_whole(served):
     assert [note["text"] for note in given["all"]] == [str(number) for number in range(20)]
 
 
+def test_without_a_token_for_the_workflow_a_returned_thing_is_only_its_id(served):
+    own, other = (served.client(served.new_token(name, workflows=(name,))) for name in ("add", "echo"))
+    assert response(own.post("wf/add", json={"text": "private"}))["note"]["text"] == "private"
+    assert "Thing.Note" in own.get("openapi.json").text
+    for client in (served.stranger, other):
+        given = response(client.post("wf/add", json={"text": "mine"}))
+        ids = [{"_id": each} for each in served.eval("search for Note's unique id")]
+        assert given == {"note": ids[-1], "all": ids}
+        assert "Thing.Note" not in client.get("openapi.json").text
+
+
 def test_a_failure_is_explained_only_to_a_token(served):
     told, hidden = (client.post("wf/add", json={"text": "bad"}) for client in (served.api, served.stranger))
     assert refusal(told) == refusal(hidden) == (400, "ERROR")

@@ -29,7 +29,7 @@ def workflows_for(visit: Visit) -> list[tuple[Workflow, Endpoint]]:
     return [
         (visit.definition.workflows[name], endpoint)
         for name, endpoint in visit.definition.endpoints.items()
-        if endpoint.public or (visit.token and visit.token.may_start(name))
+        if endpoint.public or visit.has_token_for(name)
     ]
 
 

@@ -22,7 +22,8 @@ async def get(visit: Visit) -> Response:
     known, paths = Schemas(visit.definition.schema), {}
     exposed = meta.workflows_for(visit)
     for workflow, endpoint in exposed:
-        paths[f"/wf/{quote(workflow.name)}"] = {endpoint.method.lower(): _workflow(known, workflow, endpoint)}
+        operation = _workflow(known, workflow, endpoint, whole=visit.has_token_for(workflow.name))
+        paths[f"/wf/{quote(workflow.name)}"] = {endpoint.method.lower(): operation}
     for thing_type in meta.types_for(visit):
         paths |= _data(known, thing_type)
     if visit.token:
@@ -69,7 +70,7 @@ _REFUSED = _reply("Refused, or failed.", reference("Error"))
 _KEY = _parameter("header", "Idempotency-Key", {**TEXT, "maxLength": LONGEST_KEY}, "A resent call is one job.")
 
 
-def _workflow(known: Schemas, workflow: Workflow, endpoint: Endpoint) -> Json:
+def _workflow(known: Schemas, workflow: Workflow, endpoint: Endpoint, *, whole: bool) -> Json:
     parameters, fields = [_KEY], {}
     for name, each in workflow.parameters.items():
         if (place := meta.place(endpoint, name)) == "body":
@@ -88,7 +89,7 @@ def _workflow(known: Schemas, workflow: Workflow, endpoint: Endpoint) -> Json:
         body = {JSON: schema, bodies.FORM: schema}
     returned = record({})
     if workflow.returns and not endpoint.respond_early:
-        returned = known.of(workflow.returns, whole=True)
+        returned = known.of(workflow.returns, things="whole" if whole else "bare")
         returned = returned if workflow.returns.fields or "$ref" in returned else record({"result": returned}, ())
     outcomes = {200: [record({"status": one_of("success"), "response": returned})], 400: [reference("Error")]}
     if workflow.only_when:

@@ -54,11 +54,13 @@ def json_reply(data: Any, code: int = 200, headers: Mapping[str, str] | None = N
     return Response(orjson.dumps(data), code, headers, "application/json")
 
 
-def to_wire(value: Value) -> Any:
-    """As JSON, with each thing as Bubble writes it: `_id`, and no empty fields."""
+def to_wire(value: Value, *, whole: bool = True) -> Any:
+    """As JSON, with each thing as Bubble writes it: `_id` and, with `whole`, its fields that are not empty."""
     if isinstance(value, Whole):
+        if not whole:
+            return {"_id": value[ID]}
         filled = {name: to_json(field) for name, field in value.items() if field is not None and field != ()}
         return {"_id": filled.pop(ID), **filled}
     if isinstance(value, dict):
-        return {name: to_wire(field) for name, field in value.items()}
-    return [to_wire(item) for item in value] if isinstance(value, tuple) else to_json(value)
+        return {name: to_wire(field, whole=whole) for name, field in value.items()}
+    return [to_wire(item, whole=whole) for item in value] if isinstance(value, tuple) else to_json(value)

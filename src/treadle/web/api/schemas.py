@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from treadle.store.records import STATES
 from treadle.values.types import BUILT_IN_FIELDS, CREATED, MODIFIED, SLUG, Kind, Schema, ValueType
 from treadle.web.api.names import key_of
 
 Json: TypeAlias = dict[str, Any]
+Things: TypeAlias = Literal["ids", "bare", "whole"]  # as text, as objects with only `_id`, or with their fields
 
 TEXT: Json = {"type": "string"}
 COUNT: Json = {"type": "integer", "minimum": 0}
 FLAG: Json = {"type": "boolean"}
 DATE: Json = {"type": "string", "format": "date-time"}
 
+_SHAPES = {"ids": "Shape", "bare": "Public", "whole": "Returned"}
 _SIMPLE: dict[Kind, Json] = {
     Kind.TEXT: TEXT,
     Kind.FILE: {**TEXT, "description": "A file's URL."},
@@ -84,17 +86,18 @@ class Schemas:
         self._schema = schema
         self.named: dict[str, Json] = {"Error": ERROR, "Unauthorized": UNAUTHORIZED, "Job": JOB, "Run": RUN}
 
-    def of(self, value_type: ValueType, *, whole: bool = False) -> Json:
-        """With `whole`, a thing is an object and not an id."""
+    def of(self, value_type: ValueType, *, things: Things = "ids") -> Json:
         match value_type.kind:
             case Kind.LIST:
-                return array(or_null(self.of(value_type.single, whole=whole)))
+                return array(or_null(self.of(value_type.single, things=things)))
             case Kind.OPTION:
                 return one_of(*self._schema.options[value_type.name].options)
+            case Kind.THING if things == "ids":
+                return {**TEXT, "description": f"An id: {value_type.name}."}
             case Kind.THING:
-                return self.thing(value_type.name) if whole else {**TEXT, "description": f"An id: {value_type.name}."}
+                return self.thing(value_type.name) if things == "whole" else record({"_id": TEXT})
             case Kind.SHAPE:
-                return self._shape(value_type, whole)
+                return self._shape(value_type, things)
         return _SIMPLE[value_type.kind]
 
     def thing(self, name: str) -> Json:
@@ -108,15 +111,15 @@ class Schemas:
         properties = {field.name: or_null(self.of(field.type)) for field in fields}
         return {**record(properties, ()), "additionalProperties": False}
 
-    def _shape(self, shape: ValueType, whole: bool) -> Json:
-        key = _key("Returned" if whole else "Shape", shape.name)
+    def _shape(self, shape: ValueType, things: Things) -> Json:
+        key = _key(_SHAPES[things], shape.name)
         if shape.name and key in self.named:
             return reference(key)
         properties: dict[str, Json] = {}
         if shape.name:
             self.named[key] = record(properties, ())  # before its fields, since it may hold itself
         for name, field in self._schema.shape_fields(shape).items():
-            properties[name] = or_null(self.of(field, whole=whole))
+            properties[name] = or_null(self.of(field, things=things))
         return reference(key) if shape.name else record(properties, ())
 
 

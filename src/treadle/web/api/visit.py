@@ -77,6 +77,10 @@ class Visit:
             raise Unauthorized("INVALID_TOKEN", "Invalid or expired token")
         raise Unauthorized("NO_TOKEN", "You must authenticate to call this method")
 
+    def has_token_for(self, workflow: str) -> bool:
+        """Only such a caller is told why a run failed, and the fields of the things that it returns."""
+        return self.token is not None and self.token.may_start(workflow)
+
     def idempotency_key(self, workflow: str, request: Value) -> Key | None:
         if not (key := self.headers.get("idempotency-key")):
             return None

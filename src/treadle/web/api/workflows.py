@@ -39,7 +39,7 @@ async def call(visit: Visit) -> Response:
     answer = await start(visit, workflow, lambda ledger: calling.begin(ledger, made, caller))
     if endpoint.respond_early:
         return json_reply({"status": "success", "response": {}}, 200, visit.link(answer.job))
-    is_hidden = answer.is_another and not _is_trusted(visit, workflow)  # a `once_per` value is no password
+    is_hidden = answer.is_another and not visit.has_token_for(workflow.name)  # a `once_per` value is no password
     if answer.is_coming:
         patience = visit.definition.api.max_wait.total_seconds()
         answer = await visit.backend.answers.wait((answer.job, answer.run), patience) or answer
@@ -63,7 +63,7 @@ async def start(visit: Visit, workflow: Workflow, work: Callable[[Ledger], T]) -
     except KeyReused as error:
         raise Refusal(422, "KEY_REUSED", str(error)) from None
     except RunFailure as error:
-        raise Refusal(400, "ERROR", str(error) if _is_trusted(visit, workflow) else _HIDDEN) from None
+        raise Refusal(400, "ERROR", str(error) if visit.has_token_for(workflow.name) else _HIDDEN) from None
 
 
 async def _check_signature(visit: Visit, signature: Hmac) -> None:
@@ -93,21 +93,17 @@ async def _given(visit: Visit, workflow: Workflow, endpoint: Endpoint) -> dict[s
     return given
 
 
-def _is_trusted(visit: Visit, workflow: Workflow) -> bool:
-    return visit.token is not None and visit.token.may_start(workflow.name)
-
-
 def _reply(visit: Visit, workflow: Workflow, endpoint: Endpoint, answer: Answer) -> Response:
     link = visit.link(answer.job)
     if answer.state == DONE:
-        result = {} if answer.result is None else to_wire(answer.result)
+        result = {} if answer.result is None else to_wire(answer.result, whole=visit.has_token_for(workflow.name))
         response = result if isinstance(result, dict) else {"result": result}
         return json_reply({"status": "success", "response": response}, 200, link)
     if answer.state == NOT_RUN:
         message = f"The condition for the workflow {workflow.name} is not met. Workflow won't run"
         return json_reply({"status": "NOT_RUN", "message": message}, endpoint.not_run_status, link)
     if answer.state == FAILED:
-        raise Refusal(400, "ERROR", (_is_trusted(visit, workflow) and answer.error) or _HIDDEN, link)
+        raise Refusal(400, "ERROR", (visit.has_token_for(workflow.name) and answer.error) or _HIDDEN, link)
     if answer.state == CANCELLED:
         raise Refusal(400, "CANCELLED", "The workflow was cancelled.", link)
     return json_reply({"status": "pending", "response": {}}, 202, link)
