@@ -41,7 +41,7 @@ class Outbox:
         with os.scandir(self._folder) as entries:
             seen = list(islice(entries, None if whole else MOST_LISTED + 1))
         names = {
-            (entry.stat().st_mtime_ns // 1000, entry.inode()): name
+            (entry.stat().st_mtime_ns // 1000, entry.inode() % 10**18): name
             for entry in seen
             if (name := entry.name.removesuffix(".eml")) != entry.name
         }

@@ -2,11 +2,11 @@
 
 from starlette.applications import Starlette
 
-from treadle.web import api
+from treadle.web import api, dashboard
 from treadle.web.backend import Backend
 from treadle.web.metrics import Metrics
 
 
 def create_site(backend: Backend) -> Starlette:
     """It can be mounted under any path, and needs no lifespan events."""
-    return Starlette(routes=[*api.routes(backend, Metrics())])
+    return Starlette(routes=[*api.routes(backend, Metrics()), *dashboard.routes(backend)])

@@ -44,9 +44,10 @@ def serve(
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Serve the APIs, and work on all jobs."""
+    """Serve the dashboard and the APIs, and work on all jobs."""
     from treadle.engine.worker import CALLS
     from treadle.web.backend import Backend
+    from treadle.web.dashboard import sign_in_path
     from treadle.web.reloading import Reloader
     from treadle.web.server import Server, address_of, listen, start_anew
 
@@ -58,10 +59,12 @@ def serve(
             backend = stack.enter_context(closing(Backend(app, prefix=prefix, switch=switch, works=not no_worker)))
             server = Server(backend, None if no_worker else app.worker(calls=calls or CALLS), reloader)
             url = address_of(listener) + prefix
+            link = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:") + sign_in_path(app)
             with signals.stopping(server.stop):
                 log.info("Serving %s at %s, as process %d.", app.folder.resolve(), url, os.getpid())
+                log.info("Open the dashboard, within an hour, at %s", link)
                 if as_json:
-                    say_json({"url": url})
+                    say_json({"url": url, "sign_in": link})
                     sys.stdout.flush()
                 has_new_code = server.serve_on(listener)
             if not has_new_code:

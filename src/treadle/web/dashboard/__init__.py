@@ -4,12 +4,16 @@
 the HTML. The one script keeps a page up to date by asking for it again.
 """
 
+import asyncio
+import threading
 from collections.abc import Iterable, Mapping
 
 from starlette.responses import RedirectResponse, Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import BaseRoute, Route, Router
+from starlette.types import Receive, Scope, Send
 
 from treadle.app import App, sessions
+from treadle.python.app import App as PythonApp
 from treadle.web.backend import Backend
 from treadle.web.dashboard import assets
 from treadle.web.dashboard.door import Door, Doorway, Handler
@@ -67,6 +71,37 @@ def routes(backend: Backend, hosts: Iterable[str] = ()) -> list[BaseRoute]:
     }
     found: list[BaseRoute] = [Route(prefix + path, door) for path, door in doors.items()]
     return [*found, Route("/", Door(doorway, {"GET": _to_prefix}, public=True))] if prefix else found
+
+
+class Dashboard:
+    """The dashboard as an ASGI application, to mount under any path. It needs no lifespan events, and has no worker.
+
+    The app is loaded at the first request. `prefix` is that of `treadle serve`, where the database is served under one.
+    """
+
+    def __init__(self, app: PythonApp | App, *, hosts: Iterable[str] = (), prefix: str = "") -> None:
+        self._app, self._hosts, self._prefix = app, [hosts] if isinstance(hosts, str) else hosts, prefix
+        self._opened: tuple[Backend, Router] | None = None
+        self._lock = threading.Lock()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        _, router = self._opened or await asyncio.to_thread(self._open)
+        await router(scope, receive, send)
+
+    def sign_in_path(self) -> str:
+        """What to put after the path that it is mounted at, for a link that signs in."""
+        return self._prefix + sign_in_path(self._open()[0].app)
+
+    def close(self) -> None:
+        if self._opened:
+            self._opened[0].close()
+
+    def _open(self) -> tuple[Backend, Router]:
+        with self._lock:
+            if self._opened is None:
+                backend = Backend(self._app if isinstance(self._app, App) else self._app.engine, prefix=self._prefix)
+                self._opened = backend, Router(routes(backend, self._hosts))
+            return self._opened
 
 
 def sign_in_path(app: App) -> str:

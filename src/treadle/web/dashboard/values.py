@@ -13,9 +13,10 @@ from treadle.values.convert import to_text
 from treadle.values.dates import iso, local
 from treadle.values.lists import ListView
 from treadle.values.types import USER, Kind, ThingType, Value, ValueType, thing
-from treadle.web.dashboard.rendering import clip, span
+from treadle.web.dashboard.rendering import clip
 
 SHORT, LONG = 80, 10_000  # characters of a text
+_UNITS = (86400, "d"), (3600, "h"), (60, "m"), (1, "s")
 _EMPTY = Markup('<span class="nil">empty</span>')
 
 
@@ -69,7 +70,8 @@ class Painter:
 
     def ago(self, date: datetime) -> Markup:
         seconds = (date - self._now).total_seconds()
-        length = span(max(1, abs(seconds))).split()[0]
+        size, unit = next((each for each in _UNITS if abs(seconds) >= each[0]), _UNITS[-1])
+        length = f"{abs(seconds) / size:,.0f}{unit}"
         words = "now" if abs(seconds) < 1 else f"in {length}" if seconds > 0 else f"{length} ago"
         return Markup('<time datetime="{}" title="{}">{}</time>').format(iso(date), self._local(date), words)
 

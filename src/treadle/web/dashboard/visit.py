@@ -27,7 +27,7 @@ from treadle.web.dashboard.values import Painter
 PAGE = 50
 LONGEST_NOTICE = 3000  # bytes, for a cookie
 
-_KEY = re.compile(r"-?[0-9]{1,18}(_[0-9]{1,20})?")
+_KEY = re.compile(r"-?[0-9]{1,18}(_[0-9]{1,18})?")
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 

@@ -10,7 +10,7 @@ from treadle.engine import control
 from treadle.engine.control import UNFINISHED, Effect, Given
 from treadle.errors import TreadleError
 from treadle.store.overview import Overview
-from treadle.store.records import number_in
+from treadle.store.records import job_name, number_in
 from treadle.web.dashboard.pages import scheduler
 from treadle.web.dashboard.pages.jobs import find_job
 from treadle.web.dashboard.rendering import counted
@@ -79,4 +79,6 @@ def _ask(visit: Visit, ids: list[str] | None) -> Response:
             whole = [ledger.job(control.find(ledger.tx, name).job) for name in jobs]
             outermost = [job for job in whole if not any(above in whole for above in job.line[1:])]
             count = len(ids) - len(jobs) + sum(job.runs[state] for job in outermost for state in UNFINISHED)
-    return visit.render("cancel.html", ids=ids, jobs=whole, single=len(ids or ()) - len(jobs), count=count)
+        its_job = job_name(control.find(ledger.tx, ids[0]).job) if ids and len(ids) == 1 and not jobs else None
+    single = len(ids or ()) - len(jobs)
+    return visit.render("cancel.html", ids=ids, jobs=whole, single=single, count=count, its_job=its_job)

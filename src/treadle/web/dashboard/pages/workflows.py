@@ -90,7 +90,8 @@ def _traits(definition: Definition, workflow: Workflow) -> list[str]:
         traits.append("loop, proven to end")
     elif workflow.name in workflow.schedules:
         most = workflow.max_loops or definition.settings.max_depth
-        traits.append("loop, with no limit" if math.isinf(most) else f"loop, held after {most:,.0f} runs in a row")
+        limit = f"max_loops: {most:.0f}" if workflow.max_loops else f"max_depth: {most:.0f}"
+        traits.append(f"loop, with {'no limit' if math.isinf(most) else limit}")
     if workflow.function:
         traits.append("Python call" if workflow.function.is_call else "Python transaction")
     if endpoint := definition.endpoints.get(workflow.name):
