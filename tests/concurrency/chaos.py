@@ -68,7 +68,7 @@ workflows:
   order:
     parameters: {name: text}
     steps:
-      - {http: {url: "${env API}/a/${name}", returns: {path: text}}, as: a}
+      - {http: {url: "${env API}/a/${name}", headers: {Seat: "${env SEAT}"}, returns: {path: text}}, as: a}
       - {http: {url: "${env API}/b/${name}", returns: {path: text}}, as: b}
       - {http: {url: "${env API}/c/${name}", returns: {path: text}}, as: c}
       - {http: {method: POST, url: "${env API}/pay/${name}", returns: {path: text}}, as: paid}
@@ -82,15 +82,15 @@ workflows:
 WORKERS, ACCOUNTS, ROUNDS_AT_ONCE = 4, 8, 4
 SIZES = {"hops": 30, "items": 30, "transfers": 10, "orders": 4}  # of a round
 FAULTS = {"kill": 30, "freeze": 15, "long freeze": 10, "cut": 25, "strand": 7, "lost reply": 10, "crash": 3}  # weights
-CALL_SECONDS = 0.1
+CALL_SECONDS = 0.25
 PATIENCE = 120
 
 
 class Seat:
     """A place for one worker, with a way to the database of its own."""
 
-    def __init__(self, site, proxy, wrapped, outputs):
-        self.proxy, self.thaws = proxy, None
+    def __init__(self, number, site, proxy, wrapped, outputs):
+        self.proxy, self.thaws, self._number = proxy, None, number
         self._site, self._wrapped, self._outputs = site, wrapped, outputs
         self._start()
 
@@ -121,7 +121,7 @@ class Seat:
         assert "Traceback" not in self.worker.stderr, self.worker.stderr
 
     def _start(self):
-        variables = self._site.environ | {"TREADLE_DATABASE_URL": self.proxy.url}
+        variables = self._site.environ | {"TREADLE_DATABASE_URL": self.proxy.url, "SEAT": str(self._number)}
         self.worker = Process(["work", "--app", str(self._site.folder)], variables, self._wrapped, next(self._outputs))
         self.thaws = None
 
@@ -139,20 +139,30 @@ class Chaos(ExitStack):
         outputs = (folder / f"worker-{number}" for number in itertools.count())
         wrapped = [(wrappers.hurried,), (wrappers.slices_of, 15), (wrappers.say_at_work,), *wrapped]
         self._seats = []
-        for _ in range(WORKERS):
-            self._seats.append(seat := Seat(self.site, self.enter_context(Proxy(url)), wrapped, outputs))
+        for number in range(WORKERS):
+            self._seats.append(seat := Seat(number, self.site, self.enter_context(Proxy(url)), wrapped, outputs))
             self.callback(seat.close)
 
-    def deal(self, count, weights=FAULTS):
+    def deal(self, count):
         """Every kind of fault comes at least once."""
         chance = self._faults
-        kinds = [*weights, *chance.choices(list(weights), list(weights.values()), k=count)][:count]
+        kinds = [*FAULTS, *chance.choices(list(FAULTS), list(FAULTS.values()), k=count)][:count]
         chance.shuffle(kinds)
         for kind in kinds:
             self._feed()
             self._pass(chance.uniform(0.05, 0.35))
             self._strike(kind, chance.choice(self._seats), chance.random())
             self.dealt[kind] += 1
+
+    def freeze_a_caller(self):
+        """The worker that has last made an order's first call, until another has gone on to that order's second."""
+        known = len(self.web.requests)
+        self._feed()
+        first = self._next_request(known, lambda request: request.path.startswith("/a/"))
+        seat = self._seats[int(first.headers["Seat"])]
+        seat.freeze(PATIENCE)
+        self._next_request(known, lambda request: request.path == first.path.replace("/a/", "/b/"))
+        seat.thaws = time.monotonic()
 
     def finish(self):
         """Lets the work end, with a person to retry what was held."""
@@ -207,7 +217,7 @@ class Chaos(ExitStack):
             case "freeze":
                 seat.freeze(share * SHORT_LEASE / 2)
             case "long freeze":
-                seat.freeze(SHORT_LEASE + 0.1 + share / 2)
+                seat.freeze(SHORT_LEASE + 0.4 + share)
             case "cut":
                 seat.proxy.cut()
             case "strand":
@@ -231,6 +241,9 @@ class Chaos(ExitStack):
             job = self.site.schedule("round", round=str(self.rounds), sources=sources, targets=targets, **lists)
             self._active.append(job)
             self.rounds += 1
+
+    def _next_request(self, known, is_wanted):
+        return wait_until(lambda: next(filter(is_wanted, reversed(self.web.requests[known:])), None), PATIENCE)
 
     def _pass(self, seconds):
         end = time.monotonic() + seconds

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from concurrency import wrappers
 from concurrency.chaos import Chaos
 
@@ -21,12 +22,13 @@ def test_no_fault_loses_or_repeats_any_work(tmp_path, durable_postgres):
         assert chaos.wrong() == {}
 
 
-def test_the_chaos_run_catches_a_broken_fence(tmp_path, durable_postgres):
+@pytest.mark.parametrize("broken", [True, False], ids=["broken", "whole"])
+def test_the_chaos_run_catches_a_broken_fence(tmp_path, durable_postgres, broken):
     """A thawed worker's answer to one call is then taken for the answer to a later one."""
-    with Chaos(tmp_path, durable_postgres, SEED, [(wrappers.without_fence,)]) as chaos:
-        for _ in range(20):
-            chaos.deal(2, {"long freeze": 1})
+    with Chaos(tmp_path, durable_postgres, SEED, [(wrappers.without_fence,)] if broken else []) as chaos:
+        for _ in range(5 if broken else 1):
+            chaos.freeze_a_caller()
             chaos.finish()
             if wrong := chaos.wrong():
                 break
-        assert "Receipt" in wrong
+        assert set(wrong) == ({"Receipt"} if broken else set())

@@ -259,7 +259,8 @@ def test_random_transfers_add_up_without_deadlocks(site, request, environ, overl
 
     assert ({name: site.eval(f"search for {name}'s balance") for name in expected} == expected) == locked
     if locked and environ:
-        assert len(conflicts(stderr)) <= 100  # one for each slice
+        print(len(conflicts(stderr)), "retries")
+        assert len(conflicts(stderr)) <= 100  # as many as there are slices
         sql = "SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()"
         assert request.getfixturevalue("postgres").execute(sql, environ["TREADLE_DATABASE_URL"]) == [(0,)]
         assert "deadlock" not in stderr

@@ -8,7 +8,7 @@ from concurrency import wrappers
 from support.processes import FORKS, Site, wait_until
 from support.web import closed_port
 
-from treadle.store.migrations import VERSION_TABLE
+from treadle.store.migrations import HEAD, VERSION_TABLE
 
 OLD = """
 types:
@@ -74,12 +74,21 @@ def test_commands_that_open_an_empty_database_together_set_it_up_once(open_site,
 @on_postgres
 @pytest.mark.parametrize("words", [("work",), ("schedule", "note"), ("jobs",)], ids=" ".join)
 def test_a_database_of_a_newer_treadle_is_refused(open_site, postgres, environ, words):
-    site = open_site(OLD)
-    postgres.execute(f"UPDATE {VERSION_TABLE} SET version_num = '9999'", environ["TREADLE_DATABASE_URL"])
+    site, url = open_site(OLD), environ["TREADLE_DATABASE_URL"]
+    postgres.execute(f"UPDATE {VERSION_TABLE} SET version_num = '9999'", url)
     command = site.start(*words)
     assert command.wait() == 2
     assert "newer Treadle" in command.stderr
+    postgres.execute(f"UPDATE {VERSION_TABLE} SET version_num = '{HEAD}'", url)
     assert site.app.jobs() == []
+
+
+@on_postgres
+def test_a_worker_ends_when_a_newer_treadle_migrates_its_database(open_site, postgres, environ):
+    [worker] = open_site(OLD).workers(1)
+    postgres.execute(f"UPDATE {VERSION_TABLE} SET version_num = '9999'", environ["TREADLE_DATABASE_URL"])
+    assert worker.wait() == 2
+    assert "newer Treadle" in worker.stderr
 
 
 @on_postgres
