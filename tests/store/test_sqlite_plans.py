@@ -159,3 +159,27 @@ def test_the_end_of_a_search_is_found_without_sorting(plan_of, schema, rest):
 def test_a_search_without_an_index_is_seen_to_scan(plan_of, schema):
     expression = compile_expression('search for Task(name = "a")', Scope(schema))
     assert scans(plan_of(lambda tx: expression.evaluate(Reader(tx, {}))))
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_a_search_takes_the_index_that_narrows_most(start):
+    app = start("""
+        types:
+          Shop: {name: text}
+          Order: {code: {type: text, index: yes}, shop: Shop}
+        workflows:
+          fill:
+            parameters: {codes: list of text}
+            steps:
+              - {create: Shop, as: shop}
+              - {create: Order, for_each: codes, set: {code: "${this}", shop: "${shop}"}}
+    """)
+    app.run("fill", codes=[f"c{number}" for number in range(2000)])
+    app.work("2s")
+    app.clock.millis += 2000
+    app.work()
+    with app.app.database.read(apart=True) as ledger:
+        [(*_, plan)] = ledger.tx.journal.all(
+            "EXPLAIN QUERY PLAN SELECT seq FROM treadle_thing_order WHERE code = 'c1' AND shop = 'x'"
+        )
+    assert "(code=?)" in plan

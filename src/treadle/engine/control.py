@@ -85,7 +85,7 @@ def cancel(ledger: Ledger, target: Target, effect: Effect) -> None:
         _count_cancelled(above, unfinished)
     for each in map(ledger.job, tx.jobs.unfinished_within(job.id)):
         _count_cancelled(each, {state: each.runs[state] for state in UNFINISHED})
-        each.cancelled, each.afterwards = True, None
+        each.cancelled, each.afterwards, each.ended = True, None, None
     effect.jobs += 1
     effect.runs += sum(unfinished.values())
 

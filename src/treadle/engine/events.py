@@ -5,9 +5,9 @@ from typing import Any
 
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Plans
-from treadle.engine.reports import _job_state
+from treadle.engine.reports import job_state
 from treadle.store import Transaction
-from treadle.store.records import FAILED, HELD, Job, Run, job_name, run_name
+from treadle.store.records import DONE, FAILED, HELD, Job, Run, job_name, run_name
 
 log = logging.getLogger("treadle")
 
@@ -29,17 +29,17 @@ class LoggingLedger(Ledger):
         going = [job for job in self._jobs.values() if job.parent is None and job.ended is None]
         super().settle()
         for job in going:
-            if job.ended is not None:
-                name, state = job_name(job.id), _job_state(self, job)[0]
+            # A job of one run that went well, as most calls of the API are, is not worth a line.
+            if job.ended is not None and not job.runs[DONE] == sum(job.runs.values()) == 1:
+                name, state = job_name(job.id), job_state(self, job)[0]
                 runs = {each: count for each, count in job.runs.items() if count}
                 counts = ", ".join(f"{count:,} {each}" for each, count in runs.items()) or "none"
                 facts = {"event": "job ended", "job": name, "workflow": job.workflow, "state": state, "runs": runs}
                 level = logging.WARNING if state in (FAILED, HELD) else logging.INFO
                 self._events.append((level, f"{name} ({job.workflow}) is {state}. Runs: {counts}.", facts))
 
-    def _give_up_places(self, job: Job) -> None:
-        """Called when a whole job has just been held."""
-        super()._give_up_places(job)
+    def _held(self, job: Job) -> None:
+        super()._held(job)
         name = job_name(job.id)
         facts = {"event": "job held", "job": name, "workflow": job.workflow, "error": job.hold}
         self._events.append((logging.WARNING, f"{name} ({job.workflow}) is held. {job.hold}", facts))

@@ -111,8 +111,7 @@ class Ledger:
             if (each.budget is not None or each.runs[WAITING] >= guards.MOST_WAITING) and each.live and not each.hold:
                 each.hold = guards.job_hold(each)
                 if each.hold:
-                    self._give_up_places(each)
-                    self._alert(each.line[-1], f"{job_name(each.id)} is held", each.hold)
+                    self._held(each)
 
     def put_down(self) -> None:
         """Returns the runs in hand to the queue."""
@@ -168,8 +167,9 @@ class Ledger:
             self.tx.gates.nudge(run.holds, self.tx.millis)
             run.holds = None
 
-    def _give_up_places(self, job: Job) -> None:
-        """A held job may wait for days, and must not keep others out of a workflow's `concurrency` meanwhile."""
+    def _held(self, job: Job) -> None:
+        self._alert(job.line[-1], f"{job_name(job.id)} is held", job.hold or "")
+        # It may wait for days, and must not keep others out of a workflow's `concurrency` meanwhile.
         self.put_all_down()
         for run in self.tx.queue.holding_places(job.id):
             self._let_go(run, WAITING)

@@ -89,7 +89,7 @@ class RecurringReport(Report):
 
 def job_report(ledger: Ledger, number: int) -> JobReport:
     job = ledger.job(number)
-    state, reason = _job_state(ledger, job)
+    state, reason = job_state(ledger, job)
     wake = job.wake if job.parent is not None else job.root_wake
     return JobReport(
         job_name(job.id), state, job.workflow, dict(job.runs), job.total, job.progress, round(job.workload, 6),
@@ -153,7 +153,7 @@ def _step(steps: dict[str, Any], path: str, result: Value, *rest: Any) -> StepRe
     return StepReport(number, label, DONE, result, None, *(millionths / 1e6 for cost in rest for millionths in cost))
 
 
-def _job_state(ledger: Ledger, job: Job) -> tuple[str, str | None]:
+def job_state(ledger: Ledger, job: Job) -> tuple[str, str | None]:
     if job.cancelled:
         return CANCELLED, None
     if not job.live:

@@ -188,6 +188,7 @@ class Worker:
         if may_judge:
             recovery.clear_up(ledger, worker)
         self._care.forget_old_deaths(tx)
+        tx.catalog.keep_statistics()
         if tx.millis >= self._sweep_at:
             tx.gates.sweep(tx.millis)
             tx.tallies.sweep()

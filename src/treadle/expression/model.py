@@ -35,6 +35,8 @@ class Test(StrEnum):
     NOT_IN = "is not in"
     CONTAINS = "contains"  # an item of a list field, or a case-sensitive part of a text; empty matches only empty
     NOT_CONTAINS = "doesn't contain"
+    MATCHES = "matches"  # a regular expression of ours that Python and PostgreSQL read alike, for the Data API
+    NOT_MATCHES = "doesn't match"
 
 
 @dataclass(frozen=True, slots=True)

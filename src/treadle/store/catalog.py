@@ -8,7 +8,7 @@ from treadle.errors import TreadleError
 from treadle.store.journal import Journal
 from treadle.store.layout import Column, Layout, Layouts
 from treadle.store.things import Data
-from treadle.values.types import CREATED, ID, SLUG, Field, Kind, Schema
+from treadle.values.types import BUILT_IN_FIELDS, CREATED, ID, SLUG, Field, Kind, Schema
 
 _RESERVED = ("seq", "true", "false", "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _FIELDS = "id, type_name, field, table_name, column_name, kind, target, many, index_kind"
@@ -75,6 +75,15 @@ class Catalog:
 
     def has_data(self, column: Column) -> bool:
         return bool(self._journal.value(f"SELECT 1 FROM {column.table} WHERE {column.sql} IS NOT NULL LIMIT 1"))
+
+    def keep_statistics(self) -> None:
+        """Where a search has a choice of indexes, SQLite guesses unless it has looked. PostgreSQL looks by itself."""
+        for layout in () if self._journal.dialect.concurrent else self._layouts.values():
+            if sum(bool(column.index) for name, column in layout.columns.items() if name not in BUILT_IN_FIELDS) > 1:
+                size = self._journal.value(f"SELECT max(seq) FROM {layout.table}") or 0
+                if size >= layout.look_again_at:
+                    self._journal.all(f"ANALYZE {layout.table}")
+                    layout.look_again_at = 2 * size
 
     def rename_field(self, column: Column, name: str) -> None:
         self._change("UPDATE treadle_field SET field = ? WHERE id = ?", name, column.id)

@@ -15,9 +15,10 @@ class Dialect:
     text: str  # compared and sorted by code point
     clustered: str
     find_text: str
+    matches: str
     has_table: str
     skip_locked: str
-    selective: str  # SQLite has no statistics here, and would sooner scan in creation order than use a range's index
+    selective: str  # SQLite would sooner scan in creation order than use a range's index
     indexed_length: int | None  # an index holds only this much of a text, since a longer entry would be refused
     index_order: str
     index_end: str  # SQLite's indexes end in the row's number by themselves
@@ -41,6 +42,7 @@ SQLITE = Dialect(
     text="TEXT",
     clustered="WITHOUT ROWID",
     find_text="instr",
+    matches="REGEXP",
     has_table="SELECT 1 FROM sqlite_master WHERE name = ?",
     skip_locked="",
     selective="unlikely",
@@ -55,6 +57,7 @@ POSTGRESQL = Dialect(
     text='TEXT COLLATE "C"',
     clustered="",
     find_text="strpos",
+    matches="~",
     has_table="SELECT 1 FROM pg_class WHERE relname = CAST(? AS name) AND pg_table_is_visible(oid)",
     skip_locked="FOR UPDATE SKIP LOCKED",
     selective="",

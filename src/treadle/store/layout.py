@@ -120,6 +120,7 @@ class Layout:
         self.select_onward = (
             f"{select} WHERE seq >= (SELECT seq FROM {self.table} WHERE {self.id} = ?) ORDER BY seq LIMIT ?"
         )
+        self.look_again_at = 1000  # the size at which its statistics are out of date
         self.read_ahead = 1  # how many things to read at once
         self.read_from = self.read_to = -100  # the first and last of those that were last read
         self._updates: dict[tuple[str, ...], Update] = {}

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 CHANNEL = "treadle"
 OLDEST_SERVER = 140000
 PAGE = 10_000
-BATCH_FROM = 4  # rows; fewer are quicker as they are
+BATCH_FROM = 3  # rows; fewer are quicker as they are
 
 # A server that has gone silent is given up on in about a lease.
 _DEFAULTS = {
@@ -88,15 +88,16 @@ class PostgresConnection(Connection):
         yield from page
 
     def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        if len(rows) == 1:
-            self.all(sql, rows[0])
+        if len(rows) < BATCH_FROM:
+            for row in rows:
+                self.all(sql, row)
             return
         with self._explained():
-            if len(rows) >= BATCH_FROM and isinstance(sql, Insert):
+            if isinstance(sql, Insert):
                 with self._cursor.copy(f"COPY {sql.table} ({', '.join(sql.columns)}) FROM STDIN") as copy:
                     for row in rows:
                         copy.write_row(row)
-            elif len(rows) >= BATCH_FROM and isinstance(sql, Update | Upsert):
+            elif isinstance(sql, Update | Upsert):
                 self.all(_from_json(sql), [_as_json(sql, rows)])
             else:
                 self._cursor.executemany(_numbered(sql), rows)

@@ -11,6 +11,7 @@ from treadle.values.types import CREATED, ID, Kind, Value
 _OPPOSITES = {
     Test.NOT_EQUAL: Test.EQUAL,
     Test.NOT_EMPTY: Test.EMPTY,
+    Test.NOT_MATCHES: Test.MATCHES,
     Test.NOT_IN: Test.IN,
     Test.NOT_CONTAINS: Test.CONTAINS,
 }
@@ -54,7 +55,7 @@ def _test(layout: Layout, column: Column, test: Test, value: Value, cells: list[
         return f"{column.sql} IS NOT NULL"
     if test in _OPPOSITES:
         return f"({_test(layout, column, _OPPOSITES[test], value, cells)}) IS NOT TRUE"
-    if test is Test.EMPTY or (value is None and test in (Test.EQUAL, Test.CONTAINS)):
+    if test is Test.EMPTY or (value is None and test in (Test.EQUAL, Test.CONTAINS, Test.MATCHES)):
         is_flag = column.kind is Kind.YES_NO and not column.many
         return f"({column.key(column.sql)} = FALSE AND {column.sql} IS NULL)" if is_flag else f"{column.sql} IS NULL"
     if test is Test.IN:
@@ -64,6 +65,8 @@ def _test(layout: Layout, column: Column, test: Test, value: Value, cells: list[
         owners = f"SELECT owner FROM {column.items_table} WHERE {column.equals}"
         return f"{layout.id} IN ({owners})" if column.many else column.equals
     cells.append(column.to_cell(value))
+    if test is Test.MATCHES:
+        return f"{column.sql} {column.dialect.matches} ?"
     if test is Test.CONTAINS:
         return f"{column.dialect.find_text}({column.sql}, ?) > 0"
     return f"{column.dialect.selective if column.index else ''}({column.sql} {test.value} ?)"

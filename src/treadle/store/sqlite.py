@@ -8,6 +8,7 @@ write lock without passing the gate. Workers hold it only after a wait, so that 
 from __future__ import annotations
 
 import fcntl
+import re
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -56,6 +57,8 @@ class SqliteConnection(Connection):
             self.raw.execute("PRAGMA cache_size = -32768")
             self.raw.execute("PRAGMA journal_size_limit = 67108864")
             self.raw.create_function("exact_number", 1, float, deterministic=True)
+            self.raw.create_function("regexp", 2, _matches, deterministic=True)
+            self.raw.execute("PRAGMA analysis_limit = 1000")
 
     def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         try:
@@ -170,3 +173,7 @@ class SqliteConnection(Connection):
             sqlite3.SQLITE_CANTOPEN: "Run Treadle as the user who owns the file.",
         }.get(code, "Nothing of this transaction was kept.")
         return StoreError(f"{self.path}: {error}. {fix}")
+
+
+def _matches(pattern: str, text: str | None) -> bool | None:
+    return None if text is None else re.search(pattern, text) is not None

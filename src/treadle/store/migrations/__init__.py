@@ -33,13 +33,21 @@ def migrate(connection: Statements, revision: str = HEAD) -> None:
         return
     from alembic import command
     from alembic.config import Config
+    from sqlalchemy.exc import DBAPIError
 
     from treadle.store.borrowed import Borrowed
 
     loan = None if isinstance(connection, Borrowed) else connection.lend()
     config = Config(attributes={"connection": loan.connection() if loan else connection.sqlalchemy})  # type: ignore[attr-defined]
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    with _one_at_a_time:
-        command.upgrade(config, revision)
-    if loan:
-        loan.end()
+    try:
+        with _one_at_a_time:
+            command.upgrade(config, revision)
+    except DBAPIError as error:
+        raise StoreError(
+            f"{connection.place}: Treadle's tables could not be made ({str(error.orig).splitlines()[0]}). The user "
+            "must own the database, or be granted CREATE on its schema, and the disk must have room."
+        ) from None
+    finally:
+        if loan:
+            loan.end()
