@@ -3,13 +3,15 @@ import threading
 from datetime import timedelta
 
 import pytest
+import sqlalchemy as sa
 
 from treadle.app import calling
 from treadle.app.resending import Key
 from treadle.engine.retention import KEEP, keep_for
 from treadle.engine.starting import Timing
 from treadle.errors import RunFailure, TreadleError
-from treadle.store import unneeded
+from treadle.store import Busy, unneeded
+from treadle.store.records import Job
 
 APP = """
     types:
@@ -250,6 +252,32 @@ def test_the_fence_waits_for_a_writer_that_began_before_the_naming(start):
     writer.join()
     with harness.app.database.read() as ledger:
         assert ledger.tx.journal.value("SELECT stage FROM treadle_retention") == "fence"
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_what_must_be_alone_waits_for_an_applications_open_transaction(start, environ):
+    harness = start(APP)
+    url = sa.make_url(environ["TREADLE_DATABASE_URL"]).set(drivername="postgresql+psycopg")
+    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+        harness.app.schedule("note", {"n": 1.0}, through=connection)
+        with pytest.raises(Busy), harness.app.database._own()[0].write(wait=0):
+            pass  # as loading an app, a restore and the fence begin
+    harness.edit("Too big", "Too large")
+    harness.app.load()
+    tidy(harness)
+    harness.work()
+    assert harness.eval("search for Note's n") == [1]
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_the_whole_line_of_a_job_that_stays_is_kept_whatever_the_order_of_its_ids(start):
+    harness = start(APP)
+    with harness.app.database.write(load=False) as ledger:
+        for number, parent in [(2, None), (1, 2), (3, 1)]:
+            ledger.tx.jobs.save(Job(number, 2, parent, "once", None, 0, None, ended=1))
+        ledger.tx.once.claim("once", "1", 3, 1)
+    tidy(harness)
+    assert count(harness, "job") == 3
 
 
 def test_a_list_that_has_gone_is_refused_and_not_passed_on(start):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 from treadle.store import history, snapshot
 from treadle.store.address import Address, connect
 from treadle.store.codec import Codec
-from treadle.store.connection import Busy, Conflict, Mode
+from treadle.store.connection import Busy, Conflict, Mode, Statements
 from treadle.store.layout import Layouts
 from treadle.store.list_fields import ListCache
 from treadle.store.locks import Locks, Wanted, app_lock
@@ -196,13 +196,11 @@ def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app:
     from treadle.store.borrowed import Borrowed
 
     borrowed = Borrowed(connection, address)
-    concurrent, current = borrowed.dialect.concurrent, is_current(borrowed)
-    if current and not concurrent:
+    if concurrent := borrowed.dialect.concurrent:
+        _lock_app(borrowed, app)
+    elif is_current(borrowed):
         borrowed.all("UPDATE treadle_state SET paused = paused")  # takes the write lock before anything is read
-    elif concurrent and not (current and borrowed.all("SELECT app FROM treadle_state") == [(app,)]) and app:
-        borrowed.all(app_lock(sole=True))
-    if not current:
-        migrate(borrowed)
+    migrate(borrowed)
     locks = Locks(borrowed, needed=concurrent, can_restart=False)
     server_time = concurrent and clock is system_clock
     tx = Transaction(borrowed, locks, Codec(borrowed), Layouts(), ListCache(), None if server_time else clock)
@@ -217,3 +215,13 @@ def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app:
     tx.codec.spare_met()
     if tx.finish() and concurrent:
         borrowed.all("NOTIFY treadle")
+
+
+def _lock_app(connection: Statements, app: str) -> None:
+    """Shares the lock as every writer does, or has it alone where there are tables to make or an app to load."""
+    connection.all("SAVEPOINT treadle_join")
+    connection.all(app_lock(sole=False))
+    if not is_current(connection) or (app and connection.all("SELECT app FROM treadle_state") != [(app,)]):
+        connection.all("ROLLBACK TO treadle_join")  # lets go first, or two of these would wait for each other
+        connection.all(app_lock(sole=True))
+    connection.all("RELEASE treadle_join")

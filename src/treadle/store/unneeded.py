@@ -95,9 +95,10 @@ class Unneeded:
         below = f"SELECT 1 FROM treadle_job WHERE parent = jobs.value AND id NOT IN ({self._among}) LIMIT 1"
         sql = f"SELECT value FROM ({self._among}) AS jobs WHERE ({below}) = 1"
         kept = {job for (job,) in self._journal.all(sql, named, named)}
-        for job, parent in jobs:
-            if job in kept:
-                kept.add(parent)
+        parents = dict(jobs)
+        for job in list(kept):  # on PostgreSQL a child's id can be lower than its parent's
+            while (job := parents[job]) in parents and job not in kept:
+                kept.add(job)
         self._delete("treadle_job", listed(job for job, _ in jobs if job not in kept))
         self._delete("treadle_unneeded_job", named)
         return 0
