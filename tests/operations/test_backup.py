@@ -13,6 +13,7 @@ from treadle.app import App, access
 from treadle.app.backups import back_up, restore
 from treadle.errors import TreadleError
 from treadle.store import snapshot
+from treadle.store.sessions import SESSION, Sessions
 
 APP = """
     types:
@@ -125,6 +126,20 @@ def test_everything_moves_between_any_two_databases_and_goes_on(start, target, d
         assert copy.eval("search for User:count") == 1
         copy.edit("    friend: Note\n", "    friend: Note\n    old: text\n")
         assert copy.eval('search for Note(old = "kept"):count') == 3
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_a_restore_signs_nobody_back_in_and_a_sign_in_is_not_data(start, tmp_path):
+    source = start(APP.replace("PORT", "1"))
+    (folder := tmp_path / "copy").mkdir()
+    (folder / "app.yaml").write_text(OTHER)
+    with App(folder, environ={}) as copy:
+        for app in (source.app, copy):
+            with app.database.write(load=True) as ledger:
+                Sessions(ledger.tx).add("digest", SESSION, None, 2**60)
+        put_back(backed_up(source.app), folder, {})
+        with copy.database.read() as ledger:
+            assert not Sessions(ledger.tx).is_open("digest", SESSION)
 
 
 def test_a_backup_is_of_one_moment(start):

@@ -22,7 +22,7 @@ THINGS, ITEMS = "treadle_thing_", "treadle_items_"
 
 _NAME = re.compile(r"[a-z0-9_]+")
 _KINDS = {"INT": "BIGINT", "DOUBLE": "DOUBLE PRECISION", "BOOL": "BOOLEAN", "TEXT": "TEXT", "CHAR": "TEXT"}
-_NOT_DATA = (VERSION_TABLE, "treadle_worker")
+_NOT_DATA = (VERSION_TABLE, "treadle_worker", "treadle_session")  # a restore must not sign anyone back in
 _SEQUENCES = ("treadle_run_id", "treadle_job_id")
 _SQLITE_COLUMNS = (
     "SELECT tables.name, columns.name, columns.type FROM sqlite_master tables, pragma_table_info(tables.name) columns "
