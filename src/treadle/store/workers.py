@@ -8,6 +8,7 @@ from treadle.store.presence import LEASE, FilePresence
 from treadle.store.sqlite import SqliteConnection
 
 RECONNECT = 3000  # milliseconds that a worker has to connect again before it counts as dead
+_CONNECTED = "SELECT 1000 * extract(epoch FROM backend_start) FROM pg_stat_activity WHERE pid = pg_backend_pid()"
 _STARTED = "1000 * extract(epoch FROM pg_postmaster_start_time())"
 
 
@@ -45,8 +46,8 @@ class Workers:
         present = outage = "FALSE"
         if connection.dialect.concurrent:
             present = "EXISTS (SELECT 1 FROM pg_stat_activity WHERE application_name = 'treadle heartbeat ' || id)"
-            # Nobody could beat while the server was down.
-            outage = f"beat < {_STARTED} AND {NOW} - {_STARTED} < {LEASE // 2}"
+            # Nobody could beat while the server was down, and it may have come up only just before we connected.
+            outage = f"beat < {_STARTED} AND {NOW} - ({_CONNECTED}) < {RECONNECT}"
         for worker, host, started, seen, there, excused in self._journal.all(
             f"SELECT id, host, started, seen, {present}, {outage} FROM treadle_worker ORDER BY started, id"
         ):
