@@ -13,6 +13,7 @@ from treadle.values.dates import quoted
 from treadle.values.types import CREATED, CREATOR, ID, MODIFIED, Kind, Value
 
 _DELETED = "(deleted thing)"  # as Bubble exports a reference to one
+_ADMIN = "(App admin)"  # as Bubble exports the creator of a thing that no user made
 _KEPT_WHEN_EMPTY = (CREATED, MODIFIED)  # every thing has these
 
 
@@ -144,7 +145,7 @@ class RowReader:
                 raise BadValue(f"Column `{column.name}`: {error}") from None
 
     def _find(self, column: Column, line: int, reference: str | None) -> str | None:
-        if reference is None:
+        if reference is None or (reference == _ADMIN and column.field.name == CREATOR):
             return None
         target = column.field.type.single.name
         if target not in self._directories:
@@ -157,10 +158,8 @@ class RowReader:
             raise BadValue(
                 f"{directory.missing(reference)} {first}, or pass --clear-missing-references to leave it out."
             )
-        place, cause = (
-            self.table.place(line),
-            f"Column `{column.name}`: {quoted(reference)} is not a {target} in this app.",
-        )
+        place = self.table.place(line)
+        cause = f"Column `{column.name}`: {quoted(reference)} is not a {target} in this app."
         if reference == _DELETED or column.field.name == CREATOR:  # usual in Bubble's exports, so said once
             self._left_empty.setdefault(
                 column.field.name, f"{place}: {cause} It was left out, as were any others like it."
