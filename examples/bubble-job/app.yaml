@@ -16,12 +16,10 @@ shapes:
   Bubble Order: {_id: text, Created Date: date, Customer: text, Amount: number}
   Page: {results: list of Bubble Order, remaining: number}
 
-# Working copies, deleted at the end. Each belongs to one tally, so two can run at once.
+# Working copies, deleted at the end. Each belongs to one request, so two can run at once.
 types:
-  Tally:
-    request: text
   Order:
-    tally: Tally
+    request: text
     bubble id: {type: text, index: yes}
     customer: {type: text, index: yes}
     amount: number
@@ -34,24 +32,20 @@ workflows:
       request: text  # any text that Bubble makes up; it comes back at the end
     once_per: request
     steps:
-      - create: Tally
-        set:
-          request: ${request}
-        as: tally
       - schedule: read_page
         with:
-          tally: ${tally}
+          request: ${request}
         then:
           schedule: write_totals
           with:
-            tally: ${tally}
+            request: ${request}
 
   # Bubble serves nothing past offset 50,000. So each page starts at the last date seen, and the offset only
   # steps over the orders of that very millisecond. Sorting by id as well keeps those in one order.
   read_page:
     max_loops: 10000
     parameters:
-      tally: Tally
+      request: text
       since: {type: date, default: 2000-01-01}
       seen: {type: number, default: 0}  # of the orders made at `since`
     steps:
@@ -72,9 +66,9 @@ workflows:
         only_when: orders is empty and reply's response's remaining > 0
       - create: Order
         for_each: orders
-        match: [bubble id, tally]
+        match: [bubble id, request]
         set:
-          tally: ${tally}
+          request: ${request}
           bubble id: ${this's _id}
           customer: ${this's Customer}
           amount: ${this's Amount}
@@ -82,30 +76,30 @@ workflows:
         as: last
       - schedule: read_page
         with:
-          tally: ${tally}
+          request: ${request}
           since: ${last}
           seen: ${orders:filtered(this's Created Date is last):count + (if last is since then seen else 0)}
         only_when: reply's response's remaining > 0
 
   write_totals:
     parameters:
-      tally: Tally
+      request: text
     steps:
       - schedule: write_total
-        for_each: search for Order(tally = tally, customer is not empty)'s customer:unique elements
+        for_each: search for Order(request = request, customer is not empty)'s customer:unique elements
         with:
-          tally: ${tally}
+          request: ${request}
           customer: ${this}
         then:
           schedule: finish
           with:
-            tally: ${tally}
+            request: ${request}
             written: ${job's done}
             failed: ${job's failed}
 
   write_total:
     parameters:
-      tally: Tally
+      request: text
       customer: text
     steps:
       - http:
@@ -113,13 +107,13 @@ workflows:
           method: PATCH
           url: /obj/customer/${customer}
           json:
-            Order Count: ${search for Order(customer = customer, tally = tally):count}
-            Total Spent: ${search for Order(customer = customer, tally = tally)'s amount:sum:defaulting to 0}
+            Order Count: ${search for Order(customer = customer, request = request):count}
+            Total Spent: ${search for Order(customer = customer, request = request)'s amount:sum:defaulting to 0}
           safe_to_repeat: yes  # it sets values and adds nothing, so twice is the same as once
 
   finish:
     parameters:
-      tally: Tally
+      request: text
       written: number
       failed: number
     steps:
@@ -129,12 +123,11 @@ workflows:
           method: POST
           url: /wf/orders_totalled
           json:
-            request: ${tally's request}
-            orders: ${search for Order(tally = tally):count}
+            request: ${request}
+            orders: ${search for Order(request = request):count}
             customers: ${written}
             failed: ${failed}
       # A failed write keeps the copies, for `treadle retry`.
       - stop: yes
         only_when: failed > 0
-      - delete: search for Order(tally = tally)
-      - delete: tally
+      - delete: search for Order(request = request)

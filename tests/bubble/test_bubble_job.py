@@ -73,7 +73,7 @@ def test_killed_while_reading_and_while_writing_it_misses_and_doubles_nothing(tm
             wait_until(lambda: site.app.job(job).state != "active", patience=600, every=0.1)
             assert site.app.job(job).state == "done"
             assert site.api.post("/wf/total_orders", json={"request": "r1"}).is_success
-            assert site.eval("search for Order:count + search for Tally:count") == 0
+            assert site.eval("search for Order:count") == 0
     assert killed == ["GET", "PATCH"]
     assert totals(bubble) == expected_totals(things["order"])
     done = {"request": "r1", "orders": ORDERS, "customers": customers, "failed": 0}

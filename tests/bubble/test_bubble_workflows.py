@@ -40,7 +40,10 @@ def returned(job):
 
 
 def test_types_and_options_keep_their_names_defaults_and_order(moved):
-    h = moved(export(workflow("make", {}, new_task())))
+    whole = export(workflow("make", {}, new_task()), max_recursive_workflow_depth_live=25.0)
+    whole["option_sets"]["state"]["values"]["bA"]["sort_factor"] = "1"
+    h = moved(whole)
+    assert h.app.definition.settings.max_depth == 25
     h.run("make")
     task = h.eval("search for Task:first item")
     assert list(task)[:9] == ["Name", "Rank", "Done?", "Tags", "Due", "State", "Owner", "Parts", "Photo"]

@@ -26,7 +26,7 @@ def read_export(path: Path) -> Table:
     if path.stat().st_size > MAX_BYTES:
         raise TreadleError(f"{path}: An export has at most {MAX_BYTES:,} bytes. Remove its `pages` first.")
     try:
-        export = json.loads(path.read_bytes())
+        export = json.loads(path.read_bytes(), parse_float=_number)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise TreadleError(f"{path}, {place}: This is not JSON, or it is cut short. {again}") from None
@@ -41,6 +41,11 @@ def read_export(path: Path) -> Table:
         if is_set(export.get(key)) and not isinstance(export[key], dict):
             raise TreadleError(f"{path}: `{key}` is not a JSON object, so the export is damaged. {again}")
     return export
+
+
+def _number(text: str) -> float:
+    """A tool that rewrites JSON may spell 2 as 2.0."""
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def is_set(node: Json) -> bool:

@@ -1,10 +1,12 @@
 """An export's types and option sets. Expressions name them by key, and people by their display text."""
 
+import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from treadle.bubble.code import constant
-from treadle.bubble.export import Gap, Json, Table, dig, is_deleted, is_set, label, sequence, table, word
+from treadle.bubble.export import Gap, Json, Table, is_deleted, is_set, label, sequence, table, word
 from treadle.bubble.names import Names
 from treadle.bubble.report import Report
 from treadle.bubble.secrets import is_secret_name
@@ -189,4 +191,5 @@ class Schema:
 
 
 def _rank(option: Table) -> float:
-    return rank if isinstance(rank := dig(option, "sort_factor"), int | float) else float("inf")
+    """An option that has none goes last."""
+    return float(rank) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", rank := str(option.get("sort_factor"))) else math.inf
