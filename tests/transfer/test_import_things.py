@@ -28,8 +28,8 @@ def test_a_bubble_export(site):
         datetime(2025, 8, 7, 13, 22, tzinfo=UTC),
         datetime(2026, 1, 1, 23, 5, tzinfo=UTC),
     )
-    assert not any("App admin" in note for note in imported.notes)
-    project = imported.notes[-1]
+    project, creator = imported.notes
+    assert "line 5: Column `Creator`: `gone@example.com`" in creator
     assert "line 5: Column `project`" in project
 
     again = site.load(BUBBLE)
