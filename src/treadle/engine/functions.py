@@ -31,6 +31,8 @@ def perform(stretch: Stretch, action: Python) -> Value:
     rest = values.pop(stretch.path + " rest", None) if stretch.resumed else None
     if rest is None:
         rest = _first(stretch, action)
+    if not rest:
+        return None
     while "next" in rest or rest.get("emails"):
         values[stretch.path + " rest"] = rest
         if emails := rest.get("emails"):

@@ -13,6 +13,7 @@ from treadle.python.converters import STR, Items, dump_items, mismatch
 from treadle.python.tables import How, Table
 from treadle.python.targets import ITEMS
 from treadle.python.things import Thing
+from treadle.values.types import SLUG
 
 if TYPE_CHECKING:
     from treadle.python.program import Bindings
@@ -105,10 +106,12 @@ def _ids(bindings: Bindings, things: Sequence[Thing]) -> tuple[Table, Sequence[s
     return table, dump_items(table.thing, things)
 
 
-def _create(reader: Reader, bindings: Bindings, cls: type, fields: dict[str, Any], match: tuple[str, ...]) -> Any:
+def _create(reader: Reader, bindings: Bindings, cls: type, fields: Mapping[str, Any], match: tuple[str, ...]) -> Any:
     table = bindings.table(cls)
-    reader.values = fields
-    return table.thing.load(writes.create(reader, table.creation(tuple(fields), match)))
+    values = reader.values = table.dump(fields)
+    if match or SLUG in values:
+        return table.thing.load(writes.create(reader, table.creation(tuple(fields), match)))
+    return table.thing.load(writes._insert(reader, reader.tx.things(table.name), values))  # the same, in less time
 
 
 def _change(reader: Reader, bindings: Bindings, things: Sequence[Thing], how: How, fields: Mapping[str, Any]) -> None:

@@ -1,13 +1,12 @@
 """A thing's class against the type that the app has today: its fields, and compiled steps that write them."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, Literal
 
 from treadle.definition.actions import Change, Create, Delete, Expressions
 from treadle.errors import BadValue, suggest
-from treadle.expression.model import Context, Search, Test
+from treadle.expression.model import Search, Test
 from treadle.python.annotations import Annotations
 from treadle.python.converters import Converter, dump_items, optional
 from treadle.python.targets import ITEMS, slot
@@ -53,6 +52,11 @@ class Table:
             if not agrees(converter.type, fields[key].type):
                 raise BadValue(f"{name}'s `{key}` holds {fields[key].type}, and its annotation is `{converter.label}`.")
             self._columns[attribute] = key, converter
+        self._dumps = {
+            attribute: (key, converter.dump)
+            for attribute, (key, converter) in self._columns.items()
+            if key not in BUILT_IN_FIELDS or key == SLUG
+        }
         self.creation, self.change = cache(self._creation), cache(self._change)
 
     def column(self, name: str) -> tuple[str, Converter]:
@@ -61,11 +65,15 @@ class Table:
         return self._columns[name]
 
     def dump(self, fields: Mapping[str, Any]) -> dict[str, Value]:
-        """Keyed as they were given, which is how a change reads them."""
-        values, columns = {}, self._columns
+        """Under the fields' own names."""
+        values, dumps = {}, self._dumps
         for name, value in fields.items():
+            if name not in dumps:
+                self.column(name)
+                raise BadValue(f"Treadle sets a thing's `{name}` itself. Leave it out.")
+            key, dump = dumps[name]
             try:
-                values[name] = columns[name][1].dump(value)
+                values[key] = dump(value)
             except BadValue as error:
                 raise self._misfit(name, error) from None
         return values
@@ -86,20 +94,7 @@ class Table:
         return Search(self.name, tuple(constraints), order), values
 
     def _creation(self, names: tuple[str, ...], match: tuple[str, ...]) -> Create:
-        """It reads the fields as Python gave them, which spares the commonest step a pass over them."""
-        slots = {key: replace(each, evaluate=self._dumping(each.source)) for key, each in self._slots(names).items()}
-        return Create(self.name, slots, tuple(self._single(name, "match") for name in match), None)
-
-    def _dumping(self, name: str) -> Callable[[Context], Value]:
-        dump = self._columns[name][1].dump
-
-        def evaluate(context: Context) -> Value:
-            try:
-                return dump(context.values[name])
-            except BadValue as error:
-                raise self._misfit(name, error) from None
-
-        return evaluate
+        return Create(self.name, self._slots(names), tuple(self._single(name, "match") for name in match), None)
 
     def _misfit(self, name: str, error: BadValue) -> BadValue:
         return BadValue(f"{self.name}'s `{name}`: {error}")
@@ -112,13 +107,7 @@ class Table:
         return Change(self.deletion.target, **parts)
 
     def _slots(self, names: Sequence[str]) -> Expressions:
-        slots = {}
-        for name in names:
-            key, converter = self.column(name)
-            if key in BUILT_IN_FIELDS and key != SLUG:
-                raise BadValue(f"Treadle sets a thing's `{name}` itself. Leave it out.")
-            slots[key] = slot(name, converter.type)
-        return slots
+        return {key: slot(key, converter.type) for key, converter in map(self.column, names)}
 
     def _single(self, name: str, purpose: str) -> str:
         key, converter = self.column(name)
