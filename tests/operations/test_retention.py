@@ -273,11 +273,11 @@ def test_what_must_be_alone_waits_for_an_applications_open_transaction(start, en
 def test_the_whole_line_of_a_job_that_stays_is_kept_whatever_the_order_of_its_ids(start):
     harness = start(APP)
     with harness.app.database.write(load=False) as ledger:
-        for number, parent in [(2, None), (1, 2), (3, 1)]:
-            ledger.tx.jobs.save(Job(number, 2, parent, "once", None, 0, None, ended=1))
-        ledger.tx.once.claim("once", "1", 3, 1)
+        for number, parent in [(3, None), (2, 3), (1, 2), (4, 1)]:
+            ledger.tx.jobs.save(Job(number, 3, parent, "once", None, 0, None, ended=1))
+        ledger.tx.once.claim("once", "1", 4, 1)
     tidy(harness)
-    assert count(harness, "job") == 3
+    assert count(harness, "job") == 4
 
 
 def test_a_list_that_has_gone_is_refused_and_not_passed_on(start):

@@ -95,7 +95,7 @@ class Unneeded:
         below = f"SELECT 1 FROM treadle_job WHERE parent = jobs.value AND id NOT IN ({self._among}) LIMIT 1"
         sql = f"SELECT value FROM ({self._among}) AS jobs WHERE ({below}) = 1"
         kept = {job for (job,) in self._journal.all(sql, named, named)}
-        parents = dict(jobs)
+        parents: dict[int, int] = dict(jobs)
         for job in list(kept):  # on PostgreSQL a child's id can be lower than its parent's
             while (job := parents[job]) in parents and job not in kept:
                 kept.add(job)
