@@ -1,7 +1,7 @@
 """Years of history, and much that waits for next year, slow down neither claiming work nor looking at it.
 
-Both databases have the same jobs to list: the latest finished ones, and a few that wait. The full one also has older
-finished jobs with their history, and a row for each of the many runs that those few jobs are waiting on.
+Each waiting run is a job of its own, as with one reminder for each user. The empty database has just enough of them to
+fill the plain listing, so that both list as many jobs. `jobs --all` and `jobs --json` list all, and are not timed.
 """
 
 import statistics
@@ -11,11 +11,11 @@ from datetime import timedelta
 
 from report import Figure
 
+from treadle.app.app import MOST_UNFINISHED
 from treadle.app.status import status
 
 HISTORY, WAITING = 5_000_000, 1_000_000
 RUNS_IN_A_JOB = 100  # finished
-WAITING_JOBS = 10
 LISTED = 20
 CLAIMS = 2000  # jobs of one run each, since a chain claims only once a slice
 LOOKS = 50
@@ -23,10 +23,8 @@ LOOKS = 50
 
 def measure(setting):
     with setting.site() as empty, setting.site() as full:
-        for site in (empty, full):
-            year = timedelta(days=365)
-            waiting = [site.app.schedule("item", {"number": 0.0}, after=year) for _ in range(WAITING_JOBS)]
-        _fill(full, waiting, setting.size(HISTORY), setting.size(WAITING))
+        _fill(empty, 0, 2 * MOST_UNFINISHED)  # the latest, and the next due
+        _fill(full, setting.size(HISTORY), setting.size(WAITING))
         for name, cost in [
             ("claiming a job", lambda site: _claim(site, setting.size(CLAIMS))),
             ("listing jobs", lambda site: _look(lambda: site.app.jobs(latest=LISTED))),
@@ -36,6 +34,8 @@ def measure(setting):
             yield (small := Figure.median(f"{name}, empty", small, " ms"))
             yield (large := Figure.median(f"{name}, full", large, " ms"))
             yield Figure(f"{name}: growth", large.value / small.value, "x", at_most=1.5)
+        if len(empty.app.jobs(latest=LISTED)) != len(full.app.jobs(latest=LISTED)):
+            sys.exit("The two listings are not of the same length.")
 
 
 def _claim(site, count):
@@ -67,31 +67,35 @@ def _status(site):
         return status(ledger.tx)
 
 
-def _fill(site, waiting, history, later):
+def _fill(site, history, later):
     """With copies of rows that the engine has written."""
-    jobs, each = history // RUNS_IN_A_JOB, later // len(waiting) - 1
-    for first in range(0, jobs, 1000):
-        with site.app.database.write(load=False) as ledger:
-            tx, count = ledger.tx, min(1000, jobs - first)
-            job, run = [tx.new_job() for _ in range(count)], tx.new_runs(count * RUNS_IN_A_JOB)
-            if job[-1] != job[0] + count - 1:
-                sys.exit("The new jobs' ids are not in a row.")
-            own = f"{job[0]} + n"
-            _copy(tx, "job", "id = 1", count, id=own, root=own, done=RUNS_IN_A_JOB)
-            own = f"{job[0]} + n / {RUNS_IN_A_JOB}"
-            _copy(tx, "history", "last = 1", count * RUNS_IN_A_JOB, last=f"{run} + n", job=own, root=own)
-    for started in waiting:
-        with site.app.database.write(load=False) as ledger:
-            tx, job = ledger.tx, int(started.job.removeprefix("job-"))
-            run = f"{tx.new_runs(each)} + n"
-            _copy(tx, "queue", f"job = {job}", each, last=run, id=run, due="due + n", wake="wake + n")
-            ledger.job(job).runs["waiting"] += each
+    for tx, count, job in _new_jobs(site, history // RUNS_IN_A_JOB):
+        run, own = tx.new_runs(count * RUNS_IN_A_JOB), f"{job} + n"
+        _copy(tx, "job", "id = 1", count, id=own, root=own, done=RUNS_IN_A_JOB)
+        own = f"{job} + n / {RUNS_IN_A_JOB}"
+        _copy(tx, "history", "last = 1", count * RUNS_IN_A_JOB, last=f"{run} + n", job=own, root=own)
+    first = site.app.schedule("item", {"number": 0.0}, after=timedelta(days=365)).job.removeprefix("job-")
+    for tx, count, job in _new_jobs(site, later - 1):
+        run, own = f"{tx.new_runs(count)} + n", f"{job} + n"
+        wakes = {name: f"{name} + {own}" for name in ("due", "wake", "root_wake")}
+        _copy(tx, "job", f"id = {first}", count, id=own, root=own, first_run=run, **wakes)
+        _copy(tx, "queue", f"job = {first}", count, last=run, id=run, job=own, root=own, **wakes)
     with site.app.database.write(load=False) as ledger:
         if ledger.tx.journal.dialect.concurrent:  # as autovacuum would have by then
             ledger.tx.journal.all("ANALYZE")
         counts = [ledger.tx.journal.value(f"SELECT count(*) FROM treadle_{name}") for name in ("history", "queue")]
     if counts[0] < history or counts[1] != later:
         sys.exit(f"The database has {counts[0]:,} runs of history and {counts[1]:,} waiting.")
+
+
+def _new_jobs(site, total):
+    """A transaction for each thousand, with how many ids it has taken and the first of them."""
+    for done in range(0, total, 1000):
+        with site.app.database.write(load=False) as ledger:
+            jobs = [ledger.tx.new_job() for _ in range(min(1000, total - done))]
+            if jobs[-1] != jobs[0] + len(jobs) - 1:
+                sys.exit("The new jobs' ids are not in a row.")
+            yield ledger.tx, len(jobs), jobs[0]
 
 
 def _copy(tx, table, where, count, **changes):

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 Ids = Sequence[str] | None  # of jobs and runs; None for all
 
+MOST_UNFINISHED = 50  # of each kind, in a listing of the latest jobs
+
 
 class Code(Protocol):
     """An app's Python."""
@@ -148,11 +150,15 @@ class App:
             return reports.job_report(ledger, control.find(ledger.tx, name).job)
 
     def jobs(self, *, latest: int | None = None, parent: str | None = None) -> list[JobReport]:
-        """The jobs at the top, or a job's child jobs, oldest first. `latest` leaves out older ones that have ended."""
+        """The jobs at the top, or a job's child jobs, oldest first.
+
+        `latest` keeps that many, and at the top also up to MOST_UNFINISHED each of the unfinished, the failed or held,
+        and the next due.
+        """
         with self.database.read() as ledger:
             jobs, most = ledger.tx.jobs, 2**62 if latest is None else latest
             if parent is None:
-                numbers = sorted({*jobs.latest_roots(most), *jobs.unfinished_roots()})
+                numbers = sorted({*jobs.latest_roots(most), *jobs.notable_roots(MOST_UNFINISHED)})
             else:
                 numbers = jobs.children(control.find(ledger.tx, parent).job, most)
             return [reports.job_report(ledger, number) for number in numbers]

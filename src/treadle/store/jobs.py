@@ -18,6 +18,8 @@ WITHIN = (
 )
 
 UNFINISHED = "waiting + running + failed + held > 0"
+_TROUBLED = "failed + held > 0 OR hold IS NOT NULL"  # as its index has it
+_LATEST = "ORDER BY parent DESC, id DESC LIMIT ?"  # without `parent`, PostgreSQL does not use the indexes' order
 _COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
 _SAVE = upsert(TABLE, [*COLUMNS.names, *_COUNTS], ["id"])
 _SELECT = f"SELECT {COLUMNS.list}, {', '.join(_COUNTS)} FROM {TABLE}"
@@ -42,7 +44,15 @@ class Jobs:
         return self._ids("parent = ? ORDER BY id LIMIT ?", job, limit)
 
     def latest_roots(self, limit: int) -> list[int]:
-        return self._ids("parent IS NULL ORDER BY id DESC LIMIT ?", limit)[::-1]
+        return self._ids(f"parent IS NULL {_LATEST}", limit)[::-1]
+
+    def notable_roots(self, limit: int) -> set[int]:
+        """Up to `limit` each of the latest unfinished, the latest failed or held, and those whose turn is next."""
+        return {
+            *self._ids(f"parent IS NULL AND {UNFINISHED} {_LATEST}", limit),
+            *self._ids(f"parent IS NULL AND ({_TROUBLED}) {_LATEST}", limit),
+            *self._ids("root_wake IS NOT NULL ORDER BY root_wake LIMIT ?", limit),
+        }
 
     def unfinished_roots(self) -> list[int]:
         return self._ids(f"parent IS NULL AND {UNFINISHED} ORDER BY id")

@@ -22,6 +22,7 @@ def jobs(
     as_json: AsJson = False,
 ) -> None:
     """List jobs, or show one."""
+    from treadle.app.app import MOST_UNFINISHED
     from treadle.cli.views.jobs import advice_lines, job_lines, job_table
 
     with open_app(folder) as app:
@@ -40,7 +41,8 @@ def jobs(
         if found or not report:
             say_all(job_table(app, found, everything=everything))
         if len(found) >= LATEST and not everything:
-            shown = f"the first {LATEST}" if report else f"the unfinished jobs and the latest {LATEST}"
+            others = f"up to {MOST_UNFINISHED} each of the unfinished, the failed or held, and the next due"
+            shown = f"the first {LATEST}" if report else f"the latest {LATEST}, and {others}"
             say(f"These are {shown}. For all: {command_line(folder, 'jobs', *([job] if job else []), '--all')}")
         if report and (advice := list(advice_lines(app, report))):
             say_all(["", *advice])
