@@ -71,18 +71,18 @@ def test_the_exit_code_follows_the_thresholds(treadle):
 
 @pytest.mark.parametrize("database", ["sqlite"])
 def test_a_worker_logs_how_runs_and_jobs_ended(treadle, monkeypatch):
-    for words in (["add", "text=good"], ["add", "text=bad"], ["forever"], ["costly"]):
+    for words in (["add", "text=good"], ["add", "text=bad"], ["forever"], ["costly"], ["fill", "left=2"]):
         treadle("schedule", *words)
     monkeypatch.setenv("TREADLE_LOG_FORMAT", "json")
     entries = [json.loads(line) for line in treadle("work", "--until-idle").err.splitlines()]
     assert all(entry["time"] and entry["message"] for entry in entries)
     assert sorted((each["job"], each["event"], each["level"]) for each in entries if "event" in each) == [
-        ("job-1", "job ended", "info"),
         ("job-2", "job ended", "warning"),
         ("job-2", "run failed", "warning"),
         ("job-3", "job ended", "warning"),
         ("job-3", "run held", "warning"),
         ("job-4", "job held", "warning"),
+        ("job-5", "job ended", "info"),
     ]
     monkeypatch.setenv("TREADLE_KEEP_HISTORY", "soon")
     assert json.loads(treadle.refusal("work"))["level"] == "error"
