@@ -71,7 +71,7 @@ class Jobs:
         where, values = ("AND id = ?", [root]) if root is not None else ("", [])
         if avoid := self._journal.locks.avoid:
             where += f" AND id NOT IN ({', '.join(map(str, avoid))})"
-        order = f"ORDER BY root_wake, root_turns LIMIT {limit} {self._journal.dialect.skip_locked}"
+        order = f"ORDER BY root_wake, root_turns, id LIMIT {limit} {self._journal.dialect.skip_locked}"
         roots = [
             self._job(row) for row in self._journal.all(f"{_SELECT} WHERE root_wake <= ? {where} {order}", now, *values)
         ]
@@ -80,7 +80,7 @@ class Jobs:
 
     def next_turn(self, root: int, now: int) -> int | None:
         """The jobs within a root take turns in the same way."""
-        jobs = self._ids("root = ? AND wake <= ? ORDER BY wake, turns LIMIT 1", root, now)
+        jobs = self._ids("root = ? AND wake <= ? ORDER BY wake, turns, id LIMIT 1", root, now)
         return jobs[0] if jobs else None
 
     def next_wake(self, root: int | None) -> int | None:

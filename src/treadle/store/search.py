@@ -15,7 +15,14 @@ _OPPOSITES = {
     Test.NOT_IN: Test.IN,
     Test.NOT_CONTAINS: Test.CONTAINS,
 }
-_FUNCTIONS = {"sum": "sum", "average": "avg", "min": "min", "max": "max"}
+# PostgreSQL's own avg also sums the squares, which overflow much sooner.
+_FUNCTIONS = {
+    "count": "count(*)",
+    "sum": "sum({0})",
+    "average": "sum({0}) / count({0})",
+    "min": "min({0})",
+    "max": "max({0})",
+}
 
 
 def select(layout: Layout, search: Search, values: Sequence[Value], skip: int, limit: int) -> tuple[str, list[Any]]:
@@ -28,7 +35,7 @@ def select(layout: Layout, search: Search, values: Sequence[Value], skip: int, l
 
 def aggregate(layout: Layout, search: Search, values: Sequence[Value], function: str) -> tuple[str, list[Any]]:
     where, cells = where_clause(layout, search, values)
-    what = "count(*)" if function == "count" else f"{_FUNCTIONS[function]}({layout.columns[search.pick or ID].sql})"
+    what = _FUNCTIONS[function].format(layout.columns[search.pick or ID].sql)
     return f"SELECT {what} FROM {layout.table} {where}", cells
 
 

@@ -129,8 +129,8 @@ def jobs() -> None:
     )
     index("job", "parent", "parent id")
     index("job", "root", "root", "parent IS NOT NULL")
-    index("job", "turn", "root wake turns", "wake IS NOT NULL")
-    index("job", "root_turn", "root_wake root_turns", "root_wake IS NOT NULL")
+    index("job", "turn", "root wake turns id", "wake IS NOT NULL")
+    index("job", "root_turn", "root_wake root_turns id", "root_wake IS NOT NULL")
     index("job", "stopped", "root", "paused OR hold IS NOT NULL")
     index("job", "unfinished", "parent id", "parent IS NULL AND waiting + running + failed + held > 0")
 
