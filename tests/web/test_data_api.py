@@ -115,6 +115,41 @@ def test_bulk_keeps_good_lines_and_answers_each(served):
     assert served.eval("search for Order Line:count") == 2
 
 
+def test_fields_in_the_address_of_a_write_are_refused(served):
+    thing = served.api.post(LINES, json={"name": "Tea"}).json()["id"]
+    for method, path in [("POST", LINES), ("PUT", f"{LINES}/{thing}"), ("PATCH", f"{LINES}/{thing}")]:
+        assert refusal(served.api.request(method, path, params={"name": "Jam"})) == (400, "INVALID_DATA")
+    assert served.eval("search for Order Line's name") == ["Tea"]
+
+
+def test_text_contains_finds_whole_words_in_any_order_and_case(served):
+    names = ["Buy Milk", "milk,\nthen buy", "buttermilk", "Éclair (2.2.6)", "東京都", "a[b]\\c 🙂", None]
+    bulk(served.api, [{"name": name} for name in names])
+
+    def search(test, words):
+        constraints = json.dumps([{"key": "name", "constraint_type": test, "value": words}])
+        return served.api.get(LINES, params={"constraints": constraints})
+
+    for words, places in [
+        ("milk", [0, 1]),
+        (" MILK, buy!", [0, 1]),
+        ("milk then", [1]),
+        ("butter", []),
+        ("éCLAIR 2.2.6", [3]),
+        ("clair", []),
+        ("m.lk", []),
+        ("京", [4]),
+        ("A[b]\\c 🙂", [5]),
+        ("é" * 256, []),
+        (" ".join(map(chr, range(0x400, 0x480))), []),
+        (" ", [6]),
+    ]:
+        for test, wanted in [("text contains", True), ("not text contains", False)]:
+            found = [thing.get("name") for thing in search(test, words).json()["response"]["results"]]
+            assert found == [name for place, name in enumerate(names) if (place in places) == wanted], words
+    assert refusal(search("text contains", "a" * 257)) == (400, "INVALID_DATA")
+
+
 def test_constraints_and_sorting(served):
     bulk(
         served.api,
@@ -141,7 +176,7 @@ def test_constraints_and_sorting(served):
         (("name", "in", ["a", "c", "'"]), "ac"),
         (("_id", "not in", ["nonsense"]), "abc"),
         (("code", "text contains", "%"), "a"),
-        (("code", "not text contains", "ful"), "ab"),
+        (("code", "not text contains", "full"), "ab"),
         (("duedate", "greater than", "2027-02-01T00:00:00.000000Z"), "b"),
         (("name", "less than", "b"), "a"),
         (("tags", "contains", "y"), "b"),

@@ -97,6 +97,9 @@ async def bulk(visit: Visit) -> Response:
 class _Fields:
     def __init__(self, visit: Visit, thing_type: ThingType) -> None:
         self._definition, self._type, self._names = visit.definition, thing_type, FieldNames(thing_type)
+        for key in visit.query:
+            if key != "api_token" and self._names.get(key):  # passing it over would make a PUT empty the field
+                raise invalid(f"The field {short(key)} is in the address. Send a thing's fields in the body.")
 
     def read(self, given: Mapping[str, Any]) -> dict[str, Value]:
         values = {}

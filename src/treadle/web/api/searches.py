@@ -5,7 +5,7 @@ from typing import Any
 from treadle.errors import BadValue
 from treadle.expression.model import Search, Test
 from treadle.values.types import Field, Kind, ThingType, Value, list_of
-from treadle.web.api import bodies
+from treadle.web.api import bodies, keywords
 from treadle.web.api.names import FieldNames
 from treadle.web.api.replies import Refusal, invalid, short
 from treadle.web.api.values import read_value
@@ -16,7 +16,7 @@ MOST = 100  # constraints, and sort fields
 _EMPTINESS = {"is_empty": Test.EMPTY, "is_not_empty": Test.NOT_EMPTY, "empty": Test.EMPTY, "not empty": Test.NOT_EMPTY}
 _ANY = _EMPTINESS | {"equals": Test.EQUAL, "not equal": Test.NOT_EQUAL, "in": Test.IN, "not in": Test.NOT_IN}
 _ORDERED = _ANY | {"greater than": Test.GREATER, "less than": Test.LESS}
-_TEXT = _ORDERED | {"text contains": Test.CONTAINS, "not text contains": Test.NOT_CONTAINS}
+_TEXT = _ORDERED | {"text contains": Test.MATCHES, "not text contains": Test.NOT_MATCHES}
 _LIST = _EMPTINESS | {"contains": Test.CONTAINS, "not contains": Test.NOT_CONTAINS}
 _TESTS = {Kind.TEXT: _TEXT, Kind.FILE: _TEXT, Kind.NUMBER: _ORDERED, Kind.DATE: _ORDERED, Kind.LIST: _LIST}
 
@@ -69,6 +69,7 @@ def _value(visit: Visit, field: Field, test: Test, data: Any) -> Value:
         return None
     wanted = list_of(field.type) if test in (Test.IN, Test.NOT_IN) else field.type.single
     try:
-        return read_value(data, wanted, visit.definition)
+        value = read_value(data, wanted, visit.definition)
+        return keywords.pattern_for(value or "") if test in (Test.MATCHES, Test.NOT_MATCHES) else value
     except BadValue as error:
         raise invalid(f"Invalid value in the constraint on {field.name}: {error}") from None
