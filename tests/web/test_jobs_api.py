@@ -101,7 +101,7 @@ def test_listing_and_what_a_limited_token_sees(served):
     for method, path in [("GET", ""), ("GET", "/runs"), ("POST", "/cancel")]:
         assert refusal(limited.request(method, f"jobs/{other}{path}")) == (404, "NOT_FOUND")
         assert refusal(served.stranger.request(method, f"jobs/{other}{path}")) == (401, "NO_TOKEN")
-    for job in ({"workflow": "other"}, LATER | {"key": "k"}, LATER | {"user": "a"}):
+    for job in ({"workflow": "other"}, LATER | {"key": "k"}, LATER | {"key": 0}, LATER | {"user": "a"}):
         assert refusal(limited.post("jobs", json=job)) == (401, "NOT_PERMITTED")
     assert limited.post(f"jobs/{waiting}/cancel").status_code == 200
 

@@ -41,7 +41,7 @@ async def schedule(visit: Visit) -> Response:
     workflow, endpoint = workflows.find_exposed(visit, name)
     if not token.may_start(name) or endpoint.signature:
         raise not_permitted(f"schedule the workflow {name}")
-    if token.limits and (given.get("key") or given.get("user")):  # a key can replace a run of any workflow
+    if token.limits and any(given.get(key) is not None for key in ("key", "user")):  # a key can replace any run
         raise not_permitted("give `key` or `user`")
     started = await workflows.start(visit, workflow, _read_start(visit, workflow, given))
     job = calling.numbers_of(started)[0]
