@@ -1,7 +1,11 @@
 import re
+import runpy
+from contextlib import closing
+from pathlib import Path
 
 import pytest
-from support.dashboard import Page
+from starlette.testclient import TestClient
+from support.dashboard import SHOP, Page, open_page
 from support.serving import ServerProcess
 
 from treadle.app import access
@@ -138,3 +142,13 @@ def test_serve_prints_a_link_that_lands_on_the_overview(tmp_path, environ):
         reply = server.stranger.get(link, follow_redirects=True)
         assert reply.url.path == "/version-test/"
         assert "Nothing is running" in Page(server.stranger, reply).text
+
+
+def test_the_manual_s_example_mounts_it_on_a_python_app(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "dashboard.md").read_text(encoding="utf-8")
+    (tmp_path / "app.yaml").write_text(SHOP)
+    (tmp_path / "site.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])
+    made = runpy.run_path(str(tmp_path / "site.py"))
+    with made["app"], closing(made["dashboard"]), TestClient(made["site"], "http://ops.example.com") as client:
+        assert client.get("/treadle/").status_code == 401
+        assert "create_tasks" in open_page(client, made["link"]).follow("Workflows").text

@@ -1,8 +1,13 @@
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from support.dashboard import SHOP
+from starlette.testclient import TestClient
+from support.dashboard import SHOP, open_page
 from support.web import WebServer
+
+from treadle import App, JobError, Run
+from treadle.web.dashboard import Dashboard
 
 sqlite_only = pytest.mark.parametrize("database", ["sqlite"])
 LATER = {"after": timedelta(days=1)}
@@ -219,3 +224,28 @@ def test_workload_is_summed_by_workflow_and_by_day(shop):
     text = h.open("/workload").text
     assert f"create_tasks 150 0 {total:.0f}" in text
     assert "Tue, 2027-01-05 50 0" in text and "Mon, 2027-01-04 100 0" in text
+
+
+@sqlite_only
+def test_triggers_used_workflows_and_python_functions_have_their_pages(tmp_path, environ):
+    (tmp_path / "app.yaml").write_text(
+        SHOP
+        + '  noticed:\n    trigger: Task\n    steps: [{use: double, with: {n: "${thing now\'s rank}"}}]\n'
+        + "  double:\n    parameters: {n: number}\n    steps: [{let: n * 2, as: twice}, {return: {n: '${twice}'}}]"
+    )
+    with App(tmp_path, environ=environ) as app:
+
+        @app.transaction
+        def halve(run: Run, n: float) -> float:
+            return 1 / n
+
+        app.run(app.workflow("create_tasks").given(total=1))
+        with pytest.raises(JobError):
+            app.run(halve.given(n=0))
+        with closing(Dashboard(app)) as dashboard, TestClient(dashboard, "http://localhost") as client:
+            client.get(dashboard.sign_in_path())
+            assert "Python transaction" in open_page(client, "/workflows/halve").text
+            assert "This is a trigger" in open_page(client, "/workflows/noticed").text
+            assert "Traceback" in open_page(client, "/logs", state="failed").follow("run-").text
+            text = open_page(client, "/logs", workflow="noticed").follow("run-").text
+    assert "thing now Task 1" in text and "1.2 return" in text and "Reads twice 2" in text

@@ -70,6 +70,8 @@ def test_runs_and_jobs(start):
             )
             assert [run_name(run.id) for run in walk(listings.waiting, None, workflow)] == [run.run for run in waiting]
         assert walk(lambda *page: listings.jobs(*page, workflow="runaway")) == [22, 12, 2]
+        # More than a window of newer runs wait, and an old job's own still come on its first page.
+        assert [len(listings.runs(RunFilter(ledger.job(job)), 3).items) for job in (1, 2)] == [1, 1]
 
 
 @pytest.mark.parametrize("database", ["sqlite"])

@@ -7,12 +7,14 @@ import orjson
 
 from treadle.store import history, jobs, queue
 from treadle.store.connection import Row
+from treadle.store.dialect import listed
 from treadle.store.jobs import UNFINISHED, WITHIN
 from treadle.store.paging import Condition, Key, Page, scan
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, Job, Run, Spread
 from treadle.store.transaction import Transaction
 
 MOST_LISTS = 1000
+FEW = 200
 
 # These are spelled as in the indexes that answer them.
 _TROUBLED_JOB = "failed + held > 0 OR hold IS NOT NULL"
@@ -66,7 +68,8 @@ class Listings:
             tests.append((_TESTED_KINDS[kind],))
         if after:
             indexed.append(("id < ?", after[0]))
-        page = scan(self._journal, jobs.TABLE, key=["id"], order="id DESC", indexed=indexed, tests=tests, limit=limit)
+        order = "parent DESC, id DESC"  # PostgreSQL does not see that `parent IS NULL` leaves an index in order of id
+        page = scan(self._journal, jobs.TABLE, key=["id"], order=order, indexed=indexed, tests=tests, limit=limit)
         return Page([number for (number,) in page.items], page.next, page.window)
 
     def busy_jobs(self, limit: int) -> set[int]:
@@ -150,7 +153,12 @@ class Listings:
         elif wanted.state == RUNNING:
             indexed.append((f"last IN (SELECT last FROM {table} WHERE worker IS NOT NULL)",))
         if job := wanted.job:
-            (indexed if troubled or table == history.TABLE else tests).append(("root = ?", job.root))
+            if troubled or table == history.TABLE:
+                indexed.append(("root = ?", job.root))
+            elif (few := self._few_unfinished(job.root)) is not None:
+                indexed.append((f"last IN ({self._journal.dialect.values()})", listed(few)))
+            else:
+                tests.append(("root = ?", job.root))
             tests += _inside(job)
         if text := wanted.text:
             stored = orjson.dumps(text).decode()[1:-1]
@@ -160,6 +168,14 @@ class Listings:
             self._journal, table, key=["last"], columns=_RUN, order="last DESC", indexed=indexed, tests=tests,
             limit=limit,
         )  # fmt: skip
+
+    def _few_unfinished(self, root: int) -> list[int] | None:
+        """A root's rows in the queue, which has no index by root; None where it has many of them, or many jobs."""
+        sql = f"SELECT id FROM {jobs.TABLE} WHERE root = ? AND parent IS NOT NULL LIMIT {FEW}"
+        within = [root, *(number for (number,) in self._journal.all(sql, root))]
+        sql = f"SELECT last FROM {queue.TABLE} WHERE job IN ({', '.join('?' * len(within))}) LIMIT {FEW + 1}"
+        rows = self._journal.all(sql, *within)
+        return [last for (last,) in rows] if max(len(within), len(rows)) <= FEW else None
 
     def _run(self, row: Row) -> Run:
         fields: dict[str, Any] = dict(zip([*_RUN, "wake", "gate"], row[1:], strict=False))
