@@ -10,6 +10,9 @@
 | latency | how soon a new run starts while a big chain and a big list are running                |
 | idle    | how soon it starts on an idle worker                                                  |
 | calls   | 2,000 HTTP calls of 100 ms, against the ideal time for 50 at once                     |
+| python  | the chain and the list as Python functions, against the same in YAML                  |
+| api     | calls of a workflow that creates a thing, against an empty endpoint                   |
+| history | claiming, `jobs` and `status` beside 5,000,000 finished runs and 1,000,000 waiting    |
 
 Every measurement has a new database and a `treadle work` process that is already warm. Its clock runs from the schedule
 call until the last row is seen committed, and it counts only if every row is then there once. Rates and times are
@@ -24,7 +27,7 @@ import argparse
 import signal
 import sys
 
-from cases import calls, latency, linear, throughput
+from cases import api, calls, history, latency, linear, python, throughput
 from databases import DATABASES
 from driver import Setting
 from report import describe_machine, show
@@ -36,6 +39,9 @@ CASES = {
     "latency": latency.busy,
     "idle": latency.idle,
     "calls": calls.measure,
+    "python": python.measure,
+    "api": api.measure,
+    "history": history.measure,
 }
 
 

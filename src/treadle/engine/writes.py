@@ -46,7 +46,7 @@ def copy(reader: Reader, action: actions.Copy) -> Value:
     copies = []
     for thing in _existing(things, action.target, action.target.evaluate(reader)):
         values = {name: things.get(thing, name) for name in declared if name not in BUILT_IN_FIELDS}
-        copies.append(_insert(reader, things, values))
+        copies.append(insert(reader, things, values))
     if action.target.type.kind is Kind.LIST:
         return tuple(copies)
     return copies[0] if copies else None
@@ -58,13 +58,13 @@ def _create(reader: Reader, things: Things, action: actions.Create) -> str:
     if SLUG in values:
         values[SLUG] = free_slug(things, values[SLUG], thing)
     if thing is None:
-        return _insert(reader, things, values)
+        return insert(reader, things, values)
     if things.change(thing, values):
         reader.workload += prices.THING_WRITTEN
     return thing
 
 
-def _insert(reader: Reader, things: Things, values: Fields) -> str:
+def insert(reader: Reader, things: Things, values: Fields) -> str:
     values[CREATOR] = reader.user
     reader.workload += prices.THING_WRITTEN
     return things.create(values)

@@ -111,7 +111,7 @@ def _create(reader: Reader, bindings: Bindings, cls: type, fields: Mapping[str, 
     values = reader.values = table.dump(fields)
     if match or SLUG in values:
         return table.thing.load(writes.create(reader, table.creation(tuple(fields), match)))
-    return table.thing.load(writes._insert(reader, reader.tx.things(table.name), values))  # the same, in less time
+    return table.thing.load(writes.insert(reader, reader.tx.things(table.name), values))  # the same, in less time
 
 
 def _change(reader: Reader, bindings: Bindings, things: Sequence[Thing], how: How, fields: Mapping[str, Any]) -> None:
