@@ -110,3 +110,15 @@ def test_a_match_for_each_item(app):
     """
     assert [warning.workflow for warning in app(text).warnings] == ["save", "inline"]
     assert app(text.replace("code: text", "code: {type: text, unique: yes}")).warnings == ()
+
+
+def test_an_expression_that_is_left_as_text(app):
+    def warnings(subject):
+        steps = f"- create: User\n  as: user\n- email:\n    to: a@example.com\n    subject: {subject}"
+        return [warning.message for warning in app(with_steps(steps)).warnings]
+
+    for subject in ("user's email", "current user's email:lowercase"):
+        [message] = warnings(subject)
+        assert f"write `${{{subject}}}`" in message
+    for subject in ("${user's email}", '"user\'s email"', "user's guide", "Ada's email"):
+        assert warnings(subject) == []

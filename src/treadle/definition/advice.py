@@ -1,6 +1,7 @@
 """Warnings: what is allowed, but is likely to be held, to go wrong or to be slow."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -18,6 +19,8 @@ from treadle.values.types import Schema
 LONG_HOP = timedelta(hours=1)  # a run that is due this much later starts again at depth 1
 
 _OF_A_RUN = ("rate", "concurrency", "once_per", "budget", "retry")  # keys that hold only for a run of its own
+_FIELD_OF = re.compile(r"(.+?)['’]s ([^:'’]+)")  # noqa: RUF001 (expressions take either apostrophe)
+_SOURCE = re.compile(r"this|current user|thing (before|now)|result of step \d+")
 _SHORTEST = {
     "+ seconds": timedelta(seconds=1),
     "+ minutes": timedelta(minutes=1),
@@ -48,6 +51,7 @@ def find_warnings(compiled: Mapping[str, Compiled], schema: Schema, max_depth: f
             *_schedule_before_call(compiled, each),
             *_unapplied_keys(compiled, each),
             *_slow_searches(each, schema, name in repeated),
+            *_expressions_left_as_text(each, schema),
         ]
         yield from dict.fromkeys(Problem(node.place, message, name) for node, message in found)
 
@@ -171,3 +175,16 @@ def _slow_searches(compiled: Compiled, schema: Schema, is_repeated: bool) -> Ite
     for node, search in searches:
         if fix := missing_index(search, schema):
             yield node, f"This reads every {search.type} each time round a loop, since no index serves it. {fix}"
+
+
+def _expressions_left_as_text(compiled: Compiled, schema: Schema) -> Iterator[tuple[Node, str]]:
+    """`name: user's email` is well typed as text, so nothing else would notice the missing `${…}`."""
+    steps = [compiled.place_of(step) for step in compiled.workflow.steps]
+    names = {*compiled.workflow.parameters, *(step["as"].text for step in steps if "as" in step)}
+    for node, expression in compiled.expressions:
+        if node.quoted or expression.term.op != "literal" or expression.term.detail != node.content:
+            continue
+        if (found := _FIELD_OF.match(node.text)) is None or not (found[1] in names or _SOURCE.fullmatch(found[1])):
+            continue
+        if any(found[2] in each.fields for each in schema.types.values()):
+            yield node, f"This is the text `{node.text}`. For its value, write `${{{node.text}}}`; for text, quote it."
