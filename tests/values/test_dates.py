@@ -72,6 +72,11 @@ def test_bad_durations(text):
         dates.parse_duration(text)
 
 
+def test_a_capital_m_is_not_taken_for_minutes():
+    with pytest.raises(BadValue, match="minutes or months"):
+        dates.parse_duration("1M")
+
+
 @given(st.integers(0, 10**13))
 def test_every_duration_survives_its_text(millis):
     length = timedelta(milliseconds=millis)

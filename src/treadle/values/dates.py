@@ -144,6 +144,11 @@ def _month_and_day(parts: dict[str, str], text: str) -> tuple[int, int]:
 
 
 def parse_duration(text: str) -> timedelta:
+    if re.fullmatch(r"[0-9.]+ *M", text.strip()):
+        raise BadValue(
+            f"{quoted(text)} could mean minutes or months. For minutes, write a small `m`. "
+            "For months, give a date, such as `current date/time + months:1`."
+        )
     words, position, millis = " ".join(text.split()).lower(), 0, 0.0
     while (part := _DURATION_PART.match(words, position)) and part[2] in _UNIT_NAMES:
         millis += float(part[1]) * _UNITS[_UNIT_NAMES[part[2]]]
