@@ -231,3 +231,9 @@ def test_any_slip_gives_problems_or_an_app_that_can_be_stored(app, data):
         assert error.problems and all(problem.place.startswith("app.yaml:") for problem in error.problems)
     else:
         assert from_source(loaded.source, {}).digest == loaded.digest
+
+
+@pytest.mark.parametrize("date", ["2027-01-31", "2027-01-31 09:00"])
+def test_a_bare_date_is_shown_as_an_expression(app, date):
+    with pytest.raises(InvalidApp, match=f'Write `date "{date}"`'):
+        app(with_steps(f"- schedule: main\n  at: {date}"))

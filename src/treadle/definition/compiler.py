@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -24,13 +25,14 @@ from treadle.expression import (
 )
 from treadle.expression.model import Binding, Context, Expression, Scope
 from treadle.values.convert import to_text
-from treadle.values.types import EMPTY, Kind, Value, ValueType, record
+from treadle.values.types import DATE, EMPTY, Kind, Value, ValueType, record
 
 T = TypeVar("T")
 
 # Stands in for an expression with a reported mistake. An app that holds one is never handed out.
 BROKEN = replace(literal(None, EMPTY), source="")
 
+_BARE_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _NEEDS_NO_CONTEXT = ("literal", "text", "each as text", "list", "+", "-", "*", "/")
 
 
@@ -69,6 +71,8 @@ class Compiler:
                 if node.written.startswith('"') and node.text.replace(" ", "").isalnum():
                     fix = f"YAML drops the outer quotes: for text, write {in_quotes(node.written)}."
                     raise Mistake(node, f"{error} {fix}") from None
+                if expected == DATE and _BARE_DATE.match(node.text):
+                    raise Mistake(node, f'This key holds an expression. Write `date "{node.text}"`.') from None
                 raise
         return BROKEN
 
