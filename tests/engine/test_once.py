@@ -184,3 +184,22 @@ def test_a_cancelled_list_can_be_started_again_without_repeating_what_it_did(h):
     h.schedule("by_list", names=list("abcd"))
     h.work("1m")
     assert notes(h) == list("abcd")
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_a_start_that_is_skipped_does_not_use_its_value_up(start, waits):
+    condition = 'status is "paid"' + ("" if waits else " and search for Receipt:count >= 0")
+    h = start(f"""
+        types:
+          Receipt: {{order: text}}
+        workflows:
+          paid:
+            parameters: {{order: text, status: text}}
+            once_per: order
+            only_when: {condition}
+            steps: [{{create: Receipt, set: {{order: "${{order}}"}}}}]
+    """)
+    for status in "pending", "paid", "paid":
+        (h.schedule if waits else h.run)("paid", order="1", status=status)
+    h.work()
+    assert h.eval("search for Receipt's order") == ["1"]

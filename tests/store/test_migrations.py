@@ -79,3 +79,9 @@ def test_a_table_has_exactly_the_fields_of_its_record(store, table, names):
     with store.read() as tx:
         cursor = tx.journal.connection.raw.execute(f"SELECT * FROM {table} LIMIT 0")
         assert sorted(column[0] for column in cursor.description) == sorted(names)
+
+
+@pytest.fixture
+def environ(request, database):
+    """A database that has not been migrated yet."""
+    return {"TREADLE_DATABASE_URL": request.getfixturevalue("postgres_url")} if database == "postgres" else {}

@@ -1,6 +1,7 @@
 """Starts runs. Commands, steps, triggers and the calendar all come through here."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from treadle.definition.actions import Parameter
@@ -9,9 +10,11 @@ from treadle.engine import guards
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Hold, fit, types_of
 from treadle.engine.reading import Reader
+from treadle.errors import RunFailure
+from treadle.expression.model import Term
 from treadle.store.records import Afterwards, Checkpoint, Job, Run, Spread, short_key
 from treadle.values.dates import from_millis
-from treadle.values.types import Value
+from treadle.values.types import Kind, Value
 
 Ids = tuple[int, int]  # a job and a run
 
@@ -83,6 +86,8 @@ def once_value(reader: Reader, workflow: Workflow, arguments: Mapping[str, Value
     reader.values = {name: parameter.default for name, parameter in workflow.parameters.items()} | dict(arguments)
     reader.scheduled = from_millis(due)
     try:
+        if _is_sure_to_skip(reader, workflow):  # it must not use the value up while it waits
+            return None
         value: str | None = workflow.once_per.evaluate(reader)
     finally:
         reader.values, reader.scheduled = outer
@@ -96,6 +101,20 @@ def earlier_start(reader: Reader, workflow: Workflow, arguments: Mapping[str, Va
     if (earlier := reader.tx.once.find(workflow.name, value)) is None:
         reader.tx.once.claim(workflow.name, value, *ids)
     return None if earlier == ids else earlier
+
+
+def _is_sure_to_skip(reader: Reader, workflow: Workflow) -> bool:
+    """Whether its `only_when` reads nothing that can change before it runs, and does not hold."""
+    condition = workflow.only_when
+    if condition is None or any(_may_change(term) for term in condition.term.walk()):
+        return False
+    with suppress(RunFailure):  # which is the run's own to meet
+        return not condition.evaluate(reader)
+    return False
+
+
+def _may_change(term: Term) -> bool:
+    return term.type.single.kind is Kind.THING or term.op.startswith(("search", "current", "random"))
 
 
 def _open_job(ledger: Ledger, start: Launch, parent: Run | None, user: str | None) -> Job:

@@ -104,12 +104,14 @@ class Runner:
         if run.started is None:
             run.started = self._tx.millis
             if workflow.once_per:
-                once_value(
-                    stretch, workflow, run.arguments, run.due
-                )  # a trigger or a tick leaves an error in it for here
+                # A trigger or a tick leaves an error in it for here.
+                once_value(stretch, workflow, run.arguments, run.due)
         if frames:
             stretch.values = frames[0][1] | run.arguments
-        return steps.perform(stretch, workflow, "", frames)
+        result = steps.perform(stretch, workflow, "", frames)
+        if workflow.once_per and stretch.trace and stretch.trace[0][:3] == ("", None, SKIPPED):
+            self._tx.once.free(run.job, run.id, workflow.name)  # nothing was done, so a later start may do it
+        return result
 
     def _work_out_arguments(self, stretch: Stretch, checkpoint: Checkpoint) -> bool:
         """For a `then`, whose `with` sees the data as the job left it. False where `once_per` rules the run out."""

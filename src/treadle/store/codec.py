@@ -27,6 +27,7 @@ RUN_NAMES = 0  # the list whose item n is the id of run n; it needs no storage
 LIST_REFERENCE = re.compile(r'\{"":\["list",(\d+),')  # in encoded text
 
 _GONE = "A list is no longer stored: it went with its job's history. Make it anew, or keep it in a thing."
+_SIMPLE = frozenset({str, float, int, bool, type(None), datetime, timedelta})
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
@@ -95,6 +96,8 @@ class Codec:
         """The same value with its long lists stored. Call it inside a transaction."""
         kind = type(value)
         if kind is dict:
+            if _SIMPLE.issuperset(map(type, value.values())):
+                return value
             return {name: self.share(field) for name, field in value.items()}
         if kind is Snapshot:
             return Snapshot.of(value, self.share(value.fields))
@@ -109,7 +112,8 @@ class Codec:
             return tuple(map(self.share, value))
         list_id = secrets.randbits(62) + 1
         for start in range(0, len(value), CHUNK):
-            items = encode([self.share(item) for item in value[start : start + CHUNK]])
+            chunk = value[start : start + CHUNK]
+            items = encode(chunk if _SIMPLE.issuperset(map(type, chunk)) else list(map(self.share, chunk)))
             self._connection.all("INSERT INTO treadle_list VALUES (?, ?, ?)", (list_id, start // CHUNK, items))
         return ListView(self.read, list_id, 0, len(value))
 

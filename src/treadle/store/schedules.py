@@ -65,8 +65,9 @@ class Once:
     def claim(self, workflow: str, value: str, job: int, run: int) -> None:
         self._journal.write("treadle_once", _CLAIM, (workflow, value, job, run))
 
-    def free(self, job: int, run: int) -> None:
-        self._journal.write("treadle_once", "DELETE FROM treadle_once WHERE job = ? AND run = ?", (job, run))
+    def free(self, job: int, run: int, workflow: str | None = None) -> None:
+        sql = "DELETE FROM treadle_once WHERE job = ? AND run = ? AND workflow = coalesce(?, workflow)"
+        self._journal.write("treadle_once", sql, (job, run, workflow))
 
     def free_unfinished(self, job: int) -> None:
         """Frees the values of the starts that cancelling a job cuts short: its unfinished runs, and its own start."""
