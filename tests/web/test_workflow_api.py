@@ -58,6 +58,10 @@ APP = """
         only_when: n > 0
         steps: [{create: Note}]
       easy: {<<: *picky, not_run: 200}
+      paid:
+        <<: *picky
+        once_per: order
+        parameters: {order: text, n: number}
       fetch:
         expose: token
         steps:
@@ -198,6 +202,12 @@ def test_a_condition_that_is_not_met(served):
     reply = served.api.post("wf/easy?n=0")
     assert (reply.status_code, reply.json()["status"]) == (200, "NOT_RUN")
     assert response(served.api.post("wf/picky?n=1")) == {}
+
+
+def test_a_call_that_is_not_run_leaves_its_once_per_value_free(served):
+    statuses = [served.api.post("wf/paid", json={"order": "a", "n": n}).json()["status"] for n in (0, 1, 2)]
+    assert statuses == ["NOT_RUN", "success", "success"]
+    assert served.eval("search for Note:count") == 1
 
 
 def test_an_idempotency_key_makes_one_job_for_each_caller(served):
