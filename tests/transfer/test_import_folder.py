@@ -7,6 +7,7 @@ PROJECTS = '"name","tasks","Creator","unique id"\n"Shop","t1 , t2","ada@example.
 TASKS = '"name","project","parent","Modified Date","unique id"\n'
 TASKS += '"Plan","Shop","t2","Aug 7, 2025 3:22 pm","t1"\n"Ship","p1","","","t2"\n'
 USERS = '"email","name","unique id"\n"ada@example.com","Ada","u1"\n'
+GONE = "1671702337369x488321592367327900"
 
 
 @pytest.fixture
@@ -49,6 +50,25 @@ def test_an_unresolved_reference_stops_all_or_is_listed(site, load):
     unresolved = load(files, clear_missing_references=True)["Project"].unresolved
     assert [problem.message.split("`")[3] for problem in unresolved] == ["t8", "t9"]
     assert site.column("tasks", "Project") == [("t1",)]
+
+
+def test_a_dangling_id_is_listed_and_its_row_is_kept(site, load):
+    files = {"Project.csv": PROJECTS.replace("t2", f"{GONE} , t2"), "Task.csv": TASKS.replace("p1", GONE)}
+    results = load(files)
+    assert [problem.place[-6:] for each in results.values() for problem in each.unresolved] == ["line 2", "line 3"]
+    assert site.column("tasks", "Project") == [("t1", "t2")]
+    assert set(site.column("project")) == {"p1", None}
+    found = load(files | {"Project.csv": f'{files["Project.csv"]}"Old","","","{GONE}"\n'})
+    assert found["Task"].unresolved == ()
+    assert set(site.column("project")) == {"p1", GONE}
+
+
+def test_an_id_is_not_dangling_if_its_file_is_missing_or_its_row_is_skipped(load):
+    tasks = {"Task.csv": f"unique id,project\nt1,{GONE}\n"}
+    with pytest.raises(TreadleError, match="Import the Project things first"):
+        load(tasks)
+    results = load(tasks | {"Project.csv": f"unique id,Created Date\n{GONE},never\n"}, skip_bad_rows=True)
+    assert [(each.created, len(each.skipped)) for each in results.values()] == [(0, 1), (0, 1)]
 
 
 def test_a_skipped_row_takes_with_it_the_rows_of_other_files_that_need_it(site, load):

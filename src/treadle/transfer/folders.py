@@ -23,7 +23,7 @@ def import_folder(
     if not (paths := [path for path in paths if path.suffix.lower() in FORMATS]):
         raise TreadleError(f"{folder}: This folder has no CSV, xlsx or JSON Lines file. Check the path.")
     types = {path: _type_of(path, definition.schema, options) for path in paths}
-    results = import_files(tx, definition, types, options)
+    results = import_files(tx, definition, types, options, is_whole=True)
     return [(path, types[path], imported) for path, imported in zip(paths, results, strict=True)]
 
 

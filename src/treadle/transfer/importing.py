@@ -33,7 +33,12 @@ def import_file(
 
 
 def import_files(
-    tx: Transaction, definition: Definition, types: Mapping[Path, str], options: ImportOptions
+    tx: Transaction,
+    definition: Definition,
+    types: Mapping[Path, str],
+    options: ImportOptions,
+    *,
+    is_whole: bool = False,
 ) -> list[Imported]:
     """Creates a thing for each row, or changes the one with its id. After an error, `tx` must be rolled back."""
     names = {
@@ -44,7 +49,7 @@ def import_files(
     while True:
         mark = tx.mark() if options.skip_bad_rows else None
         attempts = [
-            _Attempt(tx, RowReader(tx, definition, file.table, file.names, options, linked), file, bad)
+            _Attempt(tx, RowReader(tx, definition, file.table, file.names, options, linked, is_whole), file, bad)
             for file in files
         ]
         for attempt in attempts:
@@ -106,7 +111,7 @@ class _Attempt:
         self.unlinked: dict[int, str] = {}  # by line, the things that wait for the second pass
         self.skipped_names: set[str] = set()
         self._things = tx.things(reader.type.name)
-        self._name_fields = name_fields(reader.type)
+        self._name_fields = [ID, *name_fields(reader.type)]
         self._created = 0
 
     def result(self) -> Imported:

@@ -46,7 +46,7 @@ class Imported:
     changed: int  # things that were there already and now differ
     skipped: tuple[Problem, ...] = ()  # one for each row left out, in the file's order
     notes: tuple[str, ...] = ()  # what else was left out
-    unresolved: tuple[Problem, ...] = ()  # one for each reference that `clear_missing_references` left out
+    unresolved: tuple[Problem, ...] = ()  # one for each reference that pointed nowhere, and was left out
 
 
 @dataclass(frozen=True, slots=True)

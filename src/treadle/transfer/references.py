@@ -1,5 +1,6 @@
 """The thing that a cell refers to, by its id or by a name."""
 
+import re
 from functools import cached_property
 
 from treadle.errors import BadValue
@@ -10,6 +11,7 @@ from treadle.values.types import ID, SLUG, TEXT, ThingType
 
 _USUAL_NAMES = ("name", "title", "email")
 _SEVERAL = ""  # in place of an id
+_AN_ID = re.compile("[0-9]{13}x[0-9]{10,20}")
 
 
 def name_fields(type: ThingType) -> list[str]:
@@ -47,6 +49,10 @@ class Directory:
         if id == _SEVERAL or (id and name in self._skipped_names):
             raise BadValue(f"{quoted(reference)} names more than one {self._type.name}. Write its unique id instead.")
         return id
+
+    def is_dangling(self, reference: str) -> bool:
+        """Of one that was not found: whether it is an id that no row had. A name might yet mean some thing."""
+        return bool(_AN_ID.fullmatch(reference)) and reference not in self._skipped_names
 
     def missing(self, reference: str) -> str:
         fields = ", ".join(f"`{name}`" for name in name_fields(self._type))

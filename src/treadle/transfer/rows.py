@@ -33,7 +33,8 @@ class _Layout:
 class RowReader:
     """Raises BadValue for a bad row, and TreadleError for what is wrong with the file as a whole.
 
-    A link is a reference to one of the types that are being imported, `linked`.
+    A link is a reference to one of the types that are being imported, `linked`. With `is_whole`, the import holds all
+    things of those types, so a link to an id that it lacks pointed nowhere before.
     """
 
     def __init__(
@@ -44,9 +45,10 @@ class RowReader:
         names: ColumnNames,
         options: ImportOptions,
         linked: Collection[str],
+        is_whole: bool,
     ) -> None:
         self.unresolved: list[Problem] = []
-        self._linked = linked
+        self._linked, self._is_whole = linked, is_whole
         self.type, self.table, self.options = names.type, table, options
         self._tx, self._definition, self._names = tx, definition, names
         self._columns: dict[str, Column] = {}
@@ -153,7 +155,8 @@ class RowReader:
         directory = self._directories[target]
         if id := directory.find(reference):
             return id
-        if reference != _DELETED and not self.may_miss(column.field.name):
+        is_dangling = self._is_whole and target in self._linked and directory.is_dangling(reference)
+        if reference != _DELETED and not is_dangling and not self.may_miss(column.field.name):
             first = "Correct it" if target in self._linked else f"Import the {target} things first"
             raise BadValue(
                 f"{directory.missing(reference)} {first}, or pass --clear-missing-references to leave it out."

@@ -126,7 +126,7 @@ def _counts(results: list["Imported"], options: "ImportOptions") -> dict[str, in
     counts = {"created": sum(each.created for each in results), "changed": sum(each.changed for each in results)}
     if options.skip_bad_rows:
         counts["skipped"] = sum(len(each.skipped) for each in results)
-    if options.clear_missing_references:
+    if options.clear_missing_references or any(each.unresolved for each in results):
         counts["unresolved"] = sum(len(each.unresolved) for each in results)
     return counts
 
