@@ -97,6 +97,11 @@ class Data:
         with self._database.write(load=False) as ledger:
             return deploy.retype(ledger.tx, definition, clear_bad=clear_bad)
 
+    def require_droppable(self, type_name: str, field: str | None) -> None:
+        definition = self._definition
+        with self._database.read() as ledger:
+            deploy.require_droppable(ledger.tx, definition, type_name, field)
+
     def drop(self, type_name: str, field: str | None) -> None:
         definition = self._definition
         with self._database.write(load=False) as ledger:

@@ -1,5 +1,6 @@
 """Puts the commands together, and turns every way that one can end into a message and an exit code."""
 
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -55,6 +56,8 @@ def main(words: Sequence[str] | None = None) -> int:
     """Gives the exit code."""
     words = sys.argv[1:] if words is None else words
     prepare_streams()
+    # A slice of runs, or the requests that wait for one commit, pass the usual 700 and would be searched over and over.
+    gc.set_threshold(10_000)
     try:
         with signals.handled_by(signal.default_int_handler):
             code = _invoke(list(words) or ["--help"])

@@ -95,6 +95,13 @@ def drop_type(tx: Transaction, definition: Definition, name: str) -> None:
     tx.catalog.drop_type(name)
 
 
+def require_droppable(tx: Transaction, definition: Definition, type_name: str, field: str | None) -> None:
+    if field is None:
+        _unused_type(tx, definition, type_name)
+    else:
+        _unused_field(tx, definition, type_name, field)
+
+
 def _deploy_again(tx: Transaction, definition: Definition) -> None:
     tx.state.app = None
     deploy(tx, definition)

@@ -184,7 +184,7 @@ class Slice:
                 self._perform_next_item(run, job)
             else:
                 self._perform(run, job)
-            if job.stopped or self._is_over():
+            if self._is_over():  # a job that is held on the way has its runs taken out of hand
                 break
         ledger.put_down()
 

@@ -16,7 +16,7 @@ from treadle.expression import compile_expression, literal
 from treadle.expression.model import THIS, Binding, Scope, Search, Test
 from treadle.store import Transaction
 from treadle.store.records import job_name, run_name
-from treadle.values.types import DATE, INTERVAL, TEXT, USER, Value, list_of
+from treadle.values.types import DATE, ID, INTERVAL, TEXT, USER, Value, list_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +45,8 @@ def find_user(tx: Transaction, who: str) -> str:
     """By id or by email."""
     users = tx.things(USER)
     found = (who,) if users.exists(who) else users.search(Search(USER, (("email", Test.EQUAL),)), [who], limit=2)
+    if not found:  # people do not mind the case of an address
+        found = tuple(user for user, email in users.scan([ID, "email"]) if email and email.casefold() == who.casefold())
     if len(found) != 1:
         cause = "More than one user has" if found else "No user has"
         raise TreadleError(f"{cause} the id or email `{who}`. See them with: treadle eval 'search for User'")

@@ -221,6 +221,7 @@ class Worker:
 
     def _wait(self, *, for_work: bool) -> None:
         """Until something is due or has changed. `for_work` sits out a change that brings no work."""
+        pause = POLL
         while not self._stops and self._store.clock() < min(self._chores_at, inf if self.wake is None else self.wake):
             if (seen := self._store.changes_by_others()) != self._seen:
                 if not for_work:
@@ -230,7 +231,10 @@ class Worker:
                     self.wake = next_wake(tx, self._root, self._calls.room)
                 if self.wake is not None and self.wake <= self._store.clock():
                     return
-            if self._signal.wait(POLL):
+                pause = min(2 * pause, 8 * POLL)
+            else:
+                pause = POLL
+            if self._signal.wait(pause):
                 return
 
     def _leave(self) -> None:

@@ -1,5 +1,6 @@
 """Lends the store's open transaction to SQLAlchemy, which may use it but not end it."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -7,7 +8,10 @@ from typing import Any
 from sqlalchemy import Connection, StaticPool, create_engine, event
 from sqlalchemy.engine import ExceptionContext
 
+from treadle.errors import RunFailure
 from treadle.store.connection import StoreError
+
+_ENDS = re.compile(r"\s*(COMMIT|END|ABORT|BEGIN|ROLLBACK(?!\s+(?:TRANSACTION\s+)?TO\b))\b", re.IGNORECASE)
 
 
 class _Lent:
@@ -34,12 +38,21 @@ class _Lent:
             self._raw.create_function(*arguments, **options)
 
 
+def _refuse_to_end(connection: Connection, cursor: Any, statement: str, *rest: Any) -> None:
+    if found := _ENDS.match(statement):
+        raise RunFailure(
+            f"`{found[1].upper()}` cannot be sent on the run's connection, which commits with the run. "
+            "Do such work in an `@app.call`, on a connection of its own."
+        )
+
+
 class Loan:
     def __init__(
         self, raw: Any, url: str, ends_transaction: Callable[[BaseException], StoreError | None], **options: Any
     ) -> None:
         self._raw, self._lent, self._ends_transaction = raw, _Lent(raw), ends_transaction
         self._engine = create_engine(url, creator=lambda: self._lent, poolclass=StaticPool, **options)
+        event.listen(self._engine, "before_cursor_execute", _refuse_to_end)
         event.listen(self._engine, "handle_error", self._note)
         self._connection: Connection | None = None
         self._fatal: StoreError | None = None

@@ -13,11 +13,13 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from treadle.store.connection import Busy, Connection, Mode, Row, StoreError
 from treadle.store.dialect import SQLITE
+from treadle.store.table import Insert, insert
 
 if TYPE_CHECKING:
     from treadle.store.lending import Loan
@@ -71,6 +73,8 @@ class SqliteConnection(Connection):
             yield from self.raw.execute(sql, values)
 
     def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        if isinstance(sql, Insert) and len(rows) > 16 and None in rows[0]:
+            sql, rows = _without_empty_columns(sql, rows)
         try:
             self.raw.executemany(sql, rows)
         except sqlite3.Error as error:
@@ -177,3 +181,11 @@ class SqliteConnection(Connection):
 
 def _matches(pattern: str, text: str | None) -> bool | None:
     return None if text is None else re.search(pattern, text) is not None
+
+
+def _without_empty_columns(sql: Insert, rows: Sequence[Sequence[Any]]) -> tuple[str, Sequence[Sequence[Any]]]:
+    """Python's driver takes four times as long to bind None as any other value."""
+    used = [
+        place for place, first in enumerate(rows[0]) if first is not None or set(map(itemgetter(place), rows)) != {None}
+    ]
+    return insert(sql.table, [sql.columns[place] for place in used]), list(map(itemgetter(*used), rows))

@@ -296,5 +296,5 @@ class Things:
     def _clash(self, column: Column, value: Value, holder: str | None) -> RunFailure:
         return RunFailure(
             f"{self.type_name}'s `{column.field}` is unique, and {holder} already has `{value}`. "
-            "Give another value, or change that thing with `match`."
+            "Give another value, or change that thing instead: with `match` in a step, by its unique id in an import."
         )

@@ -1,6 +1,5 @@
 """One process: the site on uvicorn, a worker beside it, and an eye on the app's files."""
 
-import gc
 import logging
 import os
 import socket
@@ -23,7 +22,7 @@ from treadle.web.site import create_site
 LOOK_EVERY = 0.3  # seconds, for changed files
 GRACE = 10  # for replies to end in, on being told to stop
 BACKLOG = 2048
-YOUNG_OBJECTS = 5000  # before garbage is looked for: more than the open requests of a busy server hold
+
 
 _INHERITED = "TREADLE_INHERITED_SOCKET"
 
@@ -70,17 +69,6 @@ def configure(site: ASGIApp) -> uvicorn.Config:
     )
 
 
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Requests that wait for one commit pass Python's usual 700 objects, and would be searched again and again."""
-    usual = gc.get_threshold()
-    gc.set_threshold(YOUNG_OBJECTS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
 class Server(uvicorn.Server):
     def __init__(self, backend: Backend, worker: Worker | None, reloader: Reloader | None) -> None:
         super().__init__(configure(create_site(backend)))
@@ -95,7 +83,7 @@ class Server(uvicorn.Server):
 
     def serve_on(self, listener: socket.socket) -> bool:
         """Until it is stopped, or its worker meets an error. Gives whether the process should start anew."""
-        with ThreadPoolExecutor(1, "treadle-work") as thread, _collecting_seldom():
+        with ThreadPoolExecutor(1, "treadle-work") as thread:
             working = thread.submit(self._worker.run) if self._worker else None
             try:
                 if working:
