@@ -49,6 +49,11 @@ GAPS = [
     (action("apiconnector2-crm.add", body_params_name=text(N).format_json_encode()), "escapes a text"),
     (action("SendEmail", to=text("a@example.com"), body=text("[b]Hi[/b]")), "formatting codes"),
     (action("SendEmail", to=text("nobody")), "does not pass `check`: `nobody` is not an email address"),
+    ({**new_task(), "disabled": True}, "setting `disabled`"),
+    (action("NewThing", thing_type="custom.job", initial_values=numbered({"key": "name_text", "to": 1})), "`to`"),
+    (new_task(rank_number=search(where("rank_number", "equals", 1) | {"negated": True}).count()), "`negated`"),
+    (new_task(rank_number=(search() / "rank_number").max(3)), "has an argument"),
+    (new_task(name_text=search() / "name_text"), "a list of text where text is needed"),
     (schedule("elsewhere"), "not among the backend workflows"),
     (new_task(name_text=source("GetElement", element_id="e")), "a page"),
     (new_task(name_text=source("ElementParent")), "a page"),
@@ -97,6 +102,8 @@ def test_a_condition_or_a_start_that_is_a_gap_always_fails(moved):
     events = [
         workflow("step", {}, new_task(condition=page)),
         workflow("refused step", {"n": "number"}, new_task(condition=refused)),
+        workflow("unfinished", {}, new_task(condition=source("Empty").is_true())),
+        {**workflow("switched off", {}, new_task()), "disabled": True},
         workflow("start", {}, new_task(), condition=page),
         workflow("refused start", {"n": "number"}, new_task(), condition=refused),
         workflow("zone", {}, new_task(), tz_type="static", tz_static="Mars/Olympus"),
@@ -106,6 +113,19 @@ def test_a_condition_or_a_start_that_is_a_gap_always_fails(moved):
     h = moved(export(*events), gaps=len(events))
     assert {h.run(gap.place).state for gap in h.report.gaps} == {"failed"}
     assert (h.eval("search for Task:count"), h.report.whole_workflows) == (0, 0)
+
+
+def test_what_a_caller_must_know_is_not_written(moved):
+    password = given("password")
+    checks = [
+        text("sesame").equals(password),
+        password.trimmed().equals(text("sesame")),
+        password.equals(24681357),
+        given("key").equals(text("sesame")),
+    ]
+    steps = [new_task(condition=check) for check in checks]
+    h = moved(export(workflow("door", {"password": "text", "key": "text"}, *steps, expose=True)), gaps=len(checks))
+    assert ("sesame" in h.text, "24681357" in h.text) == (False, False)
 
 
 def test_a_step_that_reads_a_gap_is_one_too(moved):

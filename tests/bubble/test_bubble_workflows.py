@@ -157,7 +157,17 @@ def test_a_loop_with_no_provable_end_gets_the_apps_limit(moved, settings, limit)
     monthly = workflow("monthly", {}, schedule("monthly", date=NOW.plus_months(1)))
     h = moved(export(workflow("spin", {}, new_task(), schedule("spin")), monthly, **settings))
     assert (h.run("spin").state, len(names(h))) == ("held", limit)
-    assert [(note.place, f"held after {limit} runs" in note.text) for note in h.report.notes] == [("spin", True)]
+    notes = {note.place: note.text for note in h.report.notes}
+    assert notes.keys() == {"spin", "monthly"}
+    assert f"held after {limit} runs" in notes["spin"]
+    assert "it goes on until" in notes["monthly"]
+
+
+def test_a_workflow_that_may_have_been_exposed_is_reported(moved):
+    unsaid = workflow("unsaid", {})
+    unsaid["properties"].pop("expose", None)
+    h = moved(export(unsaid))
+    assert (h.app.definition.endpoints, "whether it is exposed" in h.report.notes[0].text) == ({}, True)
 
 
 def test_runs_are_scheduled_on_a_list_and_cancelled(moved):
@@ -287,7 +297,7 @@ def test_detected_data_becomes_a_webhook_without_its_sample(moved):
     sample = {"headers": {"x-event": "sample"}, "body": {"data": {"who": "Grace Sample", "lines": [{"qty": 1}]}}}
     request = given("_wf_request_data")
     make = new_task(
-        name_text=text(request / "_wf_headers.x-event", request / "_wf_body.data.who"),
+        name_text=text(request / "_wf_headers.x-event", given("_wf_body.data.who")),
         rank_number=(request / "_wf_body.data.lines" / "_wf_qty").sum(),
     )
     h = moved(

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from treadle.bubble import connector
 from treadle.bubble.code import NOTHING, Code, fitted, listed
 from treadle.bubble.events import API, CUSTOM, Event
-from treadle.bubble.export import Gap, Json, Table, is_set, label, sequence, settings_of, table, word
+from treadle.bubble.export import Gap, Json, Table, is_set, known_keys, label, sequence, settings_of, table, word
 from treadle.bubble.expressions import NOW, Place, Result
 from treadle.bubble.schema import Member
 from treadle.bubble.writing import value_of
@@ -88,7 +88,7 @@ def _changes(place: Place, type: ValueType, nodes: Json) -> list[tuple[Member, d
     """For each field, its value under `set`, `add` or `remove`."""
     fields: dict[str, tuple[Member, dict[str, Code]]] = {}
     for node in sequence(nodes):
-        member = place.catalog.schema.member(type, word(node, "key"))
+        member = place.catalog.schema.member(type, word(known_keys(node, "key", "value", "action"), "key"))
         how = word(node, "action") if is_set(node.get("action")) else ""
         if how not in _CHANGES:
             raise Gap(f"The change `{how}` has no translation.")

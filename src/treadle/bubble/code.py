@@ -56,7 +56,8 @@ class Code:
 
     def apply(self, operator: str, type: ValueType, *arguments: Code) -> Code:
         given = f"({', '.join(argument.text for argument in arguments)})" if arguments else ""
-        return Code(f"{self.inside(CHAIN)}:{operator}{given}", type, before=self)
+        name = self.name if type == self.type else ""  # a password is still one when it is trimmed
+        return Code(f"{self.inside(CHAIN)}:{operator}{given}", type, name=name, before=self)
 
     def join(self, operator: str, other: Code, top: str, type: ValueType) -> Code:
         return Code(f"{self.inside(top, first=True)} {operator} {other.inside(top)}", type, top)
@@ -118,7 +119,7 @@ def fitted(code: Code, needed: ValueType) -> Code:
     """The same value as the type of its place."""
     if fits(code.type, needed):
         return code
-    if needed == TEXT:
+    if needed == TEXT and not code.type.item:  # Bubble joins a list only inside a text
         return template([code])
     if code.literal == "":
         return NOTHING

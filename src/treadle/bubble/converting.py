@@ -13,6 +13,7 @@ from treadle.bubble.secrets import Secrets
 from treadle.bubble.workflows import Refusals, Translator, Workflow
 from treadle.bubble.writing import Document, on_one_line, plain
 from treadle.definition import InvalidApp, load
+from treadle.definition.actions import Schedule, Use
 from treadle.definition.files import APP_FILE
 from treadle.definition.model import Definition
 from treadle.errors import TreadleError
@@ -22,6 +23,10 @@ REPORT_FILE = "from-bubble.md"
 USUAL_DEPTH = 10  # Bubble's default limit on recursion
 
 _ENDLESS = "schedules itself with no provable end"  # in the loader's warning
+_SLOW = (
+    "It comes round again after an hour or more, and has no provable end. Bubble's depth limit would stop it, "
+    "but here it goes on until its conditions end it or it is cancelled."
+)
 
 
 def convert(export_path: Path, folder: Path) -> Report:
@@ -75,9 +80,28 @@ def _translate(export: Table, path: Path) -> tuple[dict[str, Document], Report]:
             continue
         for warning in definition.warnings:
             report.note(warning.workflow or warning.place, warning.message)
+        _note_slow_loops(definition, report)
         for name in sorted(definition.env_names):
             report.need(name)
         return files, report
+
+
+def _note_slow_loops(definition: Definition, report: Report) -> None:
+    """The loader takes these for a calendar and does not warn, but Bubble's limit counts every hop."""
+    steps = {name: workflow.steps for name, workflow in definition.workflows.items()}
+    scheduled = {
+        name: {s.action.start.workflow for s in each if isinstance(s.action, Schedule)} for name, each in steps.items()
+    }
+    used = {name: {s.action.workflow.name for s in each if isinstance(s.action, Use)} for name, each in steps.items()}
+    warned = {warning.workflow for warning in definition.warnings if "no provable end" in warning.message}
+    for name, workflow in definition.workflows.items():
+        if workflow.count_runs or workflow.max_loops or name in warned:
+            continue
+        reached = [name]
+        for each in reached:
+            reached += (scheduled[each] | used[each]).difference(reached)
+        if any(name in scheduled[each] for each in reached):
+            report.note(name, _SLOW)
 
 
 def _load(files: Mapping[str, Document]) -> Definition:

@@ -49,7 +49,8 @@ def _number(text: str) -> float:
 
 
 def is_set(node: Json) -> bool:
-    return node is not None and not (isinstance(node, dict) and node.get("type") == "Empty")
+    """`Empty` with messages after it is an unfinished expression, which is not the same as none."""
+    return node is not None and (dig(node, "type") != "Empty" or node.get("next") is not None)
 
 
 def table(node: Json) -> Table:
@@ -102,8 +103,13 @@ def is_deleted(node: Json) -> bool:
 
 
 def settings_of(node: Json, *known: str) -> Table:
-    """A node's properties. One that is unknown might change its meaning, unless it is switched off."""
-    properties = table(table(node).get("properties"))
+    """A node's properties."""
+    return known_keys(table(node).get("properties"), *known)
+
+
+def known_keys(node: Json, *known: str) -> Table:
+    """A key that is unknown might change the node's meaning, unless it is switched off."""
+    properties = table(node)
     for key, value in properties.items():
         harmless = key in _WITHOUT_MEANING or key.endswith("_friendly") or value is False or not is_set(value)
         if not harmless and not any(key == name or (name.endswith("_") and key.startswith(name)) for name in known):

@@ -13,7 +13,7 @@ from treadle.bubble.events import IS_TEST, REQUEST, TRIGGER, VERSION, Catalog, E
 from treadle.bubble.export import Gap, Json, Table, dig, flag, is_set, label, sequence, settings_of, table, word
 from treadle.bubble.names import spelled
 from treadle.bubble.schema import Member
-from treadle.bubble.secrets import is_secret_name
+from treadle.bubble.secrets import SHORTEST, is_secret_name
 from treadle.values.dates import from_millis, iso
 from treadle.values.types import DATE, NUMBER, TEXT, USER, YES_NO, ValueType, list_of, thing
 
@@ -60,6 +60,8 @@ class Place:
             code = constant(node)
             if self.catalog.secrets.are_in(code.text):
                 raise Gap("A number in it is also among the app's secrets.")
+            if len(code.text) >= SHORTEST and self._is_suspect(name):
+                raise Gap(f"The number that it has for `{name}` looks like a secret.")
         else:
             code = replace(self, depth=self.depth + 1)._chain(table(node), name)
         return code if needed is None else fitted(code, needed)
@@ -72,8 +74,7 @@ class Place:
     def text(self, text: str, name: str = "") -> Code:
         """A literal, with a variable in place of each secret."""
         pieces = list(self.catalog.secrets.split(text))
-        is_suspect = is_secret_name(name, is_sent=self.allows_env)
-        if len(pieces) == 1 and is_suspect and text.strip() not in ("", "Bearer", "Basic", "Token"):
+        if len(pieces) == 1 and self._is_suspect(name) and text.strip() not in ("", "Bearer", "Basic", "Token"):
             pieces = [(True, text)]
         return template(self._variable(piece, name) if is_secret else piece for is_secret, piece in pieces)
 
@@ -83,6 +84,12 @@ class Place:
             result.step["as"] = self.event.names.claim(result.hint)
         code = Code(spelled(result.step["as"]), type)
         return code.field(result.field, type) if result.field else code
+
+    def _is_suspect(self, name: str) -> bool:
+        """An exposed workflow often checks its caller by comparing a parameter called `key` with a literal."""
+        is_exposed = dig(self.event.node, "properties", "expose") is True
+        is_received = is_exposed and any(name == member.name for member in self.event.parameters.values())
+        return is_secret_name(name, is_sent=self.allows_env or is_received)
 
     def _variable(self, secret: str, name: str) -> Code:
         if not self.allows_env:
@@ -144,6 +151,8 @@ class Place:
         raise Gap(f"The source `{kind}` has no translation.")
 
     def _parameter(self, id: str) -> Code:
+        if id.startswith(("_wf_body.", "_wf_headers.")) and REQUEST in self.event.parameters:
+            return self._request(id)
         if (member := self.event.parameters.get(id)) is None:
             raise Gap(f"It reads the parameter `{id}`, which this workflow does not have.")
         return Code(spelled(member.name), member.usable, name=member.name)

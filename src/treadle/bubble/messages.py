@@ -21,7 +21,7 @@ from treadle.bubble.code import (
     shown,
     template,
 )
-from treadle.bubble.export import Gap, Table, flag, settings_of, word
+from treadle.bubble.export import Gap, Table, flag, is_set, settings_of, word
 from treadle.bubble.names import spelled
 from treadle.bubble.schema import Member
 from treadle.expression.operators import spellings_for
@@ -90,6 +90,8 @@ def apply(place: Place, subject: Code, message: Table) -> Code:
     if name == "format_json_encode" and subject.type.kind not in (Kind.TEXT, Kind.FILE, Kind.NUMBER, Kind.YES_NO):
         raise Gap(f"How Bubble writes {shown(subject.type)} as JSON is not known.")
     if operator := spellings_for(subject.type).get(_OPERATORS.get(name, "")):
+        if not operator.parameters and is_set(message.get("args")):
+            raise Gap(f"`{name}` on {shown(subject.type)} has an argument, which has no translation.")
         needed = [resolve(each.type, subject.type) for each in operator.parameters]
         arguments = [place.require(message, "args", type) for type in needed]
         return subject.apply(_OPERATORS[name], resolve(operator.result, subject.type), *arguments)
@@ -111,7 +113,10 @@ def _attribute(subject: Code, member: Member) -> Code:
 
 def _condition(place: Place, subject: Code, name: str, message: Table) -> Code | None:
     def argument(needed: ValueType) -> Code:
-        return place.read(message.get("args"), needed, subject.name)
+        other = place.read(message.get("args"), needed, subject.name)
+        if subject.literal is not None:  # it was read before the name beside it was known
+            place.read(subject.literal, name=other.name)
+        return other
 
     if name == "is_true" and subject.top in (COMPARISON, AND, OR):
         return subject

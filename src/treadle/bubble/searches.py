@@ -7,7 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from treadle.bubble.code import AND, COMPARISON, NOTHING, OR, Code
-from treadle.bubble.export import Gap, Json, Table, flag, is_set, label, sequence, settings_of, table, word
+from treadle.bubble.export import Gap, Json, Table, flag, is_set, known_keys, label, sequence, settings_of, table, word
 from treadle.bubble.names import spelled
 from treadle.bubble.schema import Member
 from treadle.values.types import TEXT, YES_NO, Kind, ValueType, list_of
@@ -91,7 +91,7 @@ def _filtered(place: Place, items: Code, nodes: list[Json], properties: Table) -
 
 
 def _constraint(place: Place, item: ValueType, node: Json, properties: Table) -> _Constraint:
-    key = word(node, "key")
+    key = word(known_keys(node, "key", "constraint_type", "value"), "key")
     kind = "equals" if key == "_id" and not is_set(node.get("constraint_type")) else word(node, "constraint_type")
     if kind not in _TESTS:
         raise Gap(f"The constraint `{kind}` has no translation.")

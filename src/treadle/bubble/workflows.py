@@ -8,7 +8,7 @@ from treadle.bubble import actions, connector
 from treadle.bubble.actions import Step
 from treadle.bubble.code import AND, Code, constant
 from treadle.bubble.events import API, CUSTOM, REQUEST, TRIGGER, Catalog, Event
-from treadle.bubble.export import Gap, Json, dig, flag, is_set, label, sequence, settings_of, table, word
+from treadle.bubble.export import Gap, Json, dig, flag, is_set, known_keys, label, sequence, settings_of, table, word
 from treadle.bubble.expressions import Place, Result
 from treadle.bubble.names import spelled
 from treadle.bubble.writing import value_of
@@ -18,6 +18,7 @@ from treadle.values.types import YES_NO
 Refusals = Mapping[Hashable, Sequence[str]]
 
 _REPLY = "APIReturnData"
+_OF_EVERY_NODE = ("type", "id", "name", "properties")
 _SETTINGS = (
     *("wf_name", "event_name", "parameters", "return_types", "condition", "data_trigger_type", "tz_type", "tz_static"),
     *("expose", "auth_unecessary", "trigger_option", "return_200_if_not_run", "workflow_disabled"),
@@ -77,7 +78,7 @@ class Translator:
             self._read_endpoint(properties)
         if event.gap:
             raise event.gap
-        settings_of(event.node, *_SETTINGS)
+        settings_of(known_keys(event.node, *_OF_EVERY_NODE, "actions"), *_SETTINGS)
         if is_set(properties.get("tz_type")):
             if properties["tz_type"] != "static":
                 raise Gap("Its time zone is not a fixed one.")
@@ -91,6 +92,9 @@ class Translator:
 
     def _read_endpoint(self, properties: dict[str, Json]) -> None:
         keys = self.workflow.keys
+        if "expose" not in properties:
+            note = "The export does not say whether it is exposed, so it is not. If it was, write `expose: token`."
+            self.report.note(self.event.name, note)
         if not flag(properties, "expose") or dig(self.catalog.settings, "exposes_wf_api") is False:
             return
         keys["expose"] = "token"
@@ -121,6 +125,7 @@ class Translator:
 
     def _read_step(self, place: Place, node: Json, condition: Code | None, *, is_last: bool) -> None:
         assert place.step is not None
+        known_keys(node, *_OF_EVERY_NODE)
         if label(node, "type") == _REPLY:
             self._reply(place.step, actions.reply(place, node), condition, is_last=is_last)
             return
