@@ -179,6 +179,8 @@ def _slow_searches(compiled: Compiled, schema: Schema, is_repeated: bool) -> Ite
 
 def _expressions_left_as_text(compiled: Compiled, schema: Schema) -> Iterator[tuple[Node, str]]:
     """`name: user's email` is well typed as text, so nothing else would notice the missing `${…}`."""
+    if compiled.workflow.function is not None:
+        return
     steps = [compiled.place_of(step) for step in compiled.workflow.steps]
     names = {*compiled.workflow.parameters, *(step["as"].text for step in steps if "as" in step)}
     for node, expression in compiled.expressions:
