@@ -140,6 +140,7 @@ def test_a_type_is_renamed_retyped_and_dropped(treadle):
     treadle("retype", "--clear-bad")
     assert treadle.json("eval", "search for Part's size") == [12, None]
     treadle.edit("Part", "Other")
+    assert "Did you mean `Part`" in treadle.refusal("drop", "Prat")
     assert "Add --yes" in treadle.refusal("drop", "Part")
     treadle("drop", "Part", "--yes")
     treadle.edit("Other", "Part")

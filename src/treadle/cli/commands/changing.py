@@ -66,11 +66,12 @@ def drop(
 ) -> None:
     """Delete the data of a type or a field that has left the app."""
     what = f"all the data of {_name(type_name, field)}"
-    if not yes and not sys.stdin.isatty():
-        raise TreadleError(f"This deletes {what} for good, and there is no terminal to ask in. Add --yes.")
-    if not yes and not typer.confirm(safe(f"Delete {what} for good?"), err=True):
-        raise TreadleError("Nothing was deleted.")
     with open_app(folder) as app:
+        app.data.require_droppable(type_name, field)
+        if not yes and not sys.stdin.isatty():
+            raise TreadleError(f"This deletes {what} for good, and there is no terminal to ask in. Add --yes.")
+        if not yes and not typer.confirm(safe(f"Delete {what} for good?"), err=True):
+            raise TreadleError("Nothing was deleted.")
         app.data.drop(type_name, field)
     if as_json:
         say_json({"type": type_name, "field": field})
