@@ -9,6 +9,7 @@ from treadle.definition import InvalidApp, from_source
 
 STEPS = [
     ("- craete: Task\n  as: made\n- delete: made", 0, "Did you mean `create`?"),
+    ("- email:\n  to: a@example.com\n  subject: Hi", 1, "belongs under `email`"),
     ("- python: fetch", 0, "not a function"),
     ("- create: Tsak\n  as: made\n- delete: made\n- delete: result of step 1", 0, "Did you mean `Task`?"),
     ("- create: Task\n  sett: {name: a}", 1, "Did you mean `set`?"),

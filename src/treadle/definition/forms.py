@@ -245,6 +245,8 @@ class Steps:
         if len(named) > 1:
             message = f"A step does one thing, and this has both `{named[0]}` and `{named[1]}`. Start each with `- `."
             problems.add(node[named[1]], message)
+        elif named and (stray := self._not_indented(node, named[0])):
+            problems.add(node[stray], f"`{stray}` belongs under `{named[0]}`. Indent it and its like two more spaces.")
         elif named:
             return self.kinds[named[0]].conform(node, named[0], problems)
         elif not node.entries:
@@ -256,6 +258,14 @@ class Steps:
             fix = suggest(meant, [meant]) if meant else f"A step starts with one of {', '.join(self.kinds)}."
             problems.add(node[key], f"`{key}` is not a kind of step. {fix}")
         return replace(node, content=None, lost=node["as"].refused().lost if "as" in node else frozenset())
+
+    def _not_indented(self, node: Node, kind: str) -> str | None:
+        """A key that stands beside an empty `email:` or `http:`, and not under it."""
+        beside = self.kinds[kind].keys
+        under = beside[kind].form
+        if node[kind].content != "" or not isinstance(under, Keys):
+            return None
+        return next((key for key in node.entries if key in under.keys and key not in beside), None)
 
     def schema(self) -> JsonSchema:
         return {"oneOf": [kind.schema() for kind in self.kinds.values()]}
