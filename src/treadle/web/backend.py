@@ -14,6 +14,7 @@ from treadle.engine.reports import JobReport, job_report
 from treadle.errors import TreadleError
 from treadle.store.tokens import Site, Sites, Token
 from treadle.web.batching import Batcher
+from treadle.web.reloading import Findings
 from treadle.web.watching import Watcher
 
 T = TypeVar("T")
@@ -41,6 +42,7 @@ class Backend:
     def __init__(self, app: App, *, prefix: str = "", switch: bool = False, works: bool = False) -> None:
         """Loads the app. With `works`, a call's first run is performed in the transaction that stores it."""
         self.app, self.prefix = app, prefix
+        self.findings = Findings()
         self.caller = app.caller if works else None
         with app.database.write(load=True) as ledger:
             access.claim_site(ledger.tx, prefix, switch=switch)

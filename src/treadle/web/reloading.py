@@ -3,16 +3,19 @@
 They are loaded by a process of their own, so that a new app.py never runs inside a server that has the old one.
 """
 
+import json
 import logging
 import subprocess
 import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
 from treadle.app import App
+from treadle.definition.model import Problem
 from treadle.errors import TreadleError
 from treadle.python.opening import open_engine
 
@@ -20,13 +23,25 @@ Stamps: TypeAlias = dict[Path, tuple[int, int, int]]
 
 LOAD_SECONDS = 600  # adding an index to a large table takes its time
 
+_MARK = "treadle loaded:"  # an app.py may print too
+
 log = logging.getLogger("treadle")
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    """What came of changes to the files, for the dashboard. The stored app has no lines for its warnings to name."""
+
+    digest: str | None = None  # of the last app that was loaded
+    warnings: tuple[Problem, ...] = ()
+    refusal: str | None = None  # why the files are not that app
 
 
 class Reloader:
     def __init__(self, app: App, opened: int) -> None:
         """Make it before the app's files are read. `opened` is the time, in nanoseconds, before its code was."""
         self._folder, self._named = app.folder.absolute(), app.named
+        self.findings = Findings()
         self._running = self._stamps(self._read_once())
         for path, (changed, *_) in self._running.items():
             if opened <= changed <= time.time_ns():  # perhaps just after it was read
@@ -50,12 +65,17 @@ class Reloader:
             done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=LOAD_SECONDS)
         except subprocess.TimeoutExpired:
             log.error("The changed app took over %d s to load, so the last good one goes on.", LOAD_SECONDS)
+            self.findings = replace(self.findings, refusal=f"They took over {LOAD_SECONDS} s to load.")
             return False
         told = f"\n{done.stderr.strip()}".rstrip()
         if done.returncode:
             log.error("The changed app has problems, so the last good one goes on.%s", told)
+            self.findings = replace(self.findings, refusal=told.strip() or "The process that loads them was stopped.")
         else:
             log.info("Loaded the changed app.%s", told)
+            if said := done.stdout.partition(_MARK)[2]:
+                digest, warnings = json.loads(said.partition("\n")[0])
+                self.findings = Findings(digest, tuple(Problem(*each) for each in warnings))
         return not done.returncode
 
     def _read_on_load(self) -> Iterable[Path]:
@@ -81,5 +101,6 @@ if __name__ == "__main__":
     try:
         with open_engine(sys.argv[1]) as app:
             app.load()
+            print(_MARK, json.dumps([app.definition.digest, [astuple(each) for each in app.definition.warnings]]))
     except TreadleError as error:
         sys.exit(str(error))

@@ -117,7 +117,9 @@ class Server(uvicorn.Server):
 
     def _watch_files(self, reloader: Reloader) -> None:
         while not self._ended.wait(LOOK_EVERY) and not self.should_exit:
-            if reloader.look():
+            has_new_code = reloader.look()
+            self._backend.findings = reloader.findings
+            if has_new_code:
                 log.info("Its Python code or .env has changed, so the server starts anew.")
                 self._has_new_code = True
                 self._end()
