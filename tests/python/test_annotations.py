@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NewType
 from uuid import UUID
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from treadle import Run, Thing, TreadleError, field
 from treadle.definition import InvalidApp
@@ -28,6 +28,21 @@ class Tree(BaseModel):
     children: list["Tree"] = []
     marks: list[int] | None = None
     extra: dict[str, int] = {}
+
+
+class Price(BaseModel):
+    cents: int
+
+    @field_validator("cents")
+    @classmethod
+    def from_dollars(cls, dollars):
+        return dollars * 100
+
+
+class Patch(BaseModel):
+    name: str | None = None
+    note: str | None = None
+    notify: bool = True
 
 
 TREE = Tree(Name="a", marks=[], children=[Tree(Name="", status=Status.DONE, extra={"n": 2**60})])
@@ -90,6 +105,7 @@ def test_a_value_comes_back_as_it_went_in_as_argument_default_and_field(app, san
         (list[int], [1, "2"], "Item 2: Expected an int"),
         (dict[str, Any], {"at": date(2027, 1, 1)}, "would come back from JSON as"),
         (Tree, {"Name": "a"}, "Expected Tree"),
+        (Price, Price(cents=3), "300 would come back as 30000"),
     ],
 )
 def test_what_would_not_come_back_is_refused(app, annotation, value, message):
@@ -168,3 +184,28 @@ def test_nothing_is_opened_until_the_first_use_and_nothing_declared_after_it(app
     assert app.create(Task)["Task name"] == "new"
     with pytest.raises(TreadleError, match="declared after the app was first used"):
         app.call(lambda: None)
+
+
+def test_a_models_field_that_was_not_given_is_not_made_empty(app, sandbox):
+    @app.transaction
+    def patch(run: Run, patch: Patch) -> list[str]:
+        return sorted(patch.model_dump(exclude_unset=True, exclude={"notify"}))
+
+    @app.transaction
+    def notifies(run: Run, patch: Patch) -> bool:
+        return patch.notify
+
+    box = sandbox(
+        yaml="""
+        workflows:
+          hook:
+            steps:
+              - {python: notifies, with: {patch: {name: Ada}}, as: answer}
+              - return:
+                  notify: ${answer}
+                  name: ${patch's name}
+            parameters: {patch: Patch}
+        """
+    )
+    assert box.run(patch.given(Patch(note=None))) == ["note"]
+    assert box.run(app.workflow("hook").given(patch={"note": "a"})) == {"notify": True, "name": None}

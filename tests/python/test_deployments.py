@@ -3,6 +3,7 @@
 from uuid import UUID
 
 import pytest
+from pydantic import create_model
 
 from treadle import Run
 
@@ -107,3 +108,20 @@ def test_a_function_cannot_swallow_what_only_the_engine_may_handle(app, new_app,
     app.schedule(first.given())
     old.work()
     assert [(run.state, run.error[:34]) for run in old.runs()] == [("waiting", "This worker does not have `follow`")]
+
+
+def test_a_models_new_fields_have_their_defaults_in_a_waiting_run(new_app, sandbox):
+    def deploy(**fields):
+        app, Order = new_app(), create_model("Order", cents=int, **fields)
+
+        @app.transaction
+        def bill(run: Run, order: Order) -> Order:
+            return order
+
+        return app, sandbox(app), bill.given(Order(cents=5))
+
+    old, _, given = deploy()
+    job = old.schedule(given)
+    new, box, given = deploy(notify=(bool, True), currency=(str, "EUR"), days=(int | None, 7), tags=(list[str], ["a"]))
+    box.work()
+    assert new.job(job.id).result == given.arguments["order"]

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, ValidationError
 
 from treadle.errors import BadValue
-from treadle.python.converters import Converter, empty, mismatch
+from treadle.python.converters import BOOL, Converter, empty, mismatch
 from treadle.values.convert import checked_text
 from treadle.values.types import TEXT, Kind, Value, ValueType
 
@@ -31,16 +31,21 @@ def fields_of(model: type[BaseModel]) -> Mapping[str, tuple[str, Any]]:
 def shaped(model: type[BaseModel], fields: Fields) -> Converter:
     """`fields` may be filled in later, since a model can hold itself."""
     name = model.__name__
+    with_default = {attribute for attribute, field in model.model_fields.items() if not field.is_required()}
 
     def dump(instance: Any) -> Value:
         if type(instance) is not model:  # a subclass would lose its own fields
             raise mismatch(instance, name)
-        values = {}
+        values, given = {}, {}
         for attribute, key, converter in fields:
+            value = getattr(instance, attribute)
+            if value is None and attribute not in instance.model_fields_set:
+                continue  # so that `exclude_unset` still leaves it out
             try:
-                values[key] = converter.dump(getattr(instance, attribute))
+                values[key], given[attribute] = converter.dump(value), value
             except BadValue as error:
                 raise BadValue(f"Field `{attribute}`: {error}") from None
+        _check_stable(model, given)
         return values
 
     def load(values: Value) -> Any:
@@ -48,6 +53,9 @@ def shaped(model: type[BaseModel], fields: Fields) -> Converter:
             raise empty(name)
         given = {}
         for attribute, key, converter in fields:
+            unsaid = key not in values or (values[key] is None and converter is BOOL)
+            if unsaid and attribute in with_default:
+                continue
             try:
                 given[attribute] = converter.load(values.get(key))
             except BadValue as error:
@@ -59,6 +67,20 @@ def shaped(model: type[BaseModel], fields: Fields) -> Converter:
             raise _invalid(name, error) from None
 
     return Converter(ValueType(Kind.SHAPE, name), name, dump, load)
+
+
+def _check_stable(model: type[BaseModel], given: Mapping[str, Any]) -> None:
+    """A model is validated again when it is read, and a validator that converts would then convert twice."""
+    fix = f"A {model.__name__} is validated again when it is read, so its validators must accept their own results."
+    try:
+        again = model.model_validate(dict(given), by_alias=False, by_name=True)
+    except ValidationError as error:
+        raise BadValue(f"{_invalid(model.__name__, error)} {fix}") from None
+    except (TypeError, AttributeError) as error:
+        raise BadValue(f"A validator raised {error!r}. {fix}") from None
+    for attribute, value in given.items():
+        if (back := getattr(again, attribute)) != value:
+            raise BadValue(f"Field `{attribute}`: {reprlib.repr(value)} would come back as {reprlib.repr(back)}. {fix}")
 
 
 def as_text(annotation: Any) -> Converter:
