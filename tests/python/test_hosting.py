@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
-from treadle import Fail, JobError, Run, TreadleError, each, include_name
+from treadle import Fail, JobError, Run, Thing, TreadleError, each, include_name
 from treadle.engine.worker import Worker
 from treadle.python import hosting
 
@@ -67,9 +67,8 @@ def test_writes_to_own_tables_commit_with_their_run(app, engine, double):
 def test_a_session_on_the_runs_connection_cannot_commit_ahead_of_it(app, engine):
     @app.transaction
     def work(run: Run, id: int) -> None:
-        with Session(run.connection) as session:
+        with Session(run.connection) as session, session.begin():
             session.add(User(id=id))
-            session.commit()
         assert id != 2
 
     with pytest.raises(JobError):
@@ -177,12 +176,63 @@ def test_a_statement_may_fail_inside_a_savepoint_and_takes_a_list_argument(app, 
     assert (app.run(work.given(range(2, 50))), ids(engine)) == ([2], [1, 2])
 
 
-def test_a_rollback_of_the_runs_connection_fails_the_run(app, engine):
+@pytest.mark.parametrize(
+    ("end", "message"),
+    [(sa.Connection.rollback, "was rolled back"), (lambda connection: connection.execute(sa.text("COMMIT")), "commit")],
+    ids=["rollback", "COMMIT"],
+)
+def test_ending_the_runs_transaction_fails_the_run(app, engine, end, message):
     @app.transaction
     def work(run: Run) -> None:
         run.connection.execute(sa.insert(User).values(id=1))
-        run.connection.rollback()
+        end(run.connection)
 
-    with pytest.raises(JobError, match="was rolled back"):
+    with pytest.raises(JobError, match=message):
         app.run(work.given())
     assert ids(engine) == []
+
+
+def test_a_savepoint_cannot_take_the_runs_writes_with_it(app, engine):
+    @app.type
+    class Note(Thing):
+        text: str
+
+    @app.transaction
+    def work(run: Run) -> None:
+        connection = run.connection
+        run.create(Note)
+        with suppress(Exception), connection.begin_nested():
+            connection.execute(sa.insert(User), [{"id": run.count(Note)}] * 2)
+
+    with pytest.raises(JobError, match="Only your own statements"):
+        app.run(work.given())
+
+
+@pytest.mark.parametrize("database", ["postgres"])  # SQLite goes on after a failed statement
+def test_a_failed_statement_that_is_swallowed_fails_only_its_run(app, engine):
+    @app.type
+    class Note(Thing):
+        text: str
+
+    @app.transaction
+    def work(run: Run, id: int) -> None:
+        with suppress(sa.exc.IntegrityError):
+            run.connection.execute(sa.insert(User).values(id=id))
+        run.create(Note, text=str(run.count(Note)))
+
+    with pytest.raises(JobError, match="begin_nested"):
+        app.run(work.given(each([1, 1, 2])))
+    assert (ids(engine), app.count(Note)) == ([1, 2], 2)
+
+
+def test_a_forked_process_leaves_its_parents_connections_alone(app, engine, double, monkeypatch):
+    opened = app.engine
+    with monkeypatch.context() as child:
+        child.setattr("os.getpid", lambda: 0)
+        with pytest.raises(TreadleError, match="before the fork"):
+            app.schedule(double.given(1))
+        app.close()
+    assert app.engine is opened
+    app.close()
+    monkeypatch.setattr("os.getpid", lambda: 0)
+    assert app.run(double.given(1)) == 2

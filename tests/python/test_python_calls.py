@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import threading
 from collections.abc import Sequence
 from datetime import timedelta
@@ -244,3 +245,15 @@ def test_a_continuation_must_give_the_result_that_was_promised(app, sandbox):
 
     with pytest.raises(JobError, match=r"held.*`second` gives text"):
         sandbox().run(first.given())
+
+
+def test_an_async_call_under_a_plain_decorator_is_awaited(app, sandbox):
+    def traced(body):
+        return functools.wraps(body)(lambda **arguments: body(**arguments))
+
+    @app.call
+    @traced
+    async def double(number: int) -> int:
+        return number * 2
+
+    assert sandbox().run(double.given(2)) == 4

@@ -1,3 +1,4 @@
+import asyncio
 import logging
 from datetime import timedelta
 
@@ -303,3 +304,39 @@ def test_a_slow_function_is_named_once(app, sandbox, monkeypatch, caplog):
         sandbox().run(crawl.given(each([1, 2, 3])))
     [message] = caplog.messages
     assert "`crawl`" in message and "@app.call" in message
+
+
+def test_a_change_that_fails_and_is_caught_changes_none_of_its_things(app, sandbox):
+    @app.type
+    class Seat(Thing):
+        name: str = field(unique=True)
+
+    @app.transaction
+    def work(run: Run) -> None:
+        run.create(Seat, name="c")
+        with pytest.raises(TreadleError, match="same"):
+            run.change(run.search(Seat), name="same")
+
+    box = sandbox()
+    seats = [app.create(Seat, name=name) for name in "ab"]
+    box.run(work.given())
+    with pytest.raises(TreadleError, match="same"):
+        app.change(seats, name="same")
+    assert names(app.search(Seat)) == ["a", "b", "c"]
+
+
+def test_a_cancelled_error_fails_the_run_and_not_the_worker(app, sandbox):
+    @app.transaction
+    def work(run: Run) -> None:
+        raise asyncio.CancelledError
+
+    with pytest.raises(JobError, match="CancelledError"):
+        sandbox().run(work.given())
+
+
+def test_a_forgotten_return_fails_the_run(app, sandbox):
+    @app.transaction
+    def total(run: Run) -> int: ...
+
+    with pytest.raises(JobError, match="Expected an int, but got None"):
+        sandbox().run(total.given())

@@ -93,6 +93,7 @@ class App(Data):
             self, lambda value: self._open().database.portable(value), origin, settings or {}, modules
         )
         self._engine: Engine | None = None
+        self._opened_by = os.getpid()
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -103,6 +104,8 @@ class App(Data):
 
     def close(self) -> None:
         """Lets go of its connections. The next use opens them again."""
+        if self._inherited():
+            return  # they are the parent's, which goes on using them
         engine, self._engine = self._engine, None
         if engine:
             engine.close()
@@ -191,9 +194,18 @@ class App(Data):
         """A worker for this process, to use in `with` or `async with`."""
         return HostedWorker(lambda: self.engine.worker(calls=calls), self._program.loop)
 
+    def _inherited(self) -> bool:
+        return self._engine is not None and self._opened_by != os.getpid()
+
     def _open(self) -> Engine:
+        if self._inherited():
+            raise TreadleError(
+                "This process was forked while the app was open, and two processes cannot share its connections. "
+                "Call `app.close()` before the fork, or use the app only after it."
+            )
         with self._lock:
             if self._engine is None:
+                self._opened_by = os.getpid()
                 self._engine = Engine(
                     self.folder, environ=self.environ, database_url=self._database_url, code=self._program
                 )

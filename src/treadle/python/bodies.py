@@ -54,11 +54,10 @@ class Body:
         try:
             given = self._load(arguments)
             try:
-                returned = self.code(run, **given)
-                rest = {} if returned is None else self._rest(returned)
-            except (Hold, NotHere, StoreError):
+                rest = self._rest(self.code(run, **given))
+            except (Hold, NotHere, StoreError, KeyboardInterrupt):
                 raise
-            except (Exception, SystemExit) as error:
+            except BaseException as error:  # SystemExit or CancelledError would end each worker that took the run
                 raise run._fatal or FunctionFailure(*_describe(error)) from None
         finally:
             active.run, stretch.values = outer, values
@@ -86,9 +85,12 @@ class Body:
             return Outcome(Ending.NOT_SET_UP, reason=str(hold))
         except Exception as error:  # a validator's own
             return _outcome(Ending.NOT_SET_UP, error)
-        make = self._program.loop.run if inspect.iscoroutinefunction(self.code) else calls.in_thread
+        on_loop, seconds = self._program.loop.run, function.timeout.total_seconds()
+        make = on_loop if inspect.iscoroutinefunction(self.code) else calls.in_thread
         try:
-            returned, raised = make(body, key, function.timeout.total_seconds())
+            returned, raised = make(body, key, seconds)
+            if inspect.iscoroutine(coroutine := returned):  # an async body under a plain decorator
+                returned, raised = on_loop(lambda: coroutine, key, seconds)
         except TimeoutError:
             reason = f"`{self.function.name}` did not end within its `timeout` of {duration_text(function.timeout)}."
             return Outcome(Ending.IN_DOUBT, reason=reason)
@@ -99,7 +101,7 @@ class Body:
         if raised is not None:
             return _outcome(Ending.REFUSED if isinstance(raised, Fail) else Ending.IN_DOUBT, raised)
         try:
-            return Outcome(Ending.ANSWERED, {} if returned is None else self._rest(returned))
+            return Outcome(Ending.ANSWERED, self._rest(returned))
         except Exception as error:  # it has taken effect, so a plain failure would invite a retry that repeats it
             return _outcome(Ending.REFUSED if function.safe_to_repeat else Ending.IN_DOUBT, error)
 
@@ -117,6 +119,8 @@ class Body:
 
     def _rest(self, returned: Any) -> Rest:
         name, result = self.function.name, self.annotated.result
+        if returned is None and result is None:
+            return {}
         if type(returned) is Given:
             target = self._program.own_target(returned)
             declared = target.workflow.function

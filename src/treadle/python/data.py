@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from treadle.engine import writes
 from treadle.engine.reading import Reader
-from treadle.errors import BadValue
+from treadle.errors import BadValue, RunFailure
 from treadle.python.converters import STR, Items, dump_items, mismatch
 from treadle.python.tables import How, Table
 from treadle.python.targets import ITEMS
@@ -119,7 +119,16 @@ def _change(reader: Reader, bindings: Bindings, things: Sequence[Thing], how: Ho
         table, ids = _ids(bindings, things)
         action = table.change(how, tuple(fields))
         reader.values = table.dump(fields) | {ITEMS: ids}
-        writes.change(reader, action)
+        if len(ids) == 1:
+            writes.change(reader, action)
+            return
+        mark = reader.tx.mark()
+        try:
+            writes.change(reader, action)
+        except RunFailure:  # which the function may catch, and must then not find half of them changed
+            reader.tx.undo(mark)
+            raise
+        reader.tx.keep(mark)
 
 
 def _delete(reader: Reader, bindings: Bindings, things: Sequence[Thing]) -> None:

@@ -13,7 +13,7 @@ from treadle.engine import functions, scheduling, steps
 from treadle.engine.functions import LOGGED
 from treadle.engine.plans import Hold
 from treadle.engine.stretch import NotHere, Stretch
-from treadle.errors import BadValue, TreadleError
+from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import MissingSetting
 from treadle.python.converters import INT, STR, dump_items, optional
 from treadle.python.data import Data
@@ -36,12 +36,13 @@ _CANCEL, _CANCEL_KEY = Cancel(slot(ITEMS, list_of(TEXT))), CancelKey(slot(KEY, T
 
 
 class Run(Data):
-    __slots__ = ("_bindings", "_emails", "_fatal", "_stretch")
+    __slots__ = ("_bindings", "_emails", "_fatal", "_lent", "_stretch")
 
     def __init__(self, program: Program, stretch: Stretch) -> None:
         self._stretch, self._bindings = stretch, program.bind(stretch.ledger.plans.definition)
         self._emails: list[dict[str, Value]] = []
         self._fatal: Exception | None = None  # ends the run even if the function catches it
+        self._lent: Connection | None = None
 
     @property
     def id(self) -> str:
@@ -68,7 +69,9 @@ class Run(Data):
     @property
     def connection(self) -> Connection:
         """For your own tables. Its writes commit with the run, so do not commit, roll back or close it."""
-        return self._write(_connection)
+        if self._lent is None or not self._lent.in_nested_transaction():
+            self._lent = self._write(_connection)
+        return self._lent
 
     def schedule(
         self,
@@ -127,6 +130,12 @@ class Run(Data):
     def _write(self, work: Callable[..., T], *arguments: Any) -> T:
         if active.run is not self:
             raise TreadleError("A `run` can be used only inside its transaction function, and in that thread.")
+        if self._lent is not None and self._lent.in_nested_transaction():
+            # The run's writes are sent late, so going back to the savepoint could take earlier ones with it.
+            self._fatal = RunFailure(
+                "Only your own statements can go inside `begin_nested()`. Read things before it, and use `run` after."
+            )
+            raise self._fatal
         try:
             return work(self._stretch, self._bindings, *arguments)
         except (Hold, NotHere, StoreError) as fatal:
