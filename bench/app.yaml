@@ -1,6 +1,7 @@
 # As in the peers, a row is a number and a text, with no key, so that a repeat would show.
 types:
   Row: {number: number, name: text}
+  Page: {name: text, visits: number}
 
 workflows:
   chain:
@@ -25,6 +26,21 @@ workflows:
         set:
           number: ${number}
           name: Row ${number}
+
+  add_page:
+    parameters: {number: number}
+    steps:
+      - create: Page
+        set:
+          name: Thing ${number}
+          visits: 0
+
+  visit:
+    parameters: {visited: Page}
+    steps:
+      - change: visited
+        set:
+          visits: ${visited's visits + 1}
 
   by_index:
     parameters:

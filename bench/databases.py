@@ -1,41 +1,28 @@
-"""The databases that Treadle is measured on, each with the engines that it is measured against there.
+"""The servers and databases that the benchmarks run on. Each is a context manager, and leaves nothing behind.
 
-A database is a context manager with a `version`, `peers`, `fresh` and `size`. A peer is a script in peers/ that takes
-a workload and a size, and prints one line of JSON.
+All have a `version` and the `variables` by which an engine's script finds them. Treadle's also have `fresh` and `size`.
 """
 
-import json
-import os
+import shutil
+import socket
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 HERE = Path(__file__).parent
 
 
-@dataclass(frozen=True)
-class Peer:
-    name: str
-    targets: dict[str, float]  # for each workload, how many times as fast Treadle should be
-    environ: dict[str, str] = field(default_factory=dict)
-
-    def rate(self, workload, size):
-        command = [sys.executable, HERE / "peers" / f"peer_{self.name}.py", workload, str(size)]
-        done = subprocess.run(command, env=os.environ | self.environ, capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(f"{self.name} failed:\n{done.stderr}")
-        result = json.loads(done.stdout)
-        if not result["rows"] == result["distinct"] == size:
-            sys.exit(f"{self.name} did not write each of {size:,} rows once: {result}")
-        return result["per_second"]
-
-
 class Sqlite(ExitStack):
+    name = "SQLite"
     version = f"SQLite {sqlite3.sqlite_version}"
-    peers = (Peer("huey", {"chain": 8, "list": 6}),)
+
+    def __init__(self):
+        super().__init__()
+        self.variables = {}
 
     @contextmanager
     def fresh(self):
@@ -51,7 +38,9 @@ class Sqlite(ExitStack):
 
 
 class Postgres(ExitStack):
-    """A server of its own on loopback, which the peer uses too."""
+    """A server of its own on loopback, which the peers use too."""
+
+    name = "PostgreSQL"
 
     def __init__(self):
         super().__init__()
@@ -59,10 +48,10 @@ class Postgres(ExitStack):
         from support import postgres
 
         if not postgres.programs():
-            sys.exit("PostgreSQL's server is not installed. Install it, or leave out --database.")
+            sys.exit("PostgreSQL's server is not installed. On Debian: apt install postgresql")
         self._server = self.enter_context(postgres.Postgres(durable=True))
         self.version = f"PostgreSQL {self._server.execute('SHOW server_version')[0][0]}"
-        self.peers = (Peer("pgqueuer", {"chain": 20, "list": 3}, {"DATABASE_URL": self._server.url()}),)
+        self.variables = {"DATABASE_URL": self._server.url()}
 
     @contextmanager
     def fresh(self):
@@ -76,6 +65,31 @@ class Postgres(ExitStack):
         return self._server.execute("SELECT pg_database_size(current_database())", environ["TREADLE_DATABASE_URL"])[0][
             0
         ]
+
+
+class Redis(ExitStack):
+    """A server of its own on loopback, which syncs every write."""
+
+    def __init__(self):
+        super().__init__()
+        if not (program := shutil.which("redis-server")):
+            sys.exit("Celery needs `redis-server`, which is not installed. On Debian: apt install redis-server")
+        self.version = "Redis " + subprocess.check_output([program, "--version"], text=True).split()[2][2:]
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        self.variables = {"REDIS_URL": f"redis://127.0.0.1:{port}/0"}
+        folder = self.enter_context(TemporaryDirectory(prefix="treadle-redis-"))
+        log = Path(folder, "log")
+        log.touch()
+        durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
+        command = [program, "--bind", "127.0.0.1", "--port", str(port), "--logfile", log, *durable]
+        server = self.enter_context(subprocess.Popen(command, cwd=folder))
+        self.callback(server.terminate)
+        while "Ready to accept connections" not in log.read_text():
+            if server.poll() is not None:
+                sys.exit(f"Redis did not start:\n{log.read_text()}")
+            time.sleep(0.02)
 
 
 DATABASES = {"sqlite": Sqlite, "postgres": Postgres}

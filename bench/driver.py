@@ -13,6 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import psutil
+
 from treadle.app import App
 
 TREADLE = Path(sysconfig.get_path("scripts"), "treadle")
@@ -73,6 +75,10 @@ class Site:
             if spent > PATIENCE or self._worker.poll() is not None:
                 self._fail(f"Treadle stopped at {done:,.0f} of {target:,}.")
             time.sleep(min(0.1, max(0.001, spent * (target - done) / (done + 1) / 4)))
+
+    def worker_memory(self):
+        """Resident now, in bytes."""
+        return psutil.Process(self._worker.pid).memory_info().rss
 
     def rows(self):
         return self.app.data.evaluate("search for Row:count")

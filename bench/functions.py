@@ -1,6 +1,10 @@
-"""`chain` and `item` of app.yaml, as Python functions. It is copied beside that file as app.py."""
+"""`chain` and `item` of app.yaml as Python functions, and a step that needs the real clock.
+
+It is copied beside that file as app.py.
+"""
 
 import os
+import time
 
 from treadle import App, Run, Thing
 
@@ -22,6 +26,14 @@ def make_app(folder, environ):
     @app.transaction
     def python_item(run: Run, number: int) -> None:
         run.create(Row, number=number, name=f"Row {number}")
+
+    @app.transaction(max_loops="none")
+    def timed_step(run: Run, number: int, total: int = 0, pause: float = 0) -> None:
+        run.create(Row, number=number, name=repr(time.time()))
+        if pause:
+            time.sleep(pause)
+        if number + 1 < total:
+            run.schedule(timed_step.given(number=number + 1, total=total, pause=pause))
 
     return app
 

@@ -52,11 +52,11 @@ def show(figures):
     return missed
 
 
-def describe_machine(database):
+def describe_machine(*servers):
     return (
         f"{platform.system()} on {platform.machine()}, {psutil.cpu_count()} cores, "
         f"{psutil.virtual_memory().total / 1e9:.0f} GB, load {os.getloadavg()[0]:.1f}; "
-        f"Python {platform.python_version()}; {database.version}\n"
+        f"Python {platform.python_version()}; {', '.join(server.version for server in servers)}\n"
         f"Appending 4 KiB and fsync: {_fsync_seconds() * 1000:.3f} ms, in {tempfile.gettempdir()} (TMPDIR changes that)"
     )
 

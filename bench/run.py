@@ -8,26 +8,28 @@
 | list    | the same, on a list                                                                   |
 | linear  | time, storage and memory of both list-passing loops, at 1,000,000 items and 100,000   |
 | latency | how soon a new run starts while a big chain and a big list are running                |
-| idle    | how soon it starts on an idle worker                                                  |
+| idle    | how soon it starts on an idle worker, and that worker's share of a core               |
 | calls   | 2,000 HTTP calls of 100 ms, against the ideal time for 50 at once                     |
 | python  | the chain and the list as Python functions, against the same in YAML                  |
 | api     | calls of a workflow that creates a thing, against an empty endpoint                   |
 | history | claiming, `jobs` and `status` beside 5,000,000 finished runs and 1,000,000 waiting    |
+| start   | `treadle --help`, against a bare start of Python                                      |
+| memory  | a worker's peak memory over 10,000,000 runs. It takes minutes, so it must be named    |
 
 Every measurement has a new database and a `treadle work` process that is already warm. Its clock runs from the schedule
 call until the last row is seen committed, and it counts only if every row is then there once. Rates and times are
 medians of 3, with the two sides of a ratio taking turns. The exit code is 1 if a target is missed. `--quick` takes
 small sizes, once, to show that the cases work: its figures mean little, and a miss does not fail it.
 
-To add a case, write a function of a `Setting` that yields figures, and name it in CASES. To add a database or a peer,
-see databases.py. It needs the `dev` extra and a machine with nothing else to do.
+To add a case, write a function of a `Setting` that yields figures, and name it in CASES. compare.py runs all the peers;
+they are listed in engines.py. It needs the `dev` extra and a machine with nothing else to do.
 """
 
 import argparse
 import signal
 import sys
 
-from cases import api, calls, history, latency, linear, python, throughput
+from cases import api, calls, history, latency, linear, memory, python, start, throughput
 from databases import DATABASES
 from driver import Setting
 from report import describe_machine, show
@@ -42,12 +44,15 @@ CASES = {
     "python": python.measure,
     "api": api.measure,
     "history": history.measure,
+    "start": start.measure,
+    "memory": memory.measure,
 }
+USUAL = [name for name in CASES if name != "memory"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help="all of them, if none is named")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="all but `memory`, if none is named")
     parser.add_argument("--database", choices=DATABASES, default="sqlite")
     parser.add_argument("--quick", action="store_true", help="small sizes, once")
     options = parser.parse_args()
@@ -58,7 +63,7 @@ def main():
     with DATABASES[options.database]() as database:
         print(describe_machine(database), end="\n\n")
         setting = Setting(database, options.quick)
-        missed = show((name, figure) for name in options.cases or CASES for figure in CASES[name](setting))
+        missed = show((name, figure) for name in options.cases or USUAL for figure in CASES[name](setting))
     if options.quick:
         print("\nThese are --quick figures: too small to judge by.")
     return int(missed and not options.quick)

@@ -8,9 +8,12 @@ import random
 import sys
 import time
 
+from engines import TREADLE
 from report import Figure
 
 SAMPLES = 100
+IDLE_SECONDS = 10
+IDLE_MS = {"SQLite": 5, "PostgreSQL": 10}
 
 
 def busy(setting):
@@ -31,11 +34,15 @@ def busy(setting):
 
 
 def idle(setting):
-    with setting.site() as site:
-        started, committed = _sample(setting, site)
-        site.verify(len(started))
-    yield Figure.median("until its slice begins, median", started, " ms", at_most=10)
-    yield Figure.median("until it is seen committed, median", committed, " ms")
+    """As the peers are measured: until the step's first line."""
+    database = setting.database
+    result = TREADLE[database.name].run(
+        "latency", setting.size(SAMPLES), database.variables, idle_seconds=setting.size(IDLE_SECONDS)
+    )
+    yield Figure(
+        f"until its first line, median of {result['n']}", result["median_ms"], " ms", at_most=IDLE_MS[database.name]
+    )
+    yield Figure("the idle worker's share of a core", result["idle_cpu_percent"], "%")
 
 
 def _sample(setting, site):

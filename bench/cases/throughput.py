@@ -1,40 +1,24 @@
-"""Runs a second, each creating one thing, beside the database's peers."""
+"""Runs a second, each creating one thing, beside the database's fastest peer. It is a part of compare.py's run."""
 
-import time
-
+from engines import FASTEST, TARGETS, TREADLE, take_turns
 from report import Figure
-
-SIZE = 20_000
 
 
 def chain(setting):
-    return _compare(setting, "chain", lambda app, size: app.schedule("chain", {"total": float(size)}))
+    return _compare(setting, "chain")
 
 
 def on_a_list(setting):
-    def start(app, size):
-        app.schedule("item", for_each=("number", tuple(map(float, range(size)))))
-
-    return _compare(setting, "list", start)
+    return _compare(setting, "list")
 
 
-def _compare(setting, workload, start):
-    size, own, theirs = setting.size(SIZE), [], {peer.name: [] for peer in setting.database.peers}
-    for _ in setting.rounds:
-        own.append(_rate(setting, start, size))
-        for peer in setting.database.peers:
-            theirs[peer.name].append(peer.rate(workload, size))
-    yield (treadle := Figure.median(f"Treadle, {size:,} runs", own, "/s"))
-    for peer in setting.database.peers:
-        yield (other := Figure.median(f"{peer.name}, {size:,} runs", theirs[peer.name], "/s"))
-        yield Figure(f"Treadle against {peer.name}", treadle.value / other.value, "x", at_least=peer.targets[workload])
-
-
-def _rate(setting, start, size):
-    with setting.site() as site:
-        began = time.monotonic()
-        start(site.app, size)
-        site.wait(site.rows, size)
-        seconds = time.monotonic() - began
-        site.verify(size)
-    return size / seconds
+def _compare(setting, workload):
+    database = setting.database.name
+    pair = TREADLE[database], FASTEST[database]
+    results = take_turns(pair, workload, setting.database.variables, setting.quick)
+    own, peer = (
+        Figure.median(f"{engine.name}, {runs[0]['n']:,} runs", [run["per_second"] for run in runs], "/s")
+        for engine, runs in zip(pair, results.values(), strict=True)
+    )
+    yield from (own, peer)
+    yield Figure(f"Treadle against {pair[1].name}", own.value / peer.value, "x", at_least=TARGETS[database][workload])

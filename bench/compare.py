@@ -1,0 +1,95 @@
+"""Treadle beside Huey, Celery, PgQueuer, Procrastinate, DBOS and the bare databases, as one table and one chart.
+
+    python bench/compare.py [WORKLOAD ...] [--results FILE] [--chart FILE] [--quick]
+
+The workloads are chain, list, change, latency and crash; peers/harness.py says what each is. Treadle has its default
+settings, with full durability and history. The peers have the tuned settings of their scripts in peers/.
+
+To take the figures in pieces, name the same results file each time. A workload replaces only its own part:
+
+    python bench/compare.py chain list change --results results.json
+    python bench/compare.py latency crash --results results.json
+    python bench/compare.py --render --results results.json --chart docs/benchmark.svg
+
+It needs the `dev` extra, PostgreSQL's server, `redis-server` and a machine with nothing else to do. It starts its own
+servers on loopback, and the first time it installs the peers in .venv-peers. The exit code is 1 if a target is missed.
+"""
+
+import argparse
+import json
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+
+import chart
+import table
+from databases import Postgres, Redis, Sqlite
+from engines import ENGINES, LIMITS, peer_versions, peers_python, take_turns
+from peers.harness import WORKLOADS
+from report import describe_machine
+from results import Results
+
+STAGGER = 3  # seconds between the starts of crash tests
+
+
+def measure(workloads, quick):
+    """Yields each workload's part of the results."""
+    with Sqlite() as sqlite, Postgres() as postgres, Redis() as redis:
+        peers_python()
+        variables = postgres.variables | redis.variables
+        versions = f"Treadle {version('treadle')}, {peer_versions()}"
+        for workload in workloads:
+            print(f"Measuring {workload}", file=sys.stderr)
+            part = {"machine": describe_machine(sqlite, postgres, redis), "versions": versions, "quick": quick}
+            if workload == "crash":
+                runs = _overlapped_crashes(variables, quick)
+            else:
+                runs = take_turns(ENGINES + LIMITS if workload == "chain" else ENGINES, workload, variables, quick)
+            yield workload, part | {"runs": runs}
+
+
+def _overlapped_crashes(variables, quick):
+    """They mostly wait. PgQueuer goes first since it waits longest: 30 s after each kill."""
+    tests = {}
+    with ThreadPoolExecutor(len(ENGINES)) as pool:
+        for engine in sorted(ENGINES, key=lambda engine: engine.name != "PgQueuer"):
+            tests[engine.label] = pool.submit(engine.measure, "crash", variables, quick)
+            time.sleep(STAGGER)
+    return {label: [test.result()] for label, test in tests.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="all of them, if none is named")
+    parser.add_argument("--results", type=Path, metavar="FILE", help="JSON to add to, saved after each workload")
+    parser.add_argument("--render", action="store_true", help="measure nothing: show what --results has")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="where to write the chart, as SVG")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, once, to show that it works")
+    options = parser.parse_args()
+    if unknown := [name for name in options.workloads if name not in WORKLOADS]:
+        parser.error(f"there is no workload `{unknown[0]}`. Choose from: {', '.join(WORKLOADS)}")
+    for path in filter(None, (options.results, options.chart)):
+        if not path.parent.is_dir():
+            parser.error(f"there is no folder {path.parent} for {path.name}")
+    parts = json.loads(options.results.read_text()) if options.results and options.results.exists() else {}
+    if options.render and (options.workloads or not parts):
+        parser.error("--render takes no workload, and needs --results with the file of an earlier run")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that workers and servers are stopped
+
+    if not options.render:
+        for workload, part in measure(options.workloads or WORKLOADS, options.quick):
+            parts[workload] = part
+            if options.results:
+                options.results.write_text(json.dumps(parts, indent=1) + "\n")
+    results = Results(parts)
+    print(table.render(results))
+    if options.chart:
+        options.chart.write_text(chart.render(results), encoding="utf-8")
+    return int(not results.is_quick and any(ratio.is_missed for ratio in results.ratios()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,122 @@
+"""The engines that are measured, each a script that prints one line of JSON, and Treadle's targets against them."""
+
+import json
+import os
+import subprocess
+import sys
+import venv
+from dataclasses import dataclass, field
+from pathlib import Path
+
+HERE = Path(__file__).parent
+PINS = HERE / "peers" / "requirements.txt"
+PEERS_ENVIRONMENT = HERE.parent / ".venv-peers"
+RATES = ("chain", "list", "change")
+THINGS = 100_000
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    database: str  # where the application's rows are
+    script: str
+    sizes: dict[str, int]  # N, by workload
+    words: tuple[str, ...] = ()
+    tuned: dict[str, tuple[str, ...]] = field(default_factory=dict)  # more words, by workload
+    rounds: int = 1
+
+    @property
+    def label(self):
+        return f"{self.name}, {self.database}"
+
+    def measure(self, workload, variables, quick):
+        if not quick:
+            return self.run(workload, self.sizes[workload], variables)
+        n = {"latency": 3, "crash": 100}.get(workload, self.sizes[workload] // 50)
+        small = {"things": THINGS // 50, "idle_seconds": 1, "recovery_seconds": 8}
+        return self.run(workload, n, variables, **({} if self in LIMITS else small))
+
+    def run(self, workload, n, variables, **settings):
+        python = sys.executable if self.name == "Treadle" else peers_python()
+        words = [*self.words, *self.tuned.get(workload, ()), *(f"{key}={value}" for key, value in settings.items())]
+        command = [python, HERE / self.script, workload, str(n), *words]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, env=os.environ | variables, **pipes) as process:
+            try:
+                output, errors = process.communicate()
+            finally:
+                process.terminate()  # not kill: it has workers to stop
+        if process.returncode:
+            sys.exit(f"{self.label} failed on `{workload}`:\n{errors}")
+        result = json.loads(output)
+        if workload != "crash" and (result["missing"] or result["duplicates"]):
+            sys.exit(f"{self.label} did not make each of {n:,} writes once on `{workload}`: {result}")
+        return result
+
+
+def _sizes(chain, on_a_list, change, latency=30):
+    return {"chain": chain, "list": on_a_list, "change": change, "latency": latency, "crash": 500}
+
+
+def _dbos(database, db, *bulk):
+    """The rates are with plain steps, its fastest way. The rest is with transactions, which take effect once."""
+    tuned = {"chain": ("write=step",), "list": ("write=step", *bulk), "change": ("write=step", *bulk)}
+    return Engine("DBOS", database, "peers/peer_dbos.py", _sizes(500, 1000, 1000), (f"db={db}",), tuned)
+
+
+TREADLE = {
+    database: Engine("Treadle", database, "run_treadle.py", _sizes(50_000, 50_000, THINGS, 10), (f"db={db}",), rounds=3)
+    for database, db in [("SQLite", "sqlite"), ("PostgreSQL", "postgres")]
+}
+FASTEST = {
+    "SQLite": Engine("Huey", "SQLite", "peers/peer_huey.py", _sizes(2000, 10_000, 10_000, 10), rounds=3),
+    "PostgreSQL": Engine(
+        "PgQueuer", "PostgreSQL", "peers/peer_pgqueuer.py", _sizes(1000, 20_000, 20_000, 10), rounds=3
+    ),
+}
+# How many times as fast as the fastest peer Treadle should be.
+TARGETS = {"SQLite": {"chain": 15, "list": 10}, "PostgreSQL": {"chain": 40, "list": 6}}
+ENGINES = [
+    TREADLE["SQLite"],
+    FASTEST["SQLite"],
+    Engine("Celery with Redis", "SQLite", "peers/peer_celery.py", _sizes(1000, 3000, 3000)),
+    _dbos("SQLite", "sqlite", "workers=64"),
+    TREADLE["PostgreSQL"],
+    FASTEST["PostgreSQL"],
+    Engine("Procrastinate", "PostgreSQL", "peers/peer_procrastinate.py", _sizes(1000, 2000, 2000)),
+    _dbos("PostgreSQL", "postgres", "procs=2", "workers=16"),
+]
+LIMITS = [
+    Engine("No engine, 1 step a commit", "SQLite", "peers/limit_sqlite.py", {"chain": 8192}, ("1", "FULL")),
+    Engine("No engine, 256 a commit", "SQLite", "peers/limit_sqlite.py", {"chain": 102_400}, ("256", "FULL")),
+    Engine("No engine, 1 step a commit", "PostgreSQL", "peers/limit_postgres.py", {"chain": 4096}, ("1", "cte")),
+    Engine("No engine, 256 a commit", "PostgreSQL", "peers/limit_postgres.py", {"chain": 102_400}, ("256", "cte")),
+]
+
+
+def take_turns(engines, workload, variables, quick):
+    """Gives each engine's results by its label. Taking turns lets a slow spell of the machine fall on all alike."""
+    results = {engine.label: [] for engine in engines}
+    for turn in range(1 if quick else max(engine.rounds for engine in engines)):
+        for engine in engines:
+            if turn < engine.rounds:
+                results[engine.label].append(engine.measure(workload, variables, quick))
+    return results
+
+
+def peers_python():
+    """Installs the peers in an environment of their own, unless it has today's pins."""
+    python, installed = PEERS_ENVIRONMENT / "bin" / "python", PEERS_ENVIRONMENT / PINS.name
+    if not installed.exists() or installed.read_text() != PINS.read_text():
+        print(f"Installing the peers in {PEERS_ENVIRONMENT.name}", file=sys.stderr)
+        venv.create(PEERS_ENVIRONMENT, with_pip=True, symlinks=True)
+        (PEERS_ENVIRONMENT / ".gitignore").write_text("*\n")
+        if subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", PINS], stdout=sys.stderr).returncode:
+            sys.exit(f"pip could not install {PINS}.")
+        installed.write_text(PINS.read_text())
+    return python
+
+
+def peer_versions():
+    pins = dict(line.replace("[redis]", "").split("==") for line in PINS.read_text().split())
+    return ", ".join(f"{name} {pins[name.lower()]}" for name in ("Huey", "Celery", "PgQueuer", "Procrastinate", "DBOS"))
