@@ -51,6 +51,59 @@ def test_a_loop_through_other_workflows(app):
     assert app(text.replace("1s", "1d")).warnings == ()
 
 
+WATCHED = """
+    types:
+      Item: {price: number, note: text}
+      Other: {note: text}
+    workflows:
+      watch:
+        trigger: Item
+        only_when: CONDITION
+        steps: [{schedule: touch}]
+      touch:
+        parameters: {item: {type: Item, optional: yes}}
+        steps: [WRITE]
+"""
+REPRICED = "thing before's price is not thing now's price"
+PRICE, NOTE = "{change: item, set: {price: 1}}", "{change: item, set: {note: seen}}"
+
+
+def watched(write, condition="yes"):
+    return WATCHED.replace("WRITE", write).replace("CONDITION", condition)
+
+
+def test_a_loop_through_a_trigger(app):
+    found = app(watched(NOTE)).warnings
+    assert [warning.workflow for warning in found] == ["watch", "touch"]
+    assert "watch → touch → watch has no provable end, so it is held at depth 10" in found[0].message
+    assert "fires the trigger `watch` again" in found[1].message
+    assert app(watched(NOTE).replace("schedule: touch", "schedule: touch, after: 1h")).warnings == ()
+    assert app(watched(NOTE).replace("schedule: touch", "use: touch")).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("write", "condition", "loops"),
+    [
+        ("{create: Item}", REPRICED, True),
+        ("{copy: item}", "thing before is empty", True),
+        ("{delete: item}", "thing now is empty", True),
+        ("{create: Item, match: [price], set: {price: 1}}", "thing before is not empty", True),
+        (PRICE, REPRICED, True),
+        (PRICE, "thing now's price is 1 and thing before's price is not 1", True),
+        (NOTE, f"{REPRICED} or thing now's price > 1", True),
+        (NOTE, "thing before's Modified Date is not thing now's Modified Date", True),
+        ("{create: Other}", "yes", False),
+        ("{create: Item}", "thing before is not empty", False),
+        ("{delete: item}", "thing now is not empty", False),
+        (NOTE, "thing before is empty", False),
+        (NOTE, f"thing now is not empty and {REPRICED}", False),
+        (NOTE, "thing now's price is 1 and thing before's price is not 1", False),
+    ],
+)
+def test_a_write_that_a_triggers_condition_rules_out_makes_no_loop(app, write, condition, loops):
+    assert bool(app(watched(write, condition)).warnings) == loops
+
+
 def test_a_self_schedule_before_an_outside_step(warnings):
     [warning] = warnings(COUNTING + EMAIL)
     assert warning.startswith(f"app.yaml:{FIRST_LINE}: `main` schedules itself before step 2 (email)")

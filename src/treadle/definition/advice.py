@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
 from treadle.definition.actions import Create, Python, Schedule, Use, is_outside
 from treadle.definition.conditions import exclude_each_other, named_values, see_through
+from treadle.definition.firing import may_fire
 from treadle.definition.indexes import missing_index
 from treadle.definition.model import Problem, Step, Workflow
 from treadle.definition.nodes import Node
@@ -40,14 +41,19 @@ class Hop:
 
 
 def find_warnings(compiled: Mapping[str, Compiled], schema: Schema, max_depth: float) -> Iterator[Problem]:
-    hops = {name: [hop for part in _with_used(compiled, name) for hop in _hops(part)] for name in compiled}
+    triggers = {name: each.workflow for name, each in compiled.items() if each.workflow.trigger}
+    hops = {
+        # A trigger's own writes fire no triggers.
+        name: [hop for part in _with_used(compiled, name) for hop in _hops(part, {} if name in triggers else triggers)]
+        for name in compiled
+    }
     routes = {name: _routes(hops, name) for name in compiled}
     repeated = {name for name in compiled if name in routes[name]}
     repeated.update(hop.target for each in hops.values() for hop in each if hop.on_a_list)
     repeated.update(part.workflow.name for name in tuple(repeated) for part in _with_used(compiled, name))
     for name, each in compiled.items():
         found = [
-            *_endless_loops(each.workflow, hops[name], routes, max_depth),
+            *_endless_loops(each.workflow, hops[name], routes, triggers, max_depth),
             *_schedule_before_call(compiled, each),
             *_unapplied_keys(compiled, each),
             *_slow_searches(each, schema, name in repeated),
@@ -60,10 +66,13 @@ def _with_used(compiled: Mapping[str, Compiled], name: str) -> list[Compiled]:
     return [compiled[other] for other in sorted(compiled[name].workflow.source["workflows"])]
 
 
-def _hops(compiled: Compiled) -> Iterator[Hop]:
+def _hops(compiled: Compiled, triggers: Mapping[str, Workflow]) -> Iterator[Hop]:
     """Those that add to a run's depth, unless a proof or `max_loops` says otherwise."""
     values = named_values(compiled.workflow.steps)
     for step in compiled.workflow.steps:
+        yield from (
+            Hop(name, compiled.place_of(step)) for name, each in triggers.items() if may_fire(step.action, each)
+        )
         if isinstance(schedule := step.action, Schedule):
             node, when = compiled.place_of(step), schedule.after or schedule.at
             if schedule.for_each or when is None or _delay(see_through(when.term, values)) < LONG_HOP.total_seconds():
@@ -97,7 +106,11 @@ def _routes(hops: Mapping[str, list[Hop]], start: str) -> dict[str, str]:
 
 
 def _endless_loops(
-    workflow: Workflow, hops: list[Hop], routes: Mapping[str, Mapping[str, str]], max_depth: float
+    workflow: Workflow,
+    hops: list[Hop],
+    routes: Mapping[str, Mapping[str, str]],
+    triggers: Container[str],
+    max_depth: float,
 ) -> Iterator[tuple[Node, str]]:
     name = workflow.name
     fate = f"so it is held at depth {max_depth:.0f}" if max_depth < math.inf else "and `max_depth` does not stop it"
@@ -112,11 +125,13 @@ def _endless_loops(
             circle = [name]
             while circle[0] != hop.target:
                 circle.insert(0, routes[hop.target][circle[0]])
-            yield (
-                hop.node,
-                f"The loop {' → '.join([name, *circle])} has no provable end, {fate}. Let one workflow schedule "
-                "itself, with a bound or `max_loops`, and `use` the others.",
-            )
+            fix = "Let one workflow schedule itself, with a bound or `max_loops`, and `use` the others."
+            if trigger := next((each for each in circle if each in triggers), None):
+                fix = (
+                    f"A write fires the trigger `{trigger}` again. Give that an `only_when` that the write does not "
+                    "meet, or make the write in the trigger itself, where it fires nothing."
+                )
+            yield hop.node, f"The loop {' → '.join([name, *circle])} has no provable end, {fate}. {fix}"
 
 
 def _schedule_before_call(compiled: Mapping[str, Compiled], each: Compiled) -> Iterator[tuple[Node, str]]:
