@@ -122,6 +122,10 @@ def test_a_name_may_start_with_a_word_of_a_comparison():
         ("result of step 3", "only the steps before it"),
         ("env API_KEY", "`http` step"),
         ("tasks:filtered(rank > 3)", "Did you mean `this's rank`?"),
+        ("tasks:filtered(This Task's rank > 3)", "write `this's rank`."),
+        ("tasks:filtered(this Task\u2019s rank is 3)", "write `this's rank`."),
+        ("tasks:filtered(task is This Task)", "write `this`."),
+        ("This Task's rank", "a step with `for_each`"),
         ("tasks:filtered(i > 3)", "never mentions `this`"),
         ("tasks:sorted by project", "cannot be sorted by a Project"),
         ("tasks:sorted by(rnk)", "Did you mean `rank`?"),
@@ -237,6 +241,8 @@ def test_values(text, expected, value):
         ("a ${page}", TEXT, "`:formatted as JSON`"),
         ("a ${i", TEXT, "no closing"),
         ("a ${}", TEXT, "Expected a value"),
+        ("${{ i }}", NUMBER, "Use single ones: `${i}`."),
+        ("Task ${{task's name}} is due", TEXT, "Use single ones: `${task's name}`."),
     ],
 )
 def test_values_that_do_not_fit(text, expected, said):

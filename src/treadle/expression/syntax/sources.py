@@ -62,13 +62,28 @@ def source(parser: Parser) -> Term:
     # An app's own name wins over a phrase of the language that is no longer.
     if (phrase := cursor.longest([*_FIXED, *_PHRASES, *_PLACED])) and len(words(phrase)) > size:
         cursor.take(phrase)
+        if phrase == THIS:
+            _refuse_type_after_this(parser)
         if phrase in _PLACED:
             return _placed(parser, phrase, _PLACED[phrase])
         return _FIXED[phrase] if phrase in _FIXED else _PHRASES[phrase](parser)
     if name is None:
         raise _unknown(parser)
     cursor.position += size
+    if name == THIS:
+        _refuse_type_after_this(parser)
     return _named(parser, name)
+
+
+def _refuse_type_after_this(parser: Parser) -> None:
+    """Bubble writes `This Task's rank`."""
+    cursor = parser.cursor
+    name, size = cursor.find_name(parser.scope.schema.types)
+    if name is None or THIS not in parser.scope.names or cursor.peek(size).value not in ("'", ")", ""):
+        return
+    cursor.position += size
+    field = f"'s {cursor.unknown_name()}" if cursor.take("'s") else ""
+    raise ExpressionError(f"`this` takes no type's name after it. For `This {name}{field}`, write `this{field}`.")
 
 
 def _named(parser: Parser, name: str) -> Term:

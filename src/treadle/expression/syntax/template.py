@@ -19,6 +19,10 @@ def split_template(text: str) -> list[tuple[bool, str]]:
                 f"{quoted(text[start:])} has no closing `}}`, or a quote in it is never closed. "
                 'Close it, or write `${"${"}` for the two characters themselves.'
             )
+        if insert[1].startswith("{") and text.startswith("}", insert.end()):
+            raise ExpressionError(
+                f"{quoted(insert[0] + '}')} has double braces. Use single ones: `${{{insert[1][1:].strip()}}}`."
+            )
         if start > position:
             pieces.append((False, text[position:start]))
         pieces.append((True, insert[1].strip()))
