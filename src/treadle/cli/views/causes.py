@@ -1,17 +1,14 @@
 """Runs that went wrong, grouped by their cause."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+from treadle.app.causes import PARTICULAR
 from treadle.cli.output import counted, one_line
 
 MOST_SHOWN = 5
 MOST_KEPT = 1000
-
-# Ids and numbers differ from run to run with one cause. A step's number and a reply's status do not.
-_PARTICULAR = re.compile(r"(?<!Step )(?<!answered )(?<![\d.])\d[\dx.]*")
 
 
 class Troubled(Protocol):
@@ -36,7 +33,7 @@ def cause_lines(runs: Iterable[Troubled]) -> Iterator[str]:
     rest = 0
     for run in runs:
         rest += 1
-        key = (run.workflow, run.state, _PARTICULAR.sub("", run.error or ""))
+        key = (run.workflow, run.state, PARTICULAR.sub("", run.error or ""))
         if key in causes or len(causes) < MOST_KEPT:
             causes.setdefault(key, _Cause(run)).count += 1
     for cause in sorted(causes.values(), key=lambda cause: -cause.count)[:MOST_SHOWN]:
