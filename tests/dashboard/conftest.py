@@ -3,8 +3,7 @@ from contextlib import ExitStack, closing
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
-from starlette.testclient import TestClient
-from support.dashboard import SHOP, open_page
+from support.dashboard import SHOP, client_of, open_page
 
 from treadle.web.dashboard import Dashboard
 
@@ -18,7 +17,7 @@ def shop(start):
             harness = start(text, **variables)
             harness.dashboard = stack.enter_context(closing(Dashboard(harness.app, hosts=["ops.example"])))
             site = Starlette(routes=[Mount("/ops", harness.dashboard)])
-            harness.client = stack.enter_context(TestClient(site, "http://localhost"))
+            harness.client = stack.enter_context(client_of(site))
             harness.client.get(f"/ops{harness.dashboard.sign_in_path()}")
             harness.open = lambda path, **query: open_page(harness.client, f"/ops{path}", **query)
             return harness

@@ -4,8 +4,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from starlette.testclient import TestClient
-from support.dashboard import SHOP, Page, open_page
+from support.dashboard import SHOP, Page, client_of, open_page
+from support.processes import wait_until
 from support.serving import ServerProcess
 
 from treadle.app import access
@@ -144,11 +144,29 @@ def test_serve_prints_a_link_that_lands_on_the_overview(tmp_path, environ):
         assert "Nothing is running" in Page(server.stranger, reply).text
 
 
+@sqlite_only
+def test_a_broken_edit_is_shown_until_it_is_mended_and_warnings_keep_their_lines(tmp_path, environ):
+    endless = "workflows:\n  endless:\n    steps:\n      - schedule: {}\n"
+    with ServerProcess(tmp_path, "workflows: {}", environ) as server:
+        client = server.start().client(server.token)
+
+        def text(path):
+            return open_page(client, server.url + path).text
+
+        server.write(endless.format("<b>"))
+        wait_until(lambda: "the last good app goes on" in text("/"))
+        assert "app.yaml:4" in text("/jobs") and "<b>" in text("/jobs")
+        assert "app.yaml" not in server.stranger.get(server.url + "/").text
+        server.write(endless.format("endless"))
+        wait_until(lambda: "app.yaml:4" in text("/workflows") and "last good app" not in text("/"))
+        assert "no provable end" in text("/workflows/endless") and "app.yaml:4" in text("/workflows/endless")
+
+
 def test_the_manual_s_example_mounts_it_on_a_python_app(tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "dashboard.md").read_text(encoding="utf-8")
     (tmp_path / "app.yaml").write_text(SHOP)
     (tmp_path / "site.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])
     made = runpy.run_path(str(tmp_path / "site.py"))
-    with made["app"], closing(made["dashboard"]), TestClient(made["site"], "http://ops.example.com") as client:
+    with made["app"], closing(made["dashboard"]), client_of(made["site"], "http://ops.example.com") as client:
         assert client.get("/treadle/").status_code == 401
         assert "create_tasks" in open_page(client, made["link"]).follow("Workflows").text

@@ -2,8 +2,7 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from starlette.testclient import TestClient
-from support.dashboard import SHOP, open_page
+from support.dashboard import SHOP, client_of, open_page
 from support.web import WebServer
 
 from treadle import App, JobError, Run
@@ -183,8 +182,13 @@ def test_a_run_shows_each_step_s_inputs_result_condition_and_cost(shop):
     h = shop()
     h.run("create_tasks", total=2)
     first, last = h.open("/runs/run-1").text, h.open("/runs/run-2").text
-    assert "name: Task ${current}" in first and "Reads current 1 Result Task 1" in first and "ms · 1.1 units" in first
-    assert "Condition current is 1 was yes Reads task Task 1 current 1" in first and "Result run-2" in first
+    assert (
+        "name: Task ${current}" in first
+        and "Inputs name Task 1 rank 1 Result Task 1" in first
+        and "ms · 1.1 units" in first
+    )
+    assert "Condition current is 1 was yes Reads current 1 Inputs change Task 1 add to tags first" in first
+    assert "Inputs total 2 current 2 Result run-2" in first
     assert "skipped" in last and "current < total was no" in last
 
 
@@ -242,10 +246,10 @@ def test_triggers_used_workflows_and_python_functions_have_their_pages(tmp_path,
         app.run(app.workflow("create_tasks").given(total=1))
         with pytest.raises(JobError):
             app.run(halve.given(n=0))
-        with closing(Dashboard(app)) as dashboard, TestClient(dashboard, "http://localhost") as client:
+        with closing(Dashboard(app)) as dashboard, client_of(dashboard) as client:
             client.get(dashboard.sign_in_path())
             assert "Python transaction" in open_page(client, "/workflows/halve").text
             assert "This is a trigger" in open_page(client, "/workflows/noticed").text
             assert "Traceback" in open_page(client, "/logs", state="failed").follow("run-").text
             text = open_page(client, "/logs", workflow="noticed").follow("run-").text
-    assert "thing now Task 1" in text and "1.2 return" in text and "Reads twice 2" in text
+    assert "thing now Task 1" in text and "1.2 return" in text and "Inputs n 1" in text and "Reads twice 2" in text

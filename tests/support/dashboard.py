@@ -1,6 +1,10 @@
 """The dashboard over plain HTTP, used as a browser without JavaScript would: by its links and forms."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
+
+import httpx
 
 SHOP = """
 settings:
@@ -47,6 +51,29 @@ workflows:
     steps:
       - schedule: runaway
 """
+
+
+class _InProcess(httpx.BaseTransport):
+    """httpx's ASGI transport, for a client that does not await. The loop's own thread keeps clear of Playwright's."""
+
+    def __init__(self, site):
+        self._asgi, self._runner, self._thread = httpx.ASGITransport(site), asyncio.Runner(), ThreadPoolExecutor(1)
+
+    def handle_request(self, request):
+        request.read()
+        return self._thread.submit(self._runner.run, self._send(request)).result()
+
+    async def _send(self, request):
+        reply = await self._asgi.handle_async_request(request)
+        return httpx.Response(reply.status_code, headers=reply.headers, content=await reply.aread())
+
+    def close(self):
+        self._thread.submit(self._runner.close).result()
+        self._thread.shutdown()
+
+
+def client_of(site, address="http://localhost"):
+    return httpx.Client(transport=_InProcess(site), base_url=address, follow_redirects=True, trust_env=False)
 
 
 class Page(HTMLParser):

@@ -14,6 +14,7 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from treadle.definition.model import Problem
 from treadle.engine.ledger import Ledger
 from treadle.errors import BadValue, TreadleError, suggest
 from treadle.store.paging import Key
@@ -45,7 +46,7 @@ class NotFound(Refused):
 class Visit:
     def __init__(self, request: Request, backend: Backend, current: Current, templates: Environment, paces: Paces):
         self.request, self.app, self.paces, self._templates = request, backend.app, paces, templates
-        self.definition, self.prefix = current.definition, backend.prefix
+        self.definition, self.prefix, self.findings = current.definition, backend.prefix, backend.findings
         self.path, self.query, self.form = request.path_params, request.query_params, FormData()
         self.base = quote(request.scope.get("root_path", "")) + backend.prefix
         # Cookies are shared by all ports of a host, and two apps must not sign each other out.
@@ -58,6 +59,13 @@ class Visit:
     @property
     def zone(self) -> ZoneInfo:
         return self.definition.settings.zone
+
+    @property
+    def warnings(self) -> tuple[Problem, ...]:
+        """As they were found in the files where that is known, since the stored app has no lines."""
+        return (
+            self.findings.warnings if self.findings.digest == self.definition.digest else self.app.definition.warnings
+        )
 
     @property
     def csrf(self) -> str:

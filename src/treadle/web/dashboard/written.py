@@ -1,13 +1,10 @@
-"""A version as it was written, and what its steps read."""
+"""A version as it was written."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any
 
-from treadle.definition.actions import Function, Parameter
-from treadle.definition.model import Source, Step, Workflow
-from treadle.expression.model import Expression
+from treadle.definition.model import Source
 
 
 def plain(source: Any) -> Any:
@@ -56,18 +53,3 @@ def written_step(source: Source, number: str) -> dict[str, Any]:
         steps = source["workflows"].get(step.get("use"), {}).get("steps", [])
         step = plain(steps[place - 1]) if place <= len(steps) else {}
     return step
-
-
-def names_read(step: Step) -> list[str]:
-    """The keys of the arguments and the results that a step reads."""
-    return sorted({key for each in _expressions((step.only_when, step.action)) for key in each.reads})
-
-
-def _expressions(part: Any) -> Iterator[Expression]:
-    if isinstance(part, Expression):
-        yield part
-    elif isinstance(part, tuple | Mapping):
-        for each in part.values() if isinstance(part, Mapping) else part:
-            yield from _expressions(each)
-    elif is_dataclass(part) and not isinstance(part, Workflow | Function | Parameter):
-        yield from _expressions(tuple(getattr(part, field.name) for field in fields(part)))

@@ -1,37 +1,40 @@
 """The logs, and one run with its steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from starlette.responses import Response
 
 from treadle.definition.model import Source, Step
+from treadle.engine.control import UNFINISHED
+from treadle.engine.functions import LOGGED
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Hold, step_number, steps_by_path
 from treadle.engine.reports import RunDetail, StepReport, run_detail
+from treadle.engine.stretch import PASSED_OVER, SKIPPED
 from treadle.errors import TreadleError, suggest
 from treadle.store.listings import Listings, RunFilter
-from treadle.store.records import FAILED, HELD, STATES, number_in
+from treadle.store.records import FAILED, HELD, STATES, Run, number_in
 from treadle.values.dates import to_millis
-from treadle.values.types import Value, ValueType
+from treadle.values.types import ValueType
 from treadle.web.dashboard import written
+from treadle.web.dashboard.inputs import Input, Recall
 from treadle.web.dashboard.pages.jobs import find_job
 from treadle.web.dashboard.run_lines import argument_types, run_line, stop_of
 from treadle.web.dashboard.visit import PAGE, NotFound, Visit
 
 MOST_STEPS = 500  # a Python function can log without end
 
-Input = tuple[str, Value, ValueType | None]
-
 
 @dataclass(frozen=True, slots=True)
 class StepLine:
     report: StepReport
     written: str
-    condition: str | None
-    inputs: list[Input]
-    result_type: ValueType | None
+    condition: str | None = None
+    inputs: Sequence[Input] = ()
+    reads: Sequence[Input] = ()  # the arguments and results behind its condition, and behind inputs that are not known
+    result_type: ValueType | None = None
 
 
 def search(visit: Visit) -> Response:
@@ -53,7 +56,7 @@ def show(visit: Visit) -> Response:
     name = visit.path["run"]
     with visit.reading() as ledger:
         number = number_in(name, "run")
-        if number is None or not (ledger.tx.queue.find(number) or ledger.tx.history.find(number)):
+        if number is None or not (stored := ledger.tx.queue.find(number) or ledger.tx.history.find(number)):
             raise NotFound(f"There is no run `{name}`. Ids look like run-345.")
         run = run_detail(ledger, number)
         types = argument_types(ledger, run.version)
@@ -62,29 +65,38 @@ def show(visit: Visit) -> Response:
             run=run,
             types=types,
             user=find_job(ledger, run.job).user_id,
-            steps=list(_step_lines(ledger, run, types)),
+            steps=list(_step_lines(ledger, run, stored, types)),
             stop=stop_of(ledger, number) if run.state in (FAILED, HELD) else None,
         )
 
 
-def _step_lines(ledger: Ledger, run: RunDetail, types: dict[str, ValueType]) -> Iterator[StepLine]:
-    stored = ledger.tx.versions.find(run.version)
-    source: Source = stored.source if stored else {"name": "", "workflows": {}}
+def _step_lines(ledger: Ledger, run: RunDetail, stored: Run, types: dict[str, ValueType]) -> Iterator[StepLine]:
+    version = ledger.tx.versions.find(run.version)
+    source: Source = version.source if version else {"name": "", "workflows": {}}
     steps: dict[str, Step] = {}
     with suppress(Hold):  # a version that no longer fits the app can still be read
         workflow = ledger.plans.workflow(ledger.tx, run.version)
         steps = {step_number(path): step for path, step in steps_by_path(workflow)}
-    results: dict[str, Input] = {}
-    for report in run.steps[:MOST_STEPS]:
-        step, own = steps.get(report.step), written.written_step(source, report.step) if report.step else {}
-        outer, dot, place = report.step.rpartition(".")
-        inputs = []
-        for key in written.names_read(step) if step else ():
-            if not outer and key in run.arguments:
-                inputs.append((key, run.arguments[key], types.get(key)))
-            elif result := results.get(outer + dot + step_number(key)) if key.startswith("#") else None:
-                inputs.append(result)
-        result_type = step.result if step else None
-        results[report.step] = own.get("as", f"result of step {place}"), report.result, result_type
+    recall = Recall(ledger, steps, stored.arguments, ledger.job(stored.job).user_id, run.started or run.due)
+    names = {name: Input(name, value, types.get(name)) for name, value in run.arguments.items()}
+    for report in (*run.steps[:MOST_STEPS], *_open_call(run, stored, steps)):
+        if report.outcome == LOGGED or (step := steps.get(report.step)) is None:
+            own = written.written_step(source, report.step) if report.step and report.outcome != LOGGED else {}
+            yield StepLine(report, "\n".join(written.lines(own)))
+            continue
+        own = written.written_step(source, report.step)
+        outer, _, place = report.step.rpartition(".")
+        inputs = [] if report.outcome in (SKIPPED, PASSED_OVER) else recall.inputs(report.step)
+        reads = [names[outer + key] for key in sorted(recall.reads(report.step, inputs)) if outer + key in names]
+        recall.tell(report.step, report.result)
+        names[outer + step.key] = Input(own.get("as", f"result of step {place}"), report.result, step.result)
         condition = own.pop("only_when", None)
-        yield StepLine(report, "\n".join(written.lines(own)), condition, inputs, result_type)
+        yield StepLine(report, "\n".join(written.lines(own)), condition, inputs, reads, step.result)
+
+
+def _open_call(run: RunDetail, stored: Run, steps: dict[str, Step]) -> Iterator[StepReport]:
+    """The outside step that an unfinished run stands at, which history does not have yet."""
+    if run.state in UNFINISHED and stored.checkpoint and not stored.checkpoint.answered:
+        number = step_number(stored.checkpoint.path)
+        if number in steps and all(report.step != number for report in run.steps):
+            yield StepReport(number, steps[number].label, run.state, None, None)

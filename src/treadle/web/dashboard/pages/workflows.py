@@ -32,11 +32,11 @@ def find_workflow(visit: Visit) -> Workflow:
 
 
 def listing(visit: Visit) -> Response:
-    definition = visit.app.definition  # read from the files where it can be, so that its warnings name their lines
+    definition = visit.definition
     rows = [(workflow, _traits(definition, workflow)) for workflow in definition.workflows.values()]
     laid_out = workflow_map.lay_out(definition.workflows)
     box = workflow_map.WIDTH, workflow_map.HEIGHT
-    return visit.render("workflows.html", rows=rows, map=laid_out, box=box, warnings=definition.warnings)
+    return visit.render("workflows.html", rows=rows, map=laid_out, box=box, warnings=visit.warnings)
 
 
 def show(visit: Visit, problem: str | None = None) -> Response:
@@ -51,7 +51,7 @@ def show(visit: Visit, problem: str | None = None) -> Response:
             traits=_traits(visit.definition, workflow),
             cards=cards,
             loop_end=max((card.step.number for card in cards if card.loops), default=0),
-            warnings=[each for each in visit.app.definition.warnings if each.workflow == workflow.name],
+            warnings=[each for each in visit.warnings if each.workflow == workflow.name],
             versions=[each for each in listings.versions(workflow.name, MOST_VERSIONS) if each != workflow.version],
             form=StartForm(visit, workflow),
             problem=problem,
