@@ -31,6 +31,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-logo
 
 bench: .venv/installed-dev
+	$(BIN)/python bench/compare.py
 	$(BIN)/python bench/run.py
 	$(BIN)/python bench/run.py --database postgres
 

@@ -12,6 +12,8 @@
 | calls   | 2,000 HTTP calls of 100 ms, against the ideal time for 50 at once                     |
 | python  | the chain and the list as Python functions, against the same in YAML                  |
 | api     | calls of a workflow that creates a thing, against an empty endpoint                   |
+| pages   | each page of the dashboard with 1,000,000 runs and things, against 1,000              |
+| watched | how much an open dashboard slows a job                                                |
 | history | claiming, `jobs` and `status` beside 5,000,000 finished runs and 1,000,000 waiting    |
 | start   | `treadle --help`, against a bare start of Python                                      |
 | memory  | a worker's peak memory over 10,000,000 runs. It takes minutes, so it must be named    |
@@ -29,7 +31,7 @@ import argparse
 import signal
 import sys
 
-from cases import api, calls, history, latency, linear, memory, python, start, throughput
+from cases import api, calls, dashboard, history, latency, linear, memory, python, start, throughput
 from databases import DATABASES
 from driver import Setting
 from report import describe_machine, show
@@ -43,6 +45,8 @@ CASES = {
     "calls": calls.measure,
     "python": python.measure,
     "api": api.measure,
+    "pages": dashboard.pages,
+    "watched": dashboard.watched,
     "history": history.measure,
     "start": start.measure,
     "memory": memory.measure,

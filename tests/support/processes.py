@@ -25,7 +25,7 @@ from treadle.store.things import Things
 
 FORKS = multiprocessing.get_context("forkserver")
 _LIBRARIES = ["pytest", "psutil", "http.server", "pydantic.main", "typer"]
-FORKS.set_forkserver_preload([*_LIBRARIES, "treadle.app", "treadle.cli", "treadle.store.postgres"])
+FORKS.set_forkserver_preload([*_LIBRARIES, "treadle.app", "treadle.cli.program", "treadle.store.postgres"])
 
 SHORT_LEASE = 1.5  # seconds
 IDLE, IN_A_SLICE, CAREFUL = range(3)

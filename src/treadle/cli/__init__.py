@@ -1,8 +1,20 @@
-"""The `treadle` command: a thin layer over `App`.
+"""The `treadle` command: a thin layer over `Engine`.
 
 Every start reads all of `commands/`, so those modules import the engine, Rich and `views/` inside their functions.
 """
 
-from treadle.cli.program import main
+import sys
+from collections.abc import Sequence
 
-__all__ = ["main"]
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Gives the exit code."""
+    words = sys.argv[1:] if words is None else words
+    if list(words) in ([], ["--help"]):  # importing Typer would take most of the time; a test keeps this text true
+        from treadle.cli.overview import TEXT
+
+        sys.stdout.write(TEXT)
+        return 0
+    from treadle.cli import program
+
+    return program.main(words)

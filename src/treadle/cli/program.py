@@ -52,15 +52,14 @@ def _treadle(
     """
 
 
-def main(words: Sequence[str] | None = None) -> int:
+def main(words: Sequence[str]) -> int:
     """Gives the exit code."""
-    words = sys.argv[1:] if words is None else words
     prepare_streams()
     # A slice of runs, or the requests that wait for one commit, pass the usual 700 and would be searched over and over.
     gc.set_threshold(10_000)
     try:
         with signals.handled_by(signal.default_int_handler):
-            code = _invoke(list(words) or ["--help"])
+            code = _invoke(list(words))
             sys.stdout.flush()
             return code
     except TreadleError as error:

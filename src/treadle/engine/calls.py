@@ -9,6 +9,7 @@ from time import perf_counter
 
 from treadle.definition.model import Retry
 from treadle.engine.runner import Lease
+from treadle.engine.signal import Signal
 from treadle.outside import Call, Outcome
 from treadle.store.alerts import Alert
 
@@ -21,7 +22,7 @@ class Ended:
 
 
 class Calls:
-    def __init__(self, most: int, signal: threading.Event, *, in_threads: bool = True) -> None:
+    def __init__(self, most: int, signal: Signal, *, in_threads: bool = True) -> None:
         """Without threads each call is made on the spot, so that a virtual clock cannot run ahead of it."""
         self._most, self._signal, self._in_threads = most, signal, in_threads
         self._waiting: SimpleQueue[tuple[Lease | Alert, Call] | None] = SimpleQueue()

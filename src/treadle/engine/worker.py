@@ -15,6 +15,7 @@ from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Plans
 from treadle.engine.retention import Retention
 from treadle.engine.runner import Lease
+from treadle.engine.signal import Signal
 from treadle.engine.slice import Slice, next_wake
 from treadle.outside import Call, Caller
 from treadle.store import Busy, Conflict, Disconnected, Mode, Store
@@ -26,7 +27,8 @@ CALLS = 50
 CHORES_EVERY = 1000  # milliseconds
 SWEEP_EVERY = 30_000
 TAKEN = 50  # how soon it looks again at due work that another worker has, unless told of a change
-POLL = 0.001  # seconds
+POLL = 0.002  # seconds, where the database cannot tell of a change
+DOZE = 0.1  # where it can
 LOCK_WAIT = 1.0  # and then it looks whether it should stop
 RECONNECT_EVERY = 0.2
 GRACE = 10.0  # for calls to end in, on being told to stop
@@ -50,7 +52,7 @@ class Worker:
         self._store, self._plans, self._caller, self._root = store, plans, caller, root
         self.retention = retention
         self._logs = False  # of runs and jobs; one who follows a job, or simulates, shows them in other ways
-        self._signal = threading.Event()
+        self._signal = Signal()
         self._calls = Calls(calls, self._signal, in_threads=in_threads)
         self._care = recovery.Care()
         self._stops = 0
@@ -58,6 +60,7 @@ class Worker:
         self._marked: tuple[Lease, str | None] | None = None
         self._cut_off = False  # since the last time that it squared its leases with the database
         self._seen = -1  # the other connections' commits that it knows of
+        self._changed = self._woken_for_nothing = False  # by the last change; and whether that brought no work
         self.runs = 0  # stretches performed
         self.wake: int | None = 0  # when it may next have something to do
         self.is_idle = False  # nothing is due or running
@@ -65,6 +68,7 @@ class Worker:
     def stop(self) -> None:
         """Safe in a signal handler. The first time it lets calls end; the second time it does not."""
         self._stops += 1
+        self._signal.set()
 
     @contextmanager
     def present(self) -> Iterator[None]:
@@ -99,6 +103,8 @@ class Worker:
         self._seen = self._store.changes_by_others()
         work, alert = self._retrying(self._slice)
         self._marked = work.marked
+        self._woken_for_nothing = (self._changed or self._woken_for_nothing) and not work.did_something
+        self._changed = False
         self.runs += work.runs
         for lease, call in work.calls:
             self._calls.start(lease, call)
@@ -220,21 +226,22 @@ class Worker:
             ended.set()
 
     def _wait(self, *, for_work: bool) -> None:
-        """Until something is due or has changed. `for_work` sits out a change that brings no work."""
-        pause = POLL
-        while not self._stops and self._store.clock() < min(self._chores_at, inf if self.wake is None else self.wake):
-            if (seen := self._store.changes_by_others()) != self._seen:
-                if not for_work:
-                    return
+        """Until something is due or has changed. `for_work` sits out a stream of changes that bring no work."""
+        store, socket = self._store, self._store.change_socket()
+        while not self._stops:
+            left = (min(self._chores_at, inf if self.wake is None else self.wake) - store.clock()) / 1000
+            if left <= 0:
+                return
+            if (seen := store.changes_by_others()) == self._seen:
+                is_woken = self._signal.wait(min(left, POLL if socket is None else DOZE), socket)
+            elif for_work and self._woken_for_nothing:
                 self._seen = seen
-                with self._store.read() as tx:  # it takes no lock, so a stream of others' writes goes unhindered
+                with store.read() as tx:  # it takes no lock, so the others' writes go unhindered
                     self.wake = next_wake(tx, self._root, self._calls.room)
-                if self.wake is not None and self.wake <= self._store.clock():
-                    return
-                pause = min(2 * pause, 8 * POLL)
+                is_woken = not self.is_busy and self._signal.wait(min(left, 2 * POLL))
             else:
-                pause = POLL
-            if self._signal.wait(pause):
+                self._changed = is_woken = True
+            if is_woken:
                 return
 
     def _leave(self) -> None:

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 Row = tuple[Any, ...]
 
+SPOILT = (
+    "The run's connection was rolled back, or a statement on it failed, so nothing of the run can be kept. "
+    "To go on after a statement that may fail, put it in `with run.connection.begin_nested():`."
+)
+
 
 class StoreError(TreadleError):
     """The database cannot be read or written. It ends the transaction, and is never a run's fault."""
@@ -74,6 +79,10 @@ class Connection(Statements):
     @abstractmethod
     def changes_by_others(self) -> int:
         """A number that moves when another connection has committed. It is cheap enough to ask every millisecond."""
+
+    @abstractmethod
+    def change_socket(self) -> int | None:
+        """What becomes readable when `changes_by_others` may have moved; None where that has to be polled."""
 
     @abstractmethod
     def close(self) -> None: ...

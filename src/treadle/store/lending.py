@@ -57,6 +57,10 @@ class Loan:
         self._connection: Connection | None = None
         self._fatal: StoreError | None = None
 
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None
+
     def connection(self) -> Connection:
         if self._connection is None:
             self._connection = self._engine.connect()

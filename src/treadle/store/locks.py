@@ -73,7 +73,6 @@ class Locks:
         return Conflict(f"{self._connection.place}: another transaction has what this one needs.")
 
     def _take(self, key: Key, mode: int, *, wait: bool) -> None:
-        self.held[key] = mode
         is_job, number = key
         if is_job:
             row = f"SELECT 1 FROM treadle_job WHERE id = {number}"
@@ -84,6 +83,7 @@ class Locks:
             lock = f"advisory_xact_lock{'_shared' if mode == READ else ''}(stripe, {number})"
             got = f"(SELECT {f'count(pg_{lock}) > 0' if wait else f'bool_and(pg_try_{lock})'} FROM {stripes})"
         [(millis,)] = self._connection.all(f"SELECT CASE WHEN {got} THEN {NOW} ELSE 0 END")
+        self.held[key] = mode
         if not millis:
             raise self.conflict()
         self.taken += 1

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import re
-import select
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,7 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from treadle.errors import RunFailure, TreadleError
-from treadle.store.connection import Busy, Conflict, Connection, Disconnected, Mode, Row, StoreError
+from treadle.store.connection import SPOILT, Busy, Conflict, Connection, Disconnected, Mode, Row, StoreError
 from treadle.store.dialect import POSTGRESQL
 from treadle.store.locks import NOW, app_lock
 from treadle.store.presence import LEASE
@@ -144,11 +143,13 @@ class PostgresConnection(Connection):
                 self._listening = True
                 self.all(f"LISTEN {CHANNEL}")
             pgconn = self.raw.pgconn
-            if select.select([pgconn.socket], [], [], 0)[0]:
-                pgconn.consume_input()
-                while notice := pgconn.notifies():
-                    self._notices += notice.be_pid != pgconn.backend_pid
+            pgconn.consume_input()
+            while notice := pgconn.notifies():
+                self._notices += notice.be_pid != pgconn.backend_pid
         return self._notices
+
+    def change_socket(self) -> int | None:
+        return None if self.raw.closed else self.raw.fileno()
 
     def evict_frozen(self) -> None:
         """Ends the transactions of workers whose heartbeat has stopped, which frees their locks."""
@@ -192,6 +193,8 @@ class PostgresConnection(Connection):
             return Disconnected(f"{self.place}: the connection broke ({text}). Nothing of this transaction was kept.")
         if code in _CONFLICTS:
             return Conflict(f"{self.place}: {text}.")
+        if code == "25P02" and self._loan and self._loan.is_open:  # a function went on after a statement that failed
+            return RunFailure(SPOILT)
         if code == "22003":
             return RunFailure("The result is too large for a number.")
         fix = "Free some space and go on: all that was committed is whole." if code == "53100" else "Nothing was kept."

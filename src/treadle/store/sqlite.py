@@ -17,6 +17,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from treadle.store.bell import Bell
 from treadle.store.connection import Busy, Connection, Mode, Row, StoreError
 from treadle.store.dialect import SQLITE
 from treadle.store.table import Insert, insert
@@ -36,6 +37,7 @@ class SqliteConnection(Connection):
     def __init__(self, path: Path, *, durable: bool, shared_file: bool) -> None:
         self.path, self.place, self.workers_folder = path, str(path), Path(f"{path}-workers")
         self._shared_file = shared_file
+        self._bell = Bell(self.workers_folder)
         self._began = self._rest_until = 0.0
         self._loan: Loan | None = None
         try:
@@ -91,6 +93,8 @@ class SqliteConnection(Connection):
 
     def commit(self, *, wrote: bool) -> None:
         self.all("COMMIT")
+        if wrote:
+            self._bell.ring()
         if self._shared_file:  # the application's writers do not pass the gate, so they need gaps to get in by
             now = time.monotonic()
             self._rest_until = now + min((now - self._began) / 4, 0.1)
@@ -107,7 +111,11 @@ class SqliteConnection(Connection):
             self.all("ROLLBACK")
 
     def changes_by_others(self) -> int:
+        self._bell.hush()
         return int(self.all("PRAGMA data_version")[0][0])
+
+    def change_socket(self) -> int | None:
+        return None if self._shared_file else self._bell.listen()  # an application's own commits ring no bell
 
     def copy_to(self, other: SqliteConnection) -> None:
         with self._explained():
@@ -116,6 +124,7 @@ class SqliteConnection(Connection):
     def close(self) -> None:
         self.raw.close()
         self._gate.close()
+        self._bell.close()
 
     def _ends_transaction(self, error: BaseException) -> StoreError | None:
         return self._explain(error) if isinstance(error, sqlite3.Error) and not self.raw.in_transaction else None

@@ -57,6 +57,7 @@ class Store:
         self._wanting = 0
         self._avoid: tuple[float, list[int]] = (0.0, [])  # until when, and which jobs
         self.read_chunk = self._codec.read
+        self.change_socket = self._connection.change_socket
         self.changes_by_others = self._connection.changes_by_others
         try:
             if not is_current(self._connection):

@@ -10,7 +10,7 @@ from treadle.errors import RunFailure
 from treadle.store.alerts import Alerts
 from treadle.store.catalog import Catalog
 from treadle.store.codec import Codec
-from treadle.store.connection import Statements
+from treadle.store.connection import SPOILT, Statements
 from treadle.store.gates import Gates
 from treadle.store.history import History
 from treadle.store.ids import Ids
@@ -120,10 +120,7 @@ class Transaction:
 
     def take_back(self) -> None:
         if not self._end_loan():
-            raise RunFailure(
-                "The run's connection was rolled back, or a statement on it failed, so nothing of the run can be kept. "
-                "To go on after a statement that may fail, put it in `with run.connection.begin_nested():`."
-            )
+            raise RunFailure(SPOILT)
 
     def finish(self) -> bool:
         """Sends all that is still to be written. Gives whether others should be told that there may be work."""

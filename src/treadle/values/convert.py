@@ -106,8 +106,10 @@ def _items(data: list[Any] | tuple[Any, ...], item: ValueType, schema: Schema, z
 def _fields(data: Mapping[str, Any], types: Mapping[str, ValueType], schema: Schema, zone: tzinfo) -> dict[str, Value]:
     fields = {}
     for name, type_ in types.items():
+        if name not in data:  # it reads as empty, or in a Python model as its default
+            continue
         try:
-            fields[name] = _from_json(data.get(name), type_, schema, zone)
+            fields[name] = _from_json(data[name], type_, schema, zone)
         except BadValue as error:
             raise BadValue(f"Field `{name}`: {error}") from None
     return fields

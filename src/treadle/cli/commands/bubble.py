@@ -22,7 +22,7 @@ def from_bubble(
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Make an app from a Bubble app's export, with a report of its gaps."""
+    """Make an app from a Bubble app's export."""
     from treadle.bubble import REPORT_FILE, convert
 
     folder = place or folder

@@ -76,7 +76,7 @@ def import_(
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Create or change things from a file, or from a folder of files."""
+    """Create or change things from a file or a folder."""
     from treadle.transfer import ImportOptions
 
     options = ImportOptions(

@@ -1,0 +1,57 @@
+"""Tells idle workers on this machine of a commit to an SQLite file, so that they need not poll it."""
+
+import errno
+import os
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+
+class Bell:
+    """Each listener has a named pipe in the folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._own = folder, f"{secrets.token_hex(8)}.bell"
+        self._pipe: int | None = None
+        self._tried = False
+
+    def listen(self) -> int | None:
+        """What becomes readable when another rings; None on a file system that has no pipes."""
+        if not self._tried:
+            self._tried, new = True, self._folder / f"{self._own}.new"
+            with suppress(OSError):
+                self._folder.mkdir(exist_ok=True)
+                os.mkfifo(new, 0o600)
+                self._pipe = os.open(new, os.O_RDWR | os.O_NONBLOCK)
+                new.rename(self._folder / self._own)  # only now, or a ringer would take it for a dead one's
+        return self._pipe
+
+    def hush(self) -> None:
+        if self._pipe is not None:
+            with suppress(BlockingIOError):
+                os.read(self._pipe, 65536)
+
+    def ring(self) -> None:
+        """A ring that is lost costs only time: listeners also look by themselves."""
+        with suppress(OSError):
+            for name in os.listdir(self._folder):  # noqa: PTH208 (this is on the path of every commit)
+                if name.endswith(".bell") and name != self._own:
+                    self._ring(f"{self._folder}/{name}")
+
+    def close(self) -> None:
+        if self._pipe is not None:
+            (self._folder / self._own).unlink(missing_ok=True)
+            os.close(self._pipe)
+            self._pipe = None
+
+    @staticmethod
+    def _ring(path: str) -> None:
+        try:
+            pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno == errno.ENXIO:  # its listener has died
+                Path(path).unlink(missing_ok=True)
+            return
+        with suppress(OSError):
+            os.write(pipe, b".")
+        os.close(pipe)
