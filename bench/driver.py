@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from treadle.app import App
+from treadle.app import Engine
 
 TREADLE = Path(sysconfig.get_path("scripts"), "treadle")
 WARM_UP = 20  # runs
@@ -42,7 +42,7 @@ class Setting:
             shutil.copy(Path(__file__).parent / "app.yaml", folder)
             environ = {name: value for name, value in os.environ.items() if not name.startswith("TREADLE_")}
             environ |= stack.enter_context(self.database.fresh()) | variables
-            site = Site(folder, environ, stack.enter_context(App(folder, environ=environ)), options)
+            site = Site(folder, environ, stack.enter_context(Engine(folder, environ=environ)), options)
             stack.callback(site.stop)
             site.finish(site.app.schedule("chain", {"total": float(WARM_UP)}).job)
             site.finish(site.app.schedule("clear").job)

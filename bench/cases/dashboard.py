@@ -22,7 +22,7 @@ import httpx
 from driver import PATIENCE, TREADLE
 from report import Figure
 
-from treadle.app import App, access
+from treadle.app import Engine, access
 
 SMALL, LARGE, LOOP = 1000, 1_000_000, 500_000
 OTHER_JOBS = 60  # enough to fill a page of jobs, and one of the scheduler
@@ -88,7 +88,7 @@ def _served(setting):
         shutil.copy(Path(__file__).parents[1] / "app.yaml", folder)
         environ = {name: value for name, value in os.environ.items() if not name.startswith("TREADLE_")}
         environ |= stack.enter_context(setting.database.fresh())
-        app = stack.enter_context(App(folder, environ=environ))
+        app = stack.enter_context(Engine(folder, environ=environ))
         with app.database.write(load=True) as ledger:
             headers = {"Authorization": f"Bearer {access.create_token(ledger.tx, 'bench')}"}
         command = [TREADLE, "serve", "--port", "0", "--json"]

@@ -11,7 +11,7 @@ from datetime import timedelta
 
 from report import Figure
 
-from treadle.app.app import MOST_UNFINISHED
+from treadle.app.engine import MOST_UNFINISHED
 from treadle.app.status import status
 
 HISTORY, WAITING = 5_000_000, 1_000_000

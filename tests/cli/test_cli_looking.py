@@ -5,13 +5,13 @@ import re
 import pytest
 from support.web import HANG_UP, WebServer
 
-from treadle.app import App
+from treadle.app import Engine
 
 HOSTILE = "[bold]x[/red] \x1b[2J\x9b\r\u202e"
 
 
 def test_jobs_shows_children_and_says_what_it_leaves_out(treadle):
-    with App(treadle.folder) as app:
+    with Engine(treadle.folder) as app:
         app.schedule("add", {"n": -1.0})
         for _ in range(22):
             app.schedule("add")

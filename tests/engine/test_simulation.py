@@ -8,7 +8,7 @@ from support.harness import START
 from support.smtp import MailServer
 from support.web import WebServer
 
-from treadle.app import App, Simulation
+from treadle.app import Engine, Simulation
 from treadle.errors import TreadleError
 
 APP = """
@@ -118,7 +118,7 @@ def test_nothing_is_sent_and_a_call_without_a_reply_is_reported(start, web, repl
 
 def test_it_needs_no_secrets_and_makes_no_database(tmp_path, environ, replies):
     (tmp_path / "app.yaml").write_text(APP)
-    with App(tmp_path, environ=environ) as app:
+    with Engine(tmp_path, environ=environ) as app:
         assert states(simulate(app, "pay", replies=replies)) == [("pay", "done")]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["app.yaml", "replies.yaml"]
 

@@ -9,7 +9,7 @@ import pytest
 from support.harness import Harness
 from support.web import WebServer
 
-from treadle.app import App, access
+from treadle.app import Engine, access
 from treadle.app.backups import back_up, restore
 from treadle.errors import TreadleError
 from treadle.store import snapshot
@@ -78,7 +78,7 @@ def backed_up(app):
 
 
 def put_back(data, folder, environ, clock=None, **options):
-    with App(folder, environ=environ, **({"clock": clock} if clock else {})) as app:
+    with Engine(folder, environ=environ, **({"clock": clock} if clock else {})) as app:
         return restore(app.database, io.BytesIO(data), "the file", **options)
 
 
@@ -133,7 +133,7 @@ def test_a_restore_signs_nobody_back_in_and_a_sign_in_is_not_data(start, tmp_pat
     source = start(APP.replace("PORT", "1"))
     (folder := tmp_path / "copy").mkdir()
     (folder / "app.yaml").write_text(OTHER)
-    with App(folder, environ={}) as copy:
+    with Engine(folder, environ={}) as copy:
         for app in (source.app, copy):
             with app.database.write(load=True) as ledger:
                 Sessions(ledger.tx).add("digest", SESSION, None, 2**60)
@@ -166,7 +166,7 @@ def test_calls_on_their_way_are_in_doubt_and_no_worker_is_blamed(start, tmp_path
     (folder := tmp_path / "copy").mkdir()
     (folder / "app.yaml").write_text((tmp_path / "app.yaml").read_text())
     assert put_back(backed_up(harness.app), folder, {}).in_doubt == 1
-    with App(folder, environ={}) as copy, copy.database.read() as ledger:
+    with Engine(folder, environ={}) as copy, copy.database.read() as ledger:
         post, get = copy.runs()
         assert (post.state, get.state) == ("held", "waiting")
         assert "when the backup was taken" in post.error
@@ -185,7 +185,7 @@ def test_data_is_replaced_only_when_asked_whole_and_apart_from_other_tables(star
             ledger.tx.journal.all("CREATE TABLE treadlemill AS SELECT 7 AS n")
         with pytest.raises(TreadleError, match="in use by a worker"):
             put_back(data, *target, replace=True)
-    with App(target[0], environ=target[1]) as app:
+    with Engine(target[0], environ=target[1]) as app:
         before = rows(app)
         with pytest.raises(TreadleError, match="--replace"):
             put_back(data, *target)
@@ -214,7 +214,7 @@ def test_an_earlier_release_s_backup_is_migrated(start, target):
 
     (target[0] / "app.yaml").write_text(OTHER)
     put_back(rewritten(backed_up(source.app), as_of_the_first_migration), *target)
-    with App(target[0], environ=target[1]) as app, app.database.read() as ledger:
+    with Engine(target[0], environ=target[1]) as app, app.database.read() as ledger:
         assert access.list_tokens(ledger.tx) == []
         assert len(list(app.runs())) == 1
 

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from support.harness import EXAMPLES
 from support.processes import wait_until
 
-from treadle.app import App as Engine
+from treadle.app import Engine
 
 ADDER = """\
 from treadle import App

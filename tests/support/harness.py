@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
-from treadle.app import App, VirtualClock
+from treadle.app import Engine, VirtualClock
 from treadle.values.convert import from_json
 from treadle.values.dates import from_millis, parse_duration
 
@@ -33,7 +33,7 @@ class Harness(ExitStack):
     def write(self, text):
         """Replaces the app's file, and opens the app again as a new command would."""
         (self.folder / "app.yaml").write_text(textwrap.dedent(text), encoding="utf-8")
-        self.app = self.enter_context(App(self.folder, environ=self.environ, clock=self.clock))
+        self.app = self.enter_context(Engine(self.folder, environ=self.environ, clock=self.clock))
 
     def edit(self, old, new):
         text = (self.folder / "app.yaml").read_text(encoding="utf-8")

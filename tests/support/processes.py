@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 from support.web import PATIENCE
 
-from treadle.app import App
+from treadle.app import Engine
 from treadle.cli import main
 from treadle.engine import recovery, runner, worker
 from treadle.store import postgres, presence, store, workers
@@ -91,7 +91,7 @@ class Site(ExitStack):
         super().__init__()
         self.folder, self.environ, self._started = folder, environ, 0
         (folder / "app.yaml").write_text(textwrap.dedent(text), encoding="utf-8")
-        self.app = self.enter_context(App(folder, environ=environ))
+        self.app = self.enter_context(Engine(folder, environ=environ))
         self.app.load()
         self.eval = self.app.data.evaluate_as_json
 

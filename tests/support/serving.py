@@ -12,7 +12,7 @@ import httpx
 from support.processes import wait_until
 from support.web import PATIENCE
 
-from treadle.app import App, access
+from treadle.app import Engine, access
 from treadle.store.tokens import Limits
 from treadle.web.backend import Backend
 from treadle.web.server import Server, address_of, listen
@@ -25,7 +25,7 @@ class _Served(ExitStack):
         super().__init__()
         self.folder, self.environ = folder, environ
         self.write(text)
-        self.app = self.enter_context(App(folder, environ=environ))
+        self.app = self.enter_context(Engine(folder, environ=environ))
         self.eval = self.app.data.evaluate_as_json
         self.token = self.new_token("full")
 
@@ -61,7 +61,7 @@ class _Served(ExitStack):
 class Served(_Served):
     def __init__(self, folder, text, environ, *, works=True, prefix=""):
         super().__init__(folder, text, environ)
-        own = self.enter_context(App(folder, environ=environ))
+        own = self.enter_context(Engine(folder, environ=environ))
         self.backend = self.enter_context(closing(Backend(own, prefix=prefix, works=works)))
         listener = self.enter_context(listen("127.0.0.1", 0))
         self.server = Server(self.backend, own.worker() if works else None, None)
@@ -79,7 +79,7 @@ class Served(_Served):
     def load(self, text):
         """As another command would."""
         self.write(text)
-        with App(self.folder, environ=self.environ) as app:
+        with Engine(self.folder, environ=self.environ) as app:
             app.load()
 
 

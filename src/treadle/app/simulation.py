@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-from treadle.app.app import App
+from treadle.app.engine import Engine
 from treadle.engine.recurring import follow_crons
 from treadle.engine.reports import Report
 from treadle.engine.worker import CALLS, Worker
@@ -77,7 +77,7 @@ class SimulationReport(Report):
 class Simulation:
     """Schedule on `app`, which is the copy, and then call `run`."""
 
-    def __init__(self, original: App, start: datetime, replies: Path | None = None) -> None:
+    def __init__(self, original: Engine, start: datetime, replies: Path | None = None) -> None:
         self._clock, self._caller = VirtualClock(start), Rehearsal(original.environment, replies)
         self._folder = TemporaryDirectory(prefix="treadle-")
         self.app = self._copy(original, "after")
@@ -134,7 +134,7 @@ class Simulation:
             round(self._spent() - self._workload, 6),
         )
 
-    def _copy(self, app: App, name: str) -> App:
+    def _copy(self, app: Engine, name: str) -> Engine:
         path = Path(self._folder.name, name, "treadle.db")
         app.database.copy_to(path)
         return app.on_scratch(path, self._clock, self._caller)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 
-from treadle.app import App
+from treadle.app import Engine
 from treadle.cli.output import warn
 from treadle.definition.model import Definition, Problem, Workflow
 from treadle.engine.starting import Started
@@ -30,7 +30,7 @@ class Argument:
 
 
 def start(
-    app: App,
+    app: Engine,
     name: str,
     words: Sequence[str] | None,
     *,
@@ -90,7 +90,7 @@ def _refuse_clashes(given: list[Argument], lists: list[Argument], interval: str 
         raise TreadleError("A --key names one run, so it cannot go with --for-each. Use `once_per` on the workflow.")
 
 
-def _read(app: App, argument: Argument, wanted: ValueType, user: str | None) -> Value:
+def _read(app: Engine, argument: Argument, wanted: ValueType, user: str | None) -> Value:
     name, text, schema, zone = argument.name, argument.text, app.definition.schema, app.definition.settings.zone
     with _about(f"Argument `{name}`"):
         if wanted.single.kind is Kind.LIST:

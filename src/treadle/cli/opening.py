@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from treadle.cli.logs import told
 
 if TYPE_CHECKING:
-    from treadle.app import App
+    from treadle.app import Engine
 
 log = logging.getLogger("treadle")
 
 
 @contextmanager
-def open_app(folder: Path, *, timed_log: bool = False) -> Iterator["App"]:
+def open_app(folder: Path, *, timed_log: bool = False) -> Iterator["Engine"]:
     """While it is open, what it logs goes to stderr."""
     from treadle.python.opening import open_engine
 
@@ -25,7 +25,7 @@ def open_app(folder: Path, *, timed_log: bool = False) -> Iterator["App"]:
         yield app
 
 
-def zone_of(app: "App") -> tzinfo:
+def zone_of(app: "Engine") -> tzinfo:
     """While the app's files are broken, the zone of the app that was last loaded."""
     from treadle.definition import InvalidApp
 

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
-from treadle.app import App as Engine
+from treadle.app import Engine
 from treadle.engine.ledger import Ledger
 from treadle.engine.reading import Reader
 from treadle.engine.reports import JobReport

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, ClassVar
 
-from treadle.app import App as Engine
+from treadle.app import Engine
 from treadle.app.database import URL
 from treadle.definition import InvalidApp
 from treadle.definition.model import Definition, Problem

@@ -9,8 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar, Unpack
 
-from treadle.app import App as Engine
-from treadle.app import VirtualClock
+from treadle.app import Engine, VirtualClock
 from treadle.app.database import URL
 from treadle.definition.actions import Function as Declared
 from treadle.definition.model import Definition

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import TypeVar
 
-from treadle.app import App, access, calling
+from treadle.app import Engine, access, calling
 from treadle.definition.model import Definition
 from treadle.engine.ledger import Ledger
 from treadle.engine.reports import JobReport, job_report
@@ -39,7 +39,7 @@ class Current:
 
 
 class Backend:
-    def __init__(self, app: App, *, prefix: str = "", switch: bool = False, works: bool = False) -> None:
+    def __init__(self, app: Engine, *, prefix: str = "", switch: bool = False, works: bool = False) -> None:
         """Loads the app. With `works`, a call's first run is performed in the transaction that stores it."""
         self.app, self.prefix = app, prefix
         self.findings = Findings()
@@ -80,7 +80,7 @@ class Backend:
         """A short write, which shares its commit with others; see `Batcher.submit`."""
         return self._batcher.submit(_under(current, work), current.definition.api.max_wait.total_seconds())
 
-    def command(self, work: Callable[[App], T]) -> Awaitable[T]:
+    def command(self, work: Callable[[Engine], T]) -> Awaitable[T]:
         """For the app's own methods that write, such as `cancel`."""
         return asyncio.get_running_loop().run_in_executor(self._writer, work, self.app)
 

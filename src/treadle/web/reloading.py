@@ -14,7 +14,7 @@ from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from treadle.app import App
+from treadle.app import Engine
 from treadle.definition.model import Problem
 from treadle.errors import TreadleError
 from treadle.python.opening import open_engine
@@ -38,7 +38,7 @@ class Findings:
 
 
 class Reloader:
-    def __init__(self, app: App, opened: int) -> None:
+    def __init__(self, app: Engine, opened: int) -> None:
         """Make it before the app's files are read. `opened` is the time, in nanoseconds, before its code was."""
         self._folder, self._named = app.folder.absolute(), app.named
         self.findings = Findings()

@@ -22,7 +22,7 @@ def jobs(
     as_json: AsJson = False,
 ) -> None:
     """List jobs, or show one."""
-    from treadle.app.app import MOST_UNFINISHED
+    from treadle.app.engine import MOST_UNFINISHED
     from treadle.cli.views.jobs import advice_lines, job_lines, job_table
 
     with open_app(folder) as app:

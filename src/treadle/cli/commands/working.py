@@ -13,7 +13,7 @@ from treadle.cli.options import HERE, Arguments, AsJson, AsUser, Folder, ForEach
 from treadle.cli.output import command_line, say, say_all, say_json, tell
 
 if TYPE_CHECKING:
-    from treadle.app import App
+    from treadle.app import Engine
 
 NOT_DONE = 1  # the exit code
 
@@ -122,7 +122,7 @@ def work(
             say_json({"stopped": "signal" if received else "idle"})
 
 
-def _follow(app: "App", name: str, calls: int | None, as_json: bool) -> None:
+def _follow(app: "Engine", name: str, calls: int | None, as_json: bool) -> None:
     from treadle.cli.views.jobs import advice_lines, summary_lines
     from treadle.cli.views.progress import showing_progress
     from treadle.engine.worker import CALLS
@@ -147,6 +147,6 @@ def _repeat_text(job: str) -> str:
     return f"Nothing new was started: {job} has the same `once_per` value."
 
 
-def _mention_pause(app: "App") -> None:
+def _mention_pause(app: "Engine") -> None:
     if app.is_paused():
         log.warning("All work is paused. Nothing runs until: %s", command_line(app.named, "resume", "--all"))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, tzinfo
 from itertools import chain
 
-from treadle.app import App
+from treadle.app import Engine
 from treadle.cli.output import command_line
 from treadle.cli.views.causes import cause_lines
 from treadle.cli.views.text import columns, counts_text, date_text, facts, span_text, table, value_text, workload_text
@@ -16,7 +16,7 @@ MOST_CHILDREN = 5  # under each job of a list, without --all
 _HEADER = ("JOB", "WORKFLOW", "STATE", "DONE", "AGE", "RUNS")
 
 
-def job_table(app: App, jobs: Iterable[JobReport], *, everything: bool) -> Iterator[str]:
+def job_table(app: Engine, jobs: Iterable[JobReport], *, everything: bool) -> Iterator[str]:
     """Each job is followed by its child jobs."""
 
     def rows() -> Iterator[tuple[str, ...]]:
@@ -48,7 +48,7 @@ def summary_lines(job: JobReport, zone: tzinfo, seconds: float) -> Iterator[str]
     yield from facts(_outcome(job, zone) | {"time": span_text(seconds)})
 
 
-def advice_lines(app: App, job: JobReport) -> Iterator[str]:
+def advice_lines(app: Engine, job: JobReport) -> Iterator[str]:
     """What went wrong, and the commands that come next."""
     troubles = [state for state in (HELD, FAILED) if job.runs[state]]
     if job.reason:

@@ -9,7 +9,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from treadle.app import App, calling
+from treadle.app import Engine, calling
 from treadle.app.calling import Call
 from treadle.definition.model import Workflow
 from treadle.engine.control import Effect
@@ -82,14 +82,17 @@ async def runs(visit: Visit) -> Response:
     return json_reply(await visit.backend.read(visit.current, find))
 
 
-async def _command(command: Callable[[App, list[str]], Effect], visit: Visit) -> Response:
+async def _command(command: Callable[[Engine, list[str]], Effect], visit: Visit) -> Response:
     visit.require_token()
     number = await visit.backend.read(visit.current, lambda ledger: _job(visit, ledger))
     effect = await visit.backend.command(lambda app: command(app, [job_name(number)]))
     return json_reply(asdict(effect), 200, visit.link(number))
 
 
-COMMANDS = {command.__name__: partial(_command, command) for command in (App.cancel, App.pause, App.resume, App.retry)}
+COMMANDS = {
+    command.__name__: partial(_command, command)
+    for command in (Engine.cancel, Engine.pause, Engine.resume, Engine.retry)
+}
 
 
 def _read_start(visit: Visit, workflow: Workflow, given: Mapping[str, Any]) -> Callable[[Ledger], Started]:

@@ -12,8 +12,8 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import Receive, Scope, Send
 
-from treadle.app import App, sessions
-from treadle.python.app import App as PythonApp
+from treadle.app import Engine, sessions
+from treadle.python.app import Engine as PythonApp
 from treadle.web.backend import Backend
 from treadle.web.dashboard import assets
 from treadle.web.dashboard.door import Door, Doorway, Handler
@@ -79,7 +79,7 @@ class Dashboard:
     The app is loaded at the first request. `prefix` is that of `treadle serve`, where the database is served under one.
     """
 
-    def __init__(self, app: PythonApp | App, *, hosts: Iterable[str] = (), prefix: str = "") -> None:
+    def __init__(self, app: PythonApp | Engine, *, hosts: Iterable[str] = (), prefix: str = "") -> None:
         self._app, self._hosts, self._prefix = app, [hosts] if isinstance(hosts, str) else hosts, prefix
         self._opened: tuple[Backend, Router] | None = None
         self._lock = threading.Lock()
@@ -99,12 +99,12 @@ class Dashboard:
     def _open(self) -> tuple[Backend, Router]:
         with self._lock:
             if self._opened is None:
-                backend = Backend(self._app if isinstance(self._app, App) else self._app.engine, prefix=self._prefix)
+                backend = Backend(self._app if isinstance(self._app, Engine) else self._app.engine, prefix=self._prefix)
                 self._opened = backend, Router(routes(backend, self._hosts))
             return self._opened
 
 
-def sign_in_path(app: App) -> str:
+def sign_in_path(app: Engine) -> str:
     """What to put after the dashboard's address, for a link that signs in."""
     return f"/sign-in?key={app.database.transact(lambda ledger: sessions.create_link(ledger.tx))}"
 

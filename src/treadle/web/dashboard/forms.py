@@ -8,7 +8,7 @@ from datetime import datetime, tzinfo
 
 from starlette.responses import Response
 
-from treadle.app import App
+from treadle.app import Engine
 from treadle.definition.model import Workflow
 from treadle.engine.starting import Started
 from treadle.errors import BadValue, RunFailure, TreadleError
@@ -72,7 +72,7 @@ class StartForm:
         ]
 
     def start(
-        self, app: App, given: Mapping[str, Value] | None = None, for_each: tuple[str, Sequence[Value]] | None = None
+        self, app: Engine, given: Mapping[str, Value] | None = None, for_each: tuple[str, Sequence[Value]] | None = None
     ) -> Started:
         visit, values = self._visit, dict(given or {})
         user = visit.field("user").strip() or None

@@ -46,7 +46,7 @@ class Code(Protocol):
         """Together with the files in the folder. Raises InvalidApp."""
 
 
-class App:
+class Engine:
     def __init__(
         self,
         folder: str | Path = ".",
@@ -91,9 +91,9 @@ class App:
         """For a process that lives through a change of the app: takes the database's in place of the files'."""
         self._definition = definition
 
-    def on_scratch(self, path: Path, clock: Clock, caller: Caller) -> "App":
+    def on_scratch(self, path: Path, clock: Clock, caller: Caller) -> "Engine":
         """The same app on another database."""
-        twin = App(self.folder, environ=self.environment, clock=clock, caller=caller, scratch=path, code=self._code)
+        twin = Engine(self.folder, environ=self.environment, clock=clock, caller=caller, scratch=path, code=self._code)
         twin._definition = self.definition
         return twin
 
