@@ -74,7 +74,7 @@ def test_version(capsys):
 
 def test_every_command_is_in_the_manual_and_takes_app_and_json(treadle, capsys):
     assert main([]) == 0
-    names = re.findall(r"^  (\w+)", capsys.readouterr().out.partition("Commands:")[2], re.MULTILINE)
+    names = re.findall(r"^  (\w[\w-]*)", capsys.readouterr().out.partition("Commands:")[2], re.MULTILINE)
     assert "run" in names
     for name in names:
         assert re.search(rf"`{name}\b", (DOCS / "commands.md").read_text(encoding="utf-8"))

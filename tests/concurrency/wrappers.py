@@ -29,13 +29,14 @@ def without_job_locks():
 
 def without_fence():
     """Takes a call's outcome from any worker, whoever holds the lease."""
-    inner = outcomes.record
+    inner = outcomes.record_all
 
-    def record(ledger, lease, *rest):
-        run = ledger.tx.queue.find(lease.run)
-        inner(ledger, Lease(lease.run, run.lease) if run else lease, *rest)
+    def record_all(ledger, ended):
+        for each in ended:
+            run = ledger.tx.queue.find(each.purpose.run)
+            inner(ledger, [replace(each, purpose=Lease(run.id, run.lease))] if run and run.lease else [each])
 
-    outcomes.record = record
+    outcomes.record_all = record_all
 
 
 def slices_of(runs):

@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from treadle.app import app
+from treadle.app import engine
 
 APP = """
     workflows:
@@ -13,7 +13,7 @@ APP = """
 
 
 def test_the_latest_jobs_are_few_and_hide_neither_trouble_nor_the_next_work(start, monkeypatch):
-    monkeypatch.setattr(app, "MOST_UNFINISHED", 2)
+    monkeypatch.setattr(engine, "MOST_UNFINISHED", 2)
     harness = start(APP)
     failed = harness.run("remind", n=0).job
     waiting = [harness.schedule("remind", None, {"after": timedelta(days=n)}, n=n) for n in (9, 1, 2, 8, 7, 6, 5)]

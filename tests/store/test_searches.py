@@ -122,7 +122,7 @@ def test_every_constraint_with_every_value(store, schema):
             for value in values:
                 comparison.check([(field, test, value)])
             tests.add(comparison.compile([(field, test, None)]).term.detail.constraints[0][1])
-    assert tests == set(Test)
+    assert tests == set(Test) - {Test.MATCHES, Test.NOT_MATCHES}  # which only the Data API makes
 
 
 def test_constraints_sorting_windows_and_aggregates_together(store, schema):

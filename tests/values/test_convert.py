@@ -26,7 +26,7 @@ from treadle.values.types import DATE, INTERVAL, MAP, NUMBER, TEXT, YES_NO, list
         (" t1 ", TASK, "t1"),
         ("", list_of(TEXT), ()),
         ('["a", "", null, 1.50, 9007199254740993]', list_of(TEXT), ("a", None, None, "1.50", "9007199254740993")),
-        ('{"next": "3", "other": 1}', PAGE, {"names": (), "next": 3}),
+        ('{"next": "3", "other": 1}', PAGE, {"next": 3}),
         ('{"ETag": "x"}', MAP, {"etag": "x"}),
     ],
 )

@@ -197,6 +197,8 @@ class Database:
             store.copy_to(copy)
 
     def _begin(self, tx: Transaction, plans: Plans, load: Definition | None) -> tuple[Ledger, list[str]]:
+        if tx.state.app is None:
+            self._require_app()
         plans.follow(tx, load or self._loaded)
         notes = []
         if load:

@@ -1,6 +1,6 @@
 """What becomes of a run when its call ends, or its worker does."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import timedelta
 
 from treadle.definition.model import Retry
@@ -22,19 +22,17 @@ LONGEST_WAIT = timedelta(days=1)  # whatever a Retry-After says
 _MILLISECOND = timedelta(milliseconds=1)
 
 
-def record_all(ledger: Ledger, ended: Iterable[Ended]) -> None:
+def record_all(ledger: Ledger, ended: Sequence[Ended]) -> None:
+    leased = ledger.tx.queue.numbered([each.purpose.run for each in ended if isinstance(each.purpose, Lease)])
     for each in ended:
         if isinstance(each.purpose, Alert):
             alerts.record(ledger.tx, each.purpose, each.outcome)
-        else:
-            record(ledger, each.purpose, each.outcome, each.seconds)
+        elif (run := leased.get(each.purpose.run)) and run.lease == each.purpose.token:  # or it is fenced out
+            _record(ledger, run, each.outcome, each.seconds)
 
 
-def record(ledger: Ledger, lease: Lease, outcome: Outcome, seconds: float) -> None:
-    """Only the lease's present holder is heard. The run's next steps wait for a turn, like any others."""
-    run = ledger.tx.queue.find(lease.run)
-    if run is None or run.lease != lease.token:
-        return
+def _record(ledger: Ledger, run: Run, outcome: Outcome, seconds: float) -> None:
+    """The run's next steps wait for a turn, like any others."""
     checkpoint, job = run.checkpoint, ledger.job(run.job)
     assert checkpoint is not None
     repeatable, checkpoint.repeatable = checkpoint.repeatable, None

@@ -75,7 +75,7 @@ class Runner:
             changes = fire_settled(ledger, changes, run, workflow, stop.checkpoint.path if stop else None)
         for effect in stretch.effects:
             effect()
-        stretch.effects.clear()  # they refer back to it, and a cycle for each run would keep the collector busy
+        stretch.effects.clear()  # some refer back to it, and a cycle for each run would keep the collector busy
         self._account(stretch, began, undone=False)
         if stop:
             stop.checkpoint.changes = tx.codec.share(changes)

@@ -31,7 +31,10 @@ def schedule(stretch: Stretch, action: actions.Schedule, origin: dict[str, Value
     if action.then:
         step = {"workflow": run.workflow, "version": run.version, "path": stretch.path, "values": dict(stretch.values)}
         start.then = (action.then.workflow, origin or step)
-    stretch.effects.append(partial(_launch, stretch, start))
+    if start.key is not None:
+        spared = () if start.detach else stretch.job.line
+        stretch.effects.append(partial(endings.cancel_keyed, stretch.ledger, start.key, run, spared))
+    stretch.effects.append(partial(launch, stretch.ledger, start, run))
     return result
 
 
@@ -58,9 +61,3 @@ def recur(stretch: Stretch, action: actions.Recur) -> Value:
     if action.at and first is None:
         raise RunFailure(f"`at: {action.at.source}` is empty. Add `only_when: … is not empty`, or leave `at` out.")
     recurring.set_recurrence(stretch.ledger, stretch.run, action.workflow, str(thing), action.every, first)
-
-
-def _launch(stretch: Stretch, start: Launch) -> None:
-    if start.key is not None:
-        endings.cancel_keyed(stretch.ledger, start.key, stretch.run, () if start.detach else stretch.job.line)
-    launch(stretch.ledger, start, stretch.run)

@@ -38,7 +38,7 @@ class Slice:
         self._gatekeeper = Gatekeeper(ledger.tx, room)
         self._runner = Runner(ledger, self._gatekeeper, caller, worker, alone=careful)
         self._began = perf_counter()
-        self._share, self._deadline = 1.0, 0.0
+        self._share, self._deadline, self._hurried = 1.0, 0.0, False
         self.calls = self._runner.calls
         self.marked: tuple[Lease, str | None] | None = None  # with the gate that it was at the front of
         self.runs = 0
@@ -79,7 +79,7 @@ class Slice:
         return next_wake(self._tx, self._root, self._gatekeeper.room)
 
     def _allow(self, share: float) -> None:
-        self._share, self._began, self._deadline = share, perf_counter(), 0.0
+        self._share, self._began, self._deadline, self._hurried = share, perf_counter(), 0.0, False
 
     def _is_over(self) -> bool:
         if not self._deadline:
@@ -87,6 +87,8 @@ class Slice:
             now = perf_counter()
             worth = min(WORTH * (now - self._began), LONGEST) if self._tx.journal.dialect.concurrent else 0
             self._deadline = now + self._share * max(SECONDS, worth) if now - self._began < 1 else now
+        if self.calls and not self._hurried:  # they cannot go out until the commit
+            self._hurried, self._deadline = True, min(self._deadline, perf_counter() + SECONDS / 2)
         return perf_counter() > self._deadline or self.runs >= MOST_RUNS or self.marked is not None
 
     def _tick(self) -> None:

@@ -39,6 +39,11 @@ class Queue:
         found = self._select(f"WHERE last = ({nearest}) AND id <= ?", number, number, lock=lock)
         return found[0] if found else None
 
+    def numbered(self, numbers: Collection[int]) -> dict[int, Run]:
+        """Of runs that have a row of their own."""
+        runs = self._select(f"WHERE last IN ({self._journal.dialect.values()})", listed(numbers)) if numbers else []
+        return {run.last: run for run in runs}
+
     def keyed(self, key: str) -> list[Run]:
         self._journal.locks.name("keys")
         return self._select("WHERE key = ?", short_key(key))

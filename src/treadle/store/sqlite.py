@@ -55,6 +55,7 @@ class SqliteConnection(Connection):
             if self.raw.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
                 # Two processes that change the mode at once fail without waiting.
                 fcntl.flock(self._gate, fcntl.LOCK_EX)
+                self.raw.execute("PRAGMA page_size = 16384")  # a slice writes a quarter as many pages
                 self.raw.execute("PRAGMA journal_mode = WAL")
                 fcntl.flock(self._gate, fcntl.LOCK_UN)
             self.raw.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")

@@ -209,7 +209,9 @@ def to_text(value: Value, zone: tzinfo) -> str:
 
 def number_text(number: float) -> str:
     """At most 15 significant digits, with an exponent only where JavaScript would write one."""
-    text = f"{number + 0.0:.15g}"  # adding zero drops the sign of -0
+    if -1e15 < number < 1e15 and number == (whole := int(number)):
+        return str(whole)
+    text = f"{number:.15g}"
     if "e" not in text:
         return text
     return format(Decimal(text), "f" if 1e-6 <= abs(number) < 1e21 else "e")

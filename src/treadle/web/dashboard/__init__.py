@@ -13,7 +13,7 @@ from starlette.routing import BaseRoute, Route, Router
 from starlette.types import Receive, Scope, Send
 
 from treadle.app import Engine, sessions
-from treadle.python.app import Engine as PythonApp
+from treadle.python.app import App
 from treadle.web.backend import Backend
 from treadle.web.dashboard import assets
 from treadle.web.dashboard.door import Door, Doorway, Handler
@@ -79,7 +79,7 @@ class Dashboard:
     The app is loaded at the first request. `prefix` is that of `treadle serve`, where the database is served under one.
     """
 
-    def __init__(self, app: PythonApp | Engine, *, hosts: Iterable[str] = (), prefix: str = "") -> None:
+    def __init__(self, app: App | Engine, *, hosts: Iterable[str] = (), prefix: str = "") -> None:
         self._app, self._hosts, self._prefix = app, [hosts] if isinstance(hosts, str) else hosts, prefix
         self._opened: tuple[Backend, Router] | None = None
         self._lock = threading.Lock()
