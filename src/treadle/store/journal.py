@@ -20,7 +20,7 @@ _table, _statement, _values = itemgetter(0), itemgetter(1), itemgetter(2)
 class Journal:
     def __init__(self, connection: Statements, locks: Locks) -> None:
         self.connection, self.dialect, self.locks = connection, connection.dialect, locks
-        self.wrote = False
+        self.written: set[str] = set()  # tables
         self._pending: list[tuple[str, str, Sequence[Any]]] = []
         self._marks: list[int] = []
         self._savepoints: list[int] = []  # the outermost marks have one each; how many locks had been taken by then
@@ -83,6 +83,6 @@ class Journal:
 
     def _send(self, start: int, stop: int) -> None:
         if start < stop:
-            self.wrote = True
+            self.written.update(map(_table, self._pending[start:stop]))
             for sql, writes in groupby(sorted(self._pending[start:stop], key=_table), _statement):
                 self.connection.many(sql, list(map(_values, writes)))

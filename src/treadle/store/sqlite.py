@@ -13,6 +13,8 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
+from itertools import chain, compress, cycle
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 from treadle.store.bell import Bell
 from treadle.store.connection import Busy, Connection, Mode, Row, StoreError
 from treadle.store.dialect import SQLITE
-from treadle.store.table import Insert, insert
+from treadle.store.table import Insert, Upsert
 
 if TYPE_CHECKING:
     from treadle.store.lending import Loan
@@ -29,6 +31,9 @@ RETRY = 0.0005  # seconds between tries for a lock
 WORKER_PATIENCE = 0.03
 GATE_PATIENCE = 0.1  # the gate only orders writers, so a frozen holder may be passed
 BUSY_MILLIS = 10_000
+MOST_ROWS, MOST_VALUES = 64, 4096  # in one statement
+
+_LITERALS = {None: "NULL", False: "0"}
 
 
 class SqliteConnection(Connection):
@@ -76,10 +81,11 @@ class SqliteConnection(Connection):
             yield from self.raw.execute(sql, values)
 
     def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        if isinstance(sql, Insert) and len(rows) > 16 and None in rows[0]:
-            sql, rows = _without_empty_columns(sql, rows)
         try:
-            self.raw.executemany(sql, rows)
+            if isinstance(sql, Insert | Upsert) and len(rows) >= 4:
+                self._insert_together(sql, rows)
+            else:
+                self.raw.executemany(sql, rows)
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
@@ -126,6 +132,24 @@ class SqliteConnection(Connection):
         self.raw.close()
         self._gate.close()
         self._bell.close()
+
+    def _insert_together(self, sql: Insert | Upsert, rows: Sequence[Sequence[Any]]) -> None:
+        """The driver gives up the GIL for every statement, and is slow to bind None and False."""
+        cells = tuple(
+            _LITERALS[first]
+            if (first is None or first is False) and set(map(itemgetter(place), rows)) == {first}
+            else "?"
+            for place, first in enumerate(rows[0])
+        )
+        values, width = (
+            list(compress(chain.from_iterable(rows), cycle([cell == "?" for cell in cells]))),
+            cells.count("?"),
+        )
+        most, sent = max(1, min(MOST_ROWS, MOST_VALUES // width)), 0
+        while left := min(len(rows) - sent, most):
+            count = 1 << (left.bit_length() - 1)  # few sizes, so that the statements stay prepared
+            self.raw.execute(_of_rows(sql, cells, count), values[sent * width : (sent + count) * width])
+            sent += count
 
     def _ends_transaction(self, error: BaseException) -> StoreError | None:
         return self._explain(error) if isinstance(error, sqlite3.Error) and not self.raw.in_transaction else None
@@ -193,9 +217,8 @@ def _matches(pattern: str, text: str | None) -> bool | None:
     return None if text is None else re.search(pattern, text) is not None
 
 
-def _without_empty_columns(sql: Insert, rows: Sequence[Sequence[Any]]) -> tuple[str, Sequence[Sequence[Any]]]:
-    """Python's driver takes four times as long to bind None as any other value."""
-    used = [
-        place for place, first in enumerate(rows[0]) if first is not None or set(map(itemgetter(place), rows)) != {None}
-    ]
-    return insert(sql.table, [sql.columns[place] for place in used]), list(map(itemgetter(*used), rows))
+@lru_cache(maxsize=256)
+def _of_rows(sql: Insert | Upsert, cells: tuple[str, ...], count: int) -> str:
+    row = f"({', '.join(cells)})"
+    on_conflict = sql.on_conflict if isinstance(sql, Upsert) else ""
+    return f"INSERT INTO {sql.table} ({', '.join(sql.columns)}) VALUES {', '.join([row] * count)} {on_conflict}"

@@ -49,6 +49,7 @@ class State:
 
 
 _STATE = State.__slots__
+_WORK = ("treadle_queue", "treadle_gate", "treadle_schedule", "treadle_alert")
 
 
 class Transaction:
@@ -141,7 +142,7 @@ class Transaction:
             self.journal.all(
                 f"UPDATE treadle_state SET {', '.join(f'{name} = ?' for name in changes)}", *changes.values()
             )
-        return self.journal.wrote or bool(changes)
+        return not self.journal.written.isdisjoint(_WORK) or not changes.keys() <= {"last_run", "last_job"}
 
     def _end_loan(self) -> bool:
         loan, self._loan = self._loan, None

@@ -50,6 +50,7 @@ class Batcher:
     async def _drain(self) -> None:
         try:
             while self._waiting:
+                await asyncio.sleep(0)  # requests that have already been read join this batch
                 batch = asyncio.get_running_loop().run_in_executor(self._thread, self._commit_next)
                 while not batch.done():
                     await asyncio.wait([batch], timeout=LOOK_EVERY)
