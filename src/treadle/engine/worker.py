@@ -227,18 +227,19 @@ class Worker:
 
     def _wait(self, *, for_work: bool) -> None:
         """Until something is due or has changed. `for_work` sits out a stream of changes that bring no work."""
-        store, socket = self._store, self._store.change_socket()
+        store = self._store
         while not self._stops:
             left = (min(self._chores_at, inf if self.wake is None else self.wake) - store.clock()) / 1000
             if left <= 0:
                 return
+            socket = store.change_socket()  # each time, since a broken one is always readable
             if (seen := store.changes_by_others()) == self._seen:
                 is_woken = self._signal.wait(min(left, POLL if socket is None else DOZE), socket)
             elif for_work and self._woken_for_nothing:
                 self._seen = seen
                 with store.read() as tx:  # it takes no lock, so the others' writes go unhindered
                     self.wake = next_wake(tx, self._root, self._calls.room)
-                is_woken = not self.is_busy and self._signal.wait(min(left, 2 * POLL))
+                is_woken = self.is_busy or self._signal.wait(min(left, 2 * POLL))
             else:
                 self._changed = is_woken = True
             if is_woken:
