@@ -1,6 +1,7 @@
 """What becomes of a run when its call ends, or its worker does."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 
 from treadle.definition.model import Retry
@@ -36,6 +37,8 @@ def _record(ledger: Ledger, run: Run, outcome: Outcome, seconds: float) -> None:
     checkpoint, job = run.checkpoint, ledger.job(run.job)
     assert checkpoint is not None
     repeatable, checkpoint.repeatable = checkpoint.repeatable, None
+    if outcome.reason and (scrubber := ledger.plans.scrubber):  # the run may go on, and keep these with no error
+        outcome = replace(outcome, reason=scrubber.text(outcome.reason), traceback=scrubber.text(outcome.traceback))
     checkpoint.attempts += 1
     run.workload += outcome.workload
     run.seconds += seconds
