@@ -4,7 +4,6 @@ A run that a limit holds back leaves its job's line and waits at that limit's ga
 not looked at again until the gate may open. Nobody passes a gate while others wait at it.
 """
 
-from datetime import timedelta
 from math import ceil
 from typing import Literal
 
@@ -15,6 +14,7 @@ from treadle.expression.model import Context
 from treadle.store import Transaction
 from treadle.store.gates import Gate
 from treadle.store.records import Run, short_key
+from treadle.values.dates import MILLISECOND
 
 ROOM = "room for a call"
 
@@ -80,7 +80,7 @@ class Gatekeeper:
         if known and self.granted != new.name and gates.has_line(new.name):
             return False
         gate = known or new
-        gate.gap = ceil(limits.gap / timedelta(milliseconds=1)) if limits.gap else 0
+        gate.gap = ceil(limits.gap / MILLISECOND) if limits.gap else 0
         if gate.name in self._paced:  # its row may not say so, if the run that passed was undone
             gate.passed = now
         if limits.concurrency and gates.holders(holders, gate.name) >= limits.concurrency:

@@ -16,11 +16,10 @@ from treadle.outside import Ending, Outcome
 from treadle.store.alerts import Alert
 from treadle.store.gates import Gate
 from treadle.store.records import WAITING, Checkpoint, Run, run_name
+from treadle.values.dates import MILLISECOND
 
 MOST_DEATHS = 3
 LONGEST_WAIT = timedelta(days=1)  # whatever a Retry-After says
-
-_MILLISECOND = timedelta(milliseconds=1)
 
 
 def record_all(ledger: Ledger, ended: Sequence[Ended]) -> None:
@@ -83,7 +82,7 @@ def _go_again(ledger: Ledger, run: Run, checkpoint: Checkpoint, outcome: Outcome
         retry = ledger.plans.workflow(tx, run.version).retry
     except Hold:
         retry = Retry()
-    told = min(outcome.retry_after or timedelta(), LONGEST_WAIT) // _MILLISECOND
+    told = min(outcome.retry_after or timedelta(), LONGEST_WAIT) // MILLISECOND
     wake = tx.millis + max(told, back_off(retry, checkpoint.attempts))
     if outcome.too_fast and checkpoint.service:
         name = service_gate(checkpoint.service)

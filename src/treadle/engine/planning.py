@@ -1,7 +1,6 @@
 """Works out what a `schedule` starts: when, with which arguments, and under which ids."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
 from math import ceil
 
 from treadle.definition.actions import Expressions, Schedule
@@ -13,14 +12,13 @@ from treadle.errors import RunFailure
 from treadle.expression.model import THIS, Expression
 from treadle.store.codec import Snapshot
 from treadle.store.records import Spread, run_name
-from treadle.values.dates import to_millis
+from treadle.values.dates import MILLISECOND, to_millis
 from treadle.values.lists import check_length
 from treadle.values.types import Value
 
 LATEST = 253_370_764_800_000  # the year 9999
 
 _MAY_BE_SNAPSHOTS = (Snapshot, tuple)
-_MILLISECOND = timedelta(milliseconds=1)
 
 
 def plan(
@@ -93,7 +91,7 @@ def _due(reader: Reader, action: Schedule) -> int:
 
 def _length(reader: Reader, expression: Expression | None) -> int:
     length = expression and expression.evaluate(reader)
-    return max(0, ceil(length / _MILLISECOND)) if length else 0
+    return max(0, ceil(length / MILLISECOND)) if length else 0
 
 
 def _in_range(due: int) -> int:

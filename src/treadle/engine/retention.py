@@ -13,13 +13,12 @@ can pass from a run to its job's `then`, back to a run, and on to history, so th
 
 import time
 from collections.abc import Callable, Mapping
-from datetime import timedelta
 
 from treadle.engine.plans import Plans
 from treadle.errors import BadValue, TreadleError
 from treadle.store import Busy, Mode, Store
 from treadle.store.unneeded import Progress, Unneeded
-from treadle.values.dates import parse_duration
+from treadle.values.dates import MILLISECOND, parse_duration
 
 KEEP = "TREADLE_KEEP_HISTORY"
 ROUND_EVERY = 24 * 3_600_000  # milliseconds; or as long as history is kept, where that is less
@@ -54,7 +53,7 @@ def keep_for(environ: Mapping[str, str]) -> int | None:
     if text.lower() == "forever":
         return None
     try:
-        keep = parse_duration(text) // timedelta(milliseconds=1)
+        keep = parse_duration(text) // MILLISECOND
     except BadValue:
         keep = 0
     if keep <= 0 or text.lower().endswith("m"):  # 6m may be meant as months, and would keep six minutes

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
 from treadle.store.dialect import Dialect
 from treadle.store.table import Update, insert, update
-from treadle.values.dates import from_millis, to_millis
+from treadle.values.dates import MILLISECOND, from_millis, to_millis
 from treadle.values.types import CREATED, ID, SLUG, Field, Kind, Schema, Value, ValueType
 
-_MILLISECOND = timedelta(milliseconds=1)
 _CELLS: dict[Kind, tuple[str, Callable[[Value], Any] | None, Callable[[Any], Value] | None]] = {
     Kind.NUMBER: ("DOUBLE PRECISION", None, None),
     Kind.DATE: ("BIGINT", to_millis, from_millis),
-    Kind.INTERVAL: ("DOUBLE PRECISION", lambda value: value / _MILLISECOND, lambda cell: cell * _MILLISECOND),
+    Kind.INTERVAL: ("DOUBLE PRECISION", lambda value: value / MILLISECOND, lambda cell: cell * MILLISECOND),
     Kind.YES_NO: ("BOOLEAN", None, bool),
 }
 
