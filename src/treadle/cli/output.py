@@ -75,10 +75,6 @@ def abandon(stream: TextIO) -> None:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def command_line(folder: Path, *words: str) -> str:
     """As it can be pasted into the shell that this command came from."""
     return shlex.join(["treadle", *words, *(() if folder.resolve() == Path.cwd() else ("--app", str(folder)))])

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from treadle.cli.options import HERE, AsJson, Folder
-from treadle.cli.output import command_line, counted, say, say_json
+from treadle.cli.output import command_line, say, say_json
+from treadle.values.words import counted
 
 SHOWN = 20  # gaps; the report has them all
 

@@ -7,8 +7,9 @@ import typer
 
 from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, Folder
-from treadle.cli.output import counted, safe, say, say_all, say_json
+from treadle.cli.output import safe, say, say_all, say_json
 from treadle.errors import TreadleError
+from treadle.values.words import counted
 
 commands = typer.Typer()
 

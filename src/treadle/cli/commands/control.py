@@ -7,8 +7,9 @@ import typer
 
 from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, Folder
-from treadle.cli.output import command_line, counted, say, say_all, say_json
+from treadle.cli.output import command_line, say, say_all, say_json
 from treadle.errors import BadValue, TreadleError
+from treadle.values.words import counted
 
 if TYPE_CHECKING:
     from treadle.engine.control import Effect, Given

@@ -9,8 +9,9 @@ import typer
 from treadle.cli.files import whole_file, whole_stdout
 from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, AsUser, Folder, filled
-from treadle.cli.output import command_line, counted, say, say_all, say_json, warn
+from treadle.cli.output import command_line, say, say_all, say_json, warn
 from treadle.errors import TreadleError
+from treadle.values.words import counted
 
 if TYPE_CHECKING:
     from treadle.transfer import Imported, ImportOptions

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from treadle.app.causes import PARTICULAR
-from treadle.cli.output import counted, one_line
+from treadle.cli.output import one_line
+from treadle.values.words import counted
 
 MOST_SHOWN = 5
 MOST_KEPT = 1000

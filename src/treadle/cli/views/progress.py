@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, tzinfo
 
-from treadle.cli.output import counted, tell
+from treadle.cli.output import tell
 from treadle.cli.views.text import counts_text, date_text, span_text
 from treadle.engine.reports import JobReport
 from treadle.store.records import DONE, FAILED, HELD, RUNNING
+from treadle.values.words import counted
 
 RATE_WINDOW = 20.0  # seconds
 FIRST_LINE, MOST_BETWEEN_LINES = 2.0, 60.0  # seconds; the gap doubles from one to the other

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
 
-from treadle.cli.views.text import columns, date_text, facts, span_text, table, value_text, workload_text
+from treadle.cli.views.text import columns, date_text, facts, span_text, table, value_text
 from treadle.engine.reports import RecurringReport, RunDetail, RunReport, StepReport
 from treadle.engine.stretch import SKIPPED
+from treadle.values.words import workload_text
 
 
 def run_table(runs: Iterable[RunReport], zone: tzinfo) -> Iterator[str]:

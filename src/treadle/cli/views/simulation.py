@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
 
 from treadle.app.simulation import Changes, SimulatedRun, SimulationReport
-from treadle.cli.output import counted
 from treadle.cli.views.causes import cause_lines
-from treadle.cli.views.text import clipped, columns, counts_text, date_text, value_text, workload_text
+from treadle.cli.views.text import clipped, columns, counts_text, date_text, value_text
 from treadle.store.records import FAILED, HELD
 from treadle.values.types import BUILT_IN_FIELDS
+from treadle.values.words import counted, workload_text
 
 MOST_SHOWN = 10
 WIDEST_VALUE = 40

@@ -33,10 +33,6 @@ def span_text(seconds: float) -> str:
     return "".join(parts[:2])
 
 
-def workload_text(units: float) -> str:
-    return f"{units:,.0f}" if units >= 100 else f"{round(units, 2):g}"
-
-
 def counts_text(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
 

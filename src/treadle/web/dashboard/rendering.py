@@ -6,6 +6,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from treadle.values.words import counted, workload_text
+
 _CODE = re.compile(r"`([^`\n]+)`")
 
 
@@ -19,20 +21,13 @@ def environment(stamp: str) -> Environment:
         lstrip_blocks=True,
     )
     templates.globals["stamp"] = stamp
-    templates.filters.update(n=number, counted=counted, units=units, span=span, rate=rate, prose=prose, clip=clip)
+    templates.filters.update(n=number, counted=counted, units=workload_text)
+    templates.filters.update(span=span, rate=rate, prose=prose, clip=clip)
     return templates
 
 
 def number(count: float) -> str:
     return f"{count:,.0f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def units(workload: float) -> str:
-    return number(workload) if workload >= 100 else f"{round(workload, 2):g}"
 
 
 def span(seconds: float) -> str:

@@ -11,10 +11,10 @@ from treadle.expression.model import Test
 from treadle.store.records import job_name
 from treadle.values.dates import iso
 from treadle.values.types import CREATED, ThingType
+from treadle.values.words import counted
 from treadle.web.dashboard.filters import Filter
 from treadle.web.dashboard.forms import StartForm
 from treadle.web.dashboard.pages.data import takers
-from treadle.web.dashboard.rendering import counted
 from treadle.web.dashboard.visit import Visit
 
 DELETE = "delete"

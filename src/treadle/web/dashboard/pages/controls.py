@@ -11,9 +11,9 @@ from treadle.engine.control import UNFINISHED, Effect, Given
 from treadle.errors import TreadleError
 from treadle.store.overview import Overview
 from treadle.store.records import job_name, number_in
+from treadle.values.words import counted
 from treadle.web.dashboard.pages import scheduler
 from treadle.web.dashboard.pages.jobs import find_job
-from treadle.web.dashboard.rendering import counted
 from treadle.web.dashboard.visit import Visit
 
 _DONE = {

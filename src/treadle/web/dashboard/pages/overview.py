@@ -11,8 +11,9 @@ from treadle.engine.reports import ACTIVE, PAUSED
 from treadle.store.listings import Listings
 from treadle.store.tallies import DAY, MINUTE, Tally
 from treadle.values.dates import from_millis
+from treadle.values.words import workload_text
 from treadle.web.dashboard.charts import Chart, chart
-from treadle.web.dashboard.rendering import number, units
+from treadle.web.dashboard.rendering import number
 from treadle.web.dashboard.visit import Visit
 
 MOST_TROUBLED, MOST_ACTIVE, MOST_ENDED = 5, 8, 5
@@ -65,7 +66,7 @@ def workload(visit: Visit) -> Response:
         "workload.html",
         days=days,
         periods=PERIODS,
-        chart=chart(starts, amounts, _day, units),
+        chart=chart(starts, amounts, _day, workload_text),
         workflows=[(name, colours[name], by_workflow[name]) for name in ranked],
         by_day=[(f"{from_millis(start):%a, %Y-%m-%d}", by_day[start]) for start in sorted(by_day, reverse=True)],
     )
@@ -83,7 +84,7 @@ def _last_hour(visit: Visit, now: int, tallies: Sequence[Tally]) -> tuple[Chart,
         return f"{from_millis(start).astimezone(visit.zone):%H:%M}"
 
     starts = _starts(now, MINUTE, MINUTES)
-    return chart(starts, runs, label, number), chart(starts, spent, label, units)
+    return chart(starts, runs, label, number), chart(starts, spent, label, workload_text)
 
 
 def _starts(now: int, span: int, count: int) -> range:
