@@ -412,3 +412,10 @@ def finish(h, worker, job):
     while h.app.job(job).state == "active":
         assert time.monotonic() < deadline
         worker.step()
+
+
+def test_a_fault_in_a_call_leaves_it_in_doubt_and_not_open_for_ever(start, monkeypatch):
+    monkeypatch.setattr("treadle.outside.exchange.Exchange.__call__", lambda self: 1 / 0)
+    h = start(APP)
+    assert h.run("pay").state == "held"
+    assert "ZeroDivisionError" in h.runs("held")[0].error

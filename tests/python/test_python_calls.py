@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from support.harness import START
 
-from treadle import Fail, Given, JobError, Retry, Run, Thing, TreadleError, each, idempotency_key
+from treadle import App, Fail, Given, JobError, Retry, Run, Thing, TreadleError, each, idempotency_key
 from treadle.app import Simulation
 from treadle.engine import control
 
@@ -257,3 +257,20 @@ def test_an_async_call_under_a_plain_decorator_is_awaited(app, sandbox):
         return number * 2
 
     assert sandbox().run(double.given(2)) == 4
+
+
+def test_a_secret_in_a_failure_that_the_run_goes_on_from_is_hidden(tmp_path, environ):
+    (tmp_path / "app.yaml").write_text(
+        "workflows:\n  go:\n    steps:\n      - {python: leak, on_error: continue}\n"
+        "      - {http: {url: '${env TOKEN}'}, only_when: no}\n"
+    )
+    with App(tmp_path, environ=environ | {"TOKEN": "sk-0123456789"}) as app:
+
+        @app.call
+        def leak() -> None:
+            raise Fail("It said sk-0123456789")
+
+        started = app.engine.schedule("go")
+        assert app.engine.follower(started.job).run().state == "done"
+        shown = str(app.engine.run(started.run).to_json())
+    assert "[env TOKEN]" in shown and "sk-0123456789" not in shown

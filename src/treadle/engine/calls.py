@@ -10,7 +10,7 @@ from time import perf_counter
 from treadle.definition.model import Retry
 from treadle.engine.runner import Lease
 from treadle.engine.signal import Signal
-from treadle.outside import Call, Outcome
+from treadle.outside import Call, Ending, Outcome
 from treadle.store.alerts import Alert
 
 
@@ -60,7 +60,10 @@ class Calls:
 
     def _make(self, purpose: Lease | Alert, call: Call) -> None:
         began = perf_counter()
-        outcome = call()
+        try:
+            outcome = call()
+        except Exception as error:  # else its lease would stay open for ever; the error's text could hold a secret
+            outcome = Outcome(Ending.IN_DOUBT, reason=f"The call met a fault in Treadle ({type(error).__name__}).")
         self.ended.append(Ended(purpose, outcome, perf_counter() - began))
         self._signal.set()
 

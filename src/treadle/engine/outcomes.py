@@ -13,13 +13,14 @@ from treadle.engine.plans import Hold, step_number
 from treadle.engine.runner import Lease
 from treadle.engine.stretch import FAILED
 from treadle.outside import Ending, Outcome
+from treadle.outside.model import LONGEST_WAIT
 from treadle.store.alerts import Alert
 from treadle.store.gates import Gate
 from treadle.store.records import WAITING, Checkpoint, Run, run_name
 from treadle.values.dates import MILLISECOND
 
 MOST_DEATHS = 3
-LONGEST_WAIT = timedelta(days=1)  # whatever a Retry-After says
+
 
 
 def record_all(ledger: Ledger, ended: Sequence[Ended]) -> None:

@@ -11,7 +11,8 @@ class Signal:
         self._read, self._write = os.pipe()
         for end in self._read, self._write:
             os.set_blocking(end, False)
-            weakref.finalize(self, os.close, end)  # not sooner: a call that was given up on may still end, and set it
+            # No sooner, and not at exit: a call that was given up on may still end, and set it.
+            weakref.finalize(self, os.close, end).atexit = False
 
     def set(self) -> None:
         with suppress(BlockingIOError):  # the pipe is full, so it is set

@@ -9,6 +9,8 @@ from enum import Enum, auto
 
 from treadle.values.types import Value
 
+LONGEST_WAIT = timedelta(days=1)  # whatever a Retry-After says
+
 
 class Ending(Enum):
     ANSWERED = auto()

@@ -12,10 +12,10 @@ from typing import Any
 from treadle.definition.actions import Http
 from treadle.definition.model import Definition
 from treadle.errors import BadValue
+from treadle.outside.model import LONGEST_WAIT
 from treadle.values.convert import from_json
 from treadle.values.types import TEXT, Kind, Value
 
-LONGEST_WAIT = timedelta(days=1)
 
 
 @dataclass(frozen=True, slots=True)

@@ -162,5 +162,7 @@ def _describe(error: BaseException) -> tuple[str, str]:
 
 def _storable(text: str, most: int) -> str:
     if len(text) > most:
-        text = f"{text[: most // 2]} … {text[-most // 2 :]}"
+        # Between words, since only a whole secret can be found and hidden afterwards.
+        start, end = text[: most // 2], text[-most // 2 :]
+        text = f"{start.rpartition(' ')[0]} … {end.partition(' ')[2]}"
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
