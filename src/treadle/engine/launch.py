@@ -131,7 +131,7 @@ def _open_job(ledger: Ledger, start: Launch, parent: Run | None, user: str | Non
         if parent and (target := ledger.plans.definition.workflows.get(name)):
             depth, loops = guards.hop(parent, target, tx.millis, tx.millis, timed=False, proven=False)
         job.afterwards = Afterwards(name, tx.codec.share(origin), depth, loops)
-    ledger.open(job).is_new = True
+    ledger.open(job)
     if start.spread:
         job.items, job.batch = start.items, start.spread.batch
         ledger.advance(job, total=start.items)

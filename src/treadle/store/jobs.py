@@ -6,7 +6,7 @@ from treadle.store.codec import Codec
 from treadle.store.connection import Row
 from treadle.store.journal import Journal
 from treadle.store.records import STATES, Afterwards, Job
-from treadle.store.table import Columns, insert, upsert
+from treadle.store.table import Columns, upsert
 
 TABLE = "treadle_job"
 COLUMNS = Columns(Job, until="runs", result=None, afterwards=Afterwards)
@@ -21,7 +21,6 @@ UNFINISHED = "waiting + running + failed + held > 0"
 _TROUBLED = "failed + held > 0 OR hold IS NOT NULL"  # as its index has it
 _LATEST = "ORDER BY parent DESC, id DESC LIMIT ?"  # without `parent`, PostgreSQL does not use the indexes' order
 _COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
-_ADD = insert(TABLE, [*COLUMNS.names, *_COUNTS])
 _SAVE = upsert(TABLE, [*COLUMNS.names, *_COUNTS], ["id"])
 _SELECT = f"SELECT {COLUMNS.list}, {', '.join(_COUNTS)} FROM {TABLE}"
 
@@ -31,8 +30,7 @@ class Jobs:
         self._journal, self._codec = journal, codec
 
     def save(self, job: Job) -> None:
-        self._journal.write(TABLE, _ADD if job.is_new else _SAVE, (*COLUMNS.row(job), *job.runs.values()))
-        job.is_new = False
+        self._journal.write(TABLE, _SAVE, (*COLUMNS.row(job), *job.runs.values()))
 
     def find(self, number: int, *, lock: bool = True) -> Job | None:
         row = self._journal.one(f"{_SELECT} WHERE id = ?", number)

@@ -184,7 +184,6 @@ class Job:
     result: Value = None
     afterwards: Afterwards | None = None  # until it is started or dropped
     runs: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
-    is_new: bool = False  # has no row yet
     line: tuple[Job, ...] = ()  # itself, then each job above it
 
     @property
