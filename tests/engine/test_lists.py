@@ -198,3 +198,15 @@ def test_what_is_written_grows_no_faster_than_the_list(start, written, monkeypat
         assert app.run("go", items=NUMBERS[:length]).state == "done"
         sizes.append(sum(written))
     assert sizes[1] < 5 * sizes[0]
+
+
+def test_a_list_may_hold_more_text_than_one_text_can(start):
+    app = start("""
+        workflows:
+          count:
+            parameters: {texts: list of text, one: {type: text, optional: yes}}
+            steps: [return: {count: "${texts:count}"}]
+    """)
+    texts = ["x" * 600_000] * 20
+    assert app.run("count", texts=texts).result == {"count": 20}
+    assert app.run("count", ("one", texts), texts=[]).runs["done"] == 20

@@ -22,7 +22,6 @@ from treadle.values.dates import MILLISECOND
 MOST_DEATHS = 3
 
 
-
 def record_all(ledger: Ledger, ended: Sequence[Ended]) -> None:
     leased = ledger.tx.queue.numbered([each.purpose.run for each in ended if isinstance(each.purpose, Lease)])
     for each in ended:

@@ -66,14 +66,14 @@ def start(
 ) -> Started:
     """`for_each` names a parameter, and the list that it takes one item, or one batch, of in each run."""
     parameters = workflow.parameters
-    given = {name: literal(value, parameters[name].type) for name, value in arguments.items()}
+    given = {name: literal(value, parameters[name].type, name) for name, value in arguments.items()}
     items = None
     if for_each:
         item = parameters[for_each[0]].type
         scope = Scope(ledger.plans.definition.schema, {THIS: Binding(THIS, item)})
         given[for_each[0]], items = (
             compile_expression(THIS, scope),
-            literal(for_each[1], item if batch else list_of(item)),
+            literal(for_each[1], item if batch else list_of(item), for_each[0]),
         )
     if missing := [name for name, parameter in parameters.items() if parameter.required and name not in given]:
         wanted = ", ".join(f"`{name}` ({parameters[name].type})" for name in missing)

@@ -47,9 +47,10 @@ def compile_value(text: str, scope: Scope, expected: ValueType | None) -> Expres
     return convert(joined, expected or TEXT)
 
 
-def literal(value: Value, type: ValueType) -> Expression:
+def literal(value: Value, type: ValueType, source: str | None = None) -> Expression:
+    """Give `source` for a value that may be too long to write out."""
     value = type.empty if value is None or value == "" else value
-    return Expression(to_text(value, UTC), literal_term(value, type), constant(value), frozenset())
+    return Expression(source or to_text(value, UTC), literal_term(value, type), constant(value), frozenset())
 
 
 def list_expression(items: Sequence[Expression], item_type: ValueType) -> Expression:

@@ -17,7 +17,6 @@ from treadle.values.convert import from_json
 from treadle.values.types import TEXT, Kind, Value
 
 
-
 @dataclass(frozen=True, slots=True)
 class Reply:
     status: int
