@@ -53,7 +53,7 @@ class Database:
         url = None if scratch else environment.get(URL) or database_url
         if url:
             self.address = parse_address(url, URL if environment.get(URL) else "`database_url`")
-        self._shared_file = bool(url)
+        self._folder, self._shared_file = folder, bool(url)
         self.definition = definition
         self.logs = False  # the runs and jobs that end in `transact`, as a server's first runs do
         self._loaded: Definition | None = None
@@ -197,7 +197,7 @@ class Database:
             store.copy_to(copy)
 
     def _begin(self, tx: Transaction, plans: Plans, load: Definition | None) -> tuple[Ledger, list[str]]:
-        if tx.state.app is None:
+        if tx.state.app is None and not any(self._folder.glob("app.*")):  # a broken app must not stop a `revoke`
             self._require_app()
         plans.follow(tx, load or self._loaded)
         notes = []
