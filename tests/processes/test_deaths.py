@@ -132,7 +132,7 @@ def test_a_run_that_keeps_killing_its_worker_is_held_and_no_other(site, workers)
             assert dead.wait() == -signal.SIGKILL
             running.remove(dead)
             deaths += 1
-        assert deaths <= 12
+        assert deaths <= 12 * workers  # each can meet the run before it has heard of the others' deaths
         wrappers = [(signal_on, "poison", signal.SIGKILL), (notice_deaths_at_once,)]
         running.extend(site.start("work", wrappers=wrappers) for _ in range(workers - len(running)))
         return all(site.app.job(each).state != "active" for each in (job, other))
