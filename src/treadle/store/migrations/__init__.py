@@ -5,7 +5,7 @@ from pathlib import Path
 
 from treadle.store.connection import Statements, StoreError
 
-HEAD = "0003"
+HEAD = "0004"
 VERSION_TABLE = "treadle_migration"
 
 _one_at_a_time = threading.Lock()  # Alembic keeps its context in a global
