@@ -178,7 +178,8 @@ def test_a_search_takes_the_index_that_narrows_most(start):
     app.work("2s")
     app.clock.millis += 2000
     app.work()
-    with app.app.database.read(apart=True) as ledger:
+    app.app.database.pool.close_idle()  # a connection reads the statistics when it opens
+    with app.app.database.read() as ledger:
         [(*_, plan)] = ledger.tx.journal.all(
             "EXPLAIN QUERY PLAN SELECT seq FROM treadle_thing_order WHERE code = 'c1' AND shop = 'x'"
         )

@@ -1,16 +1,15 @@
-"""An app's way into its database: a connection for each thread, and transactions that know the current app."""
+"""An app's way into its database: a pool of connections, and transactions that know the current app."""
 
 from __future__ import annotations
 
 import logging
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
+from treadle.app.pool import Opened, Pool
 from treadle.definition.model import Definition
 from treadle.engine.deploy import deploy
 from treadle.engine.events import LoggingLedger
@@ -24,7 +23,6 @@ from treadle.store.address import Address, parse_address
 from treadle.store.snapshot import Header, Page
 from treadle.store.store import join
 from treadle.store.transaction import Clock
-from treadle.values.lists import ListView
 from treadle.values.types import Value
 
 if TYPE_CHECKING:
@@ -57,22 +55,16 @@ class Database:
         self.definition = definition
         self.logs = False  # the runs and jobs that end in `transact`, as a server's first runs do
         self._loaded: Definition | None = None
-        self._local = threading.local()
-        self._opened: list[Store] = []
-        self._shared: tuple[Store, Plans] | None = None
-        self._shared_lock = threading.RLock()
-        self._read_chunk = lru_cache(maxsize=32)(self._read_shared_chunk)
+        self.pool = Pool(self._open)
 
     def close(self) -> None:
-        while self._opened:
-            self._opened.pop().close()
-        self._local, self._shared = threading.local(), None
+        self.pool.close()
 
     def load(self) -> None:
         """Only once: a process that has loaded an app does not put it back over one that another has loaded since."""
         if self._loaded is None:
             definition = self.definition()
-            with self._own()[0].read() as tx:
+            with self.pool.borrow(write=False) as (store, _), store.read() as tx:
                 is_current = tx.state.app == definition.digest
             if is_current:
                 self._loaded = definition
@@ -86,8 +78,7 @@ class Database:
         definition = self.definition() if load and self._loaded is None else None
         if not self._exists():
             self._require_app()
-        store, plans = self._own()
-        with store.write() as tx:
+        with self.pool.borrow(write=True) as (store, plans), store.write() as tx:
             ledger, notes = self._begin(tx, plans, definition)
             yield ledger
             ledger.settle()
@@ -116,45 +107,29 @@ class Database:
                 return settled(self._begin(tx, Plans(self._environment), definition)[0])
         if load:
             self.load()
-        store, plans = self._own()
 
         def attempt(tx: Transaction) -> tuple[Result, Ledger]:
             plans.follow(tx, self._loaded)
             ledger = (LoggingLedger if self.logs else Ledger)(tx, plans)
             return settled(ledger), ledger
 
-        result, ledger = store.transact(attempt)
+        with self.pool.borrow(write=True) as (store, plans):
+            result, ledger = store.transact(attempt)
         if isinstance(ledger, LoggingLedger):
             ledger.log()
         return result
 
     @contextmanager
-    def read(self, *, apart: bool = False) -> Iterator[Ledger]:
-        """Changes nothing. `apart` takes a connection of its own, for a caller that goes on working as it reads."""
-        with self._reading(apart=apart) as (store, plans), store.read() as tx:
+    def read(self) -> Iterator[Ledger]:
+        """Yields one moment of the database, and changes nothing."""
+        with self._reading() as (store, plans), store.read() as tx:
             yield self._begin(tx, plans, None)[0]
-
-    @contextmanager
-    def shared_read(self) -> Iterator[Ledger]:
-        """As `read`, on one connection that all threads take turns at, so that 50 calls do not open 50."""
-        with self._shared_lock:
-            store, plans = self._shared_store()
-            with store.read() as tx:
-                yield self._begin(tx, plans, None)[0]
-
-    def portable(self, value: Value) -> Value:
-        """The same value, with its stored lists readable from any thread once they are committed."""
-        if isinstance(value, ListView):
-            return ListView(self._read_chunk, value.list_id, value.start, value.stop)
-        if isinstance(value, dict):
-            return {name: self.portable(each) for name, each in value.items()}
-        return tuple(map(self.portable, value)) if type(value) is tuple else value
 
     @contextmanager
     def preview(self) -> Iterator[Transaction]:
         """The things as the app's files describe them, without making those files the current app."""
         definition = self.definition()
-        with self._reading(apart=False) as (store, _):
+        with self._reading() as (store, _):
             with store.read() as tx:
                 if tx.catalog.fits(definition.schema):
                     yield tx
@@ -164,21 +139,28 @@ class Database:
                 yield tx
 
     def worker(self, caller: Caller, *, calls: int, root: int | None = None, in_threads: bool = True) -> Worker:
-        store, plans = self._keep_open()
-        with store.read() as tx:
-            plans.follow(tx, self._loaded)
         keep = keep_for(self._environment) if root is None and self._durable else None
+        store, plans = self.pool.dedicate()
+        try:
+            with store.read() as tx:
+                plans.follow(tx, self._loaded)
+        except BaseException:
+            store.close()
+            raise
         retention = None if keep is None else Retention(store, plans, keep)
         return Worker(store, plans, caller, root=root, calls=calls, in_threads=in_threads, retention=retention)
 
     @property
     def place(self) -> str:
-        return str(self.address) if isinstance(self.address, Path) else self._own()[0].place
+        if isinstance(self.address, Path):
+            return str(self.address)
+        with self._reading() as (store, _):
+            return store.place
 
     @contextmanager
     def snapshot(self) -> Iterator[Transaction]:
         """As `read`, without compiling the stored app, so that a backup depends on nothing but the tables."""
-        with self._reading(apart=True) as (store, _), store.read() as tx:
+        with self._reading() as (store, _), store.read() as tx:
             yield tx
 
     @contextmanager
@@ -187,13 +169,13 @@ class Database:
     ) -> Iterator[Ledger]:
         if not self._exists():
             self._require_app()
-        store, self._loaded = self._own()[0], None
-        with store.restoring(header, pages, check) as tx:
+        self._loaded = None
+        with self.pool.borrow(write=True) as (store, _), store.restoring(header, pages, check) as tx:
             yield (ledger := self._begin(tx, Plans(self._environment), None)[0])
             ledger.settle()
 
     def copy_to(self, path: Path) -> None:
-        with self._reading(apart=False) as (store, _), closing(Store(path, durable=False)) as copy:
+        with self._reading() as (store, _), closing(Store(path, durable=False)) as copy:
             store.copy_to(copy)
 
     def _begin(self, tx: Transaction, plans: Plans, load: Definition | None) -> tuple[Ledger, list[str]]:
@@ -207,38 +189,24 @@ class Database:
         return Ledger(tx, plans), notes
 
     @contextmanager
-    def _reading(self, *, apart: bool) -> Iterator[tuple[Store, Plans]]:
+    def _reading(self) -> Iterator[Opened]:
         if not self._exists():  # an empty stand-in, so that looking leaves nothing behind
             self._require_app()
             with TemporaryDirectory() as folder, closing(Store(Path(folder, "empty.db"), durable=False)) as store:
                 yield store, Plans(self._environment)
-        elif apart:
-            with closing(self._open()) as store:
-                yield store, Plans(self._environment)
         else:
-            yield self._own()
+            with self.pool.borrow(write=False) as opened:
+                yield opened
 
-    def _own(self) -> tuple[Store, Plans]:
-        if not hasattr(self._local, "opened"):
-            self._local.opened = self._keep_open()
-        opened: tuple[Store, Plans] = self._local.opened
-        return opened
-
-    def _shared_store(self) -> tuple[Store, Plans]:
-        self._shared = self._shared or self._keep_open()
-        return self._shared
-
-    def _read_shared_chunk(self, list_id: int, chunk: int) -> Sequence[Any]:
-        with self._shared_lock:
-            return tuple(map(self.portable, self._shared_store()[0].read_chunk(list_id, chunk)))
-
-    def _keep_open(self) -> tuple[Store, Plans]:
-        store = self._open()
-        self._opened.append(store)
+    def _open(self) -> Opened:
+        store = Store(
+            self.address, self._clock, durable=self._durable, shared_file=self._shared_file, read_later=self._read_chunk
+        )
         return store, Plans(self._environment)
 
-    def _open(self) -> Store:
-        return Store(self.address, self._clock, durable=self._durable, shared_file=self._shared_file)
+    def _read_chunk(self, list_id: int, chunk: int) -> Sequence[Value]:
+        with self.pool.borrow(write=False) as (store, _), store.read() as tx:
+            return tx.codec.read(list_id, chunk)
 
     def _exists(self) -> bool:
         return not isinstance(self.address, Path) or self.address.exists()

@@ -169,7 +169,7 @@ class Engine:
         """Oldest first. `after` keeps those that are due later than that."""
         if state is not None and state not in STATES:
             raise TreadleError(f"A run cannot be `{state}`. {suggest(state, STATES)}")
-        with self.database.read(apart=True) as ledger:
+        with self.database.read() as ledger:
             number = control.find(ledger.tx, job).job if job else None
             yield from reports.run_reports(ledger, number, state, to_millis(after) if after else None)
 

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from math import inf
 from typing import TypeVar
 
@@ -72,16 +72,18 @@ class Worker:
 
     @contextmanager
     def present(self) -> Iterator[None]:
-        with self._store.read() as tx:
-            self._plans.follow(tx)
-        self._caller.warm_up(self._plans.definition)
-        self._presence = self._store.enter()
-        try:
-            yield
-            self._leave()  # not after an exception: that is a death, and other workers must see it as one
-        finally:
-            self._calls.close()
-            self._presence.close()
+        """Registers the worker for the length of the block. It can do no more after that."""
+        with closing(self._store):
+            with self._store.read() as tx:
+                self._plans.follow(tx)
+            self._caller.warm_up(self._plans.definition)
+            self._presence = self._store.enter()
+            try:
+                yield
+                self._leave()  # not after an exception: that is a death, and other workers must see it as one
+            finally:
+                self._calls.close()
+                self._presence.close()
 
     def run(self, until: Callable[[], bool] | None = None) -> None:
         """Works until `until` or `stop` says so. `until` is asked between slices."""
@@ -115,6 +117,10 @@ class Worker:
     def is_busy(self) -> bool:
         """Whether it has something to do at once."""
         return self.has_outcomes or (self.wake is not None and self.wake <= self._store.clock())
+
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._calls.open)
 
     @property
     def has_outcomes(self) -> bool:

@@ -89,9 +89,7 @@ class App(Data):
         self.environ, self._database_url = environ, database_url
         origin = caller.f_code.co_filename, caller.f_lineno
         modules = [modules] if isinstance(modules, str) else modules
-        self._program = Program(
-            self, lambda value: self._open().database.portable(value), origin, settings or {}, modules
-        )
+        self._program = Program(self, origin, settings or {}, modules)
         self._engine: Engine | None = None
         self._opened_by = os.getpid()
         self._lock = threading.Lock()
@@ -254,12 +252,12 @@ class App(Data):
 
     def _result(self, report: JobReport) -> Any:
         engine = self.engine
-        return self._program.bind(engine.definition).result(report.workflow, engine.database.portable(report.result))
+        return self._program.bind(engine.definition).result(report.workflow, report.result)
 
     def _read(self, work: Callable[..., R], *arguments: Any) -> R:
         database = self.engine.database
         database.load()
-        with database.shared_read() as ledger:
+        with database.read() as ledger:
             return work(Reader(ledger.tx, {}), self._program.bind(ledger.plans.definition), *arguments)
 
     def _write(self, work: Callable[..., R], *arguments: Any) -> R:

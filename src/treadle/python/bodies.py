@@ -23,7 +23,6 @@ from treadle.python.run import Run
 from treadle.python.signatures import Signature
 from treadle.python.things import active
 from treadle.store import StoreError
-from treadle.store.codec import Snapshot
 from treadle.values.dates import duration_text
 from treadle.values.types import Value
 
@@ -71,12 +70,7 @@ class Body:
         return rest
 
     def prepare(self, function: Declared, arguments: Mapping[str, Value], key: str) -> Call:
-        portable = self._program.portable
-        arguments = {
-            name: Snapshot.of(each, portable(each.fields)) if type(each) is Snapshot else portable(each)
-            for name, each in arguments.items()
-        }
-        return partial(self._call, function, arguments, key)
+        return partial(self._call, function, dict(arguments), key)
 
     def _call(self, function: Declared, arguments: Mapping[str, Value], key: str) -> Outcome:
         try:

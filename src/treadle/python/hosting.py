@@ -62,12 +62,14 @@ class HostedWorker:
 
     def _work(self) -> None:
         """Nobody would notice a thread that had died, so it starts afresh, as a supervised process would."""
-        failed = False
-        while not self._stopping.wait(RESTART_AFTER if failed else 0):
+        worker: Worker | None = self._worker  # run even if it is stopped already, since that closes its connection
+        while True:
             try:
-                if failed:
-                    self._worker = self._make()
+                self._worker = worker or self._make()
                 self._worker.run(self._stopping.is_set)
+                return
             except Exception:
                 log.exception("The worker stopped, and starts again in %g s.", RESTART_AFTER)
-                failed = True
+                worker = None
+            if self._stopping.wait(RESTART_AFTER):
+                return

@@ -31,13 +31,12 @@ class Program:
     def __init__(
         self,
         data: Data,
-        portable: Callable[[Value], Value],
         origin: tuple[str, int],
         settings: Mapping[str, Any],
         modules: Sequence[str],
     ) -> None:
-        """`origin` is the file and line that made the app. `portable` makes stored lists readable in any thread."""
-        self._data, self.portable, self._origin = data, portable, origin
+        """`origin` is the file and line that made the app."""
+        self._data, self._origin = data, origin
         self._settings, self._modules = settings, modules
         self._types: list[type[Thing]] = []
         self._functions: list[Function[..., Any]] = []

@@ -5,7 +5,8 @@ What JSON lacks is written as `{"": [tag, ...]}`. No field or header has an empt
 
 import re
 import secrets
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -20,6 +21,8 @@ from treadle.store.records import Afterwards, Checkpoint, Spread, run_name
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.lists import CHUNK, ListView
 from treadle.values.types import Value
+
+ReadChunk = Callable[[int, int], Sequence[Value]]  # by a list's id and the chunk's number
 
 INLINE = 16  # a list of up to this many items is cheaper to copy than to look up
 SAMPLE = 5
@@ -83,8 +86,10 @@ def _tagged(value: Value) -> Any:
 
 
 class Codec:
-    def __init__(self, connection: Statements) -> None:
-        self._connection = connection
+    def __init__(self, connection: Statements, read_later: ReadChunk | None = None) -> None:
+        """`read_later` reads a list outside its transaction or thread, when the connection may be another's."""
+        self._connection, self._read_later = connection, read_later
+        self.thread: int | None = None  # the one that has a transaction open on the connection
         # Stored lists never change, and their ids are random, so even a rollback leaves nothing here stale.
         self.read = lru_cache(maxsize=128)(self._read_chunk)
         self.met: set[int] = set()  # the stored lists that this transaction may have written references to
@@ -128,6 +133,8 @@ class Codec:
     def _read_chunk(self, list_id: int, chunk: int) -> Sequence[Value]:
         if list_id == RUN_NAMES:
             return [run_name(number) for number in range(chunk * CHUNK, (chunk + 1) * CHUNK)]
+        if self._read_later and self.thread != threading.get_ident():
+            return self._read_later(list_id, chunk)
         rows = self._connection.all("SELECT items FROM treadle_list WHERE id = ? AND chunk = ?", (list_id, chunk))
         if not rows:
             raise RunFailure(_GONE)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import socket
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from treadle.store import history, snapshot
 from treadle.store.address import Address, connect
-from treadle.store.codec import Codec
+from treadle.store.codec import Codec, ReadChunk
 from treadle.store.connection import Busy, Conflict, Mode, Statements
 from treadle.store.layout import Layouts
 from treadle.store.list_fields import ListCache
@@ -42,7 +43,13 @@ def system_clock() -> int:
 
 class Store:
     def __init__(
-        self, address: Address, clock: Clock = system_clock, *, durable: bool = True, shared_file: bool = False
+        self,
+        address: Address,
+        clock: Clock = system_clock,
+        *,
+        durable: bool = True,
+        shared_file: bool = False,
+        read_later: ReadChunk | None = None,
     ) -> None:
         """`shared_file` says that an application writes to the same SQLite file, and knows nothing of the gate."""
         self._connection = connect(address, durable=durable, shared_file=shared_file)
@@ -50,13 +57,13 @@ class Store:
         self._own_clock = clock
         self._server_time = clock is system_clock and self.dialect.concurrent
         self._ahead = 0  # of this machine's clock, the server's is
-        self._codec = Codec(self._connection)
+        self._codec = Codec(self._connection, read_later)
         self._layouts = Layouts()
         self._lists = ListCache()
         self._wanted: Wanted = {}
         self._wanting = 0
         self._avoid: tuple[float, list[int]] = (0.0, [])  # until when, and which jobs
-        self.read_chunk = self._codec.read
+        self.on_close: Callable[[], None] = lambda: None
         self.change_socket = self._connection.change_socket
         self.changes_by_others = self._connection.changes_by_others
         try:
@@ -147,6 +154,7 @@ class Store:
 
     def close(self) -> None:
         self._connection.close()
+        self.on_close()
 
     @property
     def _server(self) -> PostgresConnection:
@@ -160,6 +168,7 @@ class Store:
         try:
             connection.begin(mode, wait)
             self._codec.met.clear()
+            self._codec.thread = threading.get_ident()
             if locks.needed:
                 locks.avoid = self._avoid[1] if time.monotonic() < self._avoid[0] else []
                 locks.take_all(wanted := self._next_wanted())
@@ -181,6 +190,7 @@ class Store:
                 self._avoid = (time.monotonic() + AVOID, [*locks.avoid, *(job for is_job, job in wanted if is_job)])
             raise
         finally:
+            self._codec.thread = None
             connection.roll_back()
             if tx is not None and tx.catalog.changed:
                 self._layouts.stamp = None  # they describe tables that were rolled back
