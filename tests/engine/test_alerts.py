@@ -56,10 +56,12 @@ def test_one_email_names_the_job_the_cause_and_the_way_on(h, mail, workflow, cau
     assert cause in alert.message.get_content() and f"treadle retry {job}" in alert.message.get_content()
 
 
-def test_each_job_gets_its_own_and_it_is_not_a_run(h, mail):
-    jobs = [h.schedule("broken", ("n", range(20))) for _ in range(3)]
-    h.work()
-    assert sorted(subjects(mail)) == [f"Treadle: {job} needs you" for job in jobs]
+def test_each_job_counts_once_and_an_alert_is_not_a_run(h, mail):
+    first = h.run("broken", ("n", range(20))).job
+    for _ in range(2):
+        h.schedule("broken", ("n", range(20)))
+    h.work("3d")
+    assert subjects(mail) == [f"Treadle: {first} needs you", "Treadle: 2 more jobs need you (broken)"]
     assert len(h.runs()) == 60
 
 
@@ -71,14 +73,17 @@ def test_there_is_none_for_an_error_that_was_passed_over_a_cancel_or_without_the
     assert mail.mails == []
 
 
-def test_a_job_that_fails_again_sends_at_most_one_a_day(h, mail):
-    job, counts = h.run("broken").job, []
-    for _ in range(4):
-        h.work("12h")
-        h.app.retry([job])
-        h.work()
-        counts.append(len(mail.mails))
-    assert counts == [1, 2, 2, 3]
+def test_a_job_that_fails_again_is_reported_again_and_at_once_for_a_new_cause(h, mail):
+    job = h.run("broken").job
+    h.app.retry([job])
+    h.work("59m")
+    assert len(mail.mails) == 1
+    h.work("1m")
+    assert len(mail.mails) == 2
+    h.edit("is wrong", "is missing")
+    h.app.retry([job])
+    h.work()
+    assert len(mail.mails) == 3 and "Item 1 is missing" in mail.mails[2].message.get_content()
 
 
 def test_it_is_tried_again_with_the_same_message_id(h, mail):
@@ -92,7 +97,7 @@ def test_a_refused_one_is_logged_and_given_up(h, mail, caplog):
     mail.script("550 No")
     job = h.schedule("broken")
     h.work("1d")
-    assert len(mail.mails) == 1 and f"The alert about {job} was not sent" in caplog.text
+    assert len(mail.mails) == 1 and f'The alert "Treadle: {job} needs you" was not sent' in caplog.text
 
 
 def test_it_waits_for_a_mail_server_to_be_set(start, mail):

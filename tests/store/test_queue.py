@@ -207,11 +207,11 @@ def test_schedules_alerts_and_claims_are_one_for_each_key(store, connect):
             tx.schedules.save(schedule)
         tx.schedules.nudge(7, 25)
         for number in (1, 2):
-            tx.alerts.save(Alert(1, "token", "subject", "body", number))
+            tx.alerts.save(Alert("w", 1, number))
             tx.once.claim("w", "value", number, number * 10)
             tx.versions.add("v1", "w", Version({"n": number}, {}))
     with connect().read() as tx:
         assert (tx.schedules.crons(), tx.schedules.soonest(5)) == ([cron], [replace(recurrence, wake=25), cron])
-        assert (tx.alerts.first(None).wake, tx.alerts.first(2)) == (2, None)
+        assert (tx.alerts.next_wake(None), tx.alerts.next_wake(2)) == (2, None)
         assert (tx.once.find("w", "value"), tx.once.find("w", "Value")) == ((2, 20), None)
         assert tx.versions.find("v1").source == {"n": 1}

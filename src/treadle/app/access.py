@@ -37,7 +37,7 @@ def create_token(tx: Transaction, name: str, limits: Limits | None = None) -> st
     if any(token.name == name for token in list_tokens(tx)):
         raise TreadleError(f"There already is a token `{name}`. Revoke that first, or choose another name.")
     secret = f"treadle_{secrets.token_hex(24)}"
-    Tokens(tx).add(Token(name, digest_of(secret), tx.millis, limits))
+    Tokens(tx).add(Token(name, digest_of(secret), tx.millis, limits, secrets.token_hex(8)))
     return secret
 
 

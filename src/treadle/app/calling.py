@@ -58,7 +58,8 @@ def schedule(ledger: Ledger, call: Call, for_each: ForEach | None, timing: Timin
         things.require_things(ledger, items, list_of(call.workflow.parameters[name].type), name)
     started = starting.start(ledger, call.workflow, call.arguments, for_each, timing, user)
     if call.key:
-        call.key.claim(tx, *numbers_of(started))
+        ids = numbers_of(started)
+        call.key.claim(tx, ids, ids[0])
     return started
 
 
@@ -69,13 +70,13 @@ def begin(ledger: Ledger, call: Call, caller: Caller | None) -> Answer:
     """
     tx, workflow = ledger.tx, call.workflow
     arguments = {name: call.arguments.get(name, each.default) for name, each in workflow.parameters.items()}
-    if call.key and (earlier := call.key.earlier(tx)):
-        return _repeat(ledger, earlier, arguments)
+    if call.key and (sent := call.key.earlier(tx)):
+        return _repeat(ledger, (sent[0], sent[1]), arguments)
     _require_things(ledger, call)
     ids, reader = (tx.new_job(), tx.new_runs()), Reader(tx, {})
     earlier = earlier_start(reader, workflow, arguments, tx.millis, ids)
     if call.key:
-        call.key.claim(tx, *(earlier or ids))
+        call.key.claim(tx, earlier or ids, (earlier or ids)[0])
     if earlier:
         return _repeat(ledger, earlier, arguments)
     ledger.open_to = ids[0] if caller and not tx.state.paused else None

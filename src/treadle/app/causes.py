@@ -1,18 +1,14 @@
 """A job's failed and held runs, grouped by what went wrong."""
 
-import hashlib
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from treadle.engine.causes import cause_of
 from treadle.store import Transaction
 from treadle.store.listings import Listings
 from treadle.store.records import Job, run_name
 
 MOST_READ = 500
-
-# Ids and numbers differ from run to run with one cause. A step's number and a reply's status do not.
-PARTICULAR = re.compile(r"(?<!Step )(?<!answered )(?<![\d.])\d[\dx.]*")
 
 
 @dataclass(slots=True)
@@ -29,7 +25,7 @@ def causes_in(tx: Transaction, job: Job, most: int = MOST_READ) -> list[Cause]:
     """Of the oldest `most` runs, the commonest first."""
     causes: dict[str, Cause] = {}
     for last, count, workflow, state, error in Listings(tx).errors(job, most).items:
-        key = _key(workflow, state, error)
+        key = cause_of(workflow, state, error)
         causes.setdefault(key, Cause(key, workflow, state, error or "", last - count + 1)).count += count
     return sorted(causes.values(), key=lambda cause: -cause.count)
 
@@ -40,11 +36,7 @@ def runs_with(tx: Transaction, job: Job, key: str) -> Iterator[str]:
     while True:
         page = Listings(tx).errors(job, MOST_READ, after)
         for last, count, *cause in page.items:
-            if _key(*cause) == key:
+            if cause_of(*cause) == key:
                 yield from map(run_name, range(last - count + 1, last + 1))
         if (after := page.next) is None:
             return
-
-
-def _key(workflow: str, state: str, error: str | None) -> str:
-    return hashlib.sha256(f"{workflow}\n{state}\n{PARTICULAR.sub('', (error or '')[:1000])}".encode()).hexdigest()[:16]

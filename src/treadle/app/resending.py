@@ -1,16 +1,17 @@
-"""Makes a request that is sent again under the same Idempotency-Key one job."""
+"""Makes a request that is sent again under the same Idempotency-Key take effect once."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import orjson
 
 from treadle.errors import TreadleError
 from treadle.store import Transaction
+from treadle.store.idempotency import IdempotencyKeys
 from treadle.values.convert import to_json
 from treadle.values.types import Value
-
-_NAME = "#idempotency key"  # in `tx.once`, where no workflow can have this name
 
 
 class KeyReused(TreadleError):
@@ -25,22 +26,24 @@ class Key:
     with_request: str
 
     @classmethod
-    def of(cls, key: str, who: str, workflow: str, request: Value) -> "Key":
-        """`who` is the token's name, or "" without one."""
-        scope = [key, who, workflow]
+    def of(cls, key: str, who: str, target: str, request: Value) -> "Key":
+        """`who` is the token's id, or "" without one. `target` names a workflow or a type."""
+        scope = [key, who, target]
         return cls(_digest(scope), _digest([*scope, to_json(request)]))
 
-    def earlier(self, tx: Transaction) -> tuple[int, int] | None:
-        """The job and the run that it has started."""
-        if tx.once.find(_NAME, self.alone) is None:
-            return None
-        if (earlier := tx.once.find(_NAME, self.with_request)) is None:
+    def earlier(self, tx: Transaction) -> list[Any] | None:
+        """Returns the outcome of the request that has used this key, if one has."""
+        keys = IdempotencyKeys(tx.journal)
+        outcome: list[Any] | None = keys.find(self.with_request)
+        if outcome is None and keys.find(self.alone) is not None:
             raise KeyReused("This Idempotency-Key was sent before with other values. Give each call its own key.")
-        return earlier
+        return outcome
 
-    def claim(self, tx: Transaction, job: int, run: int) -> None:
-        tx.once.claim(_NAME, self.alone, job, run)
-        tx.once.claim(_NAME, self.with_request, job, run)
+    def claim(self, tx: Transaction, outcome: Sequence[Any], job: int | None = None) -> None:
+        """Stores the request's outcome, as JSON. With `job`, the key lasts as long as that job's history."""
+        keys = IdempotencyKeys(tx.journal)
+        keys.add(self.alone, [], job, tx.millis)
+        keys.add(self.with_request, outcome, job, tx.millis)
 
 
 def _digest(data: Value) -> str:

@@ -11,7 +11,7 @@ from treadle.definition.model import JOB, Workflow
 from treadle.engine import guards
 from treadle.engine.plans import Plans
 from treadle.store import Transaction
-from treadle.store.alerts import Alert
+from treadle.store.alerts import Failure
 from treadle.store.records import (
     CANCELLED,
     DONE,
@@ -25,8 +25,6 @@ from treadle.store.records import (
     job_name,
     run_name,
 )
-
-DAY = 24 * guards.HOUR
 
 
 class Ledger:
@@ -92,8 +90,8 @@ class Ledger:
         self.tx.queue.save(run)
         if state in (FAILED, HELD):
             root = job.line[-1]
-            if root.runs[FAILED] + root.runs[HELD] == run.count:
-                self._alert(root, f"{run_name(run.id)} of `{run.workflow}` is {state}", run.error or "")
+            if root.runs[FAILED] + root.runs[HELD] == run.count:  # once for a job, however many of its runs fail
+                self._alert(root, run.workflow, state, f"{run_name(run.id)} of `{run.workflow}`", run.error or "")
 
     def spend(self, job: Job, workflow: str, workload: float) -> None:
         self.tx.tallies.workload[workflow] += workload
@@ -105,6 +103,12 @@ class Ledger:
             each.progress += progress
             if total is not None:
                 each.total = (each.total or 0) + total
+
+    def count_failed_step(self, run: Run) -> None:
+        """Counts a step that failed under `on_error: continue`."""
+        run.failed_steps += 1
+        for each in self.job(run.job).line:
+            each.failed_steps += 1
 
     def guard(self, job: Job) -> None:
         for each in job.line:
@@ -168,7 +172,7 @@ class Ledger:
             run.holds = None
 
     def _held(self, job: Job) -> None:
-        self._alert(job.line[-1], f"{job_name(job.id)} is held", job.hold or "")
+        self._alert(job.line[-1], job.workflow, HELD, job_name(job.id), job.hold or "")
         # It may wait for days, and must not keep others out of a workflow's `concurrency` meanwhile.
         self.put_all_down()
         for run in self.tx.queue.holding_places(job.id):
@@ -201,16 +205,12 @@ class Ledger:
         self.admit(run, home, workflow)
         self.guard(home)
 
-    def _alert(self, root: Job, what: str, why: str) -> None:
-        """One email for a job, however many of its runs fail. A job that lives on and fails anew gets one a day."""
-        now, name = self.tx.millis, job_name(root.id)
-        if self.plans.definition.settings.email.alerts and (root.alerted is None or now - root.alerted >= DAY):
-            root.alerted = now
-            body = (
-                f"In {name} ({root.workflow}), {what}.\n\n{why}\n\n"
-                f"See where it is:  treadle jobs {name}\nGo on:            treadle retry {name}\n"
-            )
-            self.tx.alerts.save(Alert(root.id, secrets.token_hex(16), f"Treadle: {name} needs you", body, now))
+    def _alert(self, root: Job, workflow: str, state: str, what: str, why: str) -> None:
+        """Notes a failure for `alerts` to report."""
+        if self.plans.definition.settings.email.alerts:
+            summary = f"In {job_name(root.id)} ({root.workflow}), {what} is {state}."
+            failure = Failure(secrets.randbits(62), root.id, workflow, state, summary, why, self.tx.millis)
+            self.tx.alerts.add_failure(failure)
 
 
 def _count_items(job: Job, places: set[int]) -> int:

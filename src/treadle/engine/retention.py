@@ -34,6 +34,7 @@ STAGES: dict[str, tuple[str | None, Step]] = {
     "name jobs": ("treadle_job", Unneeded.name_jobs),
     "delete history": ("treadle_history", Unneeded.delete_history),
     "delete jobs": (None, lambda rows, at, cutoff: rows.delete_jobs()),
+    "delete keys": (None, lambda rows, at, cutoff: rows.delete_keys(cutoff)),
     "name lists": ("treadle_list", lambda rows, at, cutoff: rows.name_lists(at)),
     FENCE: (None, lambda rows, at, cutoff: None),
     "read runs": ("treadle_queue", lambda rows, at, cutoff: rows.spare_from("treadle_queue", at)),

@@ -1,6 +1,7 @@
 """Goes through a workflow's steps, from the first or from a checkpoint."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -110,6 +111,7 @@ def _try_step(stretch: Stretch, step: Step, frames: Frames) -> Value:
         result = _nothing(step) if left is None else left
         why = f"{failure}\n{failure.traceback}" if isinstance(failure, FunctionFailure) else str(failure)
         stretch.trace.append((path, sampled(result), CONTINUED, why))
+        stretch.effects.append(partial(stretch.ledger.count_failed_step, stretch.run))
         return result
     finally:
         stretch.tx.keep(mark)

@@ -14,9 +14,10 @@ from treadle.store.records import CANCELLED, DONE, Job, Run, Spread
 from treadle.store.table import insert
 
 TABLE = "treadle_history"
+FAILED_STEPS = "failed_steps > 0"  # as its index has it
 
 _ALWAYS = "last job root workflow version due depth workload started seconds arguments trace".split()  # noqa: SIM905
-_SELDOM = "state count item items spread error wake".split()  # noqa: SIM905
+_SELDOM = "state count item items spread error wake failed_steps".split()  # noqa: SIM905
 _ADD_DONE = insert(TABLE, _ALWAYS)  # binding fewer columns makes a loop a tenth faster
 _ADD = insert(TABLE, _ALWAYS + _SELDOM)
 _SELECT = f"SELECT {', '.join(_ALWAYS + _SELDOM)} FROM {TABLE}"
@@ -31,11 +32,12 @@ class History:
             run.id + run.count - 1, run.job, run.root, run.workflow, run.version, run.due, run.depth, run.workload,
             run.started, run.seconds, encode(run.arguments), encode(run.trace),
         )  # fmt: skip
-        if run.state == DONE and run.wake == run.due:  # a later `wake` tells retention that it was retried
+        # A later `wake` tells retention that it was retried.
+        if run.state == DONE and run.wake == run.due and not run.failed_steps:
             self._journal.write(TABLE, _ADD_DONE, row)
         else:
             spread = run.spread and encode(run.spread)
-            seldom = (run.state, run.count, run.item, run.items, spread, run.error, run.wake)
+            seldom = (run.state, run.count, run.item, run.items, spread, run.error, run.wake, run.failed_steps)
             self._journal.write(TABLE, _ADD, row + seldom)
 
     def cancel_within(self, job: int) -> list[str]:
@@ -64,9 +66,9 @@ class History:
         run = row and self._run(row)
         return run if run and run.id <= number else None
 
-    def listing(self, job: Job | None, state: str | None) -> Iterator[Run]:
+    def listing(self, job: Job | None, state: str | None, *, failed_steps: bool = False) -> Iterator[Run]:
         """Finished and unfinished runs, oldest first, without their arguments and traces."""
-        tests: list[str] = []
+        tests = [FAILED_STEPS] if failed_steps else []
         values: list[Any] = []
         if state is not None:
             tests.append("state = ?")
@@ -76,7 +78,7 @@ class History:
             where = " AND ".join([own, *tests])
             return self._journal.stream(
                 f"SELECT last, count, job, root, workflow, version, due, depth, state, error, item, items, spread, "
-                f"{columns} FROM {table} WHERE {where} ORDER BY last",
+                f"failed_steps, {columns} FROM {table} WHERE {where} ORDER BY last",
                 *own_values,
                 *values,
             )
@@ -90,10 +92,11 @@ class History:
         return heapq.merge(*(map(self._listed, source) for source in sources), key=attrgetter("id"))
 
     def _listed(self, row: Row) -> Run:
-        last, count, job, root, workflow, version, due, depth, state, error, item, items, spread, wake, gate = row
+        last, count, job, root, workflow, version, due, depth, state, error, item, items, spread, *rest = row
+        failed_steps, wake, gate = rest
         return Run(
             last - count + 1, job, root, workflow, version, {}, due, wake, depth, item=item, items=items, count=count,
-            spread=self._spread(spread), state=state, error=error, gate=gate,
+            spread=self._spread(spread), state=state, error=error, gate=gate, failed_steps=failed_steps,
         )  # fmt: skip
 
     def _run(self, row: Row) -> Run:

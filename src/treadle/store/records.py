@@ -107,6 +107,7 @@ class Run:
     lease: int | None = None  # a token that fences out earlier holders
     alone: bool = False  # its worker is doing nothing else, so a death is this run's doing
     deaths: int = 0
+    failed_steps: int = 0  # committed steps that `on_error: continue` passed
     stored: bool = False  # has a row in the queue
 
     @property
@@ -146,7 +147,7 @@ class Run:
 
 @dataclass(slots=True, eq=False)
 class Job:
-    """`runs`, `workload`, `total` and `progress` include its child jobs."""
+    """`runs`, `workload`, `total`, `progress` and `failed_steps` include its child jobs."""
 
     id: int
     root: int
@@ -169,7 +170,8 @@ class Job:
     hold: str | None = None  # why the whole job is held
     paused: bool = False
     cancelled: bool = False
-    alerted: int | None = None
+    failed_steps: int = 0
+    token: str | None = None  # the id of the token whose request started it
     cut_short: bool = False  # something that its end depended on was cancelled
     has_children: bool = False
     ticked: bool = False  # started by the calendar

@@ -22,6 +22,7 @@ class Token:
     digest: str
     created: int
     limits: Limits | None  # None for a full token
+    id: str  # what its jobs and Idempotency-Keys are stored under; a later token may have its name
 
     def may_start(self, workflow: str) -> bool:
         return self.limits is None or workflow in self.limits.workflows
@@ -35,13 +36,13 @@ class Tokens:
         self._journal = tx.journal
 
     def all(self) -> list[Token]:
-        rows = self._journal.all("SELECT name, digest, created, limits FROM treadle_token ORDER BY created, name")
-        return [Token(name, digest, created, _limits(limits)) for name, digest, created, limits in rows]
+        rows = self._journal.all("SELECT name, digest, created, limits, id FROM treadle_token ORDER BY created, name")
+        return [Token(name, digest, created, _limits(limits), id_) for name, digest, created, limits, id_ in rows]
 
     def add(self, token: Token) -> None:
         limits = token.limits and orjson.dumps(token.limits).decode()
-        sql = "INSERT INTO treadle_token (name, digest, created, limits) VALUES (?, ?, ?, ?)"
-        self._journal.all(sql, token.name, token.digest, token.created, limits)
+        sql = "INSERT INTO treadle_token (name, digest, created, limits, id) VALUES (?, ?, ?, ?, ?)"
+        self._journal.all(sql, token.name, token.digest, token.created, limits, token.id)
 
     def remove(self, name: str) -> None:
         self._journal.all("DELETE FROM treadle_token WHERE name = ?", name)

@@ -49,7 +49,7 @@ class State:
 
 
 _STATE = State.__slots__
-_WORK = ("treadle_queue", "treadle_gate", "treadle_schedule", "treadle_alert")
+_WORK = ("treadle_queue", "treadle_gate", "treadle_schedule", "treadle_alert", "treadle_failure")
 
 
 class Transaction:

@@ -9,6 +9,7 @@ from dataclasses import astuple, dataclass
 from treadle.store.codec import LIST_REFERENCE
 from treadle.store.connection import Row
 from treadle.store.dialect import listed
+from treadle.store.idempotency import IdempotencyKeys
 from treadle.store.transaction import Transaction
 
 ROWS = 1000
@@ -23,7 +24,6 @@ _VALUES = {
     "treadle_history": ("arguments", "trace", "spread"),
 }
 _VERSION_REFERENCE = re.compile(r'"version":"(\w+)"')
-_IDEMPOTENCY_KEYS = "#idempotency key"  # their name among the values of `once_per`
 _THEN_WAITS = "EXISTS (SELECT 1 FROM treadle_job above WHERE above.id = {} AND afterwards IS NOT NULL)"
 
 
@@ -60,10 +60,7 @@ class Unneeded:
             *(at.place, end, cutoff),
         )
         if over:
-            self._journal.locks.name(f"once per {_IDEMPOTENCY_KEYS}")
-            # The `||` keeps SQLite from going by the index on `workflow`, and so through every key there is.
-            keys = f"DELETE FROM treadle_once WHERE job IN ({self._among}) AND workflow || '' = ?"
-            self._journal.all(keys, _firsts(over), _IDEMPOTENCY_KEYS)
+            IdempotencyKeys(self._journal).remove_of_jobs([job for job, _ in over])
             self._journal.all(
                 f"INSERT INTO treadle_unneeded_job SELECT value FROM ({self._among}) AS jobs "
                 "WHERE NOT EXISTS (SELECT 1 FROM treadle_once WHERE job = jobs.value)",
@@ -102,6 +99,10 @@ class Unneeded:
         self._delete("treadle_job", listed(job for job, _ in jobs if job not in kept))
         self._delete("treadle_unneeded_job", named)
         return 0
+
+    def delete_keys(self, cutoff: int) -> int | None:
+        """Deletes the Idempotency-Keys of old writes to things. Those of starts go with their jobs."""
+        return 0 if IdempotencyKeys(self._journal).remove_older(cutoff, ROWS) else None
 
     def name_lists(self, at: Progress) -> int | None:
         if (end := self._batch_end("treadle_list", at)) is not None:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from treadle.app.causes import PARTICULAR
 from treadle.cli.output import one_line
+from treadle.engine.causes import cause_of
 from treadle.values.words import counted
 
 MOST_SHOWN = 5
@@ -30,11 +30,11 @@ class _Cause:
 
 
 def cause_lines(runs: Iterable[Troubled]) -> Iterator[str]:
-    causes: dict[tuple[str, str, str], _Cause] = {}
+    causes: dict[str, _Cause] = {}
     rest = 0
     for run in runs:
         rest += 1
-        key = (run.workflow, run.state, PARTICULAR.sub("", run.error or ""))
+        key = cause_of(run.workflow, run.state, run.error)
         if key in causes or len(causes) < MOST_KEPT:
             causes.setdefault(key, _Cause(run)).count += 1
     for cause in sorted(causes.values(), key=lambda cause: -cause.count)[:MOST_SHOWN]:

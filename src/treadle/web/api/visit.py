@@ -86,7 +86,7 @@ class Visit:
             return None
         if len(key) > LONGEST_KEY:
             raise invalid(f"An Idempotency-Key has at most {LONGEST_KEY} characters. Send a shorter one.")
-        return Key.of(key, self.token.name if self.token else "", workflow, request)
+        return Key.of(key, self.token.id if self.token else "", workflow, request)
 
     def progress_path(self, job: int) -> str:
         return f"{self.root}/progress/{ticket(self.current.site, job)}"

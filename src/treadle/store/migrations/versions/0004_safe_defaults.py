@@ -1,8 +1,85 @@
 """What the engine keeps to guard deploys, runaways and access."""
 
+import json
+
+import sqlalchemy as sa
+from alembic import op
+
 revision = "0004"
 down_revision = "0003"
 
 
 def upgrade() -> None:
-    pass
+    job_tokens()
+    idempotency_keys()
+    failed_steps()
+    grouped_alerts()
+
+
+def job_tokens() -> None:
+    op.add_column("treadle_token", sa.Column("id", sa.Text))
+    op.execute("UPDATE treadle_token SET id = name")  # which their Idempotency-Keys are stored under
+    op.add_column("treadle_job", sa.Column("token", sa.Text))
+    index = "CREATE INDEX treadle_job_{} ON treadle_job (token, id) WHERE token IS NOT NULL"
+    op.execute(index.format("token"))
+    op.execute(index.format("token_unfinished") + " AND waiting + running + failed + held > 0")
+
+
+def idempotency_keys() -> None:
+    op.execute(
+        "CREATE TABLE treadle_idempotency_key "
+        "(digest TEXT PRIMARY KEY, outcome TEXT NOT NULL, job BIGINT, created BIGINT NOT NULL)"
+    )
+    op.create_index("treadle_idempotency_key_job", "treadle_idempotency_key", ["job", "created"])
+    keys = "FROM treadle_once WHERE workflow = '#idempotency key'"
+    op.execute(f"INSERT INTO treadle_idempotency_key SELECT value, '[' || job || ',' || run || ']', job, 0 {keys}")
+    op.execute(f"DELETE {keys}")
+
+
+def failed_steps() -> None:
+    # `alerted` is no longer needed, and SQLite cannot safely drop a column before 3.35.5.
+    op.execute("ALTER TABLE treadle_job RENAME COLUMN alerted TO failed_steps")
+    op.execute("UPDATE treadle_job SET failed_steps = 0")
+    bind = op.get_bind()
+    for table, kept in ("treadle_queue", "kept"), ("treadle_history", "NULL"):
+        op.add_column(table, sa.Column("failed_steps", sa.BigInteger, nullable=False, server_default="0"))
+        passed = f"SELECT last, trace, {kept} FROM {table} WHERE last > :after AND trace LIKE '%\"continued\"%'"
+        after = 0
+        while rows := bind.execute(sa.text(f"{passed} ORDER BY last LIMIT 500"), {"after": after}).all():
+            counts = [
+                {"last": last, "count": sum(entry[2:3] == ["continued"] for entry in json.loads(trace)[:committed])}
+                for last, trace, committed in rows
+            ]
+            bind.execute(sa.text(f"UPDATE {table} SET failed_steps = :count WHERE last = :last"), counts)
+            after = rows[-1][0]
+    op.execute("CREATE INDEX treadle_history_failed_steps ON treadle_history (root, last) WHERE failed_steps > 0")
+    totals = bind.execute(
+        sa.text(
+            "WITH RECURSIVE counted(job, steps) AS (SELECT job, failed_steps FROM treadle_queue WHERE failed_steps > 0 "
+            "UNION ALL SELECT job, failed_steps FROM treadle_history WHERE failed_steps > 0 "
+            "UNION ALL SELECT parent, steps FROM counted JOIN treadle_job ON id = job WHERE parent IS NOT NULL) "
+            "SELECT job, sum(steps) FROM counted GROUP BY job"
+        )
+    )
+    if counts := [{"job": job, "count": int(count)} for job, count in totals]:
+        bind.execute(sa.text("UPDATE treadle_job SET failed_steps = :count WHERE id = :job"), counts)
+
+
+def grouped_alerts() -> None:
+    op.execute(
+        "CREATE TABLE treadle_failure (id BIGINT PRIMARY KEY, job BIGINT NOT NULL, workflow TEXT NOT NULL, "
+        "state TEXT NOT NULL, summary TEXT NOT NULL, error TEXT NOT NULL, created BIGINT NOT NULL)"
+    )
+    op.execute("CREATE TABLE treadle_old_alert AS SELECT * FROM treadle_alert")
+    op.drop_table("treadle_alert")
+    op.execute(
+        "CREATE TABLE treadle_alert (workflow TEXT PRIMARY KEY, job BIGINT NOT NULL, wake BIGINT, written BIGINT, "
+        "token TEXT NOT NULL, subject TEXT NOT NULL, body TEXT NOT NULL, attempts BIGINT NOT NULL, "
+        "reported TEXT NOT NULL, unsent TEXT NOT NULL)"
+    )
+    op.create_index("treadle_alert_wake", "treadle_alert", ["wake"])
+    op.execute(  # each email that is still to be sent, under a name that no workflow has
+        "INSERT INTO treadle_alert SELECT '#' || job, job, wake, NULL, token, subject, body, attempts, '{}', '{}' "
+        "FROM treadle_old_alert"
+    )
+    op.drop_table("treadle_old_alert")
