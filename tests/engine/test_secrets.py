@@ -1,7 +1,8 @@
-"""The value of `env NAME` is sent, and is then found nowhere: not in what Treadle shows, logs or stores."""
+"""The value of `env NAME` is sent, and is hidden in history, errors and the log. Data that holds it stays whole."""
 
 import logging
 import textwrap
+from dataclasses import replace
 
 import pytest
 from support.smtp import MailServer
@@ -75,7 +76,11 @@ def shown(h, caplog):
     texts = []
     for duration in ("0s", "1d"):
         h.work(duration)
-        reports = [*h.app.jobs(), *h.runs(), *(h.app.run(run.run) for run in h.runs())]
+        reports = [
+            *(replace(job, result=None) for job in h.app.jobs()),
+            *h.runs(),
+            *(h.app.run(run.run) for run in h.runs()),
+        ]
         texts += [str(report.to_json()) for report in reports]
     return [text for text in texts + caplog.messages if SECRET in text]
 
@@ -117,13 +122,26 @@ def test_an_echo_in_an_answer_is_not_shown(app, web, caplog, use):
     assert "[env TOKEN]" in str(h.app.run("run-1").to_json())
 
 
-@pytest.mark.parametrize("use", ["unused", "items", "then"])
-def test_an_echo_in_an_answer_is_not_stored(app, web, use):
+def test_history_hides_it_from_a_reader_that_does_not_know_it(app, start, web):
     web.script(ECHO)
-    h = app(USES[use])
-    job = h.schedule("call")
-    h.work("1d")
-    assert (h.app.job(job).state, stored(h)) == ("done", [])
+    h = app(USES["unused"])
+    h.run("call")
+    steps = start((h.folder / "app.yaml").read_text()).app.run("run-1").to_json()["steps"]
+    assert steps[0]["result"]["word"] == "[env TOKEN]" and SECRET not in str(steps)
+
+
+def test_data_that_holds_it_reaches_things_results_and_other_runs_whole(app, web):
+    email = f"ada@{SECRET}.com"
+    web.script((200, {"word": email}, {"X-Echo": SECRET}))
+    h = app(
+        f"- {{schedule: take, with: {WORD}}}",
+        """- return: {word: "${reply's word}", headers: "${reply's headers:formatted as JSON}"}""",
+    )
+    h.edit("- let: word\n        as: same", "- {create: Note, set: {text: '${word}'}}")
+    result = h.run("call").result
+    assert (result["word"], h.eval("search for Note's text")) == (email, [email])
+    assert "[env TOKEN]" in result["headers"] and SECRET not in result["headers"]
+    assert h.app.run("run-2").arguments["word"] == "ada@[env TOKEN].com"
 
 
 def test_a_triggers_history_does_not_show_it(app, web, caplog):

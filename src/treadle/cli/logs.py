@@ -30,12 +30,14 @@ class _Timed(logging.Formatter):
 
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
+        from treadle.outside.scrubber import scrub_traceback
         from treadle.values.dates import from_millis, iso
 
         time = iso(from_millis(int(record.created * 1000)))
         entry = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
         if record.exc_info:
-            entry["traceback"] = self.formatException(record.exc_info)
+            scrub_traceback(record)  # also of the entries of libraries and of the app's own code
+            entry["traceback"] = record.exc_text or ""
         return json.dumps(entry | getattr(record, "facts", {}))
 
 

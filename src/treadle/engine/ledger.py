@@ -10,6 +10,7 @@ from dataclasses import replace
 from treadle.definition.model import JOB, Workflow
 from treadle.engine import guards
 from treadle.engine.plans import Plans
+from treadle.engine.redaction import redact_trace
 from treadle.store import Transaction
 from treadle.store.alerts import Failure
 from treadle.store.records import (
@@ -30,6 +31,7 @@ from treadle.store.records import (
 class Ledger:
     def __init__(self, tx: Transaction, plans: Plans) -> None:
         self.tx, self.plans = tx, plans
+        self.scrubber = plans.scrubber
         self.in_hand: deque[Run] = deque()  # the due runs of the job whose turn it is
         self.open_to: int | None = None  # that job, while its new runs may join them without passing the queue
         self.read_ahead: dict[int, list[Run]] = {}  # the due runs of jobs whose turn is coming
@@ -78,8 +80,8 @@ class Ledger:
         if state != RUNNING and (run.worker or run.holds):
             self._let_go(run, state)
         run.state, run.error = state, error
-        if error and (scrubber := self.plans.scrubber):  # a traceback, or a `fail`, can quote anything
-            run.error, run.trace = scrubber.text(error), scrubber.value(run.trace)
+        if (scrubber := self.scrubber) is not None:  # now, since whoever reads history may not know the secrets
+            run.error, run.trace = error and scrubber.text(error), redact_trace(scrubber, run.trace)
         if state in (DONE, CANCELLED):
             if run.stored:
                 self.tx.queue.remove(run)

@@ -36,7 +36,7 @@ def _record(ledger: Ledger, run: Run, outcome: Outcome, seconds: float) -> None:
     checkpoint, job = run.checkpoint, ledger.job(run.job)
     assert checkpoint is not None
     repeatable, checkpoint.repeatable = checkpoint.repeatable, None
-    if outcome.reason and (scrubber := ledger.plans.scrubber):  # the run may go on, and keep these with no error
+    if outcome.reason and (scrubber := ledger.scrubber):  # the run may go on, and keep these with no error
         outcome = replace(outcome, reason=scrubber.text(outcome.reason), traceback=scrubber.text(outcome.traceback))
     checkpoint.attempts += 1
     run.workload += outcome.workload

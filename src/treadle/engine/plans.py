@@ -7,7 +7,7 @@ from treadle.definition import InvalidApp, compile_version, from_source
 from treadle.definition.actions import Parameter, Use
 from treadle.definition.model import THING_BEFORE, THING_NOW, Definition, Step, Workflow
 from treadle.errors import TreadleError
-from treadle.outside import Environment
+from treadle.outside import Environment, Scrubber
 from treadle.store import Transaction
 from treadle.store.versions import Version
 from treadle.values.types import Value, thing
@@ -23,6 +23,11 @@ class Plans:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self._adopt(from_source({}, environment))
+
+    @property
+    def scrubber(self) -> Scrubber | None:
+        """Hides the app's secrets; None where it has none."""
+        return self._environment.scrubber(self.definition.env_names) or None
 
     def follow(self, tx: Transaction, known: Definition | None = None) -> None:
         """Catches up with the database. `known` spares compiling an app that the caller has at hand."""
@@ -65,7 +70,6 @@ class Plans:
 
     def _adopt(self, definition: Definition) -> None:
         self.definition = definition
-        self.scrubber = self._environment.scrubber(definition.env_names) or None
         self.triggers: dict[str, list[Workflow]] = {}
         for workflow in definition.workflows.values():
             if workflow.trigger:

@@ -9,6 +9,7 @@ from treadle.engine import limits
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import step_number
 from treadle.engine.recurring import is_live
+from treadle.engine.redaction import redact
 from treadle.store.codec import Sample, sampled
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, WAITING, Job, Run, job_name, run_name
 from treadle.values.convert import to_json
@@ -119,12 +120,12 @@ def run_detail(ledger: Ledger, number: int) -> RunDetail:
     today = plans.definition.workflows.get(run.workflow)
     return RunDetail(
         *_summary(ledger, run, run.id, run.due),
-        arguments=sampled(run.arguments),
+        arguments=redact(ledger.scrubber, sampled(run.arguments)),
         steps=tuple(_step(steps, *entry) for entry in run.trace),
         started=_date(run.started),
         seconds=round(run.seconds, 6),
         workload=round(run.workload, 6),
-        key=run.key,
+        key=redact(ledger.scrubber, run.key),
         outdated=today is None or today.version != run.version,
     )
 
@@ -177,7 +178,7 @@ def _summary(
     waiting_for = _waiting_for(ledger, run, due) if run.state == WAITING else None
     return (
         run_name(number), job_name(run.job), run.workflow, run.state, from_millis(due), run.depth, run.version,
-        run.error, waiting_for,
+        run.error, redact(ledger.scrubber, waiting_for),
     )  # fmt: skip
 
 

@@ -4,7 +4,18 @@ from treadle.outside.caller import Caller
 from treadle.outside.environment import Environment, MissingSetting
 from treadle.outside.model import Call, Ending, Outcome
 from treadle.outside.rehearsal import Rehearsal
-from treadle.outside.scrubber import Scrubber
+from treadle.outside.scrubber import Scrubber, scrub_urls
 from treadle.outside.world import World
 
-__all__ = ["Call", "Caller", "Ending", "Environment", "MissingSetting", "Outcome", "Rehearsal", "Scrubber", "World"]
+__all__ = [
+    "Call",
+    "Caller",
+    "Ending",
+    "Environment",
+    "MissingSetting",
+    "Outcome",
+    "Rehearsal",
+    "Scrubber",
+    "World",
+    "scrub_urls",
+]

@@ -8,6 +8,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -47,7 +48,13 @@ class Caller(ABC):
             if isinstance(action, Email):
                 from treadle.outside.letter import write_letter
 
-                return partial(self._post, write_letter(action, reader, definition.settings.email, key), definition)
+                letter = write_letter(action, reader, definition.settings.email, key)
+                if self._rehearsing:  # it is only shown
+                    scrub = reader.scrubber.text
+                    letter = replace(
+                        letter, subject=scrub(letter.subject), body=scrub(letter.body), html=scrub(letter.html)
+                    )
+                return partial(self._post, letter, definition)
 
             from treadle.outside.exchange import Exchange
             from treadle.outside.request import build_request

@@ -21,7 +21,7 @@ class Environment(Mapping[str, str]):
     def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
         self._values = {**_read(folder / ".env"), **environ}
         self._read: frozenset[str] = frozenset()  # a run on an older version may read one that today's app does not
-        self._scrubbers: dict[frozenset[str], Scrubber] = {}
+        self._scrubbers: dict[tuple[frozenset[str], frozenset[str], bool], Scrubber] = {}
 
     def __getitem__(self, name: str) -> str:
         return self._values[name]
@@ -34,7 +34,8 @@ class Environment(Mapping[str, str]):
 
     def secret(self, name: str) -> str:
         if value := self.get(name):
-            self._read |= {name}
+            if name not in self._read:
+                self._read |= {name}
             return value
         raise MissingSetting(
             f"`env {name}` is not set. Add the line `{name}=...` to the app's .env file, or set it in the "
@@ -44,15 +45,14 @@ class Environment(Mapping[str, str]):
     def scrubber(self, names: Iterable[str], *, addresses: bool = True) -> Scrubber:
         """Hides the values of these variables and of all that have been read, and the mail server's password.
 
-        Without `addresses` it leaves a site's plain address alone, so that the links in a reply can be followed.
+        Without `addresses` it leaves a site's plain address alone, so that the links in headers can be followed.
         """
-        key = frozenset(
-            name for name in self._read.union(names) if addresses or not _SITE.fullmatch(self.get(name, ""))
-        )
+        key = (frozenset(names), self._read, addresses)
         if key not in self._scrubbers:
             password = self.get(SMTP_URL, "").partition("://")[2].rpartition("@")[0].partition(":")[2]
             labels = dict.fromkeys((password, unquote(password)), label(SMTP_URL))
-            labels |= {self[name]: label(name) for name in sorted(key) if name in self}
+            values = {self[name]: name for name in sorted(self._read.union(names)) if name in self}
+            labels |= {value: label(name) for value, name in values.items() if addresses or not _SITE.fullmatch(value)}
             self._scrubbers[key] = Scrubber(labels)
         return self._scrubbers[key]
 

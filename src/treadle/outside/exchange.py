@@ -14,8 +14,9 @@ from treadle.outside.environment import Environment
 from treadle.outside.model import Ending, Failure, Outcome
 from treadle.outside.reply import Reply, result
 from treadle.outside.request import PLAIN_HEADERS, Request, headers_size
-from treadle.outside.scrubber import Scrubber
+from treadle.outside.scrubber import HIDDEN, Scrubber
 from treadle.outside.url import is_web, origin
+from treadle.values.types import Value
 
 CALL_UNITS, BYTE_UNITS = 0.1, 0.000003
 REDIRECTS, MAX_REDIRECTS = (301, 302, 303, 307, 308), 10
@@ -48,10 +49,7 @@ class Exchange:
             outcome = self._failed(failure, progress)
         except Exception as error:  # a call never raises; the error's own text could hold a part of a secret
             outcome = self._failed(Failure(Ending.IN_DOUBT, f"broke off with {type(error).__name__}."), progress)
-        # A secret that the server echoes is taken out here, once, so that nothing further on can store or show it.
-        echoes = self.environment.scrubber(self.definition.env_names, addresses=False)
-        value = echoes.value(outcome.value) if echoes else outcome.value
-        return replace(outcome, value=value, workload=CALL_UNITS + BYTE_UNITS * progress.size)
+        return replace(outcome, workload=CALL_UNITS + BYTE_UNITS * progress.size)
 
     @property
     def scrubber(self) -> Scrubber:
@@ -118,15 +116,21 @@ class Exchange:
         try:
             if action.returns is not None and reply.status not in (204, 205) and action.method != "HEAD":
                 data = reply.data(action)
-            return Outcome(Ending.ANSWERED, result(action, self.definition, data, reply))
+            return Outcome(Ending.ANSWERED, self._result(data, reply))
         except BadValue as error:
             if reply.status >= 300:  # an accepted 404 seldom has the shape of a 200
                 reason = self._reason(self.request, self._describe(reply))
-                return Outcome(Ending.ANSWERED, result(action, self.definition, None, reply, reason))
+                return Outcome(Ending.ANSWERED, self._result(None, reply, reason))
             misfit = str(error) if data is None else self._misfit(data)
             raise Failure(
                 unusable, f"answered {reply.status}, but the reply does not fit `returns`. {misfit}"
             ) from None
+
+    def _result(self, data: object, reply: Reply | None, error: str | None = None) -> Value:
+        """Returns the step's result. Secrets are hidden in its headers; what `returns` names is data, and is kept."""
+        if reply and (scrubber := self.environment.scrubber(self.definition.env_names, addresses=False)):
+            reply = replace(reply, headers=scrubber.value(dict(reply.headers)))
+        return result(self.action, self.definition, data, reply, error)
 
     def _misfit(self, data: object) -> str:
         """Converts again without the secrets: the message quotes a value cut short, which could not be scrubbed."""
@@ -150,14 +154,14 @@ class Exchange:
         url = self.request.url
         headers = [text for name, text in self.request.headers.items() if name not in (*PLAIN_HEADERS, "content-type")]
         private = [url.query.decode(), url.password, *headers, *(text.rpartition(" ")[2] for text in headers)]
-        return Scrubber(dict.fromkeys(map(self.scrubber.text, private), "[hidden]"))
+        return Scrubber(dict.fromkeys(map(self.scrubber.text, private), HIDDEN))
 
     def _failed(self, failure: Failure, progress: _Progress) -> Outcome:
         ending, reason = failure.ending, self._reason(progress.request, failure.reason)
         if progress.acted and (ending is Ending.NOT_DONE or not self.action.safe_to_repeat):
             ending = Ending.IN_DOUBT
             reason = f"The server took the {self.request.method}, but its result could not be fetched. {reason}"
-        return Outcome(ending, result(self.action, self.definition, None, progress.reply, reason), reason)
+        return Outcome(ending, self._result(None, progress.reply, reason), reason)
 
     def _reason(self, request: Request, rest: str) -> str:
         return self.scrubber.text(f"{request.method} {request.shown} {rest}")

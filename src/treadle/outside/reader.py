@@ -4,6 +4,7 @@ from typing import Any, cast
 
 from treadle.expression.model import Context, Expression
 from treadle.outside.environment import Environment, label
+from treadle.outside.scrubber import Scrubber
 from treadle.values.types import Value
 
 
@@ -24,6 +25,11 @@ class Reader:
         value = self._environment.secret(name)
         self._read.add(name)
         return value
+
+    @property
+    def scrubber(self) -> Scrubber:
+        """Hides the variables that this step has read, and no others."""
+        return Scrubber({self._environment[name]: label(name) for name in sorted(self._read)})
 
     def label_of(self, text: str) -> str | None:
         """What to show for any part of `text`, if it holds a variable's value: a part could not be scrubbed."""

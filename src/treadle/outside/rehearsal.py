@@ -73,7 +73,7 @@ class Rehearsal(Caller):
             "body": letter.body,
             "html": letter.html,
         }
-        self.emails.append(self._environment.scrubber(definition.env_names).value(email))
+        self.emails.append(email)
 
 
 def _misfit(function: Function, error: BadValue) -> Outcome:

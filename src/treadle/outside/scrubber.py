@@ -1,15 +1,26 @@
-"""Takes secrets out of whatever is about to be stored or shown."""
+"""Hides secrets in errors, history and the log."""
 
 import json
+import logging
 import re
 from base64 import b64encode, urlsafe_b64encode
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from urllib.parse import quote, quote_plus
+from weakref import WeakSet
 
 from treadle.values.types import Value
 
 SHORTEST = 6  # a shorter value, such as `1`, `eu` or `true`, turns up in ordinary text and cannot be a secret
+HIDDEN = "[hidden]"
+
+# The second form is a password with a / ? or # that nobody encoded, told from a port by what follows the colon.
+_LOGIN = re.compile(r"""(?<=://)(?:[^\s/?#"]+|[^\s/?#:@"\[]*+:(?!\d*+[/?#])[^\s@"]{0,200}+)@""")
+# Some libraries quote only a path and its query, and a query that was never encoded can hold spaces.
+_QUERY = re.compile(r"""(?<![^\s?])([^\s?/]*+/[^\s?]*+)\?(\S*+(?:[^\n'"]{0,500}&[\w.-]+=\S*+)?)""")
+_PUNCTUATION = "'\"`)]}>,.:;"
+
+_scrubbers: "WeakSet[Scrubber]" = WeakSet()  # the log serves every app in the process
 
 
 class Scrubber:
@@ -22,6 +33,7 @@ class Scrubber:
             if len(secret.strip()) >= SHORTEST
             for form in _forms(secret.strip())
         }
+        _scrubbers.add(self)
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -33,7 +45,7 @@ class Scrubber:
         return bool(self._labels)
 
     def text(self, text: str) -> str:
-        if not any(form in text for form in self._labels):
+        if len(text) < SHORTEST or not any(map(text.__contains__, self._labels)):
             return text
         return self._pattern.sub(lambda found: self._labels.get(found[0], found[0]), text)
 
@@ -47,9 +59,34 @@ class Scrubber:
         return value
 
 
+def scrub_urls(text: str) -> str:
+    """Returns the text with the login and the query of each URL hidden, since either can hold anyone's secret."""
+    return _QUERY.sub(_without_query, _LOGIN.sub(f"{HIDDEN}@", text))
+
+
+def scrub_traceback(record: logging.LogRecord) -> bool:
+    """A log filter that hides secrets, and the logins and queries of URLs, in an entry's traceback."""
+    if record.exc_info:
+        record.exc_text = scrub_urls(logging.Formatter().formatException(record.exc_info))
+        for scrubber in list(_scrubbers):
+            record.exc_text = scrubber.text(record.exc_text)
+    return True
+
+
+logging.getLogger("treadle").addFilter(scrub_traceback)
+
+
+def _without_query(found: re.Match[str]) -> str:
+    path, query = found[1], found[2].rstrip(_PUNCTUATION)
+    if not query or ("://" not in path and "=" not in query) or query == HIDDEN.rstrip(_PUNCTUATION):
+        return found[0]
+    return f"{path}?{HIDDEN}{found[2][len(query) :]}"
+
+
 def _forms(secret: str) -> Iterator[str]:
     data = secret.encode(errors="surrogateescape")
     yield secret
+    yield scrub_urls(secret)
     for encoded in (quote(data, safe=""), quote(data), quote_plus(data)):
         yield encoded
         yield re.sub("%..", lambda found: found[0].lower(), encoded)

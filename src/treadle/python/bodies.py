@@ -15,7 +15,7 @@ from treadle.definition.actions import Function as Declared
 from treadle.engine.plans import Hold
 from treadle.engine.stretch import FunctionFailure, NotHere, Stretch
 from treadle.errors import BadValue, RunFailure, TreadleError
-from treadle.outside import Call, Ending, Outcome
+from treadle.outside import Call, Ending, Outcome, scrub_urls
 from treadle.outside.bodies import Rest, going_on
 from treadle.python import calls
 from treadle.python.functions import Fail, Function, Given, Retry
@@ -155,6 +155,7 @@ def _describe(error: BaseException) -> tuple[str, str]:
 
 
 def _storable(text: str, most: int) -> str:
+    text = scrub_urls(text)
     if len(text) > most:
         # Between words, since only a whole secret can be found and hidden afterwards.
         start, end = text[: most // 2], text[-most // 2 :]

@@ -9,6 +9,7 @@ from pathlib import Path
 from treadle.definition import InvalidApp
 from treadle.definition.model import Problem
 from treadle.errors import TreadleError
+from treadle.outside import scrub_urls
 from treadle.python.declarations import place
 
 
@@ -31,7 +32,7 @@ def explaining(module: str, folder: Path) -> Iterator[None]:
         if isinstance(error, SyntaxError):
             lines, cause = [*lines, (error.filename or module, error.lineno)], f"SyntaxError: {error.msg}"
         own = [place(folder, file, line or 0) for file, line in lines if _is_own(Path(file), folder)]
-        message = f"`{module}` cannot be imported. {cause}"
+        message = f"`{module}` cannot be imported. {scrub_urls(cause)}"
         raise InvalidApp([Problem(own[-1].place if own else module, message)]) from error
 
 

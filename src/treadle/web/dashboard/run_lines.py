@@ -6,6 +6,7 @@ from datetime import datetime
 from treadle.engine import limits
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Hold, parameters_of
+from treadle.engine.redaction import redact
 from treadle.store.records import WAITING, Run, job_name, run_name
 from treadle.values.dates import from_millis
 from treadle.values.types import Value, ValueType
@@ -37,11 +38,11 @@ def run_line(ledger: Ledger, run: Run) -> RunLine:
         run_name(run.id),
         job_name(run.job),
         from_millis(run.due if is_waiting or run.started is None else run.started),
-        first.arguments,
+        redact(ledger.scrubber, first.arguments),
         argument_types(ledger, run.version),
         ledger.job(run.job).user_id if is_waiting else None,
         today is None or today.version != run.version,
-        _waits_for(ledger, run) if is_waiting else None,
+        redact(ledger.scrubber, _waits_for(ledger, run)) if is_waiting else None,
     )
 
 

@@ -4,6 +4,7 @@ from starlette.responses import Response
 
 from treadle.app.causes import causes_in
 from treadle.engine.ledger import Ledger
+from treadle.engine.redaction import redact
 from treadle.errors import TreadleError, suggest
 from treadle.store.listings import JOB_KINDS, Listings, RunFilter
 from treadle.store.records import Job, number_in
@@ -42,6 +43,7 @@ def show(visit: Visit) -> Response:
             "job.html",
             line=line,
             stored=job,
+            result=redact(ledger.scrubber, job.result),
             returns=today and today.returns,
             causes=[(cause, stop_of(ledger, cause.first)) for cause in causes],
             other_troubles=line.troubles - sum(cause.count for cause in causes),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from starlette.responses import Response
 
@@ -11,6 +11,7 @@ from treadle.engine.control import UNFINISHED
 from treadle.engine.functions import LOGGED
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Hold, step_number, steps_by_path
+from treadle.engine.redaction import redact
 from treadle.engine.reports import RunDetail, StepReport, run_detail
 from treadle.engine.stretch import PASSED_OVER, SKIPPED
 from treadle.errors import TreadleError, suggest
@@ -88,6 +89,7 @@ def _step_lines(ledger: Ledger, run: RunDetail, stored: Run, types: dict[str, Va
         outer, _, place = report.step.rpartition(".")
         inputs = [] if report.outcome in (SKIPPED, PASSED_OVER) else recall.inputs(report.step)
         reads = [names[outer + key] for key in sorted(recall.reads(report.step, inputs)) if outer + key in names]
+        inputs = [replace(each, value=redact(ledger.scrubber, each.value)) for each in inputs]
         recall.tell(report.step, report.result)
         names[outer + step.key] = Input(own.get("as", f"result of step {place}"), report.result, step.result)
         condition = own.pop("only_when", None)
