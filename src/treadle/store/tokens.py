@@ -45,6 +45,8 @@ class Tokens:
         self._journal.all(sql, token.name, token.digest, token.created, limits, token.id)
 
     def remove(self, name: str) -> None:
+        """Revokes a token. The record of that keeps a restore from bringing it back."""
+        self._journal.all("INSERT INTO treadle_revocation SELECT digest FROM treadle_token WHERE name = ?", name)
         self._journal.all("DELETE FROM treadle_token WHERE name = ?", name)
 
 

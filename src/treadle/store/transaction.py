@@ -43,6 +43,7 @@ class State:
     app: str | None  # the digest of the current app
     layout: int  # moves whenever the things' tables change
     paused: bool
+    restored: int | None  # when the backup was taken, while its restore keeps work paused
     deaths: int  # of workers, since work last went well
     last_run: int  # these two on SQLite only
     last_job: int

@@ -33,6 +33,8 @@ class Progress:
     stage: str | None  # None between rounds
     place: int
     until: int  # the table's last key when the stage began; what is added later is not its concern
+    keep: str | None  # how long history is kept, as a worker last said
+    default_from: int | None  # when the default starts to hold; None after an upgrade, until a worker has looked
 
 
 class Unneeded:
@@ -41,11 +43,21 @@ class Unneeded:
 
     def claim(self) -> Progress | None:
         """None while another worker has it."""
-        sql = f"SELECT began, stage, place, until FROM treadle_retention {self._journal.dialect.skip_locked}"
+        sql = f"SELECT {', '.join(Progress.__slots__)} FROM treadle_retention {self._journal.dialect.skip_locked}"
         return Progress(*row) if (row := self._journal.one(sql)) else None
 
     def save(self, progress: Progress) -> None:
-        self._journal.all("UPDATE treadle_retention SET began = ?, stage = ?, place = ?, until = ?", *astuple(progress))
+        columns = ", ".join(f"{name} = ?" for name in Progress.__slots__)
+        self._journal.all(f"UPDATE treadle_retention SET {columns}", *astuple(progress))
+
+    def keep(self) -> str | None:
+        keep: str | None = self._journal.value("SELECT keep FROM treadle_retention")
+        return keep
+
+    def set_keep(self, keep: str) -> None:
+        """Stores how long history is kept, and ends the round under way, which chose its jobs by the old length."""
+        self._journal.all("UPDATE treadle_retention SET keep = ?, began = 0, stage = NULL", keep)
+        self._journal.all("DELETE FROM treadle_unneeded_job")
 
     def last_key(self, table: str) -> int:
         return int(self._journal.value(f"SELECT max({KEYS[table]}) FROM {table}") or 0)

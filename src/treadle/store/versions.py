@@ -7,6 +7,8 @@ import orjson
 
 from treadle.store.journal import Journal
 
+_GOING = "FROM treadle_queue WHERE state IN ('waiting', 'running')"
+
 
 @dataclass(frozen=True, slots=True)
 class Version:
@@ -39,6 +41,14 @@ class Versions:
     def find(self, version: str) -> Version | None:
         row = self._journal.one("SELECT source, outline FROM treadle_version WHERE id = ?", version)
         return Version(*map(orjson.loads, row)) if row else None
+
+    def in_use(self) -> list[str]:
+        """Returns the versions of the waiting and running runs."""
+        return [version for (version,) in self._journal.all(f"SELECT DISTINCT version {_GOING} ORDER BY version")]
+
+    def users(self, version: str) -> list[tuple[int, int, int, str]]:
+        """Returns the first id, count, job and workflow of the waiting and running runs of a version."""
+        return self._journal.all(f"SELECT id, count, job, workflow {_GOING} AND version = ? ORDER BY last", version)
 
     def rename_type(self, old: str, new: str) -> None:
         """In the outlines, so that the arguments of waiting runs are seen to fit."""

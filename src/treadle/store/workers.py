@@ -1,6 +1,6 @@
 """The workers that have registered, and which of them are still there."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from treadle.store.journal import Journal
 from treadle.store.locks import NOW
@@ -13,6 +13,15 @@ _STARTED = "1000 * extract(epoch FROM pg_postmaster_start_time())"
 
 
 @dataclass(frozen=True, slots=True)
+class WorkerCode:
+    """The app that a worker started with."""
+
+    app: str  # its digest
+    folder: str  # host:path
+    functions: str  # the digest of its Python functions' signatures
+
+
+@dataclass(frozen=True, slots=True)
 class Registered:
     id: str
     host: str
@@ -20,6 +29,7 @@ class Registered:
     seen: int
     dead: bool
     frozen: bool  # or cut off: it is there, and its leases have run out
+    code: WorkerCode | None  # None for one that only follows a job
 
 
 class Workers:
@@ -31,6 +41,13 @@ class Workers:
             "INSERT INTO treadle_worker (id, host, started, seen, beat) VALUES (?, ?, ?, ?, 0) ON CONFLICT DO NOTHING",
             *(worker, host, self._now, self._now),
         )
+
+    def lacks_code(self, worker: str) -> bool:
+        return bool(self._journal.value("SELECT 1 FROM treadle_worker WHERE id = ? AND app IS NULL", worker))
+
+    def set_code(self, worker: str, code: WorkerCode) -> None:
+        sql = "UPDATE treadle_worker SET app = ?, folder = ?, functions = ? WHERE id = ?"
+        self._journal.all(sql, *astuple(code), worker)
 
     def lock(self) -> None:
         self._journal.locks.name("workers")
@@ -48,8 +65,9 @@ class Workers:
             present = "EXISTS (SELECT 1 FROM pg_stat_activity WHERE application_name = 'treadle heartbeat ' || id)"
             # Nobody could beat while the server was down, and it may have come up only just before we connected.
             outage = f"beat < {_STARTED} AND {NOW} - ({_CONNECTED}) < {RECONNECT}"
-        for worker, host, started, seen, there, excused in self._journal.all(
-            f"SELECT id, host, started, seen, {present}, {outage} FROM treadle_worker ORDER BY started, id"
+        for worker, host, started, seen, there, excused, *code in self._journal.all(
+            f"SELECT id, host, started, seen, {present}, {outage}, app, folder, functions FROM treadle_worker "
+            "ORDER BY started, id"
         ):
             if isinstance(connection, SqliteConnection):
                 beat = FilePresence.last_seen(connection.workers_folder, worker)
@@ -57,5 +75,8 @@ class Workers:
             else:
                 seen = self._now if excused else seen
                 dead = not there and self._now - seen > RECONNECT
-            workers.append(Registered(worker, host, started, seen, dead, not dead and self._now - seen >= LEASE))
+            frozen = not dead and self._now - seen >= LEASE
+            workers.append(
+                Registered(worker, host, started, seen, dead, frozen, WorkerCode(*code) if code[0] else None)
+            )
         return workers

@@ -37,8 +37,10 @@ def migrate(connection: Statements, revision: str = HEAD) -> None:
 
     from treadle.store.borrowed import Borrowed
 
+    is_new = not connection.all(connection.dialect.has_table, [VERSION_TABLE])
     loan = None if isinstance(connection, Borrowed) else connection.lend()
     config = Config(attributes={"connection": loan.connection() if loan else connection.sqlalchemy})  # type: ignore[attr-defined]
+    config.attributes["is_new"] = is_new
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     try:
         with _one_at_a_time:

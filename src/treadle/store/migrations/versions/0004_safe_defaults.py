@@ -3,7 +3,7 @@
 import json
 
 import sqlalchemy as sa
-from alembic import op
+from alembic import context, op
 
 revision = "0004"
 down_revision = "0003"
@@ -14,6 +14,9 @@ def upgrade() -> None:
     idempotency_keys()
     failed_steps()
     grouped_alerts()
+    deploys()
+    stored_retention()
+    safe_restores()
 
 
 def job_tokens() -> None:
@@ -83,3 +86,26 @@ def grouped_alerts() -> None:
         "FROM treadle_old_alert"
     )
     op.drop_table("treadle_old_alert")
+
+
+def deploys() -> None:
+    op.execute("CREATE TABLE treadle_deploy (app TEXT PRIMARY KEY, folder TEXT, loaded BIGINT NOT NULL)")
+    op.execute("INSERT INTO treadle_deploy SELECT app, NULL, 0 FROM treadle_state WHERE app IS NOT NULL")
+    for column in ("app", "folder", "functions"):
+        op.add_column("treadle_worker", sa.Column(column, sa.Text))
+
+
+def stored_retention() -> None:
+    op.add_column("treadle_retention", sa.Column("keep", sa.Text))
+    op.add_column("treadle_retention", sa.Column("default_from", sa.BigInteger))
+    # A database that has been used may have had workers with a setting, so there the default must wait for them.
+    op.execute("UPDATE treadle_retention SET default_from = 0 WHERE (SELECT app FROM treadle_state) IS NULL")
+
+
+def safe_restores() -> None:
+    op.execute("CREATE TABLE treadle_revocation (digest TEXT PRIMARY KEY)")
+    op.add_column("treadle_state", sa.Column("restored", sa.BigInteger))
+    op.add_column("treadle_state", sa.Column("upgraded_tokens", sa.Text))
+    if not context.config.attributes["is_new"]:  # so far a revocation left no trace but the token's absence
+        digests = op.get_bind().scalars(sa.text("SELECT digest FROM treadle_token")).all()
+        op.execute(sa.text("UPDATE treadle_state SET upgraded_tokens = :all").bindparams(all=json.dumps(list(digests))))

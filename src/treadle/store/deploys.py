@@ -1,0 +1,46 @@
+"""Every app that has been current, with where and when it was last loaded."""
+
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+
+from treadle.store.locks import NOW
+from treadle.store.store import system_clock
+from treadle.store.table import upsert
+from treadle.store.transaction import Transaction
+
+_SELECT = "SELECT app, folder, loaded FROM treadle_deploy"
+_SAVE = upsert("treadle_deploy", ["app", "folder", "loaded"], ["app"])
+
+
+@dataclass(frozen=True, slots=True)
+class Deploy:
+    app: str  # its digest
+    folder: str | None  # host:path; None for the app that 0.1.0 left current, since that kept no record
+    loaded: int
+
+
+class Deploys:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx, self._journal = tx, tx.journal
+
+    def now(self) -> int:
+        """Returns the database's real time. Deploys are compared with processes, which no virtual clock moves."""
+        return int(self._journal.value(f"SELECT {NOW}")) if self._journal.dialect.concurrent else system_clock()
+
+    def find(self, app: str | None) -> Deploy | None:
+        row = self._journal.one(f"{_SELECT} WHERE app = ?", app)
+        return Deploy(*row) if row else None
+
+    def last(self) -> Deploy | None:
+        """Returns the deploy of the current app."""
+        return self.find(self._tx.state.app)
+
+    def all(self) -> list[Deploy]:
+        return [Deploy(*row) for row in self._journal.all(_SELECT)]
+
+    def save(self, deploys: Iterable[Deploy]) -> None:
+        for deploy in deploys:
+            self._journal.all(_SAVE, *astuple(deploy))
+
+    def forget(self, app: str) -> None:
+        self._journal.all("DELETE FROM treadle_deploy WHERE app = ?", app)
