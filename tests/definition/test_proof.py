@@ -82,6 +82,13 @@ FIVE = {"xs": (1.0, 1.0, None, 2.0, 1.0)}
         ((UP, "i < (n / two):ceiling"), {}, 4),
         (({"i": "i - two"}, "i > 0"), {"i": 9.0}, 6),
         (({"i": "0.5 + i"}, "i < 3"), {}, 5),
+        (({"i": "i + 0.1"}, "i is not 2"), {}, 11),
+        (({"i": "i + 0.1"}, "i < 1"), {"i": 0.0}, 11),
+        (({"i": "i - 0.01"}, "i >= 0"), {}, 102),
+        (({"i": "i + 0.1"}, "i < 1"), {"i": 1 / 3}, 8),
+        ((UP, "i < (1.1 * 100):ceiling"), {}, 110),
+        ((UP, "i * 0.1 <= 0.3"), {}, 4),
+        ((UP, "i < (0.7 / 0.1):floor"), {}, 7),
         (({"i": "i + 1", "n": "n - 1"}, "i < n"), {}, 4),
         (({"i": "i + 1"}, "i < n"), {"n": 2.0}, 7),
         (({"i": "i + 1"}, "i < n"), {"n": 1.0}, 1),
@@ -148,7 +155,8 @@ def test_loops_without_a_proof(written, keys):
         ((UP, "i < n"), {"n": 1e300}),
         ((UP, "i is not n"), {"n": 2.5}),
         ((UP, "i is not n"), {"i": 9.0}),
-        (({"i": "i + 0.1"}, "i is not 2"), {}),
+        (({"i": "i + 0.3"}, "i is not 2"), {}),
+        (({"i": "i + 0.1", "n": "n"}, "i < n"), {"i": 1e15, "n": 1e15 + 1}),
         ((UP, None, [{"stop": "yes", "only_when": "i >= n"}]), {"n": None}),
     ],
 )
@@ -163,7 +171,7 @@ def test_names_that_double_an_expression_do_not_stall_the_proof():
     assert loop(UP, "i < a60 and i < 5", doubling).count_runs({}) == 5
 
 
-_NUMBERS = st.sampled_from([*map(float, range(-3, 13)), 0.1, 2.5, None, 2.0**53 - 2, 2.0**53 + 4, -1e17, 1e300])
+_NUMBERS = st.sampled_from([*map(float, range(-3, 13)), 0.1, 1 / 3, 2.5, None, 2.0**53 - 2, 2.0**53 + 4, -1e17, 1e300])
 _ARGUMENTS = st.fixed_dictionaries(
     {}, optional={"i": _NUMBERS, "n": _NUMBERS, "xs": st.lists(st.sampled_from([1.0, 2.0, None])).map(tuple)}
 )

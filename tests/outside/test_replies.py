@@ -49,7 +49,7 @@ def test_a_field_called_status_keeps_its_meaning(step, web):
         (b"<html>", "not JSON"),
         (b"", "empty"),
         (b"\xff", "not text"),
-        (b"[" * 9999, "not JSON"),
+        (b"[" * 9999, "more than 200 levels"),
     ],
     ids=["field", "html", "empty", "bytes", "deep"],
 )

@@ -45,7 +45,7 @@ def test_inserted_text_stays_text_in_every_place(step, web):
 def test_json_keeps_its_types(step, web):
     values = {"n": 3.0, "day": datetime(2027, 1, 2, tzinfo=UTC), "tags": ("a", None), "none": None}
     step.http(web.url, values, method="PUT", json={"all": ["${n}", "${day}", "${tags}", "${none}", 1.5, True]})
-    assert web.requests[0].body == b'{"all":[3,"2027-01-02T00:00:00.000Z",["a",null],null,1.5,true]}'
+    assert web.requests[0].body == b'{"all":[3,"2027-01-02T00:00:00.000Z",["a",""],"",1.5,true]}'
     assert web.requests[0].headers["Content-Type"] == "application/json"
 
 

@@ -47,7 +47,7 @@ def test_from_text(text, type_, value):
         ("a, b", list_of(TEXT), "as JSON"),
         ('{"names": ["a", []]}', PAGE, "Field `names`: Item 2: Expected text, but got a list"),
         ("[true]", list_of(NUMBER), "Expected number, but got true"),
-        pytest.param("[" * 100_000, list_of(TEXT), "as JSON", id="deep"),
+        pytest.param("[" * 100_000, list_of(TEXT), "more than 200 levels", id="deep"),
     ],
 )
 def test_bad_text_is_refused(text, type_, said):

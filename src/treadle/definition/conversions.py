@@ -13,6 +13,7 @@ from treadle.expression import literal, split_template
 from treadle.expression.model import Context, Expression, Term
 from treadle.values import dates
 from treadle.values.convert import join_text, to_json, to_text
+from treadle.values.numbers import exact_text
 from treadle.values.types import INTERVAL, TEXT, Kind, Value, ValueType, list_of
 
 
@@ -29,11 +30,11 @@ def length_of_time(compiler: Compiler, node: Node) -> Expression:
 
 
 def wire_text(compiler: Compiler, given: Expression) -> Expression:
-    """Text with dates as in JSON and yes/no as true/false, which no time zone changes."""
+    """Returns text with numbers, dates and yes/no as in JSON, so with every digit and in no time zone."""
     if given is BROKEN:
         return given
     as_text = compiler.convert(given, TEXT)
-    return _mapped(given, _wire, TEXT) if given.type.single.kind in (Kind.DATE, Kind.YES_NO) else as_text
+    return _mapped(given, _wire, TEXT) if given.type.single.kind in (Kind.NUMBER, Kind.DATE, Kind.YES_NO) else as_text
 
 
 def wire_template(compiler: Compiler, node: Node) -> Template:
@@ -93,7 +94,9 @@ def _wire(value: Value) -> str | None:
         return "true" if value else "false"
     if isinstance(value, datetime):
         return dates.iso(value)
-    if isinstance(value, float | timedelta | dict):
+    if isinstance(value, float):
+        return exact_text(value)
+    if isinstance(value, int | timedelta | dict):
         return to_text(value, UTC)
     return join_text((_wire(item) or "" for item in value), ", ") or None
 

@@ -19,6 +19,7 @@ from treadle.definition.settings import check_no_run_is_needed, read_service, re
 from treadle.definition.source import digest, to_node, to_source
 from treadle.definition.workflows import Workflows
 from treadle.expression.model import Scope
+from treadle.values.numbers import accepting_long_numbers
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,13 @@ def load(folder: Path, environ: Mapping[str, str], python: Declarations | None =
     return _compile(_merge(files, problems), environ, problems)
 
 
+@accepting_long_numbers()
 def from_source(source: Source, environ: Mapping[str, str]) -> Definition:
     problems = Problems()
     return _compile(grammar.ANY_APP.conform(to_node(source, "the stored app"), "app", problems), environ, problems)
 
 
+@accepting_long_numbers()
 def compile_version(source: Source, today: Definition) -> Workflow:
     """Against today's schema, constants, services and settings. Raises InvalidApp where it no longer fits."""
     problems = Problems()

@@ -4,18 +4,18 @@ Here a list is only its length, so every value is one number.
 """
 
 import math
-import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from treadle.definition.actions import Parameter
+from treadle.errors import RunFailure
 from treadle.expression.model import Term
+from treadle.values.arithmetic import DECIMALS, OPERATIONS
+from treadle.values.numbers import DIGITS, MAX_EXACT, to_decimal
 from treadle.values.types import NUMBER, Kind, Value
 
 Sizes: TypeAlias = Mapping[str, float | None]  # None: empty
-
-EXACT_UP_TO = 2**53  # doubles hold every whole number up to here
 
 
 class Unprovable(Exception):
@@ -30,12 +30,12 @@ class Motion:
     value: float | None = None
 
     def exactly(self, start: float, hops: int) -> float | None:
-        """Where it is after so many hops, if doubles add up these steps with no rounding."""
-        (first, first_scale), (step, step_scale) = start.as_integer_ratio(), self.step.as_integer_ratio()
-        scale = max(first_scale, step_scale)  # both are powers of two
-        first, step = first * (scale // first_scale), step * (scale // step_scale)
-        last = first + hops * step
-        return last / scale if max(abs(first), abs(last)) <= EXACT_UP_TO else None
+        """Returns where it is after so many hops, if none of the additions is rounded."""
+        first, step = to_decimal(start), to_decimal(self.step)
+        last = DECIMALS.fma(step, hops, first)
+        places = max(-int(DECIMALS.normalize(each).as_tuple().exponent) for each in (first, step))
+        most = DECIMALS.power(10, DIGITS - places) if places > 0 else MAX_EXACT
+        return float(last) if max(first.copy_abs(), last.copy_abs()) <= most else None
 
     def is_exact(self, start: float | None, hops: int) -> bool:
         return start is None or not self.step or self.exactly(start, hops) is not None
@@ -50,7 +50,7 @@ class Motion:
             return max(start + hops * self.step, 0)
         if (exact := self.exactly(start, hops)) is not None:
             return exact
-        rounding = math.ulp(2 * (abs(start) + hops * abs(self.step)))  # at least twice what one addition can lose
+        rounding = 2 * (abs(start) + hops * abs(self.step)) / 10 ** (DIGITS - 1)  # over twice what an addition can lose
         if 4 * rounding > abs(self.step):
             raise Unprovable
         return start + hops * (self.step - math.copysign(rounding, self.step))
@@ -138,7 +138,7 @@ _RISING: dict[str, Callable[[float], float]] = {
     "floor": lambda value: float(math.floor(value)),
     "ceiling": lambda value: float(math.ceil(value)),
 }
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_ARITHMETIC = ("+", "-", "*", "/")
 
 
 def _following(term: Term, motions: Mapping[str, Motion], rising: Callable[[float], float]) -> Quantity | None:
@@ -152,12 +152,12 @@ def _arithmetic(term: Term, motions: Mapping[str, Motion]) -> Quantity | None:
     left, right = (measure(operand, motions) for operand in term.operands)
     if left is None or right is None or (trend := _trend(term.op, left, right)) is None:
         return None
-    operation = _ARITHMETIC[term.op]
+    operation = OPERATIONS[term.op]
 
     def value(sizes: Sizes) -> float:
         try:
-            return _present(operation(left.value(sizes), right.value(sizes)))
-        except ZeroDivisionError:
+            return operation(left.value(sizes), right.value(sizes))
+        except RunFailure:
             raise Unprovable from None
 
     return Quantity(value, trend, left.reads | right.reads)

@@ -14,18 +14,9 @@ from functools import partial
 from treadle.definition.actions import Parameter, Recur, Return, Schedule, Stop, Use
 from treadle.definition.conditions import ABOVE, BELOW, EQUAL, Comparison, implied, named_values, see_through
 from treadle.definition.model import Step
-from treadle.definition.motion import (
-    EXACT_UP_TO,
-    Motion,
-    Quantity,
-    Sizes,
-    Unprovable,
-    find_motions,
-    measure,
-    size,
-    sum_of_trends,
-)
+from treadle.definition.motion import Motion, Quantity, Sizes, Unprovable, find_motions, measure, size, sum_of_trends
 from treadle.expression.model import Expression, Term
+from treadle.values.numbers import MAX_EXACT
 from treadle.values.types import Value
 
 
@@ -55,7 +46,7 @@ class Bound:
             return 1
         most = 1
         while not is_past(most):
-            if (most := most * 2) > EXACT_UP_TO:
+            if (most := most * 2) > MAX_EXACT:
                 raise Unprovable
         hops = bisect_left(range(most), True, lo=most // 2 + 1, key=is_past)
         if ABOVE in self.orders:

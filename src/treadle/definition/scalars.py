@@ -10,6 +10,7 @@ from cronsim import CronSim, CronSimError
 
 from treadle.errors import BadValue, suggest
 from treadle.values.dates import parse_duration
+from treadle.values.numbers import parse_number
 from treadle.values.types import EMPTY, NUMBER, TEXT, YES_NO, Value, ValueType
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -33,10 +34,12 @@ def untyped(text: str, quoted: bool) -> tuple[Value, ValueType]:
         return None, EMPTY
     if text in _YES_NO:
         return _YES_NO[text], YES_NO
-    number = float(text)
-    if not math.isfinite(number) or (text.lstrip("-").isdigit() and int(text) != number):
-        raise BadValue(f"{text} is too long for a number to hold exactly. Put it in quotes to keep it as text.")
-    return number, NUMBER
+    try:
+        return parse_number(text), NUMBER
+    except BadValue:
+        raise BadValue(
+            f"{text} is too long for a number to hold exactly. Put it in quotes to keep it as text."
+        ) from None
 
 
 def count(text: str) -> int:

@@ -141,7 +141,5 @@ def _body(alert: Alert) -> str:
             which = "other causes" if cause == _OTHERS else "the same cause"
             part += f"\nAnd {unsent.count - 1:,} more with {which}. The latest is {last}.\n"
         parts.append(part)
-    parts.append(
-        f"More jobs in which `{alert.workflow}` stops for a known cause are counted in one email an hour.\n"
-    )
+    parts.append(f"More jobs in which `{alert.workflow}` stops for a known cause are counted in one email an hour.\n")
     return "\n--\n\n".join(parts)

@@ -14,6 +14,7 @@ from treadle.definition.model import Definition
 from treadle.errors import BadValue
 from treadle.outside.model import LONGEST_WAIT
 from treadle.values.convert import from_json
+from treadle.values.nesting import MAX_NESTING, TOO_DEEP, is_too_deep
 from treadle.values.types import TEXT, Kind, Value
 
 
@@ -35,9 +36,14 @@ class Reply:
         if action.returns == TEXT:
             return self.text()
         try:
-            return json.loads(self.text(), parse_float=Decimal)  # a number that is read as text keeps its digits
-        except (ValueError, ArithmeticError, RecursionError):
+            data = json.loads(self.text(), parse_float=Decimal)  # a number that is read as text keeps its digits
+        except RecursionError:
+            raise BadValue(TOO_DEEP) from None
+        except (ValueError, ArithmeticError):
             raise BadValue("It is not JSON." if self.body else "It is empty.") from None
+        if self.body.count(b"[") + self.body.count(b"{") > MAX_NESTING and is_too_deep(data):
+            raise BadValue(TOO_DEEP)
+        return data
 
     def retry_after(self) -> timedelta | None:
         """A date is counted from the server's own clock, where it tells it."""

@@ -1,13 +1,14 @@
 """An `http` step with its expressions evaluated: the bytes that will be sent."""
 
+import json
 import re
 from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import quote, urlencode
 
 import httpx
-import orjson
 
 from treadle.definition.actions import Expressions, Http, Json, Template
 from treadle.definition.model import Definition
@@ -17,10 +18,12 @@ from treadle.outside.reader import Reader
 from treadle.outside.scrubber import Scrubber
 from treadle.outside.url import build_target
 from treadle.values.convert import to_json
-from treadle.values.types import Value
+from treadle.values.types import EMPTY, TEXT, Kind, Schema, ValueType
 
 PLAIN_HEADERS = {"user-agent": "Treadle", "accept": "application/json, */*;q=0.8"}
 NOT_FOR_A_HEADER = re.compile(r"[^ -~]+")
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode  # orjson writes no int past 2**64
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +57,10 @@ def build_request(action: Http, reader: Reader, definition: Definition, key: str
 
     headers, body = {**PLAIN_HEADERS, "idempotency-key": key}, b""
     if action.json is not None:
-        headers["content-type"], body = "application/json", orjson.dumps(_json(action.json, reader))
+        headers["content-type"], body = (
+            "application/json",
+            _encode(_json(action.json, reader, definition.schema)).encode(),
+        )
     elif action.form is not None:
         headers["content-type"] = "application/x-www-form-urlencoded"
         body = urlencode(_pairs(action.form, reader)).encode()
@@ -90,9 +96,20 @@ def _header(template: Template, reader: Reader) -> str:
     return NOT_FOR_A_HEADER.sub(lambda found: quote(found[0]), text.strip())
 
 
-def _json(node: Json, reader: Reader) -> Value:
+def _json(node: Json, reader: Reader, schema: Schema) -> Any:
     if isinstance(node, Expression):
-        return to_json(reader.value(node))
+        return _with_empty_text(to_json(reader.value(node)), node.type, schema)
     if isinstance(node, tuple):
-        return [_json(item, reader) for item in node]
-    return {name: _json(item, reader) for name, item in node.items()}
+        return [_json(item, reader, schema) for item in node]
+    return {name: _json(item, reader, schema) for name, item in node.items()}
+
+
+def _with_empty_text(data: Any, type_: ValueType, schema: Schema) -> Any:
+    """Returns the data with "" for each empty text, which in memory is None like any other empty value."""
+    if data is None:
+        return "" if type_ == TEXT else None
+    if type_.item:
+        return [_with_empty_text(item, type_.item, schema) for item in data]
+    if type_.kind is Kind.SHAPE and (fields := schema.shape_fields(type_)):
+        return {name: _with_empty_text(part, fields.get(name, EMPTY), schema) for name, part in data.items()}
+    return data

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from fnmatch import fnmatchcase
 from itertools import chain, repeat
 from pathlib import Path
@@ -20,6 +21,7 @@ from treadle.errors import BadValue, TreadleError, suggest
 from treadle.outside.reply import Reply
 from treadle.outside.request import Request
 from treadle.values.convert import from_json, to_json
+from treadle.values.nesting import TOO_DEEP, is_too_deep
 from treadle.values.types import Value
 
 REPLY_KEYS = ("status", "headers", "json", "text")
@@ -67,13 +69,19 @@ class FunctionRule:
 def read_script(path: Path) -> list[Rule | FunctionRule]:
     try:
         text = path.read_text(encoding="utf-8-sig")
-        data = json.loads(text) if path.suffix.lower() == ".json" else YAML(typ="safe", pure=True).load(text)
+        data = (
+            json.loads(text, parse_float=Decimal)
+            if path.suffix.lower() == ".json"
+            else YAML(typ="safe", pure=True).load(text)
+        )
     except OSError as error:
         raise TreadleError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise TreadleError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except (ValueError, YAMLError) as error:
         raise TreadleError(f"{path} cannot be parsed: {error}") from None
+    except RecursionError:
+        raise TreadleError(f"{path} cannot be parsed. {TOO_DEEP}") from None
     if not isinstance(data, list | None):
         raise TreadleError(f"{path} must be a list of rules, each like `- {{url: /contacts, json: []}}`.")
     rules: list[Rule | FunctionRule] = []
@@ -93,7 +101,7 @@ def _function_rule(entry: dict[str, Any]) -> FunctionRule:
     if not isinstance(results, list) or not results:
         raise BadValue("`results` must be a list with at least one result.")
     try:
-        arguments, results = orjson.loads(orjson.dumps([arguments, results]))  # YAML's dates become text
+        arguments, results = json.loads(_dump([arguments, results]), parse_float=Decimal)
     except TypeError as error:
         raise BadValue(f"It is not JSON data: {error}.") from None
     return FunctionRule(str(entry["python"]), arguments, chain(results, repeat(results[-1])))
@@ -123,13 +131,28 @@ def _reply(entry: Any) -> Reply:
         raise BadValue("A reply has `json` or `text`. Remove one of them.")
     try:
         if "json" in entry:
-            kind, body = "application/json", orjson.dumps(entry["json"], option=orjson.OPT_NON_STR_KEYS)
+            kind, body = "application/json", _dump(entry["json"])
         else:
             kind, body = "text/plain", str(entry.get("text") or "").encode()
     except (TypeError, UnicodeError) as error:
         raise BadValue(f"The reply cannot be sent: {error}.") from None
     named = {str(name).lower(): str(value) for name, value in headers.items()}
     return Reply(status, {"content-type": kind, **named}, body)
+
+
+def _dump(data: Any) -> bytes:
+    """Returns JSON in which numbers keep every digit, and YAML's dates are text."""
+    if is_too_deep(data):
+        raise BadValue(TOO_DEEP)
+    return orjson.dumps(_with_digits(data), option=orjson.OPT_NON_STR_KEYS)
+
+
+def _with_digits(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {name: _with_digits(part) for name, part in data.items()}
+    if isinstance(data, list | tuple):
+        return [_with_digits(item) for item in data]
+    return orjson.Fragment(str(data)) if type(data) in (int, Decimal) else data
 
 
 def _check_keys(entry: Any, known: tuple[str, ...]) -> None:

@@ -1,11 +1,14 @@
 """A search as SQL. Users' values are always bound, never written into the statement."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 from treadle.expression.model import Search, Test
 from treadle.store.dialect import listed
+from treadle.store.journal import Journal
 from treadle.store.layout import Column, Layout
+from treadle.values.arithmetic import DECIMALS, exact_sum
 from treadle.values.types import CREATED, ID, Kind, Value
 
 _OPPOSITES = {
@@ -15,14 +18,11 @@ _OPPOSITES = {
     Test.NOT_IN: Test.IN,
     Test.NOT_CONTAINS: Test.CONTAINS,
 }
-# PostgreSQL's own avg also sums the squares, which overflow much sooner.
-_FUNCTIONS = {
-    "count": "count(*)",
-    "sum": "sum({0})",
-    "average": "sum({0}) / count({0})",
-    "min": "min({0})",
-    "max": "max({0})",
-}
+_FUNCTIONS = {"count": "count(*)", "min": "min({0})", "max": "max({0})"}
+# A number as a count of hundredths, or NULL where it is not exactly one. The bound keeps a sum of them within 64 bits.
+_HUNDREDTHS = (
+    "CASE WHEN abs({0}) >= 1e8 THEN NULL WHEN round({0} * 100) / 100 = {0} THEN CAST(round({0} * 100) AS BIGINT) END"
+)
 
 
 def select(layout: Layout, search: Search, values: Sequence[Value], skip: int, limit: int) -> tuple[str, list[Any]]:
@@ -37,6 +37,25 @@ def aggregate(layout: Layout, search: Search, values: Sequence[Value], function:
     where, cells = where_clause(layout, search, values)
     what = _FUNCTIONS[function].format(layout.columns[search.pick or ID].sql)
     return f"SELECT {what} FROM {layout.table} {where}", cells
+
+
+def sum_and_count(journal: Journal, layout: Layout, search: Search, values: Sequence[Value]) -> tuple[Decimal, int]:
+    """Returns the exact sum of the picked numbers, and how many there are.
+
+    SQL's own sum of doubles gathers rounding errors. So the database adds up the usual amounts as whole hundredths,
+    and only the other numbers are fetched.
+    """
+    where, cells = where_clause(layout, search, values)
+    picked = layout.columns[search.pick or ID].sql
+    rows = f"(SELECT {picked} AS amount, {_HUNDREDTHS.format(picked)} AS hundredths FROM {layout.table} {where}) AS v"
+    [(count, added, hundredths)] = journal.all(
+        f"SELECT count(amount), count(hundredths), coalesce(sum(hundredths), 0) FROM {rows}", *cells
+    )
+    total = DECIMALS.scaleb(hundredths, -2)
+    if added < count:
+        rest = journal.stream(f"SELECT amount FROM {rows} WHERE amount IS NOT NULL AND hundredths IS NULL", *cells)
+        total = DECIMALS.add(total, exact_sum(amount for (amount,) in rest))
+    return total, count
 
 
 def _order(column: Column, descending: bool) -> list[str]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from decimal import Decimal
 
 from treadle.errors import RunFailure
 from treadle.expression.model import Search
@@ -14,6 +14,7 @@ from treadle.store.journal import Journal
 from treadle.store.layout import Column, Layout, Layouts
 from treadle.store.list_fields import ListCache, ListField
 from treadle.store.locks import ADD, READ, WRITE
+from treadle.values.arithmetic import from_decimal, quotient
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.lists import MAX_ITEMS, check_length
 from treadle.values.types import CREATED, ID, MODIFIED, Kind, Value, ValueType
@@ -170,12 +171,15 @@ class Things:
 
     def aggregate(self, search: Search, values: Sequence[Value], function: str) -> Value:
         self._lock(READ)
+        if function in ("sum", "average"):
+            total, count = searches.sum_and_count(self._journal, self._layout, search, values)
+            if not count:
+                return None
+            return from_decimal(total) if function == "sum" else quotient(total, Decimal(count))
         sql, cells = searches.aggregate(self._layout, search, values, function)
         cell = self._journal.value(sql, *cells)
         if function == "count":
             return float(cell)
-        if isinstance(cell, float) and not math.isfinite(cell):
-            raise RunFailure(f"The {function} of {self.type_name}'s `{search.pick}` is too large for a number.")
         return self._layout.columns[search.pick or ID].from_cell(cell)
 
     def scan(self, fields: Sequence[str]) -> Iterator[tuple[Value, ...]]:

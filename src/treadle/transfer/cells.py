@@ -18,7 +18,7 @@ def cell_text(value: Value) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return str(to_json(value))  # every digit, where `to_text` keeps 15
+        return str(to_json(value))  # every digit, and past 2**53 in a form that `import` takes
     if isinstance(value, datetime):
         return iso(value)
     return _list_text(value)

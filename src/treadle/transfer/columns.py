@@ -17,12 +17,13 @@ from treadle.transfer.notation import (
     Notation,
     has_short_year,
 )
-from treadle.values.convert import checked_text, from_json, from_text, number_text
+from treadle.values.convert import checked_text, from_json, from_text
 from treadle.values.dates import parse_date, quoted
 from treadle.values.lists import MAX_ITEMS
+from treadle.values.numbers import MAX_EXACT, number_text
 from treadle.values.types import BUILT_IN_FIELDS, Field, Kind, Value
 
-_PLAIN_NUMBER = re.compile(r"-?\d{1,20}(?:\.(?:\d\d?|\d{4,20}))?")  # the usual case, with one reading
+_PLAIN_NUMBER = re.compile(r"-?\d{1,15}(?:\.(?:\d\d?|\d{4,20}))?")  # the usual case: one reading, and not too long
 _DAY_COUNT = re.compile(r"\d{5}(?:[.,]\d+)?")
 _DOTTED_DATE = re.compile(r"\d+\.")
 
@@ -57,7 +58,13 @@ class Column:
             raise BadValue(*cell.args)
         if isinstance(cell, date | time | timedelta):
             return self._spreadsheet_date(cell)
-        if isinstance(cell, float) and self._item.kind is not Kind.NUMBER:
+        if isinstance(cell, float) and self._item.kind is Kind.NUMBER:
+            if abs(cell) >= MAX_EXACT and not self._from_treadle:  # the sheet has already rounded it
+                raise BadValue(
+                    f"`{cell:.15g}` is too long for a number cell, which keeps only 15 digits. "
+                    "Format the column as text and enter its values again. For an id, declare the field as text."
+                )
+        elif isinstance(cell, float):
             if abs(cell) >= 1e15:
                 raise BadValue(
                     f"`{cell:.15g}` is stored as a number, which keeps only 15 digits. "
@@ -78,7 +85,7 @@ class Column:
             return float(text)
         text = text.strip()
         reading = self._settle(DECIMAL_MARK, text, self._options.decimal_mark, "." if self._table.untouched else None)
-        return self._plain(text if reading is None or reading.endswith("inf") else reading)
+        return self._plain(reading or text)
 
     def _date(self, text: str) -> Value:
         if not (text := text.strip()):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from treadle.values.numbers import MAX_EXACT
+
 BUBBLE_SEPARATOR = " , "
 
 
@@ -32,8 +34,13 @@ def _number_readings(text: str) -> dict[str, str]:
     for mark, form in _NUMBERS.items():
         if found := form.fullmatch(plain):
             digits = plain.replace(found[1], "") if found[1] else plain
-            readings[mark] = repr(float(digits.replace(",", ".")))
+            readings[mark] = _plain_number(digits.replace(",", "."))
     return readings
+
+
+def _plain_number(digits: str) -> str:
+    """Returns one spelling for equal numbers. A long one stays as written, so that no digit is lost unseen."""
+    return repr(number) if abs(number := float(digits)) < MAX_EXACT else digits
 
 
 def _date_readings(text: str) -> dict[str, str]:

@@ -11,6 +11,7 @@ from xlsxwriter import Workbook
 
 from treadle.errors import TreadleError
 from treadle.transfer.cells import cell_text
+from treadle.values.numbers import DIGITS
 from treadle.values.types import ID, Value
 
 MAX_ROWS = 1_048_575  # below the header
@@ -48,7 +49,7 @@ def write_xlsx(names: Sequence[str], rows: Iterable[Sequence[Value]], out: Binar
             if count > MAX_ROWS:
                 raise TreadleError(f"A sheet holds at most {MAX_ROWS:,} things, and there are more. {_OTHER_FORMAT}")
             for column, value in enumerate(row):
-                if isinstance(value, float):
+                if isinstance(value, float) and abs(value) < 10**DIGITS:  # a spreadsheet would round a longer one
                     sheet.write_number(count, column, _AllDigits(value))
                 elif isinstance(value, datetime) and (clock := _clock_time(value, zone)):
                     sheet.write_datetime(count, column, clock, as_date)

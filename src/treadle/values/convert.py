@@ -1,9 +1,8 @@
 """Values from and to text and JSON."""
 
 import json
-import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
@@ -12,11 +11,12 @@ from treadle.errors import BadValue, RunFailure, suggest
 from treadle.values import dates
 from treadle.values.dates import quoted
 from treadle.values.lists import MAX_ITEMS, ListView
+from treadle.values.nesting import MAX_NESTING, TOO_DEEP
+from treadle.values.numbers import MAX_EXACT, number_text, parse_number, to_float, to_number
 from treadle.values.types import TEXT, Kind, OptionSet, Schema, Value, ValueType
 
 MAX_TEXT = 10_000_000  # characters
 
-_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _YES_NO = dict.fromkeys(("yes", "true", "y", "1"), True) | dict.fromkeys(("no", "false", "n", "0"), False)
 _CONTAINERS = (Kind.LIST, Kind.SHAPE, Kind.MAP)
@@ -33,7 +33,7 @@ def from_text(text: str, type: ValueType, schema: Schema, zone: tzinfo) -> Value
         return from_json(_parse_json(text, type), type, schema, zone)
     match kind:
         case Kind.NUMBER:
-            return _parse_number(text)
+            return parse_number(text)
         case Kind.DATE:
             return dates.parse_date(text, zone)
         case Kind.INTERVAL:
@@ -50,12 +50,12 @@ def from_text(text: str, type: ValueType, schema: Schema, zone: tzinfo) -> Value
 def from_json(data: Any, type: ValueType, schema: Schema, zone: tzinfo) -> Value:
     """Parsed JSON as a value. A scalar may also come as its text, and a number or boolean may stand for text."""
     try:
-        return _from_json(data, type, schema, zone)
-    except RecursionError:  # a shape that holds itself
-        raise BadValue("The JSON is nested too deeply. Send a flatter form of it.") from None
+        return _from_json(data, type, schema, zone, MAX_NESTING)
+    except RecursionError:  # not a BadValue on its way up, which would gain a field's name at each level
+        raise BadValue(TOO_DEEP) from None
 
 
-def _from_json(data: Any, type: ValueType, schema: Schema, zone: tzinfo) -> Value:
+def _from_json(data: Any, type: ValueType, schema: Schema, zone: tzinfo, levels: int) -> Value:
     kind = type.kind
     if data is None or data == "":
         return type.empty
@@ -70,46 +70,51 @@ def _from_json(data: Any, type: ValueType, schema: Schema, zone: tzinfo) -> Valu
     elif isinstance(data, int | float | Decimal):
         if kind not in _CONTAINERS:
             return _from_number(data, type, schema, zone)
+    elif not levels:
+        raise RecursionError
     elif isinstance(data, list | tuple) and kind is Kind.LIST:
-        return _items(data, type.single, schema, zone)
+        return _items(data, type.single, schema, zone, levels - 1)
     elif isinstance(data, Mapping) and kind is Kind.SHAPE:
-        return _fields(data, schema.shape_fields(type), schema, zone)
+        return _fields(data, schema.shape_fields(type), schema, zone, levels - 1)
     elif isinstance(data, Mapping) and kind is Kind.MAP:
         lowered = {checked_text(name.lower()) or "": item for name, item in data.items()}
-        return _fields(lowered, dict.fromkeys(lowered, TEXT), schema, zone)
+        return _fields(lowered, dict.fromkeys(lowered, TEXT), schema, zone, levels - 1)
     raise BadValue(f"Expected {type}, but got {_describe(data)}.{_json_hint(type)}")
 
 
 def _from_number(number: float | Decimal, type: ValueType, schema: Schema, zone: tzinfo) -> Value:
     if type.kind is Kind.NUMBER:
-        return _finite(number)
+        return to_number(number)
     if type.kind is Kind.DATE:
-        return dates.parse_timestamp(_finite(number))
+        return dates.parse_timestamp(to_float(number))
     if type.kind is Kind.INTERVAL:
-        return dates.interval(_finite(number))
-    _finite(number)
+        return dates.interval(to_float(number))
+    if isinstance(number, float):
+        to_float(number)
     return from_text(str(to_json(number)), type, schema, zone)  # every digit, since it may be an id
 
 
-def _items(data: list[Any] | tuple[Any, ...], item: ValueType, schema: Schema, zone: tzinfo) -> tuple[Value, ...]:
+def _items(data: Sequence[Any], item: ValueType, schema: Schema, zone: tzinfo, levels: int) -> tuple[Value, ...]:
     if len(data) > MAX_ITEMS:
         raise BadValue(f"A list holds at most {MAX_ITEMS:,} items, and this one has {len(data):,}. Split it.")
     items: list[Value] = []
     try:
         for entry in data:
-            items.append(_from_json(entry, item, schema, zone))
+            items.append(_from_json(entry, item, schema, zone, levels))
     except BadValue as error:
         raise BadValue(f"Item {len(items) + 1}: {error}") from None
     return tuple(items)
 
 
-def _fields(data: Mapping[str, Any], types: Mapping[str, ValueType], schema: Schema, zone: tzinfo) -> dict[str, Value]:
+def _fields(
+    data: Mapping[str, Any], types: Mapping[str, ValueType], schema: Schema, zone: tzinfo, levels: int
+) -> dict[str, Value]:
     fields = {}
     for name, type_ in types.items():
         if name not in data:  # it reads as empty, or in a Python model as its default
             continue
         try:
-            fields[name] = _from_json(data[name], type_, schema, zone)
+            fields[name] = _from_json(data[name], type_, schema, zone, levels)
         except BadValue as error:
             raise BadValue(f"Field `{name}`: {error}") from None
     return fields
@@ -118,7 +123,9 @@ def _fields(data: Mapping[str, Any], types: Mapping[str, ValueType], schema: Sch
 def _parse_json(text: str, type: ValueType) -> Any:
     try:
         return json.loads(text, parse_float=Decimal)  # so that 1.50 in a list of text stays as written
-    except (ValueError, ArithmeticError, RecursionError):
+    except RecursionError:
+        raise BadValue(TOO_DEEP) from None
+    except (ValueError, ArithmeticError):
         raise BadValue(f"Expected {type} as JSON, but got {quoted(text)}.{_json_hint(type)}") from None
 
 
@@ -136,22 +143,6 @@ def _describe(data: Any) -> str:
     if isinstance(data, int | float | Decimal):
         return "a number"
     return "a list" if isinstance(data, list | tuple) else "an object"
-
-
-def _parse_number(text: str) -> float:
-    digits = text.replace("\N{MINUS SIGN}", "-")
-    if not _NUMBER.fullmatch(digits):
-        raise BadValue(f"{quoted(text)} is not a number. Write one like 1234.5, with a point and no other marks.")
-    return _finite(float(digits))
-
-
-def _finite(number: float | Decimal) -> float:
-    try:
-        if math.isfinite(value := float(number)):
-            return value
-    except OverflowError:
-        pass
-    raise BadValue("A number must be finite, and between -1.8e308 and 1.8e308.")
 
 
 def _option(text: str, options: OptionSet) -> str:
@@ -177,7 +168,7 @@ def checked_text(text: str) -> str | None:
 
 def to_json(value: Value) -> Any:
     if isinstance(value, float):
-        return int(value) if value.is_integer() and abs(value) <= 2**53 else value
+        return int(value) if value.is_integer() and abs(value) <= MAX_EXACT else value
     if isinstance(value, tuple | ListView | list):
         return [to_json(item) for item in value]
     if isinstance(value, dict):
@@ -196,8 +187,10 @@ def to_text(value: Value, zone: tzinfo) -> str:
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, float | int):
-        return number_text(float(value))
+    if isinstance(value, float):
+        return number_text(value)
+    if isinstance(value, int):
+        return str(value)
     if isinstance(value, datetime):
         return dates.date_text(value, zone)
     if isinstance(value, timedelta):
@@ -205,16 +198,6 @@ def to_text(value: Value, zone: tzinfo) -> str:
     if isinstance(value, dict):
         return json.dumps(to_json(value), ensure_ascii=False)
     return join_text((to_text(item, zone) for item in value), ", ")
-
-
-def number_text(number: float) -> str:
-    """At most 15 significant digits, with an exponent only where JavaScript would write one."""
-    if -1e15 < number < 1e15 and number == (whole := int(number)):
-        return str(whole)
-    text = f"{number:.15g}"
-    if "e" not in text:
-        return text
-    return format(Decimal(text), "f" if 1e-6 <= abs(number) < 1e21 else "e")
 
 
 def check_size(characters: int) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 
 from treadle.errors import RunFailure
 from treadle.expression.operators.model import Operator, Parameter
-from treadle.expression.operators.numbers import rounded
+from treadle.values.arithmetic import rounded
 from treadle.values.dates import MILLISECOND, OUT_OF_RANGE, add_days, add_months, local, to_millis
 from treadle.values.types import DATE, INTERVAL, NUMBER
 

@@ -6,7 +6,7 @@ import base64
 import decimal
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
@@ -18,9 +18,11 @@ import orjson
 
 from treadle.errors import RunFailure
 from treadle.expression.operators.model import ANY, Operator, Parameter
-from treadle.expression.operators.numbers import DECIMALS, as_decimal
+from treadle.values.arithmetic import DECIMALS
 from treadle.values.convert import join_text, to_json
 from treadle.values.dates import EPOCH, iso, local, quoted
+from treadle.values.nesting import TOO_DEEP, is_too_deep
+from treadle.values.numbers import to_decimal
 from treadle.values.types import DATE, NUMBER, TEXT, YES_NO, Value, record
 
 if TYPE_CHECKING:
@@ -66,13 +68,21 @@ def _formatting(pattern: str | None, example: str) -> Iterator[str]:
         raise RunFailure(problem) from None  # Babel has no error of its own for a bad pattern
 
 
+def _signed(number: float, show: Callable[[decimal.Decimal], str]) -> str:
+    """Returns the formatted number, without a sign where it is shown as zero."""
+    amount = to_decimal(number)
+    if amount.is_signed() and (unsigned := show(abs(amount))) == show(to_decimal(0.0)):
+        return unsigned
+    return show(amount)
+
+
 def _number(number: float, pattern: str | None, locale: str | None = None) -> str:
     from babel.numbers import format_decimal
 
     with _formatting(pattern, "#,##0.00") as checked:
         if not re.search("[0#@]", checked):
             raise ValueError(checked)
-        return format_decimal(as_decimal(number), checked, _locale(locale))
+        return _signed(number, lambda amount: format_decimal(amount, checked, _locale(locale)))
 
 
 def _currency(number: float, code: str | None, locale: str | None = None) -> str:
@@ -81,7 +91,7 @@ def _currency(number: float, code: str | None, locale: str | None = None) -> str
     if not code or not is_currency(code):
         raise RunFailure(f'{quoted(code or "")} is not a currency. Write its code, like "USD" or "EUR".')
     with decimal.localcontext(DECIMALS):
-        return format_currency(as_decimal(number), code, locale=_locale(locale))
+        return _signed(number, lambda amount: format_currency(amount, code, locale=_locale(locale)))
 
 
 def _date(zone: tzinfo, date: datetime, pattern: str | None, locale: str | None = None, name: str | None = None) -> str:
@@ -101,7 +111,9 @@ def _json(value: Value) -> str:
 
 def _parsed(text: str) -> Value:
     try:
-        return orjson.loads(text)
+        if is_too_deep(orjson.loads(text)):
+            raise RunFailure(f"The text for `:parsed as JSON` cannot be sent. {TOO_DEEP}")
+        return json.loads(text)  # orjson is the stricter check, but would round a whole number past 2**64
     except orjson.JSONDecodeError as error:  # without the text, which may hold a secret
         raise RunFailure(
             f"The text for `:parsed as JSON` is not JSON, at character {error.pos + 1}. "

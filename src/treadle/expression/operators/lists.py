@@ -1,14 +1,12 @@
 """Operators on lists. Those that take one item or a window never walk the list, and the others walk it once."""
 
-import math
 import secrets
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import tzinfo
 from itertools import chain
 
-from treadle.errors import RunFailure
 from treadle.expression.operators.model import ITEM, LIST, PRINTABLE, Operator, Parameter
-from treadle.expression.operators.numbers import TOO_LARGE, finite
+from treadle.values.arithmetic import average, product, total
 from treadle.values.convert import join_text, to_text
 from treadle.values.lists import ListView, check_length
 from treadle.values.types import DATE, NUMBER, TEXT, YES_NO, Value, list_of
@@ -90,21 +88,12 @@ def _join(zone: tzinfo, items: Items, separator: str | None) -> str:
 
 def _summary(function: Callable[[list[Value]], Value]) -> Callable[[Items], Value]:
     """Skips empty entries, and gives empty where there are no others."""
-
-    def summarise(items: Items) -> Value:
-        try:
-            result = function(present) if (present := [item for item in items if item is not None]) else None
-        except OverflowError:
-            raise RunFailure(TOO_LARGE) from None
-        return finite(result) if isinstance(result, float) else result
-
-    return summarise
+    return lambda items: function(present) if (present := [item for item in items if item is not None]) else None
 
 
 def _median(numbers: list[float]) -> float:
     numbers.sort()
-    middle = len(numbers) // 2
-    return numbers[middle] if len(numbers) % 2 else numbers[middle - 1] / 2 + numbers[middle] / 2
+    return average(numbers[(len(numbers) - 1) // 2 : len(numbers) // 2 + 1])
 
 
 _POSITION, _ITEM, _OTHER = (Parameter("position", NUMBER),), (Parameter("item", ITEM),), (Parameter("list", LIST),)
@@ -135,9 +124,9 @@ OPERATORS = (
         (Parameter("content", TEXT, prints=True, per_item=True), _SEPARATOR),
         aliases=("formatted as text",),
     ),
-    Operator("sum", list_of(NUMBER), NUMBER, _summary(math.fsum)),
-    Operator("product", list_of(NUMBER), NUMBER, _summary(math.prod)),
-    Operator("average", list_of(NUMBER), NUMBER, _summary(lambda numbers: math.fsum(numbers) / len(numbers))),
+    Operator("sum", list_of(NUMBER), NUMBER, _summary(total)),
+    Operator("product", list_of(NUMBER), NUMBER, _summary(product)),
+    Operator("average", list_of(NUMBER), NUMBER, _summary(average)),
     Operator("median", list_of(NUMBER), NUMBER, _summary(_median)),
     *(Operator("min", list_of(type_), type_, _summary(min)) for type_ in (NUMBER, DATE)),
     *(Operator("max", list_of(type_), type_, _summary(max)) for type_ in (NUMBER, DATE)),

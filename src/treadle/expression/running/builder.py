@@ -8,10 +8,10 @@ from treadle.errors import RunFailure
 from treadle.expression.model import Context, Scope, Term
 from treadle.expression.operators import spellings_for
 from treadle.expression.operators.dates import UNITS, add
-from treadle.expression.operators.numbers import ARITHMETIC, TOO_LARGE
 from treadle.expression.operators.text import random_string
 from treadle.expression.running import conditions, lists, searches, texts
 from treadle.expression.running.model import Build, Evaluate
+from treadle.values.arithmetic import OPERATIONS
 from treadle.values.convert import MAX_TEXT, check_size
 from treadle.values.dates import OUT_OF_RANGE
 from treadle.values.types import NUMBER, TEXT, Value
@@ -61,23 +61,17 @@ def _arithmetic(build: Build, term: Term) -> Evaluate:
     first, second = term.operands
     if first.type != NUMBER:
         return _time_arithmetic(build, term)
-    if term.op in "+-" and first.op == "name" and second.op == "literal" and abs(second.detail or 0) < 1e200:
-        # A loop's counter. So small a step cannot carry a finite number to infinity.
-        key, step = first.detail, (second.detail or 0.0) * (1 if term.op == "+" else -1)
-        return lambda context: (context.values[key] or 0.0) + step
-    apply, left, right = ARITHMETIC[term.op], build(first), build(second)
-
-    def calculate(context: Context) -> float:
-        result = apply(left(context) or 0.0, right(context) or 0.0)
-        if result - result:  # not zero only for an infinity
-            raise RunFailure(TOO_LARGE)
-        return result
-
-    return calculate
+    apply = OPERATIONS[term.op]
+    if first.op == "name" and second.op == "literal":  # a loop's counter
+        key, step = first.detail, second.detail or 0.0
+        return lambda context: apply(context.values[key] or 0.0, step)
+    left, right = build(first), build(second)
+    return lambda context: apply(left(context) or 0.0, right(context) or 0.0)
 
 
 def _time_arithmetic(build: Build, term: Term) -> Evaluate:
-    apply, left, right = ARITHMETIC[term.op], build(term.operands[0]), build(term.operands[1])
+    left, right = map(build, term.operands)
+    adds = term.op == "+"
     moves = term.type == term.operands[0].type  # by an interval, which is no time if it is empty
 
     def calculate(context: Context) -> Value:
@@ -85,7 +79,7 @@ def _time_arithmetic(build: Build, term: Term) -> Evaluate:
         if first is None or second is None:
             return first if moves else None
         try:
-            return apply(first, second)
+            return first + second if adds else first - second
         except OverflowError:
             raise RunFailure(OUT_OF_RANGE) from None
 
@@ -138,7 +132,7 @@ _FORMS: dict[str, Callable[[Build, Term], Evaluate]] = {
     "text": lambda build, term: texts.template([(part, build(part)) for part in term.operands], build.scope.zone),
     "random string": _random_string,
     **dict.fromkeys(_CONTEXT, lambda _, term: attrgetter(_CONTEXT[term.op])),
-    **dict.fromkeys(ARITHMETIC, _arithmetic),
+    **dict.fromkeys(OPERATIONS, _arithmetic),
     **{f"{sign} {unit}": _add_unit for sign in "+-" for unit in UNITS},
     **conditions.FORMS,
     **lists.FORMS,

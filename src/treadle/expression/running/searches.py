@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from treadle.expression.model import Context, Search, Term, Test
 from treadle.expression.operators.lists import position
-from treadle.expression.operators.numbers import finite
 from treadle.expression.running.lists import maps_one_to_one
 from treadle.expression.running.model import Build, Evaluate
 from treadle.expression.terms import literal_term
@@ -114,12 +113,7 @@ def _only(build: Build, plan: _Plan) -> Evaluate:
 
 def _aggregate(build: Build, plan: _Plan, function: str) -> Evaluate:
     query = _query(build, plan)
-
-    def aggregate(context: Context) -> Value:
-        result = context.aggregate(*query(context), function)
-        return finite(float(result)) if isinstance(result, float | int) else result
-
-    return aggregate
+    return lambda context: context.aggregate(*query(context), function)
 
 
 def _count(build: Build, plan: _Plan) -> Evaluate:

@@ -5,7 +5,8 @@ from datetime import tzinfo
 
 from treadle.expression.model import Context, Term
 from treadle.expression.running.model import Evaluate
-from treadle.values.convert import MAX_TEXT, check_size, number_text, to_text
+from treadle.values.convert import MAX_TEXT, check_size, to_text
+from treadle.values.numbers import number_text
 from treadle.values.types import NUMBER
 
 

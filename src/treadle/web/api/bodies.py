@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
+from treadle.values.nesting import is_too_deep
 from treadle.web.api.replies import Refusal, invalid, short
 
 MAX_NESTING = 64
@@ -61,8 +62,8 @@ def parse_json(text: str) -> Any:
     except (ValueError, ArithmeticError) as error:
         cause = str(error) if isinstance(error, json.JSONDecodeError) else "a number in it is too long"
         raise invalid(f"Could not parse as JSON: {cause}") from None
-    if text.count("[") + text.count("{") > MAX_NESTING:
-        _check_nesting(data)
+    if text.count("[") + text.count("{") > MAX_NESTING and is_too_deep(data, MAX_NESTING):
+        raise _too_deep()
     return data
 
 
@@ -120,15 +121,6 @@ def _gathered(pairs: Iterable[tuple[str, str]]) -> dict[str, Typed]:
     for name, value in pairs:
         fields.setdefault(name.removesuffix("[]"), Typed()).append(value)
     return fields
-
-
-def _check_nesting(data: Any) -> None:
-    level = [data]
-    for _ in range(MAX_NESTING + 1):
-        if not (level := [each for each in level if isinstance(each, list | dict)]):
-            return
-        level = [inner for each in level for inner in (each.values() if isinstance(each, dict) else each)]
-    raise _too_deep()
 
 
 def _too_deep() -> Refusal:

@@ -1,0 +1,21 @@
+"""The limit on how deeply lists and shapes lie inside each other."""
+
+from typing import Any
+
+from treadle.values.lists import ListView
+
+MAX_NESTING = 200  # orjson writes 255 levels, and a stored run takes some of those itself
+TOO_DEEP = f"It is nested more than {MAX_NESTING} levels deep. Make it flatter, as a list of items that name a parent."
+
+_CONTAINERS = frozenset({dict, list, tuple, ListView})
+
+
+def is_too_deep(data: Any, most: int = MAX_NESTING) -> bool:
+    """Returns whether a value, or parsed JSON, has more than `most` levels of lists and objects."""
+    level = [data] if type(data) in _CONTAINERS else []
+    for _ in range(most):
+        if not level:
+            break
+        parts = (part for each in level for part in (each.values() if type(each) is dict else each))
+        level = list({id(part): part for part in parts if type(part) in _CONTAINERS}.values())
+    return bool(level)
