@@ -223,16 +223,3 @@ def test_a_failed_statement_that_is_swallowed_fails_only_its_run(app, engine):
     with pytest.raises(JobError, match="begin_nested"):
         app.run(work.given(each([1, 1, 2])))
     assert (ids(engine), app.count(Note)) == ([1, 2], 2)
-
-
-def test_a_forked_process_leaves_its_parents_connections_alone(app, engine, double, monkeypatch):
-    opened = app.engine
-    with monkeypatch.context() as child:
-        child.setattr("os.getpid", lambda: 0)
-        with pytest.raises(TreadleError, match="before the fork"):
-            app.schedule(double.given(1))
-        app.close()
-    assert app.engine is opened
-    app.close()
-    monkeypatch.setattr("os.getpid", lambda: 0)
-    assert app.run(double.given(1)) == 2

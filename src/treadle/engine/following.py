@@ -15,13 +15,20 @@ class Follower:
         self._looked = 0.0
         self.stop = worker.stop
 
-    def run(self, on_progress: Callable[[JobReport], object] = lambda report: None) -> JobReport:
+    def run(
+        self,
+        on_progress: Callable[[JobReport], object] = lambda report: None,
+        *,
+        gives_way: Callable[[], bool] = lambda: False,
+    ) -> JobReport:
+        """Returns the job's last report. It ends early where `gives_way` says so while no call is open."""
+
         def is_over() -> bool:
             if self._worker.is_busy and time.monotonic() - self._looked < LOOK_EVERY:
                 return False
             self._looked = time.monotonic()
             on_progress(report := self._report())
-            return report.state != ACTIVE
+            return report.state != ACTIVE or (gives_way() and not self._worker.has_calls)
 
         self._worker.run(is_over)
         return self._report()

@@ -23,6 +23,7 @@ from treadle.engine.triggers import Watch, fire
 from treadle.engine.worker import CALLS
 from treadle.errors import TreadleError
 from treadle.python.data import Data
+from treadle.python.followers import Followers
 from treadle.python.functions import (
     AsyncCallFunction,
     CallFunction,
@@ -92,6 +93,8 @@ class App(Data):
         self._program = Program(self, origin, settings or {}, modules)
         self._engine: Engine | None = None
         self._opened_by = os.getpid()
+        self._parents: list[Engine] = []  # never closed or collected, since the parent process goes on using them
+        self._followers = Followers()
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -181,7 +184,7 @@ class App(Data):
     def run(self, workflow: Given[R], /, **options: Unpack[StartOptions]) -> R:
         """Starts a job, works on it in this thread until it ends, and gives its result. Raises JobError."""
         job = self.schedule(workflow, **options)
-        self.engine.follower(job.id).run()
+        self._followers.follow(self.engine, job.id)
         return job.result
 
     def job(self, id: str) -> Job[Any]:
@@ -196,18 +199,25 @@ class App(Data):
         return self._engine is not None and self._opened_by != os.getpid()
 
     def _open(self) -> Engine:
-        if self._inherited():
-            raise TreadleError(
-                "This process was forked while the app was open, and two processes cannot share its connections. "
-                "Call `app.close()` before the fork, or use the app only after it."
-            )
         with self._lock:
+            if self._engine and self._inherited():
+                self._leave_to_parent(self._engine)
             if self._engine is None:
                 self._opened_by = os.getpid()
                 self._engine = Engine(
                     self.folder, environ=self.environ, database_url=self._database_url, code=self._program
                 )
             return self._engine
+
+    def _leave_to_parent(self, engine: Engine) -> None:
+        if isinstance(engine.database.address, Path) and engine.database.pool.is_in_use:
+            raise TreadleError(
+                "This process was forked while a worker or another thread had the SQLite file open, and SQLite "
+                "cannot lock the file here. Fork before the worker starts, or use multiprocessing's `spawn`."
+            )
+        self._parents.append(engine)
+        self._engine, self._followers = None, Followers()
+        self._program.loop.forget_thread()
 
     @contextmanager
     def _standing_on(self, engine: Engine) -> Iterator[None]:

@@ -6,6 +6,7 @@ import inspect
 import logging
 import traceback
 from collections.abc import Callable, Mapping
+from contextvars import Context
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -48,6 +49,10 @@ class Body:
         self._quiet_until = 0.0
 
     def transact(self, stretch: Stretch, arguments: Mapping[str, Value]) -> Rest:
+        """Runs the function with no context variable set, unless another function of the run uses it inline."""
+        return self._transact(stretch, arguments) if active.run else Context().run(self._transact, stretch, arguments)
+
+    def _transact(self, stretch: Stretch, arguments: Mapping[str, Value]) -> Rest:
         outer, values, began = active.run, stretch.values, perf_counter()
         run = active.run = Run(self._program, stretch)
         try:
@@ -70,9 +75,9 @@ class Body:
         return rest
 
     def prepare(self, function: Declared, arguments: Mapping[str, Value], key: str) -> Call:
-        return partial(self._call, function, dict(arguments), key)
+        return partial(calls.new_context(key).run, self._call, function, dict(arguments))
 
-    def _call(self, function: Declared, arguments: Mapping[str, Value], key: str) -> Outcome:
+    def _call(self, function: Declared, arguments: Mapping[str, Value]) -> Outcome:
         try:
             body = partial(self.code, **self._load(arguments))
         except Hold as hold:
@@ -82,10 +87,10 @@ class Body:
         on_loop, seconds = self._program.loop.run, function.timeout.total_seconds()
         make = on_loop if inspect.iscoroutinefunction(self.code) else calls.in_thread
         try:
-            returned, raised = make(body, key, seconds)
+            returned, raised = make(body, seconds)
             if inspect.iscoroutine(coroutine := returned):  # an async body under a plain decorator
-                returned, raised = on_loop(lambda: coroutine, key, seconds)
-        except TimeoutError:
+                returned, raised = on_loop(lambda: coroutine, seconds)
+        except calls.TimedOut:
             reason = f"`{self.function.name}` did not end within its `timeout` of {duration_text(function.timeout)}."
             return Outcome(Ending.IN_DOUBT, reason=reason)
         except Exception as error:  # the host's event loop has gone

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from typing import Any
 
 from treadle.errors import TreadleError
@@ -13,6 +13,12 @@ from treadle.errors import TreadleError
 Ended = tuple[Any, BaseException | None]
 
 _key: ContextVar[str] = ContextVar("idempotency key")
+nesting: ContextVar[int] = ContextVar("calls that this code is inside", default=0)
+
+
+class TimedOut(Exception):
+    def __init__(self, body: Future[Ended]) -> None:
+        self.body = body  # done once the body has ended after all
 
 
 def idempotency_key() -> str:
@@ -22,19 +28,26 @@ def idempotency_key() -> str:
     return key
 
 
-def in_thread(body: Callable[[], Any], key: str, seconds: float) -> Ended:
-    """Raises TimeoutError. Python cannot stop a thread, so the body then goes on, and its result is not heard."""
+def new_context(key: str) -> Context:
+    """Returns the context variables of one attempt, with none of the worker's or of another run's."""
+    context = Context()
+    context.run(_key.set, key)
+    context.run(nesting.set, nesting.get() + 1)
+    return context
+
+
+def in_thread(body: Callable[[], Any], seconds: float) -> Ended:
+    """Runs a plain body in a copy of this context. Raises TimedOut, but a thread cannot be stopped."""
     future: Future[Ended] = Future()
 
     def work() -> None:
-        _key.set(key)
         try:
             future.set_result((body(), None))
         except BaseException as error:
             future.set_result((None, error))
 
-    threading.Thread(target=work, name="treadle-function", daemon=True).start()
-    return future.result(min(seconds, threading.TIMEOUT_MAX))
+    threading.Thread(target=copy_context().run, args=[work], name="treadle-function", daemon=True).start()
+    return _wait(future, seconds)
 
 
 class Loop:
@@ -45,21 +58,29 @@ class Loop:
         self._own: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
-    def run(self, body: Callable[[], Awaitable[Any]], key: str, seconds: float) -> Ended:
-        """Raises TimeoutError, and cancels the body."""
+    def run(self, body: Callable[[], Awaitable[Any]], seconds: float) -> Ended:
+        """Runs an async body in a copy of this context. Raises TimedOut, and asks the body to cancel."""
+        loop, tasks = self.borrowed or self._start(), []
+        future: Future[Ended] = Future()  # not `run_coroutine_threadsafe`'s, which is done as soon as it is cancelled
 
         async def work() -> Ended:
-            _key.set(key)
             try:
                 return await body(), None
             except BaseException as error:  # SystemExit would end the loop, and every other call with it
                 return None, error
 
-        future = asyncio.run_coroutine_threadsafe(work(), self.borrowed or self._start())
+        def start() -> None:
+            tasks.append(loop.create_task(work()))
+            tasks[0].add_done_callback(
+                lambda task: future.set_result((None, asyncio.CancelledError()) if task.cancelled() else task.result())
+            )
+
+        loop.call_soon_threadsafe(start)
         try:
-            return future.result(min(seconds, threading.TIMEOUT_MAX))
-        finally:
-            future.cancel()
+            return _wait(future, seconds)
+        except TimedOut:
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            raise
 
     def close(self) -> None:
         with self._lock:
@@ -67,12 +88,23 @@ class Loop:
                 self._own.call_soon_threadsafe(self._own.stop)
                 self._own = None
 
+    def forget_thread(self) -> None:
+        """Lets a forked process start a loop of its own."""
+        self._own = None
+
     def _start(self) -> asyncio.AbstractEventLoop:
         with self._lock:
             if self._own is None:
                 self._own = asyncio.new_event_loop()
                 threading.Thread(target=_serve, args=(self._own,), name="treadle-loop", daemon=True).start()
             return self._own
+
+
+def _wait(future: Future[Ended], seconds: float) -> Ended:
+    try:
+        return future.result(min(seconds, threading.TIMEOUT_MAX))
+    except TimeoutError:
+        raise TimedOut(future) from None
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
