@@ -137,7 +137,7 @@ def test_a_bad_address_gets_a_clear_page(shop):
 def test_serve_prints_a_link_that_lands_on_the_overview(tmp_path, environ):
     with ServerProcess(tmp_path, "workflows: {}", environ) as server:
         server.start("--prefix", "/version-test")
-        [link] = re.findall(r"http://\S+/sign-in\S+", server.log)
+        link = server.said["sign_in"]
         assert server.stranger.get(server.url + "/").status_code == 401
         reply = server.stranger.get(link, follow_redirects=True)
         assert reply.url.path == "/version-test/"

@@ -93,7 +93,8 @@ class ServerProcess(_Served):
         self.callback(process.kill)
         said = process.stdout.readline()
         assert said, self.log
-        self._connect(json.loads(said)["url"], "")
+        self.said = json.loads(said)
+        self._connect(self.said["url"], "")
         return self
 
     @property

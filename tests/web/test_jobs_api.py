@@ -96,14 +96,15 @@ def test_listing_and_what_a_limited_token_sees(served):
     assert listed(served.api, f"limit=2&before={other}") == listed(served.api, "unfinished=true") == ([waiting], False)
     assert listed(served.api, "workflow=other") == ([other], False)
     limited = served.client(served.new_token("limited", workflows=("add",)))
-    assert listed(limited) == ([done, waiting], False)
+    own = limited.post("jobs", json=LATER).json()["job"]
+    assert listed(limited) == listed(limited, "workflow=add&unfinished=true") == ([own], False)
     assert listed(limited, "workflow=other") == ([], False)
     for method, path in [("GET", ""), ("GET", "/runs"), ("POST", "/cancel")]:
         assert refusal(limited.request(method, f"jobs/{other}{path}")) == (404, "NOT_FOUND")
         assert refusal(served.stranger.request(method, f"jobs/{other}{path}")) == (401, "NO_TOKEN")
     for job in ({"workflow": "other"}, LATER | {"key": "k"}, LATER | {"key": 0}, LATER | {"user": "a"}):
         assert refusal(limited.post("jobs", json=job)) == (401, "NOT_PERMITTED")
-    assert limited.post(f"jobs/{waiting}/cancel").status_code == 200
+    assert limited.post(f"jobs/{own}/cancel").status_code == 200
 
 
 def test_a_progress_address_shows_progress_only_and_for_its_job_only(served):

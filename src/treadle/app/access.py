@@ -4,10 +4,12 @@ import hashlib
 import re
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 
 from treadle.definition.model import Definition
 from treadle.errors import TreadleError, suggest
 from treadle.store import Transaction
+from treadle.store.records import Job
 from treadle.store.tokens import Limits, Site, Sites, Token, Tokens
 
 LONGEST_NAME = 100
@@ -51,6 +53,15 @@ def revoke_token(tx: Transaction, name: str) -> None:
     Tokens(tx).remove(name)
 
 
+def may_reach_job(token: Token | None, job: Job) -> bool:
+    """Returns whether a caller may know of a job.
+
+    A full token reaches every job, a limited one those that it started, and no token those that no token started.
+    """
+    started_by = job.line[-1].token
+    return started_by is None if token is None else token.limits is None or started_by == token.id
+
+
 def check_prefix(prefix: str) -> None:
     if prefix and not _PREFIX.fullmatch(prefix):
         raise TreadleError(f"`{prefix}` is not a prefix. Write /version-test, or leave it out for the live site.")
@@ -67,6 +78,12 @@ def claim_site(tx: Transaction, prefix: str, *, switch: bool = False) -> None:
         )
     if site is None or site.prefix != prefix:
         Sites(tx).save(Site(prefix, secrets.token_hex(32)))
+
+
+def note_address(tx: Transaction, url: str) -> None:
+    """Stores where the site is being served, for `treadle sign-in`."""
+    if site := Sites(tx).find():
+        Sites(tx).save(replace(site, url=url))
 
 
 def _site_name(prefix: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from treadle.app import things
+from treadle.app.access import may_reach_job
 from treadle.app.resending import Key
 from treadle.definition.model import Workflow
 from treadle.engine import prices, starting
@@ -19,6 +20,7 @@ from treadle.engine.stretch import SKIPPED
 from treadle.outside import Caller
 from treadle.store.overview import Overview
 from treadle.store.records import DONE, RUNNING, WAITING, Run, job_name, number_in, run_name
+from treadle.store.tokens import Token
 from treadle.values.convert import to_json
 from treadle.values.types import Value, list_of
 
@@ -32,6 +34,7 @@ class Call:
     workflow: Workflow
     arguments: Mapping[str, Value]
     key: Key | None = None
+    token: Token | None = None  # the caller's, if it may start the workflow
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,25 +44,33 @@ class Answer:
     state: str  # a run's; or NOT_RUN where the workflow's `only_when` was no, or STOPPED where its job waits
     result: Value = None  # with its things whole
     error: str | None = None
+    failed_steps: int = 0
     is_another: bool = False  # `once_per` gave back a start with other arguments
+    is_foreign: bool = False  # or one that the caller may not reach
 
     @property
     def is_coming(self) -> bool:
         return self.state in (WAITING, RUNNING)
 
 
-def schedule(ledger: Ledger, call: Call, for_each: ForEach | None, timing: Timing, user: str | None) -> Started:
+def schedule(ledger: Ledger, call: Call, for_each: ForEach | None, timing: Timing, user: str | None) -> Started | None:
+    """Starts a job. Returns None for a repeat of a start that the caller may not reach."""
     tx = ledger.tx
     if call.key and (earlier := call.key.earlier(tx)):
-        return Started(job_name(earlier[0]), run_name(earlier[1]) if earlier[1] else None, repeat=True)
+        job, run = earlier
+        started = Started(job_name(job), run_name(run) if run else None, repeat=True)
+        return started if may_reach_job(call.token, ledger.job(job)) else None
     _require_things(ledger, call)
     if for_each:
         name, items = for_each
         things.require_things(ledger, items, list_of(call.workflow.parameters[name].type), name)
     started = starting.start(ledger, call.workflow, call.arguments, for_each, timing, user)
+    job, run = numbers_of(started)
     if call.key:
-        ids = numbers_of(started)
-        call.key.claim(tx, ids, ids[0])
+        call.key.claim(tx, (job, run), job)
+    if started.repeat:
+        return started if may_reach_job(call.token, ledger.job(job)) else None
+    ledger.job(job).token = call.token.id if call.token else None
     return started
 
 
@@ -71,17 +82,17 @@ def begin(ledger: Ledger, call: Call, caller: Caller | None) -> Answer:
     tx, workflow = ledger.tx, call.workflow
     arguments = {name: call.arguments.get(name, each.default) for name, each in workflow.parameters.items()}
     if call.key and (sent := call.key.earlier(tx)):
-        return _repeat(ledger, (sent[0], sent[1]), arguments)
+        return _repeat(ledger, call, (sent[0], sent[1]), arguments)
     _require_things(ledger, call)
     ids, reader = (tx.new_job(), tx.new_runs()), Reader(tx, {})
     earlier = earlier_start(reader, workflow, arguments, tx.millis, ids)
     if call.key:
         call.key.claim(tx, earlier or ids, (earlier or ids)[0])
     if earlier:
-        return _repeat(ledger, earlier, arguments)
+        return _repeat(ledger, call, earlier, arguments)
     ledger.open_to = ids[0] if caller and not tx.state.paused else None
     job = launch(ledger, Launch(ids[1], workflow.name, arguments, tx.millis, job=ids[0]), None)
-    ledger.open_to = None
+    ledger.open_to, job.token = None, call.token.id if call.token else None
     ledger.spend(job, workflow.name, reader.workload + prices.SCHEDULED_RUN)
     if not (caller and ledger.in_hand):
         return Answer(*ids, WAITING)
@@ -117,12 +128,13 @@ def _answer(ledger: Ledger, run: Run, number: int) -> Answer:
     if run.trace and run.trace[-1][0] == "" and run.trace[-1][2:3] == (SKIPPED,):
         return Answer(job.id, number, NOT_RUN)
     if job.result is None or job.first_run != number:
-        return Answer(job.id, number, DONE)
+        return Answer(job.id, number, DONE, failed_steps=run.failed_steps)
     try:
         returns = ledger.plans.workflow(ledger.tx, run.version).returns
     except Hold:  # its version no longer fits the app, so nothing says which of its values are things
         returns = None
-    return Answer(job.id, number, DONE, things.expand(ledger, job.result, returns) if returns else to_json(job.result))
+    result = things.expand(ledger, job.result, returns) if returns else to_json(job.result)
+    return Answer(job.id, number, DONE, result, failed_steps=run.failed_steps)
 
 
 def _find(ledger: Ledger, number: int) -> Run | None:
@@ -134,7 +146,8 @@ def _require_things(ledger: Ledger, call: Call) -> None:
         things.require_things(ledger, value, call.workflow.parameters[name].type, name)
 
 
-def _repeat(ledger: Ledger, earlier: Ids, arguments: Mapping[str, Value]) -> Answer:
+def _repeat(ledger: Ledger, call: Call, earlier: Ids, arguments: Mapping[str, Value]) -> Answer:
     run = _find(ledger, earlier[1])
     differs = run is not None and to_json(dict(arguments)) != to_json(run.arguments)
-    return replace(answer(ledger, *earlier), is_another=differs)
+    is_foreign = not may_reach_job(call.token, ledger.job(earlier[0]))
+    return replace(answer(ledger, *earlier), is_another=differs, is_foreign=is_foreign)

@@ -11,18 +11,27 @@ SESSION_SECONDS = 14 * 86400
 
 
 def create_link(tx: Transaction) -> str:
-    """Gives the link's secret."""
-    return _add(tx, LINK, None, LINK_SECONDS)
+    """Returns what to put after the dashboard's address, for a link that signs in once."""
+    return f"/sign-in?key={_add(tx, LINK, None, LINK_SECONDS)}"
 
 
-def may_sign_in(tx: Transaction, secret: str) -> bool:
-    return is_full_token(tx, secret) or Sessions(tx).is_open(digest_of(secret), LINK)
+def is_link(tx: Transaction, secret: str) -> bool:
+    return Sessions(tx).is_open(digest_of(secret), LINK)
 
 
-def sign_in(tx: Transaction, secret: str) -> str:
-    """For a secret that may. Gives the session's own."""
-    is_link = Sessions(tx).is_open(digest_of(secret), LINK)
-    return _add(tx, SESSION, None if is_link else digest_of(secret), SESSION_SECONDS)
+def use_link(tx: Transaction, secret: str) -> str | None:
+    """Ends a link and returns a new session's secret, or None if the link had already ended."""
+    return _add(tx, SESSION, None, SESSION_SECONDS) if end_link(tx, secret) else None
+
+
+def end_link(tx: Transaction, secret: str) -> bool:
+    """Returns True if the link was still open."""
+    return Sessions(tx).take(digest_of(secret), LINK)
+
+
+def use_token(tx: Transaction, secret: str) -> str | None:
+    """Returns a new session's secret, or None if this is not a full token."""
+    return _add(tx, SESSION, digest_of(secret), SESSION_SECONDS) if is_full_token(tx, secret) else None
 
 
 def sign_out(tx: Transaction, session: str, *, everywhere: bool) -> None:

@@ -81,7 +81,7 @@ def status(tx: Transaction) -> Status:
     )
     health = Health(tx)
     soonest = health.soonest()
-    lag = 0 if soonest is None else max(0, tx.millis - soonest)
+    lag = 0 if soonest is None or tx.state.paused else max(0, tx.millis - soonest)
     failed, held = health.failed_and_held_runs()
     paused_jobs, held_jobs = health.paused_and_held_jobs()
     return Status(

@@ -21,6 +21,7 @@ Commands:
   follow       Work on one job until it ends, or is held or paused.
   work         Work on all jobs, calendars and triggers.
   serve        Serve the dashboard and the APIs, and work on all jobs.
+  sign-in      Print a link that signs in to the dashboard once.
   token        Create, list and revoke the tokens of the APIs.
   jobs         List jobs, or show one.
   runs         List runs, oldest first, or show one step by step.

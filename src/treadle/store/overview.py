@@ -1,10 +1,10 @@
 """Questions about many runs or jobs at once, for a server."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection
 
 from treadle.store.dialect import listed
 from treadle.store.jobs import UNFINISHED
+from treadle.store.paging import Condition, where
 from treadle.store.records import FAILED, HELD, RUNNING, WAITING
 from treadle.store.transaction import Transaction
 
@@ -23,17 +23,15 @@ class Overview:
         )
         return {number for (number,) in rows}
 
-    def roots(self, limit: int, *, before: int | None, workflows: Sequence[str] | None, unfinished: bool) -> list[int]:
-        """Jobs at the top, newest first."""
-        tests = ["parent IS NULL", *([UNFINISHED] if unfinished else [])]
-        values: list[Any] = []
-        if before is not None:
-            tests.append("id < ?")
-            values.append(before)
-        if workflows is not None:
-            tests.append(f"workflow IN ({self._journal.dialect.values('TEXT')})")
-            values.append(listed(workflows))
-        sql = f"SELECT id FROM treadle_job WHERE {' AND '.join(tests)} ORDER BY id DESC LIMIT ?"
+    def roots(
+        self, limit: int, *, before: int | None, token: str | None, workflow: str | None, unfinished: bool
+    ) -> list[int]:
+        """Returns jobs at the top, newest first. With `token`, only those that it started."""
+        # Only jobs at the top have a token, and asking for both would let the database choose the wrong index.
+        tests: list[Condition] = [("parent IS NULL",) if token is None else ("token = ?", token)]
+        tests += [(sql, value) for sql, value in (("id < ?", before), ("workflow = ?", workflow)) if value is not None]
+        narrowed, values = where([*tests, (UNFINISHED,)] if unfinished else tests)
+        sql = f"SELECT id FROM treadle_job {narrowed} ORDER BY id DESC LIMIT ?"
         return [number for (number,) in self._journal.all(sql, *values, limit)]
 
     def unfinished_runs(self) -> dict[tuple[str, str], int]:

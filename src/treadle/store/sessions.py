@@ -22,6 +22,13 @@ class Sessions:
         )
         return bool(self._journal.value(sql, digest, kind, self._now))
 
+    def take(self, digest: str, kind: str) -> bool:
+        """Removes one that is open, and returns True. Of two transactions that try at once, only one does."""
+        self._journal.locks.name("treadle_session")
+        if is_open := self.is_open(digest, kind):
+            self.remove(digest)
+        return is_open
+
     def remove(self, digest: str) -> None:
         self._journal.all("DELETE FROM treadle_session WHERE digest = ?", digest)
 

@@ -1,6 +1,6 @@
 """What a server keeps: its tokens, by their hashes, and what it has settled on for this database."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import orjson
 
@@ -54,6 +54,7 @@ class Tokens:
 class Site:
     prefix: str  # "" for the live site
     key: str  # random; it signs the addresses that the server hands out
+    url: str | None = None  # where it was last served, without the prefix
 
 
 class Sites:
@@ -63,12 +64,12 @@ class Sites:
         self._journal = tx.journal
 
     def find(self) -> Site | None:
-        row = self._journal.one("SELECT prefix, key FROM treadle_site")
+        row = self._journal.one("SELECT prefix, key, url FROM treadle_site")
         return Site(*row) if row else None
 
     def save(self, site: Site) -> None:
         self._journal.all("DELETE FROM treadle_site")
-        self._journal.all("INSERT INTO treadle_site (prefix, key) VALUES (?, ?)", site.prefix, site.key)
+        self._journal.all("INSERT INTO treadle_site (prefix, key, url) VALUES (?, ?, ?)", *astuple(site))
 
 
 def _limits(text: str | None) -> Limits | None:

@@ -6,6 +6,7 @@ from functools import cache
 from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
+from treadle.app.status import status
 from treadle.engine.ledger import Ledger
 from treadle.store.overview import Overview
 
@@ -25,8 +26,8 @@ class Metrics:
         )
         self._requests = cache(requests.labels)
 
-    def count(self, api: str, status: int, seconds: float) -> None:
-        self._requests(api, status).observe(seconds)
+    def count(self, api: str, code: int, seconds: float) -> None:
+        self._requests(api, code).observe(seconds)
 
     def text(self, ledger: Ledger) -> bytes:
         return generate_latest(self._registry) + generate_latest(_Work(ledger))
@@ -45,12 +46,14 @@ class _Work:
         )
         for labels, count in overview.unfinished_runs().items():
             runs.add_metric(labels, count)
-        workers = sum(not (worker.dead or worker.frozen) for worker in tx.workers.all())
-        wake = tx.jobs.next_wake(None)
-        lag = 0 if wake is None or tx.state.paused else max(0, tx.millis - wake) / 1000
-        return [
-            runs,
-            GaugeMetricFamily("treadle_lag_seconds", "The longest that a job has now waited for its turn.", lag),
-            GaugeMetricFamily("treadle_workers", "Workers that are neither dead nor frozen.", workers),
-            GaugeMetricFamily("treadle_paused", "1 while all work is paused.", bool(tx.state.paused)),
+        now = status(tx)
+        figures = [
+            ("lag_seconds", "How long the work at the front of the line has waited.", now.lag),
+            ("backlog", "Runs that are due and wait for a worker.", now.backlog),
+            ("at_limits", "Runs that wait for a rate, a concurrency or room for their call.", now.at_limits),
+            ("held_jobs", "Jobs that are held whole.", now.held_jobs),
+            ("paused_jobs", "Jobs that are paused by themselves.", now.paused_jobs),
+            ("workers", "Workers that are neither dead nor frozen.", now.alive),
+            ("paused", "1 while all work is paused.", now.paused),
         ]
+        return [runs, *(GaugeMetricFamily(f"treadle_{name}", text, value) for name, text, value in figures)]

@@ -1,7 +1,8 @@
-"""The server and its tokens: serve, and token create, list and revoke."""
+"""The server and its tokens: serve, sign-in, and token create, list and revoke."""
 
 import logging
 import os
+import re
 import sys
 import time
 from contextlib import ExitStack, closing
@@ -14,6 +15,7 @@ from treadle.cli.commands.working import Calls
 from treadle.cli.opening import log, open_app, zone_of
 from treadle.cli.options import HERE, AsJson, Folder, filled
 from treadle.cli.output import command_line, say, say_all, say_json, say_json_list, tell
+from treadle.errors import TreadleError
 
 if TYPE_CHECKING:
     from treadle.store.tokens import Limits
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 tokens = typer.Typer(help="Create, list and revoke the tokens of the APIs.", rich_markup_mode=None)
 commands.add_typer(tokens, name="token")
+
+_ONCE = "The link works once, within an hour."
+_DEFAULT_URL = "http://127.0.0.1:8000"
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What the token is called in lists.")]
 
@@ -45,6 +50,7 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Serve the dashboard and the APIs, and work on all jobs."""
+    from treadle.app import access
     from treadle.engine.worker import CALLS
     from treadle.web.backend import Backend
     from treadle.web.dashboard import sign_in_path
@@ -59,18 +65,49 @@ def serve(
             backend = stack.enter_context(closing(Backend(app, prefix=prefix, switch=switch, works=not no_worker)))
             server = Server(backend, None if no_worker else app.worker(calls=calls or CALLS), reloader)
             url = address_of(listener) + prefix
-            link = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:") + sign_in_path(app)
+            local = address_of(listener).replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+            with app.database.write(load=False) as ledger:
+                access.note_address(ledger.tx, local)
             with signals.stopping(server.stop):
                 log.info("Serving %s at %s, as process %d.", app.folder.resolve(), url, os.getpid())
-                log.info("Open the dashboard, within an hour, at %s", link)
                 if as_json:
-                    say_json({"url": url, "sign_in": link})
-                    sys.stdout.flush()
+                    say_json({"url": url, "sign_in": local + prefix + sign_in_path(app)})
+                elif sys.stdout.isatty():
+                    say(f"Open the dashboard at {local}{prefix}{sign_in_path(app)}\n{_ONCE}")
+                else:  # whoever reads a log must not be able to sign in
+                    log.info("For a link to the dashboard: %s", command_line(folder, "sign-in"))
+                sys.stdout.flush()
                 has_new_code = server.serve_on(listener)
             if not has_new_code:
                 log.info("Stopped. Unfinished work is kept.")
         if has_new_code:
             start_anew(listener)
+
+
+@commands.command("sign-in")
+def sign_in(
+    url: Annotated[
+        str | None,
+        typer.Option("--url", metavar="URL", help="The dashboard's address, if not where it was last served."),
+    ] = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Print a link that signs in to the dashboard once."""
+    from treadle.app import sessions
+    from treadle.store.tokens import Site, Sites
+
+    if url is not None and not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
+        raise TreadleError(f"--url: `{url}` is not the dashboard's address. Write it like https://ops.example.com.")
+    with open_app(folder) as app, app.database.write(load=False) as ledger:
+        site = Sites(ledger.tx).find() or Site("", "")
+        address = (url or site.url or _DEFAULT_URL).rstrip("/").removesuffix(site.prefix)
+        link = address + site.prefix + sessions.create_link(ledger.tx)
+    if as_json:
+        say_json({"sign_in": link})
+    else:
+        say(link)
+        tell(_ONCE)
 
 
 @tokens.command()

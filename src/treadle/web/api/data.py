@@ -52,7 +52,7 @@ async def get(visit: Visit) -> Response:
 async def create(visit: Visit) -> Response:
     thing_type = _type(visit)
     values = _Fields(visit, thing_type).read(await visit.fields())
-    thing, job = await _write(visit, thing_type, lambda writer: writer.create(values))
+    thing, job = await _write(visit, thing_type, values, lambda writer: writer.create(values))
     return json_reply({"status": "success", "id": thing}, 201, visit.link(job))
 
 
@@ -67,7 +67,7 @@ async def replace(visit: Visit) -> Response:
 async def delete(visit: Visit) -> Response:
     thing_type = _type(visit)
     thing = _id(visit, thing_type)
-    _, job = await _write(visit, thing_type, lambda writer: writer.delete(thing))
+    _, job = await _write(visit, thing_type, thing, lambda writer: writer.delete(thing))
     return Response(None, 204, visit.link(job))
 
 
@@ -89,7 +89,7 @@ async def bulk(visit: Visit) -> Response:
             line = _refusal(thing_type, error)
         return {"status": "error", "message": str(line)}
 
-    results, job = await _write(visit, thing_type, lambda writer: [create_one(writer, line) for line in lines])
+    results, job = await _write(visit, thing_type, text, lambda writer: [create_one(writer, line) for line in lines])
     # Clients depend on there being no last line break, and no charset.
     return Response(b"\n".join(map(orjson.dumps, results)), 200, {"Content-Type": "text/plain", **visit.link(job)})
 
@@ -147,16 +147,23 @@ def _id(visit: Visit, thing_type: ThingType) -> str:
 async def _edit(visit: Visit, how: Callable[[Writer, str, Mapping[str, Value]], None]) -> Response:
     thing_type = _type(visit)
     thing, values = _id(visit, thing_type), _Fields(visit, thing_type).read(await visit.fields())
-    _, job = await _write(visit, thing_type, lambda writer: how(writer, thing, values))
+    _, job = await _write(visit, thing_type, [thing, values], lambda writer: how(writer, thing, values))
     return Response(None, 204, visit.link(job))
 
 
-async def _write(visit: Visit, thing_type: ThingType, work: Callable[[Writer], T]) -> tuple[T, int | None]:
-    """Also gives the job of the triggers that it fired."""
+async def _write(
+    visit: Visit, thing_type: ThingType, request: Value, work: Callable[[Writer], T]
+) -> tuple[T, int | None]:
+    """Commits a write, once for each Idempotency-Key. Returns its result and the job of the triggers that it fired."""
+    key = visit.idempotency_key(f"#{thing_type.name}", [visit.request.method, request])  # no workflow has this name
 
     def write(ledger: Ledger) -> tuple[T, int | None]:
+        if key and (earlier := key.earlier(ledger.tx)):
+            return earlier[0], earlier[1]
         with things.writing(ledger, thing_type.name) as writer:
             result = work(writer)
+        if key:
+            key.claim(ledger.tx, (result, writer.job))
         return result, writer.job
 
     try:

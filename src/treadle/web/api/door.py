@@ -12,6 +12,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from treadle.app.access import digest_of
+from treadle.app.resending import KeyReused
 from treadle.errors import TreadleError
 from treadle.store import Busy
 from treadle.web.api.replies import HEADERS, Refusal, wrong_method
@@ -103,6 +104,8 @@ def _refusal(error: Exception, api: str) -> Refusal:
     """Whatever a handler has not put into words itself may hold paths, names or data, and goes only to the log."""
     if isinstance(error, Refusal):
         return error
+    if isinstance(error, KeyReused):
+        return Refusal(422, "KEY_REUSED", str(error))
     if isinstance(error, Busy):
         return Refusal(503, "BUSY", "The server is busy, and nothing was done. Try again.", {"Retry-After": "1"})
     if isinstance(error, TreadleError):

@@ -9,7 +9,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from treadle.app import Engine, calling
+from treadle.app import Engine, access, calling
 from treadle.app.calling import Call
 from treadle.definition.model import Workflow
 from treadle.engine.control import Effect
@@ -44,6 +44,8 @@ async def schedule(visit: Visit) -> Response:
     if token.limits and any(given.get(key) is not None for key in ("key", "user")):  # a key can replace any run
         raise not_permitted("give `key` or `user`")
     started = await workflows.start(visit, workflow, _read_start(visit, workflow, given))
+    if started is None:
+        return json_reply({"job": None, "run": None, "repeat": True, "progress_url": None})
     job = calling.numbers_of(started)[0]
     reply = {**asdict(started), "progress_url": visit.progress_path(job)}
     return json_reply(reply, 200 if started.repeat else 201, visit.link(job))
@@ -51,14 +53,14 @@ async def schedule(visit: Visit) -> Response:
 
 async def search(visit: Visit) -> Response:
     token, limit, unfinished = visit.require_token(), _limit(visit), visit.flag("unfinished")
-    names = token.limits.workflows if token.limits else None
-    if wanted := _read(visit, "workflow", visit.option("workflow"), TEXT):
-        names = (wanted,) if token.may_start(wanted) else ()
+    own, workflow = token.id if token.limits else None, _read(visit, "workflow", visit.option("workflow"), TEXT)
     if (before := number_in(visit.option("before"), "job")) is None and visit.option("before"):
         raise invalid("`before` must be a job's id, like job-12.")
 
     def find(ledger: Ledger) -> dict[str, Any]:
-        numbers = Overview(ledger.tx).roots(limit + 1, before=before, workflows=names, unfinished=unfinished)
+        numbers = Overview(ledger.tx).roots(
+            limit + 1, before=before, token=own, workflow=workflow, unfinished=unfinished
+        )
         return {"jobs": [_shown(visit, ledger, number) for number in numbers[:limit]], "more": len(numbers) > limit}
 
     return json_reply(await visit.backend.read(visit.current, find))
@@ -95,7 +97,7 @@ COMMANDS = {
 }
 
 
-def _read_start(visit: Visit, workflow: Workflow, given: Mapping[str, Any]) -> Callable[[Ledger], Started]:
+def _read_start(visit: Visit, workflow: Workflow, given: Mapping[str, Any]) -> Callable[[Ledger], Started | None]:
     values, lists = _parameters(workflow, given, "with"), _parameters(workflow, given, "for_each")
     for_each = None
     for name, items in lists.items():
@@ -113,7 +115,8 @@ def _read_start(visit: Visit, workflow: Workflow, given: Mapping[str, Any]) -> C
     if timing.key and for_each:
         raise invalid("`key` names one run, so it does not go with `for_each`. Leave one of them out.")
     user = _read(visit, "user", given.get("user"), TEXT)
-    call = Call(workflow, arguments, visit.idempotency_key(workflow.name, [arguments, for_each, astuple(timing), user]))
+    key = visit.idempotency_key(workflow.name, [arguments, for_each, astuple(timing), user])
+    call = Call(workflow, arguments, key, visit.token)
     return lambda ledger: calling.schedule(ledger, call, for_each, timing, user and _user(ledger, user))
 
 
@@ -153,10 +156,10 @@ def _limit(visit: Visit) -> int:
 
 
 def _job(visit: Visit, ledger: Ledger) -> int:
-    """A limited token knows only the jobs that began with one of its workflows."""
+    """Returns the job in the address. One that the token may not reach is refused as if there were none."""
     name = visit.request.path_params["job"]
     number = number_in(name, "job") or 0
-    if not ledger.tx.jobs.find(number) or not visit.require_token().may_start(ledger.job(number).line[-1].workflow):
+    if not ledger.tx.jobs.find(number) or not access.may_reach_job(visit.require_token(), ledger.job(number)):
         raise Refusal(404, "NOT_FOUND", f"There is no job `{short(name)}`. Ids look like job-12.")
     return number
 

@@ -67,7 +67,7 @@ def _parameter(place: str, name: str, schema: Json, description: str = "", *, re
 
 
 _REFUSED = _reply("Refused, or failed.", reference("Error"))
-_KEY = _parameter("header", "Idempotency-Key", {**TEXT, "maxLength": LONGEST_KEY}, "A resent call is one job.")
+_KEY = _parameter("header", "Idempotency-Key", {**TEXT, "maxLength": LONGEST_KEY}, "A resent request is done once.")
 
 
 def _workflow(known: Schemas, workflow: Workflow, endpoint: Endpoint, *, whole: bool) -> Json:
@@ -91,7 +91,8 @@ def _workflow(known: Schemas, workflow: Workflow, endpoint: Endpoint, *, whole: 
     if workflow.returns and not endpoint.respond_early:
         returned = known.of(workflow.returns, things="whole" if whole else "bare")
         returned = returned if workflow.returns.fields or "$ref" in returned else record({"result": returned}, ())
-    outcomes = {200: [record({"status": one_of("success"), "response": returned})], 400: [reference("Error")]}
+    success = record({"status": one_of("success"), "response": returned, "failed_steps": COUNT}, ["status", "response"])
+    outcomes = {200: [success], 400: [reference("Error")]}
     if workflow.only_when:
         outcomes[endpoint.not_run_status].append(schemas.NOT_RUN)
     replies = {
@@ -126,14 +127,14 @@ def _data(known: Schemas, thing_type: ThingType) -> Json:
     return {
         path: {
             "get": operation("search", {200: _reply("A page.", record({"response": page}))}, search),
-            "post": operation("create", {201: _reply("Created.", schemas.CREATED_THING)}, (), fields),
+            "post": operation("create", {201: _reply("Created.", schemas.CREATED_THING)}, [_KEY], fields),
         },
-        f"{path}/bulk": {"post": operation("bulk", lines, (), {"text/plain": TEXT})},
+        f"{path}/bulk": {"post": operation("bulk", lines, [_KEY], {"text/plain": TEXT})},
         f"{path}/{{id}}": {
             "get": operation("get", {200: _reply("The thing.", record({"response": thing}))}, by_id),
-            "patch": operation("change", done, by_id, fields),
-            "put": operation("replace", done, by_id, fields),
-            "delete": operation("delete", done, by_id),
+            "patch": operation("change", done, [*by_id, _KEY], fields),
+            "put": operation("replace", done, [*by_id, _KEY], fields),
+            "delete": operation("delete", done, [*by_id, _KEY]),
         },
     }
 

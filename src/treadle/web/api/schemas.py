@@ -52,7 +52,7 @@ UNAUTHORIZED = record({"error_class": TEXT, "args": record({"code": TEXT}), "tra
 NOT_RUN = record({"status": one_of("NOT_RUN"), "message": TEXT})
 CREATED_THING = record({"status": one_of("success"), "id": TEXT})
 PROGRESS = record({"job": TEXT, "state": _JOB_STATE, "progress": COUNT, "total": or_null(COUNT), "ended": FLAG})
-STARTED = record({"job": TEXT, "run": or_null(TEXT), "repeat": FLAG, "progress_url": TEXT})
+STARTED = record({**dict.fromkeys(("job", "run", "progress_url"), or_null(TEXT)), "repeat": FLAG})
 EFFECT = record({"runs": COUNT, "jobs": COUNT, "notes": array(TEXT)})
 JOB = record(
     {

@@ -81,12 +81,12 @@ class Visit:
         """Only such a caller is told why a run failed, and the fields of the things that it returns."""
         return self.token is not None and self.token.may_start(workflow)
 
-    def idempotency_key(self, workflow: str, request: Value) -> Key | None:
+    def idempotency_key(self, target: str, request: Value) -> Key | None:
         if not (key := self.headers.get("idempotency-key")):
             return None
         if len(key) > LONGEST_KEY:
             raise invalid(f"An Idempotency-Key has at most {LONGEST_KEY} characters. Send a shorter one.")
-        return Key.of(key, self.token.id if self.token else "", workflow, request)
+        return Key.of(key, self.token.id if self.token else "", target, request)
 
     def progress_path(self, job: int) -> str:
         return f"{self.root}/progress/{ticket(self.current.site, job)}"

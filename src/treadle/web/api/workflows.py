@@ -9,7 +9,6 @@ from starlette.responses import Response
 
 from treadle.app import calling
 from treadle.app.calling import NOT_RUN, Answer, Call
-from treadle.app.resending import KeyReused
 from treadle.app.things import NoSuchThing
 from treadle.definition.model import Endpoint, Hmac, Workflow
 from treadle.engine.ledger import Ledger
@@ -34,16 +33,18 @@ async def call(visit: Visit) -> Response:
     if endpoint.signature:
         await _check_signature(visit, endpoint.signature)
     arguments = read_arguments(await _given(visit, workflow, endpoint), workflow, visit.definition)
-    made = Call(workflow, arguments, visit.idempotency_key(workflow.name, arguments))
+    token = visit.token if visit.has_token_for(workflow.name) else None
+    made = Call(workflow, arguments, visit.idempotency_key(workflow.name, arguments), token)
     caller = None if endpoint.respond_early else visit.backend.caller
     answer = await start(visit, workflow, lambda ledger: calling.begin(ledger, made, caller))
+    link = {} if answer.is_foreign else visit.link(answer.job)
     if endpoint.respond_early:
-        return json_reply({"status": "success", "response": {}}, 200, visit.link(answer.job))
-    is_hidden = answer.is_another and not visit.has_token_for(workflow.name)  # a `once_per` value is no password
+        return json_reply({"status": "success", "response": {}}, 200, link)
+    is_hidden = answer.is_foreign or (answer.is_another and token is None)  # a `once_per` value is no password
     if answer.is_coming:
         patience = visit.definition.api.max_wait.total_seconds()
         answer = await visit.backend.answers.wait((answer.job, answer.run), patience) or answer
-    return _reply(visit, workflow, endpoint, replace(answer, result=None) if is_hidden else answer)
+    return _reply(visit, workflow, endpoint, replace(answer, result=None, error=None) if is_hidden else answer, link)
 
 
 def find_exposed(visit: Visit, name: str) -> tuple[Workflow, Endpoint]:
@@ -60,8 +61,6 @@ async def start(visit: Visit, workflow: Workflow, work: Callable[[Ledger], T]) -
         return await visit.backend.write(visit.current, work)
     except NoSuchThing as error:
         raise invalid(f"Invalid data for workflow {workflow.name}, parameter {error.place}: {error}") from None
-    except KeyReused as error:
-        raise Refusal(422, "KEY_REUSED", str(error)) from None
     except RunFailure as error:
         raise Refusal(400, "ERROR", str(error) if visit.has_token_for(workflow.name) else _HIDDEN) from None
 
@@ -93,12 +92,12 @@ async def _given(visit: Visit, workflow: Workflow, endpoint: Endpoint) -> dict[s
     return given
 
 
-def _reply(visit: Visit, workflow: Workflow, endpoint: Endpoint, answer: Answer) -> Response:
-    link = visit.link(answer.job)
+def _reply(visit: Visit, workflow: Workflow, endpoint: Endpoint, answer: Answer, link: dict[str, str]) -> Response:
     if answer.state == DONE:
         result = {} if answer.result is None else to_wire(answer.result, whole=visit.has_token_for(workflow.name))
         response = result if isinstance(result, dict) else {"result": result}
-        return json_reply({"status": "success", "response": response}, 200, link)
+        failed = {"failed_steps": answer.failed_steps} if answer.failed_steps else {}  # else it is as Bubble's
+        return json_reply({"status": "success", "response": response, **failed}, 200, link)
     if answer.state == NOT_RUN:
         message = f"The condition for the workflow {workflow.name} is not met. Workflow won't run"
         return json_reply({"status": "NOT_RUN", "message": message}, endpoint.not_run_status, link)

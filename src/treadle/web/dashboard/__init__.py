@@ -16,7 +16,7 @@ from treadle.app import Engine, sessions
 from treadle.python.app import App
 from treadle.web.backend import Backend
 from treadle.web.dashboard import assets
-from treadle.web.dashboard.door import Door, Doorway, Handler
+from treadle.web.dashboard.door import Door, Doorway, Handler, SignInDoor
 from treadle.web.dashboard.pages import (
     bulk,
     controls,
@@ -66,7 +66,7 @@ def routes(backend: Backend, hosts: Iterable[str] = ()) -> list[BaseRoute]:
     doors = {
         **{path: Door(doorway, handlers) for path, handlers in _PAGES.items()},
         **{path: Door(doorway, handlers, slow=True) for path, handlers in _SLOW_PAGES.items()},
-        "/sign-in": Door(doorway, {"GET": signing.by_link, "POST": signing.by_form}, public=True),
+        "/sign-in": SignInDoor(doorway, {"GET": signing.by_link, "POST": signing.by_form}, public=True),
         "/static/{name}": Door(doorway, {"GET": assets.get}, public=True),
     }
     found: list[BaseRoute] = [Route(prefix + path, door) for path, door in doors.items()]
@@ -89,7 +89,7 @@ class Dashboard:
         await router(scope, receive, send)
 
     def sign_in_path(self) -> str:
-        """What to put after the path that it is mounted at, for a link that signs in."""
+        """What to put after the path that it is mounted at, for a link that signs in once."""
         return self._prefix + sign_in_path(self._open()[0].app)
 
     def close(self) -> None:
@@ -105,8 +105,8 @@ class Dashboard:
 
 
 def sign_in_path(app: Engine) -> str:
-    """What to put after the dashboard's address, for a link that signs in."""
-    return f"/sign-in?key={app.database.transact(lambda ledger: sessions.create_link(ledger.tx))}"
+    """Returns what to put after the dashboard's address, for a link that signs in once."""
+    return app.database.transact(lambda ledger: sessions.create_link(ledger.tx))
 
 
 def _to_prefix(visit: Visit) -> Response:

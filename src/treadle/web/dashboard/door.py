@@ -138,6 +138,25 @@ class Door:
             raise Refused(403, "This form is from another session, so nothing was done. Reload its page.")
 
 
+class SignInDoor(Door):
+    """Keeps a link that still works out of access logs."""
+
+    async def _answer(self, request: Request) -> Response:
+        key = request.query_params.get("key")  # the request keeps what it has parsed
+        request.scope["query_string"] = b""  # a server that the dashboard is mounted on logs from here
+        response = await super()._answer(request)
+        if key and response.status_code >= 400:  # as for an unknown Host; a proxy has logged it all the same
+            await asyncio.to_thread(self._end_link, key)
+        return response
+
+    def _end_link(self, key: str) -> None:
+        database = self._doorway.backend.app.database
+        with database.read() as ledger:
+            is_open = sessions.is_link(ledger.tx, key)
+        if is_open:
+            database.transact(lambda ledger: sessions.end_link(ledger.tx, key))
+
+
 def _identify(visit: Visit) -> None:
     scheme, _, token = visit.request.headers.get("authorization", "").partition(" ")
     cookie = visit.request.cookies.get(visit.cookie_name)

@@ -17,6 +17,7 @@ def upgrade() -> None:
     deploys()
     stored_retention()
     safe_restores()
+    site_url()
 
 
 def job_tokens() -> None:
@@ -26,6 +27,10 @@ def job_tokens() -> None:
     index = "CREATE INDEX treadle_job_{} ON treadle_job (token, id) WHERE token IS NOT NULL"
     op.execute(index.format("token"))
     op.execute(index.format("token_unfinished") + " AND waiting + running + failed + held > 0")
+
+
+def site_url() -> None:
+    op.add_column("treadle_site", sa.Column("url", sa.Text))
 
 
 def idempotency_keys() -> None:

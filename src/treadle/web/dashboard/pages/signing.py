@@ -1,20 +1,25 @@
 """Signing in and out."""
 
+from collections.abc import Callable
+
 from starlette.responses import Response
 
 from treadle.app import sessions
+from treadle.store import Transaction
 from treadle.web.dashboard.visit import Visit
 
 
 def by_link(visit: Visit) -> Response:
     if (key := visit.option("key")) is None:
         return visit.render("sign_in.html", back=visit.url("/"))
-    return _sign_in(visit, key, visit.url("/"), "This link has expired. `treadle serve` prints a new one as it starts.")
+    problem = "This link has expired, or has been used. `treadle sign-in` prints a new one."
+    return _sign_in(visit, key, sessions.is_link, sessions.use_link, visit.url("/"), problem)
 
 
 def by_form(visit: Visit) -> Response:
     problem = "That is not a full token. One with limits cannot sign in."
-    return _sign_in(visit, visit.field("token").strip(), visit.page_address, problem)
+    token = visit.field("token").strip()
+    return _sign_in(visit, token, sessions.is_full_token, sessions.use_token, visit.page_address, problem)
 
 
 def sign_out(visit: Visit) -> Response:
@@ -25,13 +30,21 @@ def sign_out(visit: Visit) -> Response:
     return response
 
 
-def _sign_in(visit: Visit, secret: str, back: str, problem: str) -> Response:
+def _sign_in(
+    visit: Visit,
+    secret: str,
+    is_valid: Callable[[Transaction, str], bool],
+    use: Callable[[Transaction, str], str | None],
+    back: str,
+    problem: str,
+) -> Response:
     with visit.reading() as ledger:  # a stranger must not be able to take the write lock
-        if not sessions.may_sign_in(ledger.tx, secret):
-            if sessions.is_signed_in(ledger.tx, visit.request.cookies.get(visit.cookie_name, "")):
-                return visit.redirect(back)
-            return visit.render("sign_in.html", 401, {"WWW-Authenticate": "Bearer"}, back=back, problem=problem)
-    session = visit.app.database.transact(lambda ledger: sessions.sign_in(ledger.tx, secret))
+        may_sign_in = is_valid(ledger.tx, secret)
+        is_signed_in = sessions.is_signed_in(ledger.tx, visit.request.cookies.get(visit.cookie_name, ""))
+    session = visit.app.database.transact(lambda ledger: use(ledger.tx, secret)) if may_sign_in else None
+    if not (session or is_signed_in):
+        return visit.render("sign_in.html", 401, {"WWW-Authenticate": "Bearer"}, back=back, problem=problem)
     response = visit.redirect(back)
-    visit.set_cookie(response, visit.cookie_name, session, sessions.SESSION_SECONDS)
+    if session:
+        visit.set_cookie(response, visit.cookie_name, session, sessions.SESSION_SECONDS)
     return response
