@@ -3,6 +3,8 @@
 The names are imported when they are first asked for, so that `treadle --help` stays quick.
 """
 
+import sys
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -36,6 +38,10 @@ __all__ = [
 ]
 
 _HOMES = ("errors", "python.things", "python.functions", "python.calls", "python.jobs", "python.app")
+
+# Only a warning until the engine is needed, and none for pytest, which loads the plugin in every project.
+if sys.platform == "win32" and "pytest" not in sys.modules:
+    warnings.warn(import_module("treadle.errors").NEEDS_WSL, stacklevel=2)
 
 if not TYPE_CHECKING:  # a checker would take any name for an export
 

@@ -3,6 +3,10 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+NEEDS_WSL = (
+    "Treadle does not run on Windows itself. Install and run it in WSL: https://learn.microsoft.com/windows/wsl/"
+)
+
 
 class TreadleError(Exception):
     """A bad call, app or file. The command line prints the message and exits with 2."""

@@ -9,6 +9,11 @@ from collections.abc import Sequence
 
 def main(words: Sequence[str] | None = None) -> int:
     """Gives the exit code."""
+    if sys.platform == "win32":
+        from treadle.errors import NEEDS_WSL
+
+        sys.stderr.write(f"{NEEDS_WSL}\n")
+        return 2
     words = sys.argv[1:] if words is None else words
     if list(words) in ([], ["--help"]):  # importing Typer would take most of the time; a test keeps this text true
         from treadle.cli.overview import TEXT

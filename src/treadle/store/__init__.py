@@ -1,5 +1,12 @@
 """All of Treadle's SQL. The layers above see transactions, things, runs and jobs, and never a statement."""
 
+import sys
+
+from treadle.errors import NEEDS_WSL
+
+if sys.platform == "win32":  # before the import of `fcntl` fails
+    raise ImportError(NEEDS_WSL)
+
 from treadle.store.connection import Busy, Conflict, Disconnected, Mode, StoreError
 from treadle.store.store import Store
 from treadle.store.transaction import Transaction

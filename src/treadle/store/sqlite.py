@@ -3,16 +3,20 @@
 SQLite's lock has no queue, so a busy worker, which takes it again within microseconds, would starve every other writer.
 A gate (a lock on a side file) makes one: a writer holds the gate until it has the write lock, and nobody tries for the
 write lock without passing the gate. Workers hold it only after a wait, so that they change places less often.
+
+SQLite up to 3.51.2 can lose a commit that is made while a checkpoint starts (sqlite.org/wal.html#walresetbug). So its
+automatic checkpoints are off, and a writer makes them while it holds the write lock.
 """
 
 from __future__ import annotations
 
 import fcntl
+import os
 import re
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import chain, compress, cycle
 from operator import itemgetter
@@ -27,6 +31,8 @@ from treadle.store.table import Insert, Upsert
 if TYPE_CHECKING:
     from treadle.store.lending import Loan
 
+OLDEST_SQLITE = (3, 35, 5)  # 3.35.0 added RETURNING and DROP COLUMN, which could corrupt a file until this one
+CHECKPOINT_PAGES = 1000  # in the write-ahead log, as is SQLite's default
 RETRY = 0.0005  # seconds between tries for a lock
 WORKER_PATIENCE = 0.03
 GATE_PATIENCE = 0.1  # the gate only orders writers, so a frozen holder may be passed
@@ -40,7 +46,12 @@ class SqliteConnection(Connection):
     dialect = SQLITE
 
     def __init__(self, path: Path, *, durable: bool, shared_file: bool) -> None:
-        self.path, self.place, self.workers_folder = path, str(path), Path(f"{path}-workers")
+        _check_version()
+        self.place = str(path)
+        path = Path(os.path.realpath(path))  # the side files must be the same by whichever link it is reached
+        self.path, self.workers_folder, self._wal = path, Path(f"{path}-workers"), Path(f"{path}-wal")
+        self._durable = durable
+        self._checkpointer: sqlite3.Connection | None = None
         self._shared_file = shared_file
         self._bell = Bell(self.workers_folder)
         self._began = self._rest_until = 0.0
@@ -50,22 +61,23 @@ class SqliteConnection(Connection):
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if not shared_file:
                     (path.parent / ".gitignore").write_text("*\n")
-            self._gate = path.with_name(f"{path.name}-gate").open("a")
+            gate = Path(f"{path}-gate")
+            _check_name(path, gate)
+            self._gate = gate.open("a")
         except OSError as error:
             raise StoreError(f"{path}: {error.strerror}. Treadle needs to write in that folder.") from None
         with self._explained():
-            self.raw = sqlite3.connect(
-                path, BUSY_MILLIS / 1000, isolation_level=None, check_same_thread=False, cached_statements=512
-            )
+            self.raw = self._connect()
             if self.raw.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
                 # Two processes that change the mode at once fail without waiting.
                 fcntl.flock(self._gate, fcntl.LOCK_EX)
                 self.raw.execute("PRAGMA page_size = 16384")  # a slice writes a quarter as many pages
                 self.raw.execute("PRAGMA journal_mode = WAL")
                 fcntl.flock(self._gate, fcntl.LOCK_UN)
-            self.raw.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
             self.raw.execute("PRAGMA cache_size = -32768")
-            self.raw.execute("PRAGMA journal_size_limit = 67108864")
+            # The log is cut to this size when it starts over, so a longer file is one that needs a checkpoint.
+            self._wal_limit: int = CHECKPOINT_PAGES * self.raw.execute("PRAGMA page_size").fetchone()[0]
+            self.raw.execute(f"PRAGMA journal_size_limit = {self._wal_limit}")
             self.raw.create_function("exact_number", 1, float, deterministic=True)
             self.raw.create_function("regexp", 2, _matches, deterministic=True)
             self.raw.execute("PRAGMA analysis_limit = 1000")
@@ -96,6 +108,9 @@ class SqliteConnection(Connection):
         if mode is Mode.WORKER and (rest := self._rest_until - time.monotonic()) > 0:
             time.sleep(rest)
         self._lock(wait, worker=mode is Mode.WORKER)
+        if self._checkpoint():
+            self.roll_back()  # only a transaction that begins after a checkpoint starts the log over
+            self._lock(wait, worker=False)
         self._began = time.monotonic()
 
     def commit(self, *, wrote: bool) -> None:
@@ -129,9 +144,29 @@ class SqliteConnection(Connection):
             self.raw.backup(other.raw)
 
     def close(self) -> None:
+        if self._checkpointer:
+            self._checkpointer.close()
         self.raw.close()
         self._gate.close()
         self._bell.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        raw = sqlite3.connect(
+            self.path, BUSY_MILLIS / 1000, isolation_level=None, check_same_thread=False, cached_statements=512
+        )
+        raw.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
+        raw.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync leaves the data in the drive's cache
+        raw.execute("PRAGMA wal_autocheckpoint = 0")
+        return raw
+
+    def _checkpoint(self) -> bool:
+        """Copies a long log into the file, and returns whether all of it was copied. Needs the write lock."""
+        with suppress(OSError, sqlite3.Error):  # as on a full disk, where the log keeps all that was committed
+            if self._wal.stat().st_size > self._wal_limit:
+                self._checkpointer = self._checkpointer or self._connect()  # one in a transaction cannot make it
+                [(busy, pages, copied)] = self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)")
+                return not busy and pages == copied
+        return False
 
     def _insert_together(self, sql: Insert | Upsert, rows: Sequence[Sequence[Any]]) -> None:
         """The driver gives up the GIL for every statement, and is slow to bind None and False."""
@@ -211,6 +246,30 @@ class SqliteConnection(Connection):
             sqlite3.SQLITE_CANTOPEN: "Run Treadle as the user who owns the file.",
         }.get(code, "Nothing of this transaction was kept.")
         return StoreError(f"{self.path}: {error}. {fix}")
+
+
+def _check_version() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise StoreError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and Treadle needs {'.'.join(map(str, OLDEST_SQLITE))} "
+            "or later. Use a Python with a newer SQLite, or use PostgreSQL by setting TREADLE_DATABASE_URL."
+        )
+
+
+def _check_name(path: Path, gate: Path) -> None:
+    """Refuses a hard link to a database: SQLite keeps a log for each name, so using two would corrupt the file.
+
+    The gate holds the name that is in use, so that a backup made of hard links does not lock Treadle out.
+    """
+    name, known = bytes(path), gate.read_bytes() if gate.exists() else None
+    if known not in (b"", name) and path.is_file() and path.stat().st_nlink > 1:
+        raise StoreError(
+            f"{path} is a hard link to a file with another name, and SQLite would corrupt it. "
+            "Use the name that Treadle has used so far, a symbolic link to that, or a copy."
+        )
+    if known != name:
+        with suppress(OSError):  # a full disk must not keep readers out
+            gate.write_bytes(name)
 
 
 def _matches(pattern: str, text: str | None) -> bool | None:
