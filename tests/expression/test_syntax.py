@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.sample import NAMES, PAGE, PROJECT, STATUS, TASK, evaluate, prepare
+from support.sample import NAMES, PAGE, PROJECT, SCHEMA, STATUS, TASK, evaluate, prepare
 
 from treadle.errors import RunFailure
 from treadle.expression import (
@@ -258,7 +258,7 @@ def test_templates_split_around_quoted_braces():
 def test_expressions_compose():
     number = compile_expression("i", SCOPE)
     names = list_expression([literal("a", TEXT), convert(number, TEXT)], TEXT)
-    page = record_expression({"names": names, "next": number}, PAGE)
+    page = record_expression({"names": names, "next": number}, PAGE, SCHEMA)
     assert (page.type, page.reads, page.evaluate(CONTEXT)) == (PAGE, {"i"}, {"names": ("a", "2"), "next": 2})
 
 

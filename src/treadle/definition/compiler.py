@@ -146,11 +146,12 @@ class Compiler:
     def _record(self, node: Node, expected: ValueType | None) -> Expression:
         if expected is None:
             values = {name: self.value(part, None) for name, part in node.entries.items()}
-            return record_expression(values, record({name: sound(value).type for name, value in values.items()}))
+            shape = record({name: sound(value).type for name, value in values.items()})
+            return record_expression(values, shape, self.scope.schema)
         if expected.kind is not Kind.SHAPE:
             raise Mistake(node, f"YAML reads this as a map, but {expected} is needed. If it is text, quote it.")
         values = {name: self.value(part, type_) for name, part, type_ in self._fields(node, expected)}
-        return record_expression({name: sound(value) for name, value in values.items()}, expected)
+        return record_expression({name: sound(value) for name, value in values.items()}, expected, self.scope.schema)
 
     def _fields(self, node: Node, shape: ValueType) -> Iterator[tuple[str, Node, ValueType]]:
         types = self.scope.schema.shape_fields(shape)

@@ -11,6 +11,7 @@ from treadle.expression.model import Search, Test
 from treadle.store import Transaction
 from treadle.store.layout import Column
 from treadle.values.convert import from_text, to_json
+from treadle.values.numbers import exact_text
 from treadle.values.types import BUILT_IN_FIELDS, ID, MODIFIED, Kind, Value
 
 
@@ -185,7 +186,8 @@ def _converter(tx: Transaction, definition: Definition, old: Column, *, clear_ba
     def one(value: Value) -> Value:
         if value is None or old.type.single == single:
             return value
-        plain = to_json(value)  # numbers and dates in full, which the text that people read is not
+        # Numbers and dates in full, which the text that people read is not.
+        plain = exact_text(value) if isinstance(value, float) else to_json(value)
         text = ("yes" if plain else "no") if isinstance(plain, bool) else str(plain)
         new = from_text(text, single, definition.schema, definition.settings.zone)
         if single.kind is Kind.THING and new and not tx.things(single.name).exists(new):

@@ -18,7 +18,7 @@ from treadle.values.types import Value
 
 LATEST = 253_370_764_800_000  # the year 9999
 
-_MAY_BE_SNAPSHOTS = (Snapshot, tuple)
+_MAY_BE_SNAPSHOTS = frozenset({Snapshot, tuple, dict})
 
 
 def plan(
@@ -69,12 +69,12 @@ def _plain(value: Value) -> Value:
     """What is passed to another run is the thing itself, and not as a trigger saw it."""
     if type(value) is Snapshot:
         return str(value)
+    if type(value) is dict:
+        return {name: _plain(part) if type(part) in _MAY_BE_SNAPSHOTS else part for name, part in value.items()}
     check_length(len(value))
-    return (
-        tuple(str(item) if type(item) is Snapshot else item for item in value)
-        if Snapshot in map(type, value)
-        else value
-    )
+    if _MAY_BE_SNAPSHOTS.isdisjoint(map(type, value)):
+        return value
+    return tuple(_plain(item) if type(item) in _MAY_BE_SNAPSHOTS else item for item in value)
 
 
 def _due(reader: Reader, action: Schedule) -> int:

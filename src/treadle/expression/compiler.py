@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, tzinfo
 
-from treadle.errors import BadValue
-from treadle.expression.model import Expression, ExpressionError, Scope, Term
+from treadle.errors import BadValue, RunFailure
+from treadle.expression.model import Context, Expression, ExpressionError, Scope, Term
 from treadle.expression.operators.text import converted
 from treadle.expression.running.builder import Builder, constant
 from treadle.expression.running.model import Evaluate
@@ -14,7 +14,8 @@ from treadle.expression.syntax.parser import parse
 from treadle.expression.syntax.template import split_template
 from treadle.expression.terms import fits, free_names, literal_term, mismatch, named, printable, retyped
 from treadle.values.convert import from_text, to_text
-from treadle.values.types import INTERVAL, TEXT, Kind, Value, ValueType, list_of
+from treadle.values.nesting import TOO_DEEP, can_nest_freely, is_too_deep
+from treadle.values.types import INTERVAL, TEXT, Kind, Schema, Value, ValueType, list_of
 
 
 def compile_expression(text: str, scope: Scope, expected: ValueType | None = None) -> Expression:
@@ -61,11 +62,19 @@ def list_expression(items: Sequence[Expression], item_type: ValueType) -> Expres
     return _made_of(source, "list", list_of(item_type), items, lambda context: tuple([part(context) for part in parts]))
 
 
-def record_expression(fields: Mapping[str, Expression], type: ValueType) -> Expression:
+def record_expression(fields: Mapping[str, Expression], type: ValueType, schema: Schema) -> Expression:
     """A shape from its fields, which already have their types. Its term's `detail` is their names."""
     source = "{" + ", ".join(f"{name}: {field.source}" for name, field in fields.items()) + "}"
     parts = [(name, field.evaluate) for name, field in fields.items()]
-    made = _made_of(source, "record", type, [*fields.values()], lambda c: {name: part(c) for name, part in parts})
+    may_be_deep = any(can_nest_freely(field.type, schema) for field in fields.values())
+
+    def evaluate(context: Context) -> Value:
+        value = {name: part(context) for name, part in parts}
+        if may_be_deep and is_too_deep(value):
+            raise RunFailure(f"The {type} cannot be made. {TOO_DEEP}")
+        return value
+
+    made = _made_of(source, "record", type, [*fields.values()], evaluate)
     return replace(made, term=replace(made.term, detail=tuple(fields)))
 
 

@@ -79,7 +79,8 @@ def _tagged(value: Value) -> Any:
         case Snapshot():
             return {"": ("snapshot", str(value), value.fields)}
         case Sample():
-            return {"": ("sample", value.count, value.first)}
+            # Encoded apart, so that a deep value's tags do not use up the levels that orjson allows.
+            return {"": ("sample", value.count, orjson.Fragment(encode(value.first)))}
         case Spread() | Checkpoint() | Afterwards():
             return {field.name: getattr(value, field.name) for field in fields(value)}
     raise TypeError(f"{type(value).__name__} is not a value")

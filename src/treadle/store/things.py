@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from treadle.errors import RunFailure
@@ -15,6 +15,7 @@ from treadle.store.layout import Column, Layout, Layouts
 from treadle.store.list_fields import ListCache, ListField
 from treadle.store.locks import ADD, READ, WRITE
 from treadle.values.arithmetic import from_decimal, quotient
+from treadle.values.convert import to_text
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.lists import MAX_ITEMS, check_length
 from treadle.values.types import CREATED, ID, MODIFIED, Kind, Value, ValueType
@@ -299,6 +300,6 @@ class Things:
 
     def _clash(self, column: Column, value: Value, holder: str | None) -> RunFailure:
         return RunFailure(
-            f"{self.type_name}'s `{column.field}` is unique, and {holder} already has `{value}`. "
+            f"{self.type_name}'s `{column.field}` is unique, and {holder} already has `{to_text(value, UTC)}`. "
             "Give another value, or change that thing instead: with `match` in a step, by its unique id in an import."
         )
