@@ -10,6 +10,7 @@ from treadle.engine.writes import free_slug
 from treadle.errors import RunFailure, TreadleError
 from treadle.expression.model import Search
 from treadle.values.dates import quoted
+from treadle.values.exact import Exact
 from treadle.values.types import SLUG, Kind, Value, ValueType
 
 
@@ -50,8 +51,8 @@ def find(ledger: Ledger, search: Search, values: Sequence[Value], skip: int, lim
 
 def expand(ledger: Ledger, value: Value, value_type: ValueType) -> Value:
     """The same value with each thing in it whole, and nothing in it left to be read later."""
-    if value is None:
-        return None
+    if value is None or type(value) is Exact:
+        return value
     if value_type.kind is Kind.LIST:
         return tuple(expand(ledger, item, value_type.single) for item in value)
     if value_type.kind is Kind.SHAPE:
@@ -62,14 +63,14 @@ def expand(ledger: Ledger, value: Value, value_type: ValueType) -> Value:
 
 def require_things(ledger: Ledger, value: Value, value_type: ValueType, place: str) -> None:
     """Refuses an id, anywhere in a value, that is not that of a thing of its type."""
-    if value is None or value_type.single.kind not in (Kind.THING, Kind.SHAPE):
+    if value is None or type(value) is Exact or value_type.single.kind not in (Kind.THING, Kind.SHAPE):
         return
     if value_type.kind is Kind.LIST:
         for item in value:
             require_things(ledger, item, value_type.single, place)
     elif value_type.kind is Kind.SHAPE:
         for name, field in ledger.plans.definition.schema.shape_fields(value_type).items():
-            require_things(ledger, value[name], field, place)
+            require_things(ledger, value.get(name), field, place)
     elif not ledger.tx.things(value_type.name).exists(value):
         raise NoSuchThing(value_type.name, value, place)
 

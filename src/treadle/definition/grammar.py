@@ -258,6 +258,7 @@ _BODY = Keys(
         "kind": Key(Choice(("call", "transaction")), "Its decorator.", required=True),
         "signature": Key(Scalar("9f2c"), "A hash of its annotations.", required=True),
         "returns": Key(TYPE, "Its result's type."),
+        "defaults": Key(Scalar('{"count": 1}'), "Its parameters' defaults, as JSON."),
         "safe_to_repeat": _SAFE_TO_REPEAT,
         "timeout": Key(DURATION, "How long a call may take."),
     },

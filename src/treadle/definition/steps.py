@@ -80,7 +80,9 @@ class StepReader:
         if step is None:
             lost.update(names)
         elif step.result is not None:
-            compiler = compiler.naming(dict.fromkeys(names, Binding(step.key, step.result)))
+            action = step.action
+            from_python = isinstance(action, Python) or (isinstance(action, Use) and bool(action.workflow.function))
+            compiler = compiler.naming(dict.fromkeys(names, Binding(step.key, step.result, from_python)))
         self.compiler = compiler.losing(lost)
 
     def _check_result_name(self, name: str, node: Node, step: Step | None) -> None:

@@ -79,6 +79,7 @@ class Context(Protocol):
 class Binding:
     key: str  # in `Context.values`; a step's `as` name and `result of step N` share one
     type: ValueType
+    from_python: bool = False  # a function's argument or result, so its value may hold an Exact
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +105,8 @@ class Term:
 
     `op` is "literal" (a constant too; `detail` is the value), "name" (`detail` is the key), "env" (the name),
     "field" (the field's name), "search" (the `Search`; the operands are the constraints' values), "if", "list",
-    "text" (a template), a source such as "current date/time", or an operator in its one canonical spelling:
+    "text" (a template), "plain" or "comparable" (its operand, which is Python's, as a value of its type), a source
+    such as "current date/time", or an operator in its one canonical spelling:
     "+", "<=", "is", "is not", "is empty", "is not empty", "and", "or", "count", "first item", "item#",
     "items from#", "minus item" and so on, with the value that it applies to as the first operand.
     """

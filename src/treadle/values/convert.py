@@ -10,6 +10,7 @@ from typing import Any
 from treadle.errors import BadValue, RunFailure, suggest
 from treadle.values import dates
 from treadle.values.dates import quoted
+from treadle.values.exact import EMPTY_TEXT, NO_LIST, Exact, exact_date, exact_int, exact_interval
 from treadle.values.lists import MAX_ITEMS, ListView
 from treadle.values.nesting import MAX_NESTING, TOO_DEEP
 from treadle.values.numbers import MAX_EXACT, number_text, parse_number, to_float, to_number
@@ -17,6 +18,7 @@ from treadle.values.types import TEXT, Kind, OptionSet, Schema, Value, ValueType
 
 MAX_TEXT = 10_000_000  # characters
 
+_WHOLE = re.compile(r"[+-]?[0-9]{1,40}")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _YES_NO = dict.fromkeys(("yes", "true", "y", "1"), True) | dict.fromkeys(("no", "false", "n", "0"), False)
 _CONTAINERS = (Kind.LIST, Kind.SHAPE, Kind.MAP)
@@ -33,9 +35,10 @@ def from_text(text: str, type: ValueType, schema: Schema, zone: tzinfo) -> Value
         return from_json(_parse_json(text, type), type, schema, zone)
     match kind:
         case Kind.NUMBER:
-            return parse_number(text)
+            return exact_int(int(text)) if type.exact and _WHOLE.fullmatch(text) else parse_number(text)
         case Kind.DATE:
-            return dates.parse_date(text, zone)
+            date = dates.parse_date(text, zone)
+            return exact_date(date + dates.parse_microseconds(text)) if type.exact else date
         case Kind.INTERVAL:
             return dates.parse_duration(text)
         case Kind.OPTION:
@@ -58,6 +61,8 @@ def from_json(data: Any, type: ValueType, schema: Schema, zone: tzinfo) -> Value
 def _from_json(data: Any, type: ValueType, schema: Schema, zone: tzinfo, levels: int) -> Value:
     kind = type.kind
     if data is None or data == "":
+        if type.exact and kind is (Kind.LIST if data is None else Kind.TEXT):
+            return NO_LIST if data is None else EMPTY_TEXT
         return type.empty
     if isinstance(data, str):
         if kind not in _CONTAINERS:
@@ -84,11 +89,12 @@ def _from_json(data: Any, type: ValueType, schema: Schema, zone: tzinfo, levels:
 
 def _from_number(number: float | Decimal, type: ValueType, schema: Schema, zone: tzinfo) -> Value:
     if type.kind is Kind.NUMBER:
-        return to_number(number)
+        return exact_int(number) if type.exact and isinstance(number, int) else to_number(number)
     if type.kind is Kind.DATE:
         return dates.parse_timestamp(to_float(number))
     if type.kind is Kind.INTERVAL:
-        return dates.interval(to_float(number))
+        length = dates.interval(to_float(number))
+        return exact_interval(timedelta(microseconds=round(number * 1000))) if type.exact else length
     if isinstance(number, float):
         to_float(number)
     return from_text(str(to_json(number)), type, schema, zone)  # every digit, since it may be an id
@@ -130,6 +136,8 @@ def _parse_json(text: str, type: ValueType) -> Any:
 
 
 def _json_hint(type: ValueType) -> str:
+    if type.exact and type.kind is Kind.TEXT:
+        return r' Where Python takes a dict or the like, give its JSON as a text: "{\"a\": 1}".'
     if type.kind is Kind.LIST:
         return ' Write a list like ["a", "b"] or [1, 2].'
     return ' Write an object like {"name": "value"}.' if type.kind in _CONTAINERS else ""
@@ -176,8 +184,8 @@ def to_json(value: Value) -> Any:
     if isinstance(value, datetime):
         return dates.iso(value)
     if isinstance(value, timedelta):
-        return value // dates.MILLISECOND
-    return value
+        return value / dates.MILLISECOND if value % dates.MILLISECOND else value // dates.MILLISECOND
+    return to_json(value.value) if isinstance(value, Exact) else value
 
 
 def to_text(value: Value, zone: tzinfo) -> str:
@@ -195,6 +203,8 @@ def to_text(value: Value, zone: tzinfo) -> str:
         return dates.date_text(value, zone)
     if isinstance(value, timedelta):
         return dates.duration_text(value)
+    if isinstance(value, Exact):
+        return to_text(value.value, zone)
     if isinstance(value, dict):
         return json.dumps(to_json(value), ensure_ascii=False)
     return join_text((to_text(item, zone) for item in value), ", ")

@@ -64,7 +64,7 @@ def from_millis(millis: int) -> datetime:
 
 
 def iso(date: datetime) -> str:
-    return date.astimezone(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+    return date.astimezone(UTC).isoformat(timespec="auto" if date.microsecond % 1000 else "milliseconds")[:-6] + "Z"
 
 
 def local(date: datetime, zone: tzinfo) -> datetime:
@@ -98,6 +98,12 @@ def parse_date(text: str, zone: tzinfo) -> datetime:
         raise BadValue(
             f"{quoted(text)} is not a date. Write one like 2027-01-31, 2027-01-31T09:00:00Z or Jan 31, 2027 9:00 am."
         ) from None
+
+
+def parse_microseconds(text: str) -> timedelta:
+    """Returns what a written date has beyond the milliseconds that `parse_date` keeps."""
+    found = re.search(r"\d\d:?\d\d[.,]\d{3}(\d{1,3})", text, re.ASCII)
+    return timedelta(microseconds=int(found[1].ljust(3, "0")) if found else 0)
 
 
 def parse_timestamp(millis: float) -> datetime:

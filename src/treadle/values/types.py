@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 # Types are checked when an app is compiled, so running code does not narrow values again.
@@ -32,6 +33,7 @@ class ValueType:
     name: str = ""  # of a type, an option set or a declared shape
     item: ValueType | None = None  # of a list
     fields: tuple[tuple[str, ValueType], ...] = ()  # of a shape without a name, such as what `use` gives
+    exact: bool = field(default=False, compare=False)  # Python reads it, so its values may hold an Exact
 
     def __str__(self) -> str:
         """As the app file spells it."""
@@ -63,6 +65,11 @@ EMPTY = ValueType(Kind.EMPTY)
 
 def list_of(item: ValueType) -> ValueType:
     return ValueType(Kind.LIST, item=item)
+
+
+@lru_cache(maxsize=1024)
+def as_exact(type_: ValueType, exact: bool = True) -> ValueType:
+    return replace(type_, item=type_.item and as_exact(type_.item, exact), exact=exact)
 
 
 def thing(name: str) -> ValueType:
@@ -117,4 +124,5 @@ class Schema:
     shapes: Mapping[str, Mapping[str, ValueType]] = field(default_factory=dict)
 
     def shape_fields(self, shape: ValueType) -> Mapping[str, ValueType]:
-        return self.shapes[shape.name] if shape.name else dict(shape.fields)
+        fields = self.shapes[shape.name] if shape.name else dict(shape.fields)
+        return {name: as_exact(type_) for name, type_ in fields.items()} if shape.exact else fields

@@ -9,7 +9,7 @@ from treadle.expression.model import Context, Scope, Term
 from treadle.expression.operators import spellings_for
 from treadle.expression.operators.dates import UNITS, add
 from treadle.expression.operators.text import random_string
-from treadle.expression.running import conditions, lists, searches, texts
+from treadle.expression.running import conditions, exact, lists, searches, texts
 from treadle.expression.running.model import Build, Evaluate
 from treadle.values.arithmetic import OPERATIONS
 from treadle.values.convert import MAX_TEXT, check_size
@@ -28,6 +28,8 @@ class Builder:
             return folded
         if cheaper := lists.before_mapping(term, self.scope.schema):
             return self(cheaper)
+        if narrower := exact.field_first(term):
+            return self(narrower)
         return _FORMS.get(term.op, _operator)(self, term)
 
 
@@ -135,5 +137,6 @@ _FORMS: dict[str, Callable[[Build, Term], Evaluate]] = {
     **dict.fromkeys(OPERATIONS, _arithmetic),
     **{f"{sign} {unit}": _add_unit for sign in "+-" for unit in UNITS},
     **conditions.FORMS,
+    **exact.FORMS,
     **lists.FORMS,
 }

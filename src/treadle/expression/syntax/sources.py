@@ -88,7 +88,8 @@ def _refuse_type_after_this(parser: Parser) -> None:
 
 def _named(parser: Parser, name: str) -> Term:
     if binding := parser.scope.names.get(name):
-        return Term("name", binding.type, detail=binding.key)
+        term = Term("name", binding.type, detail=binding.key)
+        return Term("plain", term.type, (term,), name) if binding.from_python else term
     constant = parser.scope.constants[name]
     return literal_term(constant.value, constant.type)
 

@@ -48,7 +48,9 @@ def _plain(data: Any, value_type: ValueType, schema: Schema) -> Any:
     if kind is Kind.LIST and isinstance(data, list) and value_type.single.kind in (Kind.DATE, Kind.SHAPE):
         return [_plain(item, value_type.single, schema) for item in data]
     if kind is Kind.SHAPE and isinstance(data, dict):
-        return {name: _plain(data.get(name), field, schema) for name, field in schema.shape_fields(value_type).items()}
+        # A field that is left out is empty, unless a Python model is to read it: that has its own default.
+        types = schema.shape_fields(value_type).items()
+        return {name: _plain(data.get(name), each, schema) for name, each in types if name in data or not each.exact}
     return data
 
 
