@@ -7,6 +7,8 @@ import pytest
 from treadle.engine.reading import Reader
 from treadle.expression import compile_expression
 from treadle.expression.model import Scope
+from treadle.store.idempotency import IdempotencyKeys
+from treadle.store.overview import Overview
 from treadle.store.records import Job, Run
 from treadle.store.sqlite import SqliteConnection
 from treadle.values.types import ID
@@ -67,6 +69,10 @@ def scans(plan):
     ]
 
 
+def own_jobs(tx, *, unfinished):
+    return Overview(tx).roots(10, before=5, token="t", workflow="w", unfinished=unfinished)
+
+
 ENGINE = {
     "a run by id": (lambda tx: tx.queue.find(1), "rowid=?"),
     "removing a run": (lambda tx: tx.queue.remove(RUN), "rowid=?"),
@@ -94,6 +100,10 @@ ENGINE = {
     "the next ticks": (lambda tx: tx.schedules.soonest(64), "treadle_schedule_wake"),
     "a waiting tick": (lambda tx: tx.schedules.nudge(1, 0), "job=?"),
     "once_per": (lambda tx: tx.once.find("w", "v"), "workflow=? AND value=?"),
+    "a token's jobs": (lambda tx: own_jobs(tx, unfinished=False), "treadle_job_token (token=? AND id<?)"),
+    "a token's unfinished jobs": (lambda tx: own_jobs(tx, unfinished=True), "treadle_job_token_unfinished"),
+    "an Idempotency-Key": (lambda tx: IdempotencyKeys(tx.journal).find("k"), "digest=?"),
+    "old Idempotency-Keys": (lambda tx: IdempotencyKeys(tx.journal).remove_older(1, 1), "job=? AND created<?"),
     "a finished run": (lambda tx: tx.history.find(1), "rowid>?"),
     "a thing by id": (lambda tx: tx.things("Task").read("a"), "unique_id=?"),
     "a unique value": (lambda tx: tx.things("Task").create({"code": "c", "Slug": "s"}), "slug=?"),

@@ -47,13 +47,14 @@ class _Work:
         for labels, count in overview.unfinished_runs().items():
             runs.add_metric(labels, count)
         now = status(tx)
+        jobs = GaugeMetricFamily("treadle_jobs", "Jobs that are held whole, or paused by themselves.", labels=["state"])
+        jobs.add_metric(["held"], now.held_jobs)
+        jobs.add_metric(["paused"], now.paused_jobs)
         figures = [
             ("lag_seconds", "How long the work at the front of the line has waited.", now.lag),
             ("backlog", "Runs that are due and wait for a worker.", now.backlog),
             ("at_limits", "Runs that wait for a rate, a concurrency or room for their call.", now.at_limits),
-            ("held_jobs", "Jobs that are held whole.", now.held_jobs),
-            ("paused_jobs", "Jobs that are paused by themselves.", now.paused_jobs),
             ("workers", "Workers that are neither dead nor frozen.", now.alive),
             ("paused", "1 while all work is paused.", now.paused),
         ]
-        return [runs, *(GaugeMetricFamily(f"treadle_{name}", text, value) for name, text, value in figures)]
+        return [runs, jobs, *(GaugeMetricFamily(f"treadle_{name}", text, value) for name, text, value in figures)]

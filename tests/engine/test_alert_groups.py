@@ -1,0 +1,115 @@
+"""Alerts about many jobs are grouped by cause, and every job is counted."""
+
+import re
+import string
+from itertools import product
+
+import pytest
+from support.smtp import MailServer
+
+from treadle.engine.causes import cause_of
+
+APP = """
+settings:
+  email: {from: app@example.com, alerts: ops@example.com}
+workflows:
+  broken:
+    parameters: {why: text, early: {type: yes/no, default: no}}
+    steps:
+      - {fail: Too early., only_when: early}
+      - fail: ${why}
+  spawn:
+    parameters: {n: number}
+    steps:
+      - {schedule: broken, with: {why: "Order ${n} is gone."}, detach: yes}
+"""
+CRON = """
+  sync:
+    cron: "*/5 * * * *"
+    steps: [{fail: The other side is down.}]
+"""
+WORDS = ["".join(letters) for letters in product(string.ascii_lowercase, repeat=2)]
+
+
+@pytest.fixture
+def mail():
+    with MailServer() as server:
+        yield server
+
+
+@pytest.fixture
+def h(start, mail):
+    return start(APP, TREADLE_SMTP_URL=mail.url)
+
+
+def counts(mail):
+    """Returns how many jobs each email is about, after checking that its subject and its body agree."""
+    found = []
+    for each in mail.mails:
+        body, many = each.message.get_content(), re.match(r"Treadle: (\d+) ", each.message["Subject"])
+        found.append(int(many[1]) if many else 1)
+        assert body.count("See where it is") + sum(map(int, re.findall(r"And (\d+) more", body))) == found[-1]
+    return found
+
+
+def test_a_failing_cron_is_reported_at_once_and_then_each_hour(start, mail):
+    h = start(APP + CRON, TREADLE_SMTP_URL=mail.url)
+    h.work("5m")
+    assert counts(mail) == [1]
+    h.work("170m")
+    h.write(APP)
+    h.app.load()
+    h.work("2d")
+    assert (len(mail.mails), sum(counts(mail))) == (4, 35)
+    assert "The other side is down." in mail.mails[-1].message.get_content()
+
+
+def test_a_new_cause_is_reported_at_once_and_an_old_one_after_a_day(h, mail):
+    for why in "Down.", "Down.", "Down.", "No card.":
+        h.run("broken", why=why)
+    assert counts(mail) == [1, 3] and "No card." in mail.mails[1].message.get_content()
+    h.work("24h")
+    h.run("broken", why="No stock.")
+    h.run("broken", why="Down.")
+    assert counts(mail) == [1, 3, 1, 1]
+
+
+def test_errors_that_always_differ_neither_flood_nor_hide_another_step(h, mail):
+    for word in WORDS[:60]:
+        h.run("broken", why=word)
+    assert counts(mail) == [1] * 5
+    h.run("broken", why="", early=True)
+    assert counts(mail) == [1] * 5 + [56]
+    assert all(text in mail.mails[-1].message.get_content() for text in ("Too early.", "34 more with other causes"))
+
+
+def test_detached_jobs_on_several_workers_are_each_counted_once(h, mail, monkeypatch):
+    monkeypatch.setattr("treadle.engine.alerts.AT_A_TIME", 7)
+    workers = [h.worker, h.new_worker(), h.new_worker()]
+    for turn in range(4):
+        h.schedule("spawn", ("n", range(10 * turn, 10 * turn + 10)))
+        for worker in workers * 2:
+            worker.step()
+    h.work("2h")
+    assert (len(mail.mails), sum(counts(mail))) == (2, 40)
+
+
+def test_failures_while_an_email_cannot_be_sent_are_in_the_next(h, mail):
+    mail.script("451 Later", "250 OK")
+    for why in "Down.", "Down.", "No card.":
+        h.run("broken", why=why)
+    h.work("5m")
+    assert counts(mail) == [1, 1, 2]  # the first is the attempt that was put off
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ("Order 12 costs 3.5", "Order 1700000000000x123 costs 4", True),
+        ("No charge ch_3NkQ9x (9f1c2e7a-41b0)", "No charge ch_1AbZ (0a7bc3d1-e9f2)", True),
+        ("The server answered 500", "The server answered 404", False),
+        ("Step 2.1 (email): No", "Step 2.2 (email): No", False),
+    ],
+)
+def test_what_makes_a_cause(one, other, same):
+    assert (cause_of("w", "failed", one) == cause_of("w", "failed", other)) == same
