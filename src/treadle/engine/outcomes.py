@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from treadle.definition.model import Retry
 from treadle.engine import alerts, endings
+from treadle.engine.bisection import cause_of
 from treadle.engine.calls import Ended, back_off
 from treadle.engine.ledger import Ledger
 from treadle.engine.limits import service_gate, shut
@@ -31,6 +32,12 @@ def record_all(ledger: Ledger, ended: Sequence[Ended]) -> None:
             _record(ledger, run, each.outcome, each.seconds)
 
 
+def not_stored(ended: Ended, error: Exception) -> Ended:
+    """Returns what to record in place of an outcome that the database has refused."""
+    reason = f"What the call gave cannot be stored: {cause_of(error)}."
+    return replace(ended, outcome=replace(ended.outcome, ending=Ending.LOST, value=None, reason=reason, traceback=""))
+
+
 def _record(ledger: Ledger, run: Run, outcome: Outcome, seconds: float) -> None:
     """The run's next steps wait for a turn, like any others."""
     checkpoint, job = run.checkpoint, ledger.job(run.job)
@@ -49,7 +56,7 @@ def _record(ledger: Ledger, run: Run, outcome: Outcome, seconds: float) -> None:
         run.kept = len(run.trace)
     if outcome.ending is Ending.NOT_SET_UP:
         _hold(ledger, run, outcome.reason)
-    elif outcome.ending is Ending.IN_DOUBT and not repeatable:
+    elif outcome.ending in (Ending.IN_DOUBT, Ending.LOST) and not repeatable:
         _hold_in_doubt(ledger, run, outcome.reason)
     elif outcome.ending in (Ending.NOT_DONE, Ending.IN_DOUBT):
         _go_again(ledger, run, checkpoint, outcome)

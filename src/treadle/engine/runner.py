@@ -40,7 +40,8 @@ class Runner:
         self._worker, self._alone = worker, alone
         self.calls: list[tuple[Lease, Call]] = []  # to be made once the slice is committed
 
-    def perform(self, run: Run, job: Job) -> None:
+    def perform(self, run: Run, job: Job, failure: str | None = None) -> None:
+        """Performs the run's next stretch or, with `failure`, fails the run with that message."""
         ledger, tx, began = self._ledger, self._tx, perf_counter()
         try:
             workflow = ledger.plans.workflow(tx, run.version)
@@ -53,6 +54,8 @@ class Runner:
         result = stop = None
         mark = tx.mark()
         try:
+            if failure:
+                raise RunFailure(failure)
             result = self._go(stretch, run, job, workflow)
         except Break as reached:
             stop = reached
@@ -61,12 +64,14 @@ class Runner:
         except Exception as error:
             stretch.effects.clear()
             tx.undo(mark)
+            tx.end_run()
             if watch:
                 watch.stop()
             self._account(stretch, began, undone=True)
             self._fail(stretch, error)
             ledger.guard(job)
             return
+        tx.end_run()
         tx.keep(mark)
         changes = run.checkpoint.changes if run.checkpoint else ()
         if watch:

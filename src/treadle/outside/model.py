@@ -17,6 +17,7 @@ class Ending(Enum):
     NOT_DONE = auto()  # it surely did nothing, so it can always go again
     IN_DOUBT = auto()  # it may have taken effect
     REFUSED = auto()  # going again would not help: the step fails
+    LOST = auto()  # its answer cannot be kept: the step fails if it is safe to repeat, and else the run is held
     NOT_SET_UP = auto()  # a person must mend the settings: the run is held
 
 

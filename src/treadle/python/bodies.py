@@ -55,10 +55,15 @@ class Body:
     def _transact(self, stretch: Stretch, arguments: Mapping[str, Value]) -> Rest:
         outer, values, began = active.run, stretch.values, perf_counter()
         run = active.run = Run(self._program, stretch)
+        shares_connection = outer is not None and outer._lent is not None
+        if outer:
+            run._lent = outer._lent
         try:
             given = self._load(arguments)
             try:
                 rest = self._rest(self.code(run, **given))
+                if run._sessions and not shares_connection:
+                    run._sessions.write()
             except (Hold, NotHere, StoreError, KeyboardInterrupt):
                 raise
             except BaseException as error:  # SystemExit or CancelledError would end each worker that took the run
@@ -69,7 +74,8 @@ class Body:
                 self._warn(ended, ended - began)
         if run._fatal:  # the function caught it
             raise run._fatal
-        stretch.tx.take_back()
+        if not shares_connection:
+            stretch.tx.take_back()
         if run._emails:
             rest["emails"] = tuple(run._emails)
         return rest

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from treadle.python.program import Bindings, Program
+    from treadle.python.sessions import Sessions
 
 T = TypeVar("T")
 Addresses = str | Iterable[str]
@@ -36,13 +37,14 @@ _CANCEL, _CANCEL_KEY = Cancel(slot(ITEMS, list_of(TEXT))), CancelKey(slot(KEY, T
 
 
 class Run(Data):
-    __slots__ = ("_bindings", "_emails", "_fatal", "_lent", "_stretch")
+    __slots__ = ("_bindings", "_emails", "_fatal", "_lent", "_sessions", "_stretch")
 
     def __init__(self, program: Program, stretch: Stretch) -> None:
         self._stretch, self._bindings = stretch, program.bind(stretch.ledger.plans.definition)
         self._emails: list[dict[str, Value]] = []
         self._fatal: Exception | None = None  # ends the run even if the function catches it
         self._lent: Connection | None = None
+        self._sessions: Sessions | None = None
 
     @property
     def id(self) -> str:
@@ -69,8 +71,11 @@ class Run(Data):
     @property
     def connection(self) -> Connection:
         """For your own tables. Its writes commit with the run, so do not commit, roll back or close it."""
+        from treadle.python.sessions import Sessions  # SQLAlchemy is slow to import
+
         if self._lent is None or not self._lent.in_nested_transaction():
             self._lent = self._write(_connection)
+            self._sessions = Sessions.watch(self._lent)
         return self._lent
 
     def schedule(

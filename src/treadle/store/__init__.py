@@ -7,8 +7,8 @@ from treadle.errors import NEEDS_WSL
 if sys.platform == "win32":  # before the import of `fcntl` fails
     raise ImportError(NEEDS_WSL)
 
-from treadle.store.connection import Busy, Conflict, Disconnected, Mode, StoreError
+from treadle.store.connection import Busy, Conflict, Disconnected, Mode, Rejected, StoreError
 from treadle.store.store import Store
 from treadle.store.transaction import Transaction
 
-__all__ = ["Busy", "Conflict", "Disconnected", "Mode", "Store", "StoreError", "Transaction"]
+__all__ = ["Busy", "Conflict", "Disconnected", "Mode", "Rejected", "Store", "StoreError", "Transaction"]

@@ -22,7 +22,15 @@ SPOILT = (
 
 
 class StoreError(TreadleError):
-    """The database cannot be read or written. It ends the transaction, and is never a run's fault."""
+    """The database cannot be read or written. It ends the transaction."""
+
+
+class Rejected(StoreError):
+    """The database is in order, and refuses a statement or a commit for what is in it. Nothing was committed."""
+
+    def __init__(self, place: str, cause: str) -> None:
+        self.cause = cause.rstrip(".")
+        super().__init__(f"{place}: {self.cause}. Nothing was kept.")
 
 
 class Busy(StoreError):
@@ -74,7 +82,7 @@ class Connection(Statements):
 
     @abstractmethod
     def roll_back(self) -> None:
-        """Does nothing outside a transaction."""
+        """Ends every transaction, also one that has been committed."""
 
     @abstractmethod
     def changes_by_others(self) -> int:

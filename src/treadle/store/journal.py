@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from treadle.store.connection import Row, Statements
+from treadle.store.connection import Rejected, Row, Statements, StoreError
 from treadle.store.locks import Locks
 
 MOST_PENDING = 5000
@@ -85,4 +85,9 @@ class Journal:
         if start < stop:
             self.written.update(map(_table, self._pending[start:stop]))
             for sql, writes in groupby(sorted(self._pending[start:stop], key=_table), _statement):
-                self.connection.many(sql, list(map(_values, writes)))
+                try:
+                    self.connection.many(sql, list(map(_values, writes)))
+                except StoreError:
+                    raise
+                except Exception as error:  # the write may be an earlier run's, so the present one must not catch it
+                    raise Rejected(self.connection.place, str(error)) from error

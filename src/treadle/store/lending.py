@@ -10,6 +10,7 @@ from sqlalchemy.engine import ExceptionContext
 
 from treadle.errors import RunFailure
 from treadle.store.connection import StoreError
+from treadle.store.session_state import SessionState
 
 _ENDS = re.compile(r"\s*(COMMIT|END|ABORT|BEGIN|ROLLBACK(?!\s+(?:TRANSACTION\s+)?TO\b))\b", re.IGNORECASE)
 
@@ -17,11 +18,13 @@ _ENDS = re.compile(r"\s*(COMMIT|END|ABORT|BEGIN|ROLLBACK(?!\s+(?:TRANSACTION\s+)
 class _Lent:
     """The driver's connection, less its say over the transaction."""
 
-    def __init__(self, raw: Any) -> None:
-        self._raw = raw
+    def __init__(self, raw: Any, resume: Callable[[], None]) -> None:
+        self._raw, self._resume = raw, resume
         self.asked_to_roll_back = False
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("cursor", "execute", "executemany"):
+            self._resume()
         return getattr(self._raw, name)
 
     def commit(self) -> None:
@@ -38,21 +41,19 @@ class _Lent:
             self._raw.create_function(*arguments, **options)
 
 
-def _refuse_to_end(connection: Connection, cursor: Any, statement: str, *rest: Any) -> None:
-    if found := _ENDS.match(statement):
-        raise RunFailure(
-            f"`{found[1].upper()}` cannot be sent on the run's connection, which commits with the run. "
-            "Do such work in an `@app.call`, on a connection of its own."
-        )
-
-
 class Loan:
     def __init__(
-        self, raw: Any, url: str, ends_transaction: Callable[[BaseException], StoreError | None], **options: Any
+        self,
+        raw: Any,
+        url: str,
+        ends_transaction: Callable[[BaseException], StoreError | None],
+        state: SessionState,
+        **options: Any,
     ) -> None:
-        self._raw, self._lent, self._ends_transaction = raw, _Lent(raw), ends_transaction
+        self._lent, self._ends_transaction = _Lent(raw, self._resume), ends_transaction
+        self.state = state
         self._engine = create_engine(url, creator=lambda: self._lent, poolclass=StaticPool, **options)
-        event.listen(self._engine, "before_cursor_execute", _refuse_to_end)
+        event.listen(self._engine, "before_cursor_execute", self._before_statement)
         event.listen(self._engine, "handle_error", self._note)
         self._connection: Connection | None = None
         self._fatal: StoreError | None = None
@@ -63,6 +64,7 @@ class Loan:
 
     def connection(self) -> Connection:
         if self._connection is None:
+            self.state.begin()
             self._connection = self._engine.connect()
             self._connection.begin()  # so that an ORM session joins it, and does not take charge of it
             self._lent.asked_to_roll_back = False
@@ -76,7 +78,34 @@ class Loan:
             connection.close()
         if fatal:
             raise fatal
-        return not spoilt and not (hasattr(self._raw, "info") and self._raw.info.transaction_status.name == "INERROR")
+        return not spoilt and not self.state.has_failed()
+
+    def suspend(self) -> None:
+        """Puts the store's own settings in force, before a statement of its own."""
+        if self.state.is_active:
+            if self._fatal:  # the transaction is gone, so the statement would commit by itself
+                raise self._fatal
+            self.state.suspend()
+
+    def end_transaction(self) -> None:
+        """Leaves nothing of a run that the transaction's end has cut off."""
+        with suppress(StoreError):  # that is why the transaction ended, or the next one finds out
+            self.end()
+        with suppress(StoreError):
+            self.state.end_transaction()
+
+    def _resume(self, statement: str = "") -> None:
+        if self._fatal:
+            raise self._fatal
+        self.state.resume(statement)
+
+    def _before_statement(self, connection: Connection, cursor: Any, statement: str, *rest: Any) -> None:
+        if found := _ENDS.match(statement):
+            raise RunFailure(
+                f"`{found[1].upper()}` cannot be sent on the run's connection, which commits with the run. "
+                "Do such work in an `@app.call`, on a connection of its own."
+            )
+        self._resume(statement)
 
     def _note(self, context: ExceptionContext) -> None:
         self._fatal = self._fatal or self._ends_transaction(context.original_exception)

@@ -16,10 +16,11 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from treadle.errors import RunFailure, TreadleError
-from treadle.store.connection import SPOILT, Busy, Conflict, Connection, Disconnected, Mode, Row, StoreError
+from treadle.store.connection import SPOILT, Busy, Conflict, Connection, Disconnected, Mode, Rejected, Row, StoreError
 from treadle.store.dialect import POSTGRESQL
 from treadle.store.locks import NOW, app_lock
 from treadle.store.presence import LEASE
+from treadle.store.session_state import PostgresState
 from treadle.store.table import Insert, Update, Upsert
 
 if TYPE_CHECKING:
@@ -55,6 +56,9 @@ _BEGIN = {
     },
 }
 _CONFLICTS = ("55P03", "40P01", "40001")  # a lock's time-out, a deadlock, a serialization failure
+# The classes of error that tell of the server's state. A trigger can raise any other, so the rest is not listed.
+_OF_THE_SERVER = ("25", "28", "3D", "53", "57", "58", "72", "F0", "XX")
+_OF_A_SETTING = ("25006", "57014")  # read-only, and a statement's time-out
 
 
 class PostgresConnection(Connection):
@@ -72,6 +76,11 @@ class PostgresConnection(Connection):
         self._connect()
 
     def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        if self._loan:
+            self._loan.suspend()
+        return self._execute(sql, values)
+
+    def _execute(self, sql: str, values: Sequence[Any]) -> list[Row]:
         try:
             self._cursor.execute(_numbered(sql), values or None)
             return self._cursor.fetchall() if self._cursor.rownumber is not None else []
@@ -91,6 +100,8 @@ class PostgresConnection(Connection):
             for row in rows:
                 self.all(sql, row)
             return
+        if self._loan:
+            self._loan.suspend()
         with self._explained():
             if isinstance(sql, Insert):
                 with self._cursor.copy(f"COPY {sql.table} ({', '.join(sql.columns)}) FROM STDIN") as copy:
@@ -136,6 +147,8 @@ class PostgresConnection(Connection):
                 self.raw.execute("ROLLBACK")
             except psycopg.Error:
                 self.raw.close()  # which rolls back too
+        if self._loan:
+            self._loan.end_transaction()
 
     def changes_by_others(self) -> int:
         with suppress(psycopg.Error, StoreError):  # the next transaction finds out, and says so
@@ -180,7 +193,8 @@ class PostgresConnection(Connection):
         from treadle.store.lending import Loan
 
         if self._loan is None:
-            self._loan = Loan(self.raw, "postgresql+psycopg://", self._ends_transaction, use_native_hstore=False)
+            state = PostgresState(self._execute, self.raw, _SETTINGS)
+            self._loan = Loan(self.raw, "postgresql+psycopg://", self._ends_transaction, state, use_native_hstore=False)
         return self._loan
 
     def close(self) -> None:
@@ -195,8 +209,10 @@ class PostgresConnection(Connection):
             return Conflict(f"{self.place}: {text}.")
         if code == "25P02" and self._loan and self._loan.is_open:  # a function went on after a statement that failed
             return RunFailure(SPOILT)
-        if code == "22003":
+        if code == "22003" and not error.diag.context:  # with one, it comes from a trigger
             return RunFailure("The result is too large for a number.")
+        if not code.startswith(_OF_THE_SERVER) or (code in _OF_A_SETTING and self._loan and self._loan.state.is_used):
+            return Rejected(self.place, text)
         fix = "Free some space and go on: all that was committed is whole." if code == "53100" else "Nothing was kept."
         return StoreError(f"{self.place}: {text}. {fix}")
 

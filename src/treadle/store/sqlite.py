@@ -24,8 +24,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from treadle.store.bell import Bell
-from treadle.store.connection import Busy, Connection, Mode, Row, StoreError
+from treadle.store.connection import Busy, Connection, Mode, Rejected, Row, StoreError
 from treadle.store.dialect import SQLITE
+from treadle.store.session_state import SqliteState
 from treadle.store.table import Insert, Upsert
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ GATE_PATIENCE = 0.1  # the gate only orders writers, so a frozen holder may be p
 BUSY_MILLIS = 10_000
 MOST_ROWS, MOST_VALUES = 64, 4096  # in one statement
 
+_REJECTIONS = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_MISMATCH)
 _LITERALS = {None: "NULL", False: "0"}
 
 
@@ -81,18 +83,28 @@ class SqliteConnection(Connection):
             self.raw.create_function("exact_number", 1, float, deterministic=True)
             self.raw.create_function("regexp", 2, _matches, deterministic=True)
             self.raw.execute("PRAGMA analysis_limit = 1000")
+            self.raw.execute("PRAGMA foreign_keys = ON")  # for an application's tables; a function cannot turn it on
 
     def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        if self._loan:
+            self._loan.suspend()
+        return self._execute(sql, values)
+
+    def _execute(self, sql: str, values: Sequence[Any]) -> list[Row]:
         try:
             return self.raw.execute(sql, values).fetchall()
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
+        if self._loan:
+            self._loan.suspend()
         with self._explained():
             yield from self.raw.execute(sql, values)
 
     def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        if self._loan:
+            self._loan.suspend()
         try:
             if isinstance(sql, Insert | Upsert) and len(rows) >= 4:
                 self._insert_together(sql, rows)
@@ -125,12 +137,14 @@ class SqliteConnection(Connection):
         from treadle.store.lending import Loan
 
         if self._loan is None:
-            self._loan = Loan(self.raw, "sqlite://", self._ends_transaction)
+            self._loan = Loan(self.raw, "sqlite://", self._ends_transaction, SqliteState(self._execute, self.raw))
         return self._loan
 
     def roll_back(self) -> None:
         if self.raw.in_transaction:  # a full disk ends the transaction by itself
             self.all("ROLLBACK")
+        if self._loan:
+            self._loan.end_transaction()
 
     def changes_by_others(self) -> int:
         self._bell.hush()
@@ -237,6 +251,8 @@ class SqliteConnection(Connection):
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_BUSY:
             return Busy(f"{self.path}: another process has it locked. Try again.")
+        if code in _REJECTIONS:
+            return Rejected(self.place, str(error))
         fix = {
             sqlite3.SQLITE_FULL: "Free some space and go on: all that was committed is whole.",
             sqlite3.SQLITE_IOERR: "Check the disk and its free space: all that was committed is whole.",

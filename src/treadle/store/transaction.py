@@ -22,6 +22,7 @@ from treadle.store.locks import NOW, Locks
 from treadle.store.migrations import VERSION_TABLE, refuse_newer
 from treadle.store.queue import Queue
 from treadle.store.schedules import Once, Schedules
+from treadle.store.session_state import SessionState
 from treadle.store.tallies import Tallies
 from treadle.store.things import Data
 from treadle.store.versions import Versions
@@ -90,6 +91,7 @@ class Transaction:
         self.mark = journal.mark
         self.keep = journal.keep
         self._loan: Loan | None = None
+        self._session: SessionState | None = None  # once the present run has had the connection
         self._runs = self._jobs = None
         if connection.dialect.concurrent:
             self._runs, self._jobs = Ids(connection, "treadle_run_id"), Ids(connection, "treadle_job_id")
@@ -118,11 +120,19 @@ class Transaction:
         self.locks.name("the application's tables")
         self.journal.flush()
         self._loan = self.journal.connection.lend()
+        self._session = self._loan.state
         return self._loan.connection()
 
     def take_back(self) -> None:
         if not self._end_loan():
             raise RunFailure(SPOILT)
+
+    def end_run(self) -> None:
+        """Removes all that the run has set on the connection, and checks the constraints that it has deferred."""
+        if self._session:
+            self.journal.flush()
+            self._session.reset()
+            self._session = None
 
     def finish(self) -> bool:
         """Sends all that is still to be written. Gives whether others should be told that there may be work."""

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from treadle.engine.ledger import Ledger
 from treadle.errors import TreadleError
-from treadle.store import Busy, StoreError
+from treadle.store import Busy, Rejected, StoreError
 
 T = TypeVar("T")
 Transact: TypeAlias = Callable[[Callable[[Ledger], None]], None]
@@ -96,7 +96,7 @@ class Batcher:
         try:
             self._transact(perform_all)
         except Exception as error:
-            if len(batch) > 1 and not may_be_committed:  # one of them may be the cause
+            if len(batch) > 1 and (isinstance(error, Rejected) or not may_be_committed):  # one of them may be the cause
                 for write in batch:
                     self._commit([write])
                 return

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from treadle.app.access import digest_of
 from treadle.app.resending import KeyReused
 from treadle.errors import TreadleError
-from treadle.store import Busy
+from treadle.store import Busy, Rejected
 from treadle.web.api.replies import HEADERS, Refusal, wrong_method
 from treadle.web.api.visit import Visit
 from treadle.web.backend import Backend, Outdated
@@ -108,6 +108,9 @@ def _refusal(error: Exception, api: str) -> Refusal:
         return Refusal(422, "KEY_REUSED", str(error))
     if isinstance(error, Busy):
         return Refusal(503, "BUSY", "The server is busy, and nothing was done. Try again.", {"Retry-After": "1"})
+    if isinstance(error, Rejected):
+        log.error("A request was refused by the database: %s", error)
+        return Refusal(400, "ERROR", "The database refused this, and nothing was done. The server's log says why.")
     if isinstance(error, TreadleError):
         log.error("A request could not be served: %s", error)
         return Refusal(503, "UNAVAILABLE", "The server cannot do this now. Its log says why.", {"Retry-After": "10"})

@@ -11,6 +11,7 @@ from treadle.app import calling
 from treadle.app.calling import NOT_RUN, Answer, Call
 from treadle.app.things import NoSuchThing
 from treadle.definition.model import Endpoint, Hmac, Workflow
+from treadle.engine.bisection import DATA_ERRORS
 from treadle.engine.ledger import Ledger
 from treadle.errors import RunFailure, TreadleError
 from treadle.store.records import CANCELLED, DONE, FAILED
@@ -36,7 +37,10 @@ async def call(visit: Visit) -> Response:
     token = visit.token if visit.has_token_for(workflow.name) else None
     made = Call(workflow, arguments, visit.idempotency_key(workflow.name, arguments), token)
     caller = None if endpoint.respond_early else visit.backend.caller
-    answer = await start(visit, workflow, lambda ledger: calling.begin(ledger, made, caller))
+    try:
+        answer = await start(visit, workflow, lambda ledger: calling.begin(ledger, made, caller))
+    except DATA_ERRORS:  # if the run is the cause, the worker fails it and says why
+        answer = await start(visit, workflow, lambda ledger: calling.begin(ledger, made, None))
     link = {} if answer.is_foreign else visit.link(answer.job)
     if endpoint.respond_early:
         return json_reply({"status": "success", "response": {}}, 200, link)
