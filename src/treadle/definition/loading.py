@@ -10,6 +10,7 @@ from treadle.definition.compiler import Compiler
 from treadle.definition.constants import read_constants
 from treadle.definition.declarations import BUILT_IN, declare_schema
 from treadle.definition.endpoints import read_api_settings, read_endpoints
+from treadle.definition.expansion import check_expansion
 from treadle.definition.files import defined_twice, read_files
 from treadle.definition.model import Definition, Source, Workflow
 from treadle.definition.names import check_name
@@ -39,7 +40,9 @@ def load(folder: Path, environ: Mapping[str, str], python: Declarations | None =
     if python:
         implied = _not_in(files, python.implied)
         files += [grammar.ANY_APP.conform(root, root.file, problems) for root in (python.declared, implied)]
-    return _compile(_merge(files, problems), environ, problems)
+    app = _merge(files, problems)
+    check_expansion(app.section("workflows"), problems)  # only here: what is already stored must go on
+    return _compile(app, environ, problems)
 
 
 @accepting_long_numbers()

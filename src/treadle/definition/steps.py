@@ -1,7 +1,8 @@
 """A workflow's steps in order, each seeing the results of those before it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 
 from treadle.definition import calls, starts, writes
 from treadle.definition.actions import Action, Fail, Let, Python, Return, Stop, Use
@@ -15,6 +16,7 @@ from treadle.expression.model import Binding
 from treadle.values.types import EMPTY, TEXT, YES_NO, ValueType
 
 MAX_STEPS = 1000
+MAX_RETURNED_FIELDS = 10_000  # a result that holds another several times multiplies its fields with each `use`
 
 _NAMES_ITS_OBJECT = ("create", "change", "delete", "copy", "schedule", "recur", "use", "python")
 
@@ -105,7 +107,19 @@ class StepReader:
                 if earlier and earlier.item and not values[name].type.item:
                     raise Mistake(part, f"An earlier step returns `{name}` as a list. Return a list here too.")
                 self.returns[name] = values[name].type
+        if next(islice(_nested_fields(self.returns.values()), MAX_RETURNED_FIELDS, None), None):
+            raise Mistake(
+                node,
+                f"A workflow returns at most {MAX_RETURNED_FIELDS:,} fields, with those of the results inside its own. "
+                "Return only the fields that are needed.",
+            )
         return Return(values), None
+
+
+def _nested_fields(types: Iterable[ValueType]) -> Iterator[ValueType]:
+    for type_ in types:
+        yield type_
+        yield from _nested_fields(inner for _, inner in type_.single.fields)
 
 
 def _read_let(compiler: Compiler, node: Node) -> tuple[Let, ValueType]:
