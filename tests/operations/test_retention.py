@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from treadle.app import calling
 from treadle.app.resending import Key
-from treadle.engine.retention import KEEP, keep_for
+from treadle.engine.retention import KEEP, keep_setting
 from treadle.engine.starting import Timing
 from treadle.errors import RunFailure, TreadleError
 from treadle.store import Busy, unneeded
@@ -333,4 +333,4 @@ def test_a_worker_tidies_by_itself_unless_history_is_kept_for_ever(treadle, monk
 @pytest.mark.parametrize("text", ["30", "0", "6m", "a month", "-1d"])
 def test_an_unclear_length_is_refused(text):
     with pytest.raises(TreadleError, match=KEEP):
-        keep_for({KEEP: text})
+        keep_setting({KEEP: text})

@@ -54,5 +54,5 @@ def test_its_database_opens(release, tmp_path):
 def test_its_backup_is_restored(release, tmp_path, environ):
     engine, clock = opened(release, tmp_path, environ)
     with engine, (release / "backup").open("rb") as backup:
-        restore(engine.database, backup, "backup", replace=False)
+        restore(engine.database, backup, "backup", resume=True)
         check_it_goes_on(engine, clock)

@@ -6,11 +6,15 @@ from datetime import datetime
 from typing import BinaryIO
 
 from treadle.app.database import Database
+from treadle.engine.loading import keep_deploys
 from treadle.engine.outcomes import take_back
 from treadle.engine.reports import Report
 from treadle.errors import TreadleError
 from treadle.store import Transaction, backup_file, snapshot
+from treadle.store.deploys import Deploy, Deploys
 from treadle.store.records import HELD, RUNNING
+from treadle.store.revocations import Revocations, keep_revocations, read_revocations
+from treadle.store.unneeded import Unneeded
 from treadle.values.dates import from_millis
 
 _IN_DOUBT = "Its call was on its way when the backup was taken."
@@ -25,6 +29,18 @@ class Backup(Report):
 @dataclass(frozen=True, slots=True)
 class Restored(Backup):
     in_doubt: int  # runs that are now held, since their calls were on their way
+    paused: bool  # all work
+    revoked: tuple[str, ...]  # the backup's tokens that stay revoked
+
+
+@dataclass(frozen=True, slots=True)
+class _Kept:
+    """What a database knows that must outlast the restore of an older backup."""
+
+    revocations: Revocations
+    deploys: list[Deploy]
+    last_deploy: Deploy | None
+    keep_history: str | None
 
 
 def back_up(database: Database, out: BinaryIO) -> Backup:
@@ -38,11 +54,15 @@ def back_up(database: Database, out: BinaryIO) -> Backup:
             return Backup(from_millis(header.taken), backup_file.write(out, header, pages))
 
 
-def restore(database: Database, source: BinaryIO, name: str, *, replace: bool = False) -> Restored:
-    """`name` is the file's, for messages."""
+def restore(
+    database: Database, source: BinaryIO, name: str, *, replace: bool = False, resume: bool = False
+) -> Restored:
+    """Puts a backup in the database's place, with all work paused unless `resume`. `name` is the file's."""
     file = backup_file.BackupFile(source, name)
+    kept: _Kept
 
     def check(tx: Transaction) -> None:
+        nonlocal kept
         if not replace and snapshot.holds_data(tx):
             raise TreadleError(
                 f"{database.place} already has data. To delete all of it and put {name} in its place, add --replace."
@@ -51,10 +71,17 @@ def restore(database: Database, source: BinaryIO, name: str, *, replace: bool = 
             raise TreadleError(
                 f"{database.place} is in use by a worker ({', '.join(workers)}). Stop every worker and server first."
             )
+        kept = _Kept(read_revocations(tx), Deploys(tx).all(), Deploys(tx).last(), Unneeded(tx).keep())
 
     in_doubt = 0
     with database.restoring(file.header, file.pages(), check) as ledger:
-        for run in ledger.tx.queue.within(None, (RUNNING,)):
+        tx = ledger.tx
+        tx.state.paused, tx.state.restored = not resume, None if resume else file.header.taken
+        revoked = keep_revocations(tx, kept.revocations, file.header.revision, replaces_data=replace)
+        keep_deploys(tx, kept.deploys, kept.last_deploy)
+        if kept.keep_history:
+            Unneeded(tx).set_keep(kept.keep_history)
+        for run in tx.queue.within(None, (RUNNING,)):
             take_back(ledger, run, _IN_DOUBT, died=False)
             in_doubt += run.state == HELD
-    return Restored(from_millis(file.header.taken), file.rows, in_doubt)
+    return Restored(from_millis(file.header.taken), file.rows, in_doubt, not resume, tuple(revoked))

@@ -1,6 +1,7 @@
 """An app's things, from outside any run."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -27,20 +28,20 @@ class Data:
         self._database = database
 
     def evaluate(self, expression: str, expected: ValueType | None = None, *, user: str | None = None) -> Value:
-        with self._database.preview() as tx:
-            return self._evaluate(tx, expression, expected, user)[0]
+        with self._database.preview() as (tx, definition):
+            return _evaluate(tx, definition, expression, expected, user)[0]
 
     def evaluate_as_json(self, expression: str, *, user: str | None = None) -> Any:
         return to_json(self.describe(expression, user=user))
 
     def describe(self, expression: str, *, user: str | None = None) -> Value:
         """As `evaluate`, but a thing is a dict of its fields, with its references as ids."""
-        with self._database.preview() as tx:
-            value, value_type = self._evaluate(tx, expression, None, user)
+        with self._database.preview() as (tx, definition):
+            value, value_type = _evaluate(tx, definition, expression, None, user)
             if value_type.single.kind is not Kind.THING:
                 return value
             name = value_type.single.name
-            things, fields = tx.things(name), self._definition.schema.types[name].fields
+            things, fields = tx.things(name), definition.schema.types[name].fields
 
             def whole(thing: str | None) -> Any:
                 row = things.read(thing) if thing else None
@@ -51,7 +52,7 @@ class Data:
     def require_things(self, value: Value, value_type: ValueType) -> None:
         """Refuses ids, as a person gave them, that are not those of things of the type."""
         if value_type.single.kind is Kind.THING:
-            with self._database.preview() as tx:
+            with self._database.preview() as (tx, _):
                 things = tx.things(value_type.single.name)
                 for thing in value if value_type.kind is Kind.LIST else (value,):
                     if thing is not None and not things.exists(thing):
@@ -79,45 +80,42 @@ class Data:
             return imported, job_name(job.id) if job else None
 
     def export(self, type_name: str, out: BinaryIO, format: Format) -> int:
-        with self._database.preview() as tx:
-            return export_things(tx, self._definition, type_name, out, format)
+        with self._database.preview() as (tx, definition):
+            return export_things(tx, definition, type_name, out, format)
 
     # Each of these loads the app itself, since the app may not load until it has been done.
+    # `force` loads it from any folder, as `treadle deploy` does.
 
-    def rename(self, type_name: str, field: str | None, new: str) -> None:
-        definition = self._definition
-        with self._database.write(load=False) as ledger:
+    def rename(self, type_name: str, field: str | None, new: str, *, force: bool = False) -> None:
+        def rename(tx: Transaction, definition: Definition) -> None:
             if field is None:
-                deploy.rename_type(ledger.tx, definition, type_name, new)
+                deploy.rename_type(tx, definition, type_name, new)
             else:
-                deploy.rename_field(ledger.tx, definition, type_name, field, new)
+                deploy.rename_field(tx, definition, type_name, field, new)
 
-    def retype(self, *, clear_bad: bool = False) -> dict[str, int]:
-        definition = self._definition
-        with self._database.write(load=False) as ledger:
-            return deploy.retype(ledger.tx, definition, clear_bad=clear_bad)
+        self._database.change_app(rename, force=force)
+
+    def retype(self, *, clear_bad: bool = False, force: bool = False) -> dict[str, int]:
+        return self._database.change_app(partial(deploy.retype, clear_bad=clear_bad), force=force)
 
     def require_droppable(self, type_name: str, field: str | None) -> None:
-        definition = self._definition
+        definition = self._database.definition()
         with self._database.read() as ledger:
             deploy.require_droppable(ledger.tx, definition, type_name, field)
 
     def drop(self, type_name: str, field: str | None) -> None:
-        definition = self._definition
-        with self._database.write(load=False) as ledger:
+        def drop(tx: Transaction, definition: Definition) -> None:
             if field is None:
-                deploy.drop_type(ledger.tx, definition, type_name)
+                deploy.drop_type(tx, definition, type_name)
             else:
-                deploy.drop_field(ledger.tx, definition, type_name, field)
+                deploy.drop_field(tx, definition, type_name, field)
 
-    @property
-    def _definition(self) -> Definition:
-        return self._database.definition()
+        self._database.change_app(drop, force=False)
 
-    def _evaluate(
-        self, tx: Transaction, text: str, expected: ValueType | None, user: str | None
-    ) -> tuple[Value, ValueType]:
-        definition = self._definition
-        scope = Scope(definition.schema, constants=definition.constants, zone=definition.settings.zone)
-        expression = compile_expression(text, scope, expected)
-        return expression.evaluate(Reader(tx, {}, find_user(tx, user) if user else None)), expression.type
+
+def _evaluate(
+    tx: Transaction, definition: Definition, text: str, expected: ValueType | None, user: str | None
+) -> tuple[Value, ValueType]:
+    scope = Scope(definition.schema, constants=definition.constants, zone=definition.settings.zone)
+    expression = compile_expression(text, scope, expected)
+    return expression.evaluate(Reader(tx, {}, find_user(tx, user) if user else None)), expression.type

@@ -9,13 +9,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TypeVar
 
+from treadle.app.loader import PASSED_OVER, Loader
 from treadle.app.pool import Opened, Pool
 from treadle.definition.model import Definition
+from treadle.engine import loading
 from treadle.engine.deploy import deploy
 from treadle.engine.events import LoggingLedger
 from treadle.engine.ledger import Ledger
+from treadle.engine.loading import Decision
 from treadle.engine.plans import Plans
-from treadle.engine.retention import Retention, keep_for
+from treadle.engine.retention import Retention, keep_setting
+from treadle.engine.rollback import Rollback
 from treadle.engine.worker import Worker
 from treadle.outside import Caller, Environment
 from treadle.store import Store, Transaction
@@ -54,35 +58,53 @@ class Database:
         self._folder, self._shared_file = folder, bool(url)
         self.definition = definition
         self.logs = False  # the runs and jobs that end in `transact`, as a server's first runs do
-        self._loaded: Definition | None = None
+        self.loader = Loader(folder, self.address)
+        self._followed: Definition | None = None  # the current app, as an application's transaction last saw it
+        self._loading_in: object = None  # the application's transaction that loaded the app, and may yet roll back
         self.pool = Pool(self._open)
 
     def close(self) -> None:
         self.pool.close()
 
     def load(self) -> None:
-        """Only once: a process that has loaded an app does not put it back over one that another has loaded since."""
-        if self._loaded is None:
-            definition = self.definition()
+        """Makes the app's files the current app where that is allowed, at most once in a process."""
+        if definition := self._to_load():
             with self.pool.borrow(write=False) as (store, _), store.read() as tx:
-                is_current = tx.state.app == definition.digest
-            if is_current:
-                self._loaded = definition
-            else:
+                decision = self.loader.check(tx, definition)
+            if decision is Decision.CURRENT:
+                self.loader.own = definition
+            elif decision is Decision.LOAD:
                 with self.write(load=True):
                     pass
 
+    def deploy(self) -> None:
+        """Makes the app's files the current app, whatever was current before."""
+        for note in self.change_app(deploy, force=True):
+            log.warning(note)
+
+    def change_app(self, apply: Callable[[Transaction, Definition], Result], *, force: bool) -> Result:
+        """Returns what `apply` does, which loads the app that it is given: the files, or else the current one again."""
+        definition = self.definition()
+        with self.write(load=False) as ledger:
+            if not force and self.loader.check(ledger.tx, definition) is not Decision.LOAD:
+                return apply(ledger.tx, ledger.plans.definition)
+            result = loading.load(ledger, definition, self.loader.origin.folder, apply)
+        self.loader.own = definition
+        return result
+
     @contextmanager
     def write(self, *, load: bool) -> Iterator[Ledger]:
-        """Excludes every other writer. With `load`, the app's files become the current app first."""
-        definition = self.definition() if load and self._loaded is None else None
+        """Excludes every other writer. With `load`, it first does as `load` does."""
+        definition = self._to_load() if load else None
         if not self._exists():
             self._require_app()
         with self.pool.borrow(write=True) as (store, plans), store.write() as tx:
-            ledger, notes = self._begin(tx, plans, definition)
+            ledger, notes = self._begin(tx, plans, definition), []
+            if definition and self.loader.check(tx, definition) is Decision.LOAD:
+                notes = loading.load(ledger, definition, self.loader.origin.folder, deploy)
             yield ledger
             ledger.settle()
-        self._loaded = definition or self._loaded
+        self.loader.own = self.loader.own or definition
         for note in notes:
             log.warning(note)
 
@@ -100,16 +122,13 @@ class Database:
             return result
 
         if through is not None:
-            definition = self.definition() if load and self._loaded is None else None
-            with join(through, self.address, self._clock, definition.digest if definition else "") as tx:
-                if definition and tx.state.app == definition.digest:
-                    self._loaded = definition
-                return settled(self._begin(tx, Plans(self._environment), definition)[0])
+            with self._joining(through, self._to_load() if load else None) as ledger:
+                return settled(ledger)
         if load:
             self.load()
 
         def attempt(tx: Transaction) -> tuple[Result, Ledger]:
-            plans.follow(tx, self._loaded)
+            plans.follow(tx, self.loader.own)
             ledger = (LoggingLedger if self.logs else Ledger)(tx, plans)
             return settled(ledger), ledger
 
@@ -123,32 +142,45 @@ class Database:
     def read(self) -> Iterator[Ledger]:
         """Yields one moment of the database, and changes nothing."""
         with self._reading() as (store, plans), store.read() as tx:
-            yield self._begin(tx, plans, None)[0]
+            yield self._begin(tx, plans)
+
+    def usable(self) -> Definition:
+        """Returns the app that would be current after `load`, and raises as that would."""
+        return self._own_unless(lambda tx, own: self.loader.check(tx, own) in PASSED_OVER)
+
+    def previewed(self) -> Definition:
+        """Returns the app's files; or the current app, where the files are an earlier one that the data has left."""
+        return self._own_unless(lambda tx, own: not tx.catalog.fits(own.schema) and self.loader.is_passed_over(tx, own))
 
     @contextmanager
-    def preview(self) -> Iterator[Transaction]:
-        """The things as the app's files describe them, without making those files the current app."""
-        definition = self.definition()
+    def preview(self) -> Iterator[tuple[Transaction, Definition]]:
+        """Yields the `previewed` app, and the things as it describes them, without making it current."""
+        definition = self.previewed()
         with self._reading() as (store, _):
             with store.read() as tx:
                 if tx.catalog.fits(definition.schema):
-                    yield tx
+                    yield tx, definition
                     return
             with store.rehearse() as tx:
                 deploy(tx, definition)
-                yield tx
+                yield tx, definition
 
     def worker(self, caller: Caller, *, calls: int, root: int | None = None, in_threads: bool = True) -> Worker:
-        keep = keep_for(self._environment) if root is None and self._durable else None
+        loader, retention, rollback = self.loader, None, None
         store, plans = self.pool.dedicate()
         try:
             with store.read() as tx:
-                plans.follow(tx, self._loaded)
+                plans.follow(tx, loader.own)
+            if root is None and self._durable:
+                retention = Retention(store, plans, keep_setting(self._environment))
+                if loader.own:
+                    rollback = Rollback(store, plans, loader.own, loader.origin.folder, loader.passed_over_for)
         except BaseException:
             store.close()
             raise
-        retention = None if keep is None else Retention(store, plans, keep)
-        return Worker(store, plans, caller, root=root, calls=calls, in_threads=in_threads, retention=retention)
+        return Worker(
+            store, plans, caller, root=root, calls=calls, in_threads=in_threads, retention=retention, rollback=rollback
+        )
 
     @property
     def place(self) -> str:
@@ -169,24 +201,44 @@ class Database:
     ) -> Iterator[Ledger]:
         if not self._exists():
             self._require_app()
-        self._loaded = None
+        self.loader.own = None
         with self.pool.borrow(write=True) as (store, _), store.restoring(header, pages, check) as tx:
-            yield (ledger := self._begin(tx, Plans(self._environment), None)[0])
+            yield (ledger := self._begin(tx, Plans(self._environment)))
             ledger.settle()
 
     def copy_to(self, path: Path) -> None:
         with self._reading() as (store, _), closing(Store(path, durable=False)) as copy:
             store.copy_to(copy)
 
-    def _begin(self, tx: Transaction, plans: Plans, load: Definition | None) -> tuple[Ledger, list[str]]:
+    def _own_unless(self, takes_current: Callable[[Transaction, Definition], bool]) -> Definition:
+        own = self.definition()
+        if self._exists():
+            with self._reading() as (store, plans), store.read() as tx:
+                if takes_current(tx, own):
+                    return self._begin(tx, plans).plans.definition
+        return own
+
+    def _to_load(self) -> Definition | None:
+        return self.definition() if self.loader.own is None else None
+
+    def _begin(self, tx: Transaction, plans: Plans, known: Definition | None = None) -> Ledger:
         if tx.state.app is None and not any(self._folder.glob("app.*")):  # a broken app must not stop a `revoke`
             self._require_app()
-        plans.follow(tx, load or self._loaded)
-        notes = []
-        if load:
-            notes = deploy(tx, load)
-            plans.follow(tx, load)
-        return Ledger(tx, plans), notes
+        plans.follow(tx, known or self.loader.own)
+        return Ledger(tx, plans)
+
+    @contextmanager
+    def _joining(self, through: sqlalchemy.Connection, definition: Definition | None) -> Iterator[Ledger]:
+        with join(through, self.address, self._clock, definition.digest if definition else "") as tx:
+            ledger = self._begin(tx, Plans(self._environment), definition or self._followed)
+            decision = self.loader.check(tx, definition) if definition else None
+            if definition and decision is Decision.LOAD:
+                self._loading_in = through.get_transaction()
+                loading.load(ledger, definition, self.loader.origin.folder, deploy)
+            elif decision is Decision.CURRENT and through.get_transaction() is not self._loading_in:
+                self.loader.own = definition
+            self._followed = ledger.plans.definition
+            yield ledger
 
     @contextmanager
     def _reading(self) -> Iterator[Opened]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
@@ -22,10 +21,12 @@ from treadle.engine.worker import CALLS, Worker
 from treadle.errors import TreadleError, suggest
 from treadle.outside import Caller, Environment, World
 from treadle.outside.bodies import Body
+from treadle.store.health import Health
 from treadle.store.records import STATES
 from treadle.store.store import Clock, system_clock
 from treadle.values.dates import to_millis
 from treadle.values.types import Value
+from treadle.values.words import counted
 
 if TYPE_CHECKING:
     import sqlalchemy
@@ -37,6 +38,9 @@ MOST_UNFINISHED = 50  # of each kind, in a listing of the latest jobs
 
 class Code(Protocol):
     """An app's Python."""
+
+    imported: int  # by the system's clock
+    made: set[str]  # the digests of the apps that `load` has returned
 
     @property
     def bodies(self) -> Mapping[str, Body]:
@@ -84,6 +88,8 @@ class Engine:
     def definition(self) -> Definition:
         """The app as its files have it, checked. Raises InvalidApp."""
         if self._definition is None:
+            origin = self.database.loader.origin
+            origin.read, origin.made = (self._code.imported, self._code.made) if self._code else (system_clock(), ())
             self._definition = (self._code.load if self._code else load)(self.folder, self.environment)
         return self._definition
 
@@ -91,14 +97,18 @@ class Engine:
         """For a process that lives through a change of the app: takes the database's in place of the files'."""
         self._definition = definition
 
+    def adopt_if_passed_over(self) -> None:
+        """Takes the current app in place of files that may not be loaded, and refuses those that `load` would."""
+        self.adopt(self.database.usable())
+
     def on_scratch(self, path: Path, clock: Clock, caller: Caller) -> "Engine":
         """The same app on another database."""
         twin = Engine(self.folder, environ=self.environment, clock=clock, caller=caller, scratch=path, code=self._code)
-        twin._definition = self.definition
+        twin.adopt(self.database.previewed())
         return twin
 
     def load(self) -> None:
-        """Makes the app's files the current app, for every worker."""
+        """Makes the app's files the current app for every worker, unless that would undo a deploy."""
         self.database.load()
 
     def workflow(self, name: str) -> Workflow:
@@ -203,11 +213,16 @@ class Engine:
             return Effect(jobs=len(ledger.tx.jobs.unfinished_roots()))
 
     def resume(self, ids: Ids) -> Effect:
-        with self._controlling(ids, load=False) as (ledger, targets, effect):
-            if ids is None:
-                ledger.tx.state.paused = False
-            for target in targets:
-                control.resume(ledger, target, effect)
+        """With None, it ends a pause of all work, and leaves the jobs that were paused singly."""
+        if ids is not None:
+            return self._control(ids, control.resume, load=False)
+        with self.database.write(load=False) as ledger:
+            tx, effect = ledger.tx, Effect()
+            if tx.state.paused:
+                effect.jobs = sum(not ledger.job(root).paused for root in tx.jobs.unfinished_roots())
+            tx.state.paused, tx.state.restored = False, None
+            if paused := Health(tx).paused_and_held_jobs()[0]:
+                effect.note(f"Paused singly, and still so: {counted(paused, 'job')}. Resume each by its id.")
         return effect
 
     def upgrade(self, ids: Ids) -> Effect:
@@ -224,15 +239,10 @@ class Engine:
             return reports.job_report(ledger, number)
 
     def _control(self, ids: Ids, command: Callable[[Ledger, Target, Effect], None], *, load: bool) -> Effect:
-        with self._controlling(ids, load=load) as (ledger, targets, effect):
-            for target in targets:
+        with self.database.write(load=load) as ledger:
+            tx, effect = ledger.tx, Effect()
+            everything = (Target(number) for number in tx.jobs.unfinished_roots())
+            for target in list(everything if ids is None else (control.find(tx, name) for name in ids)):
                 command(ledger, target, effect)
                 ledger.settle()
         return effect
-
-    @contextmanager
-    def _controlling(self, ids: Ids, *, load: bool) -> Iterator[tuple[Ledger, list[Target], Effect]]:
-        with self.database.write(load=load) as ledger:
-            tx = ledger.tx
-            everything = (Target(number) for number in tx.jobs.unfinished_roots())
-            yield ledger, list(everything if ids is None else (control.find(tx, name) for name in ids)), Effect()

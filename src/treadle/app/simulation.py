@@ -81,7 +81,8 @@ class Simulation:
         self._clock, self._caller = VirtualClock(start), Rehearsal(original.environment, replies)
         self._folder = TemporaryDirectory(prefix="treadle-")
         self.app = self._copy(original, "after")
-        with self.app.database.write(load=True) as ledger:
+        self.app.database.deploy()
+        with self.app.database.write(load=False) as ledger:
             tx = ledger.tx
             for run in tx.queue.within(None, (RUNNING,)):
                 if run.checkpoint:
@@ -119,7 +120,7 @@ class Simulation:
                 later += run.state == WAITING
             elif run.run not in self._stuck:
                 runs.append(SimulatedRun(run.run, run.workflow, run.due, run.state, run.error))
-        with self._before.database.preview() as before, self.app.database.preview() as after:
+        with self._before.database.preview() as (before, _), self.app.database.preview() as (after, _):
             things = {
                 name: changes
                 for name, thing_type in self.app.definition.schema.types.items()

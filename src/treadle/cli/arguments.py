@@ -40,6 +40,7 @@ def start(
     at: str | None = None,
     key: str | None = None,
 ) -> Started:
+    app.adopt_if_passed_over()
     workflow = app.workflow(name)
     given, lists = ([_split(word, workflow) for word in each or ()] for each in (words, for_each))
     _refuse_clashes(given, lists, interval, key)

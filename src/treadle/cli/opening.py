@@ -17,11 +17,11 @@ log = logging.getLogger("treadle")
 
 @contextmanager
 def open_app(folder: Path, *, timed_log: bool = False) -> Iterator["Engine"]:
-    """While it is open, what it logs goes to stderr."""
+    """While it is open, what it logs goes to stderr. `timed_log` is for a worker or a server."""
     from treadle.python.opening import open_engine
 
     with open_engine(folder) as app, told(app.environment, timed=timed_log):
-        app.database.logs = timed_log
+        app.database.logs, app.database.loader.origin.is_command = timed_log, not timed_log
         yield app
 
 

@@ -16,6 +16,7 @@ Commands:
   init         Make a small app to start from.
   check        Find an app's problems, each with its file, line and fix.
   schema       Print the app file's JSON Schema, for editors.
+  deploy       Make these files the current app, and list what changes.
   run          Start a job and work on it until it ends.
   schedule     Start a job, and leave it for a worker.
   follow       Work on one job until it ends, or is held or paused.

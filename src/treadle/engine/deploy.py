@@ -19,14 +19,8 @@ def deploy(tx: Transaction, definition: Definition) -> list[str]:
     """Gives notes on data that the app has just left behind."""
     if tx.state.app == definition.digest:
         return []
-    if retyped := tx.catalog.retyped(definition.schema):
-        column = retyped[0]
-        renamed = ", or where the type that it refers to has a new name, use `treadle rename`, for one type at a time"
-        raise TreadleError(
-            f"{column.type_name}'s `{column.field}` holds {column.type}, and the app now says "
-            f"{definition.schema.types[column.type_name].fields[column.field].type}. Change it back, or convert the "
-            f"data with `treadle retype`{renamed if column.kind is Kind.THING else ''}."
-        )
+    if problem := retyping_needed(tx, definition):
+        raise TreadleError(problem)
     left = _left_behind(tx, definition) + _lost_options(tx, definition)
     tx.catalog.follow(definition.schema)
     for workflow in definition.workflows.values():
@@ -36,6 +30,20 @@ def deploy(tx: Transaction, definition: Definition) -> list[str]:
     follow_crons(tx, definition)
     tx.gates.nudge_all(tx.millis)  # a service's limits may have changed
     return left
+
+
+def retyping_needed(tx: Transaction, definition: Definition) -> str | None:
+    """Returns why the app cannot be loaded, if a field holds data of another type than the app gives it."""
+    if not (retyped := tx.catalog.retyped(definition.schema)):
+        return None
+    column = retyped[0]
+    renamed = ", or where the type that it refers to has a new name, use `treadle rename`, for one type at a time"
+    return (
+        f"{column.type_name}'s `{column.field}` holds {column.type}, and the app now says "
+        f"{definition.schema.types[column.type_name].fields[column.field].type}. Change it back, or convert the "
+        f"data with `treadle retype`{renamed if column.kind is Kind.THING else ''}. "
+        "Where the last deploy was from another folder, add --deploy to that."
+    )
 
 
 def rename_field(tx: Transaction, definition: Definition, type_name: str, old: str, new: str) -> int:
@@ -94,6 +102,7 @@ def drop_type(tx: Transaction, definition: Definition, name: str) -> None:
     for column in tx.catalog.referrers(name):  # none is in the app, which would not pass check
         tx.catalog.drop_field(column)
     tx.catalog.drop_type(name)
+    tx.schedules.nudge_all(tx.millis)  # the recurrences that waited for it can now end
 
 
 def require_droppable(tx: Transaction, definition: Definition, type_name: str, field: str | None) -> None:

@@ -11,7 +11,7 @@ from treadle.definition.actions import Action, Email, Function, Outside, Python
 from treadle.definition.model import Definition, Workflow
 from treadle.engine import breaks
 from treadle.engine.planning import evaluate
-from treadle.engine.plans import Hold, fit, types_of
+from treadle.engine.plans import Hold, fit, gone, types_of
 from treadle.engine.stretch import NotHere, Stretch
 from treadle.errors import RunFailure
 from treadle.expression import literal
@@ -115,7 +115,7 @@ def _run(stretch: Stretch, function: Function, arguments: Mapping[str, Value], s
 def _today(definition: Definition, name: str) -> tuple[Workflow, Function]:
     workflow = definition.workflows.get(name)
     if workflow is None or workflow.function is None:
-        raise Hold(f"The function `{name}` is no longer in the app. Put it back and retry the run, or cancel the run.")
+        raise gone(name)
     return workflow, workflow.function
 
 

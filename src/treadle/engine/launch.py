@@ -8,7 +8,7 @@ from treadle.definition.actions import Parameter
 from treadle.definition.model import Workflow
 from treadle.engine import guards
 from treadle.engine.ledger import Ledger
-from treadle.engine.plans import Hold, fit, types_of
+from treadle.engine.plans import Hold, fit, gone, types_of
 from treadle.engine.reading import Reader
 from treadle.errors import RunFailure
 from treadle.expression.model import Term
@@ -147,7 +147,7 @@ def _fit(run: Run, made_for: Mapping[str, Parameter], workflow: Workflow | None)
     given = types_of(made_for, {*run.arguments, *(run.spread.each if run.spread else ())})
     try:
         if workflow is None:
-            raise Hold(f"`{run.workflow}` is no longer in the app. Put it back and retry the run, or cancel the run.")
+            raise gone(run.workflow)
         run.arguments = fit(run.arguments, given, workflow)
     except Hold as hold:
         run.checkpoint = Checkpoint(given=given)

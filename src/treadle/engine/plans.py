@@ -1,6 +1,7 @@
 """The app that the database calls current, and older versions of its workflows, compiled once each."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from typing import Any
 
 from treadle.definition import InvalidApp, compile_version, from_source
@@ -17,6 +18,10 @@ Outline = dict[str, Any]
 
 class Hold(TreadleError):
     """The run needs a person. `on_error` never swallows this."""
+
+
+def gone(name: str) -> Hold:
+    return Hold(f"`{name}` is no longer in the app. Put it back, and the run goes on; or cancel the run.")
 
 
 class Plans:
@@ -37,10 +42,16 @@ class Plans:
             self._adopt(known)
         tx.catalog.use(self.definition.schema)
 
+    def of(self, definition: Definition) -> "Plans":
+        """Returns the plans that would hold if another app were current."""
+        plans = copy(self)
+        plans._adopt(definition)
+        return plans
+
     def workflow(self, tx: Transaction, version: str) -> Workflow:
         if (workflow := self._compiled.get(version)) is None:
             if (stored := tx.versions.find(version)) is None:
-                raise Hold("Its workflow is no longer in the app. Put it back and retry the run, or cancel the run.")
+                raise Hold("Its workflow is no longer in the app. Put it back, and the run goes on; or cancel the run.")
             try:
                 workflow = self._compiled[version] = compile_version(stored.source, self.definition)
             except InvalidApp as invalid:

@@ -9,6 +9,7 @@ from treadle.engine import guards
 from treadle.engine.calendar import last_tick, next_recurrence, next_tick
 from treadle.engine.launch import Launch, earlier_start, launch
 from treadle.engine.ledger import Ledger
+from treadle.engine.plans import gone
 from treadle.engine.reading import Reader
 from treadle.errors import RunFailure
 from treadle.store import Transaction
@@ -33,13 +34,13 @@ def follow_crons(tx: Transaction, definition: Definition, *, afresh: bool = Fals
                 tx.schedules.save(schedule)
     for name in known:
         tx.schedules.remove(name, "")
-    tx.schedules.nudge_all(tx.millis)  # a recurrence may have waited for its workflow to come back
+    tx.schedules.nudge_all(tx.millis)  # a recurrence may have waited for its workflow or type to come back
 
 
 def set_recurrence(ledger: Ledger, by: Run, name: str, subject: str, every: str, first: datetime | None) -> None:
     tx, workflow = ledger.tx, ledger.plans.definition.workflows.get(name)
     if workflow is None:
-        raise RunFailure(f"`{name}` is no longer in the app. Put it back, or retry the run on today's version.")
+        raise gone(name)
     old = tx.schedules.find(name, subject)
     schedule = Schedule(name, subject, every, to_millis(first or tx.now), None, None, ledger.job(by.job).user_id)
     if old and old.rule == every and (first is None or old.first == schedule.first):
@@ -57,14 +58,16 @@ def tick(ledger: Ledger, schedule: Schedule) -> None:
     assert schedule.tick is not None
     workflow = ledger.plans.definition.workflows.get(schedule.workflow)
     subject = _subject(workflow) if schedule.thing else None
-    if subject and not is_live(ledger, schedule):
+    type_name = type_of_thing(ledger, schedule) if subject else None
+    if subject and type_name is None:
         tx.schedules.remove(schedule.workflow, schedule.thing)
         return
     cron = workflow.cron if workflow and workflow.cron and not schedule.thing else _RECURRENCE
     # The last job is locked, so that it cannot end unseen between this look and the tick's beginning to wait.
     last = tx.jobs.find(schedule.job) if schedule.job and cron.overlap != "allow" else None
     overlaps = last is not None and tx.queue.has_work_by(last.id, now + guards.HOUR)
-    if workflow is None or (overlaps and cron.overlap == "wait"):
+    type_is_gone = type_name is not None and type_name not in ledger.plans.definition.schema.types
+    if workflow is None or type_is_gone or (overlaps and cron.overlap == "wait"):
         schedule.wake = None
         tx.schedules.save(schedule)
         return
@@ -102,12 +105,11 @@ def _subject(workflow: Workflow | None) -> Parameter:
     return Parameter("the thing that it recurs for", thing("a thing"), True, None)
 
 
-def is_live(ledger: Ledger, schedule: Schedule) -> bool:
-    """False for the recurrence of a thing that has been deleted."""
-    definition = ledger.plans.definition
-    wanted = _subject(definition.workflows.get(schedule.workflow)).type.name
-    types = sorted(definition.schema.types, key=lambda name: name != wanted)  # the parameter may have been retyped
-    return not schedule.thing or any(ledger.tx.things(name).exists(schedule.thing) for name in types)
+def type_of_thing(ledger: Ledger, schedule: Schedule) -> str | None:
+    """Returns the stored type of a recurrence's thing, which may have left the app; None if the thing was deleted."""
+    wanted = _subject(ledger.plans.definition.workflows.get(schedule.workflow)).type.name
+    types = sorted(ledger.tx.catalog.types(), key=lambda name: name != wanted)  # the parameter may have been retyped
+    return next((name for name in types if ledger.tx.things(name).exists(schedule.thing)), None)
 
 
 def _next(schedule: Schedule, workflow: Workflow, after: int) -> int | None:

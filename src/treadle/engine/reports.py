@@ -8,7 +8,7 @@ from typing import Any
 from treadle.engine import limits
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import step_number
-from treadle.engine.recurring import is_live
+from treadle.engine.recurring import type_of_thing
 from treadle.engine.redaction import redact
 from treadle.store.codec import Sample, sampled
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, WAITING, Job, Run, job_name, run_name
@@ -133,11 +133,14 @@ def run_detail(ledger: Ledger, number: int) -> RunDetail:
 def recurring_reports(ledger: Ledger, limit: int) -> list[RecurringReport]:
     reports = []
     for schedule in ledger.tx.schedules.upcoming(limit):
-        if not is_live(ledger, schedule):
+        type_name = type_of_thing(ledger, schedule) if schedule.thing else None
+        if schedule.thing and type_name is None:
             continue
         waiting_for = None
         if schedule.workflow not in ledger.plans.definition.workflows:
             waiting_for = "its workflow to be put back in the app"
+        elif type_name and type_name not in ledger.plans.definition.schema.types:
+            waiting_for = f"the type {type_name} to be put back in the app"
         elif schedule.wake is None and schedule.job is not None:
             waiting_for = f"the last tick's {job_name(schedule.job)}"
         next_tick = from_millis(schedule.tick or 0)

@@ -21,6 +21,7 @@ from treadle.store.unneeded import Progress, Unneeded
 from treadle.values.dates import MILLISECOND, parse_duration
 
 KEEP = "TREADLE_KEEP_HISTORY"
+DEFAULT_KEEP = "30d"
 ROUND_EVERY = 24 * 3_600_000  # milliseconds; or as long as history is kept, where that is less
 LOOK_EVERY = 60_000
 SHARE = 0.1  # of a busy worker's time
@@ -48,9 +49,15 @@ STAGES: dict[str, tuple[str | None, Step]] = {
 _AFTER = dict(zip([None, *STAGES], [*STAGES, None], strict=True))
 
 
-def keep_for(environ: Mapping[str, str]) -> int | None:
-    """In milliseconds; None for ever."""
-    text = environ.get(KEEP, "").strip() or "30d"
+def keep_setting(environ: Mapping[str, str]) -> str | None:
+    """Returns the environment's setting, checked; None if it has none."""
+    if text := environ.get(KEEP, "").strip():
+        keep_for(text)
+    return text or None
+
+
+def keep_for(text: str) -> int | None:
+    """Returns a setting in milliseconds; None for ever."""
     if text.lower() == "forever":
         return None
     try:
@@ -63,8 +70,11 @@ def keep_for(environ: Mapping[str, str]) -> int | None:
 
 
 class Retention:
-    def __init__(self, store: Store, plans: Plans, keep: int) -> None:
-        self._store, self._plans, self._keep = store, plans, keep
+    def __init__(self, store: Store, plans: Plans, setting: str | None) -> None:
+        """Stores this worker's `setting`, if it has one. Every worker goes by the stored one."""
+        self._store, self._plans = store, plans
+        if setting:
+            store.transact(lambda tx: Unneeded(tx).set_keep(setting))
         self._stage: str | None = None  # as last seen
         self._look_at = 0
         self._rest_until = 0.0
@@ -87,9 +97,11 @@ class Retention:
 
     def _batch(self, *, alone: bool) -> None:
         with self._store.write(wait=0.5, mode=Mode.SOLE if alone else Mode.WORKER) as tx:
-            rows, every = Unneeded(tx), min(self._keep, ROUND_EVERY)
+            rows = Unneeded(tx)
             at = rows.claim()
-            if at is None or (at.stage is None and 0 <= tx.millis - at.began < every):
+            keep = _keep_now(rows, at, tx.millis) if at else None
+            every = min(keep or ROUND_EVERY, ROUND_EVERY)
+            if at is None or keep is None or (at.stage is None and 0 <= tx.millis - at.began < every):
                 self._stage, self._look_at = None, tx.millis + min(every, LOOK_EVERY)
                 return
             if at.stage is None:
@@ -100,10 +112,25 @@ class Retention:
                 if at.stage == FENCE:
                     self._plans.follow(tx)
                     rows.name_versions([workflow.version for workflow in self._plans.definition.workflows.values()])
-                place = STAGES[at.stage][1](rows, at, tx.millis - self._keep)
+                place = STAGES[at.stage][1](rows, at, tx.millis - keep)
             if place is None:
                 at.stage = _AFTER[at.stage]
                 table = at.stage and STAGES[at.stage][0]
                 at.until = rows.last_key(table) if table else 0
             self._stage, at.place = at.stage, place or 0
             rows.save(at)
+
+
+def _keep_now(rows: Unneeded, at: Progress, now: int) -> int | None:
+    """Returns how long history is kept; None while nothing may be deleted.
+
+    0.1.0 did not store the setting. So after an upgrade, as in a new database, the default deletes nothing for its own
+    length, which gives a worker that has the setting time to start.
+    """
+    keep = keep_for(at.keep or DEFAULT_KEEP)
+    if at.keep or keep is None:
+        return keep
+    if at.default_from is None:
+        at.default_from = now + keep
+        rows.save(at)
+    return keep if now >= at.default_from else None

@@ -14,6 +14,7 @@ from treadle.engine.events import LoggingLedger
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Plans
 from treadle.engine.retention import Retention
+from treadle.engine.rollback import Rollback
 from treadle.engine.runner import Lease
 from treadle.engine.signal import Signal
 from treadle.engine.slice import Slice, next_wake
@@ -47,10 +48,11 @@ class Worker:
         calls: int = CALLS,
         in_threads: bool = True,
         retention: Retention | None = None,
+        rollback: Rollback | None = None,
     ) -> None:
         """`root` confines it to one job and its child jobs."""
         self._store, self._plans, self._caller, self._root = store, plans, caller, root
-        self.retention = retention
+        self.retention, self._rollback = retention, rollback
         self._logs = False  # of runs and jobs; one who follows a job, or simulates, shows them in other ways
         self._signal = Signal()
         self._calls = Calls(calls, self._signal, in_threads=in_threads)
@@ -92,6 +94,8 @@ class Worker:
             self._logs = self._root is None
             while not self._stops:
                 with self._riding_out():
+                    if self._rollback:
+                        self._rollback.step(self._presence.worker)
                     self.step()
                     tidying = self._tidy()
                     if until and until():

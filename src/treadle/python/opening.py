@@ -52,7 +52,7 @@ class _Broken:
     bodies: ClassVar[Mapping[str, Body]] = {}
 
     def __init__(self, invalid: InvalidApp) -> None:
-        self._invalid = invalid
+        self._invalid, self.imported, self.made = invalid, 0, set[str]()
 
     def load(self, folder: Path, environ: Mapping[str, str]) -> Definition:
         raise self._invalid

@@ -24,6 +24,7 @@ from treadle.python.importing import import_modules
 from treadle.python.tables import Table
 from treadle.python.targets import Target
 from treadle.python.things import Thing
+from treadle.store.store import system_clock
 from treadle.values.types import Value
 
 
@@ -46,6 +47,8 @@ class Program:
         self.annotations = Annotations(data)
         self.bodies: dict[str, Body] = {}
         self.loop = Loop()
+        self.imported = system_clock()
+        self.made: set[str] = set()
 
     def add(self, declared: type[Thing] | Function[..., Any]) -> None:
         if self._own is not None:
@@ -75,6 +78,7 @@ class Program:
             self.bodies.update((each.name, Body(self, each, *read)) for each, read in declaring.signatures.items())
             self._bound.clear()
             self._own = self.bind(definition)
+            self.made.add(definition.digest)
             return definition
 
     def bind(self, definition: Definition) -> Bindings:

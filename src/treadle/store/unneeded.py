@@ -56,8 +56,9 @@ class Unneeded:
 
     def set_keep(self, keep: str) -> None:
         """Stores how long history is kept, and ends the round under way, which chose its jobs by the old length."""
-        self._journal.all("UPDATE treadle_retention SET keep = ?, began = 0, stage = NULL", keep)
-        self._journal.all("DELETE FROM treadle_unneeded_job")
+        if keep != self.keep():
+            self._journal.all("UPDATE treadle_retention SET keep = ?, began = 0, stage = NULL", keep)
+            self._journal.all("DELETE FROM treadle_unneeded_job")
 
     def last_key(self, table: str) -> int:
         return int(self._journal.value(f"SELECT max({KEYS[table]}) FROM {table}") or 0)

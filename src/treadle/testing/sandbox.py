@@ -81,7 +81,7 @@ class Sandbox:
                 )
             )
             stack.enter_context(app._standing_on(engine))
-            engine.load()
+            engine.database.deploy()
             self._worker = engine.database.worker(self._caller, calls=CALLS, in_threads=False)
             stack.enter_context(self._worker.present())
             self._stack = stack.pop_all()

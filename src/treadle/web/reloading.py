@@ -71,11 +71,13 @@ class Reloader:
         if done.returncode:
             log.error("The changed app has problems, so the last good one goes on.%s", told)
             self.findings = replace(self.findings, refusal=told.strip() or "The process that loads them was stopped.")
-        else:
+        elif said := done.stdout.partition(_MARK)[2]:
             log.info("Loaded the changed app.%s", told)
-            if said := done.stdout.partition(_MARK)[2]:
-                digest, warnings = json.loads(said.partition("\n")[0])
-                self.findings = Findings(digest, tuple(Problem(*each) for each in warnings))
+            digest, warnings = json.loads(said.partition("\n")[0])
+            self.findings = Findings(digest, tuple(Problem(*each) for each in warnings))
+        else:
+            log.warning("The changed files were not loaded.%s", told)
+            self.findings = replace(self.findings, refusal=told.strip())
         return not done.returncode
 
     def _read_on_load(self) -> Iterable[Path]:
@@ -101,6 +103,7 @@ if __name__ == "__main__":
     try:
         with open_engine(sys.argv[1]) as app:
             app.load()
-            print(_MARK, json.dumps([app.definition.digest, [astuple(each) for each in app.definition.warnings]]))
+            if (own := app.definition).digest == app.database.usable().digest:
+                print(_MARK, json.dumps([own.digest, [astuple(each) for each in own.warnings]]))
     except TreadleError as error:
         sys.exit(str(error))

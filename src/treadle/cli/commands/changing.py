@@ -15,6 +15,7 @@ commands = typer.Typer()
 
 TypeName = Annotated[str, typer.Argument(metavar="TYPE", help="The type's name, as it is stored.")]
 Field = Annotated[str | None, typer.Option("--field", metavar="FIELD", help="One of its fields, and not the type.")]
+Deploy = Annotated[bool, typer.Option("--deploy", help="Load the app from any folder, as `treadle deploy` does.")]
 
 
 @commands.command()
@@ -22,6 +23,7 @@ def rename(
     type_name: TypeName,
     new: Annotated[str, typer.Option("--to", metavar="NEW", help="The name that the app file now has.")],
     field: Field = None,
+    deploy: Deploy = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -30,7 +32,7 @@ def rename(
     Change the app file first.
     """
     with open_app(folder) as app:
-        app.data.rename(type_name, field, new)
+        app.data.rename(type_name, field, new, force=deploy)
     if as_json:
         say_json({"type": type_name, "field": field, "to": new})
     else:
@@ -40,6 +42,7 @@ def rename(
 @commands.command()
 def retype(
     clear_bad: Annotated[bool, typer.Option("--clear-bad", help="Empty the values that do not convert.")] = False,
+    deploy: Deploy = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -48,7 +51,7 @@ def retype(
     Change the app file first.
     """
     with open_app(folder) as app:
-        converted = app.data.retype(clear_bad=clear_bad)
+        converted = app.data.retype(clear_bad=clear_bad, force=deploy)
     if as_json:
         say_json(converted)
     elif converted:
@@ -68,6 +71,7 @@ def drop(
     """Delete the data of a type or a field that has left the app."""
     what = f"all the data of {_name(type_name, field)}"
     with open_app(folder) as app:
+        app.adopt_if_passed_over()
         app.data.require_droppable(type_name, field)
         if not yes and not sys.stdin.isatty():
             raise TreadleError(f"This deletes {what} for good, and there is no terminal to ask in. Add --yes.")

@@ -85,12 +85,13 @@ def backup(
 def restore(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="What `treadle backup` wrote.")],
     replace: Annotated[bool, typer.Option("--replace", help="Delete the data that is there.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Let work go on, and do not pause it.")] = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Put a backup into the database.
 
-    It may be from SQLite or PostgreSQL. Stop all workers first.
+    It may be from SQLite or PostgreSQL. Stop all workers first. It leaves all work paused.
     """
     from treadle.app import backups
     from treadle.cli.views.text import date_text
@@ -98,7 +99,7 @@ def restore(
     if file.exists() and not file.is_file():
         raise TreadleError(f"{file} is a folder, a pipe or a device. Name a file that `treadle backup` wrote.")
     with open_app(folder) as app, file.open("rb") as source:
-        done = backups.restore(app.database, source, str(file), replace=replace)
+        done = backups.restore(app.database, source, str(file), replace=replace, resume=resume)
         if as_json:
             say_json(done.to_json())
             return
@@ -106,6 +107,12 @@ def restore(
     if done.in_doubt:
         say(f"Held, since a call was on its way then: {counted(done.in_doubt, 'run')}.")
         say(f"See which:  {command_line(folder, 'runs', '--state', 'held')}")
+    if done.revoked:
+        say(f"These tokens stay revoked: {', '.join(done.revoked)}.")
+    if done.paused:
+        say("All work is paused, since whatever was done after the backup would be done again, emails and calls too.")
+        say(f"See what waits, and cancel what must not be repeated:  {command_line(folder, 'jobs')}")
+        say(f"Then go on with:  {command_line(folder, 'resume', '--all')}")
 
 
 def _status_lines(found: "Status", zone: "tzinfo") -> "Iterator[str]":

@@ -1,0 +1,94 @@
+"""Whether any worker has the current code, and the rollback that follows when none has."""
+
+import logging
+
+from treadle.definition.model import Definition
+from treadle.definition.source import digest
+from treadle.engine.changes import changes_between
+from treadle.engine.deploy import deploy
+from treadle.engine.ledger import Ledger
+from treadle.engine.loading import load
+from treadle.engine.plans import Plans
+from treadle.errors import TreadleError
+from treadle.store import Store, StoreError, Transaction
+from treadle.store.deploys import Deploy, Deploys
+from treadle.store.workers import WorkerCode
+
+ROLL_BACK_AFTER = 30_000  # milliseconds
+LOOK_EVERY = 1000
+LOCK_WAIT = 1.0  # seconds
+
+log = logging.getLogger("treadle")
+
+
+def code_of(definition: Definition, folder: str) -> WorkerCode:
+    functions = {name: each.function.signature for name, each in definition.workflows.items() if each.function}
+    return WorkerCode(definition.digest, folder, digest(functions))
+
+
+def lacks_current_code(tx: Transaction, current: Definition) -> bool:
+    """Returns whether there are live workers, and none has the current app.
+
+    One that started with other files has it too, if its folder has since loaded it and its functions are the same.
+    """
+    codes = [worker.code for worker in tx.workers.all() if worker.code and not worker.dead and not worker.frozen]
+    if not codes or (last := Deploys(tx).last()) is None:
+        return False
+    wanted = code_of(current, last.folder or "")
+    return not any(
+        code.app == wanted.app or (code.folder, code.functions) == (wanted.folder, wanted.functions) for code in codes
+    )
+
+
+class Rollback:
+    """Tells the database which code a worker has, and loads that code once no worker has had the current for 30 s."""
+
+    def __init__(self, store: Store, plans: Plans, own: Definition, folder: str, over: Deploy | None) -> None:
+        """`over` is the deploy that kept this process from loading its earlier app. It undoes no other."""
+        self._store, self._plans, self._own, self._over = store, plans, own, over
+        self._code = code_of(own, folder)
+        self._looked: int | None = None
+        self._lacking_since: int | None = None
+
+    def step(self, worker: str) -> None:
+        now = self._store.clock()
+        if self._looked is not None and 0 <= now - self._looked < LOOK_EVERY:
+            return
+        self._looked = now
+        with self._store.read() as tx:
+            is_unknown, is_due = tx.workers.lacks_code(worker), self._is_due(tx)
+        if is_unknown:  # at the start, and after others have taken it for dead
+            self._store.transact(lambda tx: tx.workers.set_code(worker, self._code))
+        if is_due:
+            self._roll_back()
+
+    def _is_due(self, tx: Transaction) -> bool:
+        if self._over is None or Deploys(tx).last() != self._over:
+            self._over = None
+            return False
+        self._plans.follow(tx)
+        if not lacks_current_code(tx, self._plans.definition):
+            self._lacking_since = None
+            return False
+        self._lacking_since = min(self._lacking_since or tx.millis, tx.millis)
+        return tx.millis - self._lacking_since >= ROLL_BACK_AFTER
+
+    def _roll_back(self) -> None:
+        try:
+            with self._store.write(wait=LOCK_WAIT) as tx:
+                if not self._is_due(tx):
+                    return
+                ledger, changes = Ledger(tx, self._plans), changes_between(self._plans.definition, self._own)
+                notes = load(ledger, self._own, self._code.folder, deploy)
+                ledger.settle()
+        except StoreError:
+            raise
+        except TreadleError as error:
+            log.error("No worker has the current code, and this one's own app cannot be loaded. %s", error)
+        else:
+            log.warning(
+                "No worker has had the current code for %d s, so this one has loaded its own app.\n%s",
+                ROLL_BACK_AFTER // 1000,
+                "\n".join([*map(str, changes), *notes]),
+            )
+        self._over = None
