@@ -4,6 +4,7 @@ import json
 import stat
 from contextlib import ExitStack
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from support.harness import Harness
@@ -84,7 +85,8 @@ def put_back(data, folder, environ, clock=None, **options):
 
 def rows(app):
     with app.database.snapshot() as tx:
-        return sorted((table, repr(row)) for table, page in snapshot.take(tx, ["treadle_state"])[1] for row in page)
+        pages = snapshot.take(tx, ["treadle_state", "treadle_deploy"])[1]  # a restore merges into these
+        return sorted((table, repr(row)) for table, page in pages for row in page)
 
 
 def indexes(app):
@@ -112,7 +114,7 @@ def test_everything_moves_between_any_two_databases_and_goes_on(start, target, d
     text = (source.folder / "app.yaml").read_text()
     (target[0] / "app.yaml").write_text(text)
 
-    put_back(backed_up(source.app), *target)
+    put_back(backed_up(source.app), *target, resume=True)
 
     with Harness(target[0], text, target[1]) as copy:
         assert rows(copy.app) == rows(source.app)
@@ -194,7 +196,7 @@ def test_data_is_replaced_only_when_asked_whole_and_apart_from_other_tables(star
             put_back(twice, *target, replace=True)
         assert rows(app) == before
 
-        put_back(data, *target, replace=True)
+        put_back(data, *target, replace=True, resume=True)
         assert rows(app) == rows(source.app)
         with app.database.read() as ledger:
             assert ledger.tx.journal.value("SELECT n FROM treadlemill") == 7
@@ -203,9 +205,8 @@ def test_data_is_replaced_only_when_asked_whole_and_apart_from_other_tables(star
 
 
 @pytest.mark.parametrize("database", ["sqlite"])
-def test_an_earlier_release_s_backup_is_migrated(start, target):
-    source = start(APP.replace("PORT", "1"))
-    source.run("note", n=1)
+def test_an_earlier_release_s_backup_is_migrated(database, target):
+    released = Path(__file__).parents[1] / "releases" / "0.1.0" / "backup"
 
     def as_of_the_first_migration(lines):
         lines[0]["revision"] = "0001"
@@ -213,10 +214,11 @@ def test_an_earlier_release_s_backup_is_migrated(start, target):
         lines[0]["tables"] = {name: columns for name, columns in lines[0]["tables"].items() if name in kept}
 
     (target[0] / "app.yaml").write_text(OTHER)
-    put_back(rewritten(backed_up(source.app), as_of_the_first_migration), *target)
-    with Engine(target[0], environ=target[1]) as app, app.database.read() as ledger:
+    environ = target[1] | {"OWNER": "owner@example.com"}
+    put_back(rewritten(released.read_bytes(), as_of_the_first_migration), target[0], environ)
+    with Engine(target[0], environ=environ) as app, app.database.read() as ledger:
         assert access.list_tokens(ledger.tx) == []
-        assert len(list(app.runs())) == 1
+        assert len(app.jobs()) == 4
 
 
 @pytest.mark.parametrize("database", ["sqlite"])

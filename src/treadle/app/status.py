@@ -4,9 +4,17 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from treadle.engine.reports import Report
+from treadle.engine.retention import DEFAULT_KEEP
+from treadle.engine.rollback import lacks_current_code
 from treadle.store import Transaction
 from treadle.store.health import Health
+from treadle.store.unneeded import Unneeded
 from treadle.values.dates import from_millis
+
+_RESTORED = (
+    ", since a backup was restored: whatever was done after the backup would be done again, emails and calls too. "
+    "Cancel what must not be repeated."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +47,9 @@ class Status(Report):
     held_jobs: int
     paused_jobs: int
     at_least: bool  # counting stopped early, so there may be more
+    restored: datetime | None  # when the backup was taken, while its restore keeps work paused
+    lacks_current_code: bool  # workers are alive, and none has it
+    keep_history: str  # as a worker last set it, or the default
 
     @property
     def alive(self) -> int:
@@ -46,7 +57,15 @@ class Status(Report):
 
     def problems(self, limits: Thresholds) -> list[str]:
         checks = [
-            (self.paused, "All work is paused. Go on with `treadle resume --all`."),
+            (
+                self.paused,
+                f"All work is paused{_RESTORED if self.restored else '.'} Go on with `treadle resume --all`.",
+            ),
+            (
+                self.lacks_current_code,
+                "No live worker has the current code. Restart the workers with the current files. To go back to "
+                "their app, run `treadle deploy` in its folder.",
+            ),
             (
                 self.alive < limits.min_workers,
                 f"Workers alive: {self.alive}, under --min-workers {limits.min_workers}. Start `treadle work`.",
@@ -84,7 +103,9 @@ def status(tx: Transaction) -> Status:
     lag = 0 if soonest is None or tx.state.paused else max(0, tx.millis - soonest)
     failed, held = health.failed_and_held_runs()
     paused_jobs, held_jobs = health.paused_and_held_jobs()
+    restored = tx.state.restored
     return Status(
         workers, bool(tx.state.paused), health.due_runs(), lag / 1000, health.runs_at_limits(), health.running(), held,
-        failed, held_jobs, paused_jobs, health.is_cut,
+        failed, held_jobs, paused_jobs, health.is_cut, from_millis(restored) if restored else None,
+        lacks_current_code(tx), Unneeded(tx).keep() or DEFAULT_KEEP,
     )  # fmt: skip

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Collection
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TypeVar
 
 from treadle.definition.model import Definition
+from treadle.definition.source import digest
 from treadle.engine.fitting import release_runs
 from treadle.engine.ledger import Ledger
 from treadle.store import Transaction
@@ -75,18 +76,23 @@ def load(
     ledger.plans.follow(tx, definition)
     release_runs(ledger, before)
     deploys = Deploys(tx)
-    deploys.save([Deploy(definition.digest, folder, deploys.now())])
+    deploys.save([Deploy(definition.digest, folder, functions_digest(definition), deploys.now())])
     return result
+
+
+def functions_digest(definition: Definition) -> str:
+    return digest({name: each.function.signature for name, each in definition.workflows.items() if each.function})
 
 
 def keep_deploys(tx: Transaction, replaced: list[Deploy], last: Deploy | None) -> None:
     """Adds what a replaced database knew of deploys to a restored one, such that its app can be loaded again."""
     deploys = Deploys(tx)
-    deploys.save(each for each in replaced if each.app != tx.state.app)
+    restored = deploys.last()
+    deploys.save(replaced)
     if last:
         deploys.forget(last.app)
-        if tx.state.app:
-            deploys.save([Deploy(tx.state.app, last.folder, last.loaded)])
+        if restored:
+            deploys.save([replace(restored, folder=last.folder, loaded=last.loaded)])
 
 
 def _has_nothing_new(tx: Transaction, definition: Definition) -> bool:

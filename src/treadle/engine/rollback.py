@@ -3,11 +3,10 @@
 import logging
 
 from treadle.definition.model import Definition
-from treadle.definition.source import digest
 from treadle.engine.changes import changes_between
 from treadle.engine.deploy import deploy
 from treadle.engine.ledger import Ledger
-from treadle.engine.loading import load
+from treadle.engine.loading import functions_digest, load
 from treadle.engine.plans import Plans
 from treadle.errors import TreadleError
 from treadle.store import Store, StoreError, Transaction
@@ -21,12 +20,7 @@ LOCK_WAIT = 1.0  # seconds
 log = logging.getLogger("treadle")
 
 
-def code_of(definition: Definition, folder: str) -> WorkerCode:
-    functions = {name: each.function.signature for name, each in definition.workflows.items() if each.function}
-    return WorkerCode(definition.digest, folder, digest(functions))
-
-
-def lacks_current_code(tx: Transaction, current: Definition) -> bool:
+def lacks_current_code(tx: Transaction) -> bool:
     """Returns whether there are live workers, and none has the current app.
 
     One that started with other files has it too, if its folder has since loaded it and its functions are the same.
@@ -34,9 +28,8 @@ def lacks_current_code(tx: Transaction, current: Definition) -> bool:
     codes = [worker.code for worker in tx.workers.all() if worker.code and not worker.dead and not worker.frozen]
     if not codes or (last := Deploys(tx).last()) is None:
         return False
-    wanted = code_of(current, last.folder or "")
     return not any(
-        code.app == wanted.app or (code.folder, code.functions) == (wanted.folder, wanted.functions) for code in codes
+        code.app == last.app or (code.folder, code.functions) == (last.folder, last.functions) for code in codes
     )
 
 
@@ -46,7 +39,7 @@ class Rollback:
     def __init__(self, store: Store, plans: Plans, own: Definition, folder: str, over: Deploy | None) -> None:
         """`over` is the deploy that kept this process from loading its earlier app. It undoes no other."""
         self._store, self._plans, self._own, self._over = store, plans, own, over
-        self._code = code_of(own, folder)
+        self._code = WorkerCode(own.digest, folder, functions_digest(own))
         self._looked: int | None = None
         self._lacking_since: int | None = None
 
@@ -66,8 +59,7 @@ class Rollback:
         if self._over is None or Deploys(tx).last() != self._over:
             self._over = None
             return False
-        self._plans.follow(tx)
-        if not lacks_current_code(tx, self._plans.definition):
+        if not lacks_current_code(tx):
             self._lacking_since = None
             return False
         self._lacking_since = min(self._lacking_since or tx.millis, tx.millis)
@@ -78,6 +70,7 @@ class Rollback:
             with self._store.write(wait=LOCK_WAIT) as tx:
                 if not self._is_due(tx):
                     return
+                self._plans.follow(tx)
                 ledger, changes = Ledger(tx, self._plans), changes_between(self._plans.definition, self._own)
                 notes = load(ledger, self._own, self._code.folder, deploy)
                 ledger.settle()

@@ -8,14 +8,15 @@ from treadle.store.store import system_clock
 from treadle.store.table import upsert
 from treadle.store.transaction import Transaction
 
-_SELECT = "SELECT app, folder, loaded FROM treadle_deploy"
-_SAVE = upsert("treadle_deploy", ["app", "folder", "loaded"], ["app"])
+_SELECT = "SELECT app, folder, functions, loaded FROM treadle_deploy"
+_SAVE = upsert("treadle_deploy", ["app", "folder", "functions", "loaded"], ["app"])
 
 
 @dataclass(frozen=True, slots=True)
 class Deploy:
     app: str  # its digest
     folder: str | None  # host:path; None for the app that 0.1.0 left current, since that kept no record
+    functions: str | None  # the digest of its Python functions' signatures
     loaded: int
 
 

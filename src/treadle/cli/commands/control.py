@@ -44,12 +44,15 @@ def pause(ids: Ids = None, everything: All = False, folder: Folder = HERE, as_js
 
 @commands.command()
 def resume(ids: Ids = None, everything: All = False, folder: Folder = HERE, as_json: AsJson = False) -> None:
-    """Let paused jobs go on."""
+    """Let paused jobs go on.
+
+    --all ends a pause of all work, and leaves the jobs that were paused singly.
+    """
     with open_app(folder) as app:
         was_paused = app.is_paused()
         effect = app.resume(_chosen(ids, everything))
     if everything and was_paused and not as_json:
-        say(f"Resumed all work.\n{_how_to_work(folder, ids)}")
+        say_all(["Resumed all work.", *effect.notes, _how_to_work(folder, ids)])
     else:
         _report("resumed", effect, as_json, _how_to_work(folder, ids))
 

@@ -130,6 +130,7 @@ def _status_lines(found: "Status", zone: "tzinfo") -> "Iterator[str]":
             "held": f"{counted(found.held, 'run')}, {counted(found.held_jobs, 'whole job')}",
             "failed": counted(found.failed, "run"),
             "paused": "all work" if found.paused else counted(found.paused_jobs, "job"),
+            "history": f"kept {found.keep_history}",
         }
     )
     if found.at_least:

@@ -94,8 +94,8 @@ def grouped_alerts() -> None:
 
 
 def deploys() -> None:
-    op.execute("CREATE TABLE treadle_deploy (app TEXT PRIMARY KEY, folder TEXT, loaded BIGINT NOT NULL)")
-    op.execute("INSERT INTO treadle_deploy SELECT app, NULL, 0 FROM treadle_state WHERE app IS NOT NULL")
+    op.execute("CREATE TABLE treadle_deploy (app TEXT PRIMARY KEY, folder TEXT, functions TEXT, loaded BIGINT)")
+    op.execute("INSERT INTO treadle_deploy SELECT app, NULL, NULL, 0 FROM treadle_state WHERE app IS NOT NULL")
     for column in ("app", "folder", "functions"):
         op.add_column("treadle_worker", sa.Column(column, sa.Text))
 
