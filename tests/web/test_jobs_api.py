@@ -110,7 +110,8 @@ def test_listing_and_what_a_limited_token_sees(served):
 def test_a_progress_address_shows_progress_only_and_for_its_job_only(served):
     first, second = (served.progress_url(served.stranger.post("wf/other")) for _ in range(2))
     shown = served.stranger.get(first).json()
-    assert shown == {"job": served.app.jobs()[0].job, "state": "done", "progress": 0, "total": None, "ended": True}
+    job = served.app.jobs()[0].job
+    assert shown == {"job": job, "state": "done", "progress": 0, "total": None, "ended": True, "failed_steps": 0}
     number = second.rpartition("-")[0]
     for url in (number, f"{number}-{first.rpartition('-')[2]}", f"{number}-é/events"):
         assert refusal(served.stranger.get(url)) == (404, "NOT_FOUND")

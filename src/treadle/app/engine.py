@@ -174,14 +174,20 @@ class Engine:
             return [reports.job_report(ledger, number) for number in numbers]
 
     def runs(
-        self, *, job: str | None = None, state: str | None = None, after: datetime | None = None
+        self,
+        *,
+        job: str | None = None,
+        state: str | None = None,
+        after: datetime | None = None,
+        failed_steps: bool = False,
     ) -> Iterator[RunReport]:
-        """Oldest first. `after` keeps those that are due later than that."""
+        """Oldest first. `after` keeps those that are due later than that, and `failed_steps` those with any."""
         if state is not None and state not in STATES:
             raise TreadleError(f"A run cannot be `{state}`. {suggest(state, STATES)}")
         with self.database.read() as ledger:
             number = control.find(ledger.tx, job).job if job else None
-            yield from reports.run_reports(ledger, number, state, to_millis(after) if after else None)
+            since = to_millis(after) if after else None
+            yield from reports.run_reports(ledger, number, state, since, failed_steps=failed_steps)
 
     def run(self, name: str) -> RunDetail:
         with self.database.read() as ledger:

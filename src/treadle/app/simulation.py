@@ -52,6 +52,7 @@ class SimulatedRun(Report):
     at: datetime
     state: str
     error: str | None
+    failed_steps: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +120,7 @@ class Simulation:
             if run.due > until:
                 later += run.state == WAITING
             elif run.run not in self._stuck:
-                runs.append(SimulatedRun(run.run, run.workflow, run.due, run.state, run.error))
+                runs.append(SimulatedRun(run.run, run.workflow, run.due, run.state, run.error, run.failed_steps))
         with self._before.database.preview() as (before, _), self.app.database.preview() as (after, _):
             things = {
                 name: changes

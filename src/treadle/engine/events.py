@@ -8,6 +8,7 @@ from treadle.engine.plans import Plans
 from treadle.engine.reports import job_state
 from treadle.store import Transaction
 from treadle.store.records import DONE, FAILED, HELD, Job, Run, job_name, run_name
+from treadle.values.words import with_failed_steps
 
 log = logging.getLogger("treadle")
 
@@ -30,13 +31,17 @@ class LoggingLedger(Ledger):
         super().settle()
         for job in going:
             # A job of one run that went well, as most calls of the API are, is not worth a line.
-            if job.ended is not None and not job.runs[DONE] == sum(job.runs.values()) == 1:
-                name, state = job_name(job.id), job_state(self, job)[0]
-                runs = {each: count for each, count in job.runs.items() if count}
-                counts = ", ".join(f"{count:,} {each}" for each, count in runs.items()) or "none"
-                facts = {"event": "job ended", "job": name, "workflow": job.workflow, "state": state, "runs": runs}
-                level = logging.WARNING if state in (FAILED, HELD) else logging.INFO
-                self._events.append((level, f"{name} ({job.workflow}) is {state}. Runs: {counts}.", facts))
+            if job.ended is not None and not (job.runs[DONE] == sum(job.runs.values()) == 1 and not job.failed_steps):
+                self._ended(job)
+
+    def _ended(self, job: Job) -> None:
+        name, state = job_name(job.id), job_state(self, job)[0]
+        runs = {each: count for each, count in job.runs.items() if count}
+        counts = ", ".join(f"{count:,} {each}" for each, count in runs.items()) or "none"
+        text = f"{name} ({job.workflow}) is {with_failed_steps(state, job.failed_steps)}. Runs: {counts}."
+        facts = {"event": "job ended", "job": name, "workflow": job.workflow, "state": state, "runs": runs}
+        level = logging.WARNING if state in (FAILED, HELD) or job.failed_steps else logging.INFO
+        self._events.append((level, text, facts | {"failed_steps": job.failed_steps}))
 
     def _held(self, job: Job) -> None:
         super()._held(job)

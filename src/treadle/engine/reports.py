@@ -42,6 +42,7 @@ class JobReport(Report):
     created: datetime
     ended: datetime | None
     next_due: datetime | None
+    failed_steps: int  # those that `on_error: continue` passed
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,7 @@ class RunReport(Report):
     version: str
     error: str | None
     waiting_for: str | None
+    failed_steps: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,12 +97,14 @@ def job_report(ledger: Ledger, number: int) -> JobReport:
     return JobReport(
         job_name(job.id), state, job.workflow, dict(job.runs), job.total, job.progress, round(job.workload, 6),
         job.result, reason, None if job.parent is None else job_name(job.parent), job.user_id,
-        from_millis(job.created), _date(job.ended), _date(wake if state == ACTIVE else None),
+        from_millis(job.created), _date(job.ended), _date(wake if state == ACTIVE else None), job.failed_steps,
     )  # fmt: skip
 
 
-def run_reports(ledger: Ledger, job: int | None, state: str | None, after: int | None) -> Iterator[RunReport]:
-    for row in ledger.tx.history.listing(None if job is None else ledger.job(job), state):
+def run_reports(
+    ledger: Ledger, job: int | None, state: str | None, after: int | None, *, failed_steps: bool = False
+) -> Iterator[RunReport]:
+    for row in ledger.tx.history.listing(None if job is None else ledger.job(job), state, failed_steps=failed_steps):
         gap = row.spread.gap if row.spread else 0
         for place in range(row.count):
             due = row.due + place * gap
@@ -177,11 +181,11 @@ def job_state(ledger: Ledger, job: Job) -> tuple[str, str | None]:
 
 def _summary(
     ledger: Ledger, run: Run, number: int, due: int
-) -> tuple[str, str, str, str, datetime, int, str, str | None, str | None]:
+) -> tuple[str, str, str, str, datetime, int, str, str | None, str | None, int]:
     waiting_for = _waiting_for(ledger, run, due) if run.state == WAITING else None
     return (
         run_name(number), job_name(run.job), run.workflow, run.state, from_millis(due), run.depth, run.version,
-        run.error, redact(ledger.scrubber, waiting_for),
+        run.error, redact(ledger.scrubber, waiting_for), run.failed_steps,
     )  # fmt: skip
 
 

@@ -53,6 +53,11 @@ class Job(Generic[R_co]):
         return Progress(report.progress, report.total)
 
     @property
+    def failed_steps(self) -> int:
+        """How many steps `on_error: continue` has passed, in it and its child jobs."""
+        return self.report().failed_steps
+
+    @property
     def result(self) -> R_co:
         """What its first run returned. Raises JobError unless the job is done."""
         return self._result(self.report())

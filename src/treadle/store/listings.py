@@ -25,6 +25,7 @@ _CANCELLED_JOB = "cancelled OR (cancelled_runs > 0 AND done = 0)"
 _INDEXED_KINDS = {"troubled": _TROUBLED_JOB, "unfinished": UNFINISHED}
 _TESTED_KINDS = {
     "paused": "paused",
+    "failed_steps": history.FAILED_STEPS,
     DONE: f"NOT ({UNFINISHED}) AND NOT ({_CANCELLED_JOB})",
     CANCELLED: f"NOT ({UNFINISHED}) AND ({_CANCELLED_JOB})",
 }
@@ -32,7 +33,8 @@ JOB_KINDS = (*_INDEXED_KINDS, *_TESTED_KINDS)
 
 _SEARCHED = ("arguments", "trace", "error")
 _RUN = (  # noqa: SIM905
-    "count job root workflow version due depth state error item items started seconds workload arguments spread"
+    "count job root workflow version due depth state error item items started seconds workload arguments spread "
+    "failed_steps"
 ).split()
 
 
@@ -44,6 +46,7 @@ class RunFilter:
     since: int | None = None  # a run's time is when it started, or else when it is due
     until: int | None = None
     text: str | None = None  # in its arguments, its steps' results or its error
+    failed_steps: bool = False  # only those with any
 
 
 class Listings:
@@ -152,6 +155,8 @@ class Listings:
             indexed.append((_TROUBLED_RUN,))
         elif wanted.state == RUNNING:
             indexed.append((f"last IN (SELECT last FROM {table} WHERE worker IS NOT NULL)",))
+        if wanted.failed_steps:
+            (indexed if wanted.job and table == history.TABLE else tests).append((history.FAILED_STEPS,))
         if job := wanted.job:
             if troubled or table == history.TABLE:
                 indexed.append(("root = ?", job.root))

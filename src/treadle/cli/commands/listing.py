@@ -59,6 +59,9 @@ def runs(
         typer.Option("--state", metavar="STATE", help="Only waiting, running, done, failed, held or cancelled ones."),
     ] = None,
     after: Annotated[str | None, typer.Option("--after", metavar="DATE", help="Only those due after this.")] = None,
+    failed_steps: Annotated[
+        bool, typer.Option("--failed-steps", help="Only those with a step that failed under `on_error: continue`.")
+    ] = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -66,12 +69,12 @@ def runs(
     from treadle.cli.arguments import read_date
     from treadle.cli.views.runs import run_lines, run_table
 
-    if run is not None and (job, state, after) != (None, None, None):
-        raise TreadleError("--job, --state and --after narrow a list. Leave them out to see one run.")
+    if run is not None and (job, state, after, failed_steps) != (None, None, None, False):
+        raise TreadleError("--job, --state, --after and --failed-steps narrow a list. Leave them out to see one run.")
     with open_app(folder) as app:
         zone = zone_of(app)
         if run is None:
-            found = app.runs(job=job, state=state, after=read_date("--after", after, zone))
+            found = app.runs(job=job, state=state, after=read_date("--after", after, zone), failed_steps=failed_steps)
             if as_json:
                 say_json_list(each.to_json() for each in found)
             else:

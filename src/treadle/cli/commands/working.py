@@ -136,10 +136,11 @@ def _follow(app: "Engine", name: str, calls: int | None, as_json: bool) -> None:
         say_json(job.to_json())
     else:
         say_all(summary_lines(job, zone, time.monotonic() - began))
-    if job.state != DONE:
+    if job.state != DONE or job.failed_steps:
         sys.stdout.flush()  # so that a log of both streams has the summary first
         for line in advice_lines(app, job):
             tell(line)
+    if job.state != DONE:
         raise typer.Exit(NOT_DONE)
 
 

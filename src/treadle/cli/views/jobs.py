@@ -10,7 +10,7 @@ from treadle.cli.views.causes import cause_lines
 from treadle.cli.views.text import columns, counts_text, date_text, facts, span_text, table, value_text
 from treadle.engine.reports import ACTIVE, PAUSED, JobReport
 from treadle.store.records import DONE, FAILED, HELD
-from treadle.values.words import workload_text
+from treadle.values.words import with_failed_steps, workload_text
 
 MOST_CHILDREN = 5  # under each job of a list, without --all
 
@@ -60,6 +60,8 @@ def advice_lines(app: Engine, job: JobReport) -> Iterator[str]:
         return command_line(app.named, *words)
 
     steps = {f"See the {state} runs:": line("runs", "--job", job.job, "--state", state) for state in troubles}
+    if job.failed_steps:
+        steps["See the runs with failed steps:"] = line("runs", "--job", job.job, "--failed-steps")
     follow = line("follow", job.job)
     if job.state == ACTIVE:
         steps["Go on:"] = follow
@@ -73,7 +75,7 @@ def advice_lines(app: Engine, job: JobReport) -> Iterator[str]:
 
 def _headline(job: JobReport) -> str:
     state = "has failed" if job.state == FAILED else f"is {job.state}"
-    return f"{job.job} ({job.workflow}) {state}"
+    return with_failed_steps(f"{job.job} ({job.workflow}) {state}", job.failed_steps)
 
 
 def _outcome(job: JobReport, zone: tzinfo) -> dict[str, str | None]:
@@ -92,4 +94,4 @@ def _runs_text(job: JobReport) -> str:
 def _row(job: JobReport, indent: str = "") -> tuple[str, ...]:
     share = f"{100 * job.progress // job.total}%" if job.total else ""
     age = span_text(max(1, (datetime.now(UTC) - job.created).total_seconds()))
-    return indent + job.job, job.workflow, job.state, share, age, _runs_text(job)
+    return indent + job.job, job.workflow, job.state, share, age, with_failed_steps(_runs_text(job), job.failed_steps)

@@ -28,6 +28,7 @@ class Progress:
         done = job.progress if job.total else job.runs[DONE]
         parts = [f"{done:,} of {job.total:,}" if job.total else f"{counted(done, 'run')} done"]
         parts.append(counts_text({state: job.runs[state] for state in (FAILED, HELD)}))
+        parts.append(counted(job.failed_steps, "failed step") if job.failed_steps else "")
         dealt_with = done + job.runs[FAILED] + job.runs[HELD]
         rate = self._rate(dealt_with, job.total, now)
         wait = (job.next_due - now).total_seconds() if job.next_due and not job.runs[RUNNING] else 0

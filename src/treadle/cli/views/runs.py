@@ -6,7 +6,7 @@ from datetime import tzinfo
 from treadle.cli.views.text import columns, date_text, facts, span_text, table, value_text
 from treadle.engine.reports import RecurringReport, RunDetail, RunReport, StepReport
 from treadle.engine.stretch import SKIPPED
-from treadle.values.words import workload_text
+from treadle.values.words import counted, with_failed_steps, workload_text
 
 
 def run_table(runs: Iterable[RunReport], zone: tzinfo) -> Iterator[str]:
@@ -18,7 +18,7 @@ def run_lines(run: RunDetail, zone: tzinfo) -> Iterator[str]:
     yield f"{run.run} ({run.workflow})"
     yield from facts(
         {
-            "state": run.state,
+            "state": with_failed_steps(run.state, run.failed_steps),
             "error": run.error,
             "waits for": run.waiting_for,
             "job": run.job,
@@ -54,7 +54,8 @@ def _waits(waiting_for: str | None) -> str:
 
 
 def _note(run: RunReport) -> str:
-    return " ".join(filter(None, (_waits(run.waiting_for), run.error)))
+    failed = f"{counted(run.failed_steps, 'failed step')}." if run.failed_steps else ""
+    return " ".join(filter(None, (failed, _waits(run.waiting_for), run.error)))
 
 
 def _step_note(step: StepReport, zone: tzinfo) -> str:

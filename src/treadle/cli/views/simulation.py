@@ -9,7 +9,7 @@ from treadle.cli.views.causes import cause_lines
 from treadle.cli.views.text import clipped, columns, counts_text, date_text, value_text
 from treadle.store.records import FAILED, HELD
 from treadle.values.types import BUILT_IN_FIELDS
-from treadle.values.words import counted, workload_text
+from treadle.values.words import counted, with_failed_steps, workload_text
 
 MOST_SHOWN = 10
 WIDEST_VALUE = 40
@@ -36,12 +36,13 @@ def simulation_lines(report: SimulationReport, start: datetime, until: datetime,
 
 
 def _run_rows(runs: Sequence[SimulatedRun], zone: tzinfo) -> Iterator[tuple[str, ...]]:
-    times: dict[tuple[str, str], list[datetime]] = {}
+    groups: dict[tuple[str, str], list[SimulatedRun]] = {}
     for run in runs:
-        times.setdefault((run.workflow, run.state), []).append(run.at)
-    for (workflow, state), dates in times.items():
-        ends = dict.fromkeys(date_text(date, zone) for date in (dates[0], dates[-1]))
-        yield workflow, f"{len(dates):,} {state}", " to ".join(ends)
+        groups.setdefault((run.workflow, run.state), []).append(run)
+    for (workflow, state), group in groups.items():
+        ends = dict.fromkeys(date_text(run.at, zone) for run in (group[0], group[-1]))
+        outcome = with_failed_steps(f"{len(group):,} {state}", sum(run.failed_steps for run in group))
+        yield workflow, outcome, " to ".join(ends)
 
 
 def _change_lines(name: str, changes: Changes, zone: tzinfo) -> Iterator[str]:

@@ -74,11 +74,13 @@ async def get(visit: Visit) -> Response:
 async def runs(visit: Visit) -> Response:
     visit.require_token()
     state, cursor, limit = visit.option("state"), visit.count("cursor", 0), _limit(visit)
+    failed_steps = visit.flag("failed_steps")
     if state is not None and state not in STATES:
         raise invalid(f"A run cannot be `{short(state)}`. {suggest(short(state), STATES)}")
 
     def find(ledger: Ledger) -> dict[str, Any]:
-        found = list(islice(run_reports(ledger, _job(visit, ledger), state, None), cursor, cursor + limit + 1))
+        reports = run_reports(ledger, _job(visit, ledger), state, None, failed_steps=failed_steps)
+        found = list(islice(reports, cursor, cursor + limit + 1))
         return {"runs": [run.to_json() for run in found[:limit]], "more": len(found) > limit}
 
     return json_reply(await visit.backend.read(visit.current, find))

@@ -156,6 +156,7 @@ def _jobs(workflows: Sequence[str]) -> Json:
         limit,
         _parameter("query", "cursor", COUNT),
         _parameter("query", "state", schemas.RUN["properties"]["state"]),
+        _parameter("query", "failed_steps", FLAG, "Only runs with a step that `on_error: continue` passed."),
     ]
     start = {"workflow": one_of(*workflows) if workflows else TEXT, "with": record({}), "for_each": record({})}
     start |= {"at": DATE, "interval": TEXT, "key": TEXT, "user": TEXT}

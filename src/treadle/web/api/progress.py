@@ -72,4 +72,5 @@ def _shown(report: JobReport) -> dict[str, Any]:
         "progress": report.progress,
         "total": report.total,
         "ended": ended,
+        "failed_steps": report.failed_steps,
     }

@@ -51,7 +51,9 @@ ERROR = record({"statusCode": COUNT, "body": record({"status": TEXT, "message": 
 UNAUTHORIZED = record({"error_class": TEXT, "args": record({"code": TEXT}), "translation": TEXT})
 NOT_RUN = record({"status": one_of("NOT_RUN"), "message": TEXT})
 CREATED_THING = record({"status": one_of("success"), "id": TEXT})
-PROGRESS = record({"job": TEXT, "state": _JOB_STATE, "progress": COUNT, "total": or_null(COUNT), "ended": FLAG})
+PROGRESS = record(
+    {"job": TEXT, "state": _JOB_STATE, "progress": COUNT, "total": or_null(COUNT), "ended": FLAG, "failed_steps": COUNT}
+)
 STARTED = record({**dict.fromkeys(("job", "run", "progress_url"), or_null(TEXT)), "repeat": FLAG})
 EFFECT = record({"runs": COUNT, "jobs": COUNT, "notes": array(TEXT)})
 JOB = record(
@@ -66,6 +68,7 @@ JOB = record(
         "workload": {"type": "number"},
         "result": {},
         "created": DATE,
+        "failed_steps": COUNT,
     }
 )
 RUN = record(
@@ -75,6 +78,7 @@ RUN = record(
         "state": one_of(*STATES),
         "due": DATE,
         "depth": COUNT,
+        "failed_steps": COUNT,
     }
 )
 

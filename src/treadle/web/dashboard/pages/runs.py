@@ -48,7 +48,8 @@ def search(visit: Visit) -> Response:
     dates = visit.date("From", visit.option("since")), visit.date("Until", visit.option("until"))
     since, until = (to_millis(date) if date else None for date in dates)
     with visit.reading() as ledger:
-        wanted = RunFilter(find_job(ledger, job) if job else None, visit.option("workflow"), state, since, until, text)
+        within, failed_steps = find_job(ledger, job) if job else None, bool(visit.option("failed_steps"))
+        wanted = RunFilter(within, visit.option("workflow"), state, since, until, text, failed_steps)
         page = Listings(ledger.tx).runs(wanted, PAGE, visit.after)
         return visit.render("logs.html", page=page, lines=[run_line(ledger, run) for run in page.items], states=STATES)
 
