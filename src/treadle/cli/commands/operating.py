@@ -35,7 +35,7 @@ def status(
 ) -> None:
     """Show workers, backlog, lag and held work.
 
-    It exits with 1 past a threshold, or while all work is paused.
+    It exits with 1 past a threshold, while all work is paused, or while no live worker has the current code.
     """
     from treadle.app import status as health
     from treadle.values.dates import parse_duration
