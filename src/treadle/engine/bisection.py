@@ -4,17 +4,20 @@ Writes are sent late and some constraints wait for the commit, so the error does
 rolled back and goes again with half as many runs, until one is refused alone. That one fails, and slices grow again.
 """
 
+import logging
 import sys
 from collections.abc import Callable
 from typing import TypeVar
 
-from treadle.errors import RunFailure
+from treadle.errors import RunFailure, TreadleError
 from treadle.store import Rejected
 
 Result = TypeVar("Result")
 
 # Python's own are those of a value that cannot be encoded.
 DATA_ERRORS = (Rejected, RunFailure, TypeError, ValueError, OverflowError, RecursionError)
+
+log = logging.getLogger("treadle")
 
 
 def cause_of(error: Exception) -> str:
@@ -39,6 +42,8 @@ class Bisection:
                 if not self.tried or (self.most == 1 and self.tried[0] in self.failures):
                     raise
                 if self.most == 1:
+                    if not isinstance(error, TreadleError):  # it may be a fault in Treadle
+                        log.exception("A run's data could not be encoded")
                     self.failures[self.tried[0]] = (
                         f"What the run wrote cannot be stored: {cause_of(error)}. Mend the cause, and retry the run."
                     )

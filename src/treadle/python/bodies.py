@@ -70,6 +70,8 @@ class Body:
                 raise run._fatal or FunctionFailure(*_describe(error)) from None
         finally:
             active.run, stretch.values = outer, values
+            if run._sessions and not shares_connection:
+                run._sessions.forget()
             if (ended := perf_counter()) - began > SLOW and ended > self._quiet_until:
                 self._warn(ended, ended - began)
         if run._fatal:  # the function caught it

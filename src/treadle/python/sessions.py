@@ -42,10 +42,13 @@ class Sessions:
 
     def write(self) -> None:
         """Writes the sessions that are still open."""
-        while self._sessions:
-            session = self._sessions.pop(0)
-            del session.close
+        for session in self._sessions:
             _write(session)
+
+    def forget(self) -> None:
+        """Leaves the sessions as they were, for one that outlives the function."""
+        while self._sessions:
+            del self._sessions.pop().close
 
 
 def _write(session: Session) -> None:
