@@ -103,7 +103,7 @@ def test_pause_keeps_work_back_until_resume(app, ids, meanwhile, paused):
     assert ("".join(notes(app)), states(app)) == (meanwhile, paused)
     assert all("treadle resume" in run.waiting_for for run in app.runs("waiting"))
     app.app.resume(ids)
-    app.work()
+    app.work("1s")  # the interval
     assert (sorted(notes(app)), states(app)) == (list("12389"), ["done"] * 3)
 
 
@@ -116,7 +116,7 @@ def test_resuming_a_job_resumes_its_children(app):
     app.app.pause([CHILD])
     app.work("1m")
     app.app.resume([JOB])
-    app.work()
+    app.work("1s")  # the interval
     assert states(app) == ["done"] * 3
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
 
@@ -207,8 +208,10 @@ class Engine:
 
     # These three do not load the app's files: a broken app must not stand between a person and stopping a job.
 
-    def cancel(self, ids: Ids) -> Effect:
-        return self._control(ids, control.cancel, load=False)
+    def cancel(self, ids: Ids, *, descendants: bool = False) -> Effect:
+        """`descendants` takes in the detached jobs that descend from these jobs."""
+        command = control.cancel_job if ids is None else partial(control.cancel, descendants=descendants)
+        return self._control(ids, command, load=False)
 
     def pause(self, ids: Ids) -> Effect:
         """With None, work that is scheduled later is paused too."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 from treadle.definition.actions import Let
 from treadle.definition.model import Step
 from treadle.expression.model import Term
-from treadle.values.types import NUMBER, Kind
+from treadle.values.types import NUMBER, YES_NO, Kind
 
 MAX_TERMS = 200  # names that build on names can double an expression at each step
 
@@ -84,10 +85,25 @@ def _implied_by_presence(value: Term) -> Iterator[Comparison]:
 
 def exclude_each_other(first: Term, second: Term) -> bool:
     """Whether two conditions plainly never hold in the same run, as `i < n` and `i is n`."""
-    return any(
+    return _are_opposites(first, second) or any(
         (one.left, one.right) == (other.left, other.right) and not one.orders & other.orders
         for one in implied(first, True)
         if not any(term.op in ("search", "field") for term in (*one.left.walk(), *one.right.walk()))
         for written in implied(second, True)
         for other in (written, written.swapped())
     )
+
+
+def _are_opposites(first: Term, second: Term) -> bool:
+    """As `paid` and `paid is no`, `a is empty` and `a is not empty`, or `a is "x"` and `a is "y"`."""
+    for one, other in permutations(_as_test(term) for term in (first, second)):
+        if (one.op, other.op) in (("is", "is not"), ("is empty", "is not empty")) and one.operands == other.operands:
+            return True
+        if one.op == other.op == "is" and one.operands[0] == other.operands[0]:
+            left, right = one.operands[1], other.operands[1]
+            return left.op == right.op == "literal" and left.detail != right.detail
+    return False
+
+
+def _as_test(term: Term) -> Term:
+    return Term("is", YES_NO, (term, Term("literal", YES_NO, detail=True))) if term.op in ("name", "field") else term

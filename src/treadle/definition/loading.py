@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from treadle.definition import grammar
+from treadle.definition.actions import Function, Python, Use
 from treadle.definition.advice import find_warnings
 from treadle.definition.compiler import Compiler
 from treadle.definition.constants import read_constants
@@ -12,13 +13,15 @@ from treadle.definition.declarations import BUILT_IN, declare_schema
 from treadle.definition.endpoints import read_api_settings, read_endpoints
 from treadle.definition.expansion import check_expansion
 from treadle.definition.files import defined_twice, read_files
+from treadle.definition.hops import find_hops, find_loops
 from treadle.definition.model import Definition, Source, Workflow
 from treadle.definition.names import check_name
 from treadle.definition.nodes import Node
 from treadle.definition.problems import Problems
+from treadle.definition.runaways import Runaways
 from treadle.definition.settings import check_no_run_is_needed, read_service, read_settings
 from treadle.definition.source import digest, to_node, to_source
-from treadle.definition.workflows import Workflows
+from treadle.definition.workflows import Compiled, Workflows
 from treadle.expression.model import Scope
 from treadle.values.numbers import accepting_long_numbers
 
@@ -40,15 +43,14 @@ def load(folder: Path, environ: Mapping[str, str], python: Declarations | None =
     if python:
         implied = _not_in(files, python.implied)
         files += [grammar.ANY_APP.conform(root, root.file, problems) for root in (python.declared, implied)]
-    app = _merge(files, problems)
-    check_expansion(app.section("workflows"), problems)  # only here: what is already stored must go on
-    return _compile(app, environ, problems)
+    return _compile(_merge(files, problems), environ, problems, is_new=True)
 
 
 @accepting_long_numbers()
 def from_source(source: Source, environ: Mapping[str, str]) -> Definition:
     problems = Problems()
-    return _compile(grammar.ANY_APP.conform(to_node(source, "the stored app"), "app", problems), environ, problems)
+    app = grammar.ANY_APP.conform(to_node(source, "the stored app"), "app", problems)
+    return _compile(app, environ, problems, is_new=False)
 
 
 @accepting_long_numbers()
@@ -91,7 +93,10 @@ def _merge(files: Sequence[Node], problems: Problems) -> Node:
     return replace(files[0], content=sections, lost=lost)
 
 
-def _compile(app: Node, environ: Mapping[str, str], problems: Problems) -> Definition:
+def _compile(app: Node, environ: Mapping[str, str], problems: Problems, *, is_new: bool) -> Definition:
+    """`is_new` adds the checks that an app which is already stored need not pass."""
+    if is_new:
+        check_expansion(app.section("workflows"), problems)
     constants = read_constants(app.section("constants"), environ, problems)
     compiler = Compiler(Scope(BUILT_IN, constants=constants), problems)
     compiler = compiler.losing(app.lost.union(app.section("constants").keys() - constants.keys()))
@@ -109,11 +114,17 @@ def _compile(app: Node, environ: Mapping[str, str], problems: Problems) -> Defin
     compiled = {name: workflows.compile(name) for name in nodes}
     endpoints = read_endpoints(compiler, nodes, workflows.signatures)
     api = read_api_settings(compiler, settings_node)
+    if is_new:
+        _check_inline_guards(compiled, problems)
     problems.raise_any()
 
     expressions = [*compiler.compiled, *(found for each in compiled.values() for found in each.expressions)]
     terms = (term for _, expression in expressions for term in expression.term.walk())
     source = to_source(app)
+    checked = {name: each.workflow for name, each in compiled.items()}
+    hops = find_hops(checked)
+    loops = find_loops(checked, hops)
+    runaways = Runaways(checked, hops, loops, settings.max_depth)
     return Definition(
         source=source,
         digest=digest(source),
@@ -121,12 +132,22 @@ def _compile(app: Node, environ: Mapping[str, str], problems: Problems) -> Defin
         schema=compiler.scope.schema,
         constants=constants,
         services=services,
-        workflows={name: each.workflow for name, each in compiled.items()},
+        workflows=checked,
+        loops=loops,
         endpoints=endpoints,
         api=api,
         env_names=frozenset(term.detail for term in terms if term.op == "env"),
-        warnings=tuple(find_warnings(compiled, compiler.scope.schema, settings.max_depth)),
+        warnings=tuple(find_warnings(compiled, hops, runaways, compiler.scope.schema)),
     )
+
+
+def _check_inline_guards(compiled: Mapping[str, Compiled], problems: Problems) -> None:
+    for each in compiled.values():
+        for step in () if each.workflow.function else each.workflow.steps:
+            match step.action:
+                case Use(workflow=Workflow(name=name)) | Python(function=Function(name=name)):
+                    if why := compiled[name].workflow.why_not_inside(each.workflow):
+                        problems.add(each.place_of(step), why)
 
 
 def _check_workflow_names(app: Node, problems: Problems) -> None:

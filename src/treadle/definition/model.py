@@ -67,7 +67,7 @@ class Workflow:
     count_runs: Callable[[Mapping[str, Value]], int | None] | None
     max_loops: float | None  # `none` is infinity; None where the key is not there
     budget: float | None
-    retry: Retry
+    retry: Retry | None  # None where the key is not there
     limits: Limits | None
     per: Expression | None  # this and `once_per` give text, and read only parameters and data
     once_per: Expression | None
@@ -76,6 +76,22 @@ class Workflow:
     schedules: frozenset[str]  # every workflow that its steps can start, through `use` and `then` too
     schedules_unknown: bool  # it runs Python, which may start any other
     function: Function | None  # where it is a Python function: its one step runs that, and gives its result
+
+    @property
+    def guards(self) -> tuple[str, ...]:
+        """Its keys that cannot hold where it runs as a step of another workflow."""
+        limits = self.limits or Limits()
+        keys = {"rate": limits.gap, "concurrency": limits.concurrency, "once_per": self.once_per, "budget": self.budget}
+        return tuple(key for key, value in keys.items() if value is not None)
+
+    def why_not_inside(self, outer: Workflow) -> str | None:
+        """Returns the error where running it as a step of `outer` would drop a guard."""
+        if not (dropped := [f"`{key}`" for key in self.guards if key not in outer.guards]):
+            return None
+        return (
+            f"`{self.name}` has {' and '.join(dropped)}, which cannot hold where it runs inline. "
+            f"Schedule it, or give `{outer.name}` the same."
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +151,22 @@ class ApiSettings:
 
 
 @dataclass(frozen=True, slots=True)
+class Loops:
+    """Which workflows lead to which, by `schedule`, `then` and triggers, over any number of hops."""
+
+    reach: Mapping[str, frozenset[str]]
+    unknown: frozenset[str]  # these lead to Python, which may start any workflow
+    ticking: frozenset[str]  # the calendar starts these again and again
+
+    def leads_to(self, source: str, target: str) -> bool:
+        """Whether the two are the same, or the app's files show a way from one to the other."""
+        return source == target or target in self.reach.get(source, ())
+
+    def may_lead_to(self, source: str, target: str) -> bool:
+        return source in self.unknown or self.leads_to(source, target)
+
+
+@dataclass(frozen=True, slots=True)
 class Problem:
     place: str  # "app.yaml:12"
     message: str  # the cause and the fix
@@ -153,6 +185,7 @@ class Definition:
     constants: Mapping[str, Constant]
     services: Mapping[str, Service]
     workflows: Mapping[str, Workflow]
+    loops: Loops
     endpoints: Mapping[str, Endpoint]  # for each workflow with `expose`
     api: ApiSettings
     env_names: frozenset[str]  # every `env NAME` that it reads

@@ -187,9 +187,9 @@ def _read_key(compiler: Compiler, node: Node | None) -> Expression | None:
     return None
 
 
-def _read_retry(compiler: Compiler, node: Node | None) -> Retry:
+def _read_retry(compiler: Compiler, node: Node | None) -> Retry | None:
     if node is None:
-        return Retry()
+        return None
     usual = Retry()
     attempts = compiler.setting(node if isinstance(node.content, str) else node.get("attempts"), scalars.count)
     backoff = compiler.setting(node.get("backoff"), scalars.duration)

@@ -26,7 +26,7 @@ def call(stretch: Stretch, action: actions.Outside) -> Value:
 def has_ended(stretch: Stretch) -> bool:
     """Whether the run has come back to this step with the outcome of its call."""
     resumed = stretch.resumed
-    return resumed is not None and resumed.path == stretch.path and (resumed.answered or resumed.refusal is not None)
+    return resumed is not None and resumed.path == stretch.path and resumed.has_outcome
 
 
 def take_answer(stretch: Stretch) -> Value:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from treadle.engine import endings, functions
+from treadle.engine import endings, functions, guards
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import steps_by_path
 from treadle.engine.upgrades import move_to_today
@@ -23,6 +23,7 @@ from treadle.store.records import (
     number_in,
     run_name,
 )
+from treadle.values.words import counted
 
 UNFINISHED = (WAITING, RUNNING, FAILED, HELD)
 MOST_NOTES = 10
@@ -66,17 +67,35 @@ def find(tx: Transaction, name: str) -> Target:
     raise TreadleError(f"There is no job or run `{name}`. Ids look like job-12 and run-345: see `treadle jobs`.")
 
 
-def cancel(ledger: Ledger, target: Target, effect: Effect) -> None:
+def cancel(ledger: Ledger, target: Target, effect: Effect, *, descendants: bool = False) -> None:
+    """Cancels a run or a job. `descendants` takes in the detached jobs that descend from the job."""
     if target.run is not None:
+        if descendants:
+            raise TreadleError(f"`--descendants` takes jobs. {run_name(target.run)} is in {job_name(target.job)}.")
         for run in _runs(ledger, target, UNFINISHED, effect, "has already ended"):
             endings.cancel(ledger, run, by_person=True)
             effect.runs += 1
         return
+    name, detached = job_name(target.job), ledger.tx.jobs.unfinished_detached(target.job)
+    if any(ledger.job(target.job).runs[state] for state in UNFINISHED):
+        cancel_job(ledger, target, effect)
+    elif not detached:
+        effect.note(f"{name} has already ended.")
+    if descendants:
+        for number in detached:
+            ledger.settle()
+            cancel_job(ledger, Target(number), effect)
+    elif detached:
+        effect.note(
+            f"{name} led to {counted(len(detached), 'unfinished detached job')}, which this did not cancel. "
+            f"To stop all that descends from it: `treadle cancel {name} --descendants`."
+        )
+
+
+def cancel_job(ledger: Ledger, target: Target, effect: Effect) -> None:
+    """Cancels an unfinished job, with its child jobs."""
     tx, job = ledger.tx, ledger.job(target.job)
     unfinished = {state: job.runs[state] for state in UNFINISHED}
-    if not any(unfinished.values()):
-        effect.note(f"{job_name(job.id)} has already ended.")
-        return
     tx.once.free_unfinished(job.id)
     for gate in tx.history.cancel_within(job.id):
         tx.gates.nudge(gate, tx.millis)
@@ -125,12 +144,9 @@ def retry(
     ledger: Ledger, target: Target, effect: Effect, caller: Caller, *, skip_step: bool, result: Given | None
 ) -> None:
     if target.run is None and not skip_step and result is None:
-        for job in _wake(ledger, ledger.job(target.job)):
-            if job.hold:
-                if today := ledger.plans.definition.workflows.get(job.budget_of or ""):
-                    job.budget = today.budget
-                job.hold, job.budget_from, job.waiting_from = None, job.workload, job.runs[WAITING]
-                effect.jobs += 1
+        for job in (ledger.job(target.job), *_wake(ledger, ledger.job(target.job))):
+            if job.hold or job.detached_waiting:
+                _release(ledger, job, effect)
     if above := next((each for each in ledger.job(target.job).line if each.hold), None):
         effect.note(f"The whole of {job_name(above.id)} is held. To go on, use `treadle retry {job_name(above.id)}`.")
     for run in _runs(ledger, target, (FAILED, HELD), effect, "is not failed or held"):
@@ -145,6 +161,19 @@ def retry(
             effect.note(f"{run_name(run.id)} {why}")
         ledger.tx.queue.save(run)
         effect.runs += run.count if run.state == WAITING else 0
+
+
+def _release(ledger: Ledger, job: Job, effect: Effect) -> None:
+    """Lifts the hold on a job. The detached jobs of a loop share their guards, so they go on together."""
+    first = ledger.job(job.loop or job.id)
+    jobs = {job, first, *map(ledger.job, ledger.tx.jobs.held_in_loop(first.id))}
+    if held := [each for each in jobs if each.hold]:
+        effect.jobs += len(held)
+        for each in jobs:
+            if current := ledger.plans.definition.workflows.get(each.budget_of or ""):
+                each.budget = current.budget
+            guards.allow_again(each)
+            _wake(ledger, each)
 
 
 def _runs(ledger: Ledger, target: Target, states: tuple[str, ...], effect: Effect, otherwise: str) -> Iterator[Run]:
@@ -178,7 +207,7 @@ def _settle(ledger: Ledger, run: Run, caller: Caller, result: Given) -> None:
 
 
 def _reset(run: Run, *, skip_step: bool) -> None:
-    run.depth = run.loops = 1
+    run.depth, run.loops, run.lineage = 1, 1, None
     run.deaths, run.blocks = 0, False
     # Steps that were undone will be traced again; only the error is worth keeping.
     run.trace = (*run.trace[: run.kept], ("", None, run.state, run.error))

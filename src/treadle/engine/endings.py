@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from treadle.engine.guards import Parent
 from treadle.engine.ledger import Ledger
 from treadle.engine.triggers import fire_settled
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, WAITING, Job, Run
@@ -104,6 +105,6 @@ def _has_begun(run: Run) -> bool:
 
 def _stop(ledger: Ledger, run: Run, state: str, error: str | None) -> None:
     if run.checkpoint and run.checkpoint.changes:  # they are committed, and the run may never go on
-        fire_settled(ledger, run.checkpoint.changes, run)
+        fire_settled(ledger, run.checkpoint.changes, Parent(run, dict(run.checkpoint.hops or ())))
         run.checkpoint.changes = ()
     ledger.move(run, state, error)

@@ -1,30 +1,86 @@
-"""The guards against runaways: how deep a hop is, and when a run or a whole job is held."""
+"""The guards against runaways: how deep a hop is, and when a run or a whole job is held.
 
-from treadle.definition.model import Settings, Workflow
-from treadle.store.records import WAITING, Job, Run
+A delay of an hour resets the depth, unless the loop multiplies. To tell, a run carries its lineage: the last run of
+each workflow that it descends from, and whether that forked, by starting several runs that can lead back to it.
+The app's files show which runs can; for Python, the lineage itself does.
+"""
+
+from dataclasses import dataclass
+
+from treadle.definition.model import Loops, Settings, Workflow
+from treadle.store.records import WAITING, Job, Lineage, Run, job_name
 
 HOUR = 3_600_000
 MOST_WAITING = 2_000_000
 MOST_NESTED_JOBS = 1000
 
 
-def hop(parent: Run, target: Workflow, due: int, now: int, *, timed: bool, proven: bool) -> tuple[int, int]:
-    """The depth of a run that `parent` schedules, and its place in a chain of self-hops."""
-    is_self = parent.workflow == target.name
-    loops = parent.loops + 1 if is_self else 1
+@dataclass(slots=True)
+class Parent:
+    """A run that is starting others."""
+
+    run: Run
+    hops: dict[str, int]  # how many runs of each workflow it starts
+    has_ended: bool = True  # else it may start more after a call
+
+    def count(self, workflow: str, runs: int = 1) -> None:
+        self.hops[workflow] = self.hops.get(workflow, 0) + runs
+
+    def is_led_to_by(self, workflow: str, loops: Loops) -> bool:
+        """Whether a run of that workflow is known to be able to lead back to this one's."""
+        return loops.leads_to(workflow, self.run.workflow) or any(workflow == name for name, _, _ in self._before)
+
+    def lineage_for(self, target: str, loops: Loops) -> Lineage | None:
+        """Returns the lineage of a run that it starts, or None where nothing in it can matter."""
+        run = self.run
+        name, is_ticking = run.workflow, run.workflow in loops.ticking
+        if target == name and not run.lineage and not is_ticking and self.hops == {name: 1}:
+            return None
+        if not loops.may_lead_to(target, name) and not any(loops.leads_to(target, each[0]) for each in self._before):
+            return None
+        forked = next((when for each, _, when in self._before if each == name), None)
+        if is_ticking or self._ways_back(target, loops) > 1:  # the next tick is a way back too
+            forked = run.due
+        elif forked is not None and self.has_ended and run.due - forked >= HOUR:  # that was an earlier round
+            forked = None
+        return (*(each for each in self._before if each[0] != name), (name, run.depth, forked))
+
+    @property
+    def _before(self) -> Lineage:
+        return self.run.lineage or ()
+
+    def _ways_back(self, target: str, loops: Loops) -> int:
+        return sum(count for name, count in self.hops.items() if name == target or self.is_led_to_by(name, loops))
+
+
+def is_long(parent: Run, due: int, now: int, *, timed: bool) -> bool:
+    """Whether a hop is an hour or more later. `timed` says that it was given a date."""
     # `at: scheduled date/time + hours:1` is an hour after the last run was due, but a little less from now.
-    if due - now >= HOUR or (timed and due > now and due - parent.due >= HOUR):
-        return 1, loops
-    if is_self and (proven or target.max_loops is not None):
-        return parent.depth, loops
-    return parent.depth + 1, loops
+    return due - now >= HOUR or (timed and due > now and due - parent.due >= HOUR)
+
+
+def loops_after(parent: Run, target: str) -> int:
+    """Returns a new run's place in an unbroken chain of self-hops."""
+    return parent.loops + 1 if parent.workflow == target else 1
+
+
+def depth_after(parent: Run, target: Workflow, lineage: Lineage | None, *, long: bool, proven: bool = False) -> int:
+    """Returns the depth of a run that `parent` starts, and that has this lineage."""
+    last_round = _multiplied_from(lineage, target.name) if lineage else 0
+    if parent.workflow == target.name and (proven or target.max_loops is not None):
+        return 1 if long and not last_round else parent.depth
+    return max(last_round, 0 if long else parent.depth) + 1
 
 
 def run_hold(run: Run, workflow: Workflow, settings: Settings) -> str | None:
+    """Returns why a new run is held, if it is."""
     if run.depth > settings.max_depth:
+        multiplies = run.lineage and _multiplied_from(run.lineage, workflow.name)
+        why = " Its loop multiplies, so no delay resets its depth." if multiplies else ""
         return (
-            f"It is {run.depth} hops deep, past the limit of {settings.max_depth:g}, so it may be a runaway. If it is "
-            f"meant to go on, give `{workflow.name}` an end that `check` can prove, or `max_loops`, and retry the run."
+            f"It is {run.depth} hops deep, past the limit of {settings.max_depth:g}, so it may be a runaway.{why} If "
+            f"it is meant to go on, give `{workflow.name}` an end that `check` can prove, or `max_loops`, and retry "
+            "the run."
         )
     if workflow.max_loops is not None and run.loops > workflow.max_loops:
         return (
@@ -35,11 +91,35 @@ def run_hold(run: Run, workflow: Workflow, settings: Settings) -> str | None:
 
 
 def job_hold(job: Job) -> str | None:
+    """Returns why a job, with the detached jobs of its loop, is held, if it is."""
+    who, stop = "It has", ""
+    if job.detached_waiting:
+        who = f"{job_name(job.id)} and the detached jobs of its loop have"
+        stop = f" To stop them all: `treadle cancel {job_name(job.id)} --descendants`."
     # Sums of prices are not exact, and a budget that is just met must count as reached.
-    if job.budget is not None and job.workload - job.budget_from >= job.budget - 1e-7:
-        return f"It has used its budget of {job.budget:,g} workload units. Retry the job to allow as much again."
-    if job.runs[WAITING] - job.waiting_from >= MOST_WAITING:
-        return (
-            f"It has {job.runs[WAITING]:,} waiting runs, so it may be a runaway. Cancel the job, or retry it to go on."
-        )
+    if job.budget is not None and budget_left(job) <= 1e-7:
+        return f"{who} used its budget of {job.budget:,g} workload units. Retry the job to allow as much again.{stop}"
+    if (waiting := job.runs[WAITING] + job.detached_waiting) - job.waiting_from >= MOST_WAITING:
+        return f"{who} {waiting:,} waiting runs, so it may be a runaway. Cancel the job, or retry it to go on.{stop}"
     return None
+
+
+def budget_left(job: Job) -> float:
+    return (job.budget or 0) - (job.workload + job.detached_workload - job.budget_from)
+
+
+def allow_again(job: Job) -> None:
+    """Lifts a job's hold, and has its guards count from here."""
+    job.hold = None
+    job.budget_from = job.workload + job.detached_workload
+    job.waiting_from = job.runs[WAITING] + job.detached_waiting
+
+
+def _multiplied_from(lineage: Lineage, workflow: str) -> int:
+    """Returns the depth of a workflow's last run if a run on the way from there forked, and else 0."""
+    forked = False
+    for name, depth, when in reversed(lineage):
+        forked = forked or when is not None
+        if name == workflow:
+            return depth if forked else 0
+    return 0

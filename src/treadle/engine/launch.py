@@ -1,12 +1,13 @@
 """Starts runs. Commands, steps, triggers and the calendar all come through here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from treadle.definition.actions import Parameter
 from treadle.definition.model import Workflow
 from treadle.engine import guards
+from treadle.engine.guards import Parent
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Hold, fit, gone, types_of
 from treadle.engine.reading import Reader
@@ -39,11 +40,12 @@ class Launch:
 
 
 def launch(
-    ledger: Ledger, start: Launch, parent: Run | None, user: str | None = None, depth: int = 1, into: Job | None = None
+    ledger: Ledger, start: Launch, by: Parent | None, user: str | None = None, depth: int = 1, into: Job | None = None
 ) -> Job:
     """`user`, `depth` and `into` are for a start that no run makes."""
     tx, workflow = ledger.tx, ledger.plans.definition.workflows.get(start.workflow)
-    job = into or (ledger.job(parent.job) if parent and not start.job else _open_job(ledger, start, parent, user))
+    parent = by.run if by else None
+    job = into or (ledger.job(parent.job) if parent and not start.job else _open_job(ledger, start, by, user))
     if not start.count:
         return job
     run = Run(
@@ -64,10 +66,24 @@ def launch(
         proven = False
         if workflow.count_runs and not run.spread:
             proven = _count_loop(ledger, job, run, workflow, None if start.job else parent)
-        if parent:
-            run.depth, run.loops = guards.hop(parent, workflow, run.due, tx.millis, timed=start.timed, proven=proven)
+        if by:
+            long = run.due > tx.millis and guards.is_long(by.run, run.due, tx.millis, timed=start.timed)
+            run.lineage = by.lineage_for(workflow.name, ledger.plans.definition.loops)
+            run.depth = guards.depth_after(by.run, workflow, run.lineage, long=long, proven=proven)
+            run.loops = guards.loops_after(by.run, workflow.name)
     ledger.admit(run, job, workflow, hold)
     return job
+
+
+def count_hops(parent: Parent, starts: Iterable[Launch]) -> None:
+    """Tells a run what it is about to start. Of starts with one key, only the last will run."""
+    keys = set()
+    for start in starts:
+        if start.key is None or start.key not in keys:
+            keys.add(start.key)
+            parent.count(start.workflow, start.count)
+        if start.then:
+            parent.count(start.then[0])
 
 
 def enter_loop(ledger: Ledger, job: Job, run: Run, workflow: Workflow) -> None:
@@ -117,25 +133,42 @@ def _may_change(term: Term) -> bool:
     return term.type.single.kind is Kind.THING or term.op.startswith(("search", "current", "random"))
 
 
-def _open_job(ledger: Ledger, start: Launch, parent: Run | None, user: str | None) -> Job:
+def _open_job(ledger: Ledger, start: Launch, by: Parent | None, user: str | None) -> Job:
     assert start.job is not None
     tx = ledger.tx
     job = Job(start.job, start.job, None, start.workflow, user, tx.millis, start.run if start.count else None)
-    if parent:
-        job.user_id = ledger.job(parent.job).user_id
-        if not start.detach:
-            job.root, job.parent, job.item = parent.root, parent.job, parent.item
+    if by:
+        above = ledger.job(by.run.job)
+        job.user_id = above.user_id
+        if start.detach:
+            job.started_by, job.loop = above.id, _loop_of(ledger, start, by, above)
+        else:
+            job.root, job.parent, job.item = above.root, above.id, by.run.item
     if start.then:
-        name, origin = start.then
-        depth, loops = parent.depth + 1 if parent else 1, 1
-        if parent and (target := ledger.plans.definition.workflows.get(name)):
-            depth, loops = guards.hop(parent, target, tx.millis, tx.millis, timed=False, proven=False)
-        job.afterwards = Afterwards(name, tx.codec.share(origin), depth, loops)
+        job.afterwards = _afterwards(ledger, *start.then, by)
     ledger.open(job)
     if start.spread:
         job.items, job.batch = start.items, start.spread.batch
         ledger.advance(job, total=start.items)
     return job
+
+
+def _loop_of(ledger: Ledger, start: Launch, by: Parent, above: Job) -> int | None:
+    """Returns the job whose budget and waiting runs a detached start counts toward, if it is a hop of a loop."""
+    started = (start.workflow, *(start.then or ())[:1])
+    if not any(by.is_led_to_by(name, ledger.plans.definition.loops) for name in started):
+        return None
+    root, budgeted = above.line[-1], (each for each in above.line if each.budget is not None)
+    return root.loop or min(budgeted, key=guards.budget_left, default=root).id
+
+
+def _afterwards(ledger: Ledger, name: str, origin: dict[str, Value], by: Parent | None) -> Afterwards:
+    definition, origin = ledger.plans.definition, ledger.tx.codec.share(origin)
+    if by is None or (target := definition.workflows.get(name)) is None:
+        return Afterwards(name, origin, by.run.depth + 1 if by else 1, 1)
+    lineage = by.lineage_for(name, definition.loops)
+    depth, late_depth = (guards.depth_after(by.run, target, lineage, long=long) for long in (False, True))
+    return Afterwards(name, origin, depth, guards.loops_after(by.run, name), late_depth, lineage)
 
 
 def _fit(run: Run, made_for: Mapping[str, Parameter], workflow: Workflow | None) -> str | None:

@@ -5,7 +5,6 @@ Jobs are changed in memory and written by `settle`, once for many runs.
 
 import secrets
 from collections import deque
-from dataclasses import replace
 
 from treadle.definition.model import JOB, Workflow
 from treadle.engine import guards
@@ -36,6 +35,7 @@ class Ledger:
         self.open_to: int | None = None  # that job, while its new runs may join them without passing the queue
         self.read_ahead: dict[int, list[Run]] = {}  # the due runs of jobs whose turn is coming
         self._jobs: dict[int, Job] = {}
+        self._counted: dict[Job, tuple[float, int]] = {}  # what a loop's detached jobs have added to its first
 
     def job(self, number: int) -> Job:
         if number not in self._jobs:
@@ -55,6 +55,8 @@ class Ledger:
         self._jobs[job.id] = job
         if job.parent is not None:
             job.line[1].has_children = True
+        elif job.loop is not None:
+            self._counted[job] = (job.workload, job.runs[WAITING])
         return job
 
     def admit(self, run: Run, job: Job, workflow: Workflow | None, hold: str | None = None) -> None:
@@ -65,6 +67,8 @@ class Ledger:
             if workflow.budget is not None and job.budget is None:
                 job.budget, job.budget_of, job.budget_from = workflow.budget, workflow.name, job.workload
             hold = hold or guards.run_hold(run, workflow, self.plans.definition.settings)
+        if job.loop is not None:
+            self._count_in_loop(job)
         if hold:
             self.move(run, HELD, hold)
         elif job.id == self.open_to and run.wake <= self.tx.millis and run.key is None:
@@ -113,9 +117,12 @@ class Ledger:
             each.failed_steps += 1
 
     def guard(self, job: Job) -> None:
+        """Holds a job, or one above it, that has reached its budget or has too many waiting runs."""
         for each in job.line:
-            if (each.budget is not None or each.runs[WAITING] >= guards.MOST_WAITING) and each.live and not each.hold:
-                each.hold = guards.job_hold(each)
+            first = each.loop and self._count_in_loop(each)
+            may_be_over = first or each.budget is not None or each.runs[WAITING] >= guards.MOST_WAITING
+            if may_be_over and each.live and not each.hold:
+                each.hold = (first and guards.job_hold(first)) or guards.job_hold(each)
                 if each.hold:
                     self._held(each)
 
@@ -155,7 +162,21 @@ class Ledger:
                 self._put_in_line(job)
             if job.live or job.parent is None:
                 tx.jobs.save(job)
+        for first in {self._count_in_loop(job) for job in list(self._counted)}:
+            tx.jobs.save(first)
         self._jobs.clear()
+        self._counted.clear()
+
+    def _count_in_loop(self, job: Job) -> Job:
+        """Adds what a detached job has done to the first job of its loop, and returns that."""
+        assert job.loop is not None
+        first, (workload, waiting) = self.job(job.loop), self._counted[job]
+        first.detached_workload += job.workload - workload
+        first.detached_waiting += job.runs[WAITING] - waiting
+        self._counted[job] = (job.workload, job.runs[WAITING])
+        if first.budget is None and job.budget is not None:
+            first.budget, first.budget_of, first.budget_from = job.budget, job.budget_of, first.workload
+        return first
 
     def _put_in_line(self, root: Job) -> None:
         wakes = [root.wake, self.tx.jobs.next_child_wake(root.id) if root.has_children and root.live else None]
@@ -198,11 +219,11 @@ class Ledger:
         origin["values"] = origin.get("values", {}) | {JOB: {"done": float(done), "failed": float(failed)}}
         home = job.line[1] if job.parent is not None else job
         workflow = self.plans.definition.workflows.get(afterwards.workflow)
-        if now - job.created >= guards.HOUR:
-            afterwards = replace(afterwards, depth=1)
+        depth = afterwards.late_depth if now - job.created >= guards.HOUR else afterwards.depth
         run = Run(
             self.tx.new_runs(), home.id, home.root, afterwards.workflow, workflow.version if workflow else "", {}, now,
-            now, afterwards.depth, afterwards.loops, item=job.item, checkpoint=Checkpoint(origin=origin),
+            now, depth, afterwards.loops, item=job.item, checkpoint=Checkpoint(origin=origin),
+            lineage=afterwards.lineage,
         )  # fmt: skip
         self.admit(run, home, workflow)
         self.guard(home)

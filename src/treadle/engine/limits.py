@@ -13,7 +13,7 @@ from treadle.engine.plans import steps_by_path
 from treadle.expression.model import Context
 from treadle.store import Transaction
 from treadle.store.gates import Gate
-from treadle.store.records import Run, short_key
+from treadle.store.records import Job, Run, job_name, short_key
 from treadle.values.dates import MILLISECOND
 
 ROOM = "room for a call"
@@ -27,6 +27,10 @@ def service_gate(service: str) -> str:
 
 def _workflow_gate(workflow: str) -> str:
     return f"workflow `{workflow}`"
+
+
+def _interval_gate(job: int) -> str:
+    return f"the `interval` of {job_name(job)}"
 
 
 def reason(gate: str) -> str:
@@ -50,6 +54,22 @@ class Gatekeeper:
         if not self._pass(Gate(name, for_calls=False), workflow.limits, "holds"):
             return name
         run.holds = name
+        return None
+
+    def item(self, run: Run, job: Job) -> str | None:
+        """Keeps a list's `interval` between two items, however late they are: at a start, and at a later attempt."""
+        if not run.items or (run.checkpoint and run.checkpoint.has_outcome):
+            return None
+        gate, granted = Gate(_interval_gate(job.id), for_calls=False), self.granted
+        if job.last_item == run.id:
+            self._pace(self._tx.gates.find(gate.name) or gate, job.gap)
+            return None
+        self.granted = granted and gate.name  # one that has waited at another limit is ahead of those that have not
+        passes = self._pass(gate, Limits(job.gap * MILLISECOND), "holds")
+        self.granted = granted
+        if not passes:
+            return gate.name
+        job.last_item = run.id
         return None
 
     def call(self, service: str | None, limits: Limits | None) -> str | None:
@@ -89,11 +109,14 @@ class Gatekeeper:
             gate.wake = gate.opens
         else:
             if gate.gap:
-                gate.passed, self._paced[gate.name] = now, gate
-                shut(self._tx, gate)
+                self._pace(gate, gate.gap)
             return True
         gates.save(gate)
         return False
+
+    def _pace(self, gate: Gate, gap: int) -> None:
+        gate.passed, gate.gap, self._paced[gate.name] = self._tx.millis, gap, gate
+        shut(self._tx, gate)
 
 
 def shut(tx: Transaction, gate: Gate) -> None:
@@ -104,7 +127,7 @@ def shut(tx: Transaction, gate: Gate) -> None:
 
 def stops_siblings(run: Run, workflow: Workflow) -> bool:
     """Whether the gate that an item waits at is sure to be the next item's too."""
-    if run.gate == ROOM or run.gate == _workflow_gate(run.workflow):
+    if run.gate in (ROOM, _workflow_gate(run.workflow), _interval_gate(run.job)):
         return True
     if not (run.checkpoint and run.checkpoint.frames) or workflow.only_when:
         return False

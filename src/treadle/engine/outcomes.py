@@ -86,7 +86,7 @@ def take_back(ledger: Ledger, run: Run, why: str, *, died: bool) -> None:
 def _go_again(ledger: Ledger, run: Run, checkpoint: Checkpoint, outcome: Outcome) -> None:
     tx = ledger.tx
     try:
-        retry = ledger.plans.workflow(tx, run.version).retry
+        retry = ledger.plans.workflow(tx, run.version).retry or Retry()
     except Hold:
         retry = Retry()
     told = min(outcome.retry_after or timedelta(), LONGEST_WAIT) // MILLISECOND

@@ -3,18 +3,20 @@
 import logging
 import secrets
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from time import perf_counter
 
-from treadle.definition.actions import Schedule
+from treadle.definition.actions import Return, Schedule, Stop
 from treadle.definition.model import JOB, Workflow
 from treadle.engine import endings, prices, steps
-from treadle.engine.launch import earlier_start, enter_loop, once_value
+from treadle.engine.guards import Parent
+from treadle.engine.launch import Launch, count_hops, earlier_start, enter_loop, launch, once_value
 from treadle.engine.ledger import Ledger
 from treadle.engine.limits import Gatekeeper, service_gate
 from treadle.engine.planning import evaluate
 from treadle.engine.plans import Hold, fit, step_number, steps_by_path, types_of
 from treadle.engine.stretch import FAILED, SKIPPED, UNDONE, Break, FunctionFailure, NotHere, Stretch
-from treadle.engine.triggers import Watch, fire_settled
+from treadle.engine.triggers import Change, Watch, fire_settled
 from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
 from treadle.store import StoreError
@@ -76,11 +78,8 @@ class Runner:
         changes = run.checkpoint.changes if run.checkpoint else ()
         if watch:
             changes = watch.changes(changes)
-        if changes:
-            changes = fire_settled(ledger, changes, run, workflow, stop.checkpoint.path if stop else None)
-        for effect in stretch.effects:
-            effect()
-        stretch.effects.clear()  # some refer back to it, and a cycle for each run would keep the collector busy
+        if changes or stretch.effects or stop:
+            changes = self._apply(stretch, changes, stop.checkpoint if stop else None)
         self._account(stretch, began, undone=False)
         if stop:
             stop.checkpoint.changes = tx.codec.share(changes)
@@ -96,6 +95,28 @@ class Runner:
         run.lease = secrets.randbits(62)
         self._ledger.move(run, RUNNING, run.error)
         return Lease(run.id, run.lease)
+
+    def _apply(self, stretch: Stretch, changes: tuple[Change, ...], stop: Checkpoint | None) -> tuple[Change, ...]:
+        """Fires triggers and makes a stretch's changes to the queue. Returns the changes whose triggers still wait."""
+        ledger, run, effects = self._ledger, stretch.run, stretch.effects
+        parent = Parent(run, dict(run.checkpoint.hops or ()) if run.checkpoint else {}, has_ended=stop is None)
+        count_hops(parent, [each for each in effects if isinstance(each, Launch)])
+        ahead = _sure_hops(stretch.workflow, stop.path) if stop and (effects or changes) else []
+        for name in ahead:
+            parent.count(name)
+        if changes:
+            changes = fire_settled(ledger, changes, parent, stretch.workflow, stop.path if stop else None)
+        for effect in effects:
+            if isinstance(effect, Launch):
+                launch(ledger, effect, parent)
+            else:
+                effect()
+        effects.clear()  # some refer back to the stretch, and a cycle for each run would keep the collector busy
+        if stop:
+            for name in ahead:
+                parent.count(name, -1)
+            stop.hops = parent.hops or None
+        return changes
 
     def _go(self, stretch: Stretch, run: Run, job: Job, workflow: Workflow) -> Value:
         checkpoint = run.checkpoint
@@ -178,6 +199,13 @@ class Runner:
         else:
             checkpoint.stopped_at = checkpoint.path
             endings.hold(self._ledger, run, stop.hold or "")
+
+
+def _sure_hops(workflow: Workflow, path: str) -> list[str]:
+    """Returns the workflows that the steps after a call will schedule whatever happens, a list counting as one."""
+    later = workflow.steps[int(path.split("#")[1]) :] if path else ()
+    sure = takewhile(lambda step: not isinstance(step.action, Stop | Return), later)
+    return [step.action.start.workflow for step in sure if isinstance(step.action, Schedule) and not step.only_when]
 
 
 def _then_arguments(stretch: Stretch, origin: dict[str, Value]) -> tuple[dict[str, Value], dict[str, str]]:

@@ -4,7 +4,7 @@ from functools import partial
 
 from treadle.definition import actions
 from treadle.engine import endings, guards, recurring
-from treadle.engine.launch import Launch, launch
+from treadle.engine.launch import Launch
 from treadle.engine.planning import plan
 from treadle.engine.stretch import Stretch
 from treadle.errors import RunFailure
@@ -34,7 +34,7 @@ def schedule(stretch: Stretch, action: actions.Schedule, origin: dict[str, Value
     if start.key is not None:
         spared = () if start.detach else stretch.job.line
         stretch.effects.append(partial(endings.cancel_keyed, stretch.ledger, start.key, run, spared))
-    stretch.effects.append(partial(launch, stretch.ledger, start, run))
+    stretch.effects.append(start)
     return result
 
 

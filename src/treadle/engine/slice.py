@@ -175,6 +175,8 @@ class Slice:
         ledger, now = self._ledger, self._tx.millis
         job.served, job.turns = now, job.turns + 1
         in_hand = ledger.in_hand
+        if job.line[-1].loop is not None:  # the loop's other jobs may have used up what they share
+            ledger.guard(job)
         if not job.stopped:
             known = ledger.read_ahead.pop(job.id, None)
             in_hand.extend(self._tx.queue.due(job.id, now, AT_A_TIME) if known is None else known)
@@ -205,8 +207,13 @@ class Slice:
 
     def _perform(self, run: Run, job: Job) -> None:
         if run.spread:
+            job.gap = run.spread.gap
             run.unspread()
         self.runs += 1
+        if job.gap and (gate := self._gatekeeper.item(run, job)):
+            self._gatekeeper.queue_at(run, gate)
+            self._ledger.move(run, WAITING, run.error)
+            return
         if self._careful:
             self.marked = (self._runner.lease(run), self._gatekeeper.granted)
         else:

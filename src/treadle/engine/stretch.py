@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from treadle.definition.model import Workflow
+from treadle.engine.launch import Launch
 from treadle.engine.ledger import Ledger
 from treadle.engine.limits import Gatekeeper
 from treadle.engine.reading import Reader
@@ -50,7 +51,7 @@ class Stretch(Reader):
         self.skip = run.checkpoint.skip if run.checkpoint else ()
         self.trace: list[tuple[Any, ...]] = []
         # Changes to the queue. No step can see them, so they wait until the stretch is sure to be kept.
-        self.effects: list[Callable[[], object]] = []
+        self.effects: list[Launch | Callable[[], object]] = []
 
 
 class Break(Exception):

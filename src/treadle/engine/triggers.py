@@ -7,14 +7,15 @@ from itertools import dropwhile
 from treadle.definition import actions
 from treadle.definition.model import THING_BEFORE, THING_NOW, Workflow
 from treadle.engine import prices
-from treadle.engine.launch import Launch, earlier_start, launch
+from treadle.engine.guards import Parent
+from treadle.engine.launch import Launch, count_hops, earlier_start, launch
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import steps_by_path
 from treadle.engine.reading import Reader
 from treadle.errors import RunFailure
 from treadle.store import Transaction
 from treadle.store.codec import INLINE, Snapshot
-from treadle.store.records import Job, Run
+from treadle.store.records import Job
 from treadle.store.things import Fields, Things
 from treadle.values.lists import ListView
 from treadle.values.types import MODIFIED, Value
@@ -52,18 +53,18 @@ class Watch:
 
 
 def fire_settled(
-    ledger: Ledger, changes: Sequence[Change], run: Run, workflow: Workflow | None = None, at: str | None = None
+    ledger: Ledger, changes: Sequence[Change], by: Parent, workflow: Workflow | None = None, at: str | None = None
 ) -> tuple[Change, ...]:
     """Fires once for each thing in a run. Gives back the changes that steps from the path `at` on may still add to."""
     later = _written_from(workflow, at) if workflow and at is not None else set()
     kept = tuple(change for change in changes if later is None or change[0] in later)
     ready = [change for change in changes if later is not None and change[0] not in later]
-    if run.checkpoint and run.checkpoint.changes:
+    if by.run.checkpoint and by.run.checkpoint.changes:
         # They have waited through a call. The last trigger for a thing must not show it older than another did.
         last = {(change[0], change[1]): place for place, change in enumerate(ready)}
         for (type_name, thing), place in last.items():
             ready[place] = (type_name, thing, ready[place][2], ledger.tx.things(type_name).read(thing))
-    fire(ledger, [change for change in ready if change[2] or change[3]], run)
+    fire(ledger, [change for change in ready if change[2] or change[3]], by)
     return kept
 
 
@@ -81,10 +82,11 @@ def _written_from(workflow: Workflow, at: str) -> set[str] | None:
     return types
 
 
-def fire(ledger: Ledger, changes: Iterable[Change], parent: Run | None, user: str | None = None) -> Job | None:
+def fire(ledger: Ledger, changes: Iterable[Change], parent: Parent | None, user: str | None = None) -> Job | None:
     """The runs join the parent's job. Without a parent they share a new one, which is given back."""
-    tx, job = ledger.tx, ledger.job(parent.job) if parent else None
+    tx, job = ledger.tx, ledger.job(parent.run.job) if parent else None
     reader = Reader(tx, {}, job.user_id if job else user)
+    starts: list[Launch] = []
     for type_name, thing, before, after in changes:
         for workflow in ledger.plans.triggers.get(type_name, ()):
             reader.workload += prices.TRIGGER
@@ -93,10 +95,18 @@ def fire(ledger: Ledger, changes: Iterable[Change], parent: Run | None, user: st
                 THING_NOW: after and Snapshot.of(thing, _needed(after, workflow)),
             }
             start = Launch(0, workflow.name, reader.values, tx.millis)
-            if _is_wanted(reader, workflow, start, job):
-                job = launch(ledger, start, parent, user, into=job)
+            if not _is_wanted(reader, workflow, start, job):
+                continue
+            if parent:
+                starts.append(start)
+            else:
+                job = launch(ledger, start, None, user, into=job)
+    if parent:
+        count_hops(parent, starts)  # all of them, before any is given its depth
+        for start in starts:
+            launch(ledger, start, parent)
     if job:
-        ledger.spend(job, parent.workflow if parent else job.workflow, reader.workload)
+        ledger.spend(job, parent.run.workflow if parent else job.workflow, reader.workload)
     return job
 
 

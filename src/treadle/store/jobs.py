@@ -40,6 +40,18 @@ class Jobs:
     def unfinished_within(self, job: int) -> list[int]:
         return self._ids(f"id IN ({WITHIN}) AND {UNFINISHED}", job)
 
+    def unfinished_detached(self, job: int) -> list[int]:
+        """Returns the detached jobs that descend from a job, at any distance, and have not finished."""
+        below = (
+            f"WITH RECURSIVE below(id) AS (SELECT CAST(? AS BIGINT) UNION ALL SELECT next.id FROM below JOIN {TABLE} "
+            "next ON next.parent = below.id OR next.started_by = below.id) SELECT id FROM below"
+        )
+        return self._ids(f"id IN ({below}) AND id <> ? AND parent IS NULL AND {UNFINISHED} ORDER BY id", job, job)
+
+    def held_in_loop(self, job: int) -> list[int]:
+        """Returns the held jobs that count toward this one's guards."""
+        return self._ids("loop = ? AND hold IS NOT NULL", job)
+
     def children(self, job: int, limit: int) -> list[int]:
         return self._ids("parent = ? ORDER BY id LIMIT ?", job, limit)
 

@@ -12,7 +12,7 @@ from treadle.store.records import Checkpoint, Run, Spread, short_key
 from treadle.store.table import Columns, upsert
 
 TABLE = "treadle_queue"
-COLUMNS = Columns(Run, until="stored", arguments=None, spread=Spread, checkpoint=Checkpoint, trace=None)
+COLUMNS = Columns(Run, until="stored", arguments=None, spread=Spread, checkpoint=Checkpoint, trace=None, lineage=None)
 PAGE = 1000
 
 # A row goes by its last run, which stays the same while runs are taken off the front of a spread.

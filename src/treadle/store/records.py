@@ -11,6 +11,9 @@ from treadle.values.types import Value
 
 WAITING, RUNNING, DONE, FAILED, HELD, CANCELLED = STATES = ("waiting", "running", "done", "failed", "held", "cancelled")
 
+# For each workflow that a run descends from, oldest first: its name, its last run's depth, and when it last forked.
+Lineage = tuple[tuple[str, int, int | None], ...]
+
 _NAME = re.compile(r"(run|job)-([0-9]{1,18})")
 
 
@@ -56,9 +59,15 @@ class Checkpoint:
     refusal: str | None = None  # why the call failed for good
     stopped_at: str | None = None  # the path of the step that failed or was held
     skip: tuple[str, ...] = ()
+    hops: dict[str, int] | None = None  # how many runs of each workflow it has started
     changes: Value = ()  # (type, id, before, after) of things whose triggers wait for the run's end
     given: dict[str, str] | None = None  # the types of arguments that do not fit the run's version
     origin: dict[str, Value] | None = None  # of a `then` whose arguments are not worked out yet
+
+    @property
+    def has_outcome(self) -> bool:
+        """Whether its call has answered, or has failed for good."""
+        return self.answered or self.refusal is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +78,8 @@ class Afterwards:
     origin: dict[str, Value]  # the `version` and `path` of the step that holds it, and the `values` there
     depth: int
     loops: int
+    late_depth: int = 1  # where the job takes an hour or more
+    lineage: Lineage | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -108,6 +119,7 @@ class Run:
     alone: bool = False  # its worker is doing nothing else, so a death is this run's doing
     deaths: int = 0
     failed_steps: int = 0  # committed steps that `on_error: continue` passed
+    lineage: Lineage | None = None
     stored: bool = False  # has a row in the queue
 
     @property
@@ -122,6 +134,7 @@ class Run:
             self.id, self.job, self.root, self.workflow, self.version, self.arguments, self.due, self.wake, self.depth,
             self.loops, None, self.item, items, count, self.spread, self.state, None, self.error,
         )  # fmt: skip
+        head.lineage = self.lineage
         if self.checkpoint:
             head.checkpoint = replace(self.checkpoint)
         self.id += count
@@ -167,6 +180,12 @@ class Job:
     budget_of: str | None = None  # the workflow
     budget_from: float = 0.0  # the workload, and the waiting runs, that its guards count from
     waiting_from: int = 0
+    started_by: int | None = None  # the job that detached it
+    loop: int | None = None  # for a loop's detached hop: the job whose guards it counts toward
+    detached_workload: float = 0.0  # of the jobs that count toward this one's guards
+    detached_waiting: int = 0
+    gap: int = 0  # its list's `interval`
+    last_item: int | None = None  # the run that last passed that
     hold: str | None = None  # why the whole job is held
     paused: bool = False
     cancelled: bool = False

@@ -76,7 +76,8 @@ class Unneeded:
             IdempotencyKeys(self._journal).remove_of_jobs([job for job, _ in over])
             self._journal.all(
                 f"INSERT INTO treadle_unneeded_job SELECT value FROM ({self._among}) AS jobs "
-                "WHERE NOT EXISTS (SELECT 1 FROM treadle_once WHERE job = jobs.value)",
+                "WHERE NOT EXISTS (SELECT 1 FROM treadle_once WHERE job = jobs.value) "
+                "AND NOT EXISTS (SELECT 1 FROM treadle_job WHERE loop = jobs.value)",
                 listed(job for job, is_counted in over if not is_counted),
             )
         return end
@@ -109,7 +110,13 @@ class Unneeded:
         for job in list(kept):  # on PostgreSQL a child's id can be lower than its parent's
             while (job := parents[job]) in parents and job not in kept:
                 kept.add(job)
-        self._delete("treadle_job", listed(job for job, _ in jobs if job not in kept))
+        deleted = listed(job for job, _ in jobs if job not in kept)
+        # The jobs that they detached go to the nearest job that stays, for `cancel --descendants`.
+        above = "SELECT coalesce(parent, started_by) FROM treadle_job above WHERE above.id = treadle_job.started_by"
+        relink = f"UPDATE treadle_job SET started_by = ({above}) WHERE started_by IN ({self._among}) RETURNING id"
+        while self._journal.all(relink, deleted):
+            pass
+        self._delete("treadle_job", deleted)
         self._delete("treadle_unneeded_job", named)
         return 0
 

@@ -10,6 +10,7 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    runaway_guards()
     job_tokens()
     idempotency_keys()
     failed_steps()
@@ -18,6 +19,16 @@ def upgrade() -> None:
     stored_retention()
     safe_restores()
     site_url()
+
+
+def runaway_guards() -> None:
+    op.add_column("treadle_queue", sa.Column("lineage", sa.Text))
+    op.add_column("treadle_job", sa.Column("last_item", sa.BigInteger))
+    for name, kind in ("detached_workload", sa.Double), ("detached_waiting", sa.BigInteger), ("gap", sa.BigInteger):
+        op.add_column("treadle_job", sa.Column(name, kind(), nullable=False, server_default="0"))
+    for name in "started_by", "loop":
+        op.add_column("treadle_job", sa.Column(name, sa.BigInteger))
+        op.execute(f"CREATE INDEX treadle_job_{name} ON treadle_job ({name}) WHERE {name} IS NOT NULL")
 
 
 def job_tokens() -> None:
