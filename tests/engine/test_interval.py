@@ -23,7 +23,7 @@ workflows:
 
 
 def gaps(app):
-    assert app.eval("search for Sent's n") == [1, 2, 3, 4, 5, 6]
+    assert sorted(app.eval("search for Sent's n")) == [1, 2, 3, 4, 5, 6]
     times = app.app.data.evaluate("search for Sent's at")
     return [(later - earlier).total_seconds() for earlier, later in pairwise(times)]
 
@@ -35,6 +35,7 @@ def test_after_downtime(start):
     app.work("1s")
     assert {run.waiting_for for run in app.runs("waiting")[:3]} == {"the limit of the `interval` of job-2"}
     app.work("1h")
+    assert app.eval("search for Sent's n") == [1, 2, 3, 4, 5, 6]
     assert gaps(app) == [45, 10, 10, 10, 10]
 
 

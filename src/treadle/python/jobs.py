@@ -72,9 +72,9 @@ class Job(Generic[R_co]):
             time.sleep(next(pauses))
         return self._result(report)
 
-    def cancel(self) -> None:
-        """Once this returns, the job commits nothing more."""
-        self._app.engine.cancel([self.id])
+    def cancel(self, *, descendants: bool = False) -> None:
+        """Once this returns, the job commits nothing more. `descendants` takes in the jobs that it has detached."""
+        self._app.engine.cancel([self.id], descendants=descendants)
 
     def pause(self) -> None:
         self._app.engine.pause([self.id])
@@ -95,8 +95,8 @@ class Job(Generic[R_co]):
             await asyncio.sleep(next(pauses))
         return await asyncio.to_thread(self._result, report)
 
-    async def cancel_async(self) -> None:
-        await asyncio.to_thread(self.cancel)
+    async def cancel_async(self, *, descendants: bool = False) -> None:
+        await asyncio.to_thread(self.cancel, descendants=descendants)
 
     def _pauses(self, timeout: float | None) -> Iterator[float]:
         pause, began = FIRST_PAUSE, time.monotonic()

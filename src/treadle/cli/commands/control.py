@@ -21,10 +21,18 @@ All = Annotated[bool, typer.Option("--all", help="Every job that has not ended, 
 
 
 @commands.command()
-def cancel(ids: Ids = None, everything: All = False, folder: Folder = HERE, as_json: AsJson = False) -> None:
+def cancel(
+    ids: Ids = None,
+    everything: All = False,
+    descendants: Annotated[
+        bool, typer.Option("--descendants", help="Also the detached jobs that descend from these jobs.")
+    ] = False,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
     """End jobs or runs for good."""
     with open_app(folder) as app:
-        _report("cancelled", app.cancel(_chosen(ids, everything)), as_json)
+        _report("cancelled", app.cancel(_chosen(ids, everything), descendants=descendants), as_json)
 
 
 @commands.command()
