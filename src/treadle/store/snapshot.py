@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+from treadle.store.batches import batch_lengths
 from treadle.store.catalog import Catalog
 from treadle.store.connection import Row, Statements, StoreError
 from treadle.store.migrations import HEAD, VERSION_TABLE, migrate
@@ -17,7 +18,6 @@ from treadle.store.table import insert
 from treadle.store.transaction import Transaction
 from treadle.values.types import CREATED, Field
 
-PAGE = 500  # rows
 THINGS, ITEMS = "treadle_thing_", "treadle_items_"
 
 _NAME = re.compile(r"[a-z0-9_]+")
@@ -52,6 +52,7 @@ def take(tx: Transaction, without: Collection[str] = ()) -> tuple[Header, Genera
     tables = {name: columns for name, columns in _tables(connection).items() if name not in (*_NOT_DATA, *without)}
     if connection.dialect.concurrent:  # a snapshot does not protect a table from being dropped
         connection.all(f"LOCK TABLE {', '.join(tables)} IN ACCESS SHARE MODE")
+        connection.all("SET LOCAL synchronize_seqscans = off")  # rows must come in the order that they were measured in
     pages = ((name, rows) for name, columns in tables.items() for rows in _pages(connection, name, columns))
     return Header(HEAD, tx.millis, _last_ids(connection), tables), pages
 
@@ -127,10 +128,12 @@ def _check(table: str, columns: dict[str, str]) -> None:
 
 def _pages(connection: Statements, table: str, columns: dict[str, str]) -> Iterator[list[Row]]:
     names = ", ".join(f'"{name}"' for name in columns)
-    select = f"SELECT {names} FROM {table}{' ORDER BY seq' if table.startswith(THINGS) else ''}"
-    if connection.dialect.concurrent:  # `stream` reads too many rows at a time for ones as wide as a list's
+    source = f"FROM {table}{' ORDER BY seq' if table.startswith(THINGS) else ''}"
+    select = f"SELECT {names} {source}"
+    lengths = batch_lengths(connection, [f'"{name}"' for name, kind in columns.items() if kind == "TEXT"], source)
+    if connection.dialect.concurrent:
         connection.all(f"DECLARE treadle_snapshot NO SCROLL CURSOR FOR {select}")
-        yield from iter(lambda: connection.all(f"FETCH {PAGE} FROM treadle_snapshot"), [])
+        yield from iter(lambda: connection.all(f"FETCH {next(lengths)} FROM treadle_snapshot"), [])
         connection.all("CLOSE treadle_snapshot")
         return
     rows, flags = connection.stream(select), [kind == "BOOLEAN" for kind in columns.values()]
@@ -139,7 +142,7 @@ def _pages(connection: Statements, table: str, columns: dict[str, str]) -> Itera
             tuple([bool(cell) if flag and cell is not None else cell for cell, flag in zip(row, flags, strict=True)])
             for row in rows
         )
-    yield from iter(lambda: list(islice(rows, PAGE)), [])
+    yield from iter(lambda: list(islice(rows, next(lengths))), [])
 
 
 def _last_ids(connection: Statements) -> list[int]:

@@ -6,10 +6,12 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from operator import length_hint
 
 from treadle.errors import RunFailure
 from treadle.expression.model import Search
 from treadle.store import search as searches
+from treadle.store.batches import BATCH_BYTES, batch_lengths
 from treadle.store.journal import Journal
 from treadle.store.layout import Column, Layout, Layouts
 from treadle.store.list_fields import ListCache, ListField
@@ -24,6 +26,7 @@ Fields = dict[str, Value]
 Watcher = Callable[["Things", str], None]
 
 MOST_CACHED = 20_000
+MOST_CACHED_BYTES = 32_000_000
 MOST_AHEAD = 64
 NEAR = 8
 _NONE: Mapping[str, Sequence[Value]] = {}
@@ -69,6 +72,7 @@ class Things:
         self.type_name = layout.name
         self._data, self._journal, self._layout = data, data.journal, layout
         self._rows: dict[str, Fields | None] = {}  # a list field holds its stamp
+        self._bytes_read = 0  # into `_rows`
         self._locked = 0 if data.journal.locks.needed else WRITE
         self._unsent = False  # the journal may hold writes to things that are not in `_rows`
 
@@ -190,7 +194,11 @@ class Things:
         columns = [layout.columns[name] for name in fields]
         order = ", ".join(layout.creation_order)
         select = f"SELECT {order}, {', '.join([layout.id, *(column.sql for column in columns)])} FROM {layout.table}"
-        page = self._journal.all(f"{select} ORDER BY {order} LIMIT 1000")
+        texts = [column.sql for column in columns if column.kind in (Kind.TEXT, Kind.FILE) and not column.many]
+        self._journal.flush()
+        lengths = batch_lengths(self._journal.connection, texts, f"FROM {layout.table} ORDER BY {order}")
+        left = next(lengths)
+        page = self._journal.all(f"{select} ORDER BY {order} LIMIT ?", left)
         while page:
             for _, _, thing, *cells in page:
                 yield tuple(
@@ -200,9 +208,10 @@ class Things:
                     for column, cell in zip(columns, cells, strict=True)
                 )
             created, seq = layout.creation_order
+            left = left - len(page) or next(lengths)
             page = self._journal.all(
-                f"{select} WHERE {created} = ? AND {seq} > ? ORDER BY {seq} LIMIT 1000", *page[-1][:2]
-            ) or self._journal.all(f"{select} WHERE {created} > ? ORDER BY {order} LIMIT 1000", page[-1][0])
+                f"{select} WHERE {created} = ? AND {seq} > ? ORDER BY {seq} LIMIT ?", *page[-1][:2], left
+            ) or self._journal.all(f"{select} WHERE {created} > ? ORDER BY {order} LIMIT ?", page[-1][0], left)
 
     def holder(self, name: str, value: Value) -> str | None:
         """The thing that has this value in a unique field."""
@@ -214,6 +223,7 @@ class Things:
 
     def forget(self) -> None:
         self._rows.clear()
+        self._bytes_read = 0
         self._unsent = True
 
     def _lock(self, mode: int) -> None:
@@ -230,7 +240,7 @@ class Things:
         """A loop mostly goes through things in the order that they were made, so it reads further and further ahead."""
         layout, rows = self._layout, self._rows
         self._lock(READ)
-        if len(rows) >= MOST_CACHED:
+        if len(rows) >= MOST_CACHED or self._bytes_read > MOST_CACHED_BYTES:
             self.forget()
         if self._unsent:
             self._journal.flush()
@@ -246,10 +256,11 @@ class Things:
             rows.setdefault(row[ID], row)
         rows.setdefault(thing, None)
         if found:
+            size = len(found) * sum(map(length_hint, found[-1]))  # measuring every row would slow a loop
+            self._bytes_read += size
             goes_on = -layout.read_ahead < found[0][0] - layout.read_to <= NEAR
-            layout.read_ahead = (
-                min(layout.read_ahead * 2, MOST_AHEAD) if goes_on and found[0][0] != layout.read_from else 1
-            )
+            most = MOST_AHEAD if size < BATCH_BYTES // 2 else 1
+            layout.read_ahead = min(layout.read_ahead * 2, most) if goes_on and found[0][0] != layout.read_from else 1
             layout.read_from, layout.read_to = found[0][0], found[-1][0]
 
     def _remember(self, thing: str, row: Fields | None) -> None:
