@@ -9,12 +9,12 @@ from treadle.engine.ledger import Ledger
 from treadle.engine.loading import functions_digest, load
 from treadle.engine.plans import Plans
 from treadle.errors import TreadleError
-from treadle.store import Store, StoreError, Transaction
+from treadle.store import Busy, Store, StoreError, Transaction
 from treadle.store.deploys import Deploy, Deploys
 from treadle.store.workers import WorkerCode
 
 ROLL_BACK_AFTER = 30_000  # milliseconds
-LOOK_EVERY = 1000
+RETRY_AFTER = 5000
 LOCK_WAIT = 1.0  # seconds
 
 log = logging.getLogger("treadle")
@@ -40,20 +40,13 @@ class Rollback:
         """`over` is the deploy that kept this process from loading its earlier app. It undoes no other."""
         self._store, self._plans, self._own, self._over = store, plans, own, over
         self._code = WorkerCode(own.digest, folder, functions_digest(own))
-        self._looked: int | None = None
         self._lacking_since: int | None = None
+        self.is_due = False  # as of the last look
 
-    def step(self, worker: str) -> None:
-        now = self._store.clock()
-        if self._looked is not None and 0 <= now - self._looked < LOOK_EVERY:
-            return
-        self._looked = now
-        with self._store.read() as tx:
-            is_unknown, is_due = tx.workers.lacks_code(worker), self._is_due(tx)
-        if is_unknown:  # at the start, and after others have taken it for dead
-            self._store.transact(lambda tx: tx.workers.set_code(worker, self._code))
-        if is_due:
-            self._roll_back()
+    def look(self, tx: Transaction, worker: str) -> None:
+        if tx.workers.lacks_code(worker):  # at the start, and after others have taken it for dead
+            tx.workers.set_code(worker, self._code)
+        self.is_due = self._is_due(tx)
 
     def _is_due(self, tx: Transaction) -> bool:
         if self._over is None or Deploys(tx).last() != self._over:
@@ -65,7 +58,8 @@ class Rollback:
         self._lacking_since = min(self._lacking_since or tx.millis, tx.millis)
         return tx.millis - self._lacking_since >= ROLL_BACK_AFTER
 
-    def _roll_back(self) -> None:
+    def perform(self) -> None:
+        self.is_due = False
         try:
             with self._store.write(wait=LOCK_WAIT) as tx:
                 if not self._is_due(tx):
@@ -74,6 +68,9 @@ class Rollback:
                 ledger, changes = Ledger(tx, self._plans), changes_between(self._plans.definition, self._own)
                 notes = load(ledger, self._own, self._code.folder, deploy)
                 ledger.settle()
+        except Busy:  # other writers wait while this one does, so it does not try at every look
+            self._lacking_since = self._store.clock() - ROLL_BACK_AFTER + RETRY_AFTER
+            return
         except StoreError:
             raise
         except TreadleError as error:

@@ -94,8 +94,6 @@ class Worker:
             self._logs = self._root is None
             while not self._stops:
                 with self._riding_out():
-                    if self._rollback:
-                        self._rollback.step(self._presence.worker)
                     self.step()
                     tidying = self._tidy()
                     if until and until():
@@ -106,6 +104,8 @@ class Worker:
     def step(self) -> None:
         """One slice, after whatever has to be recorded first."""
         self._record()
+        if self._rollback and self._rollback.is_due:
+            self._rollback.perform()
         self._seen = self._store.changes_by_others()
         work, alert = self._retrying(self._slice)
         self._marked = work.marked
@@ -204,6 +204,8 @@ class Worker:
         if may_judge:
             recovery.clear_up(ledger, worker)
         self._care.forget_old_deaths(tx)
+        if self._rollback:
+            self._rollback.look(tx, worker)
         tx.catalog.keep_statistics()
         if tx.millis >= self._sweep_at:
             tx.gates.sweep(tx.millis)
