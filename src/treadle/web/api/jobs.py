@@ -1,6 +1,6 @@
 """The jobs API: what the command line does to jobs, for a caller with a token."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict, astuple
 from datetime import timedelta
 from functools import partial
@@ -93,9 +93,13 @@ async def _command(command: Callable[[Engine, list[str]], Effect], visit: Visit)
     return json_reply(asdict(effect), 200, visit.link(number))
 
 
-COMMANDS = {
-    command.__name__: partial(_command, command)
-    for command in (Engine.cancel, Engine.pause, Engine.resume, Engine.retry)
+async def _cancel(visit: Visit) -> Response:
+    visit.require_token()
+    return await _command(partial(Engine.cancel, descendants=visit.flag("descendants")), visit)
+
+
+COMMANDS: dict[str, Callable[[Visit], Awaitable[Response]]] = {"cancel": _cancel} | {
+    command.__name__: partial(_command, command) for command in (Engine.pause, Engine.resume, Engine.retry)
 }
 
 

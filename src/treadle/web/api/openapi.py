@@ -167,6 +167,8 @@ def _jobs(workflows: Sequence[str]) -> Json:
     def page(key: str, item: str) -> dict[int, Json]:
         return {200: _reply("A page.", record({key: array(reference(item)), "more": FLAG}))}
 
+    descendants = _parameter("query", "descendants", FLAG, "Also the detached jobs that it led to.")
+    options = {"cancel": [descendants]}
     return {
         "/jobs": {
             "get": _operation("jobs.list", "List jobs, newest first", page("jobs", "Job"), search),
@@ -175,7 +177,9 @@ def _jobs(workflows: Sequence[str]) -> Json:
         "/jobs/{job}": {"get": _operation("jobs.get", "See a job", {200: _reply("The job.", reference("Job"))}, [job])},
         "/jobs/{job}/runs": {"get": _operation("jobs.runs", "List a job's runs", page("runs", "Run"), runs)},
     } | {
-        f"/jobs/{{job}}/{name}": {"post": _operation(f"jobs.{name}", f"{name.capitalize()} a job", effect, [job])}
+        f"/jobs/{{job}}/{name}": {
+            "post": _operation(f"jobs.{name}", f"{name.capitalize()} a job", effect, [job, *options.get(name, ())])
+        }
         for name in jobs.COMMANDS
     }
 

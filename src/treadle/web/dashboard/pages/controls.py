@@ -65,7 +65,9 @@ def _command(visit: Visit, command: str, ids: list[str] | None) -> Effect:
         except (ValueError, ArithmeticError, RecursionError):
             raise TreadleError('The result is not JSON. Write it like {"id": "ch_1"}.') from None
         return app.retry(ids, result=Given(result))
-    methods = {"pause": app.pause, "resume": app.resume, "cancel": app.cancel, "upgrade": app.upgrade}
+    if command == "cancel":
+        return app.cancel(ids, descendants=bool(visit.field("descendants")))
+    methods = {"pause": app.pause, "resume": app.resume, "upgrade": app.upgrade}
     return app.retry(ids) if command == "retry" else methods[command](ids)
 
 
@@ -80,5 +82,8 @@ def _ask(visit: Visit, ids: list[str] | None) -> Response:
             outermost = [job for job in whole if not any(above in whole for above in job.line[1:])]
             count = len(ids) - len(jobs) + sum(job.runs[state] for job in outermost for state in UNFINISHED)
         its_job = job_name(control.find(ledger.tx, ids[0]).job) if ids and len(ids) == 1 and not jobs else None
+        detached = len({number for job in whole for number in ledger.tx.jobs.unfinished_detached(job.id)})
     single = len(ids or ()) - len(jobs)
-    return visit.render("cancel.html", ids=ids, jobs=whole, single=single, count=count, its_job=its_job)
+    return visit.render(
+        "cancel.html", ids=ids, jobs=whole, single=single, count=count, its_job=its_job, detached=detached
+    )
