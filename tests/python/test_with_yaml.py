@@ -194,3 +194,41 @@ workflows:
     assert box.run(app.workflow("pay").given()) == {"id": "ch_1"}
     assert [(each.url, each.json) for each in box.requests] == [("https://pay.example.com/charges", {"cents": 7})]
     assert [path.name for path in tmp_path.iterdir()] == ["app.yaml"]
+
+
+def test_a_python_step_in_a_trigger_reads_a_long_list_as_it_was(app, sandbox):
+    class Doc(Thing):
+        tags: list[str]
+
+    counts = []
+
+    @app.transaction
+    def count(run: Run, doc: Doc) -> None:
+        counts.append(len(doc.tags))
+
+    @app.call
+    def report(doc: Doc) -> None:
+        counts.append(len(doc.tags))
+
+    @app.transaction
+    def make(run: Run) -> Doc:
+        return run.create(Doc, tags=[str(number) for number in range(20)])
+
+    box = sandbox(
+        yaml="""
+        types:
+          Doc: {tags: list of text}
+        workflows:
+          grow:
+            steps: [{change: search for Doc, add: {tags: extra}}]
+          watch:
+            trigger: Doc
+            only_when: thing before is not empty
+            steps:
+              - {python: report, with: {doc: "${thing before}"}}
+              - {python: count, with: {doc: "${thing before}"}}
+        """
+    )
+    box.run(make.given())
+    box.run(app.workflow("grow").given())
+    assert counts == [20, 20]

@@ -75,6 +75,7 @@ class Workflow:
     trigger: str | None  # a type's name
     schedules: frozenset[str]  # every workflow that its steps can start, through `use` and `then` too
     schedules_unknown: bool  # it runs Python, which may start any other
+    fields_read: frozenset[tuple[str, str]]  # (type, field) of each `'s` on a thing, through `use` too; not Python's
     function: Function | None  # where it is a Python function: its one step runs that, and gives its result
 
     @property

@@ -20,7 +20,7 @@ from treadle.definition.settings import read_limits
 from treadle.definition.source import digest, to_source
 from treadle.definition.steps import StepReader
 from treadle.expression.model import Binding, Expression
-from treadle.values.types import YES_NO, record, thing
+from treadle.values.types import YES_NO, Kind, record, thing
 
 MAX_USE_DEPTH = 20
 
@@ -111,6 +111,7 @@ class Workflows:
         used += [self.compiled[s.action.function.name].workflow for s in reader.steps if isinstance(s.action, Python)]
         schedules = frozenset(_scheduled(steps))
         source = self._source(name, used, schedules)
+        per, once_per = _read_key(compiler, node.get("per")), _read_key(compiler, node.get("once_per"))
         workflow = Workflow(
             name=name,
             version=digest(source),
@@ -125,12 +126,13 @@ class Workflows:
             budget=self.compiler.setting(node.get("budget"), scalars.amount),
             retry=_read_retry(self.compiler, node.get("retry")),
             limits=read_limits(self.compiler, node),
-            per=_read_key(compiler, node.get("per")),
-            once_per=_read_key(compiler, node.get("once_per")),
+            per=per,
+            once_per=once_per,
             cron=_read_cron(self.compiler, node),
             trigger=trigger,
             schedules=schedules,
             schedules_unknown=function is not None or any(other.schedules_unknown for other in used),
+            fields_read=frozenset(_fields_read(compiler.compiled)).union(*(other.fields_read for other in used)),
             function=function,
         )
         use_depth = 1 + max((self.compiled[other.name].use_depth for other in used), default=0)
@@ -154,6 +156,13 @@ def _scheduled(steps: Sequence[Step]) -> Iterator[str]:
                 yield name
             case Use(workflow=used):
                 yield from used.schedules
+
+
+def _fields_read(expressions: Sequence[tuple[Node, Expression]]) -> Iterator[tuple[str, str]]:
+    for _, expression in expressions:
+        for term in expression.term.walk():
+            if term.op == "field" and (owner := term.operands[0].type.single).kind is Kind.THING:
+                yield owner.name, term.detail
 
 
 def _check_keys(compiler: Compiler, node: Node, signature: Signature) -> None:

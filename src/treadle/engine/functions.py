@@ -10,7 +10,6 @@ from typing import Any
 from treadle.definition.actions import Action, Email, Function, Outside, Python
 from treadle.definition.model import Definition, Workflow
 from treadle.engine import breaks
-from treadle.engine.planning import evaluate
 from treadle.engine.plans import Hold, fit, gone, types_of
 from treadle.engine.stretch import NotHere, Stretch
 from treadle.errors import RunFailure
@@ -74,7 +73,9 @@ def _first(stretch: Stretch, action: Python) -> Rest:
     if stretch.resumed and breaks.has_ended(stretch):
         return dict(breaks.take_answer(stretch))
     workflow, function = _today(stretch.ledger.plans.definition, action.function.name)
-    arguments = stretch.values if action.arguments is None else evaluate(stretch, action.arguments)
+    arguments = stretch.values
+    if action.arguments is not None:  # as for `use`, a trigger's things keep their fields as they were
+        arguments = {name: given.evaluate(stretch) for name, given in action.arguments.items()}
     if function is not action.function or len(arguments) < len(function.parameters):
         if stretch.workflow.function is None:  # else no step comes after it
             _check_result(action, function)

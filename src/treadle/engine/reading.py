@@ -7,7 +7,7 @@ from treadle.engine import prices
 from treadle.errors import RunFailure
 from treadle.expression.model import Search, Test
 from treadle.store import Transaction
-from treadle.store.codec import Snapshot
+from treadle.store.codec import Sample, Snapshot
 from treadle.values.types import Kind, Value
 
 
@@ -30,7 +30,12 @@ class Reader:
 
     def field(self, type_name: str, thing: str | None, name: str) -> Value:
         if type(thing) is Snapshot and name in thing.fields:
-            return thing.fields[name]
+            if type(kept := thing.fields[name]) is Sample:
+                raise RunFailure(
+                    f"The list `{name}` was not kept as it was at the write, since the trigger did not read it then. "
+                    "Pass over this step with `retry --skip-step`, or cancel the run."
+                )
+            return kept
         value = self.tx.things(type_name).get(thing, name)
         if thing is not None and thing not in self._fetched:
             self._fetched.add(thing)

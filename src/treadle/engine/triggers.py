@@ -14,7 +14,7 @@ from treadle.engine.plans import steps_by_path
 from treadle.engine.reading import Reader
 from treadle.errors import RunFailure
 from treadle.store import Transaction
-from treadle.store.codec import INLINE, Snapshot
+from treadle.store.codec import Snapshot, sampled
 from treadle.store.records import Job
 from treadle.store.things import Fields, Things
 from treadle.values.lists import ListView
@@ -91,8 +91,8 @@ def fire(ledger: Ledger, changes: Iterable[Change], parent: Parent | None, user:
         for workflow in ledger.plans.triggers.get(type_name, ()):
             reader.workload += prices.TRIGGER
             reader.values = {
-                THING_BEFORE: before and Snapshot.of(thing, _needed(before, workflow)),
-                THING_NOW: after and Snapshot.of(thing, _needed(after, workflow)),
+                THING_BEFORE: before and Snapshot.of(thing, _needed(type_name, before, workflow)),
+                THING_NOW: after and Snapshot.of(thing, _needed(type_name, after, workflow)),
             }
             start = Launch(0, workflow.name, reader.values, tx.millis)
             if not _is_wanted(reader, workflow, start, job):
@@ -110,14 +110,15 @@ def fire(ledger: Ledger, changes: Iterable[Change], parent: Parent | None, user:
     return job
 
 
-def _needed(fields: Fields, workflow: Workflow) -> Fields:
-    """Without the long lists that it never names, or a loop that adds to one would store it anew at each turn."""
-    long = [name for name, value in fields.items() if isinstance(value, tuple | ListView) and len(value) > INLINE]
-    if not long or workflow.function:
+def _needed(type_name: str, fields: Fields, workflow: Workflow) -> Fields:
+    """Returns the fields with only a sample of each long list that the workflow cannot read.
+
+    Otherwise a loop that adds to such a list would store it anew at each turn.
+    """
+    if workflow.schedules_unknown:  # it runs Python, which may read any field
         return fields
-    words = "".join(repr(workflow.source).split()).casefold()
     return {
-        name: value for name, value in fields.items() if name not in long or "".join(name.split()).casefold() in words
+        name: value if (type_name, name) in workflow.fields_read else sampled(value) for name, value in fields.items()
     }
 
 
