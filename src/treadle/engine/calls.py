@@ -1,17 +1,24 @@
 """Makes a worker's calls, in threads, while it goes on with database work."""
 
+import logging
 import random
 import threading
 from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from queue import SimpleQueue
 from time import perf_counter
+from typing import Any
 
 from treadle.definition.model import Retry
 from treadle.engine.runner import Lease
 from treadle.engine.signal import Signal
 from treadle.outside import Call, Ending, Outcome
 from treadle.store.alerts import Alert
+from treadle.store.records import run_name
+
+log = logging.getLogger("treadle")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +36,16 @@ class Calls:
         self._threads = 0
         self.open: list[Lease | Alert] = []  # from `start` until the outcome is committed
         self.ended: deque[Ended] = deque()
+        self._overruns: dict[Lease, Future[Any]] = {}  # bodies that go on after their time-out has been committed
 
     @property
     def room(self) -> int:
-        return self._most - len(self.open)
+        return self._most - len(self.open) - len(self._overruns)
+
+    @property
+    def leases(self) -> list[Lease]:
+        """Those of the calls that are open or still running."""
+        return [*(purpose for purpose in self.open if isinstance(purpose, Lease)), *self._overruns]
 
     def start(self, purpose: Lease | Alert, call: Call) -> None:
         self.open.append(purpose)
@@ -48,11 +61,39 @@ class Calls:
     def forget(self, count: int) -> None:
         """The first `count` outcomes have been committed."""
         for _ in range(count):
-            self.open.remove(self.ended.popleft().purpose)
+            ended = self.ended.popleft()
+            self.open.remove(ended.purpose)
+            if isinstance(lease := ended.purpose, Lease) and (body := ended.outcome.overrun):
+                log.warning("%s: %s It keeps its place until it ends.", run_name(lease.run), ended.outcome.reason)
+                self._overruns[lease] = body
+                body.add_done_callback(lambda _: self._signal.set())
 
-    def close(self) -> None:
+    def forget_overruns(self) -> bool:
+        """Forgets the bodies that have ended at last, and returns whether there were any."""
+        count = len(self._overruns)
+        self._overruns = {lease: body for lease, body in self._overruns.items() if not body.done()}
+        return len(self._overruns) < count
+
+    def close(self, then: Callable[[], None]) -> None:
+        """Calls `then` once no body with a place in a `concurrency` is running: at once, or later in a thread."""
         for _ in range(self._threads):
             self._waiting.put(None)
+
+        def wait() -> None:
+            while self._uses_places():
+                self._signal.wait(60)
+                self._signal.clear()
+            then()
+
+        if self._uses_places():
+            threading.Thread(target=wait, name="treadle-overrun", daemon=True).start()
+        else:
+            then()
+
+    def _uses_places(self) -> bool:
+        self.forget(len(self.ended))
+        self.forget_overruns()
+        return any(lease.gate for lease in self.leases)
 
     def _serve(self) -> None:
         while work := self._waiting.get():

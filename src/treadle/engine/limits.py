@@ -4,6 +4,7 @@ A run that a limit holds back leaves its job's line and waits at that limit's ga
 not looked at again until the gate may open. Nobody passes a gate while others wait at it.
 """
 
+from collections.abc import Collection
 from math import ceil
 from typing import Literal
 
@@ -123,6 +124,19 @@ def shut(tx: Transaction, gate: Gate) -> None:
     if gate.wake is not None:
         gate.wake = gate.opens
     tx.gates.save(gate)
+
+
+def free_places(tx: Transaction, own: str, running: Collection[int], *, may_judge: bool) -> None:
+    """Frees the places of this worker's calls that are not among the leases `running`, and those of lost workers."""
+    places = tx.gates.places()  # first, since a worker registers before it takes one
+    lost = {place.worker for place in places if may_judge} - {own}
+    if lost:
+        registered = {worker.id: worker.dead or worker.frozen for worker in tx.workers.all()}
+        lost = {name for name in lost if (registered[name] if name in registered else not tx.workers.is_present(name))}
+    for place in places:
+        if place.worker in lost or (place.worker == own and place.lease not in running):
+            tx.gates.nudge(place.gate, tx.millis)
+            tx.gates.free_place(place.lease)
 
 
 def stops_siblings(run: Run, workflow: Workflow) -> bool:

@@ -28,8 +28,14 @@ def record_all(ledger: Ledger, ended: Sequence[Ended]) -> None:
     for each in ended:
         if isinstance(each.purpose, Alert):
             alerts.record(ledger.tx, each.purpose, each.outcome)
-        elif (run := leased.get(each.purpose.run)) and run.lease == each.purpose.token:  # or it is fenced out
+            continue
+        lease, run = each.purpose, leased.get(each.purpose.run)
+        if run and run.lease == lease.token:
             _record(ledger, run, each.outcome, each.seconds)
+        elif lease.gate:  # it is fenced out, so no run's end will open the gate
+            ledger.tx.gates.nudge(lease.gate, ledger.tx.millis)
+        if lease.gate and not each.outcome.overrun:
+            ledger.tx.gates.free_place(lease.token)
 
 
 def not_stored(ended: Ended, error: Exception) -> Ended:

@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from time import perf_counter
 
@@ -20,6 +20,7 @@ from treadle.engine.triggers import Change, Watch, fire_settled
 from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
 from treadle.store import StoreError
+from treadle.store.gates import Place
 from treadle.store.records import RUNNING, WAITING, Checkpoint, Job, Run, run_name
 from treadle.values.types import Value
 
@@ -32,6 +33,7 @@ log = logging.getLogger("treadle")
 class Lease:
     run: int
     token: int
+    gate: str | None = field(default=None, compare=False)  # where its call has a place in a `concurrency`
 
 
 class Runner:
@@ -83,7 +85,7 @@ class Runner:
         self._account(stretch, began, undone=False)
         if stop:
             stop.checkpoint.changes = tx.codec.share(changes)
-            self._break(run, stop)
+            self._break(run, workflow, stop)
         else:
             if run.id == job.first_run:
                 job.result = tx.codec.share(result)
@@ -125,6 +127,9 @@ class Runner:
         if workflow.count_runs and run.runs_left is None and run.started is None:
             enter_loop(self._ledger, job, run, workflow)
         frames = checkpoint.frames if checkpoint else ()
+        needs_call = checkpoint and not checkpoint.answered and checkpoint.refusal is None
+        if run.holds and needs_call and self._tx.gates.has_place(run.holds, run.id):
+            run.holds = None  # its last attempt is still running in that place, so this one needs another
         if workflow.limits and not run.holds and (gate := self._gatekeeper.start(run, workflow, stretch)):
             raise Break(replace(checkpoint) if checkpoint else Checkpoint(), gate=gate)
         if run.started is None:
@@ -185,14 +190,18 @@ class Runner:
             message = f"Step {step_number(stretch.path)} ({step.label}): {message}"
         endings.fail(self._ledger, run, message)
 
-    def _break(self, run: Run, stop: Break) -> None:
+    def _break(self, run: Run, workflow: Workflow, stop: Break) -> None:
         checkpoint = run.checkpoint = stop.checkpoint
         checkpoint.origin = None
         checkpoint.frames = tuple((place, self._tx.codec.share(values)) for place, values in checkpoint.frames)
         if stop.call:
             run.service = checkpoint.service and service_gate(checkpoint.service)
             self._gatekeeper.room -= 1
-            self.calls.append((self.lease(run), stop.call))
+            lease = self.lease(run)
+            if run.holds and workflow.limits and workflow.limits.concurrency:
+                lease = replace(lease, gate=run.holds)
+                self._tx.gates.take_place(Place(lease.token, run.holds, run.id, self._worker))
+            self.calls.append((lease, stop.call))
         elif stop.gate:
             self._gatekeeper.queue_at(run, stop.gate)
             self._ledger.move(run, WAITING, run.error)

@@ -4,6 +4,7 @@ from collections import deque
 from time import perf_counter
 
 from treadle.engine import recurring
+from treadle.engine.bisection import Bisection
 from treadle.engine.ledger import Ledger
 from treadle.engine.limits import Gatekeeper, stops_siblings
 from treadle.engine.runner import Lease, Runner
@@ -31,12 +32,22 @@ def next_wake(tx: Transaction, root: int | None, room: int) -> int | None:
 
 class Slice:
     def __init__(
-        self, ledger: Ledger, caller: Caller, worker: str, *, root: int | None, room: int, careful: bool
+        self,
+        ledger: Ledger,
+        caller: Caller,
+        worker: str,
+        bisection: Bisection,
+        *,
+        root: int | None,
+        room: int,
+        careful: bool,
     ) -> None:
         """`root` confines it to one job. A careful slice performs nothing new: it marks one run, for `redeem`."""
         self._ledger, self._tx, self._root, self._careful = ledger, ledger.tx, root, careful
         self._gatekeeper = Gatekeeper(ledger.tx, room)
         self._runner = Runner(ledger, self._gatekeeper, caller, worker, alone=careful)
+        self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
+        bisection.tried.clear()
         self._began = perf_counter()
         self._share, self._deadline, self._hurried = 1.0, 0.0, False
         self.calls = self._runner.calls
@@ -50,12 +61,18 @@ class Slice:
             return
         self._allow(1 / 4)
         self._tick()
+        if self.did_something and self._most == 1:  # a run that is on trial must be alone
+            return
         self._allow(1 / 2)
         self._open_gates()
         self._allow(1)
         # One job at first and then more at a time, so that a big one does not keep small ones from other workers.
         most = 1
-        while not self.marked and (roots := self._tx.jobs.claim(self._tx.millis, self._root, most)):
+        while (
+            not self.marked
+            and self.runs < self._most
+            and (roots := self._tx.jobs.claim(self._tx.millis, self._root, most))
+        ):
             self._give_turns([self._ledger.open(root) for root in roots])
             most = min(most * 4, AT_A_TIME)
             if self._is_over():
@@ -70,7 +87,7 @@ class Slice:
             self._ledger.move(run, WAITING, run.error)
         else:
             self._gatekeeper.granted = gate
-            self._runner.perform(run, job)
+            self._try(run, job)
         self._ledger.settle()
 
     def close(self, now: int) -> int | None:
@@ -89,7 +106,7 @@ class Slice:
             self._deadline = now + self._share * max(SECONDS, worth) if now - self._began < 1 else now
         if self.calls and not self._hurried:  # they cannot go out until the commit
             self._hurried, self._deadline = True, min(self._deadline, perf_counter() + SECONDS / 2)
-        return perf_counter() > self._deadline or self.runs >= MOST_RUNS or self.marked is not None
+        return perf_counter() > self._deadline or self.runs >= self._most or self.marked is not None
 
     def _tick(self) -> None:
         schedules, now = self._tx.schedules, self._tx.millis
@@ -205,6 +222,10 @@ class Slice:
             rest.gate = run.gate
             self._tx.queue.save(rest)
 
+    def _try(self, run: Run, job: Job) -> None:
+        self._bisection.tried.append(run.id)
+        self._runner.perform(run, job, self._bisection.failures.get(run.id))
+
     def _perform(self, run: Run, job: Job) -> None:
         if run.spread:
             job.gap = run.spread.gap
@@ -217,4 +238,4 @@ class Slice:
         if self._careful:
             self.marked = (self._runner.lease(run), self._gatekeeper.granted)
         else:
-            self._runner.perform(run, job)
+            self._try(run, job)

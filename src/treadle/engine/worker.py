@@ -8,8 +8,9 @@ from contextlib import closing, contextmanager, suppress
 from math import inf
 from typing import TypeVar
 
-from treadle.engine import alerts, outcomes, recovery
-from treadle.engine.calls import Calls
+from treadle.engine import alerts, limits, outcomes, recovery
+from treadle.engine.bisection import DATA_ERRORS, Bisection
+from treadle.engine.calls import Calls, Ended
 from treadle.engine.events import LoggingLedger
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Plans
@@ -57,6 +58,7 @@ class Worker:
         self._signal = Signal()
         self._calls = Calls(calls, self._signal, in_threads=in_threads)
         self._care = recovery.Care()
+        self._bisection = Bisection()
         self._stops = 0
         self._chores_at = self._sweep_at = 0
         self._marked: tuple[Lease, str | None] | None = None
@@ -84,8 +86,7 @@ class Worker:
                 yield
                 self._leave()  # not after an exception: that is a death, and other workers must see it as one
             finally:
-                self._calls.close()
-                self._presence.close()
+                self._calls.close(then=self._presence.close)  # others free this worker's places once that is gone
 
     def run(self, until: Callable[[], bool] | None = None) -> None:
         """Works until `until` or `stop` says so. `until` is asked between slices."""
@@ -107,7 +108,7 @@ class Worker:
         if self._rollback and self._rollback.is_due:
             self._rollback.perform()
         self._seen = self._store.changes_by_others()
-        work, alert = self._retrying(self._slice)
+        work, alert = self._bisection.commit(lambda: self._retrying(self._slice))
         self._marked = work.marked
         self._woken_for_nothing = (self._changed or self._woken_for_nothing) and not work.did_something
         self._changed = False
@@ -141,7 +142,7 @@ class Worker:
     def _slice(self, ledger: Ledger) -> tuple[Slice, tuple[Alert, Call] | None]:
         tx, calls, worker = ledger.tx, self._calls, self._presence.worker
         careful = bool(self._marked) or self._care.is_needed(ledger, worker, self.runs, self.is_idle, bool(calls.open))
-        work = Slice(ledger, self._caller, worker, root=self._root, room=calls.room, careful=careful)
+        work = Slice(ledger, self._caller, worker, self._bisection, root=self._root, room=calls.room, careful=careful)
         waits = careful and bool(calls.open) and not self._marked
         if self._marked:
             work.redeem(*self._marked)
@@ -181,6 +182,8 @@ class Worker:
     def _record(self) -> None:
         """In transactions of their own, so that no run's fault or length can lose what a call has answered."""
         self._signal.clear()
+        if self._calls.forget_overruns():
+            self._chores_at = 0
         if (now := self._store.clock()) >= self._chores_at or self._cut_off:
             self._presence.beat(now)
             may_judge = self._store.may_judge_workers()
@@ -190,8 +193,19 @@ class Worker:
                 self._cut_off = False
                 log.warning("The database is back.")
         if ended := list(self._calls.ended.copy()):
+            self._record_outcomes(ended)
+
+    def _record_outcomes(self, ended: list[Ended]) -> None:
+        try:
             self._retrying(lambda ledger: outcomes.record_all(ledger, ended))
-            self._calls.forget(len(ended))
+        except DATA_ERRORS as error:
+            if len(ended) > 1:
+                for each in ended:
+                    self._record_outcomes([each])
+                return
+            in_its_place = outcomes.not_stored(ended[0], error)
+            self._retrying(lambda ledger: outcomes.record_all(ledger, [in_its_place]))
+        self._calls.forget(len(ended))
 
     def _do_chores(self, ledger: Ledger, may_judge: bool) -> None:
         tx, worker = ledger.tx, self._presence.worker
@@ -206,6 +220,7 @@ class Worker:
         self._care.forget_old_deaths(tx)
         if self._rollback:
             self._rollback.look(tx, worker)
+        limits.free_places(tx, worker, {lease.token for lease in self._calls.leases}, may_judge=may_judge)
         tx.catalog.keep_statistics()
         if tx.millis >= self._sweep_at:
             tx.gates.sweep(tx.millis)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum, auto
+from typing import Any
 
 from treadle.values.types import Value
 
@@ -30,6 +32,7 @@ class Outcome:
     too_fast: bool = False  # a 429: the whole service should pause
     workload: float = 0.0  # units for the bytes sent and received
     traceback: str = ""  # of a Python call that raised
+    overrun: Future[Any] | None = None  # a body that is still running past its time-out
 
 
 # Everything that a call needs is worked out before it is made, so it touches no database. It may block, in any thread.

@@ -98,9 +98,9 @@ class Body:
             returned, raised = make(body, seconds)
             if inspect.iscoroutine(coroutine := returned):  # an async body under a plain decorator
                 returned, raised = on_loop(lambda: coroutine, seconds)
-        except calls.TimedOut:
+        except calls.TimedOut as late:
             reason = f"`{self.function.name}` did not end within its `timeout` of {duration_text(function.timeout)}."
-            return Outcome(Ending.IN_DOUBT, reason=reason)
+            return Outcome(Ending.IN_DOUBT, reason=reason, overrun=None if late.body.done() else late.body)
         except Exception as error:  # the host's event loop has gone
             return _outcome(Ending.IN_DOUBT, error)
         if isinstance(raised, Retry):

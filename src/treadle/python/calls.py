@@ -3,11 +3,13 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextvars import Context, ContextVar, copy_context
 from typing import Any
 
 from treadle.errors import TreadleError
+
+CANCEL_WAIT = 0.1  # seconds for a cancelled body to end in, before it counts as still running
 
 # What a body gave, or what it raised.
 Ended = tuple[Any, BaseException | None]
@@ -80,6 +82,7 @@ class Loop:
             return _wait(future, seconds)
         except TimedOut:
             loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            wait([future], CANCEL_WAIT)
             raise
 
     def close(self) -> None:

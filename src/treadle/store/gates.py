@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from treadle.store.journal import Journal
-from treadle.store.table import Columns, upsert
+from treadle.store.table import Columns, insert, upsert
 
-TABLE = "treadle_gate"
+TABLE, PLACES = "treadle_gate", "treadle_place"
 LOCK = "gates"
 _IN_LINE = f"SELECT 1 FROM treadle_queue WHERE gate = {TABLE}.name"
 
@@ -26,7 +26,18 @@ class Gate:
         return max(self.passed + self.gap, self.paused_until)
 
 
-_COLUMNS = Columns(Gate)
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A call's place in a workflow's `concurrency`. It lasts until the body ends, whatever becomes of the run."""
+
+    lease: int
+    gate: str
+    run: int
+    worker: str
+
+
+_COLUMNS, _PLACE = Columns(Gate), Columns(Place)
+_TAKE_PLACE = insert(PLACES, _PLACE.names)
 _SAVE = upsert(TABLE, _COLUMNS.names, ["name"])
 
 
@@ -62,16 +73,32 @@ class Gates:
         )
 
     def any_due(self) -> bool:
-        """Whether a run waits for nothing but a gate's time."""
-        return bool(
-            self._journal.value(f"SELECT 1 FROM {TABLE} WHERE wake IS NOT NULL AND EXISTS ({_IN_LINE}) LIMIT 1")
-        )
+        """Returns whether a run waits for nothing but a gate's time, or for a call's body to end."""
+        opens = f"wake IS NOT NULL OR EXISTS (SELECT 1 FROM {PLACES} WHERE gate = {TABLE}.name)"
+        return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE ({opens}) AND EXISTS ({_IN_LINE}) LIMIT 1"))
 
     def has_line(self, name: str) -> bool:
         return bool(self._journal.value("SELECT 1 FROM treadle_queue WHERE gate = ? LIMIT 1", name))
 
     def holders(self, column: Literal["holds", "service"], name: str) -> int:
-        return int(self._journal.value(f"SELECT count(*) FROM treadle_queue WHERE {column} = ?", name))
+        """Returns how much of a `concurrency` is in use. A run and its call's place count as one."""
+        if column == "service":
+            return int(self._journal.value("SELECT count(*) FROM treadle_queue WHERE service = ?", name))
+        runs = f"treadle_queue WHERE holds = ? AND NOT EXISTS (SELECT 1 FROM {PLACES} WHERE run = last AND gate = ?)"
+        both = f"SELECT (SELECT count(*) FROM {runs}) + (SELECT count(*) FROM {PLACES} WHERE gate = ?)"
+        return int(self._journal.value(both, name, name, name))
+
+    def places(self) -> list[Place]:
+        return [Place(*row) for row in self._journal.all(f"SELECT {_PLACE.list} FROM {PLACES}")]
+
+    def has_place(self, name: str, run: int) -> bool:
+        return bool(self._journal.value(f"SELECT 1 FROM {PLACES} WHERE gate = ? AND run = ?", name, run))
+
+    def take_place(self, place: Place) -> None:
+        self._journal.write(PLACES, _TAKE_PLACE, _PLACE.row(place))
+
+    def free_place(self, lease: int) -> None:
+        self._journal.write(PLACES, f"DELETE FROM {PLACES} WHERE lease = ?", (lease,))
 
     def soonest(self, root: int | None, room_for_calls: bool, limit: int) -> list[Gate]:
         where, values = (f"AND EXISTS ({_IN_LINE} AND root = ?)", [root]) if root is not None else ("", [])

@@ -54,9 +54,16 @@ class Workers:
 
     def leave(self, worker: str) -> bool:
         """False where another has already struck it off."""
-        if isinstance(connection := self._journal.connection, SqliteConnection):
+        if isinstance(connection := self._journal.connection, SqliteConnection) and not self.is_present(worker):
             (connection.workers_folder / worker).unlink(missing_ok=True)
         return bool(self._journal.all("DELETE FROM treadle_worker WHERE id = ? RETURNING id", worker))
+
+    def is_present(self, worker: str) -> bool:
+        """Returns whether its presence lasts. It can after the worker has left, while a call's body goes on."""
+        if isinstance(connection := self._journal.connection, SqliteConnection):
+            return FilePresence.last_seen(connection.workers_folder, worker) is not None
+        name = f"treadle heartbeat {worker}"
+        return bool(self._journal.value("SELECT 1 FROM pg_stat_activity WHERE application_name = ?", name))
 
     def all(self) -> list[Registered]:
         connection, workers = self._journal.connection, []

@@ -18,6 +18,7 @@ def upgrade() -> None:
     deploys()
     stored_retention()
     safe_restores()
+    call_places()
     site_url()
 
 
@@ -125,3 +126,11 @@ def safe_restores() -> None:
     if not context.config.attributes["is_new"]:  # so far a revocation left no trace but the token's absence
         digests = op.get_bind().scalars(sa.text("SELECT digest FROM treadle_token")).all()
         op.execute(sa.text("UPDATE treadle_state SET upgraded_tokens = :all").bindparams(all=json.dumps(list(digests))))
+
+
+def call_places() -> None:
+    op.execute(
+        "CREATE TABLE treadle_place "
+        "(lease BIGINT PRIMARY KEY, gate TEXT NOT NULL, run BIGINT NOT NULL, worker TEXT NOT NULL)"
+    )
+    op.create_index("treadle_place_gate", "treadle_place", ["gate", "run"])
