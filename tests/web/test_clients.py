@@ -126,6 +126,15 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(serv
         "--generation-database": "none",
         "--suppress-health-check": "all",
     }
+    # It would send one key with most of its creates, and they would be refused before their values were tried.
+    served.write(
+        """
+        [[operations]]
+        include-operation-id-regex = "^data.create"
+        parameters = {"header.Idempotency-Key" = ""}
+        """,
+        "schemathesis.toml",
+    )
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{served.url}/api/1.1/openapi.json"]
     words = [word for option in options.items() for word in option]
     done = subprocess.run([*command, *words], capture_output=True, text=True, cwd=served.folder)

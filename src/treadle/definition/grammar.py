@@ -198,7 +198,7 @@ _EMAIL_SETTINGS = Keys(
     {
         "from": Key(TEXT, "The sender's address."),
         "server": Key(Choice(("outbox",)), "Writes email to .treadle/outbox/ where TREADLE_SMTP_URL is not set."),
-        "alerts": Key(_one_or_more(TEXT), "Who gets one email at a job's first failed or held run."),
+        "alerts": Key(_one_or_more(TEXT), "Who gets emails about failed and held jobs, grouped by cause."),
     },
 )
 _API_SETTINGS = Keys(
