@@ -91,7 +91,6 @@ def test_a_value_comes_back_as_it_went_in_as_argument_default_and_field(app, san
 @pytest.mark.parametrize(
     ("annotation", "value", "message"),
     [
-        (int, 2**53 + 1, "no int past 2\\*\\*53"),
         (int, 1.5, "Expected an int"),
         (int, True, "Expected an int"),
         (int, None, "Expected an int"),
@@ -133,11 +132,12 @@ def test_check_names_the_file_and_line_of_every_problem(app):
     class Task(Thing):
         id: int
 
-    @app.call
-    def bare(count): ...
+    @app.type
+    class Vague(Thing):
+        ids: list[int] | None
 
     @app.call
-    def vague(ids: list[int] | None): ...
+    def bare(count): ...
 
     @app.call
     def odd(where: Exception): ...
@@ -162,9 +162,9 @@ def test_check_names_the_file_and_line_of_every_problem(app):
         found.append((" ".join(lines[int(line) - 1 : int(line) + 1]), problem.message))
     expected = [
         ("class Task", "Every thing has an `id`"),
+        ("class Vague", "Leave out the `| None`"),
         ("def bare", "It has no annotation"),
         ("def bare", "already defined"),
-        ("def vague", "Leave out the `| None`"),
         ("def odd", "A `Exception` cannot be stored"),
         ("def runless", "takes the run first"),
         ("def misspelt", "Did you mean `max_loops`?"),

@@ -7,7 +7,7 @@ from treadle.app.database import Database
 from treadle.definition.model import Definition
 from treadle.engine.changes import Change, changes_between
 from treadle.engine.deploy import retyping_needed
-from treadle.engine.fitting import HeldRuns, runs_to_hold
+from treadle.engine.fitting import HeldRuns, runs_to_hold, runs_with_outdated_values
 from treadle.engine.ledger import Ledger
 from treadle.engine.reports import Report
 
@@ -40,4 +40,8 @@ def deploy(database: Database) -> DeployReport:
 
 def _report(ledger: Ledger, definition: Definition) -> DeployReport:
     changed = changes_between(ledger.plans.definition, definition)
-    return DeployReport(tuple(changed), tuple(runs_to_hold(ledger.tx, ledger.plans.of(definition))))
+    plans, old, new = ledger.plans.of(definition), ledger.plans.definition.schema, definition.schema
+    held = runs_to_hold(ledger.tx, plans)
+    if (old.shapes, old.options) != (new.shapes, new.options):
+        held += runs_with_outdated_values(ledger.tx, plans)
+    return DeployReport(tuple(changed), tuple(held))

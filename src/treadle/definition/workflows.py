@@ -11,7 +11,7 @@ from treadle.definition.compiler import Compiler
 from treadle.definition.conversions import key_text
 from treadle.definition.declarations import Signature, read_signature
 from treadle.definition.endpoints import without_endpoint
-from treadle.definition.functions import only_step, read_function
+from treadle.definition.functions import as_guard, bindings_of, exact_signature, only_step, read_function
 from treadle.definition.model import THING_BEFORE, THING_NOW, Cron, Retry, Service, Source, Step, Workflow
 from treadle.definition.nodes import AlreadyReported, Node
 from treadle.definition.problems import Mistake
@@ -57,6 +57,8 @@ class Workflows:
             name: compiler.setting(node.get("timezone"), scalars.zone) or zone for name, node in nodes.items()
         }
         self.signatures = {name: read_signature(compiler, node) for name, node in parameters.items()}
+        for name, node in self.functions().items():
+            self.signatures[name] = exact_signature(compiler, node["function"], self.signatures[name])
         self.compiled: dict[str, Compiled] = {}
         self.using: list[str] = []
 
@@ -96,7 +98,7 @@ class Workflows:
     def _compile(self, name: str, node: Node) -> Compiled:
         signature, problems = self.signatures[name], self.compiler.problems
         compiler = replace(self.compiler, scope=replace(self.compiler.scope, zone=self.zones[name]), compiled=[])
-        compiler = compiler.naming({key: Binding(key, value.type) for key, value in signature.parameters.items()})
+        compiler = compiler.naming(bindings_of(signature))
         compiler, trigger = _read_trigger(compiler.losing(signature.lost | node.lost), node)
         _check_keys(compiler, node, signature)
         only_when = compiler.optional(node, "only_when", YES_NO)
@@ -119,7 +121,7 @@ class Workflows:
             parameters=signature.parameters,
             steps=steps,
             returns=function.returns if function else record(reader.returns) if reader.returns else None,
-            only_when=only_when,
+            only_when=only_when and as_guard(compiler, only_when),
             zone=self.zones[name],
             count_runs=prove_finite(name, signature.parameters, only_when, steps),
             max_loops=self.compiler.setting(node.get("max_loops"), scalars.count_or_none),
@@ -192,7 +194,7 @@ def _read_trigger(compiler: Compiler, node: Node) -> tuple[Compiler, str | None]
 def _read_key(compiler: Compiler, node: Node | None) -> Expression | None:
     if node is not None:
         with compiler.problems.at(node):
-            return key_text(compiler.expression(node))
+            return key_text(as_guard(compiler, compiler.expression(node)))
     return None
 
 

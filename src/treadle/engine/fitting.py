@@ -1,5 +1,6 @@
 """Finds the runs that an app would hold, and lets them go on when what they need is back in the app."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -7,6 +8,7 @@ from treadle.definition.actions import Python
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Hold, Plans, fit, gone, steps_by_path, types_of
 from treadle.engine.reports import Report
+from treadle.engine.stored_values import check_stored_values
 from treadle.engine.upgrades import move_to_today
 from treadle.store import Transaction
 from treadle.store.records import HELD, WAITING, job_name, run_name
@@ -29,6 +31,17 @@ def runs_to_hold(tx: Transaction, plans: Plans) -> list[HeldRuns]:
         if (reason := _obstacle(tx, plans, version))
         for run, count, job, workflow in tx.versions.users(version)
     ]
+
+
+def runs_with_outdated_values(tx: Transaction, plans: Plans) -> Iterator[HeldRuns]:
+    """Yields the other waiting runs that the shapes and options of `plans` would hold. It reads every one."""
+    obstacle = cache(partial(_obstacle, tx, plans))
+    for run in tx.queue.within(None, (WAITING,)):
+        try:
+            if not obstacle(run.version):
+                check_stored_values(tx, plans, run, plans.workflow(tx, run.version))
+        except Hold as hold:
+            yield HeldRuns(run_name(run.id), run.count, job_name(run.job), run.workflow, str(hold))
 
 
 def release_runs(ledger: Ledger, before: Plans) -> None:

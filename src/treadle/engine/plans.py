@@ -11,6 +11,7 @@ from treadle.errors import TreadleError
 from treadle.outside import Environment, Scrubber
 from treadle.store import Transaction
 from treadle.store.versions import Version
+from treadle.values.fitting import ValueChecker, can_change
 from treadle.values.types import Value, thing
 
 Outline = dict[str, Any]
@@ -61,6 +62,13 @@ class Plans:
                 ) from None
         return workflow
 
+    def has_changeable_parameters(self, workflow: Workflow) -> bool:
+        """Returns whether it takes a shape or an option. This is asked before every run."""
+        if (found := self._changeable.get(workflow.version)) is None:
+            found = any(can_change(each.type) for each in workflow.parameters.values())
+            self._changeable[workflow.version] = found
+        return found
+
     def outline(self, tx: Transaction, version: str) -> Outline:
         if version not in self._outlines:
             stored = tx.versions.find(version)
@@ -87,6 +95,8 @@ class Plans:
                 self.triggers.setdefault(workflow.trigger, []).append(workflow)
         self._compiled = {workflow.version: workflow for workflow in definition.workflows.values()}
         self._outlines: dict[str, Outline] = {}
+        self._changeable: dict[str, bool] = {}
+        self.values = ValueChecker(definition.schema)
         self._reach: dict[str, set[str]] = {}
 
 

@@ -15,6 +15,7 @@ from treadle.engine.ledger import Ledger
 from treadle.engine.limits import Gatekeeper, service_gate
 from treadle.engine.planning import evaluate
 from treadle.engine.plans import Hold, fit, step_number, steps_by_path, types_of
+from treadle.engine.stored_values import check_stored_values
 from treadle.engine.stretch import FAILED, SKIPPED, UNDONE, Break, FunctionFailure, NotHere, Stretch
 from treadle.engine.triggers import Change, Watch, fire_settled
 from treadle.errors import RunFailure
@@ -122,6 +123,7 @@ class Runner:
 
     def _go(self, stretch: Stretch, run: Run, job: Job, workflow: Workflow) -> Value:
         checkpoint = run.checkpoint
+        check_stored_values(self._tx, self._ledger.plans, run, workflow)
         if checkpoint and checkpoint.origin and not self._work_out_arguments(stretch, checkpoint):
             return None
         if workflow.count_runs and run.runs_left is None and run.started is None:

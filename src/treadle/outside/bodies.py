@@ -8,7 +8,7 @@ from treadle.definition.model import Definition
 from treadle.errors import BadValue, suggest
 from treadle.outside.model import Call
 from treadle.values.convert import from_json
-from treadle.values.types import Value
+from treadle.values.types import Value, as_exact
 
 # What is left of a `python` step once a function has returned. It is kept in checkpoints, so it is made of values:
 # "emails" to send, then the "next" function or else the step's "result". Any key may be missing.
@@ -37,7 +37,7 @@ def rest_from_json(function: Function, data: Any, definition: Definition) -> Res
     if not (isinstance(data, dict) and "continue" in data):
         if function.returns is None and data not in (None, {}):
             raise BadValue(f'`{function.name}` has no result. Give null, or {{"continue": "name", "with": {{…}}}}.')
-        return {"result": function.returns and from_json(data, function.returns, schema, zone)}
+        return {"result": function.returns and from_json(data, as_exact(function.returns), schema, zone)}
     functions = {name: each.function for name, each in definition.workflows.items() if each.function}
     name, given = str(data["continue"]), data.get("with") or {}
     if name not in functions:

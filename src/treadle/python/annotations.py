@@ -6,7 +6,7 @@ import collections.abc
 import enum
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import or_
@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 from treadle.errors import BadValue, suggest
 from treadle.python import converters
-from treadle.python.converters import Converter, Items, empty, listed, mismatch, optional
+from treadle.python.converters import Converter, Finish, Items, bounded, empty, listed, mismatch, optional, plain
+from treadle.python.list_views import as_list, as_sequence
 from treadle.python.things import Thing, User, active
 from treadle.values.types import USER, Kind, Schema, Value, ValueType, thing
 
@@ -79,7 +80,7 @@ class Annotations:
             annotation = getattr(annotation, "__supertype__", None) or get_args(annotation)[0]
         if isinstance(annotation, type):
             if annotation in converters.SCALARS:
-                return converters.SCALARS[annotation]
+                return (converters.SCALARS if place == "field" else converters.EXACT_SCALARS)[annotation]
             if issubclass(annotation, Thing):
                 self.things.setdefault(annotation.__name__, annotation)
                 return self.thing(annotation)
@@ -94,13 +95,14 @@ class Annotations:
         from treadle.python import models
 
         if place != "field" and models.is_shape(annotation):
-            return self._known(annotation) or self._shape(annotation)
-        return models.as_text(annotation)
+            shape = self._known(annotation) or self._shape(annotation)
+            return bounded(shape) if place == "parameter" else shape
+        return self._as_text(annotation, place)
 
     def unannotated(self, type_: ValueType, schema: Schema) -> Converter:
         """An option is its name, a shape is a dict, and whatever is empty is None."""
         if type_.item:
-            return listed(replace(self.unannotated(type_.item, schema), takes_all=True), "list", _as_list)
+            return listed(replace(self.unannotated(type_.item, schema), takes_all=True), "list", _read_only)
         if type_.kind is Kind.THING:
             known = self.things.get(type_.name) or (User if type_.name == USER else type(type_.name, (Thing,), {}))
             return optional(self.thing(known))
@@ -127,25 +129,26 @@ class Annotations:
 
     def _optional(self, inner: Any, place: Place) -> Converter:
         converter = self.converter(inner, place)
-        if converter.item is None:
+        if converter.item is None or place == "parameter":
             return optional(converter)
-        if place != "model":
-            raise BadValue("An empty list and no list are the same in Treadle. Leave out the `| None`.")
-        return optional(self._as_text(inner))
+        if place == "field":
+            raise BadValue("In a thing's field, an empty list and no list are the same. Leave out the `| None`.")
+        return optional(self._as_text(inner, place))
 
     def _list(self, origin: Any, inner: Any, place: Place) -> Converter:
         item = self.converter(inner, "model" if place == "parameter" else place)
         if item.item:  # Treadle's lists hold no lists
-            item = self._as_text(inner)
-        finish: Callable[[Items[Any]], Any] = _as_list if origin is list else _as_view
-        if origin is tuple or place == "model":
-            finish = tuple if origin is tuple else list
+            item = self._as_text(inner, place)
+        elif place == "parameter":
+            item = bounded(item)
+        of_list, of_sequence = _LISTS[place]
+        finish = _copied(tuple) if origin is tuple else of_list if origin is list else of_sequence
         return listed(item, origin.__name__, finish)
 
-    def _as_text(self, annotation: Any) -> Converter:
+    def _as_text(self, annotation: Any, place: Place) -> Converter:
         from treadle.python import models
 
-        return models.as_text(annotation)
+        return plain(models.as_text(annotation)) if place == "field" else models.as_text(annotation)
 
     def _known(self, cls: type) -> Converter | None:
         first, converter = self._named.get(cls.__name__, (cls, None))
@@ -216,10 +219,28 @@ def _option_names(type_: ValueType, schema: Schema) -> Converter:
     return Converter(type_, str(type_), dump, str)
 
 
-def _as_list(items: Items[Any]) -> Any:
-    """A transaction function's loop would be quadratic if each run copied its list."""
-    return items if active.run else list(items)
+def _copied(cls: Callable[[Items[Any]], Any]) -> Finish:
+    return lambda values, item: cls(Items(values, item))
 
 
-def _as_view(items: Items[Any]) -> Any:
-    return items
+def _read_only(values: Sequence[Value], item: Converter) -> Any:
+    """Returns a view inside a transaction function, where `thing.tags.append(…)` must not seem to change the thing."""
+    return Items(values, item) if active.run else list(Items(values, item))
+
+
+class _ListOrTuple(list[Any]):
+    """A model's `Sequence` field, which may have been given as either, and equals both."""
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(list(other) if isinstance(other, tuple) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+# What `list[T]` and `Sequence[T]` are loaded as.
+_LISTS: Mapping[Place, tuple[Finish, Finish]] = {
+    "parameter": (as_list, as_sequence),
+    "field": (_read_only, Items),
+    "model": (_copied(list), _copied(_ListOrTuple)),
+}

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import math
 import reprlib
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta, timezone
+from functools import partial
 from itertools import islice
 from numbers import Integral
 from typing import Any, Generic, NoReturn, TypeVar, overload
+from zoneinfo import ZoneInfo
 
 from treadle.errors import BadValue
 from treadle.values import dates
 from treadle.values.convert import checked_text
+from treadle.values.exact import EMPTY_TEXT, NO_LIST, Exact, exact_date, exact_int, exact_interval, to_plain
 from treadle.values.lists import MAX_ITEMS
-from treadle.values.types import DATE, INTERVAL, NUMBER, TEXT, YES_NO, Value, ValueType, list_of
+from treadle.values.nesting import TOO_DEEP, is_too_deep
+from treadle.values.types import DATE, INTERVAL, NUMBER, TEXT, YES_NO, Kind, Value, ValueType, list_of
 
 T = TypeVar("T")
 
-EXACT = 2**53
+_BASE64 = "bytes;base64,"  # starts the text of bytes that are not text themselves
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,29 +38,42 @@ class Converter:
     load: Callable[[Value], Any]
     item: Converter | None = None  # of a list
     takes_all: bool = False  # every value of its type will do
+    exact: bool = False  # its values may hold an Exact, so they are only for Python's arguments and results
+    mutable: bool = False  # what it loads can be changed in place
+
+
+Finish = Callable[[Sequence[Value], Converter], Any]  # takes a stored list, and the converter of its items
+
+
+class NoValue(BadValue):
+    """The stored value is empty, and the annotation does not allow None."""
 
 
 class Items(Sequence[T], Generic[T]):
     """A list that cannot be changed. Its length, an item, a slice and passing it on cost the same at any length."""
 
-    __slots__ = ("_item", "_values")
+    __slots__ = ("_item", "_loaded", "_positions", "_values")
 
     def __init__(self, values: Sequence[Value], item: Converter) -> None:
-        self._values, self._item = values, item
+        self._values, self._item, self._positions = values, item, range(len(values))
+        self._loaded: dict[int, T] = {}  # the mutable items given out so far, by position; slices share it
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self._positions)
 
     @overload
     def __getitem__(self, index: int) -> T: ...
     @overload
     def __getitem__(self, index: slice) -> Items[T]: ...
     def __getitem__(self, index: int | slice) -> Any:
-        found = self._values[index]
-        return Items(found, self._item) if isinstance(index, slice) else self._item.load(found)
+        if not isinstance(index, slice):
+            return self._load(self._positions[index], self._values[index])
+        part = type(self)(self._values[index], self._item)
+        part._positions, part._loaded = self._positions[index], self._loaded
+        return part
 
     def __iter__(self) -> Iterator[T]:
-        return map(self._item.load, self._values)
+        return map(self._load, self._positions, self._values)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Items | list | tuple) and len(self) == len(other) and list(self) == list(other)
@@ -75,37 +94,81 @@ class Items(Sequence[T], Generic[T]):
     def copy(self) -> list[T]:
         return list(self)
 
+    def stored_for(self, item: Converter) -> Sequence[Value] | None:
+        """Returns the stored list, if it can stand for these items where `item` is expected."""
+        own = self._item
+        if own.type != item.type or not (item.takes_all or own.label == item.label):
+            return None
+        for position, loaded in self._loaded.items():
+            if position in self._positions and loaded != own.load(self._values[self._positions.index(position)]):
+                return None
+        return to_plain(self._values) if own.exact and not item.exact else self._values
+
+    def _load(self, position: int, value: Value) -> Any:
+        if position in self._loaded:
+            return self._loaded[position]
+        try:
+            loaded = self._item.load(value)
+        except BadValue as error:
+            raise BadValue(f"Item {position + 1}: {error}") from None
+        if self._item.mutable:
+            self._loaded[position] = loaded
+        return loaded
+
 
 def mismatch(value: object, wanted: str) -> BadValue:
     return BadValue(f"Expected {wanted}, but got {reprlib.repr(value)} ({type(value).__name__}).")
 
 
-def empty(label: str) -> BadValue:
-    return BadValue(f"It is empty, and is annotated `{label}`. Annotate it `{label} | None`, or give it a value.")
+def empty(label: str) -> NoValue:
+    return NoValue(f"It is empty, and is annotated `{label}`. Annotate it `{label} | None`, or give it a value.")
 
 
 def optional(inner: Converter) -> Converter:
-    dump, load = inner.dump, inner.load
-    return Converter(
-        inner.type,
-        f"{inner.label} | None",
-        lambda value: None if value is None else dump(value),
-        lambda value: None if value is None else load(value),
-    )
+    nothing, dump = NO_LIST if inner.item else None, inner.dump
+
+    def load(value: Value) -> Any:
+        if value is None or (inner.item and value == NO_LIST):
+            return None
+        try:
+            return inner.load(value)
+        except NoValue:  # "" from JSON, where no empty text will do
+            return None
+
+    label = f"{inner.label} | None"
+    return replace(inner, label=label, dump=lambda value: nothing if value is None else dump(value), load=load)
 
 
-def listed(item: Converter, label: str, finish: Callable[[Items[Any]], Any]) -> Converter:
+def bounded(inner: Converter) -> Converter:
+    """Returns the converter for an outermost model, which refuses one that is too deep to store or holds itself."""
+
+    def dump(model: Any) -> Value:
+        with suppress(RecursionError):
+            if not is_too_deep(value := inner.dump(model)):
+                return value
+        raise BadValue(TOO_DEEP)
+
+    return replace(inner, dump=dump) if inner.type.kind is Kind.SHAPE else inner
+
+
+def plain(inner: Converter) -> Converter:
+    """Returns the converter for a thing's field, which holds only what the app file's types do."""
+    return replace(inner, dump=lambda value: to_plain(inner.dump(value)), exact=False)
+
+
+def listed(item: Converter, label: str, finish: Finish) -> Converter:
     """`finish` makes of the stored list what its annotation asks for."""
 
     def load(values: Value) -> Any:
-        return finish(Items(values or (), item))
+        return finish(() if values is None or type(values) is Exact else values, item)
 
-    return Converter(list_of(item.type), f"{label}[{item.label}]", lambda items: dump_items(item, items), load, item)
+    dump = partial(dump_items, item)
+    return Converter(list_of(item.type), f"{label}[{item.label}]", dump, load, item, exact=item.exact)
 
 
 def dump_items(item: Converter, items: Any) -> Sequence[Value]:
-    if type(items) is Items and items._item.type == item.type and (item.takes_all or items._item.label == item.label):
-        return items._values
+    if isinstance(items, Items) and (stored := items.stored_for(item)) is not None:
+        return stored
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise mismatch(items, f"a list of {item.label}")
     values, dump = [], item.dump
@@ -119,19 +182,17 @@ def dump_items(item: Converter, items: Any) -> Sequence[Value]:
     return tuple(values)
 
 
-def _dump_int(number: Any) -> float:
+def _dump_int(number: Any) -> Value:
     if type(number) is not int:
         if isinstance(number, bool) or not isinstance(number, Integral):
             raise mismatch(number, "an int")
         number = int(number)
-    if -EXACT <= number <= EXACT:
-        return float(number)
-    raise BadValue("A number is a double, which holds no int past 2**53 exactly. Use `str` or `Decimal` for it.")
+    return exact_int(number)
 
 
-def _load_int(number: float | None) -> int:
-    if number is None:
-        raise empty("int")
+def _load_int(number: Value) -> Any:
+    if type(number) is not float:
+        return _present("int", number)
     if not number.is_integer():
         raise BadValue(f"{number} is not an int. Annotate it `float`, or round it.")
     return int(number)
@@ -144,7 +205,13 @@ def _dump_float(number: Any) -> float:
         return float(number)
     if isinstance(number, bool) or not isinstance(number, Integral):
         raise mismatch(number, "a float")
-    return _dump_int(number)
+    return float(to_plain(_dump_int(number)))
+
+
+def _load_float(number: Value) -> float:
+    if float(given := _present("float", number)) != given:
+        raise BadValue(f"A float would round {given}. Annotate it `int`.")
+    return float(given)
 
 
 def _dump_bool(answer: Any) -> bool:
@@ -161,51 +228,81 @@ def _dump_str(text: Any) -> str | None:
     return checked_text(text)
 
 
-def _dump_datetime(date: Any) -> datetime:
+def _load_str(text: Value) -> str:
+    return text if isinstance(text, str) else ""
+
+
+def _dump_bytes(data: Any) -> Value:
+    if not isinstance(data, bytes):
+        raise mismatch(data, "bytes")
+    try:
+        if b"\0" not in data and not data.startswith(_BASE64.encode()):
+            return checked_text(data.decode()) or EMPTY_TEXT
+    except UnicodeDecodeError:
+        pass
+    return checked_text(_BASE64 + b64encode(data).decode())
+
+
+def _load_bytes(value: Value) -> bytes:
+    if not (text := _load_str(value)).startswith(_BASE64):
+        return text.encode()
+    try:
+        return b64decode(text.removeprefix(_BASE64), validate=True)
+    except ValueError:
+        raise BadValue(f"What follows `{_BASE64}` is not base64. Encode the bytes again.") from None
+
+
+def _dump_datetime(date: Any) -> Value:
     if not isinstance(date, datetime):
         raise mismatch(date, "a datetime")
-    if date.utcoffset() is None:
+    if (offset := date.utcoffset()) is None:
         raise BadValue(f"{date} has no time zone, so it names no moment. Give it one, as in `datetime.now(UTC)`.")
+    if getattr(date, "nanosecond", 0):  # as pandas has
+        raise BadValue(f"{date} has nanoseconds, which a datetime would lose. Round it to microseconds.")
+    zone = date.tzinfo
+    if not (isinstance(zone, ZoneInfo) and zone.key):  # only these have a name to store
+        zone = timezone(offset) if offset else UTC
+    date = datetime.combine(date.date(), date.time(), zone)
     try:
-        return dates.from_millis(dates.to_millis(date))
+        date.astimezone(UTC)
     except OverflowError:
         raise BadValue(dates.OUT_OF_RANGE) from None
+    return exact_date(date)
 
 
-def _dump_timedelta(length: Any) -> timedelta:
+def _dump_timedelta(length: Any) -> Value:
     if not isinstance(length, timedelta):
         raise mismatch(length, "a timedelta")
-    return dates.interval(length / dates.MILLISECOND)
+    dates.interval(length / dates.MILLISECOND)  # refuses one that is too long
+    return exact_interval(timedelta(length.days, length.seconds, length.microseconds))
 
 
-def _present(label: str) -> Callable[[Value], Any]:
-    def load(value: Value) -> Any:
-        if value is None:
-            raise empty(label)
-        return value
-
-    return load
+def _present(label: str, value: Value) -> Any:
+    if value is None:
+        raise empty(label)
+    return value.value if type(value) is Exact else value
 
 
-INT = Converter(NUMBER, "int", _dump_int, _load_int)
-STR = Converter(TEXT, "str", _dump_str, lambda text: text or "")
-BOOL = Converter(YES_NO, "bool", _dump_bool, bool)
-DATETIME = Converter(DATE, "datetime", _dump_datetime, _present("datetime"))
-TIMEDELTA = Converter(INTERVAL, "timedelta", _dump_timedelta, _present("timedelta"))
+# For arguments and results.
+EXACT_SCALARS = {
+    int: Converter(NUMBER, "int", _dump_int, _load_int, exact=True),
+    float: Converter(NUMBER, "float", _dump_float, _load_float, exact=True),
+    bool: Converter(YES_NO, "bool", _dump_bool, bool),
+    str: Converter(TEXT, "str", lambda text: _dump_str(text) or EMPTY_TEXT, _load_str, exact=True),
+    bytes: Converter(TEXT, "bytes", _dump_bytes, _load_bytes, exact=True),
+    datetime: Converter(DATE, "datetime", _dump_datetime, partial(_present, "datetime"), exact=True),
+    timedelta: Converter(INTERVAL, "timedelta", _dump_timedelta, partial(_present, "timedelta"), exact=True),
+}
+# For things' fields and the app file's workflows.
+INT, DATETIME, TIMEDELTA = (plain(EXACT_SCALARS[cls]) for cls in (int, datetime, timedelta))
+STR, BOOL = Converter(TEXT, "str", _dump_str, _load_str), EXACT_SCALARS[bool]
+SCALARS = {cls: plain(each) for cls, each in EXACT_SCALARS.items()} | {str: STR, bool: BOOL}
 # For a number that has no annotation.
 ANY_NUMBER = Converter(NUMBER, "number", _dump_float, lambda number: int(number) if number.is_integer() else number)
-SCALARS = {
-    int: INT,
-    float: Converter(NUMBER, "float", _dump_float, _present("float")),
-    bool: BOOL,
-    str: STR,
-    datetime: DATETIME,
-    timedelta: TIMEDELTA,
-}
 
 
 def length_of_time(length: timedelta | str | float) -> timedelta:
     """From a timedelta, seconds, or text such as "2h"."""
     if isinstance(length, str):
         return dates.parse_duration(length)
-    return _dump_timedelta(length) if isinstance(length, timedelta) else dates.interval(_dump_float(length) * 1000)
+    return dates.interval(length / dates.MILLISECOND if isinstance(length, timedelta) else _dump_float(length) * 1000)

@@ -1,6 +1,7 @@
 """An app's classes and functions, written out as the app file would have them."""
 
 import inspect
+import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from treadle.python.functions import Function
 from treadle.python.signatures import Signature, read_signature, trigger_of
 from treadle.python.tables import Table, agrees
 from treadle.python.things import Thing
+from treadle.values.convert import to_json
 from treadle.values.dates import duration_text, iso
 from treadle.values.types import Kind, Schema, ValueType
 
@@ -129,20 +131,15 @@ def _function_node(function: Function[..., Any], annotated: Signature, signature
     own = {key: options.pop(key) for key in _OF_A_CALL if function.is_call and key in options}
     if own.get("timeout") is not None:
         own["timeout"] = length_of_time(own["timeout"])
-    parameters: dict[str, Any] = {}
-    for name, converter in () if trigger else annotated.parameters.items():
-        parameters[name] = {"type": converter.type}
-        if name in annotated.defaults:
-            default = annotated.defaults[name]
-            parameters[name] |= {"optional": True} if default in (None, ()) else {"default": default}
+    converters, defaults = ({}, {}) if trigger else (annotated.parameters, annotated.defaults)
+    parameters = {name: {"type": each.type, "optional": name in defaults or None} for name, each in converters.items()}
     own |= {
         "kind": "call" if function.is_call else "transaction",
         "signature": signature,
         "returns": annotated.result and annotated.result.type,
+        "defaults": json.dumps(to_json(defaults)) if defaults else None,
     }
-    return _written(
-        options | {"trigger": trigger, "parameters": _written(parameters, at, literal=True), "function": own}, at
-    )
+    return _written(options | {"trigger": trigger, "parameters": parameters, "function": own}, at)
 
 
 def _fingerprint(function: Function[..., Any], annotated: Signature, annotations: Annotations) -> str:

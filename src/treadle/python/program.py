@@ -16,7 +16,7 @@ from treadle.errors import BadValue, TreadleError
 from treadle.python.annotations import Annotations
 from treadle.python.bodies import Body
 from treadle.python.calls import Loop
-from treadle.python.converters import STR, mismatch
+from treadle.python.converters import mismatch
 from treadle.python.data import Data
 from treadle.python.declarations import Declaring, place
 from treadle.python.functions import Function, Given
@@ -25,6 +25,7 @@ from treadle.python.tables import Table
 from treadle.python.targets import Target
 from treadle.python.things import Thing
 from treadle.store.store import system_clock
+from treadle.values.fitting import ValueChecker
 from treadle.values.types import Value
 
 
@@ -98,6 +99,7 @@ class Bindings:
     def __init__(self, program: Program, definition: Definition) -> None:
         self._program, self.definition = program, definition
         self._targets: dict[object, Target] = {}
+        self._checker = ValueChecker(definition.schema)
         self.table: Callable[[type], Table] = cache(self._table)
 
     def target(self, given: Given[Any]) -> Target:
@@ -113,7 +115,11 @@ class Bindings:
         """What a workflow gave, as Python's."""
         workflow, body = self.definition.workflows.get(name), self._program.bodies.get(name)
         if body and (result := body.annotated.result):
-            return None if value is None and result is not STR else result.load(value)
+            try:
+                self._checker.check(value, result.type)
+                return None if value is None and result.label != "str" else result.load(value)
+            except BadValue as error:
+                raise BadValue(f"The result of `{name}` does not fit its annotation: {error}") from None
         if workflow and workflow.returns:
             return self._program.annotations.unannotated(workflow.returns, self.definition.schema).load(value)
         return None

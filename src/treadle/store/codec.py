@@ -11,6 +11,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import orjson
 
@@ -19,6 +20,7 @@ from treadle.store.connection import Statements
 from treadle.store.dialect import listed
 from treadle.store.records import Afterwards, Checkpoint, Spread, run_name
 from treadle.values.dates import from_millis, to_millis
+from treadle.values.exact import FIRST_EXACT_LIST, Exact, has_exact
 from treadle.values.lists import CHUNK, ListView
 from treadle.values.types import Value
 
@@ -76,6 +78,12 @@ def _tagged(value: Value) -> Any:
             return {"": ("date", to_millis(value))}
         case timedelta():
             return {"": ("interval", value / timedelta(milliseconds=1))}
+        case Exact(datetime() as date):
+            return {"": ("exact date", date.isoformat(), getattr(date.tzinfo, "key", None), date.fold)}
+        case Exact(timedelta() as length):
+            return {"": ("exact interval", length // timedelta(microseconds=1))}
+        case Exact(scalar):
+            return {"": ("exact", scalar)}
         case Snapshot():
             return {"": ("snapshot", str(value), value.fields)}
         case Sample():
@@ -84,6 +92,14 @@ def _tagged(value: Value) -> Any:
         case Spread() | Checkpoint() | Afterwards():
             return {field.name: getattr(value, field.name) for field in fields(value)}
     raise TypeError(f"{type(value).__name__} is not a value")
+
+
+def _exact_date(written: str, zone: str | None, fold: int) -> datetime:
+    date = datetime.fromisoformat(written)
+    if zone is None:
+        return date
+    on_the_clock = date.replace(tzinfo=ZoneInfo(zone), fold=fold)  # also a time that the clocks skip
+    return on_the_clock if on_the_clock.utcoffset() == date.utcoffset() else date.astimezone(on_the_clock.tzinfo)
 
 
 class Codec:
@@ -116,7 +132,8 @@ class Codec:
             return value
         if len(value) <= INLINE:
             return tuple(map(self.share, value))
-        list_id = secrets.randbits(62) + 1
+        is_exact = not _SIMPLE.issuperset(map(type, value)) and has_exact(value)
+        list_id = secrets.randbits(61) + (FIRST_EXACT_LIST if is_exact else 1)
         for start in range(0, len(value), CHUNK):
             chunk = value[start : start + CHUNK]
             items = encode(chunk if _SIMPLE.issuperset(map(type, chunk)) else list(map(self.share, chunk)))
@@ -159,6 +176,12 @@ class Codec:
                 return from_millis(millis)
             case ["interval", millis]:
                 return timedelta(milliseconds=millis)
+            case ["exact", scalar]:
+                return Exact(scalar)
+            case ["exact date", written, zone, fold]:
+                return Exact(_exact_date(written, zone, fold))
+            case ["exact interval", microseconds]:
+                return Exact(timedelta(microseconds=microseconds))
             case ["snapshot", thing, fields]:
                 return Snapshot.of(thing, self._revive(fields))
             case ["sample", count, first]:
