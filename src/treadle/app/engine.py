@@ -139,7 +139,7 @@ class Engine:
             today, given = starting.find_workflow(ledger.plans.definition, workflow), arguments
             if today.version != own.version:  # another process has loaded a newer app
                 given = fit(given, types_of(own.parameters, {*given, for_each[0]} if for_each else given), today)
-            timing = starting.Timing(ledger.tx.now + after if after else at, interval, key)
+            timing = starting.Timing(at, interval, key, after)
             who = starting.find_user(ledger.tx, user) if user else None
             return starting.start(ledger, today, given, for_each, timing, who, batch=batch, then=then)
 

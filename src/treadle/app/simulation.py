@@ -94,6 +94,7 @@ class Simulation:
             tx.gates.open_all(tx.millis)
             tx.state.paused, tx.state.deaths = False, 0
             tx.history.clear()
+            tx.clock.forget()  # an earlier --start is no clock that was put back
             follow_crons(tx, ledger.plans.definition, afresh=True)
             self._stuck = {
                 run_name(run.id + n) for run in tx.queue.within(None, (FAILED, HELD)) for n in range(run.count)

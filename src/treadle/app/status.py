@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from treadle.engine.guards import HOUR
 from treadle.engine.reports import Report
 from treadle.engine.retention import DEFAULT_KEEP
 from treadle.engine.rollback import lacks_current_code
 from treadle.store import Transaction
 from treadle.store.health import Health
 from treadle.store.unneeded import Unneeded
-from treadle.values.dates import from_millis
+from treadle.values.dates import from_millis, iso
 
 _RESTORED = (
     ", since a backup was restored: whatever was done after the backup would be done again, emails and calls too. "
@@ -50,13 +51,26 @@ class Status(Report):
     restored: datetime | None  # when the backup was taken, while its restore keeps work paused
     lacks_current_code: bool  # workers are alive, and none has it
     keep_history: str  # as a worker last set it, or the default
+    clock_put_back: float  # seconds, until a worker has corrected the stored times
+    waiting_for_clock: dict[str, datetime]  # workflows whose next date was set while the clock ran ahead
 
     @property
     def alive(self) -> int:
         return sum(worker.state == "alive" for worker in self.workers)
 
     def problems(self, limits: Thresholds) -> list[str]:
+        waits = ", ".join(f"`{name}` until {iso(date)}" for name, date in self.waiting_for_clock.items())
         checks = [
+            (
+                self.clock_put_back > 0,
+                f"The clock has been put back by {self.clock_put_back:,.0f}s, and work may wait for as long. "
+                "Check the clock. A running worker corrects the stored times.",
+            ),
+            (
+                bool(waits) and not self.clock_put_back,
+                f"Some work waits for a date that was set while the clock ran ahead: {waits}. "
+                "To do it sooner, start it with `treadle schedule`.",
+            ),
             (
                 self.paused,
                 f"All work is paused{_RESTORED if self.restored else '.'} Go on with `treadle resume --all`.",
@@ -108,4 +122,5 @@ def status(tx: Transaction) -> Status:
         workers, bool(tx.state.paused), health.due_runs(), lag / 1000, health.runs_at_limits(), health.running(), held,
         failed, held_jobs, paused_jobs, health.is_cut, from_millis(restored) if restored else None,
         lacks_current_code(tx), Unneeded(tx).keep() or DEFAULT_KEEP,
+        tx.clock.step_back / 1000, {name: from_millis(time) for name, time in health.set_ahead(HOUR)},
     )  # fmt: skip

@@ -56,7 +56,7 @@ def next_recurrence(first: datetime, every: str, zone: tzinfo, after: datetime) 
 def _tick(line: str, zone: tzinfo, instant: int, direction: int) -> datetime | None:
     """The nearest tick after `instant`, or going back, at or before it."""
     ahead = 1 if direction > 0 else 0
-    if _is_frequent(line):
+    if is_frequent(line):
         tick = _showing(line, zone, instant + ahead, direction)
     else:
         local = _match(line, _latest_shown(zone, instant) + ahead, direction)
@@ -64,7 +64,8 @@ def _tick(line: str, zone: tzinfo, instant: int, direction: int) -> datetime | N
     return None if tick is None else EPOCH + tick * SECOND
 
 
-def _is_frequent(line: str) -> bool:
+def is_frequent(line: str) -> bool:
+    """Returns whether a line ticks every hour, or has a `*` for the minute."""
     return line.split()[-5].startswith("*") or len(CronSim(line, EPOCH).hours) == 24
 
 

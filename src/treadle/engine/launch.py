@@ -30,6 +30,7 @@ class Launch:
     due: int
     made_for: Mapping[str, Parameter] | None = None  # the parameters of an earlier version; None for today's
     timed: bool = False  # it was given a date
+    dated: bool = False  # and that is not just the time plus a delay
     key: str | None = None
     job: int | None = None  # the id of a job of its own
     detach: bool = False
@@ -52,7 +53,7 @@ def launch(
         start.run, job.id, job.root, start.workflow, workflow.version if workflow else "",
         tx.codec.share(start.arguments), start.due, start.due, depth,
     )  # fmt: skip
-    run.key = start.key and short_key(start.key)
+    run.key, run.dated = start.key and short_key(start.key), start.dated
     if start.spread and start.items:
         each = tx.codec.share(start.spread.each)
         run.spread = Spread(each, start.spread.batched, start.spread.batch, start.spread.gap)

@@ -6,15 +6,16 @@ from math import ceil
 from treadle.definition.actions import Expressions, Schedule
 from treadle.definition.model import Workflow
 from treadle.engine import prices
+from treadle.engine.guards import HOUR
 from treadle.engine.launch import Ids, Launch, earlier_start
 from treadle.engine.reading import Reader
 from treadle.errors import RunFailure
-from treadle.expression.model import THIS, Expression
+from treadle.expression.model import THIS, Expression, Term
 from treadle.store.codec import Snapshot
 from treadle.store.records import Spread, run_name
 from treadle.values.dates import MILLISECOND, to_millis
 from treadle.values.lists import check_length
-from treadle.values.types import Value
+from treadle.values.types import DATE, Value
 
 LATEST = 253_370_764_800_000  # the year 9999
 
@@ -33,6 +34,7 @@ def plan(
     start = Launch(0, action.start.workflow, {}, tx.millis)
     if action.at or action.after:
         start.due, start.timed = _due(reader, action), action.at is not None
+        start.dated = action.at is not None and not _is_delay(action.at.term, start.due - tx.millis)
     if job is None or action.for_each or action.then or action.detach:
         start.job, start.detach = tx.new_job(), action.detach
     if action.for_each:
@@ -87,6 +89,13 @@ def _due(reader: Reader, action: Schedule) -> int:
             )
         return now if date is reader.now else _in_range(max(now, to_millis(date)))
     return _in_range(now + _length(reader, action.after))
+
+
+def _is_delay(date: Term, ahead: int) -> bool:
+    """Returns whether a date only adds to the clock. A daily hop from `scheduled date/time` keeps its time of day."""
+    while date.op.startswith(("+", "-")):
+        date = next(operand for operand in date.operands if operand.type == DATE)
+    return date.op == "current date/time" or (date.op == "scheduled date/time" and ahead < HOUR)
 
 
 def _length(reader: Reader, expression: Expression | None) -> int:

@@ -86,7 +86,7 @@ class Retention:
     def step(self, *, busy: bool = False) -> None:
         """One batch, if one is due. A worker that is busy gives it only a share of its time."""
         now, began = self._store.clock(), time.monotonic()
-        if now < self._look_at or (busy and began < self._rest_until):
+        if 0 < self._look_at - now <= 2 * LOOK_EVERY or (busy and began < self._rest_until):
             return
         try:
             self._batch(alone=self._stage == FENCE)

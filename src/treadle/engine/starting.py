@@ -31,6 +31,7 @@ class Timing:
     at: datetime | None = None
     interval: timedelta | None = None
     key: str | None = None
+    after: timedelta | None = None
 
 
 def find_workflow(definition: Definition, name: str) -> Workflow:
@@ -81,7 +82,7 @@ def start(
     action = Schedule(
         Start(workflow.name, parameters, given),
         at=literal(timing.at, DATE) if timing.at else None,
-        after=None,
+        after=literal(timing.after, INTERVAL) if timing.after else None,
         key=literal(timing.key, TEXT) if timing.key else None,
         for_each=items,
         batch=batch,

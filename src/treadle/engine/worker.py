@@ -11,6 +11,7 @@ from typing import TypeVar
 from treadle.engine import alerts, limits, outcomes, recovery
 from treadle.engine.bisection import DATA_ERRORS, Bisection
 from treadle.engine.calls import Calls, Ended
+from treadle.engine.clock import correct_times
 from treadle.engine.events import LoggingLedger
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Plans
@@ -62,6 +63,7 @@ class Worker:
         self._stops = 0
         self._chores_at = self._sweep_at = 0
         self._marked: tuple[Lease, str | None] | None = None
+        self._must_correct_times = False
         self._cut_off = False  # since the last time that it squared its leases with the database
         self._seen = -1  # the other connections' commits that it knows of
         self._changed = self._woken_for_nothing = False  # by the last change; and whether that brought no work
@@ -107,6 +109,9 @@ class Worker:
         self._record()
         if self._rollback and self._rollback.is_due:
             self._rollback.perform()
+        if self._must_correct_times:
+            with suppress(Busy):
+                correct_times(self._store, self._plans, LOCK_WAIT)
         self._seen = self._store.changes_by_others()
         work, alert = self._bisection.commit(lambda: self._retrying(self._slice))
         self._marked = work.marked
@@ -157,7 +162,9 @@ class Worker:
         self.is_idle = not (is_due or calls.open or work.calls or alert or work.marked) and not (
             tx.queue.any_running() or (not tx.state.paused and tx.gates.any_due())
         )
-        if work.marked:
+        self._must_correct_times = bool(tx.clock.step_back)
+        self.is_idle &= not self._must_correct_times
+        if work.marked or self._must_correct_times:
             self.wake = 0
         elif is_due and (waits or not (work.did_something or self._marked or alert)):
             self.wake = tx.millis + TAKEN
@@ -184,7 +191,7 @@ class Worker:
         self._signal.clear()
         if self._calls.forget_overruns():
             self._chores_at = 0
-        if (now := self._store.clock()) >= self._chores_at or self._cut_off:
+        if (now := self._read_clock()) >= self._chores_at or self._cut_off:
             self._presence.beat(now)
             may_judge = self._store.may_judge_workers()
             self._retrying(lambda ledger: self._do_chores(ledger, may_judge))
@@ -207,6 +214,12 @@ class Worker:
             self._retrying(lambda ledger: outcomes.record_all(ledger, [in_its_place]))
         self._calls.forget(len(ended))
 
+    def _read_clock(self) -> int:
+        """Returns the time, and starts this worker's timers again if the clock has been put back."""
+        if (now := self._store.clock()) < self._chores_at - 2 * CHORES_EVERY:
+            self._chores_at = self._sweep_at = 0
+        return now
+
     def _do_chores(self, ledger: Ledger, may_judge: bool) -> None:
         tx, worker = ledger.tx, self._presence.worker
         if self._cut_off:
@@ -225,6 +238,7 @@ class Worker:
         if tx.millis >= self._sweep_at:
             tx.gates.sweep(tx.millis)
             tx.tallies.sweep()
+            tx.clock.sweep()
             self._sweep_at = tx.millis + SWEEP_EVERY
 
     @contextmanager
@@ -256,7 +270,8 @@ class Worker:
         """Until something is due or has changed. `for_work` sits out a stream of changes that bring no work."""
         store = self._store
         while not self._stops:
-            left = (min(self._chores_at, inf if self.wake is None else self.wake) - store.clock()) / 1000
+            now = self._read_clock()
+            left = (min(self._chores_at, inf if self.wake is None else self.wake) - now) / 1000
             if left <= 0:
                 return
             socket = store.change_socket()  # each time, since a broken one is always readable

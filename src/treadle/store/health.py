@@ -1,5 +1,6 @@
 """What `status` asks. Each question goes by an index, and reads a bounded number of rows."""
 
+from treadle.store.clock import TOLERANCE
 from treadle.store.transaction import Transaction
 
 MOST = 10_000  # rows that one question reads
@@ -48,6 +49,21 @@ class Health:
         return self._sums(
             "is_paused is_held", f"(SELECT {flags} FROM treadle_job WHERE paused OR hold IS NOT NULL) AS j"
         )
+
+    def set_ahead(self, within: int) -> list[tuple[str, int]]:
+        """Returns each workflow, with its next time, that waits for a date that was set while the clock ran ahead.
+
+        Of runs it takes those that were due `within` milliseconds, whose date may well have come from that clock.
+        """
+        rows = self._journal.all(
+            "SELECT workflow, min(due) FROM (SELECT * FROM (SELECT workflow, due, counted_from FROM treadle_queue "
+            f"WHERE state = 'waiting' AND due > ? ORDER BY due LIMIT {MOST}) AS runs WHERE due - counted_from < ? "
+            "UNION ALL SELECT * FROM (SELECT workflow, tick, counted_from FROM treadle_schedule WHERE tick > ? "
+            f"ORDER BY tick LIMIT {MOST}) AS ticks) AS waits WHERE counted_from > ? "
+            "GROUP BY workflow ORDER BY 2, 1 LIMIT 20",
+            *(self._now, within, self._now, self._now + 2 * TOLERANCE),
+        )
+        return [(workflow, time) for workflow, time in rows]
 
     def _sums(self, names: str, source: str) -> list[int]:
         columns = names.split()

@@ -48,12 +48,16 @@ class FilePresence(Presence):
         self.beat(now)
 
     def beat(self, now: int) -> None:
-        with suppress(OSError):
-            os.utime(self._path, ns=(now * 1_000_000, now * 1_000_000))
+        self.set_seen(self._path, now)
 
     def close(self) -> None:
         self._path.unlink(missing_ok=True)
         self._file.close()
+
+    @staticmethod
+    def set_seen(path: Path, now: int) -> None:
+        with suppress(OSError):
+            os.utime(path, ns=(now * 1_000_000, now * 1_000_000))
 
     @staticmethod
     def last_seen(folder: Path, worker: str) -> int | None:

@@ -1,8 +1,10 @@
 """The runs that are not finished: waiting, running, failed or held. Finished ones move to history."""
 
 from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import Any
 
+from treadle.store.batches import batch_lengths
 from treadle.store.codec import Codec
 from treadle.store.connection import Row
 from treadle.store.dialect import listed
@@ -13,7 +15,6 @@ from treadle.store.table import Columns, upsert
 
 TABLE = "treadle_queue"
 COLUMNS = Columns(Run, until="stored", arguments=None, spread=Spread, checkpoint=Checkpoint, trace=None, lineage=None)
-PAGE = 1000
 
 # A row goes by its last run, which stays the same while runs are taken off the front of a spread.
 _SAVE = upsert(TABLE, ["last", *COLUMNS.names], ["last"])
@@ -22,10 +23,13 @@ _FREE = "state = 'waiting' AND gate IS NULL"
 
 
 class Queue:
-    def __init__(self, journal: Journal, codec: Codec) -> None:
-        self._journal, self._codec = journal, codec
+    def __init__(self, journal: Journal, codec: Codec, now: int) -> None:
+        self._journal, self._codec, self._now = journal, codec, now
 
     def save(self, run: Run) -> None:
+        if run.wake != run.stored_wake or run.wake <= self._now:
+            run.dated = run.dated and run.stored_wake is None and run.wake > self._now
+            run.counted_from, run.stored_wake = self._now, run.wake
         self._journal.write(TABLE, _SAVE, (run.last, *COLUMNS.row(run)))
         run.stored = True
 
@@ -76,13 +80,11 @@ class Queue:
     def within(self, job: int | None, states: Collection[str]) -> Iterator[Run]:
         """The runs in some states of a job and its child jobs, or of all jobs. They may be changed on the way."""
         where, values = (f"job IN ({WITHIN}) AND", [job]) if job is not None else ("", [])
-        rows = self._journal.all(
-            f"SELECT last FROM {TABLE} WHERE {where} state IN ({', '.join('?' * len(states))}) ORDER BY last",
-            *values,
-            *states,
-        )
-        for start in range(0, len(rows), PAGE):
-            page = [last for (last,) in rows[start : start + PAGE]]
+        source = f"FROM {TABLE} WHERE {where} state IN ({', '.join('?' * len(states))}) ORDER BY last"
+        rows = iter(self._journal.all(f"SELECT last {source}", *values, *states))
+        texts = ("arguments", "trace", "checkpoint")
+        lengths = batch_lengths(self._journal.connection, texts, source, [*values, *states])
+        while page := [last for (last,) in islice(rows, next(lengths))]:
             yield from self._select(f"WHERE last IN ({', '.join('?' * len(page))}) ORDER BY last", *page)
 
     def is_blocked(self, job: int) -> bool:
@@ -133,5 +135,5 @@ class Queue:
 
     def _run(self, row: Row) -> Run:
         run = COLUMNS.record(row, self._codec)
-        run.stored = True
+        run.stored, run.stored_wake = True, run.wake
         return run

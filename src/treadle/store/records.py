@@ -120,7 +120,10 @@ class Run:
     deaths: int = 0
     failed_steps: int = 0  # committed steps that `on_error: continue` passed
     lineage: Lineage | None = None
+    counted_from: int | None = None  # the time when `wake` was set, for correcting it if the clock is put back
+    dated: bool = False  # it waits for a date that was chosen, and not for a delay
     stored: bool = False  # has a row in the queue
+    stored_wake: int | None = None
 
     @property
     def last(self) -> int:
@@ -232,6 +235,7 @@ class Schedule:
     user_id: str | None = None
     depth: int = 1
     job: int | None = None  # of the last tick
+    counted_from: int | None = None  # the time when `tick` was set
 
 
 def short_key(text: str) -> str:

@@ -15,10 +15,11 @@ _CLAIM = upsert("treadle_once", ["workflow", "value", "job", "run"], ["workflow"
 
 
 class Schedules:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, now: int) -> None:
+        self._journal, self._now = journal, now
 
-    def save(self, schedule: Schedule) -> None:
+    def save(self, schedule: Schedule, counted_from: int | None = None) -> None:
+        schedule.counted_from = counted_from or self._now
         self._journal.write(TABLE, _SAVE, _COLUMNS.row(schedule))
 
     def remove(self, workflow: str, thing: str) -> None:

@@ -59,7 +59,18 @@ def take(tx: Transaction, without: Collection[str] = ()) -> tuple[Header, Genera
 
 def holds_data(tx: Transaction) -> bool:
     """Whether there is more than loading an app leaves."""
-    made_by_loading = ("state", "app", "version", "field", "schedule", "site", "retention", "deploy", "revocation")
+    made_by_loading = (
+        "state",
+        "app",
+        "version",
+        "field",
+        "schedule",
+        "site",
+        "retention",
+        "clock",
+        "deploy",
+        "revocation",
+    )
     return any(
         tx.journal.value(f"SELECT 1 FROM {name} LIMIT 1")
         for name in _tables(tx.journal.connection).keys() - {*_NOT_DATA, *(f"treadle_{n}" for n in made_by_loading)}

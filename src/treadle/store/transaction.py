@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from treadle.errors import RunFailure
 from treadle.store.alerts import Alerts
 from treadle.store.catalog import Catalog
+from treadle.store.clock import LATEST, ClockRecord
 from treadle.store.codec import Codec
 from treadle.store.connection import SPOILT, Statements
 from treadle.store.gates import Gates
@@ -66,8 +67,9 @@ class Transaction:
     ) -> None:
         """Without a clock, the time is the server's."""
         journal = self.journal = Journal(connection, locks)
-        [(*self._state_read, millis, revision)] = connection.all(
-            f"SELECT {', '.join(_STATE)}, {0 if clock else NOW}, version_num FROM treadle_state, {VERSION_TABLE}"
+        [(*self._state_read, latest, millis, revision)] = connection.all(
+            f"SELECT {', '.join(_STATE)}, {LATEST}, {0 if clock else NOW}, version_num "
+            f"FROM treadle_state, {VERSION_TABLE}"
         )
         refuse_newer(connection, revision)  # which may have migrated it since it was opened
         self.state = State(*self._state_read)
@@ -78,16 +80,17 @@ class Transaction:
             locks.on_time = self.data.catch_up
         self.catalog = Catalog(journal, layouts, self.data)
         self.things = self.data.things
-        self.queue = Queue(journal, codec)
+        self.queue = Queue(journal, codec, self.millis)
         self.history = History(journal, codec)
         self.jobs = Jobs(journal, codec)
         self.versions = Versions(journal)
         self.workers = Workers(journal, self.millis)
         self.alerts = Alerts(journal)
         self.gates = Gates(journal)
-        self.schedules = Schedules(journal)
+        self.schedules = Schedules(journal, self.millis)
         self.tallies = Tallies(journal, self.millis)
         self.once = Once(journal)
+        self.clock = ClockRecord(journal, self.millis, latest)
         self.mark = journal.mark
         self.keep = journal.keep
         self._loan: Loan | None = None
@@ -149,6 +152,8 @@ class Transaction:
             for name, read in zip(_STATE, self._state_read, strict=True)
             if (value := getattr(self.state, name)) != read
         }
+        if changes or self.journal.written:
+            self.clock.record()
         if changes:
             self.journal.all(
                 f"UPDATE treadle_state SET {', '.join(f'{name} = ?' for name in changes)}", *changes.values()

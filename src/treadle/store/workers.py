@@ -49,6 +49,15 @@ class Workers:
         sql = "UPDATE treadle_worker SET app = ?, folder = ?, functions = ? WHERE id = ?"
         self._journal.all(sql, *astuple(code), worker)
 
+    def correct_heartbeats(self) -> None:
+        """Moves those in the future to now, so that a worker that has died or frozen is noticed."""
+        if isinstance(connection := self._journal.connection, SqliteConnection):
+            for worker in self.all():
+                if worker.seen > self._now:
+                    FilePresence.set_seen(connection.workers_folder / worker.id, self._now)
+        for column in ("started", "seen", "beat"):
+            self._journal.all(f"UPDATE treadle_worker SET {column} = ? WHERE {column} > ?", self._now, self._now)
+
     def lock(self) -> None:
         self._journal.locks.name("workers")
 

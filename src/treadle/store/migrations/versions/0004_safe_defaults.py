@@ -20,6 +20,7 @@ def upgrade() -> None:
     safe_restores()
     call_places()
     site_url()
+    clock_steps()
 
 
 def runaway_guards() -> None:
@@ -134,3 +135,11 @@ def call_places() -> None:
         "(lease BIGINT PRIMARY KEY, gate TEXT NOT NULL, run BIGINT NOT NULL, worker TEXT NOT NULL)"
     )
     op.create_index("treadle_place_gate", "treadle_place", ["gate", "run"])
+
+
+def clock_steps() -> None:
+    op.execute("CREATE TABLE treadle_clock (seen BIGINT NOT NULL)")
+    op.create_index("treadle_clock_seen", "treadle_clock", ["seen"])
+    for table in "treadle_queue", "treadle_schedule":
+        op.add_column(table, sa.Column("counted_from", sa.BigInteger))
+    op.add_column("treadle_queue", sa.Column("dated", sa.Boolean, nullable=False, server_default=sa.false()))

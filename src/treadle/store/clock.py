@@ -1,0 +1,66 @@
+"""Notices that the clock has been put back, and corrects the times that were taken from it before.
+
+Writers record the latest time that they have seen. Each run and schedule also holds the time that its wait was counted
+from, so one that was counted from the future is known to be wrong, and by how much.
+"""
+
+from treadle.store.journal import Journal
+
+TABLE = "treadle_clock"
+LATEST = f"(SELECT coalesce(max(seen), 0) FROM {TABLE})"
+TOLERANCE = 1000  # milliseconds; a smaller step is waited out
+
+_MISCOUNTED = "FROM treadle_queue WHERE counted_from > ? AND NOT dated"
+
+
+class ClockRecord:
+    def __init__(self, journal: Journal, now: int, latest: int) -> None:
+        self._journal, self._now, self._latest = journal, now, latest
+
+    @property
+    def step_back(self) -> int:
+        """Milliseconds that the clock has been put back by, until `correct` has dealt with it."""
+        step = self._latest - self._now
+        return step if step > TOLERANCE else 0
+
+    def record(self) -> None:
+        """Adds a row at most once a second. Updating one would make writers wait for each other."""
+        if self._now - self._latest >= TOLERANCE:
+            self._journal.all(f"INSERT INTO {TABLE} (seen) VALUES (?)", self._now)
+            self._latest = self._now
+
+    def sweep(self) -> None:
+        self._journal.all(f"DELETE FROM {TABLE} WHERE seen < ?", self._latest)
+        self.record()
+
+    def forget(self) -> None:
+        self._journal.all(f"DELETE FROM {TABLE}")
+        self._latest = 0
+
+    def correct(self) -> None:
+        """Counts each delay again from now, so that none ends early. Dates stay. No other writer may be at work."""
+        now, step = self._now, self.step_back
+
+        def update(sql: str) -> None:
+            self._journal.all(f"UPDATE {sql}", *[now] * sql.count("?"))
+
+        # A turn in which nothing is due puts a job in its right place in line.
+        update(f"treadle_job SET wake = ? WHERE wake > ? AND (served > ? OR id IN (SELECT job {_MISCOUNTED}))")
+        update(
+            "treadle_job SET root_wake = ? WHERE root_wake > ? "
+            "AND (root_served > ? OR id IN (SELECT root FROM treadle_job WHERE wake = ?))"
+        )
+        for column in ("served", "root_served"):
+            update(f"treadle_job SET {column} = ? WHERE {column} > ?")
+        update(
+            "treadle_queue SET due = CASE WHEN due = wake THEN due - counted_from + ? WHEN due > ? THEN ? ELSE due END,"
+            " wake = wake - counted_from + ?, counted_from = ? WHERE counted_from > ? AND NOT dated"
+        )
+        update("treadle_gate SET passed = ? WHERE passed > ?")
+        update(f"treadle_gate SET paused_until = paused_until - {step} WHERE paused_until > ?")
+        update("treadle_gate SET wake = ? WHERE wake > ?")
+        update("treadle_schedule SET wake = CASE WHEN tick > ? THEN tick ELSE ? END WHERE wake > ? AND wake > tick")
+        update(f"treadle_alert SET wake = wake - {step} WHERE wake > ?")
+        update("treadle_alert SET written = ? WHERE written > ?")
+        self.forget()
+        self.record()
