@@ -43,7 +43,7 @@ def filled(record, **given):
     for place, field in enumerate(fields(record)):
         kind = field.type.removesuffix(" | None")
         choices = {"int": 2**40 + place, "float": place + 0.1, "str": f"é'\"\\\t\n{place}", "bool": True}
-        if field.name not in given and field.name not in ("stored", "line"):
+        if field.name not in given and field.name not in ("stored", "stored_wake", "line"):
             values[field.name] = choices[kind]
     return record(**values, **given)
 
@@ -52,7 +52,7 @@ def filled(record, **given):
 def test_a_run_comes_back_with_every_field(save, connect, batch):
     checkpoint = Checkpoint(((1, {"at": START}),), "2", True, "token", 3, answer={"status": 200.0}, skip=("1",))
     nested = {"arguments": {"at": START, "names": ("a", None)}, "trace": (("1", 1.5),), "checkpoint": checkpoint}
-    full = filled(Run, spread=Spread({"n": (1.0, 2.0)}, ("n",), 9, 10), **nested)
+    full = filled(Run, spread=Spread({"n": (1.0, 2.0)}, ("n",), 9, 10), lineage=(("a", 1, 2),), **nested)
     runs = [full, *map(run, range(1, batch))]
     save(*runs)
     with connect().read() as tx:
