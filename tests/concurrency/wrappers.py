@@ -7,7 +7,7 @@ from dataclasses import replace
 from support.processes import FORKS, short_leases, wait_until
 from support.web import PATIENCE
 
-from treadle.engine import outcomes, recovery, slice
+from treadle.engine import outcomes, poison, slice
 from treadle.engine.runner import Lease, Runner
 from treadle.engine.worker import Worker
 from treadle.store import Conflict, Mode, postgres, store, workers
@@ -47,7 +47,7 @@ def slices_of(runs):
 def hurried():
     """Short leases, and the other waits of recovery to match."""
     short_leases()
-    workers.RECONNECT, recovery.CAREFUL_SECONDS = 500, 0.1
+    workers.RECONNECT, poison.ISOLATED_RUNS = 500, 20
 
 
 def say_at_work():

@@ -4,7 +4,7 @@ import random
 import time
 from collections import Counter, defaultdict
 
-from support.processes import CAREFUL, FORKS, IN_A_SLICE, careful_for, notice_deaths_at_once, show_work, wait_until
+from support.processes import CAREFUL, FORKS, IN_A_SLICE, isolate_for, notice_deaths_at_once, show_work, wait_until
 
 WORKERS, KILLS = 3, 100  # kills of each of the two kinds
 LINKS, ITEMS, TAGS, LETTERS = 200, 150, 20, 3  # in each round
@@ -133,11 +133,11 @@ def test_200_kills_lose_nothing_and_do_nothing_twice(open_site, mail):
     storm = Storm(site)
     storm.kill_until(CAREFUL)
     # Otherwise workers that die this often would never be anything but careful.
-    storm.kill_until(IN_A_SLICE, (careful_for, 0.005))
+    storm.kill_until(IN_A_SLICE, (isolate_for, 3))
 
     def finish():
         for run in list(site.app.runs(state="held")):  # the kills can fall on one run three times
-            assert "A worker died 3 times" in run.error
+            assert "keeps killing its worker" in run.error
             site.app.retry([run.run])
         return all(job.state not in ("active", "held") for job in site.app.jobs())
 

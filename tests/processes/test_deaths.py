@@ -132,7 +132,7 @@ def test_a_run_that_keeps_killing_its_worker_is_held_and_no_other(site, workers)
             assert dead.wait() == -signal.SIGKILL
             running.remove(dead)
             deaths += 1
-        assert deaths <= 12 * workers  # each can meet the run before it has heard of the others' deaths
+        assert deaths <= (5 if workers == 1 else 12)  # several can die of the run before any hears of it
         wrappers = [(signal_on, "poison", signal.SIGKILL), (notice_deaths_at_once,)]
         running.extend(site.start("work", wrappers=wrappers) for _ in range(workers - len(running)))
         return all(site.app.job(each).state != "active" for each in (job, other))
@@ -140,7 +140,7 @@ def test_a_run_that_keeps_killing_its_worker_is_held_and_no_other(site, workers)
     wait_until(restart_the_dead, 90)
     [held] = site.app.runs(state="held")
     assert site.app.run(held.run).arguments == {"name": "poison"}
-    assert "A worker died 3 times" in held.error
+    assert "keeps killing its worker" in held.error
     assert sorted(site.eval(NAMES)) == sorted([*innocent, "before", "after"])
 
     for worker in running:

@@ -162,17 +162,6 @@ def test_check_compares_the_two(app, sandbox, old, new, message):
     assert message in str(invalid.value)
 
 
-def test_check_warns_of_options_that_do_not_hold_inline(app, sandbox):
-    @app.call(rate="1/s", retry=2)
-    def fetch() -> None: ...
-
-    sandbox(yaml="workflows: {go: {retry: 2, steps: [{python: fetch}]}, again: {steps: [{use: go}]}}")
-    assert [warning.message.split(". ")[0] for warning in app.engine.definition.warnings] == [
-        "This runs `fetch` inline, without its `rate`",
-        "This runs `go` inline, without its `retry`",
-    ]
-
-
 def test_the_sandbox_answers_and_records_requests_and_replaces_bodies(app, treadle_sandbox, tmp_path):
     @app.call
     def rate() -> int:

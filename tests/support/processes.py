@@ -19,7 +19,7 @@ from support.web import PATIENCE
 
 from treadle.app import Engine
 from treadle.cli import main
-from treadle.engine import recovery, runner, worker
+from treadle.engine import poison, runner, worker
 from treadle.store import postgres, presence, store, workers
 from treadle.store.things import Things
 
@@ -159,8 +159,8 @@ def short_leases():
     worker.CHORES_EVERY = 100
 
 
-def careful_for(seconds):
-    recovery.CAREFUL_SECONDS = seconds
+def isolate_for(runs):
+    poison.ISOLATED_RUNS = runs
 
 
 def notice_deaths_at_once():

@@ -97,7 +97,7 @@ def begin(ledger: Ledger, call: Call, caller: Caller | None) -> Answer:
     if not (caller and ledger.in_hand):
         return Answer(*ids, WAITING)
     run, gatekeeper = ledger.in_hand.pop(), Gatekeeper(tx, room=0)  # with no room, a call waits for a worker
-    Runner(ledger, gatekeeper, caller, "", alone=False).perform(run, job)
+    Runner(ledger, gatekeeper, caller, "").perform(run, job)
     gatekeeper.close(tx.millis)
     return _answer(ledger, run, run.id)
 

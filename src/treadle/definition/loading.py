@@ -146,7 +146,7 @@ def _check_inline_guards(compiled: Mapping[str, Compiled], problems: Problems) -
         for step in () if each.workflow.function else each.workflow.steps:
             match step.action:
                 case Use(workflow=Workflow(name=name)) | Python(function=Function(name=name)):
-                    if why := compiled[name].workflow.why_not_inside(each.workflow):
+                    if why := compiled[name].workflow.why_not_inside([each.workflow]):
                         problems.add(each.place_of(step), why)
 
 

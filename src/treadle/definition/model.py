@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias
@@ -85,13 +85,13 @@ class Workflow:
         keys = {"rate": limits.gap, "concurrency": limits.concurrency, "once_per": self.once_per, "budget": self.budget}
         return tuple(key for key, value in keys.items() if value is not None)
 
-    def why_not_inside(self, outer: Workflow) -> str | None:
-        """Returns the error where running it as a step of `outer` would drop a guard."""
-        if not (dropped := [f"`{key}`" for key in self.guards if key not in outer.guards]):
+    def why_not_inside(self, outer: Sequence[Workflow]) -> str | None:
+        """Returns the error where running it inline in these workflows would drop a guard."""
+        if not (dropped := [f"`{key}`" for key in self.guards if all(key not in each.guards for each in outer)]):
             return None
         return (
             f"`{self.name}` has {' and '.join(dropped)}, which cannot hold where it runs inline. "
-            f"Schedule it, or give `{outer.name}` the same."
+            f"Schedule it, or give `{outer[-1].name}` the same."
         )
 
 

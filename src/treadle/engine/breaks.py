@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 from treadle.definition import actions
 from treadle.engine.stretch import Break, CallFailure, Stretch
@@ -38,15 +38,21 @@ def take_answer(stretch: Stretch) -> Value:
     return resumed.answer
 
 
+def checkpoint_here(stretch: Stretch) -> Checkpoint:
+    """Returns a checkpoint at the present step, with the key and the attempts of its call so far."""
+    resumed = stretch.resumed
+    if resumed and resumed.path == stretch.path:
+        return replace(resumed, frames=(), entered=True)
+    return Checkpoint(path=stretch.path, entered=True, token=secrets.token_hex(16), skip=stretch.skip)
+
+
 def break_for(
     stretch: Stretch, prepare: Callable[[str], Call], *, repeatable: bool, service: str | None = None
 ) -> Break:
     """`prepare` is given the key that is the same for all the call's attempts."""
-    resumed = stretch.resumed
-    if resumed and resumed.path == stretch.path:
-        checkpoint = replace(resumed, frames=(), entered=True)
-    else:
-        checkpoint = Checkpoint(path=stretch.path, entered=True, token=secrets.token_hex(16), skip=stretch.skip)
+    checkpoint = checkpoint_here(stretch)
+    retry = next((each.retry for each in reversed(stretch.inside) if each.retry), None)
+    checkpoint.retry = astuple(retry) if retry and retry is not stretch.workflow.retry else None
     checkpoint.service = service
     limits = stretch.ledger.plans.definition.services[service].limits if service else None
     if gate := stretch.gatekeeper.call(service, limits):

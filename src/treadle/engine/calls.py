@@ -12,6 +12,7 @@ from time import perf_counter
 from typing import Any
 
 from treadle.definition.model import Retry
+from treadle.engine.poison import Suspicion
 from treadle.engine.runner import Lease
 from treadle.engine.signal import Signal
 from treadle.outside import Call, Ending, Outcome
@@ -41,6 +42,11 @@ class Calls:
     @property
     def room(self) -> int:
         return self._most - len(self.open) - len(self._overruns)
+
+    @property
+    def suspicion(self) -> Suspicion | None:
+        """That of the runs whose calls are open, or None without any."""
+        return max((purpose.suspicion for purpose in self.open if isinstance(purpose, Lease)), default=None)
 
     @property
     def leases(self) -> list[Lease]:
@@ -93,7 +99,7 @@ class Calls:
     def _uses_places(self) -> bool:
         self.forget(len(self.ended))
         self.forget_overruns()
-        return any(lease.gate for lease in self.leases)
+        return any(lease.gates for lease in self.leases)
 
     def _serve(self) -> None:
         while work := self._waiting.get():

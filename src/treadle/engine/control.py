@@ -11,6 +11,7 @@ from treadle.engine.upgrades import move_to_today
 from treadle.errors import TreadleError
 from treadle.outside import Caller
 from treadle.store import Transaction
+from treadle.store.gates import end_gate
 from treadle.store.records import (
     CANCELLED,
     FAILED,
@@ -97,6 +98,9 @@ def cancel_job(ledger: Ledger, target: Target, effect: Effect) -> None:
     tx, job = ledger.tx, ledger.job(target.job)
     unfinished = {state: job.runs[state] for state in UNFINISHED}
     tx.once.free_unfinished(job.id)
+    for run in tx.queue.awaited_or_holding_more(job.id):
+        ledger.give_up_places(run)
+        tx.gates.nudge(end_gate(run.id), tx.millis)
     for gate in tx.history.cancel_within(job.id):
         tx.gates.nudge(gate, tx.millis)
     endings.drop_afterwards(job)

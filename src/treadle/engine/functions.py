@@ -3,15 +3,16 @@
 What is left to do is kept among the workflow's values, so that a checkpoint holds it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from treadle.definition.actions import Action, Email, Function, Outside, Python
 from treadle.definition.model import Definition, Workflow
-from treadle.engine import breaks
+from treadle.engine import breaks, continuations
 from treadle.engine.plans import Hold, fit, gone, types_of
-from treadle.engine.stretch import NotHere, Stretch
+from treadle.engine.stretch import SKIPPED, Break, NotHere, Stretch
 from treadle.errors import RunFailure
 from treadle.expression import literal
 from treadle.outside import Caller
@@ -30,17 +31,22 @@ def perform(stretch: Stretch, action: Python) -> Value:
     rest = values.pop(stretch.path + " rest", None) if stretch.resumed else None
     if rest is None:
         rest = _first(stretch, action)
-    if not rest:
-        return None
     while "next" in rest or rest.get("emails"):
         values[stretch.path + " rest"] = rest
         if emails := rest.get("emails"):
-            breaks.call(stretch, email_action(emails[0]))
+            with _inside(stretch, stretch.ledger.plans.definition.workflows.get(rest.get("sender", ""))):
+                breaks.call(stretch, email_action(emails[0]))
             rest = rest | {"emails": emails[1:]}
         else:
             rest = _go_on(stretch, action, rest)
         del values[stretch.path + " rest"]
-    return rest.get("result")
+    result = rest.get("result")
+    for name in rest.get("claims", ()):
+        continuations.keep_result(stretch, name, result)
+    # The result of a job's first run is kept with the job.
+    if stretch.workflow.once_per and stretch.workflow.function and stretch.run.id != stretch.job.first_run:
+        continuations.keep_result(stretch, stretch.workflow.name, result)
+    return result
 
 
 def email_action(email: Mapping[str, Value]) -> Email:
@@ -81,25 +87,70 @@ def _first(stretch: Stretch, action: Python) -> Rest:
             _check_result(action, function)
         arguments = arguments if workflow.trigger else _fit(arguments, action.function, workflow)
     safe = function.safe_to_repeat if action.safe_to_repeat is None else action.safe_to_repeat
-    return _run(stretch, function, arguments, safe)
+    if action.arguments is None:  # the step of its own workflow, whose keys have been applied
+        return _run(stretch, function, arguments, safe)
+    is_attempt = stretch.resumed is not None and stretch.resumed.path == stretch.path and stretch.resumed.entered
+    if not is_attempt and continuations.is_skipped(stretch, workflow, arguments):
+        return {"result": function.returns and function.returns.empty}
+    with _inside(stretch, workflow):
+        return _run(stretch, function, arguments, safe)
 
 
 def _go_on(stretch: Stretch, action: Python, rest: Rest) -> Rest:
-    step, count = rest["next"], rest.get("count", 0) + 1
+    """Runs the function that the last one returned."""
+    count = rest.get("count", 0) + 1
     if breaks.has_ended(stretch):
         after: Rest = breaks.take_answer(stretch)
     elif count > MOST_CONTINUATIONS:
         raise RunFailure(
-            f"A run goes on with at most {MOST_CONTINUATIONS} returned functions, and `{step['function']}` is one "
-            "more. For a loop, use `run.schedule`."
+            f"A run goes on with at most {MOST_CONTINUATIONS} returned functions, and `{rest['next']['function']}` is "
+            "one more. For a loop, use `run.schedule`."
         )
     else:
-        workflow, function = _today(stretch.ledger.plans.definition, step["function"])
-        _check_result(action, function)
-        if stretch.resumed is None or stretch.resumed.path != stretch.path:  # else it is another attempt
-            stretch.trace.append((stretch.path, None, WENT_ON, f"with {function.name}"))
-        after = _run(stretch, function, fit(step["arguments"], step["given"], workflow), function.safe_to_repeat)
-    return after | {"count": count}
+        after = _enter(stretch, action, rest["next"])
+    return after | {"count": count, "claims": stretch.values[stretch.path + " rest"].get("claims", ())}
+
+
+def _enter(stretch: Stretch, action: Python, step: Mapping[str, Value]) -> Rest:
+    """Takes a returned function through its guards, and runs it. `step` says how far it has come."""
+    workflow, function = _today(stretch.ledger.plans.definition, step["function"])
+    _check_result(action, function)
+    arguments, key = fit(step["arguments"], step["given"], workflow), stretch.path + " rest"
+
+    def note(stage: str) -> None:
+        rest = stretch.values[key]
+        stretch.values[key] = rest | {"next": rest["next"] | {stage: True}}
+
+    if not step.get("entered"):
+        stretch.trace.append((stretch.path, None, WENT_ON, f"with {function.name}"))
+        if continuations.is_skipped(stretch, workflow, arguments):
+            return {}
+        note("entered")
+        stretch.effects.append(partial(stretch.ledger.take_budget, stretch.job, workflow))
+        if workflow.limits or workflow.once_per:  # it may have to wait, so what came before it commits first
+            raise Break(breaks.checkpoint_here(stretch), wake=stretch.tx.millis)
+    if workflow.once_per and not step.get("passed"):
+        if first := continuations.find_first(stretch, workflow, arguments):
+            result = continuations.result_of_first(stretch, workflow, arguments, first)
+            stretch.trace.append((stretch.path, None, SKIPPED, "once_per"))
+            stretch.resumed = None
+            return {"result": result}
+        rest = stretch.values[key]
+        stretch.values[key] = rest | {"claims": tuple(dict.fromkeys((*rest.get("claims", ()), workflow.name)))}
+    continuations.pass_limits(stretch, workflow, arguments, again=bool(step.get("passed")))
+    note("passed")
+    with _inside(stretch, workflow):
+        return _run(stretch, function, arguments, function.safe_to_repeat)
+
+
+@contextmanager
+def _inside(stretch: Stretch, workflow: Workflow | None) -> Iterator[None]:
+    outer = stretch.inside
+    stretch.inside = (*outer, workflow) if workflow else outer
+    try:
+        yield
+    finally:
+        stretch.inside = outer
 
 
 def _run(stretch: Stretch, function: Function, arguments: Mapping[str, Value], safe_to_repeat: bool) -> Rest:
@@ -110,7 +161,8 @@ def _run(stretch: Stretch, function: Function, arguments: Mapping[str, Value], s
         prepare = partial(stretch.caller.prepare_function, function, arguments, stretch.ledger.plans.definition)
         raise breaks.break_for(stretch, prepare, repeatable=safe_to_repeat)
     stretch.resumed = None
-    return body.transact(stretch, arguments)
+    rest = body.transact(stretch, arguments)
+    return rest | {"sender": function.name} if "emails" in rest and len(stretch.inside) > 1 else rest
 
 
 def _today(definition: Definition, name: str) -> tuple[Workflow, Function]:

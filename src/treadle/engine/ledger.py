@@ -12,6 +12,7 @@ from treadle.engine.plans import Plans
 from treadle.engine.redaction import redact_trace
 from treadle.store import Transaction
 from treadle.store.alerts import Failure
+from treadle.store.gates import end_gate
 from treadle.store.records import (
     CANCELLED,
     DONE,
@@ -64,8 +65,7 @@ class Ledger:
         for each in job.line:
             each.runs[WAITING] += run.count
         if workflow is not None:
-            if workflow.budget is not None and job.budget is None:
-                job.budget, job.budget_of, job.budget_from = workflow.budget, workflow.name, job.workload
+            self.take_budget(job, workflow)
             hold = hold or guards.run_hold(run, workflow, self.plans.definition.settings)
         if job.loop is not None:
             self._count_in_loop(job)
@@ -81,8 +81,13 @@ class Ledger:
         for each in job.line:
             each.runs[run.state] -= run.count
             each.runs[state] += run.count
-        if state != RUNNING and (run.worker or run.holds):
+        if state != RUNNING and (run.worker or run.holds or run.also_holds):
             self._let_go(run, state)
+        if run.also_holds is not None:
+            self.tx.gates.set_holder(run.id, run.also_holds)
+            run.also_holds = run.also_holds or None
+        if run.awaited and state not in (WAITING, RUNNING):
+            self.tx.gates.nudge(end_gate(run.id), self.tx.millis)
         run.state, run.error = state, error
         if (scrubber := self.scrubber) is not None:  # now, since whoever reads history may not know the secrets
             run.error, run.trace = error and scrubber.text(error), redact_trace(scrubber, run.trace)
@@ -98,6 +103,18 @@ class Ledger:
             root = job.line[-1]
             if root.runs[FAILED] + root.runs[HELD] == run.count:  # once for a job, however many of its runs fail
                 self._alert(root, run.workflow, state, f"{run_name(run.id)} of `{run.workflow}`", run.error or "")
+
+    def give_up_places(self, run: Run) -> None:
+        for name in run.places:
+            self.tx.gates.nudge(name, self.tx.millis)
+        if run.also_holds:
+            self.tx.gates.set_holder(run.id, ())
+        run.holds = run.also_holds = None
+
+    def take_budget(self, job: Job, workflow: Workflow) -> None:
+        """Gives a job the budget of a workflow that joins it, unless it has one."""
+        if workflow.budget is not None and job.budget is None:
+            job.budget, job.budget_of, job.budget_from = workflow.budget, workflow.name, job.workload
 
     def spend(self, job: Job, workflow: str, workload: float) -> None:
         self.tx.tallies.workload[workflow] += workload
@@ -190,9 +207,8 @@ class Ledger:
             self.tx.gates.nudge(run.service, self.tx.millis)
         run.service = run.worker = run.lease = None
         run.alone = False
-        if run.holds and (state != WAITING or any(each.hold for each in self.job(run.job).line)):
-            self.tx.gates.nudge(run.holds, self.tx.millis)
-            run.holds = None
+        if run.places and (state != WAITING or any(each.hold for each in self.job(run.job).line)):
+            self.give_up_places(run)
 
     def _held(self, job: Job) -> None:
         self._alert(job.line[-1], job.workflow, HELD, job_name(job.id), job.hold or "")

@@ -11,19 +11,25 @@ from typing import Literal
 from treadle.definition.actions import Return, Stop, Use
 from treadle.definition.model import Limits, Workflow
 from treadle.engine.plans import steps_by_path
+from treadle.engine.poison import Suspicion
 from treadle.expression.model import Context
 from treadle.store import Transaction
 from treadle.store.gates import Gate
-from treadle.store.records import Job, Run, job_name, short_key
+from treadle.store.records import Job, Run, job_name, number_in, short_key
 from treadle.values.dates import MILLISECOND
 
-ROOM = "room for a call"
+ROOM, SUSPECTS = "room for a call", "a worker with no other call"
 
 _NO_LIMITS = Limits()
 
 
 def service_gate(service: str) -> str:
     return f"service `{service}`"
+
+
+def workflow_gate(workflow: Workflow, context: Context) -> str:
+    per = f" for `{short_key(workflow.per.evaluate(context) or '')}`" if workflow.per else ""
+    return _workflow_gate(workflow.name) + per
 
 
 def _workflow_gate(workflow: str) -> str:
@@ -35,26 +41,59 @@ def _interval_gate(job: int) -> str:
 
 
 def reason(gate: str) -> str:
-    return "a worker with room for another call" if gate == ROOM else f"the limit of {gate}"
+    """Returns what a run at this gate waits for."""
+    if gate == ROOM:
+        return "a worker with room for another call"
+    if gate == SUSPECTS:
+        return f"{gate}, since workers have died on it"
+    if number_in(gate, "run"):
+        return f"{gate}, the first with its `once_per` value"
+    return f"the limit of {gate}"
 
 
 class Gatekeeper:
     """For one slice. Its methods give the gate that the run must wait at, or None where it may go."""
 
-    def __init__(self, tx: Transaction, room: int) -> None:
-        self._tx = tx
-        self.room = room
+    def __init__(self, tx: Transaction, room: int, company: Suspicion | None = None) -> None:
+        """`company` is the suspicion of the runs whose calls the worker has open."""
+        self._tx, self._room, self._company = tx, room, company
+        self.holds_calls_back = False  # but for suspects'
+        self.suspect = False  # whether the present run is one
         self.granted: str | None = None  # the gate whose line the present run has come to the front of
         self._paced: dict[str, Gate] = {}
 
+    @property
+    def room(self) -> int:
+        """How many more calls may go out."""
+        return 0 if (self._company or self.holds_calls_back) and not self.suspect else self._room
+
+    def take_room(self, suspicion: Suspicion) -> None:
+        self._room -= 1
+        self._company = suspicion
+
+    def admits(self, suspect: Run) -> bool:
+        """Returns whether a run that workers have died on may go beside the calls that are open."""
+        beside_its_like = self._company == Suspicion.of(suspect) == Suspicion.SUSPECT and self._room > 0
+        return self._company is None or beside_its_like
+
     def start(self, run: Run, workflow: Workflow, context: Context) -> str | None:
         assert workflow.limits is not None
-        name = _workflow_gate(workflow.name)
-        if workflow.per:
-            name += f" for `{short_key(workflow.per.evaluate(context) or '')}`"
-        if not self._pass(Gate(name, for_calls=False), workflow.limits, "holds"):
-            return name
-        run.holds = name
+        name = workflow_gate(workflow, context)
+        if name in run.places or self.pass_workflow(name, workflow.limits):
+            run.holds = name
+            return None
+        return name
+
+    def pass_workflow(self, name: str, limits: Limits) -> bool:
+        return self._pass(Gate(name, for_calls=False), limits, "holds")
+
+    def pass_rate(self, name: str, limits: Limits) -> int | None:
+        """Passes a `rate` ahead of its line, or returns when to try again."""
+        if limits.gap:
+            gate, gap = self._tx.gates.find(name) or Gate(name, for_calls=False), ceil(limits.gap / MILLISECOND)
+            if (opens := (self._tx.millis if name in self._paced else gate.passed) + gap) > self._tx.millis:
+                return opens
+            self._pace(gate, gap)
         return None
 
     def item(self, run: Run, job: Job) -> str | None:
@@ -82,8 +121,8 @@ class Gatekeeper:
 
     def queue_at(self, run: Run, name: str) -> None:
         run.gate = name
-        if name == ROOM:
-            gate = self._tx.gates.find(ROOM) or Gate(ROOM, for_calls=True)
+        if name in (ROOM, SUSPECTS):
+            gate = self._tx.gates.find(name) or Gate(name, for_calls=name == ROOM)
             if gate.wake is None:
                 gate.wake = self._tx.millis
                 self._tx.gates.save(gate)
@@ -98,9 +137,10 @@ class Gatekeeper:
     def _pass(self, new: Gate, limits: Limits, holders: Literal["holds", "service"]) -> bool:
         gates, now = self._tx.gates, self._tx.millis
         known = gates.find(new.name)
-        if known and self.granted != new.name and gates.has_line(new.name):
+        if known and self.granted != new.name and not self.suspect and gates.has_line(new.name):
             return False
         gate = known or new
+        gate.concurrency = limits.concurrency
         gate.gap = ceil(limits.gap / MILLISECOND) if limits.gap else 0
         if gate.name in self._paced:  # its row may not say so, if the run that passed was undone
             gate.passed = now

@@ -5,22 +5,20 @@ from dataclasses import replace
 from datetime import timedelta
 
 from treadle.definition.model import Retry
-from treadle.engine import alerts, endings
+from treadle.engine import alerts, endings, poison
 from treadle.engine.bisection import cause_of
 from treadle.engine.calls import Ended, back_off
 from treadle.engine.ledger import Ledger
 from treadle.engine.limits import service_gate, shut
 from treadle.engine.plans import Hold, step_number
 from treadle.engine.runner import Lease
-from treadle.engine.stretch import FAILED
+from treadle.engine.stretch import CUT_OFF, FAILED
 from treadle.outside import Ending, Outcome
 from treadle.outside.model import LONGEST_WAIT
 from treadle.store.alerts import Alert
 from treadle.store.gates import Gate
 from treadle.store.records import WAITING, Checkpoint, Run, run_name
 from treadle.values.dates import MILLISECOND
-
-MOST_DEATHS = 3
 
 
 def record_all(ledger: Ledger, ended: Sequence[Ended]) -> None:
@@ -32,9 +30,10 @@ def record_all(ledger: Ledger, ended: Sequence[Ended]) -> None:
         lease, run = each.purpose, leased.get(each.purpose.run)
         if run and run.lease == lease.token:
             _record(ledger, run, each.outcome, each.seconds)
-        elif lease.gate:  # it is fenced out, so no run's end will open the gate
-            ledger.tx.gates.nudge(lease.gate, ledger.tx.millis)
-        if lease.gate and not each.outcome.overrun:
+        else:
+            for gate in lease.gates:  # it is fenced out, so no run's end will open them
+                ledger.tx.gates.nudge(gate, ledger.tx.millis)
+        if lease.gates and not each.outcome.overrun:
             ledger.tx.gates.free_place(lease.token)
 
 
@@ -52,6 +51,7 @@ def _record(ledger: Ledger, run: Run, outcome: Outcome, seconds: float) -> None:
     if outcome.reason and (scrubber := ledger.scrubber):  # the run may go on, and keep these with no error
         outcome = replace(outcome, reason=scrubber.text(outcome.reason), traceback=scrubber.text(outcome.traceback))
     checkpoint.attempts += 1
+    run.deaths = 0
     run.workload += outcome.workload
     run.seconds += seconds
     checkpoint.seconds += seconds
@@ -75,26 +75,23 @@ def take_back(ledger: Ledger, run: Run, why: str, *, died: bool) -> None:
     """Ends the lease of a worker that will not report."""
     checkpoint = run.checkpoint or Checkpoint()
     repeatable, checkpoint.repeatable = checkpoint.repeatable, None
-    run.deaths += died and run.alone
+    if repeatable is not None:
+        run.trace += ((checkpoint.path, None, CUT_OFF, why),)
+    elif died:
+        run.trace += (("", None, CUT_OFF, "Its worker died."),)
+    run.kept = len(run.trace)
+    is_poison = died and poison.count_death(run)
     if repeatable is False:
         _hold_in_doubt(ledger, run, why)
-    elif run.deaths >= MOST_DEATHS:
-        endings.hold(
-            ledger,
-            run,
-            f"A worker died {run.deaths} times while it was doing nothing but this run. It may need more memory than "
-            "there is. Mend the workflow or its arguments and retry the run, or cancel it.",
-        )
+    elif is_poison:
+        endings.hold(ledger, run, poison.REASON)
     else:
         ledger.move(run, WAITING, run.error)
 
 
 def _go_again(ledger: Ledger, run: Run, checkpoint: Checkpoint, outcome: Outcome) -> None:
     tx = ledger.tx
-    try:
-        retry = ledger.plans.workflow(tx, run.version).retry or Retry()
-    except Hold:
-        retry = Retry()
+    retry = _retry_of(ledger, run, checkpoint)
     told = min(outcome.retry_after or timedelta(), LONGEST_WAIT) // MILLISECOND
     wake = tx.millis + max(told, back_off(retry, checkpoint.attempts))
     if outcome.too_fast and checkpoint.service:
@@ -108,6 +105,15 @@ def _go_again(ledger: Ledger, run: Run, checkpoint: Checkpoint, outcome: Outcome
     else:
         run.wake = wake
         ledger.move(run, WAITING, f"Attempt {checkpoint.attempts} of {retry.attempts}: {outcome.reason}")
+
+
+def _retry_of(ledger: Ledger, run: Run, checkpoint: Checkpoint) -> Retry:
+    if checkpoint.retry:
+        return Retry(*checkpoint.retry)
+    try:
+        return ledger.plans.workflow(ledger.tx, run.version).retry or Retry()
+    except Hold:
+        return Retry()
 
 
 def _answer(ledger: Ledger, run: Run, checkpoint: Checkpoint, outcome: Outcome, refusal: str | None) -> None:

@@ -15,6 +15,7 @@ from treadle.engine.ledger import Ledger
 from treadle.engine.limits import Gatekeeper, service_gate
 from treadle.engine.planning import evaluate
 from treadle.engine.plans import Hold, fit, step_number, steps_by_path, types_of
+from treadle.engine.poison import Suspicion
 from treadle.engine.stored_values import check_stored_values
 from treadle.engine.stretch import FAILED, SKIPPED, UNDONE, Break, FunctionFailure, NotHere, Stretch
 from treadle.engine.triggers import Change, Watch, fire_settled
@@ -34,15 +35,16 @@ log = logging.getLogger("treadle")
 class Lease:
     run: int
     token: int
-    gate: str | None = field(default=None, compare=False)  # where its call has a place in a `concurrency`
+    gates: tuple[str, ...] = field(default=(), compare=False)  # where its call has a place in a `concurrency`
+    suspicion: Suspicion = field(default=Suspicion.NONE, compare=False)
 
 
 class Runner:
     """For one slice."""
 
-    def __init__(self, ledger: Ledger, gatekeeper: Gatekeeper, caller: Caller, worker: str, *, alone: bool) -> None:
+    def __init__(self, ledger: Ledger, gatekeeper: Gatekeeper, caller: Caller, worker: str) -> None:
         self._ledger, self._tx, self._gatekeeper, self._caller = ledger, ledger.tx, gatekeeper, caller
-        self._worker, self._alone = worker, alone
+        self._worker = worker
         self.calls: list[tuple[Lease, Call]] = []  # to be made once the slice is committed
 
     def perform(self, run: Run, job: Job, failure: str | None = None) -> None:
@@ -93,11 +95,12 @@ class Runner:
             endings.finish(ledger, run, job)
         ledger.guard(job)
 
-    def lease(self, run: Run) -> Lease:
-        run.worker, run.alone = self._worker, self._alone
+    def lease(self, run: Run, *, alone: bool = False) -> Lease:
+        """`alone` is for an isolated run, which is about to be performed; else it is for its call."""
+        run.worker, run.alone = self._worker, alone
         run.lease = secrets.randbits(62)
         self._ledger.move(run, RUNNING, run.error)
-        return Lease(run.id, run.lease)
+        return Lease(run.id, run.lease, suspicion=Suspicion.of(run) if run.deaths else Suspicion.NONE)
 
     def _apply(self, stretch: Stretch, changes: tuple[Change, ...], stop: Checkpoint | None) -> tuple[Change, ...]:
         """Fires triggers and makes a stretch's changes to the queue. Returns the changes whose triggers still wait."""
@@ -129,9 +132,11 @@ class Runner:
         if workflow.count_runs and run.runs_left is None and run.started is None:
             enter_loop(self._ledger, job, run, workflow)
         frames = checkpoint.frames if checkpoint else ()
-        needs_call = checkpoint and not checkpoint.answered and checkpoint.refusal is None
-        if run.holds and needs_call and self._tx.gates.has_place(run.holds, run.id):
-            run.holds = None  # its last attempt is still running in that place, so this one needs another
+        if checkpoint and run.places and not checkpoint.has_outcome:
+            # Where its last attempt is still running in a place, this one needs another.
+            running = self._tx.gates.places_of(run.id)
+            run.holds = None if run.holds in running else run.holds
+            run.also_holds = run.also_holds and tuple(name for name in run.also_holds if name not in running)
         if workflow.limits and not run.holds and (gate := self._gatekeeper.start(run, workflow, stretch)):
             raise Break(replace(checkpoint) if checkpoint else Checkpoint(), gate=gate)
         if run.started is None:
@@ -198,15 +203,20 @@ class Runner:
         checkpoint.frames = tuple((place, self._tx.codec.share(values)) for place, values in checkpoint.frames)
         if stop.call:
             run.service = checkpoint.service and service_gate(checkpoint.service)
-            self._gatekeeper.room -= 1
             lease = self.lease(run)
-            if run.holds and workflow.limits and workflow.limits.concurrency:
-                lease = replace(lease, gate=run.holds)
-                self._tx.gates.take_place(Place(lease.token, run.holds, run.id, self._worker))
+            self._gatekeeper.take_room(lease.suspicion)
+            if run.places:
+                own = run.holds if workflow.limits and workflow.limits.concurrency else None
+                lease = replace(lease, gates=tuple(name for name in (own, *(run.also_holds or ())) if name))
+            for gate in lease.gates:
+                self._tx.gates.take_place(Place(lease.token, gate, run.id, self._worker))
             self.calls.append((lease, stop.call))
         elif stop.gate:
             self._gatekeeper.queue_at(run, stop.gate)
             self._ledger.move(run, WAITING, run.error)
+        elif stop.wake:
+            run.wake = stop.wake
+            self._ledger.move(run, WAITING)
         else:
             checkpoint.stopped_at = checkpoint.path
             endings.hold(self._ledger, run, stop.hold or "")

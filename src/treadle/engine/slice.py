@@ -1,12 +1,14 @@
 """A slice: the runs that share one transaction and one commit. It decides whose turn it is."""
 
 from collections import deque
+from dataclasses import dataclass
 from time import perf_counter
 
 from treadle.engine import recurring
 from treadle.engine.bisection import Bisection
 from treadle.engine.ledger import Ledger
-from treadle.engine.limits import Gatekeeper, stops_siblings
+from treadle.engine.limits import SUSPECTS, Gatekeeper, stops_siblings
+from treadle.engine.poison import SUSPECT_AFTER, Suspicion
 from treadle.engine.runner import Lease, Runner
 from treadle.outside import Caller
 from treadle.store import Transaction
@@ -30,6 +32,16 @@ def next_wake(tx: Transaction, root: int | None, room: int) -> int | None:
     return min((wake for wake in wakes if wake is not None), default=None)
 
 
+@dataclass(frozen=True, slots=True)
+class Marked:
+    """A run that is leased, to be performed in a transaction of its own."""
+
+    lease: Lease
+    job: int
+    gate: str | None  # that it was at the front of
+    may_call: bool
+
+
 class Slice:
     def __init__(
         self,
@@ -40,18 +52,19 @@ class Slice:
         *,
         root: int | None,
         room: int,
-        careful: bool,
+        company: Suspicion | None,
+        isolating: bool,
     ) -> None:
-        """`root` confines it to one job. A careful slice performs nothing new: it marks one run, for `redeem`."""
-        self._ledger, self._tx, self._root, self._careful = ledger, ledger.tx, root, careful
-        self._gatekeeper = Gatekeeper(ledger.tx, room)
-        self._runner = Runner(ledger, self._gatekeeper, caller, worker, alone=careful)
+        """`root` confines it to one job. An isolating slice performs nothing new: it marks one run, for `redeem`."""
+        self._ledger, self._tx, self._root, self._isolating = ledger, ledger.tx, root, isolating
+        self._gatekeeper = Gatekeeper(ledger.tx, room, company)
+        self._runner = Runner(ledger, self._gatekeeper, caller, worker)
         self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
         bisection.tried.clear()
         self._began = perf_counter()
         self._share, self._deadline, self._hurried = 1.0, 0.0, False
         self.calls = self._runner.calls
-        self.marked: tuple[Lease, str | None] | None = None  # with the gate that it was at the front of
+        self.marked: Marked | None = None
         self.runs = 0
         self.did_something = False
 
@@ -63,8 +76,17 @@ class Slice:
         self._tick()
         if self.did_something and self._most == 1:  # a run that is on trial must be alone
             return
-        self._allow(1 / 2)
-        self._open_gates()
+        if self._isolating:  # database work first, so that the next death puts no call in doubt
+            self._gatekeeper.holds_calls_back = True
+            self._claim_jobs()
+            self._gatekeeper.holds_calls_back = False
+            if not self.marked:
+                self._open_gates()
+        else:
+            self._open_gates()
+            self._claim_jobs()
+
+    def _claim_jobs(self) -> None:
         self._allow(1)
         # One job at first and then more at a time, so that a big one does not keep small ones from other workers.
         most = 1
@@ -78,15 +100,15 @@ class Slice:
             if self._is_over():
                 break
 
-    def redeem(self, lease: Lease, gate: str | None) -> None:
-        run = self._tx.queue.find(lease.run)
-        if run is None or run.lease != lease.token:
+    def redeem(self, marked: Marked) -> None:
+        run = self._tx.queue.find(marked.lease.run)
+        if run is None or run.lease != marked.lease.token:
             return
         job = self._ledger.job(run.job)
         if job.stopped or self._tx.state.paused:
             self._ledger.move(run, WAITING, run.error)
         else:
-            self._gatekeeper.granted = gate
+            self._gatekeeper.granted, self._gatekeeper.holds_calls_back = marked.gate, not marked.may_call
             self._try(run, job)
         self._ledger.settle()
 
@@ -120,15 +142,19 @@ class Slice:
                 break
 
     def _open_gates(self) -> None:
+        self._allow(1 / 2)
         tx, keeper = self._tx, self._gatekeeper
         soonest = tx.gates.soonest(self._root, keeper.room > 0, AT_A_TIME)
         names = deque(gate.name for gate in soonest if gate.wake is not None and gate.wake <= tx.millis)
+        if SUSPECTS in names:
+            names.remove(SUSPECTS)
+            self._admit_suspects()
         self.did_something |= bool(names)
-        while names:
+        while names and not self.marked:
             gate = tx.gates.find(names.popleft())
             if gate is None or gate.wake is None or gate.wake > tx.millis or (gate.for_calls and keeper.room <= 0):
                 continue
-            most = 1 if gate.gap or self._careful else keeper.room if gate.for_calls else SMALL
+            most = 1 if gate.gap or self._isolating else keeper.room if gate.for_calls else SMALL
             line = tx.queue.at_gate(gate.name, gate.last_root, self._root, most)
             if not line:
                 if not tx.gates.has_line(gate.name):
@@ -140,6 +166,21 @@ class Slice:
             names.append(gate.name)
             if self._is_over():
                 break
+
+    def _admit_suspects(self) -> None:
+        """Lets runs that workers have died on go first. While one has to wait, so do the worker's other calls."""
+        tx, keeper = self._tx, self._gatekeeper
+        gate = tx.gates.find(SUSPECTS)
+        assert gate is not None
+        while line := tx.queue.at_gate(SUSPECTS, 0, self._root, 1):
+            if self.marked or self.runs >= self._most or not keeper.admits(line[0]):
+                keeper.holds_calls_back = True
+                return
+            self.did_something = True
+            self._let_through(line, gate, 1)
+        if not tx.gates.has_line(SUSPECTS):
+            gate.wake = None
+            tx.gates.save(gate)
 
     def _let_through(self, line: list[Run], gate: Gate, most: int) -> bool:
         """Tries one job's runs at the front of a gate's line, until one has to stay. False where the first does."""
@@ -224,18 +265,21 @@ class Slice:
 
     def _try(self, run: Run, job: Job) -> None:
         self._bisection.tried.append(run.id)
+        self._gatekeeper.suspect = run.deaths >= SUSPECT_AFTER
         self._runner.perform(run, job, self._bisection.failures.get(run.id))
+        self._gatekeeper.suspect = False
 
     def _perform(self, run: Run, job: Job) -> None:
         if run.spread:
             job.gap = run.spread.gap
             run.unspread()
         self.runs += 1
-        if job.gap and (gate := self._gatekeeper.item(run, job)):
-            self._gatekeeper.queue_at(run, gate)
+        keeper = self._gatekeeper
+        gate = SUSPECTS if run.deaths >= SUSPECT_AFTER and not keeper.admits(run) else None
+        if gate := gate or (keeper.item(run, job) if job.gap else None):
+            keeper.queue_at(run, gate)
             self._ledger.move(run, WAITING, run.error)
-            return
-        if self._careful:
-            self.marked = (self._runner.lease(run), self._gatekeeper.granted)
+        elif self._isolating or (run.deaths and Suspicion.of(run) is Suspicion.ALONE):
+            self.marked = Marked(self._runner.lease(run, alone=True), job.id, keeper.granted, keeper.room > 0)
         else:
             self._try(run, job)

@@ -56,6 +56,8 @@ def perform_inline(stretch: Stretch, workflow: Workflow, arguments: dict[str, Va
     steps = [step.action for _, step in steps_by_path(workflow)]
     if any(actions.is_outside(step) or (isinstance(step, actions.Schedule) and step.then) for step in steps):
         raise RunFailure(f"`{workflow.name}` has an outside step or a `then`, so it cannot be used here. Schedule it.")
+    if why := workflow.why_not_inside(stretch.inside):
+        raise RunFailure(why)
     path, effects, traced, mark = stretch.path, len(stretch.effects), len(stretch.trace), stretch.tx.mark()
     stretch.values = arguments
     try:
@@ -65,7 +67,7 @@ def perform_inline(stretch: Stretch, workflow: Workflow, arguments: dict[str, Va
         del stretch.effects[effects:]
         if isinstance(stop, Break):
             raise RunFailure(
-                f"`{workflow.name}` came to an outside step, so it cannot be used here. Schedule it."
+                f"`{workflow.name}` came to an outside step or a limit, so it cannot be used here. Schedule it."
             ) from None
         raise
     finally:
@@ -125,7 +127,11 @@ def _use(stretch: Stretch, use: actions.Use, frames: Frames) -> Value:
     outer = stretch.values
     given = frames[0][1] if frames else {name: value.evaluate(stretch) for name, value in use.arguments.items()}
     stretch.values = {name: parameter.default for name, parameter in use.workflow.parameters.items()} | given
-    result = perform(stretch, use.workflow, stretch.path, frames)
+    inside, stretch.inside = stretch.inside, (*stretch.inside, use.workflow)
+    try:
+        result = perform(stretch, use.workflow, stretch.path, frames)
+    finally:
+        stretch.inside = inside
     stretch.values = outer
     return result
 

@@ -21,6 +21,7 @@ from treadle.values.types import Value
 # An entry of a trace is (path, result), then for a step that is done its microseconds and millionths of a unit as a
 # pair, or else what became of it and why.
 SKIPPED, PASSED_OVER, CONTINUED, UNDONE, FAILED = "skipped", "passed over", "continued", "undone", "failed"
+CUT_OFF = "cut off"
 
 _date: Callable[[int], datetime] = lru_cache(maxsize=8)(from_millis)
 
@@ -30,6 +31,7 @@ class Stretch(Reader):
         "caller",
         "effects",
         "gatekeeper",
+        "inside",
         "job",
         "ledger",
         "path",
@@ -46,6 +48,7 @@ class Stretch(Reader):
         Reader.__init__(self, ledger.tx, dict(run.arguments), job.user_id, _date(run.due))
         self.ledger, self.gatekeeper, self.caller = ledger, gatekeeper, caller
         self.run, self.job, self.workflow = run, job, workflow
+        self.inside: tuple[Workflow, ...] = (workflow,)  # and the workflows that it is running inline
         self.path = ""  # of the step at work
         self.resumed: Checkpoint | None = run.checkpoint
         self.skip = run.checkpoint.skip if run.checkpoint else ()
@@ -55,12 +58,17 @@ class Stretch(Reader):
 
 
 class Break(Exception):
-    """Ends a stretch at an outside step, with a call to make, a gate to wait at or a reason to hold the run."""
+    """Ends a stretch, with a call to make, a gate or time to wait for, or a reason to hold the run."""
 
     def __init__(
-        self, checkpoint: Checkpoint, call: Call | None = None, gate: str | None = None, hold: str | None = None
+        self,
+        checkpoint: Checkpoint,
+        call: Call | None = None,
+        gate: str | None = None,
+        hold: str | None = None,
+        wake: int | None = None,
     ) -> None:
-        self.checkpoint, self.call, self.gate, self.hold = checkpoint, call, gate, hold
+        self.checkpoint, self.call, self.gate, self.hold, self.wake = checkpoint, call, gate, hold, wake
 
 
 class Returned(Exception):

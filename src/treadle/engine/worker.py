@@ -15,11 +15,12 @@ from treadle.engine.clock import correct_times
 from treadle.engine.events import LoggingLedger
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Plans
+from treadle.engine.poison import PoisonGuard
 from treadle.engine.retention import Retention
 from treadle.engine.rollback import Rollback
 from treadle.engine.runner import Lease
 from treadle.engine.signal import Signal
-from treadle.engine.slice import Slice, next_wake
+from treadle.engine.slice import Marked, Slice, next_wake
 from treadle.outside import Call, Caller
 from treadle.store import Busy, Conflict, Disconnected, Mode, Store
 from treadle.store.alerts import Alert
@@ -58,11 +59,11 @@ class Worker:
         self._logs = False  # of runs and jobs; one who follows a job, or simulates, shows them in other ways
         self._signal = Signal()
         self._calls = Calls(calls, self._signal, in_threads=in_threads)
-        self._care = recovery.Care()
+        self._poison = PoisonGuard()
         self._bisection = Bisection()
         self._stops = 0
         self._chores_at = self._sweep_at = 0
-        self._marked: tuple[Lease, str | None] | None = None
+        self._marked: Marked | None = None
         self._must_correct_times = False
         self._cut_off = False  # since the last time that it squared its leases with the database
         self._seen = -1  # the other connections' commits that it knows of
@@ -115,6 +116,8 @@ class Worker:
         self._seen = self._store.changes_by_others()
         work, alert = self._bisection.commit(lambda: self._retrying(self._slice))
         self._marked = work.marked
+        if work.marked:
+            self._poison.count(work.marked.job)
         self._woken_for_nothing = (self._changed or self._woken_for_nothing) and not work.did_something
         self._changed = False
         self.runs += work.runs
@@ -146,12 +149,13 @@ class Worker:
 
     def _slice(self, ledger: Ledger) -> tuple[Slice, tuple[Alert, Call] | None]:
         tx, calls, worker = ledger.tx, self._calls, self._presence.worker
-        careful = bool(self._marked) or self._care.is_needed(ledger, worker, self.runs, self.is_idle, bool(calls.open))
-        work = Slice(ledger, self._caller, worker, self._bisection, root=self._root, room=calls.room, careful=careful)
-        waits = careful and bool(calls.open) and not self._marked
+        work = Slice(
+            ledger, self._caller, worker, self._bisection, root=self._root, room=calls.room, company=calls.suspicion,
+            isolating=self._poison.is_isolating(tx),
+        )  # fmt: skip
         if self._marked:
-            work.redeem(*self._marked)
-        elif not waits:
+            work.redeem(self._marked)
+        else:
             work.work()
         alert = alert_wake = None
         if not any(isinstance(purpose, Alert) for purpose in calls.open):  # one at a time, however many jobs fail
@@ -166,7 +170,7 @@ class Worker:
         self.is_idle &= not self._must_correct_times
         if work.marked or self._must_correct_times:
             self.wake = 0
-        elif is_due and (waits or not (work.did_something or self._marked or alert)):
+        elif is_due and not (work.did_something or self._marked or alert):
             self.wake = tx.millis + TAKEN
         return work, alert
 
@@ -223,14 +227,14 @@ class Worker:
     def _do_chores(self, ledger: Ledger, may_judge: bool) -> None:
         tx, worker = ledger.tx, self._presence.worker
         if self._cut_off:
-            known = [*self._calls.open, *(self._marked or ())]
+            known = [*self._calls.open, self._marked and self._marked.lease]
             recovery.release_unmade(ledger, worker, [lease for lease in known if isinstance(lease, Lease)])
         for purpose in self._calls.open:
             if isinstance(purpose, Alert):
                 alerts.keep(tx, purpose)
         if may_judge:
             recovery.clear_up(ledger, worker)
-        self._care.forget_old_deaths(tx)
+        self._poison.look(tx)
         if self._rollback:
             self._rollback.look(tx, worker)
         limits.free_places(tx, worker, {lease.token for lease in self._calls.leases}, may_judge=may_judge)

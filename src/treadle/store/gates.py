@@ -1,12 +1,14 @@
 """The state of limits, which all workers share. A run that a limit holds back waits at that limit's gate."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from treadle.store.journal import Journal
+from treadle.store.records import run_name
 from treadle.store.table import Columns, insert, upsert
 
-TABLE, PLACES = "treadle_gate", "treadle_place"
+TABLE, PLACES, HOLDERS = "treadle_gate", "treadle_place", "treadle_holder"
 LOCK = "gates"
 _IN_LINE = f"SELECT 1 FROM treadle_queue WHERE gate = {TABLE}.name"
 
@@ -20,6 +22,7 @@ class Gate:
     paused_until: int = 0  # after a 429
     wake: int | None = None  # when to try the next in line; None where nobody waits or only an ending run can help
     last_root: int = 0  # whose turn it was
+    concurrency: int | None = None
 
     @property
     def opens(self) -> int:
@@ -36,6 +39,13 @@ class Place:
     worker: str
 
 
+def end_gate(run: int) -> str:
+    """Returns the gate at which runs wait for this one to end."""
+    return run_name(run)
+
+
+_HOLDING = f"SELECT last AS run FROM treadle_queue WHERE holds = ? UNION SELECT run FROM {HOLDERS} WHERE gate = ?"
+_HOLD = insert(HOLDERS, ["run", "gate"])
 _COLUMNS, _PLACE = Columns(Gate), Columns(Place)
 _TAKE_PLACE = insert(PLACES, _PLACE.names)
 _SAVE = upsert(TABLE, _COLUMNS.names, ["name"])
@@ -84,15 +94,34 @@ class Gates:
         """Returns how much of a `concurrency` is in use. A run and its call's place count as one."""
         if column == "service":
             return int(self._journal.value("SELECT count(*) FROM treadle_queue WHERE service = ?", name))
-        runs = f"treadle_queue WHERE holds = ? AND NOT EXISTS (SELECT 1 FROM {PLACES} WHERE run = last AND gate = ?)"
+        runs = f"({_HOLDING}) AS holding WHERE run NOT IN (SELECT run FROM {PLACES} WHERE gate = ?)"
         both = f"SELECT (SELECT count(*) FROM {runs}) + (SELECT count(*) FROM {PLACES} WHERE gate = ?)"
-        return int(self._journal.value(both, name, name, name))
+        return int(self._journal.value(both, name, name, name, name))
+
+    def set_holder(self, run: int, names: Iterable[str]) -> None:
+        """Stores the limits that a run holds besides its own workflow's."""
+        self._journal.write(HOLDERS, f"DELETE FROM {HOLDERS} WHERE run = ?", (run,))
+        for name in names:
+            self._journal.write(HOLDERS, _HOLD, (run, name))
+
+    def is_deadlock(self, name: str, run: int) -> bool:
+        """Returns whether a gate is full of runs that, through other full gates, all wait for this run's places."""
+        waits = f"SELECT last, gate FROM treadle_queue WHERE last IN ({_HOLDING})"
+        names = [name]
+        for each in names:
+            gate, holders = self.find(each), self._journal.all(waits, each, each)
+            others = {waits_at for holder, waits_at in holders if holder != run}
+            if gate is None or gate.concurrency is None or len(holders) < gate.concurrency or None in others:
+                return False
+            names += others.difference(names)
+        return True
 
     def places(self) -> list[Place]:
         return [Place(*row) for row in self._journal.all(f"SELECT {_PLACE.list} FROM {PLACES}")]
 
-    def has_place(self, name: str, run: int) -> bool:
-        return bool(self._journal.value(f"SELECT 1 FROM {PLACES} WHERE gate = ? AND run = ?", name, run))
+    def places_of(self, run: int) -> list[str]:
+        """Returns the gates at which a call of this run is still running."""
+        return [gate for (gate,) in self._journal.all(f"SELECT gate FROM {PLACES} WHERE run = ?", run)]
 
     def take_place(self, place: Place) -> None:
         self._journal.write(PLACES, _TAKE_PLACE, _PLACE.row(place))

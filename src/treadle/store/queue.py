@@ -14,7 +14,9 @@ from treadle.store.records import Checkpoint, Run, Spread, short_key
 from treadle.store.table import Columns, upsert
 
 TABLE = "treadle_queue"
-COLUMNS = Columns(Run, until="stored", arguments=None, spread=Spread, checkpoint=Checkpoint, trace=None, lineage=None)
+COLUMNS = Columns(
+    Run, until="stored", arguments=None, spread=Spread, checkpoint=Checkpoint, trace=None, lineage=None, also_holds=None
+)
 
 # A row goes by its last run, which stays the same while runs are taken off the front of a spread.
 _SAVE = upsert(TABLE, ["last", *COLUMNS.names], ["last"])
@@ -112,7 +114,12 @@ class Queue:
         return bool(self._journal.value(sql, job, time))
 
     def holding_places(self, job: int) -> list[Run]:
-        return self._select(f"WHERE holds IS NOT NULL AND state = 'waiting' AND job IN ({WITHIN})", job)
+        holding = "(holds IS NOT NULL OR also_holds IS NOT NULL)"
+        return self._select(f"WHERE {holding} AND state = 'waiting' AND job IN ({WITHIN})", job)
+
+    def awaited_or_holding_more(self, job: int) -> list[Run]:
+        """Returns the runs of a job and its child jobs that a repeat awaits, or that hold a function's limit."""
+        return self._select(f"WHERE (awaited OR also_holds IS NOT NULL) AND job IN ({WITHIN})", job)
 
     def any_running(self) -> bool:
         return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE worker IS NOT NULL LIMIT 1"))

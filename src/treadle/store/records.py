@@ -59,6 +59,7 @@ class Checkpoint:
     refusal: str | None = None  # why the call failed for good
     stopped_at: str | None = None  # the path of the step that failed or was held
     skip: tuple[str, ...] = ()
+    retry: tuple[Any, ...] | None = None  # the fields of the call's `retry`, where that is not the run's workflow's
     hops: dict[str, int] | None = None  # how many runs of each workflow it has started
     changes: Value = ()  # (type, id, before, after) of things whose triggers wait for the run's end
     given: dict[str, str] | None = None  # the types of arguments that do not fit the run's version
@@ -116,9 +117,11 @@ class Run:
     seconds: float = 0.0
     worker: str | None = None
     lease: int | None = None  # a token that fences out earlier holders
-    alone: bool = False  # its worker is doing nothing else, so a death is this run's doing
-    deaths: int = 0
+    alone: bool = False  # it is leased to be performed by itself, and not for a call
+    deaths: int = 0  # of workers that had leased it, since its last call ended
     failed_steps: int = 0  # committed steps that `on_error: continue` passed
+    also_holds: tuple[str, ...] | None = None  # the limits of functions that it has gone on with
+    awaited: bool = False  # a repeat under `once_per` waits for its result
     lineage: Lineage | None = None
     counted_from: int | None = None  # the time when `wake` was set, for correcting it if the clock is put back
     dated: bool = False  # it waits for a date that was chosen, and not for a delay
@@ -128,6 +131,11 @@ class Run:
     @property
     def last(self) -> int:
         return self.id + self.count - 1
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        """The limits of workflows that it has passed, and holds until it ends."""
+        return ((self.holds,) if self.holds else ()) + (self.also_holds or ())
 
     def split(self, count: int) -> Run:
         """Takes the first `count` runs off a spread, which keeps the row."""

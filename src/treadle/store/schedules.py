@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from treadle.store.codec import encode
 from treadle.store.jobs import UNFINISHED, WITHIN
 from treadle.store.journal import Journal
 from treadle.store.records import Schedule
 from treadle.store.table import Columns, upsert
+from treadle.values.types import Value
 
 TABLE = "treadle_schedule"
 
@@ -66,9 +68,20 @@ class Once:
     def claim(self, workflow: str, value: str, job: int, run: int) -> None:
         self._journal.write("treadle_once", _CLAIM, (workflow, value, job, run))
 
+    def result(self, workflow: str, value: str) -> str | None:
+        """Returns, encoded, what a function returned for a value."""
+        sql = "SELECT result FROM treadle_once WHERE workflow = ? AND value = ?"
+        result: str | None = self._journal.value(sql, workflow, value)
+        return result
+
+    def set_result(self, workflow: str, job: int, run: int, result: Value) -> None:
+        """Stores a function's result. Its work is done, so no cancel frees the value after this."""
+        sql = "UPDATE treadle_once SET result = ? WHERE job = ? AND run = ? AND workflow = ? AND result IS NULL"
+        self._journal.write("treadle_once", sql, (encode(result), job, run, workflow))
+
     def free(self, job: int, run: int, workflow: str | None = None) -> None:
         sql = "DELETE FROM treadle_once WHERE job = ? AND run = ? AND workflow = coalesce(?, workflow)"
-        self._journal.write("treadle_once", sql, (job, run, workflow))
+        self._journal.write("treadle_once", f"{sql} AND result IS NULL", (job, run, workflow))
 
     def free_unfinished(self, job: int) -> None:
         """Frees the values of the starts that cancelling a job cuts short: its unfinished runs, and its own start."""
@@ -79,5 +92,7 @@ class Once:
             f"AND items IS NULL AND {UNFINISHED}"
         )
         self._journal.all(
-            f"DELETE FROM treadle_once WHERE job IN ({WITHIN}) AND (EXISTS ({unfinished}) OR EXISTS ({own}))", job
+            f"DELETE FROM treadle_once WHERE job IN ({WITHIN}) AND result IS NULL "
+            f"AND (EXISTS ({unfinished}) OR EXISTS ({own}))",
+            job,
         )

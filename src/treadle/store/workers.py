@@ -30,6 +30,7 @@ class Registered:
     dead: bool
     frozen: bool  # or cut off: it is there, and its leases have run out
     code: WorkerCode | None  # None for one that only follows a job
+    missing: bool = False  # its connections are gone, and it still has time to connect again
 
 
 class Workers:
@@ -91,8 +92,9 @@ class Workers:
             else:
                 seen = self._now if excused else seen
                 dead = not there and self._now - seen > RECONNECT
+            missing = connection.dialect.concurrent and not (there or dead or excused)
             frozen = not dead and self._now - seen >= LEASE
             workers.append(
-                Registered(worker, host, started, seen, dead, frozen, WorkerCode(*code) if code[0] else None)
+                Registered(worker, host, started, seen, dead, frozen, WorkerCode(*code) if code[0] else None, missing)
             )
         return workers

@@ -11,6 +11,7 @@ down_revision = "0003"
 
 def upgrade() -> None:
     runaway_guards()
+    function_guards()
     job_tokens()
     idempotency_keys()
     failed_steps()
@@ -31,6 +32,15 @@ def runaway_guards() -> None:
     for name in "started_by", "loop":
         op.add_column("treadle_job", sa.Column(name, sa.BigInteger))
         op.execute(f"CREATE INDEX treadle_job_{name} ON treadle_job ({name}) WHERE {name} IS NOT NULL")
+
+
+def function_guards() -> None:
+    op.add_column("treadle_queue", sa.Column("also_holds", sa.Text))
+    op.add_column("treadle_queue", sa.Column("awaited", sa.Boolean, nullable=False, server_default=sa.false()))
+    op.add_column("treadle_gate", sa.Column("concurrency", sa.BigInteger))
+    op.add_column("treadle_once", sa.Column("result", sa.Text))
+    op.execute("CREATE TABLE treadle_holder (run BIGINT NOT NULL, gate TEXT NOT NULL, PRIMARY KEY (run, gate))")
+    op.create_index("treadle_holder_gate", "treadle_holder", ["gate"])
 
 
 def job_tokens() -> None:
@@ -132,7 +142,8 @@ def safe_restores() -> None:
 def call_places() -> None:
     op.execute(
         "CREATE TABLE treadle_place "
-        "(lease BIGINT PRIMARY KEY, gate TEXT NOT NULL, run BIGINT NOT NULL, worker TEXT NOT NULL)"
+        "(lease BIGINT NOT NULL, gate TEXT NOT NULL, run BIGINT NOT NULL, worker TEXT NOT NULL, "
+        "PRIMARY KEY (lease, gate))"
     )
     op.create_index("treadle_place_gate", "treadle_place", ["gate", "run"])
 
