@@ -234,6 +234,20 @@ def test_no_context_variable_reaches_another_run(app, sandbox):
     assert tenant.get() == "nobody"
 
 
+def test_a_result_that_is_left_half_read_ends_with_its_run(app, sandbox, sql):
+    kept = []
+
+    @app.transaction
+    def work(run: Run, n: int) -> None:
+        connection = run.connection
+        connection.execute(sa.text("CREATE TEMP TABLE scratch AS SELECT 1 AS n UNION SELECT 2 UNION SELECT 3"))
+        kept.append(connection.execute(sa.text("SELECT n FROM scratch")))
+        kept.append(connection.execute(sa.text(f"INSERT INTO account SELECT n + {n}, '' FROM scratch RETURNING id")))
+
+    assert outcomes(app, sandbox(), map(work.given, [10, 20])) == [None, None]
+    assert sql("SELECT count(*) FROM account") == [(6,)]
+
+
 # ORM sessions
 
 

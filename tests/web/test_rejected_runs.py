@@ -8,6 +8,7 @@ from support.serving import message, refusal
 
 APP = """
 types: {Note: {text: text}}
+settings: {data_api: [Note]}
 workflows:
   note:
     expose: token
@@ -30,3 +31,4 @@ def test_it_is_stored_as_failed_and_its_neighbours_are_done(serve, database, req
     assert refusal(refused) == (400, "ERROR")
     assert "unique" in message(refused).lower()
     assert sorted(job.state for job in served.app.jobs()) == ["done"] * 11 + ["failed"]
+    assert refusal(served.api.post("/obj/note", json={"text": "a"})) == (400, "ERROR")

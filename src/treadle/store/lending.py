@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 from sqlalchemy import Connection, StaticPool, create_engine, event
 from sqlalchemy.engine import ExceptionContext
@@ -20,12 +22,25 @@ class _Lent:
 
     def __init__(self, raw: Any, resume: Callable[[], None]) -> None:
         self._raw, self._resume = raw, resume
+        self._cursors: WeakSet[Any] = WeakSet()
         self.asked_to_roll_back = False
 
     def __getattr__(self, name: str) -> Any:
         if name in ("cursor", "execute", "executemany"):
-            self._resume()
+            return partial(self._open_cursor, getattr(self._raw, name))
         return getattr(self._raw, name)
+
+    def close_cursors(self) -> None:
+        """On SQLite, a result that is half read would block the commit, and every later write."""
+        for cursor in list(self._cursors):
+            with suppress(self._raw.Error):
+                cursor.close()
+        self._cursors.clear()
+
+    def _open_cursor(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        self._resume()
+        self._cursors.add(cursor := method(*arguments, **options))
+        return cursor
 
     def commit(self) -> None:
         """What was written commits with the rest of the transaction."""
@@ -75,6 +90,7 @@ class Loan:
         connection, fatal, self._connection, self._fatal = self._connection, self._fatal, None, None
         spoilt = connection is not None and self._lent.asked_to_roll_back
         if connection is not None:
+            self._lent.close_cursors()
             connection.close()
         if fatal:
             raise fatal

@@ -40,7 +40,13 @@ GATE_PATIENCE = 0.1  # the gate only orders writers, so a frozen holder may be p
 BUSY_MILLIS = 10_000
 MOST_ROWS, MOST_VALUES = 64, 4096  # in one statement
 
-_REJECTIONS = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_MISMATCH)
+_REJECTIONS = (
+    sqlite3.SQLITE_ERROR,
+    sqlite3.SQLITE_CONSTRAINT,
+    sqlite3.SQLITE_TOOBIG,
+    sqlite3.SQLITE_MISMATCH,
+    sqlite3.SQLITE_LOCKED,
+)
 _LITERALS = {None: "NULL", False: "0"}
 
 
