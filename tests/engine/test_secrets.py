@@ -193,3 +193,12 @@ def test_a_mail_server_that_quotes_it_is_not_quoted(start, caplog):
         assert shown(h, caplog) == []
     assert [SECRET.encode() in each.raw for each in mail.mails] == [True, False]
     assert "[env TOKEN]" in h.runs("failed")[0].error and stored(h) == []
+
+
+def test_an_error_that_quotes_a_value_cut_short_shows_no_part_of_it(start, web):
+    token = SECRET * 10
+    web.script((200, {"word": f"key {token}"}))
+    steps = """      - {let: "reply's word:converted to number", as: n}"""
+    h = start(APP.replace("STEPS", steps), API=web.url, TOKEN=token)
+    h.run("call")
+    assert "key [env TOKEN]..." in h.runs("failed")[0].error and SECRET not in str(h.app.run("run-1").to_json())

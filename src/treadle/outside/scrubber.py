@@ -24,7 +24,7 @@ _scrubbers: "WeakSet[Scrubber]" = WeakSet()  # the log serves every app in the p
 
 
 class Scrubber:
-    """Replaces each secret, as it is or encoded, by its label. Scrub first and cut afterwards: a part is not found."""
+    """Replaces each secret, as it is or encoded, by its label; also the start of one that is cut short."""
 
     def __init__(self, labels: Mapping[str, str]) -> None:
         self._labels = {
@@ -45,9 +45,13 @@ class Scrubber:
         return bool(self._labels)
 
     def text(self, text: str) -> str:
-        if len(text) < SHORTEST or not any(map(text.__contains__, self._labels)):
-            return text
-        return self._pattern.sub(lambda found: self._labels.get(found[0], found[0]), text)
+        if len(text) >= SHORTEST and any(map(text.__contains__, self._labels)):
+            text = self._pattern.sub(lambda found: self._labels.get(found[0], found[0]), text)
+        for ellipsis in ("…", "..."):  # a message quotes a long value cut short
+            if ellipsis in text:
+                *cut, rest = text.split(ellipsis)
+                text = ellipsis.join([*map(self._without_cut_secret, cut), rest])
+        return text
 
     def value(self, value: Value) -> Value:
         if isinstance(value, str):
@@ -57,6 +61,15 @@ class Scrubber:
         if isinstance(value, dict):
             return {self.value(key): self.value(item) for key, item in value.items()}
         return value
+
+    def _without_cut_secret(self, text: str) -> str:
+        for form, label in self._labels.items():
+            start = text.find(form[:SHORTEST], -len(form))
+            while start >= 0:
+                if form.startswith(text[start:]):
+                    return text[:start] + label
+                start = text.find(form[:SHORTEST], start + 1)
+        return text
 
 
 def scrub_urls(text: str) -> str:

@@ -7,6 +7,7 @@ from markupsafe import Markup, escape
 
 from treadle.definition.model import Definition
 from treadle.engine.ledger import Ledger
+from treadle.engine.redaction import redact
 from treadle.errors import RunFailure
 from treadle.store.codec import Sample
 from treadle.values.convert import to_text
@@ -93,7 +94,7 @@ class Painter:
             things, field = self._ledger.tx.things(type_name), title_field(self._schema.types[type_name])
             if not things.exists(thing_id):
                 return Markup('<span class="nil" title="{}">deleted {}</span>').format(thing_id, type_name)
-            title = field and things.get(thing_id, field)
+            title = field and redact(self._ledger.scrubber, things.get(thing_id, field))
         return Markup('<a href="{}" title="{}">{}</a>').format(
             self._url("/thing", type=type_name, id=thing_id),
             thing_id,
