@@ -196,3 +196,19 @@ def test_a_worker_that_sleeps_wakes_up(start):
             wait_until(lambda: worker.wake == h.clock.millis + 60_000)
         finally:
             worker.stop()
+
+
+def test_a_jump_ahead_takes_no_call_from_a_worker_that_has_yet_to_beat(start):
+    with WebServer() as web:
+        h = start(APP + f"          - http: {{method: POST, url: '{web.url}'}}")
+        job = h.schedule("mark")
+        h.worker.step()  # it makes the call, and has yet to record the answer
+        rounds = iter([False, True])
+
+        def jump():
+            h.clock.millis += 2 * HOUR
+            return next(rounds)
+
+        h.app.worker().run(jump)
+        h.work()
+    assert (h.app.job(job).state, len(web.requests)) == ("done", 1)

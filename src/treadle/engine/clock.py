@@ -1,6 +1,8 @@
-"""Lets work go on after a clock that ran ahead has been put back."""
+"""Lets work go on when the clock jumps ahead, and after it has been put back."""
 
 import logging
+import time
+from math import inf
 
 from treadle.definition.model import Workflow
 from treadle.engine.calendar import is_frequent, last_tick, next_tick
@@ -11,8 +13,24 @@ from treadle.store.records import Schedule
 from treadle.values.dates import from_millis, to_millis
 
 LONGEST_SKIP = 7 * 24 * HOUR  # past this, leaving out a cron's ticks does more harm than repeating one
+JUMP, SETTLING = 2.0, 3.0  # seconds
 
 log = logging.getLogger("treadle")
+
+
+class JumpDetector:
+    """Notices a clock that jumps ahead, which makes every worker look silent until its next heartbeat."""
+
+    def __init__(self) -> None:
+        self._offset, self._jumped = inf, -inf
+
+    def is_settled(self, now: int) -> bool:
+        """Returns False for a few heartbeats after a jump."""
+        steady = time.monotonic()
+        if now / 1000 - steady > self._offset + JUMP:
+            self._jumped = steady
+        self._offset = now / 1000 - steady
+        return steady - self._jumped > SETTLING
 
 
 def correct_times(store: Store, plans: Plans, wait: float) -> None:

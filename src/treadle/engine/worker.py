@@ -11,7 +11,7 @@ from typing import TypeVar
 from treadle.engine import alerts, limits, outcomes, recovery
 from treadle.engine.bisection import DATA_ERRORS, Bisection
 from treadle.engine.calls import Calls, Ended
-from treadle.engine.clock import correct_times
+from treadle.engine.clock import JumpDetector, correct_times
 from treadle.engine.events import LoggingLedger
 from treadle.engine.ledger import Ledger
 from treadle.engine.plans import Plans
@@ -65,6 +65,7 @@ class Worker:
         self._chores_at = self._sweep_at = 0
         self._marked: Marked | None = None
         self._must_correct_times = False
+        self._jumps: JumpDetector | None = None  # not for one that is stepped by a virtual clock
         self._cut_off = False  # since the last time that it squared its leases with the database
         self._seen = -1  # the other connections' commits that it knows of
         self._changed = self._woken_for_nothing = False  # by the last change; and whether that brought no work
@@ -95,6 +96,7 @@ class Worker:
         """Works until `until` or `stop` says so. `until` is asked between slices."""
         with self._heartbeat() as start_heartbeat, self.present():
             start_heartbeat()
+            self._jumps = JumpDetector()
             self._logs = self._root is None
             while not self._stops:
                 with self._riding_out():
@@ -232,6 +234,7 @@ class Worker:
         for purpose in self._calls.open:
             if isinstance(purpose, Alert):
                 alerts.keep(tx, purpose)
+        may_judge &= self._jumps is None or self._jumps.is_settled(tx.millis)
         if may_judge:
             recovery.clear_up(ledger, worker)
         self._poison.look(tx)
