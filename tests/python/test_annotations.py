@@ -189,7 +189,7 @@ def test_nothing_is_opened_until_the_first_use_and_nothing_declared_after_it(app
 def test_a_models_field_that_was_not_given_is_not_made_empty(app, sandbox):
     @app.transaction
     def patch(run: Run, patch: Patch) -> list[str]:
-        return sorted(patch.model_dump(exclude_unset=True, exclude={"notify"}))
+        return sorted(patch.model_dump(exclude_unset=True))
 
     @app.transaction
     def notifies(run: Run, patch: Patch) -> bool:

@@ -172,6 +172,8 @@ def same(back, sent):
         return isinstance(back, type(sent)) and back == sent and all(map(same, back, sent))
     if isinstance(sent, datetime):
         return back == sent and (back.tzinfo, back.utcoffset()) == (sent.tzinfo, sent.utcoffset())
+    if isinstance(sent, BaseModel) and back.model_fields_set != sent.model_fields_set:
+        return False
     return back == sent and type(back) is type(sent)
 
 
@@ -244,6 +246,17 @@ class Cached(BaseModel):
     _hits: int = PrivateAttr(0)
 
 
+class Tree(BaseModel):
+    children: list["Tree"] = []
+
+
+def grown(depth):
+    root = tree = Tree()
+    for _ in range(depth):
+        tree.children.append(tree := Tree())
+    return root
+
+
 def used():
     cached = Cached()
     cached._hits = 1
@@ -261,6 +274,8 @@ def used():
         (dict[str, float], {"a": float("inf")}, "not a valid"),
         (dict[str, Any], {"a": (1, 2)}, "would come back from JSON as"),
         (str | UUID, str(UUID(int=1)), "would come back from JSON as"),
+        (Tree, grown(120), "nested more than 200 levels"),
+        (list[Tree], [grown(600)], "nested more than 200 levels"),
         (Cached, used(), "private attribute `_hits`"),
     ],
 )
@@ -309,6 +324,23 @@ def test_guards_tell_apart_the_last_digit_and_see_empty_text_as_empty(app, sandb
         assert sorted(ran) == expected
     with pytest.raises(TreadleError, match=f"In `id`: {LONG} is too long for a number"):
         app.schedule(rounded.given(LONG))
+
+
+def test_a_returned_function_goes_once_for_each_long_id_and_repeats_its_exact_result(app, sandbox):
+    ran = []
+
+    @app.call(once_per="id")
+    def charge(id: int) -> Patch:
+        ran.append(id)
+        return Patch(bio="", id=id)
+
+    @app.call
+    def first(id: int) -> Given[Patch]:
+        return charge.given(id)
+
+    box, ids = sandbox(), [LONG, LONG + 1, LONG]
+    assert same([box.run(first.given(id)) for id in ids], [Patch(bio="", id=id) for id in ids])
+    assert ran == ids[:2]
 
 
 YAML = """
@@ -377,3 +409,20 @@ def test_the_app_file_and_things_see_plain_values_and_refuse_what_a_number_would
     for refused in (lambda: app.create(Note, number=LONG), lambda: app.schedule(workflow("takes").given(number=LONG))):
         with pytest.raises(TreadleError, match=r"too long for a number.*Declare it as text"):
             refused()
+
+
+def test_a_secret_in_a_field_that_was_left_at_its_default_is_hidden_in_history(tmp_path, environ):
+    class Login(BaseModel):
+        token: str = "sk-very-secret"
+
+    yaml = 'workflows: {ping: {steps: [http: {url: "https://example.com", headers: {Token: "${env TOKEN}"}}]}}'
+    (tmp_path / "app.yaml").write_text(yaml)
+    with App(tmp_path, environ=environ | {"TOKEN": Login().token}) as app:
+
+        @app.call
+        def echo(login: Login) -> Login:
+            return login
+
+        assert app.run(echo.given(Login())) == Login()
+        run = app.engine.run("run-1")
+        assert run.arguments["login"] == run.steps[0].result == {"token": "[env TOKEN]"}

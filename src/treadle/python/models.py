@@ -10,7 +10,7 @@ from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, Valid
 from treadle.errors import BadValue
 from treadle.python.converters import BOOL, STR, Converter, NoValue, empty, mismatch
 from treadle.values.convert import checked_text
-from treadle.values.exact import EMPTY_TEXT
+from treadle.values.exact import EMPTY_TEXT, Exact
 from treadle.values.fitting import renamed
 from treadle.values.types import TEXT, Kind, Value, ValueType
 
@@ -35,7 +35,7 @@ def shaped(model: type[BaseModel], fields: Fields) -> Converter:
     """`fields` may be filled in later, since a model can hold itself."""
     name = model.__name__
     with_default = {attribute for attribute, field in model.model_fields.items() if not field.is_required()}
-    none_by_default = {attribute for attribute, field in model.model_fields.items() if field.default is None}
+    defaults = {attribute: field.default for attribute, field in model.model_fields.items()}
 
     def dump(instance: Any) -> Value:
         if type(instance) is not model:  # a subclass would lose its own fields
@@ -43,37 +43,51 @@ def shaped(model: type[BaseModel], fields: Fields) -> Converter:
         values, given = {}, {}
         for attribute, key, converter in fields:
             value = getattr(instance, attribute)
-            if value is None and attribute in none_by_default and attribute not in instance.model_fields_set:
-                continue  # so that `exclude_unset` still leaves it out
+            unset = attribute not in instance.model_fields_set  # and stays so, for `exclude_unset`
+            if unset and value is None and defaults[attribute] is None:
+                continue
             try:
                 values[key], given[attribute] = converter.dump(value), value
             except BadValue as error:
-                raise BadValue(f"Field `{attribute}`: {error}") from None
+                hint = " Leave out `use_enum_values`." if _drops_enum(model, converter) else ""
+                raise BadValue(f"Field `{attribute}`: {error}{hint}") from None
+            # A list or model that was filled in place counts as set: the limit on depth does not look in an Exact.
+            if unset and (type(values[key]) not in (tuple, dict) or not values[key] or value == defaults[attribute]):
+                values[key] = Exact(values[key], unset=True)
         _check_stable(instance, given)
         return values
 
     def load(values: Value) -> Any:
         if values is None:
             raise empty(name)
-        given = {}
+        given, unset = {}, []
         for attribute, key, converter in fields:
             unsaid = key not in values or (values[key] is None and converter is BOOL)
             if unsaid and attribute in with_default:
                 continue
             if key not in values and not converter.label.endswith("| None"):
                 raise BadValue(f"It was not given {name}'s `{attribute}`. Give that field a default.")
+            if type(value := values.get(key)) is Exact and value.unset:
+                value = value.value
+                unset.append(attribute)
             try:
-                given[attribute] = converter.load(values.get(key))
+                given[attribute] = converter.load(value)
             except NoValue:
                 continue  # the model has a default, or says what is missing
             except BadValue as error:
                 raise BadValue(f"Field `{attribute}`: {error}") from None
         try:
-            return _validated(model, given)
+            instance = _validated(model, given)
         except ValidationError as error:
             raise _invalid(name, error) from None
+        instance.model_fields_set.difference_update(unset)
+        return instance
 
     return Converter(ValueType(Kind.SHAPE, name), name, dump, load, exact=True, mutable=True)
+
+
+def _drops_enum(model: type[BaseModel], field: Converter) -> bool:
+    return field.type.single.kind is Kind.OPTION and model.model_config.get("use_enum_values", False)
 
 
 def _check_stable(instance: BaseModel, given: Mapping[str, Any]) -> None:

@@ -132,9 +132,10 @@ class Bindings:
             raise not_here(given.name)
         workflow = find_workflow(self.definition, given.name)
         if body:
-            return Target(workflow, body.annotated.parameters)
+            return Target(workflow, body.annotated.parameters, body.annotated.defaults)
         unannotated, schema = self._program.annotations.unannotated, self.definition.schema
-        return Target(workflow, {name: unannotated(each.type, schema) for name, each in workflow.parameters.items()})
+        converters = {name: unannotated(each.type, schema) for name, each in workflow.parameters.items()}
+        return Target(workflow, converters, {})
 
     def _table(self, cls: type) -> Table:
         if not issubclass(cls, Thing):

@@ -12,6 +12,7 @@ from treadle.errors import BadValue, suggest
 from treadle.expression.model import THIS, Expression, Term
 from treadle.python.converters import DATETIME, STR, Converter, dump_items, length_of_time
 from treadle.python.functions import Count, Each, Given
+from treadle.values.convert import to_json
 from treadle.values.types import DATE, INTERVAL, TEXT, Value, ValueType, list_of
 
 Length = timedelta | str | float
@@ -27,10 +28,14 @@ def slot(key: str, type_: ValueType) -> Expression:
 
 
 class Target:
-    def __init__(self, workflow: Workflow, converters: Mapping[str, Converter]) -> None:
+    def __init__(self, workflow: Workflow, converters: Mapping[str, Converter], defaults: Mapping[str, Value]) -> None:
+        """`defaults` are this process's. They also have what the app's JSON of them lacks, such as a date's zone."""
         self.workflow, self._converters = workflow, converters
         self._dumps = {name: converter.dump for name, converter in converters.items()}
         self._defaults = {name: each.default for name, each in workflow.parameters.items() if not each.required}
+        for name in self._defaults.keys() & defaults.keys():
+            if to_json(defaults[name]) == to_json(self._defaults[name]):  # else a later deploy has changed it
+                self._defaults[name] = defaults[name]
         self.action = cache(self._action)
 
     def dump(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Value], Spread | None]:

@@ -63,7 +63,7 @@ def sampled(value: Value) -> Value:
         return tuple(map(sampled, value))
     if isinstance(value, dict):
         return {name: sampled(field) for name, field in value.items()}
-    return value
+    return sampled(value.value) if type(value) is Exact and value.unset else value
 
 
 def encode(value: Value) -> str:
@@ -78,6 +78,8 @@ def _tagged(value: Value) -> Any:
             return {"": ("date", to_millis(value))}
         case timedelta():
             return {"": ("interval", value / timedelta(milliseconds=1))}
+        case Exact(default, unset=True):
+            return {"": ("unset", default)}
         case Exact(datetime() as date):
             return {"": ("exact date", date.isoformat(), getattr(date.tzinfo, "key", None), date.fold)}
         case Exact(timedelta() as length):
@@ -176,6 +178,8 @@ class Codec:
                 return from_millis(millis)
             case ["interval", millis]:
                 return timedelta(milliseconds=millis)
+            case ["unset", default]:
+                return Exact(self._revive(default), unset=True)
             case ["exact", scalar]:
                 return Exact(scalar)
             case ["exact date", written, zone, fold]:

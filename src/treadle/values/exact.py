@@ -20,7 +20,8 @@ _NO_TIME = timedelta()
 class Exact:
     """Empty text, no list, an int past 2**53, a date with a zone or microseconds, or an interval with microseconds."""
 
-    value: str | int | datetime | timedelta | None
+    value: Value
+    unset: bool = False  # it is instead any value of a model's field that was left at its default
 
 
 EMPTY_TEXT, NO_LIST = Exact(""), Exact(None)
@@ -65,6 +66,8 @@ def to_plain(value: Value) -> Value:
             except BadValue as error:
                 raise BadValue(f"Field `{key}`: {error}" if named else f"Item {key}: {error}") from None
         return parts if named else tuple(parts.values())
+    if value.unset:
+        return to_plain(value.value)
     match value.value:
         case int(number):
             raise BadValue(
@@ -92,6 +95,8 @@ def to_comparable(value: Value) -> Value:
         return {name: to_comparable(field) for name, field in value.items()}
     if type(value) is tuple:
         return tuple(map(to_comparable, value))
+    if value.unset:
+        return to_comparable(value.value)
     if isinstance(value.value, datetime):
         return value.value.astimezone(UTC)
     return () if value.value is None else value.value or None

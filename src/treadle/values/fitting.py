@@ -50,6 +50,8 @@ class ValueChecker:
 
     def check(self, value: Value, type_: ValueType) -> None:
         """Raises BadValue, naming the field and the fix."""
+        if type(value) is Exact and value.unset:
+            value = value.value
         if value is None or type_ == _ANY_JSON:
             return
         kinds = _KINDS.get(type(value.value if type(value) is Exact else value), _TEXTS)
