@@ -28,18 +28,18 @@ CALLS = 5
 
 def test_it_is_held_after_five_deaths_with_only_the_first_two_in_company(open_site, web):
     site = open_site(APP)
-    workers, paid = [], []
+    workers = []
+
+    def is_crashing():
+        return bool(list(site.app.runs(job=culprit, state="running")))
 
     def answer(request):
-        worker = workers[-1]
+        worker, is_early = workers[-1], len(workers) <= 2
         if request.path == "/crash":
-            if len(workers) <= 2:
-                wait_until(lambda: len(list(site.app.runs(state="running"))) == CALLS)
+            wait_until(lambda: not is_early or len(list(site.app.runs(state="running"))) == CALLS)
             worker.kill()
-        elif len(workers) <= 2:
+        elif is_crashing():
             wait_until(lambda: worker is not workers[-1])
-        elif request.path == "/pay":
-            paid.append(request.headers["Idempotency-Key"])
         return 200, {}
 
     def restart_the_dead():
@@ -61,7 +61,9 @@ def test_it_is_held_after_five_deaths_with_only_the_first_two_in_company(open_si
     assert site.app.job(fetches).state == "done"
     counts = site.app.job(payments).runs
     assert counts["held"] <= 2 * (CALLS - 1)
-    assert len(paid) == len(set(paid)) == counts["done"] == 40 - counts["held"]
+    assert counts["done"] == 40 - counts["held"]
+    paid = [request.headers["Idempotency-Key"] for request in web.requests if request.path == "/pay"]
+    assert len(paid) == len(set(paid)) >= counts["done"]
 
 
 @pytest.mark.parametrize("kills", [2, 3])

@@ -92,16 +92,18 @@ def run_hold(run: Run, workflow: Workflow, settings: Settings) -> str | None:
 
 def job_hold(job: Job) -> str | None:
     """Returns why a job, with the detached jobs of its loop, is held, if it is."""
-    who, stop = "It has", ""
+    together = ""
     if job.detached_waiting:
-        who = f"{job_name(job.id)} and the detached jobs of its loop have"
-        stop = f" To stop them all: `treadle cancel {job_name(job.id)} --descendants`."
+        name = job_name(job.id)
+        together = f" That counts {name} and its loop's detached jobs. `treadle cancel {name} --descendants` ends all."
     # Sums of prices are not exact, and a budget that is just met must count as reached.
     if job.budget is not None and budget_left(job) <= 1e-7:
-        return f"{who} used its budget of {job.budget:,g} workload units. Retry the job to allow as much again.{stop}"
-    if (waiting := job.runs[WAITING] + job.detached_waiting) - job.waiting_from >= MOST_WAITING:
-        return f"{who} {waiting:,} waiting runs, so it may be a runaway. Cancel the job, or retry it to go on.{stop}"
-    return None
+        reason = f"It has used its budget of {job.budget:,g} workload units. Retry the job to allow as much again."
+    elif (waiting := job.runs[WAITING] + job.detached_waiting) - job.waiting_from >= MOST_WAITING:
+        reason = f"It has {waiting:,} waiting runs, so it may be a runaway. Cancel the job, or retry it to go on."
+    else:
+        return None
+    return reason + together
 
 
 def budget_left(job: Job) -> float:

@@ -110,6 +110,7 @@ class Slice:
         else:
             self._gatekeeper.granted, self._gatekeeper.holds_calls_back = marked.gate, not marked.may_call
             self._try(run, job)
+            self._gatekeeper.holds_calls_back = False  # or the worker would not wake for those that wait
         self._ledger.settle()
 
     def close(self, now: int) -> int | None:
