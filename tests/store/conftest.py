@@ -38,9 +38,14 @@ types:
 
 
 @pytest.fixture
-def opener(tmp_path, environ):
+def path(tmp_path):
+    return tmp_path / "data" / "treadle.db"
+
+
+@pytest.fixture
+def opener(path, environ):
     """Called with a clock or without, it opens this test's database, which starts empty. It can go to a process."""
-    return partial(Store, environ.get("TREADLE_DATABASE_URL") or tmp_path / "data" / "treadle.db")
+    return partial(Store, environ.get("TREADLE_DATABASE_URL") or path)
 
 
 @pytest.fixture

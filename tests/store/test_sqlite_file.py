@@ -12,11 +12,6 @@ from treadle.store import Mode, Store, StoreError
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "data" / "treadle.db"
-
-
-@pytest.fixture
 def database():
     return "sqlite"
 
