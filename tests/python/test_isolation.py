@@ -79,6 +79,15 @@ def outcomes(app, box, givens):
 # What the database refuses
 
 
+@pytest.mark.parametrize("database", [SQLITE])
+def test_sqlite_deletes_no_row_by_a_foreign_key(app, sandbox, sql, execute):
+    sql("CREATE TABLE child (parent int REFERENCES account ON DELETE CASCADE)")
+    sql("INSERT INTO account VALUES (1, '')", "INSERT INTO child VALUES (1)")
+    sandbox().run(execute.given("DELETE FROM account"))
+    assert sql("SELECT parent FROM child") == [(1,)]
+
+
+@pytest.mark.parametrize("database", [POSTGRES])
 def test_a_broken_deferred_foreign_key_fails_its_run_alone(app, sandbox, sql, execute, note):
     sql("CREATE TABLE child (parent int REFERENCES account DEFERRABLE INITIALLY DEFERRED)")
     good = "INSERT INTO child VALUES ({0}); INSERT INTO account VALUES ({0}, '')"

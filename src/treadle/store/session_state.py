@@ -144,13 +144,13 @@ class PostgresState(SessionState):
 
 _PRAGMAS = """
     query_only analysis_limit automatic_index busy_timeout cache_size cache_spill cell_size_check checkpoint_fullfsync
-    count_changes full_column_names fullfsync ignore_check_constraints journal_size_limit legacy_alter_table
-    locking_mode max_page_count mmap_size read_uncommitted recursive_triggers reverse_unordered_selects secure_delete
-    short_column_names temp_store threads trusted_schema wal_autocheckpoint writable_schema
+    count_changes defer_foreign_keys full_column_names fullfsync ignore_check_constraints journal_size_limit
+    legacy_alter_table locking_mode max_page_count mmap_size read_uncommitted recursive_triggers
+    reverse_unordered_selects secure_delete short_column_names temp_store threads trusted_schema wal_autocheckpoint
+    writable_schema
 """.split()  # noqa: SIM905
 _READ_PRAGMA = {name: f"PRAGMA {name}" for name in _PRAGMAS} | {"case_sensitive_like": "SELECT 'a' NOT LIKE 'A'"}
 _ATTACHED = "SELECT name FROM pragma_database_list WHERE name NOT IN ('main', 'temp')"
-_DEFERRING = "SELECT 1 FROM pragma_defer_foreign_keys WHERE defer_foreign_keys"
 _TEMPORARY = "SELECT type, name FROM temp.sqlite_master WHERE name NOT GLOB 'sqlite_*' ORDER BY rowid DESC"
 
 
@@ -163,7 +163,7 @@ class SqliteState(SessionState):
 
     def begin(self) -> None:
         if self._needs_commit:  # the runs then go again in separate transactions
-            raise Rejected("SQLite", "an earlier run's ATTACH or `defer_foreign_keys` lasts until the commit")
+            raise Rejected("SQLite", "an earlier run's ATTACH lasts until the commit")
         super().begin()
 
     def end_transaction(self) -> None:
@@ -194,8 +194,7 @@ class SqliteState(SessionState):
             self.suspend()
         if self._is_changed:
             self._is_changed = False
-            # Turning `defer_foreign_keys` off would make SQLite forget the violations that it has counted.
-            self._needs_commit = bool(self._execute(f"{_ATTACHED} UNION ALL {_DEFERRING}", ()))
+            self._needs_commit = bool(self._execute(_ATTACHED, ()))
             for kind, name in self._execute(_TEMPORARY, ()):
                 quoted = name.replace('"', '""')
                 self._execute(f'DROP {kind} IF EXISTS temp."{quoted}"', ())

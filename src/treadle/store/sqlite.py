@@ -89,7 +89,6 @@ class SqliteConnection(Connection):
             self.raw.create_function("exact_number", 1, float, deterministic=True)
             self.raw.create_function("regexp", 2, _matches, deterministic=True)
             self.raw.execute("PRAGMA analysis_limit = 1000")
-            self.raw.execute("PRAGMA foreign_keys = ON")  # for an application's tables; a function cannot turn it on
 
     def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         if self._loan:
