@@ -17,6 +17,7 @@ DECIMALS = Context(prec=1000, rounding=ROUND_HALF_UP)  # room for any sum or pro
 _TOO_LARGE = "The result is too large for a number, which is at most 1.8e308. Check the numbers that it is made from."
 _BY_ZERO = "Division by zero. Guard the step with `only_when`, or write `if divisor is 0 then ... else ...`."
 _SIGNIFICANT = Context(prec=DIGITS, rounding=ROUND_HALF_UP)
+_SHORT = Context(prec=DIGITS - 3)
 _POWERS = Context(prec=40)
 _LIMIT = float(MAX_EXACT)
 
@@ -65,7 +66,11 @@ def power(base: float, exponent: float) -> float:
         raise RunFailure(unreal if base else _BY_ZERO) from None
     if not rough or not exponent:
         return rough + 0.0
-    return from_decimal(_POWERS.power(to_decimal(base), to_decimal(exponent)))
+    exact = _POWERS.power(to_decimal(base), to_decimal(exponent))
+    # A root or a reciprocal keeps its digits, as a quotient does. But 1000 ^ (1 / 3) misses 10 only by its exponent.
+    if (exponent < 0 or exponent % 1.0) and _SIGNIFICANT.plus(exact) != _SHORT.plus(exact):
+        return _nearest(exact)
+    return from_decimal(exact)
 
 
 OPERATIONS: dict[str, Callable[[float, float], float]] = {
