@@ -10,7 +10,15 @@ import pytest
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from treadle import JobError, Run, Thing
+from treadle import JobError, Run, Thing, TreadleError
+
+STORED_LISTS = "SELECT count(DISTINCT id) FROM treadle_list"
+
+
+def query(url, sql):
+    engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool)
+    with engine.connect() as connection:
+        return list(connection.scalars(sa.text(sql)))
 
 
 class Line(BaseModel):
@@ -36,11 +44,20 @@ def shuffled(numbers):
     return numbers
 
 
-def caught(numbers):
-    try:
-        return [numbers.pop()]
-    except AttributeError:
-        return []
+def extended(numbers):
+    same = numbers
+    same += [0]
+    return list(numbers)
+
+
+def caught(use):
+    def attempt(numbers):
+        try:
+            return use(numbers), list(numbers)
+        except (AttributeError, TypeError):
+            return None
+
+    return attempt
 
 
 USES = [
@@ -55,7 +72,11 @@ USES = [
     appended,
     assigned,
     shuffled,
-    caught,
+    extended,
+    caught(lambda numbers: numbers.pop()),
+    caught(lambda numbers: numbers < [5]),
+    caught(json.dumps),
+    caught(assigned),
 ]
 
 
@@ -94,7 +115,7 @@ def test_a_change_to_an_item_is_passed_on(app, sandbox):
 
 def test_a_failure_is_still_a_failure(app, sandbox):
     @app.transaction
-    def broken(run: Run, numbers: Sequence[int]) -> float:
+    def broken(run: Run, numbers: list[int]) -> float:
         return 1 / numbers[0]
 
     with pytest.raises(JobError, match="ZeroDivisionError"):
@@ -118,6 +139,54 @@ def test_a_loop_with_a_guard_stores_its_list_once_and_loads_each_item_a_few_time
     box = sandbox()
     box.run(walk.given([Item(name="")] * 1000))
     assert len(box.runs("done")) == 1001 and len(loads) < 3000
-    engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool)
-    with engine.connect() as connection:
-        assert connection.scalar(sa.text("SELECT count(DISTINCT id) FROM treadle_list")) == 1
+    assert query(url, STORED_LISTS) == [1]
+
+
+def test_a_loop_that_logs_and_encodes_each_batch_stores_its_list_once(app, sandbox, url):
+    batches = []
+
+    @app.transaction(max_loops=100, only_when="numbers is not empty")
+    def walk(run: Run, numbers: list[int]) -> None:
+        run.log(f"At {numbers[:8]}")
+        batches.append(orjson.dumps(numbers[:8]))
+        run.schedule(walk.given(numbers[8:]))
+
+    sandbox().run(walk.given(range(400)))
+    assert [number for batch in batches for number in json.loads(batch)] == list(range(400))
+    assert query(url, STORED_LISTS) == [1]
+
+
+def test_a_sequence_causes_no_second_run(app, sandbox):
+    seen = []
+
+    @app.transaction
+    def broken(run: Run, numbers: Sequence[int]) -> float:
+        seen.append(repr(numbers))
+        return 1 / numbers[0]
+
+    with pytest.raises(JobError, match="ZeroDivisionError"):
+        sandbox().run(broken.given(range(40)))
+    assert len(seen) == 1
+
+
+@pytest.mark.parametrize("given", [0, 40])
+def test_a_function_that_is_used_inline_leaves_the_outer_ones_connection_open(app, sandbox, url, given):
+    @app.transaction
+    def inner(run: Run, numbers: list[int]) -> bytes:
+        run.connection.execute(sa.text("INSERT INTO steps VALUES (2)"))
+        return orjson.dumps(numbers)
+
+    @app.transaction
+    def outer(run: Run, numbers: list[int]) -> bytes:
+        connection = run.connection
+        connection.execute(sa.text("CREATE TABLE steps (step integer)"))
+        connection.execute(sa.text("INSERT INTO steps VALUES (1)"))
+        try:
+            encoded = run.use(inner.given(numbers or range(40)))
+        except TreadleError:
+            return b""
+        connection.execute(sa.text("INSERT INTO steps VALUES (3)"))
+        return encoded
+
+    assert json.loads(sandbox().run(outer.given(range(given)))) == list(range(40))
+    assert query(url, "SELECT step FROM steps ORDER BY step") == [1, 2, 3]

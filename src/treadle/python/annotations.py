@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 from treadle.errors import BadValue, suggest
 from treadle.python import converters
 from treadle.python.converters import Converter, Finish, Items, bounded, empty, listed, mismatch, optional, plain
-from treadle.python.list_views import as_list, as_sequence
+from treadle.python.list_views import as_list
 from treadle.python.things import Thing, User, active
 from treadle.values.types import USER, Kind, Schema, Value, ValueType, thing
 
@@ -240,7 +240,7 @@ class _ListOrTuple(list[Any]):
 
 # What `list[T]` and `Sequence[T]` are loaded as.
 _LISTS: Mapping[Place, tuple[Finish, Finish]] = {
-    "parameter": (as_list, as_sequence),
+    "parameter": (as_list, Items),
     "field": (_read_only, Items),
     "model": (_copied(list), _copied(_ListOrTuple)),
 }

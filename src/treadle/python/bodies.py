@@ -20,7 +20,7 @@ from treadle.outside import Call, Ending, Outcome, scrub_urls
 from treadle.outside.bodies import Rest, going_on
 from treadle.python import calls
 from treadle.python.functions import Fail, Function, Given, Retry
-from treadle.python.list_views import is_long, with_views_first
+from treadle.python.list_views import is_long, with_views_first, within_attempt
 from treadle.python.run import Run
 from treadle.python.signatures import Signature
 from treadle.python.things import active
@@ -47,12 +47,15 @@ class Body:
         self.code: Callable[..., Any] = function.body  # a test may put another in its place
         self._program = program
         self._loads = [(name, annotated.keys[name], each.load) for name, each in annotated.parameters.items()]
-        self._lists = [annotated.keys[name] for name, each in annotated.parameters.items() if each.item]
+        self._lists = [
+            name for name, each in annotated.parameters.items() if each.label.startswith("list[") and each.item
+        ]
         self._quiet_until = 0.0
 
     def transact(self, stretch: Stretch, arguments: Mapping[str, Value]) -> Rest:
         if self._lists and any(is_long(arguments[key]) for key in self._lists):
-            return with_views_first(stretch, partial(self._isolated, stretch, arguments))
+            transact = partial(self._isolated, stretch, arguments)
+            return within_attempt(transact) if active.run else with_views_first(stretch, transact)
         return self._isolated(stretch, arguments)
 
     def _isolated(self, stretch: Stretch, arguments: Mapping[str, Value]) -> Rest:

@@ -4,10 +4,10 @@ Copying the list for each run would make a loop over it quadratic. A subclass of
 way out, since C code such as orjson's would read it as empty.
 """
 
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
 from treadle.engine.stretch import FunctionFailure, Stretch
@@ -19,17 +19,12 @@ from treadle.values.types import Value
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
-class _Attempt:
-    with_views: bool
-    needs_lists: bool = False
+class _Attempt(threading.local):
+    with_views = False
+    needs_lists = False
 
 
-class _Current(threading.local):
-    attempt: _Attempt | None = None
-
-
-_current = _Current()
+_attempt = _Attempt()
 
 
 class _ListItems(Items[T]):
@@ -39,59 +34,68 @@ class _ListItems(Items[T]):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
+        if sys._getframe(1).f_globals.get("__name__") == "json.encoder":  # for its TypeError, which may be caught
+            _attempt.needs_lists = True
         return list
 
+    def __getitem__(self, index: Any) -> Any:
+        """A batch off the front is a real list, so that logging or encoding it does not copy all the rest."""
+        found = super().__getitem__(index)
+        return list(found) if type(index) is slice and len(found) * 2 <= len(self) else found
+
     def __getattr__(self, name: str) -> NoReturn:
-        if hasattr(list, name):
-            _ask_for_lists()
+        _attempt.needs_lists |= hasattr(list, name)
         super().__getattr__(name)
 
     def __repr__(self) -> str:
-        _ask_for_lists()  # `json.dumps(items, default=str)` would write this text in place of an array
+        _attempt.needs_lists = True  # `json.dumps(items, default=str)` would write this text in place of an array
         return super().__repr__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        _ask_for_lists()
+        _attempt.needs_lists = True
         return list, (list(self),)
+
+    def _refuse(self, *arguments: Any) -> NoReturn:
+        _attempt.needs_lists = True
+        raise TypeError("A stored list cannot be used in this way. Copy it with `list(…)`.")
+
+    __setitem__ = __delitem__ = __iadd__ = __mul__ = __rmul__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
 
 
 def is_long(value: Value) -> bool:
-    """Returns whether it is a list that is stored by reference or will be, or a part of one."""
-    return type(value) is ListView or (type(value) is tuple and len(value) > INLINE)
+    """Returns whether it is a list that is stored by reference, or will be."""
+    return type(value) in (ListView, tuple) and len(value) > INLINE
 
 
 def as_list(values: Sequence[Value], item: Converter) -> Any:
     """Returns what a parameter or result that is annotated `list[T]` gets."""
-    if (attempt := _current.attempt) and attempt.with_views and is_long(values):
-        return _ListItems(values, item)
-    return list(Items(values, item))
-
-
-def as_sequence(values: Sequence[Value], item: Converter) -> Any:
-    """Returns what one that is annotated `Sequence[T]` gets."""
-    items: Items[Any] = Items(values, item)
-    attempt = _current.attempt
-    return list(items) if attempt and not attempt.with_views else items
+    return _ListItems(values, item) if _attempt.with_views and is_long(values) else list(Items(values, item))
 
 
 def with_views_first(stretch: Stretch, transact: Callable[[], T]) -> T:
     """Returns what `transact` gives with views or, if it asks for a list or fails, what it gives with lists."""
-    outer, effects, traced, mark = _current.attempt, len(stretch.effects), len(stretch.trace), stretch.tx.mark()
-    attempt = _current.attempt = _Attempt(with_views=True)
+    effects, traced, mark = len(stretch.effects), len(stretch.trace), stretch.tx.mark()
+    _attempt.with_views, _attempt.needs_lists = True, False
     try:
-        with suppress(FunctionFailure):  # a view may be the cause, as it is of a TypeError from `json.dumps`
+        with suppress(FunctionFailure):  # a view may be the cause, as it is of a TypeError from orjson
             result = transact()
-            if not attempt.needs_lists:
+            if not _attempt.needs_lists:
                 stretch.tx.keep(mark)
                 return result
-        stretch.tx.undo(mark)
-        del stretch.effects[effects:], stretch.trace[traced:]
-        attempt.with_views = False
-        return transact()
     finally:
-        _current.attempt = outer
+        _attempt.with_views = False
+    stretch.tx.undo(mark)
+    del stretch.effects[effects:], stretch.trace[traced:]
+    return transact()
 
 
-def _ask_for_lists() -> None:
-    if _current.attempt:
-        _current.attempt.needs_lists = True
+def within_attempt(transact: Callable[[], T]) -> T:
+    """Returns what a function that another one uses inline gives. Only the outermost is ever run again.
+
+    Undoing the inner one alone would close the connection that the outer one holds.
+    """
+    try:
+        return transact()
+    except FunctionFailure:  # which the outer one may catch
+        _attempt.needs_lists = True
+        raise
