@@ -62,11 +62,12 @@ def test_the_stored_length_of_history_outlasts_a_restore(treadle, tmp_path, monk
     assert treadle.json("status", code=1)["keep_history"] == "forever"
 
 
-def released_backup(path, *names):
-    """Returns the path of the release's backup, with tokens added."""
+def released_backup(path, *names, site=None):
+    """Returns the path of the release's backup, with tokens added, and the prefix and key of a site."""
     header, *pages, end = map(json.loads, gzip.decompress((RELEASE / "backup").read_bytes()).splitlines())
-    pages += [["treadle_token", [[name, name, 0, None]]] for name in names]
-    lines = [header, *pages, {"end": end["end"] + len(names)}]
+    added = [["treadle_token", [[name, name, 0, None]]] for name in names]
+    added += [["treadle_site", [site]]] if site else []
+    lines = [header, *pages, *added, {"end": end["end"] + len(added)}]
     path.write_bytes(gzip.compress("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()))
     return path
 
@@ -78,13 +79,32 @@ class TestBackupsWithoutRecords:
         url = request.getfixturevalue("postgres_url") if database == "postgres" else f"sqlite:///{tmp_path / 'old.db'}"
         return {"TREADLE_DATABASE_URL": url, "OWNER": "owner@example.com"}
 
-    def test_a_token_that_the_database_lacked_at_its_upgrade_stays_revoked(self, treadle, environ, database, tmp_path):
-        address = environ["TREADLE_DATABASE_URL"] if database == "postgres" else tmp_path / "old.db"
-        with closing(connect(address, durable=False, shared_file=False)) as connection:
-            connection.begin(Mode.SOLE, 1)
-            migrate(connection, "0003")
-            connection.all("INSERT INTO treadle_token VALUES ('good', 'good', 0, NULL)")
-            connection.commit(wrote=False)
+    @pytest.fixture
+    def write_as_released(self, environ, database, tmp_path):
+        def write(site=None):
+            address = environ["TREADLE_DATABASE_URL"] if database == "postgres" else tmp_path / "old.db"
+            with closing(connect(address, durable=False, shared_file=False)) as connection:
+                connection.begin(Mode.SOLE, 1)
+                migrate(connection, "0003")
+                connection.all("INSERT INTO treadle_token VALUES ('good', 'good', 0, NULL)")
+                connection.many("INSERT INTO treadle_site VALUES (?, ?)", [site] if site else [])
+                connection.commit(wrote=False)
+
+        return write
+
+    @pytest.mark.parametrize(
+        ("site", "left"),
+        [(("", "key"), []), (("/version-test", "switched"), []), (("", "other"), ["theirs"]), (None, ["theirs"])],
+        ids=["same", "switched", "another", "never served"],
+    )
+    def test_the_backup_of_another_database_keeps_its_tokens(self, treadle, write_as_released, tmp_path, site, left):
+        write_as_released(site)
+        for _ in range(2):
+            treadle("restore", released_backup(tmp_path / "backup", "theirs", site=("", "key")), "--replace")
+            assert tokens(treadle) == left
+
+    def test_a_token_that_the_database_lacked_at_its_upgrade_stays_revoked(self, treadle, write_as_released, tmp_path):
+        write_as_released()
         for names, left in [(["leaked"], []), (["leaked", "lost", "good"], ["good"])]:
             treadle("restore", released_backup(tmp_path / "backup", *names), "--replace")
             assert tokens(treadle) == left
