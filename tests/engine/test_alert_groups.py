@@ -28,6 +28,13 @@ CRON = """
     cron: "*/5 * * * *"
     steps: [{fail: The other side is down.}]
 """
+LOOP = """
+  hourly:
+    parameters: {n: {type: number, default: 1}}
+    steps:
+      - {schedule: broken, with: {why: No card., early: "${n is 1}"}, only_when: n is 1 or n > 5}
+      - {schedule: hourly, with: {n: "${n + 1}"}, after: 1h}
+"""
 WORDS = ["".join(letters) for letters in product(string.ascii_lowercase, repeat=2)]
 
 
@@ -72,6 +79,16 @@ def test_a_new_cause_is_reported_at_once_and_an_old_one_after_a_day(h, mail):
     h.run("broken", why="No stock.")
     h.run("broken", why="Down.")
     assert counts(mail) == [1, 3, 1, 1]
+
+
+def test_an_unmended_failure_does_not_hide_later_ones_in_a_long_job(start, mail):
+    h = start(APP + LOOP, TREADLE_SMTP_URL=mail.url)
+    job = h.schedule("hourly")
+    h.work("20h")
+    assert counts(mail) == [1, 1] and job in mail.mails[1].message["Subject"]
+    assert "No card." in mail.mails[1].message.get_content()
+    h.work("1d")
+    assert counts(mail) == [1, 1, 1]
 
 
 def test_errors_that_always_differ_neither_flood_nor_hide_another_step(h, mail):

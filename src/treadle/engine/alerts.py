@@ -1,7 +1,7 @@
 """Sends the emails about failed and held jobs. They are not runs, so they add nothing to a job's counts.
 
 A new cause is reported at once. A workflow's other failures are counted by cause, and reported together an hour after
-its last email.
+its last email. A job that already has a failed or held run is reported again only for a step with no recent alert.
 """
 
 import logging
@@ -85,7 +85,10 @@ def _group(tx: Transaction, failures: list[Failure]) -> None:
 
 def _count(alert: Alert, failure: Failure, now: int) -> None:
     cause, step = cause_of(failure.workflow, failure.state, failure.error), f"{failure.state} {step_of(failure.error)}"
-    if cause not in alert.reported and sum(each == step for each, _ in alert.reported.values()) < MOST_NEW:
+    causes_of_step = sum(each == step for each, _ in alert.reported.values())
+    if causes_of_step and not failure.is_first:
+        return
+    if cause not in alert.reported and causes_of_step < MOST_NEW:
         alert.reported[cause], alert.written = (step, now), None
     if cause not in alert.reported and cause not in alert.unsent and len(alert.unsent) >= MOST_LISTED:
         cause = _OTHERS
@@ -127,7 +130,7 @@ def _close(tx: Transaction, alert: Alert) -> None:
 
 def _subject(alert: Alert) -> str:
     count = sum(each.count for each in alert.unsent.values())
-    if count == 1:
+    if all(each.first_job == each.last_job == alert.job for each in alert.unsent.values()):
         return f"Treadle: {job_name(alert.job)} needs you"
     return f"Treadle: {count:,} {'' if alert.written is None else 'more '}jobs need you ({alert.workflow})"
 

@@ -101,8 +101,10 @@ class Ledger:
         self.tx.queue.save(run)
         if state in (FAILED, HELD):
             root = job.line[-1]
-            if root.runs[FAILED] + root.runs[HELD] == run.count:  # once for a job, however many of its runs fail
-                self._alert(root, run.workflow, state, f"{run_name(run.id)} of `{run.workflow}`", run.error or "")
+            is_first = root.runs[FAILED] + root.runs[HELD] == run.count
+            if is_first or self.tx.millis - root.created >= guards.HOUR:  # a short job sends one email
+                what = f"{run_name(run.id)} of `{run.workflow}`"
+                self._alert(root, run.workflow, state, what, run.error or "", is_first=is_first)
 
     def give_up_places(self, run: Run) -> None:
         for name in run.places:
@@ -211,7 +213,7 @@ class Ledger:
             self.give_up_places(run)
 
     def _held(self, job: Job) -> None:
-        self._alert(job.line[-1], job.workflow, HELD, job_name(job.id), job.hold or "")
+        self._alert(job.line[-1], job.workflow, HELD, job_name(job.id), job.hold or "", is_first=True)
         # It may wait for days, and must not keep others out of a workflow's `concurrency` meanwhile.
         self.put_all_down()
         for run in self.tx.queue.holding_places(job.id):
@@ -244,11 +246,11 @@ class Ledger:
         self.admit(run, home, workflow)
         self.guard(home)
 
-    def _alert(self, root: Job, workflow: str, state: str, what: str, why: str) -> None:
+    def _alert(self, root: Job, workflow: str, state: str, what: str, why: str, *, is_first: bool) -> None:
         """Notes a failure for `alerts` to report."""
         if self.plans.definition.settings.email.alerts:
             summary = f"In {job_name(root.id)} ({root.workflow}), {what} is {state}."
-            failure = Failure(secrets.randbits(62), root.id, workflow, state, summary, why, self.tx.millis)
+            failure = Failure(secrets.randbits(62), root.id, workflow, state, summary, why, self.tx.millis, is_first)
             self.tx.alerts.add_failure(failure)
 
 

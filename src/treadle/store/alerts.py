@@ -13,7 +13,7 @@ TABLE, FAILURES = "treadle_alert", "treadle_failure"
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """A job has begun to need a person. Any writer adds these without a lock."""
+    """A run or a job has begun to need a person. Any writer adds these without a lock."""
 
     id: int  # random
     job: int
@@ -22,6 +22,7 @@ class Failure:
     summary: str  # which run or job it is
     error: str
     created: int
+    is_first: bool  # False if its job already had a failed or held run
 
 
 @dataclass(slots=True)

@@ -68,9 +68,7 @@ def idempotency_keys() -> None:
 
 
 def failed_steps() -> None:
-    # `alerted` is no longer needed, and SQLite cannot safely drop a column before 3.35.5.
-    op.execute("ALTER TABLE treadle_job RENAME COLUMN alerted TO failed_steps")
-    op.execute("UPDATE treadle_job SET failed_steps = 0")
+    op.add_column("treadle_job", sa.Column("failed_steps", sa.BigInteger, nullable=False, server_default="0"))
     bind = op.get_bind()
     for table, kept in ("treadle_queue", "kept"), ("treadle_history", "NULL"):
         op.add_column(table, sa.Column("failed_steps", sa.BigInteger, nullable=False, server_default="0"))
@@ -97,9 +95,11 @@ def failed_steps() -> None:
 
 
 def grouped_alerts() -> None:
+    op.execute("ALTER TABLE treadle_job DROP COLUMN alerted")
     op.execute(
         "CREATE TABLE treadle_failure (id BIGINT PRIMARY KEY, job BIGINT NOT NULL, workflow TEXT NOT NULL, "
-        "state TEXT NOT NULL, summary TEXT NOT NULL, error TEXT NOT NULL, created BIGINT NOT NULL)"
+        "state TEXT NOT NULL, summary TEXT NOT NULL, error TEXT NOT NULL, created BIGINT NOT NULL, "
+        "is_first BOOLEAN NOT NULL)"
     )
     op.execute("CREATE TABLE treadle_old_alert AS SELECT * FROM treadle_alert")
     op.drop_table("treadle_alert")
