@@ -15,7 +15,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "expressions.md").read_text(encodin
 
 
 def examples():
-    for table in re.findall(r"^.*\| example \| gives \|\n.*\n((?:\|.*\n)+)", PAGE, re.MULTILINE):
+    for table in re.findall(r"^.*\| example \| result \|\n.*\n((?:\|.*\n)+)", PAGE, re.MULTILINE):
         for row in table.splitlines():
             *_, example, result, _ = row.split("|")
             yield example.strip().strip("`").strip(), result.strip().strip("`")
