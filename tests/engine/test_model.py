@@ -116,6 +116,7 @@ class Chaos:
     def see_through(self):
         self.app.write(APP.replace("broken: 3", "broken: 0"))
         self.app.app.resume(None)
+        self.app.app.resume([job.job for job in self.app.app.jobs()])
         for _ in range(4):  # a budget holds its job again after each retry
             self.app.app.retry(None)
             for worker in self.workers:

@@ -52,7 +52,9 @@ def filled(record, **given):
 def test_a_run_comes_back_with_every_field(save, connect, batch):
     checkpoint = Checkpoint(((1, {"at": START}),), "2", True, "token", 3, answer={"status": 200.0}, skip=("1",))
     nested = {"arguments": {"at": START, "names": ("a", None)}, "trace": (("1", 1.5),), "checkpoint": checkpoint}
-    full = filled(Run, spread=Spread({"n": (1.0, 2.0)}, ("n",), 9, 10), lineage=(("a", 1, 2),), **nested)
+    full = filled(
+        Run, spread=Spread({"n": (1.0, 2.0)}, ("n",), 9, 10), lineage=(("a", 1, 2),), also_holds=("b",), **nested
+    )
     runs = [full, *map(run, range(1, batch))]
     save(*runs)
     with connect().read() as tx:

@@ -79,10 +79,12 @@ class Gatekeeper:
     def start(self, run: Run, workflow: Workflow, context: Context) -> str | None:
         assert workflow.limits is not None
         name = workflow_gate(workflow, context)
-        if name in run.places or self.pass_workflow(name, workflow.limits):
-            run.holds = name
-            return None
-        return name
+        if run.also_holds and name in run.also_holds:  # a run counts once
+            run.also_holds = tuple(each for each in run.also_holds if each != name)
+        elif not self.pass_workflow(name, workflow.limits):
+            return name
+        run.holds = name
+        return None
 
     def pass_workflow(self, name: str, limits: Limits) -> bool:
         return self._pass(Gate(name, for_calls=False), limits, "holds")

@@ -44,7 +44,7 @@ def end_gate(run: int) -> str:
     return run_name(run)
 
 
-_HOLDING = f"SELECT last AS run FROM treadle_queue WHERE holds = ? UNION SELECT run FROM {HOLDERS} WHERE gate = ?"
+_HOLDING = f"SELECT last AS run FROM treadle_queue WHERE holds = ? UNION ALL SELECT run FROM {HOLDERS} WHERE gate = ?"
 _HOLD = insert(HOLDERS, ["run", "gate"])
 _COLUMNS, _PLACE = Columns(Gate), Columns(Place)
 _TAKE_PLACE = insert(PLACES, _PLACE.names)
