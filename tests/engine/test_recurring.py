@@ -295,3 +295,23 @@ def test_a_recurrence_that_keeps_moving_itself_forward_meets_the_depth_guard(rec
     h.app.load()
     h.work("1h")
     assert len(ticks(h)) < 10 and "hops deep" in h.runs("held")[0].error
+
+
+def test_a_recurrence_from_the_earliest_date_keeps_ticking_west_of_greenwich(start):
+    app = start("""
+        settings: {timezone: America/New_York}
+        types:
+          Plan: {name: text}
+        workflows:
+          subscribe:
+            parameters: {since: date}
+            steps:
+              - {create: Plan, as: plan}
+              - {recur: bill, for: plan, every: week, at: since}
+          bill:
+            parameters: {plan: Plan}
+            steps: [{change: plan, set: {name: billed}}]
+    """)
+    app.run("subscribe", since="0001-01-01T00:00:00Z")
+    app.work("14d")
+    assert [run.workflow for run in app.runs("done")].count("bill") == 3

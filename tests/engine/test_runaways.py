@@ -61,14 +61,11 @@ def test_slow_hops_that_multiply_are_warned_of_and_held(start, steps):
     assert any("Its loop multiplies" in run.error for run in app.runs("held"))
 
 
-def test_a_loop_that_may_fork_after_a_call_does_not_grow(start):
+def test_a_loop_that_may_fork_after_a_call_is_held(start):
     app = start(looping(f"{HOURLY}, {MAIL}, {{schedule: loop, after: 1h, only_when: odd is no}}"))
     app.run("loop")
-    app.work("6h")
-    waiting = len(app.runs("waiting"))
-    app.work("6h")
-    assert len(app.runs("waiting")) == waiting
-    assert app.runs("held")
+    app.work("12h")
+    assert app.runs("held") and not app.runs("waiting")
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,8 @@ def next_recurrence(first: datetime, every: str, zone: tzinfo, after: datetime) 
     """
     if first > after:
         return first.astimezone(UTC)
+    if first.year == 1:  # some zones cannot show it, and the calendar repeats every 400 years
+        first = first.replace(year=401)
     start, end = first.astimezone(zone), after.astimezone(zone)
     add: Callable[[datetime, int, tzinfo], datetime]
     if every in DAYS:

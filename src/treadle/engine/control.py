@@ -158,6 +158,9 @@ def retry(
             raise TreadleError("`--result` settles one call, and more than one run is failed or held. Name the run.")
         if result is not None:
             _settle(ledger, run, caller, result)
+        if guards.forks_in_loop(run):  # the workflow may have been mended
+            for origin in ledger.origins(ledger.job(run.job)):
+                origin.multiplying = None
         _reset(run, skip_step=skip_step)
         run.wake = max(run.due, ledger.tx.millis) if run.spread is None else run.due
         ledger.move(run, WAITING)

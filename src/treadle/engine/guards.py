@@ -2,10 +2,12 @@
 
 A delay of an hour resets the depth, unless the loop multiplies. To tell, a run carries its lineage: the last run of
 each workflow that it descends from, and whether that forked, by starting several runs that can lead back to it.
-The app's files show which runs can; for Python, the lineage itself does.
+The app's files show which runs can; for Python, the lineage itself does. A line of runs may start the others
+without knowing, so once a loop is held, its job notes which workflows forked, and all their runs count as forking.
 """
 
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from treadle.definition.model import Loops, Settings, Workflow
 from treadle.store.records import WAITING, Job, Lineage, Run, job_name
@@ -22,6 +24,7 @@ class Parent:
     run: Run
     hops: dict[str, int]  # how many runs of each workflow it starts
     has_ended: bool = True  # else it may start more after a call
+    multiplying: tuple[str, ...] = ()  # as its job has noted
 
     def count(self, workflow: str, runs: int = 1) -> None:
         self.hops[workflow] = self.hops.get(workflow, 0) + runs
@@ -33,13 +36,14 @@ class Parent:
     def lineage_for(self, target: str, loops: Loops) -> Lineage | None:
         """Returns the lineage of a run that it starts, or None where nothing in it can matter."""
         run = self.run
-        name, is_ticking = run.workflow, run.workflow in loops.ticking
-        if target == name and not run.lineage and not is_ticking and self.hops == {name: 1}:
+        name = run.workflow
+        always_forks = name in loops.ticking or name in self.multiplying  # the next tick is a way back too
+        if target == name and not run.lineage and not always_forks and self.hops == {name: 1}:
             return None
         if not loops.may_lead_to(target, name) and not any(loops.leads_to(target, each[0]) for each in self._before):
             return None
         forked = next((when for each, _, when in self._before if each == name), None)
-        if is_ticking or self._ways_back(target, loops) > 1:  # the next tick is a way back too
+        if always_forks or self._ways_back(target, loops) > 1:
             forked = run.due
         elif forked is not None and self.has_ended and run.due - forked >= HOUR:  # that was an earlier round
             forked = None
@@ -75,8 +79,7 @@ def depth_after(parent: Run, target: Workflow, lineage: Lineage | None, *, long:
 def run_hold(run: Run, workflow: Workflow, settings: Settings) -> str | None:
     """Returns why a new run is held, if it is."""
     if run.depth > settings.max_depth:
-        multiplies = run.lineage and _multiplied_from(run.lineage, workflow.name)
-        why = " Its loop multiplies, so no delay resets its depth." if multiplies else ""
+        why = " Its loop multiplies, so no delay resets its depth." if forks_in_loop(run) else ""
         return (
             f"It is {run.depth} hops deep, past the limit of {settings.max_depth:g}, so it may be a runaway.{why} If "
             f"it is meant to go on, give `{workflow.name}` an end that `check` can prove, or `max_loops`, and retry "
@@ -88,6 +91,12 @@ def run_hold(run: Run, workflow: Workflow, settings: Settings) -> str | None:
             "Retry the run to allow as many again."
         )
     return None
+
+
+def forks_in_loop(run: Run) -> set[str]:
+    """Returns the workflows that forked on the way to a run from its workflow's last one."""
+    last_round = dropwhile(lambda each: each[0] != run.workflow, run.lineage or ())
+    return {name for name, _, when in last_round if when is not None}
 
 
 def job_hold(job: Job) -> str | None:

@@ -5,6 +5,7 @@ Jobs are changed in memory and written by `settle`, once for many runs.
 
 import secrets
 from collections import deque
+from collections.abc import Iterator
 
 from treadle.definition.model import JOB, Workflow
 from treadle.engine import guards
@@ -60,6 +61,17 @@ class Ledger:
             self._counted[job] = (job.workload, job.runs[WAITING])
         return job
 
+    def origin(self, job: Job) -> Job:
+        """Returns a job's root or, for a loop's detached hop, the root that the loop began in."""
+        root = job.line[-1]
+        return root if root.loop is None else self.job(root.loop).line[-1]
+
+    def origins(self, job: Job) -> Iterator[Job]:
+        """Yields a job's origin, that of the job which detached it, and so on. A Python loop may span them."""
+        yield (job := self.origin(job))
+        while job.started_by is not None:
+            yield (job := self.origin(self.job(job.started_by)))
+
     def admit(self, run: Run, job: Job, workflow: Workflow | None, hold: str | None = None) -> None:
         """Takes in a new run, held if it is past a guard."""
         for each in job.line:
@@ -71,6 +83,9 @@ class Ledger:
             self._count_in_loop(job)
         if hold:
             self.move(run, HELD, hold)
+            if run.depth > self.plans.definition.settings.max_depth and (forks := guards.forks_in_loop(run)):
+                for origin in self.origins(job):
+                    origin.multiplying = tuple(sorted(forks.union(origin.multiplying or ())))
         elif job.id == self.open_to and run.wake <= self.tx.millis and run.key is None:
             self.in_hand.append(run)
         else:

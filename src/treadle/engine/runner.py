@@ -105,7 +105,8 @@ class Runner:
     def _apply(self, stretch: Stretch, changes: tuple[Change, ...], stop: Checkpoint | None) -> tuple[Change, ...]:
         """Fires triggers and makes a stretch's changes to the queue. Returns the changes whose triggers still wait."""
         ledger, run, effects = self._ledger, stretch.run, stretch.effects
-        parent = Parent(run, dict(run.checkpoint.hops or ()) if run.checkpoint else {}, has_ended=stop is None)
+        hops = dict(run.checkpoint.hops or ()) if run.checkpoint else {}
+        parent = Parent(run, hops, stop is None, ledger.origin(stretch.job).multiplying or ())
         count_hops(parent, [each for each in effects if isinstance(each, Launch)])
         ahead = _sure_hops(stretch.workflow, stop.path) if stop and (effects or changes) else []
         for name in ahead:

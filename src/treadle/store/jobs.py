@@ -9,7 +9,7 @@ from treadle.store.records import STATES, Afterwards, Job
 from treadle.store.table import Columns, upsert
 
 TABLE = "treadle_job"
-COLUMNS = Columns(Job, until="runs", result=None, afterwards=Afterwards)
+COLUMNS = Columns(Job, until="runs", multiplying=None, result=None, afterwards=Afterwards)
 
 # The ids of a job and of all the jobs below it.
 WITHIN = (

@@ -195,6 +195,7 @@ class Job:
     loop: int | None = None  # for a loop's detached hop: the job whose guards it counts toward
     detached_workload: float = 0.0  # of the jobs that count toward this one's guards
     detached_waiting: int = 0
+    multiplying: tuple[str, ...] | None = None  # the workflows that forked in a loop of it that is held
     gap: int = 0  # its list's `interval`
     last_item: int | None = None  # the run that last passed that
     hold: str | None = None  # why the whole job is held

@@ -26,6 +26,7 @@ def upgrade() -> None:
 
 def runaway_guards() -> None:
     op.add_column("treadle_queue", sa.Column("lineage", sa.Text))
+    op.add_column("treadle_job", sa.Column("multiplying", sa.Text))
     op.add_column("treadle_job", sa.Column("last_item", sa.BigInteger))
     for name, kind in ("detached_workload", sa.Double), ("detached_waiting", sa.BigInteger), ("gap", sa.BigInteger):
         op.add_column("treadle_job", sa.Column(name, kind(), nullable=False, server_default="0"))
