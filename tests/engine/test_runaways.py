@@ -3,7 +3,7 @@
 import pytest
 from support.progress import counts, only
 
-from treadle.engine import guards
+from treadle.engine import control, guards
 from treadle.errors import TreadleError
 
 HOURLY = "{schedule: loop, after: 1h}"
@@ -218,3 +218,13 @@ def test_descendants_are_found_after_the_jobs_between_have_left_the_history(star
         app.worker.retention.step()
     assert len(app.app.jobs()) < 7
     assert app.app.cancel([first.job], descendants=True).runs == 1
+
+
+def test_descendants_are_cancelled_in_batches(start, monkeypatch):
+    monkeypatch.setattr(control, "AT_A_TIME", 3)
+    app = start(looping('{schedule: loop, for_each: "[1, 2]", after: 1h, detach: yes}'))
+    first, other = app.run("loop").job, app.run("loop").job
+    app.work("2h")
+    effect = app.app.cancel([first], descendants=True)
+    assert (effect.jobs, effect.runs, len(app.runs("cancelled")), len(app.runs("waiting"))) == (4, 8, 8, 8)
+    assert app.app.cancel([other], descendants=True).runs == 8

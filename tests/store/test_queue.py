@@ -64,7 +64,8 @@ def test_a_run_comes_back_with_every_field(save, connect, batch):
 @pytest.mark.parametrize("batch", [1, 10], ids=["alone", "in a batch"])
 def test_a_job_comes_back_with_every_field(save, connect, batch):
     counts = {state: number for number, state in enumerate(STATES)}
-    full = filled(Job, result={"at": START}, afterwards=Afterwards("report", {"path": "1"}, 2, 3), runs=counts)
+    afterwards = Afterwards("report", {"path": "1"}, 2, 3)
+    full = filled(Job, multiplying=("spread",), result={"at": START}, afterwards=afterwards, runs=counts)
     jobs = [full, *map(job, range(1, batch))]
     save(*jobs)
     with connect().read() as tx:

@@ -210,8 +210,11 @@ class Engine:
 
     def cancel(self, ids: Ids, *, descendants: bool = False) -> Effect:
         """`descendants` takes in the detached jobs that descend from these jobs."""
-        command = control.cancel_job if ids is None else partial(control.cancel, descendants=descendants)
-        return self._control(ids, command, load=False)
+        if ids is not None:
+            return self._control(ids, partial(control.cancel, descendants=descendants), load=False)
+        with self.database.write(load=False) as ledger:
+            control.cancel_jobs(ledger, ledger.tx.jobs.unfinished_roots(), effect := Effect())
+        return effect
 
     def pause(self, ids: Ids) -> Effect:
         """With None, work that is scheduled later is paused too."""

@@ -1,6 +1,6 @@
 """What a person does to jobs and runs: cancel, pause, resume, retry and upgrade."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +28,7 @@ from treadle.values.words import counted
 
 UNFINISHED = (WAITING, RUNNING, FAILED, HELD)
 MOST_NOTES = 10
+AT_A_TIME = 500  # jobs that are cancelled by the same statements
 
 
 @dataclass(slots=True)
@@ -79,13 +80,11 @@ def cancel(ledger: Ledger, target: Target, effect: Effect, *, descendants: bool 
         return
     name, detached = job_name(target.job), ledger.tx.jobs.unfinished_detached(target.job)
     if any(ledger.job(target.job).runs[state] for state in UNFINISHED):
-        cancel_job(ledger, target, effect)
+        cancel_jobs(ledger, [target.job], effect)
     elif not detached:
         effect.note(f"{name} has already ended.")
     if descendants:
-        for number in detached:
-            ledger.settle()
-            cancel_job(ledger, Target(number), effect)
+        cancel_jobs(ledger, detached, effect)
     elif detached:
         effect.note(
             f"{name} led to {counted(len(detached), 'unfinished detached job')}, which this did not cancel. "
@@ -93,24 +92,28 @@ def cancel(ledger: Ledger, target: Target, effect: Effect, *, descendants: bool 
         )
 
 
-def cancel_job(ledger: Ledger, target: Target, effect: Effect) -> None:
-    """Cancels an unfinished job, with its child jobs."""
-    tx, job = ledger.tx, ledger.job(target.job)
-    unfinished = {state: job.runs[state] for state in UNFINISHED}
-    tx.once.free_unfinished(job.id)
-    for run in tx.queue.awaited_or_holding_more(job.id):
-        ledger.give_up_places(run)
-        tx.gates.nudge(end_gate(run.id), tx.millis)
-    for gate in tx.history.cancel_within(job.id):
-        tx.gates.nudge(gate, tx.millis)
-    endings.drop_afterwards(job)
-    for above in job.line[1:]:
-        _count_cancelled(above, unfinished)
-    for each in map(ledger.job, tx.jobs.unfinished_within(job.id)):
-        _count_cancelled(each, {state: each.runs[state] for state in UNFINISHED})
-        each.cancelled, each.afterwards, each.ended = True, None, None
-    effect.jobs += 1
-    effect.runs += sum(unfinished.values())
+def cancel_jobs(ledger: Ledger, numbers: Sequence[int], effect: Effect) -> None:
+    """Cancels unfinished jobs, with their child jobs. None of them may be within another."""
+    tx = ledger.tx
+    for start in range(0, len(numbers), AT_A_TIME):
+        batch = numbers[start : start + AT_A_TIME]
+        for job in map(ledger.job, batch):
+            unfinished = {state: job.runs[state] for state in UNFINISHED}
+            endings.drop_afterwards(job)
+            for above in job.line[1:]:
+                _count_cancelled(above, unfinished)
+            effect.jobs += 1
+            effect.runs += sum(unfinished.values())
+        tx.once.free_unfinished(*batch)
+        for run in tx.queue.awaited_or_holding_more(*batch):
+            ledger.give_up_places(run)
+            tx.gates.nudge(end_gate(run.id), tx.millis)
+        for gate in tx.history.cancel_within(*batch):
+            tx.gates.nudge(gate, tx.millis)
+        for each in map(ledger.job, tx.jobs.unfinished_within(*batch)):
+            _count_cancelled(each, {state: each.runs[state] for state in UNFINISHED})
+            each.cancelled, each.afterwards, each.ended = True, None, None
+        ledger.settle()
 
 
 def pause(ledger: Ledger, target: Target, effect: Effect) -> None:

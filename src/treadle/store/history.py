@@ -8,7 +8,7 @@ from typing import Any
 from treadle.store import queue
 from treadle.store.codec import Codec, encode
 from treadle.store.connection import Row
-from treadle.store.jobs import WITHIN
+from treadle.store.jobs import WITHIN, within
 from treadle.store.journal import Journal
 from treadle.store.records import CANCELLED, DONE, Job, Run, Spread
 from treadle.store.table import insert
@@ -40,13 +40,13 @@ class History:
             seldom = (run.state, run.count, run.item, run.items, spread, run.error, run.wake, run.failed_steps)
             self._journal.write(TABLE, _ADD, row + seldom)
 
-    def cancel_within(self, job: int) -> list[str]:
-        """Moves here, as cancelled, every unfinished run of a job and its child jobs. Gives the limits they held."""
-        rows = f"FROM {queue.TABLE} WHERE job IN ({WITHIN})"
-        held = self._journal.all(f"SELECT DISTINCT holds, service {rows}", job)
+    def cancel_within(self, *jobs: int) -> list[str]:
+        """Moves here, as cancelled, every unfinished run of jobs and their child jobs. Gives the limits they held."""
+        rows = f"FROM {queue.TABLE} WHERE job IN ({within(jobs)})"
+        held = self._journal.all(f"SELECT DISTINCT holds, service {rows}")
         columns = ", ".join(name for name in _ALWAYS + _SELDOM if name != "state")
-        self._journal.all(f"INSERT INTO {TABLE} (state, {columns}) SELECT 'cancelled', {columns} {rows}", job)
-        self._journal.all(f"DELETE {rows}", job)
+        self._journal.all(f"INSERT INTO {TABLE} (state, {columns}) SELECT 'cancelled', {columns} {rows}")
+        self._journal.all(f"DELETE {rows}")
         return [name for names in held for name in names if name]
 
     def cancelled_items(self, job: Job) -> list[int]:

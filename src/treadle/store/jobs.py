@@ -1,5 +1,6 @@
 """Jobs' rows, and whose turn it is."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from treadle.store.codec import Codec
@@ -11,11 +12,11 @@ from treadle.store.table import Columns, upsert
 TABLE = "treadle_job"
 COLUMNS = Columns(Job, until="runs", multiplying=None, result=None, afterwards=Afterwards)
 
-# The ids of a job and of all the jobs below it.
-WITHIN = (
-    f"WITH RECURSIVE below(id) AS (SELECT CAST(? AS BIGINT) "
+_WITHIN = (
+    "WITH RECURSIVE below(id) AS ({} "
     f"UNION ALL SELECT child.id FROM {TABLE} child JOIN below ON child.parent = below.id) SELECT id FROM below"
 )
+WITHIN = _WITHIN.format("SELECT CAST(? AS BIGINT)")  # the ids of a job and of all the jobs below it
 
 UNFINISHED = "waiting + running + failed + held > 0"
 _TROUBLED = "failed + held > 0 OR hold IS NOT NULL"  # as its index has it
@@ -23,6 +24,11 @@ _LATEST = "ORDER BY parent DESC, id DESC LIMIT ?"  # without `parent`, PostgreSQ
 _COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
 _SAVE = upsert(TABLE, [*COLUMNS.names, *_COUNTS], ["id"])
 _SELECT = f"SELECT {COLUMNS.list}, {', '.join(_COUNTS)} FROM {TABLE}"
+
+
+def within(jobs: Iterable[int]) -> str:
+    """Returns a query for the ids of these jobs and of all the jobs below them."""
+    return _WITHIN.format(f"SELECT id FROM {TABLE} WHERE id IN ({', '.join(map(str, jobs))})")
 
 
 class Jobs:
@@ -37,8 +43,8 @@ class Jobs:
         job = self._job(row) if row else None
         return self.find(number) if job and lock and self._journal.locks.job(job.root) else job
 
-    def unfinished_within(self, job: int) -> list[int]:
-        return self._ids(f"id IN ({WITHIN}) AND {UNFINISHED}", job)
+    def unfinished_within(self, *jobs: int) -> list[int]:
+        return self._ids(f"id IN ({within(jobs)}) AND {UNFINISHED}")
 
     def unfinished_detached(self, job: int) -> list[int]:
         """Returns the detached jobs that descend from a job, at any distance, and have not finished."""

@@ -8,7 +8,7 @@ from treadle.store.batches import batch_lengths
 from treadle.store.codec import Codec
 from treadle.store.connection import Row
 from treadle.store.dialect import listed
-from treadle.store.jobs import WITHIN
+from treadle.store.jobs import WITHIN, within
 from treadle.store.journal import Journal
 from treadle.store.records import Checkpoint, Run, Spread, short_key
 from treadle.store.table import Columns, upsert
@@ -117,9 +117,9 @@ class Queue:
         holding = "(holds IS NOT NULL OR also_holds IS NOT NULL)"
         return self._select(f"WHERE {holding} AND state = 'waiting' AND job IN ({WITHIN})", job)
 
-    def awaited_or_holding_more(self, job: int) -> list[Run]:
-        """Returns the runs of a job and its child jobs that a repeat awaits, or that hold a function's limit."""
-        return self._select(f"WHERE (awaited OR also_holds IS NOT NULL) AND job IN ({WITHIN})", job)
+    def awaited_or_holding_more(self, *jobs: int) -> list[Run]:
+        """Returns the runs of jobs and their child jobs that a repeat awaits, or that hold a function's limit."""
+        return self._select(f"WHERE (awaited OR also_holds IS NOT NULL) AND job IN ({within(jobs)})")
 
     def any_running(self) -> bool:
         return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE worker IS NOT NULL LIMIT 1"))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from treadle.store.codec import encode
-from treadle.store.jobs import UNFINISHED, WITHIN
+from treadle.store.jobs import UNFINISHED, within
 from treadle.store.journal import Journal
 from treadle.store.records import Schedule
 from treadle.store.table import Columns, upsert
@@ -83,7 +83,7 @@ class Once:
         sql = "DELETE FROM treadle_once WHERE job = ? AND run = ? AND workflow = coalesce(?, workflow)"
         self._journal.write("treadle_once", f"{sql} AND result IS NULL", (job, run, workflow))
 
-    def free_unfinished(self, job: int) -> None:
+    def free_unfinished(self, *jobs: int) -> None:
         """Frees the values of the starts that cancelling a job cuts short: its unfinished runs, and its own start."""
         nearest = "SELECT min(last) FROM treadle_queue WHERE last >= treadle_once.run"
         unfinished = f"SELECT 1 FROM treadle_queue WHERE last = ({nearest}) AND id <= treadle_once.run"
@@ -92,7 +92,6 @@ class Once:
             f"AND items IS NULL AND {UNFINISHED}"
         )
         self._journal.all(
-            f"DELETE FROM treadle_once WHERE job IN ({WITHIN}) AND result IS NULL "
-            f"AND (EXISTS ({unfinished}) OR EXISTS ({own}))",
-            job,
+            f"DELETE FROM treadle_once WHERE job IN ({within(jobs)}) AND result IS NULL "
+            f"AND (EXISTS ({unfinished}) OR EXISTS ({own}))"
         )
