@@ -95,8 +95,7 @@ def run_hold(run: Run, workflow: Workflow, settings: Settings) -> str | None:
 
 def forks_in_loop(run: Run) -> set[str]:
     """Returns the workflows that forked on the way to a run from its workflow's last one."""
-    last_round = dropwhile(lambda each: each[0] != run.workflow, run.lineage or ())
-    return {name for name, _, when in last_round if when is not None}
+    return {name for name, _, when in _last_round(run.lineage, run.workflow) if when is not None}
 
 
 def job_hold(job: Job) -> str | None:
@@ -126,11 +125,12 @@ def allow_again(job: Job) -> None:
     job.waiting_from = job.runs[WAITING] + job.detached_waiting
 
 
+def _last_round(lineage: Lineage | None, workflow: str) -> Lineage:
+    """Returns a lineage from the last run of a workflow on."""
+    return tuple(dropwhile(lambda each: each[0] != workflow, lineage or ()))
+
+
 def _multiplied_from(lineage: Lineage, workflow: str) -> int:
     """Returns the depth of a workflow's last run if a run on the way from there forked, and else 0."""
-    forked = False
-    for name, depth, when in reversed(lineage):
-        forked = forked or when is not None
-        if name == workflow:
-            return depth if forked else 0
-    return 0
+    way = _last_round(lineage, workflow)
+    return way[0][1] if any(when is not None for _, _, when in way) else 0
