@@ -175,3 +175,10 @@ def test_an_expression_that_is_left_as_text(app):
         assert f"write `${{{subject}}}`" in message
     for subject in ("${user's email}", '"user\'s email"', "user's guide", "Ada's email"):
         assert warnings(subject) == []
+
+
+def test_an_endless_line_that_every_tick_begins_anew(app):
+    text = "workflows: {tick: {cron: 0 * * * *, steps: [schedule: poll]}, poll: {steps: [{schedule: poll, after: 2h}]}}"
+    [warning] = app(text).warnings
+    assert "each tick of `tick` can start it once more" in warning.message
+    assert app(text.replace("2h", "2h, key: poll")).warnings == ()

@@ -44,7 +44,7 @@ class Runaways:
                     "Leave one way for the next run to start, or bound the loop with `max_loops`."
                 )
             else:
-                message = None
+                message = self._piling_up(workflow, hop)
             if message:
                 yield hop, message
 
@@ -70,6 +70,19 @@ class Runaways:
                 "meet, or make the write in the trigger itself, where it fires nothing."
             )
         return f"The loop {' → '.join([name, *circle])} has no provable end, {fate}. {fix}"
+
+    def _piling_up(self, workflow: Workflow, hop: Hop) -> str | None:
+        """A single line of slow hops is never held, so nothing stops one that every tick begins anew."""
+        name, schedule = workflow.name, hop.step.action
+        if hop.target != name or not isinstance(schedule, Schedule) or schedule.key:
+            return None
+        ticking = sorted(each for each in self._loops.ticking if self._loops.leads_to(each, name))
+        if not ticking or workflow.only_when or workflow.once_per or not _is_always_taken(hop):
+            return None
+        return (
+            f"`{name}` never ends, and each tick of `{ticking[0]}` can start it once more, so its runs pile up. "
+            "Give this step a `key`, or the workflow `max_loops`."
+        )
 
     def _why_it_multiplies(self, name: str, hop: Hop, back: list[Hop]) -> str | None:
         if name in self._loops.ticking:
