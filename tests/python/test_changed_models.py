@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from pydantic import Field, create_model
 
-from treadle import Fail, Given, JobError, Run, TreadleError, each
+from treadle import Fail, Given, JobError, Run, Thing, TreadleError, each
 from treadle.app.deploying import preview
 from treadle.engine import control
 
@@ -245,3 +245,45 @@ def test_a_shape_of_the_app_file(new_app, sandbox):
     app.engine.retry(None)
     box.advance("3h")
     assert app.engine.data.evaluate_as_json("search for Note's cents") == [500] * 3
+
+
+class Buyer(Thing): ...
+
+
+class Seller(Thing): ...
+
+
+@pytest.mark.parametrize("in_model", [False, True])
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (dict[str, int], str, "was given as JSON, and is now text"),
+        (list[str], list[int | str], "was given as text, and is now JSON"),
+        (Buyer, Seller, "was given as Buyer, and is now Seller"),
+    ],
+)
+def test_a_text_that_would_stand_for_something_else(new_app, sandbox, in_model, old, new, message):
+    received = []
+
+    def start(annotation):
+        app = new_app()
+        app.type(Buyer), app.type(Seller)
+        Deal = create_model("Deal", party=annotation, __config__={"arbitrary_types_allowed": True})
+        Party = Deal if in_model else annotation
+
+        @app.transaction
+        def take(run: Run, party: Party) -> None:
+            received.append(party)
+
+        return app, sandbox(app), take, Deal
+
+    app, _, take, Deal = start(old)
+    value = app.create(Buyer) if old is Buyer else ["12"] if old == list[str] else {"a": 1}
+    app.schedule(take.given(Deal(party=value) if in_model else value))
+    app, box, *_ = start(new)
+    for _ in range(2):  # a retry alone mends nothing
+        box.work()
+        assert [message in run.error for run in box.runs("held")] == [True] and not received
+        app.engine.retry(None)
+    start(old)[1].work()
+    assert [each.party if in_model else each for each in received] == [value]

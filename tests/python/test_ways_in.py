@@ -16,7 +16,7 @@ from treadle.web.site import create_site
 
 PROGRAM = """
 from datetime import datetime
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from treadle import App, Run
 
 app = App()
@@ -37,6 +37,16 @@ def echo(run: Run, patch: Patch) -> Patch:
 @app.transaction(expose="token")
 def nothing(run: Run) -> list[int] | None:
     return None
+
+class Event(BaseModel):
+    kind: str
+    count: int = Field(1, gt=0)
+
+@app.transaction(expose="public")
+def record(run: Run, event: Event) -> None: ...
+
+@app.transaction(expose="public", webhook={"body": "event"})
+def hook(run: Run, event: Event) -> None: ...
 """
 LONG = 1234567890123456789
 GIVEN = {"id": LONG, "at": "2027-01-01T00:00:00.123456Z", "patch": {"bio": "", "id": -LONG}}
@@ -78,6 +88,23 @@ def test_the_api(engine):
         assert call("show", **GIVEN) == {"result": SEEN}
         assert call("echo", patch=GIVEN["patch"]) == GIVEN["patch"] | {"language": "en"}
         assert call("nothing") == {"result": None}
+
+
+@pytest.mark.parametrize("works", [True, False])
+@pytest.mark.parametrize(("event", "named"), [({}, "`kind`"), ({"kind": "paid", "count": 0}, "`count`")])
+def test_the_api_refuses_what_a_model_does_but_keeps_a_webhooks_event(engine, works, event, named):
+    with engine.database.write(load=False) as ledger:
+        headers = {"Authorization": f"Bearer {access.create_token(ledger.tx, 'full', None)}"}
+    with closing(Backend(engine, works=works)) as backend, client_of(create_site(backend)) as client:
+        for path, body in [
+            ("wf/record", {"event": event}),
+        ]:
+            reply = client.post(f"/api/1.1/{path}", json=body, headers=headers)
+            assert reply.status_code == 400 and named in reply.json()["body"]["message"]
+        assert not engine.jobs()
+        if works:
+            assert client.post("/api/1.1/wf/hook", json=event).status_code == 202
+            assert engine.job("job-1").state == "held"
 
 
 def test_the_dashboard(engine):

@@ -170,6 +170,7 @@ class Function:
     is_call: bool  # else it is a transaction function
     signature: str  # a hash of its annotations: a body with another one is not this function's
     parameters: Mapping[str, Parameter]
+    texts: Mapping[str, str]  # for each parameter and field that is stored as text, what that text stands for
     returns: ValueType | None
     safe_to_repeat: bool
     timeout: timedelta

@@ -56,6 +56,7 @@ def read_function(compiler: Compiler, name: str, node: Node, signature: Signatur
         is_call=node["kind"].text == "call",
         signature=node["signature"].text,
         parameters=signature.parameters,
+        texts=json.loads(node["texts"].text) if "texts" in node else {},
         returns=read_type(compiler, node["returns"]) if "returns" in node else None,
         safe_to_repeat=is_set(node, "safe_to_repeat"),
         timeout=compiler.setting(node.get("timeout"), scalars.duration) or DEFAULT_TIMEOUT,

@@ -259,6 +259,7 @@ _BODY = Keys(
         "signature": Key(Scalar("9f2c"), "A hash of its annotations.", required=True),
         "returns": Key(TYPE, "Its result's type."),
         "defaults": Key(Scalar('{"count": 1}'), "Its parameters' defaults, as JSON."),
+        "texts": Key(Scalar('{"`tags`": "JSON"}'), "What each text among its arguments stands for, as JSON."),
         "safe_to_repeat": _SAFE_TO_REPEAT,
         "timeout": Key(DURATION, "How long a call may take."),
     },

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from treadle.definition.actions import Python
 from treadle.engine.ledger import Ledger
-from treadle.engine.plans import Hold, Plans, fit, gone, steps_by_path, types_of
+from treadle.engine.plans import Hold, Plans, check_texts, fit, gone, steps_by_path, types_of
 from treadle.engine.reports import Report
 from treadle.engine.stored_values import check_stored_values
 from treadle.engine.upgrades import move_to_today
@@ -74,6 +74,7 @@ def _obstacle(tx: Transaction, plans: Plans, version: str) -> str | None:
                 if current is None or current.function is None:
                     raise gone(function.name)
                 if not current.trigger:
+                    check_texts(function.texts, current)
                     fit({}, types_of(function.parameters, set(function.parameters)), current)
     except Hold as hold:
         return str(hold)

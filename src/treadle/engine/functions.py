@@ -11,7 +11,7 @@ from typing import Any
 from treadle.definition.actions import Action, Email, Function, Outside, Python
 from treadle.definition.model import Definition, Workflow
 from treadle.engine import breaks, continuations
-from treadle.engine.plans import Hold, fit, gone, types_of
+from treadle.engine.plans import Hold, check_texts, fit, gone, types_of
 from treadle.engine.stretch import SKIPPED, Break, NotHere, Stretch
 from treadle.errors import RunFailure
 from treadle.expression import literal
@@ -173,6 +173,7 @@ def _today(definition: Definition, name: str) -> tuple[Workflow, Function]:
 
 
 def _fit(arguments: Mapping[str, Value], made_for: Function, today: Workflow) -> dict[str, Value]:
+    check_texts(made_for.texts, today)
     defaults = {name: parameter.default for name, parameter in made_for.parameters.items()}
     return fit(defaults | {**arguments}, types_of(made_for.parameters, defaults), today)
 

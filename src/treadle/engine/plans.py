@@ -134,10 +134,23 @@ def version_of(workflow: Workflow) -> Version:
     }
     outline = {
         "parameters": types_of(parameters, parameters),
+        "texts": workflow.function and workflow.function.texts,
         "only_when": workflow.only_when and workflow.only_when.source,
         "steps": steps,
     }
     return Version(workflow.source, outline)
+
+
+def check_texts(given: Mapping[str, str], workflow: Workflow) -> None:
+    """Raises Hold where a function would read a stored text as something else, such as a dict's JSON as a str."""
+    today = workflow.function.texts if workflow.function else {}
+    for name, form in given.items():
+        if today.get(name, form) != form:
+            raise _misfit(workflow, f"{name} was given as {form}, and is now {today[name]}. Change it back")
+
+
+def _misfit(workflow: Workflow, problem: str) -> Hold:
+    return Hold(f"Its arguments no longer fit `{workflow.name}`: {problem} and retry the run, or cancel the run.")
 
 
 def fit(arguments: Mapping[str, Value], given: Mapping[str, str], workflow: Workflow) -> dict[str, Value]:
@@ -154,6 +167,6 @@ def fit(arguments: Mapping[str, Value], given: Mapping[str, str], workflow: Work
     elif required := [parameter for parameter in missing if parameter.required]:
         problem = f"it was not given `{required[0].name}`. Give that parameter a default"
     if problem:
-        raise Hold(f"Its arguments no longer fit `{workflow.name}`: {problem} and retry the run, or cancel the run.")
+        raise _misfit(workflow, problem)
     kept = {name: value for name, value in arguments.items() if name in parameters}
     return kept | {parameter.name: parameter.default for parameter in missing}

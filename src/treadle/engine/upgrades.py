@@ -4,7 +4,7 @@ from treadle.definition.actions import Schedule
 from treadle.engine import endings
 from treadle.engine.launch import enter_loop
 from treadle.engine.ledger import Ledger
-from treadle.engine.plans import Hold, Outline, fit, steps_by_path
+from treadle.engine.plans import Hold, Outline, check_texts, fit, steps_by_path
 from treadle.store.records import Checkpoint, Run
 
 
@@ -25,6 +25,10 @@ def move_to_today(ledger: Ledger, run: Run) -> str | None:
         return "keeps its version, since the step to skip, or one before it, has changed."
     if checkpoint.frames and (why := _why_it_stays(ledger, run, checkpoint, old, new)):
         return f"keeps its version, since {why}."
+    try:
+        check_texts(old.get("texts") or {}, today)
+    except Hold:
+        return "keeps its version, since today's would read its arguments as something else."
     given = old["parameters"] if checkpoint.given is None else checkpoint.given
     try:
         run.arguments = fit(run.arguments, given, today)

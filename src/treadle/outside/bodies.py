@@ -18,6 +18,9 @@ Rest = dict[str, Value]
 class Body(Protocol):
     signature: str
 
+    def check(self, name: str, value: Value) -> None:
+        """Raises BadValue where the function could not take this argument."""
+
     def transact(self, stretch: Any, arguments: Mapping[str, Value]) -> Rest:
         """Runs a transaction function in the engine's stretch."""
 

@@ -52,6 +52,14 @@ class Body:
         ]
         self._quiet_until = 0.0
 
+    def check(self, name: str, value: Value) -> None:
+        try:
+            self.annotated.parameters[name].load(value)
+        except BadValue:
+            raise
+        except Exception:  # a validator's own fault, which the run reports with its traceback
+            return
+
     def transact(self, stretch: Stretch, arguments: Mapping[str, Value]) -> Rest:
         if self._lists and any(is_long(arguments[key]) for key in self._lists):
             transact = partial(self._isolated, stretch, arguments)

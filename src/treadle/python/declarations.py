@@ -60,7 +60,7 @@ class Declaring:
             ) as at:
                 annotated = read_signature(function, annotations)
                 self.signatures[function] = annotated, _fingerprint(function, annotated, annotations)
-                workflows[function.name] = _function_node(function, *self.signatures[function], at)
+                workflows[function.name] = _function_node(function, *self.signatures[function], annotations, at)
         options = {name: _written(each, self._mentions[name]) for name, each in annotations.options.items()}
         shapes = {
             name: _written({key: converter.type for _, key, converter in fields}, self._mentions[name])
@@ -126,7 +126,9 @@ def _type_node(cls: type[Thing], annotations: Annotations, at: Node) -> Node:
     return _written(fields, at, literal=True)
 
 
-def _function_node(function: Function[..., Any], annotated: Signature, signature: str, at: Node) -> Node:
+def _function_node(
+    function: Function[..., Any], annotated: Signature, signature: str, annotations: Annotations, at: Node
+) -> Node:
     options, trigger = dict(function.options), trigger_of(function)
     own = {key: options.pop(key) for key in _OF_A_CALL if function.is_call and key in options}
     if own.get("timeout") is not None:
@@ -138,6 +140,7 @@ def _function_node(function: Function[..., Any], annotated: Signature, signature
         "signature": signature,
         "returns": annotated.result and annotated.result.type,
         "defaults": json.dumps(to_json(defaults)) if defaults else None,
+        "texts": json.dumps(texts) if (texts := dict(_texts(converters, annotations))) else None,
     }
     return _written(options | {"trigger": trigger, "parameters": parameters, "function": own}, at)
 
@@ -152,16 +155,36 @@ def _fingerprint(function: Function[..., Any], annotated: Signature, annotations
 
 def _named(converters: list[Converter], annotations: Annotations) -> Iterator[tuple[str, Any]]:
     """What is in the enums and models that they lead to."""
-    seen: set[ValueType] = set()
-    for converter in converters:
-        if (type_ := converter.type.single) in seen:
-            continue
-        seen.add(type_)
+    for type_ in _reached(converters, annotations):
         if type_.kind is Kind.OPTION:
             yield type_.name, annotations.options[type_.name]
         elif type_.kind is Kind.SHAPE:
             yield type_.name, {key: each.label for _, key, each in annotations.shapes[type_.name]}
-            converters += [each for _, _, each in annotations.shapes[type_.name]]
+
+
+def _texts(parameters: Mapping[str, Converter], annotations: Annotations) -> Iterator[tuple[str, str]]:
+    """Yields each parameter and field that is stored as text, with what the text stands for: no value shows that."""
+    places = {f"`{name}`": each for name, each in parameters.items()}
+    for type_ in _reached([*parameters.values()], annotations):
+        if type_.kind is Kind.SHAPE:
+            places |= {f"{type_}'s `{key}`": each for _, key, each in annotations.shapes[type_.name]}
+    for name, converter in places.items():
+        single = converter.item or converter
+        if single.type.kind is Kind.THING:
+            yield name, single.type.name
+        elif single.type.kind in (Kind.TEXT, Kind.OPTION):
+            yield name, "JSON" if single.mutable else "text"
+
+
+def _reached(converters: list[Converter], annotations: Annotations) -> Iterator[ValueType]:
+    """Yields once each type that they have, or that a model among them holds."""
+    seen: set[ValueType] = set()
+    for converter in converters:
+        if (type_ := converter.type.single) not in seen:
+            seen.add(type_)
+            yield type_
+            if type_.kind is Kind.SHAPE:
+                converters += [each for _, _, each in annotations.shapes[type_.name]]
 
 
 def _text(scalar: Any) -> str:

@@ -66,7 +66,7 @@ def shaped(model: type[BaseModel], fields: Fields) -> Converter:
             if unsaid and attribute in with_default:
                 continue
             if key not in values and not converter.label.endswith("| None"):
-                raise BadValue(f"It was not given {name}'s `{attribute}`. Give that field a default.")
+                raise BadValue(f"It was not given {name}'s `{key}`. Give that field a default.")
             if type(value := values.get(key)) is Exact and value.unset:
                 value = value.value
                 unset.append(attribute)

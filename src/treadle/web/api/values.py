@@ -1,11 +1,12 @@
 """From plain data to typed values, with Bubble's ways of writing them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from treadle.definition.model import Definition, Workflow
 from treadle.errors import BadValue
+from treadle.outside.bodies import Body
 from treadle.values.convert import from_json
 from treadle.values.types import Kind, Schema, Value, ValueType
 from treadle.web.api.bodies import Typed, parse_json
@@ -31,12 +32,26 @@ def read_arguments(
         try:
             value = None if data is None else read_value(data, parameter.type, definition)
         except BadValue as error:
-            raise invalid(f"Invalid data for workflow {workflow.name}, parameter {name}: {error}") from None
+            raise invalid_argument(workflow, name, error) from None
         if value is not None or (data is not None and parameter.type.kind is Kind.TEXT):
             arguments[name] = value
         elif parameter.required and name != but:
             raise Refusal(400, "MISSING_DATA", f"Missing parameter for workflow {workflow.name}: parameter {name}")
     return arguments
+
+
+def check_for_function(arguments: Iterable[tuple[str, Value]], workflow: Workflow, bodies: Mapping[str, Body]) -> None:
+    """Refuses an argument that would only hold the run, such as a model without a required field."""
+    if workflow.function and (body := bodies.get(workflow.name)) and body.signature == workflow.function.signature:
+        for name, value in arguments:
+            try:
+                body.check(name, value)
+            except BadValue as error:
+                raise invalid_argument(workflow, name, error) from None
+
+
+def invalid_argument(workflow: Workflow, name: str | None, error: Exception) -> Refusal:
+    return invalid(f"Invalid data for workflow {workflow.name}, parameter {name}: {error}")
 
 
 def _plain(data: Any, value_type: ValueType, schema: Schema) -> Any:

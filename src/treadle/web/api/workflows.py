@@ -17,9 +17,9 @@ from treadle.errors import RunFailure, TreadleError
 from treadle.store.records import CANCELLED, DONE, FAILED
 from treadle.values.types import TEXT
 from treadle.web.api import bodies
-from treadle.web.api.replies import Refusal, Unauthorized, invalid, json_reply, short, to_wire, wrong_method
+from treadle.web.api.replies import Refusal, Unauthorized, json_reply, short, to_wire, wrong_method
 from treadle.web.api.signatures import is_signed
-from treadle.web.api.values import read_arguments
+from treadle.web.api.values import check_for_function, invalid_argument, read_arguments
 from treadle.web.api.visit import Visit, not_permitted
 
 T = TypeVar("T")
@@ -34,6 +34,8 @@ async def call(visit: Visit) -> Response:
     if endpoint.signature:
         await _check_signature(visit, endpoint.signature)
     arguments = read_arguments(await _given(visit, workflow, endpoint), workflow, visit.definition)
+    if not (endpoint.body or endpoint.signature):  # a webhook's sender cannot mend its event, so a held run keeps it
+        check_for_function(arguments.items(), workflow, visit.backend.app.caller.bodies)
     token = visit.token if visit.has_token_for(workflow.name) else None
     made = Call(workflow, arguments, visit.idempotency_key(workflow.name, arguments), token)
     caller = None if endpoint.respond_early else visit.backend.caller
@@ -64,7 +66,7 @@ async def start(visit: Visit, workflow: Workflow, work: Callable[[Ledger], T]) -
     try:
         return await visit.backend.write(visit.current, work)
     except NoSuchThing as error:
-        raise invalid(f"Invalid data for workflow {workflow.name}, parameter {error.place}: {error}") from None
+        raise invalid_argument(workflow, error.place, error) from None
     except RunFailure as error:
         raise Refusal(400, "ERROR", str(error) if visit.has_token_for(workflow.name) else _HIDDEN) from None
 
