@@ -124,7 +124,8 @@ def test_a_loop_passes_its_list_by_reference_and_shows_its_progress(app, sandbox
     @app.transaction(max_loops=1000)
     def walk(run: Run, items: list[int], done: int = 0) -> None:
         assert items[0] == done
-        stored.add(items._values.list_id)
+        if len(items) > 16:  # a shorter one is a real list, stored with its run
+            stored.add(items._values.list_id)
         run.progress(done + 1, done + len(items))
         if len(items) > 1:
             run.schedule(walk.given(items[1:], done + 1), after="1s")
