@@ -41,6 +41,6 @@ def test_they_are_carried_over(tmp_path, environ):
         assert [run.failed_steps for run in engine.runs(failed_steps=True)] == [1, 2]
         with engine.database.read() as ledger:
             [token] = access.list_tokens(ledger.tx)
-            assert Key.of("k", token.id, "note", None).earlier(ledger.tx) == [2, 2]
+            assert Key.of("k", token.id, "note", None).earlier(ledger.tx) == [2, 2, False]
             alert = ledger.tx.alerts.due(None, 0)
             assert (alert.token, alert.body, alert.attempts) == ("token", "Held.", 1)

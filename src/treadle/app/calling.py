@@ -57,21 +57,20 @@ def schedule(ledger: Ledger, call: Call, for_each: ForEach | None, timing: Timin
     """Starts a job. Returns None for a repeat of a start that the caller may not reach."""
     tx = ledger.tx
     if call.key and (earlier := call.key.earlier(tx)):
-        job, run = earlier
-        started = Started(job_name(job), run_name(run) if run else None, repeat=True)
-        return started if may_reach_job(call.token, ledger.job(job)) else None
+        job, run, is_foreign = earlier
+        return None if is_foreign else Started(job_name(job), run_name(run) if run else None, repeat=True)
     _require_things(ledger, call)
     if for_each:
         name, items = for_each
         things.require_things(ledger, items, list_of(call.workflow.parameters[name].type), name)
     started = starting.start(ledger, call.workflow, call.arguments, for_each, timing, user)
     job, run = numbers_of(started)
+    is_foreign = started.repeat and not may_reach_job(call.token, ledger.job(job))
     if call.key:
-        call.key.claim(tx, (job, run), job)
-    if started.repeat:
-        return started if may_reach_job(call.token, ledger.job(job)) else None
-    ledger.job(job).token = call.token.id if call.token else None
-    return started
+        call.key.claim(tx, (job, run, is_foreign), job)
+    if not started.repeat:
+        ledger.job(job).token = call.token.id if call.token else None
+    return None if is_foreign else started
 
 
 def begin(ledger: Ledger, call: Call, caller: Caller | None) -> Answer:
@@ -82,14 +81,15 @@ def begin(ledger: Ledger, call: Call, caller: Caller | None) -> Answer:
     tx, workflow = ledger.tx, call.workflow
     arguments = {name: call.arguments.get(name, each.default) for name, each in workflow.parameters.items()}
     if call.key and (sent := call.key.earlier(tx)):
-        return _repeat(ledger, call, (sent[0], sent[1]), arguments)
+        return _repeat(ledger, (sent[0], sent[1]), arguments, is_foreign=sent[2])
     _require_things(ledger, call)
     ids, reader = (tx.new_job(), tx.new_runs()), Reader(tx, {})
     earlier = earlier_start(reader, workflow, arguments, tx.millis, ids)
+    is_foreign = earlier is not None and not may_reach_job(call.token, ledger.job(earlier[0]))
     if call.key:
-        call.key.claim(tx, earlier or ids, (earlier or ids)[0])
+        call.key.claim(tx, (*(earlier or ids), is_foreign), (earlier or ids)[0])
     if earlier:
-        return _repeat(ledger, call, earlier, arguments)
+        return _repeat(ledger, earlier, arguments, is_foreign=is_foreign)
     ledger.open_to = ids[0] if caller and not tx.state.paused else None
     job = launch(ledger, Launch(ids[1], workflow.name, arguments, tx.millis, job=ids[0]), None)
     ledger.open_to, job.token = None, call.token.id if call.token else None
@@ -146,8 +146,7 @@ def _require_things(ledger: Ledger, call: Call) -> None:
         things.require_things(ledger, value, call.workflow.parameters[name].type, name)
 
 
-def _repeat(ledger: Ledger, call: Call, earlier: Ids, arguments: Mapping[str, Value]) -> Answer:
+def _repeat(ledger: Ledger, earlier: Ids, arguments: Mapping[str, Value], *, is_foreign: bool) -> Answer:
     run = _find(ledger, earlier[1])
     differs = run is not None and to_json(dict(arguments)) != to_json(run.arguments)
-    is_foreign = not may_reach_job(call.token, ledger.job(earlier[0]))
     return replace(answer(ledger, *earlier), is_another=differs, is_foreign=is_foreign)

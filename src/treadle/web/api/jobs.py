@@ -1,7 +1,7 @@
 """The jobs API: what the command line does to jobs, for a caller with a token."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -121,7 +121,8 @@ def _read_start(visit: Visit, workflow: Workflow, given: Mapping[str, Any]) -> C
     if timing.key and for_each:
         raise invalid("`key` names one run, so it does not go with `for_each`. Leave one of them out.")
     user = _read(visit, "user", given.get("user"), TEXT)
-    key = visit.idempotency_key(workflow.name, [arguments, for_each, astuple(timing), user])
+    request = [arguments, for_each, [timing.at, timing.interval, timing.key], user]  # stored keys hold its digest
+    key = visit.idempotency_key(workflow.name, request)
     call = Call(workflow, arguments, key, visit.token)
     return lambda ledger: calling.schedule(ledger, call, for_each, timing, user and _user(ledger, user))
 

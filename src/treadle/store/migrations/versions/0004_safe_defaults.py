@@ -64,7 +64,8 @@ def idempotency_keys() -> None:
     )
     op.create_index("treadle_idempotency_key_job", "treadle_idempotency_key", ["job", "created"])
     keys = "FROM treadle_once WHERE workflow = '#idempotency key'"
-    op.execute(f"INSERT INTO treadle_idempotency_key SELECT value, '[' || job || ',' || run || ']', job, 0 {keys}")
+    outcome = "'[' || job || ',' || run || ',false]'"  # false: a resend gets the whole answer, as it has so far
+    op.execute(f"INSERT INTO treadle_idempotency_key SELECT value, {outcome}, job, 0 {keys}")
     op.execute(f"DELETE {keys}")
 
 
