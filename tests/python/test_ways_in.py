@@ -98,6 +98,8 @@ def test_the_api_refuses_what_a_model_does_but_keeps_a_webhooks_event(engine, wo
     with closing(Backend(engine, works=works)) as backend, client_of(create_site(backend)) as client:
         for path, body in [
             ("wf/record", {"event": event}),
+            ("jobs", {"workflow": "record", "with": {"event": event}}),
+            ("jobs", {"workflow": "record", "for_each": {"event": [{"kind": "paid"}, event]}}),
         ]:
             reply = client.post(f"/api/1.1/{path}", json=body, headers=headers)
             assert reply.status_code == 400 and named in reply.json()["body"]["message"]

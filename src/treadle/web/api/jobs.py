@@ -23,7 +23,7 @@ from treadle.store.records import STATES, job_name, number_in
 from treadle.values.types import DATE, INTERVAL, TEXT, Value, ValueType, list_of
 from treadle.web.api import bodies, workflows
 from treadle.web.api.replies import Refusal, invalid, json_reply, short
-from treadle.web.api.values import read_arguments, read_value
+from treadle.web.api.values import check_for_function, read_arguments, read_value
 from treadle.web.api.visit import Visit, not_permitted
 
 PAGE = 100
@@ -111,6 +111,8 @@ def _read_start(visit: Visit, workflow: Workflow, given: Mapping[str, Any]) -> C
             raise invalid("`for_each` gives an array to one parameter, which is not a list and is not in `with`.")
         for_each = name, _read(visit, "for_each", items, list_of(workflow.parameters[name].type))
     arguments = read_arguments(values, workflow, visit.definition, but=for_each[0] if for_each else None)
+    each = [(for_each[0], item) for item in for_each[1]] if for_each else []
+    check_for_function([*arguments.items(), *each], workflow, visit.backend.app.caller.bodies)
     timing = Timing(
         _read(visit, "at", given.get("at"), DATE),
         _read(visit, "interval", given.get("interval"), INTERVAL),
