@@ -185,7 +185,7 @@ def signal_on(marked, number):
 def show_work(doing):
     """Keeps a shared number at what the worker is in the middle of, so it can still be read after a kill."""
 
-    def performing(_, run, job):
+    def performing(_, run, job, failure):
         doing.value = CAREFUL if run.alone else IN_A_SLICE
 
     def committed(self):
