@@ -6,7 +6,7 @@ import pytest
 
 from treadle.cli.views.progress import Progress, plain_lines
 from treadle.cli.views.text import span_text
-from treadle.engine.reports import JobReport
+from treadle.engine.admin.reports import JobReport
 from treadle.store.records import STATES
 
 START = datetime(2027, 1, 4, 9, tzinfo=UTC)

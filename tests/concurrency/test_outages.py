@@ -8,7 +8,7 @@ from concurrency import wrappers
 from support.processes import SHORT_LEASE, Site, short_leases, wait_until
 from support.proxy import Proxy
 
-from treadle.store import workers
+from treadle.store.queue import workers
 
 pytestmark = pytest.mark.parametrize("database", ["postgres"])
 

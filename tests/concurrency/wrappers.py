@@ -7,12 +7,15 @@ from dataclasses import replace
 from support.processes import FORKS, short_leases, wait_until
 from support.web import PATIENCE
 
-from treadle.engine import outcomes, poison, slice
-from treadle.engine.runner import Lease, Runner
-from treadle.engine.worker import Worker
-from treadle.store import Conflict, Mode, postgres, store, workers
-from treadle.store.locks import Locks
-from treadle.store.schedules import Schedules
+from treadle.engine.execute import poison
+from treadle.engine.execute.runner import Lease, Runner
+from treadle.engine.worker import batch, outcomes
+from treadle.engine.worker.worker import Worker
+from treadle.store import Conflict, Mode, store
+from treadle.store.backends import postgres
+from treadle.store.backends.locks import Locks
+from treadle.store.queue import workers
+from treadle.store.queue.schedules import Schedules
 
 AT_WORK = "At work."
 
@@ -41,7 +44,7 @@ def without_fence():
 
 def slices_of(runs):
     """However slow the machine is."""
-    slice.MOST_RUNS, slice.SECONDS = runs, 1000
+    batch.MOST_RUNS, batch.SECONDS = runs, 1000
 
 
 def hurried():

@@ -9,7 +9,7 @@ from support.processes import wait_until
 from support.serving import ServerProcess
 
 from treadle.app import access
-from treadle.store.tokens import Limits
+from treadle.store.auth.tokens import Limits
 from treadle.web import dashboard
 
 sqlite_only = pytest.mark.parametrize("database", ["sqlite"])

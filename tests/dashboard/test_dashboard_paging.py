@@ -8,9 +8,9 @@ from support.dashboard import SHOP
 
 from treadle.app import things
 from treadle.expression.model import Search, Test
-from treadle.store import paging
-from treadle.store.browsing import Browser
-from treadle.store.listings import Listings, RunFilter
+from treadle.store.queries import paging
+from treadle.store.queries.browsing import Browser
+from treadle.store.queries.listings import Listings, RunFilter
 from treadle.store.records import run_name
 from treadle.values.types import CREATED, ID
 

@@ -3,7 +3,7 @@
 import json
 
 from treadle.definition import from_source
-from treadle.engine.plans import version_of
+from treadle.engine.state.deployment import version_of
 
 
 def chain(length, steps, first=({"stop": True},)):
@@ -21,9 +21,9 @@ def test_the_limit_counts_the_steps_that_versions_list(app, problems, monkeypatc
     text = chain(4, lambda last: [{"use": last}] * 3)
     workflows = app(text).workflows.values()
     repeated = sum(len(version_of(each).outline["steps"]) - len(each.steps) for each in workflows)
-    monkeypatch.setattr("treadle.definition.expansion.MAX_USED_STEPS", repeated)
+    monkeypatch.setattr("treadle.definition.compile.expansion.MAX_USED_STEPS", repeated)
     app(text)
-    monkeypatch.setattr("treadle.definition.expansion.MAX_USED_STEPS", repeated - 1)
+    monkeypatch.setattr("treadle.definition.compile.expansion.MAX_USED_STEPS", repeated - 1)
     assert len(problems(text)) == 1
 
 
@@ -34,7 +34,7 @@ def test_long_text_that_is_used_many_times_is_refused(problems):
 
 def test_an_app_that_is_already_stored_goes_on_past_the_limit(app, monkeypatch):
     stored = app(chain(4, lambda last: [{"use": last}] * 3))
-    monkeypatch.setattr("treadle.definition.expansion.MAX_USED_STEPS", 1)
+    monkeypatch.setattr("treadle.definition.compile.expansion.MAX_USED_STEPS", 1)
     assert from_source(stored.source, {}).digest == stored.digest
 
 

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from treadle.definition import conditions, from_source, load, motion
+from treadle.definition import from_source, load
 from treadle.definition.actions import Let, Schedule
+from treadle.definition.analysis import conditions, progress
 from treadle.errors import RunFailure
 from treadle.values.lists import ListView
 
@@ -245,7 +246,7 @@ def test_a_proven_loop_ends_within_its_count():
     [
         (conditions, "_ORDERS", conditions._ORDERS | {"<=": conditions._ORDERS["<"]}),
         (conditions, "_ORDERS", conditions._ORDERS | {"is not": conditions._ORDERS["<"]}),
-        (motion, "_dropped", lambda term: 1 if term.op in ("minus item", "items from#") else None),
+        (progress, "_dropped", lambda term: 1 if term.op in ("minus item", "items from#") else None),
     ],
     ids=["off by one", "a bound that is stepped over", "a list that does not shrink"],
 )

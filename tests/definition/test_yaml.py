@@ -4,7 +4,7 @@ import pytest
 from support.written import FIRST_LINE, value_of, with_steps
 
 from treadle.definition import InvalidApp, load
-from treadle.definition.files import MAX_BYTES
+from treadle.definition.read.files import MAX_BYTES
 
 
 def setting_name(value):

@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 from support.smtp import MailServer
 
-from treadle.engine.causes import cause_of
+from treadle.engine.admin.causes import cause_of
 
 APP = """
 settings:
@@ -101,7 +101,7 @@ def test_errors_that_always_differ_neither_flood_nor_hide_another_step(h, mail):
 
 
 def test_detached_jobs_on_several_workers_are_each_counted_once(h, mail, monkeypatch):
-    monkeypatch.setattr("treadle.engine.alerts.AT_A_TIME", 7)
+    monkeypatch.setattr("treadle.engine.worker.alerts.AT_A_TIME", 7)
     workers = [h.worker, h.new_worker(), h.new_worker()]
     for turn in range(4):
         h.schedule("spawn", ("n", range(10 * turn, 10 * turn + 10)))

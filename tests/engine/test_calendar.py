@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from treadle.engine.calendar import last_tick, next_recurrence, next_tick
+from treadle.engine.lifecycle.calendar import last_tick, next_recurrence, next_tick
 from treadle.values.dates import add_days, add_months
 
 BERLIN = ZoneInfo("Europe/Berlin")

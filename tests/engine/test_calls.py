@@ -8,7 +8,7 @@ import pytest
 from support.smtp import MailServer
 from support.web import HANG_UP, PATIENCE, WebServer, closed_port
 
-from treadle.engine.control import Given
+from treadle.engine.admin.control import Given
 from treadle.errors import TreadleError
 
 APP = """

@@ -65,7 +65,7 @@ def test_a_loop_does_not_starve_the_rest_of_its_own_job(start, workflow):
 
 
 def test_big_jobs_get_as_many_turns_as_each_other(start, monkeypatch):
-    monkeypatch.setattr("treadle.engine.slice.MOST_RUNS", 1)
+    monkeypatch.setattr("treadle.engine.worker.batch.MOST_RUNS", 1)
     app = start(APP)
     jobs = [app.schedule(*big) for big in BIG.values()]
     slices(app, 50)

@@ -3,7 +3,7 @@
 import pytest
 from support.progress import counts, only
 
-from treadle.engine import guards
+from treadle.engine.state import guards
 
 ENDLESS = """
 types: {Note: {text: text}}

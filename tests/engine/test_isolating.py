@@ -2,7 +2,7 @@
 
 from support.progress import OUTBOX, counts
 
-from treadle.engine import poison
+from treadle.engine.execute import poison
 
 APP = (
     OUTBOX

@@ -6,7 +6,7 @@ import pytest
 from support.progress import advance, counts, notes, only
 
 from treadle.errors import TreadleError
-from treadle.store.sqlite import SqliteConnection as Connection
+from treadle.store.backends.sqlite import SqliteConnection as Connection
 from treadle.values.lists import MAX_ITEMS
 
 APP = """
@@ -186,7 +186,7 @@ def written(monkeypatch):
 )
 @pytest.mark.parametrize("database", ["sqlite"])
 def test_what_is_written_grows_no_faster_than_the_list(start, written, monkeypatch, step):
-    monkeypatch.setattr("treadle.engine.slice.SECONDS", 60)  # slices of the same size on any machine
+    monkeypatch.setattr("treadle.engine.worker.batch.SECONDS", 60)  # slices of the same size on any machine
     app = start(
         going(step)
         + "  idle:\n    parameters: {all: {type: list of number, optional: yes}}\n    steps: [stop: yes]\n"

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 from support.progress import OUTBOX, counts, notes
 
-from treadle.engine import slice
+from treadle.engine.worker import batch
 
 APP = (
     OUTBOX
@@ -74,7 +74,7 @@ class Chaos:
 
     def work(self):
         self.app.clock.millis += self.random.choice([0, 1, 1500])
-        with patch.multiple(slice, MOST_RUNS=self.random.randint(1, 6), SECONDS=60):
+        with patch.multiple(batch, MOST_RUNS=self.random.randint(1, 6), SECONDS=60):
             self.random.choice(self.workers).step()
 
     def edit(self):

@@ -3,7 +3,8 @@
 import pytest
 from support.progress import counts, only
 
-from treadle.engine import control, guards
+from treadle.engine.admin import control
+from treadle.engine.state import guards
 from treadle.errors import TreadleError
 
 HOURLY = "{schedule: loop, after: 1h}"

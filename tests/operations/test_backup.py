@@ -13,8 +13,8 @@ from support.web import WebServer
 from treadle.app import Engine, access
 from treadle.app.backups import back_up, restore
 from treadle.errors import TreadleError
-from treadle.store import snapshot
-from treadle.store.sessions import SESSION, Sessions
+from treadle.store.auth.sessions import SESSION, Sessions
+from treadle.store.backup import snapshot
 
 APP = """
     types:

@@ -12,7 +12,7 @@ from treadle import App, Run
 from treadle.app import Engine, VirtualClock
 from treadle.app.database import URL
 from treadle.app.status import status
-from treadle.engine.loading import Decision, decide
+from treadle.engine.deploy.loading import Decision, decide
 from treadle.web.reloading import Reloader
 
 OLD = """

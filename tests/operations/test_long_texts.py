@@ -7,7 +7,7 @@ import pytest
 
 from treadle.app import Simulation
 from treadle.app.backups import back_up, restore
-from treadle.store import backup_file
+from treadle.store.backup import backup_file
 
 TEXTS = [*["short"] * 1500, *(f"{n} {'x' * 100_000}" for n in range(200)), *["short"] * 10]  # 20 MB
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from treadle.engine.retention import KEEP
+from treadle.engine.worker.pruning import KEEP
 from treadle.store import Mode
-from treadle.store.address import connect
+from treadle.store.backends.address import connect
 from treadle.store.migrations import migrate
 
 RELEASE = Path(__file__).parents[1] / "releases" / "0.1.0"

@@ -7,10 +7,11 @@ import sqlalchemy as sa
 
 from treadle.app import calling
 from treadle.app.resending import Key
-from treadle.engine.retention import KEEP, keep_setting
-from treadle.engine.starting import Timing
+from treadle.engine.lifecycle.starting import Timing
+from treadle.engine.worker.pruning import KEEP, keep_setting
 from treadle.errors import RunFailure, TreadleError
-from treadle.store import Busy, unneeded
+from treadle.store import Busy
+from treadle.store.queue import pruning
 from treadle.store.records import Job
 
 APP = """
@@ -204,7 +205,7 @@ def test_a_waiting_then_keeps_its_count_its_values_and_its_version(start):
 
 
 def test_a_list_that_moves_between_any_two_batches_is_kept(start, monkeypatch):
-    monkeypatch.setattr(unneeded, "ROWS", 2)
+    monkeypatch.setattr(pruning, "ROWS", 2)
     harness = start(APP, **{KEEP: "1ms"})
     for first in range(3):
         harness.schedule("hop", numbers=[first, *LONG])

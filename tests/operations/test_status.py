@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from treadle.app.status import Thresholds, status
-from treadle.store import health
+from treadle.store.queries import health
 
 APP = """
     workflows:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.harness import Harness
 
-from treadle.engine.retention import KEEP
+from treadle.engine.worker.pruning import KEEP
 
 APP = "workflows: {ping: {steps: [{stop: yes}]}}"
 RELEASE = Path(__file__).parents[1] / "releases" / "0.1.0"

@@ -9,7 +9,7 @@ from support.web import HANG_UP, certificate, closed_port
 
 from treadle.errors import RunFailure
 from treadle.outside import Ending, smtp
-from treadle.outside.letter import Letter, Mailbox
+from treadle.outside.message import Letter, Mailbox
 
 LOGIN = ("me@example.com", "p@ss/wörd:1")
 ENCODED_LOGIN = "me%40example.com:p%40ss%2Fw%C3%B6rd%3A1"

@@ -10,7 +10,7 @@ from pydantic import Field, create_model
 
 from treadle import Fail, Given, JobError, Run, Thing, TreadleError, each
 from treadle.app.deploying import preview
-from treadle.engine import control
+from treadle.engine.admin import control
 
 Reason = Enum("Reason", {"LATE": "Late", "LOST": "Lost"})
 Fewer = Enum("Reason", {"LOST": "Lost"})

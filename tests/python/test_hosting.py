@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from treadle import Fail, JobError, Run, Thing, TreadleError, each, include_name
-from treadle.engine.worker import Worker
+from treadle.engine.worker.worker import Worker
 from treadle.python import hosting
 
 

@@ -9,7 +9,7 @@ from support.harness import START
 
 from treadle import App, Fail, Given, JobError, Retry, Run, Thing, TreadleError, each, idempotency_key
 from treadle.app import Simulation
-from treadle.engine import control
+from treadle.engine.admin import control
 
 
 def test_a_failed_continuation_is_retried_without_the_call(app, sandbox):

@@ -20,7 +20,7 @@ from typing_extensions import TypedDict
 
 from treadle import App, Given, JobError, Run, Thing, TreadleError, batches, each
 from treadle.app.backups import back_up, restore
-from treadle.engine import control
+from treadle.engine.admin import control
 from treadle.testing import Sandbox
 from treadle.values.convert import to_json
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from treadle.app import Engine, access
 from treadle.app.backups import restore
 from treadle.app.resending import Key
-from treadle.store import backup_file
+from treadle.store.backup import backup_file
 
 RELEASE = Path(__file__).parent / "0.1.0"
 KEY = Key.of("k", "shop", "note", None)  # 0.1.0 stored it under the token's name

@@ -53,7 +53,7 @@ def test_a_list_that_was_read_is_not_trusted_after_another_connection_changes_it
 
 
 def test_adding_is_refused_by_the_length_and_not_by_how_many_items_have_passed_through(store, monkeypatch):
-    monkeypatch.setattr("treadle.store.list_fields.MAX_ITEMS", 3)
+    monkeypatch.setattr("treadle.store.data.list_fields.MAX_ITEMS", 3)
     monkeypatch.setattr("treadle.values.lists.MAX_ITEMS", 3)
     with store.write() as tx:
         tasks = tx.things("Task")

@@ -5,7 +5,8 @@ from alembic.script import ScriptDirectory
 from support.processes import FORKS, open_together
 from support.web import PATIENCE
 
-from treadle.store import StoreError, alerts, gates, jobs, migrations, queue, schedules
+from treadle.store import StoreError, migrations
+from treadle.store.queue import alerts, jobs, limiters, runs, schedules
 from treadle.store.records import STATES
 
 
@@ -67,9 +68,9 @@ def test_a_newer_database_is_refused_and_left_alone(store, connect):
 @pytest.mark.parametrize(
     ("table", "names"),
     [
-        (queue.TABLE, ["last", *queue.COLUMNS.names]),
+        (runs.TABLE, ["last", *runs.COLUMNS.names]),
         (jobs.TABLE, [*jobs.COLUMNS.names, *(state.replace("cancelled", "cancelled_runs") for state in STATES)]),
-        (gates.TABLE, list(gates.Gate.__annotations__)),
+        (limiters.TABLE, list(limiters.Gate.__annotations__)),
         (alerts.TABLE, list(alerts.Alert.__annotations__)),
         (schedules.TABLE, list(schedules.Schedule.__annotations__)),
     ],

@@ -8,9 +8,9 @@ from support.harness import START
 from support.processes import wait_until
 
 from treadle.store import Mode
-from treadle.store.alerts import Alert
-from treadle.store.gates import Gate
-from treadle.store.presence import LEASE
+from treadle.store.backends.heartbeat import LEASE
+from treadle.store.queue.alerts import Alert
+from treadle.store.queue.limiters import Gate
 from treadle.store.records import CANCELLED, DONE, STATES, Afterwards, Checkpoint, Job, Run, Schedule, Spread
 from treadle.store.versions import Version
 

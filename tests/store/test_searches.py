@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.memory import MemoryContext
 
-from treadle.engine.reading import Reader
+from treadle.engine.state.reader import Reader
 from treadle.errors import RunFailure
 from treadle.expression import compile_expression
 from treadle.expression.model import Binding, Scope, Test

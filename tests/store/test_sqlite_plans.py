@@ -4,13 +4,13 @@ import re
 
 import pytest
 
-from treadle.engine.reading import Reader
+from treadle.engine.state.reader import Reader
 from treadle.expression import compile_expression
 from treadle.expression.model import Scope
-from treadle.store.idempotency import IdempotencyKeys
-from treadle.store.overview import Overview
+from treadle.store.backends.sqlite import SqliteConnection
+from treadle.store.queries.overview import Overview
+from treadle.store.queue.idempotency import IdempotencyKeys
 from treadle.store.records import Job, Run
-from treadle.store.sqlite import SqliteConnection
 from treadle.values.types import ID
 
 RUN, JOB = Run(1, 1, 1, "w", "v", {}, 0, 0), Job(1, 1, None, "w", None, 0, None)

@@ -5,7 +5,7 @@ import pytest
 
 from treadle.errors import RunFailure
 from treadle.expression.model import Search
-from treadle.store import things as things_module
+from treadle.store.data import things as things_module
 from treadle.values.types import CREATED, CREATOR, ID, MODIFIED, SLUG
 
 VALUES = {

@@ -19,13 +19,16 @@ from support.web import PATIENCE
 
 from treadle.app import Engine
 from treadle.cli import main
-from treadle.engine import poison, runner, worker
-from treadle.store import postgres, presence, store, workers
-from treadle.store.things import Things
+from treadle.engine.execute import poison, runner
+from treadle.engine.worker import worker
+from treadle.store import store
+from treadle.store.backends import heartbeat, postgres
+from treadle.store.data.things import Things
+from treadle.store.queue import workers
 
 FORKS = multiprocessing.get_context("forkserver")
 _LIBRARIES = ["pytest", "psutil", "http.server", "pydantic.main", "typer"]
-FORKS.set_forkserver_preload([*_LIBRARIES, "treadle.app", "treadle.cli.program", "treadle.store.postgres"])
+FORKS.set_forkserver_preload([*_LIBRARIES, "treadle.app", "treadle.cli.program", "treadle.store.backends.postgres"])
 
 SHORT_LEASE = 1.5  # seconds
 IDLE, IN_A_SLICE, CAREFUL = range(3)
@@ -154,7 +157,7 @@ def announce(ready):
 
 
 def short_leases():
-    for module in (postgres, presence, store, workers):
+    for module in (postgres, heartbeat, store, workers):
         module.LEASE = int(SHORT_LEASE * 1000)
     worker.CHORES_EVERY = 100
 

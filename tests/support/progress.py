@@ -2,14 +2,14 @@
 
 from unittest.mock import patch
 
-from treadle.engine import slice
+from treadle.engine.worker import batch
 
 OUTBOX = "settings: {email: {from: app@example.com, server: outbox}}\n"
 
 
 def advance(app, runs=1):
     """Has the worker perform this many stretches, one to a slice."""
-    with patch.object(slice, "MOST_RUNS", 1):
+    with patch.object(batch, "MOST_RUNS", 1):
         for _ in range(runs):
             app.worker.step()
 

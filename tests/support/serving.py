@@ -13,7 +13,7 @@ from support.processes import wait_until
 from support.web import PATIENCE
 
 from treadle.app import Engine, access
-from treadle.store.tokens import Limits
+from treadle.store.auth.tokens import Limits
 from treadle.web.backend import Backend
 from treadle.web.server import Server, address_of, listen
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 from treadle.definition.model import Definition
 from treadle.errors import TreadleError, suggest
 from treadle.store import Transaction
+from treadle.store.auth.tokens import Limits, Site, Sites, Token, Tokens
 from treadle.store.records import Job
-from treadle.store.tokens import Limits, Site, Sites, Token, Tokens
 
 LONGEST_NAME = 100
 

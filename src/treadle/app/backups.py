@@ -6,15 +6,16 @@ from datetime import datetime
 from typing import BinaryIO
 
 from treadle.app.database import Database
-from treadle.engine.loading import keep_deploys
-from treadle.engine.outcomes import take_back
-from treadle.engine.reports import Report
+from treadle.engine.admin.reports import Report
+from treadle.engine.deploy.loading import keep_deploys
+from treadle.engine.worker.outcomes import take_back
 from treadle.errors import TreadleError
-from treadle.store import Transaction, backup_file, snapshot
+from treadle.store import Transaction
+from treadle.store.auth.revocations import Revocations, keep_revocations, read_revocations
+from treadle.store.backup import backup_file, snapshot
 from treadle.store.deploys import Deploy, Deploys
+from treadle.store.queue.pruning import Unneeded
 from treadle.store.records import HELD, RUNNING
-from treadle.store.revocations import Revocations, keep_revocations, read_revocations
-from treadle.store.unneeded import Unneeded
 from treadle.values.dates import from_millis
 
 _IN_DOUBT = "Its call was on its way when the backup was taken."

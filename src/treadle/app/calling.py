@@ -8,19 +8,20 @@ from treadle.app import things
 from treadle.app.access import may_reach_job
 from treadle.app.resending import Key
 from treadle.definition.model import Workflow
-from treadle.engine import prices, starting
-from treadle.engine.launch import Ids, Launch, earlier_start, launch
-from treadle.engine.ledger import Ledger
-from treadle.engine.limits import Gatekeeper
-from treadle.engine.plans import Hold
-from treadle.engine.reading import Reader
-from treadle.engine.runner import Runner
-from treadle.engine.starting import Started, Timing
-from treadle.engine.stretch import SKIPPED
+from treadle.engine.execute.context import SKIPPED
+from treadle.engine.execute.limits import Gatekeeper
+from treadle.engine.execute.runner import Runner
+from treadle.engine.lifecycle import starting
+from treadle.engine.lifecycle.launch import Ids, Launch, earlier_start, launch
+from treadle.engine.lifecycle.starting import Started, Timing
+from treadle.engine.state import prices
+from treadle.engine.state.deployment import Hold
+from treadle.engine.state.reader import Reader
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.outside import Caller
-from treadle.store.overview import Overview
+from treadle.store.auth.tokens import Token
+from treadle.store.queries.overview import Overview
 from treadle.store.records import DONE, RUNNING, WAITING, Run, job_name, number_in, run_name
-from treadle.store.tokens import Token
 from treadle.values.convert import to_json
 from treadle.values.types import Value, list_of
 

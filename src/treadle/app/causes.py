@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from treadle.engine.causes import cause_of
+from treadle.engine.admin.causes import cause_of
 from treadle.store import Transaction
-from treadle.store.listings import Listings
+from treadle.store.queries.listings import Listings
 from treadle.store.records import Job, run_name
 
 MOST_READ = 500

@@ -7,10 +7,10 @@ from typing import Any, BinaryIO, TypeVar
 
 from treadle.app.database import Database
 from treadle.definition.model import Definition
-from treadle.engine import deploy
-from treadle.engine.reading import Reader
-from treadle.engine.starting import find_user
-from treadle.engine.triggers import Watch, fire
+from treadle.engine.deploy import apply
+from treadle.engine.lifecycle.starting import find_user
+from treadle.engine.lifecycle.triggers import Watch, fire
+from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue
 from treadle.expression import compile_expression
 from treadle.expression.model import Scope
@@ -89,26 +89,26 @@ class Data:
     def rename(self, type_name: str, field: str | None, new: str, *, force: bool = False) -> None:
         def rename(tx: Transaction, definition: Definition) -> None:
             if field is None:
-                deploy.rename_type(tx, definition, type_name, new)
+                apply.rename_type(tx, definition, type_name, new)
             else:
-                deploy.rename_field(tx, definition, type_name, field, new)
+                apply.rename_field(tx, definition, type_name, field, new)
 
         self._database.change_app(rename, force=force)
 
     def retype(self, *, clear_bad: bool = False, force: bool = False) -> dict[str, int]:
-        return self._database.change_app(partial(deploy.retype, clear_bad=clear_bad), force=force)
+        return self._database.change_app(partial(apply.retype, clear_bad=clear_bad), force=force)
 
     def require_droppable(self, type_name: str, field: str | None) -> None:
         definition = self._database.definition()
         with self._database.read() as ledger:
-            deploy.require_droppable(ledger.tx, definition, type_name, field)
+            apply.require_droppable(ledger.tx, definition, type_name, field)
 
     def drop(self, type_name: str, field: str | None) -> None:
         def drop(tx: Transaction, definition: Definition) -> None:
             if field is None:
-                deploy.drop_type(tx, definition, type_name)
+                apply.drop_type(tx, definition, type_name)
             else:
-                deploy.drop_field(tx, definition, type_name, field)
+                apply.drop_field(tx, definition, type_name, field)
 
         self._database.change_app(drop, force=False)
 

@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, TypeVar
 from treadle.app.loader import PASSED_OVER, Loader
 from treadle.app.pool import Opened, Pool
 from treadle.definition.model import Definition
-from treadle.engine import loading
-from treadle.engine.deploy import deploy
-from treadle.engine.events import LoggingLedger
-from treadle.engine.ledger import Ledger
-from treadle.engine.loading import Decision
-from treadle.engine.plans import Plans
-from treadle.engine.retention import Retention, keep_setting
-from treadle.engine.rollback import Rollback
-from treadle.engine.worker import Worker
+from treadle.engine.admin.log_events import LoggingLedger
+from treadle.engine.deploy import loading
+from treadle.engine.deploy.apply import deploy
+from treadle.engine.deploy.loading import Decision
+from treadle.engine.deploy.rollback import Rollback
+from treadle.engine.state.deployment import Plans
+from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.worker.pruning import Retention, keep_setting
+from treadle.engine.worker.worker import Worker
 from treadle.outside import Caller, Environment
 from treadle.store import Store, Transaction
-from treadle.store.address import Address, parse_address
-from treadle.store.snapshot import Header, Page
+from treadle.store.backends.address import Address, parse_address
+from treadle.store.backup.snapshot import Header, Page
 from treadle.store.store import join
 from treadle.store.transaction import Clock
 from treadle.values.types import Value

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from treadle.app.database import Database
 from treadle.definition.model import Definition
-from treadle.engine.changes import Change, changes_between
-from treadle.engine.deploy import retyping_needed
-from treadle.engine.fitting import HeldRuns, runs_to_hold, runs_with_outdated_values
-from treadle.engine.ledger import Ledger
-from treadle.engine.reports import Report
+from treadle.engine.admin.reports import Report
+from treadle.engine.deploy.apply import retyping_needed
+from treadle.engine.deploy.changes import Change, changes_between
+from treadle.engine.deploy.held_runs import HeldRuns, runs_to_hold, runs_with_outdated_values
+from treadle.engine.state.unit_of_work import Ledger
 
 log = logging.getLogger("treadle")
 

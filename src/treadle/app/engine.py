@@ -11,18 +11,19 @@ from treadle.app.data import Data
 from treadle.app.database import Database
 from treadle.definition import load
 from treadle.definition.model import Definition, Workflow
-from treadle.engine import control, reports, starting
-from treadle.engine.control import Effect, Given, Target
-from treadle.engine.following import Follower
-from treadle.engine.ledger import Ledger
-from treadle.engine.plans import fit, types_of
-from treadle.engine.reports import JobReport, RecurringReport, RunDetail, RunReport
-from treadle.engine.starting import Started
-from treadle.engine.worker import CALLS, Worker
+from treadle.engine.admin import control, reports
+from treadle.engine.admin.control import Effect, Given, Target
+from treadle.engine.admin.reports import JobReport, RecurringReport, RunDetail, RunReport
+from treadle.engine.lifecycle import starting
+from treadle.engine.lifecycle.starting import Started
+from treadle.engine.state.deployment import fit, types_of
+from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.worker.follower import Follower
+from treadle.engine.worker.worker import CALLS, Worker
 from treadle.errors import TreadleError, suggest
 from treadle.outside import Caller, Environment, World
 from treadle.outside.bodies import Body
-from treadle.store.health import Health
+from treadle.store.queries.health import Health
 from treadle.store.records import STATES
 from treadle.store.store import Clock, system_clock
 from treadle.values.dates import to_millis

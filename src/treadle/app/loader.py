@@ -5,10 +5,10 @@ import socket
 from pathlib import Path
 
 from treadle.definition.model import Definition
-from treadle.engine.loading import Decision, Origin, examine
+from treadle.engine.deploy.loading import Decision, Origin, examine
 from treadle.errors import TreadleError
 from treadle.store import Transaction
-from treadle.store.address import Address
+from treadle.store.backends.address import Address
 from treadle.store.deploys import Deploy, Deploys
 
 PASSED_OVER = {

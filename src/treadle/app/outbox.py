@@ -10,7 +10,7 @@ from email.parser import BytesParser
 from itertools import islice
 from pathlib import Path
 
-from treadle.store.paging import Key, Page
+from treadle.store.queries.paging import Key, Page
 from treadle.values.dates import from_millis
 
 MOST_LISTED = 5000

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 
-from treadle.engine.plans import Plans
+from treadle.engine.state.deployment import Plans
 from treadle.store import Busy, Store
 from treadle.store.store import WRITE_WAIT
 

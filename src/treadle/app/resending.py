@@ -9,7 +9,7 @@ import orjson
 
 from treadle.errors import TreadleError
 from treadle.store import Transaction
-from treadle.store.idempotency import IdempotencyKeys
+from treadle.store.queue.idempotency import IdempotencyKeys
 from treadle.values.convert import to_json
 from treadle.values.types import Value
 

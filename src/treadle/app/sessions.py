@@ -4,7 +4,7 @@ import secrets
 
 from treadle.app.access import digest_of, list_tokens
 from treadle.store import Transaction
-from treadle.store.sessions import LINK, SESSION, Sessions
+from treadle.store.auth.sessions import LINK, SESSION, Sessions
 
 LINK_SECONDS = 3600
 SESSION_SECONDS = 14 * 86400

@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from treadle.app.engine import Engine
-from treadle.engine.recurring import follow_crons
-from treadle.engine.reports import Report
-from treadle.engine.worker import CALLS, Worker
+from treadle.engine.admin.reports import Report
+from treadle.engine.lifecycle.recurring import follow_crons
+from treadle.engine.worker.worker import CALLS, Worker
 from treadle.errors import TreadleError
 from treadle.outside import Rehearsal
 from treadle.store import Transaction

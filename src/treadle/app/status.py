@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from treadle.engine.guards import HOUR
-from treadle.engine.reports import Report
-from treadle.engine.retention import DEFAULT_KEEP
-from treadle.engine.rollback import lacks_current_code
+from treadle.engine.admin.reports import Report
+from treadle.engine.deploy.rollback import lacks_current_code
+from treadle.engine.state.guards import HOUR
+from treadle.engine.worker.pruning import DEFAULT_KEEP
 from treadle.store import Transaction
-from treadle.store.health import Health
-from treadle.store.unneeded import Unneeded
+from treadle.store.queries.health import Health
+from treadle.store.queue.pruning import Unneeded
 from treadle.values.dates import from_millis, iso
 
 _RESTORED = (

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from treadle.engine.ledger import Ledger
-from treadle.engine.triggers import Watch, fire
-from treadle.engine.writes import free_slug
+from treadle.engine.execute.steps.data import free_slug
+from treadle.engine.lifecycle.triggers import Watch, fire
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.errors import RunFailure, TreadleError
 from treadle.expression.model import Search
 from treadle.values.dates import quoted

@@ -10,7 +10,7 @@ from treadle.bubble.code import NOTHING, Code, template
 from treadle.bubble.export import Gap, Json, Table, dig, flag, is_set, label, settings_of, table, word
 from treadle.bubble.expressions import Place, Result
 from treadle.bubble.writing import plain, wire_text
-from treadle.definition.scalars import HEADER_NAME
+from treadle.definition.read.scalars import HEADER_NAME
 from treadle.values.types import TEXT, Kind, ValueType
 
 _GROUPS = ("url_params", "params", "body_params", "headers")  # of a call's parameters; an action's keys start so

@@ -14,8 +14,8 @@ from treadle.bubble.workflows import Refusals, Translator, Workflow
 from treadle.bubble.writing import Document, on_one_line, plain
 from treadle.definition import InvalidApp, load
 from treadle.definition.actions import Schedule, Use
-from treadle.definition.files import APP_FILE
 from treadle.definition.model import Definition
+from treadle.definition.read.files import APP_FILE
 from treadle.errors import TreadleError
 from treadle.values.types import USER
 

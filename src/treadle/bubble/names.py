@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from treadle.bubble.secrets import Secrets
-from treadle.definition.names import check_not_reserved, folded
-from treadle.definition.nodes import Node
+from treadle.definition.compile.names import check_not_reserved, folded
+from treadle.definition.read.nodes import Node
 from treadle.errors import TreadleError
 from treadle.expression.syntax.tokens import is_plain
 

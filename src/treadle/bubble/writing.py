@@ -10,7 +10,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from treadle.bubble.code import Code, as_text
-from treadle.definition.scalars import is_bare_text
+from treadle.definition.read.scalars import is_bare_text
 from treadle.values.convert import to_json
 from treadle.values.types import Kind
 

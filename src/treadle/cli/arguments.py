@@ -11,7 +11,7 @@ from pathlib import Path
 from treadle.app import Engine
 from treadle.cli.output import warn
 from treadle.definition.model import Definition, Problem, Workflow
-from treadle.engine.starting import Started
+from treadle.engine.lifecycle.starting import Started
 from treadle.errors import BadValue, RunFailure, TreadleError, suggest
 from treadle.expression.model import ExpressionError
 from treadle.transfer import read_items

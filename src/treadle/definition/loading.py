@@ -4,24 +4,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from treadle.definition import grammar
 from treadle.definition.actions import Function, Python, Use
-from treadle.definition.advice import find_warnings
-from treadle.definition.compiler import Compiler
-from treadle.definition.constants import read_constants
-from treadle.definition.declarations import BUILT_IN, declare_schema
-from treadle.definition.endpoints import read_api_settings, read_endpoints
-from treadle.definition.expansion import check_expansion
-from treadle.definition.files import defined_twice, read_files
-from treadle.definition.hops import find_hops, find_loops
+from treadle.definition.analysis.hops import find_hops, find_loops
+from treadle.definition.analysis.runaways import Runaways
+from treadle.definition.compile.compiler import Compiler
+from treadle.definition.compile.constants import read_constants
+from treadle.definition.compile.declarations import BUILT_IN, declare_schema
+from treadle.definition.compile.endpoints import read_api_settings, read_endpoints
+from treadle.definition.compile.expansion import check_expansion
+from treadle.definition.compile.names import check_name
+from treadle.definition.compile.settings import check_no_run_is_needed, read_service, read_settings
+from treadle.definition.compile.workflows import Compiled, Workflows
 from treadle.definition.model import Definition, Source, Workflow
-from treadle.definition.names import check_name
-from treadle.definition.nodes import Node
-from treadle.definition.problems import Problems
-from treadle.definition.runaways import Runaways
-from treadle.definition.settings import check_no_run_is_needed, read_service, read_settings
-from treadle.definition.source import digest, to_node, to_source
-from treadle.definition.workflows import Compiled, Workflows
+from treadle.definition.read import grammar
+from treadle.definition.read.files import defined_twice, read_files
+from treadle.definition.read.nodes import Node
+from treadle.definition.read.problems import Problems
+from treadle.definition.read.source import digest, to_node, to_source
+from treadle.definition.warnings import find_warnings
 from treadle.expression.model import Scope
 from treadle.values.numbers import accepting_long_numbers
 

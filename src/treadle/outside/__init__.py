@@ -2,10 +2,10 @@
 
 from treadle.outside.caller import Caller
 from treadle.outside.environment import Environment, MissingSetting
+from treadle.outside.fake import Rehearsal
+from treadle.outside.live import World
 from treadle.outside.model import Call, Ending, Outcome
-from treadle.outside.rehearsal import Rehearsal
 from treadle.outside.scrubber import Scrubber, scrub_urls
-from treadle.outside.world import World
 
 __all__ = [
     "Call",

@@ -24,7 +24,7 @@ from treadle.outside.reader import Reader
 from treadle.values.types import Value
 
 if TYPE_CHECKING:
-    from treadle.outside.letter import Letter
+    from treadle.outside.message import Letter
     from treadle.outside.reply import Reply
     from treadle.outside.request import Request
 
@@ -40,13 +40,13 @@ class Caller(ABC):
         if Http in kinds:
             import_module("treadle.outside.exchange")
         if Email in kinds or definition.settings.email.alerts or self.bodies:
-            import_module("treadle.outside.letter")
+            import_module("treadle.outside.message")
 
     def prepare(self, action: Email | Http, context: Context, definition: Definition, key: str) -> Call:
         """Evaluates the step now, raising RunFailure or MissingSetting. `key` is the same for all its attempts."""
         with self._reading(context, definition) as reader:
             if isinstance(action, Email):
-                from treadle.outside.letter import write_letter
+                from treadle.outside.message import write_letter
 
                 letter = write_letter(action, reader, definition.settings.email, key)
                 if self._rehearsing:  # it is only shown
@@ -70,7 +70,7 @@ class Caller(ABC):
 
     def prepare_alert(self, subject: str, body: str, context: Context, definition: Definition, key: str) -> Call:
         """A plain email to `settings.email.alerts`."""
-        from treadle.outside.letter import write_alert
+        from treadle.outside.message import write_alert
 
         scrub = self._scrub(definition)
         with self._reading(context, definition) as reader:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from uuid import uuid4
 
-from treadle.outside.letter import Letter
+from treadle.outside.message import Letter
 from treadle.outside.model import Ending, Failure
 
 

@@ -10,7 +10,7 @@ from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
 
 from treadle.outside.environment import SMTP_URL
-from treadle.outside.letter import Letter
+from treadle.outside.message import Letter
 from treadle.outside.model import Ending, Failure
 from treadle.outside.sockets import describe
 

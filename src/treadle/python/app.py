@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
 from treadle.app import Engine
-from treadle.engine.ledger import Ledger
-from treadle.engine.reading import Reader
-from treadle.engine.reports import JobReport
-from treadle.engine.triggers import Watch, fire
-from treadle.engine.worker import CALLS
+from treadle.engine.admin.reports import JobReport
+from treadle.engine.lifecycle.triggers import Watch, fire
+from treadle.engine.state.reader import Reader
+from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.worker.worker import CALLS
 from treadle.errors import TreadleError
 from treadle.python.data import Data
 from treadle.python.followers import Followers

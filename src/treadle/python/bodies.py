@@ -13,8 +13,8 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from treadle.definition.actions import Function as Declared
-from treadle.engine.plans import Hold
-from treadle.engine.stretch import FunctionFailure, NotHere, Stretch
+from treadle.engine.execute.context import FunctionFailure, NotHere, Stretch
+from treadle.engine.state.deployment import Hold
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import Call, Ending, Outcome, scrub_urls
 from treadle.outside.bodies import Rest, going_on

@@ -6,13 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from treadle.engine import writes
-from treadle.engine.reading import Reader
+from treadle.engine.execute.steps import data
+from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue, RunFailure
-from treadle.python.converters import STR, Items, dump_items, mismatch
 from treadle.python.tables import How, Table
 from treadle.python.targets import ITEMS
 from treadle.python.things import Thing
+from treadle.python.types.converters import STR, Items, dump_items, mismatch
 from treadle.values.types import SLUG
 
 if TYPE_CHECKING:
@@ -110,8 +110,8 @@ def _create(reader: Reader, bindings: Bindings, cls: type, fields: Mapping[str, 
     table = bindings.table(cls)
     values = reader.values = table.dump(fields)
     if match or SLUG in values:
-        return table.thing.load(writes.create(reader, table.creation(tuple(fields), match)))
-    return table.thing.load(writes.insert(reader, reader.tx.things(table.name), values))  # the same, in less time
+        return table.thing.load(data.create(reader, table.creation(tuple(fields), match)))
+    return table.thing.load(data.insert(reader, reader.tx.things(table.name), values))  # the same, in less time
 
 
 def _change(reader: Reader, bindings: Bindings, things: Sequence[Thing], how: How, fields: Mapping[str, Any]) -> None:
@@ -120,11 +120,11 @@ def _change(reader: Reader, bindings: Bindings, things: Sequence[Thing], how: Ho
         action = table.change(how, tuple(fields))
         reader.values = table.dump(fields) | {ITEMS: ids}
         if len(ids) == 1:
-            writes.change(reader, action)
+            data.change(reader, action)
             return
         mark = reader.tx.mark()
         try:
-            writes.change(reader, action)
+            data.change(reader, action)
         except RunFailure:  # which the function may catch, and must then not find half of them changed
             reader.tx.undo(mark)
             raise
@@ -135,7 +135,7 @@ def _delete(reader: Reader, bindings: Bindings, things: Sequence[Thing]) -> None
     if things:
         table, ids = _ids(bindings, things)
         reader.values = {ITEMS: ids}
-        writes.delete(reader, table.deletion)
+        data.delete(reader, table.deletion)
 
 
 def _get(reader: Reader, bindings: Bindings, cls: type, id: str) -> Any:

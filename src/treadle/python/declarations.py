@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from treadle.definition import Declarations
-from treadle.definition.files import defined_twice
-from treadle.definition.nodes import Node
-from treadle.definition.problems import Problems
-from treadle.definition.source import digest
+from treadle.definition.read.files import defined_twice
+from treadle.definition.read.nodes import Node
+from treadle.definition.read.problems import Problems
+from treadle.definition.read.source import digest
 from treadle.errors import BadValue
-from treadle.python.annotations import Annotations
-from treadle.python.converters import Converter, length_of_time
 from treadle.python.functions import Function
 from treadle.python.signatures import Signature, read_signature, trigger_of
 from treadle.python.tables import Table, agrees
 from treadle.python.things import Thing
+from treadle.python.types.annotations import Annotations
+from treadle.python.types.converters import Converter, length_of_time
 from treadle.values.convert import to_json
 from treadle.values.dates import duration_text, iso
 from treadle.values.types import Kind, Schema, ValueType

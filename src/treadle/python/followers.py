@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 
 from treadle.app import Engine
-from treadle.engine.reports import ACTIVE
+from treadle.engine.admin.reports import ACTIVE
 from treadle.python.calls import nesting
 
 AT_ONCE = 8

@@ -10,8 +10,8 @@ from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, cast
 
 from treadle.errors import RunFailure, suggest
-from treadle.python.converters import length_of_time
 from treadle.python.things import Thing
+from treadle.python.types.converters import length_of_time
 
 if TYPE_CHECKING:
     from treadle.python.run import Run

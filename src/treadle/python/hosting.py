@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
-from treadle.engine.worker import Worker
+from treadle.engine.worker.worker import Worker
 from treadle.errors import TreadleError
 from treadle.python.calls import Loop
 

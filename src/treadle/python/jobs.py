@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
-from treadle.engine.reports import ACTIVE, PAUSED, JobReport
+from treadle.engine.admin.reports import ACTIVE, PAUSED, JobReport
 from treadle.errors import TreadleError
 from treadle.store.records import DONE, FAILED, HELD
 

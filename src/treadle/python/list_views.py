@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
-from treadle.engine.stretch import FunctionFailure, Stretch
-from treadle.python.converters import Converter, Items
+from treadle.engine.execute.context import FunctionFailure, Stretch
+from treadle.python.types.converters import Converter, Items
 from treadle.store.codec import INLINE
 from treadle.values.lists import ListView
 from treadle.values.types import Value

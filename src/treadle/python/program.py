@@ -10,13 +10,11 @@ from typing import Any
 
 from treadle.definition import load
 from treadle.definition.model import Definition
-from treadle.engine.functions import not_here
-from treadle.engine.starting import find_workflow
+from treadle.engine.execute.steps.python import not_here
+from treadle.engine.lifecycle.starting import find_workflow
 from treadle.errors import BadValue, TreadleError
-from treadle.python.annotations import Annotations
 from treadle.python.bodies import Body
 from treadle.python.calls import Loop
-from treadle.python.converters import mismatch
 from treadle.python.data import Data
 from treadle.python.declarations import Declaring, place
 from treadle.python.functions import Function, Given
@@ -24,6 +22,8 @@ from treadle.python.importing import import_modules
 from treadle.python.tables import Table
 from treadle.python.targets import Target
 from treadle.python.things import Thing
+from treadle.python.types.annotations import Annotations
+from treadle.python.types.converters import mismatch
 from treadle.store.store import system_clock
 from treadle.values.fitting import ValueChecker
 from treadle.values.types import Value

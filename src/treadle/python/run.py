@@ -9,17 +9,18 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from treadle.definition.actions import Cancel, CancelKey
-from treadle.engine import functions, scheduling, steps
-from treadle.engine.functions import LOGGED
-from treadle.engine.plans import Hold
-from treadle.engine.stretch import NotHere, Stretch
+from treadle.engine.execute.context import NotHere, Stretch
+from treadle.engine.execute.steps import flow, python
+from treadle.engine.execute.steps import schedule as scheduling
+from treadle.engine.execute.steps.python import LOGGED
+from treadle.engine.state.deployment import Hold
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import MissingSetting
-from treadle.python.converters import INT, STR, dump_items, optional
 from treadle.python.data import Data
 from treadle.python.functions import Given
 from treadle.python.targets import ITEMS, KEY, Length, slot, timing
 from treadle.python.things import User, active
+from treadle.python.types.converters import INT, STR, dump_items, optional
 from treadle.store import StoreError
 from treadle.store.records import job_name, run_name
 from treadle.values.types import TEXT, Value, list_of
@@ -184,13 +185,13 @@ def _cancel(stretch: Stretch, bindings: Bindings, runs: Iterable[str], key: str 
 
 def _use(stretch: Stretch, bindings: Bindings, given: Given[Any]) -> Any:
     target = bindings.target(given)
-    return bindings.result(given.name, steps.perform_inline(stretch, target.workflow, target.dump_plain(given)))
+    return bindings.result(given.name, flow.perform_inline(stretch, target.workflow, target.dump_plain(given)))
 
 
 def _check_email(stretch: Stretch, bindings: Bindings, email: dict[str, Value]) -> None:
     """A bad address must fail the function now: after the commit nobody could mend it."""
     with suppress(MissingSetting):
-        stretch.caller.prepare(functions.email_action(email), stretch, bindings.definition, "")
+        stretch.caller.prepare(python.email_action(email), stretch, bindings.definition, "")
 
 
 def _count(number: int | None) -> int | None:

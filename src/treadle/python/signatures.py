@@ -7,10 +7,10 @@ from typing import Any, get_args, get_origin
 
 from treadle.definition.model import THING_BEFORE, THING_NOW
 from treadle.errors import BadValue
-from treadle.python.annotations import Annotations, alternatives, union
-from treadle.python.converters import Converter
 from treadle.python.functions import Function, Given
 from treadle.python.run import Run
+from treadle.python.types.annotations import Annotations, alternatives, union
+from treadle.python.types.converters import Converter
 from treadle.values.types import Value, thing
 
 _OF_A_TRIGGER = {"before": THING_BEFORE, "now": THING_NOW}

@@ -7,10 +7,10 @@ from typing import Any, Literal
 from treadle.definition.actions import Change, Create, Delete, Expressions
 from treadle.errors import BadValue, suggest
 from treadle.expression.model import Search, Test
-from treadle.python.annotations import Annotations
-from treadle.python.converters import Converter, dump_items, optional
 from treadle.python.targets import ITEMS, slot
 from treadle.python.things import BUILT_IN, Thing
+from treadle.python.types.annotations import Annotations
+from treadle.python.types.converters import Converter, dump_items, optional
 from treadle.values.types import BUILT_IN_FIELDS, FILE, SLUG, TEXT, Schema, Value, ValueType, list_of, thing
 
 How = Literal["set", "add", "remove"]

@@ -7,11 +7,11 @@ from typing import Any
 
 from treadle.definition.actions import Schedule, Start
 from treadle.definition.model import Workflow
-from treadle.engine.plans import types_of
+from treadle.engine.state.deployment import types_of
 from treadle.errors import BadValue, suggest
 from treadle.expression.model import THIS, Expression, Term
-from treadle.python.converters import DATETIME, STR, Converter, dump_items, length_of_time
 from treadle.python.functions import Count, Each, Given
+from treadle.python.types.converters import DATETIME, STR, Converter, dump_items, length_of_time
 from treadle.values.convert import to_json
 from treadle.values.types import DATE, INTERVAL, TEXT, Value, ValueType, list_of
 

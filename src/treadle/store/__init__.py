@@ -7,7 +7,7 @@ from treadle.errors import NEEDS_WSL
 if sys.platform == "win32":  # before the import of `fcntl` fails
     raise ImportError(NEEDS_WSL)
 
-from treadle.store.connection import Busy, Conflict, Disconnected, Mode, Rejected, StoreError
+from treadle.store.backends.base import Busy, Conflict, Disconnected, Mode, Rejected, StoreError
 from treadle.store.store import Store
 from treadle.store.transaction import Transaction
 

@@ -16,8 +16,8 @@ from zoneinfo import ZoneInfo
 import orjson
 
 from treadle.errors import RunFailure
-from treadle.store.connection import Statements
-from treadle.store.dialect import listed
+from treadle.store.backends.base import Statements
+from treadle.store.backends.dialect import listed
 from treadle.store.records import Afterwards, Checkpoint, Spread, run_name
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.exact import FIRST_EXACT_LIST, Exact, has_exact

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
-from treadle.store.locks import NOW
+from treadle.store.backends.locks import NOW
 from treadle.store.store import system_clock
 from treadle.store.table import upsert
 from treadle.store.transaction import Transaction

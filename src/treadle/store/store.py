@@ -11,22 +11,23 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-from treadle.store import history, snapshot
-from treadle.store.address import Address, connect
+from treadle.store.backends.address import Address, connect
+from treadle.store.backends.base import Busy, Conflict, Mode, Statements
+from treadle.store.backends.heartbeat import LEASE, FilePresence, Presence, ServerPresence
+from treadle.store.backends.locks import Locks, Wanted, app_lock
+from treadle.store.backends.sqlite import SqliteConnection
+from treadle.store.backup import snapshot
 from treadle.store.codec import Codec, ReadChunk
-from treadle.store.connection import Busy, Conflict, Mode, Statements
-from treadle.store.layout import Layouts
-from treadle.store.list_fields import ListCache
-from treadle.store.locks import Locks, Wanted, app_lock
+from treadle.store.data.layout import Layouts
+from treadle.store.data.list_fields import ListCache
 from treadle.store.migrations import is_current, migrate
-from treadle.store.presence import LEASE, FilePresence, Presence, ServerPresence
-from treadle.store.sqlite import SqliteConnection
+from treadle.store.queue import history
 from treadle.store.transaction import Clock, Transaction
 
 if TYPE_CHECKING:
     import sqlalchemy
 
-    from treadle.store.postgres import PostgresConnection
+    from treadle.store.backends.postgres import PostgresConnection
 
 __all__ = ["Clock", "Store", "join", "system_clock"]
 
@@ -204,7 +205,7 @@ class Store:
 @contextmanager
 def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app: str) -> Iterator[Transaction]:
     """Writes in an application's own transaction, and leaves the commit to it. `app` is the digest that it may load."""
-    from treadle.store.borrowed import Borrowed
+    from treadle.store.backends.host_connection import Borrowed
 
     borrowed = Borrowed(connection, address)
     if concurrent := borrowed.dialect.concurrent:

@@ -5,8 +5,8 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any, Generic, Self, TypeVar
 
+from treadle.store.backends.base import Row
 from treadle.store.codec import Codec, encode
-from treadle.store.connection import Row
 
 Record = TypeVar("Record")
 

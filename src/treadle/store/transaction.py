@@ -7,33 +7,33 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from treadle.errors import RunFailure
-from treadle.store.alerts import Alerts
-from treadle.store.catalog import Catalog
-from treadle.store.clock import LATEST, ClockRecord
+from treadle.store.backends.base import SPOILT, Statements
+from treadle.store.backends.ids import Ids
+from treadle.store.backends.locks import NOW, Locks
+from treadle.store.backends.session_state import SessionState
 from treadle.store.codec import Codec
-from treadle.store.connection import SPOILT, Statements
-from treadle.store.gates import Gates
-from treadle.store.history import History
-from treadle.store.ids import Ids
-from treadle.store.jobs import Jobs
+from treadle.store.data.catalog import Catalog
+from treadle.store.data.layout import Layouts
+from treadle.store.data.list_fields import ListCache
+from treadle.store.data.things import Data
 from treadle.store.journal import Journal
-from treadle.store.layout import Layouts
-from treadle.store.list_fields import ListCache
-from treadle.store.locks import NOW, Locks
 from treadle.store.migrations import VERSION_TABLE, refuse_newer
-from treadle.store.queue import Queue
-from treadle.store.schedules import Once, Schedules
-from treadle.store.session_state import SessionState
-from treadle.store.tallies import Tallies
-from treadle.store.things import Data
+from treadle.store.queries.tallies import Tallies
+from treadle.store.queue.alerts import Alerts
+from treadle.store.queue.clock import LATEST, ClockRecord
+from treadle.store.queue.history import History
+from treadle.store.queue.jobs import Jobs
+from treadle.store.queue.limiters import Gates
+from treadle.store.queue.runs import Queue
+from treadle.store.queue.schedules import Once, Schedules
+from treadle.store.queue.workers import Workers
 from treadle.store.versions import Versions
-from treadle.store.workers import Workers
 from treadle.values.dates import from_millis
 
 if TYPE_CHECKING:
     import sqlalchemy
 
-    from treadle.store.lending import Loan
+    from treadle.store.backends.shared_connection import Loan
 
 Clock = Callable[[], int]  # milliseconds since 1970
 

@@ -13,17 +13,17 @@ from treadle.app import Engine, VirtualClock
 from treadle.app.database import URL
 from treadle.definition.actions import Function as Declared
 from treadle.definition.model import Definition
-from treadle.engine.reports import RunDetail
-from treadle.engine.worker import CALLS
+from treadle.engine.admin.reports import RunDetail
+from treadle.engine.worker.worker import CALLS
 from treadle.errors import BadValue, TreadleError
 from treadle.outside import Call, Caller, Environment, Rehearsal
 from treadle.outside import request as outgoing
 from treadle.outside.reply import Reply
 from treadle.outside.script import http_rule
 from treadle.python.app import App, StartOptions
-from treadle.python.converters import DATETIME, length_of_time
 from treadle.python.functions import Function, Given
 from treadle.python.targets import Length
+from treadle.python.types.converters import DATETIME, length_of_time
 from treadle.values.dates import from_millis
 from treadle.values.types import Value
 

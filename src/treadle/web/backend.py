@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from treadle.app import Engine, access, calling
 from treadle.definition.model import Definition
-from treadle.engine.ledger import Ledger
-from treadle.engine.reports import JobReport, job_report
+from treadle.engine.admin.reports import JobReport, job_report
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.errors import TreadleError
-from treadle.store.tokens import Site, Sites, Token
+from treadle.store.auth.tokens import Site, Sites, Token
 from treadle.web.batching import Batcher
 from treadle.web.reloading import Findings
 from treadle.web.watching import Watcher

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, TypeAlias, TypeVar
 
-from treadle.engine.ledger import Ledger
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.errors import TreadleError
 from treadle.store import Busy, Rejected, StoreError
 

@@ -7,8 +7,8 @@ from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessColle
 from prometheus_client.core import GaugeMetricFamily
 
 from treadle.app.status import status
-from treadle.engine.ledger import Ledger
-from treadle.store.overview import Overview
+from treadle.engine.state.unit_of_work import Ledger
+from treadle.store.queries.overview import Overview
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 30)
 

@@ -13,7 +13,7 @@ from typing import NoReturn
 import uvicorn
 from starlette.types import ASGIApp
 
-from treadle.engine.worker import Worker
+from treadle.engine.worker.worker import Worker
 from treadle.errors import TreadleError
 from treadle.web.backend import Backend
 from treadle.web.reloading import Reloader

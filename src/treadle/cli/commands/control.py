@@ -12,7 +12,7 @@ from treadle.errors import BadValue, TreadleError
 from treadle.values.words import counted
 
 if TYPE_CHECKING:
-    from treadle.engine.control import Effect, Given
+    from treadle.engine.admin.control import Effect, Given
 
 commands = typer.Typer()
 
@@ -101,7 +101,7 @@ def _chosen(ids: list[str] | None, everything: bool) -> list[str] | None:
 
 
 def _given(text: str) -> "Given":
-    from treadle.engine.control import Given
+    from treadle.engine.admin.control import Given
     from treadle.transfer.jsonl_file import DECODER, JSON_ERRORS
 
     try:

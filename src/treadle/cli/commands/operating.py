@@ -67,7 +67,7 @@ def backup(
     Workers may go on meanwhile.
     """
     from treadle.app.backups import back_up
-    from treadle.store.backup_file import is_backup
+    from treadle.store.backup.backup_file import is_backup
 
     if file.is_file() and file.stat().st_size and not is_backup(file):
         raise TreadleError(f"{file} is there already, and is not a backup. Name another file, or delete it first.")

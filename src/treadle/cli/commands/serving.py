@@ -18,7 +18,7 @@ from treadle.cli.output import command_line, say, say_all, say_json, say_json_li
 from treadle.errors import TreadleError
 
 if TYPE_CHECKING:
-    from treadle.store.tokens import Limits
+    from treadle.store.auth.tokens import Limits
 
 commands = typer.Typer()
 tokens = typer.Typer(help="Create, list and revoke the tokens of the APIs.", rich_markup_mode=None)
@@ -51,7 +51,7 @@ def serve(
 ) -> None:
     """Serve the dashboard and the APIs, and work on all jobs."""
     from treadle.app import access
-    from treadle.engine.worker import CALLS
+    from treadle.engine.worker.worker import CALLS
     from treadle.web.backend import Backend
     from treadle.web.dashboard import sign_in_path
     from treadle.web.reloading import Reloader
@@ -95,7 +95,7 @@ def sign_in(
 ) -> None:
     """Print a link that signs in to the dashboard once."""
     from treadle.app import sessions
-    from treadle.store.tokens import Site, Sites
+    from treadle.store.auth.tokens import Site, Sites
 
     if url is not None and not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
         raise TreadleError(f"--url: `{url}` is not the dashboard's address. Write it like https://ops.example.com.")

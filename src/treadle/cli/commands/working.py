@@ -106,7 +106,7 @@ def work(
     as_json: AsJson = False,
 ) -> None:
     """Work on all jobs, calendars and triggers."""
-    from treadle.engine.worker import CALLS
+    from treadle.engine.worker.worker import CALLS
 
     with open_app(folder, timed_log=True) as app:
         worker = app.worker(calls=calls or CALLS)
@@ -125,7 +125,7 @@ def work(
 def _follow(app: "Engine", name: str, calls: int | None, as_json: bool) -> None:
     from treadle.cli.views.jobs import advice_lines, summary_lines
     from treadle.cli.views.progress import showing_progress
-    from treadle.engine.worker import CALLS
+    from treadle.engine.worker.worker import CALLS
     from treadle.store.records import DONE
 
     follower = app.follower(name, calls=calls or CALLS)

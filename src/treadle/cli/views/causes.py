@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from treadle.cli.output import one_line
-from treadle.engine.causes import cause_of
+from treadle.engine.admin.causes import cause_of
 from treadle.values.words import counted
 
 MOST_SHOWN = 5

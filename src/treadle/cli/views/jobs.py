@@ -8,7 +8,7 @@ from treadle.app import Engine
 from treadle.cli.output import command_line
 from treadle.cli.views.causes import cause_lines
 from treadle.cli.views.text import columns, counts_text, date_text, facts, span_text, table, value_text
-from treadle.engine.reports import ACTIVE, PAUSED, JobReport
+from treadle.engine.admin.reports import ACTIVE, PAUSED, JobReport
 from treadle.store.records import DONE, FAILED, HELD
 from treadle.values.words import with_failed_steps, workload_text
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, tzinfo
 
 from treadle.cli.output import tell
 from treadle.cli.views.text import counts_text, date_text, span_text
-from treadle.engine.reports import JobReport
+from treadle.engine.admin.reports import JobReport
 from treadle.store.records import DONE, FAILED, HELD, RUNNING
 from treadle.values.words import counted
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from datetime import tzinfo
 
 from treadle.cli.views.text import columns, date_text, facts, span_text, table, value_text
-from treadle.engine.reports import RecurringReport, RunDetail, RunReport, StepReport
-from treadle.engine.stretch import SKIPPED
+from treadle.engine.admin.reports import RecurringReport, RunDetail, RunReport, StepReport
+from treadle.engine.execute.context import SKIPPED
 from treadle.values.words import counted, with_failed_steps, workload_text
 
 

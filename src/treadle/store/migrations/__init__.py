@@ -3,7 +3,7 @@
 import threading
 from pathlib import Path
 
-from treadle.store.connection import Statements, StoreError
+from treadle.store.backends.base import Statements, StoreError
 
 HEAD = "0004"
 VERSION_TABLE = "treadle_migration"
@@ -35,7 +35,7 @@ def migrate(connection: Statements, revision: str = HEAD) -> None:
     from alembic.config import Config
     from sqlalchemy.exc import DBAPIError
 
-    from treadle.store.borrowed import Borrowed
+    from treadle.store.backends.host_connection import Borrowed
 
     is_new = not connection.all(connection.dialect.has_table, [VERSION_TABLE])
     loan = None if isinstance(connection, Borrowed) else connection.lend()

@@ -8,8 +8,8 @@ from starlette.responses import Response
 
 from treadle.app import things
 from treadle.app.things import NoSuchThing, Writer
-from treadle.definition.names import folded
-from treadle.engine.ledger import Ledger
+from treadle.definition.compile.names import folded
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.errors import BadValue, RunFailure
 from treadle.values.convert import checked_text
 from treadle.values.types import BUILT_IN_FIELDS, SLUG, ThingType, Value

@@ -12,13 +12,13 @@ from starlette.responses import Response
 from treadle.app import Engine, access, calling
 from treadle.app.calling import Call
 from treadle.definition.model import Workflow
-from treadle.engine.control import Effect
-from treadle.engine.ledger import Ledger
-from treadle.engine.reports import job_report, run_reports
-from treadle.engine.starting import Started, Timing, find_user
+from treadle.engine.admin.control import Effect
+from treadle.engine.admin.reports import job_report, run_reports
+from treadle.engine.lifecycle.starting import Started, Timing, find_user
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.errors import BadValue, TreadleError, suggest
 from treadle.store import StoreError
-from treadle.store.overview import Overview
+from treadle.store.queries.overview import Overview
 from treadle.store.records import STATES, job_name, number_in
 from treadle.values.types import DATE, INTERVAL, TEXT, Value, ValueType, list_of
 from treadle.web.api import bodies, workflows

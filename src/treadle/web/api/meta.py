@@ -4,8 +4,8 @@ from typing import Any
 
 from starlette.responses import Response
 
+from treadle.definition.compile.names import folded
 from treadle.definition.model import Endpoint, Workflow
-from treadle.definition.names import folded
 from treadle.values.types import ThingType
 from treadle.web.api.names import field_id, type_text
 from treadle.web.api.replies import json_reply

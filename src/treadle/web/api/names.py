@@ -2,7 +2,7 @@
 
 import re
 
-from treadle.definition.names import folded
+from treadle.definition.compile.names import folded
 from treadle.values.types import BUILT_IN_FIELDS, ID, USER, Field, Kind, ThingType, ValueType
 
 _SIMPLE = {Kind.YES_NO: "boolean", Kind.INTERVAL: "dateinterval"}

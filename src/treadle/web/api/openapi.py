@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from starlette.responses import Response
 
+from treadle.definition.compile.names import folded
 from treadle.definition.model import Endpoint, Workflow
-from treadle.definition.names import folded
 from treadle.values.types import TEXT as TEXT_TYPE
 from treadle.values.types import ThingType
 from treadle.web.api import bodies, data, jobs, meta, schemas

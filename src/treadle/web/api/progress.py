@@ -9,8 +9,8 @@ from typing import Any
 import orjson
 from starlette.responses import Response, StreamingResponse
 
-from treadle.engine.ledger import Ledger
-from treadle.engine.reports import JobReport, job_report
+from treadle.engine.admin.reports import JobReport, job_report
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.store.records import CANCELLED, DONE, FAILED, number_in
 from treadle.web.api.replies import Refusal, json_reply
 from treadle.web.api.visit import Visit, ticket

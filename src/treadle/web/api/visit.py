@@ -8,7 +8,7 @@ from starlette.requests import Request
 
 from treadle.app.resending import Key
 from treadle.definition.model import Definition
-from treadle.store.tokens import Site, Token
+from treadle.store.auth.tokens import Site, Token
 from treadle.values.types import Value
 from treadle.web.api import bodies
 from treadle.web.api.replies import Unauthorized, invalid

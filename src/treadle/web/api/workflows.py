@@ -11,8 +11,8 @@ from treadle.app import calling
 from treadle.app.calling import NOT_RUN, Answer, Call
 from treadle.app.things import NoSuchThing
 from treadle.definition.model import Endpoint, Hmac, Workflow
-from treadle.engine.bisection import DATA_ERRORS
-from treadle.engine.ledger import Ledger
+from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.worker.bisection import DATA_ERRORS
 from treadle.errors import RunFailure, TreadleError
 from treadle.store.records import CANCELLED, DONE, FAILED
 from treadle.values.types import TEXT

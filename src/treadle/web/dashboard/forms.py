@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from treadle.app import Engine
 from treadle.definition.model import Workflow
-from treadle.engine.starting import Started
+from treadle.engine.lifecycle.starting import Started
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.expression.model import ExpressionError
 from treadle.values.convert import from_text, to_json, to_text

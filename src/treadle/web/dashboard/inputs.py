@@ -10,8 +10,8 @@ from datetime import datetime
 
 from treadle.definition import actions
 from treadle.definition.model import Step, Workflow
-from treadle.engine.ledger import Ledger
-from treadle.engine.reading import Reader
+from treadle.engine.state.reader import Reader
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.errors import RunFailure
 from treadle.expression.model import THIS, Expression
 from treadle.store.codec import Sample, Snapshot

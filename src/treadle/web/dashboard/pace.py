@@ -5,8 +5,8 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass
 from datetime import datetime
 
-from treadle.engine.ledger import Ledger
-from treadle.engine.reports import ACTIVE, JobReport, job_report
+from treadle.engine.admin.reports import ACTIVE, JobReport, job_report
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.store.records import DONE, FAILED, HELD
 from treadle.values.dates import from_millis
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from treadle.engine import limits
-from treadle.engine.ledger import Ledger
-from treadle.engine.plans import Hold, parameters_of
-from treadle.engine.redaction import redact
+from treadle.engine.execute import limits
+from treadle.engine.state.deployment import Hold, parameters_of
+from treadle.engine.state.redaction import redact
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.store.records import WAITING, Run, job_name, run_name
 from treadle.values.dates import from_millis
 from treadle.values.types import Value, ValueType

@@ -6,8 +6,8 @@ from datetime import datetime
 from markupsafe import Markup, escape
 
 from treadle.definition.model import Definition
-from treadle.engine.ledger import Ledger
-from treadle.engine.redaction import redact
+from treadle.engine.state.redaction import redact
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.errors import RunFailure
 from treadle.store.codec import Sample
 from treadle.values.convert import to_text

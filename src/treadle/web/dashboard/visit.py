@@ -15,9 +15,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from treadle.definition.model import Problem
-from treadle.engine.ledger import Ledger
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.errors import BadValue, TreadleError, suggest
-from treadle.store.paging import Key
+from treadle.store.queries.paging import Key
 from treadle.values.convert import checked_text
 from treadle.values.dates import parse_date
 from treadle.values.types import ThingType

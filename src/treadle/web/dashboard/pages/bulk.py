@@ -5,7 +5,7 @@ from dataclasses import replace
 from starlette.responses import Response
 
 from treadle.app import things
-from treadle.engine.ledger import Ledger
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.errors import TreadleError
 from treadle.expression.model import Test
 from treadle.store.records import job_name

@@ -6,10 +6,10 @@ from decimal import Decimal
 from starlette.responses import Response
 
 from treadle.app.causes import runs_with
-from treadle.engine import control
-from treadle.engine.control import UNFINISHED, Effect, Given
+from treadle.engine.admin import control
+from treadle.engine.admin.control import UNFINISHED, Effect, Given
 from treadle.errors import TreadleError
-from treadle.store.overview import Overview
+from treadle.store.queries.overview import Overview
 from treadle.store.records import job_name, number_in
 from treadle.values.words import counted
 from treadle.web.dashboard.pages import scheduler

@@ -6,8 +6,8 @@ from starlette.responses import Response
 
 from treadle.definition.model import Definition
 from treadle.errors import TreadleError
-from treadle.store.browsing import Browser, Fields, count_up_to, list_start
-from treadle.store.paging import Page
+from treadle.store.queries.browsing import Browser, Fields, count_up_to, list_start
+from treadle.store.queries.paging import Page
 from treadle.values.types import CREATED, ID, USER, ThingType
 from treadle.web.dashboard.filters import TESTS, Filter, find_field
 from treadle.web.dashboard.visit import PAGE, Visit

@@ -3,10 +3,10 @@
 from starlette.responses import Response
 
 from treadle.app.causes import causes_in
-from treadle.engine.ledger import Ledger
-from treadle.engine.redaction import redact
+from treadle.engine.state.redaction import redact
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.errors import TreadleError, suggest
-from treadle.store.listings import JOB_KINDS, Listings, RunFilter
+from treadle.store.queries.listings import JOB_KINDS, Listings, RunFilter
 from treadle.store.records import Job, number_in
 from treadle.web.dashboard.run_lines import run_line, stop_of
 from treadle.web.dashboard.visit import PAGE, NotFound, Visit

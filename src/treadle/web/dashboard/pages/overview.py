@@ -7,9 +7,9 @@ from starlette.responses import Response
 
 from treadle.app.causes import causes_in
 from treadle.app.status import status
-from treadle.engine.reports import ACTIVE, PAUSED
-from treadle.store.listings import Listings
-from treadle.store.tallies import DAY, MINUTE, Tally
+from treadle.engine.admin.reports import ACTIVE, PAUSED
+from treadle.store.queries.listings import Listings
+from treadle.store.queries.tallies import DAY, MINUTE, Tally
 from treadle.values.dates import from_millis
 from treadle.values.words import workload_text
 from treadle.web.dashboard.charts import Chart, chart

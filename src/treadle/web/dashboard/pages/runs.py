@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from starlette.responses import Response
 
 from treadle.definition.model import Source, Step
-from treadle.engine.control import UNFINISHED
-from treadle.engine.functions import LOGGED
-from treadle.engine.ledger import Ledger
-from treadle.engine.plans import Hold, step_number, steps_by_path
-from treadle.engine.redaction import redact
-from treadle.engine.reports import RunDetail, StepReport, run_detail
-from treadle.engine.stretch import PASSED_OVER, SKIPPED
+from treadle.engine.admin.control import UNFINISHED
+from treadle.engine.admin.reports import RunDetail, StepReport, run_detail
+from treadle.engine.execute.context import PASSED_OVER, SKIPPED
+from treadle.engine.execute.steps.python import LOGGED
+from treadle.engine.state.deployment import Hold, step_number, steps_by_path
+from treadle.engine.state.redaction import redact
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.errors import TreadleError, suggest
-from treadle.store.listings import Listings, RunFilter
+from treadle.store.queries.listings import Listings, RunFilter
 from treadle.store.records import FAILED, HELD, STATES, Run, number_in
 from treadle.values.dates import to_millis
 from treadle.values.types import ValueType

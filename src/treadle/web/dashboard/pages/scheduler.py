@@ -2,9 +2,9 @@
 
 from starlette.responses import Response
 
-from treadle.engine.reports import recurring_reports
+from treadle.engine.admin.reports import recurring_reports
 from treadle.errors import TreadleError
-from treadle.store.listings import Listings
+from treadle.store.queries.listings import Listings
 from treadle.store.records import job_name, run_name
 from treadle.values.dates import to_millis
 from treadle.web.dashboard.run_lines import run_line

@@ -6,7 +6,7 @@ import re
 from starlette.responses import Response
 
 from treadle.app import things
-from treadle.engine.ledger import Ledger
+from treadle.engine.state.unit_of_work import Ledger
 from treadle.errors import TreadleError
 from treadle.store.records import job_name
 from treadle.values.convert import from_text

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from treadle.definition.actions import Schedule, is_outside
 from treadle.definition.model import Definition, Step, Workflow
 from treadle.errors import TreadleError
-from treadle.store.listings import Listings
+from treadle.store.queries.listings import Listings
 from treadle.web.dashboard import workflow_map, written
 from treadle.web.dashboard.forms import StartForm
 from treadle.web.dashboard.visit import NotFound, Visit

@@ -1,0 +1,141 @@
+"""The proof that a loop ends, and its number of runs.
+
+A workflow goes round again only while every comparison that its conditions imply is true. If the two sides of one of
+them only ever move toward its being false, and read nothing but parameters, then the first run at which it is false
+can be found by bisection, without running the loop.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from treadle.definition.actions import Parameter, Recur, Return, Schedule, Stop, Use
+from treadle.definition.analysis.conditions import ABOVE, BELOW, EQUAL, Comparison, implied, named_values, see_through
+from treadle.definition.analysis.progress import (
+    Motion,
+    Quantity,
+    Sizes,
+    Unprovable,
+    find_motions,
+    measure,
+    size,
+    sum_of_trends,
+)
+from treadle.definition.model import Step
+from treadle.expression.model import Expression, Term
+from treadle.values.numbers import MAX_EXACT
+from treadle.values.types import Value
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    """The loop goes on only while `low` is under `high`, and the gap between them never widens."""
+
+    low: Quantity
+    high: Quantity
+    orders: frozenset[int]  # with ABOVE it is `is not`, which ends the loop only if the two meet exactly
+    motions: Mapping[str, Motion]  # of the parameters that the two read
+
+    def order(self, sizes: Sizes) -> int:
+        low, high = self.low.value(sizes), self.high.value(sizes)
+        return (low > high) - (low < high)
+
+    def count_runs(self, first: Sizes) -> int:
+        def order_after(hops: int) -> int:
+            return self.order({name: motion.after(first[name], hops) for name, motion in self.motions.items()})
+
+        def is_past(hops: int) -> bool:
+            order = order_after(hops)
+            return order == ABOVE or order not in self.orders
+
+        # The first run is apart from the rest, since a parameter that is not passed on has another value there.
+        if order_after(0) not in self.orders:
+            return 1
+        most = 1
+        while not is_past(most):
+            if (most := most * 2) > MAX_EXACT:
+                raise Unprovable
+        hops = bisect_left(range(most), True, lo=most // 2 + 1, key=is_past)
+        if ABOVE in self.orders:
+            is_exact = all(motion.is_exact(first[name], hops) for name, motion in self.motions.items())
+            if not is_exact or order_after(hops) != EQUAL:
+                raise Unprovable
+        return hops + 1
+
+
+def prove_finite(
+    name: str, parameters: Mapping[str, Parameter], only_when: Expression | None, steps: Sequence[Step]
+) -> Callable[[Mapping[str, Value]], int | None] | None:
+    """Gives a workflow's `count_runs`."""
+    again = [step for step in steps if starts(step, name)]
+    if len(again) != 1:
+        return None
+    step, schedule = again[0], again[0].action
+    if not isinstance(schedule, Schedule) or schedule.for_each or schedule.then or schedule.detach:
+        return None
+    values = named_values(steps)
+    arguments = {key: see_through(given.term, values) for key, given in schedule.start.arguments.items()}
+    motions = find_motions(parameters, arguments)
+    bounds = [
+        bound
+        for condition, holds in _conditions(only_when, steps, step)
+        for comparison in implied(see_through(condition.term, values), holds)
+        if (bound := _bound(comparison, motions))
+        and not (ABOVE in bound.orders and _may_jump(comparison.left, comparison.right, *arguments.values()))
+    ]
+    return partial(_count_runs, parameters, bounds) if bounds else None
+
+
+def starts(step: Step, name: str) -> bool:
+    match step.action:
+        case Schedule(start=start, then=then):
+            return start.workflow == name or (then is not None and then.workflow == name)
+        case Use(workflow=used):
+            return name in used.schedules
+    return isinstance(step.action, Recur) and step.action.workflow == name
+
+
+def _conditions(only_when: Expression | None, steps: Sequence[Step], last: Step) -> Iterator[tuple[Expression, bool]]:
+    """Each condition on the way to a step, and whether it must hold or fail for that step to run."""
+    yield from ((condition, True) for condition in (only_when, last.only_when) if condition)
+    for step in steps:
+        ends = isinstance(step.action, Stop | Return) and not step.continue_on_error
+        if ends and step.number < last.number and step.only_when:
+            yield step.only_when, False
+
+
+def _bound(comparison: Comparison, motions: Mapping[str, Motion]) -> Bound | None:
+    left, right = measure(comparison.left, motions), measure(comparison.right, motions)
+    if left is None or right is None or not (trend := sum_of_trends(left.trend, -right.trend)):
+        return None
+    low, high, orders = (left, right, comparison.orders) if trend > 0 else (right, left, comparison.swapped().orders)
+    if BELOW not in orders:
+        return None
+    bound = Bound(low, high, orders, {name: motions[name] for name in low.reads | high.reads})
+    return None if _outlasts_its_lists(bound) else bound
+
+
+def _may_jump(*terms: Term) -> bool:
+    """Whether a list may lose more than the proof counts on, and so step over an `is not`."""
+    return any(part.op == "minus list" for term in terms for part in term.walk())
+
+
+def _outlasts_its_lists(bound: Bound) -> bool:
+    """As `items:count >= 0` does."""
+    if all(motion.is_list and motion.step for motion in bound.motions.values()):
+        with suppress(Unprovable):
+            return bound.order(dict.fromkeys(bound.motions, 0)) in bound.orders - {ABOVE}
+    return False
+
+
+def _count_runs(
+    parameters: Mapping[str, Parameter], bounds: Sequence[Bound], arguments: Mapping[str, Value]
+) -> int | None:
+    counts = []
+    for bound in bounds:
+        with suppress(Unprovable):
+            first = {name: size(arguments.get(name, parameters[name].default)) for name in bound.motions}
+            counts.append(bound.count_runs(first))
+    return min(counts, default=None)

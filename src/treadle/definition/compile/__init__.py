@@ -1,0 +1,1 @@
+"""From nodes to the model: types, workflows, steps and settings."""

@@ -1,0 +1,156 @@
+"""The outside steps: `email` and `http`."""
+
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+
+from treadle.definition.actions import Email, Expressions, Http, Json, Template
+from treadle.definition.compile.compiler import BROKEN, Compiler, sound
+from treadle.definition.compile.conversions import wire_template, wire_values
+from treadle.definition.compile.declarations import read_shape, read_type
+from treadle.definition.model import Service
+from treadle.definition.read import scalars
+from treadle.definition.read.nodes import AlreadyReported, Node
+from treadle.definition.read.problems import Mistake
+from treadle.expression.model import Expression
+from treadle.values.types import MAP, NUMBER, TEXT, Kind, ValueType, record
+
+DEFAULT_TIMEOUT = timedelta(seconds=30)
+DEFAULT_MAX_REPLY = 10_000_000
+
+_REPEATABLE = ("GET", "HEAD", "PUT", "DELETE")
+_SCHEME = re.compile(r"https?://", re.IGNORECASE)
+
+
+def read_email(compiler: Compiler, step: Node) -> tuple[Email, None]:
+    compiler, node = compiler.with_env(), step["email"]
+    addresses = {key: read_addresses(compiler, node[key]) for key in ("to", "cc", "bcc", "reply_to") if key in node}
+    texts = {key: compiler.value(node[key], TEXT) for key in ("subject", "body") if key in node}
+    email = Email(
+        to=addresses.get("to", BROKEN),
+        cc=addresses.get("cc"),
+        bcc=addresses.get("bcc"),
+        reply_to=addresses.get("reply_to"),
+        subject=texts.get("subject"),
+        body=texts.get("body"),
+        html=_html(compiler, node["html"]) if "html" in node else None,
+    )
+    return email, None
+
+
+def read_addresses(compiler: Compiler, node: Node) -> Expression:
+    """Gives text or a list of text."""
+    with compiler.problems.at(node):
+        if isinstance(node.content, tuple):
+            return compiler.list_of([read_addresses(compiler, item) for item in node.items], TEXT)
+        if "@" not in node.text and "${" not in node.text:
+            raise Mistake(node, f"`{node.text}` is not an email address. Write one, or an expression inside `${{…}}`.")
+        given = sound(compiler.value(node, None))
+        if given.type.single != TEXT:
+            raise Mistake(node, f"An address is text, and this gives {given.type}. For a user, add `'s email`.")
+        return given
+    return BROKEN
+
+
+def _html(compiler: Compiler, node: Node) -> Template:
+    with compiler.problems.at(node):
+        pieces = list(compiler.pieces(node))
+        return tuple(piece if isinstance(piece, str) else compiler.convert(piece, TEXT) for piece in pieces)
+    return ()
+
+
+def read_http(compiler: Compiler, step: Node, services: Mapping[str, Service]) -> tuple[Http, ValueType]:
+    compiler, node = compiler.with_env(), step["http"]
+    method = node["method"].text if "method" in node else "GET"
+    with compiler.problems.at(node):
+        _check_body(node, method)
+    if "safe_to_repeat" in step and "safe_to_repeat" in node:
+        compiler.problems.add(step["safe_to_repeat"], "`safe_to_repeat` is both beside `http` and in it. Remove one.")
+    safe = step.get("safe_to_repeat") or node.get("safe_to_repeat")
+    accepted = [compiler.setting(item, scalars.status) for item in node["accept"].items] if "accept" in node else []
+    http = Http(
+        method=method,
+        url=_url(compiler, node, services),
+        service=node["service"].text if "service" in node else None,
+        query=_pairs(compiler, node.section("query")),
+        headers=read_headers(compiler, node),
+        json=_json(compiler, node["json"]) if "json" in node else None,
+        form=_pairs(compiler, node.section("form")) if "form" in node else None,
+        timeout=compiler.setting(node.get("timeout"), scalars.duration) or DEFAULT_TIMEOUT,
+        max_reply=compiler.setting(node.get("max_reply"), scalars.size) or DEFAULT_MAX_REPLY,
+        accept=frozenset(filter(None, accepted)),
+        safe_to_repeat=safe.text == "yes" if safe else method in _REPEATABLE,
+        returns=_returns(compiler, node["returns"]) if "returns" in node else None,
+    )
+    if node.content is None or node.lost:
+        raise AlreadyReported
+    return http, _reply(compiler, http.returns)
+
+
+def read_headers(compiler: Compiler, node: Node) -> dict[str, Template]:
+    seen: set[str] = set()
+    for name, value in node.section("headers").items():
+        if not scalars.HEADER_NAME.fullmatch(name):
+            compiler.problems.add(value, f"`{name}` cannot be a header's name. Use letters, digits and hyphens.")
+        elif name.lower() in seen:
+            compiler.problems.add(value, f"The header `{name}` is given twice, since case does not count. Remove one.")
+        seen.add(name.lower())
+    return {name: wire_template(compiler, value) for name, value in node.section("headers").items()}
+
+
+def check_absolute(url: Template, node: Node) -> None:
+    if not url or (isinstance(url[0], str) and not _SCHEME.match(url[0])):
+        raise Mistake(node, "This needs a whole address. Start it with https:// or http://.")
+
+
+def _url(compiler: Compiler, node: Node, services: Mapping[str, Service]) -> Template:
+    url = wire_template(compiler, node["url"]) if "url" in node else ()
+    with compiler.problems.at(node):
+        if "service" in node:
+            compiler.look_up(node["service"].text, services, node["service"], "a service")
+            if url and isinstance(url[0], str) and _SCHEME.match(url[0]):
+                raise Mistake(node["url"], "With `service`, `url` follows the service's address. Write only the path.")
+        elif "url" in node:
+            check_absolute(url, node["url"])
+        elif node.content is not None and not node.lost:
+            raise Mistake(node, "`http` needs an address. Add `url`, or `service`.")
+    return url
+
+
+def _check_body(node: Node, method: str) -> None:
+    if "json" in node and "form" in node:
+        raise Mistake(node["form"], "A call has one body. Remove either `json` or `form`.")
+    if (body := node.get("json") or node.get("form")) and method in ("GET", "HEAD"):
+        raise Mistake(body, f"A {method} call has no body. Add `method: POST`, or put the values under `query`.")
+
+
+def _pairs(compiler: Compiler, nodes: Mapping[str, Node]) -> Expressions:
+    return {name: wire_values(compiler, value) for name, value in nodes.items()}
+
+
+def _json(compiler: Compiler, node: Node) -> Json:
+    if isinstance(node.content, tuple):
+        return tuple(_json(compiler, item) for item in node.items)
+    if isinstance(node.content, Mapping):
+        return {name: _json(compiler, value) for name, value in node.entries.items()}
+    return compiler.value(node, None)
+
+
+def _returns(compiler: Compiler, node: Node) -> ValueType:
+    if isinstance(node.content, Mapping):
+        fields = read_shape(compiler, node)
+        if len(fields) < len(node.entries):
+            raise AlreadyReported
+        return record(fields)
+    returns = read_type(compiler, node)
+    if returns.kind is Kind.THING:
+        raise Mistake(node, f"{returns} is a type of thing, and a reply is not stored. Describe it under `shapes`.")
+    return returns
+
+
+def _reply(compiler: Compiler, returns: ValueType | None) -> ValueType:
+    fields: Mapping[str, ValueType] = {}
+    if returns is not None:
+        fields = compiler.scope.schema.shape_fields(returns) if returns.kind is Kind.SHAPE else {"body": returns}
+    always = {"status": NUMBER, "headers": MAP, "error": TEXT}
+    return record({**fields, **{name: type_ for name, type_ in always.items() if name not in fields}})

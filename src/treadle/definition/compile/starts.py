@@ -1,0 +1,126 @@
+"""The steps that start and cancel runs: `schedule`, `recur`, `use`, `python` and `cancel`."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from treadle.definition.actions import Cancel, CancelKey, Expressions, Python, Recur, Schedule, Start, Use
+from treadle.definition.compile.compiler import Compiler, sound
+from treadle.definition.compile.conversions import length_of_time, wire_value
+from treadle.definition.compile.declarations import Signature, is_set
+from treadle.definition.compile.writes import read_for_each
+from treadle.definition.model import JOB, Service, Workflow
+from treadle.definition.read import scalars
+from treadle.definition.read.nodes import AlreadyReported, Node
+from treadle.definition.read.problems import Mistake
+from treadle.expression.model import Binding
+from treadle.values.types import DATE, NUMBER, TEXT, Kind, ValueType, list_of, record
+
+_JOB = Binding(JOB, record({"done": NUMBER, "failed": NUMBER}))
+
+
+class Catalog(Protocol):
+    """What a step may name outside its own workflow."""
+
+    services: Mapping[str, Service]
+
+    def signature(self, name: Node) -> Signature: ...
+
+    def used(self, name: Node) -> Workflow: ...
+
+    def functions(self) -> Mapping[str, Node]: ...
+
+
+def read_schedule(compiler: Compiler, node: Node, catalog: Catalog) -> tuple[Schedule, ValueType]:
+    _check_combination(compiler, node)
+    for_each, per_item = read_for_each(compiler, node)
+    schedule = Schedule(
+        start=_start(per_item, node, catalog),
+        at=compiler.optional(node, "at", DATE),
+        after=length_of_time(compiler, node["after"]) if "after" in node else None,
+        key=wire_value(compiler, node["key"]) if "key" in node else None,
+        for_each=for_each,
+        batch=compiler.setting(node.get("batch"), scalars.count),
+        interval=length_of_time(compiler, node["interval"]) if "interval" in node else None,
+        detach=is_set(node, "detach"),
+        then=_start(compiler.naming({JOB: _JOB}), node["then"], catalog) if "then" in node else None,
+    )
+    return schedule, TEXT if for_each is None else list_of(TEXT)
+
+
+def read_use(compiler: Compiler, node: Node, catalog: Catalog) -> tuple[Use, ValueType | None]:
+    arguments = _arguments(compiler, node, node["use"], catalog.signature(node["use"]))
+    workflow = catalog.used(node["use"])
+    return Use(workflow, arguments), workflow.returns
+
+
+def read_python(compiler: Compiler, node: Node, catalog: Catalog) -> tuple[Python, ValueType | None]:
+    name = node["python"]
+    compiler.look_up(name.text, catalog.functions(), name, "a function with `@app.call` or `@app.transaction`")
+    arguments = _arguments(compiler, node, name, catalog.signature(name))
+    function = catalog.used(name).function
+    assert function is not None
+    if "safe_to_repeat" in node and not function.is_call:
+        raise Mistake(node["safe_to_repeat"], f"`{name.text}` takes effect exactly once. Remove `safe_to_repeat`.")
+    safe = is_set(node, "safe_to_repeat") if "safe_to_repeat" in node else None
+    return Python(function, arguments, safe), function.returns
+
+
+def read_recur(compiler: Compiler, node: Node, catalog: Catalog) -> tuple[Recur, None]:
+    thing, at = compiler.expression(node["for"]), compiler.optional(node, "at", DATE)
+    name, signature = node["recur"].text, catalog.signature(node["recur"])
+    if sound(thing).type.kind is not Kind.THING:
+        raise Mistake(node["for"], f"`for` needs one thing, and this gives {thing.type}.")
+    required = [parameter.type for parameter in signature.parameters.values() if parameter.required]
+    if required != [thing.type] and not signature.lost:
+        raise Mistake(
+            node["recur"],
+            f"`recur` gives `{name}` only the thing. It needs exactly one required parameter, of type {thing.type}.",
+        )
+    every: Any = node["every"].text  # the grammar allows only the choices
+    return Recur(name, thing, every, at), None
+
+
+def read_cancel(compiler: Compiler, node: Node) -> tuple[Cancel, None]:
+    runs = sound(compiler.expression(node["cancel"]))
+    if runs.type.single != TEXT:
+        raise Mistake(node["cancel"], f"`cancel` needs the id or ids that `schedule` gave, and this gives {runs.type}.")
+    return Cancel(runs), None
+
+
+def read_cancel_key(compiler: Compiler, node: Node) -> tuple[CancelKey, None]:
+    return CancelKey(wire_value(compiler, node["cancel_key"])), None
+
+
+def _check_combination(compiler: Compiler, node: Node) -> None:
+    if "at" in node and "after" in node:
+        compiler.problems.add(node["after"], "`at` and `after` both say when the run is due. Remove one.")
+    if "key" in node and "for_each" in node:
+        compiler.problems.add(
+            node["key"], "A `key` names one run, so it cannot go with `for_each`. Use `once_per` on the workflow."
+        )
+    for key in ("batch", "interval"):
+        if key in node and "for_each" not in node and not node.lost:
+            compiler.problems.add(node[key], f"`{key}` is for runs on a list. Add `for_each`, or remove it.")
+
+
+def _start(compiler: Compiler, node: Node, catalog: Catalog) -> Start:
+    with compiler.problems.at(node):
+        name = node["schedule"]
+        signature = catalog.signature(name)
+        return Start(name.text, signature.parameters, _arguments(compiler, node, name, signature))
+    return Start("", {}, {})
+
+
+def _arguments(compiler: Compiler, node: Node, name: Node, signature: Signature) -> Expressions:
+    given, arguments = node.section("with"), {}
+    for key, value in given.items():
+        with compiler.problems.at(value):
+            if key in signature.lost:
+                raise AlreadyReported
+            parameter = compiler.look_up(key, signature.parameters, value, f"a parameter of `{name.text}`")
+            arguments[key] = compiler.value(value, parameter.type)
+    missing = [f"`{key}`" for key, wanted in signature.parameters.items() if wanted.required and key not in given]
+    # A name that was not understood is most likely the missing one.
+    if missing and given.keys() <= signature.parameters.keys() and not node.lost:
+        compiler.problems.add(name, f"`{name.text}` needs {', '.join(missing)}. Add a value under `with`.")
+    return arguments

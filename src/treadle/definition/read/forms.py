@@ -1,0 +1,271 @@
+"""The forms that a part of an app can take. Each checks a node's structure, and describes itself as JSON Schema.
+
+`conform` gives the node back with whatever it refused marked, so later passes can rely on the structure.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any, Protocol, TypeAlias
+
+from treadle.definition.read.nodes import Node
+from treadle.definition.read.problems import Problems
+from treadle.definition.read.traps import swallowed_expression, swallowed_value
+from treadle.errors import suggest
+
+JsonSchema: TypeAlias = dict[str, Any]
+
+_SCALARS = ["string", "number", "boolean"]
+# What other tools call the same thing.
+_SYNONYMS = {
+    "if": "only_when",
+    "when": "only_when",
+    "condition": "only_when",
+    "inputs": "parameters",
+    "args": "with",
+    "parameters": "with",
+    "fields": "set",
+    "delay": "after",
+    "update": "change",
+    "body": "json",
+    "actions": "steps",
+}
+
+
+class Form(Protocol):
+    def conform(self, node: Node, name: str, problems: Problems) -> Node: ...
+
+    def schema(self) -> JsonSchema: ...
+
+
+def _refuse(node: Node, message: str, problems: Problems) -> Node:
+    if node.content is not None:
+        problems.add(node, message)
+    return node.refused()
+
+
+def _nearest(key: str, known: Iterable[str]) -> str | None:
+    known = list(known)
+    if _SYNONYMS.get(key) in known:
+        return _SYNONYMS[key]
+    return next(iter(get_close_matches(key.lower(), known, n=1, cutoff=0.7)), None)
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """One value, never left blank."""
+
+    example: str
+
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        if not isinstance(node.content, str) or not node.content.strip():
+            return _refuse(node, f"`{name}` needs one value, such as `{self.example}`.", problems)
+        return replace(node, content=node.content.strip())
+
+    def schema(self) -> JsonSchema:
+        return {"type": _SCALARS, "examples": [self.example]}
+
+
+@dataclass(frozen=True)
+class Choice:
+    choices: tuple[str, ...]
+
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        written = node.content.lower() if isinstance(node.content, str) else ""
+        for choice in self.choices:
+            if choice.lower() == {"true": "yes", "false": "no"}.get(written, written):
+                return replace(node, content=choice)
+        return _refuse(node, f"`{name}` must be {' or '.join(f'`{choice}`' for choice in self.choices)}.", problems)
+
+    def schema(self) -> JsonSchema:
+        flags = [choice == "yes" for choice in self.choices if choice in ("yes", "no")]
+        return {"enum": [*dict.fromkeys([*self.choices, *map(str.lower, self.choices)]), *flags]}
+
+
+class BareExpression:
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        if isinstance(node.content, tuple) and node.written.startswith("["):
+            return replace(node, content=node.written)  # the expression `[a, b]`, which YAML took for its own list
+        if not isinstance(node.content, str) or not node.content.strip():
+            return _refuse(node, f"`{name}` needs an expression after it.", problems)
+        if trap := swallowed_expression(node):
+            return _refuse(node, trap, problems)
+        return replace(node, content=node.content.strip())
+
+    def schema(self) -> JsonSchema:
+        return {"type": [*_SCALARS, "array"]}
+
+
+@dataclass(frozen=True)
+class AnyValue:
+    """A literal, text that holds `${…}`, or a list or map of those."""
+
+    untyped: bool = False
+
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        if isinstance(node.content, tuple):
+            return Items(self).conform(node, name, problems)
+        if isinstance(node.content, Mapping):
+            return Names(self).conform(node, name, problems)
+        if node.content is not None and (trap := swallowed_value(node)):
+            return _refuse(node, trap, problems)
+        return replace(node, untyped=self.untyped)
+
+    def schema(self) -> JsonSchema:
+        return {}
+
+
+class Text:
+    """A literal, or text that holds `${…}`."""
+
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        if not isinstance(node.content, str):
+            return _refuse(node, f"`{name}` needs text, and YAML reads this as a list or map. Quote it.", problems)
+        return AnyValue().conform(node, name, problems)
+
+    def schema(self) -> JsonSchema:
+        return {"type": [*_SCALARS, "null"]}
+
+
+@dataclass(frozen=True)
+class Items:
+    item: Form
+
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        if not isinstance(node.content, tuple):
+            return _refuse(node, f"`{name}` needs a list. Start each item on its own line, with `- `.", problems)
+        return replace(node, content=tuple(self.item.conform(item, name, problems) for item in node.content))
+
+    def schema(self) -> JsonSchema:
+        return {"type": "array", "items": self.item.schema()}
+
+
+@dataclass(frozen=True)
+class Names:
+    """A map from the app's own names."""
+
+    value: Form
+
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        if node.content != "" and not isinstance(node.content, Mapping):
+            return _refuse(node, f"`{name}` needs `name: value` lines, indented under it and without `- `.", problems)
+        entries = {key: self.value.conform(value, key, problems) for key, value in node.entries.items()}
+        return replace(node, content=entries, ordered=True)
+
+    def schema(self) -> JsonSchema:
+        return {"type": ["object", "null"], "additionalProperties": self.value.schema()}
+
+
+@dataclass(frozen=True)
+class Key:
+    form: Form
+    meaning: str
+    required: bool = False
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A map from Treadle's keys."""
+
+    what: str
+    keys: Mapping[str, Key]
+
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        if node.content != "" and not isinstance(node.content, Mapping):
+            message = f"`{name}` needs `key: value` lines, such as `{next(iter(self.keys))}: …`, without `- `."
+            return _refuse(node, message, problems)
+        entries: dict[str, Node] = {}
+        unknown = []
+        for key, value in node.entries.items():
+            if key in self.keys:
+                entries[key] = self.keys[key].form.conform(value, key, problems)
+            elif (meant := _nearest(key, self.keys)) and meant not in node:
+                # Going on with the key that was meant keeps one slip from causing more problems.
+                problems.add(value, f"`{key}` is not a key of {self.what}. Did you mean `{meant}`?")
+                entries[meant] = self.keys[meant].form.conform(value, meant, Problems())
+            else:
+                problems.add(value, f"`{key}` is not a key of {self.what}. Its keys are {', '.join(self.keys)}.")
+                unknown.append(value.refused())
+        for key, spec in self.keys.items():
+            if spec.required and key not in entries and not unknown:
+                problems.add(node, f"`{key}` is missing from {self.what}. Add it. {spec.meaning}")
+        lost = frozenset(name for part in (node, *unknown, *entries.values()) for name in part.lost)
+        return replace(node, content=entries, ordered=False, lost=lost)
+
+    def schema(self) -> JsonSchema:
+        required = [key for key, spec in self.keys.items() if spec.required]
+        return {
+            "type": "object" if required else ["object", "null"],
+            "properties": {key: {"description": spec.meaning, **spec.form.schema()} for key, spec in self.keys.items()},
+            "required": required,
+            "additionalProperties": False,
+        }
+
+
+@dataclass(frozen=True)
+class Either:
+    """The second form for a node with its structure (a list, or else a map); otherwise the first."""
+
+    short: Form
+    long: Items | Names | Keys
+
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        is_long = isinstance(node.content, tuple if isinstance(self.long, Items) else Mapping)
+        return (self.long if is_long else self.short).conform(node, name, problems)
+
+    def schema(self) -> JsonSchema:
+        return {"anyOf": [self.short.schema(), self.long.schema()]}
+
+
+@dataclass(frozen=True)
+class Marked:
+    """One form for a map that has a certain key, and another for the rest."""
+
+    key: str
+    marked: Keys
+    plain: Keys
+
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        return (self.marked if self.key in node else self.plain).conform(node, name, problems)
+
+    def schema(self) -> JsonSchema:
+        return {"anyOf": [self.marked.schema(), self.plain.schema()]}
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A map whose keys depend on the one among them that names a kind of step."""
+
+    kinds: Mapping[str, Keys]
+
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        named = [key for key in node.entries if key in self.kinds]
+        if len(named) > 1:
+            message = f"A step does one thing, and this has both `{named[0]}` and `{named[1]}`. Start each with `- `."
+            problems.add(node[named[1]], message)
+        elif named and (stray := self._not_indented(node, named[0])):
+            problems.add(node[stray], f"`{stray}` belongs under `{named[0]}`. Indent it and its like two more spaces.")
+        elif named:
+            return self.kinds[named[0]].conform(node, named[0], problems)
+        elif not node.entries:
+            return _refuse(node, "A step needs a key that says what it does, as in `- create: Task`.", problems)
+        else:
+            known = {key for kind in self.kinds.values() for key in kind.keys}
+            key = next((key for key in node.entries if key not in known), next(iter(node.entries)))
+            meant = None if key in known else _nearest(key, self.kinds)
+            fix = suggest(meant, [meant]) if meant else f"A step starts with one of {', '.join(self.kinds)}."
+            problems.add(node[key], f"`{key}` is not a kind of step. {fix}")
+        return replace(node, content=None, lost=node["as"].refused().lost if "as" in node else frozenset())
+
+    def _not_indented(self, node: Node, kind: str) -> str | None:
+        """A key that stands beside an empty `email:` or `http:`, and not under it."""
+        beside = self.kinds[kind].keys
+        under = beside[kind].form
+        if node[kind].content != "" or not isinstance(under, Keys):
+            return None
+        return next((key for key in node.entries if key in under.keys and key not in beside), None)
+
+    def schema(self) -> JsonSchema:
+        return {"oneOf": [kind.schema() for kind in self.kinds.values()]}

@@ -1,0 +1,1 @@
+"""What people see of jobs and runs, and what they do to them."""

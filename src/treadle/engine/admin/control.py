@@ -1,0 +1,237 @@
+"""What a person does to jobs and runs: cancel, pause, resume, retry and upgrade."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from treadle.engine.admin.upgrades import move_to_today
+from treadle.engine.execute.steps import python
+from treadle.engine.lifecycle import endings
+from treadle.engine.state import guards
+from treadle.engine.state.deployment import steps_by_path
+from treadle.engine.state.unit_of_work import Ledger
+from treadle.errors import TreadleError
+from treadle.outside import Caller
+from treadle.store import Transaction
+from treadle.store.queue.limiters import end_gate
+from treadle.store.records import (
+    CANCELLED,
+    FAILED,
+    HELD,
+    RUNNING,
+    WAITING,
+    Job,
+    Run,
+    job_name,
+    number_in,
+    run_name,
+)
+from treadle.values.words import counted
+
+UNFINISHED = (WAITING, RUNNING, FAILED, HELD)
+MOST_NOTES = 10
+AT_A_TIME = 500  # jobs that are cancelled by the same statements
+
+
+@dataclass(slots=True)
+class Effect:
+    """What a command came to."""
+
+    runs: int = 0
+    jobs: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if len(self.notes) < MOST_NOTES:
+            self.notes.append(text)
+        else:
+            self.notes[MOST_NOTES:] = ["There are more like these."]
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    job: int
+    run: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """What a person says that a call gave."""
+
+    data: Any
+
+
+def find(tx: Transaction, name: str) -> Target:
+    if (number := number_in(name, "job")) is not None and tx.jobs.find(number, lock=False):
+        return Target(number)
+    if (number := number_in(name, "run")) is not None and (
+        run := tx.queue.find(number, lock=False) or tx.history.find(number)
+    ):
+        return Target(run.job, number)
+    raise TreadleError(f"There is no job or run `{name}`. Ids look like job-12 and run-345: see `treadle jobs`.")
+
+
+def cancel(ledger: Ledger, target: Target, effect: Effect, *, descendants: bool = False) -> None:
+    """Cancels a run or a job. `descendants` takes in the detached jobs that descend from the job."""
+    if target.run is not None:
+        if descendants:
+            raise TreadleError(f"`--descendants` takes jobs. {run_name(target.run)} is in {job_name(target.job)}.")
+        for run in _runs(ledger, target, UNFINISHED, effect, "has already ended"):
+            endings.cancel(ledger, run, by_person=True)
+            effect.runs += 1
+        return
+    name, detached = job_name(target.job), ledger.tx.jobs.unfinished_detached(target.job)
+    if any(ledger.job(target.job).runs[state] for state in UNFINISHED):
+        cancel_jobs(ledger, [target.job], effect)
+    elif not detached:
+        effect.note(f"{name} has already ended.")
+    if descendants:
+        cancel_jobs(ledger, detached, effect)
+    elif detached:
+        effect.note(
+            f"{name} led to {counted(len(detached), 'unfinished detached job')}, which this did not cancel. "
+            f"To stop all that descends from it: `treadle cancel {name} --descendants`."
+        )
+
+
+def cancel_jobs(ledger: Ledger, numbers: Sequence[int], effect: Effect) -> None:
+    """Cancels unfinished jobs, with their child jobs. None of them may be within another."""
+    tx = ledger.tx
+    for start in range(0, len(numbers), AT_A_TIME):
+        batch = numbers[start : start + AT_A_TIME]
+        for job in map(ledger.job, batch):
+            unfinished = {state: job.runs[state] for state in UNFINISHED}
+            endings.drop_afterwards(job)
+            for above in job.line[1:]:
+                _count_cancelled(above, unfinished)
+            effect.jobs += 1
+            effect.runs += sum(unfinished.values())
+        tx.once.free_unfinished(*batch)
+        for run in tx.queue.awaited_or_holding_more(*batch):
+            ledger.give_up_places(run)
+            tx.gates.nudge(end_gate(run.id), tx.millis)
+        for gate in tx.history.cancel_within(*batch):
+            tx.gates.nudge(gate, tx.millis)
+        for each in map(ledger.job, tx.jobs.unfinished_within(*batch)):
+            _count_cancelled(each, {state: each.runs[state] for state in UNFINISHED})
+            each.cancelled, each.afterwards, each.ended = True, None, None
+        ledger.settle()
+
+
+def pause(ledger: Ledger, target: Target, effect: Effect) -> None:
+    job = ledger.job(target.job)
+    if not any(job.runs[state] for state in UNFINISHED):
+        effect.note(f"{job_name(job.id)} has already ended.")
+    elif not job.paused:
+        job.paused = True
+        effect.jobs += 1
+
+
+def resume(ledger: Ledger, target: Target, effect: Effect) -> None:
+    job = ledger.job(target.job)
+    for each in _wake(ledger, job):
+        effect.jobs += each.paused
+        each.paused = False
+    if ledger.tx.state.paused:
+        effect.note("All work is paused, so nothing runs until `treadle resume --all`.")
+    elif above := next((each for each in job.line if each.paused), None):
+        effect.note(f"{job_name(job.id)} is part of {job_name(above.id)}, which is paused. Resume that.")
+
+
+def upgrade(ledger: Ledger, target: Target, effect: Effect) -> None:
+    for run in _runs(ledger, target, (WAITING,), effect, "is not waiting"):
+        before = run.version
+        if why := move_to_today(ledger, run):
+            effect.note(f"{run_name(run.id)} {why}")
+        elif run.version != before:
+            ledger.job(run.job)  # so that its place in line is worked out again
+            effect.runs += run.count
+            ledger.tx.queue.save(run)
+
+
+def retry(
+    ledger: Ledger, target: Target, effect: Effect, caller: Caller, *, skip_step: bool, result: Given | None
+) -> None:
+    if target.run is None and not skip_step and result is None:
+        for job in (ledger.job(target.job), *_wake(ledger, ledger.job(target.job))):
+            if job.hold or job.detached_waiting:
+                _release(ledger, job, effect)
+    if above := next((each for each in ledger.job(target.job).line if each.hold), None):
+        effect.note(f"The whole of {job_name(above.id)} is held. To go on, use `treadle retry {job_name(above.id)}`.")
+    for run in _runs(ledger, target, (FAILED, HELD), effect, "is not failed or held"):
+        if result is not None and effect.runs:
+            raise TreadleError("`--result` settles one call, and more than one run is failed or held. Name the run.")
+        if result is not None:
+            _settle(ledger, run, caller, result)
+        if guards.forks_in_loop(run):  # the workflow may have been mended
+            for origin in ledger.origins(ledger.job(run.job)):
+                origin.multiplying = None
+        _reset(run, skip_step=skip_step)
+        run.wake = max(run.due, ledger.tx.millis) if run.spread is None else run.due
+        ledger.move(run, WAITING)
+        if why := move_to_today(ledger, run):
+            effect.note(f"{run_name(run.id)} {why}")
+        ledger.tx.queue.save(run)
+        effect.runs += run.count if run.state == WAITING else 0
+
+
+def _release(ledger: Ledger, job: Job, effect: Effect) -> None:
+    """Lifts the hold on a job. The detached jobs of a loop share their guards, so they go on together."""
+    first = ledger.job(job.loop or job.id)
+    jobs = {job, first, *map(ledger.job, ledger.tx.jobs.held_in_loop(first.id))}
+    if held := [each for each in jobs if each.hold]:
+        effect.jobs += len(held)
+        for each in jobs:
+            if current := ledger.plans.definition.workflows.get(each.budget_of or ""):
+                each.budget = current.budget
+            guards.allow_again(each)
+            _wake(ledger, each)
+
+
+def _runs(ledger: Ledger, target: Target, states: tuple[str, ...], effect: Effect, otherwise: str) -> Iterator[Run]:
+    if target.run is None:
+        yield from ledger.tx.queue.within(target.job, states)
+    elif (run := endings.single_out(ledger, target.run)) and run.state in states:
+        yield run
+    else:
+        effect.note(f"{run_name(target.run)} {otherwise}.")
+
+
+def _wake(ledger: Ledger, job: Job) -> list[Job]:
+    """A job and those below it. Being in the ledger puts each back in line."""
+    return [ledger.job(number) for number in ledger.tx.jobs.unfinished_within(job.id)]
+
+
+def _count_cancelled(job: Job, counts: dict[str, int]) -> None:
+    for state, count in counts.items():
+        job.runs[state] -= count
+        job.runs[CANCELLED] += count
+
+
+def _settle(ledger: Ledger, run: Run, caller: Caller, result: Given) -> None:
+    checkpoint = run.checkpoint
+    if not (checkpoint and checkpoint.path and checkpoint.stopped_at == checkpoint.path):
+        raise TreadleError(f"{run_name(run.id)} did not stop at a call, so it takes no `--result`. Retry it without.")
+    action = dict(steps_by_path(ledger.plans.workflow(ledger.tx, run.version)))[checkpoint.path].action
+    answer = python.given_answer(ledger.plans.definition, action, checkpoint, caller, result.data)
+    checkpoint.answer = ledger.tx.codec.share(answer)
+    checkpoint.answered, checkpoint.refusal = True, None
+
+
+def _reset(run: Run, *, skip_step: bool) -> None:
+    run.depth, run.loops, run.lineage = 1, 1, None
+    run.deaths, run.blocks = 0, False
+    # Steps that were undone will be traced again; only the error is worth keeping.
+    run.trace = (*run.trace[: run.kept], ("", None, run.state, run.error))
+    run.kept = len(run.trace)
+    checkpoint = run.checkpoint
+    if skip_step:
+        if not (checkpoint and checkpoint.stopped_at):
+            raise TreadleError(
+                f"{run_name(run.id)} did not stop at a step, so there is none to skip. Retry it without `--skip-step`."
+            )
+        checkpoint.skip += (checkpoint.stopped_at,)
+    if checkpoint:
+        if checkpoint.stopped_at in (checkpoint.path, None):  # else `on_error` has moved past the call's refusal
+            checkpoint.attempts, checkpoint.refusal = 0, None
+        checkpoint.stopped_at = None

@@ -1,0 +1,221 @@
+"""Jobs and runs as people and programs see them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+from treadle.engine.execute import limits
+from treadle.engine.lifecycle.recurring import type_of_thing
+from treadle.engine.state.deployment import step_number
+from treadle.engine.state.redaction import redact
+from treadle.engine.state.unit_of_work import Ledger
+from treadle.store.codec import Sample, sampled
+from treadle.store.records import CANCELLED, DONE, FAILED, HELD, WAITING, Job, Run, job_name, run_name
+from treadle.values.convert import to_json
+from treadle.values.dates import from_millis
+from treadle.values.types import Value
+
+ACTIVE, PAUSED = "active", "paused"
+
+
+class Report:
+    __slots__ = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {field.name: _json(getattr(self, field.name)) for field in fields(self)}  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, slots=True)
+class JobReport(Report):
+    job: str
+    state: str
+    workflow: str
+    runs: dict[str, int]
+    total: int | None  # the items of its lists and the runs of its proven loops
+    progress: int  # how many of those are done
+    workload: float
+    result: Value
+    reason: str | None  # why the whole job is held
+    parent: str | None
+    user: str | None
+    created: datetime
+    ended: datetime | None
+    next_due: datetime | None
+    failed_steps: int  # those that `on_error: continue` passed
+
+
+@dataclass(frozen=True, slots=True)
+class RunReport(Report):
+    run: str
+    job: str
+    workflow: str
+    state: str
+    due: datetime
+    depth: int
+    version: str
+    error: str | None
+    waiting_for: str | None
+    failed_steps: int
+
+
+@dataclass(frozen=True, slots=True)
+class StepReport(Report):
+    step: str  # its number; "" for the run as a whole
+    label: str
+    outcome: str  # done, skipped, passed over, continued, undone or failed
+    result: Value  # a long list is a Sample
+    note: str | None  # the condition that did not hold, or the error
+    seconds: float | None = None
+    workload: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunDetail(RunReport):
+    arguments: dict[str, Value]
+    steps: tuple[StepReport, ...]
+    started: datetime | None
+    seconds: float
+    workload: float
+    key: str | None
+    outdated: bool  # its version is not today's
+
+
+@dataclass(frozen=True, slots=True)
+class RecurringReport(Report):
+    workflow: str
+    thing: str | None
+    rule: str
+    next: datetime
+    waiting_for: str | None
+
+
+def job_report(ledger: Ledger, number: int) -> JobReport:
+    job = ledger.job(number)
+    state, reason = job_state(ledger, job)
+    wake = job.wake if job.parent is not None else job.root_wake
+    return JobReport(
+        job_name(job.id), state, job.workflow, dict(job.runs), job.total, job.progress, round(job.workload, 6),
+        job.result, reason, None if job.parent is None else job_name(job.parent), job.user_id,
+        from_millis(job.created), _date(job.ended), _date(wake if state == ACTIVE else None), job.failed_steps,
+    )  # fmt: skip
+
+
+def run_reports(
+    ledger: Ledger, job: int | None, state: str | None, after: int | None, *, failed_steps: bool = False
+) -> Iterator[RunReport]:
+    for row in ledger.tx.history.listing(None if job is None else ledger.job(job), state, failed_steps=failed_steps):
+        gap = row.spread.gap if row.spread else 0
+        for place in range(row.count):
+            due = row.due + place * gap
+            if after is None or due > after:
+                yield RunReport(*_summary(ledger, row, row.id + place, due))
+
+
+def run_detail(ledger: Ledger, number: int) -> RunDetail:
+    tx, plans = ledger.tx, ledger.plans
+    run = tx.queue.find(number) or tx.history.find(number)
+    assert run is not None
+    if run.spread:
+        run.split(number - run.id)
+        run = run.split(1)
+        run.unspread()
+    steps = plans.outline(tx, run.version)["steps"]
+    today = plans.definition.workflows.get(run.workflow)
+    return RunDetail(
+        *_summary(ledger, run, run.id, run.due),
+        arguments=redact(ledger.scrubber, sampled(run.arguments)),
+        steps=tuple(_step(steps, *entry) for entry in run.trace),
+        started=_date(run.started),
+        seconds=round(run.seconds, 6),
+        workload=round(run.workload, 6),
+        key=redact(ledger.scrubber, run.key),
+        outdated=today is None or today.version != run.version,
+    )
+
+
+def recurring_reports(ledger: Ledger, limit: int) -> list[RecurringReport]:
+    reports = []
+    for schedule in ledger.tx.schedules.upcoming(limit):
+        type_name = type_of_thing(ledger, schedule) if schedule.thing else None
+        if schedule.thing and type_name is None:
+            continue
+        waiting_for = None
+        if schedule.workflow not in ledger.plans.definition.workflows:
+            waiting_for = "its workflow to be put back in the app"
+        elif type_name and type_name not in ledger.plans.definition.schema.types:
+            waiting_for = f"the type {type_name} to be put back in the app"
+        elif schedule.wake is None and schedule.job is not None:
+            waiting_for = f"the last tick's {job_name(schedule.job)}"
+        next_tick = from_millis(schedule.tick or 0)
+        reports.append(
+            RecurringReport(schedule.workflow, schedule.thing or None, schedule.rule, next_tick, waiting_for)
+        )
+    return reports
+
+
+def _step(steps: dict[str, Any], path: str, result: Value, *rest: Any) -> StepReport:
+    number, label = step_number(path), steps[path]["label"] if path in steps else ""
+    if len(rest) == 2:
+        return StepReport(number, label, rest[0], result, rest[1])
+    return StepReport(number, label, DONE, result, None, *(millionths / 1e6 for cost in rest for millionths in cost))
+
+
+def job_state(ledger: Ledger, job: Job) -> tuple[str, str | None]:
+    if job.cancelled:
+        return CANCELLED, None
+    if not job.live:
+        for state in (HELD, FAILED):
+            if job.runs[state]:
+                return state, None
+        return CANCELLED if job.runs[CANCELLED] and not job.runs[DONE] else DONE, None
+    stopped = [each for each in job.line if each.paused or each.hold]
+    if not stopped and not ledger.tx.state.paused:
+        below = [each for each in map(ledger.job, ledger.tx.jobs.stopped(job.root)) if job in each.line]
+        stopped = [each for each in below if not each.line[1].stopped]
+        if sum(each.live for each in stopped) < job.live:
+            return ACTIVE, None
+    reason = next((each.hold for each in stopped if each.hold), None)
+    return HELD if reason else PAUSED, reason
+
+
+def _summary(
+    ledger: Ledger, run: Run, number: int, due: int
+) -> tuple[str, str, str, str, datetime, int, str, str | None, str | None, int]:
+    waiting_for = _waiting_for(ledger, run, due) if run.state == WAITING else None
+    return (
+        run_name(number), job_name(run.job), run.workflow, run.state, from_millis(due), run.depth, run.version,
+        run.error, redact(ledger.scrubber, waiting_for), run.failed_steps,
+    )  # fmt: skip
+
+
+def _waiting_for(ledger: Ledger, run: Run, due: int) -> str:
+    if ledger.tx.state.paused:
+        return "`treadle resume --all`"
+    for job in ledger.job(run.job).line:
+        if job.hold or job.paused:
+            return f"`treadle {'retry' if job.hold else 'resume'} {job_name(job.id)}`"
+    if due > ledger.tx.millis:
+        return "its due time"
+    if run.gate:
+        return limits.reason(run.gate)
+    return "its next attempt" if run.wake > ledger.tx.millis else "a worker"
+
+
+def _date(millis: int | None) -> datetime | None:
+    return None if millis is None else from_millis(millis)
+
+
+def _json(value: Value) -> Any:
+    match value:
+        case Report():
+            return value.to_json()
+        case Sample():
+            return {"count": value.count, "first": _json(value.first)}
+        case dict():
+            return {name: _json(each) for name, each in value.items()}
+        case tuple():
+            return [_json(each) for each in value]
+        case int():
+            return value
+    return to_json(value)

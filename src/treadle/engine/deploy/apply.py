@@ -1,0 +1,222 @@
+"""Makes a checked app the current one, and changes stored data to follow it where a person says so."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from treadle.definition.model import Definition
+from treadle.engine.lifecycle.recurring import follow_crons
+from treadle.engine.state.deployment import version_of
+from treadle.errors import BadValue, RunFailure, TreadleError, suggest
+from treadle.expression.model import Search, Test
+from treadle.store import Transaction
+from treadle.store.data.layout import Column
+from treadle.values.convert import from_text, to_json
+from treadle.values.numbers import exact_text
+from treadle.values.types import BUILT_IN_FIELDS, ID, MODIFIED, Kind, Value
+
+
+def deploy(tx: Transaction, definition: Definition) -> list[str]:
+    """Gives notes on data that the app has just left behind."""
+    if tx.state.app == definition.digest:
+        return []
+    if problem := retyping_needed(tx, definition):
+        raise TreadleError(problem)
+    left = _left_behind(tx, definition) + _lost_options(tx, definition)
+    tx.catalog.follow(definition.schema)
+    for workflow in definition.workflows.values():
+        tx.versions.add(workflow.version, workflow.name, version_of(workflow))
+    tx.versions.set_app(definition.source)
+    tx.state.app = definition.digest
+    follow_crons(tx, definition)
+    tx.gates.nudge_all(tx.millis)  # a service's limits may have changed
+    return left
+
+
+def retyping_needed(tx: Transaction, definition: Definition) -> str | None:
+    """Returns why the app cannot be loaded, if a field holds data of another type than the app gives it."""
+    if not (retyped := tx.catalog.retyped(definition.schema)):
+        return None
+    column = retyped[0]
+    renamed = ", or where the type that it refers to has a new name, use `treadle rename`, for one type at a time"
+    return (
+        f"{column.type_name}'s `{column.field}` holds {column.type}, and the app now says "
+        f"{definition.schema.types[column.type_name].fields[column.field].type}. Change it back, or convert the "
+        f"data with `treadle retype`{renamed if column.kind is Kind.THING else ''}. "
+        "Where the last deploy was from another folder, add --deploy to that."
+    )
+
+
+def rename_field(tx: Transaction, definition: Definition, type_name: str, old: str, new: str) -> int:
+    """The app must already have the new name and not the old. Gives how many things' values moved."""
+    column = _unused_field(tx, definition, type_name, old)
+    if type_name not in definition.schema.types or new not in definition.schema.types[type_name].declared:
+        raise TreadleError(f"The app has no field `{new}` in {type_name}. Rename it in the app file first.")
+    wanted = definition.schema.types[type_name].declared[new].type
+    if wanted != column.type:
+        raise TreadleError(
+            f"`{old}` holds {column.type}, and `{new}` is {wanted}. Rename it with the same type, and retype it after."
+        )
+    deploy(tx, definition)
+    return _move(tx, column, new, lambda value: value)
+
+
+def rename_type(tx: Transaction, definition: Definition, old: str, new: str) -> None:
+    _unused_type(tx, definition, old)
+    if new not in definition.schema.types:
+        raise TreadleError(f"The app has no type `{new}`. Rename it in the app file first.")
+    if new in tx.catalog.types():
+        if tx.catalog.has_data(tx.catalog.columns(new)[ID]):
+            raise TreadleError(f"{old} and {new} both have things. Export one of them and import it into the other.")
+        tx.catalog.drop_type(new)
+    tx.catalog.rename_type(old, new)
+    tx.versions.rename_type(old, new)
+    _deploy_again(tx, definition)
+
+
+def retype(tx: Transaction, definition: Definition, *, clear_bad: bool) -> dict[str, int]:
+    """Converts every field whose type differs from the app's. Gives how many things' values moved, for each."""
+    columns = tx.catalog.retyped(definition.schema)
+    for column in columns:
+        tx.catalog.rename_field(column, f"`{column.field}`")  # no app can name a field so
+    _deploy_again(tx, definition)
+    return {
+        f"{column.type_name}'s {column.field}": _move(
+            tx,
+            tx.catalog.columns(column.type_name)[f"`{column.field}`"],
+            column.field,
+            _converter(tx, definition, column, clear_bad=clear_bad),
+        )
+        for column in columns
+    }
+
+
+def drop_field(tx: Transaction, definition: Definition, type_name: str, field: str) -> None:
+    column = _unused_field(tx, definition, type_name, field)
+    deploy(tx, definition)
+    tx.catalog.drop_field(column)
+
+
+def drop_type(tx: Transaction, definition: Definition, name: str) -> None:
+    _unused_type(tx, definition, name)
+    deploy(tx, definition)
+    for column in tx.catalog.referrers(name):  # none is in the app, which would not pass check
+        tx.catalog.drop_field(column)
+    tx.catalog.drop_type(name)
+    tx.schedules.nudge_all(tx.millis)  # the recurrences that waited for it can now end
+
+
+def require_droppable(tx: Transaction, definition: Definition, type_name: str, field: str | None) -> None:
+    if field is None:
+        _unused_type(tx, definition, type_name)
+    else:
+        _unused_field(tx, definition, type_name, field)
+
+
+def _deploy_again(tx: Transaction, definition: Definition) -> None:
+    tx.state.app = None
+    deploy(tx, definition)
+
+
+def _left_behind(tx: Transaction, definition: Definition) -> list[str]:
+    notes = []
+    for name, old in tx.catalog.schema.types.items():
+        columns, new = tx.catalog.columns(name), definition.schema.types.get(name)
+        if new is None:
+            gone = [(f'"{name}"', name)] if columns and tx.catalog.has_data(columns[ID]) else []
+        else:
+            gone = [
+                (f'"{name}" --field "{field}"', f"{name}'s `{field}`")
+                for field in old.declared
+                if field not in new.declared and field in columns and tx.catalog.has_data(columns[field])
+            ]
+        notes += [
+            f"{what} has left the app, and its data is kept. To carry it over to a new name: "
+            f"`treadle rename {words} --to NEW`. To delete it: `treadle drop {words}`."
+            for words, what in gone
+        ]
+    return notes
+
+
+def _lost_options(tx: Transaction, definition: Definition) -> list[str]:
+    notes = []
+    for name, thing_type in tx.catalog.schema.types.items():
+        for field in thing_type.declared.values():
+            old, new = (schema.options.get(field.type.single.name) for schema in (tx.catalog.schema, definition.schema))
+            test = Test.CONTAINS if field.type.kind is Kind.LIST else Test.EQUAL
+            for option in old.options.keys() - new.options.keys() if old and new else ():
+                if count := tx.things(name).aggregate(Search(name, ((field.name, test),)), [option], "count"):
+                    notes.append(
+                        f"The option `{option}` has left the app, and {count:,.0f} of {name} still have it in "
+                        f"`{field.name}`, where its attributes are now empty. Put it back, and change them first."
+                    )
+    return notes
+
+
+def _unused_type(tx: Transaction, definition: Definition, name: str) -> None:
+    if name not in tx.catalog.types():
+        raise TreadleError(f"No type `{name}` is stored. {suggest(name, tx.catalog.types())}")
+    if name in definition.schema.types:
+        raise TreadleError(f"The app still has the type {name}. Change the app file first.")
+
+
+def _unused_field(tx: Transaction, definition: Definition, type_name: str, field: str) -> Column:
+    if type_name not in tx.catalog.types():
+        raise TreadleError(f"No type `{type_name}` is stored. {suggest(type_name, tx.catalog.types())}")
+    columns, declared = tx.catalog.columns(type_name), definition.schema.types.get(type_name)
+    if field not in columns:
+        raise TreadleError(f"No field `{field}` is stored for {type_name}. {suggest(field, columns)}")
+    if field in BUILT_IN_FIELDS or (declared and field in declared.fields):
+        raise TreadleError(f"The app still has {type_name}'s `{field}`. Change the app file first.")
+    return columns[field]
+
+
+def _move(tx: Transaction, old: Column, new: str, convert: Callable[[Value], Value]) -> int:
+    things, moved = tx.things(old.type_name), 0
+    default = tx.catalog.schema.types[old.type_name].declared[new].default
+    for thing, modified, value, present in things.scan([ID, MODIFIED, old.field, new]):
+        if value in (None, ()):
+            continue
+        try:
+            value = convert(value)
+            if present not in (None, (), default, value):
+                raise BadValue(f"it has a value under both names, and `{present}` would be lost.")
+            things.change(thing, {new: value, MODIFIED: modified})
+        except (BadValue, RunFailure) as error:
+            raise TreadleError(f"{old.type_name} {thing}, field `{new}`: {error} Nothing was changed.") from None
+        moved += 1
+    tx.catalog.drop_field(tx.catalog.columns(old.type_name)[old.field])
+    return moved
+
+
+def _converter(tx: Transaction, definition: Definition, old: Column, *, clear_bad: bool) -> Callable[[Value], Value]:
+    wanted = definition.schema.types[old.type_name].declared[old.field].type
+    single = wanted.single
+
+    def one(value: Value) -> Value:
+        if value is None or old.type.single == single:
+            return value
+        # Numbers and dates in full, which the text that people read is not.
+        plain = exact_text(value) if isinstance(value, float) else to_json(value)
+        text = ("yes" if plain else "no") if isinstance(plain, bool) else str(plain)
+        new = from_text(text, single, definition.schema, definition.settings.zone)
+        if single.kind is Kind.THING and new and not tx.things(single.name).exists(new):
+            raise BadValue(f"`{new}` is not the id of a {single.name}.")
+        return new
+
+    def one_or_none(value: Value) -> Value:
+        with suppress(BadValue):
+            return one(value)
+        return None
+
+    def convert(value: Value) -> Value:
+        try:
+            items = tuple(map(one_or_none if clear_bad else one, value if old.many else (value,)))
+            if wanted.kind is not Kind.LIST and len(items) > 1:
+                raise BadValue(f"its list has {len(items)} items, and the field is to hold one.")
+        except BadValue as error:
+            if clear_bad:
+                return wanted.empty
+            raise BadValue(f"{error} Mend such values under the old type, or empty them with --clear-bad.") from None
+        return items if wanted.kind is Kind.LIST else items[0]
+
+    return convert

@@ -1,0 +1,1 @@
+"""Performs the steps of one run, under its limits."""

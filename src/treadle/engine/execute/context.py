@@ -1,0 +1,98 @@
+"""A stretch: the part of a run between outside steps, which commits whole or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from treadle.definition.model import Workflow
+from treadle.engine.execute.limits import Gatekeeper
+from treadle.engine.lifecycle.launch import Launch
+from treadle.engine.state.reader import Reader
+from treadle.engine.state.unit_of_work import Ledger
+from treadle.errors import RunFailure
+from treadle.outside import Call, Caller
+from treadle.store.records import Checkpoint, Job, Run
+from treadle.values.dates import from_millis
+from treadle.values.types import Value
+
+# An entry of a trace is (path, result), then for a step that is done its microseconds and millionths of a unit as a
+# pair, or else what became of it and why.
+SKIPPED, PASSED_OVER, CONTINUED, UNDONE, FAILED = "skipped", "passed over", "continued", "undone", "failed"
+CUT_OFF = "cut off"
+
+_date: Callable[[int], datetime] = lru_cache(maxsize=8)(from_millis)
+
+
+class Stretch(Reader):
+    __slots__ = (
+        "caller",
+        "effects",
+        "gatekeeper",
+        "inside",
+        "job",
+        "ledger",
+        "path",
+        "resumed",
+        "run",
+        "skip",
+        "trace",
+        "workflow",
+    )
+
+    def __init__(
+        self, ledger: Ledger, gatekeeper: Gatekeeper, caller: Caller, run: Run, job: Job, workflow: Workflow
+    ) -> None:
+        Reader.__init__(self, ledger.tx, dict(run.arguments), job.user_id, _date(run.due))
+        self.ledger, self.gatekeeper, self.caller = ledger, gatekeeper, caller
+        self.run, self.job, self.workflow = run, job, workflow
+        self.inside: tuple[Workflow, ...] = (workflow,)  # and the workflows that it is running inline
+        self.path = ""  # of the step at work
+        self.resumed: Checkpoint | None = run.checkpoint
+        self.skip = run.checkpoint.skip if run.checkpoint else ()
+        self.trace: list[tuple[Any, ...]] = []
+        # Changes to the queue. No step can see them, so they wait until the stretch is sure to be kept.
+        self.effects: list[Launch | Callable[[], object]] = []
+
+
+class Break(Exception):
+    """Ends a stretch, with a call to make, a gate or time to wait for, or a reason to hold the run."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        call: Call | None = None,
+        gate: str | None = None,
+        hold: str | None = None,
+        wake: int | None = None,
+    ) -> None:
+        self.checkpoint, self.call, self.gate, self.hold, self.wake = checkpoint, call, gate, hold, wake
+
+
+class Returned(Exception):
+    """Ends a workflow before its last step."""
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+
+class CallFailure(RunFailure):
+    """An outside step failed, and `on_error: continue` has something to show of it."""
+
+    def __init__(self, reason: str, value: Value) -> None:
+        super().__init__(reason)
+        self.value = value
+
+
+class FunctionFailure(RunFailure):
+    """A Python function raised. The run's error is the message, and its history has the traceback too."""
+
+    def __init__(self, message: str, traceback: str) -> None:
+        super().__init__(message)
+        self.traceback = traceback
+
+
+class NotHere(Exception):
+    """This worker lacks the code that the run needs, and another may have it. The run is put back for a while."""

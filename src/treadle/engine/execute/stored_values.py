@@ -1,0 +1,100 @@
+"""Holds a run whose stored arguments or results no longer fit the shapes and options that the app has today."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+
+from treadle.definition.actions import Python, Schedule, Use
+from treadle.definition.model import Workflow
+from treadle.engine.state.deployment import Hold, Plans, steps_by_path
+from treadle.errors import BadValue
+from treadle.outside.bodies import Rest
+from treadle.store import Transaction
+from treadle.store.records import Checkpoint, Run
+from treadle.values.fitting import can_change
+from treadle.values.types import Value, ValueType, list_of
+
+Stored = Iterator[tuple[str, Value, ValueType]]  # how a message names each value, the value, and today's type
+
+
+def check_stored_values(tx: Transaction, plans: Plans, run: Run, workflow: Workflow) -> None:
+    """Raises Hold, naming the field and the fix. Without this a renamed field would read as empty."""
+    checkpoint = run.checkpoint
+    if checkpoint and checkpoint.origin:
+        stored = _of_then(tx, plans, checkpoint.origin, workflow)
+    elif checkpoint and checkpoint.frames:
+        stored = _of_checkpoint(plans, run, checkpoint, workflow)
+    elif not plans.has_changeable_parameters(workflow):
+        return
+    else:
+        stored = chain(_arguments(workflow, run.arguments), _items(run, workflow))
+    for name, value, type_ in stored:
+        try:
+            plans.values.check(value, type_)
+        except BadValue as error:
+            if checkpoint and checkpoint.answered:
+                checkpoint.stopped_at = checkpoint.path  # so that `retry --result` can replace the answer
+            raise Hold(f"{name} no longer fits: {error} Then retry the run, or else cancel it.") from None
+
+
+def _arguments(workflow: Workflow, arguments: Mapping[str, Value], given: Mapping[str, str] | None = None) -> Stored:
+    """`given` has their types' names where those may differ from today's, which is for `fit` to report."""
+    for name, each in workflow.parameters.items():
+        if name in arguments and can_change(each.type) and (given is None or given.get(name) == str(each.type)):
+            yield f"The argument `{name}` of `{workflow.name}`", arguments[name], each.type
+
+
+def _items(run: Run, workflow: Workflow) -> Stored:
+    """Yields the lists of runs that have not been told apart yet."""
+    if (spread := run.spread) and run.item is not None:
+        for key, items in spread.each.items():
+            size = spread.batch if key in spread.batched else 1
+            for name, left, type_ in _arguments(workflow, {key: items[run.item * size :][: run.count * size]}):
+                yield name, left, type_ if key in spread.batched else list_of(type_)
+
+
+def _results(workflow: Workflow, values: Mapping[str, Value]) -> Stored:
+    for step in workflow.steps:
+        if step.result and step.key in values and (can_change(step.result) or isinstance(step.action, Python)):
+            yield f"The result of step {step.number} of `{workflow.name}`", values[step.key], step.result
+
+
+def _of_then(tx: Transaction, plans: Plans, origin: Mapping[str, Value], then: Workflow) -> Stored:
+    if "arguments" in origin:
+        yield from _arguments(then, origin["arguments"], origin["given"])
+        return
+    workflow = plans.workflow(tx, origin["version"])
+    outer = dict(steps_by_path(workflow)).get(origin["path"].rpartition("#")[0])
+    if outer and isinstance(outer.action, Use):
+        workflow = outer.action.workflow
+    step = dict(steps_by_path(workflow))["#" + origin["path"].rpartition("#")[2]].action
+    assert isinstance(step, Schedule) and step.then is not None
+    read = {key: origin["values"].get(key) for each in step.then.arguments.values() for key in each.reads}
+    yield from _arguments(workflow, read)
+    yield from _results(workflow, read)
+
+
+def _of_checkpoint(plans: Plans, run: Run, checkpoint: Checkpoint, workflow: Workflow) -> Stored:
+    for depth, (place, stored) in enumerate(checkpoint.frames):
+        values, step = stored if depth else stored | run.arguments, workflow.steps[place]
+        if workflow.function is None:
+            yield from _arguments(workflow, values)
+            yield from _results(workflow, values)
+        if not isinstance(step.action, Use):
+            break
+        workflow = step.action.workflow
+    result = step.result
+    if not isinstance(step.action, Python):
+        if result and can_change(result):
+            yield f"The reply to step {step.number} of `{workflow.name}`", checkpoint.answer, result
+        return
+    rest: Rest | None = values.get(checkpoint.path + " rest")
+    if checkpoint.answered and not (rest and rest.get("emails")):
+        rest = checkpoint.answer
+    workflows, name = plans.definition.workflows, step.action.function.name
+    if rest is None:
+        if workflow.function and checkpoint.refusal is None:  # it has yet to take its arguments
+            yield from _arguments(workflow, values)
+    elif (following := rest.get("next")) and following["function"] in workflows:
+        yield from _arguments(workflows[following["function"]], following["arguments"], following["given"])
+    elif result := workflows[name].returns if workflow.function and not depth and name in workflows else result:
+        yield f"The result of `{name}`", rest.get("result"), result

@@ -1,0 +1,120 @@
+"""`cron` and `recur`. A tick starts its job and moves on in one transaction, so any number of workers make one."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from treadle.definition.actions import Parameter
+from treadle.definition.model import Cron, Definition, Workflow
+from treadle.engine.lifecycle.calendar import last_tick, next_recurrence, next_tick
+from treadle.engine.lifecycle.launch import Launch, earlier_start, launch
+from treadle.engine.state import guards
+from treadle.engine.state.deployment import gone
+from treadle.engine.state.reader import Reader
+from treadle.engine.state.unit_of_work import Ledger
+from treadle.errors import RunFailure
+from treadle.store import Transaction
+from treadle.store.records import Run, Schedule
+from treadle.values.dates import from_millis, to_millis
+from treadle.values.types import Kind, Value, thing
+
+LATE = 60_000  # a tick that is older than this was missed
+
+_RECURRENCE = Cron("")  # it overlaps and catches up as `cron` does by default
+
+
+def follow_crons(tx: Transaction, definition: Definition, *, afresh: bool = False) -> None:
+    """Keeps the next tick of every line that has not changed."""
+    known = {schedule.workflow: schedule for schedule in tx.schedules.crons()}
+    for workflow in definition.workflows.values():
+        if workflow.cron:
+            rule, old = f"{workflow.cron.line} ({workflow.zone.key})", known.pop(workflow.name, None)
+            if old is None or old.rule != rule or afresh:
+                schedule = Schedule(workflow.name, "", rule, tx.millis, None, None, job=old.job if old else None)
+                schedule.tick = schedule.wake = _next(schedule, workflow, tx.millis - afresh)
+                tx.schedules.save(schedule)
+    for name in known:
+        tx.schedules.remove(name, "")
+    tx.schedules.nudge_all(tx.millis)  # a recurrence may have waited for its workflow or type to come back
+
+
+def set_recurrence(ledger: Ledger, by: Run, name: str, subject: str, every: str, first: datetime | None) -> None:
+    tx, workflow = ledger.tx, ledger.plans.definition.workflows.get(name)
+    if workflow is None:
+        raise gone(name)
+    old = tx.schedules.find(name, subject)
+    schedule = Schedule(name, subject, every, to_millis(first or tx.now), None, None, ledger.job(by.job).user_id)
+    if old and old.rule == every and (first is None or old.first == schedule.first):
+        return  # setting it again must neither put off the next tick nor repeat the first
+    schedule.job = old.job if old else None
+    tick = max(schedule.first, tx.millis) if first else _next(schedule, workflow, tx.millis)
+    schedule.tick = schedule.wake = tick
+    if tick is not None and tick - tx.millis < guards.HOUR:
+        schedule.depth = by.depth + 1
+    tx.schedules.save(schedule)
+
+
+def tick(ledger: Ledger, schedule: Schedule) -> None:
+    tx, now = ledger.tx, ledger.tx.millis
+    assert schedule.tick is not None
+    workflow = ledger.plans.definition.workflows.get(schedule.workflow)
+    subject = _subject(workflow) if schedule.thing else None
+    type_name = type_of_thing(ledger, schedule) if subject else None
+    if subject and type_name is None:
+        tx.schedules.remove(schedule.workflow, schedule.thing)
+        return
+    cron = workflow.cron if workflow and workflow.cron and not schedule.thing else _RECURRENCE
+    # The last job is locked, so that it cannot end unseen between this look and the tick's beginning to wait.
+    last = tx.jobs.find(schedule.job) if schedule.job and cron.overlap != "allow" else None
+    overlaps = last is not None and tx.queue.has_work_by(last.id, now + guards.HOUR)
+    type_is_gone = type_name is not None and type_name not in ledger.plans.definition.schema.types
+    if workflow is None or type_is_gone or (overlaps and cron.overlap == "wait"):
+        schedule.wake = None
+        tx.schedules.save(schedule)
+        return
+    due = schedule.tick
+    if cron is not _RECURRENCE and cron.catch_up != "all":
+        due = max(due, to_millis(last_tick(cron.line, workflow.zone, tx.now) or from_millis(due)))
+    while schedule.thing and (later := _next(schedule, workflow, due)) is not None and later <= now:
+        due = later
+    # A tick that only waited for the last one's job has been woken later than it was due, and was not missed.
+    missed = cron.catch_up == "none" and now - max(due, schedule.wake or due) > LATE
+    if not overlaps and not missed:
+        _start(ledger, schedule, workflow, subject, due)
+    schedule.tick = schedule.wake = _next(schedule, workflow, due if cron.catch_up == "all" else now)
+    schedule.depth = 1
+    tx.schedules.save(schedule)
+
+
+def _start(ledger: Ledger, schedule: Schedule, workflow: Workflow, subject: Parameter | None, due: int) -> None:
+    tx = ledger.tx
+    arguments: dict[str, Value] = {subject.name: schedule.thing} if subject else {}
+    job, run = tx.new_job(), tx.new_runs()
+    with suppress(RunFailure):  # its run meets the same error, and shows it
+        if earlier_start(Reader(tx, {}, schedule.user_id), workflow, arguments, due, (job, run)):
+            return
+    start = Launch(run, workflow.name, arguments, due, {subject.name: subject} if subject else {}, job=job)
+    schedule.job = job
+    launch(ledger, start, None, schedule.user_id, schedule.depth).ticked = True
+
+
+def _subject(workflow: Workflow | None) -> Parameter:
+    """The parameter that takes a recurrence's thing, or one that will not fit, so that the run is held."""
+    needed = [parameter for parameter in workflow.parameters.values() if parameter.required] if workflow else []
+    if len(needed) == 1 and needed[0].type.kind is Kind.THING:
+        return needed[0]
+    return Parameter("the thing that it recurs for", thing("a thing"), True, None)
+
+
+def type_of_thing(ledger: Ledger, schedule: Schedule) -> str | None:
+    """Returns the stored type of a recurrence's thing, which may have left the app; None if the thing was deleted."""
+    wanted = _subject(ledger.plans.definition.workflows.get(schedule.workflow)).type.name
+    types = sorted(ledger.tx.catalog.types(), key=lambda name: name != wanted)  # the parameter may have been retyped
+    return next((name for name in types if ledger.tx.things(name).exists(schedule.thing)), None)
+
+
+def _next(schedule: Schedule, workflow: Workflow, after: int) -> int | None:
+    if schedule.thing:
+        return to_millis(next_recurrence(from_millis(schedule.first), schedule.rule, workflow.zone, from_millis(after)))
+    assert workflow.cron is not None
+    date = next_tick(workflow.cron.line, workflow.zone, from_millis(after))
+    return None if date is None else to_millis(date)

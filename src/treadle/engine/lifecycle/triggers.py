@@ -1,0 +1,145 @@
+"""Notes which things a run or a command wrote, and starts the workflows that watch their types."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import dropwhile
+
+from treadle.definition import actions
+from treadle.definition.model import THING_BEFORE, THING_NOW, Workflow
+from treadle.engine.lifecycle.launch import Launch, count_hops, earlier_start, launch
+from treadle.engine.state import prices
+from treadle.engine.state.deployment import steps_by_path
+from treadle.engine.state.guards import Parent
+from treadle.engine.state.reader import Reader
+from treadle.engine.state.unit_of_work import Ledger
+from treadle.errors import RunFailure
+from treadle.store import Transaction
+from treadle.store.codec import Snapshot, sampled
+from treadle.store.data.things import Fields, Things
+from treadle.store.records import Job
+from treadle.values.lists import ListView
+from treadle.values.types import MODIFIED, Value
+
+Change = tuple[str, str, Fields | None, Fields | None]  # a type, a thing, and its fields before and after
+
+
+class Watch:
+    """From now until `changes`, keeps each written thing of these types as it was before its first write."""
+
+    def __init__(self, tx: Transaction, types: Iterable[str]) -> None:
+        self._tx = tx
+        self._before: dict[tuple[str, str], Fields | None] = {}
+        tx.data.watchers = dict.fromkeys(types, self._note)
+
+    def changes(self, earlier: Sequence[Change] = ()) -> tuple[Change, ...]:
+        """One change for each thing, with those of the same run's earlier stretches folded in."""
+        self.stop()
+        changes: list[Change] = list(earlier)
+        places = {(change[0], change[1]): place for place, change in enumerate(changes)}
+        for (type_name, thing), before in self._before.items():
+            after, place = self._tx.things(type_name).read(thing), places.get((type_name, thing))
+            if place is not None and not _differ(changes[place][3], before):  # else another run has written between
+                changes[place] = (type_name, thing, changes[place][2], after)
+            else:
+                changes.append((type_name, thing, before, after))
+        return tuple(change for change in changes if _differ(change[2], change[3]))
+
+    def stop(self) -> None:
+        self._tx.data.watchers = {}
+
+    def _note(self, things: Things, thing: str) -> None:
+        if (things.type_name, thing) not in self._before:
+            self._before[things.type_name, str(thing)] = things.read(thing)
+
+
+def fire_settled(
+    ledger: Ledger, changes: Sequence[Change], by: Parent, workflow: Workflow | None = None, at: str | None = None
+) -> tuple[Change, ...]:
+    """Fires once for each thing in a run. Gives back the changes that steps from the path `at` on may still add to."""
+    later = _written_from(workflow, at) if workflow and at is not None else set()
+    kept = tuple(change for change in changes if later is None or change[0] in later)
+    ready = [change for change in changes if later is not None and change[0] not in later]
+    if by.run.checkpoint and by.run.checkpoint.changes:
+        # They have waited through a call. The last trigger for a thing must not show it older than another did.
+        last = {(change[0], change[1]): place for place, change in enumerate(ready)}
+        for (type_name, thing), place in last.items():
+            ready[place] = (type_name, thing, ready[place][2], ledger.tx.things(type_name).read(thing))
+    fire(ledger, [change for change in ready if change[2] or change[3]], by)
+    return kept
+
+
+def _written_from(workflow: Workflow, at: str) -> set[str] | None:
+    """The types that the steps from a path on can write; None where that is not known."""
+    types: set[str] = set()
+    for _, step in dropwhile(lambda each: bool(at) and each[0] != at, steps_by_path(workflow)):
+        match step.action:
+            case actions.Create(type=name):
+                types.add(name)
+            case actions.Change(target=target) | actions.Delete(target=target) | actions.Copy(target=target):
+                types.add(target.type.single.name)
+            case actions.Python():
+                return None
+    return types
+
+
+def fire(ledger: Ledger, changes: Iterable[Change], parent: Parent | None, user: str | None = None) -> Job | None:
+    """The runs join the parent's job. Without a parent they share a new one, which is given back."""
+    tx, job = ledger.tx, ledger.job(parent.run.job) if parent else None
+    reader = Reader(tx, {}, job.user_id if job else user)
+    starts: list[Launch] = []
+    for type_name, thing, before, after in changes:
+        for workflow in ledger.plans.triggers.get(type_name, ()):
+            reader.workload += prices.TRIGGER
+            reader.values = {
+                THING_BEFORE: before and Snapshot.of(thing, _needed(type_name, before, workflow)),
+                THING_NOW: after and Snapshot.of(thing, _needed(type_name, after, workflow)),
+            }
+            start = Launch(0, workflow.name, reader.values, tx.millis)
+            if not _is_wanted(reader, workflow, start, job):
+                continue
+            if parent:
+                starts.append(start)
+            else:
+                job = launch(ledger, start, None, user, into=job)
+    if parent:
+        count_hops(parent, starts)  # all of them, before any is given its depth
+        for start in starts:
+            launch(ledger, start, parent)
+    if job:
+        ledger.spend(job, parent.run.workflow if parent else job.workflow, reader.workload)
+    return job
+
+
+def _needed(type_name: str, fields: Fields, workflow: Workflow) -> Fields:
+    """Returns the fields with only a sample of each long list that the workflow cannot read.
+
+    Otherwise a loop that adds to such a list would store it anew at each turn.
+    """
+    if workflow.schedules_unknown:  # it runs Python, which may read any field
+        return fields
+    return {
+        name: value if (type_name, name) in workflow.fields_read else sampled(value) for name, value in fields.items()
+    }
+
+
+def _is_wanted(reader: Reader, workflow: Workflow, start: Launch, job: Job | None) -> bool:
+    """Gives the start its ids. An error here is not the writer's: the trigger's own run will meet it."""
+    with suppress(RunFailure):
+        if workflow.only_when and not workflow.only_when.evaluate(reader):
+            return False
+    start.run, start.job = reader.tx.new_runs(), None if job else reader.tx.new_job()
+    with suppress(RunFailure):
+        return not earlier_start(
+            reader, workflow, reader.values, start.due, (job.id if job else start.job or 0, start.run)
+        )
+    return True
+
+
+def _differ(before: Fields | None, after: Fields | None) -> bool:
+    if before is None or after is None:
+        return before is not after
+    return any(_whole(before.get(name)) != _whole(value) for name, value in after.items() if name != MODIFIED)
+
+
+def _whole(value: Value) -> Value:
+    return tuple(value) if isinstance(value, ListView) else value

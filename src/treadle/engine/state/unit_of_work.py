@@ -1,0 +1,273 @@
+"""Every change of a run's state goes through here, so that jobs' counts, their `then` and their turns stay true.
+
+Jobs are changed in memory and written by `settle`, once for many runs.
+"""
+
+import secrets
+from collections import deque
+from collections.abc import Iterator
+
+from treadle.definition.model import JOB, Workflow
+from treadle.engine.state import guards
+from treadle.engine.state.deployment import Plans
+from treadle.engine.state.redaction import redact_trace
+from treadle.store import Transaction
+from treadle.store.queue.alerts import Failure
+from treadle.store.queue.limiters import end_gate
+from treadle.store.records import (
+    CANCELLED,
+    DONE,
+    FAILED,
+    HELD,
+    RUNNING,
+    WAITING,
+    Checkpoint,
+    Job,
+    Run,
+    job_name,
+    run_name,
+)
+
+
+class Ledger:
+    def __init__(self, tx: Transaction, plans: Plans) -> None:
+        self.tx, self.plans = tx, plans
+        self.scrubber = plans.scrubber
+        self.in_hand: deque[Run] = deque()  # the due runs of the job whose turn it is
+        self.open_to: int | None = None  # that job, while its new runs may join them without passing the queue
+        self.read_ahead: dict[int, list[Run]] = {}  # the due runs of jobs whose turn is coming
+        self._jobs: dict[int, Job] = {}
+        self._counted: dict[Job, tuple[float, int]] = {}  # what a loop's detached jobs have added to its first
+
+    def job(self, number: int) -> Job:
+        if number not in self._jobs:
+            unread: list[Job] = []
+            above: int | None = number
+            while above is not None and above not in self._jobs:
+                job = self.tx.jobs.find(above)
+                assert job is not None
+                unread.append(job)
+                above = job.parent
+            for job in reversed(unread):
+                self.open(job)
+        return self._jobs[number]
+
+    def open(self, job: Job) -> Job:
+        job.line = (job,) if job.parent is None else (job, *self.job(job.parent).line)
+        self._jobs[job.id] = job
+        if job.parent is not None:
+            job.line[1].has_children = True
+        elif job.loop is not None:
+            self._counted[job] = (job.workload, job.runs[WAITING])
+        return job
+
+    def origin(self, job: Job) -> Job:
+        """Returns a job's root or, for a loop's detached hop, the root that the loop began in."""
+        root = job.line[-1]
+        return root if root.loop is None else self.job(root.loop).line[-1]
+
+    def origins(self, job: Job) -> Iterator[Job]:
+        """Yields a job's origin, that of the job which detached it, and so on. A Python loop may span them."""
+        yield (job := self.origin(job))
+        while job.started_by is not None:
+            yield (job := self.origin(self.job(job.started_by)))
+
+    def admit(self, run: Run, job: Job, workflow: Workflow | None, hold: str | None = None) -> None:
+        """Takes in a new run, held if it is past a guard."""
+        for each in job.line:
+            each.runs[WAITING] += run.count
+        if workflow is not None:
+            self.take_budget(job, workflow)
+            hold = hold or guards.run_hold(run, workflow, self.plans.definition.settings)
+        if job.loop is not None:
+            self._count_in_loop(job)
+        if hold:
+            self.move(run, HELD, hold)
+            if run.depth > self.plans.definition.settings.max_depth and (forks := guards.forks_in_loop(run)):
+                for origin in self.origins(job):
+                    origin.multiplying = tuple(sorted(forks.union(origin.multiplying or ())))
+        elif job.id == self.open_to and run.wake <= self.tx.millis and run.key is None:
+            self.in_hand.append(run)
+        else:
+            self.tx.queue.save(run)
+
+    def move(self, run: Run, state: str, error: str | None = None) -> None:
+        job = self._jobs.get(run.job) or self.job(run.job)
+        for each in job.line:
+            each.runs[run.state] -= run.count
+            each.runs[state] += run.count
+        if state != RUNNING and (run.worker or run.holds or run.also_holds):
+            self._let_go(run, state)
+        if run.also_holds is not None:
+            self.tx.gates.set_holder(run.id, run.also_holds)
+            run.also_holds = run.also_holds or None
+        if run.awaited and state not in (WAITING, RUNNING):
+            self.tx.gates.nudge(end_gate(run.id), self.tx.millis)
+        run.state, run.error = state, error
+        if (scrubber := self.scrubber) is not None:  # now, since whoever reads history may not know the secrets
+            run.error, run.trace = error and scrubber.text(error), redact_trace(scrubber, run.trace)
+        if state in (DONE, CANCELLED):
+            if run.stored:
+                self.tx.queue.remove(run)
+            self.tx.history.add(run)
+            return
+        if state != WAITING:
+            run.gate = None
+        self.tx.queue.save(run)
+        if state in (FAILED, HELD):
+            root = job.line[-1]
+            is_first = root.runs[FAILED] + root.runs[HELD] == run.count
+            if is_first or self.tx.millis - root.created >= guards.HOUR:  # a short job sends one email
+                what = f"{run_name(run.id)} of `{run.workflow}`"
+                self._alert(root, run.workflow, state, what, run.error or "", is_first=is_first)
+
+    def give_up_places(self, run: Run) -> None:
+        for name in run.places:
+            self.tx.gates.nudge(name, self.tx.millis)
+        if run.also_holds:
+            self.tx.gates.set_holder(run.id, ())
+        run.holds = run.also_holds = None
+
+    def take_budget(self, job: Job, workflow: Workflow) -> None:
+        """Gives a job the budget of a workflow that joins it, unless it has one."""
+        if workflow.budget is not None and job.budget is None:
+            job.budget, job.budget_of, job.budget_from = workflow.budget, workflow.name, job.workload
+
+    def spend(self, job: Job, workflow: str, workload: float) -> None:
+        self.tx.tallies.workload[workflow] += workload
+        for each in job.line:
+            each.workload += workload
+
+    def advance(self, job: Job, progress: int = 0, total: int | None = None) -> None:
+        for each in job.line:
+            each.progress += progress
+            if total is not None:
+                each.total = (each.total or 0) + total
+
+    def count_failed_step(self, run: Run) -> None:
+        """Counts a step that failed under `on_error: continue`."""
+        run.failed_steps += 1
+        for each in self.job(run.job).line:
+            each.failed_steps += 1
+
+    def guard(self, job: Job) -> None:
+        """Holds a job, or one above it, that has reached its budget or has too many waiting runs."""
+        for each in job.line:
+            first = each.loop and self._count_in_loop(each)
+            may_be_over = first or each.budget is not None or each.runs[WAITING] >= guards.MOST_WAITING
+            if may_be_over and each.live and not each.hold:
+                each.hold = (first and guards.job_hold(first)) or guards.job_hold(each)
+                if each.hold:
+                    self._held(each)
+
+    def put_down(self) -> None:
+        """Returns the runs in hand to the queue."""
+        for run in self.in_hand:
+            if not run.stored or run.spread:
+                self.tx.queue.save(run)
+        self.in_hand.clear()
+        self.open_to = None
+
+    def put_all_down(self) -> None:
+        """Before the queue is changed from outside a turn, after which what was read of it is out of date."""
+        self.put_down()
+        self.read_ahead.clear()
+
+    def settle(self) -> None:
+        """Ends the jobs that have nothing left, and writes every job that was touched with its place in line."""
+        self.put_all_down()
+        tx, jobs = self.tx, sorted(self._jobs.values(), key=lambda job: -len(job.line))
+        for job in jobs:  # from the bottom up, since a `then` keeps the job above alive
+            if not job.live and job.afterwards and self._has_ended(job):
+                self._start_afterwards(job)
+            if job.live:
+                job.ended = None
+            else:
+                job.hold, job.ended = None, job.ended or tx.millis
+                job.paused = job.paused and bool(job.runs[HELD] or job.runs[FAILED])
+                job.wake = None
+                if job.parent is not None:
+                    tx.jobs.save(job)  # at once, for the `then` of the job above to count its items by
+        wakes = tx.queue.next_wakes([job.id for job in jobs if job.runs[WAITING] and not job.stopped])
+        for job in jobs:
+            wake = wakes.get(job.id)
+            job.wake = None if wake is None else max(wake, job.served)
+            if job.parent is None:
+                self._put_in_line(job)
+            if job.live or job.parent is None:
+                tx.jobs.save(job)
+        for first in {self._count_in_loop(job) for job in list(self._counted)}:
+            tx.jobs.save(first)
+        self._jobs.clear()
+        self._counted.clear()
+
+    def _count_in_loop(self, job: Job) -> Job:
+        """Adds what a detached job has done to the first job of its loop, and returns that."""
+        assert job.loop is not None
+        first, (workload, waiting) = self.job(job.loop), self._counted[job]
+        first.detached_workload += job.workload - workload
+        first.detached_waiting += job.runs[WAITING] - waiting
+        self._counted[job] = (job.workload, job.runs[WAITING])
+        if first.budget is None and job.budget is not None:
+            first.budget, first.budget_of, first.budget_from = job.budget, job.budget_of, first.workload
+        return first
+
+    def _put_in_line(self, root: Job) -> None:
+        wakes = [root.wake, self.tx.jobs.next_child_wake(root.id) if root.has_children and root.live else None]
+        wake = min((wake for wake in wakes if wake is not None), default=None)
+        root.root_wake = None if wake is None else max(wake, root.root_served)
+        if root.ticked:
+            self.tx.schedules.nudge(root.id, self.tx.millis)
+
+    def _let_go(self, run: Run, state: str) -> None:
+        if run.service:
+            self.tx.gates.nudge(run.service, self.tx.millis)
+        run.service = run.worker = run.lease = None
+        run.alone = False
+        if run.places and (state != WAITING or any(each.hold for each in self.job(run.job).line)):
+            self.give_up_places(run)
+
+    def _held(self, job: Job) -> None:
+        self._alert(job.line[-1], job.workflow, HELD, job_name(job.id), job.hold or "", is_first=True)
+        # It may wait for days, and must not keep others out of a workflow's `concurrency` meanwhile.
+        self.put_all_down()
+        for run in self.tx.queue.holding_places(job.id):
+            self._let_go(run, WAITING)
+            self.tx.queue.save(run)
+
+    def _has_ended(self, job: Job) -> bool:
+        return not job.runs[HELD] and not (job.runs[FAILED] and self.tx.queue.is_blocked(job.id))
+
+    def _start_afterwards(self, job: Job) -> None:
+        afterwards, job.afterwards, now = job.afterwards, None, self.tx.millis
+        assert afterwards is not None
+        done, failed = job.runs[DONE], job.runs[FAILED]
+        if job.items is not None:
+            lost = set(self.tx.queue.failed_items(job.id) if failed else ())
+            failed = _count_items(job, lost)
+            if job.runs[CANCELLED]:
+                lost.update(self.tx.history.cancelled_items(job))
+            done = job.items - _count_items(job, lost)
+        origin = dict(afterwards.origin)
+        origin["values"] = origin.get("values", {}) | {JOB: {"done": float(done), "failed": float(failed)}}
+        home = job.line[1] if job.parent is not None else job
+        workflow = self.plans.definition.workflows.get(afterwards.workflow)
+        depth = afterwards.late_depth if now - job.created >= guards.HOUR else afterwards.depth
+        run = Run(
+            self.tx.new_runs(), home.id, home.root, afterwards.workflow, workflow.version if workflow else "", {}, now,
+            now, depth, afterwards.loops, item=job.item, checkpoint=Checkpoint(origin=origin),
+            lineage=afterwards.lineage,
+        )  # fmt: skip
+        self.admit(run, home, workflow)
+        self.guard(home)
+
+    def _alert(self, root: Job, workflow: str, state: str, what: str, why: str, *, is_first: bool) -> None:
+        """Notes a failure for `alerts` to report."""
+        if self.plans.definition.settings.email.alerts:
+            summary = f"In {job_name(root.id)} ({root.workflow}), {what} is {state}."
+            failure = Failure(secrets.randbits(62), root.id, workflow, state, summary, why, self.tx.millis, is_first)
+            self.tx.alerts.add_failure(failure)
+
+
+def _count_items(job: Job, places: set[int]) -> int:
+    return sum(min(job.batch, (job.items or 0) - place * job.batch) for place in places)

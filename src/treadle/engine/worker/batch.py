@@ -1,0 +1,286 @@
+"""A slice: the runs that share one transaction and one commit. It decides whose turn it is."""
+
+from collections import deque
+from dataclasses import dataclass
+from time import perf_counter
+
+from treadle.engine.execute.limits import SUSPECTS, Gatekeeper, stops_siblings
+from treadle.engine.execute.poison import SUSPECT_AFTER, Suspicion
+from treadle.engine.execute.runner import Lease, Runner
+from treadle.engine.lifecycle import recurring
+from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.worker.bisection import Bisection
+from treadle.outside import Caller
+from treadle.store import Transaction
+from treadle.store.queue.limiters import Gate
+from treadle.store.records import WAITING, Job, Run
+
+SECONDS = 0.008
+WORTH = 20  # times as long as it took to get to the first run
+LONGEST = 0.03
+MOST_RUNS = 1000
+AT_A_TIME = 64  # rows read at once
+SMALL = 4  # jobs with no more waiting runs than this have them read together
+
+
+def next_wake(tx: Transaction, root: int | None, room: int) -> int | None:
+    if tx.state.paused:
+        return None
+    wakes = [tx.jobs.next_wake(root), *(gate.wake for gate in tx.gates.soonest(root, room > 0, 1))]
+    if root is None:
+        wakes += [schedule.wake for schedule in tx.schedules.soonest(1)]
+    return min((wake for wake in wakes if wake is not None), default=None)
+
+
+@dataclass(frozen=True, slots=True)
+class Marked:
+    """A run that is leased, to be performed in a transaction of its own."""
+
+    lease: Lease
+    job: int
+    gate: str | None  # that it was at the front of
+    may_call: bool
+
+
+class Slice:
+    def __init__(
+        self,
+        ledger: Ledger,
+        caller: Caller,
+        worker: str,
+        bisection: Bisection,
+        *,
+        root: int | None,
+        room: int,
+        company: Suspicion | None,
+        isolating: bool,
+    ) -> None:
+        """`root` confines it to one job. An isolating slice performs nothing new: it marks one run, for `redeem`."""
+        self._ledger, self._tx, self._root, self._isolating = ledger, ledger.tx, root, isolating
+        self._gatekeeper = Gatekeeper(ledger.tx, room, company)
+        self._runner = Runner(ledger, self._gatekeeper, caller, worker)
+        self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
+        bisection.tried.clear()
+        self._began = perf_counter()
+        self._share, self._deadline, self._hurried = 1.0, 0.0, False
+        self.calls = self._runner.calls
+        self.marked: Marked | None = None
+        self.runs = 0
+        self.did_something = False
+
+    def work(self) -> None:
+        """Ticks and gates come first, but each has only a share of the time, so neither can starve the jobs."""
+        if self._tx.state.paused:
+            return
+        self._allow(1 / 4)
+        self._tick()
+        if self.did_something and self._most == 1:  # a run that is on trial must be alone
+            return
+        if self._isolating:  # database work first, so that the next death puts no call in doubt
+            self._gatekeeper.holds_calls_back = True
+            self._claim_jobs()
+            self._gatekeeper.holds_calls_back = False
+            if not self.marked:
+                self._open_gates()
+        else:
+            self._open_gates()
+            self._claim_jobs()
+
+    def _claim_jobs(self) -> None:
+        self._allow(1)
+        # One job at first and then more at a time, so that a big one does not keep small ones from other workers.
+        most = 1
+        while (
+            not self.marked
+            and self.runs < self._most
+            and (roots := self._tx.jobs.claim(self._tx.millis, self._root, most))
+        ):
+            self._give_turns([self._ledger.open(root) for root in roots])
+            most = min(most * 4, AT_A_TIME)
+            if self._is_over():
+                break
+
+    def redeem(self, marked: Marked) -> None:
+        run = self._tx.queue.find(marked.lease.run)
+        if run is None or run.lease != marked.lease.token:
+            return
+        job = self._ledger.job(run.job)
+        if job.stopped or self._tx.state.paused:
+            self._ledger.move(run, WAITING, run.error)
+        else:
+            self._gatekeeper.granted, self._gatekeeper.holds_calls_back = marked.gate, not marked.may_call
+            self._try(run, job)
+            self._gatekeeper.holds_calls_back = False  # or the worker would not wake for those that wait
+        self._ledger.settle()
+
+    def close(self, now: int) -> int | None:
+        """Gives the time at which there may be more to do."""
+        self._gatekeeper.close(now)
+        return next_wake(self._tx, self._root, self._gatekeeper.room)
+
+    def _allow(self, share: float) -> None:
+        self._share, self._began, self._deadline, self._hurried = share, perf_counter(), 0.0, False
+
+    def _is_over(self) -> bool:
+        if not self._deadline:
+            # Where the database is far away, finding the work takes long, and a slice must do more to be worth that.
+            now = perf_counter()
+            worth = min(WORTH * (now - self._began), LONGEST) if self._tx.journal.dialect.concurrent else 0
+            self._deadline = now + self._share * max(SECONDS, worth) if now - self._began < 1 else now
+        if self.calls and not self._hurried:  # they cannot go out until the commit
+            self._hurried, self._deadline = True, min(self._deadline, perf_counter() + SECONDS / 2)
+        return perf_counter() > self._deadline or self.runs >= self._most or self.marked is not None
+
+    def _tick(self) -> None:
+        schedules, now = self._tx.schedules, self._tx.millis
+        for seen in schedules.soonest(AT_A_TIME, now) if self._root is None else ():
+            schedule = schedules.find(seen.workflow, seen.thing)  # again, now that no other worker can
+            if schedule and schedule.wake is not None and schedule.wake <= now:
+                recurring.tick(self._ledger, schedule)
+                self._ledger.settle()
+            self.did_something = True
+            if self._is_over():
+                break
+
+    def _open_gates(self) -> None:
+        self._allow(1 / 2)
+        tx, keeper = self._tx, self._gatekeeper
+        soonest = tx.gates.soonest(self._root, keeper.room > 0, AT_A_TIME)
+        names = deque(gate.name for gate in soonest if gate.wake is not None and gate.wake <= tx.millis)
+        if SUSPECTS in names:
+            names.remove(SUSPECTS)
+            self._admit_suspects()
+        self.did_something |= bool(names)
+        while names and not self.marked:
+            gate = tx.gates.find(names.popleft())
+            if gate is None or gate.wake is None or gate.wake > tx.millis or (gate.for_calls and keeper.room <= 0):
+                continue
+            most = 1 if gate.gap or self._isolating else keeper.room if gate.for_calls else SMALL
+            line = tx.queue.at_gate(gate.name, gate.last_root, self._root, most)
+            if not line:
+                if not tx.gates.has_line(gate.name):
+                    gate.wake = None
+                    tx.gates.save(gate)
+                continue
+            if self._let_through(line, gate, most):
+                tx.gates.served(gate.name, line[0].root, tx.millis)
+            names.append(gate.name)
+            if self._is_over():
+                break
+
+    def _admit_suspects(self) -> None:
+        """Lets runs that workers have died on go first. While one has to wait, so do the worker's other calls."""
+        tx, keeper = self._tx, self._gatekeeper
+        gate = tx.gates.find(SUSPECTS)
+        assert gate is not None
+        while line := tx.queue.at_gate(SUSPECTS, 0, self._root, 1):
+            if self.marked or self.runs >= self._most or not keeper.admits(line[0]):
+                keeper.holds_calls_back = True
+                return
+            self.did_something = True
+            self._let_through(line, gate, 1)
+        if not tx.gates.has_line(SUSPECTS):
+            gate.wake = None
+            tx.gates.save(gate)
+
+    def _let_through(self, line: list[Run], gate: Gate, most: int) -> bool:
+        """Tries one job's runs at the front of a gate's line, until one has to stay. False where the first does."""
+        ledger, keeper, job = self._ledger, self._gatekeeper, self._ledger.job(line[0].job)
+        passed = 0
+        ledger.in_hand.extend(line)
+        while ledger.in_hand and passed < most and (keeper.room > 0 or not gate.for_calls):
+            run = ledger.in_hand.popleft()
+            if job.stopped or run.wake > self._tx.millis:
+                run.gate = None
+                self._tx.queue.save(run)
+            else:
+                if run.count > 1:
+                    ledger.in_hand.appendleft(run)
+                    run = run.split(1)
+                run.gate, keeper.granted = None, gate.name
+                self._perform(run, job)
+                keeper.granted = None
+                if run.gate == gate.name:
+                    break
+            passed += 1
+            if self._is_over():
+                break
+        for rest in ledger.in_hand:
+            if rest.wake > self._tx.millis:  # the next item of a list with an `interval`
+                rest.gate = None
+        if passed:
+            job.line[-1].last_at_gate = job.id
+        ledger.settle()
+        return bool(passed)
+
+    def _give_turns(self, roots: list[Job]) -> None:
+        ledger, now = self._ledger, self._tx.millis
+        self.did_something = True
+        small = [root.id for root in roots if root.runs[WAITING] <= SMALL and not root.has_children]
+        if len(small) > 1:
+            ledger.read_ahead.update({number: [] for number in small})
+            for run in self._tx.queue.all_due(small, now):
+                ledger.read_ahead[run.job].append(run)
+        for root in roots:
+            root.root_served, root.root_turns = now, root.root_turns + 1
+            number = self._tx.jobs.next_turn(root.id, now) if root.has_children else root.id
+            if number is not None:
+                self._give_turn(ledger.job(number))
+            if self._is_over():
+                break
+        ledger.settle()
+
+    def _give_turn(self, job: Job) -> None:
+        ledger, now = self._ledger, self._tx.millis
+        job.served, job.turns = now, job.turns + 1
+        in_hand = ledger.in_hand
+        if job.line[-1].loop is not None:  # the loop's other jobs may have used up what they share
+            ledger.guard(job)
+        if not job.stopped:
+            known = ledger.read_ahead.pop(job.id, None)
+            in_hand.extend(self._tx.queue.due(job.id, now, AT_A_TIME) if known is None else known)
+            # A successor may skip the queue, but not the runs that are still waiting in it.
+            ledger.open_to = job.id if len(in_hand) < AT_A_TIME else None
+        while in_hand:
+            run = in_hand.popleft()
+            if run.count > 1:
+                self._perform_next_item(run, job)
+            else:
+                self._perform(run, job)
+            if self._is_over():  # a job that is held on the way has its runs taken out of hand
+                break
+        ledger.put_down()
+
+    def _perform_next_item(self, rest: Run, job: Job) -> None:
+        run, in_hand = rest.split(1), self._ledger.in_hand
+        if rest.wake <= self._tx.millis:
+            in_hand.append(rest)
+        else:
+            self._tx.queue.save(rest)
+        self._perform(run, job)
+        # Starting the other items would only move them to the same gate, one row each.
+        if run.gate and rest in in_hand and stops_siblings(run, self._ledger.plans.workflow(self._tx, run.version)):
+            in_hand.remove(rest)
+            rest.gate = run.gate
+            self._tx.queue.save(rest)
+
+    def _try(self, run: Run, job: Job) -> None:
+        self._bisection.tried.append(run.id)
+        self._gatekeeper.suspect = run.deaths >= SUSPECT_AFTER
+        self._runner.perform(run, job, self._bisection.failures.get(run.id))
+        self._gatekeeper.suspect = False
+
+    def _perform(self, run: Run, job: Job) -> None:
+        if run.spread:
+            job.gap = run.spread.gap
+            run.unspread()
+        self.runs += 1
+        keeper = self._gatekeeper
+        gate = SUSPECTS if run.deaths >= SUSPECT_AFTER and not keeper.admits(run) else None
+        if gate := gate or (keeper.item(run, job) if job.gap else None):
+            keeper.queue_at(run, gate)
+            self._ledger.move(run, WAITING, run.error)
+        elif self._isolating or (run.deaths and Suspicion.of(run) is Suspicion.ALONE):
+            self.marked = Marked(self._runner.lease(run, alone=True), job.id, keeper.granted, keeper.room > 0)
+        else:
+            self._try(run, job)

@@ -1,0 +1,80 @@
+"""Calls that go nowhere, for `simulate` and for tests."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from treadle.definition.actions import Function
+from treadle.definition.model import Definition
+from treadle.errors import BadValue
+from treadle.outside.bodies import rest_from_json
+from treadle.outside.caller import Caller
+from treadle.outside.environment import Environment
+from treadle.outside.model import Call, Ending, Failure, Outcome
+from treadle.values.types import Value
+
+if TYPE_CHECKING:
+    from treadle.outside.message import Letter
+    from treadle.outside.reply import Reply
+    from treadle.outside.request import Request
+    from treadle.outside.script import FunctionRule
+
+
+class Rehearsal(Caller):
+    def __init__(self, environment: Environment, replies: Path | None = None) -> None:
+        from treadle.outside.script import FunctionRule, Rule, read_script
+
+        super().__init__(environment, rehearsing=True)
+        rules = read_script(replies) if replies else []
+        self._rules = [rule for rule in rules if isinstance(rule, Rule)]
+        self._function_rules = [rule for rule in rules if isinstance(rule, FunctionRule)]
+        self.emails: list[dict[str, Any]] = []  # to, cc and bcc as lists; subject, body and html as text
+        self.unanswered: list[dict[str, str]] = []  # method and url; for a function, "python" and its name
+
+    def close(self) -> None:
+        """Nothing is kept open."""
+
+    def prepare_function(
+        self, function: Function, arguments: Mapping[str, Value], definition: Definition, key: str
+    ) -> Call:
+        """The body is never run."""
+        try:
+            rule = next((rule for rule in self._function_rules if rule.matches(function, arguments, definition)), None)
+        except BadValue as error:
+            return partial(_misfit, function, error)
+        return partial(self._answer, function, rule, definition)
+
+    def _answer(self, function: Function, rule: FunctionRule | None, definition: Definition) -> Outcome:
+        if rule is None:
+            self.unanswered.append({"method": "python", "url": function.name})
+            reason = f"`{function.name}` has no result to rehearse with. Add one to the replies file."
+            return Outcome(Ending.NOT_SET_UP, reason=reason)
+        try:
+            return Outcome(Ending.ANSWERED, rest_from_json(function, next(rule.results), definition))
+        except BadValue as error:
+            return _misfit(function, error)
+
+    def _send(self, request: Request, deadline: float) -> Reply:
+        for rule in self._rules:
+            if rule.matches(request):
+                return rule.next_reply()
+        self.unanswered.append({"method": request.method, "url": request.shown})
+        raise Failure(Ending.NOT_SET_UP, "has no reply to rehearse with. Add one to the replies file.")
+
+    def _deliver(self, letter: Letter, definition: Definition) -> None:
+        email = {
+            "to": [mailbox.shown for mailbox in letter.to],
+            "cc": [mailbox.shown for mailbox in letter.cc],
+            "bcc": [mailbox.shown for mailbox in letter.bcc],
+            "subject": letter.subject,
+            "body": letter.body,
+            "html": letter.html,
+        }
+        self.emails.append(email)
+
+
+def _misfit(function: Function, error: BadValue) -> Outcome:
+    return Outcome(Ending.NOT_SET_UP, reason=f"The replies file does not fit `{function.name}`: {error}")

@@ -1,0 +1,78 @@
+"""Calls that really go out."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING
+
+from treadle.definition.model import Definition
+from treadle.outside.caller import Caller
+from treadle.outside.environment import SMTP_URL, Environment
+from treadle.outside.model import Ending, Failure
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    from treadle.outside.connections import Connections
+    from treadle.outside.message import Letter
+    from treadle.outside.reply import Reply
+    from treadle.outside.request import Request
+
+
+class World(Caller):
+    def __init__(self, folder: Path, environment: Environment) -> None:
+        super().__init__(environment, rehearsing=False)
+        self._folder = folder
+        self._lock = Lock()
+        self._connections: Connections | None = None
+        self._tls_context: SSLContext | None = None
+
+    def close(self) -> None:
+        if self._connections is not None:
+            self._connections.close()
+
+    def _send(self, request: Request, deadline: float) -> Reply:
+        if self._connections is None:
+            from treadle.outside.connections import Connections
+
+            with self._lock:
+                self._connections = self._connections or Connections(self._tls)
+        return self._connections.send(request, deadline)
+
+    def _deliver(self, letter: Letter, definition: Definition) -> None:
+        if url := self._environment.get(SMTP_URL):
+            from treadle.outside.smtp import parse_server, send
+
+            send(letter, parse_server(url), self._tls)
+        elif definition.settings.email.outbox:
+            from treadle.outside.outbox import save
+
+            save(letter, self._folder / ".treadle" / "outbox")
+        else:
+            raise Failure(
+                Ending.NOT_SET_UP,
+                f"No mail server is set. Set {SMTP_URL} and start the worker again, or set `settings.email.server` "
+                "to `outbox` to keep emails as files. Then retry the run.",
+            )
+
+    def _tls(self) -> SSLContext:
+        """Loading certificates takes as long as many calls, so it is done once."""
+        import ssl
+
+        import certifi
+
+        with self._lock:
+            if self._tls_context is None:
+                named = self._environment.get("SSL_CERT_FILE")
+                try:
+                    context = ssl.create_default_context(cafile=self._folder / named if named else certifi.where())
+                except OSError as error:
+                    raise Failure(
+                        Ending.NOT_SET_UP,
+                        f"SSL_CERT_FILE cannot be loaded: {error.strerror}. It must name a file of PEM certificates.",
+                    ) from None
+                if not named:
+                    context.load_default_certs()  # a company's own authority is in the system's store
+                self._tls_context = context
+            return self._tls_context

@@ -1,0 +1,1 @@
+"""Converts between Python's objects and Treadle's values."""

@@ -1,0 +1,310 @@
+"""A connection to PostgreSQL. Round trips are the cost there, so a batch of writes is sent as one statement."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import orjson
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
+
+from treadle.errors import RunFailure, TreadleError
+from treadle.store.backends.base import (
+    SPOILT,
+    Busy,
+    Conflict,
+    Connection,
+    Disconnected,
+    Mode,
+    Rejected,
+    Row,
+    StoreError,
+)
+from treadle.store.backends.dialect import POSTGRESQL
+from treadle.store.backends.heartbeat import LEASE
+from treadle.store.backends.locks import NOW, app_lock
+from treadle.store.backends.session_state import PostgresState
+from treadle.store.table import Insert, Update, Upsert
+
+if TYPE_CHECKING:
+    from treadle.store.backends.shared_connection import Loan
+
+CHANNEL = "treadle"
+OLDEST_SERVER = 140000
+PAGE = 10_000
+BATCH_FROM = 3  # rows; fewer are quicker as they are
+
+# A server that has gone silent is given up on in about a lease.
+_DEFAULTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
+# A lock is waited for a second at a time, so that a waiter can look round for frozen workers and for a stop.
+_SETTINGS = """
+    SET lock_timeout = '1s'; SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0;
+    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
+    SET idle_session_timeout = 0; SET jit = off; SET extra_float_digits = 3;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+"""
+_BEGIN = {
+    Mode.READ: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+    **{
+        mode: f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {patience}; "
+        + app_lock(sole=mode is Mode.SOLE)
+        + (f"; SET LOCAL lock_timeout = {patience}" if mode is Mode.SOLE else "")  # a new column waits for readers
+        for mode, patience in ((Mode.SOLE, 12 * LEASE), (Mode.SHORT, LEASE), (Mode.WORKER, 0))
+    },
+}
+_CONFLICTS = ("55P03", "40P01", "40001")  # a lock's time-out, a deadlock, a serialization failure
+# The classes of error that tell of the server's state. A trigger can raise any other, so the rest is not listed.
+_OF_THE_SERVER = ("25", "28", "3D", "53", "57", "58", "72", "F0", "XX")
+_OF_A_SETTING = ("25006", "57014")  # read-only, and a statement's time-out
+
+
+class PostgresConnection(Connection):
+    dialect = POSTGRESQL
+
+    def __init__(self, url: str, name: str = "treadle") -> None:
+        self._options = _DEFAULTS | _read_url(url) | {"client_encoding": "utf8"}
+        self.url, self.name = url, name
+        self.place = f"PostgreSQL database `{self._options.get('dbname', '')}`"
+        self.reconnected: float | None = None  # when it last had to, by time.monotonic
+        self._listening, self._notices = False, 0
+        self._cursors = itertools.count()
+        self._loan: Loan | None = None
+        self._backend: Row | None = None  # its process on the server, and when that began
+        self._connect()
+
+    def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        if self._loan:
+            self._loan.suspend()
+        return self._execute(sql, values)
+
+    def _execute(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        try:
+            self._cursor.execute(_numbered(sql), values or None)
+            return self._cursor.fetchall() if self._cursor.rownumber is not None else []
+        except psycopg.Error as error:
+            raise self.explain(error) from error
+
+    def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
+        name = f"treadle_{next(self._cursors)}"
+        self.all(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", values)
+        while len(page := self.all(f"FETCH {PAGE} FROM {name}")) == PAGE:
+            yield from page
+        self.all(f"CLOSE {name}")
+        yield from page
+
+    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        if len(rows) < BATCH_FROM:
+            for row in rows:
+                self.all(sql, row)
+            return
+        if self._loan:
+            self._loan.suspend()
+        with self._explained():
+            if isinstance(sql, Insert):
+                with self._cursor.copy(f"COPY {sql.table} ({', '.join(sql.columns)}) FROM STDIN") as copy:
+                    for row in rows:
+                        copy.write_row(row)
+            elif isinstance(sql, Update | Upsert):
+                self.all(_from_json(sql), [_as_json(sql, rows)])
+            else:
+                self._cursor.executemany(_numbered(sql), rows)
+
+    def begin(self, mode: Mode, wait: float) -> None:
+        began, may_be_stale = time.monotonic(), True
+        while True:
+            try:
+                self.reconnect()
+                self.all(_BEGIN[mode])
+                return
+            except Disconnected:
+                if not may_be_stale:
+                    raise
+                may_be_stale = False  # nothing has been done yet, so a connection that died while idle costs nothing
+            except Conflict:
+                self.roll_back()
+                self.evict_frozen()
+                if time.monotonic() - began >= wait:
+                    raise Busy(
+                        f"{self.place}: another process has been writing for over {wait:g} s, so nothing was done. "
+                        "Wait for its import or step to end."
+                    ) from None
+
+    def commit(self, *, wrote: bool) -> None:
+        try:
+            self.all(f"NOTIFY {CHANNEL}; COMMIT" if wrote else "COMMIT")
+        except Disconnected:
+            raise Disconnected(
+                f"{self.place}: the connection broke during the commit, so this may or may not have been done. "
+                "Look before you repeat it."
+            ) from None
+
+    def roll_back(self) -> None:
+        if not self.raw.closed and self.raw.info.transaction_status is not TransactionStatus.IDLE:
+            try:
+                self.raw.execute("ROLLBACK")
+            except psycopg.Error:
+                self.raw.close()  # which rolls back too
+        if self._loan:
+            self._loan.end_transaction()
+
+    def changes_by_others(self) -> int:
+        with suppress(psycopg.Error, StoreError):  # the next transaction finds out, and says so
+            if not self._listening:
+                self._listening = True
+                self.all(f"LISTEN {CHANNEL}")
+            pgconn = self.raw.pgconn
+            pgconn.consume_input()
+            while notice := pgconn.notifies():
+                self._notices += notice.be_pid != pgconn.backend_pid
+        return self._notices
+
+    def change_socket(self) -> int | None:
+        return None if self.raw.closed else self.raw.fileno()
+
+    def evict_frozen(self) -> None:
+        """Ends the transactions of workers whose heartbeat has stopped, which frees their locks."""
+        if self.all(self.dialect.has_table, ["treadle_worker"]):
+            self.all(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name ~ '^treadle [0-9]+-' "
+                "AND datname = current_database() AND usename = current_user AND xact_start IS NOT NULL "
+                "AND pid <> pg_backend_pid() AND NOT EXISTS (SELECT 1 FROM treadle_worker "
+                f"WHERE application_name = 'treadle ' || id AND beat >= {NOW} - ?) "
+                "AND (xact_start < clock_timestamp() - interval '1 second')",
+                [LEASE],
+            )
+
+    def rename(self, name: str) -> None:
+        self.name = name
+        self.all("SELECT set_config('application_name', ?, false)", [name])
+
+    def reconnect(self) -> bool:
+        """Whether it had to."""
+        if not self.raw.closed:
+            return False
+        self._connect()
+        self.reconnected = time.monotonic()
+        self._notices += 1  # some may have been missed
+        return True
+
+    def lend(self) -> Loan:
+        from treadle.store.backends.shared_connection import Loan
+
+        if self._loan is None:
+            state = PostgresState(self._execute, self.raw, _SETTINGS)
+            self._loan = Loan(self.raw, "postgresql+psycopg://", self._ends_transaction, state, use_native_hstore=False)
+        return self._loan
+
+    def close(self) -> None:
+        self.raw.close()
+
+    def explain(self, error: psycopg.Error) -> TreadleError:
+        code, text = error.sqlstate or "", " ".join((error.diag.message_primary or str(error)).split())
+        if self.raw.closed or code.startswith(("08", "57P")):
+            self.raw.close()
+            return Disconnected(f"{self.place}: the connection broke ({text}). Nothing of this transaction was kept.")
+        if code in _CONFLICTS:
+            return Conflict(f"{self.place}: {text}.")
+        if code == "25P02" and self._loan and self._loan.is_open:  # a function went on after a statement that failed
+            return RunFailure(SPOILT)
+        if code == "22003" and not error.diag.context:  # with one, it comes from a trigger
+            return RunFailure("The result is too large for a number.")
+        if not code.startswith(_OF_THE_SERVER) or (code in _OF_A_SETTING and self._loan and self._loan.state.is_used):
+            return Rejected(self.place, text)
+        fix = "Free some space and go on: all that was committed is whole." if code == "53100" else "Nothing was kept."
+        return StoreError(f"{self.place}: {text}. {fix}")
+
+    def _ends_transaction(self, error: BaseException) -> StoreError | None:
+        """Of an error that a user's statement met: whether it is the store's to deal with, and not the run's."""
+        explained = self.explain(error) if isinstance(error, psycopg.Error) else None
+        return explained if isinstance(explained, Conflict | Disconnected) else None
+
+    def _connect(self) -> None:
+        try:
+            options: dict[str, Any] = self._options | {"application_name": self.name}
+            self.raw = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+        except psycopg.Error as error:
+            raise Disconnected(
+                f"{self.place} cannot be reached: {' '.join(str(error).split())} "
+                "Check that the server is up, and the host, user, password and name in the URL."
+            ) from None
+        self._cursor, self._loan = psycopg.RawCursor(self.raw), None
+        info = self.raw.info
+        if info.server_version < OLDEST_SERVER or info.parameter_status("server_encoding") != "UTF8":
+            self.raw.close()
+            raise StoreError(f"{self.place}: Treadle needs PostgreSQL 14 or later, and a database in UTF8.")
+        own = info.backend_pid
+
+        def count(notice: psycopg.Notify) -> None:
+            self._notices += notice.pid != own
+
+        self.raw.add_notify_handler(count)
+        self.all(f"LISTEN {CHANNEL}; {_SETTINGS}" if self._listening else _SETTINGS)
+        self._end_former_backend()
+
+    def _end_former_backend(self) -> None:
+        """The server may not know that the last connection is gone. It would keep its locks, or still commit."""
+        former = "FROM pg_stat_activity WHERE pid = ? AND backend_start = ?"
+        if self._backend:
+            self.all(f"SELECT pg_terminate_backend(pid, 2000) {former}", self._backend)
+            if self.all(f"SELECT 1 {former}", self._backend):
+                self.raw.close()
+                raise Disconnected(f"{self.place}: the last connection has not ended yet.")
+        [self._backend] = self.all("SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise self.explain(error) from error
+
+
+def _read_url(url: str) -> dict[str, Any]:
+    with suppress(psycopg.Error):
+        options = conninfo_to_dict(url)
+        # Else a part of the password has been taken for something that messages show.
+        if (
+            re.fullmatch("[0-9,]*", str(options.get("port", "")))
+            and "@" not in f"{options.get('host')}{options.get('dbname')}"
+        ):
+            return options
+    raise TreadleError(
+        "The database's URL cannot be read. It must look like postgresql://user:password@host/database, "
+        "with any @, / or % in the password written as %40, %2F or %25."
+    )
+
+
+@lru_cache(maxsize=1024)
+def _numbered(sql: str) -> str:
+    numbers = itertools.count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
+
+
+def _from_json(sql: Update | Upsert) -> str:
+    rows = f"json_populate_recordset(CAST(NULL AS {sql.table}), CAST(? AS json)) AS new"
+    if isinstance(sql, Upsert):
+        columns = ", ".join(sql.columns)
+        return f"INSERT INTO {sql.table} ({columns}) SELECT {columns} FROM {rows} {sql.on_conflict}"
+    changes = ", ".join(f"{name} = new.{name}" for name in sql.columns if name not in sql.key)
+    same = " AND ".join(f"{sql.table}.{name} = new.{name}" for name in sql.key)
+    return f"UPDATE {sql.table} SET {changes} FROM {rows} WHERE {same}"
+
+
+def _as_json(sql: Update | Upsert, rows: Sequence[Sequence[Any]]) -> str:
+    """One statement can write a row only once, so of several writes to it the last stands."""
+    names, key = [name.strip('"') for name in sql.columns], [sql.columns.index(name) for name in sql.key]
+    last = {tuple([row[place] for place in key]): row for row in rows}
+    return orjson.dumps([dict(zip(names, row, strict=True)) for row in last.values()]).decode()

@@ -1,0 +1,127 @@
+"""Lends the store's open transaction to SQLAlchemy, which may use it but not end it."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from weakref import WeakSet
+
+from sqlalchemy import Connection, StaticPool, create_engine, event
+from sqlalchemy.engine import ExceptionContext
+
+from treadle.errors import RunFailure
+from treadle.store.backends.base import StoreError
+from treadle.store.backends.session_state import SessionState
+
+_ENDS = re.compile(r"\s*(COMMIT|END|ABORT|BEGIN|ROLLBACK(?!\s+(?:TRANSACTION\s+)?TO\b))\b", re.IGNORECASE)
+
+
+class _Lent:
+    """The driver's connection, less its say over the transaction."""
+
+    def __init__(self, raw: Any, resume: Callable[[], None]) -> None:
+        self._raw, self._resume = raw, resume
+        self._cursors: WeakSet[Any] = WeakSet()
+        self.asked_to_roll_back = False
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("cursor", "execute", "executemany"):
+            return partial(self._open_cursor, getattr(self._raw, name))
+        return getattr(self._raw, name)
+
+    def close_cursors(self) -> None:
+        """On SQLite, a result that is half read would block the commit, and every later write."""
+        for cursor in list(self._cursors):
+            with suppress(self._raw.Error):
+                cursor.close()
+        self._cursors.clear()
+
+    def _open_cursor(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        self._resume()
+        self._cursors.add(cursor := method(*arguments, **options))
+        return cursor
+
+    def commit(self) -> None:
+        """What was written commits with the rest of the transaction."""
+
+    def rollback(self) -> None:
+        self.asked_to_roll_back = True
+
+    def close(self) -> None:
+        """The store goes on using it."""
+
+    def create_function(self, *arguments: Any, **options: Any) -> None:
+        with suppress(self._raw.OperationalError):  # SQLite keeps its own of that name while a statement is open
+            self._raw.create_function(*arguments, **options)
+
+
+class Loan:
+    def __init__(
+        self,
+        raw: Any,
+        url: str,
+        ends_transaction: Callable[[BaseException], StoreError | None],
+        state: SessionState,
+        **options: Any,
+    ) -> None:
+        self._lent, self._ends_transaction = _Lent(raw, self._resume), ends_transaction
+        self.state = state
+        self._engine = create_engine(url, creator=lambda: self._lent, poolclass=StaticPool, **options)
+        event.listen(self._engine, "before_cursor_execute", self._before_statement)
+        event.listen(self._engine, "handle_error", self._note)
+        self._connection: Connection | None = None
+        self._fatal: StoreError | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None
+
+    def connection(self) -> Connection:
+        if self._connection is None:
+            self.state.begin()
+            self._connection = self._engine.connect()
+            self._connection.begin()  # so that an ORM session joins it, and does not take charge of it
+            self._lent.asked_to_roll_back = False
+        return self._connection
+
+    def end(self) -> bool:
+        """Whether what was written can be kept. Raises what must end the whole transaction, even if it was caught."""
+        connection, fatal, self._connection, self._fatal = self._connection, self._fatal, None, None
+        spoilt = connection is not None and self._lent.asked_to_roll_back
+        if connection is not None:
+            self._lent.close_cursors()
+            connection.close()
+        if fatal:
+            raise fatal
+        return not spoilt and not self.state.has_failed()
+
+    def suspend(self) -> None:
+        """Puts the store's own settings in force, before a statement of its own."""
+        if self.state.is_active:
+            if self._fatal:  # the transaction is gone, so the statement would commit by itself
+                raise self._fatal
+            self.state.suspend()
+
+    def end_transaction(self) -> None:
+        """Leaves nothing of a run that the transaction's end has cut off."""
+        with suppress(StoreError):  # that is why the transaction ended, or the next one finds out
+            self.end()
+        with suppress(StoreError):
+            self.state.end_transaction()
+
+    def _resume(self, statement: str = "") -> None:
+        if self._fatal:
+            raise self._fatal
+        self.state.resume(statement)
+
+    def _before_statement(self, connection: Connection, cursor: Any, statement: str, *rest: Any) -> None:
+        if found := _ENDS.match(statement):
+            raise RunFailure(
+                f"`{found[1].upper()}` cannot be sent on the run's connection, which commits with the run. "
+                "Do such work in an `@app.call`, on a connection of its own."
+            )
+        self._resume(statement)
+
+    def _note(self, context: ExceptionContext) -> None:
+        self._fatal = self._fatal or self._ends_transaction(context.original_exception)

@@ -1,0 +1,304 @@
+"""A connection to an SQLite file, and the way that processes take turns at its write lock.
+
+SQLite's lock has no queue, so a busy worker, which takes it again within microseconds, would starve every other writer.
+A gate (a lock on a side file) makes one: a writer holds the gate until it has the write lock, and nobody tries for the
+write lock without passing the gate. Workers hold it only after a wait, so that they change places less often.
+
+SQLite up to 3.51.2 can lose a commit that is made while a checkpoint starts (sqlite.org/wal.html#walresetbug). So its
+automatic checkpoints are off, and a writer makes them while it holds the write lock.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from itertools import chain, compress, cycle
+from operator import itemgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from treadle.store.backends.base import Busy, Connection, Mode, Rejected, Row, StoreError
+from treadle.store.backends.dialect import SQLITE
+from treadle.store.backends.notifier import Bell
+from treadle.store.backends.session_state import SqliteState
+from treadle.store.table import Insert, Upsert
+
+if TYPE_CHECKING:
+    from treadle.store.backends.shared_connection import Loan
+
+OLDEST_SQLITE = (3, 35, 5)  # 3.35.0 added RETURNING and DROP COLUMN, which could corrupt a file until this one
+CHECKPOINT_PAGES = 1000  # in the write-ahead log, as is SQLite's default
+RETRY = 0.0005  # seconds between tries for a lock
+WORKER_PATIENCE = 0.03
+GATE_PATIENCE = 0.1  # the gate only orders writers, so a frozen holder may be passed
+BUSY_MILLIS = 10_000
+MOST_ROWS, MOST_VALUES = 64, 4096  # in one statement
+
+_REJECTIONS = (
+    sqlite3.SQLITE_ERROR,
+    sqlite3.SQLITE_CONSTRAINT,
+    sqlite3.SQLITE_TOOBIG,
+    sqlite3.SQLITE_MISMATCH,
+    sqlite3.SQLITE_LOCKED,
+)
+_LITERALS = {None: "NULL", False: "0"}
+
+
+class SqliteConnection(Connection):
+    dialect = SQLITE
+
+    def __init__(self, path: Path, *, durable: bool, shared_file: bool) -> None:
+        _check_version()
+        self.place = str(path)
+        path = Path(os.path.realpath(path))  # the side files must be the same by whichever link it is reached
+        self.path, self.workers_folder, self._wal = path, Path(f"{path}-workers"), Path(f"{path}-wal")
+        self._durable = durable
+        self._checkpointer: sqlite3.Connection | None = None
+        self._shared_file = shared_file
+        self._bell = Bell(self.workers_folder)
+        self._began = self._rest_until = 0.0
+        self._loan: Loan | None = None
+        try:
+            if not path.parent.exists():
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not shared_file:
+                    (path.parent / ".gitignore").write_text("*\n")
+            gate = Path(f"{path}-gate")
+            _check_name(path, gate)
+            self._gate = gate.open("a")
+        except OSError as error:
+            raise StoreError(f"{path}: {error.strerror}. Treadle needs to write in that folder.") from None
+        with self._explained():
+            self.raw = self._connect()
+            if self.raw.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
+                # Two processes that change the mode at once fail without waiting.
+                fcntl.flock(self._gate, fcntl.LOCK_EX)
+                self.raw.execute("PRAGMA page_size = 16384")  # a slice writes a quarter as many pages
+                self.raw.execute("PRAGMA journal_mode = WAL")
+                fcntl.flock(self._gate, fcntl.LOCK_UN)
+            self.raw.execute("PRAGMA cache_size = -32768")
+            # The log is cut to this size when it starts over, so a longer file is one that needs a checkpoint.
+            self._wal_limit: int = CHECKPOINT_PAGES * self.raw.execute("PRAGMA page_size").fetchone()[0]
+            self.raw.execute(f"PRAGMA journal_size_limit = {self._wal_limit}")
+            self.raw.create_function("exact_number", 1, float, deterministic=True)
+            self.raw.create_function("regexp", 2, _matches, deterministic=True)
+            self.raw.execute("PRAGMA analysis_limit = 1000")
+
+    def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        if self._loan:
+            self._loan.suspend()
+        return self._execute(sql, values)
+
+    def _execute(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        try:
+            return self.raw.execute(sql, values).fetchall()
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
+        if self._loan:
+            self._loan.suspend()
+        with self._explained():
+            yield from self.raw.execute(sql, values)
+
+    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        if self._loan:
+            self._loan.suspend()
+        try:
+            if isinstance(sql, Insert | Upsert) and len(rows) >= 4:
+                self._insert_together(sql, rows)
+            else:
+                self.raw.executemany(sql, rows)
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def begin(self, mode: Mode, wait: float) -> None:
+        if mode is Mode.READ:
+            self.all("BEGIN")
+            return
+        if mode is Mode.WORKER and (rest := self._rest_until - time.monotonic()) > 0:
+            time.sleep(rest)
+        self._lock(wait, worker=mode is Mode.WORKER)
+        if self._checkpoint():
+            self.roll_back()  # only a transaction that begins after a checkpoint starts the log over
+            self._lock(wait, worker=False)
+        self._began = time.monotonic()
+
+    def commit(self, *, wrote: bool) -> None:
+        self.all("COMMIT")
+        if wrote:
+            self._bell.ring()
+        if self._shared_file:  # the application's writers do not pass the gate, so they need gaps to get in by
+            now = time.monotonic()
+            self._rest_until = now + min((now - self._began) / 4, 0.1)
+
+    def lend(self) -> Loan:
+        from treadle.store.backends.shared_connection import Loan
+
+        if self._loan is None:
+            self._loan = Loan(self.raw, "sqlite://", self._ends_transaction, SqliteState(self._execute, self.raw))
+        return self._loan
+
+    def roll_back(self) -> None:
+        if self.raw.in_transaction:  # a full disk ends the transaction by itself
+            self.all("ROLLBACK")
+        if self._loan:
+            self._loan.end_transaction()
+
+    def changes_by_others(self) -> int:
+        self._bell.hush()
+        return int(self.all("PRAGMA data_version")[0][0])
+
+    def change_socket(self) -> int | None:
+        return None if self._shared_file else self._bell.listen()  # an application's own commits ring no bell
+
+    def copy_to(self, other: SqliteConnection) -> None:
+        with self._explained():
+            self.raw.backup(other.raw)
+
+    def close(self) -> None:
+        if self._checkpointer:
+            self._checkpointer.close()
+        self.raw.close()
+        self._gate.close()
+        self._bell.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        raw = sqlite3.connect(
+            self.path, BUSY_MILLIS / 1000, isolation_level=None, check_same_thread=False, cached_statements=512
+        )
+        raw.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
+        raw.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync leaves the data in the drive's cache
+        raw.execute("PRAGMA wal_autocheckpoint = 0")
+        return raw
+
+    def _checkpoint(self) -> bool:
+        """Copies a long log into the file, and returns whether all of it was copied. Needs the write lock."""
+        with suppress(OSError, sqlite3.Error):  # as on a full disk, where the log keeps all that was committed
+            if self._wal.stat().st_size > self._wal_limit:
+                self._checkpointer = self._checkpointer or self._connect()  # one in a transaction cannot make it
+                [(busy, pages, copied)] = self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)")
+                return not busy and pages == copied
+        return False
+
+    def _insert_together(self, sql: Insert | Upsert, rows: Sequence[Sequence[Any]]) -> None:
+        """The driver gives up the GIL for every statement, and is slow to bind None and False."""
+        cells = tuple(
+            _LITERALS[first]
+            if (first is None or first is False) and set(map(itemgetter(place), rows)) == {first}
+            else "?"
+            for place, first in enumerate(rows[0])
+        )
+        values, width = (
+            list(compress(chain.from_iterable(rows), cycle([cell == "?" for cell in cells]))),
+            cells.count("?"),
+        )
+        most, sent = max(1, min(MOST_ROWS, MOST_VALUES // width)), 0
+        while left := min(len(rows) - sent, most):
+            count = 1 << (left.bit_length() - 1)  # few sizes, so that the statements stay prepared
+            self.raw.execute(_of_rows(sql, cells, count), values[sent * width : (sent + count) * width])
+            sent += count
+
+    def _ends_transaction(self, error: BaseException) -> StoreError | None:
+        return self._explain(error) if isinstance(error, sqlite3.Error) and not self.raw.in_transaction else None
+
+    def _lock(self, wait: float, *, worker: bool) -> None:
+        began = time.monotonic()
+        holding = False
+        self.all("PRAGMA busy_timeout = 0")
+        try:
+            while True:
+                waited = time.monotonic() - began
+                holding = holding or self._take_gate()
+                if (holding or waited > GATE_PATIENCE) and self._try_begin():
+                    return
+                if waited > wait:
+                    raise Busy(
+                        f"{self.path}: another process has been writing for over {wait:g} s, so nothing was done. "
+                        "Wait for its import or step to end, or end it if it is frozen."
+                    )
+                if worker and waited < WORKER_PATIENCE:
+                    fcntl.flock(self._gate, fcntl.LOCK_UN)
+                    holding = False
+                time.sleep(RETRY if waited < GATE_PATIENCE else 10 * RETRY)
+        finally:
+            fcntl.flock(self._gate, fcntl.LOCK_UN)
+            self.all(f"PRAGMA busy_timeout = {BUSY_MILLIS}")
+
+    def _take_gate(self) -> bool:
+        try:
+            fcntl.flock(self._gate, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def _try_begin(self) -> bool:
+        try:
+            self.all("BEGIN IMMEDIATE")
+        except Busy:
+            return False
+        return True
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def _explain(self, error: sqlite3.Error) -> StoreError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
+            return Busy(f"{self.path}: another process has it locked. Try again.")
+        if code in _REJECTIONS:
+            return Rejected(self.place, str(error))
+        fix = {
+            sqlite3.SQLITE_FULL: "Free some space and go on: all that was committed is whole.",
+            sqlite3.SQLITE_IOERR: "Check the disk and its free space: all that was committed is whole.",
+            sqlite3.SQLITE_NOTADB: "Put back a copy of the file, or move it away to start empty.",
+            sqlite3.SQLITE_CORRUPT: "Put back a copy of the file.",
+            sqlite3.SQLITE_READONLY: "Run Treadle as the user who owns the file.",
+            sqlite3.SQLITE_CANTOPEN: "Run Treadle as the user who owns the file.",
+        }.get(code, "Nothing of this transaction was kept.")
+        return StoreError(f"{self.path}: {error}. {fix}")
+
+
+def _check_version() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise StoreError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and Treadle needs {'.'.join(map(str, OLDEST_SQLITE))} "
+            "or later. Use a Python with a newer SQLite, or use PostgreSQL by setting TREADLE_DATABASE_URL."
+        )
+
+
+def _check_name(path: Path, gate: Path) -> None:
+    """Refuses a hard link to a database: SQLite keeps a log for each name, so using two would corrupt the file.
+
+    The gate holds the name that is in use, so that a backup made of hard links does not lock Treadle out.
+    """
+    name, known = bytes(path), gate.read_bytes() if gate.exists() else None
+    if known not in (b"", name) and path.is_file() and path.stat().st_nlink > 1:
+        raise StoreError(
+            f"{path} is a hard link to a file with another name, and SQLite would corrupt it. "
+            "Use the name that Treadle has used so far, a symbolic link to that, or a copy."
+        )
+    if known != name:
+        with suppress(OSError):  # a full disk must not keep readers out
+            gate.write_bytes(name)
+
+
+def _matches(pattern: str, text: str | None) -> bool | None:
+    return None if text is None else re.search(pattern, text) is not None
+
+
+@lru_cache(maxsize=256)
+def _of_rows(sql: Insert | Upsert, cells: tuple[str, ...], count: int) -> str:
+    row = f"({', '.join(cells)})"
+    on_conflict = sql.on_conflict if isinstance(sql, Upsert) else ""
+    return f"INSERT INTO {sql.table} ({', '.join(sql.columns)}) VALUES {', '.join([row] * count)} {on_conflict}"

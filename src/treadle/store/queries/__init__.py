@@ -1,0 +1,1 @@
+"""Reads for people and monitors: listings, counts and charts."""

@@ -1,0 +1,75 @@
+"""What `status` asks. Each question goes by an index, and reads a bounded number of rows."""
+
+from treadle.store.queue.clock import TOLERANCE
+from treadle.store.transaction import Transaction
+
+MOST = 10_000  # rows that one question reads
+
+
+class Health:
+    def __init__(self, tx: Transaction) -> None:
+        self._journal, self._codec, self._now = tx.journal, tx.codec, tx.millis
+        self.is_cut = False  # a count stopped at the bound, so there may be more
+
+    def soonest(self) -> int | None:
+        """Since when a job, a tick or the line at a limit has been ready for a worker."""
+        wakes = self._journal.one(
+            "SELECT (SELECT min(root_wake) FROM treadle_job WHERE root_wake IS NOT NULL), "
+            "(SELECT min(wake) FROM treadle_schedule WHERE wake IS NOT NULL), "
+            "(SELECT wake FROM treadle_gate WHERE wake IS NOT NULL "
+            "AND EXISTS (SELECT 1 FROM treadle_queue WHERE gate = treadle_gate.name) ORDER BY wake LIMIT 1)"
+        )
+        return min((wake for wake in wakes or () if wake is not None), default=None)
+
+    def due_runs(self) -> int:
+        """In jobs that are neither paused nor held."""
+        rows = self._journal.all(
+            "SELECT run.count, run.due, CASE WHEN run.count > 1 THEN run.spread END "
+            f"FROM (SELECT id FROM treadle_job WHERE root_wake <= ? LIMIT {MOST}) AS top "
+            "CROSS JOIN treadle_job job CROSS JOIN treadle_queue run WHERE job.root = top.id AND job.wake <= ? "
+            f"AND run.job = job.id AND run.state = 'waiting' AND run.gate IS NULL AND run.wake <= ? LIMIT {MOST}",
+            *[self._now] * 3,
+        )
+        self.is_cut |= len(rows) == MOST
+        gaps = ((count, due, spread and self._codec.decode(spread)["gap"]) for count, due, spread in rows)
+        return sum(min(count, (self._now - due) // gap + 1) if gap else count for count, due, gap in gaps)
+
+    def runs_at_limits(self) -> int:
+        return self._sums("count", "treadle_queue WHERE gate IS NOT NULL")[0]
+
+    def running(self) -> int:
+        return self._sums("count", "treadle_queue WHERE worker IS NOT NULL")[0]
+
+    def failed_and_held_runs(self) -> list[int]:
+        troubled = "parent IS NULL AND (failed + held > 0 OR hold IS NOT NULL)"  # as its index has it
+        return self._sums("failed held", f"treadle_job WHERE {troubled}")
+
+    def paused_and_held_jobs(self) -> list[int]:
+        flags = "CAST(paused AS INTEGER) AS is_paused, CAST(hold IS NOT NULL AS INTEGER) AS is_held"
+        return self._sums(
+            "is_paused is_held", f"(SELECT {flags} FROM treadle_job WHERE paused OR hold IS NOT NULL) AS j"
+        )
+
+    def set_ahead(self, within: int) -> list[tuple[str, int]]:
+        """Returns each workflow, with its next time, that waits for a date that was set while the clock ran ahead.
+
+        Of runs it takes those that were due `within` milliseconds, whose date may well have come from that clock.
+        """
+        rows = self._journal.all(
+            "SELECT workflow, min(due) FROM (SELECT * FROM (SELECT workflow, due, counted_from FROM treadle_queue "
+            f"WHERE state = 'waiting' AND due > ? ORDER BY due LIMIT {MOST}) AS runs WHERE due - counted_from < ? "
+            "UNION ALL SELECT * FROM (SELECT workflow, tick, counted_from FROM treadle_schedule WHERE tick > ? "
+            f"ORDER BY tick LIMIT {MOST}) AS ticks) AS waits WHERE counted_from > ? "
+            "GROUP BY workflow ORDER BY 2, 1 LIMIT 20",
+            *(self._now, within, self._now, self._now + 2 * TOLERANCE),
+        )
+        return [(workflow, time) for workflow, time in rows]
+
+    def _sums(self, names: str, source: str) -> list[int]:
+        columns = names.split()
+        [(rows, *sums)] = self._journal.all(
+            f"SELECT count(*), {', '.join(f'sum({name})' for name in columns)} "
+            f"FROM (SELECT {', '.join(columns)} FROM {source} LIMIT {MOST}) AS counted"
+        )
+        self.is_cut |= rows == MOST
+        return [int(each or 0) for each in sums]

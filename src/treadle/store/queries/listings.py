@@ -1,0 +1,196 @@
+"""Jobs and runs a page at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from treadle.store.backends.base import Row
+from treadle.store.backends.dialect import listed
+from treadle.store.queries.paging import Condition, Key, Page, scan
+from treadle.store.queue import history, jobs
+from treadle.store.queue import runs as queue
+from treadle.store.queue.jobs import UNFINISHED, WITHIN
+from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, Job, Run, Spread
+from treadle.store.transaction import Transaction
+
+MOST_LISTS = 1000
+FEW = 200
+
+# These are spelled as in the indexes that answer them.
+_TROUBLED_JOB = "failed + held > 0 OR hold IS NOT NULL"
+_TROUBLED_RUN = "state IN ('failed', 'held')"
+_WAITING = "state = 'waiting'"
+
+_CANCELLED_JOB = "cancelled OR (cancelled_runs > 0 AND done = 0)"
+_INDEXED_KINDS = {"troubled": _TROUBLED_JOB, "unfinished": UNFINISHED}
+_TESTED_KINDS = {
+    "paused": "paused",
+    "failed_steps": history.FAILED_STEPS,
+    DONE: f"NOT ({UNFINISHED}) AND NOT ({_CANCELLED_JOB})",
+    CANCELLED: f"NOT ({UNFINISHED}) AND ({_CANCELLED_JOB})",
+}
+JOB_KINDS = (*_INDEXED_KINDS, *_TESTED_KINDS)
+
+_SEARCHED = ("arguments", "trace", "error")
+_RUN = (  # noqa: SIM905
+    "count job root workflow version due depth state error item items started seconds workload arguments spread "
+    "failed_steps"
+).split()
+
+
+@dataclass(frozen=True, slots=True)
+class RunFilter:
+    job: Job | None = None  # with its child jobs
+    workflow: str | None = None
+    state: str | None = None
+    since: int | None = None  # a run's time is when it started, or else when it is due
+    until: int | None = None
+    text: str | None = None  # in its arguments, its steps' results or its error
+    failed_steps: bool = False  # only those with any
+
+
+class Listings:
+    def __init__(self, tx: Transaction) -> None:
+        self._journal, self._codec = tx.journal, tx.codec
+
+    def jobs(
+        self,
+        limit: int,
+        after: Key | None = None,
+        *,
+        parent: int | None = None,
+        kind: str | None = None,
+        workflow: str | None = None,
+    ) -> Page[int]:
+        """Newest first: those at the top, or the children of one."""
+        indexed: list[Condition] = [("parent IS NULL",) if parent is None else ("parent = ?", parent)]
+        tests: list[Condition] = [("workflow = ?", workflow)] if workflow else []
+        if kind in _INDEXED_KINDS:
+            (indexed if parent is None else tests).append((_INDEXED_KINDS[kind],))
+        elif kind:
+            tests.append((_TESTED_KINDS[kind],))
+        if after:
+            indexed.append(("id < ?", after[0]))
+        order = "parent DESC, id DESC"  # PostgreSQL does not see that `parent IS NULL` leaves an index in order of id
+        page = scan(self._journal, jobs.TABLE, key=["id"], order=order, indexed=indexed, tests=tests, limit=limit)
+        return Page([number for (number,) in page.items], page.next, page.window)
+
+    def busy_jobs(self, limit: int) -> set[int]:
+        """Some at the top: those whose turn is next, those that are making calls, and those that wait at a limit."""
+        rows = self._journal.all(
+            " UNION ".join(
+                f"SELECT * FROM (SELECT {job} FROM {table} WHERE {by} IS NOT NULL ORDER BY {by} LIMIT {limit}) AS {by}s"
+                for job, table, by in [
+                    ("id", jobs.TABLE, "root_wake"),
+                    ("root", queue.TABLE, "worker"),
+                    ("root", queue.TABLE, "gate"),
+                ]
+            )
+        )
+        return {number for (number,) in rows}
+
+    def runs(self, wanted: RunFilter, limit: int, after: Key | None = None) -> Page[Run]:
+        """Finished and unfinished, newest first, without their traces."""
+        pages = []
+        if wanted.state not in (DONE, CANCELLED):
+            pages.append(self._runs(queue.TABLE, wanted, limit, after))
+        if wanted.state in (None, DONE, CANCELLED):
+            pages.append(self._runs(history.TABLE, wanted, limit, after))
+        # Past the point where one table's page ended, the other's rows would leave gaps.
+        edge = max(pages, key=lambda page: page.next or ())
+        rows = [row for page in pages for row in page.items if (row[0],) >= (edge.next or ())]
+        runs = [self._run(row) for row in sorted(rows, reverse=True, key=lambda row: row[0])[: limit + 1]]
+        return Page(runs[:limit], (runs[limit - 1].last,)) if len(runs) > limit else Page(runs, edge.next, edge.window)
+
+    def waiting(self, since: int | None, workflow: str | None, limit: int, after: Key | None = None) -> Page[Run]:
+        """Those due later than `since`, soonest first. A list that is only partly so comes first, as that part."""
+        indexed: list[Condition] = [(_WAITING,)]
+        tests: list[Condition] = [("workflow = ?", workflow)] if workflow else []
+        if after:
+            indexed.append(("(due, last) > (?, ?)", after[0], after[-1]))
+        elif since is not None:
+            indexed.append(("due > ?", since))
+        columns = [*_RUN, "wake", "gate"]
+        page = scan(
+            self._journal, queue.TABLE, key=["due", "last"], columns=columns, order="due, last", indexed=indexed,
+            tests=tests, limit=limit,
+        )  # fmt: skip
+        runs = self._lists_across(since, tests) if since is not None and not after else []
+        return Page(runs + [self._run(row[1:]) for row in page.items], page.next, page.window)
+
+    def errors(self, job: Job, limit: int, after: Key | None = None) -> Page[Row]:
+        """The last id, count, workflow, state and error of each failed or held row in a job, oldest first."""
+        indexed: list[Condition] = [(_TROUBLED_RUN,), ("root = ?", job.root), ("last > ?", after[0] if after else 0)]
+        return scan(
+            self._journal, queue.TABLE, key=["last"], columns=["count", "workflow", "state", "error"], order="last",
+            indexed=indexed, tests=_inside(job), limit=limit,
+        )  # fmt: skip
+
+    def versions(self, workflow: str, limit: int) -> list[str]:
+        sql = "SELECT id FROM treadle_version WHERE workflow = ? ORDER BY id LIMIT ?"
+        return [version for (version,) in self._journal.all(sql, workflow, limit)]
+
+    def _lists_across(self, since: int, tests: list[Condition]) -> list[Run]:
+        page = scan(
+            self._journal, queue.TABLE, key=["last"], columns=[*_RUN, "wake", "gate"], order="last",
+            indexed=[("count > 1",)], tests=[(_WAITING,), ("due <= ?", since), *tests], limit=MOST_LISTS,
+        )  # fmt: skip
+        runs = []
+        for run in map(self._run, page.items):
+            if run.spread and run.spread.gap and (earlier := (since - run.due) // run.spread.gap + 1) < run.count:
+                run.split(earlier)
+                runs.append(run)
+        return runs
+
+    def _runs(self, table: str, wanted: RunFilter, limit: int, after: Key | None) -> Page[Row]:
+        indexed: list[Condition] = [("last < ?", after[0])] if after else []
+        given = {
+            "workflow = ?": wanted.workflow,
+            "state = ?": wanted.state,
+            "coalesce(started, due) >= ?": wanted.since,
+            "coalesce(started, due) <= ?": wanted.until,
+        }
+        tests: list[Condition] = [(sql, value) for sql, value in given.items() if value is not None]
+        if troubled := wanted.state in (FAILED, HELD):
+            indexed.append((_TROUBLED_RUN,))
+        elif wanted.state == RUNNING:
+            indexed.append((f"last IN (SELECT last FROM {table} WHERE worker IS NOT NULL)",))
+        if wanted.failed_steps:
+            (indexed if wanted.job and table == history.TABLE else tests).append((history.FAILED_STEPS,))
+        if job := wanted.job:
+            if troubled or table == history.TABLE:
+                indexed.append(("root = ?", job.root))
+            elif (few := self._few_unfinished(job.root)) is not None:
+                indexed.append((f"last IN ({self._journal.dialect.values()})", listed(few)))
+            else:
+                tests.append(("root = ?", job.root))
+            tests += _inside(job)
+        if text := wanted.text:
+            stored = orjson.dumps(text).decode()[1:-1]
+            finds = [f"{self._journal.dialect.find_text}(lower({name}), lower(?)) > 0" for name in _SEARCHED]
+            tests.append((" OR ".join(finds), stored, stored, text))
+        return scan(
+            self._journal, table, key=["last"], columns=_RUN, order="last DESC", indexed=indexed, tests=tests,
+            limit=limit,
+        )  # fmt: skip
+
+    def _few_unfinished(self, root: int) -> list[int] | None:
+        """A root's rows in the queue, which has no index by root; None where it has many of them, or many jobs."""
+        sql = f"SELECT id FROM {jobs.TABLE} WHERE root = ? AND parent IS NOT NULL LIMIT {FEW}"
+        within = [root, *(number for (number,) in self._journal.all(sql, root))]
+        sql = f"SELECT last FROM {queue.TABLE} WHERE job IN ({', '.join('?' * len(within))}) LIMIT {FEW + 1}"
+        rows = self._journal.all(sql, *within)
+        return [last for (last,) in rows] if max(len(within), len(rows)) <= FEW else None
+
+    def _run(self, row: Row) -> Run:
+        fields: dict[str, Any] = dict(zip([*_RUN, "wake", "gate"], row[1:], strict=False))
+        fields["arguments"] = self._codec.decode(fields["arguments"])
+        fields["spread"] = fields["spread"] and Spread(**self._codec.decode(fields["spread"]))
+        fields.setdefault("wake", fields["due"])
+        return Run(id=row[0] - fields["count"] + 1, **fields)
+
+
+def _inside(job: Job) -> list[Condition]:
+    """What narrows a root's runs to those of one job in it."""
+    return [] if job.parent is None else [(f"job IN ({WITHIN})", job.id)]

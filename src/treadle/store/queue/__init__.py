@@ -1,0 +1,1 @@
+"""The engine's own tables: runs, jobs, history, schedules, limits and workers."""

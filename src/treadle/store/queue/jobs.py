@@ -1,0 +1,120 @@
+"""Jobs' rows, and whose turn it is."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from treadle.store.backends.base import Row
+from treadle.store.codec import Codec
+from treadle.store.journal import Journal
+from treadle.store.records import STATES, Afterwards, Job
+from treadle.store.table import Columns, upsert
+
+TABLE = "treadle_job"
+COLUMNS = Columns(Job, until="runs", multiplying=None, result=None, afterwards=Afterwards)
+
+_WITHIN = (
+    "WITH RECURSIVE below(id) AS ({} "
+    f"UNION ALL SELECT child.id FROM {TABLE} child JOIN below ON child.parent = below.id) SELECT id FROM below"
+)
+WITHIN = _WITHIN.format("SELECT CAST(? AS BIGINT)")  # the ids of a job and of all the jobs below it
+
+UNFINISHED = "waiting + running + failed + held > 0"
+_TROUBLED = "failed + held > 0 OR hold IS NOT NULL"  # as its index has it
+_LATEST = "ORDER BY parent DESC, id DESC LIMIT ?"  # without `parent`, PostgreSQL does not use the indexes' order
+_COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
+_SAVE = upsert(TABLE, [*COLUMNS.names, *_COUNTS], ["id"])
+_SELECT = f"SELECT {COLUMNS.list}, {', '.join(_COUNTS)} FROM {TABLE}"
+
+
+def within(jobs: Iterable[int]) -> str:
+    """Returns a query for the ids of these jobs and of all the jobs below them."""
+    return _WITHIN.format(f"SELECT id FROM {TABLE} WHERE id IN ({', '.join(map(str, jobs))})")
+
+
+class Jobs:
+    def __init__(self, journal: Journal, codec: Codec) -> None:
+        self._journal, self._codec = journal, codec
+
+    def save(self, job: Job) -> None:
+        self._journal.write(TABLE, _SAVE, (*COLUMNS.row(job), *job.runs.values()))
+
+    def find(self, number: int, *, lock: bool = True) -> Job | None:
+        row = self._journal.one(f"{_SELECT} WHERE id = ?", number)
+        job = self._job(row) if row else None
+        return self.find(number) if job and lock and self._journal.locks.job(job.root) else job
+
+    def unfinished_within(self, *jobs: int) -> list[int]:
+        return self._ids(f"id IN ({within(jobs)}) AND {UNFINISHED}")
+
+    def unfinished_detached(self, job: int) -> list[int]:
+        """Returns the detached jobs that descend from a job, at any distance, and have not finished."""
+        below = (
+            f"WITH RECURSIVE below(id) AS (SELECT CAST(? AS BIGINT) UNION ALL SELECT next.id FROM below JOIN {TABLE} "
+            "next ON next.parent = below.id OR next.started_by = below.id) SELECT id FROM below"
+        )
+        return self._ids(f"id IN ({below}) AND id <> ? AND parent IS NULL AND {UNFINISHED} ORDER BY id", job, job)
+
+    def held_in_loop(self, job: int) -> list[int]:
+        """Returns the held jobs that count toward this one's guards."""
+        return self._ids("loop = ? AND hold IS NOT NULL", job)
+
+    def children(self, job: int, limit: int) -> list[int]:
+        return self._ids("parent = ? ORDER BY id LIMIT ?", job, limit)
+
+    def latest_roots(self, limit: int) -> list[int]:
+        return self._ids(f"parent IS NULL {_LATEST}", limit)[::-1]
+
+    def notable_roots(self, limit: int) -> set[int]:
+        """Up to `limit` each of the latest unfinished, the latest failed or held, and those whose turn is next."""
+        return {
+            *self._ids(f"parent IS NULL AND {UNFINISHED} {_LATEST}", limit),
+            *self._ids(f"parent IS NULL AND ({_TROUBLED}) {_LATEST}", limit),
+            *self._ids("root_wake IS NOT NULL ORDER BY root_wake LIMIT ?", limit),
+        }
+
+    def unfinished_roots(self) -> list[int]:
+        return self._ids(f"parent IS NULL AND {UNFINISHED} ORDER BY id")
+
+    def stopped(self, root: int | None = None) -> list[int]:
+        """The jobs that are themselves paused or held."""
+        if root is None:
+            return self._ids("(paused OR hold IS NOT NULL)")
+        return self._ids("(paused OR hold IS NOT NULL) AND root = ?", root)
+
+    def workload(self) -> float:
+        return float(self._journal.value(f"SELECT coalesce(sum(workload), 0) FROM {TABLE} WHERE parent IS NULL"))
+
+    def claim(self, now: int, root: int | None, limit: int) -> list[Job]:
+        """The roots whose turn it is, and that no other worker has. After a turn, each goes to the back of the line."""
+        where, values = ("AND id = ?", [root]) if root is not None else ("", [])
+        if avoid := self._journal.locks.avoid:
+            where += f" AND id NOT IN ({', '.join(map(str, avoid))})"
+        order = f"ORDER BY root_wake, root_turns, id LIMIT {limit} {self._journal.dialect.skip_locked}"
+        roots = [
+            self._job(row) for row in self._journal.all(f"{_SELECT} WHERE root_wake <= ? {where} {order}", now, *values)
+        ]
+        self._journal.locks.claimed([job.id for job in roots])
+        return roots
+
+    def next_turn(self, root: int, now: int) -> int | None:
+        """The jobs within a root take turns in the same way."""
+        jobs = self._ids("root = ? AND wake <= ? ORDER BY wake, turns, id LIMIT 1", root, now)
+        return jobs[0] if jobs else None
+
+    def next_wake(self, root: int | None) -> int | None:
+        where, values = ("id = ?", [root]) if root is not None else ("root_wake IS NOT NULL", [])
+        wake: int | None = self._journal.value(f"SELECT min(root_wake) FROM {TABLE} WHERE {where}", *values)
+        return wake
+
+    def next_child_wake(self, root: int) -> int | None:
+        sql = f"SELECT wake FROM {TABLE} WHERE root = ? AND wake IS NOT NULL AND id <> root ORDER BY wake LIMIT 1"
+        wake: int | None = self._journal.value(sql, root)
+        return wake
+
+    def _ids(self, where: str, *values: Any) -> list[int]:
+        return [number for (number,) in self._journal.all(f"SELECT id FROM {TABLE} WHERE {where}", *values)]
+
+    def _job(self, row: Row) -> Job:
+        job = COLUMNS.record(row[: -len(STATES)], self._codec)
+        job.runs = dict(zip(STATES, row[-len(STATES) :], strict=True))
+        return job

@@ -1,0 +1,205 @@
+"""The statements of retention, each over a small batch of rows. engine/worker/pruning.py says how they fit together.
+
+A step takes the place that it has reached in its table, and gives the next, or None at the end.
+"""
+
+import re
+from dataclasses import astuple, dataclass
+
+from treadle.store.backends.base import Row
+from treadle.store.backends.dialect import listed
+from treadle.store.codec import LIST_REFERENCE
+from treadle.store.queue.idempotency import IdempotencyKeys
+from treadle.store.transaction import Transaction
+
+ROWS = 1000
+CHUNKS = 100  # of lists, whose rows are wide
+
+KEYS = {"treadle_job": "id", "treadle_queue": "last", "treadle_history": "last", "treadle_list": "id"}
+
+# Every column that holds encoded values, and so may name a list or, in a `then`'s origin, a version.
+_VALUES = {
+    "treadle_job": ("result", "afterwards"),
+    "treadle_queue": ("arguments", "trace", "spread", "checkpoint"),
+    "treadle_history": ("arguments", "trace", "spread"),
+}
+_VERSION_REFERENCE = re.compile(r'"version":"(\w+)"')
+_THEN_WAITS = "EXISTS (SELECT 1 FROM treadle_job above WHERE above.id = {} AND afterwards IS NOT NULL)"
+
+
+@dataclass(slots=True)
+class Progress:
+    began: int  # the last round
+    stage: str | None  # None between rounds
+    place: int
+    until: int  # the table's last key when the stage began; what is added later is not its concern
+    keep: str | None  # how long history is kept, as a worker last said
+    default_from: int | None  # when the default starts to hold; None after an upgrade, until a worker has looked
+
+
+class Unneeded:
+    def __init__(self, tx: Transaction) -> None:
+        self._journal, self._among = tx.journal, tx.journal.dialect.values()
+
+    def claim(self) -> Progress | None:
+        """None while another worker has it."""
+        sql = f"SELECT {', '.join(Progress.__slots__)} FROM treadle_retention {self._journal.dialect.skip_locked}"
+        return Progress(*row) if (row := self._journal.one(sql)) else None
+
+    def save(self, progress: Progress) -> None:
+        columns = ", ".join(f"{name} = ?" for name in Progress.__slots__)
+        self._journal.all(f"UPDATE treadle_retention SET {columns}", *astuple(progress))
+
+    def keep(self) -> str | None:
+        keep: str | None = self._journal.value("SELECT keep FROM treadle_retention")
+        return keep
+
+    def set_keep(self, keep: str) -> None:
+        """Stores how long history is kept, and ends the round under way, which chose its jobs by the old length."""
+        if keep != self.keep():
+            self._journal.all("UPDATE treadle_retention SET keep = ?, began = 0, stage = NULL", keep)
+            self._journal.all("DELETE FROM treadle_unneeded_job")
+
+    def last_key(self, table: str) -> int:
+        return int(self._journal.value(f"SELECT max({KEYS[table]}) FROM {table}") or 0)
+
+    def name_jobs(self, at: Progress, cutoff: int) -> int | None:
+        """Those that ended before the cutoff with nothing failed or held, unless something still asks after them."""
+        if (end := self._batch_end("treadle_job", at)) is None:
+            return None
+        over = self._journal.all(
+            f"SELECT id, cut_short AND item IS NOT NULL AND {_THEN_WAITS.format('job.parent')} FROM treadle_job job "
+            "WHERE id > ? AND id <= ? AND ended < ? AND waiting + running + failed + held = 0",
+            *(at.place, end, cutoff),
+        )
+        if over:
+            IdempotencyKeys(self._journal).remove_of_jobs([job for job, _ in over])
+            self._journal.all(
+                f"INSERT INTO treadle_unneeded_job SELECT value FROM ({self._among}) AS jobs "
+                "WHERE NOT EXISTS (SELECT 1 FROM treadle_once WHERE job = jobs.value) "
+                "AND NOT EXISTS (SELECT 1 FROM treadle_job WHERE loop = jobs.value)",
+                listed(job for job, is_counted in over if not is_counted),
+            )
+        return end
+
+    def delete_history(self, at: Progress, cutoff: int) -> int | None:
+        """A waiting `then` counts its list's cancelled items by their rows, so those stay."""
+        if (end := self._batch_end("treadle_history", at)) is not None:
+            self._journal.all(
+                "DELETE FROM treadle_history WHERE last > ? AND last <= ? AND ("
+                "(due < ? AND coalesce(wake, 0) < ? AND coalesce(started, 0) < ?) "
+                "OR (SELECT 1 FROM treadle_unneeded_job WHERE id = treadle_history.job) = 1"
+                f") AND NOT (state = 'cancelled' AND items > 0 AND {_THEN_WAITS.format('treadle_history.job')})",
+                *(at.place, end, cutoff, cutoff, cutoff),
+            )
+        return end
+
+    def delete_jobs(self) -> int | None:
+        """Youngest first, and none above one that stays, so that every job's line is whole at all times."""
+        jobs = self._journal.all(
+            "SELECT id, (SELECT parent FROM treadle_job WHERE id = named.id) FROM treadle_unneeded_job named "
+            f"ORDER BY id DESC LIMIT {ROWS}"
+        )
+        if not jobs:
+            return None
+        named = _firsts(jobs)
+        below = f"SELECT 1 FROM treadle_job WHERE parent = jobs.value AND id NOT IN ({self._among}) LIMIT 1"
+        sql = f"SELECT value FROM ({self._among}) AS jobs WHERE ({below}) = 1"
+        kept = {job for (job,) in self._journal.all(sql, named, named)}
+        parents: dict[int, int] = dict(jobs)
+        for job in list(kept):  # on PostgreSQL a child's id can be lower than its parent's
+            while (job := parents[job]) in parents and job not in kept:
+                kept.add(job)
+        deleted = listed(job for job, _ in jobs if job not in kept)
+        # The jobs that they detached go to the nearest job that stays, for `cancel --descendants`.
+        above = "SELECT coalesce(parent, started_by) FROM treadle_job above WHERE above.id = treadle_job.started_by"
+        relink = f"UPDATE treadle_job SET started_by = ({above}) WHERE started_by IN ({self._among}) RETURNING id"
+        while self._journal.all(relink, deleted):
+            pass
+        self._delete("treadle_job", deleted)
+        self._delete("treadle_unneeded_job", named)
+        return 0
+
+    def delete_keys(self, cutoff: int) -> int | None:
+        """Deletes the Idempotency-Keys of old writes to things. Those of starts go with their jobs."""
+        return 0 if IdempotencyKeys(self._journal).remove_older(cutoff, ROWS) else None
+
+    def name_lists(self, at: Progress) -> int | None:
+        if (end := self._batch_end("treadle_list", at)) is not None:
+            lists = "SELECT DISTINCT id FROM treadle_list WHERE id > ? AND id <= ?"
+            self._journal.all(f"INSERT INTO treadle_unneeded_list {lists} ON CONFLICT DO NOTHING", at.place, end)
+        return end
+
+    def name_versions(self, current: list[str]) -> None:
+        texts = self._journal.dialect.values("TEXT")
+        self._journal.all(f"UPDATE treadle_version SET unneeded = id NOT IN ({texts})", listed(current))
+
+    def spare_from(self, table: str, at: Progress) -> int | None:
+        """Takes what a batch of runs or jobs refers to off the unneeded."""
+        if not self._any_named() or (end := self._batch_end(table, at)) is None:
+            return None
+        batch = f"FROM {table} WHERE {KEYS[table]} > ? AND {KEYS[table]} <= ?"
+        text = " || ".join(f"coalesce({column}, '')" for column in _VALUES[table])
+        rows = self._journal.all(
+            f"SELECT {text} {batch} AND ({text} LIKE ? OR {text} LIKE ?)", at.place, end, '%["list",%', '%"version":%'
+        )
+        self._spare_lists(rows)
+        versions = {version for (cell,) in rows for version in _VERSION_REFERENCE.findall(cell)}
+        if table != "treadle_job":
+            versions.update(name for (name,) in self._journal.all(f"SELECT DISTINCT version {batch}", at.place, end))
+        texts = self._journal.dialect.values("TEXT")
+        sql = f"UPDATE treadle_version SET unneeded = FALSE WHERE unneeded AND id IN ({texts})"
+        self._journal.all(sql, listed(versions))
+        return end
+
+    def spare_from_lists(self, at: Progress) -> int | None:
+        """So a list inside an unneeded one goes a round later. One long list is read whole, as when it was written."""
+        if not self._any_named() or (end := self._batch_end("treadle_list", at, CHUNKS)) is None:
+            return None
+        sql = "SELECT items FROM treadle_list WHERE id > ? AND id <= ? AND items LIKE ?"
+        self._spare_lists(self._journal.all(sql, at.place, end, '%["list",%'))
+        return end
+
+    def delete_lists(self) -> int | None:
+        """From the first chunk on, so that a list whose first chunk is there is whole."""
+        journal = self._journal
+        named = journal.all(
+            f"SELECT id FROM treadle_unneeded_list ORDER BY id LIMIT {CHUNKS} {journal.dialect.skip_locked}"
+        )
+        if not named:
+            return None  # one that was skipped is being spared; if that is undone, the next round finds it here
+        chunks = journal.all(
+            f"SELECT id, chunk FROM treadle_list WHERE id IN ({self._among}) ORDER BY id, chunk LIMIT {CHUNKS}",
+            _firsts(named),
+        )
+        if len(chunks) == CHUNKS:  # the last of those lists may have more
+            journal.all("DELETE FROM treadle_list WHERE id = ? AND chunk <= ?", *chunks[-1])
+            named = [row for row in named if row[0] < chunks[-1][0]]
+        self._delete("treadle_list", _firsts(named))
+        self._delete("treadle_unneeded_list", _firsts(named))
+        return 0
+
+    def delete_versions(self) -> None:
+        self._journal.all("DELETE FROM treadle_version WHERE unneeded")
+
+    def _batch_end(self, table: str, at: Progress, size: int | None = None) -> int | None:
+        """Always a row's key, so that a run that is split off a spread lands on the same side of it as the spread."""
+        key = KEYS[table]
+        batch = f"SELECT {key} FROM {table} WHERE {key} > ? AND {key} <= ? ORDER BY {key} LIMIT {size or ROWS}"
+        end: int | None = self._journal.value(f"SELECT max({key}) FROM ({batch}) AS batch", at.place, at.until)
+        return end
+
+    def _any_named(self) -> bool:
+        lists, versions = "SELECT 1 FROM treadle_unneeded_list", "SELECT 1 FROM treadle_version WHERE unneeded"
+        return bool(self._journal.value(f"SELECT EXISTS ({lists}) OR EXISTS ({versions})"))
+
+    def _spare_lists(self, rows: list[Row]) -> None:
+        if lists := {int(number) for (text,) in rows for number in LIST_REFERENCE.findall(text)}:
+            self._delete("treadle_unneeded_list", listed(lists))
+
+    def _delete(self, table: str, ids: str) -> None:
+        self._journal.all(f"DELETE FROM {table} WHERE id IN ({self._among})", ids)
+
+
+def _firsts(rows: list[Row]) -> str:
+    return listed(row[0] for row in rows)

@@ -1,0 +1,146 @@
+"""The runs that are not finished: waiting, running, failed or held. Finished ones move to history."""
+
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Any
+
+from treadle.store.backends.base import Row
+from treadle.store.backends.dialect import listed
+from treadle.store.codec import Codec
+from treadle.store.journal import Journal
+from treadle.store.page_size import batch_lengths
+from treadle.store.queue.jobs import WITHIN, within
+from treadle.store.records import Checkpoint, Run, Spread, short_key
+from treadle.store.table import Columns, upsert
+
+TABLE = "treadle_queue"
+COLUMNS = Columns(
+    Run, until="stored", arguments=None, spread=Spread, checkpoint=Checkpoint, trace=None, lineage=None, also_holds=None
+)
+
+# A row goes by its last run, which stays the same while runs are taken off the front of a spread.
+_SAVE = upsert(TABLE, ["last", *COLUMNS.names], ["last"])
+_SELECT = f"SELECT {COLUMNS.list} FROM {TABLE}"
+_FREE = "state = 'waiting' AND gate IS NULL"
+
+
+class Queue:
+    def __init__(self, journal: Journal, codec: Codec, now: int) -> None:
+        self._journal, self._codec, self._now = journal, codec, now
+
+    def save(self, run: Run) -> None:
+        if run.wake != run.stored_wake or run.wake <= self._now:
+            run.dated = run.dated and run.stored_wake is None and run.wake > self._now
+            run.counted_from, run.stored_wake = self._now, run.wake
+        self._journal.write(TABLE, _SAVE, (run.last, *COLUMNS.row(run)))
+        run.stored = True
+
+    def remove(self, run: Run) -> None:
+        self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE last = ?", (run.last,))
+        run.stored = False
+
+    def find(self, number: int, *, lock: bool = True) -> Run | None:
+        """The run with this id, or the spread that it is still part of."""
+        nearest = f"SELECT min(last) FROM {TABLE} WHERE last >= ?"
+        found = self._select(f"WHERE last = ({nearest}) AND id <= ?", number, number, lock=lock)
+        return found[0] if found else None
+
+    def numbered(self, numbers: Collection[int]) -> dict[int, Run]:
+        """Of runs that have a row of their own."""
+        runs = self._select(f"WHERE last IN ({self._journal.dialect.values()})", listed(numbers)) if numbers else []
+        return {run.last: run for run in runs}
+
+    def keyed(self, key: str) -> list[Run]:
+        self._journal.locks.name("keys")
+        return self._select("WHERE key = ?", short_key(key))
+
+    def due(self, job: int, now: int, limit: int) -> list[Run]:
+        return self._select(f"WHERE job = ? AND {_FREE} AND wake <= ? ORDER BY wake, last LIMIT ?", job, now, limit)
+
+    def all_due(self, jobs: Collection[int], now: int) -> list[Run]:
+        among = self._journal.dialect.values()
+        return self._select(f"WHERE job IN ({among}) AND {_FREE} AND wake <= ? ORDER BY wake, last", listed(jobs), now)
+
+    def next_wakes(self, jobs: Collection[int]) -> dict[int, int | None]:
+        soonest = f"SELECT min(wake) FROM {TABLE} WHERE job = value AND {_FREE}"
+        sql = f"SELECT value, ({soonest}) FROM ({self._journal.dialect.values()}) AS jobs"
+        return dict(self._journal.all(sql, listed(jobs))) if jobs else {}
+
+    def at_gate(self, gate: str, after_root: int, only_root: int | None, limit: int) -> list[Run]:
+        """The next runs in line at a gate, all of one job. Roots take turns, and so do the jobs within one."""
+        first = f"SELECT min(root) FROM {TABLE} WHERE gate = ? AND root > ?"
+        root = only_root or self._journal.value(f"SELECT coalesce(({first}), ({first}))", gate, after_root, gate, 0)
+        if root is None:
+            return []
+        after = "WHERE gate = ? AND root = ? AND job > {} ORDER BY job, last LIMIT ?"
+        found = self._select(
+            after.format("(SELECT last_at_gate FROM treadle_job WHERE id = ?)"), gate, root, root, limit
+        )
+        found = found or self._select(after.format(0), gate, root, limit)
+        return [run for run in found if run.job == found[0].job]
+
+    def within(self, job: int | None, states: Collection[str]) -> Iterator[Run]:
+        """The runs in some states of a job and its child jobs, or of all jobs. They may be changed on the way."""
+        where, values = (f"job IN ({WITHIN}) AND", [job]) if job is not None else ("", [])
+        source = f"FROM {TABLE} WHERE {where} state IN ({', '.join('?' * len(states))}) ORDER BY last"
+        rows = iter(self._journal.all(f"SELECT last {source}", *values, *states))
+        texts = ("arguments", "trace", "checkpoint")
+        lengths = batch_lengths(self._journal.connection, texts, source, [*values, *states])
+        while page := [last for (last,) in islice(rows, next(lengths))]:
+            yield from self._select(f"WHERE last IN ({', '.join('?' * len(page))}) ORDER BY last", *page)
+
+    def is_blocked(self, job: int) -> bool:
+        sql = f"SELECT 1 FROM {TABLE} WHERE job IN ({WITHIN}) AND state = 'failed' AND blocks LIMIT 1"
+        return bool(self._journal.value(sql, job))
+
+    def failed_items(self, job: int) -> list[int]:
+        """The places in a job's list that have a failed run, in the job itself or in a child job."""
+        rows = self._journal.all(
+            f"SELECT item FROM {TABLE} WHERE job = ? AND state = 'failed' AND item IS NOT NULL "
+            "UNION SELECT item FROM treadle_job WHERE parent = ? AND failed > 0 AND item IS NOT NULL",
+            job,
+            job,
+        )
+        return [item for (item,) in rows]
+
+    def has_work_by(self, job: int, time: int) -> bool:
+        """Whether a job and its child jobs, less those that are held, have a run that is running or is due by then."""
+        free = (
+            "WITH RECURSIVE free(id) AS (SELECT id FROM treadle_job WHERE id = ? AND hold IS NULL UNION ALL SELECT "
+            "child.id FROM treadle_job child JOIN free ON child.parent = free.id WHERE hold IS NULL) "
+            "SELECT id FROM free"
+        )
+        sql = f"SELECT 1 FROM {TABLE} WHERE job IN ({free}) AND state IN ('waiting', 'running') AND wake <= ? LIMIT 1"
+        return bool(self._journal.value(sql, job, time))
+
+    def holding_places(self, job: int) -> list[Run]:
+        holding = "(holds IS NOT NULL OR also_holds IS NOT NULL)"
+        return self._select(f"WHERE {holding} AND state = 'waiting' AND job IN ({WITHIN})", job)
+
+    def awaited_or_holding_more(self, *jobs: int) -> list[Run]:
+        """Returns the runs of jobs and their child jobs that a repeat awaits, or that hold a function's limit."""
+        return self._select(f"WHERE (awaited OR also_holds IS NOT NULL) AND job IN ({within(jobs)})")
+
+    def any_running(self) -> bool:
+        return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE worker IS NOT NULL LIMIT 1"))
+
+    def leased_to(self, worker: str) -> list[Run]:
+        return self._select("WHERE worker = ?", worker)
+
+    def lease_holders(self) -> list[str]:
+        return [
+            worker for (worker,) in self._journal.all(f"SELECT DISTINCT worker FROM {TABLE} WHERE worker IS NOT NULL")
+        ]
+
+    def _select(self, rest: str, *values: Any, lock: bool = True) -> list[Run]:
+        """A run's row belongs to whoever has its root job, so it is read again once that is locked."""
+        locks = self._journal.locks
+        while True:
+            runs = [self._run(row) for row in self._journal.all(f"{_SELECT} {rest}", *values)]
+            if not (lock and locks.needed and sum(map(locks.job, sorted({run.root for run in runs})))):
+                return runs
+
+    def _run(self, row: Row) -> Run:
+        run = COLUMNS.record(row, self._codec)
+        run.stored, run.stored_wake = True, run.wake
+        return run

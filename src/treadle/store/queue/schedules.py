@@ -1,0 +1,97 @@
+"""Recurring work, and the values of `once_per` that have been used."""
+
+from typing import Any
+
+from treadle.store.codec import encode
+from treadle.store.journal import Journal
+from treadle.store.queue.jobs import UNFINISHED, within
+from treadle.store.records import Schedule
+from treadle.store.table import Columns, upsert
+from treadle.values.types import Value
+
+TABLE = "treadle_schedule"
+
+_COLUMNS = Columns(Schedule)
+_SAVE = upsert(TABLE, _COLUMNS.names, ["workflow", "thing"])
+_CLAIM = upsert("treadle_once", ["workflow", "value", "job", "run"], ["workflow", "value"])
+
+
+class Schedules:
+    def __init__(self, journal: Journal, now: int) -> None:
+        self._journal, self._now = journal, now
+
+    def save(self, schedule: Schedule, counted_from: int | None = None) -> None:
+        schedule.counted_from = counted_from or self._now
+        self._journal.write(TABLE, _SAVE, _COLUMNS.row(schedule))
+
+    def remove(self, workflow: str, thing: str) -> None:
+        self._journal.locks.name(TABLE)
+        self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE workflow = ? AND thing = ?", (workflow, thing))
+
+    def find(self, workflow: str, thing: str) -> Schedule | None:
+        self._journal.locks.name(TABLE)
+        found = self._select("workflow = ? AND thing = ?", workflow, thing)
+        return found[0] if found else None
+
+    def crons(self) -> list[Schedule]:
+        return self._select("thing = ''")
+
+    def soonest(self, limit: int, until: int = 2**62) -> list[Schedule]:
+        return self._select("wake <= ? ORDER BY wake LIMIT ?", until, limit)
+
+    def upcoming(self, limit: int) -> list[Schedule]:
+        return self._select("tick IS NOT NULL ORDER BY tick LIMIT ?", limit)
+
+    def nudge(self, job: int, now: int) -> None:
+        """Has a tick that waits for this job looked at again."""
+        sql = f"UPDATE {TABLE} SET wake = ? WHERE job = ? AND wake IS NULL AND tick IS NOT NULL"
+        self._journal.write(TABLE, sql, (now, job))
+
+    def nudge_all(self, now: int) -> None:
+        self._journal.all(f"UPDATE {TABLE} SET wake = ? WHERE wake IS NULL AND tick IS NOT NULL", now)
+
+    def _select(self, where: str, *values: Any) -> list[Schedule]:
+        rows = self._journal.all(f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE {where}", *values)
+        return [Schedule(*row) for row in rows]
+
+
+class Once:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def find(self, workflow: str, value: str) -> tuple[int, int] | None:
+        """The job and the run that were started for a value."""
+        self._journal.locks.name(f"once per {workflow}")
+        row = self._journal.one("SELECT job, run FROM treadle_once WHERE workflow = ? AND value = ?", workflow, value)
+        return (row[0], row[1]) if row else None
+
+    def claim(self, workflow: str, value: str, job: int, run: int) -> None:
+        self._journal.write("treadle_once", _CLAIM, (workflow, value, job, run))
+
+    def result(self, workflow: str, value: str) -> str | None:
+        """Returns, encoded, what a function returned for a value."""
+        sql = "SELECT result FROM treadle_once WHERE workflow = ? AND value = ?"
+        result: str | None = self._journal.value(sql, workflow, value)
+        return result
+
+    def set_result(self, workflow: str, job: int, run: int, result: Value) -> None:
+        """Stores a function's result. Its work is done, so no cancel frees the value after this."""
+        sql = "UPDATE treadle_once SET result = ? WHERE job = ? AND run = ? AND workflow = ? AND result IS NULL"
+        self._journal.write("treadle_once", sql, (encode(result), job, run, workflow))
+
+    def free(self, job: int, run: int, workflow: str | None = None) -> None:
+        sql = "DELETE FROM treadle_once WHERE job = ? AND run = ? AND workflow = coalesce(?, workflow)"
+        self._journal.write("treadle_once", f"{sql} AND result IS NULL", (job, run, workflow))
+
+    def free_unfinished(self, *jobs: int) -> None:
+        """Frees the values of the starts that cancelling a job cuts short: its unfinished runs, and its own start."""
+        nearest = "SELECT min(last) FROM treadle_queue WHERE last >= treadle_once.run"
+        unfinished = f"SELECT 1 FROM treadle_queue WHERE last = ({nearest}) AND id <= treadle_once.run"
+        own = (
+            "SELECT 1 FROM treadle_job WHERE id = treadle_once.job AND first_run = treadle_once.run "
+            f"AND items IS NULL AND {UNFINISHED}"
+        )
+        self._journal.all(
+            f"DELETE FROM treadle_once WHERE job IN ({within(jobs)}) AND result IS NULL "
+            f"AND (EXISTS ({unfinished}) OR EXISTS ({own}))"
+        )
