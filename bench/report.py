@@ -30,12 +30,12 @@ class Figure:
 
     @property
     def cells(self):
-        spread = f" ({_number(min(self.samples))} to {_number(max(self.samples))})" if len(self.samples) > 1 else ""
+        fan_out = f" ({_number(min(self.samples))} to {_number(max(self.samples))})" if len(self.samples) > 1 else ""
         bounds = [("at least", self.at_least), ("at most", self.at_most)]
         target = ", ".join(f"{words} {bound:g}{self.unit}" for words, bound in bounds if bound is not None)
         return (
             self.name,
-            _number(self.value) + self.unit + spread,
+            _number(self.value) + self.unit + fan_out,
             target,
             target and ("MISS" if self.is_missed else "ok"),
         )

@@ -89,8 +89,8 @@ def _served(setting):
         environ = {name: value for name, value in os.environ.items() if not name.startswith("TREADLE_")}
         environ |= stack.enter_context(setting.database.fresh())
         app = stack.enter_context(Engine(folder, environ=environ))
-        with app.database.write(load=True) as ledger:
-            headers = {"Authorization": f"Bearer {access.create_token(ledger.tx, 'bench')}"}
+        with app.database.write(load=True) as unit:
+            headers = {"Authorization": f"Bearer {access.create_token(unit.tx, 'bench')}"}
         command = [TREADLE, "serve", "--port", "0", "--json"]
         server = subprocess.Popen(command, cwd=folder, env=environ, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         stack.enter_context(server)

@@ -44,8 +44,8 @@ def _claim(site, count):
     site.app.pause(None)
     for number in range(count):
         site.app.schedule("item", {"number": float(number)})
-    with site.app.database.write(load=False) as ledger:
-        ledger.tx.state.paused = False
+    with site.app.database.write(load=False) as unit:
+        unit.tx.state.paused = False
     began = time.perf_counter()
     site.wait(site.rows, count)
     seconds = time.perf_counter() - began
@@ -63,8 +63,8 @@ def _look(at):
 
 
 def _status(site):
-    with site.app.database.read() as ledger:
-        return status(ledger.tx)
+    with site.app.database.read() as unit:
+        return status(unit.tx)
 
 
 def _fill(site, history, later):
@@ -80,10 +80,10 @@ def _fill(site, history, later):
         wakes = {name: f"{name} + {own}" for name in ("due", "wake", "root_wake")}
         _copy(tx, "job", f"id = {first}", count, id=own, root=own, first_run=run, **wakes)
         _copy(tx, "queue", f"job = {first}", count, last=run, id=run, job=own, root=own, **wakes)
-    with site.app.database.write(load=False) as ledger:
-        if ledger.tx.journal.dialect.concurrent:  # as autovacuum would have by then
-            ledger.tx.journal.all("ANALYZE")
-        counts = [ledger.tx.journal.value(f"SELECT count(*) FROM treadle_{name}") for name in ("history", "queue")]
+    with site.app.database.write(load=False) as unit:
+        if unit.tx.journal.dialect.concurrent:  # as autovacuum would have by then
+            unit.tx.journal.all("ANALYZE")
+        counts = [unit.tx.journal.value(f"SELECT count(*) FROM treadle_{name}") for name in ("history", "queue")]
     if counts[0] < history or counts[1] != later:
         sys.exit(f"The database has {counts[0]:,} runs of history and {counts[1]:,} waiting.")
 
@@ -91,11 +91,11 @@ def _fill(site, history, later):
 def _new_jobs(site, total):
     """A transaction for each thousand, with how many ids it has taken and the first of them."""
     for done in range(0, total, 1000):
-        with site.app.database.write(load=False) as ledger:
-            jobs = [ledger.tx.new_job() for _ in range(min(1000, total - done))]
+        with site.app.database.write(load=False) as unit:
+            jobs = [unit.tx.new_job() for _ in range(min(1000, total - done))]
             if jobs[-1] != jobs[0] + len(jobs) - 1:
                 sys.exit("The new jobs' ids are not in a row.")
-            yield ledger.tx, len(jobs), jobs[0]
+            yield unit.tx, len(jobs), jobs[0]
 
 
 def _copy(tx, table, where, count, **changes):

@@ -53,8 +53,8 @@ def test_a_worker_on_the_old_app_follows_the_new_one_and_does_not_undo_it(open_s
 def test_a_new_field_waits_for_a_long_read_of_its_type(open_site, postgres):
     site = open_site(OLD)
     (site.folder / "app.yaml").write_text(NEW)
-    with site.app.database.read() as ledger:
-        assert not ledger.tx.things("Note").exists("nothing")
+    with site.app.database.read() as unit:
+        assert not unit.tx.things("Note").exists("nothing")
         command = site.start("schedule", "note")
         wait_until(lambda: postgres.execute("SELECT 1 FROM pg_locks WHERE NOT granted"))
         time.sleep(1.5)  # longer than one wait for a lock

@@ -21,7 +21,7 @@ AT_WORK = "At work."
 
 
 def without_locks():
-    """The locks on types, keys, gates and the like. Jobs are still claimed, so each run has one worker."""
+    """The locks on types, keys, limiters and the like. Jobs are still claimed, so each run has one worker."""
     Locks.name = lambda *arguments: None
 
 
@@ -34,10 +34,10 @@ def without_fence():
     """Takes a call's outcome from any worker, whoever holds the lease."""
     inner = outcomes.record_all
 
-    def record_all(ledger, ended):
+    def record_all(unit, ended):
         for each in ended:
-            run = ledger.tx.queue.find(each.purpose.run)
-            inner(ledger, [replace(each, purpose=Lease(run.id, run.lease))] if run and run.lease else [each])
+            run = unit.tx.queue.find(each.purpose.run)
+            inner(unit, [replace(each, purpose=Lease(run.id, run.lease))] if run and run.lease else [each])
 
     outcomes.record_all = record_all
 
@@ -108,9 +108,9 @@ def note_conflicts():
     inner = Worker._retrying
 
     def retrying(self, work):
-        def noted(ledger):
+        def noted(unit):
             try:
-                return work(ledger)
+                return work(unit)
             except Conflict as conflict:
                 print("Conflict:", conflict, file=sys.stderr, flush=True)
                 raise

@@ -32,7 +32,7 @@ def walk(read, *before):
 
 def test_things(start):
     h = start(SHOP)
-    with h.app.database.write(load=True) as ledger, things.writing(ledger, "Task") as writer:
+    with h.app.database.write(load=True) as unit, things.writing(unit, "Task") as writer:
         for n in range(30):
             writer.create(
                 {
@@ -43,11 +43,11 @@ def test_things(start):
                 }
             )
     filters = [(), (("rank", Test.EQUAL, 1.0),), (("tags", Test.CONTAINS, "x"),), (("name", Test.NOT_EQUAL, "a"),)]
-    with h.app.database.read() as ledger:
+    with h.app.database.read() as unit:
         for field, descending, rows in product([CREATED, "rank", "name", "done"], [False, True], filters):
             constraints, values = tuple(row[:2] for row in rows), [row[2] for row in rows]
-            wanted = ledger.tx.things("Task").search(Search("Task", constraints, ((field, False),), descending), values)
-            browser = Browser(ledger.tx, Search("Task", constraints, ((field, descending),)), values)
+            wanted = unit.tx.things("Task").search(Search("Task", constraints, ((field, False),), descending), values)
+            browser = Browser(unit.tx, Search("Task", constraints, ((field, descending),)), values)
             assert tuple(thing[ID] for thing in walk(browser.page)) == wanted != (), (field, descending, rows)
 
 
@@ -58,8 +58,8 @@ def test_runs_and_jobs(start):
         h.schedule(
             "remind" if n % 5 else "runaway", None, {"after": timedelta(n % 4 + 1)}, **{"note": "x"} if n % 5 else {}
         )
-    with h.app.database.read() as ledger:
-        listings = Listings(ledger.tx)
+    with h.app.database.read() as unit:
+        listings = Listings(unit.tx)
         for workflow, state in product([None, "runaway", "create_tasks"], [None, "waiting", "done"]):
             wanted = [run.run for run in h.runs(state) if workflow in (None, run.workflow)]
             found = walk(listings.runs, RunFilter(workflow=workflow, state=state))
@@ -71,7 +71,7 @@ def test_runs_and_jobs(start):
             assert [run_name(run.id) for run in walk(listings.waiting, None, workflow)] == [run.run for run in waiting]
         assert walk(lambda *page: listings.jobs(*page, workflow="runaway")) == [22, 12, 2]
         # More than a window of newer runs wait, and an old job's own still come on its first page.
-        assert [len(listings.runs(RunFilter(ledger.job(job)), 3).items) for job in (1, 2)] == [1, 1]
+        assert [len(listings.runs(RunFilter(unit.job(job)), 3).items) for job in (1, 2)] == [1, 1]
 
 
 @pytest.mark.parametrize("database", ["sqlite"])

@@ -8,7 +8,7 @@ import pytest
 from support.smtp import MailServer
 from support.web import HANG_UP, PATIENCE, WebServer, closed_port
 
-from treadle.engine.admin.control import Given
+from treadle.engine.admin.control import ManualResult
 from treadle.errors import TreadleError
 
 APP = """
@@ -206,7 +206,7 @@ def test_a_post_that_is_safe_to_repeat_goes_again(start, web):
 
 @pytest.mark.parametrize("workflow", ["pay", "nested"])
 @pytest.mark.parametrize(
-    ("options", "note"), [({"result": Given({"code": "told"})}, "after told"), ({"skip_step": True}, "after ")]
+    ("options", "note"), [({"result": ManualResult({"code": "told"})}, "after told"), ({"skip_step": True}, "after ")]
 )
 def test_a_call_in_doubt_can_be_settled_without_making_it(start, web, workflow, options, note):
     web.script((500, {}), OK)
@@ -224,7 +224,7 @@ def test_a_result_that_does_not_fit_changes_nothing(start, web, items, result, m
     h = start()
     job = h.run("pay", ("n", items)).job
     with pytest.raises(TreadleError, match=message):
-        h.app.retry([job], result=Given(result))
+        h.app.retry([job], result=ManualResult(result))
     assert len(h.runs("held")) == len(items)
 
 
@@ -249,7 +249,7 @@ def test_retrying_a_later_step_does_not_make_the_call_again(start, web, answer):
     job = h.run("pay").job
     assert (h.app.job(job).state, notes(h)) == ("failed", ["before"])
     with pytest.raises(TreadleError, match="did not stop at a call"):
-        h.app.retry([job], result=Given({"code": "x"}))
+        h.app.retry([job], result=ManualResult({"code": "x"}))
     h.edit(FAILS, "")
     retry(h, job)
     assert (h.app.job(job).state, len(notes(h)), len(web.requests)) == ("done", 2, 1)

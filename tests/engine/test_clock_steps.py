@@ -51,8 +51,8 @@ def marks_in(h, duration):
 
 
 def problems(h):
-    with h.app.database.read() as ledger:
-        return status(ledger.tx).problems(Thresholds(min_workers=0))
+    with h.app.database.read() as unit:
+        return status(unit.tx).problems(Thresholds(min_workers=0))
 
 
 @pytest.mark.parametrize(
@@ -181,8 +181,8 @@ def test_a_worker_that_fell_silent_meanwhile_is_noticed(start):
     h.clock.millis -= 2 * HOUR
     h.work("11s")
     h.worker.step()
-    with h.app.database.read() as ledger:
-        assert sorted(worker.state for worker in status(ledger.tx).workers) == ["alive", "frozen"]
+    with h.app.database.read() as unit:
+        assert sorted(worker.state for worker in status(unit.tx).workers) == ["alive", "frozen"]
 
 
 def test_a_worker_that_sleeps_wakes_up(start):

@@ -55,8 +55,8 @@ def test_a_recurrence_ends_when_its_type_is_dropped(start, text):
     harness.work("3d")
     harness.app.data.drop("Plan", None)
     harness.work()
-    with harness.app.database.read() as ledger:
-        assert ledger.tx.schedules.upcoming(10) == []
+    with harness.app.database.read() as unit:
+        assert unit.tx.schedules.upcoming(10) == []
 
 
 def test_runs_go_on_when_their_type_is_back_however_many_loads_later(start, text):

@@ -1,4 +1,4 @@
-"""A stretch commits whole or not at all, and a failure loses nothing."""
+"""A segment commits whole or not at all, and a failure loses nothing."""
 
 import pytest
 from support.progress import OUTBOX, advance, counts, emails, notes, only

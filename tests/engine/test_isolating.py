@@ -16,9 +16,9 @@ workflows:
 
 
 def deaths(app, count=None):
-    with app.app.database.write(load=False) as ledger:
-        ledger.tx.state.deaths = count or ledger.tx.state.deaths
-        return ledger.tx.state.deaths
+    with app.app.database.write(load=False) as unit:
+        unit.tx.state.deaths = count or unit.tx.state.deaths
+        return unit.tx.state.deaths
 
 
 def test_calls_go_on_without_a_pause_and_being_idle_does_not_end_it(start):

@@ -37,7 +37,7 @@ workflows:
     parameters: {items: {type: list of number, optional: yes}}
     steps:
 """
-NUMBERS = list(range(1, 1101))  # several of a stored list's chunks, and of a worker's slices
+NUMBERS = list(range(1, 1101))  # several of a stored list's chunks, and of a worker's batches
 
 
 def going(*steps):
@@ -186,7 +186,7 @@ def written(monkeypatch):
 )
 @pytest.mark.parametrize("database", ["sqlite"])
 def test_what_is_written_grows_no_faster_than_the_list(start, written, monkeypatch, step):
-    monkeypatch.setattr("treadle.engine.worker.batch.SECONDS", 60)  # slices of the same size on any machine
+    monkeypatch.setattr("treadle.engine.worker.batch.SECONDS", 60)  # batches of the same size on any machine
     app = start(
         going(step)
         + "  idle:\n    parameters: {all: {type: list of number, optional: yes}}\n    steps: [stop: yes]\n"

@@ -106,8 +106,8 @@ def test_everything_moves_between_any_two_databases_and_goes_on(start, target, d
     source.run("note", ("n", [5, 1, 4, 999]))
     source.run("age")
     source.schedule("note", ("n", range(100, 130)), {"after": timedelta(hours=1)})
-    with source.app.database.write(load=False) as ledger:
-        access.create_token(ledger.tx, "shop", None)
+    with source.app.database.write(load=False) as unit:
+        access.create_token(unit.tx, "shop", None)
     source.edit("        old: text\n"[4:], "")
     source.edit("{old: kept}", "{flag: no}")
     source.app.load()
@@ -137,11 +137,11 @@ def test_a_restore_signs_nobody_back_in_and_a_sign_in_is_not_data(start, tmp_pat
     (folder / "app.yaml").write_text(OTHER)
     with Engine(folder, environ={}) as copy:
         for app in (source.app, copy):
-            with app.database.write(load=True) as ledger:
-                Sessions(ledger.tx).add("digest", SESSION, None, 2**60)
+            with app.database.write(load=True) as unit:
+                Sessions(unit.tx).add("digest", SESSION, None, 2**60)
         put_back(backed_up(source.app), folder, {})
-        with copy.database.read() as ledger:
-            assert not Sessions(ledger.tx).is_open("digest", SESSION)
+        with copy.database.read() as unit:
+            assert not Sessions(unit.tx).is_open("digest", SESSION)
 
 
 def test_a_backup_is_of_one_moment(start):
@@ -168,11 +168,11 @@ def test_calls_on_their_way_are_in_doubt_and_no_worker_is_blamed(start, tmp_path
     (folder := tmp_path / "copy").mkdir()
     (folder / "app.yaml").write_text((tmp_path / "app.yaml").read_text())
     assert put_back(backed_up(harness.app), folder, {}).in_doubt == 1
-    with Engine(folder, environ={}) as copy, copy.database.read() as ledger:
+    with Engine(folder, environ={}) as copy, copy.database.read() as unit:
         post, get = copy.runs()
         assert (post.state, get.state) == ("held", "waiting")
         assert "when the backup was taken" in post.error
-        assert (ledger.tx.workers.all(), ledger.tx.state.deaths) == ([], 0)
+        assert (unit.tx.workers.all(), unit.tx.state.deaths) == ([], 0)
 
 
 @pytest.mark.parametrize("database", ["sqlite"])
@@ -183,8 +183,8 @@ def test_data_is_replaced_only_when_asked_whole_and_apart_from_other_tables(star
     with ExitStack() as working:
         there = working.enter_context(Harness(target[0], OTHER, target[1]))
         there.run("add"), there.run("add")
-        with there.app.database.write(load=False) as ledger:
-            ledger.tx.journal.all("CREATE TABLE treadlemill AS SELECT 7 AS n")
+        with there.app.database.write(load=False) as unit:
+            unit.tx.journal.all("CREATE TABLE treadlemill AS SELECT 7 AS n")
         with pytest.raises(TreadleError, match="in use by a worker"):
             put_back(data, *target, replace=True)
     with Engine(target[0], environ=target[1]) as app:
@@ -198,8 +198,8 @@ def test_data_is_replaced_only_when_asked_whole_and_apart_from_other_tables(star
 
         put_back(data, *target, replace=True, resume=True)
         assert rows(app) == rows(source.app)
-        with app.database.read() as ledger:
-            assert ledger.tx.journal.value("SELECT n FROM treadlemill") == 7
+        with app.database.read() as unit:
+            assert unit.tx.journal.value("SELECT n FROM treadlemill") == 7
     with Harness(target[0], APP.replace("PORT", "1"), target[1]) as copy:
         assert copy.run("note", n=2).job == "job-3"  # no id is given twice
 
@@ -216,8 +216,8 @@ def test_an_earlier_release_s_backup_is_migrated(database, target):
     (target[0] / "app.yaml").write_text(OTHER)
     environ = target[1] | {"OWNER": "owner@example.com"}
     put_back(rewritten(released.read_bytes(), as_of_the_first_migration), target[0], environ)
-    with Engine(target[0], environ=environ) as app, app.database.read() as ledger:
-        assert access.list_tokens(ledger.tx) == []
+    with Engine(target[0], environ=environ) as app, app.database.read() as unit:
+        assert access.list_tokens(unit.tx) == []
         assert len(app.jobs()) == 4
 
 

@@ -71,9 +71,9 @@ def release(command):
 
 
 def stored(command):
-    with Engine(command.folder) as app, app.database.read() as ledger:
+    with Engine(command.folder) as app, app.database.read() as unit:
         tables = ("treadle_app", "treadle_deploy", "treadle_field", "treadle_schedule")
-        return [sorted(ledger.tx.journal.all(f"SELECT * FROM {table}"), key=repr) for table in tables]
+        return [sorted(unit.tx.journal.all(f"SELECT * FROM {table}"), key=repr) for table in tables]
 
 
 @pytest.mark.parametrize(
@@ -202,9 +202,9 @@ def test_deploy_names_a_changed_service_or_setting_without_its_value(old):
 def test_a_database_without_a_record_of_deploys(old, checkout):
     release(old)  # so that history keeps that version
     (new := checkout("new", NEW))("work", "--until-idle")
-    with Engine(new.folder) as app, app.database.write(load=False) as ledger:  # as the migration leaves it
-        ledger.tx.journal.all("DELETE FROM treadle_deploy")
-        ledger.tx.journal.all("INSERT INTO treadle_deploy SELECT app, NULL, NULL, 0 FROM treadle_state")
+    with Engine(new.folder) as app, app.database.write(load=False) as unit:  # as the migration leaves it
+        unit.tx.journal.all("DELETE FROM treadle_deploy")
+        unit.tx.journal.all("INSERT INTO treadle_deploy SELECT app, NULL, NULL, 0 FROM treadle_state")
     old("work", "--until-idle")
     assert (release(old), release(new)) == ("new", "new")
     newer = checkout("newer", NEW.replace("name: new", "name: newer"))
@@ -291,8 +291,8 @@ def test_a_process_whose_code_is_current_loads_changed_files_when_it_opens_again
 
 
 def test_a_deploy_that_is_dated_in_the_future_stops_no_load(url, tmp_path):
-    with declare(tmp_path, nightly=False)[0] as first, first.engine.database.write(load=True) as ledger:
-        ledger.tx.journal.all("UPDATE treadle_deploy SET loaded = loaded + 7200000")
+    with declare(tmp_path, nightly=False)[0] as first, first.engine.database.write(load=True) as unit:
+        unit.tx.journal.all("UPDATE treadle_deploy SET loaded = loaded + 7200000")
     with declare(tmp_path, nightly=True)[0] as app:
         app.engine.load()
         assert len(app.engine.recurring()) == 1
@@ -310,12 +310,12 @@ class Workers(ExitStack):
 
     def start(self, command):
         self.app = self.enter_context(Engine(command.folder, clock=self.clock))
-        worker, presence = self.app.worker(), self.enter_context(ExitStack())
-        presence.enter_context(worker.present())
-        presence.callback(self.running.remove, worker)
+        worker, heartbeat = self.app.worker(), self.enter_context(ExitStack())
+        heartbeat.enter_context(worker.present())
+        heartbeat.callback(self.running.remove, worker)
         self.running.append(worker)
         self.run(0)
-        return presence
+        return heartbeat
 
     def run(self, seconds):
         for second in range(seconds + 1):
@@ -325,8 +325,8 @@ class Workers(ExitStack):
 
     @property
     def lack_current_code(self):
-        with self.app.database.read() as ledger:
-            return status(ledger.tx).lacks_current_code
+        with self.app.database.read() as unit:
+            return status(unit.tx).lacks_current_code
 
 
 @pytest.fixture
@@ -370,8 +370,8 @@ def test_a_worker_has_the_app_that_its_own_folder_loads(old, workers):
 def test_a_worker_lacks_a_function_that_its_own_folder_has_added(url, tmp_path):
     with declare(tmp_path, nightly=False)[0] as before, (worker := before.engine.worker()).present():
         worker.step()
-        with declare(tmp_path, nightly=True)[0] as after, after.engine.database.write(load=True) as ledger:
-            assert status(ledger.tx).lacks_current_code
+        with declare(tmp_path, nightly=True)[0] as after, after.engine.database.write(load=True) as unit:
+            assert status(unit.tx).lacks_current_code
 
 
 def test_a_rollback_that_the_data_does_not_allow_is_logged_once(old, checkout, workers, caplog):

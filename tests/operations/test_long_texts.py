@@ -14,12 +14,12 @@ TEXTS = [*["short"] * 1500, *(f"{n} {'x' * 100_000}" for n in range(200)), *["sh
 
 @pytest.fixture
 def h(start, monkeypatch):
-    for name in ("batches.BATCH_BYTES", "things.BATCH_BYTES", "things.MOST_CACHED_BYTES"):
+    for name in ("page_size.BATCH_BYTES", "data.things.BATCH_BYTES", "things.MOST_CACHED_BYTES"):
         monkeypatch.setattr(f"treadle.store.{name}", 250_000)
     h = start("types: {Doc: {body: text}}")
-    with h.app.database.write(load=True) as ledger:
+    with h.app.database.write(load=True) as unit:
         for text in TEXTS:
-            ledger.tx.things("Doc").create({"body": text})
+            unit.tx.things("Doc").create({"body": text})
     return h
 
 
@@ -34,9 +34,9 @@ def peak(work):
 
 
 def test_a_backup_and_its_restore(h):
-    with h.app.database.write(load=False) as ledger:
-        for worker in ledger.tx.workers.all():
-            ledger.tx.workers.leave(worker.id)
+    with h.app.database.write(load=False) as unit:
+        for worker in unit.tx.workers.all():
+            unit.tx.workers.leave(worker.id)
     file = io.BytesIO()
     assert peak(lambda: back_up(h.app.database, file)) < 10
     file.seek(0)
@@ -48,10 +48,8 @@ def test_a_backup_and_its_restore(h):
 
 def test_a_scan_as_for_an_export(h):
     def scan():
-        with h.app.database.read() as ledger:
-            assert all(
-                body == text for (body,), text in zip(ledger.tx.things("Doc").scan(["body"]), TEXTS, strict=True)
-            )
+        with h.app.database.read() as unit:
+            assert all(body == text for (body,), text in zip(unit.tx.things("Doc").scan(["body"]), TEXTS, strict=True))
 
     assert peak(scan) < 5
 

@@ -112,15 +112,15 @@ def tidy(harness):
 def tidy_until(harness, stage):
     for _ in range(100):
         harness.worker.retention.step()
-        with harness.app.database.read() as ledger:
-            if ledger.tx.journal.value("SELECT stage FROM treadle_retention") == stage:
+        with harness.app.database.read() as unit:
+            if unit.tx.journal.value("SELECT stage FROM treadle_retention") == stage:
                 return
     pytest.fail(f"The round never came to `{stage}`")
 
 
 def count(harness, what):
-    with harness.app.database.read() as ledger:
-        return ledger.tx.journal.value(f"SELECT count(DISTINCT id) FROM treadle_{what}")
+    with harness.app.database.read() as unit:
+        return unit.tx.journal.value(f"SELECT count(DISTINCT id) FROM treadle_{what}")
 
 
 def jobs(harness):
@@ -243,7 +243,7 @@ def test_the_fence_waits_for_a_writer_that_began_before_the_naming(start):
     writing, tried = threading.Event(), threading.Event()
 
     def write():
-        harness.app.database.transact(lambda ledger: (writing.set(), tried.wait(60)))
+        harness.app.database.transact(lambda unit: (writing.set(), tried.wait(60)))
 
     writer = threading.Thread(target=write)
     writer.start()
@@ -251,8 +251,8 @@ def test_the_fence_waits_for_a_writer_that_began_before_the_naming(start):
     tidy(harness)
     tried.set()
     writer.join()
-    with harness.app.database.read() as ledger:
-        assert ledger.tx.journal.value("SELECT stage FROM treadle_retention") == "fence"
+    with harness.app.database.read() as unit:
+        assert unit.tx.journal.value("SELECT stage FROM treadle_retention") == "fence"
 
 
 @pytest.mark.parametrize("database", ["postgres"])
@@ -273,10 +273,10 @@ def test_what_must_be_alone_waits_for_an_applications_open_transaction(start, en
 @pytest.mark.parametrize("database", ["sqlite"])
 def test_the_whole_line_of_a_job_that_stays_is_kept_whatever_the_order_of_its_ids(start):
     harness = start(APP)
-    with harness.app.database.write(load=False) as ledger:
+    with harness.app.database.write(load=False) as unit:
         for number, parent in [(3, None), (2, 3), (1, 2), (4, 1)]:
-            ledger.tx.jobs.save(Job(number, 3, parent, "once", None, 0, None, ended=1))
-        ledger.tx.once.claim("once", "1", 4, 1)
+            unit.tx.jobs.save(Job(number, 3, parent, "once", None, 0, None, ended=1))
+        unit.tx.once.claim("once", "1", 4, 1)
     tidy(harness)
     assert count(harness, "job") == 4
 
@@ -295,8 +295,8 @@ def test_a_version_that_comes_back_during_a_round_is_kept(start):
     harness.edit("Too big", "Too large")
     harness.app.load()
     tidy_until(harness, "read runs")
-    with harness.app.database.read() as ledger:
-        assert ledger.tx.journal.value("SELECT count(*) FROM treadle_version WHERE unneeded") == 1
+    with harness.app.database.read() as unit:
+        assert unit.tx.journal.value("SELECT count(*) FROM treadle_version WHERE unneeded") == 1
     harness.edit("Too large", "Too big")
     run = harness.app.schedule("note", {"n": 1.0}, after=timedelta(days=1)).run
     tidy(harness)
@@ -311,7 +311,7 @@ def test_a_once_per_value_stays_taken_and_an_idempotency_key_does_not(start):
     call = calling.Call(harness.app.workflow("note"), {"n": 1.0}, Key.of("key", "", "note", None))
 
     def send():
-        return harness.app.database.transact(lambda ledger: calling.schedule(ledger, call, None, Timing(), None))
+        return harness.app.database.transact(lambda unit: calling.schedule(unit, call, None, Timing(), None))
 
     first = harness.run("once", n=21)
     assert (send().repeat, send().repeat) == (False, True)

@@ -25,8 +25,8 @@ APP = """
 
 
 def look(harness):
-    with harness.app.database.read() as ledger:
-        return status(ledger.tx)
+    with harness.app.database.read() as unit:
+        return status(unit.tx)
 
 
 def test_backlog_and_lag_count_only_what_a_worker_could_do_now(start, monkeypatch):

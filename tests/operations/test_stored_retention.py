@@ -36,8 +36,8 @@ def test_a_longer_length_saves_the_jobs_that_a_round_had_chosen(start):
     running.run("ping")
     running.clock.millis += 40 * 86_400_000
     running.worker.retention.step(), running.worker.retention.step()
-    with running.app.database.read() as ledger:
-        assert ledger.tx.journal.value("SELECT count(*) FROM treadle_unneeded_job") == 1
+    with running.app.database.read() as unit:
+        assert unit.tx.journal.value("SELECT count(*) FROM treadle_unneeded_job") == 1
     start(APP, **{KEEP: "90d"})
     assert (tidy_after(running, 0), len(running.app.jobs())) == (1, 1)
 

@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from support.web import WebServer
 
 from treadle.definition import load
-from treadle.outside import Environment, Rehearsal, World
+from treadle.outside import Environment, FakeCaller, LiveCaller
 
 NOW = datetime(2027, 1, 31, 9, tzinfo=UTC)
 
@@ -32,13 +32,13 @@ class OneStep:
 
     @property
     def caller(self):
-        self._caller = self._caller or World(self.folder, Environment(self.folder, self.environ))
+        self._caller = self._caller or LiveCaller(self.folder, Environment(self.folder, self.environ))
         return self._caller
 
     def rehearse(self, replies=None, name="replies.yaml"):
         if replies is not None:
             (self.folder / name).write_text(textwrap.dedent(replies), encoding="utf-8")
-        self._caller = Rehearsal(Environment(self.folder, self.environ), replies and self.folder / name)
+        self._caller = FakeCaller(Environment(self.folder, self.environ), replies and self.folder / name)
         return self._caller
 
     def load(self, kind, keys, values=()):

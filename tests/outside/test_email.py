@@ -9,7 +9,7 @@ from support.web import HANG_UP, certificate, closed_port
 
 from treadle.errors import RunFailure
 from treadle.outside import Ending, smtp
-from treadle.outside.message import Letter, Mailbox
+from treadle.outside.message import Mailbox, Message
 
 LOGIN = ("me@example.com", "p@ss/wörd:1")
 ENCODED_LOGIN = "me%40example.com:p%40ss%2Fw%C3%B6rd%3A1"
@@ -72,7 +72,7 @@ words = st.lists(
 @given(words.map(" ".join), st.booleans())
 def test_any_subject_arrives_as_written_and_no_name_adds_an_address(text, to_keep):
     ada = Mailbox("", text[:20].strip(), "ada@example.com")
-    raw = Letter("k", datetime(2027, 1, 1, tzinfo=UTC), ada, (ada,), text, "").as_bytes(to_keep=to_keep)
+    raw = Message("k", datetime(2027, 1, 1, tzinfo=UTC), ada, (ada,), text, "").as_bytes(to_keep=to_keep)
     message = message_from_bytes(raw, policy=policy.default)
     assert message["Subject"] == text
     assert [address.addr_spec for address in message["To"].addresses] == ["ada@example.com"]

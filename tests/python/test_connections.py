@@ -15,7 +15,7 @@ from treadle.app import pool
 from treadle.python import followers
 
 POOL = pool.READERS + pool.WRITERS
-FILES_EACH = 4  # an SQLite connection's: the database, its log, the shared memory and the gate
+FILES_EACH = 4  # an SQLite connection's: the database, its log, the shared memory and the limiter
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.* may lead to deadlocks:DeprecationWarning")
 

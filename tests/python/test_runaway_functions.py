@@ -34,11 +34,11 @@ def detached(run, again):
 @pytest.mark.parametrize("hop", [twice, on_a_list, detached])
 def test_a_function_that_starts_itself_twice_is_held(app, sandbox, hop):
     @app.transaction
-    def spread(run: Run, n: int) -> None:
-        hop(run, spread)
+    def fan_out(run: Run, n: int) -> None:
+        hop(run, fan_out)
 
     box = sandbox()
-    app.schedule(spread.given(0))
+    app.schedule(fan_out.given(0))
     box.advance("16h")
     assert (count(box, "done"), count(box, "held"), count(box, "waiting")) == ({"spread": 15}, {"spread": 16}, {})
     assert all(MULTIPLIES in run.error for run in box.runs("held"))
@@ -82,13 +82,13 @@ def test_a_loop_that_multiplies_through_two_other_functions_is_held(app, sandbox
 
 def test_a_loop_that_is_mended_and_retried_is_free_again(app, sandbox):
     @app.transaction
-    def spread(run: Run, n: int) -> None:
-        twice(run, spread)
+    def fan_out(run: Run, n: int) -> None:
+        twice(run, fan_out)
 
     box = sandbox()
-    job = app.schedule(spread.given(0))
+    job = app.schedule(fan_out.given(0))
     box.advance("16h")
-    box.replace(spread, lambda run, n: run.schedule(spread.given(n), after="1h") and None)
+    box.replace(fan_out, lambda run, n: run.schedule(fan_out.given(n), after="1h") and None)
     job.retry()
     box.advance("8h")
     assert (count(box, "waiting"), count(box, "held")) == ({"spread": 16}, {})
@@ -126,11 +126,11 @@ def test_a_cron_function_that_starts_itself_is_held(app, sandbox):
 
 def test_detached_hops_share_a_budget_and_are_cancelled_together(app, sandbox):
     @app.transaction(max_loops=1000, budget=30)
-    def spread(run: Run, n: int) -> None:
-        run.schedule(spread.given(each([1, 2])), detach=True)
+    def fan_out(run: Run, n: int) -> None:
+        run.schedule(fan_out.given(each([1, 2])), detach=True)
 
     box = sandbox()
-    job = app.schedule(spread.given(0))
+    job = app.schedule(fan_out.given(0))
     box.work()
     assert count(box, "done") == {"spread": 38}  # at 0.8 units each
     job.cancel(descendants=True)

@@ -39,8 +39,8 @@ def test_they_are_carried_over(tmp_path, environ):
         restore(engine.database, backup_with_more(), "backup", replace=False)
         assert [engine.job(f"job-{number}").failed_steps for number in range(1, 6)] == [2, 1, 0, 0, 2]
         assert [run.failed_steps for run in engine.runs(failed_steps=True)] == [1, 2]
-        with engine.database.read() as ledger:
-            [token] = access.list_tokens(ledger.tx)
-            assert Key.of("k", token.id, "note", None).earlier(ledger.tx) == [2, 2, False]
-            alert = ledger.tx.alerts.due(None, 0)
+        with engine.database.read() as unit:
+            [token] = access.list_tokens(unit.tx)
+            assert Key.of("k", token.id, "note", None).earlier(unit.tx) == [2, 2, False]
+            alert = unit.tx.alerts.due(None, 0)
             assert (alert.token, alert.body, alert.attempts) == ("token", "Held.", 1)

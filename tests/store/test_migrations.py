@@ -70,7 +70,7 @@ def test_a_newer_database_is_refused_and_left_alone(store, connect):
     [
         (runs.TABLE, ["last", *runs.COLUMNS.names]),
         (jobs.TABLE, [*jobs.COLUMNS.names, *(state.replace("cancelled", "cancelled_runs") for state in STATES)]),
-        (limiters.TABLE, list(limiters.Gate.__annotations__)),
+        (limiters.TABLE, list(limiters.Limiter.__annotations__)),
         (alerts.TABLE, list(alerts.Alert.__annotations__)),
         (schedules.TABLE, list(schedules.Schedule.__annotations__)),
     ],

@@ -10,8 +10,8 @@ from support.processes import wait_until
 from treadle.store import Mode
 from treadle.store.backends.heartbeat import LEASE
 from treadle.store.queue.alerts import Alert
-from treadle.store.queue.limiters import Gate
-from treadle.store.records import CANCELLED, DONE, STATES, Afterwards, Checkpoint, Job, Run, Schedule, Spread
+from treadle.store.queue.limiters import Limiter
+from treadle.store.records import CANCELLED, DONE, STATES, Checkpoint, FanOut, Job, Run, Schedule, Then
 from treadle.store.versions import Version
 
 
@@ -43,7 +43,7 @@ def filled(record, **given):
     for place, field in enumerate(fields(record)):
         kind = field.type.removesuffix(" | None")
         choices = {"int": 2**40 + place, "float": place + 0.1, "str": f"é'\"\\\t\n{place}", "bool": True}
-        if field.name not in given and field.name not in ("stored", "stored_wake", "line"):
+        if field.name not in given and field.name not in ("stored", "stored_wake", "ancestors"):
             values[field.name] = choices[kind]
     return record(**values, **given)
 
@@ -53,7 +53,7 @@ def test_a_run_comes_back_with_every_field(save, connect, batch):
     checkpoint = Checkpoint(((1, {"at": START}),), "2", True, "token", 3, answer={"status": 200.0}, skip=("1",))
     nested = {"arguments": {"at": START, "names": ("a", None)}, "trace": (("1", 1.5),), "checkpoint": checkpoint}
     full = filled(
-        Run, spread=Spread({"n": (1.0, 2.0)}, ("n",), 9, 10), lineage=(("a", 1, 2),), also_holds=("b",), **nested
+        Run, fan_out=FanOut({"n": (1.0, 2.0)}, ("n",), 9, 10), lineage=(("a", 1, 2),), also_holds=("b",), **nested
     )
     runs = [full, *map(run, range(1, batch))]
     save(*runs)
@@ -64,8 +64,8 @@ def test_a_run_comes_back_with_every_field(save, connect, batch):
 @pytest.mark.parametrize("batch", [1, 10], ids=["alone", "in a batch"])
 def test_a_job_comes_back_with_every_field(save, connect, batch):
     counts = {state: number for number, state in enumerate(STATES)}
-    afterwards = Afterwards("report", {"path": "1"}, 2, 3)
-    full = filled(Job, multiplying=("spread",), result={"at": START}, afterwards=afterwards, runs=counts)
+    then = Then("report", {"path": "1"}, 2, 3)
+    full = filled(Job, multiplying=("spread",), result={"at": START}, then=then, runs=counts)
     jobs = [full, *map(job, range(1, batch))]
     save(*jobs)
     with connect().read() as tx:
@@ -85,7 +85,9 @@ def test_of_many_writes_to_a_run_the_last_stands(store):
 
 def test_due_runs_are_the_free_waiting_ones_of_a_job_by_time_and_then_id(store, save):
     save(run(1, wake=20), run(3, wake=10), run(2, wake=10), run(4, wake=21))
-    save(run(5, gate="g"), run(6, job=2), *(run(7 + n, state=s) for n, s in enumerate(["running", "failed", "held"])))
+    save(
+        run(5, limiter="g"), run(6, job=2), *(run(7 + n, state=s) for n, s in enumerate(["running", "failed", "held"]))
+    )
     with store.read() as tx:
         assert ids(tx.queue.due(1, 20, 10)) == [2, 3, 1]
         assert ids(tx.queue.due(1, 20, 2)) == [2, 3]
@@ -93,7 +95,7 @@ def test_due_runs_are_the_free_waiting_ones_of_a_job_by_time_and_then_id(store, 
 
 
 def test_a_spread_is_one_row_that_answers_to_the_ids_still_in_it(store, save):
-    save(rest := run(10, count=5, item=0, items=5, spread=Spread({"n": tuple("abcde")}, (), 1, 100)))
+    save(rest := run(10, count=5, item=0, items=5, fan_out=FanOut({"n": tuple("abcde")}, (), 1, 100)))
     rest.split(2)
     save(rest)
     with store.read() as tx:
@@ -103,11 +105,11 @@ def test_a_spread_is_one_row_that_answers_to_the_ids_still_in_it(store, save):
 
 
 def test_jobs_take_turns_at_a_gate(store, save):
-    save(*(run(number, job=root, root=root, gate="g") for number, root in [(1, 1), (2, 1), (3, 5), (4, 7)]))
+    save(*(run(number, job=root, root=root, limiter="g") for number, root in [(1, 1), (2, 1), (3, 5), (4, 7)]))
     with store.read() as tx:
-        assert [tx.queue.at_gate("g", after, None, 1)[0].id for after in (0, 1, 5, 7)] == [1, 3, 4, 1]
-        assert tx.queue.at_gate("g", 5, 5, 1)[0].id == 3
-        assert tx.queue.at_gate("other", 0, None, 1) == []
+        assert [tx.queue.at_limiter("g", after, None, 1)[0].id for after in (0, 1, 5, 7)] == [1, 3, 4, 1]
+        assert tx.queue.at_limiter("g", 5, 5, 1)[0].id == 3
+        assert tx.queue.at_limiter("other", 0, None, 1) == []
 
 
 def test_the_turn_goes_to_the_root_and_then_the_job_that_has_waited_longest(store, save):
@@ -144,10 +146,10 @@ def test_a_worker_is_alive_while_it_beats_frozen_when_it_stops_and_dead_when_it_
 
 
 def test_a_worker_can_beat_during_a_long_write_that_is_not_kept(store, connect, clock):
-    with closing(connect().enter()) as presence:
+    with closing(connect().enter()) as heartbeat:
         with store.rehearse():
             clock.millis += 6 * LEASE
-            presence.beat(clock.millis)
+            heartbeat.beat(clock.millis)
         with store.read() as tx:
             assert [(worker.frozen, worker.dead) for worker in tx.workers.all()] == [(False, False)]
 
@@ -179,28 +181,28 @@ def test_history_and_the_queue_are_listed_as_one(store, save):
 
 def test_cancelling_moves_a_job_and_those_below_it_to_history(store, save):
     save(job(1), job(2, 1, 1), job(3, 2, 1), run(1), run(2, job=2, state="running", holds="limit", service="crm"))
-    save(run(3, job=3, count=3, item=0, items=3, spread=Spread({"n": tuple("abc")}, (), 1, 0)))
+    save(run(3, job=3, count=3, item=0, items=3, fan_out=FanOut({"n": tuple("abc")}, (), 1, 0)))
     with store.write() as tx:
         assert sorted(tx.history.cancel_within(2)) == ["crm", "limit"]
     with store.read() as tx:
         assert ids(tx.queue.within(None, STATES)) == [1]
         assert [tx.history.find(number).state for number in range(2, 6)] == [CANCELLED] * 4
-        assert tx.history.find(5).spread.each == {"n": tuple("abc")}
+        assert tx.history.find(5).fan_out.each == {"n": tuple("abc")}
 
 
 def test_only_gates_that_hold_nothing_back_are_swept(store, save):
-    save(run(1, gate="line"))
-    gates = [
-        Gate("line", False),
-        Gate("paced", True, 90, 11),
-        Gate("paused", True, 0, 0, 101),
-        Gate("spent", False, 90, 10),
+    save(run(1, limiter="line"))
+    limiters = [
+        Limiter("line", False),
+        Limiter("paced", True, 90, 11),
+        Limiter("paused", True, 0, 0, 101),
+        Limiter("spent", False, 90, 10),
     ]
     with store.write() as tx:
-        for gate in gates:
-            tx.gates.save(gate)
-        tx.gates.sweep(100)
-        assert [tx.gates.find(gate.name) for gate in gates] == [*gates[:3], None]
+        for limiter in limiters:
+            tx.limiters.save(limiter)
+        tx.limiters.sweep(100)
+        assert [tx.limiters.find(limiter.name) for limiter in limiters] == [*limiters[:3], None]
 
 
 def test_schedules_alerts_and_claims_are_one_for_each_key(store, connect):

@@ -164,8 +164,8 @@ def test_a_list_of_values_may_be_longer_than_a_statement_takes_parameters(store,
 def test_a_sum_too_large_for_a_number_fails_the_run_and_not_the_transaction(store, schema):
     with store.rehearse() as tx:
         expression = Comparison(tx, schema, [{"rank": 1e308}] * 2).compile([], "'s rank:sum")
-        mark = tx.mark()
+        mark = tx.savepoint()
         with pytest.raises(RunFailure, match="too large"):
             expression.evaluate(Reader(tx, {}))
-        tx.undo(mark)
+        tx.rollback_to(mark)
         assert len(list(tx.things("Task").scan([ID]))) == 2

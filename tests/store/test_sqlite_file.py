@@ -1,4 +1,4 @@
-"""What only a database in a file has: its settings, the gate to its write lock, damage, and a full disk."""
+"""What only a database in a file has: its settings, the writer lock to its write lock, damage, and a full disk."""
 
 import fcntl
 import threading
@@ -21,8 +21,8 @@ def count(store):
         return tx.things("Task").aggregate(Search("Task"), [], "count")
 
 
-def is_held(gate):
-    with gate.open() as file:
+def is_held(writer_lock):
+    with writer_lock.open() as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -42,7 +42,7 @@ def test_the_data_folder_is_private_and_kept_out_of_git(store, path):
 
 @pytest.mark.parametrize("mode", [Mode.SHORT, Mode.WORKER], ids=["a command", "another worker"])
 def test_a_waiting_writer_goes_before_a_worker_that_comes_straight_back(store, connect, path, monkeypatch, mode):
-    monkeypatch.setattr("treadle.store.backends.sqlite.GATE_PATIENCE", 60)
+    monkeypatch.setattr("treadle.store.backends.sqlite.WRITER_LOCK_PATIENCE", 60)
     monkeypatch.setattr("treadle.store.backends.sqlite.WORKER_PATIENCE", 0)
     other, order = connect(), []
 
@@ -61,8 +61,8 @@ def test_a_waiting_writer_goes_before_a_worker_that_comes_straight_back(store, c
 
 
 def test_a_frozen_holder_of_the_gate_is_passed(store, path):
-    with path.with_name("treadle.db-gate").open() as gate:
-        fcntl.flock(gate, fcntl.LOCK_EX)
+    with path.with_name("treadle.db-gate").open() as writer_lock:
+        fcntl.flock(writer_lock, fcntl.LOCK_EX)
         with store.write(wait=30) as tx:
             tx.things("Task").create({})
     assert count(store) == 1
@@ -98,7 +98,7 @@ def test_a_full_disk_keeps_what_was_committed_and_work_goes_on_once_there_is_roo
     def write(things):
         with store.write() as tx:
             if under_a_mark:
-                tx.mark()
+                tx.savepoint()
             for _ in range(things):
                 tx.things("Task").create({"name": "x" * 10_000})
 

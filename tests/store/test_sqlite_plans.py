@@ -1,4 +1,4 @@
-"""What is asked for every run or slice goes through an index, so it costs the same however much is stored."""
+"""What is asked for every run or batch goes through an index, so it costs the same however much is stored."""
 
 import re
 
@@ -79,8 +79,8 @@ ENGINE = {
     "due runs": (lambda tx: tx.queue.due(1, 0, 64), "treadle_queue_due (job=? AND wake<?)"),
     "a job's next run": (lambda tx: tx.queue.next_wakes([1, 2]), "treadle_queue_due (job=?)"),
     "a key": (lambda tx: tx.queue.keyed("k"), "key=?"),
-    "the front of a gate": (lambda tx: tx.queue.at_gate("g", 0, None, 1), "gate=? AND root>?"),
-    "a job's front of a gate": (lambda tx: tx.queue.at_gate("g", 0, 1, 1), "gate=? AND root=?"),
+    "the front of a gate": (lambda tx: tx.queue.at_limiter("g", 0, None, 1), "gate=? AND root>?"),
+    "a job's front of a gate": (lambda tx: tx.queue.at_limiter("g", 0, 1, 1), "gate=? AND root=?"),
     "a blocked job": (lambda tx: tx.queue.is_blocked(1), "job=? AND state=?"),
     "a tick's overlap": (lambda tx: tx.queue.has_work_by(1, 0), "job=? AND state=?"),
     "anything running": (lambda tx: tx.queue.any_running(), "treadle_queue_worker"),
@@ -92,11 +92,11 @@ ENGINE = {
     "a root's next wake": (lambda tx: tx.jobs.next_child_wake(1), "treadle_job_turn"),
     "unfinished roots": (lambda tx: tx.jobs.unfinished_roots(), "treadle_job_unfinished"),
     "a root's stopped jobs": (lambda tx: tx.jobs.stopped(1), "treadle_job_stopped"),
-    "open gates": (lambda tx: tx.gates.soonest(None, True, 64), "treadle_gate_wake"),
-    "a job's open gates": (lambda tx: tx.gates.soonest(1, False, 64), "gate=? AND root=?"),
-    "a gate's line": (lambda tx: tx.gates.has_line("g"), "gate=?"),
-    "a limit's holders": (lambda tx: tx.gates.holders("holds", "g"), "holds=?"),
-    "a service's calls": (lambda tx: tx.gates.holders("service", "g"), "service=?"),
+    "open gates": (lambda tx: tx.limiters.soonest(None, True, 64), "treadle_gate_wake"),
+    "a job's open gates": (lambda tx: tx.limiters.soonest(1, False, 64), "gate=? AND root=?"),
+    "a gate's line": (lambda tx: tx.limiters.has_line("g"), "gate=?"),
+    "a limit's holders": (lambda tx: tx.limiters.holders("holds", "g"), "holds=?"),
+    "a service's calls": (lambda tx: tx.limiters.holders("service", "g"), "service=?"),
     "the next ticks": (lambda tx: tx.schedules.soonest(64), "treadle_schedule_wake"),
     "a waiting tick": (lambda tx: tx.schedules.nudge(1, 0), "job=?"),
     "once_per": (lambda tx: tx.once.find("w", "v"), "workflow=? AND value=?"),
@@ -189,8 +189,8 @@ def test_a_search_takes_the_index_that_narrows_most(start):
     app.clock.millis += 2000
     app.work()
     app.app.database.pool.close_idle()  # a connection reads the statistics when it opens
-    with app.app.database.read() as ledger:
-        [(*_, plan)] = ledger.tx.journal.all(
+    with app.app.database.read() as unit:
+        [(*_, plan)] = unit.tx.journal.all(
             "EXPLAIN QUERY PLAN SELECT seq FROM treadle_thing_order WHERE code = 'c1' AND shop = 'x'"
         )
     assert "(code=?)" in plan

@@ -132,17 +132,17 @@ class Both:
         assert list(self.tasks.scan([ID, *BLANK])) == [(task, *row.values()) for task, row in self.model.items()]
 
     def mark(self):
-        self.marks.append((self.tx.mark(), copy.deepcopy(self.model)))
+        self.marks.append((self.tx.savepoint(), copy.deepcopy(self.model)))
 
     def keep(self, depth):
         if depth < len(self.marks):
-            self.tx.keep(self.marks[depth][0])
+            self.tx.release(self.marks[depth][0])
             del self.marks[depth:]
 
     def undo(self, depth):
         if depth < len(self.marks):
             mark, self.model = self.marks[depth]
-            self.tx.undo(mark)
+            self.tx.rollback_to(mark)
             del self.marks[depth:]
 
     def _clashes(self, task, values):
@@ -157,7 +157,7 @@ class Both:
 @pytest.mark.parametrize("cramped", [False, True], ids=["roomy", "with buffers and caches that keep overflowing"])
 def test_writes_marks_and_undos_agree_with_a_plain_model(store, connect, monkeypatch, cramped):
     if cramped:
-        for limit in ("journal.MOST_PENDING", "things.MOST_CACHED", "list_fields.MOST_LISTS"):
+        for limit in ("journal.MOST_PENDING", "data.things.MOST_CACHED", "data.list_fields.MOST_LISTS"):
             monkeypatch.setattr(f"treadle.store.{limit}", 2)
     stores = [store, connect()]
 

@@ -159,7 +159,7 @@ def announce(ready):
 def short_leases():
     for module in (postgres, heartbeat, store, workers):
         module.LEASE = int(SHORT_LEASE * 1000)
-    worker.CHORES_EVERY = 100
+    worker.TASKS_EVERY = 100
 
 
 def isolate_for(runs):

@@ -8,7 +8,7 @@ OUTBOX = "settings: {email: {from: app@example.com, server: outbox}}\n"
 
 
 def advance(app, runs=1):
-    """Has the worker perform this many stretches, one to a slice."""
+    """Has the worker perform this many segments, one to a slice."""
     with patch.object(batch, "MOST_RUNS", 1):
         for _ in range(runs):
             app.worker.step()

@@ -33,8 +33,8 @@ class _Served(ExitStack):
         (self.folder / name).write_text(textwrap.dedent(text), encoding="utf-8")
 
     def new_token(self, name, **limits):
-        with self.app.database.write(load=True) as ledger:
-            return access.create_token(ledger.tx, name, Limits(**limits) if limits else None)
+        with self.app.database.write(load=True) as unit:
+            return access.create_token(unit.tx, name, Limits(**limits) if limits else None)
 
     def client(self, token=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}

@@ -15,8 +15,8 @@ def harness(start, monkeypatch):
 
 
 def note(text, error=None):
-    def work(ledger):
-        ledger.tx.things("Note").create({"text": text})
+    def work(unit):
+        unit.tx.things("Note").create({"text": text})
         if error:
             raise error
         return text
@@ -36,8 +36,8 @@ def submit_all(transact, works):
 def transactions(harness, begun):
     def transact(work):
         begun.append(work)
-        with harness.app.database.write(load=True) as ledger:
-            work(ledger)
+        with harness.app.database.write(load=True) as unit:
+            work(unit)
 
     return transact
 
@@ -52,8 +52,8 @@ def test_waiting_writes_share_a_commit_but_no_error(harness, error, count):
 
 def test_a_transaction_that_is_tried_again_does_each_write_once(harness):
     def transact(work):
-        with pytest.raises(InterruptedError), harness.app.database.write(load=True) as ledger:
-            work(ledger)
+        with pytest.raises(InterruptedError), harness.app.database.write(load=True) as unit:
+            work(unit)
             raise InterruptedError
         transactions(harness, [])(work)
 

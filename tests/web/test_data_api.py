@@ -211,9 +211,9 @@ def test_bad_searches(served):
 
 def test_paging_has_no_ceiling(serve):
     served = serve(APP, works=False)
-    with served.app.database.write(load=True) as ledger:
+    with served.app.database.write(load=True) as unit:
         for number in range(50_150):
-            ledger.tx.things("Order Line").create({"amount": float(number)})
+            unit.tx.things("Order Line").create({"amount": float(number)})
 
     def page(**options):
         found = served.api.get(LINES, params=options).json()["response"]

@@ -101,10 +101,10 @@ def test_openapi_offers_it_on_every_write(served):
 def test_a_key_lasts_as_long_as_history(start):
     h, old, new = start(APP), *(Key.of(name, "", "#Note", None) for name in ("old", "new"))
     for key, wait in (old, 20), (new, 11):
-        h.app.database.transact(lambda ledger, key=key: key.claim(ledger.tx, ["id", None]))
+        h.app.database.transact(lambda unit, key=key: key.claim(unit.tx, ["id", None]))
         h.clock.millis += wait * 86_400_000
     h.worker.retention.step()
     while h.worker.retention.is_under_way:
         h.worker.retention.step()
-    with h.app.database.read() as ledger:
-        assert (old.earlier(ledger.tx), new.earlier(ledger.tx)) == (None, ["id", None])
+    with h.app.database.read() as unit:
+        assert (old.earlier(unit.tx), new.earlier(unit.tx)) == (None, ["id", None])

@@ -37,9 +37,9 @@ def test_a_token_works_at_once_until_it_is_revoked(serve):
     secret = served.new_token("new")
     assert served.stranger.post("wf/one", params={"api_token": secret}).status_code == 200
     client = served.client(secret)
-    with served.app.database.write(load=False) as ledger:
-        assert secret not in repr(access.list_tokens(ledger.tx))
-        access.revoke_token(ledger.tx, "new")
+    with served.app.database.write(load=False) as unit:
+        assert secret not in repr(access.list_tokens(unit.tx))
+        access.revoke_token(unit.tx, "new")
     wait_until(lambda: client.post("wf/one").status_code == 401)
     assert refusal(client.get("obj/note")) == refusal(client.get("meta")) == (401, "INVALID_TOKEN")
     assert secret not in client.get("obj/note").text

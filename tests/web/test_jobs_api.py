@@ -41,8 +41,8 @@ def test_schedule_on_a_list_and_see_it_end(served):
 
 
 def test_a_user_a_key_and_a_resend(served):
-    with served.app.database.write(load=True) as ledger:
-        user = ledger.tx.things("User").create({"email": "a@example.com"})
+    with served.app.database.write(load=True) as unit:
+        user = unit.tx.things("User").create({"email": "a@example.com"})
     job = LATER | {"user": "a@example.com", "key": "k"}
     first, again = (served.api.post("jobs", json=job, headers={"Idempotency-Key": "1"}) for _ in range(2))
     assert (again.status_code, again.json()) == (200, first.json() | {"repeat": True})

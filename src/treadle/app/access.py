@@ -58,7 +58,7 @@ def may_reach_job(token: Token | None, job: Job) -> bool:
 
     A full token reaches every job, a limited one those that it started, and no token those that no token started.
     """
-    started_by = job.line[-1].token
+    started_by = job.ancestors[-1].token
     return started_by is None if token is None else token.limits is None or started_by == token.id
 
 

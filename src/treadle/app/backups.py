@@ -14,7 +14,7 @@ from treadle.store import Transaction
 from treadle.store.auth.revocations import Revocations, keep_revocations, read_revocations
 from treadle.store.backup import backup_file, snapshot
 from treadle.store.deploys import Deploy, Deploys
-from treadle.store.queue.pruning import Unneeded
+from treadle.store.queue.pruning import Pruner
 from treadle.store.records import HELD, RUNNING
 from treadle.values.dates import from_millis
 
@@ -72,17 +72,17 @@ def restore(
             raise TreadleError(
                 f"{database.place} is in use by a worker ({', '.join(workers)}). Stop every worker and server first."
             )
-        kept = _Kept(read_revocations(tx), Deploys(tx).all(), Deploys(tx).last(), Unneeded(tx).keep())
+        kept = _Kept(read_revocations(tx), Deploys(tx).all(), Deploys(tx).last(), Pruner(tx).keep())
 
     in_doubt = 0
-    with database.restoring(file.header, file.pages(), check) as ledger:
-        tx = ledger.tx
+    with database.restoring(file.header, file.pages(), check) as unit:
+        tx = unit.tx
         tx.state.paused, tx.state.restored = not resume, None if resume else file.header.taken
         revoked = keep_revocations(tx, kept.revocations, file.header.revision, replaces_data=replace)
         keep_deploys(tx, kept.deploys, kept.last_deploy)
         if kept.keep_history:
-            Unneeded(tx).set_keep(kept.keep_history)
+            Pruner(tx).set_keep(kept.keep_history)
         for run in tx.queue.within(None, (RUNNING,)):
-            take_back(ledger, run, _IN_DOUBT, died=False)
+            take_back(unit, run, _IN_DOUBT, died=False)
             in_doubt += run.state == HELD
     return Restored(from_millis(file.header.taken), file.rows, in_doubt, not resume, tuple(revoked))

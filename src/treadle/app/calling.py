@@ -9,7 +9,7 @@ from treadle.app.access import may_reach_job
 from treadle.app.resending import Key
 from treadle.definition.model import Workflow
 from treadle.engine.execute.context import SKIPPED
-from treadle.engine.execute.limits import Gatekeeper
+from treadle.engine.execute.limits import Limiters
 from treadle.engine.execute.runner import Runner
 from treadle.engine.lifecycle import starting
 from treadle.engine.lifecycle.launch import Ids, Launch, earlier_start, launch
@@ -17,7 +17,7 @@ from treadle.engine.lifecycle.starting import Started, Timing
 from treadle.engine.state import prices
 from treadle.engine.state.deployment import Hold
 from treadle.engine.state.reader import Reader
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.outside import Caller
 from treadle.store.auth.tokens import Token
 from treadle.store.queries.overview import Overview
@@ -54,53 +54,55 @@ class Answer:
         return self.state in (WAITING, RUNNING)
 
 
-def schedule(ledger: Ledger, call: Call, for_each: ForEach | None, timing: Timing, user: str | None) -> Started | None:
+def schedule(
+    unit: UnitOfWork, call: Call, for_each: ForEach | None, timing: Timing, user: str | None
+) -> Started | None:
     """Starts a job. Returns None for a repeat of a start that the caller may not reach."""
-    tx = ledger.tx
+    tx = unit.tx
     if call.key and (earlier := call.key.earlier(tx)):
         job, run, is_foreign = earlier
         return None if is_foreign else Started(job_name(job), run_name(run) if run else None, repeat=True)
-    _require_things(ledger, call)
+    _require_things(unit, call)
     if for_each:
         name, items = for_each
-        things.require_things(ledger, items, list_of(call.workflow.parameters[name].type), name)
-    started = starting.start(ledger, call.workflow, call.arguments, for_each, timing, user)
+        things.require_things(unit, items, list_of(call.workflow.parameters[name].type), name)
+    started = starting.start(unit, call.workflow, call.arguments, for_each, timing, user)
     job, run = numbers_of(started)
-    is_foreign = started.repeat and not may_reach_job(call.token, ledger.job(job))
+    is_foreign = started.repeat and not may_reach_job(call.token, unit.job(job))
     if call.key:
         call.key.claim(tx, (job, run, is_foreign), job)
     if not started.repeat:
-        ledger.job(job).token = call.token.id if call.token else None
+        unit.job(job).token = call.token.id if call.token else None
     return None if is_foreign else started
 
 
-def begin(ledger: Ledger, call: Call, caller: Caller | None) -> Answer:
+def begin(unit: UnitOfWork, call: Call, caller: Caller | None) -> Answer:
     """Starts a job that is due now. With a caller, it performs the first run up to its first outside step or limit.
 
     That spares most calls the queue and a second commit.
     """
-    tx, workflow = ledger.tx, call.workflow
+    tx, workflow = unit.tx, call.workflow
     arguments = {name: call.arguments.get(name, each.default) for name, each in workflow.parameters.items()}
     if call.key and (sent := call.key.earlier(tx)):
-        return _repeat(ledger, (sent[0], sent[1]), arguments, is_foreign=sent[2])
-    _require_things(ledger, call)
+        return _repeat(unit, (sent[0], sent[1]), arguments, is_foreign=sent[2])
+    _require_things(unit, call)
     ids, reader = (tx.new_job(), tx.new_runs()), Reader(tx, {})
     earlier = earlier_start(reader, workflow, arguments, tx.millis, ids)
-    is_foreign = earlier is not None and not may_reach_job(call.token, ledger.job(earlier[0]))
+    is_foreign = earlier is not None and not may_reach_job(call.token, unit.job(earlier[0]))
     if call.key:
         call.key.claim(tx, (*(earlier or ids), is_foreign), (earlier or ids)[0])
     if earlier:
-        return _repeat(ledger, earlier, arguments, is_foreign=is_foreign)
-    ledger.open_to = ids[0] if caller and not tx.state.paused else None
-    job = launch(ledger, Launch(ids[1], workflow.name, arguments, tx.millis, job=ids[0]), None)
-    ledger.open_to, job.token = None, call.token.id if call.token else None
-    ledger.spend(job, workflow.name, reader.workload + prices.SCHEDULED_RUN)
-    if not (caller and ledger.in_hand):
+        return _repeat(unit, earlier, arguments, is_foreign=is_foreign)
+    unit.open_to = ids[0] if caller and not tx.state.paused else None
+    job = launch(unit, Launch(ids[1], workflow.name, arguments, tx.millis, job=ids[0]), None)
+    unit.open_to, job.token = None, call.token.id if call.token else None
+    unit.spend(job, workflow.name, reader.workload + prices.SCHEDULED_RUN)
+    if not (caller and unit.ready):
         return Answer(*ids, WAITING)
-    run, gatekeeper = ledger.in_hand.pop(), Gatekeeper(tx, room=0)  # with no room, a call waits for a worker
-    Runner(ledger, gatekeeper, caller, "").perform(run, job)
-    gatekeeper.close(tx.millis)
-    return _answer(ledger, run, run.id)
+    run, limiters = unit.ready.pop(), Limiters(tx, room=0)  # with no room, a call waits for a worker
+    Runner(unit, limiters, caller, "").perform(run, job)
+    limiters.close(tx.millis)
+    return _answer(unit, run, run.id)
 
 
 def numbers_of(started: Started) -> Ids:
@@ -108,22 +110,22 @@ def numbers_of(started: Started) -> Ids:
     return number_in(started.job, "job") or 0, number_in(started.run, "run") or 0
 
 
-def answer(ledger: Ledger, job: int, number: int) -> Answer:
-    run = _find(ledger, number)
-    return _answer(ledger, run, number) if run else Answer(job, number, DONE)  # it has left the history
+def answer(unit: UnitOfWork, job: int, number: int) -> Answer:
+    run = _find(unit, number)
+    return _answer(unit, run, number) if run else Answer(job, number, DONE)  # it has left the history
 
 
-def answers(ledger: Ledger, runs: Collection[Ids]) -> dict[Ids, Answer]:
+def answers(unit: UnitOfWork, runs: Collection[Ids]) -> dict[Ids, Answer]:
     """For those of these runs that are no longer worth waiting for."""
-    going = () if ledger.tx.state.paused else Overview(ledger.tx).going([number for _, number in runs])
-    found = {each: answer(ledger, *each) for each in runs if each[1] not in going}
+    going = () if unit.tx.state.paused else Overview(unit.tx).going([number for _, number in runs])
+    found = {each: answer(unit, *each) for each in runs if each[1] not in going}
     return {each: answer for each, answer in found.items() if not answer.is_coming}
 
 
-def _answer(ledger: Ledger, run: Run, number: int) -> Answer:
-    job = ledger.job(run.job)
+def _answer(unit: UnitOfWork, run: Run, number: int) -> Answer:
+    job = unit.job(run.job)
     if run.state in (WAITING, RUNNING):
-        return Answer(job.id, number, STOPPED if job.stopped or ledger.tx.state.paused else run.state)
+        return Answer(job.id, number, STOPPED if job.stopped or unit.tx.state.paused else run.state)
     if run.state != DONE:
         return Answer(job.id, number, run.state, error=run.error)
     if run.trace and run.trace[-1][0] == "" and run.trace[-1][2:3] == (SKIPPED,):
@@ -131,23 +133,23 @@ def _answer(ledger: Ledger, run: Run, number: int) -> Answer:
     if job.result is None or job.first_run != number:
         return Answer(job.id, number, DONE, failed_steps=run.failed_steps)
     try:
-        returns = ledger.plans.workflow(ledger.tx, run.version).returns
+        returns = unit.deployment.workflow(unit.tx, run.version).returns
     except Hold:  # its version no longer fits the app, so nothing says which of its values are things
         returns = None
-    result = things.expand(ledger, job.result, returns) if returns else to_json(job.result)
+    result = things.expand(unit, job.result, returns) if returns else to_json(job.result)
     return Answer(job.id, number, DONE, result, failed_steps=run.failed_steps)
 
 
-def _find(ledger: Ledger, number: int) -> Run | None:
-    return ledger.tx.queue.find(number) or ledger.tx.history.find(number)
+def _find(unit: UnitOfWork, number: int) -> Run | None:
+    return unit.tx.queue.find(number) or unit.tx.history.find(number)
 
 
-def _require_things(ledger: Ledger, call: Call) -> None:
+def _require_things(unit: UnitOfWork, call: Call) -> None:
     for name, value in call.arguments.items():
-        things.require_things(ledger, value, call.workflow.parameters[name].type, name)
+        things.require_things(unit, value, call.workflow.parameters[name].type, name)
 
 
-def _repeat(ledger: Ledger, earlier: Ids, arguments: Mapping[str, Value], *, is_foreign: bool) -> Answer:
-    run = _find(ledger, earlier[1])
+def _repeat(unit: UnitOfWork, earlier: Ids, arguments: Mapping[str, Value], *, is_foreign: bool) -> Answer:
+    run = _find(unit, earlier[1])
     differs = run is not None and to_json(dict(arguments)) != to_json(run.arguments)
-    return replace(answer(ledger, *earlier), is_another=differs, is_foreign=is_foreign)
+    return replace(answer(unit, *earlier), is_another=differs, is_foreign=is_foreign)

@@ -73,10 +73,10 @@ class Data:
         return self._import(lambda tx, definition: import_folder(tx, definition, folder, given), triggers)
 
     def _import(self, read: Callable[[Transaction, Definition], T], triggers: bool) -> tuple[T, str | None]:
-        with self._database.write(load=True) as ledger:
-            watch = Watch(ledger.tx, ledger.plans.triggers if triggers else ())
-            imported = read(ledger.tx, ledger.plans.definition)
-            job = fire(ledger, watch.changes(), None)
+        with self._database.write(load=True) as unit:
+            watch = Watch(unit.tx, unit.deployment.triggers if triggers else ())
+            imported = read(unit.tx, unit.deployment.definition)
+            job = fire(unit, watch.changes(), None)
             return imported, job_name(job.id) if job else None
 
     def export(self, type_name: str, out: BinaryIO, format: Format) -> int:
@@ -100,8 +100,8 @@ class Data:
 
     def require_droppable(self, type_name: str, field: str | None) -> None:
         definition = self._database.definition()
-        with self._database.read() as ledger:
-            apply.require_droppable(ledger.tx, definition, type_name, field)
+        with self._database.read() as unit:
+            apply.require_droppable(unit.tx, definition, type_name, field)
 
     def drop(self, type_name: str, field: str | None) -> None:
         def drop(tx: Transaction, definition: Definition) -> None:

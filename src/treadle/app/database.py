@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, TypeVar
 from treadle.app.loader import PASSED_OVER, Loader
 from treadle.app.pool import Opened, Pool
 from treadle.definition.model import Definition
-from treadle.engine.admin.log_events import LoggingLedger
+from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy import loading
 from treadle.engine.deploy.apply import deploy
 from treadle.engine.deploy.loading import Decision
 from treadle.engine.deploy.rollback import Rollback
-from treadle.engine.state.deployment import Plans
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.deployment import Deployment
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.pruning import Retention, keep_setting
 from treadle.engine.worker.worker import Worker
 from treadle.outside import Caller, Environment
@@ -85,64 +85,64 @@ class Database:
     def change_app(self, apply: Callable[[Transaction, Definition], Result], *, force: bool) -> Result:
         """Returns what `apply` does, which loads the app that it is given: the files, or else the current one again."""
         definition = self.definition()
-        with self.write(load=False) as ledger:
-            if not force and self.loader.check(ledger.tx, definition) is not Decision.LOAD:
-                return apply(ledger.tx, ledger.plans.definition)
-            result = loading.load(ledger, definition, self.loader.origin.folder, apply)
+        with self.write(load=False) as unit:
+            if not force and self.loader.check(unit.tx, definition) is not Decision.LOAD:
+                return apply(unit.tx, unit.deployment.definition)
+            result = loading.load(unit, definition, self.loader.origin.folder, apply)
         self.loader.own = definition
         return result
 
     @contextmanager
-    def write(self, *, load: bool) -> Iterator[Ledger]:
+    def write(self, *, load: bool) -> Iterator[UnitOfWork]:
         """Excludes every other writer. With `load`, it first does as `load` does."""
         definition = self._to_load() if load else None
         if not self._exists():
             self._require_app()
-        with self.pool.borrow(write=True) as (store, plans), store.write() as tx:
-            ledger, notes = self._begin(tx, plans, definition), []
+        with self.pool.borrow(write=True) as (store, deployment), store.write() as tx:
+            unit, notes = self._begin(tx, deployment, definition), []
             if definition and self.loader.check(tx, definition) is Decision.LOAD:
-                notes = loading.load(ledger, definition, self.loader.origin.folder, deploy)
-            yield ledger
-            ledger.settle()
+                notes = loading.load(unit, definition, self.loader.origin.folder, deploy)
+            yield unit
+            unit.flush()
         self.loader.own = self.loader.own or definition
         for note in notes:
             log.warning(note)
 
     def transact(
-        self, work: Callable[[Ledger], Result], *, load: bool = True, through: sqlalchemy.Connection | None = None
+        self, work: Callable[[UnitOfWork], Result], *, load: bool = True, through: sqlalchemy.Connection | None = None
     ) -> Result:
         """A short write beside other writers; after a conflict `work` is called again.
 
         `through` is an application's connection, whose transaction it joins and does not commit.
         """
 
-        def settled(ledger: Ledger) -> Result:
-            result = work(ledger)
-            ledger.settle()
+        def settled(unit: UnitOfWork) -> Result:
+            result = work(unit)
+            unit.flush()
             return result
 
         if through is not None:
-            with self._joining(through, self._to_load() if load else None) as ledger:
-                return settled(ledger)
+            with self._joining(through, self._to_load() if load else None) as unit:
+                return settled(unit)
         if load:
             self.load()
 
-        def attempt(tx: Transaction) -> tuple[Result, Ledger]:
-            plans.follow(tx, self.loader.own)
-            ledger = (LoggingLedger if self.logs else Ledger)(tx, plans)
-            return settled(ledger), ledger
+        def attempt(tx: Transaction) -> tuple[Result, UnitOfWork]:
+            deployment.follow(tx, self.loader.own)
+            unit = (LoggingUnitOfWork if self.logs else UnitOfWork)(tx, deployment)
+            return settled(unit), unit
 
-        with self.pool.borrow(write=True) as (store, plans):
-            result, ledger = store.transact(attempt)
-        if isinstance(ledger, LoggingLedger):
-            ledger.log()
+        with self.pool.borrow(write=True) as (store, deployment):
+            result, unit = store.transact(attempt)
+        if isinstance(unit, LoggingUnitOfWork):
+            unit.log()
         return result
 
     @contextmanager
-    def read(self) -> Iterator[Ledger]:
+    def read(self) -> Iterator[UnitOfWork]:
         """Yields one moment of the database, and changes nothing."""
-        with self._reading() as (store, plans), store.read() as tx:
-            yield self._begin(tx, plans)
+        with self._reading() as (store, deployment), store.read() as tx:
+            yield self._begin(tx, deployment)
 
     def usable(self) -> Definition:
         """Returns the app that would be current after `load`, and raises as that would."""
@@ -167,19 +167,26 @@ class Database:
 
     def worker(self, caller: Caller, *, calls: int, root: int | None = None, in_threads: bool = True) -> Worker:
         loader, retention, rollback = self.loader, None, None
-        store, plans = self.pool.dedicate()
+        store, deployment = self.pool.dedicate()
         try:
             with store.read() as tx:
-                plans.follow(tx, loader.own)
+                deployment.follow(tx, loader.own)
             if root is None and self._durable:
-                retention = Retention(store, plans, keep_setting(self._environment))
+                retention = Retention(store, deployment, keep_setting(self._environment))
                 if loader.own:
-                    rollback = Rollback(store, plans, loader.own, loader.origin.folder, loader.passed_over_for)
+                    rollback = Rollback(store, deployment, loader.own, loader.origin.folder, loader.passed_over_for)
         except BaseException:
             store.close()
             raise
         return Worker(
-            store, plans, caller, root=root, calls=calls, in_threads=in_threads, retention=retention, rollback=rollback
+            store,
+            deployment,
+            caller,
+            root=root,
+            calls=calls,
+            in_threads=in_threads,
+            retention=retention,
+            rollback=rollback,
         )
 
     @property
@@ -198,13 +205,13 @@ class Database:
     @contextmanager
     def restoring(
         self, header: Header, pages: Iterable[Page], check: Callable[[Transaction], None]
-    ) -> Iterator[Ledger]:
+    ) -> Iterator[UnitOfWork]:
         if not self._exists():
             self._require_app()
         self.loader.own = None
         with self.pool.borrow(write=True) as (store, _), store.restoring(header, pages, check) as tx:
-            yield (ledger := self._begin(tx, Plans(self._environment)))
-            ledger.settle()
+            yield (unit := self._begin(tx, Deployment(self._environment)))
+            unit.flush()
 
     def copy_to(self, path: Path) -> None:
         with self._reading() as (store, _), closing(Store(path, durable=False)) as copy:
@@ -213,39 +220,39 @@ class Database:
     def _own_unless(self, takes_current: Callable[[Transaction, Definition], bool]) -> Definition:
         own = self.definition()
         if self._exists():
-            with self._reading() as (store, plans), store.read() as tx:
+            with self._reading() as (store, deployment), store.read() as tx:
                 if takes_current(tx, own):
-                    return self._begin(tx, plans).plans.definition
+                    return self._begin(tx, deployment).deployment.definition
         return own
 
     def _to_load(self) -> Definition | None:
         return self.definition() if self.loader.own is None else None
 
-    def _begin(self, tx: Transaction, plans: Plans, known: Definition | None = None) -> Ledger:
+    def _begin(self, tx: Transaction, deployment: Deployment, known: Definition | None = None) -> UnitOfWork:
         if tx.state.app is None and not any(self._folder.glob("app.*")):  # a broken app must not stop a `revoke`
             self._require_app()
-        plans.follow(tx, known or self.loader.own)
-        return Ledger(tx, plans)
+        deployment.follow(tx, known or self.loader.own)
+        return UnitOfWork(tx, deployment)
 
     @contextmanager
-    def _joining(self, through: sqlalchemy.Connection, definition: Definition | None) -> Iterator[Ledger]:
+    def _joining(self, through: sqlalchemy.Connection, definition: Definition | None) -> Iterator[UnitOfWork]:
         with join(through, self.address, self._clock, definition.digest if definition else "") as tx:
-            ledger = self._begin(tx, Plans(self._environment), definition or self._followed)
+            unit = self._begin(tx, Deployment(self._environment), definition or self._followed)
             decision = self.loader.check(tx, definition) if definition else None
             if definition and decision is Decision.LOAD:
                 self._loading_in = through.get_transaction()
-                loading.load(ledger, definition, self.loader.origin.folder, deploy)
+                loading.load(unit, definition, self.loader.origin.folder, deploy)
             elif decision is Decision.CURRENT and through.get_transaction() is not self._loading_in:
                 self.loader.own = definition
-            self._followed = ledger.plans.definition
-            yield ledger
+            self._followed = unit.deployment.definition
+            yield unit
 
     @contextmanager
     def _reading(self) -> Iterator[Opened]:
         if not self._exists():  # an empty stand-in, so that looking leaves nothing behind
             self._require_app()
             with TemporaryDirectory() as folder, closing(Store(Path(folder, "empty.db"), durable=False)) as store:
-                yield store, Plans(self._environment)
+                yield store, Deployment(self._environment)
         else:
             with self.pool.borrow(write=False) as opened:
                 yield opened
@@ -254,7 +261,7 @@ class Database:
         store = Store(
             self.address, self._clock, durable=self._durable, shared_file=self._shared_file, read_later=self._read_chunk
         )
-        return store, Plans(self._environment)
+        return store, Deployment(self._environment)
 
     def _read_chunk(self, list_id: int, chunk: int) -> Sequence[Value]:
         with self.pool.borrow(write=False) as (store, _), store.read() as tx:

@@ -9,7 +9,7 @@ from treadle.engine.admin.reports import Report
 from treadle.engine.deploy.apply import retyping_needed
 from treadle.engine.deploy.changes import Change, changes_between
 from treadle.engine.deploy.held_runs import HeldRuns, runs_to_hold, runs_with_outdated_values
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 
 log = logging.getLogger("treadle")
 
@@ -23,25 +23,25 @@ class DeployReport(Report):
 def preview(database: Database) -> DeployReport:
     """Returns what `deploy` would. It only reads, so it holds up no worker."""
     definition = database.definition()
-    with database.read() as ledger:
-        if problem := retyping_needed(ledger.tx, definition):
+    with database.read() as unit:
+        if problem := retyping_needed(unit.tx, definition):
             log.warning("These files cannot be deployed yet. %s", problem)
-        return _report(ledger, definition)
+        return _report(unit, definition)
 
 
 def deploy(database: Database) -> DeployReport:
     """Makes the app's files current, wherever they are and whatever was current before."""
     definition = database.definition()
-    with database.read() as ledger:  # not under the deploy's lock, since a long queue takes its time
-        report = _report(ledger, definition)
+    with database.read() as unit:  # not under the deploy's lock, since a long queue takes its time
+        report = _report(unit, definition)
     database.deploy()
     return report
 
 
-def _report(ledger: Ledger, definition: Definition) -> DeployReport:
-    changed = changes_between(ledger.plans.definition, definition)
-    plans, old, new = ledger.plans.of(definition), ledger.plans.definition.schema, definition.schema
-    held = runs_to_hold(ledger.tx, plans)
+def _report(unit: UnitOfWork, definition: Definition) -> DeployReport:
+    changed = changes_between(unit.deployment.definition, definition)
+    deployment, old, new = unit.deployment.of(definition), unit.deployment.definition.schema, definition.schema
+    held = runs_to_hold(unit.tx, deployment)
     if (old.shapes, old.options) != (new.shapes, new.options):
-        held += runs_with_outdated_values(ledger.tx, plans)
+        held += runs_with_outdated_values(unit.tx, deployment)
     return DeployReport(tuple(changed), tuple(held))

@@ -12,16 +12,16 @@ from treadle.app.database import Database
 from treadle.definition import load
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin import control, reports
-from treadle.engine.admin.control import Effect, Given, Target
+from treadle.engine.admin.control import ControlResult, ManualResult, Target
 from treadle.engine.admin.reports import JobReport, RecurringReport, RunDetail, RunReport
 from treadle.engine.lifecycle import starting
 from treadle.engine.lifecycle.starting import Started
 from treadle.engine.state.deployment import fit, types_of
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.follower import Follower
 from treadle.engine.worker.worker import CALLS, Worker
 from treadle.errors import TreadleError, suggest
-from treadle.outside import Caller, Environment, World
+from treadle.outside import Caller, Environment, LiveCaller
 from treadle.outside.bodies import Body
 from treadle.store.queries.health import Health
 from treadle.store.records import STATES
@@ -68,7 +68,7 @@ class Engine:
         self.folder = Path(folder)
         self.named = self.folder  # what `--app` takes to find it
         self.environment = Environment(self.folder, environ)
-        self.caller = caller or World(self.folder, self.environment)
+        self.caller = caller or LiveCaller(self.folder, self.environment)
         self._code = code
         if code:
             self.caller.bodies = code.bodies
@@ -136,13 +136,13 @@ class Engine:
         """
         own, arguments = self.workflow(workflow), arguments or {}
 
-        def start(ledger: Ledger) -> Started:
-            today, given = starting.find_workflow(ledger.plans.definition, workflow), arguments
+        def start(unit: UnitOfWork) -> Started:
+            today, given = starting.find_workflow(unit.deployment.definition, workflow), arguments
             if today.version != own.version:  # another process has loaded a newer app
                 given = fit(given, types_of(own.parameters, {*given, for_each[0]} if for_each else given), today)
             timing = starting.Timing(at, interval, key, after)
-            who = starting.find_user(ledger.tx, user) if user else None
-            return starting.start(ledger, today, given, for_each, timing, who, batch=batch, then=then)
+            who = starting.find_user(unit.tx, user) if user else None
+            return starting.start(unit, today, given, for_each, timing, who, batch=batch, then=then)
 
         return self.database.transact(start, through=through)
 
@@ -152,14 +152,14 @@ class Engine:
 
     def follower(self, name: str, *, calls: int = CALLS) -> Follower:
         """A worker for one job: that with this id, or that of the run with this id."""
-        with self.database.read() as ledger:
-            job = ledger.job(control.find(ledger.tx, name).job)
+        with self.database.read() as unit:
+            job = unit.job(control.find(unit.tx, name).job)
         self.load()
         return Follower(self.database.worker(self.caller, calls=calls, root=job.root), lambda: self._job(job.id))
 
     def job(self, name: str) -> JobReport:
-        with self.database.read() as ledger:
-            return reports.job_report(ledger, control.find(ledger.tx, name).job)
+        with self.database.read() as unit:
+            return reports.job_report(unit, control.find(unit.tx, name).job)
 
     def jobs(self, *, latest: int | None = None, parent: str | None = None) -> list[JobReport]:
         """The jobs at the top, or a job's child jobs, oldest first.
@@ -167,13 +167,13 @@ class Engine:
         `latest` keeps that many, and at the top also up to MOST_UNFINISHED each of the unfinished, the failed or held,
         and the next due.
         """
-        with self.database.read() as ledger:
-            jobs, most = ledger.tx.jobs, 2**62 if latest is None else latest
+        with self.database.read() as unit:
+            jobs, most = unit.tx.jobs, 2**62 if latest is None else latest
             if parent is None:
                 numbers = sorted({*jobs.latest_roots(most), *jobs.notable_roots(MOST_UNFINISHED)})
             else:
-                numbers = jobs.children(control.find(ledger.tx, parent).job, most)
-            return [reports.job_report(ledger, number) for number in numbers]
+                numbers = jobs.children(control.find(unit.tx, parent).job, most)
+            return [reports.job_report(unit, number) for number in numbers]
 
     def runs(
         self,
@@ -186,76 +186,78 @@ class Engine:
         """Oldest first. `after` keeps those that are due later than that, and `failed_steps` those with any."""
         if state is not None and state not in STATES:
             raise TreadleError(f"A run cannot be `{state}`. {suggest(state, STATES)}")
-        with self.database.read() as ledger:
-            number = control.find(ledger.tx, job).job if job else None
+        with self.database.read() as unit:
+            number = control.find(unit.tx, job).job if job else None
             since = to_millis(after) if after else None
-            yield from reports.run_reports(ledger, number, state, since, failed_steps=failed_steps)
+            yield from reports.run_reports(unit, number, state, since, failed_steps=failed_steps)
 
     def run(self, name: str) -> RunDetail:
-        with self.database.read() as ledger:
-            if (number := control.find(ledger.tx, name).run) is None:
+        with self.database.read() as unit:
+            if (number := control.find(unit.tx, name).run) is None:
                 raise TreadleError(
                     f"{name} is a job. See it with `treadle jobs {name}`, or `treadle runs --job {name}`."
                 )
-            return reports.run_detail(ledger, number)
+            return reports.run_detail(unit, number)
 
     def recurring(self, limit: int = 2**62) -> list[RecurringReport]:
-        with self.database.read() as ledger:
-            return reports.recurring_reports(ledger, limit)
+        with self.database.read() as unit:
+            return reports.recurring_reports(unit, limit)
 
     def is_paused(self) -> bool:
-        with self.database.read() as ledger:
-            return bool(ledger.tx.state.paused)
+        with self.database.read() as unit:
+            return bool(unit.tx.state.paused)
 
     # These three do not load the app's files: a broken app must not stand between a person and stopping a job.
 
-    def cancel(self, ids: Ids, *, descendants: bool = False) -> Effect:
+    def cancel(self, ids: Ids, *, descendants: bool = False) -> ControlResult:
         """`descendants` takes in the detached jobs that descend from these jobs."""
         if ids is not None:
             return self._control(ids, partial(control.cancel, descendants=descendants), load=False)
-        with self.database.write(load=False) as ledger:
-            control.cancel_jobs(ledger, ledger.tx.jobs.unfinished_roots(), effect := Effect())
+        with self.database.write(load=False) as unit:
+            control.cancel_jobs(unit, unit.tx.jobs.unfinished_roots(), effect := ControlResult())
         return effect
 
-    def pause(self, ids: Ids) -> Effect:
+    def pause(self, ids: Ids) -> ControlResult:
         """With None, work that is scheduled later is paused too."""
         if ids is not None:
             return self._control(ids, control.pause, load=False)
-        with self.database.write(load=False) as ledger:
-            ledger.tx.state.paused = True
-            return Effect(jobs=len(ledger.tx.jobs.unfinished_roots()))
+        with self.database.write(load=False) as unit:
+            unit.tx.state.paused = True
+            return ControlResult(jobs=len(unit.tx.jobs.unfinished_roots()))
 
-    def resume(self, ids: Ids) -> Effect:
+    def resume(self, ids: Ids) -> ControlResult:
         """With None, it ends a pause of all work, and leaves the jobs that were paused singly."""
         if ids is not None:
             return self._control(ids, control.resume, load=False)
-        with self.database.write(load=False) as ledger:
-            tx, effect = ledger.tx, Effect()
+        with self.database.write(load=False) as unit:
+            tx, effect = unit.tx, ControlResult()
             if tx.state.paused:
-                effect.jobs = sum(not ledger.job(root).paused for root in tx.jobs.unfinished_roots())
+                effect.jobs = sum(not unit.job(root).paused for root in tx.jobs.unfinished_roots())
             tx.state.paused, tx.state.restored = False, None
             if paused := Health(tx).paused_and_held_jobs()[0]:
                 effect.note(f"Paused singly, and still so: {counted(paused, 'job')}. Resume each by its id.")
         return effect
 
-    def upgrade(self, ids: Ids) -> Effect:
+    def upgrade(self, ids: Ids) -> ControlResult:
         return self._control(ids, control.upgrade, load=True)
 
-    def retry(self, ids: Ids, *, skip_step: bool = False, result: Given | None = None) -> Effect:
-        def retry(ledger: Ledger, target: Target, effect: Effect) -> None:
-            control.retry(ledger, target, effect, self.caller, skip_step=skip_step, result=result)
+    def retry(self, ids: Ids, *, skip_step: bool = False, result: ManualResult | None = None) -> ControlResult:
+        def retry(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
+            control.retry(unit, target, effect, self.caller, skip_step=skip_step, result=result)
 
         return self._control(ids, retry, load=True)
 
     def _job(self, number: int) -> JobReport:
-        with self.database.read() as ledger:
-            return reports.job_report(ledger, number)
+        with self.database.read() as unit:
+            return reports.job_report(unit, number)
 
-    def _control(self, ids: Ids, command: Callable[[Ledger, Target, Effect], None], *, load: bool) -> Effect:
-        with self.database.write(load=load) as ledger:
-            tx, effect = ledger.tx, Effect()
+    def _control(
+        self, ids: Ids, command: Callable[[UnitOfWork, Target, ControlResult], None], *, load: bool
+    ) -> ControlResult:
+        with self.database.write(load=load) as unit:
+            tx, effect = unit.tx, ControlResult()
             everything = (Target(number) for number in tx.jobs.unfinished_roots())
             for target in list(everything if ids is None else (control.find(tx, name) for name in ids)):
-                command(ledger, target, effect)
-                ledger.settle()
+                command(unit, target, effect)
+                unit.flush()
         return effect

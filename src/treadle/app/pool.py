@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 
-from treadle.engine.state.deployment import Plans
+from treadle.engine.state.deployment import Deployment
 from treadle.store import Busy, Store
 from treadle.store.store import WRITE_WAIT
 
 READERS = WRITERS = 5  # counted apart, so that writers who wait for a lock cannot keep its holder from reading
 
-Opened = tuple[Store, Plans]
+Opened = tuple[Store, Deployment]
 
 
 class Pool:
@@ -57,10 +57,10 @@ class Pool:
 
     def dedicate(self) -> Opened:
         """Returns a store outside the bound, for a worker, which closes it."""
-        store, plans = self._open()
+        store, deployment = self._open()
         self._dedicated.add(store)
         store.on_close = lambda: self._dedicated.discard(store)
-        return store, plans
+        return store, deployment
 
     def close(self) -> None:
         """Closes every store: a borrowed one when it comes back. The next use opens another."""

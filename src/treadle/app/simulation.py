@@ -12,7 +12,7 @@ from treadle.engine.admin.reports import Report
 from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.worker.worker import CALLS, Worker
 from treadle.errors import TreadleError
-from treadle.outside import Rehearsal
+from treadle.outside import FakeCaller
 from treadle.store import Transaction
 from treadle.store.records import FAILED, HELD, RUNNING, WAITING, run_name
 from treadle.values.dates import from_millis, iso, to_millis
@@ -79,23 +79,23 @@ class Simulation:
     """Schedule on `app`, which is the copy, and then call `run`."""
 
     def __init__(self, original: Engine, start: datetime, replies: Path | None = None) -> None:
-        self._clock, self._caller = VirtualClock(start), Rehearsal(original.environment, replies)
+        self._clock, self._caller = VirtualClock(start), FakeCaller(original.environment, replies)
         self._folder = TemporaryDirectory(prefix="treadle-")
         self.app = self._copy(original, "after")
         self.app.database.deploy()
-        with self.app.database.write(load=False) as ledger:
-            tx = ledger.tx
+        with self.app.database.write(load=False) as unit:
+            tx = unit.tx
             for run in tx.queue.within(None, (RUNNING,)):
                 if run.checkpoint:
                     run.checkpoint.repeatable = None
-                ledger.move(run, WAITING)
+                unit.move(run, WAITING)
             for worker in tx.workers.all():
                 tx.workers.leave(worker.id)
-            tx.gates.open_all(tx.millis)
+            tx.limiters.open_all(tx.millis)
             tx.state.paused, tx.state.deaths = False, 0
             tx.history.clear()
             tx.clock.forget()  # an earlier --start is no clock that was put back
-            follow_crons(tx, ledger.plans.definition, afresh=True)
+            follow_crons(tx, unit.deployment.definition, afresh=True)
             self._stuck = {
                 run_name(run.id + n) for run in tx.queue.within(None, (FAILED, HELD)) for n in range(run.count)
             }
@@ -143,8 +143,8 @@ class Simulation:
         return app.on_scratch(path, self._clock, self._caller)
 
     def _spent(self) -> float:
-        with self.app.database.read() as ledger:
-            return ledger.tx.jobs.workload()
+        with self.app.database.read() as unit:
+            return unit.tx.jobs.workload()
 
 
 def _compare(before: Transaction, after: Transaction, type_name: str, fields: list[str]) -> Changes:

@@ -9,7 +9,7 @@ from treadle.engine.state.guards import HOUR
 from treadle.engine.worker.pruning import DEFAULT_KEEP
 from treadle.store import Transaction
 from treadle.store.queries.health import Health
-from treadle.store.queue.pruning import Unneeded
+from treadle.store.queue.pruning import Pruner
 from treadle.values.dates import from_millis, iso
 
 _RESTORED = (
@@ -121,6 +121,6 @@ def status(tx: Transaction) -> Status:
     return Status(
         workers, bool(tx.state.paused), health.due_runs(), lag / 1000, health.runs_at_limits(), health.running(), held,
         failed, held_jobs, paused_jobs, health.is_cut, from_millis(restored) if restored else None,
-        lacks_current_code(tx), Unneeded(tx).keep() or DEFAULT_KEEP,
+        lacks_current_code(tx), Pruner(tx).keep() or DEFAULT_KEEP,
         tx.clock.step_back / 1000, {name: from_millis(time) for name, time in health.set_ahead(HOUR)},
     )  # fmt: skip

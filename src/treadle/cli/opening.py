@@ -32,5 +32,5 @@ def zone_of(app: "Engine") -> tzinfo:
     try:
         return app.definition.settings.zone
     except InvalidApp:
-        with app.database.read() as ledger:
-            return ledger.plans.definition.settings.zone
+        with app.database.read() as unit:
+            return unit.deployment.definition.settings.zone

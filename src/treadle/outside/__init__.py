@@ -2,8 +2,8 @@
 
 from treadle.outside.caller import Caller
 from treadle.outside.environment import Environment, MissingSetting
-from treadle.outside.fake import Rehearsal
-from treadle.outside.live import World
+from treadle.outside.fake import FakeCaller
+from treadle.outside.live import LiveCaller
 from treadle.outside.model import Call, Ending, Outcome
 from treadle.outside.scrubber import Scrubber, scrub_urls
 
@@ -12,10 +12,10 @@ __all__ = [
     "Caller",
     "Ending",
     "Environment",
+    "FakeCaller",
+    "LiveCaller",
     "MissingSetting",
     "Outcome",
-    "Rehearsal",
     "Scrubber",
-    "World",
     "scrub_urls",
 ]

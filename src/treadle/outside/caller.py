@@ -24,7 +24,7 @@ from treadle.outside.reader import Reader
 from treadle.values.types import Value
 
 if TYPE_CHECKING:
-    from treadle.outside.message import Letter
+    from treadle.outside.message import Message
     from treadle.outside.reply import Reply
     from treadle.outside.request import Request
 
@@ -94,10 +94,10 @@ class Caller(ABC):
         """Makes one request, without following a redirect, by a `time.monotonic` deadline. Raises Failure."""
 
     @abstractmethod
-    def _deliver(self, letter: Letter, definition: Definition) -> None:
+    def _deliver(self, letter: Message, definition: Definition) -> None:
         """Raises Failure."""
 
-    def _post(self, letter: Letter, definition: Definition) -> Outcome:
+    def _post(self, letter: Message, definition: Definition) -> Outcome:
         try:
             self._deliver(letter, definition)
         except Failure as failure:

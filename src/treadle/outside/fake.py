@@ -17,13 +17,13 @@ from treadle.outside.model import Call, Ending, Failure, Outcome
 from treadle.values.types import Value
 
 if TYPE_CHECKING:
-    from treadle.outside.message import Letter
+    from treadle.outside.message import Message
     from treadle.outside.reply import Reply
     from treadle.outside.request import Request
     from treadle.outside.script import FunctionRule
 
 
-class Rehearsal(Caller):
+class FakeCaller(Caller):
     def __init__(self, environment: Environment, replies: Path | None = None) -> None:
         from treadle.outside.script import FunctionRule, Rule, read_script
 
@@ -64,7 +64,7 @@ class Rehearsal(Caller):
         self.unanswered.append({"method": request.method, "url": request.shown})
         raise Failure(Ending.NOT_SET_UP, "has no reply to rehearse with. Add one to the replies file.")
 
-    def _deliver(self, letter: Letter, definition: Definition) -> None:
+    def _deliver(self, letter: Message, definition: Definition) -> None:
         email = {
             "to": [mailbox.shown for mailbox in letter.to],
             "cc": [mailbox.shown for mailbox in letter.cc],

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
     from treadle.outside.connections import Connections
-    from treadle.outside.message import Letter
+    from treadle.outside.message import Message
     from treadle.outside.reply import Reply
     from treadle.outside.request import Request
 
 
-class World(Caller):
+class LiveCaller(Caller):
     def __init__(self, folder: Path, environment: Environment) -> None:
         super().__init__(environment, rehearsing=False)
         self._folder = folder
@@ -40,7 +40,7 @@ class World(Caller):
                 self._connections = self._connections or Connections(self._tls)
         return self._connections.send(request, deadline)
 
-    def _deliver(self, letter: Letter, definition: Definition) -> None:
+    def _deliver(self, letter: Message, definition: Definition) -> None:
         if url := self._environment.get(SMTP_URL):
             from treadle.outside.smtp import parse_server, send
 

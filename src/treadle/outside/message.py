@@ -37,7 +37,7 @@ NOBODY = Mailbox("", "", "treadle@localhost")  # the sender in the outbox, where
 
 
 @dataclass(frozen=True, slots=True)
-class Letter:
+class Message:
     key: str
     date: datetime
     sender: Mailbox | None
@@ -84,9 +84,9 @@ class Letter:
         return head.replace("\n", style.linesep).encode() + message.as_bytes()
 
 
-def write_letter(action: Email, reader: Reader, settings: EmailSettings, key: str) -> Letter:
+def write_letter(action: Email, reader: Reader, settings: EmailSettings, key: str) -> Message:
     pieces = (piece if isinstance(piece, str) else html.escape(reader.text(piece)) for piece in action.html or ())
-    letter = Letter(
+    letter = Message(
         key,
         reader.now,
         _sender(settings, reader),
@@ -105,11 +105,11 @@ def write_letter(action: Email, reader: Reader, settings: EmailSettings, key: st
     return letter
 
 
-def write_alert(subject: str, body: str, reader: Reader, settings: EmailSettings, key: str) -> Letter:
+def write_alert(subject: str, body: str, reader: Reader, settings: EmailSettings, key: str) -> Message:
     to = _mailboxes("settings.email.alerts", settings.alerts, reader)
     if not to:
         raise RunFailure("`settings.email.alerts` is empty. Set it to the address that should get alerts.")
-    return Letter(key, reader.now, _sender(settings, reader), to, _one_line(subject), body)
+    return Message(key, reader.now, _sender(settings, reader), to, _one_line(subject), body)
 
 
 def _sender(settings: EmailSettings, reader: Reader) -> Mailbox | None:

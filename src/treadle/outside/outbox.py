@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from uuid import uuid4
 
-from treadle.outside.message import Letter
+from treadle.outside.message import Message
 from treadle.outside.model import Ending, Failure
 
 
-def save(letter: Letter, folder: Path) -> None:
+def save(letter: Message, folder: Path) -> None:
     """The file is whole and on disk before the step counts as done. A repeat replaces it."""
     draft = folder / f".{uuid4().hex}.tmp"
     try:

@@ -10,7 +10,7 @@ from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
 
 from treadle.outside.environment import SMTP_URL
-from treadle.outside.message import Letter
+from treadle.outside.message import Message
 from treadle.outside.model import Ending, Failure
 from treadle.outside.sockets import describe
 
@@ -42,7 +42,7 @@ def parse_server(text: str) -> Server:
     )
 
 
-def send(letter: Letter, server: Server, tls: Callable[[], ssl.SSLContext]) -> None:
+def send(letter: Message, server: Server, tls: Callable[[], ssl.SSLContext]) -> None:
     if letter.sender is None:
         raise Failure(Ending.NOT_SET_UP, "The email has no sender. Set `settings.email.from`, then retry the run.")
     message = letter.as_bytes(to_keep=False)

@@ -19,7 +19,7 @@ from treadle.app import Engine
 from treadle.engine.admin.reports import JobReport
 from treadle.engine.lifecycle.triggers import Watch, fire
 from treadle.engine.state.reader import Reader
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.worker import CALLS
 from treadle.errors import TreadleError
 from treadle.python.data import Data
@@ -242,14 +242,14 @@ class App(Data):
     ) -> Job[R]:
         engine = self.engine
         bindings = self._program.bind(engine.definition)
-        values, spread = bindings.target(given).dump(given.arguments)
-        when = timing(spread, at, after, key, interval)
+        values, fan_out = bindings.target(given).dump(given.arguments)
+        when = timing(fan_out, at, after, key, interval)
         origin = None if then is None else bindings.target(then).origin(then)
         started = engine.schedule(
             given.name,
-            for_each=spread and (spread[0], values.pop(ITEMS)),
+            for_each=fan_out and (fan_out[0], values.pop(ITEMS)),
             arguments=values,
-            batch=spread and spread[1],
+            batch=fan_out and fan_out[1],
             at=when.get(AT),
             after=when.get(AFTER),
             interval=when.get(GAP),
@@ -267,16 +267,16 @@ class App(Data):
     def _read(self, work: Callable[..., R], *arguments: Any) -> R:
         database = self.engine.database
         database.load()
-        with database.read() as ledger:
-            return work(Reader(ledger.tx, {}), self._program.bind(ledger.plans.definition), *arguments)
+        with database.read() as unit:
+            return work(Reader(unit.tx, {}), self._program.bind(unit.deployment.definition), *arguments)
 
     def _write(self, work: Callable[..., R], *arguments: Any) -> R:
         arguments = tuple(_repeatable(each) for each in arguments)
 
-        def write(ledger: Ledger) -> R:
-            watch = Watch(ledger.tx, ledger.plans.triggers)
-            result = work(Reader(ledger.tx, {}), self._program.bind(ledger.plans.definition), *arguments)
-            fire(ledger, watch.changes(), None)
+        def write(unit: UnitOfWork) -> R:
+            watch = Watch(unit.tx, unit.deployment.triggers)
+            result = work(Reader(unit.tx, {}), self._program.bind(unit.deployment.definition), *arguments)
+            fire(unit, watch.changes(), None)
             return result
 
         return self.engine.database.transact(write, load=True)

@@ -13,7 +13,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from treadle.definition.actions import Function as Declared
-from treadle.engine.execute.context import FunctionFailure, NotHere, Stretch
+from treadle.engine.execute.context import FunctionFailure, NotHere, RunContext
 from treadle.engine.state.deployment import Hold
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import Call, Ending, Outcome, scrub_urls
@@ -60,19 +60,19 @@ class Body:
         except Exception:  # a validator's own fault, which the run reports with its traceback
             return
 
-    def transact(self, stretch: Stretch, arguments: Mapping[str, Value]) -> Rest:
+    def transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Rest:
         if self._lists and any(is_long(arguments[key]) for key in self._lists):
-            transact = partial(self._isolated, stretch, arguments)
-            return within_attempt(transact) if active.run else with_views_first(stretch, transact)
-        return self._isolated(stretch, arguments)
+            transact = partial(self._isolated, context, arguments)
+            return within_attempt(transact) if active.run else with_views_first(context, transact)
+        return self._isolated(context, arguments)
 
-    def _isolated(self, stretch: Stretch, arguments: Mapping[str, Value]) -> Rest:
+    def _isolated(self, context: RunContext, arguments: Mapping[str, Value]) -> Rest:
         """Runs the function with no context variable set, unless another function of the run uses it inline."""
-        return self._transact(stretch, arguments) if active.run else Context().run(self._transact, stretch, arguments)
+        return self._transact(context, arguments) if active.run else Context().run(self._transact, context, arguments)
 
-    def _transact(self, stretch: Stretch, arguments: Mapping[str, Value]) -> Rest:
-        outer, values, began = active.run, stretch.values, perf_counter()
-        run = active.run = Run(self._program, stretch)
+    def _transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Rest:
+        outer, values, began = active.run, context.values, perf_counter()
+        run = active.run = Run(self._program, context)
         shares_connection = outer is not None and outer._lent is not None
         if outer:
             run._lent = outer._lent
@@ -87,7 +87,7 @@ class Body:
             except BaseException as error:  # SystemExit or CancelledError would end each worker that took the run
                 raise run._fatal or FunctionFailure(*_describe(error)) from None
         finally:
-            active.run, stretch.values = outer, values
+            active.run, context.values = outer, values
             if run._sessions and not shares_connection:
                 run._sessions.forget()
             if (ended := perf_counter()) - began > SLOW and ended > self._quiet_until:
@@ -95,7 +95,7 @@ class Body:
         if run._fatal:  # the function caught it
             raise run._fatal
         if not shares_connection:
-            stretch.tx.take_back()
+            context.tx.take_back()
         if run._emails:
             rest["emails"] = tuple(run._emails)
         return rest

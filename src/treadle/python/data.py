@@ -122,13 +122,13 @@ def _change(reader: Reader, bindings: Bindings, things: Sequence[Thing], how: Ho
         if len(ids) == 1:
             data.change(reader, action)
             return
-        mark = reader.tx.mark()
+        mark = reader.tx.savepoint()
         try:
             data.change(reader, action)
         except RunFailure:  # which the function may catch, and must then not find half of them changed
-            reader.tx.undo(mark)
+            reader.tx.rollback_to(mark)
             raise
-        reader.tx.keep(mark)
+        reader.tx.release(mark)
 
 
 def _delete(reader: Reader, bindings: Bindings, things: Sequence[Thing]) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
-from treadle.engine.execute.context import FunctionFailure, Stretch
+from treadle.engine.execute.context import FunctionFailure, RunContext
 from treadle.python.types.converters import Converter, Items
 from treadle.store.codec import INLINE
 from treadle.values.lists import ListView
@@ -72,20 +72,20 @@ def as_list(values: Sequence[Value], item: Converter) -> Any:
     return _ListItems(values, item) if _attempt.with_views and is_long(values) else list(Items(values, item))
 
 
-def with_views_first(stretch: Stretch, transact: Callable[[], T]) -> T:
+def with_views_first(context: RunContext, transact: Callable[[], T]) -> T:
     """Returns what `transact` gives with views or, if it asks for a list or fails, what it gives with lists."""
-    effects, traced, mark = len(stretch.effects), len(stretch.trace), stretch.tx.mark()
+    effects, traced, mark = len(context.effects), len(context.trace), context.tx.savepoint()
     _attempt.with_views, _attempt.needs_lists = True, False
     try:
         with suppress(FunctionFailure):  # a view may be the cause, as it is of a TypeError from orjson
             result = transact()
             if not _attempt.needs_lists:
-                stretch.tx.keep(mark)
+                context.tx.release(mark)
                 return result
     finally:
         _attempt.with_views = False
-    stretch.tx.undo(mark)
-    del stretch.effects[effects:], stretch.trace[traced:]
+    context.tx.rollback_to(mark)
+    del context.effects[effects:], context.trace[traced:]
     return transact()
 
 

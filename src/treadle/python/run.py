@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from treadle.definition.actions import Cancel, CancelKey
-from treadle.engine.execute.context import NotHere, Stretch
+from treadle.engine.execute.context import NotHere, RunContext
 from treadle.engine.execute.steps import flow, python
 from treadle.engine.execute.steps import schedule as scheduling
 from treadle.engine.execute.steps.python import LOGGED
@@ -40,8 +40,8 @@ _CANCEL, _CANCEL_KEY = Cancel(slot(ITEMS, list_of(TEXT))), CancelKey(slot(KEY, T
 class Run(Data):
     __slots__ = ("_bindings", "_emails", "_fatal", "_lent", "_sessions", "_stretch")
 
-    def __init__(self, program: Program, stretch: Stretch) -> None:
-        self._stretch, self._bindings = stretch, program.bind(stretch.ledger.plans.definition)
+    def __init__(self, program: Program, context: RunContext) -> None:
+        self._stretch, self._bindings = context, program.bind(context.unit.deployment.definition)
         self._emails: list[dict[str, Value]] = []
         self._fatal: Exception | None = None  # ends the run even if the function catches it
         self._lent: Connection | None = None
@@ -123,7 +123,7 @@ class Run(Data):
 
     def log(self, message: object, /) -> None:
         """Adds a line to the run's history, where it stays even if the run fails."""
-        self._write(lambda stretch, _: stretch.trace.append((stretch.path, None, LOGGED, STR.dump(str(message)))))
+        self._write(lambda context, _: context.trace.append((context.path, None, LOGGED, STR.dump(str(message)))))
 
     def progress(self, done: int | None = None, total: int | None = None) -> None:
         """Sets how far the job is, and how far it has to go."""
@@ -151,12 +151,12 @@ class Run(Data):
     _read = _write
 
 
-def _connection(stretch: Stretch, bindings: Bindings) -> Connection:
-    return stretch.tx.sqlalchemy()
+def _connection(context: RunContext, bindings: Bindings) -> Connection:
+    return context.tx.sqlalchemy()
 
 
 def _schedule(
-    stretch: Stretch,
+    context: RunContext,
     bindings: Bindings,
     given: Given[Any],
     at: datetime | None,
@@ -167,31 +167,31 @@ def _schedule(
     detach: bool,
 ) -> Any:
     target = bindings.target(given)
-    values, spread = target.dump(given.arguments)
+    values, fan_out = target.dump(given.arguments)
     keys: tuple[str, ...] = ()
     if at is not None or after is not None or key is not None or interval is not None:
-        when = timing(spread, at, after, key, interval)
+        when = timing(fan_out, at, after, key, interval)
         keys, values = tuple(when), values | when
     origin = None if then is None else bindings.target(then).origin(then)
-    stretch.values = values
-    return scheduling.schedule(stretch, target.action(keys, spread, detach, then and then.name), origin)
+    context.values = values
+    return scheduling.schedule(context, target.action(keys, fan_out, detach, then and then.name), origin)
 
 
-def _cancel(stretch: Stretch, bindings: Bindings, runs: Iterable[str], key: str | None) -> None:
-    stretch.values = {ITEMS: dump_items(STR, runs), KEY: optional(STR).dump(key)}
-    scheduling.cancel(stretch, _CANCEL)
-    scheduling.cancel_key(stretch, _CANCEL_KEY)
+def _cancel(context: RunContext, bindings: Bindings, runs: Iterable[str], key: str | None) -> None:
+    context.values = {ITEMS: dump_items(STR, runs), KEY: optional(STR).dump(key)}
+    scheduling.cancel(context, _CANCEL)
+    scheduling.cancel_key(context, _CANCEL_KEY)
 
 
-def _use(stretch: Stretch, bindings: Bindings, given: Given[Any]) -> Any:
+def _use(context: RunContext, bindings: Bindings, given: Given[Any]) -> Any:
     target = bindings.target(given)
-    return bindings.result(given.name, flow.perform_inline(stretch, target.workflow, target.dump_plain(given)))
+    return bindings.result(given.name, flow.perform_inline(context, target.workflow, target.dump_plain(given)))
 
 
-def _check_email(stretch: Stretch, bindings: Bindings, email: dict[str, Value]) -> None:
+def _check_email(context: RunContext, bindings: Bindings, email: dict[str, Value]) -> None:
     """A bad address must fail the function now: after the commit nobody could mend it."""
     with suppress(MissingSetting):
-        stretch.caller.prepare(python.email_action(email), stretch, bindings.definition, "")
+        context.caller.prepare(python.email_action(email), context, bindings.definition, "")
 
 
 def _count(number: int | None) -> int | None:
@@ -200,12 +200,12 @@ def _count(number: int | None) -> int | None:
     return None if number is None else int(number)
 
 
-def _report(stretch: Stretch, bindings: Bindings, done: int | None, total: int | None, more: int) -> None:
-    if stretch.run.item is None:  # a list's progress is its items, whatever each one starts
-        stretch.effects.append(partial(_advance, stretch, done, total, more))
+def _report(context: RunContext, bindings: Bindings, done: int | None, total: int | None, more: int) -> None:
+    if context.run.item is None:  # a list's progress is its items, whatever each one starts
+        context.effects.append(partial(_advance, context, done, total, more))
 
 
-def _advance(stretch: Stretch, done: int | None, total: int | None, more: int) -> None:
-    job = stretch.job
+def _advance(context: RunContext, done: int | None, total: int | None, more: int) -> None:
+    job = context.job
     progress = more if done is None else done - job.progress
-    stretch.ledger.advance(job, progress, None if total is None else total - (job.total or 0))
+    context.unit.advance(job, progress, None if total is None else total - (job.total or 0))

@@ -16,7 +16,7 @@ from treadle.values.convert import to_json
 from treadle.values.types import DATE, INTERVAL, TEXT, Value, ValueType, list_of
 
 Length = timedelta | str | float
-Spread = tuple[str, int | None]  # the parameter that takes a list's items, and how many at a time
+EachParameter = tuple[str, int | None]  # the parameter that takes a list's items, and how many at a time
 
 # Keys among a step's values. No name in an app starts with `#`.
 AT, AFTER, KEY, GAP, ITEMS = "#at", "#after", "#key", "#interval", "#items"
@@ -38,17 +38,17 @@ class Target:
                 self._defaults[name] = defaults[name]
         self.action = cache(self._action)
 
-    def dump(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Value], Spread | None]:
+    def dump(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Value], EachParameter | None]:
         """Every parameter's value, but for one that is spread over a list, which is under ITEMS."""
-        values, spread = self._defaults.copy(), None
+        values, fan_out = self._defaults.copy(), None
         for name, argument in arguments.items():
             if (dump := self._dumps.get(name)) is None:
                 raise BadValue(f"`{self.workflow.name}` has no parameter `{name}`. {suggest(name, self._dumps)}")
             try:
                 if type(argument) is not Each:
                     values[name] = dump(argument)
-                elif spread is None:
-                    values[ITEMS], spread = self._items(name, argument), (name, argument.batch)
+                elif fan_out is None:
+                    values[ITEMS], fan_out = self._items(name, argument), (name, argument.batch)
                     values.pop(name, None)
                 else:
                     raise BadValue("Only one argument can be `each` or `batches`. Make a list of models of them.")
@@ -58,11 +58,11 @@ class Target:
         if len(values) < len(self._dumps):
             missing = next(name for name in self._dumps if name not in values and name not in arguments)
             raise BadValue(f"`{self.workflow.name}` needs `{missing}`.")
-        return values, spread
+        return values, fan_out
 
     def dump_plain(self, given: Given[Any]) -> dict[str, Value]:
-        values, spread = self.dump(given.arguments)
-        if spread:
+        values, fan_out = self.dump(given.arguments)
+        if fan_out:
             raise BadValue(f"`{given.name}` cannot go over a list here. Give it to `run.schedule`.")
         return values
 
@@ -82,9 +82,11 @@ class Target:
             raise BadValue("It takes one item, and `batches` gives lists. Use `each`.")
         return dump_items(converter.item, each.items)
 
-    def _action(self, timing: tuple[str, ...], spread: Spread | None, detach: bool, then: str | None) -> Schedule:
+    def _action(
+        self, timing: tuple[str, ...], fan_out: EachParameter | None, detach: bool, then: str | None
+    ) -> Schedule:
         parameters = self.workflow.parameters
-        name, batch = spread or (None, None)
+        name, batch = fan_out or (None, None)
         arguments = {key: slot(THIS if key == name else key, each.type) for key, each in parameters.items()}
         return Schedule(
             Start(self.workflow.name, parameters, arguments),
@@ -100,14 +102,14 @@ class Target:
 
 
 def timing(
-    spread: Spread | None, at: datetime | None, after: Length | None, key: str | None, interval: Length | None
+    fan_out: EachParameter | None, at: datetime | None, after: Length | None, key: str | None, interval: Length | None
 ) -> dict[str, Value]:
     """Those that are given, as values."""
     if at is not None and after is not None:
         raise BadValue("`at` and `after` both say when the run is due. Give one.")
-    if key is not None and spread:
+    if key is not None and fan_out:
         raise BadValue("A `key` names one run, so it cannot go with a list. Use `once_per` on the workflow.")
-    if interval is not None and not spread:
+    if interval is not None and not fan_out:
         raise BadValue("`interval` is for runs on a list. Give an argument as `each(items)`, or leave it out.")
     given: tuple[tuple[str, Any, Callable[[Any], Value]], ...] = (
         (AT, at, DATETIME.dump),

@@ -18,7 +18,7 @@ import orjson
 from treadle.errors import RunFailure
 from treadle.store.backends.base import Statements
 from treadle.store.backends.dialect import listed
-from treadle.store.records import Afterwards, Checkpoint, Spread, run_name
+from treadle.store.records import Checkpoint, FanOut, Then, run_name
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.exact import FIRST_EXACT_LIST, Exact, has_exact
 from treadle.values.lists import CHUNK, ListView
@@ -91,7 +91,7 @@ def _tagged(value: Value) -> Any:
         case Sample():
             # Encoded apart, so that a deep value's tags do not use up the levels that orjson allows.
             return {"": ("sample", value.count, orjson.Fragment(encode(value.first)))}
-        case Spread() | Checkpoint() | Afterwards():
+        case FanOut() | Checkpoint() | Then():
             return {field.name: getattr(value, field.name) for field in fields(value)}
     raise TypeError(f"{type(value).__name__} is not a value")
 
@@ -126,7 +126,7 @@ class Codec:
         if kind is Snapshot:
             return Snapshot.of(value, self.share(value.fields))
         if kind is ListView and value.list_id not in self.met and value.list_id != RUN_NAMES:
-            self._spare([value.list_id])  # it may come from outside the database, where nothing has kept it
+            self._unmark([value.list_id])  # it may come from outside the database, where nothing has kept it
             if not self._connection.all("SELECT 1 FROM treadle_list WHERE id = ? AND chunk = 0", (value.list_id,)):
                 raise RunFailure(_GONE)
             self.met.add(value.list_id)
@@ -142,10 +142,10 @@ class Codec:
             self._connection.all("INSERT INTO treadle_list VALUES (?, ?, ?)", (list_id, start // CHUNK, items))
         return ListView(self.read, list_id, 0, len(value))
 
-    def spare_met(self) -> None:
+    def unmark_met(self) -> None:
         """Before every commit, so that a round of retention cannot miss a reference that moves."""
         if self.met:
-            self._spare(self.met)
+            self._unmark(self.met)
 
     def run_names(self, first: int, count: int) -> Sequence[str]:
         return ListView(self.read, RUN_NAMES, first, first + count) if count else ()
@@ -160,7 +160,7 @@ class Codec:
             raise RunFailure(_GONE)
         return tuple(self.decode(rows[0][0]))
 
-    def _spare(self, lists: Iterable[int]) -> None:
+    def _unmark(self, lists: Iterable[int]) -> None:
         among = self._connection.dialect.values()
         self._connection.all(f"DELETE FROM treadle_unneeded_list WHERE id IN ({among})", (listed(lists),))
 

@@ -48,18 +48,18 @@ class Journal:
         self.flush()
         return self.connection.stream(sql, values)
 
-    def mark(self) -> int:
+    def savepoint(self) -> int:
         self._marks.append(len(self._pending))
         return len(self._marks) - 1
 
-    def keep(self, mark: int) -> None:
+    def release(self, mark: int) -> None:
         """Closes a mark, and those inside it."""
         del self._marks[mark:]
         if len(self._savepoints) > mark:
             self.connection.all(f"RELEASE mark_{mark}")
             del self._savepoints[mark:]
 
-    def undo(self, mark: int) -> None:
+    def rollback_to(self, mark: int) -> None:
         if self.locks.refused:
             raise self.locks.conflict()
         if len(self._savepoints) > mark:
@@ -69,7 +69,7 @@ class Journal:
             self.connection.all(f"ROLLBACK TO mark_{mark}")
         else:
             del self._pending[self._marks[mark] :]
-        self.keep(mark)
+        self.release(mark)
 
     def flush(self) -> None:
         sent = 0

@@ -32,7 +32,7 @@ def number_in(name: str | None, kind: str) -> int | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Spread:
+class FanOut:
     """How runs over a list get their arguments, without a row for each."""
 
     each: dict[str, Value]  # for each parameter that differs, a list with one entry per run
@@ -72,7 +72,7 @@ class Checkpoint:
 
 
 @dataclass(frozen=True, slots=True)
-class Afterwards:
+class Then:
     """A job's `then`."""
 
     workflow: str
@@ -85,7 +85,7 @@ class Afterwards:
 
 @dataclass(slots=True, eq=False)
 class Run:
-    """One run or, with a `spread`, `count` runs over a list that have not been told apart yet."""
+    """One run or, with a `fan_out`, `count` runs over a list that have not been told apart yet."""
 
     id: int
     job: int
@@ -101,12 +101,12 @@ class Run:
     item: int | None = None  # the place in its job's list that it descends from
     items: int = 0  # how many of the list's items it is the first run for
     count: int = 1
-    spread: Spread | None = None
+    fan_out: FanOut | None = None
     state: str = WAITING
     key: str | None = None
     error: str | None = None
     blocks: bool = False  # failed in a way that leaves its job unfinished
-    gate: str | None = None  # the limit that it waits for
+    limiter: str | None = None  # the limit that it waits for
     holds: str | None = None  # its workflow's limit, from its start to its end
     service: str | None = None  # a service's limit, during a call
     checkpoint: Checkpoint | None = None
@@ -138,12 +138,12 @@ class Run:
         return ((self.holds,) if self.holds else ()) + (self.also_holds or ())
 
     def split(self, count: int) -> Run:
-        """Takes the first `count` runs off a spread, which keeps the row."""
-        assert self.spread is not None and self.item is not None
-        items = min(self.items, count * self.spread.batch)
+        """Takes the first `count` runs off a fan-out, which keeps the row."""
+        assert self.fan_out is not None and self.item is not None
+        items = min(self.items, count * self.fan_out.batch)
         head = Run(
             self.id, self.job, self.root, self.workflow, self.version, self.arguments, self.due, self.wake, self.depth,
-            self.loops, None, self.item, items, count, self.spread, self.state, None, self.error,
+            self.loops, None, self.item, items, count, self.fan_out, self.state, None, self.error,
         )  # fmt: skip
         head.lineage = self.lineage
         if self.checkpoint:
@@ -152,21 +152,21 @@ class Run:
         self.count -= count
         self.item += count
         self.items -= items
-        self.due += count * self.spread.gap
+        self.due += count * self.fan_out.gap
         self.wake = max(self.wake, self.due)
         return head
 
-    def unspread(self) -> None:
-        """Gives a spread of one its item, which makes it a run like any other."""
-        assert self.spread is not None and self.item is not None
+    def take_item(self) -> None:
+        """Gives a fan-out of one its item, which makes it a run like any other."""
+        assert self.fan_out is not None and self.item is not None
         arguments, item = dict(self.arguments), self.item
-        for name, values in self.spread.each.items():
-            if name in self.spread.batched:
-                first = item * self.spread.batch
+        for name, values in self.fan_out.each.items():
+            if name in self.fan_out.batched:
+                first = item * self.fan_out.batch
                 arguments[name] = values[first : first + self.items]
             else:
                 arguments[name] = values[item]
-        self.arguments, self.spread = arguments, None
+        self.arguments, self.fan_out = arguments, None
 
 
 @dataclass(slots=True, eq=False)
@@ -211,13 +211,13 @@ class Job:
     turns: int = 0
     root_served: int = 0  # when any job in a root last did
     root_turns: int = 0
-    last_at_gate: int = 0  # the job in a root that last got through a gate
+    last_at_limiter: int = 0  # the job in a root that last got through a limiter
     wake: int | None = None  # its place in line among the jobs of its root
     root_wake: int | None = None  # a root's place in line among all roots
     result: Value = None
-    afterwards: Afterwards | None = None  # until it is started or dropped
+    then: Then | None = None  # until it is started or dropped
     runs: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
-    line: tuple[Job, ...] = ()  # itself, then each job above it
+    ancestors: tuple[Job, ...] = ()  # itself, then each job above it
 
     @property
     def live(self) -> int:
@@ -225,7 +225,7 @@ class Job:
 
     @property
     def stopped(self) -> bool:
-        for job in self.line:  # noqa: SIM110 (asked before every run, and `any` costs three times as much)
+        for job in self.ancestors:  # noqa: SIM110 (asked before every run, and `any` costs three times as much)
             if job.paused or job.hold:
                 return True
         return False

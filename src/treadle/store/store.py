@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from treadle.store.backends.address import Address, connect
 from treadle.store.backends.base import Busy, Conflict, Mode, Statements
-from treadle.store.backends.heartbeat import LEASE, FilePresence, Presence, ServerPresence
+from treadle.store.backends.heartbeat import LEASE, FileHeartbeat, Heartbeat, ServerHeartbeat
 from treadle.store.backends.locks import Locks, Wanted, app_lock
 from treadle.store.backends.sqlite import SqliteConnection
 from treadle.store.backup import snapshot
@@ -52,7 +52,7 @@ class Store:
         shared_file: bool = False,
         read_later: ReadChunk | None = None,
     ) -> None:
-        """`shared_file` says that an application writes to the same SQLite file, and knows nothing of the gate."""
+        """`shared_file` says that an application writes to the same SQLite file, without the writer lock."""
         self._connection = connect(address, durable=durable, shared_file=shared_file)
         self.dialect, self.place = self._connection.dialect, self._connection.place
         self._own_clock = clock
@@ -104,18 +104,18 @@ class Store:
                     self._server.evict_frozen()
         raise Busy(f"{self._connection.place}: others have kept what this needs for {WRITE_WAIT:g} s. Try again.")
 
-    def enter(self) -> Presence:
+    def enter(self) -> Heartbeat:
         """Makes this store a worker's."""
         worker, host, connection = f"{os.getpid()}-{secrets.token_hex(4)}", socket.gethostname(), self._connection
         if isinstance(connection, SqliteConnection):
-            presence: Presence = FilePresence(connection.workers_folder, worker, self.clock())
+            heartbeat: Heartbeat = FileHeartbeat(connection.workers_folder, worker, self.clock())
         else:
-            heartbeat = type(self._server)(self._server.url, f"treadle heartbeat {worker}")
-            presence = ServerPresence(heartbeat, worker, host, self.clock())
-            presence.beat(self.clock())
+            second = type(self._server)(self._server.url, f"treadle heartbeat {worker}")
+            heartbeat = ServerHeartbeat(second, worker, host, self.clock())
+            heartbeat.beat(self.clock())
             self._server.rename(f"treadle {worker}")
         self.transact(lambda tx: tx.workers.register(worker, host))
-        return presence
+        return heartbeat
 
     def may_judge_workers(self) -> bool:
         """Frees the locks of frozen workers. False just after an outage, since others may not be back yet."""
@@ -181,7 +181,7 @@ class Store:
             yield tx
             if keep:
                 wrote = tx.finish()
-                self._codec.spare_met()
+                self._codec.unmark_met()
                 connection.commit(wrote=wrote or mode is Mode.SOLE)
                 tx.catalog.changed = False
         except Conflict:
@@ -205,9 +205,9 @@ class Store:
 @contextmanager
 def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app: str) -> Iterator[Transaction]:
     """Writes in an application's own transaction, and leaves the commit to it. `app` is the digest that it may load."""
-    from treadle.store.backends.host_connection import Borrowed
+    from treadle.store.backends.host_connection import HostConnection
 
-    borrowed = Borrowed(connection, address)
+    borrowed = HostConnection(connection, address)
     if concurrent := borrowed.dialect.concurrent:
         _lock_app(borrowed, app)
     elif is_current(borrowed):
@@ -217,14 +217,14 @@ def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app:
     server_time = concurrent and clock is system_clock
     tx = Transaction(borrowed, locks, Codec(borrowed), Layouts(), ListCache(), None if server_time else clock)
     tx.catalog.refresh(tx.state.layout)
-    mark = tx.mark()
+    mark = tx.savepoint()
     try:
         yield tx
     except Exception:
-        tx.undo(mark)
+        tx.rollback_to(mark)
         raise
-    tx.keep(mark)
-    tx.codec.spare_met()
+    tx.release(mark)
+    tx.codec.unmark_met()
     if tx.finish() and concurrent:
         borrowed.all("NOTIFY treadle")
 

@@ -10,6 +10,10 @@ from treadle.store.codec import Codec, encode
 
 Record = TypeVar("Record")
 
+# Fields whose columns were released under other names.
+STORED_AS = {"fan_out": "spread", "limiter": "gate", "then": "afterwards", "last_at_limiter": "last_at_gate"}
+FIELD_OF = {column: name for name, column in STORED_AS.items()}
+
 
 class _Write(str):
     """A statement that writes one row, and knows its parts, so that a connection can send many as one."""
@@ -56,16 +60,17 @@ def upsert(table: str, columns: Sequence[str], key: Sequence[str]) -> Upsert:
 
 
 class Columns(Generic[Record]):
-    """The leading fields of a dataclass, each in the column of its name."""
+    """The leading fields of a dataclass, each in a column."""
 
     def __init__(self, record: type[Record], until: str | None = None, **as_json: type | None) -> None:
         """A field named in `as_json` holds a record of that class, or with None any value."""
         names = [field.name for field in fields(record)]  # type: ignore[arg-type]
-        self.names = names[: names.index(until)] if until else names
+        names = names[: names.index(until)] if until else names
+        self.names = [STORED_AS.get(name, name) for name in names]
         self.list = ", ".join(self.names)
         self._record: Callable[..., Record] = record
-        self._get = attrgetter(*self.names)
-        self._json = {self.names.index(name): inner for name, inner in as_json.items()}
+        self._get = attrgetter(*names)
+        self._json = {names.index(name): inner for name, inner in as_json.items()}
 
     def row(self, record: Record) -> Sequence[Any]:
         row = list(self._get(record))

@@ -23,7 +23,7 @@ from treadle.store.queue.alerts import Alerts
 from treadle.store.queue.clock import LATEST, ClockRecord
 from treadle.store.queue.history import History
 from treadle.store.queue.jobs import Jobs
-from treadle.store.queue.limiters import Gates
+from treadle.store.queue.limiters import LimiterTable
 from treadle.store.queue.runs import Queue
 from treadle.store.queue.schedules import Once, Schedules
 from treadle.store.queue.workers import Workers
@@ -33,7 +33,7 @@ from treadle.values.dates import from_millis
 if TYPE_CHECKING:
     import sqlalchemy
 
-    from treadle.store.backends.shared_connection import Loan
+    from treadle.store.backends.shared_connection import SharedConnection
 
 Clock = Callable[[], int]  # milliseconds since 1970
 
@@ -86,22 +86,22 @@ class Transaction:
         self.versions = Versions(journal)
         self.workers = Workers(journal, self.millis)
         self.alerts = Alerts(journal)
-        self.gates = Gates(journal)
+        self.limiters = LimiterTable(journal)
         self.schedules = Schedules(journal, self.millis)
         self.tallies = Tallies(journal, self.millis)
         self.once = Once(journal)
         self.clock = ClockRecord(journal, self.millis, latest)
-        self.mark = journal.mark
-        self.keep = journal.keep
-        self._loan: Loan | None = None
+        self.savepoint = journal.savepoint
+        self.release = journal.release
+        self._shared: SharedConnection | None = None
         self._session: SessionState | None = None  # once the present run has had the connection
         self._runs = self._jobs = None
         if connection.dialect.concurrent:
             self._runs, self._jobs = Ids(connection, "treadle_run_id"), Ids(connection, "treadle_job_id")
 
-    def undo(self, mark: int) -> None:
-        self._end_loan()
-        self.journal.undo(mark)
+    def rollback_to(self, mark: int) -> None:
+        self._end_sharing()
+        self.journal.rollback_to(mark)
         self.data.forget()
 
     def new_runs(self, count: int = 1) -> int:
@@ -122,12 +122,12 @@ class Transaction:
         """For a user's own tables, until `take_back`. What is written is undone with the marks that are open now."""
         self.locks.name("the application's tables")
         self.journal.flush()
-        self._loan = self.journal.connection.lend()
-        self._session = self._loan.state
-        return self._loan.connection()
+        self._shared = self.journal.connection.lend()
+        self._session = self._shared.state
+        return self._shared.connection()
 
     def take_back(self) -> None:
-        if not self._end_loan():
+        if not self._end_sharing():
             raise RunFailure(SPOILT)
 
     def end_run(self) -> None:
@@ -160,6 +160,6 @@ class Transaction:
             )
         return not self.journal.written.isdisjoint(_WORK) or not changes.keys() <= {"last_run", "last_job"}
 
-    def _end_loan(self) -> bool:
-        loan, self._loan = self._loan, None
-        return loan is None or loan.end()
+    def _end_sharing(self) -> bool:
+        shared, self._shared = self._shared, None
+        return shared is None or shared.end()

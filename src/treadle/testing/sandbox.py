@@ -16,7 +16,7 @@ from treadle.definition.model import Definition
 from treadle.engine.admin.reports import RunDetail
 from treadle.engine.worker.worker import CALLS
 from treadle.errors import BadValue, TreadleError
-from treadle.outside import Call, Caller, Environment, Rehearsal
+from treadle.outside import Call, Caller, Environment, FakeCaller
 from treadle.outside import request as outgoing
 from treadle.outside.reply import Reply
 from treadle.outside.script import http_rule
@@ -137,7 +137,7 @@ class Sandbox:
         found.code = body
 
 
-class _Recorder(Rehearsal):
+class _Recorder(FakeCaller):
     """Unlike a simulation, a test runs the bodies of calls."""
 
     def __init__(self, environment: Environment) -> None:

@@ -47,7 +47,7 @@ def import_files(
     files = [_File(open_table(path, names[path], options), names[path]) for path in types]
     bad, linked = _BadRows(files, options.skip_bad_rows), set(types.values())
     while True:
-        mark = tx.mark() if options.skip_bad_rows else None
+        mark = tx.savepoint() if options.skip_bad_rows else None
         attempts = [
             _Attempt(tx, RowReader(tx, definition, file.table, file.names, options, linked, is_whole), file, bad)
             for file in files
@@ -57,7 +57,7 @@ def import_files(
         bad.stop_unless_skipping()
         wrote_bad_rows = _link(tx, attempts, bad)
         if mark is not None:
-            (tx.undo if wrote_bad_rows else tx.keep)(mark)
+            (tx.rollback_to if wrote_bad_rows else tx.release)(mark)
         if not wrote_bad_rows:
             return [attempt.result() for attempt in attempts]
 

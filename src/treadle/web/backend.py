@@ -10,7 +10,7 @@ from typing import TypeVar
 from treadle.app import Engine, access, calling
 from treadle.definition.model import Definition
 from treadle.engine.admin.reports import JobReport, job_report
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
 from treadle.store.auth.tokens import Site, Sites, Token
 from treadle.web.batching import Batcher
@@ -44,8 +44,8 @@ class Backend:
         self.app, self.prefix = app, prefix
         self.findings = Findings()
         self.caller = app.caller if works else None
-        with app.database.write(load=True) as ledger:
-            access.claim_site(ledger.tx, prefix, switch=switch)
+        with app.database.write(load=True) as unit:
+            access.claim_site(unit.tx, prefix, switch=switch)
         self._writer = ThreadPoolExecutor(1, "treadle-write")
         self._readers = ThreadPoolExecutor(READERS, "treadle-read")
         self._lookout = ThreadPoolExecutor(1, "treadle-look")  # for quick reads, which no slow search may hold up
@@ -72,11 +72,11 @@ class Backend:
             await asyncio.shield(self._looking)
         return self._current
 
-    def read(self, current: Current, work: Callable[[Ledger], T]) -> Awaitable[T]:
+    def read(self, current: Current, work: Callable[[UnitOfWork], T]) -> Awaitable[T]:
         """Raises Outdated, as `write` does, unless the app is still that of `current`."""
         return self._read(self._readers, _under(current, work))
 
-    def write(self, current: Current, work: Callable[[Ledger], T]) -> Awaitable[T]:
+    def write(self, current: Current, work: Callable[[UnitOfWork], T]) -> Awaitable[T]:
         """A short write, which shares its commit with others; see `Batcher.submit`."""
         return self._batcher.submit(_under(current, work), current.definition.api.max_wait.total_seconds())
 
@@ -84,40 +84,40 @@ class Backend:
         """For the app's own methods that write, such as `cancel`."""
         return asyncio.get_running_loop().run_in_executor(self._writer, work, self.app)
 
-    def _read(self, threads: Executor, work: Callable[[Ledger], T]) -> Awaitable[T]:
+    def _read(self, threads: Executor, work: Callable[[UnitOfWork], T]) -> Awaitable[T]:
         def read() -> T:
-            with self.app.database.read() as ledger:
-                return work(ledger)
+            with self.app.database.read() as unit:
+                return work(unit)
 
         return asyncio.get_running_loop().run_in_executor(threads, read)
 
     async def _look(self) -> Current:
         asked = monotonic()
 
-        def look(ledger: Ledger) -> Current:
-            site = Sites(ledger.tx).find()
+        def look(unit: UnitOfWork) -> Current:
+            site = Sites(unit.tx).find()
             if site is None or site.prefix != self.prefix:
                 raise TreadleError("This database has been switched to another prefix. Stop this server.")
-            tokens = {token.digest: token for token in access.list_tokens(ledger.tx)}
-            return Current(ledger.plans.definition, tokens, site, asked)
+            tokens = {token.digest: token for token in access.list_tokens(unit.tx)}
+            return Current(unit.deployment.definition, tokens, site, asked)
 
         self._current = await self._read(self._lookout, look)
         return self._current
 
     def _answers(self, runs: Collection[tuple[int, int]]) -> Awaitable[dict[tuple[int, int], calling.Answer]]:
-        return self._read(self._lookout, lambda ledger: calling.answers(ledger, runs))
+        return self._read(self._lookout, lambda unit: calling.answers(unit, runs))
 
     def _progress(self, jobs: Collection[int]) -> Awaitable[dict[int, JobReport]]:
-        def reports(ledger: Ledger) -> dict[int, JobReport]:
-            return {number: job_report(ledger, number) for number in jobs if ledger.tx.jobs.find(number)}
+        def reports(unit: UnitOfWork) -> dict[int, JobReport]:
+            return {number: job_report(unit, number) for number in jobs if unit.tx.jobs.find(number)}
 
         return self._read(self._readers, reports)
 
 
-def _under(current: Current, work: Callable[[Ledger], T]) -> Callable[[Ledger], T]:
-    def checked(ledger: Ledger) -> T:
-        if ledger.tx.state.app != current.definition.digest:
+def _under(current: Current, work: Callable[[UnitOfWork], T]) -> Callable[[UnitOfWork], T]:
+    def checked(unit: UnitOfWork) -> T:
+        if unit.tx.state.app != current.definition.digest:
             raise Outdated
-        return work(ledger)
+        return work(unit)
 
     return checked

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, TypeAlias, TypeVar
 
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
 from treadle.store import Busy, Rejected, StoreError
 
 T = TypeVar("T")
-Transact: TypeAlias = Callable[[Callable[[Ledger], None]], None]
+Transact: TypeAlias = Callable[[Callable[[UnitOfWork], None]], None]
 
 SECONDS = 0.02  # after which a batch takes in no more, so that workers get their turns
 LOOK_EVERY = 0.1  # for writes whose patience has run out
@@ -22,7 +22,7 @@ LOOK_EVERY = 0.1  # for writes whose patience has run out
 
 @dataclass(slots=True, eq=False)
 class _Write:
-    work: Callable[[Ledger], Any]
+    work: Callable[[UnitOfWork], Any]
     future: "asyncio.Future[Any]"
     deadline: float
     result: Any = None
@@ -36,7 +36,7 @@ class Batcher:
         self._lock = threading.Lock()  # for taking from `_waiting`
         self._draining: asyncio.Task[None] | None = None
 
-    def submit(self, work: Callable[[Ledger], T], patience: float) -> "asyncio.Future[T]":
+    def submit(self, work: Callable[[UnitOfWork], T], patience: float) -> "asyncio.Future[T]":
         """Gives the result once it is committed. Raises Busy, with nothing done, if it could not begin in time.
 
         `work` may be called more than once. It may raise a TreadleError until it has changed a job or a run.
@@ -80,17 +80,17 @@ class Batcher:
         """Fills an empty batch. It takes writes only once the transaction is open: until then they can be given up."""
         may_be_committed = False
 
-        def perform_all(ledger: Ledger) -> None:
+        def perform_all(unit: UnitOfWork) -> None:
             nonlocal may_be_committed
             may_be_committed, until = False, monotonic() + SECONDS
             for write in batch:
-                _perform(ledger, write)
+                _perform(unit, write)
             if not batch:  # after a conflict it takes in no more, or it might never get all its locks
                 while monotonic() < until and (taken := self._take()):
                     batch.append(taken)
-                    _perform(ledger, taken)
-            ledger.settle()
-            ledger.tx.journal.flush()
+                    _perform(unit, taken)
+            unit.flush()
+            unit.tx.journal.flush()
             may_be_committed = True
 
         try:
@@ -106,17 +106,17 @@ class Batcher:
                 write.error = error
 
 
-def _perform(ledger: Ledger, write: _Write) -> None:
-    mark = ledger.tx.mark()
+def _perform(unit: UnitOfWork, write: _Write) -> None:
+    mark = unit.tx.savepoint()
     try:
-        write.result, write.error = write.work(ledger), None
+        write.result, write.error = write.work(unit), None
     except StoreError:
         raise
     except TreadleError as error:
-        ledger.tx.undo(mark)
+        unit.tx.rollback_to(mark)
         write.error = error
     else:
-        ledger.tx.keep(mark)
+        unit.tx.release(mark)
 
 
 def _deliver(write: _Write) -> None:

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessColle
 from prometheus_client.core import GaugeMetricFamily
 
 from treadle.app.status import status
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.queries.overview import Overview
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 30)
@@ -29,15 +29,15 @@ class Metrics:
     def count(self, api: str, code: int, seconds: float) -> None:
         self._requests(api, code).observe(seconds)
 
-    def text(self, ledger: Ledger) -> bytes:
-        return generate_latest(self._registry) + generate_latest(_Work(ledger))
+    def text(self, unit: UnitOfWork) -> bytes:
+        return generate_latest(self._registry) + generate_latest(_Work(unit))
 
 
 class _Work:
     """The whole database's figures, which are the same on every server."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._tx = ledger.tx
+    def __init__(self, unit: UnitOfWork) -> None:
+        self._tx = unit.tx
 
     def collect(self) -> Iterable[Metric]:
         tx, overview = self._tx, Overview(self._tx)

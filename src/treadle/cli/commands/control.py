@@ -12,7 +12,7 @@ from treadle.errors import BadValue, TreadleError
 from treadle.values.words import counted
 
 if TYPE_CHECKING:
-    from treadle.engine.admin.control import Effect, Given
+    from treadle.engine.admin.control import ControlResult, ManualResult
 
 commands = typer.Typer()
 
@@ -100,12 +100,12 @@ def _chosen(ids: list[str] | None, everything: bool) -> list[str] | None:
     return ids or None
 
 
-def _given(text: str) -> "Given":
-    from treadle.engine.admin.control import Given
+def _given(text: str) -> "ManualResult":
+    from treadle.engine.admin.control import ManualResult
     from treadle.transfer.jsonl_file import DECODER, JSON_ERRORS
 
     try:
-        return Given(DECODER.decode(text))
+        return ManualResult(DECODER.decode(text))
     except (*JSON_ERRORS, BadValue) as error:
         raise TreadleError(f"""--result is not JSON: {error}. Write it like --result '{{"code": "ok"}}'.""") from None
 
@@ -115,7 +115,7 @@ def _how_to_work(folder: Path, ids: list[str] | None) -> str:
     return f"If no worker is running: {command_line(folder, *words)}"
 
 
-def _report(did: str, effect: "Effect", as_json: bool, then: str | None = None) -> None:
+def _report(did: str, effect: "ControlResult", as_json: bool, then: str | None = None) -> None:
     if as_json:
         say_json({"jobs": effect.jobs, "runs": effect.runs, "notes": effect.notes})
         return

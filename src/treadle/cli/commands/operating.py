@@ -45,8 +45,8 @@ def status(
     except BadValue as error:
         raise TreadleError(f"--max-lag: {error}") from None
     with open_app(folder) as app:
-        with app.database.read() as ledger:
-            found = health.status(ledger.tx)
+        with app.database.read() as unit:
+            found = health.status(unit.tx)
         problems = found.problems(limits)
         if as_json:
             say_json({"ok": not problems, "problems": problems, **found.to_json()})

@@ -66,8 +66,8 @@ def serve(
             server = Server(backend, None if no_worker else app.worker(calls=calls or CALLS), reloader)
             url = address_of(listener) + prefix
             local = address_of(listener).replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
-            with app.database.write(load=False) as ledger:
-                access.note_address(ledger.tx, local)
+            with app.database.write(load=False) as unit:
+                access.note_address(unit.tx, local)
             with signals.stopping(server.stop):
                 log.info("Serving %s at %s, as process %d.", app.folder.resolve(), url, os.getpid())
                 if as_json:
@@ -99,10 +99,10 @@ def sign_in(
 
     if url is not None and not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
         raise TreadleError(f"--url: `{url}` is not the dashboard's address. Write it like https://ops.example.com.")
-    with open_app(folder) as app, app.database.write(load=False) as ledger:
-        site = Sites(ledger.tx).find() or Site("", "")
+    with open_app(folder) as app, app.database.write(load=False) as unit:
+        site = Sites(unit.tx).find() or Site("", "")
         address = (url or site.url or _DEFAULT_URL).rstrip("/").removesuffix(site.prefix)
-        link = address + site.prefix + sessions.create_link(ledger.tx)
+        link = address + site.prefix + sessions.create_link(unit.tx)
     if as_json:
         say_json({"sign_in": link})
     else:
@@ -130,8 +130,8 @@ def create(
         limits = None
         if workflows or types or metrics:
             limits = access.limits_for(app.definition, workflows or (), types or (), metrics=metrics)
-        with app.database.write(load=False) as ledger:
-            secret = access.create_token(ledger.tx, name, limits)
+        with app.database.write(load=False) as unit:
+            secret = access.create_token(unit.tx, name, limits)
     if as_json:
         say_json({"token": secret, "name": name})
     else:
@@ -149,8 +149,8 @@ def list_(folder: Folder = HERE, as_json: AsJson = False) -> None:
     from treadle.values.dates import from_millis, iso
 
     with open_app(folder) as app:
-        with app.database.read() as ledger:
-            found = access.list_tokens(ledger.tx)
+        with app.database.read() as unit:
+            found = access.list_tokens(unit.tx)
         zone = zone_of(app)
     if as_json:
         say_json_list(
@@ -176,8 +176,8 @@ def revoke(name: Name, folder: Folder = HERE, as_json: AsJson = False) -> None:
     """End a token. Running servers refuse it within a second."""
     from treadle.app import access
 
-    with open_app(folder) as app, app.database.write(load=False) as ledger:
-        access.revoke_token(ledger.tx, name)
+    with open_app(folder) as app, app.database.write(load=False) as unit:
+        access.revoke_token(unit.tx, name)
     if as_json:
         say_json({"revoked": name})
     else:

@@ -9,11 +9,11 @@ from treadle.engine.execute.steps import python
 from treadle.engine.lifecycle import endings
 from treadle.engine.state import guards
 from treadle.engine.state.deployment import steps_by_path
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
 from treadle.outside import Caller
 from treadle.store import Transaction
-from treadle.store.queue.limiters import end_gate
+from treadle.store.queue.limiters import end_limiter
 from treadle.store.records import (
     CANCELLED,
     FAILED,
@@ -34,7 +34,7 @@ AT_A_TIME = 500  # jobs that are cancelled by the same statements
 
 
 @dataclass(slots=True)
-class Effect:
+class ControlResult:
     """What a command came to."""
 
     runs: int = 0
@@ -55,7 +55,7 @@ class Target:
 
 
 @dataclass(frozen=True, slots=True)
-class Given:
+class ManualResult:
     """What a person says that a call gave."""
 
     data: Any
@@ -71,22 +71,22 @@ def find(tx: Transaction, name: str) -> Target:
     raise TreadleError(f"There is no job or run `{name}`. Ids look like job-12 and run-345: see `treadle jobs`.")
 
 
-def cancel(ledger: Ledger, target: Target, effect: Effect, *, descendants: bool = False) -> None:
+def cancel(unit: UnitOfWork, target: Target, effect: ControlResult, *, descendants: bool = False) -> None:
     """Cancels a run or a job. `descendants` takes in the detached jobs that descend from the job."""
     if target.run is not None:
         if descendants:
             raise TreadleError(f"`--descendants` takes jobs. {run_name(target.run)} is in {job_name(target.job)}.")
-        for run in _runs(ledger, target, UNFINISHED, effect, "has already ended"):
-            endings.cancel(ledger, run, by_person=True)
+        for run in _runs(unit, target, UNFINISHED, effect, "has already ended"):
+            endings.cancel(unit, run, by_person=True)
             effect.runs += 1
         return
-    name, detached = job_name(target.job), ledger.tx.jobs.unfinished_detached(target.job)
-    if any(ledger.job(target.job).runs[state] for state in UNFINISHED):
-        cancel_jobs(ledger, [target.job], effect)
+    name, detached = job_name(target.job), unit.tx.jobs.unfinished_detached(target.job)
+    if any(unit.job(target.job).runs[state] for state in UNFINISHED):
+        cancel_jobs(unit, [target.job], effect)
     elif not detached:
         effect.note(f"{name} has already ended.")
     if descendants:
-        cancel_jobs(ledger, detached, effect)
+        cancel_jobs(unit, detached, effect)
     elif detached:
         effect.note(
             f"{name} led to {counted(len(detached), 'unfinished detached job')}, which this did not cancel. "
@@ -94,32 +94,32 @@ def cancel(ledger: Ledger, target: Target, effect: Effect, *, descendants: bool 
         )
 
 
-def cancel_jobs(ledger: Ledger, numbers: Sequence[int], effect: Effect) -> None:
+def cancel_jobs(unit: UnitOfWork, numbers: Sequence[int], effect: ControlResult) -> None:
     """Cancels unfinished jobs, with their child jobs. None of them may be within another."""
-    tx = ledger.tx
+    tx = unit.tx
     for start in range(0, len(numbers), AT_A_TIME):
         batch = numbers[start : start + AT_A_TIME]
-        for job in map(ledger.job, batch):
+        for job in map(unit.job, batch):
             unfinished = {state: job.runs[state] for state in UNFINISHED}
-            endings.drop_afterwards(job)
-            for above in job.line[1:]:
+            endings.drop_then(job)
+            for above in job.ancestors[1:]:
                 _count_cancelled(above, unfinished)
             effect.jobs += 1
             effect.runs += sum(unfinished.values())
         tx.once.free_unfinished(*batch)
         for run in tx.queue.awaited_or_holding_more(*batch):
-            ledger.give_up_places(run)
-            tx.gates.nudge(end_gate(run.id), tx.millis)
-        for gate in tx.history.cancel_within(*batch):
-            tx.gates.nudge(gate, tx.millis)
-        for each in map(ledger.job, tx.jobs.unfinished_within(*batch)):
+            unit.give_up_places(run)
+            tx.limiters.nudge(end_limiter(run.id), tx.millis)
+        for limiter in tx.history.cancel_within(*batch):
+            tx.limiters.nudge(limiter, tx.millis)
+        for each in map(unit.job, tx.jobs.unfinished_within(*batch)):
             _count_cancelled(each, {state: each.runs[state] for state in UNFINISHED})
-            each.cancelled, each.afterwards, each.ended = True, None, None
-        ledger.settle()
+            each.cancelled, each.then, each.ended = True, None, None
+        unit.flush()
 
 
-def pause(ledger: Ledger, target: Target, effect: Effect) -> None:
-    job = ledger.job(target.job)
+def pause(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
+    job = unit.job(target.job)
     if not any(job.runs[state] for state in UNFINISHED):
         effect.note(f"{job_name(job.id)} has already ended.")
     elif not job.paused:
@@ -127,79 +127,87 @@ def pause(ledger: Ledger, target: Target, effect: Effect) -> None:
         effect.jobs += 1
 
 
-def resume(ledger: Ledger, target: Target, effect: Effect) -> None:
-    job = ledger.job(target.job)
-    for each in _wake(ledger, job):
+def resume(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
+    job = unit.job(target.job)
+    for each in _wake(unit, job):
         effect.jobs += each.paused
         each.paused = False
-    if ledger.tx.state.paused:
+    if unit.tx.state.paused:
         effect.note("All work is paused, so nothing runs until `treadle resume --all`.")
-    elif above := next((each for each in job.line if each.paused), None):
+    elif above := next((each for each in job.ancestors if each.paused), None):
         effect.note(f"{job_name(job.id)} is part of {job_name(above.id)}, which is paused. Resume that.")
 
 
-def upgrade(ledger: Ledger, target: Target, effect: Effect) -> None:
-    for run in _runs(ledger, target, (WAITING,), effect, "is not waiting"):
+def upgrade(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
+    for run in _runs(unit, target, (WAITING,), effect, "is not waiting"):
         before = run.version
-        if why := move_to_today(ledger, run):
+        if why := move_to_today(unit, run):
             effect.note(f"{run_name(run.id)} {why}")
         elif run.version != before:
-            ledger.job(run.job)  # so that its place in line is worked out again
+            unit.job(run.job)  # so that its place in line is worked out again
             effect.runs += run.count
-            ledger.tx.queue.save(run)
+            unit.tx.queue.save(run)
 
 
 def retry(
-    ledger: Ledger, target: Target, effect: Effect, caller: Caller, *, skip_step: bool, result: Given | None
+    unit: UnitOfWork,
+    target: Target,
+    effect: ControlResult,
+    caller: Caller,
+    *,
+    skip_step: bool,
+    result: ManualResult | None,
 ) -> None:
     if target.run is None and not skip_step and result is None:
-        for job in (ledger.job(target.job), *_wake(ledger, ledger.job(target.job))):
+        for job in (unit.job(target.job), *_wake(unit, unit.job(target.job))):
             if job.hold or job.detached_waiting:
-                _release(ledger, job, effect)
-    if above := next((each for each in ledger.job(target.job).line if each.hold), None):
+                _release(unit, job, effect)
+    if above := next((each for each in unit.job(target.job).ancestors if each.hold), None):
         effect.note(f"The whole of {job_name(above.id)} is held. To go on, use `treadle retry {job_name(above.id)}`.")
-    for run in _runs(ledger, target, (FAILED, HELD), effect, "is not failed or held"):
+    for run in _runs(unit, target, (FAILED, HELD), effect, "is not failed or held"):
         if result is not None and effect.runs:
             raise TreadleError("`--result` settles one call, and more than one run is failed or held. Name the run.")
         if result is not None:
-            _settle(ledger, run, caller, result)
+            _settle(unit, run, caller, result)
         if guards.forks_in_loop(run):  # the workflow may have been mended
-            for origin in ledger.origins(ledger.job(run.job)):
+            for origin in unit.origins(unit.job(run.job)):
                 origin.multiplying = None
         _reset(run, skip_step=skip_step)
-        run.wake = max(run.due, ledger.tx.millis) if run.spread is None else run.due
-        ledger.move(run, WAITING)
-        if why := move_to_today(ledger, run):
+        run.wake = max(run.due, unit.tx.millis) if run.fan_out is None else run.due
+        unit.move(run, WAITING)
+        if why := move_to_today(unit, run):
             effect.note(f"{run_name(run.id)} {why}")
-        ledger.tx.queue.save(run)
+        unit.tx.queue.save(run)
         effect.runs += run.count if run.state == WAITING else 0
 
 
-def _release(ledger: Ledger, job: Job, effect: Effect) -> None:
+def _release(unit: UnitOfWork, job: Job, effect: ControlResult) -> None:
     """Lifts the hold on a job. The detached jobs of a loop share their guards, so they go on together."""
-    first = ledger.job(job.loop or job.id)
-    jobs = {job, first, *map(ledger.job, ledger.tx.jobs.held_in_loop(first.id))}
+    first = unit.job(job.loop or job.id)
+    jobs = {job, first, *map(unit.job, unit.tx.jobs.held_in_loop(first.id))}
     if held := [each for each in jobs if each.hold]:
         effect.jobs += len(held)
         for each in jobs:
-            if current := ledger.plans.definition.workflows.get(each.budget_of or ""):
+            if current := unit.deployment.definition.workflows.get(each.budget_of or ""):
                 each.budget = current.budget
             guards.allow_again(each)
-            _wake(ledger, each)
+            _wake(unit, each)
 
 
-def _runs(ledger: Ledger, target: Target, states: tuple[str, ...], effect: Effect, otherwise: str) -> Iterator[Run]:
+def _runs(
+    unit: UnitOfWork, target: Target, states: tuple[str, ...], effect: ControlResult, otherwise: str
+) -> Iterator[Run]:
     if target.run is None:
-        yield from ledger.tx.queue.within(target.job, states)
-    elif (run := endings.single_out(ledger, target.run)) and run.state in states:
+        yield from unit.tx.queue.within(target.job, states)
+    elif (run := endings.single_out(unit, target.run)) and run.state in states:
         yield run
     else:
         effect.note(f"{run_name(target.run)} {otherwise}.")
 
 
-def _wake(ledger: Ledger, job: Job) -> list[Job]:
-    """A job and those below it. Being in the ledger puts each back in line."""
-    return [ledger.job(number) for number in ledger.tx.jobs.unfinished_within(job.id)]
+def _wake(unit: UnitOfWork, job: Job) -> list[Job]:
+    """A job and those below it. Being in the unit of work puts each back in line."""
+    return [unit.job(number) for number in unit.tx.jobs.unfinished_within(job.id)]
 
 
 def _count_cancelled(job: Job, counts: dict[str, int]) -> None:
@@ -208,13 +216,13 @@ def _count_cancelled(job: Job, counts: dict[str, int]) -> None:
         job.runs[CANCELLED] += count
 
 
-def _settle(ledger: Ledger, run: Run, caller: Caller, result: Given) -> None:
+def _settle(unit: UnitOfWork, run: Run, caller: Caller, result: ManualResult) -> None:
     checkpoint = run.checkpoint
     if not (checkpoint and checkpoint.path and checkpoint.stopped_at == checkpoint.path):
         raise TreadleError(f"{run_name(run.id)} did not stop at a call, so it takes no `--result`. Retry it without.")
-    action = dict(steps_by_path(ledger.plans.workflow(ledger.tx, run.version)))[checkpoint.path].action
-    answer = python.given_answer(ledger.plans.definition, action, checkpoint, caller, result.data)
-    checkpoint.answer = ledger.tx.codec.share(answer)
+    action = dict(steps_by_path(unit.deployment.workflow(unit.tx, run.version)))[checkpoint.path].action
+    answer = python.given_answer(unit.deployment.definition, action, checkpoint, caller, result.data)
+    checkpoint.answer = unit.tx.codec.share(answer)
     checkpoint.answered, checkpoint.refusal = True, None
 
 

@@ -4,8 +4,8 @@ import logging
 from typing import Any
 
 from treadle.engine.admin.reports import job_state
-from treadle.engine.state.deployment import Plans
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.deployment import Deployment
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store import Transaction
 from treadle.store.records import DONE, FAILED, HELD, Job, Run, job_name, run_name
 from treadle.values.words import with_failed_steps
@@ -13,22 +13,22 @@ from treadle.values.words import with_failed_steps
 log = logging.getLogger("treadle")
 
 
-class LoggingLedger(Ledger):
-    def __init__(self, tx: Transaction, plans: Plans) -> None:
-        super().__init__(tx, plans)
+class LoggingUnitOfWork(UnitOfWork):
+    def __init__(self, tx: Transaction, deployment: Deployment) -> None:
+        super().__init__(tx, deployment)
         self._events: list[tuple[int, str, dict[str, Any]]] = []
 
     def move(self, run: Run, state: str, error: str | None = None) -> None:
-        Ledger.move(self, run, state, error)
+        UnitOfWork.move(self, run, state, error)
         if state in (FAILED, HELD):
             name, job = run_name(run.id), job_name(run.job)
             text = f"{name} of `{run.workflow}` in {job} is {state}. {run.error}"
             facts = {"run": name, "job": job, "workflow": run.workflow, "error": run.error}
             self._events.append((logging.WARNING, text, {"event": f"run {state}", **facts}))
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         going = [job for job in self._jobs.values() if job.parent is None and job.ended is None]
-        super().settle()
+        super().flush()
         for job in going:
             # A job of one run that went well, as most calls of the API are, is not worth a line.
             if job.ended is not None and not (job.runs[DONE] == sum(job.runs.values()) == 1 and not job.failed_steps):

@@ -9,7 +9,7 @@ from treadle.engine.execute import limits
 from treadle.engine.lifecycle.recurring import type_of_thing
 from treadle.engine.state.deployment import step_number
 from treadle.engine.state.redaction import redact
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.codec import Sample, sampled
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, WAITING, Job, Run, job_name, run_name
 from treadle.values.convert import to_json
@@ -90,9 +90,9 @@ class RecurringReport(Report):
     waiting_for: str | None
 
 
-def job_report(ledger: Ledger, number: int) -> JobReport:
-    job = ledger.job(number)
-    state, reason = job_state(ledger, job)
+def job_report(unit: UnitOfWork, number: int) -> JobReport:
+    job = unit.job(number)
+    state, reason = job_state(unit, job)
     wake = job.wake if job.parent is not None else job.root_wake
     return JobReport(
         job_name(job.id), state, job.workflow, dict(job.runs), job.total, job.progress, round(job.workload, 6),
@@ -102,48 +102,48 @@ def job_report(ledger: Ledger, number: int) -> JobReport:
 
 
 def run_reports(
-    ledger: Ledger, job: int | None, state: str | None, after: int | None, *, failed_steps: bool = False
+    unit: UnitOfWork, job: int | None, state: str | None, after: int | None, *, failed_steps: bool = False
 ) -> Iterator[RunReport]:
-    for row in ledger.tx.history.listing(None if job is None else ledger.job(job), state, failed_steps=failed_steps):
-        gap = row.spread.gap if row.spread else 0
+    for row in unit.tx.history.listing(None if job is None else unit.job(job), state, failed_steps=failed_steps):
+        gap = row.fan_out.gap if row.fan_out else 0
         for place in range(row.count):
             due = row.due + place * gap
             if after is None or due > after:
-                yield RunReport(*_summary(ledger, row, row.id + place, due))
+                yield RunReport(*_summary(unit, row, row.id + place, due))
 
 
-def run_detail(ledger: Ledger, number: int) -> RunDetail:
-    tx, plans = ledger.tx, ledger.plans
+def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
+    tx, deployment = unit.tx, unit.deployment
     run = tx.queue.find(number) or tx.history.find(number)
     assert run is not None
-    if run.spread:
+    if run.fan_out:
         run.split(number - run.id)
         run = run.split(1)
-        run.unspread()
-    steps = plans.outline(tx, run.version)["steps"]
-    today = plans.definition.workflows.get(run.workflow)
+        run.take_item()
+    steps = deployment.outline(tx, run.version)["steps"]
+    today = deployment.definition.workflows.get(run.workflow)
     return RunDetail(
-        *_summary(ledger, run, run.id, run.due),
-        arguments=redact(ledger.scrubber, sampled(run.arguments)),
+        *_summary(unit, run, run.id, run.due),
+        arguments=redact(unit.scrubber, sampled(run.arguments)),
         steps=tuple(_step(steps, *entry) for entry in run.trace),
         started=_date(run.started),
         seconds=round(run.seconds, 6),
         workload=round(run.workload, 6),
-        key=redact(ledger.scrubber, run.key),
+        key=redact(unit.scrubber, run.key),
         outdated=today is None or today.version != run.version,
     )
 
 
-def recurring_reports(ledger: Ledger, limit: int) -> list[RecurringReport]:
+def recurring_reports(unit: UnitOfWork, limit: int) -> list[RecurringReport]:
     reports = []
-    for schedule in ledger.tx.schedules.upcoming(limit):
-        type_name = type_of_thing(ledger, schedule) if schedule.thing else None
+    for schedule in unit.tx.schedules.upcoming(limit):
+        type_name = type_of_thing(unit, schedule) if schedule.thing else None
         if schedule.thing and type_name is None:
             continue
         waiting_for = None
-        if schedule.workflow not in ledger.plans.definition.workflows:
+        if schedule.workflow not in unit.deployment.definition.workflows:
             waiting_for = "its workflow to be put back in the app"
-        elif type_name and type_name not in ledger.plans.definition.schema.types:
+        elif type_name and type_name not in unit.deployment.definition.schema.types:
             waiting_for = f"the type {type_name} to be put back in the app"
         elif schedule.wake is None and schedule.job is not None:
             waiting_for = f"the last tick's {job_name(schedule.job)}"
@@ -161,7 +161,7 @@ def _step(steps: dict[str, Any], path: str, result: Value, *rest: Any) -> StepRe
     return StepReport(number, label, DONE, result, None, *(millionths / 1e6 for cost in rest for millionths in cost))
 
 
-def job_state(ledger: Ledger, job: Job) -> tuple[str, str | None]:
+def job_state(unit: UnitOfWork, job: Job) -> tuple[str, str | None]:
     if job.cancelled:
         return CANCELLED, None
     if not job.live:
@@ -169,10 +169,10 @@ def job_state(ledger: Ledger, job: Job) -> tuple[str, str | None]:
             if job.runs[state]:
                 return state, None
         return CANCELLED if job.runs[CANCELLED] and not job.runs[DONE] else DONE, None
-    stopped = [each for each in job.line if each.paused or each.hold]
-    if not stopped and not ledger.tx.state.paused:
-        below = [each for each in map(ledger.job, ledger.tx.jobs.stopped(job.root)) if job in each.line]
-        stopped = [each for each in below if not each.line[1].stopped]
+    stopped = [each for each in job.ancestors if each.paused or each.hold]
+    if not stopped and not unit.tx.state.paused:
+        below = [each for each in map(unit.job, unit.tx.jobs.stopped(job.root)) if job in each.ancestors]
+        stopped = [each for each in below if not each.ancestors[1].stopped]
         if sum(each.live for each in stopped) < job.live:
             return ACTIVE, None
     reason = next((each.hold for each in stopped if each.hold), None)
@@ -180,26 +180,26 @@ def job_state(ledger: Ledger, job: Job) -> tuple[str, str | None]:
 
 
 def _summary(
-    ledger: Ledger, run: Run, number: int, due: int
+    unit: UnitOfWork, run: Run, number: int, due: int
 ) -> tuple[str, str, str, str, datetime, int, str, str | None, str | None, int]:
-    waiting_for = _waiting_for(ledger, run, due) if run.state == WAITING else None
+    waiting_for = _waiting_for(unit, run, due) if run.state == WAITING else None
     return (
         run_name(number), job_name(run.job), run.workflow, run.state, from_millis(due), run.depth, run.version,
-        run.error, redact(ledger.scrubber, waiting_for), run.failed_steps,
+        run.error, redact(unit.scrubber, waiting_for), run.failed_steps,
     )  # fmt: skip
 
 
-def _waiting_for(ledger: Ledger, run: Run, due: int) -> str:
-    if ledger.tx.state.paused:
+def _waiting_for(unit: UnitOfWork, run: Run, due: int) -> str:
+    if unit.tx.state.paused:
         return "`treadle resume --all`"
-    for job in ledger.job(run.job).line:
+    for job in unit.job(run.job).ancestors:
         if job.hold or job.paused:
             return f"`treadle {'retry' if job.hold else 'resume'} {job_name(job.id)}`"
-    if due > ledger.tx.millis:
+    if due > unit.tx.millis:
         return "its due time"
-    if run.gate:
-        return limits.reason(run.gate)
-    return "its next attempt" if run.wake > ledger.tx.millis else "a worker"
+    if run.limiter:
+        return limits.reason(run.limiter)
+    return "its next attempt" if run.wake > unit.tx.millis else "a worker"
 
 
 def _date(millis: int | None) -> datetime | None:

@@ -4,26 +4,26 @@ from treadle.definition.actions import Schedule
 from treadle.engine.lifecycle import endings
 from treadle.engine.lifecycle.launch import enter_loop
 from treadle.engine.state.deployment import Hold, Outline, check_texts, fit, steps_by_path
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.records import Checkpoint, Run
 
 
-def move_to_today(ledger: Ledger, run: Run) -> str | None:
+def move_to_today(unit: UnitOfWork, run: Run) -> str | None:
     """Gives what to tell a person where the run stays as it is, or is held. The caller saves a run that has moved."""
-    tx, plans = ledger.tx, ledger.plans
-    today, checkpoint = plans.definition.workflows.get(run.workflow), run.checkpoint or Checkpoint()
+    tx, deployment = unit.tx, unit.deployment
+    today, checkpoint = deployment.definition.workflows.get(run.workflow), run.checkpoint or Checkpoint()
     if today is None:
         return f"keeps its version, since `{run.workflow}` is no longer in the app."
     if checkpoint.origin:
         run.version = today.version
-        _move_origin(ledger, checkpoint, run)
+        _move_origin(unit, checkpoint, run)
         return None
     if run.version == today.version and checkpoint.given is None:
         return None
-    old, new = plans.outline(tx, run.version), plans.outline(tx, today.version)
+    old, new = deployment.outline(tx, run.version), deployment.outline(tx, today.version)
     if not all(_same_until(old, new, path, inclusive=True) for path in checkpoint.skip):
         return "keeps its version, since the step to skip, or one before it, has changed."
-    if checkpoint.frames and (why := _why_it_stays(ledger, run, checkpoint, old, new)):
+    if checkpoint.frames and (why := _why_it_stays(unit, run, checkpoint, old, new)):
         return f"keeps its version, since {why}."
     try:
         check_texts(old.get("texts") or {}, today)
@@ -36,21 +36,21 @@ def move_to_today(ledger: Ledger, run: Run) -> str | None:
         if checkpoint.frames:
             return "keeps its version, since it has begun and its arguments do not fit today's."
         checkpoint.given, run.checkpoint, run.version = given, checkpoint, today.version
-        endings.hold(ledger, run, str(misfit))
+        endings.hold(unit, run, str(misfit))
         return f"is held. {misfit}"
     if checkpoint.frames and not _same_until(old, new, checkpoint.path, inclusive=True):
         checkpoint.entered = False
     run.version, checkpoint.given = today.version, None
-    run.gate = None  # its limits may have changed too
-    if not run.spread and not checkpoint.frames:
-        enter_loop(ledger, ledger.job(run.job), run, today)
+    run.limiter = None  # its limits may have changed too
+    if not run.fan_out and not checkpoint.frames:
+        enter_loop(unit, unit.job(run.job), run, today)
     return None
 
 
-def _why_it_stays(ledger: Ledger, run: Run, checkpoint: Checkpoint, old: Outline, new: Outline) -> str | None:
+def _why_it_stays(unit: UnitOfWork, run: Run, checkpoint: Checkpoint, old: Outline, new: Outline) -> str | None:
     part = "fingerprint"
     try:
-        ledger.plans.workflow(ledger.tx, run.version)
+        unit.deployment.workflow(unit.tx, run.version)
     except Hold:
         part = "label"  # as after a field's renaming: it cannot stay, so it is enough that the steps are of a kind
     settled = checkpoint.answered or checkpoint.refusal is not None
@@ -62,12 +62,12 @@ def _why_it_stays(ledger: Ledger, run: Run, checkpoint: Checkpoint, old: Outline
     return None
 
 
-def _move_origin(ledger: Ledger, checkpoint: Checkpoint, run: Run) -> None:
+def _move_origin(unit: UnitOfWork, checkpoint: Checkpoint, run: Run) -> None:
     """A `then` takes today's `with`, if the steps whose values that can read are unchanged."""
-    origin, plans = checkpoint.origin, ledger.plans
+    origin, deployment = checkpoint.origin, unit.deployment
     assert origin is not None
-    if today := plans.definition.workflows.get(origin.get("workflow", "")):
-        old, new = plans.outline(ledger.tx, origin["version"]), plans.outline(ledger.tx, today.version)
+    if today := deployment.definition.workflows.get(origin.get("workflow", "")):
+        old, new = deployment.outline(unit.tx, origin["version"]), deployment.outline(unit.tx, today.version)
         step = dict(steps_by_path(today)).get(origin["path"])
         if (
             step
@@ -78,7 +78,7 @@ def _move_origin(ledger: Ledger, checkpoint: Checkpoint, run: Run) -> None:
         ):
             checkpoint.origin = origin | {"version": today.version}
             run.workflow = step.action.then.workflow
-            run.version = plans.definition.workflows[run.workflow].version
+            run.version = deployment.definition.workflows[run.workflow].version
 
 
 def _same_until(old: Outline, new: Outline, until: str, *, inclusive: bool, part: str = "fingerprint") -> bool:

@@ -28,7 +28,7 @@ def deploy(tx: Transaction, definition: Definition) -> list[str]:
     tx.versions.set_app(definition.source)
     tx.state.app = definition.digest
     follow_crons(tx, definition)
-    tx.gates.nudge_all(tx.millis)  # a service's limits may have changed
+    tx.limiters.nudge_all(tx.millis)  # a service's limits may have changed
     return left
 
 

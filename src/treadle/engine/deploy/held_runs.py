@@ -8,8 +8,8 @@ from treadle.definition.actions import Python
 from treadle.engine.admin.reports import Report
 from treadle.engine.admin.upgrades import move_to_today
 from treadle.engine.execute.stored_values import check_stored_values
-from treadle.engine.state.deployment import Hold, Plans, check_texts, fit, gone, steps_by_path, types_of
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.deployment import Deployment, Hold, check_texts, fit, gone, steps_by_path, types_of
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store import Transaction
 from treadle.store.records import HELD, WAITING, job_name, run_name
 
@@ -23,36 +23,36 @@ class HeldRuns(Report):
     reason: str
 
 
-def runs_to_hold(tx: Transaction, plans: Plans) -> list[HeldRuns]:
-    """Returns the waiting and running runs that cannot go on under the app of `plans`."""
+def runs_to_hold(tx: Transaction, deployment: Deployment) -> list[HeldRuns]:
+    """Returns the waiting and running runs that cannot go on under the app of `deployment`."""
     return [
         HeldRuns(run_name(run), count, job_name(job), workflow, reason)
         for version in tx.versions.in_use()
-        if (reason := _obstacle(tx, plans, version))
+        if (reason := _obstacle(tx, deployment, version))
         for run, count, job, workflow in tx.versions.users(version)
     ]
 
 
-def runs_with_outdated_values(tx: Transaction, plans: Plans) -> Iterator[HeldRuns]:
-    """Yields the other waiting runs that the shapes and options of `plans` would hold. It reads every one."""
-    obstacle = cache(partial(_obstacle, tx, plans))
+def runs_with_outdated_values(tx: Transaction, deployment: Deployment) -> Iterator[HeldRuns]:
+    """Yields the other waiting runs that the shapes and options of `deployment` would hold. It reads every one."""
+    obstacle = cache(partial(_obstacle, tx, deployment))
     for run in tx.queue.within(None, (WAITING,)):
         try:
             if not obstacle(run.version):
-                check_stored_values(tx, plans, run, plans.workflow(tx, run.version))
+                check_stored_values(tx, deployment, run, deployment.workflow(tx, run.version))
         except Hold as hold:
             yield HeldRuns(run_name(run.id), run.count, job_name(run.job), run.workflow, str(hold))
 
 
-def release_runs(ledger: Ledger, before: Plans) -> None:
+def release_runs(unit: UnitOfWork, before: Deployment) -> None:
     """Lets runs go on that only the app before this one held. One that is held for any other reason stays so."""
-    tx, plans = ledger.tx, ledger.plans
-    workflows = plans.definition.workflows
-    was, now = cache(partial(_obstacle, tx, before)), cache(partial(_obstacle, tx, plans))
+    tx, deployment = unit.tx, unit.deployment
+    workflows = deployment.definition.workflows
+    was, now = cache(partial(_obstacle, tx, before)), cache(partial(_obstacle, tx, deployment))
     returned = {str(gone(name)) for name in workflows}
     for run in tx.queue.within(None, (HELD,)):
         if not run.version:  # it was scheduled while its workflow was gone
-            if run.workflow not in workflows or move_to_today(ledger, run):
+            if run.workflow not in workflows or move_to_today(unit, run):
                 continue
         elif run.error not in returned and run.error != was(run.version):
             continue
@@ -61,16 +61,16 @@ def release_runs(ledger: Ledger, before: Plans) -> None:
             tx.queue.save(run)
         else:
             run.trace = run.trace[: run.kept]
-            ledger.move(run, WAITING)
+            unit.move(run, WAITING)
 
 
-def _obstacle(tx: Transaction, plans: Plans, version: str) -> str | None:
+def _obstacle(tx: Transaction, deployment: Deployment, version: str) -> str | None:
     """Returns the error with which a worker would hold a run of this version."""
     try:
-        for _, step in steps_by_path(plans.workflow(tx, version)):
+        for _, step in steps_by_path(deployment.workflow(tx, version)):
             if isinstance(step.action, Python):
                 function = step.action.function
-                current = plans.definition.workflows.get(function.name)
+                current = deployment.definition.workflows.get(function.name)
                 if current is None or current.function is None:
                     raise gone(function.name)
                 if not current.trigger:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from treadle.definition.model import Definition
 from treadle.definition.read.source import digest
 from treadle.engine.deploy.held_runs import release_runs
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store import Transaction
 from treadle.store.deploys import Deploy, Deploys
 from treadle.store.store import system_clock
@@ -68,13 +68,13 @@ def examine(tx: Transaction, definition: Definition, origin: Origin) -> Decision
 
 
 def load(
-    ledger: Ledger, definition: Definition, folder: str, apply: Callable[[Transaction, Definition], Result]
+    unit: UnitOfWork, definition: Definition, folder: str, apply: Callable[[Transaction, Definition], Result]
 ) -> Result:
     """Makes an app current through `apply`, which is `deploy` or a change of types, and records that."""
-    tx, before = ledger.tx, copy(ledger.plans)
+    tx, before = unit.tx, copy(unit.deployment)
     result = apply(tx, definition)
-    ledger.plans.follow(tx, definition)
-    release_runs(ledger, before)
+    unit.deployment.follow(tx, definition)
+    release_runs(unit, before)
     deploys = Deploys(tx)
     deploys.save([Deploy(definition.digest, folder, functions_digest(definition), deploys.now())])
     return result

@@ -6,8 +6,8 @@ from treadle.definition.model import Definition
 from treadle.engine.deploy.apply import deploy
 from treadle.engine.deploy.changes import changes_between
 from treadle.engine.deploy.loading import functions_digest, load
-from treadle.engine.state.deployment import Plans
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.deployment import Deployment
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
 from treadle.store import Busy, Store, StoreError, Transaction
 from treadle.store.deploys import Deploy, Deploys
@@ -36,9 +36,9 @@ def lacks_current_code(tx: Transaction) -> bool:
 class Rollback:
     """Tells the database which code a worker has, and loads that code once no worker has had the current for 30 s."""
 
-    def __init__(self, store: Store, plans: Plans, own: Definition, folder: str, over: Deploy | None) -> None:
+    def __init__(self, store: Store, deployment: Deployment, own: Definition, folder: str, over: Deploy | None) -> None:
         """`over` is the deploy that kept this process from loading its earlier app. It undoes no other."""
-        self._store, self._plans, self._own, self._over = store, plans, own, over
+        self._store, self._deployment, self._own, self._over = store, deployment, own, over
         self._code = WorkerCode(own.digest, folder, functions_digest(own))
         self._lacking_since: int | None = None
         self.is_due = False  # as of the last look
@@ -64,10 +64,13 @@ class Rollback:
             with self._store.write(wait=LOCK_WAIT) as tx:
                 if not self._is_due(tx):
                     return
-                self._plans.follow(tx)
-                ledger, changes = Ledger(tx, self._plans), changes_between(self._plans.definition, self._own)
-                notes = load(ledger, self._own, self._code.folder, deploy)
-                ledger.settle()
+                self._deployment.follow(tx)
+                unit, changes = (
+                    UnitOfWork(tx, self._deployment),
+                    changes_between(self._deployment.definition, self._own),
+                )
+                notes = load(unit, self._own, self._code.folder, deploy)
+                unit.flush()
         except Busy:  # other writers wait while this one does, so it does not try at every look
             self._lacking_since = self._store.clock() - ROLL_BACK_AFTER + RETRY_AFTER
             return

@@ -1,4 +1,4 @@
-"""A stretch: the part of a run between outside steps, which commits whole or not at all."""
+"""A segment: the part of a run between outside steps, which commits whole or not at all."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from functools import lru_cache
 from typing import Any
 
 from treadle.definition.model import Workflow
-from treadle.engine.execute.limits import Gatekeeper
+from treadle.engine.execute.limits import Limiters
 from treadle.engine.lifecycle.launch import Launch
 from treadle.engine.state.reader import Reader
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
 from treadle.store.records import Checkpoint, Job, Run
@@ -26,49 +26,49 @@ CUT_OFF = "cut off"
 _date: Callable[[int], datetime] = lru_cache(maxsize=8)(from_millis)
 
 
-class Stretch(Reader):
+class RunContext(Reader):
     __slots__ = (
         "caller",
         "effects",
-        "gatekeeper",
         "inside",
         "job",
-        "ledger",
+        "limiters",
         "path",
         "resumed",
         "run",
         "skip",
         "trace",
+        "unit",
         "workflow",
     )
 
     def __init__(
-        self, ledger: Ledger, gatekeeper: Gatekeeper, caller: Caller, run: Run, job: Job, workflow: Workflow
+        self, unit: UnitOfWork, limiters: Limiters, caller: Caller, run: Run, job: Job, workflow: Workflow
     ) -> None:
-        Reader.__init__(self, ledger.tx, dict(run.arguments), job.user_id, _date(run.due))
-        self.ledger, self.gatekeeper, self.caller = ledger, gatekeeper, caller
+        Reader.__init__(self, unit.tx, dict(run.arguments), job.user_id, _date(run.due))
+        self.unit, self.limiters, self.caller = unit, limiters, caller
         self.run, self.job, self.workflow = run, job, workflow
         self.inside: tuple[Workflow, ...] = (workflow,)  # and the workflows that it is running inline
         self.path = ""  # of the step at work
         self.resumed: Checkpoint | None = run.checkpoint
         self.skip = run.checkpoint.skip if run.checkpoint else ()
         self.trace: list[tuple[Any, ...]] = []
-        # Changes to the queue. No step can see them, so they wait until the stretch is sure to be kept.
+        # Changes to the queue. No step can see them, so they wait until the segment is sure to be kept.
         self.effects: list[Launch | Callable[[], object]] = []
 
 
-class Break(Exception):
-    """Ends a stretch, with a call to make, a gate or time to wait for, or a reason to hold the run."""
+class Suspend(Exception):
+    """Ends a segment, with a call to make, a limiter or time to wait for, or a reason to hold the run."""
 
     def __init__(
         self,
         checkpoint: Checkpoint,
         call: Call | None = None,
-        gate: str | None = None,
+        limiter: str | None = None,
         hold: str | None = None,
         wake: int | None = None,
     ) -> None:
-        self.checkpoint, self.call, self.gate, self.hold, self.wake = checkpoint, call, gate, hold, wake
+        self.checkpoint, self.call, self.limiter, self.hold, self.wake = checkpoint, call, limiter, hold, wake
 
 
 class Returned(Exception):

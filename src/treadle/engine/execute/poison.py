@@ -14,7 +14,7 @@ from treadle.store import Transaction
 from treadle.store.records import Run
 
 SUSPECT_AFTER, ALONE_AFTER, HELD_AFTER = 2, 3, 5  # deaths
-ISOLATED_RUNS = 1000  # of one job: as many as a slice holds, so this reaches the run at fault
+ISOLATED_RUNS = 1000  # of one job: as many as a batch holds, so this reaches the run at fault
 MOST_ISOLATED_RUNS = 10_000  # of all jobs
 FORGET_AFTER = 600_000  # milliseconds without a death
 

@@ -1,4 +1,4 @@
-"""Performs one stretch of one run, and records how it ended."""
+"""Performs one segment of one run, and records how it ended."""
 
 import logging
 import secrets
@@ -8,8 +8,8 @@ from time import perf_counter
 
 from treadle.definition.actions import Return, Schedule, Stop
 from treadle.definition.model import JOB, Workflow
-from treadle.engine.execute.context import FAILED, SKIPPED, UNDONE, Break, FunctionFailure, NotHere, Stretch
-from treadle.engine.execute.limits import Gatekeeper, service_gate
+from treadle.engine.execute.context import FAILED, SKIPPED, UNDONE, FunctionFailure, NotHere, RunContext, Suspend
+from treadle.engine.execute.limits import Limiters, service_limiter
 from treadle.engine.execute.poison import Suspicion
 from treadle.engine.execute.steps import flow
 from treadle.engine.execute.stored_values import check_stored_values
@@ -20,7 +20,7 @@ from treadle.engine.lifecycle.triggers import Change, Watch, fire_settled
 from treadle.engine.state import prices
 from treadle.engine.state.deployment import Hold, fit, step_number, steps_by_path, types_of
 from treadle.engine.state.guards import Parent
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
 from treadle.store import StoreError
@@ -37,192 +37,192 @@ log = logging.getLogger("treadle")
 class Lease:
     run: int
     token: int
-    gates: tuple[str, ...] = field(default=(), compare=False)  # where its call has a place in a `concurrency`
+    limiters: tuple[str, ...] = field(default=(), compare=False)  # where its call has a place in a `concurrency`
     suspicion: Suspicion = field(default=Suspicion.NONE, compare=False)
 
 
 class Runner:
-    """For one slice."""
+    """For one batch."""
 
-    def __init__(self, ledger: Ledger, gatekeeper: Gatekeeper, caller: Caller, worker: str) -> None:
-        self._ledger, self._tx, self._gatekeeper, self._caller = ledger, ledger.tx, gatekeeper, caller
+    def __init__(self, unit: UnitOfWork, limiters: Limiters, caller: Caller, worker: str) -> None:
+        self._unit, self._tx, self._limiters, self._caller = unit, unit.tx, limiters, caller
         self._worker = worker
-        self.calls: list[tuple[Lease, Call]] = []  # to be made once the slice is committed
+        self.calls: list[tuple[Lease, Call]] = []  # to be made once the batch is committed
 
     def perform(self, run: Run, job: Job, failure: str | None = None) -> None:
-        """Performs the run's next stretch or, with `failure`, fails the run with that message."""
-        ledger, tx, began = self._ledger, self._tx, perf_counter()
+        """Performs the run's next segment or, with `failure`, fails the run with that message."""
+        unit, tx, began = self._unit, self._tx, perf_counter()
         try:
-            workflow = ledger.plans.workflow(tx, run.version)
+            workflow = unit.deployment.workflow(tx, run.version)
         except Hold as hold:
-            endings.hold(ledger, run, str(hold))
+            endings.hold(unit, run, str(hold))
             return
-        stretch = Stretch(ledger, self._gatekeeper, self._caller, run, job, workflow)
+        context = RunContext(unit, self._limiters, self._caller, run, job, workflow)
         # As in Bubble, a trigger's own writes fire no triggers.
-        watch = Watch(tx, ledger.plans.triggers) if ledger.plans.triggers and not workflow.trigger else None
+        watch = Watch(tx, unit.deployment.triggers) if unit.deployment.triggers and not workflow.trigger else None
         result = stop = None
-        mark = tx.mark()
+        mark = tx.savepoint()
         try:
             if failure:
                 raise RunFailure(failure)
-            result = self._go(stretch, run, job, workflow)
-        except Break as reached:
+            result = self._go(context, run, job, workflow)
+        except Suspend as reached:
             stop = reached
         except StoreError:
             raise
         except Exception as error:
-            stretch.effects.clear()
-            tx.undo(mark)
+            context.effects.clear()
+            tx.rollback_to(mark)
             tx.end_run()
             if watch:
                 watch.stop()
-            self._account(stretch, began, undone=True)
-            self._fail(stretch, error)
-            ledger.guard(job)
+            self._account(context, began, undone=True)
+            self._fail(context, error)
+            unit.guard(job)
             return
         tx.end_run()
-        tx.keep(mark)
+        tx.release(mark)
         changes = run.checkpoint.changes if run.checkpoint else ()
         if watch:
             changes = watch.changes(changes)
-        if changes or stretch.effects or stop:
-            changes = self._apply(stretch, changes, stop.checkpoint if stop else None)
-        self._account(stretch, began, undone=False)
+        if changes or context.effects or stop:
+            changes = self._apply(context, changes, stop.checkpoint if stop else None)
+        self._account(context, began, undone=False)
         if stop:
             stop.checkpoint.changes = tx.codec.share(changes)
-            self._break(run, workflow, stop)
+            self._suspend(run, workflow, stop)
         else:
             if run.id == job.first_run:
                 job.result = tx.codec.share(result)
-            endings.finish(ledger, run, job)
-        ledger.guard(job)
+            endings.finish(unit, run, job)
+        unit.guard(job)
 
     def lease(self, run: Run, *, alone: bool = False) -> Lease:
         """`alone` is for an isolated run, which is about to be performed; else it is for its call."""
         run.worker, run.alone = self._worker, alone
         run.lease = secrets.randbits(62)
-        self._ledger.move(run, RUNNING, run.error)
+        self._unit.move(run, RUNNING, run.error)
         return Lease(run.id, run.lease, suspicion=Suspicion.of(run) if run.deaths else Suspicion.NONE)
 
-    def _apply(self, stretch: Stretch, changes: tuple[Change, ...], stop: Checkpoint | None) -> tuple[Change, ...]:
-        """Fires triggers and makes a stretch's changes to the queue. Returns the changes whose triggers still wait."""
-        ledger, run, effects = self._ledger, stretch.run, stretch.effects
+    def _apply(self, context: RunContext, changes: tuple[Change, ...], stop: Checkpoint | None) -> tuple[Change, ...]:
+        """Fires triggers and makes a segment's changes to the queue. Returns the changes whose triggers still wait."""
+        unit, run, effects = self._unit, context.run, context.effects
         hops = dict(run.checkpoint.hops or ()) if run.checkpoint else {}
-        parent = Parent(run, hops, stop is None, ledger.origin(stretch.job).multiplying or ())
+        parent = Parent(run, hops, stop is None, unit.origin(context.job).multiplying or ())
         count_hops(parent, [each for each in effects if isinstance(each, Launch)])
-        ahead = _sure_hops(stretch.workflow, stop.path) if stop and (effects or changes) else []
+        ahead = _sure_hops(context.workflow, stop.path) if stop and (effects or changes) else []
         for name in ahead:
             parent.count(name)
         if changes:
-            changes = fire_settled(ledger, changes, parent, stretch.workflow, stop.path if stop else None)
+            changes = fire_settled(unit, changes, parent, context.workflow, stop.path if stop else None)
         for effect in effects:
             if isinstance(effect, Launch):
-                launch(ledger, effect, parent)
+                launch(unit, effect, parent)
             else:
                 effect()
-        effects.clear()  # some refer back to the stretch, and a cycle for each run would keep the collector busy
+        effects.clear()  # some refer back to the segment, and a cycle for each run would keep the collector busy
         if stop:
             for name in ahead:
                 parent.count(name, -1)
             stop.hops = parent.hops or None
         return changes
 
-    def _go(self, stretch: Stretch, run: Run, job: Job, workflow: Workflow) -> Value:
+    def _go(self, context: RunContext, run: Run, job: Job, workflow: Workflow) -> Value:
         checkpoint = run.checkpoint
-        check_stored_values(self._tx, self._ledger.plans, run, workflow)
-        if checkpoint and checkpoint.origin and not self._work_out_arguments(stretch, checkpoint):
+        check_stored_values(self._tx, self._unit.deployment, run, workflow)
+        if checkpoint and checkpoint.origin and not self._work_out_arguments(context, checkpoint):
             return None
         if workflow.count_runs and run.runs_left is None and run.started is None:
-            enter_loop(self._ledger, job, run, workflow)
+            enter_loop(self._unit, job, run, workflow)
         frames = checkpoint.frames if checkpoint else ()
         if checkpoint and run.places and not checkpoint.has_outcome:
             # Where its last attempt is still running in a place, this one needs another.
-            running = self._tx.gates.places_of(run.id)
+            running = self._tx.limiters.places_of(run.id)
             run.holds = None if run.holds in running else run.holds
             run.also_holds = run.also_holds and tuple(name for name in run.also_holds if name not in running)
-        if workflow.limits and not run.holds and (gate := self._gatekeeper.start(run, workflow, stretch)):
-            raise Break(replace(checkpoint) if checkpoint else Checkpoint(), gate=gate)
+        if workflow.limits and not run.holds and (limiter := self._limiters.start(run, workflow, context)):
+            raise Suspend(replace(checkpoint) if checkpoint else Checkpoint(), limiter=limiter)
         if run.started is None:
             run.started = self._tx.millis
             if workflow.once_per:
                 # A trigger or a tick leaves an error in it for here.
-                once_value(stretch, workflow, run.arguments, run.due)
+                once_value(context, workflow, run.arguments, run.due)
         if frames:
-            stretch.values = frames[0][1] | run.arguments
-        result = flow.perform(stretch, workflow, "", frames)
-        if workflow.once_per and stretch.trace and stretch.trace[0][:3] == ("", None, SKIPPED):
+            context.values = frames[0][1] | run.arguments
+        result = flow.perform(context, workflow, "", frames)
+        if workflow.once_per and context.trace and context.trace[0][:3] == ("", None, SKIPPED):
             self._tx.once.free(run.job, run.id, workflow.name)  # nothing was done, so a later start may do it
         return result
 
-    def _work_out_arguments(self, stretch: Stretch, checkpoint: Checkpoint) -> bool:
+    def _work_out_arguments(self, context: RunContext, checkpoint: Checkpoint) -> bool:
         """For a `then`, whose `with` sees the data as the job left it. False where `once_per` rules the run out."""
-        origin, run, workflow = checkpoint.origin, stretch.run, stretch.workflow
+        origin, run, workflow = checkpoint.origin, context.run, context.workflow
         assert origin is not None
-        stretch.workload += prices.SCHEDULED_RUN
-        stretch.values = fit(*_then_arguments(stretch, origin), workflow)
-        run.arguments = dict(stretch.values)
-        if earlier_start(stretch, workflow, run.arguments, run.due, (run.job, run.id)):
-            stretch.trace.append(("", None, SKIPPED, "once_per"))
+        context.workload += prices.SCHEDULED_RUN
+        context.values = fit(*_then_arguments(context, origin), workflow)
+        run.arguments = dict(context.values)
+        if earlier_start(context, workflow, run.arguments, run.due, (run.job, run.id)):
+            context.trace.append(("", None, SKIPPED, "once_per"))
             return False
         return True
 
-    def _account(self, stretch: Stretch, began: float, *, undone: bool) -> None:
-        run = stretch.run
+    def _account(self, context: RunContext, began: float, *, undone: bool) -> None:
+        run = context.run
         if undone:
-            run.trace += tuple((*entry[:2], UNDONE, None) if len(entry) < 4 else entry for entry in stretch.trace)
+            run.trace += tuple((*entry[:2], UNDONE, None) if len(entry) < 4 else entry for entry in context.trace)
         else:
-            run.trace += tuple(stretch.trace)
+            run.trace += tuple(context.trace)
             run.kept = len(run.trace)
         if run.checkpoint and run.checkpoint.origin:
             run.arguments = self._tx.codec.share(run.arguments)
-        run.workload += stretch.workload
+        run.workload += context.workload
         run.seconds += perf_counter() - began
-        self._ledger.spend(stretch.job, run.workflow, stretch.workload)
+        self._unit.spend(context.job, run.workflow, context.workload)
 
-    def _fail(self, stretch: Stretch, error: Exception) -> None:
-        run, message = stretch.run, str(error)
+    def _fail(self, context: RunContext, error: Exception) -> None:
+        run, message = context.run, str(error)
         if isinstance(error, NotHere):
             run.wake, run.trace = self._tx.millis + PUT_BACK, run.trace[: run.kept]
-            self._ledger.move(run, WAITING, message)
+            self._unit.move(run, WAITING, message)
             return
         if isinstance(error, Hold):
-            endings.hold(self._ledger, run, message)
+            endings.hold(self._unit, run, message)
             return
         if not isinstance(error, RunFailure):
             log.exception("%s met a fault in Treadle", run_name(run.id))
             message = f"A fault in Treadle itself ({error!r}). Please report it, with the worker's log."
         run.checkpoint = run.checkpoint or Checkpoint()
-        run.checkpoint.stopped_at = stretch.path or None
+        run.checkpoint.stopped_at = context.path or None
         told = f"{message}\n{error.traceback}" if isinstance(error, FunctionFailure) else message
-        run.trace += ((stretch.path, None, FAILED, told),)
-        if stretch.path:
-            step = dict(steps_by_path(stretch.workflow))[stretch.path]
-            message = f"Step {step_number(stretch.path)} ({step.label}): {message}"
-        endings.fail(self._ledger, run, message)
+        run.trace += ((context.path, None, FAILED, told),)
+        if context.path:
+            step = dict(steps_by_path(context.workflow))[context.path]
+            message = f"Step {step_number(context.path)} ({step.label}): {message}"
+        endings.fail(self._unit, run, message)
 
-    def _break(self, run: Run, workflow: Workflow, stop: Break) -> None:
+    def _suspend(self, run: Run, workflow: Workflow, stop: Suspend) -> None:
         checkpoint = run.checkpoint = stop.checkpoint
         checkpoint.origin = None
         checkpoint.frames = tuple((place, self._tx.codec.share(values)) for place, values in checkpoint.frames)
         if stop.call:
-            run.service = checkpoint.service and service_gate(checkpoint.service)
+            run.service = checkpoint.service and service_limiter(checkpoint.service)
             lease = self.lease(run)
-            self._gatekeeper.take_room(lease.suspicion)
+            self._limiters.take_room(lease.suspicion)
             if run.places:
                 own = run.holds if workflow.limits and workflow.limits.concurrency else None
-                lease = replace(lease, gates=tuple(name for name in (own, *(run.also_holds or ())) if name))
-            for gate in lease.gates:
-                self._tx.gates.take_place(Place(lease.token, gate, run.id, self._worker))
+                lease = replace(lease, limiters=tuple(name for name in (own, *(run.also_holds or ())) if name))
+            for limiter in lease.limiters:
+                self._tx.limiters.take_place(Place(lease.token, limiter, run.id, self._worker))
             self.calls.append((lease, stop.call))
-        elif stop.gate:
-            self._gatekeeper.queue_at(run, stop.gate)
-            self._ledger.move(run, WAITING, run.error)
+        elif stop.limiter:
+            self._limiters.queue_at(run, stop.limiter)
+            self._unit.move(run, WAITING, run.error)
         elif stop.wake:
             run.wake = stop.wake
-            self._ledger.move(run, WAITING)
+            self._unit.move(run, WAITING)
         else:
             checkpoint.stopped_at = checkpoint.path
-            endings.hold(self._ledger, run, stop.hold or "")
+            endings.hold(self._unit, run, stop.hold or "")
 
 
 def _sure_hops(workflow: Workflow, path: str) -> list[str]:
@@ -232,17 +232,17 @@ def _sure_hops(workflow: Workflow, path: str) -> list[str]:
     return [step.action.start.workflow for step in sure if isinstance(step.action, Schedule) and not step.only_when]
 
 
-def _then_arguments(stretch: Stretch, origin: dict[str, Value]) -> tuple[dict[str, Value], dict[str, str]]:
+def _then_arguments(context: RunContext, origin: dict[str, Value]) -> tuple[dict[str, Value], dict[str, str]]:
     """The arguments and their types."""
     if "arguments" in origin:  # from Python, which can leave only the job's counts open
         counts = {name: origin["values"][JOB][count] for name, count in origin["counts"].items()}
         return origin["arguments"] | counts, origin["given"]
-    workflow = stretch.ledger.plans.workflow(stretch.tx, origin["version"])
+    workflow = context.unit.deployment.workflow(context.tx, origin["version"])
     action = dict(steps_by_path(workflow))[origin["path"]].action
     assert isinstance(action, Schedule) and action.then is not None
-    stretch.values = dict(origin["values"])
+    context.values = dict(origin["values"])
     try:
-        given = evaluate(stretch, action.then.arguments)
+        given = evaluate(context, action.then.arguments)
     except RunFailure as failure:
         where = f"step {step_number(origin['path'])} of `{origin['workflow']}`"
         raise RunFailure(f"In the `then` of {where}: {failure}") from None

@@ -5,7 +5,7 @@ from itertools import chain
 
 from treadle.definition.actions import Python, Schedule, Use
 from treadle.definition.model import Workflow
-from treadle.engine.state.deployment import Hold, Plans, steps_by_path
+from treadle.engine.state.deployment import Deployment, Hold, steps_by_path
 from treadle.errors import BadValue
 from treadle.outside.bodies import Rest
 from treadle.store import Transaction
@@ -16,20 +16,20 @@ from treadle.values.types import Value, ValueType, list_of
 Stored = Iterator[tuple[str, Value, ValueType]]  # how a message names each value, the value, and today's type
 
 
-def check_stored_values(tx: Transaction, plans: Plans, run: Run, workflow: Workflow) -> None:
+def check_stored_values(tx: Transaction, deployment: Deployment, run: Run, workflow: Workflow) -> None:
     """Raises Hold, naming the field and the fix. Without this a renamed field would read as empty."""
     checkpoint = run.checkpoint
     if checkpoint and checkpoint.origin:
-        stored = _of_then(tx, plans, checkpoint.origin, workflow)
+        stored = _of_then(tx, deployment, checkpoint.origin, workflow)
     elif checkpoint and checkpoint.frames:
-        stored = _of_checkpoint(plans, run, checkpoint, workflow)
-    elif not plans.has_changeable_parameters(workflow):
+        stored = _of_checkpoint(deployment, run, checkpoint, workflow)
+    elif not deployment.has_changeable_parameters(workflow):
         return
     else:
         stored = chain(_arguments(workflow, run.arguments), _items(run, workflow))
     for name, value, type_ in stored:
         try:
-            plans.values.check(value, type_)
+            deployment.values.check(value, type_)
         except BadValue as error:
             if checkpoint and checkpoint.answered:
                 checkpoint.stopped_at = checkpoint.path  # so that `retry --result` can replace the answer
@@ -45,11 +45,11 @@ def _arguments(workflow: Workflow, arguments: Mapping[str, Value], given: Mappin
 
 def _items(run: Run, workflow: Workflow) -> Stored:
     """Yields the lists of runs that have not been told apart yet."""
-    if (spread := run.spread) and run.item is not None:
-        for key, items in spread.each.items():
-            size = spread.batch if key in spread.batched else 1
+    if (fan_out := run.fan_out) and run.item is not None:
+        for key, items in fan_out.each.items():
+            size = fan_out.batch if key in fan_out.batched else 1
             for name, left, type_ in _arguments(workflow, {key: items[run.item * size :][: run.count * size]}):
-                yield name, left, type_ if key in spread.batched else list_of(type_)
+                yield name, left, type_ if key in fan_out.batched else list_of(type_)
 
 
 def _results(workflow: Workflow, values: Mapping[str, Value]) -> Stored:
@@ -58,11 +58,11 @@ def _results(workflow: Workflow, values: Mapping[str, Value]) -> Stored:
             yield f"The result of step {step.number} of `{workflow.name}`", values[step.key], step.result
 
 
-def _of_then(tx: Transaction, plans: Plans, origin: Mapping[str, Value], then: Workflow) -> Stored:
+def _of_then(tx: Transaction, deployment: Deployment, origin: Mapping[str, Value], then: Workflow) -> Stored:
     if "arguments" in origin:
         yield from _arguments(then, origin["arguments"], origin["given"])
         return
-    workflow = plans.workflow(tx, origin["version"])
+    workflow = deployment.workflow(tx, origin["version"])
     outer = dict(steps_by_path(workflow)).get(origin["path"].rpartition("#")[0])
     if outer and isinstance(outer.action, Use):
         workflow = outer.action.workflow
@@ -73,7 +73,7 @@ def _of_then(tx: Transaction, plans: Plans, origin: Mapping[str, Value], then: W
     yield from _results(workflow, read)
 
 
-def _of_checkpoint(plans: Plans, run: Run, checkpoint: Checkpoint, workflow: Workflow) -> Stored:
+def _of_checkpoint(deployment: Deployment, run: Run, checkpoint: Checkpoint, workflow: Workflow) -> Stored:
     for depth, (place, stored) in enumerate(checkpoint.frames):
         values, step = stored if depth else stored | run.arguments, workflow.steps[place]
         if workflow.function is None:
@@ -90,7 +90,7 @@ def _of_checkpoint(plans: Plans, run: Run, checkpoint: Checkpoint, workflow: Wor
     rest: Rest | None = values.get(checkpoint.path + " rest")
     if checkpoint.answered and not (rest and rest.get("emails")):
         rest = checkpoint.answer
-    workflows, name = plans.definition.workflows, step.action.function.name
+    workflows, name = deployment.definition.workflows, step.action.function.name
     if rest is None:
         if workflow.function and checkpoint.refusal is None:  # it has yet to take its arguments
             yield from _arguments(workflow, values)

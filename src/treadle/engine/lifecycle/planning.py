@@ -12,7 +12,7 @@ from treadle.engine.state.reader import Reader
 from treadle.errors import RunFailure
 from treadle.expression.model import THIS, Expression, Term
 from treadle.store.codec import Snapshot
-from treadle.store.records import Spread, run_name
+from treadle.store.records import FanOut, run_name
 from treadle.values.dates import MILLISECOND, to_millis
 from treadle.values.lists import check_length
 from treadle.values.types import DATE, Value
@@ -125,8 +125,8 @@ def _plan_list(reader: Reader, action: Schedule, target: Workflow | None, start:
         rows = [tuple(evaluate(reader, worked_out).values()) for _ in _each_this(reader, items, action.batch)]
         each |= zip(worked_out, zip(*rows, strict=True), strict=False)
     start.items, start.count = len(items), ceil(len(items) / batch)
-    start.spread = Spread(each, tuple(whole) if action.batch else (), batch, _length(reader, action.interval))
-    _in_range(start.due + start.count * start.spread.gap)
+    start.fan_out = FanOut(each, tuple(whole) if action.batch else (), batch, _length(reader, action.interval))
+    _in_range(start.due + start.count * start.fan_out.gap)
     return reader.tx.codec.run_names(start.run, start.count) if ids is None else ids
 
 

@@ -10,7 +10,7 @@ from treadle.engine.lifecycle.launch import Launch, earlier_start, launch
 from treadle.engine.state import guards
 from treadle.engine.state.deployment import gone
 from treadle.engine.state.reader import Reader
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.store import Transaction
 from treadle.store.records import Run, Schedule
@@ -37,12 +37,12 @@ def follow_crons(tx: Transaction, definition: Definition, *, afresh: bool = Fals
     tx.schedules.nudge_all(tx.millis)  # a recurrence may have waited for its workflow or type to come back
 
 
-def set_recurrence(ledger: Ledger, by: Run, name: str, subject: str, every: str, first: datetime | None) -> None:
-    tx, workflow = ledger.tx, ledger.plans.definition.workflows.get(name)
+def set_recurrence(unit: UnitOfWork, by: Run, name: str, subject: str, every: str, first: datetime | None) -> None:
+    tx, workflow = unit.tx, unit.deployment.definition.workflows.get(name)
     if workflow is None:
         raise gone(name)
     old = tx.schedules.find(name, subject)
-    schedule = Schedule(name, subject, every, to_millis(first or tx.now), None, None, ledger.job(by.job).user_id)
+    schedule = Schedule(name, subject, every, to_millis(first or tx.now), None, None, unit.job(by.job).user_id)
     if old and old.rule == every and (first is None or old.first == schedule.first):
         return  # setting it again must neither put off the next tick nor repeat the first
     schedule.job = old.job if old else None
@@ -53,12 +53,12 @@ def set_recurrence(ledger: Ledger, by: Run, name: str, subject: str, every: str,
     tx.schedules.save(schedule)
 
 
-def tick(ledger: Ledger, schedule: Schedule) -> None:
-    tx, now = ledger.tx, ledger.tx.millis
+def tick(unit: UnitOfWork, schedule: Schedule) -> None:
+    tx, now = unit.tx, unit.tx.millis
     assert schedule.tick is not None
-    workflow = ledger.plans.definition.workflows.get(schedule.workflow)
+    workflow = unit.deployment.definition.workflows.get(schedule.workflow)
     subject = _subject(workflow) if schedule.thing else None
-    type_name = type_of_thing(ledger, schedule) if subject else None
+    type_name = type_of_thing(unit, schedule) if subject else None
     if subject and type_name is None:
         tx.schedules.remove(schedule.workflow, schedule.thing)
         return
@@ -66,7 +66,7 @@ def tick(ledger: Ledger, schedule: Schedule) -> None:
     # The last job is locked, so that it cannot end unseen between this look and the tick's beginning to wait.
     last = tx.jobs.find(schedule.job) if schedule.job and cron.overlap != "allow" else None
     overlaps = last is not None and tx.queue.has_work_by(last.id, now + guards.HOUR)
-    type_is_gone = type_name is not None and type_name not in ledger.plans.definition.schema.types
+    type_is_gone = type_name is not None and type_name not in unit.deployment.definition.schema.types
     if workflow is None or type_is_gone or (overlaps and cron.overlap == "wait"):
         schedule.wake = None
         tx.schedules.save(schedule)
@@ -79,14 +79,14 @@ def tick(ledger: Ledger, schedule: Schedule) -> None:
     # A tick that only waited for the last one's job has been woken later than it was due, and was not missed.
     missed = cron.catch_up == "none" and now - max(due, schedule.wake or due) > LATE
     if not overlaps and not missed:
-        _start(ledger, schedule, workflow, subject, due)
+        _start(unit, schedule, workflow, subject, due)
     schedule.tick = schedule.wake = _next(schedule, workflow, due if cron.catch_up == "all" else now)
     schedule.depth = 1
     tx.schedules.save(schedule)
 
 
-def _start(ledger: Ledger, schedule: Schedule, workflow: Workflow, subject: Parameter | None, due: int) -> None:
-    tx = ledger.tx
+def _start(unit: UnitOfWork, schedule: Schedule, workflow: Workflow, subject: Parameter | None, due: int) -> None:
+    tx = unit.tx
     arguments: dict[str, Value] = {subject.name: schedule.thing} if subject else {}
     job, run = tx.new_job(), tx.new_runs()
     with suppress(RunFailure):  # its run meets the same error, and shows it
@@ -94,7 +94,7 @@ def _start(ledger: Ledger, schedule: Schedule, workflow: Workflow, subject: Para
             return
     start = Launch(run, workflow.name, arguments, due, {subject.name: subject} if subject else {}, job=job)
     schedule.job = job
-    launch(ledger, start, None, schedule.user_id, schedule.depth).ticked = True
+    launch(unit, start, None, schedule.user_id, schedule.depth).ticked = True
 
 
 def _subject(workflow: Workflow | None) -> Parameter:
@@ -105,11 +105,11 @@ def _subject(workflow: Workflow | None) -> Parameter:
     return Parameter("the thing that it recurs for", thing("a thing"), True, None)
 
 
-def type_of_thing(ledger: Ledger, schedule: Schedule) -> str | None:
+def type_of_thing(unit: UnitOfWork, schedule: Schedule) -> str | None:
     """Returns the stored type of a recurrence's thing, which may have left the app; None if the thing was deleted."""
-    wanted = _subject(ledger.plans.definition.workflows.get(schedule.workflow)).type.name
-    types = sorted(ledger.tx.catalog.types(), key=lambda name: name != wanted)  # the parameter may have been retyped
-    return next((name for name in types if ledger.tx.things(name).exists(schedule.thing)), None)
+    wanted = _subject(unit.deployment.definition.workflows.get(schedule.workflow)).type.name
+    types = sorted(unit.tx.catalog.types(), key=lambda name: name != wanted)  # the parameter may have been retyped
+    return next((name for name in types if unit.tx.things(name).exists(schedule.thing)), None)
 
 
 def _next(schedule: Schedule, workflow: Workflow, after: int) -> int | None:

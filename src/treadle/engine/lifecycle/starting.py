@@ -10,7 +10,7 @@ from treadle.engine.lifecycle import endings
 from treadle.engine.lifecycle.launch import Launch, launch
 from treadle.engine.lifecycle.planning import plan
 from treadle.engine.state.reader import Reader
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError, suggest
 from treadle.expression import compile_expression, literal
 from treadle.expression.model import THIS, Binding, Scope, Search, Test
@@ -55,7 +55,7 @@ def find_user(tx: Transaction, who: str) -> str:
 
 
 def start(
-    ledger: Ledger,
+    unit: UnitOfWork,
     workflow: Workflow,
     arguments: Mapping[str, Value],
     for_each: tuple[str, Sequence[Value]] | None,
@@ -71,7 +71,7 @@ def start(
     items = None
     if for_each:
         item = parameters[for_each[0]].type
-        scope = Scope(ledger.plans.definition.schema, {THIS: Binding(THIS, item)})
+        scope = Scope(unit.deployment.definition.schema, {THIS: Binding(THIS, item)})
         given[for_each[0]], items = (
             compile_expression(THIS, scope),
             literal(for_each[1], item if batch else list_of(item), for_each[0]),
@@ -90,13 +90,13 @@ def start(
         detach=False,
         then=None,
     )
-    reader = Reader(ledger.tx, {}, user)
+    reader = Reader(unit.tx, {}, user)
     planned, result = plan(reader, action, workflow, None, current=True)
     if not isinstance(planned, Launch):
         return Started(job_name(planned[0]), result, repeat=True)
     planned.then = then
     if planned.key is not None:
-        endings.cancel_keyed(ledger, planned.key, None)
-    job = launch(ledger, planned, None, user)
-    ledger.spend(job, workflow.name, reader.workload)
+        endings.cancel_keyed(unit, planned.key, None)
+    job = launch(unit, planned, None, user)
+    unit.spend(job, workflow.name, reader.workload)
     return Started(job_name(job.id), run_name(planned.run) if planned.count else None)

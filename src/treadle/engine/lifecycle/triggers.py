@@ -11,7 +11,7 @@ from treadle.engine.state import prices
 from treadle.engine.state.deployment import steps_by_path
 from treadle.engine.state.guards import Parent
 from treadle.engine.state.reader import Reader
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.store import Transaction
 from treadle.store.codec import Snapshot, sampled
@@ -32,7 +32,7 @@ class Watch:
         tx.data.watchers = dict.fromkeys(types, self._note)
 
     def changes(self, earlier: Sequence[Change] = ()) -> tuple[Change, ...]:
-        """One change for each thing, with those of the same run's earlier stretches folded in."""
+        """One change for each thing, with those of the same run's earlier segments folded in."""
         self.stop()
         changes: list[Change] = list(earlier)
         places = {(change[0], change[1]): place for place, change in enumerate(changes)}
@@ -53,7 +53,7 @@ class Watch:
 
 
 def fire_settled(
-    ledger: Ledger, changes: Sequence[Change], by: Parent, workflow: Workflow | None = None, at: str | None = None
+    unit: UnitOfWork, changes: Sequence[Change], by: Parent, workflow: Workflow | None = None, at: str | None = None
 ) -> tuple[Change, ...]:
     """Fires once for each thing in a run. Gives back the changes that steps from the path `at` on may still add to."""
     later = _written_from(workflow, at) if workflow and at is not None else set()
@@ -63,8 +63,8 @@ def fire_settled(
         # They have waited through a call. The last trigger for a thing must not show it older than another did.
         last = {(change[0], change[1]): place for place, change in enumerate(ready)}
         for (type_name, thing), place in last.items():
-            ready[place] = (type_name, thing, ready[place][2], ledger.tx.things(type_name).read(thing))
-    fire(ledger, [change for change in ready if change[2] or change[3]], by)
+            ready[place] = (type_name, thing, ready[place][2], unit.tx.things(type_name).read(thing))
+    fire(unit, [change for change in ready if change[2] or change[3]], by)
     return kept
 
 
@@ -82,13 +82,13 @@ def _written_from(workflow: Workflow, at: str) -> set[str] | None:
     return types
 
 
-def fire(ledger: Ledger, changes: Iterable[Change], parent: Parent | None, user: str | None = None) -> Job | None:
+def fire(unit: UnitOfWork, changes: Iterable[Change], parent: Parent | None, user: str | None = None) -> Job | None:
     """The runs join the parent's job. Without a parent they share a new one, which is given back."""
-    tx, job = ledger.tx, ledger.job(parent.run.job) if parent else None
+    tx, job = unit.tx, unit.job(parent.run.job) if parent else None
     reader = Reader(tx, {}, job.user_id if job else user)
     starts: list[Launch] = []
     for type_name, thing, before, after in changes:
-        for workflow in ledger.plans.triggers.get(type_name, ()):
+        for workflow in unit.deployment.triggers.get(type_name, ()):
             reader.workload += prices.TRIGGER
             reader.values = {
                 THING_BEFORE: before and Snapshot.of(thing, _needed(type_name, before, workflow)),
@@ -100,13 +100,13 @@ def fire(ledger: Ledger, changes: Iterable[Change], parent: Parent | None, user:
             if parent:
                 starts.append(start)
             else:
-                job = launch(ledger, start, None, user, into=job)
+                job = launch(unit, start, None, user, into=job)
     if parent:
         count_hops(parent, starts)  # all of them, before any is given its depth
         for start in starts:
-            launch(ledger, start, parent)
+            launch(unit, start, parent)
     if job:
-        ledger.spend(job, parent.run.workflow if parent else job.workflow, reader.workload)
+        unit.spend(job, parent.run.workflow if parent else job.workflow, reader.workload)
     return job
 
 

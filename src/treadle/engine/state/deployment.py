@@ -25,7 +25,7 @@ def gone(name: str) -> Hold:
     return Hold(f"`{name}` is no longer in the app. Put it back, and the run goes on; or cancel the run.")
 
 
-class Plans:
+class Deployment:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self._adopt(from_source({}, environment))
@@ -43,11 +43,11 @@ class Plans:
             self._adopt(known)
         tx.catalog.use(self.definition.schema)
 
-    def of(self, definition: Definition) -> "Plans":
+    def of(self, definition: Definition) -> "Deployment":
         """Returns the plans that would hold if another app were current."""
-        plans = copy(self)
-        plans._adopt(definition)
-        return plans
+        deployment = copy(self)
+        deployment._adopt(definition)
+        return deployment
 
     def workflow(self, tx: Transaction, version: str) -> Workflow:
         if (workflow := self._compiled.get(version)) is None:

@@ -1,6 +1,6 @@
 """Every change of a run's state goes through here, so that jobs' counts, their `then` and their turns stay true.
 
-Jobs are changed in memory and written by `settle`, once for many runs.
+Jobs are changed in memory and written by `flush`, once for many runs.
 """
 
 import secrets
@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 from treadle.definition.model import JOB, Workflow
 from treadle.engine.state import guards
-from treadle.engine.state.deployment import Plans
+from treadle.engine.state.deployment import Deployment
 from treadle.engine.state.redaction import redact_trace
 from treadle.store import Transaction
 from treadle.store.queue.alerts import Failure
-from treadle.store.queue.limiters import end_gate
+from treadle.store.queue.limiters import end_limiter
 from treadle.store.records import (
     CANCELLED,
     DONE,
@@ -29,11 +29,11 @@ from treadle.store.records import (
 )
 
 
-class Ledger:
-    def __init__(self, tx: Transaction, plans: Plans) -> None:
-        self.tx, self.plans = tx, plans
-        self.scrubber = plans.scrubber
-        self.in_hand: deque[Run] = deque()  # the due runs of the job whose turn it is
+class UnitOfWork:
+    def __init__(self, tx: Transaction, deployment: Deployment) -> None:
+        self.tx, self.deployment = tx, deployment
+        self.scrubber = deployment.scrubber
+        self.ready: deque[Run] = deque()  # the due runs of the job whose turn it is
         self.open_to: int | None = None  # that job, while its new runs may join them without passing the queue
         self.read_ahead: dict[int, list[Run]] = {}  # the due runs of jobs whose turn is coming
         self._jobs: dict[int, Job] = {}
@@ -53,18 +53,18 @@ class Ledger:
         return self._jobs[number]
 
     def open(self, job: Job) -> Job:
-        job.line = (job,) if job.parent is None else (job, *self.job(job.parent).line)
+        job.ancestors = (job,) if job.parent is None else (job, *self.job(job.parent).ancestors)
         self._jobs[job.id] = job
         if job.parent is not None:
-            job.line[1].has_children = True
+            job.ancestors[1].has_children = True
         elif job.loop is not None:
             self._counted[job] = (job.workload, job.runs[WAITING])
         return job
 
     def origin(self, job: Job) -> Job:
         """Returns a job's root or, for a loop's detached hop, the root that the loop began in."""
-        root = job.line[-1]
-        return root if root.loop is None else self.job(root.loop).line[-1]
+        root = job.ancestors[-1]
+        return root if root.loop is None else self.job(root.loop).ancestors[-1]
 
     def origins(self, job: Job) -> Iterator[Job]:
         """Yields a job's origin, that of the job which detached it, and so on. A Python loop may span them."""
@@ -74,35 +74,35 @@ class Ledger:
 
     def admit(self, run: Run, job: Job, workflow: Workflow | None, hold: str | None = None) -> None:
         """Takes in a new run, held if it is past a guard."""
-        for each in job.line:
+        for each in job.ancestors:
             each.runs[WAITING] += run.count
         if workflow is not None:
             self.take_budget(job, workflow)
-            hold = hold or guards.run_hold(run, workflow, self.plans.definition.settings)
+            hold = hold or guards.run_hold(run, workflow, self.deployment.definition.settings)
         if job.loop is not None:
             self._count_in_loop(job)
         if hold:
             self.move(run, HELD, hold)
-            if run.depth > self.plans.definition.settings.max_depth and (forks := guards.forks_in_loop(run)):
+            if run.depth > self.deployment.definition.settings.max_depth and (forks := guards.forks_in_loop(run)):
                 for origin in self.origins(job):
                     origin.multiplying = tuple(sorted(forks.union(origin.multiplying or ())))
         elif job.id == self.open_to and run.wake <= self.tx.millis and run.key is None:
-            self.in_hand.append(run)
+            self.ready.append(run)
         else:
             self.tx.queue.save(run)
 
     def move(self, run: Run, state: str, error: str | None = None) -> None:
         job = self._jobs.get(run.job) or self.job(run.job)
-        for each in job.line:
+        for each in job.ancestors:
             each.runs[run.state] -= run.count
             each.runs[state] += run.count
         if state != RUNNING and (run.worker or run.holds or run.also_holds):
             self._let_go(run, state)
         if run.also_holds is not None:
-            self.tx.gates.set_holder(run.id, run.also_holds)
+            self.tx.limiters.set_holder(run.id, run.also_holds)
             run.also_holds = run.also_holds or None
         if run.awaited and state not in (WAITING, RUNNING):
-            self.tx.gates.nudge(end_gate(run.id), self.tx.millis)
+            self.tx.limiters.nudge(end_limiter(run.id), self.tx.millis)
         run.state, run.error = state, error
         if (scrubber := self.scrubber) is not None:  # now, since whoever reads history may not know the secrets
             run.error, run.trace = error and scrubber.text(error), redact_trace(scrubber, run.trace)
@@ -112,10 +112,10 @@ class Ledger:
             self.tx.history.add(run)
             return
         if state != WAITING:
-            run.gate = None
+            run.limiter = None
         self.tx.queue.save(run)
         if state in (FAILED, HELD):
-            root = job.line[-1]
+            root = job.ancestors[-1]
             is_first = root.runs[FAILED] + root.runs[HELD] == run.count
             if is_first or self.tx.millis - root.created >= guards.HOUR:  # a short job sends one email
                 what = f"{run_name(run.id)} of `{run.workflow}`"
@@ -123,9 +123,9 @@ class Ledger:
 
     def give_up_places(self, run: Run) -> None:
         for name in run.places:
-            self.tx.gates.nudge(name, self.tx.millis)
+            self.tx.limiters.nudge(name, self.tx.millis)
         if run.also_holds:
-            self.tx.gates.set_holder(run.id, ())
+            self.tx.limiters.set_holder(run.id, ())
         run.holds = run.also_holds = None
 
     def take_budget(self, job: Job, workflow: Workflow) -> None:
@@ -135,11 +135,11 @@ class Ledger:
 
     def spend(self, job: Job, workflow: str, workload: float) -> None:
         self.tx.tallies.workload[workflow] += workload
-        for each in job.line:
+        for each in job.ancestors:
             each.workload += workload
 
     def advance(self, job: Job, progress: int = 0, total: int | None = None) -> None:
-        for each in job.line:
+        for each in job.ancestors:
             each.progress += progress
             if total is not None:
                 each.total = (each.total or 0) + total
@@ -147,12 +147,12 @@ class Ledger:
     def count_failed_step(self, run: Run) -> None:
         """Counts a step that failed under `on_error: continue`."""
         run.failed_steps += 1
-        for each in self.job(run.job).line:
+        for each in self.job(run.job).ancestors:
             each.failed_steps += 1
 
     def guard(self, job: Job) -> None:
         """Holds a job, or one above it, that has reached its budget or has too many waiting runs."""
-        for each in job.line:
+        for each in job.ancestors:
             first = each.loop and self._count_in_loop(each)
             may_be_over = first or each.budget is not None or each.runs[WAITING] >= guards.MOST_WAITING
             if may_be_over and each.live and not each.hold:
@@ -160,26 +160,26 @@ class Ledger:
                 if each.hold:
                     self._held(each)
 
-    def put_down(self) -> None:
+    def requeue(self) -> None:
         """Returns the runs in hand to the queue."""
-        for run in self.in_hand:
-            if not run.stored or run.spread:
+        for run in self.ready:
+            if not run.stored or run.fan_out:
                 self.tx.queue.save(run)
-        self.in_hand.clear()
+        self.ready.clear()
         self.open_to = None
 
-    def put_all_down(self) -> None:
+    def requeue_all(self) -> None:
         """Before the queue is changed from outside a turn, after which what was read of it is out of date."""
-        self.put_down()
+        self.requeue()
         self.read_ahead.clear()
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         """Ends the jobs that have nothing left, and writes every job that was touched with its place in line."""
-        self.put_all_down()
-        tx, jobs = self.tx, sorted(self._jobs.values(), key=lambda job: -len(job.line))
+        self.requeue_all()
+        tx, jobs = self.tx, sorted(self._jobs.values(), key=lambda job: -len(job.ancestors))
         for job in jobs:  # from the bottom up, since a `then` keeps the job above alive
-            if not job.live and job.afterwards and self._has_ended(job):
-                self._start_afterwards(job)
+            if not job.live and job.then and self._has_ended(job):
+                self._start_then(job)
             if job.live:
                 job.ended = None
             else:
@@ -221,16 +221,16 @@ class Ledger:
 
     def _let_go(self, run: Run, state: str) -> None:
         if run.service:
-            self.tx.gates.nudge(run.service, self.tx.millis)
+            self.tx.limiters.nudge(run.service, self.tx.millis)
         run.service = run.worker = run.lease = None
         run.alone = False
-        if run.places and (state != WAITING or any(each.hold for each in self.job(run.job).line)):
+        if run.places and (state != WAITING or any(each.hold for each in self.job(run.job).ancestors)):
             self.give_up_places(run)
 
     def _held(self, job: Job) -> None:
-        self._alert(job.line[-1], job.workflow, HELD, job_name(job.id), job.hold or "", is_first=True)
+        self._alert(job.ancestors[-1], job.workflow, HELD, job_name(job.id), job.hold or "", is_first=True)
         # It may wait for days, and must not keep others out of a workflow's `concurrency` meanwhile.
-        self.put_all_down()
+        self.requeue_all()
         for run in self.tx.queue.holding_places(job.id):
             self._let_go(run, WAITING)
             self.tx.queue.save(run)
@@ -238,9 +238,9 @@ class Ledger:
     def _has_ended(self, job: Job) -> bool:
         return not job.runs[HELD] and not (job.runs[FAILED] and self.tx.queue.is_blocked(job.id))
 
-    def _start_afterwards(self, job: Job) -> None:
-        afterwards, job.afterwards, now = job.afterwards, None, self.tx.millis
-        assert afterwards is not None
+    def _start_then(self, job: Job) -> None:
+        then, job.then, now = job.then, None, self.tx.millis
+        assert then is not None
         done, failed = job.runs[DONE], job.runs[FAILED]
         if job.items is not None:
             lost = set(self.tx.queue.failed_items(job.id) if failed else ())
@@ -248,22 +248,22 @@ class Ledger:
             if job.runs[CANCELLED]:
                 lost.update(self.tx.history.cancelled_items(job))
             done = job.items - _count_items(job, lost)
-        origin = dict(afterwards.origin)
+        origin = dict(then.origin)
         origin["values"] = origin.get("values", {}) | {JOB: {"done": float(done), "failed": float(failed)}}
-        home = job.line[1] if job.parent is not None else job
-        workflow = self.plans.definition.workflows.get(afterwards.workflow)
-        depth = afterwards.late_depth if now - job.created >= guards.HOUR else afterwards.depth
+        home = job.ancestors[1] if job.parent is not None else job
+        workflow = self.deployment.definition.workflows.get(then.workflow)
+        depth = then.late_depth if now - job.created >= guards.HOUR else then.depth
         run = Run(
-            self.tx.new_runs(), home.id, home.root, afterwards.workflow, workflow.version if workflow else "", {}, now,
-            now, depth, afterwards.loops, item=job.item, checkpoint=Checkpoint(origin=origin),
-            lineage=afterwards.lineage,
+            self.tx.new_runs(), home.id, home.root, then.workflow, workflow.version if workflow else "", {}, now,
+            now, depth, then.loops, item=job.item, checkpoint=Checkpoint(origin=origin),
+            lineage=then.lineage,
         )  # fmt: skip
         self.admit(run, home, workflow)
         self.guard(home)
 
     def _alert(self, root: Job, workflow: str, state: str, what: str, why: str, *, is_first: bool) -> None:
         """Notes a failure for `alerts` to report."""
-        if self.plans.definition.settings.email.alerts:
+        if self.deployment.definition.settings.email.alerts:
             summary = f"In {job_name(root.id)} ({root.workflow}), {what} is {state}."
             failure = Failure(secrets.randbits(62), root.id, workflow, state, summary, why, self.tx.millis, is_first)
             self.tx.alerts.add_failure(failure)

@@ -11,7 +11,7 @@ from treadle.definition.model import Retry
 from treadle.engine.admin.causes import cause_of, step_of
 from treadle.engine.state.guards import HOUR
 from treadle.engine.state.reader import Reader
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.calls import back_off
 from treadle.errors import RunFailure
 from treadle.outside import Call, Caller, Ending, MissingSetting, Outcome
@@ -31,13 +31,13 @@ _OTHERS = ""  # stands for the causes that are not listed
 log = logging.getLogger("treadle")
 
 
-def take_due(ledger: Ledger, caller: Caller, root: int | None) -> tuple[tuple[Alert, Call] | None, int | None]:
+def take_due(unit: UnitOfWork, caller: Caller, root: int | None) -> tuple[tuple[Alert, Call] | None, int | None]:
     """Returns an alert to send, if one is due, and when to ask again."""
-    tx = ledger.tx
+    tx = unit.tx
     if (wake := tx.alerts.next_wake(root)) is None or wake > tx.millis:
         return None, wake
     _group(tx, tx.alerts.take_failures(root, AT_A_TIME))
-    if (alert := tx.alerts.due(root, tx.millis)) and (call := _prepare(ledger, caller, alert)):
+    if (alert := tx.alerts.due(root, tx.millis)) and (call := _prepare(unit, caller, alert)):
         return (alert, call), tx.millis
     return None, tx.alerts.next_wake(root)
 
@@ -103,8 +103,8 @@ def _next_email(alert: Alert, now: int) -> int | None:
     return now if alert.written is None else min(alert.written, now) + HOUR
 
 
-def _prepare(ledger: Ledger, caller: Caller, alert: Alert) -> Call | None:
-    tx, definition = ledger.tx, ledger.plans.definition
+def _prepare(unit: UnitOfWork, caller: Caller, alert: Alert) -> Call | None:
+    tx, definition = unit.tx, unit.deployment.definition
     if definition.settings.email.alerts is None:
         alert.unsent = {}
         _close(tx, alert)

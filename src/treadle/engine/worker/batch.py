@@ -1,18 +1,18 @@
-"""A slice: the runs that share one transaction and one commit. It decides whose turn it is."""
+"""A batch: the runs that share one transaction and one commit. It decides whose turn it is."""
 
 from collections import deque
 from dataclasses import dataclass
 from time import perf_counter
 
-from treadle.engine.execute.limits import SUSPECTS, Gatekeeper, stops_siblings
+from treadle.engine.execute.limits import SUSPECTS, Limiters, stops_siblings
 from treadle.engine.execute.poison import SUSPECT_AFTER, Suspicion
 from treadle.engine.execute.runner import Lease, Runner
 from treadle.engine.lifecycle import recurring
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.bisection import Bisection
 from treadle.outside import Caller
 from treadle.store import Transaction
-from treadle.store.queue.limiters import Gate
+from treadle.store.queue.limiters import Limiter
 from treadle.store.records import WAITING, Job, Run
 
 SECONDS = 0.008
@@ -26,7 +26,7 @@ SMALL = 4  # jobs with no more waiting runs than this have them read together
 def next_wake(tx: Transaction, root: int | None, room: int) -> int | None:
     if tx.state.paused:
         return None
-    wakes = [tx.jobs.next_wake(root), *(gate.wake for gate in tx.gates.soonest(root, room > 0, 1))]
+    wakes = [tx.jobs.next_wake(root), *(limiter.wake for limiter in tx.limiters.soonest(root, room > 0, 1))]
     if root is None:
         wakes += [schedule.wake for schedule in tx.schedules.soonest(1)]
     return min((wake for wake in wakes if wake is not None), default=None)
@@ -38,14 +38,14 @@ class Marked:
 
     lease: Lease
     job: int
-    gate: str | None  # that it was at the front of
+    limiter: str | None  # that it was at the front of
     may_call: bool
 
 
-class Slice:
+class Batch:
     def __init__(
         self,
-        ledger: Ledger,
+        unit: UnitOfWork,
         caller: Caller,
         worker: str,
         bisection: Bisection,
@@ -55,10 +55,10 @@ class Slice:
         company: Suspicion | None,
         isolating: bool,
     ) -> None:
-        """`root` confines it to one job. An isolating slice performs nothing new: it marks one run, for `redeem`."""
-        self._ledger, self._tx, self._root, self._isolating = ledger, ledger.tx, root, isolating
-        self._gatekeeper = Gatekeeper(ledger.tx, room, company)
-        self._runner = Runner(ledger, self._gatekeeper, caller, worker)
+        """`root` confines it to one job. An isolating batch performs nothing new: it marks one run, for `redeem`."""
+        self._unit, self._tx, self._root, self._isolating = unit, unit.tx, root, isolating
+        self._limiters = Limiters(unit.tx, room, company)
+        self._runner = Runner(unit, self._limiters, caller, worker)
         self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
         bisection.tried.clear()
         self._began = perf_counter()
@@ -69,7 +69,7 @@ class Slice:
         self.did_something = False
 
     def work(self) -> None:
-        """Ticks and gates come first, but each has only a share of the time, so neither can starve the jobs."""
+        """Ticks and limiters come first, but each has only a share of the time, so neither can starve the jobs."""
         if self._tx.state.paused:
             return
         self._allow(1 / 4)
@@ -77,13 +77,13 @@ class Slice:
         if self.did_something and self._most == 1:  # a run that is on trial must be alone
             return
         if self._isolating:  # database work first, so that the next death puts no call in doubt
-            self._gatekeeper.holds_calls_back = True
+            self._limiters.holds_calls_back = True
             self._claim_jobs()
-            self._gatekeeper.holds_calls_back = False
+            self._limiters.holds_calls_back = False
             if not self.marked:
-                self._open_gates()
+                self._serve_limiters()
         else:
-            self._open_gates()
+            self._serve_limiters()
             self._claim_jobs()
 
     def _claim_jobs(self) -> None:
@@ -95,7 +95,7 @@ class Slice:
             and self.runs < self._most
             and (roots := self._tx.jobs.claim(self._tx.millis, self._root, most))
         ):
-            self._give_turns([self._ledger.open(root) for root in roots])
+            self._give_turns([self._unit.open(root) for root in roots])
             most = min(most * 4, AT_A_TIME)
             if self._is_over():
                 break
@@ -104,26 +104,26 @@ class Slice:
         run = self._tx.queue.find(marked.lease.run)
         if run is None or run.lease != marked.lease.token:
             return
-        job = self._ledger.job(run.job)
+        job = self._unit.job(run.job)
         if job.stopped or self._tx.state.paused:
-            self._ledger.move(run, WAITING, run.error)
+            self._unit.move(run, WAITING, run.error)
         else:
-            self._gatekeeper.granted, self._gatekeeper.holds_calls_back = marked.gate, not marked.may_call
+            self._limiters.granted, self._limiters.holds_calls_back = marked.limiter, not marked.may_call
             self._try(run, job)
-            self._gatekeeper.holds_calls_back = False  # or the worker would not wake for those that wait
-        self._ledger.settle()
+            self._limiters.holds_calls_back = False  # or the worker would not wake for those that wait
+        self._unit.flush()
 
     def close(self, now: int) -> int | None:
         """Gives the time at which there may be more to do."""
-        self._gatekeeper.close(now)
-        return next_wake(self._tx, self._root, self._gatekeeper.room)
+        self._limiters.close(now)
+        return next_wake(self._tx, self._root, self._limiters.room)
 
     def _allow(self, share: float) -> None:
         self._share, self._began, self._deadline, self._hurried = share, perf_counter(), 0.0, False
 
     def _is_over(self) -> bool:
         if not self._deadline:
-            # Where the database is far away, finding the work takes long, and a slice must do more to be worth that.
+            # Where the database is far away, finding the work takes long, and a batch must do more to be worth that.
             now = perf_counter()
             worth = min(WORTH * (now - self._began), LONGEST) if self._tx.journal.dialect.concurrent else 0
             self._deadline = now + self._share * max(SECONDS, worth) if now - self._began < 1 else now
@@ -136,151 +136,156 @@ class Slice:
         for seen in schedules.soonest(AT_A_TIME, now) if self._root is None else ():
             schedule = schedules.find(seen.workflow, seen.thing)  # again, now that no other worker can
             if schedule and schedule.wake is not None and schedule.wake <= now:
-                recurring.tick(self._ledger, schedule)
-                self._ledger.settle()
+                recurring.tick(self._unit, schedule)
+                self._unit.flush()
             self.did_something = True
             if self._is_over():
                 break
 
-    def _open_gates(self) -> None:
+    def _serve_limiters(self) -> None:
         self._allow(1 / 2)
-        tx, keeper = self._tx, self._gatekeeper
-        soonest = tx.gates.soonest(self._root, keeper.room > 0, AT_A_TIME)
-        names = deque(gate.name for gate in soonest if gate.wake is not None and gate.wake <= tx.millis)
+        tx, limiters = self._tx, self._limiters
+        soonest = tx.limiters.soonest(self._root, limiters.room > 0, AT_A_TIME)
+        names = deque(limiter.name for limiter in soonest if limiter.wake is not None and limiter.wake <= tx.millis)
         if SUSPECTS in names:
             names.remove(SUSPECTS)
             self._admit_suspects()
         self.did_something |= bool(names)
         while names and not self.marked:
-            gate = tx.gates.find(names.popleft())
-            if gate is None or gate.wake is None or gate.wake > tx.millis or (gate.for_calls and keeper.room <= 0):
+            limiter = tx.limiters.find(names.popleft())
+            if (
+                limiter is None
+                or limiter.wake is None
+                or limiter.wake > tx.millis
+                or (limiter.for_calls and limiters.room <= 0)
+            ):
                 continue
-            most = 1 if gate.gap or self._isolating else keeper.room if gate.for_calls else SMALL
-            line = tx.queue.at_gate(gate.name, gate.last_root, self._root, most)
+            most = 1 if limiter.gap or self._isolating else limiters.room if limiter.for_calls else SMALL
+            line = tx.queue.at_limiter(limiter.name, limiter.last_root, self._root, most)
             if not line:
-                if not tx.gates.has_line(gate.name):
-                    gate.wake = None
-                    tx.gates.save(gate)
+                if not tx.limiters.has_line(limiter.name):
+                    limiter.wake = None
+                    tx.limiters.save(limiter)
                 continue
-            if self._let_through(line, gate, most):
-                tx.gates.served(gate.name, line[0].root, tx.millis)
-            names.append(gate.name)
+            if self._let_through(line, limiter, most):
+                tx.limiters.served(limiter.name, line[0].root, tx.millis)
+            names.append(limiter.name)
             if self._is_over():
                 break
 
     def _admit_suspects(self) -> None:
         """Lets runs that workers have died on go first. While one has to wait, so do the worker's other calls."""
-        tx, keeper = self._tx, self._gatekeeper
-        gate = tx.gates.find(SUSPECTS)
-        assert gate is not None
-        while line := tx.queue.at_gate(SUSPECTS, 0, self._root, 1):
-            if self.marked or self.runs >= self._most or not keeper.admits(line[0]):
-                keeper.holds_calls_back = True
+        tx, limiters = self._tx, self._limiters
+        limiter = tx.limiters.find(SUSPECTS)
+        assert limiter is not None
+        while line := tx.queue.at_limiter(SUSPECTS, 0, self._root, 1):
+            if self.marked or self.runs >= self._most or not limiters.admits(line[0]):
+                limiters.holds_calls_back = True
                 return
             self.did_something = True
-            self._let_through(line, gate, 1)
-        if not tx.gates.has_line(SUSPECTS):
-            gate.wake = None
-            tx.gates.save(gate)
+            self._let_through(line, limiter, 1)
+        if not tx.limiters.has_line(SUSPECTS):
+            limiter.wake = None
+            tx.limiters.save(limiter)
 
-    def _let_through(self, line: list[Run], gate: Gate, most: int) -> bool:
-        """Tries one job's runs at the front of a gate's line, until one has to stay. False where the first does."""
-        ledger, keeper, job = self._ledger, self._gatekeeper, self._ledger.job(line[0].job)
+    def _let_through(self, line: list[Run], limiter: Limiter, most: int) -> bool:
+        """Tries one job's runs at the front of a limiter's line, until one has to stay. False where the first does."""
+        unit, limiters, job = self._unit, self._limiters, self._unit.job(line[0].job)
         passed = 0
-        ledger.in_hand.extend(line)
-        while ledger.in_hand and passed < most and (keeper.room > 0 or not gate.for_calls):
-            run = ledger.in_hand.popleft()
+        unit.ready.extend(line)
+        while unit.ready and passed < most and (limiters.room > 0 or not limiter.for_calls):
+            run = unit.ready.popleft()
             if job.stopped or run.wake > self._tx.millis:
-                run.gate = None
+                run.limiter = None
                 self._tx.queue.save(run)
             else:
                 if run.count > 1:
-                    ledger.in_hand.appendleft(run)
+                    unit.ready.appendleft(run)
                     run = run.split(1)
-                run.gate, keeper.granted = None, gate.name
+                run.limiter, limiters.granted = None, limiter.name
                 self._perform(run, job)
-                keeper.granted = None
-                if run.gate == gate.name:
+                limiters.granted = None
+                if run.limiter == limiter.name:
                     break
             passed += 1
             if self._is_over():
                 break
-        for rest in ledger.in_hand:
+        for rest in unit.ready:
             if rest.wake > self._tx.millis:  # the next item of a list with an `interval`
-                rest.gate = None
+                rest.limiter = None
         if passed:
-            job.line[-1].last_at_gate = job.id
-        ledger.settle()
+            job.ancestors[-1].last_at_limiter = job.id
+        unit.flush()
         return bool(passed)
 
     def _give_turns(self, roots: list[Job]) -> None:
-        ledger, now = self._ledger, self._tx.millis
+        unit, now = self._unit, self._tx.millis
         self.did_something = True
         small = [root.id for root in roots if root.runs[WAITING] <= SMALL and not root.has_children]
         if len(small) > 1:
-            ledger.read_ahead.update({number: [] for number in small})
+            unit.read_ahead.update({number: [] for number in small})
             for run in self._tx.queue.all_due(small, now):
-                ledger.read_ahead[run.job].append(run)
+                unit.read_ahead[run.job].append(run)
         for root in roots:
             root.root_served, root.root_turns = now, root.root_turns + 1
             number = self._tx.jobs.next_turn(root.id, now) if root.has_children else root.id
             if number is not None:
-                self._give_turn(ledger.job(number))
+                self._give_turn(unit.job(number))
             if self._is_over():
                 break
-        ledger.settle()
+        unit.flush()
 
     def _give_turn(self, job: Job) -> None:
-        ledger, now = self._ledger, self._tx.millis
+        unit, now = self._unit, self._tx.millis
         job.served, job.turns = now, job.turns + 1
-        in_hand = ledger.in_hand
-        if job.line[-1].loop is not None:  # the loop's other jobs may have used up what they share
-            ledger.guard(job)
+        ready = unit.ready
+        if job.ancestors[-1].loop is not None:  # the loop's other jobs may have used up what they share
+            unit.guard(job)
         if not job.stopped:
-            known = ledger.read_ahead.pop(job.id, None)
-            in_hand.extend(self._tx.queue.due(job.id, now, AT_A_TIME) if known is None else known)
+            known = unit.read_ahead.pop(job.id, None)
+            ready.extend(self._tx.queue.due(job.id, now, AT_A_TIME) if known is None else known)
             # A successor may skip the queue, but not the runs that are still waiting in it.
-            ledger.open_to = job.id if len(in_hand) < AT_A_TIME else None
-        while in_hand:
-            run = in_hand.popleft()
+            unit.open_to = job.id if len(ready) < AT_A_TIME else None
+        while ready:
+            run = ready.popleft()
             if run.count > 1:
                 self._perform_next_item(run, job)
             else:
                 self._perform(run, job)
             if self._is_over():  # a job that is held on the way has its runs taken out of hand
                 break
-        ledger.put_down()
+        unit.requeue()
 
     def _perform_next_item(self, rest: Run, job: Job) -> None:
-        run, in_hand = rest.split(1), self._ledger.in_hand
+        run, ready = rest.split(1), self._unit.ready
         if rest.wake <= self._tx.millis:
-            in_hand.append(rest)
+            ready.append(rest)
         else:
             self._tx.queue.save(rest)
         self._perform(run, job)
-        # Starting the other items would only move them to the same gate, one row each.
-        if run.gate and rest in in_hand and stops_siblings(run, self._ledger.plans.workflow(self._tx, run.version)):
-            in_hand.remove(rest)
-            rest.gate = run.gate
+        # Starting the other items would only move them to the same limiter, one row each.
+        if run.limiter and rest in ready and stops_siblings(run, self._unit.deployment.workflow(self._tx, run.version)):
+            ready.remove(rest)
+            rest.limiter = run.limiter
             self._tx.queue.save(rest)
 
     def _try(self, run: Run, job: Job) -> None:
         self._bisection.tried.append(run.id)
-        self._gatekeeper.suspect = run.deaths >= SUSPECT_AFTER
+        self._limiters.suspect = run.deaths >= SUSPECT_AFTER
         self._runner.perform(run, job, self._bisection.failures.get(run.id))
-        self._gatekeeper.suspect = False
+        self._limiters.suspect = False
 
     def _perform(self, run: Run, job: Job) -> None:
-        if run.spread:
-            job.gap = run.spread.gap
-            run.unspread()
+        if run.fan_out:
+            job.gap = run.fan_out.gap
+            run.take_item()
         self.runs += 1
-        keeper = self._gatekeeper
-        gate = SUSPECTS if run.deaths >= SUSPECT_AFTER and not keeper.admits(run) else None
-        if gate := gate or (keeper.item(run, job) if job.gap else None):
-            keeper.queue_at(run, gate)
-            self._ledger.move(run, WAITING, run.error)
+        limiters = self._limiters
+        limiter = SUSPECTS if run.deaths >= SUSPECT_AFTER and not limiters.admits(run) else None
+        if limiter := limiter or (limiters.item(run, job) if job.gap else None):
+            limiters.queue_at(run, limiter)
+            self._unit.move(run, WAITING, run.error)
         elif self._isolating or (run.deaths and Suspicion.of(run) is Suspicion.ALONE):
-            self.marked = Marked(self._runner.lease(run, alone=True), job.id, keeper.granted, keeper.room > 0)
+            self.marked = Marked(self._runner.lease(run, alone=True), job.id, limiters.granted, limiters.room > 0)
         else:
             self._try(run, job)

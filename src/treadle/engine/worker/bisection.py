@@ -1,7 +1,7 @@
 """Finds the run whose data the database refuses, among the many that share a transaction.
 
-Writes are sent late and some constraints wait for the commit, so the error does not say whose it is. The slice is
-rolled back and goes again with half as many runs, until one is refused alone. That one fails, and slices grow again.
+Writes are sent late and some constraints wait for the commit, so the error does not say whose it is. The batch is
+rolled back and goes again with half as many runs, until one is refused alone. That one fails, and batches grow again.
 """
 
 import logging
@@ -28,8 +28,8 @@ def cause_of(error: Exception) -> str:
 
 class Bisection:
     def __init__(self) -> None:
-        self.most = sys.maxsize  # runs in a slice
-        self.tried: list[int] = []  # the runs that the present slice has performed
+        self.most = sys.maxsize  # runs in a batch
+        self.tried: list[int] = []  # the runs that the present batch has performed
         self.failures: dict[int, str] = {}  # a run that must fail in place of being performed, and why
 
     def commit(self, attempt: Callable[[], Result]) -> Result:

@@ -99,7 +99,7 @@ class Calls:
     def _uses_places(self) -> bool:
         self.forget(len(self.ended))
         self.forget_overruns()
-        return any(lease.gates for lease in self.leases)
+        return any(lease.limiters for lease in self.leases)
 
     def _serve(self) -> None:
         while work := self._waiting.get():

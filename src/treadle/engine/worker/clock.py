@@ -6,7 +6,7 @@ from math import inf
 
 from treadle.definition.model import Workflow
 from treadle.engine.lifecycle.calendar import is_frequent, last_tick, next_tick
-from treadle.engine.state.deployment import Plans
+from treadle.engine.state.deployment import Deployment
 from treadle.engine.state.guards import HOUR
 from treadle.store import Store
 from treadle.store.records import Schedule
@@ -33,14 +33,14 @@ class JumpDetector:
         return steady - self._jumped > SETTLING
 
 
-def correct_times(store: Store, plans: Plans, wait: float) -> None:
+def correct_times(store: Store, deployment: Deployment, wait: float) -> None:
     """Corrects the stored times, unless another worker has. Raises Busy after `wait` seconds."""
     with store.write(wait=wait) as tx:
         if not (step := tx.clock.step_back):
             return
-        plans.follow(tx)
+        deployment.follow(tx)
         for schedule in tx.schedules.crons():
-            workflow = plans.definition.workflows.get(schedule.workflow)
+            workflow = deployment.definition.workflows.get(schedule.workflow)
             if workflow and (schedule.counted_from or 0) > tx.millis:
                 tx.schedules.save(schedule, counted_from=_correct_cron(schedule, workflow, tx.millis))
         tx.workers.correct_heartbeats()

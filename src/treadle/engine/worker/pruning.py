@@ -14,10 +14,10 @@ can pass from a run to its job's `then`, back to a run, and on to history, so th
 import time
 from collections.abc import Callable, Mapping
 
-from treadle.engine.state.deployment import Plans
+from treadle.engine.state.deployment import Deployment
 from treadle.errors import BadValue, TreadleError
 from treadle.store import Busy, Mode, Store
-from treadle.store.queue.pruning import Progress, Unneeded
+from treadle.store.queue.pruning import Progress, Pruner
 from treadle.values.dates import MILLISECOND, parse_duration
 
 KEEP = "TREADLE_KEEP_HISTORY"
@@ -28,21 +28,21 @@ SHARE = 0.1  # of a busy worker's time
 
 FENCE = "fence"
 
-Step = Callable[[Unneeded, Progress, int], int | None]  # also takes the cutoff
+Step = Callable[[Pruner, Progress, int], int | None]  # also takes the cutoff
 
 # Each with the table that it goes through. The database holds a stage's name.
 STAGES: dict[str, tuple[str | None, Step]] = {
-    "name jobs": ("treadle_job", Unneeded.name_jobs),
-    "delete history": ("treadle_history", Unneeded.delete_history),
+    "name jobs": ("treadle_job", Pruner.mark_jobs),
+    "delete history": ("treadle_history", Pruner.delete_history),
     "delete jobs": (None, lambda rows, at, cutoff: rows.delete_jobs()),
     "delete keys": (None, lambda rows, at, cutoff: rows.delete_keys(cutoff)),
-    "name lists": ("treadle_list", lambda rows, at, cutoff: rows.name_lists(at)),
+    "name lists": ("treadle_list", lambda rows, at, cutoff: rows.mark_lists(at)),
     FENCE: (None, lambda rows, at, cutoff: None),
-    "read runs": ("treadle_queue", lambda rows, at, cutoff: rows.spare_from("treadle_queue", at)),
-    "read jobs": ("treadle_job", lambda rows, at, cutoff: rows.spare_from("treadle_job", at)),
-    "read runs again": ("treadle_queue", lambda rows, at, cutoff: rows.spare_from("treadle_queue", at)),
-    "read history": ("treadle_history", lambda rows, at, cutoff: rows.spare_from("treadle_history", at)),
-    "read lists": ("treadle_list", lambda rows, at, cutoff: rows.spare_from_lists(at)),
+    "read runs": ("treadle_queue", lambda rows, at, cutoff: rows.unmark_from("treadle_queue", at)),
+    "read jobs": ("treadle_job", lambda rows, at, cutoff: rows.unmark_from("treadle_job", at)),
+    "read runs again": ("treadle_queue", lambda rows, at, cutoff: rows.unmark_from("treadle_queue", at)),
+    "read history": ("treadle_history", lambda rows, at, cutoff: rows.unmark_from("treadle_history", at)),
+    "read lists": ("treadle_list", lambda rows, at, cutoff: rows.unmark_from_lists(at)),
     "delete lists": (None, lambda rows, at, cutoff: rows.delete_lists()),
     "delete versions": (None, lambda rows, at, cutoff: rows.delete_versions()),
 }
@@ -70,11 +70,11 @@ def keep_for(text: str) -> int | None:
 
 
 class Retention:
-    def __init__(self, store: Store, plans: Plans, setting: str | None) -> None:
+    def __init__(self, store: Store, deployment: Deployment, setting: str | None) -> None:
         """Stores this worker's `setting`, if it has one. Every worker goes by the stored one."""
-        self._store, self._plans = store, plans
+        self._store, self._deployment = store, deployment
         if setting:
-            store.transact(lambda tx: Unneeded(tx).set_keep(setting))
+            store.transact(lambda tx: Pruner(tx).set_keep(setting))
         self._stage: str | None = None  # as last seen
         self._look_at = 0
         self._rest_until = 0.0
@@ -97,7 +97,7 @@ class Retention:
 
     def _batch(self, *, alone: bool) -> None:
         with self._store.write(wait=0.5, mode=Mode.SOLE if alone else Mode.WORKER) as tx:
-            rows = Unneeded(tx)
+            rows = Pruner(tx)
             at = rows.claim()
             keep = _keep_now(rows, at, tx.millis) if at else None
             every = min(keep or ROUND_EVERY, ROUND_EVERY)
@@ -110,8 +110,10 @@ class Retention:
                 place = at.place
             else:
                 if at.stage == FENCE:
-                    self._plans.follow(tx)
-                    rows.name_versions([workflow.version for workflow in self._plans.definition.workflows.values()])
+                    self._deployment.follow(tx)
+                    rows.mark_versions(
+                        [workflow.version for workflow in self._deployment.definition.workflows.values()]
+                    )
                 place = STAGES[at.stage][1](rows, at, tx.millis - keep)
             if place is None:
                 at.stage = _AFTER[at.stage]
@@ -121,7 +123,7 @@ class Retention:
             rows.save(at)
 
 
-def _keep_now(rows: Unneeded, at: Progress, now: int) -> int | None:
+def _keep_now(rows: Pruner, at: Progress, now: int) -> int | None:
     """Returns how long history is kept; None while nothing may be deleted.
 
     0.1.0 did not store the setting. So after an upgrade, as in a new database, the default deletes nothing for its own

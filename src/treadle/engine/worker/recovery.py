@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection
 
 from treadle.engine.execute.runner import Lease
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.outcomes import take_back
 from treadle.store import Transaction
 from treadle.store.records import WAITING
@@ -12,8 +12,8 @@ from treadle.store.records import WAITING
 log = logging.getLogger("treadle")
 
 
-def clear_up(ledger: Ledger, own: str) -> None:
-    tx = ledger.tx
+def clear_up(unit: UnitOfWork, own: str) -> None:
+    tx = unit.tx
     if not _absent(tx, own):
         return
     # Judged again once all is locked, since a worker may have thawed and taken new leases meanwhile.
@@ -22,24 +22,24 @@ def clear_up(ledger: Ledger, own: str) -> None:
         tx.queue.leased_to(worker)
     for worker, dead in _absent(tx, own).items():
         why = "Its worker died during the call." if dead else "Its worker stopped answering during the call."
-        _take_back_all(ledger, worker, why, died=dead)
+        _take_back_all(unit, worker, why, died=dead)
         if dead and tx.workers.leave(worker):
             log.warning("Worker %s died. Its work goes on here.", worker)
             tx.state.deaths += 1
 
 
-def hand_back(ledger: Ledger, own: str) -> None:
-    _take_back_all(ledger, own, "Its worker was stopped during the call.", died=False)
-    ledger.tx.workers.leave(own)
+def hand_back(unit: UnitOfWork, own: str) -> None:
+    _take_back_all(unit, own, "Its worker was stopped during the call.", died=False)
+    unit.tx.workers.leave(own)
 
 
-def release_unmade(ledger: Ledger, own: str, known: Collection[Lease]) -> None:
+def release_unmade(unit: UnitOfWork, own: str, known: Collection[Lease]) -> None:
     """A commit whose reply was lost may have given this worker leases that it never made the calls for."""
-    for run in ledger.tx.queue.leased_to(own):
+    for run in unit.tx.queue.leased_to(own):
         if Lease(run.id, run.lease or 0) not in known:
             if run.checkpoint:
                 run.checkpoint.repeatable = None
-            ledger.move(run, WAITING, run.error)
+            unit.move(run, WAITING, run.error)
 
 
 def _absent(tx: Transaction, own: str) -> dict[str, bool]:
@@ -54,6 +54,6 @@ def _absent(tx: Transaction, own: str) -> dict[str, bool]:
     return absent
 
 
-def _take_back_all(ledger: Ledger, worker: str, why: str, *, died: bool) -> None:
-    for run in ledger.tx.queue.leased_to(worker):
-        take_back(ledger, run, why, died=died)
+def _take_back_all(unit: UnitOfWork, worker: str, why: str, *, died: bool) -> None:
+    for run in unit.tx.queue.leased_to(worker):
+        take_back(unit, run, why, died=died)

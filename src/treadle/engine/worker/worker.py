@@ -1,4 +1,4 @@
-"""A worker: takes slices of work, makes their calls, and records how those ended."""
+"""A worker: takes batches of work, makes their calls, and records how those ended."""
 
 import logging
 import threading
@@ -8,15 +8,15 @@ from contextlib import closing, contextmanager, suppress
 from math import inf
 from typing import TypeVar
 
-from treadle.engine.admin.log_events import LoggingLedger
+from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy.rollback import Rollback
 from treadle.engine.execute import limits
 from treadle.engine.execute.poison import PoisonGuard
 from treadle.engine.execute.runner import Lease
-from treadle.engine.state.deployment import Plans
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.deployment import Deployment
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker import alerts, outcomes, recovery
-from treadle.engine.worker.batch import Marked, Slice, next_wake
+from treadle.engine.worker.batch import Batch, Marked, next_wake
 from treadle.engine.worker.bisection import DATA_ERRORS, Bisection
 from treadle.engine.worker.calls import Calls, Ended
 from treadle.engine.worker.clock import JumpDetector, correct_times
@@ -29,7 +29,7 @@ from treadle.store.queue.alerts import Alert
 Result = TypeVar("Result")
 
 CALLS = 50
-CHORES_EVERY = 1000  # milliseconds
+TASKS_EVERY = 1000  # milliseconds
 SWEEP_EVERY = 30_000
 TAKEN = 50  # how soon it looks again at due work that another worker has, unless told of a change
 POLL = 0.002  # seconds, where the database cannot tell of a change
@@ -45,7 +45,7 @@ class Worker:
     def __init__(
         self,
         store: Store,
-        plans: Plans,
+        deployment: Deployment,
         caller: Caller,
         *,
         root: int | None = None,
@@ -55,7 +55,7 @@ class Worker:
         rollback: Rollback | None = None,
     ) -> None:
         """`root` confines it to one job and its child jobs."""
-        self._store, self._plans, self._caller, self._root = store, plans, caller, root
+        self._store, self._deployment, self._caller, self._root = store, deployment, caller, root
         self.retention, self._rollback = retention, rollback
         self._logs = False  # of runs and jobs; one who follows a job, or simulates, shows them in other ways
         self._signal = Signal()
@@ -63,14 +63,14 @@ class Worker:
         self._poison = PoisonGuard()
         self._bisection = Bisection()
         self._stops = 0
-        self._chores_at = self._sweep_at = 0
+        self._tasks_at = self._sweep_at = 0
         self._marked: Marked | None = None
         self._must_correct_times = False
         self._jumps: JumpDetector | None = None  # not for one that is stepped by a virtual clock
         self._cut_off = False  # since the last time that it squared its leases with the database
         self._seen = -1  # the other connections' commits that it knows of
         self._changed = self._woken_for_nothing = False  # by the last change; and whether that brought no work
-        self.runs = 0  # stretches performed
+        self.runs = 0  # segments performed
         self.wake: int | None = 0  # when it may next have something to do
         self.is_idle = False  # nothing is due or running
 
@@ -84,18 +84,18 @@ class Worker:
         """Registers the worker for the length of the block. It can do no more after that."""
         with closing(self._store):
             with self._store.read() as tx:
-                self._plans.follow(tx)
-            self._caller.warm_up(self._plans.definition)
-            self._presence = self._store.enter()
+                self._deployment.follow(tx)
+            self._caller.warm_up(self._deployment.definition)
+            self._heartbeat = self._store.enter()
             try:
                 yield
                 self._leave()  # not after an exception: that is a death, and other workers must see it as one
             finally:
-                self._calls.close(then=self._presence.close)  # others free this worker's places once that is gone
+                self._calls.close(then=self._heartbeat.close)  # others free this worker's places once that is gone
 
     def run(self, until: Callable[[], bool] | None = None) -> None:
-        """Works until `until` or `stop` says so. `until` is asked between slices."""
-        with self._heartbeat() as start_heartbeat, self.present():
+        """Works until `until` or `stop` says so. `until` is asked between batches."""
+        with self._beating() as start_heartbeat, self.present():
             start_heartbeat()
             self._jumps = JumpDetector()
             self._logs = self._root is None
@@ -109,15 +109,15 @@ class Worker:
                         self._wait(for_work=until is None)
 
     def step(self) -> None:
-        """One slice, after whatever has to be recorded first."""
+        """One batch, after whatever has to be recorded first."""
         self._record()
         if self._rollback and self._rollback.is_due:
             self._rollback.perform()
         if self._must_correct_times:
             with suppress(Busy):
-                correct_times(self._store, self._plans, LOCK_WAIT)
+                correct_times(self._store, self._deployment, LOCK_WAIT)
         self._seen = self._store.changes_by_others()
-        work, alert = self._bisection.commit(lambda: self._retrying(self._slice))
+        work, alert = self._bisection.commit(lambda: self._retrying(self._batch))
         self._marked = work.marked
         if work.marked:
             self._poison.count(work.marked.job)
@@ -150,10 +150,10 @@ class Worker:
         self.is_idle &= not self.retention.is_under_way
         return self.retention.is_under_way
 
-    def _slice(self, ledger: Ledger) -> tuple[Slice, tuple[Alert, Call] | None]:
-        tx, calls, worker = ledger.tx, self._calls, self._presence.worker
-        work = Slice(
-            ledger, self._caller, worker, self._bisection, root=self._root, room=calls.room, company=calls.suspicion,
+    def _batch(self, unit: UnitOfWork) -> tuple[Batch, tuple[Alert, Call] | None]:
+        tx, calls, worker = unit.tx, self._calls, self._heartbeat.worker
+        work = Batch(
+            unit, self._caller, worker, self._bisection, root=self._root, room=calls.room, company=calls.suspicion,
             isolating=self._poison.is_isolating(tx),
         )  # fmt: skip
         if self._marked:
@@ -162,12 +162,12 @@ class Worker:
             work.work()
         alert = alert_wake = None
         if not any(isinstance(purpose, Alert) for purpose in calls.open):  # one at a time, however many jobs fail
-            alert, alert_wake = alerts.take_due(ledger, self._caller, self._root)
+            alert, alert_wake = alerts.take_due(unit, self._caller, self._root)
         wakes = [wake for wake in (work.close(self._store.clock()), alert_wake) if wake is not None]
         self.wake = min(wakes, default=None)
         is_due = self.wake is not None and self.wake <= tx.millis
         self.is_idle = not (is_due or calls.open or work.calls or alert or work.marked) and not (
-            tx.queue.any_running() or (not tx.state.paused and tx.gates.any_due())
+            tx.queue.any_running() or (not tx.state.paused and tx.limiters.any_due())
         )
         self._must_correct_times = bool(tx.clock.step_back)
         self.is_idle &= not self._must_correct_times
@@ -177,17 +177,17 @@ class Worker:
             self.wake = tx.millis + TAKEN
         return work, alert
 
-    def _retrying(self, work: Callable[[Ledger], Result]) -> Result:
+    def _retrying(self, work: Callable[[UnitOfWork], Result]) -> Result:
         began = time.monotonic()
         while True:
             try:
                 with self._store.write(wait=LOCK_WAIT, mode=Mode.WORKER) as tx:
-                    self._plans.follow(tx)
-                    ledger = (LoggingLedger if self._logs else Ledger)(tx, self._plans)
-                    result = work(ledger)
-                    ledger.settle()
-                if isinstance(ledger, LoggingLedger):
-                    ledger.log()
+                    self._deployment.follow(tx)
+                    unit = (LoggingUnitOfWork if self._logs else UnitOfWork)(tx, self._deployment)
+                    result = work(unit)
+                    unit.flush()
+                if isinstance(unit, LoggingUnitOfWork):
+                    unit.log()
                 return result
             except Conflict:
                 if time.monotonic() - began > LOCK_WAIT:
@@ -197,12 +197,12 @@ class Worker:
         """In transactions of their own, so that no run's fault or length can lose what a call has answered."""
         self._signal.clear()
         if self._calls.forget_overruns():
-            self._chores_at = 0
-        if (now := self._read_clock()) >= self._chores_at or self._cut_off:
-            self._presence.beat(now)
+            self._tasks_at = 0
+        if (now := self._read_clock()) >= self._tasks_at or self._cut_off:
+            self._heartbeat.beat(now)
             may_judge = self._store.may_judge_workers()
-            self._retrying(lambda ledger: self._do_chores(ledger, may_judge))
-            self._chores_at = now + CHORES_EVERY
+            self._retrying(lambda unit: self._do_periodic_tasks(unit, may_judge))
+            self._tasks_at = now + TASKS_EVERY
             if self._cut_off:
                 self._cut_off = False
                 log.warning("The database is back.")
@@ -211,40 +211,40 @@ class Worker:
 
     def _record_outcomes(self, ended: list[Ended]) -> None:
         try:
-            self._retrying(lambda ledger: outcomes.record_all(ledger, ended))
+            self._retrying(lambda unit: outcomes.record_all(unit, ended))
         except DATA_ERRORS as error:
             if len(ended) > 1:
                 for each in ended:
                     self._record_outcomes([each])
                 return
             in_its_place = outcomes.not_stored(ended[0], error)
-            self._retrying(lambda ledger: outcomes.record_all(ledger, [in_its_place]))
+            self._retrying(lambda unit: outcomes.record_all(unit, [in_its_place]))
         self._calls.forget(len(ended))
 
     def _read_clock(self) -> int:
         """Returns the time, and starts this worker's timers again if the clock has been put back."""
-        if (now := self._store.clock()) < self._chores_at - 2 * CHORES_EVERY:
-            self._chores_at = self._sweep_at = 0
+        if (now := self._store.clock()) < self._tasks_at - 2 * TASKS_EVERY:
+            self._tasks_at = self._sweep_at = 0
         return now
 
-    def _do_chores(self, ledger: Ledger, may_judge: bool) -> None:
-        tx, worker = ledger.tx, self._presence.worker
+    def _do_periodic_tasks(self, unit: UnitOfWork, may_judge: bool) -> None:
+        tx, worker = unit.tx, self._heartbeat.worker
         if self._cut_off:
             known = [*self._calls.open, self._marked and self._marked.lease]
-            recovery.release_unmade(ledger, worker, [lease for lease in known if isinstance(lease, Lease)])
+            recovery.release_unmade(unit, worker, [lease for lease in known if isinstance(lease, Lease)])
         for purpose in self._calls.open:
             if isinstance(purpose, Alert):
                 alerts.keep(tx, purpose)
         may_judge &= self._jumps is None or self._jumps.is_settled(tx.millis)
         if may_judge:
-            recovery.clear_up(ledger, worker)
+            recovery.clear_up(unit, worker)
         self._poison.look(tx)
         if self._rollback:
             self._rollback.look(tx, worker)
         limits.free_places(tx, worker, {lease.token for lease in self._calls.leases}, may_judge=may_judge)
         tx.catalog.keep_statistics()
         if tx.millis >= self._sweep_at:
-            tx.gates.sweep(tx.millis)
+            tx.limiters.sweep(tx.millis)
             tx.tallies.sweep()
             tx.clock.sweep()
             self._sweep_at = tx.millis + SWEEP_EVERY
@@ -262,12 +262,12 @@ class Worker:
             time.sleep(RECONNECT_EVERY)
 
     @contextmanager
-    def _heartbeat(self) -> Iterator[Callable[[], None]]:
+    def _beating(self) -> Iterator[Callable[[], None]]:
         ended = threading.Event()
 
         def beat() -> None:
-            while not ended.wait(CHORES_EVERY / 1000):
-                self._presence.beat(self._store.clock())
+            while not ended.wait(TASKS_EVERY / 1000):
+                self._heartbeat.beat(self._store.clock())
 
         try:
             yield threading.Thread(target=beat, name="treadle-heartbeat", daemon=True).start
@@ -279,7 +279,7 @@ class Worker:
         store = self._store
         while not self._stops:
             now = self._read_clock()
-            left = (min(self._chores_at, inf if self.wake is None else self.wake) - now) / 1000
+            left = (min(self._tasks_at, inf if self.wake is None else self.wake) - now) / 1000
             if left <= 0:
                 return
             socket = store.change_socket()  # each time, since a broken one is always readable
@@ -301,6 +301,6 @@ class Worker:
             self._signal.wait(0.05)
             with self._riding_out():
                 self._record()
-        self._presence.hush()
+        self._heartbeat.hush()
         with suppress(Busy, Disconnected):  # the next worker then clears up
-            self._retrying(lambda ledger: recovery.hand_back(ledger, self._presence.worker))
+            self._retrying(lambda unit: recovery.hand_back(unit, self._heartbeat.worker))

@@ -11,7 +11,7 @@ from treadle.errors import TreadleError
 
 if TYPE_CHECKING:
     from treadle.store.backends.dialect import Dialect
-    from treadle.store.backends.shared_connection import Loan
+    from treadle.store.backends.shared_connection import SharedConnection
 
 Row = tuple[Any, ...]
 
@@ -68,7 +68,7 @@ class Statements(ABC):
         return iter(self.all(sql, values))
 
     @abstractmethod
-    def lend(self) -> Loan:
+    def lend(self) -> SharedConnection:
         """The same transaction, for SQLAlchemy."""
 
 

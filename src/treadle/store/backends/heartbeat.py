@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 LEASE = 10_000  # milliseconds without a heartbeat, after which a worker's runs are taken from it
 
 
-class Presence(ABC):
+class Heartbeat(ABC):
     worker: str
     _hushed = False
 
@@ -39,7 +39,7 @@ class Presence(ABC):
     def close(self) -> None: ...
 
 
-class FilePresence(Presence):
+class FileHeartbeat(Heartbeat):
     def __init__(self, folder: Path, worker: str, now: int) -> None:
         folder.mkdir(exist_ok=True)
         self.worker, self._path = worker, folder / worker
@@ -70,7 +70,7 @@ class FilePresence(Presence):
         return None
 
 
-class ServerPresence(Presence):
+class ServerHeartbeat(Heartbeat):
     """A connection of its own, under a name that others can see for as long as it lasts."""
 
     def __init__(self, connection: PostgresConnection, worker: str, host: str, now: int) -> None:

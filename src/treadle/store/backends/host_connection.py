@@ -18,10 +18,10 @@ from treadle.store.backends.base import Row, Statements, StoreError
 from treadle.store.backends.dialect import POSTGRESQL, SQLITE
 
 if TYPE_CHECKING:
-    from treadle.store.backends.shared_connection import Loan
+    from treadle.store.backends.shared_connection import SharedConnection
 
 
-class Borrowed(Statements):
+class HostConnection(Statements):
     place = "The connection that was passed"
 
     def __init__(self, connection: Connection, address: Address) -> None:
@@ -50,7 +50,7 @@ class Borrowed(Statements):
         for row in rows:
             self.all(sql, row)
 
-    def lend(self) -> Loan:
+    def lend(self) -> SharedConnection:
         raise StoreError(f"{self.place} is the application's own, and no run is performed on it.")
 
     def _is_at(self, address: Address) -> bool:

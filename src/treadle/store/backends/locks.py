@@ -1,7 +1,7 @@
 """How writers that overlap, on PostgreSQL, get the same result as if they went one at a time.
 
 A transaction locks what it touches when it first does, and holds it to the end: a type's things (to read, to add to, or
-both, which is also to change), a root job with everything in it, or a shared part of the engine such as the gates.
+both, which is also to change), a root job with everything in it, or a shared part of the engine such as the limiters.
 
 It waits for a lock only while it holds none. Otherwise it only tries, and on failure it starts again, this time
 waiting for all that it had and wanted, in one fixed order. So there are no deadlocks, and every new start gets further.

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-class Bell:
+class Notifier:
     """Each listener has a named pipe in the folder."""
 
     def __init__(self, folder: Path) -> None:

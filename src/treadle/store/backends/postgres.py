@@ -34,7 +34,7 @@ from treadle.store.backends.session_state import PostgresState
 from treadle.store.table import Insert, Update, Upsert
 
 if TYPE_CHECKING:
-    from treadle.store.backends.shared_connection import Loan
+    from treadle.store.backends.shared_connection import SharedConnection
 
 CHANNEL = "treadle"
 OLDEST_SERVER = 140000
@@ -81,13 +81,13 @@ class PostgresConnection(Connection):
         self.reconnected: float | None = None  # when it last had to, by time.monotonic
         self._listening, self._notices = False, 0
         self._cursors = itertools.count()
-        self._loan: Loan | None = None
+        self._shared: SharedConnection | None = None
         self._backend: Row | None = None  # its process on the server, and when that began
         self._connect()
 
     def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        if self._loan:
-            self._loan.suspend()
+        if self._shared:
+            self._shared.suspend()
         return self._execute(sql, values)
 
     def _execute(self, sql: str, values: Sequence[Any]) -> list[Row]:
@@ -110,8 +110,8 @@ class PostgresConnection(Connection):
             for row in rows:
                 self.all(sql, row)
             return
-        if self._loan:
-            self._loan.suspend()
+        if self._shared:
+            self._shared.suspend()
         with self._explained():
             if isinstance(sql, Insert):
                 with self._cursor.copy(f"COPY {sql.table} ({', '.join(sql.columns)}) FROM STDIN") as copy:
@@ -157,8 +157,8 @@ class PostgresConnection(Connection):
                 self.raw.execute("ROLLBACK")
             except psycopg.Error:
                 self.raw.close()  # which rolls back too
-        if self._loan:
-            self._loan.end_transaction()
+        if self._shared:
+            self._shared.end_transaction()
 
     def changes_by_others(self) -> int:
         with suppress(psycopg.Error, StoreError):  # the next transaction finds out, and says so
@@ -199,13 +199,15 @@ class PostgresConnection(Connection):
         self._notices += 1  # some may have been missed
         return True
 
-    def lend(self) -> Loan:
-        from treadle.store.backends.shared_connection import Loan
+    def lend(self) -> SharedConnection:
+        from treadle.store.backends.shared_connection import SharedConnection
 
-        if self._loan is None:
+        if self._shared is None:
             state = PostgresState(self._execute, self.raw, _SETTINGS)
-            self._loan = Loan(self.raw, "postgresql+psycopg://", self._ends_transaction, state, use_native_hstore=False)
-        return self._loan
+            self._shared = SharedConnection(
+                self.raw, "postgresql+psycopg://", self._ends_transaction, state, use_native_hstore=False
+            )
+        return self._shared
 
     def close(self) -> None:
         self.raw.close()
@@ -217,11 +219,15 @@ class PostgresConnection(Connection):
             return Disconnected(f"{self.place}: the connection broke ({text}). Nothing of this transaction was kept.")
         if code in _CONFLICTS:
             return Conflict(f"{self.place}: {text}.")
-        if code == "25P02" and self._loan and self._loan.is_open:  # a function went on after a statement that failed
+        if (
+            code == "25P02" and self._shared and self._shared.is_open
+        ):  # a function went on after a statement that failed
             return RunFailure(SPOILT)
         if code == "22003" and not error.diag.context:  # with one, it comes from a trigger
             return RunFailure("The result is too large for a number.")
-        if not code.startswith(_OF_THE_SERVER) or (code in _OF_A_SETTING and self._loan and self._loan.state.is_used):
+        if not code.startswith(_OF_THE_SERVER) or (
+            code in _OF_A_SETTING and self._shared and self._shared.state.is_used
+        ):
             return Rejected(self.place, text)
         fix = "Free some space and go on: all that was committed is whole." if code == "53100" else "Nothing was kept."
         return StoreError(f"{self.place}: {text}. {fix}")
@@ -240,7 +246,7 @@ class PostgresConnection(Connection):
                 f"{self.place} cannot be reached: {' '.join(str(error).split())} "
                 "Check that the server is up, and the host, user, password and name in the URL."
             ) from None
-        self._cursor, self._loan = psycopg.RawCursor(self.raw), None
+        self._cursor, self._shared = psycopg.RawCursor(self.raw), None
         info = self.raw.info
         if info.server_version < OLDEST_SERVER or info.parameter_status("server_encoding") != "UTF8":
             self.raw.close()

@@ -56,7 +56,7 @@ class _Lent:
             self._raw.create_function(*arguments, **options)
 
 
-class Loan:
+class SharedConnection:
     def __init__(
         self,
         raw: Any,

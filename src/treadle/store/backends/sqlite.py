@@ -1,8 +1,8 @@
 """A connection to an SQLite file, and the way that processes take turns at its write lock.
 
 SQLite's lock has no queue, so a busy worker, which takes it again within microseconds, would starve every other writer.
-A gate (a lock on a side file) makes one: a writer holds the gate until it has the write lock, and nobody tries for the
-write lock without passing the gate. Workers hold it only after a wait, so that they change places less often.
+The writer lock, on a side file, makes one: a writer holds it until it has SQLite's own lock, and nobody tries for that
+without passing it. Workers hold it only after a wait, so that they change places less often.
 
 SQLite up to 3.51.2 can lose a commit that is made while a checkpoint starts (sqlite.org/wal.html#walresetbug). So its
 automatic checkpoints are off, and a writer makes them while it holds the write lock.
@@ -25,18 +25,18 @@ from typing import TYPE_CHECKING, Any
 
 from treadle.store.backends.base import Busy, Connection, Mode, Rejected, Row, StoreError
 from treadle.store.backends.dialect import SQLITE
-from treadle.store.backends.notifier import Bell
+from treadle.store.backends.notifier import Notifier
 from treadle.store.backends.session_state import SqliteState
 from treadle.store.table import Insert, Upsert
 
 if TYPE_CHECKING:
-    from treadle.store.backends.shared_connection import Loan
+    from treadle.store.backends.shared_connection import SharedConnection
 
 OLDEST_SQLITE = (3, 35, 5)  # 3.35.0 added RETURNING and DROP COLUMN, which could corrupt a file until this one
 CHECKPOINT_PAGES = 1000  # in the write-ahead log, as is SQLite's default
 RETRY = 0.0005  # seconds between tries for a lock
 WORKER_PATIENCE = 0.03
-GATE_PATIENCE = 0.1  # the gate only orders writers, so a frozen holder may be passed
+WRITER_LOCK_PATIENCE = 0.1  # the writer lock only orders writers, so a frozen holder may be passed
 BUSY_MILLIS = 10_000
 MOST_ROWS, MOST_VALUES = 64, 4096  # in one statement
 
@@ -61,27 +61,27 @@ class SqliteConnection(Connection):
         self._durable = durable
         self._checkpointer: sqlite3.Connection | None = None
         self._shared_file = shared_file
-        self._bell = Bell(self.workers_folder)
+        self._notifier = Notifier(self.workers_folder)
         self._began = self._rest_until = 0.0
-        self._loan: Loan | None = None
+        self._shared: SharedConnection | None = None
         try:
             if not path.parent.exists():
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if not shared_file:
                     (path.parent / ".gitignore").write_text("*\n")
-            gate = Path(f"{path}-gate")
-            _check_name(path, gate)
-            self._gate = gate.open("a")
+            writer_lock = Path(f"{path}-gate")
+            _check_name(path, writer_lock)
+            self._writer_lock = writer_lock.open("a")
         except OSError as error:
             raise StoreError(f"{path}: {error.strerror}. Treadle needs to write in that folder.") from None
         with self._explained():
             self.raw = self._connect()
             if self.raw.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
                 # Two processes that change the mode at once fail without waiting.
-                fcntl.flock(self._gate, fcntl.LOCK_EX)
-                self.raw.execute("PRAGMA page_size = 16384")  # a slice writes a quarter as many pages
+                fcntl.flock(self._writer_lock, fcntl.LOCK_EX)
+                self.raw.execute("PRAGMA page_size = 16384")  # a batch writes a quarter as many pages
                 self.raw.execute("PRAGMA journal_mode = WAL")
-                fcntl.flock(self._gate, fcntl.LOCK_UN)
+                fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
             self.raw.execute("PRAGMA cache_size = -32768")
             # The log is cut to this size when it starts over, so a longer file is one that needs a checkpoint.
             self._wal_limit: int = CHECKPOINT_PAGES * self.raw.execute("PRAGMA page_size").fetchone()[0]
@@ -91,8 +91,8 @@ class SqliteConnection(Connection):
             self.raw.execute("PRAGMA analysis_limit = 1000")
 
     def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        if self._loan:
-            self._loan.suspend()
+        if self._shared:
+            self._shared.suspend()
         return self._execute(sql, values)
 
     def _execute(self, sql: str, values: Sequence[Any]) -> list[Row]:
@@ -102,14 +102,14 @@ class SqliteConnection(Connection):
             raise self._explain(error) from error
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
-        if self._loan:
-            self._loan.suspend()
+        if self._shared:
+            self._shared.suspend()
         with self._explained():
             yield from self.raw.execute(sql, values)
 
     def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        if self._loan:
-            self._loan.suspend()
+        if self._shared:
+            self._shared.suspend()
         try:
             if isinstance(sql, Insert | Upsert) and len(rows) >= 4:
                 self._insert_together(sql, rows)
@@ -133,30 +133,32 @@ class SqliteConnection(Connection):
     def commit(self, *, wrote: bool) -> None:
         self.all("COMMIT")
         if wrote:
-            self._bell.ring()
-        if self._shared_file:  # the application's writers do not pass the gate, so they need gaps to get in by
+            self._notifier.ring()
+        if self._shared_file:  # the application's writers do not pass the writer lock, so they need gaps to get in by
             now = time.monotonic()
             self._rest_until = now + min((now - self._began) / 4, 0.1)
 
-    def lend(self) -> Loan:
-        from treadle.store.backends.shared_connection import Loan
+    def lend(self) -> SharedConnection:
+        from treadle.store.backends.shared_connection import SharedConnection
 
-        if self._loan is None:
-            self._loan = Loan(self.raw, "sqlite://", self._ends_transaction, SqliteState(self._execute, self.raw))
-        return self._loan
+        if self._shared is None:
+            self._shared = SharedConnection(
+                self.raw, "sqlite://", self._ends_transaction, SqliteState(self._execute, self.raw)
+            )
+        return self._shared
 
     def roll_back(self) -> None:
         if self.raw.in_transaction:  # a full disk ends the transaction by itself
             self.all("ROLLBACK")
-        if self._loan:
-            self._loan.end_transaction()
+        if self._shared:
+            self._shared.end_transaction()
 
     def changes_by_others(self) -> int:
-        self._bell.hush()
+        self._notifier.hush()
         return int(self.all("PRAGMA data_version")[0][0])
 
     def change_socket(self) -> int | None:
-        return None if self._shared_file else self._bell.listen()  # an application's own commits ring no bell
+        return None if self._shared_file else self._notifier.listen()  # an application's own commits ring no bell
 
     def copy_to(self, other: SqliteConnection) -> None:
         with self._explained():
@@ -166,8 +168,8 @@ class SqliteConnection(Connection):
         if self._checkpointer:
             self._checkpointer.close()
         self.raw.close()
-        self._gate.close()
-        self._bell.close()
+        self._writer_lock.close()
+        self._notifier.close()
 
     def _connect(self) -> sqlite3.Connection:
         raw = sqlite3.connect(
@@ -215,8 +217,8 @@ class SqliteConnection(Connection):
         try:
             while True:
                 waited = time.monotonic() - began
-                holding = holding or self._take_gate()
-                if (holding or waited > GATE_PATIENCE) and self._try_begin():
+                holding = holding or self._take_writer_lock()
+                if (holding or waited > WRITER_LOCK_PATIENCE) and self._try_begin():
                     return
                 if waited > wait:
                     raise Busy(
@@ -224,16 +226,16 @@ class SqliteConnection(Connection):
                         "Wait for its import or step to end, or end it if it is frozen."
                     )
                 if worker and waited < WORKER_PATIENCE:
-                    fcntl.flock(self._gate, fcntl.LOCK_UN)
+                    fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
                     holding = False
-                time.sleep(RETRY if waited < GATE_PATIENCE else 10 * RETRY)
+                time.sleep(RETRY if waited < WRITER_LOCK_PATIENCE else 10 * RETRY)
         finally:
-            fcntl.flock(self._gate, fcntl.LOCK_UN)
+            fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
             self.all(f"PRAGMA busy_timeout = {BUSY_MILLIS}")
 
-    def _take_gate(self) -> bool:
+    def _take_writer_lock(self) -> bool:
         try:
-            fcntl.flock(self._gate, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(self._writer_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
         return True
@@ -277,12 +279,12 @@ def _check_version() -> None:
         )
 
 
-def _check_name(path: Path, gate: Path) -> None:
+def _check_name(path: Path, writer_lock: Path) -> None:
     """Refuses a hard link to a database: SQLite keeps a log for each name, so using two would corrupt the file.
 
-    The gate holds the name that is in use, so that a backup made of hard links does not lock Treadle out.
+    The writer lock holds the name that is in use, so that a backup made of hard links does not lock Treadle out.
     """
-    name, known = bytes(path), gate.read_bytes() if gate.exists() else None
+    name, known = bytes(path), writer_lock.read_bytes() if writer_lock.exists() else None
     if known not in (b"", name) and path.is_file() and path.stat().st_nlink > 1:
         raise StoreError(
             f"{path} is a hard link to a file with another name, and SQLite would corrupt it. "
@@ -290,7 +292,7 @@ def _check_name(path: Path, gate: Path) -> None:
         )
     if known != name:
         with suppress(OSError):  # a full disk must not keep readers out
-            gate.write_bytes(name)
+            writer_lock.write_bytes(name)
 
 
 def _matches(pattern: str, text: str | None) -> bool | None:

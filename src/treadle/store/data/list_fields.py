@@ -98,7 +98,7 @@ class ListField:
 
 
 def _without(items: Items, gone: dict[Value, int]) -> Items:
-    """`gone` has how often each occurs. A list that is used as a queue loses only its first, which one slice does."""
+    """`gone` has how often each occurs. A list that is used as a queue loses only its first, which one batch does."""
     if gone == {items[0]: 1}:
         return items[1:]
     return tuple(item for item in items if item not in gone)

@@ -35,11 +35,11 @@ def migrate(connection: Statements, revision: str = HEAD) -> None:
     from alembic.config import Config
     from sqlalchemy.exc import DBAPIError
 
-    from treadle.store.backends.host_connection import Borrowed
+    from treadle.store.backends.host_connection import HostConnection
 
     is_new = not connection.all(connection.dialect.has_table, [VERSION_TABLE])
-    loan = None if isinstance(connection, Borrowed) else connection.lend()
-    config = Config(attributes={"connection": loan.connection() if loan else connection.sqlalchemy})  # type: ignore[attr-defined]
+    shared = None if isinstance(connection, HostConnection) else connection.lend()
+    config = Config(attributes={"connection": shared.connection() if shared else connection.sqlalchemy})  # type: ignore[attr-defined]
     config.attributes["is_new"] = is_new
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     try:
@@ -51,5 +51,5 @@ def migrate(connection: Statements, revision: str = HEAD) -> None:
             "must own the database, or be granted CREATE on its schema, and the disk must have room."
         ) from None
     finally:
-        if loan:
-            loan.end()
+        if shared:
+            shared.end()

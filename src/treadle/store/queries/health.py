@@ -31,7 +31,7 @@ class Health:
             *[self._now] * 3,
         )
         self.is_cut |= len(rows) == MOST
-        gaps = ((count, due, spread and self._codec.decode(spread)["gap"]) for count, due, spread in rows)
+        gaps = ((count, due, fan_out and self._codec.decode(fan_out)["gap"]) for count, due, fan_out in rows)
         return sum(min(count, (self._now - due) // gap + 1) if gap else count for count, due, gap in gaps)
 
     def runs_at_limits(self) -> int:

@@ -11,7 +11,8 @@ from treadle.store.queries.paging import Condition, Key, Page, scan
 from treadle.store.queue import history, jobs
 from treadle.store.queue import runs as queue
 from treadle.store.queue.jobs import UNFINISHED, WITHIN
-from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, Job, Run, Spread
+from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, FanOut, Job, Run
+from treadle.store.table import FIELD_OF
 from treadle.store.transaction import Transaction
 
 MOST_LISTS = 1000
@@ -138,7 +139,7 @@ class Listings:
         )  # fmt: skip
         runs = []
         for run in map(self._run, page.items):
-            if run.spread and run.spread.gap and (earlier := (since - run.due) // run.spread.gap + 1) < run.count:
+            if run.fan_out and run.fan_out.gap and (earlier := (since - run.due) // run.fan_out.gap + 1) < run.count:
                 run.split(earlier)
                 runs.append(run)
         return runs
@@ -184,9 +185,11 @@ class Listings:
         return [last for (last,) in rows] if max(len(within), len(rows)) <= FEW else None
 
     def _run(self, row: Row) -> Run:
-        fields: dict[str, Any] = dict(zip([*_RUN, "wake", "gate"], row[1:], strict=False))
+        fields: dict[str, Any] = dict(
+            zip((FIELD_OF.get(name, name) for name in [*_RUN, "wake", "gate"]), row[1:], strict=False)
+        )
         fields["arguments"] = self._codec.decode(fields["arguments"])
-        fields["spread"] = fields["spread"] and Spread(**self._codec.decode(fields["spread"]))
+        fields["fan_out"] = fields["fan_out"] and FanOut(**self._codec.decode(fields["fan_out"]))
         fields.setdefault("wake", fields["due"])
         return Run(id=row[0] - fields["count"] + 1, **fields)
 

@@ -10,7 +10,7 @@ from treadle.store.codec import Codec, encode
 from treadle.store.journal import Journal
 from treadle.store.queue import runs
 from treadle.store.queue.jobs import WITHIN, within
-from treadle.store.records import CANCELLED, DONE, Job, Run, Spread
+from treadle.store.records import CANCELLED, DONE, FanOut, Job, Run
 from treadle.store.table import insert
 
 TABLE = "treadle_history"
@@ -36,8 +36,8 @@ class History:
         if run.state == DONE and run.wake == run.due and not run.failed_steps:
             self._journal.write(TABLE, _ADD_DONE, row)
         else:
-            spread = run.spread and encode(run.spread)
-            seldom = (run.state, run.count, run.item, run.items, spread, run.error, run.wake, run.failed_steps)
+            fan_out = run.fan_out and encode(run.fan_out)
+            seldom = (run.state, run.count, run.item, run.items, fan_out, run.error, run.wake, run.failed_steps)
             self._journal.write(TABLE, _ADD, row + seldom)
 
     def cancel_within(self, *jobs: int) -> list[str]:
@@ -92,20 +92,20 @@ class History:
         return heapq.merge(*(map(self._listed, source) for source in sources), key=attrgetter("id"))
 
     def _listed(self, row: Row) -> Run:
-        last, count, job, root, workflow, version, due, depth, state, error, item, items, spread, *rest = row
-        failed_steps, wake, gate = rest
+        last, count, job, root, workflow, version, due, depth, state, error, item, items, fan_out, *rest = row
+        failed_steps, wake, limiter = rest
         return Run(
             last - count + 1, job, root, workflow, version, {}, due, wake, depth, item=item, items=items, count=count,
-            spread=self._spread(spread), state=state, error=error, gate=gate, failed_steps=failed_steps,
+            fan_out=self._fan_out(fan_out), state=state, error=error, limiter=limiter, failed_steps=failed_steps,
         )  # fmt: skip
 
     def _run(self, row: Row) -> Run:
         fields = dict(zip(_ALWAYS + _SELDOM, row, strict=True))
         for name in ("arguments", "trace"):
             fields[name] = self._codec.decode(fields[name])
-        fields["spread"] = self._spread(fields["spread"])
+        fields["fan_out"] = self._fan_out(fields.pop("spread"))
         fields["wake"] = fields["due"]
         return Run(id=fields.pop("last") - fields["count"] + 1, **fields)
 
-    def _spread(self, text: str | None) -> Spread | None:
-        return Spread(**self._codec.decode(text)) if text else None
+    def _fan_out(self, text: str | None) -> FanOut | None:
+        return FanOut(**self._codec.decode(text)) if text else None

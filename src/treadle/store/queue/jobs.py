@@ -6,11 +6,11 @@ from typing import Any
 from treadle.store.backends.base import Row
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
-from treadle.store.records import STATES, Afterwards, Job
+from treadle.store.records import STATES, Job, Then
 from treadle.store.table import Columns, upsert
 
 TABLE = "treadle_job"
-COLUMNS = Columns(Job, until="runs", multiplying=None, result=None, afterwards=Afterwards)
+COLUMNS = Columns(Job, until="runs", multiplying=None, result=None, then=Then)
 
 _WITHIN = (
     "WITH RECURSIVE below(id) AS ({} "

@@ -1,4 +1,4 @@
-"""The state of limits, which all workers share. A run that a limit holds back waits at that limit's gate."""
+"""The state of limits, which all workers share. A run that a limit holds back waits at that limit's limiter."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _IN_LINE = f"SELECT 1 FROM treadle_queue WHERE gate = {TABLE}.name"
 
 
 @dataclass(slots=True)
-class Gate:
+class Limiter:
     name: str
     for_calls: bool  # what waits here also needs room for a call in its worker
     passed: int = 0  # when it last let a run through, if it has a rate
@@ -34,34 +34,34 @@ class Place:
     """A call's place in a workflow's `concurrency`. It lasts until the body ends, whatever becomes of the run."""
 
     lease: int
-    gate: str
+    limiter: str
     run: int
     worker: str
 
 
-def end_gate(run: int) -> str:
-    """Returns the gate at which runs wait for this one to end."""
+def end_limiter(run: int) -> str:
+    """Returns the limiter at which runs wait for this one to end."""
     return run_name(run)
 
 
 _HOLDING = f"SELECT last AS run FROM treadle_queue WHERE holds = ? UNION ALL SELECT run FROM {HOLDERS} WHERE gate = ?"
 _HOLD = insert(HOLDERS, ["run", "gate"])
-_COLUMNS, _PLACE = Columns(Gate), Columns(Place)
+_COLUMNS, _PLACE = Columns(Limiter), Columns(Place)
 _TAKE_PLACE = insert(PLACES, _PLACE.names)
 _SAVE = upsert(TABLE, _COLUMNS.names, ["name"])
 
 
-class Gates:
+class LimiterTable:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
-    def find(self, name: str) -> Gate | None:
+    def find(self, name: str) -> Limiter | None:
         self._journal.locks.name(LOCK)
         row = self._journal.one(f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE name = ?", name)
-        return Gate(*row) if row else None
+        return Limiter(*row) if row else None
 
-    def save(self, gate: Gate) -> None:
-        self._journal.write(TABLE, _SAVE, _COLUMNS.row(gate))
+    def save(self, limiter: Limiter) -> None:
+        self._journal.write(TABLE, _SAVE, _COLUMNS.row(limiter))
 
     def nudge(self, name: str, now: int) -> None:
         """Has the line looked at again, as when a run gives up its place."""
@@ -76,14 +76,14 @@ class Gates:
         self._journal.all(f"UPDATE {TABLE} SET wake = ?, passed = 0, paused_until = 0", now)
 
     def served(self, name: str, root: int, now: int) -> None:
-        """Notes whose turn it was, and puts the gate behind the others that are open."""
+        """Notes whose turn it was, and puts the limiter behind the others that are open."""
         later = "CASE WHEN wake < ? THEN ? ELSE wake END"
         self._journal.write(
             TABLE, f"UPDATE {TABLE} SET last_root = ?, wake = {later} WHERE name = ?", (root, now, now, name)
         )
 
     def any_due(self) -> bool:
-        """Returns whether a run waits for nothing but a gate's time, or for a call's body to end."""
+        """Returns whether a run waits for nothing but a limiter's time, or for a call's body to end."""
         opens = f"wake IS NOT NULL OR EXISTS (SELECT 1 FROM {PLACES} WHERE gate = {TABLE}.name)"
         return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE ({opens}) AND EXISTS ({_IN_LINE}) LIMIT 1"))
 
@@ -105,13 +105,13 @@ class Gates:
             self._journal.write(HOLDERS, _HOLD, (run, name))
 
     def is_deadlock(self, name: str, run: int) -> bool:
-        """Returns whether a gate is full of runs that, through other full gates, all wait for this run's places."""
+        """Returns whether a limiter is full of runs that all wait, through others, for this run's places."""
         waits = f"SELECT last, gate FROM treadle_queue WHERE last IN ({_HOLDING})"
         names = [name]
         for each in names:
-            gate, holders = self.find(each), self._journal.all(waits, each, each)
+            limiter, holders = self.find(each), self._journal.all(waits, each, each)
             others = {waits_at for holder, waits_at in holders if holder != run}
-            if gate is None or gate.concurrency is None or len(holders) < gate.concurrency or None in others:
+            if limiter is None or limiter.concurrency is None or len(holders) < limiter.concurrency or None in others:
                 return False
             names += others.difference(names)
         return True
@@ -120,8 +120,8 @@ class Gates:
         return [Place(*row) for row in self._journal.all(f"SELECT {_PLACE.list} FROM {PLACES}")]
 
     def places_of(self, run: int) -> list[str]:
-        """Returns the gates at which a call of this run is still running."""
-        return [gate for (gate,) in self._journal.all(f"SELECT gate FROM {PLACES} WHERE run = ?", run)]
+        """Returns the limiters at which a call of this run is still running."""
+        return [limiter for (limiter,) in self._journal.all(f"SELECT gate FROM {PLACES} WHERE run = ?", run)]
 
     def take_place(self, place: Place) -> None:
         self._journal.write(PLACES, _TAKE_PLACE, _PLACE.row(place))
@@ -129,15 +129,15 @@ class Gates:
     def free_place(self, lease: int) -> None:
         self._journal.write(PLACES, f"DELETE FROM {PLACES} WHERE lease = ?", (lease,))
 
-    def soonest(self, root: int | None, room_for_calls: bool, limit: int) -> list[Gate]:
+    def soonest(self, root: int | None, room_for_calls: bool, limit: int) -> list[Limiter]:
         where, values = (f"AND EXISTS ({_IN_LINE} AND root = ?)", [root]) if root is not None else ("", [])
         if not room_for_calls:
             where += " AND NOT for_calls"
         sql = f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE wake IS NOT NULL {where} ORDER BY wake LIMIT ?"
-        return [Gate(*row) for row in self._journal.all(sql, *values, limit)]
+        return [Limiter(*row) for row in self._journal.all(sql, *values, limit)]
 
     def sweep(self, now: int) -> None:
-        """Forgets the gates that hold nothing back, since `per` makes one for every key."""
+        """Forgets the limiters that hold nothing back, since `per` makes one for every key."""
         idle = f"FROM {TABLE} WHERE passed + gap <= ? AND paused_until <= ? AND NOT EXISTS ({_IN_LINE})"
         if self._journal.value(f"SELECT 1 {idle} LIMIT 1", now, now):
             self._journal.locks.name(LOCK)

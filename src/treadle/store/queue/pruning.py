@@ -37,7 +37,7 @@ class Progress:
     default_from: int | None  # when the default starts to hold; None after an upgrade, until a worker has looked
 
 
-class Unneeded:
+class Pruner:
     def __init__(self, tx: Transaction) -> None:
         self._journal, self._among = tx.journal, tx.journal.dialect.values()
 
@@ -63,7 +63,7 @@ class Unneeded:
     def last_key(self, table: str) -> int:
         return int(self._journal.value(f"SELECT max({KEYS[table]}) FROM {table}") or 0)
 
-    def name_jobs(self, at: Progress, cutoff: int) -> int | None:
+    def mark_jobs(self, at: Progress, cutoff: int) -> int | None:
         """Those that ended before the cutoff with nothing failed or held, unless something still asks after them."""
         if (end := self._batch_end("treadle_job", at)) is None:
             return None
@@ -124,26 +124,26 @@ class Unneeded:
         """Deletes the Idempotency-Keys of old writes to things. Those of starts go with their jobs."""
         return 0 if IdempotencyKeys(self._journal).remove_older(cutoff, ROWS) else None
 
-    def name_lists(self, at: Progress) -> int | None:
+    def mark_lists(self, at: Progress) -> int | None:
         if (end := self._batch_end("treadle_list", at)) is not None:
             lists = "SELECT DISTINCT id FROM treadle_list WHERE id > ? AND id <= ?"
             self._journal.all(f"INSERT INTO treadle_unneeded_list {lists} ON CONFLICT DO NOTHING", at.place, end)
         return end
 
-    def name_versions(self, current: list[str]) -> None:
+    def mark_versions(self, current: list[str]) -> None:
         texts = self._journal.dialect.values("TEXT")
         self._journal.all(f"UPDATE treadle_version SET unneeded = id NOT IN ({texts})", listed(current))
 
-    def spare_from(self, table: str, at: Progress) -> int | None:
+    def unmark_from(self, table: str, at: Progress) -> int | None:
         """Takes what a batch of runs or jobs refers to off the unneeded."""
-        if not self._any_named() or (end := self._batch_end(table, at)) is None:
+        if not self._any_marked() or (end := self._batch_end(table, at)) is None:
             return None
         batch = f"FROM {table} WHERE {KEYS[table]} > ? AND {KEYS[table]} <= ?"
         text = " || ".join(f"coalesce({column}, '')" for column in _VALUES[table])
         rows = self._journal.all(
             f"SELECT {text} {batch} AND ({text} LIKE ? OR {text} LIKE ?)", at.place, end, '%["list",%', '%"version":%'
         )
-        self._spare_lists(rows)
+        self._unmark_lists(rows)
         versions = {version for (cell,) in rows for version in _VERSION_REFERENCE.findall(cell)}
         if table != "treadle_job":
             versions.update(name for (name,) in self._journal.all(f"SELECT DISTINCT version {batch}", at.place, end))
@@ -152,12 +152,12 @@ class Unneeded:
         self._journal.all(sql, listed(versions))
         return end
 
-    def spare_from_lists(self, at: Progress) -> int | None:
+    def unmark_from_lists(self, at: Progress) -> int | None:
         """So a list inside an unneeded one goes a round later. One long list is read whole, as when it was written."""
-        if not self._any_named() or (end := self._batch_end("treadle_list", at, CHUNKS)) is None:
+        if not self._any_marked() or (end := self._batch_end("treadle_list", at, CHUNKS)) is None:
             return None
         sql = "SELECT items FROM treadle_list WHERE id > ? AND id <= ? AND items LIKE ?"
-        self._spare_lists(self._journal.all(sql, at.place, end, '%["list",%'))
+        self._unmark_lists(self._journal.all(sql, at.place, end, '%["list",%'))
         return end
 
     def delete_lists(self) -> int | None:
@@ -183,17 +183,17 @@ class Unneeded:
         self._journal.all("DELETE FROM treadle_version WHERE unneeded")
 
     def _batch_end(self, table: str, at: Progress, size: int | None = None) -> int | None:
-        """Always a row's key, so that a run that is split off a spread lands on the same side of it as the spread."""
+        """Always a row's key, so that a run that is split off a fan-out lands on the same side of it as the fan-out."""
         key = KEYS[table]
         batch = f"SELECT {key} FROM {table} WHERE {key} > ? AND {key} <= ? ORDER BY {key} LIMIT {size or ROWS}"
         end: int | None = self._journal.value(f"SELECT max({key}) FROM ({batch}) AS batch", at.place, at.until)
         return end
 
-    def _any_named(self) -> bool:
+    def _any_marked(self) -> bool:
         lists, versions = "SELECT 1 FROM treadle_unneeded_list", "SELECT 1 FROM treadle_version WHERE unneeded"
         return bool(self._journal.value(f"SELECT EXISTS ({lists}) OR EXISTS ({versions})"))
 
-    def _spare_lists(self, rows: list[Row]) -> None:
+    def _unmark_lists(self, rows: list[Row]) -> None:
         if lists := {int(number) for (text,) in rows for number in LIST_REFERENCE.findall(text)}:
             self._delete("treadle_unneeded_list", listed(lists))
 

@@ -10,15 +10,22 @@ from treadle.store.codec import Codec
 from treadle.store.journal import Journal
 from treadle.store.page_size import batch_lengths
 from treadle.store.queue.jobs import WITHIN, within
-from treadle.store.records import Checkpoint, Run, Spread, short_key
+from treadle.store.records import Checkpoint, FanOut, Run, short_key
 from treadle.store.table import Columns, upsert
 
 TABLE = "treadle_queue"
 COLUMNS = Columns(
-    Run, until="stored", arguments=None, spread=Spread, checkpoint=Checkpoint, trace=None, lineage=None, also_holds=None
+    Run,
+    until="stored",
+    arguments=None,
+    fan_out=FanOut,
+    checkpoint=Checkpoint,
+    trace=None,
+    lineage=None,
+    also_holds=None,
 )
 
-# A row goes by its last run, which stays the same while runs are taken off the front of a spread.
+# A row goes by its last run, which stays the same while runs are taken off the front of a fan-out.
 _SAVE = upsert(TABLE, ["last", *COLUMNS.names], ["last"])
 _SELECT = f"SELECT {COLUMNS.list} FROM {TABLE}"
 _FREE = "state = 'waiting' AND gate IS NULL"
@@ -40,7 +47,7 @@ class Queue:
         run.stored = False
 
     def find(self, number: int, *, lock: bool = True) -> Run | None:
-        """The run with this id, or the spread that it is still part of."""
+        """The run with this id, or the fan-out that it is still part of."""
         nearest = f"SELECT min(last) FROM {TABLE} WHERE last >= ?"
         found = self._select(f"WHERE last = ({nearest}) AND id <= ?", number, number, lock=lock)
         return found[0] if found else None
@@ -66,17 +73,19 @@ class Queue:
         sql = f"SELECT value, ({soonest}) FROM ({self._journal.dialect.values()}) AS jobs"
         return dict(self._journal.all(sql, listed(jobs))) if jobs else {}
 
-    def at_gate(self, gate: str, after_root: int, only_root: int | None, limit: int) -> list[Run]:
-        """The next runs in line at a gate, all of one job. Roots take turns, and so do the jobs within one."""
+    def at_limiter(self, limiter: str, after_root: int, only_root: int | None, limit: int) -> list[Run]:
+        """The next runs in line at a limiter, all of one job. Roots take turns, and so do the jobs within one."""
         first = f"SELECT min(root) FROM {TABLE} WHERE gate = ? AND root > ?"
-        root = only_root or self._journal.value(f"SELECT coalesce(({first}), ({first}))", gate, after_root, gate, 0)
+        root = only_root or self._journal.value(
+            f"SELECT coalesce(({first}), ({first}))", limiter, after_root, limiter, 0
+        )
         if root is None:
             return []
         after = "WHERE gate = ? AND root = ? AND job > {} ORDER BY job, last LIMIT ?"
         found = self._select(
-            after.format("(SELECT last_at_gate FROM treadle_job WHERE id = ?)"), gate, root, root, limit
+            after.format("(SELECT last_at_gate FROM treadle_job WHERE id = ?)"), limiter, root, root, limit
         )
-        found = found or self._select(after.format(0), gate, root, limit)
+        found = found or self._select(after.format(0), limiter, root, limit)
         return [run for run in found if run.job == found[0].job]
 
     def within(self, job: int | None, states: Collection[str]) -> Iterator[Run]:

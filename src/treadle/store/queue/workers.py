@@ -2,7 +2,7 @@
 
 from dataclasses import astuple, dataclass
 
-from treadle.store.backends.heartbeat import LEASE, FilePresence
+from treadle.store.backends.heartbeat import LEASE, FileHeartbeat
 from treadle.store.backends.locks import NOW
 from treadle.store.backends.sqlite import SqliteConnection
 from treadle.store.journal import Journal
@@ -55,7 +55,7 @@ class Workers:
         if isinstance(connection := self._journal.connection, SqliteConnection):
             for worker in self.all():
                 if worker.seen > self._now:
-                    FilePresence.set_seen(connection.workers_folder / worker.id, self._now)
+                    FileHeartbeat.set_seen(connection.workers_folder / worker.id, self._now)
         for column in ("started", "seen", "beat"):
             self._journal.all(f"UPDATE treadle_worker SET {column} = ? WHERE {column} > ?", self._now, self._now)
 
@@ -71,7 +71,7 @@ class Workers:
     def is_present(self, worker: str) -> bool:
         """Returns whether its presence lasts. It can after the worker has left, while a call's body goes on."""
         if isinstance(connection := self._journal.connection, SqliteConnection):
-            return FilePresence.last_seen(connection.workers_folder, worker) is not None
+            return FileHeartbeat.last_seen(connection.workers_folder, worker) is not None
         name = f"treadle heartbeat {worker}"
         return bool(self._journal.value("SELECT 1 FROM pg_stat_activity WHERE application_name = ?", name))
 
@@ -87,7 +87,7 @@ class Workers:
             "ORDER BY started, id"
         ):
             if isinstance(connection, SqliteConnection):
-                beat = FilePresence.last_seen(connection.workers_folder, worker)
+                beat = FileHeartbeat.last_seen(connection.workers_folder, worker)
                 dead, seen = beat is None, beat or seen
             else:
                 seen = self._now if excused else seen

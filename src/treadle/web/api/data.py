@@ -9,7 +9,7 @@ from starlette.responses import Response
 from treadle.app import things
 from treadle.app.things import NoSuchThing, Writer
 from treadle.definition.compile.names import folded
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue, RunFailure
 from treadle.values.convert import checked_text
 from treadle.values.types import BUILT_IN_FIELDS, SLUG, ThingType, Value
@@ -31,8 +31,8 @@ async def search(visit: Visit) -> Response:
     cursor, limit = visit.count("cursor", 0), min(visit.count("limit", PAGE), PAGE)
     count = not visit.flag("exclude_remaining")
 
-    def find(ledger: Ledger) -> Response:
-        page = things.find(ledger, wanted, values, cursor, limit, count=count)
+    def find(unit: UnitOfWork) -> Response:
+        page = things.find(unit, wanted, values, cursor, limit, count=count)
         results = [to_wire(thing) for thing in page.things]
         return json_reply(
             {"response": {"cursor": cursor, "results": results, "count": len(results), "remaining": page.remaining}}
@@ -157,13 +157,13 @@ async def _write(
     """Commits a write, once for each Idempotency-Key. Returns its result and the job of the triggers that it fired."""
     key = visit.idempotency_key(f"#{thing_type.name}", [visit.request.method, request])  # no workflow has this name
 
-    def write(ledger: Ledger) -> tuple[T, int | None]:
-        if key and (earlier := key.earlier(ledger.tx)):
+    def write(unit: UnitOfWork) -> tuple[T, int | None]:
+        if key and (earlier := key.earlier(unit.tx)):
             return earlier[0], earlier[1]
-        with things.writing(ledger, thing_type.name) as writer:
+        with things.writing(unit, thing_type.name) as writer:
             result = work(writer)
         if key:
-            key.claim(ledger.tx, (result, writer.job))
+            key.claim(unit.tx, (result, writer.job))
         return result, writer.job
 
     try:

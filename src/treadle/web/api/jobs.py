@@ -12,10 +12,10 @@ from starlette.responses import Response
 from treadle.app import Engine, access, calling
 from treadle.app.calling import Call
 from treadle.definition.model import Workflow
-from treadle.engine.admin.control import Effect
+from treadle.engine.admin.control import ControlResult
 from treadle.engine.admin.reports import job_report, run_reports
 from treadle.engine.lifecycle.starting import Started, Timing, find_user
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue, TreadleError, suggest
 from treadle.store import StoreError
 from treadle.store.queries.overview import Overview
@@ -57,11 +57,9 @@ async def search(visit: Visit) -> Response:
     if (before := number_in(visit.option("before"), "job")) is None and visit.option("before"):
         raise invalid("`before` must be a job's id, like job-12.")
 
-    def find(ledger: Ledger) -> dict[str, Any]:
-        numbers = Overview(ledger.tx).roots(
-            limit + 1, before=before, token=own, workflow=workflow, unfinished=unfinished
-        )
-        return {"jobs": [_shown(visit, ledger, number) for number in numbers[:limit]], "more": len(numbers) > limit}
+    def find(unit: UnitOfWork) -> dict[str, Any]:
+        numbers = Overview(unit.tx).roots(limit + 1, before=before, token=own, workflow=workflow, unfinished=unfinished)
+        return {"jobs": [_shown(visit, unit, number) for number in numbers[:limit]], "more": len(numbers) > limit}
 
     return json_reply(await visit.backend.read(visit.current, find))
 
@@ -78,17 +76,17 @@ async def runs(visit: Visit) -> Response:
     if state is not None and state not in STATES:
         raise invalid(f"A run cannot be `{short(state)}`. {suggest(short(state), STATES)}")
 
-    def find(ledger: Ledger) -> dict[str, Any]:
-        reports = run_reports(ledger, _job(visit, ledger), state, None, failed_steps=failed_steps)
+    def find(unit: UnitOfWork) -> dict[str, Any]:
+        reports = run_reports(unit, _job(visit, unit), state, None, failed_steps=failed_steps)
         found = list(islice(reports, cursor, cursor + limit + 1))
         return {"runs": [run.to_json() for run in found[:limit]], "more": len(found) > limit}
 
     return json_reply(await visit.backend.read(visit.current, find))
 
 
-async def _command(command: Callable[[Engine, list[str]], Effect], visit: Visit) -> Response:
+async def _command(command: Callable[[Engine, list[str]], ControlResult], visit: Visit) -> Response:
     visit.require_token()
-    number = await visit.backend.read(visit.current, lambda ledger: _job(visit, ledger))
+    number = await visit.backend.read(visit.current, lambda unit: _job(visit, unit))
     effect = await visit.backend.command(lambda app: command(app, [job_name(number)]))
     return json_reply(asdict(effect), 200, visit.link(number))
 
@@ -103,7 +101,7 @@ COMMANDS: dict[str, Callable[[Visit], Awaitable[Response]]] = {"cancel": _cancel
 }
 
 
-def _read_start(visit: Visit, workflow: Workflow, given: Mapping[str, Any]) -> Callable[[Ledger], Started | None]:
+def _read_start(visit: Visit, workflow: Workflow, given: Mapping[str, Any]) -> Callable[[UnitOfWork], Started | None]:
     values, lists = _parameters(workflow, given, "with"), _parameters(workflow, given, "for_each")
     for_each = None
     for name, items in lists.items():
@@ -126,7 +124,7 @@ def _read_start(visit: Visit, workflow: Workflow, given: Mapping[str, Any]) -> C
     request = [arguments, for_each, [timing.at, timing.interval, timing.key], user]  # stored keys hold its digest
     key = visit.idempotency_key(workflow.name, request)
     call = Call(workflow, arguments, key, visit.token)
-    return lambda ledger: calling.schedule(ledger, call, for_each, timing, user and _user(ledger, user))
+    return lambda unit: calling.schedule(unit, call, for_each, timing, user and _user(unit, user))
 
 
 def _parameters(workflow: Workflow, given: Mapping[str, Any], key: str) -> dict[str, Any]:
@@ -149,9 +147,9 @@ def _read(visit: Visit, name: str, data: Any, value_type: ValueType) -> Value:
         raise invalid(f"Invalid data for `{name}`: {error}") from None
 
 
-def _user(ledger: Ledger, user: str) -> str:
+def _user(unit: UnitOfWork, user: str) -> str:
     try:
-        return find_user(ledger.tx, user)
+        return find_user(unit.tx, user)
     except StoreError:
         raise
     except TreadleError as error:
@@ -164,14 +162,14 @@ def _limit(visit: Visit) -> int:
     return limit
 
 
-def _job(visit: Visit, ledger: Ledger) -> int:
+def _job(visit: Visit, unit: UnitOfWork) -> int:
     """Returns the job in the address. One that the token may not reach is refused as if there were none."""
     name = visit.request.path_params["job"]
     number = number_in(name, "job") or 0
-    if not ledger.tx.jobs.find(number) or not access.may_reach_job(visit.require_token(), ledger.job(number)):
+    if not unit.tx.jobs.find(number) or not access.may_reach_job(visit.require_token(), unit.job(number)):
         raise Refusal(404, "NOT_FOUND", f"There is no job `{short(name)}`. Ids look like job-12.")
     return number
 
 
-def _shown(visit: Visit, ledger: Ledger, number: int) -> dict[str, Any]:
-    return {**job_report(ledger, number).to_json(), "progress_url": visit.progress_path(number)}
+def _shown(visit: Visit, unit: UnitOfWork, number: int) -> dict[str, Any]:
+    return {**job_report(unit, number).to_json(), "progress_url": visit.progress_path(number)}

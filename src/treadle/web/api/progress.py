@@ -10,7 +10,7 @@ import orjson
 from starlette.responses import Response, StreamingResponse
 
 from treadle.engine.admin.reports import JobReport, job_report
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.records import CANCELLED, DONE, FAILED, number_in
 from treadle.web.api.replies import Refusal, json_reply
 from treadle.web.api.visit import Visit, ticket
@@ -55,8 +55,8 @@ async def _find(visit: Visit) -> tuple[int, JobReport]:
     given = visit.request.path_params["ticket"]
     number = number_in(f"job-{given.partition('-')[0]}", "job") or 0
 
-    def read(ledger: Ledger) -> JobReport | None:
-        return job_report(ledger, number) if ledger.tx.jobs.find(number) else None
+    def read(unit: UnitOfWork) -> JobReport | None:
+        return job_report(unit, number) if unit.tx.jobs.find(number) else None
 
     is_ours = hmac.compare_digest(given.encode(errors="replace"), ticket(visit.current.site, number).encode())
     if not is_ours or (report := await visit.backend.read(visit.current, read)) is None:

@@ -11,7 +11,7 @@ from treadle.app import calling
 from treadle.app.calling import NOT_RUN, Answer, Call
 from treadle.app.things import NoSuchThing
 from treadle.definition.model import Endpoint, Hmac, Workflow
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.bisection import DATA_ERRORS
 from treadle.errors import RunFailure, TreadleError
 from treadle.store.records import CANCELLED, DONE, FAILED
@@ -40,9 +40,9 @@ async def call(visit: Visit) -> Response:
     made = Call(workflow, arguments, visit.idempotency_key(workflow.name, arguments), token)
     caller = None if endpoint.respond_early else visit.backend.caller
     try:
-        answer = await start(visit, workflow, lambda ledger: calling.begin(ledger, made, caller))
+        answer = await start(visit, workflow, lambda unit: calling.begin(unit, made, caller))
     except DATA_ERRORS:  # if the run is the cause, the worker fails it and says why
-        answer = await start(visit, workflow, lambda ledger: calling.begin(ledger, made, None))
+        answer = await start(visit, workflow, lambda unit: calling.begin(unit, made, None))
     link = {} if answer.is_foreign else visit.link(answer.job)
     if endpoint.respond_early:
         return json_reply({"status": "success", "response": {}}, 200, link)
@@ -61,7 +61,7 @@ def find_exposed(visit: Visit, name: str) -> tuple[Workflow, Endpoint]:
     return visit.definition.workflows[name], endpoint
 
 
-async def start(visit: Visit, workflow: Workflow, work: Callable[[Ledger], T]) -> T:
+async def start(visit: Visit, workflow: Workflow, work: Callable[[UnitOfWork], T]) -> T:
     """Commits a start, or refuses it."""
     try:
         return await visit.backend.write(visit.current, work)

@@ -106,7 +106,7 @@ class Dashboard:
 
 def sign_in_path(app: Engine) -> str:
     """Returns what to put after the dashboard's address, for a link that signs in once."""
-    return app.database.transact(lambda ledger: sessions.create_link(ledger.tx))
+    return app.database.transact(lambda unit: sessions.create_link(unit.tx))
 
 
 def _to_prefix(visit: Visit) -> Response:

@@ -151,21 +151,21 @@ class SignInDoor(Door):
 
     def _end_link(self, key: str) -> None:
         database = self._doorway.backend.app.database
-        with database.read() as ledger:
-            is_open = sessions.is_link(ledger.tx, key)
+        with database.read() as unit:
+            is_open = sessions.is_link(unit.tx, key)
         if is_open:
-            database.transact(lambda ledger: sessions.end_link(ledger.tx, key))
+            database.transact(lambda unit: sessions.end_link(unit.tx, key))
 
 
 def _identify(visit: Visit) -> None:
     scheme, _, token = visit.request.headers.get("authorization", "").partition(" ")
     cookie = visit.request.cookies.get(visit.cookie_name)
-    with visit.app.database.read() as ledger:
-        if cookie and sessions.is_signed_in(ledger.tx, cookie):
+    with visit.app.database.read() as unit:
+        if cookie and sessions.is_signed_in(unit.tx, cookie):
             visit.session, visit.is_known = cookie, True
         elif scheme.lower() == "bearer":
-            visit.is_known = sessions.is_full_token(ledger.tx, token.strip())
-        visit.definition, visit.is_paused = ledger.plans.definition, bool(ledger.tx.state.paused)
+            visit.is_known = sessions.is_full_token(unit.tx, token.strip())
+        visit.definition, visit.is_paused = unit.deployment.definition, bool(unit.tx.state.paused)
     if visit.app.definition.digest != visit.definition.digest:
         visit.app.adopt(visit.definition)
 

@@ -11,7 +11,7 @@ from datetime import datetime
 from treadle.definition import actions
 from treadle.definition.model import Step, Workflow
 from treadle.engine.state.reader import Reader
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.expression.model import THIS, Expression
 from treadle.store.codec import Sample, Snapshot
@@ -47,8 +47,8 @@ class _Unknown(Exception):
 class _Past(Reader):
     """Reads today's things, and notices where they may differ from what the run saw."""
 
-    def __init__(self, ledger: Ledger, user: str | None, started: datetime, steps: Iterable[Step]) -> None:
-        super().__init__(ledger.tx, {}, user)
+    def __init__(self, unit: UnitOfWork, user: str | None, started: datetime, steps: Iterable[Step]) -> None:
+        super().__init__(unit.tx, {}, user)
         self.may_differ = False
         self._started, self._written = started, {field for step in steps for field in _fields_written(step.action)}
         self._seen: set[str] = set()
@@ -81,10 +81,15 @@ class Recall:
     """Tell it each step's result in the order of the run. Steps go by their numbers, such as 2.1."""
 
     def __init__(
-        self, ledger: Ledger, steps: Mapping[str, Step], arguments: Mapping[str, Value], user: str | None, at: datetime
+        self,
+        unit: UnitOfWork,
+        steps: Mapping[str, Step],
+        arguments: Mapping[str, Value],
+        user: str | None,
+        at: datetime,
     ) -> None:
-        self._past = _Past(ledger, user, at, steps.values())
-        self._steps, self._constants = steps, ledger.plans.definition.constants
+        self._past = _Past(unit, user, at, steps.values())
+        self._steps, self._constants = steps, unit.deployment.definition.constants
         self._scopes = {"": dict(arguments)}
 
     def tell(self, number: str, result: Value) -> None:

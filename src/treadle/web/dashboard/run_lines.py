@@ -6,7 +6,7 @@ from datetime import datetime
 from treadle.engine.execute import limits
 from treadle.engine.state.deployment import Hold, parameters_of
 from treadle.engine.state.redaction import redact
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.records import WAITING, Run, job_name, run_name
 from treadle.values.dates import from_millis
 from treadle.values.types import Value, ValueType
@@ -27,49 +27,49 @@ class RunLine:
     waits_for: str | None
 
 
-def run_line(ledger: Ledger, run: Run) -> RunLine:
+def run_line(unit: UnitOfWork, run: Run) -> RunLine:
     first = run
-    if run.spread:
+    if run.fan_out:
         first = replace(run).split(1)
-        first.unspread()
-    today, is_waiting = ledger.plans.definition.workflows.get(run.workflow), run.state == WAITING
+        first.take_item()
+    today, is_waiting = unit.deployment.definition.workflows.get(run.workflow), run.state == WAITING
     return RunLine(
         run,
         run_name(run.id),
         job_name(run.job),
         from_millis(run.due if is_waiting or run.started is None else run.started),
-        redact(ledger.scrubber, first.arguments),
-        argument_types(ledger, run.version),
-        ledger.job(run.job).user_id if is_waiting else None,
+        redact(unit.scrubber, first.arguments),
+        argument_types(unit, run.version),
+        unit.job(run.job).user_id if is_waiting else None,
         today is None or today.version != run.version,
-        redact(ledger.scrubber, _waits_for(ledger, run)) if is_waiting else None,
+        redact(unit.scrubber, _waits_for(unit, run)) if is_waiting else None,
     )
 
 
-def argument_types(ledger: Ledger, version: str) -> dict[str, ValueType]:
+def argument_types(unit: UnitOfWork, version: str) -> dict[str, ValueType]:
     try:
-        return {name: each.type for name, each in parameters_of(ledger.plans.workflow(ledger.tx, version)).items()}
+        return {name: each.type for name, each in parameters_of(unit.deployment.workflow(unit.tx, version)).items()}
     except Hold:  # its version no longer fits the app
         return {}
 
 
-def stop_of(ledger: Ledger, number: int) -> str | None:
+def stop_of(unit: UnitOfWork, number: int) -> str | None:
     """Where a failed or held run stopped: at a `call`, at another `step`, or before any."""
-    run = ledger.tx.queue.find(number, lock=False)
+    run = unit.tx.queue.find(number, lock=False)
     if not (run and run.checkpoint and run.checkpoint.stopped_at):
         return None
     return "call" if run.checkpoint.stopped_at == run.checkpoint.path else "step"
 
 
-def _waits_for(ledger: Ledger, run: Run) -> str:
+def _waits_for(unit: UnitOfWork, run: Run) -> str:
     """In the words of a page, where a report's `waiting_for` names a command."""
-    if ledger.tx.state.paused:
+    if unit.tx.state.paused:
         return "all work to be resumed"
-    for job in ledger.job(run.job).line:
+    for job in unit.job(run.job).ancestors:
         if job.hold or job.paused:
             return f"{job_name(job.id)} to be {'retried' if job.hold else 'resumed'}"
-    if run.due > ledger.tx.millis:
+    if run.due > unit.tx.millis:
         return "its due time"
-    if run.gate:
-        return limits.reason(run.gate)
-    return "its next attempt" if run.wake > ledger.tx.millis else "a worker"
+    if run.limiter:
+        return limits.reason(run.limiter)
+    return "its next attempt" if run.wake > unit.tx.millis else "a worker"

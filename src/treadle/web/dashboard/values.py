@@ -7,7 +7,7 @@ from markupsafe import Markup, escape
 
 from treadle.definition.model import Definition
 from treadle.engine.state.redaction import redact
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.store.codec import Sample
 from treadle.values.convert import to_text
@@ -27,9 +27,9 @@ def title_field(thing_type: ThingType) -> str | None:
 
 
 class Painter:
-    def __init__(self, definition: Definition, ledger: Ledger | None, url: Callable[..., str], now: datetime) -> None:
+    def __init__(self, definition: Definition, unit: UnitOfWork | None, url: Callable[..., str], now: datetime) -> None:
         self._schema, self._zone = definition.schema, definition.settings.zone
-        self._ledger, self._url, self._now = ledger, url, now
+        self._unit, self._url, self._now = unit, url, now
 
     def value(self, value: Value, value_type: ValueType | None = None, most: int = SHORT) -> Markup:
         """With its type, a thing is a link."""
@@ -90,11 +90,11 @@ class Painter:
 
     def _thing(self, type_name: str, thing_id: str) -> Markup:
         title = None
-        if self._ledger:
-            things, field = self._ledger.tx.things(type_name), title_field(self._schema.types[type_name])
+        if self._unit:
+            things, field = self._unit.tx.things(type_name), title_field(self._schema.types[type_name])
             if not things.exists(thing_id):
                 return Markup('<span class="nil" title="{}">deleted {}</span>').format(thing_id, type_name)
-            title = field and redact(self._ledger.scrubber, things.get(thing_id, field))
+            title = field and redact(self._unit.scrubber, things.get(thing_id, field))
         return Markup('<a href="{}" title="{}">{}</a>').format(
             self._url("/thing", type=type_name, id=thing_id),
             thing_id,

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from treadle.definition.model import Problem
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue, TreadleError, suggest
 from treadle.store.queries.paging import Key
 from treadle.values.convert import checked_text
@@ -54,7 +54,7 @@ class Visit:
         self.session: str | None = None
         self.is_known = self.is_paused = False
         self.now = datetime.now(UTC)
-        self._ledger: Ledger | None = None
+        self._unit: UnitOfWork | None = None
 
     @property
     def zone(self) -> ZoneInfo:
@@ -72,14 +72,14 @@ class Visit:
         return hashlib.sha256(f"form {self.session}".encode()).hexdigest() if self.session else ""
 
     @contextmanager
-    def reading(self) -> Iterator[Ledger]:
+    def reading(self) -> Iterator[UnitOfWork]:
         """Render inside it: stored lists, and the names of things, are read as they are shown."""
-        with self.app.database.read() as ledger:
-            self._ledger, self.definition, self.now = ledger, ledger.plans.definition, ledger.tx.now
+        with self.app.database.read() as unit:
+            self._unit, self.definition, self.now = unit, unit.deployment.definition, unit.tx.now
             try:
-                yield ledger
+                yield unit
             finally:
-                self._ledger = None
+                self._unit = None
 
     def refuse_unstorable(self) -> None:
         for value in (*self.path.values(), *(v for _, v in (*self.query.multi_items(), *self.form.multi_items()))):
@@ -142,7 +142,7 @@ class Visit:
     ) -> Response:
         is_refresh = "x-refresh" in self.request.headers
         notice = "" if is_refresh or not self.is_known else unquote(self.request.cookies.get(self._notice_name, ""))
-        show = Painter(self.definition, self._ledger, self.url, self.now)
+        show = Painter(self.definition, self._unit, self.url, self.now)
         text = self._templates.get_template(template).render(context, v=self, url=self.url, show=show, notice=notice)
         response = HTMLResponse(text, status, headers)
         if notice:

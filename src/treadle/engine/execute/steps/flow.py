@@ -12,11 +12,11 @@ from treadle.engine.execute.context import (
     CONTINUED,
     PASSED_OVER,
     SKIPPED,
-    Break,
     CallFailure,
     FunctionFailure,
     Returned,
-    Stretch,
+    RunContext,
+    Suspend,
 )
 from treadle.engine.execute.steps import data, python, schedule
 from treadle.engine.execute.steps.python import LOGGED
@@ -29,132 +29,132 @@ from treadle.values.types import Value
 Frames = Sequence[tuple[int, dict[str, Value]]]
 
 
-def perform(stretch: Stretch, workflow: Workflow, prefix: str = "", frames: Frames = ()) -> Value:
-    """Gives what the workflow returns. `stretch.values` holds its arguments."""
-    values, steps = stretch.values, workflow.steps
+def perform(context: RunContext, workflow: Workflow, prefix: str = "", frames: Frames = ()) -> Value:
+    """Gives what the workflow returns. `segment.values` holds its arguments."""
+    values, steps = context.values, workflow.steps
     if frames:
         steps = steps[frames[0][0] :]
-    elif workflow.only_when and not workflow.only_when.evaluate(stretch):
-        stretch.trace.append((prefix, None, SKIPPED, workflow.only_when.source))
+    elif workflow.only_when and not workflow.only_when.evaluate(context):
+        context.trace.append((prefix, None, SKIPPED, workflow.only_when.source))
         return None
     try:
         for step in steps:
-            stretch.path = prefix + step.key
+            context.path = prefix + step.key
             if step.continue_on_error:
-                values[step.key] = _try_step(stretch, step, frames)
+                values[step.key] = _try_step(context, step, frames)
             else:
-                values[step.key] = _step(stretch, step, frames)
+                values[step.key] = _step(context, step, frames)
             frames = ()
     except Returned as returned:
         return returned.value
-    except Break as stop:
+    except Suspend as stop:
         stop.checkpoint.frames = ((step.number - 1, values), *stop.checkpoint.frames)
         raise
     return values[step.key] if workflow.function else None
 
 
-def perform_inline(stretch: Stretch, workflow: Workflow, arguments: dict[str, Value]) -> Value:
+def perform_inline(context: RunContext, workflow: Workflow, arguments: dict[str, Value]) -> Value:
     """For a transaction function, which cannot be broken off, and may catch a failure: that undoes it all."""
     steps = [step.action for _, step in steps_by_path(workflow)]
     if any(actions.is_outside(step) or (isinstance(step, actions.Schedule) and step.then) for step in steps):
         raise RunFailure(f"`{workflow.name}` has an outside step or a `then`, so it cannot be used here. Schedule it.")
-    if why := workflow.why_not_inside(stretch.inside):
+    if why := workflow.why_not_inside(context.inside):
         raise RunFailure(why)
-    path, effects, traced, mark = stretch.path, len(stretch.effects), len(stretch.trace), stretch.tx.mark()
-    stretch.values = arguments
+    path, effects, traced, mark = context.path, len(context.effects), len(context.trace), context.tx.savepoint()
+    context.values = arguments
     try:
-        result = perform(stretch, workflow, path)
-    except (RunFailure, Break) as stop:
-        stretch.tx.undo(mark)
-        del stretch.effects[effects:]
-        if isinstance(stop, Break):
+        result = perform(context, workflow, path)
+    except (RunFailure, Suspend) as stop:
+        context.tx.rollback_to(mark)
+        del context.effects[effects:]
+        if isinstance(stop, Suspend):
             raise RunFailure(
                 f"`{workflow.name}` came to an outside step or a limit, so it cannot be used here. Schedule it."
             ) from None
         raise
     finally:
-        stretch.path = path
+        context.path = path
         # Its steps are not the version's, so history could not name them.
-        stretch.trace[traced:] = [(path, *entry[1:]) for entry in stretch.trace[traced:] if LOGGED in entry[2:3]]
-    stretch.tx.keep(mark)
+        context.trace[traced:] = [(path, *entry[1:]) for entry in context.trace[traced:] if LOGGED in entry[2:3]]
+    context.tx.release(mark)
     return result
 
 
-def _step(stretch: Stretch, step: Step, frames: Frames) -> Value:
+def _step(context: RunContext, step: Step, frames: Frames) -> Value:
     """`frames` is given only to the step that the run stood at."""
-    path, action, began, spent = stretch.path, step.action, perf_counter(), stretch.workload
-    if stretch.skip and path in stretch.skip:
-        stretch.trace.append((path, None, PASSED_OVER, None))
+    path, action, began, spent = context.path, step.action, perf_counter(), context.workload
+    if context.skip and path in context.skip:
+        context.trace.append((path, None, PASSED_OVER, None))
         return _nothing(step)
-    if not (frames and stretch.resumed and (len(frames) > 1 or stretch.resumed.entered)):
-        if step.only_when and not step.only_when.evaluate(stretch):
-            stretch.trace.append((path, None, SKIPPED, step.only_when.source))
+    if not (frames and context.resumed and (len(frames) > 1 or context.resumed.entered)):
+        if step.only_when and not step.only_when.evaluate(context):
+            context.trace.append((path, None, SKIPPED, step.only_when.source))
             return _nothing(step)
-        stretch.workload += prices.ACTION
+        context.workload += prices.ACTION
     else:
-        began, spent = began - stretch.resumed.seconds, spent - stretch.resumed.workload - prices.ACTION
+        began, spent = began - context.resumed.seconds, spent - context.resumed.workload - prices.ACTION
     if type(action) is actions.Use:
-        result = _use(stretch, action, frames[1:])
+        result = _use(context, action, frames[1:])
     else:
-        result = _ACTIONS[type(action)](stretch, action)
-    cost = int((perf_counter() - began) * 1e6), int((stretch.workload - spent) * 1e6 + 0.5)
-    stretch.trace.append((path, result if type(result) is str else sampled(result), cost))
+        result = _ACTIONS[type(action)](context, action)
+    cost = int((perf_counter() - began) * 1e6), int((context.workload - spent) * 1e6 + 0.5)
+    context.trace.append((path, result if type(result) is str else sampled(result), cost))
     return result
 
 
-def _try_step(stretch: Stretch, step: Step, frames: Frames) -> Value:
-    path, values, effects, traced = stretch.path, stretch.values, len(stretch.effects), len(stretch.trace)
-    mark = stretch.tx.mark()
+def _try_step(context: RunContext, step: Step, frames: Frames) -> Value:
+    path, values, effects, traced = context.path, context.values, len(context.effects), len(context.trace)
+    mark = context.tx.savepoint()
     try:
-        return _step(stretch, step, frames)
+        return _step(context, step, frames)
     except RunFailure as failure:
-        stretch.tx.undo(mark)
-        del stretch.effects[effects:], stretch.trace[traced:]
-        stretch.values = values
-        left = failure.value if isinstance(failure, CallFailure) and stretch.path == path else None
+        context.tx.rollback_to(mark)
+        del context.effects[effects:], context.trace[traced:]
+        context.values = values
+        left = failure.value if isinstance(failure, CallFailure) and context.path == path else None
         result = _nothing(step) if left is None else left
         why = f"{failure}\n{failure.traceback}" if isinstance(failure, FunctionFailure) else str(failure)
-        stretch.trace.append((path, sampled(result), CONTINUED, why))
-        stretch.effects.append(partial(stretch.ledger.count_failed_step, stretch.run))
+        context.trace.append((path, sampled(result), CONTINUED, why))
+        context.effects.append(partial(context.unit.count_failed_step, context.run))
         return result
     finally:
-        stretch.tx.keep(mark)
+        context.tx.release(mark)
 
 
 def _nothing(step: Step) -> Value:
     return step.result and step.result.empty
 
 
-def _use(stretch: Stretch, use: actions.Use, frames: Frames) -> Value:
-    outer = stretch.values
-    given = frames[0][1] if frames else {name: value.evaluate(stretch) for name, value in use.arguments.items()}
-    stretch.values = {name: parameter.default for name, parameter in use.workflow.parameters.items()} | given
-    inside, stretch.inside = stretch.inside, (*stretch.inside, use.workflow)
+def _use(context: RunContext, use: actions.Use, frames: Frames) -> Value:
+    outer = context.values
+    given = frames[0][1] if frames else {name: value.evaluate(context) for name, value in use.arguments.items()}
+    context.values = {name: parameter.default for name, parameter in use.workflow.parameters.items()} | given
+    inside, context.inside = context.inside, (*context.inside, use.workflow)
     try:
-        result = perform(stretch, use.workflow, stretch.path, frames)
+        result = perform(context, use.workflow, context.path, frames)
     finally:
-        stretch.inside = inside
-    stretch.values = outer
+        context.inside = inside
+    context.values = outer
     return result
 
 
-def _let(stretch: Stretch, let: actions.Let) -> Value:
-    return let.value.evaluate(stretch)
+def _let(context: RunContext, let: actions.Let) -> Value:
+    return let.value.evaluate(context)
 
 
-def _return(stretch: Stretch, action: actions.Return | actions.Stop) -> Value:
+def _return(context: RunContext, action: actions.Return | actions.Stop) -> Value:
     result = None
     if isinstance(action, actions.Return):
-        result = {name: value.evaluate(stretch) for name, value in action.values.items()}
-    stretch.trace.append((stretch.path, sampled(result)))
+        result = {name: value.evaluate(context) for name, value in action.values.items()}
+    context.trace.append((context.path, sampled(result)))
     raise Returned(result)
 
 
-def _fail(stretch: Stretch, fail: actions.Fail) -> Value:
-    raise RunFailure(fail.message.evaluate(stretch) or "It failed without a message.")
+def _fail(context: RunContext, fail: actions.Fail) -> Value:
+    raise RunFailure(fail.message.evaluate(context) or "It failed without a message.")
 
 
-_ACTIONS: dict[type, Callable[[Stretch, Any], Value]] = {
+_ACTIONS: dict[type, Callable[[RunContext, Any], Value]] = {
     actions.Create: data.create,
     actions.Change: data.change,
     actions.Delete: data.delete,

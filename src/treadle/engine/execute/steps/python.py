@@ -11,7 +11,7 @@ from typing import Any
 from treadle.definition.actions import Action, Email, Function, Outside, Python
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.execute import suspend
-from treadle.engine.execute.context import SKIPPED, Break, NotHere, Stretch
+from treadle.engine.execute.context import SKIPPED, NotHere, RunContext, Suspend
 from treadle.engine.execute.steps import continuations
 from treadle.engine.state.deployment import Hold, check_texts, fit, gone, types_of
 from treadle.errors import RunFailure
@@ -27,26 +27,26 @@ WENT_ON, LOGGED = "went on", "logged"  # in a trace
 _ADDRESSES = list_of(TEXT)
 
 
-def perform(stretch: Stretch, action: Python) -> Value:
-    values = stretch.values
-    rest = values.pop(stretch.path + " rest", None) if stretch.resumed else None
+def perform(context: RunContext, action: Python) -> Value:
+    values = context.values
+    rest = values.pop(context.path + " rest", None) if context.resumed else None
     if rest is None:
-        rest = _first(stretch, action)
+        rest = _first(context, action)
     while "next" in rest or rest.get("emails"):
-        values[stretch.path + " rest"] = rest
+        values[context.path + " rest"] = rest
         if emails := rest.get("emails"):
-            with _inside(stretch, stretch.ledger.plans.definition.workflows.get(rest.get("sender", ""))):
-                suspend.call(stretch, email_action(emails[0]))
+            with _inside(context, context.unit.deployment.definition.workflows.get(rest.get("sender", ""))):
+                suspend.call(context, email_action(emails[0]))
             rest = rest | {"emails": emails[1:]}
         else:
-            rest = _go_on(stretch, action, rest)
-        del values[stretch.path + " rest"]
+            rest = _go_on(context, action, rest)
+        del values[context.path + " rest"]
     result = rest.get("result")
     for name in rest.get("claims", ()):
-        continuations.keep_result(stretch, name, result)
+        continuations.keep_result(context, name, result)
     # The result of a job's first run is kept with the job.
-    if stretch.workflow.once_per and stretch.workflow.function and stretch.run.id != stretch.job.first_run:
-        continuations.keep_result(stretch, stretch.workflow.name, result)
+    if context.workflow.once_per and context.workflow.function and context.run.id != context.job.first_run:
+        continuations.keep_result(context, context.workflow.name, result)
     return result
 
 
@@ -75,95 +75,95 @@ def not_here(name: str) -> NotHere:
     )
 
 
-def _first(stretch: Stretch, action: Python) -> Rest:
+def _first(context: RunContext, action: Python) -> Rest:
     """Nothing of the step is committed yet, so its arguments are worked out again for each attempt."""
-    if stretch.resumed and suspend.has_ended(stretch):
-        return dict(suspend.take_answer(stretch))
-    workflow, function = _today(stretch.ledger.plans.definition, action.function.name)
-    arguments = stretch.values
+    if context.resumed and suspend.has_ended(context):
+        return dict(suspend.take_answer(context))
+    workflow, function = _today(context.unit.deployment.definition, action.function.name)
+    arguments = context.values
     if action.arguments is not None:  # as for `use`, a trigger's things keep their fields as they were
-        arguments = {name: given.evaluate(stretch) for name, given in action.arguments.items()}
+        arguments = {name: given.evaluate(context) for name, given in action.arguments.items()}
     if function is not action.function or len(arguments) < len(function.parameters):
-        if stretch.workflow.function is None:  # else no step comes after it
+        if context.workflow.function is None:  # else no step comes after it
             _check_result(action, function)
         arguments = arguments if workflow.trigger else _fit(arguments, action.function, workflow)
     safe = function.safe_to_repeat if action.safe_to_repeat is None else action.safe_to_repeat
     if action.arguments is None:  # the step of its own workflow, whose keys have been applied
-        return _run(stretch, function, arguments, safe)
-    is_attempt = stretch.resumed is not None and stretch.resumed.path == stretch.path and stretch.resumed.entered
-    if not is_attempt and continuations.is_skipped(stretch, workflow, arguments):
+        return _run(context, function, arguments, safe)
+    is_attempt = context.resumed is not None and context.resumed.path == context.path and context.resumed.entered
+    if not is_attempt and continuations.is_skipped(context, workflow, arguments):
         return {"result": function.returns and function.returns.empty}
-    with _inside(stretch, workflow):
-        return _run(stretch, function, arguments, safe)
+    with _inside(context, workflow):
+        return _run(context, function, arguments, safe)
 
 
-def _go_on(stretch: Stretch, action: Python, rest: Rest) -> Rest:
+def _go_on(context: RunContext, action: Python, rest: Rest) -> Rest:
     """Runs the function that the last one returned."""
     count = rest.get("count", 0) + 1
-    if suspend.has_ended(stretch):
-        after: Rest = suspend.take_answer(stretch)
+    if suspend.has_ended(context):
+        after: Rest = suspend.take_answer(context)
     elif count > MOST_CONTINUATIONS:
         raise RunFailure(
             f"A run goes on with at most {MOST_CONTINUATIONS} returned functions, and `{rest['next']['function']}` is "
             "one more. For a loop, use `run.schedule`."
         )
     else:
-        after = _enter(stretch, action, rest["next"])
-    return after | {"count": count, "claims": stretch.values[stretch.path + " rest"].get("claims", ())}
+        after = _enter(context, action, rest["next"])
+    return after | {"count": count, "claims": context.values[context.path + " rest"].get("claims", ())}
 
 
-def _enter(stretch: Stretch, action: Python, step: Mapping[str, Value]) -> Rest:
+def _enter(context: RunContext, action: Python, step: Mapping[str, Value]) -> Rest:
     """Takes a returned function through its guards, and runs it. `step` says how far it has come."""
-    workflow, function = _today(stretch.ledger.plans.definition, step["function"])
+    workflow, function = _today(context.unit.deployment.definition, step["function"])
     _check_result(action, function)
-    arguments, key = fit(step["arguments"], step["given"], workflow), stretch.path + " rest"
+    arguments, key = fit(step["arguments"], step["given"], workflow), context.path + " rest"
 
     def note(stage: str) -> None:
-        rest = stretch.values[key]
-        stretch.values[key] = rest | {"next": rest["next"] | {stage: True}}
+        rest = context.values[key]
+        context.values[key] = rest | {"next": rest["next"] | {stage: True}}
 
     if not step.get("entered"):
-        stretch.trace.append((stretch.path, None, WENT_ON, f"with {function.name}"))
-        if continuations.is_skipped(stretch, workflow, arguments):
+        context.trace.append((context.path, None, WENT_ON, f"with {function.name}"))
+        if continuations.is_skipped(context, workflow, arguments):
             return {}
         note("entered")
-        stretch.effects.append(partial(stretch.ledger.take_budget, stretch.job, workflow))
+        context.effects.append(partial(context.unit.take_budget, context.job, workflow))
         if workflow.limits or workflow.once_per:  # it may have to wait, so what came before it commits first
-            raise Break(suspend.checkpoint_here(stretch), wake=stretch.tx.millis)
+            raise Suspend(suspend.checkpoint_here(context), wake=context.tx.millis)
     if workflow.once_per and not step.get("passed"):
-        if first := continuations.find_first(stretch, workflow, arguments):
-            result = continuations.result_of_first(stretch, workflow, arguments, first)
-            stretch.trace.append((stretch.path, None, SKIPPED, "once_per"))
-            stretch.resumed = None
+        if first := continuations.find_first(context, workflow, arguments):
+            result = continuations.result_of_first(context, workflow, arguments, first)
+            context.trace.append((context.path, None, SKIPPED, "once_per"))
+            context.resumed = None
             return {"result": result}
-        rest = stretch.values[key]
-        stretch.values[key] = rest | {"claims": tuple(dict.fromkeys((*rest.get("claims", ()), workflow.name)))}
-    continuations.pass_limits(stretch, workflow, arguments, again=bool(step.get("passed")))
+        rest = context.values[key]
+        context.values[key] = rest | {"claims": tuple(dict.fromkeys((*rest.get("claims", ()), workflow.name)))}
+    continuations.pass_limits(context, workflow, arguments, again=bool(step.get("passed")))
     note("passed")
-    with _inside(stretch, workflow):
-        return _run(stretch, function, arguments, function.safe_to_repeat)
+    with _inside(context, workflow):
+        return _run(context, function, arguments, function.safe_to_repeat)
 
 
 @contextmanager
-def _inside(stretch: Stretch, workflow: Workflow | None) -> Iterator[None]:
-    outer = stretch.inside
-    stretch.inside = (*outer, workflow) if workflow else outer
+def _inside(context: RunContext, workflow: Workflow | None) -> Iterator[None]:
+    outer = context.inside
+    context.inside = (*outer, workflow) if workflow else outer
     try:
         yield
     finally:
-        stretch.inside = outer
+        context.inside = outer
 
 
-def _run(stretch: Stretch, function: Function, arguments: Mapping[str, Value], safe_to_repeat: bool) -> Rest:
-    body = stretch.caller.bodies.get(function.name)
+def _run(context: RunContext, function: Function, arguments: Mapping[str, Value], safe_to_repeat: bool) -> Rest:
+    body = context.caller.bodies.get(function.name)
     if body is None or body.signature != function.signature:
         raise not_here(function.name)
     if function.is_call:
-        prepare = partial(stretch.caller.prepare_function, function, arguments, stretch.ledger.plans.definition)
-        raise suspend.break_for(stretch, prepare, repeatable=safe_to_repeat)
-    stretch.resumed = None
-    rest = body.transact(stretch, arguments)
-    return rest | {"sender": function.name} if "emails" in rest and len(stretch.inside) > 1 else rest
+        prepare = partial(context.caller.prepare_function, function, arguments, context.unit.deployment.definition)
+        raise suspend.suspend_for_call(context, prepare, repeatable=safe_to_repeat)
+    context.resumed = None
+    rest = body.transact(context, arguments)
+    return rest | {"sender": function.name} if "emails" in rest and len(context.inside) > 1 else rest
 
 
 def _today(definition: Definition, name: str) -> tuple[Workflow, Function]:

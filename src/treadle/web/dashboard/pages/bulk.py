@@ -5,7 +5,7 @@ from dataclasses import replace
 from starlette.responses import Response
 
 from treadle.app import things
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
 from treadle.expression.model import Test
 from treadle.store.records import job_name
@@ -28,8 +28,8 @@ def perform(visit: Visit) -> Response:
     workflow = visit.definition.workflows[taker[0]] if taker else None
     form = StartForm(visit, workflow, without=taker[1]) if workflow and taker else None
     whole_list = bool(workflow and taker and workflow.parameters[taker[1]].type.item)
-    with visit.reading() as ledger:
-        ids = _chosen(visit, ledger, thing_type)
+    with visit.reading() as unit:
+        ids = _chosen(visit, unit, thing_type)
     if not ids:
         return visit.redirect(visit.page_address, "There was nothing to do it to. Select some things first.")
     problem = None
@@ -56,8 +56,8 @@ def perform(visit: Visit) -> Response:
     )
 
 
-def _chosen(visit: Visit, ledger: Ledger, thing_type: ThingType) -> tuple[str, ...]:
-    stored = ledger.tx.things(thing_type.name)
+def _chosen(visit: Visit, unit: UnitOfWork, thing_type: ThingType) -> tuple[str, ...]:
+    stored = unit.tx.things(thing_type.name)
     if visit.field("scope") != "matches":
         return tuple(filter(stored.exists, dict.fromkeys(visit.fields("id"))))
     search, values = Filter.of(visit.form).search(visit, thing_type)
@@ -71,8 +71,8 @@ def _chosen(visit: Visit, ledger: Ledger, thing_type: ThingType) -> tuple[str, .
 
 
 def _delete(visit: Visit, thing_type: ThingType, ids: tuple[str, ...]) -> Response:
-    def delete(ledger: Ledger) -> int | None:
-        with things.writing(ledger, thing_type.name) as writer:
+    def delete(unit: UnitOfWork) -> int | None:
+        with things.writing(unit, thing_type.name) as writer:
             for thing in ids:
                 writer.delete(thing)
         return writer.job

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from treadle.app.causes import runs_with
 from treadle.engine.admin import control
-from treadle.engine.admin.control import UNFINISHED, Effect, Given
+from treadle.engine.admin.control import UNFINISHED, ControlResult, ManualResult
 from treadle.errors import TreadleError
 from treadle.store.queries.overview import Overview
 from treadle.store.records import job_name, number_in
@@ -50,12 +50,12 @@ def _chosen(visit: Visit) -> list[str] | None:
     if visit.field("scope") == "matches":
         return scheduler.matching_ids(visit)
     if cause := visit.field("cause"):
-        with visit.reading() as ledger:
-            return list(runs_with(ledger.tx, find_job(ledger, visit.field("id")), cause))
+        with visit.reading() as unit:
+            return list(runs_with(unit.tx, find_job(unit, visit.field("id")), cause))
     return list(dict.fromkeys(name for names in visit.fields("id") for name in names.split()))
 
 
-def _command(visit: Visit, command: str, ids: list[str] | None) -> Effect:
+def _command(visit: Visit, command: str, ids: list[str] | None) -> ControlResult:
     app = visit.app
     if command == "skip":
         return app.retry(ids, skip_step=True)
@@ -64,7 +64,7 @@ def _command(visit: Visit, command: str, ids: list[str] | None) -> Effect:
             result = json.loads(visit.field("result").strip() or "{}", parse_float=Decimal)
         except (ValueError, ArithmeticError, RecursionError):
             raise TreadleError('The result is not JSON. Write it like {"id": "ch_1"}.') from None
-        return app.retry(ids, result=Given(result))
+        return app.retry(ids, result=ManualResult(result))
     if command == "cancel":
         return app.cancel(ids, descendants=bool(visit.field("descendants")))
     methods = {"pause": app.pause, "resume": app.resume, "upgrade": app.upgrade}
@@ -74,15 +74,15 @@ def _command(visit: Visit, command: str, ids: list[str] | None) -> Effect:
 def _ask(visit: Visit, ids: list[str] | None) -> Response:
     """The answer names the very jobs and runs that were counted."""
     jobs = [name for name in ids or () if number_in(name, "job") is not None]
-    with visit.reading() as ledger:
+    with visit.reading() as unit:
         if ids is None:
-            count, whole = sum(Overview(ledger.tx).unfinished_runs().values()), []
+            count, whole = sum(Overview(unit.tx).unfinished_runs().values()), []
         else:
-            whole = [ledger.job(control.find(ledger.tx, name).job) for name in jobs]
-            outermost = [job for job in whole if not any(above in whole for above in job.line[1:])]
+            whole = [unit.job(control.find(unit.tx, name).job) for name in jobs]
+            outermost = [job for job in whole if not any(above in whole for above in job.ancestors[1:])]
             count = len(ids) - len(jobs) + sum(job.runs[state] for job in outermost for state in UNFINISHED)
-        its_job = job_name(control.find(ledger.tx, ids[0]).job) if ids and len(ids) == 1 and not jobs else None
-        detached = len({number for job in whole for number in ledger.tx.jobs.unfinished_detached(job.id)})
+        its_job = job_name(control.find(unit.tx, ids[0]).job) if ids and len(ids) == 1 and not jobs else None
+        detached = len({number for job in whole for number in unit.tx.jobs.unfinished_detached(job.id)})
     single = len(ids or ()) - len(jobs)
     return visit.render(
         "cancel.html", ids=ids, jobs=whole, single=single, count=count, its_job=its_job, detached=detached

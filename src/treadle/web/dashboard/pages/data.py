@@ -35,8 +35,8 @@ def takers(definition: Definition, thing_type: ThingType) -> list[tuple[str, str
 def browse(visit: Visit) -> Response:
     wanted, sort = Filter.of(visit.query), visit.query.get("sort") or CREATED
     descending = visit.option("order") != "up"
-    with visit.reading() as ledger:
-        tx, thing_type = ledger.tx, visit.thing_type(visit.path["type"])
+    with visit.reading() as unit:
+        tx, thing_type = unit.tx, visit.thing_type(visit.path["type"])
         page: Page[Fields] = Page([])
         problem = sorted_only = count = None
         try:

@@ -25,18 +25,18 @@ Amounts = defaultdict[int, defaultdict[tuple[str, str], float]]
 
 
 def show(visit: Visit) -> Response:
-    with visit.reading() as ledger:
-        tx, listings = ledger.tx, Listings(ledger.tx)
+    with visit.reading() as unit:
+        tx, listings = unit.tx, Listings(unit.tx)
         troubled = listings.jobs(MOST_TROUBLED, kind="troubled")
         unfinished = listings.jobs(MOST_ACTIVE, kind="unfinished")
         numbers = {*troubled.items, *unfinished.items, *listings.busy_jobs(MOST_ACTIVE), *listings.jobs(10).items}
-        lines = {number: visit.paces.line(ledger, number) for number in sorted(numbers, reverse=True)}
+        lines = {number: visit.paces.line(unit, number) for number in sorted(numbers, reverse=True)}
         going = [line for line in lines.values() if line.job.state in (ACTIVE, PAUSED)]
         going.sort(key=lambda line: not line.rate)
         throughput, workload = _last_hour(visit, tx.millis, tx.tallies.by_minute(tx.millis - (MINUTES - 1) * MINUTE))
         return visit.render(
             "overview.html",
-            troubled=[(lines[number], causes_in(tx, ledger.job(number), 1)) for number in troubled.items],
+            troubled=[(lines[number], causes_in(tx, unit.job(number), 1)) for number in troubled.items],
             more_troubled=troubled.next,
             going=going[:MOST_ACTIVE],
             ended=[line for line in lines.values() if line.job.ended and not line.troubles][:MOST_ENDED],
@@ -48,9 +48,9 @@ def show(visit: Visit) -> Response:
 
 def workload(visit: Visit) -> Response:
     days = next((days for days in PERIODS if str(days) == visit.option("days")), 30)
-    with visit.reading() as ledger:
-        starts = _starts(ledger.tx.millis, DAY, days)
-        tallies = ledger.tx.tallies.by_day(starts[0])
+    with visit.reading() as unit:
+        starts = _starts(unit.tx.millis, DAY, days)
+        tallies = unit.tx.tallies.by_day(starts[0])
     by_workflow: defaultdict[str, Counter[str]] = defaultdict(Counter)
     by_day: defaultdict[int, Counter[str]] = defaultdict(Counter)
     for tally in tallies:

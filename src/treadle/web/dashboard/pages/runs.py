@@ -13,7 +13,7 @@ from treadle.engine.execute.context import PASSED_OVER, SKIPPED
 from treadle.engine.execute.steps.python import LOGGED
 from treadle.engine.state.deployment import Hold, step_number, steps_by_path
 from treadle.engine.state.redaction import redact
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError, suggest
 from treadle.store.queries.listings import Listings, RunFilter
 from treadle.store.records import FAILED, HELD, STATES, Run, number_in
@@ -47,39 +47,39 @@ def search(visit: Visit) -> Response:
             return visit.redirect(visit.url(f"/{kind}s", text))
     dates = visit.date("From", visit.option("since")), visit.date("Until", visit.option("until"))
     since, until = (to_millis(date) if date else None for date in dates)
-    with visit.reading() as ledger:
-        within, failed_steps = find_job(ledger, job) if job else None, bool(visit.option("failed_steps"))
+    with visit.reading() as unit:
+        within, failed_steps = find_job(unit, job) if job else None, bool(visit.option("failed_steps"))
         wanted = RunFilter(within, visit.option("workflow"), state, since, until, text, failed_steps)
-        page = Listings(ledger.tx).runs(wanted, PAGE, visit.after)
-        return visit.render("logs.html", page=page, lines=[run_line(ledger, run) for run in page.items], states=STATES)
+        page = Listings(unit.tx).runs(wanted, PAGE, visit.after)
+        return visit.render("logs.html", page=page, lines=[run_line(unit, run) for run in page.items], states=STATES)
 
 
 def show(visit: Visit) -> Response:
     name = visit.path["run"]
-    with visit.reading() as ledger:
+    with visit.reading() as unit:
         number = number_in(name, "run")
-        if number is None or not (stored := ledger.tx.queue.find(number) or ledger.tx.history.find(number)):
+        if number is None or not (stored := unit.tx.queue.find(number) or unit.tx.history.find(number)):
             raise NotFound(f"There is no run `{name}`. Ids look like run-345.")
-        run = run_detail(ledger, number)
-        types = argument_types(ledger, run.version)
+        run = run_detail(unit, number)
+        types = argument_types(unit, run.version)
         return visit.render(
             "run.html",
             run=run,
             types=types,
-            user=find_job(ledger, run.job).user_id,
-            steps=list(_step_lines(ledger, run, stored, types)),
-            stop=stop_of(ledger, number) if run.state in (FAILED, HELD) else None,
+            user=find_job(unit, run.job).user_id,
+            steps=list(_step_lines(unit, run, stored, types)),
+            stop=stop_of(unit, number) if run.state in (FAILED, HELD) else None,
         )
 
 
-def _step_lines(ledger: Ledger, run: RunDetail, stored: Run, types: dict[str, ValueType]) -> Iterator[StepLine]:
-    version = ledger.tx.versions.find(run.version)
+def _step_lines(unit: UnitOfWork, run: RunDetail, stored: Run, types: dict[str, ValueType]) -> Iterator[StepLine]:
+    version = unit.tx.versions.find(run.version)
     source: Source = version.source if version else {"name": "", "workflows": {}}
     steps: dict[str, Step] = {}
     with suppress(Hold):  # a version that no longer fits the app can still be read
-        workflow = ledger.plans.workflow(ledger.tx, run.version)
+        workflow = unit.deployment.workflow(unit.tx, run.version)
         steps = {step_number(path): step for path, step in steps_by_path(workflow)}
-    recall = Recall(ledger, steps, stored.arguments, ledger.job(stored.job).user_id, run.started or run.due)
+    recall = Recall(unit, steps, stored.arguments, unit.job(stored.job).user_id, run.started or run.due)
     names = {name: Input(name, value, types.get(name)) for name, value in run.arguments.items()}
     for report in (*run.steps[:MOST_STEPS], *_open_call(run, stored, steps)):
         if report.outcome == LOGGED or (step := steps.get(report.step)) is None:
@@ -90,7 +90,7 @@ def _step_lines(ledger: Ledger, run: RunDetail, stored: Run, types: dict[str, Va
         outer, _, place = report.step.rpartition(".")
         inputs = [] if report.outcome in (SKIPPED, PASSED_OVER) else recall.inputs(report.step)
         reads = [names[outer + key] for key in sorted(recall.reads(report.step, inputs)) if outer + key in names]
-        inputs = [replace(each, value=redact(ledger.scrubber, each.value)) for each in inputs]
+        inputs = [replace(each, value=redact(unit.scrubber, each.value)) for each in inputs]
         recall.tell(report.step, report.result)
         names[outer + step.key] = Input(own.get("as", f"result of step {place}"), report.result, step.result)
         condition = own.pop("only_when", None)

@@ -16,14 +16,14 @@ MOST_MATCHES = 100_000
 
 def show(visit: Visit) -> Response:
     since = _since(visit, visit.option("after"))
-    with visit.reading() as ledger:
-        page = Listings(ledger.tx).waiting(since, visit.option("workflow"), PAGE, visit.after)
+    with visit.reading() as unit:
+        page = Listings(unit.tx).waiting(since, visit.option("workflow"), PAGE, visit.after)
         recurring = []
-        for report in recurring_reports(ledger, MOST_RECURRING):
+        for report in recurring_reports(unit, MOST_RECURRING):
             workflow = visit.definition.workflows.get(report.workflow)
             types = [parameter.type for parameter in workflow.parameters.values()] if workflow else []
             recurring.append((report, types[0] if types else None))
-        lines = [run_line(ledger, run) for run in page.items]
+        lines = [run_line(unit, run) for run in page.items]
         return visit.render("scheduler.html", page=page, lines=lines, recurring=recurring, most=MOST_RECURRING)
 
 
@@ -32,9 +32,9 @@ def matching_ids(visit: Visit) -> list[str]:
     since, workflow = _since(visit, visit.field("after")), visit.field("workflow") or None
     ids: list[str] = []
     after = None
-    with visit.reading() as ledger:
+    with visit.reading() as unit:
         while True:
-            page = Listings(ledger.tx).waiting(since, workflow, 1000, after)
+            page = Listings(unit.tx).waiting(since, workflow, 1000, after)
             for run in page.items:
                 if len(ids) + run.count > MOST_MATCHES:
                     raise TreadleError(

@@ -24,7 +24,7 @@ def by_form(visit: Visit) -> Response:
 
 def sign_out(visit: Visit) -> Response:
     session, everywhere = visit.session or "", bool(visit.field("everywhere"))
-    visit.app.database.transact(lambda ledger: sessions.sign_out(ledger.tx, session, everywhere=everywhere))
+    visit.app.database.transact(lambda unit: sessions.sign_out(unit.tx, session, everywhere=everywhere))
     response = visit.redirect(visit.url("/sign-in"))
     visit.set_cookie(response, visit.cookie_name, "", 0)
     return response
@@ -38,10 +38,10 @@ def _sign_in(
     back: str,
     problem: str,
 ) -> Response:
-    with visit.reading() as ledger:  # a stranger must not be able to take the write lock
-        may_sign_in = is_valid(ledger.tx, secret)
-        is_signed_in = sessions.is_signed_in(ledger.tx, visit.request.cookies.get(visit.cookie_name, ""))
-    session = visit.app.database.transact(lambda ledger: use(ledger.tx, secret)) if may_sign_in else None
+    with visit.reading() as unit:  # a stranger must not be able to take the write lock
+        may_sign_in = is_valid(unit.tx, secret)
+        is_signed_in = sessions.is_signed_in(unit.tx, visit.request.cookies.get(visit.cookie_name, ""))
+    session = visit.app.database.transact(lambda unit: use(unit.tx, secret)) if may_sign_in else None
     if not (session or is_signed_in):
         return visit.render("sign_in.html", 401, {"WWW-Authenticate": "Bearer"}, back=back, problem=problem)
     response = visit.redirect(back)

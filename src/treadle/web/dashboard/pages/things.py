@@ -6,7 +6,7 @@ import re
 from starlette.responses import Response
 
 from treadle.app import things
-from treadle.engine.state.unit_of_work import Ledger
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
 from treadle.store.records import job_name
 from treadle.values.convert import from_text
@@ -20,9 +20,9 @@ LONGEST_EDITED = 100_000  # characters
 
 def show(visit: Visit, problem: str | None = None) -> Response:
     thing_id = visit.query.get("id")
-    with visit.reading() as ledger:
+    with visit.reading() as unit:
         thing_type = visit.thing_type(visit.query.get("type", ""))
-        thing = things.read(ledger, thing_type.name, thing_id)
+        thing = things.read(unit, thing_type.name, thing_id)
         if thing_id and thing is None:
             raise NotFound(f"No {thing_type.name} has the id `{thing_id}`. It may have been deleted.")
         entries, too_long = [], []
@@ -53,8 +53,8 @@ def save(visit: Visit) -> Response:
     thing_type, thing_id = visit.thing_type(visit.query.get("type", "")), visit.query.get("id")
     values: dict[str, Value] = {}
 
-    def write(ledger: Ledger) -> tuple[str, int | None]:
-        with things.writing(ledger, thing_type.name) as writer:
+    def write(unit: UnitOfWork) -> tuple[str, int | None]:
+        with things.writing(unit, thing_type.name) as writer:
             if thing_id:
                 writer.change(thing_id, values)
             saved = thing_id or writer.create(values)

@@ -42,8 +42,8 @@ def listing(visit: Visit) -> Response:
 def show(visit: Visit, problem: str | None = None) -> Response:
     workflow = find_workflow(visit)
     cards = [_card(workflow, step) for step in workflow.steps]
-    with visit.reading() as ledger:
-        listings = Listings(ledger.tx)
+    with visit.reading() as unit:
+        listings = Listings(unit.tx)
         return visit.render(
             "workflow.html",
             400 if problem else 200,
@@ -67,8 +67,8 @@ def start(visit: Visit) -> Response:
 
 def version(visit: Visit) -> Response:
     name = visit.path["version"]
-    with visit.reading() as ledger:
-        if (stored := ledger.tx.versions.find(name)) is None:
+    with visit.reading() as unit:
+        if (stored := unit.tx.versions.find(name)) is None:
             raise NotFound(f"There is no version `{name}`.")
     today = visit.definition.workflows.get(stored.source["name"])
     old = written.version_lines(stored.source)
