@@ -61,6 +61,6 @@ def environ(request, database):
 
 @pytest.fixture
 def start(tmp_path, environ):
-    """Gives a Harness for the text of an app.yaml. Keywords are variables of its environment."""
+    """Returns a Harness for the text of an app.yaml. Keywords are variables of its environment."""
     with ExitStack() as stack:
         yield lambda text, **variables: stack.enter_context(Harness(tmp_path, text, environ | variables))

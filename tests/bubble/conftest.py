@@ -15,7 +15,7 @@ def database():
 
 @pytest.fixture
 def moved(tmp_path, environ):
-    """Gives a Harness for an export, with its `report` and the `text` of all that was written."""
+    """Returns a Harness for an export, with its `report` and the `text` of all that was written."""
     with ExitStack() as stack:
 
         def move(export, *, gaps=0, **variables):

@@ -111,7 +111,7 @@ def test_errors_are_grouped_by_cause_and_the_next_command_works(treadle):
     )
     treadle.edit("n > 100", "n > 10000")
     treadle.edit("n < 0", "n < -5")
-    [advice] = [line.partition(":")[2] for line in said.err.splitlines() if line.startswith("Mend")]
+    [advice] = [line.partition(":")[2] for line in said.err.splitlines() if line.startswith("Fix")]
     assert [main(shlex.split(line)[1:]) for line in advice.split("&&")] == [0, 0]
 
 

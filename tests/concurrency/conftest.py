@@ -15,7 +15,7 @@ def web():
 
 @pytest.fixture
 def open_site(tmp_path, environ, web):
-    """Gives a Site for the text of an app.yaml, in which `env API` is the address of `web`."""
+    """Returns a Site for the text of an app.yaml, in which `env API` is the address of `web`."""
     with ExitStack() as stack:
         yield lambda text: stack.enter_context(Site(tmp_path, text, environ | {"API": web.url}))
 

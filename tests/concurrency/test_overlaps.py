@@ -139,7 +139,7 @@ def overlapping(database, locks):
 
 
 def work_off(site, count, wrappers):
-    """Gives what the workers wrote to stderr."""
+    """Returns what the workers wrote to stderr."""
     started = [site.start("work", "--until-idle", wrappers=wrappers) for _ in range(count)]
     assert [worker.wait() for worker in started] == [0] * count
     assert not [run.error for state in ("failed", "held") for run in site.app.runs(state=state)]

@@ -10,7 +10,7 @@ from treadle.web.dashboard import Dashboard
 
 @pytest.fixture
 def shop(start):
-    """Gives a Harness with a dashboard mounted at /ops. `client` is signed in, and `open` gives a page."""
+    """Returns a Harness with a dashboard mounted at /ops. `client` is signed in, and `open` gives a page."""
     with ExitStack() as stack:
 
         def opened(text=SHOP, **variables):

@@ -7,7 +7,7 @@ from treadle.engine.state.deployment import version_of
 
 
 def chain(length, steps, first=({"stop": True},)):
-    """Gives an app in which each workflow's steps are made from the name of the one before."""
+    """Returns an app in which each workflow's steps are made from the name of the one before."""
     workflows = {f"w{n}": {"steps": steps(f"w{n - 1}")} for n in range(1, length)}
     return json.dumps({"workflows": {"w0": {"steps": first}, **workflows}}, indent=1)
 

@@ -211,7 +211,7 @@ _LETS = [{"let": "i + 1", "as": "next"}, {"let": "xs:minus item:xs:first item", 
 
 
 def check_generated_loops(examples):
-    """Gives how many loops were proven, and how many were endless."""
+    """Returns how many loops were proven, and how many were endless."""
     seen = {"proven": 0, "endless": 0}
 
     @settings(max_examples=examples, phases=[Phase.generate])

@@ -102,9 +102,9 @@ def test_a_retry_goes_on_after_the_last_call_on_today_s_version(start, workflow,
     app = start(APP)
     job = app.run(workflow)
     assert (job.state, notes(app), emails(app)) == ("failed", ["before"], 1)
-    app.edit("{fail: oops, only_when: bad is 3}", "{create: Note, set: {text: mended}}")
+    app.edit("{fail: oops, only_when: bad is 3}", "{create: Note, set: {text: fixed}}")
     assert retry(app, job).notes == []
-    assert (notes(app), emails(app)) == (["before", "after before", "mended", *tail], 1)
+    assert (notes(app), emails(app)) == (["before", "after before", "fixed", *tail], 1)
 
 
 def test_a_retry_keeps_its_version_where_committed_steps_have_changed(start):

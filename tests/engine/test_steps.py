@@ -32,7 +32,7 @@ workflows:
 
 @pytest.fixture
 def perform(start):
-    """Runs some steps. Gives the harness, with the job's report as `job`."""
+    """Runs some steps. Returns the harness, with the job's report as `job`."""
 
     def perform(steps, state="done"):
         app = start(APP + textwrap.indent(textwrap.dedent(steps), " " * 6))

@@ -65,7 +65,7 @@ def each(workflow):
     return f'schedule: {workflow}, for_each: ns, with: {{n: "${{this}}"}}'
 
 
-def mend(app):
+def fix(app):
     app.edit("bad: 0", "bad: 99")
     app.app.retry([app.job])
     app.work("1m")
@@ -109,7 +109,7 @@ def test_its_arguments_see_the_data_as_the_job_left_it(start):
 
 def test_retrying_failed_items_does_not_run_it_again(begin):
     app = begin(each("item"), [0, 1])
-    mend(app)
+    fix(app)
     assert (app.app.job(app.job).state, notes(app)) == ("done", ["1 done, 1 failed"])
 
 
@@ -125,7 +125,7 @@ def test_a_broken_loop_or_first_run_makes_it_wait_for_the_retry(begin, step, rep
     app = begin(step, [-1, 1])
     app.work("1m")
     assert (app.app.job(app.job).state, notes(app)) == ("failed", [])
-    mend(app)
+    fix(app)
     assert (app.app.job(app.job).state, notes(app)) == ("done", [report])
 
 

@@ -24,7 +24,7 @@ def h(start, monkeypatch):
 
 
 def peak(work):
-    """Gives the most megabytes that the work held."""
+    """Returns the most megabytes that the work held."""
     tracemalloc.start()
     try:
         work()

@@ -114,7 +114,7 @@ class Storm:
             assert all(worker.is_alive for worker in self.workers), [worker.stderr for worker in self.workers]
 
     def _keep_busy(self):
-        """Starts a round when the last is over. Gives something that changes whenever a run is committed."""
+        """Starts a round when the last is over. Returns something that changes whenever a run is committed."""
         site, jobs = self.site, [self.site.app.job(job) for job in self.latest]
         if all(job.state != "active" for job in jobs):
             self.rounds += 1

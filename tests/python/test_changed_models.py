@@ -1,4 +1,4 @@
-"""A run whose stored values no longer fit their models or shapes is held, and goes on once the code is mended."""
+"""A run whose stored values no longer fit their models or shapes is held, and goes on once the code is fixed."""
 
 import re
 from dataclasses import make_dataclass
@@ -66,10 +66,10 @@ def check_it_is_held_and_then_goes_on(deploy, changed, message, *wrap, **options
         for run in held:
             assert re.search(message, run.error), run.error
         new.app.engine.retry(None)
-    mended = deploy(OLD, *wrap)
-    mended.box.advance("3h")
-    assert {job.state for job in mended.app.engine.jobs()} == {"done"}
-    return [getattr(each, "refund", each).cents for each in mended.received]
+    fixed = deploy(OLD, *wrap)
+    fixed.box.advance("3h")
+    assert {job.state for job in fixed.app.engine.jobs()} == {"done"}
+    return [getattr(each, "refund", each).cents for each in fixed.received]
 
 
 @pytest.mark.parametrize(

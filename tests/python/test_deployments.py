@@ -55,7 +55,7 @@ def narrowed(run: Run, name: UUID, times: int = 1) -> None: ...
 def test_a_run_that_no_longer_fits_is_held_until_the_code_is_mended(
     waiting, new_app, sandbox, monkeypatch, body, reason
 ):
-    new, mended = new_app(), new_app()
+    new, fixed = new_app(), new_app()
     monkeypatch.setattr(body, "__name__", "gone" if body is gone else "greet")
     new.transaction(body)
     box = sandbox(new)
@@ -63,14 +63,14 @@ def test_a_run_that_no_longer_fits_is_held_until_the_code_is_mended(
     [run] = box.runs("held")
     assert reason in run.error
 
-    @mended.transaction
+    @fixed.transaction
     def greet(run: Run, name: str, times: int = 1) -> str:
         return name
 
-    box = sandbox(mended)
-    mended.job(waiting[1]).retry()
+    box = sandbox(fixed)
+    fixed.job(waiting[1]).retry()
     box.advance("1h")
-    assert mended.job(waiting[1]).result == "Ada"
+    assert fixed.job(waiting[1]).result == "Ada"
 
 
 def test_an_older_worker_leaves_runs_to_one_that_has_their_code(waiting, new_app, sandbox):

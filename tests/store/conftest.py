@@ -55,7 +55,7 @@ def clock():
 
 @pytest.fixture
 def connect(opener, clock):
-    """Gives another connection, as another process would have."""
+    """Returns another connection, as another process would have."""
     with ExitStack() as stack:
         yield lambda: stack.enter_context(closing(opener(clock)))
 

@@ -30,7 +30,7 @@ def schema(schema_of):
 
 @pytest.fixture
 def plan_of(store, monkeypatch):
-    """Gives SQLite's plans for all the statements that an action sends, a step a line."""
+    """Returns SQLite's plans for all the statements that an action sends, a step a line."""
     with store.write() as tx:
         tx.things("Task").create({ID: "a", "rank": 1.0})
         tx.things("Task").create({ID: "b", "needs": ("a",)})

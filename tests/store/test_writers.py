@@ -16,7 +16,7 @@ WRITERS, TURNS = 4, 25
 
 @pytest.fixture
 def together(store, opener):
-    """Has each writer do `work(tx, writer, turn)` in every turn, all at the same moment. Gives what it gave."""
+    """Has each writer do `work(tx, writer, turn)` in every turn, all at the same moment. Returns what it gave."""
 
     def together(work):
         barrier = threading.Barrier(WRITERS, timeout=PATIENCE)

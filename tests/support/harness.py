@@ -47,7 +47,7 @@ class Harness(ExitStack):
         return worker
 
     def schedule(self, workflow, for_each=None, options=None, /, **arguments):
-        """Arguments are given as JSON would hold them. Gives the job's id."""
+        """Arguments are given as JSON would hold them. Returns the job's id."""
         definition, parameters = self.app.definition, self.app.workflow(workflow).parameters
 
         def value(name, data):

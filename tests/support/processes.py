@@ -35,7 +35,7 @@ IDLE, IN_A_SLICE, CAREFUL = range(3)
 
 
 def wait_until(condition, patience=PATIENCE, every=0.005):
-    """Gives the condition's first true value."""
+    """Returns the condition's first true value."""
     deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still not so after {patience} s"
@@ -67,7 +67,7 @@ class Process:
         os.kill(self._fork.pid, number)
 
     def wait(self):
-        """Gives the exit code, or minus the signal that ended it."""
+        """Returns the exit code, or minus the signal that ended it."""
         self._fork.join(PATIENCE)
         assert not self.is_alive, self.stderr
         assert "Traceback" not in self.stderr, self.stderr
@@ -105,7 +105,7 @@ class Site(ExitStack):
         return self.enter_context(closing(process))
 
     def workers(self, count, *arguments, wrappers=()):
-        """Gives them once they are all at work. Each has its number in the variable WORKER."""
+        """Returns them once they are all at work. Each has its number in the variable WORKER."""
         ready = FORKS.Semaphore(0)
         wrappers = [*wrappers, (announce, ready)]
         started = [self.start("work", *arguments, wrappers=wrappers, WORKER=str(number)) for number in range(count)]
@@ -117,7 +117,7 @@ class Site(ExitStack):
         return self.app.schedule(workflow, arguments, for_each=for_each).job
 
     def ended(self, job, patience=PATIENCE):
-        """Gives the job's report once it is no longer active."""
+        """Returns the job's report once it is no longer active."""
         wait_until(lambda: self.app.job(job).state != "active", patience)
         return self.app.job(job)
 

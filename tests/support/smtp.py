@@ -41,7 +41,7 @@ class MailServer:
         self._open.set()
 
     def script(self, *answers):
-        """Gives these in turn, and the last from then on."""
+        """Returns these in turn, and the last from then on."""
         waiting = list(answers)
         self.answer = lambda mail: waiting.pop(0) if len(waiting) > 1 else waiting[0]
 

@@ -56,7 +56,7 @@ class WebServer(ThreadingHTTPServer):
         self._open.set()
 
     def script(self, *answers):
-        """Gives these in turn, and the last from then on."""
+        """Returns these in turn, and the last from then on."""
         waiting = list(answers)
         self.answer = lambda request: waiting.pop(0) if len(waiting) > 1 else waiting[0]
 

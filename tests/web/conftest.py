@@ -6,7 +6,7 @@ from support.serving import Served, ServerProcess
 
 @pytest.fixture
 def serve(tmp_path, environ):
-    """Gives a running server for the text of an app.yaml."""
+    """Returns a running server for the text of an app.yaml."""
     with ExitStack() as stack:
 
         def served(text, variables=None, **options):

@@ -33,7 +33,7 @@ def limits_for(definition: Definition, workflows: Sequence[str], types: Sequence
 
 
 def create_token(tx: Transaction, name: str, limits: Limits | None = None) -> str:
-    """Gives the token itself, which is not kept."""
+    """Returns the token itself, which is not kept."""
     if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME:
         raise TreadleError(f"A token's name is 1 to {LONGEST_NAME} characters on one line. Choose another.")
     if any(token.name == name for token in list_tokens(tx)):

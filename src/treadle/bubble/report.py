@@ -30,7 +30,7 @@ class Report:
     variables: dict[str, str] = field(default_factory=dict)
 
     def gap(self, place: str, reason: object, step: int | None = None) -> str:
-        """Gives the reason as it may be shown."""
+        """Returns the reason as it may be shown."""
         self.gaps.append(Remark(self._shown(place), step, self._shown(reason)))
         return self.gaps[-1].text
 

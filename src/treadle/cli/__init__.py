@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    """Gives the exit code."""
+    """Returns the exit code."""
     if sys.platform == "win32":
         from treadle.errors import NEEDS_WSL
 

@@ -31,7 +31,7 @@ Commands:
   pause        Hold back jobs until they are resumed.
   resume       Let paused jobs go on.
   retry        Make failed and held runs wait again.
-  upgrade      Move waiting runs to today's version of their workflow.
+  upgrade      Move waiting runs to the current version of their workflow.
   eval         Read data with an expression.
   import       Create or change things from a file or a folder.
   export       Write all things of a type as CSV, xlsx or JSON Lines.

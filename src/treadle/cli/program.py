@@ -54,7 +54,7 @@ def _treadle(
 
 
 def main(words: Sequence[str]) -> int:
-    """Gives the exit code."""
+    """Returns the exit code."""
     prepare_streams()
     # A slice of runs, or the requests that wait for one commit, pass the usual 700 and would be searched over and over.
     gc.set_threshold(10_000)

@@ -30,7 +30,7 @@ class Parameter:
 
 @dataclass(frozen=True, slots=True)
 class Create:
-    """Gives the thing, or with `for_each` the list of things."""
+    """Returns the thing, or with `for_each` the list of things."""
 
     type: str
     set: Expressions
@@ -45,7 +45,7 @@ class Let:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """Gives its target."""
+    """Returns its target."""
 
     target: Expression  # a thing or a list of things
     set: Expressions
@@ -60,7 +60,7 @@ class Delete:
 
 @dataclass(frozen=True, slots=True)
 class Copy:
-    """Gives the copy, or the list of copies."""
+    """Returns the copy, or the list of copies."""
 
     target: Expression
 
@@ -76,7 +76,7 @@ class Start:
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
-    """Gives the run's id, or with `for_each` the list of ids."""
+    """Returns the run's id, or with `for_each` the list of ids."""
 
     start: Start
     at: Expression | None
@@ -109,7 +109,7 @@ class Recur:
 
 @dataclass(frozen=True, slots=True)
 class Use:
-    """Gives what the workflow returns. Workflows never use each other in a circle."""
+    """Returns what the workflow returns. Workflows never use each other in a circle."""
 
     workflow: Workflow
     arguments: Expressions
@@ -143,7 +143,7 @@ class Email:
 
 @dataclass(frozen=True, slots=True)
 class Http:
-    """Gives a record of the fields in `returns`, with `status`, `headers` and `error` where no field has that name.
+    """Returns a record of the fields in `returns`, with `status`, `headers` and `error` where no field has that name.
 
     Where `returns` is not a shape (a list, or text), the whole reply is the record's field `body`.
     """
@@ -178,7 +178,7 @@ class Function:
 
 @dataclass(frozen=True, slots=True)
 class Python:
-    """Gives what the function returns, or what the last function that it goes on with does."""
+    """Returns what the function returns, or what the last function that it goes on with does."""
 
     function: Function
     arguments: Expressions | None  # None in the function's own workflow, whose arguments it takes as they are

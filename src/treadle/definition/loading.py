@@ -55,7 +55,7 @@ def from_source(source: Source, environ: Mapping[str, str]) -> Definition:
 
 @accepting_long_numbers()
 def compile_version(source: Source, today: Definition) -> Workflow:
-    """Against today's schema, constants, services and settings. Raises InvalidApp where it no longer fits."""
+    """Against the current schema, constants, services and settings. Raises InvalidApp where it no longer fits."""
     problems = Problems()
     nodes = {
         name: grammar.ANY_WORKFLOW.conform(to_node(stored, f"workflow {name}"), name, problems)

@@ -20,7 +20,7 @@ class MissingSetting(TreadleError):
 class Environment(Mapping[str, str]):
     def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
         self._values = {**_read(folder / ".env"), **environ}
-        self._read: frozenset[str] = frozenset()  # a run on an older version may read one that today's app does not
+        self._read: frozenset[str] = frozenset()  # a run on an older version may read one that the current app does not
         self._scrubbers: dict[tuple[frozenset[str], frozenset[str], bool], Scrubber] = {}
 
     def __getitem__(self, name: str) -> str:

@@ -20,7 +20,7 @@ class Ending(Enum):
     IN_DOUBT = auto()  # it may have taken effect
     REFUSED = auto()  # going again would not help: the step fails
     LOST = auto()  # its answer cannot be kept: the step fails if it is safe to repeat, and else the run is held
-    NOT_SET_UP = auto()  # a person must mend the settings: the run is held
+    NOT_SET_UP = auto()  # a person must fix the settings: the run is held
 
 
 @dataclass(frozen=True, slots=True)

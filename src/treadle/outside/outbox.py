@@ -26,7 +26,7 @@ def save(letter: Message, folder: Path) -> None:
         _sync(folder)
     except OSError as error:
         raise Failure(
-            Ending.NOT_SET_UP, f"The email cannot be written to {folder}: {error.strerror}. Mend that, then retry."
+            Ending.NOT_SET_UP, f"The email cannot be written to {folder}: {error.strerror}. Fix that, then retry."
         ) from None
 
 

@@ -17,7 +17,7 @@ from treadle.outside.sockets import describe
 TIMEOUT, GOODBYE_TIMEOUT = 60.0, 2.0  # seconds, for each of the server's answers
 PORTS = {"smtp": 587, "smtps": 465}
 LOGIN_CODES = (530, 534, 535, 538)
-MEND = f"Mend {SMTP_URL}, start the worker again and retry the run."
+MEND = f"Fix {SMTP_URL}, start the worker again and retry the run."
 
 
 @dataclass(frozen=True, slots=True)

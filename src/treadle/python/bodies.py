@@ -138,7 +138,7 @@ class Body:
             except BadValue as error:
                 raise Hold(
                     f"Its argument `{name}` does not fit `{self.function.name}`: {error} "
-                    "Mend the function and retry the run, or cancel the run."
+                    "Fix the function and retry the run, or cancel the run."
                 ) from None
         return given
 

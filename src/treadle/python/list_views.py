@@ -1,4 +1,4 @@
-"""Gives a transaction function its long lists as views, and runs it again with real lists if a view will not do.
+"""Returns a transaction function its long lists as views, and runs it again with real lists if a view will not do.
 
 Copying the list for each run would make a loop over it quadratic. A subclass of `list` that fills itself late is no
 way out, since C code such as orjson's would read it as empty.

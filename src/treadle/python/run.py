@@ -91,7 +91,7 @@ class Run(Data):
         then: Given[Any] | None = None,
         detach: bool = False,
     ) -> Any:
-        """Gives the run's id or, where an argument is `each(…)` or `batches(…)`, the list of ids."""
+        """Returns the run's id or, where an argument is `each(…)` or `batches(…)`, the list of ids."""
         return self._write(_schedule, workflow, at, after, key, interval, then, detach)
 
     def cancel(self, runs: str | Iterable[str] = (), /, *, key: str | None = None) -> None:
@@ -189,7 +189,7 @@ def _use(context: RunContext, bindings: Bindings, given: Given[Any]) -> Any:
 
 
 def _check_email(context: RunContext, bindings: Bindings, email: dict[str, Value]) -> None:
-    """A bad address must fail the function now: after the commit nobody could mend it."""
+    """A bad address must fail the function now: after the commit nobody could fix it."""
     with suppress(MissingSetting):
         context.caller.prepare(python.email_action(email), context, bindings.definition, "")
 

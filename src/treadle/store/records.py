@@ -157,7 +157,7 @@ class Run:
         return head
 
     def take_item(self) -> None:
-        """Gives a fan-out of one its item, which makes it a run like any other."""
+        """Returns a fan-out of one its item, which makes it a run like any other."""
         assert self.fan_out is not None and self.item is not None
         arguments, item = dict(self.arguments), self.item
         for name, values in self.fan_out.each.items():

@@ -138,7 +138,7 @@ class Transaction:
             self._session = None
 
     def finish(self) -> bool:
-        """Sends all that is still to be written. Gives whether others should be told that there may be work."""
+        """Sends all that is still to be written. Returns whether others should be told that there may be work."""
         if self.locks.refused:  # and a user's `except` swallowed it
             raise self.locks.conflict()
         self.tallies.write()

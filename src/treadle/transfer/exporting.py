@@ -11,7 +11,7 @@ from treadle.transfer.xlsx_writer import write_xlsx
 
 
 def export_things(tx: Transaction, definition: Definition, type_name: str, out: BinaryIO, format: Format) -> int:
-    """Writes every field of every thing, in creation order. Gives the number of things."""
+    """Writes every field of every thing, in creation order. Returns the number of things."""
     names = list(find_type(definition.schema, type_name).fields)
     rows = tx.things(type_name).scan(names)
     match format:

@@ -137,7 +137,7 @@ class _Attempt:
             self.skipped_names.update(map(fold, self.reader.texts(line, cells, self._name_fields)))
 
     def link_rows(self, dependents: "_Dependents") -> list[int]:
-        """Gives the lines that turn out to be bad, and notes which rows need which things."""
+        """Returns the lines that turn out to be bad, and notes which rows need which things."""
         failed = []
         for line, cells in self.file.table.rows() if self.unlinked else ():
             if isinstance(cells, BadValue) or (id := self.unlinked.get(line)) is None:
@@ -177,7 +177,7 @@ _Dependents = defaultdict[tuple[str, str], list[tuple[_Attempt, int]]]  # by typ
 
 
 def _link(tx: Transaction, attempts: Sequence[_Attempt], bad: _BadRows) -> bool:
-    """The second pass. Gives whether it found bad rows, which the first has written by then."""
+    """The second pass. Returns whether it found bad rows, which the first has written by then."""
     skipped_names: defaultdict[str, set[str]] = defaultdict(set)
     for attempt in attempts:
         skipped_names[attempt.reader.type.name] |= attempt.skipped_names

@@ -37,7 +37,7 @@ class Batcher:
         self._draining: asyncio.Task[None] | None = None
 
     def submit(self, work: Callable[[UnitOfWork], T], patience: float) -> "asyncio.Future[T]":
-        """Gives the result once it is committed. Raises Busy, with nothing done, if it could not begin in time.
+        """Returns the result once it is committed. Raises Busy, with nothing done, if it could not begin in time.
 
         `work` may be called more than once. It may raise a TreadleError until it has changed a job or a run.
         """

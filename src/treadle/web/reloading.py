@@ -49,7 +49,7 @@ class Reloader:
         self._tried = self._seen = self._running | self._stamps(self._read_on_load())
 
     def look(self) -> bool:
-        """Loads files that have changed and then lain still since the last look. Gives whether to start anew."""
+        """Loads files that have changed and then lain still since the last look. Returns whether to start anew."""
         once = self._stamps(self._read_once())
         for path in once.keys() - self._running.keys() - {self._folder / "app.py", self._folder / ".env"}:
             self._running[path] = self._tried[path] = once[path]  # a module that the app has just imported

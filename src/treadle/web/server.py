@@ -82,7 +82,7 @@ class Server(uvicorn.Server):
         self._end()
 
     def serve_on(self, listener: socket.socket) -> bool:
-        """Until it is stopped, or its worker meets an error. Gives whether the process should start anew."""
+        """Until it is stopped, or its worker meets an error. Returns whether the process should start anew."""
         with ThreadPoolExecutor(1, "treadle-work") as thread:
             working = thread.submit(self._worker.run) if self._worker else None
             try:

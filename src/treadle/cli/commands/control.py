@@ -87,7 +87,7 @@ def retry(
 
 @commands.command()
 def upgrade(ids: Ids = None, everything: All = False, folder: Folder = HERE, as_json: AsJson = False) -> None:
-    """Move waiting runs to today's version of their workflow."""
+    """Move waiting runs to the current version of their workflow."""
     with open_app(folder) as app:
         _report("upgraded", app.upgrade(_chosen(ids, everything)), as_json)
 

@@ -68,7 +68,7 @@ def advice_lines(app: Engine, job: JobReport) -> Iterator[str]:
     elif job.state == PAUSED:
         steps["Go on:"] = f"{line('resume', '--all' if app.is_paused() else job.job)} && {follow}"
     elif job.state in (HELD, FAILED):
-        steps["Mend the cause, then:"] = f"{line('retry', job.job)} && {follow}"
+        steps["Fix the cause, then:"] = f"{line('retry', job.job)} && {follow}"
         steps["Or give up:"] = line("cancel", job.job)
     yield from columns(steps.items())
 

@@ -59,7 +59,7 @@ class Progress:
 
 @contextmanager
 def showing_progress(zone: tzinfo) -> Iterator[Callable[[JobReport], None]]:
-    """Gives the function to call with each new report."""
+    """Returns the function to call with each new report."""
     if sys.stderr.isatty():
         with _bar(Progress(zone)) as show:
             yield show

@@ -68,7 +68,7 @@ class Bound:
 def prove_finite(
     name: str, parameters: Mapping[str, Parameter], only_when: Expression | None, steps: Sequence[Step]
 ) -> Callable[[Mapping[str, Value]], int | None] | None:
-    """Gives a workflow's `count_runs`."""
+    """Returns a workflow's `count_runs`."""
     again = [step for step in steps if starts(step, name)]
     if len(again) != 1:
         return None

@@ -39,7 +39,7 @@ def read_email(compiler: Compiler, step: Node) -> tuple[Email, None]:
 
 
 def read_addresses(compiler: Compiler, node: Node) -> Expression:
-    """Gives text or a list of text."""
+    """Returns text or a list of text."""
     with compiler.problems.at(node):
         if isinstance(node.content, tuple):
             return compiler.list_of([read_addresses(compiler, item) for item in node.items], TEXT)

@@ -76,7 +76,7 @@ def is_set(node: Node, key: str) -> bool:
 
 
 def declare_schema(compiler: Compiler, app: Node) -> Compiler:
-    """Gives a compiler that knows the app's types, option sets and shapes."""
+    """Returns a compiler that knows the app's types, option sets and shapes."""
     problems = compiler.problems
     type_nodes, option_nodes, shape_nodes = (app.section(key) for key in ("types", "options", "shapes"))
     named = [*(item for item in type_nodes.items() if item[0] != USER), *option_nodes.items(), *shape_nodes.items()]

@@ -64,6 +64,6 @@ def read_function(compiler: Compiler, name: str, node: Node, signature: Signatur
 
 
 def only_step(function: Function) -> Step:
-    """Its fingerprint never changes, so a run that has begun can always move to today's version."""
+    """Its fingerprint never changes, so a run that has begun can always move to the current version."""
     label = f"python {function.name}"
     return Step(1, "#1", label, digest(label), Python(function, None, None), function.returns, None, False)

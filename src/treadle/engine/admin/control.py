@@ -169,7 +169,7 @@ def retry(
             raise TreadleError("`--result` settles one call, and more than one run is failed or held. Name the run.")
         if result is not None:
             _settle(unit, run, caller, result)
-        if guards.forks_in_loop(run):  # the workflow may have been mended
+        if guards.forks_in_loop(run):  # the workflow may have been fixed
             for origin in unit.origins(unit.job(run.job)):
                 origin.multiplying = None
         _reset(run, skip_step=skip_step)

@@ -1,4 +1,4 @@
-"""Moves an unfinished run to today's version of its workflow, where that cannot change what it has already done."""
+"""Moves an unfinished run to the current version of its workflow, where that cannot change what it has already done."""
 
 from treadle.definition.actions import Schedule
 from treadle.engine.lifecycle import endings
@@ -9,7 +9,7 @@ from treadle.store.records import Checkpoint, Run
 
 
 def move_to_today(unit: UnitOfWork, run: Run) -> str | None:
-    """Gives what to tell a person where the run stays as it is, or is held. The caller saves a run that has moved."""
+    """Returns what to tell a person where the run stays as it is, or is held. The caller saves a run that has moved."""
     tx, deployment = unit.tx, unit.deployment
     today, checkpoint = deployment.definition.workflows.get(run.workflow), run.checkpoint or Checkpoint()
     if today is None:

@@ -16,7 +16,7 @@ from treadle.values.types import BUILT_IN_FIELDS, ID, MODIFIED, Kind, Value
 
 
 def deploy(tx: Transaction, definition: Definition) -> list[str]:
-    """Gives notes on data that the app has just left behind."""
+    """Returns notes on data that the app has just left behind."""
     if tx.state.app == definition.digest:
         return []
     if problem := retyping_needed(tx, definition):
@@ -47,7 +47,7 @@ def retyping_needed(tx: Transaction, definition: Definition) -> str | None:
 
 
 def rename_field(tx: Transaction, definition: Definition, type_name: str, old: str, new: str) -> int:
-    """The app must already have the new name and not the old. Gives how many things' values moved."""
+    """The app must already have the new name and not the old. Returns how many things' values moved."""
     column = _unused_field(tx, definition, type_name, old)
     if type_name not in definition.schema.types or new not in definition.schema.types[type_name].declared:
         raise TreadleError(f"The app has no field `{new}` in {type_name}. Rename it in the app file first.")
@@ -74,7 +74,7 @@ def rename_type(tx: Transaction, definition: Definition, old: str, new: str) -> 
 
 
 def retype(tx: Transaction, definition: Definition, *, clear_bad: bool) -> dict[str, int]:
-    """Converts every field whose type differs from the app's. Gives how many things' values moved, for each."""
+    """Converts every field whose type differs from the app's. Returns how many things' values moved, for each."""
     columns = tx.catalog.retyped(definition.schema)
     for column in columns:
         tx.catalog.rename_field(column, f"`{column.field}`")  # no app can name a field so
@@ -216,7 +216,7 @@ def _converter(tx: Transaction, definition: Definition, old: Column, *, clear_ba
         except BadValue as error:
             if clear_bad:
                 return wanted.empty
-            raise BadValue(f"{error} Mend such values under the old type, or empty them with --clear-bad.") from None
+            raise BadValue(f"{error} Fix such values under the old type, or empty them with --clear-bad.") from None
         return items if wanted.kind is Kind.LIST else items[0]
 
     return convert

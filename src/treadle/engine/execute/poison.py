@@ -20,7 +20,7 @@ FORGET_AFTER = 600_000  # milliseconds without a death
 
 REASON = (
     "It keeps killing its worker: workers died again and again on it, also with no other call open. It may need more "
-    "memory than there is. Mend the workflow or its arguments and retry the run, or cancel it."
+    "memory than there is. Fix the workflow or its arguments and retry the run, or cancel it."
 )
 
 

@@ -13,7 +13,7 @@ from treadle.store.records import Checkpoint, Run
 from treadle.values.fitting import can_change
 from treadle.values.types import Value, ValueType, list_of
 
-Stored = Iterator[tuple[str, Value, ValueType]]  # how a message names each value, the value, and today's type
+Stored = Iterator[tuple[str, Value, ValueType]]  # how a message names each value, the value, and the current type
 
 
 def check_stored_values(tx: Transaction, deployment: Deployment, run: Run, workflow: Workflow) -> None:

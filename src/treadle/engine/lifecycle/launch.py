@@ -174,7 +174,9 @@ def _then(unit: UnitOfWork, name: str, origin: dict[str, Value], by: Parent | No
 
 def _fit(run: Run, made_for: Mapping[str, Parameter], workflow: Workflow | None) -> str | None:
     left_out = made_for.keys() - run.arguments.keys() - (run.fan_out.each.keys() if run.fan_out else set())
-    if workflow:  # those take today's defaults, and are not new parameters that an argument may have been renamed to
+    if (
+        workflow
+    ):  # those take the current defaults, and are not new parameters that an argument may have been renamed to
         today = {name: each for name, each in workflow.parameters.items() if name in left_out and not each.required}
         run.arguments |= {name: each.default for name, each in today.items()}
         made_for = {**made_for, **today}

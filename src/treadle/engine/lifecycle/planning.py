@@ -25,7 +25,7 @@ _MAY_BE_SNAPSHOTS = frozenset({Snapshot, tuple, dict})
 def plan(
     reader: Reader, action: Schedule, target: Workflow | None, job: int | None, *, current: bool, loops: bool = False
 ) -> tuple[Launch | Ids, Value]:
-    """Gives the start, or the earlier one that `once_per` makes it a repeat of, and the run's id or the list of ids.
+    """Returns the start, or the earlier one that `once_per` makes it a repeat of, and the run's id or the list of ids.
 
     `job` is that of the run that schedules, if any. `current` says that the action was compiled against `target` as
     it is today, and `loops` that `target` can lead back to that run's workflow.

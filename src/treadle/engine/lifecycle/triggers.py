@@ -55,7 +55,7 @@ class Watch:
 def fire_settled(
     unit: UnitOfWork, changes: Sequence[Change], by: Parent, workflow: Workflow | None = None, at: str | None = None
 ) -> tuple[Change, ...]:
-    """Fires once for each thing in a run. Gives back the changes that steps from the path `at` on may still add to."""
+    """Fires once for each thing in a run. Returns the changes that steps from the path `at` on may still add to."""
     later = _written_from(workflow, at) if workflow and at is not None else set()
     kept = tuple(change for change in changes if later is None or change[0] in later)
     ready = [change for change in changes if later is not None and change[0] not in later]
@@ -123,7 +123,7 @@ def _needed(type_name: str, fields: Fields, workflow: Workflow) -> Fields:
 
 
 def _is_wanted(reader: Reader, workflow: Workflow, start: Launch, job: Job | None) -> bool:
-    """Gives the start its ids. An error here is not the writer's: the trigger's own run will meet it."""
+    """Returns the start its ids. An error here is not the writer's: the trigger's own run will meet it."""
     with suppress(RunFailure):
         if workflow.only_when and not workflow.only_when.evaluate(reader):
             return False

@@ -58,7 +58,7 @@ class Deployment:
             except InvalidApp as invalid:
                 raise Hold(
                     f"Its version no longer fits the app: {invalid.problems[0].message} "
-                    "Retry the run to move it to today's version."
+                    "Retry the run to move it to the current version."
                 ) from None
         return workflow
 

@@ -129,7 +129,7 @@ class UnitOfWork:
         run.holds = run.also_holds = None
 
     def take_budget(self, job: Job, workflow: Workflow) -> None:
-        """Gives a job the budget of a workflow that joins it, unless it has one."""
+        """Returns a job the budget of a workflow that joins it, unless it has one."""
         if workflow.budget is not None and job.budget is None:
             job.budget, job.budget_of, job.budget_from = workflow.budget, workflow.name, job.workload
 

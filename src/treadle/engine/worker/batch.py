@@ -114,7 +114,7 @@ class Batch:
         self._unit.flush()
 
     def close(self, now: int) -> int | None:
-        """Gives the time at which there may be more to do."""
+        """Returns the time at which there may be more to do."""
         self._limiters.close(now)
         return next_wake(self._tx, self._root, self._limiters.room)
 

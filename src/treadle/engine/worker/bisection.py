@@ -45,7 +45,7 @@ class Bisection:
                     if not isinstance(error, TreadleError):  # it may be a fault in Treadle
                         log.exception("A run's data could not be encoded")
                     self.failures[self.tried[0]] = (
-                        f"What the run wrote cannot be stored: {cause_of(error)}. Mend the cause, and retry the run."
+                        f"What the run wrote cannot be stored: {cause_of(error)}. Fix the cause, and retry the run."
                     )
                 self.most = max(1, min(self.most, len(self.tried)) // 2)
             else:

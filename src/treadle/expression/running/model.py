@@ -10,7 +10,7 @@ Evaluate: TypeAlias = Callable[[Context], Value]
 
 
 class Build(Protocol):
-    """Gives the closure of any term."""
+    """Returns the closure of any term."""
 
     scope: Scope
 

@@ -21,7 +21,7 @@ _START = re.compile(rb'\{"treadle backup":(\d{1,9}),')
 
 
 def write(out: BinaryIO, header: Header, pages: Iterable[Page]) -> int:
-    """Gives the number of rows."""
+    """Returns the number of rows."""
     count = 0
     with gzip.GzipFile("", "wb", compresslevel=1, fileobj=out) as file:
         file.write(_line({"treadle backup": FORMAT, **asdict(header)}))

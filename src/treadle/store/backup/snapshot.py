@@ -105,7 +105,7 @@ def put(connection: Statements, header: Header, pages: Iterable[Page]) -> None:
 
 class Indexer(Catalog):
     def index_all(self) -> None:
-        """Gives restored things the indexes that their stored fields name, whether or not the app still has those."""
+        """Returns restored things the indexes that their stored fields name, whether or not the app still has those."""
         for type_name in self.types():
             columns = self.columns(type_name)
             for column in columns.values():

@@ -125,7 +125,7 @@ class Things:
         add: Mapping[str, Sequence[Value]] = _NONE,
         remove: Mapping[str, Sequence[Value]] = _NONE,
     ) -> bool:
-        """Gives False, and leaves `Modified Date` alone, where nothing differs or the thing is gone."""
+        """Returns False, and leaves `Modified Date` alone, where nothing differs or the thing is gone."""
         if self._locked != WRITE:
             self._lock(WRITE)
         if (row := self._row(thing)) is None:

@@ -41,7 +41,7 @@ class History:
             self._journal.write(TABLE, _ADD, row + seldom)
 
     def cancel_within(self, *jobs: int) -> list[str]:
-        """Moves here, as cancelled, every unfinished run of jobs and their child jobs. Gives the limits they held."""
+        """Moves here, as cancelled, every unfinished run of jobs and their child jobs. Returns the limits they held."""
         rows = f"FROM {runs.TABLE} WHERE job IN ({within(jobs)})"
         held = self._journal.all(f"SELECT DISTINCT holds, service {rows}")
         columns = ", ".join(name for name in _ALWAYS + _SELDOM if name != "state")

@@ -34,7 +34,7 @@ async def call(visit: Visit) -> Response:
     if endpoint.signature:
         await _check_signature(visit, endpoint.signature)
     arguments = read_arguments(await _given(visit, workflow, endpoint), workflow, visit.definition)
-    if not (endpoint.body or endpoint.signature):  # a webhook's sender cannot mend its event, so a held run keeps it
+    if not (endpoint.body or endpoint.signature):  # a webhook's sender cannot fix its event, so a held run keeps it
         check_for_function(arguments.items(), workflow, visit.backend.app.caller.bodies)
     token = visit.token if visit.has_token_for(workflow.name) else None
     made = Call(workflow, arguments, visit.idempotency_key(workflow.name, arguments), token)

@@ -45,7 +45,7 @@ class _Unknown(Exception):
 
 
 class _Past(Reader):
-    """Reads today's things, and notices where they may differ from what the run saw."""
+    """Reads the current things, and notices where they may differ from what the run saw."""
 
     def __init__(self, unit: UnitOfWork, user: str | None, started: datetime, steps: Iterable[Step]) -> None:
         super().__init__(unit.tx, {}, user)

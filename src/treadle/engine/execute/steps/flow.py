@@ -30,7 +30,7 @@ Frames = Sequence[tuple[int, dict[str, Value]]]
 
 
 def perform(context: RunContext, workflow: Workflow, prefix: str = "", frames: Frames = ()) -> Value:
-    """Gives what the workflow returns. `segment.values` holds its arguments."""
+    """Returns what the workflow returns. `segment.values` holds its arguments."""
     values, steps = context.values, workflow.steps
     if frames:
         steps = steps[frames[0][0] :]

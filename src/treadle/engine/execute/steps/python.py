@@ -70,7 +70,7 @@ def given_answer(definition: Definition, action: Action, checkpoint: Checkpoint,
 
 def not_here(name: str) -> NotHere:
     return NotHere(
-        f"This worker does not have `{name}` as the current app has it. Start a worker with today's code, "
+        f"This worker does not have `{name}` as the current app has it. Start a worker with the current code, "
         "and stop the older ones."
     )
 
