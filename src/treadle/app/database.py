@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from treadle.app.loader import PASSED_OVER, Loader
 from treadle.app.pool import Opened, Pool
+from treadle.app.view import View
 from treadle.definition.model import Definition
 from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy import loading
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     import sqlalchemy
 
 Result = TypeVar("Result")
+AnyView = TypeVar("AnyView", bound=View)
 
 URL = "TREADLE_DATABASE_URL"
 
@@ -143,6 +145,12 @@ class Database:
         """Yields one moment of the database, and changes nothing."""
         with self._reading() as (store, deployment), store.read() as tx:
             yield self._begin(tx, deployment)
+
+    @contextmanager
+    def view(self, kind: type[AnyView]) -> Iterator[AnyView]:
+        """As `read`, for the layers above: yields a `View`, or a subclass with more queries."""
+        with self.read() as unit:
+            yield kind(unit)
 
     def usable(self) -> Definition:
         """Returns the app that would be current after `load`, and raises as that would."""

@@ -1,0 +1,15 @@
+"""The plain names that callers of `app` need: states, reports, results, errors and ids. None reaches the database."""
+
+from treadle.engine.admin.control import ControlResult, ManualResult
+from treadle.engine.admin.reports import ACTIVE, PAUSED, JobReport, RecurringReport, RunDetail, RunReport, StepReport
+from treadle.engine.execute.context import SKIPPED
+from treadle.engine.lifecycle.starting import Started
+from treadle.store import Busy, Rejected, StoreError
+from treadle.store.codec import Sample
+from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, STATES, job_name, number_in, run_name
+
+__all__ = [
+    "ACTIVE", "CANCELLED", "DONE", "FAILED", "HELD", "PAUSED", "RUNNING", "SKIPPED", "STATES", "Busy", "ControlResult",
+    "JobReport", "ManualResult", "RecurringReport", "Rejected", "RunDetail", "RunReport", "Sample", "Started",
+    "StepReport", "StoreError", "job_name", "number_in", "run_name",
+]  # fmt: skip

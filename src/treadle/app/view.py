@@ -1,0 +1,32 @@
+"""A read-only view of the database, for the layers above `app`."""
+
+from datetime import datetime
+
+from treadle.definition.model import Definition
+from treadle.engine.admin.reports import JobReport, job_report
+from treadle.engine.state.unit_of_work import UnitOfWork
+
+
+class View:
+    """One moment of the database. `Database.view` opens one; a subclass adds the queries of one part of the product."""
+
+    def __init__(self, unit: UnitOfWork) -> None:
+        self._unit = unit
+
+    @property
+    def definition(self) -> Definition:
+        """The current app."""
+        return self._unit.deployment.definition
+
+    @property
+    def now(self) -> datetime:
+        return self._unit.tx.now
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether all work is paused."""
+        return bool(self._unit.tx.state.paused)
+
+    def job(self, number: int) -> JobReport | None:
+        """Returns a job's report, or None if there is no such job."""
+        return job_report(self._unit, number) if self._unit.tx.jobs.find(number) else None
