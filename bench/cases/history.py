@@ -82,7 +82,7 @@ def _fill(site, history, later):
         _copy(tx, "queue", f"job = {first}", count, last=run, id=run, job=own, root=own, **wakes)
     with site.app.database.write(load=False) as unit:
         if unit.tx.journal.dialect.concurrent:  # as autovacuum would have by then
-            unit.tx.journal.all("ANALYZE")
+            unit.tx.journal.execute("ANALYZE")
         counts = [unit.tx.journal.value(f"SELECT count(*) FROM treadle_{name}") for name in ("history", "queue")]
     if counts[0] < history or counts[1] != later:
         sys.exit(f"The database has {counts[0]:,} runs of history and {counts[1]:,} waiting.")
@@ -103,8 +103,8 @@ def _copy(tx, table, where, count, **changes):
     names = "SELECT name FROM pragma_table_info(?)"
     if tx.journal.dialect.concurrent:
         names = "SELECT column_name FROM information_schema.columns WHERE table_name = ?"
-    columns = [name for (name,) in tx.journal.all(names, f"treadle_{table}")]
-    tx.journal.all(
+    columns = [name for (name,) in tx.journal.query(names, f"treadle_{table}")]
+    tx.journal.execute(
         f"WITH RECURSIVE copies(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM copies WHERE n < {count - 1}) "
         f"INSERT INTO treadle_{table} ({', '.join(columns)}) "
         f"SELECT {', '.join(str(changes.get(name, name)) for name in columns)} "

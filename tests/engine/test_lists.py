@@ -163,15 +163,15 @@ def test_a_list_past_the_limit_is_refused(start):
 @pytest.fixture
 def written(monkeypatch):
     """The size of each row of values that goes to the database."""
-    sizes, one, many = [], Connection.all, Connection.many
+    sizes, one, many = [], Connection.query, Connection.execute_many
 
     def measured(rows):
         for row in rows:
             sizes.append(len(repr(row)))
             yield row
 
-    monkeypatch.setattr(Connection, "all", lambda self, sql, row=(): one(self, sql, *measured([row])))
-    monkeypatch.setattr(Connection, "many", lambda self, sql, rows: many(self, sql, list(measured(rows))))
+    monkeypatch.setattr(Connection, "query", lambda self, sql, row=(): one(self, sql, *measured([row])))
+    monkeypatch.setattr(Connection, "execute_many", lambda self, sql, rows: many(self, sql, list(measured(rows))))
     return sizes
 
 

@@ -92,7 +92,7 @@ def rows(app):
 def indexes(app):
     with app.database.snapshot() as tx:
         sql = "SELECT indexdef FROM pg_indexes" if tx.journal.dialect.concurrent else "SELECT sql FROM sqlite_master"
-        return sorted(text for (text,) in tx.journal.all(sql) if text and "INDEX treadle_" in text)
+        return sorted(text for (text,) in tx.journal.query(sql) if text and "INDEX treadle_" in text)
 
 
 def rewritten(data, change):
@@ -184,7 +184,7 @@ def test_data_is_replaced_only_when_asked_whole_and_apart_from_other_tables(star
         there = working.enter_context(Harness(target[0], OTHER, target[1]))
         there.run("add"), there.run("add")
         with there.app.database.write(load=False) as unit:
-            unit.tx.journal.all("CREATE TABLE treadlemill AS SELECT 7 AS n")
+            unit.tx.journal.execute("CREATE TABLE treadlemill AS SELECT 7 AS n")
         with pytest.raises(TreadleError, match="in use by a worker"):
             put_back(data, *target, replace=True)
     with Engine(target[0], environ=target[1]) as app:

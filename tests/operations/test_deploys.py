@@ -73,7 +73,7 @@ def release(command):
 def stored(command):
     with Engine(command.folder) as app, app.database.read() as unit:
         tables = ("treadle_app", "treadle_deploy", "treadle_field", "treadle_schedule")
-        return [sorted(unit.tx.journal.all(f"SELECT * FROM {table}"), key=repr) for table in tables]
+        return [sorted(unit.tx.journal.query(f"SELECT * FROM {table}"), key=repr) for table in tables]
 
 
 @pytest.mark.parametrize(
@@ -203,8 +203,8 @@ def test_a_database_without_a_record_of_deploys(old, checkout):
     release(old)  # so that history keeps that version
     (new := checkout("new", NEW))("work", "--until-idle")
     with Engine(new.folder) as app, app.database.write(load=False) as unit:  # as the migration leaves it
-        unit.tx.journal.all("DELETE FROM treadle_deploy")
-        unit.tx.journal.all("INSERT INTO treadle_deploy SELECT app, NULL, NULL, 0 FROM treadle_state")
+        unit.tx.journal.execute("DELETE FROM treadle_deploy")
+        unit.tx.journal.execute("INSERT INTO treadle_deploy SELECT app, NULL, NULL, 0 FROM treadle_state")
     old("work", "--until-idle")
     assert (release(old), release(new)) == ("new", "new")
     newer = checkout("newer", NEW.replace("name: new", "name: newer"))
@@ -292,7 +292,7 @@ def test_a_process_whose_code_is_current_loads_changed_files_when_it_opens_again
 
 def test_a_deploy_that_is_dated_in_the_future_stops_no_load(url, tmp_path):
     with declare(tmp_path, nightly=False)[0] as first, first.engine.database.write(load=True) as unit:
-        unit.tx.journal.all("UPDATE treadle_deploy SET loaded = loaded + 7200000")
+        unit.tx.journal.execute("UPDATE treadle_deploy SET loaded = loaded + 7200000")
     with declare(tmp_path, nightly=True)[0] as app:
         app.engine.load()
         assert len(app.engine.recurring()) == 1

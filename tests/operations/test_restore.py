@@ -86,8 +86,8 @@ class TestBackupsWithoutRecords:
             with closing(connect(address, durable=False, shared_file=False)) as connection:
                 connection.begin(Mode.SOLE, 1)
                 migrate(connection, "0003")
-                connection.all("INSERT INTO treadle_token VALUES ('good', 'good', 0, NULL)")
-                connection.many("INSERT INTO treadle_site VALUES (?, ?)", [site] if site else [])
+                connection.execute("INSERT INTO treadle_token VALUES ('good', 'good', 0, NULL)")
+                connection.execute_many("INSERT INTO treadle_site VALUES (?, ?)", [site] if site else [])
                 connection.commit(wrote=False)
 
         return write

@@ -11,7 +11,7 @@ from treadle.store.records import STATES
 
 
 def sql(tx, statement):
-    return tx.journal.all(statement)
+    return tx.journal.query(statement)
 
 
 def test_head_is_the_last_migration():

@@ -93,7 +93,7 @@ def test_a_folder_that_cannot_be_made_is_reported(path, connect):
 def test_a_full_disk_keeps_what_was_committed_and_work_goes_on_once_there_is_room(store, under_a_mark):
     def limit(pages):
         with store.read() as tx:
-            tx.journal.all(f"PRAGMA max_page_count = {pages}")
+            tx.journal.execute(f"PRAGMA max_page_count = {pages}")
 
     def write(things):
         with store.write() as tx:

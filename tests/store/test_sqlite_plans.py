@@ -46,9 +46,9 @@ def plan_of(store, monkeypatch):
 
         monkeypatch.setattr(SqliteConnection, name, recording)
 
-    record("all", list)
+    record("query", list)
     record("stream", list)
-    record("many", lambda rows: rows[0])
+    record("execute_many", lambda rows: rows[0])
 
     def plan_of(action):
         with store.rehearse() as tx:
@@ -190,7 +190,7 @@ def test_a_search_takes_the_index_that_narrows_most(start):
     app.work()
     app.app.database.pool.close_idle()  # a connection reads the statistics when it opens
     with app.app.database.read() as unit:
-        [(*_, plan)] = unit.tx.journal.all(
+        [(*_, plan)] = unit.tx.journal.query(
             "EXPLAIN QUERY PLAN SELECT seq FROM treadle_thing_order WHERE code = 'c1' AND shop = 'x'"
         )
     assert "(code=?)" in plan

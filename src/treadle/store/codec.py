@@ -127,7 +127,7 @@ class Codec:
             return Snapshot.of(value, self.share(value.fields))
         if kind is ListView and value.list_id not in self.met and value.list_id != RUN_NAMES:
             self._unmark([value.list_id])  # it may come from outside the database, where nothing has kept it
-            if not self._connection.all("SELECT 1 FROM treadle_list WHERE id = ? AND chunk = 0", (value.list_id,)):
+            if not self._connection.query("SELECT 1 FROM treadle_list WHERE id = ? AND chunk = 0", (value.list_id,)):
                 raise RunFailure(_GONE)
             self.met.add(value.list_id)
         if kind is not tuple:
@@ -139,7 +139,7 @@ class Codec:
         for start in range(0, len(value), CHUNK):
             chunk = value[start : start + CHUNK]
             items = encode(chunk if _SIMPLE.issuperset(map(type, chunk)) else list(map(self.share, chunk)))
-            self._connection.all("INSERT INTO treadle_list VALUES (?, ?, ?)", (list_id, start // CHUNK, items))
+            self._connection.execute("INSERT INTO treadle_list VALUES (?, ?, ?)", (list_id, start // CHUNK, items))
         return ListView(self.read, list_id, 0, len(value))
 
     def unmark_met(self) -> None:
@@ -155,14 +155,14 @@ class Codec:
             return [run_name(number) for number in range(chunk * CHUNK, (chunk + 1) * CHUNK)]
         if self._read_later and self.thread != threading.get_ident():
             return self._read_later(list_id, chunk)
-        rows = self._connection.all("SELECT items FROM treadle_list WHERE id = ? AND chunk = ?", (list_id, chunk))
+        rows = self._connection.query("SELECT items FROM treadle_list WHERE id = ? AND chunk = ?", (list_id, chunk))
         if not rows:
             raise RunFailure(_GONE)
         return tuple(self.decode(rows[0][0]))
 
     def _unmark(self, lists: Iterable[int]) -> None:
         among = self._connection.dialect.values()
-        self._connection.all(f"DELETE FROM treadle_unneeded_list WHERE id IN ({among})", (listed(lists),))
+        self._connection.execute(f"DELETE FROM treadle_unneeded_list WHERE id IN ({among})", (listed(lists),))
 
     def _revive(self, data: Any) -> Value:
         kind = type(data)

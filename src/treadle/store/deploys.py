@@ -37,11 +37,11 @@ class Deploys:
         return self.find(self._tx.state.app)
 
     def all(self) -> list[Deploy]:
-        return [Deploy(*row) for row in self._journal.all(_SELECT)]
+        return [Deploy(*row) for row in self._journal.query(_SELECT)]
 
     def save(self, deploys: Iterable[Deploy]) -> None:
         for deploy in deploys:
-            self._journal.all(_SAVE, *astuple(deploy))
+            self._journal.execute(_SAVE, *astuple(deploy))
 
     def forget(self, app: str) -> None:
-        self._journal.all("DELETE FROM treadle_deploy WHERE app = ?", app)
+        self._journal.execute("DELETE FROM treadle_deploy WHERE app = ?", app)

@@ -31,17 +31,21 @@ class Journal:
         if len(self._pending) > MOST_PENDING:
             self.flush()
 
-    def all(self, sql: str, *values: Any) -> list[Row]:
-        """Runs a statement at once, after every write so far."""
+    def query(self, sql: str, *values: Any) -> list[Row]:
+        """Returns a statement's rows. It sees every write so far."""
         self.flush()
-        return self.connection.all(sql, values)
+        return self.connection.query(sql, values)
+
+    def execute(self, sql: str, *values: Any) -> None:
+        """Runs a statement at once, after every write so far."""
+        self.query(sql, *values)
 
     def one(self, sql: str, *values: Any) -> Row | None:
-        rows = self.all(sql, *values)
+        rows = self.query(sql, *values)
         return rows[0] if rows else None
 
     def value(self, sql: str, *values: Any) -> Any:
-        rows = self.all(sql, *values)
+        rows = self.query(sql, *values)
         return rows[0][0] if rows else None
 
     def stream(self, sql: str, *values: Any) -> Iterator[Row]:
@@ -56,7 +60,7 @@ class Journal:
         """Closes a mark, and those inside it."""
         del self._marks[mark:]
         if len(self._savepoints) > mark:
-            self.connection.all(f"RELEASE mark_{mark}")
+            self.connection.execute(f"RELEASE mark_{mark}")
             del self._savepoints[mark:]
 
     def rollback_to(self, mark: int) -> None:
@@ -66,7 +70,7 @@ class Journal:
             if self.locks.taken > self._savepoints[mark]:
                 raise self.locks.conflict()  # going back would let go of locks under which something was read
             self._pending.clear()
-            self.connection.all(f"ROLLBACK TO mark_{mark}")
+            self.connection.execute(f"ROLLBACK TO mark_{mark}")
         else:
             del self._pending[self._marks[mark] :]
         self.release(mark)
@@ -75,7 +79,7 @@ class Journal:
         sent = 0
         for mark in range(len(self._savepoints), len(self._marks)):
             self._send(sent, self._marks[mark])
-            self.connection.all(f"SAVEPOINT mark_{mark}")
+            self.connection.execute(f"SAVEPOINT mark_{mark}")
             self._savepoints.append(self.locks.taken)
             sent = self._marks[mark]
         self._send(sent, len(self._pending))
@@ -86,7 +90,7 @@ class Journal:
             self.written.update(map(_table, self._pending[start:stop]))
             for sql, writes in groupby(sorted(self._pending[start:stop], key=_table), _statement):
                 try:
-                    self.connection.many(sql, list(map(_values, writes)))
+                    self.connection.execute_many(sql, list(map(_values, writes)))
                 except StoreError:
                     raise
                 except Exception as error:  # the write may be an earlier run's, so the present one must not catch it

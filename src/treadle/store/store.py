@@ -211,7 +211,7 @@ def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app:
     if concurrent := borrowed.dialect.concurrent:
         _lock_app(borrowed, app)
     elif is_current(borrowed):
-        borrowed.all("UPDATE treadle_state SET paused = paused")  # takes the write lock before anything is read
+        borrowed.execute("UPDATE treadle_state SET paused = paused")  # takes the write lock before anything is read
     migrate(borrowed)
     locks = Locks(borrowed, needed=concurrent, can_restart=False)
     server_time = concurrent and clock is system_clock
@@ -226,14 +226,14 @@ def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app:
     tx.release(mark)
     tx.codec.unmark_met()
     if tx.finish() and concurrent:
-        borrowed.all("NOTIFY treadle")
+        borrowed.execute("NOTIFY treadle")
 
 
 def _lock_app(connection: Statements, app: str) -> None:
     """Shares the lock as every writer does, or has it alone where there are tables to make or an app to load."""
-    connection.all("SAVEPOINT treadle_join")
-    connection.all(app_lock(sole=False))
-    if not is_current(connection) or (app and connection.all("SELECT app FROM treadle_state") != [(app,)]):
-        connection.all("ROLLBACK TO treadle_join")  # lets go first, or two of these would wait for each other
-        connection.all(app_lock(sole=True))
-    connection.all("RELEASE treadle_join")
+    connection.execute("SAVEPOINT treadle_join")
+    connection.execute(app_lock(sole=False))
+    if not is_current(connection) or (app and connection.query("SELECT app FROM treadle_state") != [(app,)]):
+        connection.execute("ROLLBACK TO treadle_join")  # lets go first, or two of these would wait for each other
+        connection.execute(app_lock(sole=True))
+    connection.execute("RELEASE treadle_join")

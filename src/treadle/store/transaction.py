@@ -67,7 +67,7 @@ class Transaction:
     ) -> None:
         """Without a clock, the time is the server's."""
         journal = self.journal = Journal(connection, locks)
-        [(*self._state_read, latest, millis, revision)] = connection.all(
+        [(*self._state_read, latest, millis, revision)] = connection.query(
             f"SELECT {', '.join(_STATE)}, {LATEST}, {0 if clock else NOW}, version_num "
             f"FROM treadle_state, {VERSION_TABLE}"
         )
@@ -155,7 +155,7 @@ class Transaction:
         if changes or self.journal.written:
             self.clock.record()
         if changes:
-            self.journal.all(
+            self.journal.execute(
                 f"UPDATE treadle_state SET {', '.join(f'{name} = ?' for name in changes)}", *changes.values()
             )
         return not self.journal.written.isdisjoint(_WORK) or not changes.keys() <= {"last_run", "last_job"}

@@ -25,11 +25,11 @@ class Versions:
         return None if source is None else dict(orjson.loads(source))
 
     def set_app(self, source: dict[str, Any]) -> None:
-        self._journal.all("DELETE FROM treadle_app")
-        self._journal.all("INSERT INTO treadle_app (source) VALUES (?)", orjson.dumps(source).decode())
+        self._journal.execute("DELETE FROM treadle_app")
+        self._journal.execute("INSERT INTO treadle_app (source) VALUES (?)", orjson.dumps(source).decode())
 
     def add(self, version: str, workflow: str, content: Version) -> None:
-        self._journal.all(
+        self._journal.execute(
             "INSERT INTO treadle_version (id, workflow, source, outline) VALUES (?, ?, ?, ?) "
             "ON CONFLICT (id) DO UPDATE SET unneeded = FALSE",
             version,
@@ -44,18 +44,18 @@ class Versions:
 
     def in_use(self) -> list[str]:
         """Returns the versions of the waiting and running runs."""
-        return [version for (version,) in self._journal.all(f"SELECT DISTINCT version {_GOING} ORDER BY version")]
+        return [version for (version,) in self._journal.query(f"SELECT DISTINCT version {_GOING} ORDER BY version")]
 
     def users(self, version: str) -> list[tuple[int, int, int, str]]:
         """Returns the first id, count, job and workflow of the waiting and running runs of a version."""
-        return self._journal.all(f"SELECT id, count, job, workflow {_GOING} AND version = ? ORDER BY last", version)
+        return self._journal.query(f"SELECT id, count, job, workflow {_GOING} AND version = ? ORDER BY last", version)
 
     def rename_type(self, old: str, new: str) -> None:
         """In the outlines, so that the arguments of waiting runs are seen to fit."""
         names = {old: new, f"list of {old}": f"list of {new}"}
-        for version, text in self._journal.all("SELECT id, outline FROM treadle_version"):
+        for version, text in self._journal.query("SELECT id, outline FROM treadle_version"):
             outline = orjson.loads(text)
             outline["parameters"] = {name: names.get(each, each) for name, each in outline["parameters"].items()}
-            self._journal.all(
+            self._journal.execute(
                 "UPDATE treadle_version SET outline = ? WHERE id = ?", orjson.dumps(outline).decode(), version
             )

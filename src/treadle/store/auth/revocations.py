@@ -20,7 +20,7 @@ class Revocations:
 
 def read_revocations(tx: Transaction) -> Revocations:
     upgraded = tx.journal.value("SELECT upgraded_tokens FROM treadle_state")
-    digests = frozenset(digest for (digest,) in tx.journal.all("SELECT digest FROM treadle_revocation"))
+    digests = frozenset(digest for (digest,) in tx.journal.query("SELECT digest FROM treadle_revocation"))
     return Revocations(digests, upgraded and orjson.loads(upgraded), Sites(tx).find())
 
 
@@ -34,10 +34,10 @@ def keep_revocations(tx: Transaction, known: Revocations, revision: str, *, repl
     for name in names:
         tokens.remove(name)
     for digest in known.digests:
-        tx.journal.all("INSERT INTO treadle_revocation VALUES (?) ON CONFLICT DO NOTHING", digest)
+        tx.journal.execute("INSERT INTO treadle_revocation VALUES (?) ON CONFLICT DO NOTHING", digest)
     if is_old or upgraded is not None:  # an old backup's own list lacks the tokens that were made after it
         stored = None if upgraded is None else orjson.dumps(upgraded).decode()
-        tx.journal.all("UPDATE treadle_state SET upgraded_tokens = ?", stored)
+        tx.journal.execute("UPDATE treadle_state SET upgraded_tokens = ?", stored)
     return names
 
 

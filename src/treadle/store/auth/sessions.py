@@ -11,8 +11,8 @@ class Sessions:
 
     def add(self, digest: str, kind: str, token: str | None, expires: int) -> None:
         """`token` is the digest of the one that it was signed in with."""
-        self._journal.all("DELETE FROM treadle_session WHERE expires <= ?", self._now)
-        self._journal.all("INSERT INTO treadle_session VALUES (?, ?, ?, ?)", digest, kind, token, expires)
+        self._journal.execute("DELETE FROM treadle_session WHERE expires <= ?", self._now)
+        self._journal.execute("INSERT INTO treadle_session VALUES (?, ?, ?, ?)", digest, kind, token, expires)
 
     def is_open(self, digest: str, kind: str) -> bool:
         """A session ends with its token."""
@@ -30,7 +30,7 @@ class Sessions:
         return is_open
 
     def remove(self, digest: str) -> None:
-        self._journal.all("DELETE FROM treadle_session WHERE digest = ?", digest)
+        self._journal.execute("DELETE FROM treadle_session WHERE digest = ?", digest)
 
     def clear(self) -> None:
-        self._journal.all("DELETE FROM treadle_session")
+        self._journal.execute("DELETE FROM treadle_session")

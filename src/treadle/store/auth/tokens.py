@@ -36,18 +36,18 @@ class Tokens:
         self._journal = tx.journal
 
     def all(self) -> list[Token]:
-        rows = self._journal.all("SELECT name, digest, created, limits, id FROM treadle_token ORDER BY created, name")
+        rows = self._journal.query("SELECT name, digest, created, limits, id FROM treadle_token ORDER BY created, name")
         return [Token(name, digest, created, _limits(limits), id_) for name, digest, created, limits, id_ in rows]
 
     def add(self, token: Token) -> None:
         limits = token.limits and orjson.dumps(token.limits).decode()
         sql = "INSERT INTO treadle_token (name, digest, created, limits, id) VALUES (?, ?, ?, ?, ?)"
-        self._journal.all(sql, token.name, token.digest, token.created, limits, token.id)
+        self._journal.execute(sql, token.name, token.digest, token.created, limits, token.id)
 
     def remove(self, name: str) -> None:
         """Revokes a token. The record of that keeps a restore from bringing it back."""
-        self._journal.all("INSERT INTO treadle_revocation SELECT digest FROM treadle_token WHERE name = ?", name)
-        self._journal.all("DELETE FROM treadle_token WHERE name = ?", name)
+        self._journal.execute("INSERT INTO treadle_revocation SELECT digest FROM treadle_token WHERE name = ?", name)
+        self._journal.execute("DELETE FROM treadle_token WHERE name = ?", name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,8 +68,8 @@ class Sites:
         return Site(*row) if row else None
 
     def save(self, site: Site) -> None:
-        self._journal.all("DELETE FROM treadle_site")
-        self._journal.all("INSERT INTO treadle_site (prefix, key, url) VALUES (?, ?, ?)", *astuple(site))
+        self._journal.execute("DELETE FROM treadle_site")
+        self._journal.execute("INSERT INTO treadle_site (prefix, key, url) VALUES (?, ?, ?)", *astuple(site))
 
 
 def _limits(text: str | None) -> Limits | None:

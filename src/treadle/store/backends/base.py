@@ -59,13 +59,18 @@ class Statements(ABC):
     place: str  # for messages; holds no password
 
     @abstractmethod
-    def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]: ...
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        """Runs a statement and returns its rows."""
+
+    def execute(self, sql: str, values: Sequence[Any] = ()) -> None:
+        """Runs a statement for its effect."""
+        self.query(sql, values)
 
     @abstractmethod
-    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
+    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
-        return iter(self.all(sql, values))
+        return iter(self.query(sql, values))
 
     @abstractmethod
     def lend(self) -> SharedConnection:

@@ -82,7 +82,7 @@ class ServerHeartbeat(Heartbeat):
             for _ in range(0 if self._hushed else 2):  # the first try may only find that the connection has died
                 with suppress(StoreError):
                     self._connection.reconnect()
-                    self._connection.all(
+                    self._connection.execute(
                         f"INSERT INTO treadle_worker (id, host, started, seen, beat) VALUES (?, ?, ?, ?, {NOW}) "
                         "ON CONFLICT (id) DO UPDATE SET seen = excluded.seen, beat = excluded.beat",
                         (*self._row, now),

@@ -37,26 +37,26 @@ class HostConnection(Statements):
             if connection.dialect.detect_autocommit_setting(connection.connection.dbapi_connection):  # type: ignore[arg-type]
                 raise TreadleError(f"{self.place} is in autocommit, so it has no transaction to join. Leave it out.")
             if self.dialect is SQLITE:  # Python's driver would begin only at the first write
-                self.all("BEGIN IMMEDIATE")
+                self.execute("BEGIN IMMEDIATE")
 
-    def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         try:
             result = self.sqlalchemy.execute(_named(sql), {f"p{place}": value for place, value in enumerate(values)})
             return [tuple(row) for row in result] if result.returns_rows else []
         except DBAPIError as error:
             raise StoreError(f"{self.place}: {error.orig}. Roll the transaction back.") from error
 
-    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         for row in rows:
-            self.all(sql, row)
+            self.execute(sql, row)
 
     def lend(self) -> SharedConnection:
         raise StoreError(f"{self.place} is the application's own, and no run is performed on it.")
 
     def _is_at(self, address: Address) -> bool:
         if isinstance(address, Path):
-            return Path(self.all("PRAGMA database_list")[0][2]).resolve() == address.resolve()
-        return make_url(address).database in (None, "", self.all("SELECT CAST(current_database() AS TEXT)")[0][0])
+            return Path(self.query("PRAGMA database_list")[0][2]).resolve() == address.resolve()
+        return make_url(address).database in (None, "", self.query("SELECT CAST(current_database() AS TEXT)")[0][0])
 
 
 @lru_cache(maxsize=256)

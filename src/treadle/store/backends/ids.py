@@ -17,7 +17,7 @@ class Ids:
         if self._next + count > self._end or not self._end:
             self.give_back()
             size = max(count, self._block)
-            [(self._next,)] = self._connection.all(f"SELECT treadle_reserve('{self._sequence}', {size}, 0)")
+            [(self._next,)] = self._connection.query(f"SELECT treadle_reserve('{self._sequence}', {size}, 0)")
             self._end, self._block = self._next + size, min(self._block * 32, MOST_RESERVED)
         self._next += count
         return self._next - count
@@ -25,5 +25,7 @@ class Ids:
     def give_back(self) -> None:
         """Works only if nobody has reserved since. It keeps ids from jumping."""
         if self._next < self._end:
-            self._connection.all(f"SELECT treadle_reserve('{self._sequence}', {self._next - self._end}, {self._end})")
+            self._connection.execute(
+                f"SELECT treadle_reserve('{self._sequence}', {self._next - self._end}, {self._end})"
+            )
             self._end = self._next

@@ -61,7 +61,7 @@ class Locks:
     def claimed(self, roots: list[int]) -> None:
         if self.needed and roots:
             if any(not is_job for is_job, _ in self.held):
-                self.on_time(self._connection.all(f"SELECT {NOW}")[0][0])
+                self.on_time(self._connection.query(f"SELECT {NOW}")[0][0])
             self.held.update({(True, root): WRITE for root in roots if root not in self._own_jobs})
 
     def created(self, job: int) -> None:
@@ -82,7 +82,7 @@ class Locks:
             stripes = f"generate_series({first}, {first if mode == ADD else SPACE + STRIPES - 1}) AS stripe"
             lock = f"advisory_xact_lock{'_shared' if mode == READ else ''}(stripe, {number})"
             got = f"(SELECT {f'count(pg_{lock}) > 0' if wait else f'bool_and(pg_try_{lock})'} FROM {stripes})"
-        [(millis,)] = self._connection.all(f"SELECT CASE WHEN {got} THEN {NOW} ELSE 0 END")
+        [(millis,)] = self._connection.query(f"SELECT CASE WHEN {got} THEN {NOW} ELSE 0 END")
         self.held[key] = mode
         if not millis:
             raise self.conflict()

@@ -85,7 +85,7 @@ class PostgresConnection(Connection):
         self._backend: Row | None = None  # its process on the server, and when that began
         self._connect()
 
-    def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         if self._shared:
             self._shared.suspend()
         return self._execute(sql, values)
@@ -99,16 +99,16 @@ class PostgresConnection(Connection):
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
         name = f"treadle_{next(self._cursors)}"
-        self.all(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", values)
-        while len(page := self.all(f"FETCH {PAGE} FROM {name}")) == PAGE:
+        self.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", values)
+        while len(page := self.query(f"FETCH {PAGE} FROM {name}")) == PAGE:
             yield from page
-        self.all(f"CLOSE {name}")
+        self.execute(f"CLOSE {name}")
         yield from page
 
-    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         if len(rows) < BATCH_FROM:
             for row in rows:
-                self.all(sql, row)
+                self.execute(sql, row)
             return
         if self._shared:
             self._shared.suspend()
@@ -118,7 +118,7 @@ class PostgresConnection(Connection):
                     for row in rows:
                         copy.write_row(row)
             elif isinstance(sql, Update | Upsert):
-                self.all(_from_json(sql), [_as_json(sql, rows)])
+                self.execute(_from_json(sql), [_as_json(sql, rows)])
             else:
                 self._cursor.executemany(_numbered(sql), rows)
 
@@ -127,7 +127,7 @@ class PostgresConnection(Connection):
         while True:
             try:
                 self.reconnect()
-                self.all(_BEGIN[mode])
+                self.execute(_BEGIN[mode])
                 return
             except Disconnected:
                 if not may_be_stale:
@@ -144,7 +144,7 @@ class PostgresConnection(Connection):
 
     def commit(self, *, wrote: bool) -> None:
         try:
-            self.all(f"NOTIFY {CHANNEL}; COMMIT" if wrote else "COMMIT")
+            self.execute(f"NOTIFY {CHANNEL}; COMMIT" if wrote else "COMMIT")
         except Disconnected:
             raise Disconnected(
                 f"{self.place}: the connection broke during the commit, so this may or may not have been done. "
@@ -164,7 +164,7 @@ class PostgresConnection(Connection):
         with suppress(psycopg.Error, StoreError):  # the next transaction finds out, and says so
             if not self._listening:
                 self._listening = True
-                self.all(f"LISTEN {CHANNEL}")
+                self.execute(f"LISTEN {CHANNEL}")
             pgconn = self.raw.pgconn
             pgconn.consume_input()
             while notice := pgconn.notifies():
@@ -176,8 +176,8 @@ class PostgresConnection(Connection):
 
     def evict_frozen(self) -> None:
         """Ends the transactions of workers whose heartbeat has stopped, which frees their locks."""
-        if self.all(self.dialect.has_table, ["treadle_worker"]):
-            self.all(
+        if self.query(self.dialect.has_table, ["treadle_worker"]):
+            self.execute(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name ~ '^treadle [0-9]+-' "
                 "AND datname = current_database() AND usename = current_user AND xact_start IS NOT NULL "
                 "AND pid <> pg_backend_pid() AND NOT EXISTS (SELECT 1 FROM treadle_worker "
@@ -188,7 +188,7 @@ class PostgresConnection(Connection):
 
     def rename(self, name: str) -> None:
         self.name = name
-        self.all("SELECT set_config('application_name', ?, false)", [name])
+        self.execute("SELECT set_config('application_name', ?, false)", [name])
 
     def reconnect(self) -> bool:
         """Whether it had to."""
@@ -257,18 +257,18 @@ class PostgresConnection(Connection):
             self._notices += notice.pid != own
 
         self.raw.add_notify_handler(count)
-        self.all(f"LISTEN {CHANNEL}; {_SETTINGS}" if self._listening else _SETTINGS)
+        self.execute(f"LISTEN {CHANNEL}; {_SETTINGS}" if self._listening else _SETTINGS)
         self._end_former_backend()
 
     def _end_former_backend(self) -> None:
         """The server may not know that the last connection is gone. It would keep its locks, or still commit."""
         former = "FROM pg_stat_activity WHERE pid = ? AND backend_start = ?"
         if self._backend:
-            self.all(f"SELECT pg_terminate_backend(pid, 2000) {former}", self._backend)
-            if self.all(f"SELECT 1 {former}", self._backend):
+            self.execute(f"SELECT pg_terminate_backend(pid, 2000) {former}", self._backend)
+            if self.query(f"SELECT 1 {former}", self._backend):
                 self.raw.close()
                 raise Disconnected(f"{self.place}: the last connection has not ended yet.")
-        [self._backend] = self.all("SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()")
+        [self._backend] = self.query("SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

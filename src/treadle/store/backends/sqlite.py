@@ -90,7 +90,7 @@ class SqliteConnection(Connection):
             self.raw.create_function("regexp", 2, _matches, deterministic=True)
             self.raw.execute("PRAGMA analysis_limit = 1000")
 
-    def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         if self._shared:
             self._shared.suspend()
         return self._execute(sql, values)
@@ -107,7 +107,7 @@ class SqliteConnection(Connection):
         with self._explained():
             yield from self.raw.execute(sql, values)
 
-    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         if self._shared:
             self._shared.suspend()
         try:
@@ -120,7 +120,7 @@ class SqliteConnection(Connection):
 
     def begin(self, mode: Mode, wait: float) -> None:
         if mode is Mode.READ:
-            self.all("BEGIN")
+            self.execute("BEGIN")
             return
         if mode is Mode.WORKER and (rest := self._rest_until - time.monotonic()) > 0:
             time.sleep(rest)
@@ -131,7 +131,7 @@ class SqliteConnection(Connection):
         self._began = time.monotonic()
 
     def commit(self, *, wrote: bool) -> None:
-        self.all("COMMIT")
+        self.execute("COMMIT")
         if wrote:
             self._notifier.ring()
         if self._shared_file:  # the application's writers do not pass the writer lock, so they need gaps to get in by
@@ -149,13 +149,13 @@ class SqliteConnection(Connection):
 
     def roll_back(self) -> None:
         if self.raw.in_transaction:  # a full disk ends the transaction by itself
-            self.all("ROLLBACK")
+            self.execute("ROLLBACK")
         if self._shared:
             self._shared.end_transaction()
 
     def changes_by_others(self) -> int:
         self._notifier.hush()
-        return int(self.all("PRAGMA data_version")[0][0])
+        return int(self.query("PRAGMA data_version")[0][0])
 
     def change_socket(self) -> int | None:
         return None if self._shared_file else self._notifier.listen()  # an application's own commits ring no bell
@@ -213,7 +213,7 @@ class SqliteConnection(Connection):
     def _lock(self, wait: float, *, worker: bool) -> None:
         began = time.monotonic()
         holding = False
-        self.all("PRAGMA busy_timeout = 0")
+        self.execute("PRAGMA busy_timeout = 0")
         try:
             while True:
                 waited = time.monotonic() - began
@@ -231,7 +231,7 @@ class SqliteConnection(Connection):
                 time.sleep(RETRY if waited < WRITER_LOCK_PATIENCE else 10 * RETRY)
         finally:
             fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
-            self.all(f"PRAGMA busy_timeout = {BUSY_MILLIS}")
+            self.execute(f"PRAGMA busy_timeout = {BUSY_MILLIS}")
 
     def _take_writer_lock(self) -> bool:
         try:
@@ -242,7 +242,7 @@ class SqliteConnection(Connection):
 
     def _try_begin(self) -> bool:
         try:
-            self.all("BEGIN IMMEDIATE")
+            self.execute("BEGIN IMMEDIATE")
         except Busy:
             return False
         return True

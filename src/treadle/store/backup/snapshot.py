@@ -51,8 +51,10 @@ def take(tx: Transaction, without: Collection[str] = ()) -> tuple[Header, Genera
     connection = tx.journal.connection
     tables = {name: columns for name, columns in _tables(connection).items() if name not in (*_NOT_DATA, *without)}
     if connection.dialect.concurrent:  # a snapshot does not protect a table from being dropped
-        connection.all(f"LOCK TABLE {', '.join(tables)} IN ACCESS SHARE MODE")
-        connection.all("SET LOCAL synchronize_seqscans = off")  # rows must come in the order that they were measured in
+        connection.execute(f"LOCK TABLE {', '.join(tables)} IN ACCESS SHARE MODE")
+        connection.execute(
+            "SET LOCAL synchronize_seqscans = off"
+        )  # rows must come in the order that they were measured in
     pages = ((name, rows) for name, columns in tables.items() for rows in _pages(connection, name, columns))
     return Header(HEAD, tx.millis, _last_ids(connection), tables), pages
 
@@ -80,27 +82,29 @@ def holds_data(tx: Transaction) -> bool:
 def put(connection: Statements, header: Header, pages: Iterable[Page]) -> None:
     """Replaces all of Treadle's tables. Follow it with `Indexer.index_all`, in the same transaction."""
     last_ids = list(map(max, header.last_ids, _last_ids(connection)))  # an id that was given out is never given again
-    [(layout,)] = connection.all("SELECT layout FROM treadle_state")
+    [(layout,)] = connection.query("SELECT layout FROM treadle_state")
     _drop_all(connection)
     migrate(connection, header.revision)
     migrated = _tables(connection)
     for name, columns in header.tables.items():
         _check(name, columns)
-        connection.all(f"DELETE FROM {name}" if name in migrated else _creation(connection, name, columns))
+        connection.execute(f"DELETE FROM {name}" if name in migrated else _creation(connection, name, columns))
     inserts = {name: insert(name, [f'"{column}"' for column in columns]) for name, columns in header.tables.items()}
     for name, rows in pages:
-        connection.many(inserts[name], rows)
+        connection.execute_many(inserts[name], rows)
     migrate(connection)
-    connection.all("UPDATE treadle_state SET layout = layout + ? + 1, deaths = 0", [layout])  # no cached one is right
+    connection.execute(
+        "UPDATE treadle_state SET layout = layout + ? + 1, deaths = 0", [layout]
+    )  # no cached one is right
     if not connection.dialect.concurrent:
-        connection.all("UPDATE treadle_state SET last_run = ?, last_job = ?", last_ids)
+        connection.execute("UPDATE treadle_state SET last_run = ?, last_job = ?", last_ids)
         return
     for sequence, last in zip(_SEQUENCES, last_ids, strict=True):
-        connection.all(f"SELECT setval('{sequence}', {last:d})")
+        connection.execute(f"SELECT setval('{sequence}', {last:d})")
     for name in _tables(connection):
         if name.startswith(THINGS):
-            connection.all(f"SELECT setval(pg_get_serial_sequence('{name}', 'seq'), max(seq)) FROM {name}")
-        connection.all(f"ANALYZE {name}")
+            connection.execute(f"SELECT setval(pg_get_serial_sequence('{name}', 'seq'), max(seq)) FROM {name}")
+        connection.execute(f"ANALYZE {name}")
 
 
 class Indexer(Catalog):
@@ -119,7 +123,7 @@ class Indexer(Catalog):
 def _tables(connection: Statements) -> dict[str, dict[str, str]]:
     tables: dict[str, dict[str, str]] = {}
     sql = _POSTGRESQL_COLUMNS if connection.dialect.concurrent else _SQLITE_COLUMNS
-    for table, column, declared in connection.all(sql):
+    for table, column, declared in connection.query(sql):
         kind = next((kind for word, kind in _KINDS.items() if word in declared.upper()), declared)
         tables.setdefault(table, {})[column] = kind
     for name, columns in tables.items():
@@ -143,9 +147,9 @@ def _pages(connection: Statements, table: str, columns: dict[str, str]) -> Itera
     select = f"SELECT {names} {source}"
     lengths = batch_lengths(connection, [f'"{name}"' for name, kind in columns.items() if kind == "TEXT"], source)
     if connection.dialect.concurrent:
-        connection.all(f"DECLARE treadle_snapshot NO SCROLL CURSOR FOR {select}")
-        yield from iter(lambda: connection.all(f"FETCH {next(lengths)} FROM treadle_snapshot"), [])
-        connection.all("CLOSE treadle_snapshot")
+        connection.execute(f"DECLARE treadle_snapshot NO SCROLL CURSOR FOR {select}")
+        yield from iter(lambda: connection.query(f"FETCH {next(lengths)} FROM treadle_snapshot"), [])
+        connection.execute("CLOSE treadle_snapshot")
         return
     rows, flags = connection.stream(select), [kind == "BOOLEAN" for kind in columns.values()]
     if any(flags):  # SQLite has them as numbers
@@ -158,19 +162,19 @@ def _pages(connection: Statements, table: str, columns: dict[str, str]) -> Itera
 
 def _last_ids(connection: Statements) -> list[int]:
     if not connection.dialect.concurrent:
-        return list(connection.all("SELECT last_run, last_job FROM treadle_state")[0])
+        return list(connection.query("SELECT last_run, last_job FROM treadle_state")[0])
     last = "SELECT CASE WHEN is_called THEN last_value ELSE last_value - 1 END FROM {}"
-    return [connection.all(last.format(sequence))[0][0] for sequence in _SEQUENCES]
+    return [connection.query(last.format(sequence))[0][0] for sequence in _SEQUENCES]
 
 
 def _drop_all(connection: Statements) -> None:
     """Without CASCADE: what an application has built on these tables stops the restore, and is not lost."""
     if connection.dialect.concurrent:
-        connection.all("SET LOCAL lock_timeout = '30s'")  # for readers to finish in
+        connection.execute("SET LOCAL lock_timeout = '30s'")  # for readers to finish in
     for name in _tables(connection):
-        connection.all(f"DROP TABLE {name}")
+        connection.execute(f"DROP TABLE {name}")
     if connection.dialect.concurrent:
-        connection.all(f"DROP SEQUENCE {', '.join(_SEQUENCES)}; DROP FUNCTION treadle_reserve")
+        connection.execute(f"DROP SEQUENCE {', '.join(_SEQUENCES)}; DROP FUNCTION treadle_reserve")
 
 
 def _creation(connection: Statements, table: str, columns: dict[str, str]) -> str:

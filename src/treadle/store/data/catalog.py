@@ -82,7 +82,7 @@ class Catalog:
             if sum(bool(column.index) for name, column in layout.columns.items() if name not in BUILT_IN_FIELDS) > 1:
                 size = self._journal.value(f"SELECT max(seq) FROM {layout.table}") or 0
                 if size >= layout.look_again_at:
-                    self._journal.all(f"ANALYZE {layout.table}")
+                    self._journal.execute(f"ANALYZE {layout.table}")
                     layout.look_again_at = 2 * size
 
     def rename_field(self, column: Column, name: str) -> None:
@@ -111,7 +111,7 @@ class Catalog:
 
     def _read(self) -> None:
         types: dict[str, dict[str, Column]] = defaultdict(dict)
-        for number, type_name, field, table, name, kind, target, many, index in self._journal.all(
+        for number, type_name, field, table, name, kind, target, many, index in self._journal.query(
             f"SELECT {_FIELDS} FROM treadle_field ORDER BY id"
         ):
             types[type_name][field] = Column(
@@ -129,10 +129,10 @@ class Catalog:
 
     def _change(self, sql: str, *values: object) -> None:
         self.changed = True
-        self._journal.all(sql, *values)
+        self._journal.execute(sql, *values)
 
     def _add_table(self, type_name: str) -> str:
-        taken = {name for (name,) in self._journal.all("SELECT DISTINCT table_name FROM treadle_field")}
+        taken = {name for (name,) in self._journal.query("SELECT DISTINCT table_name FROM treadle_field")}
         table = _identifier(f"treadle_thing_{type_name}", taken)
         self._change(f"CREATE TABLE {table} (seq {self._journal.dialect.serial})")
         return table

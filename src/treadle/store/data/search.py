@@ -48,7 +48,7 @@ def sum_and_count(journal: Journal, layout: Layout, search: Search, values: Sequ
     where, cells = where_clause(layout, search, values)
     picked = layout.columns[search.pick or ID].sql
     rows = f"(SELECT {picked} AS amount, {_HUNDREDTHS.format(picked)} AS hundredths FROM {layout.table} {where}) AS v"
-    [(count, added, hundredths)] = journal.all(
+    [(count, added, hundredths)] = journal.query(
         f"SELECT count(amount), count(hundredths), coalesce(sum(hundredths), 0) FROM {rows}", *cells
     )
     total = DECIMALS.scaleb(hundredths, -2)

@@ -169,7 +169,7 @@ class Things:
         most = MAX_ITEMS + 1 if limit is None else min(limit, MAX_ITEMS + 1)
         sql, cells = searches.select(self._layout, search, values, min(skip, 2**62), most)
         column = self._layout.columns[search.pick or ID]
-        rows = self._journal.all(sql, *cells) if most <= MOST_AHEAD else self._journal.stream(sql, *cells)
+        rows = self._journal.query(sql, *cells) if most <= MOST_AHEAD else self._journal.stream(sql, *cells)
         found = tuple([cell for (cell,) in rows])
         check_length(len(found))
         return tuple(map(column.from_cell, found)) if column.converts else found
@@ -198,7 +198,7 @@ class Things:
         self._journal.flush()
         lengths = batch_lengths(self._journal.connection, texts, f"FROM {layout.table} ORDER BY {order}")
         left = next(lengths)
-        page = self._journal.all(f"{select} ORDER BY {order} LIMIT ?", left)
+        page = self._journal.query(f"{select} ORDER BY {order} LIMIT ?", left)
         while page:
             for _, _, thing, *cells in page:
                 yield tuple(
@@ -209,9 +209,9 @@ class Things:
                 )
             created, seq = layout.creation_order
             left = left - len(page) or next(lengths)
-            page = self._journal.all(
+            page = self._journal.query(
                 f"{select} WHERE {created} = ? AND {seq} > ? ORDER BY {seq} LIMIT ?", *page[-1][:2], left
-            ) or self._journal.all(f"{select} WHERE {created} > ? ORDER BY {order} LIMIT ?", page[-1][0], left)
+            ) or self._journal.query(f"{select} WHERE {created} > ? ORDER BY {order} LIMIT ?", page[-1][0], left)
 
     def holder(self, name: str, value: Value) -> str | None:
         """The thing that has this value in a unique field."""
@@ -246,9 +246,9 @@ class Things:
             self._journal.flush()
             self._unsent = False
         if layout.read_ahead == 1:
-            found = self._journal.connection.all(layout.select, (thing,))
+            found = self._journal.connection.query(layout.select, (thing,))
         else:
-            found = self._journal.connection.all(layout.select_onward, (thing, layout.read_ahead))
+            found = self._journal.connection.query(layout.select_onward, (thing, layout.read_ahead))
         for _, *cells in found:
             row = dict(zip(layout.columns, cells, strict=True))
             for _, column in layout.converted:
@@ -305,7 +305,7 @@ class Things:
             self._journal.write(column.table, sql, (gone,))
             self.forget()
             return
-        for (owner,) in self._journal.all(f"SELECT DISTINCT owner FROM {column.items_table} WHERE item = ?", gone):
+        for (owner,) in self._journal.query(f"SELECT DISTINCT owner FROM {column.items_table} WHERE item = ?", gone):
             if row := self._row(owner):
                 self._update(owner, row, {column.field: self._list(row, column).remove([gone])})
 

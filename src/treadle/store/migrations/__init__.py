@@ -13,8 +13,8 @@ _one_at_a_time = threading.Lock()  # Alembic keeps its context in a global
 
 def is_current(connection: Statements) -> bool:
     revision = ""
-    if connection.all(connection.dialect.has_table, [VERSION_TABLE]):
-        [(revision,)] = connection.all(f"SELECT version_num FROM {VERSION_TABLE}")
+    if connection.query(connection.dialect.has_table, [VERSION_TABLE]):
+        [(revision,)] = connection.query(f"SELECT version_num FROM {VERSION_TABLE}")
     refuse_newer(connection, revision)
     return revision == HEAD
 
@@ -37,7 +37,7 @@ def migrate(connection: Statements, revision: str = HEAD) -> None:
 
     from treadle.store.backends.host_connection import HostConnection
 
-    is_new = not connection.all(connection.dialect.has_table, [VERSION_TABLE])
+    is_new = not connection.query(connection.dialect.has_table, [VERSION_TABLE])
     shared = None if isinstance(connection, HostConnection) else connection.lend()
     config = Config(attributes={"connection": shared.connection() if shared else connection.sqlalchemy})  # type: ignore[attr-defined]
     config.attributes["is_new"] = is_new

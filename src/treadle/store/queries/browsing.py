@@ -99,7 +99,7 @@ def list_start(tx: Transaction, type_name: str, thing: str, field: str, most: in
     """The first items of a list field, without reading the rest."""
     column = tx.catalog.columns(type_name)[field]
     sql = f"SELECT item FROM {column.items_table} WHERE owner = ? ORDER BY place LIMIT ?"
-    return tuple(column.from_cell(item) for (item,) in tx.journal.all(sql, thing, most))
+    return tuple(column.from_cell(item) for (item,) in tx.journal.query(sql, thing, most))
 
 
 def _has_order(column: Column) -> bool:

@@ -23,7 +23,7 @@ class Health:
 
     def due_runs(self) -> int:
         """In jobs that are neither paused nor held."""
-        rows = self._journal.all(
+        rows = self._journal.query(
             "SELECT run.count, run.due, CASE WHEN run.count > 1 THEN run.spread END "
             f"FROM (SELECT id FROM treadle_job WHERE root_wake <= ? LIMIT {MOST}) AS top "
             "CROSS JOIN treadle_job job CROSS JOIN treadle_queue run WHERE job.root = top.id AND job.wake <= ? "
@@ -55,7 +55,7 @@ class Health:
 
         Of runs it takes those that were due `within` milliseconds, whose date may well have come from that clock.
         """
-        rows = self._journal.all(
+        rows = self._journal.query(
             "SELECT workflow, min(due) FROM (SELECT * FROM (SELECT workflow, due, counted_from FROM treadle_queue "
             f"WHERE state = 'waiting' AND due > ? ORDER BY due LIMIT {MOST}) AS runs WHERE due - counted_from < ? "
             "UNION ALL SELECT * FROM (SELECT workflow, tick, counted_from FROM treadle_schedule WHERE tick > ? "
@@ -67,7 +67,7 @@ class Health:
 
     def _sums(self, names: str, source: str) -> list[int]:
         columns = names.split()
-        [(rows, *sums)] = self._journal.all(
+        [(rows, *sums)] = self._journal.query(
             f"SELECT count(*), {', '.join(f'sum({name})' for name in columns)} "
             f"FROM (SELECT {', '.join(columns)} FROM {source} LIMIT {MOST}) AS counted"
         )

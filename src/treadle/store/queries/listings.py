@@ -79,7 +79,7 @@ class Listings:
 
     def busy_jobs(self, limit: int) -> set[int]:
         """Some at the top: those whose turn is next, those that are making calls, and those that wait at a limit."""
-        rows = self._journal.all(
+        rows = self._journal.query(
             " UNION ".join(
                 f"SELECT * FROM (SELECT {job} FROM {table} WHERE {by} IS NOT NULL ORDER BY {by} LIMIT {limit}) AS {by}s"
                 for job, table, by in [
@@ -130,7 +130,7 @@ class Listings:
 
     def versions(self, workflow: str, limit: int) -> list[str]:
         sql = "SELECT id FROM treadle_version WHERE workflow = ? ORDER BY id LIMIT ?"
-        return [version for (version,) in self._journal.all(sql, workflow, limit)]
+        return [version for (version,) in self._journal.query(sql, workflow, limit)]
 
     def _lists_across(self, since: int, tests: list[Condition]) -> list[Run]:
         page = scan(
@@ -179,9 +179,9 @@ class Listings:
     def _few_unfinished(self, root: int) -> list[int] | None:
         """A root's rows in the queue, which has no index by root; None where it has many of them, or many jobs."""
         sql = f"SELECT id FROM {jobs.TABLE} WHERE root = ? AND parent IS NOT NULL LIMIT {FEW}"
-        within = [root, *(number for (number,) in self._journal.all(sql, root))]
+        within = [root, *(number for (number,) in self._journal.query(sql, root))]
         sql = f"SELECT last FROM {queue.TABLE} WHERE job IN ({', '.join('?' * len(within))}) LIMIT {FEW + 1}"
-        rows = self._journal.all(sql, *within)
+        rows = self._journal.query(sql, *within)
         return [last for (last,) in rows] if max(len(within), len(rows)) <= FEW else None
 
     def _run(self, row: Row) -> Run:

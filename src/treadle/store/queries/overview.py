@@ -15,7 +15,7 @@ class Overview:
 
     def going(self, runs: Collection[int]) -> set[int]:
         """Those of these runs that are waiting or running, in a job at the top that is neither paused nor held."""
-        rows = self._journal.all(
+        rows = self._journal.query(
             "SELECT queued.last FROM treadle_queue queued JOIN treadle_job job ON job.id = queued.root "
             f"WHERE queued.last IN ({self._journal.dialect.values()}) AND queued.state IN ('waiting', 'running') "
             "AND NOT job.paused AND job.hold IS NULL",
@@ -32,12 +32,12 @@ class Overview:
         tests += [(sql, value) for sql, value in (("id < ?", before), ("workflow = ?", workflow)) if value is not None]
         narrowed, values = where([*tests, (UNFINISHED,)] if unfinished else tests)
         sql = f"SELECT id FROM treadle_job {narrowed} ORDER BY id DESC LIMIT ?"
-        return [number for (number,) in self._journal.all(sql, *values, limit)]
+        return [number for (number,) in self._journal.query(sql, *values, limit)]
 
     def unfinished_runs(self) -> dict[tuple[str, str], int]:
         """By the workflow that their job at the top began with, and by state."""
         states = (WAITING, RUNNING, FAILED, HELD)
-        rows = self._journal.all(
+        rows = self._journal.query(
             f"SELECT workflow, {', '.join(f'sum({state})' for state in states)} FROM treadle_job "
             f"WHERE parent IS NULL AND {UNFINISHED} GROUP BY workflow"
         )

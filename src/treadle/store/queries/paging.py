@@ -49,8 +49,8 @@ def scan(
         sql = f"SELECT {picked} FROM (SELECT * {source} LIMIT {WINDOW}) AS seen {tested} LIMIT {limit + 1}"
     else:
         sql = f"SELECT {picked} {source} LIMIT {limit + 1}"
-    rows = journal.all(sql, *values, *test_values)
+    rows = journal.query(sql, *values, *test_values)
     if len(rows) > limit:
         return Page(rows[:limit], tuple(rows[limit - 1][: len(key)]))
-    edge = journal.all(f"SELECT {', '.join(key)} {source} LIMIT 2 OFFSET {WINDOW - 1}", *values) if tests else []
+    edge = journal.query(f"SELECT {', '.join(key)} {source} LIMIT 2 OFFSET {WINDOW - 1}", *values) if tests else []
     return Page(rows, tuple(edge[0]), WINDOW) if len(edge) == 2 else Page(rows)

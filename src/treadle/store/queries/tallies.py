@@ -49,10 +49,10 @@ class Tallies:
         return self._since(DAY, since)
 
     def sweep(self) -> None:
-        self._journal.all(f"DELETE FROM {TABLE} WHERE span = ? AND start < ?", MINUTE, self._now - KEEP_MINUTES)
+        self._journal.execute(f"DELETE FROM {TABLE} WHERE span = ? AND start < ?", MINUTE, self._now - KEEP_MINUTES)
 
     def _since(self, span: int, since: int) -> list[Tally]:
-        rows = self._journal.all(
+        rows = self._journal.query(
             f"SELECT start, workflow, sum(done), sum(failed), sum(workload) FROM {TABLE} "
             "WHERE span = ? AND start >= ? GROUP BY start, workflow ORDER BY start, workflow",
             *(span, since - since % span),

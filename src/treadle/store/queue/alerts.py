@@ -68,9 +68,9 @@ class Alerts:
         """Removes and returns the oldest."""
         self._journal.locks.name(TABLE)
         sql = f"SELECT {_FAILURE.list} FROM {FAILURES} WHERE {_of(job)} ORDER BY created, job LIMIT {limit}"
-        failures = [Failure(*row) for row in self._journal.all(sql)]
+        failures = [Failure(*row) for row in self._journal.query(sql)]
         among = self._journal.dialect.values()
-        self._journal.all(f"DELETE FROM {FAILURES} WHERE id IN ({among})", listed(each.id for each in failures))
+        self._journal.execute(f"DELETE FROM {FAILURES} WHERE id IN ({among})", listed(each.id for each in failures))
         return failures
 
     def next_wake(self, job: int | None) -> int | None:

@@ -26,15 +26,15 @@ class ClockRecord:
     def record(self) -> None:
         """Adds a row at most once a second. Updating one would make writers wait for each other."""
         if self._now - self._latest >= TOLERANCE:
-            self._journal.all(f"INSERT INTO {TABLE} (seen) VALUES (?)", self._now)
+            self._journal.execute(f"INSERT INTO {TABLE} (seen) VALUES (?)", self._now)
             self._latest = self._now
 
     def sweep(self) -> None:
-        self._journal.all(f"DELETE FROM {TABLE} WHERE seen < ?", self._latest)
+        self._journal.execute(f"DELETE FROM {TABLE} WHERE seen < ?", self._latest)
         self.record()
 
     def forget(self) -> None:
-        self._journal.all(f"DELETE FROM {TABLE}")
+        self._journal.execute(f"DELETE FROM {TABLE}")
         self._latest = 0
 
     def correct(self) -> None:
@@ -42,7 +42,7 @@ class ClockRecord:
         now, step = self._now, self.step_back
 
         def update(sql: str) -> None:
-            self._journal.all(f"UPDATE {sql}", *[now] * sql.count("?"))
+            self._journal.execute(f"UPDATE {sql}", *[now] * sql.count("?"))
 
         # A turn in which nothing is due puts a job in its right place in line.
         update(f"treadle_job SET wake = ? WHERE wake > ? AND (served > ? OR id IN (SELECT job {_MISCOUNTED}))")

@@ -43,15 +43,15 @@ class History:
     def cancel_within(self, *jobs: int) -> list[str]:
         """Moves here, as cancelled, every unfinished run of jobs and their child jobs. Returns the limits they held."""
         rows = f"FROM {runs.TABLE} WHERE job IN ({within(jobs)})"
-        held = self._journal.all(f"SELECT DISTINCT holds, service {rows}")
+        held = self._journal.query(f"SELECT DISTINCT holds, service {rows}")
         columns = ", ".join(name for name in _ALWAYS + _SELDOM if name != "state")
-        self._journal.all(f"INSERT INTO {TABLE} (state, {columns}) SELECT 'cancelled', {columns} {rows}")
-        self._journal.all(f"DELETE {rows}")
+        self._journal.execute(f"INSERT INTO {TABLE} (state, {columns}) SELECT 'cancelled', {columns} {rows}")
+        self._journal.execute(f"DELETE {rows}")
         return [name for names in held for name in names if name]
 
     def cancelled_items(self, job: Job) -> list[int]:
         """The places in a job's list whose work was cut short, in the job itself or in a child job."""
-        rows = self._journal.all(
+        rows = self._journal.query(
             f"SELECT item FROM {TABLE} WHERE root = ? AND job = ? AND state = 'cancelled' AND items > 0 "
             "UNION SELECT item FROM treadle_job WHERE parent = ? AND cut_short AND item IS NOT NULL",
             *(job.root, job.id, job.id),
@@ -59,7 +59,7 @@ class History:
         return [item for (item,) in rows]
 
     def clear(self) -> None:
-        self._journal.all(f"DELETE FROM {TABLE}")
+        self._journal.execute(f"DELETE FROM {TABLE}")
 
     def find(self, number: int) -> Run | None:
         row = self._journal.one(f"{_SELECT} WHERE last >= ? ORDER BY last LIMIT 1", number)

@@ -29,7 +29,7 @@ class IdempotencyKeys:
 
     def remove_of_jobs(self, jobs: list[int]) -> None:
         self._journal.locks.name(TABLE)
-        self._journal.all(f"DELETE FROM {TABLE} WHERE job IN ({self._journal.dialect.values()})", listed(jobs))
+        self._journal.execute(f"DELETE FROM {TABLE} WHERE job IN ({self._journal.dialect.values()})", listed(jobs))
 
     def remove_older(self, cutoff: int, limit: int) -> bool:
         """Removes some of the keys without a job. Returns True if there were any."""
@@ -38,5 +38,5 @@ class IdempotencyKeys:
             return False
         self._journal.locks.name(TABLE)
         # By time and not by count, so that the two rows of a key go together.
-        self._journal.all(f"DELETE FROM {TABLE} WHERE job IS NULL AND created <= ?", until)
+        self._journal.execute(f"DELETE FROM {TABLE} WHERE job IS NULL AND created <= ?", until)
         return True

@@ -91,7 +91,8 @@ class Jobs:
             where += f" AND id NOT IN ({', '.join(map(str, avoid))})"
         order = f"ORDER BY root_wake, root_turns, id LIMIT {limit} {self._journal.dialect.skip_locked}"
         roots = [
-            self._job(row) for row in self._journal.all(f"{_SELECT} WHERE root_wake <= ? {where} {order}", now, *values)
+            self._job(row)
+            for row in self._journal.query(f"{_SELECT} WHERE root_wake <= ? {where} {order}", now, *values)
         ]
         self._journal.locks.claimed([job.id for job in roots])
         return roots
@@ -112,7 +113,7 @@ class Jobs:
         return wake
 
     def _ids(self, where: str, *values: Any) -> list[int]:
-        return [number for (number,) in self._journal.all(f"SELECT id FROM {TABLE} WHERE {where}", *values)]
+        return [number for (number,) in self._journal.query(f"SELECT id FROM {TABLE} WHERE {where}", *values)]
 
     def _job(self, row: Row) -> Job:
         job = COLUMNS.record(row[: -len(STATES)], self._codec)

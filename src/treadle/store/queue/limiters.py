@@ -69,11 +69,11 @@ class LimiterTable:
         self._journal.write(TABLE, f"UPDATE {TABLE} SET wake = ? WHERE name = ? AND wake IS NULL", (now, name))
 
     def nudge_all(self, now: int) -> None:
-        self._journal.all(f"UPDATE {TABLE} SET wake = ?", now)
+        self._journal.execute(f"UPDATE {TABLE} SET wake = ?", now)
 
     def open_all(self, now: int) -> None:
         """Forgets every wait, for a copy of the database whose clock starts somewhere else."""
-        self._journal.all(f"UPDATE {TABLE} SET wake = ?, passed = 0, paused_until = 0", now)
+        self._journal.execute(f"UPDATE {TABLE} SET wake = ?, passed = 0, paused_until = 0", now)
 
     def served(self, name: str, root: int, now: int) -> None:
         """Notes whose turn it was, and puts the limiter behind the others that are open."""
@@ -109,7 +109,7 @@ class LimiterTable:
         waits = f"SELECT last, gate FROM treadle_queue WHERE last IN ({_HOLDING})"
         names = [name]
         for each in names:
-            limiter, holders = self.find(each), self._journal.all(waits, each, each)
+            limiter, holders = self.find(each), self._journal.query(waits, each, each)
             others = {waits_at for holder, waits_at in holders if holder != run}
             if limiter is None or limiter.concurrency is None or len(holders) < limiter.concurrency or None in others:
                 return False
@@ -117,11 +117,11 @@ class LimiterTable:
         return True
 
     def places(self) -> list[Place]:
-        return [Place(*row) for row in self._journal.all(f"SELECT {_PLACE.list} FROM {PLACES}")]
+        return [Place(*row) for row in self._journal.query(f"SELECT {_PLACE.list} FROM {PLACES}")]
 
     def places_of(self, run: int) -> list[str]:
         """Returns the limiters at which a call of this run is still running."""
-        return [limiter for (limiter,) in self._journal.all(f"SELECT gate FROM {PLACES} WHERE run = ?", run)]
+        return [limiter for (limiter,) in self._journal.query(f"SELECT gate FROM {PLACES} WHERE run = ?", run)]
 
     def take_place(self, place: Place) -> None:
         self._journal.write(PLACES, _TAKE_PLACE, _PLACE.row(place))
@@ -134,11 +134,11 @@ class LimiterTable:
         if not room_for_calls:
             where += " AND NOT for_calls"
         sql = f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE wake IS NOT NULL {where} ORDER BY wake LIMIT ?"
-        return [Limiter(*row) for row in self._journal.all(sql, *values, limit)]
+        return [Limiter(*row) for row in self._journal.query(sql, *values, limit)]
 
     def sweep(self, now: int) -> None:
         """Forgets the limiters that hold nothing back, since `per` makes one for every key."""
         idle = f"FROM {TABLE} WHERE passed + gap <= ? AND paused_until <= ? AND NOT EXISTS ({_IN_LINE})"
         if self._journal.value(f"SELECT 1 {idle} LIMIT 1", now, now):
             self._journal.locks.name(LOCK)
-            self._journal.all(f"DELETE {idle}", now, now)
+            self._journal.execute(f"DELETE {idle}", now, now)

@@ -48,7 +48,7 @@ class Pruner:
 
     def save(self, progress: Progress) -> None:
         columns = ", ".join(f"{name} = ?" for name in Progress.__slots__)
-        self._journal.all(f"UPDATE treadle_retention SET {columns}", *astuple(progress))
+        self._journal.execute(f"UPDATE treadle_retention SET {columns}", *astuple(progress))
 
     def keep(self) -> str | None:
         keep: str | None = self._journal.value("SELECT keep FROM treadle_retention")
@@ -57,8 +57,8 @@ class Pruner:
     def set_keep(self, keep: str) -> None:
         """Stores how long history is kept, and ends the round under way, which chose its jobs by the old length."""
         if keep != self.keep():
-            self._journal.all("UPDATE treadle_retention SET keep = ?, began = 0, stage = NULL", keep)
-            self._journal.all("DELETE FROM treadle_unneeded_job")
+            self._journal.execute("UPDATE treadle_retention SET keep = ?, began = 0, stage = NULL", keep)
+            self._journal.execute("DELETE FROM treadle_unneeded_job")
 
     def last_key(self, table: str) -> int:
         return int(self._journal.value(f"SELECT max({KEYS[table]}) FROM {table}") or 0)
@@ -67,14 +67,14 @@ class Pruner:
         """Those that ended before the cutoff with nothing failed or held, unless something still asks after them."""
         if (end := self._batch_end("treadle_job", at)) is None:
             return None
-        over = self._journal.all(
+        over = self._journal.query(
             f"SELECT id, cut_short AND item IS NOT NULL AND {_THEN_WAITS.format('job.parent')} FROM treadle_job job "
             "WHERE id > ? AND id <= ? AND ended < ? AND waiting + running + failed + held = 0",
             *(at.place, end, cutoff),
         )
         if over:
             IdempotencyKeys(self._journal).remove_of_jobs([job for job, _ in over])
-            self._journal.all(
+            self._journal.execute(
                 f"INSERT INTO treadle_unneeded_job SELECT value FROM ({self._among}) AS jobs "
                 "WHERE NOT EXISTS (SELECT 1 FROM treadle_once WHERE job = jobs.value) "
                 "AND NOT EXISTS (SELECT 1 FROM treadle_job WHERE loop = jobs.value)",
@@ -85,7 +85,7 @@ class Pruner:
     def delete_history(self, at: Progress, cutoff: int) -> int | None:
         """A waiting `then` counts its list's cancelled items by their rows, so those stay."""
         if (end := self._batch_end("treadle_history", at)) is not None:
-            self._journal.all(
+            self._journal.execute(
                 "DELETE FROM treadle_history WHERE last > ? AND last <= ? AND ("
                 "(due < ? AND coalesce(wake, 0) < ? AND coalesce(started, 0) < ?) "
                 "OR (SELECT 1 FROM treadle_unneeded_job WHERE id = treadle_history.job) = 1"
@@ -96,7 +96,7 @@ class Pruner:
 
     def delete_jobs(self) -> int | None:
         """Youngest first, and none above one that stays, so that every job's line is whole at all times."""
-        jobs = self._journal.all(
+        jobs = self._journal.query(
             "SELECT id, (SELECT parent FROM treadle_job WHERE id = named.id) FROM treadle_unneeded_job named "
             f"ORDER BY id DESC LIMIT {ROWS}"
         )
@@ -105,7 +105,7 @@ class Pruner:
         named = _firsts(jobs)
         below = f"SELECT 1 FROM treadle_job WHERE parent = jobs.value AND id NOT IN ({self._among}) LIMIT 1"
         sql = f"SELECT value FROM ({self._among}) AS jobs WHERE ({below}) = 1"
-        kept = {job for (job,) in self._journal.all(sql, named, named)}
+        kept = {job for (job,) in self._journal.query(sql, named, named)}
         parents: dict[int, int] = dict(jobs)
         for job in list(kept):  # on PostgreSQL a child's id can be lower than its parent's
             while (job := parents[job]) in parents and job not in kept:
@@ -114,7 +114,7 @@ class Pruner:
         # The jobs that they detached go to the nearest job that stays, for `cancel --descendants`.
         above = "SELECT coalesce(parent, started_by) FROM treadle_job above WHERE above.id = treadle_job.started_by"
         relink = f"UPDATE treadle_job SET started_by = ({above}) WHERE started_by IN ({self._among}) RETURNING id"
-        while self._journal.all(relink, deleted):
+        while self._journal.query(relink, deleted):
             pass
         self._delete("treadle_job", deleted)
         self._delete("treadle_unneeded_job", named)
@@ -127,12 +127,12 @@ class Pruner:
     def mark_lists(self, at: Progress) -> int | None:
         if (end := self._batch_end("treadle_list", at)) is not None:
             lists = "SELECT DISTINCT id FROM treadle_list WHERE id > ? AND id <= ?"
-            self._journal.all(f"INSERT INTO treadle_unneeded_list {lists} ON CONFLICT DO NOTHING", at.place, end)
+            self._journal.execute(f"INSERT INTO treadle_unneeded_list {lists} ON CONFLICT DO NOTHING", at.place, end)
         return end
 
     def mark_versions(self, current: list[str]) -> None:
         texts = self._journal.dialect.values("TEXT")
-        self._journal.all(f"UPDATE treadle_version SET unneeded = id NOT IN ({texts})", listed(current))
+        self._journal.execute(f"UPDATE treadle_version SET unneeded = id NOT IN ({texts})", listed(current))
 
     def unmark_from(self, table: str, at: Progress) -> int | None:
         """Takes what a batch of runs or jobs refers to off the unneeded."""
@@ -140,16 +140,16 @@ class Pruner:
             return None
         batch = f"FROM {table} WHERE {KEYS[table]} > ? AND {KEYS[table]} <= ?"
         text = " || ".join(f"coalesce({column}, '')" for column in _VALUES[table])
-        rows = self._journal.all(
+        rows = self._journal.query(
             f"SELECT {text} {batch} AND ({text} LIKE ? OR {text} LIKE ?)", at.place, end, '%["list",%', '%"version":%'
         )
         self._unmark_lists(rows)
         versions = {version for (cell,) in rows for version in _VERSION_REFERENCE.findall(cell)}
         if table != "treadle_job":
-            versions.update(name for (name,) in self._journal.all(f"SELECT DISTINCT version {batch}", at.place, end))
+            versions.update(name for (name,) in self._journal.query(f"SELECT DISTINCT version {batch}", at.place, end))
         texts = self._journal.dialect.values("TEXT")
         sql = f"UPDATE treadle_version SET unneeded = FALSE WHERE unneeded AND id IN ({texts})"
-        self._journal.all(sql, listed(versions))
+        self._journal.execute(sql, listed(versions))
         return end
 
     def unmark_from_lists(self, at: Progress) -> int | None:
@@ -157,30 +157,30 @@ class Pruner:
         if not self._any_marked() or (end := self._batch_end("treadle_list", at, CHUNKS)) is None:
             return None
         sql = "SELECT items FROM treadle_list WHERE id > ? AND id <= ? AND items LIKE ?"
-        self._unmark_lists(self._journal.all(sql, at.place, end, '%["list",%'))
+        self._unmark_lists(self._journal.query(sql, at.place, end, '%["list",%'))
         return end
 
     def delete_lists(self) -> int | None:
         """From the first chunk on, so that a list whose first chunk is there is whole."""
         journal = self._journal
-        named = journal.all(
+        named = journal.query(
             f"SELECT id FROM treadle_unneeded_list ORDER BY id LIMIT {CHUNKS} {journal.dialect.skip_locked}"
         )
         if not named:
             return None  # one that was skipped is being spared; if that is undone, the next round finds it here
-        chunks = journal.all(
+        chunks = journal.query(
             f"SELECT id, chunk FROM treadle_list WHERE id IN ({self._among}) ORDER BY id, chunk LIMIT {CHUNKS}",
             _firsts(named),
         )
         if len(chunks) == CHUNKS:  # the last of those lists may have more
-            journal.all("DELETE FROM treadle_list WHERE id = ? AND chunk <= ?", *chunks[-1])
+            journal.execute("DELETE FROM treadle_list WHERE id = ? AND chunk <= ?", *chunks[-1])
             named = [row for row in named if row[0] < chunks[-1][0]]
         self._delete("treadle_list", _firsts(named))
         self._delete("treadle_unneeded_list", _firsts(named))
         return 0
 
     def delete_versions(self) -> None:
-        self._journal.all("DELETE FROM treadle_version WHERE unneeded")
+        self._journal.execute("DELETE FROM treadle_version WHERE unneeded")
 
     def _batch_end(self, table: str, at: Progress, size: int | None = None) -> int | None:
         """Always a row's key, so that a run that is split off a fan-out lands on the same side of it as the fan-out."""
@@ -198,7 +198,7 @@ class Pruner:
             self._delete("treadle_unneeded_list", listed(lists))
 
     def _delete(self, table: str, ids: str) -> None:
-        self._journal.all(f"DELETE FROM {table} WHERE id IN ({self._among})", ids)
+        self._journal.execute(f"DELETE FROM {table} WHERE id IN ({self._among})", ids)
 
 
 def _firsts(rows: list[Row]) -> str:

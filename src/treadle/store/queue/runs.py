@@ -71,7 +71,7 @@ class Queue:
     def next_wakes(self, jobs: Collection[int]) -> dict[int, int | None]:
         soonest = f"SELECT min(wake) FROM {TABLE} WHERE job = value AND {_FREE}"
         sql = f"SELECT value, ({soonest}) FROM ({self._journal.dialect.values()}) AS jobs"
-        return dict(self._journal.all(sql, listed(jobs))) if jobs else {}
+        return dict(self._journal.query(sql, listed(jobs))) if jobs else {}
 
     def at_limiter(self, limiter: str, after_root: int, only_root: int | None, limit: int) -> list[Run]:
         """The next runs in line at a limiter, all of one job. Roots take turns, and so do the jobs within one."""
@@ -92,7 +92,7 @@ class Queue:
         """The runs in some states of a job and its child jobs, or of all jobs. They may be changed on the way."""
         where, values = (f"job IN ({WITHIN}) AND", [job]) if job is not None else ("", [])
         source = f"FROM {TABLE} WHERE {where} state IN ({', '.join('?' * len(states))}) ORDER BY last"
-        rows = iter(self._journal.all(f"SELECT last {source}", *values, *states))
+        rows = iter(self._journal.query(f"SELECT last {source}", *values, *states))
         texts = ("arguments", "trace", "checkpoint")
         lengths = batch_lengths(self._journal.connection, texts, source, [*values, *states])
         while page := [last for (last,) in islice(rows, next(lengths))]:
@@ -104,7 +104,7 @@ class Queue:
 
     def failed_items(self, job: int) -> list[int]:
         """The places in a job's list that have a failed run, in the job itself or in a child job."""
-        rows = self._journal.all(
+        rows = self._journal.query(
             f"SELECT item FROM {TABLE} WHERE job = ? AND state = 'failed' AND item IS NOT NULL "
             "UNION SELECT item FROM treadle_job WHERE parent = ? AND failed > 0 AND item IS NOT NULL",
             job,
@@ -138,14 +138,14 @@ class Queue:
 
     def lease_holders(self) -> list[str]:
         return [
-            worker for (worker,) in self._journal.all(f"SELECT DISTINCT worker FROM {TABLE} WHERE worker IS NOT NULL")
+            worker for (worker,) in self._journal.query(f"SELECT DISTINCT worker FROM {TABLE} WHERE worker IS NOT NULL")
         ]
 
     def _select(self, rest: str, *values: Any, lock: bool = True) -> list[Run]:
         """A run's row belongs to whoever has its root job, so it is read again once that is locked."""
         locks = self._journal.locks
         while True:
-            runs = [self._run(row) for row in self._journal.all(f"{_SELECT} {rest}", *values)]
+            runs = [self._run(row) for row in self._journal.query(f"{_SELECT} {rest}", *values)]
             if not (lock and locks.needed and sum(map(locks.job, sorted({run.root for run in runs})))):
                 return runs
 

@@ -48,10 +48,10 @@ class Schedules:
         self._journal.write(TABLE, sql, (now, job))
 
     def nudge_all(self, now: int) -> None:
-        self._journal.all(f"UPDATE {TABLE} SET wake = ? WHERE wake IS NULL AND tick IS NOT NULL", now)
+        self._journal.execute(f"UPDATE {TABLE} SET wake = ? WHERE wake IS NULL AND tick IS NOT NULL", now)
 
     def _select(self, where: str, *values: Any) -> list[Schedule]:
-        rows = self._journal.all(f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE {where}", *values)
+        rows = self._journal.query(f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE {where}", *values)
         return [Schedule(*row) for row in rows]
 
 
@@ -91,7 +91,7 @@ class Once:
             "SELECT 1 FROM treadle_job WHERE id = treadle_once.job AND first_run = treadle_once.run "
             f"AND items IS NULL AND {UNFINISHED}"
         )
-        self._journal.all(
+        self._journal.execute(
             f"DELETE FROM treadle_once WHERE job IN ({within(jobs)}) AND result IS NULL "
             f"AND (EXISTS ({unfinished}) OR EXISTS ({own}))"
         )

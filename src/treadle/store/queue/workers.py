@@ -38,7 +38,7 @@ class Workers:
         self._journal, self._now = journal, now
 
     def register(self, worker: str, host: str) -> None:
-        self._journal.all(
+        self._journal.execute(
             "INSERT INTO treadle_worker (id, host, started, seen, beat) VALUES (?, ?, ?, ?, 0) ON CONFLICT DO NOTHING",
             *(worker, host, self._now, self._now),
         )
@@ -48,7 +48,7 @@ class Workers:
 
     def set_code(self, worker: str, code: WorkerCode) -> None:
         sql = "UPDATE treadle_worker SET app = ?, folder = ?, functions = ? WHERE id = ?"
-        self._journal.all(sql, *astuple(code), worker)
+        self._journal.execute(sql, *astuple(code), worker)
 
     def correct_heartbeats(self) -> None:
         """Moves those in the future to now, so that a worker that has died or frozen is noticed."""
@@ -57,7 +57,7 @@ class Workers:
                 if worker.seen > self._now:
                     FileHeartbeat.set_seen(connection.workers_folder / worker.id, self._now)
         for column in ("started", "seen", "beat"):
-            self._journal.all(f"UPDATE treadle_worker SET {column} = ? WHERE {column} > ?", self._now, self._now)
+            self._journal.execute(f"UPDATE treadle_worker SET {column} = ? WHERE {column} > ?", self._now, self._now)
 
     def lock(self) -> None:
         self._journal.locks.name("workers")
@@ -66,7 +66,7 @@ class Workers:
         """False where another has already struck it off."""
         if isinstance(connection := self._journal.connection, SqliteConnection) and not self.is_present(worker):
             (connection.workers_folder / worker).unlink(missing_ok=True)
-        return bool(self._journal.all("DELETE FROM treadle_worker WHERE id = ? RETURNING id", worker))
+        return bool(self._journal.query("DELETE FROM treadle_worker WHERE id = ? RETURNING id", worker))
 
     def is_present(self, worker: str) -> bool:
         """Returns whether its presence lasts. It can after the worker has left, while a call's body goes on."""
@@ -82,7 +82,7 @@ class Workers:
             present = "EXISTS (SELECT 1 FROM pg_stat_activity WHERE application_name = 'treadle heartbeat ' || id)"
             # Nobody could beat while the server was down, and it may have come up only just before we connected.
             outage = f"beat < {_STARTED} AND {NOW} - ({_CONNECTED}) < {RECONNECT}"
-        for worker, host, started, seen, there, excused, *code in self._journal.all(
+        for worker, host, started, seen, there, excused, *code in self._journal.query(
             f"SELECT id, host, started, seen, {present}, {outage}, app, folder, functions FROM treadle_worker "
             "ORDER BY started, id"
         ):
