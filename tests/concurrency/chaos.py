@@ -137,7 +137,7 @@ class Chaos(ExitStack):
         self.site = self.enter_context(Site(folder, APP, {"TREADLE_DATABASE_URL": url, "API": self.web.url}))
         self.site.app.follower(self.site.schedule("open_account", ("n", _numbers(ACCOUNTS)))).run()
         outputs = (folder / f"worker-{number}" for number in itertools.count())
-        wrapped = [(wrappers.hurried,), (wrappers.slices_of, 15), (wrappers.say_at_work,), *wrapped]
+        wrapped = [(wrappers.hurried,), (wrappers.batches_of, 15), (wrappers.say_at_work,), *wrapped]
         self._seats = []
         for number in range(WORKERS):
             self._seats.append(seat := Seat(number, self.site, self.enter_context(Proxy(url)), wrapped, outputs))

@@ -64,7 +64,7 @@ def assert_charged_once(site, web, job):
 
 
 def test_workers_ride_out_a_crash_of_the_database(crashable, durable_postgres, web, database):
-    started = crashable.workers(2, wrappers=[(wrappers.slices_of, 3)])
+    started = crashable.workers(2, wrappers=[(wrappers.batches_of, 3)])
     job = crashable.schedule("loop", n=1.0, last=300.0)
     before = wait_until(lambda: crashable.eval("search for Note:count"))
     durable_postgres.stop()

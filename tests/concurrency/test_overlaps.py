@@ -222,7 +222,7 @@ def test_a_tick_that_two_workers_see_is_one_run(open_site, database, locks, lock
 def test_a_counters_log_is_in_creation_order(site, overlapping, locked):
     for _ in range(8):
         site.schedule("count", ("n", (0.0,) * 25))
-    work_off(site, 2, [*overlapping, (wrappers.slices_of, 3)])
+    work_off(site, 2, [*overlapping, (wrappers.batches_of, 3)])
     assert (site.eval("search for Entry's n") == list(range(1, 201))) == locked
 
 
@@ -231,9 +231,9 @@ def test_a_loop_that_moves_to_a_worker_with_an_older_transaction_still_creates_i
     first, second = wrappers.Stop(), wrappers.Stop()
     site.schedule("loop", loop=1.0, n=1.0, last=2.0)
     site.schedule("loop", loop=2.0, n=1.0, last=1.0)
-    leaving = site.start("work", wrappers=[(wrappers.slices_of, 1), (wrappers.stop_before_a_run, first)])
+    leaving = site.start("work", wrappers=[(wrappers.batches_of, 1), (wrappers.stop_before_a_run, first)])
     first.wait()
-    site.start("work", wrappers=[(wrappers.slices_of, 2), (wrappers.stop_after_a_run, second)])
+    site.start("work", wrappers=[(wrappers.batches_of, 2), (wrappers.stop_after_a_run, second)])
     second.wait()
     leaving.signal(signal.SIGTERM)
     first.release()
@@ -255,7 +255,7 @@ def test_random_transfers_add_up_without_deadlocks(site, request, environ, overl
         site.schedule(workflow, ("amount", amounts), source=float(source), target=float(target))
         expected[out_of][source] -= sum(amounts)
         expected[into][target] += sum(amounts)
-    stderr = work_off(site, 4, [(wrappers.slices_of, 3), (wrappers.note_conflicts,), *overlapping[: not locked]])
+    stderr = work_off(site, 4, [(wrappers.batches_of, 3), (wrappers.note_conflicts,), *overlapping[: not locked]])
 
     assert ({name: site.eval(f"search for {name}'s balance") for name in expected} == expected) == locked
     if locked and environ:

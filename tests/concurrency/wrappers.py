@@ -1,21 +1,19 @@
 """What these tests do to a worker's process before it starts: see support.processes."""
 
 import sys
-import threading
 from dataclasses import replace
 
-from support.processes import FORKS, short_leases, wait_until
+from support.processes import FORKS, once, short_leases, wait_until
 from support.web import PATIENCE
 
+from treadle import fault_points
 from treadle.engine.execute import poison
-from treadle.engine.execute.runner import Lease, Runner
+from treadle.engine.execute.runner import Lease
 from treadle.engine.worker import batch, outcomes
-from treadle.engine.worker.worker import Worker
-from treadle.store import Conflict, Mode, store
+from treadle.store import Mode
 from treadle.store.backends import postgres
 from treadle.store.backends.locks import Locks
 from treadle.store.queue import workers
-from treadle.store.queue.schedules import Schedules
 
 AT_WORK = "At work."
 
@@ -42,7 +40,7 @@ def without_fence():
     outcomes.record_all = record_all
 
 
-def slices_of(runs):
+def batches_of(runs):
     """However slow the machine is."""
     batch.MOST_RUNS, batch.SECONDS = runs, 1000
 
@@ -54,21 +52,21 @@ def hurried():
 
 
 def say_at_work():
-    _after_first(Worker, "step", lambda: print(AT_WORK, file=sys.stderr, flush=True), also_failed=False)
+    fault_points.after_batch.append(once(lambda: print(AT_WORK, file=sys.stderr, flush=True)))
 
 
 def meet_after_a_run(barrier):
     """Its first transaction stays open until another worker has also performed a run, or been refused a lock."""
-    _after_first(Runner, "perform", lambda: barrier.wait(PATIENCE))
+    _at_first(fault_points.after_run, lambda: barrier.wait(PATIENCE))
 
 
 def meet_at_a_tick(barrier):
-    _after_first(Schedules, "find", lambda: barrier.wait(PATIENCE))
+    _at_first(fault_points.after_reading_tick, lambda: barrier.wait(PATIENCE))
 
 
 def meet_before_migrating(barrier):
     """So that each has seen an empty database."""
-    _after_first(store, "is_current", lambda: barrier.wait(PATIENCE))
+    fault_points.before_migrating.append(lambda: barrier.wait(PATIENCE))
 
 
 class Stop:
@@ -90,52 +88,19 @@ class Stop:
 
 def stop_after_a_run(stop):
     """In the middle of the transaction, with its locks held and its heartbeat going."""
-    _after_first(Runner, "perform", stop.stay)
+    _at_first(fault_points.after_run, stop.stay)
 
 
 def stop_before_a_run(stop):
-    inner = Runner.perform
-
-    def perform(*arguments):
-        stop.stay()
-        inner(*arguments)
-
-    Runner.perform = perform
+    fault_points.before_run.append(lambda isolated: stop.stay())
 
 
 def note_conflicts():
     """Writes a line for each transaction that has to start again."""
-    inner = Worker._retrying
-
-    def retrying(self, work):
-        def noted(unit):
-            try:
-                return work(unit)
-            except Conflict as conflict:
-                print("Conflict:", conflict, file=sys.stderr, flush=True)
-                raise
-
-        return inner(self, noted)
-
-    Worker._retrying = retrying
+    fault_points.after_conflict.append(lambda conflict: print("Conflict:", conflict, file=sys.stderr, flush=True))
 
 
-def _after_first(owner, name, action, *, also_failed=True):
-    inner, done = getattr(owner, name), threading.Event()
-
-    def act():
-        if not done.is_set():
-            done.set()
-            action()
-
-    def wrapped(*arguments):
-        try:
-            result = inner(*arguments)
-        except Conflict:
-            if also_failed:
-                act()
-            raise
-        act()
-        return result
-
-    setattr(owner, name, wrapped)
+def _at_first(point, action):
+    """Acts once: at the point, or at a conflict that keeps the worker from getting there."""
+    point.append(hook := once(action))
+    fault_points.after_conflict.append(hook)

@@ -14,7 +14,7 @@ TEXTS = [*["short"] * 1500, *(f"{n} {'x' * 100_000}" for n in range(200)), *["sh
 
 @pytest.fixture
 def h(start, monkeypatch):
-    for name in ("page_size.BATCH_BYTES", "data.things.BATCH_BYTES", "things.MOST_CACHED_BYTES"):
+    for name in ("page_size.BATCH_BYTES", "data.things.BATCH_BYTES", "data.things.MOST_CACHED_BYTES"):
         monkeypatch.setattr(f"treadle.store.{name}", 250_000)
     h = start("types: {Doc: {body: text}}")
     with h.app.database.write(load=True) as unit:

@@ -4,7 +4,7 @@ import random
 import time
 from collections import Counter, defaultdict
 
-from support.processes import CAREFUL, FORKS, IN_A_SLICE, isolate_for, notice_deaths_at_once, show_work, wait_until
+from support.processes import FORKS, IN_A_BATCH, ISOLATING, isolate_for, notice_deaths_at_once, show_work, wait_until
 
 WORKERS, KILLS = 3, 100  # kills of each of the two kinds
 LINKS, ITEMS, TAGS, LETTERS = 200, 150, 20, 3  # in each round
@@ -103,8 +103,8 @@ class Storm:
                 watched = [(show_work, doing), (notice_deaths_at_once,), *wrappers]
                 self.workers[self.site.start("work", wrappers=watched)] = doing
             progress = self._keep_busy()
-            time.sleep(random.uniform(0, 0.008))  # so that kills fall on every part of a slice
-            busy = [worker for worker, doing in self.workers.items() if doing.value in (kind, IN_A_SLICE)]
+            time.sleep(random.uniform(0, 0.008))  # so that kills fall on every part of a batch
+            busy = [worker for worker, doing in self.workers.items() if doing.value in (kind, IN_A_BATCH)]
             if busy and progress != at_last_kill:  # or every kill could fall on the same few runs
                 (victim := random.choice(busy)).kill()
                 self.landed[landed := self.workers.pop(victim).value] += 1
@@ -131,9 +131,9 @@ def test_200_kills_lose_nothing_and_do_nothing_twice(open_site, mail):
     site = open_site(APP)
     assert site.start("run", "set_up").wait() == 0
     storm = Storm(site)
-    storm.kill_until(CAREFUL)
-    # Otherwise workers that die this often would never be anything but careful.
-    storm.kill_until(IN_A_SLICE, (isolate_for, 3))
+    storm.kill_until(ISOLATING)
+    # Otherwise workers that die this often would never be anything but isolating.
+    storm.kill_until(IN_A_BATCH, (isolate_for, 3))
 
     def finish():
         for run in list(site.app.runs(state="held")):  # the kills can fall on one run three times
@@ -142,7 +142,7 @@ def test_200_kills_lose_nothing_and_do_nothing_twice(open_site, mail):
         return all(job.state not in ("active", "held") for job in site.app.jobs())
 
     wait_until(finish, every=0.05)
-    print(f"{storm.rounds} rounds; kills when idle, in a slice and careful: {sorted(storm.landed.items())}")
+    print(f"{storm.rounds} rounds; kills when idle, in a batch and isolating: {sorted(storm.landed.items())}")
 
     assert {job.state for job in site.app.jobs()} == {"done"}
     for type_name, names in {

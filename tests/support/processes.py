@@ -1,7 +1,7 @@
 """Real `treadle` processes, to be signalled, frozen and killed.
 
 They are forked from a parent that has done the imports, so hundreds can start in a test. Each may first run wrappers:
-functions of this module that change a constant or watch the engine, since a test's own module cannot be imported there.
+functions that change a constant or hook a fault point, since a test's own module cannot be imported there.
 """
 
 import multiprocessing
@@ -17,9 +17,10 @@ from pathlib import Path
 import psutil
 from support.web import PATIENCE
 
+from treadle import fault_points
 from treadle.app import Engine
 from treadle.cli import main
-from treadle.engine.execute import poison, runner
+from treadle.engine.execute import poison
 from treadle.engine.worker import worker
 from treadle.store import store
 from treadle.store.backends import heartbeat, postgres
@@ -31,7 +32,7 @@ _LIBRARIES = ["pytest", "psutil", "http.server", "pydantic.main", "typer"]
 FORKS.set_forkserver_preload([*_LIBRARIES, "treadle.app", "treadle.cli.program", "treadle.store.backends.postgres"])
 
 SHORT_LEASE = 1.5  # seconds
-IDLE, IN_A_SLICE, CAREFUL = range(3)
+IDLE, IN_A_BATCH, ISOLATING = range(3)
 
 
 def wait_until(condition, patience=PATIENCE, every=0.005):
@@ -134,16 +135,10 @@ def _main(arguments, variables, wrappers, output):
     sys.exit(main())
 
 
-def _around(owner, name, before=lambda *arguments: None, after=lambda *arguments: None):
-    inner = getattr(owner, name)
-
-    def wrapped(*arguments):
-        before(*arguments)
-        result = inner(*arguments)
-        after(*arguments)
-        return result
-
-    setattr(owner, name, wrapped)
+def once(action):
+    """Returns a hook that does something the first time that it is called."""
+    left = [action]
+    return lambda *facts: left and left.pop()()
 
 
 def afresh():
@@ -152,8 +147,7 @@ def afresh():
 
 
 def announce(ready):
-    once = [ready]
-    _around(worker.Worker, "step", after=lambda _: once and once.pop().release())
+    fault_points.after_batch.append(once(ready.release))
 
 
 def short_leases():
@@ -178,24 +172,21 @@ def grace(seconds):
 def signal_on(marked, number):
     """Signals itself when a thing with that value is created, as if that took all the memory there is."""
 
-    def look(things, values):
+    create = Things.create
+
+    def creating(things, values):
+        thing = create(things, values)
         if marked in values.values():
             os.kill(os.getpid(), number)
+        return thing
 
-    _around(Things, "create", after=look)
+    Things.create = creating
 
 
 def show_work(doing):
     """Keeps a shared number at what the worker is in the middle of, so it can still be read after a kill."""
-
-    def performing(_, run, job, failure):
-        doing.value = CAREFUL if run.alone else IN_A_SLICE
-
-    def committed(self):
-        doing.value = CAREFUL if self._marked else IDLE
-
-    _around(runner.Runner, "perform", before=performing)
-    _around(worker.Worker, "step", after=committed)
+    fault_points.before_run.append(lambda isolated: setattr(doing, "value", ISOLATING if isolated else IN_A_BATCH))
+    fault_points.after_batch.append(lambda isolated: setattr(doing, "value", ISOLATING if isolated else IDLE))
 
 
 def open_together(opener, barrier):

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
+from treadle import fault_points
 from treadle.store.backends.address import Address, connect
 from treadle.store.backends.base import Busy, Conflict, Mode, Statements
 from treadle.store.backends.heartbeat import LEASE, FileHeartbeat, Heartbeat, ServerHeartbeat
@@ -69,6 +70,7 @@ class Store:
         self.changes_by_others = self._connection.changes_by_others
         try:
             if not is_current(self._connection):
+                fault_points.reach(fault_points.before_migrating)
                 self._connection.begin(Mode.SOLE, WRITE_WAIT)
                 migrate(self._connection)
                 self._connection.commit(wrote=False)

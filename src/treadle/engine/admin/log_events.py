@@ -43,8 +43,8 @@ class LoggingUnitOfWork(UnitOfWork):
         level = logging.WARNING if state in (FAILED, HELD) or job.failed_steps else logging.INFO
         self._events.append((level, text, facts | {"failed_steps": job.failed_steps}))
 
-    def _held(self, job: Job) -> None:
-        super()._held(job)
+    def _on_job_held(self, job: Job) -> None:
+        super()._on_job_held(job)
         name = job_name(job.id)
         facts = {"event": "job held", "job": name, "workflow": job.workflow, "error": job.hold}
         self._events.append((logging.WARNING, f"{name} ({job.workflow}) is held. {job.hold}", facts))

@@ -16,7 +16,7 @@ from treadle.values.types import BUILT_IN_FIELDS, ID, MODIFIED, Kind, Value
 
 
 def deploy(tx: Transaction, definition: Definition) -> list[str]:
-    """Returns notes on data that the app has just left behind."""
+    """Makes an app current. Returns notes on data that the app has just left behind."""
     if tx.state.app == definition.digest:
         return []
     if problem := retyping_needed(tx, definition):
@@ -47,7 +47,7 @@ def retyping_needed(tx: Transaction, definition: Definition) -> str | None:
 
 
 def rename_field(tx: Transaction, definition: Definition, type_name: str, old: str, new: str) -> int:
-    """The app must already have the new name and not the old. Returns how many things' values moved."""
+    """Moves a field's values to the new name that the app has for it. Returns how many moved."""
     column = _unused_field(tx, definition, type_name, old)
     if type_name not in definition.schema.types or new not in definition.schema.types[type_name].declared:
         raise TreadleError(f"The app has no field `{new}` in {type_name}. Rename it in the app file first.")

@@ -1,7 +1,6 @@
 """The app that the database calls current, and older versions of its workflows, compiled once each."""
 
 from collections.abc import Iterator, Mapping
-from copy import copy
 from typing import Any
 
 from treadle.definition import InvalidApp, compile_version, from_source
@@ -18,7 +17,7 @@ Outline = dict[str, Any]
 
 
 class Hold(TreadleError):
-    """The run needs a person. `on_error` never swallows this."""
+    """Holds a run for a person. `on_error` never swallows this."""
 
 
 def gone(name: str) -> Hold:
@@ -26,9 +25,9 @@ def gone(name: str) -> Hold:
 
 
 class Deployment:
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: Environment, definition: Definition | None = None) -> None:
         self._environment = environment
-        self._adopt(from_source({}, environment))
+        self._adopt(definition or from_source({}, environment))
 
     @property
     def scrubber(self) -> Scrubber | None:
@@ -36,7 +35,7 @@ class Deployment:
         return self._environment.scrubber(self.definition.env_names) or None
 
     def follow(self, tx: Transaction, known: Definition | None = None) -> None:
-        """Catches up with the database. `known` spares compiling an app that the caller has at hand."""
+        """Adopts the database's current app. `known` is one that the caller has compiled already."""
         if tx.state.app is not None and tx.state.app != self.definition.digest:
             if known is None or known.digest != tx.state.app:
                 known = from_source(tx.versions.app() or {}, self._environment)
@@ -44,10 +43,8 @@ class Deployment:
         tx.catalog.use(self.definition.schema)
 
     def of(self, definition: Definition) -> "Deployment":
-        """Returns the plans that would hold if another app were current."""
-        deployment = copy(self)
-        deployment._adopt(definition)
-        return deployment
+        """Returns the deployment that there would be if another app were current."""
+        return Deployment(self._environment, definition)
 
     def workflow(self, tx: Transaction, version: str) -> Workflow:
         if (workflow := self._compiled.get(version)) is None:
@@ -76,7 +73,7 @@ class Deployment:
         return self._outlines[version]
 
     def leads_to(self, source: str, target: str) -> bool:
-        """Whether a run of one workflow can, after any number of hops, start another. Python is taken to loop."""
+        """Returns whether one workflow's steps can lead to a run of another. Python is taken to loop."""
         if source not in self._reach:
             reached: set[str] = set()
             ahead = [source]
@@ -108,7 +105,7 @@ def steps_by_path(workflow: Workflow, prefix: str = "") -> Iterator[tuple[str, S
 
 
 def step_number(path: str) -> str:
-    """As people read it: 2.1 is the first step of the workflow that step 2 uses."""
+    """Returns a step's number: 2.1 is the first step of the workflow that step 2 uses."""
     return path[1:].replace("#", ".")
 
 
@@ -143,10 +140,10 @@ def version_of(workflow: Workflow) -> Version:
 
 def check_texts(given: Mapping[str, str], workflow: Workflow) -> None:
     """Raises Hold where a function would read a stored text as something else, such as a dict's JSON as a str."""
-    today = workflow.function.texts if workflow.function else {}
+    current = workflow.function.texts if workflow.function else {}
     for name, form in given.items():
-        if today.get(name, form) != form:
-            raise _misfit(workflow, f"{name} was given as {form}, and is now {today[name]}. Change it back")
+        if current.get(name, form) != form:
+            raise _misfit(workflow, f"{name} was given as {form}, and is now {current[name]}. Change it back")
 
 
 def _misfit(workflow: Workflow, problem: str) -> Hold:
@@ -154,7 +151,7 @@ def _misfit(workflow: Workflow, problem: str) -> Hold:
 
 
 def fit(arguments: Mapping[str, Value], given: Mapping[str, str], workflow: Workflow) -> dict[str, Value]:
-    """Arguments that were made for another version, as this one takes them. `given` has their types."""
+    """Returns another version's arguments as this one takes them, or raises Hold. `given` has their types."""
     parameters = parameters_of(workflow)
     missing = [parameter for name, parameter in parameters.items() if name not in given]
     unknown = [name for name in given if name not in parameters]

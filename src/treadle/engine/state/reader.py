@@ -12,7 +12,7 @@ from treadle.values.types import Kind, Value
 
 
 class Reader:
-    """A `Context`."""
+    """The `Context` in which expressions read the database."""
 
     __slots__ = ("_fetched", "now", "scheduled", "tx", "user", "values", "workload")
 
@@ -62,7 +62,7 @@ class Reader:
         raise RunFailure(f"`env {name}` can be read only by an outside step or a setting.")
 
     def refuse_deleted(self, search: Search, values: Sequence[Value]) -> None:
-        """References to a deleted thing are cleared, so a search by one would be a search for every orphan."""
+        """Fails a search by a deleted thing: references to it are cleared, so that would find every orphan."""
         things = self.tx.things(search.type)
         for (name, test), value in zip(search.constraints, values, strict=True):
             wanted = things.type_of(name).single

@@ -40,6 +40,7 @@ class UnitOfWork:
         self._counted: dict[Job, tuple[float, int]] = {}  # what a loop's detached jobs have added to its first
 
     def job(self, number: int) -> Job:
+        """Returns a job with its ancestors, each read once. `flush` writes them."""
         if number not in self._jobs:
             unread: list[Job] = []
             above: int | None = number
@@ -73,7 +74,7 @@ class UnitOfWork:
             yield (job := self.origin(self.job(job.started_by)))
 
     def admit(self, run: Run, job: Job, workflow: Workflow | None, hold: str | None = None) -> None:
-        """Takes in a new run, held if it is past a guard."""
+        """Adds a new run to its job, held if it is past a guard."""
         for each in job.ancestors:
             each.runs[WAITING] += run.count
         if workflow is not None:
@@ -92,12 +93,13 @@ class UnitOfWork:
             self.tx.queue.save(run)
 
     def move(self, run: Run, state: str, error: str | None = None) -> None:
+        """Changes a run's state, and stores it in the queue or in history."""
         job = self._jobs.get(run.job) or self.job(run.job)
         for each in job.ancestors:
             each.runs[run.state] -= run.count
             each.runs[state] += run.count
         if state != RUNNING and (run.worker or run.holds or run.also_holds):
-            self._let_go(run, state)
+            self._end_lease(run, state)
         if run.also_holds is not None:
             self.tx.limiters.set_holder(run.id, run.also_holds)
             run.also_holds = run.also_holds or None
@@ -129,7 +131,7 @@ class UnitOfWork:
         run.holds = run.also_holds = None
 
     def take_budget(self, job: Job, workflow: Workflow) -> None:
-        """Returns a job the budget of a workflow that joins it, unless it has one."""
+        """Gives a job the budget of a workflow that joins it, unless it has one."""
         if workflow.budget is not None and job.budget is None:
             job.budget, job.budget_of, job.budget_from = workflow.budget, workflow.name, job.workload
 
@@ -158,10 +160,10 @@ class UnitOfWork:
             if may_be_over and each.live and not each.hold:
                 each.hold = (first and guards.job_hold(first)) or guards.job_hold(each)
                 if each.hold:
-                    self._held(each)
+                    self._on_job_held(each)
 
     def requeue(self) -> None:
-        """Returns the runs in hand to the queue."""
+        """Returns the ready runs to the queue."""
         for run in self.ready:
             if not run.stored or run.fan_out:
                 self.tx.queue.save(run)
@@ -169,7 +171,7 @@ class UnitOfWork:
         self.open_to = None
 
     def requeue_all(self) -> None:
-        """Before the queue is changed from outside a turn, after which what was read of it is out of date."""
+        """Requeues, and forgets what was read ahead. Call it before changing the queue from outside a turn."""
         self.requeue()
         self.read_ahead.clear()
 
@@ -193,7 +195,7 @@ class UnitOfWork:
             wake = wakes.get(job.id)
             job.wake = None if wake is None else max(wake, job.served)
             if job.parent is None:
-                self._put_in_line(job)
+                self._set_root_wake(job)
             if job.live or job.parent is None:
                 tx.jobs.save(job)
         for first in {self._count_in_loop(job) for job in list(self._counted)}:
@@ -212,14 +214,14 @@ class UnitOfWork:
             first.budget, first.budget_of, first.budget_from = job.budget, job.budget_of, first.workload
         return first
 
-    def _put_in_line(self, root: Job) -> None:
+    def _set_root_wake(self, root: Job) -> None:
         wakes = [root.wake, self.tx.jobs.next_child_wake(root.id) if root.has_children and root.live else None]
         wake = min((wake for wake in wakes if wake is not None), default=None)
         root.root_wake = None if wake is None else max(wake, root.root_served)
         if root.ticked:
             self.tx.schedules.nudge(root.id, self.tx.millis)
 
-    def _let_go(self, run: Run, state: str) -> None:
+    def _end_lease(self, run: Run, state: str) -> None:
         if run.service:
             self.tx.limiters.nudge(run.service, self.tx.millis)
         run.service = run.worker = run.lease = None
@@ -227,12 +229,12 @@ class UnitOfWork:
         if run.places and (state != WAITING or any(each.hold for each in self.job(run.job).ancestors)):
             self.give_up_places(run)
 
-    def _held(self, job: Job) -> None:
+    def _on_job_held(self, job: Job) -> None:
         self._alert(job.ancestors[-1], job.workflow, HELD, job_name(job.id), job.hold or "", is_first=True)
         # It may wait for days, and must not keep others out of a workflow's `concurrency` meanwhile.
         self.requeue_all()
         for run in self.tx.queue.holding_places(job.id):
-            self._let_go(run, WAITING)
+            self._end_lease(run, WAITING)
             self.tx.queue.save(run)
 
     def _has_ended(self, job: Job) -> bool:

@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 from time import perf_counter
 
+from treadle import fault_points
 from treadle.engine.execute.limits import SUSPECTS, Limiters, stops_siblings
 from treadle.engine.execute.poison import SUSPECT_AFTER, Suspicion
 from treadle.engine.execute.runner import Lease, Runner
@@ -16,7 +17,7 @@ from treadle.store.queue.limiters import Limiter
 from treadle.store.records import WAITING, Job, Run
 
 SECONDS = 0.008
-WORTH = 20  # times as long as it took to get to the first run
+TIMES_OVERHEAD = 20  # times as long as it took to get to the first run
 LONGEST = 0.03
 MOST_RUNS = 1000
 AT_A_TIME = 64  # rows read at once
@@ -24,6 +25,7 @@ SMALL = 4  # jobs with no more waiting runs than this have them read together
 
 
 def next_wake(tx: Transaction, root: int | None, room: int) -> int | None:
+    """Returns when a job, a limiter or a tick is next due."""
     if tx.state.paused:
         return None
     wakes = [tx.jobs.next_wake(root), *(limiter.wake for limiter in tx.limiters.soonest(root, room > 0, 1))]
@@ -33,7 +35,7 @@ def next_wake(tx: Transaction, root: int | None, room: int) -> int | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Marked:
+class Isolated:
     """A run that is leased, to be performed in a transaction of its own."""
 
     lease: Lease
@@ -55,32 +57,32 @@ class Batch:
         company: Suspicion | None,
         isolating: bool,
     ) -> None:
-        """`root` confines it to one job. An isolating batch performs nothing new: it marks one run, for `redeem`."""
+        """`root` confines it to one job. An isolating batch only leases one run, for the next batch to perform."""
         self._unit, self._tx, self._root, self._isolating = unit, unit.tx, root, isolating
         self._limiters = Limiters(unit.tx, room, company)
         self._runner = Runner(unit, self._limiters, caller, worker)
         self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
         bisection.tried.clear()
         self._began = perf_counter()
-        self._share, self._deadline, self._hurried = 1.0, 0.0, False
+        self._share, self._deadline, self._is_shortened = 1.0, 0.0, False
         self.calls = self._runner.calls
-        self.marked: Marked | None = None
+        self.isolated: Isolated | None = None
         self.runs = 0
         self.did_something = False
 
     def work(self) -> None:
-        """Ticks and limiters come first, but each has only a share of the time, so neither can starve the jobs."""
+        """Serves ticks, limiters and then jobs. The first two get only a share of the time, so jobs never starve."""
         if self._tx.state.paused:
             return
         self._allow(1 / 4)
         self._tick()
-        if self.did_something and self._most == 1:  # a run that is on trial must be alone
+        if self.did_something and self._most == 1:  # bisection needs its one run alone
             return
         if self._isolating:  # database work first, so that the next death puts no call in doubt
             self._limiters.holds_calls_back = True
             self._claim_jobs()
             self._limiters.holds_calls_back = False
-            if not self.marked:
+            if not self.isolated:
                 self._serve_limiters()
         else:
             self._serve_limiters()
@@ -91,7 +93,7 @@ class Batch:
         # One job at first and then more at a time, so that a big one does not keep small ones from other workers.
         most = 1
         while (
-            not self.marked
+            not self.isolated
             and self.runs < self._most
             and (roots := self._tx.jobs.claim(self._tx.millis, self._root, most))
         ):
@@ -100,15 +102,15 @@ class Batch:
             if self._is_over():
                 break
 
-    def redeem(self, marked: Marked) -> None:
-        run = self._tx.queue.find(marked.lease.run)
-        if run is None or run.lease != marked.lease.token:
+    def perform_isolated(self, isolated: Isolated) -> None:
+        run = self._tx.queue.find(isolated.lease.run)
+        if run is None or run.lease != isolated.lease.token:
             return
         job = self._unit.job(run.job)
         if job.stopped or self._tx.state.paused:
             self._unit.move(run, WAITING, run.error)
         else:
-            self._limiters.granted, self._limiters.holds_calls_back = marked.limiter, not marked.may_call
+            self._limiters.granted, self._limiters.holds_calls_back = isolated.limiter, not isolated.may_call
             self._try(run, job)
             self._limiters.holds_calls_back = False  # or the worker would not wake for those that wait
         self._unit.flush()
@@ -119,22 +121,23 @@ class Batch:
         return next_wake(self._tx, self._root, self._limiters.room)
 
     def _allow(self, share: float) -> None:
-        self._share, self._began, self._deadline, self._hurried = share, perf_counter(), 0.0, False
+        self._share, self._began, self._deadline, self._is_shortened = share, perf_counter(), 0.0, False
 
     def _is_over(self) -> bool:
         if not self._deadline:
             # Where the database is far away, finding the work takes long, and a batch must do more to be worth that.
             now = perf_counter()
-            worth = min(WORTH * (now - self._began), LONGEST) if self._tx.journal.dialect.concurrent else 0
+            worth = min(TIMES_OVERHEAD * (now - self._began), LONGEST) if self._tx.journal.dialect.concurrent else 0
             self._deadline = now + self._share * max(SECONDS, worth) if now - self._began < 1 else now
-        if self.calls and not self._hurried:  # they cannot go out until the commit
-            self._hurried, self._deadline = True, min(self._deadline, perf_counter() + SECONDS / 2)
-        return perf_counter() > self._deadline or self.runs >= self._most or self.marked is not None
+        if self.calls and not self._is_shortened:  # they cannot go out until the commit
+            self._is_shortened, self._deadline = True, min(self._deadline, perf_counter() + SECONDS / 2)
+        return perf_counter() > self._deadline or self.runs >= self._most or self.isolated is not None
 
     def _tick(self) -> None:
         schedules, now = self._tx.schedules, self._tx.millis
         for seen in schedules.soonest(AT_A_TIME, now) if self._root is None else ():
             schedule = schedules.find(seen.workflow, seen.thing)  # again, now that no other worker can
+            fault_points.reach(fault_points.after_reading_tick)
             if schedule and schedule.wake is not None and schedule.wake <= now:
                 recurring.tick(self._unit, schedule)
                 self._unit.flush()
@@ -151,7 +154,7 @@ class Batch:
             names.remove(SUSPECTS)
             self._admit_suspects()
         self.did_something |= bool(names)
-        while names and not self.marked:
+        while names and not self.isolated:
             limiter = tx.limiters.find(names.popleft())
             if (
                 limiter is None
@@ -179,7 +182,7 @@ class Batch:
         limiter = tx.limiters.find(SUSPECTS)
         assert limiter is not None
         while line := tx.queue.at_limiter(SUSPECTS, 0, self._root, 1):
-            if self.marked or self.runs >= self._most or not limiters.admits(line[0]):
+            if self.isolated or self.runs >= self._most or not limiters.admits(line[0]):
                 limiters.holds_calls_back = True
                 return
             self.did_something = True
@@ -189,7 +192,7 @@ class Batch:
             tx.limiters.save(limiter)
 
     def _let_through(self, line: list[Run], limiter: Limiter, most: int) -> bool:
-        """Tries one job's runs at the front of a limiter's line, until one has to stay. False where the first does."""
+        """Tries the runs at the front of a limiter's line, until one must wait. Returns whether any passed."""
         unit, limiters, job = self._unit, self._limiters, self._unit.job(line[0].job)
         passed = 0
         unit.ready.extend(line)
@@ -252,7 +255,7 @@ class Batch:
                 self._perform_next_item(run, job)
             else:
                 self._perform(run, job)
-            if self._is_over():  # a job that is held on the way has its runs taken out of hand
+            if self._is_over():  # a job that is held on the way has its runs requeued
                 break
         unit.requeue()
 
@@ -272,7 +275,11 @@ class Batch:
     def _try(self, run: Run, job: Job) -> None:
         self._bisection.tried.append(run.id)
         self._limiters.suspect = run.deaths >= SUSPECT_AFTER
+        for hook in fault_points.before_run:
+            hook(run.alone)
         self._runner.perform(run, job, self._bisection.failures.get(run.id))
+        for after in fault_points.after_run:
+            after()
         self._limiters.suspect = False
 
     def _perform(self, run: Run, job: Job) -> None:
@@ -286,6 +293,6 @@ class Batch:
             limiters.queue_at(run, limiter)
             self._unit.move(run, WAITING, run.error)
         elif self._isolating or (run.deaths and Suspicion.of(run) is Suspicion.ALONE):
-            self.marked = Marked(self._runner.lease(run, alone=True), job.id, limiters.granted, limiters.room > 0)
+            self.isolated = Isolated(self._runner.lease(run, alone=True), job.id, limiters.granted, limiters.room > 0)
         else:
             self._try(run, job)

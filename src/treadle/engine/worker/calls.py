@@ -14,7 +14,7 @@ from typing import Any
 from treadle.definition.model import Retry
 from treadle.engine.execute.poison import Suspicion
 from treadle.engine.execute.runner import Lease
-from treadle.engine.worker.wakeup import Signal
+from treadle.engine.worker.wakeup import Wakeup
 from treadle.outside import Call, Ending, Outcome
 from treadle.store.queue.alerts import Alert
 from treadle.store.records import run_name
@@ -24,15 +24,17 @@ log = logging.getLogger("treadle")
 
 @dataclass(frozen=True, slots=True)
 class Ended:
+    """A call that has ended, and whose outcome is not committed yet."""
+
     purpose: Lease | Alert
     outcome: Outcome
     seconds: float
 
 
 class Calls:
-    def __init__(self, most: int, signal: Signal, *, in_threads: bool = True) -> None:
+    def __init__(self, most: int, wakeup: Wakeup, *, in_threads: bool = True) -> None:
         """Without threads each call is made on the spot, so that a virtual clock cannot run ahead of it."""
-        self._most, self._signal, self._in_threads = most, signal, in_threads
+        self._most, self._wakeup, self._in_threads = most, wakeup, in_threads
         self._waiting: SimpleQueue[tuple[Lease | Alert, Call] | None] = SimpleQueue()
         self._threads = 0
         self.open: list[Lease | Alert] = []  # from `start` until the outcome is committed
@@ -45,12 +47,12 @@ class Calls:
 
     @property
     def suspicion(self) -> Suspicion | None:
-        """That of the runs whose calls are open, or None without any."""
+        """The suspicion of the runs whose calls are open, or None without any."""
         return max((purpose.suspicion for purpose in self.open if isinstance(purpose, Lease)), default=None)
 
     @property
     def leases(self) -> list[Lease]:
-        """Those of the calls that are open or still running."""
+        """The leases of the calls that are open or still running."""
         return [*(purpose for purpose in self.open if isinstance(purpose, Lease)), *self._overruns]
 
     def start(self, purpose: Lease | Alert, call: Call) -> None:
@@ -65,14 +67,14 @@ class Calls:
         self._waiting.put((purpose, call))
 
     def forget(self, count: int) -> None:
-        """The first `count` outcomes have been committed."""
+        """Forgets the first `count` outcomes, which have been committed."""
         for _ in range(count):
             ended = self.ended.popleft()
             self.open.remove(ended.purpose)
             if isinstance(lease := ended.purpose, Lease) and (body := ended.outcome.overrun):
                 log.warning("%s: %s It keeps its place until it ends.", run_name(lease.run), ended.outcome.reason)
                 self._overruns[lease] = body
-                body.add_done_callback(lambda _: self._signal.set())
+                body.add_done_callback(lambda _: self._wakeup.set())
 
     def forget_overruns(self) -> bool:
         """Forgets the bodies that have ended at last, and returns whether there were any."""
@@ -87,8 +89,8 @@ class Calls:
 
         def wait() -> None:
             while self._uses_places():
-                self._signal.wait(60)
-                self._signal.clear()
+                self._wakeup.wait(60)
+                self._wakeup.clear()
             then()
 
         if self._uses_places():
@@ -112,10 +114,10 @@ class Calls:
         except Exception as error:  # else its lease would stay open for ever; the error's text could hold a secret
             outcome = Outcome(Ending.IN_DOUBT, reason=f"The call met a fault in Treadle ({type(error).__name__}).")
         self.ended.append(Ended(purpose, outcome, perf_counter() - began))
-        self._signal.set()
+        self._wakeup.set()
 
 
 def back_off(retry: Retry, attempts: int) -> int:
-    """Milliseconds until the next attempt, spread a little so that calls which failed together come back apart."""
+    """Returns the milliseconds until the next attempt, with jitter so that failed calls do not retry together."""
     wait = min(retry.backoff.total_seconds() * 2 ** min(attempts - 1, 40), retry.max_backoff.total_seconds())
     return round(wait * random.uniform(1000, 1100))

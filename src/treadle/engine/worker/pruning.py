@@ -84,7 +84,7 @@ class Retention:
         return self._stage is not None
 
     def step(self, *, busy: bool = False) -> None:
-        """One batch, if one is due. A worker that is busy gives it only a share of its time."""
+        """Does one batch, if one is due. A worker that is busy gives it only a share of its time."""
         now, began = self._store.clock(), time.monotonic()
         if 0 < self._look_at - now <= 2 * LOOK_EVERY or (busy and began < self._rest_until):
             return

@@ -1,4 +1,4 @@
-"""Clears up after workers that died, froze or lost the database."""
+"""Takes back the runs of workers that died, froze or lost the database."""
 
 import logging
 from collections.abc import Collection
@@ -12,11 +12,12 @@ from treadle.store.records import WAITING
 log = logging.getLogger("treadle")
 
 
-def clear_up(unit: UnitOfWork, own: str) -> None:
+def recover(unit: UnitOfWork, own: str) -> None:
+    """Ends the leases of the other workers that are dead or frozen."""
     tx = unit.tx
     if not _absent(tx, own):
         return
-    # Judged again once all is locked, since a worker may have thawed and taken new leases meanwhile.
+    # Judged again once all is locked, since a worker may have come back and taken new leases meanwhile.
     tx.workers.lock()
     for worker in _absent(tx, own):
         tx.queue.leased_to(worker)
@@ -28,13 +29,14 @@ def clear_up(unit: UnitOfWork, own: str) -> None:
             tx.state.deaths += 1
 
 
-def hand_back(unit: UnitOfWork, own: str) -> None:
+def leave(unit: UnitOfWork, own: str) -> None:
+    """Ends this worker's own leases, and unregisters it."""
     _take_back_all(unit, own, "Its worker was stopped during the call.", died=False)
     unit.tx.workers.leave(own)
 
 
 def release_unmade(unit: UnitOfWork, own: str, known: Collection[Lease]) -> None:
-    """A commit whose reply was lost may have given this worker leases that it never made the calls for."""
+    """Ends the leases that this worker never made calls for, since the reply to their commit was lost."""
     for run in unit.tx.queue.leased_to(own):
         if Lease(run.id, run.lease or 0) not in known:
             if run.checkpoint:
@@ -43,7 +45,7 @@ def release_unmade(unit: UnitOfWork, own: str, known: Collection[Lease]) -> None
 
 
 def _absent(tx: Transaction, own: str) -> dict[str, bool]:
-    """The workers to clear up after, and whether each has died."""
+    """Returns the workers whose leases must end, and whether each has died."""
     absent = dict.fromkeys(tx.queue.lease_holders(), False)  # read first, since a worker registers before it leases
     for worker in tx.workers.all():
         if worker.dead:

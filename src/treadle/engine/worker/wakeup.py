@@ -6,7 +6,7 @@ import weakref
 from contextlib import suppress
 
 
-class Signal:
+class Wakeup:
     def __init__(self) -> None:
         self._read, self._write = os.pipe()
         for end in self._read, self._write:
@@ -23,7 +23,7 @@ class Signal:
             os.read(self._read, 65536)
 
     def wait(self, seconds: float, or_readable: int | None = None) -> bool:
-        """Whether it is set."""
+        """Waits until it is set or the descriptor is readable. Returns whether it is set."""
         waiting = select.poll()  # `select` fails in a process with over a thousand connections
         for descriptor in (self._read,) if or_readable is None else (self._read, or_readable):
             waiting.register(descriptor, select.POLLIN)

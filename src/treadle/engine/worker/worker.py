@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from math import inf
 from typing import TypeVar
 
+from treadle import fault_points
 from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy.rollback import Rollback
 from treadle.engine.execute import limits
@@ -16,12 +17,12 @@ from treadle.engine.execute.runner import Lease
 from treadle.engine.state.deployment import Deployment
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker import alerts, outcomes, recovery
-from treadle.engine.worker.batch import Batch, Marked, next_wake
+from treadle.engine.worker.batch import Batch, Isolated, next_wake
 from treadle.engine.worker.bisection import DATA_ERRORS, Bisection
 from treadle.engine.worker.calls import Calls, Ended
 from treadle.engine.worker.clock import JumpDetector, correct_times
 from treadle.engine.worker.pruning import Retention
-from treadle.engine.worker.wakeup import Signal
+from treadle.engine.worker.wakeup import Wakeup
 from treadle.outside import Call, Caller
 from treadle.store import Busy, Conflict, Disconnected, Mode, Store
 from treadle.store.queue.alerts import Alert
@@ -31,9 +32,9 @@ Result = TypeVar("Result")
 CALLS = 50
 TASKS_EVERY = 1000  # milliseconds
 SWEEP_EVERY = 30_000
-TAKEN = 50  # how soon it looks again at due work that another worker has, unless told of a change
+LOOK_AGAIN = 50  # how soon it looks again at due work that another worker has, unless told of a change
 POLL = 0.002  # seconds, where the database cannot tell of a change
-DOZE = 0.1  # where it can
+LISTEN = 0.1  # where it can
 LOCK_WAIT = 1.0  # and then it looks whether it should stop
 RECONNECT_EVERY = 0.2
 GRACE = 10.0  # for calls to end in, on being told to stop
@@ -58,16 +59,16 @@ class Worker:
         self._store, self._deployment, self._caller, self._root = store, deployment, caller, root
         self.retention, self._rollback = retention, rollback
         self._logs = False  # of runs and jobs; one who follows a job, or simulates, shows them in other ways
-        self._signal = Signal()
-        self._calls = Calls(calls, self._signal, in_threads=in_threads)
+        self._wakeup = Wakeup()
+        self._calls = Calls(calls, self._wakeup, in_threads=in_threads)
         self._poison = PoisonGuard()
         self._bisection = Bisection()
         self._stops = 0
         self._tasks_at = self._sweep_at = 0
-        self._marked: Marked | None = None
+        self._isolated: Isolated | None = None
         self._must_correct_times = False
         self._jumps: JumpDetector | None = None  # not for one that is stepped by a virtual clock
-        self._cut_off = False  # since the last time that it squared its leases with the database
+        self._disconnected = False  # since it last checked its leases against the database
         self._seen = -1  # the other connections' commits that it knows of
         self._changed = self._woken_for_nothing = False  # by the last change; and whether that brought no work
         self.runs = 0  # segments performed
@@ -75,9 +76,9 @@ class Worker:
         self.is_idle = False  # nothing is due or running
 
     def stop(self) -> None:
-        """Safe in a signal handler. The first time it lets calls end; the second time it does not."""
+        """Asks it to stop, from any thread or a signal handler. Only the first request lets its calls end."""
         self._stops += 1
-        self._signal.set()
+        self._wakeup.set()
 
     @contextmanager
     def present(self) -> Iterator[None]:
@@ -100,16 +101,16 @@ class Worker:
             self._jumps = JumpDetector()
             self._logs = self._root is None
             while not self._stops:
-                with self._riding_out():
+                with self._surviving_outages():
                     self.step()
-                    tidying = self._tidy()
+                    is_pruning = self._prune()
                     if until and until():
                         break
-                    if not tidying:
+                    if not is_pruning:
                         self._wait(for_work=until is None)
 
     def step(self) -> None:
-        """One batch, after whatever has to be recorded first."""
+        """Records the calls that have ended, commits one batch, and starts that batch's calls."""
         self._record()
         if self._rollback and self._rollback.is_due:
             self._rollback.perform()
@@ -117,17 +118,18 @@ class Worker:
             with suppress(Busy):
                 correct_times(self._store, self._deployment, LOCK_WAIT)
         self._seen = self._store.changes_by_others()
-        work, alert = self._bisection.commit(lambda: self._retrying(self._batch))
-        self._marked = work.marked
-        if work.marked:
-            self._poison.count(work.marked.job)
-        self._woken_for_nothing = (self._changed or self._woken_for_nothing) and not work.did_something
+        batch, alert = self._bisection.commit(lambda: self._retrying(self._batch))
+        self._isolated = batch.isolated
+        if batch.isolated:
+            self._poison.count(batch.isolated.job)
+        self._woken_for_nothing = (self._changed or self._woken_for_nothing) and not batch.did_something
         self._changed = False
-        self.runs += work.runs
-        for lease, call in work.calls:
+        self.runs += batch.runs
+        for lease, call in batch.calls:
             self._calls.start(lease, call)
         if alert:
             self._calls.start(*alert)
+        fault_points.reach(fault_points.after_batch, batch.isolated is not None)
 
     @property
     def is_busy(self) -> bool:
@@ -142,8 +144,8 @@ class Worker:
     def has_outcomes(self) -> bool:
         return bool(self._calls.ended)
 
-    def _tidy(self) -> bool:
-        """Whether retention has more to do."""
+    def _prune(self) -> bool:
+        """Deletes some old history, if that is due. Returns whether there is more to do."""
         if self.retention is None:
             return False
         self.retention.step(busy=self.is_busy)
@@ -152,32 +154,33 @@ class Worker:
 
     def _batch(self, unit: UnitOfWork) -> tuple[Batch, tuple[Alert, Call] | None]:
         tx, calls, worker = unit.tx, self._calls, self._heartbeat.worker
-        work = Batch(
+        batch = Batch(
             unit, self._caller, worker, self._bisection, root=self._root, room=calls.room, company=calls.suspicion,
             isolating=self._poison.is_isolating(tx),
         )  # fmt: skip
-        if self._marked:
-            work.redeem(self._marked)
+        if self._isolated:
+            batch.perform_isolated(self._isolated)
         else:
-            work.work()
+            batch.work()
         alert = alert_wake = None
         if not any(isinstance(purpose, Alert) for purpose in calls.open):  # one at a time, however many jobs fail
             alert, alert_wake = alerts.take_due(unit, self._caller, self._root)
-        wakes = [wake for wake in (work.close(self._store.clock()), alert_wake) if wake is not None]
+        wakes = [wake for wake in (batch.close(self._store.clock()), alert_wake) if wake is not None]
         self.wake = min(wakes, default=None)
         is_due = self.wake is not None and self.wake <= tx.millis
-        self.is_idle = not (is_due or calls.open or work.calls or alert or work.marked) and not (
+        self.is_idle = not (is_due or calls.open or batch.calls or alert or batch.isolated) and not (
             tx.queue.any_running() or (not tx.state.paused and tx.limiters.any_due())
         )
         self._must_correct_times = bool(tx.clock.step_back)
         self.is_idle &= not self._must_correct_times
-        if work.marked or self._must_correct_times:
+        if batch.isolated or self._must_correct_times:
             self.wake = 0
-        elif is_due and not (work.did_something or self._marked or alert):
-            self.wake = tx.millis + TAKEN
-        return work, alert
+        elif is_due and not (batch.did_something or self._isolated or alert):
+            self.wake = tx.millis + LOOK_AGAIN
+        return batch, alert
 
     def _retrying(self, work: Callable[[UnitOfWork], Result]) -> Result:
+        """Commits `work` in one transaction, and retries it after a conflict."""
         began = time.monotonic()
         while True:
             try:
@@ -189,22 +192,23 @@ class Worker:
                 if isinstance(unit, LoggingUnitOfWork):
                     unit.log()
                 return result
-            except Conflict:
+            except Conflict as conflict:
+                fault_points.reach(fault_points.after_conflict, conflict)
                 if time.monotonic() - began > LOCK_WAIT:
                     raise
 
     def _record(self) -> None:
-        """In transactions of their own, so that no run's fault or length can lose what a call has answered."""
-        self._signal.clear()
+        """Does the periodic tasks and records calls' outcomes, apart from any batch, so that no run can lose one."""
+        self._wakeup.clear()
         if self._calls.forget_overruns():
             self._tasks_at = 0
-        if (now := self._read_clock()) >= self._tasks_at or self._cut_off:
+        if (now := self._read_clock()) >= self._tasks_at or self._disconnected:
             self._heartbeat.beat(now)
             may_judge = self._store.may_judge_workers()
             self._retrying(lambda unit: self._do_periodic_tasks(unit, may_judge))
             self._tasks_at = now + TASKS_EVERY
-            if self._cut_off:
-                self._cut_off = False
+            if self._disconnected:
+                self._disconnected = False
                 log.warning("The database is back.")
         if ended := list(self._calls.ended.copy()):
             self._record_outcomes(ended)
@@ -229,15 +233,15 @@ class Worker:
 
     def _do_periodic_tasks(self, unit: UnitOfWork, may_judge: bool) -> None:
         tx, worker = unit.tx, self._heartbeat.worker
-        if self._cut_off:
-            known = [*self._calls.open, self._marked and self._marked.lease]
+        if self._disconnected:
+            known = [*self._calls.open, self._isolated and self._isolated.lease]
             recovery.release_unmade(unit, worker, [lease for lease in known if isinstance(lease, Lease)])
         for purpose in self._calls.open:
             if isinstance(purpose, Alert):
                 alerts.keep(tx, purpose)
         may_judge &= self._jumps is None or self._jumps.is_settled(tx.millis)
         if may_judge:
-            recovery.clear_up(unit, worker)
+            recovery.recover(unit, worker)
         self._poison.look(tx)
         if self._rollback:
             self._rollback.look(tx, worker)
@@ -250,15 +254,15 @@ class Worker:
             self._sweep_at = tx.millis + SWEEP_EVERY
 
     @contextmanager
-    def _riding_out(self) -> Iterator[None]:
+    def _surviving_outages(self) -> Iterator[None]:
         try:
             yield
         except Busy:
             pass
         except Disconnected as error:
-            if not self._cut_off:
+            if not self._disconnected:
                 log.warning("%s This worker keeps trying.", error)
-            self._cut_off, self.is_idle = True, False
+            self._disconnected, self.is_idle = True, False
             time.sleep(RECONNECT_EVERY)
 
     @contextmanager
@@ -275,7 +279,7 @@ class Worker:
             ended.set()
 
     def _wait(self, *, for_work: bool) -> None:
-        """Until something is due or has changed. `for_work` sits out a stream of changes that bring no work."""
+        """Waits until something is due or has changed. `for_work` ignores a stream of changes that bring no work."""
         store = self._store
         while not self._stops:
             now = self._read_clock()
@@ -284,12 +288,12 @@ class Worker:
                 return
             socket = store.change_socket()  # each time, since a broken one is always readable
             if (seen := store.changes_by_others()) == self._seen:
-                is_woken = self._signal.wait(min(left, POLL if socket is None else DOZE), socket)
+                is_woken = self._wakeup.wait(min(left, POLL if socket is None else LISTEN), socket)
             elif for_work and self._woken_for_nothing:
                 self._seen = seen
                 with store.read() as tx:  # it takes no lock, so the others' writes go unhindered
                     self.wake = next_wake(tx, self._root, self._calls.room)
-                is_woken = self.is_busy or self._signal.wait(min(left, 2 * POLL))
+                is_woken = self.is_busy or self._wakeup.wait(min(left, 2 * POLL))
             else:
                 self._changed = is_woken = True
             if is_woken:
@@ -298,9 +302,9 @@ class Worker:
     def _leave(self) -> None:
         began = time.monotonic()
         while self._calls.open and self._stops < 2 and not (self._stops and time.monotonic() - began > GRACE):
-            self._signal.wait(0.05)
-            with self._riding_out():
+            self._wakeup.wait(0.05)
+            with self._surviving_outages():
                 self._record()
         self._heartbeat.hush()
-        with suppress(Busy, Disconnected):  # the next worker then clears up
-            self._retrying(lambda unit: recovery.hand_back(unit, self._heartbeat.worker))
+        with suppress(Busy, Disconnected):  # another worker then ends its leases
+            self._retrying(lambda unit: recovery.leave(unit, self._heartbeat.worker))

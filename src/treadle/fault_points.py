@@ -1,0 +1,16 @@
+"""Named places at which a test can watch, delay or kill a process. Each is a list of hooks, empty in production."""
+
+from collections.abc import Callable
+
+before_run: list[Callable[[bool], object]] = []  # inside the batch's transaction; told whether the run is isolated
+after_run: list[Callable[[], object]] = []  # with the run's locks held, and nothing committed
+after_reading_tick: list[Callable[[], object]] = []  # of a cron or recurrence that is due, before it starts a job
+after_conflict: list[Callable[[Exception], object]] = []  # a worker was refused a lock, and has rolled back
+after_batch: list[Callable[[bool], object]] = []  # after the commit; told whether it has leased a run to isolate
+before_migrating: list[Callable[[], object]] = []  # the database was seen to be out of date, and is not locked yet
+
+
+def reach(point: list[Callable[..., object]], *facts: object) -> None:
+    """Calls a fault point's hooks."""
+    for hook in point:
+        hook(*facts)
