@@ -18,7 +18,7 @@ TOOLS = ("aiosmtpd", "hypothesis", "jsonschema", "openpyxl", "psutil", "pytest",
 TESTS = """
     cli/test_cli_looking.py
     cli/test_cli_project.py
-    dashboard/test_dashboard_door.py
+    dashboard/test_dashboard_access.py
     definition/test_yaml.py
     engine/test_calendar.py
     expression/test_operators.py

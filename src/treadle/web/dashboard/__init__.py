@@ -1,7 +1,7 @@
 """The dashboard: pages made on the server, and forms that call the same methods as the command line.
 
-`door` lets a request in and `visit` is what a page is given. `pages/` has a module for each part, and `templates/`
-the HTML. The one script keeps a page up to date by asking for it again.
+`endpoint` checks a request, and `context` is what a page is given. `pages/` has a module for each part, and
+`templates/` the HTML. The one script keeps a page up to date by asking for it again.
 """
 
 import asyncio
@@ -16,7 +16,8 @@ from treadle.app import Engine, sessions
 from treadle.python.app import App
 from treadle.web.backend import Backend
 from treadle.web.dashboard import assets
-from treadle.web.dashboard.door import Door, Doorway, Handler, SignInDoor
+from treadle.web.dashboard.context import RequestContext
+from treadle.web.dashboard.endpoint import Endpoint, Handler, Services, SignInEndpoint
 from treadle.web.dashboard.pages import (
     bulk,
     controls,
@@ -31,7 +32,6 @@ from treadle.web.dashboard.pages import (
     things,
     workflows,
 )
-from treadle.web.dashboard.visit import Visit
 
 _PAGES: Mapping[str, Mapping[str, Handler]] = {
     "/": {"GET": overview.show},
@@ -62,15 +62,15 @@ _SLOW_PAGES: Mapping[str, Mapping[str, Handler]] = {
 
 def routes(backend: Backend, hosts: Iterable[str] = ()) -> list[BaseRoute]:
     """`hosts` are the names that it may be reached by, besides localhost and those in the environment."""
-    doorway, prefix = Doorway(backend, hosts), backend.prefix
-    doors = {
-        **{path: Door(doorway, handlers) for path, handlers in _PAGES.items()},
-        **{path: Door(doorway, handlers, slow=True) for path, handlers in _SLOW_PAGES.items()},
-        "/sign-in": SignInDoor(doorway, {"GET": signing.by_link, "POST": signing.by_form}, public=True),
-        "/static/{name}": Door(doorway, {"GET": assets.get}, public=True),
+    services, prefix = Services(backend, hosts), backend.prefix
+    endpoints = {
+        **{path: Endpoint(services, handlers) for path, handlers in _PAGES.items()},
+        **{path: Endpoint(services, handlers, slow=True) for path, handlers in _SLOW_PAGES.items()},
+        "/sign-in": SignInEndpoint(services, {"GET": signing.by_link, "POST": signing.by_form}, public=True),
+        "/static/{name}": Endpoint(services, {"GET": assets.get}, public=True),
     }
-    found: list[BaseRoute] = [Route(prefix + path, door) for path, door in doors.items()]
-    return [*found, Route("/", Door(doorway, {"GET": _to_prefix}, public=True))] if prefix else found
+    found: list[BaseRoute] = [Route(prefix + path, endpoint) for path, endpoint in endpoints.items()]
+    return [*found, Route("/", Endpoint(services, {"GET": _to_prefix}, public=True))] if prefix else found
 
 
 class Dashboard:
@@ -109,5 +109,5 @@ def sign_in_path(app: Engine) -> str:
     return app.database.transact(lambda unit: sessions.create_link(unit.tx))
 
 
-def _to_prefix(visit: Visit) -> Response:
-    return RedirectResponse(visit.url("/"))
+def _to_prefix(context: RequestContext) -> Response:
+    return RedirectResponse(context.url("/"))

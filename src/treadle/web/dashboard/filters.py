@@ -9,8 +9,8 @@ from treadle.errors import BadValue, TreadleError, suggest
 from treadle.expression.model import Search, Test
 from treadle.values.convert import from_text
 from treadle.values.types import Field, Kind, ThingType, Value
+from treadle.web.dashboard.context import RequestContext
 from treadle.web.dashboard.forms import about
-from treadle.web.dashboard.visit import Visit
 
 MOST_ROWS = 20
 
@@ -35,7 +35,7 @@ class Filter:
         rows = zip_longest(*(map(str, given.getlist(name)) for name in ("field", "test", "value")), fillvalue="")
         return cls([(field, test, value) for field, test, value in rows if field])
 
-    def search(self, visit: Visit, thing_type: ThingType) -> tuple[Search, list[Value]]:
+    def search(self, context: RequestContext, thing_type: ThingType) -> tuple[Search, list[Value]]:
         if len(self.rows) > MOST_ROWS:
             raise TreadleError(f"A filter has at most {MOST_ROWS} conditions. Remove some.")
         constraints, values = [], []
@@ -45,7 +45,7 @@ class Filter:
                 if test not in (known := _BY_KIND.get(field.type.kind, _ANY)):
                     raise BadValue(f"This {field.type} cannot be tested with `{test}`. Use {', '.join(known)}.")
                 text = "" if test in _EMPTINESS else text
-                values.append(from_text(text, field.type.single, visit.definition.schema, visit.zone))
+                values.append(from_text(text, field.type.single, context.definition.schema, context.zone))
             constraints.append((name, Test(test)))
         return Search(thing_type.name, tuple(constraints)), values
 

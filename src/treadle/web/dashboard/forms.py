@@ -16,7 +16,7 @@ from treadle.expression.model import ExpressionError
 from treadle.values.convert import from_text, to_json, to_text
 from treadle.values.dates import iso, parse_duration
 from treadle.values.types import Kind, Schema, Value, ValueType, list_of
-from treadle.web.dashboard.visit import Visit
+from treadle.web.dashboard.context import RequestContext
 
 _HINTS = {Kind.DATE: "2027-01-31 09:00", Kind.INTERVAL: "1h30m", Kind.LIST: '["a", "b"]', Kind.THING: "unique id"}
 
@@ -60,12 +60,17 @@ def about(place: str) -> Iterator[None]:
 class StartForm:
     """A parameter is given as a value, as an expression, or as an expression for a list with a run for each item."""
 
-    def __init__(self, visit: Visit, workflow: Workflow, without: str | None = None) -> None:
-        self._visit, self._workflow = visit, workflow
-        schema = visit.definition.schema
+    def __init__(self, context: RequestContext, workflow: Workflow, without: str | None = None) -> None:
+        self._context, self._workflow = context, workflow
+        schema, zone = context.definition.schema, context.zone
         self.entries = [
             entry(
-                name, each.type, schema, visit.field(f"value:{name}"), as_typed(each.default, visit.zone), each.required
+                name,
+                each.type,
+                schema,
+                context.field(f"value:{name}"),
+                as_typed(each.default, zone),
+                each.required,
             )
             for name, each in workflow.parameters.items()
             if name != without
@@ -74,10 +79,10 @@ class StartForm:
     def start(
         self, app: Engine, given: Mapping[str, Value] | None = None, for_each: tuple[str, Sequence[Value]] | None = None
     ) -> Started:
-        visit, values = self._visit, dict(given or {})
-        user = visit.field("user").strip() or None
+        context, values = self._context, dict(given or {})
+        user = context.field("user").strip() or None
         for each in self.entries:
-            how = visit.field(f"how:{each.name}")
+            how = context.field(f"how:{each.name}")
             with about(f"`{each.name}`"):
                 if not each.text:
                     if each.required:
@@ -89,18 +94,18 @@ class StartForm:
                 elif how == "expression":
                     values[each.name] = app.data.evaluate(each.text, each.type, user=user)
                 else:
-                    values[each.name] = from_text(each.text, each.type, visit.definition.schema, visit.zone)
+                    values[each.name] = from_text(each.text, each.type, context.definition.schema, context.zone)
                     app.data.require_things(values[each.name], each.type)
         with about("Interval"):
-            interval = parse_duration(text) if (text := visit.field("interval").strip()) else None
+            interval = parse_duration(text) if (text := context.field("interval").strip()) else None
             if interval and not for_each:
                 raise BadValue("It is for runs on a list. Give a parameter as “for each”, or leave it out.")
-        at = visit.date("Start at", visit.field("at").strip())
+        at = context.date("Start at", context.field("at").strip())
         return app.schedule(self._workflow.name, values, for_each=for_each, at=at, interval=interval, user=user)
 
     def start_and_show(
         self, given: Mapping[str, Value] | None = None, for_each: tuple[str, Sequence[Value]] | None = None
     ) -> Response:
-        started = self.start(self._visit.app, given, for_each)
+        started = self.start(self._context.app, given, for_each)
         notice = ["`once_per` has seen this value, so nothing new was started."] if started.repeat else []
-        return self._visit.redirect(self._visit.url("/jobs", started.job), *notice)
+        return self._context.redirect(self._context.url("/jobs", started.job), *notice)

@@ -32,7 +32,7 @@ def run_line(unit: UnitOfWork, run: Run) -> RunLine:
     if run.fan_out:
         first = replace(run).split(1)
         first.take_item()
-    today, is_waiting = unit.deployment.definition.workflows.get(run.workflow), run.state == WAITING
+    current, is_waiting = unit.deployment.definition.workflows.get(run.workflow), run.state == WAITING
     return RunLine(
         run,
         run_name(run.id),
@@ -41,7 +41,7 @@ def run_line(unit: UnitOfWork, run: Run) -> RunLine:
         redact(unit.scrubber, first.arguments),
         argument_types(unit, run.version),
         unit.job(run.job).user_id if is_waiting else None,
-        today is None or today.version != run.version,
+        current is None or current.version != run.version,
         redact(unit.scrubber, _waits_for(unit, run)) if is_waiting else None,
     )
 

@@ -26,7 +26,7 @@ def title_field(thing_type: ThingType) -> str | None:
     return next((name for name, field in thing_type.declared.items() if field.type.kind is Kind.TEXT), None)
 
 
-class Painter:
+class ValueFormatter:
     def __init__(self, definition: Definition, unit: UnitOfWork | None, url: Callable[..., str], now: datetime) -> None:
         self._schema, self._zone = definition.schema, definition.settings.zone
         self._unit, self._url, self._now = unit, url, now

@@ -12,9 +12,9 @@ from treadle.errors import TreadleError
 from treadle.store.queries.overview import Overview
 from treadle.store.records import job_name, number_in
 from treadle.values.words import counted
+from treadle.web.dashboard.context import RequestContext
 from treadle.web.dashboard.pages import scheduler
 from treadle.web.dashboard.pages.jobs import find_job
-from treadle.web.dashboard.visit import Visit
 
 _DONE = {
     "pause": "Paused",
@@ -27,54 +27,54 @@ _DONE = {
 }
 
 
-def perform(visit: Visit) -> Response:
-    if (command := visit.field("do")) not in _DONE:
+def perform(context: RequestContext) -> Response:
+    if (command := context.field("do")) not in _DONE:
         raise TreadleError("The form names nothing to do. Reload its page.")
-    ids = _chosen(visit)
+    ids = _chosen(context)
     if ids == []:
-        return visit.redirect(visit.page_address, "Nothing was selected, so nothing was done.")
-    if command == "cancel" and not visit.field("confirmed"):
-        return _ask(visit, ids)
-    effect = _command(visit, command, ids)
+        return context.redirect(context.page_address, "Nothing was selected, so nothing was done.")
+    if command == "cancel" and not context.field("confirmed"):
+        return _ask(context, ids)
+    effect = _command(context, command, ids)
     if ids is None and command in ("pause", "resume"):
-        return visit.redirect(visit.page_address, f"{_DONE[command]} all work.", *effect.notes)
+        return context.redirect(context.page_address, f"{_DONE[command]} all work.", *effect.notes)
     what = counted(effect.runs, "run") if effect.runs else counted(effect.jobs, "job")
     told = f"{_DONE[command]} {what}." if effect.runs or effect.jobs else "Nothing was changed."
-    return visit.redirect(visit.page_address, told, *effect.notes)
+    return context.redirect(context.page_address, told, *effect.notes)
 
 
-def _chosen(visit: Visit) -> list[str] | None:
+def _chosen(context: RequestContext) -> list[str] | None:
     """None for everything."""
-    if visit.field("scope") == "all":
+    if context.field("scope") == "all":
         return None
-    if visit.field("scope") == "matches":
-        return scheduler.matching_ids(visit)
-    if cause := visit.field("cause"):
-        with visit.reading() as unit:
-            return list(runs_with(unit.tx, find_job(unit, visit.field("id")), cause))
-    return list(dict.fromkeys(name for names in visit.fields("id") for name in names.split()))
+    if context.field("scope") == "matches":
+        return scheduler.matching_ids(context)
+    if cause := context.field("cause"):
+        with context.reading() as unit:
+            return list(runs_with(unit.tx, find_job(unit, context.field("id")), cause))
+    return list(dict.fromkeys(name for names in context.fields("id") for name in names.split()))
 
 
-def _command(visit: Visit, command: str, ids: list[str] | None) -> ControlResult:
-    app = visit.app
+def _command(context: RequestContext, command: str, ids: list[str] | None) -> ControlResult:
+    app = context.app
     if command == "skip":
         return app.retry(ids, skip_step=True)
     if command == "settle":
         try:
-            result = json.loads(visit.field("result").strip() or "{}", parse_float=Decimal)
+            result = json.loads(context.field("result").strip() or "{}", parse_float=Decimal)
         except (ValueError, ArithmeticError, RecursionError):
             raise TreadleError('The result is not JSON. Write it like {"id": "ch_1"}.') from None
         return app.retry(ids, result=ManualResult(result))
     if command == "cancel":
-        return app.cancel(ids, descendants=bool(visit.field("descendants")))
+        return app.cancel(ids, descendants=bool(context.field("descendants")))
     methods = {"pause": app.pause, "resume": app.resume, "upgrade": app.upgrade}
     return app.retry(ids) if command == "retry" else methods[command](ids)
 
 
-def _ask(visit: Visit, ids: list[str] | None) -> Response:
+def _ask(context: RequestContext, ids: list[str] | None) -> Response:
     """The answer names the very jobs and runs that were counted."""
     jobs = [name for name in ids or () if number_in(name, "job") is not None]
-    with visit.reading() as unit:
+    with context.reading() as unit:
         if ids is None:
             count, whole = sum(Overview(unit.tx).unfinished_runs().values()), []
         else:
@@ -84,6 +84,6 @@ def _ask(visit: Visit, ids: list[str] | None) -> Response:
         its_job = job_name(control.find(unit.tx, ids[0]).job) if ids and len(ids) == 1 and not jobs else None
         detached = len({number for job in whole for number in unit.tx.jobs.unfinished_detached(job.id)})
     single = len(ids or ()) - len(jobs)
-    return visit.render(
+    return context.render(
         "cancel.html", ids=ids, jobs=whole, single=single, count=count, its_job=its_job, detached=detached
     )

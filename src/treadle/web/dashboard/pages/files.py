@@ -13,19 +13,19 @@ from starlette.responses import Response, StreamingResponse
 from treadle.app.outbox import Outbox
 from treadle.errors import TreadleError, suggest
 from treadle.transfer import DateOrder, DecimalMark, Format, ImportOptions, format_of
-from treadle.web.dashboard.visit import PAGE, NotFound, Visit
+from treadle.web.dashboard.context import PAGE, NotFound, RequestContext
 
 Choice = TypeVar("Choice", bound=str)
 
 CHUNK = 1 << 16
 
 
-def choose(visit: Visit) -> Response:
-    return visit.render("import.html", type=visit.thing_type(visit.path["type"]), problem=None, imported=None)
+def choose(context: RequestContext) -> Response:
+    return context.render("import.html", type=context.thing_type(context.path["type"]), problem=None, imported=None)
 
 
-def take_in(visit: Visit) -> Response:
-    thing_type, upload = visit.thing_type(visit.path["type"]), visit.form.get("file")
+def take_in(context: RequestContext) -> Response:
+    thing_type, upload = context.thing_type(context.path["type"]), context.form.get("file")
     with TemporaryDirectory(prefix="treadle-") as folder:
         path = Path(folder, "upload")
         name = upload.filename if isinstance(upload, UploadFile) else None
@@ -34,22 +34,22 @@ def take_in(visit: Visit) -> Response:
                 raise TreadleError("Choose a file to import.")
             with path.open("wb") as file:
                 shutil.copyfileobj(upload.file, file)
-            options, triggers = _options(visit, format_of(Path(name))), bool(visit.field("triggers"))
-            imported, job = visit.app.data.import_file(path, thing_type.name, options, triggers=triggers)
+            options, triggers = _options(context, format_of(Path(name))), bool(context.field("triggers"))
+            imported, job = context.app.data.import_file(path, thing_type.name, options, triggers=triggers)
         except TreadleError as error:
             problem = str(error).replace(str(path), name or "")
-            return visit.render("import.html", 400, type=thing_type, problem=problem, imported=None)
+            return context.render("import.html", 400, type=thing_type, problem=problem, imported=None)
     notes = [str(note).replace(str(path), name) for note in (*imported.notes, *imported.skipped)]
-    return visit.render("import.html", type=thing_type, problem=None, imported=imported, notes=notes, job=job)
+    return context.render("import.html", type=thing_type, problem=None, imported=imported, notes=notes, job=job)
 
 
-def export(visit: Visit) -> Response:
+def export(context: RequestContext) -> Response:
     """The file is whole before any of it is sent, so that an error is a page and never half a download."""
-    thing_type = visit.thing_type(visit.path["type"])
-    format: Format = _choice(visit.option("format"), get_args(Format)) or "csv"
+    thing_type = context.thing_type(context.path["type"])
+    format: Format = _choice(context.option("format"), get_args(Format)) or "csv"
     file = TemporaryFile()  # noqa: SIM115 (it is closed when it has been sent)
     try:
-        visit.app.data.export(thing_type.name, file, format)
+        context.app.data.export(thing_type.name, file, format)
     except BaseException:
         file.close()
         raise
@@ -58,28 +58,28 @@ def export(visit: Visit) -> Response:
     return StreamingResponse(_chunks(file), 200, headers, "text/csv" if format == "csv" else "application/octet-stream")
 
 
-def outbox(visit: Visit) -> Response:
-    page = Outbox(visit.app.folder).page(PAGE, visit.after, whole=bool(visit.option("whole")))
-    return visit.render("outbox.html", page=page)
+def outbox(context: RequestContext) -> Response:
+    page = Outbox(context.app.folder).page(PAGE, context.after, whole=bool(context.option("whole")))
+    return context.render("outbox.html", page=page)
 
 
-def email(visit: Visit) -> Response:
-    if (kept := Outbox(visit.app.folder).find(visit.path["email"])) is None:
+def email(context: RequestContext) -> Response:
+    if (kept := Outbox(context.app.folder).find(context.path["email"])) is None:
         raise NotFound("The outbox has no such email.")
-    return visit.render("email.html", email=kept)
+    return context.render("email.html", email=kept)
 
 
-def _options(visit: Visit, format: Format) -> ImportOptions:
+def _options(context: RequestContext, format: Format) -> ImportOptions:
     return ImportOptions(
-        skip_bad_rows=bool(visit.field("skip_bad_rows")),
-        clear_missing_references=bool(visit.field("clear_missing_references")),
-        ignore_columns=tuple(filter(None, visit.field("ignore_columns").split("\n"))),
+        skip_bad_rows=bool(context.field("skip_bad_rows")),
+        clear_missing_references=bool(context.field("clear_missing_references")),
+        ignore_columns=tuple(filter(None, context.field("ignore_columns").split("\n"))),
         format=format,
-        encoding=visit.field("encoding").strip() or ImportOptions().encoding,
-        sheet=visit.field("sheet") or None,
-        date_order=_choice(visit.field("date_order"), get_args(DateOrder)),
-        decimal_mark=_choice(visit.field("decimal_mark"), get_args(DecimalMark)),
-        list_separator=visit.field("list_separator") or None,
+        encoding=context.field("encoding").strip() or ImportOptions().encoding,
+        sheet=context.field("sheet") or None,
+        date_order=_choice(context.field("date_order"), get_args(DateOrder)),
+        decimal_mark=_choice(context.field("decimal_mark"), get_args(DecimalMark)),
+        list_separator=context.field("list_separator") or None,
     )
 
 

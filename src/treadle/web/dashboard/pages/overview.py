@@ -13,8 +13,8 @@ from treadle.store.queries.tallies import DAY, MINUTE, Tally
 from treadle.values.dates import from_millis
 from treadle.values.words import workload_text
 from treadle.web.dashboard.charts import Chart, chart
+from treadle.web.dashboard.context import RequestContext
 from treadle.web.dashboard.rendering import number
-from treadle.web.dashboard.visit import Visit
 
 MOST_TROUBLED, MOST_ACTIVE, MOST_ENDED = 5, 8, 5
 MINUTES = 60
@@ -24,17 +24,17 @@ COLOURS = 5  # workflows beyond these share one
 Amounts = defaultdict[int, defaultdict[tuple[str, str], float]]
 
 
-def show(visit: Visit) -> Response:
-    with visit.reading() as unit:
+def show(context: RequestContext) -> Response:
+    with context.reading() as unit:
         tx, listings = unit.tx, Listings(unit.tx)
         troubled = listings.jobs(MOST_TROUBLED, kind="troubled")
         unfinished = listings.jobs(MOST_ACTIVE, kind="unfinished")
         numbers = {*troubled.items, *unfinished.items, *listings.busy_jobs(MOST_ACTIVE), *listings.jobs(10).items}
-        lines = {number: visit.paces.line(unit, number) for number in sorted(numbers, reverse=True)}
+        lines = {number: context.paces.line(unit, number) for number in sorted(numbers, reverse=True)}
         going = [line for line in lines.values() if line.job.state in (ACTIVE, PAUSED)]
         going.sort(key=lambda line: not line.rate)
-        throughput, workload = _last_hour(visit, tx.millis, tx.tallies.by_minute(tx.millis - (MINUTES - 1) * MINUTE))
-        return visit.render(
+        throughput, workload = _last_hour(context, tx.millis, tx.tallies.by_minute(tx.millis - (MINUTES - 1) * MINUTE))
+        return context.render(
             "overview.html",
             troubled=[(lines[number], causes_in(tx, unit.job(number), 1)) for number in troubled.items],
             more_troubled=troubled.next,
@@ -46,9 +46,9 @@ def show(visit: Visit) -> Response:
         )
 
 
-def workload(visit: Visit) -> Response:
-    days = next((days for days in PERIODS if str(days) == visit.option("days")), 30)
-    with visit.reading() as unit:
+def workload(context: RequestContext) -> Response:
+    days = next((days for days in PERIODS if str(days) == context.option("days")), 30)
+    with context.reading() as unit:
         starts = _starts(unit.tx.millis, DAY, days)
         tallies = unit.tx.tallies.by_day(starts[0])
     by_workflow: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -62,7 +62,7 @@ def workload(visit: Visit) -> Response:
     for tally in tallies:
         name = tally.workflow if tally.workflow in ranked[:COLOURS] else "others"
         amounts[tally.start][colours[tally.workflow], name] += tally.workload
-    return visit.render(
+    return context.render(
         "workload.html",
         days=days,
         periods=PERIODS,
@@ -72,7 +72,7 @@ def workload(visit: Visit) -> Response:
     )
 
 
-def _last_hour(visit: Visit, now: int, tallies: Sequence[Tally]) -> tuple[Chart, Chart]:
+def _last_hour(context: RequestContext, now: int, tallies: Sequence[Tally]) -> tuple[Chart, Chart]:
     runs: Amounts = defaultdict(lambda: defaultdict(float))
     spent: Amounts = defaultdict(lambda: defaultdict(float))
     for tally in tallies:
@@ -81,7 +81,7 @@ def _last_hour(visit: Visit, now: int, tallies: Sequence[Tally]) -> tuple[Chart,
         spent[tally.start]["c0", "units"] += tally.workload
 
     def label(start: int) -> str:
-        return f"{from_millis(start).astimezone(visit.zone):%H:%M}"
+        return f"{from_millis(start).astimezone(context.zone):%H:%M}"
 
     starts = _starts(now, MINUTE, MINUTES)
     return chart(starts, runs, label, number), chart(starts, spent, label, workload_text)

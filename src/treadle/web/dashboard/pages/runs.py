@@ -20,10 +20,10 @@ from treadle.store.records import FAILED, HELD, STATES, Run, number_in
 from treadle.values.dates import to_millis
 from treadle.values.types import ValueType
 from treadle.web.dashboard import written
+from treadle.web.dashboard.context import PAGE, NotFound, RequestContext
 from treadle.web.dashboard.inputs import Input, Recall
 from treadle.web.dashboard.pages.jobs import find_job
 from treadle.web.dashboard.run_lines import argument_types, run_line, stop_of
-from treadle.web.dashboard.visit import PAGE, NotFound, Visit
 
 MOST_STEPS = 500  # a Python function can log without end
 
@@ -38,31 +38,31 @@ class StepLine:
     result_type: ValueType | None = None
 
 
-def search(visit: Visit) -> Response:
-    state, job, text = visit.option("state"), visit.option("job"), visit.option("text")
+def search(context: RequestContext) -> Response:
+    state, job, text = context.option("state"), context.option("job"), context.option("text")
     if state and state not in STATES:
         raise TreadleError(f"A run cannot be `{state}`. {suggest(state, STATES)}")
     for kind in "run", "job":
         if number_in(text, kind) is not None:
-            return visit.redirect(visit.url(f"/{kind}s", text))
-    dates = visit.date("From", visit.option("since")), visit.date("Until", visit.option("until"))
+            return context.redirect(context.url(f"/{kind}s", text))
+    dates = context.date("From", context.option("since")), context.date("Until", context.option("until"))
     since, until = (to_millis(date) if date else None for date in dates)
-    with visit.reading() as unit:
-        within, failed_steps = find_job(unit, job) if job else None, bool(visit.option("failed_steps"))
-        wanted = RunFilter(within, visit.option("workflow"), state, since, until, text, failed_steps)
-        page = Listings(unit.tx).runs(wanted, PAGE, visit.after)
-        return visit.render("logs.html", page=page, lines=[run_line(unit, run) for run in page.items], states=STATES)
+    with context.reading() as unit:
+        within, failed_steps = find_job(unit, job) if job else None, bool(context.option("failed_steps"))
+        wanted = RunFilter(within, context.option("workflow"), state, since, until, text, failed_steps)
+        page = Listings(unit.tx).runs(wanted, PAGE, context.after)
+        return context.render("logs.html", page=page, lines=[run_line(unit, run) for run in page.items], states=STATES)
 
 
-def show(visit: Visit) -> Response:
-    name = visit.path["run"]
-    with visit.reading() as unit:
+def show(context: RequestContext) -> Response:
+    name = context.path["run"]
+    with context.reading() as unit:
         number = number_in(name, "run")
         if number is None or not (stored := unit.tx.queue.find(number) or unit.tx.history.find(number)):
             raise NotFound(f"There is no run `{name}`. Ids look like run-345.")
         run = run_detail(unit, number)
         types = argument_types(unit, run.version)
-        return visit.render(
+        return context.render(
             "run.html",
             run=run,
             types=types,

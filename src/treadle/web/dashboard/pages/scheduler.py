@@ -7,32 +7,32 @@ from treadle.errors import TreadleError
 from treadle.store.queries.listings import Listings
 from treadle.store.records import job_name, run_name
 from treadle.values.dates import to_millis
+from treadle.web.dashboard.context import PAGE, RequestContext
 from treadle.web.dashboard.run_lines import run_line
-from treadle.web.dashboard.visit import PAGE, Visit
 
 MOST_RECURRING = 20
 MOST_MATCHES = 100_000
 
 
-def show(visit: Visit) -> Response:
-    since = _since(visit, visit.option("after"))
-    with visit.reading() as unit:
-        page = Listings(unit.tx).waiting(since, visit.option("workflow"), PAGE, visit.after)
+def show(context: RequestContext) -> Response:
+    since = _since(context, context.option("after"))
+    with context.reading() as unit:
+        page = Listings(unit.tx).waiting(since, context.option("workflow"), PAGE, context.after)
         recurring = []
         for report in recurring_reports(unit, MOST_RECURRING):
-            workflow = visit.definition.workflows.get(report.workflow)
+            workflow = context.definition.workflows.get(report.workflow)
             types = [parameter.type for parameter in workflow.parameters.values()] if workflow else []
             recurring.append((report, types[0] if types else None))
         lines = [run_line(unit, run) for run in page.items]
-        return visit.render("scheduler.html", page=page, lines=lines, recurring=recurring, most=MOST_RECURRING)
+        return context.render("scheduler.html", page=page, lines=lines, recurring=recurring, most=MOST_RECURRING)
 
 
-def matching_ids(visit: Visit) -> list[str]:
+def matching_ids(context: RequestContext) -> list[str]:
     """Every waiting run that the form's filter matches."""
-    since, workflow = _since(visit, visit.field("after")), visit.field("workflow") or None
+    since, workflow = _since(context, context.field("after")), context.field("workflow") or None
     ids: list[str] = []
     after = None
-    with visit.reading() as unit:
+    with context.reading() as unit:
         while True:
             page = Listings(unit.tx).waiting(since, workflow, 1000, after)
             for run in page.items:
@@ -46,6 +46,6 @@ def matching_ids(visit: Visit) -> list[str]:
                 return ids
 
 
-def _since(visit: Visit, text: str | None) -> int | None:
-    date = visit.date("Due after", text)
+def _since(context: RequestContext, text: str | None) -> int | None:
+    date = context.date("Due after", text)
     return to_millis(date) if date else None

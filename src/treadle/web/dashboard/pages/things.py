@@ -11,32 +11,32 @@ from treadle.errors import TreadleError
 from treadle.store.records import job_name
 from treadle.values.convert import from_text
 from treadle.values.types import BUILT_IN_FIELDS, SLUG, Field, ThingType, Value
+from treadle.web.dashboard.context import NotFound, RequestContext
 from treadle.web.dashboard.forms import about, as_typed, entry
 from treadle.web.dashboard.values import title_field
-from treadle.web.dashboard.visit import NotFound, Visit
 
 LONGEST_EDITED = 100_000  # characters
 
 
-def show(visit: Visit, problem: str | None = None) -> Response:
-    thing_id = visit.query.get("id")
-    with visit.reading() as unit:
-        thing_type = visit.thing_type(visit.query.get("type", ""))
+def show(context: RequestContext, problem: str | None = None) -> Response:
+    thing_id = context.query.get("id")
+    with context.reading() as unit:
+        thing_type = context.thing_type(context.query.get("type", ""))
         thing = things.read(unit, thing_type.name, thing_id)
         if thing_id and thing is None:
             raise NotFound(f"No {thing_type.name} has the id `{thing_id}`. It may have been deleted.")
         entries, too_long = [], []
         for name, field in _editable(thing_type).items():
-            text = as_typed(thing[name] if thing else field.default, visit.zone)
+            text = as_typed(thing[name] if thing else field.default, context.zone)
             if len(text) > LONGEST_EDITED:
                 too_long.append(field)
                 continue
             was = _stamp(text)
             if problem:
-                text, was = visit.field(f"value:{name}"), visit.field(f"was:{name}")
-            entries.append((entry(name, field.type, visit.definition.schema, text), was))
+                text, was = context.field(f"value:{name}"), context.field(f"was:{name}")
+            entries.append((entry(name, field.type, context.definition.schema, text), was))
         title = title_field(thing_type)
-        return visit.render(
+        return context.render(
             "thing.html",
             400 if problem else 200,
             type=thing_type,
@@ -48,9 +48,9 @@ def show(visit: Visit, problem: str | None = None) -> Response:
         )
 
 
-def save(visit: Visit) -> Response:
+def save(context: RequestContext) -> Response:
     """Writes only the fields that were edited, so that what a run has changed meanwhile stays."""
-    thing_type, thing_id = visit.thing_type(visit.query.get("type", "")), visit.query.get("id")
+    thing_type, thing_id = context.thing_type(context.query.get("type", "")), context.query.get("id")
     values: dict[str, Value] = {}
 
     def write(unit: UnitOfWork) -> tuple[str, int | None]:
@@ -62,16 +62,16 @@ def save(visit: Visit) -> Response:
 
     try:
         for name, field in _editable(thing_type).items():
-            if f"value:{name}" in visit.form and _stamp(text := visit.field(f"value:{name}")) != visit.field(
+            if f"value:{name}" in context.form and _stamp(text := context.field(f"value:{name}")) != context.field(
                 f"was:{name}"
             ):
                 with about(f"`{name}`"):
-                    values[name] = from_text(text, field.type, visit.definition.schema, visit.zone)
-        saved, job = visit.app.database.transact(write)
+                    values[name] = from_text(text, field.type, context.definition.schema, context.zone)
+        saved, job = context.app.database.transact(write)
     except TreadleError as error:
-        return show(visit, str(error))
+        return show(context, str(error))
     fired = [f"Its triggers are {job_name(job)}."] if job else []
-    return visit.redirect(visit.url("/thing", type=thing_type.name, id=saved), "Saved.", *fired)
+    return context.redirect(context.url("/thing", type=thing_type.name, id=saved), "Saved.", *fired)
 
 
 def _editable(thing_type: ThingType) -> dict[str, Field]:

@@ -10,8 +10,8 @@ from treadle.definition.model import Definition, Step, Workflow
 from treadle.errors import TreadleError
 from treadle.store.queries.listings import Listings
 from treadle.web.dashboard import workflow_map, written
+from treadle.web.dashboard.context import NotFound, RequestContext
 from treadle.web.dashboard.forms import StartForm
-from treadle.web.dashboard.visit import NotFound, Visit
 
 MOST_VERSIONS = 100
 
@@ -25,55 +25,55 @@ class Card:
     loops: bool
 
 
-def find_workflow(visit: Visit) -> Workflow:
-    if (workflow := visit.definition.workflows.get(name := visit.path["workflow"])) is None:
+def find_workflow(context: RequestContext) -> Workflow:
+    if (workflow := context.definition.workflows.get(name := context.path["workflow"])) is None:
         raise NotFound(f"The app has no workflow `{name}` today. Its runs are still in the logs.")
     return workflow
 
 
-def listing(visit: Visit) -> Response:
-    definition = visit.definition
+def listing(context: RequestContext) -> Response:
+    definition = context.definition
     rows = [(workflow, _traits(definition, workflow)) for workflow in definition.workflows.values()]
     laid_out = workflow_map.lay_out(definition.workflows)
     box = workflow_map.WIDTH, workflow_map.HEIGHT
-    return visit.render("workflows.html", rows=rows, map=laid_out, box=box, warnings=visit.warnings)
+    return context.render("workflows.html", rows=rows, map=laid_out, box=box, warnings=context.warnings)
 
 
-def show(visit: Visit, problem: str | None = None) -> Response:
-    workflow = find_workflow(visit)
+def show(context: RequestContext, problem: str | None = None) -> Response:
+    workflow = find_workflow(context)
     cards = [_card(workflow, step) for step in workflow.steps]
-    with visit.reading() as unit:
+    with context.reading() as unit:
         listings = Listings(unit.tx)
-        return visit.render(
+        return context.render(
             "workflow.html",
             400 if problem else 200,
             workflow=workflow,
-            traits=_traits(visit.definition, workflow),
+            traits=_traits(context.definition, workflow),
             cards=cards,
             loop_end=max((card.step.number for card in cards if card.loops), default=0),
-            warnings=[each for each in visit.warnings if each.workflow == workflow.name],
+            warnings=[each for each in context.warnings if each.workflow == workflow.name],
             versions=[each for each in listings.versions(workflow.name, MOST_VERSIONS) if each != workflow.version],
-            form=StartForm(visit, workflow),
+            form=StartForm(context, workflow),
             problem=problem,
         )
 
 
-def start(visit: Visit) -> Response:
+def start(context: RequestContext) -> Response:
     try:
-        return StartForm(visit, find_workflow(visit)).start_and_show()
+        return StartForm(context, find_workflow(context)).start_and_show()
     except TreadleError as error:
-        return show(visit, str(error))
+        return show(context, str(error))
 
 
-def version(visit: Visit) -> Response:
-    name = visit.path["version"]
-    with visit.reading() as unit:
+def version(context: RequestContext) -> Response:
+    name = context.path["version"]
+    with context.reading() as unit:
         if (stored := unit.tx.versions.find(name)) is None:
             raise NotFound(f"There is no version `{name}`.")
-    today = visit.definition.workflows.get(stored.source["name"])
+    current = context.definition.workflows.get(stored.source["name"])
     old = written.version_lines(stored.source)
-    lines = list(written.difference(old, written.version_lines(today.source) if today else old))
-    return visit.render("version.html", name=name, workflow=stored.source["name"], today=today, lines=lines)
+    lines = list(written.difference(old, written.version_lines(current.source) if current else old))
+    return context.render("version.html", name=name, workflow=stored.source["name"], current=current, lines=lines)
 
 
 def _card(workflow: Workflow, step: Step) -> Card:

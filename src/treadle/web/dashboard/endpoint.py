@@ -19,11 +19,11 @@ from treadle.errors import TreadleError
 from treadle.store import StoreError
 from treadle.web.backend import Backend
 from treadle.web.dashboard.assets import STAMP
+from treadle.web.dashboard.context import Refused, RequestContext
 from treadle.web.dashboard.pace import Paces
 from treadle.web.dashboard.rendering import environment
-from treadle.web.dashboard.visit import Refused, Visit
 
-Handler: TypeAlias = Callable[[Visit], Response]
+Handler: TypeAlias = Callable[[RequestContext], Response]
 T = TypeVar("T")
 
 HOSTS = "TREADLE_DASHBOARD_HOSTS"
@@ -46,8 +46,8 @@ _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::[0-9]{1,5})?")
 log = logging.getLogger("treadle")
 
 
-class Doorway:
-    """What all doors share. Slow work has a thread of its own, so that it never stands before a Pause."""
+class Services:
+    """What all endpoints share. Slow work has a thread of its own, so that it never stands before a Pause."""
 
     def __init__(self, backend: Backend, hosts: Iterable[str]) -> None:
         self.backend, self.paces, self.templates = backend, Paces(), environment(STAMP)
@@ -66,17 +66,17 @@ class Doorway:
             return name in self._hosts or found[0] in self._hosts
         return True
 
-    async def in_thread(self, work: Callable[[Visit], T], visit: Visit, *, slow: bool = False) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._slow if slow else self._quick, work, visit)
+    async def in_thread(self, work: Callable[[RequestContext], T], context: RequestContext, *, slow: bool = False) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._slow if slow else self._quick, work, context)
 
 
-class Door:
+class Endpoint:
     """The ASGI application for one path."""
 
     def __init__(
-        self, doorway: Doorway, handlers: Mapping[str, Handler], *, public: bool = False, slow: bool = False
+        self, services: Services, handlers: Mapping[str, Handler], *, public: bool = False, slow: bool = False
     ) -> None:
-        self._doorway, self._handlers, self._public, self._slow = doorway, handlers, public, slow
+        self._services, self._handlers, self._public, self._slow = services, handlers, public, slow
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -94,51 +94,51 @@ class Door:
         await response(scope, receive, send)
 
     async def _answer(self, request: Request) -> Response:
-        doorway, backend = self._doorway, self._doorway.backend
-        if not doorway.knows(request.headers.get("host", "")):
+        services, backend = self._services, self._services.backend
+        if not services.knows(request.headers.get("host", "")):
             return PlainTextResponse(f"The dashboard does not answer to this name. Add the name to {HOSTS}.", 400)
-        visit = Visit(request, backend, await backend.current(), doorway.templates, doorway.paces)
+        context = RequestContext(request, backend, await backend.current(), services.templates, services.paces)
         if not self._public:
-            await doorway.in_thread(_identify, visit)
-            if not visit.is_known:
-                return visit.render("sign_in.html", 401, {"WWW-Authenticate": "Bearer"}, back=visit.page_address)
+            await services.in_thread(_identify, context)
+            if not context.is_known:
+                return context.render("sign_in.html", 401, {"WWW-Authenticate": "Bearer"}, back=context.page_address)
         try:
             if (handler := self._handlers.get("GET" if request.method == "HEAD" else request.method)) is None:
                 raise Refused(405, "This address cannot be opened in that way. Go back, and use the page's buttons.")
             if request.method == "POST":
-                await self._read_form(visit)
-            visit.refuse_unstorable()
-            return await doorway.in_thread(handler, visit, slow=self._slow)
+                await self._read_form(context)
+            context.refuse_unstorable()
+            return await services.in_thread(handler, context, slow=self._slow)
         except TreadleError as error:
-            if not visit.is_known and not isinstance(error, Refused):
+            if not context.is_known and not isinstance(error, Refused):
                 raise
             status = error.status if isinstance(error, Refused) else 503 if isinstance(error, StoreError) else 400
-            return visit.render("error.html", status, message=str(error), status=status)
+            return context.render("error.html", status, message=str(error), status=status)
         except ClientDisconnect:
             raise
         except Exception:
             log.exception("A page met a fault in Treadle")
-            return visit.render(
+            return context.render(
                 "error.html", 500, message="The server met a fault. Its log has the details.", status=500
             )
 
-    async def _read_form(self, visit: Visit) -> None:
-        request, most = visit.request, LARGEST_PUBLIC_FORM if self._public else LARGEST_FORM
+    async def _read_form(self, context: RequestContext) -> None:
+        request, most = context.request, LARGEST_PUBLIC_FORM if self._public else LARGEST_FORM
         if _is_foreign(request):
             raise Refused(403, "This form was sent from another site, so nothing was done.")
         if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > most:
             raise Refused(413, f"A form has a stated length of at most {most:,} bytes.")
         try:
-            visit.form = await request.form(max_files=1, max_fields=10_000, max_part_size=LARGEST_FIELD)
+            context.form = await request.form(max_files=1, max_fields=10_000, max_part_size=LARGEST_FIELD)
         except HTTPException as error:
             raise Refused(400, f"The form cannot be read: {error.detail}") from None
         except ValueError:
             raise Refused(400, "The form is not well formed.") from None
-        if visit.session and not hmac.compare_digest(visit.field("csrf").encode(), visit.csrf.encode()):
+        if context.session and not hmac.compare_digest(context.field("csrf").encode(), context.csrf.encode()):
             raise Refused(403, "This form is from another session, so nothing was done. Reload its page.")
 
 
-class SignInDoor(Door):
+class SignInEndpoint(Endpoint):
     """Keeps a link that still works out of access logs."""
 
     async def _answer(self, request: Request) -> Response:
@@ -150,24 +150,24 @@ class SignInDoor(Door):
         return response
 
     def _end_link(self, key: str) -> None:
-        database = self._doorway.backend.app.database
+        database = self._services.backend.app.database
         with database.read() as unit:
             is_open = sessions.is_link(unit.tx, key)
         if is_open:
             database.transact(lambda unit: sessions.end_link(unit.tx, key))
 
 
-def _identify(visit: Visit) -> None:
-    scheme, _, token = visit.request.headers.get("authorization", "").partition(" ")
-    cookie = visit.request.cookies.get(visit.cookie_name)
-    with visit.app.database.read() as unit:
+def _identify(context: RequestContext) -> None:
+    scheme, _, token = context.request.headers.get("authorization", "").partition(" ")
+    cookie = context.request.cookies.get(context.cookie_name)
+    with context.app.database.read() as unit:
         if cookie and sessions.is_signed_in(unit.tx, cookie):
-            visit.session, visit.is_known = cookie, True
+            context.session, context.is_known = cookie, True
         elif scheme.lower() == "bearer":
-            visit.is_known = sessions.is_full_token(unit.tx, token.strip())
-        visit.definition, visit.is_paused = unit.deployment.definition, bool(unit.tx.state.paused)
-    if visit.app.definition.digest != visit.definition.digest:
-        visit.app.adopt(visit.definition)
+            context.is_known = sessions.is_full_token(unit.tx, token.strip())
+        context.definition, context.is_paused = unit.deployment.definition, bool(unit.tx.state.paused)
+    if context.app.definition.digest != context.definition.digest:
+        context.app.adopt(context.definition)
 
 
 def _is_foreign(request: Request) -> bool:

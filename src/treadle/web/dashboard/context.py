@@ -23,7 +23,7 @@ from treadle.values.dates import parse_date
 from treadle.values.types import ThingType
 from treadle.web.backend import Backend, Current
 from treadle.web.dashboard.pace import Paces
-from treadle.web.dashboard.values import Painter
+from treadle.web.dashboard.values import ValueFormatter
 
 PAGE = 50
 LONGEST_NOTICE = 3000  # bytes, for a cookie
@@ -43,7 +43,7 @@ class NotFound(Refused):
         super().__init__(404, message)
 
 
-class Visit:
+class RequestContext:
     def __init__(self, request: Request, backend: Backend, current: Current, templates: Environment, paces: Paces):
         self.request, self.app, self.paces, self._templates = request, backend.app, paces, templates
         self.definition, self.prefix, self.findings = current.definition, backend.prefix, backend.findings
@@ -138,12 +138,12 @@ class Visit:
         return back if _OWN_PATH.fullmatch(back) and back.startswith(f"{self.base}/") else self.url("/")
 
     def render(
-        self, template: str, status: int = 200, headers: Mapping[str, str] | None = None, /, **context: Any
+        self, template: str, status: int = 200, headers: Mapping[str, str] | None = None, /, **values: Any
     ) -> Response:
         is_refresh = "x-refresh" in self.request.headers
         notice = "" if is_refresh or not self.is_known else unquote(self.request.cookies.get(self._notice_name, ""))
-        show = Painter(self.definition, self._unit, self.url, self.now)
-        text = self._templates.get_template(template).render(context, v=self, url=self.url, show=show, notice=notice)
+        show = ValueFormatter(self.definition, self._unit, self.url, self.now)
+        text = self._templates.get_template(template).render(values, ctx=self, url=self.url, show=show, notice=notice)
         response = HTMLResponse(text, status, headers)
         if notice:
             self.set_cookie(response, self._notice_name, "", 0)
