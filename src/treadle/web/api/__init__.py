@@ -6,15 +6,15 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from treadle.web.api import data, jobs, meta, openapi, operations, progress, workflows
-from treadle.web.api.door import Door, Doorway, Handler
+from treadle.web.api.context import API, RequestContext
+from treadle.web.api.endpoint import Endpoint, Services, Handler
 from treadle.web.api.replies import Refusal
-from treadle.web.api.visit import API, Visit
 from treadle.web.backend import Backend
 from treadle.web.metrics import Metrics
 
 
 def routes(backend: Backend, metrics: Metrics) -> list[Route]:
-    doorway, streams = Doorway(backend, metrics), progress.Streams()
+    services, streams = Services(backend, metrics), progress.Streams()
     thing = {"GET": data.get, "PATCH": data.change, "PUT": data.replace, "DELETE": data.delete}
     table: list[tuple[str, str, Mapping[str, Handler]]] = [
         ("workflow", "/wf/{name:path}", {"POST": workflows.call, "GET": workflows.call}),
@@ -32,16 +32,16 @@ def routes(backend: Backend, metrics: Metrics) -> list[Route]:
         ("meta", "/meta/swagger.json", {"GET": openapi.get}),
         ("meta", "/openapi.json", {"GET": openapi.get}),
     ]
-    nowhere = Door(doorway, "none", dict.fromkeys(("GET", "POST", "PUT", "PATCH", "DELETE"), _nowhere))
+    nowhere = Endpoint(services, "none", dict.fromkeys(("GET", "POST", "PUT", "PATCH", "DELETE"), _nowhere))
     return [
-        *(Route(f"{backend.prefix}{API}{path}", Door(doorway, api, handlers)) for api, path, handlers in table),
+        *(Route(f"{backend.prefix}{API}{path}", Endpoint(services, api, handlers)) for api, path, handlers in table),
         Route("/healthz", operations.Health(backend)),
-        Route("/metrics", Door(doorway, "metrics", {"GET": operations.Scrape(metrics).get})),
+        Route("/metrics", Endpoint(services, "metrics", {"GET": operations.Scrape(metrics).get})),
         Route(API + "/{rest:path}", nowhere),
         Route("/version-{version}" + API + "/{rest:path}", nowhere),
     ]
 
 
-async def _nowhere(visit: Visit) -> Response:
-    message = f"There is nothing at this address. This server's are listed at {visit.root}/openapi.json."
+async def _nowhere(context: RequestContext) -> Response:
+    message = f"There is nothing at this address. This server's are listed at {context.root}/openapi.json."
     raise Refusal(404, "NOT_FOUND", message)

@@ -14,11 +14,11 @@ from treadle.errors import BadValue, RunFailure
 from treadle.values.convert import checked_text
 from treadle.values.types import BUILT_IN_FIELDS, SLUG, ThingType, Value
 from treadle.web.api import bodies
+from treadle.web.api.context import RequestContext, not_permitted
 from treadle.web.api.names import FieldNames
 from treadle.web.api.replies import Refusal, invalid, json_reply, short, to_wire
 from treadle.web.api.searches import read_search
 from treadle.web.api.values import read_value
-from treadle.web.api.visit import Visit, not_permitted
 
 T = TypeVar("T")
 
@@ -26,10 +26,10 @@ PAGE = 100
 MOST_LINES = 1000
 
 
-async def search(visit: Visit) -> Response:
-    wanted, values = read_search(visit, _type(visit))
-    cursor, limit = visit.count("cursor", 0), min(visit.count("limit", PAGE), PAGE)
-    count = not visit.flag("exclude_remaining")
+async def search(context: RequestContext) -> Response:
+    wanted, values = read_search(context, _type(context))
+    cursor, limit = context.count("cursor", 0), min(context.count("limit", PAGE), PAGE)
+    count = not context.flag("exclude_remaining")
 
     def find(unit: UnitOfWork) -> Response:
         page = things.find(unit, wanted, values, cursor, limit, count=count)
@@ -38,47 +38,49 @@ async def search(visit: Visit) -> Response:
             {"response": {"cursor": cursor, "results": results, "count": len(results), "remaining": page.remaining}}
         )
 
-    return await visit.backend.read(visit.current, find)
+    return await context.backend.read(context.current, find)
 
 
-async def get(visit: Visit) -> Response:
-    thing_type = _type(visit)
-    thing = _id(visit, thing_type)
-    if (whole := await visit.backend.read(visit.current, lambda it: things.read(it, thing_type.name, thing))) is None:
+async def get(context: RequestContext) -> Response:
+    thing_type = _type(context)
+    thing = _id(context, thing_type)
+    if (
+        whole := await context.backend.read(context.current, lambda it: things.read(it, thing_type.name, thing))
+    ) is None:
         raise _missing(thing_type, thing)
     return json_reply({"response": to_wire(whole)})
 
 
-async def create(visit: Visit) -> Response:
-    thing_type = _type(visit)
-    values = _Fields(visit, thing_type).read(await visit.fields())
-    thing, job = await _write(visit, thing_type, values, lambda writer: writer.create(values))
-    return json_reply({"status": "success", "id": thing}, 201, visit.link(job))
+async def create(context: RequestContext) -> Response:
+    thing_type = _type(context)
+    values = _Fields(context, thing_type).read(await context.fields())
+    thing, job = await _write(context, thing_type, values, lambda writer: writer.create(values))
+    return json_reply({"status": "success", "id": thing}, 201, context.link(job))
 
 
-async def change(visit: Visit) -> Response:
-    return await _edit(visit, Writer.change)
+async def change(context: RequestContext) -> Response:
+    return await _edit(context, Writer.change)
 
 
-async def replace(visit: Visit) -> Response:
-    return await _edit(visit, Writer.replace)
+async def replace(context: RequestContext) -> Response:
+    return await _edit(context, Writer.replace)
 
 
-async def delete(visit: Visit) -> Response:
-    thing_type = _type(visit)
-    thing = _id(visit, thing_type)
-    _, job = await _write(visit, thing_type, thing, lambda writer: writer.delete(thing))
-    return Response(None, 204, visit.link(job))
+async def delete(context: RequestContext) -> Response:
+    thing_type = _type(context)
+    thing = _id(context, thing_type)
+    _, job = await _write(context, thing_type, thing, lambda writer: writer.delete(thing))
+    return Response(None, 204, context.link(job))
 
 
-async def bulk(visit: Visit) -> Response:
-    thing_type = _type(visit)
-    if visit.media_type != "text/plain":
+async def bulk(context: RequestContext) -> Response:
+    thing_type = _type(context)
+    if context.media_type != "text/plain":
         raise Refusal(400, "ERROR", "A bulk request has the Content-Type text/plain, and a JSON object on each line.")
-    text = bodies.decode(await visit.body()).rstrip()
+    text = bodies.decode(await context.body()).rstrip()
     if text.count("\n") >= MOST_LINES:
         raise Refusal(400, "ERROR", f"A bulk request has at most {MOST_LINES:,} lines. Send it in parts.")
-    fields = _Fields(visit, thing_type)
+    fields = _Fields(context, thing_type)
     lines = [fields.read_line(line) for line in text.split("\n")] if text else []
 
     def create_one(writer: Writer, line: dict[str, Value] | Refusal) -> dict[str, str]:
@@ -89,15 +91,15 @@ async def bulk(visit: Visit) -> Response:
             line = _refusal(thing_type, error)
         return {"status": "error", "message": str(line)}
 
-    results, job = await _write(visit, thing_type, text, lambda writer: [create_one(writer, line) for line in lines])
+    results, job = await _write(context, thing_type, text, lambda writer: [create_one(writer, line) for line in lines])
     # Clients depend on there being no last line break, and no charset.
-    return Response(b"\n".join(map(orjson.dumps, results)), 200, {"Content-Type": "text/plain", **visit.link(job)})
+    return Response(b"\n".join(map(orjson.dumps, results)), 200, {"Content-Type": "text/plain", **context.link(job)})
 
 
 class _Fields:
-    def __init__(self, visit: Visit, thing_type: ThingType) -> None:
-        self._definition, self._type, self._names = visit.definition, thing_type, FieldNames(thing_type)
-        for key in visit.query:
+    def __init__(self, context: RequestContext, thing_type: ThingType) -> None:
+        self._definition, self._type, self._names = context.definition, thing_type, FieldNames(thing_type)
+        for key in context.query:
             if key != "api_token" and self._names.get(key):  # passing it over would make a PUT empty the field
                 raise invalid(f"The field {short(key)} is in the address. Send a thing's fields in the body.")
 
@@ -125,37 +127,37 @@ class _Fields:
             return refusal
 
 
-def _type(visit: Visit) -> ThingType:
-    token, served, name = visit.require_token(), visit.definition.api.types, visit.request.path_params["type"]
+def _type(context: RequestContext) -> ThingType:
+    token, served, name = context.require_token(), context.definition.api.types, context.request.path_params["type"]
     if not served:
         raise Refusal(404, "NOT_FOUND", "This application does not expose a Data API")
     if (found := next((each for each in served if folded(each) == folded(name)), None)) is None:
         raise Refusal(404, "NOT_FOUND", f"Type not found {short(name)}")
     if not token.may_reach(found):
         raise not_permitted(f"reach the type {found}")
-    return visit.definition.schema.types[found]
+    return context.definition.schema.types[found]
 
 
-def _id(visit: Visit, thing_type: ThingType) -> str:
-    thing = visit.request.path_params["id"]
+def _id(context: RequestContext, thing_type: ThingType) -> str:
+    thing = context.request.path_params["id"]
     try:
         return checked_text(thing) or ""
     except BadValue:
         raise _missing(thing_type, thing) from None
 
 
-async def _edit(visit: Visit, how: Callable[[Writer, str, Mapping[str, Value]], None]) -> Response:
-    thing_type = _type(visit)
-    thing, values = _id(visit, thing_type), _Fields(visit, thing_type).read(await visit.fields())
-    _, job = await _write(visit, thing_type, [thing, values], lambda writer: how(writer, thing, values))
-    return Response(None, 204, visit.link(job))
+async def _edit(context: RequestContext, how: Callable[[Writer, str, Mapping[str, Value]], None]) -> Response:
+    thing_type = _type(context)
+    thing, values = _id(context, thing_type), _Fields(context, thing_type).read(await context.fields())
+    _, job = await _write(context, thing_type, [thing, values], lambda writer: how(writer, thing, values))
+    return Response(None, 204, context.link(job))
 
 
 async def _write(
-    visit: Visit, thing_type: ThingType, request: Value, work: Callable[[Writer], T]
+    context: RequestContext, thing_type: ThingType, request: Value, work: Callable[[Writer], T]
 ) -> tuple[T, int | None]:
     """Commits a write, once for each Idempotency-Key. Returns its result and the job of the triggers that it fired."""
-    key = visit.idempotency_key(f"#{thing_type.name}", [visit.request.method, request])  # no workflow has this name
+    key = context.idempotency_key(f"#{thing_type.name}", [context.request.method, request])  # no workflow has this name
 
     def write(unit: UnitOfWork) -> tuple[T, int | None]:
         if key and (earlier := key.earlier(unit.tx)):
@@ -167,7 +169,7 @@ async def _write(
         return result, writer.job
 
     try:
-        return await visit.backend.write(visit.current, write)
+        return await context.backend.write(context.current, write)
     except (NoSuchThing, RunFailure) as error:
         raise _refusal(thing_type, error) from None
 

@@ -7,29 +7,29 @@ from starlette.responses import Response
 from treadle.definition.compile.names import folded
 from treadle.definition.model import Endpoint, Workflow
 from treadle.values.types import ThingType
+from treadle.web.api.context import RequestContext
 from treadle.web.api.names import field_id, type_text
 from treadle.web.api.replies import json_reply
-from treadle.web.api.visit import Visit
 
 
-async def get(visit: Visit) -> Response:
-    types = {folded(each.name): _type(each) for each in types_for(visit)}
-    post = [_workflow(workflow, endpoint) for workflow, endpoint in workflows_for(visit)]
-    version = visit.backend.prefix.removeprefix("/version-") or "live"
+async def get(context: RequestContext) -> Response:
+    types = {folded(each.name): _type(each) for each in types_for(context)}
+    post = [_workflow(workflow, endpoint) for workflow, endpoint in workflows_for(context)]
+    version = context.backend.prefix.removeprefix("/version-") or "live"
     app_data = {"app_version": version, "use_captions_for_get": True}
     return json_reply({"get": list(types), "post": post, "types": types, "app_data": app_data})
 
 
-def types_for(visit: Visit) -> list[ThingType]:
-    token, definition = visit.require_token() if visit.has_bad_token else visit.token, visit.definition
+def types_for(context: RequestContext) -> list[ThingType]:
+    token, definition = context.require_token() if context.has_bad_token else context.token, context.definition
     return [definition.schema.types[name] for name in definition.api.types if token and token.may_reach(name)]
 
 
-def workflows_for(visit: Visit) -> list[tuple[Workflow, Endpoint]]:
+def workflows_for(context: RequestContext) -> list[tuple[Workflow, Endpoint]]:
     return [
-        (visit.definition.workflows[name], endpoint)
-        for name, endpoint in visit.definition.endpoints.items()
-        if endpoint.public or visit.has_token_for(name)
+        (context.definition.workflows[name], endpoint)
+        for name, endpoint in context.definition.endpoints.items()
+        if endpoint.public or context.has_token_for(name)
     ]
 
 

@@ -10,29 +10,29 @@ from treadle.definition.model import Endpoint, Workflow
 from treadle.values.types import TEXT as TEXT_TYPE
 from treadle.values.types import ThingType
 from treadle.web.api import bodies, data, jobs, meta, schemas
+from treadle.web.api.context import LONGEST_KEY, RequestContext
 from treadle.web.api.names import key_of
 from treadle.web.api.replies import json_reply
 from treadle.web.api.schemas import COUNT, DATE, FLAG, TEXT, Json, Schemas, array, identifier, one_of, record, reference
-from treadle.web.api.visit import LONGEST_KEY, Visit
 
 JSON = "application/json"
 
 
-async def get(visit: Visit) -> Response:
-    known, paths = Schemas(visit.definition.schema), {}
-    exposed = meta.workflows_for(visit)
+async def get(context: RequestContext) -> Response:
+    known, paths = Schemas(context.definition.schema), {}
+    exposed = meta.workflows_for(context)
     for workflow, endpoint in exposed:
-        operation = _workflow(known, workflow, endpoint, whole=visit.has_token_for(workflow.name))
+        operation = _workflow(known, workflow, endpoint, whole=context.has_token_for(workflow.name))
         paths[f"/wf/{quote(workflow.name)}"] = {endpoint.method.lower(): operation}
-    for thing_type in meta.types_for(visit):
+    for thing_type in meta.types_for(context):
         paths |= _data(known, thing_type)
-    if visit.token:
+    if context.token:
         paths |= _jobs([workflow.name for workflow, _ in exposed])
     return json_reply(
         {
             "openapi": "3.1.0",
             "info": {"title": "Treadle", "version": "1.1"},
-            "servers": [{"url": visit.root}],
+            "servers": [{"url": context.root}],
             "paths": paths | _progress(),
             "security": [{"token": []}],
             "components": {"schemas": known.named, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},

@@ -5,14 +5,14 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from treadle.errors import TreadleError
+from treadle.web.api.context import RequestContext, not_permitted
 from treadle.web.api.replies import HEADERS, json_reply
-from treadle.web.api.visit import Visit, not_permitted
 from treadle.web.backend import Backend
 from treadle.web.metrics import Metrics
 
 
 class Health:
-    """Not behind a door: it costs next to nothing, and a probe must never be told to slow down."""
+    """Answers /healthz. It is no `Endpoint`: it costs next to nothing, and a probe must never be told to slow down."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -31,8 +31,8 @@ class Scrape:
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
 
-    async def get(self, visit: Visit) -> Response:
-        if (limits := visit.require_token().limits) and not limits.metrics:
+    async def get(self, context: RequestContext) -> Response:
+        if (limits := context.require_token().limits) and not limits.metrics:
             raise not_permitted("read the metrics")
-        text = await visit.backend.read(visit.current, self._metrics.text)
+        text = await context.backend.read(context.current, self._metrics.text)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -12,32 +12,34 @@ from starlette.responses import Response, StreamingResponse
 from treadle.engine.admin.reports import JobReport, job_report
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.records import CANCELLED, DONE, FAILED, number_in
+from treadle.web.api.context import RequestContext, ticket
 from treadle.web.api.replies import Refusal, json_reply
-from treadle.web.api.visit import Visit, ticket
 
 MOST_STREAMS = 1000
 MOST_STREAMS_EACH = 50  # for one address
 QUIET_SECONDS = 15  # before a comment is sent, so that no proxy takes the stream for dead
 
 
-async def get(visit: Visit) -> Response:
-    return json_reply(_shown((await _find(visit))[1]))
+async def get(context: RequestContext) -> Response:
+    return json_reply(_shown((await _find(context))[1]))
 
 
 class Streams:
     def __init__(self) -> None:
         self._open: Counter[str] = Counter()
 
-    async def open(self, visit: Visit) -> Response:
-        number, report = await _find(visit)
-        address = visit.request.client.host if visit.request.client else ""
+    async def open(self, context: RequestContext) -> Response:
+        number, report = await _find(context)
+        address = context.request.client.host if context.request.client else ""
         if self._open.total() >= MOST_STREAMS or self._open[address] >= MOST_STREAMS_EACH:
             message = "Too many streams are open. Ask for the progress without /events."
             raise Refusal(429, "TOO_MANY_REQUESTS", message, {"Retry-After": "5"})
-        events = self._events(visit, address, number, report)
+        events = self._events(context, address, number, report)
         return StreamingResponse(events, 200, {"X-Accel-Buffering": "no"}, "text/event-stream")
 
-    async def _events(self, visit: Visit, address: str, number: int, report: JobReport | None) -> AsyncIterator[bytes]:
+    async def _events(
+        self, context: RequestContext, address: str, number: int, report: JobReport | None
+    ) -> AsyncIterator[bytes]:
         """One for each change, up to the job's end."""
         sent, sent_at = None, monotonic()
         self._open[address] += 1
@@ -46,20 +48,20 @@ class Streams:
                 if (shown := _shown(report)) != sent or monotonic() - sent_at > QUIET_SECONDS:
                     yield b":\n\n" if shown == sent else b"data: %b\n\n" % orjson.dumps(shown)
                     sent, sent_at = shown, monotonic()
-                report = None if shown["ended"] else await visit.backend.progress.wait(number, QUIET_SECONDS)
+                report = None if shown["ended"] else await context.backend.progress.wait(number, QUIET_SECONDS)
         finally:
             self._open -= Counter([address])
 
 
-async def _find(visit: Visit) -> tuple[int, JobReport]:
-    given = visit.request.path_params["ticket"]
+async def _find(context: RequestContext) -> tuple[int, JobReport]:
+    given = context.request.path_params["ticket"]
     number = number_in(f"job-{given.partition('-')[0]}", "job") or 0
 
     def read(unit: UnitOfWork) -> JobReport | None:
         return job_report(unit, number) if unit.tx.jobs.find(number) else None
 
-    is_ours = hmac.compare_digest(given.encode(errors="replace"), ticket(visit.current.site, number).encode())
-    if not is_ours or (report := await visit.backend.read(visit.current, read)) is None:
+    is_ours = hmac.compare_digest(given.encode(errors="replace"), ticket(context.current.site, number).encode())
+    if not is_ours or (report := await context.backend.read(context.current, read)) is None:
         raise Refusal(404, "NOT_FOUND", "No job has this address. Use the one in the Link header of a call's reply.")
     return number, report
 

@@ -6,10 +6,10 @@ from treadle.errors import BadValue
 from treadle.expression.model import Search, Test
 from treadle.values.types import Field, Kind, ThingType, Value, list_of
 from treadle.web.api import bodies, keywords
+from treadle.web.api.context import RequestContext
 from treadle.web.api.names import FieldNames
 from treadle.web.api.replies import Refusal, invalid, short
 from treadle.web.api.values import read_value
-from treadle.web.api.visit import Visit
 
 MOST = 100  # constraints, and sort fields
 
@@ -21,7 +21,7 @@ _LIST = _EMPTINESS | {"contains": Test.CONTAINS, "not contains": Test.NOT_CONTAI
 _TESTS = {Kind.TEXT: _TEXT, Kind.FILE: _TEXT, Kind.NUMBER: _ORDERED, Kind.DATE: _ORDERED, Kind.LIST: _LIST}
 
 
-def read_search(visit: Visit, thing_type: ThingType) -> tuple[Search, list[Value]]:
+def read_search(context: RequestContext, thing_type: ThingType) -> tuple[Search, list[Value]]:
     names = FieldNames(thing_type)
 
     def field_in(entry: dict[str, Any], key: str) -> Field:
@@ -32,24 +32,24 @@ def read_search(visit: Visit, thing_type: ThingType) -> tuple[Search, list[Value
         return field
 
     constraints, values = [], []
-    for entry in _entries(visit, "constraints"):
+    for entry in _entries(context, "constraints"):
         field = field_in(entry, "key")
         test = _test(thing_type, field, str(entry.get("constraint_type")))
         constraints.append((field.name, test))
-        values.append(_value(visit, field, test, entry.get("value")))
-    sorts = _entries(visit, "additional_sort_fields")
-    if first := visit.option("sort_field"):
-        sorts.insert(0, {"sort_field": first, "descending": visit.flag("descending")})
+        values.append(_value(context, field, test, entry.get("value")))
+    sorts = _entries(context, "additional_sort_fields")
+    if first := context.option("sort_field"):
+        sorts.insert(0, {"sort_field": first, "descending": context.flag("descending")})
     order = [(field_in(entry, "sort_field"), bodies.flag(entry.get("descending"), "descending")) for entry in sorts]
     if lists := [field.name for field, _ in order if field.type.item]:
         raise invalid(f"`{lists[0]}` is a list, which has no order. Sort by another field.")
-    backward = not order and visit.flag("descending")
+    backward = not order and context.flag("descending")
     keys = tuple((field.name, descending) for field, descending in order)
     return Search(thing_type.name, tuple(constraints), keys, backward), values
 
 
-def _entries(visit: Visit, name: str) -> list[dict[str, Any]]:
-    entries = bodies.parse_json(visit.option(name) or "[]")
+def _entries(context: RequestContext, name: str) -> list[dict[str, Any]]:
+    entries = bodies.parse_json(context.option(name) or "[]")
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise invalid(f"`{name}` must be a JSON array of objects.")
     if len(entries) > MOST:
@@ -64,12 +64,12 @@ def _test(thing_type: ThingType, field: Field, name: str) -> Test:
     return test
 
 
-def _value(visit: Visit, field: Field, test: Test, data: Any) -> Value:
+def _value(context: RequestContext, field: Field, test: Test, data: Any) -> Value:
     if test in (Test.EMPTY, Test.NOT_EMPTY):
         return None
     wanted = list_of(field.type) if test in (Test.IN, Test.NOT_IN) else field.type.single
     try:
-        value = read_value(data, wanted, visit.definition)
+        value = read_value(data, wanted, context.definition)
         return keywords.pattern_for(value or "") if test in (Test.MATCHES, Test.NOT_MATCHES) else value
     except BadValue as error:
         raise invalid(f"Invalid value in the constraint on {field.name}: {error}") from None

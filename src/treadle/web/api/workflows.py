@@ -17,90 +17,92 @@ from treadle.errors import RunFailure, TreadleError
 from treadle.store.records import CANCELLED, DONE, FAILED
 from treadle.values.types import TEXT
 from treadle.web.api import bodies
+from treadle.web.api.context import RequestContext, not_permitted
 from treadle.web.api.replies import Refusal, Unauthorized, json_reply, short, to_wire, wrong_method
 from treadle.web.api.signatures import is_signed
 from treadle.web.api.values import check_for_function, invalid_argument, read_arguments
-from treadle.web.api.visit import Visit, not_permitted
 
 T = TypeVar("T")
 
 _HIDDEN = "The workflow could not be completed."
 
 
-async def call(visit: Visit) -> Response:
-    workflow, endpoint = find_exposed(visit, visit.request.path_params["name"])
-    if visit.request.method != endpoint.method:
+async def call(context: RequestContext) -> Response:
+    workflow, endpoint = find_exposed(context, context.request.path_params["name"])
+    if context.request.method != endpoint.method:
         raise wrong_method(endpoint.method)
     if endpoint.signature:
-        await _check_signature(visit, endpoint.signature)
-    arguments = read_arguments(await _given(visit, workflow, endpoint), workflow, visit.definition)
+        await _check_signature(context, endpoint.signature)
+    arguments = read_arguments(await _given(context, workflow, endpoint), workflow, context.definition)
     if not (endpoint.body or endpoint.signature):  # a webhook's sender cannot fix its event, so a held run keeps it
-        check_for_function(arguments.items(), workflow, visit.backend.app.caller.bodies)
-    token = visit.token if visit.has_token_for(workflow.name) else None
-    made = Call(workflow, arguments, visit.idempotency_key(workflow.name, arguments), token)
-    caller = None if endpoint.respond_early else visit.backend.caller
+        check_for_function(arguments.items(), workflow, context.backend.app.caller.bodies)
+    token = context.token if context.has_token_for(workflow.name) else None
+    made = Call(workflow, arguments, context.idempotency_key(workflow.name, arguments), token)
+    caller = None if endpoint.respond_early else context.backend.caller
     try:
-        answer = await start(visit, workflow, lambda unit: calling.begin(unit, made, caller))
+        answer = await start(context, workflow, lambda unit: calling.begin(unit, made, caller))
     except DATA_ERRORS:  # if the run is the cause, the worker fails it and says why
-        answer = await start(visit, workflow, lambda unit: calling.begin(unit, made, None))
-    link = {} if answer.is_foreign else visit.link(answer.job)
+        answer = await start(context, workflow, lambda unit: calling.begin(unit, made, None))
+    link = {} if answer.is_foreign else context.link(answer.job)
     if endpoint.respond_early:
         return json_reply({"status": "success", "response": {}}, 200, link)
     is_hidden = answer.is_foreign or (answer.is_another and token is None)  # a `once_per` value is no password
     if answer.is_coming:
-        patience = visit.definition.api.max_wait.total_seconds()
-        answer = await visit.backend.answers.wait((answer.job, answer.run), patience) or answer
-    return _reply(visit, workflow, endpoint, replace(answer, result=None, error=None) if is_hidden else answer, link)
+        patience = context.definition.api.max_wait.total_seconds()
+        answer = await context.backend.answers.wait((answer.job, answer.run), patience) or answer
+    return _reply(context, workflow, endpoint, replace(answer, result=None, error=None) if is_hidden else answer, link)
 
 
-def find_exposed(visit: Visit, name: str) -> tuple[Workflow, Endpoint]:
-    if (endpoint := visit.definition.endpoints.get(name)) is None:
+def find_exposed(context: RequestContext, name: str) -> tuple[Workflow, Endpoint]:
+    if (endpoint := context.definition.endpoints.get(name)) is None:
         raise Refusal(404, "NOT_FOUND", f"Workflow not found: {short(name)}. Only one with `expose` can be called.")
-    if not endpoint.public and not visit.require_token().may_start(name):
+    if not endpoint.public and not context.require_token().may_start(name):
         raise not_permitted(f"start the workflow {name}")
-    return visit.definition.workflows[name], endpoint
+    return context.definition.workflows[name], endpoint
 
 
-async def start(visit: Visit, workflow: Workflow, work: Callable[[UnitOfWork], T]) -> T:
+async def start(context: RequestContext, workflow: Workflow, work: Callable[[UnitOfWork], T]) -> T:
     """Commits a start, or refuses it."""
     try:
-        return await visit.backend.write(visit.current, work)
+        return await context.backend.write(context.current, work)
     except NoSuchThing as error:
         raise invalid_argument(workflow, error.place, error) from None
     except RunFailure as error:
-        raise Refusal(400, "ERROR", str(error) if visit.has_token_for(workflow.name) else _HIDDEN) from None
+        raise Refusal(400, "ERROR", str(error) if context.has_token_for(workflow.name) else _HIDDEN) from None
 
 
-async def _check_signature(visit: Visit, signature: Hmac) -> None:
-    if not (secret := visit.backend.app.environment.get(signature.secret_name)):
+async def _check_signature(context: RequestContext, signature: Hmac) -> None:
+    if not (secret := context.backend.app.environment.get(signature.secret_name)):
         raise TreadleError(f"`env {signature.secret_name}` is not set, so no signature can be checked. Add it to .env.")
-    header = visit.headers.get(signature.header.lower(), "")
-    if not header or not is_signed(signature, secret, header, await visit.body(), time.time()):
+    header = context.headers.get(signature.header.lower(), "")
+    if not header or not is_signed(signature, secret, header, await context.body(), time.time()):
         raise Unauthorized("BAD_SIGNATURE", f"The signature in {signature.header} is missing or wrong")
 
 
-async def _given(visit: Visit, workflow: Workflow, endpoint: Endpoint) -> dict[str, Any]:
+async def _given(context: RequestContext, workflow: Workflow, endpoint: Endpoint) -> dict[str, Any]:
     """A body's values go before the address's. A parameter that a header fills has no other source."""
     given: dict[str, Any] = {}
     if endpoint.body or not endpoint.signature:  # what is not signed must not pass for a part of a signed body
-        given |= {name: value for name, value in visit.query.items() if name != "api_token"}
+        given |= {name: value for name, value in context.query.items() if name != "api_token"}
     if endpoint.body is None:
-        given |= await visit.fields()
+        given |= await context.fields()
     elif workflow.parameters[endpoint.body].type == TEXT:
-        given[endpoint.body] = bodies.decode(await visit.body())
-    elif visit.media_type in (bodies.FORM, bodies.MULTIPART):
-        given[endpoint.body] = await visit.fields()
+        given[endpoint.body] = bodies.decode(await context.body())
+    elif context.media_type in (bodies.FORM, bodies.MULTIPART):
+        given[endpoint.body] = await context.fields()
     else:
-        text = bodies.decode(await visit.body())
+        text = bodies.decode(await context.body())
         given[endpoint.body] = bodies.parse_json(text) if text.strip() else None
     for name, header in endpoint.headers.items():
-        given[name] = visit.headers.get(header.lower())
+        given[name] = context.headers.get(header.lower())
     return given
 
 
-def _reply(visit: Visit, workflow: Workflow, endpoint: Endpoint, answer: Answer, link: dict[str, str]) -> Response:
+def _reply(
+    context: RequestContext, workflow: Workflow, endpoint: Endpoint, answer: Answer, link: dict[str, str]
+) -> Response:
     if answer.state == DONE:
-        result = {} if answer.result is None else to_wire(answer.result, whole=visit.has_token_for(workflow.name))
+        result = {} if answer.result is None else to_wire(answer.result, whole=context.has_token_for(workflow.name))
         response = result if isinstance(result, dict) else {"result": result}
         failed = {"failed_steps": answer.failed_steps} if answer.failed_steps else {}  # else it is as Bubble's
         return json_reply({"status": "success", "response": response, **failed}, 200, link)
@@ -108,7 +110,7 @@ def _reply(visit: Visit, workflow: Workflow, endpoint: Endpoint, answer: Answer,
         message = f"The condition for the workflow {workflow.name} is not met. Workflow won't run"
         return json_reply({"status": "NOT_RUN", "message": message}, endpoint.not_run_status, link)
     if answer.state == FAILED:
-        raise Refusal(400, "ERROR", (visit.has_token_for(workflow.name) and answer.error) or _HIDDEN, link)
+        raise Refusal(400, "ERROR", (context.has_token_for(workflow.name) and answer.error) or _HIDDEN, link)
     if answer.state == CANCELLED:
         raise Refusal(400, "CANCELLED", "The workflow was cancelled.", link)
     return json_reply({"status": "pending", "response": {}}, 202, link)

@@ -19,7 +19,7 @@ LONGEST_KEY = 255
 
 
 @dataclass(slots=True)
-class Visit:
+class RequestContext:
     request: Request
     headers: dict[str, str]  # names are in lower case
     backend: Backend

@@ -15,75 +15,75 @@ from treadle.app.access import digest_of
 from treadle.app.resending import KeyReused
 from treadle.errors import TreadleError
 from treadle.store import Busy, Rejected
+from treadle.web.api.context import RequestContext
 from treadle.web.api.replies import HEADERS, Refusal, wrong_method
-from treadle.web.api.visit import Visit
 from treadle.web.backend import Backend, Outdated
 from treadle.web.metrics import Metrics
 from treadle.web.rates import Rates
 
-Handler: TypeAlias = Callable[[Visit], Awaitable[Response]]
+Handler: TypeAlias = Callable[[RequestContext], Awaitable[Response]]
 
 log = logging.getLogger("treadle")
 
 
-class Doorway:
-    """What all doors share."""
+class Services:
+    """What all endpoints share: it identifies callers, and limits those without a token."""
 
     def __init__(self, backend: Backend, metrics: Metrics) -> None:
         self.backend, self.metrics, self.rates = backend, metrics, Rates()
 
-    async def identify(self, visit: Visit) -> None:
-        scheme, _, secret = visit.headers.get("authorization", "").partition(" ")
-        secret = secret.strip() if scheme.lower() == "bearer" else visit.option("api_token") or ""
+    async def identify(self, context: RequestContext) -> None:
+        scheme, _, secret = context.headers.get("authorization", "").partition(" ")
+        secret = secret.strip() if scheme.lower() == "bearer" else context.option("api_token") or ""
         digest = secret and digest_of(secret)
-        if digest not in visit.current.tokens:
-            self._count_stranger(visit)
+        if digest not in context.current.tokens:
+            self._limit_anonymous(context)
             if digest:  # it may have been made a moment ago
-                visit.current = await self.backend.current(fresh=True)
-        visit.token = visit.current.tokens.get(digest)
-        visit.has_bad_token = bool(digest) and visit.token is None
+                context.current = await self.backend.current(fresh=True)
+        context.token = context.current.tokens.get(digest)
+        context.has_bad_token = bool(digest) and context.token is None
 
-    def _count_stranger(self, visit: Visit) -> None:
-        client, gap = visit.request.client, visit.definition.api.public_gap.total_seconds()
+    def _limit_anonymous(self, context: RequestContext) -> None:
+        client, gap = context.request.client, context.definition.api.public_gap.total_seconds()
         if wait := math.ceil(self.rates.wait(client.host if client else "", gap, monotonic())):
             message = f"Too many requests without a token. Try again in {wait} s."
             raise Refusal(429, "TOO_MANY_REQUESTS", message, {"Retry-After": str(wait)})
 
 
-class Door:
+class Endpoint:
     """The ASGI application for one path. `api` is its name in the metrics."""
 
-    def __init__(self, doorway: Doorway, api: str, handlers: Mapping[str, Handler]) -> None:
-        self._doorway, self._backend, self._api, self._handlers = doorway, doorway.backend, api, handlers
+    def __init__(self, services: Services, api: str, handlers: Mapping[str, Handler]) -> None:
+        self._services, self._backend, self._api, self._handlers = services, services.backend, api, handlers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began = monotonic()
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         origins: frozenset[str] = frozenset()
         try:
-            visit = Visit(Request(scope, receive), headers, self._backend, await self._backend.current())
-            origins = visit.definition.api.origins
+            context = RequestContext(Request(scope, receive), headers, self._backend, await self._backend.current())
+            origins = context.definition.api.origins
             if origins and _is_preflight(scope, headers):
                 response = Response()  # the middleware gives its own
             else:
-                response = await self._answer(visit)
+                response = await self._answer(context)
         except ClientDisconnect:
             return
         except Exception as error:
             response = _refusal(error, self._api).reply()
         response.raw_headers += HEADERS
-        self._doorway.metrics.count(self._api, response.status_code, monotonic() - began)
+        self._services.metrics.count(self._api, response.status_code, monotonic() - began)
         await (_with_cors(response, origins) if origins and "origin" in headers else response)(scope, receive, send)
 
-    async def _answer(self, visit: Visit) -> Response:
-        await self._doorway.identify(visit)
-        if (handler := self._handlers.get(visit.request.method)) is None:
+    async def _answer(self, context: RequestContext) -> Response:
+        await self._services.identify(context)
+        if (handler := self._handlers.get(context.request.method)) is None:
             raise wrong_method(*self._handlers)
         while True:
             try:
-                return await handler(visit)
+                return await handler(context)
             except Outdated:
-                visit.current = await self._backend.current(fresh=True)
+                context.current = await self._backend.current(fresh=True)
 
 
 def _is_preflight(scope: Scope, headers: Mapping[str, str]) -> bool:
