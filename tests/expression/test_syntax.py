@@ -20,7 +20,7 @@ from treadle.expression import (
 )
 from treadle.expression.model import ExpressionError
 from treadle.expression.operators import OPERATORS
-from treadle.expression.syntax.comparisons import SPELLINGS
+from treadle.expression.syntax.parser import SPELLINGS
 from treadle.values.types import DATE, FILE, INTERVAL, NUMBER, TEXT, YES_NO, list_of
 
 SCOPE, CONTEXT = prepare()

@@ -1,21 +1,53 @@
-"""Bubble's expression trees: a source, then messages that apply strictly from left to right."""
+"""Translates Bubble's expression trees: a source, then messages that apply strictly from left to right."""
 
 from __future__ import annotations
 
+import re
 import string
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
-from treadle.bubble import messages, searches
-from treadle.bubble.code import NOTHING, Code, constant, fitted, template
+from treadle.bubble.code import (
+    AND,
+    COMPARISON,
+    NOTHING,
+    OR,
+    PRODUCT,
+    SUM,
+    Code,
+    as_text,
+    choice,
+    constant,
+    fitted,
+    listed,
+    shown,
+    template,
+)
 from treadle.bubble.events import IS_TEST, REQUEST, TRIGGER, VERSION, Catalog, Event
-from treadle.bubble.export import Gap, Json, Table, dig, flag, is_set, label, sequence, settings_of, table, word
+from treadle.bubble.export import (
+    Gap,
+    Json,
+    Table,
+    dig,
+    flag,
+    is_set,
+    known_keys,
+    label,
+    sequence,
+    settings_of,
+    table,
+    word,
+)
 from treadle.bubble.names import spelled
 from treadle.bubble.schema import Member
 from treadle.bubble.secrets import SHORTEST, is_secret_name
+from treadle.expression.operators import spellings_for
+from treadle.expression.operators.dates import UNITS
+from treadle.expression.operators.model import resolve
 from treadle.values.dates import from_millis, iso
-from treadle.values.types import DATE, NUMBER, TEXT, USER, YES_NO, ValueType, list_of, thing
+from treadle.values.types import DATE, FILE, INTERVAL, NUMBER, TEXT, USER, YES_NO, Kind, ValueType, list_of, thing
 
 MAX_NESTING = 30
 NOW = Code("current date/time", DATE)
@@ -110,7 +142,7 @@ class Place:
         else:
             code = self._source(kind, node, name)
         while is_set(message):
-            code, message = messages.apply(self, code, table(message)), message.get("next")
+            code, message = _apply(self, code, table(message)), message.get("next")
         return code
 
     def _source(self, kind: str, node: Table, name: str) -> Code:
@@ -137,7 +169,7 @@ class Place:
             case "OneOptionValue" | "OptionValue" | "AllOptionValue":
                 return self._option(settings_of(node, "option_set", "option_value"), is_all=kind == "AllOptionValue")
             case "Search":
-                return searches.search(self, node)
+                return _search(self, node)
             case "Formulas":
                 return self._formula(node)
             case "DateTime":
@@ -207,3 +239,337 @@ class Place:
         if isinstance(moment.literal, float) and abs(moment.literal) < 6e13:  # milliseconds, within the calendar
             moment = constant(iso(from_millis(int(moment.literal))))
         return Code(f"date {moment.text}", DATE)
+
+
+# Messages: the fields and operators that follow a source. The type of the value so far tells the two apart
+
+_DATE_PARTS = ("year", "month", "date", "hour", "minute", "second")
+# Those that mean the same here. Treadle's own operator gives the types; an argument, if it takes one, is in `args`.
+_OPERATORS = {
+    "first_element": "first item",
+    "last_element": "last item",
+    "random_element": "random item",
+    "specific_item": "item#",
+    "limit_to": "items until#",
+    "list_from": "items from#",
+    "plus_element": "plus item",
+    "minus_list": "minus list",
+    "merged_with": "merged with",
+    "intersect_with": "intersect with",
+    "unique": "unique elements",
+    "defaulting_to": "defaulting to",
+    "truncated": "truncated to",
+    "length": "number of characters",
+    "to_lowercase": "lowercase",
+    "to_uppercase": "uppercase",
+    "to_capitalized_words": "capitalized words",
+    "convert_to_number": "converted to number",
+    "format_json_encode": "formatted as JSON-safe",
+    "ceil": "ceiling",
+    "round": "rounded to",
+    **{name: name for name in ("count", "sum", "product", "average", "median", "min", "max", "floor", "trimmed")},
+    **{f"change_{part}{plural}": f"change {part} to" for part in _DATE_PARTS for plural in ("", "s")},
+}
+_COMPARISONS = {
+    "equals": "is",
+    "not_equals": "is not",
+    "greater_than": ">",
+    "less_than": "<",
+    "greater_or_equal_than": ">=",
+    "less_or_equal_than": "<=",
+}
+_CHECKS = {
+    "is_empty": ("is", NOTHING),
+    "is_not_empty": ("is not", NOTHING),
+    "is_true": ("is", constant(True)),
+    "is_false": ("is", constant(False)),
+}
+_ARITHMETIC = {"plus": "+", "minus": "-", "times": "*", "divide": "/", "modulo": "modulo"}
+
+
+def _apply(place: Place, subject: Code, message: Table) -> Code:
+    name, catalog, owner = word(message, "name"), place.catalog, subject.type.single
+    if owner.kind in (Kind.THING, Kind.OPTION) and (member := catalog.schema.members[owner.name].get(name)):
+        return _attribute(subject, member) if owner.kind is Kind.OPTION else subject.field(member.name, member.usable)
+    if owner.kind is Kind.SHAPE and name.startswith(("_api_c2_", "_wf_")):
+        return catalog.shapes.read(subject, name)
+    if code := _with_settings(place, subject, name, message) or _formatted(place, subject, name, message):
+        return code
+    settings_of(message)
+    if code := _condition(place, subject, name, message) or _calculation(place, subject, name, message):
+        return code
+    if name == "format_json_encode" and subject.type.kind not in (Kind.TEXT, Kind.FILE, Kind.NUMBER, Kind.YES_NO):
+        raise Gap(f"How Bubble writes {shown(subject.type)} as JSON is not known.")
+    if operator := spellings_for(subject.type).get(_OPERATORS.get(name, "")):
+        if not operator.parameters and is_set(message.get("args")):
+            raise Gap(f"`{name}` on {shown(subject.type)} has an argument, which has no translation.")
+        needed = [resolve(each.type, subject.type) for each in operator.parameters]
+        arguments = [place.require(message, "args", type) for type in needed]
+        return subject.apply(_OPERATORS[name], resolve(operator.result, subject.type), *arguments)
+    raise Gap(f"`{name}` on {shown(subject.type)} is a deleted field, or an operator that has no translation.")
+
+
+def _attribute(subject: Code, member: Member) -> Code:
+    """An attribute is a literal here, so a date or another option is held as text."""
+    type = member.usable
+    if type.single.kind not in (Kind.OPTION, Kind.DATE):
+        return subject.field(member.name, type)
+    held = subject.field(member.name, TEXT)
+    if subject.type.item or type.item or (type != DATE and re.search(r"\bthis\b", held.text)):
+        raise Gap(f"The attribute `{member.name}` is held as text here, and cannot be read back in this place.")
+    if type == DATE:
+        return held.apply("converted to date", DATE)
+    return Code(f"All {spelled(type.name)}:filtered(this's display is {held.text}):first item", type)
+
+
+def _condition(place: Place, subject: Code, name: str, message: Table) -> Code | None:
+    def argument(needed: ValueType) -> Code:
+        other = place.read(message.get("args"), needed, subject.name)
+        if subject.literal is not None:  # it was read before the name beside it was known
+            place.read(subject.literal, name=other.name)
+        return other
+
+    if name == "is_true" and subject.top in (COMPARISON, AND, OR):
+        return subject
+    if name in _CHECKS:
+        return subject.compare(*_CHECKS[name])
+    if name in _COMPARISONS:
+        if "args" not in message:
+            raise Gap("A comparison in it has no right side.")
+        return subject.compare(_COMPARISONS[name], argument(subject.type))
+    match name:
+        case "and_" | "or_":
+            return subject.join(name[:-1], place.require(message, "args", YES_NO), name[:-1], YES_NO)
+        case "contains" | "not_contains":
+            return subject.compare(
+                "contains" if name == "contains" else "doesn't contain", argument(subject.type.item or TEXT)
+            )
+        case "contains_list":
+            return subject.compare("contains list", argument(subject.type))
+        case "is_contained_by_list" | "is_not_contained_by_list":
+            return subject.compare("is not in" if "not" in name else "is in", argument(list_of(subject.type)))
+        case "logged_in" | "not_logged_in" if subject.type == thing(USER):
+            return subject.compare("is" if "not" in name else "is not", NOTHING)
+    return None
+
+
+def _calculation(place: Place, subject: Code, name: str, message: Table) -> Code | None:
+    type = subject.type
+    if name in _ARITHMETIC and type == NUMBER:
+        other = place.require(message, "args", NUMBER)
+        result = subject.join(_ARITHMETIC[name], other, SUM if name in ("plus", "minus") else PRODUCT, NUMBER)
+        if name in ("divide", "modulo") and not other.literal:  # by zero it is empty in Bubble, and a failure here
+            return choice(other.apply("defaulting to", NUMBER, constant(0)).compare("is", constant(0)), NOTHING, result)
+        return result
+    if name == "minus" and type == DATE:
+        return subject.join("-", place.require(message, "args", DATE), SUM, INTERVAL)
+    if name.startswith("plus_") and (unit := name.removeprefix("plus_")) in UNITS and type == DATE:
+        return subject.join("+", Code(f"{unit}({place.require(message, 'args', NUMBER).text})", DATE), SUM, DATE)
+    if name == "minus_element" and type.item:  # Bubble drops every occurrence, and `:minus item` only the first
+        return subject.apply("minus list", type, listed([place.require(message, "args", type.item)], type.item))
+    if name == "convert_to_list" and not type.item:
+        return choice(subject.compare("is", NOTHING), listed([], type), listed([subject], type))
+    if name == "append" and type in (TEXT, FILE):
+        return template([subject, place.read(message.get("args"), TEXT)])
+    if name == "to_base64" and type.single == FILE:
+        raise Gap("It reads the contents of a file, and here a file is only its address.")
+    if name == "to_base64" and type == TEXT:
+        return subject.apply("formatted as base64", TEXT)
+    if name in ("url", "file_name") and type.single == FILE:
+        return subject.field(name.replace("_", " "), TEXT)
+    return None
+
+
+def _with_settings(place: Place, subject: Code, name: str, message: Table) -> Code | None:
+    def texts(*keys: str, beside: tuple[str, ...] = ()) -> list[Code]:
+        properties = settings_of(message, *keys, *beside)
+        return [place.read(properties.get(key, ""), TEXT) for key in keys]
+
+    match name:
+        case "split_by":
+            return subject.apply("split by", list_of(TEXT), *texts("separator"))
+        case "extract_regex":
+            return subject.apply("extract with regex", list_of(TEXT), *texts("regex"))
+        case "find_replace":
+            operator = "find replace with regex" if flag(message.get("properties"), "use_regex") else "find replace"
+            return subject.apply(operator, TEXT, *texts("find", "replace", beside=("use_regex",)))
+        case "format_boolean":
+            return subject.apply("formatted as text", TEXT, *texts("formatting_for_true", "formatting_for_false"))
+        case "format_as_text" if subject.type.item:
+            properties = settings_of(message, "content", "delimiter")
+            content = replace(place, this=Code("this", subject.type.item)).require(properties, "content", TEXT)
+            return subject.apply("format as text", TEXT, content, *texts("delimiter", beside=("content",)))
+        case "use_text_as" if word(settings_of(message, "data_type"), "data_type") in ("file", "image"):
+            return subject.apply("converted to file", FILE)
+        case "extract_from_date" | "rounded_down":
+            part = word(settings_of(message, "component_to_extract"), "component_to_extract")
+            operator = f"extract {part}" if name != "rounded_down" else f"rounded down to {part.replace('date', 'day')}"
+            if not (found := spellings_for(DATE).get(operator)):
+                raise Gap(f"The part `{part}` of a date has no translation.")
+            return subject.apply(operator, found.result)
+        case "filtered" | "sorted" if subject.type.item:
+            return _filtered_or_sorted(place, subject, message)
+    return None
+
+
+# `:formatted as` for numbers, dates and text, whose settings become patterns
+
+_SEPARATORS = {"comma": ",", "period": ".", "space": " "}
+# From the letters of Bubble's date formats to Unicode's.
+_DATE_LETTERS = {
+    **{same: same for same in ("yyyy", "yy", "dd", "d", "HH", "H", "hh", "h", "ss", "s")},
+    **{"m" * size: "M" * size for size in range(1, 5)},
+    "MM": "mm",
+    "M": "m",
+    "dddd": "EEEE",
+    "ddd": "EEE",
+    "TT": "a",
+}
+
+
+def _formatted(place: Place, subject: Code, name: str, message: Table) -> Code | None:
+    match name:
+        case "format_number" if subject.type == NUMBER:
+            keys = ("formatting_type", "decimal_place", "thousand_separator", "decimal_separator")
+            return _formatted_number(subject, settings_of(message, *keys))
+        case "format_date" if subject.type == DATE:
+            return _formatted_date(place, subject, settings_of(message, "formatting_type", "custom_format"))
+        case "format_text" if word(settings_of(message, "formatting_type"), "formatting_type") == "url_encode":
+            return subject.apply("formatted as URL-encoded", TEXT)
+        case "format_boolean_number":
+            defaults = {"formatting_for_true": 1, "formatting_for_false": 0}
+            properties = settings_of(message, *defaults)
+            numbers = [place.read(properties.get(key, default), NUMBER) for key, default in defaults.items()]
+            return subject.apply("formatted as number", NUMBER, *numbers)
+    return None
+
+
+def _formatted_number(number: Code, properties: Table) -> Code:
+    kind, places = label(properties, "formatting_type") or "number", properties.get("decimal_place")
+    if kind == "number" and not any(is_set(properties[key]) for key in properties.keys() - {"formatting_type"}):
+        return as_text(number)
+    thousands, point = label(properties, "thousand_separator"), label(properties, "decimal_separator") or "period"
+    is_known = kind in ("number", "percentage") and point in _SEPARATORS and thousands in ("", *_SEPARATORS)
+    if not is_known or places.__class__ is not int or not 0 <= places <= 20:
+        raise Gap("Its number format has no translation. Write it with `:formatted as` or `:formatted as currency`.")
+    pattern = f"{'#,##0' if thousands else '0'}{'.' if places else ''}{'0' * places}{'%' if kind != 'number' else ''}"
+    is_german = point == "comma"  # its separators are the other way round
+    code = number.apply("formatted as", TEXT, constant(pattern), *[constant("de")] * is_german)
+    if thousands and _SEPARATORS[thousands] != (given := "." if is_german else ","):
+        return code.apply("find replace", TEXT, constant(given), constant(_SEPARATORS[thousands]))
+    return code
+
+
+def _formatted_date(place: Place, date: Code, properties: Table) -> Code:
+    written = label(properties, "formatting_type")
+    if not written:
+        return as_text(date)
+    if written == "iso_date":
+        return date.apply("formatted as ISO", TEXT)
+    given = place.require(properties, "custom_format", TEXT) if written == "custom" else place.text(written)
+    parts = [found[0] for found in re.finditer(r"(?s)([A-Za-z'\"])\1*|.", str(given.literal or "'"))]
+    if any(re.match("[A-Za-z'\"]", part) and part not in _DATE_LETTERS for part in parts):
+        raise Gap("Its date format has no translation. Write it with `:formatted as`.")
+    return date.apply("formatted as", TEXT, constant("".join(_DATE_LETTERS.get(part, part) for part in parts)))
+
+
+# Searches and `:filtered`, which share their constraints
+
+ADVANCED = "_advanced_search_constraint"  # its value is a yes/no about each item
+
+_SETTINGS = ("constraints", "ignore_empty_constraints", "sort_field", "descending", "additional_sort_fields")
+_LOOK_UPS = {"equals": "=", "email_equals": "=", "greater than": ">", "less than": "<", "gte": ">=", "lte": "<="}
+_WITHOUT_VALUE = {"is_empty": "is", "empty": "is", "is_not_empty": "is not", "not empty": "is not"}
+_KEYWORDS = {"text contains": "contains keyword(s)", "not text contains": "doesn't contain keyword(s)"}
+_TESTS = {
+    **_LOOK_UPS,
+    **_WITHOUT_VALUE,
+    **_KEYWORDS,
+    "not equal": "is not",
+    "in": "is in",
+    "not in": "is not in",
+    **dict.fromkeys(("contains", "text contains string"), "contains"),
+    **dict.fromkeys(("not contains", "not text contains string"), "doesn't contain"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Constraint:
+    field: Member
+    test: str
+    value: Code
+    is_optional: bool  # it is left out where its value is empty
+
+    def on_this(self, item: ValueType) -> Code:
+        value = Code("this", item).field(self.field.name, self.field.usable)
+        holds = value.compare("is" if self.test == "=" else self.test, self.value)
+        return self.value.compare("is", NOTHING).join("or", holds, OR, YES_NO) if self.is_optional else holds
+
+
+def _search(place: Place, node: Table) -> Code:
+    properties = settings_of(node, "type_to_find", *_SETTINGS)
+    item = place.catalog.schema.type_of(word(properties, "type_to_find"))
+    if item.kind is not Kind.THING:
+        raise Gap("It searches for something that is not a type of thing.")
+    nodes = sequence(properties.get("constraints"))
+    early = [_constraint(place, item, each, properties) for each in nodes if not _is_late(each)]
+    early = [each for each in early if each.value is not NOTHING or not each.is_optional]
+    for each in early:
+        each.field.is_searched |= each.test in (*_LOOK_UPS.values(), "is in")
+    written = ", ".join(f"{spelled(each.field.name)} {each.test} {each.value.inside(COMPARISON)}" for each in early)
+    ignoring = ":ignoring empty constraints" if any(each.is_optional for each in early) else ""
+    found = Code(f"search for {spelled(item.name)}{f'({written})' if written else ''}{ignoring}", list_of(item))
+    return _filtered(place, _sorted(place, found, properties), list(filter(_is_late, nodes)), properties)
+
+
+def _is_late(constraint: Json) -> bool:
+    """Whether the database cannot take it, so that it is tried on each thing that is found."""
+    return label(constraint, "key") == ADVANCED or label(constraint, "constraint_type") in _KEYWORDS
+
+
+def _filtered_or_sorted(place: Place, items: Code, message: Table) -> Code:
+    properties = settings_of(message, *_SETTINGS)
+    items = _filtered(place, items, sequence(properties.get("constraints")), properties)
+    if message["name"] == "sorted" and not is_set(properties.get("sort_field")):
+        return items.apply("sorted descending" if flag(properties, "descending") else "sorted", items.type)
+    return _sorted(place, items, properties)
+
+
+def _filtered(place: Place, items: Code, nodes: list[Json], properties: Table) -> Code:
+    item, conditions = items.type.single, []
+    hidden = replace(place, this=Gap("It reads the outer `This item` inside a filter, where `this` is the filter's."))
+    for node in nodes:
+        if label(node, "key") == ADVANCED:
+            conditions.append(replace(place, this=Code("this", item)).require(node, "value", YES_NO))
+        else:
+            conditions.append(_constraint(hidden, item, node, properties).on_this(item))
+    if not conditions:
+        return items
+    return items.apply(
+        "filtered", items.type, reduce(lambda one, other: one.join("and", other, AND, YES_NO), conditions)
+    )
+
+
+def _constraint(place: Place, item: ValueType, node: Json, properties: Table) -> _Constraint:
+    key = word(known_keys(node, "key", "constraint_type", "value"), "key")
+    kind = "equals" if key == "_id" and not is_set(node.get("constraint_type")) else word(node, "constraint_type")
+    if kind not in _TESTS:
+        raise Gap(f"The constraint `{kind}` has no translation.")
+    field, test = place.catalog.schema.member(item, key), _TESTS[kind]
+    type = field.usable
+    if kind in _WITHOUT_VALUE:
+        return _Constraint(field, test, NOTHING, is_optional=False)
+    needed = list_of(type) if test.endswith(" in") else (type.item or TEXT) if "contain" in test else type
+    value = place.read(node.get("value"), needed, field.name)
+    if value.literal == "":
+        value = NOTHING
+    return _Constraint(field, test, value, flag(properties, "ignore_empty_constraints") and value.literal is None)
+
+
+def _sorted(place: Place, items: Code, properties: Table) -> Code:
+    keys = []
+    for node in (properties, *sequence(properties.get("additional_sort_fields"))):
+        if is_set(table(node).get("sort_field")):
+            field = place.catalog.schema.member(items.type, word(node, "sort_field"))
+            keys.append(Code(spelled(field.name) + (" descending" if flag(node, "descending") else ""), field.usable))
+    return items.apply("sorted by", items.type, *keys) if keys else items

@@ -5,11 +5,9 @@ from dataclasses import replace
 from datetime import UTC, tzinfo
 
 from treadle.errors import BadValue, RunFailure
+from treadle.expression.closures import Builder, Evaluate, constant, template
 from treadle.expression.model import Context, Expression, ExpressionError, Scope, Term
 from treadle.expression.operators.text import converted
-from treadle.expression.running.builder import Builder, constant
-from treadle.expression.running.model import Evaluate
-from treadle.expression.running.texts import template
 from treadle.expression.syntax.parser import parse
 from treadle.expression.syntax.template import split_template
 from treadle.expression.terms import fits, free_names, literal_term, mismatch, named, printable, retyped

@@ -13,9 +13,8 @@ from treadle.definition.read.nodes import Node
 from treadle.definition.read.problems import Mistake
 from treadle.definition.read.source import digest
 from treadle.errors import BadValue
+from treadle.expression.closures import Builder, comparing
 from treadle.expression.model import Binding, Expression
-from treadle.expression.running.builder import Builder
-from treadle.expression.running.exact import comparing
 from treadle.values.convert import from_json
 from treadle.values.types import as_exact
 
