@@ -15,7 +15,6 @@
 | pages   | each page of the dashboard with 1,000,000 runs and things, against 1,000              |
 | watched | how much an open dashboard slows a job                                                |
 | history | claiming, `jobs` and `status` beside 5,000,000 finished runs and 1,000,000 waiting    |
-| start   | `treadle --help`, against a bare start of Python                                      |
 | memory  | a worker's peak memory over 10,000,000 runs. It takes minutes, so it must be named    |
 
 Every measurement has a new database and a `treadle work` process that is already warm. Its clock runs from the schedule
@@ -31,7 +30,7 @@ import argparse
 import signal
 import sys
 
-from cases import api, calls, dashboard, history, latency, linear, memory, python, start, throughput
+from cases import api, calls, dashboard, history, latency, linear, memory, python, throughput
 from databases import DATABASES
 from driver import Setting
 from report import describe_machine, show
@@ -48,7 +47,6 @@ CASES = {
     "pages": dashboard.pages,
     "watched": dashboard.watched,
     "history": history.measure,
-    "start": start.measure,
     "memory": memory.measure,
 }
 USUAL = [name for name in CASES if name != "memory"]

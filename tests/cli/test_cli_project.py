@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 import sys
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -81,14 +80,6 @@ def test_every_command_is_in_the_manual_and_takes_app_and_json(treadle, capsys):
         for words in [[name, each] for each in ("create", "list", "revoke")] if name == "token" else [[name]]:
             shown = treadle(*words, "--help").out
             assert "--app DIR" in shown and "--json" in shown
-
-
-def test_the_overview_is_what_typer_would_print(capsys, monkeypatch):
-    """After a change to a command's first line, put the new text in cli/overview.py."""
-    monkeypatch.setenv("COLUMNS", "80")
-    assert import_module("treadle.cli.program").main(["--help"]) == 0
-    expected = capsys.readouterr().out
-    assert (main([]), capsys.readouterr().out) == (0, expected)
 
 
 def test_help_loads_neither_the_engine_nor_rich():

@@ -14,12 +14,6 @@ def main(words: Sequence[str] | None = None) -> int:
 
         sys.stderr.write(f"{NEEDS_WSL}\n")
         return 2
-    words = sys.argv[1:] if words is None else words
-    if list(words) in ([], ["--help"]):  # importing Typer would take most of the time; a test keeps this text true
-        from treadle.cli.overview import TEXT
-
-        sys.stdout.write(TEXT)
-        return 0
     from treadle.cli import program
 
-    return program.main(words)
+    return program.main((sys.argv[1:] if words is None else words) or ["--help"])

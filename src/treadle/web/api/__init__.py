@@ -7,7 +7,7 @@ from starlette.routing import Route
 
 from treadle.web.api import data, jobs, meta, openapi, operations, progress, workflows
 from treadle.web.api.context import API, RequestContext
-from treadle.web.api.endpoint import Endpoint, Services, Handler
+from treadle.web.api.endpoint import Endpoint, Handler, Services
 from treadle.web.api.replies import Refusal
 from treadle.web.backend import Backend
 from treadle.web.metrics import Metrics
