@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from treadle.cli.views.progress import Progress, plain_lines
-from treadle.cli.views.text import span_text
 from treadle.engine.admin.reports import JobReport
 from treadle.store.records import STATES
+from treadle.values.words import span_text
 
 START = datetime(2027, 1, 4, 9, tzinfo=UTC)
 

@@ -11,7 +11,7 @@ from treadle.cli.opening import open_app, zone_of
 from treadle.cli.options import HERE, AsJson, Folder
 from treadle.cli.output import command_line, say, say_all, say_json
 from treadle.errors import BadValue, TreadleError
-from treadle.values.words import counted
+from treadle.values.words import counted, span_text
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -116,7 +116,7 @@ def restore(
 
 
 def _status_lines(found: "Status", zone: "tzinfo") -> "Iterator[str]":
-    from treadle.cli.views.text import date_text, facts, span_text, table
+    from treadle.cli.views.text import date_text, facts, table
 
     rows = ([each.worker, each.host, each.state, date_text(each.seen, zone)] for each in found.workers)
     yield from table(["worker", "host", "state", "last seen"], rows, "There are no workers.")

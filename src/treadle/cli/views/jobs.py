@@ -5,12 +5,11 @@ from datetime import UTC, datetime, tzinfo
 from itertools import chain
 
 from treadle.app import Engine
+from treadle.app.model import ACTIVE, DONE, FAILED, HELD, PAUSED, JobReport
 from treadle.cli.output import command_line
 from treadle.cli.views.causes import cause_lines
-from treadle.cli.views.text import columns, counts_text, date_text, facts, span_text, table, value_text
-from treadle.engine.admin.reports import ACTIVE, PAUSED, JobReport
-from treadle.store.records import DONE, FAILED, HELD
-from treadle.values.words import with_failed_steps, workload_text
+from treadle.cli.views.text import columns, counts_text, date_text, facts, table, value_text
+from treadle.values.words import span_text, with_failed_steps, workload_text
 
 MOST_CHILDREN = 5  # under each job of a list, without --all
 

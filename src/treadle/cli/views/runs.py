@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
 
-from treadle.cli.views.text import columns, date_text, facts, span_text, table, value_text
-from treadle.engine.admin.reports import RecurringReport, RunDetail, RunReport, StepReport
-from treadle.engine.execute.context import SKIPPED
-from treadle.values.words import counted, with_failed_steps, workload_text
+from treadle.app.model import SKIPPED, RecurringReport, RunDetail, RunReport, StepReport
+from treadle.cli.views.text import columns, date_text, facts, table, value_text
+from treadle.values.words import counted, span_text, with_failed_steps, workload_text
 
 
 def run_table(runs: Iterable[RunReport], zone: tzinfo) -> Iterator[str]:

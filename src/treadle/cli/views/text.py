@@ -20,19 +20,6 @@ def date_text(date: datetime | None, zone: tzinfo) -> str:
     return "" if date is None else f"{local(date, zone):%Y-%m-%d %H:%M:%S %Z}"
 
 
-def span_text(seconds: float) -> str:
-    """In its two largest units."""
-    if (millis := seconds * 1000) < 999:
-        return f"{millis:.2f}ms" if millis < 1 else f"{millis:.0f}ms"
-    rest = round(seconds)
-    parts: list[str] = []
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
-        count, rest = divmod(rest, size)
-        if count or parts:
-            parts.append(f"{count}{unit}" if count else "")
-    return "".join(parts[:2])
-
-
 def counts_text(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
 
