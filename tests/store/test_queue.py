@@ -11,7 +11,7 @@ from treadle.store import Mode
 from treadle.store.backends.heartbeat import LEASE
 from treadle.store.queue.alerts import Alert
 from treadle.store.queue.limiters import Limiter
-from treadle.store.records import CANCELLED, DONE, STATES, Checkpoint, FanOut, Job, Run, Schedule, Then
+from treadle.store.records import CANCELLED, DONE, STATES, Checkpoint, FanOut, Job, Run, Schedule, StepOrigin, Then
 from treadle.store.versions import Version
 
 
@@ -64,7 +64,7 @@ def test_a_run_comes_back_with_every_field(save, connect, batch):
 @pytest.mark.parametrize("batch", [1, 10], ids=["alone", "in a batch"])
 def test_a_job_comes_back_with_every_field(save, connect, batch):
     counts = {state: number for number, state in enumerate(STATES)}
-    then = Then("report", {"path": "1"}, 2, 3)
+    then = Then("report", StepOrigin("work", "v1", "#1", {}), 2, 3)
     full = filled(Job, multiplying=("spread",), result={"at": START}, then=then, runs=counts)
     jobs = [full, *map(job, range(1, batch))]
     save(*jobs)

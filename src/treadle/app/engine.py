@@ -24,7 +24,7 @@ from treadle.errors import TreadleError, suggest
 from treadle.outside import Caller, Environment, LiveCaller
 from treadle.outside.bodies import Body
 from treadle.store.queries.health import Health
-from treadle.store.records import STATES
+from treadle.store.records import STATES, ThenOrigin
 from treadle.store.store import Clock, system_clock
 from treadle.values.dates import to_millis
 from treadle.values.types import Value
@@ -127,7 +127,7 @@ class Engine:
         after: timedelta | None = None,
         interval: timedelta | None = None,
         key: str | None = None,
-        then: tuple[str, dict[str, Value]] | None = None,
+        then: tuple[str, ThenOrigin] | None = None,
         user: str | None = None,
         through: "sqlalchemy.Connection | None" = None,
     ) -> Started:

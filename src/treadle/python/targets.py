@@ -12,6 +12,7 @@ from treadle.errors import BadValue, suggest
 from treadle.expression.model import THIS, Expression, Term
 from treadle.python.functions import Count, Each, Given
 from treadle.python.types.converters import DATETIME, STR, Converter, dump_items, length_of_time
+from treadle.store.records import PythonOrigin
 from treadle.values.convert import to_json
 from treadle.values.types import DATE, INTERVAL, TEXT, Value, ValueType, list_of
 
@@ -66,11 +67,11 @@ class Target:
             raise BadValue(f"`{given.name}` cannot go over a list here. Give it to `run.schedule`.")
         return values
 
-    def origin(self, then: Given[Any]) -> dict[str, Value]:
+    def origin(self, then: Given[Any]) -> PythonOrigin:
         """A `then`'s arguments, with the job's counts left open."""
         counts = {name: argument.name for name, argument in then.arguments.items() if isinstance(argument, Count)}
         values = self.dump_plain(Given(then.name, then.arguments | dict.fromkeys(counts, 0), then.function))
-        return {"arguments": values, "given": types_of(self.workflow.parameters, values), "counts": counts}
+        return PythonOrigin(values, types_of(self.workflow.parameters, values), counts)
 
     def _items(self, name: str, each: Each) -> Value:
         converter = self._converters[name]

@@ -7,7 +7,7 @@ import re
 import secrets
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -18,7 +18,7 @@ import orjson
 from treadle.errors import RunFailure
 from treadle.store.backends.base import Statements
 from treadle.store.backends.dialect import listed
-from treadle.store.records import Checkpoint, FanOut, Then, run_name
+from treadle.store.records import Checkpoint, FanOut, PythonOrigin, StepOrigin, Then, ThenOrigin, run_name
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.exact import FIRST_EXACT_LIST, Exact, has_exact
 from treadle.values.lists import CHUNK, ListView
@@ -33,6 +33,7 @@ LIST_REFERENCE = re.compile(r'\{"":\["list",(\d+),')  # in encoded text
 
 _GONE = "A list is no longer stored: it went with its job's history. Make it anew, or keep it in a thing."
 _SIMPLE = frozenset({str, float, int, bool, type(None), datetime, timedelta})
+_HOLD_VALUES = frozenset({StepOrigin, PythonOrigin})
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
@@ -91,9 +92,25 @@ def _tagged(value: Value) -> Any:
         case Sample():
             # Encoded apart, so that a deep value's tags do not use up the levels that orjson allows.
             return {"": ("sample", value.count, orjson.Fragment(encode(value.first)))}
-        case FanOut() | Checkpoint() | Then():
-            return {field.name: getattr(value, field.name) for field in fields(value)}
+        case FanOut() | Checkpoint() | Then() | StepOrigin():
+            return _fields(value)
+        case PythonOrigin():
+            return {name: each for name, each in _fields(value).items() if each or name != "values"}
     raise TypeError(f"{type(value).__name__} is not a value")
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def _origin(stored: dict[str, Any] | None) -> ThenOrigin | None:
+    return (PythonOrigin if "arguments" in stored else StepOrigin)(**stored) if stored else None
+
+
+def _record(kind: type, stored: Any) -> Any:
+    if kind in (Then, Checkpoint):
+        stored["origin"] = _origin(stored.get("origin"))
+    return kind(**stored)
 
 
 def _exact_date(written: str, zone: str | None, fold: int) -> datetime:
@@ -113,8 +130,12 @@ class Codec:
         self.read = lru_cache(maxsize=128)(self._read_chunk)
         self.met: set[int] = set()  # the stored lists that this transaction may have written references to
 
-    def decode(self, text: str | None) -> Value:
-        return None if text is None else self._revive(orjson.loads(text))
+    def decode(self, text: str | None, kind: type | None = None) -> Value:
+        """Returns the value that was encoded, or with `kind` the record of that class."""
+        if text is None:
+            return None
+        value = self._revive(orjson.loads(text))
+        return _record(kind, value) if kind else value
 
     def share(self, value: Value) -> Value:
         """The same value with its long lists stored. Call it inside a transaction."""
@@ -130,6 +151,8 @@ class Codec:
             if not self._connection.query("SELECT 1 FROM treadle_list WHERE id = ? AND chunk = 0", (value.list_id,)):
                 raise RunFailure(_GONE)
             self.met.add(value.list_id)
+        if kind in _HOLD_VALUES:
+            return replace(value, **self.share(_fields(value)))
         if kind is not tuple:
             return value
         if len(value) <= INLINE:

@@ -41,6 +41,29 @@ class FanOut:
     gap: int
 
 
+@dataclass(frozen=True, slots=True)
+class StepOrigin:
+    """The step that holds a `then`. Its `with` is evaluated when the job has ended."""
+
+    workflow: str
+    version: str
+    path: str
+    values: dict[str, Value]  # those at the step, and the job's counts once it has ended
+
+
+@dataclass(frozen=True, slots=True)
+class PythonOrigin:
+    """The arguments that Python gave a `then`. Only the job's counts are left open."""
+
+    arguments: dict[str, Value]
+    given: dict[str, str]  # their types
+    counts: dict[str, str]  # for each parameter that takes a count, "done" or "failed"
+    values: dict[str, Value] = field(default_factory=dict)  # the job's counts, once it has ended
+
+
+ThenOrigin = StepOrigin | PythonOrigin  # where a `then` gets its arguments
+
+
 @dataclass(slots=True)
 class Checkpoint:
     """How far a run has come. A step's path is its key, after the keys of the `use` steps that it is inside."""
@@ -63,7 +86,7 @@ class Checkpoint:
     hops: dict[str, int] | None = None  # how many runs of each workflow it has started
     changes: Value = ()  # (type, id, before, after) of things whose triggers wait for the run's end
     given: dict[str, str] | None = None  # the types of arguments that do not fit the run's version
-    origin: dict[str, Value] | None = None  # of a `then` whose arguments are not worked out yet
+    origin: ThenOrigin | None = None  # of a `then` whose arguments are not worked out yet
 
     @property
     def has_outcome(self) -> bool:
@@ -76,7 +99,7 @@ class Then:
     """A job's `then`."""
 
     workflow: str
-    origin: dict[str, Value]  # the `version` and `path` of the step that holds it, and the `values` there
+    origin: ThenOrigin
     depth: int
     loops: int
     late_depth: int = 1  # where the job takes an hour or more

@@ -83,6 +83,5 @@ class Columns(Generic[Record]):
         values = list(row)
         for place, inner in self._json.items():
             if values[place] is not None:
-                value = codec.decode(values[place])
-                values[place] = inner(**value) if inner else value
+                values[place] = codec.decode(values[place], inner)
         return self._record(*values)

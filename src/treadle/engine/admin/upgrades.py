@@ -1,11 +1,13 @@
 """Moves an unfinished run to the current version of its workflow, where that cannot change what it has already done."""
 
+from dataclasses import replace
+
 from treadle.definition.actions import Schedule
 from treadle.engine.lifecycle import endings
 from treadle.engine.lifecycle.launch import enter_loop
 from treadle.engine.state.deployment import Hold, Outline, check_texts, fit, steps_by_path
 from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.store.records import Checkpoint, Run
+from treadle.store.records import Checkpoint, Run, StepOrigin
 
 
 def move_to_today(unit: UnitOfWork, run: Run) -> str | None:
@@ -65,18 +67,17 @@ def _why_it_stays(unit: UnitOfWork, run: Run, checkpoint: Checkpoint, old: Outli
 def _move_origin(unit: UnitOfWork, checkpoint: Checkpoint, run: Run) -> None:
     """A `then` takes today's `with`, if the steps whose values that can read are unchanged."""
     origin, deployment = checkpoint.origin, unit.deployment
-    assert origin is not None
-    if today := deployment.definition.workflows.get(origin.get("workflow", "")):
-        old, new = deployment.outline(unit.tx, origin["version"]), deployment.outline(unit.tx, today.version)
-        step = dict(steps_by_path(today)).get(origin["path"])
+    if isinstance(origin, StepOrigin) and (today := deployment.definition.workflows.get(origin.workflow)):
+        old, new = deployment.outline(unit.tx, origin.version), deployment.outline(unit.tx, today.version)
+        step = dict(steps_by_path(today)).get(origin.path)
         if (
             step
             and isinstance(step.action, Schedule)
             and step.action.then
             and old["parameters"] == new["parameters"]
-            and _same_until(old, new, origin["path"], inclusive=False)
+            and _same_until(old, new, origin.path, inclusive=False)
         ):
-            checkpoint.origin = origin | {"version": today.version}
+            checkpoint.origin = replace(origin, version=today.version)
             run.workflow = step.action.then.workflow
             run.version = deployment.definition.workflows[run.workflow].version
 

@@ -25,7 +25,7 @@ from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
 from treadle.store import StoreError
 from treadle.store.queue.limiters import Place
-from treadle.store.records import RUNNING, WAITING, Checkpoint, Job, Run, run_name
+from treadle.store.records import RUNNING, WAITING, Checkpoint, Job, PythonOrigin, Run, ThenOrigin, run_name
 from treadle.values.types import Value
 
 PUT_BACK = 1000  # milliseconds
@@ -130,7 +130,7 @@ class Runner:
     def _go(self, context: RunContext, run: Run, job: Job, workflow: Workflow) -> Value:
         checkpoint = run.checkpoint
         check_stored_values(self._tx, self._unit.deployment, run, workflow)
-        if checkpoint and checkpoint.origin and not self._work_out_arguments(context, checkpoint):
+        if checkpoint and checkpoint.origin and not self._work_out_arguments(context, checkpoint.origin):
             return None
         if workflow.count_runs and run.runs_left is None and run.started is None:
             enter_loop(self._unit, job, run, workflow)
@@ -154,10 +154,9 @@ class Runner:
             self._tx.once.free(run.job, run.id, workflow.name)  # nothing was done, so a later start may do it
         return result
 
-    def _work_out_arguments(self, context: RunContext, checkpoint: Checkpoint) -> bool:
+    def _work_out_arguments(self, context: RunContext, origin: ThenOrigin) -> bool:
         """For a `then`, whose `with` sees the data as the job left it. False where `once_per` rules the run out."""
-        origin, run, workflow = checkpoint.origin, context.run, context.workflow
-        assert origin is not None
+        run, workflow = context.run, context.workflow
         context.workload += prices.SCHEDULED_RUN
         context.values = fit(*_then_arguments(context, origin), workflow)
         run.arguments = dict(context.values)
@@ -232,18 +231,18 @@ def _sure_hops(workflow: Workflow, path: str) -> list[str]:
     return [step.action.start.workflow for step in sure if isinstance(step.action, Schedule) and not step.only_when]
 
 
-def _then_arguments(context: RunContext, origin: dict[str, Value]) -> tuple[dict[str, Value], dict[str, str]]:
+def _then_arguments(context: RunContext, origin: ThenOrigin) -> tuple[dict[str, Value], dict[str, str]]:
     """The arguments and their types."""
-    if "arguments" in origin:  # from Python, which can leave only the job's counts open
-        counts = {name: origin["values"][JOB][count] for name, count in origin["counts"].items()}
-        return origin["arguments"] | counts, origin["given"]
-    workflow = context.unit.deployment.workflow(context.tx, origin["version"])
-    action = dict(steps_by_path(workflow))[origin["path"]].action
+    if isinstance(origin, PythonOrigin):
+        counts = {name: origin.values[JOB][count] for name, count in origin.counts.items()}
+        return origin.arguments | counts, origin.given
+    workflow = context.unit.deployment.workflow(context.tx, origin.version)
+    action = dict(steps_by_path(workflow))[origin.path].action
     assert isinstance(action, Schedule) and action.then is not None
-    context.values = dict(origin["values"])
+    context.values = dict(origin.values)
     try:
         given = evaluate(context, action.then.arguments)
     except RunFailure as failure:
-        where = f"step {step_number(origin['path'])} of `{origin['workflow']}`"
+        where = f"step {step_number(origin.path)} of `{origin.workflow}`"
         raise RunFailure(f"In the `then` of {where}: {failure}") from None
     return given, types_of(action.then.parameters, given)

@@ -9,7 +9,7 @@ from treadle.engine.state.deployment import Deployment, Hold, steps_by_path
 from treadle.errors import BadValue
 from treadle.outside.bodies import Rest
 from treadle.store import Transaction
-from treadle.store.records import Checkpoint, Run
+from treadle.store.records import Checkpoint, PythonOrigin, Run, ThenOrigin
 from treadle.values.fitting import can_change
 from treadle.values.types import Value, ValueType, list_of
 
@@ -58,17 +58,17 @@ def _results(workflow: Workflow, values: Mapping[str, Value]) -> Stored:
             yield f"The result of step {step.number} of `{workflow.name}`", values[step.key], step.result
 
 
-def _of_then(tx: Transaction, deployment: Deployment, origin: Mapping[str, Value], then: Workflow) -> Stored:
-    if "arguments" in origin:
-        yield from _arguments(then, origin["arguments"], origin["given"])
+def _of_then(tx: Transaction, deployment: Deployment, origin: ThenOrigin, then: Workflow) -> Stored:
+    if isinstance(origin, PythonOrigin):
+        yield from _arguments(then, origin.arguments, origin.given)
         return
-    workflow = deployment.workflow(tx, origin["version"])
-    outer = dict(steps_by_path(workflow)).get(origin["path"].rpartition("#")[0])
+    workflow = deployment.workflow(tx, origin.version)
+    outer = dict(steps_by_path(workflow)).get(origin.path.rpartition("#")[0])
     if outer and isinstance(outer.action, Use):
         workflow = outer.action.workflow
-    step = dict(steps_by_path(workflow))["#" + origin["path"].rpartition("#")[2]].action
+    step = dict(steps_by_path(workflow))["#" + origin.path.rpartition("#")[2]].action
     assert isinstance(step, Schedule) and step.then is not None
-    read = {key: origin["values"].get(key) for each in step.then.arguments.values() for key in each.reads}
+    read = {key: origin.values.get(key) for each in step.then.arguments.values() for key in each.reads}
     yield from _arguments(workflow, read)
     yield from _results(workflow, read)
 

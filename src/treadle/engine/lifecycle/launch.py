@@ -13,7 +13,7 @@ from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.expression.model import Term
-from treadle.store.records import Checkpoint, FanOut, Job, Run, Then, short_key
+from treadle.store.records import Checkpoint, FanOut, Job, Run, Then, ThenOrigin, short_key
 from treadle.values.dates import from_millis
 from treadle.values.types import Kind, Value
 
@@ -37,7 +37,7 @@ class Launch:
     count: int = 1
     items: int | None = None
     fan_out: FanOut | None = None
-    then: tuple[str, dict[str, Value]] | None = None  # a workflow, and the origin of its arguments
+    then: tuple[str, ThenOrigin] | None = None  # a workflow, and the origin of its arguments
 
 
 def launch(
@@ -163,7 +163,7 @@ def _loop_of(unit: UnitOfWork, start: Launch, by: Parent, above: Job) -> int | N
     return root.loop or min(budgeted, key=guards.budget_left, default=root).id
 
 
-def _then(unit: UnitOfWork, name: str, origin: dict[str, Value], by: Parent | None) -> Then:
+def _then(unit: UnitOfWork, name: str, origin: ThenOrigin, by: Parent | None) -> Then:
     definition, origin = unit.deployment.definition, unit.tx.codec.share(origin)
     if by is None or (target := definition.workflows.get(name)) is None:
         return Then(name, origin, by.run.depth + 1 if by else 1, 1)

@@ -15,7 +15,7 @@ from treadle.errors import TreadleError, suggest
 from treadle.expression import compile_expression, literal
 from treadle.expression.model import THIS, Binding, Scope, Search, Test
 from treadle.store import Transaction
-from treadle.store.records import job_name, run_name
+from treadle.store.records import ThenOrigin, job_name, run_name
 from treadle.values.types import DATE, ID, INTERVAL, TEXT, USER, Value, list_of
 
 
@@ -63,7 +63,7 @@ def start(
     user: str | None,
     *,
     batch: int | None = None,
-    then: tuple[str, dict[str, Value]] | None = None,
+    then: tuple[str, ThenOrigin] | None = None,
 ) -> Started:
     """`for_each` names a parameter, and the list that it takes one item, or one batch, of in each run."""
     parameters = workflow.parameters

@@ -6,6 +6,7 @@ Jobs are changed in memory and written by `flush`, once for many runs.
 import secrets
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 
 from treadle.definition.model import JOB, Workflow
 from treadle.engine.state import guards
@@ -250,8 +251,7 @@ class UnitOfWork:
             if job.runs[CANCELLED]:
                 lost.update(self.tx.history.cancelled_items(job))
             done = job.items - _count_items(job, lost)
-        origin = dict(then.origin)
-        origin["values"] = origin.get("values", {}) | {JOB: {"done": float(done), "failed": float(failed)}}
+        origin = replace(then.origin, values=then.origin.values | {JOB: {"done": float(done), "failed": float(failed)}})
         home = job.ancestors[1] if job.parent is not None else job
         workflow = self.deployment.definition.workflows.get(then.workflow)
         depth = then.late_depth if now - job.created >= guards.HOUR else then.depth

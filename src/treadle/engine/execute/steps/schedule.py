@@ -9,11 +9,11 @@ from treadle.engine.lifecycle.launch import Launch
 from treadle.engine.lifecycle.planning import plan
 from treadle.engine.state import guards
 from treadle.errors import RunFailure
-from treadle.store.records import number_in
+from treadle.store.records import StepOrigin, ThenOrigin, number_in
 from treadle.values.types import Kind, Value
 
 
-def schedule(context: RunContext, action: actions.Schedule, origin: dict[str, Value] | None = None) -> Value:
+def schedule(context: RunContext, action: actions.Schedule, origin: ThenOrigin | None = None) -> Value:
     """`origin` stands in for the arguments of `action.then`, where no step holds them."""
     run, deployment = context.run, context.unit.deployment
     workflows = deployment.definition.workflows
@@ -30,7 +30,7 @@ def schedule(context: RunContext, action: actions.Schedule, origin: dict[str, Va
             "not on the loop's own hop."
         )
     if action.then:
-        step = {"workflow": run.workflow, "version": run.version, "path": context.path, "values": dict(context.values)}
+        step = StepOrigin(run.workflow, run.version, context.path, dict(context.values))
         start.then = (action.then.workflow, origin or step)
     if start.key is not None:
         spared = () if start.detach else context.job.ancestors
