@@ -11,7 +11,7 @@ from support.dashboard import SHOP
 from support.serving import Served
 from support.web import PATIENCE
 
-from treadle.web.dashboard import sign_in_path
+from treadle.app.sessions import sign_in_path
 
 pytestmark = pytest.mark.parametrize("database", ["sqlite"])
 

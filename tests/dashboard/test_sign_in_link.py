@@ -13,7 +13,7 @@ from support.command import PATIENCE, Command
 from support.dashboard import client_of
 from support.serving import Served
 
-from treadle.web.dashboard import sign_in_path
+from treadle.app.sessions import sign_in_path
 
 sqlite_only = pytest.mark.parametrize("database", ["sqlite"])
 

@@ -6,10 +6,13 @@ from treadle.engine.execute.context import SKIPPED
 from treadle.engine.lifecycle.starting import Started
 from treadle.store import Busy, Rejected, StoreError
 from treadle.store.codec import Sample
+from treadle.store.queries.listings import JOB_KINDS
+from treadle.store.queries.paging import Key, Page
+from treadle.store.queries.tallies import DAY, MINUTE
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, STATES, job_name, number_in, run_name
 
 __all__ = [
-    "ACTIVE", "CANCELLED", "DONE", "FAILED", "HELD", "PAUSED", "RUNNING", "SKIPPED", "STATES", "Busy", "ControlResult",
-    "JobReport", "ManualResult", "RecurringReport", "Rejected", "RunDetail", "RunReport", "Sample", "Started",
-    "StepReport", "StoreError", "job_name", "number_in", "run_name",
+    "ACTIVE", "CANCELLED", "DAY", "DONE", "FAILED", "HELD", "JOB_KINDS", "MINUTE", "PAUSED", "RUNNING", "SKIPPED",
+    "STATES", "Busy", "ControlResult", "JobReport", "Key", "ManualResult", "Page", "RecurringReport", "Rejected",
+    "RunDetail", "RunReport", "Sample", "Started", "StepReport", "StoreError", "job_name", "number_in", "run_name",
 ]  # fmt: skip

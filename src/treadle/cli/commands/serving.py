@@ -51,9 +51,9 @@ def serve(
 ) -> None:
     """Serve the dashboard and the APIs, and work on all jobs."""
     from treadle.app import access
+    from treadle.app.sessions import sign_in_path
     from treadle.engine.worker.worker import CALLS
     from treadle.web.backend import Backend
-    from treadle.web.dashboard import sign_in_path
     from treadle.web.reloading import Reloader
     from treadle.web.server import Server, address_of, listen, start_anew
 

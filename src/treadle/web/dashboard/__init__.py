@@ -12,7 +12,8 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import Receive, Scope, Send
 
-from treadle.app import Engine, sessions
+from treadle.app import Engine
+from treadle.app.sessions import sign_in_path
 from treadle.python.app import App
 from treadle.web.backend import Backend
 from treadle.web.dashboard import assets
@@ -102,11 +103,6 @@ class Dashboard:
                 backend = Backend(self._app if isinstance(self._app, Engine) else self._app.engine, prefix=self._prefix)
                 self._opened = backend, Router(routes(backend, self._hosts))
             return self._opened
-
-
-def sign_in_path(app: Engine) -> str:
-    """Returns what to put after the dashboard's address, for a link that signs in once."""
-    return app.database.transact(lambda unit: sessions.create_link(unit.tx))
 
 
 def _to_prefix(context: RequestContext) -> Response:

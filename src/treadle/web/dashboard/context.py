@@ -14,12 +14,12 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from treadle.app.dashboard import DashboardView
+from treadle.app.model import Key
 from treadle.definition.model import Problem
-from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue, TreadleError, suggest
-from treadle.store.queries.paging import Key
 from treadle.values.convert import checked_text
-from treadle.values.dates import parse_date
+from treadle.values.dates import parse_date, to_millis
 from treadle.values.types import ThingType
 from treadle.web.backend import Backend, Current
 from treadle.web.dashboard.pace import Paces
@@ -54,7 +54,7 @@ class RequestContext:
         self.session: str | None = None
         self.is_known = self.is_paused = False
         self.now = datetime.now(UTC)
-        self._unit: UnitOfWork | None = None
+        self._view: DashboardView | None = None
 
     @property
     def zone(self) -> ZoneInfo:
@@ -72,14 +72,14 @@ class RequestContext:
         return hashlib.sha256(f"form {self.session}".encode()).hexdigest() if self.session else ""
 
     @contextmanager
-    def reading(self) -> Iterator[UnitOfWork]:
+    def reading(self) -> Iterator[DashboardView]:
         """Render inside it: stored lists, and the names of things, are read as they are shown."""
-        with self.app.database.read() as unit:
-            self._unit, self.definition, self.now = unit, unit.deployment.definition, unit.tx.now
+        with self.app.database.view(DashboardView) as view:
+            self._view, self.definition, self.now = view, view.definition, view.now
             try:
-                yield unit
+                yield view
             finally:
-                self._unit = None
+                self._view = None
 
     def refuse_unstorable(self) -> None:
         for value in (*self.path.values(), *(v for _, v in (*self.query.multi_items(), *self.form.multi_items()))):
@@ -103,6 +103,9 @@ class RequestContext:
             return parse_date(text, self.zone) if text else None
         except BadValue as error:
             raise TreadleError(f"{label}: {error}") from None
+
+    def millis(self, label: str, text: str | None) -> int | None:
+        return to_millis(date) if (date := self.date(label, text)) else None
 
     def thing_type(self, name: str) -> ThingType:
         if name not in (types := self.definition.schema.types):
@@ -142,7 +145,7 @@ class RequestContext:
     ) -> Response:
         is_refresh = "x-refresh" in self.request.headers
         notice = "" if is_refresh or not self.is_known else unquote(self.request.cookies.get(self._notice_name, ""))
-        show = ValueFormatter(self.definition, self._unit, self.url, self.now)
+        show = ValueFormatter(self.definition, self._view, self.url, self.now)
         text = self._templates.get_template(template).render(values, ctx=self, url=self.url, show=show, notice=notice)
         response = HTMLResponse(text, status, headers)
         if notice:

@@ -15,8 +15,8 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from treadle.app import sessions
+from treadle.app.model import StoreError
 from treadle.errors import TreadleError
-from treadle.store import StoreError
 from treadle.web.backend import Backend
 from treadle.web.dashboard.assets import STAMP
 from treadle.web.dashboard.context import Refused, RequestContext
@@ -146,26 +146,19 @@ class SignInEndpoint(Endpoint):
         request.scope["query_string"] = b""  # a server that the dashboard is mounted on logs from here
         response = await super()._answer(request)
         if key and response.status_code >= 400:  # as for an unknown Host; a proxy has logged it all the same
-            await asyncio.to_thread(self._end_link, key)
+            await asyncio.to_thread(sessions.end_link, self._services.backend.app.database, key)
         return response
-
-    def _end_link(self, key: str) -> None:
-        database = self._services.backend.app.database
-        with database.read() as unit:
-            is_open = sessions.is_link(unit.tx, key)
-        if is_open:
-            database.transact(lambda unit: sessions.end_link(unit.tx, key))
 
 
 def _identify(context: RequestContext) -> None:
     scheme, _, token = context.request.headers.get("authorization", "").partition(" ")
     cookie = context.request.cookies.get(context.cookie_name)
-    with context.app.database.read() as unit:
-        if cookie and sessions.is_signed_in(unit.tx, cookie):
+    with context.app.database.view(sessions.SessionView) as view:
+        if cookie and view.is_signed_in(cookie):
             context.session, context.is_known = cookie, True
         elif scheme.lower() == "bearer":
-            context.is_known = sessions.is_full_token(unit.tx, token.strip())
-        context.definition, context.is_paused = unit.deployment.definition, bool(unit.tx.state.paused)
+            context.is_known = view.is_full_token(token.strip())
+        context.definition, context.is_paused = view.definition, view.is_paused
     if context.app.definition.digest != context.definition.digest:
         context.app.adopt(context.definition)
 

@@ -9,8 +9,8 @@ from datetime import datetime, tzinfo
 from starlette.responses import Response
 
 from treadle.app import Engine
+from treadle.app.model import Started
 from treadle.definition.model import Workflow
-from treadle.engine.lifecycle.starting import Started
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.expression.model import ExpressionError
 from treadle.values.convert import from_text, to_json, to_text

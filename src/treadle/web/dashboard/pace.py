@@ -5,10 +5,8 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass
 from datetime import datetime
 
-from treadle.engine.admin.reports import ACTIVE, JobReport, job_report
-from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.store.records import DONE, FAILED, HELD
-from treadle.values.dates import from_millis
+from treadle.app.dashboard import DashboardView
+from treadle.app.model import ACTIVE, DONE, FAILED, HELD, JobReport
 
 WINDOW = 20.0  # seconds
 MOST_JOBS = 1000
@@ -30,15 +28,16 @@ class Paces:
         self._marks: OrderedDict[tuple[int, bool], deque[tuple[datetime, int]]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def line(self, unit: UnitOfWork, number: int) -> JobLine:
-        job, now = job_report(unit, number), unit.tx.now
+    def line(self, view: DashboardView, number: int) -> JobLine:
+        job, now = view.job(number), view.now
+        assert job is not None
         count = (job.progress if job.total else job.runs[DONE]) + job.runs[FAILED] + job.runs[HELD]
         key = number, job.total is None  # with a total it counts something else
         if job.state != ACTIVE or not count:
             with self._lock:
                 self._marks.pop(key, None)
             return JobLine(job)
-        rate = self._recent(key, now, count) or _average(unit, number, count)
+        rate = self._recent(key, now, count) or _average(view, number, count)
         return JobLine(job, rate, max(1, (job.total - count) / rate) if rate and job.total else None)
 
     def _recent(self, key: tuple[int, bool], now: datetime, count: int) -> float | None:
@@ -56,8 +55,6 @@ class Paces:
         return max(0, count - before) / seconds if seconds >= 0.5 else None
 
 
-def _average(unit: UnitOfWork, number: int, count: int) -> float | None:
-    job = unit.job(number)
-    first = unit.tx.history.find(job.first_run) if job.first_run else None
-    seconds = (unit.tx.now - from_millis(first.started if first and first.started else job.created)).total_seconds()
+def _average(view: DashboardView, number: int, count: int) -> float | None:
+    seconds = (view.now - view.job_start(number)).total_seconds()
     return count / seconds if count > 1 and seconds >= 0.5 else None

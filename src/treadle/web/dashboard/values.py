@@ -5,11 +5,10 @@ from datetime import datetime
 
 from markupsafe import Markup, escape
 
+from treadle.app.dashboard import DashboardView
+from treadle.app.model import Sample
 from treadle.definition.model import Definition
-from treadle.engine.state.redaction import redact
-from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
-from treadle.store.codec import Sample
 from treadle.values.convert import to_text
 from treadle.values.dates import iso, local
 from treadle.values.lists import ListView
@@ -27,9 +26,11 @@ def title_field(thing_type: ThingType) -> str | None:
 
 
 class ValueFormatter:
-    def __init__(self, definition: Definition, unit: UnitOfWork | None, url: Callable[..., str], now: datetime) -> None:
+    def __init__(
+        self, definition: Definition, view: DashboardView | None, url: Callable[..., str], now: datetime
+    ) -> None:
         self._schema, self._zone = definition.schema, definition.settings.zone
-        self._unit, self._url, self._now = unit, url, now
+        self._view, self._url, self._now = view, url, now
 
     def value(self, value: Value, value_type: ValueType | None = None, most: int = SHORT) -> Markup:
         """With its type, a thing is a link."""
@@ -90,11 +91,11 @@ class ValueFormatter:
 
     def _thing(self, type_name: str, thing_id: str) -> Markup:
         title = None
-        if self._unit:
-            things, field = self._unit.tx.things(type_name), title_field(self._schema.types[type_name])
-            if not things.exists(thing_id):
+        if self._view:
+            if not self._view.exists(type_name, thing_id):
                 return Markup('<span class="nil" title="{}">deleted {}</span>').format(thing_id, type_name)
-            title = field and redact(self._unit.scrubber, things.get(thing_id, field))
+            field = title_field(self._schema.types[type_name])
+            title = field and self._view.redacted_field(type_name, thing_id, field)
         return Markup('<a href="{}" title="{}">{}</a>').format(
             self._url("/thing", type=type_name, id=thing_id),
             thing_id,

@@ -1,16 +1,12 @@
 """Running a workflow on many things, or deleting them. Both show the exact count first."""
 
-from dataclasses import replace
-
 from starlette.responses import Response
 
-from treadle.app import things
-from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.app.dashboard.things import delete_things
+from treadle.app.model import job_name
 from treadle.errors import TreadleError
-from treadle.expression.model import Test
-from treadle.store.records import job_name
 from treadle.values.dates import iso
-from treadle.values.types import CREATED, ThingType
+from treadle.values.types import ThingType
 from treadle.values.words import counted
 from treadle.web.dashboard.context import RequestContext
 from treadle.web.dashboard.filters import Filter
@@ -28,9 +24,7 @@ def perform(context: RequestContext) -> Response:
     workflow = context.definition.workflows[taker[0]] if taker else None
     form = StartForm(context, workflow, without=taker[1]) if workflow and taker else None
     whole_list = bool(workflow and taker and workflow.parameters[taker[1]].type.item)
-    with context.reading() as unit:
-        ids = _chosen(context, unit, thing_type)
-    if not ids:
+    if not (ids := _chosen(context, thing_type)):
         return context.redirect(context.page_address, "There was nothing to do it to. Select some things first.")
     problem = None
     if agreed := context.field("confirmed"):
@@ -56,27 +50,16 @@ def perform(context: RequestContext) -> Response:
     )
 
 
-def _chosen(context: RequestContext, unit: UnitOfWork, thing_type: ThingType) -> tuple[str, ...]:
-    stored = unit.tx.things(thing_type.name)
-    if context.field("scope") != "matches":
-        return tuple(filter(stored.exists, dict.fromkeys(context.fields("id"))))
-    search, values = Filter.of(context.form).search(context, thing_type)
-    found = stored.search(search, values)
-    if asked := context.date("The time of the count", context.field("asked")):
+def _chosen(context: RequestContext, thing_type: ThingType) -> tuple[str, ...]:
+    with context.reading() as view:
+        if context.field("scope") != "matches":
+            return tuple(thing for thing in dict.fromkeys(context.fields("id")) if view.exists(thing_type.name, thing))
+        search, values = Filter.of(context.form).search(context, thing_type)
         # What a loop has made since the count was shown is left out, or the count might never stand still.
-        since = (*search.constraints, (CREATED, Test.GREATER), (CREATED, Test.AT_MOST))
-        newer = set(stored.search(replace(search, constraints=since), [*values, asked, context.now]))
-        return tuple(thing for thing in found if thing not in newer)
-    return found
+        return view.matches(search, values, context.date("The time of the count", context.field("asked")))
 
 
 def _delete(context: RequestContext, thing_type: ThingType, ids: tuple[str, ...]) -> Response:
-    def delete(unit: UnitOfWork) -> int | None:
-        with things.writing(unit, thing_type.name) as writer:
-            for thing in ids:
-                writer.delete(thing)
-        return writer.job
-
-    job = context.app.database.transact(delete)
+    job = delete_things(context.app.database, thing_type.name, ids)
     fired = [f"The triggers are {job_name(job)}."] if job else []
     return context.redirect(context.url("/data", thing_type.name), f"Deleted {counted(len(ids), 'thing')}.", *fired)

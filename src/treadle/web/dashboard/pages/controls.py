@@ -5,15 +5,10 @@ from decimal import Decimal
 
 from starlette.responses import Response
 
-from treadle.app.causes import runs_with
-from treadle.engine.admin import control
-from treadle.engine.admin.control import UNFINISHED, ControlResult, ManualResult
+from treadle.app.model import ControlResult, ManualResult
 from treadle.errors import TreadleError
-from treadle.store.queries.overview import Overview
-from treadle.store.records import job_name, number_in
 from treadle.values.words import counted
 from treadle.web.dashboard.context import RequestContext
-from treadle.web.dashboard.pages import scheduler
 from treadle.web.dashboard.pages.jobs import find_job
 
 _DONE = {
@@ -48,10 +43,12 @@ def _chosen(context: RequestContext) -> list[str] | None:
     if context.field("scope") == "all":
         return None
     if context.field("scope") == "matches":
-        return scheduler.matching_ids(context)
+        since = context.millis("Due after", context.field("after"))
+        with context.reading() as view:
+            return view.waiting_ids(since, context.field("workflow") or None)
     if cause := context.field("cause"):
-        with context.reading() as unit:
-            return list(runs_with(unit.tx, find_job(unit, context.field("id")), cause))
+        with context.reading() as view:
+            return list(view.runs_with_cause(find_job(view, context.field("id")), cause))
     return list(dict.fromkeys(name for names in context.fields("id") for name in names.split()))
 
 
@@ -72,18 +69,7 @@ def _command(context: RequestContext, command: str, ids: list[str] | None) -> Co
 
 
 def _ask(context: RequestContext, ids: list[str] | None) -> Response:
-    """The answer names the very jobs and runs that were counted."""
-    jobs = [name for name in ids or () if number_in(name, "job") is not None]
-    with context.reading() as unit:
-        if ids is None:
-            count, whole = sum(Overview(unit.tx).unfinished_runs().values()), []
-        else:
-            whole = [unit.job(control.find(unit.tx, name).job) for name in jobs]
-            outermost = [job for job in whole if not any(above in whole for above in job.ancestors[1:])]
-            count = len(ids) - len(jobs) + sum(job.runs[state] for job in outermost for state in UNFINISHED)
-        its_job = job_name(control.find(unit.tx, ids[0]).job) if ids and len(ids) == 1 and not jobs else None
-        detached = len({number for job in whole for number in unit.tx.jobs.unfinished_detached(job.id)})
-    single = len(ids or ()) - len(jobs)
-    return context.render(
-        "cancel.html", ids=ids, jobs=whole, single=single, count=count, its_job=its_job, detached=detached
-    )
+    """Asks whether to cancel. The answer names the very jobs and runs that were counted."""
+    with context.reading() as view:
+        preview = view.preview_cancel(ids)
+    return context.render("cancel.html", ids=ids, preview=preview, single=len(ids or ()) - len(preview.jobs))

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 from starlette.responses import Response
 
+from treadle.app.model import Page
 from treadle.definition.model import Definition
 from treadle.errors import TreadleError
-from treadle.store.queries.browsing import Browser, Fields, count_up_to, list_start
-from treadle.store.queries.paging import Page
-from treadle.values.types import CREATED, ID, USER, ThingType
+from treadle.values.types import CREATED, USER, ThingType, Value
 from treadle.web.dashboard.context import PAGE, RequestContext
 from treadle.web.dashboard.filters import TESTS, Filter, find_field
 
@@ -35,26 +34,23 @@ def takers(definition: Definition, thing_type: ThingType) -> list[tuple[str, str
 def browse(context: RequestContext) -> Response:
     wanted, sort = Filter.of(context.query), context.query.get("sort") or CREATED
     descending = context.option("order") != "up"
-    with context.reading() as unit:
-        tx, thing_type = unit.tx, context.thing_type(context.path["type"])
-        page: Page[Fields] = Page([])
+    with context.reading() as view:
+        thing_type = context.thing_type(context.path["type"])
+        page: Page[dict[str, Value]] = Page([])
         problem = sorted_only = count = None
         try:
             search, values = wanted.search(context, thing_type)
             if find_field(thing_type, sort).type.item:
                 raise TreadleError(f"`{sort}` is a list, which has no order. Sort by another field.")
-            browser = Browser(tx, replace(search, order=((sort, descending),)), values)
-            sorted_only = None if context.option("whole") else browser.sorts_some()
-            page = browser.page(PAGE, context.after, newest=sorted_only)
+            ordered = replace(search, order=((sort, descending),))
+            sorted_only = None if context.option("whole") else view.sort_limit(ordered, values)
+            page = view.browse(ordered, values, PAGE, context.after, sorted_only, MOST_ITEMS + 1)
             if context.option("count"):
-                count = int(tx.things(thing_type.name).aggregate(search, values, "count"))
+                count = view.count(search, values)
             elif not (page.next or context.after or sorted_only):
                 count = len(page.items)
         except TreadleError as error:
             problem = str(error)
-        for name, field in thing_type.declared.items():
-            for thing in page.items if field.type.item else ():
-                thing[name] = list_start(tx, thing_type.name, thing[ID], name, MOST_ITEMS + 1) if thing[name] else ()
         return context.render(
             "data.html",
             400 if problem else 200,
@@ -67,7 +63,7 @@ def browse(context: RequestContext) -> Response:
             descending=descending,
             sorted_only=sorted_only,
             count=count,
-            at_least=count_up_to(tx, thing_type.name, MOST_COUNTED + 1),
+            at_least=view.count_up_to(thing_type.name, MOST_COUNTED + 1),
             most_counted=MOST_COUNTED,
             most_items=MOST_ITEMS,
             takers=takers(context.definition, thing_type),

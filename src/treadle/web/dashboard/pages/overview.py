@@ -1,16 +1,13 @@
 """The overview, and workload by workflow and by day."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from datetime import datetime, tzinfo
 
 from starlette.responses import Response
 
-from treadle.app.causes import causes_in
-from treadle.app.status import status
-from treadle.engine.admin.reports import ACTIVE, PAUSED
-from treadle.store.queries.listings import Listings
-from treadle.store.queries.tallies import DAY, MINUTE, Tally
-from treadle.values.dates import from_millis
+from treadle.app.dashboard import DashboardView
+from treadle.app.model import ACTIVE, DAY, MINUTE, PAUSED
+from treadle.values.dates import from_millis, to_millis
 from treadle.values.words import workload_text
 from treadle.web.dashboard.charts import Chart, chart
 from treadle.web.dashboard.context import RequestContext
@@ -25,22 +22,21 @@ Amounts = defaultdict[int, defaultdict[tuple[str, str], float]]
 
 
 def show(context: RequestContext) -> Response:
-    with context.reading() as unit:
-        tx, listings = unit.tx, Listings(unit.tx)
-        troubled = listings.jobs(MOST_TROUBLED, kind="troubled")
-        unfinished = listings.jobs(MOST_ACTIVE, kind="unfinished")
-        numbers = {*troubled.items, *unfinished.items, *listings.busy_jobs(MOST_ACTIVE), *listings.jobs(10).items}
-        lines = {number: context.paces.line(unit, number) for number in sorted(numbers, reverse=True)}
+    with context.reading() as view:
+        troubled = view.jobs(MOST_TROUBLED, kind="troubled")
+        unfinished = view.jobs(MOST_ACTIVE, kind="unfinished")
+        numbers = {*troubled.items, *unfinished.items, *view.busy_jobs(MOST_ACTIVE), *view.jobs(10).items}
+        lines = {number: context.paces.line(view, number) for number in sorted(numbers, reverse=True)}
         going = [line for line in lines.values() if line.job.state in (ACTIVE, PAUSED)]
         going.sort(key=lambda line: not line.rate)
-        throughput, workload = _last_hour(context, tx.millis, tx.tallies.by_minute(tx.millis - (MINUTES - 1) * MINUTE))
+        throughput, workload = _last_hour(view, context.zone)
         return context.render(
             "overview.html",
-            troubled=[(lines[number], causes_in(tx, unit.job(number), 1)) for number in troubled.items],
+            troubled=[(lines[number], view.causes(number, 1)) for number in troubled.items],
             more_troubled=troubled.next,
             going=going[:MOST_ACTIVE],
             ended=[line for line in lines.values() if line.job.ended and not line.troubles][:MOST_ENDED],
-            status=status(tx),
+            status=view.status(),
             throughput=throughput,
             workload=workload,
         )
@@ -48,9 +44,9 @@ def show(context: RequestContext) -> Response:
 
 def workload(context: RequestContext) -> Response:
     days = next((days for days in PERIODS if str(days) == context.option("days")), 30)
-    with context.reading() as unit:
-        starts = _starts(unit.tx.millis, DAY, days)
-        tallies = unit.tx.tallies.by_day(starts[0])
+    with context.reading() as view:
+        starts = _starts(view.now, DAY, days)
+        tallies = view.tallies(starts)
     by_workflow: defaultdict[str, Counter[str]] = defaultdict(Counter)
     by_day: defaultdict[int, Counter[str]] = defaultdict(Counter)
     for tally in tallies:
@@ -72,23 +68,24 @@ def workload(context: RequestContext) -> Response:
     )
 
 
-def _last_hour(context: RequestContext, now: int, tallies: Sequence[Tally]) -> tuple[Chart, Chart]:
+def _last_hour(view: DashboardView, zone: tzinfo) -> tuple[Chart, Chart]:
+    """Returns the charts of throughput and of workload."""
+    starts = _starts(view.now, MINUTE, MINUTES)
     runs: Amounts = defaultdict(lambda: defaultdict(float))
     spent: Amounts = defaultdict(lambda: defaultdict(float))
-    for tally in tallies:
+    for tally in view.tallies(starts):
         runs[tally.start]["done", "done"] += tally.done
         runs[tally.start]["failed", "failed"] += tally.failed
         spent[tally.start]["c0", "units"] += tally.workload
 
     def label(start: int) -> str:
-        return f"{from_millis(start).astimezone(context.zone):%H:%M}"
+        return f"{from_millis(start).astimezone(zone):%H:%M}"
 
-    starts = _starts(now, MINUTE, MINUTES)
     return chart(starts, runs, label, number), chart(starts, spent, label, workload_text)
 
 
-def _starts(now: int, span: int, count: int) -> range:
-    latest = now - now % span
+def _starts(now: datetime, span: int, count: int) -> range:
+    latest = to_millis(now) // span * span
     return range(latest - (count - 1) * span, latest + 1, span)
 
 

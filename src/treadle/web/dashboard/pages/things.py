@@ -5,10 +5,9 @@ import re
 
 from starlette.responses import Response
 
-from treadle.app import things
-from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.app.dashboard.things import save_thing
+from treadle.app.model import job_name
 from treadle.errors import TreadleError
-from treadle.store.records import job_name
 from treadle.values.convert import from_text
 from treadle.values.types import BUILT_IN_FIELDS, SLUG, Field, ThingType, Value
 from treadle.web.dashboard.context import NotFound, RequestContext
@@ -20,9 +19,9 @@ LONGEST_EDITED = 100_000  # characters
 
 def show(context: RequestContext, problem: str | None = None) -> Response:
     thing_id = context.query.get("id")
-    with context.reading() as unit:
+    with context.reading() as view:
         thing_type = context.thing_type(context.query.get("type", ""))
-        thing = things.read(unit, thing_type.name, thing_id)
+        thing = view.thing(thing_type.name, thing_id)
         if thing_id and thing is None:
             raise NotFound(f"No {thing_type.name} has the id `{thing_id}`. It may have been deleted.")
         entries, too_long = [], []
@@ -52,22 +51,13 @@ def save(context: RequestContext) -> Response:
     """Writes only the fields that were edited, so that what a run has changed meanwhile stays."""
     thing_type, thing_id = context.thing_type(context.query.get("type", "")), context.query.get("id")
     values: dict[str, Value] = {}
-
-    def write(unit: UnitOfWork) -> tuple[str, int | None]:
-        with things.writing(unit, thing_type.name) as writer:
-            if thing_id:
-                writer.change(thing_id, values)
-            saved = thing_id or writer.create(values)
-        return saved, writer.job
-
     try:
         for name, field in _editable(thing_type).items():
-            if f"value:{name}" in context.form and _stamp(text := context.field(f"value:{name}")) != context.field(
-                f"was:{name}"
-            ):
+            text = context.field(f"value:{name}")
+            if f"value:{name}" in context.form and _stamp(text) != context.field(f"was:{name}"):
                 with about(f"`{name}`"):
                     values[name] = from_text(text, field.type, context.definition.schema, context.zone)
-        saved, job = context.app.database.transact(write)
+        saved, job = save_thing(context.app.database, thing_type.name, thing_id, values)
     except TreadleError as error:
         return show(context, str(error))
     fired = [f"Its triggers are {job_name(job)}."] if job else []

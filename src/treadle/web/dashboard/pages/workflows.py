@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
+from treadle.app.dashboard import written
 from treadle.definition.actions import Schedule, is_outside
 from treadle.definition.model import Definition, Step, Workflow
 from treadle.errors import TreadleError
-from treadle.store.queries.listings import Listings
-from treadle.web.dashboard import workflow_map, written
+from treadle.web.dashboard import workflow_map
 from treadle.web.dashboard.context import NotFound, RequestContext
 from treadle.web.dashboard.forms import StartForm
 
@@ -42,8 +42,7 @@ def listing(context: RequestContext) -> Response:
 def show(context: RequestContext, problem: str | None = None) -> Response:
     workflow = find_workflow(context)
     cards = [_card(workflow, step) for step in workflow.steps]
-    with context.reading() as unit:
-        listings = Listings(unit.tx)
+    with context.reading() as view:
         return context.render(
             "workflow.html",
             400 if problem else 200,
@@ -52,7 +51,7 @@ def show(context: RequestContext, problem: str | None = None) -> Response:
             cards=cards,
             loop_end=max((card.step.number for card in cards if card.loops), default=0),
             warnings=[each for each in context.warnings if each.workflow == workflow.name],
-            versions=[each for each in listings.versions(workflow.name, MOST_VERSIONS) if each != workflow.version],
+            versions=[each for each in view.versions(workflow.name, MOST_VERSIONS) if each != workflow.version],
             form=StartForm(context, workflow),
             problem=problem,
         )
@@ -67,13 +66,13 @@ def start(context: RequestContext) -> Response:
 
 def version(context: RequestContext) -> Response:
     name = context.path["version"]
-    with context.reading() as unit:
-        if (stored := unit.tx.versions.find(name)) is None:
+    with context.reading() as view:
+        if (source := view.source(name)) is None:
             raise NotFound(f"There is no version `{name}`.")
-    current = context.definition.workflows.get(stored.source["name"])
-    old = written.version_lines(stored.source)
+    current = context.definition.workflows.get(source["name"])
+    old = written.version_lines(source)
     lines = list(written.difference(old, written.version_lines(current.source) if current else old))
-    return context.render("version.html", name=name, workflow=stored.source["name"], current=current, lines=lines)
+    return context.render("version.html", name=name, workflow=source["name"], current=current, lines=lines)
 
 
 def _card(workflow: Workflow, step: Step) -> Card:

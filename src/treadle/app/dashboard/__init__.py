@@ -1,0 +1,9 @@
+"""The dashboard's queries, and its writes to things."""
+
+from treadle.app.dashboard.jobs import JobView
+from treadle.app.dashboard.runs import RunView
+from treadle.app.dashboard.things import ThingView
+
+
+class DashboardView(JobView, RunView, ThingView):
+    """All that a page can read."""

@@ -1,0 +1,206 @@
+"""Runs as the dashboard shows them: as rows of a table, and one with its steps."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from treadle.app.dashboard import written
+from treadle.app.dashboard.inputs import Input, Recall
+from treadle.app.view import View
+from treadle.definition.model import Source, Step
+from treadle.engine.admin.control import UNFINISHED
+from treadle.engine.admin.reports import RecurringReport, RunDetail, StepReport, recurring_reports, run_detail
+from treadle.engine.execute import limits
+from treadle.engine.execute.context import PASSED_OVER, SKIPPED
+from treadle.engine.execute.steps.python import LOGGED
+from treadle.engine.state.deployment import Hold, parameters_of, step_number, steps_by_path
+from treadle.engine.state.redaction import redact
+from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.errors import TreadleError
+from treadle.store.queries.listings import Listings, RunFilter
+from treadle.store.queries.paging import Key, Page
+from treadle.store.records import WAITING, Run, job_name, run_name
+from treadle.values.dates import from_millis
+from treadle.values.types import Value, ValueType
+
+MOST_STEPS = 500  # a Python function can log without end
+MOST_MATCHES = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class RunLine:
+    """A run as a row. With a `count` over 1 it stands for the rest of a list, and has the arguments of the first."""
+
+    name: str
+    last: int  # the number of the last run that it stands for
+    count: int
+    job: str
+    workflow: str
+    version: str
+    outdated: bool
+    state: str
+    error: str | None
+    failed_steps: int
+    time: datetime  # when it started, or else when it is due
+    seconds: float | None  # None until it has started
+    workload: float
+    arguments: dict[str, Value]
+    types: dict[str, ValueType]
+    user: str | None
+    waits_for: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class StepLine:
+    """A step of a run, with its text in the app file and what it was given."""
+
+    report: StepReport
+    written: str
+    condition: str | None = None
+    inputs: Sequence[Input] = ()
+    reads: Sequence[Input] = ()  # the arguments and results behind its condition, and behind inputs that are not known
+    result_type: ValueType | None = None
+
+
+class RunView(View):
+    """Queries about runs and their versions. Times are milliseconds since 1970."""
+
+    def runs(
+        self,
+        limit: int,
+        after: Key | None = None,
+        *,
+        job: int | None = None,
+        workflow: str | None = None,
+        state: str | None = None,
+        since: int | None = None,
+        until: int | None = None,
+        text: str | None = None,
+        failed_steps: bool = False,
+    ) -> Page[RunLine]:
+        """Returns finished and unfinished runs, newest first. `RunFilter` says what the options mean."""
+        wanted = RunFilter(self._unit.job(job) if job else None, workflow, state, since, until, text, failed_steps)
+        return self._lines(Listings(self._unit.tx).runs(wanted, limit, after))
+
+    def waiting(self, since: int | None, workflow: str | None, limit: int, after: Key | None) -> Page[RunLine]:
+        """Returns the waiting runs that are due later than `since`, soonest first."""
+        return self._lines(Listings(self._unit.tx).waiting(since, workflow, limit, after))
+
+    def waiting_ids(self, since: int | None, workflow: str | None) -> list[str]:
+        """Returns the id of every run on the pages of `waiting`."""
+        ids: list[str] = []
+        after = None
+        while True:
+            page = Listings(self._unit.tx).waiting(since, workflow, 1000, after)
+            for run in page.items:
+                if len(ids) + run.count > MOST_MATCHES:
+                    raise TreadleError(
+                        f"More than {MOST_MATCHES:,} runs match, so nothing was done. "
+                        f"Narrow the filter, or cancel whole jobs, such as {job_name(run.job)}."
+                    )
+                ids += map(run_name, range(run.id, run.last + 1))
+            if (after := page.next) is None:
+                return ids
+
+    def recurring(self, limit: int) -> list[RecurringReport]:
+        return recurring_reports(self._unit, limit)
+
+    def run_with_steps(self, number: int) -> tuple[RunDetail, list[StepLine], dict[str, ValueType], str | None] | None:
+        """Returns a run with its steps, the types of its arguments and its user; or None if there is no such run."""
+        unit = self._unit
+        if not (stored := unit.tx.queue.find(number) or unit.tx.history.find(number)):
+            return None
+        run, types = run_detail(unit, number), _argument_types(unit, stored.version)
+        return run, list(_step_lines(unit, run, stored, types)), types, unit.job(stored.job).user_id
+
+    def stop_of(self, number: int) -> str | None:
+        """Returns where a failed or held run stopped: at a `call`, at another `step`, or None if before any."""
+        run = self._unit.tx.queue.find(number, lock=False)
+        if not (run and run.checkpoint and run.checkpoint.stopped_at):
+            return None
+        return "call" if run.checkpoint.stopped_at == run.checkpoint.path else "step"
+
+    def versions(self, workflow: str, limit: int) -> list[str]:
+        return Listings(self._unit.tx).versions(workflow, limit)
+
+    def source(self, version: str) -> Source | None:
+        """Returns a version as it was written, or None if there is no such version."""
+        stored = self._unit.tx.versions.find(version)
+        return stored.source if stored else None
+
+    def _lines(self, page: Page[Run]) -> Page[RunLine]:
+        return Page([_run_line(self._unit, run) for run in page.items], page.next, page.window)
+
+
+def _run_line(unit: UnitOfWork, run: Run) -> RunLine:
+    first = run
+    if run.fan_out:
+        first = replace(run).split(1)
+        first.take_item()
+    current, is_waiting = unit.deployment.definition.workflows.get(run.workflow), run.state == WAITING
+    return RunLine(
+        run_name(run.id), run.last, run.count, job_name(run.job), run.workflow, run.version,
+        current is None or current.version != run.version, run.state, run.error, run.failed_steps,
+        time=from_millis(run.due if is_waiting or run.started is None else run.started),
+        seconds=run.seconds if run.started else None,
+        workload=run.workload,
+        arguments=redact(unit.scrubber, first.arguments),
+        types=_argument_types(unit, run.version),
+        user=unit.job(run.job).user_id if is_waiting else None,
+        waits_for=redact(unit.scrubber, _waits_for(unit, run)) if is_waiting else None,
+    )  # fmt: skip
+
+
+def _argument_types(unit: UnitOfWork, version: str) -> dict[str, ValueType]:
+    try:
+        return {name: each.type for name, each in parameters_of(unit.deployment.workflow(unit.tx, version)).items()}
+    except Hold:  # its version no longer fits the app
+        return {}
+
+
+def _waits_for(unit: UnitOfWork, run: Run) -> str:
+    """Returns what a run waits for in the words of a page, where a report's `waiting_for` names a command."""
+    if unit.tx.state.paused:
+        return "all work to be resumed"
+    for job in unit.job(run.job).ancestors:
+        if job.hold or job.paused:
+            return f"{job_name(job.id)} to be {'retried' if job.hold else 'resumed'}"
+    if run.due > unit.tx.millis:
+        return "its due time"
+    if run.limiter:
+        return limits.reason(run.limiter)
+    return "its next attempt" if run.wake > unit.tx.millis else "a worker"
+
+
+def _step_lines(unit: UnitOfWork, run: RunDetail, stored: Run, types: dict[str, ValueType]) -> Iterator[StepLine]:
+    version = unit.tx.versions.find(run.version)
+    source: Source = version.source if version else {"name": "", "workflows": {}}
+    steps: dict[str, Step] = {}
+    with suppress(Hold):  # a version that no longer fits the app can still be read
+        workflow = unit.deployment.workflow(unit.tx, run.version)
+        steps = {step_number(path): step for path, step in steps_by_path(workflow)}
+    recall = Recall(unit, steps, stored.arguments, unit.job(stored.job).user_id, run.started or run.due)
+    names = {name: Input(name, value, types.get(name)) for name, value in run.arguments.items()}
+    for report in (*run.steps[:MOST_STEPS], *_open_call(run, stored, steps)):
+        if report.outcome == LOGGED or (step := steps.get(report.step)) is None:
+            own = written.written_step(source, report.step) if report.step and report.outcome != LOGGED else {}
+            yield StepLine(report, "\n".join(written.lines(own)))
+            continue
+        own = written.written_step(source, report.step)
+        outer, _, place = report.step.rpartition(".")
+        inputs = [] if report.outcome in (SKIPPED, PASSED_OVER) else recall.inputs(report.step)
+        reads = [names[outer + key] for key in sorted(recall.reads(report.step, inputs)) if outer + key in names]
+        inputs = [replace(each, value=redact(unit.scrubber, each.value)) for each in inputs]
+        recall.tell(report.step, report.result)
+        names[outer + step.key] = Input(own.get("as", f"result of step {place}"), report.result, step.result)
+        condition = own.pop("only_when", None)
+        yield StepLine(report, "\n".join(written.lines(own)), condition, inputs, reads, step.result)
+
+
+def _open_call(run: RunDetail, stored: Run, steps: dict[str, Step]) -> Iterator[StepReport]:
+    """Yields the outside step that an unfinished run stands at, which history does not have yet."""
+    if run.state in UNFINISHED and stored.checkpoint and not stored.checkpoint.answered:
+        number = step_number(stored.checkpoint.path)
+        if number in steps and all(report.step != number for report in run.steps):
+            yield StepReport(number, steps[number].label, run.state, None, None)
