@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from treadle.engine.execute.steps import data
 from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue, RunFailure
+from treadle.python.searches import Query, as_listed, as_matched
 from treadle.python.tables import How, Table
 from treadle.python.targets import ITEMS
 from treadle.python.things import Thing
@@ -110,6 +111,7 @@ def _create(reader: Reader, bindings: Bindings, cls: type, fields: Mapping[str, 
     table = bindings.table(cls)
     values = reader.values = table.dump(fields)
     if match or SLUG in values:
+        values |= as_matched(reader, table, {name: fields[name] for name in match})
         return table.thing.load(data.create(reader, table.creation(tuple(fields), match)))
     return table.thing.load(data.insert(reader, reader.tx.things(table.name), values))  # the same, in less time
 
@@ -118,13 +120,17 @@ def _change(reader: Reader, bindings: Bindings, things: Sequence[Thing], how: Ho
     if things:
         table, ids = _ids(bindings, things)
         action = table.change(how, tuple(fields))
-        reader.values = table.dump(fields) | {ITEMS: ids}
+        values = table.dump(fields)
+        writes = [(ids, values)] if how == "set" else as_listed(reader, table, ids, values, tuple(fields))
         if len(ids) == 1:
+            reader.values = writes[0][1] | {ITEMS: ids}
             data.change(reader, action)
             return
         mark = reader.tx.savepoint()
         try:
-            data.change(reader, action)
+            for ids, values in writes:
+                reader.values = values | {ITEMS: ids}
+                data.change(reader, action)
         except RunFailure:  # which the function may catch, and must then not find half of them changed
             reader.tx.rollback_to(mark)
             raise
@@ -153,11 +159,11 @@ def _search(
     limit: int | None,
 ) -> Any:
     table = bindings.table(cls)
-    return Items(reader.search(*table.search(where, order), skip, limit), table.thing)
+    return Items(Query(reader, table, where).ids(order, skip, limit), table.thing)
 
 
 def _count(reader: Reader, bindings: Bindings, cls: type, where: Mapping[str, Any]) -> int:
-    return int(reader.aggregate(*bindings.table(cls).search(where), "count"))
+    return Query(reader, bindings.table(cls), where).count()
 
 
 def _exists(reader: Reader, bindings: Bindings, thing: Thing) -> bool:
@@ -165,11 +171,4 @@ def _exists(reader: Reader, bindings: Bindings, thing: Thing) -> bool:
 
 
 def _field(reader: Reader, bindings: Bindings, thing: Thing, name: str) -> Any:
-    table = bindings.table(type(thing))
-    key, converter = table.column(name)
-    try:
-        return converter.load(reader.field(table.name, thing._id, key))
-    except BadValue as error:
-        if not reader.exists(table.name, thing._id):
-            raise BadValue(f"{thing!r} was deleted, so it has no `{name}`. Test it with `if thing:` first.") from None
-        raise BadValue(f"The `{name}` of {thing!r}: {error}") from None
+    return bindings.table(type(thing)).read(reader, thing._id, name)

@@ -5,27 +5,15 @@ from functools import cache
 from typing import Any, Literal
 
 from treadle.definition.actions import Change, Create, Delete, Expressions
+from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue, suggest
-from treadle.expression.model import Search, Test
 from treadle.python.targets import ITEMS, slot
 from treadle.python.things import BUILT_IN, Thing
 from treadle.python.types.annotations import Annotations
-from treadle.python.types.converters import Converter, dump_items, optional
+from treadle.python.types.converters import Converter
 from treadle.values.types import BUILT_IN_FIELDS, FILE, SLUG, TEXT, Schema, Value, ValueType, list_of, thing
 
 How = Literal["set", "add", "remove"]
-
-_TESTS = {
-    "eq": Test.EQUAL,
-    "ne": Test.NOT_EQUAL,
-    "lt": Test.LESS,
-    "lte": Test.AT_MOST,
-    "gt": Test.GREATER,
-    "gte": Test.AT_LEAST,
-    "in": Test.IN,
-    "not_in": Test.NOT_IN,
-    "contains": Test.CONTAINS,
-}
 
 
 def agrees(annotated: ValueType, declared: ValueType) -> bool:
@@ -51,6 +39,11 @@ class Table:
                 raise BadValue(f"The type {name} has no field `{key}`. {suggest(key, fields)}")
             if not agrees(converter.type, fields[key].type):
                 raise BadValue(f"{name}'s `{key}` holds {fields[key].type}, and its annotation is `{converter.label}`.")
+            if fields[key].unique and not converter.equals_as_stored:
+                raise BadValue(
+                    f"{name}'s `{key}` cannot be unique, since equal values of `{converter.label}` can be stored as "
+                    "different texts. Leave out `unique` and write it with `create_or_change`, or make it a `str`."
+                )
             self._columns[attribute] = key, converter
         self._dumps = {
             attribute: (key, converter.dump)
@@ -78,23 +71,19 @@ class Table:
                 raise self._misfit(name, error) from None
         return values
 
-    def search(self, where: Mapping[str, Any], order_by: Sequence[str] = ()) -> tuple[Search, list[Value]]:
-        constraints, values = [], []
-        for written, value in where.items():
-            name, _, suffix = written.rpartition("__") if "__" in written else (written, "", "eq")
-            if suffix not in _TESTS:
-                raise BadValue(f"`__{suffix}` is not a comparison. {suggest(suffix, _TESTS)}")
-            key, converter = self.column(name)
-            constraints.append((key, _TESTS[suffix]))
-            try:
-                values.append(_compared(converter, _TESTS[suffix], value))
-            except BadValue as error:
-                raise self._misfit(written, error) from None
-        order = tuple((self._single(name.removeprefix("-"), "order_by"), name.startswith("-")) for name in order_by)
-        return Search(self.name, tuple(constraints), order), values
+    def read(self, reader: Reader, id: str, name: str) -> Any:
+        """Returns a thing's field as Python's value."""
+        key, converter = self.column(name)
+        try:
+            return converter.load(reader.field(self.name, id, key))
+        except BadValue as error:
+            thing = f"{self.name}({str(id)!r})"
+            if not reader.exists(self.name, id):
+                raise BadValue(f"{thing} was deleted, so it has no `{name}`. Test it with `if thing:` first.") from None
+            raise BadValue(f"The `{name}` of {thing}: {error}") from None
 
     def _creation(self, names: tuple[str, ...], match: tuple[str, ...]) -> Create:
-        return Create(self.name, self._slots(names), tuple(self._single(name, "match") for name in match), None)
+        return Create(self.name, self._slots(names), tuple(self.single(name, "match") for name in match), None)
 
     def _misfit(self, name: str, error: BadValue) -> BadValue:
         return BadValue(f"{self.name}'s `{name}`: {error}")
@@ -109,20 +98,8 @@ class Table:
     def _slots(self, names: Sequence[str]) -> Expressions:
         return {key: slot(key, converter.type) for key, converter in map(self.column, names)}
 
-    def _single(self, name: str, purpose: str) -> str:
+    def single(self, name: str, purpose: str) -> str:
         key, converter = self.column(name)
         if converter.item:
             raise BadValue(f"{self.name}'s `{name}` is a list, which `{purpose}` cannot go by.")
         return key
-
-
-def _compared(converter: Converter, test: Test, value: Any) -> Value:
-    if converter.item:
-        if test is not Test.CONTAINS:
-            raise BadValue("A list field is searched with `__contains`.")
-        converter = converter.item
-    elif test is Test.CONTAINS and not agrees(TEXT, converter.type):
-        raise BadValue("`__contains` is for text and lists.")
-    if test in (Test.IN, Test.NOT_IN):
-        return dump_items(optional(converter), value)
-    return optional(converter).dump(value)

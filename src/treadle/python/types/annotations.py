@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections.abc
 import enum
+import inspect
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -41,6 +42,11 @@ def alternatives(annotation: Any) -> tuple[Any, ...]:
 
 def union(parts: collections.abc.Iterable[Any]) -> Any:
     return reduce(or_, parts)
+
+
+def has_own_order(cls: type) -> bool:
+    """Returns whether the class defines `<` in Python. An enum that does not is ordered by its members' values."""
+    return inspect.isfunction(inspect.getattr_static(cls, "__lt__"))
 
 
 class Annotations:
@@ -174,7 +180,8 @@ class Annotations:
             return members[option]
 
         self.options[name] = list(members)
-        self._named[name] = cls, Converter(ValueType(Kind.OPTION, name), name, dump, load)
+        sorts = by_value and not has_own_order(cls)
+        self._named[name] = cls, Converter(ValueType(Kind.OPTION, name), name, dump, load, sorts_as_stored=sorts)
         return self._named[name][1]
 
     def _shape(self, model: Any) -> Converter:

@@ -40,6 +40,8 @@ class Converter:
     takes_all: bool = False  # every value of its type will do
     exact: bool = False  # its values may hold an Exact, so they are only for Python's arguments and results
     mutable: bool = False  # what it loads can be changed in place
+    equals_as_stored: bool = True  # equal values are stored alike, as Decimal's 9.5 and 9.50 are not
+    sorts_as_stored: bool = True  # the stored values are in the same order as Python's
 
 
 Finish = Callable[[Sequence[Value], Converter], Any]  # takes a stored list, and the converter of its items
@@ -289,7 +291,7 @@ EXACT_SCALARS = {
     float: Converter(NUMBER, "float", _dump_float, _load_float, exact=True),
     bool: Converter(YES_NO, "bool", _dump_bool, bool),
     str: Converter(TEXT, "str", lambda text: _dump_str(text) or EMPTY_TEXT, _load_str, exact=True),
-    bytes: Converter(TEXT, "bytes", _dump_bytes, _load_bytes, exact=True),
+    bytes: Converter(TEXT, "bytes", _dump_bytes, _load_bytes, exact=True, sorts_as_stored=False),
     datetime: Converter(DATE, "datetime", _dump_datetime, partial(_present, "datetime"), exact=True),
     timedelta: Converter(INTERVAL, "timedelta", _dump_timedelta, partial(_present, "timedelta"), exact=True),
 }

@@ -119,11 +119,15 @@ def as_text(annotation: Any) -> Converter:
     label = annotation.__name__ if isinstance(annotation, type) else str(annotation)
     try:
         adapter = TypeAdapter(annotation)
-        is_string = adapter.json_schema(mode="serialization").get("type") == "string"
+        schema = adapter.json_schema(mode="serialization")
     except PydanticUserError:
         raise BadValue(
             f"A `{label}` cannot be stored. Use scalars, dates, things, lists, enums or pydantic models, or pass an id."
         ) from None
+    is_string, kind = schema.get("type") == "string", schema.get("format") or adapter.core_schema["type"]
+    sorts = is_string and kind in ("str", "literal", "date", "uuid", "email", "uri")
+    # Times in different zones can be equal. The other formats write each value in one way.
+    equals = sorts or kind in ("literal", "enum") or ("format" in schema and kind not in ("time", "date-time"))
 
     def parse(text: str) -> Any:
         try:
@@ -160,7 +164,9 @@ def as_text(annotation: Any) -> Converter:
             )
         return checked_text(text) or EMPTY_TEXT
 
-    return Converter(TEXT, label, dump, load, exact=True, mutable=not is_string)
+    return Converter(
+        TEXT, label, dump, load, exact=True, mutable=not is_string, equals_as_stored=equals, sorts_as_stored=sorts
+    )
 
 
 def _check_no_field_is_lost(stored: Any, loaded: Any, label: str) -> None:
