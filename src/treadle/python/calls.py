@@ -11,7 +11,7 @@ from treadle.errors import TreadleError
 
 CANCEL_WAIT = 0.1  # seconds for a cancelled body to end in, before it counts as still running
 
-# What a body gave, or what it raised.
+# What a body returned, or what it raised.
 Ended = tuple[Any, BaseException | None]
 
 _key: ContextVar[str] = ContextVar("idempotency key")
@@ -19,12 +19,14 @@ nesting: ContextVar[int] = ContextVar("calls that this code is inside", default=
 
 
 class TimedOut(Exception):
+    """A call's body did not end within its time-out."""
+
     def __init__(self, body: Future[Ended]) -> None:
         self.body = body  # done once the body has ended after all
 
 
 def idempotency_key() -> str:
-    """Inside a call: a text that is the same for all its attempts, and for no other call."""
+    """Returns a text that is the same for all attempts of the current call, and differs for every other call."""
     if (key := _key.get(None)) is None:
         raise TreadleError("There is an idempotency key only inside a call that a worker makes.")
     return key
@@ -53,16 +55,16 @@ def in_thread(body: Callable[[], Any], seconds: float) -> Ended:
 
 
 class Loop:
-    """The event loop of an app's async calls: the host's while it lends one, and else one in a thread of its own."""
+    """The event loop of an app's async calls: the host's under `async with`, and else one in its own thread."""
 
     def __init__(self) -> None:
-        self.borrowed: asyncio.AbstractEventLoop | None = None
+        self.host: asyncio.AbstractEventLoop | None = None
         self._own: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
     def run(self, body: Callable[[], Awaitable[Any]], seconds: float) -> Ended:
         """Runs an async body in a copy of this context. Raises TimedOut, and asks the body to cancel."""
-        loop, tasks = self.borrowed or self._start(), []
+        loop, tasks = self.host or self._start(), []
         future: Future[Ended] = Future()  # not `run_coroutine_threadsafe`'s, which is done as soon as it is cancelled
 
         async def work() -> Ended:

@@ -35,7 +35,7 @@ def place(folder: Path, file: str, line: int) -> Node:
 
 
 class Declaring:
-    """One reading of a program, which gathers every problem."""
+    """Reads a program's classes and functions once, and gathers every problem in them."""
 
     def __init__(self, annotations: Annotations, folder: Path, origin: Node) -> None:
         self._annotations, self._folder, self._origin = annotations, folder, origin
@@ -73,7 +73,7 @@ class Declaring:
         )
 
     def compare(self, schema: Schema) -> None:
-        """Classes that describe what the app file declares must agree with it. Raises InvalidApp."""
+        """Checks that classes agree with what the app file declares. Raises InvalidApp with every problem found."""
         for name, at in self._mentions.items():
             if (options := self._annotations.options.get(name)) is not None:
                 if set(options) != set(schema.options[name].options):
@@ -101,7 +101,7 @@ class Declaring:
 
 
 def _written(data: Any, at: Node, *, literal: bool = False) -> Node:
-    """`literal` is for a value, in which `${` means nothing."""
+    """Returns the data as nodes of an app file. `literal` is for a value, in which `${` means nothing."""
     if isinstance(data, Node):
         return data
     if isinstance(data, Mapping):
@@ -146,7 +146,7 @@ def _function_node(
 
 
 def _fingerprint(function: Function[..., Any], annotated: Signature, annotations: Annotations) -> str:
-    """Differs where one body could not take the arguments that were meant for another, or give its result."""
+    """Returns a digest that differs where one body could not take another's arguments, or return its result."""
     converters = {**annotated.parameters, "->": annotated.result}
     labels = {name: converter.label for name, converter in converters.items() if converter}
     named = dict(_named([converter for converter in converters.values() if converter], annotations))
@@ -154,7 +154,7 @@ def _fingerprint(function: Function[..., Any], annotated: Signature, annotations
 
 
 def _named(converters: list[Converter], annotations: Annotations) -> Iterator[tuple[str, Any]]:
-    """What is in the enums and models that they lead to."""
+    """Yields the options and fields of each enum and model that the converters lead to."""
     for type_ in _reached(converters, annotations):
         if type_.kind is Kind.OPTION:
             yield type_.name, annotations.options[type_.name]

@@ -10,26 +10,28 @@ from treadle.python.calls import nesting
 
 AT_ONCE = 8
 TURN = 1.0  # seconds, after which a thread with no call open gives way to one that waits
-LOOK_EVERY = 0.25  # seconds; another worker may do the job meanwhile
+POLL_EVERY = 0.25  # seconds; another worker may do the job meanwhile
 
 
 class Followers:
+    """The threads that are in `app.run`, which take turns at being a worker."""
+
     def __init__(self) -> None:
         # A call that uses `app.run` must not wait for the thread that waits for it, so each depth has its own count.
         self._permits: dict[int, threading.Semaphore] = defaultdict(lambda: threading.Semaphore(AT_ONCE))
         self._waiting: list[threading.Semaphore] = []
 
     def follow(self, engine: Engine, job: str) -> None:
-        """Returns once the job is no longer active."""
+        """Works on the job until it is no longer active."""
         permits = self._permits[nesting.get()]
         while self._take_turn(engine, job, permits) == ACTIVE:
             time.sleep(0.001)  # or this thread would take the permit back at once
 
     def _take_turn(self, engine: Engine, job: str, permits: threading.Semaphore) -> str:
-        """Returns the job's state afterwards."""
+        """Works on the job for one turn, if a permit comes free. Returns the job's state."""
         self._waiting.append(permits)
         try:
-            if not permits.acquire(timeout=LOOK_EVERY):
+            if not permits.acquire(timeout=POLL_EVERY):
                 return engine.job(job).state
         finally:
             self._waiting.remove(permits)

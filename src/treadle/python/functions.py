@@ -50,19 +50,19 @@ class CallOptions(Options, total=False):
 
 
 class Fail(RunFailure):
-    """Raise it to fail the step with this message. A call that raises it is not made again by itself."""
+    """Raise it to fail the step with this message. A call that raises it is not retried."""
 
 
 class Retry(Exception):
-    """Raise it from a call that surely did nothing. The call goes again with back-off, and no sooner than `after`."""
+    """Raise it from a call that surely did nothing. The call is retried with back-off, no sooner than `after`."""
 
-    def __init__(self, reason: str = "It asked to go again.", *, after: timedelta | str | float | None = None) -> None:
+    def __init__(self, reason: str = "It asked for a retry.", *, after: timedelta | str | float | None = None) -> None:
         super().__init__(reason)
         self.after = None if after is None else length_of_time(after)
 
 
 class Given(Generic[R_co]):
-    """A workflow with its arguments: to schedule, or for a function to return and so go on with."""
+    """A workflow with its arguments: to schedule, or for a function to return and so continue with."""
 
     __slots__ = ("arguments", "function", "name")
 
@@ -77,7 +77,7 @@ class Given(Generic[R_co]):
 
 
 class Function(Generic[P, R_co]):
-    """What `@app.call` and `@app.transaction` give. Calling it just calls the body, as for any helper."""
+    """A function that `@app.call` or `@app.transaction` has declared. Calling it directly just calls the body."""
 
     is_call: bool
 
@@ -140,17 +140,19 @@ class NamedWorkflow:
 
 @dataclass(frozen=True, slots=True)
 class Each:
+    """An argument whose items each get a run, or get one for every `batch` of them."""
+
     items: Iterable[Any]
     batch: int | None = None
 
 
 def each(items: Iterable[T]) -> T:
-    """As an argument of `.given(…)`: one run for each item."""
+    """Marks an argument of `.given(…)`, to schedule one run for each item."""
     return cast(T, Each(items))
 
 
 def batches(items: Iterable[T], size: int) -> list[T]:
-    """As an argument of `.given(…)`: one run for each `size` items."""
+    """Marks an argument of `.given(…)`, to schedule one run for each `size` items."""
     if type(size) is not int or size < 1:
         raise ValueError(f"A batch's size is a whole number from 1 up, and this is {size!r}.")
     return cast(list[T], Each(items, size))
@@ -158,6 +160,8 @@ def batches(items: Iterable[T], size: int) -> list[T]:
 
 @dataclass(frozen=True, slots=True)
 class Count:
+    """An argument of a `then` that is filled in when the job ends."""
+
     name: str
 
 

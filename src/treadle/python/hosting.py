@@ -16,7 +16,7 @@ log = logging.getLogger("treadle")
 
 
 class HostedWorker:
-    """For `with`, or for `start` and `stop`. Under `async with`, async calls run on the host's event loop."""
+    """A worker for `with`, or `start` and `stop`. Under `async with`, async calls run on the host's event loop."""
 
     def __init__(self, make: Callable[[], Worker], loop: Loop) -> None:
         self._make, self._loop = make, loop
@@ -24,7 +24,7 @@ class HostedWorker:
         self._thread: threading.Thread | None = None
 
     def start(self) -> None:
-        """Loads the app, so a mistake in it is raised here."""
+        """Starts the worker. That loads the app, so a mistake in the app is raised here."""
         if self._thread is not None:
             raise TreadleError("This worker has been started already. `app.worker()` makes another.")
         self._worker = self._make()
@@ -32,7 +32,7 @@ class HostedWorker:
         self._thread.start()
 
     def stop(self) -> None:
-        """Returns once its slice has committed, and its calls have ended or had 10 s to."""
+        """Stops the worker. Returns once its batch has committed, and its calls have ended or had 10 s to."""
         self._stopping.set()
         if self._thread is not None:
             self._worker.stop()
@@ -46,11 +46,11 @@ class HostedWorker:
         self.stop()
 
     async def __aenter__(self) -> Self:
-        self._loop.borrowed = asyncio.get_running_loop()
+        self._loop.host = asyncio.get_running_loop()
         try:
             await asyncio.to_thread(self.start)
         except BaseException:
-            self._loop.borrowed = None
+            self._loop.host = None
             raise
         return self
 
@@ -58,10 +58,10 @@ class HostedWorker:
         try:
             await asyncio.to_thread(self.stop)
         finally:
-            self._loop.borrowed = None
+            self._loop.host = None
 
     def _work(self) -> None:
-        """Nobody would notice a thread that had died, so it starts afresh, as a supervised process would."""
+        """Runs the worker, and restarts it after an error, since nobody would notice a thread that had died."""
         worker: Worker | None = self._worker  # run even if it is stopped already, since that closes its connection
         while True:
             try:

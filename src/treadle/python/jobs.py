@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 R_co = TypeVar("R_co", covariant=True)
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.002, 0.1  # seconds between looks
+FIRST_PAUSE, LONGEST_PAUSE = 0.002, 0.1  # seconds between polls
 
 
 class Progress(NamedTuple):
@@ -34,7 +34,7 @@ class JobError(TreadleError):
 
 
 class Job(Generic[R_co]):
-    """Each property and method reads the database anew. `run` is the first run's id."""
+    """A job, whose properties and methods each read the database anew. `run` is the first run's id."""
 
     def __init__(self, app: App, id: str, run: str | None = None) -> None:
         self._app, self.id, self.run = app, id, run
@@ -44,7 +44,7 @@ class Job(Generic[R_co]):
 
     @property
     def state(self) -> str:
-        """active, paused, held, failed, done or cancelled."""
+        """Its state: active, paused, held, failed, done or cancelled."""
         return self.report().state
 
     @property
@@ -66,14 +66,14 @@ class Job(Generic[R_co]):
         return self._app.engine.job(self.id)
 
     def wait(self, timeout: float | None = None) -> R_co:
-        """Waits, while some worker does the job, and gives its result. Raises JobError or TimeoutError."""
+        """Waits, while some worker does the job, and returns its result. Raises JobError or TimeoutError."""
         pauses = self._pauses(timeout)
         while (report := self.report()).state in (ACTIVE, PAUSED):
             time.sleep(next(pauses))
         return self._result(report)
 
     def cancel(self, *, descendants: bool = False) -> None:
-        """Once this returns, the job commits nothing more. `descendants` takes in the jobs that it has detached."""
+        """Cancels the job, which then commits nothing more. `descendants` includes the jobs that it has detached."""
         self._app.engine.cancel([self.id], descendants=descendants)
 
     def pause(self) -> None:
@@ -83,7 +83,7 @@ class Job(Generic[R_co]):
         self._app.engine.resume([self.id])
 
     def retry(self) -> None:
-        """Makes its failed and held runs wait again."""
+        """Retries its failed and held runs."""
         self._app.engine.retry([self.id])
 
     async def report_async(self) -> JobReport:

@@ -1,4 +1,4 @@
-"""Returns a transaction function its long lists as views, and runs it again with real lists if a view will not do.
+"""Passes long lists to a transaction function as views, and runs it again with real lists if a view will not do.
 
 Copying the list for each run would make a loop over it quadratic. A subclass of `list` that fills itself late is no
 way out, since C code such as orjson's would read it as empty.
@@ -39,7 +39,7 @@ class _ListItems(Items[T]):
         return list
 
     def __getitem__(self, index: Any) -> Any:
-        """A batch off the front is a real list, so that logging or encoding it does not copy all the rest."""
+        """Returns a slice of up to half as a real list, so that logging or encoding it does not copy the rest."""
         found = super().__getitem__(index)
         return list(found) if type(index) is slice and len(found) * 2 <= len(self) else found
 
@@ -73,7 +73,7 @@ def as_list(values: Sequence[Value], item: Converter) -> Any:
 
 
 def with_views_first(context: RunContext, transact: Callable[[], T]) -> T:
-    """Returns what `transact` gives with views or, if it asks for a list or fails, what it gives with lists."""
+    """Runs `transact` with views and, if it asks for a list or fails, again with lists. Returns its result."""
     effects, traced, mark = len(context.effects), len(context.trace), context.tx.savepoint()
     _attempt.with_views, _attempt.needs_lists = True, False
     try:
@@ -90,7 +90,7 @@ def with_views_first(context: RunContext, transact: Callable[[], T]) -> T:
 
 
 def within_attempt(transact: Callable[[], T]) -> T:
-    """Returns what a function that another one uses inline gives. Only the outermost is ever run again.
+    """Runs a function that another one uses inline. Only the outermost is ever run again.
 
     Undoing the inner one alone would close the connection that the outer one holds.
     """

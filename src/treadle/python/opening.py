@@ -29,7 +29,7 @@ log = logging.getLogger("treadle")
 
 @contextmanager
 def open_engine(named: str | Path) -> Iterator[Engine]:
-    """An app whose Python cannot be imported can still be listed, paused and cancelled, in its usual database."""
+    """Opens the app's engine. If its Python cannot be imported, its jobs can still be listed, paused and cancelled."""
     path = Path(named)
     in_module = None if path.exists() else _IN_A_MODULE.fullmatch(str(named))
     file = path if path.suffix == ".py" and path.is_file() else path / APP_MODULE
@@ -49,6 +49,8 @@ def open_engine(named: str | Path) -> Iterator[Engine]:
 
 
 class _Broken:
+    """Stands for a program that cannot be imported: loading it raises the reason."""
+
     bodies: ClassVar[Mapping[str, Body]] = {}
 
     def __init__(self, invalid: InvalidApp) -> None:
@@ -79,7 +81,7 @@ def _from_module(name: str, attribute: str) -> "App":
 
 
 def _from_file(file: Path) -> "App":
-    """Under its own name, so that the modules beside it can import it in turn."""
+    """Imports a file under its own name, so that the modules beside it can import it too. Returns its app."""
     from treadle.python.importing import explaining
 
     _search_first(file.parent)

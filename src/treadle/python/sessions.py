@@ -20,7 +20,7 @@ class Sessions:
 
     @classmethod
     def watch(cls, connection: Connection) -> "Sessions":
-        """Returns the present function's, from now on."""
+        """Starts to track the current function's sessions on this connection, and returns them."""
         if (sessions := _current.get(None)) is None:
             _current.set(sessions := cls(connection.engine))
         return sessions
@@ -52,7 +52,7 @@ class Sessions:
 
 
 def _write(session: Session) -> None:
-    """Commits, since a flush is undone by the close of a session that works in a savepoint."""
+    """Commits the session, since a flush is undone by the close of a session that works in a savepoint."""
     if session.in_transaction() and session.is_active:
         expires, session.expire_on_commit = session.expire_on_commit, False  # its objects stay readable after a close
         try:

@@ -30,7 +30,7 @@ def trigger_of(function: Function[..., Any]) -> str | None:
 
 
 def read_signature(function: Function[..., Any], annotations: Annotations) -> Signature:
-    """Raises BadValue."""
+    """Returns the signature that a function's annotations describe. Raises BadValue."""
     hints, trigger = annotations.hints(function.body), trigger_of(function)
     if any(hints.get(each.name) is Run for each in function.parameters):
         fix = "Only `@app.transaction` has one" if function.is_call else "It must come first"
@@ -71,7 +71,7 @@ def _parameter(parameter: Parameter, hints: Mapping[str, Any], annotations: Anno
 
 
 def _result(annotation: Any, annotations: Annotations) -> Converter | None:
-    """A function that returns `Given[T]` has, in the end, the result T."""
+    """Returns the converter of a function's result. One that returns `Given[T]` has, in the end, the result T."""
     parts = _final(annotation)
     return annotations.converter(union(parts)) if any(part is not type(None) for part in parts) else None
 

@@ -50,7 +50,7 @@ def has_own_order(cls: type) -> bool:
 
 
 class Annotations:
-    """For one app. It notes the classes that it meets, since the app must declare them too."""
+    """Makes one app's converters, and notes the classes that it meets, since the app must declare them too."""
 
     def __init__(self, data: Data) -> None:
         self._data = data
@@ -69,7 +69,7 @@ class Annotations:
             ) from None
 
     def fields(self, cls: type[Thing]) -> dict[str, tuple[str, Converter]]:
-        """For each attribute, its field's name and converter."""
+        """Returns each attribute's field name and converter."""
         hints, fields = self.hints(cls), {}
         for attribute, options in cls._fields.items():
             try:
@@ -81,7 +81,7 @@ class Annotations:
         return fields
 
     def converter(self, annotation: Any, place: Place = "parameter") -> Converter:
-        """Raises BadValue for one that cannot be stored."""
+        """Returns an annotation's converter. Raises BadValue for one that cannot be stored."""
         while isinstance(annotation, typing.NewType) or get_origin(annotation) is typing.Annotated:
             annotation = getattr(annotation, "__supertype__", None) or get_args(annotation)[0]
         if isinstance(annotation, type):
@@ -106,7 +106,7 @@ class Annotations:
         return self._as_text(annotation, place)
 
     def unannotated(self, type_: ValueType, schema: Schema) -> Converter:
-        """An option is its name, a shape is a dict, and whatever is empty is None."""
+        """Returns the converter for an app file's type: an option is its name, a shape a dict, and empty is None."""
         if type_.item:
             return listed(replace(self.unannotated(type_.item, schema), takes_all=True), "list", _read_only)
         if type_.kind is Kind.THING:

@@ -1,4 +1,4 @@
-"""Between Python's objects and Treadle's values. What would not come back as it went in is refused."""
+"""Converts between Python's objects and Treadle's values. What would not come back as it went in is refused."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _BASE64 = "bytes;base64,"  # starts the text of bytes that are not text themselv
 
 @dataclass(frozen=True, slots=True)
 class Converter:
-    """`dump` and `load` raise BadValue."""
+    """Turns one annotation's objects into values with `dump`, and back with `load`. Both raise BadValue."""
 
     type: ValueType
     label: str  # differs where two annotations would read one value differently
@@ -159,7 +159,7 @@ def plain(inner: Converter) -> Converter:
 
 
 def listed(item: Converter, label: str, finish: Finish) -> Converter:
-    """`finish` makes of the stored list what its annotation asks for."""
+    """Returns the converter for a list. `finish` turns the stored list into what its annotation asks for."""
 
     def load(values: Value) -> Any:
         return finish(() if values is None or type(values) is Exact else values, item)
@@ -304,7 +304,7 @@ ANY_NUMBER = Converter(NUMBER, "number", _dump_float, lambda number: int(number)
 
 
 def length_of_time(length: timedelta | str | float) -> timedelta:
-    """From a timedelta, seconds, or text such as "2h"."""
+    """Returns the duration of a timedelta, a number of seconds, or text such as "2h"."""
     if isinstance(length, str):
         return dates.parse_duration(length)
     return dates.interval(length / dates.MILLISECOND if isinstance(length, timedelta) else _dump_float(length) * 1000)

@@ -19,20 +19,20 @@ Fields = list[tuple[str, str, Converter]]
 
 
 def is_shape(annotation: Any) -> bool:
-    """Whether it is a model with a fixed set of fields."""
+    """Returns whether it is a model with a fixed set of fields."""
     if not isinstance(annotation, type) or not issubclass(annotation, BaseModel) or issubclass(annotation, RootModel):
         return False
     return annotation.model_config.get("extra") != "allow"
 
 
 def fields_of(model: type[BaseModel]) -> Mapping[str, tuple[str, Any]]:
-    """Each attribute's key, which is what JSON from outside calls it, and its annotation."""
+    """Returns each attribute's key, which is what JSON from outside calls it, and its annotation."""
     model.model_rebuild()
     return {name: (field.alias or name, field.annotation) for name, field in model.model_fields.items()}
 
 
 def shaped(model: type[BaseModel], fields: Fields) -> Converter:
-    """`fields` may be filled in later, since a model can hold itself."""
+    """Returns a model's converter. `fields` may be filled in later, since a model can hold itself."""
     name = model.__name__
     with_default = {attribute for attribute, field in model.model_fields.items() if not field.is_required()}
     defaults = {attribute: field.default for attribute, field in model.model_fields.items()}
@@ -91,7 +91,7 @@ def _drops_enum(model: type[BaseModel], field: Converter) -> bool:
 
 
 def _check_stable(instance: BaseModel, given: Mapping[str, Any]) -> None:
-    """A model is validated again when it is read, and a validator that converts would then convert twice."""
+    """Raises BadValue if the model would change when it is read, which runs its validators again."""
     model = type(instance)
     fix = f"A {model.__name__} is validated again when it is read, so its validators must accept their own results."
     try:
@@ -115,7 +115,7 @@ def _validated(model: type[BaseModel], given: Mapping[str, Any]) -> BaseModel:
 
 
 def as_text(annotation: Any) -> Converter:
-    """For what Treadle has no type of its own for: plain text where JSON would hold a string, and else JSON."""
+    """Returns the converter for a type that Treadle lacks: plain text where JSON holds a string, and else JSON."""
     label = annotation.__name__ if isinstance(annotation, type) else str(annotation)
     try:
         adapter = TypeAdapter(annotation)
