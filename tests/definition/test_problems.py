@@ -30,7 +30,7 @@ STEPS = [
     ("- let: 1\n  as: n", 1, "already names a parameter"),
     ("- let: 1\n  as: size", 1, "already names a constant"),
     ("- let: 1\n  as: this", 1, "its own meaning"),
-    ("- delete: task\n  as: gone", 1, "gives no result"),
+    ("- delete: task\n  as: gone", 1, "returns no result"),
     ("- stop: no", 0, "must be `yes`"),
     ("- stop: yes\n  if: n > 1", 1, "Did you mean `only_when`?"),
     ("- stop: yes\n  only_when: n", 1, "yes/no"),

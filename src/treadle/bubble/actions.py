@@ -1,4 +1,4 @@
-"""Bubble's actions as steps. Each function gives a step, and what later steps can read of it."""
+"""Bubble's actions as steps. Each function returns a step, and what later steps can read of it."""
 
 import re
 from collections.abc import Callable
@@ -63,7 +63,7 @@ def _create(place: Place, action: Table) -> Translated:
 
 
 def _added_to_nothing(added: Code) -> Code:
-    """Adding skips repeats and empty items."""
+    """Returns the list that adding these to an empty one makes: without repeats and empty items."""
     items = added.apply("unique elements", added.type) if added.type.item else listed([added], added.type)
     return items if added.literal else items.apply("minus list", items.type, listed([NOTHING], TEXT))
 
@@ -85,7 +85,7 @@ def _change(place: Place, action: Table) -> Translated:
 
 
 def _changes(place: Place, type: ValueType, nodes: Json) -> list[tuple[Member, dict[str, Code]]]:
-    """For each field, its value under `set`, `add` or `remove`."""
+    """Returns each field with its value under `set`, `add` or `remove`."""
     fields: dict[str, tuple[Member, dict[str, Code]]] = {}
     for node in sequence(nodes):
         member = place.catalog.schema.member(type, word(known_keys(node, "key", "value", "action"), "key"))
@@ -149,7 +149,7 @@ def _use(place: Place, action: Table) -> Translated:
 
 
 def _arguments(place: Place, event: Event, given: Table) -> Step:
-    """An export keeps the arguments of parameters that were removed. Bubble does not pass those, and nor does this."""
+    """Returns a step's `with`. Like Bubble, it drops the arguments that an export keeps for removed parameters."""
     arguments = {}
     for id, member in event.parameters.items():
         if is_set(given.get(id)):
@@ -189,7 +189,7 @@ def _terminate(place: Place, action: Table) -> Translated:
 
 
 def reply(place: Place, action: Table) -> dict[str, Code]:
-    """The values of "Return data from API"."""
+    """Returns the values of "Return data from API"."""
     if table(action.get("properties")).get("return_plain_text") in (True, "custom_content"):
         raise Gap("It answers with plain text, and the Workflow API always answers with JSON. Use `return`.")
     values = {}

@@ -56,14 +56,14 @@ def _written(place: Place, node: Json, values: list[Code], key: str, depth: int)
 
 
 def _in_text(value: Code) -> Code:
-    """Treadle escapes what goes into a JSON string, so it must not be escaped already."""
+    """Returns a value for a JSON string. Treadle escapes it, so one that is already escaped is a gap."""
     if "JSON-safe" in value.text or "\\\\" in value.text or "\\" in str(value.literal):
         raise Gap("It escapes a text for JSON, which Treadle does by itself. Leave the escaping out.")
     return value
 
 
 def _alone(value: Code) -> Any:
-    """A value outside quotes, whose text is JSON."""
+    """Translates a value outside quotes, whose text is JSON."""
     text = template([value])
     only = text.pieces[0] if len(text.pieces) == 1 and isinstance(text.pieces[0], Code) else text
     if only.type == NUMBER or text.literal == "":

@@ -31,6 +31,8 @@ _TO_ESCAPE = re.compile(r'[\n\r\t"]|\\(?![^nrt"\\\n\r\t\u201c-\u201e])')  # any 
 
 @dataclass(frozen=True, slots=True)
 class Code:
+    """A typed piece of a Treadle expression, as source text."""
+
     text: str
     type: ValueType
     top: str = CHAIN
@@ -44,7 +46,7 @@ class Code:
             raise Gap(f"An expression has at most {MAX_SOURCE:,} characters, and this one would have more.")
 
     def inside(self, top: str, *, first: bool = False) -> str:
-        """As an operand. The first may continue a run of its own kind, since both languages read that from the left."""
+        """Returns the text as an operand. The first may continue a run of its kind, which is read from the left."""
         continues = first and self.top == top != COMPARISON
         return self.text if continues or self.top in _STANDS_IN[top] else f"({self.text})"
 
@@ -99,7 +101,7 @@ def as_text(code: Code) -> Code:
 
 
 def template(parts: Iterable[str | Code]) -> Code:
-    """Text, with values inserted."""
+    """Returns text, with values inserted."""
     pieces: list[str | Code] = []
     for part in parts:
         for piece in (part,) if isinstance(part, str) else _pieces_of(part):
@@ -116,7 +118,7 @@ def template(parts: Iterable[str | Code]) -> Code:
 
 
 def fitted(code: Code, needed: ValueType) -> Code:
-    """The same value as the type of its place."""
+    """Returns the same value as the type of its place."""
     if fits(code.type, needed):
         return code
     if needed == TEXT and not code.type.item:  # Bubble joins a list only inside a text
@@ -127,7 +129,7 @@ def fitted(code: Code, needed: ValueType) -> Code:
         return fitted(code.pieces[0], needed)
     if needed == NUMBER and isinstance(code.literal, str) and re.fullmatch(r"-?[0-9]{1,15}(\.[0-9]+)?", code.literal):
         return constant(float(code.literal))
-    raise Gap(f"It gives {shown(code.type)} where {shown(needed)} is needed.")
+    raise Gap(f"It has {shown(code.type)} where {shown(needed)} is needed.")
 
 
 def shown(type: ValueType) -> str:

@@ -29,6 +29,8 @@ def call(place: Place, path: str, node: Table) -> Result:
 
 
 class _Call:
+    """Translates one API Connector call into an `http` step."""
+
     def __init__(self, place: Place, ids: tuple[str, str], api: Table, call: Table, given: Table) -> None:
         self.place, self.api, self.call, self.given = place, api, call, given
         self.api_id, self.call_id = ids
@@ -87,7 +89,7 @@ class _Call:
                     raise Gap(f"The API Connector's value for `{key}` is not a fixed one.")
                 values[key] = self.place.read(value, name=key)
                 if owner is self.call and group != "headers":
-                    text = f"The step gives no `{key}`, so it sends the value that is set in the API Connector."
+                    text = f"The step passes no `{key}`, so it sends the value that is set in the API Connector."
                     self.place.catalog.report.note(self.place.event.name, text, self.place.step)
         return values
 
@@ -102,7 +104,7 @@ class _Call:
         return Code(f"env {name}", TEXT)
 
     def _login(self) -> tuple[dict[str, Code], dict[str, Code]]:
-        """Its headers and its query."""
+        """Returns the headers and the query with which the API logs in."""
         match word(self.api, "auth") if is_set(self.api.get("auth")) else "none":
             case "none":
                 return {}, {}
@@ -118,7 +120,7 @@ class _Call:
                 raise Gap(f"The API logs in with `{other}`, which has no translation.")
 
     def _filled(self, text: str, query_name: str | None = None) -> Code:
-        """An address, or the value of a name in its query, with its parameters in their places."""
+        """Returns an address, or the value of a name in its query, with its parameters in their places."""
         pieces: list[Code] = []
         for number, piece in enumerate(_PLACEHOLDER.split(text)):
             if number % 2 == 0:
@@ -132,7 +134,7 @@ class _Call:
         return template(pieces)
 
     def _unencoded(self, value: Code, *, in_path: bool) -> Code:
-        """Bubble pastes a value into the address as it is, so apps encode it. Treadle does that by itself."""
+        """Removes the URL encoding that a Bubble app must apply to a value, since Treadle encodes it by itself."""
         pieces: list[str | Code] = []
         for piece in value.pieces or (value,):
             if isinstance(piece, Code) and piece.before and piece.text.endswith(_ENCODED):

@@ -13,8 +13,7 @@ from treadle.bubble.secrets import Secrets
 from treadle.bubble.workflows import Refusals, Translator, Workflow
 from treadle.bubble.writing import Document, on_one_line, plain
 from treadle.definition import InvalidApp, load
-from treadle.definition.actions import Schedule, Use
-from treadle.definition.model import Definition
+from treadle.definition.model import Definition, Schedule, Use
 from treadle.definition.read.files import APP_FILE
 from treadle.errors import TreadleError
 from treadle.values.types import USER
@@ -87,7 +86,7 @@ def _translate(export: Table, path: Path) -> tuple[dict[str, Document], Report]:
 
 
 def _note_slow_loops(definition: Definition, report: Report) -> None:
-    """The loader takes these for a calendar and does not warn, but Bubble's limit counts every hop."""
+    """Notes the slow, endless loops. The loader does not warn of them, but Bubble's limit counts every hop."""
     steps = {name: workflow.steps for name, workflow in definition.workflows.items()}
     scheduled = {
         name: {s.action.start.workflow for s in each if isinstance(s.action, Schedule)} for name, each in steps.items()
@@ -113,7 +112,7 @@ def _load(files: Mapping[str, Document]) -> Definition:
 def _blame(
     invalid: InvalidApp, files: Mapping[str, Document], refusals: defaultdict[Hashable, list[str]], path: Path
 ) -> None:
-    """Each round takes more away from what the loader refused, so the rounds end."""
+    """Records which parts the loader refused. Each round takes more away from those, so the rounds end."""
     found = {}
     for problem in reversed(invalid.problems):
         name, _, line = problem.place.partition(":")

@@ -1,4 +1,4 @@
-"""An export's backend events: what each is called, takes and gives. Steps need that of the events that they start."""
+"""An export's backend events: what each is called, takes and returns. Steps need that of the events that they start."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -44,12 +44,12 @@ def read_export(path: Path) -> Table:
 
 
 def _number(text: str) -> float:
-    """A tool that rewrites JSON may spell 2 as 2.0."""
+    """Parses a number, as an int if it is whole: a tool that rewrites JSON may spell 2 as 2.0."""
     return int(number) if (number := float(text)).is_integer() else number
 
 
 def is_set(node: Json) -> bool:
-    """`Empty` with messages after it is an unfinished expression, which is not the same as none."""
+    """Returns whether a node has a value. `Empty` with messages after it counts: it is an unfinished expression."""
     return node is not None and (dig(node, "type") != "Empty" or node.get("next") is not None)
 
 
@@ -62,14 +62,14 @@ def table(node: Json) -> Table:
 
 
 def dig(node: Json, *keys: str) -> Json:
-    """What is at a path, or None."""
+    """Returns what is at a path, or None."""
     for key in keys:
         node = node.get(key) if isinstance(node, dict) else None
     return node
 
 
 def sequence(node: Json) -> list[Json]:
-    """An object keyed "0", "1" and so on, with gaps allowed."""
+    """Returns the items of a list, or of an object keyed "0", "1" and so on, with gaps allowed."""
     if isinstance(node, list):
         return [item for item in node if item is not None]
     entries = table(node)
@@ -79,7 +79,7 @@ def sequence(node: Json) -> list[Json]:
 
 
 def word(node: Json, key: str) -> str:
-    """A text that must be there."""
+    """Returns a text that must be there."""
     value = table(node).get(key)
     if not isinstance(value, str) or not value:
         raise Gap(f"Its `{key}` is not set.")
@@ -87,7 +87,7 @@ def word(node: Json, key: str) -> str:
 
 
 def label(node: Json, *keys: str) -> str:
-    """The first of these that is a text, for a name that a fallback can replace."""
+    """Returns the first of these that is a text, for a name that a fallback can replace."""
     return next((value for key in keys if isinstance(value := dig(node, key), str) and value), "")
 
 
@@ -103,12 +103,12 @@ def is_deleted(node: Json) -> bool:
 
 
 def settings_of(node: Json, *known: str) -> Table:
-    """A node's properties."""
+    """Returns a node's properties."""
     return known_keys(table(node).get("properties"), *known)
 
 
 def known_keys(node: Json, *known: str) -> Table:
-    """A key that is unknown might change the node's meaning, unless it is switched off."""
+    """Returns a node's entries. An unknown key is a gap unless it is off, since it might change the meaning."""
     properties = table(node)
     for key, value in properties.items():
         harmless = key in _WITHOUT_MEANING or key.endswith("_friendly") or value is False or not is_set(value)

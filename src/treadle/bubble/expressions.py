@@ -58,12 +58,12 @@ _OF_PAGES = ("ElementParent", "GetElement", "ThisElement", "ElementAncestor", "C
 
 @dataclass
 class Result:
-    """What a step gives. It gets a name when a later step first reads it."""
+    """What a step returns. It gets a name when a later step first reads it."""
 
     step: dict[str, Any]
     hint: str
     type: Callable[[], ValueType]  # asked only where it is read, so that a reply which nothing reads is not described
-    field: str | None = None  # of what the step gives, where Bubble's result is only that
+    field: str | None = None  # of what the step returns, where Bubble's result is only that
     returns: dict[str, Member] | None = None  # of a custom event
 
 
@@ -81,7 +81,7 @@ class Place:
     depth: int = 0
 
     def read(self, node: Json, needed: ValueType | None = None, name: str = "") -> Code:
-        """`name` is that of the field or parameter that the value is for, or is compared with."""
+        """Translates an expression. `name` is the field or parameter that the value is for, or is compared with."""
         if self.depth > MAX_NESTING:
             raise Gap("An expression in it is nested too deeply.")
         if not is_set(node):
@@ -104,7 +104,7 @@ class Place:
         return code
 
     def text(self, text: str, name: str = "") -> Code:
-        """A literal, with a variable in place of each secret."""
+        """Returns a literal, with a variable in place of each secret."""
         pieces = list(self.catalog.secrets.split(text))
         if len(pieces) == 1 and self._is_suspect(name) and text.strip() not in ("", "Bearer", "Basic", "Token"):
             pieces = [(True, text)]
@@ -118,7 +118,7 @@ class Place:
         return code.field(result.field, type) if result.field else code
 
     def _is_suspect(self, name: str) -> bool:
-        """An exposed workflow often checks its caller by comparing a parameter called `key` with a literal."""
+        """Returns whether a literal for this name may be a secret, such as an exposed workflow's `key` parameter."""
         is_exposed = dig(self.event.node, "properties", "expose") is True
         is_received = is_exposed and any(name == member.name for member in self.event.parameters.values())
         return is_secret_name(name, is_sent=self.allows_env or is_received)
@@ -203,7 +203,7 @@ class Place:
     def _result(self, node: Table) -> Result:
         result = self.results.get(word(node.get("properties"), "action_id"))
         if not isinstance(result, Result):
-            raise result or Gap("It reads the result of a step that is not before it, or that gives none.")
+            raise result or Gap("It reads the result of a step that is not before it, or that returns none.")
         return result
 
     def _page_data(self, name: str) -> Code:
@@ -244,7 +244,7 @@ class Place:
 # Messages: the fields and operators that follow a source. The type of the value so far tells the two apart
 
 _DATE_PARTS = ("year", "month", "date", "hour", "minute", "second")
-# Those that mean the same here. Treadle's own operator gives the types; an argument, if it takes one, is in `args`.
+# Those that mean the same here. Treadle's own operator decides the types; an argument, if it takes one, is in `args`.
 _OPERATORS = {
     "first_element": "first item",
     "last_element": "last item",
@@ -310,7 +310,7 @@ def _apply(place: Place, subject: Code, message: Table) -> Code:
 
 
 def _attribute(subject: Code, member: Member) -> Code:
-    """An attribute is a literal here, so a date or another option is held as text."""
+    """Reads an option's attribute. That is a literal here, so a date or another option is held as text."""
     type = member.usable
     if type.single.kind not in (Kind.OPTION, Kind.DATE):
         return subject.field(member.name, type)
@@ -523,7 +523,7 @@ def _search(place: Place, node: Table) -> Code:
 
 
 def _is_late(constraint: Json) -> bool:
-    """Whether the database cannot take it, so that it is tried on each thing that is found."""
+    """Returns whether the database cannot take it, so that it is tried on each thing that is found."""
     return label(constraint, "key") == ADVANCED or label(constraint, "constraint_type") in _KEYWORDS
 
 

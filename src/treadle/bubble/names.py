@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 
 from treadle.bubble.secrets import Secrets
-from treadle.definition.compile.names import check_not_reserved, folded
-from treadle.definition.read.nodes import Node
-from treadle.errors import TreadleError
+from treadle.definition.compile.names import RESERVED, folded
 from treadle.expression.syntax.tokens import is_plain
 
 LONGEST = 100  # characters, which leaves room for what tells two names apart
@@ -28,7 +26,7 @@ class Names:
         if stem.startswith(("list of", "search for")):
             stem = stem[0].upper() + stem[1:]
         name, number = stem, 1
-        while folded(name) in self._taken or (self._stand_alone and _is_reserved(name)):
+        while folded(name) in self._taken or (self._stand_alone and RESERVED.fullmatch(name)):
             name = f"{stem} {(number := number + 1)}"
         self._taken.add(folded(name))
         return name
@@ -38,11 +36,3 @@ def spelled(name: str) -> str:
     words = name.lower().split()
     is_clear = is_plain(name) and name == " ".join(name.split()) and not name[0].isdigit()
     return name if is_clear and _JOINING.isdisjoint(words) and words[0] not in _LEADING else f"`{name}`"
-
-
-def _is_reserved(name: str) -> bool:
-    try:
-        check_not_reserved(name, Node("", 0, None))
-    except TreadleError:
-        return True
-    return False

@@ -191,5 +191,5 @@ class Schema:
 
 
 def _rank(option: Table) -> float:
-    """An option that has none goes last."""
+    """Returns an option's sort key. An option that has none goes last."""
     return float(rank) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", rank := str(option.get("sort_factor"))) else math.inf

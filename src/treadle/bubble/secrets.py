@@ -30,7 +30,7 @@ _BUBBLE_ID = re.compile(r"f?[0-9]{13}x[0-9]{10,20}")
 
 
 def is_secret_name(name: str, *, is_sent: bool = False) -> bool:
-    """Whether whatever is given under this name should be taken for a secret."""
+    """Returns whether whatever is given under this name should be taken for a secret."""
     if is_sent and re.search(r"(?i)(?:^|[_-])(?:key|sig)$", name):  # in an app's own data, these are seldom secret
         return True
     return bool(_SECRET_NAME.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
@@ -44,7 +44,7 @@ class Secrets:
         self._known = {part for value in values for part in (value, *value.split()[-1:]) if len(part) >= SHORTEST}
 
     def split(self, text: str) -> Iterator[tuple[bool, str]]:
-        """The pieces in order, each with whether it is a secret."""
+        """Yields the pieces in order, each with whether it is a secret."""
         spans = [found.span(1) for pattern in _PATTERNS for found in pattern.finditer(text)]
         spans += [found.span() for found in _TOKEN.finditer(text) if _is_random(found[0])]
         spans += [
@@ -69,7 +69,7 @@ class Secrets:
         return "".join(HIDDEN if is_secret else piece for is_secret, piece in self.split(text))
 
     def variable(self, identity: str, name: str, where: str) -> str:
-        """The name of an environment variable. Equal identities, such as equal literals, share one."""
+        """Returns the name of an environment variable. Equal identities, such as equal literals, share one."""
         if identity not in self._named:
             stem = re.sub("[^A-Z0-9]+", "_", self.hide(name).upper()).strip("_")[:60]
             stem = stem if stem[:1].isalpha() and not stem.startswith("TREADLE") else f"KEY_{stem}".rstrip("_")
@@ -81,7 +81,7 @@ class Secrets:
 
 
 def _is_random(token: str) -> bool:
-    """Whether it has a long stretch that switches between digits and letter cases more often than words do."""
+    """Returns whether it has a long part that switches between digits and letter cases more often than words do."""
     for part in re.split("[_+=-]", token):
         with_digits = len(re.findall("[0-9][A-Za-z]|[A-Za-z][0-9]", part))
         with_case = len(re.findall("[a-z][A-Z]", part))

@@ -28,7 +28,7 @@ class Shapes:
         self._described: dict[str, ValueType] = {}
 
     def type_of(self, spelling: str) -> ValueType:
-        """Any type as Bubble spells it, where one like api.apiconnector2.API.CALL is a part of a reply."""
+        """Returns the type that Bubble spells so. One like api.apiconnector2.API.CALL is a part of a reply."""
         single = spelling.removeprefix("list.")
         if not single.startswith("api.apiconnector2."):
             return self._schema.type_of(spelling)
@@ -86,7 +86,7 @@ class Shapes:
             if key not in fields:
                 fields[key] = type if place == len(path) else self.new(f"{owner} {key}", Shape())
             if fields[key] != type if place == len(path) else fields[key].kind is not Kind.SHAPE:
-                raise Gap(f"The export gives `{key}` two types.")
+                raise Gap(f"The export has two types for `{key}`.")
             subject = subject.field(key, fields[key])
         return subject
 
@@ -103,7 +103,7 @@ class Shapes:
 
 
 def parsed(text: Json) -> Json:
-    """JSON that the export holds as text, or None."""
+    """Parses JSON that the export holds as text. Returns None if it is not JSON."""
     try:
         return json.loads(text) if isinstance(text, str) else text
     except (ValueError, RecursionError):
@@ -119,4 +119,6 @@ def _about_the_call(reply: Code, path: Sequence[str]) -> Code:
             return choice(failed, reply.field("status", NUMBER), NOTHING)
         case ["headers", name]:
             return reply.field("headers", TEXT).field(name, TEXT)
-    raise Gap(f"It reads `{' '.join(path)}` of a reply. Here a failed call gives only `status`, `headers` and `error`.")
+    raise Gap(
+        f"It reads `{' '.join(path)}` of a reply. Here a failed call returns only `status`, `headers` and `error`."
+    )

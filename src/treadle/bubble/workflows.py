@@ -35,6 +35,8 @@ class Workflow:
 
 
 class Translator:
+    """Translates one event into a workflow."""
+
     def __init__(self, catalog: Catalog, event: Event, refusals: Refusals) -> None:
         self.catalog, self.event, self.refusals, self.report = catalog, event, refusals, catalog.report
         self.place = Place(catalog, event)
@@ -66,7 +68,7 @@ class Translator:
         return self.workflow
 
     def _read_start(self) -> None:
-        """How it starts. After a gap here, the workflow's first step fails."""
+        """Translates how the workflow starts. After a gap here, its first step fails."""
         event, keys = self.event, self.workflow.keys
         if event.kind not in (API, CUSTOM, TRIGGER):
             raise Gap(f"The event `{event.kind}` has no translation. For work that repeats, use `recur` or `cron`.")
@@ -137,7 +139,7 @@ class Translator:
             self.place.results[label(node, "id")] = result
 
     def _reply(self, number: int, values: dict[str, Code], condition: Code | None, *, is_last: bool) -> None:
-        """Bubble goes on after "Return data" and `return` does not, so the values wait in `let` steps for the end."""
+        """Translates "Return data". Bubble goes on after it, so the values wait in `let` steps for the end."""
         if is_last and not self.replies:
             written = {key: value_of(value) for key, value in values.items()}
             self._add(number, {"return": written} if written else {"stop": "yes"}, condition)

@@ -16,6 +16,8 @@ from treadle.values.types import Kind
 
 
 class Document:
+    """A YAML file that records which part of the export each line came from."""
+
     def __init__(self, owner: Hashable) -> None:
         self.owners: list[Hashable] = [owner]  # by line; the first stands for the whole file
         self._text = ""
@@ -45,7 +47,7 @@ def on_one_line(data: dict[str, Any] | list[Any]) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """A literal, written so that it keeps its type also where the spelling decides."""
+    """Returns a literal, written so that it keeps its type also where the spelling decides."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list):
@@ -59,7 +61,7 @@ def plain(value: Any) -> Any:
 
 
 def value_of(code: Code) -> Any:
-    """For a place that is literal unless it holds `${…}`."""
+    """Returns the YAML for a place that is literal unless it holds `${…}`."""
     if code.literal is not None and not isinstance(code.literal, str):
         return plain(code.literal)
     pieces = (code.literal,) if code.literal is not None else code.pieces if len(code.pieces) > 1 else (code,)
@@ -67,7 +69,7 @@ def value_of(code: Code) -> Any:
 
 
 def wire_text(code: Code) -> str:
-    """For a URL or a header, where Treadle by itself would write a date or a yes/no in another way than Bubble."""
+    """Returns the text for a URL or a header, with dates and yes/no written as Bubble writes them there."""
     pieces = (code.literal,) if isinstance(code.literal, str) else code.pieces or (code,)
     return "".join(_escaped(piece) if isinstance(piece, str) else f"${{{_as_shown(piece).text}}}" for piece in pieces)
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from treadle.definition.actions import Function, Python, Use
 from treadle.definition.analysis.hops import find_hops, find_loops
 from treadle.definition.analysis.runaways import Runaways
 from treadle.definition.compile.compiler import Compiler
@@ -15,7 +14,7 @@ from treadle.definition.compile.expansion import check_expansion
 from treadle.definition.compile.names import check_name
 from treadle.definition.compile.settings import check_no_run_is_needed, read_service, read_settings
 from treadle.definition.compile.workflows import Compiled, Workflows
-from treadle.definition.model import Definition, Source, Workflow
+from treadle.definition.model import Definition, Function, Python, Source, Use, Workflow
 from treadle.definition.read import grammar
 from treadle.definition.read.files import defined_twice, read_files
 from treadle.definition.read.nodes import Node
@@ -54,8 +53,8 @@ def from_source(source: Source, environ: Mapping[str, str]) -> Definition:
 
 
 @accepting_long_numbers()
-def compile_version(source: Source, today: Definition) -> Workflow:
-    """Against the current schema, constants, services and settings. Raises InvalidApp where it no longer fits."""
+def compile_version(source: Source, current: Definition) -> Workflow:
+    """Compiles a stored version against the current app. Raises InvalidApp where it no longer fits."""
     problems = Problems()
     nodes = {
         name: grammar.ANY_WORKFLOW.conform(to_node(stored, f"workflow {name}"), name, problems)
@@ -64,8 +63,8 @@ def compile_version(source: Source, today: Definition) -> Workflow:
     parameters = {name: node.get("parameters") for name, node in nodes.items()}
     for name, stored in source["parameters"].items():
         parameters[name] = grammar.PARAMETERS.conform(to_node(stored, f"workflow {name}, parameters"), name, problems)
-    scope = Scope(today.schema, constants=today.constants, zone=today.settings.zone)
-    workflows = Workflows(Compiler(scope, problems), today.settings.zone, today.services, nodes, parameters)
+    scope = Scope(current.schema, constants=current.constants, zone=current.settings.zone)
+    workflows = Workflows(Compiler(scope, problems), current.settings.zone, current.services, nodes, parameters)
     workflow = workflows.compile(source["name"]).workflow
     problems.raise_any()
     return workflow
@@ -94,7 +93,7 @@ def _merge(files: Sequence[Node], problems: Problems) -> Node:
 
 
 def _compile(app: Node, environ: Mapping[str, str], problems: Problems, *, is_new: bool) -> Definition:
-    """`is_new` adds the checks that an app which is already stored need not pass."""
+    """Compiles an app. `is_new` adds the checks that an app which is already stored need not pass."""
     if is_new:
         check_expansion(app.section("workflows"), problems)
     constants = read_constants(app.section("constants"), environ, problems)
@@ -151,7 +150,7 @@ def _check_inline_guards(compiled: Mapping[str, Compiled], problems: Problems) -
 
 
 def _check_workflow_names(app: Node, problems: Problems) -> None:
-    """Not for stored versions: there a name just hides a constant that was added later."""
+    """Checks the names in workflows. A stored version skips this: its names just hide constants added later."""
     for name, node in app.section("workflows").items():
         with problems.at(node):
             check_name(name, node)

@@ -8,7 +8,6 @@ from datetime import timedelta
 from typing import Any, Literal, TypeAlias
 from zoneinfo import ZoneInfo
 
-from treadle.definition.actions import Action, Function, Parameter, Template
 from treadle.expression.model import Constant, Expression
 from treadle.values.types import Schema, Value, ValueType
 
@@ -16,6 +15,193 @@ from treadle.values.types import Schema, Value, ValueType
 Source: TypeAlias = dict[str, Any]
 
 JOB, THING_BEFORE, THING_NOW = "job", "thing before", "thing now"  # keys in `Context.values`
+
+Expressions: TypeAlias = Mapping[str, Expression]
+# Text in pieces, so that what is inserted can be escaped for its place. Each expression returns text.
+Template: TypeAlias = tuple[str | Expression, ...]
+# A JSON body as written; a literal in it is an expression too.
+Json: TypeAlias = "Expression | tuple[Json, ...] | Mapping[str, Json]"
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    type: ValueType
+    required: bool
+    default: Value  # the type's empty value where none is written
+
+
+# What a step does: one class for each kind of step
+
+
+@dataclass(frozen=True, slots=True)
+class Create:
+    """Returns the thing, or with `for_each` the list of things."""
+
+    type: str
+    set: Expressions
+    match: tuple[str, ...]  # fields in `set` that are not lists
+    for_each: Expression | None
+
+
+@dataclass(frozen=True, slots=True)
+class Let:
+    value: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """Returns its target."""
+
+    target: Expression  # a thing or a list of things
+    set: Expressions
+    add: Expressions  # each returns an item or a list: its type says which
+    remove: Expressions
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    target: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """Returns the copy, or the list of copies."""
+
+    target: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """A workflow to start later, with its parameters as they were when this version was made."""
+
+    workflow: str
+    parameters: Mapping[str, Parameter]
+    arguments: Expressions  # only those that are written
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """Returns the run's id, or with `for_each` the list of ids."""
+
+    start: Start
+    at: Expression | None
+    after: Expression | None  # returns an interval
+    key: Expression | None  # returns text; never with `for_each`
+    for_each: Expression | None  # only `start.arguments` can read its `this`
+    batch: int | None
+    interval: Expression | None  # returns an interval
+    detach: bool
+    then: Start | None  # its arguments can read JOB, a shape of the numbers `done` and `failed`
+
+
+@dataclass(frozen=True, slots=True)
+class Cancel:
+    runs: Expression  # text or a list of text
+
+
+@dataclass(frozen=True, slots=True)
+class CancelKey:
+    key: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Recur:
+    workflow: str
+    thing: Expression
+    every: Literal["day", "week", "month", "quarter", "year", "none"]
+    at: Expression | None
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """Returns what the workflow returns. Workflows never use each other in a circle."""
+
+    workflow: Workflow
+    arguments: Expressions
+
+
+@dataclass(frozen=True, slots=True)
+class Return:
+    values: Expressions
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Fail:
+    message: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Email:
+    to: Expression  # the four addresses return text, which may hold several with commas, or a list of text
+    cc: Expression | None
+    bcc: Expression | None
+    reply_to: Expression | None
+    subject: Expression | None
+    body: Expression | None
+    html: Template | None
+
+
+@dataclass(frozen=True, slots=True)
+class Http:
+    """Returns a record of the fields in `returns`, with `status`, `headers` and `error` where no field has that name.
+
+    Where `returns` is not a shape (a list, or text), the whole reply is the record's field `body`.
+    """
+
+    method: str  # in upper case
+    service: str | None
+    url: Template  # with a service, what follows the service's address
+    query: Expressions  # each returns text or a list of text, with dates as in JSON and yes/no as true/false
+    headers: Mapping[str, Template]
+    json: Json | None
+    form: Expressions | None  # as `query`
+    timeout: timedelta
+    max_reply: int  # bytes
+    accept: frozenset[int]
+    returns: ValueType | None
+    safe_to_repeat: bool  # as written, else whether the method is GET, HEAD, PUT or DELETE
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """All that the model knows of a Python function. Its body is whatever a worker has under its name."""
+
+    name: str
+    is_call: bool  # else it is a transaction function
+    signature: str  # a hash of its annotations: a body with another one is not this function's
+    parameters: Mapping[str, Parameter]
+    texts: Mapping[str, str]  # for each parameter and field that is stored as text, what that text stands for
+    returns: ValueType | None
+    safe_to_repeat: bool
+    timeout: timedelta
+
+
+@dataclass(frozen=True, slots=True)
+class Python:
+    """Returns what the function returns, or what the last function that it goes on with does."""
+
+    function: Function
+    arguments: Expressions | None  # None in the function's own workflow, whose arguments it takes as they are
+    safe_to_repeat: bool | None  # as written on the step
+
+
+Outside: TypeAlias = Email | Http
+Write: TypeAlias = Create | Change | Delete | Copy
+Action: TypeAlias = Write | Let | Schedule | Cancel | CancelKey | Recur | Use | Return | Stop | Fail | Outside | Python
+
+
+def is_outside(action: Action) -> bool:
+    """Returns whether the step is sure to make a call. A transaction function may ask for one too."""
+    return isinstance(action, Outside) or (isinstance(action, Python) and action.function.is_call)
+
+
+# Workflows, and the app around them
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +214,16 @@ class Step:
     result: ValueType | None
     only_when: Expression | None
     continue_on_error: bool
+
+    @property
+    def schedules(self) -> frozenset[str]:
+        """Returns the workflows that the step can start, through `use` and `then` too."""
+        match self.action:
+            case Schedule(start=start, then=then):
+                return frozenset(each.workflow for each in (start, then) if each)
+            case Recur(workflow=name):
+                return frozenset([name])
+        return self.action.workflow.schedules if isinstance(self.action, Use) else frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,18 +265,18 @@ class Workflow:
     budget: float | None
     retry: Retry | None  # None where the key is not there
     limits: Limits | None
-    per: Expression | None  # this and `once_per` give text, and read only parameters and data
+    per: Expression | None  # this and `once_per` return text, and read only parameters and data
     once_per: Expression | None
     cron: Cron | None
     trigger: str | None  # a type's name
     schedules: frozenset[str]  # every workflow that its steps can start, through `use` and `then` too
     schedules_unknown: bool  # it runs Python, which may start any other
     fields_read: frozenset[tuple[str, str]]  # (type, field) of each `'s` on a thing, through `use` too; not Python's
-    function: Function | None  # where it is a Python function: its one step runs that, and gives its result
+    function: Function | None  # where it is a Python function: its one step runs that, and returns its result
 
     @property
     def guards(self) -> tuple[str, ...]:
-        """Its keys that cannot hold where it runs as a step of another workflow."""
+        """Returns its keys that cannot hold where it runs as a step of another workflow."""
         limits = self.limits or Limits()
         keys = {"rate": limits.gap, "concurrency": limits.concurrency, "once_per": self.once_per, "budget": self.budget}
         return tuple(key for key, value in keys.items() if value is not None)
@@ -160,7 +356,7 @@ class Loops:
     ticking: frozenset[str]  # the calendar starts these again and again
 
     def leads_to(self, source: str, target: str) -> bool:
-        """Whether the two are the same, or the app's files show a way from one to the other."""
+        """Returns whether the two are the same, or the app's files show a way from one to the other."""
         return source == target or target in self.reach.get(source, ())
 
     def may_lead_to(self, source: str, target: str) -> bool:

@@ -3,14 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from treadle.definition.actions import Create, Use, is_outside
 from treadle.definition.analysis.conditions import exclude_each_other
 from treadle.definition.analysis.hops import Hop
 from treadle.definition.analysis.indexes import missing_index
-from treadle.definition.analysis.proof import starts
 from treadle.definition.analysis.runaways import Runaways
 from treadle.definition.compile.workflows import Compiled
-from treadle.definition.model import Problem, Step
+from treadle.definition.model import Create, Problem, Step, Use, is_outside
 from treadle.definition.read.nodes import Node
 from treadle.expression.model import Search, Test
 from treadle.values.types import Schema
@@ -48,7 +46,7 @@ def _schedule_before_call(compiled: Mapping[str, Compiled], each: Compiled) -> I
     name = each.workflow.name
     for part in _with_used(compiled, name):
         steps = part.workflow.steps
-        again = [step for step in steps if starts(step, name)]
+        again = [step for step in steps if name in step.schedules]
         calls = [step for step in steps if again and _calls_out(compiled, step)]
         for step in again:
             if call := next((call for call in calls if _may_follow(call, step)), None):
@@ -87,7 +85,7 @@ def _slow_searches(compiled: Compiled, schema: Schema, is_repeated: bool) -> Ite
 
 
 def _expressions_left_as_text(compiled: Compiled, schema: Schema) -> Iterator[tuple[Node, str]]:
-    """`name: user's email` is well typed as text, so nothing else would notice the missing `${…}`."""
+    """Warns of a missing `${…}` in the likes of `name: user's email`, which is well typed as text."""
     if compiled.workflow.function is not None:
         return
     steps = [compiled.place_of(step) for step in compiled.workflow.steps]

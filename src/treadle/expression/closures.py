@@ -14,7 +14,7 @@ from treadle.expression.fields import field_reader, field_type
 from treadle.expression.model import THIS, Context, Scope, Search, Term, Test
 from treadle.expression.operators import spellings_for
 from treadle.expression.operators.dates import UNITS, add
-from treadle.expression.operators.lists import Items, contains, contains_all, identity, position
+from treadle.expression.operators.lists import contains, contains_all, identity, position
 from treadle.expression.operators.text import has_keywords, random_string
 from treadle.expression.terms import literal_term
 from treadle.values.arithmetic import OPERATIONS
@@ -244,12 +244,10 @@ def _has_part(text: str | None, part: str | None) -> bool:
     return text is part if text is None or part is None else part in text  # as in a search: empty matches only empty
 
 
-def _is_in(item: Value, items: Items) -> bool:
-    return contains(items, item)
-
-
-def _answer_in(answer: bool | None, items: Items) -> bool:
-    return answer in items or (answer is None and False in items)  # an empty yes/no is no, as in a search
+def _is_in(build: Builder, term: Term) -> Evaluate:
+    if term.operands[0].type.kind is Kind.YES_NO:  # an empty yes/no is no, as in a search
+        return _test(lambda answer, items: answer in items or (answer is None and False in items))(build, term)
+    return _test(lambda item, items: contains(items, item))(build, term)
 
 
 def _test(function: Callable[[Value, Value], bool]) -> Callable[[Builder, Term], Evaluate]:
@@ -292,14 +290,14 @@ _WINDOWS = ("items until#", "items from#")
 
 
 def _maps_one_to_one(term: Term, schema: Schema) -> bool:
-    """Whether a term is `list's field` for a field that is not itself a list."""
+    """Returns whether a term is `list's field` for a field that is not itself a list."""
     if term.op != "field" or (item := term.operands[0].type.item) is None:
         return False
     return field_type(item, term.detail, schema).item is None
 
 
 def _before_mapping(term: Term, schema: Schema) -> Term | None:
-    """`users's email:item# 3` as `users:item# 3's email`, and so on: the same value, without reading every item."""
+    """Rewrites `users's email:item# 3` as `users:item# 3's email`, and so on, so that not every item is read."""
     if term.op not in (*_ONE_ITEM, *_WINDOWS, "count", "is empty"):
         return None
     mapped, *arguments = term.operands
@@ -338,7 +336,7 @@ def _field(build: Builder, term: Term) -> Evaluate:
 
 @contextmanager
 def _each(context: Context, items: Iterable[Value]) -> Iterator[Iterator[Value]]:
-    """The items, each being `this` while it is the current one. The outer `this` comes back afterwards."""
+    """Iterates over the items with `this` bound to the current one, and restores the outer `this` afterwards."""
     values = context.values
     outer = {THIS: values[THIS]} if THIS in values else {}
 
@@ -397,7 +395,7 @@ def _sorted_by(build: Builder, term: Term) -> Evaluate:
 
 # A Python function's arguments and result, which may be more exact than their types
 
-# Operators that give an operand, or a part of it, as it is; and those that use one up without rounding it.
+# Operators that return an operand, or a part of it, as it is; and those that use one up without rounding it.
 _PASSING = frozenset(
     {"field", "list", "if", "defaulting to", "first item", "last item", "item#", "items from#", "items until#"}
 )
@@ -456,7 +454,7 @@ _FIRST = literal_term(1.0, NUMBER)
 
 @dataclass(frozen=True, slots=True)
 class _Plan:
-    """A list that one query gives."""
+    """A list that one query returns."""
 
     search: Search
     values: tuple[Term, ...]
@@ -470,7 +468,7 @@ class _Plan:
 
 
 def _fold(build: Builder, term: Term) -> Evaluate | None:
-    """The closure of a term that one query can answer."""
+    """Returns the closure of a term that one query can answer."""
     schema = build.scope.schema
     if plan := _plan(term, schema):
         return _rows(build, plan)
@@ -581,9 +579,7 @@ _FORMS: dict[str, Callable[[Builder, Term], Evaluate]] = {
     **{f"{sign} {unit}": _add_unit for sign in "+-" for unit in UNITS},
     "is": _is,
     "is empty": _is_empty,
-    "is in": lambda build, term: _test(_answer_in if term.operands[0].type.kind is Kind.YES_NO else _is_in)(
-        build, term
-    ),
+    "is in": _is_in,
     "contains": lambda build, term: _test(contains if term.operands[0].type.item else _has_part)(build, term),
     "contains list": _test(contains_all),
     "contains keyword(s)": _test(has_keywords),

@@ -17,14 +17,14 @@ from treadle.values.types import INTERVAL, TEXT, Kind, Schema, Value, ValueType,
 
 
 def compile_expression(text: str, scope: Scope, expected: ValueType | None = None) -> Expression:
-    """A bare expression, converted to the type of its place if that has one."""
+    """Compiles a bare expression, converted to the type of its place if that has one."""
     term = parse(text, scope)
     expression = Expression(text.strip(), term, Builder(scope)(term), free_names(term))
     return expression if expected is None else convert(expression, expected, zone=scope.zone)
 
 
 def compile_value(text: str, scope: Scope, expected: ValueType | None) -> Expression:
-    """A literal, unless it holds `${...}`: alone, that keeps its type; inside text, it is inserted."""
+    """Compiles a literal that may hold `${...}`: alone, that keeps its type; inside text, it is inserted."""
     takes_text = expected is None or fits(TEXT, expected)
     pieces = split_template(text if takes_text else text.strip())
     if not any(is_expression for is_expression, _ in pieces):
@@ -32,7 +32,7 @@ def compile_value(text: str, scope: Scope, expected: ValueType | None) -> Expres
     if len(pieces) == 1:
         return replace(compile_expression(pieces[0][1], scope, expected), source=text)
     parts = [compile_expression(piece, scope) if code else _written(piece, scope, TEXT) for code, piece in pieces]
-    joined = _text(text, parts, scope.zone)
+    joined = text_expression(text, parts, scope.zone)
     if expected == INTERVAL:  # ${n}s
         evaluate, zone = joined.evaluate, scope.zone
         return _made_of(
@@ -47,7 +47,7 @@ def compile_value(text: str, scope: Scope, expected: ValueType | None) -> Expres
 
 
 def literal(value: Value, type: ValueType, source: str | None = None) -> Expression:
-    """Give `source` for a value that may be too long to write out."""
+    """Returns a value as an expression. Pass `source` for a value that may be too long to write out."""
     value = type.empty if value is None or value == "" else value
     return Expression(source or to_text(value, UTC), literal_term(value, type), constant(value), frozenset())
 
@@ -56,12 +56,12 @@ def list_expression(items: Sequence[Expression], item_type: ValueType) -> Expres
     items = [convert(item, item_type) for item in items]
     source, parts = f"[{', '.join(item.source for item in items)}]", [item.evaluate for item in items]
     if all(item.term.op == "literal" for item in items):
-        return replace(literal(tuple(item.term.detail for item in items), list_of(item_type)), source=source)
+        return literal(tuple(item.term.detail for item in items), list_of(item_type), source)
     return _made_of(source, "list", list_of(item_type), items, lambda context: tuple([part(context) for part in parts]))
 
 
 def record_expression(fields: Mapping[str, Expression], type: ValueType, schema: Schema) -> Expression:
-    """A shape from its fields, which already have their types. Its term's `detail` is their names."""
+    """Builds a shape from fields that already have their types. Its term's `detail` is their names."""
     source = "{" + ", ".join(f"{name}: {field.source}" for name, field in fields.items()) + "}"
     parts = [(name, field.evaluate) for name, field in fields.items()]
     may_be_deep = any(can_nest_freely(field.type, schema) for field in fields.values())
@@ -77,14 +77,14 @@ def record_expression(fields: Mapping[str, Expression], type: ValueType, schema:
 
 
 def convert(expression: Expression, expected: ValueType, *, zone: tzinfo = UTC) -> Expression:
-    """An expression as the type of its place. A date that becomes text is shown in `zone`."""
+    """Converts an expression to the type of its place. A date that becomes text is shown in `zone`."""
     given, source = expression.type, expression.source
     if given.kind is Kind.EMPTY:
         return replace(literal(None, expected), source=source)
     if fits(given, expected):
         return replace(expression, term=retyped(expression.term, expected))
     if expected == TEXT and printable(given):
-        return _text(source, [expression], zone)
+        return text_expression(source, [expression], zone)
     if expected == list_of(TEXT) and given.item and printable(given):
         items = expression.evaluate
         return _made_of(
@@ -102,7 +102,7 @@ def _made_of(source: str, op: str, type: ValueType, parts: Sequence[Expression],
     return Expression(source, term, evaluate, frozenset().union(*(part.reads for part in parts)))
 
 
-def _text(source: str, parts: Sequence[Expression], zone: tzinfo) -> Expression:
+def text_expression(source: str, parts: Sequence[Expression], zone: tzinfo) -> Expression:
     for part in parts:
         if not printable(part.type):
             raise mismatch(part.source, part.type.single, TEXT, "a text")

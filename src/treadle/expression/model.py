@@ -1,4 +1,4 @@
-"""What the compiler takes and gives, and what a compiled expression needs in order to run."""
+"""What the compiler takes and returns, and what a compiled expression needs in order to run."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Search:
     constraints: tuple[tuple[str, Test], ...] = ()
     order: tuple[tuple[str, bool], ...] = ()  # (field, descending); empty is lowest; ties stay in creation order
     backward: bool = False  # the whole order reversed, for `:last item`
-    pick: str | None = None  # gives this field, which is not a list, in place of each thing
+    pick: str | None = None  # returns this field, which is not a list, in place of each thing
     ignores_empty: bool = False  # a constraint whose value is empty is left out, before the search reaches a context
 
 
@@ -62,7 +62,7 @@ class Context(Protocol):
     def exists(self, type_name: str, thing: str) -> bool: ...
 
     def field(self, type_name: str, thing: str | None, name: str) -> Value:
-        """A thing's field; empty (`()` for a list) where the thing is empty or deleted."""
+        """Returns a thing's field; empty (`()` for a list) where the thing is empty or deleted."""
 
     def search(
         self, search: Search, values: Sequence[Value], skip: int = 0, limit: int | None = None
@@ -70,7 +70,7 @@ class Context(Protocol):
         """Takes one value for each constraint. A deleted thing as a value, or too many matches, fails the run."""
 
     def aggregate(self, search: Search, values: Sequence[Value], function: str) -> Value:
-        """`count` of the things, or `sum`, `average`, `min` or `max` of the picked field."""
+        """Returns the `count` of the things, or the `sum`, `average`, `min` or `max` of the picked field."""
 
     def env(self, name: str) -> str | None: ...
 

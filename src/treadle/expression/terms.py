@@ -36,7 +36,7 @@ def fits(given: ValueType, needed: ValueType) -> bool:
 
 
 def common(first: ValueType, second: ValueType) -> ValueType | None:
-    """The one of two types that both fit."""
+    """Returns the one of two types that both fit."""
     if fits(second, first):
         return first
     return second if fits(first, second) else None
@@ -47,7 +47,7 @@ def printable(type: ValueType) -> bool:
 
 
 def retyped(term: Term, type: ValueType) -> Term:
-    """A term as a type that it fits."""
+    """Returns a term as a type that it fits."""
     return literal_term(type.empty, type) if term.type.kind is Kind.EMPTY else replace(term, type=type)
 
 
@@ -68,14 +68,14 @@ def mismatch(source: str, given: ValueType, needed: ValueType, place: str = "thi
 
 
 def named(type: ValueType) -> str:
-    """A type with its article, for messages."""
+    """Returns a type with its article, for messages."""
     if type.kind in (Kind.TEXT, Kind.EMPTY):
         return str(type)
     return f"{'an' if str(type)[0] in 'aeioAEIO' else 'a'} {type}"
 
 
 def free_names(root: Term) -> frozenset[str]:
-    """The keys that a term reads from outside itself."""
+    """Returns the keys that a term reads from outside itself."""
     names, pending = set(), [(root, False)]
     while pending:
         term, bound = pending.pop()

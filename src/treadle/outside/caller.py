@@ -1,6 +1,6 @@
-"""Turns a step into a call. Subclasses supply only the way that a letter or a request travels.
+"""Turns a step into a call. Subclasses supply only the way that a message or a request travels.
 
-The libraries for email and HTTP are slow to import, so they are loaded when a step first needs them.
+The modules for HTTP take 110 ms to import, and those for email 22 ms, so they are loaded when a step first needs them.
 """
 
 from __future__ import annotations
@@ -13,25 +13,26 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from treadle.definition.actions import Email, Function, Http
-from treadle.definition.model import Definition
+from treadle.definition.model import Definition, Email, Function, Http
 from treadle.errors import RunFailure
 from treadle.expression.model import Context
 from treadle.outside.bodies import Body
 from treadle.outside.environment import Environment
 from treadle.outside.model import Call, Ending, Failure, Outcome
 from treadle.outside.reader import Reader
+from treadle.outside.reply import Reply, given_result
 from treadle.values.types import Value
 
 if TYPE_CHECKING:
     from treadle.outside.message import Message
-    from treadle.outside.reply import Reply
     from treadle.outside.request import Request
 
 
 class Caller(ABC):
-    def __init__(self, environment: Environment, *, rehearsing: bool) -> None:
-        self._environment, self._rehearsing = environment, rehearsing
+    """Prepares the calls of `email`, `http` and `python` steps, and of alerts."""
+
+    def __init__(self, environment: Environment, *, simulating: bool) -> None:
+        self._environment, self._simulating = environment, simulating
         self.bodies: Mapping[str, Body] = {}  # the Python functions that this process has
 
     def warm_up(self, definition: Definition) -> None:
@@ -46,15 +47,15 @@ class Caller(ABC):
         """Evaluates the step now, raising RunFailure or MissingSetting. `key` is the same for all its attempts."""
         with self._reading(context, definition) as reader:
             if isinstance(action, Email):
-                from treadle.outside.message import write_letter
+                from treadle.outside.message import write_message
 
-                letter = write_letter(action, reader, definition.settings.email, key)
-                if self._rehearsing:  # it is only shown
+                message = write_message(action, reader, definition.settings.email, key)
+                if self._simulating:  # it is only shown
                     scrub = reader.scrubber.text
-                    letter = replace(
-                        letter, subject=scrub(letter.subject), body=scrub(letter.body), html=scrub(letter.html)
+                    message = replace(
+                        message, subject=scrub(message.subject), body=scrub(message.body), html=scrub(message.html)
                     )
-                return partial(self._post, letter, definition)
+                return partial(self._attempt_delivery, message, definition)
 
             from treadle.outside.exchange import Exchange
             from treadle.outside.request import build_request
@@ -69,37 +70,33 @@ class Caller(ABC):
         return self.bodies[function.name].prepare(function, arguments, key)
 
     def prepare_alert(self, subject: str, body: str, context: Context, definition: Definition, key: str) -> Call:
-        """A plain email to `settings.email.alerts`."""
+        """Returns the call that sends a plain email to `settings.email.alerts`."""
         from treadle.outside.message import write_alert
 
         scrub = self._scrub(definition)
         with self._reading(context, definition) as reader:
-            letter = write_alert(scrub(subject), scrub(body), reader, definition.settings.email, key)
-        return partial(self._post, letter, definition)
+            message = write_alert(scrub(subject), scrub(body), reader, definition.settings.email, key)
+        return partial(self._attempt_delivery, message, definition)
 
     def result_from_json(self, action: Email | Http, data: Any, definition: Definition) -> Value:
-        """The step's result, had its call been answered with `data`. Raises BadValue where that does not fit."""
-        if isinstance(action, Email):
-            return None
-        from treadle.outside.reply import given_result
-
-        return given_result(action, data, definition)
+        """Returns the step's result for the answer `data`. Raises BadValue where that does not fit."""
+        return None if isinstance(action, Email) else given_result(action, data, definition)
 
     @abstractmethod
     def close(self) -> None:
-        """Lets go of whatever is kept between calls."""
+        """Closes whatever is kept between calls."""
 
     @abstractmethod
     def _send(self, request: Request, deadline: float) -> Reply:
         """Makes one request, without following a redirect, by a `time.monotonic` deadline. Raises Failure."""
 
     @abstractmethod
-    def _deliver(self, letter: Message, definition: Definition) -> None:
-        """Raises Failure."""
+    def _deliver(self, message: Message, definition: Definition) -> None:
+        """Sends or saves one email. Raises Failure."""
 
-    def _post(self, letter: Message, definition: Definition) -> Outcome:
+    def _attempt_delivery(self, message: Message, definition: Definition) -> Outcome:
         try:
-            self._deliver(letter, definition)
+            self._deliver(message, definition)
         except Failure as failure:
             return Outcome(failure.ending, reason=self._scrub(definition)(failure.reason))
         except Exception as error:  # a call never raises; the error's own text could hold a part of a secret
@@ -109,7 +106,7 @@ class Caller(ABC):
     @contextmanager
     def _reading(self, context: Context, definition: Definition) -> Iterator[Reader]:
         try:
-            yield Reader(context, self._environment, rehearsing=self._rehearsing)
+            yield Reader(context, self._environment, simulating=self._simulating)
         except RunFailure as failure:
             raise RunFailure(self._scrub(definition)(str(failure))) from None
 

@@ -58,7 +58,7 @@ class _Stream(httpcore.NetworkStream):
         self._socket.close()
 
     def get_extra_info(self, info: str) -> Any:
-        """An idle connection with something to read is closed, or holds a farewell that would pass for a reply."""
+        """Tells httpcore whether an idle connection is readable: closed, or holding bytes that are no reply."""
         if info != "is_readable":
             return None
         self._socket.settimeout(0)
@@ -92,7 +92,7 @@ class Connections:
     """Shared by all threads.
 
     A server may close an idle connection just as a request goes out, and nobody can tell whether it was read. So only
-    calls that are safe to repeat use kept connections, and go again at once on a new one. Any other call gets its own.
+    calls that are safe to repeat use kept connections, and retry at once on a new one. Any other call gets its own.
     """
 
     def __init__(self, tls: Callable[[], ssl.SSLContext]) -> None:

@@ -58,14 +58,14 @@ class Environment(Mapping[str, str]):
 
 
 def label(name: str) -> str:
-    """What is shown in place of a variable's value."""
+    """Returns what is shown in place of a variable's value."""
     return f"[env {name}]"
 
 
 def _read(path: Path) -> dict[str, str]:
     if not path.is_file():
         return {}
-    from dotenv import dotenv_values
+    from dotenv import dotenv_values  # here, to save an app without the file 2 ms
 
     try:
         values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")

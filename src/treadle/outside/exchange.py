@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 
 import httpx
 
-from treadle.definition.actions import Http
-from treadle.definition.model import Definition
+from treadle.definition.model import Definition, Http
 from treadle.errors import BadValue
 from treadle.outside.environment import Environment
 from treadle.outside.model import Ending, Failure, Outcome
@@ -145,7 +144,7 @@ class Exchange:
         if len(reply.body) <= self.action.max_reply:
             with suppress(BadValue):
                 said = self._echoes().text(self.scrubber.text(reply.text("replace")))
-        said = " ".join("".join(letter if letter.isprintable() else " " for letter in said[: EXCERPT * 10]).split())
+        said = " ".join("".join(char if char.isprintable() else " " for char in said[: EXCERPT * 10]).split())
         status = f"{reply.status} {httpx.codes.get_reason_phrase(reply.status)}".strip()
         return f"answered {status}" + (f": {said[:EXCERPT]}{'…' if len(said) > EXCERPT else ''}" if said else ".")
 

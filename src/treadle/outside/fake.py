@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from treadle.definition.actions import Function
-from treadle.definition.model import Definition
+from treadle.definition.model import Definition, Function
 from treadle.errors import BadValue
 from treadle.outside.bodies import rest_from_json
 from treadle.outside.caller import Caller
@@ -27,7 +26,7 @@ class FakeCaller(Caller):
     def __init__(self, environment: Environment, replies: Path | None = None) -> None:
         from treadle.outside.script import FunctionRule, Rule, read_script
 
-        super().__init__(environment, rehearsing=True)
+        super().__init__(environment, simulating=True)
         rules = read_script(replies) if replies else []
         self._rules = [rule for rule in rules if isinstance(rule, Rule)]
         self._function_rules = [rule for rule in rules if isinstance(rule, FunctionRule)]
@@ -35,12 +34,12 @@ class FakeCaller(Caller):
         self.unanswered: list[dict[str, str]] = []  # method and url; for a function, "python" and its name
 
     def close(self) -> None:
-        """Nothing is kept open."""
+        """Does nothing, since nothing is kept open."""
 
     def prepare_function(
         self, function: Function, arguments: Mapping[str, Value], definition: Definition, key: str
     ) -> Call:
-        """The body is never run."""
+        """Returns a call that answers from the replies file. The function's body is never run."""
         try:
             rule = next((rule for rule in self._function_rules if rule.matches(function, arguments, definition)), None)
         except BadValue as error:
@@ -50,7 +49,7 @@ class FakeCaller(Caller):
     def _answer(self, function: Function, rule: FunctionRule | None, definition: Definition) -> Outcome:
         if rule is None:
             self.unanswered.append({"method": "python", "url": function.name})
-            reason = f"`{function.name}` has no result to rehearse with. Add one to the replies file."
+            reason = f"`{function.name}` has no result to simulate with. Add one to the replies file."
             return Outcome(Ending.NOT_SET_UP, reason=reason)
         try:
             return Outcome(Ending.ANSWERED, rest_from_json(function, next(rule.results), definition))
@@ -60,18 +59,18 @@ class FakeCaller(Caller):
     def _send(self, request: Request, deadline: float) -> Reply:
         for rule in self._rules:
             if rule.matches(request):
-                return rule.next_reply()
+                return next(rule.replies)
         self.unanswered.append({"method": request.method, "url": request.shown})
-        raise Failure(Ending.NOT_SET_UP, "has no reply to rehearse with. Add one to the replies file.")
+        raise Failure(Ending.NOT_SET_UP, "has no reply to simulate with. Add one to the replies file.")
 
-    def _deliver(self, letter: Message, definition: Definition) -> None:
+    def _deliver(self, message: Message, definition: Definition) -> None:
         email = {
-            "to": [mailbox.shown for mailbox in letter.to],
-            "cc": [mailbox.shown for mailbox in letter.cc],
-            "bcc": [mailbox.shown for mailbox in letter.bcc],
-            "subject": letter.subject,
-            "body": letter.body,
-            "html": letter.html,
+            "to": [mailbox.shown for mailbox in message.to],
+            "cc": [mailbox.shown for mailbox in message.cc],
+            "bcc": [mailbox.shown for mailbox in message.bcc],
+            "subject": message.subject,
+            "body": message.body,
+            "html": message.html,
         }
         self.emails.append(email)
 

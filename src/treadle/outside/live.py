@@ -1,4 +1,4 @@
-"""Calls that really go out."""
+"""Calls that really go out. As in caller.py, the modules for HTTP, email and TLS are imported on first use."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 class LiveCaller(Caller):
     def __init__(self, folder: Path, environment: Environment) -> None:
-        super().__init__(environment, rehearsing=False)
+        super().__init__(environment, simulating=False)
         self._folder = folder
         self._lock = Lock()
         self._connections: Connections | None = None
@@ -40,15 +40,15 @@ class LiveCaller(Caller):
                 self._connections = self._connections or Connections(self._tls)
         return self._connections.send(request, deadline)
 
-    def _deliver(self, letter: Message, definition: Definition) -> None:
+    def _deliver(self, message: Message, definition: Definition) -> None:
         if url := self._environment.get(SMTP_URL):
             from treadle.outside.smtp import parse_server, send
 
-            send(letter, parse_server(url), self._tls)
+            send(message, parse_server(url), self._tls)
         elif definition.settings.email.outbox:
             from treadle.outside.outbox import save
 
-            save(letter, self._folder / ".treadle" / "outbox")
+            save(message, self._folder / ".treadle" / "outbox")
         else:
             raise Failure(
                 Ending.NOT_SET_UP,
@@ -57,7 +57,7 @@ class LiveCaller(Caller):
             )
 
     def _tls(self) -> SSLContext:
-        """Loading certificates takes as long as many calls, so it is done once."""
+        """Returns the TLS context. It is made once, since loading certificates takes as long as many calls."""
         import ssl
 
         import certifi

@@ -12,8 +12,7 @@ from urllib.parse import quote as percent_encode
 
 import idna
 
-from treadle.definition.actions import Email
-from treadle.definition.model import EmailSettings
+from treadle.definition.model import Email, EmailSettings
 from treadle.errors import RunFailure
 from treadle.expression.model import Expression
 from treadle.outside.reader import Reader
@@ -51,7 +50,7 @@ class Message:
 
     @property
     def token(self) -> str:
-        """The key, fit for a Message-ID and a file's name."""
+        """Returns the key, fit for a Message-ID and a file's name."""
         return percent_encode(self.key, safe="")
 
     @property
@@ -59,9 +58,9 @@ class Message:
         return list(dict.fromkeys(mailbox.address for mailbox in (*self.to, *self.cc, *self.bcc)))
 
     def as_bytes(self, *, to_keep: bool) -> bytes:
-        """A copy to keep is readable UTF-8 and shows Bcc. One to send has neither."""
+        """Returns the encoded message. A copy to keep is readable UTF-8 and shows Bcc; one to send is neither."""
         style = policy.default if to_keep else policy.SMTP.clone(cte_type="7bit")
-        message = EmailMessage(style)
+        mime = EmailMessage(style)
         sender = self.sender or NOBODY
         lists = {"From": (sender,), "To": self.to, "Cc": self.cc, "Bcc": self.bcc if to_keep else ()}
         # Written by hand: the library would read users' text for encoded words, which can hold line breaks.
@@ -75,18 +74,18 @@ class Message:
 
         encoding = "8bit" if to_keep else None
         if self.html and not self.body:
-            message.set_content(self.html, subtype="html", cte=encoding)
+            mime.set_content(self.html, subtype="html", cte=encoding)
         else:
-            message.set_content(self.body, cte=encoding)
+            mime.set_content(self.body, cte=encoding)
             if self.html:
-                message.add_alternative(self.html, subtype="html", cte=encoding)
+                mime.add_alternative(self.html, subtype="html", cte=encoding)
         head = "".join(f"{name}: {value}\n" for name, value in headers.items() if value)
-        return head.replace("\n", style.linesep).encode() + message.as_bytes()
+        return head.replace("\n", style.linesep).encode() + mime.as_bytes()
 
 
-def write_letter(action: Email, reader: Reader, settings: EmailSettings, key: str) -> Message:
+def write_message(action: Email, reader: Reader, settings: EmailSettings, key: str) -> Message:
     pieces = (piece if isinstance(piece, str) else html.escape(reader.text(piece)) for piece in action.html or ())
-    letter = Message(
+    message = Message(
         key,
         reader.now,
         _sender(settings, reader),
@@ -98,11 +97,11 @@ def write_letter(action: Email, reader: Reader, settings: EmailSettings, key: st
         bcc=_mailboxes("bcc", action.bcc, reader),
         reply_to=_mailboxes("reply_to", action.reply_to, reader),
     )
-    if not letter.recipients:
+    if not message.recipients:
         raise RunFailure("The email has no recipient: `to` is empty. Check the data, or add `only_when` to the step.")
-    if len(letter.recipients) > MAX_RECIPIENTS:
+    if len(message.recipients) > MAX_RECIPIENTS:
         raise _too_many()
-    return letter
+    return message
 
 
 def write_alert(subject: str, body: str, reader: Reader, settings: EmailSettings, key: str) -> Message:

@@ -16,9 +16,9 @@ LONGEST_WAIT = timedelta(days=1)  # whatever a Retry-After says
 
 class Ending(Enum):
     ANSWERED = auto()
-    NOT_DONE = auto()  # it surely did nothing, so it can always go again
+    NOT_DONE = auto()  # it surely did nothing, so it can always be retried
     IN_DOUBT = auto()  # it may have taken effect
-    REFUSED = auto()  # going again would not help: the step fails
+    REFUSED = auto()  # a retry would not help: the step fails
     LOST = auto()  # its answer cannot be kept: the step fails if it is safe to repeat, and else the run is held
     NOT_SET_UP = auto()  # a person must fix the settings: the run is held
 
@@ -40,7 +40,7 @@ Call = Callable[[], Outcome]
 
 
 class Failure(Exception):
-    """Ends a call without an answer. It never leaves this package: the call gives an Outcome."""
+    """Ends a call without an answer. It never leaves this package: the call returns an Outcome."""
 
     def __init__(self, ending: Ending, reason: str) -> None:
         super().__init__(reason)

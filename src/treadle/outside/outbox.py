@@ -8,8 +8,8 @@ from treadle.outside.message import Message
 from treadle.outside.model import Ending, Failure
 
 
-def save(letter: Message, folder: Path) -> None:
-    """The file is whole and on disk before the step counts as done. A repeat replaces it."""
+def save(message: Message, folder: Path) -> None:
+    """Writes the message as a file, whole and on disk before the step counts as done. A repeat replaces it."""
     draft = folder / f".{uuid4().hex}.tmp"
     try:
         if not folder.is_dir():
@@ -17,10 +17,10 @@ def save(letter: Message, folder: Path) -> None:
             _sync(folder.parent)
         try:
             with draft.open("xb") as file:
-                file.write(letter.as_bytes(to_keep=True))
+                file.write(message.as_bytes(to_keep=True))
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(folder / f"{letter.token}.eml")
+            draft.replace(folder / f"{message.token}.eml")
         finally:
             draft.unlink(missing_ok=True)
         _sync(folder)

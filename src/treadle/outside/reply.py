@@ -9,8 +9,7 @@ from decimal import Decimal
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
-from treadle.definition.actions import Http
-from treadle.definition.model import Definition
+from treadle.definition.model import Definition, Http
 from treadle.errors import BadValue
 from treadle.outside.model import LONGEST_WAIT
 from treadle.values.convert import from_json
@@ -32,7 +31,7 @@ class Reply:
             raise BadValue(f"It is not text in {named[1] if named else 'UTF-8'}.") from None
 
     def data(self, action: Http) -> Any:
-        """The body as `returns` wants it: text, or parsed JSON."""
+        """Returns the body as `returns` wants it: text, or parsed JSON."""
         if action.returns == TEXT:
             return self.text()
         try:
@@ -46,7 +45,7 @@ class Reply:
         return data
 
     def retry_after(self) -> timedelta | None:
-        """A date is counted from the server's own clock, where it tells it."""
+        """Returns the wait that Retry-After asks for. A date is counted from the server's clock, if it sent that."""
         text = self.headers.get("retry-after", "")
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
             seconds = float(text)
@@ -60,7 +59,7 @@ class Reply:
 def result(
     action: Http, definition: Definition, data: Any = None, reply: Reply | None = None, error: str | None = None
 ) -> dict[str, Value]:
-    """The step's record. Raises BadValue where `data` does not fit `returns`."""
+    """Returns the step's record. Raises BadValue where `data` does not fit `returns`."""
     record: dict[str, Value] = {
         "status": float(reply.status) if reply else None,
         "headers": {name: text for name, text in reply.headers.items() if text} if reply else None,
@@ -76,7 +75,7 @@ def result(
 
 
 def given_result(action: Http, data: Any, definition: Definition) -> dict[str, Value]:
-    """From a person's word for the reply: its JSON, and with it a `status` where that was not 200."""
+    """Returns the result for a reply that a person supplies: its JSON, with a `status` where that was not 200."""
     returns, status = action.returns, 200
     if isinstance(data, dict) and (returns is None or returns.kind is Kind.SHAPE):
         fields = definition.schema.shape_fields(returns) if returns else {}

@@ -10,8 +10,7 @@ from urllib.parse import quote, urlencode
 
 import httpx
 
-from treadle.definition.actions import Expressions, Http, Json, Template
-from treadle.definition.model import Definition
+from treadle.definition.model import Definition, Expressions, Http, Json, Template
 from treadle.errors import RunFailure
 from treadle.expression.model import Expression
 from treadle.outside.reader import Reader
@@ -40,7 +39,7 @@ class Request:
 
     @property
     def public_only(self) -> bool:
-        """Whether the host must have a public address."""
+        """Returns whether the host must have a public address."""
         return self.host_from_data and self.allow_hosts.isdisjoint((self.url.raw_host.decode(), self.url.host))
 
     @property

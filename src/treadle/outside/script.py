@@ -1,4 +1,4 @@
-"""The replies file of a rehearsal: rules that say which calls get which replies."""
+"""The replies file of a simulation: rules that say which calls get which replies."""
 
 import json
 import re
@@ -15,8 +15,7 @@ import orjson
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from treadle.definition.actions import Function
-from treadle.definition.model import Definition
+from treadle.definition.model import Definition, Function
 from treadle.errors import BadValue, TreadleError, suggest
 from treadle.outside.reply import Reply
 from treadle.outside.request import Request
@@ -42,9 +41,6 @@ class Rule:
             and _like(place.rstrip("/"), unquote(pattern).rstrip("/"))
             and all(any(_like(text, value) for text in url.params.get_list(name)) for name, value in parse_qsl(query))
         )
-
-    def next_reply(self) -> Reply:
-        return next(self.replies)
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,5 +160,5 @@ def _check_keys(entry: Any, known: tuple[str, ...]) -> None:
 
 
 def _like(text: str, pattern: str) -> bool:
-    """Only `*` is special."""
+    """Returns whether the text matches a pattern in which only `*` is special."""
     return fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", pattern))

@@ -78,7 +78,7 @@ def scrub_urls(text: str) -> str:
 
 
 def scrub_traceback(record: logging.LogRecord) -> bool:
-    """A log filter that hides secrets, and the logins and queries of URLs, in an entry's traceback."""
+    """Hides secrets, and the logins and queries of URLs, in a log entry's traceback. It is a log filter."""
     if record.exc_info:
         record.exc_text = scrub_urls(logging.Formatter().formatException(record.exc_info))
         for scrubber in list(_scrubbers):
@@ -103,7 +103,7 @@ def _forms(secret: str) -> Iterator[str]:
     for encoded in (quote(data, safe=""), quote(data), quote_plus(data)):
         yield encoded
         yield re.sub("%..", lambda found: found[0].lower(), encoded)
-    for escaped in _json_forms(secret):
+    for escaped in {json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]}:
         yield escaped
         yield escaped.replace("/", "\\/")
     for encode in (b64encode, urlsafe_b64encode):
@@ -111,7 +111,3 @@ def _forms(secret: str) -> Iterator[str]:
         # Inside longer base64, such as a Basic login, the letters depend on the place within a group of three bytes.
         for before in range(3):
             yield encode(bytes(before) + data).decode()[(before * 8 + 5) // 6 : (before + len(data)) * 8 // 6]
-
-
-def _json_forms(text: str) -> set[str]:
-    return {json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}

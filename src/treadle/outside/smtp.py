@@ -1,4 +1,4 @@
-"""Hands a letter to a mail server: for all of its recipients, or for none."""
+"""Hands a message to a mail server: for all of its recipients, or for none."""
 
 import smtplib
 import ssl
@@ -17,7 +17,7 @@ from treadle.outside.sockets import describe
 TIMEOUT, GOODBYE_TIMEOUT = 60.0, 2.0  # seconds, for each of the server's answers
 PORTS = {"smtp": 587, "smtps": 465}
 LOGIN_CODES = (530, 534, 535, 538)
-MEND = f"Fix {SMTP_URL}, start the worker again and retry the run."
+FIX = f"Fix {SMTP_URL}, start the worker again and retry the run."
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,25 +38,25 @@ def parse_server(text: str) -> Server:
     raise Failure(
         Ending.NOT_SET_UP,
         "The mail server's address must look like smtp://user:password@host:587 or smtps://user:password@host:465, "
-        f"with any / ? # % or brackets in the login percent-encoded. {MEND}",
+        f"with any / ? # % or brackets in the login percent-encoded. {FIX}",
     )
 
 
-def send(letter: Message, server: Server, tls: Callable[[], ssl.SSLContext]) -> None:
-    if letter.sender is None:
+def send(message: Message, server: Server, tls: Callable[[], ssl.SSLContext]) -> None:
+    if message.sender is None:
         raise Failure(Ending.NOT_SET_UP, "The email has no sender. Set `settings.email.from`, then retry the run.")
-    message = letter.as_bytes(to_keep=False)
+    data = message.as_bytes(to_keep=False)
     smtp = None
     try:
         smtp = _connect(server, tls)
         _sign_in(smtp, server, tls)
-        _address(smtp, letter.sender.address, letter.recipients, needs_utf8=not message.isascii())
-        _hand_over(smtp, message)
+        _address(smtp, message.sender.address, message.recipients, needs_utf8=not data.isascii())
+        _send_data(smtp, data)
     except smtplib.SMTPResponseException as error:
         raise _refusal(error.smtp_code, _said(error.smtp_code, error.smtp_error)) from None
     except (OSError, UnicodeError) as error:
         if isinstance(error, ssl.SSLError) and error.errno == ssl.SSL_ERROR_SSL and "EOF" not in str(error):
-            raise Failure(Ending.NOT_SET_UP, f"TLS with the mail server failed: {describe(error)}. {MEND}") from None
+            raise Failure(Ending.NOT_SET_UP, f"TLS with the mail server failed: {describe(error)}. {FIX}") from None
         raise Failure(Ending.NOT_DONE, f"The mail server could not be reached: {describe(error)}.") from None
     finally:
         if smtp is not None:
@@ -85,7 +85,7 @@ def _sign_in(smtp: smtplib.SMTP, server: Server, tls: Callable[[], ssl.SSLContex
     if not server.user:
         return
     if not isinstance(smtp.sock, ssl.SSLSocket) and not is_loopback(theirs):
-        raise Failure(Ending.NOT_SET_UP, f"The mail server offers no TLS, so it was not sent the password. {MEND}")
+        raise Failure(Ending.NOT_SET_UP, f"The mail server offers no TLS, so it was not sent the password. {FIX}")
     if "PLAIN" in smtp.esmtp_features.get("auth", "").upper().split():  # smtplib's own login takes only ASCII
         login = b64encode(f"\0{server.user}\0{server.password}".encode()).decode()
         code, text = smtp.docmd("AUTH", f"PLAIN {login}")
@@ -97,9 +97,9 @@ def _sign_in(smtp: smtplib.SMTP, server: Server, tls: Callable[[], ssl.SSLContex
         except smtplib.SMTPServerDisconnected:
             raise
         except (smtplib.SMTPException, UnicodeError):
-            raise Failure(Ending.NOT_SET_UP, f"The mail server offers no way to log in that fits. {MEND}") from None
+            raise Failure(Ending.NOT_SET_UP, f"The mail server offers no way to log in that fits. {FIX}") from None
     if code >= 500:
-        raise Failure(Ending.NOT_SET_UP, f"The mail server refused the login ({_said(code, text)}). {MEND}")
+        raise Failure(Ending.NOT_SET_UP, f"The mail server refused the login ({_said(code, text)}). {FIX}")
     if code != 235:
         raise _refusal(code, _said(code, text))
 
@@ -121,7 +121,7 @@ def _address(smtp: smtplib.SMTP, sender: str, recipients: list[str], *, needs_ut
         raise _refusal(max(refused)[0], "; ".join(said for _, said in refused))
 
 
-def _hand_over(smtp: smtplib.SMTP, message: bytes) -> None:
+def _send_data(smtp: smtplib.SMTP, message: bytes) -> None:
     try:
         code, text = smtp.data(message)
     except smtplib.SMTPDataError:
@@ -144,7 +144,7 @@ def _leave(smtp: smtplib.SMTP) -> None:
 
 def _refusal(code: int, said: str) -> Failure:
     if code in LOGIN_CODES:
-        return Failure(Ending.NOT_SET_UP, f"The mail server wants a login ({said}). {MEND}")
+        return Failure(Ending.NOT_SET_UP, f"The mail server wants a login ({said}). {FIX}")
     if code >= 500:
         return Failure(Ending.REFUSED, f"The mail server refused the email ({said}). Nobody was sent it.")
     return Failure(Ending.NOT_DONE, f"The mail server cannot take the email now ({said}). Nobody was sent it.")

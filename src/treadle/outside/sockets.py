@@ -35,7 +35,7 @@ def time_left(deadline: float) -> float:
 def connect(
     host: str, port: int, deadline: float, *, public_only: bool, tls: Callable[[], ssl.SSLContext] | None
 ) -> socket.socket:
-    """The name is looked up once, so the address that is checked is the one that is used."""
+    """Opens a socket. The name is looked up once, so the address that is checked is the one that is used."""
     context = tls() if tls else None
     try:
         addresses = _look_up(host, deadline)
@@ -84,7 +84,7 @@ def _look_up(host: str, deadline: float) -> list[str]:
 
 
 def _first_to_answer(addresses: list[str], port: int, deadline: float) -> socket.socket:
-    """Each address gets a share of the time, so that a dead one does not use it all."""
+    """Connects to the first address that answers. Each gets a share of the time, so a dead one cannot use it all."""
     for index, address in enumerate(addresses[:-1]):
         with suppress(OSError):
             return _open(address, port, time_left(deadline) / (len(addresses) - index))

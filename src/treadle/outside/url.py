@@ -7,8 +7,7 @@ from urllib.parse import quote, unquote_plus, urlencode
 
 import httpx
 
-from treadle.definition.actions import Template
-from treadle.definition.model import Service
+from treadle.definition.model import Service, Template
 from treadle.errors import RunFailure
 from treadle.expression.model import Expression, Term
 from treadle.outside.environment import label
@@ -38,7 +37,7 @@ class _Filled:
 def build_target(
     template: Template, service: Service | None, query: Sequence[tuple[str, str]], reader: Reader
 ) -> Target:
-    base = _fill(service.url if service else template, reader, gives_address=True)
+    base = _fill(service.url if service else template, reader, is_address=True)
     whole = _under(service, base, template, reader) if service else base
     shown = _without_secrets(whole.shown)
     url = _parse(whole.marked, shown)
@@ -78,13 +77,13 @@ def origin(url: httpx.URL) -> tuple[bytes, bytes, int]:
     return url.raw_scheme, url.raw_host, url.port or (443 if url.scheme == "https" else 80)
 
 
-def _fill(template: Template, reader: Reader, *, gives_address: bool) -> _Filled:
+def _fill(template: Template, reader: Reader, *, is_address: bool) -> _Filled:
     marked = shown = ""
     for piece in template:
         if isinstance(piece, str):
             marked, shown = marked + piece, shown + piece
             continue
-        if gives_address and not marked:
+        if is_address and not marked:
             text = reader.text(piece, "https://{}.invalid").strip()
         else:
             text = quote(reader.text(piece, "1" if marked.endswith(":") else "{}.invalid"), safe="")  # 1 suits a port
@@ -94,14 +93,14 @@ def _fill(template: Template, reader: Reader, *, gives_address: bool) -> _Filled
 
 
 def _under(service: Service, base: _Filled, template: Template, reader: Reader) -> _Filled:
-    rest = _link(service, template, reader) or _fill(template, reader, gives_address=False)
+    rest = _link(service, template, reader) or _fill(template, reader, is_address=False)
     if WHOLE.match(rest.marked):
         return rest
     return _Filled(_join(base.marked, rest.marked), _join(base.shown, rest.shown))
 
 
 def _link(service: Service, template: Template, reader: Reader) -> _Filled | None:
-    """An expression that is the whole `url`, and gives an address, a path or a query, is taken as it is."""
+    """Returns the `url` unescaped if it is one expression whose value is an address, a path or a query."""
     if len(template) != 1 or isinstance(template[0], str):
         return None
     shown = text = reader.text(template[0], "{}.invalid").strip()
@@ -128,7 +127,7 @@ def _is_under(url: httpx.URL, home: httpx.URL) -> bool:
 
 
 def _with_query(url: httpx.URL, pairs: Sequence[tuple[str, str]]) -> httpx.URL:
-    """The pairs replace those of the same name. The others stay as they were written, for a signed link's sake."""
+    """Sets the pairs in the URL's query. Its other pairs stay as they were written, for a signed link's sake."""
     if not pairs:
         return url
     names = {name for name, _ in pairs}
@@ -174,7 +173,7 @@ def _without_secrets(text: str) -> str:
 
 
 def _is_fixed(term: Term) -> bool:
-    """Whether the text comes only from the app file and the environment."""
+    """Returns whether the text comes only from the app file and the environment."""
     if term.op in ("literal", "env"):
         return term.type.single.kind is not Kind.THING
     if term.op == "if":

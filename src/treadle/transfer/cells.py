@@ -2,21 +2,17 @@
 
 import json
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from treadle.transfer.notation import BUBBLE_SEPARATOR, DECIMAL_MARK
-from treadle.values.convert import to_json
+from treadle.values.convert import to_json, to_text
 from treadle.values.dates import iso
 from treadle.values.types import Value
 
 
 def cell_text(value: Value) -> str:
-    if isinstance(value, str):
-        return value
-    if value is None:
-        return ""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
+    if value is None or isinstance(value, str | bool):
+        return to_text(value, UTC)
     if isinstance(value, float):
         return str(to_json(value))  # every digit, and past 2**53 in a form that `import` takes
     if isinstance(value, datetime):
@@ -25,7 +21,7 @@ def cell_text(value: Value) -> str:
 
 
 def _list_text(items: Sequence[Value]) -> str:
-    """Joined as Bubble does it, or as JSON where that would lose something."""
+    """Joins a list as Bubble does, or writes it as JSON where that would lose something."""
     texts = [cell_text(item) for item in items]
     if all(map(_can_join, texts)):
         return BUBBLE_SEPARATOR.join(texts)

@@ -141,7 +141,7 @@ class Column:
         return [piece.strip() for piece in text.split(self._options.list_separator or BUBBLE_SEPARATOR)]
 
     def _settle(self, notation: Notation, text: str, given: str | None, usual: str | None = None) -> str | None:
-        """The reading that the flag, the text itself or the rest of the column calls for. None if there is none."""
+        """Returns the reading that the flag, the text or the rest of the column calls for, or None if it has none."""
         if not (readings := notation.readings(text)):
             return None
         if given is not None:
@@ -161,7 +161,7 @@ class Column:
         raise Ambiguous(f"{quoted(text)} is ambiguous, and {why}. Pass {choices}.")
 
     def _texts(self, whole: bool) -> Iterator[str]:
-        """One more pass over the file, which only a column with an ambiguous cell pays for."""
+        """Yields the column's texts, in one more pass over the file. Only an ambiguous cell makes that necessary."""
         split = self.field.type.kind is Kind.LIST and not whole
         for _, cells in self._table.rows():
             if not isinstance(cells, BadValue) and isinstance(text := cells.get(self.name), str):

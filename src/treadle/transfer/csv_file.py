@@ -52,7 +52,7 @@ def read_csv(path: Path, names: ColumnNames, encoding: str) -> Table:
 def _records(
     path: Path, encoding: str, separator: str, above: int, *, strict: bool = True, guarded: bool = True
 ) -> Iterator[Record]:
-    """The records after the first `above` lines. Spaces around a cell count only inside its quotes."""
+    """Yields the records after the first `above` lines. Spaces around a cell count only inside its quotes."""
     taken: list[str] = []
 
     def lines() -> Iterator[str]:

@@ -18,7 +18,7 @@ _BUBBLE_NAME = re.compile(r"export_(?:all[- ])?(.+?)(?:[- ]+modified[- ]*)?_\d{4
 def import_folder(
     tx: Transaction, definition: Definition, folder: Path, options: ImportOptions
 ) -> list[tuple[Path, str, Imported]]:
-    """Each file with its type and what came of it. Hidden files, and spreadsheets' lock files, are passed over."""
+    """Imports a folder, less hidden files and lock files. Returns each file with its type and its result."""
     paths = [path for path in sorted(folder.iterdir()) if path.is_file() and not path.name.startswith((".", "~$"))]
     if not (paths := [path for path in paths if path.suffix.lower() in FORMATS]):
         raise TreadleError(f"{folder}: This folder has no CSV, xlsx or JSON Lines file. Check the path.")

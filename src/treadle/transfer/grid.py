@@ -40,7 +40,7 @@ class Header:
 
 
 def find_header(records: Iterable[Record], names: ColumnNames) -> Header | None:
-    """The first record that names the most fields."""
+    """Returns the first record that names the most fields."""
     top = list(islice(records, _TOP))
     counts = [names.count_known(cells) for _, cells in top]
     if not any(counts):

@@ -87,6 +87,8 @@ class _File:
 
 
 class _BadRows:
+    """Collects the bad rows of all files, and stops the import unless they are to be skipped."""
+
     def __init__(self, files: Sequence[_File], skip: bool) -> None:
         self._files, self._skip = files, skip
 
@@ -166,7 +168,7 @@ class _Attempt:
             self.unlinked[line] = id
 
     def _needed(self, values: Mapping[str, Value]) -> Iterable[tuple[str, str]]:
-        """The things without which a row that has these links would be bad."""
+        """Yields the things without which a row that has these links would be bad."""
         for name, value in values.items():
             if name != MODIFIED and self.reader.options.skip_bad_rows and not self.reader.may_miss(name):
                 target = self.reader.type.fields[name].type.single.name
@@ -177,7 +179,7 @@ _Dependents = defaultdict[tuple[str, str], list[tuple[_Attempt, int]]]  # by typ
 
 
 def _link(tx: Transaction, attempts: Sequence[_Attempt], bad: _BadRows) -> bool:
-    """The second pass. Returns whether it found bad rows, which the first has written by then."""
+    """Sets the links, in the second pass. Returns whether it found bad rows, which the first has written by then."""
     skipped_names: defaultdict[str, set[str]] = defaultdict(set)
     for attempt in attempts:
         skipped_names[attempt.reader.type.name] |= attempt.skipped_names

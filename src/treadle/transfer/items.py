@@ -18,7 +18,7 @@ _ARRAY = 'A file that starts with `[` holds one JSON array, like ["a", "b"].'
 
 
 def read_items(path: Path, item_type: ValueType, schema: Schema, zone: tzinfo) -> tuple[Value, ...]:
-    """A JSON array, or an item a line. Blank lines, and spaces around a line, are left out."""
+    """Reads a JSON array, or an item a line. Blank lines, and spaces around a line, are left out."""
     lines = enumerate(read_lines(path, "utf-8-sig", "Save the file as UTF-8."), 1)
     filled = ((line, text.strip()) for line, text in lines if not text.isspace())
     if (first := next(filled, None)) is None:
@@ -41,7 +41,7 @@ def read_items(path: Path, item_type: ValueType, schema: Schema, zone: tzinfo) -
 
 
 def _array_entries(path: Path, text: str, line: int) -> Iterator[tuple[int, Any]]:
-    """Each entry with its line. One at a time, because parsing the whole would give neither lines nor an early stop."""
+    """Yields each entry with its line. Parsing the whole array would allow neither lines nor an early stop."""
     counted = 0
     position = _skip_space(text, 1)
     try:

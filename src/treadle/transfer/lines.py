@@ -12,7 +12,7 @@ _OTHER_ENCODING = (
 
 
 def read_lines(path: Path, encoding: str, fix: str = _OTHER_ENCODING) -> Iterator[str]:
-    """Each line with its line end, whichever kind that is."""
+    """Yields each line with its line end, whichever kind that is."""
     count = 0
     try:
         with path.open(encoding=encoding, newline="") as file:

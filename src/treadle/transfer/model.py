@@ -1,4 +1,4 @@
-"""What an import takes and gives, and the one form that every kind of file is read into."""
+"""What an import takes and returns, and the one form that every kind of file is read into."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

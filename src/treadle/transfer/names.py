@@ -11,7 +11,7 @@ BUBBLE_NAMES = {"Creation Date": CREATED, "Creator": CREATOR}
 
 
 def fold(name: str) -> str:
-    """Equal for names that differ only in letter case, spacing, or how their accents are stored."""
+    """Returns a form of a name that ignores letter case, spacing, and how its accents are stored."""
     return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
 
 
@@ -31,12 +31,12 @@ class ColumnNames:
             self._alike.setdefault(_fold_column(name), [self._fields[built_in]])
 
     def count_known(self, cells: Iterable[object]) -> int:
-        """How much a row looks like the header."""
+        """Counts the cells that name a field, which says how much a row looks like the header."""
         names = {_fold_column(cell) for cell in cells if isinstance(cell, str)}
         return sum(name in self._alike or name in self._ignored for name in names)
 
     def field(self, name: str) -> Field | None:
-        """None for a column that is ignored."""
+        """Returns the field that a column fills, or None for a column that is ignored."""
         folded = _fold_column(name)
         if folded in self._ignored:
             return None

@@ -56,7 +56,7 @@ def _date_readings(text: str) -> dict[str, str]:
 
 
 def _full_year(year: str) -> str:
-    """As POSIX has it: 69 is 1969, and 68 is 2068."""
+    """Returns a year in four digits. As in POSIX, 69 is 1969 and 68 is 2068."""
     return year if len(year) == 4 else ("19" if int(year) >= 69 else "20") + year
 
 

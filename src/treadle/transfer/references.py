@@ -15,7 +15,7 @@ _AN_ID = re.compile("[0-9]{13}x[0-9]{10,20}")
 
 
 def name_fields(type: ThingType) -> list[str]:
-    """The fields that people know a thing by. Bubble's export does not say which one it shows."""
+    """Returns the fields that people know a thing by. Bubble's export does not say which one it shows."""
     texts = [field for field in type.declared.values() if field.type == TEXT]
     usual = [field.name for field in texts if fold(field.name) in _USUAL_NAMES] or [field.name for field in texts[:1]]
     return list(dict.fromkeys([*usual, *(field.name for field in texts if field.unique), SLUG]))
@@ -51,7 +51,7 @@ class Directory:
         return id
 
     def is_dangling(self, reference: str) -> bool:
-        """Of one that was not found: whether it is an id that no row had. A name might yet mean some thing."""
+        """Returns whether a reference that was not found is an id that no row had. A name might still mean a thing."""
         return bool(_AN_ID.fullmatch(reference)) and reference not in self._skipped_names
 
     def missing(self, reference: str) -> str:

@@ -63,7 +63,7 @@ class RowReader:
         return (self._read(column, line, cells) or "").strip() or None
 
     def values(self, line: int, cells: Mapping[str, Cell]) -> tuple[dict[str, Value], bool]:
-        """All but the id and the links, and whether there are links."""
+        """Returns a row's values without the id and the links, and whether it has links."""
         layout = self._layout(line, cells)
         values = {column.field.name: self._read(column, line, cells) for column in layout.plain}
         for name in _KEPT_WHEN_EMPTY:
@@ -82,7 +82,7 @@ class RowReader:
         self._directories.update(directories)
 
     def links(self, line: int, cells: Mapping[str, Cell]) -> dict[str, Value]:
-        """With the file's Modified Date, which setting them would otherwise move."""
+        """Returns a row's links, with the file's Modified Date, which setting them would otherwise move."""
         layout = self._layout(line, cells)
         values: dict[str, Value] = {}
         self._resolve(layout.links, line, cells, values)

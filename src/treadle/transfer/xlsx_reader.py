@@ -16,7 +16,7 @@ from treadle.transfer.model import Row, Table
 from treadle.transfer.names import ColumnNames
 from treadle.values.types import ID
 
-# A cell that holds an error, or a formula with no saved result. calamine gives both as empty, which would lose data.
+# A cell that holds an error, or a formula with no saved result. calamine returns both as empty, which would lose data.
 _NO_VALUE = re.compile(
     rb'<(?:\w+:)?c (?=[^>]*\br="([A-Z]+\d+)")'
     rb'(?:[^>]*\bt="e"|(?![^>]*\bt="str")[^>]*>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^<]*</[\w:]+>)(?!\s*<(?:\w+:)?v>[^<]))'
@@ -48,7 +48,7 @@ def read_xlsx(path: Path, names: ColumnNames, sheet_name: str | None) -> Table:
 def _choose_sheet(
     workbook: CalamineWorkbook, names: ColumnNames, wanted: str | None
 ) -> tuple[CalamineSheet, Header, list[str]]:
-    """The one sheet whose header fits best, and the names of the others that hold anything."""
+    """Returns the one sheet whose header fits best, and the names of the others that hold anything."""
     worksheets = [about for about in workbook.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
     if wanted is None:
         candidates = [about.name for about in worksheets if about.visible == SheetVisibleEnum.Visible]
@@ -80,7 +80,7 @@ def _records(sheet: CalamineSheet, faults: Mapping[int, Mapping[int, BadValue]],
 
 
 def _faults(path: Path, sheet_name: str) -> dict[int, dict[int, BadValue]]:
-    """Why a cell has no value, by row and column."""
+    """Returns why a cell has no value, by row and column."""
     with ZipFile(path) as archive:
         sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
         attributes = {sheet.get("name"): sheet.attrib for sheet in sheets}[sheet_name]

@@ -63,7 +63,7 @@ def write_xlsx(names: Sequence[str], rows: Iterable[Sequence[Value]], out: Binar
 
 
 def _clock_time(date: datetime, zone: tzinfo) -> datetime | None:
-    """A spreadsheet's date has no zone. None where it could not say which moment this is, or is out of its range."""
+    """Returns a date without a zone, as a spreadsheet has it, or None if that is ambiguous or out of its range."""
     if not 1900 < date.year < 9999:
         return None
     clock = date.astimezone(zone)

@@ -124,7 +124,7 @@ def from_decimal(exact: Decimal) -> float:
 def quotient(dividend: Decimal, divisor: Decimal) -> float:
     (top, top_scale), (bottom, bottom_scale) = dividend.as_integer_ratio(), divisor.as_integer_ratio()
     try:
-        return (top * bottom_scale) / (bottom * top_scale) + 0.0  # dividing ints gives the nearest double
+        return (top * bottom_scale) / (bottom * top_scale) + 0.0  # dividing ints returns the nearest double
     except OverflowError:
         raise RunFailure(_TOO_LARGE) from None
 

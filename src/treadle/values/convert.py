@@ -25,7 +25,7 @@ _CONTAINERS = (Kind.LIST, Kind.SHAPE, Kind.MAP)
 
 
 def from_text(text: str, type: ValueType, schema: Schema, zone: tzinfo) -> Value:
-    """A scalar as written, or a list or shape as JSON. Only text keeps the spaces around it."""
+    """Reads a scalar as written, or a list or shape as JSON. Only text keeps the spaces around it."""
     kind = type.kind
     if kind is Kind.TEXT or kind is Kind.FILE:
         return checked_text(text)
@@ -51,7 +51,7 @@ def from_text(text: str, type: ValueType, schema: Schema, zone: tzinfo) -> Value
 
 
 def from_json(data: Any, type: ValueType, schema: Schema, zone: tzinfo) -> Value:
-    """Parsed JSON as a value. A scalar may also come as its text, and a number or boolean may stand for text."""
+    """Converts parsed JSON to a value. A scalar may come as its text, and a number or boolean may stand for text."""
     try:
         return _from_json(data, type, schema, zone, MAX_NESTING)
     except RecursionError:  # not a BadValue on its way up, which would gain a field's name at each level
@@ -163,7 +163,7 @@ def _option(text: str, options: OptionSet) -> str:
 
 
 def checked_text(text: str) -> str | None:
-    """Text that every database can store, or empty."""
+    """Returns the text, or None if it is empty. Raises BadValue for one that some database cannot store."""
     if len(text) > MAX_TEXT:
         raise BadValue(f"A text holds at most {MAX_TEXT:,} characters, and this one has {len(text):,}. Split it.")
     if not text.isprintable() and (found := _UNSTORABLE.search(text)):
@@ -218,7 +218,7 @@ def check_size(characters: int) -> None:
 
 
 def join_text(pieces: Iterable[str], separator: str) -> str:
-    """`str.join`, which gives up as soon as the text is too long."""
+    """Joins texts as `str.join` does, but fails as soon as the result is too long."""
     kept, size = [], -len(separator)
     for piece in pieces:
         size += len(piece) + len(separator)

@@ -51,7 +51,7 @@ _DURATION_PART = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) ?([a-z]+) ?", re.ASCII)
 
 
 def quoted(text: str) -> str:
-    """A user's text for a message: short, and safe to print."""
+    """Returns a user's text for a message: short, and safe to print."""
     return "`" + repr(text if len(text) <= 60 else text[:57] + "...")[1:-1] + "`"
 
 
@@ -75,14 +75,14 @@ def local(date: datetime, zone: tzinfo) -> datetime:
 
 
 def date_text(date: datetime, zone: tzinfo) -> str:
-    """As Bubble writes a date: Aug 7, 2025 3:22 pm."""
+    """Returns a date as Bubble writes it: Aug 7, 2025 3:22 pm."""
     at = local(date, zone)
     half = "am" if at.hour < 12 else "pm"
     return f"{MONTHS[at.month - 1][:3]} {at.day}, {at.year:04} {at.hour % 12 or 12}:{at.minute:02} {half}"
 
 
 def parse_date(text: str, zone: tzinfo) -> datetime:
-    """A date as people write it. One without an offset is in `zone`."""
+    """Parses a date as people write it. One without an offset is in `zone`."""
     words = " ".join(text.split()).lower()
     try:
         if re.fullmatch(r"-?[0-9]{9,20}", words):
@@ -171,7 +171,7 @@ def interval(millis: float) -> timedelta:
 
 
 def duration_text(length: timedelta) -> str:
-    """As `parse_duration` reads it: 1h30m."""
+    """Returns a length of time as `parse_duration` reads it: 1h30m."""
     rest, text = abs(length) // MILLISECOND, ""
     for unit in ("d", "h", "m", "s", "ms"):
         count, rest = divmod(rest, _UNITS[unit])
@@ -180,7 +180,7 @@ def duration_text(length: timedelta) -> str:
 
 
 def add_days(date: datetime, days: int, zone: tzinfo) -> datetime:
-    """The same time on the clock in `zone`, so a day may be 23 or 25 hours."""
+    """Adds days, keeping the time on the clock in `zone`, so a day may be 23 or 25 hours."""
     if not days:
         return date  # the round trip would move a date in the hour that the clocks repeat
     try:
@@ -190,7 +190,7 @@ def add_days(date: datetime, days: int, zone: tzinfo) -> datetime:
 
 
 def add_months(date: datetime, months: int, zone: tzinfo) -> datetime:
-    """The same day and time in `zone`, or the last day of a month that is too short."""
+    """Adds months, keeping the day and time in `zone`. In a month that is too short, it takes the last day."""
     if not months:
         return date
     at = local(date, zone)

@@ -10,7 +10,7 @@ from treadle.values.types import Kind, Schema, Value, ValueType, record
 
 _MOST_REMEMBERED = 1000  # stored lists
 
-_ANY_JSON = record({})  # what `:parsed as JSON` gives
+_ANY_JSON = record({})  # what `:parsed as JSON` returns
 _TEXTS = (Kind.TEXT, Kind.FILE, Kind.THING, Kind.OPTION)
 _LISTS = (Kind.LIST,)
 # The kinds that a value of each class can be of. The first names it.
@@ -32,10 +32,10 @@ def can_change(type_: ValueType) -> bool:
     return type_.single.kind in (Kind.SHAPE, Kind.OPTION)
 
 
-def renamed(stored: Collection[str], today: Collection[str], shape: str) -> str | None:
+def renamed(stored: Collection[str], current: Collection[str], shape: str) -> str | None:
     """Returns the problem where one field is gone while another is missing, as after a renaming."""
-    gone = next((name for name in stored if name not in today), None)
-    missing = [f"`{name}`" for name in today if name not in stored] if gone is not None else []
+    gone = next((name for name in stored if name not in current), None)
+    missing = [f"`{name}`" for name in current if name not in stored] if gone is not None else []
     if not missing:
         return None
     return f"It was given `{gone}`, which is gone from {shape}, and not {' or '.join(missing)}. Put that field back."

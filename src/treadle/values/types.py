@@ -32,11 +32,11 @@ class ValueType:
     kind: Kind
     name: str = ""  # of a type, an option set or a declared shape
     item: ValueType | None = None  # of a list
-    fields: tuple[tuple[str, ValueType], ...] = ()  # of a shape without a name, such as what `use` gives
+    fields: tuple[tuple[str, ValueType], ...] = ()  # of a shape without a name, such as what `use` returns
     exact: bool = field(default=False, compare=False)  # Python reads it, so its values may hold an Exact
 
     def __str__(self) -> str:
-        """As the app file spells it."""
+        """Returns the type as the app file spells it."""
         if self.item is not None:
             return f"list of {self.item}"
         if self.kind is Kind.SHAPE and not self.name:
@@ -45,7 +45,7 @@ class ValueType:
 
     @property
     def single(self) -> ValueType:
-        """A list's item type; any other type itself."""
+        """Returns a list's item type; any other type itself."""
         return self.item or self
 
     @property

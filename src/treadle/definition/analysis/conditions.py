@@ -4,14 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
 
-from treadle.definition.actions import Let
-from treadle.definition.model import Step
+from treadle.definition.model import Let, Step
 from treadle.expression.model import Term
+from treadle.expression.terms import literal_term
 from treadle.values.types import NUMBER, YES_NO, Kind
 
 MAX_TERMS = 200  # names that build on names can double an expression at each step
 
 BELOW, EQUAL, ABOVE = -1, 0, 1
+_ZERO, _ONE = literal_term(0, NUMBER), literal_term(1, NUMBER)
 _ANY_ORDER = frozenset({BELOW, EQUAL, ABOVE})
 _ORDERS = {
     "<": frozenset({BELOW}),
@@ -35,12 +36,8 @@ class Comparison:
         return Comparison(self.right, frozenset(-order for order in self.orders), self.left)
 
 
-def number(value: float) -> Term:
-    return Term("literal", NUMBER, detail=value)
-
-
 def named_values(steps: Sequence[Step]) -> dict[str, Term]:
-    """What each `let` that cannot be skipped stands for, by its key."""
+    """Returns what each `let` that cannot be skipped stands for, by its key."""
     values: dict[str, Term] = {}
     for step in steps:
         if isinstance(step.action, Let) and step.only_when is None and not step.continue_on_error:
@@ -57,7 +54,7 @@ def see_through(term: Term, values: Mapping[str, Term]) -> Term:
 
 
 def implied(term: Term, holds: bool) -> Iterator[Comparison]:
-    """Comparisons that must all be true where a condition holds, or where it does not."""
+    """Yields the comparisons that must all be true where a condition holds, or where it does not."""
     match term.op, term.operands:
         case "and" | "or", operands if holds == (term.op == "and"):
             for operand in operands:
@@ -75,16 +72,16 @@ def _implied_by_presence(value: Term) -> Iterator[Comparison]:
         return Term("count", NUMBER, (items,))
 
     if value.type.kind is Kind.LIST:
-        yield Comparison(count(value), _ORDERS[">"], number(0))
+        yield Comparison(count(value), _ORDERS[">"], _ZERO)
     elif value.op in ("first item", "last item"):
-        yield Comparison(count(value.operands[0]), _ORDERS[">"], number(0))
+        yield Comparison(count(value.operands[0]), _ORDERS[">"], _ZERO)
     elif value.op == "item#":
         items, position = value.operands
-        yield Comparison(position, _ORDERS["<"], Term("+", NUMBER, (count(items), number(1))))
+        yield Comparison(position, _ORDERS["<"], Term("+", NUMBER, (count(items), _ONE)))
 
 
 def exclude_each_other(first: Term, second: Term) -> bool:
-    """Whether two conditions plainly never hold in the same run, as `i < n` and `i is n`."""
+    """Returns whether two conditions plainly never hold in the same run, as `i < n` and `i is n`."""
     return _are_opposites(first, second) or any(
         (one.left, one.right) == (other.left, other.right) and not one.orders & other.orders
         for one in implied(first, True)
@@ -95,7 +92,7 @@ def exclude_each_other(first: Term, second: Term) -> bool:
 
 
 def _are_opposites(first: Term, second: Term) -> bool:
-    """As `paid` and `paid is no`, `a is empty` and `a is not empty`, or `a is "x"` and `a is "y"`."""
+    """Returns whether two conditions are opposites, as `paid` and `paid is no` are, or `a is "x"` and `a is "y"`."""
     for one, other in permutations(_as_test(term) for term in (first, second)):
         if (one.op, other.op) in (("is", "is not"), ("is empty", "is not empty")) and one.operands == other.operands:
             return True
@@ -106,4 +103,4 @@ def _are_opposites(first: Term, second: Term) -> bool:
 
 
 def _as_test(term: Term) -> Term:
-    return Term("is", YES_NO, (term, Term("literal", YES_NO, detail=True))) if term.op in ("name", "field") else term
+    return Term("is", YES_NO, (term, literal_term(True, YES_NO))) if term.op in ("name", "field") else term

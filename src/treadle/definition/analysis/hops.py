@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from treadle.definition.actions import Change, Copy, Create, Delete, Recur, Schedule
 from treadle.definition.analysis.may_trigger import may_fire
-from treadle.definition.model import Loops, Step, Workflow
+from treadle.definition.model import Change, Copy, Create, Delete, Loops, Recur, Schedule, Step, Workflow
 from treadle.values.types import Kind
 
 
@@ -21,7 +20,7 @@ class Hop:
 
     @property
     def on_a_list(self) -> bool:
-        """Whether the step can start several runs this way."""
+        """Returns whether the step can start several runs this way."""
         match self.step.action:
             case Schedule(for_each=items) | Create(for_each=items):
                 return items is not None and self.kind != "then"

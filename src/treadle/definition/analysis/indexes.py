@@ -7,7 +7,7 @@ _LOOK_UPS = (Test.EQUAL, Test.IN, Test.LESS, Test.AT_MOST, Test.GREATER, Test.AT
 
 
 def missing_index(search: Search, schema: Schema) -> str | None:
-    """What to do about a search that must read every thing of its type; None for any other."""
+    """Returns the fix for a search that must read every thing of its type, or None for any other."""
     type_ = schema.types[search.type]
     fields = type_.fields
     if search.constraints:

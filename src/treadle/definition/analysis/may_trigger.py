@@ -3,8 +3,7 @@
 from collections.abc import Container, Iterator
 from dataclasses import replace
 
-from treadle.definition.actions import Action, Change, Copy, Create, Delete
-from treadle.definition.model import THING_BEFORE, THING_NOW, Workflow
+from treadle.definition.model import THING_BEFORE, THING_NOW, Action, Change, Copy, Create, Delete, Workflow
 from treadle.expression.model import Term
 from treadle.values.types import MODIFIED
 
@@ -35,7 +34,7 @@ def _keeping(term: Term, written: Container[str]) -> Term:
 
 
 def _may_hold(term: Term, absent: str | None) -> bool:
-    """`absent` is the one of `thing before` and `thing now` that is empty, if either is."""
+    """Returns whether a condition can hold. `absent` names `thing before` or `thing now` if one is empty."""
     match term.op, term.operands:
         case "or", operands:
             return any(_may_hold(operand, absent) for operand in operands)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from treadle.definition.actions import Parameter
+from treadle.definition.model import Parameter
 from treadle.errors import RunFailure
 from treadle.expression.model import Term
 from treadle.values.arithmetic import DECIMALS, OPERATIONS
@@ -23,7 +23,9 @@ class Unprovable(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Motion:
+class Progression:
+    """How one parameter changes from a run of a loop to the next."""
+
     step: float = 0  # added at each hop
     is_list: bool = False
     resets: bool = False  # every run after the first gets `value`
@@ -41,7 +43,7 @@ class Motion:
         return start is None or not self.step or self.exactly(start, hops) is not None
 
     def after(self, start: float | None, hops: int) -> float | None:
-        """Where it is after so many hops. Where rounding blurs that, a point that it has surely passed."""
+        """Returns the value after so many hops or, where rounding blurs that, one that it has surely passed."""
         if self.resets and hops:
             return self.value
         if start is None or not self.step or not hops:
@@ -69,21 +71,21 @@ def size(value: Value) -> float | None:
     return value if value is None or isinstance(value, float | int) else len(value)
 
 
-def find_motions(parameters: Mapping[str, Parameter], arguments: Mapping[str, Term]) -> dict[str, Motion]:
-    """For each number and list whose next value is plain to see."""
-    motions = {}
+def find_progressions(parameters: Mapping[str, Parameter], arguments: Mapping[str, Term]) -> dict[str, Progression]:
+    """Returns the progression of each number and list whose next value is plain to see."""
+    progressions = {}
     for name, parameter in parameters.items():
         if parameter.type == NUMBER or parameter.type.kind is Kind.LIST:
             given = arguments.get(name) or Term("literal", parameter.type, detail=parameter.default)
             if given.op == "literal":
-                motions[name] = Motion(resets=True, value=size(given.detail))
+                progressions[name] = Progression(resets=True, value=size(given.detail))
             elif (step := _step(given, name)) is not None:
-                motions[name] = Motion(step, is_list=parameter.type.kind is Kind.LIST)
-    return motions
+                progressions[name] = Progression(step, is_list=parameter.type.kind is Kind.LIST)
+    return progressions
 
 
 def _step(term: Term, name: str) -> float | None:
-    """What the term adds to a parameter, if that is all that it does."""
+    """Returns what the term adds to a parameter, if that is all that it does."""
     match term.op, term.operands:
         case "name", _ if term.detail == name:
             return 0
@@ -98,7 +100,7 @@ def _step(term: Term, name: str) -> float | None:
 
 
 def _dropped(term: Term) -> float | None:
-    """How many items the term takes off the list that is its first operand, as long as that has any."""
+    """Returns how many items the term takes off the list that is its first operand, as long as that has any."""
     match term.op, term.operands:
         case "minus item", (items, Term(op="first item" | "last item", operands=(same,))) if same == items:
             return 1
@@ -116,21 +118,21 @@ def _constant(term: Term) -> float | None:
         return None
 
 
-def measure(term: Term, motions: Mapping[str, Motion]) -> Quantity | None:
-    """None where the term reads anything but parameters that move plainly, or might move both ways."""
+def measure(term: Term, progressions: Mapping[str, Progression]) -> Quantity | None:
+    """Returns a term as a Quantity, or None if it reads more than parameters with a progression, or has no trend."""
     if term.type != NUMBER and term.type.kind is not Kind.LIST:
         return None
     if term.op == "literal":
         return Quantity(lambda sizes: _present(size(term.detail)), 0, frozenset())
     if term.op == "name":
-        if (motion := motions.get(term.detail)) is None:
+        if (progression := progressions.get(term.detail)) is None:
             return None
-        return Quantity(lambda sizes: _present(sizes[term.detail]), _sign(motion.step), frozenset([term.detail]))
+        return Quantity(lambda sizes: _present(sizes[term.detail]), _sign(progression.step), frozenset([term.detail]))
     if term.op in _ARITHMETIC:
-        return _arithmetic(term, motions)
+        return _arithmetic(term, progressions)
     if (dropped := _dropped(term)) is not None:
-        return _following(term, motions, lambda length: max(length - dropped, 0))
-    return _following(term, motions, _RISING[term.op]) if term.op in _RISING else None
+        return _following(term, progressions, lambda length: max(length - dropped, 0))
+    return _following(term, progressions, _RISING[term.op]) if term.op in _RISING else None
 
 
 _RISING: dict[str, Callable[[float], float]] = {
@@ -141,15 +143,17 @@ _RISING: dict[str, Callable[[float], float]] = {
 _ARITHMETIC = ("+", "-", "*", "/")
 
 
-def _following(term: Term, motions: Mapping[str, Motion], rising: Callable[[float], float]) -> Quantity | None:
-    inner = measure(term.operands[0], motions)
+def _following(
+    term: Term, progressions: Mapping[str, Progression], rising: Callable[[float], float]
+) -> Quantity | None:
+    inner = measure(term.operands[0], progressions)
     if inner is None:
         return None
     return Quantity(lambda sizes: rising(inner.value(sizes)), inner.trend, inner.reads)
 
 
-def _arithmetic(term: Term, motions: Mapping[str, Motion]) -> Quantity | None:
-    left, right = (measure(operand, motions) for operand in term.operands)
+def _arithmetic(term: Term, progressions: Mapping[str, Progression]) -> Quantity | None:
+    left, right = (measure(operand, progressions) for operand in term.operands)
     if left is None or right is None or (trend := _trend(term.op, left, right)) is None:
         return None
     operation = OPERATIONS[term.op]

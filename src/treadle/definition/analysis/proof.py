@@ -11,19 +11,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from treadle.definition.actions import Parameter, Recur, Return, Schedule, Stop, Use
 from treadle.definition.analysis.conditions import ABOVE, BELOW, EQUAL, Comparison, implied, named_values, see_through
 from treadle.definition.analysis.progress import (
-    Motion,
+    Progression,
     Quantity,
     Sizes,
     Unprovable,
-    find_motions,
+    find_progressions,
     measure,
     size,
     sum_of_trends,
 )
-from treadle.definition.model import Step
+from treadle.definition.model import Parameter, Return, Schedule, Step, Stop
 from treadle.expression.model import Expression, Term
 from treadle.values.numbers import MAX_EXACT
 from treadle.values.types import Value
@@ -36,7 +35,7 @@ class Bound:
     low: Quantity
     high: Quantity
     orders: frozenset[int]  # with ABOVE it is `is not`, which ends the loop only if the two meet exactly
-    motions: Mapping[str, Motion]  # of the parameters that the two read
+    progressions: Mapping[str, Progression]  # of the parameters that the two read
 
     def order(self, sizes: Sizes) -> int:
         low, high = self.low.value(sizes), self.high.value(sizes)
@@ -44,7 +43,9 @@ class Bound:
 
     def count_runs(self, first: Sizes) -> int:
         def order_after(hops: int) -> int:
-            return self.order({name: motion.after(first[name], hops) for name, motion in self.motions.items()})
+            return self.order(
+                {name: progression.after(first[name], hops) for name, progression in self.progressions.items()}
+            )
 
         def is_past(hops: int) -> bool:
             order = order_after(hops)
@@ -59,7 +60,7 @@ class Bound:
                 raise Unprovable
         hops = bisect_left(range(most), True, lo=most // 2 + 1, key=is_past)
         if ABOVE in self.orders:
-            is_exact = all(motion.is_exact(first[name], hops) for name, motion in self.motions.items())
+            is_exact = all(progression.is_exact(first[name], hops) for name, progression in self.progressions.items())
             if not is_exact or order_after(hops) != EQUAL:
                 raise Unprovable
         return hops + 1
@@ -69,7 +70,7 @@ def prove_finite(
     name: str, parameters: Mapping[str, Parameter], only_when: Expression | None, steps: Sequence[Step]
 ) -> Callable[[Mapping[str, Value]], int | None] | None:
     """Returns a workflow's `count_runs`."""
-    again = [step for step in steps if starts(step, name)]
+    again = [step for step in steps if name in step.schedules]
     if len(again) != 1:
         return None
     step, schedule = again[0], again[0].action
@@ -77,28 +78,19 @@ def prove_finite(
         return None
     values = named_values(steps)
     arguments = {key: see_through(given.term, values) for key, given in schedule.start.arguments.items()}
-    motions = find_motions(parameters, arguments)
+    progressions = find_progressions(parameters, arguments)
     bounds = [
         bound
         for condition, holds in _conditions(only_when, steps, step)
         for comparison in implied(see_through(condition.term, values), holds)
-        if (bound := _bound(comparison, motions))
+        if (bound := _bound(comparison, progressions))
         and not (ABOVE in bound.orders and _may_jump(comparison.left, comparison.right, *arguments.values()))
     ]
     return partial(_count_runs, parameters, bounds) if bounds else None
 
 
-def starts(step: Step, name: str) -> bool:
-    match step.action:
-        case Schedule(start=start, then=then):
-            return start.workflow == name or (then is not None and then.workflow == name)
-        case Use(workflow=used):
-            return name in used.schedules
-    return isinstance(step.action, Recur) and step.action.workflow == name
-
-
 def _conditions(only_when: Expression | None, steps: Sequence[Step], last: Step) -> Iterator[tuple[Expression, bool]]:
-    """Each condition on the way to a step, and whether it must hold or fail for that step to run."""
+    """Yields each condition on the way to a step, and whether it must hold or fail for that step to run."""
     yield from ((condition, True) for condition in (only_when, last.only_when) if condition)
     for step in steps:
         ends = isinstance(step.action, Stop | Return) and not step.continue_on_error
@@ -106,27 +98,27 @@ def _conditions(only_when: Expression | None, steps: Sequence[Step], last: Step)
             yield step.only_when, False
 
 
-def _bound(comparison: Comparison, motions: Mapping[str, Motion]) -> Bound | None:
-    left, right = measure(comparison.left, motions), measure(comparison.right, motions)
+def _bound(comparison: Comparison, progressions: Mapping[str, Progression]) -> Bound | None:
+    left, right = measure(comparison.left, progressions), measure(comparison.right, progressions)
     if left is None or right is None or not (trend := sum_of_trends(left.trend, -right.trend)):
         return None
     low, high, orders = (left, right, comparison.orders) if trend > 0 else (right, left, comparison.swapped().orders)
     if BELOW not in orders:
         return None
-    bound = Bound(low, high, orders, {name: motions[name] for name in low.reads | high.reads})
+    bound = Bound(low, high, orders, {name: progressions[name] for name in low.reads | high.reads})
     return None if _outlasts_its_lists(bound) else bound
 
 
 def _may_jump(*terms: Term) -> bool:
-    """Whether a list may lose more than the proof counts on, and so step over an `is not`."""
+    """Returns whether a list may lose more than the proof counts on, and so step over an `is not`."""
     return any(part.op == "minus list" for term in terms for part in term.walk())
 
 
 def _outlasts_its_lists(bound: Bound) -> bool:
-    """As `items:count >= 0` does."""
-    if all(motion.is_list and motion.step for motion in bound.motions.values()):
+    """Returns whether the bound still holds when its lists are empty, as `items:count >= 0` does."""
+    if all(progression.is_list and progression.step for progression in bound.progressions.values()):
         with suppress(Unprovable):
-            return bound.order(dict.fromkeys(bound.motions, 0)) in bound.orders - {ABOVE}
+            return bound.order(dict.fromkeys(bound.progressions, 0)) in bound.orders - {ABOVE}
     return False
 
 
@@ -136,6 +128,6 @@ def _count_runs(
     counts = []
     for bound in bounds:
         with suppress(Unprovable):
-            first = {name: size(arguments.get(name, parameters[name].default)) for name in bound.motions}
+            first = {name: size(arguments.get(name, parameters[name].default)) for name in bound.progressions}
             counts.append(bound.count_runs(first))
     return min(counts, default=None)

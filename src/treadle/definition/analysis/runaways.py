@@ -7,10 +7,9 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from typing import cast
 
-from treadle.definition.actions import Let, Return, Schedule, Stop
 from treadle.definition.analysis.conditions import exclude_each_other
 from treadle.definition.analysis.hops import Hop, routes
-from treadle.definition.model import Loops, Workflow
+from treadle.definition.model import Let, Loops, Return, Schedule, Stop, Workflow
 from treadle.errors import RunFailure
 from treadle.expression.model import Context, Expression
 
@@ -21,6 +20,8 @@ _READS_DATA = ("search", "random", "current user", "env")
 
 
 class Runaways:
+    """Finds the warnings about each workflow's loops."""
+
     def __init__(self, workflows: Mapping[str, Workflow], hops: Mapping[str, list[Hop]], loops: Loops, depth: float):
         self._workflows, self._hops, self._loops = workflows, hops, loops
         self._fate = f"so it is held at depth {depth:.0f}" if depth < math.inf else "and `max_depth` does not stop it"
@@ -72,7 +73,7 @@ class Runaways:
         return f"The loop {' → '.join([name, *circle])} has no provable end, {fate}. {fix}"
 
     def _piling_up(self, workflow: Workflow, hop: Hop) -> str | None:
-        """A single line of slow hops is never held, so nothing stops one that every tick begins anew."""
+        """Returns a warning if every tick starts one more endless, slow loop, which no guard would hold."""
         name, schedule = workflow.name, hop.step.action
         if hop.target != name or not isinstance(schedule, Schedule) or schedule.key:
             return None
@@ -93,7 +94,7 @@ class Runaways:
 
 
 def _unbounded_width(workflow: Workflow, hop: Hop, back: list[Hop]) -> str | None:
-    """`max_loops` bounds how deep a tree of runs goes, and not how wide."""
+    """Returns a warning if a tree of runs can grow wide, since `max_loops` bounds only its depth."""
     schedule = hop.step.action
     if not isinstance(schedule, Schedule) or workflow.max_loops is None:
         return None
@@ -169,6 +170,6 @@ def _delay(hop: Hop) -> timedelta | None:
 
 
 def _is_known(expression: Expression, context: Context) -> bool:
-    """Whether it reads nothing but the clock and the values in the context."""
+    """Returns whether it reads nothing but the clock and the values in the context."""
     reads_data = any(term.op.startswith(_READS_DATA) for term in expression.term.walk())
     return not reads_data and expression.reads <= context.values.keys()

@@ -4,11 +4,10 @@ import re
 from collections.abc import Mapping
 from datetime import timedelta
 
-from treadle.definition.actions import Email, Expressions, Http, Json, Template
 from treadle.definition.compile.compiler import BROKEN, Compiler, sound
 from treadle.definition.compile.conversions import wire_template, wire_values
 from treadle.definition.compile.declarations import read_shape, read_type
-from treadle.definition.model import Service
+from treadle.definition.model import Email, Expressions, Http, Json, Service, Template
 from treadle.definition.read import scalars
 from treadle.definition.read.nodes import AlreadyReported, Node
 from treadle.definition.read.problems import Mistake
@@ -47,7 +46,7 @@ def read_addresses(compiler: Compiler, node: Node) -> Expression:
             raise Mistake(node, f"`{node.text}` is not an email address. Write one, or an expression inside `${{…}}`.")
         given = sound(compiler.value(node, None))
         if given.type.single != TEXT:
-            raise Mistake(node, f"An address is text, and this gives {given.type}. For a user, add `'s email`.")
+            raise Mistake(node, f"An address is text, and this returns {given.type}. For a user, add `'s email`.")
         return given
     return BROKEN
 

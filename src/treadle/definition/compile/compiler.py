@@ -38,7 +38,7 @@ _NEEDS_NO_CONTEXT = ("literal", "text", "each as text", "list", "+", "-", "*", "
 
 @dataclass(frozen=True)
 class Compiler:
-    """`expression` and `value` report a mistake and give BROKEN, so the rest of a step is still checked."""
+    """`expression` and `value` report a mistake and return BROKEN, so the rest of a step is still checked."""
 
     scope: Scope
     problems: Problems
@@ -80,7 +80,7 @@ class Compiler:
         return self.expression(node[key], expected) if key in node else None
 
     def value(self, node: Node, expected: ValueType | None) -> Expression:
-        """Without an expected type, a literal is typed by how it is written where its node says so, else is text."""
+        """Compiles a value. Without an expected type, a literal is text unless its node is typed by its spelling."""
         with self.problems.at(node), self.explaining(node):
             if isinstance(node.content, tuple):
                 return self._list(node, expected)
@@ -100,12 +100,12 @@ class Compiler:
         return list_expression([self.convert(item, item_type) for item in items], item_type)
 
     def pieces(self, node: Node) -> Iterator[str | Expression]:
-        """Text as written and the expressions between, each of its own type."""
+        """Yields text as written and the expressions between, each of its own type."""
         for is_expression, piece in split_template(node.text):
             yield self.expression(replace(node.at(piece), content=piece, written="")) if is_expression else piece
 
     def fixed(self, node: Node, expected: ValueType) -> Value:
-        """A value that is known before anything runs."""
+        """Returns a value that is known before anything runs."""
         if isinstance(node.content, tuple) and expected.kind is Kind.LIST:
             return tuple(self.fixed(item, expected.single) for item in node.items)
         if isinstance(node.content, Mapping) and expected.kind is Kind.SHAPE:
@@ -113,7 +113,7 @@ class Compiler:
         return _known(sound(self.value(node, expected)), node)
 
     def setting(self, node: Node | None, parse: Callable[[str], T]) -> T | None:
-        """A literal in which constants may be inserted. None where it is not there, or is a mistake."""
+        """Parses a literal in which constants may be inserted. Returns None where it is missing or a mistake."""
         if node is not None:
             with self.problems.at(node):
                 pieces = [p if isinstance(p, str) else _known(sound(p), node) for p in self.pieces(node)]
@@ -160,14 +160,14 @@ class Compiler:
 
 
 def sound(expression: Expression) -> Expression:
-    """For code that needs the expression's type."""
+    """Returns the expression, or raises AlreadyReported for BROKEN, which has no type."""
     if expression is BROKEN:
         raise AlreadyReported
     return expression
 
 
 def common_type(types: Iterable[ValueType], node: Node) -> ValueType:
-    """The type of a list's items, where its place does not say."""
+    """Returns the type of a list's items, where its place does not say."""
     found = [type_ for type_ in dict.fromkeys(types) if type_ != EMPTY] or [EMPTY]
     if any(type_.kind is Kind.LIST for type_ in found):
         raise Mistake(node, "A list cannot hold lists. Write one flat list.")
@@ -177,7 +177,7 @@ def common_type(types: Iterable[ValueType], node: Node) -> ValueType:
 
 
 def precomputed(expression: Expression) -> Expression:
-    """A literal for text and arithmetic that are made of literals and constants alone; any other as it is."""
+    """Returns a literal for text and arithmetic made only of literals and constants, and any other as it is."""
     if all(term.op in _NEEDS_NO_CONTEXT for term in expression.term.walk()):
         return literal(expression.evaluate(cast(Context, None)), expression.type)
     return expression

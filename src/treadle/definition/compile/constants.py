@@ -44,7 +44,7 @@ def read_written(node: Node) -> Constant:
 
 
 def or_text(type_: ValueType) -> ValueType:
-    """What is left blank shows no type, and is taken for text."""
+    """Returns the type, with text in place of the unknown type of a blank value."""
     return {EMPTY: TEXT, list_of(EMPTY): list_of(TEXT)}.get(type_, type_)
 
 

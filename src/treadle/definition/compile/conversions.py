@@ -4,12 +4,13 @@ import json
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from treadle.definition.actions import Template
 from treadle.definition.compile.compiler import BROKEN, Compiler, precomputed, sound
+from treadle.definition.model import Template
 from treadle.definition.read.nodes import Node
 from treadle.definition.read.problems import Mistake
 from treadle.errors import BadValue, RunFailure
 from treadle.expression import literal, split_template
+from treadle.expression.compiler import text_expression
 from treadle.expression.model import Context, Expression, Term
 from treadle.values import dates
 from treadle.values.convert import join_text, to_json, to_text
@@ -18,7 +19,7 @@ from treadle.values.types import INTERVAL, TEXT, Kind, Value, ValueType, list_of
 
 
 def length_of_time(compiler: Compiler, node: Node) -> Expression:
-    """From `5s`, an interval, a number of seconds, or text such as `${n}s`."""
+    """Compiles an interval from `5s`, an interval, a number of seconds, or text such as `${n}s`."""
     with compiler.problems.at(node):
         given = sound(compiler.value(node, None))
         if given.type.kind not in (Kind.INTERVAL, Kind.NUMBER, Kind.TEXT) or not node.text:
@@ -44,20 +45,13 @@ def wire_template(compiler: Compiler, node: Node) -> Template:
 
 
 def wire_value(compiler: Compiler, node: Node) -> Expression:
-    """One text, with what is inserted in it as `wire_text` gives it."""
+    """Compiles one text, with its inserted values written by `wire_text`."""
     parts = [literal(part, TEXT) if isinstance(part, str) else part for part in wire_template(compiler, node)]
-    if len(parts) == 1:
-        return parts[0]
-
-    def evaluate(context: Context) -> str | None:
-        return join_text((part.evaluate(context) or "" for part in parts), "") or None
-
-    term = Term("text", TEXT, tuple(part.term for part in parts))
-    return Expression(node.text, term, evaluate, frozenset(key for part in parts for key in part.reads))
+    return parts[0] if len(parts) == 1 else text_expression(node.text, parts, UTC)
 
 
 def wire_values(compiler: Compiler, node: Node) -> Expression:
-    """As `wire_value`, but a list stays a list."""
+    """Compiles a value as `wire_value` does, except that a list stays a list."""
     with compiler.problems.at(node):
         if isinstance(node.content, tuple):
             return compiler.list_of([wire_value(compiler, item) for item in node.items], TEXT)
@@ -72,12 +66,12 @@ def wire_values(compiler: Compiler, node: Node) -> Expression:
 
 
 def key_text(given: Expression) -> Expression:
-    """Text that is equal only for equal values, so with every digit of a number and the bounds of a list's items."""
+    """Returns text that is equal only for equal values: it has every digit, and the bounds of a list's items."""
     return _mapped(sound(given), _key, TEXT)
 
 
 def is_one_expression(node: Node) -> bool:
-    """Whether it is a lone `${…}`, which has its own type."""
+    """Returns whether it is a lone `${…}`, which has its own type."""
     return isinstance(node.content, str) and [is_code for is_code, _ in split_template(node.content)] == [True]
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from treadle.definition.actions import Parameter
 from treadle.definition.compile.compiler import Compiler
 from treadle.definition.compile.constants import or_text, read_written
 from treadle.definition.compile.names import check_name, check_names, check_not_reserved, lost_in
+from treadle.definition.model import Parameter
 from treadle.definition.read.nodes import AlreadyReported, Node
 from treadle.definition.read.problems import Mistake, Problems
 from treadle.errors import BadValue, suggest
@@ -102,7 +102,7 @@ def declare_schema(compiler: Compiler, app: Node) -> Compiler:
 
 
 def read_shape(compiler: Compiler, node: Node) -> dict[str, ValueType]:
-    """Its names are another program's JSON keys, so any will do."""
+    """Reads a shape's fields. Their names are another program's JSON keys, so any will do."""
     fields = {}
     for name, part in node.entries.items():
         with compiler.problems.at(part):

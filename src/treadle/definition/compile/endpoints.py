@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from treadle.definition.actions import Parameter
 from treadle.definition.compile.compiler import Compiler, sound
 from treadle.definition.compile.declarations import Signature
-from treadle.definition.model import ApiSettings, Endpoint, Hmac
+from treadle.definition.model import ApiSettings, Endpoint, Hmac, Parameter
 from treadle.definition.read import scalars
 from treadle.definition.read.nodes import Node
 from treadle.definition.read.problems import Mistake

@@ -4,10 +4,9 @@ import json
 from dataclasses import replace
 from datetime import timedelta
 
-from treadle.definition.actions import Function, Python
 from treadle.definition.compile.compiler import Compiler
 from treadle.definition.compile.declarations import Signature, is_set, read_type
-from treadle.definition.model import Step
+from treadle.definition.model import Function, Python, Step
 from treadle.definition.read import scalars
 from treadle.definition.read.nodes import Node
 from treadle.definition.read.problems import Mistake
@@ -63,6 +62,6 @@ def read_function(compiler: Compiler, name: str, node: Node, signature: Signatur
 
 
 def only_step(function: Function) -> Step:
-    """Its fingerprint never changes, so a run that has begun can always move to the current version."""
+    """Returns a function's one step. Its fingerprint is fixed, so a started run can move to the current version."""
     label = f"python {function.name}"
     return Step(1, "#1", label, digest(label), Python(function, None, None), function.returns, None, False)

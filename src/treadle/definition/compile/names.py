@@ -8,14 +8,14 @@ from treadle.definition.read.problems import Mistake, Problems
 
 MAX_NAME = 200
 
-_RESERVED = re.compile(
+RESERVED = re.compile(
     r"this|job|thing (before|now)|current user|(current|scheduled) date/time|result of step \d+|random string"
     r"|yes|no|true|false|empty|if|then|else|and|or|is|not|env|search for( .*)?"
 )
 
 
 def folded(name: str) -> str:
-    """Names that fold alike would be one name in a column header, a URL or some databases."""
+    """Returns a name without case and spaces, which a column header, a URL or some databases would ignore."""
     return "".join(name.casefold().split())
 
 
@@ -29,13 +29,13 @@ def check_name(name: str, node: Node) -> None:
 
 
 def check_not_reserved(name: str, node: Node) -> None:
-    """For a name that stands by itself in expressions."""
-    if _RESERVED.fullmatch(name):
+    """Refuses a name that has its own meaning where it stands alone in an expression."""
+    if RESERVED.fullmatch(name):
         raise Mistake(node, f"`{name}` has its own meaning in expressions. Choose another name.")
 
 
 def check_names(named: Iterable[tuple[str, Node]], problems: Problems, built_in: Iterable[str] = ()) -> None:
-    """Names that share one namespace."""
+    """Checks names that share one namespace."""
     taken: dict[str, tuple[str, str]] = {folded(name): (name, "which is built in") for name in built_in}
     for name, node in named:
         with problems.at(node):

@@ -3,12 +3,23 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from treadle.definition.actions import Cancel, CancelKey, Expressions, Python, Recur, Schedule, Start, Use
 from treadle.definition.compile.compiler import Compiler, sound
 from treadle.definition.compile.conversions import length_of_time, wire_value
 from treadle.definition.compile.declarations import Signature, is_set
 from treadle.definition.compile.writes import read_for_each
-from treadle.definition.model import JOB, Service, Workflow
+from treadle.definition.model import (
+    JOB,
+    Cancel,
+    CancelKey,
+    Expressions,
+    Python,
+    Recur,
+    Schedule,
+    Service,
+    Start,
+    Use,
+    Workflow,
+)
 from treadle.definition.read import scalars
 from treadle.definition.read.nodes import AlreadyReported, Node
 from treadle.definition.read.problems import Mistake
@@ -69,12 +80,12 @@ def read_recur(compiler: Compiler, node: Node, catalog: Catalog) -> tuple[Recur,
     thing, at = compiler.expression(node["for"]), compiler.optional(node, "at", DATE)
     name, signature = node["recur"].text, catalog.signature(node["recur"])
     if sound(thing).type.kind is not Kind.THING:
-        raise Mistake(node["for"], f"`for` needs one thing, and this gives {thing.type}.")
+        raise Mistake(node["for"], f"`for` needs one thing, and this returns {thing.type}.")
     required = [parameter.type for parameter in signature.parameters.values() if parameter.required]
     if required != [thing.type] and not signature.lost:
         raise Mistake(
             node["recur"],
-            f"`recur` gives `{name}` only the thing. It needs exactly one required parameter, of type {thing.type}.",
+            f"`recur` passes `{name}` only the thing. It needs exactly one required parameter, of type {thing.type}.",
         )
     every: Any = node["every"].text  # the grammar allows only the choices
     return Recur(name, thing, every, at), None
@@ -83,7 +94,9 @@ def read_recur(compiler: Compiler, node: Node, catalog: Catalog) -> tuple[Recur,
 def read_cancel(compiler: Compiler, node: Node) -> tuple[Cancel, None]:
     runs = sound(compiler.expression(node["cancel"]))
     if runs.type.single != TEXT:
-        raise Mistake(node["cancel"], f"`cancel` needs the id or ids that `schedule` gave, and this gives {runs.type}.")
+        raise Mistake(
+            node["cancel"], f"`cancel` needs the id or ids that `schedule` returned, and this returns {runs.type}."
+        )
     return Cancel(runs), None
 
 

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 
-from treadle.definition.actions import Action, Fail, Let, Python, Return, Stop, Use
 from treadle.definition.compile import calls, starts, writes
 from treadle.definition.compile.compiler import BROKEN, Compiler, sound
 from treadle.definition.compile.names import check_name, check_not_reserved
-from treadle.definition.model import Step
+from treadle.definition.model import Action, Fail, Let, Python, Return, Step, Stop, Use
 from treadle.definition.read.nodes import AlreadyReported, Node
 from treadle.definition.read.problems import Mistake
 from treadle.definition.read.source import digest, to_source
@@ -95,10 +94,10 @@ class StepReader:
         if step is not None and step.result is None:
             fixes = {Use: "Add a `return` step to that workflow", Python: "Annotate the function's result"}
             fix = fixes.get(type(step.action), "Remove `as`")
-            raise Mistake(node, f"The step `{step.label}` gives no result to name. {fix}.")
+            raise Mistake(node, f"The step `{step.label}` returns no result to name. {fix}.")
 
     def _read_return(self, compiler: Compiler, node: Node) -> tuple[Return, None]:
-        """The first step to return a name gives it its type."""
+        """Reads a `return` step. The first step to return a name decides its type."""
         values = {}
         for name, part in node.section("return").items():
             earlier = self.returns.get(name)

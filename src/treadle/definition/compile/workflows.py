@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from treadle.definition.actions import Python, Recur, Schedule, Use
 from treadle.definition.analysis.proof import prove_finite
 from treadle.definition.compile.compiler import Compiler
 from treadle.definition.compile.conversions import key_text
@@ -14,7 +13,18 @@ from treadle.definition.compile.endpoints import without_endpoint
 from treadle.definition.compile.functions import as_guard, bindings_of, exact_signature, only_step, read_function
 from treadle.definition.compile.settings import read_limits
 from treadle.definition.compile.steps import StepReader
-from treadle.definition.model import THING_BEFORE, THING_NOW, Cron, Retry, Service, Source, Step, Workflow
+from treadle.definition.model import (
+    THING_BEFORE,
+    THING_NOW,
+    Cron,
+    Python,
+    Retry,
+    Service,
+    Source,
+    Step,
+    Use,
+    Workflow,
+)
 from treadle.definition.read import scalars
 from treadle.definition.read.nodes import AlreadyReported, Node
 from treadle.definition.read.problems import Mistake
@@ -111,7 +121,7 @@ class Workflows:
         steps = (only_step(function),) if function else tuple(reader.steps)
         used = [step.action.workflow for step in steps if isinstance(step.action, Use)]
         used += [self.compiled[s.action.function.name].workflow for s in reader.steps if isinstance(s.action, Python)]
-        schedules = frozenset(_scheduled(steps))
+        schedules = frozenset(other for step in steps for other in step.schedules)
         source = self._source(name, used, schedules)
         per, once_per = _read_key(compiler, node.get("per")), _read_key(compiler, node.get("once_per"))
         workflow = Workflow(
@@ -147,17 +157,6 @@ class Workflows:
         others = {other: self.parameters.get(other) for other in sorted(schedules - workflows.keys())}
         parameters: Source = {other: to_source(node) if node else {"$map": []} for other, node in others.items()}
         return {"name": name, "workflows": workflows, "parameters": parameters}
-
-
-def _scheduled(steps: Sequence[Step]) -> Iterator[str]:
-    for step in steps:
-        match step.action:
-            case Schedule(start=start, then=then):
-                yield from (each.workflow for each in (start, then) if each)
-            case Recur(workflow=name):
-                yield name
-            case Use(workflow=used):
-                yield from used.schedules
 
 
 def _fields_read(expressions: Sequence[tuple[Node, Expression]]) -> Iterator[tuple[str, str]]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from treadle.definition.actions import Change, Copy, Create, Delete, Expressions
 from treadle.definition.compile.compiler import BROKEN, Compiler, sound
 from treadle.definition.compile.conversions import is_one_expression
+from treadle.definition.model import Change, Copy, Create, Delete, Expressions
 from treadle.definition.read.nodes import Node
 from treadle.definition.read.problems import Mistake
 from treadle.expression.model import THIS, Binding, Expression
@@ -38,13 +38,13 @@ def read_copy(compiler: Compiler, node: Node) -> tuple[Copy, ValueType]:
 
 
 def read_for_each(compiler: Compiler, step: Node) -> tuple[Expression | None, Compiler]:
-    """A step's list, if it has one, and a compiler that knows `this`."""
+    """Returns a step's list, if it has one, and a compiler that knows `this`."""
     if "for_each" not in step:
         return None, compiler.losing([THIS] if step.lost else [])
     with compiler.problems.at(step["for_each"]):
         items = sound(compiler.expression(step["for_each"]))
         if items.type.kind is not Kind.LIST:
-            raise Mistake(step["for_each"], f"`for_each` needs a list, and this gives {items.type}. Give it a list.")
+            raise Mistake(step["for_each"], f"`for_each` needs a list, and this returns {items.type}. Give it a list.")
         return items, compiler.naming({THIS: Binding(THIS, items.type if "batch" in step else items.type.single)})
     return BROKEN, compiler.losing([THIS])
 
@@ -54,7 +54,7 @@ def _things(compiler: Compiler, step: Node, key: str) -> Expression:
         raise Mistake(step[key], f"`{name}` is a type. Say which things to {key}, as in `search for {name}(…)`.")
     target = sound(compiler.expression(step[key]))
     if target.type.single.kind is not Kind.THING:
-        raise Mistake(step[key], f"`{key}` needs a thing or a list of things, and this gives {target.type}.")
+        raise Mistake(step[key], f"`{key}` needs a thing or a list of things, and this returns {target.type}.")
     return target
 
 

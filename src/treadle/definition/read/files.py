@@ -64,6 +64,8 @@ def _read_text(path: Path, file: Node) -> str:
 
 
 class _File:
+    """Converts one YAML file to nodes, within the limits on nesting and aliases."""
+
     def __init__(self, name: str, text: str, problems: Problems) -> None:
         self.name, self.text, self.problems = name, text, problems
         self.seen: set[int] = set()

@@ -1,6 +1,6 @@
 """The forms that a part of an app can take. Each checks a node's structure, and describes itself as JSON Schema.
 
-`conform` gives the node back with whatever it refused marked, so later passes can rely on the structure.
+`conform` returns the node with whatever it refused marked, so later passes can rely on the structure.
 """
 
 from __future__ import annotations
@@ -260,7 +260,7 @@ class Steps:
         return replace(node, content=None, lost=node["as"].refused().lost if "as" in node else frozenset())
 
     def _not_indented(self, node: Node, kind: str) -> str | None:
-        """A key that stands beside an empty `email:` or `http:`, and not under it."""
+        """Returns a key that stands beside an empty `email:` or `http:`, and not under it."""
         beside = self.kinds[kind].keys
         under = beside[kind].form
         if node[kind].content != "" or not isinstance(under, Keys):

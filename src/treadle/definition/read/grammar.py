@@ -46,7 +46,7 @@ _HEADERS = Key(Names(TEXT), "A value for each header.")
 _RATE = Key(Scalar("10/s"), "Evenly spaced starts, such as 10/s, 100/m or 5/10s.")
 _CONCURRENCY = Key(Scalar("5"), "The most at one time, over all workers.")
 _TIMEZONE = Key(Scalar("Europe/Berlin"), "An IANA time zone, for cron, calendar arithmetic and dates as text.")
-_SAFE_TO_REPEAT = Key(FLAG, "Whether a call whose outcome is unknown may go again.")
+_SAFE_TO_REPEAT = Key(FLAG, "Whether a call whose outcome is unknown may be retried.")
 
 EMAIL = Keys(
     "`email`",
@@ -126,11 +126,11 @@ STEP = Steps(
             _step("cancel", EXPRESSION, "Cancels a run by its id, or a list of them."),
             _step("cancel_key", TEXT, "Cancels the waiting run that has this key."),
             _step("recur", WORKFLOW_NAME, "Runs this workflow for a thing, again and again.", _RECUR),
-            _step("use", WORKFLOW_NAME, "Runs this workflow inline, and gives what it returns.", {"with": _WITH}),
+            _step("use", WORKFLOW_NAME, "Runs this workflow inline, and returns its result.", {"with": _WITH}),
             _step("email", EMAIL, "Sends an email."),
             _step("http", HTTP, "Calls an outside API.", {"safe_to_repeat": _SAFE_TO_REPEAT}),
-            _step("python", Scalar("fetch_page"), "Runs this Python function, and gives what it returns.", _PYTHON),
-            _step("return", Names(UNTYPED), "Gives named values, and ends the workflow."),
+            _step("python", Scalar("fetch_page"), "Runs this Python function, and returns its result.", _PYTHON),
+            _step("return", Names(UNTYPED), "Returns named values, and ends the workflow."),
             _step("stop", Choice(("yes",)), "Ends the workflow."),
             _step("fail", TEXT, "Ends the run in failure, with this message."),
         ]
@@ -270,5 +270,5 @@ ANY_APP = Keys("an app", {**APP.keys, "workflows": Key(Names(ANY_WORKFLOW), "Wor
 
 
 def json_schema() -> JsonSchema:
-    """The app file's structure, for editors."""
+    """Returns the app file's structure, for editors."""
     return {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Treadle app", **APP.schema()}

@@ -18,7 +18,7 @@ class Node:
     quoted: bool = False
     written: str = ""  # a scalar or a [list] exactly as in the file
     comment: str = ""  # what follows a bare scalar on its line, from the spaces before the `#`
-    untyped: bool = False  # its place gives it no type, so its quotes matter
+    untyped: bool = False  # its place has no type, so its quotes matter
     ordered: bool = True  # a map of the app's own names, not of Treadle's keys
     lost: frozenset[str] = frozenset()  # names that a refused part of it may have defined
 
@@ -34,7 +34,7 @@ class Node:
 
     @property
     def items(self) -> tuple[Node, ...]:
-        """A list's items; anything else stands for a list of itself."""
+        """Returns a list's items; anything else stands for a list of itself."""
         return self.content if isinstance(self.content, tuple) else (self,)
 
     @property
@@ -53,7 +53,7 @@ class Node:
         return self.entries.get(key)
 
     def section(self, key: str) -> Mapping[str, Node]:
-        """The entries of the map under a key, if any."""
+        """Returns the entries of the map under a key, if any."""
         return self[key].entries if key in self else {}
 
     def refused(self) -> Node:
@@ -63,5 +63,5 @@ class Node:
         return replace(self, content=None, lost=frozenset(names - {""}))
 
     def at(self, part: str) -> Node:
-        """Itself, placed on the line where a part of its text is."""
+        """Returns this node, placed on the line where a part of its text is."""
         return replace(self, line=self.line + self.written.count("\n", 0, max(self.written.find(part), 0)))

@@ -1,4 +1,4 @@
-"""Reads the small literals of an app: counts, rates, sizes, zones, and values whose place gives them no type."""
+"""Reads the small literals of an app: counts, rates, sizes, zones, and values whose place has no type."""
 
 import math
 import re
@@ -22,12 +22,12 @@ _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "m
 
 
 def is_bare_text(text: str) -> bool:
-    """Whether it is the same text with or without quotes."""
+    """Returns whether it is the same text with or without quotes."""
     return text not in _NULLS and text not in _YES_NO and not _NUMBER.fullmatch(text)
 
 
 def untyped(text: str, quoted: bool) -> tuple[Value, ValueType]:
-    """A scalar that is typed by how it is written."""
+    """Returns the value and the type of a scalar that is typed by how it is written."""
     if quoted or is_bare_text(text):
         return text or None, TEXT
     if text in _NULLS:
@@ -65,7 +65,7 @@ def duration(text: str) -> timedelta:
 
 
 def gap(text: str) -> timedelta:
-    """The time between starts at a rate such as 10/s."""
+    """Returns the time between starts at a rate such as 10/s."""
     parts = re.fullmatch(r"([0-9]{1,9}) */ *([0-9.]*)(.+)", text)
     if parts is not None and int(parts[1]):
         with suppress(BadValue):
@@ -112,7 +112,7 @@ def cron(text: str) -> str:
     except (CronSimError, ValueError, RecursionError) as error:
         raise BadValue(
             f"`{text}` is not a cron line: {str(error).lower()}. Write minute, hour, day of the month, month and "
-            "day of the week, as in `0 9 * * *`. A sixth field in front gives the seconds."
+            "day of the week, as in `0 9 * * *`. A sixth field in front holds the seconds."
         ) from None
     if next(ticks, None) is None:
         raise BadValue(f"The cron line `{text}` never comes due. Check its days and months.")

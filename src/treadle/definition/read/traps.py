@@ -20,14 +20,14 @@ def odd_space(line: str) -> str | None:
 
 
 def in_quotes(text: str) -> str:
-    """The text as a YAML scalar that is read exactly as it stands."""
+    """Returns the text as a YAML scalar that is read exactly as it stands."""
     if '"' in text or "\\" in text:
         return "'" + text.replace("'", "''") + "'"
     return f'"{text}"'
 
 
 def explain_syntax(error: MarkedYAMLError, text: str) -> tuple[int, str]:
-    """The line of a syntax error, and its cause and fix."""
+    """Returns the line of a syntax error, and its cause and fix."""
     lines = [*text.split("\n"), ""]
     stopped, began = error.problem_mark, error.context_mark
     context = error.context or ""

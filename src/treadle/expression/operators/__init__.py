@@ -20,7 +20,7 @@ OPERATORS = (
 
 @lru_cache(maxsize=256)
 def spellings_for(subject: ValueType) -> dict[str, Operator]:
-    """The operators that work on a type. Where two share a spelling, the earlier has it."""
+    """Returns the operators that work on a type. Where two share a spelling, the earlier has it."""
     found: dict[str, Operator] = {}
     for operator in OPERATORS:
         if operator.works_on(subject):

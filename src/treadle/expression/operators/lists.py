@@ -18,7 +18,7 @@ _FAR = 2**53  # past any list's end, yet small enough for SQL
 
 
 def identity(value: Value) -> Hashable:
-    """A form of a value that is equal where the values are, and can be in a set."""
+    """Returns a form of a value that is equal where the values are, and can be in a set."""
     if type(value) not in _COMPOUND:  # `isinstance` is slow for an abstract base class's heirs
         return value  # type: ignore[no-any-return]
     if isinstance(value, dict):
@@ -27,7 +27,7 @@ def identity(value: Value) -> Hashable:
 
 
 def position(number: float | None) -> int:
-    """A place in a list, counted from 1; 0 is before the first."""
+    """Returns a place in a list, counted from 1; 0 is before the first."""
     return min(int(number), _FAR) if number and number > 0 else 0
 
 
@@ -87,7 +87,7 @@ def _join(zone: tzinfo, items: Items, separator: str | None) -> str:
 
 
 def _summary(function: Callable[[list[Value]], Value]) -> Callable[[Items], Value]:
-    """Skips empty entries, and gives empty where there are no others."""
+    """Skips empty entries, and returns empty where there are no others."""
     return lambda items: function(present) if (present := [item for item in items if item is not None]) else None
 
 

@@ -1,13 +1,12 @@
 """Operators that take a regular expression. None can run or grow without bound."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
-from typing import TYPE_CHECKING
+
+import regex
 
 from treadle.errors import RunFailure
 from treadle.expression.operators.model import Operator, Parameter
@@ -15,9 +14,6 @@ from treadle.values.convert import join_text
 from treadle.values.dates import quoted
 from treadle.values.lists import MAX_ITEMS, check_length
 from treadle.values.types import TEXT, list_of
-
-if TYPE_CHECKING:
-    import regex
 
 TIMEOUT = 2.0  # seconds for all the matches in one text
 MAX_PATTERN = 2000  # characters
@@ -29,8 +25,6 @@ _REFERENCE = re.compile(r"\$(\$|&|[0-9][0-9]?|<\w+>)")
 
 @lru_cache(maxsize=64)
 def _compiled(pattern: str | None) -> regex.Pattern[str]:
-    import regex  # here, so that a command which needs no pattern starts sooner
-
     if not pattern or len(pattern) > MAX_PATTERN:
         raise RunFailure(f"A regular expression has from 1 to {MAX_PATTERN:,} characters.")
     # Compiling writes out each counted repeat, with no time-out; the counts of groups may multiply.
@@ -77,7 +71,7 @@ def _replace(text: str, pattern: str | None, replacement: str | None) -> str:
 
 
 def _referenced(match: regex.Match[str], reference: str) -> str:
-    """What `$1`, `$<name>`, `$&` or `$$` stands for in JavaScript."""
+    """Returns what `$1`, `$<name>`, `$&` or `$$` stands for in JavaScript."""
     if reference == "&":
         return match[0]
     if reference[1:-1] in match.re.groupindex:

@@ -1,4 +1,4 @@
-"""Operators on text. Each may give "", which the caller turns into empty."""
+"""Operators on text. Each may return "", which the caller turns into empty."""
 
 import math
 import re

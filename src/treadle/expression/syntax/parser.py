@@ -97,7 +97,7 @@ _PLACED = {
 }
 _SUGGESTED = ("search for", "random string")
 
-# Takes the term so far and where it starts. Gives the longer term, or None where nothing of its level comes next.
+# Takes the term so far and where it starts. Returns the longer term, or None where nothing of its level comes next.
 Step = Callable[[Term, int], Term | None]
 
 
@@ -195,7 +195,7 @@ class Parser:
         return term
 
     def _unmixed(self, operand: Callable[[], Term], step: Step, spellings: dict[str, str]) -> Term:
-        """Operands joined by operators of one family. Bubble and Python would group two families differently."""
+        """Parses operands joined by operators of one family. Bubble and Python would group two differently."""
         cursor, start = self.cursor, self.cursor.position
         term, family, middle = operand(), None, start
         while written := cursor.longest(spellings):
@@ -254,7 +254,7 @@ class Parser:
         return Term(op, YES_NO, (left, retyped(right, shared)))
 
     def _search(self) -> Term:
-        """What follows `search for`."""
+        """Parses what follows `search for`."""
         cursor = self.cursor
         type_name = cursor.take_name(self.scope.schema.types, "a type")
         constraints: list[tuple[str, Test]] = []
@@ -402,7 +402,7 @@ class Parser:
         return term
 
     def _argument(self, needed: ValueType, place: str, chain_start: int, *, prints: bool = False) -> Term:
-        """One argument, which ends at the first point where it has the needed type."""
+        """Parses one argument, which ends at the first point where it has the needed type."""
         cursor, start = self.cursor, self.cursor.position
         closed = cursor.sees("(")
         with self._nested():
@@ -477,7 +477,7 @@ class Parser:
         return Term("sorted by", items.type, (items, *keys), tuple(descending))
 
     def _bare(self) -> bool:
-        """Whether a sort key starts with a word that can only be meant as a field."""
+        """Returns whether a sort key starts with a word that can only be meant as a field."""
         return self.cursor.next.kind in ("word", "name") and not self.cursor.longest((THIS, "if"))
 
     # What a chain starts with: a name, a literal, a search and so on
@@ -518,7 +518,7 @@ class Parser:
         return self._named(name)
 
     def _refuse_type_after_this(self) -> None:
-        """Bubble writes `This Task's rank`."""
+        """Refuses a type's name after `this`, as in Bubble's `This Task's rank`."""
         cursor = self.cursor
         name, size = cursor.find_name(self.scope.schema.types)
         if name is None or THIS not in self.scope.names or cursor.peek(size).value not in ("'", ")", ""):
@@ -613,7 +613,7 @@ class Parser:
             second = self.expression()
         if (shared := common(first.type, second.type)) is None:
             raise ExpressionError(
-                f"`{cursor.since(start - 1)}` gives {named(first.type)} or {named(second.type)}. "
+                f"`{cursor.since(start - 1)}` returns {named(first.type)} or {named(second.type)}. "
                 "Make both branches the same type."
             )
         return Term("if", shared, (condition, retyped(first, shared), retyped(second, shared)))
@@ -635,12 +635,12 @@ class Parser:
     def _result_of_step(self) -> Term:
         if self.cursor.next.kind != "number":
             raise self.cursor.unexpected("a step's number")
-        where = "A step can read only the steps before it, counted from 1, and only those that give a result."
+        where = "A step can read only the steps before it, counted from 1, and only those that return a result."
         return self._placed(f"result of step {self.cursor.advance().value}", where)
 
 
 def _right_type(op: str, left: ValueType, source: str) -> ValueType:
-    """What the right side must be, given the left."""
+    """Returns the type that a comparison's right side must have, given the left."""
     if op in ("is", "is not") or (op in ORDERINGS and left.kind in (*ORDERED, Kind.EMPTY)):
         return left
     if op in ("is in", "is not in"):

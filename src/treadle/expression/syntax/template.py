@@ -11,7 +11,7 @@ _INSERT = re.compile(rf'\$\{{((?:{QUOTED}|{BACKTICKED}|[^}}"`\u201c-\u201e])*+)\
 
 
 def split_template(text: str) -> list[tuple[bool, str]]:
-    """The pieces in order, each with whether it is an expression. No literal piece is empty."""
+    """Returns the pieces in order, each with whether it is an expression. No literal piece is empty."""
     pieces, position = [], 0
     while (start := text.find("${", position)) >= 0:
         if not (insert := _INSERT.match(text, start)):

@@ -65,7 +65,7 @@ def words(phrase: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def is_plain(name: str) -> bool:
-    """Whether a name can be written without backticks."""
+    """Returns whether a name can be written without backticks."""
     return bool(words(name)) and all(token.kind in ("word", "number") for token in tokenize(name))
 
 
@@ -93,7 +93,7 @@ class Cursor:
         return self.tokens[self.position - 1]
 
     def sees(self, phrase: str) -> bool:
-        """Whether a phrase of the language comes next, in any letter case."""
+        """Returns whether a phrase of the language comes next, in any letter case."""
         wanted = words(phrase.lower())
         return self._lower[self.position : self.position + len(wanted)] == wanted
 
@@ -110,7 +110,7 @@ class Cursor:
             raise self.unexpected(f"`{phrase}`")
 
     def find_name(self, names: Iterable[str]) -> tuple[str | None, int]:
-        """The longest of the app's names that comes next, and its length in tokens."""
+        """Returns the longest of the app's names that comes next, and its length in tokens."""
         if self.next.kind == "name":
             return (self.next.value, 1) if self.next.value in names else (None, 0)
         best, size, awkward = None, 0, ""
@@ -135,7 +135,7 @@ class Cursor:
         return name
 
     def unknown_name(self) -> str:
-        """The words that come next, up to one that usually follows a name."""
+        """Returns the words that come next, up to one that usually follows a name."""
         if self.next.kind == "name":
             return self.next.value
         end = self.position
@@ -144,7 +144,7 @@ class Cursor:
         return " ".join(self._exact[self.position : end])
 
     def since(self, start: int) -> str:
-        """The source from a position up to here."""
+        """Returns the source from a position up to here."""
         return self.source[self.tokens[start].start : self.tokens[self.position - 1].end]
 
     def unexpected(self, wanted: str) -> ExpressionError:
