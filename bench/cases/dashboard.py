@@ -22,7 +22,7 @@ import httpx
 from driver import PATIENCE, TREADLE
 from report import Figure
 
-from treadle.app import Engine, access
+from treadle.app import Engine
 
 SMALL, LARGE, LOOP = 1000, 1_000_000, 500_000
 OTHER_JOBS = 60  # enough to fill a page of jobs, and one of the scheduler
@@ -89,8 +89,8 @@ def _served(setting):
         environ = {name: value for name, value in os.environ.items() if not name.startswith("TREADLE_")}
         environ |= stack.enter_context(setting.database.fresh())
         app = stack.enter_context(Engine(folder, environ=environ))
-        with app.database.write(load=True) as unit:
-            headers = {"Authorization": f"Bearer {access.create_token(unit.tx, 'bench')}"}
+        app.load()
+        headers = {"Authorization": f"Bearer {app.auth.create_token('bench')}"}
         command = [TREADLE, "serve", "--port", "0", "--json"]
         server = subprocess.Popen(command, cwd=folder, env=environ, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         stack.enter_context(server)

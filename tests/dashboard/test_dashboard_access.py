@@ -8,7 +8,6 @@ from support.dashboard import SHOP, Page, client_of, open_page
 from support.processes import wait_until
 from support.serving import ServerProcess
 
-from treadle.app import access
 from treadle.store.auth.tokens import Limits
 from treadle.web import dashboard
 
@@ -16,8 +15,8 @@ sqlite_only = pytest.mark.parametrize("database", ["sqlite"])
 
 
 def token(app, name, limits=None):
-    with app.database.write(load=True) as unit:
-        return access.create_token(unit.tx, name, limits)
+    app.load()
+    return app.auth.create_token(name, limits)
 
 
 @sqlite_only
@@ -47,8 +46,7 @@ def test_a_token_signs_in_by_the_form_or_the_header_until_it_is_revoked(shop):
     refused = h.open("/scheduler").press("Sign in", {"token": "wrong"})
     assert refused.status == 401 and "not a full token" in refused.text
     assert "Nothing is waiting" in refused.press("Sign in", {"token": secret}).text
-    with h.app.database.write(load=False) as unit:
-        access.revoke_token(unit.tx, "full")
+    h.app.auth.revoke_token("full")
     assert h.open("/").status == h.client.get("/ops/", headers=bearer).status_code == 401
 
 

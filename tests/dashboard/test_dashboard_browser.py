@@ -11,8 +11,6 @@ from support.dashboard import SHOP
 from support.serving import Served
 from support.web import PATIENCE
 
-from treadle.app.sessions import sign_in_path
-
 pytestmark = pytest.mark.parametrize("database", ["sqlite"])
 
 HOSTILE = "\"'></textarea></title><img src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}"
@@ -43,7 +41,7 @@ def page(browser, server):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.goto(sign_in_path(server.app))
+        page.goto(server.app.auth.sign_in_path())
         yield page
     assert not faults
 

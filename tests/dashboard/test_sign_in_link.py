@@ -13,8 +13,6 @@ from support.command import PATIENCE, Command
 from support.dashboard import client_of
 from support.serving import Served
 
-from treadle.app.sessions import sign_in_path
-
 sqlite_only = pytest.mark.parametrize("database", ["sqlite"])
 
 
@@ -33,13 +31,13 @@ def signs_in(link, **options):
 def test_of_many_uses_at_once_one_signs_in(tmp_path, environ):
     with Served(tmp_path, "workflows: {}", environ) as served, ThreadPoolExecutor(6) as threads:
         for _ in range(3):
-            assert sum(threads.map(signs_in, [served.url + sign_in_path(served.app)] * 6)) == 1
+            assert sum(threads.map(signs_in, [served.url + served.app.auth.sign_in_path()] * 6)) == 1
 
 
 @sqlite_only
 def test_nothing_that_a_proxy_could_log_signs_in(tmp_path, environ):
     with Served(tmp_path, "workflows: {}", environ) as served:
-        link = served.url + sign_in_path(served.app)
+        link = served.url + served.app.auth.sign_in_path()
         assert [signs_in(link, headers={"Host": "unlisted.example"}), signs_in(link)] == [False, False]
         assert not signs_in(f"{served.url}/sign-in?key={served.token}")
 

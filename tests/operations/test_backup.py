@@ -10,7 +10,7 @@ import pytest
 from support.harness import Harness
 from support.web import WebServer
 
-from treadle.app import Engine, access
+from treadle.app import Engine
 from treadle.app.backups import back_up, restore
 from treadle.errors import TreadleError
 from treadle.store.auth.sessions import SESSION, Sessions
@@ -106,8 +106,7 @@ def test_everything_moves_between_any_two_databases_and_goes_on(start, target, d
     source.run("note", ("n", [5, 1, 4, 999]))
     source.run("age")
     source.schedule("note", ("n", range(100, 130)), {"after": timedelta(hours=1)})
-    with source.app.database.write(load=False) as unit:
-        access.create_token(unit.tx, "shop", None)
+    source.app.auth.create_token("shop", None)
     source.edit("        old: text\n"[4:], "")
     source.edit("{old: kept}", "{flag: no}")
     source.app.load()
@@ -216,8 +215,8 @@ def test_an_earlier_release_s_backup_is_migrated(database, target):
     (target[0] / "app.yaml").write_text(OTHER)
     environ = target[1] | {"OWNER": "owner@example.com"}
     put_back(rewritten(released.read_bytes(), as_of_the_first_migration), target[0], environ)
-    with Engine(target[0], environ=environ) as app, app.database.read() as unit:
-        assert access.list_tokens(unit.tx) == []
+    with Engine(target[0], environ=environ) as app:
+        assert app.auth.tokens() == []
         assert len(app.jobs()) == 4
 
 

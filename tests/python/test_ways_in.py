@@ -9,7 +9,6 @@ from contextlib import closing
 import pytest
 from support.dashboard import client_of, open_page
 
-from treadle.app import access
 from treadle.web.backend import Backend
 from treadle.web.dashboard import Dashboard
 from treadle.web.site import create_site
@@ -77,8 +76,7 @@ def engine(tmp_path, database):
 
 
 def test_the_api(engine):
-    with engine.database.write(load=False) as unit:
-        token = access.create_token(unit.tx, "full", None)
+    token = engine.auth.create_token("full", None)
     with closing(Backend(engine, works=True)) as backend, client_of(create_site(backend)) as client:
 
         def call(name, **data):
@@ -93,8 +91,7 @@ def test_the_api(engine):
 @pytest.mark.parametrize("works", [True, False])
 @pytest.mark.parametrize(("event", "named"), [({}, "`kind`"), ({"kind": "paid", "count": 0}, "`count`")])
 def test_the_api_refuses_what_a_model_does_but_keeps_a_webhooks_event(engine, works, event, named):
-    with engine.database.write(load=False) as unit:
-        headers = {"Authorization": f"Bearer {access.create_token(unit.tx, 'full', None)}"}
+    headers = {"Authorization": f"Bearer {engine.auth.create_token('full', None)}"}
     with closing(Backend(engine, works=works)) as backend, client_of(create_site(backend)) as client:
         for path, body in [
             ("wf/record", {"event": event}),

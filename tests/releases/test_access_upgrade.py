@@ -5,7 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
-from treadle.app import Engine, access
+from treadle.app import Engine
 from treadle.app.backups import restore
 from treadle.app.resending import Key
 from treadle.store.backup import backup_file
@@ -39,8 +39,8 @@ def test_they_are_carried_over(tmp_path, environ):
         restore(engine.database, backup_with_more(), "backup", replace=False)
         assert [engine.job(f"job-{number}").failed_steps for number in range(1, 6)] == [2, 1, 0, 0, 2]
         assert [run.failed_steps for run in engine.runs(failed_steps=True)] == [1, 2]
+        [token] = engine.auth.tokens()
         with engine.database.read() as unit:
-            [token] = access.list_tokens(unit.tx)
             assert Key.of("k", token.id, "note", None).earlier(unit.tx) == [2, 2, False]
             alert = unit.tx.alerts.due(None, 0)
             assert (alert.token, alert.body, alert.attempts) == ("token", "Held.", 1)

@@ -12,7 +12,7 @@ import httpx
 from support.processes import wait_until
 from support.web import PATIENCE
 
-from treadle.app import Engine, access
+from treadle.app import Engine
 from treadle.store.auth.tokens import Limits
 from treadle.web.backend import Backend
 from treadle.web.server import Server, address_of, listen
@@ -33,8 +33,8 @@ class _Served(ExitStack):
         (self.folder / name).write_text(textwrap.dedent(text), encoding="utf-8")
 
     def new_token(self, name, **limits):
-        with self.app.database.write(load=True) as unit:
-            return access.create_token(unit.tx, name, Limits(**limits) if limits else None)
+        self.app.load()
+        return self.app.auth.create_token(name, Limits(**limits) if limits else None)
 
     def client(self, token=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}

@@ -9,7 +9,6 @@ from starlette.routing import Mount
 from support.processes import wait_until
 from support.serving import message, refusal
 
-from treadle.app import access
 from treadle.web.backend import Backend
 from treadle.web.rates import Rates
 from treadle.web.site import create_site
@@ -37,9 +36,8 @@ def test_a_token_works_at_once_until_it_is_revoked(serve):
     secret = served.new_token("new")
     assert served.stranger.post("wf/one", params={"api_token": secret}).status_code == 200
     client = served.client(secret)
-    with served.app.database.write(load=False) as unit:
-        assert secret not in repr(access.list_tokens(unit.tx))
-        access.revoke_token(unit.tx, "new")
+    assert secret not in repr(served.app.auth.tokens())
+    served.app.auth.revoke_token("new")
     wait_until(lambda: client.post("wf/one").status_code == 401)
     assert refusal(client.get("obj/note")) == refusal(client.get("meta")) == (401, "INVALID_TOKEN")
     assert secret not in client.get("obj/note").text

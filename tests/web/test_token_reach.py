@@ -5,8 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.serving import message, refusal
 
-from treadle.app import access
-
 APP = """
     workflows:
       parent:
@@ -104,8 +102,7 @@ def test_repeats_that_share_a_commit_reach_their_own_job(served):
 
 def test_a_new_token_with_a_revoked_one_s_name_is_another_token(served):
     old = served.job_of(served.ada.post("wf/leaf", headers=KEY))
-    with served.app.database.write(load=False) as unit:
-        access.revoke_token(unit.tx, "ada")
+    served.app.auth.revoke_token("ada")
     ada = limited(served, "ada")
     new = served.job_of(ada.post("wf/leaf", headers=KEY))
     assert (new != old, listed(ada), codes(ada, old)) == (True, [new], {404})

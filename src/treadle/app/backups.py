@@ -3,6 +3,7 @@
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import BinaryIO
 
 from treadle.app.database import Database
@@ -42,6 +43,12 @@ class _Kept:
     deploys: list[Deploy]
     last_deploy: Deploy | None
     keep_history: str | None
+
+
+def refuse_other_file(file: Path) -> None:
+    """Raises if a backup written there would replace something that is not a backup."""
+    if file.is_file() and file.stat().st_size and not backup_file.is_backup(file):
+        raise TreadleError(f"{file} is there already, and is not a backup. Name another file, or delete it first.")
 
 
 def back_up(database: Database, out: BinaryIO) -> Backup:

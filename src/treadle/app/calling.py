@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from treadle.app import things
-from treadle.app.access import may_reach_job
+from treadle.app.auth import may_reach_job
 from treadle.app.resending import Key
 from treadle.definition.model import Workflow
 from treadle.engine.execute.context import SKIPPED

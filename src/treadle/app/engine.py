@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
 
+from treadle.app.auth import Auth
 from treadle.app.data import Data
 from treadle.app.database import Database
+from treadle.app.status import Status, status
 from treadle.definition import load
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin import control, reports
@@ -49,10 +51,12 @@ class Code(Protocol):
         """Filled in by `load`."""
 
     def load(self, folder: Path, environ: Mapping[str, str]) -> Definition:
-        """Together with the files in the folder. Raises InvalidApp."""
+        """Returns the app that it makes together with the files in the folder. Raises InvalidApp."""
 
 
 class Engine:
+    """The way in to one app, for the commands, the web layer and Python."""
+
     def __init__(
         self,
         folder: str | Path = ".",
@@ -74,7 +78,7 @@ class Engine:
             self.caller.bodies = code.bodies
         self._definition: Definition | None = None
         self.database = Database(self.folder, self.environment, clock, scratch, lambda: self.definition, database_url)
-        self.data = Data(self.database)
+        self.data, self.auth = Data(self.database), Auth(self.database)
 
     def __enter__(self) -> Self:
         return self
@@ -96,7 +100,7 @@ class Engine:
         return self._definition
 
     def adopt(self, definition: Definition) -> None:
-        """For a process that lives through a change of the app: takes the database's in place of the files'."""
+        """Takes the database's app in place of the files', for a process that lives through a change of the app."""
         self._definition = definition
 
     def adopt_if_passed_over(self) -> None:
@@ -104,7 +108,7 @@ class Engine:
         self.adopt(self.database.usable())
 
     def on_scratch(self, path: Path, clock: Clock, caller: Caller) -> "Engine":
-        """The same app on another database."""
+        """Returns the same app on another database."""
         twin = Engine(self.folder, environ=self.environment, clock=clock, caller=caller, scratch=path, code=self._code)
         twin.adopt(self.database.previewed())
         return twin
@@ -131,7 +135,9 @@ class Engine:
         user: str | None = None,
         through: "sqlalchemy.Connection | None" = None,
     ) -> Started:
-        """`for_each` is a parameter's name and a list, `then` a workflow's and the origin of its arguments, and `user`
+        """Starts a job.
+
+        `for_each` is a parameter's name and a list, `then` a workflow's and the origin of its arguments, and `user`
         an id or an email. `through` is an application's connection, whose transaction it joins.
         """
         own, arguments = self.workflow(workflow), arguments or {}
@@ -146,23 +152,24 @@ class Engine:
 
         return self.database.transact(start, through=through)
 
-    def worker(self, *, calls: int = CALLS) -> Worker:
+    def worker(self, *, calls: int | None = None) -> Worker:
         self.load()
-        return self.database.worker(self.caller, calls=calls)
+        return self.database.worker(self.caller, calls=calls or CALLS)
 
-    def follower(self, name: str, *, calls: int = CALLS) -> Follower:
-        """A worker for one job: that with this id, or that of the run with this id."""
+    def follower(self, name: str, *, calls: int | None = None) -> Follower:
+        """Returns a worker for one job: that with this id, or that of the run with this id."""
         with self.database.read() as unit:
             job = unit.job(control.find(unit.tx, name).job)
         self.load()
-        return Follower(self.database.worker(self.caller, calls=calls, root=job.root), lambda: self._job(job.id))
+        worker = self.database.worker(self.caller, calls=calls or CALLS, root=job.root)
+        return Follower(worker, lambda: self._job(job.id))
 
     def job(self, name: str) -> JobReport:
         with self.database.read() as unit:
             return reports.job_report(unit, control.find(unit.tx, name).job)
 
     def jobs(self, *, latest: int | None = None, parent: str | None = None) -> list[JobReport]:
-        """The jobs at the top, or a job's child jobs, oldest first.
+        """Returns the jobs at the top, or a job's child jobs, oldest first.
 
         `latest` keeps that many, and at the top also up to MOST_UNFINISHED each of the unfinished, the failed or held,
         and the next due.
@@ -183,7 +190,7 @@ class Engine:
         after: datetime | None = None,
         failed_steps: bool = False,
     ) -> Iterator[RunReport]:
-        """Oldest first. `after` keeps those that are due later than that, and `failed_steps` those with any."""
+        """Yields runs, oldest first. `after` keeps those due later than that, and `failed_steps` those with any."""
         if state is not None and state not in STATES:
             raise TreadleError(f"A run cannot be `{state}`. {suggest(state, STATES)}")
         with self.database.read() as unit:
@@ -203,6 +210,10 @@ class Engine:
         with self.database.read() as unit:
             return reports.recurring_reports(unit, limit)
 
+    def status(self) -> Status:
+        with self.database.read() as unit:
+            return status(unit.tx)
+
     def is_paused(self) -> bool:
         with self.database.read() as unit:
             return bool(unit.tx.state.paused)
@@ -210,7 +221,7 @@ class Engine:
     # These three do not load the app's files: a broken app must not stand between a person and stopping a job.
 
     def cancel(self, ids: Ids, *, descendants: bool = False) -> ControlResult:
-        """`descendants` takes in the detached jobs that descend from these jobs."""
+        """Ends jobs or runs. `descendants` takes in the detached jobs that descend from these jobs."""
         if ids is not None:
             return self._control(ids, partial(control.cancel, descendants=descendants), load=False)
         with self.database.write(load=False) as unit:
@@ -218,7 +229,7 @@ class Engine:
         return effect
 
     def pause(self, ids: Ids) -> ControlResult:
-        """With None, work that is scheduled later is paused too."""
+        """Holds back jobs. With None, work that is scheduled later is paused too."""
         if ids is not None:
             return self._control(ids, control.pause, load=False)
         with self.database.write(load=False) as unit:
@@ -226,7 +237,7 @@ class Engine:
             return ControlResult(jobs=len(unit.tx.jobs.unfinished_roots()))
 
     def resume(self, ids: Ids) -> ControlResult:
-        """With None, it ends a pause of all work, and leaves the jobs that were paused singly."""
+        """Lets jobs go on. With None, it ends a pause of all work, and leaves the jobs that were paused singly."""
         if ids is not None:
             return self._control(ids, control.resume, load=False)
         with self.database.write(load=False) as unit:

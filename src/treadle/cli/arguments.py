@@ -1,17 +1,18 @@
-"""From the words that a person typed to a scheduled job."""
+"""Reads the words that a person typed, and schedules the job that they describe."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 
 from treadle.app import Engine
+from treadle.app.model import Started
+from treadle.cli.options import JobOptions
 from treadle.cli.output import warn
 from treadle.definition.model import Definition, Problem, Workflow
-from treadle.engine.lifecycle.starting import Started
 from treadle.errors import BadValue, RunFailure, TreadleError, suggest
 from treadle.expression.model import ExpressionError
 from treadle.transfer import read_items
@@ -24,28 +25,22 @@ _ARGUMENT = re.compile(r"(.+?)(:=|=|@)(.*)", re.DOTALL)
 
 @dataclass(frozen=True, slots=True)
 class Argument:
+    """One typed word: name=literal, name:=expression or name@file."""
+
     name: str
     sign: str
     text: str
 
 
-def start(
-    app: Engine,
-    name: str,
-    words: Sequence[str] | None,
-    *,
-    for_each: Sequence[str] | None,
-    interval: str | None,
-    user: str | None,
-    at: str | None = None,
-    key: str | None = None,
-) -> Started:
+def start(app: Engine, job: JobOptions) -> Started:
+    """Schedules the job, and prints the warnings of the workflows that it can reach."""
     app.adopt_if_passed_over()
+    name, key, user = job.workflow, job.key, job.user
     workflow = app.workflow(name)
-    given, lists = ([_split(word, workflow) for word in each or ()] for each in (words, for_each))
-    _refuse_clashes(given, lists, interval, key)
-    due = read_date("--at", at, app.definition.settings.zone)
-    gap = read_duration("--interval", interval)
+    given, lists = ([_split(word, workflow) for word in each or ()] for each in (job.arguments, job.for_each))
+    _refuse_clashes(given, lists, job.interval, key)
+    due = read_date("--at", job.at, app.definition.settings.zone)
+    gap = read_duration("--interval", job.interval)
     types = {name: parameter.type for name, parameter in workflow.parameters.items()}
     values = {argument.name: _read(app, argument, types[argument.name], user) for argument in given}
     items = [(argument.name, _read(app, argument, list_of(types[argument.name]), user)) for argument in lists]

@@ -15,7 +15,7 @@ from treadle.errors import TreadleError
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that is there already is replaced only at the end, and keeps its permissions."""
+    """Yields a draft that takes the file's place only at the end, with the old file's permissions."""
     try:
         if path.exists() and not path.is_file():
             raise TreadleError(f"{path} is a folder, a pipe or a device. Name a file, or leave it out for stdout.")
@@ -37,7 +37,7 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def whole_stdout() -> Iterator[BinaryIO]:
-    """A terminal gets it as text without control codes, and anything else byte for byte."""
+    """Yields a draft that is printed at the end: byte for byte, or to a terminal without control codes."""
     with TemporaryFile() as draft:
         yield draft
         draft.seek(0)

@@ -9,6 +9,7 @@ import typer
 
 from treadle.cli.output import one_line, tell
 from treadle.errors import TreadleError
+from treadle.values.dates import from_millis, iso
 
 FORMAT = "TREADLE_LOG_FORMAT"
 BAD_CALL = 2  # the exit code
@@ -16,14 +17,14 @@ BAD_CALL = 2  # the exit code
 log = logging.getLogger("treadle")
 
 
-class _Teller(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         tell(self.format(record), colour="yellow" if record.levelno >= logging.WARNING else None)
 
 
 class _Timed(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        """An event can quote users' text, which must not pass for lines of the log."""
+        """Puts an event on one line, since the users' text in it must not pass for lines of the log."""
         message = one_line(record.message) if hasattr(record, "facts") else record.message
         return f"{self.formatTime(record, '%Y-%m-%dT%H:%M:%S%z')} {record.levelname} {message}"
 
@@ -31,7 +32,6 @@ class _Timed(logging.Formatter):
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         from treadle.outside.scrubber import scrub_traceback
-        from treadle.values.dates import from_millis, iso
 
         time = iso(from_millis(int(record.created * 1000)))
         entry = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
@@ -42,23 +42,23 @@ class _Json(logging.Formatter):
 
 
 def as_logged(text: str) -> str:
-    """For a signal handler, which cannot log: the text as a line of the log, where that is JSON."""
+    """Returns the text as a line of the log, where that is JSON. It is for a signal handler, which cannot log."""
     for handler in logging.getLogger().handlers:
-        if isinstance(handler, _Teller):
+        if isinstance(handler, _StderrHandler):
             return handler.format(logging.makeLogRecord({"msg": text, "levelname": "INFO"}))
     return text
 
 
 @contextmanager
-def told(environ: Mapping[str, str], *, timed: bool) -> Iterator[None]:
+def logging_to_stderr(environ: Mapping[str, str], *, timed: bool) -> Iterator[None]:
     wanted = environ.get(FORMAT, "").strip().lower() or "text"
     if timed and wanted not in ("text", "json"):
         raise TreadleError(f"{FORMAT} is `{environ[FORMAT]}`. Set it to `text` or `json`.")
-    teller, level, as_json = _Teller(), log.level, timed and wanted == "json"
+    handler, level, as_json = _StderrHandler(), log.level, timed and wanted == "json"
     if timed:
-        teller.setFormatter(_Json() if as_json else _Timed())
-    heard = logging.getLogger() if as_json else log  # libraries' warnings must be JSON too
-    heard.addHandler(teller)
+        handler.setFormatter(_Json() if as_json else _Timed())
+    logger = logging.getLogger() if as_json else log  # libraries' warnings must be JSON too
+    logger.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
         yield
@@ -68,5 +68,5 @@ def told(environ: Mapping[str, str], *, timed: bool) -> Iterator[None]:
         log.error("%s", error)
         raise typer.Exit(BAD_CALL) from None
     finally:
-        heard.removeHandler(teller)
+        logger.removeHandler(handler)
         log.setLevel(level)

@@ -1,7 +1,11 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,7 +13,7 @@ HERE = Path()
 
 
 def filled(text: str | None) -> str | None:
-    """An unset shell variable must not pass for an option that was left out."""
+    """Refuses empty text, so that an unset shell variable does not pass for an option that was left out."""
     if text == "":
         raise typer.BadParameter("It is empty. Give it a value, or leave it out.")
     return text
@@ -36,3 +40,37 @@ Interval = Annotated[
     str | None,
     typer.Option("--interval", metavar="DURATION", help="With --for-each: the time from one run to the next, as 2s."),
 ]
+At = Annotated[
+    str | None, typer.Option("--at", metavar="DATE", help="When it is due. Without a zone, it is in the app's.")
+]
+Key = Annotated[
+    str | None, typer.Option("--key", metavar="KEY", callback=filled, help="Replace the waiting run with this key.")
+]
+Calls = Annotated[
+    int | None, typer.Option("--calls", metavar="N", min=1, help="The most emails and HTTP calls open at once.")
+]
+
+
+@dataclass(frozen=True, slots=True)
+class JobOptions:
+    """The job to start, as it was typed."""
+
+    workflow: Annotated[str, typer.Argument(metavar="WORKFLOW", help="The workflow's name.")]
+    arguments: Arguments = None
+    at: At = None
+    for_each: ForEach = None
+    interval: Interval = None
+    key: Key = None
+    user: AsUser = None
+
+
+def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer, which has no groups of options, the fields of `JobOptions` in place of the first parameter."""
+    shared, (_, *own) = signature(JobOptions).parameters, signature(command).parameters.values()
+
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        command(JobOptions(**{name: given.pop(name) for name in shared}), **given)
+
+    gathered.__signature__ = Signature([*shared.values(), *own])  # type: ignore[attr-defined]
+    return gathered

@@ -25,6 +25,7 @@ def prepare_streams() -> None:
 
 
 def safe(text: str) -> str:
+    """Returns the text with its control codes escaped."""
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
@@ -42,7 +43,7 @@ def say_all(lines: Iterable[str]) -> None:
 
 
 def tell(text: str, *, colour: str | None = None) -> None:
-    """Never fails: work must not stop because nobody reads about it."""
+    """Prints to stderr. It never fails: work must not stop because nobody reads about it."""
     text = safe(text)
     if colour and sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
         text = typer.style(text, fg=colour)
@@ -61,7 +62,7 @@ def say_json(data: Any) -> None:
 
 
 def say_json_list(entries: Iterable[Any]) -> None:
-    """An entry a line, each as it comes."""
+    """Prints a JSON array with an entry on each line, as they come."""
     before = "[\n"
     for entry in entries:
         print(before, json.dumps(entry), sep="", end="")
@@ -70,11 +71,11 @@ def say_json_list(entries: Iterable[Any]) -> None:
 
 
 def abandon(stream: TextIO) -> None:
-    """For a stream that cannot be written, or Python would fail on its buffer again as it exits."""
+    """Points a broken stream at the null device, or Python would fail on its buffer again as it exits."""
     with Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def command_line(folder: Path, *words: str) -> str:
-    """As it can be pasted into the shell that this command came from."""
+    """Returns a `treadle` command that can be pasted into the shell that this one came from."""
     return shlex.join(["treadle", *words, *(() if folder.resolve() == Path.cwd() else ("--app", str(folder)))])

@@ -22,10 +22,11 @@ from treadle.cli.commands import (
     simulating,
     working,
 )
+from treadle.cli.logs import BAD_CALL
 from treadle.cli.output import abandon, prepare_streams, say, tell
 from treadle.errors import TreadleError
 
-BAD_CALL, INTERRUPTED, PIPE_CLOSED = 2, 130, 141  # the last two are the shell's own
+INTERRUPTED, PIPE_CLOSED = 130, 141  # the shell's own exit codes
 
 # Plain help and errors: they start faster than Rich's, and read nothing as markup.
 program = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"max_content_width": 120})
@@ -35,7 +36,7 @@ for topic in (project, deploying, working, serving, listing, control, data, simu
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
+        from importlib.metadata import version  # 8 ms that no other command needs
 
         say(f"treadle {version('treadle')}")
         raise typer.Exit
@@ -54,9 +55,9 @@ def _treadle(
 
 
 def main(words: Sequence[str]) -> int:
-    """Returns the exit code."""
+    """Runs a command. Returns the exit code."""
     prepare_streams()
-    # A slice of runs, or the requests that wait for one commit, pass the usual 700 and would be searched over and over.
+    # A batch of runs, or the requests that wait for one commit, pass the usual 700 and would be searched over and over.
     gc.set_threshold(10_000)
     try:
         with signals.handled_by(signal.default_int_handler):

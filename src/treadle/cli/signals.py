@@ -24,7 +24,7 @@ def handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[N
 
 @contextmanager
 def stopping(stop: Callable[[], None]) -> Iterator[list[int]]:
-    """Passes each signal on to a worker's `stop`. Returns the list of those that have come."""
+    """Passes each signal on to a worker's `stop`. Yields the list of those that have come."""
     received: list[int] = []
 
     def handle(number: int, frame: FrameType | None) -> None:

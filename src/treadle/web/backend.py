@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import TypeVar
 
-from treadle.app import Engine, access, calling
+from treadle.app import Engine, calling
+from treadle.app.auth import AuthView
 from treadle.definition.model import Definition
 from treadle.engine.admin.reports import JobReport, job_report
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -44,8 +45,7 @@ class Backend:
         self.app, self.prefix = app, prefix
         self.findings = Findings()
         self.caller = app.caller if works else None
-        with app.database.write(load=True) as unit:
-            access.claim_site(unit.tx, prefix, switch=switch)
+        app.auth.claim_site(prefix, switch=switch)
         self._writer = ThreadPoolExecutor(1, "treadle-write")
         self._readers = ThreadPoolExecutor(READERS, "treadle-read")
         self._lookout = ThreadPoolExecutor(1, "treadle-look")  # for quick reads, which no slow search may hold up
@@ -98,7 +98,7 @@ class Backend:
             site = Sites(unit.tx).find()
             if site is None or site.prefix != self.prefix:
                 raise TreadleError("This database has been switched to another prefix. Stop this server.")
-            tokens = {token.digest: token for token in access.list_tokens(unit.tx)}
+            tokens = {token.digest: token for token in AuthView(unit).tokens()}
             return Current(unit.deployment.definition, tokens, site, asked)
 
         self._current = await self._read(self._lookout, look)

@@ -49,7 +49,7 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def start_anew(listener: socket.socket) -> NoReturn:
+def restart(listener: socket.socket) -> NoReturn:
     """Replaces this process by the same command. The socket stays open, so callers wait and none is refused."""
     listener.set_inheritable(True)
     os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, _INHERITED: str(listener.fileno())})
@@ -82,7 +82,7 @@ class Server(uvicorn.Server):
         self._end()
 
     def serve_on(self, listener: socket.socket) -> bool:
-        """Until it is stopped, or its worker meets an error. Returns whether the process should start anew."""
+        """Until it is stopped, or its worker meets an error. Returns whether the process should restart."""
         with ThreadPoolExecutor(1, "treadle-work") as thread:
             working = thread.submit(self._worker.run) if self._worker else None
             try:

@@ -12,7 +12,7 @@ from treadle.errors import BadValue, TreadleError
 from treadle.values.words import counted
 
 if TYPE_CHECKING:
-    from treadle.engine.admin.control import ControlResult, ManualResult
+    from treadle.app.model import ControlResult, ManualResult
 
 commands = typer.Typer()
 
@@ -42,12 +42,12 @@ def pause(ids: Ids = None, everything: All = False, folder: Folder = HERE, as_js
     --all also holds back work that is scheduled later.
     """
     with open_app(folder) as app:
-        effect = app.pause(_chosen(ids, everything))
+        outcome = app.pause(_chosen(ids, everything))
     go_on = f"Go on with: {command_line(folder, 'resume', *(ids or ['--all']))}"
     if everything and not as_json:
-        say(f"Paused all work: {counted(effect.jobs, 'job')}, and whatever is scheduled from now on.\n{go_on}")
+        say(f"Paused all work: {counted(outcome.jobs, 'job')}, and whatever is scheduled from now on.\n{go_on}")
     else:
-        _report("paused", effect, as_json, go_on)
+        _report("paused", outcome, as_json, go_on)
 
 
 @commands.command()
@@ -58,11 +58,11 @@ def resume(ids: Ids = None, everything: All = False, folder: Folder = HERE, as_j
     """
     with open_app(folder) as app:
         was_paused = app.is_paused()
-        effect = app.resume(_chosen(ids, everything))
+        outcome = app.resume(_chosen(ids, everything))
     if everything and was_paused and not as_json:
-        say_all(["Resumed all work.", *effect.notes, _how_to_work(folder, ids)])
+        say_all(["Resumed all work.", *outcome.notes, _how_to_work(folder, ids)])
     else:
-        _report("resumed", effect, as_json, _how_to_work(folder, ids))
+        _report("resumed", outcome, as_json, _how_to_work(folder, ids))
 
 
 @commands.command()
@@ -79,10 +79,10 @@ def retry(
     """Make failed and held runs wait again."""
     if skip_step and result is not None:
         raise TreadleError("A step is skipped or has a result. Give --skip-step or --result, and not both.")
-    given = None if result is None else _given(result)
+    given = None if result is None else _read_result(result)
     with open_app(folder) as app:
-        effect = app.retry(_chosen(ids, everything), skip_step=skip_step, result=given)
-    _report("retried", effect, as_json, _how_to_work(folder, ids))
+        outcome = app.retry(_chosen(ids, everything), skip_step=skip_step, result=given)
+    _report("retried", outcome, as_json, _how_to_work(folder, ids))
 
 
 @commands.command()
@@ -100,8 +100,8 @@ def _chosen(ids: list[str] | None, everything: bool) -> list[str] | None:
     return ids or None
 
 
-def _given(text: str) -> "ManualResult":
-    from treadle.engine.admin.control import ManualResult
+def _read_result(text: str) -> "ManualResult":
+    from treadle.app.model import ManualResult
     from treadle.transfer.jsonl_file import DECODER, JSON_ERRORS
 
     try:
@@ -115,12 +115,12 @@ def _how_to_work(folder: Path, ids: list[str] | None) -> str:
     return f"If no worker is running: {command_line(folder, *words)}"
 
 
-def _report(did: str, effect: "ControlResult", as_json: bool, then: str | None = None) -> None:
+def _report(did: str, outcome: "ControlResult", as_json: bool, then: str | None = None) -> None:
     if as_json:
-        say_json({"jobs": effect.jobs, "runs": effect.runs, "notes": effect.notes})
+        say_json({"jobs": outcome.jobs, "runs": outcome.runs, "notes": outcome.notes})
         return
-    counts = [counted(count, noun) for noun, count in (("job", effect.jobs), ("run", effect.runs)) if count]
+    counts = [counted(count, noun) for noun, count in (("job", outcome.jobs), ("run", outcome.runs)) if count]
     say(f"{did.capitalize()} {' and '.join(counts)}." if counts else f"Nothing was {did}.")
-    say_all(effect.notes)
+    say_all(outcome.notes)
     if counts and then:
         say(then)

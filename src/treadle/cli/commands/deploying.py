@@ -1,5 +1,6 @@
 """Making a folder's files the current app: deploy."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,8 +11,6 @@ from treadle.cli.output import say_all, say_json
 from treadle.values.words import counted
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from treadle.app.deploying import DeployReport
 
 MOST_SHOWN = 20  # of the runs that would be held
@@ -39,7 +38,7 @@ def deploy(
         say_all(_lines(report, dry_run))
 
 
-def _lines(report: "DeployReport", dry_run: bool) -> "Iterator[str]":
+def _lines(report: "DeployReport", dry_run: bool) -> Iterator[str]:
     yield from map(str, report.changed) if report.changed else ["Nothing differs from the current app."]
     if report.held:
         total = counted(sum(each.count for each in report.held), "waiting run")

@@ -1,6 +1,8 @@
 """Keeping an app running: status, backup and restore."""
 
 import os
+from collections.abc import Iterator
+from datetime import timedelta, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,16 +12,13 @@ from treadle.cli.files import whole_file
 from treadle.cli.opening import open_app, zone_of
 from treadle.cli.options import HERE, AsJson, Folder
 from treadle.cli.output import command_line, say, say_all, say_json
-from treadle.errors import BadValue, TreadleError
+from treadle.errors import TreadleError
 from treadle.values.words import counted, span_text
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from datetime import tzinfo
-
     from treadle.app.status import Status
 
-UNWELL = 1  # the exit code
+UNHEALTHY = 1  # the exit code
 
 commands = typer.Typer()
 
@@ -37,23 +36,20 @@ def status(
 
     It exits with 1 past a threshold, while all work is paused, or while no live worker has the current code.
     """
-    from treadle.app import status as health
-    from treadle.values.dates import parse_duration
+    from treadle.app.status import Thresholds
+    from treadle.cli.arguments import read_duration
 
-    try:
-        limits = health.Thresholds(min_workers, parse_duration(max_lag).total_seconds(), max_held, max_failed)
-    except BadValue as error:
-        raise TreadleError(f"--max-lag: {error}") from None
+    lag = read_duration("--max-lag", max_lag) or timedelta()
+    limits = Thresholds(min_workers, lag.total_seconds(), max_held, max_failed)
     with open_app(folder) as app:
-        with app.database.read() as unit:
-            found = health.status(unit.tx)
+        found = app.status()
         problems = found.problems(limits)
         if as_json:
             say_json({"ok": not problems, "problems": problems, **found.to_json()})
         else:
             say_all([*_status_lines(found, zone_of(app)), "", *(problems or ["All is well."])])
     if problems:
-        raise typer.Exit(UNWELL)
+        raise typer.Exit(UNHEALTHY)
 
 
 @commands.command()
@@ -66,11 +62,9 @@ def backup(
 
     Workers may go on meanwhile.
     """
-    from treadle.app.backups import back_up
-    from treadle.store.backup.backup_file import is_backup
+    from treadle.app.backups import back_up, refuse_other_file
 
-    if file.is_file() and file.stat().st_size and not is_backup(file):
-        raise TreadleError(f"{file} is there already, and is not a backup. Name another file, or delete it first.")
+    refuse_other_file(file)
     with open_app(folder) as app, whole_file(file) as out:
         os.fchmod(out.fileno(), 0o600)
         made = back_up(app.database, out)
@@ -115,7 +109,7 @@ def restore(
         say(f"Then go on with:  {command_line(folder, 'resume', '--all')}")
 
 
-def _status_lines(found: "Status", zone: "tzinfo") -> "Iterator[str]":
+def _status_lines(found: "Status", zone: tzinfo) -> Iterator[str]:
     from treadle.cli.views.text import date_text, facts, table
 
     rows = ([each.worker, each.host, each.state, date_text(each.seen, zone)] for each in found.workers)

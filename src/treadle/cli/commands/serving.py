@@ -6,26 +6,27 @@ import re
 import sys
 import time
 from contextlib import ExitStack, closing
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from treadle.cli import signals
-from treadle.cli.commands.working import Calls
-from treadle.cli.opening import log, open_app, zone_of
-from treadle.cli.options import HERE, AsJson, Folder, filled
+from treadle.cli.logs import log
+from treadle.cli.opening import open_app, zone_of
+from treadle.cli.options import HERE, AsJson, Calls, Folder, filled
 from treadle.cli.output import command_line, say, say_all, say_json, say_json_list, tell
 from treadle.errors import TreadleError
+from treadle.values.dates import from_millis, iso
 
 if TYPE_CHECKING:
-    from treadle.store.auth.tokens import Limits
+    from treadle.app.model import Limits
 
 commands = typer.Typer()
 tokens = typer.Typer(help="Create, list and revoke the tokens of the APIs.", rich_markup_mode=None)
 commands.add_typer(tokens, name="token")
 
 _ONCE = "The link works once, within an hour."
-_DEFAULT_URL = "http://127.0.0.1:8000"
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What the token is called in lists.")]
 
@@ -50,12 +51,9 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Serve the dashboard and the APIs, and work on all jobs."""
-    from treadle.app import access
-    from treadle.app.sessions import sign_in_path
-    from treadle.engine.worker.worker import CALLS
     from treadle.web.backend import Backend
     from treadle.web.reloading import Reloader
-    from treadle.web.server import Server, address_of, listen, start_anew
+    from treadle.web.server import Server, address_of, listen, restart
 
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # a bad form is the caller's to hear about
     prefix, opened = (prefix or "").removesuffix("/"), time.time_ns()
@@ -63,17 +61,16 @@ def serve(
         with open_app(folder, timed_log=True) as app, ExitStack() as stack:
             reloader = None if no_reload else Reloader(app, opened)
             backend = stack.enter_context(closing(Backend(app, prefix=prefix, switch=switch, works=not no_worker)))
-            server = Server(backend, None if no_worker else app.worker(calls=calls or CALLS), reloader)
+            server = Server(backend, None if no_worker else app.worker(calls=calls), reloader)
             url = address_of(listener) + prefix
             local = address_of(listener).replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
-            with app.database.write(load=False) as unit:
-                access.note_address(unit.tx, local)
+            app.auth.note_address(local)
             with signals.stopping(server.stop):
                 log.info("Serving %s at %s, as process %d.", app.folder.resolve(), url, os.getpid())
                 if as_json:
-                    say_json({"url": url, "sign_in": local + prefix + sign_in_path(app)})
+                    say_json({"url": url, "sign_in": local + prefix + app.auth.sign_in_path()})
                 elif sys.stdout.isatty():
-                    say(f"Open the dashboard at {local}{prefix}{sign_in_path(app)}\n{_ONCE}")
+                    say(f"Open the dashboard at {local}{prefix}{app.auth.sign_in_path()}\n{_ONCE}")
                 else:  # whoever reads a log must not be able to sign in
                     log.info("For a link to the dashboard: %s", command_line(folder, "sign-in"))
                 sys.stdout.flush()
@@ -81,7 +78,7 @@ def serve(
             if not has_new_code:
                 log.info("Stopped. Unfinished work is kept.")
         if has_new_code:
-            start_anew(listener)
+            restart(listener)
 
 
 @commands.command("sign-in")
@@ -94,15 +91,10 @@ def sign_in(
     as_json: AsJson = False,
 ) -> None:
     """Print a link that signs in to the dashboard once."""
-    from treadle.app import sessions
-    from treadle.store.auth.tokens import Site, Sites
-
     if url is not None and not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
         raise TreadleError(f"--url: `{url}` is not the dashboard's address. Write it like https://ops.example.com.")
-    with open_app(folder) as app, app.database.write(load=False) as unit:
-        site = Sites(unit.tx).find() or Site("", "")
-        address = (url or site.url or _DEFAULT_URL).rstrip("/").removesuffix(site.prefix)
-        link = address + site.prefix + sessions.create_link(unit.tx)
+    with open_app(folder) as app:
+        link = app.auth.sign_in_link(url)
     if as_json:
         say_json({"sign_in": link})
     else:
@@ -124,14 +116,13 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Make a token, and show it this once. With limits, it reaches only what they name."""
-    from treadle.app import access
+    from treadle.app.auth import limits_for
 
     with open_app(folder) as app:
         limits = None
         if workflows or types or metrics:
-            limits = access.limits_for(app.definition, workflows or (), types or (), metrics=metrics)
-        with app.database.write(load=False) as unit:
-            secret = access.create_token(unit.tx, name, limits)
+            limits = limits_for(app.definition, workflows or (), types or (), metrics=metrics)
+        secret = app.auth.create_token(name, limits)
     if as_json:
         say_json({"token": secret, "name": name})
     else:
@@ -142,16 +133,10 @@ def create(
 @tokens.command("list")
 def list_(folder: Folder = HERE, as_json: AsJson = False) -> None:
     """List the tokens' names and limits."""
-    from dataclasses import asdict
-
-    from treadle.app import access
     from treadle.cli.views.text import date_text
-    from treadle.values.dates import from_millis, iso
 
     with open_app(folder) as app:
-        with app.database.read() as unit:
-            found = access.list_tokens(unit.tx)
-        zone = zone_of(app)
+        found, zone = app.auth.tokens(), zone_of(app)
     if as_json:
         say_json_list(
             {
@@ -174,10 +159,8 @@ def list_(folder: Folder = HERE, as_json: AsJson = False) -> None:
 @tokens.command()
 def revoke(name: Name, folder: Folder = HERE, as_json: AsJson = False) -> None:
     """End a token. Running servers refuse it within a second."""
-    from treadle.app import access
-
-    with open_app(folder) as app, app.database.write(load=False) as unit:
-        access.revoke_token(unit.tx, name)
+    with open_app(folder) as app:
+        app.auth.revoke_token(name)
     if as_json:
         say_json({"revoked": name})
     else:

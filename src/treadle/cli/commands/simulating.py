@@ -8,9 +8,10 @@ from typing import Annotated
 import typer
 
 from treadle.cli.opening import open_app
-from treadle.cli.options import HERE, Arguments, AsJson, AsUser, Folder, ForEach, Interval
+from treadle.cli.options import HERE, Arguments, AsJson, AsUser, Folder, ForEach, Interval, JobOptions
 from treadle.cli.output import say_all, say_json
 from treadle.errors import BadValue, TreadleError
+from treadle.values.dates import parse_date, parse_duration
 
 commands = typer.Typer()
 
@@ -50,7 +51,7 @@ def simulate(
         last = _end(until, first, zone)
         with Simulation(app, first, replies) as simulation:
             if workflow is not None:
-                typed.start(simulation.app, workflow, arguments, for_each=for_each, interval=interval, user=user)
+                typed.start(simulation.app, JobOptions(workflow, arguments, None, for_each, interval, user=user))
             report = simulation.run(last, max_runs or MOST_RUNS)
             if as_json:
                 say_json(report.to_json())
@@ -59,8 +60,6 @@ def simulate(
 
 
 def _end(text: str, start: datetime, zone: tzinfo) -> datetime:
-    from treadle.values.dates import parse_date, parse_duration
-
     with suppress(BadValue, OverflowError):
         return start + parse_duration(text)
     try:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from treadle.cli import signals
-from treadle.cli.opening import log, open_app
-from treadle.cli.options import HERE, Arguments, AsJson, AsUser, Folder, ForEach, Interval, filled
+from treadle.cli.logs import log
+from treadle.cli.opening import open_app
+from treadle.cli.options import HERE, AsJson, Calls, Folder, JobOptions, with_job_options
 from treadle.cli.output import command_line, say, say_all, say_json, tell
 
 if TYPE_CHECKING:
@@ -19,69 +20,39 @@ NOT_DONE = 1  # the exit code
 
 commands = typer.Typer()
 
-Workflow = Annotated[str, typer.Argument(metavar="WORKFLOW", help="The workflow's name.")]
-At = Annotated[
-    str | None, typer.Option("--at", metavar="DATE", help="When it is due. Without a zone, it is in the app's.")
-]
-Key = Annotated[
-    str | None, typer.Option("--key", metavar="KEY", callback=filled, help="Replace the waiting run with this key.")
-]
-Calls = Annotated[
-    int | None, typer.Option("--calls", metavar="N", min=1, help="The most emails and HTTP calls open at once.")
-]
-
 
 @commands.command()
-def run(
-    workflow: Workflow,
-    arguments: Arguments = None,
-    at: At = None,
-    for_each: ForEach = None,
-    interval: Interval = None,
-    key: Key = None,
-    user: AsUser = None,
-    calls: Calls = None,
-    folder: Folder = HERE,
-    as_json: AsJson = False,
-) -> None:
+@with_job_options
+def run(job: JobOptions, calls: Calls = None, folder: Folder = HERE, as_json: AsJson = False) -> None:
     """Start a job and work on it until it ends."""
     from treadle.cli.arguments import start
 
     with open_app(folder) as app:
-        started = start(app, workflow, arguments, for_each=for_each, interval=interval, user=user, at=at, key=key)
+        started = start(app, job)
         if started.repeat:
             tell(_repeat_text(started.job))
         _follow(app, started.job, calls, as_json)
 
 
 @commands.command()
-def schedule(
-    workflow: Workflow,
-    arguments: Arguments = None,
-    at: At = None,
-    for_each: ForEach = None,
-    interval: Interval = None,
-    key: Key = None,
-    user: AsUser = None,
-    folder: Folder = HERE,
-    as_json: AsJson = False,
-) -> None:
+@with_job_options
+def schedule(job: JobOptions, folder: Folder = HERE, as_json: AsJson = False) -> None:
     """Start a job, and leave it for a worker."""
     from treadle.cli.arguments import start
     from treadle.cli.views.text import date_text
 
     with open_app(folder) as app:
-        started = start(app, workflow, arguments, for_each=for_each, interval=interval, user=user, at=at, key=key)
+        started = start(app, job)
         _mention_pause(app)
         if as_json:
             say_json({"job": started.job, "run": started.run, "repeat": started.repeat})
         elif started.repeat:
             say(_repeat_text(started.job))
         elif started.run is None:
-            say(f"{started.job} ({workflow}) is done: its list is empty.")
+            say(f"{started.job} ({job.workflow}) is done: its list is empty.")
         else:
             due = date_text(app.run(started.run).due, app.definition.settings.zone)
-            say(f"Scheduled {started.job} ({workflow}). Its first run is {started.run}, due {due}.")
+            say(f"Scheduled {started.job} ({job.workflow}). Its first run is {started.run}, due {due}.")
             say(f"Work on it now:    {command_line(folder, 'follow', started.job)}")
             say(f"Or keep a worker:  {command_line(folder, 'work')}")
 
@@ -106,10 +77,8 @@ def work(
     as_json: AsJson = False,
 ) -> None:
     """Work on all jobs, calendars and triggers."""
-    from treadle.engine.worker.worker import CALLS
-
     with open_app(folder, timed_log=True) as app:
-        worker = app.worker(calls=calls or CALLS)
+        worker = app.worker(calls=calls)
         with signals.stopping(worker.stop) as received:
             log.info("Working on %s, as process %d.", folder.resolve(), os.getpid())
             _mention_pause(app)
@@ -123,12 +92,11 @@ def work(
 
 
 def _follow(app: "Engine", name: str, calls: int | None, as_json: bool) -> None:
+    from treadle.app.model import DONE
     from treadle.cli.views.jobs import advice_lines, summary_lines
     from treadle.cli.views.progress import showing_progress
-    from treadle.engine.worker.worker import CALLS
-    from treadle.store.records import DONE
 
-    follower = app.follower(name, calls=calls or CALLS)
+    follower = app.follower(name, calls=calls)
     zone, began = app.definition.settings.zone, time.monotonic()
     with signals.stopping(follower.stop), showing_progress(zone) as show:
         job = follower.run(show)

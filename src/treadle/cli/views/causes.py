@@ -4,15 +4,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+from treadle.app.model import cause_of
 from treadle.cli.output import one_line
-from treadle.engine.admin.causes import cause_of
 from treadle.values.words import counted
 
 MOST_SHOWN = 5
 MOST_KEPT = 1000
 
 
-class Troubled(Protocol):
+class StoppedRun(Protocol):
+    """A real or a simulated run that has failed or is held."""
+
     @property
     def run(self) -> str: ...
     @property
@@ -25,11 +27,11 @@ class Troubled(Protocol):
 
 @dataclass(slots=True)
 class _Cause:
-    first: Troubled
+    first: StoppedRun
     count: int = 0
 
 
-def cause_lines(runs: Iterable[Troubled]) -> Iterator[str]:
+def cause_lines(runs: Iterable[StoppedRun]) -> Iterator[str]:
     causes: dict[str, _Cause] = {}
     rest = 0
     for run in runs:

@@ -17,7 +17,7 @@ _HEADER = ("JOB", "WORKFLOW", "STATE", "DONE", "AGE", "RUNS")
 
 
 def job_table(app: Engine, jobs: Iterable[JobReport], *, everything: bool) -> Iterator[str]:
-    """Each job is followed by its child jobs."""
+    """Returns a table in which each job is followed by its child jobs."""
 
     def rows() -> Iterator[tuple[str, ...]]:
         for job in jobs:
@@ -49,7 +49,7 @@ def summary_lines(job: JobReport, zone: tzinfo, seconds: float) -> Iterator[str]
 
 
 def advice_lines(app: Engine, job: JobReport) -> Iterator[str]:
-    """What went wrong, and the commands that come next."""
+    """Yields what went wrong, and the commands that come next."""
     troubles = [state for state in (HELD, FAILED) if job.runs[state]]
     if job.reason:
         yield job.reason

@@ -67,6 +67,7 @@ def plain_lines(progress: Progress, clock: Callable[[], float] = time.monotonic)
 
 @contextmanager
 def _bar(progress: Progress) -> Iterator[Callable[[JobReport], None]]:
+    # Hoisted, these would add 20 ms to every `run` without a terminal.
     from rich.console import Console
     from rich.live import Live
     from rich.progress_bar import ProgressBar

@@ -27,7 +27,7 @@ def run_lines(run: RunDetail, zone: tzinfo) -> Iterator[str]:
             "time": span_text(run.seconds) if run.started else None,
             "workload": workload_text(run.workload),
             "depth": str(run.depth),
-            "version": run.version + (" (not today's)" if run.outdated else ""),
+            "version": run.version + (" (not the current one)" if run.outdated else ""),
         }
     )
     if run.arguments:

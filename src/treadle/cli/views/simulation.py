@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
 
+from treadle.app.model import FAILED, HELD
 from treadle.app.simulation import Changes, SimulatedRun, SimulationReport
 from treadle.cli.views.causes import cause_lines
 from treadle.cli.views.text import clipped, columns, counts_text, date_text, value_text
-from treadle.store.records import FAILED, HELD
 from treadle.values.types import BUILT_IN_FIELDS
 from treadle.values.words import counted, with_failed_steps, workload_text
 

@@ -6,8 +6,8 @@ from itertools import chain, islice
 
 from rich.cells import cell_len, set_cell_size
 
+from treadle.app.model import Sample
 from treadle.cli.output import one_line
-from treadle.store.codec import Sample
 from treadle.values.convert import to_text
 from treadle.values.dates import local
 from treadle.values.lists import ListView
@@ -25,7 +25,7 @@ def counts_text(counts: Mapping[str, int]) -> str:
 
 
 def value_text(value: Value, zone: tzinfo) -> str:
-    """On one line."""
+    """Returns a value as one line of text."""
     match value:
         case None:
             return "empty"
@@ -63,5 +63,5 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], otherwise: str) 
 
 
 def facts(named: Mapping[str, str | None]) -> Iterator[str]:
-    """Those that there are, a line each."""
+    """Returns a line for each fact that is not empty."""
     return columns(((name, fact) for name, fact in named.items() if fact), "  ")

@@ -1,4 +1,4 @@
-"""What an expression gave."""
+"""An expression's result as text."""
 
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
@@ -11,7 +11,7 @@ WIDEST_CELL = 40
 
 
 def result_lines(value: Value, zone: tzinfo) -> Iterator[str]:
-    """A thing has a line for each field, and a list a line for each item."""
+    """Yields a line for each field of a thing, or each item of a list."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict):
@@ -25,7 +25,7 @@ def result_lines(value: Value, zone: tzinfo) -> Iterator[str]:
 
 
 def _thing_table(things: list[dict[str, Any]], zone: tzinfo) -> Iterator[str]:
-    """Without the columns that would only make it wide."""
+    """Returns a table without the columns that would only make it wide."""
     filled = {name for thing in things for name, value in thing.items() if not _is_empty(value)}
     fields = [name for name in next(filter(None, things)) if name in filled and name not in (CREATED, MODIFIED)]
     fields.sort(key=lambda name: name != ID)

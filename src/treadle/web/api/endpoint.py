@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from treadle.app.access import digest_of
+from treadle.app.auth import digest_of
 from treadle.app.resending import KeyReused
 from treadle.errors import TreadleError
 from treadle.store import Busy, Rejected

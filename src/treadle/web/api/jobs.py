@@ -9,7 +9,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from treadle.app import Engine, access, calling
+from treadle.app import Engine, auth, calling
 from treadle.app.calling import Call
 from treadle.definition.model import Workflow
 from treadle.engine.admin.control import ControlResult
@@ -168,7 +168,7 @@ def _job(context: RequestContext, unit: UnitOfWork) -> int:
     """Returns the job in the address. One that the token may not reach is refused as if there were none."""
     name = context.request.path_params["job"]
     number = number_in(name, "job") or 0
-    if not unit.tx.jobs.find(number) or not access.may_reach_job(context.require_token(), unit.job(number)):
+    if not unit.tx.jobs.find(number) or not auth.may_reach_job(context.require_token(), unit.job(number)):
         raise Refusal(404, "NOT_FOUND", f"There is no job `{short(name)}`. Ids look like job-12.")
     return number
 

@@ -13,7 +13,6 @@ from starlette.routing import BaseRoute, Route, Router
 from starlette.types import Receive, Scope, Send
 
 from treadle.app import Engine
-from treadle.app.sessions import sign_in_path
 from treadle.python.app import App
 from treadle.web.backend import Backend
 from treadle.web.dashboard import assets
@@ -91,7 +90,7 @@ class Dashboard:
 
     def sign_in_path(self) -> str:
         """What to put after the path that it is mounted at, for a link that signs in once."""
-        return self._prefix + sign_in_path(self._open()[0].app)
+        return self._prefix + self._open()[0].app.auth.sign_in_path()
 
     def close(self) -> None:
         if self._opened:

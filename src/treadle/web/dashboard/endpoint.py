@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from treadle.app import sessions
+from treadle.app.auth import AuthView
 from treadle.app.model import StoreError
 from treadle.errors import TreadleError
 from treadle.web.backend import Backend
@@ -146,14 +146,14 @@ class SignInEndpoint(Endpoint):
         request.scope["query_string"] = b""  # a server that the dashboard is mounted on logs from here
         response = await super()._answer(request)
         if key and response.status_code >= 400:  # as for an unknown Host; a proxy has logged it all the same
-            await asyncio.to_thread(sessions.end_link, self._services.backend.app.database, key)
+            await asyncio.to_thread(self._services.backend.app.auth.end_link, key)
         return response
 
 
 def _identify(context: RequestContext) -> None:
     scheme, _, token = context.request.headers.get("authorization", "").partition(" ")
     cookie = context.request.cookies.get(context.cookie_name)
-    with context.app.database.view(sessions.SessionView) as view:
+    with context.app.database.view(AuthView) as view:
         if cookie and view.is_signed_in(cookie):
             context.session, context.is_known = cookie, True
         elif scheme.lower() == "bearer":

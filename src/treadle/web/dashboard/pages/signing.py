@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from treadle.app import sessions
+from treadle.app.auth import SESSION_SECONDS, AuthView
 from treadle.web.dashboard.context import RequestContext
 
 
@@ -19,19 +19,19 @@ def by_form(context: RequestContext) -> Response:
 
 
 def sign_out(context: RequestContext) -> Response:
-    sessions.sign_out(context.app.database, context.session or "", everywhere=bool(context.field("everywhere")))
+    context.app.auth.sign_out(context.session or "", everywhere=bool(context.field("everywhere")))
     response = context.redirect(context.url("/sign-in"))
     context.set_cookie(response, context.cookie_name, "", 0)
     return response
 
 
 def _sign_in(context: RequestContext, secret: str, back: str, problem: str, *, by_link: bool) -> Response:
-    with context.app.database.view(sessions.SessionView) as view:
+    with context.app.database.view(AuthView) as view:
         is_signed_in = view.is_signed_in(context.request.cookies.get(context.cookie_name, ""))
-    session = sessions.sign_in(context.app.database, secret, by_link=by_link)
+    session = context.app.auth.sign_in(secret, by_link=by_link)
     if not (session or is_signed_in):
         return context.render("sign_in.html", 401, {"WWW-Authenticate": "Bearer"}, back=back, problem=problem)
     response = context.redirect(back)
     if session:
-        context.set_cookie(response, context.cookie_name, session, sessions.SESSION_SECONDS)
+        context.set_cookie(response, context.cookie_name, session, SESSION_SECONDS)
     return response
