@@ -3,8 +3,11 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
+from support.command import Command
 from support.harness import Harness
 from support.postgres import Postgres, programs
+from support.smtp import MailServer
+from support.web import WebServer
 
 from treadle.store import Store
 
@@ -64,3 +67,26 @@ def start(tmp_path, environ):
     """Returns a Harness for the text of an app.yaml. Keywords are variables of its environment."""
     with ExitStack() as stack:
         yield lambda text, **variables: stack.enter_context(Harness(tmp_path, text, environ | variables))
+
+
+@pytest.fixture
+def treadle(tmp_path, environ, monkeypatch, capsys):
+    """The command, in an empty folder and with no variables of Treadle's but those in `environ`."""
+    for name in [name for name in os.environ if name.startswith("TREADLE_")]:
+        monkeypatch.delenv(name)
+    for name, value in environ.items():
+        monkeypatch.setenv(name, value)
+    with Command(tmp_path, capsys) as command:
+        yield command
+
+
+@pytest.fixture
+def web():
+    with WebServer() as server:
+        yield server
+
+
+@pytest.fixture
+def mail():
+    with MailServer() as server:
+        yield server

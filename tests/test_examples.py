@@ -5,18 +5,11 @@ from email import message_from_bytes, policy
 
 import pytest
 from support.harness import EXAMPLES, START, example
-from support.web import WebServer
 
 from treadle.app import Simulation
 from treadle.definition import load
 
 NAMES = sorted(path.parent.name for path in EXAMPLES.glob("*/app.yaml"))
-
-
-@pytest.fixture
-def web():
-    with WebServer() as server:
-        yield server
 
 
 def outbox(h):

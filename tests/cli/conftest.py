@@ -1,7 +1,4 @@
-import os
-
 import pytest
-from support.command import Command
 
 APP = """
     settings:
@@ -57,12 +54,7 @@ APP = """
 
 
 @pytest.fixture
-def treadle(tmp_path, environ, monkeypatch, capsys):
+def treadle(treadle):
     """The command, on an app that a test may write over."""
-    for name in [name for name in os.environ if name.startswith("TREADLE_")]:
-        monkeypatch.delenv(name)
-    for name, value in environ.items():
-        monkeypatch.setenv(name, value)
-    with Command(tmp_path, capsys) as command:
-        command.write(APP)
-        yield command
+    treadle.write(APP)
+    return treadle

@@ -4,13 +4,6 @@ import pytest
 from support.postgres import Postgres
 from support.processes import Site
 from support.proxy import Proxy
-from support.web import WebServer
-
-
-@pytest.fixture
-def web():
-    with WebServer() as server:
-        yield server
 
 
 @pytest.fixture

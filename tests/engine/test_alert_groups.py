@@ -5,7 +5,6 @@ import string
 from itertools import product
 
 import pytest
-from support.smtp import MailServer
 
 from treadle.engine.admin.causes import cause_of
 
@@ -36,12 +35,6 @@ LOOP = """
       - {schedule: hourly, with: {n: "${n + 1}"}, after: 1h}
 """
 WORDS = ["".join(letters) for letters in product(string.ascii_lowercase, repeat=2)]
-
-
-@pytest.fixture
-def mail():
-    with MailServer() as server:
-        yield server
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """The email at a job's first failed or held run."""
 
 import pytest
-from support.smtp import MailServer
 
 APP = """
 settings:
@@ -27,12 +26,6 @@ workflows:
     steps:
       - {fail: no, on_error: continue}
 """
-
-
-@pytest.fixture
-def mail():
-    with MailServer() as server:
-        yield server
 
 
 @pytest.fixture

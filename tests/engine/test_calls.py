@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 from support.smtp import MailServer
-from support.web import HANG_UP, PATIENCE, WebServer, closed_port
+from support.web import HANG_UP, PATIENCE, closed_port
 
 from treadle.engine.admin.control import ManualResult
 from treadle.errors import TreadleError
@@ -66,10 +66,9 @@ OK = (200, {"code": "ok"})
 
 
 @pytest.fixture
-def web():
-    with WebServer() as server:
-        server.script(OK)
-        yield server
+def web(web):
+    web.script(OK)
+    return web
 
 
 @pytest.fixture

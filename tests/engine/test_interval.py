@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 import pytest
-from support.web import WebServer
 
 APP = """
 types:
@@ -59,12 +58,6 @@ def test_after_a_retry(start):
     app.app.retry([job])
     app.work("1h")
     assert gaps(app) == [10] * 5
-
-
-@pytest.fixture
-def web():
-    with WebServer() as server:
-        yield server
 
 
 def test_after_waiting_for_another_limit(start, web):

@@ -6,7 +6,6 @@ from decimal import Decimal
 from fractions import Fraction
 
 import pytest
-from support.web import WebServer
 
 from treadle.definition import compile_version, from_source
 from treadle.errors import TreadleError
@@ -14,12 +13,6 @@ from treadle.errors import TreadleError
 LONG, HUGE = 1234567890123456, 820982911946154508
 
 sqlite_only = pytest.mark.parametrize("database", ["sqlite"])
-
-
-@pytest.fixture
-def web():
-    with WebServer() as server:
-        yield server
 
 
 @sqlite_only

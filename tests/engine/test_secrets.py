@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 from support.smtp import MailServer
-from support.web import HANG_UP, WebServer
+from support.web import HANG_UP
 
 SECRET = "sk-live-4f9a8b7c6d5e"
 APP = """
@@ -55,12 +55,6 @@ USES = {
     "key": '- {schedule: take, after: 2d, key: "${reply\'s word}"}',
     "per": f"- {{schedule: take, for_each: '[1, 2]', with: {WORD}}}",
 }
-
-
-@pytest.fixture
-def web():
-    with WebServer() as server:
-        yield server
 
 
 @pytest.fixture

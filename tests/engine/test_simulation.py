@@ -6,7 +6,6 @@ from datetime import timedelta
 import pytest
 from support.harness import START
 from support.smtp import MailServer
-from support.web import WebServer
 
 from treadle.app import Engine, Simulation
 from treadle.errors import TreadleError
@@ -52,12 +51,6 @@ NIGHTLY = """
       - create: Note
 """
 DAY = timedelta(days=1)
-
-
-@pytest.fixture
-def web():
-    with WebServer() as server:
-        yield server
 
 
 @pytest.fixture

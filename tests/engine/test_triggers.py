@@ -3,7 +3,6 @@
 import textwrap
 
 import pytest
-from support.web import WebServer
 
 APP = """
 types:
@@ -44,12 +43,6 @@ LATER = (503, {}, {"Retry-After": 60})
 
 def price(value):
     return f"- {{change: item, set: {{price: {value}}}}}"
-
-
-@pytest.fixture
-def web():
-    with WebServer() as server:
-        yield server
 
 
 @pytest.fixture

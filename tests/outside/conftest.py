@@ -83,12 +83,6 @@ def step(tmp_path):
 
 
 @pytest.fixture
-def web():
-    with WebServer() as server:
-        yield server
-
-
-@pytest.fixture
 def other_web():
     with WebServer() as server:
         yield server

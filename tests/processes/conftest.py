@@ -2,20 +2,6 @@ from contextlib import ExitStack
 
 import pytest
 from support.processes import Site
-from support.smtp import MailServer
-from support.web import WebServer
-
-
-@pytest.fixture
-def web():
-    with WebServer() as server:
-        yield server
-
-
-@pytest.fixture
-def mail():
-    with MailServer() as server:
-        yield server
 
 
 @pytest.fixture

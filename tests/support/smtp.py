@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from email import message_from_bytes, policy
 
 from aiosmtpd.smtp import SMTP, AuthResult
-from support.web import HANG_UP, PATIENCE
+from support.web import HANG_UP, PATIENCE, ScriptedServer
 
 
 @dataclass(frozen=True)
@@ -22,38 +22,20 @@ class Mail:
         return message_from_bytes(self.raw, policy=policy.default)
 
 
-class MailServer:
+class MailServer(ScriptedServer):
     """`mails` holds every message that arrived, whatever it was then answered.
 
-    Set `answer` to a function of the mail that gives a line such as "451 Later" or `HANG_UP`, or call `script`.
-    `refuse` maps a recipient to its answer. After `block()`, mail is recorded but not answered until `release()`.
+    An answer is a line such as "451 Later", or `HANG_UP`. `refuse` maps a recipient to its answer.
     `tls` offers STARTTLS, or with `smtps` is used from the start. `login` is the (user, password) that it demands.
     """
 
     def __init__(self, *, tls=None, smtps=False, login=None, **options):
-        self.mails, self.logins, self.refuse = [], [], {}
-        self.answer = lambda mail: "250 OK"
+        super().__init__("250 OK")
+        self.mails, self.logins, self.refuse = self.received, [], {}
         self._tls, self._smtps, self._login, self._options = tls, smtps, login, options
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=256)
         self.port = self._socket.getsockname()[1]
         self.url = f"{'smtps' if smtps else 'smtp'}://127.0.0.1:{self.port}"
-        self._arrived, self._open = threading.Condition(), threading.Event()
-        self._open.set()
-
-    def script(self, *answers):
-        """Returns these in turn, and the last from then on."""
-        waiting = list(answers)
-        self.answer = lambda mail: waiting.pop(0) if len(waiting) > 1 else waiting[0]
-
-    def block(self):
-        self._open.clear()
-
-    def release(self):
-        self._open.set()
-
-    def wait_for(self, count):
-        with self._arrived:
-            assert self._arrived.wait_for(lambda: len(self.mails) >= count, PATIENCE), len(self.mails)
 
     async def handle_MAIL(self, server, session, envelope, address, options):
         if self._login and not session.authenticated:
@@ -68,10 +50,8 @@ class MailServer:
 
     async def handle_DATA(self, server, session, envelope):
         mail = Mail(envelope.mail_from, envelope.rcpt_tos, envelope.content, self._smtps or session.ssl is not None)
-        with self._arrived:
-            self.mails.append(mail)
-            self._arrived.notify_all()
-        while not self._open.is_set():
+        self.record(mail)
+        while not self.answering.is_set():
             await asyncio.sleep(0.005)
         answer = self.answer(mail)
         if answer is HANG_UP:

@@ -16,6 +16,39 @@ PATIENCE = 30  # seconds after which a wait is a failure
 HANG_UP = object()  # as an answer: close the connection without a word
 
 
+class ScriptedServer:
+    """Records what arrives, and answers as a test says: set `answer` to a function of what arrived, or call `script`.
+
+    After `block()`, what arrives is recorded but gets no answer until `release()`.
+    """
+
+    def __init__(self, usual_answer):
+        self.received = []
+        self.script(usual_answer)
+        self._arrived, self.answering = threading.Condition(), threading.Event()
+        self.release()
+
+    def script(self, *answers):
+        """Answers with these in turn, and with the last from then on."""
+        waiting = list(answers)
+        self.answer = lambda _: waiting.pop(0) if len(waiting) > 1 else waiting[0]
+
+    def block(self):
+        self.answering.clear()
+
+    def release(self):
+        self.answering.set()
+
+    def record(self, arrival):
+        with self._arrived:
+            self.received.append(arrival)
+            self._arrived.notify_all()
+
+    def wait_for(self, count):
+        with self._arrived:
+            assert self._arrived.wait_for(lambda: len(self.received) >= count, PATIENCE), len(self.received)
+
+
 @dataclass(frozen=True)
 class Received:
     method: str
@@ -34,41 +67,22 @@ class Received:
         return parse_qs(urlsplit(self.path).query, keep_blank_values=True)
 
 
-class WebServer(ThreadingHTTPServer):
-    """Set `answer` to a function of the request, or call `script`. An answer is one of:
+class WebServer(ScriptedServer, ThreadingHTTPServer):
+    """`requests` holds every request that arrived. An answer is one of:
 
     - `(status, body)` or `(status, body, headers)`, where a body that is not bytes is sent as JSON;
     - `HANG_UP`;
     - an iterator of bytes, which are written as they are before the connection is closed.
-
-    After `block()`, requests are recorded but get no answer until `release()`.
     """
 
     request_queue_size = 256
 
     def __init__(self, tls=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        ScriptedServer.__init__(self, (200, {}))
+        ThreadingHTTPServer.__init__(self, ("127.0.0.1", 0), _Handler)
         self.port, self._tls = self.server_address[1], tls
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
-        self.requests = []
-        self.answer = lambda request: (200, {})
-        self._arrived, self._open, self._sockets = threading.Condition(), threading.Event(), set()
-        self._open.set()
-
-    def script(self, *answers):
-        """Returns these in turn, and the last from then on."""
-        waiting = list(answers)
-        self.answer = lambda request: waiting.pop(0) if len(waiting) > 1 else waiting[0]
-
-    def block(self):
-        self._open.clear()
-
-    def release(self):
-        self._open.set()
-
-    def wait_for(self, count):
-        with self._arrived:
-            assert self._arrived.wait_for(lambda: len(self.requests) >= count, PATIENCE), len(self.requests)
+        self.requests, self._sockets = self.received, set()
 
     def drop_connections(self):
         for connection in list(self._sockets):
@@ -76,10 +90,8 @@ class WebServer(ThreadingHTTPServer):
                 socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
     def receive(self, request):
-        with self._arrived:
-            self.requests.append(request)
-            self._arrived.notify_all()
-        self._open.wait()
+        self.record(request)
+        self.answering.wait()
         return self.answer(request)
 
     def finish_request(self, request, client_address):
