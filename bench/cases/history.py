@@ -81,7 +81,7 @@ def _fill(site, history, later):
         _copy(tx, "job", f"id = {first}", count, id=own, root=own, first_run=run, **wakes)
         _copy(tx, "queue", f"job = {first}", count, last=run, id=run, job=own, root=own, **wakes)
     with site.app.database.write(load=False) as unit:
-        if unit.tx.journal.dialect.concurrent:  # as autovacuum would have by then
+        if unit.tx.journal.dialect.keeps_statistics:  # as autovacuum would have by then
             unit.tx.journal.execute("ANALYZE")
         counts = [unit.tx.journal.value(f"SELECT count(*) FROM treadle_{name}") for name in ("history", "queue")]
     if counts[0] < history or counts[1] != later:
@@ -100,10 +100,7 @@ def _new_jobs(site, total):
 
 def _copy(tx, table, where, count, **changes):
     """`n` is the number of the copy."""
-    names = "SELECT name FROM pragma_table_info(?)"
-    if tx.journal.dialect.concurrent:
-        names = "SELECT column_name FROM information_schema.columns WHERE table_name = ?"
-    columns = [name for (name,) in tx.journal.query(names, f"treadle_{table}")]
+    columns = [name for owner, name, _ in tx.journal.query(tx.journal.dialect.columns) if owner == f"treadle_{table}"]
     tx.journal.execute(
         f"WITH RECURSIVE copies(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM copies WHERE n < {count - 1}) "
         f"INSERT INTO treadle_{table} ({', '.join(columns)}) "

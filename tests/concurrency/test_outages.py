@@ -8,7 +8,7 @@ from concurrency import wrappers
 from support.processes import SHORT_LEASE, Site, short_leases, wait_until
 from support.proxy import Proxy
 
-from treadle.store.queue import workers
+from treadle.store.backends.postgres import backend
 
 pytestmark = pytest.mark.parametrize("database", ["postgres"])
 
@@ -87,7 +87,7 @@ def test_a_worker_that_starts_right_after_an_outage_gives_the_others_time_to_ret
         web.wait_for(1)
         proxy.refuses = True
         durable_postgres.stop()
-        time.sleep(workers.RECONNECT / 1000)
+        time.sleep(backend.RECONNECT / 1000)
         durable_postgres.start()
         crashable.workers(1)
         proxy.refuses = False

@@ -11,21 +11,20 @@ from treadle.engine.execute import poison
 from treadle.engine.execute.runner import Lease
 from treadle.engine.worker import batch, outcomes
 from treadle.store import Mode
-from treadle.store.backends import postgres
-from treadle.store.backends.locks import Locks
-from treadle.store.queue import workers
+from treadle.store.backends.postgres import backend, connection
+from treadle.store.locks import Locks
 
 AT_WORK = "At work."
 
 
 def without_locks():
     """The locks on types, keys, limiters and the like. Jobs are still claimed, so each run has one worker."""
-    Locks.name = lambda *arguments: None
+    Locks.acquire = lambda *arguments: None
 
 
 def without_job_locks():
-    postgres._BEGIN[Mode.WORKER] = "BEGIN"
-    postgres.PostgresConnection.dialect = replace(postgres.POSTGRESQL, skip_locked="")
+    connection._BEGIN[Mode.WORKER] = "BEGIN"
+    backend.PostgresBackend.dialect = replace(backend.PostgresBackend.dialect, skip_locked="")
 
 
 def without_fence():
@@ -48,7 +47,7 @@ def batches_of(runs):
 def hurried():
     """Short leases, and the other waits of recovery to match."""
     short_leases()
-    workers.RECONNECT, poison.ISOLATED_RUNS = 500, 20
+    backend.RECONNECT, poison.ISOLATED_RUNS = 500, 20
 
 
 def say_at_work():

@@ -6,7 +6,7 @@ import pytest
 from support.progress import advance, counts, notes, only
 
 from treadle.errors import TreadleError
-from treadle.store.backends.sqlite import SqliteConnection as Connection
+from treadle.store.backends.sqlite.connection import SqliteConnection as Connection
 from treadle.values.lists import MAX_ITEMS
 
 APP = """

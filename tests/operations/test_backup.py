@@ -91,7 +91,7 @@ def rows(app):
 
 def indexes(app):
     with app.database.snapshot() as tx:
-        sql = "SELECT indexdef FROM pg_indexes" if tx.journal.dialect.concurrent else "SELECT sql FROM sqlite_master"
+        sql = "SELECT indexdef FROM pg_indexes" if tx.is_remote else "SELECT sql FROM sqlite_master"
         return sorted(text for (text,) in tx.journal.query(sql) if text and "INDEX treadle_" in text)
 
 

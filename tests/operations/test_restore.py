@@ -9,7 +9,7 @@ import pytest
 
 from treadle.engine.worker.pruning import KEEP
 from treadle.store import Mode
-from treadle.store.backends.address import connect
+from treadle.store.backends.address import backend_for
 from treadle.store.migrations import migrate
 
 RELEASE = Path(__file__).parents[1] / "releases" / "0.1.0"
@@ -83,7 +83,7 @@ class TestBackupsWithoutRecords:
     def write_as_released(self, environ, database, tmp_path):
         def write(site=None):
             address = environ["TREADLE_DATABASE_URL"] if database == "postgres" else tmp_path / "old.db"
-            with closing(connect(address, durable=False, shared_file=False)) as connection:
+            with closing(backend_for(address).connect(durable=False, shared_file=False)) as connection:
                 connection.begin(Mode.SOLE, 1)
                 migrate(connection, "0003")
                 connection.execute("INSERT INTO treadle_token VALUES ('good', 'good', 0, NULL)")

@@ -7,8 +7,7 @@ import pytest
 from support.harness import START
 from support.processes import wait_until
 
-from treadle.store import Mode
-from treadle.store.backends.heartbeat import LEASE
+from treadle.store import LEASE, Mode
 from treadle.store.queue.alerts import Alert
 from treadle.store.queue.limiters import Limiter
 from treadle.store.records import CANCELLED, DONE, STATES, Checkpoint, FanOut, Job, Run, Schedule, StepOrigin, Then

@@ -42,8 +42,8 @@ def test_the_data_folder_is_private_and_kept_out_of_git(store, path):
 
 @pytest.mark.parametrize("mode", [Mode.SHORT, Mode.WORKER], ids=["a command", "another worker"])
 def test_a_waiting_writer_goes_before_a_worker_that_comes_straight_back(store, connect, path, monkeypatch, mode):
-    monkeypatch.setattr("treadle.store.backends.sqlite.WRITER_LOCK_PATIENCE", 60)
-    monkeypatch.setattr("treadle.store.backends.sqlite.WORKER_PATIENCE", 0)
+    monkeypatch.setattr("treadle.store.backends.sqlite.connection.WRITER_LOCK_PATIENCE", 60)
+    monkeypatch.setattr("treadle.store.backends.sqlite.connection.WORKER_PATIENCE", 0)
     other, order = connect(), []
 
     def write():

@@ -7,7 +7,7 @@ import pytest
 from treadle.engine.state.reader import Reader
 from treadle.expression import compile_expression
 from treadle.expression.model import Scope
-from treadle.store.backends.sqlite import SqliteConnection
+from treadle.store.backends.sqlite.connection import SqliteConnection
 from treadle.store.queries.overview import Overview
 from treadle.store.queue.idempotency import IdempotencyKeys
 from treadle.store.records import Job, Run

@@ -72,7 +72,7 @@ def test_no_other_connection_can_write_during_a_checkpoint(request, path, monkey
         return raw
 
     monkeypatch.setattr(sqlite3, "connect", traced)
-    monkeypatch.setattr("treadle.store.backends.sqlite.CHECKPOINT_PAGES", 20)
+    monkeypatch.setattr("treadle.store.backends.sqlite.connection.CHECKPOINT_PAGES", 20)
     write(store := request.getfixturevalue("store"), 10)
     assert set(others) == {"database is locked"}
     with store.read() as tx:
@@ -80,7 +80,7 @@ def test_no_other_connection_can_write_during_a_checkpoint(request, path, monkey
 
 
 def test_the_log_stays_short_and_shrinks_once_a_reader_has_gone(request, connect, path, monkeypatch):
-    monkeypatch.setattr("treadle.store.backends.sqlite.CHECKPOINT_PAGES", 20)
+    monkeypatch.setattr("treadle.store.backends.sqlite.connection.CHECKPOINT_PAGES", 20)
     store, log = request.getfixturevalue("store"), path.with_name("treadle.db-wal")
     write(store, 30)
     assert log.stat().st_size < 1_000_000

@@ -22,14 +22,13 @@ from treadle.app import Engine
 from treadle.cli import main
 from treadle.engine.execute import poison
 from treadle.engine.worker import worker
-from treadle.store import store
-from treadle.store.backends import heartbeat, postgres
+from treadle.store.backends.postgres import backend, connection
 from treadle.store.data.things import Things
 from treadle.store.queue import workers
 
 FORKS = multiprocessing.get_context("forkserver")
 _LIBRARIES = ["pytest", "psutil", "http.server", "pydantic.main", "typer"]
-FORKS.set_forkserver_preload([*_LIBRARIES, "treadle.app", "treadle.cli.program", "treadle.store.backends.postgres"])
+FORKS.set_forkserver_preload([*_LIBRARIES, "treadle.app", "treadle.cli.program", connection.__name__])
 
 SHORT_LEASE = 1.5  # seconds
 IDLE, IN_A_BATCH, ISOLATING = range(3)
@@ -151,7 +150,7 @@ def announce(ready):
 
 
 def short_leases():
-    for module in (postgres, heartbeat, store, workers):
+    for module in (connection, workers):
         module.LEASE = int(SHORT_LEASE * 1000)
     worker.TASKS_EVERY = 100
 
@@ -162,7 +161,7 @@ def isolate_for(runs):
 
 def notice_deaths_at_once():
     """On PostgreSQL a worker whose connections are gone otherwise has a few seconds to come back."""
-    workers.RECONNECT = 0
+    backend.RECONNECT = 0
 
 
 def grace(seconds):

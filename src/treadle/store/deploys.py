@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
-from treadle.store.backends.locks import NOW
-from treadle.store.store import system_clock
 from treadle.store.table import upsert
-from treadle.store.transaction import Transaction
+from treadle.store.transaction import Transaction, system_clock
 
 _SELECT = "SELECT app, folder, functions, loaded FROM treadle_deploy"
 _SAVE = upsert("treadle_deploy", ["app", "folder", "functions", "loaded"], ["app"])
@@ -26,7 +24,7 @@ class Deploys:
 
     def now(self) -> int:
         """Returns the database's real time. Deploys are compared with processes, which no virtual clock moves."""
-        return int(self._journal.value(f"SELECT {NOW}")) if self._journal.dialect.concurrent else system_clock()
+        return int(self._journal.value(f"SELECT {self._journal.dialect.now}") or system_clock())
 
     def find(self, app: str | None) -> Deploy | None:
         row = self._journal.one(f"{_SELECT} WHERE app = ?", app)

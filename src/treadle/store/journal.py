@@ -9,8 +9,9 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from treadle.store.backends.base import Rejected, Row, Statements, StoreError
-from treadle.store.backends.locks import Locks
+from treadle.store.backends.base import Row, Statements
+from treadle.store.backends.errors import Rejected, StoreError
+from treadle.store.locks import Locks
 
 MOST_PENDING = 5000
 

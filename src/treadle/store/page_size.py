@@ -17,8 +17,7 @@ def batch_lengths(
 
     `texts` are the query's text columns, and `source` is the rest of it, from its FROM to its ORDER BY.
     """
-    length = "octet_length" if connection.dialect.concurrent else "length"  # neither sends the text to this process
-    sizes = [f"coalesce({length}({text}), 0)" for text in texts]
+    sizes = [f"coalesce({connection.dialect.length}({text}), 0)" for text in texts]
     lengths, rows, total = [], 0, 0
     for (size,) in connection.stream(f"SELECT {_sum(sizes)} {source}", values) if sizes else ():
         if rows == BATCH_ROWS or (rows and total + size > BATCH_BYTES):

@@ -12,23 +12,20 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from treadle import fault_points
-from treadle.store.backends.address import Address, connect
-from treadle.store.backends.base import Busy, Conflict, Mode, Statements
-from treadle.store.backends.heartbeat import LEASE, FileHeartbeat, Heartbeat, ServerHeartbeat
-from treadle.store.backends.locks import Locks, Wanted, app_lock
-from treadle.store.backends.sqlite import SqliteConnection
+from treadle.store.backends.address import Address, backend_for
+from treadle.store.backends.base import Heartbeat, Mode
+from treadle.store.backends.errors import Busy, Conflict
 from treadle.store.backup import snapshot
 from treadle.store.codec import Codec, ReadChunk
 from treadle.store.data.layout import Layouts
 from treadle.store.data.list_fields import ListCache
+from treadle.store.locks import Locks, Wanted
 from treadle.store.migrations import is_current, migrate
 from treadle.store.queue import history
-from treadle.store.transaction import Clock, Transaction
+from treadle.store.transaction import Clock, Transaction, system_clock
 
 if TYPE_CHECKING:
     import sqlalchemy
-
-    from treadle.store.backends.postgres import PostgresConnection
 
 __all__ = ["Clock", "Store", "join", "system_clock"]
 
@@ -37,10 +34,6 @@ Result = TypeVar("Result")
 WRITE_WAIT = 120.0  # seconds
 AVOID = 3.0  # seconds that a worker leaves alone a job whose locks it could not get
 KEEP_WANTING = 8  # after a conflict, this many transactions take the same locks up front
-
-
-def system_clock() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Store:
@@ -53,11 +46,10 @@ class Store:
         shared_file: bool = False,
         read_later: ReadChunk | None = None,
     ) -> None:
-        """`shared_file` says that an application writes to the same SQLite file, without the writer lock."""
-        self._connection = connect(address, durable=durable, shared_file=shared_file)
-        self.dialect, self.place = self._connection.dialect, self._connection.place
+        """Opens a database and migrates it. `shared_file` says that an application writes to its SQLite file too."""
+        self._connection = backend_for(address).connect(durable=durable, shared_file=shared_file)
+        self.place = self._connection.place
         self._own_clock = clock
-        self._server_time = clock is system_clock and self.dialect.concurrent
         self._ahead = 0  # of this machine's clock, the server's is
         self._codec = Codec(self._connection, read_later)
         self._layouts = Layouts()
@@ -79,23 +71,23 @@ class Store:
             raise
 
     def clock(self) -> int:
-        """The database's time, without asking it."""
+        """Returns the database's time, without asking it."""
         return self._own_clock() + self._ahead
 
     def read(self) -> AbstractContextManager[Transaction]:
-        """Sees one moment of the database, and holds up no writer."""
+        """Opens a transaction that sees one moment of the database, and holds up no writer."""
         return self._transaction(Mode.READ, WRITE_WAIT, keep=False)
 
     def write(self, *, wait: float = WRITE_WAIT, mode: Mode = Mode.SOLE) -> AbstractContextManager[Transaction]:
-        """Commits at the end, or on an exception keeps nothing. Raises Busy after `wait` seconds without a lock."""
+        """Opens a transaction that commits unless it raises. Raises Busy after `wait` seconds without a lock."""
         return self._transaction(mode, wait, keep=True)
 
     def rehearse(self) -> AbstractContextManager[Transaction]:
-        """May write, and keeps nothing."""
+        """Opens a transaction that may write, and is rolled back."""
         return self._transaction(Mode.SOLE, WRITE_WAIT, keep=False)
 
     def transact(self, work: Callable[[Transaction], Result]) -> Result:
-        """A short write beside other writers. `work` is called again after a conflict."""
+        """Runs `work` as a short write beside other writers, and retries it after a conflict."""
         began = time.monotonic()
         while time.monotonic() - began < WRITE_WAIT:
             try:
@@ -103,37 +95,25 @@ class Store:
                     return work(tx)
             except Conflict:
                 if not self._wanted:  # a wait ran out
-                    self._server.evict_frozen()
-        raise Busy(f"{self._connection.place}: others have kept what this needs for {WRITE_WAIT:g} s. Try again.")
+                    self._connection.evict_frozen()
+        raise Busy(f"{self.place}: others have kept what this needs for {WRITE_WAIT:g} s. Try again.")
 
     def enter(self) -> Heartbeat:
-        """Makes this store a worker's."""
-        worker, host, connection = f"{os.getpid()}-{secrets.token_hex(4)}", socket.gethostname(), self._connection
-        if isinstance(connection, SqliteConnection):
-            heartbeat: Heartbeat = FileHeartbeat(connection.workers_folder, worker, self.clock())
-        else:
-            second = type(self._server)(self._server.url, f"treadle heartbeat {worker}")
-            heartbeat = ServerHeartbeat(second, worker, host, self.clock())
-            heartbeat.beat(self.clock())
-            self._server.rename(f"treadle {worker}")
+        """Registers a worker on this store, and returns its heartbeat."""
+        worker, host = f"{os.getpid()}-{secrets.token_hex(4)}", socket.gethostname()
+        heartbeat = self._connection.start_heartbeat(worker, host, self.clock())
         self.transact(lambda tx: tx.workers.register(worker, host))
         return heartbeat
 
     def may_judge_workers(self) -> bool:
-        """Frees the locks of frozen workers. False just after an outage, since others may not be back yet."""
-        if isinstance(self._connection, SqliteConnection):
-            return True
-        self._server.reconnect()
-        if (since := self._server.reconnected) and time.monotonic() - since < LEASE / 2000:
-            return False
-        self._server.evict_frozen()
-        return True
+        """Frees the locks of frozen workers. Returns False just after an outage, since others may not be back yet."""
+        if is_settled := self._connection.is_settled():
+            self._connection.evict_frozen()
+        return is_settled
 
     def copy_to(self, other: Store) -> None:
-        """For a simulation, so history may be left out."""
-        if isinstance(self._connection, SqliteConnection) and isinstance(other._connection, SqliteConnection):
-            self._connection.copy_to(other._connection)  # by the page, which is many times as fast
-        else:
+        """Copies the database for a simulation, so history may be left out."""
+        if not self._connection.copy_to(other._connection):
             with self.read() as tx, other.restoring(*snapshot.take(tx, without=[history.TABLE])):
                 pass
 
@@ -144,14 +124,12 @@ class Store:
         pages: Iterable[snapshot.Page],
         check: Callable[[Transaction], None] = lambda tx: None,
     ) -> Iterator[Transaction]:
-        """One transaction, in which `check` sees the old data and may refuse, and the caller sees the new."""
+        """Replaces all data in one transaction: `check` sees the old and may refuse, and the caller sees the new."""
         with self.write() as old:
             check(old)
             snapshot.put(self._connection, header, pages)
-            clock = None if self._server_time else self._own_clock
-            tx = Transaction(self._connection, old.locks, self._codec, self._layouts, self._lists, clock)
-            tx.catalog.refresh(tx.state.layout)
-            snapshot.Indexer(tx.journal, self._layouts, tx.data).index_all()
+            tx = self._open(old.locks)
+            tx.catalog.index_all()
             yield tx
             tx.finish()
 
@@ -159,15 +137,16 @@ class Store:
         self._connection.close()
         self.on_close()
 
-    @property
-    def _server(self) -> PostgresConnection:
-        return self._connection  # type: ignore[return-value]
+    def _open(self, locks: Locks) -> Transaction:
+        tx = Transaction(self._connection, locks, self._codec, self._layouts, self._lists, self._own_clock)
+        self._ahead = tx.ahead
+        return tx
 
     @contextmanager
     def _transaction(self, mode: Mode, wait: float, *, keep: bool) -> Iterator[Transaction]:
         connection, tx = self._connection, None
         wanted: Wanted = {}
-        locks = Locks(connection, needed=self.dialect.concurrent and mode in (Mode.SHORT, Mode.WORKER))
+        locks = Locks(connection, mode)
         try:
             connection.begin(mode, wait)
             self._codec.met.clear()
@@ -175,11 +154,7 @@ class Store:
             if locks.needed:
                 locks.avoid = self._avoid[1] if time.monotonic() < self._avoid[0] else []
                 locks.take_all(wanted := self._next_wanted())
-            clock = None if self._server_time else self._own_clock
-            tx = Transaction(connection, locks, self._codec, self._layouts, self._lists, clock)
-            if self._server_time:
-                self._ahead = tx.millis - self._own_clock()
-            tx.catalog.refresh(tx.state.layout)
+            tx = self._open(locks)
             yield tx
             if keep:
                 wrote = tx.finish()
@@ -207,35 +182,19 @@ class Store:
 @contextmanager
 def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app: str) -> Iterator[Transaction]:
     """Writes in an application's own transaction, and leaves the commit to it. `app` is the digest that it may load."""
-    from treadle.store.backends.host_connection import HostConnection
+    from treadle.store.backends.host_connection import HostConnection  # SQLAlchemy is slow to import
 
-    borrowed = HostConnection(connection, address)
-    if concurrent := borrowed.dialect.concurrent:
-        _lock_app(borrowed, app)
-    elif is_current(borrowed):
-        borrowed.execute("UPDATE treadle_state SET paused = paused")  # takes the write lock before anything is read
-    migrate(borrowed)
-    locks = Locks(borrowed, needed=concurrent, can_restart=False)
-    server_time = concurrent and clock is system_clock
-    tx = Transaction(borrowed, locks, Codec(borrowed), Layouts(), ListCache(), None if server_time else clock)
-    tx.catalog.refresh(tx.state.layout)
-    mark = tx.savepoint()
+    host = HostConnection(connection, backend_for(address))
+    mode = host.backend.join(host, lambda: is_current(host), app)
+    migrate(host)
+    tx = Transaction(host, Locks(host, mode, can_restart=False), Codec(host), Layouts(), ListCache(), clock)
+    savepoint = tx.savepoint()
     try:
         yield tx
     except Exception:
-        tx.rollback_to(mark)
+        tx.rollback_to(savepoint)
         raise
-    tx.release(mark)
+    tx.release(savepoint)
     tx.codec.unmark_met()
-    if tx.finish() and concurrent:
-        borrowed.execute("NOTIFY treadle")
-
-
-def _lock_app(connection: Statements, app: str) -> None:
-    """Shares the lock as every writer does, or has it alone where there are tables to make or an app to load."""
-    connection.execute("SAVEPOINT treadle_join")
-    connection.execute(app_lock(sole=False))
-    if not is_current(connection) or (app and connection.query("SELECT app FROM treadle_state") != [(app,)]):
-        connection.execute("ROLLBACK TO treadle_join")  # lets go first, or two of these would wait for each other
-        connection.execute(app_lock(sole=True))
-    connection.execute("RELEASE treadle_join")
+    if tx.finish():
+        host.backend.notify(host)

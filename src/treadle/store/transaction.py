@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from treadle.errors import RunFailure
-from treadle.store.backends.base import SPOILT, Statements
-from treadle.store.backends.ids import Ids
-from treadle.store.backends.locks import NOW, Locks
-from treadle.store.backends.session_state import SessionState
+from treadle.store.backends.base import JOB, RUN, Statements
+from treadle.store.backends.errors import SPOILT
 from treadle.store.codec import Codec
 from treadle.store.data.catalog import Catalog
 from treadle.store.data.layout import Layouts
 from treadle.store.data.list_fields import ListCache
 from treadle.store.data.things import Data
 from treadle.store.journal import Journal
+from treadle.store.locks import Locks
 from treadle.store.migrations import VERSION_TABLE, refuse_newer
 from treadle.store.queries.tallies import Tallies
 from treadle.store.queue.alerts import Alerts
@@ -33,9 +33,13 @@ from treadle.values.dates import from_millis
 if TYPE_CHECKING:
     import sqlalchemy
 
-    from treadle.store.backends.shared_connection import SharedConnection
+    from treadle.store.backends.shared_connection import SessionState, SharedConnection
 
 Clock = Callable[[], int]  # milliseconds since 1970
+
+
+def system_clock() -> int:
+    return time.time_ns() // 1_000_000
 
 
 @dataclass(slots=True)
@@ -47,8 +51,6 @@ class State:
     paused: bool
     restored: int | None  # when the backup was taken, while its restore keeps work paused
     deaths: int  # of workers, since work last went well
-    last_run: int  # these two on SQLite only
-    last_job: int
 
 
 _STATE = State.__slots__
@@ -56,29 +58,27 @@ _WORK = ("treadle_queue", "treadle_gate", "treadle_schedule", "treadle_alert", "
 
 
 class Transaction:
+    """The store's tables at one time, `millis`. In place of the system's clock it takes the server's, if any."""
+
     def __init__(
-        self,
-        connection: Statements,
-        locks: Locks,
-        codec: Codec,
-        layouts: Layouts,
-        lists: ListCache,
-        clock: Clock | None,
+        self, connection: Statements, locks: Locks, codec: Codec, layouts: Layouts, lists: ListCache, clock: Clock
     ) -> None:
-        """Without a clock, the time is the server's."""
         journal = self.journal = Journal(connection, locks)
-        [(*self._state_read, latest, millis, revision)] = connection.query(
-            f"SELECT {', '.join(_STATE)}, {LATEST}, {0 if clock else NOW}, version_num "
-            f"FROM treadle_state, {VERSION_TABLE}"
+        now = connection.dialect.now if clock is system_clock else "NULL"
+        [(*self._state_read, latest, server_time, revision)] = connection.query(
+            f"SELECT {', '.join(_STATE)}, {LATEST}, {now}, version_num FROM treadle_state, {VERSION_TABLE}"
         )
         refuse_newer(connection, revision)  # which may have migrated it since it was opened
         self.state = State(*self._state_read)
-        self.millis: int = clock() if clock else millis
+        self.millis: int = server_time or clock()
+        self.ahead: int = server_time - clock() if server_time else 0  # of this machine's clock, the server's is
+        self.is_remote = connection.backend.is_remote
         self.now, self.codec, self.locks = from_millis(self.millis), codec, locks
         self.data = Data(journal, layouts, lists, self.now)
-        if clock is None and locks.needed:
+        if server_time:
             locks.on_time = self.data.catch_up
         self.catalog = Catalog(journal, layouts, self.data)
+        self.catalog.refresh(self.state.layout)
         self.things = self.data.things
         self.queue = Queue(journal, codec, self.millis)
         self.history = History(journal, codec)
@@ -94,39 +94,32 @@ class Transaction:
         self.savepoint = journal.savepoint
         self.release = journal.release
         self._shared: SharedConnection | None = None
-        self._session: SessionState | None = None  # once the present run has had the connection
-        self._runs = self._jobs = None
-        if connection.dialect.concurrent:
-            self._runs, self._jobs = Ids(connection, "treadle_run_id"), Ids(connection, "treadle_job_id")
+        self._session: SessionState | None = None  # once the current run has had the connection
+        self._ids = connection.backend.ids(connection)
 
-    def rollback_to(self, mark: int) -> None:
+    def rollback_to(self, savepoint: int) -> None:
         self._end_sharing()
-        self.journal.rollback_to(mark)
+        self.journal.rollback_to(savepoint)
         self.data.forget()
 
     def new_runs(self, count: int = 1) -> int:
-        """The first of `count` new run ids in a row."""
-        if self._runs:
-            return self._runs.take(count)
-        self.state.last_run += count
-        return self.state.last_run - count + 1
+        """Returns the first of `count` new run ids in a row."""
+        return self._ids.take(RUN, count)
 
     def new_job(self) -> int:
-        if self._jobs:
-            self.locks.created(job := self._jobs.take(1))
-            return job
-        self.state.last_job += 1
-        return self.state.last_job
+        self.locks.created(job := self._ids.take(JOB, 1))
+        return job
 
     def sqlalchemy(self) -> sqlalchemy.Connection:
-        """For a user's own tables, until `take_back`. What is written is undone with the marks that are open now."""
-        self.locks.name("the application's tables")
+        """Returns a connection for a user's own tables, until `take_back`. The open savepoints cover its writes."""
+        self.locks.acquire("the application's tables")
         self.journal.flush()
-        self._shared = self.journal.connection.lend()
+        self._shared = self.journal.connection.share()
         self._session = self._shared.state
         return self._shared.connection()
 
     def take_back(self) -> None:
+        """Ends the use of `sqlalchemy`, and fails the run if its writes cannot be kept."""
         if not self._end_sharing():
             raise RunFailure(SPOILT)
 
@@ -143,9 +136,7 @@ class Transaction:
             raise self.locks.conflict()
         self.tallies.write()
         self.journal.flush()
-        for ids in (self._runs, self._jobs):
-            if ids:
-                ids.give_back()
+        self._ids.finish()
         self.state.layout += self.catalog.changed
         changes = {
             name: value
@@ -158,7 +149,7 @@ class Transaction:
             self.journal.execute(
                 f"UPDATE treadle_state SET {', '.join(f'{name} = ?' for name in changes)}", *changes.values()
             )
-        return not self.journal.written.isdisjoint(_WORK) or not changes.keys() <= {"last_run", "last_job"}
+        return not self.journal.written.isdisjoint(_WORK) or bool(changes)
 
     def _end_sharing(self) -> bool:
         shared, self._shared = self._shared, None

@@ -15,8 +15,7 @@ from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.calls import back_off
 from treadle.errors import RunFailure
 from treadle.outside import Call, Caller, Ending, MissingSetting, Outcome
-from treadle.store import Transaction
-from treadle.store.backends.heartbeat import LEASE
+from treadle.store import LEASE, Transaction
 from treadle.store.queue.alerts import Alert, Failure, Unsent
 from treadle.store.records import job_name
 

@@ -127,7 +127,7 @@ class Batch:
         if not self._deadline:
             # Where the database is far away, finding the work takes long, and a batch must do more to be worth that.
             now = perf_counter()
-            worth = min(TIMES_OVERHEAD * (now - self._began), LONGEST) if self._tx.journal.dialect.concurrent else 0
+            worth = min(TIMES_OVERHEAD * (now - self._began), LONGEST) if self._tx.is_remote else 0
             self._deadline = now + self._share * max(SECONDS, worth) if now - self._began < 1 else now
         if self.calls and not self._is_shortened:  # they cannot go out until the commit
             self._is_shortened, self._deadline = True, min(self._deadline, perf_counter() + SECONDS / 2)

@@ -305,6 +305,6 @@ class Worker:
             self._wakeup.wait(0.05)
             with self._surviving_outages():
                 self._record()
-        self._heartbeat.hush()
+        self._heartbeat.stop()
         with suppress(Busy, Disconnected):  # another worker then ends its leases
             self._retrying(lambda unit: recovery.leave(unit, self._heartbeat.worker))

@@ -24,7 +24,7 @@ class Sessions:
 
     def take(self, digest: str, kind: str) -> bool:
         """Removes one that is open, and returns True. Of two transactions that try at once, only one does."""
-        self._journal.locks.name("treadle_session")
+        self._journal.locks.acquire("treadle_session")
         if is_open := self.is_open(digest, kind):
             self.remove(digest)
         return is_open

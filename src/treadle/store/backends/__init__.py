@@ -1,1 +1,1 @@
-"""Connections to SQLite and PostgreSQL, and all that differs between the two."""
+"""All that differs between SQLite and PostgreSQL. `base` is the contract, and `address` chooses a backend."""

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from treadle.errors import TreadleError
-from treadle.store.backends.base import Connection
-from treadle.store.backends.sqlite import SqliteConnection
+from treadle.store.backends.base import Backend
+from treadle.store.backends.postgres.backend import PostgresBackend
+from treadle.store.backends.sqlite.backend import SqliteBackend
 
 Address = Path | str
 
@@ -13,7 +14,7 @@ _URL = re.compile(r"(sqlite|postgres|postgresql)(?:\+\w+)?://(.*)", re.DOTALL)
 
 
 def parse_address(url: str, source: str) -> Address:
-    """Takes SQLAlchemy's spellings too, so that an application's own URL will do. `source` names it in errors."""
+    """Returns the address in a URL, which may be an application's own for SQLAlchemy. `source` names it in errors."""
     match = _URL.fullmatch(url.strip())
     if match and match[1] != "sqlite":
         return f"postgresql://{match[2]}"
@@ -25,13 +26,5 @@ def parse_address(url: str, source: str) -> Address:
     )
 
 
-def connect(address: Address, *, durable: bool, shared_file: bool) -> Connection:
-    if isinstance(address, Path):
-        return SqliteConnection(address, durable=durable, shared_file=shared_file)
-    try:
-        from treadle.store.backends.postgres import PostgresConnection
-    except ImportError:
-        raise TreadleError(
-            "PostgreSQL needs the `postgres` extra. In Treadle's folder, run: pip install '.[postgres]'"
-        ) from None
-    return PostgresConnection(address)
+def backend_for(address: Address) -> Backend:
+    return SqliteBackend(address) if isinstance(address, Path) else PostgresBackend(address)

@@ -1,62 +1,160 @@
-"""What the store needs of a connection, whichever database and driver are behind it."""
+"""The contract behind which the two databases differ. No other part of Treadle asks which one it has.
 
+A `Backend` stands for one database. Its methods work on any `Statements`, so also in an application's own transaction.
+It opens a `Connection` for what only Treadle's own can do: to begin and commit, to listen, and to serve a worker.
+"""
+
+# ruff: noqa: B027 (the empty methods are defaults)
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from treadle.errors import TreadleError
+from treadle.store.backends.dialect import Dialect
 
 if TYPE_CHECKING:
-    from treadle.store.backends.dialect import Dialect
+    import sqlalchemy
+
     from treadle.store.backends.shared_connection import SharedConnection
 
+LEASE = 10_000  # milliseconds without a heartbeat, after which a worker's runs are taken from it
+RUN, JOB = 0, 1  # the two series of ids
+READ, ADD, WRITE = 1, 2, 3  # a lock's modes; WRITE is the other two together
+
 Row = tuple[Any, ...]
-
-SPOILT = (
-    "The run's connection was rolled back, or a statement on it failed, so nothing of the run can be kept. "
-    "To go on after a statement that may fail, put it in `with run.connection.begin_nested():`."
-)
-
-
-class StoreError(TreadleError):
-    """The database cannot be read or written. It ends the transaction."""
-
-
-class Rejected(StoreError):
-    """The database is in order, and refuses a statement or a commit for what is in it. Nothing was committed."""
-
-    def __init__(self, place: str, cause: str) -> None:
-        self.cause = cause.rstrip(".")
-        super().__init__(f"{place}: {self.cause}. Nothing was kept.")
-
-
-class Busy(StoreError):
-    """Another process kept a lock for longer than this one would wait."""
-
-
-class Conflict(Busy):
-    """The transaction met another, and must start again. Nobody sees this: it is retried."""
-
-
-class Disconnected(StoreError):
-    """The server cannot be reached. The next transaction connects again."""
+LockKey = tuple[bool, int]  # whether it is a job; its id, or the hash of a name
+# Takes a key, a mode and whether to wait. Returns the server's time once it has the lock, or 0 if it was refused.
+Locker = Callable[[LockKey, int, bool], int]
 
 
 class Mode(Enum):
+    """What a transaction may do, and who may write beside it."""
+
     READ = auto()
     SOLE = auto()  # no other writer is at work meanwhile
-    SHORT = auto()  # on PostgreSQL it locks only what it touches, and may end in a Conflict
-    WORKER = auto()  # as SHORT, but it gives way to other writers, and its worker's heartbeat vouches for it
+    SHORT = auto()  # where writers overlap it locks only what it touches, and may end in a Conflict
+    WORKER = auto()  # as SHORT, but it yields to other writers, and lasts only while its worker's heartbeat does
+
+
+class Liveness(NamedTuple):
+    """What a worker's heartbeat shows."""
+
+    seen: int
+    dead: bool
+    missing: bool = False  # its connections are gone, and it still has time to connect again
+
+
+class Backend(ABC):
+    """One database. A method that is not abstract does nothing, unless the database needs it to."""
+
+    dialect: Dialect
+    is_remote: bool  # every statement costs a round trip
+
+    @abstractmethod
+    def connect(self, *, durable: bool, shared_file: bool) -> Connection:
+        """Opens a connection. `shared_file` says that an application writes to the same SQLite file."""
+
+    @abstractmethod
+    def is_reached_by(self, connection: Statements) -> bool:
+        """Returns whether an application's connection is to this database."""
+
+    @abstractmethod
+    def join(self, connection: Statements, is_current: Callable[[], bool], app: str) -> Mode:
+        """Makes an application's transaction a writer, and returns the mode that its locks are taken in.
+
+        It is the only writer if the tables are not current, or if `app` is given and has yet to be loaded.
+        """
+
+    def notify(self, connection: Statements) -> None:
+        """Has idle workers woken when an application commits its transaction."""
+
+    def locker(self, connection: Statements, mode: Mode) -> Locker | None:
+        """Returns what takes a transaction's locks, or None where no other writer can overlap it."""
+        return None
+
+    @abstractmethod
+    def ids(self, connection: Statements) -> Ids:
+        """Returns the source of one transaction's run and job ids."""
+
+    @abstractmethod
+    def liveness(self, connection: Statements, now: int) -> dict[str, Liveness]:
+        """Returns the state of every registered worker, by its id."""
+
+    @abstractmethod
+    def has_heartbeat(self, connection: Statements, worker: str) -> bool:
+        """Returns whether a worker's heartbeat is still open, registered or not."""
+
+    def remove_heartbeat(self, worker: str) -> None:
+        """Removes what a dead worker's heartbeat has left outside the tables."""
+
+    def rewind_heartbeats(self, connection: Statements, now: int) -> None:
+        """Moves to `now` the later heartbeats that are kept outside the tables."""
+
+    def begin_backup(self, connection: Statements, tables: Collection[str]) -> None:
+        """Keeps these tables, and the order of their rows, as they are until the transaction ends."""
+
+    def drop_tables(self, connection: Statements, tables: Collection[str]) -> None:
+        """Drops all that migrations make. What an application has built on it stops this, and is not lost."""
+        for name in tables:
+            connection.execute(f"DROP TABLE {name}")
+
+    def finish_restore(self, connection: Statements, tables: Collection[str], numbered: Collection[str]) -> None:
+        """Makes freshly filled tables ready for use. Those in `numbered` have a serial column, `seq`."""
+
+
+class Ids(ABC):
+    """New ids for one transaction. What is scheduled later always has a later id."""
+
+    def __init__(self, connection: Statements) -> None:
+        self.connection = connection
+
+    @abstractmethod
+    def take(self, series: int, count: int) -> int:
+        """Returns the first of `count` new ids in a row."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Stores how far the ids have come. Call it before the commit."""
+
+    @abstractmethod
+    def last(self) -> list[int]:
+        """Returns the last stored id of each series."""
+
+    @abstractmethod
+    def set_last(self, ids: Sequence[int]) -> None:
+        """Has each series continue after these."""
+
+
+class Heartbeat(ABC):
+    """Shows others that a worker lives, and renews all its leases.
+
+    It holds something that the system releases when the process dies, and its beats show that it is not frozen. It
+    needs no transaction, so it continues through a long step, its own or another's.
+    """
+
+    worker: str
+
+    @abstractmethod
+    def beat(self, now: int) -> None:
+        """Records that the worker is running. Safe in any thread, and never raises: a failed beat is only missed."""
+
+    def stop(self) -> None:
+        """Ignores later beats, which could register a worker again after it has left."""
+
+    @abstractmethod
+    def close(self) -> None: ...
 
 
 class Statements(ABC):
     """Runs SQL with `?` placeholders, inside a transaction that someone else begins and ends."""
 
-    dialect: Dialect
-    place: str  # for messages; holds no password
+    def __init__(self, backend: Backend, place: str) -> None:
+        """`place` names the database in messages, and holds no password."""
+        self.backend, self.dialect, self.place = backend, backend.dialect, place
 
     @abstractmethod
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
@@ -66,24 +164,54 @@ class Statements(ABC):
         """Runs a statement for its effect."""
         self.query(sql, values)
 
-    @abstractmethod
-    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
+    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        for row in rows:
+            self.query(sql, row)
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
+        """Returns a query's rows, without holding all of them in memory where the driver can."""
         return iter(self.query(sql, values))
 
+    def pages(self, sql: str, lengths: Iterator[int], values: Sequence[Any] = ()) -> Iterator[list[Row]]:
+        """Returns a query's rows in pages of these lengths."""
+        rows = self.stream(sql, values)
+        return iter(lambda: list(islice(rows, next(lengths))), [])
+
     @abstractmethod
-    def lend(self) -> SharedConnection:
-        """The same transaction, for SQLAlchemy."""
+    def share(self) -> SharedConnection:
+        """Returns the same transaction, for SQLAlchemy."""
+
+    @contextmanager
+    def for_migration(self) -> Iterator[sqlalchemy.Connection]:
+        """Yields the same transaction, for Alembic."""
+        shared = self.share()
+        try:
+            yield shared.connection()
+        finally:
+            shared.end()
 
 
 class Connection(Statements):
-    @abstractmethod
-    def begin(self, mode: Mode, wait: float) -> None:
-        """Raises Busy after `wait` seconds."""
+    """A connection of Treadle's own."""
+
+    shared: SharedConnection | None = None
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        if self.shared:
+            self.shared.suspend()
+        return self.send(sql, values)
 
     @abstractmethod
-    def commit(self, *, wrote: bool) -> None: ...
+    def send(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        """Runs a statement under whichever settings are in force, the store's or a run's."""
+
+    @abstractmethod
+    def begin(self, mode: Mode, wait: float) -> None:
+        """Begins a transaction. Raises Busy after `wait` seconds."""
+
+    @abstractmethod
+    def commit(self, *, wrote: bool) -> None:
+        """Commits, and with `wrote` wakes idle workers."""
 
     @abstractmethod
     def roll_back(self) -> None:
@@ -91,11 +219,26 @@ class Connection(Statements):
 
     @abstractmethod
     def changes_by_others(self) -> int:
-        """A number that moves when another connection has committed. It is cheap enough to ask every millisecond."""
+        """Returns a number that moves when another connection commits. It is cheap enough to ask every millisecond."""
 
     @abstractmethod
     def change_socket(self) -> int | None:
-        """What becomes readable when `changes_by_others` may have moved; None where that has to be polled."""
+        """Returns what becomes readable when `changes_by_others` may have moved; None where that has to be polled."""
+
+    @abstractmethod
+    def start_heartbeat(self, worker: str, host: str, now: int) -> Heartbeat:
+        """Makes this a worker's connection, and returns its heartbeat."""
+
+    def evict_frozen(self) -> None:
+        """Ends the transactions of workers whose heartbeat has stopped, where that can be done, to free their locks."""
+
+    def is_settled(self) -> bool:
+        """Returns False just after an outage, when other workers may not have connected again yet."""
+        return True
+
+    def copy_to(self, other: Connection) -> bool:
+        """Copies the whole database, if there is a faster way than row by row. Returns True if it did."""
+        return False
 
     @abstractmethod
     def close(self) -> None: ...

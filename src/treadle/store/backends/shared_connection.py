@@ -1,7 +1,8 @@
-"""Lends the store's open transaction to SQLAlchemy, which may use it but not end it."""
+"""Shares the store's open transaction with SQLAlchemy, which may use it but not end it."""
 
 import re
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,14 +12,74 @@ from sqlalchemy import Connection, StaticPool, create_engine, event
 from sqlalchemy.engine import ExceptionContext
 
 from treadle.errors import RunFailure
-from treadle.store.backends.base import StoreError
-from treadle.store.backends.session_state import SessionState
+from treadle.store.backends.errors import StoreError
+
+Execute = Callable[[str, Sequence[Any]], list[Any]]
+Settings = Mapping[str, Any]
 
 _ENDS = re.compile(r"\s*(COMMIT|END|ABORT|BEGIN|ROLLBACK(?!\s+(?:TRANSACTION\s+)?TO\b))\b", re.IGNORECASE)
 
 
-class _Lent:
-    """The driver's connection, less its say over the transaction."""
+class SessionState(ABC):
+    """Keeps what a function sets on the run's connection to that run's own statements.
+
+    It swaps the run's settings with the store's whenever the other of the two sends a statement.
+    """
+
+    def __init__(self, execute: Execute) -> None:
+        self.execute = execute
+        self.own: dict[str, Any] = {}  # the store's settings
+        self.set_aside: Settings = {}  # the run's, where they differ, while the store's are in force
+        self.is_used = False  # by the current run
+        self.is_active = False  # the last statement was the run's
+
+    def begin(self) -> None:
+        """Notes the store's settings, when a run asks for the connection."""
+        self.own = self.own or self.read_own()
+        self.is_used = True
+
+    def resume(self, statement: str = "") -> None:
+        """Puts the run's settings in force, before a statement of the run."""
+        settings, self.set_aside, self.is_active = self.set_aside, {}, True
+        if settings:
+            self.write(settings)
+
+    def suspend(self) -> None:
+        """Puts the store's settings in force, while `is_active`."""
+        self.is_active = False
+        self.set_aside = {name: value for name, value in self.read().items() if value != self.own[name]}
+        if self.set_aside:
+            self.write({name: self.own[name] for name in self.set_aside})
+
+    def reset(self) -> None:
+        """Removes all that the run has set."""
+        self.clear()
+        self.set_aside, self.is_used, self.is_active = {}, False, False
+
+    def has_failed(self) -> bool:
+        """Returns whether a statement has failed, so that the database takes nothing but a rollback."""
+        return False
+
+    @abstractmethod
+    def end_transaction(self) -> None:
+        """Removes what could not be removed inside the transaction, or what its rollback has left."""
+
+    @abstractmethod
+    def read_own(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def read(self) -> Settings:
+        """Returns the settings that may have changed."""
+
+    @abstractmethod
+    def write(self, settings: Settings) -> None: ...
+
+    @abstractmethod
+    def clear(self) -> None: ...
+
+
+class _DriverProxy:
+    """Stands in for the driver's connection, and cannot end its transaction."""
 
     def __init__(self, raw: Any, resume: Callable[[], None]) -> None:
         self._raw, self._resume = raw, resume
@@ -31,7 +92,7 @@ class _Lent:
         return getattr(self._raw, name)
 
     def close_cursors(self) -> None:
-        """On SQLite, a result that is half read would block the commit, and every later write."""
+        """Closes the open results. On SQLite, a half-read one would block the commit and every later write."""
         for cursor in list(self._cursors):
             with suppress(self._raw.Error):
                 cursor.close()
@@ -43,13 +104,13 @@ class _Lent:
         return cursor
 
     def commit(self) -> None:
-        """What was written commits with the rest of the transaction."""
+        """Does nothing: what was written commits with the rest of the transaction."""
 
     def rollback(self) -> None:
         self.asked_to_roll_back = True
 
     def close(self) -> None:
-        """The store goes on using it."""
+        """Does nothing: the store still uses it."""
 
     def create_function(self, *arguments: Any, **options: Any) -> None:
         with suppress(self._raw.OperationalError):  # SQLite keeps its own of that name while a statement is open
@@ -57,6 +118,8 @@ class _Lent:
 
 
 class SharedConnection:
+    """An SQLAlchemy connection over the store's own, for a run's function or a migration."""
+
     def __init__(
         self,
         raw: Any,
@@ -65,9 +128,9 @@ class SharedConnection:
         state: SessionState,
         **options: Any,
     ) -> None:
-        self._lent, self._ends_transaction = _Lent(raw, self._resume), ends_transaction
+        self._proxy, self._ends_transaction = _DriverProxy(raw, self._resume), ends_transaction
         self.state = state
-        self._engine = create_engine(url, creator=lambda: self._lent, poolclass=StaticPool, **options)
+        self._engine = create_engine(url, creator=lambda: self._proxy, poolclass=StaticPool, **options)
         event.listen(self._engine, "before_cursor_execute", self._before_statement)
         event.listen(self._engine, "handle_error", self._note)
         self._connection: Connection | None = None
@@ -82,15 +145,15 @@ class SharedConnection:
             self.state.begin()
             self._connection = self._engine.connect()
             self._connection.begin()  # so that an ORM session joins it, and does not take charge of it
-            self._lent.asked_to_roll_back = False
+            self._proxy.asked_to_roll_back = False
         return self._connection
 
     def end(self) -> bool:
-        """Whether what was written can be kept. Raises what must end the whole transaction, even if it was caught."""
+        """Returns whether what was written can be kept. Raises what ends the transaction, even if it was caught."""
         connection, fatal, self._connection, self._fatal = self._connection, self._fatal, None, None
-        spoilt = connection is not None and self._lent.asked_to_roll_back
+        spoilt = connection is not None and self._proxy.asked_to_roll_back
         if connection is not None:
-            self._lent.close_cursors()
+            self._proxy.close_cursors()
             connection.close()
         if fatal:
             raise fatal

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 
 from treadle.errors import TreadleError
 from treadle.store.data.layout import Column, Layout, Layouts
@@ -73,12 +74,21 @@ class Catalog:
         self._layouts.schema = schema
         self._read()
 
+    def index_all(self) -> None:
+        """Makes the indexes that restored things' stored fields name, whether or not the app still has those."""
+        for layout in self._layouts.values():
+            for column in layout.columns.values():
+                if column.many:
+                    self._index_items(column)
+                field = Field(column.field, column.type, unique=column.index == "unique", index=column.index == "plain")
+                self._index(replace(column, index=None), field, layout.columns[CREATED])
+
     def has_data(self, column: Column) -> bool:
         return bool(self._journal.value(f"SELECT 1 FROM {column.table} WHERE {column.sql} IS NOT NULL LIMIT 1"))
 
     def keep_statistics(self) -> None:
-        """Where a search has a choice of indexes, SQLite guesses unless it has looked. PostgreSQL looks by itself."""
-        for layout in () if self._journal.dialect.concurrent else self._layouts.values():
+        """Analyses the tables that have grown, where a search has a choice of indexes and the database would guess."""
+        for layout in () if self._journal.dialect.keeps_statistics else self._layouts.values():
             if sum(bool(column.index) for name, column in layout.columns.items() if name not in BUILT_IN_FIELDS) > 1:
                 size = self._journal.value(f"SELECT max(seq) FROM {layout.table}") or 0
                 if size >= layout.look_again_at:
@@ -150,13 +160,15 @@ class Catalog:
         )
         self._change(f"ALTER TABLE {table} ADD COLUMN {column.sql} {'BIGINT' if many else column.sql_type}")
         if many:
-            items = column.items_table
             self._change(
-                f"CREATE TABLE {items} (owner {column.dialect.text} NOT NULL, place BIGINT NOT NULL, "
+                f"CREATE TABLE {column.items_table} (owner {column.dialect.text} NOT NULL, place BIGINT NOT NULL, "
                 f"item {column.sql_type}, PRIMARY KEY (owner, place)) {column.dialect.clustered}"
             )
-            self._change(f"CREATE INDEX {items}_item ON {items} ({column.key('item')}, owner)")
+            self._index_items(column)
         return column
+
+    def _index_items(self, column: Column) -> None:
+        self._change(f"CREATE INDEX {column.items_table}_item ON {column.items_table} ({column.key('item')}, owner)")
 
     def _drop_column(self, column: Column) -> None:
         self._change(f"DROP INDEX IF EXISTS treadle_index_{column.id}")

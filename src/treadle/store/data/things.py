@@ -10,7 +10,7 @@ from operator import length_hint
 
 from treadle.errors import RunFailure
 from treadle.expression.model import Search
-from treadle.store.backends.locks import ADD, READ, WRITE
+from treadle.store.backends.base import ADD, READ, WRITE
 from treadle.store.data import search as searches
 from treadle.store.data.layout import Column, Layout, Layouts
 from treadle.store.data.list_fields import ListCache, ListField
@@ -228,7 +228,7 @@ class Things:
 
     def _lock(self, mode: int) -> None:
         if self._locked & mode != mode:
-            self._journal.locks.name(f"type {self.type_name}", mode)
+            self._journal.locks.acquire(f"type {self.type_name}", mode)
             self._locked |= mode
 
     def _row(self, thing: str) -> Fields | None:

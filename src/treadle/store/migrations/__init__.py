@@ -3,7 +3,8 @@
 import threading
 from pathlib import Path
 
-from treadle.store.backends.base import Statements, StoreError
+from treadle.store.backends.base import Statements
+from treadle.store.backends.errors import StoreError
 
 HEAD = "0004"
 VERSION_TABLE = "treadle_migration"
@@ -28,28 +29,20 @@ def refuse_newer(connection: Statements, revision: str) -> None:
 
 
 def migrate(connection: Statements, revision: str = HEAD) -> None:
-    """Call it in a transaction that no other writer overlaps, so that it happens once, and whole or not at all."""
+    """Upgrades the tables. No other writer may overlap the transaction, so that it happens once."""
     if is_current(connection):
         return
     from alembic import command
     from alembic.config import Config
     from sqlalchemy.exc import DBAPIError
 
-    from treadle.store.backends.host_connection import HostConnection
-
-    is_new = not connection.query(connection.dialect.has_table, [VERSION_TABLE])
-    shared = None if isinstance(connection, HostConnection) else connection.lend()
-    config = Config(attributes={"connection": shared.connection() if shared else connection.sqlalchemy})  # type: ignore[attr-defined]
-    config.attributes["is_new"] = is_new
+    config = Config(attributes={"is_new": not connection.query(connection.dialect.has_table, [VERSION_TABLE])})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     try:
-        with _one_at_a_time:
+        with connection.for_migration() as config.attributes["connection"], _one_at_a_time:
             command.upgrade(config, revision)
     except DBAPIError as error:
         raise StoreError(
             f"{connection.place}: Treadle's tables could not be made ({str(error.orig).splitlines()[0]}). The user "
             "must own the database, or be granted CREATE on its schema, and the disk must have room."
         ) from None
-    finally:
-        if shared:
-            shared.end()

@@ -35,7 +35,7 @@ class Tallies:
         self.workload: dict[str, float] = defaultdict(float)
 
     def write(self) -> None:
-        writer = hash((os.getpid(), threading.get_ident())) % WRITERS if self._journal.dialect.concurrent else 0
+        writer = hash((os.getpid(), threading.get_ident())) % WRITERS if self._journal.locks.needed else 0
         for name in sorted({*self.done, *self.failed, *self.workload}):
             for span in MINUTE, DAY:
                 counts = self.done[name], self.failed[name], self.workload[name]

@@ -66,7 +66,7 @@ class Alerts:
 
     def take_failures(self, job: int | None, limit: int) -> list[Failure]:
         """Removes and returns the oldest."""
-        self._journal.locks.name(TABLE)
+        self._journal.locks.acquire(TABLE)
         sql = f"SELECT {_FAILURE.list} FROM {FAILURES} WHERE {_of(job)} ORDER BY created, job LIMIT {limit}"
         failures = [Failure(*row) for row in self._journal.query(sql)]
         among = self._journal.dialect.values()
@@ -92,7 +92,7 @@ class Alerts:
         self._journal.write(TABLE, _SAVE, (*plain, orjson.dumps(reported).decode(), orjson.dumps(unsent).decode()))
 
     def _first(self, where: str, value: str | int) -> Alert | None:
-        self._journal.locks.name(TABLE)
+        self._journal.locks.acquire(TABLE)
         row = self._journal.one(f"SELECT {', '.join(_NAMES)} FROM {TABLE} WHERE {where} ORDER BY wake LIMIT 1", value)
         if row is None:
             return None

@@ -19,7 +19,7 @@ class IdempotencyKeys:
 
     def find(self, digest: str) -> Any:
         """Returns the outcome, or None. No other transaction can add a key until this one ends."""
-        self._journal.locks.name(TABLE)
+        self._journal.locks.acquire(TABLE)
         outcome = self._journal.value(f"SELECT outcome FROM {TABLE} WHERE digest = ?", digest)
         return outcome and orjson.loads(outcome)
 
@@ -28,7 +28,7 @@ class IdempotencyKeys:
         self._journal.write(TABLE, _ADD, (digest, orjson.dumps(outcome).decode(), job, now))
 
     def remove_of_jobs(self, jobs: list[int]) -> None:
-        self._journal.locks.name(TABLE)
+        self._journal.locks.acquire(TABLE)
         self._journal.execute(f"DELETE FROM {TABLE} WHERE job IN ({self._journal.dialect.values()})", listed(jobs))
 
     def remove_older(self, cutoff: int, limit: int) -> bool:
@@ -36,7 +36,7 @@ class IdempotencyKeys:
         oldest = f"SELECT created FROM {TABLE} WHERE job IS NULL AND created < ? ORDER BY job, created LIMIT {limit}"
         if (until := self._journal.value(f"SELECT max(created) FROM ({oldest}) AS oldest", cutoff)) is None:
             return False
-        self._journal.locks.name(TABLE)
+        self._journal.locks.acquire(TABLE)
         # By time and not by count, so that the two rows of a key go together.
         self._journal.execute(f"DELETE FROM {TABLE} WHERE job IS NULL AND created <= ?", until)
         return True

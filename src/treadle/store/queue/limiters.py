@@ -56,7 +56,7 @@ class LimiterTable:
         self._journal = journal
 
     def find(self, name: str) -> Limiter | None:
-        self._journal.locks.name(LOCK)
+        self._journal.locks.acquire(LOCK)
         row = self._journal.one(f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE name = ?", name)
         return Limiter(*row) if row else None
 
@@ -65,7 +65,7 @@ class LimiterTable:
 
     def nudge(self, name: str, now: int) -> None:
         """Has the line looked at again, as when a run gives up its place."""
-        self._journal.locks.name(LOCK)
+        self._journal.locks.acquire(LOCK)
         self._journal.write(TABLE, f"UPDATE {TABLE} SET wake = ? WHERE name = ? AND wake IS NULL", (now, name))
 
     def nudge_all(self, now: int) -> None:
@@ -140,5 +140,5 @@ class LimiterTable:
         """Forgets the limiters that hold nothing back, since `per` makes one for every key."""
         idle = f"FROM {TABLE} WHERE passed + gap <= ? AND paused_until <= ? AND NOT EXISTS ({_IN_LINE})"
         if self._journal.value(f"SELECT 1 {idle} LIMIT 1", now, now):
-            self._journal.locks.name(LOCK)
+            self._journal.locks.acquire(LOCK)
             self._journal.execute(f"DELETE {idle}", now, now)

@@ -58,7 +58,7 @@ class Queue:
         return {run.last: run for run in runs}
 
     def keyed(self, key: str) -> list[Run]:
-        self._journal.locks.name("keys")
+        self._journal.locks.acquire("keys")
         return self._select("WHERE key = ?", short_key(key))
 
     def due(self, job: int, now: int, limit: int) -> list[Run]:

@@ -25,11 +25,11 @@ class Schedules:
         self._journal.write(TABLE, _SAVE, _COLUMNS.row(schedule))
 
     def remove(self, workflow: str, thing: str) -> None:
-        self._journal.locks.name(TABLE)
+        self._journal.locks.acquire(TABLE)
         self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE workflow = ? AND thing = ?", (workflow, thing))
 
     def find(self, workflow: str, thing: str) -> Schedule | None:
-        self._journal.locks.name(TABLE)
+        self._journal.locks.acquire(TABLE)
         found = self._select("workflow = ? AND thing = ?", workflow, thing)
         return found[0] if found else None
 
@@ -61,7 +61,7 @@ class Once:
 
     def find(self, workflow: str, value: str) -> tuple[int, int] | None:
         """The job and the run that were started for a value."""
-        self._journal.locks.name(f"once per {workflow}")
+        self._journal.locks.acquire(f"once per {workflow}")
         row = self._journal.one("SELECT job, run FROM treadle_once WHERE workflow = ? AND value = ?", workflow, value)
         return (row[0], row[1]) if row else None
 

@@ -2,14 +2,8 @@
 
 from dataclasses import astuple, dataclass
 
-from treadle.store.backends.heartbeat import LEASE, FileHeartbeat
-from treadle.store.backends.locks import NOW
-from treadle.store.backends.sqlite import SqliteConnection
+from treadle.store.backends.base import LEASE
 from treadle.store.journal import Journal
-
-RECONNECT = 3000  # milliseconds that a worker has to connect again before it counts as dead
-_CONNECTED = "SELECT 1000 * extract(epoch FROM backend_start) FROM pg_stat_activity WHERE pid = pg_backend_pid()"
-_STARTED = "1000 * extract(epoch FROM pg_postmaster_start_time())"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +17,8 @@ class WorkerCode:
 
 @dataclass(frozen=True, slots=True)
 class Registered:
+    """A worker, as the others see it."""
+
     id: str
     host: str
     started: int
@@ -35,7 +31,7 @@ class Registered:
 
 class Workers:
     def __init__(self, journal: Journal, now: int) -> None:
-        self._journal, self._now = journal, now
+        self._journal, self._now, self._backend = journal, now, journal.connection.backend
 
     def register(self, worker: str, host: str) -> None:
         self._journal.execute(
@@ -51,50 +47,30 @@ class Workers:
         self._journal.execute(sql, *astuple(code), worker)
 
     def correct_heartbeats(self) -> None:
-        """Moves those in the future to now, so that a worker that has died or frozen is noticed."""
-        if isinstance(connection := self._journal.connection, SqliteConnection):
-            for worker in self.all():
-                if worker.seen > self._now:
-                    FileHeartbeat.set_seen(connection.workers_folder / worker.id, self._now)
+        """Moves the heartbeats in the future to now, so that a worker that has died or frozen is noticed."""
+        self._backend.rewind_heartbeats(self._journal.connection, self._now)
         for column in ("started", "seen", "beat"):
             self._journal.execute(f"UPDATE treadle_worker SET {column} = ? WHERE {column} > ?", self._now, self._now)
 
     def lock(self) -> None:
-        self._journal.locks.name("workers")
+        self._journal.locks.acquire("workers")
 
     def leave(self, worker: str) -> bool:
-        """False where another has already struck it off."""
-        if isinstance(connection := self._journal.connection, SqliteConnection) and not self.is_present(worker):
-            (connection.workers_folder / worker).unlink(missing_ok=True)
+        """Removes a worker. Returns False where another has already done so."""
+        self._backend.remove_heartbeat(worker)
         return bool(self._journal.query("DELETE FROM treadle_worker WHERE id = ? RETURNING id", worker))
 
     def is_present(self, worker: str) -> bool:
-        """Returns whether its presence lasts. It can after the worker has left, while a call's body goes on."""
-        if isinstance(connection := self._journal.connection, SqliteConnection):
-            return FileHeartbeat.last_seen(connection.workers_folder, worker) is not None
-        name = f"treadle heartbeat {worker}"
-        return bool(self._journal.value("SELECT 1 FROM pg_stat_activity WHERE application_name = ?", name))
+        """Returns whether its heartbeat is open. It can be after the worker has left, while a call's body runs."""
+        return self._backend.has_heartbeat(self._journal.connection, worker)
 
     def all(self) -> list[Registered]:
-        connection, workers = self._journal.connection, []
-        present = outage = "FALSE"
-        if connection.dialect.concurrent:
-            present = "EXISTS (SELECT 1 FROM pg_stat_activity WHERE application_name = 'treadle heartbeat ' || id)"
-            # Nobody could beat while the server was down, and it may have come up only just before we connected.
-            outage = f"beat < {_STARTED} AND {NOW} - ({_CONNECTED}) < {RECONNECT}"
-        for worker, host, started, seen, there, excused, *code in self._journal.query(
-            f"SELECT id, host, started, seen, {present}, {outage}, app, folder, functions FROM treadle_worker "
-            "ORDER BY started, id"
-        ):
-            if isinstance(connection, SqliteConnection):
-                beat = FileHeartbeat.last_seen(connection.workers_folder, worker)
-                dead, seen = beat is None, beat or seen
-            else:
-                seen = self._now if excused else seen
-                dead = not there and self._now - seen > RECONNECT
-            missing = connection.dialect.concurrent and not (there or dead or excused)
-            frozen = not dead and self._now - seen >= LEASE
-            workers.append(
-                Registered(worker, host, started, seen, dead, frozen, WorkerCode(*code) if code[0] else None, missing)
-            )
+        sql = "SELECT id, host, started, app, folder, functions FROM treadle_worker ORDER BY started, id"
+        rows, workers = self._journal.query(sql), []
+        liveness = self._backend.liveness(self._journal.connection, self._now)
+        for worker, host, started, *stored in rows:
+            if worker in liveness:  # or it has left between the two queries
+                seen, dead, missing = liveness[worker]
+                frozen, code = not dead and self._now - seen >= LEASE, WorkerCode(*stored) if stored[0] else None
+                workers.append(Registered(worker, host, started, seen, dead, frozen, code, missing))
         return workers

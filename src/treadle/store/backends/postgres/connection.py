@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,21 +17,9 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from treadle.errors import RunFailure, TreadleError
-from treadle.store.backends.base import (
-    SPOILT,
-    Busy,
-    Conflict,
-    Connection,
-    Disconnected,
-    Mode,
-    Rejected,
-    Row,
-    StoreError,
-)
-from treadle.store.backends.dialect import POSTGRESQL
-from treadle.store.backends.heartbeat import LEASE
-from treadle.store.backends.locks import NOW, app_lock
-from treadle.store.backends.session_state import PostgresState
+from treadle.store.backends.base import LEASE, Backend, Connection, Heartbeat, Mode, Row
+from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, Rejected, StoreError
+from treadle.store.backends.postgres.locks import NOW, app_lock
 from treadle.store.table import Insert, Update, Upsert
 
 if TYPE_CHECKING:
@@ -72,46 +61,43 @@ _OF_A_SETTING = ("25006", "57014")  # read-only, and a statement's time-out
 
 
 class PostgresConnection(Connection):
-    dialect = POSTGRESQL
-
-    def __init__(self, url: str, name: str = "treadle") -> None:
+    def __init__(self, backend: Backend, url: str, name: str = "treadle") -> None:
         self._options = _DEFAULTS | _read_url(url) | {"client_encoding": "utf8"}
-        self.url, self.name = url, name
-        self.place = f"PostgreSQL database `{self._options.get('dbname', '')}`"
-        self.reconnected: float | None = None  # when it last had to, by time.monotonic
+        super().__init__(backend, f"PostgreSQL database `{self._options.get('dbname', '')}`")
+        self._url, self._name = url, name
+        self._settled_at = 0.0  # by time.monotonic
         self._listening, self._notices = False, 0
         self._cursors = itertools.count()
-        self._shared: SharedConnection | None = None
-        self._backend: Row | None = None  # its process on the server, and when that began
+        self._process: Row | None = None  # its process on the server, and when that began
         self._connect()
 
-    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        if self._shared:
-            self._shared.suspend()
-        return self._execute(sql, values)
-
-    def _execute(self, sql: str, values: Sequence[Any]) -> list[Row]:
+    def send(self, sql: str, values: Sequence[Any]) -> list[Row]:
         try:
             self._cursor.execute(_numbered(sql), values or None)
             return self._cursor.fetchall() if self._cursor.rownumber is not None else []
         except psycopg.Error as error:
-            raise self.explain(error) from error
+            raise self._explain(error) from error
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
+        return itertools.chain.from_iterable(self.pages(sql, itertools.repeat(PAGE), values))
+
+    def pages(self, sql: str, lengths: Iterator[int], values: Sequence[Any] = ()) -> Iterator[list[Row]]:
         name = f"treadle_{next(self._cursors)}"
         self.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", values)
-        while len(page := self.query(f"FETCH {PAGE} FROM {name}")) == PAGE:
-            yield from page
+        for length in lengths:
+            if len(page := self.query(f"FETCH {length} FROM {name}")) < length:
+                break
+            yield page
         self.execute(f"CLOSE {name}")
-        yield from page
+        if page:
+            yield page
 
     def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         if len(rows) < BATCH_FROM:
-            for row in rows:
-                self.execute(sql, row)
+            super().execute_many(sql, rows)
             return
-        if self._shared:
-            self._shared.suspend()
+        if self.shared:
+            self.shared.suspend()
         with self._explained():
             if isinstance(sql, Insert):
                 with self._cursor.copy(f"COPY {sql.table} ({', '.join(sql.columns)}) FROM STDIN") as copy:
@@ -157,8 +143,8 @@ class PostgresConnection(Connection):
                 self.raw.execute("ROLLBACK")
             except psycopg.Error:
                 self.raw.close()  # which rolls back too
-        if self._shared:
-            self._shared.end_transaction()
+        if self.shared:
+            self.shared.end_transaction()
 
     def changes_by_others(self) -> int:
         with suppress(psycopg.Error, StoreError):  # the next transaction finds out, and says so
@@ -175,7 +161,6 @@ class PostgresConnection(Connection):
         return None if self.raw.closed else self.raw.fileno()
 
     def evict_frozen(self) -> None:
-        """Ends the transactions of workers whose heartbeat has stopped, which frees their locks."""
         if self.query(self.dialect.has_table, ["treadle_worker"]):
             self.execute(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name ~ '^treadle [0-9]+-' "
@@ -186,67 +171,70 @@ class PostgresConnection(Connection):
                 [LEASE],
             )
 
-    def rename(self, name: str) -> None:
-        self.name = name
-        self.execute("SELECT set_config('application_name', ?, false)", [name])
+    def start_heartbeat(self, worker: str, host: str, now: int) -> Heartbeat:
+        second = PostgresConnection(self.backend, self._url, f"treadle heartbeat {worker}")
+        heartbeat = ServerHeartbeat(second, worker, host, now)
+        heartbeat.beat(now)
+        self._name = f"treadle {worker}"
+        self.execute("SELECT set_config('application_name', ?, false)", [self._name])
+        return heartbeat
 
-    def reconnect(self) -> bool:
-        """Whether it had to."""
-        if not self.raw.closed:
-            return False
-        self._connect()
-        self.reconnected = time.monotonic()
-        self._notices += 1  # some may have been missed
-        return True
+    def is_settled(self) -> bool:
+        self.reconnect()
+        return time.monotonic() >= self._settled_at
 
-    def lend(self) -> SharedConnection:
-        from treadle.store.backends.shared_connection import SharedConnection
+    def reconnect(self) -> None:
+        """Connects again if the connection is closed."""
+        if self.raw.closed:
+            self._connect()
+            self._settled_at = time.monotonic() + LEASE / 2000
+            self._notices += 1  # some may have been missed
 
-        if self._shared is None:
-            state = PostgresState(self._execute, self.raw, _SETTINGS)
-            self._shared = SharedConnection(
+    def share(self) -> SharedConnection:
+        from treadle.store.backends.postgres.session_state import PostgresState
+        from treadle.store.backends.shared_connection import SharedConnection  # SQLAlchemy is slow to import
+
+        if self.shared is None:
+            state = PostgresState(self.send, self.raw, _SETTINGS)
+            self.shared = SharedConnection(
                 self.raw, "postgresql+psycopg://", self._ends_transaction, state, use_native_hstore=False
             )
-        return self._shared
+        return self.shared
 
     def close(self) -> None:
         self.raw.close()
 
-    def explain(self, error: psycopg.Error) -> TreadleError:
+    def _explain(self, error: psycopg.Error) -> TreadleError:
         code, text = error.sqlstate or "", " ".join((error.diag.message_primary or str(error)).split())
         if self.raw.closed or code.startswith(("08", "57P")):
             self.raw.close()
             return Disconnected(f"{self.place}: the connection broke ({text}). Nothing of this transaction was kept.")
         if code in _CONFLICTS:
             return Conflict(f"{self.place}: {text}.")
-        if (
-            code == "25P02" and self._shared and self._shared.is_open
-        ):  # a function went on after a statement that failed
+        if code == "25P02" and self.shared and self.shared.is_open:  # a function went on after a failed statement
             return RunFailure(SPOILT)
         if code == "22003" and not error.diag.context:  # with one, it comes from a trigger
             return RunFailure("The result is too large for a number.")
-        if not code.startswith(_OF_THE_SERVER) or (
-            code in _OF_A_SETTING and self._shared and self._shared.state.is_used
-        ):
+        if not code.startswith(_OF_THE_SERVER) or (code in _OF_A_SETTING and self.shared and self.shared.state.is_used):
             return Rejected(self.place, text)
         fix = "Free some space and go on: all that was committed is whole." if code == "53100" else "Nothing was kept."
         return StoreError(f"{self.place}: {text}. {fix}")
 
     def _ends_transaction(self, error: BaseException) -> StoreError | None:
-        """Of an error that a user's statement met: whether it is the store's to deal with, and not the run's."""
-        explained = self.explain(error) if isinstance(error, psycopg.Error) else None
+        """Returns the error of a user's statement as the store's, unless it is the run's to deal with."""
+        explained = self._explain(error) if isinstance(error, psycopg.Error) else None
         return explained if isinstance(explained, Conflict | Disconnected) else None
 
     def _connect(self) -> None:
         try:
-            options: dict[str, Any] = self._options | {"application_name": self.name}
+            options: dict[str, Any] = self._options | {"application_name": self._name}
             self.raw = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
         except psycopg.Error as error:
             raise Disconnected(
                 f"{self.place} cannot be reached: {' '.join(str(error).split())} "
                 "Check that the server is up, and the host, user, password and name in the URL."
             ) from None
-        self._cursor, self._shared = psycopg.RawCursor(self.raw), None
+        self._cursor, self.shared = psycopg.RawCursor(self.raw), None
         info = self.raw.info
         if info.server_version < OLDEST_SERVER or info.parameter_status("server_encoding") != "UTF8":
             self.raw.close()
@@ -258,24 +246,53 @@ class PostgresConnection(Connection):
 
         self.raw.add_notify_handler(count)
         self.execute(f"LISTEN {CHANNEL}; {_SETTINGS}" if self._listening else _SETTINGS)
-        self._end_former_backend()
+        self._end_former_process()
 
-    def _end_former_backend(self) -> None:
-        """The server may not know that the last connection is gone. It would keep its locks, or still commit."""
+    def _end_former_process(self) -> None:
+        """Ends the last connection on the server, which may not know that it is gone, and could still commit."""
         former = "FROM pg_stat_activity WHERE pid = ? AND backend_start = ?"
-        if self._backend:
-            self.execute(f"SELECT pg_terminate_backend(pid, 2000) {former}", self._backend)
-            if self.query(f"SELECT 1 {former}", self._backend):
+        if self._process:
+            self.execute(f"SELECT pg_terminate_backend(pid, 2000) {former}", self._process)
+            if self.query(f"SELECT 1 {former}", self._process):
                 self.raw.close()
                 raise Disconnected(f"{self.place}: the last connection has not ended yet.")
-        [self._backend] = self.query("SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()")
+        [self._process] = self.query("SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:
-            raise self.explain(error) from error
+            raise self._explain(error) from error
+
+
+class ServerHeartbeat(Heartbeat):
+    """A connection of its own, under a name that others can see for as long as it lasts."""
+
+    def __init__(self, connection: PostgresConnection, worker: str, host: str, now: int) -> None:
+        self.worker, self._row = worker, (worker, host, now)
+        self._connection, self._lock = connection, threading.Lock()
+        self._stopped = False
+
+    def beat(self, now: int) -> None:
+        with self._lock:
+            for _ in range(0 if self._stopped else 2):  # the first try may only find that the connection has died
+                with suppress(StoreError):
+                    self._connection.reconnect()
+                    self._connection.execute(
+                        f"INSERT INTO treadle_worker (id, host, started, seen, beat) VALUES (?, ?, ?, ?, {NOW}) "
+                        "ON CONFLICT (id) DO UPDATE SET seen = excluded.seen, beat = excluded.beat",
+                        (*self._row, now),
+                    )
+                    return
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+
+    def close(self) -> None:
+        self.stop()
+        self._connection.close()
 
 
 def _read_url(url: str) -> dict[str, Any]:
@@ -310,7 +327,7 @@ def _from_json(sql: Update | Upsert) -> str:
 
 
 def _as_json(sql: Update | Upsert, rows: Sequence[Sequence[Any]]) -> str:
-    """One statement can write a row only once, so of several writes to it the last stands."""
+    """Returns rows as JSON. One statement can write a row only once, so of several writes to it the last stands."""
     names, key = [name.strip('"') for name in sql.columns], [sql.columns.index(name) for name in sql.key]
     last = {tuple([row[place] for place in key]): row for row in rows}
     return orjson.dumps([dict(zip(names, row, strict=True)) for row in last.values()]).decode()

@@ -2,7 +2,7 @@
 
 SQLite's lock has no queue, so a busy worker, which takes it again within microseconds, would starve every other writer.
 The writer lock, on a side file, makes one: a writer holds it until it has SQLite's own lock, and nobody tries for that
-without passing it. Workers hold it only after a wait, so that they change places less often.
+without passing it. Workers hold it only after a wait, so that they take turns less often.
 
 SQLite up to 3.51.2 can lose a commit that is made while a checkpoint starts (sqlite.org/wal.html#walresetbug). So its
 automatic checkpoints are off, and a writer makes them while it holds the write lock.
@@ -23,10 +23,10 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from treadle.store.backends.base import Busy, Connection, Mode, Rejected, Row, StoreError
-from treadle.store.backends.dialect import SQLITE
-from treadle.store.backends.notifier import Notifier
-from treadle.store.backends.session_state import SqliteState
+from treadle.store.backends.base import Backend, Connection, Heartbeat, Mode, Row
+from treadle.store.backends.errors import Busy, Rejected, StoreError
+from treadle.store.backends.sqlite.heartbeat import FileHeartbeat, workers_folder
+from treadle.store.backends.sqlite.notifier import Notifier
 from treadle.store.table import Insert, Upsert
 
 if TYPE_CHECKING:
@@ -51,19 +51,16 @@ _LITERALS = {None: "NULL", False: "0"}
 
 
 class SqliteConnection(Connection):
-    dialect = SQLITE
-
-    def __init__(self, path: Path, *, durable: bool, shared_file: bool) -> None:
+    def __init__(self, backend: Backend, path: Path, *, durable: bool, shared_file: bool) -> None:
+        super().__init__(backend, str(path))
         _check_version()
-        self.place = str(path)
         path = Path(os.path.realpath(path))  # the side files must be the same by whichever link it is reached
-        self.path, self.workers_folder, self._wal = path, Path(f"{path}-workers"), Path(f"{path}-wal")
+        self.path, self._wal = path, Path(f"{path}-wal")
         self._durable = durable
         self._checkpointer: sqlite3.Connection | None = None
         self._shared_file = shared_file
-        self._notifier = Notifier(self.workers_folder)
+        self._notifier = Notifier(workers_folder(path))
         self._began = self._rest_until = 0.0
-        self._shared: SharedConnection | None = None
         try:
             if not path.parent.exists():
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -90,26 +87,21 @@ class SqliteConnection(Connection):
             self.raw.create_function("regexp", 2, _matches, deterministic=True)
             self.raw.execute("PRAGMA analysis_limit = 1000")
 
-    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        if self._shared:
-            self._shared.suspend()
-        return self._execute(sql, values)
-
-    def _execute(self, sql: str, values: Sequence[Any]) -> list[Row]:
+    def send(self, sql: str, values: Sequence[Any]) -> list[Row]:
         try:
             return self.raw.execute(sql, values).fetchall()
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
-        if self._shared:
-            self._shared.suspend()
+        if self.shared:
+            self.shared.suspend()
         with self._explained():
             yield from self.raw.execute(sql, values)
 
     def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        if self._shared:
-            self._shared.suspend()
+        if self.shared:
+            self.shared.suspend()
         try:
             if isinstance(sql, Insert | Upsert) and len(rows) >= 4:
                 self._insert_together(sql, rows)
@@ -133,36 +125,43 @@ class SqliteConnection(Connection):
     def commit(self, *, wrote: bool) -> None:
         self.execute("COMMIT")
         if wrote:
-            self._notifier.ring()
+            self._notifier.notify()
         if self._shared_file:  # the application's writers do not pass the writer lock, so they need gaps to get in by
             now = time.monotonic()
             self._rest_until = now + min((now - self._began) / 4, 0.1)
 
-    def lend(self) -> SharedConnection:
-        from treadle.store.backends.shared_connection import SharedConnection
+    def share(self) -> SharedConnection:
+        from treadle.store.backends.shared_connection import SharedConnection  # SQLAlchemy is slow to import
+        from treadle.store.backends.sqlite.session_state import SqliteState
 
-        if self._shared is None:
-            self._shared = SharedConnection(
-                self.raw, "sqlite://", self._ends_transaction, SqliteState(self._execute, self.raw)
+        if self.shared is None:
+            self.shared = SharedConnection(
+                self.raw, "sqlite://", self._ends_transaction, SqliteState(self.send, self.raw)
             )
-        return self._shared
+        return self.shared
 
     def roll_back(self) -> None:
         if self.raw.in_transaction:  # a full disk ends the transaction by itself
             self.execute("ROLLBACK")
-        if self._shared:
-            self._shared.end_transaction()
+        if self.shared:
+            self.shared.end_transaction()
 
     def changes_by_others(self) -> int:
-        self._notifier.hush()
+        self._notifier.drain()
         return int(self.query("PRAGMA data_version")[0][0])
 
     def change_socket(self) -> int | None:
-        return None if self._shared_file else self._notifier.listen()  # an application's own commits ring no bell
+        return None if self._shared_file else self._notifier.listen()  # an application's own commits notify nobody
 
-    def copy_to(self, other: SqliteConnection) -> None:
+    def start_heartbeat(self, worker: str, host: str, now: int) -> Heartbeat:
+        return FileHeartbeat(workers_folder(self.path), worker, now)
+
+    def copy_to(self, other: Connection) -> bool:
+        if not isinstance(other, SqliteConnection):
+            return False
         with self._explained():
             self.raw.backup(other.raw)
+        return True
 
     def close(self) -> None:
         if self._checkpointer:

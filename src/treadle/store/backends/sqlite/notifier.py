@@ -16,27 +16,27 @@ class Notifier:
         self._tried = False
 
     def listen(self) -> int | None:
-        """What becomes readable when another rings; None on a file system that has no pipes."""
+        """Returns what becomes readable when another notifies; None on a file system that has no pipes."""
         if not self._tried:
             self._tried, new = True, self._folder / f"{self._own}.new"
             with suppress(OSError):
                 self._folder.mkdir(exist_ok=True)
                 os.mkfifo(new, 0o600)
                 self._pipe = os.open(new, os.O_RDWR | os.O_NONBLOCK)
-                new.rename(self._folder / self._own)  # only now, or a ringer would take it for a dead one's
+                new.rename(self._folder / self._own)  # only now, or a notifier would take it for a dead listener's
         return self._pipe
 
-    def hush(self) -> None:
+    def drain(self) -> None:
         if self._pipe is not None:
             with suppress(BlockingIOError):
                 os.read(self._pipe, 65536)
 
-    def ring(self) -> None:
-        """A ring that is lost costs only time: listeners also look by themselves."""
+    def notify(self) -> None:
+        """Wakes the other listeners. A lost notice costs only time, since they also poll."""
         with suppress(OSError):
             for name in os.listdir(self._folder):  # noqa: PTH208 (this is on the path of every commit)
                 if name.endswith(".bell") and name != self._own:
-                    self._ring(f"{self._folder}/{name}")
+                    self._wake(f"{self._folder}/{name}")
 
     def close(self) -> None:
         if self._pipe is not None:
@@ -45,7 +45,7 @@ class Notifier:
             self._pipe = None
 
     @staticmethod
-    def _ring(path: str) -> None:
+    def _wake(path: str) -> None:
         try:
             pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:

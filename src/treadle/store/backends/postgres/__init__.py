@@ -1,0 +1,1 @@
+"""PostgreSQL: writers that overlap, and workers on any machine."""

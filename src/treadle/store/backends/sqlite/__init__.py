@@ -1,0 +1,1 @@
+"""SQLite: one writer at a time, and workers that share one machine."""

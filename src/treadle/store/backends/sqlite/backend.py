@@ -1,0 +1,90 @@
+"""The backend contract on SQLite. A writer has the whole file, so it takes no other lock."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Mode, Statements
+from treadle.store.backends.dialect import Dialect
+from treadle.store.backends.sqlite.connection import SqliteConnection
+from treadle.store.backends.sqlite.heartbeat import last_seen, set_seen, workers_folder
+
+
+class SqliteBackend(Backend):
+    is_remote = False
+    dialect = Dialect(
+        name="sqlite",
+        now="NULL",
+        serial="INTEGER PRIMARY KEY",
+        text="TEXT",
+        clustered="WITHOUT ROWID",
+        find_text="instr",
+        matches="REGEXP",
+        length="length",
+        has_table="SELECT 1 FROM sqlite_master WHERE name = ?",
+        columns="SELECT tables.name, columns.name, columns.type FROM sqlite_master tables, pragma_table_info("
+        "tables.name) columns WHERE tables.type = 'table' AND tables.name GLOB 'treadle_*' ORDER BY tables.name, cid",
+        list_items="SELECT value AS value FROM json_each(?)",
+        list_floats="SELECT exact_number(value) AS value FROM json_each(?)",  # its own reading can be off by a bit
+        skip_locked="",
+        selective="unlikely",
+        indexed_length=None,
+        index_order="",
+        index_end="",
+        has_booleans=False,
+        keeps_statistics=False,
+    )
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._workers = path, workers_folder(path)
+
+    def connect(self, *, durable: bool, shared_file: bool) -> Connection:
+        return SqliteConnection(self, self._path, durable=durable, shared_file=shared_file)
+
+    def is_reached_by(self, connection: Statements) -> bool:
+        return Path(connection.query("PRAGMA database_list")[0][2]).resolve() == self._path.resolve()
+
+    def join(self, connection: Statements, is_current: Callable[[], bool], app: str) -> Mode:
+        if is_current():
+            connection.execute("UPDATE treadle_state SET paused = paused")  # takes the write lock before any read
+        return Mode.SOLE
+
+    def ids(self, connection: Statements) -> Ids:
+        return CounterIds(connection)
+
+    def liveness(self, connection: Statements, now: int) -> dict[str, Liveness]:
+        rows = connection.query("SELECT id, seen FROM treadle_worker")
+        beats = {worker: last_seen(self._workers / worker) for worker, _ in rows}
+        return {worker: Liveness(beats[worker] or seen, beats[worker] is None) for worker, seen in rows}
+
+    def has_heartbeat(self, connection: Statements, worker: str) -> bool:
+        return last_seen(self._workers / worker) is not None
+
+    def remove_heartbeat(self, worker: str) -> None:
+        if last_seen(self._workers / worker) is None:
+            (self._workers / worker).unlink(missing_ok=True)
+
+    def rewind_heartbeats(self, connection: Statements, now: int) -> None:
+        for worker, state in self.liveness(connection, now).items():
+            if state.seen > now:
+                set_seen(self._workers / worker, now)
+
+
+class CounterIds(Ids):
+    """Counts on from two columns of the state's row."""
+
+    _taken: list[int] | None = None
+
+    def take(self, series: int, count: int) -> int:
+        taken = self._taken = self._taken or self.last()
+        taken[series] += count
+        return taken[series] - count + 1
+
+    def finish(self) -> None:
+        if self._taken:
+            self.set_last(self._taken)
+
+    def last(self) -> list[int]:
+        return list(self.connection.query("SELECT last_run, last_job FROM treadle_state")[0])
+
+    def set_last(self, ids: Sequence[int]) -> None:
+        self.connection.execute("UPDATE treadle_state SET last_run = ?, last_job = ?", ids)
