@@ -175,14 +175,14 @@ def test_a_result_in_a_checkpoint_can_be_replaced_and_one_that_was_kept_is_refus
     old.box.work()
     old.box.replace(old.refund, lambda what: 1 / 0)
     old.box.advance("1s")
-    old.app.engine.retry([job.run], result=control.Given({"cents": 500, "reason": "Late"}))
+    old.app.engine.retry([job.run], result=control.ManualResult({"cents": 500, "reason": "Late"}))
     new = deploy(RENAMED)
     new.box.advance("2s")
     with pytest.raises(JobError, match=f"The result of `refund` no longer fits: {GONE}"):
         new.app.job(job.id).wait()
     with pytest.raises(TreadleError, match=GONE):
         new.app.job(done.id).wait()
-    new.app.engine.retry([job.run], result=control.Given({"amount": 500}))
+    new.app.engine.retry([job.run], result=control.ManualResult({"amount": 500}))
     new.box.work()
     assert (new.app.job(job.id).result.amount, new.received) == (500, [])
 

@@ -56,7 +56,7 @@ def test_an_exception_leaves_a_call_in_doubt(app, sandbox):
     assert 'raise ConnectionResetError("gone")' in run.steps[0].note
     job.retry()
     box.work()
-    app.engine.retry([job.id], result=control.Given(7))
+    app.engine.retry([job.id], result=control.ManualResult(7))
     box.work()
     assert (job.result, calls) == (7, [calls[0]] * 2)
 
@@ -77,8 +77,8 @@ def test_a_person_can_say_what_a_call_went_on_with(app, sandbox):
     box, job = sandbox(), app.schedule(begin.given())
     box.work()
     with pytest.raises(TreadleError, match="`record` needs `receipt`"):
-        app.engine.retry([job.id], result=control.Given({"continue": "record"}))
-    app.engine.retry([job.id], result=control.Given({"continue": "record", "with": {"receipt": "r1"}}))
+        app.engine.retry([job.id], result=control.ManualResult({"continue": "record"}))
+    app.engine.retry([job.id], result=control.ManualResult({"continue": "record", "with": {"receipt": "r1"}}))
     box.work()
     assert (job.state, [step.note for step in box.runs()[0].steps if step.outcome == "logged"]) == ("done", ["r1"])
 

@@ -237,7 +237,7 @@ def test_the_json_that_is_shown_gives_the_same_value_to_retry_and_as_a_default(a
         shown = json.loads(json.dumps(to_json(job.report().result)), parse_float=Decimal)
         held = app.schedule(call.given(value))
         box.work()
-        app.engine.retry([held.run], result=control.Given(shown))
+        app.engine.retry([held.run], result=control.ManualResult(shown))
         box.work()
         assert held.result == value
 

@@ -15,7 +15,7 @@ OLD = runpy.run_path(str(RELEASE / "app.py"))
 def check_it_goes_on(folder, url):
     received, refund = [], OLD["REFUND"]
     with App(folder, environ={}) as app:
-        starts = OLD["declare"](app, received, fixed=True)
+        starts = OLD["declare"](app, received, mended=True)
         with Sandbox(app, start=OLD["START"], database_url=url) as box:
             app.engine.resume(None)
             assert app.schedule(starts[1][0]).id == "job-2"  # `once_per` remembers
