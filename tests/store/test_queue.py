@@ -10,7 +10,22 @@ from support.processes import wait_until
 from treadle.store import LEASE, Mode
 from treadle.store.queue.alerts import Alert
 from treadle.store.queue.limiters import Limiter
-from treadle.store.records import CANCELLED, DONE, STATES, Checkpoint, FanOut, Job, Run, Schedule, StepOrigin, Then
+from treadle.store.records import (
+    CANCELLED,
+    DONE,
+    STATES,
+    Answered,
+    CallState,
+    Checkpoint,
+    FanOut,
+    Frame,
+    Job,
+    Position,
+    Run,
+    Schedule,
+    StepOrigin,
+    Then,
+)
 from treadle.store.versions import Version
 
 
@@ -49,7 +64,8 @@ def filled(record, **given):
 
 @pytest.mark.parametrize("batch", [1, 10], ids=["alone", "in a batch"])
 def test_a_run_comes_back_with_every_field(save, connect, batch):
-    checkpoint = Checkpoint(((1, {"at": START}),), "2", True, "token", 3, answer={"status": 200.0}, skip=("1",))
+    call = CallState("token", 3, status=Answered({"status": 200.0}))
+    checkpoint = Checkpoint(Position("2", call, (Frame(1, {"at": START}),)), skip=("1",))
     nested = {"arguments": {"at": START, "names": ("a", None)}, "trace": (("1", 1.5),), "checkpoint": checkpoint}
     full = filled(
         Run, fan_out=FanOut({"n": (1.0, 2.0)}, ("n",), 9, 10), lineage=(("a", 1, 2),), also_holds=("b",), **nested

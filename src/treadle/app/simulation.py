@@ -86,8 +86,7 @@ class Simulation:
         with self.app.database.write(load=False) as unit:
             tx = unit.tx
             for run in tx.queue.within(None, (RUNNING,)):
-                if run.checkpoint:
-                    run.checkpoint.repeatable = None
+                run.end_attempt()
                 unit.move(run, WAITING)
             for worker in tx.workers.all():
                 tx.workers.leave(worker.id)

@@ -1,4 +1,4 @@
-"""What the engine needs of a Python function's body, and what a body gives back."""
+"""What the engine needs of a Python function's body, and what a body returns."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -7,47 +7,48 @@ from treadle.definition.actions import Function
 from treadle.definition.model import Definition
 from treadle.errors import BadValue, suggest
 from treadle.outside.model import Call
+from treadle.values.continuation import Continuation, NextFunction
 from treadle.values.convert import from_json
 from treadle.values.types import Value, as_exact
 
-# What is left of a `python` step once a function has returned. It is kept in checkpoints, so it is made of values:
-# "emails" to send, then the "next" function or else the step's "result". Any key may be missing.
-Rest = dict[str, Value]
-
 
 class Body(Protocol):
+    """The code of a Python function, as this process has it."""
+
     signature: str
 
     def check(self, name: str, value: Value) -> None:
         """Raises BadValue where the function could not take this argument."""
 
-    def transact(self, stretch: Any, arguments: Mapping[str, Value]) -> Rest:
-        """Runs a transaction function in the engine's stretch."""
+    def transact(self, context: Any, arguments: Mapping[str, Value]) -> Continuation:
+        """Runs a transaction function in the run's context."""
 
     def prepare(self, function: Function, arguments: Mapping[str, Value], key: str) -> Call:
-        """A call, whose outcome's value is a Rest."""
+        """Returns the call to make. Its outcome's value is a Continuation."""
 
 
-def going_on(function: Function, arguments: Mapping[str, Value]) -> Rest:
-    """The arguments' types go with them, since the function may change before it is reached."""
+def continue_with(function: Function, arguments: Mapping[str, Value]) -> Continuation:
+    """Returns the continuation of a function that returned another."""
     given = {name: str(function.parameters[name].type) for name in arguments}
-    return {"next": {"function": function.name, "arguments": arguments, "given": given}}
+    return Continuation(next=NextFunction(function.name, arguments, given))
 
 
-def rest_from_json(function: Function, data: Any, definition: Definition) -> Rest:
-    """From a person's word for what a call gave: its result, or {"continue": name, "with": {…}}."""
+def rest_from_json(function: Function, data: Any, definition: Definition) -> Continuation:
+    """Reads what a person says that a call returned: its result, or {"continue": name, "with": {…}}."""
     schema, zone = definition.schema, definition.settings.zone
     if not (isinstance(data, dict) and "continue" in data):
         if function.returns is None and data not in (None, {}):
             raise BadValue(f'`{function.name}` has no result. Give null, or {{"continue": "name", "with": {{…}}}}.')
-        return {"result": function.returns and from_json(data, as_exact(function.returns), schema, zone)}
+        return Continuation(function.returns and from_json(data, as_exact(function.returns), schema, zone))
     functions = {name: each.function for name, each in definition.workflows.items() if each.function}
     name, given = str(data["continue"]), data.get("with") or {}
     if name not in functions:
         raise BadValue(f"`{name}` is not a function to continue with. {suggest(name, functions)}")
     parameters = functions[name].parameters
     _check_names(name, given, [*parameters], [each.name for each in parameters.values() if each.required])
-    return going_on(functions[name], {key: from_json(given[key], parameters[key].type, schema, zone) for key in given})
+    return continue_with(
+        functions[name], {key: from_json(given[key], parameters[key].type, schema, zone) for key in given}
+    )
 
 
 def _check_names(function: str, given: Any, known: Sequence[str], required: Sequence[str]) -> None:

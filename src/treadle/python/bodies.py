@@ -17,7 +17,7 @@ from treadle.engine.execute.context import FunctionFailure, NotHere, RunContext
 from treadle.engine.state.deployment import Hold
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import Call, Ending, Outcome, scrub_urls
-from treadle.outside.bodies import Rest, going_on
+from treadle.outside.bodies import continue_with
 from treadle.python import calls
 from treadle.python.functions import Fail, Function, Given, Retry
 from treadle.python.list_views import is_long, with_views_first, within_attempt
@@ -25,6 +25,7 @@ from treadle.python.run import Run
 from treadle.python.signatures import Signature
 from treadle.python.things import active
 from treadle.store import StoreError
+from treadle.values.continuation import Continuation
 from treadle.values.dates import duration_text
 from treadle.values.types import Value
 
@@ -60,17 +61,17 @@ class Body:
         except Exception:  # a validator's own fault, which the run reports with its traceback
             return
 
-    def transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Rest:
+    def transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
         if self._lists and any(is_long(arguments[key]) for key in self._lists):
             transact = partial(self._isolated, context, arguments)
             return within_attempt(transact) if active.run else with_views_first(context, transact)
         return self._isolated(context, arguments)
 
-    def _isolated(self, context: RunContext, arguments: Mapping[str, Value]) -> Rest:
+    def _isolated(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
         """Runs the function with no context variable set, unless another function of the run uses it inline."""
         return self._transact(context, arguments) if active.run else Context().run(self._transact, context, arguments)
 
-    def _transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Rest:
+    def _transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
         outer, values, began = active.run, context.values, perf_counter()
         run = active.run = Run(self._program, context)
         shares_connection = outer is not None and outer._lent is not None
@@ -79,7 +80,7 @@ class Body:
         try:
             given = self._load(arguments)
             try:
-                rest = self._rest(self.code(run, **given))
+                left = self._continuation(self.code(run, **given))
                 if run._sessions and not shares_connection:
                     run._sessions.write()
             except (Hold, NotHere, StoreError, KeyboardInterrupt):
@@ -97,8 +98,8 @@ class Body:
         if not shares_connection:
             context.tx.take_back()
         if run._emails:
-            rest["emails"] = tuple(run._emails)
-        return rest
+            left.emails = tuple(run._emails)
+        return left
 
     def prepare(self, function: Declared, arguments: Mapping[str, Value], key: str) -> Call:
         return partial(calls.new_context(key).run, self._call, function, dict(arguments))
@@ -126,7 +127,7 @@ class Body:
         if raised is not None:
             return _outcome(Ending.REFUSED if isinstance(raised, Fail) else Ending.IN_DOUBT, raised)
         try:
-            return Outcome(Ending.ANSWERED, self._rest(returned))
+            return Outcome(Ending.ANSWERED, self._continuation(returned))
         except Exception as error:  # it has taken effect, so a plain failure would invite a retry that repeats it
             return _outcome(Ending.REFUSED if function.safe_to_repeat else Ending.IN_DOUBT, error)
 
@@ -142,21 +143,21 @@ class Body:
                 ) from None
         return given
 
-    def _rest(self, returned: Any) -> Rest:
+    def _continuation(self, returned: Any) -> Continuation:
         name, result = self.function.name, self.annotated.result
         if returned is None and result is None:
-            return {}
+            return Continuation()
         if type(returned) is Given:
             target = self._program.own_target(returned)
             declared = target.workflow.function
             if declared is None:
                 raise RunFailure(f"`{name}` can go on only with a function. For `{returned.name}`, use `run.schedule`.")
-            return going_on(declared, target.dump_plain(returned))
+            return continue_with(declared, target.dump_plain(returned))
         if result is None:
             kind = type(returned).__name__
             raise RunFailure(f"`{name}` returned a {kind}, and has no result. Annotate it `-> {kind}`, or return None.")
         try:
-            return {"result": result.dump(returned)}
+            return Continuation(result.dump(returned))
         except BadValue as error:
             raise BadValue(f"The result of `{name}`: {error}") from None
 

@@ -1,4 +1,4 @@
-"""Values as stored JSON, with each long list stored once and named by reference.
+"""Values and records as stored JSON, with each long list stored once and named by reference.
 
 What JSON lacks is written as `{"": [tag, ...]}`. No field or header has an empty name, so that is never users' data.
 """
@@ -7,7 +7,7 @@ import re
 import secrets
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import astuple, dataclass, fields, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -15,10 +15,13 @@ from zoneinfo import ZoneInfo
 
 import orjson
 
+from treadle.definition.model import Retry
 from treadle.errors import RunFailure
+from treadle.store import records
 from treadle.store.backends.base import Statements
 from treadle.store.backends.dialect import listed
-from treadle.store.records import Checkpoint, FanOut, PythonOrigin, StepOrigin, Then, ThenOrigin, run_name
+from treadle.store.records import Checkpoint, FanOut, Position, PythonOrigin, StepOrigin, Then, ThenOrigin, run_name
+from treadle.values.continuation import Continuation, NextFunction
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.exact import FIRST_EXACT_LIST, Exact, has_exact
 from treadle.values.lists import CHUNK, ListView
@@ -33,8 +36,16 @@ LIST_REFERENCE = re.compile(r'\{"":\["list",(\d+),')  # in encoded text
 
 _GONE = "A list is no longer stored: it went with its job's history. Make it anew, or keep it in a thing."
 _SIMPLE = frozenset({str, float, int, bool, type(None), datetime, timedelta})
-_HOLD_VALUES = frozenset({StepOrigin, PythonOrigin})
+_HOLD_VALUES = frozenset({StepOrigin, PythonOrigin, Continuation, NextFunction})
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
+
+# The keys of a stored checkpoint, each with its value where it does not apply or an earlier release did not write it.
+_CHECKPOINT: dict[str, Any] = {
+    "frames": (), "path": "", "entered": False, "token": "", "attempts": 0, "seconds": 0.0, "workload": 0.0,
+    "repeatable": None, "service": None, "answered": False, "answer": None, "refusal": None, "stopped_at": None,
+    "skip": (), "retry": None, "hops": None, "changes": (), "given": None, "origin": None,
+}  # fmt: skip
+_CONTINUATION = " rest"  # after a step's path, its continuation's key among the values of the innermost frame
 
 
 class Snapshot(str):
@@ -51,13 +62,14 @@ class Snapshot(str):
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """What history keeps of a long list that a step gave."""
+    """What history keeps of a long list that a step returned."""
 
     count: int
     first: tuple[Value, ...]
 
 
 def sampled(value: Value) -> Value:
+    """Returns the value with a Sample for each long list."""
     if isinstance(value, tuple | ListView):
         if len(value) > INLINE:
             return Sample(len(value), tuple(map(sampled, value[:SAMPLE])))
@@ -92,10 +104,16 @@ def _tagged(value: Value) -> Any:
         case Sample():
             # Encoded apart, so that a deep value's tags do not use up the levels that orjson allows.
             return {"": ("sample", value.count, orjson.Fragment(encode(value.first)))}
-        case FanOut() | Checkpoint() | Then() | StepOrigin():
+        case Checkpoint():
+            return _flatten(value)
+        case FanOut() | Then() | StepOrigin():
             return _fields(value)
         case PythonOrigin():
             return {name: each for name, each in _fields(value).items() if each or name != "values"}
+        case Continuation() | NextFunction():
+            return {
+                field.name: each for field in fields(value) if (each := getattr(value, field.name)) != field.default
+            }
     raise TypeError(f"{type(value).__name__} is not a value")
 
 
@@ -103,14 +121,69 @@ def _fields(record: Any) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
-def _origin(stored: dict[str, Any] | None) -> ThenOrigin | None:
-    return (PythonOrigin if "arguments" in stored else StepOrigin)(**stored) if stored else None
+def _flatten(checkpoint: Checkpoint) -> dict[str, Any]:
+    """Returns a checkpoint as it is stored: one object, with every key of `_CHECKPOINT`."""
+    stored = _CHECKPOINT | _fields(checkpoint)
+    match stage := stored.pop("stage"):
+        case records.UnfitArguments():
+            stored["given"] = stage.given
+        case Position(path, call, frames):
+            stored |= _fields(stage) | _fields(call) | {"retry": call.retry and astuple(call.retry)}
+            stored["frames"] = [list(frame) for frame in frames]
+            if stage.continuation:
+                stored["frames"][-1][1] = frames[-1].values | {path + _CONTINUATION: stage.continuation}
+            match call.status:
+                case records.InFlight(repeatable):
+                    stored["repeatable"] = repeatable
+                case records.Answered(answer):
+                    stored |= {"answered": True, "answer": answer}
+                case records.Refused(reason, answer):
+                    stored |= {"refusal": reason, "answer": answer}
+        case _:
+            stored["origin"] = stage
+    return {key: stored[key] for key in _CHECKPOINT}
 
 
-def _record(kind: type, stored: Any) -> Any:
-    if kind in (Then, Checkpoint):
-        stored["origin"] = _origin(stored.get("origin"))
-    return kind(**stored)
+def _record(kind: type, stored: dict[str, Any]) -> Any:
+    """Returns the record of this class that a decoded object stands for."""
+    if kind is Then:
+        stored["origin"] = _origin(stored["origin"])
+    if kind is not Checkpoint:
+        return kind(**stored)
+    stored = _CHECKPOINT | stored
+    checkpoint = Checkpoint(**{key: stored[key] for key in ("stopped_at", "skip", "hops", "changes")})
+    if stored["frames"]:
+        checkpoint.stage = _position(stored)
+    elif stored["origin"]:
+        checkpoint.stage = _origin(stored["origin"])
+    elif stored["given"] is not None:
+        checkpoint.stage = records.UnfitArguments(stored["given"])
+    return checkpoint
+
+
+def _position(stored: dict[str, Any]) -> Position:
+    call, answer = records.CallState(stored["token"], stored["attempts"], stored["service"]), stored["answer"]
+    call.retry = stored["retry"] and Retry(*stored["retry"])
+    if stored["repeatable"] is not None:
+        call.status = records.InFlight(stored["repeatable"])
+    elif stored["refusal"] is not None:
+        call.status = records.Refused(stored["refusal"], answer)
+    elif stored["answered"]:  # an email's answer is None, and that of a request always has a status
+        call.status = records.Answered(answer if answer is None or "status" in answer else _continuation(answer))
+    frames = tuple(map(records.Frame._make, stored["frames"]))
+    position = Position(stored["path"], call, frames, stored["entered"], stored["seconds"], stored["workload"])
+    if (left := frames[-1].values.pop(position.path + _CONTINUATION, None)) is not None:
+        position.continuation = _continuation(left)
+    return position
+
+
+def _origin(stored: dict[str, Any]) -> ThenOrigin:
+    return (PythonOrigin if "arguments" in stored else StepOrigin)(**stored)
+
+
+def _continuation(stored: dict[str, Any]) -> Continuation:
+    following = stored.pop("next", None)
+    return Continuation(**stored, next=following and NextFunction(**following))
 
 
 def _exact_date(written: str, zone: str | None, fold: int) -> datetime:
@@ -122,6 +195,8 @@ def _exact_date(written: str, zone: str | None, fold: int) -> datetime:
 
 
 class Codec:
+    """Decodes values, and stores and reads their long lists, on one connection."""
+
     def __init__(self, connection: Statements, read_later: ReadChunk | None = None) -> None:
         """`read_later` reads a list outside its transaction or thread, when the connection may be another's."""
         self._connection, self._read_later = connection, read_later
@@ -138,7 +213,7 @@ class Codec:
         return _record(kind, value) if kind else value
 
     def share(self, value: Value) -> Value:
-        """The same value with its long lists stored. Call it inside a transaction."""
+        """Returns the value with its long lists stored. Call it inside a transaction."""
         kind = type(value)
         if kind is dict:
             if _SIMPLE.issuperset(map(type, value.values())):
@@ -166,7 +241,7 @@ class Codec:
         return ListView(self.read, list_id, 0, len(value))
 
     def unmark_met(self) -> None:
-        """Before every commit, so that a round of retention cannot miss a reference that moves."""
+        """Keeps the lists that were met from retention, which could miss a reference that moves. Call it to commit."""
         if self.met:
             self._unmark(self.met)
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, field, replace
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
+from treadle.definition.model import Retry
+from treadle.values.continuation import Continuation
 from treadle.values.types import Value
 
 WAITING, RUNNING, DONE, FAILED, HELD, CANCELLED = STATES = ("waiting", "running", "done", "failed", "held", "cancelled")
@@ -26,7 +28,7 @@ def job_name(number: int) -> str:
 
 
 def number_in(name: str | None, kind: str) -> int | None:
-    """The number in a run's or a job's id; None for any other text."""
+    """Returns the number in a run's or a job's id; None for any other text."""
     match = _NAME.fullmatch(name or "")
     return int(match[2]) if match and match[1] == kind else None
 
@@ -64,34 +66,83 @@ class PythonOrigin:
 ThenOrigin = StepOrigin | PythonOrigin  # where a `then` gets its arguments
 
 
-@dataclass(slots=True)
-class Checkpoint:
-    """How far a run has come. A step's path is its key, after the keys of the `use` steps that it is inside."""
+class UnfitArguments(NamedTuple):
+    given: dict[str, str]  # the types of a run's arguments, where they do not fit its version
 
-    frames: tuple[tuple[int, dict[str, Value]], ...] = ()  # the place and the values in each workflow, outermost first
-    path: str = ""  # of the outside step that it stands at
-    entered: bool = False  # that step's condition held
-    token: str = ""  # the same for all the call's attempts
+
+class InFlight(NamedTuple):
+    repeatable: bool
+
+
+class Answered(NamedTuple):
+    value: Value
+
+
+class Refused(NamedTuple):
+    reason: str  # why the call failed for good
+    value: Value  # what `on_error: continue` shows of it
+
+
+@dataclass(slots=True)
+class CallState:
+    """A step's call, over all its attempts."""
+
+    token: str  # the same for every attempt
     attempts: int = 0
-    seconds: float = 0.0  # what that step has taken so far
-    workload: float = 0.0
-    repeatable: bool | None = None  # set only during a call
     service: str | None = None
-    answered: bool = False
-    answer: Value = None
-    refusal: str | None = None  # why the call failed for good
-    stopped_at: str | None = None  # the path of the step that failed or was held
-    skip: tuple[str, ...] = ()
-    retry: tuple[Any, ...] | None = None  # the fields of the call's `retry`, where that is not the run's workflow's
-    hops: dict[str, int] | None = None  # how many runs of each workflow it has started
-    changes: Value = ()  # (type, id, before, after) of things whose triggers wait for the run's end
-    given: dict[str, str] | None = None  # the types of arguments that do not fit the run's version
-    origin: ThenOrigin | None = None  # of a `then` whose arguments are not worked out yet
+    retry: Retry | None = None  # where that is not the run's workflow's
+    status: InFlight | Answered | Refused | None = None  # None before an attempt
+
+
+class Frame(NamedTuple):
+    place: int  # the step's index in its workflow
+    values: dict[str, Value]
+
+
+@dataclass(slots=True)
+class Position:
+    """The step that a run is suspended at. Its path is its key, after the keys of the `use` steps around it."""
+
+    path: str
+    call: CallState  # what the step waits for. Another kind of wait would be another class here
+    frames: tuple[Frame, ...] = ()  # one for each workflow that it is inside, outermost first
+    entered: bool = True  # the step's condition held
+    seconds: float = 0.0  # what the step has taken so far
+    workload: float = 0.0
+    continuation: Continuation | None = None  # of a `python` step
 
     @property
     def has_outcome(self) -> bool:
-        """Whether its call has answered, or has failed for good."""
-        return self.answered or self.refusal is not None
+        """Whether the call has answered, or has failed for good."""
+        return isinstance(self.call.status, Answered | Refused)
+
+
+@dataclass(slots=True)
+class Checkpoint:
+    """How far a run has come."""
+
+    stage: ThenOrigin | UnfitArguments | Position | None = None  # with the first two it has no arguments to start on
+    stopped_at: str | None = None  # the path of the step that failed or was held
+    skip: tuple[str, ...] = ()  # the paths of steps that a person chose to pass over
+    hops: dict[str, int] | None = None  # how many runs of each workflow it has started
+    changes: Value = ()  # (type, id, before, after) of things whose triggers wait for the run's end
+    given: InitVar[dict[str, str] | None] = None
+
+    def __post_init__(self, given: dict[str, str] | None) -> None:
+        if given is not None:
+            self.stage = UnfitArguments(given)
+
+    @property
+    def frames(self) -> tuple[Frame, ...]:
+        return self.stage.frames if isinstance(self.stage, Position) else ()
+
+    @property
+    def path(self) -> str:
+        return self.stage.path if isinstance(self.stage, Position) else ""
+
+    @property
+    def answered(self) -> bool:
+        return isinstance(self.stage, Position) and isinstance(self.stage.call.status, Answered)
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +163,7 @@ class Run:
 
     id: int
     job: int
-    root: int  # the job at the top of its job's line
+    root: int  # its job's topmost ancestor
     workflow: str
     version: str
     arguments: dict[str, Value]
@@ -160,17 +211,29 @@ class Run:
         """The limits of workflows that it has passed, and holds until it ends."""
         return ((self.holds,) if self.holds else ()) + (self.also_holds or ())
 
+    @property
+    def position(self) -> Position | None:
+        """The step that it is suspended at; None until its first segment is committed."""
+        return self.checkpoint.stage if self.checkpoint and isinstance(self.checkpoint.stage, Position) else None
+
+    def end_attempt(self) -> InFlight | None:
+        """Notes that its call is no longer in flight. Returns the attempt, if there was one."""
+        if (position := self.position) and isinstance(attempt := position.call.status, InFlight):
+            position.call.status = None
+            return attempt
+        return None
+
     def split(self, count: int) -> Run:
         """Takes the first `count` runs off a fan-out, which keeps the row."""
         assert self.fan_out is not None and self.item is not None
         items = min(self.items, count * self.fan_out.batch)
         head = Run(
             self.id, self.job, self.root, self.workflow, self.version, self.arguments, self.due, self.wake, self.depth,
-            self.loops, None, self.item, items, count, self.fan_out, self.state, None, self.error,
+            self.loops,
         )  # fmt: skip
-        head.lineage = self.lineage
-        if self.checkpoint:
-            head.checkpoint = replace(self.checkpoint)
+        head.item, head.items, head.count, head.fan_out = self.item, items, count, self.fan_out
+        head.state, head.error, head.lineage = self.state, self.error, self.lineage
+        head.checkpoint = self.checkpoint and replace(self.checkpoint)
         self.id += count
         self.count -= count
         self.item += count
@@ -180,7 +243,7 @@ class Run:
         return head
 
     def take_item(self) -> None:
-        """Returns a fan-out of one its item, which makes it a run like any other."""
+        """Turns a fan-out of one into a plain run, with its item among its arguments."""
         assert self.fan_out is not None and self.item is not None
         arguments, item = dict(self.arguments), self.item
         for name, values in self.fan_out.each.items():
@@ -194,7 +257,7 @@ class Run:
 
 @dataclass(slots=True, eq=False)
 class Job:
-    """`runs`, `workload`, `total`, `progress` and `failed_steps` include its child jobs."""
+    """The runs that one start led to. `runs`, `workload`, `total`, `progress` and `failed_steps` include child jobs."""
 
     id: int
     root: int
@@ -271,5 +334,5 @@ class Schedule:
 
 
 def short_key(text: str) -> str:
-    """What is stored of users' text to look something up by. An index cannot hold a long one."""
+    """Returns a text, cut short and hashed if need be, to look something up by. An index cannot hold a long one."""
     return text if len(text) <= 300 else f"{text[:200]}… {sha256(text.encode()).hexdigest()}"

@@ -20,7 +20,9 @@ from treadle.store.records import (
     HELD,
     RUNNING,
     WAITING,
+    Answered,
     Job,
+    Refused,
     Run,
     job_name,
     number_in,
@@ -35,7 +37,7 @@ AT_A_TIME = 500  # jobs that are cancelled by the same statements
 
 @dataclass(slots=True)
 class ControlResult:
-    """What a command came to."""
+    """How many runs and jobs a command changed, and what to tell the person."""
 
     runs: int = 0
     jobs: int = 0
@@ -50,13 +52,15 @@ class ControlResult:
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    """A job, or one run in it."""
+
     job: int
     run: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class ManualResult:
-    """What a person says that a call gave."""
+    """What a person says that a call returned."""
 
     data: Any
 
@@ -206,7 +210,7 @@ def _runs(
 
 
 def _wake(unit: UnitOfWork, job: Job) -> list[Job]:
-    """A job and those below it. Being in the unit of work puts each back in line."""
+    """Returns a job and those below it. Being in the unit of work puts each back in line."""
     return [unit.job(number) for number in unit.tx.jobs.unfinished_within(job.id)]
 
 
@@ -217,13 +221,13 @@ def _count_cancelled(job: Job, counts: dict[str, int]) -> None:
 
 
 def _settle(unit: UnitOfWork, run: Run, caller: Caller, result: ManualResult) -> None:
-    checkpoint = run.checkpoint
-    if not (checkpoint and checkpoint.path and checkpoint.stopped_at == checkpoint.path):
+    """Stores what a person says that the run's call returned, as its answer."""
+    position = run.position
+    if not (run.checkpoint and position and run.checkpoint.stopped_at == position.path):
         raise TreadleError(f"{run_name(run.id)} did not stop at a call, so it takes no `--result`. Retry it without.")
-    action = dict(steps_by_path(unit.deployment.workflow(unit.tx, run.version)))[checkpoint.path].action
-    answer = python.given_answer(unit.deployment.definition, action, checkpoint, caller, result.data)
-    checkpoint.answer = unit.tx.codec.share(answer)
-    checkpoint.answered, checkpoint.refusal = True, None
+    action = dict(steps_by_path(unit.deployment.workflow(unit.tx, run.version)))[position.path].action
+    answer = python.given_answer(unit.deployment.definition, action, position, caller, result.data)
+    position.call.status = Answered(unit.tx.codec.share(answer))
 
 
 def _reset(run: Run, *, skip_step: bool) -> None:
@@ -240,6 +244,7 @@ def _reset(run: Run, *, skip_step: bool) -> None:
             )
         checkpoint.skip += (checkpoint.stopped_at,)
     if checkpoint:
-        if checkpoint.stopped_at in (checkpoint.path, None):  # else `on_error` has moved past the call's refusal
-            checkpoint.attempts, checkpoint.refusal = 0, None
+        if run.position and checkpoint.stopped_at in (checkpoint.path, None):  # else `on_error` has moved past it
+            call = run.position.call
+            call.attempts, call.status = 0, None if isinstance(call.status, Refused) else call.status
         checkpoint.stopped_at = None

@@ -1,20 +1,21 @@
-"""A segment: the part of a run between outside steps, which commits whole or not at all."""
+"""The state of a segment, and the exceptions that end one. A segment is a run's steps up to its next call."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from treadle.definition.model import Workflow
 from treadle.engine.execute.limits import Limiters
 from treadle.engine.lifecycle.launch import Launch
+from treadle.engine.state.deployment import Hold
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
-from treadle.store.records import Checkpoint, Job, Run
+from treadle.store.records import Job, Position, Run
 from treadle.values.dates import from_millis
 from treadle.values.types import Value
 
@@ -27,6 +28,8 @@ _date: Callable[[int], datetime] = lru_cache(maxsize=8)(from_millis)
 
 
 class RunContext(Reader):
+    """What the steps of one segment share. It commits whole or not at all."""
+
     __slots__ = (
         "caller",
         "effects",
@@ -50,25 +53,33 @@ class RunContext(Reader):
         self.run, self.job, self.workflow = run, job, workflow
         self.inside: tuple[Workflow, ...] = (workflow,)  # and the workflows that it is running inline
         self.path = ""  # of the step at work
-        self.resumed: Checkpoint | None = run.checkpoint
+        self.resumed = run.position if run.checkpoint else None  # until its call's outcome is taken
         self.skip = run.checkpoint.skip if run.checkpoint else ()
         self.trace: list[tuple[Any, ...]] = []
         # Changes to the queue. No step can see them, so they wait until the segment is sure to be kept.
         self.effects: list[Launch | Callable[[], object]] = []
 
 
-class Suspend(Exception):
-    """Ends a segment, with a call to make, a limiter or time to wait for, or a reason to hold the run."""
+class ForCall(NamedTuple):
+    call: Call
 
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        call: Call | None = None,
-        limiter: str | None = None,
-        hold: str | None = None,
-        wake: int | None = None,
-    ) -> None:
-        self.checkpoint, self.call, self.limiter, self.hold, self.wake = checkpoint, call, limiter, hold, wake
+
+class AtLimiter(NamedTuple):
+    name: str
+
+
+class Until(NamedTuple):
+    wake: int
+
+
+Reason = ForCall | AtLimiter | Until | Hold
+
+
+class Suspend(Exception):
+    """Ends a segment and commits it. The run continues at `position` or, with None, from where the segment began."""
+
+    def __init__(self, reason: Reason, position: Position | None = None) -> None:
+        self.reason, self.position = reason, position
 
 
 class Returned(Exception):

@@ -52,14 +52,14 @@ def reason(limiter: str) -> str:
 
 
 class Limiters:
-    """For one batch. Its methods give the limiter that the run must wait at, or None where it may go."""
+    """Applies the limits for one batch. Its methods return the limiter that a run must wait at, or None."""
 
     def __init__(self, tx: Transaction, room: int, company: Suspicion | None = None) -> None:
         """`company` is the suspicion of the runs whose calls the worker has open."""
         self._tx, self._room, self._company = tx, room, company
         self.holds_calls_back = False  # but for suspects'
-        self.suspect = False  # whether the present run is one
-        self.granted: str | None = None  # the limiter whose line the present run has come to the front of
+        self.suspect = False  # whether the current run is one
+        self.granted: str | None = None  # the limiter whose line the current run has come to the front of
         self._paced: dict[str, Limiter] = {}
 
     @property
@@ -103,7 +103,7 @@ class Limiters:
 
     def item(self, run: Run, job: Job) -> str | None:
         """Keeps a list's `interval` between two items, however late they are: at a start, and at a later attempt."""
-        if not run.items or (run.checkpoint and run.checkpoint.has_outcome):
+        if not run.items or (run.position and run.position.has_outcome):
             return None
         limiter, granted = Limiter(_interval_limiter(job.id), for_calls=False), self.granted
         if job.last_item == run.id:
@@ -168,6 +168,7 @@ class Limiters:
 
 
 def shut(tx: Transaction, limiter: Limiter) -> None:
+    """Saves a limiter that now opens later, and puts off the runs that wait at it."""
     if limiter.wake is not None:
         limiter.wake = limiter.opens
     tx.limiters.save(limiter)
@@ -187,12 +188,12 @@ def free_places(tx: Transaction, own: str, running: Collection[int], *, may_judg
 
 
 def stops_siblings(run: Run, workflow: Workflow) -> bool:
-    """Whether the limiter that an item waits at is sure to be the next item's too."""
+    """Returns whether the limiter that an item waits at is sure to be the next item's too."""
     if run.limiter in (ROOM, _workflow_limiter(run.workflow), _interval_limiter(run.job)):
         return True
-    if not (run.checkpoint and run.checkpoint.frames) or workflow.only_when:
+    if not run.position or workflow.only_when:
         return False
-    until = run.checkpoint.path
+    until = run.position.path
     for path, step in steps_by_path(workflow):
         on_the_way = path == until or until.startswith(f"{path}#")
         guarded = step.only_when or (isinstance(step.action, Use) and step.action.workflow.only_when)

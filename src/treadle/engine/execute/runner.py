@@ -8,7 +8,18 @@ from time import perf_counter
 
 from treadle.definition.actions import Return, Schedule, Stop
 from treadle.definition.model import JOB, Workflow
-from treadle.engine.execute.context import FAILED, SKIPPED, UNDONE, FunctionFailure, NotHere, RunContext, Suspend
+from treadle.engine.execute.context import (
+    FAILED,
+    SKIPPED,
+    UNDONE,
+    AtLimiter,
+    ForCall,
+    FunctionFailure,
+    NotHere,
+    RunContext,
+    Suspend,
+    Until,
+)
 from treadle.engine.execute.limits import Limiters, service_limiter
 from treadle.engine.execute.poison import Suspicion
 from treadle.engine.execute.steps import flow
@@ -25,7 +36,17 @@ from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
 from treadle.store import StoreError
 from treadle.store.queue.limiters import Place
-from treadle.store.records import RUNNING, WAITING, Checkpoint, Job, PythonOrigin, Run, ThenOrigin, run_name
+from treadle.store.records import (
+    RUNNING,
+    WAITING,
+    Checkpoint,
+    Frame,
+    Job,
+    PythonOrigin,
+    Run,
+    ThenOrigin,
+    run_name,
+)
 from treadle.values.types import Value
 
 PUT_BACK = 1000  # milliseconds
@@ -35,6 +56,8 @@ log = logging.getLogger("treadle")
 
 @dataclass(frozen=True, slots=True)
 class Lease:
+    """A worker's claim on a run. Its token fences out earlier holders."""
+
     run: int
     token: int
     limiters: tuple[str, ...] = field(default=(), compare=False)  # where its call has a place in a `concurrency`
@@ -42,7 +65,7 @@ class Lease:
 
 
 class Runner:
-    """For one batch."""
+    """Performs the runs of one batch."""
 
     def __init__(self, unit: UnitOfWork, limiters: Limiters, caller: Caller, worker: str) -> None:
         self._unit, self._tx, self._limiters, self._caller = unit, unit.tx, limiters, caller
@@ -65,7 +88,7 @@ class Runner:
         try:
             if failure:
                 raise RunFailure(failure)
-            result = self._go(context, run, job, workflow)
+            result = self._run_steps(context, run, job, workflow)
         except Suspend as reached:
             stop = reached
         except StoreError:
@@ -86,10 +109,9 @@ class Runner:
         if watch:
             changes = watch.changes(changes)
         if changes or context.effects or stop:
-            changes = self._apply(context, changes, stop.checkpoint if stop else None)
+            self._apply(context, changes, stop)
         self._account(context, began, undone=False)
         if stop:
-            stop.checkpoint.changes = tx.codec.share(changes)
             self._suspend(run, workflow, stop)
         else:
             if run.id == job.first_run:
@@ -98,64 +120,67 @@ class Runner:
         unit.guard(job)
 
     def lease(self, run: Run, *, alone: bool = False) -> Lease:
-        """`alone` is for an isolated run, which is about to be performed; else it is for its call."""
+        """Leases a run to this worker for its call or, with `alone`, to be performed in isolation."""
         run.worker, run.alone = self._worker, alone
         run.lease = secrets.randbits(62)
         self._unit.move(run, RUNNING, run.error)
         return Lease(run.id, run.lease, suspicion=Suspicion.of(run) if run.deaths else Suspicion.NONE)
 
-    def _apply(self, context: RunContext, changes: tuple[Change, ...], stop: Checkpoint | None) -> tuple[Change, ...]:
-        """Fires triggers and makes a segment's changes to the queue. Returns the changes whose triggers still wait."""
+    def _apply(self, context: RunContext, changes: tuple[Change, ...], stop: Suspend | None) -> None:
+        """Fires triggers and makes a segment's changes to the queue. A run that suspends keeps what still waits."""
         unit, run, effects = self._unit, context.run, context.effects
         hops = dict(run.checkpoint.hops or ()) if run.checkpoint else {}
         parent = Parent(run, hops, stop is None, unit.origin(context.job).multiplying or ())
         count_hops(parent, [each for each in effects if isinstance(each, Launch)])
-        ahead = _sure_hops(context.workflow, stop.path) if stop and (effects or changes) else []
+        position = stop and (stop.position or run.position)
+        path = position.path if position else ""
+        ahead = _sure_hops(context.workflow, path) if path and (effects or changes) else []
         for name in ahead:
             parent.count(name)
         if changes:
-            changes = fire_settled(unit, changes, parent, context.workflow, stop.path if stop else None)
+            changes = fire_settled(unit, changes, parent, context.workflow, path if stop else None)
         for effect in effects:
             if isinstance(effect, Launch):
                 launch(unit, effect, parent)
             else:
                 effect()
-        effects.clear()  # some refer back to the segment, and a cycle for each run would keep the collector busy
+        effects.clear()  # some refer back to the context, and a cycle for each run would keep the collector busy
         if stop:
             for name in ahead:
                 parent.count(name, -1)
-            stop.hops = parent.hops or None
-        return changes
+            run.checkpoint = run.checkpoint or Checkpoint()
+            run.checkpoint.hops, run.checkpoint.changes = parent.hops or None, self._tx.codec.share(changes)
 
-    def _go(self, context: RunContext, run: Run, job: Job, workflow: Workflow) -> Value:
-        checkpoint = run.checkpoint
+    def _run_steps(self, context: RunContext, run: Run, job: Job, workflow: Workflow) -> Value:
+        """Takes the run through its workflow's guards, and performs its steps from where it stands."""
         check_stored_values(self._tx, self._unit.deployment, run, workflow)
-        if checkpoint and checkpoint.origin and not self._work_out_arguments(context, checkpoint.origin):
+        position, stage = context.resumed, run.checkpoint and run.checkpoint.stage
+        if stage and isinstance(stage, ThenOrigin) and not self._work_out_arguments(context, stage):
             return None
         if workflow.count_runs and run.runs_left is None and run.started is None:
             enter_loop(self._unit, job, run, workflow)
-        frames = checkpoint.frames if checkpoint else ()
-        if checkpoint and run.places and not checkpoint.has_outcome:
+        frames = position.frames if position else ()
+        if run.checkpoint and run.places and not (position and position.has_outcome):
             # Where its last attempt is still running in a place, this one needs another.
             running = self._tx.limiters.places_of(run.id)
             run.holds = None if run.holds in running else run.holds
             run.also_holds = run.also_holds and tuple(name for name in run.also_holds if name not in running)
         if workflow.limits and not run.holds and (limiter := self._limiters.start(run, workflow, context)):
-            raise Suspend(replace(checkpoint) if checkpoint else Checkpoint(), limiter=limiter)
+            raise Suspend(AtLimiter(limiter))
         if run.started is None:
             run.started = self._tx.millis
             if workflow.once_per:
                 # A trigger or a tick leaves an error in it for here.
                 once_value(context, workflow, run.arguments, run.due)
         if frames:
-            context.values = frames[0][1] | run.arguments
+            context.values = frames[0].values | run.arguments
         result = flow.perform(context, workflow, "", frames)
         if workflow.once_per and context.trace and context.trace[0][:3] == ("", None, SKIPPED):
             self._tx.once.free(run.job, run.id, workflow.name)  # nothing was done, so a later start may do it
         return result
 
     def _work_out_arguments(self, context: RunContext, origin: ThenOrigin) -> bool:
-        """For a `then`, whose `with` sees the data as the job left it. False where `once_per` rules the run out."""
+        """Evaluates a `then`'s arguments, on the data as the job left it. Returns False for a `once_per` repeat."""
         run, workflow = context.run, context.workflow
         context.workload += prices.SCHEDULED_RUN
         context.values = fit(*_then_arguments(context, origin), workflow)
@@ -172,7 +197,7 @@ class Runner:
         else:
             run.trace += tuple(context.trace)
             run.kept = len(run.trace)
-        if run.checkpoint and run.checkpoint.origin:
+        if run.checkpoint and isinstance(run.checkpoint.stage, ThenOrigin):
             run.arguments = self._tx.codec.share(run.arguments)
         run.workload += context.workload
         run.seconds += perf_counter() - began
@@ -200,39 +225,49 @@ class Runner:
         endings.fail(self._unit, run, message)
 
     def _suspend(self, run: Run, workflow: Workflow, stop: Suspend) -> None:
-        checkpoint = run.checkpoint = stop.checkpoint
-        checkpoint.origin = None
-        checkpoint.frames = tuple((place, self._tx.codec.share(values)) for place, values in checkpoint.frames)
-        if stop.call:
-            run.service = checkpoint.service and service_limiter(checkpoint.service)
-            lease = self.lease(run)
-            self._limiters.take_room(lease.suspicion)
-            if run.places:
-                own = run.holds if workflow.limits and workflow.limits.concurrency else None
-                lease = replace(lease, limiters=tuple(name for name in (own, *(run.also_holds or ())) if name))
-            for limiter in lease.limiters:
-                self._tx.limiters.take_place(Place(lease.token, limiter, run.id, self._worker))
-            self.calls.append((lease, stop.call))
-        elif stop.limiter:
-            self._limiters.queue_at(run, stop.limiter)
-            self._unit.move(run, WAITING, run.error)
-        elif stop.wake:
-            run.wake = stop.wake
-            self._unit.move(run, WAITING)
-        else:
-            checkpoint.stopped_at = checkpoint.path
-            endings.hold(self._unit, run, stop.hold or "")
+        """Stores where the run stands, and has it wait for its reason."""
+        checkpoint, position, share = run.checkpoint, stop.position, self._tx.codec.share
+        assert checkpoint is not None
+        if position:
+            position.frames = tuple(Frame(place, share(values)) for place, values in position.frames)
+            position.continuation = share(position.continuation)
+        if position or isinstance(checkpoint.stage, ThenOrigin):  # whose arguments are now the run's
+            checkpoint.stage = position
+        match stop.reason:
+            case ForCall(call):
+                assert position is not None
+                run.service = position.call.service and service_limiter(position.call.service)
+                self.calls.append((self._lease_for_call(run, workflow), call))
+            case AtLimiter(name):
+                self._limiters.queue_at(run, name)
+                self._unit.move(run, WAITING, run.error)
+            case Until(wake):
+                run.wake = wake
+                self._unit.move(run, WAITING)
+            case Hold() as hold:
+                checkpoint.stopped_at = checkpoint.path
+                endings.hold(self._unit, run, str(hold))
+
+    def _lease_for_call(self, run: Run, workflow: Workflow) -> Lease:
+        lease = self.lease(run)
+        self._limiters.take_room(lease.suspicion)
+        if run.places:
+            own = run.holds if workflow.limits and workflow.limits.concurrency else None
+            lease = replace(lease, limiters=tuple(name for name in (own, *(run.also_holds or ())) if name))
+        for limiter in lease.limiters:
+            self._tx.limiters.take_place(Place(lease.token, limiter, run.id, self._worker))
+        return lease
 
 
 def _sure_hops(workflow: Workflow, path: str) -> list[str]:
     """Returns the workflows that the steps after a call will schedule whatever happens, a list counting as one."""
-    later = workflow.steps[int(path.split("#")[1]) :] if path else ()
+    later = workflow.steps[int(path.split("#")[1]) :]
     sure = takewhile(lambda step: not isinstance(step.action, Stop | Return), later)
     return [step.action.start.workflow for step in sure if isinstance(step.action, Schedule) and not step.only_when]
 
 
 def _then_arguments(context: RunContext, origin: ThenOrigin) -> tuple[dict[str, Value], dict[str, str]]:
-    """The arguments and their types."""
+    """Returns a `then`'s arguments and their types."""
     if isinstance(origin, PythonOrigin):
         counts = {name: origin.values[JOB][count] for name, count in origin.counts.items()}
         return origin.arguments | counts, origin.given

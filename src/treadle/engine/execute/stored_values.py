@@ -1,4 +1,4 @@
-"""Holds a run whose stored arguments or results no longer fit the shapes and options that the app has today."""
+"""Holds a run whose stored arguments or results no longer fit the shapes and options of the current app."""
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -7,9 +7,8 @@ from treadle.definition.actions import Python, Schedule, Use
 from treadle.definition.model import Workflow
 from treadle.engine.state.deployment import Deployment, Hold, steps_by_path
 from treadle.errors import BadValue
-from treadle.outside.bodies import Rest
 from treadle.store import Transaction
-from treadle.store.records import Checkpoint, PythonOrigin, Run, ThenOrigin
+from treadle.store.records import Answered, Position, PythonOrigin, Refused, Run, ThenOrigin
 from treadle.values.fitting import can_change
 from treadle.values.types import Value, ValueType, list_of
 
@@ -19,10 +18,10 @@ Stored = Iterator[tuple[str, Value, ValueType]]  # how a message names each valu
 def check_stored_values(tx: Transaction, deployment: Deployment, run: Run, workflow: Workflow) -> None:
     """Raises Hold, naming the field and the fix. Without this a renamed field would read as empty."""
     checkpoint = run.checkpoint
-    if checkpoint and checkpoint.origin:
-        stored = _of_then(tx, deployment, checkpoint.origin, workflow)
-    elif checkpoint and checkpoint.frames:
-        stored = _of_checkpoint(deployment, run, checkpoint, workflow)
+    if checkpoint and isinstance(checkpoint.stage, ThenOrigin):
+        stored = _of_then(tx, deployment, checkpoint.stage, workflow)
+    elif checkpoint and isinstance(checkpoint.stage, Position):
+        stored = _of_position(deployment, run, checkpoint.stage, workflow)
     elif not deployment.has_changeable_parameters(workflow):
         return
     else:
@@ -37,7 +36,7 @@ def check_stored_values(tx: Transaction, deployment: Deployment, run: Run, workf
 
 
 def _arguments(workflow: Workflow, arguments: Mapping[str, Value], given: Mapping[str, str] | None = None) -> Stored:
-    """`given` has their types' names where those may differ from today's, which is for `fit` to report."""
+    """Yields the arguments to check. One whose type in `given` is not the current one is for `fit` to report."""
     for name, each in workflow.parameters.items():
         if name in arguments and can_change(each.type) and (given is None or given.get(name) == str(each.type)):
             yield f"The argument `{name}` of `{workflow.name}`", arguments[name], each.type
@@ -73,8 +72,8 @@ def _of_then(tx: Transaction, deployment: Deployment, origin: ThenOrigin, then: 
     yield from _results(workflow, read)
 
 
-def _of_checkpoint(deployment: Deployment, run: Run, checkpoint: Checkpoint, workflow: Workflow) -> Stored:
-    for depth, (place, stored) in enumerate(checkpoint.frames):
+def _of_position(deployment: Deployment, run: Run, position: Position, workflow: Workflow) -> Stored:
+    for depth, (place, stored) in enumerate(position.frames):
         values, step = stored if depth else stored | run.arguments, workflow.steps[place]
         if workflow.function is None:
             yield from _arguments(workflow, values)
@@ -82,19 +81,18 @@ def _of_checkpoint(deployment: Deployment, run: Run, checkpoint: Checkpoint, wor
         if not isinstance(step.action, Use):
             break
         workflow = step.action.workflow
-    result = step.result
+    result, status, left = step.result, position.call.status, position.continuation
     if not isinstance(step.action, Python):
-        if result and can_change(result):
-            yield f"The reply to step {step.number} of `{workflow.name}`", checkpoint.answer, result
+        if result and can_change(result) and isinstance(status, Answered | Refused):
+            yield f"The reply to step {step.number} of `{workflow.name}`", status.value, result
         return
-    rest: Rest | None = values.get(checkpoint.path + " rest")
-    if checkpoint.answered and not (rest and rest.get("emails")):
-        rest = checkpoint.answer
+    if isinstance(status, Answered) and not (left and left.emails):
+        left = status.value
     workflows, name = deployment.definition.workflows, step.action.function.name
-    if rest is None:
-        if workflow.function and checkpoint.refusal is None:  # it has yet to take its arguments
+    if left is None:
+        if workflow.function and not isinstance(status, Refused):  # it has yet to take its arguments
             yield from _arguments(workflow, values)
-    elif (following := rest.get("next")) and following["function"] in workflows:
-        yield from _arguments(workflows[following["function"]], following["arguments"], following["given"])
+    elif left.next and left.next.function in workflows:
+        yield from _arguments(workflows[left.next.function], left.next.arguments, left.next.given)
     elif result := workflows[name].returns if workflow.function and not depth and name in workflows else result:
-        yield f"The result of `{name}`", rest.get("result"), result
+        yield f"The result of `{name}`", left.result, result

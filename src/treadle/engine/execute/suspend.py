@@ -1,13 +1,14 @@
-"""An outside step: it ends the segment, and gives its answer when the run comes back to it."""
+"""An outside step: it ends the segment, and returns its answer when the run comes back to it."""
 
 import secrets
 from collections.abc import Callable
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 from treadle.definition import actions
-from treadle.engine.execute.context import CallFailure, RunContext, Suspend
+from treadle.engine.execute.context import AtLimiter, CallFailure, ForCall, RunContext, Suspend
+from treadle.engine.state.deployment import Hold
 from treadle.outside import Call, MissingSetting
-from treadle.store.records import Checkpoint
+from treadle.store.records import Answered, CallState, InFlight, Position, Refused
 from treadle.values.types import Value
 
 
@@ -24,42 +25,42 @@ def call(context: RunContext, action: actions.Outside) -> Value:
 
 
 def has_ended(context: RunContext) -> bool:
-    """Whether the run has come back to this step with the outcome of its call."""
+    """Returns whether the run has come back to this step with the outcome of its call."""
     resumed = context.resumed
     return resumed is not None and resumed.path == context.path and resumed.has_outcome
 
 
 def take_answer(context: RunContext) -> Value:
-    """Only once, since a `python` step may go on to another call."""
+    """Returns the call's answer, or raises CallFailure. Only once: a `python` step may make another call."""
     resumed, context.resumed = context.resumed, None
-    assert resumed is not None
-    if resumed.refusal is not None:
-        raise CallFailure(resumed.refusal, resumed.answer)
-    return resumed.answer
+    outcome = resumed and resumed.call.status
+    if isinstance(outcome, Refused):
+        raise CallFailure(outcome.reason, outcome.value)
+    assert isinstance(outcome, Answered)
+    return outcome.value
 
 
-def checkpoint_here(context: RunContext) -> Checkpoint:
-    """Returns a checkpoint at the present step, with the key and the attempts of its call so far."""
+def here(context: RunContext) -> Position:
+    """Returns the position of the current step, with the key and the attempts of its call so far."""
     resumed = context.resumed
     if resumed and resumed.path == context.path:
-        return replace(resumed, frames=(), entered=True)
-    return Checkpoint(path=context.path, entered=True, token=secrets.token_hex(16), skip=context.skip)
+        return replace(resumed, call=replace(resumed.call), frames=(), entered=True)
+    return Position(context.path, CallState(secrets.token_hex(16)))
 
 
 def suspend_for_call(
     context: RunContext, prepare: Callable[[str], Call], *, repeatable: bool, service: str | None = None
 ) -> Suspend:
-    """`prepare` is given the key that is the same for all the call's attempts."""
-    checkpoint = checkpoint_here(context)
+    """Returns the Suspend to raise for a call. `prepare` is given the key that is the same for all its attempts."""
+    position = here(context)
     retry = next((each.retry for each in reversed(context.inside) if each.retry), None)
-    checkpoint.retry = astuple(retry) if retry and retry is not context.workflow.retry else None
-    checkpoint.service = service
+    position.call.retry, position.call.service = None if retry is context.workflow.retry else retry, service
     limits = context.unit.deployment.definition.services[service].limits if service else None
     if limiter := context.limiters.call(service, limits):
-        return Suspend(checkpoint, limiter=limiter)
+        return Suspend(AtLimiter(limiter), position)
     try:
-        prepared = prepare(checkpoint.token)
+        prepared = prepare(position.call.token)
     except MissingSetting as missing:
-        return Suspend(checkpoint, hold=str(missing))
-    checkpoint.repeatable = repeatable
-    return Suspend(checkpoint, call=prepared)
+        return Suspend(Hold(str(missing)), position)
+    position.call.status = InFlight(repeatable)
+    return Suspend(ForCall(prepared), position)

@@ -257,7 +257,7 @@ class UnitOfWork:
         depth = then.late_depth if now - job.created >= guards.HOUR else then.depth
         run = Run(
             self.tx.new_runs(), home.id, home.root, then.workflow, workflow.version if workflow else "", {}, now,
-            now, depth, then.loops, item=job.item, checkpoint=Checkpoint(origin=origin),
+            now, depth, then.loops, item=job.item, checkpoint=Checkpoint(origin),
             lineage=then.lineage,
         )  # fmt: skip
         self.admit(run, home, workflow)

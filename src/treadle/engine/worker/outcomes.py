@@ -1,4 +1,4 @@
-"""What becomes of a run when its call ends, or its worker does."""
+"""Records the outcomes of calls, and takes back the runs of workers that will not report."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ from treadle.outside import Ending, Outcome
 from treadle.outside.model import LONGEST_WAIT
 from treadle.store.queue.alerts import Alert
 from treadle.store.queue.limiters import Limiter
-from treadle.store.records import WAITING, Checkpoint, Run, run_name
+from treadle.store.records import WAITING, Answered, CallState, Refused, Run, run_name
 from treadle.values.dates import MILLISECOND
 
 
@@ -46,44 +46,41 @@ def not_stored(ended: Ended, error: Exception) -> Ended:
 
 
 def _record(unit: UnitOfWork, run: Run, outcome: Outcome, seconds: float) -> None:
-    """The run's next steps wait for a turn, like any others."""
-    checkpoint, job = run.checkpoint, unit.job(run.job)
-    assert checkpoint is not None
-    repeatable, checkpoint.repeatable = checkpoint.repeatable, None
+    """Records the outcome of one attempt. The run's next steps wait for a turn, like any others."""
+    position, attempt, job = run.position, run.end_attempt(), unit.job(run.job)
+    assert position is not None
     if outcome.reason and (scrubber := unit.scrubber):  # the run may go on, and keep these with no error
         outcome = replace(outcome, reason=scrubber.text(outcome.reason), traceback=scrubber.text(outcome.traceback))
-    checkpoint.attempts += 1
+    position.call.attempts += 1
     run.deaths = 0
     run.workload += outcome.workload
     run.seconds += seconds
-    checkpoint.seconds += seconds
-    checkpoint.workload += outcome.workload
+    position.seconds += seconds
+    position.workload += outcome.workload
     unit.spend(job, run.workflow, outcome.workload)
     if outcome.traceback:
-        run.trace += ((checkpoint.path, None, FAILED, f"{outcome.reason}\n{outcome.traceback}"),)
+        run.trace += ((position.path, None, FAILED, f"{outcome.reason}\n{outcome.traceback}"),)
         run.kept = len(run.trace)
     if outcome.ending is Ending.NOT_SET_UP:
         _hold(unit, run, outcome.reason)
-    elif outcome.ending in (Ending.IN_DOUBT, Ending.LOST) and not repeatable:
+    elif outcome.ending in (Ending.IN_DOUBT, Ending.LOST) and not (attempt and attempt.repeatable):
         _hold_in_doubt(unit, run, outcome.reason)
     elif outcome.ending in (Ending.NOT_DONE, Ending.IN_DOUBT):
-        _go_again(unit, run, checkpoint, outcome)
+        _retry(unit, run, position.call, outcome)
     else:
-        _answer(unit, run, checkpoint, outcome, None if outcome.ending is Ending.ANSWERED else outcome.reason)
+        _answer(unit, run, position.call, outcome, None if outcome.ending is Ending.ANSWERED else outcome.reason)
     unit.guard(job)
 
 
 def take_back(unit: UnitOfWork, run: Run, why: str, *, died: bool) -> None:
     """Ends the lease of a worker that will not report."""
-    checkpoint = run.checkpoint or Checkpoint()
-    repeatable, checkpoint.repeatable = checkpoint.repeatable, None
-    if repeatable is not None:
-        run.trace += ((checkpoint.path, None, CUT_OFF, why),)
+    if (attempt := run.end_attempt()) and run.position:
+        run.trace += ((run.position.path, None, CUT_OFF, why),)
     elif died:
         run.trace += (("", None, CUT_OFF, "Its worker died."),)
     run.kept = len(run.trace)
     is_poison = died and poison.count_death(run)
-    if repeatable is False:
+    if attempt and not attempt.repeatable:
         _hold_in_doubt(unit, run, why)
     elif is_poison:
         endings.hold(unit, run, poison.REASON)
@@ -91,36 +88,34 @@ def take_back(unit: UnitOfWork, run: Run, why: str, *, died: bool) -> None:
         unit.move(run, WAITING, run.error)
 
 
-def _go_again(unit: UnitOfWork, run: Run, checkpoint: Checkpoint, outcome: Outcome) -> None:
+def _retry(unit: UnitOfWork, run: Run, call: CallState, outcome: Outcome) -> None:
     tx = unit.tx
-    retry = _retry_of(unit, run, checkpoint)
+    retry = call.retry or _retry_of(unit, run)
     told = min(outcome.retry_after or timedelta(), LONGEST_WAIT) // MILLISECOND
-    wake = tx.millis + max(told, back_off(retry, checkpoint.attempts))
-    if outcome.too_fast and checkpoint.service:
-        name = service_limiter(checkpoint.service)
+    wake = tx.millis + max(told, back_off(retry, call.attempts))
+    if outcome.too_fast and call.service:
+        name = service_limiter(call.service)
         limiter = tx.limiters.find(name) or Limiter(name, for_calls=True)
         limiter.paused_until = max(limiter.paused_until, tx.millis + told if told else wake)
         shut(tx, limiter)
-    if checkpoint.attempts >= retry.attempts:
-        tried = f" (after {checkpoint.attempts} attempts)" if checkpoint.attempts > 1 else ""
-        _answer(unit, run, checkpoint, outcome, outcome.reason + tried)
+    if call.attempts >= retry.attempts:
+        tried = f" (after {call.attempts} attempts)" if call.attempts > 1 else ""
+        _answer(unit, run, call, outcome, outcome.reason + tried)
     else:
         run.wake = wake
-        unit.move(run, WAITING, f"Attempt {checkpoint.attempts} of {retry.attempts}: {outcome.reason}")
+        unit.move(run, WAITING, f"Attempt {call.attempts} of {retry.attempts}: {outcome.reason}")
 
 
-def _retry_of(unit: UnitOfWork, run: Run, checkpoint: Checkpoint) -> Retry:
-    if checkpoint.retry:
-        return Retry(*checkpoint.retry)
+def _retry_of(unit: UnitOfWork, run: Run) -> Retry:
     try:
         return unit.deployment.workflow(unit.tx, run.version).retry or Retry()
     except Hold:
         return Retry()
 
 
-def _answer(unit: UnitOfWork, run: Run, checkpoint: Checkpoint, outcome: Outcome, refusal: str | None) -> None:
-    checkpoint.answer = unit.tx.codec.share(outcome.value)
-    checkpoint.answered, checkpoint.refusal = refusal is None, refusal
+def _answer(unit: UnitOfWork, run: Run, call: CallState, outcome: Outcome, refusal: str | None) -> None:
+    value = unit.tx.codec.share(outcome.value)
+    call.status = Answered(value) if refusal is None else Refused(refusal, value)
     unit.move(run, WAITING)
 
 

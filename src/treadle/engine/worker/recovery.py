@@ -39,8 +39,7 @@ def release_unmade(unit: UnitOfWork, own: str, known: Collection[Lease]) -> None
     """Ends the leases that this worker never made calls for, since the reply to their commit was lost."""
     for run in unit.tx.queue.leased_to(own):
         if Lease(run.id, run.lease or 0) not in known:
-            if run.checkpoint:
-                run.checkpoint.repeatable = None
+            run.end_attempt()
             unit.move(run, WAITING, run.error)
 
 

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from functools import partial
 
 from treadle.definition.model import Workflow
-from treadle.engine.execute.context import SKIPPED, RunContext, Suspend
+from treadle.engine.execute.context import SKIPPED, AtLimiter, RunContext, Suspend, Until
 from treadle.engine.execute.limits import workflow_limiter
-from treadle.engine.execute.suspend import checkpoint_here
+from treadle.engine.execute.suspend import here
 from treadle.engine.lifecycle import endings
 from treadle.engine.lifecycle.launch import Ids, earlier_start, once_value
+from treadle.engine.state.deployment import Hold
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.store.queue.limiters import Limiter, end_limiter
@@ -35,7 +36,7 @@ def find_first(context: RunContext, workflow: Workflow, arguments: Mapping[str, 
 
 
 def result_of_first(context: RunContext, workflow: Workflow, arguments: Mapping[str, Value], first: Ids) -> Value:
-    """Returns what the function returned in that run. Raises Break while the run is unfinished."""
+    """Returns what the function returned in that run. Raises Suspend while the run is unfinished."""
     unit, (job, number) = context.unit, first
     name = f"{run_name(number)}, the first with its `once_per` value,"
     run = next((each for each in unit.ready if each.id <= number <= each.last), None)
@@ -44,10 +45,10 @@ def result_of_first(context: RunContext, workflow: Workflow, arguments: Mapping[
         return context.tx.codec.decode(stored)
     if run and run.state in (FAILED, HELD):
         reason = f"`{workflow.name}` is a repeat, and {name} is {run.state}. Retry or cancel that, and retry this run."
-        raise Suspend(checkpoint_here(context), hold=reason)
+        raise Suspend(Hold(reason), here(context))
     if run:
         context.effects.append(partial(_await, unit, context.run, number))
-        raise Suspend(checkpoint_here(context), limiter=end_limiter(number))
+        raise Suspend(AtLimiter(end_limiter(number)), here(context))
     if unit.job(job).first_run == number and unit.job(job).workflow == workflow.name:
         return unit.job(job).result
     if workflow.returns:
@@ -61,7 +62,7 @@ def keep_result(context: RunContext, workflow: str, result: Value) -> None:
 
 
 def pass_limits(context: RunContext, workflow: Workflow, arguments: Mapping[str, Value], *, again: bool) -> None:
-    """Raises Break where the run must wait. `again` says that it has passed them for an earlier attempt."""
+    """Takes a function's limits, or raises Suspend. `again` says that it has passed them for an earlier attempt."""
     if workflow.limits is None:
         return
     run, limiters = context.run, context.limiters
@@ -72,7 +73,7 @@ def pass_limits(context: RunContext, workflow: Workflow, arguments: Mapping[str,
     if name in run.places and workflow.limits.concurrency:
         # It has its place. Those in line may wait for that very place, so it waits for the rate apart from them.
         if wake := limiters.pass_rate(name, workflow.limits):
-            raise Suspend(checkpoint_here(context), wake=wake)
+            raise Suspend(Until(wake), here(context))
     elif limiters.pass_workflow(name, workflow.limits):
         run.also_holds = run.also_holds if name in run.places else (*(run.also_holds or ()), name)
     elif run.places and context.tx.limiters.is_deadlock(name, run.id):
@@ -81,7 +82,7 @@ def pass_limits(context: RunContext, workflow: Workflow, arguments: Mapping[str,
             "Retry it, or have one of the functions use `run.schedule`."
         )
     else:
-        raise Suspend(checkpoint_here(context), limiter=name)
+        raise Suspend(AtLimiter(name), here(context))
 
 
 def _await(unit: UnitOfWork, run: Run, number: int) -> None:

@@ -24,16 +24,17 @@ from treadle.engine.state import prices
 from treadle.engine.state.deployment import steps_by_path
 from treadle.errors import RunFailure
 from treadle.store.codec import sampled
+from treadle.store.records import Frame
 from treadle.values.types import Value
 
-Frames = Sequence[tuple[int, dict[str, Value]]]
+Frames = Sequence[Frame]
 
 
 def perform(context: RunContext, workflow: Workflow, prefix: str = "", frames: Frames = ()) -> Value:
-    """Returns what the workflow returns. `segment.values` holds its arguments."""
+    """Returns what the workflow returns. `context.values` holds its arguments."""
     values, steps = context.values, workflow.steps
     if frames:
-        steps = steps[frames[0][0] :]
+        steps = steps[frames[0].place :]
     elif workflow.only_when and not workflow.only_when.evaluate(context):
         context.trace.append((prefix, None, SKIPPED, workflow.only_when.source))
         return None
@@ -48,13 +49,14 @@ def perform(context: RunContext, workflow: Workflow, prefix: str = "", frames: F
     except Returned as returned:
         return returned.value
     except Suspend as stop:
-        stop.checkpoint.frames = ((step.number - 1, values), *stop.checkpoint.frames)
+        assert stop.position is not None
+        stop.position.frames = (Frame(step.number - 1, values), *stop.position.frames)
         raise
     return values[step.key] if workflow.function else None
 
 
 def perform_inline(context: RunContext, workflow: Workflow, arguments: dict[str, Value]) -> Value:
-    """For a transaction function, which cannot be broken off, and may catch a failure: that undoes it all."""
+    """Performs a workflow inside a transaction function, which cannot suspend. A failure undoes it all."""
     steps = [step.action for _, step in steps_by_path(workflow)]
     if any(actions.is_outside(step) or (isinstance(step, actions.Schedule) and step.then) for step in steps):
         raise RunFailure(f"`{workflow.name}` has an outside step or a `then`, so it cannot be used here. Schedule it.")
@@ -81,7 +83,7 @@ def perform_inline(context: RunContext, workflow: Workflow, arguments: dict[str,
 
 
 def _step(context: RunContext, step: Step, frames: Frames) -> Value:
-    """`frames` is given only to the step that the run stood at."""
+    """Performs and traces one step. `frames` is given only to the step that the run was suspended at."""
     path, action, began, spent = context.path, step.action, perf_counter(), context.workload
     if context.skip and path in context.skip:
         context.trace.append((path, None, PASSED_OVER, None))
@@ -127,7 +129,7 @@ def _nothing(step: Step) -> Value:
 
 def _use(context: RunContext, use: actions.Use, frames: Frames) -> Value:
     outer = context.values
-    given = frames[0][1] if frames else {name: value.evaluate(context) for name, value in use.arguments.items()}
+    given = frames[0].values if frames else {name: value.evaluate(context) for name, value in use.arguments.items()}
     context.values = {name: parameter.default for name, parameter in use.workflow.parameters.items()} | given
     inside, context.inside = context.inside, (*context.inside, use.workflow)
     try:

@@ -1,24 +1,23 @@
-"""The `python` step: a function, the emails that it asks for, and the functions that it goes on with.
-
-What is left to do is kept among the workflow's values, so that a checkpoint holds it.
-"""
+"""The `python` step: a function, the emails that it asks for, and the functions that it continues with."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from treadle.definition.actions import Action, Email, Function, Outside, Python
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.execute import suspend
-from treadle.engine.execute.context import SKIPPED, NotHere, RunContext, Suspend
+from treadle.engine.execute.context import SKIPPED, NotHere, RunContext, Suspend, Until
 from treadle.engine.execute.steps import continuations
 from treadle.engine.state.deployment import Hold, check_texts, fit, gone, types_of
 from treadle.errors import RunFailure
 from treadle.expression import literal
 from treadle.outside import Caller
-from treadle.outside.bodies import Rest, rest_from_json
-from treadle.store.records import Checkpoint
+from treadle.outside.bodies import rest_from_json
+from treadle.store.records import Position
+from treadle.values.continuation import Continuation, NextFunction
 from treadle.values.types import TEXT, Value, list_of
 
 MOST_CONTINUATIONS = 100
@@ -28,21 +27,26 @@ _ADDRESSES = list_of(TEXT)
 
 
 def perform(context: RunContext, action: Python) -> Value:
-    values = context.values
-    rest = values.pop(context.path + " rest", None) if context.resumed else None
-    if rest is None:
-        rest = _first(context, action)
-    while "next" in rest or rest.get("emails"):
-        values[context.path + " rest"] = rest
-        if emails := rest.get("emails"):
-            with _inside(context, context.unit.deployment.definition.workflows.get(rest.get("sender", ""))):
-                suspend.call(context, email_action(emails[0]))
-            rest = rest | {"emails": emails[1:]}
-        else:
-            rest = _go_on(context, action, rest)
-        del values[context.path + " rest"]
-    result = rest.get("result")
-    for name in rest.get("claims", ()):
+    """Returns the step's result, once nothing is left to do."""
+    resumed = context.resumed
+    if resumed and resumed.path == context.path and resumed.continuation:
+        left = replace(resumed.continuation)  # the checkpoint's must stay as it is, in case this segment fails
+    else:
+        left = _first(context, action)
+    try:
+        while left.emails or left.next:
+            if left.emails:
+                with _inside(context, context.unit.deployment.definition.workflows.get(left.sender)):
+                    suspend.call(context, email_action(left.emails[0]))
+                left.emails = left.emails[1:]
+            else:
+                left = _run_next(context, action, left)
+    except Suspend as stop:
+        assert stop.position is not None
+        stop.position.continuation = left
+        raise
+    result = left.result
+    for name in left.claims:
         continuations.keep_result(context, name, result)
     # The result of a job's first run is kept with the job.
     if context.workflow.once_per and context.workflow.function and context.run.id != context.job.first_run:
@@ -56,15 +60,15 @@ def email_action(email: Mapping[str, Value]) -> Email:
     return Email(to, cc, bcc, reply_to, literal(email["subject"], TEXT), literal(email["body"], TEXT), html)
 
 
-def given_answer(definition: Definition, action: Action, checkpoint: Checkpoint, caller: Caller, data: Any) -> Value:
-    """The answer to the call that a run stands at, from a person's word for it. Raises BadValue."""
+def given_answer(definition: Definition, action: Action, position: Position, caller: Caller, data: Any) -> Value:
+    """Returns the answer to a run's call, from what a person says that it returned. Raises BadValue."""
     if not isinstance(action, Python):
         assert isinstance(action, Outside)
         return caller.result_from_json(action, data, definition)
-    rest = checkpoint.frames[-1][1].get(checkpoint.path + " rest")
-    if rest and rest.get("emails"):
+    left = position.continuation or Continuation()
+    if left.emails:
         return None
-    _, function = _today(definition, rest["next"]["function"] if rest else action.function.name)
+    _, function = _current(definition, left.next.function if left.next else action.function.name)
     return rest_from_json(function, data, definition)
 
 
@@ -75,11 +79,12 @@ def not_here(name: str) -> NotHere:
     )
 
 
-def _first(context: RunContext, action: Python) -> Rest:
-    """Nothing of the step is committed yet, so its arguments are worked out again for each attempt."""
+def _first(context: RunContext, action: Python) -> Continuation:
+    """Runs the step's own function. Its arguments are not stored, so they are evaluated for each attempt."""
     if context.resumed and suspend.has_ended(context):
-        return dict(suspend.take_answer(context))
-    workflow, function = _today(context.unit.deployment.definition, action.function.name)
+        answer: Continuation = suspend.take_answer(context)
+        return replace(answer)
+    workflow, function = _current(context.unit.deployment.definition, action.function.name)
     arguments = context.values
     if action.arguments is not None:  # as for `use`, a trigger's things keep their fields as they were
         arguments = {name: given.evaluate(context) for name, given in action.arguments.items()}
@@ -92,54 +97,48 @@ def _first(context: RunContext, action: Python) -> Rest:
         return _run(context, function, arguments, safe)
     is_attempt = context.resumed is not None and context.resumed.path == context.path and context.resumed.entered
     if not is_attempt and continuations.is_skipped(context, workflow, arguments):
-        return {"result": function.returns and function.returns.empty}
+        return Continuation(function.returns and function.returns.empty)
     with _inside(context, workflow):
         return _run(context, function, arguments, safe)
 
 
-def _go_on(context: RunContext, action: Python, rest: Rest) -> Rest:
+def _run_next(context: RunContext, action: Python, left: Continuation) -> Continuation:
     """Runs the function that the last one returned."""
-    count = rest.get("count", 0) + 1
+    assert left.next is not None
     if suspend.has_ended(context):
-        after: Rest = suspend.take_answer(context)
-    elif count > MOST_CONTINUATIONS:
+        after: Continuation = suspend.take_answer(context)
+    elif left.count >= MOST_CONTINUATIONS:
         raise RunFailure(
-            f"A run goes on with at most {MOST_CONTINUATIONS} returned functions, and `{rest['next']['function']}` is "
+            f"A run goes on with at most {MOST_CONTINUATIONS} returned functions, and `{left.next.function}` is "
             "one more. For a loop, use `run.schedule`."
         )
     else:
-        after = _enter(context, action, rest["next"])
-    return after | {"count": count, "claims": context.values[context.path + " rest"].get("claims", ())}
+        after = _enter(context, action, left, left.next)
+    return replace(after, count=left.count + 1, claims=left.claims)
 
 
-def _enter(context: RunContext, action: Python, step: Mapping[str, Value]) -> Rest:
-    """Takes a returned function through its guards, and runs it. `step` says how far it has come."""
-    workflow, function = _today(context.unit.deployment.definition, step["function"])
+def _enter(context: RunContext, action: Python, left: Continuation, step: NextFunction) -> Continuation:
+    """Takes a returned function through its guards, noting in `left` how far it has come, and runs it."""
+    workflow, function = _current(context.unit.deployment.definition, step.function)
     _check_result(action, function)
-    arguments, key = fit(step["arguments"], step["given"], workflow), context.path + " rest"
-
-    def note(stage: str) -> None:
-        rest = context.values[key]
-        context.values[key] = rest | {"next": rest["next"] | {stage: True}}
-
-    if not step.get("entered"):
+    arguments = fit(step.arguments, step.given, workflow)
+    if not step.entered:
         context.trace.append((context.path, None, WENT_ON, f"with {function.name}"))
         if continuations.is_skipped(context, workflow, arguments):
-            return {}
-        note("entered")
+            return Continuation()
+        left.next = step = replace(step, entered=True)
         context.effects.append(partial(context.unit.take_budget, context.job, workflow))
         if workflow.limits or workflow.once_per:  # it may have to wait, so what came before it commits first
-            raise Suspend(suspend.checkpoint_here(context), wake=context.tx.millis)
-    if workflow.once_per and not step.get("passed"):
+            raise Suspend(Until(context.tx.millis), suspend.here(context))
+    if workflow.once_per and not step.passed:
         if first := continuations.find_first(context, workflow, arguments):
             result = continuations.result_of_first(context, workflow, arguments, first)
             context.trace.append((context.path, None, SKIPPED, "once_per"))
             context.resumed = None
-            return {"result": result}
-        rest = context.values[key]
-        context.values[key] = rest | {"claims": tuple(dict.fromkeys((*rest.get("claims", ()), workflow.name)))}
-    continuations.pass_limits(context, workflow, arguments, again=bool(step.get("passed")))
-    note("passed")
+            return Continuation(result)
+        left.claims = tuple(dict.fromkeys((*left.claims, workflow.name)))
+    continuations.pass_limits(context, workflow, arguments, again=step.passed)
+    left.next = replace(step, passed=True)
     with _inside(context, workflow):
         return _run(context, function, arguments, function.safe_to_repeat)
 
@@ -154,7 +153,7 @@ def _inside(context: RunContext, workflow: Workflow | None) -> Iterator[None]:
         context.inside = outer
 
 
-def _run(context: RunContext, function: Function, arguments: Mapping[str, Value], safe_to_repeat: bool) -> Rest:
+def _run(context: RunContext, function: Function, arguments: Mapping[str, Value], safe_to_repeat: bool) -> Continuation:
     body = context.caller.bodies.get(function.name)
     if body is None or body.signature != function.signature:
         raise not_here(function.name)
@@ -162,25 +161,27 @@ def _run(context: RunContext, function: Function, arguments: Mapping[str, Value]
         prepare = partial(context.caller.prepare_function, function, arguments, context.unit.deployment.definition)
         raise suspend.suspend_for_call(context, prepare, repeatable=safe_to_repeat)
     context.resumed = None
-    rest = body.transact(context, arguments)
-    return rest | {"sender": function.name} if "emails" in rest and len(context.inside) > 1 else rest
+    left = body.transact(context, arguments)
+    if left.emails and len(context.inside) > 1:
+        left.sender = function.name
+    return left
 
 
-def _today(definition: Definition, name: str) -> tuple[Workflow, Function]:
+def _current(definition: Definition, name: str) -> tuple[Workflow, Function]:
     workflow = definition.workflows.get(name)
     if workflow is None or workflow.function is None:
         raise gone(name)
     return workflow, workflow.function
 
 
-def _fit(arguments: Mapping[str, Value], made_for: Function, today: Workflow) -> dict[str, Value]:
-    check_texts(made_for.texts, today)
+def _fit(arguments: Mapping[str, Value], made_for: Function, current: Workflow) -> dict[str, Value]:
+    check_texts(made_for.texts, current)
     defaults = {name: parameter.default for name, parameter in made_for.parameters.items()}
-    return fit(defaults | {**arguments}, types_of(made_for.parameters, defaults), today)
+    return fit(defaults | {**arguments}, types_of(made_for.parameters, defaults), current)
 
 
 def _check_result(action: Python, function: Function) -> None:
-    """Later steps were checked against the type that the step was to give."""
+    """Raises Hold unless the function returns the type that later steps were checked against."""
     wanted = action.function.returns
     if wanted and function.returns and function.returns != wanted:
         raise Hold(
