@@ -41,7 +41,7 @@ class Input:
 
 
 class _Unknown(Exception):
-    """Says why."""
+    """An input cannot be worked out. The message says why."""
 
 
 class _Past(Reader):
@@ -78,7 +78,7 @@ class _Past(Reader):
 
 
 class Recall:
-    """Tell it each step's result in the order of the run. Steps go by their numbers, such as 2.1."""
+    """Works out the inputs of steps, which go by numbers such as 2.1. Tell it each result in the order of the run."""
 
     def __init__(
         self,
@@ -108,7 +108,7 @@ class Recall:
         return [self._input(name, written, values) for name, written in _written(action) if written]
 
     def reads(self, number: str, inputs: Iterable[Input]) -> set[str]:
-        """The keys of the arguments and results behind a step's condition, and behind what `inputs` do not show."""
+        """Returns the keys of the arguments and results behind a step's condition, and that `inputs` do not show."""
         step = self._steps[number]
         return {key for each in (step.only_when, *inputs, *_outputs(step.action)) if each for key in each.reads}
 
@@ -148,7 +148,7 @@ class Recall:
         return expression.evaluate(self._past)
 
     def _may_read_constants(self, expression: Expression) -> bool:
-        """They, and options' attributes, are no part of a version."""
+        """Returns whether it may read constants or options' attributes, which are no part of a version."""
         terms = (term for term in expression.term.walk() if term.op == "field")
         has_attribute = any(term.operands[0].type.single.kind is Kind.OPTION for term in terms)
         return has_attribute or any(name in expression.source for name in self._constants)
@@ -174,7 +174,7 @@ def _is_sampled(value: Value) -> bool:
 
 
 def _outputs(action: actions.Action) -> Iterable[Expression]:
-    """What a step has as its result or its error anyway."""
+    """Returns what a step has as its result or its error anyway."""
     match action:
         case actions.Let():
             return (action.value,)
@@ -186,7 +186,7 @@ def _outputs(action: actions.Action) -> Iterable[Expression]:
 
 
 def _written(action: actions.Action) -> Iterator[tuple[str, Written]]:
-    """Under the names that the app file has."""
+    """Yields a step's inputs, under the names that the app file has."""
     match action:
         case actions.Create():
             yield from (("for_each", action.for_each), *action.set.items())

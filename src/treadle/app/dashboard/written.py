@@ -8,7 +8,7 @@ from treadle.definition.model import Source
 
 
 def plain(source: Any) -> Any:
-    """A stored source as ordinary maps, lists and text."""
+    """Returns a stored source as ordinary maps, lists and text."""
     if isinstance(source, list):
         return [plain(item) for item in source]
     if not isinstance(source, dict):
@@ -19,7 +19,7 @@ def plain(source: Any) -> Any:
 
 
 def lines(data: Any) -> list[str]:
-    """Laid out as in the app file. It is for reading, so nothing is quoted."""
+    """Lays data out as in the app file. It is for reading, so nothing is quoted."""
     if isinstance(data, list):
         return [("  " if place else "- ") + line for item in data for place, line in enumerate(lines(item))]
     if not isinstance(data, dict):
@@ -33,13 +33,13 @@ def lines(data: Any) -> list[str]:
 
 
 def version_lines(source: Source) -> list[str]:
-    """With the parameters of the workflows that it schedules, which are part of a version too."""
+    """Lays out a version, with the parameters of the workflows that it schedules, which are part of it too."""
     others = {f"{name} (scheduled)": {"parameters": each} for name, each in plain(source["parameters"]).items()}
     return lines({name: plain(each) for name, each in source["workflows"].items()} | others)
 
 
 def difference(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
-    """Every line, as `same`, `gone` or `new`."""
+    """Yields every line, as `same`, `gone` or `new`."""
     for change, start, stop, new_start, new_stop in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         yield from (("same" if change == "equal" else "gone", line) for line in old[start:stop])
         if change != "equal":
@@ -47,7 +47,7 @@ def difference(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def written_step(source: Source, number: str) -> dict[str, Any]:
-    """`number` is as people read it, such as 2.1. A Python function has no written steps."""
+    """Returns the step with a number such as 2.1. A Python function has no written steps."""
     step = {"use": source["name"]}
     for place in map(int, number.split(".")):
         steps = source["workflows"].get(step.get("use"), {}).get("steps", [])

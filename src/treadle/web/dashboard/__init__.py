@@ -55,13 +55,13 @@ _PAGES: Mapping[str, Mapping[str, Handler]] = {
 _SLOW_PAGES: Mapping[str, Mapping[str, Handler]] = {
     "/simulate/{workflow:path}": {"POST": simulating.simulate},
     "/bulk/{type:path}": {"POST": bulk.perform},
-    "/import/{type:path}": {"GET": files.choose, "POST": files.take_in},
+    "/import/{type:path}": {"GET": files.show_import, "POST": files.import_file},
     "/export/{type:path}": {"GET": files.export},
 }
 
 
 def routes(backend: Backend, hosts: Iterable[str] = ()) -> list[BaseRoute]:
-    """`hosts` are the names that it may be reached by, besides localhost and those in the environment."""
+    """Returns the dashboard's routes. They answer to `hosts`, to localhost and to the names in the environment."""
     services, prefix = Services(backend, hosts), backend.prefix
     endpoints = {
         **{path: Endpoint(services, handlers) for path, handlers in _PAGES.items()},
@@ -89,7 +89,7 @@ class Dashboard:
         await router(scope, receive, send)
 
     def sign_in_path(self) -> str:
-        """What to put after the path that it is mounted at, for a link that signs in once."""
+        """Returns what to put after the path that it is mounted at, for a link that signs in once."""
         return self._prefix + self._open()[0].app.auth.sign_in_path()
 
     def close(self) -> None:

@@ -27,7 +27,7 @@ def chart(
     label: Callable[[int], str],
     words: Callable[[float], str],
 ) -> Chart:
-    """`amounts` has, for a bar's start, how much there is of each (colour, name)."""
+    """Returns a bar for each start. `amounts` has, for a bar's start, how much there is of each (colour, name)."""
     totals = {start: sum(amounts[start].values()) for start in starts if start in amounts}
     top, slot, bars = _round_up(max(totals.values(), default=0)), 100 / len(starts), []
     for place, start in enumerate(starts):

@@ -22,7 +22,7 @@ from treadle.values.convert import checked_text
 from treadle.values.dates import parse_date, to_millis
 from treadle.values.types import ThingType
 from treadle.web.backend import Backend, Current
-from treadle.web.dashboard.pace import Paces
+from treadle.web.dashboard.rates import JobRates
 from treadle.web.dashboard.values import ValueFormatter
 
 PAGE = 50
@@ -33,6 +33,8 @@ _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 class Refused(TreadleError):
+    """An error with an HTTP status, which may be shown to someone who is not signed in."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -44,8 +46,10 @@ class NotFound(Refused):
 
 
 class RequestContext:
-    def __init__(self, request: Request, backend: Backend, current: Current, templates: Environment, paces: Paces):
-        self.request, self.app, self.paces, self._templates = request, backend.app, paces, templates
+    """What a page is given. Templates call it `ctx`."""
+
+    def __init__(self, request: Request, backend: Backend, current: Current, templates: Environment, rates: JobRates):
+        self.request, self.app, self.rates, self._templates = request, backend.app, rates, templates
         self.definition, self.prefix, self.findings = current.definition, backend.prefix, backend.findings
         self.path, self.query, self.form = request.path_params, request.query_params, FormData()
         self.base = quote(request.scope.get("root_path", "")) + backend.prefix
@@ -62,7 +66,7 @@ class RequestContext:
 
     @property
     def warnings(self) -> tuple[Problem, ...]:
-        """As they were found in the files where that is known, since the stored app has no lines."""
+        """The app's warnings, from the files where they are known, since the stored app has no line numbers."""
         return (
             self.findings.warnings if self.findings.digest == self.definition.digest else self.app.definition.warnings
         )
@@ -73,7 +77,7 @@ class RequestContext:
 
     @contextmanager
     def reading(self) -> Iterator[DashboardView]:
-        """Render inside it: stored lists, and the names of things, are read as they are shown."""
+        """Yields a view. Render inside it: stored lists, and the titles of things, are read as they are shown."""
         with self.app.database.view(DashboardView) as view:
             self._view, self.definition, self.now = view, view.definition, view.now
             try:
@@ -87,11 +91,11 @@ class RequestContext:
                 checked_text(value)
 
     def option(self, name: str) -> str | None:
-        """A value in the address; None if it is not there, or blank."""
+        """Returns a value in the address, or None if it is missing or blank."""
         return self.query.get(name, "").strip() or None
 
     def field(self, name: str) -> str:
-        """A value in the form. Browsers send every line break as CRLF."""
+        """Returns a value in the form. Browsers send every line break as CRLF."""
         value = self.form.get(name)
         return value.replace("\r\n", "\n") if isinstance(value, str) else ""
 
@@ -120,12 +124,12 @@ class RequestContext:
         return tuple(map(int, text.split("_"))) if text else None
 
     def url(self, path: str, name: str | None = None, /, **query: Any) -> str:
-        """`name` is users' text, and ends the path."""
+        """Returns the address of a page. `name` is users' text, and ends the path."""
         given = urlencode({key: value for key, value in query.items() if value is not None}) if query else ""
         return f"{self.base}{path}{'' if name is None else '/' + quote(name, safe='')}{given and '?' + given}"
 
     def here(self, after: Key | None = None, /, **changes: Any) -> str:
-        """This page with some of its options changed, from its start or from a key."""
+        """Returns this page's address with some of its options changed, from its start or from a key."""
         changes["from"] = after and "_".join(map(str, after))
         kept = [(name, value) for name, value in self.query.multi_items() if name not in changes]
         query = urlencode(kept + [(name, value) for name, value in changes.items() if value is not None])

@@ -20,7 +20,7 @@ from treadle.errors import TreadleError
 from treadle.web.backend import Backend
 from treadle.web.dashboard.assets import STAMP
 from treadle.web.dashboard.context import Refused, RequestContext
-from treadle.web.dashboard.pace import Paces
+from treadle.web.dashboard.rates import JobRates
 from treadle.web.dashboard.rendering import environment
 
 Handler: TypeAlias = Callable[[RequestContext], Response]
@@ -47,17 +47,17 @@ log = logging.getLogger("treadle")
 
 
 class Services:
-    """What all endpoints share. Slow work has a thread of its own, so that it never stands before a Pause."""
+    """What all endpoints share. Slow work has a thread of its own, so that it never delays a Pause."""
 
     def __init__(self, backend: Backend, hosts: Iterable[str]) -> None:
-        self.backend, self.paces, self.templates = backend, Paces(), environment(STAMP)
+        self.backend, self.rates, self.templates = backend, JobRates(), environment(STAMP)
         named = (backend.app.environment.get(HOSTS) or "").replace(",", " ").split()
         self._hosts = {"localhost", *(host.lower() for host in (*hosts, *named))}
         self._quick = ThreadPoolExecutor(THREADS, "treadle-page")
         self._slow = ThreadPoolExecutor(1, "treadle-slow-page")
 
-    def knows(self, host: str) -> bool:
-        """Another site can point a name of its own at this server, but not an address."""
+    def allows(self, host: str) -> bool:
+        """Returns whether a Host is allowed. Any address is, since another site can only point a name here."""
         if (found := _HOST.fullmatch(host.lower())) is None:
             return False
         try:
@@ -95,9 +95,9 @@ class Endpoint:
 
     async def _answer(self, request: Request) -> Response:
         services, backend = self._services, self._services.backend
-        if not services.knows(request.headers.get("host", "")):
+        if not services.allows(request.headers.get("host", "")):
             return PlainTextResponse(f"The dashboard does not answer to this name. Add the name to {HOSTS}.", 400)
-        context = RequestContext(request, backend, await backend.current(), services.templates, services.paces)
+        context = RequestContext(request, backend, await backend.current(), services.templates, services.rates)
         if not self._public:
             await services.in_thread(_identify, context)
             if not context.is_known:

@@ -41,7 +41,7 @@ def entry(name: str, value_type: ValueType, schema: Schema, text: str, hint: str
 
 
 def as_typed(value: Value, zone: tzinfo) -> str:
-    """Text that `from_text` reads back as the same value."""
+    """Returns text that `from_text` reads back as the same value."""
     if isinstance(value, datetime):
         return iso(value)
     if isinstance(value, float | tuple | dict):
@@ -58,7 +58,7 @@ def about(place: str) -> Iterator[None]:
 
 
 class StartForm:
-    """A parameter is given as a value, as an expression, or as an expression for a list with a run for each item."""
+    """The form that starts a workflow. A parameter takes a value, an expression, or a list with a run for each item."""
 
     def __init__(self, context: RequestContext, workflow: Workflow, without: str | None = None) -> None:
         self._context, self._workflow = context, workflow

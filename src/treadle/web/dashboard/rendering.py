@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from treadle.values.words import counted, workload_text
+from treadle.values.words import counted, rate_text, span_text, workload_text
 
 _CODE = re.compile(r"`([^`\n]+)`")
 
@@ -22,7 +22,7 @@ def environment(stamp: str) -> Environment:
     )
     templates.globals["stamp"] = stamp
     templates.filters.update(n=number, counted=counted, units=workload_text)
-    templates.filters.update(span=span, rate=rate, prose=prose, clip=clip)
+    templates.filters.update(span=span, rate=rate_text, prose=prose, clip=clip)
     return templates
 
 
@@ -31,23 +31,7 @@ def number(count: float) -> str:
 
 
 def span(seconds: float) -> str:
-    """In its two largest units."""
-    if (millis := seconds * 1000) < 999:
-        return f"{millis:.2f} ms" if 0 < millis < 1 else f"{millis:.0f} ms"
-    rest = round(seconds)
-    parts: list[str] = []
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
-        count, rest = divmod(rest, size)
-        if count or parts:
-            parts.append(f"{count}{unit}" if count else "")
-    return " ".join(parts[:2]).strip()
-
-
-def rate(per_second: float) -> str:
-    for unit, seconds in (("s", 1), ("min", 60)):
-        if (count := per_second * seconds) >= 1:
-            return f"{count:,.{0 if count >= 10 else 1}f}/{unit}"
-    return f"{per_second * 3600:.1f}/h"
+    return span_text(seconds, " ") if seconds > 0 else f"{seconds * 1000:.0f} ms"
 
 
 def clip(text: str, most: int) -> str:
@@ -55,7 +39,7 @@ def clip(text: str, most: int) -> str:
 
 
 def prose(message: str) -> Markup:
-    """One of Treadle's messages, with what it has in backticks set as code."""
+    """Returns one of Treadle's messages, with what it has in backticks set as code."""
     pieces = _CODE.split(message)
     return Markup().join(
         Markup("<code>{}</code>").format(piece) if place % 2 else escape(piece) for place, piece in enumerate(pieces)

@@ -21,11 +21,13 @@ _EMPTY = Markup('<span class="nil">empty</span>')
 
 
 def title_field(thing_type: ThingType) -> str | None:
-    """The field that a thing is called by."""
+    """Returns the field that a thing is called by."""
     return next((name for name, field in thing_type.declared.items() if field.type.kind is Kind.TEXT), None)
 
 
 class ValueFormatter:
+    """Formats values for templates, which call it `show`. With a view, it looks up the titles of things."""
+
     def __init__(
         self, definition: Definition, view: DashboardView | None, url: Callable[..., str], now: datetime
     ) -> None:
@@ -33,7 +35,7 @@ class ValueFormatter:
         self._view, self._url, self._now = view, url, now
 
     def value(self, value: Value, value_type: ValueType | None = None, most: int = SHORT) -> Markup:
-        """With its type, a thing is a link."""
+        """Returns a value as HTML, with texts cut at `most` characters. With its type, a thing is a link."""
         match value:
             case None:
                 return _EMPTY

@@ -39,7 +39,7 @@ class Map:
 
 
 def targets(action: Action, owner: str) -> Iterator[tuple[str, str]]:
-    """The workflows that a step leads to, each with how."""
+    """Yields the workflows that a step leads to, each with how."""
     match action:
         case Schedule():
             yield action.start.workflow, "for each" if action.for_each else ""
@@ -54,7 +54,7 @@ def targets(action: Action, owner: str) -> Iterator[tuple[str, str]]:
 
 
 def lay_out(workflows: Mapping[str, Workflow]) -> Map:
-    """Leaves out workflows that neither start another nor are started."""
+    """Places the workflows, leaving out those that neither start another nor are started."""
     links = {
         name: dict(target for step in workflow.steps for target in targets(step.action, name))
         for name, workflow in workflows.items()

@@ -1,1 +1,1 @@
-"""A module for each part of the dashboard. A page is a function from a context to a response, run in a thread."""
+"""A module for each part of the dashboard. A page is a function that returns a response, and runs in a thread."""

@@ -39,7 +39,7 @@ def perform(context: RequestContext) -> Response:
 
 
 def _chosen(context: RequestContext) -> list[str] | None:
-    """None for everything."""
+    """Returns the ids of the jobs and runs to act on, or None for all."""
     if context.field("scope") == "all":
         return None
     if context.field("scope") == "matches":

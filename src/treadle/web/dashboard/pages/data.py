@@ -22,7 +22,7 @@ def first(context: RequestContext) -> Response:
 
 
 def takers(definition: Definition, thing_type: ThingType) -> list[tuple[str, str]]:
-    """The workflows, each with a parameter, that take a thing of this type or a list of them."""
+    """Returns the workflows, each with a parameter, that take a thing of this type or a list of them."""
     return [
         (workflow.name, name)
         for workflow in definition.workflows.values()

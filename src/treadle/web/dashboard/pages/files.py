@@ -20,11 +20,11 @@ Choice = TypeVar("Choice", bound=str)
 CHUNK = 1 << 16
 
 
-def choose(context: RequestContext) -> Response:
+def show_import(context: RequestContext) -> Response:
     return context.render("import.html", type=context.thing_type(context.path["type"]), problem=None, imported=None)
 
 
-def take_in(context: RequestContext) -> Response:
+def import_file(context: RequestContext) -> Response:
     thing_type, upload = context.thing_type(context.path["type"]), context.form.get("file")
     with TemporaryDirectory(prefix="treadle-") as folder:
         path = Path(folder, "upload")
@@ -44,7 +44,7 @@ def take_in(context: RequestContext) -> Response:
 
 
 def export(context: RequestContext) -> Response:
-    """The file is whole before any of it is sent, so that an error is a page and never half a download."""
+    """Sends a type's things. The file is written first, so that an error is a page and never half a download."""
     thing_type = context.thing_type(context.path["type"])
     format: Format = _choice(context.option("format"), get_args(Format)) or "csv"
     file = TemporaryFile()  # noqa: SIM115 (it is closed when it has been sent)

@@ -24,14 +24,14 @@ def search(context: RequestContext) -> Response:
     with context.reading() as view:
         above = find_job(view, parent) if parent else None
         page = view.jobs(PAGE, context.after, parent=above, kind=kind, workflow=context.option("workflow"))
-        lines = [context.paces.line(view, number) for number in page.items]
+        lines = [context.rates.line(view, number) for number in page.items]
         return context.render("jobs.html", page=page, lines=lines, kind=kind, parent=parent)
 
 
 def show(context: RequestContext) -> Response:
     with context.reading() as view:
         job = find_job(view, context.path["job"])
-        line = context.paces.line(view, job)
+        line = context.rates.line(view, job)
         causes = view.causes(job)[:MOST_CAUSES] if line.troubles else []
         children = view.jobs(MOST_CHILDREN, parent=job)
         current = context.definition.workflows.get(line.job.workflow)
@@ -42,7 +42,7 @@ def show(context: RequestContext) -> Response:
             returns=current and current.returns,
             causes=[(cause, view.stop_of(cause.first)) for cause in causes],
             other_troubles=line.troubles - sum(cause.count for cause in causes),
-            children=[context.paces.line(view, number) for number in children.items],
+            children=[context.rates.line(view, number) for number in children.items],
             more_children=children.next,
             runs=view.runs(MOST_RUNS, job=job).items,
         )

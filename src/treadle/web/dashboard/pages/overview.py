@@ -26,7 +26,7 @@ def show(context: RequestContext) -> Response:
         troubled = view.jobs(MOST_TROUBLED, kind="troubled")
         unfinished = view.jobs(MOST_ACTIVE, kind="unfinished")
         numbers = {*troubled.items, *unfinished.items, *view.busy_jobs(MOST_ACTIVE), *view.jobs(10).items}
-        lines = {number: context.paces.line(view, number) for number in sorted(numbers, reverse=True)}
+        lines = {number: context.rates.line(view, number) for number in sorted(numbers, reverse=True)}
         going = [line for line in lines.values() if line.job.state in (ACTIVE, PAUSED)]
         going.sort(key=lambda line: not line.rate)
         throughput, workload = _last_hour(view, context.zone)

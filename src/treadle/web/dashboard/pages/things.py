@@ -69,5 +69,5 @@ def _editable(thing_type: ThingType) -> dict[str, Field]:
 
 
 def _stamp(text: str) -> str:
-    """The same for a text and for what a browser makes of its line breaks."""
+    """Returns a hash that is the same for a text and for what a browser makes of its line breaks."""
     return hashlib.sha256(re.sub(r"\r\n?", "\n", text).encode()).hexdigest()[:16]

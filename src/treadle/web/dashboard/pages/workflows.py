@@ -18,6 +18,8 @@ MOST_VERSIONS = 100
 
 @dataclass(frozen=True, slots=True)
 class Card:
+    """A step in a workflow's diagram."""
+
     step: Step
     details: str
     is_outside: bool
