@@ -9,8 +9,8 @@ from starlette.routing import Mount
 from support.processes import wait_until
 from support.serving import message, refusal
 
+from treadle.web.api.rate_limits import RateLimiter
 from treadle.web.backend import Backend
-from treadle.web.rates import Rates
 from treadle.web.site import create_site
 
 APP = """
@@ -88,8 +88,8 @@ def test_callers_without_a_token_are_slowed(serve):
 
 
 def test_rates_refill_and_forget(monkeypatch):
-    monkeypatch.setattr("treadle.web.rates.MOST_ADDRESSES", 4)
-    rates = Rates()
+    monkeypatch.setattr("treadle.web.api.rate_limits.MOST_ADDRESSES", 4)
+    rates = RateLimiter()
     assert [rates.wait("2001:db8::1", 0.05, 0) for _ in range(100)] == [0] * 100
     assert rates.wait("2001:db8::2", 0.05, 0) == pytest.approx(0.05)
     assert rates.wait("2001:db8:1::1", 0.05, 0) == 0

@@ -42,6 +42,8 @@ log = logging.getLogger("treadle")
 
 
 class Database:
+    """Opens transactions for `app`. The layers above it use only `view`."""
+
     def __init__(
         self,
         folder: Path,
@@ -51,7 +53,7 @@ class Database:
         definition: Callable[[], Definition],
         database_url: str | None = None,
     ) -> None:
-        """A scratch file comes before the environment's URL, and that before the one in code."""
+        """Opens nothing yet. A scratch file comes before the environment's URL, and that before the one in code."""
         self._environment, self._clock, self._durable = environment, clock, scratch is None
         self.address: Address = scratch or folder / ".treadle" / "treadle.db"
         url = None if scratch else environment.get(URL) or database_url
@@ -96,7 +98,7 @@ class Database:
 
     @contextmanager
     def write(self, *, load: bool) -> Iterator[UnitOfWork]:
-        """Excludes every other writer. With `load`, it first does as `load` does."""
+        """Yields a write that excludes every other writer. With `load`, it first does as `load` does."""
         definition = self._to_load() if load else None
         if not self._exists():
             self._require_app()
@@ -113,26 +115,26 @@ class Database:
     def transact(
         self, work: Callable[[UnitOfWork], Result], *, load: bool = True, through: sqlalchemy.Connection | None = None
     ) -> Result:
-        """A short write beside other writers; after a conflict `work` is called again.
+        """Calls `work` in a short write beside other writers; after a conflict `work` is called again.
 
         `through` is an application's connection, whose transaction it joins and does not commit.
         """
 
-        def settled(unit: UnitOfWork) -> Result:
+        def flushed(unit: UnitOfWork) -> Result:
             result = work(unit)
             unit.flush()
             return result
 
         if through is not None:
             with self._joining(through, self._to_load() if load else None) as unit:
-                return settled(unit)
+                return flushed(unit)
         if load:
             self.load()
 
         def attempt(tx: Transaction) -> tuple[Result, UnitOfWork]:
             deployment.follow(tx, self.loader.own)
             unit = (LoggingUnitOfWork if self.logs else UnitOfWork)(tx, deployment)
-            return settled(unit), unit
+            return flushed(unit), unit
 
         with self.pool.borrow(write=True) as (store, deployment):
             result, unit = store.transact(attempt)
@@ -148,7 +150,7 @@ class Database:
 
     @contextmanager
     def view(self, kind: type[AnyView]) -> Iterator[AnyView]:
-        """As `read`, for the layers above: yields a `View`, or a subclass with more queries."""
+        """Yields a read-only `View`, or a subclass with more queries."""
         with self.read() as unit:
             yield kind(unit)
 
@@ -206,7 +208,7 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Iterator[Transaction]:
-        """As `read`, without compiling the stored app, so that a backup depends on nothing but the tables."""
+        """Yields a read that does not compile the stored app, so that a backup depends on nothing but the tables."""
         with self._reading() as (store, _), store.read() as tx:
             yield tx
 
@@ -279,5 +281,5 @@ class Database:
         return not isinstance(self.address, Path) or self.address.exists()
 
     def _require_app(self) -> None:
-        """In a folder with no database, a wrong --app must not look like an app with nothing in it."""
+        """Raises if the folder has no app, since a wrong --app must not look like an app with nothing in it."""
         self.definition()

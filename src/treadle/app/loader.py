@@ -22,6 +22,8 @@ log = logging.getLogger("treadle")
 
 
 class Loader:
+    """Decides whether a process's own app may become the current one, and remembers the decision."""
+
     def __init__(self, folder: Path, address: Address) -> None:
         self._folder = folder.resolve()
         has_database = isinstance(address, Path) and address.resolve().is_relative_to(self._folder)

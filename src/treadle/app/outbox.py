@@ -19,13 +19,13 @@ _NAME = re.compile(r"[0-9a-f]+")
 
 
 @dataclass(frozen=True, slots=True)
-class Kept:
+class KeptEmail:
     name: str
     time: datetime
     message: EmailMessage
 
     def text(self, kind: str) -> str | None:
-        """Its `plain` or its `html` body."""
+        """Returns its `plain` or its `html` body."""
         part = self.message.get_body((kind,))
         return None if part is None else str(part.get_content())
 
@@ -34,8 +34,8 @@ class Outbox:
     def __init__(self, folder: Path) -> None:
         self._folder = folder / ".treadle" / "outbox"
 
-    def page(self, limit: int, after: Key | None, *, whole: bool) -> Page[Kept]:
-        """Newest first, with headers only. A folder has no order, so without `whole` a large one is read in part."""
+    def page(self, limit: int, after: Key | None, *, whole: bool) -> Page[KeptEmail]:
+        """Returns the newest emails' headers. A folder has no order, so without `whole` a large one is read in part."""
         if not self._folder.is_dir():
             return Page([])
         with os.scandir(self._folder) as entries:
@@ -50,10 +50,10 @@ class Outbox:
         window = MOST_LISTED if not whole and len(seen) > MOST_LISTED else None
         return Page(kept, keys[limit - 1] if len(keys) > limit else None, window)
 
-    def find(self, name: str, *, headers_only: bool = False) -> Kept | None:
+    def find(self, name: str, *, headers_only: bool = False) -> KeptEmail | None:
         path = self._folder / f"{name}.eml"
         if not (_NAME.fullmatch(name) and len(name) <= 64 and path.is_file()):
             return None
         with path.open("rb") as file:
             message = BytesParser(EmailMessage, policy=policy.default).parse(file, headers_only)
-        return Kept(name, from_millis(path.stat().st_mtime_ns // 1_000_000), message)
+        return KeptEmail(name, from_millis(path.stat().st_mtime_ns // 1_000_000), message)

@@ -18,7 +18,7 @@ Opened = tuple[Store, Deployment]
 
 
 class Pool:
-    """It takes no lock, since the garbage collector can return a store at any point, by closing a generator."""
+    """Lends stores. It takes no lock, since the garbage collector can return one any time, by closing a generator."""
 
     def __init__(self, open_store: Callable[[], Opened]) -> None:
         self._open = open_store

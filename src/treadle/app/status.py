@@ -29,6 +29,8 @@ class WorkerStatus(Report):
 
 @dataclass(frozen=True, slots=True)
 class Thresholds:
+    """The limits past which `Status.problems` reports one."""
+
     min_workers: int = 1
     max_lag: float = 60.0  # seconds
     max_held: int = 0  # runs and whole jobs
@@ -40,7 +42,7 @@ class Status(Report):
     workers: tuple[WorkerStatus, ...]
     paused: bool  # all work
     backlog: int  # runs that are due, and wait for a worker
-    lag: float  # seconds that the work at the front of the line has waited
+    lag: float  # seconds that the work at the front of the queue has waited
     at_limits: int  # runs that wait for a `rate`, a `concurrency` or room for their call
     running: int
     held: int

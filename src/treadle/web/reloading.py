@@ -49,7 +49,7 @@ class Reloader:
         self._tried = self._seen = self._running | self._stamps(self._read_on_load())
 
     def look(self) -> bool:
-        """Loads files that have changed and then lain still since the last look. Returns whether to start anew."""
+        """Loads files that have changed and then lain still since the last look. Returns whether to restart."""
         once = self._stamps(self._read_once())
         for path in once.keys() - self._running.keys() - {self._folder / "app.py", self._folder / ".env"}:
             self._running[path] = self._tried[path] = once[path]  # a module that the app has just imported
@@ -84,7 +84,7 @@ class Reloader:
         return [self._folder / "app.yaml", *self._folder.glob("workflows/[!.]*.y*ml")]
 
     def _read_once(self) -> Iterable[Path]:
-        """What a process cannot take in again: .env, app.py, and the modules from the app's folder."""
+        """Returns the files that only a restart can take in: .env, app.py, and the modules from the app's folder."""
         inside = f"{self._folder}/"
         files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
         own = (file for file in files if isinstance(file, str) and file.startswith(inside))

@@ -1,4 +1,4 @@
-"""One process: the site on uvicorn, a worker beside it, and an eye on the app's files."""
+"""One process: the site on uvicorn, a worker beside it, and a watch on the app's files."""
 
 import logging
 import os
@@ -13,7 +13,7 @@ from typing import NoReturn
 import uvicorn
 from starlette.types import ASGIApp
 
-from treadle.engine.worker.worker import Worker
+from treadle.app import Worker
 from treadle.errors import TreadleError
 from treadle.web.backend import Backend
 from treadle.web.reloading import Reloader
@@ -22,7 +22,6 @@ from treadle.web.site import create_site
 LOOK_EVERY = 0.3  # seconds, for changed files
 GRACE = 10  # for replies to end in, on being told to stop
 BACKLOG = 2048
-
 
 _INHERITED = "TREADLE_INHERITED_SOCKET"
 
@@ -56,7 +55,7 @@ def restart(listener: socket.socket) -> NoReturn:
 
 
 def configure(site: ASGIApp) -> uvicorn.Config:
-    """There is no access log: an address can hold a token."""
+    """Returns uvicorn's settings, with no access log, since an address can hold a token."""
     return uvicorn.Config(
         site,
         lifespan="off",
@@ -70,6 +69,8 @@ def configure(site: ASGIApp) -> uvicorn.Config:
 
 
 class Server(uvicorn.Server):
+    """Serves the site, with the worker and the reloader in threads beside it."""
+
     def __init__(self, backend: Backend, worker: Worker | None, reloader: Reloader | None) -> None:
         super().__init__(configure(create_site(backend)))
         self._backend, self._worker, self._reloader = backend, worker, reloader
@@ -77,12 +78,12 @@ class Server(uvicorn.Server):
         self._told_to_stop = self._has_new_code = False
 
     def stop(self) -> None:
-        """Safe in a signal handler. The first time it lets replies and calls end; the second time it does not."""
+        """Stops the server, also from a signal handler. Only the first call lets replies and calls end."""
         self.force_exit, self._told_to_stop = self._told_to_stop, True
         self._end()
 
     def serve_on(self, listener: socket.socket) -> bool:
-        """Until it is stopped, or its worker meets an error. Returns whether the process should restart."""
+        """Serves until it is stopped, or its worker meets an error. Returns whether the process should restart."""
         with ThreadPoolExecutor(1, "treadle-work") as thread:
             working = thread.submit(self._worker.run) if self._worker else None
             try:

@@ -8,5 +8,5 @@ from treadle.web.metrics import Metrics
 
 
 def create_site(backend: Backend) -> Starlette:
-    """It can be mounted under any path, and needs no lifespan events."""
+    """Returns the site. It can be mounted under any path, and needs no lifespan events."""
     return Starlette(routes=[*api.routes(backend, Metrics()), *dashboard.routes(backend)])

@@ -9,7 +9,7 @@ News = TypeVar("News")
 
 
 class Watcher(Generic[Key, News]):
-    """`ask` gives the news for those of some keys that have any. While there is none, it is asked less often."""
+    """Polls `ask`, which returns the news for those keys that have any. While there is none, it polls less often."""
 
     def __init__(
         self, ask: Callable[[Collection[Key]], Awaitable[Mapping[Key, News]]], *, soonest: float, latest: float
@@ -21,7 +21,7 @@ class Watcher(Generic[Key, News]):
         self.is_closed = False
 
     async def wait(self, key: Key, patience: float) -> News | None:
-        """None where no news came in time, the database could not be read, or the watcher is closed."""
+        """Returns the news, or None if none came in time, the database could not be read, or the watcher is closed."""
         if self.is_closed:
             return None
         future: asyncio.Future[News | None] = asyncio.get_running_loop().create_future()

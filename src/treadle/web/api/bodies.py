@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from treadle.values.nesting import is_too_deep
 from treadle.web.api.replies import Refusal, invalid, short
@@ -35,16 +35,12 @@ async def receive(request: Request, headers: Mapping[str, str], most: int) -> by
         raise Refusal(415, "ERROR", "The body is compressed. Send it without a Content-Encoding.")
     if int(headers.get("content-length", 0)) > most:
         raise _too_large(most)
-    parts, size, more = [], 0, True
-    while more:  # not `request.stream`, which is slower for a small body
-        message = await request.receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        parts.append(message.get("body", b""))
-        size, more = size + len(parts[-1]), message.get("more_body", False)
-        if size > most:
+    body = bytearray()
+    async for part in request.stream():
+        body += part
+        if len(body) > most:
             raise _too_large(most)
-    return b"".join(parts)
+    return bytes(body)
 
 
 def decode(body: bytes) -> str:
@@ -85,7 +81,7 @@ def parse_query(query: bytes) -> dict[str, Typed]:
 
 
 async def parse_fields(body: bytes, media_type: str, request: Request) -> dict[str, Any]:
-    """Whatever is not said to be a form is JSON."""
+    """Returns a body's fields. Whatever is not said to be a form is JSON."""
     if not body.strip():
         return {}
     if media_type == MULTIPART:

@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 from starlette.requests import Request
 
+from treadle.app.model import Site, Token
 from treadle.app.resending import Key
 from treadle.definition.model import Definition
-from treadle.store.auth.tokens import Site, Token
 from treadle.values.types import Value
 from treadle.web.api import bodies
 from treadle.web.api.replies import Unauthorized, invalid
@@ -20,6 +20,8 @@ LONGEST_KEY = 255
 
 @dataclass(slots=True)
 class RequestContext:
+    """What a handler is given: the request, the caller's token and the current app."""
+
     request: Request
     headers: dict[str, str]  # names are in lower case
     backend: Backend
@@ -49,7 +51,7 @@ class RequestContext:
         return self._query
 
     def option(self, name: str) -> str | None:
-        """A value in the address; None if it is not there, or empty."""
+        """Returns a value in the address, or None if it is not there, or empty."""
         return (self.query[name].one(name) or None) if name in self.query else None
 
     def count(self, name: str, default: int) -> int:
@@ -67,7 +69,7 @@ class RequestContext:
         return self._body
 
     async def fields(self) -> dict[str, Value]:
-        """The body's, whether it is JSON or a form."""
+        """Returns the body's fields, whether it is JSON or a form."""
         return await bodies.parse_fields(await self.body(), self.media_type, self.request)
 
     def require_token(self) -> Token:
@@ -78,7 +80,7 @@ class RequestContext:
         raise Unauthorized("NO_TOKEN", "You must authenticate to call this method")
 
     def has_token_for(self, workflow: str) -> bool:
-        """Only such a caller is told why a run failed, and the fields of the things that it returns."""
+        """Returns whether the caller may be told why a run failed, and the fields of the things that it returns."""
         return self.token is not None and self.token.may_start(workflow)
 
     def idempotency_key(self, target: str, request: Value) -> Key | None:
@@ -96,7 +98,7 @@ class RequestContext:
 
 
 def ticket(site: Site, job: int) -> str:
-    """A job's number, signed so that it cannot be guessed."""
+    """Returns a job's number, signed so that it cannot be guessed."""
     return (
         f"{job}-{hashlib.blake2b(b'%d' % job, key=site.key.encode(), person=b'progress', digest_size=16).hexdigest()}"
     )

@@ -12,14 +12,14 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from treadle.app.auth import digest_of
+from treadle.app.model import Busy, Rejected
 from treadle.app.resending import KeyReused
 from treadle.errors import TreadleError
-from treadle.store import Busy, Rejected
 from treadle.web.api.context import RequestContext
+from treadle.web.api.rate_limits import RateLimiter
 from treadle.web.api.replies import HEADERS, Refusal, wrong_method
 from treadle.web.backend import Backend, Outdated
 from treadle.web.metrics import Metrics
-from treadle.web.rates import Rates
 
 Handler: TypeAlias = Callable[[RequestContext], Awaitable[Response]]
 
@@ -30,7 +30,7 @@ class Services:
     """What all endpoints share: it identifies callers, and limits those without a token."""
 
     def __init__(self, backend: Backend, metrics: Metrics) -> None:
-        self.backend, self.metrics, self.rates = backend, metrics, Rates()
+        self.backend, self.metrics, self._limiter = backend, metrics, RateLimiter()
 
     async def identify(self, context: RequestContext) -> None:
         scheme, _, secret = context.headers.get("authorization", "").partition(" ")
@@ -45,7 +45,7 @@ class Services:
 
     def _limit_anonymous(self, context: RequestContext) -> None:
         client, gap = context.request.client, context.definition.api.public_gap.total_seconds()
-        if wait := math.ceil(self.rates.wait(client.host if client else "", gap, monotonic())):
+        if wait := math.ceil(self._limiter.wait(client.host if client else "", gap, monotonic())):
             message = f"Too many requests without a token. Try again in {wait} s."
             raise Refusal(429, "TOO_MANY_REQUESTS", message, {"Retry-After": str(wait)})
 
@@ -64,7 +64,7 @@ class Endpoint:
             context = RequestContext(Request(scope, receive), headers, self._backend, await self._backend.current())
             origins = context.definition.api.origins
             if origins and _is_preflight(scope, headers):
-                response = Response()  # the middleware gives its own
+                response = Response()  # the middleware sends its own
             else:
                 response = await self._answer(context)
         except ClientDisconnect:
@@ -101,7 +101,7 @@ def _with_cors(response: Response, origins: frozenset[str]) -> CORSMiddleware:
 
 
 def _refusal(error: Exception, api: str) -> Refusal:
-    """Whatever a handler has not put into words itself may hold paths, names or data, and goes only to the log."""
+    """Returns the reply to an error. An unexpected one may hold paths, names or data, and goes only to the log."""
     if isinstance(error, Refusal):
         return error
     if isinstance(error, KeyReused):

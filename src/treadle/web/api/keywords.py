@@ -13,7 +13,7 @@ _LETTER = re.compile(f"[{_LETTERS}]")
 
 
 def pattern_for(text: str) -> str | None:
-    """Matches a text that has all these words, in any order and letter case. None where there is no word."""
+    """Returns a pattern for texts with all these words, in any order and letter case; None if there is no word."""
     if len(text) > LONGEST:
         raise BadValue(f"The words to find have at most {LONGEST} characters. Give fewer, or use `equals`.")
     words = dict.fromkeys(word.strip(string.punctuation) or word for word in text.split())

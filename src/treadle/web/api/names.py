@@ -24,14 +24,14 @@ def key_of(field: Field) -> str:
 
 
 def field_id(field: Field) -> str:
-    """As in `tags_list_text`."""
+    """Returns Bubble's id for a field, as in `tags_list_text`."""
     if field.name in BUILT_IN_FIELDS:
         return key_of(field)
     return re.sub(r"[ .]", "_", f"{field.name.lower()} {type_text(field.type)}")
 
 
 class FieldNames:
-    """A field by its name, by that in any case and without its spaces, or by its id."""
+    """Finds a field by its name, by that in any case and without its spaces, or by its id."""
 
     def __init__(self, thing_type: ThingType) -> None:
         fields = thing_type.fields.values()

@@ -16,7 +16,7 @@ HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosnif
 
 
 class Refusal(TreadleError):
-    """Its message is for any caller to read."""
+    """An error reply. Its message is for any caller to read."""
 
     def __init__(self, code: int, status: str, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message.encode(errors="replace").decode())
@@ -46,7 +46,7 @@ def wrong_method(*allowed: str) -> Refusal:
 
 
 def short(text: str) -> str:
-    """A caller's own words, for a message."""
+    """Returns a caller's own words, cut to fit in a message."""
     return text if len(text) <= 200 else f"{text[:197]}..."
 
 
@@ -55,7 +55,7 @@ def json_reply(data: Any, code: int = 200, headers: Mapping[str, str] | None = N
 
 
 def to_wire(value: Value, *, whole: bool = True) -> Any:
-    """As JSON, with each thing as Bubble writes it: `_id` and, with `whole`, its fields that are not empty."""
+    """Returns JSON with each thing as Bubble writes it: `_id` and, with `whole`, its fields that are not empty."""
     if isinstance(value, Whole):
         if not whole:
             return {"_id": value[ID]}

@@ -1,10 +1,10 @@
-"""JSON Schemas of what the APIs take and give."""
+"""JSON Schemas of the APIs' requests and replies."""
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
-from treadle.store.records import STATES
+from treadle.app.model import STATES
 from treadle.values.types import BUILT_IN_FIELDS, CREATED, MODIFIED, SLUG, Kind, Schema, ValueType
 from treadle.web.api.names import key_of
 
@@ -84,7 +84,7 @@ RUN = record(
 
 
 class Schemas:
-    """Those of an app's own types. It gathers the ones that are referred to by name."""
+    """Makes the schemas of an app's own types, and gathers the ones that are referred to by name."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
@@ -132,7 +132,7 @@ def reference(key: str) -> Json:
 
 
 def identifier(name: str) -> str:
-    """In the few characters that OpenAPI allows."""
+    """Returns a name in the few characters that OpenAPI allows."""
     return re.sub(r"[^A-Za-z0-9_]", lambda found: "-" if found[0] == " " else f".{ord(found[0]):x}.", name)
 
 

@@ -17,7 +17,7 @@ _ZONE_NAME = re.compile(r"(?<=[0-9]{4}) \([^()]{1,100}\)\Z")  # as JavaScript en
 
 
 def read_value(data: Any, value_type: ValueType, definition: Definition) -> Value:
-    """Raises BadValue."""
+    """Returns plain data as a value of the type. Raises BadValue."""
     schema = definition.schema
     return from_json(_plain(data, value_type, schema), value_type, schema, definition.settings.zone)
 
@@ -25,7 +25,7 @@ def read_value(data: Any, value_type: ValueType, definition: Definition) -> Valu
 def read_arguments(
     given: Mapping[str, Any], workflow: Workflow, definition: Definition, *, but: str | None = None
 ) -> dict[str, Value]:
-    """As in Bubble, a name that is not a parameter is passed over. A parameter without a value is left out."""
+    """Returns the arguments that have a value. As in Bubble, a name that is not a parameter is ignored."""
     arguments = {}
     for name, parameter in workflow.parameters.items():
         data = given.get(name)
@@ -70,7 +70,7 @@ def _plain(data: Any, value_type: ValueType, schema: Schema) -> Any:
 
 
 def _from_form(texts: Typed, kind: Kind) -> Any:
-    """A list is its name repeated, or JSON."""
+    """Returns a form's value as plain data. A list is its name repeated, or JSON."""
     if kind is Kind.LIST and (len(texts) > 1 or not texts[0].startswith("[")):
         return [] if texts == [""] else list(texts)
     if len(texts) > 1:

@@ -7,12 +7,14 @@ LEAST_BURST = 10
 MOST_ADDRESSES = 100_000
 
 
-class Rates:
+class RateLimiter:
+    """Lets each address make one request in each `gap`, after a first burst."""
+
     def __init__(self) -> None:
         self._clear_at: dict[str, float] = {}  # when each address's requests so far will have been paid for
 
     def wait(self, address: str, gap: float, now: float) -> float:
-        """Counts a request and gives 0, or gives the seconds until one is allowed."""
+        """Counts a request and returns 0, or returns the seconds until one is allowed."""
         sender = _sender(address)
         clear_at = max(self._clear_at.pop(sender, now), now)
         wait = max(0.0, clear_at + gap - now - max(BURST_SECONDS, LEAST_BURST * gap) - 1e-9)
@@ -23,7 +25,7 @@ class Rates:
 
 
 def _sender(address: str) -> str:
-    """One IPv6 customer has a whole /64."""
+    """Returns what an address is counted under: for IPv6 its /64, since one customer has all of that."""
     if ":" not in address:
         return address
     try:
