@@ -26,7 +26,7 @@ class Sqlite(ExitStack):
 
     @contextmanager
     def fresh(self):
-        """Gives the variables that give an app an empty database."""
+        """Yields the variables that point an app at an empty database."""
         yield {}
 
     def size(self, folder, environ):

@@ -35,13 +35,18 @@ class Setting:
         return full // 10 if self.quick else full
 
     @contextmanager
-    def site(self, *options, **variables):
-        """Gives the app on a new database, with a worker that has those options and variables."""
-        with ExitStack() as stack:
-            folder = Path(stack.enter_context(TemporaryDirectory(prefix="treadle-bench-")))
+    def place(self):
+        """Yields a new folder with the benchmarks' app.yaml, and an environment that names a new database."""
+        with TemporaryDirectory(prefix="treadle-bench-") as folder, self.database.fresh() as variables:
             shutil.copy(Path(__file__).parent / "app.yaml", folder)
-            environ = {name: value for name, value in os.environ.items() if not name.startswith("TREADLE_")}
-            environ |= stack.enter_context(self.database.fresh()) | variables
+            inherited = {name: value for name, value in os.environ.items() if not name.startswith("TREADLE_")}
+            yield Path(folder), inherited | variables
+
+    @contextmanager
+    def site(self, *options, **variables):
+        """Yields the app on a new database, with a worker that has those options and variables."""
+        with self.place() as (folder, environ), ExitStack() as stack:
+            environ |= variables
             site = Site(folder, environ, stack.enter_context(Engine(folder, environ=environ)), options)
             stack.callback(site.stop)
             site.finish(site.app.schedule("chain", {"total": float(WARM_UP)}).job)

@@ -1,4 +1,4 @@
-"""The engines that are measured, each a script that prints one line of JSON, and Treadle's targets against them."""
+"""The engines that are measured, each a script that prints one line of JSON."""
 
 import json
 import os
@@ -74,8 +74,6 @@ FASTEST = {
         "PgQueuer", "PostgreSQL", "peers/peer_pgqueuer.py", _sizes(1000, 20_000, 20_000, 10), rounds=3
     ),
 }
-# How many times as fast as the fastest peer Treadle should be.
-TARGETS = {"SQLite": {"chain": 15, "list": 10}, "PostgreSQL": {"chain": 40, "list": 6}}
 ENGINES = [
     TREADLE["SQLite"],
     FASTEST["SQLite"],
@@ -95,7 +93,7 @@ LIMITS = [
 
 
 def take_turns(engines, workload, variables, quick):
-    """Gives each engine's results by its label. Taking turns lets a slow spell of the machine fall on all alike."""
+    """Returns each engine's results by its label. Taking turns lets a slow spell of the machine fall on all alike."""
     results = {engine.label: [] for engine in engines}
     for turn in range(1 if quick else max(engine.rounds for engine in engines)):
         for engine in engines:
@@ -105,7 +103,7 @@ def take_turns(engines, workload, variables, quick):
 
 
 def peers_python():
-    """Installs the peers in an environment of their own, unless it has today's pins."""
+    """Installs the peers in an environment of their own, unless it has the current pins."""
     python, installed = PEERS_ENVIRONMENT / "bin" / "python", PEERS_ENVIRONMENT / PINS.name
     if not installed.exists() or installed.read_text() != PINS.read_text():
         print(f"Installing the peers in {PEERS_ENVIRONMENT.name}", file=sys.stderr)

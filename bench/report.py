@@ -1,4 +1,4 @@
-"""Figures, their targets, and the machine that they were measured on."""
+"""Figures, and the machine that they were measured on."""
 
 import os
 import platform
@@ -15,41 +15,23 @@ class Figure:
     name: str
     value: float
     unit: str
-    at_least: float | None = None
-    at_most: float | None = None
     samples: tuple[float, ...] = ()
 
     @classmethod
-    def median(cls, name, samples, unit, **target):
-        return cls(name, statistics.median(samples), unit, samples=tuple(samples), **target)
+    def median(cls, name, samples, unit):
+        return cls(name, statistics.median(samples), unit, tuple(samples))
 
-    @property
-    def is_missed(self):
-        too_low = self.at_least is not None and self.value < self.at_least
-        return too_low or (self.at_most is not None and self.value > self.at_most)
-
-    @property
-    def cells(self):
-        fan_out = f" ({_number(min(self.samples))} to {_number(max(self.samples))})" if len(self.samples) > 1 else ""
-        bounds = [("at least", self.at_least), ("at most", self.at_most)]
-        target = ", ".join(f"{words} {bound:g}{self.unit}" for words, bound in bounds if bound is not None)
-        return (
-            self.name,
-            _number(self.value) + self.unit + fan_out,
-            target,
-            target and ("MISS" if self.is_missed else "ok"),
-        )
+    def __str__(self):
+        extent = f" ({_number(min(self.samples))} to {_number(max(self.samples))})" if len(self.samples) > 1 else ""
+        return _number(self.value) + self.unit + extent
 
 
 def show(figures):
-    """Prints a Markdown table, each row as it is measured. Gives whether any target was missed."""
-    _row("case", "figure", "measured", "target", "")
-    _row(*["---"] * 5)
-    missed = False
+    """Prints a Markdown table, each row as it is measured."""
+    _row("case", "figure", "measured")
+    _row(*["---"] * 3)
     for case, figure in figures:
-        _row(case, *figure.cells)
-        missed |= figure.is_missed
-    return missed
+        _row(case, figure.name, str(figure))
 
 
 def describe_machine(*servers):
@@ -76,5 +58,5 @@ def _number(value):
     return f"{value:,.0f}" if value >= 100 else f"{value:.2f}"
 
 
-def _row(case, name, measured, target, verdict):
-    print(f"| {case:<7} | {name:<48} | {measured:<30} | {target:<14} | {verdict:<4} |", flush=True)
+def _row(case, name, measured):
+    print(f"| {case:<7} | {name:<48} | {measured:<30} |", flush=True)

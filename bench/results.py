@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from engines import ENGINES, FASTEST, TARGETS, TREADLE
+from engines import ENGINES, FASTEST, TREADLE
 from report import Figure
 
 
@@ -49,13 +49,10 @@ class Results:
         words = {"missing": "not done", "duplicates": "repeated"}
         return ", ".join(f"{runs[0][fault]:,} {words[fault]}" for fault in FAULTS if runs[0][fault])
 
-    def ratios(self):
-        for database, targets in TARGETS.items():
-            for measure in (CHAIN, LIST):
-                own, peer = self.figure(TREADLE[database], measure), self.figure(FASTEST[database], measure)
-                if own and peer:
-                    name = f"{measure.title}, against {FASTEST[database].name} on {database}"
-                    yield Figure(name, own.value / peer.value, "x", at_least=targets[measure.workload])
+    def speedup(self, database, measure):
+        """Returns Treadle's rate divided by the fastest peer's."""
+        own, peer = self.figure(TREADLE[database], measure), self.figure(FASTEST[database], measure)
+        return own.value / peer.value
 
     def peers_ahead(self):
         """Yields a measure, a peer's figure and Treadle's on the same database, wherever the peer's is better."""

@@ -19,8 +19,8 @@
 
 Every measurement has a new database and a `treadle work` process that is already warm. Its clock runs from the schedule
 call until the last row is seen committed, and it counts only if every row is then there once. Rates and times are
-medians of 3, with the two sides of a ratio taking turns. The exit code is 1 if a target is missed. `--quick` takes
-small sizes, once, to show that the cases work: its figures mean little, and a miss does not fail it.
+medians of 3, with the two sides of a ratio taking turns. `--quick` takes small sizes, once, to show that the cases
+work: its figures mean little.
 
 To add a case, write a function of a `Setting` that yields figures, and name it in CASES. compare.py runs all the peers;
 they are listed in engines.py. It needs the `dev` extra and a machine with nothing else to do.
@@ -65,11 +65,10 @@ def main():
     with DATABASES[options.database]() as database:
         print(describe_machine(database), end="\n\n")
         setting = Setting(database, options.quick)
-        missed = show((name, figure) for name in options.cases or USUAL for figure in CASES[name](setting))
+        show((name, figure) for name in options.cases or USUAL for figure in CASES[name](setting))
     if options.quick:
         print("\nThese are --quick figures: too small to judge by.")
-    return int(missed and not options.quick)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

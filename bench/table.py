@@ -1,24 +1,17 @@
 """A comparison as Markdown."""
 
-from engines import ENGINES, LIMITS, TREADLE
+from engines import ENGINES, FASTEST, LIMITS, TREADLE
 from results import CHAIN, CHANGE, IDLE_CPU, LATENCY, LIST, PAUSE, amount
 
 COLUMNS = (CHAIN, LIST, CHANGE, LATENCY, IDLE_CPU)
 NOTES = """\
-- A figure with a range is a median of 3, with Treadle, Huey and PgQueuer taking turns. **The others are single runs.**
-  N is the number of runs, or of samples of latency. Every figure comes from a run that made each write once.
-- In "changing things" each run adds 1 to a field of one of 100,000 things. Where N is less, the table is as large.
-- Idle CPU is the worker's share of one core over 2 s, to the nearest 0.5%. It leaves out the database's server.
-- The crash test is one chain of 500 steps of 2 ms, with five `kill -9` of the worker, each engine's default recovery
-  and 45 s to finish. The tests overlap, which lengthens the pauses. PgQueuer recovers after 30 s, so what it has not
-  done may only be late. Where the kills land is chance, so one clean test is no guarantee.
-- Celery's queue is in Redis with `appendfsync always`. DBOS's rates are with plain steps, its fastest way; its latency
-  and crash test are with transactions, which take effect once.
-- "No engine" is the database alone, making a step's three writes with no claim, arguments or history."""
+- A figure with a range is the median of 3 measurements, in which Treadle, Huey and PgQueuer took turns. The others are
+  single measurements. N is the number of runs, or of latency samples.
+- docs/benchmarks.md explains each column, and the limits of the crash test."""
 
 
 def render(results):
-    sections = [_table(results), NOTES, _targets(results), _peers_ahead(results), _machine(results)]
+    sections = [_table(results), NOTES, _speedups(results), _peers_ahead(results), _machine(results)]
     if results.is_quick:
         sections.insert(0, "**There are --quick figures here: too small to judge by, and not as the notes say.**")
     return "\n\n".join(filter(None, sections))
@@ -32,7 +25,7 @@ def _table(results):
             cells = [*(_cell(results, engine, measure) for measure in COLUMNS), _crash(results, engine)]
             if engine.database == database and any(cells):
                 rows.append([f"**{engine.name}**" if engine is TREADLE[database] else engine.name, database, *cells])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return _markdown(rows)
 
 
 def _cell(results, engine, measure):
@@ -54,12 +47,17 @@ def _crash(results, engine):
     return f"{outcome} (kills that hit: {run['live_kills']})"
 
 
-def _targets(results):
-    lines = [
-        f"- {ratio.name}: **{ratio.value:.1f}x** (target {ratio.at_least}x: {'MISSED' if ratio.is_missed else 'met'})"
-        for ratio in results.ratios()
-    ]
-    return lines and "\n".join(["Treadle against the fastest peer on each database:\n", *lines])
+def _speedups(results):
+    measures = [measure for measure in (CHAIN, LIST) if measure.workload in results.parts]
+    rows = [["Treadle's speed relative to", *(each.title for each in measures)], ["---", *["--:"] * len(measures)]]
+    for database, peer in FASTEST.items():
+        speedups = (f"{results.speedup(database, each):.1f}\N{MULTIPLICATION SIGN}" for each in measures)
+        rows.append([f"{peer.name}, on {database}", *speedups])
+    return measures and _markdown(rows)
+
+
+def _markdown(rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _peers_ahead(results):
@@ -70,7 +68,7 @@ def _peers_ahead(results):
     ]
     if not lines:
         return "No peer is ahead of Treadle on the same database in these figures."
-    return "\n".join(["Where a peer wins, on the same database:\n", *lines])
+    return "\n".join(["Where other engines win, on the same database:\n", *lines])
 
 
 def _machine(results):

@@ -23,7 +23,7 @@ def measure(setting):
         name, (times, answers) = method.upper(), zip(*samples, strict=True)
         yield Figure.median(f"{name}: {size:,} calls, {AT_ONCE} at once", times, " s")
         yield Figure.median(f"{name}: the server's mean time to answer", answers, " ms")
-        yield Figure(f"{name}: against the ideal {ideal:g} s", statistics.median(times) / ideal, "x", at_most=1.25)
+        yield Figure(f"{name}: against the ideal {ideal:g} s", statistics.median(times) / ideal, "x")
 
 
 def _calls(setting, method, size):

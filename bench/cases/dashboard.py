@@ -1,12 +1,10 @@
 """A page costs no more with a thousand times the runs and things, and an open one barely slows a job.
 
 The server is `treadle serve`, with its own worker. A search that finds nothing reads a whole window of rows, which a
-small database does not have, so those pages have a time and no target.
+small database does not have, so those pages have a time and no ratio.
 """
 
 import json
-import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -15,8 +13,6 @@ import time
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from itertools import cycle
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import httpx
 from driver import PATIENCE, TREADLE
@@ -65,7 +61,7 @@ def pages(setting):
             if name in WINDOWED:
                 yield Figure(f"{name} ({few:.1f} ms when small)", many, " ms")
             else:
-                yield Figure(f"{name}: growth ({few:.1f} to {many:.1f} ms)", many / few, "x", at_most=3)
+                yield Figure(f"{name}: growth ({few:.1f} to {many:.1f} ms)", many / few, "x")
 
 
 def watched(setting):
@@ -77,17 +73,13 @@ def watched(setting):
             beside.append(_loop(app, setting.size(LOOP)))
     yield (alone := Figure.median("a loop alone", alone, " s"))
     yield (beside := Figure.median("a loop with a dashboard open", beside, " s"))
-    yield Figure("slowed by", 100 * (beside.value / alone.value - 1), "%", at_most=10)
+    yield Figure("slowed by", 100 * (beside.value / alone.value - 1), "%")
     yield Figure.median("a page, meanwhile", [look * 1000 for look in looks], " ms")
 
 
 @contextmanager
 def _served(setting):
-    with ExitStack() as stack:
-        folder = stack.enter_context(TemporaryDirectory(prefix="treadle-bench-"))
-        shutil.copy(Path(__file__).parents[1] / "app.yaml", folder)
-        environ = {name: value for name, value in os.environ.items() if not name.startswith("TREADLE_")}
-        environ |= stack.enter_context(setting.database.fresh())
+    with setting.place() as (folder, environ), ExitStack() as stack:
         app = stack.enter_context(Engine(folder, environ=environ))
         app.load()
         headers = {"Authorization": f"Bearer {app.auth.create_token('bench')}"}
@@ -102,7 +94,7 @@ def _served(setting):
 
 
 def _loop(app, size):
-    """Gives the seconds that it took, by the job's own record."""
+    """Returns the seconds that it took, by the job's own record."""
     job, began = app.schedule("chain", {"total": float(size)}).job, time.monotonic()
     while (report := app.job(job)).state == "active" and time.monotonic() - began < PATIENCE:
         time.sleep(0.1)

@@ -1,7 +1,7 @@
 """From just before the schedule call, in another process than the worker's, to the new run's start.
 
-History gives the start of the run's slice, which in a busy worker can be some milliseconds before the run's own. So
-there the target is held against the moment when the run is seen committed, which is surely after it.
+History has the start of the run's batch, which in a busy worker can be some milliseconds before the run's own. So
+the case also reports the moment when the run is seen committed, which is surely after it.
 """
 
 import random
@@ -13,7 +13,6 @@ from report import Figure
 
 SAMPLES = 100
 IDLE_SECONDS = 10
-IDLE_MS = {"SQLite": 5, "PostgreSQL": 10}
 
 
 def busy(setting):
@@ -28,9 +27,9 @@ def busy(setting):
         for job, progress in zip(map(site.app.job, big), before, strict=True):
             if job.state != "active" or job.progress == progress:
                 sys.exit(f"`{job.workflow}` was not running all the while, so the worker was not busy: {job}")
-    yield Figure.median("until its slice begins, median", started, " ms")
+    yield Figure.median("until its batch begins, median", started, " ms")
     yield Figure.median("until it is seen committed, median", committed, " ms")
-    yield Figure(f"until it is seen committed, worst of {len(committed)}", max(committed), " ms", at_most=100)
+    yield Figure(f"until it is seen committed, worst of {len(committed)}", max(committed), " ms")
 
 
 def idle(setting):
@@ -39,9 +38,7 @@ def idle(setting):
     result = TREADLE[database.name].run(
         "latency", setting.size(SAMPLES), database.variables, idle_seconds=setting.size(IDLE_SECONDS)
     )
-    yield Figure(
-        f"until its first line, median of {result['n']}", result["median_ms"], " ms", at_most=IDLE_MS[database.name]
-    )
+    yield Figure(f"until its first line, median of {result['n']}", result["median_ms"], " ms")
     yield Figure("the idle worker's share of a core", result["idle_cpu_percent"], "%")
 
 

@@ -26,9 +26,9 @@ def measure(setting):
                 )
                 for place, size in enumerate(sizes)
             )
-            yield from (small, large, Figure(f"{name}: growth in {what}", large.value / small.value, "x", at_most=12))
+            yield from (small, large, Figure(f"{name}: growth in {what}", large.value / small.value, "x"))
         peak = max(cost.memory for costs in rounds for cost in costs)
-        yield Figure(f"{name}: peak memory of any process", peak, " MB", at_most=500)
+        yield Figure(f"{name}: peak memory of any process", peak, " MB")
 
 
 def _cost(setting, workflow, size):

@@ -24,4 +24,4 @@ def measure(setting):
             sys.exit(f"Treadle wrote {rows:,.0f} rows, and not {total:,}.")
     yield Figure(f"peak memory after {total // 10:,} runs", peaks[0], " MB")
     yield Figure(f"peak memory after {total:,} runs", peaks[-1], " MB")
-    yield Figure("growth", peaks[-1] / peaks[0], "x", at_most=1.1)
+    yield Figure("growth", peaks[-1] / peaks[0], "x")

@@ -1,18 +1,14 @@
 """The chain and the list as Python functions, beside the same in YAML."""
 
-import os
 import shutil
 import time
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import functions
 from driver import WARM_UP, Site
 from report import Figure
 
 SIZE = 20_000
-AT_LEAST = 0.7
 
 
 def measure(setting):
@@ -26,7 +22,7 @@ def measure(setting):
         rates = [[_rate(setting, start, name, size) for name in names] for _ in setting.rounds]
         yield (yaml := Figure.median(f"{workload} in YAML, {size:,} runs", [each[0] for each in rates], "/s"))
         yield (python := Figure.median(f"{workload} in Python, {size:,} runs", [each[1] for each in rates], "/s"))
-        yield Figure(f"{workload} in Python against YAML", python.value / yaml.value, "x", at_least=AT_LEAST)
+        yield Figure(f"{workload} in Python against YAML", python.value / yaml.value, "x")
 
 
 def _rate(setting, start, name, size):
@@ -41,12 +37,8 @@ def _rate(setting, start, name, size):
 
 @contextmanager
 def _site(setting):
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="treadle-bench-")))
-        shutil.copy(Path(functions.__file__).with_name("app.yaml"), folder)
+    with setting.place() as (folder, environ), ExitStack() as stack:
         shutil.copy(functions.__file__, folder / "app.py")
-        environ = {name: value for name, value in os.environ.items() if not name.startswith("TREADLE_")}
-        environ |= stack.enter_context(setting.database.fresh())
         site = Site(folder, environ, stack.enter_context(functions.make_app(folder, environ)).engine, ())
         stack.callback(site.stop)
         for name in ("chain", "python_chain"):

@@ -127,7 +127,7 @@ class Workers:
 
 
 def wait(progress, target, limit=PATIENCE, slowest=0.1):
-    """Looks more often as the end nears. Gives whether it came in time."""
+    """Looks more often as the end nears. Returns whether it came in time."""
     began = time.monotonic()
     while (done := progress()) < target:
         spent = time.monotonic() - began
