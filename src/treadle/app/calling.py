@@ -1,52 +1,49 @@
 """Starts for callers on a network, who may send a call twice, and may wait to hear how its first run went."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
-from treadle.app import things
+from treadle.app import starting, things
 from treadle.app.auth import may_reach_job
 from treadle.app.resending import Key
-from treadle.definition.model import Workflow
+from treadle.app.starting import Started
 from treadle.engine.execute.context import SKIPPED
 from treadle.engine.execute.limits import Limiters
 from treadle.engine.execute.runner import Runner
-from treadle.engine.lifecycle import starting
-from treadle.engine.lifecycle.launch import Ids, Launch, earlier_start, launch
-from treadle.engine.lifecycle.starting import Started, Timing
-from treadle.engine.state import prices
+from treadle.engine.lifecycle.once_per import Ids
+from treadle.engine.lifecycle.request import StartRequest
 from treadle.engine.state.deployment import Hold
-from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.outside import Caller
 from treadle.store.auth.tokens import Token
 from treadle.store.queries.overview import Overview
-from treadle.store.records import DONE, RUNNING, WAITING, Run, job_name, number_in, run_name
+from treadle.store.records import DONE, RUNNING, WAITING, Run, number_in
 from treadle.values.convert import to_json
 from treadle.values.types import Value, list_of
 
 NOT_RUN, STOPPED = "not run", "stopped"
 
-ForEach: TypeAlias = tuple[str, Sequence[Value]]  # a parameter, and an item for it in each run
-
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    workflow: Workflow
-    arguments: Mapping[str, Value]
+    """A request to start a job, with its idempotency key and its sender."""
+
+    request: StartRequest
     key: Key | None = None
     token: Token | None = None  # the caller's, if it may start the workflow
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """How a job's first run went, or stands."""
+
     job: int
     run: int
     state: str  # a run's; or NOT_RUN where the workflow's `only_when` was no, or STOPPED where its job waits
     result: Value = None  # with its things whole
     error: str | None = None
     failed_steps: int = 0
-    is_another: bool = False  # `once_per` gave back a start with other arguments
+    is_another: bool = False  # `once_per` returned a start with other arguments
     is_foreign: bool = False  # or one that the caller may not reach
 
     @property
@@ -54,26 +51,10 @@ class Answer:
         return self.state in (WAITING, RUNNING)
 
 
-def schedule(
-    unit: UnitOfWork, call: Call, for_each: ForEach | None, timing: Timing, user: str | None
-) -> Started | None:
+def schedule(unit: UnitOfWork, call: Call, user: str | None) -> Started | None:
     """Starts a job. Returns None for a repeat of a start that the caller may not reach."""
-    tx = unit.tx
-    if call.key and (earlier := call.key.earlier(tx)):
-        job, run, is_foreign = earlier
-        return None if is_foreign else Started(job_name(job), run_name(run) if run else None, repeat=True)
-    _require_things(unit, call)
-    if for_each:
-        name, items = for_each
-        things.require_things(unit, items, list_of(call.workflow.parameters[name].type), name)
-    started = starting.start(unit, call.workflow, call.arguments, for_each, timing, user)
-    job, run = numbers_of(started)
-    is_foreign = started.repeat and not may_reach_job(call.token, unit.job(job))
-    if call.key:
-        call.key.claim(tx, (job, run, is_foreign), job)
-    if not started.repeat:
-        unit.job(job).token = call.token.id if call.token else None
-    return None if is_foreign else started
+    (job, run), is_repeat, is_foreign = _start(unit, call, user)
+    return None if is_foreign else Started.of(job, run, repeat=is_repeat)
 
 
 def begin(unit: UnitOfWork, call: Call, caller: Caller | None) -> Answer:
@@ -81,32 +62,24 @@ def begin(unit: UnitOfWork, call: Call, caller: Caller | None) -> Answer:
 
     That spares most calls the queue and a second commit.
     """
-    tx, workflow = unit.tx, call.workflow
-    arguments = {name: call.arguments.get(name, each.default) for name, each in workflow.parameters.items()}
-    if call.key and (sent := call.key.earlier(tx)):
-        return _repeat(unit, (sent[0], sent[1]), arguments, is_foreign=sent[2])
-    _require_things(unit, call)
-    ids, reader = (tx.new_job(), tx.new_runs()), Reader(tx, {})
-    earlier = earlier_start(reader, workflow, arguments, tx.millis, ids)
-    is_foreign = earlier is not None and not may_reach_job(call.token, unit.job(earlier[0]))
-    if call.key:
-        call.key.claim(tx, (*(earlier or ids), is_foreign), (earlier or ids)[0])
-    if earlier:
-        return _repeat(unit, earlier, arguments, is_foreign=is_foreign)
-    unit.open_to = ids[0] if caller and not tx.state.paused else None
-    job = launch(unit, Launch(ids[1], workflow.name, arguments, tx.millis, job=ids[0]), None)
-    unit.open_to, job.token = None, call.token.id if call.token else None
-    unit.spend(job, workflow.name, reader.workload + prices.SCHEDULED_RUN)
+    tx, name = unit.tx, call.request.workflow
+    parameters = unit.deployment.definition.workflows[name].parameters
+    arguments = {key: call.request.arguments.get(key, each.default) for key, each in parameters.items()}
+    request = StartRequest(name, arguments, keep_ready=caller is not None and not tx.state.paused)
+    ids, is_repeat, is_foreign = _start(unit, Call(request, call.key, call.token), None)
+    unit.open_to = None
+    if is_repeat:
+        return _repeat(unit, ids, arguments, is_foreign=is_foreign)
     if not (caller and unit.ready):
         return Answer(*ids, WAITING)
     run, limiters = unit.ready.pop(), Limiters(tx, room=0)  # with no room, a call waits for a worker
-    Runner(unit, limiters, caller, "").perform(run, job)
+    Runner(unit, limiters, caller, "").perform(run, unit.job(run.job))
     limiters.close(tx.millis)
     return _answer(unit, run, run.id)
 
 
 def numbers_of(started: Started) -> Ids:
-    """The job's and the first run's, which is 0 for an empty list."""
+    """Returns the job's number and the first run's, which is 0 for an empty list."""
     return number_in(started.job, "job") or 0, number_in(started.run, "run") or 0
 
 
@@ -116,10 +89,29 @@ def answer(unit: UnitOfWork, job: int, number: int) -> Answer:
 
 
 def answers(unit: UnitOfWork, runs: Collection[Ids]) -> dict[Ids, Answer]:
-    """For those of these runs that are no longer worth waiting for."""
+    """Returns the answers of those of these runs that are no longer worth waiting for."""
     going = () if unit.tx.state.paused else Overview(unit.tx).going([number for _, number in runs])
     found = {each: answer(unit, *each) for each in runs if each[1] not in going}
     return {each: answer for each, answer in found.items() if not answer.is_coming}
+
+
+def _start(unit: UnitOfWork, call: Call, user: str | None) -> tuple[Ids, bool, bool]:
+    """Starts a job unless the call is a repeat. Returns the ids, whether it is one, and whether that is foreign."""
+    tx, definition, request = unit.tx, unit.deployment.definition, call.request
+    if call.key and (sent := call.key.earlier(tx)):
+        return (sent[0], sent[1]), True, sent[2]
+    parameters = definition.workflows[request.workflow].parameters
+    for name, value in request.arguments.items():
+        things.require_things(tx, definition.schema, value, parameters[name].type, name)
+    for name, items in request.for_each.columns.items() if request.for_each else ():
+        things.require_things(tx, definition.schema, items, list_of(parameters[name].type), name)
+    job, run, is_repeat = starting.start(unit, request, user)
+    is_foreign = is_repeat and not may_reach_job(call.token, unit.job(job))
+    if call.key:
+        call.key.claim(tx, (job, run, is_foreign), job)
+    if not is_repeat:
+        unit.job(job).token = call.token.id if call.token else None
+    return (job, run), is_repeat, is_foreign
 
 
 def _answer(unit: UnitOfWork, run: Run, number: int) -> Answer:
@@ -142,11 +134,6 @@ def _answer(unit: UnitOfWork, run: Run, number: int) -> Answer:
 
 def _find(unit: UnitOfWork, number: int) -> Run | None:
     return unit.tx.queue.find(number) or unit.tx.history.find(number)
-
-
-def _require_things(unit: UnitOfWork, call: Call) -> None:
-    for name, value in call.arguments.items():
-        things.require_things(unit, value, call.workflow.parameters[name].type, name)
 
 
 def _repeat(unit: UnitOfWork, earlier: Ids, arguments: Mapping[str, Value], *, is_foreign: bool) -> Answer:

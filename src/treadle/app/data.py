@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from treadle.app.database import Database
+from treadle.app.starting import find_user
+from treadle.app.things import require_things
 from treadle.definition.model import Definition
 from treadle.engine.deploy import apply
-from treadle.engine.lifecycle.starting import find_user
 from treadle.engine.lifecycle.triggers import Watch, fire
 from treadle.engine.state.reader import Reader
-from treadle.errors import BadValue
 from treadle.expression import compile_expression
 from treadle.expression.model import Scope
 from treadle.store import Transaction
@@ -50,13 +50,10 @@ class Data:
             return tuple(map(whole, value)) if value_type.kind is Kind.LIST else whole(value)
 
     def require_things(self, value: Value, value_type: ValueType) -> None:
-        """Refuses ids, as a person gave them, that are not those of things of the type."""
-        if value_type.single.kind is Kind.THING:
-            with self._database.preview() as (tx, _):
-                things = tx.things(value_type.single.name)
-                for thing in value if value_type.kind is Kind.LIST else (value,):
-                    if thing is not None and not things.exists(thing):
-                        raise BadValue(f"No {things.type_name} has the id `{thing}`.")
+        """Refuses an id, anywhere in a value that a person gave, that is not that of a thing of its type."""
+        if value_type.single.kind in (Kind.THING, Kind.SHAPE):
+            with self._database.preview() as (tx, definition):
+                require_things(tx, definition.schema, value, value_type)
 
     def import_file(
         self, path: Path, type_name: str, options: ImportOptions | None = None, *, triggers: bool = False

@@ -2,22 +2,24 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
 
+from treadle.app import starting
 from treadle.app.auth import Auth
 from treadle.app.data import Data
 from treadle.app.database import Database
+from treadle.app.starting import Started
 from treadle.app.status import Status, status
 from treadle.definition import load
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin import control, reports
 from treadle.engine.admin.control import ControlResult, ManualResult, Target
 from treadle.engine.admin.reports import JobReport, RecurringReport, RunDetail, RunReport
-from treadle.engine.lifecycle import starting
-from treadle.engine.lifecycle.starting import Started
+from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.engine.state.deployment import fit, types_of
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.follower import Follower
@@ -26,7 +28,7 @@ from treadle.errors import TreadleError, suggest
 from treadle.outside import Caller, Environment, LiveCaller
 from treadle.outside.bodies import Body
 from treadle.store.queries.health import Health
-from treadle.store.records import STATES, ThenOrigin
+from treadle.store.records import STATES
 from treadle.store.store import Clock, system_clock
 from treadle.values.dates import to_millis
 from treadle.values.types import Value
@@ -126,29 +128,27 @@ class Engine:
         arguments: Mapping[str, Value] | None = None,
         *,
         for_each: tuple[str, Sequence[Value]] | None = None,
-        batch: int | None = None,
         at: datetime | None = None,
         after: timedelta | None = None,
         interval: timedelta | None = None,
         key: str | None = None,
-        then: tuple[str, ThenOrigin] | None = None,
         user: str | None = None,
-        through: "sqlalchemy.Connection | None" = None,
     ) -> Started:
-        """Starts a job.
+        """Starts a job. `for_each` is a parameter's name and a list, and `user` an id or an email."""
+        each = ForEach((for_each[0],), for_each[1]) if for_each else None
+        return self.start(StartRequest(workflow, arguments or {}, at, after, key or None, each, interval), user)
 
-        `for_each` is a parameter's name and a list, `then` a workflow's and the origin of its arguments, and `user`
-        an id or an email. `through` is an application's connection, whose transaction it joins.
-        """
-        own, arguments = self.workflow(workflow), arguments or {}
+    def start(self, request: StartRequest, user: str | None, through: "sqlalchemy.Connection | None" = None) -> Started:
+        """Starts a job from a request. `through` is an application's connection, whose transaction it joins."""
+        own = self.workflow(request.workflow)
 
         def start(unit: UnitOfWork) -> Started:
-            today, given = starting.find_workflow(unit.deployment.definition, workflow), arguments
-            if today.version != own.version:  # another process has loaded a newer app
-                given = fit(given, types_of(own.parameters, {*given, for_each[0]} if for_each else given), today)
-            timing = starting.Timing(at, interval, key, after)
-            who = starting.find_user(unit.tx, user) if user else None
-            return starting.start(unit, today, given, for_each, timing, who, batch=batch, then=then)
+            current, fitted = starting.find_workflow(unit.deployment.definition, own.name), request
+            if current.version != own.version:  # another process has loaded a newer app
+                given = types_of(own.parameters, request.given)
+                fitted = replace(request, arguments=fit(request.arguments, given, current))
+            job, run, is_repeat = starting.start(unit, fitted, starting.find_user(unit.tx, user) if user else None)
+            return Started.of(job, run, repeat=is_repeat)
 
         return self.database.transact(start, through=through)
 

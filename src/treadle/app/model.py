@@ -1,10 +1,11 @@
 """The plain names that callers of `app` need: states, reports, results, errors and ids. None reaches the database."""
 
+from treadle.app.starting import Started
 from treadle.engine.admin.causes import cause_of
 from treadle.engine.admin.control import ControlResult, ManualResult
 from treadle.engine.admin.reports import ACTIVE, PAUSED, JobReport, RecurringReport, RunDetail, RunReport, StepReport
 from treadle.engine.execute.context import SKIPPED
-from treadle.engine.lifecycle.starting import Started
+from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.store import Busy, Rejected, StoreError
 from treadle.store.auth.tokens import Limits, Site, Token
 from treadle.store.codec import Sample
@@ -15,7 +16,7 @@ from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, STATES
 
 __all__ = [
     "ACTIVE", "CANCELLED", "DAY", "DONE", "FAILED", "HELD", "JOB_KINDS", "MINUTE", "PAUSED", "RUNNING", "SKIPPED",
-    "STATES", "Busy", "ControlResult", "JobReport", "Key", "Limits", "ManualResult", "Page", "RecurringReport",
-    "Rejected", "RunDetail", "RunReport", "Sample", "Site", "Started", "StepReport", "StoreError", "Token", "cause_of",
-    "job_name", "number_in", "run_name",
+    "STATES", "Busy", "ControlResult", "ForEach", "JobReport", "Key", "Limits", "ManualResult", "Page",
+    "RecurringReport", "Rejected", "RunDetail", "RunReport", "Sample", "Site", "StartRequest", "Started", "StepReport",
+    "StoreError", "Token", "cause_of", "job_name", "number_in", "run_name",
 ]  # fmt: skip

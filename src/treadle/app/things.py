@@ -4,19 +4,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from treadle.engine.execute.steps.data import free_slug
 from treadle.engine.lifecycle.triggers import Watch, fire
+from treadle.engine.state import writes
+from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.errors import RunFailure, TreadleError
+from treadle.errors import BadValue
 from treadle.expression.model import Search
+from treadle.store import Transaction
 from treadle.values.dates import quoted
 from treadle.values.exact import Exact
-from treadle.values.types import SLUG, Kind, Value, ValueType
+from treadle.values.types import Kind, Schema, Value, ValueType
 
 
-class NoSuchThing(TreadleError):
+class NoSuchThing(BadValue):
+    """An id that is not that of a thing. `place` is the field or parameter that holds it."""
+
     def __init__(self, type_name: str, thing: str, place: str | None = None) -> None:
-        """`place` is the field or parameter that refers to it."""
         super().__init__(f"No {type_name} has the id {quoted(thing)}.")
         self.type_name, self.thing, self.place = type_name, thing, place
 
@@ -42,7 +45,7 @@ def read(unit: UnitOfWork, type_name: str, thing: str | None) -> Whole | None:
 def find(
     unit: UnitOfWork, search: Search, values: Sequence[Value], skip: int, limit: int, *, count: bool = True
 ) -> Page:
-    """Without `count`, `remaining` is 1 where there are any more."""
+    """Returns a page of a search. Without `count`, its `remaining` is 1 where there are any more."""
     things = unit.tx.things(search.type)
     found = things.search(search, values, skip, limit + 1)
     remaining = len(found[limit:])
@@ -52,7 +55,7 @@ def find(
 
 
 def expand(unit: UnitOfWork, value: Value, value_type: ValueType) -> Value:
-    """The same value with each thing in it whole, and nothing in it left to be read later."""
+    """Returns the value with each thing in it whole, and nothing in it left to be read later."""
     if value is None or type(value) is Exact:
         return value
     if value_type.kind is Kind.LIST:
@@ -63,70 +66,62 @@ def expand(unit: UnitOfWork, value: Value, value_type: ValueType) -> Value:
     return read(unit, value_type.name, value) if value_type.kind is Kind.THING else value
 
 
-def require_things(unit: UnitOfWork, value: Value, value_type: ValueType, place: str) -> None:
+def require_things(
+    tx: Transaction, schema: Schema, value: Value, value_type: ValueType, place: str | None = None
+) -> None:
     """Refuses an id, anywhere in a value, that is not that of a thing of its type."""
     if value is None or type(value) is Exact or value_type.single.kind not in (Kind.THING, Kind.SHAPE):
         return
     if value_type.kind is Kind.LIST:
         for item in value:
-            require_things(unit, item, value_type.single, place)
+            require_things(tx, schema, item, value_type.single, place)
     elif value_type.kind is Kind.SHAPE:
-        for name, field in unit.deployment.definition.schema.shape_fields(value_type).items():
-            require_things(unit, value.get(name), field, place)
-    elif not unit.tx.things(value_type.name).exists(value):
+        for name, field in schema.shape_fields(value_type).items():
+            require_things(tx, schema, value.get(name), field, place)
+    elif not tx.things(value_type.name).exists(value):
         raise NoSuchThing(value_type.name, value, place)
 
 
 class Writer:
-    """Each write happens whole or raises a TreadleError and leaves nothing. Get one from `writing`."""
+    """Writes things of one type. A write that is refused leaves nothing. Get one from `writing`."""
 
     def __init__(self, unit: UnitOfWork, type_name: str) -> None:
-        self._unit, self._things = unit, unit.tx.things(type_name)
-        self._type = unit.deployment.definition.schema.types[type_name]
+        self._tx, self._reader, self._things = unit.tx, Reader(unit.tx, {}), unit.tx.things(type_name)
+        self._schema = unit.deployment.definition.schema
+        self._type = self._schema.types[type_name]
         self.job: int | None = None  # of the triggers that were fired, once `writing` has ended
 
     def create(self, values: Mapping[str, Value]) -> str:
-        with self._whole():
-            return self._things.create(self._checked(values, None))
+        with writes.all_or_nothing(self._tx):
+            return writes.create(self._reader, self._things, self._checked(values))
 
     def change(self, thing: str, values: Mapping[str, Value]) -> None:
-        with self._whole():
+        with writes.all_or_nothing(self._tx):
             self._require(thing)
-            self._things.change(thing, self._checked(values, thing))
+            writes.change(self._reader, self._things, thing, self._checked(values))
 
     def replace(self, thing: str, values: Mapping[str, Value]) -> None:
-        """The app's other fields go back to their defaults."""
+        """Sets these fields, and resets the app's other fields to their defaults."""
         self.change(thing, {**{name: field.default for name, field in self._type.declared.items()}, **values})
 
     def delete(self, thing: str) -> None:
-        with self._whole():
+        with writes.all_or_nothing(self._tx):
             self._require(thing)
-            self._things.delete(thing)
+            writes.delete(self._reader, self._things, thing)
 
     def _require(self, thing: str) -> None:
         if not self._things.exists(thing):
             raise NoSuchThing(self._type.name, thing)
 
-    def _checked(self, values: Mapping[str, Value], thing: str | None) -> Mapping[str, Value]:
+    def _checked(self, values: Mapping[str, Value]) -> Mapping[str, Value]:
         for name, value in values.items():
-            require_things(self._unit, value, self._things.type_of(name), name)
-        return {**values, SLUG: free_slug(self._things, values[SLUG], thing)} if SLUG in values else values
-
-    @contextmanager
-    def _whole(self) -> Iterator[None]:
-        tx = self._unit.tx
-        mark = tx.savepoint()
-        try:
-            yield
-        except (NoSuchThing, RunFailure):
-            tx.rollback_to(mark)
-            raise
-        tx.release(mark)
+            require_things(self._tx, self._schema, value, self._things.type_of(name), name)
+        return values
 
 
 @contextmanager
 def writing(unit: UnitOfWork, type_name: str, user: str | None = None) -> Iterator[Writer]:
-    """At the end it fires the triggers of all that was written, as one job."""
+    """Yields a Writer, and at the end fires the triggers of all that it wrote, as one job."""
     watch, writer = Watch(unit.tx, unit.deployment.triggers), Writer(unit, type_name)
     try:
         yield writer

@@ -13,6 +13,7 @@ from treadle.app.model import Started
 from treadle.cli.options import JobOptions
 from treadle.cli.output import warn
 from treadle.definition.model import Definition, Problem, Workflow
+from treadle.definition.start_options import OptionConflict
 from treadle.errors import BadValue, RunFailure, TreadleError, suggest
 from treadle.expression.model import ExpressionError
 from treadle.transfer import read_items
@@ -38,13 +39,16 @@ def start(app: Engine, job: JobOptions) -> Started:
     name, key, user = job.workflow, job.key, job.user
     workflow = app.workflow(name)
     given, lists = ([_split(word, workflow) for word in each or ()] for each in (job.arguments, job.for_each))
-    _refuse_clashes(given, lists, job.interval, key)
+    _refuse_clashes(given, lists)
     due = read_date("--at", job.at, app.definition.settings.zone)
     gap = read_duration("--interval", job.interval)
     types = {name: parameter.type for name, parameter in workflow.parameters.items()}
     values = {argument.name: _read(app, argument, types[argument.name], user) for argument in given}
     items = [(argument.name, _read(app, argument, list_of(types[argument.name]), user)) for argument in lists]
-    started = app.schedule(name, values, for_each=items[0] if items else None, at=due, interval=gap, key=key, user=user)
+    try:
+        started = app.schedule(name, values, for_each=next(iter(items), None), at=due, interval=gap, key=key, user=user)
+    except OptionConflict as conflict:
+        raise TreadleError(conflict.message(key="--key", interval="--interval", for_each="--for-each")) from None
     for warning in _warnings_within_reach(app.definition, name):
         warn(f"{warning.place}: warning: {warning.message}")
     return started
@@ -74,16 +78,12 @@ def _split(word: str, workflow: Workflow) -> Argument:
     return argument
 
 
-def _refuse_clashes(given: list[Argument], lists: list[Argument], interval: str | None, key: str | None) -> None:
+def _refuse_clashes(given: list[Argument], lists: list[Argument]) -> None:
     names = [argument.name for argument in (*given, *lists)]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise TreadleError(f"`{repeated[0]}` is given more than once. Keep one.")
     if len(lists) > 1:
         raise TreadleError("A job goes over one list. Keep one --for-each.")
-    if interval is not None and not lists:
-        raise TreadleError("--interval is for runs on a list. Add --for-each, or leave it out.")
-    if key is not None and lists:
-        raise TreadleError("A --key names one run, so it cannot go with --for-each. Use `once_per` on the workflow.")
 
 
 def _read(app: Engine, argument: Argument, wanted: ValueType, user: str | None) -> Value:

@@ -37,7 +37,7 @@ from treadle.python.hosting import HostedWorker
 from treadle.python.jobs import Job
 from treadle.python.program import Program
 from treadle.python.run import Run
-from treadle.python.targets import AFTER, AT, GAP, ITEMS, KEY, Length, timing
+from treadle.python.targets import Length
 from treadle.python.things import Thing, active
 
 if TYPE_CHECKING:
@@ -242,22 +242,10 @@ class App(Data):
     ) -> Job[R]:
         engine = self.engine
         bindings = self._program.bind(engine.definition)
-        values, fan_out = bindings.target(given).dump(given.arguments)
-        when = timing(fan_out, at, after, key, interval)
-        origin = None if then is None else bindings.target(then).origin(then)
-        started = engine.schedule(
-            given.name,
-            for_each=fan_out and (fan_out[0], values.pop(ITEMS)),
-            arguments=values,
-            batch=fan_out and fan_out[1],
-            at=when.get(AT),
-            after=when.get(AFTER),
-            interval=when.get(GAP),
-            key=when.get(KEY),
-            then=(then.name, origin) if then and origin else None,
-            user=user.id if isinstance(user, Thing) else user,
-            through=None if connection is None else _connection_of(connection),
-        )
+        request = bindings.target(given).request(given, at, after, key, interval)
+        request.then = None if then is None else (then.name, bindings.target(then).origin(then))
+        through = None if connection is None else _connection_of(connection)
+        started = engine.start(request, user.id if isinstance(user, Thing) else user, through)
         return Job(self, started.job, started.run)
 
     def _result(self, report: JobReport) -> Any:

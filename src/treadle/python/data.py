@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from treadle.engine.execute.steps import data
+from treadle.engine.state import writes
 from treadle.engine.state.reader import Reader
-from treadle.errors import BadValue, RunFailure
+from treadle.errors import BadValue
 from treadle.python.searches import Query, as_listed, as_matched
 from treadle.python.tables import How, Table
-from treadle.python.targets import ITEMS
 from treadle.python.things import Thing
 from treadle.python.types.converters import STR, Items, dump_items, mismatch
-from treadle.values.types import SLUG
 
 if TYPE_CHECKING:
     from treadle.python.program import Bindings
@@ -109,39 +108,30 @@ def _ids(bindings: Bindings, things: Sequence[Thing]) -> tuple[Table, Sequence[s
 
 def _create(reader: Reader, bindings: Bindings, cls: type, fields: Mapping[str, Any], match: tuple[str, ...]) -> Any:
     table = bindings.table(cls)
-    values = reader.values = table.dump(fields)
-    if match or SLUG in values:
+    values, keys = table.dump(fields), [table.single(name, "match") for name in match]
+    if match:
         values |= as_matched(reader, table, {name: fields[name] for name in match})
-        return table.thing.load(data.create(reader, table.creation(tuple(fields), match)))
-    return table.thing.load(data.insert(reader, reader.tx.things(table.name), values))  # the same, in less time
+    return table.thing.load(writes.create(reader, reader.tx.things(table.name), values, keys))
 
 
 def _change(reader: Reader, bindings: Bindings, things: Sequence[Thing], how: How, fields: Mapping[str, Any]) -> None:
     if things:
         table, ids = _ids(bindings, things)
-        action = table.change(how, tuple(fields))
-        values = table.dump(fields)
-        writes = [(ids, values)] if how == "set" else as_listed(reader, table, ids, values, tuple(fields))
-        if len(ids) == 1:
-            reader.values = writes[0][1] | {ITEMS: ids}
-            data.change(reader, action)
-            return
-        mark = reader.tx.savepoint()
-        try:
-            for ids, values in writes:
-                reader.values = values | {ITEMS: ids}
-                data.change(reader, action)
-        except RunFailure:  # which the function may catch, and must then not find half of them changed
-            reader.tx.rollback_to(mark)
-            raise
-        reader.tx.release(mark)
+        values, stored = table.dump(fields, how), reader.tx.things(table.name)
+        groups = [(ids, values)] if how == "set" else as_listed(reader, table, ids, values, tuple(fields))
+        # The function may catch a failure, and must then not find half of them changed.
+        with writes.all_or_nothing(reader.tx) if len(ids) > 1 else nullcontext():
+            for ids, values in groups:
+                for thing in writes.existing(stored, ids):
+                    writes.change(reader, stored, thing, **{how: values})
 
 
 def _delete(reader: Reader, bindings: Bindings, things: Sequence[Thing]) -> None:
     if things:
         table, ids = _ids(bindings, things)
-        reader.values = {ITEMS: ids}
-        data.delete(reader, table.deletion)
+        stored = reader.tx.things(table.name)
+        for thing in writes.existing(stored, ids):
+            writes.delete(reader, stored, thing)
 
 
 def _get(reader: Reader, bindings: Bindings, cls: type, id: str) -> Any:

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from treadle.app.starting import find_workflow
 from treadle.definition import load
 from treadle.definition.model import Definition
 from treadle.engine.execute.steps.python import not_here
-from treadle.engine.lifecycle.starting import find_workflow
 from treadle.errors import BadValue, TreadleError
 from treadle.python.bodies import Body
 from treadle.python.calls import Loop

@@ -8,7 +8,6 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from treadle.definition.actions import Cancel, CancelKey
 from treadle.engine.execute.context import NotHere, RunContext
 from treadle.engine.execute.steps import flow, python
 from treadle.engine.execute.steps import schedule as scheduling
@@ -18,12 +17,12 @@ from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import MissingSetting
 from treadle.python.data import Data
 from treadle.python.functions import Given
-from treadle.python.targets import ITEMS, KEY, Length, slot, timing
+from treadle.python.targets import Length
 from treadle.python.things import User, active
 from treadle.python.types.converters import INT, STR, dump_items, optional
 from treadle.store import StoreError
 from treadle.store.records import job_name, run_name
-from treadle.values.types import TEXT, Value, list_of
+from treadle.values.types import Value
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -33,8 +32,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Addresses = str | Iterable[str]
-
-_CANCEL, _CANCEL_KEY = Cancel(slot(ITEMS, list_of(TEXT))), CancelKey(slot(KEY, TEXT))
 
 
 class Run(Data):
@@ -166,21 +163,14 @@ def _schedule(
     then: Given[Any] | None,
     detach: bool,
 ) -> Any:
-    target = bindings.target(given)
-    values, fan_out = target.dump(given.arguments)
-    keys: tuple[str, ...] = ()
-    if at is not None or after is not None or key is not None or interval is not None:
-        when = timing(fan_out, at, after, key, interval)
-        keys, values = tuple(when), values | when
-    origin = None if then is None else bindings.target(then).origin(then)
-    context.values = values
-    return scheduling.schedule(context, target.action(keys, fan_out, detach, then and then.name), origin)
+    request = bindings.target(given).request(given, at, after, key, interval)
+    request.then = None if then is None else (then.name, bindings.target(then).origin(then))
+    request.detach = detach
+    return scheduling.start(context, request)
 
 
 def _cancel(context: RunContext, bindings: Bindings, runs: Iterable[str], key: str | None) -> None:
-    context.values = {ITEMS: dump_items(STR, runs), KEY: optional(STR).dump(key)}
-    scheduling.cancel(context, _CANCEL)
-    scheduling.cancel_key(context, _CANCEL_KEY)
+    scheduling.cancel_runs(context, dump_items(STR, runs), optional(STR).dump(key))
 
 
 def _use(context: RunContext, bindings: Bindings, given: Given[Any]) -> Any:

@@ -1,28 +1,25 @@
-"""A thing's class against the type that the app has today: its fields, and compiled steps that write them."""
+"""A thing's class, checked against the app's current type: converts its fields to values and back."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Mapping
 from typing import Any, Literal
 
-from treadle.definition.actions import Change, Create, Delete, Expressions
 from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue, suggest
-from treadle.python.targets import ITEMS, slot
 from treadle.python.things import BUILT_IN, Thing
 from treadle.python.types.annotations import Annotations
 from treadle.python.types.converters import Converter
-from treadle.values.types import BUILT_IN_FIELDS, FILE, SLUG, TEXT, Schema, Value, ValueType, list_of, thing
+from treadle.values.types import BUILT_IN_FIELDS, FILE, SLUG, TEXT, Schema, Value, ValueType, list_of
 
 How = Literal["set", "add", "remove"]
 
 
 def agrees(annotated: ValueType, declared: ValueType) -> bool:
-    """A file is its address, which is text."""
+    """Returns whether an annotation fits a field's type. A file is its address, which is text."""
     return annotated == declared or (annotated, declared) in ((TEXT, FILE), (list_of(TEXT), list_of(FILE)))
 
 
 class Table:
-    """Raises BadValue where the class does not describe the type."""
+    """The fields of a thing's class. Raises BadValue where the class does not describe the type."""
 
     def __init__(self, cls: type[Thing], annotations: Annotations, schema: Schema) -> None:
         self.name = name = cls.__name__
@@ -30,7 +27,6 @@ class Table:
             raise BadValue(f"The app has no type {name}. Put `@app.type` on its class, or declare it in app.yaml.")
         fields = schema.types[name].fields
         self.thing = annotations.thing(cls)
-        self.deletion = Delete(slot(ITEMS, list_of(thing(name))))
         # Under a field's own name, and under its attribute's.
         self._columns = {key: (key, annotations.unannotated(each.type, schema)) for key, each in fields.items()}
         self._columns = {attribute: self._columns[key] for attribute, key in BUILT_IN.items()} | self._columns
@@ -50,15 +46,16 @@ class Table:
             for attribute, (key, converter) in self._columns.items()
             if key not in BUILT_IN_FIELDS or key == SLUG
         }
-        self.creation, self.change = cache(self._creation), cache(self._change)
 
     def column(self, name: str) -> tuple[str, Converter]:
         if name not in self._columns:
             raise BadValue(f"{self.name} has no field `{name}`. {suggest(name, self._columns)}")
         return self._columns[name]
 
-    def dump(self, fields: Mapping[str, Any]) -> dict[str, Value]:
-        """Under the fields' own names."""
+    def dump(self, fields: Mapping[str, Any], how: How = "set") -> dict[str, Value]:
+        """Returns the values to write, under the fields' own names."""
+        if how != "set" and (plain := [key for key, converter in map(self.column, fields) if not converter.type.item]):
+            raise BadValue(f"`{how}` is for list fields, and {self.name}'s `{plain[0]}` is not one. Use `change`.")
         values, dumps = {}, self._dumps
         for name, value in fields.items():
             if name not in dumps:
@@ -82,23 +79,11 @@ class Table:
                 raise BadValue(f"{thing} was deleted, so it has no `{name}`. Test it with `if thing:` first.") from None
             raise BadValue(f"The `{name}` of {thing}: {error}") from None
 
-    def _creation(self, names: tuple[str, ...], match: tuple[str, ...]) -> Create:
-        return Create(self.name, self._slots(names), tuple(self.single(name, "match") for name in match), None)
-
     def _misfit(self, name: str, error: BadValue) -> BadValue:
         return BadValue(f"{self.name}'s `{name}`: {error}")
 
-    def _change(self, how: How, names: tuple[str, ...]) -> Change:
-        slots = self._slots(names)
-        if how != "set" and (plain := [key for key, each in slots.items() if not each.type.item]):
-            raise BadValue(f"`{how}` is for list fields, and {self.name}'s `{plain[0]}` is not one. Use `change`.")
-        parts: dict[str, Expressions] = {"set": {}, "add": {}, "remove": {}, how: slots}
-        return Change(self.deletion.target, **parts)
-
-    def _slots(self, names: Sequence[str]) -> Expressions:
-        return {key: slot(key, converter.type) for key, converter in map(self.column, names)}
-
     def single(self, name: str, purpose: str) -> str:
+        """Returns a field's own name, and refuses a list field."""
         key, converter = self.column(name)
         if converter.item:
             raise BadValue(f"{self.name}'s `{name}` is a list, which `{purpose}` cannot go by.")

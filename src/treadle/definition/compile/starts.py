@@ -23,6 +23,7 @@ from treadle.definition.model import (
 from treadle.definition.read import scalars
 from treadle.definition.read.nodes import AlreadyReported, Node
 from treadle.definition.read.problems import Mistake
+from treadle.definition.start_options import OPTIONS, find_conflicts
 from treadle.expression.model import Binding
 from treadle.values.types import DATE, NUMBER, TEXT, Kind, ValueType, list_of, record
 
@@ -42,7 +43,9 @@ class Catalog(Protocol):
 
 
 def read_schedule(compiler: Compiler, node: Node, catalog: Catalog) -> tuple[Schedule, ValueType]:
-    _check_combination(compiler, node)
+    for conflict in find_conflicts([option for option in OPTIONS if option in node]):
+        if not (node.lost and conflict.option in ("batch", "interval")):  # the key that was lost may be `for_each`
+            compiler.problems.add(node[conflict.option], str(conflict))
     for_each, per_item = read_for_each(compiler, node)
     schedule = Schedule(
         start=_start(per_item, node, catalog),
@@ -102,18 +105,6 @@ def read_cancel(compiler: Compiler, node: Node) -> tuple[Cancel, None]:
 
 def read_cancel_key(compiler: Compiler, node: Node) -> tuple[CancelKey, None]:
     return CancelKey(wire_value(compiler, node["cancel_key"])), None
-
-
-def _check_combination(compiler: Compiler, node: Node) -> None:
-    if "at" in node and "after" in node:
-        compiler.problems.add(node["after"], "`at` and `after` both say when the run is due. Remove one.")
-    if "key" in node and "for_each" in node:
-        compiler.problems.add(
-            node["key"], "A `key` names one run, so it cannot go with `for_each`. Use `once_per` on the workflow."
-        )
-    for key in ("batch", "interval"):
-        if key in node and "for_each" not in node and not node.lost:
-            compiler.problems.add(node[key], f"`{key}` is for runs on a list. Add `for_each`, or remove it.")
 
 
 def _start(compiler: Compiler, node: Node, catalog: Catalog) -> Start:

@@ -6,7 +6,7 @@ from typing import Any
 
 from treadle.engine.admin.upgrades import move_to_today
 from treadle.engine.execute.steps import python
-from treadle.engine.lifecycle import endings
+from treadle.engine.lifecycle import cancelling, endings
 from treadle.engine.state import guards
 from treadle.engine.state.deployment import steps_by_path
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -81,7 +81,7 @@ def cancel(unit: UnitOfWork, target: Target, effect: ControlResult, *, descendan
         if descendants:
             raise TreadleError(f"`--descendants` takes jobs. {run_name(target.run)} is in {job_name(target.job)}.")
         for run in _runs(unit, target, UNFINISHED, effect, "has already ended"):
-            endings.cancel(unit, run, by_person=True)
+            endings.cancel(unit, run)
             effect.runs += 1
         return
     name, detached = job_name(target.job), unit.tx.jobs.unfinished_detached(target.job)
@@ -105,7 +105,7 @@ def cancel_jobs(unit: UnitOfWork, numbers: Sequence[int], effect: ControlResult)
         batch = numbers[start : start + AT_A_TIME]
         for job in map(unit.job, batch):
             unfinished = {state: job.runs[state] for state in UNFINISHED}
-            endings.drop_then(job)
+            cancelling.drop_then(job)
             for above in job.ancestors[1:]:
                 _count_cancelled(above, unfinished)
             effect.jobs += 1
@@ -203,7 +203,7 @@ def _runs(
 ) -> Iterator[Run]:
     if target.run is None:
         yield from unit.tx.queue.within(target.job, states)
-    elif (run := endings.single_out(unit, target.run)) and run.state in states:
+    elif (run := cancelling.single_out(unit, target.run)) and run.state in states:
         yield run
     else:
         effect.note(f"{run_name(target.run)} {otherwise}.")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from treadle.definition.actions import Schedule
 from treadle.engine.lifecycle import endings
-from treadle.engine.lifecycle.launch import enter_loop
+from treadle.engine.lifecycle.enqueue import enter_loop
 from treadle.engine.state.deployment import Hold, Outline, check_texts, fit, steps_by_path
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.records import Checkpoint, Position, Run, StepOrigin, ThenOrigin, UnfitArguments

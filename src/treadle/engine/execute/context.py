@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from treadle.definition.model import Workflow
 from treadle.engine.execute.limits import Limiters
-from treadle.engine.lifecycle.launch import Launch
+from treadle.engine.lifecycle.enqueue import Enqueued
 from treadle.engine.state.deployment import Hold
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -57,7 +57,7 @@ class RunContext(Reader):
         self.skip = run.checkpoint.skip if run.checkpoint else ()
         self.trace: list[tuple[Any, ...]] = []
         # Changes to the queue. No step can see them, so they wait until the segment is sure to be kept.
-        self.effects: list[Launch | Callable[[], object]] = []
+        self.effects: list[Enqueued | Callable[[], object]] = []
 
 
 class ForCall(NamedTuple):

@@ -23,10 +23,12 @@ from treadle.engine.execute.context import (
 from treadle.engine.execute.limits import Limiters, service_limiter
 from treadle.engine.execute.poison import Suspicion
 from treadle.engine.execute.steps import flow
+from treadle.engine.execute.steps.data import evaluate
 from treadle.engine.execute.stored_values import check_stored_values
 from treadle.engine.lifecycle import endings
-from treadle.engine.lifecycle.launch import Launch, count_hops, earlier_start, enter_loop, launch, once_value
-from treadle.engine.lifecycle.planning import evaluate
+from treadle.engine.lifecycle.enqueue import Enqueued, admit, count_hops, enter_loop
+from treadle.engine.lifecycle.once_per import earlier_start, once_value
+from treadle.engine.lifecycle.request import without_snapshots
 from treadle.engine.lifecycle.triggers import Change, Watch, fire_settled
 from treadle.engine.state import prices
 from treadle.engine.state.deployment import Hold, fit, step_number, steps_by_path, types_of
@@ -131,7 +133,7 @@ class Runner:
         unit, run, effects = self._unit, context.run, context.effects
         hops = dict(run.checkpoint.hops or ()) if run.checkpoint else {}
         parent = Parent(run, hops, stop is None, unit.origin(context.job).multiplying or ())
-        count_hops(parent, [each for each in effects if isinstance(each, Launch)])
+        count_hops(parent, [each for each in effects if isinstance(each, Enqueued)])
         position = stop and (stop.position or run.position)
         path = position.path if position else ""
         ahead = _sure_hops(context.workflow, path) if path and (effects or changes) else []
@@ -140,8 +142,8 @@ class Runner:
         if changes:
             changes = fire_settled(unit, changes, parent, context.workflow, path if stop else None)
         for effect in effects:
-            if isinstance(effect, Launch):
-                launch(unit, effect, parent)
+            if isinstance(effect, Enqueued):
+                admit(unit, effect, parent)
             else:
                 effect()
         effects.clear()  # some refer back to the context, and a cycle for each run would keep the collector busy
@@ -276,7 +278,7 @@ def _then_arguments(context: RunContext, origin: ThenOrigin) -> tuple[dict[str, 
     assert isinstance(action, Schedule) and action.then is not None
     context.values = dict(origin.values)
     try:
-        given = evaluate(context, action.then.arguments)
+        given = without_snapshots(evaluate(context, action.then.arguments))
     except RunFailure as failure:
         where = f"step {step_number(origin.path)} of `{origin.workflow}`"
         raise RunFailure(f"In the `then` of {where}: {failure}") from None

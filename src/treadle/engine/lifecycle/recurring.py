@@ -1,21 +1,19 @@
 """`cron` and `recur`. A tick starts its job and moves on in one transaction, so any number of workers make one."""
 
-from contextlib import suppress
 from datetime import datetime
 
-from treadle.definition.actions import Parameter
-from treadle.definition.model import Cron, Definition, Workflow
+from treadle.definition.model import Cron, Definition, Parameter, Workflow
 from treadle.engine.lifecycle.calendar import last_tick, next_recurrence, next_tick
-from treadle.engine.lifecycle.launch import Launch, earlier_start, launch
+from treadle.engine.lifecycle.enqueue import enqueue
+from treadle.engine.lifecycle.request import StartRequest
 from treadle.engine.state import guards
 from treadle.engine.state.deployment import gone
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.errors import RunFailure
 from treadle.store import Transaction
 from treadle.store.records import Run, Schedule
 from treadle.values.dates import from_millis, to_millis
-from treadle.values.types import Kind, Value, thing
+from treadle.values.types import Kind, thing
 
 LATE = 60_000  # a tick that is older than this was missed
 
@@ -23,7 +21,7 @@ _RECURRENCE = Cron("")  # it overlaps and catches up as `cron` does by default
 
 
 def follow_crons(tx: Transaction, definition: Definition, *, afresh: bool = False) -> None:
-    """Keeps the next tick of every line that has not changed."""
+    """Stores the schedule of each `cron`. A line that has not changed keeps its next tick, unless `afresh`."""
     known = {schedule.workflow: schedule for schedule in tx.schedules.crons()}
     for workflow in definition.workflows.values():
         if workflow.cron:
@@ -54,6 +52,7 @@ def set_recurrence(unit: UnitOfWork, by: Run, name: str, subject: str, every: st
 
 
 def tick(unit: UnitOfWork, schedule: Schedule) -> None:
+    """Starts the job of a schedule that is due, unless it overlaps or was missed, and sets the next tick."""
     tx, now = unit.tx, unit.tx.millis
     assert schedule.tick is not None
     workflow = unit.deployment.definition.workflows.get(schedule.workflow)
@@ -86,19 +85,17 @@ def tick(unit: UnitOfWork, schedule: Schedule) -> None:
 
 
 def _start(unit: UnitOfWork, schedule: Schedule, workflow: Workflow, subject: Parameter | None, due: int) -> None:
-    tx = unit.tx
-    arguments: dict[str, Value] = {subject.name: schedule.thing} if subject else {}
-    job, run = tx.new_job(), tx.new_runs()
-    with suppress(RunFailure):  # its run meets the same error, and shows it
-        if earlier_start(Reader(tx, {}, schedule.user_id), workflow, arguments, due, (job, run)):
-            return
-    start = Launch(run, workflow.name, arguments, due, {subject.name: subject} if subject else {}, job=job)
-    schedule.job = job
-    launch(unit, start, None, schedule.user_id, schedule.depth).ticked = True
+    made_for = {subject.name: subject} if subject else {}
+    arguments = dict.fromkeys(made_for, schedule.thing)
+    request = StartRequest(workflow.name, arguments, from_millis(due), made_for=made_for, depth=schedule.depth)
+    request.automatic = request.at_is_delay = True
+    start = enqueue(unit, request, Reader(unit.tx, {}, schedule.user_id))
+    if not start.is_repeat:
+        schedule.job, unit.job(start.job).ticked = start.job, True
 
 
 def _subject(workflow: Workflow | None) -> Parameter:
-    """The parameter that takes a recurrence's thing, or one that will not fit, so that the run is held."""
+    """Returns the parameter that takes a recurrence's thing, or one that will not fit, so that the run is held."""
     needed = [parameter for parameter in workflow.parameters.values() if parameter.required] if workflow else []
     if len(needed) == 1 and needed[0].type.kind is Kind.THING:
         return needed[0]

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import dropwhile
 
-from treadle.definition import actions
+from treadle.definition import model
 from treadle.definition.model import THING_BEFORE, THING_NOW, Workflow
-from treadle.engine.lifecycle.launch import Launch, count_hops, earlier_start, launch
+from treadle.engine.lifecycle.enqueue import Enqueued, admit, count_hops, enqueue
+from treadle.engine.lifecycle.request import StartRequest
 from treadle.engine.state import prices
 from treadle.engine.state.deployment import steps_by_path
 from treadle.engine.state.guards import Parent
@@ -24,7 +25,7 @@ Change = tuple[str, str, Fields | None, Fields | None]  # a type, a thing, and i
 
 
 class Watch:
-    """From now until `changes`, keeps each written thing of these types as it was before its first write."""
+    """Keeps each written thing of these types as it was before its first write, from now until `changes`."""
 
     def __init__(self, tx: Transaction, types: Iterable[str]) -> None:
         self._tx = tx
@@ -32,7 +33,7 @@ class Watch:
         tx.data.watchers = dict.fromkeys(types, self._note)
 
     def changes(self, earlier: Sequence[Change] = ()) -> tuple[Change, ...]:
-        """One change for each thing, with those of the same run's earlier segments folded in."""
+        """Returns one change for each thing, with those of the same run's earlier segments folded in."""
         self.stop()
         changes: list[Change] = list(earlier)
         places = {(change[0], change[1]): place for place, change in enumerate(changes)}
@@ -69,24 +70,24 @@ def fire_settled(
 
 
 def _written_from(workflow: Workflow, at: str) -> set[str] | None:
-    """The types that the steps from a path on can write; None where that is not known."""
+    """Returns the types that the steps from a path on can write; None where that is not known."""
     types: set[str] = set()
     for _, step in dropwhile(lambda each: bool(at) and each[0] != at, steps_by_path(workflow)):
         match step.action:
-            case actions.Create(type=name):
+            case model.Create(type=name):
                 types.add(name)
-            case actions.Change(target=target) | actions.Delete(target=target) | actions.Copy(target=target):
+            case model.Change(target=target) | model.Delete(target=target) | model.Copy(target=target):
                 types.add(target.type.single.name)
-            case actions.Python():
+            case model.Python():
                 return None
     return types
 
 
 def fire(unit: UnitOfWork, changes: Iterable[Change], parent: Parent | None, user: str | None = None) -> Job | None:
-    """The runs join the parent's job. Without a parent they share a new one, which is given back."""
+    """Starts the triggers of these changes, and returns their job: the parent's, or else one new job for all."""
     tx, job = unit.tx, unit.job(parent.run.job) if parent else None
     reader = Reader(tx, {}, job.user_id if job else user)
-    starts: list[Launch] = []
+    starts: list[Enqueued] = []
     for type_name, thing, before, after in changes:
         for workflow in unit.deployment.triggers.get(type_name, ()):
             reader.workload += prices.TRIGGER
@@ -94,17 +95,16 @@ def fire(unit: UnitOfWork, changes: Iterable[Change], parent: Parent | None, use
                 THING_BEFORE: before and Snapshot.of(thing, _needed(type_name, before, workflow)),
                 THING_NOW: after and Snapshot.of(thing, _needed(type_name, after, workflow)),
             }
-            start = Launch(0, workflow.name, reader.values, tx.millis)
-            if not _is_wanted(reader, workflow, start, job):
-                continue
-            if parent:
-                starts.append(start)
-            else:
-                job = launch(unit, start, None, user, into=job)
+            if _is_wanted(reader, workflow):
+                request = StartRequest(workflow.name, reader.values, automatic=True, into=job.id if job else None)
+                start = enqueue(unit, request, reader, parent.run if parent else None)
+                if not start.is_repeat:
+                    starts.append(start)
+                    job = unit.job(start.job)
     if parent:
         count_hops(parent, starts)  # all of them, before any is given its depth
         for start in starts:
-            launch(unit, start, parent)
+            admit(unit, start, parent)
     if job:
         unit.spend(job, parent.run.workflow if parent else job.workflow, reader.workload)
     return job
@@ -122,16 +122,10 @@ def _needed(type_name: str, fields: Fields, workflow: Workflow) -> Fields:
     }
 
 
-def _is_wanted(reader: Reader, workflow: Workflow, start: Launch, job: Job | None) -> bool:
-    """Returns the start its ids. An error here is not the writer's: the trigger's own run will meet it."""
+def _is_wanted(reader: Reader, workflow: Workflow) -> bool:
+    """Returns whether a trigger's `only_when` holds. An error in it is left for the trigger's own run to report."""
     with suppress(RunFailure):
-        if workflow.only_when and not workflow.only_when.evaluate(reader):
-            return False
-    start.run, start.job = reader.tx.new_runs(), None if job else reader.tx.new_job()
-    with suppress(RunFailure):
-        return not earlier_start(
-            reader, workflow, reader.values, start.due, (job.id if job else start.job or 0, start.run)
-        )
+        return not workflow.only_when or bool(workflow.only_when.evaluate(reader))
     return True
 
 

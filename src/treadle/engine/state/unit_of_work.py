@@ -28,6 +28,7 @@ from treadle.store.records import (
     job_name,
     run_name,
 )
+from treadle.values.types import Value
 
 
 class UnitOfWork:
@@ -73,6 +74,11 @@ class UnitOfWork:
         yield (job := self.origin(job))
         while job.started_by is not None:
             yield (job := self.origin(self.job(job.started_by)))
+
+    def new_run(self, number: int, job: Job, workflow: str, arguments: dict[str, Value], due: int, depth: int) -> Run:
+        """Returns a run of a workflow's current version, to pass to `admit`."""
+        current = self.deployment.definition.workflows.get(workflow)
+        return Run(number, job.id, job.root, workflow, current.version if current else "", arguments, due, due, depth)
 
     def admit(self, run: Run, job: Job, workflow: Workflow | None, hold: str | None = None) -> None:
         """Adds a new run to its job, held if it is past a guard."""
@@ -242,6 +248,7 @@ class UnitOfWork:
         return not job.runs[HELD] and not (job.runs[FAILED] and self.tx.queue.is_blocked(job.id))
 
     def _start_then(self, job: Job) -> None:
+        """Adds the run of a `then`. `enqueue` worked out its depth when the job was started."""
         then, job.then, now = job.then, None, self.tx.millis
         assert then is not None
         done, failed = job.runs[DONE], job.runs[FAILED]
@@ -253,14 +260,10 @@ class UnitOfWork:
             done = job.items - _count_items(job, lost)
         origin = replace(then.origin, values=then.origin.values | {JOB: {"done": float(done), "failed": float(failed)}})
         home = job.ancestors[1] if job.parent is not None else job
-        workflow = self.deployment.definition.workflows.get(then.workflow)
         depth = then.late_depth if now - job.created >= guards.HOUR else then.depth
-        run = Run(
-            self.tx.new_runs(), home.id, home.root, then.workflow, workflow.version if workflow else "", {}, now,
-            now, depth, then.loops, item=job.item, checkpoint=Checkpoint(origin),
-            lineage=then.lineage,
-        )  # fmt: skip
-        self.admit(run, home, workflow)
+        run = self.new_run(self.tx.new_runs(), home, then.workflow, {}, now, depth)
+        run.loops, run.lineage, run.item, run.checkpoint = then.loops, then.lineage, job.item, Checkpoint(origin)
+        self.admit(run, home, self.deployment.definition.workflows.get(then.workflow))
         self.guard(home)
 
     def _alert(self, root: Job, workflow: str, state: str, what: str, why: str, *, is_first: bool) -> None:

@@ -11,10 +11,12 @@ from starlette.responses import Response
 
 from treadle.app import Engine, auth, calling
 from treadle.app.calling import Call
+from treadle.app.model import ForEach, StartRequest
+from treadle.app.starting import Started, find_user
 from treadle.definition.model import Workflow
+from treadle.definition.start_options import OptionConflict
 from treadle.engine.admin.control import ControlResult
 from treadle.engine.admin.reports import job_report, run_reports
-from treadle.engine.lifecycle.starting import Started, Timing, find_user
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue, TreadleError, suggest
 from treadle.store import StoreError
@@ -29,7 +31,8 @@ from treadle.web.api.values import check_for_function, read_arguments, read_valu
 PAGE = 100
 MOST = 1000  # on a page
 
-_KEYS = ("workflow", "with", "for_each", "at", "interval", "key", "user")
+_OPTIONS = {"at": DATE, "interval": INTERVAL, "key": TEXT, "user": TEXT}
+_KEYS = ("workflow", "with", "for_each", *_OPTIONS)
 
 
 async def schedule(context: RequestContext) -> Response:
@@ -113,20 +116,17 @@ def _read_start(
     arguments = read_arguments(values, workflow, context.definition, but=for_each[0] if for_each else None)
     each = [(for_each[0], item) for item in for_each[1]] if for_each else []
     check_for_function([*arguments.items(), *each], workflow, context.backend.app.caller.bodies)
-    timing = Timing(
-        _read(context, "at", given.get("at"), DATE),
-        _read(context, "interval", given.get("interval"), INTERVAL),
-        _read(context, "key", given.get("key"), TEXT),
-    )
-    if timing.interval and (not for_each or timing.interval < timedelta()):
+    at, interval, key, user = (_read(context, name, given.get(name), type_) for name, type_ in _OPTIONS.items())
+    if interval and interval < timedelta():
         raise invalid("`interval` is a length of time, like 2s, between the runs of `for_each`.")
-    if timing.key and for_each:
-        raise invalid("`key` names one run, so it does not go with `for_each`. Leave one of them out.")
-    user = _read(context, "user", given.get("user"), TEXT)
-    request = [arguments, for_each, [timing.at, timing.interval, timing.key], user]  # stored keys hold its digest
-    key = context.idempotency_key(workflow.name, request)
-    call = Call(workflow, arguments, key, context.token)
-    return lambda unit: calling.schedule(unit, call, for_each, timing, user and _user(unit, user))
+    over = ForEach((for_each[0],), for_each[1]) if for_each else None
+    try:
+        request = StartRequest(workflow.name, arguments, at, key=key, for_each=over, interval=interval or None)
+    except OptionConflict as conflict:
+        raise invalid(str(conflict)) from None
+    sent = [arguments, for_each, [at, interval, key], user]  # stored keys hold its digest
+    call = Call(request, context.idempotency_key(workflow.name, sent), context.token)
+    return lambda unit: calling.schedule(unit, call, user and _user(unit, user))
 
 
 def _parameters(workflow: Workflow, given: Mapping[str, Any], key: str) -> dict[str, Any]:

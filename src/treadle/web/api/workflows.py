@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from treadle.app import calling
 from treadle.app.calling import NOT_RUN, Answer, Call
+from treadle.app.model import StartRequest
 from treadle.app.things import NoSuchThing
 from treadle.definition.model import Endpoint, Hmac, Workflow
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -37,7 +38,7 @@ async def call(context: RequestContext) -> Response:
     if not (endpoint.body or endpoint.signature):  # a webhook's sender cannot fix its event, so a held run keeps it
         check_for_function(arguments.items(), workflow, context.backend.app.caller.bodies)
     token = context.token if context.has_token_for(workflow.name) else None
-    made = Call(workflow, arguments, context.idempotency_key(workflow.name, arguments), token)
+    made = Call(StartRequest(workflow.name, arguments), context.idempotency_key(workflow.name, arguments), token)
     caller = None if endpoint.respond_early else context.backend.caller
     try:
         answer = await start(context, workflow, lambda unit: calling.begin(unit, made, caller))

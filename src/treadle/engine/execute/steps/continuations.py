@@ -8,8 +8,8 @@ from treadle.definition.model import Workflow
 from treadle.engine.execute.context import SKIPPED, AtLimiter, RunContext, Suspend, Until
 from treadle.engine.execute.limits import workflow_limiter
 from treadle.engine.execute.suspend import here
-from treadle.engine.lifecycle import endings
-from treadle.engine.lifecycle.launch import Ids, earlier_start, once_value
+from treadle.engine.lifecycle import cancelling
+from treadle.engine.lifecycle.once_per import Ids, earlier_start, once_value
 from treadle.engine.state.deployment import Hold
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
@@ -88,7 +88,7 @@ def pass_limits(context: RunContext, workflow: Workflow, arguments: Mapping[str,
 def _await(unit: UnitOfWork, run: Run, number: int) -> None:
     """Has the end of another run wake this one. That run may need this one's places, so it gives them up."""
     unit.requeue_all()
-    if first := endings.single_out(unit, number):
+    if first := cancelling.single_out(unit, number):
         first.awaited = True
         unit.tx.queue.save(first)
     limiter = unit.tx.limiters.find(end_limiter(number)) or Limiter(end_limiter(number), for_calls=False)

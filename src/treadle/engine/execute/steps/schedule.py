@@ -1,57 +1,70 @@
 """The steps that start and cancel other runs."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import partial
 
-from treadle.definition import actions
+from treadle.definition import model
 from treadle.engine.execute.context import RunContext
-from treadle.engine.lifecycle import endings, recurring
-from treadle.engine.lifecycle.launch import Launch
-from treadle.engine.lifecycle.planning import plan
-from treadle.engine.state import guards
+from treadle.engine.execute.steps.data import each_as_this, evaluate
+from treadle.engine.lifecycle import cancelling, recurring
+from treadle.engine.lifecycle.enqueue import enqueue
+from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.errors import RunFailure
-from treadle.store.records import StepOrigin, ThenOrigin, number_in
-from treadle.values.types import Kind, Value
+from treadle.expression.model import THIS, Expression, Term
+from treadle.store.records import StepOrigin, number_in, run_name
+from treadle.values.types import DATE, Kind, Value
 
 
-def schedule(context: RunContext, action: actions.Schedule, origin: ThenOrigin | None = None) -> Value:
-    """`origin` stands in for the arguments of `action.then`, where no step holds them."""
-    run, deployment = context.run, context.unit.deployment
-    workflows = deployment.definition.workflows
-    target = workflows.get(action.start.workflow)
-    # A version includes the parameters of what it schedules, so today's was compiled against today's.
-    current = workflows.get(run.workflow) is context.workflow
-    loops = bool(target and target.once_per and deployment.leads_to(target.name, run.workflow))
-    start, result = plan(context, action, target, run.job, current=current, loops=loops)
-    if not isinstance(start, Launch):
-        return result
-    if start.job and not start.detach and len(context.job.ancestors) >= guards.MOST_NESTED_JOBS:
-        raise RunFailure(
-            f"Jobs nest at most {guards.MOST_NESTED_JOBS:,} deep. Put `then` on the step that starts the loop, "
-            "not on the loop's own hop."
-        )
+def schedule(context: RunContext, action: model.Schedule) -> Value:
+    """Evaluates a `schedule` step's expressions to a request, and enqueues it. The compiler checked its options."""
+    run, request = context.run, StartRequest(action.start.workflow, {}, detach=action.detach)
+    if action.at:
+        request.at = _date(context, action.at)
+        request.at_is_delay = _is_delay(action.at.term, request.at - context.now)
+    request.after = action.after.evaluate(context) if action.after else None
+    if action.for_each:
+        request.arguments, request.for_each = _evaluate_list(context, action, action.for_each.evaluate(context))
+        request.interval = action.interval.evaluate(context) if action.interval else None
+    else:
+        request.arguments = evaluate(context, action.start.arguments)
+        request.key = action.key.evaluate(context) if action.key else None
     if action.then:
-        step = StepOrigin(run.workflow, run.version, context.path, dict(context.values))
-        start.then = (action.then.workflow, origin or step)
-    if start.key is not None:
-        spared = () if start.detach else context.job.ancestors
-        context.effects.append(partial(endings.cancel_keyed, context.unit, start.key, run, spared))
-    context.effects.append(start)
-    return result
+        request.then = action.then.workflow, StepOrigin(run.workflow, run.version, context.path, dict(context.values))
+    # A version includes the parameters of what it schedules, so the current one was compiled against the current ones.
+    if context.unit.deployment.definition.workflows.get(run.workflow) is not context.workflow:
+        request.made_for = action.start.parameters
+    return start(context, request)
 
 
-def cancel(context: RunContext, action: actions.Cancel) -> Value:
+def start(context: RunContext, request: StartRequest) -> Value:
+    """Enqueues a request as one of the segment's effects. Returns the run's id or, for a list, the list of ids."""
+    enqueued = enqueue(context.unit, request, context, context.run)
+    if not enqueued.is_repeat:
+        context.effects.append(enqueued)
+    return enqueued.run_names if request.for_each else run_name(enqueued.run)
+
+
+def cancel(context: RunContext, action: model.Cancel) -> Value:
     names = action.runs.evaluate(context)
-    for name in names if action.runs.type.kind is Kind.LIST else (names,):
+    cancel_runs(context, names if action.runs.type.kind is Kind.LIST else (names,), None)
+
+
+def cancel_key(context: RunContext, action: model.CancelKey) -> Value:
+    cancel_runs(context, (), action.key.evaluate(context))
+
+
+def cancel_runs(context: RunContext, names: Iterable[str | None], key: str | None) -> None:
+    """Cancels the runs with these ids or this key, as effects of the segment."""
+    for name in names:
         if (number := number_in(name, "run")) is not None:
-            context.effects.append(partial(endings.cancel_unstarted, context.unit, number, context.run))
+            context.effects.append(partial(cancelling.cancel_unstarted, context.unit, number, context.run))
+    if key is not None:
+        context.effects.append(partial(cancelling.cancel_keyed, context.unit, key, context.run))
 
 
-def cancel_key(context: RunContext, action: actions.CancelKey) -> Value:
-    if (key := action.key.evaluate(context)) is not None:
-        context.effects.append(partial(endings.cancel_keyed, context.unit, key, context.run))
-
-
-def recur(context: RunContext, action: actions.Recur) -> Value:
+def recur(context: RunContext, action: model.Recur) -> Value:
     thing = action.thing.evaluate(context)
     if thing is None:
         return
@@ -62,3 +75,37 @@ def recur(context: RunContext, action: actions.Recur) -> Value:
     if action.at and first is None:
         raise RunFailure(f"`at: {action.at.source}` is empty. Add `only_when: … is not empty`, or leave `at` out.")
     recurring.set_recurrence(context.unit, context.run, action.workflow, str(thing), action.every, first)
+
+
+def _date(context: RunContext, at: Expression) -> datetime:
+    date: datetime | None = at.evaluate(context)
+    if date is None:
+        raise RunFailure(
+            f"`at: {at.source}` is empty, so there is no telling when to run. "
+            "Add `only_when: … is not empty`, or `:defaulting to` a date."
+        )
+    return date
+
+
+def _is_delay(date: Term, ahead: timedelta) -> bool:
+    """Returns whether a date only adds to the clock. A daily hop from `scheduled date/time` keeps its time of day."""
+    while date.op.startswith(("+", "-")):
+        date = next(operand for operand in date.operands if operand.type == DATE)
+    return date.op == "current date/time" or (date.op == "scheduled date/time" and ahead < timedelta(hours=1))
+
+
+def _evaluate_list(context: RunContext, action: model.Schedule, items: Value) -> tuple[dict[str, Value], ForEach]:
+    """Returns the arguments that all the runs of a list share, and the list with those that differ."""
+    shared, whole, varying = {}, [], {}
+    for name, value in action.start.arguments.items():
+        if value.term.op == "name" and value.term.detail == THIS:
+            whole.append(name)
+        elif THIS in value.reads or any(term.op.startswith("random") for term in value.term.walk()):
+            varying[name] = value
+        else:
+            shared[name] = value.evaluate(context)
+    for_each = ForEach(tuple(whole), items, action.batch)
+    if varying:
+        rows = [[each.evaluate(context) for each in varying.values()] for _ in each_as_this(context, for_each.parts())]
+        for_each = replace(for_each, computed=dict(zip(varying, zip(*rows, strict=True), strict=False)))
+    return shared, for_each

@@ -1,0 +1,64 @@
+"""Starts a job from outside any run."""
+
+from dataclasses import dataclass, replace
+
+from treadle.definition.model import Definition, Workflow
+from treadle.engine.lifecycle.enqueue import enqueue
+from treadle.engine.lifecycle.request import StartRequest
+from treadle.engine.state.reader import Reader
+from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.errors import TreadleError, suggest
+from treadle.expression.model import Search, Test
+from treadle.store import Transaction
+from treadle.store.records import job_name, run_name
+from treadle.values.types import ID, USER
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    """The ids of a job that was started."""
+
+    job: str
+    run: str | None  # the first; None for an empty list
+    repeat: bool = False  # they are those of an earlier start, by `once_per` or an idempotency key
+
+    @classmethod
+    def of(cls, job: int, run: int, *, repeat: bool) -> "Started":
+        return cls(job_name(job), run_name(run) if run else None, repeat)
+
+
+def find_workflow(definition: Definition, name: str) -> Workflow:
+    if (workflow := definition.workflows.get(name)) is None:
+        raise TreadleError(f"The app has no workflow `{name}`. {suggest(name, definition.workflows)}")
+    if workflow.trigger:
+        raise TreadleError(f"`{name}` is a trigger: it runs when a {workflow.trigger} is written, and not by itself.")
+    return workflow
+
+
+def find_user(tx: Transaction, who: str) -> str:
+    """Returns the id of the user with this id or email."""
+    users = tx.things(USER)
+    found = (who,) if users.exists(who) else users.search(Search(USER, (("email", Test.EQUAL),)), [who], limit=2)
+    if not found:  # people do not mind the case of an address
+        found = tuple(user for user, email in users.scan([ID, "email"]) if email and email.casefold() == who.casefold())
+    if len(found) != 1:
+        cause = "More than one user has" if found else "No user has"
+        raise TreadleError(f"{cause} the id or email `{who}`. See them with: treadle eval 'search for User'")
+    return str(found[0])
+
+
+def start(unit: UnitOfWork, request: StartRequest, user: str | None = None) -> tuple[int, int, bool]:
+    """Starts a job. Returns its number, its first run's (0 for an empty list), and whether it is a repeat."""
+    parameters = find_workflow(unit.deployment.definition, request.workflow).parameters
+    arguments = {
+        name: parameters[name].type.empty if value in (None, "") else value for name, value in request.arguments.items()
+    }
+    given = request.given
+    if missing := [name for name, parameter in parameters.items() if parameter.required and name not in given]:
+        wanted = ", ".join(f"`{name}` ({parameters[name].type})" for name in missing)
+        raise TreadleError(f"`{request.workflow}` needs {wanted}. Add {missing[0]}=VALUE.")
+    reader = Reader(unit.tx, {}, user)
+    enqueued = enqueue(unit, replace(request, arguments=arguments), reader)
+    if not enqueued.is_repeat:
+        unit.spend(unit.job(enqueued.job), request.workflow, reader.workload)
+    return enqueued.job, enqueued.run if enqueued.count else 0, enqueued.is_repeat
