@@ -62,7 +62,7 @@ def test_runs_and_jobs(start):
         listings = Listings(unit.tx)
         for workflow, state in product([None, "runaway", "create_tasks"], [None, "waiting", "done"]):
             wanted = [run.run for run in h.runs(state) if workflow in (None, run.workflow)]
-            found = walk(listings.runs, RunFilter(workflow=workflow, state=state))
+            found = walk(listings.runs, RunFilter(workflow=workflow, state=state), None)
             assert [run_name(run.id) for run in found] == wanted[::-1]
         for workflow in None, "runaway":
             waiting = sorted(
@@ -71,7 +71,7 @@ def test_runs_and_jobs(start):
             assert [run_name(run.id) for run in walk(listings.waiting, None, workflow)] == [run.run for run in waiting]
         assert walk(lambda *page: listings.jobs(*page, workflow="runaway")) == [22, 12, 2]
         # More than a window of newer runs wait, and an old job's own still come on its first page.
-        assert [len(listings.runs(RunFilter(unit.job(job)), 3).items) for job in (1, 2)] == [1, 1]
+        assert [len(listings.runs(RunFilter(), unit.job(job), 3).items) for job in (1, 2)] == [1, 1]
 
 
 @pytest.mark.parametrize("database", ["sqlite"])

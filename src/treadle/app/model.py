@@ -9,7 +9,7 @@ from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.store import Busy, Rejected, StoreError
 from treadle.store.auth.tokens import Limits, Site, Token
 from treadle.store.codec import Sample
-from treadle.store.queries.listings import JOB_KINDS
+from treadle.store.queries.listings import JOB_KINDS, RunFilter
 from treadle.store.queries.paging import Key, Page
 from treadle.store.queries.tallies import DAY, MINUTE
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, STATES, job_name, number_in, run_name
@@ -17,6 +17,6 @@ from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, STATES
 __all__ = [
     "ACTIVE", "CANCELLED", "DAY", "DONE", "FAILED", "HELD", "JOB_KINDS", "MINUTE", "PAUSED", "RUNNING", "SKIPPED",
     "STATES", "Busy", "ControlResult", "ForEach", "JobReport", "Key", "Limits", "ManualResult", "Page",
-    "RecurringReport", "Rejected", "RunDetail", "RunReport", "Sample", "Site", "StartRequest", "Started", "StepReport",
-    "StoreError", "Token", "cause_of", "job_name", "number_in", "run_name",
+    "RecurringReport", "Rejected", "RunDetail", "RunFilter", "RunReport", "Sample", "Site", "StartRequest", "Started",
+    "StepReport", "StoreError", "Token", "cause_of", "job_name", "number_in", "run_name",
 ]  # fmt: skip

@@ -10,8 +10,15 @@ from treadle.app.dashboard.inputs import Input, Recall
 from treadle.app.view import View
 from treadle.definition.model import Source, Step
 from treadle.engine.admin.control import UNFINISHED
-from treadle.engine.admin.reports import RecurringReport, RunDetail, StepReport, recurring_reports, run_detail
-from treadle.engine.execute import limits
+from treadle.engine.admin.reports import (
+    RecurringReport,
+    RunDetail,
+    RunReport,
+    StepReport,
+    recurring_reports,
+    run_detail,
+    run_summary,
+)
 from treadle.engine.execute.context import PASSED_OVER, SKIPPED
 from treadle.engine.execute.steps.python import LOGGED
 from treadle.engine.state.deployment import Hold, parameters_of, step_number, steps_by_path
@@ -29,26 +36,18 @@ MOST_MATCHES = 100_000
 
 
 @dataclass(frozen=True, slots=True)
-class RunLine:
+class RunLine(RunReport):
     """A run as a row. With a `count` over 1 it stands for the rest of a list, and has the arguments of the first."""
 
-    name: str
     last: int  # the number of the last run that it stands for
     count: int
-    job: str
-    workflow: str
-    version: str
     outdated: bool
-    state: str
-    error: str | None
-    failed_steps: int
     time: datetime  # when it started, or else when it is due
     seconds: float | None  # None until it has started
     workload: float
     arguments: dict[str, Value]
     types: dict[str, ValueType]
     user: str | None
-    waits_for: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,22 +65,9 @@ class StepLine:
 class RunView(View):
     """Queries about runs and their versions. Times are milliseconds since 1970."""
 
-    def runs(
-        self,
-        limit: int,
-        after: Key | None = None,
-        *,
-        job: int | None = None,
-        workflow: str | None = None,
-        state: str | None = None,
-        since: int | None = None,
-        until: int | None = None,
-        text: str | None = None,
-        failed_steps: bool = False,
-    ) -> Page[RunLine]:
-        """Returns finished and unfinished runs, newest first. `RunFilter` says what the options mean."""
-        wanted = RunFilter(self._unit.job(job) if job else None, workflow, state, since, until, text, failed_steps)
-        return self._lines(Listings(self._unit.tx).runs(wanted, limit, after))
+    def runs(self, wanted: RunFilter, job: int | None, limit: int, after: Key | None = None) -> Page[RunLine]:
+        """Returns finished and unfinished runs, newest first. `job` keeps those in a job and its child jobs."""
+        return self._lines(Listings(self._unit.tx).runs(wanted, self._unit.job(job) if job else None, limit, after))
 
     def waiting(self, since: int | None, workflow: str | None, limit: int, after: Key | None) -> Page[RunLine]:
         """Returns the waiting runs that are due later than `since`, soonest first."""
@@ -140,16 +126,17 @@ def _run_line(unit: UnitOfWork, run: Run) -> RunLine:
         first.take_item()
     current, is_waiting = unit.deployment.definition.workflows.get(run.workflow), run.state == WAITING
     return RunLine(
-        run_name(run.id), run.last, run.count, job_name(run.job), run.workflow, run.version,
-        current is None or current.version != run.version, run.state, run.error, run.failed_steps,
+        *run_summary(unit, run, run.id, run.due, commands=False),
+        last=run.last,
+        count=run.count,
+        outdated=current is None or current.version != run.version,
         time=from_millis(run.due if is_waiting or run.started is None else run.started),
         seconds=run.seconds if run.started else None,
         workload=run.workload,
         arguments=redact(unit.scrubber, first.arguments),
         types=_argument_types(unit, run.version),
         user=unit.job(run.job).user_id if is_waiting else None,
-        waits_for=redact(unit.scrubber, _waits_for(unit, run)) if is_waiting else None,
-    )  # fmt: skip
+    )
 
 
 def _argument_types(unit: UnitOfWork, version: str) -> dict[str, ValueType]:
@@ -157,20 +144,6 @@ def _argument_types(unit: UnitOfWork, version: str) -> dict[str, ValueType]:
         return {name: each.type for name, each in parameters_of(unit.deployment.workflow(unit.tx, version)).items()}
     except Hold:  # its version no longer fits the app
         return {}
-
-
-def _waits_for(unit: UnitOfWork, run: Run) -> str:
-    """Returns what a run waits for in the words of a page, where a report's `waiting_for` names a command."""
-    if unit.tx.state.paused:
-        return "all work to be resumed"
-    for job in unit.job(run.job).ancestors:
-        if job.hold or job.paused:
-            return f"{job_name(job.id)} to be {'retried' if job.hold else 'resumed'}"
-    if run.due > unit.tx.millis:
-        return "its due time"
-    if run.limiter:
-        return limits.reason(run.limiter)
-    return "its next attempt" if run.wake > unit.tx.millis else "a worker"
 
 
 def _step_lines(unit: UnitOfWork, run: RunDetail, stored: Run, types: dict[str, ValueType]) -> Iterator[StepLine]:

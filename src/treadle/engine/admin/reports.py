@@ -109,7 +109,7 @@ def run_reports(
         for place in range(row.count):
             due = row.due + place * gap
             if after is None or due > after:
-                yield RunReport(*_summary(unit, row, row.id + place, due))
+                yield RunReport(*run_summary(unit, row, row.id + place, due))
 
 
 def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
@@ -123,7 +123,7 @@ def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
     steps = deployment.outline(tx, run.version)["steps"]
     today = deployment.definition.workflows.get(run.workflow)
     return RunDetail(
-        *_summary(unit, run, run.id, run.due),
+        *run_summary(unit, run, run.id, run.due),
         arguments=redact(unit.scrubber, sampled(run.arguments)),
         steps=tuple(_step(steps, *entry) for entry in run.trace),
         started=_date(run.started),
@@ -179,22 +179,24 @@ def job_state(unit: UnitOfWork, job: Job) -> tuple[str, str | None]:
     return HELD if reason else PAUSED, reason
 
 
-def _summary(
-    unit: UnitOfWork, run: Run, number: int, due: int
+def run_summary(
+    unit: UnitOfWork, run: Run, number: int, due: int, *, commands: bool = True
 ) -> tuple[str, str, str, str, datetime, int, str, str | None, str | None, int]:
-    waiting_for = _waiting_for(unit, run, due) if run.state == WAITING else None
+    """Returns the fields of a `RunReport`. Without `commands`, `waiting_for` is in words that name none."""
+    waiting_for = _waiting_for(unit, run, due, commands) if run.state == WAITING else None
     return (
         run_name(number), job_name(run.job), run.workflow, run.state, from_millis(due), run.depth, run.version,
         run.error, redact(unit.scrubber, waiting_for), run.failed_steps,
     )  # fmt: skip
 
 
-def _waiting_for(unit: UnitOfWork, run: Run, due: int) -> str:
+def _waiting_for(unit: UnitOfWork, run: Run, due: int, commands: bool) -> str:
     if unit.tx.state.paused:
-        return "`treadle resume --all`"
+        return "`treadle resume --all`" if commands else "all work to be resumed"
     for job in unit.job(run.job).ancestors:
         if job.hold or job.paused:
-            return f"`treadle {'retry' if job.hold else 'resume'} {job_name(job.id)}`"
+            command, outcome = ("retry", "retried") if job.hold else ("resume", "resumed")
+            return f"`treadle {command} {job_name(job.id)}`" if commands else f"{job_name(job.id)} to be {outcome}"
     if due > unit.tx.millis:
         return "its due time"
     if run.limiter:

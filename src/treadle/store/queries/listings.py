@@ -42,7 +42,6 @@ _RUN = (  # noqa: SIM905
 
 @dataclass(frozen=True, slots=True)
 class RunFilter:
-    job: Job | None = None  # with its child jobs
     workflow: str | None = None
     state: str | None = None
     since: int | None = None  # a run's time is when it started, or else when it is due
@@ -91,13 +90,13 @@ class Listings:
         )
         return {number for (number,) in rows}
 
-    def runs(self, wanted: RunFilter, limit: int, after: Key | None = None) -> Page[Run]:
+    def runs(self, wanted: RunFilter, job: Job | None, limit: int, after: Key | None = None) -> Page[Run]:
         """Finished and unfinished, newest first, without their traces."""
         pages = []
         if wanted.state not in (DONE, CANCELLED):
-            pages.append(self._runs(queue.TABLE, wanted, limit, after))
+            pages.append(self._runs(queue.TABLE, wanted, job, limit, after))
         if wanted.state in (None, DONE, CANCELLED):
-            pages.append(self._runs(history.TABLE, wanted, limit, after))
+            pages.append(self._runs(history.TABLE, wanted, job, limit, after))
         # Past the point where one table's page ended, the other's rows would leave gaps.
         edge = max(pages, key=lambda page: page.next or ())
         rows = [row for page in pages for row in page.items if (row[0],) >= (edge.next or ())]
@@ -144,7 +143,7 @@ class Listings:
                 runs.append(run)
         return runs
 
-    def _runs(self, table: str, wanted: RunFilter, limit: int, after: Key | None) -> Page[Row]:
+    def _runs(self, table: str, wanted: RunFilter, job: Job | None, limit: int, after: Key | None) -> Page[Row]:
         indexed: list[Condition] = [("last < ?", after[0])] if after else []
         given = {
             "workflow = ?": wanted.workflow,
@@ -158,8 +157,8 @@ class Listings:
         elif wanted.state == RUNNING:
             indexed.append((f"last IN (SELECT last FROM {table} WHERE worker IS NOT NULL)",))
         if wanted.failed_steps:
-            (indexed if wanted.job and table == history.TABLE else tests).append((history.FAILED_STEPS,))
-        if job := wanted.job:
+            (indexed if job and table == history.TABLE else tests).append((history.FAILED_STEPS,))
+        if job:
             if troubled or table == history.TABLE:
                 indexed.append(("root = ?", job.root))
             elif (few := self._few_unfinished(job.root)) is not None:

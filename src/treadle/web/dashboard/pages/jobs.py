@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from treadle.app.dashboard import DashboardView
-from treadle.app.model import JOB_KINDS, number_in
+from treadle.app.model import JOB_KINDS, RunFilter, number_in
 from treadle.errors import TreadleError, suggest
 from treadle.web.dashboard.context import PAGE, NotFound, RequestContext
 
@@ -44,5 +44,5 @@ def show(context: RequestContext) -> Response:
             other_troubles=line.troubles - sum(cause.count for cause in causes),
             children=[context.rates.line(view, number) for number in children.items],
             more_children=children.next,
-            runs=view.runs(MOST_RUNS, job=job).items,
+            runs=view.runs(RunFilter(), job, MOST_RUNS).items,
         )

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from treadle.app.model import FAILED, HELD, STATES, number_in
+from treadle.app.model import FAILED, HELD, STATES, RunFilter, number_in
 from treadle.errors import TreadleError, suggest
 from treadle.web.dashboard.context import PAGE, NotFound, RequestContext
 from treadle.web.dashboard.pages.jobs import find_job
@@ -16,11 +16,9 @@ def search(context: RequestContext) -> Response:
         if number_in(text, kind) is not None:
             return context.redirect(context.url(f"/{kind}s", text))
     since, until = context.millis("From", context.option("since")), context.millis("Until", context.option("until"))
+    wanted = RunFilter(context.option("workflow"), state, since, until, text, bool(context.option("failed_steps")))
     with context.reading() as view:
-        page = view.runs(
-            PAGE, context.after, job=find_job(view, job) if job else None, workflow=context.option("workflow"),
-            state=state, since=since, until=until, text=text, failed_steps=bool(context.option("failed_steps")),
-        )  # fmt: skip
+        page = view.runs(wanted, find_job(view, job) if job else None, PAGE, context.after)
         return context.render("logs.html", page=page, lines=page.items, states=STATES)
 
 
