@@ -20,8 +20,13 @@ class RunFailure(TreadleError):
     """A step cannot go on. The message becomes the run's error."""
 
 
+def quoted(text: str) -> str:
+    """Returns a user's text for a message: short, and safe to print."""
+    return "`" + repr(text if len(text) <= 60 else text[:57] + "...")[1:-1] + "`"
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or lists a few, to end a message with."""
+    """Returns a sentence that offers the nearest known name, or lists a few, to end a message with."""
     names = {candidate.casefold(): candidate for candidate in known}
     if near := get_close_matches(name.casefold(), names, n=1):
         return f"Did you mean `{names[near[0]]}`?"

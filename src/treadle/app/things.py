@@ -8,10 +8,9 @@ from treadle.engine.lifecycle.triggers import Watch, fire
 from treadle.engine.state import writes
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.errors import BadValue
+from treadle.errors import BadValue, quoted
 from treadle.expression.model import Search
 from treadle.store import Transaction
-from treadle.values.dates import quoted
 from treadle.values.exact import Exact
 from treadle.values.types import Kind, Schema, Value, ValueType
 

@@ -184,8 +184,13 @@ def _terminate(place: Place, action: Table) -> Translated:
     for node in sequence(settings_of(action, "condition", "return_values").get("return_values")):
         member = place.event.returns.get(word(node, "return_id"))
         if member and is_set(node.get("return_value")):
-            values[member.name] = value_of(place.read(node["return_value"], member.usable, member.name))
-    return {"return": values} if values else {"stop": "yes"}, None
+            values[member.name] = place.read(node["return_value"], member.usable, member.name)
+    return ending(values), None
+
+
+def ending(values: dict[str, Code]) -> Step:
+    """Returns the step that ends a workflow with these values."""
+    return {"return": {key: value_of(value) for key, value in values.items()}} if values else {"stop": "yes"}
 
 
 def reply(place: Place, action: Table) -> dict[str, Code]:

@@ -141,8 +141,7 @@ class Translator:
     def _reply(self, number: int, values: dict[str, Code], condition: Code | None, *, is_last: bool) -> None:
         """Translates "Return data". Bubble goes on after it, so the values wait in `let` steps for the end."""
         if is_last and not self.replies:
-            written = {key: value_of(value) for key, value in values.items()}
-            self._add(number, {"return": written} if written else {"stop": "yes"}, condition)
+            self._add(number, actions.ending(values), condition)
             return
         if condition:
             condition = self._let(number, condition, f"step {number} replies", None)
@@ -150,8 +149,7 @@ class Translator:
             key: value if value.literal is not None else self._let(number, value, f"reply {key}", condition)
             for key, value in values.items()
         }
-        written = {key: value_of(value) for key, value in kept.items()}
-        self.replies.append((number, condition, {"return": written} if written else {"stop": "yes"}))
+        self.replies.append((number, condition, actions.ending(kept)))
 
     def _send_replies(self, ending: Code | None, step: int | None = None) -> None:
         for number, condition, reply in self.replies:

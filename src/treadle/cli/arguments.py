@@ -14,11 +14,11 @@ from treadle.cli.options import JobOptions
 from treadle.cli.output import warn
 from treadle.definition.model import Definition, Problem, Workflow
 from treadle.definition.start_options import OptionConflict
-from treadle.errors import BadValue, RunFailure, TreadleError, suggest
+from treadle.errors import BadValue, RunFailure, TreadleError, quoted, suggest
 from treadle.expression.model import ExpressionError
 from treadle.transfer import read_items
 from treadle.values.convert import from_text
-from treadle.values.dates import parse_date, parse_duration, quoted
+from treadle.values.dates import parse_date, parse_duration
 from treadle.values.types import Kind, Value, ValueType, list_of
 
 _ARGUMENT = re.compile(r"(.+?)(:=|=|@)(.*)", re.DOTALL)

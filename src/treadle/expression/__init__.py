@@ -8,7 +8,7 @@ from treadle.expression.compiler import (
     literal,
     record_expression,
 )
-from treadle.expression.syntax.template import split_template
+from treadle.expression.syntax.tokens import split_template
 
 __all__ = [
     "compile_expression",

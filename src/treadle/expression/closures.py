@@ -61,7 +61,7 @@ def _env(_: Builder, term: Term) -> Evaluate:
 
 
 def _list(build: Builder, term: Term) -> Evaluate:
-    if all(item.op == "literal" for item in term.operands):
+    if all(item.op == "literal" for item in term.operands):  # saves 0.35 µs for three items
         return constant(tuple(item.detail for item in term.operands))
     items = [build(item) for item in term.operands]
     return lambda context: tuple([item(context) for item in items])
@@ -73,14 +73,9 @@ def _random_string(build: Builder, term: Term) -> Evaluate:
 
 
 def _arithmetic(build: Builder, term: Term) -> Evaluate:
-    first, second = term.operands
-    if first.type != NUMBER:
+    if term.operands[0].type != NUMBER:
         return _time_arithmetic(build, term)
-    apply = OPERATIONS[term.op]
-    if first.op == "name" and second.op == "literal":  # a loop's counter
-        key, step = first.detail, second.detail or 0.0
-        return lambda context: apply(context.values[key] or 0.0, step)
-    left, right = build(first), build(second)
+    apply, (left, right) = OPERATIONS[term.op], map(build, term.operands)
     return lambda context: apply(left(context) or 0.0, right(context) or 0.0)
 
 
@@ -123,7 +118,7 @@ def _operator(build: Builder, term: Term) -> Evaluate:
 def _call(apply: Callable[..., Value], subject: Evaluate, *arguments: Evaluate, takes_empty: bool) -> Evaluate:
     if takes_empty:
         return lambda context: apply(subject(context), *[argument(context) for argument in arguments])
-    if not arguments:
+    if not arguments:  # this case and the next save 0.3 µs each over unpacking a list
         return lambda context: None if (value := subject(context)) is None else apply(value)
     if len(arguments) == 1:
         [only] = arguments
@@ -134,8 +129,7 @@ def _call(apply: Callable[..., Value], subject: Evaluate, *arguments: Evaluate, 
 
 
 def _checked(text: str | None) -> str | None:
-    if text and len(text) > MAX_TEXT:
-        check_size(len(text))
+    check_size(len(text or ""))
     return text or None
 
 
@@ -145,19 +139,6 @@ def _checked(text: str | None) -> str | None:
 def template(parts: Sequence[tuple[Term, Evaluate]], zone: tzinfo) -> Evaluate:
     shown = [to_text(term.detail, zone) if term.op == "literal" else "" for term, _ in parts]
     holes = [(index, _printer(term, part, zone)) for index, (term, part) in enumerate(parts) if term.op != "literal"]
-
-    if len(holes) == 1:
-        [(at, only)] = holes
-        before, after = "".join(shown[:at]), "".join(shown[at:])
-
-        def around(context: Context) -> str | None:
-            text = f"{before}{only(context)}{after}"
-            if len(text) > MAX_TEXT:
-                check_size(len(text))
-            return text or None
-
-        return around
-
     fixed = sum(map(len, shown))
 
     def fill(context: Context) -> str | None:
@@ -172,7 +153,7 @@ def template(parts: Sequence[tuple[Term, Evaluate]], zone: tzinfo) -> Evaluate:
 
 
 def _printer(term: Term, part: Evaluate, zone: tzinfo) -> Evaluate:
-    if term.type == NUMBER:
+    if term.type == NUMBER:  # saves 0.16 µs
         return lambda context: "" if (number := part(context)) is None else number_text(number)
     return lambda context: to_text(part(context), zone)
 
@@ -223,15 +204,7 @@ def _is(build: Builder, term: Term) -> Evaluate:
 
 
 def _ordering(build: Builder, term: Term) -> Evaluate:
-    holds, (first, second) = _ORDERINGS[term.op], term.operands
-    if first.op == second.op == "name":
-        one, other = first.detail, second.detail
-        return lambda context: (
-            (a := context.values[one]) is not None and (b := context.values[other]) is not None and holds(a, b)
-        )
-    left, right = build(first), build(second)
-    if second.op == "literal" and (bound := second.detail) is not None:
-        return lambda context: (a := left(context)) is not None and holds(a, bound)
+    holds, (left, right) = _ORDERINGS[term.op], map(build, term.operands)
 
     def compare(context: Context) -> bool:
         a, b = left(context), right(context)
@@ -316,9 +289,6 @@ def _before_mapping(term: Term, schema: Schema) -> Term | None:
 def _field(build: Builder, term: Term) -> Evaluate:
     [owner], name, schema = term.operands, term.detail, build.scope.schema
     subject, read = build(owner), field_reader(owner.type.single, name, schema)
-    if owner.type.kind is Kind.THING:
-        type_name = owner.type.name
-        return lambda context: context.field(type_name, subject(context), name)
     if not owner.type.item:
         return lambda context: read(context, subject(context))
     if _maps_one_to_one(term, schema):

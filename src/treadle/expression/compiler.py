@@ -9,7 +9,7 @@ from treadle.expression.closures import Builder, Evaluate, constant, template
 from treadle.expression.model import Context, Expression, ExpressionError, Scope, Term
 from treadle.expression.operators.text import converted
 from treadle.expression.syntax.parser import parse
-from treadle.expression.syntax.template import split_template
+from treadle.expression.syntax.tokens import split_template
 from treadle.expression.terms import fits, free_names, literal_term, mismatch, named, printable, retyped
 from treadle.values.convert import from_text, to_text
 from treadle.values.nesting import TOO_DEEP, can_nest_freely, is_too_deep

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TypeAlias
 
-from treadle.errors import BadValue
+from treadle.errors import BadValue, quoted
 from treadle.transfer.model import Cell, Row
 from treadle.transfer.names import BUBBLE_NAMES, ColumnNames
-from treadle.values.dates import quoted
 from treadle.values.types import BUILT_IN_FIELDS
 
 Record: TypeAlias = tuple[int, list[Cell]]  # the line that it starts on, and its cells, of which one is not empty

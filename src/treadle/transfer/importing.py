@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from treadle.definition.model import Definition, Problem
-from treadle.errors import BadValue, RunFailure, TreadleError
+from treadle.errors import BadValue, RunFailure, TreadleError, quoted
 from treadle.store import Transaction
 from treadle.transfer.csv_file import read_csv
 from treadle.transfer.jsonl_file import read_jsonl
@@ -20,7 +20,6 @@ from treadle.transfer.names import ColumnNames, fold
 from treadle.transfer.references import Directory, name_fields
 from treadle.transfer.rows import RowReader
 from treadle.transfer.xlsx_reader import read_xlsx
-from treadle.values.dates import quoted
 from treadle.values.types import ID, MODIFIED, Value
 
 SHOWN = 10  # bad rows in one error

@@ -8,11 +8,10 @@ from typing import Any, BinaryIO
 
 import orjson
 
-from treadle.errors import BadValue, TreadleError
+from treadle.errors import BadValue, TreadleError, quoted
 from treadle.transfer.lines import read_lines
 from treadle.transfer.model import Cell, Row, Table
 from treadle.values.convert import to_json
-from treadle.values.dates import quoted
 from treadle.values.types import Value
 
 _ONE_A_LINE = 'Each line holds one whole object, like {"name": "Ann"}, with no comma after it.'

@@ -3,8 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 
-from treadle.errors import BadValue, suggest
-from treadle.values.dates import quoted
+from treadle.errors import BadValue, quoted, suggest
 from treadle.values.types import CREATED, CREATOR, Field, ThingType
 
 BUBBLE_NAMES = {"Creation Date": CREATED, "Creator": CREATOR}

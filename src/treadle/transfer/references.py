@@ -3,10 +3,9 @@
 import re
 from functools import cached_property
 
-from treadle.errors import BadValue
+from treadle.errors import BadValue, quoted
 from treadle.store import Transaction
 from treadle.transfer.names import fold
-from treadle.values.dates import quoted
 from treadle.values.types import ID, SLUG, TEXT, ThingType
 
 _USUAL_NAMES = ("name", "title", "email")

@@ -3,13 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from treadle.definition.model import Definition, Problem
-from treadle.errors import BadValue, TreadleError
+from treadle.errors import BadValue, TreadleError, quoted
 from treadle.store import Transaction
 from treadle.transfer.columns import Ambiguous, Column
 from treadle.transfer.model import Cell, ImportOptions, Table
 from treadle.transfer.names import ColumnNames
 from treadle.transfer.references import Directory
-from treadle.values.dates import quoted
 from treadle.values.types import CREATED, CREATOR, ID, MODIFIED, Kind, Value
 
 _DELETED = "(deleted thing)"  # as Bubble exports a reference to one

@@ -7,9 +7,8 @@ from datetime import datetime, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
 
-from treadle.errors import BadValue, RunFailure, suggest
+from treadle.errors import BadValue, RunFailure, quoted, suggest
 from treadle.values import dates
-from treadle.values.dates import quoted
 from treadle.values.exact import EMPTY_TEXT, NO_LIST, Exact, exact_date, exact_int, exact_interval
 from treadle.values.lists import MAX_ITEMS, ListView
 from treadle.values.nesting import MAX_NESTING, TOO_DEEP

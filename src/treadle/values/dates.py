@@ -4,7 +4,7 @@ import calendar
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from treadle.errors import BadValue, RunFailure
+from treadle.errors import BadValue, RunFailure, quoted
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
@@ -48,11 +48,6 @@ _UNIT_NAMES = {
     for name in names.split()
 }
 _DURATION_PART = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) ?([a-z]+) ?", re.ASCII)
-
-
-def quoted(text: str) -> str:
-    """Returns a user's text for a message: short, and safe to print."""
-    return "`" + repr(text if len(text) <= 60 else text[:57] + "...")[1:-1] + "`"
 
 
 def to_millis(date: datetime) -> int:

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from decimal import Decimal
 
-from treadle.errors import BadValue
-from treadle.values.dates import quoted
+from treadle.errors import BadValue, quoted
 
 MAX_EXACT = 2**53  # a double holds every whole number up to here
 DIGITS = 15  # a double holds every decimal with this many significant digits

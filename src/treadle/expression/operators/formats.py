@@ -16,11 +16,11 @@ from zoneinfo import ZoneInfo
 
 import orjson
 
-from treadle.errors import RunFailure
+from treadle.errors import RunFailure, quoted
 from treadle.expression.operators.model import ANY, Operator, Parameter
 from treadle.values.arithmetic import DECIMALS
 from treadle.values.convert import join_text, to_json
-from treadle.values.dates import EPOCH, iso, local, quoted
+from treadle.values.dates import EPOCH, iso, local
 from treadle.values.nesting import TOO_DEEP, is_too_deep
 from treadle.values.numbers import to_decimal
 from treadle.values.types import DATE, NUMBER, TEXT, YES_NO, Value, record

@@ -8,10 +8,9 @@ from itertools import islice
 
 import regex
 
-from treadle.errors import RunFailure
+from treadle.errors import RunFailure, quoted
 from treadle.expression.operators.model import Operator, Parameter
 from treadle.values.convert import join_text
-from treadle.values.dates import quoted
 from treadle.values.lists import MAX_ITEMS, check_length
 from treadle.values.types import TEXT, list_of
 

@@ -1,4 +1,4 @@
-"""The tokens of an expression, and a cursor that matches phrases and names of several words."""
+"""Finds the expressions in a text and the tokens in an expression. A cursor matches phrases of several words."""
 
 import re
 import unicodedata
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from treadle.errors import suggest
+from treadle.errors import quoted, suggest
 from treadle.expression.model import ExpressionError
 
 _CURLY = "\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}\N{DOUBLE LOW-9 QUOTATION MARK}"
@@ -19,6 +19,8 @@ _TOKEN = re.compile(
     | (?P<word>\w+) | (?P<symbol><=|>=|!=|<>|==|\S)""",
     re.VERBOSE | re.DOTALL,
 )
+# A brace inside quotes or backticks closes nothing.
+_INSERT = re.compile(rf'\$\{{((?:{QUOTED}|{BACKTICKED}|[^}}"`\u201c-\u201e])*+)\}}', re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"'} | {mark: mark for mark in _CURLY}
 _SAME_SYMBOL = {
     "\N{RIGHT SINGLE QUOTATION MARK}": "'",
@@ -52,6 +54,28 @@ def tokenize(source: str) -> Iterator[Token]:
         else:
             value = unicodedata.normalize("NFC", _SAME_SYMBOL.get(written, written))
         yield Token(kind, value, found.start(), found.end())
+
+
+def split_template(text: str) -> list[tuple[bool, str]]:
+    """Returns the pieces in order, each with whether it is an expression. No literal piece is empty."""
+    pieces, position = [], 0
+    while (start := text.find("${", position)) >= 0:
+        if not (insert := _INSERT.match(text, start)):
+            raise ExpressionError(
+                f"{quoted(text[start:])} has no closing `}}`, or a quote in it is never closed. "
+                'Close it, or write `${"${"}` for the two characters themselves.'
+            )
+        if insert[1].startswith("{") and text.startswith("}", insert.end()):
+            raise ExpressionError(
+                f"{quoted(insert[0] + '}')} has double braces. Use single ones: `${{{insert[1][1:].strip()}}}`."
+            )
+        if start > position:
+            pieces.append((False, text[position:start]))
+        pieces.append((True, insert[1].strip()))
+        position = insert.end()
+    if position < len(text):
+        pieces.append((False, text[position:]))
+    return pieces
 
 
 def _is_mark(char: str) -> bool:
