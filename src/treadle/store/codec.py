@@ -32,7 +32,9 @@ ReadChunk = Callable[[int, int], Sequence[Value]]  # by a list's id and the chun
 INLINE = 16  # a list of up to this many items is cheaper to copy than to look up
 SAMPLE = 5
 RUN_NAMES = 0  # the list whose item n is the id of run n; it needs no storage
-LIST_REFERENCE = re.compile(r'\{"":\["list",(\d+),')  # in encoded text
+# How encoded text names a stored list and, in a `then`'s origin, a version. SQL finds such text with the LIKE patterns.
+LIST_REFERENCE, LIKE_LIST = re.compile(r'\{"":\["list",(\d+),'), '%["list",%'
+VERSION_REFERENCE, LIKE_VERSION = re.compile(r'"version":"(\w+)"'), '%"version":%'
 
 _GONE = "A list is no longer stored: it went with its job's history. Make it anew, or keep it in a thing."
 _SIMPLE = frozenset({str, float, int, bool, type(None), datetime, timedelta})

@@ -1,6 +1,6 @@
 """Statements that write rows, and a record class as the rows of a table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any, Generic, Self, TypeVar
@@ -11,8 +11,7 @@ from treadle.store.codec import Codec, encode
 Record = TypeVar("Record")
 
 # Fields whose columns were released under other names.
-STORED_AS = {"fan_out": "spread", "limiter": "gate", "then": "afterwards", "last_at_limiter": "last_at_gate"}
-FIELD_OF = {column: name for name, column in STORED_AS.items()}
+_STORED_AS = {"fan_out": "spread", "limiter": "gate", "then": "afterwards", "last_at_limiter": "last_at_gate"}
 
 
 class _Write(str):
@@ -66,10 +65,12 @@ class Columns(Generic[Record]):
         """A field named in `as_json` holds a record of that class, or with None any value."""
         names = [field.name for field in fields(record)]  # type: ignore[arg-type]
         names = names[: names.index(until)] if until else names
-        self.names = [STORED_AS.get(name, name) for name in names]
+        self.names = [_STORED_AS.get(name, name) for name in names]
         self.list = ", ".join(self.names)
+        self.encoded = [_STORED_AS.get(name, name) for name in as_json]  # which retention searches for references
         self._record: Callable[..., Record] = record
         self._get = attrgetter(*names)
+        self._fields = {column: (name, as_json.get(name)) for column, name in zip(self.names, names, strict=True)}
         self._json = {names.index(name): inner for name, inner in as_json.items()}
 
     def row(self, record: Record) -> Sequence[Any]:
@@ -85,3 +86,11 @@ class Columns(Generic[Record]):
             if values[place] is not None:
                 values[place] = codec.decode(values[place], inner)
         return self._record(*values)
+
+    def fields(self, cells: Iterable[tuple[str, Any]], codec: Codec) -> dict[str, Any]:
+        """Returns fields by name, from the names and the values of some of the columns."""
+        found = {}
+        for column, cell in cells:
+            name, inner = self._fields[column]
+            found[name] = codec.decode(cell, inner) if column in self.encoded else cell
+        return found

@@ -17,7 +17,7 @@ from collections.abc import Callable, Mapping
 from treadle.engine.state.deployment import Deployment
 from treadle.errors import BadValue, TreadleError
 from treadle.store import Busy, Mode, Store
-from treadle.store.queue.pruning import Progress, Pruner
+from treadle.store.queue.pruning import Pruner, Round
 from treadle.values.dates import MILLISECOND, parse_duration
 
 KEEP = "TREADLE_KEEP_HISTORY"
@@ -28,7 +28,7 @@ SHARE = 0.1  # of a busy worker's time
 
 FENCE = "fence"
 
-Step = Callable[[Pruner, Progress, int], int | None]  # also takes the cutoff
+Step = Callable[[Pruner, Round, int], int | None]  # also takes the cutoff
 
 # Each with the table that it goes through. The database holds a stage's name.
 STAGES: dict[str, tuple[str | None, Step]] = {
@@ -123,7 +123,7 @@ class Retention:
             rows.save(at)
 
 
-def _keep_now(rows: Pruner, at: Progress, now: int) -> int | None:
+def _keep_now(rows: Pruner, at: Round, now: int) -> int | None:
     """Returns how long history is kept; None while nothing may be deleted.
 
     0.1.0 did not store the setting. So after an upgrade, as in a new database, the default deletes nothing for its own

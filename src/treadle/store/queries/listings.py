@@ -1,7 +1,6 @@
 """Jobs and runs a page at a time."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import orjson
 
@@ -11,8 +10,7 @@ from treadle.store.queries.paging import Condition, Key, Page, scan
 from treadle.store.queue import history, jobs
 from treadle.store.queue import runs as queue
 from treadle.store.queue.jobs import UNFINISHED, WITHIN
-from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, FanOut, Job, Run
-from treadle.store.table import FIELD_OF
+from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, Job, Run
 from treadle.store.transaction import Transaction
 
 MOST_LISTS = 1000
@@ -184,13 +182,7 @@ class Listings:
         return [last for (last,) in rows] if max(len(within), len(rows)) <= FEW else None
 
     def _run(self, row: Row) -> Run:
-        fields: dict[str, Any] = dict(
-            zip((FIELD_OF.get(name, name) for name in [*_RUN, "wake", "gate"]), row[1:], strict=False)
-        )
-        fields["arguments"] = self._codec.decode(fields["arguments"])
-        fields["fan_out"] = fields["fan_out"] and FanOut(**self._codec.decode(fields["fan_out"]))
-        fields.setdefault("wake", fields["due"])
-        return Run(id=row[0] - fields["count"] + 1, **fields)
+        return queue.partial_run([*_RUN, "wake", "gate"], row, self._codec)
 
 
 def _inside(job: Job) -> list[Condition]:

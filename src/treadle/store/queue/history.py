@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
-from treadle.store.backends.base import Row
 from treadle.store.codec import Codec, encode
 from treadle.store.journal import Journal
 from treadle.store.queue import runs
 from treadle.store.queue.jobs import WITHIN, within
-from treadle.store.records import CANCELLED, DONE, FanOut, Job, Run
+from treadle.store.records import CANCELLED, DONE, Job, Run
 from treadle.store.table import insert
 
 TABLE = "treadle_history"
@@ -20,7 +19,10 @@ _ALWAYS = "last job root workflow version due depth workload started seconds arg
 _SELDOM = "state count item items spread error wake failed_steps".split()  # noqa: SIM905
 _ADD_DONE = insert(TABLE, _ALWAYS)  # binding fewer columns makes a loop a tenth faster
 _ADD = insert(TABLE, _ALWAYS + _SELDOM)
-_SELECT = f"SELECT {', '.join(_ALWAYS + _SELDOM)} FROM {TABLE}"
+_WHOLE = [name for name in _ALWAYS + _SELDOM if name not in ("last", "wake")]
+_LISTED = "count job root workflow version due depth state error item items spread failed_steps".split()  # noqa: SIM905
+
+ENCODED = [name for name in runs.COLUMNS.encoded if name in _WHOLE]
 
 
 class History:
@@ -62,8 +64,10 @@ class History:
         self._journal.execute(f"DELETE FROM {TABLE}")
 
     def find(self, number: int) -> Run | None:
-        row = self._journal.one(f"{_SELECT} WHERE last >= ? ORDER BY last LIMIT 1", number)
-        run = row and self._run(row)
+        row = self._journal.one(
+            f"SELECT last, {', '.join(_WHOLE)} FROM {TABLE} WHERE last >= ? ORDER BY last LIMIT 1", number
+        )
+        run = row and runs.partial_run(_WHOLE, row, self._codec)
         return run if run and run.id <= number else None
 
     def listing(self, job: Job | None, state: str | None, *, failed_steps: bool = False) -> Iterator[Run]:
@@ -74,38 +78,15 @@ class History:
             tests.append("state = ?")
             values.append(state)
 
-        def rows(table: str, columns: str, own: str, *own_values: Any) -> Iterator[Row]:
-            where = " AND ".join([own, *tests])
-            return self._journal.stream(
-                f"SELECT last, count, job, root, workflow, version, due, depth, state, error, item, items, spread, "
-                f"failed_steps, {columns} FROM {table} WHERE {where} ORDER BY last",
-                *own_values,
-                *values,
-            )
+        def listed(table: str, columns: list[str], own: str, *own_values: Any) -> Iterator[Run]:
+            sql = f"SELECT last, {', '.join(columns)} FROM {table} WHERE {' AND '.join([own, *tests])} ORDER BY last"
+            rows = self._journal.stream(sql, *own_values, *values)
+            return (runs.partial_run(columns, row, self._codec) for row in rows)
 
         own, own_values = (f"job IN ({WITHIN})", [job.id]) if job else ("TRUE", [])
-        sources = [rows(runs.TABLE, "wake, gate", own, *own_values)]
+        sources = [listed(runs.TABLE, [*_LISTED, "wake", "gate"], own, *own_values)]
         if state in (None, DONE, CANCELLED):
             if job:
                 own, own_values = f"root = ? AND {own}", [job.root, *own_values]
-            sources.append(rows(TABLE, "due, NULL", own, *own_values))
-        return heapq.merge(*(map(self._listed, source) for source in sources), key=attrgetter("id"))
-
-    def _listed(self, row: Row) -> Run:
-        last, count, job, root, workflow, version, due, depth, state, error, item, items, fan_out, *rest = row
-        failed_steps, wake, limiter = rest
-        return Run(
-            last - count + 1, job, root, workflow, version, {}, due, wake, depth, item=item, items=items, count=count,
-            fan_out=self._fan_out(fan_out), state=state, error=error, limiter=limiter, failed_steps=failed_steps,
-        )  # fmt: skip
-
-    def _run(self, row: Row) -> Run:
-        fields = dict(zip(_ALWAYS + _SELDOM, row, strict=True))
-        for name in ("arguments", "trace"):
-            fields[name] = self._codec.decode(fields[name])
-        fields["fan_out"] = self._fan_out(fields.pop("spread"))
-        fields["wake"] = fields["due"]
-        return Run(id=fields.pop("last") - fields["count"] + 1, **fields)
-
-    def _fan_out(self, text: str | None) -> FanOut | None:
-        return FanOut(**self._codec.decode(text)) if text else None
+            sources.append(listed(TABLE, _LISTED, own, *own_values))
+        return heapq.merge(*sources, key=attrgetter("id"))

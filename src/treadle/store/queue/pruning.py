@@ -1,14 +1,14 @@
 """The statements of retention, each over a small batch of rows. engine/worker/pruning.py says how they fit together.
 
-A step takes the place that it has reached in its table, and gives the next, or None at the end.
+A step takes the place that it has reached in its table, and returns the next, or None at the end.
 """
 
-import re
 from dataclasses import astuple, dataclass
 
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import listed
-from treadle.store.codec import LIST_REFERENCE
+from treadle.store.codec import LIKE_LIST, LIKE_VERSION, LIST_REFERENCE, VERSION_REFERENCE
+from treadle.store.queue import history, jobs, runs
 from treadle.store.queue.idempotency import IdempotencyKeys
 from treadle.store.transaction import Transaction
 
@@ -17,18 +17,15 @@ CHUNKS = 100  # of lists, whose rows are wide
 
 KEYS = {"treadle_job": "id", "treadle_queue": "last", "treadle_history": "last", "treadle_list": "id"}
 
-# Every column that holds encoded values, and so may name a list or, in a `then`'s origin, a version.
-_VALUES = {
-    "treadle_job": ("result", "afterwards"),
-    "treadle_queue": ("arguments", "trace", "spread", "checkpoint"),
-    "treadle_history": ("arguments", "trace", "spread"),
-}
-_VERSION_REFERENCE = re.compile(r'"version":"(\w+)"')
+# The columns that hold encoded values, and so may name a list or a version.
+ENCODED = {jobs.TABLE: jobs.COLUMNS.encoded, runs.TABLE: runs.COLUMNS.encoded, history.TABLE: history.ENCODED}
 _THEN_WAITS = "EXISTS (SELECT 1 FROM treadle_job above WHERE above.id = {} AND afterwards IS NOT NULL)"
 
 
 @dataclass(slots=True)
-class Progress:
+class Round:
+    """How far retention has come."""
+
     began: int  # the last round
     stage: str | None  # None between rounds
     place: int
@@ -38,17 +35,19 @@ class Progress:
 
 
 class Pruner:
+    """Marks what may be deleted, unmarks what is still referred to, and deletes the rest."""
+
     def __init__(self, tx: Transaction) -> None:
         self._journal, self._among = tx.journal, tx.journal.dialect.values()
 
-    def claim(self) -> Progress | None:
-        """None while another worker has it."""
-        sql = f"SELECT {', '.join(Progress.__slots__)} FROM treadle_retention {self._journal.dialect.skip_locked}"
-        return Progress(*row) if (row := self._journal.one(sql)) else None
+    def claim(self) -> Round | None:
+        """Locks and returns the round, or returns None while another worker has it."""
+        sql = f"SELECT {', '.join(Round.__slots__)} FROM treadle_retention {self._journal.dialect.skip_locked}"
+        return Round(*row) if (row := self._journal.one(sql)) else None
 
-    def save(self, progress: Progress) -> None:
-        columns = ", ".join(f"{name} = ?" for name in Progress.__slots__)
-        self._journal.execute(f"UPDATE treadle_retention SET {columns}", *astuple(progress))
+    def save(self, at: Round) -> None:
+        columns = ", ".join(f"{name} = ?" for name in Round.__slots__)
+        self._journal.execute(f"UPDATE treadle_retention SET {columns}", *astuple(at))
 
     def keep(self) -> str | None:
         keep: str | None = self._journal.value("SELECT keep FROM treadle_retention")
@@ -63,8 +62,8 @@ class Pruner:
     def last_key(self, table: str) -> int:
         return int(self._journal.value(f"SELECT max({KEYS[table]}) FROM {table}") or 0)
 
-    def mark_jobs(self, at: Progress, cutoff: int) -> int | None:
-        """Those that ended before the cutoff with nothing failed or held, unless something still asks after them."""
+    def mark_jobs(self, at: Round, cutoff: int) -> int | None:
+        """Marks the jobs that ended before the cutoff with nothing failed or held, unless one is still referred to."""
         if (end := self._batch_end("treadle_job", at)) is None:
             return None
         over = self._journal.query(
@@ -82,8 +81,8 @@ class Pruner:
             )
         return end
 
-    def delete_history(self, at: Progress, cutoff: int) -> int | None:
-        """A waiting `then` counts its list's cancelled items by their rows, so those stay."""
+    def delete_history(self, at: Round, cutoff: int) -> int | None:
+        """Deletes old runs, but for the cancelled items that a waiting `then` has yet to count."""
         if (end := self._batch_end("treadle_history", at)) is not None:
             self._journal.execute(
                 "DELETE FROM treadle_history WHERE last > ? AND last <= ? AND ("
@@ -95,22 +94,22 @@ class Pruner:
         return end
 
     def delete_jobs(self) -> int | None:
-        """Youngest first, and none above one that stays, so that every job's line is whole at all times."""
-        jobs = self._journal.query(
+        """Deletes marked jobs, youngest first and none above one that stays, so that no job loses an ancestor."""
+        marked = self._journal.query(
             "SELECT id, (SELECT parent FROM treadle_job WHERE id = named.id) FROM treadle_unneeded_job named "
             f"ORDER BY id DESC LIMIT {ROWS}"
         )
-        if not jobs:
+        if not marked:
             return None
-        named = _firsts(jobs)
+        named = _firsts(marked)
         below = f"SELECT 1 FROM treadle_job WHERE parent = jobs.value AND id NOT IN ({self._among}) LIMIT 1"
         sql = f"SELECT value FROM ({self._among}) AS jobs WHERE ({below}) = 1"
         kept = {job for (job,) in self._journal.query(sql, named, named)}
-        parents: dict[int, int] = dict(jobs)
+        parents: dict[int, int] = dict(marked)
         for job in list(kept):  # on PostgreSQL a child's id can be lower than its parent's
             while (job := parents[job]) in parents and job not in kept:
                 kept.add(job)
-        deleted = listed(job for job, _ in jobs if job not in kept)
+        deleted = listed(job for job, _ in marked if job not in kept)
         # The jobs that they detached go to the nearest job that stays, for `cancel --descendants`.
         above = "SELECT coalesce(parent, started_by) FROM treadle_job above WHERE above.id = treadle_job.started_by"
         relink = f"UPDATE treadle_job SET started_by = ({above}) WHERE started_by IN ({self._among}) RETURNING id"
@@ -124,7 +123,7 @@ class Pruner:
         """Deletes the Idempotency-Keys of old writes to things. Those of starts go with their jobs."""
         return 0 if IdempotencyKeys(self._journal).remove_older(cutoff, ROWS) else None
 
-    def mark_lists(self, at: Progress) -> int | None:
+    def mark_lists(self, at: Round) -> int | None:
         if (end := self._batch_end("treadle_list", at)) is not None:
             lists = "SELECT DISTINCT id FROM treadle_list WHERE id > ? AND id <= ?"
             self._journal.execute(f"INSERT INTO treadle_unneeded_list {lists} ON CONFLICT DO NOTHING", at.place, end)
@@ -134,17 +133,17 @@ class Pruner:
         texts = self._journal.dialect.values("TEXT")
         self._journal.execute(f"UPDATE treadle_version SET unneeded = id NOT IN ({texts})", listed(current))
 
-    def unmark_from(self, table: str, at: Progress) -> int | None:
-        """Takes what a batch of runs or jobs refers to off the unneeded."""
+    def unmark_from(self, table: str, at: Round) -> int | None:
+        """Unmarks the lists and versions that a batch of runs or jobs refers to."""
         if not self._any_marked() or (end := self._batch_end(table, at)) is None:
             return None
         batch = f"FROM {table} WHERE {KEYS[table]} > ? AND {KEYS[table]} <= ?"
-        text = " || ".join(f"coalesce({column}, '')" for column in _VALUES[table])
+        text = " || ".join(f"coalesce({column}, '')" for column in ENCODED[table])
         rows = self._journal.query(
-            f"SELECT {text} {batch} AND ({text} LIKE ? OR {text} LIKE ?)", at.place, end, '%["list",%', '%"version":%'
+            f"SELECT {text} {batch} AND ({text} LIKE ? OR {text} LIKE ?)", at.place, end, LIKE_LIST, LIKE_VERSION
         )
         self._unmark_lists(rows)
-        versions = {version for (cell,) in rows for version in _VERSION_REFERENCE.findall(cell)}
+        versions = {version for (cell,) in rows for version in VERSION_REFERENCE.findall(cell)}
         if table != "treadle_job":
             versions.update(name for (name,) in self._journal.query(f"SELECT DISTINCT version {batch}", at.place, end))
         texts = self._journal.dialect.values("TEXT")
@@ -152,22 +151,22 @@ class Pruner:
         self._journal.execute(sql, listed(versions))
         return end
 
-    def unmark_from_lists(self, at: Progress) -> int | None:
-        """So a list inside an unneeded one goes a round later. One long list is read whole, as when it was written."""
+    def unmark_from_lists(self, at: Round) -> int | None:
+        """Unmarks the lists inside others, which so go a round later. A list is read whole, as it was written."""
         if not self._any_marked() or (end := self._batch_end("treadle_list", at, CHUNKS)) is None:
             return None
         sql = "SELECT items FROM treadle_list WHERE id > ? AND id <= ? AND items LIKE ?"
-        self._unmark_lists(self._journal.query(sql, at.place, end, '%["list",%'))
+        self._unmark_lists(self._journal.query(sql, at.place, end, LIKE_LIST))
         return end
 
     def delete_lists(self) -> int | None:
-        """From the first chunk on, so that a list whose first chunk is there is whole."""
+        """Deletes marked lists from the first chunk on, so that a list whose first chunk is there is whole."""
         journal = self._journal
         named = journal.query(
             f"SELECT id FROM treadle_unneeded_list ORDER BY id LIMIT {CHUNKS} {journal.dialect.skip_locked}"
         )
         if not named:
-            return None  # one that was skipped is being spared; if that is undone, the next round finds it here
+            return None  # one that was skipped is being unmarked; if that is undone, the next round finds it here
         chunks = journal.query(
             f"SELECT id, chunk FROM treadle_list WHERE id IN ({self._among}) ORDER BY id, chunk LIMIT {CHUNKS}",
             _firsts(named),
@@ -182,8 +181,8 @@ class Pruner:
     def delete_versions(self) -> None:
         self._journal.execute("DELETE FROM treadle_version WHERE unneeded")
 
-    def _batch_end(self, table: str, at: Progress, size: int | None = None) -> int | None:
-        """Always a row's key, so that a run that is split off a fan-out lands on the same side of it as the fan-out."""
+    def _batch_end(self, table: str, at: Round, size: int | None = None) -> int | None:
+        """Returns the key that ends the next batch. It is a row's, so a fan-out and its runs are on one side of it."""
         key = KEYS[table]
         batch = f"SELECT {key} FROM {table} WHERE {key} > ? AND {key} <= ? ORDER BY {key} LIMIT {size or ROWS}"
         end: int | None = self._journal.value(f"SELECT max({key}) FROM ({batch}) AS batch", at.place, at.until)

@@ -1,6 +1,6 @@
 """The runs that are not finished: waiting, running, failed or held. Finished ones move to history."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -29,6 +29,12 @@ COLUMNS = Columns(
 _SAVE = upsert(TABLE, ["last", *COLUMNS.names], ["last"])
 _SELECT = f"SELECT {COLUMNS.list} FROM {TABLE}"
 _FREE = "state = 'waiting' AND gate IS NULL"
+
+
+def partial_run(columns: Sequence[str], row: Row, codec: Codec) -> Run:
+    """Returns a run from a row of the queue or of history that has `last`, and then some or all of these columns."""
+    fields = COLUMNS.fields(zip(columns, row[1:], strict=False), codec)
+    return Run(id=row[0] - fields["count"] + 1, **{"arguments": {}, "wake": fields["due"], **fields})
 
 
 class Queue:
