@@ -2,7 +2,7 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from treadle.app.status import status
+from treadle.app.api.view import ApiView
 from treadle.web.metrics import Metrics
 
 APP = """
@@ -23,8 +23,8 @@ APP = """
 
 def figures(h):
     """Returns the metrics, after checking them against `status`."""
-    with h.app.database.read() as unit:
-        families, found = text_string_to_metric_families(Metrics().text(unit).decode()), status(unit.tx)
+    with h.app.database.view(ApiView) as view:
+        families, found = text_string_to_metric_families(Metrics().text(view).decode()), view.status()
     samples = [each for family in families for each in family.samples]
     told = {"_".join([*each.labels.values(), each.name.removeprefix("treadle_")]): each.value for each in samples}
     assert (told["lag_seconds"], told["workers"]) == (found.lag, found.alive)

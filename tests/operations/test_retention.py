@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from treadle.app import calling
-from treadle.app.resending import Key
+from treadle.app.api.idempotency import IdempotencyKey
+from treadle.app.api.writer import ApiWriter, Call
 from treadle.engine.lifecycle.request import StartRequest
 from treadle.engine.worker.pruning import KEEP, keep_setting
 from treadle.errors import RunFailure, TreadleError
@@ -308,10 +308,10 @@ def test_a_version_that_comes_back_during_a_round_is_kept(start):
 
 def test_a_once_per_value_stays_taken_and_an_idempotency_key_does_not(start):
     harness = start(APP)
-    call = calling.Call(StartRequest("note", {"n": 1.0}), Key.of("key", "", "note", None))
+    call = Call(StartRequest("note", {"n": 1.0}), IdempotencyKey.of("key", "", "note", None))
 
     def send():
-        return harness.app.database.transact(lambda unit: calling.schedule(unit, call, None))
+        return harness.app.database.transact(lambda unit: ApiWriter(unit).schedule(call, None))
 
     first = harness.run("once", n=21)
     assert (send().repeat, send().repeat) == (False, True)

@@ -6,12 +6,12 @@ import shutil
 from pathlib import Path
 
 from treadle.app import Engine
+from treadle.app.api.idempotency import IdempotencyKey
 from treadle.app.backups import restore
-from treadle.app.resending import Key
 from treadle.store.backup import backup_file
 
 RELEASE = Path(__file__).parent / "0.1.0"
-KEY = Key.of("k", "shop", "note", None)  # 0.1.0 stored it under the token's name
+KEY = IdempotencyKey.of("k", "shop", "note", None)  # 0.1.0 stored it under the token's name
 PASSED, LOOKALIKE = ["#1", None, "continued", "No."], ["#2", "continued", [1, 1]]
 
 
@@ -41,6 +41,6 @@ def test_they_are_carried_over(tmp_path, environ):
         assert [run.failed_steps for run in engine.runs(failed_steps=True)] == [1, 2]
         [token] = engine.auth.tokens()
         with engine.database.read() as unit:
-            assert Key.of("k", token.id, "note", None).earlier(unit.tx) == [2, 2, False]
+            assert IdempotencyKey.of("k", token.id, "note", None).earlier(unit.tx) == [2, 2, False]
             alert = unit.tx.alerts.due(None, 0)
             assert (alert.token, alert.body, alert.attempts) == ("token", "Held.", 1)

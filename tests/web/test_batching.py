@@ -1,22 +1,23 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+from treadle.app.api.batching import Batcher
 from treadle.errors import BadValue
 from treadle.store import StoreError
-from treadle.web.batching import Batcher
 
 
 @pytest.fixture
 def harness(start, monkeypatch):
-    monkeypatch.setattr("treadle.web.batching.SECONDS", 3600)
+    monkeypatch.setattr("treadle.app.api.batching.SECONDS", 3600)
     return start("types: {Note: {text: text}}")
 
 
 def note(text, error=None):
-    def work(unit):
-        unit.tx.things("Note").create({"text": text})
+    def work(writer):
+        writer.write_things("Note", None, lambda notes: notes.create({"text": text}))
         if error:
             raise error
         return text
@@ -27,7 +28,7 @@ def note(text, error=None):
 def submit_all(transact, works):
     async def submit():
         with ThreadPoolExecutor(1) as thread:
-            batcher = Batcher(transact, thread)
+            batcher = Batcher(SimpleNamespace(transact=transact), thread)
             return await asyncio.gather(*(batcher.submit(work, 3600) for work in works), return_exceptions=True)
 
     return asyncio.run(submit())

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.serving import refusal
 
-from treadle.app.resending import Key
+from treadle.app.api.idempotency import IdempotencyKey
 
 APP = """
     settings: {data_api: [Note, Tag]}
@@ -99,7 +99,7 @@ def test_openapi_offers_it_on_every_write(served):
 
 
 def test_a_key_lasts_as_long_as_history(start):
-    h, old, new = start(APP), *(Key.of(name, "", "#Note", None) for name in ("old", "new"))
+    h, old, new = start(APP), *(IdempotencyKey.of(name, "", "#Note", None) for name in ("old", "new"))
     for key, wait in (old, 20), (new, 11):
         h.app.database.transact(lambda unit, key=key: key.claim(unit.tx, ["id", None]))
         h.clock.millis += wait * 86_400_000

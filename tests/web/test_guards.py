@@ -117,7 +117,7 @@ def test_cors_is_by_setting(serve):
 
 def test_a_fault_shows_no_internals(serve, monkeypatch, caplog):
     served = serve(app())
-    monkeypatch.setattr("treadle.app.calling.begin", lambda *_: {}["/srv/secret"])
+    monkeypatch.setattr("treadle.app.api.writer.ApiWriter.begin", lambda *_: {}["/srv/secret"])
     reply = served.stranger.post("wf/open")
     assert refusal(reply) == (500, "ERROR")
     assert "secret" not in reply.text

@@ -23,7 +23,9 @@ from treadle.values.types import Kind, Value, ValueType
 T = TypeVar("T")
 
 
-class Data:
+class AppData:
+    """Reads, imports and exports things, and makes stored data follow a changed type."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -58,7 +60,7 @@ class Data:
     def import_file(
         self, path: Path, type_name: str, options: ImportOptions | None = None, *, triggers: bool = False
     ) -> tuple[Imported, str | None]:
-        """Also gives the job of the triggers that it fired, if it was asked to and there were any."""
+        """Imports a file. Also returns the job of the triggers that it fired, if it was asked to and there were any."""
         given = options or ImportOptions()
         return self._import(lambda tx, definition: import_file(tx, definition, path, type_name, given), triggers)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol, Self
 
 from treadle.app import starting
 from treadle.app.auth import Auth
-from treadle.app.data import Data
+from treadle.app.data import AppData
 from treadle.app.database import Database
 from treadle.app.starting import Started
 from treadle.app.status import Status, status
@@ -80,7 +80,7 @@ class Engine:
             self.caller.bodies = code.bodies
         self._definition: Definition | None = None
         self.database = Database(self.folder, self.environment, clock, scratch, lambda: self.definition, database_url)
-        self.data, self.auth = Data(self.database), Auth(self.database)
+        self.data, self.auth = AppData(self.database), Auth(self.database)
 
     def __enter__(self) -> Self:
         return self

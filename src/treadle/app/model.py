@@ -6,6 +6,7 @@ from treadle.engine.admin.control import ControlResult, ManualResult
 from treadle.engine.admin.reports import ACTIVE, PAUSED, JobReport, RecurringReport, RunDetail, RunReport, StepReport
 from treadle.engine.execute.context import SKIPPED
 from treadle.engine.lifecycle.request import ForEach, StartRequest
+from treadle.engine.worker.bisection import DATA_ERRORS
 from treadle.store import Busy, Rejected, StoreError
 from treadle.store.auth.tokens import Limits, Site, Token
 from treadle.store.codec import Sample
@@ -15,8 +16,8 @@ from treadle.store.queries.tallies import DAY, MINUTE
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, STATES, job_name, number_in, run_name
 
 __all__ = [
-    "ACTIVE", "CANCELLED", "DAY", "DONE", "FAILED", "HELD", "JOB_KINDS", "MINUTE", "PAUSED", "RUNNING", "SKIPPED",
-    "STATES", "Busy", "ControlResult", "ForEach", "JobReport", "Key", "Limits", "ManualResult", "Page",
+    "ACTIVE", "CANCELLED", "DATA_ERRORS", "DAY", "DONE", "FAILED", "HELD", "JOB_KINDS", "MINUTE", "PAUSED", "RUNNING",
+    "SKIPPED", "STATES", "Busy", "ControlResult", "ForEach", "JobReport", "Key", "Limits", "ManualResult", "Page",
     "RecurringReport", "Rejected", "RunDetail", "RunFilter", "RunReport", "Sample", "Site", "StartRequest", "Started",
     "StepReport", "StoreError", "Token", "cause_of", "job_name", "number_in", "run_name",
 ]  # fmt: skip

@@ -28,7 +28,9 @@ class Whole(dict[str, Value]):
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class Results:
+    """A page of a search."""
+
     things: list[Whole]
     remaining: int
 
@@ -43,14 +45,14 @@ def read(unit: UnitOfWork, type_name: str, thing: str | None) -> Whole | None:
 
 def find(
     unit: UnitOfWork, search: Search, values: Sequence[Value], skip: int, limit: int, *, count: bool = True
-) -> Page:
+) -> Results:
     """Returns a page of a search. Without `count`, its `remaining` is 1 where there are any more."""
     things = unit.tx.things(search.type)
     found = things.search(search, values, skip, limit + 1)
     remaining = len(found[limit:])
     if remaining and count:
         remaining = int(things.aggregate(search, values, "count")) - skip - limit
-    return Page([whole for thing in found[:limit] if (whole := read(unit, search.type, thing))], remaining)
+    return Results([whole for thing in found[:limit] if (whole := read(unit, search.type, thing))], remaining)
 
 
 def expand(unit: UnitOfWork, value: Value, value_type: ValueType) -> Value:

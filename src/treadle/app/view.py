@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from treadle.app.status import Status, status
 from treadle.definition.model import Definition
 from treadle.engine.admin.reports import JobReport, job_report
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -26,6 +27,9 @@ class View:
     def is_paused(self) -> bool:
         """Whether all work is paused."""
         return bool(self._unit.tx.state.paused)
+
+    def status(self) -> Status:
+        return status(self._unit.tx)
 
     def job(self, number: int) -> JobReport | None:
         """Returns a job's report, or None if there is no such job."""

@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import TypeVar
 
-from treadle.app import Engine, calling
-from treadle.app.auth import AuthView
+from treadle.app import Engine
+from treadle.app.api.answers import Answer
+from treadle.app.api.batching import Batcher
+from treadle.app.api.view import ApiView
+from treadle.app.api.writer import ApiWriter
+from treadle.app.model import JobReport, Site, Token
+from treadle.app.view import View
 from treadle.definition.model import Definition
-from treadle.engine.admin.reports import JobReport, job_report
-from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
-from treadle.store.auth.tokens import Site, Sites, Token
-from treadle.web.batching import Batcher
 from treadle.web.reloading import Findings
 from treadle.web.watching import Watcher
 
 T = TypeVar("T")
+AnyView = TypeVar("AnyView", bound=View)
 
 READERS = 2
 FRESH_FOR = 0.25  # seconds
@@ -40,6 +42,8 @@ class Current:
 
 
 class Backend:
+    """One served app, shared by all routes."""
+
     def __init__(self, app: Engine, *, prefix: str = "", switch: bool = False, works: bool = False) -> None:
         """Loads the app. With `works`, a call's first run is performed in the transaction that stores it."""
         self.app, self.prefix = app, prefix
@@ -48,8 +52,8 @@ class Backend:
         app.auth.claim_site(prefix, switch=switch)
         self._writer = ThreadPoolExecutor(1, "treadle-write")
         self._readers = ThreadPoolExecutor(READERS, "treadle-read")
-        self._lookout = ThreadPoolExecutor(1, "treadle-look")  # for quick reads, which no slow search may hold up
-        self._batcher = Batcher(app.database.transact, self._writer)
+        self._quick_reader = ThreadPoolExecutor(1, "treadle-look")  # which no slow search may hold up
+        self._batcher = Batcher(app.database, self._writer)
         self._current: Current | None = None
         self._looking: asyncio.Task[Current] | None = None
         self.answers = Watcher(self._answers, soonest=0.002, latest=0.05)
@@ -61,7 +65,7 @@ class Backend:
         self.progress.close()
 
     def close(self) -> None:
-        for threads in (self._writer, self._readers, self._lookout):
+        for threads in (self._writer, self._readers, self._quick_reader):
             threads.shutdown(cancel_futures=True)
 
     async def current(self, *, fresh: bool = False) -> Current:
@@ -72,52 +76,48 @@ class Backend:
             await asyncio.shield(self._looking)
         return self._current
 
-    def read(self, current: Current, work: Callable[[UnitOfWork], T]) -> Awaitable[T]:
-        """Raises Outdated, as `write` does, unless the app is still that of `current`."""
+    def read(self, current: Current, work: Callable[[ApiView], T]) -> Awaitable[T]:
+        """Calls `work` in a thread. Raises Outdated, as `write` does, unless the app is still that of `current`."""
         return self._read(self._readers, _under(current, work))
 
-    def write(self, current: Current, work: Callable[[UnitOfWork], T]) -> Awaitable[T]:
-        """A short write, which shares its commit with others; see `Batcher.submit`."""
+    def write(self, current: Current, work: Callable[[ApiWriter], T]) -> Awaitable[T]:
+        """Makes a short write, which shares its commit with others; see `Batcher.submit`."""
         return self._batcher.submit(_under(current, work), current.definition.api.max_wait.total_seconds())
 
     def command(self, work: Callable[[Engine], T]) -> Awaitable[T]:
-        """For the app's own methods that write, such as `cancel`."""
+        """Calls one of the app's own methods that write, such as `cancel`, in the writer's thread."""
         return asyncio.get_running_loop().run_in_executor(self._writer, work, self.app)
 
-    def _read(self, threads: Executor, work: Callable[[UnitOfWork], T]) -> Awaitable[T]:
+    def _read(self, threads: Executor, work: Callable[[ApiView], T]) -> Awaitable[T]:
         def read() -> T:
-            with self.app.database.read() as unit:
-                return work(unit)
+            with self.app.database.view(ApiView) as view:
+                return work(view)
 
         return asyncio.get_running_loop().run_in_executor(threads, read)
 
     async def _look(self) -> Current:
         asked = monotonic()
 
-        def look(unit: UnitOfWork) -> Current:
-            site = Sites(unit.tx).find()
+        def look(view: ApiView) -> Current:
+            site = view.site()
             if site is None or site.prefix != self.prefix:
                 raise TreadleError("This database has been switched to another prefix. Stop this server.")
-            tokens = {token.digest: token for token in AuthView(unit).tokens()}
-            return Current(unit.deployment.definition, tokens, site, asked)
+            return Current(view.definition, {token.digest: token for token in view.tokens()}, site, asked)
 
-        self._current = await self._read(self._lookout, look)
+        self._current = await self._read(self._quick_reader, look)
         return self._current
 
-    def _answers(self, runs: Collection[tuple[int, int]]) -> Awaitable[dict[tuple[int, int], calling.Answer]]:
-        return self._read(self._lookout, lambda unit: calling.answers(unit, runs))
+    def _answers(self, runs: Collection[tuple[int, int]]) -> Awaitable[dict[tuple[int, int], Answer]]:
+        return self._read(self._quick_reader, lambda view: view.answers(runs))
 
     def _progress(self, jobs: Collection[int]) -> Awaitable[dict[int, JobReport]]:
-        def reports(unit: UnitOfWork) -> dict[int, JobReport]:
-            return {number: job_report(unit, number) for number in jobs if unit.tx.jobs.find(number)}
-
-        return self._read(self._readers, reports)
+        return self._read(self._readers, lambda view: {number: job for number in jobs if (job := view.job(number))})
 
 
-def _under(current: Current, work: Callable[[UnitOfWork], T]) -> Callable[[UnitOfWork], T]:
-    def checked(unit: UnitOfWork) -> T:
-        if unit.tx.state.app != current.definition.digest:
+def _under(current: Current, work: Callable[[AnyView], T]) -> Callable[[AnyView], T]:
+    def checked(view: AnyView) -> T:
+        if view.definition.digest != current.definition.digest:
             raise Outdated
-        return work(unit)
+        return work(view)
 
     return checked

@@ -1,4 +1,4 @@
-"""What Prometheus is told."""
+"""The metrics that Prometheus reads."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -6,9 +6,7 @@ from functools import cache
 from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from treadle.app.status import status
-from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.store.queries.overview import Overview
+from treadle.app.api.view import ApiView
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 30)
 
@@ -29,24 +27,23 @@ class Metrics:
     def count(self, api: str, code: int, seconds: float) -> None:
         self._requests(api, code).observe(seconds)
 
-    def text(self, unit: UnitOfWork) -> bytes:
-        return generate_latest(self._registry) + generate_latest(_Work(unit))
+    def text(self, view: ApiView) -> bytes:
+        return generate_latest(self._registry) + generate_latest(_Work(view))
 
 
 class _Work:
     """The whole database's figures, which are the same on every server."""
 
-    def __init__(self, unit: UnitOfWork) -> None:
-        self._tx = unit.tx
+    def __init__(self, view: ApiView) -> None:
+        self._view = view
 
     def collect(self) -> Iterable[Metric]:
-        tx, overview = self._tx, Overview(self._tx)
         runs = GaugeMetricFamily(
             "treadle_runs", "Unfinished runs, by the workflow that their job began with.", labels=["workflow", "state"]
         )
-        for labels, count in overview.unfinished_runs().items():
+        for labels, count in self._view.unfinished_runs().items():
             runs.add_metric(labels, count)
-        now = status(tx)
+        now = self._view.status()
         jobs = GaugeMetricFamily("treadle_jobs", "Jobs that are held whole, or paused by themselves.", labels=["state"])
         jobs.add_metric(["held"], now.held_jobs)
         jobs.add_metric(["paused"], now.paused_jobs)

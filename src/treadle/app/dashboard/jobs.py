@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from treadle.app.status import Status, status
 from treadle.app.view import View
 from treadle.engine.admin import control
 from treadle.engine.admin.causes import cause_of
@@ -114,9 +113,6 @@ class JobView(View):
             len({number for job in jobs for number in tx.jobs.unfinished_detached(job.id)}),
             job_name(control.find(tx, ids[0]).job) if len(ids) == 1 and not jobs else None,
         )
-
-    def status(self) -> Status:
-        return status(self._unit.tx)
 
     def tallies(self, periods: range) -> list[Tally]:
         """Returns the runs and workload of each workflow in each period: a range of minutes or days, in millis."""

@@ -1,18 +1,23 @@
 """One request, and who is behind it."""
 
 import hashlib
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import TypeVar
 from urllib.parse import quote
 
 from starlette.requests import Request
 
+from treadle.app.api.idempotency import IdempotencyKey
+from treadle.app.api.view import ApiView
 from treadle.app.model import Site, Token
-from treadle.app.resending import Key
 from treadle.definition.model import Definition
 from treadle.values.types import Value
 from treadle.web.api import bodies
 from treadle.web.api.replies import Unauthorized, invalid
 from treadle.web.backend import Backend, Current
+
+T = TypeVar("T")
 
 API = "/api/1.1"
 LONGEST_KEY = 255
@@ -50,6 +55,9 @@ class RequestContext:
             self._query = bodies.parse_query(self.request.scope["query_string"])
         return self._query
 
+    def read(self, work: Callable[[ApiView], T]) -> Awaitable[T]:
+        return self.backend.read(self.current, work)
+
     def option(self, name: str) -> str | None:
         """Returns a value in the address, or None if it is not there, or empty."""
         return (self.query[name].one(name) or None) if name in self.query else None
@@ -83,12 +91,12 @@ class RequestContext:
         """Returns whether the caller may be told why a run failed, and the fields of the things that it returns."""
         return self.token is not None and self.token.may_start(workflow)
 
-    def idempotency_key(self, target: str, request: Value) -> Key | None:
+    def idempotency_key(self, target: str, request: Value) -> IdempotencyKey | None:
         if not (key := self.headers.get("idempotency-key")):
             return None
         if len(key) > LONGEST_KEY:
             raise invalid(f"An Idempotency-Key has at most {LONGEST_KEY} characters. Send a shorter one.")
-        return Key.of(key, self.token.id if self.token else "", target, request)
+        return IdempotencyKey.of(key, self.token.id if self.token else "", target, request)
 
     def progress_path(self, job: int) -> str:
         return f"{self.root}/progress/{ticket(self.current.site, job)}"

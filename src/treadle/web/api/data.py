@@ -6,10 +6,9 @@ from typing import Any, TypeVar
 import orjson
 from starlette.responses import Response
 
-from treadle.app import things
+from treadle.app.api.view import ApiView
 from treadle.app.things import NoSuchThing, Writer
 from treadle.definition.compile.names import folded
-from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue, RunFailure
 from treadle.values.convert import checked_text
 from treadle.values.types import BUILT_IN_FIELDS, SLUG, ThingType, Value
@@ -31,22 +30,20 @@ async def search(context: RequestContext) -> Response:
     cursor, limit = context.count("cursor", 0), min(context.count("limit", PAGE), PAGE)
     count = not context.flag("exclude_remaining")
 
-    def find(unit: UnitOfWork) -> Response:
-        page = things.find(unit, wanted, values, cursor, limit, count=count)
+    def find(view: ApiView) -> Response:
+        page = view.search(wanted, values, cursor, limit, count=count)
         results = [to_wire(thing) for thing in page.things]
         return json_reply(
             {"response": {"cursor": cursor, "results": results, "count": len(results), "remaining": page.remaining}}
         )
 
-    return await context.backend.read(context.current, find)
+    return await context.read(find)
 
 
 async def get(context: RequestContext) -> Response:
     thing_type = _type(context)
     thing = _id(context, thing_type)
-    if (
-        whole := await context.backend.read(context.current, lambda it: things.read(it, thing_type.name, thing))
-    ) is None:
+    if (whole := await context.read(lambda view: view.thing(thing_type.name, thing))) is None:
         raise _missing(thing_type, thing)
     return json_reply({"response": to_wire(whole)})
 
@@ -97,6 +94,8 @@ async def bulk(context: RequestContext) -> Response:
 
 
 class _Fields:
+    """Reads a request's fields as values of a type."""
+
     def __init__(self, context: RequestContext, thing_type: ThingType) -> None:
         self._definition, self._type, self._names = context.definition, thing_type, FieldNames(thing_type)
         for key in context.query:
@@ -158,18 +157,8 @@ async def _write(
 ) -> tuple[T, int | None]:
     """Commits a write, once for each Idempotency-Key. Returns its result and the job of the triggers that it fired."""
     key = context.idempotency_key(f"#{thing_type.name}", [context.request.method, request])  # no workflow has this name
-
-    def write(unit: UnitOfWork) -> tuple[T, int | None]:
-        if key and (earlier := key.earlier(unit.tx)):
-            return earlier[0], earlier[1]
-        with things.writing(unit, thing_type.name) as writer:
-            result = work(writer)
-        if key:
-            key.claim(unit.tx, (result, writer.job))
-        return result, writer.job
-
     try:
-        return await context.backend.write(context.current, write)
+        return await context.backend.write(context.current, lambda it: it.write_things(thing_type.name, key, work))
     except (NoSuchThing, RunFailure) as error:
         raise _refusal(thing_type, error) from None
 

@@ -11,9 +11,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from treadle.app.api.idempotency import KeyReused
 from treadle.app.auth import digest_of
 from treadle.app.model import Busy, Rejected
-from treadle.app.resending import KeyReused
 from treadle.errors import TreadleError
 from treadle.web.api.context import RequestContext
 from treadle.web.api.rate_limits import RateLimiter

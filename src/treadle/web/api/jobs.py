@@ -9,19 +9,13 @@ from typing import Any
 
 from starlette.responses import Response
 
-from treadle.app import Engine, auth, calling
-from treadle.app.calling import Call
-from treadle.app.model import ForEach, StartRequest
-from treadle.app.starting import Started, find_user
+from treadle.app import Engine
+from treadle.app.api.view import ApiView
+from treadle.app.api.writer import ApiWriter, Call
+from treadle.app.model import STATES, ControlResult, ForEach, JobReport, Started, StartRequest, StoreError, number_in
 from treadle.definition.model import Workflow
 from treadle.definition.start_options import OptionConflict
-from treadle.engine.admin.control import ControlResult
-from treadle.engine.admin.reports import job_report, run_reports
-from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue, TreadleError, suggest
-from treadle.store import StoreError
-from treadle.store.queries.overview import Overview
-from treadle.store.records import STATES, job_name, number_in
 from treadle.values.types import DATE, INTERVAL, TEXT, Value, ValueType, list_of
 from treadle.web.api import bodies, workflows
 from treadle.web.api.context import RequestContext, not_permitted
@@ -49,27 +43,25 @@ async def schedule(context: RequestContext) -> Response:
     started = await workflows.start(context, workflow, _read_start(context, workflow, given))
     if started is None:
         return json_reply({"job": None, "run": None, "repeat": True, "progress_url": None})
-    job = calling.numbers_of(started)[0]
+    job = _number(started.job)
     reply = {**asdict(started), "progress_url": context.progress_path(job)}
     return json_reply(reply, 200 if started.repeat else 201, context.link(job))
 
 
 async def search(context: RequestContext) -> Response:
     token, limit, unfinished = context.require_token(), _limit(context), context.flag("unfinished")
-    own, workflow = token.id if token.limits else None, _read(context, "workflow", context.option("workflow"), TEXT)
+    workflow = _read(context, "workflow", context.option("workflow"), TEXT)
     if (before := number_in(context.option("before"), "job")) is None and context.option("before"):
         raise invalid("`before` must be a job's id, like job-12.")
-
-    def find(unit: UnitOfWork) -> dict[str, Any]:
-        numbers = Overview(unit.tx).roots(limit + 1, before=before, token=own, workflow=workflow, unfinished=unfinished)
-        return {"jobs": [_shown(context, unit, number) for number in numbers[:limit]], "more": len(numbers) > limit}
-
-    return json_reply(await context.backend.read(context.current, find))
+    found = await context.read(
+        lambda view: view.jobs_for(token, limit + 1, before=before, workflow=workflow, unfinished=unfinished)
+    )
+    return json_reply({"jobs": [_shown(context, job) for job in found[:limit]], "more": len(found) > limit})
 
 
 async def get(context: RequestContext) -> Response:
     context.require_token()
-    return json_reply(await context.backend.read(context.current, lambda it: _shown(context, it, _job(context, it))))
+    return json_reply(_shown(context, await context.read(partial(_job, context))))
 
 
 async def runs(context: RequestContext) -> Response:
@@ -79,19 +71,19 @@ async def runs(context: RequestContext) -> Response:
     if state is not None and state not in STATES:
         raise invalid(f"A run cannot be `{short(state)}`. {suggest(short(state), STATES)}")
 
-    def find(unit: UnitOfWork) -> dict[str, Any]:
-        reports = run_reports(unit, _job(context, unit), state, None, failed_steps=failed_steps)
+    def find(view: ApiView) -> dict[str, Any]:
+        reports = view.runs(_number(_job(context, view).job), state, failed_steps=failed_steps)
         found = list(islice(reports, cursor, cursor + limit + 1))
         return {"runs": [run.to_json() for run in found[:limit]], "more": len(found) > limit}
 
-    return json_reply(await context.backend.read(context.current, find))
+    return json_reply(await context.read(find))
 
 
 async def _command(command: Callable[[Engine, list[str]], ControlResult], context: RequestContext) -> Response:
     context.require_token()
-    number = await context.backend.read(context.current, lambda unit: _job(context, unit))
-    effect = await context.backend.command(lambda app: command(app, [job_name(number)]))
-    return json_reply(asdict(effect), 200, context.link(number))
+    job = await context.read(partial(_job, context))
+    outcome = await context.backend.command(lambda app: command(app, [job.job]))
+    return json_reply(asdict(outcome), 200, context.link(_number(job.job)))
 
 
 async def _cancel(context: RequestContext) -> Response:
@@ -106,7 +98,7 @@ COMMANDS: dict[str, Callable[[RequestContext], Awaitable[Response]]] = {"cancel"
 
 def _read_start(
     context: RequestContext, workflow: Workflow, given: Mapping[str, Any]
-) -> Callable[[UnitOfWork], Started | None]:
+) -> Callable[[ApiWriter], Started | None]:
     values, lists = _parameters(workflow, given, "with"), _parameters(workflow, given, "for_each")
     for_each = None
     for name, items in lists.items():
@@ -126,7 +118,7 @@ def _read_start(
         raise invalid(str(conflict)) from None
     sent = [arguments, for_each, [at, interval, key], user]  # stored keys hold its digest
     call = Call(request, context.idempotency_key(workflow.name, sent), context.token)
-    return lambda unit: calling.schedule(unit, call, user and _user(unit, user))
+    return lambda writer: writer.schedule(call, user and _user(writer, user))
 
 
 def _parameters(workflow: Workflow, given: Mapping[str, Any], key: str) -> dict[str, Any]:
@@ -149,9 +141,9 @@ def _read(context: RequestContext, name: str, data: Any, value_type: ValueType) 
         raise invalid(f"Invalid data for `{name}`: {error}") from None
 
 
-def _user(unit: UnitOfWork, user: str) -> str:
+def _user(writer: ApiWriter, user: str) -> str:
     try:
-        return find_user(unit.tx, user)
+        return writer.find_user(user)
     except StoreError:
         raise
     except TreadleError as error:
@@ -164,14 +156,17 @@ def _limit(context: RequestContext) -> int:
     return limit
 
 
-def _job(context: RequestContext, unit: UnitOfWork) -> int:
+def _job(context: RequestContext, view: ApiView) -> JobReport:
     """Returns the job in the address. One that the token may not reach is refused as if there were none."""
     name = context.request.path_params["job"]
-    number = number_in(name, "job") or 0
-    if not unit.tx.jobs.find(number) or not auth.may_reach_job(context.require_token(), unit.job(number)):
+    if (job := view.job_for(context.require_token(), _number(name))) is None:
         raise Refusal(404, "NOT_FOUND", f"There is no job `{short(name)}`. Ids look like job-12.")
-    return number
+    return job
 
 
-def _shown(context: RequestContext, unit: UnitOfWork, number: int) -> dict[str, Any]:
-    return {**job_report(unit, number).to_json(), "progress_url": context.progress_path(number)}
+def _number(job: str) -> int:
+    return number_in(job, "job") or 0
+
+
+def _shown(context: RequestContext, job: JobReport) -> dict[str, Any]:
+    return {**job.to_json(), "progress_url": context.progress_path(_number(job.job))}

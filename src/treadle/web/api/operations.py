@@ -34,5 +34,5 @@ class Scrape:
     async def get(self, context: RequestContext) -> Response:
         if (limits := context.require_token().limits) and not limits.metrics:
             raise not_permitted("read the metrics")
-        text = await context.backend.read(context.current, self._metrics.text)
+        text = await context.read(self._metrics.text)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

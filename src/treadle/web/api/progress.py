@@ -9,9 +9,7 @@ from typing import Any
 import orjson
 from starlette.responses import Response, StreamingResponse
 
-from treadle.engine.admin.reports import JobReport, job_report
-from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.store.records import CANCELLED, DONE, FAILED, number_in
+from treadle.app.model import CANCELLED, DONE, FAILED, JobReport, number_in
 from treadle.web.api.context import RequestContext, ticket
 from treadle.web.api.replies import Refusal, json_reply
 
@@ -40,7 +38,7 @@ class Streams:
     async def _events(
         self, context: RequestContext, address: str, number: int, report: JobReport | None
     ) -> AsyncIterator[bytes]:
-        """One for each change, up to the job's end."""
+        """Yields an event for each change, up to the job's end."""
         sent, sent_at = None, monotonic()
         self._open[address] += 1
         try:
@@ -56,12 +54,8 @@ class Streams:
 async def _find(context: RequestContext) -> tuple[int, JobReport]:
     given = context.request.path_params["ticket"]
     number = number_in(f"job-{given.partition('-')[0]}", "job") or 0
-
-    def read(unit: UnitOfWork) -> JobReport | None:
-        return job_report(unit, number) if unit.tx.jobs.find(number) else None
-
     is_ours = hmac.compare_digest(given.encode(errors="replace"), ticket(context.current.site, number).encode())
-    if not is_ours or (report := await context.backend.read(context.current, read)) is None:
+    if not is_ours or (report := await context.read(lambda view: view.job(number))) is None:
         raise Refusal(404, "NOT_FOUND", "No job has this address. Use the one in the Link header of a call's reply.")
     return number, report
 

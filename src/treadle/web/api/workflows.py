@@ -7,15 +7,12 @@ from typing import Any, TypeVar
 
 from starlette.responses import Response
 
-from treadle.app import calling
-from treadle.app.calling import NOT_RUN, Answer, Call
-from treadle.app.model import StartRequest
+from treadle.app.api.answers import NOT_RUN, Answer
+from treadle.app.api.writer import ApiWriter, Call
+from treadle.app.model import CANCELLED, DATA_ERRORS, DONE, FAILED, StartRequest
 from treadle.app.things import NoSuchThing
 from treadle.definition.model import Endpoint, Hmac, Workflow
-from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.engine.worker.bisection import DATA_ERRORS
 from treadle.errors import RunFailure, TreadleError
-from treadle.store.records import CANCELLED, DONE, FAILED
 from treadle.values.types import TEXT
 from treadle.web.api import bodies
 from treadle.web.api.context import RequestContext, not_permitted
@@ -41,9 +38,9 @@ async def call(context: RequestContext) -> Response:
     made = Call(StartRequest(workflow.name, arguments), context.idempotency_key(workflow.name, arguments), token)
     caller = None if endpoint.respond_early else context.backend.caller
     try:
-        answer = await start(context, workflow, lambda unit: calling.begin(unit, made, caller))
+        answer = await start(context, workflow, lambda writer: writer.begin(made, caller))
     except DATA_ERRORS:  # if the run is the cause, the worker fails it and says why
-        answer = await start(context, workflow, lambda unit: calling.begin(unit, made, None))
+        answer = await start(context, workflow, lambda writer: writer.begin(made, None))
     link = {} if answer.is_foreign else context.link(answer.job)
     if endpoint.respond_early:
         return json_reply({"status": "success", "response": {}}, 200, link)
@@ -62,7 +59,7 @@ def find_exposed(context: RequestContext, name: str) -> tuple[Workflow, Endpoint
     return context.definition.workflows[name], endpoint
 
 
-async def start(context: RequestContext, workflow: Workflow, work: Callable[[UnitOfWork], T]) -> T:
+async def start(context: RequestContext, workflow: Workflow, work: Callable[[ApiWriter], T]) -> T:
     """Commits a start, or refuses it."""
     try:
         return await context.backend.write(context.current, work)
@@ -81,7 +78,7 @@ async def _check_signature(context: RequestContext, signature: Hmac) -> None:
 
 
 async def _given(context: RequestContext, workflow: Workflow, endpoint: Endpoint) -> dict[str, Any]:
-    """A body's values go before the address's. A parameter that a header fills has no other source."""
+    """Returns what was sent. The body goes before the address, and what a header fills has no other source."""
     given: dict[str, Any] = {}
     if endpoint.body or not endpoint.signature:  # what is not signed must not pass for a part of a signed body
         given |= {name: value for name, value in context.query.items() if name != "api_token"}

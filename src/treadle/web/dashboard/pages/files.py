@@ -10,7 +10,7 @@ from urllib.parse import quote
 from starlette.datastructures import UploadFile
 from starlette.responses import Response, StreamingResponse
 
-from treadle.app.outbox import Outbox
+from treadle.app.dashboard.outbox import Outbox
 from treadle.errors import TreadleError, suggest
 from treadle.transfer import DateOrder, DecimalMark, Format, ImportOptions, format_of
 from treadle.web.dashboard.context import PAGE, NotFound, RequestContext

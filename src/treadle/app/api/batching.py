@@ -7,14 +7,15 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
+from treadle.app.api.writer import ApiWriter
+from treadle.app.database import Database
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
 from treadle.store import Busy, Rejected, StoreError
 
 T = TypeVar("T")
-Transact: TypeAlias = Callable[[Callable[[UnitOfWork], None]], None]
 
 SECONDS = 0.02  # after which a batch takes in no more, so that workers get their turns
 LOOK_EVERY = 0.1  # for writes whose patience has run out
@@ -22,7 +23,7 @@ LOOK_EVERY = 0.1  # for writes whose patience has run out
 
 @dataclass(slots=True, eq=False)
 class _Write:
-    work: Callable[[UnitOfWork], Any]
+    work: Callable[[ApiWriter], Any]
     future: "asyncio.Future[Any]"
     deadline: float
     result: Any = None
@@ -30,13 +31,15 @@ class _Write:
 
 
 class Batcher:
-    def __init__(self, transact: Transact, thread: Executor) -> None:
-        self._transact, self._thread = transact, thread
+    """Takes writes from the event loop, and commits them in batches on one thread."""
+
+    def __init__(self, database: Database, thread: Executor) -> None:
+        self._database, self._thread = database, thread
         self._waiting: deque[_Write] = deque()
         self._lock = threading.Lock()  # for taking from `_waiting`
         self._draining: asyncio.Task[None] | None = None
 
-    def submit(self, work: Callable[[UnitOfWork], T], patience: float) -> "asyncio.Future[T]":
+    def submit(self, work: Callable[[ApiWriter], T], patience: float) -> "asyncio.Future[T]":
         """Returns the result once it is committed. Raises Busy, with nothing done, if it could not begin in time.
 
         `work` may be called more than once. It may raise a TreadleError until it has changed a job or a run.
@@ -77,7 +80,7 @@ class Batcher:
         return batch
 
     def _commit(self, batch: list[_Write]) -> None:
-        """Fills an empty batch. It takes writes only once the transaction is open: until then they can be given up."""
+        """Commits a batch. An empty one is filled once the transaction is open: until then writes can be given up."""
         may_be_committed = False
 
         def perform_all(unit: UnitOfWork) -> None:
@@ -94,7 +97,7 @@ class Batcher:
             may_be_committed = True
 
         try:
-            self._transact(perform_all)
+            self._database.transact(perform_all)
         except Exception as error:
             if len(batch) > 1 and (isinstance(error, Rejected) or not may_be_committed):  # one of them may be the cause
                 for write in batch:
@@ -109,7 +112,7 @@ class Batcher:
 def _perform(unit: UnitOfWork, write: _Write) -> None:
     mark = unit.tx.savepoint()
     try:
-        write.result, write.error = write.work(unit), None
+        write.result, write.error = write.work(ApiWriter(unit)), None
     except StoreError:
         raise
     except TreadleError as error:

@@ -15,19 +15,19 @@ from treadle.values.types import Value
 
 
 class KeyReused(TreadleError):
-    pass
+    """A key came again with other values."""
 
 
 @dataclass(frozen=True, slots=True)
-class Key:
-    """Kept twice: alone, and with what was asked under it."""
+class IdempotencyKey:
+    """A caller's key, as two digests: alone, and with what was asked under it."""
 
     alone: str
     with_request: str
 
     @classmethod
-    def of(cls, key: str, who: str, target: str, request: Value) -> "Key":
-        """`who` is the token's id, or "" without one. `target` names a workflow or a type."""
+    def of(cls, key: str, who: str, target: str, request: Value) -> "IdempotencyKey":
+        """Returns a request's key. `who` is the token's id, or "" without one. `target` names a workflow or a type."""
         scope = [key, who, target]
         return cls(_digest(scope), _digest([*scope, to_json(request)]))
 

@@ -1,0 +1,1 @@
+"""What the HTTP APIs read (`view`) and write (`writer`), and the commit that their writes share (`batching`)."""

@@ -1,0 +1,93 @@
+"""The writes of callers on a network, who may send a request twice."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from treadle.app import starting, things
+from treadle.app.api.answers import Answer, answer_of, answer_to_repeat
+from treadle.app.api.idempotency import IdempotencyKey
+from treadle.app.auth import may_reach_job
+from treadle.app.starting import Started
+from treadle.app.view import View
+from treadle.engine.execute.limits import Limiters
+from treadle.engine.execute.runner import Runner
+from treadle.engine.lifecycle.once_per import Ids
+from treadle.engine.lifecycle.request import StartRequest
+from treadle.outside import Caller
+from treadle.store.auth.tokens import Token
+from treadle.store.records import WAITING
+from treadle.values.types import list_of
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A request to start a job, with its idempotency key and its sender."""
+
+    request: StartRequest
+    key: IdempotencyKey | None = None
+    token: Token | None = None  # the caller's, if it may start the workflow
+
+
+class ApiWriter(View):
+    """What one request may write, inside the transaction that a `Batcher` has opened."""
+
+    def find_user(self, who: str) -> str:
+        return starting.find_user(self._unit.tx, who)
+
+    def schedule(self, call: Call, user: str | None) -> Started | None:
+        """Starts a job. Returns None for a repeat of a start that the caller may not reach."""
+        (job, run), is_repeat, is_foreign = self._start(call, user)
+        return None if is_foreign else Started.of(job, run, repeat=is_repeat)
+
+    def begin(self, call: Call, caller: Caller | None) -> Answer:
+        """Starts a job that is due now. With a caller, it also performs the first run up to its first call or limit.
+
+        That spares most calls the queue and a second commit.
+        """
+        unit, tx, name = self._unit, self._unit.tx, call.request.workflow
+        parameters = self.definition.workflows[name].parameters
+        arguments = {key: call.request.arguments.get(key, each.default) for key, each in parameters.items()}
+        request = StartRequest(name, arguments, keep_ready=caller is not None and not tx.state.paused)
+        ids, is_repeat, is_foreign = self._start(Call(request, call.key, call.token), None)
+        unit.open_to = None
+        if is_repeat:
+            return answer_to_repeat(unit, ids, arguments, is_foreign=is_foreign)
+        if not (caller and unit.ready):
+            return Answer(*ids, WAITING)
+        run, limiters = unit.ready.pop(), Limiters(tx, room=0)  # with no room, a call waits for a worker
+        Runner(unit, limiters, caller, "").perform(run, unit.job(run.job))
+        limiters.close(tx.millis)
+        return answer_of(unit, run, run.id)
+
+    def write_things(
+        self, type_name: str, key: IdempotencyKey | None, work: Callable[[things.Writer], T]
+    ) -> tuple[T, int | None]:
+        """Calls `work`, once for each key. Returns its result and the job of the triggers that it fired."""
+        if key and (earlier := key.earlier(self._unit.tx)):
+            return earlier[0], earlier[1]
+        with things.writing(self._unit, type_name) as writer:
+            result = work(writer)
+        if key:
+            key.claim(self._unit.tx, (result, writer.job))
+        return result, writer.job
+
+    def _start(self, call: Call, user: str | None) -> tuple[Ids, bool, bool]:
+        """Starts a job unless the call is a repeat. Returns the ids, whether it is one, and whether it is foreign."""
+        unit, tx, definition, request = self._unit, self._unit.tx, self.definition, call.request
+        if call.key and (sent := call.key.earlier(tx)):
+            return (sent[0], sent[1]), True, sent[2]
+        parameters = definition.workflows[request.workflow].parameters
+        for name, value in request.arguments.items():
+            things.require_things(tx, definition.schema, value, parameters[name].type, name)
+        for name, items in request.for_each.columns.items() if request.for_each else ():
+            things.require_things(tx, definition.schema, items, list_of(parameters[name].type), name)
+        job, run, is_repeat = starting.start(unit, request, user)
+        is_foreign = is_repeat and not may_reach_job(call.token, unit.job(job))
+        if call.key:
+            call.key.claim(tx, (job, run, is_foreign), job)
+        if not is_repeat:
+            unit.job(job).token = call.token.id if call.token else None
+        return (job, run), is_repeat, is_foreign
