@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from treadle.errors import TreadleError
     from treadle.python.app import App, include_name
-    from treadle.python.calls import idempotency_key
     from treadle.python.functions import JOB_DONE, JOB_FAILED, Fail, Given, Retry, batches, each
     from treadle.python.jobs import Job, JobError
     from treadle.python.run import Run
+    from treadle.python.runtime.calls import idempotency_key
     from treadle.python.things import Thing, User, field
 
 __all__ = [
@@ -37,7 +37,7 @@ __all__ = [
     "include_name",
 ]
 
-_HOMES = ("errors", "python.things", "python.functions", "python.calls", "python.jobs", "python.app")
+_HOMES = ("errors", "python.things", "python.functions", "python.runtime.calls", "python.jobs", "python.app")
 
 # Only a warning until the engine is needed, and none for pytest, which loads the plugin in every project.
 if sys.platform == "win32" and "pytest" not in sys.modules:

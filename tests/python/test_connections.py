@@ -12,7 +12,7 @@ import pytest
 
 from treadle import Run, TreadleError
 from treadle.app import pool
-from treadle.python import followers
+from treadle.python.runtime import followers
 
 POOL = pool.READERS + pool.WRITERS
 FILES_EACH = 4  # an SQLite connection's: the database, its log, the shared memory and the limiter

@@ -12,7 +12,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from treadle import Fail, JobError, Run, Thing, TreadleError, each, include_name
 from treadle.engine.worker.worker import Worker
-from treadle.python import hosting
+from treadle.python.runtime import hosting
 
 
 class Base(DeclarativeBase):

@@ -7,7 +7,7 @@ from support.harness import START
 
 import treadle
 from treadle import JOB_DONE, JOB_FAILED, Fail, JobError, Run, Thing, TreadleError, batches, each, field
-from treadle.python import bodies
+from treadle.python.runtime import bodies
 
 
 @pytest.fixture

@@ -22,8 +22,8 @@ from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.worker import CALLS
 from treadle.errors import TreadleError
+from treadle.python.binding.targets import Length
 from treadle.python.data import Data
-from treadle.python.followers import Followers
 from treadle.python.functions import (
     AsyncCallFunction,
     CallFunction,
@@ -33,11 +33,11 @@ from treadle.python.functions import (
     Options,
     TransactionFunction,
 )
-from treadle.python.hosting import HostedWorker
 from treadle.python.jobs import Job
-from treadle.python.program import Program
 from treadle.python.run import Run
-from treadle.python.targets import Length
+from treadle.python.runtime.followers import Followers
+from treadle.python.runtime.hosting import HostedWorker
+from treadle.python.runtime.program import Program
 from treadle.python.things import Thing, active
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from treadle.engine.state import writes
 from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue
-from treadle.python.searches import Query, as_listed, as_matched
-from treadle.python.tables import How, Table
+from treadle.python.binding.searches import Query, as_listed, as_matched
+from treadle.python.binding.tables import How, Table
 from treadle.python.things import Thing
 from treadle.python.types.converters import STR, Items, dump_items, mismatch
 
 if TYPE_CHECKING:
-    from treadle.python.program import Bindings
+    from treadle.python.runtime.program import Bindings
 
 T = TypeVar("T")
 ThingT = TypeVar("ThingT", bound=Thing)

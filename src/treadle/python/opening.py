@@ -71,7 +71,7 @@ def _without_code(folder: Path, invalid: InvalidApp) -> Iterator[Engine]:
 
 
 def _from_module(name: str, attribute: str) -> "App":
-    from treadle.python.importing import explaining
+    from treadle.python.declaring.importing import explaining
 
     here = Path.cwd()
     _search_first(here)
@@ -82,7 +82,7 @@ def _from_module(name: str, attribute: str) -> "App":
 
 def _from_file(file: Path) -> "App":
     """Imports a file under its own name, so that the modules beside it can import it too. Returns its app."""
-    from treadle.python.importing import explaining
+    from treadle.python.declaring.importing import explaining
 
     _search_first(file.parent)
     module = sys.modules[file.stem] = ModuleType(file.stem)

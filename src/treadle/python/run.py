@@ -15,9 +15,9 @@ from treadle.engine.execute.steps.python import LOGGED
 from treadle.engine.state.deployment import Hold
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import MissingSetting
+from treadle.python.binding.targets import Length
 from treadle.python.data import Data
 from treadle.python.functions import Given
-from treadle.python.targets import Length
 from treadle.python.things import User, active
 from treadle.python.types.converters import INT, STR, dump_items, optional
 from treadle.store import StoreError
@@ -27,7 +27,7 @@ from treadle.values.types import Value
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from treadle.python.program import Bindings, Program
+    from treadle.python.runtime.program import Bindings, Program
     from treadle.python.sessions import Sessions
 
 T = TypeVar("T")

@@ -21,8 +21,8 @@ from treadle.outside import request as outgoing
 from treadle.outside.reply import Reply
 from treadle.outside.script import http_rule
 from treadle.python.app import App, StartOptions
+from treadle.python.binding.targets import Length
 from treadle.python.functions import Function, Given
-from treadle.python.targets import Length
 from treadle.python.types.converters import DATETIME, length_of_time
 from treadle.values.dates import from_millis
 from treadle.values.types import Value

@@ -14,10 +14,10 @@ from operator import or_
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 from treadle.errors import BadValue, suggest
-from treadle.python.list_views import as_list
 from treadle.python.things import Thing, User, active
 from treadle.python.types import converters
 from treadle.python.types.converters import Converter, Finish, Items, bounded, empty, listed, mismatch, optional, plain
+from treadle.python.types.list_views import as_list
 from treadle.values.types import USER, Kind, Schema, Value, ValueType, thing
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from treadle.app import Engine
 from treadle.engine.admin.reports import ACTIVE
-from treadle.python.calls import nesting
+from treadle.python.runtime.calls import nesting
 
 AT_ONCE = 8
 TURN = 1.0  # seconds, after which a thread with no call open gives way to one that waits

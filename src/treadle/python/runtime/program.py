@@ -13,14 +13,14 @@ from treadle.definition import load
 from treadle.definition.model import Definition
 from treadle.engine.execute.steps.python import not_here
 from treadle.errors import BadValue, TreadleError
-from treadle.python.bodies import Body
-from treadle.python.calls import Loop
+from treadle.python.binding.tables import Table
+from treadle.python.binding.targets import Target
 from treadle.python.data import Data
-from treadle.python.declarations import Declaring, place
+from treadle.python.declaring.declarations import Declaring, place
+from treadle.python.declaring.importing import import_modules
 from treadle.python.functions import Function, Given
-from treadle.python.importing import import_modules
-from treadle.python.tables import Table
-from treadle.python.targets import Target
+from treadle.python.runtime.bodies import Body
+from treadle.python.runtime.calls import Loop
 from treadle.python.things import Thing
 from treadle.python.types.annotations import Annotations
 from treadle.python.types.converters import mismatch

@@ -10,7 +10,7 @@ from treadle.definition import InvalidApp
 from treadle.definition.model import Problem
 from treadle.errors import TreadleError
 from treadle.outside import scrub_urls
-from treadle.python.declarations import place
+from treadle.python.declaring.declarations import place
 
 
 def import_modules(modules: Iterable[str], folder: Path) -> None:
@@ -37,5 +37,5 @@ def explaining(module: str, folder: Path) -> Iterator[None]:
 
 
 def _is_own(path: Path, folder: Path) -> bool:
-    is_library = "site-packages" in path.parts or path.is_relative_to(Path(__file__).parents[1])
+    is_library = "site-packages" in path.parts or path.is_relative_to(Path(__file__).parents[2])
     return path.is_relative_to(folder) and not is_library

@@ -18,26 +18,26 @@ from treadle.engine.state.deployment import Hold
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import Call, Ending, Outcome, scrub_urls
 from treadle.outside.bodies import continue_with
-from treadle.python import calls
+from treadle.python.declaring.signatures import Signature
 from treadle.python.functions import Fail, Function, Given, Retry
-from treadle.python.list_views import is_long, with_views_first, within_attempt
 from treadle.python.run import Run
-from treadle.python.signatures import Signature
+from treadle.python.runtime import calls
 from treadle.python.things import active
+from treadle.python.types.list_views import is_long, with_views_first, within_attempt
 from treadle.store import StoreError
 from treadle.values.continuation import Continuation
 from treadle.values.dates import duration_text
 from treadle.values.types import Value
 
 if TYPE_CHECKING:
-    from treadle.python.program import Program
+    from treadle.python.runtime.program import Program
 
 SLOW = 0.25  # seconds
 WARN_EVERY = 60.0
 LONGEST_ERROR = 2000  # characters
 LONGEST_TRACEBACK = 50_000
 
-_PACKAGE = str(Path(__file__).parent)
+_PACKAGE = str(Path(__file__).parents[1])
 
 log = logging.getLogger("treadle")
 

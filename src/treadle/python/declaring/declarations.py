@@ -16,9 +16,9 @@ from treadle.definition.read.nodes import Node
 from treadle.definition.read.problems import Problems
 from treadle.definition.read.source import digest
 from treadle.errors import BadValue
+from treadle.python.binding.tables import Table, agrees
+from treadle.python.declaring.signatures import Signature, read_signature, trigger_of
 from treadle.python.functions import Function
-from treadle.python.signatures import Signature, read_signature, trigger_of
-from treadle.python.tables import Table, agrees
 from treadle.python.things import Thing
 from treadle.python.types.annotations import Annotations
 from treadle.python.types.converters import Converter, length_of_time

@@ -8,7 +8,7 @@ from typing import Self
 
 from treadle.engine.worker.worker import Worker
 from treadle.errors import TreadleError
-from treadle.python.calls import Loop
+from treadle.python.runtime.calls import Loop
 
 RESTART_AFTER = 1.0  # seconds
 

@@ -13,7 +13,7 @@ from typing import Any
 from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue, suggest
 from treadle.expression.model import Search, Test
-from treadle.python.tables import Table, agrees
+from treadle.python.binding.tables import Table, agrees
 from treadle.python.types.annotations import has_own_order
 from treadle.python.types.converters import Converter, dump_items, optional
 from treadle.values.types import TEXT, Value
