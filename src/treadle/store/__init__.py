@@ -1,4 +1,7 @@
-"""All of Treadle's SQL. The layers above see transactions, things, runs and jobs, and never a statement."""
+"""All of Treadle's SQL. The layers above see transactions, things, runs and jobs, and never a statement.
+
+A `Store` opens a `Transaction`, whose tables (`queue/`, `data/`) write through its `Journal` to one of the `backends/`.
+"""
 
 import sys
 

@@ -1,7 +1,7 @@
-"""A transaction's writes, held back and sent in batches, with marks to undo them to.
+"""A transaction's writes, held back and sent in batches, with savepoints to undo them to.
 
-Most runs write and never ask a question, so a mark is only a place in the list. It becomes a savepoint when a query
-makes the writes go out while the mark is open.
+Most runs write and never query, so a savepoint is only an index into the list. The database is told of it when a query
+sends the writes while it is open.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,11 +23,11 @@ class Journal:
         self.connection, self.dialect, self.locks = connection, connection.dialect, locks
         self.written: set[str] = set()  # tables
         self._pending: list[tuple[str, str, Sequence[Any]]] = []
-        self._marks: list[int] = []
-        self._savepoints: list[int] = []  # the outermost marks have one each; how many locks had been taken by then
+        self._savepoints: list[int] = []  # the open ones, outermost first: how many writes were pending at each
+        self._sent: list[int] = []  # those that the database knows of: how many locks had been taken at each
 
     def write(self, table: str, sql: str, values: Sequence[Any]) -> None:
-        """The statement may touch no other table: only the order within a table is kept."""
+        """Adds a write to send later. It may touch no other table: only the order within a table is kept."""
         self._pending.append((table, sql, values))
         if len(self._pending) > MOST_PENDING:
             self.flush()
@@ -46,43 +46,48 @@ class Journal:
         return rows[0] if rows else None
 
     def value(self, sql: str, *values: Any) -> Any:
+        """Returns the first cell, or None if there is no row."""
         rows = self.query(sql, *values)
         return rows[0][0] if rows else None
+
+    def column(self, sql: str, *values: Any) -> list[Any]:
+        """Returns the cells of a query that has one column."""
+        return [cell for (cell,) in self.query(sql, *values)]
 
     def stream(self, sql: str, *values: Any) -> Iterator[Row]:
         self.flush()
         return self.connection.stream(sql, values)
 
     def savepoint(self) -> int:
-        self._marks.append(len(self._pending))
-        return len(self._marks) - 1
+        self._savepoints.append(len(self._pending))
+        return len(self._savepoints) - 1
 
-    def release(self, mark: int) -> None:
-        """Closes a mark, and those inside it."""
-        del self._marks[mark:]
-        if len(self._savepoints) > mark:
-            self.connection.execute(f"RELEASE mark_{mark}")
-            del self._savepoints[mark:]
+    def release(self, savepoint: int) -> None:
+        """Closes a savepoint, and those inside it."""
+        del self._savepoints[savepoint:]
+        if len(self._sent) > savepoint:
+            self.connection.execute(f"RELEASE savepoint_{savepoint}")
+            del self._sent[savepoint:]
 
-    def rollback_to(self, mark: int) -> None:
+    def rollback_to(self, savepoint: int) -> None:
         if self.locks.refused:
             raise self.locks.conflict()
-        if len(self._savepoints) > mark:
-            if self.locks.taken > self._savepoints[mark]:
-                raise self.locks.conflict()  # going back would let go of locks under which something was read
+        if len(self._sent) > savepoint:
+            if self.locks.taken > self._sent[savepoint]:
+                raise self.locks.conflict()  # a rollback would release locks under which something was read
             self._pending.clear()
-            self.connection.execute(f"ROLLBACK TO mark_{mark}")
+            self.connection.execute(f"ROLLBACK TO savepoint_{savepoint}")
         else:
-            del self._pending[self._marks[mark] :]
-        self.release(mark)
+            del self._pending[self._savepoints[savepoint] :]
+        self.release(savepoint)
 
     def flush(self) -> None:
         sent = 0
-        for mark in range(len(self._savepoints), len(self._marks)):
-            self._send(sent, self._marks[mark])
-            self.connection.execute(f"SAVEPOINT mark_{mark}")
-            self._savepoints.append(self.locks.taken)
-            sent = self._marks[mark]
+        for savepoint in range(len(self._sent), len(self._savepoints)):
+            self._send(sent, self._savepoints[savepoint])
+            self.connection.execute(f"SAVEPOINT savepoint_{savepoint}")
+            self._sent.append(self.locks.taken)
+            sent = self._savepoints[savepoint]
         self._send(sent, len(self._pending))
         self._pending.clear()
 
@@ -94,5 +99,5 @@ class Journal:
                     self.connection.execute_many(sql, list(map(_values, writes)))
                 except StoreError:
                     raise
-                except Exception as error:  # the write may be an earlier run's, so the present one must not catch it
+                except Exception as error:  # the write may be an earlier run's, so the current one must not catch it
                     raise Rejected(self.connection.place, str(error)) from error

@@ -7,7 +7,7 @@ import orjson
 
 from treadle.store.journal import Journal
 
-_GOING = "FROM treadle_queue WHERE state IN ('waiting', 'running')"
+_ACTIVE = "FROM treadle_queue WHERE state IN ('waiting', 'running')"
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,14 +44,14 @@ class Versions:
 
     def in_use(self) -> list[str]:
         """Returns the versions of the waiting and running runs."""
-        return [version for (version,) in self._journal.query(f"SELECT DISTINCT version {_GOING} ORDER BY version")]
+        return self._journal.column(f"SELECT DISTINCT version {_ACTIVE} ORDER BY version")
 
     def users(self, version: str) -> list[tuple[int, int, int, str]]:
         """Returns the first id, count, job and workflow of the waiting and running runs of a version."""
-        return self._journal.query(f"SELECT id, count, job, workflow {_GOING} AND version = ? ORDER BY last", version)
+        return self._journal.query(f"SELECT id, count, job, workflow {_ACTIVE} AND version = ? ORDER BY last", version)
 
     def rename_type(self, old: str, new: str) -> None:
-        """In the outlines, so that the arguments of waiting runs are seen to fit."""
+        """Renames a type in the outlines, so that the arguments of waiting runs are seen to fit."""
         names = {old: new, f"list of {old}": f"list of {new}"}
         for version, text in self._journal.query("SELECT id, outline FROM treadle_version"):
             outline = orjson.loads(text)

@@ -20,7 +20,7 @@ class Revocations:
 
 def read_revocations(tx: Transaction) -> Revocations:
     upgraded = tx.journal.value("SELECT upgraded_tokens FROM treadle_state")
-    digests = frozenset(digest for (digest,) in tx.journal.query("SELECT digest FROM treadle_revocation"))
+    digests = frozenset(tx.journal.column("SELECT digest FROM treadle_revocation"))
     return Revocations(digests, upgraded and orjson.loads(upgraded), Sites(tx).find())
 
 

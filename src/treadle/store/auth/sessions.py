@@ -10,12 +10,12 @@ class Sessions:
         self._journal, self._now = tx.journal, tx.millis
 
     def add(self, digest: str, kind: str, token: str | None, expires: int) -> None:
-        """`token` is the digest of the one that it was signed in with."""
+        """Stores a session or a link. `token` is the digest of the one that it was signed in with."""
         self._journal.execute("DELETE FROM treadle_session WHERE expires <= ?", self._now)
         self._journal.execute("INSERT INTO treadle_session VALUES (?, ?, ?, ?)", digest, kind, token, expires)
 
     def is_open(self, digest: str, kind: str) -> bool:
-        """A session ends with its token."""
+        """Returns whether it is valid: it has not expired, and its token has not been revoked."""
         sql = (
             "SELECT 1 FROM treadle_session WHERE digest = ? AND kind = ? AND expires > ? "
             "AND (token IS NULL OR token IN (SELECT digest FROM treadle_token))"

@@ -58,7 +58,7 @@ class Site:
 
 
 class Sites:
-    """A database has one, from when it is first served."""
+    """The table of the one site that a database has, from when it is first served."""
 
     def __init__(self, tx: Transaction) -> None:
         self._journal = tx.journal

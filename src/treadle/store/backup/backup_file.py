@@ -21,7 +21,7 @@ _START = re.compile(rb'\{"treadle backup":(\d{1,9}),')
 
 
 def write(out: BinaryIO, header: Header, pages: Iterable[Page]) -> int:
-    """Returns the number of rows."""
+    """Writes a snapshot, and returns the number of rows."""
     count = 0
     with gzip.GzipFile("", "wb", compresslevel=1, fileobj=out) as file:
         file.write(_line({"treadle backup": FORMAT, **asdict(header)}))
@@ -33,7 +33,7 @@ def write(out: BinaryIO, header: Header, pages: Iterable[Page]) -> int:
 
 
 def is_backup(path: Path) -> bool:
-    """By its start alone."""
+    """Returns whether a file starts as a backup does."""
     with suppress(EOFError, gzip.BadGzipFile, zlib.error), gzip.open(path) as file:
         return bool(_START.match(file.read(32)))
     return False
@@ -41,7 +41,7 @@ def is_backup(path: Path) -> bool:
 
 class BackupFile:
     def __init__(self, source: BinaryIO, name: str) -> None:
-        """Reads it through once, so that a file that is cut or damaged is refused before anything changes."""
+        """Reads the file through once, so that one that is cut or damaged is refused before anything changes."""
         self._source, self._name = source, name
         if source.read(2) != b"\x1f\x8b":
             raise self._not_a_backup()

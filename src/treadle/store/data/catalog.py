@@ -42,7 +42,7 @@ class Catalog:
         return list(self._layouts)
 
     def fits(self, schema: Schema) -> bool:
-        """Whether every field can be read as it is."""
+        """Returns whether every field can be read as it is."""
         return all(
             (column := self.columns(name).get(field.name)) is not None and column.type == field.type
             for name, thing_type in schema.types.items()
@@ -50,7 +50,7 @@ class Catalog:
         )
 
     def retyped(self, schema: Schema) -> list[Column]:
-        """The fields that hold data of another type than the app now gives them."""
+        """Returns the fields that hold data of another type than the app now declares."""
         return [
             column
             for name, thing_type in schema.types.items()
@@ -142,7 +142,7 @@ class Catalog:
         self._journal.execute(sql, *values)
 
     def _add_table(self, type_name: str) -> str:
-        taken = {name for (name,) in self._journal.query("SELECT DISTINCT table_name FROM treadle_field")}
+        taken = self._journal.column("SELECT DISTINCT table_name FROM treadle_field")
         table = _identifier(f"treadle_thing_{type_name}", taken)
         self._change(f"CREATE TABLE {table} (seq {self._journal.dialect.serial})")
         return table
@@ -218,7 +218,7 @@ def _index_kind(column: Column, field: Field | None) -> str | None:
 
 
 def _identifier(name: str, taken: Collection[str]) -> str:
-    """Readable, safe in SQL whatever the name holds, and short enough for any database."""
+    """Returns a name that is readable, safe in SQL, and short enough for any database."""
     stem = re.sub("[^a-z0-9]+", "_", name.lower()).strip("_")[:50] or "field"
     candidates = (stem if number == 1 else f"{stem}_{number}" for number in range(1, len(taken) + 2))
     return next(candidate for candidate in candidates if candidate not in taken)

@@ -46,24 +46,24 @@ class Column:
 
     @cached_property
     def cell(self) -> str:
-        """Where one value is: in a list's table, its item."""
+        """Returns the column of one value, which for a list is in its items' table."""
         return "item" if self.many else self.sql
 
     @cached_property
     def is_cut(self) -> bool:
-        """Whether its index holds only the start of each value."""
+        """Returns whether its index holds only the start of each value."""
         may_be_long = self.kind in (Kind.TEXT, Kind.FILE) and self.field not in (ID, SLUG)
         return may_be_long and self.dialect.indexed_length is not None
 
     def key(self, of: str) -> str:
-        """What an index holds of a value. An empty yes/no counts as no, and one index finds both."""
+        """Returns what an index holds of a value. An empty yes/no counts as no, and one index finds both."""
         if self.kind is Kind.YES_NO and not self.many:
             return f"coalesce({of}, FALSE)"
         return f"left({of}, {self.dialect.indexed_length})" if self.is_cut else of
 
     @cached_property
     def equals(self) -> str:
-        """A test that can use the index. It takes the cells that `twice` gives."""
+        """Returns a test that can use the index. It takes the cells that `twice` returns."""
         if self.is_cut:
             return f"({self.key(self.cell)} = {self.key('?')} AND {self.cell} = ?)"
         return f"{self.key(self.cell)} = ?"

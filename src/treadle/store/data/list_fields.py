@@ -19,6 +19,8 @@ MOST_LISTS = 64
 
 
 class ListCache:
+    """The lists that were last read, by their stamps, kept from one transaction to the next."""
+
     def __init__(self) -> None:
         self._lists: dict[int, Items | Callable[[], Items]] = {}
 
@@ -30,7 +32,7 @@ class ListCache:
         return items
 
     def restamp(self, stamp: int | None, edit: Callable[[Items], Items] | None = None) -> int:
-        """A new stamp. The edit is put off until the list is read, so a loop that only adds never copies it."""
+        """Returns a new stamp. The edit waits until the list is read, so a loop that only adds never copies it."""
         new = secrets.randbits(62) + 1
         known = self._lists.pop(stamp, None) if stamp else None
         if edit and isinstance(known, tuple):
@@ -39,7 +41,7 @@ class ListCache:
 
 
 class ListField:
-    """One thing's list. Each change gives the stamp that the thing must now hold."""
+    """One thing's list. Each change returns the stamp that the thing must now hold."""
 
     def __init__(self, journal: Journal, cache: ListCache, column: Column, owner: str, stamp: int | None) -> None:
         self._journal, self._cache, self._column, self._owner, self._stamp = journal, cache, column, owner, stamp
@@ -98,7 +100,7 @@ class ListField:
 
 
 def _without(items: Items, gone: dict[Value, int]) -> Items:
-    """`gone` has how often each occurs. A list that is used as a queue loses only its first, which one batch does."""
+    """Returns a list without some items. `gone` has how often each occurs."""
     if gone == {items[0]: 1}:
         return items[1:]
     return tuple(item for item in items if item not in gone)

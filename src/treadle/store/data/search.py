@@ -59,7 +59,7 @@ def sum_and_count(journal: Journal, layout: Layout, search: Search, values: Sequ
 
 
 def _order(column: Column, descending: bool) -> list[str]:
-    """Empty is lowest. The start of a text comes first where that is what its index holds."""
+    """Returns the sort keys. Empty is lowest, and the start of a text comes first where its index holds that."""
     way = "DESC" if descending else "ASC"
     if column.field not in (ID, CREATED):
         way += " NULLS LAST" if descending else " NULLS FIRST"

@@ -55,7 +55,7 @@ class Data:
         return f"{self._id_prefix}{self._serial}"
 
     def catch_up(self, millis: int) -> None:
-        """Whoever had a lock before may have begun later, and things must still be in the order of their creation."""
+        """Moves the time forward after a lock. Its last holder may have begun later, and things must stay in order."""
         if millis > self.millis:
             self.millis, self.now = millis, from_millis(millis)
 
@@ -68,6 +68,8 @@ class Data:
 
 
 class Things:
+    """The things of one type, as one transaction sees them."""
+
     def __init__(self, data: Data, layout: Layout) -> None:
         self.type_name = layout.name
         self._data, self._journal, self._layout = data, data.journal, layout
@@ -125,7 +127,7 @@ class Things:
         add: Mapping[str, Sequence[Value]] = _NONE,
         remove: Mapping[str, Sequence[Value]] = _NONE,
     ) -> bool:
-        """Returns False, and leaves `Modified Date` alone, where nothing differs or the thing is gone."""
+        """Changes a thing. Returns False, and leaves `Modified Date` alone, where nothing differs or it is gone."""
         if self._locked != WRITE:
             self._lock(WRITE)
         if (row := self._row(thing)) is None:
@@ -188,7 +190,7 @@ class Things:
         return self._layout.columns[search.pick or ID].from_cell(cell)
 
     def scan(self, fields: Sequence[str]) -> Iterator[tuple[Value, ...]]:
-        """Some fields of every thing, in creation order. Those things may be changed on the way."""
+        """Yields some fields of every thing, in creation order. The caller may change those things."""
         self._lock(READ)
         layout = self._layout
         columns = [layout.columns[name] for name in fields]
@@ -214,7 +216,7 @@ class Things:
             ) or self._journal.query(f"{select} WHERE {created} > ? ORDER BY {order} LIMIT ?", page[-1][0], left)
 
     def holder(self, name: str, value: Value) -> str | None:
-        """The thing that has this value in a unique field."""
+        """Returns the thing that has this value in a unique field."""
         self._lock(READ)
         layout, column = self._layout, self._layout.columns[name]
         sql = f"SELECT {layout.id} FROM {layout.table} WHERE {column.equals} AND {column.sql} IS NOT NULL"
@@ -237,7 +239,7 @@ class Things:
         return self._rows[thing]
 
     def _read(self, thing: str) -> None:
-        """A loop mostly goes through things in the order that they were made, so it reads further and further ahead."""
+        """Reads a thing, and more and more of the next while a loop goes through them in creation order."""
         layout, rows = self._layout, self._rows
         self._lock(READ)
         if len(rows) >= MOST_CACHED or self._bytes_read > MOST_CACHED_BYTES:
@@ -305,7 +307,7 @@ class Things:
             self._journal.write(column.table, sql, (gone,))
             self.forget()
             return
-        for (owner,) in self._journal.query(f"SELECT DISTINCT owner FROM {column.items_table} WHERE item = ?", gone):
+        for owner in self._journal.column(f"SELECT DISTINCT owner FROM {column.items_table} WHERE item = ?", gone):
             if row := self._row(owner):
                 self._update(owner, row, {column.field: self._list(row, column).remove([gone])})
 

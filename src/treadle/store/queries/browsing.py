@@ -16,7 +16,7 @@ Fields = dict[str, Value]
 
 
 class Browser:
-    """`search` has one key in its order. Things that are equal in it go by creation, in the same direction."""
+    """Pages through a search with one sort key. Things that are equal in it go by creation, in the same direction."""
 
     def __init__(self, tx: Transaction, search: Search, values: Sequence[Value]) -> None:
         self._journal, self._layout = tx.journal, Layout(search.type, tx.catalog.columns(search.type), {})
@@ -30,12 +30,12 @@ class Browser:
             (self._indexed if is_quick else self._tests).append((sql.removeprefix("WHERE "), *cells))
 
     def sorts_some(self) -> int | None:
-        """Where no index has the order and there are many things: how many of the newest a page sorts."""
+        """Returns how many of the newest things a page sorts, where there are many and no index has the order."""
         beyond = f"SELECT 1 FROM {self._layout.table} LIMIT 1 OFFSET {paging.WINDOW}"
         return paging.WINDOW if not _has_order(self._by) and self._journal.value(beyond) else None
 
     def page(self, limit: int, after: Key | None, *, newest: int | None = None) -> Page[Fields]:
-        """`newest` keeps it to that many of the things."""
+        """Returns the page after a key. With `newest`, it looks at only that many of the things."""
         table, indexed, tests = self._layout.table, self._indexed, self._tests
         if newest:
             order = ", ".join(f"{key} DESC" for key in self._layout.creation_order)
@@ -59,7 +59,7 @@ class Browser:
         return Page(things)
 
     def _stages(self, after: Key | None) -> list[tuple[list[Condition], str]]:
-        """Empty is lowest, and no comparison finds it, so the things without a value are a stage of their own."""
+        """Returns the conditions and order of each query. No comparison finds empty values, so those have their own."""
         way, beyond = ("DESC", "<") if self._descending else ("ASC", ">")
         created = ", ".join(self._layout.creation_order)
         by_creation = ", ".join(f"{key} {way}" for key in self._layout.creation_order)
@@ -85,7 +85,7 @@ class Browser:
         return [(conditions, order) for conditions in stages]
 
     def _fields(self, cells: Sequence[Value]) -> Fields:
-        """Of a list, only whether it has items."""
+        """Returns a row's values, and of a list only whether it has items."""
         columns = zip(self._layout.columns.items(), cells, strict=True)
         return {name: cell is not None if column.many else column.from_cell(cell) for (name, column), cell in columns}
 
@@ -96,10 +96,10 @@ def count_up_to(tx: Transaction, type_name: str, most: int) -> int:
 
 
 def list_start(tx: Transaction, type_name: str, thing: str, field: str, most: int) -> tuple[Value, ...]:
-    """The first items of a list field, without reading the rest."""
+    """Returns the first items of a list field, without reading the rest."""
     column = tx.catalog.columns(type_name)[field]
     sql = f"SELECT item FROM {column.items_table} WHERE owner = ? ORDER BY place LIMIT ?"
-    return tuple(column.from_cell(item) for (item,) in tx.journal.query(sql, thing, most))
+    return tuple(map(column.from_cell, tx.journal.column(sql, thing, most)))
 
 
 def _has_order(column: Column) -> bool:

@@ -1,6 +1,7 @@
 """What `status` asks. Each question goes by an index, and reads a bounded number of rows."""
 
 from treadle.store.queue.clock import TOLERANCE
+from treadle.store.queue.jobs import TROUBLED
 from treadle.store.transaction import Transaction
 
 MOST = 10_000  # rows that one question reads
@@ -12,7 +13,7 @@ class Health:
         self.is_cut = False  # a count stopped at the bound, so there may be more
 
     def soonest(self) -> int | None:
-        """Since when a job, a tick or the line at a limit has been ready for a worker."""
+        """Returns since when a job, a tick or a run at a limiter has been ready for a worker."""
         wakes = self._journal.one(
             "SELECT (SELECT min(root_wake) FROM treadle_job WHERE root_wake IS NOT NULL), "
             "(SELECT min(wake) FROM treadle_schedule WHERE wake IS NOT NULL), "
@@ -22,7 +23,7 @@ class Health:
         return min((wake for wake in wakes or () if wake is not None), default=None)
 
     def due_runs(self) -> int:
-        """In jobs that are neither paused nor held."""
+        """Counts the due runs in jobs that are neither paused nor held."""
         rows = self._journal.query(
             "SELECT run.count, run.due, CASE WHEN run.count > 1 THEN run.spread END "
             f"FROM (SELECT id FROM treadle_job WHERE root_wake <= ? LIMIT {MOST}) AS top "
@@ -41,8 +42,7 @@ class Health:
         return self._sums("count", "treadle_queue WHERE worker IS NOT NULL")[0]
 
     def failed_and_held_runs(self) -> list[int]:
-        troubled = "parent IS NULL AND (failed + held > 0 OR hold IS NOT NULL)"  # as its index has it
-        return self._sums("failed held", f"treadle_job WHERE {troubled}")
+        return self._sums("failed held", f"treadle_job WHERE parent IS NULL AND ({TROUBLED})")
 
     def paused_and_held_jobs(self) -> list[int]:
         flags = "CAST(paused AS INTEGER) AS is_paused, CAST(hold IS NOT NULL AS INTEGER) AS is_held"

@@ -14,7 +14,7 @@ class Overview:
         self._journal = tx.journal
 
     def going(self, runs: Collection[int]) -> set[int]:
-        """Those of these runs that are waiting or running, in a job at the top that is neither paused nor held."""
+        """Returns those of these runs that are waiting or running, in a root job that is neither paused nor held."""
         rows = self._journal.query(
             "SELECT queued.last FROM treadle_queue queued JOIN treadle_job job ON job.id = queued.root "
             f"WHERE queued.last IN ({self._journal.dialect.values()}) AND queued.state IN ('waiting', 'running') "
@@ -26,16 +26,16 @@ class Overview:
     def roots(
         self, limit: int, *, before: int | None, token: str | None, workflow: str | None, unfinished: bool
     ) -> list[int]:
-        """Returns jobs at the top, newest first. With `token`, only those that it started."""
-        # Only jobs at the top have a token, and asking for both would let the database choose the wrong index.
+        """Returns root jobs, newest first. With `token`, only those that it started."""
+        # Only root jobs have a token, and asking for both would let the database choose the wrong index.
         tests: list[Condition] = [("parent IS NULL",) if token is None else ("token = ?", token)]
         tests += [(sql, value) for sql, value in (("id < ?", before), ("workflow = ?", workflow)) if value is not None]
         narrowed, values = where([*tests, (UNFINISHED,)] if unfinished else tests)
         sql = f"SELECT id FROM treadle_job {narrowed} ORDER BY id DESC LIMIT ?"
-        return [number for (number,) in self._journal.query(sql, *values, limit)]
+        return self._journal.column(sql, *values, limit)
 
     def unfinished_runs(self) -> dict[tuple[str, str], int]:
-        """By the workflow that their job at the top began with, and by state."""
+        """Counts the unfinished runs by the workflow that their root job began with, and by state."""
         states = (WAITING, RUNNING, FAILED, HELD)
         rows = self._journal.query(
             f"SELECT workflow, {', '.join(f'sum({state})' for state in states)} FROM treadle_job "

@@ -41,7 +41,7 @@ def scan(
     tests: Sequence[Condition] = (),
     limit: int,
 ) -> Page[Row]:
-    """Each row is its key and then its columns. One index must answer both `indexed` and `order`."""
+    """Returns a page of rows, each its key and then its columns. One index must answer `indexed` and `order`."""
     (narrowed, values), (tested, test_values) = where(indexed), where(tests)
     source, picked = f"FROM {table} {narrowed} ORDER BY {order}", ", ".join([*key, *columns])
     if tests:

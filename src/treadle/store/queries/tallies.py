@@ -45,7 +45,7 @@ class Tallies:
         return self._since(MINUTE, since)
 
     def by_day(self, since: int) -> list[Tally]:
-        """Days in UTC."""
+        """Returns the tallies of whole days in UTC."""
         return self._since(DAY, since)
 
     def sweep(self) -> None:

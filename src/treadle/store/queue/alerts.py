@@ -37,6 +37,8 @@ class Unsent:
 
 @dataclass(slots=True)
 class Alert:
+    """A workflow's email about its failures: the one being sent, and what waits for the next."""
+
     workflow: str
     job: int = 0  # the latest that failed
     wake: int | None = None  # of the next email, or the next attempt at one
@@ -56,7 +58,7 @@ _SAVE = upsert(TABLE, _NAMES, ["workflow"])
 
 
 class Alerts:
-    """Where a method takes `job`, None means every job."""
+    """The tables of failures and alerts. Where a method takes `job`, None means every job."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -65,7 +67,7 @@ class Alerts:
         self._journal.write(FAILURES, _ADD_FAILURE, astuple(failure))
 
     def take_failures(self, job: int | None, limit: int) -> list[Failure]:
-        """Removes and returns the oldest."""
+        """Removes and returns the oldest failures."""
         self._journal.locks.acquire(TABLE)
         sql = f"SELECT {_FAILURE.list} FROM {FAILURES} WHERE {_of(job)} ORDER BY created, job LIMIT {limit}"
         failures = [Failure(*row) for row in self._journal.query(sql)]

@@ -19,7 +19,7 @@ class ClockRecord:
 
     @property
     def step_back(self) -> int:
-        """Milliseconds that the clock has been put back by, until `correct` has dealt with it."""
+        """Returns the milliseconds that the clock has been put back by, until `correct` has dealt with it."""
         step = self._latest - self._now
         return step if step > TOLERANCE else 0
 
@@ -44,7 +44,7 @@ class ClockRecord:
         def update(sql: str) -> None:
             self._journal.execute(f"UPDATE {sql}", *[now] * sql.count("?"))
 
-        # A turn in which nothing is due puts a job in its right place in line.
+        # A turn in which nothing is due puts a job in its right place in the order.
         update(f"treadle_job SET wake = ? WHERE wake > ? AND (served > ? OR id IN (SELECT job {_MISCOUNTED}))")
         update(
             "treadle_job SET root_wake = ? WHERE root_wake > ? "

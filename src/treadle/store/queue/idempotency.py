@@ -24,7 +24,7 @@ class IdempotencyKeys:
         return outcome and orjson.loads(outcome)
 
     def add(self, digest: str, outcome: Any, job: int | None, now: int) -> None:
-        """A key lasts as long as the history of `job`, or without one as long as history is kept."""
+        """Stores a key. It lasts as long as the history of `job`, or without one as long as history is kept."""
         self._journal.write(TABLE, _ADD, (digest, orjson.dumps(outcome).decode(), job, now))
 
     def remove_of_jobs(self, jobs: list[int]) -> None:

@@ -19,7 +19,7 @@ _WITHIN = (
 WITHIN = _WITHIN.format("SELECT CAST(? AS BIGINT)")  # the ids of a job and of all the jobs below it
 
 UNFINISHED = "waiting + running + failed + held > 0"
-_TROUBLED = "failed + held > 0 OR hold IS NOT NULL"  # as its index has it
+TROUBLED = "failed + held > 0 OR hold IS NOT NULL"  # as its index has it
 _LATEST = "ORDER BY parent DESC, id DESC LIMIT ?"  # without `parent`, PostgreSQL does not use the indexes' order
 _COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
 _SAVE = upsert(TABLE, [*COLUMNS.names, *_COUNTS], ["id"])
@@ -65,10 +65,10 @@ class Jobs:
         return self._ids(f"parent IS NULL {_LATEST}", limit)[::-1]
 
     def notable_roots(self, limit: int) -> set[int]:
-        """Up to `limit` each of the latest unfinished, the latest failed or held, and those whose turn is next."""
+        """Returns up to `limit` each of the latest unfinished, the latest failed or held, and the next to run."""
         return {
             *self._ids(f"parent IS NULL AND {UNFINISHED} {_LATEST}", limit),
-            *self._ids(f"parent IS NULL AND ({_TROUBLED}) {_LATEST}", limit),
+            *self._ids(f"parent IS NULL AND ({TROUBLED}) {_LATEST}", limit),
             *self._ids("root_wake IS NOT NULL ORDER BY root_wake LIMIT ?", limit),
         }
 
@@ -76,7 +76,7 @@ class Jobs:
         return self._ids(f"parent IS NULL AND {UNFINISHED} ORDER BY id")
 
     def stopped(self, root: int | None = None) -> list[int]:
-        """The jobs that are themselves paused or held."""
+        """Returns the jobs that are themselves paused or held."""
         if root is None:
             return self._ids("(paused OR hold IS NOT NULL)")
         return self._ids("(paused OR hold IS NOT NULL) AND root = ?", root)
@@ -85,20 +85,18 @@ class Jobs:
         return float(self._journal.value(f"SELECT coalesce(sum(workload), 0) FROM {TABLE} WHERE parent IS NULL"))
 
     def claim(self, now: int, root: int | None, limit: int) -> list[Job]:
-        """The roots whose turn it is, and that no other worker has. After a turn, each goes to the back of the line."""
+        """Locks and returns the roots whose turn it is, and that no other worker has. After its turn each is last."""
         where, values = ("AND id = ?", [root]) if root is not None else ("", [])
         if avoid := self._journal.locks.avoid:
             where += f" AND id NOT IN ({', '.join(map(str, avoid))})"
         order = f"ORDER BY root_wake, root_turns, id LIMIT {limit} {self._journal.dialect.skip_locked}"
-        roots = [
-            self._job(row)
-            for row in self._journal.query(f"{_SELECT} WHERE root_wake <= ? {where} {order}", now, *values)
-        ]
+        rows = self._journal.query(f"{_SELECT} WHERE root_wake <= ? {where} {order}", now, *values)
+        roots = [self._job(row) for row in rows]
         self._journal.locks.claimed([job.id for job in roots])
         return roots
 
     def next_turn(self, root: int, now: int) -> int | None:
-        """The jobs within a root take turns in the same way."""
+        """Returns the job within a root whose turn it is."""
         jobs = self._ids("root = ? AND wake <= ? ORDER BY wake, turns, id LIMIT 1", root, now)
         return jobs[0] if jobs else None
 
@@ -113,7 +111,7 @@ class Jobs:
         return wake
 
     def _ids(self, where: str, *values: Any) -> list[int]:
-        return [number for (number,) in self._journal.query(f"SELECT id FROM {TABLE} WHERE {where}", *values)]
+        return self._journal.column(f"SELECT id FROM {TABLE} WHERE {where}", *values)
 
     def _job(self, row: Row) -> Job:
         job = COLUMNS.record(row[: -len(STATES)], self._codec)

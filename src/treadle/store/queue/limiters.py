@@ -10,17 +10,19 @@ from treadle.store.table import Columns, insert, upsert
 
 TABLE, PLACES, HOLDERS = "treadle_gate", "treadle_place", "treadle_holder"
 LOCK = "gates"
-_IN_LINE = f"SELECT 1 FROM treadle_queue WHERE gate = {TABLE}.name"
+_WAITING = f"SELECT 1 FROM treadle_queue WHERE gate = {TABLE}.name"
 
 
 @dataclass(slots=True)
 class Limiter:
+    """One limit's state: its rate, its pause, and whose turn it is."""
+
     name: str
     for_calls: bool  # what waits here also needs room for a call in its worker
     passed: int = 0  # when it last let a run through, if it has a rate
     gap: int = 0
     paused_until: int = 0  # after a 429
-    wake: int | None = None  # when to try the next in line; None where nobody waits or only an ending run can help
+    wake: int | None = None  # when to try the next run; None where nobody waits or only an ending run can help
     last_root: int = 0  # whose turn it was
     concurrency: int | None = None
 
@@ -64,7 +66,7 @@ class LimiterTable:
         self._journal.write(TABLE, _SAVE, _COLUMNS.row(limiter))
 
     def nudge(self, name: str, now: int) -> None:
-        """Has the line looked at again, as when a run gives up its place."""
+        """Has the waiting runs looked at again, as when a run gives up its place."""
         self._journal.locks.acquire(LOCK)
         self._journal.write(TABLE, f"UPDATE {TABLE} SET wake = ? WHERE name = ? AND wake IS NULL", (now, name))
 
@@ -85,7 +87,7 @@ class LimiterTable:
     def any_due(self) -> bool:
         """Returns whether a run waits for nothing but a limiter's time, or for a call's body to end."""
         opens = f"wake IS NOT NULL OR EXISTS (SELECT 1 FROM {PLACES} WHERE gate = {TABLE}.name)"
-        return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE ({opens}) AND EXISTS ({_IN_LINE}) LIMIT 1"))
+        return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE ({opens}) AND EXISTS ({_WAITING}) LIMIT 1"))
 
     def has_line(self, name: str) -> bool:
         return bool(self._journal.value("SELECT 1 FROM treadle_queue WHERE gate = ? LIMIT 1", name))
@@ -121,7 +123,7 @@ class LimiterTable:
 
     def places_of(self, run: int) -> list[str]:
         """Returns the limiters at which a call of this run is still running."""
-        return [limiter for (limiter,) in self._journal.query(f"SELECT gate FROM {PLACES} WHERE run = ?", run)]
+        return self._journal.column(f"SELECT gate FROM {PLACES} WHERE run = ?", run)
 
     def take_place(self, place: Place) -> None:
         self._journal.write(PLACES, _TAKE_PLACE, _PLACE.row(place))
@@ -130,7 +132,7 @@ class LimiterTable:
         self._journal.write(PLACES, f"DELETE FROM {PLACES} WHERE lease = ?", (lease,))
 
     def soonest(self, root: int | None, room_for_calls: bool, limit: int) -> list[Limiter]:
-        where, values = (f"AND EXISTS ({_IN_LINE} AND root = ?)", [root]) if root is not None else ("", [])
+        where, values = (f"AND EXISTS ({_WAITING} AND root = ?)", [root]) if root is not None else ("", [])
         if not room_for_calls:
             where += " AND NOT for_calls"
         sql = f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE wake IS NOT NULL {where} ORDER BY wake LIMIT ?"
@@ -138,7 +140,7 @@ class LimiterTable:
 
     def sweep(self, now: int) -> None:
         """Forgets the limiters that hold nothing back, since `per` makes one for every key."""
-        idle = f"FROM {TABLE} WHERE passed + gap <= ? AND paused_until <= ? AND NOT EXISTS ({_IN_LINE})"
+        idle = f"FROM {TABLE} WHERE passed + gap <= ? AND paused_until <= ? AND NOT EXISTS ({_WAITING})"
         if self._journal.value(f"SELECT 1 {idle} LIMIT 1", now, now):
             self._journal.locks.acquire(LOCK)
             self._journal.execute(f"DELETE {idle}", now, now)

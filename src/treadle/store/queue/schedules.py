@@ -56,11 +56,13 @@ class Schedules:
 
 
 class Once:
+    """The values of `once_per` that have been used, each with the run that used it."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
     def find(self, workflow: str, value: str) -> tuple[int, int] | None:
-        """The job and the run that were started for a value."""
+        """Returns the job and the run that were started for a value."""
         self._journal.locks.acquire(f"once per {workflow}")
         row = self._journal.one("SELECT job, run FROM treadle_once WHERE workflow = ? AND value = ?", workflow, value)
         return (row[0], row[1]) if row else None

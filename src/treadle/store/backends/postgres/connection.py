@@ -267,7 +267,7 @@ class PostgresConnection(Connection):
 
 
 class ServerHeartbeat(Heartbeat):
-    """A connection of its own, under a name that others can see for as long as it lasts."""
+    """A heartbeat on a connection of its own, under a name that others can see for as long as it lasts."""
 
     def __init__(self, connection: PostgresConnection, worker: str, host: str, now: int) -> None:
         self.worker, self._row = worker, (worker, host, now)
