@@ -94,7 +94,7 @@ ENGINE = {
     "a root's stopped jobs": (lambda tx: tx.jobs.stopped(1), "treadle_job_stopped"),
     "open gates": (lambda tx: tx.limiters.soonest(None, True, 64), "treadle_gate_wake"),
     "a job's open gates": (lambda tx: tx.limiters.soonest(1, False, 64), "gate=? AND root=?"),
-    "a gate's line": (lambda tx: tx.limiters.has_line("g"), "gate=?"),
+    "a gate's line": (lambda tx: tx.limiters.has_waiting("g"), "gate=?"),
     "a limit's holders": (lambda tx: tx.limiters.holders("holds", "g"), "holds=?"),
     "a service's calls": (lambda tx: tx.limiters.holders("service", "g"), "service=?"),
     "the next ticks": (lambda tx: tx.schedules.soonest(64), "treadle_schedule_wake"),

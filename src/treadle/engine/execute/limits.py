@@ -144,7 +144,7 @@ class Limiters:
     def _pass(self, new: Limiter, limits: Limits, holders: Literal["holds", "service"]) -> bool:
         limiters, now = self._tx.limiters, self._tx.millis
         known = limiters.find(new.name)
-        if known and self.granted != new.name and not self.suspect and limiters.has_line(new.name):
+        if known and self.granted != new.name and not self.suspect and limiters.has_waiting(new.name):
             return False
         limiter = known or new
         limiter.concurrency = limits.concurrency

@@ -166,7 +166,7 @@ class Batch:
             most = 1 if limiter.gap or self._isolating else limiters.room if limiter.for_calls else SMALL
             line = tx.queue.at_limiter(limiter.name, limiter.last_root, self._root, most)
             if not line:
-                if not tx.limiters.has_line(limiter.name):
+                if not tx.limiters.has_waiting(limiter.name):
                     limiter.wake = None
                     tx.limiters.save(limiter)
                 continue
@@ -187,7 +187,7 @@ class Batch:
                 return
             self.did_something = True
             self._let_through(line, limiter, 1)
-        if not tx.limiters.has_line(SUSPECTS):
+        if not tx.limiters.has_waiting(SUSPECTS):
             limiter.wake = None
             tx.limiters.save(limiter)
 

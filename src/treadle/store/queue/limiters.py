@@ -89,7 +89,7 @@ class LimiterTable:
         opens = f"wake IS NOT NULL OR EXISTS (SELECT 1 FROM {PLACES} WHERE gate = {TABLE}.name)"
         return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE ({opens}) AND EXISTS ({_WAITING}) LIMIT 1"))
 
-    def has_line(self, name: str) -> bool:
+    def has_waiting(self, name: str) -> bool:
         return bool(self._journal.value("SELECT 1 FROM treadle_queue WHERE gate = ? LIMIT 1", name))
 
     def holders(self, column: Literal["holds", "service"], name: str) -> int:
