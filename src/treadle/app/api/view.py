@@ -42,7 +42,7 @@ class ApiView(AuthView):
 
     def answers(self, runs: Collection[Ids]) -> dict[Ids, Answer]:
         """Returns the answers of those of these runs that are no longer worth waiting for."""
-        going = () if self.is_paused else Overview(self._unit.tx).going([number for _, number in runs])
+        going = () if self.is_paused else Overview(self._unit.tx).active([number for _, number in runs])
         found = {each: find_answer(self._unit, *each) for each in runs if each[1] not in going}
         return {each: answer for each, answer in found.items() if not answer.is_coming}
 

@@ -13,7 +13,7 @@ class Overview:
     def __init__(self, tx: Transaction) -> None:
         self._journal = tx.journal
 
-    def going(self, runs: Collection[int]) -> set[int]:
+    def active(self, runs: Collection[int]) -> set[int]:
         """Returns those of these runs that are waiting or running, in a root job that is neither paused nor held."""
         rows = self._journal.query(
             "SELECT queued.last FROM treadle_queue queued JOIN treadle_job job ON job.id = queued.root "
