@@ -14,7 +14,7 @@ from treadle.store.codec import Codec
 from treadle.store.data.catalog import Catalog
 from treadle.store.data.layout import Layouts
 from treadle.store.data.list_fields import ListCache
-from treadle.store.data.things import Data
+from treadle.store.data.things import ThingTables
 from treadle.store.journal import Journal
 from treadle.store.locks import Locks
 from treadle.store.migrations import VERSION_TABLE, refuse_newer
@@ -74,7 +74,7 @@ class Transaction:
         self.ahead: int = server_time - clock() if server_time else 0  # of this machine's clock, the server's is
         self.is_remote = connection.backend.is_remote
         self.now, self.codec, self.locks = from_millis(self.millis), codec, locks
-        self.data = Data(journal, layouts, lists, self.now)
+        self.data = ThingTables(journal, layouts, lists, self.now)
         if server_time:
             locks.on_time = self.data.catch_up
         self.catalog = Catalog(journal, layouts, self.data)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from treadle.errors import TreadleError
 from treadle.store.data.layout import Column, Layout, Layouts
-from treadle.store.data.things import Data
+from treadle.store.data.things import ThingTables
 from treadle.store.journal import Journal
 from treadle.values.types import BUILT_IN_FIELDS, CREATED, ID, SLUG, Field, Kind, Schema
 
@@ -16,7 +16,7 @@ _FIELDS = "id, type_name, field, table_name, column_name, kind, target, many, in
 
 
 class Catalog:
-    def __init__(self, journal: Journal, layouts: Layouts, data: Data) -> None:
+    def __init__(self, journal: Journal, layouts: Layouts, data: ThingTables) -> None:
         self._journal, self._layouts, self._data = journal, layouts, data
         self.changed = False
 

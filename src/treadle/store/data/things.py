@@ -33,7 +33,7 @@ _NONE: Mapping[str, Sequence[Value]] = {}
 _ids = random.SystemRandom()
 
 
-class Data:
+class ThingTables:
     """The things of every type, as one transaction sees them."""
 
     def __init__(self, journal: Journal, layouts: Layouts, lists: ListCache, now: datetime) -> None:
@@ -70,7 +70,7 @@ class Data:
 class Things:
     """The things of one type, as one transaction sees them."""
 
-    def __init__(self, data: Data, layout: Layout) -> None:
+    def __init__(self, data: ThingTables, layout: Layout) -> None:
         self.type_name = layout.name
         self._data, self._journal, self._layout = data, data.journal, layout
         self._rows: dict[str, Fields | None] = {}  # a list field holds its stamp
