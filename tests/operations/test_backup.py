@@ -13,7 +13,7 @@ from support.web import WebServer
 from treadle.app import Engine
 from treadle.app.backups import back_up, restore
 from treadle.errors import TreadleError
-from treadle.store.auth.sessions import SESSION, Sessions
+from treadle.store.auth.sessions import SESSION, SessionTable
 from treadle.store.backup import snapshot
 
 APP = """
@@ -137,10 +137,10 @@ def test_a_restore_signs_nobody_back_in_and_a_sign_in_is_not_data(start, tmp_pat
     with Engine(folder, environ={}) as copy:
         for app in (source.app, copy):
             with app.database.write(load=True) as unit:
-                Sessions(unit.tx).add("digest", SESSION, None, 2**60)
+                SessionTable(unit.tx).add("digest", SESSION, None, 2**60)
         put_back(backed_up(source.app), folder, {})
         with copy.database.read() as unit:
-            assert not Sessions(unit.tx).is_open("digest", SESSION)
+            assert not SessionTable(unit.tx).is_open("digest", SESSION)
 
 
 def test_a_backup_is_of_one_moment(start):

@@ -12,7 +12,7 @@ from treadle.definition.model import Definition
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError, suggest
 from treadle.store import Transaction
-from treadle.store.auth.sessions import LINK, SESSION, Sessions
+from treadle.store.auth.sessions import LINK, SESSION, SessionTable
 from treadle.store.auth.tokens import Limits, Site, Sites, Token, Tokens
 from treadle.store.records import Job
 
@@ -34,10 +34,10 @@ class AuthView(View):
         return Tokens(self._unit.tx).all()
 
     def is_link(self, secret: str) -> bool:
-        return Sessions(self._unit.tx).is_open(digest_of(secret), LINK)
+        return SessionTable(self._unit.tx).is_open(digest_of(secret), LINK)
 
     def is_signed_in(self, session: str) -> bool:
-        return Sessions(self._unit.tx).is_open(digest_of(session), SESSION)
+        return SessionTable(self._unit.tx).is_open(digest_of(session), SESSION)
 
     def is_full_token(self, secret: str) -> bool:
         digest = digest_of(secret)
@@ -110,7 +110,7 @@ class Auth:
 
         def start(unit: UnitOfWork) -> str | None:
             tx, digest = unit.tx, digest_of(secret)
-            is_valid = Sessions(tx).take(digest, LINK) if by_link else AuthView(unit).is_full_token(secret)
+            is_valid = SessionTable(tx).take(digest, LINK) if by_link else AuthView(unit).is_full_token(secret)
             return _add(tx, SESSION, None if by_link else digest, SESSION_SECONDS) if is_valid else None
 
         with self._database.view(AuthView) as view:
@@ -121,11 +121,13 @@ class Auth:
         with self._database.view(AuthView) as view:
             is_open = view.is_link(secret)
         if is_open:
-            self._database.transact(lambda unit: Sessions(unit.tx).take(digest_of(secret), LINK))
+            self._database.transact(lambda unit: SessionTable(unit.tx).take(digest_of(secret), LINK))
 
     def sign_out(self, session: str, *, everywhere: bool) -> None:
         self._database.transact(
-            lambda unit: Sessions(unit.tx).clear() if everywhere else Sessions(unit.tx).remove(digest_of(session))
+            lambda unit: (
+                SessionTable(unit.tx).clear() if everywhere else SessionTable(unit.tx).remove(digest_of(session))
+            )
         )
 
 
@@ -160,5 +162,5 @@ def _add_link(unit: UnitOfWork) -> str:
 
 def _add(tx: Transaction, kind: str, token: str | None, seconds: int) -> str:
     secret = secrets.token_urlsafe(24)
-    Sessions(tx).add(digest_of(secret), kind, token, tx.millis + seconds * 1000)
+    SessionTable(tx).add(digest_of(secret), kind, token, tx.millis + seconds * 1000)
     return secret

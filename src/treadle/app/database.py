@@ -25,7 +25,7 @@ from treadle.engine.worker.worker import Worker
 from treadle.outside import Caller, Environment
 from treadle.store import Store, Transaction
 from treadle.store.backends.address import Address, parse_address
-from treadle.store.backup.snapshot import Header, Page
+from treadle.store.backup.snapshot import Header, TableRows
 from treadle.store.store import join
 from treadle.store.transaction import Clock
 from treadle.values.types import Value
@@ -214,7 +214,7 @@ class Database:
 
     @contextmanager
     def restoring(
-        self, header: Header, pages: Iterable[Page], check: Callable[[Transaction], None]
+        self, header: Header, pages: Iterable[TableRows], check: Callable[[Transaction], None]
     ) -> Iterator[UnitOfWork]:
         if not self._exists():
             self._require_app()

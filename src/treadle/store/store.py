@@ -121,7 +121,7 @@ class Store:
     def restoring(
         self,
         header: snapshot.Header,
-        pages: Iterable[snapshot.Page],
+        pages: Iterable[snapshot.TableRows],
         check: Callable[[Transaction], None] = lambda tx: None,
     ) -> Iterator[Transaction]:
         """Replaces all data in one transaction: `check` sees the old and may refuse, and the caller sees the new."""

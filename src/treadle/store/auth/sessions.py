@@ -5,7 +5,7 @@ from treadle.store.transaction import Transaction
 LINK, SESSION = "link", "session"
 
 
-class Sessions:
+class SessionTable:
     def __init__(self, tx: Transaction) -> None:
         self._journal, self._now = tx.journal, tx.millis
 

@@ -12,7 +12,7 @@ from typing import BinaryIO
 import orjson
 
 from treadle.errors import TreadleError
-from treadle.store.backup.snapshot import Header, Page
+from treadle.store.backup.snapshot import Header, TableRows
 from treadle.store.migrations import HEAD
 
 FORMAT = 1
@@ -20,7 +20,7 @@ FORMAT = 1
 _START = re.compile(rb'\{"treadle backup":(\d{1,9}),')
 
 
-def write(out: BinaryIO, header: Header, pages: Iterable[Page]) -> int:
+def write(out: BinaryIO, header: Header, pages: Iterable[TableRows]) -> int:
     """Writes a snapshot, and returns the number of rows."""
     count = 0
     with gzip.GzipFile("", "wb", compresslevel=1, fileobj=out) as file:
@@ -59,7 +59,7 @@ class BackupFile:
         if self.header.revision > HEAD:
             raise self._too_new()
 
-    def pages(self) -> Iterator[Page]:
+    def pages(self) -> Iterator[TableRows]:
         count, entry = 0, None
         with self._unpacked() as file:
             file.readline()

@@ -34,10 +34,10 @@ class Header:
     tables: dict[str, dict[str, str]]  # each one's columns, with their types
 
 
-Page = tuple[str, Sequence[Sequence[Any]]]  # a table, and some of its rows
+TableRows = tuple[str, Sequence[Sequence[Any]]]  # a table, and some of its rows
 
 
-def take(tx: Transaction, without: Collection[str] = ()) -> tuple[Header, Generator[Page, None, None]]:
+def take(tx: Transaction, without: Collection[str] = ()) -> tuple[Header, Generator[TableRows, None, None]]:
     """Returns a snapshot. Its pages are read as they are asked for, so the transaction must stay open."""
     connection = tx.journal.connection
     tables = {name: columns for name, columns in _tables(connection).items() if name not in (*_NOT_DATA, *without)}
@@ -52,7 +52,7 @@ def holds_data(tx: Transaction) -> bool:
     return any(tx.journal.value(f"SELECT 1 FROM {name} LIMIT 1") for name in tables)
 
 
-def put(connection: Statements, header: Header, pages: Iterable[Page]) -> None:
+def put(connection: Statements, header: Header, pages: Iterable[TableRows]) -> None:
     """Replaces all of Treadle's tables. Follow it with `Catalog.index_all`, in the same transaction."""
     backend, ids = connection.backend, connection.backend.ids(connection)
     last_ids = list(map(max, header.last_ids, ids.last()))  # an id that was used is never used again
