@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from concurrency import wrappers
+from support.apps import EVERY_SECOND
 from support.processes import FORKS, wait_until
 
 APP = """
@@ -96,18 +97,6 @@ workflows:
     steps:
       - {change: search for Savings(n = source), set: {balance: "${this's balance - amount}"}}
       - {change: search for Checking(n = target), set: {balance: "${this's balance + amount}"}}
-"""
-
-EVERY_SECOND = """
-types:
-  Tick: {due: date}
-workflows:
-  tick:
-    cron: "* * * * * *"
-    catch_up: all
-    overlap: allow
-    steps:
-      - {create: Tick, set: {due: "${scheduled date/time}"}}
 """
 
 NEW_TAGS = 'search for Tag(name = "new"):count'

@@ -8,8 +8,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from treadle.definition import from_source, load
-from treadle.definition.actions import Let, Schedule
 from treadle.definition.analysis import conditions, progress
+from treadle.definition.model import Let, Schedule
 from treadle.errors import RunFailure
 from treadle.values.lists import ListView
 

@@ -9,7 +9,7 @@ from support.memory import StoredList
 from support.sample import TASK, evaluate, prepare
 
 from treadle.errors import RunFailure
-from treadle.expression import compile_expression
+from treadle.expression.compiler import compile_expression
 from treadle.values.lists import MAX_ITEMS, ListView
 from treadle.values.types import NUMBER, list_of
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.sample import PROJECT, TASK, evaluate, prepare
 
 from treadle.errors import RunFailure
-from treadle.expression import compile_expression, compile_value
+from treadle.expression.compiler import compile_expression, compile_value
 from treadle.expression.operators import OPERATORS, patterns
 from treadle.expression.operators.formats import PARSED_AS_JSON
 from treadle.expression.operators.model import resolve

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.sample import TASK, prepare
 
-from treadle.expression import compile_expression
+from treadle.expression.compiler import compile_expression
 from treadle.expression.model import Search, Test
 from treadle.values.types import list_of
 

@@ -9,18 +9,18 @@ from hypothesis import strategies as st
 from support.sample import NAMES, PAGE, PROJECT, SCHEMA, STATUS, TASK, evaluate, prepare
 
 from treadle.errors import RunFailure
-from treadle.expression import (
+from treadle.expression.compiler import (
     compile_expression,
     compile_value,
     convert,
     list_expression,
     literal,
     record_expression,
-    split_template,
 )
 from treadle.expression.model import ExpressionError
 from treadle.expression.operators import OPERATORS
 from treadle.expression.syntax.parser import SPELLINGS
+from treadle.expression.syntax.tokens import split_template
 from treadle.values.types import DATE, FILE, INTERVAL, NUMBER, TEXT, YES_NO, list_of
 
 SCOPE, CONTEXT = prepare()

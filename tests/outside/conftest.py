@@ -35,7 +35,7 @@ class OneStep:
         self._caller = self._caller or LiveCaller(self.folder, Environment(self.folder, self.environ))
         return self._caller
 
-    def rehearse(self, replies=None, name="replies.yaml"):
+    def simulate(self, replies=None, name="replies.yaml"):
         if replies is not None:
             (self.folder / name).write_text(textwrap.dedent(replies), encoding="utf-8")
         self._caller = FakeCaller(Environment(self.folder, self.environ), replies and self.folder / name)

@@ -4,6 +4,7 @@ import time
 from datetime import datetime, timedelta
 from itertools import pairwise
 
+from support.apps import EVERY_SECOND
 from support.processes import wait_until
 
 LIMITED = """
@@ -34,20 +35,6 @@ workflows:
       - http:
           url: ${env API}/${n}
       - {create: Event, set: {name: end}}
-"""
-
-EVERY_SECOND = """
-types:
-  Tick: {due: date}
-workflows:
-  tick:
-    cron: "* * * * * *"
-    catch_up: all
-    overlap: allow
-    steps:
-      - create: Tick
-        set:
-          due: ${scheduled date/time}
 """
 
 

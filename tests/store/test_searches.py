@@ -10,7 +10,7 @@ from support.memory import MemoryContext
 
 from treadle.engine.state.reader import Reader
 from treadle.errors import RunFailure
-from treadle.expression import compile_expression
+from treadle.expression.compiler import compile_expression
 from treadle.expression.model import Binding, Scope, Test
 from treadle.values.types import ID, Kind, list_of
 

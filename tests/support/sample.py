@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 from support.memory import MemoryContext
 
-from treadle.expression import compile_expression
+from treadle.expression.compiler import compile_expression
 from treadle.expression.model import Binding, Constant, Scope
 from treadle.values.types import (
     DATE,

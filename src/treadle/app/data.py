@@ -12,7 +12,7 @@ from treadle.definition.model import Definition
 from treadle.engine.deploy import apply
 from treadle.engine.lifecycle.triggers import Watch, fire
 from treadle.engine.state.reader import Reader
-from treadle.expression import compile_expression
+from treadle.expression.compiler import compile_expression
 from treadle.expression.model import Scope
 from treadle.store import Transaction
 from treadle.store.records import job_name

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from treadle.definition.actions import Function
-from treadle.definition.model import Definition
+from treadle.definition.model import Definition, Function
 from treadle.errors import BadValue, suggest
 from treadle.outside.model import Call
 from treadle.values.continuation import Continuation, NextFunction

@@ -14,16 +14,16 @@ from treadle.definition.read.nodes import AlreadyReported, Node
 from treadle.definition.read.problems import Mistake, Problems
 from treadle.definition.read.traps import in_quotes
 from treadle.errors import TreadleError, suggest
-from treadle.expression import (
+from treadle.expression.compiler import (
     compile_expression,
     compile_value,
     convert,
     list_expression,
     literal,
     record_expression,
-    split_template,
 )
 from treadle.expression.model import Binding, Context, Expression, Scope
+from treadle.expression.syntax.tokens import split_template
 from treadle.values.convert import to_text
 from treadle.values.types import DATE, EMPTY, Kind, Value, ValueType, record
 

@@ -9,9 +9,9 @@ from treadle.definition.model import Template
 from treadle.definition.read.nodes import Node
 from treadle.definition.read.problems import Mistake
 from treadle.errors import BadValue, RunFailure
-from treadle.expression import literal, split_template
-from treadle.expression.compiler import text_expression
+from treadle.expression.compiler import literal, text_expression
 from treadle.expression.model import Context, Expression, Term
+from treadle.expression.syntax.tokens import split_template
 from treadle.values import dates
 from treadle.values.convert import join_text, to_json, to_text
 from treadle.values.numbers import exact_text

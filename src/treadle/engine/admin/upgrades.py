@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from treadle.definition.actions import Schedule
+from treadle.definition.model import Schedule
 from treadle.engine.lifecycle import endings
 from treadle.engine.lifecycle.enqueue import enter_loop
 from treadle.engine.state.deployment import Hold, Outline, check_texts, fit, steps_by_path

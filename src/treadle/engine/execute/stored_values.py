@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
-from treadle.definition.actions import Python, Schedule, Use
-from treadle.definition.model import Workflow
+from treadle.definition.model import Python, Schedule, Use, Workflow
 from treadle.engine.state.deployment import Deployment, Hold, steps_by_path
 from treadle.errors import BadValue
 from treadle.store import Transaction

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from treadle.definition import InvalidApp, compile_version, from_source
-from treadle.definition.actions import Parameter, Use
-from treadle.definition.model import THING_BEFORE, THING_NOW, Definition, Step, Workflow
+from treadle.definition.model import THING_BEFORE, THING_NOW, Definition, Parameter, Step, Use, Workflow
 from treadle.errors import TreadleError
 from treadle.outside import Environment, Scrubber
 from treadle.store import Transaction

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from treadle.definition.actions import Action, Python, Recur, Schedule, Use
-from treadle.definition.model import Workflow
+from treadle.definition.model import Action, Python, Recur, Schedule, Use, Workflow
 from treadle.web.dashboard.rendering import clip
 
 WIDTH, HEIGHT = 168, 32

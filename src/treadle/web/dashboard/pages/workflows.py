@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from starlette.responses import Response
 
 from treadle.app.dashboard import written
-from treadle.definition.actions import Schedule, is_outside
-from treadle.definition.model import Definition, Step, Workflow
+from treadle.definition.model import Definition, Schedule, Step, Workflow, is_outside
 from treadle.errors import TreadleError
 from treadle.web.dashboard import workflow_map
 from treadle.web.dashboard.context import NotFound, RequestContext
