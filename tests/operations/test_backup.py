@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 from support.harness import Harness
-from support.web import WebServer
 
 from treadle.app import Engine
 from treadle.app.backups import back_up, restore
@@ -57,12 +56,6 @@ APP = """
           - http: {url: "http://127.0.0.1:PORT/"}
 """
 OTHER = "types: {Note: {n: date}, Extra: {names: list of text}}\nworkflows: {add: {steps: [create: Extra]}}"
-
-
-@pytest.fixture
-def web():
-    with WebServer() as server:
-        yield server
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from treadle.engine.state.reader import Reader
-from treadle.expression import compile_expression
+from treadle.expression.compiler import compile_expression
 from treadle.expression.model import Scope
 from treadle.store.backends.sqlite.connection import SqliteConnection
 from treadle.store.queries.overview import Overview

@@ -86,6 +86,7 @@ def _sign_in(smtp: smtplib.SMTP, server: Server, tls: Callable[[], ssl.SSLContex
         return
     if not isinstance(smtp.sock, ssl.SSLSocket) and not is_loopback(theirs):
         raise Failure(Ending.NOT_SET_UP, f"The mail server offers no TLS, so it was not sent the password. {FIX}")
+    text: bytes | str
     if "PLAIN" in smtp.esmtp_features.get("auth", "").upper().split():  # smtplib's own login takes only ASCII
         login = b64encode(f"\0{server.user}\0{server.password}".encode()).decode()
         code, text = smtp.docmd("AUTH", f"PLAIN {login}")
@@ -93,7 +94,7 @@ def _sign_in(smtp: smtplib.SMTP, server: Server, tls: Callable[[], ssl.SSLContex
         try:
             code, text = smtp.login(server.user, server.password)
         except smtplib.SMTPAuthenticationError as error:
-            code, text = error.smtp_code, _as_bytes(error.smtp_error)
+            code, text = error.smtp_code, error.smtp_error
         except smtplib.SMTPServerDisconnected:
             raise
         except (smtplib.SMTPException, UnicodeError):
@@ -151,8 +152,5 @@ def _refusal(code: int, said: str) -> Failure:
 
 
 def _said(code: int, text: bytes | str) -> str:
-    return " ".join([str(code), *_as_bytes(text).decode(errors="replace").split()])
-
-
-def _as_bytes(text: bytes | str) -> bytes:
-    return text if isinstance(text, bytes) else text.encode()
+    words = text.decode(errors="replace") if isinstance(text, bytes) else text
+    return " ".join([str(code), *words.split()])

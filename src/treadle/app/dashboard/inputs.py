@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from treadle.definition import actions
+from treadle.definition import model
 from treadle.definition.model import Step, Workflow
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -27,7 +27,7 @@ _UNREPEATABLE = {
     "scheduled date/time": "it reads the clock",
 }
 
-Written = Expression | actions.Template | None
+Written = Expression | model.Template | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +101,7 @@ class Recall:
 
     def inputs(self, number: str) -> list[Input]:
         action, values = self._steps[number].action, dict(self._scope(number))
-        if isinstance(action, actions.Change) and action.target.type.kind is Kind.THING:
+        if isinstance(action, model.Change) and action.target.type.kind is Kind.THING:
             target = self._input("", action.target, values)
             if target.value and not target.caveat:
                 values[THIS] = str(target.value)  # of `thing now` too, `this` is the thing and not the trigger's copy
@@ -116,12 +116,12 @@ class Recall:
         outer = number.rpartition(".")[0]
         if outer not in self._scopes:
             use = self._steps[outer].action
-            assert isinstance(use, actions.Use)
+            assert isinstance(use, model.Use)
             known = {each.name: each.value for each in self.inputs(outer) if not (each.unknown or each.caveat)}
             self._scopes[outer] = _defaults(use.workflow, use.arguments) | known
         return self._scopes[outer]
 
-    def _input(self, name: str, written: Expression | actions.Template, values: dict[str, Value]) -> Input:
+    def _input(self, name: str, written: Expression | model.Template, values: dict[str, Value]) -> Input:
         pieces = written if isinstance(written, tuple) else (written,)
         expressions = [piece for piece in pieces if isinstance(piece, Expression)]
         reads = frozenset(key for each in expressions for key in each.reads)
@@ -154,15 +154,15 @@ class Recall:
         return has_attribute or any(name in expression.source for name in self._constants)
 
 
-def _defaults(workflow: Workflow, given: actions.Expressions) -> dict[str, Value]:
+def _defaults(workflow: Workflow, given: model.Expressions) -> dict[str, Value]:
     return {name: each.default for name, each in workflow.parameters.items() if name not in given}
 
 
-def _fields_written(action: actions.Action) -> list[tuple[str, str]]:
+def _fields_written(action: model.Action) -> list[tuple[str, str]]:
     match action:
-        case actions.Change():
+        case model.Change():
             return [(action.target.type.single.name, name) for name in (*action.set, *action.add, *action.remove)]
-        case actions.Create() if action.match:
+        case model.Create() if action.match:
             return [(action.type, name) for name in action.set]
     return []
 
@@ -173,47 +173,47 @@ def _is_sampled(value: Value) -> bool:
     return isinstance(value, Sample)
 
 
-def _outputs(action: actions.Action) -> Iterable[Expression]:
+def _outputs(action: model.Action) -> Iterable[Expression]:
     """Returns what a step has as its result or its error anyway."""
     match action:
-        case actions.Let():
+        case model.Let():
             return (action.value,)
-        case actions.Return():
+        case model.Return():
             return action.values.values()
-        case actions.Fail():
+        case model.Fail():
             return (action.message,)
     return ()
 
 
-def _written(action: actions.Action) -> Iterator[tuple[str, Written]]:
+def _written(action: model.Action) -> Iterator[tuple[str, Written]]:
     """Yields a step's inputs, under the names that the app file has."""
     match action:
-        case actions.Create():
+        case model.Create():
             yield from (("for_each", action.for_each), *action.set.items())
-        case actions.Change():
+        case model.Change():
             yield from (("change", action.target), *action.set.items())
             yield from (*_under("add to", action.add), *_under("remove from", action.remove))
-        case actions.Delete() | actions.Copy():
+        case model.Delete() | model.Copy():
             yield type(action).__name__.lower(), action.target
-        case actions.Schedule():
+        case model.Schedule():
             yield from action.start.arguments.items()
             yield from _keys(action, "for_each", "at", "after", "interval", "key")
-        case actions.Use() | actions.Python():
+        case model.Use() | model.Python():
             yield from (action.arguments or {}).items()
-        case actions.Cancel():
+        case model.Cancel():
             yield "cancel", action.runs
-        case actions.CancelKey():
+        case model.CancelKey():
             yield "cancel_key", action.key
-        case actions.Recur():
+        case model.Recur():
             yield from (("for", action.thing), ("at", action.at))
-        case actions.Email():
+        case model.Email():
             yield from _keys(action, "to", "cc", "bcc", "reply_to", "subject", "body", "html")
-        case actions.Http():
+        case model.Http():
             yield from (("url", action.url), *_under("query", action.query), *_under("header", action.headers))
             yield from (*_under("form", action.form or {}), *_json("json", action.json))
 
 
-def _keys(action: actions.Action, *keys: str) -> Iterator[tuple[str, Written]]:
+def _keys(action: model.Action, *keys: str) -> Iterator[tuple[str, Written]]:
     return ((key, getattr(action, key)) for key in keys)
 
 
@@ -221,7 +221,7 @@ def _under(key: str, values: Mapping[str, Written]) -> Iterator[tuple[str, Writt
     return ((f"{key} {name}", value) for name, value in values.items())
 
 
-def _json(path: str, body: "actions.Json | None") -> Iterator[tuple[str, Written]]:
+def _json(path: str, body: "model.Json | None") -> Iterator[tuple[str, Written]]:
     if isinstance(body, tuple | Mapping):
         for name, part in body.items() if isinstance(body, Mapping) else enumerate(body, 1):
             yield from _json(f"{path}.{name}", part)

@@ -8,8 +8,7 @@ from collections.abc import Collection
 from math import ceil
 from typing import Literal
 
-from treadle.definition.actions import Return, Stop, Use
-from treadle.definition.model import Limits, Workflow
+from treadle.definition.model import Limits, Return, Stop, Use, Workflow
 from treadle.engine.execute.poison import Suspicion
 from treadle.engine.state.deployment import steps_by_path
 from treadle.expression.model import Context

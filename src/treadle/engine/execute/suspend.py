@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import replace
 
-from treadle.definition import actions
+from treadle.definition import model
 from treadle.engine.execute.context import AtLimiter, CallFailure, ForCall, RunContext, Suspend
 from treadle.engine.state.deployment import Hold
 from treadle.outside import Call, MissingSetting
@@ -12,15 +12,15 @@ from treadle.store.records import Answered, CallState, InFlight, Position, Refus
 from treadle.values.types import Value
 
 
-def call(context: RunContext, action: actions.Outside) -> Value:
+def call(context: RunContext, action: model.Outside) -> Value:
     if has_ended(context):
         return take_answer(context)
     definition = context.unit.deployment.definition
     raise suspend_for_call(
         context,
         lambda token: context.caller.prepare(action, context, definition, token),
-        repeatable=isinstance(action, actions.Email) or action.safe_to_repeat,
-        service=action.service if isinstance(action, actions.Http) else None,
+        repeatable=isinstance(action, model.Email) or action.safe_to_repeat,
+        service=action.service if isinstance(action, model.Http) else None,
     )
 
 

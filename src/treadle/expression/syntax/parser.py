@@ -30,6 +30,7 @@ from treadle.expression.terms import (
     printable,
     retyped,
 )
+from treadle.values.arithmetic import OPERATIONS
 from treadle.values.convert import from_text
 from treadle.values.types import DATE, EMPTY, INTERVAL, NUMBER, TEXT, USER, YES_NO, Kind, ValueType, list_of, thing
 
@@ -37,25 +38,17 @@ MAX_SOURCE = 10_000  # characters
 MAX_NESTING = 30  # brackets, arguments and `if`s inside each other
 MAX_HEIGHT = 100  # operators applied one to another's result
 
-_ARITHMETIC = {
-    "+": "+",
-    "-": "-",
-    "*": "*",
-    "/": "/",
-    "^": "^",
-    "modulo": "modulo",
-    "%": "modulo",
-    "<-modulo->": "modulo",
-}
+_ARITHMETIC = {op: op for op in OPERATIONS} | {"%": "modulo", "<-modulo->": "modulo"}  # by spelling
 _FAMILY = {"+": "+", "-": "+", "*": "*", "/": "*", "modulo": "*", "^": "^", "and": "and", "or": "or"}
 _RESULTS = {
-    **{(NUMBER, op, NUMBER): NUMBER for op in _ARITHMETIC.values()},
+    **{(NUMBER, op, NUMBER): NUMBER for op in OPERATIONS},
     **{(left, op, INTERVAL): left for op in "+-" for left in (DATE, INTERVAL)},
     (DATE, "-", DATE): INTERVAL,
 }
 _UNIT_FORMS = {
     form.format(word): unit for unit in UNITS for word in (unit, unit[:-1]) for form in ("{}:", "({}):", "{}(")
 }
+
 ORDERINGS = ("<", "<=", ">", ">=")
 SPELLINGS = {
     spelling: op
@@ -74,8 +67,10 @@ SPELLINGS = {
     for spelling in (op, *others)
 }
 _TESTS = {test.value: test for test in Test} | {"is": Test.EQUAL}
+
 _SORTABLE = (*ORDERED, Kind.YES_NO, Kind.OPTION)
 _EVERY_SPELLING = {spelling for operator in OPERATORS for spelling in operator.spellings}
+
 _FIXED = {
     "yes": literal_term(True, YES_NO),
     "no": literal_term(False, YES_NO),
