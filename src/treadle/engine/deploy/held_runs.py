@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
-from treadle.definition.actions import Python
+from treadle.definition.model import Python
 from treadle.engine.admin.reports import Report
 from treadle.engine.admin.upgrades import move_to_today
 from treadle.engine.execute.stored_values import check_stored_values

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from time import perf_counter
 
-from treadle.definition.actions import Return, Schedule, Stop
-from treadle.definition.model import JOB, Workflow
+from treadle.definition.model import JOB, Return, Schedule, Stop, Workflow
 from treadle.engine.execute.context import (
     FAILED,
     SKIPPED,

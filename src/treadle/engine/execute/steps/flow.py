@@ -5,7 +5,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from treadle.definition import actions
+from treadle.definition import model
 from treadle.definition.model import Step, Workflow
 from treadle.engine.execute import suspend
 from treadle.engine.execute.context import (
@@ -58,7 +58,7 @@ def perform(context: RunContext, workflow: Workflow, prefix: str = "", frames: F
 def perform_inline(context: RunContext, workflow: Workflow, arguments: dict[str, Value]) -> Value:
     """Performs a workflow inside a transaction function, which cannot suspend. A failure undoes it all."""
     steps = [step.action for _, step in steps_by_path(workflow)]
-    if any(actions.is_outside(step) or (isinstance(step, actions.Schedule) and step.then) for step in steps):
+    if any(model.is_outside(step) or (isinstance(step, model.Schedule) and step.then) for step in steps):
         raise RunFailure(f"`{workflow.name}` has an outside step or a `then`, so it cannot be used here. Schedule it.")
     if why := workflow.why_not_inside(context.inside):
         raise RunFailure(why)
@@ -95,7 +95,7 @@ def _step(context: RunContext, step: Step, frames: Frames) -> Value:
         context.workload += prices.ACTION
     else:
         began, spent = began - context.resumed.seconds, spent - context.resumed.workload - prices.ACTION
-    if type(action) is actions.Use:
+    if type(action) is model.Use:
         result = _use(context, action, frames[1:])
     else:
         result = _ACTIONS[type(action)](context, action)
@@ -127,7 +127,7 @@ def _nothing(step: Step) -> Value:
     return step.result and step.result.empty
 
 
-def _use(context: RunContext, use: actions.Use, frames: Frames) -> Value:
+def _use(context: RunContext, use: model.Use, frames: Frames) -> Value:
     outer = context.values
     given = frames[0].values if frames else {name: value.evaluate(context) for name, value in use.arguments.items()}
     context.values = {name: parameter.default for name, parameter in use.workflow.parameters.items()} | given
@@ -140,36 +140,36 @@ def _use(context: RunContext, use: actions.Use, frames: Frames) -> Value:
     return result
 
 
-def _let(context: RunContext, let: actions.Let) -> Value:
+def _let(context: RunContext, let: model.Let) -> Value:
     return let.value.evaluate(context)
 
 
-def _return(context: RunContext, action: actions.Return | actions.Stop) -> Value:
+def _return(context: RunContext, action: model.Return | model.Stop) -> Value:
     result = None
-    if isinstance(action, actions.Return):
+    if isinstance(action, model.Return):
         result = {name: value.evaluate(context) for name, value in action.values.items()}
     context.trace.append((context.path, sampled(result)))
     raise Returned(result)
 
 
-def _fail(context: RunContext, fail: actions.Fail) -> Value:
+def _fail(context: RunContext, fail: model.Fail) -> Value:
     raise RunFailure(fail.message.evaluate(context) or "It failed without a message.")
 
 
 _ACTIONS: dict[type, Callable[[RunContext, Any], Value]] = {
-    actions.Create: data.create,
-    actions.Change: data.change,
-    actions.Delete: data.delete,
-    actions.Copy: data.copy,
-    actions.Let: _let,
-    actions.Schedule: schedule.schedule,
-    actions.Cancel: schedule.cancel,
-    actions.CancelKey: schedule.cancel_key,
-    actions.Recur: schedule.recur,
-    actions.Return: _return,
-    actions.Stop: _return,
-    actions.Fail: _fail,
-    actions.Email: suspend.call,
-    actions.Http: suspend.call,
-    actions.Python: python.perform,
+    model.Create: data.create,
+    model.Change: data.change,
+    model.Delete: data.delete,
+    model.Copy: data.copy,
+    model.Let: _let,
+    model.Schedule: schedule.schedule,
+    model.Cancel: schedule.cancel,
+    model.CancelKey: schedule.cancel_key,
+    model.Recur: schedule.recur,
+    model.Return: _return,
+    model.Stop: _return,
+    model.Fail: _fail,
+    model.Email: suspend.call,
+    model.Http: suspend.call,
+    model.Python: python.perform,
 }

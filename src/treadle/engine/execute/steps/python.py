@@ -6,14 +6,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from treadle.definition.actions import Action, Email, Function, Outside, Python
-from treadle.definition.model import Definition, Workflow
+from treadle.definition.model import Action, Definition, Email, Function, Outside, Python, Workflow
 from treadle.engine.execute import suspend
 from treadle.engine.execute.context import SKIPPED, NotHere, RunContext, Suspend, Until
 from treadle.engine.execute.steps import continuations
 from treadle.engine.state.deployment import Hold, check_texts, fit, gone, types_of
 from treadle.errors import RunFailure
-from treadle.expression import literal
+from treadle.expression.compiler import literal
 from treadle.outside import Caller
 from treadle.outside.bodies import rest_from_json
 from treadle.store.records import Position
