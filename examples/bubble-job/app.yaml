@@ -42,12 +42,13 @@ workflows:
 
   # Bubble serves nothing past offset 50,000. So each page starts at the last date seen, and the offset only
   # steps over the orders of that very millisecond. Sorting by id as well keeps those in one order.
+  # A deletion moves the later ones forward, past the offset. So pages overlap by one order, which shows any gap.
   read_page:
     max_loops: 10000
     parameters:
       request: text
       since: {type: date, default: 2000-01-01}
-      seen: {type: number, default: 0}  # of the orders made at `since`
+      offset: {type: number, default: 0}  # of the last order seen, among those made at `since`
     steps:
       - http:
           service: bubble
@@ -56,14 +57,24 @@ workflows:
             constraints: '[{"key": "Created Date", "constraint_type": "greater than", "value": "${since - seconds(0.001)}"}]'
             sort_field: Created Date
             additional_sort_fields: '[{"sort_field": "_id", "descending": false}]'
-            cursor: ${seen}
+            cursor: ${offset}
             limit: 100
           returns: {response: Page}
         as: reply
       - let: reply's response's results
         as: orders
-      - fail: Bubble served nothing after ${seen} orders of one millisecond, and has more.
-        only_when: orders is empty and reply's response's remaining > 0
+      - fail: Bubble served nothing after ${offset + orders:count} orders of one millisecond, and has more.
+        only_when: orders:count <= 1 and reply's response's remaining > 0
+      - let: offset > 0 and search for Order(bubble id = orders:first item's _id, request = request) is empty
+        as: gap
+      - schedule: read_page
+        with:
+          request: ${request}
+          since: ${since}
+          offset: ${(offset - 99):max 0}
+        only_when: gap
+      - stop: yes
+        only_when: gap
       - create: Order
         for_each: orders
         match: [bubble id, request]
@@ -78,7 +89,7 @@ workflows:
         with:
           request: ${request}
           since: ${last}
-          seen: ${orders:filtered(this's Created Date is last):count + (if last is since then seen else 0)}
+          offset: ${orders:filtered(this's Created Date is last):count - 1 + (if last is since then offset else 0)}
         only_when: reply's response's remaining > 0
 
   write_totals:

@@ -79,7 +79,7 @@ def test_killed_while_reading_and_while_writing_it_misses_and_doubles_nothing(tm
     done = {"request": "r1", "orders": ORDERS, "customers": customers, "failed": 0}
     assert bubble.workflow_calls == [("orders_totalled", done)]
     assert (bubble.busy_replies > 0, bubble.over_the_limit) == (True, 0)
-    assert bubble.pages <= ORDERS // 100 + 2  # only the page that was on its way is read again
+    assert bubble.pages <= ORDERS // 99 + 2  # pages overlap by one, and only the page that was on its way is read again
 
 
 def test_more_equal_timestamps_than_the_ceiling_fail_the_job_and_write_nothing(start):
@@ -89,6 +89,21 @@ def test_more_equal_timestamps_than_the_ceiling_fail_the_job_and_write_nothing(s
         h.work("1m")
     assert "served nothing after 200 orders" in h.runs("failed")[0].error
     assert (bubble.writes, bubble.workflow_calls) == ([], [])
+
+
+@pytest.mark.parametrize("ties", [7, 360])
+@pytest.mark.parametrize("deleted", [slice(197, 198), slice(198, 199), slice(150), slice(199)], ids=str)
+def test_orders_deleted_between_pages_hide_no_others(start, ties, deleted):
+    things = shop(360, ties=(ties,))
+    ids = [order["_id"] for order in sorted(things["order"], key=lambda order: (order["Created Date"], order["_id"]))]
+    with Bubble(things) as bubble:
+        bubble.before_answer = lambda request: bubble.pages == 2 and bubble.delete("order", ids[deleted])
+        h = start(example("bubble-job"), BUBBLE_URL=bubble.url, BUBBLE_TOKEN=TOKEN)
+        h.schedule("total_orders", request="r1")
+        h.work("1m")
+    assert len(bubble.things["order"]) < 360
+    assert totals(bubble) == expected_totals(things["order"])  # the deleted ones had been read by then
+    assert bubble.workflow_calls[0][1]["orders"] == 360
 
 
 def test_a_deleted_customer_is_reported_and_the_others_are_written(start):

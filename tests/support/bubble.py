@@ -28,6 +28,12 @@ class Bubble(WebServer):
         self._random, self._sorted = random.Random(0), {}
         self.answer = self._answer
 
+    def delete(self, type, ids):
+        with self._lock:
+            for id in ids:
+                del self.things[type][id]
+            self._sorted.pop(type, None)
+
     def _answer(self, request):
         with self._lock:
             reply = self._refuse(request) or self._route(request)
