@@ -17,12 +17,11 @@ MOST_LISTS = 1000
 FEW = 200
 
 # These are spelled as in the indexes that answer them.
-_TROUBLED_JOB = "failed + held > 0 OR hold IS NOT NULL"
 _TROUBLED_RUN = "state IN ('failed', 'held')"
 _WAITING = "state = 'waiting'"
 
 _CANCELLED_JOB = "cancelled OR (cancelled_runs > 0 AND done = 0)"
-_INDEXED_KINDS = {"troubled": _TROUBLED_JOB, "unfinished": UNFINISHED}
+_INDEXED_KINDS = {"troubled": jobs.TROUBLED, "unfinished": UNFINISHED}
 _TESTED_KINDS = {
     "paused": "paused",
     "failed_steps": history.FAILED_STEPS,
@@ -61,7 +60,7 @@ class Listings:
         kind: str | None = None,
         workflow: str | None = None,
     ) -> Page[int]:
-        """Newest first: those at the top, or the children of one."""
+        """Returns the root jobs, or the children of one job, newest first."""
         indexed: list[Condition] = [("parent IS NULL",) if parent is None else ("parent = ?", parent)]
         tests: list[Condition] = [("workflow = ?", workflow)] if workflow else []
         if kind in _INDEXED_KINDS:
@@ -75,8 +74,8 @@ class Listings:
         return Page([number for (number,) in page.items], page.next, page.window)
 
     def busy_jobs(self, limit: int) -> set[int]:
-        """Some at the top: those whose turn is next, those that are making calls, and those that wait at a limit."""
-        rows = self._journal.query(
+        """Returns some root jobs: those whose turn is next, that are making calls, or that wait at a limit."""
+        numbers = self._journal.column(
             " UNION ".join(
                 f"SELECT * FROM (SELECT {job} FROM {table} WHERE {by} IS NOT NULL ORDER BY {by} LIMIT {limit}) AS {by}s"
                 for job, table, by in [
@@ -86,10 +85,10 @@ class Listings:
                 ]
             )
         )
-        return {number for (number,) in rows}
+        return set(numbers)
 
     def runs(self, wanted: RunFilter, job: Job | None, limit: int, after: Key | None = None) -> Page[Run]:
-        """Finished and unfinished, newest first, without their traces."""
+        """Returns finished and unfinished runs, newest first, without their traces."""
         pages = []
         if wanted.state not in (DONE, CANCELLED):
             pages.append(self._runs(queue.TABLE, wanted, job, limit, after))
@@ -102,7 +101,7 @@ class Listings:
         return Page(runs[:limit], (runs[limit - 1].last,)) if len(runs) > limit else Page(runs, edge.next, edge.window)
 
     def waiting(self, since: int | None, workflow: str | None, limit: int, after: Key | None = None) -> Page[Run]:
-        """Those due later than `since`, soonest first. A list that is only partly so comes first, as that part."""
+        """Returns the runs due after `since`, soonest first. The later part of a list that has begun comes first."""
         indexed: list[Condition] = [(_WAITING,)]
         tests: list[Condition] = [("workflow = ?", workflow)] if workflow else []
         if after:
@@ -118,7 +117,7 @@ class Listings:
         return Page(runs + [self._run(row[1:]) for row in page.items], page.next, page.window)
 
     def errors(self, job: Job, limit: int, after: Key | None = None) -> Page[Row]:
-        """The last id, count, workflow, state and error of each failed or held row in a job, oldest first."""
+        """Returns the last id, count, workflow, state and error of a job's failed or held rows, oldest first."""
         indexed: list[Condition] = [(_TROUBLED_RUN,), ("root = ?", job.root), ("last > ?", after[0] if after else 0)]
         return scan(
             self._journal, queue.TABLE, key=["last"], columns=["count", "workflow", "state", "error"], order="last",
@@ -127,7 +126,7 @@ class Listings:
 
     def versions(self, workflow: str, limit: int) -> list[str]:
         sql = "SELECT id FROM treadle_version WHERE workflow = ? ORDER BY id LIMIT ?"
-        return [version for (version,) in self._journal.query(sql, workflow, limit)]
+        return self._journal.column(sql, workflow, limit)
 
     def _lists_across(self, since: int, tests: list[Condition]) -> list[Run]:
         page = scan(
@@ -174,17 +173,17 @@ class Listings:
         )  # fmt: skip
 
     def _few_unfinished(self, root: int) -> list[int] | None:
-        """A root's rows in the queue, which has no index by root; None where it has many of them, or many jobs."""
+        """Returns a root's rows in the queue, which has no index by root; None where it has many rows or jobs."""
         sql = f"SELECT id FROM {jobs.TABLE} WHERE root = ? AND parent IS NOT NULL LIMIT {FEW}"
-        within = [root, *(number for (number,) in self._journal.query(sql, root))]
+        within = [root, *self._journal.column(sql, root)]
         sql = f"SELECT last FROM {queue.TABLE} WHERE job IN ({', '.join('?' * len(within))}) LIMIT {FEW + 1}"
-        rows = self._journal.query(sql, *within)
-        return [last for (last,) in rows] if max(len(within), len(rows)) <= FEW else None
+        rows = self._journal.column(sql, *within)
+        return rows if max(len(within), len(rows)) <= FEW else None
 
     def _run(self, row: Row) -> Run:
         return queue.partial_run([*_RUN, "wake", "gate"], row, self._codec)
 
 
 def _inside(job: Job) -> list[Condition]:
-    """What narrows a root's runs to those of one job in it."""
+    """Returns what narrows a root's runs to those of one job in it."""
     return [] if job.parent is None else [(f"job IN ({WITHIN})", job.id)]
