@@ -7,23 +7,16 @@ import builtins
 import inspect
 import os
 import sys
-import threading
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
 from treadle.app import Engine
-from treadle.engine.admin.reports import JobReport
-from treadle.engine.lifecycle.triggers import Watch, fire
-from treadle.engine.state.reader import Reader
-from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.worker import CALLS
 from treadle.errors import TreadleError
-from treadle.python.binding.targets import Length
-from treadle.python.data import Data
+from treadle.python.data import DataMethods
 from treadle.python.functions import (
     AsyncCallFunction,
     CallFunction,
@@ -31,14 +24,13 @@ from treadle.python.functions import (
     Given,
     NamedWorkflow,
     Options,
-    TransactionFunction,
 )
 from treadle.python.jobs import Job
-from treadle.python.run import Run
-from treadle.python.runtime.followers import Followers
+from treadle.python.run import Run, TransactionFunction
 from treadle.python.runtime.hosting import HostedWorker
-from treadle.python.runtime.program import Program
-from treadle.python.things import Thing, active
+from treadle.python.runtime.runtime import Runtime
+from treadle.python.things import Thing
+from treadle.python.types.converters import Length
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -70,7 +62,9 @@ class _TransactionDecorator(Protocol):
     def __call__(self, body: Callable[Concatenate[Run, P], R], /) -> TransactionFunction[P, R]: ...
 
 
-class App(Data):
+class App(DataMethods):
+    """An app: declares types and functions, starts jobs, and reads and writes things outside any run."""
+
     def __init__(
         self,
         folder: str | Path | None = None,
@@ -80,22 +74,18 @@ class App(Data):
         settings: Mapping[str, Any] | None = None,
         environ: Mapping[str, str] = os.environ,
     ) -> None:
-        """Nothing is read or opened until the app is first used.
+        """Makes the app. Nothing is read or opened until it is first used.
 
         `folder` holds any app.yaml and .env, and the data unless a URL names a database. It is that of the calling
         module by default. `modules` are imported before the first use, for the functions that they declare.
         """
         caller = sys._getframe(1)
         self.folder = Path(folder or Path(caller.f_globals.get("__file__", "app.py")).parent).absolute()
-        self.environ, self._database_url = environ, database_url
+        self.environ = environ
         origin = caller.f_code.co_filename, caller.f_lineno
         modules = [modules] if isinstance(modules, str) else modules
-        self._program = Program(self, origin, settings or {}, modules)
-        self._engine: Engine | None = None
-        self._opened_by = os.getpid()
-        self._parents: list[Engine] = []  # never closed or collected, since the parent process goes on using them
-        self._followers = Followers()
-        self._lock = threading.Lock()
+        self._runtime = Runtime(self.folder, environ, database_url, origin, settings or {}, modules)
+        super().__init__(self._runtime)
 
     def __enter__(self) -> Self:
         return self
@@ -104,26 +94,19 @@ class App(Data):
         self.close()
 
     def close(self) -> None:
-        """Lets go of its connections. The next use opens them again."""
-        if self._inherited():
-            return  # they are the parent's, which goes on using them
-        engine, self._engine = self._engine, None
-        if engine:
-            engine.close()
-        self._program.close()
+        """Closes its connections. The next use opens them again."""
+        self._runtime.close()
 
     @property
     def engine(self) -> Engine:
-        """Everything that the command line can do."""
-        if active.run:
-            raise TreadleError("Inside a transaction function, use `run` and not `app`, so that it all commits as one.")
-        return self._open()
+        """The engine, which offers everything that the command line can do."""
+        return self._runtime.engine
 
     def type(self, cls: builtins.type[ThingT], /) -> builtins.type[ThingT]:
         """Declares a type of thing, with a field for each of the class's annotations."""
         if not (isinstance(cls, builtins.type) and issubclass(cls, Thing)):
             raise TreadleError(f"`@app.type` is for a subclass of Thing. Write `class {cls.__name__}(Thing):`.")
-        self._program.add(cls)
+        self._runtime.program.add(cls)
         return cls
 
     @overload
@@ -140,7 +123,7 @@ class App(Data):
                 "Make it a plain `def`, or an `@app.call`."
             )
         function: TransactionFunction[..., Any] = TransactionFunction(body, options)
-        self._program.add(function)
+        self._runtime.program.add(function)
         return function
 
     @overload
@@ -154,11 +137,11 @@ class App(Data):
         if body is None:
             return partial(self.call, **options)
         function: Any = (AsyncCallFunction if inspect.iscoroutinefunction(body) else CallFunction)(body, options)
-        self._program.add(function)
+        self._runtime.program.add(function)
         return function
 
     def workflow(self, name: str) -> NamedWorkflow:
-        """A workflow of the app file, to call `.given(…)` on."""
+        """Returns a workflow of the app file, to call `.given(…)` on."""
         return NamedWorkflow(name)
 
     def schedule(
@@ -182,103 +165,33 @@ class App(Data):
         return await connection.run_sync(lambda sync: self._schedule(workflow, sync, **options))
 
     def run(self, workflow: Given[R], /, **options: Unpack[StartOptions]) -> R:
-        """Starts a job, works on it in this thread until it ends, and gives its result. Raises JobError."""
+        """Starts a job, works on it in this thread until it ends, and returns its result. Raises JobError."""
         job = self.schedule(workflow, **options)
-        self._followers.follow(self.engine, job.id)
+        self._runtime.followers.follow(self.engine, job.id)
         return job.result
 
     def job(self, id: str) -> Job[Any]:
-        """By its id, or by that of a run in it."""
-        return Job(self, self.engine.job(id).job)
+        """Returns the job with this id, or the job of the run with this id."""
+        return Job(self._runtime, self.engine.job(id).job)
 
     def worker(self, *, calls: int = CALLS) -> HostedWorker:
-        """A worker for this process, to use in `with` or `async with`."""
-        return HostedWorker(lambda: self.engine.worker(calls=calls), self._program.loop)
+        """Returns a worker for this process, to use in `with` or `async with`."""
+        return HostedWorker(lambda: self.engine.worker(calls=calls), self._runtime.program.loop)
 
-    def _inherited(self) -> bool:
-        return self._engine is not None and self._opened_by != os.getpid()
-
-    def _open(self) -> Engine:
-        with self._lock:
-            if self._engine and self._inherited():
-                self._leave_to_parent(self._engine)
-            if self._engine is None:
-                self._opened_by = os.getpid()
-                self._engine = Engine(
-                    self.folder, environ=self.environ, database_url=self._database_url, code=self._program
-                )
-            return self._engine
-
-    def _leave_to_parent(self, engine: Engine) -> None:
-        if isinstance(engine.database.address, Path) and engine.database.pool.is_in_use:
-            raise TreadleError(
-                "This process was forked while a worker or another thread had the SQLite file open, and SQLite "
-                "cannot lock the file here. Fork before the worker starts, or use multiprocessing's `spawn`."
-            )
-        self._parents.append(engine)
-        self._engine, self._followers = None, Followers()
-        self._program.loop.forget_thread()
-
-    @contextmanager
-    def _standing_on(self, engine: Engine) -> Iterator[None]:
-        """For a test: meanwhile the app is another engine."""
-        own, self._engine = self._engine, engine
-        try:
-            yield
-        finally:
-            self._engine = own
-
-    def _schedule(
-        self,
-        given: Given[R],
-        connection: Any,
-        *,
-        at: datetime | None = None,
-        after: Length | None = None,
-        key: str | None = None,
-        interval: Length | None = None,
-        then: Given[Any] | None = None,
-        user: Thing | str | None = None,
-    ) -> Job[R]:
-        engine = self.engine
-        bindings = self._program.bind(engine.definition)
-        request = bindings.target(given).request(given, at, after, key, interval)
-        request.then = None if then is None else (then.name, bindings.target(then).origin(then))
+    def _schedule(self, given: Given[R], connection: Any, user: Thing | str | None = None, **options: Any) -> Job[R]:
+        request = self._runtime.bindings.request(given, **options)
         through = None if connection is None else _connection_of(connection)
-        started = engine.start(request, user.id if isinstance(user, Thing) else user, through)
-        return Job(self, started.job, started.run)
-
-    def _result(self, report: JobReport) -> Any:
-        engine = self.engine
-        return self._program.bind(engine.definition).result(report.workflow, report.result)
-
-    def _read(self, work: Callable[..., R], *arguments: Any) -> R:
-        database = self.engine.database
-        database.load()
-        with database.read() as unit:
-            return work(Reader(unit.tx, {}), self._program.bind(unit.deployment.definition), *arguments)
-
-    def _write(self, work: Callable[..., R], *arguments: Any) -> R:
-        arguments = tuple(_repeatable(each) for each in arguments)
-
-        def write(unit: UnitOfWork) -> R:
-            watch = Watch(unit.tx, unit.deployment.triggers)
-            result = work(Reader(unit.tx, {}), self._program.bind(unit.deployment.definition), *arguments)
-            fire(unit, watch.changes(), None)
-            return result
-
-        return self.engine.database.transact(write, load=True)
+        started = self.engine.start(request, user.id if isinstance(user, Thing) else user, through)
+        return Job(self._runtime, started.job, started.run)
 
 
-def _repeatable(fields: Any) -> Any:
-    """A write is tried again after a conflict, and would then find a generator used up."""
-    if not isinstance(fields, dict):
-        return fields
-    return {name: list(each) if isinstance(each, Iterator) else each for name, each in fields.items()}
+def runtime_of(app: App) -> Runtime:
+    """Returns what is behind an app, for `treadle.testing`."""
+    return app._runtime
 
 
 def _connection_of(given: Any) -> Connection:
-    from sqlalchemy import Connection
+    from sqlalchemy import Connection  # 150 ms with the ORM, which most programs do not need
     from sqlalchemy.orm import Session, scoped_session
 
     if isinstance(given, Session | scoped_session):
@@ -290,5 +203,5 @@ def _connection_of(given: Any) -> Connection:
 
 
 def include_name(name: str | None, type_: str, parent_names: object) -> bool:
-    """For Alembic's `context.configure(include_name=…)`: keeps Treadle's tables out of your migrations."""
+    """Keeps Treadle's tables out of your migrations, as Alembic's `context.configure(include_name=…)`."""
     return not (type_ == "table" and name is not None and name.startswith("treadle_"))

@@ -1,65 +1,78 @@
 """Reading and writing things. A run and an app offer the same methods."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from treadle.engine.state import writes
 from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue
+from treadle.python.binding.bindings import Bindings
 from treadle.python.binding.searches import Query, as_listed, as_matched
 from treadle.python.binding.tables import How, Table
 from treadle.python.things import Thing
 from treadle.python.types.converters import STR, Items, dump_items, mismatch
 
-if TYPE_CHECKING:
-    from treadle.python.runtime.program import Bindings
-
 T = TypeVar("T")
 ThingT = TypeVar("ThingT", bound=Thing)
 
 
-class Data(ABC):
+class DataAccess(ABC):
+    """Does work on the database: in transactions of its own for an app, and in the run's for a run."""
+
     __slots__ = ()
 
     @abstractmethod
-    def _read(self, work: Callable[..., T], *arguments: Any) -> T:
+    def read(self, work: Callable[..., T], *arguments: Any) -> T:
         """Calls `work` with a Reader, the Bindings and the arguments."""
 
     @abstractmethod
-    def _write(self, work: Callable[..., T], *arguments: Any) -> T:
-        """The same, for work that writes."""
+    def write(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Does the same, for work that writes."""
+
+    def field(self, cls: type[Thing], id: str, name: str) -> Any:
+        return self.read(lambda reader, bindings: bindings.table(cls).read(reader, id, name))
+
+    def exists(self, cls: type[Thing], id: str) -> bool:
+        return bool(self.read(lambda reader, bindings: reader.exists(bindings.table(cls).name, id)))
+
+
+class DataMethods:
+    """The methods for things that `App` and `Run` share."""
+
+    __slots__ = ("_access",)
+
+    def __init__(self, access: DataAccess) -> None:
+        self._access = access
 
     def create(self, type: type[ThingT], /, **fields: Any) -> ThingT:
-        """Fields that are left out get their defaults."""
-        created: ThingT = self._write(_create, type, fields, ())
+        """Creates a thing and returns it. Fields that are left out get their defaults."""
+        created: ThingT = self._access.write(_create, type, fields, ())
         return created
 
     def create_or_change(self, type: type[ThingT], match: Mapping[str, Any], /, **fields: Any) -> ThingT:
         """Changes the thing whose fields are as in `match`, or creates it if there is none."""
         if not match:
             raise BadValue('`create_or_change` needs fields to match by, such as {"email": email}.')
-        created: ThingT = self._write(_create, type, {**fields, **match}, tuple(match))
+        created: ThingT = self._access.write(_create, type, {**fields, **match}, tuple(match))
         return created
 
     def change(self, things: Thing | Iterable[Thing], /, **fields: Any) -> None:
-        self._write(_change, _several(things), "set", fields)
+        self._access.write(_change, _several(things), "set", fields)
 
     def add(self, things: Thing | Iterable[Thing], /, **items: Iterable[Any]) -> None:
         """Adds items to list fields, without copying the lists."""
-        self._write(_change, _several(things), "add", items)
+        self._access.write(_change, _several(things), "add", items)
 
     def remove(self, things: Thing | Iterable[Thing], /, **items: Iterable[Any]) -> None:
-        self._write(_change, _several(things), "remove", items)
+        self._access.write(_change, _several(things), "remove", items)
 
     def delete(self, things: Thing | Iterable[Thing], /) -> None:
-        self._write(_delete, _several(things))
+        self._access.write(_delete, _several(things))
 
     def get(self, type: type[ThingT], id: str, /) -> ThingT | None:
-        found: ThingT | None = self._read(_get, type, id)
+        found: ThingT | None = self._access.read(_get, type, id)
         return found
 
     def search(
@@ -72,7 +85,7 @@ class Data(ABC):
         skip: int = 0,
         **where: Any,
     ) -> Sequence[ThingT]:
-        """In creation order, unless `order_by` names fields, with "-" for descending.
+        """Returns the matching things, in creation order unless `order_by` names fields, with "-" for descending.
 
         `rank=3` compares for equality; the other comparisons are `rank__gt=3`, `__gte`, `__lt`, `__lte`, `__ne`,
         `__in`, `__not_in` and `__contains`.
@@ -80,17 +93,11 @@ class Data(ABC):
         if skip < 0 or (limit or 0) < 0:
             raise BadValue("`limit` and `skip` cannot be below 0.")
         order = (order_by,) if isinstance(order_by, str) else order_by
-        found: Sequence[ThingT] = self._read(_search, type, where, order, skip, limit)
+        found: Sequence[ThingT] = self._access.read(_search, type, where, order, skip, limit)
         return found
 
     def count(self, type: type[Thing], /, **where: Any) -> int:
-        return self._read(_count, type, where)
-
-    def _field(self, thing: Thing, name: str) -> Any:
-        return self._read(_field, thing, name)
-
-    def _exists(self, thing: Thing) -> bool:
-        return self._read(_exists, thing)
+        return self._access.read(_count, type, where)
 
 
 def _several(things: Thing | Iterable[Thing]) -> Sequence[Thing]:
@@ -139,26 +146,10 @@ def _get(reader: Reader, bindings: Bindings, cls: type, id: str) -> Any:
     return table.thing.load(thing) if thing and reader.exists(table.name, thing) else None
 
 
-def _search(
-    reader: Reader,
-    bindings: Bindings,
-    cls: type,
-    where: Mapping[str, Any],
-    order: Sequence[str],
-    skip: int,
-    limit: int | None,
-) -> Any:
+def _search(reader: Reader, bindings: Bindings, cls: type, where: Mapping[str, Any], *page: Any) -> Any:
     table = bindings.table(cls)
-    return Items(Query(reader, table, where).ids(order, skip, limit), table.thing)
+    return Items(Query(reader, table, where).ids(*page), table.thing)
 
 
 def _count(reader: Reader, bindings: Bindings, cls: type, where: Mapping[str, Any]) -> int:
     return Query(reader, bindings.table(cls), where).count()
-
-
-def _exists(reader: Reader, bindings: Bindings, thing: Thing) -> bool:
-    return reader.exists(bindings.table(type(thing)).name, thing._id)
-
-
-def _field(reader: Reader, bindings: Bindings, thing: Thing, name: str) -> Any:
-    return bindings.table(type(thing)).read(reader, thing._id, name)

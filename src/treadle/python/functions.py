@@ -7,14 +7,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import update_wrapper
-from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, cast
+from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, cast
 
 from treadle.errors import RunFailure, suggest
 from treadle.python.things import Thing
-from treadle.python.types.converters import length_of_time
-
-if TYPE_CHECKING:
-    from treadle.python.run import Run
+from treadle.python.types.converters import Length, length_of_time
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,7 +43,7 @@ class Options(TypedDict, total=False):
 
 class CallOptions(Options, total=False):
     safe_to_repeat: bool
-    timeout: timedelta | str | float
+    timeout: Length
 
 
 class Fail(RunFailure):
@@ -56,7 +53,7 @@ class Fail(RunFailure):
 class Retry(Exception):
     """Raise it from a call that surely did nothing. The call is retried with back-off, no sooner than `after`."""
 
-    def __init__(self, reason: str = "It asked for a retry.", *, after: timedelta | str | float | None = None) -> None:
+    def __init__(self, reason: str = "It asked for a retry.", *, after: Length | None = None) -> None:
         super().__init__(reason)
         self.after = None if after is None else length_of_time(after)
 
@@ -119,13 +116,6 @@ class AsyncCallFunction(Function[P, R_co]):
 
     async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co:
         return cast(R_co, await self.body(*args, **kwargs))
-
-
-class TransactionFunction(Function[P, R_co]):
-    is_call = False
-
-    def __call__(self, run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R_co:
-        return cast(R_co, self.body(run, *args, **kwargs))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,19 +1,15 @@
 """A handle on a job, for the program that started it."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
+from typing import Generic, NamedTuple, TypeVar, cast
 
 from treadle.engine.admin.reports import ACTIVE, PAUSED, JobReport
 from treadle.errors import TreadleError
+from treadle.python.runtime.runtime import Runtime
 from treadle.store.records import DONE, FAILED, HELD
-
-if TYPE_CHECKING:
-    from treadle.python.app import App
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -36,8 +32,8 @@ class JobError(TreadleError):
 class Job(Generic[R_co]):
     """A job, whose properties and methods each read the database anew. `run` is the first run's id."""
 
-    def __init__(self, app: App, id: str, run: str | None = None) -> None:
-        self._app, self.id, self.run = app, id, run
+    def __init__(self, runtime: Runtime, id: str, run: str | None = None) -> None:
+        self._runtime, self.id, self.run = runtime, id, run
 
     def __repr__(self) -> str:
         return f"Job({self.id!r})"
@@ -63,7 +59,7 @@ class Job(Generic[R_co]):
         return self._result(self.report())
 
     def report(self) -> JobReport:
-        return self._app.engine.job(self.id)
+        return self._runtime.engine.job(self.id)
 
     def wait(self, timeout: float | None = None) -> R_co:
         """Waits, while some worker does the job, and returns its result. Raises JobError or TimeoutError."""
@@ -74,17 +70,17 @@ class Job(Generic[R_co]):
 
     def cancel(self, *, descendants: bool = False) -> None:
         """Cancels the job, which then commits nothing more. `descendants` includes the jobs that it has detached."""
-        self._app.engine.cancel([self.id], descendants=descendants)
+        self._runtime.engine.cancel([self.id], descendants=descendants)
 
     def pause(self) -> None:
-        self._app.engine.pause([self.id])
+        self._runtime.engine.pause([self.id])
 
     def resume(self) -> None:
-        self._app.engine.resume([self.id])
+        self._runtime.engine.resume([self.id])
 
     def retry(self) -> None:
         """Retries its failed and held runs."""
-        self._app.engine.retry([self.id])
+        self._runtime.engine.retry([self.id])
 
     async def report_async(self) -> JobReport:
         return await asyncio.to_thread(self.report)
@@ -108,9 +104,8 @@ class Job(Generic[R_co]):
     def _result(self, report: JobReport) -> R_co:
         if report.state != DONE:
             raise JobError(f"{self.id} (`{report.workflow}`) is {report.state}. {self._why(report)}".strip(), report)
-        result: Any = self._app._result(report)
-        return cast(R_co, result)
+        return cast(R_co, self._runtime.bindings.result(report.workflow, report.result))
 
     def _why(self, report: JobReport) -> str:
-        stopped = (self._app.engine.runs(job=self.id, state=state) for state in (HELD, FAILED))
+        stopped = (self._runtime.engine.runs(job=self.id, state=state) for state in (HELD, FAILED))
         return report.reason or next((f"{run.run}: {run.error}" for run in chain.from_iterable(stopped)), "")

@@ -17,7 +17,7 @@ from treadle.definition import InvalidApp
 from treadle.definition.model import Definition, Problem
 from treadle.outside.bodies import Body
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # the functions import it, which saves an app with no Python 45 ms at each command
     from treadle.python.app import App
 
 APP_MODULE = "app.py"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from treadle.engine.execute.context import NotHere, RunContext
 from treadle.engine.execute.steps import flow, python
@@ -15,11 +15,11 @@ from treadle.engine.execute.steps.python import LOGGED
 from treadle.engine.state.deployment import Hold
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import MissingSetting
-from treadle.python.binding.targets import Length
-from treadle.python.data import Data
-from treadle.python.functions import Given
+from treadle.python.binding.bindings import Bindings
+from treadle.python.data import DataAccess, DataMethods
+from treadle.python.functions import Function, Given
 from treadle.python.things import User, active
-from treadle.python.types.converters import INT, STR, dump_items, optional
+from treadle.python.types.converters import INT, STR, Length, dump_items, optional
 from treadle.store import StoreError
 from treadle.store.records import job_name, run_name
 from treadle.values.types import Value
@@ -27,54 +27,84 @@ from treadle.values.types import Value
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from treadle.python.runtime.program import Bindings, Program
-    from treadle.python.sessions import Sessions
+    from treadle.python.sessions import OrmSessions
 
+P = ParamSpec("P")
 T = TypeVar("T")
+R_co = TypeVar("R_co", covariant=True)
 Addresses = str | Iterable[str]
 
 
-class Run(Data):
-    __slots__ = ("_bindings", "_emails", "_fatal", "_lent", "_sessions", "_stretch")
+class Invocation(DataAccess):
+    """One execution of a transaction function: the state behind its `Run`, which the function must not touch."""
 
-    def __init__(self, program: Program, context: RunContext) -> None:
-        self._stretch, self._bindings = context, program.bind(context.unit.deployment.definition)
-        self._emails: list[dict[str, Value]] = []
-        self._fatal: Exception | None = None  # ends the run even if the function catches it
-        self._lent: Connection | None = None
-        self._sessions: Sessions | None = None
+    __slots__ = ("bindings", "connection", "context", "emails", "fatal", "sessions")
+
+    def __init__(self, context: RunContext, bindings: Bindings, connection: Connection | None) -> None:
+        self.context, self.bindings, self.connection = context, bindings, connection
+        self.emails: list[dict[str, Value]] = []
+        self.fatal: Exception | None = None  # ends the run even if the function catches it
+        self.sessions: OrmSessions | None = None
+
+    def write(self, work: Callable[..., T], *arguments: Any) -> T:
+        if active.invocation is not self:
+            raise TreadleError("A `run` can be used only inside its transaction function, and in that thread.")
+        if self.connection is not None and self.connection.in_nested_transaction():
+            # The run's writes are sent late, so going back to the savepoint could take earlier ones with it.
+            self.fatal = RunFailure(
+                "Only your own statements can go inside `begin_nested()`. Read things before it, and use `run` after."
+            )
+            raise self.fatal
+        try:
+            return work(self.context, self.bindings, *arguments)
+        except (Hold, NotHere, StoreError) as fatal:
+            self.fatal = fatal
+            raise
+
+    read = write
+
+
+class Run(DataMethods):
+    """The first argument of a transaction function, through which it reads, writes and schedules."""
+
+    __slots__ = ("_context", "_invocation")
+
+    def __init__(self, invocation: Invocation) -> None:
+        super().__init__(invocation)
+        self._invocation, self._context = invocation, invocation.context
 
     @property
     def id(self) -> str:
-        return run_name(self._stretch.run.id)
+        return run_name(self._context.run.id)
 
     @property
     def job(self) -> str:
-        return job_name(self._stretch.job.id)
+        return job_name(self._context.job.id)
 
     @property
     def now(self) -> datetime:
-        """By Treadle's clock, which tests and `simulate` move."""
-        return self._stretch.now
+        """The time by Treadle's clock, which tests and `simulate` move."""
+        return self._context.now
 
     @property
     def due(self) -> datetime:
-        return self._stretch.scheduled
+        return self._context.scheduled
 
     @property
     def user(self) -> User | None:
-        """Who started the job."""
-        return self.get(User, self._stretch.user) if self._stretch.user else None
+        """The user who started the job."""
+        return self.get(User, self._context.user) if self._context.user else None
 
     @property
     def connection(self) -> Connection:
-        """For your own tables. Its writes commit with the run, so do not commit, roll back or close it."""
-        from treadle.python.sessions import Sessions  # SQLAlchemy is slow to import
+        """The connection for your own tables. Its writes commit with the run: do not roll it back or close it."""
+        from treadle.python.sessions import OrmSessions  # 150 ms, for SQLAlchemy's ORM
 
-        if self._lent is None or not self._lent.in_nested_transaction():
-            self._lent = self._write(_connection)
-            self._sessions = Sessions.watch(self._lent)
-        return self._lent
+        invocation = self._invocation
+        if invocation.connection is None or not invocation.connection.in_nested_transaction():
+            invocation.connection = invocation.write(lambda *_: self._context.tx.sqlalchemy())
+            invocation.sessions = OrmSessions.watch(invocation.connection)
+        return invocation.connection
 
     def schedule(
         self,
@@ -88,16 +118,16 @@ class Run(Data):
         then: Given[Any] | None = None,
         detach: bool = False,
     ) -> Any:
-        """Returns the run's id or, where an argument is `each(…)` or `batches(…)`, the list of ids."""
-        return self._write(_schedule, workflow, at, after, key, interval, then, detach)
+        """Schedules a run. Returns its id or, where an argument is `each(…)` or `batches(…)`, the list of ids."""
+        return self._invocation.write(_schedule, detach, workflow, at, after, key, interval, then)
 
     def cancel(self, runs: str | Iterable[str] = (), /, *, key: str | None = None) -> None:
         """Cancels runs that have not begun, by their ids or by a key."""
-        self._write(_cancel, (runs,) if isinstance(runs, str) else runs, key)
+        self._invocation.write(_cancel, (runs,) if isinstance(runs, str) else runs, key)
 
     def use(self, workflow: Given[T], /) -> T:
-        """Runs a workflow that has no outside step here and now, and gives what it returns."""
-        result: T = self._write(_use, workflow)
+        """Runs a workflow that has no outside step here and now, and returns its result."""
+        result: T = self._invocation.write(_use, workflow)
         return result
 
     def email(
@@ -111,60 +141,37 @@ class Run(Data):
         bcc: Addresses = (),
         reply_to: Addresses = (),
     ) -> None:
-        """It is sent once the function's writes have committed, and not at all if they do not."""
+        """Sends an email once the function's writes have committed, and not at all if they do not."""
         addresses = {"to": to, "cc": cc, "bcc": bcc, "reply_to": reply_to}
         email = {key: dump_items(STR, [each] if isinstance(each, str) else each) for key, each in addresses.items()}
         email |= {"subject": STR.dump(subject), "body": STR.dump(body), "html": STR.dump(html)}
-        self._write(_check_email, email)
-        self._emails.append(email)
+        self._invocation.write(_check_email, email)
+        self._invocation.emails.append(email)
 
     def log(self, message: object, /) -> None:
         """Adds a line to the run's history, where it stays even if the run fails."""
-        self._write(lambda context, _: context.trace.append((context.path, None, LOGGED, STR.dump(str(message)))))
+        self._invocation.write(
+            lambda context, _: context.trace.append((context.path, None, LOGGED, STR.dump(str(message))))
+        )
 
     def progress(self, done: int | None = None, total: int | None = None) -> None:
         """Sets how far the job is, and how far it has to go."""
-        self._write(_report, _count(done), _count(total), 0)
+        self._invocation.write(_report, _count(done), _count(total), 0)
 
     def advance(self, done: int = 1, /) -> None:
         """Adds to how far the job is."""
-        self._write(_report, None, None, _count(done))
-
-    def _write(self, work: Callable[..., T], *arguments: Any) -> T:
-        if active.run is not self:
-            raise TreadleError("A `run` can be used only inside its transaction function, and in that thread.")
-        if self._lent is not None and self._lent.in_nested_transaction():
-            # The run's writes are sent late, so going back to the savepoint could take earlier ones with it.
-            self._fatal = RunFailure(
-                "Only your own statements can go inside `begin_nested()`. Read things before it, and use `run` after."
-            )
-            raise self._fatal
-        try:
-            return work(self._stretch, self._bindings, *arguments)
-        except (Hold, NotHere, StoreError) as fatal:
-            self._fatal = fatal
-            raise
-
-    _read = _write
+        self._invocation.write(_report, None, None, _count(done))
 
 
-def _connection(context: RunContext, bindings: Bindings) -> Connection:
-    return context.tx.sqlalchemy()
+class TransactionFunction(Function[P, R_co]):
+    is_call = False
+
+    def __call__(self, run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R_co:
+        return cast(R_co, self.body(run, *args, **kwargs))
 
 
-def _schedule(
-    context: RunContext,
-    bindings: Bindings,
-    given: Given[Any],
-    at: datetime | None,
-    after: Length | None,
-    key: str | None,
-    interval: Length | None,
-    then: Given[Any] | None,
-    detach: bool,
-) -> Any:
-    request = bindings.target(given).request(given, at, after, key, interval)
-    request.then = None if then is None else (then.name, bindings.target(then).origin(then))
+def _schedule(context: RunContext, bindings: Bindings, detach: bool, *arguments: Any) -> Any:
+    request = bindings.request(*arguments)
     request.detach = detach
     return scheduling.start(context, request)
 
@@ -179,7 +186,7 @@ def _use(context: RunContext, bindings: Bindings, given: Given[Any]) -> Any:
 
 
 def _check_email(context: RunContext, bindings: Bindings, email: dict[str, Value]) -> None:
-    """A bad address must fail the function now: after the commit nobody could fix it."""
+    """Fails the function for a bad address now, since after the commit nobody could fix it."""
     with suppress(MissingSetting):
         context.caller.prepare(python.email_action(email), context, bindings.definition, "")
 

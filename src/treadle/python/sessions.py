@@ -8,10 +8,10 @@ from sqlalchemy import Connection, Engine, event
 from sqlalchemy.exc import UnboundExecutionError
 from sqlalchemy.orm import Session, SessionTransaction
 
-_current: ContextVar["Sessions"] = ContextVar("sessions")  # it ends with the function's context
+_current: ContextVar["OrmSessions"] = ContextVar("sessions")  # it ends with the function's context
 
 
-class Sessions:
+class OrmSessions:
     """The sessions of one function, and of those that it uses inline."""
 
     def __init__(self, engine: Engine) -> None:
@@ -19,7 +19,7 @@ class Sessions:
         self._sessions: list[Session] = []
 
     @classmethod
-    def watch(cls, connection: Connection) -> "Sessions":
+    def watch(cls, connection: Connection) -> "OrmSessions":
         """Starts to track the current function's sessions on this connection, and returns them."""
         if (sessions := _current.get(None)) is None:
             _current.set(sessions := cls(connection.engine))

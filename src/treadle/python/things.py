@@ -7,20 +7,23 @@ import sys
 import threading
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from treadle.errors import TreadleError
 from treadle.values.types import CREATED, CREATOR, ID, MODIFIED, SLUG
 
-if TYPE_CHECKING:
-    from treadle.python.data import Data
-    from treadle.python.run import Run
-
 BUILT_IN = {"id": ID, "created_date": CREATED, "modified_date": MODIFIED, "created_by": CREATOR, "slug": SLUG}
 
 
+class ThingSource(Protocol):
+    """Where a thing's fields are read: its app, or the run of a transaction function."""
+
+    def field(self, cls: type[Thing], id: str, name: str) -> Any: ...
+    def exists(self, cls: type[Thing], id: str) -> bool: ...
+
+
 class _Active(threading.local):
-    run: Run | None = None  # of the transaction function that this thread is in
+    invocation: ThingSource | None = None  # of the transaction function that this thread is in
 
 
 active = _Active()
@@ -35,7 +38,7 @@ class FieldOptions:
 
 
 def field(*, default: Any = None, index: bool = False, unique: bool = False, name: str | None = None) -> Any:
-    """A field's options. `name` is what the app file and exports call it, if not the attribute's name."""
+    """Sets a field's options. `name` is what the app file and exports call it, if not the attribute's name."""
     return FieldOptions(name, default, index, unique)
 
 
@@ -52,7 +55,7 @@ class Thing:
     A thing is false once it is deleted. `thing["Due date"]` reads any field by its name.
     """
 
-    __slots__ = ("_data", "_id")
+    __slots__ = ("_id", "_source")
     __iter__ = None
 
     _fields: ClassVar[dict[str, FieldOptions]] = {}
@@ -78,19 +81,19 @@ class Thing:
         caller = sys._getframe(1)
         cls._place = caller.f_code.co_filename, caller.f_lineno
 
-    def __init__(self, id: str, _data: Data | None = None) -> None:
-        """The thing with this id, which is not looked up. `get` is the way to know that it exists."""
-        self._id, self._data = id, _data
+    def __init__(self, id: str, _source: ThingSource | None = None) -> None:
+        """Refers to the thing with this id, without looking it up. Use `get` to know that it exists."""
+        self._id, self._source = id, _source
 
     @property
     def id(self) -> str:
         return str(self._id)
 
     def __getitem__(self, name: str) -> Any:
-        return self._reader()._field(self, name)
+        return self._reader().field(type(self), self._id, name)
 
     def __bool__(self) -> bool:
-        return self._reader()._exists(self)
+        return self._reader().exists(type(self), self._id)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Thing) and self._id == other._id
@@ -101,13 +104,22 @@ class Thing:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.id!r})"
 
-    def _reader(self) -> Data:
-        if data := active.run or self._data:
-            return data
+    def _reader(self) -> ThingSource:
+        if source := active.invocation or self._source:
+            return source
         raise TreadleError(f"{self!r} belongs to no app, so it cannot be read. Use `app.get` to find it.")
 
 
+def declared_fields(cls: type[Thing]) -> dict[str, FieldOptions]:
+    return cls._fields
+
+
+def declared_at(cls: type[Thing]) -> tuple[str, int]:
+    """Returns the file and line of the class."""
+    return cls._place
+
+
 class User(Thing):
-    """Every app has this type. For more fields, declare `class User(treadle.User)` with `@app.type`."""
+    """A user, the type that every app has. For more fields, declare `class User(treadle.User)` with `@app.type`."""
 
     email: str

@@ -20,10 +20,9 @@ from treadle.outside import Call, Caller, Environment, FakeCaller
 from treadle.outside import request as outgoing
 from treadle.outside.reply import Reply
 from treadle.outside.script import http_rule
-from treadle.python.app import App, StartOptions
-from treadle.python.binding.targets import Length
+from treadle.python.app import App, StartOptions, runtime_of
 from treadle.python.functions import Function, Given
-from treadle.python.types.converters import DATETIME, length_of_time
+from treadle.python.types.converters import DATETIME, Length, length_of_time
 from treadle.values.dates import from_millis
 from treadle.values.types import Value
 
@@ -53,14 +52,14 @@ class Request:
 
 
 class Sandbox:
-    """Inside its `with`, everything that is done through `app` goes to the scratch database.
+    """Runs an app on a scratch database. Inside its `with`, everything that is done through `app` goes there.
 
     Time stands still, at `start` or now, and work is done only by `run`, `work` and `advance`. `database_url` names
     an empty database to use in place of a temporary SQLite file.
     """
 
     def __init__(self, app: App, *, start: datetime | None = None, database_url: str | None = None) -> None:
-        self.app, self._url = app, database_url
+        self.app, self._runtime, self._url = app, runtime_of(app), database_url
         self._clock = VirtualClock(DATETIME.dump(start or datetime.now(UTC)))
 
     def __enter__(self) -> Self:
@@ -77,10 +76,10 @@ class Sandbox:
                     clock=self._clock,
                     caller=self._caller,
                     scratch=scratch,
-                    code=app._program,
+                    code=self._runtime.program,
                 )
             )
-            stack.enter_context(app._standing_on(engine))
+            stack.enter_context(self._runtime.using(engine))
             engine.database.deploy()
             self._worker = engine.database.worker(self._caller, calls=CALLS, in_threads=False)
             stack.enter_context(self._worker.present())
@@ -100,16 +99,16 @@ class Sandbox:
 
     @property
     def requests(self) -> list[Request]:
-        """Those of `http` steps, answered or not."""
+        """The requests of `http` steps, answered or not."""
         return list(self._caller.requests)
 
     def runs(self, state: str | None = None) -> list[RunDetail]:
-        """Oldest first, each with its arguments, steps and error."""
+        """Returns the runs, oldest first, each with its arguments, steps and error."""
         engine = self.app.engine
         return [engine.run(run.run) for run in engine.runs(state=state)]
 
     def run(self, workflow: Given[R], /, **options: Unpack[StartOptions]) -> R:
-        """Schedules, does all that is due now, and gives the job's result. Raises JobError unless it is done."""
+        """Schedules, does all that is due now, and returns the job's result. Raises JobError unless it is done."""
         job = self.app.schedule(workflow, **options)
         self.work()
         return job.result
@@ -129,8 +128,8 @@ class Sandbox:
         self._caller.answer(url, reply)
 
     def replace(self, function: Function[..., Any], body: Callable[..., Any], /) -> None:
-        """Runs `body` in place of the function's own, which it is given the arguments of by name."""
-        found = self.app._program.bodies.get(function.name)
+        """Runs `body` in place of the function's own. It gets the function's arguments by name."""
+        found = self._runtime.program.bodies.get(function.name)
         if found is None or found.function is not function:
             raise TreadleError(f"`{function.name}` is not a function of this app.")
         self._stack.callback(setattr, found, "code", found.code)
@@ -138,7 +137,7 @@ class Sandbox:
 
 
 class _Recorder(FakeCaller):
-    """Unlike a simulation, a test runs the bodies of calls."""
+    """Records emails and requests as a simulation does, but runs the bodies of calls."""
 
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)

@@ -65,7 +65,7 @@ class Table:
             try:
                 values[key] = dump(value)
             except BadValue as error:
-                raise self._misfit(name, error) from None
+                raise BadValue(f"{self.name}'s `{name}`: {error}") from None
         return values
 
     def read(self, reader: Reader, id: str, name: str) -> Any:
@@ -78,9 +78,6 @@ class Table:
             if not reader.exists(self.name, id):
                 raise BadValue(f"{thing} was deleted, so it has no `{name}`. Test it with `if thing:` first.") from None
             raise BadValue(f"The `{name}` of {thing}: {error}") from None
-
-    def _misfit(self, name: str, error: BadValue) -> BadValue:
-        return BadValue(f"{self.name}'s `{name}`: {error}")
 
     def single(self, name: str, purpose: str) -> str:
         """Returns a field's own name, and refuses a list field."""

@@ -1,24 +1,20 @@
-"""A workflow that Python schedules or uses, and the conversion of its arguments and options to values."""
+"""A workflow that Python schedules or uses, and the conversion of its arguments to values."""
 
-from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
+from collections.abc import Mapping
 from typing import Any
 
 from treadle.definition.model import Workflow
-from treadle.definition.start_options import OptionConflict
-from treadle.engine.lifecycle.request import ForEach, StartRequest
+from treadle.engine.lifecycle.request import ForEach
 from treadle.engine.state.deployment import types_of
 from treadle.errors import BadValue, suggest
 from treadle.python.functions import Count, Each, Given
-from treadle.python.types.converters import DATETIME, STR, Converter, dump_items, length_of_time
+from treadle.python.types.converters import Converter, dump_items
 from treadle.store.records import PythonOrigin
 from treadle.values.convert import to_json
 from treadle.values.types import Value
 
-Length = timedelta | str | float
 
-
-class Target:
+class BoundWorkflow:
     """A workflow, with the converters for its arguments."""
 
     def __init__(self, workflow: Workflow, converters: Mapping[str, Converter], defaults: Mapping[str, Value]) -> None:
@@ -31,27 +27,9 @@ class Target:
             if to_json(defaults[name]) == to_json(self._defaults[name]):  # else a later deploy has changed it
                 self._defaults[name] = defaults[name]
 
-    def request(
-        self, given: Given[Any], at: datetime | None, after: Length | None, key: str | None, interval: Length | None
-    ) -> StartRequest:
-        """Returns the request that starts the workflow with these arguments and options."""
-        values, for_each = self._dump(given.arguments)
-        try:
-            return StartRequest(
-                self.workflow.name,
-                values,
-                at=None if at is None else _option("at", at, DATETIME.dump),
-                after=None if after is None else _option("after", after, length_of_time),
-                key=None if key is None else _option("key", key, STR.dump),
-                for_each=for_each,
-                interval=None if interval is None else _option("interval", interval, length_of_time),
-            )
-        except OptionConflict as conflict:
-            raise BadValue(conflict.message(for_each="an argument given as `each(items)`")) from None
-
     def dump_plain(self, given: Given[Any]) -> dict[str, Value]:
         """Returns the arguments as values, where none may go over a list."""
-        values, for_each = self._dump(given.arguments)
+        values, for_each = self.dump(given.arguments)
         if for_each:
             raise BadValue(f"`{given.name}` cannot go over a list here. Give it to `run.schedule`.")
         return values
@@ -62,7 +40,7 @@ class Target:
         values = self.dump_plain(Given(then.name, then.arguments | dict.fromkeys(counts, 0), then.function))
         return PythonOrigin(values, types_of(self.workflow.parameters, values), counts)
 
-    def _dump(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Value], ForEach | None]:
+    def dump(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Value], ForEach | None]:
         """Returns each parameter's value, in order, and apart from them the list that one of them goes over."""
         values, for_each = self._defaults.copy(), None
         for name, argument in arguments.items():
@@ -93,10 +71,3 @@ class Target:
         if converter.item is None:
             raise BadValue("It takes one item, and `batches` gives lists. Use `each`.")
         return dump_items(converter.item, each.items)
-
-
-def _option(name: str, value: Any, dump: Callable[[Any], Value]) -> Value:
-    try:
-        return dump(value)
-    except BadValue as error:
-        raise BadValue(f"`{name}`: {error}") from None

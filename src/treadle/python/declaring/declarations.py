@@ -14,17 +14,17 @@ from treadle.definition import Declarations
 from treadle.definition.read.files import defined_twice
 from treadle.definition.read.nodes import Node
 from treadle.definition.read.problems import Problems
-from treadle.definition.read.source import digest
 from treadle.errors import BadValue
+from treadle.python.binding.bindings import Signature
 from treadle.python.binding.tables import Table, agrees
-from treadle.python.declaring.signatures import Signature, read_signature, trigger_of
+from treadle.python.declaring.signatures import read_signature, stored_texts, trigger_of
 from treadle.python.functions import Function
-from treadle.python.things import Thing
+from treadle.python.things import Thing, declared_at, declared_fields
 from treadle.python.types.annotations import Annotations
-from treadle.python.types.converters import Converter, length_of_time
+from treadle.python.types.converters import length_of_time
 from treadle.values.convert import to_json
 from treadle.values.dates import duration_text, iso
-from treadle.values.types import Kind, Schema, ValueType
+from treadle.values.types import Schema
 
 _OF_A_CALL = ("safe_to_repeat", "timeout")
 
@@ -41,7 +41,7 @@ class Declaring:
         self._annotations, self._folder, self._origin = annotations, folder, origin
         self._problems = Problems()
         self._mentions: dict[str, Node] = {}  # where each enum and model was first met
-        self.signatures: dict[Function[..., Any], tuple[Signature, str]] = {}
+        self.signatures: dict[str, Signature] = {}
 
     def declare(
         self, types: Sequence[type[Thing]], functions: Sequence[Function[..., Any]], settings: Mapping[str, Any]
@@ -50,17 +50,15 @@ class Declaring:
         annotations.things.update((cls.__name__, cls) for cls in types)
         type_nodes: dict[str, Node] = {}
         for cls in types:
-            with self._adding(type_nodes, cls.__name__, place(self._folder, *cls._place)) as at:
+            with self._adding(type_nodes, cls.__name__, place(self._folder, *declared_at(cls))) as at:
                 type_nodes[cls.__name__] = _type_node(cls, annotations, at)
         workflows: dict[str, Node] = {}
         for function in functions:
             code = inspect.unwrap(function.body).__code__
-            with self._adding(
-                workflows, function.name, place(self._folder, code.co_filename, code.co_firstlineno)
-            ) as at:
-                annotated = read_signature(function, annotations)
-                self.signatures[function] = annotated, _fingerprint(function, annotated, annotations)
-                workflows[function.name] = _function_node(function, *self.signatures[function], annotations, at)
+            defined = place(self._folder, code.co_filename, code.co_firstlineno)
+            with self._adding(workflows, function.name, defined) as at:
+                signature = self.signatures[function.name] = read_signature(function, annotations)
+                workflows[function.name] = _function_node(signature, annotations, at)
         options = {name: _written(each, self._mentions[name]) for name, each in annotations.options.items()}
         shapes = {
             name: _written({key: converter.type for _, key, converter in fields}, self._mentions[name])
@@ -85,7 +83,7 @@ class Declaring:
                 if key not in fields or not agrees(converter.type, fields[key]):
                     self._problems.add(at, f"The app file's {name} has no `{key}: {converter.type}`. Make them agree.")
         for cls in list(self._annotations.things.values()):
-            with self._problems.at(place(self._folder, *cls._place)):
+            with self._problems.at(place(self._folder, *declared_at(cls))):
                 Table(cls, self._annotations, schema)
         self._problems.raise_any()
 
@@ -116,7 +114,7 @@ def _written(data: Any, at: Node, *, literal: bool = False) -> Node:
 def _type_node(cls: type[Thing], annotations: Annotations, at: Node) -> Node:
     fields = {}
     for attribute, (name, converter) in annotations.fields(cls).items():
-        options = cls._fields[attribute]
+        options = declared_fields(cls)[attribute]
         try:
             default = None if options.default is None else converter.dump(options.default)
         except BadValue as error:
@@ -126,65 +124,22 @@ def _type_node(cls: type[Thing], annotations: Annotations, at: Node) -> Node:
     return _written(fields, at, literal=True)
 
 
-def _function_node(
-    function: Function[..., Any], annotated: Signature, signature: str, annotations: Annotations, at: Node
-) -> Node:
+def _function_node(signature: Signature, annotations: Annotations, at: Node) -> Node:
+    function = signature.function
     options, trigger = dict(function.options), trigger_of(function)
     own = {key: options.pop(key) for key in _OF_A_CALL if function.is_call and key in options}
     if own.get("timeout") is not None:
         own["timeout"] = length_of_time(own["timeout"])
-    converters, defaults = ({}, {}) if trigger else (annotated.parameters, annotated.defaults)
+    converters, defaults = ({}, {}) if trigger else (signature.parameters, signature.defaults)
     parameters = {name: {"type": each.type, "optional": name in defaults or None} for name, each in converters.items()}
     own |= {
         "kind": "call" if function.is_call else "transaction",
-        "signature": signature,
-        "returns": annotated.result and annotated.result.type,
+        "signature": signature.fingerprint,
+        "returns": signature.result and signature.result.type,
         "defaults": json.dumps(to_json(defaults)) if defaults else None,
-        "texts": json.dumps(texts) if (texts := dict(_texts(converters, annotations))) else None,
+        "texts": json.dumps(texts) if (texts := dict(stored_texts(converters, annotations))) else None,
     }
     return _written(options | {"trigger": trigger, "parameters": parameters, "function": own}, at)
-
-
-def _fingerprint(function: Function[..., Any], annotated: Signature, annotations: Annotations) -> str:
-    """Returns a digest that differs where one body could not take another's arguments, or return its result."""
-    converters = {**annotated.parameters, "->": annotated.result}
-    labels = {name: converter.label for name, converter in converters.items() if converter}
-    named = dict(_named([converter for converter in converters.values() if converter], annotations))
-    return digest([function.is_call, trigger_of(function), labels, named])
-
-
-def _named(converters: list[Converter], annotations: Annotations) -> Iterator[tuple[str, Any]]:
-    """Yields the options and fields of each enum and model that the converters lead to."""
-    for type_ in _reached(converters, annotations):
-        if type_.kind is Kind.OPTION:
-            yield type_.name, annotations.options[type_.name]
-        elif type_.kind is Kind.SHAPE:
-            yield type_.name, {key: each.label for _, key, each in annotations.shapes[type_.name]}
-
-
-def _texts(parameters: Mapping[str, Converter], annotations: Annotations) -> Iterator[tuple[str, str]]:
-    """Yields each parameter and field that is stored as text, with what the text stands for: no value shows that."""
-    places = {f"`{name}`": each for name, each in parameters.items()}
-    for type_ in _reached([*parameters.values()], annotations):
-        if type_.kind is Kind.SHAPE:
-            places |= {f"{type_}'s `{key}`": each for _, key, each in annotations.shapes[type_.name]}
-    for name, converter in places.items():
-        single = converter.item or converter
-        if single.type.kind is Kind.THING:
-            yield name, single.type.name
-        elif single.type.kind in (Kind.TEXT, Kind.OPTION):
-            yield name, "JSON" if single.mutable else "text"
-
-
-def _reached(converters: list[Converter], annotations: Annotations) -> Iterator[ValueType]:
-    """Yields once each type that they have, or that a model among them holds."""
-    seen: set[ValueType] = set()
-    for converter in converters:
-        if (type_ := converter.type.single) not in seen:
-            seen.add(type_)
-            yield type_
-            if type_.kind is Kind.SHAPE:
-                converters += [each for _, _, each in annotations.shapes[type_.name]]
 
 
 def _text(scalar: Any) -> str:

@@ -1,27 +1,20 @@
 """A function's parameters and result, from its annotations."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from inspect import Parameter
 from typing import Any, get_args, get_origin
 
 from treadle.definition.model import THING_BEFORE, THING_NOW
+from treadle.definition.read.source import digest
 from treadle.errors import BadValue
+from treadle.python.binding.bindings import Signature
 from treadle.python.functions import Function, Given
 from treadle.python.run import Run
 from treadle.python.types.annotations import Annotations, alternatives, union
 from treadle.python.types.converters import Converter
-from treadle.values.types import Value, thing
+from treadle.values.types import Kind, ValueType, thing
 
 _OF_A_TRIGGER = {"before": THING_BEFORE, "now": THING_NOW}
-
-
-@dataclass(frozen=True, slots=True)
-class Signature:
-    parameters: Mapping[str, Converter]
-    keys: Mapping[str, str]  # of each parameter among a run's arguments
-    defaults: Mapping[str, Value]
-    result: Converter | None
 
 
 def trigger_of(function: Function[..., Any]) -> str | None:
@@ -54,7 +47,8 @@ def read_signature(function: Function[..., Any], annotations: Annotations) -> Si
     except BadValue as error:
         raise BadValue(f"The result of `{function.name}`: {error}") from None
     keys = {name: _OF_A_TRIGGER[name] if trigger else name for name in parameters}
-    return Signature(parameters, keys, defaults, result)
+    fingerprint = _fingerprint(function, {**parameters, "->": result}, annotations)
+    return Signature(function, parameters, keys, defaults, result, fingerprint)
 
 
 def _takes_run(function: Function[..., Any], hints: Mapping[str, Any]) -> bool:
@@ -84,3 +78,46 @@ def _final(annotation: Any) -> list[Any]:
         elif part is not Given:
             parts.append(part)
     return parts
+
+
+def _fingerprint(
+    function: Function[..., Any], converters: Mapping[str, Converter | None], annotations: Annotations
+) -> str:
+    """Returns a digest that differs where one body could not take another's arguments, or return its result."""
+    labels = {name: converter.label for name, converter in converters.items() if converter}
+    named = dict(_named([converter for converter in converters.values() if converter], annotations))
+    return digest([function.is_call, trigger_of(function), labels, named])
+
+
+def _named(converters: list[Converter], annotations: Annotations) -> Iterator[tuple[str, Any]]:
+    """Yields the options and fields of each enum and model that the converters lead to."""
+    for type_ in _reached(converters, annotations):
+        if type_.kind is Kind.OPTION:
+            yield type_.name, annotations.options[type_.name]
+        elif type_.kind is Kind.SHAPE:
+            yield type_.name, {key: each.label for _, key, each in annotations.shapes[type_.name]}
+
+
+def stored_texts(parameters: Mapping[str, Converter], annotations: Annotations) -> Iterator[tuple[str, str]]:
+    """Yields each parameter and field that is stored as text, with what the text stands for: no value shows that."""
+    places = {f"`{name}`": each for name, each in parameters.items()}
+    for type_ in _reached([*parameters.values()], annotations):
+        if type_.kind is Kind.SHAPE:
+            places |= {f"{type_}'s `{key}`": each for _, key, each in annotations.shapes[type_.name]}
+    for name, converter in places.items():
+        single = converter.item or converter
+        if single.type.kind is Kind.THING:
+            yield name, single.type.name
+        elif single.type.kind in (Kind.TEXT, Kind.OPTION):
+            yield name, "JSON" if single.mutable else "text"
+
+
+def _reached(converters: list[Converter], annotations: Annotations) -> Iterator[ValueType]:
+    """Yields once each type that they have, or that a model among them holds."""
+    seen: set[ValueType] = set()
+    for converter in converters:
+        if (type_ := converter.type.single) not in seen:
+            seen.add(type_)
+            yield type_
+            if type_.kind is Kind.SHAPE:
+                converters += [each for _, _, each in annotations.shapes[type_.name]]

@@ -1,7 +1,5 @@
 """Runs a function's body for the engine: values in, values out, and the meaning of whatever it raises."""
 
-from __future__ import annotations
-
 import inspect
 import logging
 import traceback
@@ -10,7 +8,7 @@ from contextvars import Context
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from treadle.definition.actions import Function as Declared
 from treadle.engine.execute.context import FunctionFailure, NotHere, RunContext
@@ -18,9 +16,9 @@ from treadle.engine.state.deployment import Hold
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import Call, Ending, Outcome, scrub_urls
 from treadle.outside.bodies import continue_with
-from treadle.python.declaring.signatures import Signature
-from treadle.python.functions import Fail, Function, Given, Retry
-from treadle.python.run import Run
+from treadle.python.binding.bindings import Bindings, Signature
+from treadle.python.functions import Fail, Given, Retry
+from treadle.python.run import Invocation, Run
 from treadle.python.runtime import calls
 from treadle.python.things import active
 from treadle.python.types.list_views import is_long, with_views_first, within_attempt
@@ -28,9 +26,6 @@ from treadle.store import StoreError
 from treadle.values.continuation import Continuation
 from treadle.values.dates import duration_text
 from treadle.values.types import Value
-
-if TYPE_CHECKING:
-    from treadle.python.runtime.program import Program
 
 SLOW = 0.25  # seconds
 WARN_EVERY = 60.0
@@ -43,19 +38,20 @@ log = logging.getLogger("treadle")
 
 
 class Body:
-    def __init__(self, program: Program, function: Function[..., Any], annotated: Signature, signature: str) -> None:
-        self.function, self.annotated, self.signature = function, annotated, signature
-        self.code: Callable[..., Any] = function.body  # a test may put another in its place
-        self._program = program
-        self._loads = [(name, annotated.keys[name], each.load) for name, each in annotated.parameters.items()]
-        self._lists = [
-            name for name, each in annotated.parameters.items() if each.label.startswith("list[") and each.item
-        ]
+    """A function as the engine runs it. `bindings` are to this process's own definition."""
+
+    def __init__(self, declared: Signature, bindings: Bindings, loop: calls.Loop) -> None:
+        self.function, self.signature = declared.function, declared.fingerprint
+        self.code: Callable[..., Any] = self.function.body  # a test may put another in its place
+        self._parameters, self._result = declared.parameters, declared.result
+        self._bindings, self._loop = bindings, loop
+        self._loads = [(name, declared.keys[name], each.load) for name, each in self._parameters.items()]
+        self._lists = [name for name, each in self._parameters.items() if each.label.startswith("list[") and each.item]
         self._quiet_until = 0.0
 
     def check(self, name: str, value: Value) -> None:
         try:
-            self.annotated.parameters[name].load(value)
+            self._parameters[name].load(value)
         except BadValue:
             raise
         except Exception:  # a validator's own fault, which the run reports with its traceback
@@ -64,41 +60,44 @@ class Body:
     def transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
         if self._lists and any(is_long(arguments[key]) for key in self._lists):
             transact = partial(self._isolated, context, arguments)
-            return within_attempt(transact) if active.run else with_views_first(context, transact)
+            return within_attempt(transact) if active.invocation else with_views_first(context, transact)
         return self._isolated(context, arguments)
 
     def _isolated(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
         """Runs the function with no context variable set, unless another function of the run uses it inline."""
-        return self._transact(context, arguments) if active.run else Context().run(self._transact, context, arguments)
+        return (
+            self._transact(context, arguments)
+            if active.invocation
+            else Context().run(self._transact, context, arguments)
+        )
 
     def _transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
-        outer, values, began = active.run, context.values, perf_counter()
-        run = active.run = Run(self._program, context)
-        shares_connection = outer is not None and outer._lent is not None
-        if outer:
-            run._lent = outer._lent
+        outer, values, began = active.invocation, context.values, perf_counter()
+        shared = outer.connection if type(outer) is Invocation else None
+        bindings = self._bindings.to(context.unit.deployment.definition)
+        invocation = active.invocation = Invocation(context, bindings, shared)
         try:
             given = self._load(arguments)
             try:
-                left = self._continuation(self.code(run, **given))
-                if run._sessions and not shares_connection:
-                    run._sessions.write()
+                left = self._continuation(self.code(Run(invocation), **given))
+                if invocation.sessions and shared is None:
+                    invocation.sessions.write()
             except (Hold, NotHere, StoreError, KeyboardInterrupt):
                 raise
             except BaseException as error:  # SystemExit or CancelledError would end each worker that took the run
-                raise run._fatal or FunctionFailure(*_describe(error)) from None
+                raise invocation.fatal or FunctionFailure(*_describe(error)) from None
         finally:
-            active.run, context.values = outer, values
-            if run._sessions and not shares_connection:
-                run._sessions.forget()
+            active.invocation, context.values = outer, values
+            if invocation.sessions and shared is None:
+                invocation.sessions.forget()
             if (ended := perf_counter()) - began > SLOW and ended > self._quiet_until:
                 self._warn(ended, ended - began)
-        if run._fatal:  # the function caught it
-            raise run._fatal
-        if not shares_connection:
+        if invocation.fatal:  # the function caught it
+            raise invocation.fatal
+        if shared is None:
             context.tx.take_back()
-        if run._emails:
-            left.emails = tuple(run._emails)
+        if invocation.emails:
+            left.emails = tuple(invocation.emails)
         return left
 
     def prepare(self, function: Declared, arguments: Mapping[str, Value], key: str) -> Call:
@@ -111,7 +110,7 @@ class Body:
             return Outcome(Ending.NOT_SET_UP, reason=str(hold))
         except Exception as error:  # a validator's own
             return _outcome(Ending.NOT_SET_UP, error)
-        on_loop, seconds = self._program.loop.run, function.timeout.total_seconds()
+        on_loop, seconds = self._loop.run, function.timeout.total_seconds()
         make = on_loop if inspect.iscoroutinefunction(self.code) else calls.in_thread
         try:
             returned, raised = make(body, seconds)
@@ -144,14 +143,16 @@ class Body:
         return given
 
     def _continuation(self, returned: Any) -> Continuation:
-        name, result = self.function.name, self.annotated.result
+        name, result = self.function.name, self._result
         if returned is None and result is None:
             return Continuation()
         if type(returned) is Given:
-            target = self._program.own_target(returned)
+            target = self._bindings.target(returned)
             declared = target.workflow.function
             if declared is None:
-                raise RunFailure(f"`{name}` can go on only with a function. For `{returned.name}`, use `run.schedule`.")
+                raise RunFailure(
+                    f"`{name}` can continue only with a function. For `{returned.name}`, use `run.schedule`."
+                )
             return continue_with(declared, target.dump_plain(returned))
         if result is None:
             kind = type(returned).__name__
@@ -177,7 +178,7 @@ def _outcome(ending: Ending, error: BaseException) -> Outcome:
 
 
 def _describe(error: BaseException) -> tuple[str, str]:
-    """Its message, and its traceback without the frames that lead into the function."""
+    """Returns an error's message, and its traceback without the frames that lead into the function."""
     told = traceback.TracebackException.from_exception(error)
     told.stack[:] = [frame for frame in told.stack if not frame.filename.startswith(_PACKAGE)]
     message = str(error) if isinstance(error, TreadleError) else "".join(told.format_exception_only()).strip()

@@ -11,17 +11,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from treadle.errors import BadValue, suggest
-from treadle.python.things import Thing, User, active
+from treadle.python.things import Thing, ThingSource, User, active, declared_fields
 from treadle.python.types import converters
 from treadle.python.types.converters import Converter, Finish, Items, bounded, empty, listed, mismatch, optional, plain
 from treadle.python.types.list_views import as_list
 from treadle.values.types import USER, Kind, Schema, Value, ValueType, thing
-
-if TYPE_CHECKING:
-    from treadle.python.data import Data
 
 Place = Literal["parameter", "field", "model"]
 
@@ -52,8 +49,8 @@ def has_own_order(cls: type) -> bool:
 class Annotations:
     """Makes one app's converters, and notes the classes that it meets, since the app must declare them too."""
 
-    def __init__(self, data: Data) -> None:
-        self._data = data
+    def __init__(self, source: ThingSource) -> None:
+        self._source = source
         self.things: dict[str, type[Thing]] = {}
         self.options: dict[str, list[str]] = {}
         self.shapes: dict[str, list[tuple[str, str, Converter]]] = {}
@@ -71,7 +68,7 @@ class Annotations:
     def fields(self, cls: type[Thing]) -> dict[str, tuple[str, Converter]]:
         """Returns each attribute's field name and converter."""
         hints, fields = self.hints(cls), {}
-        for attribute, options in cls._fields.items():
+        for attribute, options in declared_fields(cls).items():
             try:
                 if attribute == "id":
                     raise BadValue("Every thing has an `id` of Treadle's. Give this field another name.")
@@ -119,7 +116,7 @@ class Annotations:
         return optional(_UNANNOTATED.get(type_.kind) or Converter(type_, str(type_), dict, dict))
 
     def thing(self, cls: type[Thing]) -> Converter:
-        name, data = cls.__name__, self._data
+        name, source = cls.__name__, self._source
 
         def dump(value: Any) -> Value:
             if not isinstance(value, Thing) or type(value).__name__ != name:
@@ -129,7 +126,7 @@ class Annotations:
         def load(value: Value) -> Thing:
             if value is None:
                 raise empty(name)
-            return cls(value, data)
+            return cls(value, source)
 
         return Converter(thing(name), name, dump, load)
 
@@ -232,7 +229,7 @@ def _copied(cls: Callable[[Items[Any]], Any]) -> Finish:
 
 def _read_only(values: Sequence[Value], item: Converter) -> Any:
     """Returns a view inside a transaction function, where `thing.tags.append(…)` must not seem to change the thing."""
-    return Items(values, item) if active.run else list(Items(values, item))
+    return Items(values, item) if active.invocation else list(Items(values, item))
 
 
 class _ListOrTuple(list[Any]):

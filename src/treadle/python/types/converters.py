@@ -24,6 +24,7 @@ from treadle.values.nesting import TOO_DEEP, is_too_deep
 from treadle.values.types import DATE, INTERVAL, NUMBER, TEXT, YES_NO, Kind, Value, ValueType, list_of
 
 T = TypeVar("T")
+Length = timedelta | str | float  # a float is seconds, and text is such as "2h"
 
 _BASE64 = "bytes;base64,"  # starts the text of bytes that are not text themselves
 
@@ -303,7 +304,7 @@ SCALARS = {cls: plain(each) for cls, each in EXACT_SCALARS.items()} | {str: STR,
 ANY_NUMBER = Converter(NUMBER, "number", _dump_float, lambda number: int(number) if number.is_integer() else number)
 
 
-def length_of_time(length: timedelta | str | float) -> timedelta:
+def length_of_time(length: Length) -> timedelta:
     """Returns the duration of a timedelta, a number of seconds, or text such as "2h"."""
     if isinstance(length, str):
         return dates.parse_duration(length)

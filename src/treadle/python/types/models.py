@@ -1,4 +1,4 @@
-"""Converters that pydantic does the work of. It is slow to import, so this module is loaded only where needed."""
+"""Converters that pydantic does the work of. It takes 80 ms to import, so this is loaded only where needed."""
 
 import json
 import reprlib

@@ -1,0 +1,126 @@
+"""An app's classes and functions, bound to one definition of the app."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from treadle.app.starting import find_workflow
+from treadle.definition.model import Definition
+from treadle.definition.start_options import OptionConflict
+from treadle.engine.execute.steps.python import not_here
+from treadle.engine.lifecycle.request import StartRequest
+from treadle.errors import BadValue, TreadleError
+from treadle.python.binding.tables import Table
+from treadle.python.binding.targets import BoundWorkflow
+from treadle.python.functions import Function, Given
+from treadle.python.things import Thing
+from treadle.python.types.annotations import Annotations
+from treadle.python.types.converters import DATETIME, STR, Converter, Length, length_of_time, mismatch
+from treadle.values.fitting import ValueChecker
+from treadle.values.types import Value
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """The converters for a function's parameters and result."""
+
+    function: Function[..., Any]
+    parameters: Mapping[str, Converter]
+    keys: Mapping[str, str]  # of each parameter among a run's arguments
+    defaults: Mapping[str, Value]
+    result: Converter | None
+    fingerprint: str
+
+
+class Bindings:
+    """Converts fields, arguments and results for one definition."""
+
+    def __init__(self, annotations: Annotations, signatures: Mapping[str, Signature], definition: Definition) -> None:
+        self._annotations, self._signatures, self.definition = annotations, signatures, definition
+        self._by_digest = {definition.digest: self}
+        self._targets: dict[object, BoundWorkflow] = {}
+        self._checker = ValueChecker(definition.schema)
+        self.table: Callable[[type], Table] = cache(self._table)
+
+    def to(self, definition: Definition) -> Bindings:
+        """Returns the same code bound to this definition, which another process may have made the current one."""
+        if (bindings := self._by_digest.get(definition.digest)) is None:
+            bindings = self._by_digest[definition.digest] = Bindings(self._annotations, self._signatures, definition)
+        return bindings
+
+    def target(self, given: Given[Any]) -> BoundWorkflow:
+        if type(given) is not Given:
+            name = getattr(given, "name", "function")
+            raise BadValue(f"{mismatch(given, 'a workflow with its arguments')} Write `{name}.given(…)`.")
+        key = given.function or given.name
+        if (target := self._targets.get(key)) is None:
+            target = self._targets[key] = self._target(given)
+        return target
+
+    def request(
+        self,
+        given: Given[Any],
+        at: datetime | None = None,
+        after: Length | None = None,
+        key: str | None = None,
+        interval: Length | None = None,
+        then: Given[Any] | None = None,
+    ) -> StartRequest:
+        """Returns the request that starts the workflow with these arguments and options."""
+        values, for_each = self.target(given).dump(given.arguments)
+        try:
+            request = StartRequest(
+                given.name,
+                values,
+                at=None if at is None else _option("at", at, DATETIME.dump),
+                after=None if after is None else _option("after", after, length_of_time),
+                key=None if key is None else _option("key", key, STR.dump),
+                for_each=for_each,
+                interval=None if interval is None else _option("interval", interval, length_of_time),
+            )
+        except OptionConflict as conflict:
+            raise BadValue(conflict.message(for_each="an argument given as `each(items)`")) from None
+        request.then = None if then is None else (then.name, self.target(then).origin(then))
+        return request
+
+    def result(self, name: str, value: Value) -> Any:
+        """Returns a workflow's stored result as Python's value."""
+        workflow, own = self.definition.workflows.get(name), self._signatures.get(name)
+        if own and (result := own.result):
+            try:
+                self._checker.check(value, result.type)
+                return None if value is None and result.label != "str" else result.load(value)
+            except BadValue as error:
+                raise BadValue(f"The result of `{name}` does not fit its annotation: {error}") from None
+        if workflow and workflow.returns:
+            return self._annotations.unannotated(workflow.returns, self.definition.schema).load(value)
+        return None
+
+    def _target(self, given: Given[Any]) -> BoundWorkflow:
+        own, current = self._signatures.get(given.name), self.definition.workflows.get(given.name)
+        if given.function and not (own and own.function is given.function):
+            raise TreadleError(f"`{given.name}` is a function of another app. Schedule it through that app.")
+        if own and not (current and current.function and current.function.signature == own.fingerprint):
+            raise not_here(given.name)
+        workflow = find_workflow(self.definition, given.name)
+        if own:
+            return BoundWorkflow(workflow, own.parameters, own.defaults)
+        unannotated, schema = self._annotations.unannotated, self.definition.schema
+        converters = {name: unannotated(each.type, schema) for name, each in workflow.parameters.items()}
+        return BoundWorkflow(workflow, converters, {})
+
+    def _table(self, cls: type) -> Table:
+        if not issubclass(cls, Thing):
+            raise BadValue(f"Expected a thing or its class, but got {cls.__name__}.")
+        return Table(cls, self._annotations, self.definition.schema)
+
+
+def _option(name: str, value: Any, dump: Callable[[Any], Value]) -> Value:
+    try:
+        return dump(value)
+    except BadValue as error:
+        raise BadValue(f"`{name}`: {error}") from None

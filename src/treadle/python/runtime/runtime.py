@@ -1,0 +1,110 @@
+"""The engine of an app in this process, which is opened on first use and again after a fork."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from treadle.app import Engine
+from treadle.engine.lifecycle.triggers import Watch, fire
+from treadle.engine.state.reader import Reader
+from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.errors import TreadleError
+from treadle.python.binding.bindings import Bindings
+from treadle.python.data import DataAccess
+from treadle.python.runtime.followers import Followers
+from treadle.python.runtime.program import Program
+from treadle.python.things import active
+
+R = TypeVar("R")
+
+
+class Runtime(DataAccess):
+    """The state behind an `App`, which its jobs and things also read through."""
+
+    def __init__(
+        self,
+        folder: Path,
+        environ: Mapping[str, str],
+        database_url: str | None,
+        origin: tuple[str, int],
+        settings: Mapping[str, Any],
+        modules: Sequence[str],
+    ) -> None:
+        self.program, self.followers = Program(self, origin, settings, modules), Followers()
+        self._open = partial(Engine, folder, environ=environ, database_url=database_url, code=self.program)
+        self._engine: Engine | None = None
+        self._opened_by = os.getpid()
+        self._parents: list[Engine] = []  # never closed or collected, since the parent process goes on using them
+        self._lock = threading.Lock()
+
+    @property
+    def engine(self) -> Engine:
+        if active.invocation:
+            raise TreadleError("Inside a transaction function, use `run` and not `app`, so that it all commits as one.")
+        with self._lock:
+            if self._engine and self._opened_by != os.getpid():
+                self._leave_to_parent(self._engine)
+            if self._engine is None:
+                self._opened_by, self._engine = os.getpid(), self._open()
+            return self._engine
+
+    @property
+    def bindings(self) -> Bindings:
+        """The program, bound to this process's own definition."""
+        definition = self.engine.definition  # which loads the program
+        return self.program.bindings.to(definition)
+
+    def close(self) -> None:
+        if self._engine and self._opened_by != os.getpid():
+            return  # its connections are the parent's, which goes on using them
+        engine, self._engine = self._engine, None
+        if engine:
+            engine.close()
+        self.program.close()
+
+    @contextmanager
+    def using(self, engine: Engine) -> Iterator[None]:
+        """Puts another engine in place of its own for a while, for a test."""
+        own, self._engine = self._engine, engine
+        try:
+            yield
+        finally:
+            self._engine = own
+
+    def read(self, work: Callable[..., R], *arguments: Any) -> R:
+        database = self.engine.database
+        database.load()
+        with database.read() as unit:
+            return work(Reader(unit.tx, {}), self.program.bindings.to(unit.deployment.definition), *arguments)
+
+    def write(self, work: Callable[..., R], *arguments: Any) -> R:
+        arguments = tuple(_repeatable(each) for each in arguments)
+
+        def write(unit: UnitOfWork) -> R:
+            watch = Watch(unit.tx, unit.deployment.triggers)
+            result = work(Reader(unit.tx, {}), self.program.bindings.to(unit.deployment.definition), *arguments)
+            fire(unit, watch.changes(), None)
+            return result
+
+        return self.engine.database.transact(write, load=True)
+
+    def _leave_to_parent(self, engine: Engine) -> None:
+        if isinstance(engine.database.address, Path) and engine.database.pool.is_in_use:
+            raise TreadleError(
+                "This process was forked while a worker or another thread had the SQLite file open, and SQLite "
+                "cannot lock the file here. Fork before the worker starts, or use multiprocessing's `spawn`."
+            )
+        self._parents.append(engine)
+        self._engine, self.followers = None, Followers()
+        self.program.loop.forget_thread()
+
+
+def _repeatable(fields: Any) -> Any:
+    """Returns the fields with iterators as lists, since a write that is retried would find them used up."""
+    if not isinstance(fields, dict):
+        return fields
+    return {name: list(each) if isinstance(each, Iterator) else each for name, each in fields.items()}
