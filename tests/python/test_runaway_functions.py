@@ -40,7 +40,7 @@ def test_a_function_that_starts_itself_twice_is_held(app, sandbox, hop):
     box = sandbox()
     app.schedule(fan_out.given(0))
     box.advance("16h")
-    assert (count(box, "done"), count(box, "held"), count(box, "waiting")) == ({"spread": 15}, {"spread": 16}, {})
+    assert (count(box, "done"), count(box, "held"), count(box, "waiting")) == ({"fan_out": 15}, {"fan_out": 16}, {})
     assert all(MULTIPLIES in run.error for run in box.runs("held"))
 
 
@@ -91,7 +91,7 @@ def test_a_loop_that_is_mended_and_retried_is_free_again(app, sandbox):
     box.replace(fan_out, lambda run, n: run.schedule(fan_out.given(n), after="1h") and None)
     job.retry()
     box.advance("8h")
-    assert (count(box, "waiting"), count(box, "held")) == ({"spread": 16}, {})
+    assert (count(box, "waiting"), count(box, "held")) == ({"fan_out": 16}, {})
 
 
 def test_hops_on_both_sides_of_a_call_are_counted_together(app, sandbox):
@@ -132,7 +132,7 @@ def test_detached_hops_share_a_budget_and_are_cancelled_together(app, sandbox):
     box = sandbox()
     job = app.schedule(fan_out.given(0))
     box.work()
-    assert count(box, "done") == {"spread": 38}  # at 0.8 units each
+    assert count(box, "done") == {"fan_out": 38}  # at 0.8 units each
     job.cancel(descendants=True)
     assert not count(box, "waiting")
 
