@@ -11,8 +11,8 @@ from typing import Any, Self, TypeVar, Unpack
 
 from treadle.app import Engine, VirtualClock
 from treadle.app.database import URL
-from treadle.definition.actions import Function as Declared
 from treadle.definition.model import Definition
+from treadle.definition.model import Function as Declared
 from treadle.engine.admin.reports import RunDetail
 from treadle.engine.worker.worker import CALLS
 from treadle.errors import BadValue, TreadleError

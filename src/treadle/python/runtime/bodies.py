@@ -10,7 +10,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from treadle.definition.actions import Function as Declared
+from treadle.definition.model import Function as Declared
 from treadle.engine.execute.context import FunctionFailure, NotHere, RunContext
 from treadle.engine.state.deployment import Hold
 from treadle.errors import BadValue, RunFailure, TreadleError
