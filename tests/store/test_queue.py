@@ -26,6 +26,7 @@ from treadle.store.records import (
     StepOrigin,
     Then,
 )
+from treadle.store.trace import Trace
 from treadle.store.versions import Version
 
 
@@ -66,7 +67,7 @@ def filled(record, **given):
 def test_a_run_comes_back_with_every_field(save, connect, batch):
     call = CallState("token", 3, status=Answered({"status": 200.0}))
     checkpoint = Checkpoint(Position("2", call, (Frame(1, {"at": START}),)), skip=("1",))
-    nested = {"arguments": {"at": START, "names": ("a", None)}, "trace": (("1", 1.5),), "checkpoint": checkpoint}
+    nested = {"arguments": {"at": START, "names": ("a", None)}, "trace": Trace([("1", 1.5)]), "checkpoint": checkpoint}
     full = filled(
         Run, fan_out=FanOut({"n": (1.0, 2.0)}, ("n",), 9, 10), lineage=(("a", 1, 2),), also_holds=("b",), **nested
     )
@@ -183,7 +184,7 @@ def test_runs_within_a_job_may_be_changed_while_they_are_listed(store, save):
 
 def test_history_and_the_queue_are_listed_as_one(store, save):
     save(first := job(1), second := job(2), run(2), run(4, job=2, root=2))
-    done = replace(run(3, state=DONE, trace=(("1", START),), started=5, workload=0.5), arguments={"n": 1.0})
+    done = replace(run(3, state=DONE, trace=Trace([("1", START)]), started=5, workload=0.5), arguments={"n": 1.0})
     with store.write() as tx:
         tx.history.add(done)
         tx.history.add(run(1, job=2, root=2, state=CANCELLED))

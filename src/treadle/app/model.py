@@ -4,7 +4,6 @@ from treadle.app.starting import Started
 from treadle.engine.admin.causes import cause_of
 from treadle.engine.admin.control import ControlResult, ManualResult
 from treadle.engine.admin.reports import ACTIVE, PAUSED, JobReport, RecurringReport, RunDetail, RunReport, StepReport
-from treadle.engine.execute.context import SKIPPED
 from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.engine.worker.bisection import DATA_ERRORS
 from treadle.store import Busy, Rejected, StoreError
@@ -14,6 +13,7 @@ from treadle.store.queries.listings import JOB_KINDS, RunFilter
 from treadle.store.queries.paging import Key, Page
 from treadle.store.queries.tallies import DAY, MINUTE
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, STATES, job_name, number_in, run_name
+from treadle.store.trace import SKIPPED
 
 __all__ = [
     "ACTIVE", "CANCELLED", "DATA_ERRORS", "DAY", "DONE", "FAILED", "HELD", "JOB_KINDS", "MINUTE", "PAUSED", "RUNNING",

@@ -21,6 +21,7 @@ from treadle.store import records
 from treadle.store.backends.base import Statements
 from treadle.store.backends.dialect import listed
 from treadle.store.records import Checkpoint, FanOut, Position, PythonOrigin, StepOrigin, Then, ThenOrigin, run_name
+from treadle.store.trace import Trace
 from treadle.values.continuation import Continuation, NextFunction
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.exact import FIRST_EXACT_LIST, Exact, has_exact
@@ -106,6 +107,8 @@ def _tagged(value: Value) -> Any:
         case Sample():
             # Encoded apart, so that a deep value's tags do not use up the levels that orjson allows.
             return {"": ("sample", value.count, orjson.Fragment(encode(value.first)))}
+        case Trace():
+            return value.copy()
         case Checkpoint():
             return _flatten(value)
         case FanOut() | Then() | StepOrigin():
@@ -146,8 +149,10 @@ def _flatten(checkpoint: Checkpoint) -> dict[str, Any]:
     return {key: stored[key] for key in _CHECKPOINT}
 
 
-def _record(kind: type, stored: dict[str, Any]) -> Any:
-    """Returns the record of this class that a decoded object stands for."""
+def _record(kind: type, stored: Any) -> Any:
+    """Returns the record of this class that a decoded value stands for."""
+    if kind is Trace:
+        return Trace(stored)
     if kind is Then:
         stored["origin"] = _origin(stored["origin"])
     if kind is not Checkpoint:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import InitVar, dataclass, field, replace
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from treadle.definition.model import Retry
+from treadle.store.trace import Trace
 from treadle.values.continuation import Continuation
 from treadle.values.types import Value
 
@@ -184,8 +185,8 @@ class Run:
     holds: str | None = None  # its workflow's limit, from its start to its end
     service: str | None = None  # a service's limit, during a call
     checkpoint: Checkpoint | None = None
-    trace: tuple[Any, ...] = ()  # what each step gave
-    kept: int = 0  # how many of those entries are of steps that were committed
+    trace: Trace = field(default_factory=Trace)
+    kept: int = 0  # how many of its entries are of steps that were committed
     workload: float = 0.0
     started: int | None = None
     seconds: float = 0.0
@@ -215,6 +216,11 @@ class Run:
     def position(self) -> Position | None:
         """The step that it is suspended at; None until its first segment is committed."""
         return self.checkpoint.stage if self.checkpoint and isinstance(self.checkpoint.stage, Position) else None
+
+    def note(self, path: str, outcome: str, text: str | None) -> None:
+        """Adds an entry to its trace, outside a segment, and counts all the entries as committed."""
+        self.trace.add(path, outcome, text)
+        self.kept = len(self.trace)
 
     def end_attempt(self) -> InFlight | None:
         """Notes that its call is no longer in flight. Returns the attempt, if there was one."""

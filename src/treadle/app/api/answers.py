@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from treadle.app import things
-from treadle.engine.execute.context import SKIPPED
 from treadle.engine.lifecycle.once_per import Ids
 from treadle.engine.state.deployment import Hold
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -44,7 +43,7 @@ def answer_of(unit: UnitOfWork, run: Run, number: int) -> Answer:
         return Answer(job.id, number, STOPPED if job.stopped or unit.tx.state.paused else run.state)
     if run.state != DONE:
         return Answer(job.id, number, run.state, error=run.error)
-    if run.trace and run.trace[-1][0] == "" and run.trace[-1][2:3] == (SKIPPED,):
+    if run.trace.was_skipped:
         return Answer(job.id, number, NOT_RUN)
     if job.result is None or job.first_run != number:
         return Answer(job.id, number, DONE, failed_steps=run.failed_steps)

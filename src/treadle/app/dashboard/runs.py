@@ -19,8 +19,6 @@ from treadle.engine.admin.reports import (
     run_detail,
     run_summary,
 )
-from treadle.engine.execute.context import PASSED_OVER, SKIPPED
-from treadle.engine.execute.steps.python import LOGGED
 from treadle.engine.state.deployment import Hold, parameters_of, step_number, steps_by_path
 from treadle.engine.state.redaction import redact
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -28,6 +26,7 @@ from treadle.errors import TreadleError
 from treadle.store.queries.listings import Listings, RunFilter
 from treadle.store.queries.paging import Key, Page
 from treadle.store.records import WAITING, Run, job_name, run_name
+from treadle.store.trace import LOGGED, PASSED_OVER, SKIPPED
 from treadle.values.dates import from_millis
 from treadle.values.types import Value, ValueType
 

@@ -233,9 +233,8 @@ def _settle(unit: UnitOfWork, run: Run, caller: Caller, result: ManualResult) ->
 def _reset(run: Run, *, skip_step: bool) -> None:
     run.depth, run.loops, run.lineage = 1, 1, None
     run.deaths, run.blocks = 0, False
-    # Steps that were undone will be traced again; only the error is worth keeping.
-    run.trace = (*run.trace[: run.kept], ("", None, run.state, run.error))
-    run.kept = len(run.trace)
+    del run.trace[run.kept :]  # steps that were undone will be traced again; only the error is worth keeping
+    run.note("", run.state, run.error)
     checkpoint = run.checkpoint
     if skip_step:
         if not (checkpoint and checkpoint.stopped_at):

@@ -12,6 +12,7 @@ from treadle.engine.state.redaction import redact
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.codec import Sample, sampled
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, WAITING, Job, Run, job_name, run_name
+from treadle.store.trace import TraceEntry
 from treadle.values.convert import to_json
 from treadle.values.dates import from_millis
 from treadle.values.types import Value
@@ -78,7 +79,7 @@ class RunDetail(RunReport):
     seconds: float
     workload: float
     key: str | None
-    outdated: bool  # its version is not today's
+    outdated: bool  # its version is not the current one
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +126,7 @@ def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
     return RunDetail(
         *run_summary(unit, run, run.id, run.due),
         arguments=redact(unit.scrubber, sampled(run.arguments)),
-        steps=tuple(_step(steps, *entry) for entry in run.trace),
+        steps=tuple(_step(steps, entry) for entry in run.trace.entries()),
         started=_date(run.started),
         seconds=round(run.seconds, 6),
         workload=round(run.workload, 6),
@@ -154,11 +155,10 @@ def recurring_reports(unit: UnitOfWork, limit: int) -> list[RecurringReport]:
     return reports
 
 
-def _step(steps: dict[str, Any], path: str, result: Value, *rest: Any) -> StepReport:
-    number, label = step_number(path), steps[path]["label"] if path in steps else ""
-    if len(rest) == 2:
-        return StepReport(number, label, rest[0], result, rest[1])
-    return StepReport(number, label, DONE, result, None, *(millionths / 1e6 for cost in rest for millionths in cost))
+def _step(steps: dict[str, Any], entry: TraceEntry) -> StepReport:
+    label = steps[entry.path]["label"] if entry.path in steps else ""
+    number = step_number(entry.path)
+    return StepReport(number, label, entry.outcome, entry.result, entry.note, entry.seconds, entry.workload)
 
 
 def job_state(unit: UnitOfWork, job: Job) -> tuple[str, str | None]:

@@ -60,7 +60,7 @@ def release_runs(unit: UnitOfWork, before: Deployment) -> None:
             run.error = reason  # by which the next load knows it
             tx.queue.save(run)
         else:
-            run.trace = run.trace[: run.kept]
+            del run.trace[run.kept :]
             unit.move(run, WAITING)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from treadle.definition.model import Workflow
 from treadle.engine.execute.limits import Limiters
@@ -18,11 +18,6 @@ from treadle.outside import Call, Caller
 from treadle.store.records import Job, Position, Run
 from treadle.values.dates import from_millis
 from treadle.values.types import Value
-
-# An entry of a trace is (path, result), then for a step that is done its microseconds and millionths of a unit as a
-# pair, or else what became of it and why.
-SKIPPED, PASSED_OVER, CONTINUED, UNDONE, FAILED = "skipped", "passed over", "continued", "undone", "failed"
-CUT_OFF = "cut off"
 
 _date: Callable[[int], datetime] = lru_cache(maxsize=8)(from_millis)
 
@@ -55,7 +50,7 @@ class RunContext(Reader):
         self.path = ""  # of the step at work
         self.resumed = run.position if run.checkpoint else None  # until its call's outcome is taken
         self.skip = run.checkpoint.skip if run.checkpoint else ()
-        self.trace: list[tuple[Any, ...]] = []
+        self.trace = run.trace
         # Changes to the queue. No step can see them, so they wait until the segment is sure to be kept.
         self.effects: list[Enqueued | Callable[[], object]] = []
 

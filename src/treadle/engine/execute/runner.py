@@ -7,18 +7,7 @@ from itertools import takewhile
 from time import perf_counter
 
 from treadle.definition.model import JOB, Return, Schedule, Stop, Workflow
-from treadle.engine.execute.context import (
-    FAILED,
-    SKIPPED,
-    UNDONE,
-    AtLimiter,
-    ForCall,
-    FunctionFailure,
-    NotHere,
-    RunContext,
-    Suspend,
-    Until,
-)
+from treadle.engine.execute.context import AtLimiter, ForCall, FunctionFailure, NotHere, RunContext, Suspend, Until
 from treadle.engine.execute.limits import Limiters, service_limiter
 from treadle.engine.execute.poison import Suspicion
 from treadle.engine.execute.steps import flow
@@ -48,6 +37,7 @@ from treadle.store.records import (
     ThenOrigin,
     run_name,
 )
+from treadle.store.trace import FAILED, SKIPPED
 from treadle.values.types import Value
 
 PUT_BACK = 1000  # milliseconds
@@ -176,7 +166,7 @@ class Runner:
         if frames:
             context.values = frames[0].values | run.arguments
         result = flow.perform(context, workflow, "", frames)
-        if workflow.once_per and context.trace and context.trace[0][:3] == ("", None, SKIPPED):
+        if workflow.once_per and run.trace.was_skipped:
             self._tx.once.free(run.job, run.id, workflow.name)  # nothing was done, so a later start may do it
         return result
 
@@ -187,16 +177,15 @@ class Runner:
         context.values = fit(*_then_arguments(context, origin), workflow)
         run.arguments = dict(context.values)
         if earlier_start(context, workflow, run.arguments, run.due, (run.job, run.id)):
-            context.trace.append(("", None, SKIPPED, "once_per"))
+            run.trace.add("", SKIPPED, "once_per")
             return False
         return True
 
     def _account(self, context: RunContext, began: float, *, undone: bool) -> None:
         run = context.run
         if undone:
-            run.trace += tuple((*entry[:2], UNDONE, None) if len(entry) < 4 else entry for entry in context.trace)
+            run.trace.mark_undone(run.kept)
         else:
-            run.trace += tuple(context.trace)
             run.kept = len(run.trace)
         if run.checkpoint and isinstance(run.checkpoint.stage, ThenOrigin):
             run.arguments = self._tx.codec.share(run.arguments)
@@ -207,7 +196,8 @@ class Runner:
     def _fail(self, context: RunContext, error: Exception) -> None:
         run, message = context.run, str(error)
         if isinstance(error, NotHere):
-            run.wake, run.trace = self._tx.millis + PUT_BACK, run.trace[: run.kept]
+            run.wake = self._tx.millis + PUT_BACK
+            del run.trace[run.kept :]
             self._unit.move(run, WAITING, message)
             return
         if isinstance(error, Hold):
@@ -219,7 +209,7 @@ class Runner:
         run.checkpoint = run.checkpoint or Checkpoint()
         run.checkpoint.stopped_at = context.path or None
         told = f"{message}\n{error.traceback}" if isinstance(error, FunctionFailure) else message
-        run.trace += ((context.path, None, FAILED, told),)
+        run.trace.add(context.path, FAILED, told)
         if context.path:
             step = dict(steps_by_path(context.workflow))[context.path]
             message = f"Step {step_number(context.path)} ({step.label}): {message}"

@@ -1,9 +1,10 @@
 """Hides secrets in what history keeps and shows. The values that steps, things and results get are never changed."""
 
-from typing import Any
+from functools import partial
 
 from treadle.outside import Scrubber
 from treadle.store.codec import Sample, sampled
+from treadle.store.trace import Trace
 from treadle.values.types import Value
 
 
@@ -12,12 +13,9 @@ def redact(scrubber: Scrubber | None, value: Value) -> Value:
     return _redact(scrubber, sampled(value)) if scrubber else value
 
 
-def redact_trace(scrubber: Scrubber, trace: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Returns the trace without secrets in its results and notes. The engine reads the other parts."""
-    return tuple(
-        (path, _redact(scrubber, result), *rest[:1], *_redact(scrubber, rest[1:]))
-        for path, result, rest in ((entry[0], entry[1], entry[2:]) for entry in trace)
-    )
+def redact_trace(scrubber: Scrubber, trace: Trace) -> Trace:
+    """Returns the trace without secrets in its results and notes."""
+    return trace.redacted(partial(_redact, scrubber))
 
 
 def _redact(scrubber: Scrubber, value: Value) -> Value:

@@ -6,7 +6,6 @@ from datetime import timedelta
 
 from treadle.definition.model import Retry
 from treadle.engine.execute import poison
-from treadle.engine.execute.context import CUT_OFF, FAILED
 from treadle.engine.execute.limits import service_limiter, shut
 from treadle.engine.execute.runner import Lease
 from treadle.engine.lifecycle import endings
@@ -20,6 +19,7 @@ from treadle.outside.model import LONGEST_WAIT
 from treadle.store.queue.alerts import Alert
 from treadle.store.queue.limiters import Limiter
 from treadle.store.records import WAITING, Answered, CallState, Refused, Run, run_name
+from treadle.store.trace import CUT_OFF, FAILED
 from treadle.values.dates import MILLISECOND
 
 
@@ -59,8 +59,7 @@ def _record(unit: UnitOfWork, run: Run, outcome: Outcome, seconds: float) -> Non
     position.workload += outcome.workload
     unit.spend(job, run.workflow, outcome.workload)
     if outcome.traceback:
-        run.trace += ((position.path, None, FAILED, f"{outcome.reason}\n{outcome.traceback}"),)
-        run.kept = len(run.trace)
+        run.note(position.path, FAILED, f"{outcome.reason}\n{outcome.traceback}")
     if outcome.ending is Ending.NOT_SET_UP:
         _hold(unit, run, outcome.reason)
     elif outcome.ending in (Ending.IN_DOUBT, Ending.LOST) and not (attempt and attempt.repeatable):
@@ -75,10 +74,9 @@ def _record(unit: UnitOfWork, run: Run, outcome: Outcome, seconds: float) -> Non
 def take_back(unit: UnitOfWork, run: Run, why: str, *, died: bool) -> None:
     """Ends the lease of a worker that will not report."""
     if (attempt := run.end_attempt()) and run.position:
-        run.trace += ((run.position.path, None, CUT_OFF, why),)
+        run.note(run.position.path, CUT_OFF, why)
     elif died:
-        run.trace += (("", None, CUT_OFF, "Its worker died."),)
-    run.kept = len(run.trace)
+        run.note("", CUT_OFF, "Its worker died.")
     is_poison = died and poison.count_death(run)
     if attempt and not attempt.repeatable:
         _hold_in_doubt(unit, run, why)

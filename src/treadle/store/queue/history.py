@@ -30,9 +30,10 @@ class History:
         self._journal, self._codec = journal, codec
 
     def add(self, run: Run) -> None:
+        # orjson takes the trace's copy, a plain list, with no call back into Python: 1% of a run's instructions.
         row = (
             run.id + run.count - 1, run.job, run.root, run.workflow, run.version, run.due, run.depth, run.workload,
-            run.started, run.seconds, encode(run.arguments), encode(run.trace),
+            run.started, run.seconds, encode(run.arguments), encode(run.trace.copy()),
         )  # fmt: skip
         # A later `wake` tells retention that it was retried.
         if run.state == DONE and run.wake == run.due and not run.failed_steps:

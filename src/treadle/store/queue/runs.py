@@ -12,6 +12,7 @@ from treadle.store.page_size import batch_lengths
 from treadle.store.queue.jobs import WITHIN, within
 from treadle.store.records import Checkpoint, FanOut, Run, short_key
 from treadle.store.table import Columns, upsert
+from treadle.store.trace import Trace
 
 TABLE = "treadle_queue"
 COLUMNS = Columns(
@@ -20,7 +21,7 @@ COLUMNS = Columns(
     arguments=None,
     fan_out=FanOut,
     checkpoint=Checkpoint,
-    trace=None,
+    trace=Trace,
     lineage=None,
     also_holds=None,
 )

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from treadle.definition.model import Workflow
-from treadle.engine.execute.context import SKIPPED, AtLimiter, RunContext, Suspend, Until
+from treadle.engine.execute.context import AtLimiter, RunContext, Suspend, Until
 from treadle.engine.execute.limits import workflow_limiter
 from treadle.engine.execute.suspend import here
 from treadle.engine.lifecycle import cancelling
@@ -15,6 +15,7 @@ from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.store.queue.limiters import Limiter, end_limiter
 from treadle.store.records import FAILED, HELD, Run, run_name
+from treadle.store.trace import SKIPPED
 from treadle.values.lists import ListView
 from treadle.values.types import Value
 
@@ -26,7 +27,7 @@ def is_skipped(context: RunContext, workflow: Workflow, arguments: Mapping[str, 
     with _seeing(context, arguments):
         if workflow.only_when.evaluate(context):
             return False
-    context.trace.append((context.path, None, SKIPPED, workflow.only_when.source))
+    context.trace.add(context.path, SKIPPED, workflow.only_when.source)
     return True
 
 

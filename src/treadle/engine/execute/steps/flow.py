@@ -8,23 +8,14 @@ from typing import Any
 from treadle.definition import model
 from treadle.definition.model import Step, Workflow
 from treadle.engine.execute import suspend
-from treadle.engine.execute.context import (
-    CONTINUED,
-    PASSED_OVER,
-    SKIPPED,
-    CallFailure,
-    FunctionFailure,
-    Returned,
-    RunContext,
-    Suspend,
-)
+from treadle.engine.execute.context import CallFailure, FunctionFailure, Returned, RunContext, Suspend
 from treadle.engine.execute.steps import data, python, schedule
-from treadle.engine.execute.steps.python import LOGGED
 from treadle.engine.state import prices
 from treadle.engine.state.deployment import steps_by_path
 from treadle.errors import RunFailure
 from treadle.store.codec import sampled
 from treadle.store.records import Frame
+from treadle.store.trace import CONTINUED, DONE, LOGGED, PASSED_OVER, SKIPPED
 from treadle.values.types import Value
 
 Frames = Sequence[Frame]
@@ -36,7 +27,7 @@ def perform(context: RunContext, workflow: Workflow, prefix: str = "", frames: F
     if frames:
         steps = steps[frames[0].place :]
     elif workflow.only_when and not workflow.only_when.evaluate(context):
-        context.trace.append((prefix, None, SKIPPED, workflow.only_when.source))
+        context.trace.add(prefix, SKIPPED, workflow.only_when.source)
         return None
     try:
         for step in steps:
@@ -76,8 +67,10 @@ def perform_inline(context: RunContext, workflow: Workflow, arguments: dict[str,
         raise
     finally:
         context.path = path
-        # Its steps are not the version's, so history could not name them.
-        context.trace[traced:] = [(path, *entry[1:]) for entry in context.trace[traced:] if LOGGED in entry[2:3]]
+        lines = [entry.note for entry in context.trace.entries(traced) if entry.outcome == LOGGED]
+        del context.trace[traced:]  # its steps are not the version's, so history could not name them
+        for line in lines:
+            context.trace.add(path, LOGGED, line)
     context.tx.release(mark)
     return result
 
@@ -86,21 +79,18 @@ def _step(context: RunContext, step: Step, frames: Frames) -> Value:
     """Performs and traces one step. `frames` is given only to the step that the run was suspended at."""
     path, action, began, spent = context.path, step.action, perf_counter(), context.workload
     if context.skip and path in context.skip:
-        context.trace.append((path, None, PASSED_OVER, None))
+        context.trace.add(path, PASSED_OVER)
         return _nothing(step)
     if not (frames and context.resumed and (len(frames) > 1 or context.resumed.entered)):
         if step.only_when and not step.only_when.evaluate(context):
-            context.trace.append((path, None, SKIPPED, step.only_when.source))
+            context.trace.add(path, SKIPPED, step.only_when.source)
             return _nothing(step)
         context.workload += prices.ACTION
     else:
         began, spent = began - context.resumed.seconds, spent - context.resumed.workload - prices.ACTION
-    if type(action) is model.Use:
-        result = _use(context, action, frames[1:])
-    else:
-        result = _ACTIONS[type(action)](context, action)
-    cost = int((perf_counter() - began) * 1e6), int((context.workload - spent) * 1e6 + 0.5)
-    context.trace.append((path, result if type(result) is str else sampled(result), cost))
+    result = _use(context, action, frames[1:]) if type(action) is model.Use else _ACTIONS[type(action)](context, action)
+    shown = result if type(result) is str else sampled(result)
+    context.trace.add_done(path, shown, perf_counter() - began, context.workload - spent)
     return result
 
 
@@ -116,7 +106,7 @@ def _try_step(context: RunContext, step: Step, frames: Frames) -> Value:
         left = failure.value if isinstance(failure, CallFailure) and context.path == path else None
         result = _nothing(step) if left is None else left
         why = f"{failure}\n{failure.traceback}" if isinstance(failure, FunctionFailure) else str(failure)
-        context.trace.append((path, sampled(result), CONTINUED, why))
+        context.trace.add(path, CONTINUED, why, sampled(result))
         context.effects.append(partial(context.unit.count_failed_step, context.run))
         return result
     finally:
@@ -148,7 +138,7 @@ def _return(context: RunContext, action: model.Return | model.Stop) -> Value:
     result = None
     if isinstance(action, model.Return):
         result = {name: value.evaluate(context) for name, value in action.values.items()}
-    context.trace.append((context.path, sampled(result)))
+    context.trace.add(context.path, DONE, result=sampled(result))
     raise Returned(result)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from treadle.definition.model import Action, Definition, Email, Function, Outside, Python, Workflow
 from treadle.engine.execute import suspend
-from treadle.engine.execute.context import SKIPPED, NotHere, RunContext, Suspend, Until
+from treadle.engine.execute.context import NotHere, RunContext, Suspend, Until
 from treadle.engine.execute.steps import continuations
 from treadle.engine.state.deployment import Hold, check_texts, fit, gone, types_of
 from treadle.errors import RunFailure
@@ -16,11 +16,12 @@ from treadle.expression.compiler import literal
 from treadle.outside import Caller
 from treadle.outside.bodies import rest_from_json
 from treadle.store.records import Position
+from treadle.store.trace import SKIPPED, WENT_ON
 from treadle.values.continuation import Continuation, NextFunction
 from treadle.values.types import TEXT, Value, list_of
 
 MOST_CONTINUATIONS = 100
-WENT_ON, LOGGED = "went on", "logged"  # in a trace
+LOGGED = "logged"
 
 _ADDRESSES = list_of(TEXT)
 
@@ -122,7 +123,7 @@ def _enter(context: RunContext, action: Python, left: Continuation, step: NextFu
     _check_result(action, function)
     arguments = fit(step.arguments, step.given, workflow)
     if not step.entered:
-        context.trace.append((context.path, None, WENT_ON, f"with {function.name}"))
+        context.trace.add(context.path, WENT_ON, f"with {function.name}")
         if continuations.is_skipped(context, workflow, arguments):
             return Continuation()
         left.next = step = replace(step, entered=True)
@@ -132,7 +133,7 @@ def _enter(context: RunContext, action: Python, left: Continuation, step: NextFu
     if workflow.once_per and not step.passed:
         if first := continuations.find_first(context, workflow, arguments):
             result = continuations.result_of_first(context, workflow, arguments, first)
-            context.trace.append((context.path, None, SKIPPED, "once_per"))
+            context.trace.add(context.path, SKIPPED, "once_per")
             context.resumed = None
             return Continuation(result)
         left.claims = tuple(dict.fromkeys((*left.claims, workflow.name)))
