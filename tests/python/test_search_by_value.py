@@ -95,6 +95,9 @@ def test_equal_values_match_whatever_their_text(app, declare, annotation):
     app.remove([first, second], values=[same])
     assert first.values == second.values == [other]
 
+    app.change(first, slug="A b")
+    assert app.create_or_change(Item, {"slug": "A b", "value": same}) == first
+
     app.create(Item, value=same)
     with pytest.raises(TreadleError, match="More than one Item matches on `value`"):
         app.create_or_change(Item, {"value": same})

@@ -17,14 +17,7 @@ from treadle.app import Engine
 from treadle.engine.worker.worker import CALLS
 from treadle.errors import TreadleError
 from treadle.python.data import DataMethods
-from treadle.python.functions import (
-    AsyncCallFunction,
-    CallFunction,
-    CallOptions,
-    Given,
-    NamedWorkflow,
-    Options,
-)
+from treadle.python.functions import AsyncCallFunction, CallFunction, CallOptions, Given, NamedWorkflow, Options
 from treadle.python.jobs import Job
 from treadle.python.run import Run, TransactionFunction
 from treadle.python.runtime.hosting import HostedWorker

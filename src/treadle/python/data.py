@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from treadle.engine.state import writes
 from treadle.engine.state.reader import Reader
@@ -48,15 +48,13 @@ class DataMethods:
 
     def create(self, type: type[ThingT], /, **fields: Any) -> ThingT:
         """Creates a thing and returns it. Fields that are left out get their defaults."""
-        created: ThingT = self._access.write(_create, type, fields, ())
-        return created
+        return cast(ThingT, self._access.write(_create, type, fields, ()))
 
     def create_or_change(self, type: type[ThingT], match: Mapping[str, Any], /, **fields: Any) -> ThingT:
         """Changes the thing whose fields are as in `match`, or creates it if there is none."""
         if not match:
             raise BadValue('`create_or_change` needs fields to match by, such as {"email": email}.')
-        created: ThingT = self._access.write(_create, type, {**fields, **match}, tuple(match))
-        return created
+        return cast(ThingT, self._access.write(_create, type, {**fields, **match}, tuple(match)))
 
     def change(self, things: Thing | Iterable[Thing], /, **fields: Any) -> None:
         self._access.write(_change, _several(things), "set", fields)
@@ -72,8 +70,7 @@ class DataMethods:
         self._access.write(_delete, _several(things))
 
     def get(self, type: type[ThingT], id: str, /) -> ThingT | None:
-        found: ThingT | None = self._access.read(_get, type, id)
-        return found
+        return cast("ThingT | None", self._access.read(_get, type, id))
 
     def search(
         self,
@@ -93,11 +90,10 @@ class DataMethods:
         if skip < 0 or (limit or 0) < 0:
             raise BadValue("`limit` and `skip` cannot be below 0.")
         order = (order_by,) if isinstance(order_by, str) else order_by
-        found: Sequence[ThingT] = self._access.read(_search, type, where, order, skip, limit)
-        return found
+        return self._access.read(_search, type, where, order, skip, limit)
 
     def count(self, type: type[Thing], /, **where: Any) -> int:
-        return self._access.read(_count, type, where)
+        return self._access.read(lambda reader, bindings: Query(reader, bindings.table(type), where).count())
 
 
 def _several(things: Thing | Iterable[Thing]) -> Sequence[Thing]:
@@ -146,10 +142,6 @@ def _get(reader: Reader, bindings: Bindings, cls: type, id: str) -> Any:
     return table.thing.load(thing) if thing and reader.exists(table.name, thing) else None
 
 
-def _search(reader: Reader, bindings: Bindings, cls: type, where: Mapping[str, Any], *page: Any) -> Any:
+def _search(reader: Reader, bindings: Bindings, cls: type, where: Mapping[str, Any], *page: Any) -> Items[Any]:
     table = bindings.table(cls)
     return Items(Query(reader, table, where).ids(*page), table.thing)
-
-
-def _count(reader: Reader, bindings: Bindings, cls: type, where: Mapping[str, Any]) -> int:
-    return Query(reader, bindings.table(cls), where).count()

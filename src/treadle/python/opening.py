@@ -16,8 +16,9 @@ from treadle.app.database import URL
 from treadle.definition import InvalidApp
 from treadle.definition.model import Definition, Problem
 from treadle.outside.bodies import Body
+from treadle.python.declaring.importing import explaining
 
-if TYPE_CHECKING:  # the functions import it, which saves an app with no Python 45 ms at each command
+if TYPE_CHECKING:  # `_app_in` imports it, which saves an app with no Python 45 ms at each command
     from treadle.python.app import App
 
 APP_MODULE = "app.py"
@@ -71,8 +72,6 @@ def _without_code(folder: Path, invalid: InvalidApp) -> Iterator[Engine]:
 
 
 def _from_module(name: str, attribute: str) -> "App":
-    from treadle.python.declaring.importing import explaining
-
     here = Path.cwd()
     _search_first(here)
     with explaining(name, here):
@@ -82,8 +81,6 @@ def _from_module(name: str, attribute: str) -> "App":
 
 def _from_file(file: Path) -> "App":
     """Imports a file under its own name, so that the modules beside it can import it too. Returns its app."""
-    from treadle.python.declaring.importing import explaining
-
     _search_first(file.parent)
     module = sys.modules[file.stem] = ModuleType(file.stem)
     module.__file__ = str(file)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from treadle.engine.execute.context import NotHere, RunContext
@@ -127,8 +126,7 @@ class Run(DataMethods):
 
     def use(self, workflow: Given[T], /) -> T:
         """Runs a workflow that has no outside step here and now, and returns its result."""
-        result: T = self._invocation.write(_use, workflow)
-        return result
+        return cast(T, self._invocation.write(_use, workflow))
 
     def email(
         self,
@@ -198,11 +196,10 @@ def _count(number: int | None) -> int | None:
 
 
 def _report(context: RunContext, bindings: Bindings, done: int | None, total: int | None, more: int) -> None:
+    def advance() -> None:
+        job = context.job
+        progress = more if done is None else done - job.progress
+        context.unit.advance(job, progress, None if total is None else total - (job.total or 0))
+
     if context.run.item is None:  # a list's progress is its items, whatever each one starts
-        context.effects.append(partial(_advance, context, done, total, more))
-
-
-def _advance(context: RunContext, done: int | None, total: int | None, more: int) -> None:
-    job = context.job
-    progress = more if done is None else done - job.progress
-    context.unit.advance(job, progress, None if total is None else total - (job.total or 0))
+        context.effects.append(advance)

@@ -67,7 +67,7 @@ def all_or_nothing(tx: Transaction) -> Iterator[None]:
 
 def _match(reader: Reader, things: Things, values: Values, match: Sequence[str]) -> str | None:
     type_name = things.type_name
-    wanted = [_slug(values[name]) if name == SLUG else values[name] for name in match]
+    wanted = [slugify(values[name]) if name == SLUG else values[name] for name in match]
     names = ", ".join(f"`{name}`" for name in match)
     if all(value is None for value in wanted):
         raise RunFailure(
@@ -83,7 +83,7 @@ def _match(reader: Reader, things: Things, values: Values, match: Sequence[str])
     return found[0] if found else None
 
 
-def _slug(text: str | None) -> str | None:
+def slugify(text: str | None) -> str | None:
     plain = regex.sub(r"(?<=\p{Latin})\p{M}+", "", unicodedata.normalize("NFKD", text or ""))
     words = regex.sub(r"[^\p{L}\p{M}\p{N}]+", "-", unicodedata.normalize("NFC", plain).lower())
     return words[:LONGEST_SLUG].strip("-") or None
@@ -91,7 +91,7 @@ def _slug(text: str | None) -> str | None:
 
 def _free_slug(things: Things, text: str | None, thing: str | None) -> str | None:
     """Returns a slug that no other thing has. As in Bubble, one that is taken gets -1, -2 and so on."""
-    slug = _slug(text)
+    slug = slugify(text)
     if slug is None or things.holder(SLUG, slug) in (None, thing):
         return slug
     own = things.get(thing, SLUG)

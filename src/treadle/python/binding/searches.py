@@ -11,12 +11,13 @@ from functools import partial
 from typing import Any
 
 from treadle.engine.state.reader import Reader
+from treadle.engine.state.writes import slugify
 from treadle.errors import BadValue, suggest
 from treadle.expression.model import Search, Test
 from treadle.python.binding.tables import Table, agrees
 from treadle.python.types.annotations import has_own_order
 from treadle.python.types.converters import Converter, dump_items, optional
-from treadle.values.types import TEXT, Value
+from treadle.values.types import SLUG, TEXT, Value
 
 _ORDERINGS = ("lt", "lte", "gt", "gte")
 # Each comparison as the database makes it, and as Python makes it of a field's value and the given one.
@@ -123,7 +124,8 @@ def _sortable(value: Any) -> Any:
 def as_matched(reader: Reader, table: Table, match: Mapping[str, Any]) -> dict[str, Value]:
     """Returns the fields of `match` as the one thing that has their values stores them, such as 9.50 for 9.5."""
     keys = [key for key, converter in map(table.column, match) if not (converter.item or converter.equals_as_stored)]
-    found = Query(reader, table, match).ids(limit=2) if keys else ()
+    where = {name: slugify(value) if table.column(name)[0] == SLUG else value for name, value in match.items()}
+    found = Query(reader, table, where).ids(limit=2) if keys else ()
     if len(found) > 1:
         raise BadValue(
             f"More than one {table.name} matches on {', '.join(f'`{name}`' for name in match)}: {found[0]} and "

@@ -17,6 +17,7 @@ from treadle.definition.read.problems import Problems
 from treadle.errors import BadValue
 from treadle.python.binding.bindings import Signature
 from treadle.python.binding.tables import Table, agrees
+from treadle.python.declaring.importing import place
 from treadle.python.declaring.signatures import read_signature, stored_texts, trigger_of
 from treadle.python.functions import Function
 from treadle.python.things import Thing, declared_at, declared_fields
@@ -27,11 +28,6 @@ from treadle.values.dates import duration_text, iso
 from treadle.values.types import Schema
 
 _OF_A_CALL = ("safe_to_repeat", "timeout")
-
-
-def place(folder: Path, file: str, line: int) -> Node:
-    path = Path(file).absolute()
-    return Node(str(path.relative_to(folder)) if path.is_relative_to(folder) else file, line, None)
 
 
 class Declaring:

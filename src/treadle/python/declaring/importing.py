@@ -8,9 +8,14 @@ from pathlib import Path
 
 from treadle.definition import InvalidApp
 from treadle.definition.model import Problem
+from treadle.definition.read.nodes import Node
 from treadle.errors import TreadleError
 from treadle.outside import scrub_urls
-from treadle.python.declaring.declarations import place
+
+
+def place(folder: Path, file: str, line: int) -> Node:
+    path = Path(file).absolute()
+    return Node(str(path.relative_to(folder)) if path.is_relative_to(folder) else file, line, None)
 
 
 def import_modules(modules: Iterable[str], folder: Path) -> None:

@@ -9,8 +9,8 @@ from treadle.definition import load
 from treadle.definition.model import Definition
 from treadle.errors import TreadleError
 from treadle.python.binding.bindings import Bindings
-from treadle.python.declaring.declarations import Declaring, place
-from treadle.python.declaring.importing import import_modules
+from treadle.python.declaring.declarations import Declaring
+from treadle.python.declaring.importing import import_modules, place
 from treadle.python.functions import Function
 from treadle.python.runtime.bodies import Body
 from treadle.python.runtime.calls import Loop
