@@ -243,7 +243,7 @@ def test_a_continuation_must_give_the_result_that_was_promised(app, sandbox):
     def second() -> str:
         return "1"
 
-    with pytest.raises(JobError, match=r"held.*`second` gives text"):
+    with pytest.raises(JobError, match=r"held.*`second` returns text"):
         sandbox().run(first.given())
 
 

@@ -32,7 +32,7 @@ def continue_with(function: Function, arguments: Mapping[str, Value]) -> Continu
     return Continuation(next=NextFunction(function.name, arguments, given))
 
 
-def rest_from_json(function: Function, data: Any, definition: Definition) -> Continuation:
+def continuation_from_json(function: Function, data: Any, definition: Definition) -> Continuation:
     """Reads what a person says that a call returned: its result, or {"continue": name, "with": {…}}."""
     schema, zone = definition.schema, definition.settings.zone
     if not (isinstance(data, dict) and "continue" in data):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from treadle.definition.model import Definition, Function
 from treadle.errors import BadValue
-from treadle.outside.bodies import rest_from_json
+from treadle.outside.bodies import continuation_from_json
 from treadle.outside.caller import Caller
 from treadle.outside.environment import Environment
 from treadle.outside.model import Call, Ending, Failure, Outcome
@@ -52,7 +52,7 @@ class FakeCaller(Caller):
             reason = f"`{function.name}` has no result to simulate with. Add one to the replies file."
             return Outcome(Ending.NOT_SET_UP, reason=reason)
         try:
-            return Outcome(Ending.ANSWERED, rest_from_json(function, next(rule.results), definition))
+            return Outcome(Ending.ANSWERED, continuation_from_json(function, next(rule.results), definition))
         except BadValue as error:
             return _misfit(function, error)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import InitVar, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -127,15 +127,6 @@ class Checkpoint:
     skip: tuple[str, ...] = ()  # the paths of steps that a person chose to pass over
     hops: dict[str, int] | None = None  # how many runs of each workflow it has started
     changes: Value = ()  # (type, id, before, after) of things whose triggers wait for the run's end
-    given: InitVar[dict[str, str] | None] = None
-
-    def __post_init__(self, given: dict[str, str] | None) -> None:
-        if given is not None:
-            self.stage = UnfitArguments(given)
-
-    @property
-    def frames(self) -> tuple[Frame, ...]:
-        return self.stage.frames if isinstance(self.stage, Position) else ()
 
     @property
     def path(self) -> str:
@@ -271,7 +262,7 @@ class Job:
     workflow: str
     user_id: str | None
     created: int
-    first_run: int | None
+    first_run: int | None = None
     item: int | None = None  # the place in its parent's list that it descends from
     items: int | None = None  # the length of its own list
     batch: int = 1

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from treadle.engine.admin.upgrades import move_to_today
+from treadle.engine.admin.upgrades import move_to_current
 from treadle.engine.execute.steps import python
 from treadle.engine.lifecycle import cancelling, endings
 from treadle.engine.state import guards
@@ -66,6 +66,7 @@ class ManualResult:
 
 
 def find(tx: Transaction, name: str) -> Target:
+    """Returns the job or the run with this id."""
     if (number := number_in(name, "job")) is not None and tx.jobs.find(number, lock=False):
         return Target(number)
     if (number := number_in(name, "run")) is not None and (
@@ -145,7 +146,7 @@ def resume(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
 def upgrade(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
     for run in _runs(unit, target, (WAITING,), effect, "is not waiting"):
         before = run.version
-        if why := move_to_today(unit, run):
+        if why := move_to_current(unit, run):
             effect.note(f"{run_name(run.id)} {why}")
         elif run.version != before:
             unit.job(run.job)  # so that its place in line is worked out again
@@ -179,7 +180,7 @@ def retry(
         _reset(run, skip_step=skip_step)
         run.wake = max(run.due, unit.tx.millis) if run.fan_out is None else run.due
         unit.move(run, WAITING)
-        if why := move_to_today(unit, run):
+        if why := move_to_current(unit, run):
             effect.note(f"{run_name(run.id)} {why}")
         unit.tx.queue.save(run)
         effect.runs += run.count if run.state == WAITING else 0

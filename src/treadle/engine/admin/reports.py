@@ -21,6 +21,8 @@ ACTIVE, PAUSED = "active", "paused"
 
 
 class Report:
+    """A record that commands and the API show as JSON."""
+
     __slots__ = ()
 
     def to_json(self) -> dict[str, Any]:
@@ -122,7 +124,7 @@ def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
         run = run.split(1)
         run.take_item()
     steps = deployment.outline(tx, run.version)["steps"]
-    today = deployment.definition.workflows.get(run.workflow)
+    current = deployment.definition.workflows.get(run.workflow)
     return RunDetail(
         *run_summary(unit, run, run.id, run.due),
         arguments=redact(unit.scrubber, sampled(run.arguments)),
@@ -131,7 +133,7 @@ def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
         seconds=round(run.seconds, 6),
         workload=round(run.workload, 6),
         key=redact(unit.scrubber, run.key),
-        outdated=today is None or today.version != run.version,
+        outdated=current is None or current.version != run.version,
     )
 
 

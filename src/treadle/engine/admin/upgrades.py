@@ -10,7 +10,7 @@ from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.records import Checkpoint, Position, Run, StepOrigin, ThenOrigin, UnfitArguments
 
 
-def move_to_today(unit: UnitOfWork, run: Run) -> str | None:
+def move_to_current(unit: UnitOfWork, run: Run) -> str | None:
     """Moves a run, which the caller must save. Returns what to tell a person if it stays as it is, or is held."""
     tx, deployment = unit.tx, unit.deployment
     current, checkpoint = deployment.definition.workflows.get(run.workflow), run.checkpoint or Checkpoint()
@@ -31,13 +31,13 @@ def move_to_today(unit: UnitOfWork, run: Run) -> str | None:
     try:
         check_texts(old.get("texts") or {}, current)
     except Hold:
-        return "keeps its version, since today's would read its arguments as something else."
+        return "keeps its version, since the current one would read its arguments as something else."
     given = stage.given if isinstance(stage, UnfitArguments) else old["parameters"]
     try:
         run.arguments = fit(run.arguments, given, current)
     except Hold as misfit:
         if position:
-            return "keeps its version, since it has begun and its arguments do not fit today's."
+            return "keeps its version, since it has begun and its arguments do not fit the current one."
         checkpoint.stage, run.checkpoint, run.version = UnfitArguments(given), checkpoint, current.version
         endings.hold(unit, run, str(misfit))
         return f"is held. {misfit}"

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from treadle.definition.model import Python
 from treadle.engine.admin.reports import Report
-from treadle.engine.admin.upgrades import move_to_today
+from treadle.engine.admin.upgrades import move_to_current
 from treadle.engine.execute.stored_values import check_stored_values
 from treadle.engine.state.deployment import Deployment, Hold, check_texts, fit, gone, steps_by_path, types_of
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -52,7 +52,7 @@ def release_runs(unit: UnitOfWork, before: Deployment) -> None:
     returned = {str(gone(name)) for name in workflows}
     for run in tx.queue.within(None, (HELD,)):
         if not run.version:  # it was scheduled while its workflow was gone
-            if run.workflow not in workflows or move_to_today(unit, run):
+            if run.workflow not in workflows or move_to_current(unit, run):
                 continue
         elif run.error not in returned and run.error != was(run.version):
             continue

@@ -77,7 +77,7 @@ def schedules_more(unit: UnitOfWork, run: Run) -> bool:
 
 
 def _is_unstarted(run: Run, by: Run | None) -> bool:
-    return run.state == WAITING and not (run.checkpoint and run.checkpoint.frames) and not (by and run.id == by.id)
+    return run.state == WAITING and not run.position and not (by and run.id == by.id)
 
 
 def _cancel(unit: UnitOfWork, run: Run, spared: Collection[Job] = ()) -> None:

@@ -19,7 +19,7 @@ from treadle.engine.state.guards import Parent
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
-from treadle.store.records import Checkpoint, FanOut, Job, Run, Then, ThenOrigin, run_name, short_key
+from treadle.store.records import Checkpoint, FanOut, Job, Run, Then, ThenOrigin, UnfitArguments, run_name, short_key
 from treadle.values.dates import MILLISECOND, to_millis
 from treadle.values.types import Value
 
@@ -178,7 +178,8 @@ def _take_list(reader: Reader, start: Enqueued, for_each: ForEach, workflow: Wor
 
 def _open_job(unit: UnitOfWork, start: Enqueued, by: Parent | None, user: str | None) -> Job:
     tx, request = unit.tx, start.request
-    job = Job(start.job, start.job, None, request.workflow, user, tx.millis, start.run if start.count else None)
+    job = Job(start.job, root=start.job, parent=None, workflow=request.workflow, user_id=user, created=tx.millis)
+    job.first_run = start.run if start.count else None
     if by:
         above = unit.job(by.run.job)
         job.user_id = above.user_id
@@ -228,7 +229,7 @@ def _fit(run: Run, made_for: Mapping[str, Parameter], workflow: Workflow | None)
             raise gone(run.workflow)
         run.arguments = fit(run.arguments, given, workflow)
     except Hold as hold:
-        run.checkpoint = Checkpoint(given=given)
+        run.checkpoint = Checkpoint(UnfitArguments(given))
         return str(hold)
     return None
 

@@ -14,7 +14,7 @@ from treadle.engine.state.deployment import Hold, check_texts, fit, gone, types_
 from treadle.errors import RunFailure
 from treadle.expression.compiler import literal
 from treadle.outside import Caller
-from treadle.outside.bodies import rest_from_json
+from treadle.outside.bodies import continuation_from_json
 from treadle.store.records import Position
 from treadle.store.trace import SKIPPED, WENT_ON
 from treadle.values.continuation import Continuation, NextFunction
@@ -69,7 +69,7 @@ def given_answer(definition: Definition, action: Action, position: Position, cal
     if left.emails:
         return None
     _, function = _current(definition, left.next.function if left.next else action.function.name)
-    return rest_from_json(function, data, definition)
+    return continuation_from_json(function, data, definition)
 
 
 def not_here(name: str) -> NotHere:
@@ -185,6 +185,6 @@ def _check_result(action: Python, function: Function) -> None:
     wanted = action.function.returns
     if wanted and function.returns and function.returns != wanted:
         raise Hold(
-            f"`{function.name}` gives {function.returns}, and the step `python: {action.function.name}` was to give "
-            f"{wanted}. Make their annotations agree, and retry the run."
+            f"`{function.name}` returns {function.returns}, and the step `python: {action.function.name}` was to "
+            f"return {wanted}. Make their annotations agree, and retry the run."
         )
