@@ -1,4 +1,4 @@
-"""Whatever reads a whole table holds only a few megabytes of it at a time, however long its texts are."""
+"""Whatever reads or writes a whole table holds only a few megabytes of it at a time, however long its texts are."""
 
 import io
 import tracemalloc
@@ -8,6 +8,7 @@ import pytest
 from treadle.app import Simulation
 from treadle.app.backups import back_up, restore
 from treadle.store.backup import backup_file
+from treadle.transfer import ImportOptions, import_file
 
 TEXTS = [*["short"] * 1500, *(f"{n} {'x' * 100_000}" for n in range(200)), *["short"] * 10]  # 20 MB
 
@@ -52,6 +53,20 @@ def test_a_scan_as_for_an_export(h):
             assert all(body == text for (body,), text in zip(unit.tx.things("Doc").scan(["body"]), TEXTS, strict=True))
 
     assert peak(scan) < 5
+
+
+@pytest.mark.parametrize("times", [1, 2], ids=["created", "changed"])
+def test_an_import(h, tmp_path, times):
+    def load():
+        with h.app.database.write(load=True) as unit:
+            import_file(unit.tx, h.app.definition, tmp_path / "docs.csv", "Doc", ImportOptions(skip_bad_rows=True))
+
+    for turn in range(times):
+        texts = [f"{turn} {n} {'y' * 200_000}" for n in range(100)]
+        rows = (f"{n if times > 1 else ''},{text}\n" for n, text in enumerate(texts))
+        (tmp_path / "docs.csv").write_text("unique id,body\n" + "".join(rows))
+        assert peak(load) < 8
+    assert h.eval("search for Doc's body") == TEXTS + texts
 
 
 def test_a_simulation(h):

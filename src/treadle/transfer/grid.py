@@ -40,15 +40,17 @@ class Header:
 
 def find_header(records: Iterable[Record], names: ColumnNames) -> Header | None:
     """Returns the first record that names the most fields."""
-    top = list(islice(records, _TOP))
-    counts = [names.count_known(cells) for _, cells in top]
-    if not any(counts):
+    best, known, widths = None, 0, list[int]()
+    for line, cells in islice(records, _TOP):  # only the best is kept, since cells may be long
+        if (count := names.count_known(cells)) > known:
+            best, known = (len(widths), line, cells), count
+        widths.append(len(cells))
+    if best is None:
         return None
-    index = counts.index(max(counts))
-    line, cells = top[index]
+    index, line, cells = best
     # Some programs end every row but the header with a separator. One wider row alone has a stray separator in it.
-    narrowest = min((len(below) for _, below in top[index + 1 :]), default=0)
-    return Header(line, [str(cell).strip() for cell in cells], counts[index], index, max(len(cells), narrowest))
+    narrowest = min(widths[index + 1 :], default=0)
+    return Header(line, [str(cell).strip() for cell in cells], known, index, max(len(cells), narrowest))
 
 
 def rows_below(header: Header, records: Iterator[Record]) -> Iterator[Row]:

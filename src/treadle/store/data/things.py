@@ -74,7 +74,7 @@ class Things:
         self.type_name = layout.name
         self._data, self._journal, self._layout = data, data.journal, layout
         self._rows: dict[str, Fields | None] = {}  # a list field holds its stamp
-        self._bytes_read = 0  # into `_rows`
+        self._bytes_held = 0  # read or written into `_rows`
         self._locked = 0 if data.journal.locks.needed else WRITE
         self._unsent = False  # the journal may hold writes to things that are not in `_rows`
 
@@ -117,7 +117,7 @@ class Things:
         for place, column in layout.converted:
             cells[place] = data.millis if cells[place] is data.now else column.to_cell(cells[place])
         self._journal.write(layout.table, layout.insert, cells)
-        self._remember(thing, row)
+        self._remember(thing, row, values)
         return thing
 
     def change(
@@ -159,7 +159,7 @@ class Things:
         for name in layout.lists:
             self._list(row, layout.columns[name]).clear()
         self._journal.write(layout.table, f"DELETE FROM {layout.table} WHERE {layout.id} = ?", (thing,))
-        self._remember(thing, None)
+        self._remember(thing, None, _NONE)
         for column in layout.referrers:
             self._data.things(column.type_name)._clear_references(column, thing)
         return True
@@ -225,7 +225,7 @@ class Things:
 
     def forget(self) -> None:
         self._rows.clear()
-        self._bytes_read = 0
+        self._bytes_held = 0
         self._unsent = True
 
     def _lock(self, mode: int) -> None:
@@ -242,7 +242,7 @@ class Things:
         """Reads a thing, and more and more of the next while a loop goes through them in creation order."""
         layout, rows = self._layout, self._rows
         self._lock(READ)
-        if len(rows) >= MOST_CACHED or self._bytes_read > MOST_CACHED_BYTES:
+        if len(rows) >= MOST_CACHED or self._bytes_held > MOST_CACHED_BYTES:
             self.forget()
         if self._unsent:
             self._journal.flush()
@@ -259,14 +259,16 @@ class Things:
         rows.setdefault(thing, None)
         if found:
             size = len(found) * sum(map(length_hint, found[-1]))  # measuring every row would slow a loop
-            self._bytes_read += size
+            self._bytes_held += size
             goes_on = -layout.read_ahead < found[0][0] - layout.read_to <= NEAR
             most = MOST_AHEAD if size < BATCH_BYTES // 2 else 1
             layout.read_ahead = min(layout.read_ahead * 2, most) if goes_on and found[0][0] != layout.read_from else 1
             layout.read_from, layout.read_to = found[0][0], found[-1][0]
 
-    def _remember(self, thing: str, row: Fields | None) -> None:
-        if len(self._rows) >= MOST_CACHED:
+    def _remember(self, thing: str, row: Fields | None, written: Mapping[str, object]) -> None:
+        self._bytes_held += sum(map(length_hint, written.values()))
+        if len(self._rows) >= MOST_CACHED or self._bytes_held > MOST_CACHED_BYTES:
+            self._journal.flush()  # which holds the same texts
             self.forget()
         self._rows[thing] = row
 
@@ -278,7 +280,7 @@ class Things:
             for column in (layout.columns[name],)
         ]
         self._journal.write(layout.table, layout.update(tuple(changes)), (*cells, thing))
-        self._remember(thing, {**row, **changes})
+        self._remember(thing, {**row, **changes}, changes)
 
     def _list(self, row: Fields, column: Column) -> ListField:
         return ListField(self._journal, self._data.lists, column, row[ID], row[column.field])
