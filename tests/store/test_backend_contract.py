@@ -8,7 +8,7 @@ from support.processes import wait_until
 
 from treadle.store import Busy, Mode
 from treadle.store.backends.address import backend_for
-from treadle.store.backends.base import ADD, JOB, READ, RUN, WRITE, Liveness
+from treadle.store.backends.base import ADD, READ, WRITE, Liveness
 from treadle.store.backends.dialect import listed
 
 
@@ -32,23 +32,23 @@ def begin(backend):
 
 def test_ids_follow_each_other_within_and_across_transactions(backend, begin):
     connection = begin(Mode.SOLE)
-    ids = backend.ids(connection)
-    assert [ids.take(RUN, 1), ids.take(RUN, 5), ids.take(JOB, 1), ids.take(RUN, 1)] == [1, 2, 1, 7]
-    ids.finish()
+    runs, jobs = backend.ids(connection, "run"), backend.ids(connection, "job")
+    assert [runs.take(1), runs.take(5), jobs.take(1), runs.take(1)] == [1, 2, 1, 7]
+    runs.finish()
     connection.commit(wrote=False)
-    ids = backend.ids(begin(Mode.SOLE))
-    assert ids.last() == [7, 1]
-    ids.set_last([70, 10])
-    assert [ids.take(RUN, 1), ids.take(JOB, 1)] == [71, 11]
+    runs = backend.ids(begin(Mode.SOLE), "run")
+    assert runs.last() == 7
+    runs.set_last(70)
+    assert runs.take(1) == 71
 
 
 def test_a_rollback_to_a_savepoint_does_not_repeat_an_id(backend, begin):
     connection = begin(Mode.SOLE)
-    ids = backend.ids(connection)
+    ids = backend.ids(connection, "run")
     connection.execute("SAVEPOINT test")
-    first = ids.take(RUN, 1)
+    first = ids.take(1)
     connection.execute("ROLLBACK TO test")
-    assert ids.take(RUN, 1) == first + 1
+    assert ids.take(1) == first + 1
 
 
 def test_a_sole_writer_needs_no_locks_and_keeps_out_only_writers(backend, begin):

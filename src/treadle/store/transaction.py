@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from treadle.errors import RunFailure
-from treadle.store.backends.base import JOB, RUN, Statements
+from treadle.store.backends.base import Statements
 from treadle.store.backends.errors import SPOILT
 from treadle.store.codec import Codec
 from treadle.store.data.catalog import Catalog
@@ -95,7 +95,7 @@ class Transaction:
         self.release = journal.release
         self._shared: SharedConnection | None = None
         self._session: SessionState | None = None  # once the current run has had the connection
-        self._ids = connection.backend.ids(connection)
+        self._runs, self._jobs = connection.backend.ids(connection, "run"), connection.backend.ids(connection, "job")
 
     def rollback_to(self, savepoint: int) -> None:
         self._end_sharing()
@@ -104,10 +104,10 @@ class Transaction:
 
     def new_runs(self, count: int = 1) -> int:
         """Returns the first of `count` new run ids in a row."""
-        return self._ids.take(RUN, count)
+        return self._runs.take(count)
 
     def new_job(self) -> int:
-        self.locks.created(job := self._ids.take(JOB, 1))
+        self.locks.created(job := self._jobs.take(1))
         return job
 
     def sqlalchemy(self) -> sqlalchemy.Connection:
@@ -136,7 +136,8 @@ class Transaction:
             raise self.locks.conflict()
         self.tallies.write()
         self.journal.flush()
-        self._ids.finish()
+        self._runs.finish()
+        self._jobs.finish()
         self.state.layout += self.catalog.changed
         changes = {
             name: value

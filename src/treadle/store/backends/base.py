@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from treadle.store.backends.dialect import Dialect
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from treadle.store.backends.shared_connection import SharedConnection
 
 LEASE = 10_000  # milliseconds without a heartbeat, after which a worker's runs are taken from it
-RUN, JOB = 0, 1  # the two series of ids
 READ, ADD, WRITE = 1, 2, 3  # a lock's modes; WRITE is the other two together
 
 Row = tuple[Any, ...]
@@ -77,8 +76,8 @@ class Backend(ABC):
         return None
 
     @abstractmethod
-    def ids(self, connection: Statements) -> Ids:
-        """Returns the source of one transaction's run and job ids."""
+    def ids(self, connection: Statements, series: Literal["run", "job"]) -> Ids:
+        """Returns the source of one transaction's run ids, or of its job ids."""
 
     @abstractmethod
     def liveness(self, connection: Statements, now: int) -> dict[str, Liveness]:
@@ -109,11 +108,8 @@ class Backend(ABC):
 class Ids(ABC):
     """New ids for one transaction. What is scheduled later always has a later id."""
 
-    def __init__(self, connection: Statements) -> None:
-        self.connection = connection
-
     @abstractmethod
-    def take(self, series: int, count: int) -> int:
+    def take(self, count: int) -> int:
         """Returns the first of `count` new ids in a row."""
 
     @abstractmethod
@@ -121,12 +117,12 @@ class Ids(ABC):
         """Stores how far the ids have come. Call it before the commit."""
 
     @abstractmethod
-    def last(self) -> list[int]:
-        """Returns the last stored id of each series."""
+    def last(self) -> int:
+        """Returns the last id that is stored as taken."""
 
     @abstractmethod
-    def set_last(self, ids: Sequence[int]) -> None:
-        """Has each series continue after these."""
+    def set_last(self, last: int) -> None:
+        """Has the ids continue after this one."""
 
 
 class Heartbeat(ABC):

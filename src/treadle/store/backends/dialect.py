@@ -7,15 +7,15 @@ from typing import Any
 import orjson
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Dialect:
     """A database's spelling of each, and what its planner needs."""
 
     name: str  # as SQLAlchemy has it
-    now: str  # the server's time in milliseconds; NULL where there is no server
+    now: str = "NULL"  # the server's time in milliseconds; NULL where there is no server
     serial: str
     text: str  # compared and sorted by code point
-    clustered: str
+    clustered: str = ""
     find_text: str
     matches: str
     length: str  # of a text, without sending it
@@ -23,11 +23,11 @@ class Dialect:
     columns: str  # the table, name and type of every column of Treadle's
     list_items: str  # see `values`
     list_floats: str
-    skip_locked: str
-    selective: str  # SQLite would sooner scan in creation order than use a range's index
-    indexed_length: int | None  # an index holds only this much of a text, since a longer entry would be refused
-    index_order: str
-    index_end: str  # SQLite's indexes end in the row's number by themselves
+    skip_locked: str = ""
+    selective: str = ""  # SQLite would sooner scan in creation order than use a range's index
+    indexed_length: int | None = None  # an index holds only this much of a text, since a longer entry would be refused
+    index_order: str = ""
+    index_end: str = ""  # SQLite's indexes end in the row's number by themselves
     has_booleans: bool  # SQLite returns them as numbers
     keeps_statistics: bool  # by itself
 

@@ -7,7 +7,7 @@ there, so a later release needs no code for an earlier one's backups.
 import re
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
 from treadle.store.backends.base import Row, Statements
 from treadle.store.backends.errors import StoreError
@@ -21,6 +21,7 @@ THINGS, ITEMS = "treadle_thing_", "treadle_items_"
 _NAME = re.compile(r"[a-z0-9_]+")
 _KINDS = {"INT": "BIGINT", "DOUBLE": "DOUBLE PRECISION", "BOOL": "BOOLEAN", "TEXT": "TEXT", "CHAR": "TEXT"}
 _NOT_DATA = (VERSION_TABLE, "treadle_worker", "treadle_session")  # a restore must not sign anyone back in
+_SERIES: Final = ("run", "job")
 _MADE_BY_LOADING = "state app version field schedule site retention clock deploy revocation"
 
 
@@ -43,7 +44,9 @@ def take(tx: Transaction, without: Collection[str] = ()) -> tuple[Header, Genera
     tables = {name: columns for name, columns in _tables(connection).items() if name not in (*_NOT_DATA, *without)}
     connection.backend.begin_backup(connection, tables)
     pages = ((name, rows) for name, columns in tables.items() for rows in _pages(connection, name, columns))
-    return Header(HEAD, tx.millis, connection.backend.ids(connection).last(), tables), pages
+    return Header(
+        HEAD, tx.millis, [connection.backend.ids(connection, series).last() for series in _SERIES], tables
+    ), pages
 
 
 def holds_data(tx: Transaction) -> bool:
@@ -54,8 +57,8 @@ def holds_data(tx: Transaction) -> bool:
 
 def put(connection: Statements, header: Header, pages: Iterable[TableRows]) -> None:
     """Replaces all of Treadle's tables. Follow it with `Catalog.index_all`, in the same transaction."""
-    backend, ids = connection.backend, connection.backend.ids(connection)
-    last_ids = list(map(max, header.last_ids, ids.last()))  # an id that was used is never used again
+    backend, series = connection.backend, [connection.backend.ids(connection, name) for name in _SERIES]
+    last_ids = list(map(max, header.last_ids, [ids.last() for ids in series]))  # no id is ever used twice
     [(layout,)] = connection.query("SELECT layout FROM treadle_state")
     backend.drop_tables(connection, _tables(connection))
     migrate(connection, header.revision)
@@ -68,7 +71,8 @@ def put(connection: Statements, header: Header, pages: Iterable[TableRows]) -> N
         connection.execute_many(inserts[name], rows)
     migrate(connection)
     connection.execute("UPDATE treadle_state SET layout = layout + ? + 1, deaths = 0", [layout])  # outdates caches
-    ids.set_last(last_ids)
+    for ids, last in zip(series, last_ids, strict=True):
+        ids.set_last(last)
     tables = _tables(connection)
     backend.finish_restore(connection, tables, [name for name in tables if name.startswith(THINGS)])
 

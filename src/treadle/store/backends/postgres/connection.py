@@ -191,10 +191,10 @@ class PostgresConnection(Connection):
             self._notices += 1  # some may have been missed
 
     def share(self) -> SharedConnection:
-        from treadle.store.backends.postgres.session_state import PostgresState
-        from treadle.store.backends.shared_connection import SharedConnection  # SQLAlchemy is slow to import
+        if self.shared is None:  # SQLAlchemy is slow to import
+            from treadle.store.backends.postgres.session_state import PostgresState
+            from treadle.store.backends.shared_connection import SharedConnection
 
-        if self.shared is None:
             state = PostgresState(self.send, self.raw, _SETTINGS)
             self.shared = SharedConnection(
                 self.raw, "postgresql+psycopg://", self._ends_transaction, state, use_native_hstore=False

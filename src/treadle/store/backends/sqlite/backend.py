@@ -1,6 +1,6 @@
 """The backend contract on SQLite. A writer has the whole file, so it takes no other lock."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Mode, Statements
@@ -13,7 +13,6 @@ class SqliteBackend(Backend):
     is_remote = False
     dialect = Dialect(
         name="sqlite",
-        now="NULL",
         serial="INTEGER PRIMARY KEY",
         text="TEXT",
         clustered="WITHOUT ROWID",
@@ -25,11 +24,7 @@ class SqliteBackend(Backend):
         "tables.name) columns WHERE tables.type = 'table' AND tables.name GLOB 'treadle_*' ORDER BY tables.name, cid",
         list_items="SELECT value AS value FROM json_each(?)",
         list_floats="SELECT exact_number(value) AS value FROM json_each(?)",  # its own reading can be off by a bit
-        skip_locked="",
         selective="unlikely",
-        indexed_length=None,
-        index_order="",
-        index_end="",
         has_booleans=False,
         keeps_statistics=False,
     )
@@ -48,8 +43,8 @@ class SqliteBackend(Backend):
             connection.execute("UPDATE treadle_state SET paused = paused")  # takes the write lock before any read
         return Mode.SOLE
 
-    def ids(self, connection: Statements) -> Ids:
-        return CounterIds(connection)
+    def ids(self, connection: Statements, series: str) -> Ids:
+        return CounterIds(connection, f"last_{series}")
 
     def liveness(self, connection: Statements, now: int) -> dict[str, Liveness]:
         rows = connection.query("SELECT id, seen FROM treadle_worker")
@@ -70,21 +65,22 @@ class SqliteBackend(Backend):
 
 
 class CounterIds(Ids):
-    """Counts on from two columns of the state's row."""
+    """Counts on from a column of the state's row."""
 
-    _taken: list[int] | None = None
+    def __init__(self, connection: Statements, column: str) -> None:
+        self._connection, self._column = connection, column
+        self._taken = 0  # the last one
 
-    def take(self, series: int, count: int) -> int:
-        taken = self._taken = self._taken or self.last()
-        taken[series] += count
-        return taken[series] - count + 1
+    def take(self, count: int) -> int:
+        self._taken = (self._taken or self.last()) + count
+        return self._taken - count + 1
 
     def finish(self) -> None:
         if self._taken:
             self.set_last(self._taken)
 
-    def last(self) -> list[int]:
-        return list(self.connection.query("SELECT last_run, last_job FROM treadle_state")[0])
+    def last(self) -> int:
+        return int(self._connection.query(f"SELECT {self._column} FROM treadle_state")[0][0])
 
-    def set_last(self, ids: Sequence[int]) -> None:
-        self.connection.execute("UPDATE treadle_state SET last_run = ?, last_job = ?", ids)
+    def set_last(self, last: int) -> None:
+        self._connection.execute(f"UPDATE treadle_state SET {self._column} = ?", [last])

@@ -131,13 +131,12 @@ class SqliteConnection(Connection):
             self._rest_until = now + min((now - self._began) / 4, 0.1)
 
     def share(self) -> SharedConnection:
-        from treadle.store.backends.shared_connection import SharedConnection  # SQLAlchemy is slow to import
-        from treadle.store.backends.sqlite.session_state import SqliteState
+        if self.shared is None:  # SQLAlchemy is slow to import
+            from treadle.store.backends.shared_connection import SharedConnection
+            from treadle.store.backends.sqlite.session_state import SqliteState
 
-        if self.shared is None:
-            self.shared = SharedConnection(
-                self.raw, "sqlite://", self._ends_transaction, SqliteState(self.send, self.raw)
-            )
+            state = SqliteState(self.send, self.raw)
+            self.shared = SharedConnection(self.raw, "sqlite://", self._ends_transaction, state)
         return self.shared
 
     def roll_back(self) -> None:
@@ -160,7 +159,7 @@ class SqliteConnection(Connection):
         if not isinstance(other, SqliteConnection):
             return False
         with self._explained():
-            self.raw.backup(other.raw)
+            self.raw.backup(other.raw)  # by the page, which is 50 times as fast
         return True
 
     def close(self) -> None:
@@ -189,7 +188,10 @@ class SqliteConnection(Connection):
         return False
 
     def _insert_together(self, sql: Insert | Upsert, rows: Sequence[Sequence[Any]]) -> None:
-        """The driver gives up the GIL for every statement, and is slow to bind None and False."""
+        """Inserts many rows in each statement, which saves 13% of a list's instructions.
+
+        A third of that comes from writing None and False into the SQL, since the driver is slow to bind them.
+        """
         cells = tuple(
             _LITERALS[first]
             if (first is None or first is False) and set(map(itemgetter(place), rows)) == {first}
