@@ -45,7 +45,8 @@ def read_xlsx(path: Path, names: ColumnNames, sheet_name: str | None) -> Table:
         # Stray spaces are typed by hand. A sheet with ids came from a database, where they are part of the text.
         records = _records(sheet, faults, trim=ID not in header.cells)
         records = (record for record in records if record[0] > header.line)
-        return rows_below(header, _fill_merged(_pad(records, formats), sheet, kinds))
+        records = _pad(records, formats) if formats else records
+        return rows_below(header, _fill_merged(records, sheet, kinds) if sheet.merged_cell_ranges else records)
 
     where = f"{path}, sheet `{sheet.name}`, row"
     notes = tuple(f"{path}: The sheet `{name}` was left out. To import it, pass --sheet." for name in others)
