@@ -226,7 +226,7 @@ def test_schedules_alerts_and_claims_are_one_for_each_key(store, connect):
     with store.write() as tx:
         for schedule in (replace(cron, rule="replaced"), cron, recurrence):
             tx.schedules.save(schedule)
-        tx.schedules.nudge(7, 25)
+        tx.schedules.recheck(7, 25)
         for number in (1, 2):
             tx.alerts.save(Alert("w", 1, number))
             tx.once.claim("w", "value", number, number * 10)

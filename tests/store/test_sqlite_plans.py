@@ -98,7 +98,7 @@ ENGINE = {
     "a limit's holders": (lambda tx: tx.limiters.holders("holds", "g"), "holds=?"),
     "a service's calls": (lambda tx: tx.limiters.holders("service", "g"), "service=?"),
     "the next ticks": (lambda tx: tx.schedules.soonest(64), "treadle_schedule_wake"),
-    "a waiting tick": (lambda tx: tx.schedules.nudge(1, 0), "job=?"),
+    "a waiting tick": (lambda tx: tx.schedules.recheck(1, 0), "job=?"),
     "once_per": (lambda tx: tx.once.find("w", "v"), "workflow=? AND value=?"),
     "a token's jobs": (lambda tx: own_jobs(tx, unfinished=False), "treadle_job_token (token=? AND id<?)"),
     "a token's unfinished jobs": (lambda tx: own_jobs(tx, unfinished=True), "treadle_job_token_unfinished"),

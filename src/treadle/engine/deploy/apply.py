@@ -28,7 +28,7 @@ def deploy(tx: Transaction, definition: Definition) -> list[str]:
     tx.versions.set_app(definition.source)
     tx.state.app = definition.digest
     follow_crons(tx, definition)
-    tx.limiters.nudge_all(tx.millis)  # a service's limits may have changed
+    tx.limiters.recheck_all(tx.millis)  # a service's limits may have changed
     return left
 
 
@@ -102,7 +102,7 @@ def drop_type(tx: Transaction, definition: Definition, name: str) -> None:
     for column in tx.catalog.referrers(name):  # none is in the app, which would not pass check
         tx.catalog.drop_field(column)
     tx.catalog.drop_type(name)
-    tx.schedules.nudge_all(tx.millis)  # the recurrences that waited for it can now end
+    tx.schedules.recheck_all(tx.millis)  # the recurrences that waited for it can now end
 
 
 def require_droppable(tx: Transaction, definition: Definition, type_name: str, field: str | None) -> None:

@@ -182,7 +182,7 @@ def free_places(tx: Transaction, own: str, running: Collection[int], *, may_judg
         lost = {name for name in lost if (registered[name] if name in registered else not tx.workers.is_present(name))}
     for place in places:
         if place.worker in lost or (place.worker == own and place.lease not in running):
-            tx.limiters.nudge(place.limiter, tx.millis)
+            tx.limiters.recheck(place.limiter, tx.millis)
             tx.limiters.free_place(place.lease)
 
 

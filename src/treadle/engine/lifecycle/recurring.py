@@ -32,7 +32,7 @@ def follow_crons(tx: Transaction, definition: Definition, *, afresh: bool = Fals
                 tx.schedules.save(schedule)
     for name in known:
         tx.schedules.remove(name, "")
-    tx.schedules.nudge_all(tx.millis)  # a recurrence may have waited for its workflow or type to come back
+    tx.schedules.recheck_all(tx.millis)  # a recurrence may have waited for its workflow or type to come back
 
 
 def set_recurrence(unit: UnitOfWork, by: Run, name: str, subject: str, every: str, first: datetime | None) -> None:

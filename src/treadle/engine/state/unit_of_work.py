@@ -111,7 +111,7 @@ class UnitOfWork:
             self.tx.limiters.set_holder(run.id, run.also_holds)
             run.also_holds = run.also_holds or None
         if run.awaited and state not in (WAITING, RUNNING):
-            self.tx.limiters.nudge(end_limiter(run.id), self.tx.millis)
+            self.tx.limiters.recheck(end_limiter(run.id), self.tx.millis)
         run.state, run.error = state, error
         if (scrubber := self.scrubber) is not None:  # now, since whoever reads history may not know the secrets
             run.error, run.trace = error and scrubber.text(error), redact_trace(scrubber, run.trace)
@@ -132,7 +132,7 @@ class UnitOfWork:
 
     def give_up_places(self, run: Run) -> None:
         for name in run.places:
-            self.tx.limiters.nudge(name, self.tx.millis)
+            self.tx.limiters.recheck(name, self.tx.millis)
         if run.also_holds:
             self.tx.limiters.set_holder(run.id, ())
         run.holds = run.also_holds = None
@@ -226,11 +226,11 @@ class UnitOfWork:
         wake = min((wake for wake in wakes if wake is not None), default=None)
         root.root_wake = None if wake is None else max(wake, root.root_served)
         if root.ticked:
-            self.tx.schedules.nudge(root.id, self.tx.millis)
+            self.tx.schedules.recheck(root.id, self.tx.millis)
 
     def _end_lease(self, run: Run, state: str) -> None:
         if run.service:
-            self.tx.limiters.nudge(run.service, self.tx.millis)
+            self.tx.limiters.recheck(run.service, self.tx.millis)
         run.service = run.worker = run.lease = None
         run.alone = False
         if run.places and (state != WAITING or any(each.hold for each in self.job(run.job).ancestors)):

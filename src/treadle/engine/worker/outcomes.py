@@ -34,7 +34,7 @@ def record_all(unit: UnitOfWork, ended: Sequence[Ended]) -> None:
             _record(unit, run, each.outcome, each.seconds)
         else:
             for limiter in lease.limiters:  # it is fenced out, so no run's end will open them
-                unit.tx.limiters.nudge(limiter, unit.tx.millis)
+                unit.tx.limiters.recheck(limiter, unit.tx.millis)
         if lease.limiters and not each.outcome.overrun:
             unit.tx.limiters.free_place(lease.token)
 

@@ -65,12 +65,12 @@ class LimiterTable:
     def save(self, limiter: Limiter) -> None:
         self._journal.write(TABLE, _SAVE, _COLUMNS.row(limiter))
 
-    def nudge(self, name: str, now: int) -> None:
+    def recheck(self, name: str, now: int) -> None:
         """Has the waiting runs looked at again, as when a run gives up its place."""
         self._journal.locks.acquire(LOCK)
         self._journal.write(TABLE, f"UPDATE {TABLE} SET wake = ? WHERE name = ? AND wake IS NULL", (now, name))
 
-    def nudge_all(self, now: int) -> None:
+    def recheck_all(self, now: int) -> None:
         self._journal.execute(f"UPDATE {TABLE} SET wake = ?", now)
 
     def open_all(self, now: int) -> None:

@@ -42,12 +42,12 @@ class Schedules:
     def upcoming(self, limit: int) -> list[Schedule]:
         return self._select("tick IS NOT NULL ORDER BY tick LIMIT ?", limit)
 
-    def nudge(self, job: int, now: int) -> None:
+    def recheck(self, job: int, now: int) -> None:
         """Has a tick that waits for this job looked at again."""
         sql = f"UPDATE {TABLE} SET wake = ? WHERE job = ? AND wake IS NULL AND tick IS NOT NULL"
         self._journal.write(TABLE, sql, (now, job))
 
-    def nudge_all(self, now: int) -> None:
+    def recheck_all(self, now: int) -> None:
         self._journal.execute(f"UPDATE {TABLE} SET wake = ? WHERE wake IS NULL AND tick IS NOT NULL", now)
 
     def _select(self, where: str, *values: Any) -> list[Schedule]:
