@@ -123,7 +123,7 @@ def test_uniqueness_is_refused_over_repeats_and_can_be_lifted(follow):
 
 def test_a_change_that_is_rolled_back_is_forgotten(follow, schema_of):
     store = follow({"Task": {"name": "text"}})
-    with store.rehearse() as tx:
+    with store.dry_run() as tx:
         tx.catalog.follow(schema_of({"Task": {"name": "text", "rank": "number"}, "Note": {"body": "text"}}))
     create(store, "Task", name="a")
     with store.read() as tx:

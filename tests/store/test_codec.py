@@ -71,14 +71,14 @@ def test_a_long_list_and_its_windows_are_passed_by_reference(store, connect, len
 
 
 def test_a_list_stored_after_an_undo_is_not_mistaken_for_the_one_undone(store):
-    with store.rehearse() as tx:
+    with store.dry_run() as tx:
         assert tx.codec.share(("undone",) * 20)[0] == "undone"
     with store.write() as tx:
         assert tuple(tx.codec.share(("kept",) * 20)) == ("kept",) * 20
 
 
 def test_the_ids_of_a_list_of_runs_need_no_storage(store, connect):
-    with store.rehearse() as tx:
+    with store.dry_run() as tx:
         text = encode(tx.codec.run_names(CHUNK - 1, 3))
     with connect().read() as tx:
         assert list(tx.codec.decode(text)) == [f"run-{CHUNK + step}" for step in (-1, 0, 1)]

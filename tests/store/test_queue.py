@@ -163,7 +163,7 @@ def test_a_worker_is_alive_while_it_beats_frozen_when_it_stops_and_dead_when_it_
 
 def test_a_worker_can_beat_during_a_long_write_that_is_not_kept(store, connect, clock):
     with closing(connect().enter()) as heartbeat:
-        with store.rehearse():
+        with store.dry_run():
             clock.millis += 6 * LEASE
             heartbeat.beat(clock.millis)
         with store.read() as tx:

@@ -113,7 +113,7 @@ def test_every_constraint_with_every_value(store, schema):
     tasks = [{field: value} for field in POOLS for value in pool(field)]
     tasks += [{field: items} for field in LISTS for item in pool(field) for items in [(item,), (pool(field)[1], item)]]
     tests = set()
-    with store.rehearse() as tx:
+    with store.dry_run() as tx:
         comparison = Comparison(tx, schema, tasks)
         for field, test in CONSTRAINTS:
             values = pool(field)
@@ -130,7 +130,7 @@ def test_constraints_sorting_windows_and_aggregates_together(store, schema):
     @given(TASKS, st.lists(constraints(), max_size=2), ORDERS)
     def check(tasks, chosen, order):
         sort = f":sorted by {', '.join(field + way for field, way in order)}" if order else ""
-        with store.rehearse() as tx:
+        with store.dry_run() as tx:
             comparison = Comparison(tx, schema, tasks)
             for end in ENDS:
                 comparison.check(chosen, sort + end)
@@ -141,7 +141,7 @@ def test_constraints_sorting_windows_and_aggregates_together(store, schema):
 def test_any_number_is_found_in_a_list_of_itself(store, schema):
     @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=20))
     def check(numbers):
-        with store.rehearse() as tx:
+        with store.dry_run() as tx:
             Comparison(tx, schema, [{"rank": n} for n in numbers]).check([("rank", "is in", tuple(numbers[::2]))])
 
     check()
@@ -150,19 +150,19 @@ def test_any_number_is_found_in_a_list_of_itself(store, schema):
 @pytest.mark.parametrize("test", ["is", "is in", "is not in", "contains", "<", ">="])
 def test_long_texts_that_differ_only_at_the_end_are_told_apart(store, schema, test):
     stem = random.Random(0).randbytes(5000).hex()  # too long for an index's entry, and it does not compress
-    with store.rehearse() as tx:
+    with store.dry_run() as tx:
         comparison = Comparison(tx, schema, [{"name": stem + end} for end in ("c", "", "b", "a")])
         comparison.check([("name", test, (stem + "b",) if test.endswith(" in") else stem + "b")], ":sorted by name")
 
 
 def test_a_list_of_values_may_be_longer_than_a_statement_takes_parameters(store, schema):
-    with store.rehearse() as tx:
+    with store.dry_run() as tx:
         comparison = Comparison(tx, schema, [{"name": name} for name in ("7", "x", "299999")])
         comparison.check([("name", "is in", tuple(map(str, range(300_000))))])
 
 
 def test_a_sum_too_large_for_a_number_fails_the_run_and_not_the_transaction(store, schema):
-    with store.rehearse() as tx:
+    with store.dry_run() as tx:
         expression = Comparison(tx, schema, [{"rank": 1e308}] * 2).compile([], "'s rank:sum")
         mark = tx.savepoint()
         with pytest.raises(RunFailure, match="too large"):

@@ -51,7 +51,7 @@ def plan_of(store, monkeypatch):
     record("execute_many", lambda rows: rows[0])
 
     def plan_of(action):
-        with store.rehearse() as tx:
+        with store.dry_run() as tx:
             sent.clear()
             action(tx)
             tx.journal.flush()

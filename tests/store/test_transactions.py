@@ -33,7 +33,7 @@ def test_an_exception_keeps_nothing(store):
 
 
 def test_a_rehearsal_keeps_nothing(store):
-    with store.rehearse() as tx:
+    with store.dry_run() as tx:
         tx.things("Task").create({"name": "a"})
         assert len(tx.things("Task").search(Search("Task"), [])) == 1
     assert names(store) == ()

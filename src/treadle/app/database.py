@@ -171,7 +171,7 @@ class Database:
                 if tx.catalog.fits(definition.schema):
                     yield tx, definition
                     return
-            with store.rehearse() as tx:
+            with store.dry_run() as tx:
                 deploy(tx, definition)
                 yield tx, definition
 

@@ -82,7 +82,7 @@ class Store:
         """Opens a transaction that commits unless it raises. Raises Busy after `wait` seconds without a lock."""
         return self._transaction(mode, wait, keep=True)
 
-    def rehearse(self) -> AbstractContextManager[Transaction]:
+    def dry_run(self) -> AbstractContextManager[Transaction]:
         """Opens a transaction that may write, and is rolled back."""
         return self._transaction(Mode.SOLE, WRITE_WAIT, keep=False)
 
