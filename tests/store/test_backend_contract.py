@@ -85,7 +85,7 @@ def test_a_worker_lives_until_its_heartbeat_closes(backend, connect, clock, begi
             return backend.has_heartbeat(connection, heartbeat.worker), backend.liveness(connection, now)
 
     seen = clock() + 5
-    with closing(connect().enter()) as heartbeat:
+    with closing(connect().register_worker()) as heartbeat:
         heartbeat.beat(seen)
         assert state(seen + 60_000) == (True, {heartbeat.worker: Liveness(seen, dead=False)})
     wait_until(lambda: not state(seen)[0])

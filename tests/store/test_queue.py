@@ -151,7 +151,7 @@ def test_a_worker_is_alive_while_it_beats_frozen_when_it_stops_and_dead_when_it_
             return {worker.id: (worker.frozen, worker.dead) for worker in tx.workers.all()}
 
     with ExitStack() as stack:
-        living, frozen, dead, gone = (stack.enter_context(closing(connect().enter())) for _ in range(4))
+        living, frozen, dead, gone = (stack.enter_context(closing(connect().register_worker())) for _ in range(4))
         with store.write() as tx:
             assert [tx.workers.leave(gone.worker) for _ in range(2)] == [True, False]
         dead.close()
@@ -162,7 +162,7 @@ def test_a_worker_is_alive_while_it_beats_frozen_when_it_stops_and_dead_when_it_
 
 
 def test_a_worker_can_beat_during_a_long_write_that_is_not_kept(store, connect, clock):
-    with closing(connect().enter()) as heartbeat:
+    with closing(connect().register_worker()) as heartbeat:
         with store.dry_run():
             clock.millis += 6 * LEASE
             heartbeat.beat(clock.millis)

@@ -37,7 +37,7 @@ def test_workers_know_each_other_through_a_symbolic_link(store, path, tmp_path, 
     link = tmp_path / "link"
     link.symlink_to(path if linked == "file" else path.parent)
     address = link if linked == "file" else link / path.name
-    with closing(store.enter()), closing(Store(address, clock)) as other, other.read() as tx:
+    with closing(store.register_worker()), closing(Store(address, clock)) as other, other.read() as tx:
         assert [(worker.dead, worker.frozen) for worker in tx.workers.all()] == [(False, False)]
 
 

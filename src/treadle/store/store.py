@@ -98,7 +98,7 @@ class Store:
                     self._connection.evict_frozen()
         raise Busy(f"{self.place}: others have kept what this needs for {WRITE_WAIT:g} s. Try again.")
 
-    def enter(self) -> Heartbeat:
+    def register_worker(self) -> Heartbeat:
         """Registers a worker on this store, and returns its heartbeat."""
         worker, host = f"{os.getpid()}-{secrets.token_hex(4)}", socket.gethostname()
         heartbeat = self._connection.start_heartbeat(worker, host, self.clock())

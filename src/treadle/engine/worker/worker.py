@@ -87,7 +87,7 @@ class Worker:
             with self._store.read() as tx:
                 self._deployment.follow(tx)
             self._caller.warm_up(self._deployment.definition)
-            self._heartbeat = self._store.enter()
+            self._heartbeat = self._store.register_worker()
             try:
                 yield
                 self._leave()  # not after an exception: that is a death, and other workers must see it as one
