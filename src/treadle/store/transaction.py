@@ -98,7 +98,7 @@ class Transaction:
         self._runs, self._jobs = connection.backend.ids(connection, "run"), connection.backend.ids(connection, "job")
 
     def rollback_to(self, savepoint: int) -> None:
-        self._end_sharing()
+        self._close_shared()
         self.journal.rollback_to(savepoint)
         self.data.forget()
 
@@ -111,16 +111,16 @@ class Transaction:
         return job
 
     def sqlalchemy(self) -> sqlalchemy.Connection:
-        """Returns a connection for a user's own tables, until `take_back`. The open savepoints cover its writes."""
+        """Returns a connection for a user's own tables, until `end_sharing`. Open savepoints cover its writes."""
         self.locks.acquire("the application's tables")
         self.journal.flush()
         self._shared = self.journal.connection.share()
         self._session = self._shared.state
         return self._shared.connection()
 
-    def take_back(self) -> None:
+    def end_sharing(self) -> None:
         """Ends the use of `sqlalchemy`, and fails the run if its writes cannot be kept."""
-        if not self._end_sharing():
+        if not self._close_shared():
             raise RunFailure(SPOILT)
 
     def end_run(self) -> None:
@@ -152,6 +152,6 @@ class Transaction:
             )
         return not self.journal.written.isdisjoint(_WORK) or bool(changes)
 
-    def _end_sharing(self) -> bool:
+    def _close_shared(self) -> bool:
         shared, self._shared = self._shared, None
         return shared is None or shared.end()

@@ -95,7 +95,7 @@ class Body:
         if invocation.fatal:  # the function caught it
             raise invocation.fatal
         if shared is None:
-            context.tx.take_back()
+            context.tx.end_sharing()
         if invocation.emails:
             left.emails = tuple(invocation.emails)
         return left
