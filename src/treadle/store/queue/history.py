@@ -17,7 +17,7 @@ FAILED_STEPS = "failed_steps > 0"  # as its index has it
 
 _ALWAYS = "last job root workflow version due depth workload started seconds arguments trace".split()  # noqa: SIM905
 _SELDOM = "state count item items spread error wake failed_steps".split()  # noqa: SIM905
-_ADD_DONE = insert(TABLE, _ALWAYS)  # binding fewer columns makes a loop a tenth faster
+_ADD_DONE = insert(TABLE, _ALWAYS)  # binding fewer columns saves 4% of a list's instructions
 _ADD = insert(TABLE, _ALWAYS + _SELDOM)
 _WHOLE = [name for name in _ALWAYS + _SELDOM if name not in ("last", "wake")]
 _LISTED = "count job root workflow version due depth state error item items spread failed_steps".split()  # noqa: SIM905
@@ -53,13 +53,12 @@ class History:
         return [name for names in held for name in names if name]
 
     def cancelled_items(self, job: Job) -> list[int]:
-        """The places in a job's list whose work was cut short, in the job itself or in a child job."""
-        rows = self._journal.query(
+        """Returns the indexes in a job's list whose work was cut short, in the job itself or in a child job."""
+        return self._journal.column(
             f"SELECT item FROM {TABLE} WHERE root = ? AND job = ? AND state = 'cancelled' AND items > 0 "
             "UNION SELECT item FROM treadle_job WHERE parent = ? AND cut_short AND item IS NOT NULL",
             *(job.root, job.id, job.id),
         )
-        return [item for (item,) in rows]
 
     def clear(self) -> None:
         self._journal.execute(f"DELETE FROM {TABLE}")
@@ -72,7 +71,7 @@ class History:
         return run if run and run.id <= number else None
 
     def listing(self, job: Job | None, state: str | None, *, failed_steps: bool = False) -> Iterator[Run]:
-        """Finished and unfinished runs, oldest first, without their arguments and traces."""
+        """Returns finished and unfinished runs, oldest first, without their arguments and traces."""
         tests = [FAILED_STEPS] if failed_steps else []
         values: list[Any] = []
         if state is not None:

@@ -66,7 +66,7 @@ class LimiterTable:
         self._journal.write(TABLE, _SAVE, _COLUMNS.row(limiter))
 
     def recheck(self, name: str, now: int) -> None:
-        """Has the waiting runs looked at again, as when a run gives up its place."""
+        """Has the waiting runs looked at again, as when a run frees its place."""
         self._journal.locks.acquire(LOCK)
         self._journal.write(TABLE, f"UPDATE {TABLE} SET wake = ? WHERE name = ? AND wake IS NULL", (now, name))
 

@@ -54,13 +54,13 @@ class Queue:
         run.stored = False
 
     def find(self, number: int, *, lock: bool = True) -> Run | None:
-        """The run with this id, or the fan-out that it is still part of."""
+        """Returns the run with this id, or the fan-out that it is still part of."""
         nearest = f"SELECT min(last) FROM {TABLE} WHERE last >= ?"
         found = self._select(f"WHERE last = ({nearest}) AND id <= ?", number, number, lock=lock)
         return found[0] if found else None
 
     def numbered(self, numbers: Collection[int]) -> dict[int, Run]:
-        """Of runs that have a row of their own."""
+        """Returns, by id, those of these runs that have a row of their own."""
         runs = self._select(f"WHERE last IN ({self._journal.dialect.values()})", listed(numbers)) if numbers else []
         return {run.last: run for run in runs}
 
@@ -81,7 +81,7 @@ class Queue:
         return dict(self._journal.query(sql, listed(jobs))) if jobs else {}
 
     def at_limiter(self, limiter: str, after_root: int, only_root: int | None, limit: int) -> list[Run]:
-        """The next runs in line at a limiter, all of one job. Roots take turns, and so do the jobs within one."""
+        """Returns the next runs that wait at a limiter, all of one job. Roots take turns, as do the jobs in one."""
         first = f"SELECT min(root) FROM {TABLE} WHERE gate = ? AND root > ?"
         root = only_root or self._journal.value(
             f"SELECT coalesce(({first}), ({first}))", limiter, after_root, limiter, 0
@@ -96,13 +96,13 @@ class Queue:
         return [run for run in found if run.job == found[0].job]
 
     def within(self, job: int | None, states: Collection[str]) -> Iterator[Run]:
-        """The runs in some states of a job and its child jobs, or of all jobs. They may be changed on the way."""
+        """Yields the runs in some states of a job and its child jobs, or of all jobs. The caller may change them."""
         where, values = (f"job IN ({WITHIN}) AND", [job]) if job is not None else ("", [])
         source = f"FROM {TABLE} WHERE {where} state IN ({', '.join('?' * len(states))}) ORDER BY last"
-        rows = iter(self._journal.query(f"SELECT last {source}", *values, *states))
+        rows = iter(self._journal.column(f"SELECT last {source}", *values, *states))
         texts = ("arguments", "trace", "checkpoint")
         lengths = batch_lengths(self._journal.connection, texts, source, [*values, *states])
-        while page := [last for (last,) in islice(rows, next(lengths))]:
+        while page := list(islice(rows, next(lengths))):
             yield from self._select(f"WHERE last IN ({', '.join('?' * len(page))}) ORDER BY last", *page)
 
     def is_blocked(self, job: int) -> bool:
@@ -110,17 +110,15 @@ class Queue:
         return bool(self._journal.value(sql, job))
 
     def failed_items(self, job: int) -> list[int]:
-        """The places in a job's list that have a failed run, in the job itself or in a child job."""
-        rows = self._journal.query(
+        """Returns the indexes in a job's list that have a failed run, in the job itself or in a child job."""
+        return self._journal.column(
             f"SELECT item FROM {TABLE} WHERE job = ? AND state = 'failed' AND item IS NOT NULL "
             "UNION SELECT item FROM treadle_job WHERE parent = ? AND failed > 0 AND item IS NOT NULL",
-            job,
-            job,
+            *(job, job),
         )
-        return [item for (item,) in rows]
 
     def has_work_by(self, job: int, time: int) -> bool:
-        """Whether a job and its child jobs, less those that are held, have a run that is running or is due by then."""
+        """Returns whether a job or its child jobs, unless held, have a run that is running or is due by then."""
         free = (
             "WITH RECURSIVE free(id) AS (SELECT id FROM treadle_job WHERE id = ? AND hold IS NULL UNION ALL SELECT "
             "child.id FROM treadle_job child JOIN free ON child.parent = free.id WHERE hold IS NULL) "
@@ -144,12 +142,10 @@ class Queue:
         return self._select("WHERE worker = ?", worker)
 
     def lease_holders(self) -> list[str]:
-        return [
-            worker for (worker,) in self._journal.query(f"SELECT DISTINCT worker FROM {TABLE} WHERE worker IS NOT NULL")
-        ]
+        return self._journal.column(f"SELECT DISTINCT worker FROM {TABLE} WHERE worker IS NOT NULL")
 
     def _select(self, rest: str, *values: Any, lock: bool = True) -> list[Run]:
-        """A run's row belongs to whoever has its root job, so it is read again once that is locked."""
+        """Returns runs. A row belongs to whoever has its root job, so it is read again once that is locked."""
         locks = self._journal.locks
         while True:
             runs = [self._run(row) for row in self._journal.query(f"{_SELECT} {rest}", *values)]
