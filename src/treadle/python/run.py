@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 from treadle.engine.execute.context import NotHere, RunContext
 from treadle.engine.execute.steps import flow, python
 from treadle.engine.execute.steps import schedule as scheduling
-from treadle.engine.execute.steps.python import LOGGED
 from treadle.engine.state.deployment import Hold
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import MissingSetting
@@ -21,6 +20,7 @@ from treadle.python.things import User, active
 from treadle.python.types.converters import INT, STR, Length, dump_items, optional
 from treadle.store import StoreError
 from treadle.store.records import job_name, run_name
+from treadle.store.trace import LOGGED
 from treadle.values.types import Value
 
 if TYPE_CHECKING:
@@ -148,9 +148,7 @@ class Run(DataMethods):
 
     def log(self, message: object, /) -> None:
         """Adds a line to the run's history, where it stays even if the run fails."""
-        self._invocation.write(
-            lambda context, _: context.trace.append((context.path, None, LOGGED, STR.dump(str(message))))
-        )
+        self._invocation.write(lambda context, _: context.trace.add(context.path, LOGGED, STR.dump(str(message))))
 
     def progress(self, done: int | None = None, total: int | None = None) -> None:
         """Sets how far the job is, and how far it has to go."""

@@ -25,21 +25,6 @@ _date: Callable[[int], datetime] = lru_cache(maxsize=8)(from_millis)
 class RunContext(Reader):
     """What the steps of one segment share. It commits whole or not at all."""
 
-    __slots__ = (
-        "caller",
-        "effects",
-        "inside",
-        "job",
-        "limiters",
-        "path",
-        "resumed",
-        "run",
-        "skip",
-        "trace",
-        "unit",
-        "workflow",
-    )
-
     def __init__(
         self, unit: UnitOfWork, limiters: Limiters, caller: Caller, run: Run, job: Job, workflow: Workflow
     ) -> None:

@@ -26,17 +26,7 @@ from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
 from treadle.store import StoreError
 from treadle.store.queue.limiters import Place
-from treadle.store.records import (
-    RUNNING,
-    WAITING,
-    Checkpoint,
-    Frame,
-    Job,
-    PythonOrigin,
-    Run,
-    ThenOrigin,
-    run_name,
-)
+from treadle.store.records import RUNNING, WAITING, Checkpoint, Frame, Job, PythonOrigin, Run, ThenOrigin, run_name
 from treadle.store.trace import FAILED, SKIPPED
 from treadle.values.types import Value
 

@@ -21,7 +21,6 @@ from treadle.values.continuation import Continuation, NextFunction
 from treadle.values.types import TEXT, Value, list_of
 
 MOST_CONTINUATIONS = 100
-LOGGED = "logged"
 
 _ADDRESSES = list_of(TEXT)
 
