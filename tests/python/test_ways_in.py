@@ -11,7 +11,7 @@ from support.dashboard import client_of, open_page
 
 from treadle.web.backend import Backend
 from treadle.web.dashboard import Dashboard
-from treadle.web.site import create_site
+from treadle.web.server import create_site
 
 PROGRAM = """
 from datetime import datetime

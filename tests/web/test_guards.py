@@ -11,7 +11,7 @@ from support.serving import message, refusal
 
 from treadle.web.api.rate_limits import RateLimiter
 from treadle.web.backend import Backend
-from treadle.web.site import create_site
+from treadle.web.server import create_site
 
 APP = """
     settings:

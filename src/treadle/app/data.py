@@ -1,6 +1,7 @@
 """An app's things, from outside any run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -12,8 +13,9 @@ from treadle.definition.model import Definition
 from treadle.engine.deploy import apply
 from treadle.engine.lifecycle.triggers import Watch, fire
 from treadle.engine.state.reader import Reader
+from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.expression.compiler import compile_expression
-from treadle.expression.model import Scope
+from treadle.expression.model import ExpressionError, Scope
 from treadle.store import Transaction
 from treadle.store.records import job_name
 from treadle.transfer import Format, Imported, ImportOptions, export_things, import_file, import_folder
@@ -21,6 +23,7 @@ from treadle.values.convert import to_json
 from treadle.values.types import Kind, Value, ValueType
 
 T = TypeVar("T")
+_DEFAULTS = ImportOptions()
 
 
 class AppData:
@@ -58,18 +61,16 @@ class AppData:
                 require_things(tx, definition.schema, value, value_type)
 
     def import_file(
-        self, path: Path, type_name: str, options: ImportOptions | None = None, *, triggers: bool = False
+        self, path: Path, type_name: str, options: ImportOptions = _DEFAULTS, *, triggers: bool = False
     ) -> tuple[Imported, str | None]:
         """Imports a file. Also returns the job of the triggers that it fired, if it was asked to and there were any."""
-        given = options or ImportOptions()
-        return self._import(lambda tx, definition: import_file(tx, definition, path, type_name, given), triggers)
+        return self._import(lambda tx, definition: import_file(tx, definition, path, type_name, options), triggers)
 
     def import_folder(
-        self, folder: Path, options: ImportOptions | None = None, *, triggers: bool = False
+        self, folder: Path, options: ImportOptions = _DEFAULTS, *, triggers: bool = False
     ) -> tuple[list[tuple[Path, str, Imported]], str | None]:
         """As `import_file`, for each file with the type that its name or its columns show, in one transaction."""
-        given = options or ImportOptions()
-        return self._import(lambda tx, definition: import_folder(tx, definition, folder, given), triggers)
+        return self._import(lambda tx, definition: import_folder(tx, definition, folder, options), triggers)
 
     def _import(self, read: Callable[[Transaction, Definition], T], triggers: bool) -> tuple[T, str | None]:
         with self._database.write(load=True) as unit:
@@ -110,6 +111,15 @@ class AppData:
                 apply.drop_field(tx, definition, type_name, field)
 
         self._database.change_app(drop, force=False)
+
+
+@contextmanager
+def about(place: str) -> Iterator[None]:
+    """Puts the place before the message of an error in a value or an expression that a person typed."""
+    try:
+        yield
+    except (BadValue, ExpressionError, RunFailure) as error:
+        raise TreadleError(f"{place}: {error}") from None
 
 
 def _evaluate(

@@ -13,7 +13,8 @@ from treadle.app.auth import Auth
 from treadle.app.data import AppData
 from treadle.app.database import Database
 from treadle.app.starting import Started
-from treadle.app.status import Status, status
+from treadle.app.status import Status
+from treadle.app.view import View
 from treadle.definition import load
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin import control, reports
@@ -28,7 +29,7 @@ from treadle.errors import TreadleError, suggest
 from treadle.outside import Caller, Environment, LiveCaller
 from treadle.outside.bodies import Body
 from treadle.store.queries.health import Health
-from treadle.store.records import STATES
+from treadle.store.records import STATES, job_name
 from treadle.store.store import Clock, system_clock
 from treadle.values.dates import to_millis
 from treadle.values.types import Value
@@ -162,7 +163,7 @@ class Engine:
             job = unit.job(control.find(unit.tx, name).job)
         self.load()
         worker = self.database.worker(self.caller, calls=calls or CALLS, root=job.root)
-        return Follower(worker, lambda: self._job(job.id))
+        return Follower(worker, lambda: self.job(job_name(job.id)))
 
     def job(self, name: str) -> JobReport:
         with self.database.read() as unit:
@@ -211,12 +212,12 @@ class Engine:
             return reports.recurring_reports(unit, limit)
 
     def status(self) -> Status:
-        with self.database.read() as unit:
-            return status(unit.tx)
+        with self.database.view(View) as view:
+            return view.status()
 
     def is_paused(self) -> bool:
-        with self.database.read() as unit:
-            return bool(unit.tx.state.paused)
+        with self.database.view(View) as view:
+            return view.is_paused
 
     # These three do not load the app's files: a broken app must not stand between a person and stopping a job.
 
@@ -257,10 +258,6 @@ class Engine:
             control.retry(unit, target, effect, self.caller, skip_step=skip_step, result=result)
 
         return self._control(ids, retry, load=True)
-
-    def _job(self, number: int) -> JobReport:
-        with self.database.read() as unit:
-            return reports.job_report(unit, number)
 
     def _control(
         self, ids: Ids, command: Callable[[UnitOfWork, Target, ControlResult], None], *, load: bool

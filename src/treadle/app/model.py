@@ -14,10 +14,3 @@ from treadle.store.queries.paging import Key, Page
 from treadle.store.queries.tallies import DAY, MINUTE
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, STATES, job_name, number_in, run_name
 from treadle.store.trace import SKIPPED
-
-__all__ = [
-    "ACTIVE", "CANCELLED", "DATA_ERRORS", "DAY", "DONE", "FAILED", "HELD", "JOB_KINDS", "MINUTE", "PAUSED", "RUNNING",
-    "SKIPPED", "STATES", "Busy", "ControlResult", "ForEach", "JobReport", "Key", "Limits", "ManualResult", "Page",
-    "RecurringReport", "Rejected", "RunDetail", "RunFilter", "RunReport", "Sample", "Site", "StartRequest", "Started",
-    "StepReport", "StoreError", "Token", "cause_of", "job_name", "number_in", "run_name",
-]  # fmt: skip

@@ -27,6 +27,10 @@ class Started:
         return cls(job_name(job), run_name(run) if run else None, repeat)
 
 
+class UnknownUser(TreadleError):
+    """An id or email that is not that of exactly one user."""
+
+
 def find_workflow(definition: Definition, name: str) -> Workflow:
     if (workflow := definition.workflows.get(name)) is None:
         raise TreadleError(f"The app has no workflow `{name}`. {suggest(name, definition.workflows)}")
@@ -43,7 +47,7 @@ def find_user(tx: Transaction, who: str) -> str:
         found = tuple(user for user, email in users.scan([ID, "email"]) if email and email.casefold() == who.casefold())
     if len(found) != 1:
         cause = "More than one user has" if found else "No user has"
-        raise TreadleError(f"{cause} the id or email `{who}`. See them with: treadle eval 'search for User'")
+        raise UnknownUser(f"{cause} the id or email `{who}`. See them with: treadle eval 'search for User'")
     return str(found[0])
 
 

@@ -1,15 +1,13 @@
 """Whole things, read and written one by one from outside any run, inside a transaction that the caller holds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from treadle.engine.lifecycle.triggers import Watch, fire
 from treadle.engine.state import writes
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue, quoted
-from treadle.expression.model import Search
 from treadle.store import Transaction
 from treadle.values.exact import Exact
 from treadle.values.types import Kind, Schema, Value, ValueType
@@ -27,32 +25,12 @@ class Whole(dict[str, Value]):
     """A thing with all its fields. References are ids."""
 
 
-@dataclass(frozen=True, slots=True)
-class Results:
-    """A page of a search."""
-
-    things: list[Whole]
-    remaining: int
-
-
 def read(unit: UnitOfWork, type_name: str, thing: str | None) -> Whole | None:
     row = unit.tx.things(type_name).read(thing) if thing else None
     if row is None:
         return None
     fields = unit.deployment.definition.schema.types[type_name].fields  # the row also has fields that left the app
     return Whole({name: tuple(row[name]) if field.type.item else row[name] for name, field in fields.items()})
-
-
-def find(
-    unit: UnitOfWork, search: Search, values: Sequence[Value], skip: int, limit: int, *, count: bool = True
-) -> Results:
-    """Returns a page of a search. Without `count`, its `remaining` is 1 where there are any more."""
-    things = unit.tx.things(search.type)
-    found = things.search(search, values, skip, limit + 1)
-    remaining = len(found[limit:])
-    if remaining and count:
-        remaining = int(things.aggregate(search, values, "count")) - skip - limit
-    return Results([whole for thing in found[:limit] if (whole := read(unit, search.type, thing))], remaining)
 
 
 def expand(unit: UnitOfWork, value: Value, value_type: ValueType) -> Value:

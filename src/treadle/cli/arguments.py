@@ -2,20 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
+from typing import NamedTuple
 
 from treadle.app import Engine
+from treadle.app.data import about
 from treadle.app.model import Started
 from treadle.cli.options import JobOptions
 from treadle.cli.output import warn
 from treadle.definition.model import Definition, Problem, Workflow
 from treadle.definition.start_options import OptionConflict
-from treadle.errors import BadValue, RunFailure, TreadleError, quoted, suggest
-from treadle.expression.model import ExpressionError
+from treadle.errors import BadValue, TreadleError, quoted, suggest
 from treadle.transfer import read_items
 from treadle.values.convert import from_text
 from treadle.values.dates import parse_date, parse_duration
@@ -24,8 +22,7 @@ from treadle.values.types import Kind, Value, ValueType, list_of
 _ARGUMENT = re.compile(r"(.+?)(:=|=|@)(.*)", re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True)
-class Argument:
+class Argument(NamedTuple):
     """One typed word: name=literal, name:=expression or name@file."""
 
     name: str
@@ -55,12 +52,12 @@ def start(app: Engine, job: JobOptions) -> Started:
 
 
 def read_date(flag: str, text: str | None, zone: tzinfo) -> datetime | None:
-    with _about(flag):
+    with about(flag):
         return None if text is None else parse_date(text, zone)
 
 
 def read_duration(flag: str, text: str | None) -> timedelta | None:
-    with _about(flag):
+    with about(flag):
         return None if text is None else parse_duration(text)
 
 
@@ -88,7 +85,7 @@ def _refuse_clashes(given: list[Argument], lists: list[Argument]) -> None:
 
 def _read(app: Engine, argument: Argument, wanted: ValueType, user: str | None) -> Value:
     name, text, schema, zone = argument.name, argument.text, app.definition.schema, app.definition.settings.zone
-    with _about(f"Argument `{name}`"):
+    with about(f"Argument `{name}`"):
         if wanted.single.kind is Kind.LIST:
             raise BadValue(f"It takes a whole {wanted.single}, and not one item. Give it without --for-each.")
         if argument.sign == ":=":
@@ -105,14 +102,6 @@ def _read(app: Engine, argument: Argument, wanted: ValueType, user: str | None) 
             )
         app.data.require_things(value, wanted)
         return value
-
-
-@contextmanager
-def _about(place: str) -> Iterator[None]:
-    try:
-        yield
-    except (BadValue, ExpressionError, RunFailure) as error:
-        raise TreadleError(f"{place}: {error}") from None
 
 
 def _warnings_within_reach(definition: Definition, name: str) -> list[Problem]:

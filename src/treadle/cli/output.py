@@ -61,6 +61,11 @@ def say_json(data: Any) -> None:
     print(json.dumps(data))
 
 
+def say_result(as_json: bool, data: Any, *lines: str) -> None:
+    """Prints a command's result: the data with --json, and otherwise the lines."""
+    say_all([json.dumps(data)] if as_json else lines)
+
+
 def say_json_list(entries: Iterable[Any]) -> None:
     """Prints a JSON array with an entry on each line, as they come."""
     before = "[\n"

@@ -1,5 +1,5 @@
 """Treadle over HTTP.
 
-`site` puts the routes together, and `server` runs them beside a worker. Every route reaches the database through
-one `Backend`, `api/` holds the routes for programs, and `dashboard/` those for people.
+`server` puts the routes together, and runs them beside a worker. Every route reaches the app through one `Backend`.
+`api/` holds the routes for programs, and `dashboard/` those for people.
 """

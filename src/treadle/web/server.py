@@ -11,13 +11,15 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 import uvicorn
+from starlette.applications import Starlette
 from starlette.types import ASGIApp
 
 from treadle.app import Worker
 from treadle.errors import TreadleError
+from treadle.web import api, dashboard
 from treadle.web.backend import Backend
+from treadle.web.metrics import Metrics
 from treadle.web.reloading import Reloader
-from treadle.web.site import create_site
 
 LOOK_EVERY = 0.3  # seconds, for changed files
 GRACE = 10  # for replies to end in, on being told to stop
@@ -52,6 +54,11 @@ def restart(listener: socket.socket) -> NoReturn:
     """Replaces this process by the same command. The socket stays open, so callers wait and none is refused."""
     listener.set_inheritable(True)
     os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, _INHERITED: str(listener.fileno())})
+
+
+def create_site(backend: Backend) -> Starlette:
+    """Returns every route as one application. It can be mounted under any path, and needs no lifespan events."""
+    return Starlette(routes=[*api.routes(backend, Metrics()), *dashboard.routes(backend)])
 
 
 def configure(site: ASGIApp) -> uvicorn.Config:

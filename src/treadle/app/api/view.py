@@ -49,5 +49,13 @@ class ApiView(AuthView):
     def thing(self, type_name: str, thing: str) -> things.Whole | None:
         return things.read(self._unit, type_name, thing)
 
-    def search(self, search: Search, values: Sequence[Value], skip: int, limit: int, *, count: bool) -> things.Results:
-        return things.find(self._unit, search, values, skip, limit, count=count)
+    def search(
+        self, search: Search, values: Sequence[Value], skip: int, limit: int, *, count: bool
+    ) -> tuple[list[things.Whole], int]:
+        """Returns a page of things, and how many remain. Without `count`, that is 1 where there are any more."""
+        table = self._unit.tx.things(search.type)
+        found = table.search(search, values, skip, limit + 1)
+        remaining = len(found[limit:])
+        if remaining and count:
+            remaining = int(table.aggregate(search, values, "count")) - skip - limit
+        return [whole for thing in found[:limit] if (whole := self.thing(search.type, thing))], remaining

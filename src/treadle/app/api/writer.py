@@ -34,12 +34,9 @@ class Call:
 class ApiWriter(View):
     """What one request may write, inside the transaction that a `Batcher` has opened."""
 
-    def find_user(self, who: str) -> str:
-        return starting.find_user(self._unit.tx, who)
-
     def schedule(self, call: Call, user: str | None) -> Started | None:
-        """Starts a job. Returns None for a repeat of a start that the caller may not reach."""
-        (job, run), is_repeat, is_foreign = self._start(call, user)
+        """Starts a job as the user with this id or email. Returns None for a repeat that the caller may not reach."""
+        (job, run), is_repeat, is_foreign = self._start(call, user and starting.find_user(self._unit.tx, user))
         return None if is_foreign else Started.of(job, run, repeat=is_repeat)
 
     def begin(self, call: Call, caller: Caller | None) -> Answer:

@@ -34,10 +34,6 @@ def from_bubble(
     say(report.summary)
     for gap in report.gaps[:SHOWN]:
         say(f"  {gap.place}{f', step {gap.step}' if gap.step else ''}: {gap.text}")
-    parts = (
-        counted(len(report.gaps), "gap"),
-        counted(len(report.notes), "note"),
-        counted(len(report.variables), "secret"),
-    )
-    say(f"{folder / REPORT_FILE} lists {parts[0]}, {parts[1]} and {parts[2]} to set.")
+    gaps, notes = counted(len(report.gaps), "gap"), counted(len(report.notes), "note")
+    say(f"{folder / REPORT_FILE} lists {gaps}, {notes} and {counted(len(report.variables), 'secret')} to set.")
     say(f"To bring the data: {command_line(folder, 'import', 'CSV_FOLDER')}")

@@ -7,7 +7,7 @@ import typer
 
 from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, Folder
-from treadle.cli.output import safe, say, say_all, say_json
+from treadle.cli.output import safe, say_result
 from treadle.errors import TreadleError
 from treadle.values.words import counted
 
@@ -33,10 +33,8 @@ def rename(
     """
     with open_app(folder) as app:
         app.data.rename(type_name, field, new, force=deploy)
-    if as_json:
-        say_json({"type": type_name, "field": field, "to": new})
-    else:
-        say(f"Renamed {_name(type_name, field)} to `{new}`.")
+    done = {"type": type_name, "field": field, "to": new}
+    say_result(as_json, done, f"Renamed {_name(type_name, field)} to `{new}`.")
 
 
 @commands.command()
@@ -52,12 +50,8 @@ def retype(
     """
     with open_app(folder) as app:
         converted = app.data.retype(clear_bad=clear_bad, force=deploy)
-    if as_json:
-        say_json(converted)
-    elif converted:
-        say_all(f"Retyped {field} in {counted(count, 'thing')}." for field, count in converted.items())
-    else:
-        say("Every stored field has the type that the app gives it.")
+    lines = [f"Retyped {field} in {counted(count, 'thing')}." for field, count in converted.items()]
+    say_result(as_json, converted, *lines or ["Every stored field has the type that the app gives it."])
 
 
 @commands.command()
@@ -78,10 +72,7 @@ def drop(
         if not yes and not typer.confirm(safe(f"Delete {what} for good?"), err=True):
             raise TreadleError("Nothing was deleted.")
         app.data.drop(type_name, field)
-    if as_json:
-        say_json({"type": type_name, "field": field})
-    else:
-        say(f"Deleted {what}.")
+    say_result(as_json, {"type": type_name, "field": field}, f"Deleted {what}.")
 
 
 def _name(type_name: str, field: str | None) -> str:

@@ -9,7 +9,7 @@ import typer
 from treadle.cli.files import whole_file, whole_stdout
 from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, AsUser, Folder, filled
-from treadle.cli.output import command_line, say, say_all, say_json, warn
+from treadle.cli.output import command_line, say, say_all, say_json, say_result, warn
 from treadle.errors import TreadleError
 from treadle.values.words import counted
 
@@ -155,7 +155,4 @@ def export(
     format = format or format_of(file)
     with whole_file(file) as out, open_app(folder) as app:
         count = app.data.export(type_name, out, format)
-    if as_json:
-        say_json({"exported": count, "file": str(file)})
-    else:
-        say(f"Wrote {counted(count, 'thing')} to {file}.")
+    say_result(as_json, {"exported": count, "file": str(file)}, f"Wrote {counted(count, 'thing')} to {file}.")

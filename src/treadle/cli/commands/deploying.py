@@ -7,7 +7,7 @@ import typer
 
 from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, Folder
-from treadle.cli.output import say_all, say_json
+from treadle.cli.output import say_result
 from treadle.values.words import counted
 
 if TYPE_CHECKING:
@@ -32,10 +32,7 @@ def deploy(
 
     with open_app(folder) as app:
         report = (deploying.preview if dry_run else deploying.deploy)(app.database)
-    if as_json:
-        say_json(report.to_json())
-    else:
-        say_all(_lines(report, dry_run))
+    say_result(as_json, report.to_json(), *_lines(report, dry_run))
 
 
 def _lines(report: "DeployReport", dry_run: bool) -> Iterator[str]:

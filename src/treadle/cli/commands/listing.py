@@ -6,7 +6,7 @@ import typer
 
 from treadle.cli.opening import open_app, zone_of
 from treadle.cli.options import HERE, AsJson, Folder, filled
-from treadle.cli.output import command_line, say, say_all, say_json, say_json_list
+from treadle.cli.output import command_line, say, say_all, say_json, say_json_list, say_result
 from treadle.errors import TreadleError
 
 LATEST = 20
@@ -79,10 +79,9 @@ def runs(
                 say_json_list(each.to_json() for each in found)
             else:
                 say_all(run_table(found, zone))
-        elif as_json:
-            say_json(app.run(run).to_json())
         else:
-            say_all(run_lines(app.run(run), zone))
+            detail = app.run(run)
+            say_result(as_json, detail.to_json(), *run_lines(detail, zone))
 
 
 @commands.command()

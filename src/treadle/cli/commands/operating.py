@@ -11,7 +11,7 @@ import typer
 from treadle.cli.files import whole_file
 from treadle.cli.opening import open_app, zone_of
 from treadle.cli.options import HERE, AsJson, Folder
-from treadle.cli.output import command_line, say, say_all, say_json
+from treadle.cli.output import command_line, say, say_all, say_json, say_result
 from treadle.errors import TreadleError
 from treadle.values.words import counted, span_text
 
@@ -69,10 +69,7 @@ def backup(
         os.fchmod(out.fileno(), 0o600)
         made = back_up(app.database, out)
     file.chmod(0o600)  # whatever the file that it replaced had
-    if as_json:
-        say_json({"file": str(file), **made.to_json()})
-    else:
-        say(f"Wrote {counted(made.rows, 'row')} to {file}.")
+    say_result(as_json, {"file": str(file), **made.to_json()}, f"Wrote {counted(made.rows, 'row')} to {file}.")
 
 
 @commands.command()

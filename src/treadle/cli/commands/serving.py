@@ -15,7 +15,7 @@ from treadle.cli import signals
 from treadle.cli.logs import log
 from treadle.cli.opening import open_app, zone_of
 from treadle.cli.options import HERE, AsJson, Calls, Folder, filled
-from treadle.cli.output import command_line, say, say_all, say_json, say_json_list, tell
+from treadle.cli.output import command_line, say, say_all, say_json, say_json_list, say_result, tell
 from treadle.errors import TreadleError
 from treadle.values.dates import from_millis, iso
 
@@ -137,21 +137,15 @@ def list_(folder: Folder = HERE, as_json: AsJson = False) -> None:
 
     with open_app(folder) as app:
         found, zone = app.auth.tokens(), zone_of(app)
+    created = {each.name: from_millis(each.created) for each in found}
     if as_json:
         say_json_list(
-            {
-                "name": each.name,
-                "created": iso(from_millis(each.created)),
-                "limits": each.limits and asdict(each.limits),
-            }
+            {"name": each.name, "created": iso(created[each.name]), "limits": each.limits and asdict(each.limits)}
             for each in found
         )
     elif found:
         width = max(len(each.name) for each in found)
-        say_all(
-            f"{each.name:{width}}  {date_text(from_millis(each.created), zone)}  {_reach(each.limits)}"
-            for each in found
-        )
+        say_all(f"{each.name:{width}}  {date_text(created[each.name], zone)}  {_reach(each.limits)}" for each in found)
     else:
         say(f"There are no tokens. Make one with: {command_line(folder, 'token', 'create', 'NAME')}")
 
@@ -161,10 +155,7 @@ def revoke(name: Name, folder: Folder = HERE, as_json: AsJson = False) -> None:
     """End a token. Running servers refuse it within a second."""
     with open_app(folder) as app:
         app.auth.revoke_token(name)
-    if as_json:
-        say_json({"revoked": name})
-    else:
-        say(f"Revoked `{name}`.")
+    say_result(as_json, {"revoked": name}, f"Revoked `{name}`.")
 
 
 def _reach(limits: "Limits | None") -> str:

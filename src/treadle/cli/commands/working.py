@@ -11,7 +11,7 @@ from treadle.cli import signals
 from treadle.cli.logs import log
 from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, Calls, Folder, JobOptions, with_job_options
-from treadle.cli.output import command_line, say, say_all, say_json, tell
+from treadle.cli.output import command_line, say, say_json, say_result, tell
 
 if TYPE_CHECKING:
     from treadle.app import Engine
@@ -100,10 +100,7 @@ def _follow(app: "Engine", name: str, calls: int | None, as_json: bool) -> None:
     zone, began = app.definition.settings.zone, time.monotonic()
     with signals.stopping(follower.stop), showing_progress(zone) as show:
         job = follower.run(show)
-    if as_json:
-        say_json(job.to_json())
-    else:
-        say_all(summary_lines(job, zone, time.monotonic() - began))
+    say_result(as_json, job.to_json(), *summary_lines(job, zone, time.monotonic() - began))
     if job.state != DONE or job.failed_steps:
         sys.stdout.flush()  # so that a log of both streams has the summary first
         for line in advice_lines(app, job):

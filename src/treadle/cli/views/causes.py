@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
-from treadle.app.model import cause_of
+from treadle.app.model import RunReport, cause_of
+from treadle.app.simulation import SimulatedRun
 from treadle.cli.output import one_line
 from treadle.values.words import counted
 
@@ -12,26 +12,13 @@ MOST_SHOWN = 5
 MOST_KEPT = 1000
 
 
-class StoppedRun(Protocol):
-    """A real or a simulated run that has failed or is held."""
-
-    @property
-    def run(self) -> str: ...
-    @property
-    def workflow(self) -> str: ...
-    @property
-    def state(self) -> str: ...
-    @property
-    def error(self) -> str | None: ...
-
-
 @dataclass(slots=True)
 class _Cause:
-    first: StoppedRun
+    first: RunReport | SimulatedRun
     count: int = 0
 
 
-def cause_lines(runs: Iterable[StoppedRun]) -> Iterator[str]:
+def cause_lines(runs: Iterable[RunReport | SimulatedRun]) -> Iterator[str]:
     causes: dict[str, _Cause] = {}
     rest = 0
     for run in runs:

@@ -1,6 +1,7 @@
 """The routes for programs: Bubble's Workflow API and Data API, jobs, progress, and descriptions of them."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from starlette.responses import Response
 from starlette.routing import Route
@@ -15,7 +16,7 @@ from treadle.web.metrics import Metrics
 
 def routes(backend: Backend, metrics: Metrics) -> list[Route]:
     services, streams = Services(backend, metrics), progress.Streams()
-    thing = {"GET": data.get, "PATCH": data.change, "PUT": data.replace, "DELETE": data.delete}
+    thing = {"GET": data.get, "PATCH": data.edit, "PUT": data.edit, "DELETE": data.delete}
     table: list[tuple[str, str, Mapping[str, Handler]]] = [
         ("workflow", "/wf/{name:path}", {"POST": workflows.call, "GET": workflows.call}),
         ("data", "/obj/{type}", {"GET": data.search, "POST": data.create}),
@@ -27,7 +28,7 @@ def routes(backend: Backend, metrics: Metrics) -> list[Route]:
         ("jobs", "/jobs", {"GET": jobs.search, "POST": jobs.schedule}),
         ("jobs", "/jobs/{job}", {"GET": jobs.get}),
         ("jobs", "/jobs/{job}/runs", {"GET": jobs.runs}),
-        *(("jobs", f"/jobs/{{job}}/{name}", {"POST": handler}) for name, handler in jobs.COMMANDS.items()),
+        *(("jobs", f"/jobs/{{job}}/{name}", {"POST": partial(jobs.command, name)}) for name in jobs.COMMANDS),
         ("meta", "/meta", {"GET": meta.get}),
         ("meta", "/meta/swagger.json", {"GET": openapi.get}),
         ("meta", "/openapi.json", {"GET": openapi.get}),
@@ -36,7 +37,7 @@ def routes(backend: Backend, metrics: Metrics) -> list[Route]:
     return [
         *(Route(f"{backend.prefix}{API}{path}", Endpoint(services, api, handlers)) for api, path, handlers in table),
         Route("/healthz", operations.Health(backend)),
-        Route("/metrics", Endpoint(services, "metrics", {"GET": operations.Scrape(metrics).get})),
+        Route("/metrics", Endpoint(services, "metrics", {"GET": partial(operations.scrape, metrics)})),
         Route(API + "/{rest:path}", nowhere),
         Route("/version-{version}" + API + "/{rest:path}", nowhere),
     ]

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 from urllib.parse import quote
 
@@ -23,7 +24,7 @@ API = "/api/1.1"
 LONGEST_KEY = 255
 
 
-@dataclass(slots=True)
+@dataclass
 class RequestContext:
     """What a handler is given: the request, the caller's token and the current app."""
 
@@ -34,7 +35,6 @@ class RequestContext:
     token: Token | None = None
     has_bad_token: bool = False
     _body: bytes | None = None
-    _query: dict[str, bodies.Typed] | None = None
 
     @property
     def definition(self) -> Definition:
@@ -49,11 +49,9 @@ class RequestContext:
     def media_type(self) -> str:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
-    @property
+    @cached_property
     def query(self) -> dict[str, bodies.Typed]:
-        if self._query is None:
-            self._query = bodies.parse_query(self.request.scope["query_string"])
-        return self._query
+        return bodies.parse_query(self.request.scope["query_string"])
 
     def read(self, work: Callable[[ApiView], T]) -> Awaitable[T]:
         return self.backend.read(self.current, work)
@@ -107,9 +105,8 @@ class RequestContext:
 
 def ticket(site: Site, job: int) -> str:
     """Returns a job's number, signed so that it cannot be guessed."""
-    return (
-        f"{job}-{hashlib.blake2b(b'%d' % job, key=site.key.encode(), person=b'progress', digest_size=16).hexdigest()}"
-    )
+    signature = hashlib.blake2b(b"%d" % job, key=site.key.encode(), person=b"progress", digest_size=16)
+    return f"{job}-{signature.hexdigest()}"
 
 
 def not_permitted(what: str) -> Unauthorized:

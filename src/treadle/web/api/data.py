@@ -31,10 +31,10 @@ async def search(context: RequestContext) -> Response:
     count = not context.flag("exclude_remaining")
 
     def find(view: ApiView) -> Response:
-        page = view.search(wanted, values, cursor, limit, count=count)
-        results = [to_wire(thing) for thing in page.things]
+        found, remaining = view.search(wanted, values, cursor, limit, count=count)
+        results = [to_wire(thing) for thing in found]
         return json_reply(
-            {"response": {"cursor": cursor, "results": results, "count": len(results), "remaining": page.remaining}}
+            {"response": {"cursor": cursor, "results": results, "count": len(results), "remaining": remaining}}
         )
 
     return await context.read(find)
@@ -55,12 +55,12 @@ async def create(context: RequestContext) -> Response:
     return json_reply({"status": "success", "id": thing}, 201, context.link(job))
 
 
-async def change(context: RequestContext) -> Response:
-    return await _edit(context, Writer.change)
-
-
-async def replace(context: RequestContext) -> Response:
-    return await _edit(context, Writer.replace)
+async def edit(context: RequestContext) -> Response:
+    """Changes the fields that are sent. A PUT also resets the others."""
+    thing_type, how = _type(context), Writer.replace if context.request.method == "PUT" else Writer.change
+    thing, values = _id(context, thing_type), _Fields(context, thing_type).read(await context.fields())
+    _, job = await _write(context, thing_type, [thing, values], lambda writer: how(writer, thing, values))
+    return Response(None, 204, context.link(job))
 
 
 async def delete(context: RequestContext) -> Response:
@@ -143,13 +143,6 @@ def _id(context: RequestContext, thing_type: ThingType) -> str:
         return checked_text(thing) or ""
     except BadValue:
         raise _missing(thing_type, thing) from None
-
-
-async def _edit(context: RequestContext, how: Callable[[Writer, str, Mapping[str, Value]], None]) -> Response:
-    thing_type = _type(context)
-    thing, values = _id(context, thing_type), _Fields(context, thing_type).read(await context.fields())
-    _, job = await _write(context, thing_type, [thing, values], lambda writer: how(writer, thing, values))
-    return Response(None, 204, context.link(job))
 
 
 async def _write(

@@ -1,6 +1,6 @@
 """The jobs API: what the command line does to jobs, for a caller with a token."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from datetime import timedelta
 from functools import partial
@@ -12,10 +12,10 @@ from starlette.responses import Response
 from treadle.app import Engine
 from treadle.app.api.view import ApiView
 from treadle.app.api.writer import ApiWriter, Call
-from treadle.app.model import STATES, ControlResult, ForEach, JobReport, Started, StartRequest, StoreError, number_in
+from treadle.app.model import STATES, ControlResult, ForEach, JobReport, Started, StartRequest, number_in
 from treadle.definition.model import Workflow
 from treadle.definition.start_options import OptionConflict
-from treadle.errors import BadValue, TreadleError, suggest
+from treadle.errors import BadValue, suggest
 from treadle.values.types import DATE, INTERVAL, TEXT, Value, ValueType, list_of
 from treadle.web.api import bodies, workflows
 from treadle.web.api.context import RequestContext, not_permitted
@@ -24,6 +24,10 @@ from treadle.web.api.values import check_for_function, read_arguments, read_valu
 
 PAGE = 100
 MOST = 1000  # on a page
+
+COMMANDS: dict[str, Callable[..., ControlResult]] = {
+    method.__name__: method for method in (Engine.cancel, Engine.pause, Engine.resume, Engine.retry)
+}
 
 _OPTIONS = {"at": DATE, "interval": INTERVAL, "key": TEXT, "user": TEXT}
 _KEYS = ("workflow", "with", "for_each", *_OPTIONS)
@@ -79,21 +83,13 @@ async def runs(context: RequestContext) -> Response:
     return json_reply(await context.read(find))
 
 
-async def _command(command: Callable[[Engine, list[str]], ControlResult], context: RequestContext) -> Response:
+async def command(name: str, context: RequestContext) -> Response:
+    """Does one of COMMANDS to the job in the address."""
     context.require_token()
+    options = {"descendants": context.flag("descendants")} if name == "cancel" else {}
     job = await context.read(partial(_job, context))
-    outcome = await context.backend.command(lambda app: command(app, [job.job]))
+    outcome = await context.backend.command(lambda app: COMMANDS[name](app, [job.job], **options))
     return json_reply(asdict(outcome), 200, context.link(_number(job.job)))
-
-
-async def _cancel(context: RequestContext) -> Response:
-    context.require_token()
-    return await _command(partial(Engine.cancel, descendants=context.flag("descendants")), context)
-
-
-COMMANDS: dict[str, Callable[[RequestContext], Awaitable[Response]]] = {"cancel": _cancel} | {
-    command.__name__: partial(_command, command) for command in (Engine.pause, Engine.resume, Engine.retry)
-}
 
 
 def _read_start(
@@ -118,7 +114,7 @@ def _read_start(
         raise invalid(str(conflict)) from None
     sent = [arguments, for_each, [at, interval, key], user]  # stored keys hold its digest
     call = Call(request, context.idempotency_key(workflow.name, sent), context.token)
-    return lambda writer: writer.schedule(call, user and _user(writer, user))
+    return lambda writer: writer.schedule(call, user)
 
 
 def _parameters(workflow: Workflow, given: Mapping[str, Any], key: str) -> dict[str, Any]:
@@ -139,15 +135,6 @@ def _read(context: RequestContext, name: str, data: Any, value_type: ValueType) 
         return read_value(data, value_type, context.definition)
     except BadValue as error:
         raise invalid(f"Invalid data for `{name}`: {error}") from None
-
-
-def _user(writer: ApiWriter, user: str) -> str:
-    try:
-        return writer.find_user(user)
-    except StoreError:
-        raise
-    except TreadleError as error:
-        raise invalid(str(error)) from None
 
 
 def _limit(context: RequestContext) -> int:

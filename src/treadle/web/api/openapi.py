@@ -141,10 +141,8 @@ def _data(known: Schemas, thing_type: ThingType) -> Json:
 
 def _jobs(workflows: Sequence[str]) -> Json:
     job_id = {**TEXT, "pattern": "^job-[0-9]+$"}
-    job, limit = (
-        _parameter("path", "job", job_id),
-        _parameter("query", "limit", {**COUNT, "minimum": 1, "maximum": jobs.MOST}),
-    )
+    job = _parameter("path", "job", job_id)
+    limit = _parameter("query", "limit", {**COUNT, "minimum": 1, "maximum": jobs.MOST})
     search = [
         limit,
         _parameter("query", "before", job_id, "The last job of the page before."),

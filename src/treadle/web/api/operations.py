@@ -27,12 +27,7 @@ class Health:
         await response(scope, receive, send)
 
 
-class Scrape:
-    def __init__(self, metrics: Metrics) -> None:
-        self._metrics = metrics
-
-    async def get(self, context: RequestContext) -> Response:
-        if (limits := context.require_token().limits) and not limits.metrics:
-            raise not_permitted("read the metrics")
-        text = await context.read(self._metrics.text)
-        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+async def scrape(metrics: Metrics, context: RequestContext) -> Response:
+    if (limits := context.require_token().limits) and not limits.metrics:
+        raise not_permitted("read the metrics")
+    return Response(await context.read(metrics.text), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -61,12 +61,11 @@ async def _find(context: RequestContext) -> tuple[int, JobReport]:
 
 
 def _shown(report: JobReport) -> dict[str, Any]:
-    ended = report.state in (DONE, FAILED, CANCELLED)
     return {
         "job": report.job,
         "state": report.state,
         "progress": report.progress,
         "total": report.total,
-        "ended": ended,
+        "ended": report.state in (DONE, FAILED, CANCELLED),
         "failed_steps": report.failed_steps,
     }

@@ -10,13 +10,14 @@ from starlette.responses import Response
 from treadle.app.api.answers import NOT_RUN, Answer
 from treadle.app.api.writer import ApiWriter, Call
 from treadle.app.model import CANCELLED, DATA_ERRORS, DONE, FAILED, StartRequest
+from treadle.app.starting import UnknownUser
 from treadle.app.things import NoSuchThing
 from treadle.definition.model import Endpoint, Hmac, Workflow
 from treadle.errors import RunFailure, TreadleError
 from treadle.values.types import TEXT
 from treadle.web.api import bodies
 from treadle.web.api.context import RequestContext, not_permitted
-from treadle.web.api.replies import Refusal, Unauthorized, json_reply, short, to_wire, wrong_method
+from treadle.web.api.replies import Refusal, Unauthorized, invalid, json_reply, short, to_wire, wrong_method
 from treadle.web.api.signatures import is_signed
 from treadle.web.api.values import check_for_function, invalid_argument, read_arguments
 
@@ -65,6 +66,8 @@ async def start(context: RequestContext, workflow: Workflow, work: Callable[[Api
         return await context.backend.write(context.current, work)
     except NoSuchThing as error:
         raise invalid_argument(workflow, error.place, error) from None
+    except UnknownUser as error:
+        raise invalid(str(error)) from None
     except RunFailure as error:
         raise Refusal(400, "ERROR", str(error) if context.has_token_for(workflow.name) else _HIDDEN) from None
 

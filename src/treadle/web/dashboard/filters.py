@@ -5,12 +5,12 @@ from itertools import zip_longest
 
 from starlette.datastructures import ImmutableMultiDict
 
+from treadle.app.data import about
 from treadle.errors import BadValue, TreadleError, suggest
 from treadle.expression.model import Search, Test
 from treadle.values.convert import from_text
 from treadle.values.types import Field, Kind, ThingType, Value
 from treadle.web.dashboard.context import RequestContext
-from treadle.web.dashboard.forms import about
 
 MOST_ROWS = 20
 

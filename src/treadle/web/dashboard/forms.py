@@ -1,18 +1,17 @@
 """Values in and out of form fields, and the form that starts a workflow."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
 from starlette.responses import Response
 
 from treadle.app import Engine
+from treadle.app.data import about
 from treadle.app.model import Started
 from treadle.definition.model import Workflow
-from treadle.errors import BadValue, RunFailure, TreadleError
-from treadle.expression.model import ExpressionError
+from treadle.errors import BadValue
 from treadle.values.convert import from_text, to_json, to_text
 from treadle.values.dates import iso, parse_duration
 from treadle.values.types import Kind, Schema, Value, ValueType, list_of
@@ -47,14 +46,6 @@ def as_typed(value: Value, zone: tzinfo) -> str:
     if isinstance(value, float | tuple | dict):
         return "" if value == () else json.dumps(to_json(value), ensure_ascii=False)
     return to_text(value, zone)
-
-
-@contextmanager
-def about(place: str) -> Iterator[None]:
-    try:
-        yield
-    except (BadValue, ExpressionError, RunFailure) as error:
-        raise TreadleError(f"{place}: {error}") from None
 
 
 class StartForm:

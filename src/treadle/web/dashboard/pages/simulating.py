@@ -5,11 +5,12 @@ from collections import defaultdict
 from starlette.responses import Response
 
 from treadle.app import Simulation
+from treadle.app.data import about
 from treadle.app.simulation import SimulatedRun
 from treadle.errors import TreadleError
 from treadle.values.dates import parse_duration
 from treadle.web.dashboard.context import RequestContext
-from treadle.web.dashboard.forms import StartForm, about
+from treadle.web.dashboard.forms import StartForm
 from treadle.web.dashboard.pages import workflows
 
 MOST_RUNS = 100_000

@@ -6,12 +6,13 @@ import re
 from starlette.responses import Response
 
 from treadle.app.dashboard.things import save_thing
+from treadle.app.data import about
 from treadle.app.model import job_name
 from treadle.errors import TreadleError
 from treadle.values.convert import from_text
 from treadle.values.types import BUILT_IN_FIELDS, SLUG, Field, ThingType, Value
 from treadle.web.dashboard.context import NotFound, RequestContext
-from treadle.web.dashboard.forms import about, as_typed, entry
+from treadle.web.dashboard.forms import as_typed, entry
 from treadle.web.dashboard.values import title_field
 
 LONGEST_EDITED = 100_000  # characters
