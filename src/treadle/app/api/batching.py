@@ -22,7 +22,7 @@ LOOK_EVERY = 0.1  # for writes whose patience has run out
 
 
 @dataclass(slots=True, eq=False)
-class _Write:
+class _Pending:
     work: Callable[[ApiWriter], Any]
     future: "asyncio.Future[Any]"
     deadline: float
@@ -35,7 +35,7 @@ class Batcher:
 
     def __init__(self, database: Database, thread: Executor) -> None:
         self._database, self._thread = database, thread
-        self._waiting: deque[_Write] = deque()
+        self._waiting: deque[_Pending] = deque()
         self._lock = threading.Lock()  # for taking from `_waiting`
         self._draining: asyncio.Task[None] | None = None
 
@@ -44,7 +44,7 @@ class Batcher:
 
         `work` may be called more than once. It may raise a TreadleError until it has changed a job or a run.
         """
-        write = _Write(work, asyncio.get_running_loop().create_future(), monotonic() + patience)
+        write = _Pending(work, asyncio.get_running_loop().create_future(), monotonic() + patience)
         self._waiting.append(write)
         if self._draining is None:
             self._draining = asyncio.create_task(self._drain())
@@ -70,16 +70,16 @@ class Batcher:
                 write.error = Busy("The database was busy with another write for too long, so nothing was done.")
                 _deliver(write)
 
-    def _take(self) -> _Write | None:
+    def _take(self) -> _Pending | None:
         with self._lock:
             return self._waiting.popleft() if self._waiting else None
 
-    def _commit_next(self) -> list[_Write]:
-        batch: list[_Write] = []
+    def _commit_next(self) -> list[_Pending]:
+        batch: list[_Pending] = []
         self._commit(batch)
         return batch
 
-    def _commit(self, batch: list[_Write]) -> None:
+    def _commit(self, batch: list[_Pending]) -> None:
         """Commits a batch. An empty one is filled once the transaction is open: until then writes can be given up."""
         may_be_committed = False
 
@@ -109,7 +109,7 @@ class Batcher:
                 write.error = error
 
 
-def _perform(unit: UnitOfWork, write: _Write) -> None:
+def _perform(unit: UnitOfWork, write: _Pending) -> None:
     mark = unit.tx.savepoint()
     try:
         write.result, write.error = write.work(ApiWriter(unit)), None
@@ -122,7 +122,7 @@ def _perform(unit: UnitOfWork, write: _Write) -> None:
         unit.tx.release(mark)
 
 
-def _deliver(write: _Write) -> None:
+def _deliver(write: _Pending) -> None:
     if write.future.cancelled():
         return
     if write.error:
