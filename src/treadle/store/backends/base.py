@@ -149,8 +149,7 @@ class Statements(ABC):
     """Runs SQL with `?` placeholders, inside a transaction that someone else begins and ends."""
 
     def __init__(self, backend: Backend, place: str) -> None:
-        """`place` names the database in messages, and holds no password."""
-        self.backend, self.dialect, self.place = backend, backend.dialect, place
+        self.backend, self.dialect, self.place = backend, backend.dialect, place  # `place` is for messages: no password
 
     @abstractmethod
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:

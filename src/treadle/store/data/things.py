@@ -27,7 +27,7 @@ Watcher = Callable[["Things", str], None]
 
 MOST_CACHED = 20_000
 MOST_CACHED_BYTES = 32_000_000
-MOST_AHEAD = 64
+MOST_AHEAD = 64  # things read at once, which saves 30,000 instructions for each, or on PostgreSQL a round trip
 NEAR = 8
 _NONE: Mapping[str, Sequence[Value]] = {}
 _ids = random.SystemRandom()
@@ -114,7 +114,7 @@ class Things:
             if items:
                 row[name] = self._list(row, layout.columns[name]).set(self._existing(name, items))
         cells = list(row.values())
-        for place, column in layout.converted:
+        for place, column in layout.converted:  # reusing `millis` saves 6% of a list's instructions
             cells[place] = data.millis if cells[place] is data.now else column.to_cell(cells[place])
         self._journal.write(layout.table, layout.insert, cells)
         self._remember(thing, row, values)
@@ -171,6 +171,7 @@ class Things:
         most = MAX_ITEMS + 1 if limit is None else min(limit, MAX_ITEMS + 1)
         sql, cells = searches.select(self._layout, search, values, min(skip, 2**62), most)
         column = self._layout.columns[search.pick or ID]
+        # A stream costs 1.5 µs more on SQLite, and two more round trips on PostgreSQL.
         rows = self._journal.query(sql, *cells) if most <= MOST_AHEAD else self._journal.stream(sql, *cells)
         found = tuple([cell for (cell,) in rows])
         check_length(len(found))

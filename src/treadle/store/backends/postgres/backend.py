@@ -9,7 +9,7 @@ from treadle.store.backends.dialect import Dialect
 from treadle.store.backends.postgres.locks import NOW, app_lock, take_lock
 
 RECONNECT = 3000  # milliseconds that a worker has to connect again before it counts as dead
-MOST_RESERVED = 1024  # ids at once
+MOST_RESERVED = 1024  # ids at once; one at a time, a chain takes five times as long
 
 _HEARTBEAT = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'treadle heartbeat ' || {}"
 _CONNECTED = "SELECT 1000 * extract(epoch FROM backend_start) FROM pg_stat_activity WHERE pid = pg_backend_pid()"

@@ -25,9 +25,8 @@ _KEPT_BY_ROLLBACK = "DEALLOCATE ALL; SELECT pg_advisory_unlock_all()"
 
 class PostgresState(SessionState):
     def __init__(self, execute: Execute, raw: Any, settings: str) -> None:
-        """`settings` is the SQL that sets a new connection up."""
         super().__init__(execute)
-        self._raw, self._settings = raw, settings
+        self._raw, self._settings = raw, settings  # the SQL that sets a new connection up
         self._restore = ""
 
     def resume(self, statement: str = "") -> None:
