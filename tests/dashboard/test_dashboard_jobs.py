@@ -206,6 +206,8 @@ def test_a_workflow_is_drawn_and_its_form_runs_schedules_and_simulates_it(shop):
     page.press("Run", {"value:total": "1 + 2", "how:total": "expression"})
     h.work()
     each = {"value:task": "search for Task", "how:task": "each", "at": "2027-01-05 09:00", "interval": "1h"}
+    alone = page.press("Run", {"value:total": "3", "interval": "1h"})
+    assert alone.status == 400 and "Interval is for runs on a list. Add a “for each” parameter" in alone.text
     assert "0 of 3" in h.open("/workflows/finish").press("Run", each).text
     assert [run.due.hour for run in h.runs("waiting")] == [9, 10, 11]
 

@@ -137,7 +137,7 @@ class Engine:
     ) -> Started:
         """Starts a job. `for_each` is a parameter's name and a list, and `user` an id or an email."""
         each = ForEach((for_each[0],), for_each[1]) if for_each else None
-        return self.start(StartRequest(workflow, arguments or {}, at, after, key or None, each, interval), user)
+        return self.start(StartRequest(workflow, dict(arguments or {}), at, after, key or None, each, interval), user)
 
     def start(self, request: StartRequest, user: str | None, through: "sqlalchemy.Connection | None" = None) -> Started:
         """Starts a job from a request. `through` is an application's connection, whose transaction it joins."""

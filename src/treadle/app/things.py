@@ -72,7 +72,7 @@ class Writer:
 
     def create(self, values: Mapping[str, Value]) -> str:
         with writes.all_or_nothing(self._tx):
-            return writes.create(self._reader, self._things, self._checked(values))
+            return writes.create(self._reader, self._things, dict(self._checked(values)))
 
     def change(self, thing: str, values: Mapping[str, Value]) -> None:
         with writes.all_or_nothing(self._tx):
@@ -99,12 +99,12 @@ class Writer:
 
 
 @contextmanager
-def writing(unit: UnitOfWork, type_name: str, user: str | None = None) -> Iterator[Writer]:
+def writing(unit: UnitOfWork, type_name: str) -> Iterator[Writer]:
     """Yields a Writer, and at the end fires the triggers of all that it wrote, as one job."""
     watch, writer = Watch(unit.tx, unit.deployment.triggers), Writer(unit, type_name)
     try:
         yield writer
     finally:
         watch.stop()
-    if job := fire(unit, watch.changes(), None, user):
+    if job := fire(unit, watch.changes(), None):
         writer.job = job.id

@@ -25,17 +25,17 @@ DAYS, MONTHS = {"day": 1, "week": 7}, {"month": 1, "quarter": 3, "year": 12}
 
 
 def next_tick(line: str, zone: tzinfo, after: datetime) -> datetime | None:
-    """The first tick strictly after `after`, if there is one."""
+    """Returns the first tick strictly after `after`, if there is one."""
     return _tick(line, zone, (after - EPOCH) // SECOND, 1)
 
 
 def last_tick(line: str, zone: tzinfo, until: datetime) -> datetime | None:
-    """The last tick at or before `until`, if there is one."""
+    """Returns the last tick at or before `until`, if there is one."""
     return _tick(line, zone, (until - EPOCH) // SECOND, -1)
 
 
 def next_recurrence(first: datetime, every: str, zone: tzinfo, after: datetime) -> datetime:
-    """The first of `first`, a period later, two periods later and so on that is strictly after `after`.
+    """Returns the first of `first`, a period later, two periods later and so on that is strictly after `after`.
 
     Each is counted from `first`, so a short month or a clock change moves only its own.
     """
@@ -56,7 +56,7 @@ def next_recurrence(first: datetime, every: str, zone: tzinfo, after: datetime) 
 
 
 def _tick(line: str, zone: tzinfo, instant: int, direction: int) -> datetime | None:
-    """The nearest tick after `instant`, or going back, at or before it."""
+    """Returns the nearest tick after `instant`, or going back, at or before it."""
     ahead = 1 if direction > 0 else 0
     if is_frequent(line):
         tick = _showing(line, zone, instant + ahead, direction)
@@ -72,13 +72,13 @@ def is_frequent(line: str) -> bool:
 
 
 def _match(line: str, local: int, direction: int) -> int | None:
-    """The nearest local time that matches, `local` included. Local times are counted as if they were UTC."""
+    """Returns the nearest local time that matches, `local` included. Local times are counted as if they were UTC."""
     found = next(CronSim(line, EPOCH + (local - direction) * SECOND, reverse=direction < 0), None)
     return None if found is None else (found - EPOCH) // SECOND
 
 
 def _showing(line: str, zone: tzinfo, start: int, direction: int) -> int | None:
-    """The nearest instant, `start` included, at which the clock shows a match."""
+    """Returns the nearest instant, `start` included, at which the clock shows a match."""
     instant = start
     while abs(instant - start) < HORIZON:
         offset = _offset(zone, instant)
@@ -93,21 +93,21 @@ def _showing(line: str, zone: tzinfo, start: int, direction: int) -> int | None:
 
 
 def _latest_shown(zone: tzinfo, instant: int) -> int:
-    """The latest local time that the clock has shown so far. For a while after it is put back, that is not now."""
+    """Returns the latest local time that the clock has shown. For a while after it is put back, that is not now."""
     now = instant + _offset(zone, instant)
     before_change = _change(zone, instant, instant - DAY)
     return now if before_change is None else max(now, before_change + _offset(zone, before_change))
 
 
 def _first_reaching(zone: tzinfo, local: int) -> int:
-    """The first instant at which the clock shows `local`, or jumps over it."""
+    """Returns the first instant at which the clock shows `local`, or jumps over it."""
     instant = local - _offset(zone, local - DAY)
     change = _change(zone, local - DAY, instant)
     return instant if change is None else max(change, local - _offset(zone, change))
 
 
 def _change(zone: tzinfo, start: int, end: int) -> int | None:
-    """The first instant on the way from `start` to `end` at which the zone's offset is not that of `start`."""
+    """Returns the first instant on the way from `start` to `end` at which the zone's offset is not that of `start`."""
     offset, direction = _offset(zone, start), 1 if end >= start else -1
     way = range(start, end + direction, direction)
     for first in range(0, len(way), DAY):

@@ -54,7 +54,7 @@ def enqueue(unit: UnitOfWork, request: StartRequest, reader: Reader, parent: Run
     if job is None or opens_job:
         job = tx.new_job()
     count = request.for_each.runs if request.for_each else 1
-    arguments = dict(request.arguments if request.automatic else without_snapshots(request.arguments))
+    arguments = request.arguments if request.automatic else without_snapshots(request.arguments)
     start = Enqueued(request, job, tx.new_runs(count), opens_job, due, arguments, count)
     if request.for_each:
         _take_list(reader, start, request.for_each, workflow)
@@ -62,7 +62,7 @@ def enqueue(unit: UnitOfWork, request: StartRequest, reader: Reader, parent: Run
         return replace(start, job=earlier[0], run=earlier[1], is_repeat=True)
     if workflow and request.made_for is None and len(arguments) < len(workflow.parameters):
         given = request.given
-        arguments |= {name: each.default for name, each in workflow.parameters.items() if name not in given}
+        start.arguments = arguments | {key: it.default for key, it in workflow.parameters.items() if key not in given}
     if not request.automatic:
         reader.workload += prices.SCHEDULED_RUN * start.count
     if parent is None:
@@ -221,7 +221,7 @@ def _fit(run: Run, made_for: Mapping[str, Parameter], workflow: Workflow | None)
     if workflow:
         # Those take the current defaults, and are not new parameters that an argument may have been renamed to.
         optional = {name: each for name, each in workflow.parameters.items() if name in left_out and not each.required}
-        run.arguments |= {name: each.default for name, each in optional.items()}
+        run.arguments = run.arguments | {name: each.default for name, each in optional.items()}
         made_for = {**made_for, **optional}
     given = types_of(made_for, {*run.arguments, *(run.fan_out.each if run.fan_out else ())})
     try:

@@ -54,7 +54,7 @@ class StartRequest:
     """What to start, and when. Raises OptionConflict where its options do not go together."""
 
     workflow: str
-    arguments: Mapping[str, Value]  # those that are left out take their defaults
+    arguments: dict[str, Value]  # those that are left out take their defaults
     at: datetime | None = None
     after: timedelta | None = None
     key: str | None = None
@@ -86,9 +86,10 @@ def without_snapshots(value: Value) -> Value:
     """Returns a value as another run receives it: with each thing itself, and not as a trigger saw it."""
     kind = type(value)
     if kind is dict:
-        if _MAY_BE_SNAPSHOTS.isdisjoint(map(type, value.values())):
-            return value
-        return {name: without_snapshots(part) for name, part in value.items()}
+        for part in value.values():
+            if type(part) in _MAY_BE_SNAPSHOTS:
+                return {name: without_snapshots(part) for name, part in value.items()}
+        return value
     if kind is tuple:
         check_length(len(value))
         return value if _MAY_BE_SNAPSHOTS.isdisjoint(map(type, value)) else tuple(map(without_snapshots, value))

@@ -83,10 +83,10 @@ def _written_from(workflow: Workflow, at: str) -> set[str] | None:
     return types
 
 
-def fire(unit: UnitOfWork, changes: Iterable[Change], parent: Parent | None, user: str | None = None) -> Job | None:
+def fire(unit: UnitOfWork, changes: Iterable[Change], parent: Parent | None) -> Job | None:
     """Starts the triggers of these changes, and returns their job: the parent's, or else one new job for all."""
     tx, job = unit.tx, unit.job(parent.run.job) if parent else None
-    reader = Reader(tx, {}, job.user_id if job else user)
+    reader = Reader(tx, {}, job.user_id if job else None)
     starts: list[Enqueued] = []
     for type_name, thing, before, after in changes:
         for workflow in unit.deployment.triggers.get(type_name, ()):

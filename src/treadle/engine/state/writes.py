@@ -21,12 +21,12 @@ LONGEST_SLUG = 240  # Bubble's 250, less room for the number that tells clashes 
 _NONE: Values = {}
 
 
-def create(reader: Reader, things: Things, values: Values, match: Sequence[str] = ()) -> str:
+def create(reader: Reader, things: Things, values: dict[str, Value], match: Sequence[str] = ()) -> str:
     """Creates a thing, or changes the one that has the same values in the fields of `match`. Returns its id."""
     if match and (thing := _match(reader, things, values, match)):
         change(reader, things, thing, values)
         return thing
-    values = {**values, CREATOR: reader.user}
+    values[CREATOR] = reader.user  # in place: every caller makes the dict for this call
     if SLUG in values:
         values[SLUG] = _free_slug(things, values[SLUG], None)
     reader.workload += prices.THING_WRITTEN

@@ -11,6 +11,7 @@ from treadle.app import Engine
 from treadle.app.data import about
 from treadle.app.model import Started
 from treadle.definition.model import Workflow
+from treadle.definition.start_options import OptionConflict
 from treadle.errors import BadValue
 from treadle.values.convert import from_text, to_json, to_text
 from treadle.values.dates import iso, parse_duration
@@ -88,11 +89,12 @@ class StartForm:
                     values[each.name] = from_text(each.text, each.type, context.definition.schema, context.zone)
                     app.data.require_things(values[each.name], each.type)
         with about("Interval"):
-            interval = parse_duration(text) if (text := context.field("interval").strip()) else None
-            if interval and not for_each:
-                raise BadValue("It is for runs on a list. Give a parameter as “for each”, or leave it out.")
+            gap = parse_duration(text) if (text := context.field("interval").strip()) else None
         at = context.date("Start at", context.field("at").strip())
-        return app.schedule(self._workflow.name, values, for_each=for_each, at=at, interval=interval, user=user)
+        try:
+            return app.schedule(self._workflow.name, values, for_each=for_each, at=at, interval=gap or None, user=user)
+        except OptionConflict as conflict:
+            raise BadValue(conflict.message(interval="Interval", for_each="a “for each” parameter")) from None
 
     def start_and_show(
         self, given: Mapping[str, Value] | None = None, for_each: tuple[str, Sequence[Value]] | None = None

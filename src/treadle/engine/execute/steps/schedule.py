@@ -19,17 +19,19 @@ from treadle.values.types import DATE, Kind, Value
 
 def schedule(context: RunContext, action: model.Schedule) -> Value:
     """Evaluates a `schedule` step's expressions to a request, and enqueues it. The compiler checked its options."""
-    run, request = context.run, StartRequest(action.start.workflow, {}, detach=action.detach)
+    run, request = context.run, StartRequest(action.start.workflow, {})
     if action.at:
         request.at = _date(context, action.at)
         request.at_is_delay = _is_delay(action.at.term, request.at - context.now)
-    request.after = action.after.evaluate(context) if action.after else None
+    elif action.after:
+        request.after = action.after.evaluate(context)
     if action.for_each:
         request.arguments, request.for_each = _evaluate_list(context, action, action.for_each.evaluate(context))
         request.interval = action.interval.evaluate(context) if action.interval else None
     else:
         request.arguments = evaluate(context, action.start.arguments)
         request.key = action.key.evaluate(context) if action.key else None
+    request.detach = action.detach
     if action.then:
         request.then = action.then.workflow, StepOrigin(run.workflow, run.version, context.path, dict(context.values))
     # A version includes the parameters of what it schedules, so the current one was compiled against the current ones.
