@@ -8,7 +8,7 @@ from support.dashboard import SHOP, Page, client_of, open_page
 from support.processes import wait_until
 from support.serving import ServerProcess
 
-from treadle.store.auth.tokens import Limits
+from treadle.store.auth.tokens import TokenLimits
 from treadle.web import dashboard
 
 sqlite_only = pytest.mark.parametrize("database", ["sqlite"])
@@ -23,7 +23,7 @@ def token(app, name, limits=None):
 def test_no_page_answers_before_sign_in(shop):
     h = shop()
     h.schedule("remind", None, None, note="a secret")
-    limited = {"Authorization": f"Bearer {token(h.app, 'limited', Limits(types=('Task',)))}"}
+    limited = {"Authorization": f"Bearer {token(h.app, 'limited', TokenLimits(types=('Task',)))}"}
     h.client.cookies.clear()
     for pattern in dashboard._PAGES | dashboard._SLOW_PAGES:
         path = "/ops" + re.sub(r"\{.*\}", "job-1", pattern)

@@ -13,7 +13,7 @@ from support.processes import wait_until
 from support.web import PATIENCE
 
 from treadle.app import Engine
-from treadle.store.auth.tokens import Limits
+from treadle.store.auth.tokens import TokenLimits
 from treadle.web.backend import Backend
 from treadle.web.server import Server, address_of, listen
 
@@ -34,7 +34,7 @@ class _Served(ExitStack):
 
     def new_token(self, name, **limits):
         self.app.load()
-        return self.app.auth.create_token(name, Limits(**limits) if limits else None)
+        return self.app.auth.create_token(name, TokenLimits(**limits) if limits else None)
 
     def client(self, token=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}

@@ -13,7 +13,7 @@ from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError, suggest
 from treadle.store import Transaction
 from treadle.store.auth.sessions import LINK, SESSION, SessionTable
-from treadle.store.auth.tokens import Limits, Site, Sites, Token, Tokens
+from treadle.store.auth.tokens import Site, Sites, Token, TokenLimits, Tokens
 from treadle.store.records import Job
 
 LONGEST_NAME = 100
@@ -54,7 +54,7 @@ class Auth:
         with self._database.view(AuthView) as view:
             return view.tokens()
 
-    def create_token(self, name: str, limits: Limits | None = None) -> str:
+    def create_token(self, name: str, limits: TokenLimits | None = None) -> str:
         """Returns the token itself, which is not kept."""
         with self._database.write(load=False) as unit:
             if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME:
@@ -136,7 +136,7 @@ def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def limits_for(definition: Definition, workflows: Sequence[str], types: Sequence[str], *, metrics: bool) -> Limits:
+def limits_for(definition: Definition, workflows: Sequence[str], types: Sequence[str], *, metrics: bool) -> TokenLimits:
     """Returns a token's limits, and refuses a name that the APIs do not serve."""
     for name in workflows:
         if name not in definition.endpoints:
@@ -144,7 +144,7 @@ def limits_for(definition: Definition, workflows: Sequence[str], types: Sequence
     for name in types:
         if name not in definition.api.types:
             raise TreadleError(f"`settings.data_api` has no type `{name}`. {suggest(name, definition.api.types)}")
-    return Limits(tuple(dict.fromkeys(workflows)), tuple(dict.fromkeys(types)), metrics)
+    return TokenLimits(tuple(dict.fromkeys(workflows)), tuple(dict.fromkeys(types)), metrics)
 
 
 def may_reach_job(token: Token | None, job: Job) -> bool:

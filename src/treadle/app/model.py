@@ -7,7 +7,7 @@ from treadle.engine.admin.reports import ACTIVE, PAUSED, JobReport, RecurringRep
 from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.engine.worker.bisection import DATA_ERRORS
 from treadle.store import Busy, Rejected, StoreError
-from treadle.store.auth.tokens import Limits, Site, Token
+from treadle.store.auth.tokens import Site, Token, TokenLimits
 from treadle.store.codec import Sample
 from treadle.store.queries.listings import JOB_KINDS, RunFilter
 from treadle.store.queries.paging import Key, Page

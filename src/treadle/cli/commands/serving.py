@@ -20,7 +20,7 @@ from treadle.errors import TreadleError
 from treadle.values.dates import from_millis, iso
 
 if TYPE_CHECKING:
-    from treadle.app.model import Limits
+    from treadle.app.model import TokenLimits
 
 commands = typer.Typer()
 tokens = typer.Typer(help="Create, list and revoke the tokens of the APIs.", rich_markup_mode=None)
@@ -158,7 +158,7 @@ def revoke(name: Name, folder: Folder = HERE, as_json: AsJson = False) -> None:
     say_result(as_json, {"revoked": name}, f"Revoked `{name}`.")
 
 
-def _reach(limits: "Limits | None") -> str:
+def _reach(limits: "TokenLimits | None") -> str:
     if limits is None:
         return "everything"
     named = [*(f"workflow {name}" for name in limits.workflows), *(f"type {name}" for name in limits.types)]

@@ -8,7 +8,7 @@ from treadle.store.transaction import Transaction
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class TokenLimits:
     """All that a limited token may reach."""
 
     workflows: tuple[str, ...] = ()
@@ -21,7 +21,7 @@ class Token:
     name: str
     digest: str
     created: int
-    limits: Limits | None  # None for a full token
+    limits: TokenLimits | None  # None for a full token
     id: str  # what its jobs and Idempotency-Keys are stored under; a later token may have its name
 
     def may_start(self, workflow: str) -> bool:
@@ -72,8 +72,8 @@ class Sites:
         self._journal.execute("INSERT INTO treadle_site (prefix, key, url) VALUES (?, ?, ?)", *astuple(site))
 
 
-def _limits(text: str | None) -> Limits | None:
+def _limits(text: str | None) -> TokenLimits | None:
     if text is None:
         return None
     stored = orjson.loads(text)
-    return Limits(tuple(stored["workflows"]), tuple(stored["types"]), stored["metrics"])
+    return TokenLimits(tuple(stored["workflows"]), tuple(stored["types"]), stored["metrics"])
