@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from treadle.app.database import Database
 from treadle.app.starting import find_user
-from treadle.app.things import require_things
+from treadle.app.things import expand, require_things
 from treadle.definition.model import Definition
 from treadle.engine.deploy import apply
 from treadle.engine.lifecycle.triggers import Watch, fire
@@ -43,16 +43,7 @@ class AppData:
         """As `evaluate`, but a thing is a dict of its fields, with its references as ids."""
         with self._database.preview() as (tx, definition):
             value, value_type = _evaluate(tx, definition, expression, None, user)
-            if value_type.single.kind is not Kind.THING:
-                return value
-            name = value_type.single.name
-            things, fields = tx.things(name), definition.schema.types[name].fields
-
-            def whole(thing: str | None) -> Any:
-                row = things.read(thing) if thing else None
-                return row and {field: row[field] for field in fields}
-
-            return tuple(map(whole, value)) if value_type.kind is Kind.LIST else whole(value)
+            return expand(tx, definition.schema, value, value_type) if value_type.single.kind is Kind.THING else value
 
     def require_things(self, value: Value, value_type: ValueType) -> None:
         """Refuses an id, anywhere in a value that a person gave, that is not that of a thing of its type."""

@@ -25,24 +25,24 @@ class Whole(dict[str, Value]):
     """A thing with all its fields. References are ids."""
 
 
-def read(unit: UnitOfWork, type_name: str, thing: str | None) -> Whole | None:
-    row = unit.tx.things(type_name).read(thing) if thing else None
+def read(tx: Transaction, schema: Schema, type_name: str, thing: str | None) -> Whole | None:
+    row = tx.things(type_name).read(thing) if thing else None
     if row is None:
         return None
-    fields = unit.deployment.definition.schema.types[type_name].fields  # the row also has fields that left the app
+    fields = schema.types[type_name].fields  # the row also has fields that left the app
     return Whole({name: tuple(row[name]) if field.type.item else row[name] for name, field in fields.items()})
 
 
-def expand(unit: UnitOfWork, value: Value, value_type: ValueType) -> Value:
+def expand(tx: Transaction, schema: Schema, value: Value, value_type: ValueType) -> Value:
     """Returns the value with each thing in it whole, and nothing in it left to be read later."""
     if value is None or type(value) is Exact:
         return value
     if value_type.kind is Kind.LIST:
-        return tuple(expand(unit, item, value_type.single) for item in value)
+        return tuple(expand(tx, schema, item, value_type.single) for item in value)
     if value_type.kind is Kind.SHAPE:
-        fields = unit.deployment.definition.schema.shape_fields(value_type)
-        return {name: expand(unit, value[name], field) for name, field in fields.items() if name in value}
-    return read(unit, value_type.name, value) if value_type.kind is Kind.THING else value
+        fields = schema.shape_fields(value_type)
+        return {name: expand(tx, schema, value[name], field) for name, field in fields.items() if name in value}
+    return read(tx, schema, value_type.name, value) if value_type.kind is Kind.THING else value
 
 
 def require_things(
@@ -72,7 +72,7 @@ class Writer:
 
     def create(self, values: Mapping[str, Value]) -> str:
         with writes.all_or_nothing(self._tx):
-            return writes.create(self._reader, self._things, dict(self._checked(values)))
+            return writes.create(self._reader, self._things, self._checked(values))
 
     def change(self, thing: str, values: Mapping[str, Value]) -> None:
         with writes.all_or_nothing(self._tx):
@@ -92,10 +92,10 @@ class Writer:
         if not self._things.exists(thing):
             raise NoSuchThing(self._type.name, thing)
 
-    def _checked(self, values: Mapping[str, Value]) -> Mapping[str, Value]:
+    def _checked(self, values: Mapping[str, Value]) -> dict[str, Value]:
         for name, value in values.items():
             require_things(self._tx, self._schema, value, self._things.type_of(name), name)
-        return values
+        return dict(values)
 
 
 @contextmanager

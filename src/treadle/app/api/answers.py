@@ -51,7 +51,11 @@ def answer_of(unit: UnitOfWork, run: Run, number: int) -> Answer:
         returns = unit.deployment.workflow(unit.tx, run.version).returns
     except Hold:  # its version no longer fits the app, so nothing says which of its values are things
         returns = None
-    result = things.expand(unit, job.result, returns) if returns else to_json(job.result)
+    result = (
+        things.expand(unit.tx, unit.deployment.definition.schema, job.result, returns)
+        if returns
+        else to_json(job.result)
+    )
     return Answer(job.id, number, DONE, result, failed_steps=run.failed_steps)
 
 

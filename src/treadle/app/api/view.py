@@ -47,7 +47,7 @@ class ApiView(AuthView):
         return {each: answer for each, answer in found.items() if not answer.is_coming}
 
     def thing(self, type_name: str, thing: str) -> things.Whole | None:
-        return things.read(self._unit, type_name, thing)
+        return things.read(self._unit.tx, self.definition.schema, type_name, thing)
 
     def search(
         self, search: Search, values: Sequence[Value], skip: int, limit: int, *, count: bool

@@ -19,7 +19,7 @@ class ThingView(View):
     """Queries about things. A search comes with a value for each of its constraints."""
 
     def thing(self, type_name: str, thing: str | None) -> things.Whole | None:
-        return things.read(self._unit, type_name, thing)
+        return things.read(self._unit.tx, self.definition.schema, type_name, thing)
 
     def exists(self, type_name: str, thing: str) -> bool:
         return self._unit.tx.things(type_name).exists(thing)
