@@ -17,8 +17,7 @@ from treadle.definition.compile.workflows import Compiled, Workflows
 from treadle.definition.model import Definition, Function, Python, Source, Use, Workflow
 from treadle.definition.read import grammar
 from treadle.definition.read.files import defined_twice, read_files
-from treadle.definition.read.nodes import Node
-from treadle.definition.read.problems import Problems
+from treadle.definition.read.nodes import Node, Problems
 from treadle.definition.read.source import digest, to_node, to_source
 from treadle.definition.warnings import find_warnings
 from treadle.expression.model import Scope
@@ -154,7 +153,7 @@ def _check_workflow_names(app: Node, problems: Problems) -> None:
     for name, node in app.section("workflows").items():
         with problems.at(node):
             check_name(name, node)
-        results = [step["as"] for step in node["steps"].items if "as" in step] if "steps" in node else []
+        results = [step["as"] for step in node.listed("steps") if "as" in step]
         named = [*node.section("parameters").items(), *((part.text, part) for part in results if part.content)]
         for own, part in named:
             if own in app.section("constants"):

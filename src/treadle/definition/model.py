@@ -184,7 +184,7 @@ class Function:
 
 @dataclass(frozen=True, slots=True)
 class Python:
-    """Returns what the function returns, or what the last function that it goes on with does."""
+    """Returns what the function returns, or what the last function that it continues with does."""
 
     function: Function
     arguments: Expressions | None  # None in the function's own workflow, whose arguments it takes as they are

@@ -478,7 +478,7 @@ def _plan(term: Term, schema: Schema) -> _Plan | None:
 
 
 def _window(build: Builder, plan: _Plan) -> Evaluate:
-    """Returns how many rows to skip, and the most to take after them."""
+    """Returns the closure for how many rows to skip, and the most to take after them."""
     windows = [(op, build(number)) for op, number in plan.windows]
 
     def bounds(context: Context) -> tuple[int, int | None]:
@@ -495,7 +495,7 @@ def _window(build: Builder, plan: _Plan) -> Evaluate:
 
 
 def _query(build: Builder, plan: _Plan) -> Callable[[Context], tuple[Search, list[Value]]]:
-    """Returns the search and its constraints' values."""
+    """Returns the closure for the search and its constraints' values."""
     search, values = plan.search, [build(value) for value in plan.values]
     if not search.ignores_empty:
         return lambda context: (search, [value(context) for value in values])

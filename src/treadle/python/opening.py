@@ -66,9 +66,7 @@ def _without_code(folder: Path, invalid: InvalidApp) -> Iterator[Engine]:
     with Engine(folder, code=_Broken(invalid)) as engine:
         yield engine
     if not engine.environment.get(URL):
-        log.warning(
-            "%s\nSo this used the database in .treadle. If the app gives a `database_url`, set %s.", invalid, URL
-        )
+        log.warning("%s\nSo this used the database in .treadle. If the app has a `database_url`, set %s.", invalid, URL)
 
 
 def _from_module(name: str, attribute: str) -> "App":

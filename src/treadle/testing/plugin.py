@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -16,8 +16,4 @@ def treadle_sandbox() -> Iterator[Callable[..., "Sandbox"]]:
     from treadle.testing.sandbox import Sandbox
 
     with ExitStack() as stack:
-
-        def enter(*arguments: Any, **options: Any) -> Sandbox:
-            return stack.enter_context(Sandbox(*arguments, **options))
-
-        yield enter
+        yield lambda app, **options: stack.enter_context(Sandbox(app, **options))

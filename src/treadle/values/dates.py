@@ -102,7 +102,7 @@ def parse_microseconds(text: str) -> timedelta:
 
 
 def parse_timestamp(millis: float) -> datetime:
-    """Milliseconds since 1970. A small number is far likelier to be seconds, or a spreadsheet's count of days."""
+    """Reads milliseconds since 1970. It refuses a small number, which is far likelier to be seconds or days."""
     if abs(millis) < 1e11:
         raise BadValue(
             f"`{millis:.15g}` is too small for a date in milliseconds since 1970. "

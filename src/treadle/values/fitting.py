@@ -42,7 +42,7 @@ def renamed(stored: Collection[str], current: Collection[str], shape: str) -> st
 
 
 class ValueChecker:
-    """For one schema. It reads each part of a stored list once, so that a loop over the list stays linear."""
+    """Checks values against one schema. It reads each part of a stored list once, so a loop over it stays linear."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema

@@ -26,7 +26,7 @@ _ORDERS = {
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """Of two numbers, where neither is empty."""
+    """A comparison of two numbers, neither of which is empty."""
 
     left: Term
     orders: frozenset[int]  # how `left` may stand to `right`

@@ -1,12 +1,25 @@
 """Which workflows can start which, as far as the app's files say. The engine's guards and `check` both go by it."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from treadle.definition.analysis.may_trigger import may_fire
-from treadle.definition.model import Change, Copy, Create, Delete, Loops, Recur, Schedule, Step, Workflow
-from treadle.values.types import Kind
+from treadle.definition.model import (
+    THING_BEFORE,
+    THING_NOW,
+    Action,
+    Change,
+    Copy,
+    Create,
+    Delete,
+    Loops,
+    Recur,
+    Schedule,
+    Step,
+    Workflow,
+)
+from treadle.expression.model import Term
+from treadle.values.types import MODIFIED, Kind
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -71,8 +84,59 @@ def routes(hops: Mapping[str, list[Hop]], start: str) -> dict[str, str]:
 
 def _own_hops(workflow: Workflow, triggers: Iterable[Workflow]) -> Iterator[Hop]:
     for step in workflow.steps:
-        yield from (Hop(each.name, "trigger", workflow, step) for each in triggers if may_fire(step.action, each))
+        yield from (Hop(each.name, "trigger", workflow, step) for each in triggers if _may_fire(step.action, each))
         if isinstance(schedule := step.action, Schedule):
             yield Hop(schedule.start.workflow, "schedule", workflow, step)
             if schedule.then:
                 yield Hop(schedule.then.workflow, "then", workflow, step)
+
+
+def _may_fire(action: Action, trigger: Workflow) -> bool:
+    """Returns whether a step's write may fire a trigger, as far as the trigger's `only_when` plainly says."""
+
+    def holds(absent: str | None, written: Container[str] | None = None) -> bool:
+        if trigger.only_when is None:
+            return True
+        condition = trigger.only_when.term
+        return _may_hold(condition if written is None else _keeping(condition, written), absent)
+
+    match action:
+        case Create() if action.type == trigger.trigger:
+            return holds(THING_BEFORE) or (bool(action.match) and holds(None, {*action.set, MODIFIED}))
+        case Change() | Copy() | Delete() if action.target.type.single.name == trigger.trigger:
+            if isinstance(action, Change):
+                return holds(None, {*action.set, *action.add, *action.remove, MODIFIED})
+            return holds(THING_BEFORE if isinstance(action, Copy) else THING_NOW)
+    return False
+
+
+def _keeping(term: Term, written: Container[str]) -> Term:
+    """Spells a field that is not written in one way, since it is the same before and now."""
+    match term.op, term.operands:
+        case "field", (Term(op="name") as owner,) if owner.detail == THING_BEFORE and term.detail not in written:
+            return replace(term, operands=(replace(owner, detail=THING_NOW),))
+    return replace(term, operands=tuple(_keeping(operand, written) for operand in term.operands))
+
+
+def _may_hold(term: Term, absent: str | None) -> bool:
+    """Returns whether a condition can hold. `absent` names `thing before` or `thing now` if one is empty."""
+    match term.op, term.operands:
+        case "or", operands:
+            return any(_may_hold(operand, absent) for operand in operands)
+        case "and", _:
+            parts = list(_parts(term))
+            clash = any(part.op == "is" and replace(part, op="is not") in parts for part in parts)
+            return not clash and all(_may_hold(part, absent) for part in parts)
+        case "is not" | "<" | ">", (left, right):
+            return left != right
+        case "is empty" | "is not empty", (Term(op="name", detail=name),) if name in (THING_BEFORE, THING_NOW):
+            return bool(name == absent) == (term.op == "is empty")
+    return True
+
+
+def _parts(term: Term) -> Iterator[Term]:
+    if term.op == "and":
+        for operand in term.operands:
+            yield from _parts(operand)
+    else:
+        yield term

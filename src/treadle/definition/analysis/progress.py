@@ -130,9 +130,11 @@ def measure(term: Term, progressions: Mapping[str, Progression]) -> Quantity | N
         return Quantity(lambda sizes: _present(sizes[term.detail]), _sign(progression.step), frozenset([term.detail]))
     if term.op in _ARITHMETIC:
         return _arithmetic(term, progressions)
-    if (dropped := _dropped(term)) is not None:
-        return _following(term, progressions, lambda length: max(length - dropped, 0))
-    return _following(term, progressions, _RISING[term.op]) if term.op in _RISING else None
+    dropped = _dropped(term)
+    rising = _RISING.get(term.op) if dropped is None else lambda length: max(length - dropped, 0)
+    if rising is None or (inner := measure(term.operands[0], progressions)) is None:
+        return None
+    return Quantity(lambda sizes: rising(inner.value(sizes)), inner.trend, inner.reads)
 
 
 _RISING: dict[str, Callable[[float], float]] = {
@@ -141,15 +143,6 @@ _RISING: dict[str, Callable[[float], float]] = {
     "ceiling": lambda value: float(math.ceil(value)),
 }
 _ARITHMETIC = ("+", "-", "*", "/")
-
-
-def _following(
-    term: Term, progressions: Mapping[str, Progression], rising: Callable[[float], float]
-) -> Quantity | None:
-    inner = measure(term.operands[0], progressions)
-    if inner is None:
-        return None
-    return Quantity(lambda sizes: rising(inner.value(sizes)), inner.trend, inner.reads)
 
 
 def _arithmetic(term: Term, progressions: Mapping[str, Progression]) -> Quantity | None:

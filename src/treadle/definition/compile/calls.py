@@ -9,8 +9,7 @@ from treadle.definition.compile.conversions import wire_template, wire_values
 from treadle.definition.compile.declarations import read_shape, read_type
 from treadle.definition.model import Email, Expressions, Http, Json, Service, Template
 from treadle.definition.read import scalars
-from treadle.definition.read.nodes import AlreadyReported, Node
-from treadle.definition.read.problems import Mistake
+from treadle.definition.read.nodes import AlreadyReported, Mistake, Node
 from treadle.expression.model import Expression
 from treadle.values.types import MAP, NUMBER, TEXT, Kind, ValueType, record
 
@@ -38,7 +37,7 @@ def read_email(compiler: Compiler, step: Node) -> tuple[Email, None]:
 
 
 def read_addresses(compiler: Compiler, node: Node) -> Expression:
-    """Returns text or a list of text."""
+    """Compiles email addresses, as text or a list of text."""
     with compiler.problems.at(node):
         if isinstance(node.content, tuple):
             return compiler.list_of([read_addresses(compiler, item) for item in node.items], TEXT)
@@ -66,7 +65,6 @@ def read_http(compiler: Compiler, step: Node, services: Mapping[str, Service]) -
     if "safe_to_repeat" in step and "safe_to_repeat" in node:
         compiler.problems.add(step["safe_to_repeat"], "`safe_to_repeat` is both beside `http` and in it. Remove one.")
     safe = step.get("safe_to_repeat") or node.get("safe_to_repeat")
-    accepted = [compiler.setting(item, scalars.status) for item in node["accept"].items] if "accept" in node else []
     http = Http(
         method=method,
         url=_url(compiler, node, services),
@@ -77,7 +75,7 @@ def read_http(compiler: Compiler, step: Node, services: Mapping[str, Service]) -
         form=_pairs(compiler, node.section("form")) if "form" in node else None,
         timeout=compiler.setting(node.get("timeout"), scalars.duration) or DEFAULT_TIMEOUT,
         max_reply=compiler.setting(node.get("max_reply"), scalars.size) or DEFAULT_MAX_REPLY,
-        accept=frozenset(filter(None, accepted)),
+        accept=compiler.settings(node.listed("accept"), scalars.status),
         safe_to_repeat=safe.text == "yes" if safe else method in _REPEATABLE,
         returns=_returns(compiler, node["returns"]) if "returns" in node else None,
     )

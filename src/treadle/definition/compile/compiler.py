@@ -10,8 +10,7 @@ from typing import TypeVar, cast
 
 from treadle.definition.compile.names import mentions
 from treadle.definition.read import scalars
-from treadle.definition.read.nodes import AlreadyReported, Node
-from treadle.definition.read.problems import Mistake, Problems
+from treadle.definition.read.nodes import AlreadyReported, Mistake, Node, Problems
 from treadle.definition.read.traps import in_quotes
 from treadle.errors import TreadleError, suggest
 from treadle.expression.compiler import (
@@ -38,7 +37,7 @@ _NEEDS_NO_CONTEXT = ("literal", "text", "each as text", "list", "+", "-", "*", "
 
 @dataclass(frozen=True)
 class Compiler:
-    """`expression` and `value` report a mistake and return BROKEN, so the rest of a step is still checked."""
+    """Compiles in one scope. `expression` and `value` report a mistake and return BROKEN, so checking continues."""
 
     scope: Scope
     problems: Problems
@@ -119,6 +118,9 @@ class Compiler:
                 pieces = [p if isinstance(p, str) else _known(sound(p), node) for p in self.pieces(node)]
                 return parse("".join(to_text(piece, self.scope.zone) for piece in pieces))
         return None
+
+    def settings(self, nodes: Iterable[Node], parse: Callable[[str], T]) -> frozenset[T]:
+        return frozenset(filter(None, (self.setting(node, parse) for node in nodes)))
 
     def keep(self, node: Node, expression: Expression) -> Expression:
         self.compiled.append((node, expression))

@@ -7,8 +7,7 @@ from datetime import UTC
 from treadle.definition.compile.compiler import common_type
 from treadle.definition.compile.names import check_name, check_not_reserved
 from treadle.definition.read import scalars
-from treadle.definition.read.nodes import Node
-from treadle.definition.read.problems import Mistake, Problems
+from treadle.definition.read.nodes import Mistake, Node, Problems
 from treadle.errors import BadValue
 from treadle.expression.model import Constant
 from treadle.values.convert import from_text

@@ -6,8 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from treadle.definition.compile.compiler import BROKEN, Compiler, precomputed, sound
 from treadle.definition.model import Template
-from treadle.definition.read.nodes import Node
-from treadle.definition.read.problems import Mistake
+from treadle.definition.read.nodes import Mistake, Node
 from treadle.errors import BadValue, RunFailure
 from treadle.expression.compiler import literal, text_expression
 from treadle.expression.model import Context, Expression, Term

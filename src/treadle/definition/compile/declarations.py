@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 from treadle.definition.compile.compiler import Compiler
 from treadle.definition.compile.constants import or_text, read_written
-from treadle.definition.compile.names import check_name, check_names, check_not_reserved, lost_in
+from treadle.definition.compile.names import check_name, check_names, check_not_reserved
 from treadle.definition.model import Parameter
-from treadle.definition.read.nodes import AlreadyReported, Node
-from treadle.definition.read.problems import Mistake, Problems
+from treadle.definition.read.nodes import AlreadyReported, Mistake, Node, Problems
 from treadle.errors import BadValue, suggest
 from treadle.values.types import (
     BUILT_IN_FIELDS,
@@ -90,7 +89,7 @@ def declare_schema(compiler: Compiler, app: Node) -> Compiler:
     shapes: dict[str, Mapping[str, ValueType]] = {name: {} for name in shape_nodes}
     options = {name: _option_set(name, node, problems) for name, node in option_nodes.items()}
     compiler = replace(compiler, scope=replace(compiler.scope, schema=Schema(types, options, shapes)))
-    lost = lost_in(type_nodes) | lost_in(shape_nodes)
+    lost = {name for node in (*type_nodes.values(), *shape_nodes.values()) for name in node.lost}
     lost.update(name for name, node in option_nodes.items() if node.content is None)
     for name, node in shape_nodes.items():
         shapes[name] = read_shape(compiler, node)

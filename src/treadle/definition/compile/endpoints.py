@@ -9,8 +9,7 @@ from treadle.definition.compile.compiler import Compiler, sound
 from treadle.definition.compile.declarations import Signature
 from treadle.definition.model import ApiSettings, Endpoint, Hmac, Parameter
 from treadle.definition.read import scalars
-from treadle.definition.read.nodes import Node
-from treadle.definition.read.problems import Mistake
+from treadle.definition.read.nodes import Mistake, Node
 from treadle.errors import BadValue
 from treadle.values.types import TEXT, Kind
 
@@ -26,14 +25,13 @@ def without_endpoint(workflow: Node) -> Node:
 
 def read_api_settings(compiler: Compiler, settings: Node) -> ApiSettings:
     types = []
-    for item in settings["data_api"].items if "data_api" in settings else ():
+    for item in settings.listed("data_api"):
         with compiler.problems.at(item):
             types.append(compiler.look_up(item.text, compiler.scope.schema.types, item, "a type").name)
     api, usual = settings.section("api"), ApiSettings()
-    origins = [compiler.setting(item, _origin) for item in api["origins"].items] if "origins" in api else []
     return ApiSettings(
         types=tuple(dict.fromkeys(types)),
-        origins=frozenset(filter(None, origins)),
+        origins=compiler.settings(api["origins"].items if "origins" in api else (), _origin),
         max_body=compiler.setting(api.get("max_body"), scalars.size) or usual.max_body,
         max_wait=compiler.setting(api.get("max_wait"), scalars.duration) or usual.max_wait,
         public_gap=compiler.setting(api.get("public_rate"), scalars.gap) or usual.public_gap,

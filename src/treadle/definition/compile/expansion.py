@@ -4,8 +4,7 @@ import json
 from collections.abc import Mapping
 
 from treadle.definition.compile.workflows import MAX_USE_DEPTH
-from treadle.definition.read.nodes import Node
-from treadle.definition.read.problems import Problems
+from treadle.definition.read.nodes import Node, Problems
 from treadle.definition.read.source import to_source
 
 MAX_USED_STEPS = 100_000
@@ -21,7 +20,7 @@ def check_expansion(workflows: Mapping[str, Node], problems: Problems) -> None:
         if name not in sizes and depth <= MAX_USE_DEPTH:  # compiling refuses a longer chain, and a circle
             sizes[name], node = (0, 0), workflows[name]
             parts = [size(use.text, depth + 1) for use in _uses(node, workflows)]
-            parts.append((len(_steps(node)), len(json.dumps(to_source(node), ensure_ascii=False))))
+            parts.append((len(node.listed("steps")), len(json.dumps(to_source(node), ensure_ascii=False))))
             sizes[name] = sum(part[0] for part in parts), sum(part[1] for part in parts)
         return sizes.get(name, (0, 0))
 
@@ -38,10 +37,6 @@ def check_expansion(workflows: Mapping[str, Node], problems: Problems) -> None:
             problems.raise_any()
 
 
-def _steps(workflow: Node) -> tuple[Node, ...]:
-    return workflow["steps"].items if "steps" in workflow else ()
-
-
 def _uses(workflow: Node, workflows: Mapping[str, Node]) -> list[Node]:
-    uses = (step["use"] for step in _steps(workflow) if "use" in step)
+    uses = (step["use"] for step in workflow.listed("steps") if "use" in step)
     return [use for use in uses if isinstance(use.content, str) and use.content in workflows]

@@ -8,8 +8,7 @@ from treadle.definition.compile.compiler import Compiler
 from treadle.definition.compile.declarations import Signature, is_set, read_type
 from treadle.definition.model import Function, Python, Step
 from treadle.definition.read import scalars
-from treadle.definition.read.nodes import Node
-from treadle.definition.read.problems import Mistake
+from treadle.definition.read.nodes import Mistake, Node
 from treadle.definition.read.source import digest
 from treadle.errors import BadValue
 from treadle.expression.closures import Builder, comparing

@@ -1,10 +1,9 @@
 """What an app may call its types, fields, parameters and results."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-from treadle.definition.read.nodes import Node
-from treadle.definition.read.problems import Mistake, Problems
+from treadle.definition.read.nodes import Mistake, Node, Problems
 
 MAX_NAME = 200
 
@@ -48,7 +47,3 @@ def check_names(named: Iterable[tuple[str, Node]], problems: Problems, built_in:
 
 def mentions(text: str, names: Iterable[str]) -> bool:
     return any(name in text and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) for name in names)
-
-
-def lost_in(entries: Mapping[str, Node]) -> set[str]:
-    return {name for node in entries.values() for name in node.lost}

@@ -18,9 +18,6 @@ _NEEDS_A_RUN = ("search", "current user", "current date/time", "scheduled date/t
 
 def read_settings(compiler: Compiler, node: Node) -> Settings:
     zone = compiler.setting(node.get("timezone"), scalars.zone) or ZoneInfo("UTC")
-    hosts = (
-        [compiler.setting(item, scalars.host) for item in node["allow_hosts"].items] if "allow_hosts" in node else []
-    )
     email = node.section("email")
     return Settings(
         zone=zone,
@@ -28,7 +25,7 @@ def read_settings(compiler: Compiler, node: Node) -> Settings:
         email=EmailSettings(
             _address(compiler, email.get("from")), "server" in email, _address(compiler, email.get("alerts"))
         ),
-        allow_hosts=frozenset(filter(None, hosts)),
+        allow_hosts=compiler.settings(node.listed("allow_hosts"), scalars.host),
     )
 
 

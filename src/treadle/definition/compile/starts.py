@@ -21,8 +21,7 @@ from treadle.definition.model import (
     Workflow,
 )
 from treadle.definition.read import scalars
-from treadle.definition.read.nodes import AlreadyReported, Node
-from treadle.definition.read.problems import Mistake
+from treadle.definition.read.nodes import AlreadyReported, Mistake, Node
 from treadle.definition.start_options import OPTIONS, find_conflicts
 from treadle.expression.model import Binding
 from treadle.values.types import DATE, NUMBER, TEXT, Kind, ValueType, list_of, record

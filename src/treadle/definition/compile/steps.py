@@ -8,8 +8,7 @@ from treadle.definition.compile import calls, starts, writes
 from treadle.definition.compile.compiler import BROKEN, Compiler, sound
 from treadle.definition.compile.names import check_name, check_not_reserved
 from treadle.definition.model import Action, Fail, Let, Python, Return, Step, Stop, Use
-from treadle.definition.read.nodes import AlreadyReported, Node
-from treadle.definition.read.problems import Mistake
+from treadle.definition.read.nodes import AlreadyReported, Mistake, Node
 from treadle.definition.read.source import digest, to_source
 from treadle.expression.model import Binding
 from treadle.values.types import EMPTY, TEXT, YES_NO, ValueType

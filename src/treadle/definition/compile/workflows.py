@@ -26,8 +26,7 @@ from treadle.definition.model import (
     Workflow,
 )
 from treadle.definition.read import scalars
-from treadle.definition.read.nodes import AlreadyReported, Node
-from treadle.definition.read.problems import Mistake
+from treadle.definition.read.nodes import AlreadyReported, Mistake, Node
 from treadle.definition.read.source import digest, to_source
 from treadle.expression.model import Binding, Expression
 from treadle.values.types import YES_NO, Kind, record, thing
@@ -52,7 +51,7 @@ class Compiled:
 
 
 class Workflows:
-    """`parameters` has an entry for each workflow that can be scheduled; `nodes` for each that can be compiled."""
+    """Compiles the workflows in `nodes`. `parameters` has an entry for each workflow that can be scheduled."""
 
     def __init__(
         self,
@@ -63,9 +62,7 @@ class Workflows:
         parameters: Mapping[str, Node | None],
     ) -> None:
         self.compiler, self.services, self.nodes, self.parameters = compiler, services, nodes, parameters
-        self.zones = {
-            name: compiler.setting(node.get("timezone"), scalars.zone) or zone for name, node in nodes.items()
-        }
+        self.zone = zone
         self.signatures = {name: read_signature(compiler, node) for name, node in parameters.items()}
         for name, node in self.functions().items():
             self.signatures[name] = exact_signature(compiler, node["function"], self.signatures[name])
@@ -107,7 +104,8 @@ class Workflows:
 
     def _compile(self, name: str, node: Node) -> Compiled:
         signature, problems = self.signatures[name], self.compiler.problems
-        compiler = replace(self.compiler, scope=replace(self.compiler.scope, zone=self.zones[name]), compiled=[])
+        zone = self.compiler.setting(node.get("timezone"), scalars.zone) or self.zone
+        compiler = replace(self.compiler, scope=replace(self.compiler.scope, zone=zone), compiled=[])
         compiler = compiler.naming(bindings_of(signature))
         compiler, trigger = _read_trigger(compiler.losing(signature.lost | node.lost), node)
         _check_keys(compiler, node, signature)
@@ -132,7 +130,7 @@ class Workflows:
             steps=steps,
             returns=function.returns if function else record(reader.returns) if reader.returns else None,
             only_when=only_when and as_guard(compiler, only_when),
-            zone=self.zones[name],
+            zone=zone,
             count_runs=prove_finite(name, signature.parameters, only_when, steps),
             max_loops=self.compiler.setting(node.get("max_loops"), scalars.count_or_none),
             budget=self.compiler.setting(node.get("budget"), scalars.amount),

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from treadle.definition.compile.compiler import BROKEN, Compiler, sound
 from treadle.definition.compile.conversions import is_one_expression
 from treadle.definition.model import Change, Copy, Create, Delete, Expressions
-from treadle.definition.read.nodes import Node
-from treadle.definition.read.problems import Mistake
+from treadle.definition.read.nodes import Mistake, Node
 from treadle.expression.model import THIS, Binding, Expression
 from treadle.values.types import BUILT_IN_FIELDS, SLUG, Field, Kind, ThingType, ValueType, list_of, thing
 
@@ -93,7 +92,7 @@ def _items(compiler: Compiler, type_: ThingType, nodes: Mapping[str, Node]) -> E
 
 def _match(compiler: Compiler, type_: ThingType, step: Node) -> tuple[str, ...]:
     names = []
-    for node in step["match"].items if "match" in step else ():
+    for node in step.listed("match"):
         with compiler.problems.at(node):
             field = compiler.look_up(node.text, type_.fields, node, f"a field of {type_.name}")
             if field.type.kind is Kind.LIST:

@@ -11,8 +11,7 @@ from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLWarning
 from ruamel.yaml.reader import ReaderError
 
-from treadle.definition.read.nodes import Node
-from treadle.definition.read.problems import Mistake, Problems
+from treadle.definition.read.nodes import Mistake, Node, Problems
 from treadle.definition.read.traps import explain_syntax, in_quotes, odd_space
 
 APP_FILE = "app.yaml"
@@ -79,9 +78,6 @@ class _File:
     def mistake(self, line: int, message: str) -> Mistake:
         return Mistake(Node(self.name, line, None), message)
 
-    def line_of(self, index: int) -> int:
-        return self.text.count("\n", 0, index) + 1
-
     def compose(self) -> yaml.Node | None:
         reader = YAML(typ="base", pure=True)
         reader.max_depth = MAX_NESTING
@@ -94,7 +90,7 @@ class _File:
             raise self.mistake(*explain_syntax(error, self.text)) from None
         except ReaderError as error:
             message = f"YAML does not allow the character U+{error.character:04X}. Remove it, and save as UTF-8."
-            raise self.mistake(self.line_of(error.position), message) from None
+            raise self.mistake(self.text.count("\n", 0, error.position) + 1, message) from None
         except (ValueError, OverflowError, AssertionError) as error:  # an escape or a %YAML version out of range
             raise self.mistake(reader.reader.line + 1, f"This is not valid YAML: {error}.") from None
         return composed

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, Protocol, TypeAlias
 
-from treadle.definition.read.nodes import Node
-from treadle.definition.read.problems import Problems
+from treadle.definition.read.nodes import Node, Problems
 from treadle.definition.read.traps import swallowed_expression, swallowed_value
 from treadle.errors import suggest
 
@@ -206,32 +205,19 @@ class Keys:
 
 @dataclass(frozen=True)
 class Either:
-    """The second form for a node with its structure (a list, or else a map); otherwise the first."""
+    """The second form for a node that has `key` or, without one, its structure (a list or a map); else the first."""
 
     short: Form
     long: Items | Names | Keys
+    key: str = ""
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
-        is_long = isinstance(node.content, tuple if isinstance(self.long, Items) else Mapping)
+        structure = tuple if isinstance(self.long, Items) else Mapping
+        is_long = self.key in node if self.key else isinstance(node.content, structure)
         return (self.long if is_long else self.short).conform(node, name, problems)
 
     def schema(self) -> JsonSchema:
         return {"anyOf": [self.short.schema(), self.long.schema()]}
-
-
-@dataclass(frozen=True)
-class Marked:
-    """One form for a map that has a certain key, and another for the rest."""
-
-    key: str
-    marked: Keys
-    plain: Keys
-
-    def conform(self, node: Node, name: str, problems: Problems) -> Node:
-        return (self.marked if self.key in node else self.plain).conform(node, name, problems)
-
-    def schema(self) -> JsonSchema:
-        return {"anyOf": [self.marked.schema(), self.plain.schema()]}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from treadle.definition.read.forms import (
     JsonSchema,
     Key,
     Keys,
-    Marked,
     Names,
     Scalar,
     Steps,
@@ -114,28 +113,24 @@ _RECUR = {
     "at": Key(EXPRESSION, "The date of the first run."),
 }
 
-STEP = Steps(
-    dict(
-        [
-            _step("create", Scalar("Task"), "Makes a thing of this type.", _CREATE),
-            _step("let", EXPRESSION, "Names a value, with `as`."),
-            _step("change", EXPRESSION, "Changes a thing, or each of a list; `this` is the thing.", _CHANGE),
-            _step("delete", EXPRESSION, "Deletes a thing or a list of things."),
-            _step("copy", EXPRESSION, "Copies a thing or a list of things."),
-            _step("schedule", WORKFLOW_NAME, "Schedules a run of this workflow.", _SCHEDULE),
-            _step("cancel", EXPRESSION, "Cancels a run by its id, or a list of them."),
-            _step("cancel_key", TEXT, "Cancels the waiting run that has this key."),
-            _step("recur", WORKFLOW_NAME, "Runs this workflow for a thing, again and again.", _RECUR),
-            _step("use", WORKFLOW_NAME, "Runs this workflow inline, and returns its result.", {"with": _WITH}),
-            _step("email", EMAIL, "Sends an email."),
-            _step("http", HTTP, "Calls an outside API.", {"safe_to_repeat": _SAFE_TO_REPEAT}),
-            _step("python", Scalar("fetch_page"), "Runs this Python function, and returns its result.", _PYTHON),
-            _step("return", Names(UNTYPED), "Returns named values, and ends the workflow."),
-            _step("stop", Choice(("yes",)), "Ends the workflow."),
-            _step("fail", TEXT, "Ends the run in failure, with this message."),
-        ]
-    )
-)
+_STEPS = [
+    _step("create", Scalar("Task"), "Makes a thing of this type.", _CREATE),
+    _step("let", EXPRESSION, "Names a value, with `as`."),
+    _step("change", EXPRESSION, "Changes a thing, or each of a list; `this` is the thing.", _CHANGE),
+    _step("delete", EXPRESSION, "Deletes a thing or a list of things."),
+    _step("copy", EXPRESSION, "Copies a thing or a list of things."),
+    _step("schedule", WORKFLOW_NAME, "Schedules a run of this workflow.", _SCHEDULE),
+    _step("cancel", EXPRESSION, "Cancels a run by its id, or a list of them."),
+    _step("cancel_key", TEXT, "Cancels the waiting run that has this key."),
+    _step("recur", WORKFLOW_NAME, "Runs this workflow for a thing, again and again.", _RECUR),
+    _step("use", WORKFLOW_NAME, "Runs this workflow inline, and returns its result.", {"with": _WITH}),
+    _step("email", EMAIL, "Sends an email."),
+    _step("http", HTTP, "Calls an outside API.", {"safe_to_repeat": _SAFE_TO_REPEAT}),
+    _step("python", Scalar("fetch_page"), "Runs this Python function, and returns its result.", _PYTHON),
+    _step("return", Names(UNTYPED), "Returns named values, and ends the workflow."),
+    _step("stop", Choice(("yes",)), "Ends the workflow."),
+    _step("fail", TEXT, "Ends the run in failure, with this message."),
+]
 
 PARAMETERS = Names(_typed("a parameter", {"optional": Key(FLAG, "Whether it may be left out.")}))
 
@@ -170,7 +165,7 @@ _WEBHOOK = Keys(
 WORKFLOW = Keys(
     "a workflow",
     {
-        "steps": Key(Items(STEP), "What it does, in order.", required=True),
+        "steps": Key(Items(Steps(dict(_STEPS))), "What it does, in order.", required=True),
         "parameters": Key(PARAMETERS, "Each parameter's type."),
         "only_when": Key(EXPRESSION, "A run does nothing unless this is yes."),
         "max_loops": Key(Scalar("1000"), "How many runs it may have by scheduling itself, or `none`."),
@@ -265,7 +260,7 @@ _BODY = Keys(
     },
 )
 _OPTIONS = {key: spec for key, spec in WORKFLOW.keys.items() if key != "steps"}
-ANY_WORKFLOW = Marked("function", Keys("a function", _OPTIONS | {"function": Key(_BODY, "What it runs.")}), WORKFLOW)
+ANY_WORKFLOW = Either(WORKFLOW, Keys("a function", _OPTIONS | {"function": Key(_BODY, "What it runs.")}), "function")
 ANY_APP = Keys("an app", {**APP.keys, "workflows": Key(Names(ANY_WORKFLOW), "Workflows and functions.")})
 
 

@@ -1,9 +1,16 @@
-"""An app as written: a tree of text, lists and maps in which every part knows its place."""
+"""An app as written: a tree of text, lists and maps in which every part knows its place.
+
+Problems are gathered with their places, so that one check shows them all.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+
+from treadle.definition.model import Problem
+from treadle.errors import TreadleError
 
 
 class AlreadyReported(Exception):
@@ -56,6 +63,10 @@ class Node:
         """Returns the entries of the map under a key, if any."""
         return self[key].entries if key in self else {}
 
+    def listed(self, key: str) -> tuple[Node, ...]:
+        """Returns the items of the list under a key, if any."""
+        return self[key].items if key in self else ()
+
     def refused(self) -> Node:
         names = {*self.lost, *self.entries}
         for item in self.items:
@@ -65,3 +76,44 @@ class Node:
     def at(self, part: str) -> Node:
         """Returns this node, placed on the line where a part of its text is."""
         return replace(self, line=self.line + self.written.count("\n", 0, max(self.written.find(part), 0)))
+
+
+class InvalidApp(TreadleError):
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class Mistake(TreadleError):
+    """A problem that knows its place."""
+
+    def __init__(self, node: Node, message: str) -> None:
+        super().__init__(message)
+        self.node = node
+
+
+class Problems:
+    def __init__(self) -> None:
+        self.found: list[tuple[Node, str]] = []
+
+    def add(self, node: Node, message: str) -> None:
+        self.found.append((node, message))
+
+    @contextmanager
+    def at(self, node: Node) -> Iterator[None]:
+        """Records what goes wrong in the block, and goes on after it."""
+        try:
+            yield
+        except AlreadyReported:
+            pass
+        except TreadleError as error:
+            self.add(error.node if isinstance(error, Mistake) else node, str(error))
+
+    def raise_any(self) -> None:
+        if self.found:
+            in_order = sorted(self.found, key=lambda found: (found[0].file, found[0].line))
+            # An alias repeats its anchor's problems.
+            raise InvalidApp(dict.fromkeys(Problem(node.place, message) for node, message in in_order))

@@ -32,7 +32,7 @@ class Operator:
     apply: Callable[..., Value] | None
     parameters: tuple[Parameter, ...] = ()
     aliases: tuple[str, ...] = ()
-    takes_empty: bool = False  # otherwise an empty subject returns an empty result
+    takes_empty: bool = False  # otherwise the result is empty where the subject is
     zoned: bool = False  # `apply` takes the app's time zone first
 
     @property

@@ -90,10 +90,10 @@ class BoundWorkflow:
         converter = self._converters[name]
         if each.batch is None:
             if converter.item:
-                raise BadValue("It takes a list, and `each` gives one item. Use `batches`.")
+                raise BadValue("It takes a list, and `each` passes one item. Use `batches`.")
             return dump_items(converter, each.items)
         if converter.item is None:
-            raise BadValue("It takes one item, and `batches` gives lists. Use `each`.")
+            raise BadValue("It takes one item, and `batches` passes lists. Use `each`.")
         return dump_items(converter.item, each.items)
 
 

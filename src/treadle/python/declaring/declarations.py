@@ -12,8 +12,7 @@ from typing import Any
 
 from treadle.definition import Declarations
 from treadle.definition.read.files import defined_twice
-from treadle.definition.read.nodes import Node
-from treadle.definition.read.problems import Problems
+from treadle.definition.read.nodes import Node, Problems
 from treadle.errors import BadValue
 from treadle.python.binding.bindings import Signature
 from treadle.python.binding.tables import Table, agrees

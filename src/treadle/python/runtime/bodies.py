@@ -58,18 +58,13 @@ class Body:
             return
 
     def transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
-        if self._lists and any(is_long(arguments[key]) for key in self._lists):
-            transact = partial(self._isolated, context, arguments)
-            return within_attempt(transact) if active.invocation else with_views_first(context, transact)
-        return self._isolated(context, arguments)
-
-    def _isolated(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
-        """Runs the function with no context variable set, unless another function of the run uses it inline."""
-        return (
-            self._transact(context, arguments)
-            if active.invocation
-            else Context().run(self._transact, context, arguments)
-        )
+        has_long = self._lists and any(is_long(arguments[key]) for key in self._lists)
+        if active.invocation:  # it is used inline, and shares the outer function's context variables
+            transact = partial(self._transact, context, arguments)
+            return within_attempt(transact) if has_long else transact()
+        if has_long:
+            return with_views_first(context, lambda: Context().run(self._transact, context, arguments))
+        return Context().run(self._transact, context, arguments)
 
     def _transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
         outer, values, began = active.invocation, context.values, perf_counter()
