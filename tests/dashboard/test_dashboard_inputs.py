@@ -56,7 +56,7 @@ def test_a_thing_s_field_is_marked_once_the_thing_has_changed(shop):
     h.run("greet", task=(task := one_task(h)))
     assert "Inputs name After Task 1 Result" in last_run(h, "greet").text
     h.open("/thing", type="Task", id=task).press("Save", {"value:name": "Renamed"})
-    assert "Inputs name After Renamed by today's data" in last_run(h, "greet").text
+    assert "Inputs name After Renamed from the current data" in last_run(h, "greet").text
 
 
 @sqlite_only
@@ -74,7 +74,7 @@ def test_a_used_workflow_has_its_own_arguments_and_a_sample_is_not_taken_for_its
     h.run("outer", numbers=list(range(1, 101)))
     text = last_run(h, "outer").text
     assert "Inputs name No. 100 rank not known: history lacks a value" in text
-    assert "Inputs rank 200 by today's constants" in text
+    assert "Inputs rank 200 from the current constants" in text
 
 
 @sqlite_only

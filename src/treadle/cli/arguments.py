@@ -97,7 +97,7 @@ def _read(app: Engine, argument: Argument, wanted: ValueType, user: str | None) 
             value = read_items(path, wanted.single, schema, zone)
         else:
             raise BadValue(
-                f"A file gives a list, and this is one {wanted}. "
+                f"A file holds a list, and this is one {wanted}. "
                 f"Write {name}=VALUE, or for a run with each item, --for-each {name}@{text}."
             )
         app.data.require_things(value, wanted)

@@ -1,7 +1,7 @@
 """What each step of a run was given.
 
 Recording that would slow every run, so it is worked out again from the run's arguments and its steps' results. What
-could come out differently today is marked so, or not worked out at all.
+could come out differently now is marked so, or not worked out at all.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -131,9 +131,9 @@ class Recall:
         except _Unknown as why:
             return Input(name, unknown=str(why), reads=reads)
         except RunFailure:
-            return Input(name, unknown="working it out gives an error", reads=reads)
-        todays = {"data": self._past.may_differ, "constants": any(map(self._may_read_constants, expressions))}
-        caveat = " and ".join(f"by today's {what}" for what, is_read in todays.items() if is_read)
+            return Input(name, unknown="working it out fails", reads=reads)
+        sources = {"data": self._past.may_differ, "constants": any(map(self._may_read_constants, expressions))}
+        caveat = " and ".join(f"from the current {what}" for what, is_read in sources.items() if is_read)
         if isinstance(written, tuple):
             return Input(name, "".join(piece or "" for piece in found), TEXT, caveat=caveat)
         return Input(name, found[0], written.type, caveat=caveat)

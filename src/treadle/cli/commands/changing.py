@@ -51,7 +51,7 @@ def retype(
     with open_app(folder) as app:
         converted = app.data.retype(clear_bad=clear_bad, force=deploy)
     lines = [f"Retyped {field} in {counted(count, 'thing')}." for field, count in converted.items()]
-    say_result(as_json, converted, *lines or ["Every stored field has the type that the app gives it."])
+    say_result(as_json, converted, *lines or ["Every stored field has the type that the app declares."])
 
 
 @commands.command()

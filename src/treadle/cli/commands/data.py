@@ -94,7 +94,7 @@ def import_(
     if type_name is None and not file.is_dir():
         raise TreadleError(f"{file} is not a folder. For one file, say what it holds with --type.")
     if type_name is not None and file.is_dir():
-        raise TreadleError(f"{file} is a folder, where each file's name gives its type. Leave out --type.")
+        raise TreadleError(f"{file} is a folder, where each file's name shows its type. Leave out --type.")
     with open_app(folder) as app:
         if type_name is None:
             files, job = app.data.import_folder(file, options, triggers=triggers)

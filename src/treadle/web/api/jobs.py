@@ -99,7 +99,7 @@ def _read_start(
     for_each = None
     for name, items in lists.items():
         if len(lists) > 1 or name in values or workflow.parameters[name].type.item or not isinstance(items, list):
-            raise invalid("`for_each` gives an array to one parameter, which is not a list and is not in `with`.")
+            raise invalid("`for_each` takes an array for one parameter, which is not a list and is not in `with`.")
         for_each = name, _read(context, "for_each", items, list_of(workflow.parameters[name].type))
     arguments = read_arguments(values, workflow, context.definition, but=for_each[0] if for_each else None)
     each = [(for_each[0], item) for item in for_each[1]] if for_each else []

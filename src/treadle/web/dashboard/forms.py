@@ -81,7 +81,7 @@ class StartForm:
                         raise BadValue(f"It has no default. Give it a value ({each.type}).")
                 elif how == "each":
                     if for_each or each.type.item:
-                        raise BadValue("A job goes over one list, and gives each run one item. Give this as a value.")
+                        raise BadValue("A job goes over one list, with one item for each run. Give this as a value.")
                     for_each = each.name, app.data.evaluate(each.text, list_of(each.type), user=user)
                 elif how == "expression":
                     values[each.name] = app.data.evaluate(each.text, each.type, user=user)

@@ -28,7 +28,7 @@ class Card:
 
 def find_workflow(context: RequestContext) -> Workflow:
     if (workflow := context.definition.workflows.get(name := context.path["workflow"])) is None:
-        raise NotFound(f"The app has no workflow `{name}` today. Its runs are still in the logs.")
+        raise NotFound(f"The current app has no workflow `{name}`. Its runs are still in the logs.")
     return workflow
 
 
