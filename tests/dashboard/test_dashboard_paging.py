@@ -32,7 +32,8 @@ def walk(read, *before):
 
 def test_things(start):
     h = start(SHOP)
-    with h.app.database.write(load=True) as unit, things.writing(unit, "Task") as writer:
+    with h.app.database.write(load=True) as unit:
+        writer = things.Writer(unit, "Task")
         for n in range(30):
             writer.create(
                 {

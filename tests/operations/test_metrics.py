@@ -3,7 +3,7 @@
 from prometheus_client.parser import text_string_to_metric_families
 
 from treadle.app.api.view import ApiView
-from treadle.web.metrics import Metrics
+from treadle.web.api.operations import Metrics
 
 APP = """
     workflows:

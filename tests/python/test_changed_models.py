@@ -9,7 +9,7 @@ import pytest
 from pydantic import Field, create_model
 
 from treadle import Fail, Given, JobError, Run, Thing, TreadleError, each
-from treadle.app.deploying import preview
+from treadle.app import deploying
 from treadle.engine.admin import control
 
 Reason = Enum("Reason", {"LATE": "Late", "LOST": "Lost"})
@@ -157,7 +157,7 @@ def test_a_dry_run_lists_what_would_be_held(deploy, new_app, url):
     @new.transaction
     def store(run: Run, what: Refund) -> None: ...
 
-    [held] = preview(new.engine.database).held
+    [held] = deploying.deploy(new.engine.database, dry_run=True).held
     assert (held.job, held.count) == ("job-2", 20) and re.search(GONE, held.reason)
 
 

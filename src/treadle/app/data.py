@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from treadle.app.database import Database
 from treadle.app.starting import find_user
-from treadle.app.things import expand, require_things
+from treadle.app.things import Writer, expand, require_things, write
 from treadle.definition.model import Definition
 from treadle.engine.deploy import apply
 from treadle.engine.lifecycle.triggers import Watch, fire
@@ -27,7 +27,7 @@ _DEFAULTS = ImportOptions()
 
 
 class AppData:
-    """Reads, imports and exports things, and makes stored data follow a changed type."""
+    """Reads, writes, imports and exports things, and makes stored data follow a changed type."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -50,6 +50,10 @@ class AppData:
         if value_type.single.kind in (Kind.THING, Kind.SHAPE):
             with self._database.preview() as (tx, definition):
                 require_things(tx, definition.schema, value, value_type)
+
+    def write(self, type_name: str, work: Callable[[Writer], T]) -> tuple[T, int | None]:
+        """Commits all that `work` writes, or nothing. Returns its result and the job of the triggers that it fired."""
+        return self._database.transact(lambda unit: write(unit, type_name, work))
 
     def import_file(
         self, path: Path, type_name: str, options: ImportOptions = _DEFAULTS, *, triggers: bool = False

@@ -112,10 +112,8 @@ class Database:
         for note in notes:
             log.warning(note)
 
-    def transact(
-        self, work: Callable[[UnitOfWork], Result], *, load: bool = True, through: sqlalchemy.Connection | None = None
-    ) -> Result:
-        """Calls `work` in a short write beside other writers; after a conflict `work` is called again.
+    def transact(self, work: Callable[[UnitOfWork], Result], *, through: sqlalchemy.Connection | None = None) -> Result:
+        """Loads the app, and calls `work` in a short write beside other writers, and again after a conflict.
 
         `through` is an application's connection, whose transaction it joins and does not commit.
         """
@@ -126,10 +124,9 @@ class Database:
             return result
 
         if through is not None:
-            with self._joining(through, self._to_load() if load else None) as unit:
+            with self._joining(through, self._to_load()) as unit:
                 return flushed(unit)
-        if load:
-            self.load()
+        self.load()
 
         def attempt(tx: Transaction) -> tuple[Result, UnitOfWork]:
             deployment.follow(tx, self.loader.own)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
@@ -15,7 +15,7 @@ from treadle.app.database import Database
 from treadle.app.starting import Started
 from treadle.app.status import Status
 from treadle.app.view import View
-from treadle.definition import load
+from treadle.definition import InvalidApp, load
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin import control, reports
 from treadle.engine.admin.control import ControlResult, ManualResult, Target
@@ -101,6 +101,15 @@ class Engine:
             origin.read, origin.made = (self._code.imported, self._code.made) if self._code else (system_clock(), ())
             self._definition = (self._code.load if self._code else load)(self.folder, self.environment)
         return self._definition
+
+    @property
+    def zone(self) -> tzinfo:
+        """The app's time zone or, while its files are broken, that of the app that was last loaded."""
+        try:
+            return self.definition.settings.zone
+        except InvalidApp:
+            with self.database.read() as unit:
+                return unit.deployment.definition.settings.zone
 
     def adopt(self, definition: Definition) -> None:
         """Takes the database's app in place of the files', for a process that lives through a change of the app."""

@@ -74,6 +74,13 @@ class SimulationReport(Report):
     unanswered: tuple[dict[str, str], ...]  # calls that the replies file has no reply for
     workload: float
 
+    def groups(self) -> list[list[SimulatedRun]]:
+        """Returns the runs, grouped by workflow and state."""
+        groups: dict[tuple[str, str], list[SimulatedRun]] = {}
+        for run in self.runs:
+            groups.setdefault((run.workflow, run.state), []).append(run)
+        return list(groups.values())
+
 
 class Simulation:
     """Schedule on `app`, which is the copy, and then call `run`."""

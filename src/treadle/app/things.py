@@ -1,7 +1,7 @@
 """Whole things, read and written one by one from outside any run, inside a transaction that the caller holds."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from treadle.engine.lifecycle.triggers import Watch, fire
 from treadle.engine.state import writes
@@ -11,6 +11,8 @@ from treadle.errors import BadValue, quoted
 from treadle.store import Transaction
 from treadle.values.exact import Exact
 from treadle.values.types import Kind, Schema, Value, ValueType
+
+T = TypeVar("T")
 
 
 class NoSuchThing(BadValue):
@@ -62,13 +64,12 @@ def require_things(
 
 
 class Writer:
-    """Writes things of one type. A write that is refused leaves nothing. Get one from `writing`."""
+    """Writes things of one type. A write that is refused leaves nothing. `write` makes one."""
 
     def __init__(self, unit: UnitOfWork, type_name: str) -> None:
         self._tx, self._reader, self._things = unit.tx, Reader(unit.tx, {}), unit.tx.things(type_name)
         self._schema = unit.deployment.definition.schema
         self._type = self._schema.types[type_name]
-        self.job: int | None = None  # of the triggers that were fired, once `writing` has ended
 
     def create(self, values: Mapping[str, Value]) -> str:
         with writes.all_or_nothing(self._tx):
@@ -83,10 +84,11 @@ class Writer:
         """Sets these fields, and resets the app's other fields to their defaults."""
         self.change(thing, {**{name: field.default for name, field in self._type.declared.items()}, **values})
 
-    def delete(self, thing: str) -> None:
-        with writes.all_or_nothing(self._tx):
-            self._require(thing)
-            writes.delete(self._reader, self._things, thing)
+    def delete(self, *things: str) -> None:
+        for thing in things:
+            with writes.all_or_nothing(self._tx):
+                self._require(thing)
+                writes.delete(self._reader, self._things, thing)
 
     def _require(self, thing: str) -> None:
         if not self._things.exists(thing):
@@ -98,13 +100,12 @@ class Writer:
         return dict(values)
 
 
-@contextmanager
-def writing(unit: UnitOfWork, type_name: str) -> Iterator[Writer]:
-    """Yields a Writer, and at the end fires the triggers of all that it wrote, as one job."""
-    watch, writer = Watch(unit.tx, unit.deployment.triggers), Writer(unit, type_name)
+def write(unit: UnitOfWork, type_name: str, work: Callable[[Writer], T]) -> tuple[T, int | None]:
+    """Calls `work`, and then fires the triggers of all that it wrote, as one job. Returns its result and that job."""
+    watch = Watch(unit.tx, unit.deployment.triggers)
     try:
-        yield writer
+        result = work(Writer(unit, type_name))
     finally:
         watch.stop()
-    if job := fire(unit, watch.changes(), None):
-        writer.job = job.id
+    job = fire(unit, watch.changes(), None)
+    return result, job.id if job else None

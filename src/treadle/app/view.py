@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from treadle.app import things
 from treadle.app.status import Status, status
 from treadle.definition.model import Definition
 from treadle.engine.admin.reports import JobReport, job_report
@@ -30,6 +31,9 @@ class View:
 
     def status(self) -> Status:
         return status(self._unit.tx)
+
+    def thing(self, type_name: str, thing: str | None) -> things.Whole | None:
+        return things.read(self._unit.tx, self.definition.schema, type_name, thing)
 
     def job(self, number: int) -> JobReport | None:
         """Returns a job's report, or None if there is no such job."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,15 +19,3 @@ def open_app(folder: Path, *, timed_log: bool = False) -> Iterator["Engine"]:
     with open_engine(folder) as app, logging_to_stderr(app.environment, timed=timed_log):
         app.database.logs, app.database.loader.origin.is_command = timed_log, not timed_log
         yield app
-
-
-def zone_of(app: "Engine") -> tzinfo:
-    """Returns the app's time zone or, while its files are broken, that of the app that was last loaded."""
-    from treadle.app.view import View
-    from treadle.definition import InvalidApp
-
-    try:
-        return app.definition.settings.zone
-    except InvalidApp:
-        with app.database.view(View) as view:
-            return view.definition.settings.zone

@@ -18,7 +18,6 @@ from treadle.app import Worker
 from treadle.errors import TreadleError
 from treadle.web import api, dashboard
 from treadle.web.backend import Backend
-from treadle.web.metrics import Metrics
 from treadle.web.reloading import Reloader
 
 LOOK_EVERY = 0.3  # seconds, for changed files
@@ -58,7 +57,7 @@ def restart(listener: socket.socket) -> NoReturn:
 
 def create_site(backend: Backend) -> Starlette:
     """Returns every route as one application. It can be mounted under any path, and needs no lifespan events."""
-    return Starlette(routes=[*api.routes(backend, Metrics()), *dashboard.routes(backend)])
+    return Starlette(routes=[*api.routes(backend), *dashboard.routes(backend)])
 
 
 def configure(site: ASGIApp) -> uvicorn.Config:

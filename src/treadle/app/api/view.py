@@ -18,10 +18,8 @@ class ApiView(AuthView):
 
     def job_for(self, token: Token, number: int) -> JobReport | None:
         """Returns a job's report, or None if there is no such job or the token may not reach it."""
-        unit = self._unit
-        return (
-            job_report(unit, number) if unit.tx.jobs.find(number) and may_reach_job(token, unit.job(number)) else None
-        )
+        job = self._unit.tx.jobs.find(number) and self._unit.job(number)
+        return self.job(number) if job and may_reach_job(token, job) else None
 
     def jobs_for(
         self, token: Token, limit: int, *, before: int | None, workflow: str | None, unfinished: bool
@@ -45,9 +43,6 @@ class ApiView(AuthView):
         going = () if self.is_paused else Overview(self._unit.tx).active([number for _, number in runs])
         found = {each: find_answer(self._unit, *each) for each in runs if each[1] not in going}
         return {each: answer for each, answer in found.items() if not answer.is_coming}
-
-    def thing(self, type_name: str, thing: str) -> things.Whole | None:
-        return things.read(self._unit.tx, self.definition.schema, type_name, thing)
 
     def search(
         self, search: Search, values: Sequence[Value], skip: int, limit: int, *, count: bool

@@ -65,11 +65,10 @@ class ApiWriter(View):
         """Calls `work`, once for each key. Returns its result and the job of the triggers that it fired."""
         if key and (earlier := key.earlier(self._unit.tx)):
             return earlier[0], earlier[1]
-        with things.writing(self._unit, type_name) as writer:
-            result = work(writer)
+        outcome = things.write(self._unit, type_name, work)
         if key:
-            key.claim(self._unit.tx, (result, writer.job))
-        return result, writer.job
+            key.claim(self._unit.tx, outcome)
+        return outcome
 
     def _start(self, call: Call, user: str | None) -> tuple[Ids, bool, bool]:
         """Starts a job unless the call is a repeat. Returns the ids, whether it is one, and whether it is foreign."""

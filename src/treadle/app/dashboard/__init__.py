@@ -1,4 +1,4 @@
-"""The dashboard's queries, and its writes to things."""
+"""The dashboard's queries."""
 
 from treadle.app.dashboard.jobs import JobView
 from treadle.app.dashboard.runs import RunView

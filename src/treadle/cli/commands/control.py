@@ -71,7 +71,8 @@ def retry(
     everything: All = False,
     skip_step: Annotated[bool, typer.Option("--skip-step", help="Pass over the step that each stopped at.")] = False,
     result: Annotated[
-        str | None, typer.Option("--result", metavar="JSON", help="What a call in doubt returned. It is not made again.")
+        str | None,
+        typer.Option("--result", metavar="JSON", help="What a call in doubt returned. It is not made again."),
     ] = None,
     folder: Folder = HERE,
     as_json: AsJson = False,

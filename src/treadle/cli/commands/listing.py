@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from treadle.cli.opening import open_app, zone_of
+from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, Folder, filled
 from treadle.cli.output import command_line, say, say_all, say_json, say_json_list, say_result
 from treadle.errors import TreadleError
@@ -35,7 +35,7 @@ def jobs(
             say_json_list(each.to_json() for each in found)
             return
         if report:
-            say_all(job_lines(report, zone_of(app)))
+            say_all(job_lines(report, app.zone))
         if report and found:
             say("\nChild jobs")
         if found or not report:
@@ -72,7 +72,7 @@ def runs(
     if run is not None and (job, state, after, failed_steps) != (None, None, None, False):
         raise TreadleError("--job, --state, --after and --failed-steps narrow a list. Leave them out to see one run.")
     with open_app(folder) as app:
-        zone = zone_of(app)
+        zone = app.zone
         if run is None:
             found = app.runs(job=job, state=state, after=read_date("--after", after, zone), failed_steps=failed_steps)
             if as_json:
@@ -93,4 +93,4 @@ def recurring(folder: Folder = HERE, as_json: AsJson = False) -> None:
         if as_json:
             say_json_list(each.to_json() for each in app.recurring())
         else:
-            say_all(recurring_table(app.recurring(), zone_of(app)))
+            say_all(recurring_table(app.recurring(), app.zone))

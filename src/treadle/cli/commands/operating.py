@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from treadle.cli.files import whole_file
-from treadle.cli.opening import open_app, zone_of
+from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, Folder
 from treadle.cli.output import command_line, say, say_all, say_json, say_result
 from treadle.errors import TreadleError
@@ -47,7 +47,7 @@ def status(
         if as_json:
             say_json({"ok": not problems, "problems": problems, **found.to_json()})
         else:
-            say_all([*_status_lines(found, zone_of(app)), "", *(problems or ["All is well."])])
+            say_all([*_status_lines(found, app.zone), "", *(problems or ["All is well."])])
     if problems:
         raise typer.Exit(UNHEALTHY)
 
@@ -94,7 +94,7 @@ def restore(
         if as_json:
             say_json(done.to_json())
             return
-        say(f"Restored {counted(done.rows, 'row')}, as they were at {date_text(done.taken, zone_of(app))}.")
+        say(f"Restored {counted(done.rows, 'row')}, as they were at {date_text(done.taken, app.zone)}.")
     if done.in_doubt:
         say(f"Held, since a call was on its way then: {counted(done.in_doubt, 'run')}.")
         say(f"See which:  {command_line(folder, 'runs', '--state', 'held')}")

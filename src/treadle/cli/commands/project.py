@@ -1,7 +1,7 @@
-"""An app's files: init, check and schema."""
+"""An app's files: init, check, schema and deploy."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,14 +9,16 @@ import typer
 
 from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, Folder
-from treadle.cli.output import command_line, say, say_json, warn
+from treadle.cli.output import command_line, say, say_json, say_result, warn
 from treadle.errors import TreadleError
 from treadle.values.words import counted
 
 if TYPE_CHECKING:
+    from treadle.app.deploying import DeployReport
     from treadle.definition.model import Problem
 
 STARTER = Path(__file__).parents[1] / "starter" / "app.yaml"
+MOST_SHOWN = 20  # of the runs that would be held
 
 commands = typer.Typer()
 
@@ -80,6 +82,23 @@ def schema(folder: Folder = HERE, as_json: AsJson = False) -> None:
     say(_schema_text())
 
 
+@commands.command()
+def deploy(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would change.")] = False,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Make these files the current app, and list what changes.
+
+    It works from any folder, and also goes back to an earlier app.
+    """
+    from treadle.app import deploying
+
+    with open_app(folder) as app:
+        report = deploying.deploy(app.database, dry_run=dry_run)
+    say_result(as_json, report.to_json(), *_deploy_lines(report, dry_run))
+
+
 def _schema_text() -> str:
     from treadle.definition import json_schema
 
@@ -88,3 +107,16 @@ def _schema_text() -> str:
 
 def _as_json(problems: Iterable["Problem"]) -> list[dict[str, str]]:
     return [{"place": problem.place, "message": problem.message} for problem in problems]
+
+
+def _deploy_lines(report: "DeployReport", dry_run: bool) -> Iterator[str]:
+    yield from map(str, report.changed) if report.changed else ["Nothing differs from the current app."]
+    if report.held:
+        total = counted(sum(each.count for each in report.held), "waiting run")
+        yield f"\n{total} {'would' if dry_run else 'will'} be held:"
+        for each in report.held[:MOST_SHOWN]:
+            more = f" and {each.count - 1:,} more" if each.count > 1 else ""
+            yield f"  {each.run}{more} ({each.workflow}): {each.reason}"
+        if len(report.held) > MOST_SHOWN:
+            yield "  There are more. `--json` lists them all."
+    yield "\nNothing was deployed: this was a dry run." if dry_run else "\nThese files are now the current app."

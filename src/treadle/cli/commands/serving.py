@@ -13,7 +13,7 @@ import typer
 
 from treadle.cli import signals
 from treadle.cli.logs import log
-from treadle.cli.opening import open_app, zone_of
+from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, Calls, Folder, filled
 from treadle.cli.output import command_line, say, say_all, say_json, say_json_list, say_result, tell
 from treadle.errors import TreadleError
@@ -136,7 +136,7 @@ def list_(folder: Folder = HERE, as_json: AsJson = False) -> None:
     from treadle.cli.views.text import date_text
 
     with open_app(folder) as app:
-        found, zone = app.auth.tokens(), zone_of(app)
+        found, zone = app.auth.tokens(), app.zone
     created = {each.name: from_millis(each.created) for each in found}
     if as_json:
         say_json_list(

@@ -19,7 +19,7 @@ def simulation_lines(report: SimulationReport, start: datetime, until: datetime,
     yield f"From {date_text(start, zone)} to {date_text(until, zone)}. Nothing was sent or changed."
     later = f", and {report.later:,} more due after the end" if report.later else ""
     yield f"\nRuns: {len(report.runs):,}{later}"
-    yield from columns(_run_rows(report.runs, zone), "  ")
+    yield from columns((_run_row(group, zone) for group in report.groups()), "  ")
     if causes := list(cause_lines(run for run in report.runs if run.state in (FAILED, HELD))):
         yield "\nErrors"
         yield from (f"  {line}" for line in causes)
@@ -35,14 +35,10 @@ def simulation_lines(report: SimulationReport, start: datetime, until: datetime,
     yield f"\nWorkload: {workload_text(report.workload)}"
 
 
-def _run_rows(runs: Sequence[SimulatedRun], zone: tzinfo) -> Iterator[tuple[str, ...]]:
-    groups: dict[tuple[str, str], list[SimulatedRun]] = {}
-    for run in runs:
-        groups.setdefault((run.workflow, run.state), []).append(run)
-    for (workflow, state), group in groups.items():
-        ends = dict.fromkeys(date_text(run.at, zone) for run in (group[0], group[-1]))
-        outcome = with_failed_steps(f"{len(group):,} {state}", sum(run.failed_steps for run in group))
-        yield workflow, outcome, " to ".join(ends)
+def _run_row(runs: Sequence[SimulatedRun], zone: tzinfo) -> tuple[str, ...]:
+    ends = dict.fromkeys(date_text(run.at, zone) for run in (runs[0], runs[-1]))
+    outcome = with_failed_steps(f"{len(runs):,} {runs[0].state}", sum(run.failed_steps for run in runs))
+    return runs[0].workflow, outcome, " to ".join(ends)
 
 
 def _change_lines(name: str, changes: Changes, zone: tzinfo) -> Iterator[str]:

@@ -90,7 +90,7 @@ class Runtime(DataAccess):
             fire(unit, watch.changes(), None)
             return result
 
-        return self.engine.database.transact(write, load=True)
+        return self.engine.database.transact(write)
 
     def _leave_to_parent(self, engine: Engine) -> None:
         if isinstance(engine.database.address, Path) and engine.database.pool.is_in_use:

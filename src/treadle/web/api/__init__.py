@@ -8,14 +8,15 @@ from starlette.routing import Route
 
 from treadle.web.api import data, jobs, meta, openapi, operations, progress, workflows
 from treadle.web.api.context import API, RequestContext
-from treadle.web.api.endpoint import Endpoint, Handler, Services
+from treadle.web.api.endpoint import Endpoint, Handler
+from treadle.web.api.rate_limits import RateLimiter
 from treadle.web.api.replies import Refusal
 from treadle.web.backend import Backend
-from treadle.web.metrics import Metrics
 
 
-def routes(backend: Backend, metrics: Metrics) -> list[Route]:
-    services, streams = Services(backend, metrics), progress.Streams()
+def routes(backend: Backend) -> list[Route]:
+    metrics, streams = operations.Metrics(), progress.Streams()
+    endpoint = partial(Endpoint, backend, metrics, RateLimiter())
     thing = {"GET": data.get, "PATCH": data.edit, "PUT": data.edit, "DELETE": data.delete}
     table: list[tuple[str, str, Mapping[str, Handler]]] = [
         ("workflow", "/wf/{name:path}", {"POST": workflows.call, "GET": workflows.call}),
@@ -33,11 +34,11 @@ def routes(backend: Backend, metrics: Metrics) -> list[Route]:
         ("meta", "/meta/swagger.json", {"GET": openapi.get}),
         ("meta", "/openapi.json", {"GET": openapi.get}),
     ]
-    nowhere = Endpoint(services, "none", dict.fromkeys(("GET", "POST", "PUT", "PATCH", "DELETE"), _nowhere))
+    nowhere = endpoint("none", dict.fromkeys(("GET", "POST", "PUT", "PATCH", "DELETE"), _nowhere))
     return [
-        *(Route(f"{backend.prefix}{API}{path}", Endpoint(services, api, handlers)) for api, path, handlers in table),
+        *(Route(f"{backend.prefix}{API}{path}", endpoint(api, handlers)) for api, path, handlers in table),
         Route("/healthz", operations.Health(backend)),
-        Route("/metrics", Endpoint(services, "metrics", {"GET": partial(operations.scrape, metrics)})),
+        Route("/metrics", endpoint("metrics", {"GET": metrics.scrape})),
         Route(API + "/{rest:path}", nowhere),
         Route("/version-{version}" + API + "/{rest:path}", nowhere),
     ]

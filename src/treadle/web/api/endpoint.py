@@ -16,45 +16,24 @@ from treadle.app.auth import digest_of
 from treadle.app.model import Busy, Rejected
 from treadle.errors import TreadleError
 from treadle.web.api.context import RequestContext
+from treadle.web.api.operations import Metrics
 from treadle.web.api.rate_limits import RateLimiter
 from treadle.web.api.replies import HEADERS, Refusal, wrong_method
 from treadle.web.backend import Backend, Outdated
-from treadle.web.metrics import Metrics
 
 Handler: TypeAlias = Callable[[RequestContext], Awaitable[Response]]
 
 log = logging.getLogger("treadle")
 
 
-class Services:
-    """What all endpoints share: it identifies callers, and limits those without a token."""
-
-    def __init__(self, backend: Backend, metrics: Metrics) -> None:
-        self.backend, self.metrics, self._limiter = backend, metrics, RateLimiter()
-
-    async def identify(self, context: RequestContext) -> None:
-        scheme, _, secret = context.headers.get("authorization", "").partition(" ")
-        secret = secret.strip() if scheme.lower() == "bearer" else context.option("api_token") or ""
-        digest = secret and digest_of(secret)
-        if digest not in context.current.tokens:
-            self._limit_anonymous(context)
-            if digest:  # it may have been made a moment ago
-                context.current = await self.backend.current(fresh=True)
-        context.token = context.current.tokens.get(digest)
-        context.has_bad_token = bool(digest) and context.token is None
-
-    def _limit_anonymous(self, context: RequestContext) -> None:
-        client, gap = context.request.client, context.definition.api.public_gap.total_seconds()
-        if wait := math.ceil(self._limiter.wait(client.host if client else "", gap, monotonic())):
-            message = f"Too many requests without a token. Try again in {wait} s."
-            raise Refusal(429, "TOO_MANY_REQUESTS", message, {"Retry-After": str(wait)})
-
-
 class Endpoint:
-    """The ASGI application for one path. `api` is its name in the metrics."""
+    """The ASGI application for one path. `api` is its name in the metrics. All paths share `limiter`."""
 
-    def __init__(self, services: Services, api: str, handlers: Mapping[str, Handler]) -> None:
-        self._services, self._backend, self._api, self._handlers = services, services.backend, api, handlers
+    def __init__(
+        self, backend: Backend, metrics: Metrics, limiter: RateLimiter, api: str, handlers: Mapping[str, Handler]
+    ) -> None:
+        self._backend, self._metrics, self._limiter = backend, metrics, limiter
+        self._api, self._handlers = api, handlers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began = monotonic()
@@ -72,11 +51,11 @@ class Endpoint:
         except Exception as error:
             response = _refusal(error, self._api).reply()
         response.raw_headers += HEADERS
-        self._services.metrics.count(self._api, response.status_code, monotonic() - began)
+        self._metrics.count(self._api, response.status_code, monotonic() - began)
         await (_with_cors(response, origins) if origins and "origin" in headers else response)(scope, receive, send)
 
     async def _answer(self, context: RequestContext) -> Response:
-        await self._services.identify(context)
+        await self._identify(context)
         if (handler := self._handlers.get(context.request.method)) is None:
             raise wrong_method(*self._handlers)
         while True:
@@ -84,6 +63,23 @@ class Endpoint:
                 return await handler(context)
             except Outdated:
                 context.current = await self._backend.current(fresh=True)
+
+    async def _identify(self, context: RequestContext) -> None:
+        scheme, _, secret = context.headers.get("authorization", "").partition(" ")
+        secret = secret.strip() if scheme.lower() == "bearer" else context.option("api_token") or ""
+        digest = secret and digest_of(secret)
+        if digest not in context.current.tokens:
+            self._limit_anonymous(context)
+            if digest:  # it may have been made a moment ago
+                context.current = await self._backend.current(fresh=True)
+        context.token = context.current.tokens.get(digest)
+        context.has_bad_token = bool(digest) and context.token is None
+
+    def _limit_anonymous(self, context: RequestContext) -> None:
+        client, gap = context.request.client, context.definition.api.public_gap.total_seconds()
+        if wait := math.ceil(self._limiter.wait(client.host if client else "", gap, monotonic())):
+            message = f"Too many requests without a token. Try again in {wait} s."
+            raise Refusal(429, "TOO_MANY_REQUESTS", message, {"Retry-After": str(wait)})
 
 
 def _is_preflight(scope: Scope, headers: Mapping[str, str]) -> bool:

@@ -1,17 +1,24 @@
 """A Data API search's constraints and sorting."""
 
+import re
+import string
 from typing import Any
 
 from treadle.errors import BadValue
 from treadle.expression.model import Search, Test
 from treadle.values.types import Field, Kind, ThingType, Value, list_of
-from treadle.web.api import bodies, keywords
+from treadle.web.api import bodies
 from treadle.web.api.context import RequestContext
 from treadle.web.api.names import FieldNames
 from treadle.web.api.replies import Refusal, invalid, short
 from treadle.web.api.values import read_value
 
 MOST = 100  # constraints, and sort fields
+LONGEST_WORDS = 256  # characters
+
+# Of the scripts that put spaces between their words. In the others, any part of a text is found.
+_LETTERS = r"0-9A-Za-z\u00c0-\u0dff\u1e00-\u1fff"
+_LETTER = re.compile(f"[{_LETTERS}]")
 
 _EMPTINESS = {"is_empty": Test.EMPTY, "is_not_empty": Test.NOT_EMPTY, "empty": Test.EMPTY, "not empty": Test.NOT_EMPTY}
 _ANY = _EMPTINESS | {"equals": Test.EQUAL, "not equal": Test.NOT_EQUAL, "in": Test.IN, "not in": Test.NOT_IN}
@@ -70,6 +77,28 @@ def _value(context: RequestContext, field: Field, test: Test, data: Any) -> Valu
     wanted = list_of(field.type) if test in (Test.IN, Test.NOT_IN) else field.type.single
     try:
         value = read_value(data, wanted, context.definition)
-        return keywords.pattern_for(value or "") if test in (Test.MATCHES, Test.NOT_MATCHES) else value
+        return _pattern_for(value or "") if test in (Test.MATCHES, Test.NOT_MATCHES) else value
     except BadValue as error:
         raise invalid(f"Invalid value in the constraint on {field.name}: {error}") from None
+
+
+def _pattern_for(text: str) -> str | None:
+    """Returns a pattern for texts with all these words, in any order and letter case; None if there is no word.
+
+    It is Bubble's `text contains`, written so that Python and PostgreSQL read it alike in any locale.
+    """
+    if len(text) > LONGEST_WORDS:
+        raise BadValue(f"The words to find have at most {LONGEST_WORDS} characters. Give fewer, or use `equals`.")
+    words = dict.fromkeys(word.strip(string.punctuation) or word for word in text.split())
+    return "(?s)^" + "".join(f"(?={_anywhere(word)})" for word in words) if words else None
+
+
+def _anywhere(word: str) -> str:
+    before = f"(?:.*[^{_LETTERS}])?" if _LETTER.match(word[0]) else ".*"
+    after = f"(?:[^{_LETTERS}]|$)" if _LETTER.match(word[-1]) else ""
+    return before + "".join(map(_in_any_case, word)) + after
+
+
+def _in_any_case(character: str) -> str:
+    forms = sorted({character, character.lower(), character.upper()})
+    return "[" + "".join(rf"\U{ord(form):08x}" for form in forms if len(form) == 1) + "]"

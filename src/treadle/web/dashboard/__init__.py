@@ -15,23 +15,9 @@ from starlette.types import Receive, Scope, Send
 from treadle.app import Engine
 from treadle.python.app import App
 from treadle.web.backend import Backend
-from treadle.web.dashboard import assets
 from treadle.web.dashboard.context import RequestContext
 from treadle.web.dashboard.endpoint import Endpoint, Handler, Services, SignInEndpoint
-from treadle.web.dashboard.pages import (
-    bulk,
-    controls,
-    data,
-    files,
-    jobs,
-    overview,
-    runs,
-    scheduler,
-    signing,
-    simulating,
-    things,
-    workflows,
-)
+from treadle.web.dashboard.pages import bulk, controls, data, files, jobs, overview, runs, signing, things, workflows
 
 _PAGES: Mapping[str, Mapping[str, Handler]] = {
     "/": {"GET": overview.show},
@@ -39,7 +25,7 @@ _PAGES: Mapping[str, Mapping[str, Handler]] = {
     "/jobs": {"GET": jobs.search},
     "/jobs/{job}": {"GET": jobs.show},
     "/control": {"POST": controls.perform},
-    "/scheduler": {"GET": scheduler.show},
+    "/scheduler": {"GET": runs.scheduler},
     "/logs": {"GET": runs.search},
     "/runs/{run}": {"GET": runs.show},
     "/workflows": {"GET": workflows.listing},
@@ -53,7 +39,7 @@ _PAGES: Mapping[str, Mapping[str, Handler]] = {
     "/sign-out": {"POST": signing.sign_out},
 }
 _SLOW_PAGES: Mapping[str, Mapping[str, Handler]] = {
-    "/simulate/{workflow:path}": {"POST": simulating.simulate},
+    "/simulate/{workflow:path}": {"POST": workflows.simulate},
     "/bulk/{type:path}": {"POST": bulk.perform},
     "/import/{type:path}": {"GET": files.show_import, "POST": files.import_file},
     "/export/{type:path}": {"GET": files.export},
@@ -67,7 +53,7 @@ def routes(backend: Backend, hosts: Iterable[str] = ()) -> list[BaseRoute]:
         **{path: Endpoint(services, handlers) for path, handlers in _PAGES.items()},
         **{path: Endpoint(services, handlers, slow=True) for path, handlers in _SLOW_PAGES.items()},
         "/sign-in": SignInEndpoint(services, {"GET": signing.by_link, "POST": signing.by_form}, public=True),
-        "/static/{name}": Endpoint(services, {"GET": assets.get}, public=True),
+        "/static/{name}": Endpoint(services, {"GET": files.static}, public=True),
     }
     found: list[BaseRoute] = [Route(prefix + path, endpoint) for path, endpoint in endpoints.items()]
     return [*found, Route("/", Endpoint(services, {"GET": _to_prefix}, public=True))] if prefix else found

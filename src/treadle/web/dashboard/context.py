@@ -9,20 +9,21 @@ from typing import Any
 from urllib.parse import quote, unquote, urlencode
 from zoneinfo import ZoneInfo
 
-from jinja2 import Environment
 from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from treadle.app.dashboard import DashboardView
+from treadle.app.data import about
 from treadle.app.model import Key
 from treadle.definition.model import Problem
-from treadle.errors import BadValue, TreadleError, suggest
+from treadle.errors import TreadleError, suggest
 from treadle.values.convert import checked_text
 from treadle.values.dates import parse_date, to_millis
 from treadle.values.types import ThingType
 from treadle.web.backend import Backend, Current
 from treadle.web.dashboard.rates import JobRates
+from treadle.web.dashboard.rendering import TEMPLATES
 from treadle.web.dashboard.values import ValueFormatter
 
 PAGE = 50
@@ -48,8 +49,8 @@ class NotFound(Refused):
 class RequestContext:
     """What a page is given. Templates call it `ctx`."""
 
-    def __init__(self, request: Request, backend: Backend, current: Current, templates: Environment, rates: JobRates):
-        self.request, self.app, self.rates, self._templates = request, backend.app, rates, templates
+    def __init__(self, request: Request, backend: Backend, current: Current, rates: JobRates) -> None:
+        self.request, self.app, self.rates = request, backend.app, rates
         self.definition, self.prefix, self.findings = current.definition, backend.prefix, backend.findings
         self.path, self.query, self.form = request.path_params, request.query_params, FormData()
         self.base = quote(request.scope.get("root_path", "")) + backend.prefix
@@ -103,10 +104,8 @@ class RequestContext:
         return [value for value in self.form.getlist(name) if isinstance(value, str)]
 
     def date(self, label: str, text: str | None) -> datetime | None:
-        try:
+        with about(label):
             return parse_date(text, self.zone) if text else None
-        except BadValue as error:
-            raise TreadleError(f"{label}: {error}") from None
 
     def millis(self, label: str, text: str | None) -> int | None:
         return to_millis(date) if (date := self.date(label, text)) else None
@@ -150,7 +149,7 @@ class RequestContext:
         is_refresh = "x-refresh" in self.request.headers
         notice = "" if is_refresh or not self.is_known else unquote(self.request.cookies.get(self._notice_name, ""))
         show = ValueFormatter(self.definition, self._view, self.url, self.now)
-        text = self._templates.get_template(template).render(values, ctx=self, url=self.url, show=show, notice=notice)
+        text = TEMPLATES.get_template(template).render(values, ctx=self, url=self.url, show=show, notice=notice)
         response = HTMLResponse(text, status, headers)
         if notice:
             self.set_cookie(response, self._notice_name, "", 0)

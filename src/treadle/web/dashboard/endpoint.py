@@ -18,10 +18,8 @@ from treadle.app.auth import AuthView
 from treadle.app.model import StoreError
 from treadle.errors import TreadleError
 from treadle.web.backend import Backend
-from treadle.web.dashboard.assets import STAMP
 from treadle.web.dashboard.context import Refused, RequestContext
 from treadle.web.dashboard.rates import JobRates
-from treadle.web.dashboard.rendering import environment
 
 Handler: TypeAlias = Callable[[RequestContext], Response]
 T = TypeVar("T")
@@ -50,7 +48,7 @@ class Services:
     """What all endpoints share. Slow work has a thread of its own, so that it never delays a Pause."""
 
     def __init__(self, backend: Backend, hosts: Iterable[str]) -> None:
-        self.backend, self.rates, self.templates = backend, JobRates(), environment(STAMP)
+        self.backend, self.rates = backend, JobRates()
         named = (backend.app.environment.get(HOSTS) or "").replace(",", " ").split()
         self._hosts = {"localhost", *(host.lower() for host in (*hosts, *named))}
         self._quick = ThreadPoolExecutor(THREADS, "treadle-page")
@@ -97,7 +95,7 @@ class Endpoint:
         services, backend = self._services, self._services.backend
         if not services.allows(request.headers.get("host", "")):
             return PlainTextResponse(f"The dashboard does not answer to this name. Add the name to {HOSTS}.", 400)
-        context = RequestContext(request, backend, await backend.current(), services.templates, services.rates)
+        context = RequestContext(request, backend, await backend.current(), services.rates)
         if not self._public:
             await services.in_thread(_identify, context)
             if not context.is_known:

@@ -1,5 +1,6 @@
-"""The templates, and numbers and times in words."""
+"""The templates and the static files, and numbers and times in words."""
 
+import hashlib
 import re
 from pathlib import Path
 
@@ -8,22 +9,9 @@ from markupsafe import Markup, escape
 
 from treadle.values.words import counted, rate_text, span_text, workload_text
 
+FILES = {path.name: path.read_bytes() for path in sorted(Path(__file__).with_name("static").glob("[!.]*"))}
+
 _CODE = re.compile(r"`([^`\n]+)`")
-
-
-def environment(stamp: str) -> Environment:
-    templates = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=StrictUndefined,
-        auto_reload=False,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.globals["stamp"] = stamp
-    templates.filters.update(n=number, counted=counted, units=workload_text)
-    templates.filters.update(span=span, rate=rate_text, prose=prose, clip=clip)
-    return templates
 
 
 def number(count: float) -> str:
@@ -44,3 +32,17 @@ def prose(message: str) -> Markup:
     return Markup().join(
         Markup("<code>{}</code>").format(piece) if place % 2 else escape(piece) for place, piece in enumerate(pieces)
     )
+
+
+TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+# It is in the addresses of the static files, so that browsers can keep them.
+TEMPLATES.globals["stamp"] = hashlib.sha256(b"".join(FILES.values())).hexdigest()[:10]
+TEMPLATES.filters.update(n=number, counted=counted, units=workload_text)
+TEMPLATES.filters.update(span=span, rate=rate_text, prose=prose, clip=clip)

@@ -5,18 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from treadle.definition.model import Action, Python, Recur, Schedule, Use, Workflow
-from treadle.web.dashboard.rendering import clip
 
 WIDTH, HEIGHT = 168, 32
 COLUMN, ROW = 256, 60
 MARGIN = 26
-LONGEST_NAME = 20
 
 
 @dataclass(frozen=True, slots=True)
 class Box:
     name: str
-    label: str
     x: int
     y: int
 
@@ -67,7 +64,7 @@ def lay_out(workflows: Mapping[str, Workflow]) -> Map:
             for name in (reached := [first]):
                 column = columns[name]
                 y = MARGIN + (top + rows[column]) * ROW
-                boxes[name] = Box(name, clip(name, LONGEST_NAME), MARGIN + column * COLUMN, y)
+                boxes[name] = Box(name, MARGIN + column * COLUMN, y)
                 rows[column] += 1
                 new = [target for target in links.get(name, ()) if target not in columns and target not in boxes]
                 columns |= dict.fromkeys(new, column + 1)

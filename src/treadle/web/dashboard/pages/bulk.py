@@ -2,7 +2,6 @@
 
 from starlette.responses import Response
 
-from treadle.app.dashboard.things import delete_things
 from treadle.app.model import job_name
 from treadle.errors import TreadleError
 from treadle.values.dates import iso
@@ -60,6 +59,6 @@ def _chosen(context: RequestContext, thing_type: ThingType) -> tuple[str, ...]:
 
 
 def _delete(context: RequestContext, thing_type: ThingType, ids: tuple[str, ...]) -> Response:
-    job = delete_things(context.app.database, thing_type.name, ids)
+    _, job = context.app.data.write(thing_type.name, lambda writer: writer.delete(*ids))
     fired = [f"The triggers are {job_name(job)}."] if job else []
     return context.redirect(context.url("/data", thing_type.name), f"Deleted {counted(len(ids), 'thing')}.", *fired)

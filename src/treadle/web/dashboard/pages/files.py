@@ -1,4 +1,4 @@
-"""Import, export and the outbox."""
+"""Import, export, the outbox and the static files."""
 
 import shutil
 from collections.abc import Iterator
@@ -14,10 +14,13 @@ from treadle.app.dashboard.outbox import Outbox
 from treadle.errors import TreadleError, suggest
 from treadle.transfer import DateOrder, DecimalMark, Format, ImportOptions, format_of
 from treadle.web.dashboard.context import PAGE, NotFound, RequestContext
+from treadle.web.dashboard.rendering import FILES
 
 Choice = TypeVar("Choice", bound=str)
 
 CHUNK = 1 << 16
+
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 def show_import(context: RequestContext) -> Response:
@@ -67,6 +70,12 @@ def email(context: RequestContext) -> Response:
     if (kept := Outbox(context.app.folder).find(context.path["email"])) is None:
         raise NotFound("The outbox has no such email.")
     return context.render("email.html", email=kept)
+
+
+def static(context: RequestContext) -> Response:
+    if (name := context.path["name"]) not in FILES:
+        raise NotFound("There is no such file.")
+    return Response(FILES[name], 200, {"Cache-Control": "max-age=31536000, immutable"}, _TYPES[Path(name).suffix])
 
 
 def _options(context: RequestContext, format: Format) -> ImportOptions:

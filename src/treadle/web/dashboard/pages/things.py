@@ -5,7 +5,6 @@ import re
 
 from starlette.responses import Response
 
-from treadle.app.dashboard.things import save_thing
 from treadle.app.data import about
 from treadle.app.model import job_name
 from treadle.errors import TreadleError
@@ -58,11 +57,13 @@ def save(context: RequestContext) -> Response:
             if f"value:{name}" in context.form and _stamp(text) != context.field(f"was:{name}"):
                 with about(f"`{name}`"):
                     values[name] = from_text(text, field.type, context.definition.schema, context.zone)
-        saved, job = save_thing(context.app.database, thing_type.name, thing_id, values)
+        created, job = context.app.data.write(
+            thing_type.name, lambda writer: writer.change(thing_id, values) if thing_id else writer.create(values)
+        )
     except TreadleError as error:
         return show(context, str(error))
     fired = [f"Its triggers are {job_name(job)}."] if job else []
-    return context.redirect(context.url("/thing", type=thing_type.name, id=saved), "Saved.", *fired)
+    return context.redirect(context.url("/thing", type=thing_type.name, id=thing_id or created), "Saved.", *fired)
 
 
 def _editable(thing_type: ThingType) -> dict[str, Field]:

@@ -1,18 +1,23 @@
-"""The app's workflows: the map, one as a diagram with its form, and a version."""
+"""The app's workflows: the map, one as a diagram with its form, a simulation, and a version."""
 
 import math
 from dataclasses import dataclass
 
 from starlette.responses import Response
 
+from treadle.app import Simulation
 from treadle.app.dashboard import written
+from treadle.app.data import about
 from treadle.definition.model import Definition, Schedule, Step, Workflow, is_outside
 from treadle.errors import TreadleError
+from treadle.values.dates import parse_duration
 from treadle.web.dashboard import workflow_map
 from treadle.web.dashboard.context import NotFound, RequestContext
 from treadle.web.dashboard.forms import StartForm
 
 MOST_VERSIONS = 100
+MOST_SIMULATED_RUNS = 100_000
+MOST_SIMULATED_DAYS = 3660
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +68,23 @@ def start(context: RequestContext) -> Response:
         return StartForm(context, find_workflow(context)).start_and_show()
     except TreadleError as error:
         return show(context, str(error))
+
+
+def simulate(context: RequestContext) -> Response:
+    """Shows what the workflow would do, on a copy and with nothing sent."""
+    workflow = find_workflow(context)
+    try:
+        with about("Simulate for"):
+            length = parse_duration(context.field("length").strip() or "1d")
+        if length.days > MOST_SIMULATED_DAYS:
+            raise TreadleError("A simulation here goes on for ten years at most. Give a shorter time.")
+        until = max(context.now, context.date("Start at", context.field("at").strip()) or context.now) + length
+        with Simulation(context.app, context.now) as simulation:
+            StartForm(context, workflow).start(simulation.app)
+            report = simulation.run(until, MOST_SIMULATED_RUNS)
+    except (TreadleError, OverflowError) as error:
+        return show(context, str(error))
+    return context.render("simulation.html", workflow=workflow, report=report, until=until)
 
 
 def version(context: RequestContext) -> Response:
