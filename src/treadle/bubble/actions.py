@@ -174,9 +174,8 @@ def _email(place: Place, action: Table) -> Translated:
         raise Gap("Its body has Bubble's formatting codes. Write it as `html`.")
     if is_set(properties.get("sender_name")):
         place.catalog.report.note(place.event.name, "The sender's name comes from `settings.email.from`.", place.step)
-    return {
-        "email": {key: value_of(text) for key, text in texts.items() if text is not NOTHING and text.literal != ""}
-    }, None
+    email = {key: value_of(text) for key, text in texts.items() if text is not NOTHING and text.literal != ""}
+    return {"email": email}, None
 
 
 def _terminate(place: Place, action: Table) -> Translated:

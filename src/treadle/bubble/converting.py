@@ -13,7 +13,7 @@ from treadle.bubble.secrets import Secrets
 from treadle.bubble.workflows import Refusals, Translator, Workflow
 from treadle.bubble.writing import Document, on_one_line, plain
 from treadle.definition import InvalidApp, load
-from treadle.definition.model import Definition, Schedule, Use
+from treadle.definition.model import Definition
 from treadle.definition.read.files import APP_FILE
 from treadle.errors import TreadleError
 from treadle.values.types import USER
@@ -87,19 +87,14 @@ def _translate(export: Table, path: Path) -> tuple[dict[str, Document], Report]:
 
 def _note_slow_loops(definition: Definition, report: Report) -> None:
     """Notes the slow, endless loops. The loader does not warn of them, but Bubble's limit counts every hop."""
-    steps = {name: workflow.steps for name, workflow in definition.workflows.items()}
-    scheduled = {
-        name: {s.action.start.workflow for s in each if isinstance(s.action, Schedule)} for name, each in steps.items()
-    }
-    used = {name: {s.action.workflow.name for s in each if isinstance(s.action, Use)} for name, each in steps.items()}
     warned = {warning.workflow for warning in definition.warnings if "no provable end" in warning.message}
     for name, workflow in definition.workflows.items():
         if workflow.count_runs or workflow.max_loops or name in warned:
             continue
         reached = [name]
         for each in reached:
-            reached += (scheduled[each] | used[each]).difference(reached)
-        if any(name in scheduled[each] for each in reached):
+            reached += definition.workflows[each].schedules.difference(reached)
+        if any(name in definition.workflows[each].schedules for each in reached):
             report.note(name, _SLOW)
 
 

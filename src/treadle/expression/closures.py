@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import TypeAlias
 
 from treadle.errors import BadValue, RunFailure
@@ -65,11 +65,6 @@ def _list(build: Builder, term: Term) -> Evaluate:
         return constant(tuple(item.detail for item in term.operands))
     items = [build(item) for item in term.operands]
     return lambda context: tuple([item(context) for item in items])
-
-
-def _random_string(build: Builder, term: Term) -> Evaluate:
-    arguments = [build(argument) for argument in term.operands]
-    return lambda context: random_string(*[argument(context) for argument in arguments])
 
 
 def _arithmetic(build: Builder, term: Term) -> Evaluate:
@@ -353,9 +348,7 @@ def _sorted_by(build: Builder, term: Term) -> Evaluate:
             with _each(context, result) as items:
                 keyed = [(key(context), item) for item in items]
             empty = [item for value, item in keyed if value is None]
-            pairs = sorted(
-                (pair for pair in keyed if pair[0] is not None), key=lambda pair: pair[0], reverse=descending
-            )
+            pairs = sorted((pair for pair in keyed if pair[0] is not None), key=itemgetter(0), reverse=descending)
             rest = [item for _, item in pairs]
             result = rest + empty if descending else empty + rest
         return tuple(result)
@@ -543,7 +536,7 @@ _FORMS: dict[str, Callable[[Builder, Term], Evaluate]] = {
     "env": _env,
     "list": _list,
     "text": lambda build, term: template([(part, build(part)) for part in term.operands], build.scope.zone),
-    "random string": _random_string,
+    "random string": lambda build, term: _call(random_string, *map(build, term.operands), takes_empty=True),
     **dict.fromkeys(_CONTEXT, lambda _, term: attrgetter(_CONTEXT[term.op])),
     **dict.fromkeys(OPERATIONS, _arithmetic),
     **{f"{sign} {unit}": _add_unit for sign in "+-" for unit in UNITS},

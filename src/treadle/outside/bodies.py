@@ -1,6 +1,6 @@
 """What the engine needs of a Python function's body, and what a body returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 from treadle.definition.model import Definition, Function
@@ -44,18 +44,13 @@ def continuation_from_json(function: Function, data: Any, definition: Definition
     if name not in functions:
         raise BadValue(f"`{name}` is not a function to continue with. {suggest(name, functions)}")
     parameters = functions[name].parameters
-    _check_names(name, given, [*parameters], [each.name for each in parameters.values() if each.required])
-    return continue_with(
-        functions[name], {key: from_json(given[key], parameters[key].type, schema, zone) for key in given}
-    )
-
-
-def _check_names(function: str, given: Any, known: Sequence[str], required: Sequence[str]) -> None:
     if not isinstance(given, dict):
-        raise BadValue(f"`with` must name the arguments of `{function}`.")
-    for name in given:
-        if name not in known:
-            raise BadValue(f"`{name}` is not a parameter of `{function}`. {suggest(str(name), known)}")
-    for name in required:
-        if name not in given:
-            raise BadValue(f"`{function}` needs `{name}`. Add it under `with`.")
+        raise BadValue(f"`with` must name the arguments of `{name}`.")
+    for key in given:
+        if key not in parameters:
+            raise BadValue(f"`{key}` is not a parameter of `{name}`. {suggest(str(key), parameters)}")
+    for key, parameter in parameters.items():
+        if parameter.required and key not in given:
+            raise BadValue(f"`{name}` needs `{key}`. Add it under `with`.")
+    arguments = {key: from_json(value, parameters[key].type, schema, zone) for key, value in given.items()}
+    return continue_with(functions[name], arguments)

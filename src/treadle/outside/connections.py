@@ -10,6 +10,7 @@ import socket
 import ssl
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from io import BytesIO
 from threading import Lock
 from typing import Any
@@ -89,7 +90,7 @@ class _Connection:
 
 
 class Connections:
-    """Shared by all threads.
+    """Sends requests for all threads, and keeps their idle connections.
 
     A server may close an idle connection just as a request goes out, and nobody can tell whether it was read. So only
     calls that are safe to repeat use kept connections, and retry at once on a new one. Any other call gets its own.
@@ -118,10 +119,8 @@ class Connections:
 
     def _ask(self, request: Request, deadline: float) -> tuple[_Connection, httpcore.Response]:
         if request.safe_to_repeat and (kept := self._take(_key(request))):
-            try:
+            with suppress(*CUT):
                 return kept, kept.ask(request, deadline)
-            except CUT:
-                pass
         connection = _Connection(request, deadline, self._tls)
         return connection, connection.ask(request, deadline)
 

@@ -64,15 +64,9 @@ class FakeCaller(Caller):
         raise Failure(Ending.NOT_SET_UP, "has no reply to simulate with. Add one to the replies file.")
 
     def _deliver(self, message: Message, definition: Definition) -> None:
-        email = {
-            "to": [mailbox.shown for mailbox in message.to],
-            "cc": [mailbox.shown for mailbox in message.cc],
-            "bcc": [mailbox.shown for mailbox in message.bcc],
-            "subject": message.subject,
-            "body": message.body,
-            "html": message.html,
-        }
-        self.emails.append(email)
+        addresses = {"to": message.to, "cc": message.cc, "bcc": message.bcc}
+        shown = {key: [mailbox.shown for mailbox in mailboxes] for key, mailboxes in addresses.items()}
+        self.emails.append({**shown, "subject": message.subject, "body": message.body, "html": message.html})
 
 
 def _misfit(function: Function, error: BadValue) -> Outcome:

@@ -56,10 +56,8 @@ def build_request(action: Http, reader: Reader, definition: Definition, key: str
 
     headers, body = {**PLAIN_HEADERS, "idempotency-key": key}, b""
     if action.json is not None:
-        headers["content-type"], body = (
-            "application/json",
-            _encode(_json(action.json, reader, definition.schema)).encode(),
-        )
+        headers["content-type"] = "application/json"
+        body = _encode(_json(action.json, reader, definition.schema)).encode()
     elif action.form is not None:
         headers["content-type"] = "application/x-www-form-urlencoded"
         body = urlencode(_pairs(action.form, reader)).encode()

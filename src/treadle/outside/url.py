@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote, unquote_plus, urlencode
 
@@ -139,12 +140,9 @@ def _with_query(url: httpx.URL, pairs: Sequence[tuple[str, str]]) -> httpx.URL:
 
 
 def _parse(marked: str, shown: str) -> httpx.URL:
-    try:
-        url = httpx.URL(marked.translate(UNMARK))
-        if is_web(url):
+    with suppress(httpx.InvalidURL, UnicodeError):  # its message would quote the URL
+        if is_web(url := httpx.URL(marked.translate(UNMARK))):
             return url
-    except (httpx.InvalidURL, UnicodeError):
-        pass  # its message would quote the URL
     # Where a URL does not parse, there is no telling which part of it is a password.
     quoted = f" {shown!r}" if "@" not in marked and len(shown) < 200 else ""
     raise RunFailure(

@@ -1,6 +1,5 @@
 """Finds the app that `--app` names: a folder, a Python file, or package.module:name."""
 
-import importlib
 import logging
 import os
 import re
@@ -16,7 +15,7 @@ from treadle.app.database import URL
 from treadle.definition import InvalidApp
 from treadle.definition.model import Definition, Problem
 from treadle.outside.bodies import Body
-from treadle.python.declaring.importing import explaining
+from treadle.python.declaring.importing import explaining, import_module
 
 if TYPE_CHECKING:  # `_app_in` imports it, which saves an app with no Python 45 ms at each command
     from treadle.python.app import App
@@ -70,11 +69,8 @@ def _without_code(folder: Path, invalid: InvalidApp) -> Iterator[Engine]:
 
 
 def _from_module(name: str, attribute: str) -> "App":
-    here = Path.cwd()
-    _search_first(here)
-    with explaining(name, here):
-        module = importlib.import_module(name)
-    return _app_in(module, name, attribute)
+    _search_first(Path.cwd())
+    return _app_in(import_module(name, Path.cwd()), name, attribute)
 
 
 def _from_file(file: Path) -> "App":

@@ -34,7 +34,7 @@ class Ambiguous(TreadleError):
 
 
 class Column:
-    """References come out as they are written: an id or a name."""
+    """Reads one column's cells. References come out as they are written: an id or a name."""
 
     def __init__(self, name: str, field: Field, table: Table, definition: Definition, options: ImportOptions) -> None:
         self.name, self.field = name, field

@@ -14,7 +14,7 @@ from treadle.transfer.grid import Header, Record, find_header, rows_below
 from treadle.transfer.lines import read_lines
 from treadle.transfer.model import Row, Table
 from treadle.transfer.names import BUBBLE_NAMES, ColumnNames
-from treadle.values.types import CREATED, Value
+from treadle.values.types import BUILT_IN_FIELDS, CREATED, Value
 
 _SEPARATORS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n ])"?[,;\s]*', re.IGNORECASE)
@@ -37,7 +37,8 @@ def read_csv(path: Path, names: ColumnNames, encoding: str) -> Table:
     header, separator = max(found, key=lambda candidate: candidate[0].known)
 
     written = next(islice(read_lines(path, encoding), header.line - 1, None)).rstrip("\r\n")
-    untouched = header.has_built_in and written.startswith('"') and written.count('","') == len(header.cells) - 1
+    has_built_in = any(name in BUILT_IN_FIELDS or name in BUBBLE_NAMES for name in header.cells)
+    untouched = has_built_in and written.startswith('"') and written.count('","') == len(header.cells) - 1
     from_bubble = untouched and CREATED not in header.cells and not BUBBLE_NAMES.keys().isdisjoint(header.cells)
 
     def rows() -> Iterator[Row]:
@@ -84,18 +85,14 @@ def _in_quotes(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"'
 
 
-def write_csv(names: Sequence[str], rows: Iterable[Sequence[Value]], out: BinaryIO) -> int:
+def write_csv(names: Sequence[str], rows: Iterable[Sequence[Value]], out: BinaryIO) -> None:
     text = io.TextIOWrapper(out, encoding="utf-8", newline="")
-    count = 0
     try:
         writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
         writer.writerow(map(_guarded, names))
-        for row in rows:
-            writer.writerow(map(_guarded, row))
-            count += 1
+        writer.writerows(map(_guarded, row) for row in rows)
     finally:
         text.detach()  # flushes, and leaves `out` open
-    return count
 
 
 def _guarded(value: Value) -> str:

@@ -1,5 +1,6 @@
 """All things of a type, as a file that `import` reads back exactly."""
 
+from itertools import count
 from typing import BinaryIO
 
 from treadle.definition.model import Definition
@@ -13,11 +14,13 @@ from treadle.transfer.xlsx_writer import write_xlsx
 def export_things(tx: Transaction, definition: Definition, type_name: str, out: BinaryIO, format: Format) -> int:
     """Writes every field of every thing, in creation order. Returns the number of things."""
     names = list(find_type(definition.schema, type_name).fields)
-    rows = tx.things(type_name).scan(names)
+    taken = count()
+    rows = (row for row, _ in zip(tx.things(type_name).scan(names), taken, strict=False))
     match format:
         case "csv":
-            return write_csv(names, rows, out)
+            write_csv(names, rows, out)
         case "xlsx":
-            return write_xlsx(names, rows, out, definition.settings.zone)
+            write_xlsx(names, rows, out, definition.settings.zone)
         case "jsonl":
-            return write_jsonl(names, rows, out)
+            write_jsonl(names, rows, out)
+    return next(taken)

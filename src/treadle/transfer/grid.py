@@ -8,8 +8,7 @@ from typing import TypeAlias
 
 from treadle.errors import BadValue, quoted
 from treadle.transfer.model import Cell, Row
-from treadle.transfer.names import BUBBLE_NAMES, ColumnNames
-from treadle.values.types import BUILT_IN_FIELDS
+from treadle.transfer.names import ColumnNames
 
 Record: TypeAlias = tuple[int, list[Cell]]  # the line that it starts on, and its cells, of which one is not empty
 
@@ -29,10 +28,6 @@ class Header:
     @property
     def names(self) -> list[str]:
         return [name for name in self.cells if name]
-
-    @property
-    def has_built_in(self) -> bool:
-        return any(name in BUILT_IN_FIELDS or name in BUBBLE_NAMES for name in self.cells)
 
     def notes(self, where: str) -> tuple[str, ...]:
         return (f"{where} {self.line}: This is the header. What is above it was left out.",) if self.skipped else ()
@@ -54,7 +49,7 @@ def find_header(records: Iterable[Record], names: ColumnNames) -> Header | None:
 
 
 def rows_below(header: Header, records: Iterator[Record]) -> Iterator[Row]:
-    """Takes the records that follow the header."""
+    """Yields a row for each of the records that follow the header."""
     named = [(index, name) for index, name in enumerate(header.cells) if name]
     least = named[-1][0] + 1
     unnamed = [index for index in range(header.widest) if index >= least or not header.cells[index]]

@@ -7,7 +7,6 @@ without them.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from treadle.definition.model import Definition, Problem
@@ -20,7 +19,7 @@ from treadle.transfer.names import ColumnNames, fold
 from treadle.transfer.references import Directory, name_fields
 from treadle.transfer.rows import RowReader
 from treadle.transfer.xlsx_reader import read_xlsx
-from treadle.values.types import ID, MODIFIED, Value
+from treadle.values.types import ID, MODIFIED, ThingType, Value
 
 SHOWN = 10  # bad rows in one error
 
@@ -40,10 +39,7 @@ def import_files(
     is_whole: bool = False,
 ) -> list[Imported]:
     """Creates a thing for each row, or changes the one with its id. After an error, `tx` must be rolled back."""
-    names = {
-        path: ColumnNames(find_type(definition.schema, name), options.ignore_columns) for path, name in types.items()
-    }
-    files = [_File(open_table(path, names[path], options), names[path]) for path in types]
+    files = [_File(path, find_type(definition.schema, name), options) for path, name in types.items()]
     bad, linked = _BadRows(files, options.skip_bad_rows), set(types.values())
     while True:
         mark = tx.savepoint() if options.skip_bad_rows else None
@@ -75,11 +71,11 @@ def open_table(path: Path, names: ColumnNames, options: ImportOptions) -> Table:
             return read_jsonl(path, options.encoding)
 
 
-@dataclass
 class _File:
-    table: Table
-    names: ColumnNames
-    bad: dict[int, str] = field(default_factory=dict)  # why, by line
+    def __init__(self, path: Path, type: ThingType, options: ImportOptions) -> None:
+        self.names = ColumnNames(type, options.ignore_columns)
+        self.table = open_table(path, self.names, options)
+        self.bad: dict[int, str] = {}  # why, by line
 
     def problems(self) -> tuple[Problem, ...]:
         return tuple(Problem(self.table.place(line), reason) for line, reason in sorted(self.bad.items()))

@@ -60,9 +60,6 @@ def _parse(text: str) -> dict[str, Cell] | BadValue:
     return data
 
 
-def write_jsonl(names: Sequence[str], rows: Iterable[Sequence[Value]], out: BinaryIO) -> int:
-    count = 0
+def write_jsonl(names: Sequence[str], rows: Iterable[Sequence[Value]], out: BinaryIO) -> None:
     for row in rows:
         out.write(orjson.dumps(dict(zip(names, map(to_json, row), strict=True)), option=orjson.OPT_APPEND_NEWLINE))
-        count += 1
-    return count

@@ -30,7 +30,7 @@ class _Layout:
 
 
 class RowReader:
-    """Raises BadValue for a bad row, and TreadleError for what is wrong with the file as a whole.
+    """Reads rows. Raises BadValue for a bad row, and TreadleError for what is wrong with the file as a whole.
 
     A link is a reference to one of the types that are being imported, `linked`. With `is_whole`, the import holds all
     things of those types, so a link to an id that it lacks pointed nowhere before.

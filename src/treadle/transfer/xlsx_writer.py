@@ -29,10 +29,9 @@ class _AllDigits(float):
         return repr(self).upper()
 
 
-def write_xlsx(names: Sequence[str], rows: Iterable[Sequence[Value]], out: BinaryIO, zone: tzinfo) -> int:
+def write_xlsx(names: Sequence[str], rows: Iterable[Sequence[Value]], out: BinaryIO, zone: tzinfo) -> None:
     """Writes nothing to `out` unless everything fits."""
     packed = io.BytesIO()
-    count = 0
     with (
         TemporaryDirectory() as scratch,
         Workbook(packed, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}) as workbook,
@@ -59,7 +58,6 @@ def write_xlsx(names: Sequence[str], rows: Iterable[Sequence[Value]], out: Binar
                         raise TreadleError(f"{place} does not fit in xlsx: {reason}. {_OTHER_FORMAT}")
                     sheet.write_string(count, column, text, as_text)
     out.write(packed.getbuffer())
-    return count
 
 
 def _clock_time(date: datetime, zone: tzinfo) -> datetime | None:

@@ -31,7 +31,9 @@ def to_number(given: float | Decimal) -> float:
         as_precise = Decimal(f"{number:.{len(given.as_tuple().digits) - 1}e}")
         if given in (to_decimal(number), as_precise):
             return number
-    raise too_long(str(given))
+    raise BadValue(
+        f"{quoted(str(given))} is too long for a number, which is exact up to {MAX_EXACT} (2**53). {_AS_TEXT}"
+    )
 
 
 def parse_number(text: str) -> float:
@@ -52,10 +54,6 @@ def to_float(given: float | Decimal) -> float:
     except OverflowError:
         pass
     raise BadValue(f"A number must be finite, and between -1.8e308 and 1.8e308. Is it an id? {_AS_TEXT}")
-
-
-def too_long(digits: str) -> BadValue:
-    return BadValue(f"{quoted(digits)} is too long for a number, which is exact up to {MAX_EXACT} (2**53). {_AS_TEXT}")
 
 
 @contextmanager

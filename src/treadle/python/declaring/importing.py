@@ -2,9 +2,10 @@
 
 import importlib
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 
 from treadle.definition import InvalidApp
 from treadle.definition.model import Problem
@@ -18,10 +19,9 @@ def place(folder: Path, file: str, line: int) -> Node:
     return Node(str(path.relative_to(folder)) if path.is_relative_to(folder) else file, line, None)
 
 
-def import_modules(modules: Iterable[str], folder: Path) -> None:
-    for module in modules:
-        with explaining(module, folder):
-            importlib.import_module(module)
+def import_module(name: str, folder: Path) -> ModuleType:
+    with explaining(name, folder):
+        return importlib.import_module(name)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from treadle.definition.model import Definition
 from treadle.errors import TreadleError
 from treadle.python.binding.bindings import Bindings
 from treadle.python.declaring.declarations import Declaring
-from treadle.python.declaring.importing import import_modules, place
+from treadle.python.declaring.importing import import_module, place
 from treadle.python.functions import Function
 from treadle.python.runtime.bodies import Body
 from treadle.python.runtime.calls import Loop
@@ -56,7 +56,8 @@ class Program:
 
     def load(self, folder: Path, environ: Mapping[str, str]) -> Definition:
         """Returns the definition that it makes together with the files in the folder. Raises InvalidApp."""
-        import_modules(self._modules, folder)
+        for module in self._modules:
+            import_module(module, folder)
         with self._lock:
             annotations = Annotations(self._source)
             declaring = Declaring(annotations, folder, place(folder, *self._origin))

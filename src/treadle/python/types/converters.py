@@ -238,11 +238,9 @@ def _load_str(text: Value) -> str:
 def _dump_bytes(data: Any) -> Value:
     if not isinstance(data, bytes):
         raise mismatch(data, "bytes")
-    try:
-        if b"\0" not in data and not data.startswith(_BASE64.encode()):
+    if b"\0" not in data and not data.startswith(_BASE64.encode()):
+        with suppress(UnicodeDecodeError):
             return checked_text(data.decode()) or EMPTY_TEXT
-    except UnicodeDecodeError:
-        pass
     return checked_text(_BASE64 + b64encode(data).decode())
 
 

@@ -49,7 +49,8 @@ def shaped(model: type[BaseModel], fields: Fields) -> Converter:
             try:
                 values[key], given[attribute] = converter.dump(value), value
             except BadValue as error:
-                hint = " Leave out `use_enum_values`." if _drops_enum(model, converter) else ""
+                drops_enum = converter.type.single.kind is Kind.OPTION and model.model_config.get("use_enum_values")
+                hint = " Leave out `use_enum_values`." if drops_enum else ""
                 raise BadValue(f"Field `{attribute}`: {error}{hint}") from None
             # A list or model that was filled in place counts as set: the limit on depth does not look in an Exact.
             if unset and (type(values[key]) not in (tuple, dict) or not values[key] or value == defaults[attribute]):
@@ -84,10 +85,6 @@ def shaped(model: type[BaseModel], fields: Fields) -> Converter:
         return instance
 
     return Converter(ValueType(Kind.SHAPE, name), name, dump, load, exact=True, mutable=True)
-
-
-def _drops_enum(model: type[BaseModel], field: Converter) -> bool:
-    return field.type.single.kind is Kind.OPTION and model.model_config.get("use_enum_values", False)
 
 
 def _check_stable(instance: BaseModel, given: Mapping[str, Any]) -> None:
