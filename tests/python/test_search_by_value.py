@@ -148,3 +148,13 @@ def test_unique_holds_where_a_value_has_one_text(app, declare, annotation):
     app.create(Item, value=value)
     with pytest.raises(TreadleError, match="is unique"):
         app.create(Item, value=value)
+
+
+def test_a_matched_field_may_have_two_underscores_in_its_name(app):
+    @app.type
+    class Price(Thing):
+        shop__code: str
+        amount: Decimal
+
+    first = app.create_or_change(Price, {"shop__code": "a", "amount": Decimal("9.50")})
+    assert app.create_or_change(Price, {"shop__code": "a", "amount": Decimal("9.5")}) == first

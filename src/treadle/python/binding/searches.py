@@ -124,7 +124,7 @@ def _sortable(value: Any) -> Any:
 def as_matched(reader: Reader, table: Table, match: Mapping[str, Any]) -> dict[str, Value]:
     """Returns the fields of `match` as the one thing that has their values stores them, such as 9.50 for 9.5."""
     keys = [key for key, converter in map(table.column, match) if not (converter.item or converter.equals_as_stored)]
-    where = {name: slugify(value) if table.column(name)[0] == SLUG else value for name, value in match.items()}
+    where = {f"{name}__eq": slugify(each) if table.column(name)[0] == SLUG else each for name, each in match.items()}
     found = Query(reader, table, where).ids(limit=2) if keys else ()
     if len(found) > 1:
         raise BadValue(
