@@ -9,7 +9,7 @@ from support.processes import wait_until
 from support.smtp import MailServer
 from support.web import WebServer
 
-from treadle.app.status import Thresholds, status
+from treadle.app.status import status
 
 HOUR = 3_600_000
 APP = """
@@ -52,7 +52,7 @@ def marks_in(h, duration):
 
 def problems(h):
     with h.app.database.read() as unit:
-        return status(unit.tx).problems(Thresholds(min_workers=0))
+        return status(unit.tx).problems(min_workers=0)
 
 
 @pytest.mark.parametrize(

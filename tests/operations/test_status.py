@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from treadle.app.status import Thresholds, status
+from treadle.app.status import status
 from treadle.store.queries import health
 
 APP = """
@@ -38,8 +38,8 @@ def test_backlog_and_lag_count_only_what_a_worker_could_do_now(start, monkeypatc
     harness.clock.millis += 5000
     found = look(harness)
     assert (found.backlog, found.lag, found.paused_jobs, found.at_least) == (103, 5, 1, False)
-    assert found.problems(Thresholds()) == []
-    assert len(found.problems(Thresholds(max_lag=4))) == 1
+    assert found.problems() == []
+    assert len(found.problems(max_lag=4)) == 1
     monkeypatch.setattr(health, "MOST", 1)
     assert look(harness).at_least
     harness.work()
@@ -51,8 +51,8 @@ def test_stuck_work_and_workers(start):
     harness.run("item", ("n", [1, 998, 999])), harness.run("forever"), harness.run("slow", ("n", range(5)))
     found = look(harness)
     assert (found.failed, found.held, found.at_limits, found.lag, found.alive) == (2, 1, 4, 0, 1)
-    assert len(found.problems(Thresholds())) == 2
-    assert found.problems(Thresholds(max_held=1, max_failed=2)) == []
+    assert len(found.problems()) == 2
+    assert found.problems(max_held=1, max_failed=2) == []
     harness.clock.millis += 11_000
     assert [worker.state for worker in look(harness).workers] == ["frozen"]
 

@@ -263,9 +263,7 @@ class Engine:
         return self._control(ids, control.upgrade, load=True)
 
     def retry(self, ids: Ids, *, skip_step: bool = False, result: ManualResult | None = None) -> ControlResult:
-        def retry(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
-            control.retry(unit, target, effect, self.caller, skip_step=skip_step, result=result)
-
+        retry = partial(control.retry, caller=self.caller, skip_step=skip_step, result=result)
         return self._control(ids, retry, load=True)
 
     def _control(

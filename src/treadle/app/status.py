@@ -28,16 +28,6 @@ class WorkerStatus(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Thresholds:
-    """The limits past which `Status.problems` reports one."""
-
-    min_workers: int = 1
-    max_lag: float = 60.0  # seconds
-    max_held: int = 0  # runs and whole jobs
-    max_failed: int = 0
-
-
-@dataclass(frozen=True, slots=True)
 class Status(Report):
     workers: tuple[WorkerStatus, ...]
     paused: bool  # all work
@@ -60,7 +50,10 @@ class Status(Report):
     def alive(self) -> int:
         return sum(worker.state == "alive" for worker in self.workers)
 
-    def problems(self, limits: Thresholds) -> list[str]:
+    def problems(
+        self, *, min_workers: int = 1, max_lag: float = 60, max_held: int = 0, max_failed: int = 0
+    ) -> list[str]:
+        """Returns what needs a person, by these thresholds. `max_lag` is in seconds; `max_held` counts jobs too."""
         waits = ", ".join(f"`{name}` until {iso(date)}" for name, date in self.waiting_for_clock.items())
         checks = [
             (
@@ -83,21 +76,20 @@ class Status(Report):
                 "their app, run `treadle deploy` in its folder.",
             ),
             (
-                self.alive < limits.min_workers,
-                f"Workers alive: {self.alive}, under --min-workers {limits.min_workers}. Start `treadle work`.",
+                self.alive < min_workers,
+                f"Workers alive: {self.alive}, under --min-workers {min_workers}. Start `treadle work`.",
             ),
             (
-                self.lag > limits.max_lag,
-                f"Due work has waited {self.lag:,.0f}s, over --max-lag {limits.max_lag:g}s. Look at the workers' logs.",
+                self.lag > max_lag,
+                f"Due work has waited {self.lag:,.0f}s, over --max-lag {max_lag:g}s. Look at the workers' logs.",
             ),
             (
-                self.held + self.held_jobs > limits.max_held,
-                f"Held: {self.held + self.held_jobs:,}, over --max-held {limits.max_held}. See `treadle jobs`.",
+                self.held + self.held_jobs > max_held,
+                f"Held: {self.held + self.held_jobs:,}, over --max-held {max_held}. See `treadle jobs`.",
             ),
             (
-                self.failed > limits.max_failed,
-                f"Failed runs: {self.failed:,}, over --max-failed {limits.max_failed}. "
-                "See `treadle runs --state failed`.",
+                self.failed > max_failed,
+                f"Failed runs: {self.failed:,}, over --max-failed {max_failed}. See `treadle runs --state failed`.",
             ),
         ]
         return [problem for is_so, problem in checks if is_so]

@@ -36,14 +36,12 @@ def status(
 
     It exits with 1 past a threshold, while all work is paused, or while no live worker has the current code.
     """
-    from treadle.app.status import Thresholds
     from treadle.cli.arguments import read_duration
 
-    lag = read_duration("--max-lag", max_lag) or timedelta()
-    limits = Thresholds(min_workers, lag.total_seconds(), max_held, max_failed)
+    lag = (read_duration("--max-lag", max_lag) or timedelta()).total_seconds()
     with open_app(folder) as app:
         found = app.status()
-        problems = found.problems(limits)
+        problems = found.problems(min_workers=min_workers, max_lag=lag, max_held=max_held, max_failed=max_failed)
         if as_json:
             say_json({"ok": not problems, "problems": problems, **found.to_json()})
         else:
