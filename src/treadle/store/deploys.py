@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
-from treadle.store.table import upsert
+from treadle.store.table import insert
 from treadle.store.transaction import Transaction, system_clock
 
 _SELECT = "SELECT app, folder, functions, loaded FROM treadle_deploy"
-_SAVE = upsert("treadle_deploy", ["app", "folder", "functions", "loaded"], ["app"])
+_SAVE = insert("treadle_deploy", ["app", "folder", "functions", "loaded"], replacing=["app"])
 
 
 @dataclass(frozen=True, slots=True)

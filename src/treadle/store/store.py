@@ -185,9 +185,9 @@ def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app:
     from treadle.store.backends.host_connection import HostConnection  # SQLAlchemy is slow to import
 
     host = HostConnection(connection, backend_for(address))
-    mode = host.backend.join(host, lambda: is_current(host), app)
+    host.backend.join(host, lambda: is_current(host), app)
     migrate(host)
-    tx = Transaction(host, Locks(host, mode, can_restart=False), Codec(host), Layouts(), ListCache(), clock)
+    tx = Transaction(host, Locks(host, Mode.SHORT, can_restart=False), Codec(host), Layouts(), ListCache(), clock)
     savepoint = tx.savepoint()
     try:
         yield tx

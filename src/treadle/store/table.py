@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from operator import attrgetter
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 from treadle.store.backends.base import Row
 from treadle.store.codec import Codec, encode
@@ -14,47 +14,27 @@ Record = TypeVar("Record")
 _STORED_AS = {"fan_out": "spread", "limiter": "gate", "then": "afterwards", "last_at_limiter": "last_at_gate"}
 
 
-class _Write(str):
+class Write(str):
     """A statement that writes one row, and knows its parts, so that a connection can send many as one."""
 
     table: str
     columns: Sequence[str]  # in the order of its values
-    key: Sequence[str]
-
-    @classmethod
-    def _of(cls, sql: str, table: str, columns: Sequence[str], key: Sequence[str] = ()) -> Self:
-        write = cls(sql)
-        write.table, write.columns, write.key = table, columns, key
-        return write
+    key: Sequence[str]  # empty for a plain insert
+    on_conflict: str | None  # the end of an insert; None for an update
 
 
-class Insert(_Write):
-    pass
+def insert(table: str, columns: Sequence[str], replacing: Sequence[str] = ()) -> Write:
+    """Returns an insert. It replaces any row that has the same values in the columns of `replacing`."""
+    changes = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in replacing)
+    end = f" ON CONFLICT ({', '.join(replacing)}) DO UPDATE SET {changes}" if replacing else ""
+    write = Write(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))}){end}")
+    write.table, write.columns, write.key, write.on_conflict = table, columns, replacing, end
+    return write
 
 
-class Update(_Write):
-    pass
-
-
-class Upsert(_Write):
-    on_conflict: str
-
-
-def insert(table: str, columns: Sequence[str]) -> Insert:
-    sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-    return Insert._of(sql, table, columns)
-
-
-def update(table: str, columns: Sequence[str], key: str) -> Update:
-    sql = f"UPDATE {table} SET {', '.join(f'{name} = ?' for name in columns)} WHERE {key} = ?"
-    return Update._of(sql, table, [*columns, key], [key])
-
-
-def upsert(table: str, columns: Sequence[str], key: Sequence[str]) -> Upsert:
-    changes = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in key)
-    on_conflict = f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
-    write = Upsert._of(f"{insert(table, columns)} {on_conflict}", table, columns, key)
-    write.on_conflict = on_conflict
+def update(table: str, columns: Sequence[str], key: str) -> Write:
+    write = Write(f"UPDATE {table} SET {', '.join(f'{name} = ?' for name in columns)} WHERE {key} = ?")
+    write.table, write.columns, write.key, write.on_conflict = table, [*columns, key], [key], None
     return write
 
 

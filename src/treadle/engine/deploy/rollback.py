@@ -44,8 +44,7 @@ class Rollback:
         self.is_due = False  # as of the last look
 
     def look(self, tx: Transaction, worker: str) -> None:
-        if tx.workers.lacks_code(worker):  # at the start, and after others have taken it for dead
-            tx.workers.set_code(worker, self._code)
+        tx.workers.set_code(worker, self._code)
         self.is_due = self._is_due(tx)
 
     def _is_due(self, tx: Transaction) -> bool:
@@ -65,10 +64,8 @@ class Rollback:
                 if not self._is_due(tx):
                     return
                 self._deployment.follow(tx)
-                unit, changes = (
-                    UnitOfWork(tx, self._deployment),
-                    changes_between(self._deployment.definition, self._own),
-                )
+                changes = changes_between(self._deployment.definition, self._own)
+                unit = UnitOfWork(tx, self._deployment)
                 notes = load(unit, self._own, self._code.folder, deploy)
                 unit.flush()
         except Busy:  # other writers wait while this one does, so it does not try at every look

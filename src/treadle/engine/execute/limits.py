@@ -6,7 +6,6 @@ not looked at again until the limiter may open. Nobody passes a limiter while ot
 
 from collections.abc import Collection
 from math import ceil
-from typing import Literal
 
 from treadle.definition.model import Limits, Return, Stop, Use, Workflow
 from treadle.engine.execute.poison import Suspicion
@@ -18,8 +17,6 @@ from treadle.store.records import Job, Run, job_name, number_in, short_key
 from treadle.values.dates import MILLISECOND
 
 ROOM, SUSPECTS = "room for a call", "a worker with no other call"
-
-_NO_LIMITS = Limits()
 
 
 def service_limiter(service: str) -> str:
@@ -51,7 +48,7 @@ def reason(limiter: str) -> str:
 
 
 class Limiters:
-    """Applies the limits for one batch. Its methods return the limiter that a run must wait at, or None."""
+    """Applies the limits for one batch. `start`, `item` and `call` return the limiter to wait at, or None."""
 
     def __init__(self, tx: Transaction, room: int, company: Suspicion | None = None) -> None:
         """`company` is the suspicion of the runs whose calls the worker has open."""
@@ -80,21 +77,15 @@ class Limiters:
         name = workflow_limiter(workflow, context)
         if run.also_holds and name in run.also_holds:  # a run counts once
             run.also_holds = tuple(each for each in run.also_holds if each != name)
-        elif not self.pass_workflow(name, workflow.limits):
+        elif not self.passes(name, workflow.limits):
             return name
         run.holds = name
         return None
 
-    def pass_workflow(self, name: str, limits: Limits) -> bool:
-        return self._pass(Limiter(name, for_calls=False), limits, "holds")
-
     def pass_rate(self, name: str, limits: Limits) -> int | None:
         """Passes a `rate` ahead of its line, or returns when to try again."""
         if limits.gap:
-            limiter, gap = (
-                self._tx.limiters.find(name) or Limiter(name, for_calls=False),
-                ceil(limits.gap / MILLISECOND),
-            )
+            limiter, gap = self._tx.limiters.get(name), ceil(limits.gap / MILLISECOND)
             if (opens := (self._tx.millis if name in self._paced else limiter.passed) + gap) > self._tx.millis:
                 return opens
             self._pace(limiter, gap)
@@ -104,31 +95,29 @@ class Limiters:
         """Keeps a list's `interval` between two items, however late they are: at a start, and at a later attempt."""
         if not run.items or (run.position and run.position.has_outcome):
             return None
-        limiter, granted = Limiter(_interval_limiter(job.id), for_calls=False), self.granted
+        name, granted = _interval_limiter(job.id), self.granted
         if job.last_item == run.id:
-            self._pace(self._tx.limiters.find(limiter.name) or limiter, job.gap)
+            self._pace(self._tx.limiters.get(name), job.gap)
             return None
-        self.granted = granted and limiter.name  # one that has waited at another limit is ahead of those that have not
-        passes = self._pass(limiter, Limits(job.gap * MILLISECOND), "holds")
+        self.granted = granted and name  # one that has waited at another limit is ahead of those that have not
+        passes = self.passes(name, Limits(job.gap * MILLISECOND))
         self.granted = granted
         if not passes:
-            return limiter.name
+            return name
         job.last_item = run.id
         return None
 
     def call(self, service: str | None, limits: Limits | None) -> str | None:
         if self.room <= 0:
             return ROOM
-        if service and not self._pass(
-            Limiter(service_limiter(service), for_calls=True), limits or _NO_LIMITS, "service"
-        ):
+        if service and not self.passes(service_limiter(service), limits or Limits(), of_service=True):
             return service_limiter(service)
         return None
 
     def queue_at(self, run: Run, name: str) -> None:
         run.limiter = name
         if name in (ROOM, SUSPECTS):
-            limiter = self._tx.limiters.find(name) or Limiter(name, for_calls=name == ROOM)
+            limiter = self._tx.limiters.get(name, for_calls=name == ROOM)
             if limiter.wake is None:
                 limiter.wake = self._tx.millis
                 self._tx.limiters.save(limiter)
@@ -140,17 +129,18 @@ class Limiters:
             limiter.passed, limiter.gap = now, paced.gap
             shut(self._tx, limiter)
 
-    def _pass(self, new: Limiter, limits: Limits, holders: Literal["holds", "service"]) -> bool:
+    def passes(self, name: str, limits: Limits, *, of_service: bool = False) -> bool:
+        """Lets the current run through a limiter if it may go now. Returns True if it did."""
         limiters, now = self._tx.limiters, self._tx.millis
-        known = limiters.find(new.name)
-        if known and self.granted != new.name and not self.suspect and limiters.has_waiting(new.name):
+        known = limiters.find(name)
+        if known and self.granted != name and not self.suspect and limiters.has_waiting(name):
             return False
-        limiter = known or new
+        limiter = known or Limiter(name, for_calls=of_service)
         limiter.concurrency = limits.concurrency
         limiter.gap = ceil(limits.gap / MILLISECOND) if limits.gap else 0
-        if limiter.name in self._paced:  # its row may not say so, if the run that passed was undone
+        if name in self._paced:  # its row may not say so, if the run that passed was undone
             limiter.passed = now
-        if limits.concurrency and limiters.holders(holders, limiter.name) >= limits.concurrency:
+        if limits.concurrency and limiters.holders(name, of_service=of_service) >= limits.concurrency:
             limiter.wake = None
         elif limiter.opens > now:
             limiter.wake = limiter.opens

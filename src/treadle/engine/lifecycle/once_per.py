@@ -18,15 +18,11 @@ def once_value(reader: Reader, workflow: Workflow, arguments: Mapping[str, Value
     """Returns the value as the new run would see it, or None if that run takes no value."""
     if workflow.once_per is None:
         return None
-    outer = reader.values, reader.scheduled
-    reader.values = {name: parameter.default for name, parameter in workflow.parameters.items()} | dict(arguments)
-    reader.scheduled = from_millis(due)
-    try:
+    defaults = {name: parameter.default for name, parameter in workflow.parameters.items()}
+    with reader.seeing({**defaults, **arguments}, from_millis(due)):
         if _is_sure_to_skip(reader, workflow):  # it must not use the value up while it waits
             return None
         value: str | None = workflow.once_per.evaluate(reader)
-    finally:
-        reader.values, reader.scheduled = outer
     return value and short_key(value)
 
 

@@ -1,6 +1,7 @@
 """What expressions see of the database, and what reading it costs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 
 from treadle.engine.state import prices
@@ -24,6 +25,15 @@ class Reader:
         self.scheduled = scheduled or tx.now
         self.workload = 0.0
         self._fetched: set[str] = set()
+
+    @contextmanager
+    def seeing(self, values: dict[str, Value], scheduled: datetime) -> Iterator[None]:
+        """Has expressions see another workflow's arguments and due time, for the length of the block."""
+        outer, self.values, self.scheduled = (self.values, self.scheduled), values, scheduled
+        try:
+            yield
+        finally:
+            self.values, self.scheduled = outer
 
     def exists(self, type_name: str, thing: str) -> bool:
         return type(thing) is Snapshot or self.tx.things(type_name).exists(thing)

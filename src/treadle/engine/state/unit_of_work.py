@@ -7,11 +7,12 @@ import secrets
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from treadle.definition.model import JOB, Workflow
 from treadle.engine.state import guards
 from treadle.engine.state.deployment import Deployment
-from treadle.engine.state.redaction import redact_trace
+from treadle.engine.state.redaction import scrub
 from treadle.store import Transaction
 from treadle.store.queue.alerts import Failure
 from treadle.store.queue.limiters import end_limiter
@@ -114,7 +115,7 @@ class UnitOfWork:
             self.tx.limiters.recheck(end_limiter(run.id), self.tx.millis)
         run.state, run.error = state, error
         if (scrubber := self.scrubber) is not None:  # now, since whoever reads history may not know the secrets
-            run.error, run.trace = error and scrubber.text(error), redact_trace(scrubber, run.trace)
+            run.error, run.trace = error and scrubber.text(error), run.trace.redacted(partial(scrub, scrubber))
         if state in (DONE, CANCELLED):
             if run.stored:
                 self.tx.queue.remove(run)

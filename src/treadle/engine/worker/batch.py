@@ -11,7 +11,6 @@ from treadle.engine.execute.runner import Lease, Runner
 from treadle.engine.lifecycle import recurring
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.bisection import Bisection
-from treadle.outside import Caller
 from treadle.store import Transaction
 from treadle.store.queue.limiters import Limiter
 from treadle.store.records import WAITING, Job, Run
@@ -46,21 +45,11 @@ class Isolated:
 
 class Batch:
     def __init__(
-        self,
-        unit: UnitOfWork,
-        caller: Caller,
-        worker: str,
-        bisection: Bisection,
-        *,
-        root: int | None,
-        room: int,
-        company: Suspicion | None,
-        isolating: bool,
+        self, unit: UnitOfWork, limiters: Limiters, runner: Runner, bisection: Bisection, root: int | None
     ) -> None:
-        """`root` confines it to one job. An isolating batch only leases one run, for the next batch to perform."""
-        self._unit, self._tx, self._root, self._isolating = unit, unit.tx, root, isolating
-        self._limiters = Limiters(unit.tx, room, company)
-        self._runner = Runner(unit, self._limiters, caller, worker)
+        """`root` confines it to one job."""
+        self._unit, self._tx, self._limiters, self._runner, self._root = unit, unit.tx, limiters, runner, root
+        self._isolating = False
         self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
         bisection.tried.clear()
         self._began = perf_counter()
@@ -70,8 +59,12 @@ class Batch:
         self.runs = 0
         self.did_something = False
 
-    def work(self) -> None:
-        """Serves ticks, limiters and then jobs. The first two get only a share of the time, so jobs never starve."""
+    def work(self, *, isolating: bool) -> None:
+        """Serves ticks, limiters and then jobs. The first two get only a share of the time, so jobs never starve.
+
+        An isolating batch only leases one run, for the next batch to perform.
+        """
+        self._isolating = isolating
         if self._tx.state.paused:
             return
         self._allow(1 / 4)

@@ -1,7 +1,7 @@
 """Finds the run whose data the database refuses, among the many that share a transaction.
 
 Writes are sent late and some constraints wait for the commit, so the error does not say whose it is. The batch is
-rolled back and goes again with half as many runs, until one is refused alone. That one fails, and batches grow again.
+rolled back and is retried with half as many runs, until one is refused alone. That one fails, and batches grow again.
 """
 
 import logging
@@ -29,7 +29,7 @@ def cause_of(error: Exception) -> str:
 class Bisection:
     def __init__(self) -> None:
         self.most = sys.maxsize  # runs in a batch
-        self.tried: list[int] = []  # the runs that the present batch has performed
+        self.tried: list[int] = []  # the runs that the current batch has performed
         self.failures: dict[int, str] = {}  # a run that must fail in place of being performed, and why
 
     def commit(self, attempt: Callable[[], Result]) -> Result:

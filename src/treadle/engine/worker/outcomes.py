@@ -17,7 +17,6 @@ from treadle.engine.worker.calls import Ended, back_off
 from treadle.outside import Ending, Outcome
 from treadle.outside.model import LONGEST_WAIT
 from treadle.store.queue.alerts import Alert
-from treadle.store.queue.limiters import Limiter
 from treadle.store.records import WAITING, Answered, CallState, Refused, Run, run_name
 from treadle.store.trace import CUT_OFF, FAILED
 from treadle.values.dates import MILLISECOND
@@ -41,7 +40,7 @@ def record_all(unit: UnitOfWork, ended: Sequence[Ended]) -> None:
 
 def not_stored(ended: Ended, error: Exception) -> Ended:
     """Returns what to record in place of an outcome that the database has refused."""
-    reason = f"What the call gave cannot be stored: {cause_of(error)}."
+    reason = f"What the call returned cannot be stored: {cause_of(error)}."
     return replace(ended, outcome=replace(ended.outcome, ending=Ending.LOST, value=None, reason=reason, traceback=""))
 
 
@@ -92,8 +91,7 @@ def _retry(unit: UnitOfWork, run: Run, call: CallState, outcome: Outcome) -> Non
     told = min(outcome.retry_after or timedelta(), LONGEST_WAIT) // MILLISECOND
     wake = tx.millis + max(told, back_off(retry, call.attempts))
     if outcome.too_fast and call.service:
-        name = service_limiter(call.service)
-        limiter = tx.limiters.find(name) or Limiter(name, for_calls=True)
+        limiter = tx.limiters.get(service_limiter(call.service), for_calls=True)
         limiter.paused_until = max(limiter.paused_until, tx.millis + told if told else wake)
         shut(tx, limiter)
     if call.attempts >= retry.attempts:
@@ -123,7 +121,7 @@ def _hold_in_doubt(unit: UnitOfWork, run: Run, why: str) -> None:
         unit,
         run,
         f"{why} The call may have taken effect, and is not safe to repeat. Find out, and then `treadle retry {name}` "
-        f"to make it again, or `treadle retry {name} --result JSON` to say what it gave.",
+        f"to make it again, or `treadle retry {name} --result JSON` to say what it returned.",
     )
 
 

@@ -2,12 +2,12 @@
 
 A round goes through its stages in small transactions. The database says where it is, so any worker can go on with it.
 
-Lists are passed around by reference and nobody counts them. So a round first names every list as unneeded, then reads
-every row that can refer to one and spares what it finds, and deletes the rest. Meanwhile workers move references from
-rows that it has not read to rows that it has. That is safe because each writer, as it commits, spares every list that
-it has met (`Codec.spare_met`), and because the fence waits out the writers that did so before the naming.
+Lists are passed around by reference and nobody counts them. So a round first marks every list as unneeded, then reads
+every row that can refer to one and unmarks what it finds, and deletes the rest. Meanwhile workers move references from
+rows that it has not read to rows that it has. That is safe because each writer, as it commits, unmarks every list that
+it has met (`Codec.unmark_met`), and because the fence waits out the writers that did so before the marking.
 
-Versions go the same way. No run newly gets one that is not current, and loading an app spares its own. But an old one
+Versions go the same way. No run newly gets one that is not current, and loading an app unmarks its own. But an old one
 can pass from a run to its job's `then`, back to a run, and on to history, so the tables are read in that order.
 """
 
@@ -111,9 +111,7 @@ class Retention:
             else:
                 if at.stage == FENCE:
                     self._deployment.follow(tx)
-                    rows.mark_versions(
-                        [workflow.version for workflow in self._deployment.definition.workflows.values()]
-                    )
+                    rows.mark_versions([each.version for each in self._deployment.definition.workflows.values()])
                 place = STAGES[at.stage][1](rows, at, tx.millis - keep)
             if place is None:
                 at.stage = _AFTER[at.stage]

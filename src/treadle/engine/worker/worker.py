@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from math import inf
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy.rollback import Rollback
 from treadle.engine.execute import limits
 from treadle.engine.execute.poison import PoisonGuard
-from treadle.engine.execute.runner import Lease
+from treadle.engine.execute.runner import Lease, Runner
 from treadle.engine.state.deployment import Deployment
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker import alerts, outcomes, recovery
@@ -96,8 +96,10 @@ class Worker:
 
     def run(self, until: Callable[[], bool] | None = None) -> None:
         """Works until `until` or `stop` says so. `until` is asked between batches."""
-        with self._beating() as start_heartbeat, self.present():
-            start_heartbeat()
+        ended = threading.Event()
+        with ExitStack() as after, self.present():
+            after.callback(ended.set)  # it beats on while the worker waits for its last calls
+            threading.Thread(target=self._beat, args=(ended,), name="treadle-heartbeat", daemon=True).start()
             self._jumps = JumpDetector()
             self._logs = self._root is None
             while not self._stops:
@@ -153,15 +155,14 @@ class Worker:
         return self.retention.is_under_way
 
     def _batch(self, unit: UnitOfWork) -> tuple[Batch, tuple[Alert, Call] | None]:
-        tx, calls, worker = unit.tx, self._calls, self._heartbeat.worker
-        batch = Batch(
-            unit, self._caller, worker, self._bisection, root=self._root, room=calls.room, company=calls.suspicion,
-            isolating=self._poison.is_isolating(tx),
-        )  # fmt: skip
+        tx, calls, isolating = unit.tx, self._calls, self._poison.is_isolating(unit.tx)
+        limiters = limits.Limiters(tx, calls.room, calls.suspicion)
+        runner = Runner(unit, limiters, self._caller, self._heartbeat.worker)
+        batch = Batch(unit, limiters, runner, self._bisection, self._root)
         if self._isolated:
             batch.perform_isolated(self._isolated)
         else:
-            batch.work()
+            batch.work(isolating=isolating)
         alert = alert_wake = None
         if not any(isinstance(purpose, Alert) for purpose in calls.open):  # one at a time, however many jobs fail
             alert, alert_wake = alerts.take_due(unit, self._caller, self._root)
@@ -265,18 +266,9 @@ class Worker:
             self._disconnected, self.is_idle = True, False
             time.sleep(RECONNECT_EVERY)
 
-    @contextmanager
-    def _beating(self) -> Iterator[Callable[[], None]]:
-        ended = threading.Event()
-
-        def beat() -> None:
-            while not ended.wait(TASKS_EVERY / 1000):
-                self._heartbeat.beat(self._store.clock())
-
-        try:
-            yield threading.Thread(target=beat, name="treadle-heartbeat", daemon=True).start
-        finally:
-            ended.set()
+    def _beat(self, ended: threading.Event) -> None:
+        while not ended.wait(TASKS_EVERY / 1000):
+            self._heartbeat.beat(self._store.clock())
 
     def _wait(self, *, for_work: bool) -> None:
         """Waits until something is due or has changed. `for_work` ignores a stream of changes that bring no work."""

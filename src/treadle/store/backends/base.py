@@ -62,8 +62,8 @@ class Backend(ABC):
         """Returns whether an application's connection is to this database."""
 
     @abstractmethod
-    def join(self, connection: Statements, is_current: Callable[[], bool], app: str) -> Mode:
-        """Makes an application's transaction a writer, and returns the mode that its locks are taken in.
+    def join(self, connection: Statements, is_current: Callable[[], bool], app: str) -> None:
+        """Makes an application's transaction a writer.
 
         It is the only writer if the tables are not current, or if `app` is given and has yet to be loaded.
         """

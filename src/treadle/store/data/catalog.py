@@ -70,7 +70,7 @@ class Catalog:
                 if field.name not in columns:
                     columns[field.name] = self._add_column(name, table, field, columns.values())
             for column in columns.values():
-                self._index(column, thing_type.fields.get(column.field), columns[CREATED])
+                self._index(column, _index_kind(column, thing_type.fields.get(column.field)), columns[CREATED])
         self._layouts.schema = schema
         self._read()
 
@@ -80,8 +80,7 @@ class Catalog:
             for column in layout.columns.values():
                 if column.many:
                     self._index_items(column)
-                field = Field(column.field, column.type, unique=column.index == "unique", index=column.index == "plain")
-                self._index(replace(column, index=None), field, layout.columns[CREATED])
+                self._index(replace(column, index=None), column.index, layout.columns[CREATED])
 
     def has_data(self, column: Column) -> bool:
         return bool(self._journal.value(f"SELECT 1 FROM {column.table} WHERE {column.sql} IS NOT NULL LIMIT 1"))
@@ -176,8 +175,7 @@ class Catalog:
         self._change(f"ALTER TABLE {column.table} DROP COLUMN {column.sql}")
         self._change("DELETE FROM treadle_field WHERE id = ?", column.id)
 
-    def _index(self, column: Column, field: Field | None, created: Column) -> None:
-        wanted = _index_kind(column, field)
+    def _index(self, column: Column, wanted: str | None, created: Column) -> None:
         if wanted == column.index:
             return
         name = f"treadle_index_{column.id}"

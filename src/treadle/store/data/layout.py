@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from treadle.store.backends.dialect import Dialect
-from treadle.store.table import Update, insert, update
+from treadle.store.table import Write, insert, update
 from treadle.values.dates import MILLISECOND, from_millis, to_millis
 from treadle.values.types import CREATED, ID, SLUG, Field, Kind, Schema, Value, ValueType
 
@@ -102,10 +102,8 @@ class Layout:
         self.table = columns[ID].table
         self.referrers: list[Column] = []  # the fields, in any type, that refer to this one
         every = list(columns.values())
-        self.blank = {name: None if column.many else _default(fields, name) for name, column in columns.items()}
-        self.list_defaults = {
-            column.field: items for column in every if column.many and (items := _default(fields, column.field))
-        }
+        self.defaults = {name: field.default for name, field in fields.items()}
+        self.blank = {name: None if column.many else self.defaults.get(name) for name, column in columns.items()}
         self.lists = [column.field for column in every if column.many]
         self.references = [column for column in every if column.kind is Kind.THING and not column.many]
         self.uniques = [column for column in every if column.index == "unique" and column.field != ID]
@@ -121,16 +119,12 @@ class Layout:
         self.look_again_at = 1000  # the size at which its statistics are out of date
         self.read_ahead = 1  # how many things to read at once
         self.read_from = self.read_to = -100  # the first and last of those that were last read
-        self._updates: dict[tuple[str, ...], Update] = {}
+        self._updates: dict[tuple[str, ...], Write] = {}
 
-    def update(self, fields: tuple[str, ...]) -> Update:
+    def update(self, fields: tuple[str, ...]) -> Write:
         if (sql := self._updates.get(fields)) is None:
             sql = self._updates[fields] = update(self.table, [self.columns[name].sql for name in fields], self.id)
         return sql
-
-
-def _default(fields: Mapping[str, Field], name: str) -> Value:
-    return fields[name].default if name in fields else None
 
 
 class Layouts(dict[str, Layout]):

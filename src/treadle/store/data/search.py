@@ -8,7 +8,7 @@ from treadle.expression.model import Search, Test
 from treadle.store.backends.dialect import listed
 from treadle.store.data.layout import Column, Layout
 from treadle.store.journal import Journal
-from treadle.values.arithmetic import DECIMALS, exact_sum
+from treadle.values.arithmetic import DECIMALS, exact_sum, from_decimal, quotient
 from treadle.values.types import CREATED, ID, Kind, Value
 
 _OPPOSITES = {
@@ -18,7 +18,6 @@ _OPPOSITES = {
     Test.NOT_IN: Test.IN,
     Test.NOT_CONTAINS: Test.CONTAINS,
 }
-_FUNCTIONS = {"count": "count(*)", "min": "min({0})", "max": "max({0})"}
 # A number as a count of hundredths, or NULL where it is not exactly one. The bound keeps a sum of them within 64 bits.
 _HUNDREDTHS = (
     "CASE WHEN abs({0}) >= 1e8 THEN NULL WHEN round({0} * 100) / 100 = {0} THEN CAST(round({0} * 100) AS BIGINT) END"
@@ -33,21 +32,27 @@ def select(layout: Layout, search: Search, values: Sequence[Value], skip: int, l
     return f"SELECT {picked} FROM {layout.table} {where} ORDER BY {order} LIMIT ? OFFSET ?", [*cells, limit, skip]
 
 
-def aggregate(layout: Layout, search: Search, values: Sequence[Value], function: str) -> tuple[str, list[Any]]:
+def aggregate(journal: Journal, layout: Layout, search: Search, values: Sequence[Value], function: str) -> Value:
+    """Returns the count, min, max, sum or average of what a search picks."""
     where, cells = where_clause(layout, search, values)
-    what = _FUNCTIONS[function].format(layout.columns[search.pick or ID].sql)
-    return f"SELECT {what} FROM {layout.table} {where}", cells
+    picked, source = layout.columns[search.pick or ID], f"FROM {layout.table} {where}"
+    if function == "count":
+        return float(journal.value(f"SELECT count(*) {source}", *cells))
+    if function in ("min", "max"):
+        return picked.from_cell(journal.value(f"SELECT {function}({picked.sql}) {source}", *cells))
+    total, count = _sum_and_count(journal, picked.sql, source, cells)
+    if not count:
+        return None
+    return from_decimal(total) if function == "sum" else quotient(total, Decimal(count))
 
 
-def sum_and_count(journal: Journal, layout: Layout, search: Search, values: Sequence[Value]) -> tuple[Decimal, int]:
+def _sum_and_count(journal: Journal, picked: str, source: str, cells: list[Any]) -> tuple[Decimal, int]:
     """Returns the exact sum of the picked numbers, and how many there are.
 
     SQL's own sum of doubles gathers rounding errors. So the database adds up the usual amounts as whole hundredths,
     and only the other numbers are fetched. That is three times as fast as fetching them all.
     """
-    where, cells = where_clause(layout, search, values)
-    picked = layout.columns[search.pick or ID].sql
-    rows = f"(SELECT {picked} AS amount, {_HUNDREDTHS.format(picked)} AS hundredths FROM {layout.table} {where}) AS v"
+    rows = f"(SELECT {picked} AS amount, {_HUNDREDTHS.format(picked)} AS hundredths {source}) AS v"
     [(count, added, hundredths)] = journal.query(
         f"SELECT count(amount), count(hundredths), coalesce(sum(hundredths), 0) FROM {rows}", *cells
     )

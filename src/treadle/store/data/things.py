@@ -5,7 +5,6 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from decimal import Decimal
 from operator import length_hint
 
 from treadle.errors import RunFailure
@@ -16,7 +15,6 @@ from treadle.store.data.layout import Column, Layout, Layouts
 from treadle.store.data.list_fields import ListCache, ListField
 from treadle.store.journal import Journal
 from treadle.store.page_size import BATCH_BYTES, batch_lengths
-from treadle.values.arithmetic import from_decimal, quotient
 from treadle.values.convert import to_text
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.lists import MAX_ITEMS, check_length
@@ -110,7 +108,7 @@ class Things:
             self._rows[thing] = None
             watcher(self, thing)
         for name in layout.lists:
-            items, row[name] = values.get(name, layout.list_defaults.get(name)), None
+            items, row[name] = values.get(name, layout.defaults.get(name)), None
             if items:
                 row[name] = self._list(row, layout.columns[name]).set(self._existing(name, items))
         cells = list(row.values())
@@ -179,16 +177,7 @@ class Things:
 
     def aggregate(self, search: Search, values: Sequence[Value], function: str) -> Value:
         self._lock(READ)
-        if function in ("sum", "average"):
-            total, count = searches.sum_and_count(self._journal, self._layout, search, values)
-            if not count:
-                return None
-            return from_decimal(total) if function == "sum" else quotient(total, Decimal(count))
-        sql, cells = searches.aggregate(self._layout, search, values, function)
-        cell = self._journal.value(sql, *cells)
-        if function == "count":
-            return float(cell)
-        return self._layout.columns[search.pick or ID].from_cell(cell)
+        return searches.aggregate(self._journal, self._layout, search, values, function)
 
     def scan(self, fields: Sequence[str]) -> Iterator[tuple[Value, ...]]:
         """Yields some fields of every thing, in creation order. The caller may change those things."""

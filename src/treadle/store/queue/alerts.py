@@ -6,7 +6,7 @@ import orjson
 
 from treadle.store.backends.dialect import listed
 from treadle.store.journal import Journal
-from treadle.store.table import Columns, insert, upsert
+from treadle.store.table import Columns, insert
 
 TABLE, FAILURES = "treadle_alert", "treadle_failure"
 
@@ -54,7 +54,7 @@ class Alert:
 _FAILURE = Columns(Failure)
 _NAMES = Columns(Alert).names
 _ADD_FAILURE = insert(FAILURES, _FAILURE.names)
-_SAVE = upsert(TABLE, _NAMES, ["workflow"])
+_SAVE = insert(TABLE, _NAMES, replacing=["workflow"])
 
 
 class Alerts:

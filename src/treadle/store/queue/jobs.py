@@ -7,7 +7,7 @@ from treadle.store.backends.base import Row
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
 from treadle.store.records import STATES, Job, Then
-from treadle.store.table import Columns, upsert
+from treadle.store.table import Columns, insert
 
 TABLE = "treadle_job"
 COLUMNS = Columns(Job, until="runs", multiplying=None, result=None, then=Then)
@@ -22,7 +22,7 @@ UNFINISHED = "waiting + running + failed + held > 0"
 TROUBLED = "failed + held > 0 OR hold IS NOT NULL"  # as its index has it
 _LATEST = "ORDER BY parent DESC, id DESC LIMIT ?"  # without `parent`, PostgreSQL does not use the indexes' order
 _COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
-_SAVE = upsert(TABLE, [*COLUMNS.names, *_COUNTS], ["id"])
+_SAVE = insert(TABLE, [*COLUMNS.names, *_COUNTS], replacing=["id"])
 _SELECT = f"SELECT {COLUMNS.list}, {', '.join(_COUNTS)} FROM {TABLE}"
 
 
@@ -75,10 +75,8 @@ class Jobs:
     def unfinished_roots(self) -> list[int]:
         return self._ids(f"parent IS NULL AND {UNFINISHED} ORDER BY id")
 
-    def stopped(self, root: int | None = None) -> list[int]:
-        """Returns the jobs that are themselves paused or held."""
-        if root is None:
-            return self._ids("(paused OR hold IS NOT NULL)")
+    def stopped(self, root: int) -> list[int]:
+        """Returns the jobs in a root that are themselves paused or held."""
         return self._ids("(paused OR hold IS NOT NULL) AND root = ?", root)
 
     def workload(self) -> float:

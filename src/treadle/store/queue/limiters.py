@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 from treadle.store.journal import Journal
 from treadle.store.records import run_name
-from treadle.store.table import Columns, insert, upsert
+from treadle.store.table import Columns, insert
 
 TABLE, PLACES, HOLDERS = "treadle_gate", "treadle_place", "treadle_holder"
 LOCK = "gates"
@@ -50,7 +49,7 @@ _HOLDING = f"SELECT last AS run FROM treadle_queue WHERE holds = ? UNION ALL SEL
 _HOLD = insert(HOLDERS, ["run", "gate"])
 _COLUMNS, _PLACE = Columns(Limiter), Columns(Place)
 _TAKE_PLACE = insert(PLACES, _PLACE.names)
-_SAVE = upsert(TABLE, _COLUMNS.names, ["name"])
+_SAVE = insert(TABLE, _COLUMNS.names, replacing=["name"])
 
 
 class LimiterTable:
@@ -61,6 +60,10 @@ class LimiterTable:
         self._journal.locks.acquire(LOCK)
         row = self._journal.one(f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE name = ?", name)
         return Limiter(*row) if row else None
+
+    def get(self, name: str, *, for_calls: bool = False) -> Limiter:
+        """Returns the stored limiter, or else a new one."""
+        return self.find(name) or Limiter(name, for_calls)
 
     def save(self, limiter: Limiter) -> None:
         self._journal.write(TABLE, _SAVE, _COLUMNS.row(limiter))
@@ -92,9 +95,9 @@ class LimiterTable:
     def has_waiting(self, name: str) -> bool:
         return bool(self._journal.value("SELECT 1 FROM treadle_queue WHERE gate = ? LIMIT 1", name))
 
-    def holders(self, column: Literal["holds", "service"], name: str) -> int:
+    def holders(self, name: str, *, of_service: bool) -> int:
         """Returns how much of a `concurrency` is in use. A run and its call's place count as one."""
-        if column == "service":
+        if of_service:
             return int(self._journal.value("SELECT count(*) FROM treadle_queue WHERE service = ?", name))
         runs = f"({_HOLDING}) AS holding WHERE run NOT IN (SELECT run FROM {PLACES} WHERE gate = ?)"
         both = f"SELECT (SELECT count(*) FROM {runs}) + (SELECT count(*) FROM {PLACES} WHERE gate = ?)"

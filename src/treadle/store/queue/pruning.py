@@ -39,6 +39,7 @@ class Pruner:
 
     def __init__(self, tx: Transaction) -> None:
         self._journal, self._among = tx.journal, tx.journal.dialect.values()
+        self._among_texts = tx.journal.dialect.values("TEXT")
 
     def claim(self) -> Round | None:
         """Locks and returns the round, or returns None while another worker has it."""
@@ -101,10 +102,10 @@ class Pruner:
         )
         if not marked:
             return None
-        named = _firsts(marked)
+        named = listed(job for job, _ in marked)
         below = f"SELECT 1 FROM treadle_job WHERE parent = jobs.value AND id NOT IN ({self._among}) LIMIT 1"
         sql = f"SELECT value FROM ({self._among}) AS jobs WHERE ({below}) = 1"
-        kept = {job for (job,) in self._journal.query(sql, named, named)}
+        kept = set(self._journal.column(sql, named, named))
         parents: dict[int, int] = dict(marked)
         for job in list(kept):  # on PostgreSQL a child's id can be lower than its parent's
             while (job := parents[job]) in parents and job not in kept:
@@ -130,8 +131,7 @@ class Pruner:
         return end
 
     def mark_versions(self, current: list[str]) -> None:
-        texts = self._journal.dialect.values("TEXT")
-        self._journal.execute(f"UPDATE treadle_version SET unneeded = id NOT IN ({texts})", listed(current))
+        self._journal.execute(f"UPDATE treadle_version SET unneeded = id NOT IN ({self._among_texts})", listed(current))
 
     def unmark_from(self, table: str, at: Round) -> int | None:
         """Unmarks the lists and versions that a batch of runs or jobs refers to."""
@@ -145,9 +145,8 @@ class Pruner:
         self._unmark_lists(rows)
         versions = {version for (cell,) in rows for version in VERSION_REFERENCE.findall(cell)}
         if table != "treadle_job":
-            versions.update(name for (name,) in self._journal.query(f"SELECT DISTINCT version {batch}", at.place, end))
-        texts = self._journal.dialect.values("TEXT")
-        sql = f"UPDATE treadle_version SET unneeded = FALSE WHERE unneeded AND id IN ({texts})"
+            versions.update(self._journal.column(f"SELECT DISTINCT version {batch}", at.place, end))
+        sql = f"UPDATE treadle_version SET unneeded = FALSE WHERE unneeded AND id IN ({self._among_texts})"
         self._journal.execute(sql, listed(versions))
         return end
 
@@ -162,20 +161,16 @@ class Pruner:
     def delete_lists(self) -> int | None:
         """Deletes marked lists from the first chunk on, so that a list whose first chunk is there is whole."""
         journal = self._journal
-        named = journal.query(
-            f"SELECT id FROM treadle_unneeded_list ORDER BY id LIMIT {CHUNKS} {journal.dialect.skip_locked}"
-        )
-        if not named:
+        sql = f"SELECT id FROM treadle_unneeded_list ORDER BY id LIMIT {CHUNKS} {journal.dialect.skip_locked}"
+        if not (named := journal.column(sql)):
             return None  # one that was skipped is being unmarked; if that is undone, the next round finds it here
-        chunks = journal.query(
-            f"SELECT id, chunk FROM treadle_list WHERE id IN ({self._among}) ORDER BY id, chunk LIMIT {CHUNKS}",
-            _firsts(named),
-        )
+        sql = f"SELECT id, chunk FROM treadle_list WHERE id IN ({self._among}) ORDER BY id, chunk LIMIT {CHUNKS}"
+        chunks = journal.query(sql, listed(named))
         if len(chunks) == CHUNKS:  # the last of those lists may have more
             journal.execute("DELETE FROM treadle_list WHERE id = ? AND chunk <= ?", *chunks[-1])
-            named = [row for row in named if row[0] < chunks[-1][0]]
-        self._delete("treadle_list", _firsts(named))
-        self._delete("treadle_unneeded_list", _firsts(named))
+            named = [number for number in named if number < chunks[-1][0]]
+        self._delete("treadle_list", listed(named))
+        self._delete("treadle_unneeded_list", listed(named))
         return 0
 
     def delete_versions(self) -> None:
@@ -198,7 +193,3 @@ class Pruner:
 
     def _delete(self, table: str, ids: str) -> None:
         self._journal.execute(f"DELETE FROM {table} WHERE id IN ({self._among})", ids)
-
-
-def _firsts(rows: list[Row]) -> str:
-    return listed(row[0] for row in rows)

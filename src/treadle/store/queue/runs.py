@@ -11,7 +11,7 @@ from treadle.store.journal import Journal
 from treadle.store.page_size import batch_lengths
 from treadle.store.queue.jobs import WITHIN, within
 from treadle.store.records import Checkpoint, FanOut, Run, short_key
-from treadle.store.table import Columns, upsert
+from treadle.store.table import Columns, insert
 from treadle.store.trace import Trace
 
 TABLE = "treadle_queue"
@@ -27,7 +27,7 @@ COLUMNS = Columns(
 )
 
 # A row goes by its last run, which stays the same while runs are taken off the front of a fan-out.
-_SAVE = upsert(TABLE, ["last", *COLUMNS.names], ["last"])
+_SAVE = insert(TABLE, ["last", *COLUMNS.names], replacing=["last"])
 _SELECT = f"SELECT {COLUMNS.list} FROM {TABLE}"
 _FREE = "state = 'waiting' AND gate IS NULL"
 

@@ -6,14 +6,14 @@ from treadle.store.codec import encode
 from treadle.store.journal import Journal
 from treadle.store.queue.jobs import UNFINISHED, within
 from treadle.store.records import Schedule
-from treadle.store.table import Columns, upsert
+from treadle.store.table import Columns, insert
 from treadle.values.types import Value
 
 TABLE = "treadle_schedule"
 
 _COLUMNS = Columns(Schedule)
-_SAVE = upsert(TABLE, _COLUMNS.names, ["workflow", "thing"])
-_CLAIM = upsert("treadle_once", ["workflow", "value", "job", "run"], ["workflow", "value"])
+_SAVE = insert(TABLE, _COLUMNS.names, replacing=["workflow", "thing"])
+_CLAIM = insert("treadle_once", ["workflow", "value", "job", "run"], replacing=["workflow", "value"])
 
 
 class Schedules:

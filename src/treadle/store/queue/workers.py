@@ -39,11 +39,9 @@ class Workers:
             *(worker, host, self._now, self._now),
         )
 
-    def lacks_code(self, worker: str) -> bool:
-        return bool(self._journal.value("SELECT 1 FROM treadle_worker WHERE id = ? AND app IS NULL", worker))
-
     def set_code(self, worker: str, code: WorkerCode) -> None:
-        sql = "UPDATE treadle_worker SET app = ?, folder = ?, functions = ? WHERE id = ?"
+        """Stores a worker's code if its row has none: at its start, and after others have taken it for dead."""
+        sql = "UPDATE treadle_worker SET app = ?, folder = ?, functions = ? WHERE id = ? AND app IS NULL"
         self._journal.execute(sql, *astuple(code), worker)
 
     def correct_heartbeats(self) -> None:

@@ -1,7 +1,6 @@
 """The guards of a function that another returns. It goes on in the same run, and its own keys still hold."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
 
 from treadle.definition.model import Workflow
@@ -9,11 +8,11 @@ from treadle.engine.execute.context import AtLimiter, RunContext, Suspend, Until
 from treadle.engine.execute.limits import workflow_limiter
 from treadle.engine.execute.suspend import here
 from treadle.engine.lifecycle import cancelling
-from treadle.engine.lifecycle.once_per import Ids, earlier_start, once_value
+from treadle.engine.lifecycle.once_per import Ids, once_value
 from treadle.engine.state.deployment import Hold
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
-from treadle.store.queue.limiters import Limiter, end_limiter
+from treadle.store.queue.limiters import end_limiter
 from treadle.store.records import FAILED, HELD, Run, run_name
 from treadle.store.trace import SKIPPED
 from treadle.values.lists import ListView
@@ -24,20 +23,15 @@ def is_skipped(context: RunContext, workflow: Workflow, arguments: Mapping[str, 
     """Returns whether the function's `only_when` is no, and then traces that."""
     if workflow.only_when is None:
         return False
-    with _seeing(context, arguments):
+    with context.seeing(dict(arguments), context.scheduled):
         if workflow.only_when.evaluate(context):
             return False
     context.trace.add(context.path, SKIPPED, workflow.only_when.source)
     return True
 
 
-def find_first(context: RunContext, workflow: Workflow, arguments: Mapping[str, Value]) -> Ids | None:
-    """Returns the run that `once_per` makes this a repeat of. If there is none, the value is now this run's."""
-    return earlier_start(context, workflow, arguments, context.run.due, (context.run.job, context.run.id))
-
-
 def result_of_first(context: RunContext, workflow: Workflow, arguments: Mapping[str, Value], first: Ids) -> Value:
-    """Returns what the function returned in that run. Raises Suspend while the run is unfinished."""
+    """Returns the result of the run that `once_per` makes this a repeat of. Raises Suspend until that has ended."""
     unit, (job, number) = context.unit, first
     name = f"{run_name(number)}, the first with its `once_per` value,"
     run = next((each for each in unit.ready if each.id <= number <= each.last), None)
@@ -67,7 +61,7 @@ def pass_limits(context: RunContext, workflow: Workflow, arguments: Mapping[str,
     if workflow.limits is None:
         return
     run, limiters = context.run, context.limiters
-    with _seeing(context, arguments):
+    with context.seeing(dict(arguments), context.scheduled):
         name = workflow_limiter(workflow, context)
     if name in run.places and again:
         return
@@ -75,7 +69,7 @@ def pass_limits(context: RunContext, workflow: Workflow, arguments: Mapping[str,
         # It has its place. Those in line may wait for that very place, so it waits for the rate apart from them.
         if wake := limiters.pass_rate(name, workflow.limits):
             raise Suspend(Until(wake), here(context))
-    elif limiters.pass_workflow(name, workflow.limits):
+    elif limiters.passes(name, workflow.limits):
         run.also_holds = run.also_holds if name in run.places else (*(run.also_holds or ()), name)
     elif run.places and context.tx.limiters.is_deadlock(name, run.id):
         raise RunFailure(
@@ -92,7 +86,7 @@ def _await(unit: UnitOfWork, run: Run, number: int) -> None:
     if first := cancelling.single_out(unit, number):
         first.awaited = True
         unit.tx.queue.save(first)
-    limiter = unit.tx.limiters.find(end_limiter(number)) or Limiter(end_limiter(number), for_calls=False)
+    limiter = unit.tx.limiters.get(end_limiter(number))
     limiter.wake = None if first else unit.tx.millis
     unit.tx.limiters.save(limiter)
     unit.give_up_places(run)
@@ -103,12 +97,3 @@ def _whole(value: Value) -> Value:
     if isinstance(value, dict):
         return {name: _whole(each) for name, each in value.items()}
     return tuple(map(_whole, value)) if isinstance(value, tuple | ListView) else value
-
-
-@contextmanager
-def _seeing(context: RunContext, arguments: Mapping[str, Value]) -> Iterator[None]:
-    outer, context.values = context.values, dict(arguments)
-    try:
-        yield
-    finally:
-        context.values = outer

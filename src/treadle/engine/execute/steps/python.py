@@ -10,6 +10,7 @@ from treadle.definition.model import Action, Definition, Email, Function, Outsid
 from treadle.engine.execute import suspend
 from treadle.engine.execute.context import NotHere, RunContext, Suspend, Until
 from treadle.engine.execute.steps import continuations
+from treadle.engine.lifecycle.once_per import earlier_start
 from treadle.engine.state.deployment import Hold, check_texts, fit, gone, types_of
 from treadle.errors import RunFailure
 from treadle.expression.compiler import literal
@@ -130,7 +131,7 @@ def _enter(context: RunContext, action: Python, left: Continuation, step: NextFu
         if workflow.limits or workflow.once_per:  # it may have to wait, so what came before it commits first
             raise Suspend(Until(context.tx.millis), suspend.here(context))
     if workflow.once_per and not step.passed:
-        if first := continuations.find_first(context, workflow, arguments):
+        if first := earlier_start(context, workflow, arguments, context.run.due, (context.run.job, context.run.id)):
             result = continuations.result_of_first(context, workflow, arguments, first)
             context.trace.add(context.path, SKIPPED, "once_per")
             context.resumed = None

@@ -59,14 +59,13 @@ class PostgresBackend(Backend):
         [(name,)] = connection.query("SELECT CAST(current_database() AS TEXT)")
         return make_url(self._url).database in (None, "", name)
 
-    def join(self, connection: Statements, is_current: Callable[[], bool], app: str) -> Mode:
+    def join(self, connection: Statements, is_current: Callable[[], bool], app: str) -> None:
         connection.execute("SAVEPOINT treadle_join")
         connection.execute(app_lock(sole=False))
         if not is_current() or (app and connection.query("SELECT app FROM treadle_state") != [(app,)]):
             connection.execute("ROLLBACK TO treadle_join")  # unlocks first, or two of these would wait for each other
             connection.execute(app_lock(sole=True))
         connection.execute("RELEASE treadle_join")
-        return Mode.SHORT
 
     def notify(self, connection: Statements) -> None:
         connection.execute("NOTIFY treadle")

@@ -7,7 +7,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ from treadle.errors import RunFailure, TreadleError
 from treadle.store.backends.base import LEASE, Backend, Connection, Heartbeat, Mode, Row
 from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, Rejected, StoreError
 from treadle.store.backends.postgres.locks import NOW, app_lock
-from treadle.store.table import Insert, Update, Upsert
+from treadle.store.table import Write
 
 if TYPE_CHECKING:
     from treadle.store.backends.shared_connection import SharedConnection
@@ -98,15 +98,17 @@ class PostgresConnection(Connection):
             return
         if self.shared:
             self.shared.suspend()
-        with self._explained():
-            if isinstance(sql, Insert):
+        try:
+            if not isinstance(sql, Write):
+                self._cursor.executemany(_numbered(sql), rows)
+            elif sql.key:
+                self.execute(_from_json(sql), [_as_json(sql, rows)])
+            else:
                 with self._cursor.copy(f"COPY {sql.table} ({', '.join(sql.columns)}) FROM STDIN") as copy:
                     for row in rows:
                         copy.write_row(row)
-            elif isinstance(sql, Update | Upsert):
-                self.execute(_from_json(sql), [_as_json(sql, rows)])
-            else:
-                self._cursor.executemany(_numbered(sql), rows)
+        except psycopg.Error as error:
+            raise self._explain(error) from error
 
     def begin(self, mode: Mode, wait: float) -> None:
         began, may_be_stale = time.monotonic(), True
@@ -258,13 +260,6 @@ class PostgresConnection(Connection):
                 raise Disconnected(f"{self.place}: the last connection has not ended yet.")
         [self._process] = self.query("SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()")
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except psycopg.Error as error:
-            raise self._explain(error) from error
-
 
 class ServerHeartbeat(Heartbeat):
     """A heartbeat on a connection of its own, under a name that others can see for as long as it lasts."""
@@ -316,17 +311,17 @@ def _numbered(sql: str) -> str:
     return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
 
 
-def _from_json(sql: Update | Upsert) -> str:
+def _from_json(sql: Write) -> str:
     rows = f"json_populate_recordset(CAST(NULL AS {sql.table}), CAST(? AS json)) AS new"
-    if isinstance(sql, Upsert):
+    if sql.on_conflict:
         columns = ", ".join(sql.columns)
-        return f"INSERT INTO {sql.table} ({columns}) SELECT {columns} FROM {rows} {sql.on_conflict}"
+        return f"INSERT INTO {sql.table} ({columns}) SELECT {columns} FROM {rows}{sql.on_conflict}"
     changes = ", ".join(f"{name} = new.{name}" for name in sql.columns if name not in sql.key)
     same = " AND ".join(f"{sql.table}.{name} = new.{name}" for name in sql.key)
     return f"UPDATE {sql.table} SET {changes} FROM {rows} WHERE {same}"
 
 
-def _as_json(sql: Update | Upsert, rows: Sequence[Sequence[Any]]) -> str:
+def _as_json(sql: Write, rows: Sequence[Sequence[Any]]) -> str:
     """Returns rows as JSON. One statement can write a row only once, so of several writes to it the last stands."""
     names, key = [name.strip('"') for name in sql.columns], [sql.columns.index(name) for name in sql.key]
     last = {tuple([row[place] for place in key]): row for row in rows}

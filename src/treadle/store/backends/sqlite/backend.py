@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Mode, Statements
+from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Statements
 from treadle.store.backends.dialect import Dialect
 from treadle.store.backends.sqlite.connection import SqliteConnection
 from treadle.store.backends.sqlite.heartbeat import last_seen, set_seen, workers_folder
@@ -38,10 +38,9 @@ class SqliteBackend(Backend):
     def is_reached_by(self, connection: Statements) -> bool:
         return Path(connection.query("PRAGMA database_list")[0][2]).resolve() == self._path.resolve()
 
-    def join(self, connection: Statements, is_current: Callable[[], bool], app: str) -> Mode:
+    def join(self, connection: Statements, is_current: Callable[[], bool], app: str) -> None:
         if is_current():
             connection.execute("UPDATE treadle_state SET paused = paused")  # takes the write lock before any read
-        return Mode.SOLE
 
     def ids(self, connection: Statements, series: str) -> Ids:
         return CounterIds(connection, f"last_{series}")

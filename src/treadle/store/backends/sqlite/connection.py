@@ -27,7 +27,7 @@ from treadle.store.backends.base import Backend, Connection, Heartbeat, Mode, Ro
 from treadle.store.backends.errors import Busy, Rejected, StoreError
 from treadle.store.backends.sqlite.heartbeat import FileHeartbeat, workers_folder
 from treadle.store.backends.sqlite.notifier import Notifier
-from treadle.store.table import Insert, Upsert
+from treadle.store.table import Write
 
 if TYPE_CHECKING:
     from treadle.store.backends.shared_connection import SharedConnection
@@ -103,7 +103,7 @@ class SqliteConnection(Connection):
         if self.shared:
             self.shared.suspend()
         try:
-            if isinstance(sql, Insert | Upsert) and len(rows) >= 4:
+            if isinstance(sql, Write) and sql.on_conflict is not None and len(rows) >= 4:
                 self._insert_together(sql, rows)
             else:
                 self.raw.executemany(sql, rows)
@@ -187,7 +187,7 @@ class SqliteConnection(Connection):
                 return not busy and pages == copied
         return False
 
-    def _insert_together(self, sql: Insert | Upsert, rows: Sequence[Sequence[Any]]) -> None:
+    def _insert_together(self, sql: Write, rows: Sequence[Sequence[Any]]) -> None:
         """Inserts many rows in each statement, which saves 13% of a list's instructions.
 
         A third of that comes from writing None and False into the SQL, since the driver is slow to bind them.
@@ -198,10 +198,8 @@ class SqliteConnection(Connection):
             else "?"
             for place, first in enumerate(rows[0])
         )
-        values, width = (
-            list(compress(chain.from_iterable(rows), cycle([cell == "?" for cell in cells]))),
-            cells.count("?"),
-        )
+        values = list(compress(chain.from_iterable(rows), cycle([cell == "?" for cell in cells])))
+        width = cells.count("?")
         most, sent = max(1, min(MOST_ROWS, MOST_VALUES // width)), 0
         while left := min(len(rows) - sent, most):
             count = 1 << (left.bit_length() - 1)  # few sizes, so that the statements stay prepared
@@ -213,14 +211,14 @@ class SqliteConnection(Connection):
 
     def _lock(self, wait: float, *, worker: bool) -> None:
         began = time.monotonic()
-        holding = False
         self.execute("PRAGMA busy_timeout = 0")
         try:
             while True:
                 waited = time.monotonic() - began
-                holding = holding or self._take_writer_lock()
-                if (holding or waited > WRITER_LOCK_PATIENCE) and self._try_begin():
-                    return
+                if self._take_writer_lock() or waited > WRITER_LOCK_PATIENCE:
+                    with suppress(Busy):
+                        self.execute("BEGIN IMMEDIATE")
+                        return
                 if waited > wait:
                     raise Busy(
                         f"{self.path}: another process has been writing for over {wait:g} s, so nothing was done. "
@@ -228,23 +226,16 @@ class SqliteConnection(Connection):
                     )
                 if worker and waited < WORKER_PATIENCE:
                     fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
-                    holding = False
                 time.sleep(RETRY if waited < WRITER_LOCK_PATIENCE else 10 * RETRY)
         finally:
             fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
             self.execute(f"PRAGMA busy_timeout = {BUSY_MILLIS}")
 
     def _take_writer_lock(self) -> bool:
+        """Returns whether it has the lock, which it may have had already."""
         try:
             fcntl.flock(self._writer_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            return False
-        return True
-
-    def _try_begin(self) -> bool:
-        try:
-            self.execute("BEGIN IMMEDIATE")
-        except Busy:
             return False
         return True
 
@@ -301,7 +292,6 @@ def _matches(pattern: str, text: str | None) -> bool | None:
 
 
 @lru_cache(maxsize=256)
-def _of_rows(sql: Insert | Upsert, cells: tuple[str, ...], count: int) -> str:
+def _of_rows(sql: Write, cells: tuple[str, ...], count: int) -> str:
     row = f"({', '.join(cells)})"
-    on_conflict = sql.on_conflict if isinstance(sql, Upsert) else ""
-    return f"INSERT INTO {sql.table} ({', '.join(sql.columns)}) VALUES {', '.join([row] * count)} {on_conflict}"
+    return f"INSERT INTO {sql.table} ({', '.join(sql.columns)}) VALUES {', '.join([row] * count)}{sql.on_conflict}"

@@ -44,8 +44,7 @@ class Notifier:
             os.close(self._pipe)
             self._pipe = None
 
-    @staticmethod
-    def _wake(path: str) -> None:
+    def _wake(self, path: str) -> None:
         try:
             pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:

@@ -21,7 +21,7 @@ _TEMPORARY = "SELECT type, name FROM temp.sqlite_master WHERE name NOT GLOB 'sql
 class SqliteState(SessionState):
     def __init__(self, execute: Execute, raw: sqlite3.Connection) -> None:
         super().__init__(execute)
-        self._is_changed = False  # by the present run; most change nothing, and cost nothing
+        self._is_changed = False  # by the current run; most change nothing, and cost nothing
         self._needs_commit = False
         raw.set_authorizer(self._notice)
 
