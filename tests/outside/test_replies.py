@@ -11,6 +11,7 @@ from support.web import HANG_UP, WebServer, certificate, closed_port
 
 from treadle.errors import BadValue
 from treadle.outside import Ending
+from treadle.outside.reply import given_result
 
 SECRET = "sk-live-0123456789-abcdefghij"
 
@@ -222,7 +223,7 @@ def test_a_person_can_say_what_a_call_gave(step):
     action = step.load("http", {"url": "https://example.com", "returns": {"n": "number"}})
 
     def given(data):
-        return step.caller.result_from_json(action, data, step.definition)
+        return given_result(action, data, step.definition)
 
     assert given({"n": 4}) == {"n": 4, "status": 200, "headers": {}, "error": None}
     assert given({"status": 402})["status"] == 402

@@ -263,8 +263,7 @@ class Engine:
         return self._control(ids, control.upgrade, load=True)
 
     def retry(self, ids: Ids, *, skip_step: bool = False, result: ManualResult | None = None) -> ControlResult:
-        retry = partial(control.retry, caller=self.caller, skip_step=skip_step, result=result)
-        return self._control(ids, retry, load=True)
+        return self._control(ids, partial(control.retry, skip_step=skip_step, result=result), load=True)
 
     def _control(
         self, ids: Ids, command: Callable[[UnitOfWork, Target, ControlResult], None], *, load: bool

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from treadle.definition.model import Definition, Email, Function, Http
 from treadle.errors import RunFailure
@@ -20,7 +20,7 @@ from treadle.outside.bodies import Body
 from treadle.outside.environment import Environment
 from treadle.outside.model import Call, Ending, Failure, Outcome
 from treadle.outside.reader import Reader
-from treadle.outside.reply import Reply, given_result
+from treadle.outside.reply import Reply
 from treadle.values.types import Value
 
 if TYPE_CHECKING:
@@ -77,10 +77,6 @@ class Caller(ABC):
         with self._reading(context, definition) as reader:
             message = write_alert(scrub(subject), scrub(body), reader, definition.settings.email, key)
         return partial(self._attempt_delivery, message, definition)
-
-    def result_from_json(self, action: Email | Http, data: Any, definition: Definition) -> Value:
-        """Returns the step's result for the answer `data`. Raises BadValue where that does not fit."""
-        return None if isinstance(action, Email) else given_result(action, data, definition)
 
     @abstractmethod
     def close(self) -> None:

@@ -11,7 +11,6 @@ from treadle.engine.state import guards
 from treadle.engine.state.deployment import steps_by_path
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
-from treadle.outside import Caller
 from treadle.store import Transaction
 from treadle.store.queue.limiters import end_limiter
 from treadle.store.records import (
@@ -155,13 +154,7 @@ def upgrade(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
 
 
 def retry(
-    unit: UnitOfWork,
-    target: Target,
-    effect: ControlResult,
-    caller: Caller,
-    *,
-    skip_step: bool,
-    result: ManualResult | None,
+    unit: UnitOfWork, target: Target, effect: ControlResult, *, skip_step: bool, result: ManualResult | None
 ) -> None:
     if target.run is None and not skip_step and result is None:
         for job in (unit.job(target.job), *_wake(unit, unit.job(target.job))):
@@ -173,7 +166,7 @@ def retry(
         if result is not None and effect.runs:
             raise TreadleError("`--result` settles one call, and more than one run is failed or held. Name the run.")
         if result is not None:
-            _settle(unit, run, caller, result)
+            _settle(unit, run, result)
         if guards.forks_in_loop(run):  # the workflow may have been fixed
             for origin in unit.origins(unit.job(run.job)):
                 origin.multiplying = None
@@ -221,13 +214,13 @@ def _count_cancelled(job: Job, counts: dict[str, int]) -> None:
         job.runs[CANCELLED] += count
 
 
-def _settle(unit: UnitOfWork, run: Run, caller: Caller, result: ManualResult) -> None:
+def _settle(unit: UnitOfWork, run: Run, result: ManualResult) -> None:
     """Stores what a person says that the run's call returned, as its answer."""
     position = run.position
     if not (run.checkpoint and position and run.checkpoint.stopped_at == position.path):
         raise TreadleError(f"{run_name(run.id)} did not stop at a call, so it takes no `--result`. Retry it without.")
     action = dict(steps_by_path(unit.deployment.workflow(unit.tx, run.version)))[position.path].action
-    answer = python.given_answer(unit.deployment.definition, action, position, caller, result.data)
+    answer = python.given_answer(unit.deployment.definition, action, position, result.data)
     position.call.status = Answered(unit.tx.codec.share(answer))
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from treadle.definition.model import Action, Definition, Email, Function, Outside, Python, Workflow
+from treadle.definition.model import Action, Definition, Email, Function, Http, Python, Workflow
 from treadle.engine.execute import suspend
 from treadle.engine.execute.context import NotHere, RunContext, Suspend, Until
 from treadle.engine.execute.steps import continuations
@@ -14,8 +14,8 @@ from treadle.engine.lifecycle.once_per import earlier_start
 from treadle.engine.state.deployment import Hold, check_texts, fit, gone, types_of
 from treadle.errors import RunFailure
 from treadle.expression.compiler import literal
-from treadle.outside import Caller
 from treadle.outside.bodies import continuation_from_json
+from treadle.outside.reply import given_result
 from treadle.store.records import Position
 from treadle.store.trace import SKIPPED, WENT_ON
 from treadle.values.continuation import Continuation, NextFunction
@@ -60,11 +60,10 @@ def email_action(email: Mapping[str, Value]) -> Email:
     return Email(to, cc, bcc, reply_to, literal(email["subject"], TEXT), literal(email["body"], TEXT), html)
 
 
-def given_answer(definition: Definition, action: Action, position: Position, caller: Caller, data: Any) -> Value:
+def given_answer(definition: Definition, action: Action, position: Position, data: Any) -> Value:
     """Returns the answer to a run's call, from what a person says that it returned. Raises BadValue."""
     if not isinstance(action, Python):
-        assert isinstance(action, Outside)
-        return caller.result_from_json(action, data, definition)
+        return given_result(action, data, definition) if isinstance(action, Http) else None
     left = position.continuation or Continuation()
     if left.emails:
         return None
