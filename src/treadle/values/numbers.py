@@ -80,7 +80,9 @@ def exact_text(number: float) -> str:
 
 def number_text(number: float) -> str:
     """Returns text for people: a fraction is shown to 15 significant digits, and a whole part is never shortened."""
-    if not number % 1 or abs(number) >= 10**DIGITS:
+    if not number % 1.0 and -1e15 < number < 1e15:
+        return str(int(number))
+    if abs(number) >= 10**DIGITS:
         return exact_text(number)
     return _laid_out(f"{number:.{DIGITS}g}", number)
 

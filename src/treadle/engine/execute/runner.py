@@ -112,7 +112,7 @@ class Runner:
         unit, run, effects = self._unit, context.run, context.effects
         hops = dict(run.checkpoint.hops or ()) if run.checkpoint else {}
         parent = Parent(run, hops, stop is None, unit.origin(context.job).multiplying or ())
-        count_hops(parent, [each for each in effects if isinstance(each, Enqueued)])
+        count_hops(parent, effects)
         position = stop and (stop.position or run.position)
         path = position.path if position else ""
         ahead = _sure_hops(context.workflow, path) if path and (effects or changes) else []
@@ -134,7 +134,8 @@ class Runner:
 
     def _run_steps(self, context: RunContext, run: Run, job: Job, workflow: Workflow) -> Value:
         """Takes the run through its workflow's guards, and performs its steps from where it stands."""
-        check_stored_values(self._tx, self._unit.deployment, run, workflow)
+        if run.checkpoint or self._unit.deployment.has_changeable_parameters(workflow):
+            check_stored_values(self._tx, self._unit.deployment, run, workflow)
         position, stage = context.resumed, run.checkpoint and run.checkpoint.stage
         if stage and isinstance(stage, ThenOrigin) and not self._work_out_arguments(context, stage):
             return None

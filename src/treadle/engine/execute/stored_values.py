@@ -21,8 +21,6 @@ def check_stored_values(tx: Transaction, deployment: Deployment, run: Run, workf
         stored = _of_then(tx, deployment, checkpoint.stage, workflow)
     elif checkpoint and isinstance(checkpoint.stage, Position):
         stored = _of_position(deployment, run, checkpoint.stage, workflow)
-    elif not deployment.has_changeable_parameters(workflow):
-        return
     else:
         stored = chain(_arguments(workflow, run.arguments), _items(run, workflow))
     for name, value, type_ in stored:

@@ -75,10 +75,12 @@ def enqueue(unit: UnitOfWork, request: StartRequest, reader: Reader, parent: Run
     return start
 
 
-def count_hops(parent: Parent, starts: Iterable[Enqueued]) -> None:
+def count_hops(parent: Parent, effects: Iterable[object]) -> None:
     """Counts what a run is about to start, on which their depths depend. Of starts with one key, only the last runs."""
     keys = set()
-    for start in starts:
+    for start in effects:
+        if not isinstance(start, Enqueued):
+            continue
         request = start.request
         if request.key is None or request.key not in keys:
             keys.add(request.key)

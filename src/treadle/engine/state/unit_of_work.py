@@ -86,7 +86,8 @@ class UnitOfWork:
         for each in job.ancestors:
             each.runs[WAITING] += run.count
         if workflow is not None:
-            self.take_budget(job, workflow)
+            if workflow.budget is not None:
+                self.take_budget(job, workflow)
             hold = hold or guards.run_hold(run, workflow, self.deployment.definition.settings)
         if job.loop is not None:
             self._count_in_loop(job)

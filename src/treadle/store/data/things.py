@@ -256,7 +256,9 @@ class Things:
             layout.read_from, layout.read_to = found[0][0], found[-1][0]
 
     def _remember(self, thing: str, row: Fields | None, written: Mapping[str, object]) -> None:
-        self._bytes_held += sum(map(length_hint, written.values()))
+        for value in written.values():
+            if type(value) is str:
+                self._bytes_held += len(value)
         if len(self._rows) >= MOST_CACHED or self._bytes_held > MOST_CACHED_BYTES:
             self._journal.flush()  # which holds the same texts
             self.forget()

@@ -45,7 +45,10 @@ def copy(reader: Reader, action: model.Copy) -> Value:
 
 
 def evaluate(reader: Reader, expressions: model.Expressions) -> Fields:
-    return {name: value.evaluate(reader) for name, value in expressions.items()}
+    values = {}
+    for name, expression in expressions.items():  # a comprehension is one more call on Python 3.11
+        values[name] = expression.evaluate(reader)
+    return values
 
 
 def each_as_this(reader: Reader, items: Iterable[Value]) -> Iterator[Value]:
