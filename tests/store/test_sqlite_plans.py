@@ -8,7 +8,7 @@ from treadle.engine.state.reader import Reader
 from treadle.expression.compiler import compile_expression
 from treadle.expression.model import Scope
 from treadle.store.backends.sqlite.connection import SqliteConnection
-from treadle.store.queries.overview import Overview
+from treadle.store.queries.listings import Listings
 from treadle.store.queue.idempotency import IdempotencyKeys
 from treadle.store.records import Job, Run
 from treadle.values.types import ID
@@ -70,7 +70,7 @@ def scans(plan):
 
 
 def own_jobs(tx, *, unfinished):
-    return Overview(tx).roots(10, before=5, token="t", workflow="w", unfinished=unfinished)
+    return Listings(tx).roots(10, before=5, token="t", workflow="w", unfinished=unfinished)
 
 
 ENGINE = {

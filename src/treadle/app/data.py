@@ -96,16 +96,10 @@ class AppData:
     def require_droppable(self, type_name: str, field: str | None) -> None:
         definition = self._database.definition()
         with self._database.read() as unit:
-            apply.require_droppable(unit.tx, definition, type_name, field)
+            apply.require_unused(unit.tx, definition, type_name, field)
 
     def drop(self, type_name: str, field: str | None) -> None:
-        def drop(tx: Transaction, definition: Definition) -> None:
-            if field is None:
-                apply.drop_type(tx, definition, type_name)
-            else:
-                apply.drop_field(tx, definition, type_name, field)
-
-        self._database.change_app(drop, force=False)
+        self._database.change_app(partial(apply.drop, type_name=type_name, field=field), force=False)
 
 
 @contextmanager

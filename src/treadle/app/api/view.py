@@ -9,7 +9,7 @@ from treadle.engine.admin.reports import JobReport, RunReport, job_report, run_r
 from treadle.engine.lifecycle.once_per import Ids
 from treadle.expression.model import Search
 from treadle.store.auth.tokens import Token
-from treadle.store.queries.overview import Overview
+from treadle.store.queries.listings import Listings
 from treadle.values.types import Value
 
 
@@ -26,7 +26,7 @@ class ApiView(AuthView):
     ) -> list[JobReport]:
         """Returns the jobs at the top that a token may reach, newest first."""
         own = token.id if token.limits else None
-        numbers = Overview(self._unit.tx).roots(
+        numbers = Listings(self._unit.tx).roots(
             limit, before=before, token=own, workflow=workflow, unfinished=unfinished
         )
         return [job_report(self._unit, number) for number in numbers]
@@ -36,11 +36,11 @@ class ApiView(AuthView):
 
     def unfinished_runs(self) -> dict[tuple[str, str], int]:
         """Returns their counts, by the workflow that their job at the top began with and by state."""
-        return Overview(self._unit.tx).unfinished_runs()
+        return Listings(self._unit.tx).unfinished_runs()
 
     def answers(self, runs: Collection[Ids]) -> dict[Ids, Answer]:
         """Returns the answers of those of these runs that are no longer worth waiting for."""
-        going = () if self.is_paused else Overview(self._unit.tx).active([number for _, number in runs])
+        going = () if self.is_paused else Listings(self._unit.tx).active([number for _, number in runs])
         found = {each: find_answer(self._unit, *each) for each in runs if each[1] not in going}
         return {each: answer for each, answer in found.items() if not answer.is_coming}
 

@@ -10,9 +10,8 @@ from treadle.engine.admin.causes import cause_of
 from treadle.engine.admin.reports import JobReport, job_report
 from treadle.engine.state.redaction import redact
 from treadle.store.queries.listings import Listings
-from treadle.store.queries.overview import Overview
 from treadle.store.queries.paging import Key, Page
-from treadle.store.queries.tallies import DAY, Tally
+from treadle.store.queries.tallies import Tally
 from treadle.store.records import job_name, number_in, run_name
 from treadle.values.dates import from_millis
 from treadle.values.types import Value
@@ -104,7 +103,7 @@ class JobView(View):
         """Counts what cancelling these jobs and runs would end. None stands for all."""
         unit, tx = self._unit, self._unit.tx
         if ids is None:
-            return CancelPreview(sum(Overview(tx).unfinished_runs().values()))
+            return CancelPreview(sum(Listings(tx).unfinished_runs().values()))
         jobs = [unit.job(control.find(tx, name).job) for name in ids if number_in(name, "job") is not None]
         outermost = [job for job in jobs if not any(above in jobs for above in job.ancestors[1:])]
         return CancelPreview(
@@ -116,5 +115,4 @@ class JobView(View):
 
     def tallies(self, periods: range) -> list[Tally]:
         """Returns the runs and workload of each workflow in each period: a range of minutes or days, in millis."""
-        tallies = self._unit.tx.tallies
-        return (tallies.by_day if periods.step == DAY else tallies.by_minute)(periods.start)
+        return self._unit.tx.tallies.since(periods.step, periods.start)

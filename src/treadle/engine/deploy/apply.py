@@ -48,7 +48,8 @@ def retyping_needed(tx: Transaction, definition: Definition) -> str | None:
 
 def rename_field(tx: Transaction, definition: Definition, type_name: str, old: str, new: str) -> int:
     """Moves a field's values to the new name that the app has for it. Returns how many moved."""
-    column = _unused_field(tx, definition, type_name, old)
+    require_unused(tx, definition, type_name, old)
+    column = tx.catalog.columns(type_name)[old]
     if type_name not in definition.schema.types or new not in definition.schema.types[type_name].declared:
         raise TreadleError(f"The app has no field `{new}` in {type_name}. Rename it in the app file first.")
     wanted = definition.schema.types[type_name].declared[new].type
@@ -61,7 +62,7 @@ def rename_field(tx: Transaction, definition: Definition, type_name: str, old: s
 
 
 def rename_type(tx: Transaction, definition: Definition, old: str, new: str) -> None:
-    _unused_type(tx, definition, old)
+    require_unused(tx, definition, old, None)
     if new not in definition.schema.types:
         raise TreadleError(f"The app has no type `{new}`. Rename it in the app file first.")
     if new in tx.catalog.types():
@@ -90,26 +91,31 @@ def retype(tx: Transaction, definition: Definition, *, clear_bad: bool) -> dict[
     }
 
 
-def drop_field(tx: Transaction, definition: Definition, type_name: str, field: str) -> None:
-    column = _unused_field(tx, definition, type_name, field)
+def drop(tx: Transaction, definition: Definition, type_name: str, field: str | None) -> None:
+    """Deletes the data of a field, or with None of a whole type, that has left the app."""
+    require_unused(tx, definition, type_name, field)
     deploy(tx, definition)
-    tx.catalog.drop_field(column)
-
-
-def drop_type(tx: Transaction, definition: Definition, name: str) -> None:
-    _unused_type(tx, definition, name)
-    deploy(tx, definition)
-    for column in tx.catalog.referrers(name):  # none is in the app, which would not pass check
+    if field is not None:
+        tx.catalog.drop_field(tx.catalog.columns(type_name)[field])
+        return
+    for column in tx.catalog.referrers(type_name):  # none is in the app, which would not pass check
         tx.catalog.drop_field(column)
-    tx.catalog.drop_type(name)
+    tx.catalog.drop_type(type_name)
     tx.schedules.recheck_all(tx.millis)  # the recurrences that waited for it can now end
 
 
-def require_droppable(tx: Transaction, definition: Definition, type_name: str, field: str | None) -> None:
+def require_unused(tx: Transaction, definition: Definition, type_name: str, field: str | None) -> None:
+    """Raises unless a field, or with None the whole type, is stored and has left the app."""
+    if type_name not in tx.catalog.types():
+        raise TreadleError(f"No type `{type_name}` is stored. {suggest(type_name, tx.catalog.types())}")
+    columns, declared = tx.catalog.columns(type_name), definition.schema.types.get(type_name)
     if field is None:
-        _unused_type(tx, definition, type_name)
-    else:
-        _unused_field(tx, definition, type_name, field)
+        if declared:
+            raise TreadleError(f"The app still has the type {type_name}. Change the app file first.")
+    elif field not in columns:
+        raise TreadleError(f"No field `{field}` is stored for {type_name}. {suggest(field, columns)}")
+    elif field in BUILT_IN_FIELDS or (declared and field in declared.fields):
+        raise TreadleError(f"The app still has {type_name}'s `{field}`. Change the app file first.")
 
 
 def _deploy_again(tx: Transaction, definition: Definition) -> None:
@@ -150,24 +156,6 @@ def _lost_options(tx: Transaction, definition: Definition) -> list[str]:
                         f"`{field.name}`, where its attributes are now empty. Put it back, and change them first."
                     )
     return notes
-
-
-def _unused_type(tx: Transaction, definition: Definition, name: str) -> None:
-    if name not in tx.catalog.types():
-        raise TreadleError(f"No type `{name}` is stored. {suggest(name, tx.catalog.types())}")
-    if name in definition.schema.types:
-        raise TreadleError(f"The app still has the type {name}. Change the app file first.")
-
-
-def _unused_field(tx: Transaction, definition: Definition, type_name: str, field: str) -> Column:
-    if type_name not in tx.catalog.types():
-        raise TreadleError(f"No type `{type_name}` is stored. {suggest(type_name, tx.catalog.types())}")
-    columns, declared = tx.catalog.columns(type_name), definition.schema.types.get(type_name)
-    if field not in columns:
-        raise TreadleError(f"No field `{field}` is stored for {type_name}. {suggest(field, columns)}")
-    if field in BUILT_IN_FIELDS or (declared and field in declared.fields):
-        raise TreadleError(f"The app still has {type_name}'s `{field}`. Change the app file first.")
-    return columns[field]
 
 
 def _move(tx: Transaction, old: Column, new: str, convert: Callable[[Value], Value]) -> int:

@@ -1,7 +1,5 @@
 """The state of a segment, and the exceptions that end one. A segment is a run's steps up to its next call."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache

@@ -1,11 +1,9 @@
 """A workflow's `once_per`: its value for a start, and the earlier start that has taken that value."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 from treadle.definition.model import Workflow
 from treadle.engine.state.reader import Reader
-from treadle.errors import RunFailure
 from treadle.expression.model import Term
 from treadle.store.records import short_key
 from treadle.values.dates import from_millis
@@ -18,10 +16,11 @@ def once_value(reader: Reader, workflow: Workflow, arguments: Mapping[str, Value
     """Returns the value as the new run would see it, or None if that run takes no value."""
     if workflow.once_per is None:
         return None
+    condition = workflow.only_when
     defaults = {name: parameter.default for name, parameter in workflow.parameters.items()}
     with reader.seeing({**defaults, **arguments}, from_millis(due)):
-        if _is_sure_to_skip(reader, workflow):  # it must not use the value up while it waits
-            return None
+        if condition and not any(map(_may_change, condition.term.walk())) and not reader.may_hold(condition):
+            return None  # it is sure to be skipped, and must not use the value up while it waits
         value: str | None = workflow.once_per.evaluate(reader)
     return value and short_key(value)
 
@@ -33,16 +32,6 @@ def earlier_start(reader: Reader, workflow: Workflow, arguments: Mapping[str, Va
     if (earlier := reader.tx.once.find(workflow.name, value)) is None:
         reader.tx.once.claim(workflow.name, value, *ids)
     return None if earlier == ids else earlier
-
-
-def _is_sure_to_skip(reader: Reader, workflow: Workflow) -> bool:
-    """Returns whether its `only_when` reads nothing that can change before it runs, and does not hold."""
-    condition = workflow.only_when
-    if condition is None or any(_may_change(term) for term in condition.term.walk()):
-        return False
-    with suppress(RunFailure):  # the run will report it
-        return not condition.evaluate(reader)
-    return False
 
 
 def _may_change(term: Term) -> bool:

@@ -1,7 +1,6 @@
 """Notes which things a run or a command wrote, and starts the workflows that watch their types."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from itertools import dropwhile
 
 from treadle.definition import model
@@ -13,7 +12,6 @@ from treadle.engine.state.deployment import steps_by_path
 from treadle.engine.state.guards import Parent
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.errors import RunFailure
 from treadle.store import Transaction
 from treadle.store.codec import Snapshot, sampled
 from treadle.store.data.things import Fields, Things
@@ -95,7 +93,7 @@ def fire(unit: UnitOfWork, changes: Iterable[Change], parent: Parent | None) -> 
                 THING_BEFORE: before and Snapshot.of(thing, _needed(type_name, before, workflow)),
                 THING_NOW: after and Snapshot.of(thing, _needed(type_name, after, workflow)),
             }
-            if _is_wanted(reader, workflow):
+            if reader.may_hold(workflow.only_when):
                 request = StartRequest(workflow.name, reader.values, automatic=True, into=job.id if job else None)
                 start = enqueue(unit, request, reader, parent.run if parent else None)
                 if not start.is_repeat:
@@ -120,13 +118,6 @@ def _needed(type_name: str, fields: Fields, workflow: Workflow) -> Fields:
     return {
         name: value if (type_name, name) in workflow.fields_read else sampled(value) for name, value in fields.items()
     }
-
-
-def _is_wanted(reader: Reader, workflow: Workflow) -> bool:
-    """Returns whether a trigger's `only_when` holds. An error in it is left for the trigger's own run to report."""
-    with suppress(RunFailure):
-        return not workflow.only_when or bool(workflow.only_when.evaluate(reader))
-    return True
 
 
 def _differ(before: Fields | None, after: Fields | None) -> bool:

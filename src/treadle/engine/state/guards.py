@@ -30,7 +30,7 @@ class Parent:
         self.hops[workflow] = self.hops.get(workflow, 0) + runs
 
     def is_led_to_by(self, workflow: str, loops: Loops) -> bool:
-        """Whether a run of that workflow is known to be able to lead back to this one's."""
+        """Returns whether a run of that workflow is known to be able to lead back to this one's."""
         return loops.leads_to(workflow, self.run.workflow) or any(workflow == name for name, _, _ in self._before)
 
     def lineage_for(self, target: str, loops: Loops) -> Lineage | None:
@@ -58,7 +58,7 @@ class Parent:
 
 
 def is_long(parent: Run, due: int, now: int, *, timed: bool) -> bool:
-    """Whether a hop is an hour or more later. `timed` says that it was given a date."""
+    """Returns whether a hop is an hour or more later. `timed` says that it was given a date."""
     # `at: scheduled date/time + hours:1` is an hour after the last run was due, but a little less from now.
     return due - now >= HOUR or (timed and due > now and due - parent.due >= HOUR)
 
@@ -70,7 +70,9 @@ def loops_after(parent: Run, target: str) -> int:
 
 def depth_after(parent: Run, target: Workflow, lineage: Lineage | None, *, long: bool, proven: bool = False) -> int:
     """Returns the depth of a run that `parent` starts, and that has this lineage."""
-    last_round = _multiplied_from(lineage, target.name) if lineage else 0
+    way = _last_round(lineage, target.name) if lineage else None
+    # The depth of the target's last run, if a run on the way from there forked.
+    last_round = way[0][1] if way and any(when is not None for _, _, when in way) else 0
     if parent.workflow == target.name and (proven or target.max_loops is not None):
         return 1 if long and not last_round else parent.depth
     return max(last_round, 0 if long else parent.depth) + 1
@@ -128,9 +130,3 @@ def allow_again(job: Job) -> None:
 def _last_round(lineage: Lineage | None, workflow: str) -> Lineage:
     """Returns a lineage from the last run of a workflow on."""
     return tuple(dropwhile(lambda each: each[0] != workflow, lineage or ()))
-
-
-def _multiplied_from(lineage: Lineage, workflow: str) -> int:
-    """Returns the depth of a workflow's last run if a run on the way from there forked, and else 0."""
-    way = _last_round(lineage, workflow)
-    return way[0][1] if any(when is not None for _, _, when in way) else 0

@@ -1,12 +1,12 @@
 """What expressions see of the database, and what reading it costs."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 
 from treadle.engine.state import prices
 from treadle.errors import RunFailure
-from treadle.expression.model import Search, Test
+from treadle.expression.model import Expression, Search, Test
 from treadle.store import Transaction
 from treadle.store.codec import Sample, Snapshot
 from treadle.values.types import Kind, Value
@@ -34,6 +34,12 @@ class Reader:
             yield
         finally:
             self.values, self.scheduled = outer
+
+    def may_hold(self, condition: Expression | None) -> bool:
+        """Returns False only if a new run's `only_when` is no. An error in it is left for that run to report."""
+        with suppress(RunFailure):
+            return condition is None or bool(condition.evaluate(self))
+        return True
 
     def exists(self, type_name: str, thing: str) -> bool:
         return type(thing) is Snapshot or self.tx.things(type_name).exists(thing)

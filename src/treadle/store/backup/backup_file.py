@@ -43,12 +43,12 @@ class BackupFile:
     def __init__(self, source: BinaryIO, name: str) -> None:
         """Reads the file through once, so that one that is cut or damaged is refused before anything changes."""
         self._source, self._name = source, name
-        if source.read(2) != b"\x1f\x8b":
-            raise self._not_a_backup()
-        with self._unpacked() as file:
-            start = _START.match(file.read(32))
+        start = None
+        if source.read(2) == b"\x1f\x8b":
+            with self._unpacked() as file:
+                start = _START.match(file.read(32))
         if start is None:
-            raise self._not_a_backup()
+            raise TreadleError(f"{name} is not a backup. Name a file just as `treadle backup` wrote it.")
         if int(start[1]) > FORMAT:
             raise self._too_new()
         with self._unpacked() as file:
@@ -79,9 +79,6 @@ class BackupFile:
                 yield file
         except (EOFError, gzip.BadGzipFile, zlib.error, ValueError, TypeError):
             raise self._damaged() from None
-
-    def _not_a_backup(self) -> TreadleError:
-        return TreadleError(f"{self._name} is not a backup. Name a file just as `treadle backup` wrote it.")
 
     def _too_new(self) -> TreadleError:
         return TreadleError(f"{self._name} was made by a newer Treadle. Upgrade Treadle; nothing was changed.")

@@ -44,9 +44,8 @@ def take(tx: Transaction, without: Collection[str] = ()) -> tuple[Header, Genera
     tables = {name: columns for name, columns in _tables(connection).items() if name not in (*_NOT_DATA, *without)}
     connection.backend.begin_backup(connection, tables)
     pages = ((name, rows) for name, columns in tables.items() for rows in _pages(connection, name, columns))
-    return Header(
-        HEAD, tx.millis, [connection.backend.ids(connection, series).last() for series in _SERIES], tables
-    ), pages
+    last_ids = [connection.backend.ids(connection, series).last() for series in _SERIES]
+    return Header(HEAD, tx.millis, last_ids, tables), pages
 
 
 def holds_data(tx: Transaction) -> bool:

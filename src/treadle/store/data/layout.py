@@ -46,12 +46,12 @@ class Column:
 
     @cached_property
     def cell(self) -> str:
-        """Returns the column of one value, which for a list is in its items' table."""
+        """The column of one value, which for a list is in its items' table."""
         return "item" if self.many else self.sql
 
     @cached_property
     def is_cut(self) -> bool:
-        """Returns whether its index holds only the start of each value."""
+        """Whether its index holds only the start of each value."""
         may_be_long = self.kind in (Kind.TEXT, Kind.FILE) and self.field not in (ID, SLUG)
         return may_be_long and self.dialect.indexed_length is not None
 
@@ -63,7 +63,7 @@ class Column:
 
     @cached_property
     def equals(self) -> str:
-        """Returns a test that can use the index. It takes the cells that `twice` returns."""
+        """A test that can use the index. It takes the cells that `twice` returns."""
         if self.is_cut:
             return f"({self.key(self.cell)} = {self.key('?')} AND {self.cell} = ?)"
         return f"{self.key(self.cell)} = ?"

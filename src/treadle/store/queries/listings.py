@@ -1,16 +1,17 @@
-"""Jobs and runs a page at a time."""
+"""Lists and counts jobs and runs, for the dashboard and the APIs."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import orjson
 
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import listed
-from treadle.store.queries.paging import Condition, Key, Page, scan
+from treadle.store.queries.paging import Condition, Key, Page, scan, where
 from treadle.store.queue import history, jobs
 from treadle.store.queue import runs as queue
 from treadle.store.queue.jobs import UNFINISHED, WITHIN
-from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, Job, Run
+from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, WAITING, Job, Run
 from treadle.store.transaction import Transaction
 
 MOST_LISTS = 1000
@@ -35,6 +36,7 @@ _RUN = (  # noqa: SIM905
     "count job root workflow version due depth state error item items started seconds workload arguments spread "
     "failed_steps"
 ).split()
+_QUEUED = [*_RUN, "wake", "gate"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,36 @@ class Listings:
         page = scan(self._journal, jobs.TABLE, key=["id"], order=order, indexed=indexed, tests=tests, limit=limit)
         return Page([number for (number,) in page.items], page.next, page.window)
 
+    def active(self, runs: Collection[int]) -> set[int]:
+        """Returns those of these runs that are waiting or running, in a root job that is neither paused nor held."""
+        numbers = self._journal.column(
+            "SELECT queued.last FROM treadle_queue queued JOIN treadle_job job ON job.id = queued.root "
+            f"WHERE queued.last IN ({self._journal.dialect.values()}) AND queued.state IN ('waiting', 'running') "
+            "AND NOT job.paused AND job.hold IS NULL",
+            listed(runs),
+        )
+        return set(numbers)
+
+    def roots(
+        self, limit: int, *, before: int | None, token: str | None, workflow: str | None, unfinished: bool
+    ) -> list[int]:
+        """Returns root jobs, newest first. With `token`, only those that it started."""
+        # Only root jobs have a token, and asking for both would let the database choose the wrong index.
+        tests: list[Condition] = [("parent IS NULL",) if token is None else ("token = ?", token)]
+        tests += [(sql, value) for sql, value in (("id < ?", before), ("workflow = ?", workflow)) if value is not None]
+        narrowed, values = where([*tests, (UNFINISHED,)] if unfinished else tests)
+        sql = f"SELECT id FROM treadle_job {narrowed} ORDER BY id DESC LIMIT ?"
+        return self._journal.column(sql, *values, limit)
+
+    def unfinished_runs(self) -> dict[tuple[str, str], int]:
+        """Counts the unfinished runs by the workflow that their root job began with, and by state."""
+        states = (WAITING, RUNNING, FAILED, HELD)
+        rows = self._journal.query(
+            f"SELECT workflow, {', '.join(f'sum({state})' for state in states)} FROM treadle_job "
+            f"WHERE parent IS NULL AND {UNFINISHED} GROUP BY workflow"
+        )
+        return {(row[0], state): int(count) for row in rows for state, count in zip(states, row[1:], strict=True)}
+
     def busy_jobs(self, limit: int) -> set[int]:
         """Returns some root jobs: those whose turn is next, that are making calls, or that wait at a limit."""
         numbers = self._journal.column(
@@ -108,9 +140,8 @@ class Listings:
             indexed.append(("(due, last) > (?, ?)", after[0], after[-1]))
         elif since is not None:
             indexed.append(("due > ?", since))
-        columns = [*_RUN, "wake", "gate"]
         page = scan(
-            self._journal, queue.TABLE, key=["due", "last"], columns=columns, order="due, last", indexed=indexed,
+            self._journal, queue.TABLE, key=["due", "last"], columns=_QUEUED, order="due, last", indexed=indexed,
             tests=tests, limit=limit,
         )  # fmt: skip
         runs = self._lists_across(since, tests) if since is not None and not after else []
@@ -130,7 +161,7 @@ class Listings:
 
     def _lists_across(self, since: int, tests: list[Condition]) -> list[Run]:
         page = scan(
-            self._journal, queue.TABLE, key=["last"], columns=[*_RUN, "wake", "gate"], order="last",
+            self._journal, queue.TABLE, key=["last"], columns=_QUEUED, order="last",
             indexed=[("count > 1",)], tests=[(_WAITING,), ("due <= ?", since), *tests], limit=MOST_LISTS,
         )  # fmt: skip
         runs = []
@@ -181,7 +212,7 @@ class Listings:
         return rows if max(len(within), len(rows)) <= FEW else None
 
     def _run(self, row: Row) -> Run:
-        return queue.partial_run([*_RUN, "wake", "gate"], row, self._codec)
+        return queue.partial_run(_QUEUED, row, self._codec)
 
 
 def _inside(job: Job) -> list[Condition]:

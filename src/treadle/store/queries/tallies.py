@@ -41,17 +41,11 @@ class Tallies:
                 counts = self.done[name], self.failed[name], self.workload[name]
                 self._journal.write(TABLE, _ADD, (span, self._now - self._now % span, name, writer, *counts))
 
-    def by_minute(self, since: int) -> list[Tally]:
-        return self._since(MINUTE, since)
-
-    def by_day(self, since: int) -> list[Tally]:
-        """Returns the tallies of whole days in UTC."""
-        return self._since(DAY, since)
-
     def sweep(self) -> None:
         self._journal.execute(f"DELETE FROM {TABLE} WHERE span = ? AND start < ?", MINUTE, self._now - KEEP_MINUTES)
 
-    def _since(self, span: int, since: int) -> list[Tally]:
+    def since(self, span: int, since: int) -> list[Tally]:
+        """Returns the tallies of each MINUTE, or of each whole DAY in UTC."""
         rows = self._journal.query(
             f"SELECT start, workflow, sum(done), sum(failed), sum(workload) FROM {TABLE} "
             "WHERE span = ? AND start >= ? GROUP BY start, workflow ORDER BY start, workflow",

@@ -19,7 +19,7 @@ class ClockRecord:
 
     @property
     def step_back(self) -> int:
-        """Returns the milliseconds that the clock has been put back by, until `correct` has dealt with it."""
+        """The milliseconds that the clock has been put back by, until `correct` has dealt with it."""
         step = self._latest - self._now
         return step if step > TOLERANCE else 0
 
