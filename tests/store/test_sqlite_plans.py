@@ -10,6 +10,7 @@ from treadle.expression.model import Scope
 from treadle.store.backends.sqlite.connection import SqliteConnection
 from treadle.store.queries.listings import Listings
 from treadle.store.queue.idempotency import IdempotencyKeys
+from treadle.store.queue.pruning import Pruner
 from treadle.store.records import Job, Run
 from treadle.values.types import ID
 
@@ -103,7 +104,7 @@ ENGINE = {
     "a token's jobs": (lambda tx: own_jobs(tx, unfinished=False), "treadle_job_token (token=? AND id<?)"),
     "a token's unfinished jobs": (lambda tx: own_jobs(tx, unfinished=True), "treadle_job_token_unfinished"),
     "an Idempotency-Key": (lambda tx: IdempotencyKeys(tx.journal).find("k"), "digest=?"),
-    "old Idempotency-Keys": (lambda tx: IdempotencyKeys(tx.journal).remove_older(1, 1), "job=? AND created<?"),
+    "old Idempotency-Keys": (lambda tx: Pruner(tx).delete_keys(1), "job=? AND created<?"),
     "a finished run": (lambda tx: tx.history.find(1), "rowid>?"),
     "a thing by id": (lambda tx: tx.things("Task").read("a"), "unique_id=?"),
     "a unique value": (lambda tx: tx.things("Task").create({"code": "c", "Slug": "s"}), "slug=?"),

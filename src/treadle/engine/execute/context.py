@@ -1,6 +1,7 @@
 """The state of a segment, and the exceptions that end one. A segment is a run's steps up to its next call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
@@ -36,6 +37,15 @@ class RunContext(Reader):
         self.trace = run.trace
         # Changes to the queue. No step can see them, so they wait until the segment is sure to be kept.
         self.effects: list[Enqueued | Callable[[], object]] = []
+
+    @contextmanager
+    def entering(self, workflow: Workflow | None) -> Iterator[None]:
+        """Counts a workflow among those that the run is inside, for the length of the block."""
+        outer, self.inside = self.inside, (*self.inside, workflow) if workflow else self.inside
+        try:
+            yield
+        finally:
+            self.inside = outer
 
 
 class ForCall(NamedTuple):

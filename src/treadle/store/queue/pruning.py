@@ -8,8 +8,7 @@ from dataclasses import astuple, dataclass
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import listed
 from treadle.store.codec import LIKE_LIST, LIKE_VERSION, LIST_REFERENCE, VERSION_REFERENCE
-from treadle.store.queue import history, jobs, runs
-from treadle.store.queue.idempotency import IdempotencyKeys
+from treadle.store.queue import history, idempotency, jobs, runs
 from treadle.store.transaction import Transaction
 
 ROWS = 1000
@@ -73,7 +72,7 @@ class Pruner:
             *(at.place, end, cutoff),
         )
         if over:
-            IdempotencyKeys(self._journal).remove_of_jobs([job for job, _ in over])
+            self._delete_keys(f"job IN ({self._among})", listed(job for job, _ in over))
             self._journal.execute(
                 f"INSERT INTO treadle_unneeded_job SELECT value FROM ({self._among}) AS jobs "
                 "WHERE NOT EXISTS (SELECT 1 FROM treadle_once WHERE job = jobs.value) "
@@ -122,7 +121,12 @@ class Pruner:
 
     def delete_keys(self, cutoff: int) -> int | None:
         """Deletes the Idempotency-Keys of old writes to things. Those of starts go with their jobs."""
-        return 0 if IdempotencyKeys(self._journal).remove_older(cutoff, ROWS) else None
+        old = f"FROM {idempotency.TABLE} WHERE job IS NULL AND created < ? ORDER BY job, created LIMIT {ROWS}"
+        if (until := self._journal.value(f"SELECT max(created) FROM (SELECT created {old}) AS oldest", cutoff)) is None:
+            return None
+        # By time and not by count, so that the two rows of a key go together.
+        self._delete_keys("job IS NULL AND created <= ?", until)
+        return 0
 
     def mark_lists(self, at: Round) -> int | None:
         if (end := self._batch_end("treadle_list", at)) is not None:
@@ -190,6 +194,10 @@ class Pruner:
     def _unmark_lists(self, rows: list[Row]) -> None:
         if lists := {int(number) for (text,) in rows for number in LIST_REFERENCE.findall(text)}:
             self._delete("treadle_unneeded_list", listed(lists))
+
+    def _delete_keys(self, where: str, value: object) -> None:
+        self._journal.locks.acquire(idempotency.TABLE)
+        self._journal.execute(f"DELETE FROM {idempotency.TABLE} WHERE {where}", value)
 
     def _delete(self, table: str, ids: str) -> None:
         self._journal.execute(f"DELETE FROM {table} WHERE id IN ({self._among})", ids)

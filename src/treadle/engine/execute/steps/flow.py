@@ -119,13 +119,10 @@ def _nothing(step: Step) -> Value:
 
 def _use(context: RunContext, use: model.Use, frames: Frames) -> Value:
     outer = context.values
-    given = frames[0].values if frames else {name: value.evaluate(context) for name, value in use.arguments.items()}
+    given = frames[0].values if frames else data.evaluate(context, use.arguments)
     context.values = {name: parameter.default for name, parameter in use.workflow.parameters.items()} | given
-    inside, context.inside = context.inside, (*context.inside, use.workflow)
-    try:
+    with context.entering(use.workflow):
         result = perform(context, use.workflow, context.path, frames)
-    finally:
-        context.inside = inside
     context.values = outer
     return result
 
@@ -135,9 +132,7 @@ def _let(context: RunContext, let: model.Let) -> Value:
 
 
 def _return(context: RunContext, action: model.Return | model.Stop) -> Value:
-    result = None
-    if isinstance(action, model.Return):
-        result = {name: value.evaluate(context) for name, value in action.values.items()}
+    result = data.evaluate(context, action.values) if isinstance(action, model.Return) else None
     context.trace.add(context.path, DONE, result=sampled(result))
     raise Returned(result)
 

@@ -1,7 +1,6 @@
 """The `python` step: a function, the emails that it asks for, and the functions that it continues with."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -36,7 +35,7 @@ def perform(context: RunContext, action: Python) -> Value:
     try:
         while left.emails or left.next:
             if left.emails:
-                with _inside(context, context.unit.deployment.definition.workflows.get(left.sender)):
+                with context.entering(context.unit.deployment.definition.workflows.get(left.sender)):
                     suspend.call(context, email_action(left.emails[0]))
                 left.emails = left.emails[1:]
             else:
@@ -97,7 +96,7 @@ def _first(context: RunContext, action: Python) -> Continuation:
     is_attempt = context.resumed is not None and context.resumed.path == context.path and context.resumed.entered
     if not is_attempt and continuations.is_skipped(context, workflow, arguments):
         return Continuation(function.returns and function.returns.empty)
-    with _inside(context, workflow):
+    with context.entering(workflow):
         return _run(context, function, arguments, safe)
 
 
@@ -138,18 +137,8 @@ def _enter(context: RunContext, action: Python, left: Continuation, step: NextFu
         left.claims = tuple(dict.fromkeys((*left.claims, workflow.name)))
     continuations.pass_limits(context, workflow, arguments, again=step.passed)
     left.next = replace(step, passed=True)
-    with _inside(context, workflow):
+    with context.entering(workflow):
         return _run(context, function, arguments, function.safe_to_repeat)
-
-
-@contextmanager
-def _inside(context: RunContext, workflow: Workflow | None) -> Iterator[None]:
-    outer = context.inside
-    context.inside = (*outer, workflow) if workflow else outer
-    try:
-        yield
-    finally:
-        context.inside = outer
 
 
 def _run(context: RunContext, function: Function, arguments: Mapping[str, Value], safe_to_repeat: bool) -> Continuation:

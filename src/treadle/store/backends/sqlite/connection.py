@@ -102,13 +102,11 @@ class SqliteConnection(Connection):
     def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         if self.shared:
             self.shared.suspend()
-        try:
+        with self._explained():
             if isinstance(sql, Write) and sql.on_conflict is not None and len(rows) >= 4:
                 self._insert_together(sql, rows)
             else:
                 self.raw.executemany(sql, rows)
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
 
     def begin(self, mode: Mode, wait: float) -> None:
         if mode is Mode.READ:
