@@ -260,7 +260,7 @@ def test_what_must_be_alone_waits_for_an_applications_open_transaction(start, en
     harness = start(APP)
     url = sa.make_url(environ["TREADLE_DATABASE_URL"]).set(drivername="postgresql+psycopg")
     with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
-        harness.app.schedule("note", {"n": 1.0}, through=connection)
+        harness.app.start(StartRequest("note", {"n": 1.0}), None, through=connection)
         with pytest.raises(Busy), harness.app.database.pool.borrow(write=True) as (store, _), store.write(wait=0):
             pass  # as loading an app, a restore and the fence begin
     harness.edit("Too big", "Too large")
