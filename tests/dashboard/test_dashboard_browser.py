@@ -1,53 +1,13 @@
 """In Chromium, against a real server and worker, as a new user would."""
 
 import json
-import os
-import shutil
 from datetime import timedelta
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from support.dashboard import SHOP
-from support.serving import Served
-from support.web import PATIENCE
-
-pytestmark = pytest.mark.parametrize("database", ["sqlite"])
+from playwright.sync_api import expect
+from support.browsing import press
 
 HOSTILE = "\"'></textarea></title><img src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """Not for the whole session: while Playwright runs, its thread cannot start another event loop."""
-    if not (program := shutil.which("chromium")):
-        assert not os.environ.get("CI"), "CI skips nothing, and Chromium is not installed"
-        pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def server(request, tmp_path, environ):
-    with Served(tmp_path, getattr(request, "param", SHOP), environ) as served:
-        yield served
-
-
-@pytest.fixture
-def page(browser, server):
-    """Signed in. A script's error, a dialog, or anything that the content policy stops fails the test."""
-    with browser.new_context(base_url=server.url) as context:
-        page, faults = context.new_page(), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.goto(server.app.auth.sign_in_path())
-        yield page
-    assert not faults
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).first.click()
 
 
 def test_start_a_loop_and_watch_it_end(server, page):
