@@ -29,7 +29,7 @@ from treadle.errors import TreadleError, suggest
 from treadle.outside import Caller, Environment, LiveCaller
 from treadle.outside.bodies import Body
 from treadle.store.queries.health import Health
-from treadle.store.records import STATES, job_name
+from treadle.store.records import STATES, Run, job_name
 from treadle.store.store import Clock, system_clock
 from treadle.values.dates import to_millis
 from treadle.values.types import Value
@@ -148,8 +148,17 @@ class Engine:
         each = ForEach((for_each[0],), for_each[1]) if for_each else None
         return self.start(StartRequest(workflow, dict(arguments or {}), at, after, key or None, each, interval), user)
 
-    def start(self, request: StartRequest, user: str | None, through: "sqlalchemy.Connection | None" = None) -> Started:
-        """Starts a job from a request. `through` is an application's connection, whose transaction it joins."""
+    def start(
+        self,
+        request: StartRequest,
+        user: str | None,
+        through: "sqlalchemy.Connection | None" = None,
+        calling: Run | None = None,
+    ) -> Started:
+        """Starts a job from a request.
+
+        `through` is an application's connection, whose transaction it joins. `calling` is the run whose call starts it.
+        """
         own = self.workflow(request.workflow)
 
         def start(unit: UnitOfWork) -> Started:
@@ -157,7 +166,8 @@ class Engine:
             if current.version != own.version:  # another process has loaded a newer app
                 given = types_of(own.parameters, request.given)
                 fitted = replace(request, arguments=fit(request.arguments, given, current))
-            job, run, is_repeat = starting.start(unit, fitted, starting.find_user(unit.tx, user) if user else None)
+            user_id = starting.find_user(unit.tx, user) if user else None
+            job, run, is_repeat = starting.start(unit, fitted, user_id, calling)
             return Started.of(job, run, repeat=is_repeat)
 
         return self.database.transact(start, through=through)

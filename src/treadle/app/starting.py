@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.lifecycle.enqueue import enqueue
+from treadle.engine.lifecycle.from_calls import enqueue_from_call
 from treadle.engine.lifecycle.request import StartRequest
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError, suggest
 from treadle.expression.model import Search, Test
 from treadle.store import Transaction
-from treadle.store.records import job_name, run_name
+from treadle.store.records import Run, job_name, run_name
 from treadle.values.types import ID, USER
 
 
@@ -51,7 +52,9 @@ def find_user(tx: Transaction, who: str) -> str:
     return str(found[0])
 
 
-def start(unit: UnitOfWork, request: StartRequest, user: str | None = None) -> tuple[int, int, bool]:
+def start(
+    unit: UnitOfWork, request: StartRequest, user: str | None = None, calling: Run | None = None
+) -> tuple[int, int, bool]:
     """Starts a job. Returns its number, its first run's (0 for an empty list), and whether it is a repeat."""
     parameters = find_workflow(unit.deployment.definition, request.workflow).parameters
     arguments = {
@@ -61,8 +64,8 @@ def start(unit: UnitOfWork, request: StartRequest, user: str | None = None) -> t
     if missing := [name for name, parameter in parameters.items() if parameter.required and name not in given]:
         wanted = ", ".join(f"`{name}` ({parameters[name].type})" for name in missing)
         raise TreadleError(f"`{request.workflow}` needs {wanted}. Add {missing[0]}=VALUE.")
-    reader = Reader(unit.tx, {}, user)
-    enqueued = enqueue(unit, replace(request, arguments=arguments), reader)
+    reader, request = Reader(unit.tx, {}, user), replace(request, arguments=arguments)
+    enqueued = enqueue_from_call(unit, request, reader, calling) if calling else enqueue(unit, request, reader)
     if not enqueued.is_repeat:
         unit.spend(unit.job(enqueued.job), request.workflow, reader.workload)
     return enqueued.job, enqueued.run if enqueued.count else 0, enqueued.is_repeat

@@ -22,8 +22,8 @@ class Body(Protocol):
     def transact(self, context: Any, arguments: Mapping[str, Value]) -> Continuation:
         """Runs a transaction function in the run's context."""
 
-    def prepare(self, function: Function, arguments: Mapping[str, Value], key: str) -> Call:
-        """Returns the call to make. Its outcome's value is a Continuation."""
+    def prepare(self, function: Function, arguments: Mapping[str, Value], key: str, run: Any) -> Call:
+        """Returns the call to make for the run. Its outcome's value is a Continuation."""
 
 
 def continue_with(function: Function, arguments: Mapping[str, Value]) -> Continuation:

@@ -65,9 +65,9 @@ class Caller(ABC):
             return Exchange(action, request, definition, self._environment, self._send)
 
     def prepare_function(
-        self, function: Function, arguments: Mapping[str, Value], definition: Definition, key: str
+        self, function: Function, arguments: Mapping[str, Value], definition: Definition, run: object, key: str
     ) -> Call:
-        return self.bodies[function.name].prepare(function, arguments, key)
+        return self.bodies[function.name].prepare(function, arguments, key, run)
 
     def prepare_alert(self, subject: str, body: str, context: Context, definition: Definition, key: str) -> Call:
         """Returns the call that sends a plain email to `settings.email.alerts`."""

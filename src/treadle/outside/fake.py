@@ -37,7 +37,7 @@ class FakeCaller(Caller):
         """Does nothing, since nothing is kept open."""
 
     def prepare_function(
-        self, function: Function, arguments: Mapping[str, Value], definition: Definition, key: str
+        self, function: Function, arguments: Mapping[str, Value], definition: Definition, run: object, key: str
     ) -> Call:
         """Returns a call that answers from the replies file. The function's body is never run."""
         try:

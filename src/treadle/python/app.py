@@ -20,6 +20,7 @@ from treadle.python.data import DataMethods
 from treadle.python.functions import AsyncCallFunction, CallFunction, CallOptions, Given, NamedWorkflow, Options
 from treadle.python.jobs import Job
 from treadle.python.run import Run, TransactionFunction
+from treadle.python.runtime.calls import calling_run
 from treadle.python.runtime.hosting import HostedWorker
 from treadle.python.runtime.runtime import Runtime
 from treadle.python.things import Thing
@@ -174,7 +175,8 @@ class App(DataMethods):
     def _schedule(self, given: Given[R], connection: Any, user: Thing | str | None = None, **options: Any) -> Job[R]:
         request = self._runtime.bindings.request(given, **options)
         through = None if connection is None else _connection_of(connection)
-        started = self.engine.start(request, user.id if isinstance(user, Thing) else user, through)
+        calling = calling_run(self._runtime.program.bodies)
+        started = self.engine.start(request, user.id if isinstance(user, Thing) else user, through, calling)
         return Job(self._runtime, started.job, started.run)
 
 

@@ -147,9 +147,9 @@ class _Recorder(FakeCaller):
         self._rules.insert(0, http_rule({"url": url, **reply}))
 
     def prepare_function(
-        self, function: Declared, arguments: Mapping[str, Value], definition: Definition, key: str
+        self, function: Declared, arguments: Mapping[str, Value], definition: Definition, run: object, key: str
     ) -> Call:
-        return Caller.prepare_function(self, function, arguments, definition, key)
+        return Caller.prepare_function(self, function, arguments, definition, run, key)
 
     def _send(self, request: outgoing.Request, deadline: float) -> Reply:
         self.requests.append(Request(request.method, str(request.url), request.headers, request.body))

@@ -183,12 +183,12 @@ def _open_job(unit: UnitOfWork, start: Enqueued, by: Parent | None, user: str | 
     job = Job(start.job, root=start.job, parent=None, workflow=request.workflow, user_id=user, created=tx.millis)
     job.first_run = start.run if start.count else None
     if by:
-        above = unit.job(by.run.job)
-        job.user_id = above.user_id
+        if not by.in_call:
+            job.user_id = unit.job(by.run.job).user_id
         if request.detach:
-            job.started_by, job.loop = above.id, _loop_of(unit, request, by, above)
+            job.started_by, job.loop = by.run.job, _loop_of(unit, request, by)
         else:
-            job.root, job.parent, job.item = above.root, above.id, by.run.item
+            job.root, job.parent, job.item = by.run.root, by.run.job, by.run.item
     if request.then:
         job.then = _then(unit, *request.then, by)
     unit.open(job)
@@ -198,11 +198,11 @@ def _open_job(unit: UnitOfWork, start: Enqueued, by: Parent | None, user: str | 
     return job
 
 
-def _loop_of(unit: UnitOfWork, request: StartRequest, by: Parent, above: Job) -> int | None:
+def _loop_of(unit: UnitOfWork, request: StartRequest, by: Parent) -> int | None:
     """Returns the job whose budget and waiting runs a detached start counts toward, if it is a hop of a loop."""
-    started = (request.workflow, *(request.then or ())[:1])
-    if not any(by.is_led_to_by(name, unit.deployment.definition.loops) for name in started):
+    if not any(by.is_led_to_by(name, unit.deployment.definition.loops) for name in request.workflows):
         return None
+    above = unit.job(by.run.job)
     root, budgeted = above.ancestors[-1], (each for each in above.ancestors if each.budget is not None)
     return root.loop or min(budgeted, key=guards.budget_left, default=root).id
 

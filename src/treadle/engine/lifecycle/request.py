@@ -77,6 +77,11 @@ class StartRequest:
                 raise conflict
 
     @property
+    def workflows(self) -> tuple[str, ...]:
+        """Its workflow, and that of any `then`."""
+        return (self.workflow, self.then[0]) if self.then else (self.workflow,)
+
+    @property
     def given(self) -> set[str]:
         """The parameters that have an argument, whether it is the same for all runs or not."""
         return {*self.arguments, *(self.for_each.columns if self.for_each else ())}

@@ -25,6 +25,7 @@ class Parent:
     hops: dict[str, int]  # how many runs of each workflow it starts
     has_ended: bool = True  # else it may start more after a call
     multiplying: tuple[str, ...] = ()  # as its job has noted
+    in_call: bool = False  # it starts them from the body of a call, which names their user itself
 
     def count(self, workflow: str, runs: int = 1) -> None:
         self.hops[workflow] = self.hops.get(workflow, 0) + runs

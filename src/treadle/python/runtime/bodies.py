@@ -22,7 +22,7 @@ from treadle.python.run import Invocation, Run
 from treadle.python.runtime import calls
 from treadle.python.things import active
 from treadle.python.types.list_views import is_long, with_views_first, within_attempt
-from treadle.store import StoreError
+from treadle.store import StoreError, records
 from treadle.values.continuation import Continuation
 from treadle.values.dates import duration_text
 from treadle.values.types import Value
@@ -95,8 +95,9 @@ class Body:
             left.emails = tuple(invocation.emails)
         return left
 
-    def prepare(self, function: Declared, arguments: Mapping[str, Value], key: str) -> Call:
-        return partial(calls.new_context(key).run, self._call, function, dict(arguments))
+    def prepare(self, function: Declared, arguments: Mapping[str, Value], key: str, run: records.Run) -> Call:
+        context = calls.new_context(calls.Attempt(key, run, function.name, self))
+        return partial(context.run, self._call, function, dict(arguments))
 
     def _call(self, function: Declared, arguments: Mapping[str, Value]) -> Outcome:
         try:

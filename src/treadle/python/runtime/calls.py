@@ -2,19 +2,30 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future, wait
 from contextvars import Context, ContextVar, copy_context
-from typing import Any
+from typing import Any, NamedTuple
 
 from treadle.errors import TreadleError
+from treadle.store import records
 
 CANCEL_WAIT = 0.1  # seconds for a cancelled body to end in, before it counts as still running
 
 # What a body returned, or what it raised.
 Ended = tuple[Any, BaseException | None]
 
-_key: ContextVar[str] = ContextVar("idempotency key")
+
+class Attempt(NamedTuple):
+    """One attempt at a call, as the code in its body can know it."""
+
+    key: str  # the same for all attempts
+    run: records.Run
+    name: str  # the function's
+    body: object
+
+
+_attempt: ContextVar[Attempt] = ContextVar("the call that this code is inside")
 nesting: ContextVar[int] = ContextVar("calls that this code is inside", default=0)
 
 
@@ -27,15 +38,21 @@ class TimedOut(Exception):
 
 def idempotency_key() -> str:
     """Returns a text that is the same for all attempts of the current call, and differs for every other call."""
-    if (key := _key.get(None)) is None:
+    if (attempt := _attempt.get(None)) is None:
         raise TreadleError("There is an idempotency key only inside a call that a worker makes.")
-    return key
+    return attempt.key
 
 
-def new_context(key: str) -> Context:
+def calling_run(bodies: Mapping[str, object]) -> records.Run | None:
+    """Returns the run whose call this code is inside, if that call is one of these bodies and not another app's."""
+    attempt = _attempt.get(None)
+    return attempt.run if attempt and bodies.get(attempt.name) is attempt.body else None
+
+
+def new_context(attempt: Attempt) -> Context:
     """Returns the context variables of one attempt, with none of the worker's or of another run's."""
     context = Context()
-    context.run(_key.set, key)
+    context.run(_attempt.set, attempt)
     context.run(nesting.set, nesting.get() + 1)
     return context
 

@@ -146,7 +146,8 @@ def _run(context: RunContext, function: Function, arguments: Mapping[str, Value]
     if body is None or body.signature != function.signature:
         raise not_here(function.name)
     if function.is_call:
-        prepare = partial(context.caller.prepare_function, function, arguments, context.unit.deployment.definition)
+        definition = context.unit.deployment.definition
+        prepare = partial(context.caller.prepare_function, function, arguments, definition, context.run)
         raise suspend.suspend_for_call(context, prepare, repeatable=safe_to_repeat)
     context.resumed = None
     left = body.transact(context, arguments)
