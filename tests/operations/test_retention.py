@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from treadle.app.api.idempotency import IdempotencyKey
+from treadle.app.idempotency import IdempotencyKey
 from treadle.app.api.writer import ApiWriter, Call
 from treadle.engine.lifecycle.request import StartRequest
 from treadle.engine.worker.pruning import KEEP, keep_setting

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from treadle.app import Engine
-from treadle.app.api.idempotency import IdempotencyKey
+from treadle.app.idempotency import IdempotencyKey
 from treadle.app.backups import restore
 from treadle.store.backup import backup_file
 

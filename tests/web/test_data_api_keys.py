@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.serving import refusal
 
-from treadle.app.api.idempotency import IdempotencyKey
+from treadle.app.idempotency import IdempotencyKey
 
 APP = """
     settings: {data_api: [Note, Tag]}

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from treadle.app.idempotency import IdempotencyKey
 from treadle.app.loader import PASSED_OVER, Loader
 from treadle.app.pool import Opened, Pool
 from treadle.app.view import View
@@ -41,6 +43,10 @@ URL = "TREADLE_DATABASE_URL"
 log = logging.getLogger("treadle")
 
 
+class _Shared(threading.local):
+    unit: UnitOfWork | None = None  # that all of this thread's writes go into, during `once`
+
+
 class Database:
     """Opens transactions for `app`. The layers above it use only `view`."""
 
@@ -65,6 +71,7 @@ class Database:
         self.loader = Loader(folder, self.address)
         self._followed: Definition | None = None  # the current app, as an application's transaction last saw it
         self._loading_in: object = None  # the application's transaction that loaded the app, and may yet roll back
+        self._shared = _Shared()
         self.pool = Pool(self._open)
 
     def close(self) -> None:
@@ -99,6 +106,10 @@ class Database:
     @contextmanager
     def write(self, *, load: bool) -> Iterator[UnitOfWork]:
         """Yields a write that excludes every other writer. With `load`, it first does as `load` does."""
+        if shared := self._shared.unit:
+            yield shared
+            shared.flush()
+            return
         definition = self._to_load() if load else None
         if not self._exists():
             self._require_app()
@@ -123,6 +134,8 @@ class Database:
             unit.flush()
             return result
 
+        if self._shared.unit:
+            return flushed(self._shared.unit)
         if through is not None:
             with self._joining(through, self._to_load()) as unit:
                 return flushed(unit)
@@ -138,6 +151,28 @@ class Database:
         if isinstance(unit, LoggingUnitOfWork):
             unit.log()
         return result
+
+    def once(self, key: IdempotencyKey, work: Callable[[], list[Any]], *, short: bool) -> tuple[list[Any], bool]:
+        """Calls `work` unless the key has been used. Returns its outcome, or the first one, and whether it is a repeat.
+
+        All that `work` writes commits together with the key. With `short`, it may write only through `transact`.
+        """
+
+        def attempt(unit: UnitOfWork) -> tuple[list[Any], bool]:
+            if (earlier := key.earlier(unit.tx)) is not None:
+                return earlier, True
+            self._shared.unit = unit
+            try:
+                outcome = work()
+            finally:
+                self._shared.unit = None
+            key.claim(unit.tx, outcome)
+            return outcome, False
+
+        if short:
+            return self.transact(attempt)
+        with self.write(load=False) as unit:
+            return attempt(unit)
 
     @contextmanager
     def read(self) -> Iterator[UnitOfWork]:

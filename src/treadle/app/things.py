@@ -10,7 +10,7 @@ from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue, quoted
 from treadle.store import Transaction
 from treadle.values.exact import Exact
-from treadle.values.types import Kind, Schema, Value, ValueType
+from treadle.values.types import SLUG, Kind, Schema, Value, ValueType
 
 T = TypeVar("T")
 
@@ -89,6 +89,15 @@ class Writer:
             with writes.all_or_nothing(self._tx):
                 self._require(thing)
                 writes.delete(self._reader, self._things, thing)
+
+    def require_free_slug(self, text: str | None, thing: str | None) -> str | None:
+        """Returns the slug that a text becomes. Refuses one that a write would have to number or leave out."""
+        slug = writes.slugify(text)
+        if text and text.strip() and not slug:
+            raise BadValue(f"`{SLUG}`: {quoted(text)} has no letter or digit. Choose another, or leave it empty.")
+        if slug and self._things.holder(SLUG, slug) not in (None, thing):
+            raise BadValue(f"`{SLUG}`: Another {self._type.name} has {quoted(slug)}. Choose another.")
+        return slug
 
     def _require(self, thing: str) -> None:
         if not self._things.exists(thing):

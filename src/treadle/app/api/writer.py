@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from treadle.app import starting, things
 from treadle.app.api.answers import Answer, answer_of, answer_to_repeat
-from treadle.app.api.idempotency import IdempotencyKey
 from treadle.app.auth import may_reach_job
+from treadle.app.idempotency import IdempotencyKey
 from treadle.app.starting import Started
 from treadle.app.view import View
 from treadle.engine.execute.limits import Limiters

@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from starlette.requests import Request
 
-from treadle.app.api.idempotency import IdempotencyKey
 from treadle.app.api.view import ApiView
+from treadle.app.idempotency import IdempotencyKey
 from treadle.app.model import Site, Token
 from treadle.definition.model import Definition
 from treadle.values.types import Value

@@ -11,8 +11,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from treadle.app.api.idempotency import KeyReused
 from treadle.app.auth import digest_of
+from treadle.app.idempotency import KeyReused
 from treadle.app.model import Busy, Rejected
 from treadle.errors import TreadleError
 from treadle.web.api.context import RequestContext

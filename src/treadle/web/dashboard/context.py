@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -28,6 +29,8 @@ from treadle.web.dashboard.values import ValueFormatter
 
 PAGE = 50
 LONGEST_NOTICE = 3000  # bytes, for a cookie
+# For a page with a form to fill in. Back then shows that very form, with its id, for as long as the session lasts.
+KEPT_FOR_BACK = {"Cache-Control": "private, no-cache", "Vary": "Cookie"}
 
 _KEY = re.compile(r"-?[0-9]{1,18}(_[0-9]{1,18})?")
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
@@ -57,9 +60,10 @@ class RequestContext:
         # Cookies are shared by all ports of a host, and two apps must not sign each other out.
         self.cookie_name = f"treadle_{hashlib.sha256(current.site.key.encode()).hexdigest()[:8]}"
         self.session: str | None = None
-        self.is_known = self.is_paused = False
+        self.is_known = self.is_paused = self.has_acted = False
         self.now = datetime.now(UTC)
         self._view: DashboardView | None = None
+        self._new_form_id = secrets.token_hex(16)
 
     @property
     def zone(self) -> ZoneInfo:
@@ -75,6 +79,11 @@ class RequestContext:
     @property
     def csrf(self) -> str:
         return hashlib.sha256(f"form {self.session}".encode()).hexdigest() if self.session else ""
+
+    @property
+    def form_id(self) -> str:
+        """The id of this page's forms. A refresh keeps it, and so does a page that asks more about a form."""
+        return self.field("form") or self.request.headers.get("x-form") or self._new_form_id
 
     @contextmanager
     def reading(self) -> Iterator[DashboardView]:
@@ -126,6 +135,10 @@ class RequestContext:
         """Returns the address of a page. `name` is users' text, and ends the path."""
         given = urlencode({key: value for key, value in query.items() if value is not None}) if query else ""
         return f"{self.base}{path}{'' if name is None else '/' + quote(name, safe='')}{given and '?' + given}"
+
+    def action(self, path: str, name: str | None = None, /, **query: Any) -> str:
+        """Returns where a page's form is sent. Were it the page's very address, a browser would forget the page."""
+        return self.url(path, name, **query, sent="yes")
 
     def here(self, after: Key | None = None, /, **changes: Any) -> str:
         """Returns this page's address with some of its options changed, from its start or from a key."""

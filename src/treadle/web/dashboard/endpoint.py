@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeAlias, TypeVar
 
 from starlette.exceptions import HTTPException
@@ -18,6 +19,7 @@ from treadle.app.auth import AuthView
 from treadle.app.model import StoreError
 from treadle.errors import TreadleError
 from treadle.web.backend import Backend
+from treadle.web.dashboard.acting import answer_once
 from treadle.web.dashboard.context import Refused, RequestContext
 from treadle.web.dashboard.rates import JobRates
 
@@ -106,6 +108,8 @@ class Endpoint:
             if request.method == "POST":
                 await self._read_form(context)
             context.refuse_unstorable()
+            if request.method == "POST" and not self._public:
+                handler = partial(answer_once, handler)
             return await services.in_thread(handler, context, slow=self._slow)
         except TreadleError as error:
             if not context.is_known and not isinstance(error, Refused):

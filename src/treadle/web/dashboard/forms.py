@@ -1,21 +1,21 @@
 """Values in and out of form fields, and the form that starts a workflow."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
-
-from starlette.responses import Response
 
 from treadle.app import Engine
 from treadle.app.data import about
 from treadle.app.model import Started
 from treadle.definition.model import Workflow
 from treadle.definition.start_options import OptionConflict
-from treadle.errors import BadValue
+from treadle.errors import BadValue, TreadleError
 from treadle.values.convert import from_text, to_json, to_text
 from treadle.values.dates import iso, parse_duration
 from treadle.values.types import Kind, Schema, Value, ValueType, list_of
+from treadle.web.dashboard.acting import Done
 from treadle.web.dashboard.context import RequestContext
 
 _HINTS = {Kind.DATE: "2027-01-31 09:00", Kind.INTERVAL: "1h30m", Kind.LIST: '["a", "b"]', Kind.THING: "unique id"}
@@ -68,9 +68,18 @@ class StartForm:
             if name != without
         ]
 
-    def start(
+    @property
+    def is_past(self) -> bool:
+        """Whether the start that was typed is before the current minute."""
+        with suppress(TreadleError):
+            at = self._context.date("Start at", self._context.field("at").strip())
+            return at is not None and at < self._context.now.replace(second=0, microsecond=0)
+        return False
+
+    def read(
         self, app: Engine, given: Mapping[str, Value] | None = None, for_each: tuple[str, Sequence[Value]] | None = None
-    ) -> Started:
+    ) -> Callable[[], Started]:
+        """Returns what starts the job. Searches are done here, so that no writer waits for them."""
         context, values = self._context, dict(given or {})
         user = context.field("user").strip() or None
         for each in self.entries:
@@ -91,14 +100,28 @@ class StartForm:
         with about("Interval"):
             gap = parse_duration(text) if (text := context.field("interval").strip()) else None
         at = context.date("Start at", context.field("at").strip())
-        try:
-            return app.schedule(self._workflow.name, values, for_each=for_each, at=at, interval=gap or None, user=user)
-        except OptionConflict as conflict:
-            raise BadValue(conflict.message(interval="Interval", for_each="a “for each” parameter")) from None
 
-    def start_and_show(
+        def start() -> Started:
+            name = self._workflow.name
+            try:
+                return app.schedule(name, values, for_each=for_each, at=at, interval=gap or None, user=user)
+            except OptionConflict as conflict:
+                raise BadValue(conflict.message(interval="Interval", for_each="a “for each” parameter")) from None
+
+        return start
+
+    def read_job(
         self, given: Mapping[str, Value] | None = None, for_each: tuple[str, Sequence[Value]] | None = None
-    ) -> Response:
-        started = self.start(self._context.app, given, for_each)
-        notice = ["`once_per` has seen this value, so nothing new was started."] if started.repeat else []
-        return self._context.redirect(self._context.url("/jobs", started.job), *notice)
+    ) -> Callable[[], Done]:
+        """Returns what starts the real job, for `act`."""
+        context = self._context
+        start = self.read(context.app, given, for_each)
+        if self.is_past and context.field("past") != context.field("at"):
+            raise TreadleError("The start is in the past, so nothing was started. Change it, or agree to start now.")
+
+        def done() -> Done:
+            started = start()
+            notice = ["`once_per` has seen this value, so nothing new was started."] if started.repeat else []
+            return Done(context.url("/jobs", started.job), notice)
+
+        return done

@@ -7,6 +7,7 @@ from treadle.errors import TreadleError
 from treadle.values.dates import iso
 from treadle.values.types import ThingType
 from treadle.values.words import counted
+from treadle.web.dashboard.acting import Done, act
 from treadle.web.dashboard.context import RequestContext
 from treadle.web.dashboard.filters import Filter
 from treadle.web.dashboard.forms import StartForm
@@ -31,8 +32,9 @@ def perform(context: RequestContext) -> Response:
             if agreed != str(len(ids)):
                 raise TreadleError(f"The count is now {len(ids):,}, so nothing was done. Confirm it again.")
             if not (form and taker):
-                return _delete(context, thing_type, ids)
-            return form.start_and_show({taker[1]: ids}) if whole_list else form.start_and_show(None, (taker[1], ids))
+                return act(context, lambda: _delete(context, thing_type, ids), short=True)
+            start = form.read_job({taker[1]: ids}) if whole_list else form.read_job(None, (taker[1], ids))
+            return act(context, start, short=True)
         except TreadleError as error:
             problem = str(error)
     return context.render(
@@ -58,7 +60,7 @@ def _chosen(context: RequestContext, thing_type: ThingType) -> tuple[str, ...]:
         return view.matches(search, values, context.date("The time of the count", context.field("asked")))
 
 
-def _delete(context: RequestContext, thing_type: ThingType, ids: tuple[str, ...]) -> Response:
+def _delete(context: RequestContext, thing_type: ThingType, ids: tuple[str, ...]) -> Done:
     _, job = context.app.data.write(thing_type.name, lambda writer: writer.delete(*ids))
     fired = [f"The triggers are {job_name(job)}."] if job else []
-    return context.redirect(context.url("/data", thing_type.name), f"Deleted {counted(len(ids), 'thing')}.", *fired)
+    return Done(context.url("/data", thing_type.name), [f"Deleted {counted(len(ids), 'thing')}.", *fired])

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from treadle.app.model import ControlResult, ManualResult
 from treadle.errors import TreadleError
 from treadle.values.words import counted
+from treadle.web.dashboard.acting import Done, act
 from treadle.web.dashboard.context import RequestContext
 from treadle.web.dashboard.pages.jobs import find_job
 
@@ -30,12 +31,16 @@ def perform(context: RequestContext) -> Response:
         return context.redirect(context.page_address, "Nothing was selected, so nothing was done.")
     if command == "cancel" and not context.field("confirmed"):
         return _ask(context, ids)
+    return act(context, lambda: _done(context, command, ids))
+
+
+def _done(context: RequestContext, command: str, ids: list[str] | None) -> Done:
     effect = _command(context, command, ids)
     if ids is None and command in ("pause", "resume"):
-        return context.redirect(context.page_address, f"{_DONE[command]} all work.", *effect.notes)
+        return Done(context.page_address, [f"{_DONE[command]} all work.", *effect.notes])
     what = counted(effect.runs, "run") if effect.runs else counted(effect.jobs, "job")
     told = f"{_DONE[command]} {what}." if effect.runs or effect.jobs else "Nothing was changed."
-    return context.redirect(context.page_address, told, *effect.notes)
+    return Done(context.page_address, [told, *effect.notes])
 
 
 def _chosen(context: RequestContext) -> list[str] | None:

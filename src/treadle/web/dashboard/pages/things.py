@@ -7,10 +7,12 @@ from starlette.responses import Response
 
 from treadle.app.data import about
 from treadle.app.model import job_name
+from treadle.app.things import Writer
 from treadle.errors import TreadleError
 from treadle.values.convert import from_text
 from treadle.values.types import BUILT_IN_FIELDS, SLUG, Field, ThingType, Value
-from treadle.web.dashboard.context import NotFound, RequestContext
+from treadle.web.dashboard.acting import Done, act
+from treadle.web.dashboard.context import KEPT_FOR_BACK, NotFound, RequestContext
 from treadle.web.dashboard.forms import as_typed, entry
 from treadle.web.dashboard.values import title_field
 
@@ -38,6 +40,7 @@ def show(context: RequestContext, problem: str | None = None) -> Response:
         return context.render(
             "thing.html",
             400 if problem else 200,
+            None if thing else KEPT_FOR_BACK,  # a thing is shown as it is now
             type=thing_type,
             thing=thing,
             title=thing and title and thing[title],
@@ -57,13 +60,23 @@ def save(context: RequestContext) -> Response:
             if f"value:{name}" in context.form and _stamp(text) != context.field(f"was:{name}"):
                 with about(f"`{name}`"):
                     values[name] = from_text(text, field.type, context.definition.schema, context.zone)
-        created, job = context.app.data.write(
-            thing_type.name, lambda writer: writer.change(thing_id, values) if thing_id else writer.create(values)
-        )
+        return act(context, lambda: _write(context, thing_type.name, thing_id, values), short=True)
     except TreadleError as error:
         return show(context, str(error))
+
+
+def _write(context: RequestContext, type_name: str, thing_id: str | None, values: dict[str, Value]) -> Done:
+    def write(writer: Writer) -> tuple[str, str | None]:
+        slug = writer.require_free_slug(values.get(SLUG), thing_id)
+        if not thing_id:
+            return writer.create(values), slug
+        writer.change(thing_id, values)
+        return thing_id, slug
+
+    (saved, slug), job = context.app.data.write(type_name, write)
+    tidied = [f"Its Slug is `{slug}`."] if slug != values.get(SLUG) and slug else []
     fired = [f"Its triggers are {job_name(job)}."] if job else []
-    return context.redirect(context.url("/thing", type=thing_type.name, id=thing_id or created), "Saved.", *fired)
+    return Done(context.url("/thing", type=type_name, id=saved), ["Saved.", *tidied, *fired])
 
 
 def _editable(thing_type: ThingType) -> dict[str, Field]:

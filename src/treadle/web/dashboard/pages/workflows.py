@@ -12,7 +12,8 @@ from treadle.definition.model import Definition, Schedule, Step, Workflow, is_ou
 from treadle.errors import TreadleError
 from treadle.values.dates import parse_duration
 from treadle.web.dashboard import workflow_map
-from treadle.web.dashboard.context import NotFound, RequestContext
+from treadle.web.dashboard.acting import act
+from treadle.web.dashboard.context import KEPT_FOR_BACK, NotFound, RequestContext
 from treadle.web.dashboard.forms import StartForm
 
 MOST_VERSIONS = 100
@@ -52,6 +53,7 @@ def show(context: RequestContext, problem: str | None = None) -> Response:
         return context.render(
             "workflow.html",
             400 if problem else 200,
+            KEPT_FOR_BACK,
             workflow=workflow,
             traits=_traits(context.definition, workflow),
             cards=cards,
@@ -65,7 +67,7 @@ def show(context: RequestContext, problem: str | None = None) -> Response:
 
 def start(context: RequestContext) -> Response:
     try:
-        return StartForm(context, find_workflow(context)).start_and_show()
+        return act(context, StartForm(context, find_workflow(context)).read_job(), short=True)
     except TreadleError as error:
         return show(context, str(error))
 
@@ -80,7 +82,7 @@ def simulate(context: RequestContext) -> Response:
             raise TreadleError("A simulation here goes on for ten years at most. Give a shorter time.")
         until = max(context.now, context.date("Start at", context.field("at").strip()) or context.now) + length
         with Simulation(context.app, context.now) as simulation:
-            StartForm(context, workflow).start(simulation.app)
+            StartForm(context, workflow).read(simulation.app)()
             report = simulation.run(until, MOST_SIMULATED_RUNS)
     except (TreadleError, OverflowError) as error:
         return show(context, str(error))

@@ -52,7 +52,7 @@ function isHeld() {
 }
 
 async function refresh() {
-  const reply = await fetch(location.href, { headers: { "X-Refresh": "1" } });
+  const reply = await fetch(location.href, { headers: { "X-Refresh": "1", "X-Form": document.querySelector("[name=form]").value } });
   if (reply.status === 401) location.reload();
   if (!reply.ok) throw new Error(reply.statusText);
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");

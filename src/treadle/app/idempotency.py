@@ -1,4 +1,4 @@
-"""Makes a request that is sent again under the same Idempotency-Key take effect once."""
+"""Makes a request that is sent again under the same Idempotency-Key, or a form that is sent again, take effect once."""
 
 import hashlib
 from collections.abc import Sequence
