@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Self
 
 NEEDS_WSL = (
     "Treadle does not run on Windows itself. Install and run it in WSL: https://learn.microsoft.com/windows/wsl/"
@@ -18,6 +19,12 @@ class BadValue(TreadleError):
 
 class RunFailure(TreadleError):
     """A step cannot go on. The message becomes the run's error."""
+
+    cause: str | None = None  # as `causes` makes them, where the place that raises it does not say enough
+
+    def with_cause(self, cause: str) -> Self:
+        self.cause = cause
+        return self
 
 
 def quoted(text: str) -> str:

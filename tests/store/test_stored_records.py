@@ -25,7 +25,7 @@ from treadle.values.continuation import Continuation, NextFunction
 EMPTY = json.loads("""{
     "frames": [], "path": "", "entered": false, "token": "", "attempts": 0, "seconds": 0.0, "workload": 0.0,
     "repeatable": null, "service": null, "answered": false, "answer": null, "refusal": null, "stopped_at": null,
-    "skip": [], "retry": null, "hops": null, "changes": [], "given": null, "origin": null
+    "skip": [], "retry": null, "hops": null, "changes": [], "given": null, "origin": null, "cause": null
 }""")
 AT = {"frames": [[1, {"n": 1.0}]], "path": "#2", "entered": True, "token": "t"}
 NEXT = {"function": "pay", "arguments": {"n": 1.0}, "given": {"n": "number"}}
@@ -50,7 +50,7 @@ CASES = {
         AT | {"attempts": 2, "service": "crm", "retry": [3, SECOND, SECOND]},
     ),
     "in flight": (at(status=InFlight(False)), AT | {"repeatable": False}),
-    "refused": (at(status=Refused("No.", REPLY)), AT | {"refusal": "No.", "answer": REPLY}),
+    "refused": (at(status=Refused("No.", REPLY, "c")), AT | {"refusal": "No.", "answer": REPLY, "cause": "c"}),
     "reply": (at(status=Answered(REPLY)), AT | {"answered": True, "answer": REPLY}),
     "email sent": (at(status=Answered(None)), AT | {"answered": True}),
     "no result": (at(status=Answered(Continuation())), AT | {"answered": True, "answer": {}}),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import httpx
 
+from treadle.causes import cause_of_reply
 from treadle.definition.model import Definition, Http
 from treadle.errors import BadValue
 from treadle.outside.environment import Environment
@@ -98,7 +99,7 @@ class Exchange:
             ending = Ending.NOT_DONE
         else:
             ending = Ending.IN_DOUBT if reply.status >= 500 else Ending.REFUSED
-        outcome = self._failed(Failure(ending, self._describe(reply)), progress)
+        outcome = self._failed(Failure(ending, self._describe(reply), _cause_of(reply)), progress)
         return replace(outcome, retry_after=wait, too_fast=reply.status == 429)
 
     def _answer(self, reply: Reply) -> Outcome:
@@ -160,10 +161,14 @@ class Exchange:
         if progress.acted and (ending is Ending.NOT_DONE or not self.action.safe_to_repeat):
             ending = Ending.IN_DOUBT
             reason = f"The server took the {self.request.method}, but its result could not be fetched. {reason}"
-        return Outcome(ending, self._result(None, progress.reply, reason), reason)
+        return Outcome(ending, self._result(None, progress.reply, reason), reason, cause=failure.cause)
 
     def _reason(self, request: Request, rest: str) -> str:
         return self.scrubber.text(f"{request.method} {request.shown} {rest}")
+
+
+def _cause_of(reply: Reply) -> str:
+    return cause_of_reply(reply.status, reply.body.decode("utf-8-sig", "replace"))
 
 
 def _location(request: Request, reply: Reply) -> httpx.URL | None:

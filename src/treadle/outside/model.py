@@ -9,6 +9,7 @@ from datetime import timedelta
 from enum import Enum, auto
 from typing import Any
 
+from treadle.causes import cause_of_text
 from treadle.values.types import Value
 
 LONGEST_WAIT = timedelta(days=1)  # whatever a Retry-After says
@@ -33,6 +34,7 @@ class Outcome:
     workload: float = 0.0  # units for the bytes sent and received
     traceback: str = ""  # of a Python call that raised
     overrun: Future[Any] | None = None  # a body that is still running past its time-out
+    cause: str | None = None  # as `causes` makes them; with None, `reason` says all that is known
 
 
 # Everything that a call needs is worked out before it is made, so it touches no database. It may block, in any thread.
@@ -42,6 +44,6 @@ Call = Callable[[], Outcome]
 class Failure(Exception):
     """Ends a call without an answer. It never leaves this package: the call returns an Outcome."""
 
-    def __init__(self, ending: Ending, reason: str) -> None:
+    def __init__(self, ending: Ending, reason: str, cause: str | None = None) -> None:
         super().__init__(reason)
-        self.ending, self.reason = ending, reason
+        self.ending, self.reason, self.cause = ending, reason, cause or cause_of_text(reason)

@@ -46,7 +46,7 @@ _OPTIONS = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_SUBCLASS | o
 _CHECKPOINT: dict[str, Any] = {
     "frames": (), "path": "", "entered": False, "token": "", "attempts": 0, "seconds": 0.0, "workload": 0.0,
     "repeatable": None, "service": None, "answered": False, "answer": None, "refusal": None, "stopped_at": None,
-    "skip": (), "retry": None, "hops": None, "changes": (), "given": None, "origin": None,
+    "skip": (), "retry": None, "hops": None, "changes": (), "given": None, "origin": None, "cause": None,
 }  # fmt: skip
 _CONTINUATION = " rest"  # after a step's path, its continuation's key among the values of the innermost frame
 
@@ -142,8 +142,8 @@ def _flatten(checkpoint: Checkpoint) -> dict[str, Any]:
                     stored["repeatable"] = repeatable
                 case records.Answered(answer):
                     stored |= {"answered": True, "answer": answer}
-                case records.Refused(reason, answer):
-                    stored |= {"refusal": reason, "answer": answer}
+                case records.Refused(reason, answer, cause):
+                    stored |= {"refusal": reason, "answer": answer, "cause": cause}
         case _:
             stored["origin"] = stage
     return {key: stored[key] for key in _CHECKPOINT}
@@ -174,7 +174,7 @@ def _position(stored: dict[str, Any]) -> Position:
     if stored["repeatable"] is not None:
         call.status = records.InFlight(stored["repeatable"])
     elif stored["refusal"] is not None:
-        call.status = records.Refused(stored["refusal"], answer)
+        call.status = records.Refused(stored["refusal"], answer, stored["cause"])
     elif stored["answered"]:  # an email's answer is None, and that of a request always has a status
         call.status = records.Answered(answer if answer is None or "status" in answer else _continuation(answer))
     frames = tuple(map(records.Frame._make, stored["frames"]))

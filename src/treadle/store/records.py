@@ -82,6 +82,7 @@ class Answered(NamedTuple):
 class Refused(NamedTuple):
     reason: str  # why the call failed for good
     value: Value  # what `on_error: continue` shows of it
+    cause: str | None = None  # as the outcome had it
 
 
 @dataclass(slots=True)
@@ -191,6 +192,8 @@ class Run:
     lineage: Lineage | None = None
     counted_from: int | None = None  # the time when `wake` was set, for correcting it if the clock is put back
     dated: bool = False  # it waits for a date that was chosen, and not for a delay
+    cause: str | None = None  # while it is failed or held: the key of its workflow, state, step and kind of error
+    stop: int | None = None  # and its root's `stops` when it became so
     stored: bool = False  # has a row in the queue
     stored_wake: int | None = None
 
@@ -230,6 +233,8 @@ class Run:
         )  # fmt: skip
         head.item, head.items, head.count, head.fan_out = self.item, items, count, self.fan_out
         head.state, head.error, head.lineage = self.state, self.error, self.lineage
+        if self.error:
+            head.cause, head.stop = self.cause, self.stop
         head.checkpoint = self.checkpoint and replace(self.checkpoint)
         self.id += count
         self.count -= count
@@ -285,6 +290,7 @@ class Job:
     paused: bool = False
     cancelled: bool = False
     failed_steps: int = 0
+    stops: int = 0  # how often a run in a root has failed or been held
     token: str | None = None  # the id of the token whose request started it
     cut_short: bool = False  # something that its end depended on was cancelled
     has_children: bool = False

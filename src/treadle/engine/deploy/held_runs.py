@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
+from treadle.causes import cause_of, cause_of_text
 from treadle.definition.model import Python
 from treadle.engine.admin.reports import Report
 from treadle.engine.admin.upgrades import move_to_current
@@ -58,6 +59,7 @@ def release_runs(unit: UnitOfWork, before: Deployment) -> None:
             continue
         if reason := now(run.version):
             run.error = reason  # by which the next load knows it
+            run.cause = cause_of(run.workflow, HELD, "", cause_of_text(reason))
             tx.queue.save(run)
         else:
             del run.trace[run.kept :]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from time import perf_counter
 
+from treadle.causes import cause_of_exception, cause_of_text
 from treadle.definition.model import JOB, Return, Schedule, Stop, Workflow
 from treadle.engine.execute.context import AtLimiter, ForCall, FunctionFailure, NotHere, RunContext, Suspend, Until
 from treadle.engine.execute.limits import Limiters, service_limiter
@@ -68,7 +69,7 @@ class Runner:
         mark = tx.savepoint()
         try:
             if failure:
-                raise RunFailure(failure)
+                raise RunFailure(failure).with_cause(cause_of_text(failure))
             result = self._run_steps(context, run, job, workflow)
         except Suspend as reached:
             stop = reached
@@ -208,7 +209,7 @@ class Runner:
         if context.path:
             step = dict(steps_by_path(context.workflow))[context.path]
             message = f"Step {step_number(context.path)} ({step.label}): {message}"
-        endings.fail(self._unit, run, message)
+        endings.fail(self._unit, run, message, cause_of_exception(error))
 
     def _suspend(self, run: Run, workflow: Workflow, stop: Suspend) -> None:
         """Stores where the run stands, and has it wait for its reason."""

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import replace
 
+from treadle.causes import cause_of_text
 from treadle.definition import model
 from treadle.engine.execute.context import AtLimiter, CallFailure, ForCall, RunContext, Suspend
 from treadle.engine.state.deployment import Hold
@@ -35,7 +36,7 @@ def take_answer(context: RunContext) -> Value:
     resumed, context.resumed = context.resumed, None
     outcome = resumed and resumed.call.status
     if isinstance(outcome, Refused):
-        raise CallFailure(outcome.reason, outcome.value)
+        raise CallFailure(outcome.reason, outcome.value).with_cause(outcome.cause or cause_of_text(outcome.reason))
     assert isinstance(outcome, Answered)
     return outcome.value
 

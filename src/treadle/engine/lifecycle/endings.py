@@ -17,15 +17,15 @@ def finish(unit: UnitOfWork, run: Run, job: Job) -> None:
     unit.move(run, DONE)
 
 
-def fail(unit: UnitOfWork, run: Run, error: str) -> None:
+def fail(unit: UnitOfWork, run: Run, error: str, cause: str) -> None:
     """Fails a run. That keeps `then` waiting, unless it is a list's item or nothing could have come after it."""
     run.blocks = (schedules_more(unit, run) or run.id == unit.job(run.job).first_run) and not run.items
     unit.tx.tallies.failed[run.workflow] += 1
-    _stop(unit, run, FAILED, error)
+    _stop(unit, run, FAILED, error, cause)
 
 
-def hold(unit: UnitOfWork, run: Run, reason: str) -> None:
-    _stop(unit, run, HELD, reason)
+def hold(unit: UnitOfWork, run: Run, reason: str, cause: str | None = None) -> None:
+    _stop(unit, run, HELD, reason, cause)
 
 
 def cancel(unit: UnitOfWork, run: Run) -> None:
@@ -34,8 +34,8 @@ def cancel(unit: UnitOfWork, run: Run) -> None:
     _stop(unit, run, CANCELLED, run.error)
 
 
-def _stop(unit: UnitOfWork, run: Run, state: str, error: str | None) -> None:
+def _stop(unit: UnitOfWork, run: Run, state: str, error: str | None, cause: str | None = None) -> None:
     if run.checkpoint and run.checkpoint.changes:  # they are committed, and the run may never go on
         fire_settled(unit, run.checkpoint.changes, Parent(run, dict(run.checkpoint.hops or ())))
         run.checkpoint.changes = ()
-    unit.move(run, state, error)
+    unit.move(run, state, error, cause)

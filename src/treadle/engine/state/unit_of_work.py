@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from treadle.causes import cause_of, cause_of_text
 from treadle.definition.model import JOB, Workflow
 from treadle.engine.state import guards
-from treadle.engine.state.deployment import Deployment
+from treadle.engine.state.deployment import Deployment, step_number
 from treadle.engine.state.redaction import scrub
 from treadle.store import Transaction
 from treadle.store.queue.alerts import Failure
@@ -101,8 +102,8 @@ class UnitOfWork:
         else:
             self.tx.queue.save(run)
 
-    def move(self, run: Run, state: str, error: str | None = None) -> None:
-        """Changes a run's state, and stores it in the queue or in history."""
+    def move(self, run: Run, state: str, error: str | None = None, cause: str | None = None) -> None:
+        """Changes a run's state, and stores it in the queue or in history. `cause` is that of a failure or a hold."""
         job = self._jobs.get(run.job) or self.job(run.job)
         for each in job.ancestors:
             each.runs[run.state] -= run.count
@@ -124,13 +125,9 @@ class UnitOfWork:
             return
         if state != WAITING:
             run.limiter = None
+            if state != RUNNING:
+                self._on_stopped(run, job.ancestors[-1], cause or cause_of_text(error or ""))
         self.tx.queue.save(run)
-        if state in (FAILED, HELD):
-            root = job.ancestors[-1]
-            is_first = root.runs[FAILED] + root.runs[HELD] == run.count
-            if is_first or self.tx.millis - root.created >= guards.HOUR:  # a short job sends one email
-                what = f"{run_name(run.id)} of `{run.workflow}`"
-                self._alert(root, run.workflow, state, what, run.error or "", is_first=is_first)
 
     def give_up_places(self, run: Run) -> None:
         for name in run.places:
@@ -238,8 +235,19 @@ class UnitOfWork:
         if run.places and (state != WAITING or any(each.hold for each in self.job(run.job).ancestors)):
             self.give_up_places(run)
 
+    def _on_stopped(self, run: Run, root: Job, cause: str) -> None:
+        """Records why a run has failed or is held."""
+        step = step_number((run.checkpoint and run.checkpoint.stopped_at) or "")
+        root.stops += 1
+        run.cause, run.stop = cause_of(run.workflow, run.state, step, cause), root.stops
+        is_first = root.runs[FAILED] + root.runs[HELD] == run.count
+        if is_first or self.tx.millis - root.created >= guards.HOUR:  # a short job sends one email
+            what = f"{run_name(run.id)} of `{run.workflow}`"
+            self._alert(root, run.workflow, run.state, what, run.error or "", run.cause, step, is_first=is_first)
+
     def _on_job_held(self, job: Job) -> None:
-        self._alert(job.ancestors[-1], job.workflow, HELD, job_name(job.id), job.hold or "", is_first=True)
+        why = job.hold or ""
+        self._alert(job.ancestors[-1], job.workflow, HELD, job_name(job.id), why, cause_of_text(why), "", is_first=True)
         # It may wait for days, and must not keep others out of a workflow's `concurrency` meanwhile.
         self.requeue_all()
         for run in self.tx.queue.holding_places(job.id):
@@ -268,12 +276,17 @@ class UnitOfWork:
         self.admit(run, home, self.deployment.definition.workflows.get(then.workflow))
         self.guard(home)
 
-    def _alert(self, root: Job, workflow: str, state: str, what: str, why: str, *, is_first: bool) -> None:
+    def _alert(
+        self, root: Job, workflow: str, state: str, what: str, why: str, cause: str, step: str, *, is_first: bool
+    ) -> None:
         """Notes a failure for `alerts` to report."""
         if self.deployment.definition.settings.email.alerts:
             summary = f"In {job_name(root.id)} ({root.workflow}), {what} is {state}."
-            failure = Failure(secrets.randbits(62), root.id, workflow, state, summary, why, self.tx.millis, is_first)
-            self.tx.alerts.add_failure(failure)
+            self.tx.alerts.add_failure(
+                Failure(
+                    secrets.randbits(62), root.id, workflow, state, summary, why, self.tx.millis, is_first, cause, step
+                )
+            )
 
 
 def _count_items(job: Job, places: set[int]) -> int:

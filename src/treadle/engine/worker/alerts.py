@@ -8,7 +8,6 @@ import logging
 import secrets
 
 from treadle.definition.model import Retry
-from treadle.engine.admin.causes import cause_of, step_of
 from treadle.engine.state.guards import HOUR
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -83,7 +82,7 @@ def _group(tx: Transaction, failures: list[Failure]) -> None:
 
 
 def _count(alert: Alert, failure: Failure, now: int) -> None:
-    cause, step = cause_of(failure.workflow, failure.state, failure.error), f"{failure.state} {step_of(failure.error)}"
+    cause, step = failure.cause, f"{failure.state} {failure.step}"
     causes_of_step = sum(each == step for each, _ in alert.reported.values())
     if causes_of_step and not failure.is_first:
         return

@@ -20,7 +20,7 @@ DATA_ERRORS = (Rejected, RunFailure, TypeError, ValueError, OverflowError, Recur
 log = logging.getLogger("treadle")
 
 
-def cause_of(error: Exception) -> str:
+def reason_of(error: Exception) -> str:
     """Returns the error's message as part of a sentence, in characters that can be stored."""
     cause = error.cause if isinstance(error, Rejected) else str(error).rstrip(".")
     return cause.encode(errors="backslashreplace").decode().replace("\0", "")
@@ -45,7 +45,7 @@ class Bisection:
                     if not isinstance(error, TreadleError):  # it may be a fault in Treadle
                         log.exception("A run's data could not be encoded")
                     self.failures[self.tried[0]] = (
-                        f"What the run wrote cannot be stored: {cause_of(error)}. Fix the cause, and retry the run."
+                        f"What the run wrote cannot be stored: {reason_of(error)}. Fix the cause, and retry the run."
                     )
                 self.most = max(1, min(self.most, len(self.tried)) // 2)
             else:

@@ -12,7 +12,7 @@ from treadle.engine.lifecycle import endings
 from treadle.engine.state.deployment import Hold, step_number
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker import alerts
-from treadle.engine.worker.bisection import cause_of
+from treadle.engine.worker.bisection import reason_of
 from treadle.engine.worker.calls import Ended, back_off
 from treadle.outside import Ending, Outcome
 from treadle.outside.model import LONGEST_WAIT
@@ -40,8 +40,9 @@ def record_all(unit: UnitOfWork, ended: Sequence[Ended]) -> None:
 
 def not_stored(ended: Ended, error: Exception) -> Ended:
     """Returns what to record in place of an outcome that the database has refused."""
-    reason = f"What the call returned cannot be stored: {cause_of(error)}."
-    return replace(ended, outcome=replace(ended.outcome, ending=Ending.LOST, value=None, reason=reason, traceback=""))
+    reason = f"What the call returned cannot be stored: {reason_of(error)}."
+    lost = replace(ended.outcome, ending=Ending.LOST, value=None, reason=reason, traceback="", cause=None)
+    return replace(ended, outcome=lost)
 
 
 def _record(unit: UnitOfWork, run: Run, outcome: Outcome, seconds: float) -> None:
@@ -60,9 +61,9 @@ def _record(unit: UnitOfWork, run: Run, outcome: Outcome, seconds: float) -> Non
     if outcome.traceback:
         run.note(position.path, FAILED, f"{outcome.reason}\n{outcome.traceback}")
     if outcome.ending is Ending.NOT_SET_UP:
-        _hold(unit, run, outcome.reason)
+        _hold(unit, run, outcome.reason, outcome.cause)
     elif outcome.ending in (Ending.IN_DOUBT, Ending.LOST) and not (attempt and attempt.repeatable):
-        _hold_in_doubt(unit, run, outcome.reason)
+        _hold_in_doubt(unit, run, outcome.reason, outcome.cause)
     elif outcome.ending in (Ending.NOT_DONE, Ending.IN_DOUBT):
         _retry(unit, run, position.call, outcome)
     else:
@@ -111,22 +112,23 @@ def _retry_of(unit: UnitOfWork, run: Run) -> Retry:
 
 def _answer(unit: UnitOfWork, run: Run, call: CallState, outcome: Outcome, refusal: str | None) -> None:
     value = unit.tx.codec.share(outcome.value)
-    call.status = Answered(value) if refusal is None else Refused(refusal, value)
+    call.status = Answered(value) if refusal is None else Refused(refusal, value, outcome.cause)
     unit.move(run, WAITING)
 
 
-def _hold_in_doubt(unit: UnitOfWork, run: Run, why: str) -> None:
+def _hold_in_doubt(unit: UnitOfWork, run: Run, why: str, cause: str | None = None) -> None:
     name = run_name(run.id)
     _hold(
         unit,
         run,
         f"{why} The call may have taken effect, and is not safe to repeat. Find out, and then `treadle retry {name}` "
         f"to make it again, or `treadle retry {name} --result JSON` to say what it returned.",
+        cause,
     )
 
 
-def _hold(unit: UnitOfWork, run: Run, reason: str) -> None:
+def _hold(unit: UnitOfWork, run: Run, reason: str, cause: str | None) -> None:
     assert run.checkpoint is not None
     path = run.checkpoint.stopped_at = run.checkpoint.path
     label = unit.deployment.outline(unit.tx, run.version)["steps"][path]["label"]
-    endings.hold(unit, run, f"Step {step_number(path)} ({label}): {reason}")
+    endings.hold(unit, run, f"Step {step_number(path)} ({label}): {reason}", cause)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from operator import length_hint
 
+from treadle.causes import cause_of
 from treadle.errors import RunFailure
 from treadle.expression.model import Search
 from treadle.store.backends.base import ADD, READ, WRITE
@@ -309,4 +310,4 @@ class Things:
         return RunFailure(
             f"{self.type_name}'s `{column.field}` is unique, and {holder} already has `{to_text(value, UTC)}`. "
             "Give another value, or change that thing instead: with `match` in a step, by its unique id in an import."
-        )
+        ).with_cause(cause_of("unique", self.type_name, column.field))

@@ -23,6 +23,8 @@ class Failure:
     error: str
     created: int
     is_first: bool  # False if its job already had a failed or held run
+    cause: str
+    step: str  # its number; "" for a whole run or job
 
 
 @dataclass(slots=True)

@@ -5,6 +5,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
+from treadle.causes import cause_of_message
 from treadle.definition import model
 from treadle.definition.model import Step, Workflow
 from treadle.engine.execute import suspend
@@ -138,7 +139,9 @@ def _return(context: RunContext, action: model.Return | model.Stop) -> Value:
 
 
 def _fail(context: RunContext, fail: model.Fail) -> Value:
-    raise RunFailure(fail.message.evaluate(context) or "It failed without a message.")
+    message = fail.message.evaluate(context) or "It failed without a message."
+    written = [term.detail for term in fail.message.term.walk() if term.op == "literal"]
+    raise RunFailure(message).with_cause(cause_of_message(message, written, context.values))
 
 
 _ACTIONS: dict[type, Callable[[RunContext, Any], Value]] = {
