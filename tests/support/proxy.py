@@ -1,4 +1,4 @@
-"""A loopback TCP proxy in front of a test's own PostgreSQL, which fails in the ways that a network does."""
+"""A loopback TCP proxy in front of a test's own PostgreSQL, which counts round trips and fails as a network does."""
 
 import socket
 import threading
@@ -16,6 +16,7 @@ class Link:
         self.is_heartbeat = False
         self.is_silent = False  # nothing passes, not even that one end has closed
         self.loses_reply = False
+        self.is_answered = False  # the server has spoken since the client did
 
     def cut(self):
         _hang_up(self.client)
@@ -33,6 +34,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = url.replace(f":{self._server_port}/", f":{self._listener.getsockname()[1]}/")
         self.refuses = False  # new connections
+        self.round_trips = 0  # on all connections but the heartbeats'
         self.struck = threading.Event()  # a commit has met the fault that was set for it
         self._links, self._commit_fault, self._commits_to_pass, self._delayed = set(), None, 0, None
 
@@ -104,6 +106,8 @@ class Proxy:
         with suppress(OSError):
             while data := link.client.recv(65536):
                 link.is_heartbeat |= b"application_name\0treadle heartbeat" in data
+                self.round_trips += link.is_answered and not link.is_heartbeat
+                link.is_answered = False
                 if self._commit_fault and COMMIT in data:
                     self._meet_commit(link, data)
                 if not link.is_silent:
@@ -114,6 +118,7 @@ class Proxy:
     def _pass_replies(self, link):
         with suppress(OSError):
             while (data := link.server.recv(65536)) and not (link.loses_reply and b"COMMIT" in data):
+                link.is_answered = True
                 if not link.is_silent:
                     link.client.sendall(data)
         if not link.is_silent:

@@ -34,7 +34,7 @@ class Journal:
 
     def query(self, sql: str, *values: Any) -> list[Row]:
         """Returns a statement's rows. It sees every write so far."""
-        self.flush()
+        self.hand_over()
         return self.connection.query(sql, values)
 
     def execute(self, sql: str, *values: Any) -> None:
@@ -55,7 +55,7 @@ class Journal:
         return [cell for (cell,) in self.query(sql, *values)]
 
     def stream(self, sql: str, *values: Any) -> Iterator[Row]:
-        self.flush()
+        self.hand_over()
         return self.connection.stream(sql, values)
 
     def savepoint(self) -> int:
@@ -66,7 +66,7 @@ class Journal:
         """Closes a savepoint, and those inside it."""
         del self._savepoints[savepoint:]
         if len(self._sent) > savepoint:
-            self.connection.execute(f"RELEASE savepoint_{savepoint}")
+            self.connection.defer(f"RELEASE savepoint_{savepoint}")
             del self._sent[savepoint:]
 
     def rollback_to(self, savepoint: int) -> None:
@@ -82,10 +82,16 @@ class Journal:
         self.release(savepoint)
 
     def flush(self) -> None:
+        """Sends every write so far, and raises what the database says against them."""
+        self.hand_over()
+        self.connection.send_deferred()
+
+    def hand_over(self) -> None:
+        """Gives every write so far to the connection, which sends them no later than with its next query."""
         sent = 0
         for savepoint in range(len(self._sent), len(self._savepoints)):
             self._send(sent, self._savepoints[savepoint])
-            self.connection.execute(f"SAVEPOINT savepoint_{savepoint}")
+            self.connection.defer(f"SAVEPOINT savepoint_{savepoint}")
             self._sent.append(self.locks.taken)
             sent = self._savepoints[savepoint]
         self._send(sent, len(self._pending))

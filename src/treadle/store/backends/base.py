@@ -25,6 +25,7 @@ LEASE = 10_000  # milliseconds without a heartbeat, after which a worker's runs 
 READ, ADD, WRITE = 1, 2, 3  # a lock's modes; WRITE is the other two together
 
 Row = tuple[Any, ...]
+OnRows = Callable[[list[Row]], object]
 LockKey = tuple[bool, int]  # whether it is a job; its id, or the hash of a name
 # Takes a key, a mode and whether to wait. Returns the server's time once it has the lock, or 0 if it was refused.
 Locker = Callable[[LockKey, int, bool], int]
@@ -159,9 +160,22 @@ class Statements(ABC):
         """Runs a statement for its effect."""
         self.query(sql, values)
 
+    def defer(self, sql: str, values: Sequence[Any] = (), then: OnRows | None = None) -> None:
+        """Runs one statement no later than the next query, in whose round trip it goes. `then` is given its rows.
+
+        If it fails, that query may raise the error in its place, as a StoreError.
+        """
+        rows = self.query(sql, values)
+        if then:
+            then(rows)
+
+    def send_deferred(self) -> None:
+        """Runs the deferred statements now."""
+
     def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Runs a statement for each row of values. They may be deferred."""
         for row in rows:
-            self.query(sql, row)
+            self.defer(sql, row)
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
         """Returns a query's rows, without holding all of them in memory where the driver can."""

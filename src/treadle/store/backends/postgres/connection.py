@@ -1,4 +1,4 @@
-"""A connection to PostgreSQL. Round trips are the cost there, so a batch of writes is sent as one statement."""
+"""A connection to PostgreSQL. Round trips are the cost there, so writes wait, and go with the next query."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, Any
 import orjson
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import TransactionStatus
+from psycopg.pq import ExecStatus, TransactionStatus
 
 from treadle.errors import RunFailure, TreadleError
-from treadle.store.backends.base import LEASE, Backend, Connection, Heartbeat, Mode, Row
+from treadle.store.backends.base import LEASE, Backend, Connection, Heartbeat, Mode, OnRows, Row
 from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, Rejected, StoreError
 from treadle.store.backends.postgres.locks import NOW, app_lock
+from treadle.store.backends.postgres.pipeline import Pipeline, Statement
 from treadle.store.table import Write
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ CHANNEL = "treadle"
 OLDEST_SERVER = 140000
 PAGE = 10_000
 BATCH_FROM = 2  # rows. 400 in one statement take a sixth of the processor time; one is up to 40% quicker as it is
+COPY_FROM = 200  # rows. COPY takes less of the processor than JSON, and round trips of its own
 
 # A server that has gone silent is given up on in about a lease.
 _DEFAULTS = {
@@ -69,46 +71,58 @@ class PostgresConnection(Connection):
         self._listening, self._notices = False, 0
         self._cursors = itertools.count()
         self._process: Row | None = None  # its process on the server, and when that began
+        # Of a deferred statement. Those after it were dropped, so no savepoint can be trusted until the rollback.
+        self._refusal: StoreError | None = None
         self._connect()
 
     def send(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        if self._refusal:
+            raise self._refusal
+        if self._pipeline.waiting and (values or ";" not in sql):  # a pipeline takes only single statements
+            rows: list[Row] = []
+            self._add(sql, values, rows.extend)
+            self._send_pipeline(asked=self._pipeline.waiting[-1])
+            return rows
+        self.send_deferred()
         try:
             self._cursor.execute(_numbered(sql), values or None)
             return self._cursor.fetchall() if self._cursor.rownumber is not None else []
         except psycopg.Error as error:
             raise self._explain(error) from error
 
+    def defer(self, sql: str, values: Sequence[Any] = (), then: OnRows | None = None) -> None:
+        if self.shared and self.shared.state.is_used:  # the run's own statements would overtake it
+            super().defer(sql, values, then)
+        else:
+            self._add(sql, values, then)
+            if self._pipeline.is_full:
+                self._send_pipeline()
+
+    def send_deferred(self) -> None:
+        if self._pipeline.waiting:
+            self._send_pipeline()
+
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
         return itertools.chain.from_iterable(self.pages(sql, itertools.repeat(PAGE), values))
 
     def pages(self, sql: str, lengths: Iterator[int], values: Sequence[Any] = ()) -> Iterator[list[Row]]:
         name = f"treadle_{next(self._cursors)}"
-        self.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", values)
+        self.defer(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", values)
         for length in lengths:
             if len(page := self.query(f"FETCH {length} FROM {name}")) < length:
                 break
             yield page
-        self.execute(f"CLOSE {name}")
+        self.defer(f"CLOSE {name}")
         if page:
             yield page
 
     def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        if len(rows) < BATCH_FROM:
+        if len(rows) < BATCH_FROM or not isinstance(sql, Write):
             super().execute_many(sql, rows)
-            return
-        if self.shared:
-            self.shared.suspend()
-        try:
-            if not isinstance(sql, Write):
-                self._cursor.executemany(_numbered(sql), rows)
-            elif sql.key:
-                self.execute(_from_json(sql), [_as_json(sql, rows)])
-            else:
-                with self._cursor.copy(f"COPY {sql.table} ({', '.join(sql.columns)}) FROM STDIN") as copy:
-                    for row in rows:
-                        copy.write_row(row)
-        except psycopg.Error as error:
-            raise self._explain(error) from error
+        elif sql.key or len(rows) < COPY_FROM:
+            self.defer(_from_json(sql), [_as_json(sql, rows)])
+        else:
+            self._copy(sql, rows)
 
     def begin(self, mode: Mode, wait: float) -> None:
         began, may_be_stale = time.monotonic(), True
@@ -140,6 +154,8 @@ class PostgresConnection(Connection):
             ) from None
 
     def roll_back(self) -> None:
+        self._pipeline.clear()
+        self._refusal = None
         if not self.raw.closed and self.raw.info.transaction_status is not TransactionStatus.IDLE:
             try:
                 self.raw.execute("ROLLBACK")
@@ -193,6 +209,7 @@ class PostgresConnection(Connection):
             self._notices += 1  # some may have been missed
 
     def share(self) -> SharedConnection:
+        self.send_deferred()
         if self.shared is None:  # SQLAlchemy is slow to import
             from treadle.store.backends.postgres.session_state import PostgresState
             from treadle.store.backends.shared_connection import SharedConnection
@@ -205,6 +222,39 @@ class PostgresConnection(Connection):
 
     def close(self) -> None:
         self.raw.close()
+
+    def _add(self, sql: str, values: Sequence[Any], then: OnRows | None) -> None:
+        try:
+            self._pipeline.add(_numbered(sql), values, then)
+        except psycopg.Error as error:
+            raise self._explain(error) from error
+
+    def _send_pipeline(self, asked: Statement | None = None) -> None:
+        """Sends the deferred statements. Only the one `asked` for is sure to be the current run's, and can fail it."""
+        try:
+            results = self._pipeline.send()
+        except psycopg.Error as error:
+            raise self._explain(error) from error
+        for statement, result in results:
+            if result.status == ExecStatus.FATAL_ERROR:
+                explained = self._explain(psycopg.errors.error_from_result(result))
+                if statement is asked:
+                    raise explained
+                self._refusal = explained if isinstance(explained, StoreError) else Rejected(self.place, str(explained))
+                raise self._refusal
+            if statement.then:
+                statement.then(self._pipeline.rows(result))
+
+    def _copy(self, sql: Write, rows: Sequence[Sequence[Any]]) -> None:
+        if self.shared:
+            self.shared.suspend()
+        self.send_deferred()
+        try:
+            with self._cursor.copy(f"COPY {sql.table} ({', '.join(sql.columns)}) FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+        except psycopg.Error as error:
+            raise self._explain(error) from error
 
     def _explain(self, error: psycopg.Error) -> TreadleError:
         code, text = error.sqlstate or "", " ".join((error.diag.message_primary or str(error)).split())
@@ -236,7 +286,7 @@ class PostgresConnection(Connection):
                 f"{self.place} cannot be reached: {' '.join(str(error).split())} "
                 "Check that the server is up, and the host, user, password and name in the URL."
             ) from None
-        self._cursor, self.shared = psycopg.RawCursor(self.raw), None
+        self._cursor, self._pipeline, self.shared = psycopg.RawCursor(self.raw), Pipeline(self.raw), None
         info = self.raw.info
         if info.server_version < OLDEST_SERVER or info.parameter_status("server_encoding") != "UTF8":
             self.raw.close()
@@ -313,7 +363,7 @@ def _numbered(sql: str) -> str:
 
 def _from_json(sql: Write) -> str:
     rows = f"json_populate_recordset(CAST(NULL AS {sql.table}), CAST(? AS json)) AS new"
-    if sql.on_conflict:
+    if sql.on_conflict is not None:
         columns = ", ".join(sql.columns)
         return f"INSERT INTO {sql.table} ({columns}) SELECT {columns} FROM {rows}{sql.on_conflict}"
     changes = ", ".join(f"{name} = new.{name}" for name in sql.columns if name not in sql.key)
@@ -324,5 +374,5 @@ def _from_json(sql: Write) -> str:
 def _as_json(sql: Write, rows: Sequence[Sequence[Any]]) -> str:
     """Returns rows as JSON. One statement can write a row only once, so of several writes to it the last stands."""
     names, key = [name.strip('"') for name in sql.columns], [sql.columns.index(name) for name in sql.key]
-    last = {tuple([row[place] for place in key]): row for row in rows}
-    return orjson.dumps([dict(zip(names, row, strict=True)) for row in last.values()]).decode()
+    last = {tuple([row[place] for place in key]): row for row in rows}.values() if key else rows
+    return orjson.dumps([dict(zip(names, row, strict=True)) for row in last]).decode()
