@@ -122,7 +122,7 @@ def test_a_bad_address_gets_a_clear_page(shop):
         ("/data/Task?from=77", 400, "has been deleted"),
         ("/thing?type=Task&id=1", 404, "No Task has the id"),
         ("/export/Task?format=pdf", 400, "not a choice"),
-        ("/outbox/..%2Ftreadle", 404, "Not Found"),
+        ("/outbox/..%2Ftreadle", 404, "no page at this address"),
         ("/outbox/abc", 404, "no such email"),
         ("/versions/abc", 404, "no version"),
         ("/workflows/nothing", 404, "no workflow"),

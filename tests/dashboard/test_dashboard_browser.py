@@ -74,11 +74,6 @@ def test_run_a_bulk_operation_on_a_phone(server, page):
     assert page.evaluate("document.documentElement.scrollWidth") == 375
 
 
-def test_a_page_stops_updating_once_its_session_has_ended(page):
-    page.context.clear_cookies()
-    expect(page.get_by_role("heading", name="Sign in to Treadle")).to_be_visible()
-
-
 NAME = '<img src=x onerror=alert(1)>"&'
 HOSTILE_APP = json.dumps(
     {

@@ -10,11 +10,12 @@ from typing import Any, Self
 from treadle.app.engine import Engine
 from treadle.engine.admin.reports import Report
 from treadle.engine.lifecycle.recurring import follow_crons
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.worker import CALLS, Worker
 from treadle.errors import TreadleError
 from treadle.outside import FakeCaller
 from treadle.store import Transaction
-from treadle.store.records import FAILED, HELD, RUNNING, WAITING, run_name
+from treadle.store.records import FAILED, HELD, RUNNING, WAITING, job_name, run_name
 from treadle.values.dates import from_millis, iso, to_millis
 from treadle.values.types import ID, MODIFIED, Value
 
@@ -85,7 +86,8 @@ class SimulationReport(Report):
 class Simulation:
     """Schedule on `app`, which is the copy, and then call `run`."""
 
-    def __init__(self, original: Engine, start: datetime, replies: Path | None = None) -> None:
+    def __init__(self, original: Engine, start: datetime, replies: Path | None = None, *, alone: bool = False) -> None:
+        """With `alone`, the work that is waiting or recurring already stands still, and is not reported."""
         self._clock, self._caller = VirtualClock(start), FakeCaller(original.environment, replies)
         self._folder = TemporaryDirectory(prefix="treadle-")
         self.app = self._copy(original, "after")
@@ -102,6 +104,7 @@ class Simulation:
             tx.history.clear()
             tx.clock.forget()  # an earlier --start is no clock that was put back
             follow_crons(tx, unit.deployment.definition, afresh=True)
+            self._others = set(map(job_name, _stop_all(unit))) if alone else set()
             self._stuck = {
                 run_name(run.id + n) for run in tx.queue.within(None, (FAILED, HELD)) for n in range(run.count)
             }
@@ -124,6 +127,8 @@ class Simulation:
             self._clock.drive(worker, until, most_runs)
         runs, later = [], 0
         for run in self.app.runs():
+            if run.job in self._others:
+                continue
             if run.due > until:
                 later += run.state == WAITING
             elif run.run not in self._stuck:
@@ -151,6 +156,17 @@ class Simulation:
     def _spent(self) -> float:
         with self.app.database.read() as unit:
             return unit.tx.jobs.workload()
+
+
+def _stop_all(unit: UnitOfWork) -> list[int]:
+    """Pauses every job, and ends all recurring work. Returns the unfinished jobs."""
+    tx = unit.tx
+    for schedule in tx.schedules.upcoming(2**62):
+        tx.schedules.remove(schedule.workflow, schedule.thing)
+    roots = tx.jobs.unfinished_roots()
+    for root in roots:
+        unit.job(root).paused = True
+    return [job for root in roots for job in tx.jobs.unfinished_within(root)]
 
 
 def _compare(before: Transaction, after: Transaction, type_name: str, fields: list[str]) -> Changes:

@@ -7,6 +7,7 @@
 import asyncio
 import threading
 from collections.abc import Iterable, Mapping
+from urllib.parse import quote
 
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Route, Router
@@ -15,8 +16,8 @@ from starlette.types import Receive, Scope, Send
 from treadle.app import Engine
 from treadle.python.app import App
 from treadle.web.backend import Backend
-from treadle.web.dashboard.context import RequestContext
-from treadle.web.dashboard.endpoint import Endpoint, Handler, Services, SignInEndpoint
+from treadle.web.dashboard.context import NotFound, RequestContext
+from treadle.web.dashboard.endpoint import NOWHERE, Endpoint, Handler, LostEndpoint, Services, SignInEndpoint
 from treadle.web.dashboard.pages import bulk, controls, data, files, jobs, overview, runs, signing, things, workflows
 
 _PAGES: Mapping[str, Mapping[str, Handler]] = {
@@ -54,6 +55,7 @@ def routes(backend: Backend, hosts: Iterable[str] = ()) -> list[BaseRoute]:
         **{path: Endpoint(services, handlers, slow=True) for path, handlers in _SLOW_PAGES.items()},
         "/sign-in": SignInEndpoint(services, {"GET": signing.by_link, "POST": signing.by_form}, public=True),
         "/static/{name}": Endpoint(services, {"GET": files.static}, public=True),
+        "/{rest:path}": LostEndpoint(services, dict.fromkeys(("GET", "POST"), _nowhere)),
     }
     found: list[BaseRoute] = [Route(prefix + path, endpoint) for path, endpoint in endpoints.items()]
     return [*found, Route("/", Endpoint(services, {"GET": _to_prefix}, public=True))] if prefix else found
@@ -88,6 +90,14 @@ class Dashboard:
                 backend = Backend(self._app if isinstance(self._app, Engine) else self._app.engine, prefix=self._prefix)
                 self._opened = backend, Router(routes(backend, self._hosts))
             return self._opened
+
+
+def _nowhere(context: RequestContext) -> Response:
+    if (rest := context.path["rest"]).endswith("/") and rest.strip("/"):
+        return RedirectResponse(
+            context.url(f"/{quote(rest.strip('/'))}") + (f"?{context.query}" if context.query else "")
+        )
+    raise NotFound(NOWHERE)
 
 
 def _to_prefix(context: RequestContext) -> Response:

@@ -31,6 +31,7 @@ THREADS = 3
 LARGEST_PUBLIC_FORM = 10_000  # bytes
 LARGEST_FORM = 1_000_000_000
 LARGEST_FIELD = 20_000_000
+NOWHERE = "There is no page at this address."
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -101,7 +102,7 @@ class Endpoint:
         if not self._public:
             await services.in_thread(_identify, context)
             if not context.is_known:
-                return context.render("sign_in.html", 401, {"WWW-Authenticate": "Bearer"}, back=context.page_address)
+                return self._to_stranger(context)
         try:
             if (handler := self._handlers.get("GET" if request.method == "HEAD" else request.method)) is None:
                 raise Refused(405, "This address cannot be opened in that way. Go back, and use the page's buttons.")
@@ -124,6 +125,9 @@ class Endpoint:
                 "error.html", 500, message="The server met a fault. Its log has the details.", status=500
             )
 
+    def _to_stranger(self, context: RequestContext) -> Response:
+        return context.render("sign_in.html", 401, {"WWW-Authenticate": "Bearer"}, back=context.page_address)
+
     async def _read_form(self, context: RequestContext) -> None:
         request, most = context.request, LARGEST_PUBLIC_FORM if self._public else LARGEST_FORM
         if _is_foreign(request):
@@ -138,6 +142,13 @@ class Endpoint:
             raise Refused(400, "The form is not well formed.") from None
         if context.session and not hmac.compare_digest(context.field("csrf").encode(), context.csrf.encode()):
             raise Refused(403, "This form is from another session, so nothing was done. Reload its page.")
+
+
+class LostEndpoint(Endpoint):
+    """Answers at unknown addresses, where signing in would not help."""
+
+    def _to_stranger(self, context: RequestContext) -> Response:
+        return context.render("error.html", 404, message=NOWHERE, status=404)
 
 
 class SignInEndpoint(Endpoint):

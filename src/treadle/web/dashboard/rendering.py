@@ -8,6 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from treadle.values.words import counted, rate_text, span_text, workload_text
+from treadle.web.dashboard.advice import for_pages
 
 FILES = {path.name: path.read_bytes() for path in sorted(Path(__file__).with_name("static").glob("[!.]*"))}
 
@@ -26,9 +27,9 @@ def clip(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def prose(message: str) -> Markup:
-    """Returns one of Treadle's messages, with what it has in backticks set as code."""
-    pieces = _CODE.split(message)
+def prose(message: str, most: int = 100_000) -> Markup:
+    """Returns one of Treadle's messages for a page, cut at `most` characters, with backticks set as code."""
+    pieces = _CODE.split(clip(for_pages(message[: most + 1000]), most))
     return Markup().join(
         Markup("<code>{}</code>").format(piece) if place % 2 else escape(piece) for place, piece in enumerate(pieces)
     )

@@ -1,10 +1,11 @@
 """Import, export, the outbox and the static files."""
 
 import shutil
-from collections.abc import Iterator
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import BinaryIO, TypeVar, get_args
+from typing import Any, BinaryIO, TypeVar, get_args
 from urllib.parse import quote
 
 from starlette.datastructures import UploadFile
@@ -13,37 +14,46 @@ from starlette.responses import Response, StreamingResponse
 from treadle.app.dashboard.outbox import Outbox
 from treadle.errors import TreadleError, suggest
 from treadle.transfer import DateOrder, DecimalMark, Format, ImportOptions, format_of
-from treadle.web.dashboard.context import PAGE, NotFound, RequestContext
+from treadle.web.dashboard.acting import Done, act, earlier, receipt
+from treadle.web.dashboard.context import KEPT_FOR_BACK, PAGE, NotFound, RequestContext
 from treadle.web.dashboard.rendering import FILES
 
 Choice = TypeVar("Choice", bound=str)
 
 CHUNK = 1 << 16
+MOST_NOTES = 100
+LARGEST_KEPT = 10_000_000  # bytes of a file that was refused
 
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 def show_import(context: RequestContext) -> Response:
-    return context.render("import.html", type=context.thing_type(context.path["type"]), problem=None, imported=None)
+    done = earlier(context, its_receipt) if (its_receipt := context.option("result")) else None
+    return _import_page(context, imported=done.details if done else None)
 
 
 def import_file(context: RequestContext) -> Response:
-    thing_type, upload = context.thing_type(context.path["type"]), context.form.get("file")
+    thing_type = context.thing_type(context.path["type"])
+    result = context.url("/import", thing_type.name, result=receipt(context))
     with TemporaryDirectory(prefix="treadle-") as folder:
         path = Path(folder, "upload")
-        name = upload.filename if isinstance(upload, UploadFile) else None
-        try:
-            if not (name and isinstance(upload, UploadFile)):
-                raise TreadleError("Choose a file to import.")
-            with path.open("wb") as file:
-                shutil.copyfileobj(upload.file, file)
-            options, triggers = _options(context, format_of(Path(name))), bool(context.field("triggers"))
+        if (name := _receive(context, path)) is None:
+            return _import_page(context, "Choose a file to import.")
+
+        def work() -> Done:
+            options, triggers = _options(context, name), bool(context.field("triggers"))
             imported, job = context.app.data.import_file(path, thing_type.name, options, triggers=triggers)
+            notes = (*imported.notes, *imported.skipped)
+            shown = [str(note).replace(str(path), name) for note in notes[:MOST_NOTES]]
+            counts = {"created": imported.created, "changed": imported.changed, "skipped": len(imported.skipped)}
+            return Done(result, (), {**counts, "job": job, "notes": shown, "more": len(notes) - len(shown)})
+
+        try:
+            return act(context, work)
         except TreadleError as error:
-            problem = str(error).replace(str(path), name or "")
-            return context.render("import.html", 400, type=thing_type, problem=problem, imported=None)
-    notes = [str(note).replace(str(path), name) for note in (*imported.notes, *imported.skipped)]
-    return context.render("import.html", type=thing_type, problem=None, imported=imported, notes=notes, job=job)
+            # A browser empties a file's field, so the page carries the file for the next try.
+            kept = (name, b64encode(path.read_bytes()).decode()) if path.stat().st_size <= LARGEST_KEPT else None
+            return _import_page(context, str(error).replace(str(path), name), kept=kept)
 
 
 def export(context: RequestContext) -> Response:
@@ -78,12 +88,36 @@ def static(context: RequestContext) -> Response:
     return Response(FILES[name], 200, {"Cache-Control": "max-age=31536000, immutable"}, _TYPES[Path(name).suffix])
 
 
-def _options(context: RequestContext, format: Format) -> ImportOptions:
+def _import_page(
+    context: RequestContext,
+    problem: str | None = None,
+    imported: Mapping[str, Any] | None = None,
+    kept: tuple[str, str] | None = None,
+) -> Response:
+    values = {"type": context.thing_type(context.path["type"]), "problem": problem, "imported": imported, "kept": kept}
+    return context.render("import.html", 400 if problem else 200, KEPT_FOR_BACK, **values)
+
+
+def _receive(context: RequestContext, path: Path) -> str | None:
+    """Writes the file that was chosen, or else the one that was kept, to `path`. Returns its name."""
+    upload = context.form.get("file")
+    if isinstance(upload, UploadFile) and upload.filename:
+        with path.open("wb") as file:
+            shutil.copyfileobj(upload.file, file)
+        return upload.filename
+    try:
+        path.write_bytes(b64decode(context.field("kept")))
+    except ValueError:
+        return None
+    return context.field("kept_name") or None
+
+
+def _options(context: RequestContext, name: str) -> ImportOptions:
     return ImportOptions(
         skip_bad_rows=bool(context.field("skip_bad_rows")),
         clear_missing_references=bool(context.field("clear_missing_references")),
         ignore_columns=tuple(filter(None, context.field("ignore_columns").split("\n"))),
-        format=format,
+        format=_choice(context.field("format"), get_args(Format)) or format_of(Path(name)),
         encoding=context.field("encoding").strip() or ImportOptions().encoding,
         sheet=context.field("sheet") or None,
         date_order=_choice(context.field("date_order"), get_args(DateOrder)),

@@ -1,7 +1,11 @@
 """The app's workflows: the map, one as a diagram with its form, a simulation, and a version."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from starlette.responses import Response
 
@@ -81,12 +85,12 @@ def simulate(context: RequestContext) -> Response:
         if length.days > MOST_SIMULATED_DAYS:
             raise TreadleError("A simulation here goes on for ten years at most. Give a shorter time.")
         until = max(context.now, context.date("Start at", context.field("at").strip()) or context.now) + length
-        with Simulation(context.app, context.now) as simulation:
+        with _replies(context) as replies, Simulation(context.app, context.now, replies, alone=True) as simulation:
             StartForm(context, workflow).read(simulation.app)()
             report = simulation.run(until, MOST_SIMULATED_RUNS)
     except (TreadleError, OverflowError) as error:
         return show(context, str(error))
-    return context.render("simulation.html", workflow=workflow, report=report, until=until)
+    return context.render("simulation.html", 200, KEPT_FOR_BACK, workflow=workflow, report=report, until=until)
 
 
 def version(context: RequestContext) -> Response:
@@ -98,6 +102,18 @@ def version(context: RequestContext) -> Response:
     old = written.version_lines(source)
     lines = list(written.difference(old, written.version_lines(current.source) if current else old))
     return context.render("version.html", name=name, workflow=source["name"], current=current, lines=lines)
+
+
+@contextmanager
+def _replies(context: RequestContext) -> Iterator[Path]:
+    """Yields the form's replies to calls, as the file that a simulation takes."""
+    with TemporaryDirectory(prefix="treadle-") as folder:
+        path = Path(folder, "replies.yaml")
+        path.write_text(context.field("replies"), encoding="utf-8")
+        try:
+            yield path
+        except TreadleError as error:
+            raise TreadleError(str(error).replace(str(path), "“Replies”")) from None
 
 
 def _card(workflow: Workflow, step: Step) -> Card:
