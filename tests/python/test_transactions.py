@@ -118,14 +118,10 @@ def test_exit_fails_the_run_and_not_the_worker(app, sandbox):
         sandbox().run(work.given())
 
 
-def test_a_loop_passes_its_list_by_reference_and_shows_its_progress(app, sandbox):
-    stored = set()
-
+def test_a_loop_over_a_list_shows_its_progress(app, sandbox):
     @app.transaction(max_loops=1000)
     def walk(run: Run, items: list[int], done: int = 0) -> None:
         assert items[0] == done
-        if len(items) > 16:  # a shorter one is a real list, stored with its run
-            stored.add(items._values.list_id)
         run.progress(done + 1, done + len(items))
         if len(items) > 1:
             run.schedule(walk.given(items[1:], done + 1), after="1s")
@@ -134,7 +130,7 @@ def test_a_loop_passes_its_list_by_reference_and_shows_its_progress(app, sandbox
     box.advance("9s")
     assert job.progress == (10, 100)
     box.advance("1h")
-    assert (job.state, job.progress, len(stored)) == ("done", (100, 100), 1)
+    assert (job.state, job.progress) == ("done", (100, 100))
 
 
 def test_a_loop_without_max_loops_is_held(app, sandbox):

@@ -31,6 +31,10 @@ class DataAccess(ABC):
     def write(self, work: Callable[..., T], *arguments: Any) -> T:
         """Does the same, for work that writes."""
 
+    def write_fields(self, work: Callable[..., T], target: Any, fields: Mapping[str, Any], how: Any) -> T:
+        """Does the same, for work that writes these fields of a type's new thing, or of some things."""
+        return self.write(work, target, fields, how)
+
     def field(self, cls: type[Thing], id: str, name: str) -> Any:
         return self.read(lambda reader, bindings: bindings.table(cls).read(reader, id, name))
 
@@ -48,23 +52,23 @@ class DataMethods:
 
     def create(self, type: type[ThingT], /, **fields: Any) -> ThingT:
         """Creates a thing and returns it. Fields that are left out get their defaults."""
-        return cast(ThingT, self._access.write(_create, type, fields, ()))
+        return cast(ThingT, self._access.write_fields(_create, type, fields, ()))
 
     def create_or_change(self, type: type[ThingT], match: Mapping[str, Any], /, **fields: Any) -> ThingT:
         """Changes the thing whose fields are as in `match`, or creates it if there is none."""
         if not match:
             raise BadValue('`create_or_change` needs fields to match by, such as {"email": email}.')
-        return cast(ThingT, self._access.write(_create, type, {**fields, **match}, tuple(match)))
+        return cast(ThingT, self._access.write_fields(_create, type, {**fields, **match}, tuple(match)))
 
     def change(self, things: Thing | Iterable[Thing], /, **fields: Any) -> None:
-        self._access.write(_change, _several(things), "set", fields)
+        self._access.write_fields(_change, _several(things), fields, "set")
 
     def add(self, things: Thing | Iterable[Thing], /, **items: Iterable[Any]) -> None:
         """Adds items to list fields, without copying the lists."""
-        self._access.write(_change, _several(things), "add", items)
+        self._access.write_fields(_change, _several(things), items, "add")
 
     def remove(self, things: Thing | Iterable[Thing], /, **items: Iterable[Any]) -> None:
-        self._access.write(_change, _several(things), "remove", items)
+        self._access.write_fields(_change, _several(things), items, "remove")
 
     def delete(self, things: Thing | Iterable[Thing], /) -> None:
         self._access.write(_delete, _several(things))
@@ -117,7 +121,7 @@ def _create(reader: Reader, bindings: Bindings, cls: type, fields: Mapping[str, 
     return table.thing.load(writes.create(reader, reader.tx.things(table.name), values, keys))
 
 
-def _change(reader: Reader, bindings: Bindings, things: Sequence[Thing], how: How, fields: Mapping[str, Any]) -> None:
+def _change(reader: Reader, bindings: Bindings, things: Sequence[Thing], fields: Mapping[str, Any], how: How) -> None:
     if things:
         table, ids = _ids(bindings, things)
         values, stored = table.dump(fields, how), reader.tx.things(table.name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
@@ -14,9 +14,10 @@ from treadle.engine.state.deployment import Hold
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import MissingSetting
 from treadle.python.binding.bindings import Bindings
+from treadle.python.binding.given_lists import FieldLists, ReceivedLists
 from treadle.python.data import DataAccess, DataMethods
 from treadle.python.functions import Function, Given
-from treadle.python.things import User, active
+from treadle.python.things import Thing, User, active
 from treadle.python.types.converters import INT, STR, Length, dump_items, optional
 from treadle.store import StoreError
 from treadle.store.records import job_name, run_name
@@ -37,13 +38,15 @@ Addresses = str | Iterable[str]
 class Invocation(DataAccess):
     """One execution of a transaction function: the state behind its `Run`, which the function must not touch."""
 
-    __slots__ = ("bindings", "connection", "context", "emails", "fatal", "sessions")
+    __slots__ = ("bindings", "connection", "context", "emails", "fatal", "field_lists", "received", "sessions")
 
     def __init__(self, context: RunContext, bindings: Bindings, connection: Connection | None) -> None:
         self.context, self.bindings, self.connection = context, bindings, connection
         self.emails: list[dict[str, Value]] = []
         self.fatal: Exception | None = None  # ends the run even if the function catches it
         self.sessions: OrmSessions | None = None
+        self.received = ReceivedLists()
+        self.field_lists: FieldLists | None = None
 
     def write(self, work: Callable[..., T], *arguments: Any) -> T:
         if active.invocation is not self:
@@ -61,6 +64,18 @@ class Invocation(DataAccess):
             raise
 
     read = write
+
+    def write_fields(self, work: Callable[..., T], target: Any, fields: Mapping[str, Any], how: Any) -> T:
+        if self.field_lists:
+            self.field_lists.saved(fields)
+        return self.write(work, target, fields, how)
+
+    def field(self, cls: type[Thing], id: str, name: str) -> Any:
+        value = super().field(cls, id, name)
+        if type(value) is list:
+            self.field_lists = self.field_lists or FieldLists()
+            self.field_lists.add(id, name, value)
+        return value
 
 
 class Run(DataMethods):
@@ -118,6 +133,8 @@ class Run(DataMethods):
         detach: bool = False,
     ) -> Any:
         """Schedules a run. Returns its id or, where an argument is `each(…)` or `batches(…)`, the list of ids."""
+        if received := self._invocation.received:
+            workflow, then = received.by_reference(workflow), received.by_reference(then)
         return self._invocation.write(_schedule, detach, workflow, at, after, key, interval, then)
 
     def cancel(self, runs: str | Iterable[str] = (), /, *, key: str | None = None) -> None:
@@ -126,7 +143,7 @@ class Run(DataMethods):
 
     def use(self, workflow: Given[T], /) -> T:
         """Runs a workflow that has no outside step here and now, and returns its result."""
-        return cast(T, self._invocation.write(_use, workflow))
+        return cast(T, self._invocation.write(_use, self._invocation.received.by_reference(workflow)))
 
     def email(
         self,

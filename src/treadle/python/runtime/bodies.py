@@ -8,7 +8,7 @@ from contextvars import Context
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, NoReturn
 
 from treadle.definition.model import Function as Declared
 from treadle.engine.execute.context import FunctionFailure, NotHere, RunContext
@@ -17,11 +17,12 @@ from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import Call, Ending, Outcome, scrub_urls
 from treadle.outside.bodies import continue_with
 from treadle.python.binding.bindings import Bindings, Signature
+from treadle.python.binding.given_lists import ReceivedLists
 from treadle.python.functions import Fail, Given, Retry
 from treadle.python.run import Invocation, Run
 from treadle.python.runtime import calls
+from treadle.python.runtime.list_arguments import ListParameter, is_long
 from treadle.python.things import active
-from treadle.python.types.list_views import is_long, with_views_first, within_attempt
 from treadle.store import StoreError, records
 from treadle.values.continuation import Continuation
 from treadle.values.dates import duration_text
@@ -46,7 +47,11 @@ class Body:
         self._parameters, self._result = declared.parameters, declared.result
         self._bindings, self._loop = bindings, loop
         self._loads = [(name, declared.keys[name], each.load) for name, each in self._parameters.items()]
-        self._lists = [name for name, each in self._parameters.items() if each.label.startswith("list[") and each.item]
+        self._lists = {
+            name: ListParameter(self.function, name, each.item)
+            for name, each in self._parameters.items()
+            if each.item and each.label.startswith("list[")
+        }
         self._quiet_until = 0.0
 
     def check(self, name: str, value: Value) -> None:
@@ -58,12 +63,8 @@ class Body:
             return
 
     def transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
-        has_long = self._lists and any(is_long(arguments[key]) for key in self._lists)
         if active.invocation:  # it is used inline, and shares the outer function's context variables
-            transact = partial(self._transact, context, arguments)
-            return within_attempt(transact) if has_long else transact()
-        if has_long:
-            return with_views_first(context, lambda: Context().run(self._transact, context, arguments))
+            return self._transact(context, arguments)
         return Context().run(self._transact, context, arguments)
 
     def _transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
@@ -72,9 +73,11 @@ class Body:
         bindings = self._bindings.to(context.unit.deployment.definition)
         invocation = active.invocation = Invocation(context, bindings, shared)
         try:
-            given = self._load(arguments)
+            given = self._load(arguments, invocation.received, invocation)
             try:
-                left = self._continuation(self.code(Run(invocation), **given))
+                left = self._continuation(self.code(Run(invocation), **given), invocation.received)
+                if invocation.field_lists:
+                    invocation.field_lists.check()
                 if invocation.sessions and shared is None:
                     invocation.sessions.write()
             except (Hold, NotHere, StoreError, KeyboardInterrupt):
@@ -100,8 +103,9 @@ class Body:
         return partial(context.run, self._call, function, dict(arguments))
 
     def _call(self, function: Declared, arguments: Mapping[str, Value]) -> Outcome:
+        received = ReceivedLists()
         try:
-            body = partial(self.code, **self._load(arguments))
+            body = partial(self.code, **self._load(arguments, received))
         except Hold as hold:
             return Outcome(Ending.NOT_SET_UP, reason=str(hold))
         except Exception as error:  # a validator's own
@@ -122,26 +126,49 @@ class Body:
         if raised is not None:
             return _outcome(Ending.REFUSED if isinstance(raised, Fail) else Ending.IN_DOUBT, raised)
         try:
-            return Outcome(Ending.ANSWERED, self._continuation(returned))
+            return Outcome(Ending.ANSWERED, self._continuation(returned, received))
         except Exception as error:  # it has taken effect, so a plain failure would invite a retry that repeats it
             return _outcome(Ending.REFUSED if function.safe_to_repeat else Ending.IN_DOUBT, error)
 
-    def _load(self, arguments: Mapping[str, Value]) -> dict[str, Any]:
+    def _load(
+        self, arguments: Mapping[str, Value], received: ReceivedLists, invocation: Invocation | None = None
+    ) -> dict[str, Any]:
         given = {}
         for name, key, load in self._loads:
             try:
-                given[name] = load(arguments[key])
+                if name in self._lists and is_long(arguments[key]):
+                    given[name] = self._load_list(name, arguments[key], received, invocation)
+                else:
+                    given[name] = load(arguments[key])
             except BadValue as error:
-                raise Hold(
-                    f"Its argument `{name}` does not fit `{self.function.name}`: {error} "
-                    "Fix the function and retry the run, or cancel the run."
-                ) from None
+                raise self._unfit(name, error) from None
         return given
 
-    def _continuation(self, returned: Any) -> Continuation:
+    def _load_list(self, name: str, values: Value, received: ReceivedLists, invocation: Invocation | None) -> Any:
+        parameter = self._lists[name]
+        if invocation and self.code is self.function.body:
+            view = parameter.view(values, partial(self._refuse, invocation, name))
+            if view is not None:
+                return view
+        received.add(items := parameter.load(values), values, parameter.item)
+        return items
+
+    def _refuse(self, invocation: Invocation, name: str, error: Exception) -> NoReturn:
+        """Holds the run even if the function catches this, since with a list it would not have begun."""
+        invocation.fatal = error if isinstance(error, StoreError) else self._unfit(name, error)
+        raise invocation.fatal from None
+
+    def _unfit(self, name: str, error: Exception) -> Hold:
+        return Hold(
+            f"Its argument `{name}` does not fit `{self.function.name}`: {error} "
+            "Fix the function and retry the run, or cancel the run."
+        )
+
+    def _continuation(self, returned: Any, received: ReceivedLists) -> Continuation:
         name, result = self.function.name, self._result
         if returned is None and result is None:
             return Continuation()
+        returned = received.by_reference(returned) if received else returned
         if type(returned) is Given:
             target = self._bindings.target(returned)
             declared = target.workflow.function

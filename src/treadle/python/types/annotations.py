@@ -7,17 +7,27 @@ import enum
 import inspect
 import types
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import Any, Literal, get_args, get_origin
 
 from treadle.errors import BadValue, suggest
-from treadle.python.things import Thing, ThingSource, User, active, declared_fields
+from treadle.python.things import Thing, ThingSource, User, declared_fields
 from treadle.python.types import converters
-from treadle.python.types.converters import Converter, Finish, Items, bounded, empty, listed, mismatch, optional, plain
-from treadle.python.types.list_views import as_list
+from treadle.python.types.converters import (
+    Converter,
+    Finish,
+    Items,
+    bounded,
+    empty,
+    listed,
+    load_items,
+    mismatch,
+    optional,
+    plain,
+)
 from treadle.values.types import USER, Kind, Schema, Value, ValueType, thing
 
 Place = Literal["parameter", "field", "model"]
@@ -105,7 +115,7 @@ class Annotations:
     def unannotated(self, type_: ValueType, schema: Schema) -> Converter:
         """Returns the converter for an app file's type: an option is its name, a shape a dict, and empty is None."""
         if type_.item:
-            return listed(replace(self.unannotated(type_.item, schema), takes_all=True), "list", _read_only)
+            return listed(replace(self.unannotated(type_.item, schema), takes_all=True), "list", load_items)
         if type_.kind is Kind.THING:
             known = self.things.get(type_.name) or (User if type_.name == USER else type(type_.name, (Thing,), {}))
             return optional(self.thing(known))
@@ -144,8 +154,8 @@ class Annotations:
             item = self._as_text(inner, place)
         elif place == "parameter":
             item = bounded(item)
-        of_list, of_sequence = _LISTS[place]
-        finish = _copied(tuple) if origin is tuple else of_list if origin is list else of_sequence
+        of_sequence = _copied(_ListOrTuple) if place == "model" else Items
+        finish = _copied(tuple) if origin is tuple else load_items if origin is list else of_sequence
         return listed(item, origin.__name__, finish)
 
     def _as_text(self, annotation: Any, place: Place) -> Converter:
@@ -223,13 +233,8 @@ def _option_names(type_: ValueType, schema: Schema) -> Converter:
     return Converter(type_, str(type_), dump, str)
 
 
-def _copied(cls: Callable[[Items[Any]], Any]) -> Finish:
-    return lambda values, item: cls(Items(values, item))
-
-
-def _read_only(values: Sequence[Value], item: Converter) -> Any:
-    """Returns a view inside a transaction function, where `thing.tags.append(…)` must not seem to change the thing."""
-    return Items(values, item) if active.invocation else list(Items(values, item))
+def _copied(cls: Callable[[list[Any]], Any]) -> Finish:
+    return lambda values, item: cls(load_items(values, item))
 
 
 class _ListOrTuple(list[Any]):
@@ -240,11 +245,3 @@ class _ListOrTuple(list[Any]):
 
     def __ne__(self, other: object) -> bool:
         return not self == other
-
-
-# What `list[T]` and `Sequence[T]` are loaded as.
-_LISTS: Mapping[Place, tuple[Finish, Finish]] = {
-    "parameter": (as_list, Items),
-    "field": (_read_only, Items),
-    "model": (_copied(list), _copied(_ListOrTuple)),
-}

@@ -71,7 +71,7 @@ class Items(Sequence[T], Generic[T]):
     def __getitem__(self, index: int | slice) -> Any:
         if not isinstance(index, slice):
             return self._load(self._positions[index], self._values[index])
-        part = type(self)(self._values[index], self._item)
+        part = self._part(self._values[index])
         part._positions, part._loaded = self._positions[index], self._loaded
         return part
 
@@ -99,13 +99,16 @@ class Items(Sequence[T], Generic[T]):
 
     def stored_for(self, item: Converter) -> Sequence[Value] | None:
         """Returns the stored list, if it can stand for these items where `item` is expected."""
-        own = self._item
+        own, positions = self._item, self._positions
         if own.type != item.type or not (item.takes_all or own.label == item.label):
             return None
-        for position, loaded in self._loaded.items():
-            if position in self._positions and loaded != own.load(self._values[self._positions.index(position)]):
+        for position, loaded in self._loaded.items() if own.mutable else ():
+            if position in positions and not is_unchanged(own, loaded, self._values[positions.index(position)]):
                 return None
         return to_plain(self._values) if own.exact and not item.exact else self._values
+
+    def _part(self, values: Sequence[Value]) -> Items[T]:
+        return Items(values, self._item)
 
     def _load(self, position: int, value: Value) -> Any:
         if position in self._loaded:
@@ -119,7 +122,23 @@ class Items(Sequence[T], Generic[T]):
         return loaded
 
 
+def load_items(values: Sequence[Value], item: Converter) -> list[Any]:
+    with suppress(BadValue):
+        return list(map(item.load, values))
+    return list(Items(values, item))  # slower, and says which item it is
+
+
+def is_unchanged(item: Converter, loaded: Any, stored: Value) -> bool:
+    """Returns whether an item would be stored as it was. `==` would miss a date's new zone, or True in place of 1."""
+    try:
+        now = repr(item.dump(loaded))
+        return now == repr(stored) or now == repr(item.dump(item.load(stored)))
+    except BadValue:
+        return False
+
+
 def mismatch(value: object, wanted: str) -> BadValue:
+    value = list(value) if isinstance(value, Items) else value
     return BadValue(f"Expected {wanted}, but got {reprlib.repr(value)} ({type(value).__name__}).")
 
 

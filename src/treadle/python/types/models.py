@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, ValidationError
 
 from treadle.errors import BadValue
-from treadle.python.types.converters import BOOL, STR, Converter, NoValue, empty, mismatch
+from treadle.python.types.converters import BOOL, STR, Converter, Items, NoValue, empty, mismatch
 from treadle.values.convert import checked_text
 from treadle.values.exact import EMPTY_TEXT, Exact
 from treadle.values.fitting import renamed
@@ -141,6 +141,7 @@ def as_text(annotation: Any) -> Converter:
         return value
 
     def dump(value: Any) -> Value:
+        value = list(value) if isinstance(value, Items) else value
         try:
             if is_string:
                 text = adapter.dump_python(value, mode="json", by_alias=True, warnings="error")
