@@ -41,7 +41,7 @@ def test_a_bulk_run_covers_the_things_that_were_counted(shop):
     assert h.eval("search for Task(done = yes)'s rank") == list(range(6, 61))
 
 
-def test_a_bulk_delete_asks_first_and_again_if_the_count_has_moved(shop):
+def test_a_bulk_delete_asks_first_and_leaves_out_what_has_gone_since(shop):
     h = shop()
     h.run("create_tasks", total=5)
     page = h.open("/data/Task")
@@ -49,9 +49,10 @@ def test_a_bulk_delete_asks_first_and_again_if_the_count_has_moved(shop):
     some = page.press("On the selection…", {"action": "delete", "id": page.boxes[:2]})
     assert h.eval("search for Task:count") == 5
     assert "Deleted 2 things." in some.press("Delete 2 things").text
-    again = everything.press("Delete 5 things")
-    assert "The count is now 3" in again.text and h.eval("search for Task's rank") == [1, 2, 3]
-    assert "No things yet" in again.press("Delete 3 things").text
+    assert h.eval("search for Task's rank") == [1, 2, 3]
+    h.run("create_tasks", total=1)
+    assert "Deleted 3 things. Left out: 2 things" in everything.press("Delete 5 things").text
+    assert h.eval("search for Task's rank") == [1]
 
 
 @sqlite_only

@@ -154,7 +154,7 @@ def test_an_outdated_run_shows_the_difference_and_is_upgraded(shop):
     source = page.follow("outdated").source
     assert "body: Remember: ${note}</del>" in source and "body: Do not forget: ${note}</ins>" in source
     assert "See the difference" in h.open("/workflows/remind").text
-    after = page.press("Upgrade all")
+    after = page.press("Upgrade all…").press("Upgrade 1 run")
     assert "Upgraded 1 run." in after.text and not h.app.run("run-1").outdated
 
 

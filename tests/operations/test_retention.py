@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from treadle.app.idempotency import IdempotencyKey
 from treadle.app.api.writer import ApiWriter, Call
+from treadle.app.idempotency import IdempotencyKey
 from treadle.engine.lifecycle.request import StartRequest
 from treadle.engine.worker.pruning import KEEP, keep_setting
 from treadle.errors import RunFailure, TreadleError

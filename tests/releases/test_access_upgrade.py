@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 from treadle.app import Engine
-from treadle.app.idempotency import IdempotencyKey
 from treadle.app.backups import restore
+from treadle.app.idempotency import IdempotencyKey
 from treadle.store.backup import backup_file
 
 RELEASE = Path(__file__).parent / "0.1.0"

@@ -1,15 +1,13 @@
 """Things as the dashboard lists them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from datetime import datetime
 
 from treadle.app.view import View
 from treadle.engine.state.redaction import redact
-from treadle.expression.model import Search, Test
+from treadle.expression.model import Search
 from treadle.store.queries.browsing import Browser, Fields, count_up_to, list_start
 from treadle.store.queries.paging import Key, Page
-from treadle.values.types import CREATED, ID, Value
+from treadle.values.types import ID, Value
 
 
 class ThingView(View):
@@ -42,9 +40,5 @@ class ThingView(View):
     def count_up_to(self, type_name: str, most: int) -> int:
         return count_up_to(self._unit.tx, type_name, most)
 
-    def matches(self, search: Search, values: Sequence[Value], as_of: datetime | None) -> tuple[str, ...]:
-        """Returns the ids of the matches, without those that have been created since `as_of`."""
-        stored = self._unit.tx.things(search.type)
-        since = replace(search, constraints=(*search.constraints, (CREATED, Test.GREATER), (CREATED, Test.AT_MOST)))
-        newer = set(stored.search(since, [*values, as_of, self.now]) if as_of else ())
-        return tuple(thing for thing in stored.search(search, values) if thing not in newer)
+    def matches(self, search: Search, values: Sequence[Value]) -> tuple[str, ...]:
+        return tuple(self._unit.tx.things(search.type).search(search, values))

@@ -20,7 +20,8 @@ THINGS, ITEMS = "treadle_thing_", "treadle_items_"
 
 _NAME = re.compile(r"[a-z0-9_]+")
 _KINDS = {"INT": "BIGINT", "DOUBLE": "DOUBLE PRECISION", "BOOL": "BOOLEAN", "TEXT": "TEXT", "CHAR": "TEXT"}
-_NOT_DATA = (VERSION_TABLE, "treadle_worker", "treadle_session")  # a restore must not sign anyone back in
+# A restore must not sign anyone back in.
+_NOT_DATA = (VERSION_TABLE, "treadle_worker", "treadle_session", "treadle_selection")
 _SERIES: Final = ("run", "job")
 _MADE_BY_LOADING = "state app version field schedule site retention clock deploy revocation"
 

@@ -6,7 +6,7 @@ action. So a form that is shown anew, or changed, acts again, and any other copy
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 from starlette.datastructures import UploadFile
@@ -26,6 +26,9 @@ class Done:
     address: str
     notice: Sequence[str] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
+
+    def also(self, *notice: str) -> "Done":
+        return replace(self, notice=[*self.notice, *notice])
 
 
 def act(context: RequestContext, work: Callable[[], Done], *, short: bool = False) -> Response:

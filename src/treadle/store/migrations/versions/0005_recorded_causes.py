@@ -17,6 +17,7 @@ down_revision = "0004"
 def upgrade() -> None:
     causes()
     causes_from_texts()
+    selections()
 
 
 def causes() -> None:
@@ -73,3 +74,13 @@ def causes_from_texts() -> None:
         step, _, message = parts(error)
         values = {"id": number, "cause": cause_of(step, cause_of_text(message)), "step": step}
         bind.execute(sa.text("UPDATE treadle_failure SET cause = :cause, step = :step WHERE id = :id"), values)
+
+
+def selections() -> None:
+    op.create_table(
+        "treadle_selection",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("chunk", sa.Integer, primary_key=True),
+        sa.Column("created", sa.BigInteger, nullable=False),
+        sa.Column("things", sa.Text, nullable=False),
+    )

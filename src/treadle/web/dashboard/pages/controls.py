@@ -5,11 +5,12 @@ from decimal import Decimal
 
 from starlette.responses import Response
 
+from treadle.app.dashboard.upgrades import UpgradeView
 from treadle.app.model import ControlResult, ManualResult
 from treadle.errors import TreadleError
 from treadle.values.words import counted
 from treadle.web.dashboard.acting import Done, act
-from treadle.web.dashboard.context import RequestContext
+from treadle.web.dashboard.context import KEPT_FOR_BACK, RequestContext
 from treadle.web.dashboard.pages.jobs import find_job
 
 _DONE = {
@@ -31,6 +32,10 @@ def perform(context: RequestContext) -> Response:
         return context.redirect(context.page_address, "Nothing was selected, so nothing was done.")
     if command == "cancel" and not context.field("confirmed"):
         return _ask(context, ids)
+    if command == "upgrade" and context.field("scope") and not context.field("confirmed"):
+        return _ask_to_upgrade(context, ids)
+    if command == "settle":
+        return _settle(context, ids)
     return act(context, lambda: _done(context, command, ids))
 
 
@@ -73,8 +78,30 @@ def _command(context: RequestContext, command: str, ids: list[str] | None) -> Co
     return app.retry(ids) if command == "retry" else methods[command](ids)
 
 
+def _settle(context: RequestContext, ids: list[str] | None) -> Response:
+    """Settles a call. Where the result is missing or refused, it shows the box again."""
+    problem = None
+    if context.field("result").strip() or context.field("confirmed"):
+        try:
+            return act(context, lambda: _done(context, "settle", ids))
+        except TreadleError as error:
+            problem = str(error)
+    return context.render("settle.html", 400 if problem else 200, KEPT_FOR_BACK, problem=problem)
+
+
+def _ask_to_upgrade(context: RequestContext, ids: list[str] | None) -> Response:
+    """Asks whether to upgrade. With a filter, the answer names the very runs that were counted."""
+    with context.app.database.view(UpgradeView) as view:
+        outdated = view.outdated(ids)
+    if not outdated.counts:
+        return context.redirect(context.page_address, "None of those runs is outdated, so nothing was done.")
+    return context.render("upgrade.html", 200, KEPT_FOR_BACK, outdated=outdated)
+
+
 def _ask(context: RequestContext, ids: list[str] | None) -> Response:
     """Asks whether to cancel. The answer names the very jobs and runs that were counted."""
     with context.reading() as view:
         preview = view.preview_cancel(ids)
-    return context.render("cancel.html", ids=ids, preview=preview, single=len(ids or ()) - len(preview.jobs))
+    return context.render(
+        "cancel.html", 200, KEPT_FOR_BACK, ids=ids, preview=preview, single=len(ids or ()) - len(preview.jobs)
+    )
