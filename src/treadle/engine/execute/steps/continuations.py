@@ -12,7 +12,7 @@ from treadle.engine.lifecycle.once_per import Ids, once_value
 from treadle.engine.state.deployment import Hold
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
-from treadle.store.queue.limiters import end_limiter
+from treadle.store.queue.limiters import awaited_at, end_limiter
 from treadle.store.records import FAILED, HELD, Run, run_name
 from treadle.store.trace import SKIPPED
 from treadle.values.lists import ListView
@@ -34,13 +34,17 @@ def result_of_first(context: RunContext, workflow: Workflow, arguments: Mapping[
     """Returns the result of the run that `once_per` makes this a repeat of. Raises Suspend until that has ended."""
     unit, (job, number) = context.unit, first
     name = f"{run_name(number)}, the first with its `once_per` value,"
-    run = next((each for each in unit.ready if each.id <= number <= each.last), None)
-    run = run or context.tx.queue.find(number)
+    run = _find(unit, number)
     if stored := context.tx.once.result(workflow.name, once_value(context, workflow, arguments, context.run.due) or ""):
         return context.tx.codec.decode(stored)
     if run and run.state in (FAILED, HELD):
         reason = f"`{workflow.name}` is a repeat, and {name} is {run.state}. Retry or cancel that, and retry this run."
         raise Suspend(Hold(reason), here(context))
+    if run and context.run.awaited and _waits_for(unit, run, context.run.id):
+        raise RunFailure(
+            f"`{workflow.name}` is a repeat, and this run and {name} wait for each other's results under `once_per`. "
+            "Cancel this run, and retry the other."
+        )
     if run:
         context.effects.append(partial(_await, unit, context.run, number))
         raise Suspend(AtLimiter(end_limiter(number)), here(context))
@@ -78,6 +82,21 @@ def pass_limits(context: RunContext, workflow: Workflow, arguments: Mapping[str,
         )
     else:
         raise Suspend(AtLimiter(name), here(context))
+
+
+def _find(unit: UnitOfWork, number: int) -> Run | None:
+    return next((each for each in unit.ready if each.id <= number <= each.last), None) or unit.tx.queue.find(number)
+
+
+def _waits_for(unit: UnitOfWork, run: Run | None, number: int) -> bool:
+    """Returns whether a run waits for the end of that one, directly or through others."""
+    passed = set()
+    while run and (awaited := awaited_at(run.limiter)) and awaited not in passed:
+        if awaited == number:
+            return True
+        passed.add(awaited)
+        run = _find(unit, awaited)
+    return False
 
 
 def _await(unit: UnitOfWork, run: Run, number: int) -> None:
