@@ -10,6 +10,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NoReturn
 
+from treadle.causes import cause_of_exception
 from treadle.definition.model import Function as Declared
 from treadle.engine.execute.context import FunctionFailure, NotHere, RunContext
 from treadle.engine.state.deployment import Hold
@@ -122,7 +123,8 @@ class Body:
         except Exception as error:  # the host's event loop has gone
             return _outcome(Ending.IN_DOUBT, error)
         if isinstance(raised, Retry):
-            return Outcome(Ending.NOT_DONE, reason=_storable(str(raised), LONGEST_ERROR), retry_after=raised.after)
+            reason = _storable(str(raised), LONGEST_ERROR)
+            return Outcome(Ending.NOT_DONE, reason=reason, retry_after=raised.after, cause=cause_of_exception(raised))
         if raised is not None:
             return _outcome(Ending.REFUSED if isinstance(raised, Fail) else Ending.IN_DOUBT, raised)
         try:
@@ -197,7 +199,7 @@ class Body:
 
 def _outcome(ending: Ending, error: BaseException) -> Outcome:
     reason, frames = _describe(error)
-    return Outcome(ending, reason=reason, traceback=frames)
+    return Outcome(ending, reason=reason, traceback=frames, cause=cause_of_exception(error))
 
 
 def _describe(error: BaseException) -> tuple[str, str]:
