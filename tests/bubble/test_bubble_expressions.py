@@ -120,6 +120,7 @@ TEXTS = [
 DATES = [
     (DAY.plus_seconds(1).plus_minutes(N).plus_hours(-1), "2027-01-30T09:22:31.400Z"),
     (DAY.plus_months(1).plus_days(N.plus(1)).plus_years(1), "2028-03-03T10:20:30.400Z"),
+    (DAY.plus_months(0.6).plus_days(N.plus(0.6)).plus_years(0.99), "2028-03-03T10:20:30.400Z"),
     (DAY.plus_days(1).change_date(1).change_hours(2).change_minutes(3).change_seconds(4), "2027-01-01T02:03:04.000Z"),
     (DAY.rounded_down(component_to_extract="day"), "2027-01-30T00:00:00.000Z"),
     (source("DateTime", parsed_date=1799053200000), "2027-01-04T09:00:00.000Z"),

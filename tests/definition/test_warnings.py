@@ -1,6 +1,8 @@
 import pytest
 from support.written import FIRST_LINE, with_steps
 
+from treadle.definition import InvalidApp
+
 EMAIL = "- email: {to: a@example.com}\n"
 COUNTING = "- schedule: main\n  with: {n: '${n + 1}'}\n  only_when: n < 5\n"
 
@@ -12,7 +14,7 @@ def warnings(app):
 
 @pytest.mark.parametrize(
     "keys",
-    ["", "after: 59m", "after: '${n}h'", "at: due + days:1", "at: current date/time + days:0.4", "detach: yes"],
+    ["", "after: 59m", "after: '${n}h'", "at: due + days:1", "at: current date/time + days:0", "detach: yes"],
 )
 def test_a_loop_with_no_provable_end(app, keys):
     [warning] = app(with_steps(f"- schedule: main\n  {keys}")).warnings
@@ -182,3 +184,8 @@ def test_an_endless_line_that_every_tick_begins_anew(app):
     [warning] = app(text).warnings
     assert "each tick of `tick` can start it once more" in warning.message
     assert app(text.replace("2h", "2h, key: poll")).warnings == ()
+
+
+def test_a_part_of_a_day_that_is_written_out_is_an_error(app):
+    with pytest.raises(InvalidApp, match=r"whole days, and `days:0\.5` is not that"):
+        app(with_steps("- let: current date/time + days:0.5\n  as: noon"))

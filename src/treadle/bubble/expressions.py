@@ -44,7 +44,7 @@ from treadle.bubble.names import spelled
 from treadle.bubble.schema import Member
 from treadle.bubble.secrets import SHORTEST, is_secret_name
 from treadle.expression.operators import spellings_for
-from treadle.expression.operators.dates import UNITS
+from treadle.expression.operators.dates import ON_THE_CALENDAR, UNITS
 from treadle.expression.operators.model import resolve
 from treadle.values.dates import from_millis, iso
 from treadle.values.types import DATE, FILE, INTERVAL, NUMBER, TEXT, USER, YES_NO, Kind, ValueType, list_of, thing
@@ -364,7 +364,7 @@ def _calculation(place: Place, subject: Code, name: str, message: Table) -> Code
     if name == "minus" and type == DATE:
         return subject.join("-", place.require(message, "args", DATE), SUM, INTERVAL)
     if name.startswith("plus_") and (unit := name.removeprefix("plus_")) in UNITS and type == DATE:
-        return subject.join("+", Code(f"{unit}({place.require(message, 'args', NUMBER).text})", DATE), SUM, DATE)
+        return subject.join("+", _amount_of(unit, place.require(message, "args", NUMBER)), SUM, DATE)
     if name == "minus_element" and type.item:  # Bubble drops every occurrence, and `:minus item` only the first
         return subject.apply("minus list", type, listed([place.require(message, "args", type.item)], type.item))
     if name == "convert_to_list" and not type.item:
@@ -378,6 +378,15 @@ def _calculation(place: Place, subject: Code, name: str, message: Table) -> Code
     if name in ("url", "file_name") and type.single == FILE:
         return subject.field(name.replace("_", " "), TEXT)
     return None
+
+
+def _amount_of(unit: str, amount: Code) -> Code:
+    """Returns what is added to a date. Bubble rounds it to whole days or months."""
+    if unit in ON_THE_CALENDAR and not (isinstance(amount.literal, int | float) and amount.literal % 1 == 0):
+        unit, size = ON_THE_CALENDAR[unit]
+        amount = amount if size == 1 else amount.join("*", constant(size), PRODUCT, NUMBER)
+        amount = amount.apply("rounded to", NUMBER, constant(0))
+    return Code(f"{unit}({amount.text})", DATE)
 
 
 def _with_settings(place: Place, subject: Code, name: str, message: Table) -> Code | None:

@@ -20,7 +20,9 @@ from treadle.definition.read.files import defined_twice, read_files
 from treadle.definition.read.nodes import Node, Problems
 from treadle.definition.read.source import digest, to_node, to_source
 from treadle.definition.warnings import find_warnings
+from treadle.errors import RunFailure
 from treadle.expression.model import Scope
+from treadle.expression.operators.dates import ON_THE_CALENDAR, whole_amount
 from treadle.values.numbers import accepting_long_numbers
 
 
@@ -114,6 +116,7 @@ def _compile(app: Node, environ: Mapping[str, str], problems: Problems, *, is_ne
     api = read_api_settings(compiler, settings_node)
     if is_new:
         _check_inline_guards(compiled, problems)
+        _check_calendar_amounts(compiled, problems)
     problems.raise_any()
 
     expressions = [*compiler.compiled, *(found for each in compiled.values() for found in each.expressions)]
@@ -137,6 +140,17 @@ def _compile(app: Node, environ: Mapping[str, str], problems: Problems, *, is_ne
         env_names=frozenset(term.detail for term in terms if term.op == "env"),
         warnings=tuple(find_warnings(compiled, hops, runaways, compiler.scope.schema)),
     )
+
+
+def _check_calendar_amounts(compiled: Mapping[str, Compiled], problems: Problems) -> None:
+    for node, expression in (found for each in compiled.values() for found in each.expressions):
+        for term in expression.term.walk():
+            sign, _, unit = term.op.partition(" ")
+            if sign in ("+", "-") and unit in ON_THE_CALENDAR and term.operands[1].op == "literal":
+                try:
+                    whole_amount(unit, term.operands[1].detail or 0)
+                except RunFailure as error:
+                    problems.add(node, str(error))
 
 
 def _check_inline_guards(compiled: Mapping[str, Compiled], problems: Problems) -> None:

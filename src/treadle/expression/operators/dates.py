@@ -8,9 +8,11 @@ from treadle.errors import RunFailure
 from treadle.expression.operators.model import Operator, Parameter
 from treadle.values.arithmetic import rounded
 from treadle.values.dates import MILLISECOND, OUT_OF_RANGE, add_days, add_months, local, to_millis
+from treadle.values.numbers import number_text
 from treadle.values.types import DATE, INTERVAL, NUMBER
 
 UNITS = ("seconds", "minutes", "hours", "days", "weeks", "months", "years")
+ON_THE_CALENDAR = {"days": ("days", 1), "weeks": ("days", 7), "months": ("months", 1), "years": ("months", 12)}
 
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 _PARTS: dict[str, Callable[[datetime], int]] = {
@@ -28,13 +30,23 @@ _PARTS: dict[str, Callable[[datetime], int]] = {
 _FIRST = {"month": 1, "day": 1, "hour": 0, "minute": 0, "second": 0, "microsecond": 0}
 
 
+def whole_amount(unit: str, amount: float) -> int:
+    """Returns an amount of a calendar unit in days or months. Raises RunFailure if they are not whole."""
+    base, size = ON_THE_CALENDAR[unit]
+    if abs(amount * size - round(amount * size)) > 1e-9:  # a third of a year is four months
+        raise RunFailure(
+            f"A date moves by whole {base}, and `{unit}:{number_text(abs(amount))}` is not that. "
+            f"Use `{'hours' if base == 'days' else 'days'}`, or round the amount with `:rounded to 0`."
+        )
+    return round(amount * size)
+
+
 def add(unit: str, zone: tzinfo, date: datetime, amount: float) -> datetime:
     if abs(amount) > 1e12:
         raise RunFailure(OUT_OF_RANGE)
-    if unit in ("months", "years"):
-        return add_months(date, int(rounded(amount * (12 if unit == "years" else 1))), zone)
-    if unit in ("days", "weeks"):
-        return add_days(date, int(rounded(amount * (7 if unit == "weeks" else 1))), zone)
+    if unit in ON_THE_CALENDAR:
+        move = add_days if ON_THE_CALENDAR[unit][0] == "days" else add_months
+        return move(date, whole_amount(unit, amount), zone)
     try:
         return date + MILLISECOND * round(amount * _SECONDS[unit] * 1000)
     except OverflowError:
@@ -47,6 +59,11 @@ def _extract(part: str, zone: tzinfo, date: datetime) -> float:
 
 def _change(part: str, zone: tzinfo, date: datetime, target: float | None) -> datetime:
     """Moves by the difference, so that a target past the part's end overflows into the next larger part."""
+    if target and abs(target - round(target)) > 1e-9:
+        raise RunFailure(
+            f"`:change {part} to` takes a whole number, and this is {number_text(target)}. "
+            "Round it with `:rounded to 0`."
+        )
     difference = rounded(target or 0.0) - _extract(part, zone, date)
     if part == "hour" and difference:  # on the clock, which may skip or repeat an hour on the way
         try:

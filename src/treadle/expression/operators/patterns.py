@@ -20,6 +20,25 @@ MAX_REPEATS = 100_000
 
 _COUNT = re.compile(r"(\)\s*)?\{\s*0*([0-9]+)")
 _REFERENCE = re.compile(r"\$(\$|&|[0-9][0-9]?|<\w+>)")
+_ESCAPE = re.compile(r"\\.", re.DOTALL)
+_PART = re.compile(r"\\.|\[\^?\]?(?:\\.|\[:\^?\w+:\]|[^\]\\])*+\]", re.DOTALL)
+
+# The ASCII flag would also limit `(?i)`, `\s` and `\p`. A property at each end keeps a `-` from making a range.
+_IN_A_SET = {
+    r"\d": r"\p{Posix_Digit}",
+    r"\D": r"\P{Posix_Digit}",
+    r"\w": r"\p{Posix_Digit}A-Za-z_\p{Posix_Digit}",
+    r"\W": r"\p{Cs}",  # no character: under `(?i)`, a set with every other letter would match `s` and `k` too
+}
+_WORD = "(?-i:[0-9A-Za-z_])"
+_ALONE = {
+    r"\d": "[0-9]",
+    r"\D": "[^0-9]",
+    r"\w": _WORD,
+    r"\W": "(?-i:[^0-9A-Za-z_])",
+    r"\b": f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))",
+    r"\B": f"(?:(?<={_WORD})(?={_WORD})|(?<!{_WORD})(?!{_WORD}))",
+}
 
 
 @lru_cache(maxsize=64)
@@ -31,11 +50,21 @@ def _compiled(pattern: str | None) -> regex.Pattern[str]:
     groups = math.prod(count for of_group, count in counts if of_group)
     if groups * (1 + sum(count for of_group, count in counts if not of_group)) > MAX_REPEATS:
         raise RunFailure(f"{quoted(pattern)} counts more than {MAX_REPEATS:,} repeats. Use `+` or `*` for some.")
-    classes = regex.UNICODE if re.match(r"\(\?[a-z]*u", pattern) else regex.ASCII  # JavaScript's \d and \w are ASCII
     try:
-        return regex.compile(pattern, classes)
+        written = regex.compile(pattern)  # so that an error gives its position in what was written
+        return written if re.match(r"\(\?[a-zA-Z]*[au]", pattern) else regex.compile(_PART.sub(_in_ascii, pattern))
     except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
         raise RunFailure(f"{quoted(pattern)} is not a regular expression: {error}.") from None
+
+
+def _in_ascii(part: re.Match[str]) -> str:
+    """Returns an escape or a set, with its digits and word characters limited to ASCII, as in JavaScript."""
+    if not part[0].startswith("["):
+        return _ALONE.get(part[0], part[0])
+    members = _ESCAPE.sub(lambda escape: _IN_A_SET.get(escape[0], escape[0]), part[0])
+    if r"\W" not in _ESCAPE.findall(part[0]):
+        return members
+    return f"(?:(?={_WORD}){members})" if members.startswith("[^") else f"(?:(?={_WORD}){members}|(?!{_WORD})(?s:.))"
 
 
 def _matches(text: str, pattern: str | None) -> Iterator[regex.Match[str]]:

@@ -45,12 +45,6 @@ def end_limiter(run: int) -> str:
     return run_name(run)
 
 
-def awaited_at(limiter: str | None) -> int | None:
-    """Returns the run for whose end a limiter waits, if it is such a limiter."""
-    number = (limiter or "").removeprefix("run-")
-    return int(number) if number != limiter and number.isdecimal() else None
-
-
 _HOLDING = f"SELECT last AS run FROM treadle_queue WHERE holds = ? UNION ALL SELECT run FROM {HOLDERS} WHERE gate = ?"
 _HOLD = insert(HOLDERS, ["run", "gate"])
 _COLUMNS, _PLACE = Columns(Limiter), Columns(Place)

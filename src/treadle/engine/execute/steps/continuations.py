@@ -12,8 +12,8 @@ from treadle.engine.lifecycle.once_per import Ids, once_value
 from treadle.engine.state.deployment import Hold
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
-from treadle.store.queue.limiters import awaited_at, end_limiter
-from treadle.store.records import FAILED, HELD, Run, run_name
+from treadle.store.queue.limiters import end_limiter
+from treadle.store.records import FAILED, HELD, Run, number_in, run_name
 from treadle.store.trace import SKIPPED
 from treadle.values.lists import ListView
 from treadle.values.types import Value
@@ -91,7 +91,7 @@ def _find(unit: UnitOfWork, number: int) -> Run | None:
 def _waits_for(unit: UnitOfWork, run: Run | None, number: int) -> bool:
     """Returns whether a run waits for the end of that one, directly or through others."""
     passed = set()
-    while run and (awaited := awaited_at(run.limiter)) and awaited not in passed:
+    while run and (awaited := number_in(run.limiter, "run")) and awaited not in passed:
         if awaited == number:
             return True
         passed.add(awaited)
