@@ -178,17 +178,13 @@ def test_logs_are_searched_by_workflow_state_time_thing_and_text(shop):
 
 
 @sqlite_only
-def test_a_run_shows_each_step_s_inputs_result_condition_and_cost(shop):
+def test_a_run_shows_each_step_s_result_condition_and_cost(shop):
     h = shop()
     h.run("create_tasks", total=2)
     first, last = h.open("/runs/run-1").text, h.open("/runs/run-2").text
-    assert (
-        "name: Task ${current}" in first
-        and "Inputs name Task 1 rank 1 Result Task 1" in first
-        and "ms · 1.1 units" in first
-    )
-    assert "Condition current is 1 was yes Reads current 1 Inputs change Task 1 add to tags first" in first
-    assert "Inputs total 2 current 2 Result run-2" in first
+    assert "name: Task ${current}" in first and "Result Task 1" in first and "ms · 1.1 units" in first
+    assert "Condition current is 1 was yes Result Task 1" in first
+    assert "Result run-2" in first and "Inputs" not in first
     assert "skipped" in last and "current < total was no" in last
 
 
@@ -254,4 +250,4 @@ def test_triggers_used_workflows_and_python_functions_have_their_pages(tmp_path,
             assert "This is a trigger" in open_page(client, "/workflows/noticed").text
             assert "Traceback" in open_page(client, "/logs", state="failed").follow("run-").text
             text = open_page(client, "/logs", workflow="noticed").follow("run-").text
-    assert "thing now Task 1" in text and "1.2 return" in text and "Inputs n 1" in text and "Reads twice 2" in text
+    assert "thing now Task 1" in text and "1.2 return" in text and "Result n 2" in text

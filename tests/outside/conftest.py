@@ -62,7 +62,7 @@ class OneStep:
 
     def prepare(self, kind, values=(), key="run7-1", **keys):
         action = self.load(kind, keys, values)
-        return self.caller.prepare(action, self.context, self.definition, key)
+        return self.caller.prepare(action, self.context, self.definition, key).call
 
     def http(self, url, values=(), **keys):
         return self.prepare("http", values, url=url, **keys)()

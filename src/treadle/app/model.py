@@ -13,4 +13,4 @@ from treadle.store.queries.listings import JOB_KINDS, RunFilter
 from treadle.store.queries.paging import Key, Page
 from treadle.store.queries.tallies import DAY, MINUTE
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, STATES, job_name, number_in, run_name
-from treadle.store.trace import SKIPPED
+from treadle.store.trace import CONTINUED, SKIPPED

@@ -9,7 +9,7 @@ TEXTS = (Kind.TEXT, Kind.FILE)
 ORDERED = (*TEXTS, Kind.NUMBER, Kind.DATE, Kind.INTERVAL)
 
 # The operands of these operators in which `this` is each item of the list.
-_PER_ITEM = {"filtered": slice(1, 2), "format as text": slice(1, 2), "sorted by": slice(1, None)}
+PER_ITEM = {"filtered": slice(1, 2), "format as text": slice(1, 2), "sorted by": slice(1, None)}
 
 _CONVERSIONS = {
     (Kind.TEXT, Kind.NUMBER): "Add `:converted to number`.",
@@ -81,7 +81,7 @@ def free_names(root: Term) -> frozenset[str]:
         term, bound = pending.pop()
         if term.op == "name" and not (bound and term.detail == THIS):
             names.add(term.detail)
-        per_item = range(len(term.operands))[_PER_ITEM.get(term.op, slice(0))]
+        per_item = range(len(term.operands))[PER_ITEM.get(term.op, slice(0))]
         pending += [(operand, bound or index in per_item) for index, operand in enumerate(term.operands)]
     return frozenset(names)
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from treadle.definition.model import Definition, Email, Function, Http
 from treadle.errors import RunFailure
@@ -21,11 +21,17 @@ from treadle.outside.environment import Environment
 from treadle.outside.model import Call, Ending, Failure, Outcome
 from treadle.outside.reader import Reader
 from treadle.outside.reply import Reply
+from treadle.outside.sent import sent_message, sent_request
 from treadle.values.types import Value
 
 if TYPE_CHECKING:
     from treadle.outside.message import Message
     from treadle.outside.request import Request
+
+
+class Prepared(NamedTuple):
+    call: Call
+    sent: dict[str, Value]  # what history keeps of it
 
 
 class Caller(ABC):
@@ -43,7 +49,7 @@ class Caller(ABC):
         if Email in kinds or definition.settings.email.alerts or self.bodies:
             import_module("treadle.outside.message")
 
-    def prepare(self, action: Email | Http, context: Context, definition: Definition, key: str) -> Call:
+    def prepare(self, action: Email | Http, context: Context, definition: Definition, key: str) -> Prepared:
         """Evaluates the step now, raising RunFailure or MissingSetting. `key` is the same for all its attempts."""
         with self._reading(context, definition) as reader:
             if isinstance(action, Email):
@@ -55,14 +61,16 @@ class Caller(ABC):
                     message = replace(
                         message, subject=scrub(message.subject), body=scrub(message.body), html=scrub(message.html)
                     )
-                return partial(self._attempt_delivery, message, definition)
+                sent = sent_message(message, reader, self._environment.scrubber(definition.env_names))
+                return Prepared(partial(self._attempt_delivery, message, definition), sent)
 
             from treadle.outside.exchange import Exchange
-            from treadle.outside.request import build_request
+            from treadle.outside.request import PLAIN_HEADERS, build_request
 
             scrubber = self._environment.scrubber(definition.env_names)
             request = build_request(action, reader, definition, key, scrubber)
-            return Exchange(action, request, definition, self._environment, self._send)
+            exchange = Exchange(action, request, definition, self._environment, self._send)
+            return Prepared(exchange, sent_request(request, PLAIN_HEADERS.values(), reader, exchange.scrubber))
 
     def prepare_function(
         self, function: Function, arguments: Mapping[str, Value], definition: Definition, run: object, key: str

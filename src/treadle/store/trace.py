@@ -1,6 +1,7 @@
 """A run's trace: what became of each of its steps. With codec.py, this is all that knows the stored encoding."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 from treadle.values.types import Value
@@ -8,15 +9,26 @@ from treadle.values.types import Value
 # What became of a step. The run as a whole has the path "", and may also be noted as "held".
 DONE, SKIPPED, PASSED_OVER, CONTINUED, UNDONE = "done", "skipped", "passed over", "continued", "undone"
 FAILED, CUT_OFF, WENT_ON, LOGGED = "failed", "cut off", "went on", "logged"
+# These say more of the step's next entry: the inputs with which it stopped, its call, and what a person said of that.
+GIVEN, SENT, SETTLED = "given", "sent", "settled"
 
 
-class TraceEntry(NamedTuple):
+class Inputs(NamedTuple):
+    """Values by name, already cut to size and without secrets."""
+
+    values: dict[str, Value]
+    things: dict[str, str]  # the type's name for each that is a thing or a list of things
+
+
+@dataclass(slots=True)
+class TraceEntry:
     path: str
     outcome: str
     result: Value
     note: str | None = None  # the condition that did not hold, the error or the logged line
     seconds: float | None = None
     workload: float | None = None
+    inputs: Inputs | None = None
 
 
 class Trace(list[object]):
@@ -24,6 +36,7 @@ class Trace(list[object]):
 
     A row is kept as it is stored: (path, result, outcome, note) or, for a step that is done, (path, result) and then
     its microseconds and millionths of a unit as a pair. A record for each step would add 3% to a run's instructions.
+    A row of inputs is (path, values, outcome, None, things).
     """
 
     __slots__ = ()
@@ -34,26 +47,34 @@ class Trace(list[object]):
     def add_done(self, path: str, result: Value, seconds: float, workload: float) -> None:
         self.append((path, result, (int(seconds * 1e6), int(workload * 1e6 + 0.5))))
 
+    def add_inputs(self, path: str, outcome: str, inputs: Inputs) -> None:
+        self.append((path, inputs.values, outcome, None, inputs.things))
+
+    def ends_with(self, path: str, outcome: str) -> bool:
+        return any((entry.path, entry.outcome) == (path, outcome) for entry in self.entries(-1))
+
     def entries(self, start: int = 0) -> Iterator[TraceEntry]:
         for path, result, *rest in cast(list[Any], self[start:]):
             if len(rest) == 2:
                 yield TraceEntry(path, rest[0], result, rest[1])
+            elif len(rest) == 3:
+                yield TraceEntry(path, rest[0], None, inputs=Inputs(result, rest[2]))
             else:
                 yield TraceEntry(path, DONE, result, None, *(each / 1e6 for cost in rest for each in cost))
 
     @property
     def was_skipped(self) -> bool:
         """Whether the whole run was skipped, by its workflow's `only_when` or `once_per`."""
-        return any((entry.path, entry.outcome) == ("", SKIPPED) for entry in self.entries(-1))
+        return self.ends_with("", SKIPPED)
 
     def mark_undone(self, start: int) -> None:
         """Marks the steps that are done, from this row on, as rolled back."""
         self[start:] = [
-            (entry.path, entry.result, UNDONE if entry.outcome == DONE else entry.outcome, entry.note)
-            for entry in self.entries(start)
+            (entry.path, entry.result, UNDONE, None) if entry.outcome == DONE else row
+            for row, entry in zip(self[start:], self.entries(start), strict=True)
         ]
 
     def redacted(self, hide: Callable[[Value], Value]) -> "Trace":
         """Returns the trace with `hide` applied to its results and notes."""
         rows = cast(list[Any], self)
-        return Trace((path, hide(result), *rest[:1], *map(hide, rest[1:])) for path, result, *rest in rows)
+        return Trace(row if len(row) == 5 else (row[0], hide(row[1]), *row[2:3], *map(hide, row[3:])) for row in rows)

@@ -1,15 +1,14 @@
 """Runs as the dashboard shows them: as rows of a table, and one with its steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import NamedTuple
 
 from treadle.app.dashboard import written
-from treadle.app.dashboard.inputs import Input, Recall
 from treadle.app.view import View
-from treadle.definition.model import Source, Step
-from treadle.engine.admin.control import UNFINISHED
+from treadle.definition.model import Source
 from treadle.engine.admin.reports import (
     RecurringReport,
     RunDetail,
@@ -23,12 +22,13 @@ from treadle.engine.state.deployment import Hold, parameters_of, step_number, st
 from treadle.engine.state.redaction import redact
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
+from treadle.store.codec import Sample
 from treadle.store.queries.listings import Listings, RunFilter
 from treadle.store.queries.paging import Key, Page
 from treadle.store.records import WAITING, Run, job_name, run_name
-from treadle.store.trace import LOGGED, PASSED_OVER, SKIPPED
+from treadle.store.trace import LOGGED, UNDONE
 from treadle.values.dates import from_millis
-from treadle.values.types import Value, ValueType
+from treadle.values.types import TEXT, Kind, Value, ValueType, list_of, record, thing
 
 MOST_STEPS = 500  # a Python function can log without end
 MOST_MATCHES = 100_000
@@ -49,16 +49,20 @@ class RunLine(RunReport):
     user: str | None
 
 
+class Typed(NamedTuple):
+    value: Value
+    type: ValueType | None
+
+
 @dataclass(frozen=True, slots=True)
 class StepLine:
     """A step of a run, with its text in the app file and what it was given."""
 
     report: StepReport
     written: str
-    condition: str | None = None
-    inputs: Sequence[Input] = ()
-    reads: Sequence[Input] = ()  # the arguments and results behind its condition, and behind inputs that are not known
-    result_type: ValueType | None = None
+    condition: str | None
+    inputs: dict[str, Typed]
+    result: Typed | None
 
 
 class RunView(View):
@@ -97,7 +101,7 @@ class RunView(View):
         if not (stored := unit.tx.queue.find(number) or unit.tx.history.find(number)):
             return None
         run, types = run_detail(unit, number), _argument_types(unit, stored.version)
-        return run, list(_step_lines(unit, run, stored, types)), types, unit.job(stored.job).user_id
+        return run, list(_step_lines(unit, run)), types, unit.job(stored.job).user_id
 
     def stop_of(self, number: int) -> str | None:
         """Returns where a failed or held run stopped: at a `call`, at another `step`, or None if before any."""
@@ -145,34 +149,52 @@ def _argument_types(unit: UnitOfWork, version: str) -> dict[str, ValueType]:
         return {}
 
 
-def _step_lines(unit: UnitOfWork, run: RunDetail, stored: Run, types: dict[str, ValueType]) -> Iterator[StepLine]:
+def _step_lines(unit: UnitOfWork, run: RunDetail) -> Iterator[StepLine]:
     version = unit.tx.versions.find(run.version)
     source: Source = version.source if version else {"name": "", "workflows": {}}
-    steps: dict[str, Step] = {}
+    types: dict[str, ValueType | None] = {}
     with suppress(Hold):  # a version that no longer fits the app can still be read
         workflow = unit.deployment.workflow(unit.tx, run.version)
-        steps = {step_number(path): step for path, step in steps_by_path(workflow)}
-    recall = Recall(unit, steps, stored.arguments, unit.job(stored.job).user_id, run.started or run.due)
-    names = {name: Input(name, value, types.get(name)) for name, value in run.arguments.items()}
-    for report in (*run.steps[:MOST_STEPS], *_open_call(run, stored, steps)):
-        if report.outcome == LOGGED or (step := steps.get(report.step)) is None:
-            own = written.written_step(source, report.step) if report.step and report.outcome != LOGGED else {}
-            yield StepLine(report, "\n".join(written.lines(own)))
-            continue
-        own = written.written_step(source, report.step)
-        outer, _, place = report.step.rpartition(".")
-        inputs = [] if report.outcome in (SKIPPED, PASSED_OVER) else recall.inputs(report.step)
-        reads = [names[outer + key] for key in sorted(recall.reads(report.step, inputs)) if outer + key in names]
-        inputs = [replace(each, value=redact(unit.scrubber, each.value)) for each in inputs]
-        recall.tell(report.step, report.result)
-        names[outer + step.key] = Input(own.get("as", f"result of step {place}"), report.result, step.result)
-        condition = own.pop("only_when", None)
-        yield StepLine(report, "\n".join(written.lines(own)), condition, inputs, reads, step.result)
+        types = {step_number(path): step.result for path, step in steps_by_path(workflow)}
+    unkept: dict[str, str] = {}
+    for report in run.all_steps[:MOST_STEPS]:
+        own = written.written_step(source, report.step) if report.step and report.outcome != LOGGED else {}
+        condition, result_type = own.pop("only_when", None), types.get(report.step)
+        if report.outcome == UNDONE and own.keys().isdisjoint(("change", "let", "use", "return")):
+            unkept |= _never_stored(unit, report.result, result_type)
+        inputs = {
+            name: _typed(value, _thing_type(report.input_things.get(name), value), unkept)
+            for name, value in report.inputs.items()
+        }
+        result = None if report.result is None else _typed(report.result, result_type, unkept)
+        yield StepLine(report, "\n".join(written.lines(own)), condition, inputs, result)
 
 
-def _open_call(run: RunDetail, stored: Run, steps: dict[str, Step]) -> Iterator[StepReport]:
-    """Yields the outside step that an unfinished run stands at, which history does not have yet."""
-    if run.state in UNFINISHED and stored.checkpoint and not stored.checkpoint.answered:
-        number = step_number(stored.checkpoint.path)
-        if number in steps and all(report.step != number for report in run.steps):
-            yield StepReport(number, steps[number].label, run.state, None, None)
+def _thing_type(name: str | None, value: Value) -> ValueType | None:
+    if name is None:
+        return None
+    return list_of(thing(name)) if isinstance(value, tuple | Sample) else thing(name)
+
+
+def _items(value: Value) -> tuple[Value, ...]:
+    return value.first if isinstance(value, Sample) else value if isinstance(value, tuple) else (value,)
+
+
+def _never_stored(unit: UnitOfWork, result: Value, type_: ValueType | None) -> dict[str, str]:
+    """Returns words for each thing that an undone step made. With `match` it may have found one instead."""
+    if type_ is None or type_.single.kind is not Kind.THING:
+        return {}
+    things = unit.tx.things(name := type_.single.name)
+    return {each: f"new {name} (not kept)" for each in _items(result) if each and not things.exists(each)}
+
+
+def _typed(value: Value, type_: ValueType | None, unkept: Mapping[str, str]) -> Typed:
+    """Returns a value to show. A thing that was never stored is put in words, or it would pass for a deleted one."""
+    if isinstance(value, dict) and type_ and type_.fields:
+        parts = {name: _typed(value.get(name), each, unkept) for name, each in type_.fields}
+        types = {name: part.type or TEXT for name, part in parts.items()}
+        return Typed(value | {name: part.value for name, part in parts.items() if name in value}, record(types))
+    if not (type_ and type_.single.kind is Kind.THING and any(each in unkept for each in _items(value))):
+        return Typed(value, type_)
+    words = tuple(unkept.get(each, each) for each in _items(value))
+    return Typed(Sample(value.count, words) if isinstance(value, Sample) else words if type_.item else words[0], None)

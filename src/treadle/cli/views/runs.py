@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
 
-from treadle.app.model import SKIPPED, RecurringReport, RunDetail, RunReport, StepReport
+from treadle.app.model import CONTINUED, SKIPPED, RecurringReport, RunDetail, RunReport, StepReport
+from treadle.cli.output import one_line
 from treadle.cli.views.text import columns, date_text, facts, table, value_text
 from treadle.values.words import counted, span_text, with_failed_steps, workload_text
+
+_UNDER_STEP = " " * 7
 
 
 def run_table(runs: Iterable[RunReport], zone: tzinfo) -> Iterator[str]:
@@ -33,10 +36,12 @@ def run_lines(run: RunDetail, zone: tzinfo) -> Iterator[str]:
     if run.arguments:
         yield "\nArguments"
         yield from facts({name: value_text(value, zone) for name, value in run.arguments.items()})
-    if run.steps:
+    if steps := run.all_steps:
         yield "\nSteps"
-        rows = ((step.step, step.label or "the run", step.outcome, _step_note(step, zone)) for step in run.steps)
-        yield from columns(rows, "  ")
+        rows = ((step.step, step.label or "the run", step.outcome, _step_note(step, zone)) for step in steps)
+        for step, line in zip(steps, columns(rows, "  "), strict=True):
+            yield line
+            yield from _step_details(step, zone)
 
 
 def recurring_table(schedules: Iterable[RecurringReport], zone: tzinfo) -> Iterator[str]:
@@ -60,4 +65,12 @@ def _note(run: RunReport) -> str:
 def _step_note(step: StepReport, zone: tzinfo) -> str:
     if step.outcome == SKIPPED:
         return "`once_per` has had this value" if step.note == "once_per" else f"only when {step.note}"
-    return step.note or ("" if step.result is None else value_text(step.result, zone))
+    result = "" if step.result is None or step.has_void_result else value_text(step.result, zone)
+    return " ".join(filter(None, ((step.note or "").partition("\n")[0], result if step.outcome != CONTINUED else "")))
+
+
+def _step_details(step: StepReport, zone: tzinfo) -> Iterator[str]:
+    """Yields the rest of a note of several lines, such as a traceback, and then the step's inputs."""
+    if step.note and step.outcome != SKIPPED:
+        yield from (_UNDER_STEP + one_line(line) for line in step.note.rstrip("\n").split("\n")[1:])
+    yield from columns(((name, value_text(value, zone)) for name, value in step.inputs.items()), _UNDER_STEP)

@@ -1,10 +1,12 @@
 """Jobs and runs as people and programs see them."""
 
+import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
+from treadle.engine.admin import steps
 from treadle.engine.execute import limits
 from treadle.engine.lifecycle.recurring import type_of_thing
 from treadle.engine.state.deployment import step_number
@@ -12,7 +14,7 @@ from treadle.engine.state.redaction import redact
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.codec import Sample, sampled
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, WAITING, Job, Run, job_name, run_name
-from treadle.store.trace import TraceEntry
+from treadle.store.trace import UNDONE, Inputs, TraceEntry
 from treadle.values.convert import to_json
 from treadle.values.dates import from_millis
 from treadle.values.types import Value
@@ -26,7 +28,7 @@ class Report:
     __slots__ = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {field.name: _json(getattr(self, field.name)) for field in fields(self)}  # type: ignore[arg-type]
+        return {each.name: _json(getattr(self, each.name)) for each in fields(self)}  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +68,18 @@ class RunReport(Report):
 class StepReport(Report):
     step: str  # its number; "" for the run as a whole
     label: str
-    outcome: str  # done, skipped, passed over, continued, undone or failed
+    outcome: str  # as `store/trace.py` and `steps.py` name them, or the state of a run that stands at this call
     result: Value  # a long list is a Sample
     note: str | None  # the condition that did not hold, or the error
     seconds: float | None = None
     workload: float | None = None
+    inputs: dict[str, Value] = field(default_factory=dict)  # as recorded: where it stopped, or as its call went out
+    input_things: dict[str, str] = field(default_factory=dict)  # the type's name for each input that holds things
+
+    @property
+    def has_void_result(self) -> bool:
+        """Whether its result names things or runs that a rollback has taken back."""
+        return self.outcome == UNDONE and self.label.partition(" ")[0] in ("create", "copy", "schedule")
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +91,11 @@ class RunDetail(RunReport):
     workload: float
     key: str | None
     outdated: bool  # its version is not the current one
+    steps_left: tuple[StepReport, ...]  # those that have not run, or not to their end
+
+    @property
+    def all_steps(self) -> list[StepReport]:
+        return list(heapq.merge(self.steps, self.steps_left, key=lambda each: steps.order(each.step)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,17 +137,19 @@ def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
         run.split(number - run.id)
         run = run.split(1)
         run.take_item()
-    steps = deployment.outline(tx, run.version)["steps"]
+    labels = {path: step["label"] for path, step in deployment.outline(tx, run.version)["steps"].items()}
+    entries = steps.traced(run, labels)
     current = deployment.definition.workflows.get(run.workflow)
     return RunDetail(
         *run_summary(unit, run, run.id, run.due),
         arguments=redact(unit.scrubber, sampled(run.arguments)),
-        steps=tuple(_step(steps, entry) for entry in run.trace.entries()),
+        steps=tuple(_step(labels, entry) for entry in entries),
         started=_date(run.started),
         seconds=round(run.seconds, 6),
         workload=round(run.workload, 6),
         key=redact(unit.scrubber, run.key),
         outdated=current is None or current.version != run.version,
+        steps_left=tuple(_step(labels, entry) for entry in steps.left(run, labels, entries)),
     )
 
 
@@ -157,10 +173,9 @@ def recurring_reports(unit: UnitOfWork, limit: int) -> list[RecurringReport]:
     return reports
 
 
-def _step(steps: dict[str, Any], entry: TraceEntry) -> StepReport:
-    label = steps[entry.path]["label"] if entry.path in steps else ""
-    number = step_number(entry.path)
-    return StepReport(number, label, entry.outcome, entry.result, entry.note, entry.seconds, entry.workload)
+def _step(labels: steps.Labels, entry: TraceEntry) -> StepReport:
+    number, label, inputs = step_number(entry.path), labels.get(entry.path, ""), entry.inputs or Inputs({}, {})
+    return StepReport(number, label, entry.outcome, entry.result, entry.note, entry.seconds, entry.workload, *inputs)
 
 
 def job_state(unit: UnitOfWork, job: Job) -> tuple[str, str | None]:

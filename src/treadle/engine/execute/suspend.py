@@ -6,20 +6,33 @@ from dataclasses import replace
 
 from treadle.causes import cause_of_text
 from treadle.definition import model
+from treadle.engine.execute import inputs
 from treadle.engine.execute.context import AtLimiter, CallFailure, ForCall, RunContext, Suspend
 from treadle.engine.state.deployment import Hold
 from treadle.outside import Call, MissingSetting
 from treadle.store.records import Answered, CallState, InFlight, Position, Refused
+from treadle.store.trace import SENT, Inputs
 from treadle.values.types import Value
+
+# Takes the key that is the same for all of a call's attempts. Returns the call, and what the trace keeps of it.
+Prepare = Callable[[str], tuple[Call, Inputs]]
 
 
 def call(context: RunContext, action: model.Outside) -> Value:
     if has_ended(context):
         return take_answer(context)
-    definition = context.unit.deployment.definition
+
+    def prepare(token: str) -> tuple[Call, Inputs]:
+        try:
+            prepared = context.caller.prepare(action, context, context.unit.deployment.definition, token)
+        except MissingSetting:
+            inputs.record_stop(context, action)
+            raise
+        return prepared.call, Inputs(prepared.sent, {})
+
     raise suspend_for_call(
         context,
-        lambda token: context.caller.prepare(action, context, definition, token),
+        prepare,
         repeatable=isinstance(action, model.Email) or action.safe_to_repeat,
         service=action.service if isinstance(action, model.Http) else None,
     )
@@ -49,10 +62,8 @@ def here(context: RunContext) -> Position:
     return Position(context.path, CallState(secrets.token_hex(16)))
 
 
-def suspend_for_call(
-    context: RunContext, prepare: Callable[[str], Call], *, repeatable: bool, service: str | None = None
-) -> Suspend:
-    """Returns the Suspend to raise for a call. `prepare` is given the key that is the same for all its attempts."""
+def suspend_for_call(context: RunContext, prepare: Prepare, *, repeatable: bool, service: str | None = None) -> Suspend:
+    """Returns the Suspend to raise for a call. What goes out is traced, and so is committed before it goes."""
     position = here(context)
     retry = next((each.retry for each in reversed(context.inside) if each.retry), None)
     position.call.retry, position.call.service = None if retry is context.workflow.retry else retry, service
@@ -60,8 +71,11 @@ def suspend_for_call(
     if limiter := context.limiters.call(service, limits):
         return Suspend(AtLimiter(limiter), position)
     try:
-        prepared = prepare(position.call.token)
+        prepared, sent = prepare(position.call.token)
     except MissingSetting as missing:
         return Suspend(Hold(str(missing)), position)
+    if position.call.attempts and context.trace.ends_with(context.path, SENT):
+        context.trace.pop()  # the last attempt stands for them all, so that retries do not grow the trace
+    context.trace.add_inputs(context.path, SENT, sent)
     position.call.status = InFlight(repeatable)
     return Suspend(ForCall(prepared), position)

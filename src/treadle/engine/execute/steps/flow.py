@@ -8,15 +8,16 @@ from typing import Any
 from treadle.causes import cause_of_message
 from treadle.definition import model
 from treadle.definition.model import Step, Workflow
-from treadle.engine.execute import suspend
+from treadle.engine.execute import inputs, suspend
 from treadle.engine.execute.context import CallFailure, FunctionFailure, Returned, RunContext, Suspend
 from treadle.engine.execute.steps import data, python, schedule
 from treadle.engine.state import prices
-from treadle.engine.state.deployment import steps_by_path
+from treadle.engine.state.deployment import Hold, steps_by_path
 from treadle.errors import RunFailure
+from treadle.expression.model import Expression
 from treadle.store.codec import sampled
 from treadle.store.records import Frame
-from treadle.store.trace import CONTINUED, DONE, LOGGED, PASSED_OVER, SKIPPED
+from treadle.store.trace import CONTINUED, DONE, FAILED, LOGGED, PASSED_OVER, SKIPPED
 from treadle.values.types import Value
 
 Frames = Sequence[Frame]
@@ -27,8 +28,7 @@ def perform(context: RunContext, workflow: Workflow, prefix: str = "", frames: F
     values, steps = context.values, workflow.steps
     if frames:
         steps = steps[frames[0].place :]
-    elif workflow.only_when and not workflow.only_when.evaluate(context):
-        context.trace.add(prefix, SKIPPED, workflow.only_when.source)
+    elif workflow.only_when and _skips(context, prefix, workflow.only_when):
         return None
     try:
         for step in steps:
@@ -83,16 +83,35 @@ def _step(context: RunContext, step: Step, frames: Frames) -> Value:
         context.trace.add(path, PASSED_OVER)
         return _nothing(step)
     if not (frames and context.resumed and (len(frames) > 1 or context.resumed.entered)):
-        if step.only_when and not step.only_when.evaluate(context):
-            context.trace.add(path, SKIPPED, step.only_when.source)
+        if step.only_when and _skips(context, path, step.only_when):
             return _nothing(step)
         context.workload += prices.ACTION
     else:
         began, spent = began - context.resumed.seconds, spent - context.resumed.workload - prices.ACTION
-    result = _use(context, action, frames[1:]) if type(action) is model.Use else _ACTIONS[type(action)](context, action)
+    try:
+        if type(action) is model.Use:
+            result = _use(context, action, frames[1:])
+        else:
+            result = _ACTIONS[type(action)](context, action)
+    except (RunFailure, Hold) as stop:
+        if context.path == path and not isinstance(stop, CallFailure):  # a call's inputs were recorded as it went out
+            inputs.record_stop(context, action)
+        raise
     shown = result if type(result) is str else sampled(result)
     context.trace.add_done(path, shown, perf_counter() - began, context.workload - spent)
     return result
+
+
+def _skips(context: RunContext, path: str, condition: Expression) -> bool:
+    """Returns whether an `only_when` is no, and then traces that."""
+    try:
+        if condition.evaluate(context):
+            return False
+    except RunFailure:
+        inputs.record(context, [("", condition)])
+        raise
+    context.trace.add(path, SKIPPED, condition.source)
+    return True
 
 
 def _try_step(context: RunContext, step: Step, frames: Frames) -> Value:
@@ -102,11 +121,14 @@ def _try_step(context: RunContext, step: Step, frames: Frames) -> Value:
         return _step(context, step, frames)
     except RunFailure as failure:
         context.tx.rollback_to(mark)
-        del context.effects[effects:], context.trace[traced:]
+        del context.effects[effects:]
+        context.trace.mark_undone(traced)
         context.values = values
         left = failure.value if isinstance(failure, CallFailure) and context.path == path else None
         result = _nothing(step) if left is None else left
         why = f"{failure}\n{failure.traceback}" if isinstance(failure, FunctionFailure) else str(failure)
+        if context.path != path:  # a step of the workflow that this one uses
+            context.trace.add(context.path, FAILED)
         context.trace.add(path, CONTINUED, why, sampled(result))
         context.effects.append(partial(context.unit.count_failed_step, context.run))
         return result
@@ -120,7 +142,7 @@ def _nothing(step: Step) -> Value:
 
 def _use(context: RunContext, use: model.Use, frames: Frames) -> Value:
     outer = context.values
-    given = frames[0].values if frames else data.evaluate(context, use.arguments)
+    given = frames[0].values if frames else inputs.passed_on(context, use.arguments)
     context.values = {name: parameter.default for name, parameter in use.workflow.parameters.items()} | given
     with context.entering(use.workflow):
         result = perform(context, use.workflow, context.path, frames)

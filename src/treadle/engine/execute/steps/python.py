@@ -6,17 +6,18 @@ from functools import partial
 from typing import Any
 
 from treadle.definition.model import Action, Definition, Email, Function, Http, Python, Workflow
-from treadle.engine.execute import suspend
+from treadle.engine.execute import inputs, suspend
 from treadle.engine.execute.context import NotHere, RunContext, Suspend, Until
 from treadle.engine.execute.steps import continuations
 from treadle.engine.lifecycle.once_per import earlier_start
 from treadle.engine.state.deployment import Hold, check_texts, fit, gone, types_of
 from treadle.errors import RunFailure
 from treadle.expression.compiler import literal
+from treadle.outside import Call
 from treadle.outside.bodies import continuation_from_json
 from treadle.outside.reply import given_result
 from treadle.store.records import Position
-from treadle.store.trace import SKIPPED, WENT_ON
+from treadle.store.trace import GIVEN, SKIPPED, WENT_ON, Inputs
 from treadle.values.continuation import Continuation, NextFunction
 from treadle.values.types import TEXT, Value, list_of
 
@@ -85,7 +86,7 @@ def _first(context: RunContext, action: Python) -> Continuation:
     workflow, function = _current(context.unit.deployment.definition, action.function.name)
     arguments = context.values
     if action.arguments is not None:  # as for `use`, a trigger's things keep their fields as they were
-        arguments = {name: given.evaluate(context) for name, given in action.arguments.items()}
+        arguments = inputs.passed_on(context, action.arguments)
     if function is not action.function or len(arguments) < len(function.parameters):
         if context.workflow.function is None:  # else no step comes after it
             _check_result(action, function)
@@ -146,14 +147,29 @@ def _run(context: RunContext, function: Function, arguments: Mapping[str, Value]
     if body is None or body.signature != function.signature:
         raise not_here(function.name)
     if function.is_call:
-        definition = context.unit.deployment.definition
-        prepare = partial(context.caller.prepare_function, function, arguments, definition, context.run)
+        prepare = partial(_prepare, context, function, arguments)
         raise suspend.suspend_for_call(context, prepare, repeatable=safe_to_repeat)
     context.resumed = None
-    left = body.transact(context, arguments)
+    try:
+        left = body.transact(context, arguments)
+    except (RunFailure, Hold):
+        context.trace.add_inputs(context.path, GIVEN, _given(context, function, arguments))
+        raise
     if left.emails and len(context.inside) > 1:
         left.sender = function.name
     return left
+
+
+def _prepare(context: RunContext, function: Function, arguments: Mapping[str, Value], key: str) -> tuple[Call, Inputs]:
+    call = context.caller.prepare_function(function, arguments, context.unit.deployment.definition, context.run, key)
+    return call, _given(context, function, arguments)
+
+
+def _given(context: RunContext, function: Function, arguments: Mapping[str, Value]) -> Inputs:
+    """Returns what the trace keeps of a function's arguments: nothing where they are the run's, which are stored."""
+    if arguments is context.values and context.workflow.function:
+        return Inputs({}, {})
+    return inputs.of_function(context, function, arguments)
 
 
 def _current(definition: Definition, name: str) -> tuple[Workflow, Function]:

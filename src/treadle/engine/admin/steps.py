@@ -1,0 +1,84 @@
+"""A run's steps as they are shown: its trace with each step's inputs in place, and the steps that it has not done."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import inf
+
+from treadle.store.records import CANCELLED, HELD, Run
+from treadle.store.trace import (
+    DONE,
+    FAILED,
+    GIVEN,
+    LOGGED,
+    SENT,
+    SETTLED,
+    UNDONE,
+    WENT_ON,
+    TraceEntry,
+)
+
+ATTEMPTED, UNFINISHED, NOT_RUN, NOT_RECORDED = "attempted", "unfinished", "not run", "not recorded"
+BY_HAND = "Settled by hand."
+
+Labels = Mapping[str, str]  # of a version's steps, by path
+
+_ALONE = {GIVEN: HELD, SENT: ATTEMPTED, SETTLED: DONE}  # the outcome of each, where no entry of its step follows
+
+
+def traced(run: Run, labels: Labels) -> list[TraceEntry]:
+    """Returns the trace, with each row of inputs joined to the entry that says how its step ended."""
+    entries: dict[int, TraceEntry] = {}
+    waiting: dict[str, int] = {}  # for a path, the index of such a row
+    for index, entry in enumerate(run.trace.entries()):
+        if entry.outcome == UNDONE and labels.get(entry.path, "").partition(" ")[0] in ("http", "email"):
+            entry.outcome = DONE  # no rollback takes a call back
+        if entry.outcome == SETTLED:
+            entry.note = BY_HAND
+        if entry.outcome == WENT_ON:
+            waiting.pop(entry.path, None)
+        elif entry.outcome not in (GIVEN, SENT, LOGGED) and entry.path in waiting:
+            _join(entries.pop(waiting.pop(entry.path)), entry)
+        if entry.outcome in _ALONE:
+            waiting[entry.path] = index
+        entries[index] = entry
+    last = next(reversed(entries.values()), None)
+    if last and last.outcome == SENT and run.position:
+        last.outcome = run.state
+    shown = [each for each in entries.values() if each.outcome != SENT or each is last or _has_inputs(each)]
+    for entry in shown:
+        entry.outcome = _ALONE.get(entry.outcome, entry.outcome)
+    return shown
+
+
+def left(run: Run, labels: Labels, entries: Sequence[TraceEntry]) -> Iterator[TraceEntry]:
+    """Yields the steps that have no entry. Those of a `use` count only once it has begun."""
+    stands_at = run.position.path if run.position else ""
+    ended = {entry.path for entry in entries}
+    begun = {path[:index] for path in (*ended, stands_at) for index, char in enumerate(path) if char == "#"} | {""}
+    # 0.1.0 left no trace of a call that was cancelled on its way.
+    may_have_begun = run.state == CANCELLED and run.started is not None
+    may_have_begun &= not (entries and entries[-1].outcome in (FAILED, HELD, ATTEMPTED))
+    for path in sorted(labels.keys() - ended, key=order):
+        if path.rpartition("#")[0] not in begun:
+            continue
+        if path in begun or path == stands_at:
+            yield TraceEntry(path, UNFINISHED, None)
+        else:
+            yield TraceEntry(path, NOT_RECORDED if may_have_begun else NOT_RUN, None)
+        may_have_begun = False
+
+
+def order(path: str) -> tuple[float, ...]:
+    """Returns what sorts steps as they end: a `use` after its own steps. It takes a path, or a number such as 2.1."""
+    return (*map(int, path.replace("#", " ").replace(".", " ").split()), inf) if path else ()
+
+
+def _join(earlier: TraceEntry, entry: TraceEntry) -> None:
+    entry.inputs = earlier.inputs
+    if earlier.outcome != GIVEN and entry.outcome == UNDONE:
+        entry.outcome = DONE
+    if earlier.outcome == SETTLED and entry.outcome == DONE:
+        entry.note, entry.result = BY_HAND, entry.result if earlier.result is None else earlier.result
+
+
+def _has_inputs(entry: TraceEntry) -> bool:
+    return bool(entry.inputs and entry.inputs.values)
