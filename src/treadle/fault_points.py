@@ -7,6 +7,8 @@ after_run: list[Callable[[], object]] = []  # with the run's locks held, and not
 after_reading_tick: list[Callable[[], object]] = []  # of a cron or recurrence that is due, before it starts a job
 after_conflict: list[Callable[[Exception], object]] = []  # a worker was refused a lock, and has rolled back
 after_batch: list[Callable[[bool], object]] = []  # after the commit; told whether it has leased a run to isolate
+after_staging: list[Callable[[], object]] = []  # an import has read and checked its rows, and holds no lock
+after_copying: list[Callable[[], object]] = []  # an import has written its rows, and has yet to commit
 before_migrating: list[Callable[[], object]] = []  # the database was seen to be out of date, and is not locked yet
 
 

@@ -8,14 +8,19 @@ import pytest
 from treadle.app import Simulation
 from treadle.app.backups import back_up, restore
 from treadle.store.backup import backup_file
-from treadle.transfer import ImportOptions, import_file
+from treadle.transfer import ImportOptions
 
 TEXTS = [*["short"] * 1500, *(f"{n} {'x' * 100_000}" for n in range(200)), *["short"] * 10]  # 20 MB
 
 
 @pytest.fixture
 def h(start, monkeypatch):
-    for name in ("page_size.BATCH_BYTES", "data.things.BATCH_BYTES", "data.things.MOST_CACHED_BYTES"):
+    for name in (
+        "page_size.BATCH_BYTES",
+        "staging.tables.BATCH_BYTES",
+        "data.things.BATCH_BYTES",
+        "data.things.MOST_CACHED_BYTES",
+    ):
         monkeypatch.setattr(f"treadle.store.{name}", 250_000)
     h = start("types: {Doc: {body: text}}")
     with h.app.database.write(load=True) as unit:
@@ -58,8 +63,7 @@ def test_a_scan_as_for_an_export(h):
 @pytest.mark.parametrize("times", [1, 2], ids=["created", "changed"])
 def test_an_import(h, tmp_path, times):
     def load():
-        with h.app.database.write(load=True) as unit:
-            import_file(unit.tx, h.app.definition, tmp_path / "docs.csv", "Doc", ImportOptions(skip_bad_rows=True))
+        h.app.data.import_file(tmp_path / "docs.csv", "Doc", ImportOptions(skip_bad_rows=True))
 
     for turn in range(times):
         texts = [f"{turn} {n} {'y' * 200_000}" for n in range(100)]

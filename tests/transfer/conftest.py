@@ -1,5 +1,6 @@
 import io
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import count
 
 import openpyxl
@@ -8,7 +9,8 @@ import pytest
 from treadle.definition import load
 from treadle.errors import TreadleError
 from treadle.store import Store
-from treadle.transfer import ImportOptions, export_things, import_file
+from treadle.store.staging.tables import Staging
+from treadle.transfer import Import, ImportOptions, export_things
 
 APP = """
 settings:
@@ -43,17 +45,24 @@ types:
 class Site:
     """An app with an empty database."""
 
-    def __init__(self, folder, definition):
+    def __init__(self, folder, definition, url=None):
         self.folder, self.definition = folder, definition
-        self.store = Store(folder / "data.db", durable=False)
+        self._open = partial(Store, url or folder / "data.db", durable=False)
+        self.store = self._open()
         with self.store.write() as tx:
             tx.catalog.follow(definition.schema)
 
     def load(self, content, type="Task", file="in.csv", **options):
         path = self.folder / file
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with self.store.write() as tx:
-            return import_file(tx, self.definition, path, type, ImportOptions(**options))
+        return self.load_files({path: type}, ImportOptions(**options))[0]
+
+    def load_files(self, types, options, **more):
+        with closing(self._open()) as store:
+            with store.read() as tx:
+                tx.catalog.use(self.definition.schema)
+                staging = Staging(tx)
+            return store.transact(Import(staging, self.definition, types, options, **more).write)
 
     def load_sheets(self, sheets, **options):
         workbook, out = openpyxl.Workbook(), io.BytesIO()
@@ -101,9 +110,9 @@ def new_site(tmp_path_factory):
     definition = load(root, {})
 
     @contextmanager
-    def make():
+    def make(url=None):
         (folder := root / str(next(numbers))).mkdir()
-        site = Site(folder, definition)
+        site = Site(folder, definition, url)
         with closing(site.store):
             yield site
 
@@ -113,4 +122,10 @@ def new_site(tmp_path_factory):
 @pytest.fixture
 def site(new_site):
     with new_site() as site:
+        yield site
+
+
+@pytest.fixture
+def site_on_each_database(new_site, environ):
+    with new_site(environ.get("TREADLE_DATABASE_URL")) as site:
         yield site

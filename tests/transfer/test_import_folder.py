@@ -1,7 +1,7 @@
 import pytest
 
 from treadle.errors import TreadleError
-from treadle.transfer import ImportOptions, import_folder
+from treadle.transfer import ImportOptions, types_in
 
 PROJECTS = '"name","tasks","Creator","unique id"\n"Shop","t1 , t2","ada@example.com","p1"\n'
 TASKS = '"name","project","parent","Modified Date","unique id"\n'
@@ -11,15 +11,19 @@ GONE = "1671702337369x488321592367327900"
 
 
 @pytest.fixture
+def site(site_on_each_database):
+    return site_on_each_database
+
+
+@pytest.fixture
 def load(site):
     def load(files, **options):
         folder = site.folder / "exports"
         folder.mkdir(exist_ok=True)
         for name, text in files.items():
             (folder / name).write_text(text)
-        with site.store.write() as tx:
-            results = import_folder(tx, site.definition, folder, ImportOptions(**options))
-        return {type: imported for _, type, imported in results}
+        types = types_in(folder, site.definition.schema, ImportOptions(**options))
+        return dict(zip(types.values(), site.load_files(types, ImportOptions(**options), is_whole=True), strict=True))
 
     return load
 

@@ -13,6 +13,11 @@ lines","","","","[""x""]","p1","Aug 8, 2025 3:22 pm","Aug 8, 2025 3:22 pm","","(
 """  # noqa: E501
 
 
+@pytest.fixture
+def site(site_on_each_database):
+    return site_on_each_database
+
+
 def test_a_bubble_export(site):
     ann = site.create({"email": "ann@example.com"}, "User")
     site.create({"name": "Shop", "unique id": "p1"}, "Project")

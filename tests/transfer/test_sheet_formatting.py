@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from treadle.definition import load
-from treadle.transfer import ImportOptions, import_file
+from treadle.transfer import ImportOptions
 
 XLSX = {"file": "in.xlsx"}
 
@@ -63,10 +63,10 @@ def test_ids_and_references_are_matched_as_shown(site):
 def test_options_are_matched_as_shown(site, tmp_path):
     (tmp_path / "app.yaml").write_text("{options: {Area: ['1', '01']}, types: {Shop: {area: Area}}}")
     (path := tmp_path / "in.xlsx").write_bytes(workbook([["area"], [(1, "00")], [1]]))
-    definition = load(tmp_path, {})
+    site.definition = load(tmp_path, {})
     with site.store.write() as tx:
-        tx.catalog.follow(definition.schema)
-        import_file(tx, definition, path, "Shop", ImportOptions())
+        tx.catalog.follow(site.definition.schema)
+    site.load_files({path: "Shop"}, ImportOptions())
     assert site.column("area", "Shop") == ["01", "1"]
 
 

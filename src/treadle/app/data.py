@@ -7,18 +7,19 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from treadle.app.database import Database
+from treadle.app.idempotency import IdempotencyKey
+from treadle.app.importing import run_import
 from treadle.app.starting import find_user
 from treadle.app.things import Writer, expand, require_things, write
 from treadle.definition.model import Definition
 from treadle.engine.deploy import apply
-from treadle.engine.lifecycle.triggers import Watch, fire
 from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.expression.compiler import compile_expression
 from treadle.expression.model import ExpressionError, Scope
 from treadle.store import Transaction
-from treadle.store.records import job_name
-from treadle.transfer import Format, Imported, ImportOptions, export_things, import_file, import_folder
+from treadle.store.staging.tables import Staging
+from treadle.transfer import Format, Import, Imported, ImportOptions, export_things, types_in
 from treadle.values.convert import to_json
 from treadle.values.types import Kind, Value, ValueType
 
@@ -56,23 +57,45 @@ class AppData:
         return self._database.transact(lambda unit: write(unit, type_name, work))
 
     def import_file(
-        self, path: Path, type_name: str, options: ImportOptions = _DEFAULTS, *, triggers: bool = False
+        self,
+        path: Path,
+        type_name: str,
+        options: ImportOptions = _DEFAULTS,
+        *,
+        triggers: bool = False,
+        once: tuple[IdempotencyKey, Callable[[Imported, str | None], list[Any]]] | None = None,
     ) -> tuple[Imported, str | None]:
-        """Imports a file. Also returns the job of the triggers that it fired, if it was asked to and there were any."""
-        return self._import(lambda tx, definition: import_file(tx, definition, path, type_name, options), triggers)
+        """Imports a file. Also returns the job of the triggers that it fired, if it was asked to and there were any.
+
+        `once` is a key to commit with it, and what gives the key's outcome. If the key has been used, this raises.
+        """
+
+        def stage(staging: Staging, definition: Definition) -> Import:
+            return Import(staging, definition, {path: type_name}, options)
+
+        def finish(tx: Transaction, results: list[Imported], job: str | None) -> tuple[Imported, str | None]:
+            if once:  # last, since all keys have one lock
+                key, outcome = once
+                if key.earlier(tx) is not None:
+                    raise TreadleError("This import has already been done.")
+                key.claim(tx, outcome(results[0], job))
+            return results[0], job
+
+        return run_import(self._database, stage, finish, triggers=triggers)
 
     def import_folder(
         self, folder: Path, options: ImportOptions = _DEFAULTS, *, triggers: bool = False
     ) -> tuple[list[tuple[Path, str, Imported]], str | None]:
         """As `import_file`, for each file with the type that its name or its columns show, in one transaction."""
-        return self._import(lambda tx, definition: import_folder(tx, definition, folder, options), triggers)
+        types: dict[Path, str] = {}
 
-    def _import(self, read: Callable[[Transaction, Definition], T], triggers: bool) -> tuple[T, str | None]:
-        with self._database.write(load=True) as unit:
-            watch = Watch(unit.tx, unit.deployment.triggers if triggers else ())
-            imported = read(unit.tx, unit.deployment.definition)
-            job = fire(unit, watch.changes(), None)
-            return imported, job_name(job.id) if job else None
+        def stage(staging: Staging, definition: Definition) -> Import:
+            types.clear()
+            types.update(types_in(folder, definition.schema, options))
+            return Import(staging, definition, types, options, is_whole=True)
+
+        results, job = run_import(self._database, stage, lambda _, results, job: (results, job), triggers=triggers)
+        return list(zip(types, types.values(), results, strict=True)), job
 
     def export(self, type_name: str, out: BinaryIO, format: Format) -> int:
         with self._database.preview() as (tx, definition):

@@ -3,11 +3,9 @@
 import re
 from pathlib import Path
 
-from treadle.definition.model import Definition
 from treadle.errors import TreadleError
-from treadle.store import Transaction
-from treadle.transfer.importing import import_files, open_table
-from treadle.transfer.model import FORMATS, Imported, ImportOptions
+from treadle.transfer.files import open_table
+from treadle.transfer.model import FORMATS, ImportOptions
 from treadle.transfer.names import ColumnNames, fold
 from treadle.values.types import Schema, ThingType
 
@@ -15,16 +13,12 @@ from treadle.values.types import Schema, ThingType
 _BUBBLE_NAME = re.compile(r"export_(?:all[- ])?(.+?)(?:[- ]+modified[- ]*)?_\d{4}-\d\d-\d\d.*")
 
 
-def import_folder(
-    tx: Transaction, definition: Definition, folder: Path, options: ImportOptions
-) -> list[tuple[Path, str, Imported]]:
-    """Imports a folder, less hidden files and lock files. Returns each file with its type and its result."""
+def types_in(folder: Path, schema: Schema, options: ImportOptions) -> dict[Path, str]:
+    """Returns a folder's files, less hidden files and lock files, each with its type."""
     paths = [path for path in sorted(folder.iterdir()) if path.is_file() and not path.name.startswith((".", "~$"))]
     if not (paths := [path for path in paths if path.suffix.lower() in FORMATS]):
         raise TreadleError(f"{folder}: This folder has no CSV, xlsx or JSON Lines file. Check the path.")
-    types = {path: _type_of(path, definition.schema, options) for path in paths}
-    results = import_files(tx, definition, types, options, is_whole=True)
-    return [(path, types[path], imported) for path, imported in zip(paths, results, strict=True)]
+    return {path: _type_of(path, schema, options) for path in paths}
 
 
 def _type_of(path: Path, schema: Schema, options: ImportOptions) -> str:

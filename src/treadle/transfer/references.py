@@ -1,16 +1,26 @@
-"""The thing that a cell refers to, by its id or by a name."""
+"""What becomes of a reference, by its id or by a name, and of its row if it names no thing or several."""
 
 import re
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from hashlib import sha256
 
+from treadle.definition.model import Problem
 from treadle.errors import BadValue, quoted
-from treadle.store import Transaction
+from treadle.store.data.layout import Column
+from treadle.store.staging.references import Directory, dependents
+from treadle.store.staging.tables import Staging
+from treadle.transfer.files import Files
+from treadle.transfer.model import ImportOptions
 from treadle.transfer.names import fold
-from treadle.values.types import ID, SLUG, TEXT, ThingType
+from treadle.values.convert import checked_text
+from treadle.values.types import CREATOR, ID, SLUG, TEXT, Schema, ThingType
 
 _USUAL_NAMES = ("name", "title", "email")
-_SEVERAL = ""  # in place of an id
+_DELETED = "(deleted thing)"  # as Bubble exports a reference to one
 _AN_ID = re.compile("[0-9]{13}x[0-9]{10,20}")
+_LONGEST_KEY = 100
 
 
 def name_fields(type: ThingType) -> list[str]:
@@ -20,39 +30,85 @@ def name_fields(type: ThingType) -> list[str]:
     return list(dict.fromkeys([*usual, *(field.name for field in texts if field.unique), SLUG]))
 
 
-class Directory:
-    """The things of one type."""
+def name_key(name: str) -> str:
+    """Returns what is the same for all spellings of a name, and short enough for an index."""
+    folded = fold(name)
+    return folded if len(folded) <= _LONGEST_KEY else f" {sha256(folded.encode()).hexdigest()}"
 
-    def __init__(self, tx: Transaction, type: ThingType, skipped_names: set[str] | None = None) -> None:
-        self._type = type
-        self._things = tx.things(type.name)
-        self._skipped_names = skipped_names or set()
 
-    @cached_property
-    def _ids(self) -> set[str]:
-        return {id for (id,) in self._things.scan([ID])}
+class References:
+    """The references of an import's rows. A link is one to a type that is being imported.
 
-    @cached_property
-    def _by_name(self) -> dict[str, str]:
-        found: dict[str, str] = {}
-        for id, *names in self._things.scan([ID, *name_fields(self._type)]):
-            for name in map(fold, filter(None, names)):
-                if found.setdefault(name, id) != id:
-                    found[name] = _SEVERAL
-        return found
+    With `is_whole`, the import holds all things of those types, so an id that it lacks pointed nowhere before.
+    """
 
-    def find(self, reference: str) -> str | None:
-        if reference in self._ids:
-            return reference
-        id = self._by_name.get(name := fold(reference))
-        if id == _SEVERAL or (id and name in self._skipped_names):
-            raise BadValue(f"{quoted(reference)} names more than one {self._type.name}. Write its unique id instead.")
-        return id
+    def __init__(self, staging: Staging, files: Files, schema: Schema, options: ImportOptions, is_whole: bool) -> None:
+        self._staging, self._files, self._schema = staging, files, schema
+        self._options, self._is_whole = options, is_whole
+        self._lost: defaultdict[str, set[str]] = defaultdict(set)  # by type, the ids and names of bad rows
+        self._left_out: dict[Column, list[tuple[int, str]]] = {}  # with their lines
+        self._noted: dict[Column, dict[str, tuple[int, str]]] = {}  # of those that are said once, each file's first
 
-    def is_dangling(self, reference: str) -> bool:
-        """Returns whether a reference that was not found is an id that no row had. A name might still mean a thing."""
-        return bool(_AN_ID.fullmatch(reference)) and reference not in self._skipped_names
+    def columns(self, *, links: bool) -> list[Column]:
+        types = self._staging.types
+        return [it for staged in types.values() for it in staged.references if (it.target in types) is links]
 
-    def missing(self, reference: str) -> str:
-        fields = ", ".join(f"`{name}`" for name in name_fields(self._type))
-        return f"No {self._type.name} has {quoted(reference)} as its {fields} or `{ID}`."
+    def lose(self, type_name: str, names: Iterable[str]) -> None:
+        """Notes the id and the names of a row that is not imported."""
+        for name in names:
+            with suppress(BadValue):  # a text that cannot be stored is no thing's name
+                self._lost[type_name].add(name_key(checked_text(name) or ""))
+
+    def resolve(self, columns: Sequence[Column]) -> Iterator[tuple[int, str]]:
+        """Finds the things that these fields refer to. Yields the bad rows, each with why."""
+        for column in columns:
+            self._left_out[column], self._noted[column] = [], {}
+        for target in dict.fromkeys(column.target for column in columns):
+            directory = Directory(self._staging, target, name_fields(self._schema.types[target]), name_key)
+            to_it = [column for column in columns if column.target == target]
+            for line, column, written, is_shared in directory.resolve(to_it, self._lost[target]):
+                if reason := self._refusal(column, written, is_shared):
+                    yield line, f"Column `{self._files.reader(line).column_of(column.field)}`: {reason}"
+                elif written == _DELETED or column.field == CREATOR:  # usual in Bubble's exports
+                    self._noted[column].setdefault(self._files.reader(line).table.where, (line, written))
+                else:
+                    self._left_out[column].append((line, written))
+
+    def needing(self, lines: Sequence[int]) -> Iterator[tuple[int, str]]:
+        """Yields the rows that are bad since these are, each with why: a whole chain at once."""
+        needed = [column for column in self.columns(links=True) if not self._may_miss(column)]
+        for line, other in dependents(self._staging, needed, lines) if needed and lines else ():
+            yield line, f"It refers to {self._files.place(other)}, which was skipped."
+
+    def unresolved(self, lines: range) -> tuple[Problem, ...]:
+        found = ((line, column, written) for column, each in self._left_out.items() for line, written in each)
+        return tuple(self._described(found, lines, "It was left out."))
+
+    def notes(self, lines: range) -> Iterator[str]:
+        found = ((line, column, written) for column, each in self._noted.items() for line, written in each.values())
+        return map(str, self._described(found, lines, "It was left out, as were any others like it."))
+
+    def _described(self, found: Iterable[tuple[int, Column, str]], lines: range, end: str) -> Iterator[Problem]:
+        files = self._files
+        for line, column, written in sorted(found, key=lambda each: (each[0], each[1].field == CREATOR)):
+            if line in lines and line not in files.bad:
+                name = files.reader(line).column_of(column.field)
+                cause = f"Column `{name}`: {quoted(written)} is not a {column.target} in this app."
+                yield Problem(files.place(line), f"{cause} {end}")
+
+    def _may_miss(self, column: Column) -> bool:
+        return column.field == CREATOR or self._options.clear_missing_references
+
+    def _refusal(self, column: Column, written: str, is_shared: bool) -> str | None:
+        target, is_link = column.target, column.target in self._staging.types
+        if is_shared:
+            return f"{quoted(written)} names more than one {target}. Write its unique id instead."
+        is_dangling = self._is_whole and is_link and _AN_ID.fullmatch(written) and written not in self._lost[target]
+        if written == _DELETED or is_dangling or self._may_miss(column):
+            return None
+        fields = ", ".join(f"`{name}`" for name in name_fields(self._schema.types[target]))
+        first = "Correct it" if is_link else f"Import the {target} things first"
+        return (
+            f"No {target} has {quoted(written)} as its {fields} or `{ID}`. "
+            f"{first}, or pass --clear-missing-references to leave it out."
+        )

@@ -13,12 +13,16 @@ CHUNK = 512  # items read at a time; part of the stored format
 
 
 class ListView(Sequence[Value]):
-    """A window on a stored list. Its length, an item or a narrower window costs the same at any length."""
+    """A window on a stored list. Its length, an item or a narrower window costs the same at any length.
 
-    __slots__ = ("list_id", "read", "start", "stop")
+    With a negative `list_id` it is on a list field's items in memory, which are not stored under that id.
+    """
+
+    __slots__ = ("is_distinct", "list_id", "read", "start", "stop")
 
     def __init__(self, read: Callable[[int, int], Sequence[Value]], list_id: int, start: int, stop: int) -> None:
         self.read, self.list_id, self.start, self.stop = read, list_id, start, stop
+        self.is_distinct = False  # it is known that no item occurs twice
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -33,7 +37,9 @@ class ListView(Sequence[Value]):
             return self.read(self.list_id, positions // CHUNK)[positions % CHUNK]
         if positions.step != 1 or not positions:
             return tuple(self[position - self.start] for position in positions)
-        return ListView(self.read, self.list_id, positions.start, positions.stop)
+        part = ListView(self.read, self.list_id, positions.start, positions.stop)
+        part.is_distinct = self.is_distinct
+        return part
 
     def __iter__(self) -> Iterator[Value]:
         for first in range(self.start - self.start % CHUNK, self.stop, CHUNK):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import dropwhile
+from operator import eq
 
 from treadle.definition import model
 from treadle.definition.model import THING_BEFORE, THING_NOW, Workflow
@@ -123,8 +124,10 @@ def _needed(type_name: str, fields: Fields, workflow: Workflow) -> Fields:
 def _differ(before: Fields | None, after: Fields | None) -> bool:
     if before is None or after is None:
         return before is not after
-    return any(_whole(before.get(name)) != _whole(value) for name, value in after.items() if name != MODIFIED)
+    return not all(_is_same(before.get(name), value) for name, value in after.items() if name != MODIFIED)
 
 
-def _whole(value: Value) -> Value:
-    return tuple(value) if isinstance(value, ListView) else value
+def _is_same(one: Value, other: Value) -> bool:
+    if one is other or ListView not in (type(one), type(other)):
+        return bool(one == other)
+    return one is not None and len(one) == len(other) and all(map(eq, one, other))

@@ -54,10 +54,16 @@ def _minus_item(items: Items, item: Value) -> Items:
     wanted = identity(item)
     if items and identity(items[0]) == wanted:
         return items[1:]
+    if _is_distinct(items) and items[-1] == wanted:
+        return items[:-1]
     for index, candidate in enumerate(items):
         if identity(candidate) == wanted:
             return (*items[:index], *items[index + 1 :]) if index + 1 < len(items) else items[:index]
     return items
+
+
+def _is_distinct(items: Items) -> bool:
+    return type(items) is ListView and items.is_distinct
 
 
 def _unique(items: Iterable[Value]) -> Items:
@@ -74,6 +80,8 @@ def _sifted(items: Items, others: Items, keep_shared: bool = True) -> Items:
 
 
 def _minus_list(items: Items, others: Items) -> Items:
+    if _is_distinct(items) and len(others) == 1 and others[0] in (items[0], items[-1]) and others[0] is not None:
+        return _minus_item(items, others[0])
     # A loop that drops its first item each time goes on with a window, so that its list is stored once.
     if items and len(others) == 1 and type(first := others[0]) not in _COMPOUND:
         rest = items[1:]

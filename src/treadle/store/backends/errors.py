@@ -28,5 +28,9 @@ class Conflict(Busy):
     """The transaction met another, and must start again. Nobody sees this: it is retried."""
 
 
+class Reserved(Conflict):
+    """An import has a type that the transaction needs. It is not waited for, since other work can be done meanwhile."""
+
+
 class Disconnected(StoreError):
     """The server cannot be reached. The next transaction connects again."""

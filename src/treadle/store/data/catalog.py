@@ -38,6 +38,9 @@ class Catalog:
     def columns(self, type_name: str) -> dict[str, Column]:
         return dict(self._layouts[type_name].columns) if type_name in self._layouts else {}
 
+    def layouts(self) -> dict[str, Layout]:
+        return dict(self._layouts)
+
     def types(self) -> list[str]:
         return list(self._layouts)
 

@@ -1,43 +1,42 @@
 """List fields. Items are rows, so adding or removing one costs the same at any length.
 
-The thing's own cell holds a stamp that is new after every change, and empty for an empty list. A list that was read
-under a stamp is right for as long as the stamp stands, whoever has written since.
+The thing's own cell holds a stamp, which is empty for an empty list. A list that was read under a stamp is right for as
+long as the stamp stands, whoever has written since. A change adds the hashes of its new rows to the stamp and takes off
+those of its old ones. So a connection that knows an earlier state can read only the list's ends, and tell from the
+stamp whether it has found every change.
 """
 
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from hashlib import blake2b
+from itertools import compress, count
+from operator import ne
 
+from treadle.store.backends.base import Row
+from treadle.store.backends.dialect import listed
+from treadle.store.data.known_list import Entry, KnownList
 from treadle.store.data.layout import Column
 from treadle.store.journal import Journal
 from treadle.store.table import insert
-from treadle.values.lists import MAX_ITEMS, check_length
+from treadle.values.lists import CHUNK, MAX_ITEMS, check_length
 from treadle.values.types import Value
 
-Items = tuple[Value, ...]
+Items = Sequence[Value]
 
 MOST_LISTS = 64
+MOST_TOGETHER = 50_000  # items that are read at once for several things
+MOST_ASKED = 64  # items that are looked for one by one, rather than by reading the list
+FIRST_LOOK = 16  # items at each end
+_STAMPS = 2**62
 
 
-class ListCache:
-    """The lists that were last read, by their stamps, kept from one transaction to the next."""
+def new_stamp() -> int:
+    return secrets.randbelow(_STAMPS) + 1
 
-    def __init__(self) -> None:
-        self._lists: dict[int, Items | Callable[[], Items]] = {}
 
-    def get(self, stamp: int, read: Callable[[], Items]) -> Items:
-        known = self._lists.pop(stamp, read)
-        items = self._lists[stamp] = known() if callable(known) else known
-        if len(self._lists) > MOST_LISTS:
-            del self._lists[next(iter(self._lists))]
-        return items
-
-    def restamp(self, stamp: int | None, edit: Callable[[Items], Items] | None = None) -> int:
-        """Returns a new stamp. The edit waits until the list is read, so a loop that only adds never copies it."""
-        new = secrets.randbits(62) + 1
-        known = self._lists.pop(stamp, None) if stamp else None
-        if edit and isinstance(known, tuple):
-            self._lists[new] = lambda: edit(known)
-        return new
+class ListCache(dict[tuple[int, str], KnownList]):
+    """The lists that were last used, by field and thing, kept from one transaction to the next. The latest is last."""
 
 
 class ListField:
@@ -45,62 +44,186 @@ class ListField:
 
     def __init__(self, journal: Journal, cache: ListCache, column: Column, owner: str, stamp: int | None) -> None:
         self._journal, self._cache, self._column, self._owner, self._stamp = journal, cache, column, owner, stamp
-        self._table = column.items_table
+        self._table, self._key = column.items_table, (column.id, str(owner))
 
     def read(self) -> Items:
-        return self._cache.get(self._stamp, self._select) if self._stamp else ()
+        return self._known().items() if self._stamp else ()
 
-    def set(self, items: Sequence[Value]) -> int | None:
-        if tuple(items) == self.read():
-            return self._stamp
-        self.clear()
-        self._insert(items, 0)
-        return self._cache.restamp(self._stamp) if items else None
+    def set(self, items: Items, existing: Callable[[Items], Items]) -> int | None:
+        """Writes only what differs. `existing` returns those of the new items that may be stored."""
+        if not self._stamp:
+            return self._replace(existing(items))
+        known = self._known()
+        if (span := known.span_of(items)) is not None:
+            self._cut(known, range(span.stop, len(known)))
+            return self._cut(known, range(span.start))
+        old, new = tuple(known.items()), tuple(items)
+        if not new or new[0] not in known.counts:
+            return self._stamp if (kept := tuple(existing(new))) == old else self._replace(kept)
+        first = old.index(new[0])
+        self._cut(known, range(first))
+        old = old[first:]
+        same = next(compress(count(), map(ne, old, new)), min(len(old), len(new)))
+        if (fewer := len(old) - len(new)) > 0 and old[same + fewer :] == new[same:]:
+            return self._cut(known, range(same, same + fewer))
+        if (rest := tuple(existing(new[same:]))) != old[same:]:
+            self._cut(known, range(same, len(old)))
+            self._append(known, rest, known.places[-1] + 1)
+        return self._stamp
 
     def clear(self) -> None:
         if self._stamp:
             self._journal.write(self._table, f"DELETE FROM {self._table} WHERE owner = ?", (self._owner,))
+            self._cache.pop(self._key, None)
 
     def add(self, items: Iterable[Value]) -> int | None:
-        new = tuple(item for item in dict.fromkeys(items) if item is not None and not self._count(item))
-        if not new:
+        wanted = [item for item in dict.fromkeys(items) if item is not None]
+        if not self._stamp:
+            check_length(len(wanted))
+            return self._replace(wanted)
+        known = self._at_hand(wanted)
+        if not (new := [item for item in wanted if not (item in known.counts if known else self._places(item))]):
             return self._stamp
-        end = self._journal.value(f"SELECT max(place) + 1 FROM {self._table} WHERE owner = ?", self._owner) or 0
-        if end + len(new) > MAX_ITEMS:
-            check_length(len(self.read()) + len(new))
-        self._insert(new, end)
-        return self._cache.restamp(self._stamp, lambda old: old + new)
+        last = f"SELECT max(place) FROM {self._table} WHERE owner = ?"
+        end = (known.places[-1] if known else self._journal.value(last, self._owner)) + 1
+        if (len(known) if known else end) + len(new) > MAX_ITEMS:
+            check_length(len(known := self._known()) + len(new))
+        return self._append(known, new, end)
 
     def remove(self, items: Iterable[Value]) -> int | None:
-        gone = {item: count for item in set(items) if item is not None and (count := self._count(item))}
-        if not gone:
+        unwanted = {item for item in items if item is not None}
+        if not (self._stamp and unwanted):
             return self._stamp
-        for item in gone:
-            self._journal.write(
-                self._table,
-                f"DELETE FROM {self._table} WHERE {self._column.equals} AND owner = ?",
-                (*self._column.twice(item), self._owner),
+        if known := self._at_hand(unwanted):
+            return self._remove_known(known, unwanted)
+        if gone := [(place, item) for item in unwanted for place in self._places(item)]:
+            for place, _ in gone:
+                self._delete(place, place)
+            is_left = self._journal.value(f"SELECT 1 FROM {self._table} WHERE owner = ? LIMIT 1", self._owner)
+            self._stamp = self._moved(self._stamp, (), gone) if is_left else None
+        return self._stamp
+
+    def _remove_known(self, known: KnownList, unwanted: Collection[Value]) -> int | None:
+        left = sum(known.counts[item] for item in unwanted)
+        at_start = next(index for index in count() if index == left or known[index] not in unwanted)
+        self._cut(known, range(at_start))
+        left, length = left - at_start, len(known)
+        at_end = next(back for back in count() if back == left or known[length - 1 - back] not in unwanted)
+        self._cut(known, range(length - at_end, length))
+        if left - at_end == 1:
+            index = next(compress(count(), map(unwanted.__contains__, known.items())))
+            self._cut(known, range(index, index + 1))
+        elif left > at_end and self._stamp:
+            entries = list(zip(known.places, known.items(), strict=True))
+            gone = [entry for entry in entries if entry[1] in unwanted]
+            for place, _ in gone:
+                self._delete(place, place)
+            self._stamp = self._moved(self._stamp, (), gone)
+            self._cache[self._key] = KnownList(self._stamp, (entry for entry in entries if entry[1] not in unwanted))
+        return self._stamp
+
+    def _replace(self, items: Items) -> int | None:
+        self.clear()
+        self._insert(enumerate(items))
+        return new_stamp() if items else None
+
+    def _append(self, known: KnownList | None, items: Items, first: int) -> int | None:
+        assert self._stamp
+        self._insert(entries := list(enumerate(items, first)))
+        self._stamp = self._moved(self._stamp, entries, ())
+        if known:
+            known.append(entries)
+            known.stamp = self._stamp
+        return self._stamp
+
+    def _cut(self, known: KnownList, span: range) -> int | None:
+        if span:
+            gone = known.cut(span)
+            known.stamp = self._moved(known.stamp, (), gone)
+            self._stamp = known.stamp if known else None
+            if not known:
+                self._cache.pop(self._key, None)
+            self._delete(gone[0][0], gone[-1][0])
+        return self._stamp
+
+    def _at_hand(self, sought: Collection[Value]) -> KnownList | None:
+        """Returns the list, unless reading it would cost more than looking for these items in the database."""
+        known = self._cache.get(self._key)
+        return self._known() if len(sought) > MOST_ASKED or (known and known.stamp == self._stamp) else None
+
+    def _known(self) -> KnownList:
+        assert self._stamp
+        known = self._cache.pop(self._key, None)
+        if not known or not (known.stamp == self._stamp or self._catch_up(known)):
+            known = KnownList(self._stamp, map(self._entry, self._journal.stream(self._select("place"), self._owner)))
+        self._cache[self._key] = known
+        if len(self._cache) > MOST_LISTS:
+            del self._cache[next(iter(self._cache))]
+        return known
+
+    def _catch_up(self, known: KnownList) -> bool:
+        """Reads more and more of both ends, until they account for the stamp. Returns False if that is not worth it."""
+        look = FIRST_LOOK
+        while len(known) > max(CHUNK, 4 * look):
+            head, tail = (
+                sorted(map(self._entry, self._journal.query(f"{self._select(order)} LIMIT {look}", self._owner)))
+                for order in ("place", "place DESC")
             )
-        if not self._journal.value(f"SELECT 1 FROM {self._table} WHERE owner = ? LIMIT 1", self._owner):
-            return None
-        return self._cache.restamp(self._stamp, lambda old: _without(old, gone))
+            if head[-1][0] >= tail[0][0]:
+                return False
+            before = next(compress(count(), map(head[-1][0].__lt__, known.places)), len(known))
+            gone = known.cut(range(before))
+            after = next(compress(count(), map(tail[0][0].__gt__, reversed(known.places))), len(known))
+            gone += known.cut(range(len(known) - after, len(known)))
+            known.prepend(head)
+            known.append(tail)
+            known.stamp = self._moved(known.stamp, head + tail, gone)
+            if known.stamp == self._stamp:
+                return True
+            look *= 4
+        return False
 
-    def _count(self, item: Value) -> int:
-        sql = f"SELECT count(*) FROM {self._table} WHERE {self._column.equals} AND owner = ?"
-        return int(self._journal.value(sql, *self._column.twice(item), self._owner)) if self._stamp else 0
+    def _moved(self, stamp: int, added: Iterable[Entry], gone: Iterable[Entry]) -> int:
+        return (stamp - 1 + sum(map(self._hash, added)) - sum(map(self._hash, gone))) % _STAMPS + 1
 
-    def _insert(self, items: Iterable[Value], first: int) -> None:
+    def _hash(self, entry: Entry) -> int:
+        text = f"{entry[0]} {self._column.to_cell(entry[1])!a}"
+        return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
+
+    def _places(self, item: Value) -> list[int]:
+        sql = f"SELECT place FROM {self._table} WHERE {self._column.equals} AND owner = ?"
+        return self._journal.column(sql, *self._column.twice(item), self._owner)
+
+    def _select(self, order: str) -> str:
+        return f"SELECT place, item FROM {self._table} WHERE owner = ? ORDER BY {order}"
+
+    def _entry(self, row: Row) -> Entry:
+        return (row[0], self._column.from_cell(row[1])) if self._column.converts else row
+
+    def _insert(self, entries: Iterable[Entry]) -> None:
         sql = insert(self._table, ("owner", "place", "item"))
-        for place, item in enumerate(items, first):
+        for place, item in entries:
             self._journal.write(self._table, sql, (self._owner, place, self._column.to_cell(item)))
 
-    def _select(self) -> Items:
-        rows = self._journal.stream(f"SELECT item FROM {self._table} WHERE owner = ? ORDER BY place", self._owner)
-        return tuple(self._column.from_cell(cell) for (cell,) in rows)
+    def _delete(self, first: int, last: int) -> None:
+        sql = f"DELETE FROM {self._table} WHERE owner = ? AND place >= ? AND place <= ?"
+        self._journal.write(self._table, sql, (self._owner, first, last))
 
 
-def _without(items: Items, gone: dict[Value, int]) -> Items:
-    """Returns a list without some items. `gone` has how often each occurs."""
-    if gone == {items[0]: 1}:  # a list used as a queue; 17 times as fast at 10,000 items
-        return items[1:]
-    return tuple(item for item in items if item not in gone)
+def read_together(journal: Journal, column: Column, table: str, owners: Sequence[str]) -> Callable[[str], Items]:
+    """Returns what gives each of these things' lists, from a table of items. One query reads them, up to a limit."""
+    lists: defaultdict[str, list[Value]] = defaultdict(list)
+    if owners:
+        among = f"owner IN ({journal.dialect.values('TEXT')})"
+        sql = f"SELECT owner, item FROM {table} WHERE {among} ORDER BY owner, place LIMIT {MOST_TOGETHER}"
+        for owner, item in (rows := journal.query(sql, listed(owners))):
+            lists[owner].append(item)
+        if len(rows) == MOST_TOGETHER:
+            lists.popitem()  # it may have more
+
+    def read(owner: str) -> Items:
+        sql = f"SELECT item FROM {table} WHERE owner = ? ORDER BY place"
+        cells = lists.pop(owner, None) or (cell for (cell,) in journal.stream(sql, owner))
+        return tuple(map(column.from_cell, cells))
+
+    return read

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from operator import length_hint
 
 from treadle.causes import cause_of
@@ -13,7 +14,7 @@ from treadle.expression.model import Search
 from treadle.store.backends.base import ADD, READ, WRITE
 from treadle.store.data import search as searches
 from treadle.store.data.layout import Column, Layout, Layouts
-from treadle.store.data.list_fields import ListCache, ListField
+from treadle.store.data.list_fields import ListCache, ListField, read_together
 from treadle.store.journal import Journal
 from treadle.store.page_size import BATCH_BYTES, batch_lengths
 from treadle.values.convert import to_text
@@ -111,7 +112,7 @@ class Things:
         for name in layout.lists:
             items, row[name] = values.get(name, layout.defaults.get(name)), None
             if items:
-                row[name] = self._list(row, layout.columns[name]).set(self._existing(name, items))
+                row[name] = self._list(row, layout.columns[name]).set(items, partial(self._existing, name))
         cells = list(row.values())
         for place, column in layout.converted:  # reusing `millis` saves 6% of a list's instructions
             cells[place] = data.millis if cells[place] is data.now else column.to_cell(cells[place])
@@ -137,7 +138,7 @@ class Things:
             watcher(self, thing)
         for name in self._layout.lists:
             if name in values:
-                new[name] = self._list(row, columns[name]).set(self._existing(name, values[name] or ()))
+                new[name] = self._list(row, columns[name]).set(values[name] or (), partial(self._existing, name))
             if name in add:
                 new[name] = self._list({**row, **new}, columns[name]).add(self._existing(name, add[name]))
             if name in remove:
@@ -193,11 +194,16 @@ class Things:
         left = next(lengths)
         page = self._journal.query(f"{select} ORDER BY {order} LIMIT ?", left)
         while page:
+            lists = {
+                column.id: read_together(
+                    self._journal, column, column.items_table, [row[2] for row in page if row[place]]
+                )
+                for place, column in enumerate(columns, 3)
+                if column.many
+            }
             for _, _, thing, *cells in page:
                 yield tuple(
-                    ListField(self._journal, self._data.lists, column, thing, cell).read()
-                    if column.many
-                    else column.from_cell(cell)
+                    (lists[column.id](thing) if cell else ()) if column.many else column.from_cell(cell)
                     for column, cell in zip(columns, cells, strict=True)
                 )
             created, seq = layout.creation_order
@@ -213,6 +219,11 @@ class Things:
         sql = f"SELECT {layout.id} FROM {layout.table} WHERE {column.equals} AND {column.sql} IS NOT NULL"
         thing: str | None = self._journal.value(sql, *column.twice(value))
         return thing
+
+    def reserve(self) -> None:
+        """Locks the type for a long write. Other writers do not wait for it, and go on with what does not need it."""
+        self._journal.locks.reserve(f"type {self.type_name}")
+        self._locked = WRITE
 
     def forget(self) -> None:
         self._rows.clear()

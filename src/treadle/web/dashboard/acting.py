@@ -39,6 +39,16 @@ def act(context: RequestContext, work: Callable[[], Done], *, short: bool = Fals
     return _show(context, Done(*outcome), is_repeat=is_repeat)
 
 
+def act_with_key(context: RequestContext, work: Callable[[IdempotencyKey], Done]) -> Response:
+    """Does as `act` for long work, which itself commits the key with its result, or raises if the key is used."""
+    if done := earlier(context, its_receipt := receipt(context)):
+        context.has_acted = True
+        return _show(context, done, is_repeat=True)
+    done = work(_key(its_receipt))
+    context.has_acted = True
+    return _show(context, done, is_repeat=False)
+
+
 def answer_once(handler: Callable[[RequestContext], Response], context: RequestContext) -> Response:
     """Returns the handler's answer to a form. One that has acted before gets that result, even if it now fails."""
     response = handler(context)

@@ -3,6 +3,7 @@
 import random
 
 from treadle.store.backends.base import ADD, READ, LockKey, Statements
+from treadle.store.backends.errors import Reserved
 
 # Readers share with readers and adders with adders, which one advisory lock cannot say. Several can: a reader shares
 # them all, and an adder takes any one for itself.
@@ -18,7 +19,7 @@ def app_lock(*, sole: bool) -> str:
 
 
 def take_lock(connection: Statements, key: LockKey, mode: int, wait: bool) -> int:
-    """Takes one lock. Returns the server's time, or 0 if it was refused."""
+    """Takes one lock. Returns the server's time, or 0 if it was refused. Raises Reserved, without waiting."""
     is_job, number = key
     if is_job:
         row = f"SELECT 1 FROM treadle_job WHERE id = {number}"
@@ -28,4 +29,9 @@ def take_lock(connection: Statements, key: LockKey, mode: int, wait: bool) -> in
         stripes = f"generate_series({first}, {first if mode == ADD else SPACE + STRIPES - 1}) AS stripe"
         lock = f"advisory_xact_lock{'_shared' if mode == READ else ''}(stripe, {number})"
         got = f"(SELECT {f'count(pg_{lock}) > 0' if wait else f'bool_and(pg_try_{lock})'} FROM {stripes})"
-    return int(connection.query(f"SELECT CASE WHEN {got} THEN {NOW} ELSE 0 END")[0][0])
+    # Whoever has a named lock shares its reservation, so the holder of a reservation finds the lock free.
+    is_free = "TRUE" if is_job or number < 0 else f"pg_try_advisory_xact_lock_shared({SPACE}, {~number})"
+    [(millis,)] = connection.query(f"SELECT CASE WHEN NOT {is_free} THEN NULL WHEN {got} THEN {NOW} ELSE 0 END")
+    if millis is None:
+        raise Reserved(f"{connection.place}: an import is writing a type that this needs. Try again when it has ended.")
+    return int(millis)

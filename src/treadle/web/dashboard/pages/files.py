@@ -3,6 +3,7 @@
 import shutil
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
+from dataclasses import astuple
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, BinaryIO, TypeVar, get_args
@@ -12,9 +13,10 @@ from starlette.datastructures import UploadFile
 from starlette.responses import Response, StreamingResponse
 
 from treadle.app.dashboard.outbox import Outbox
+from treadle.app.idempotency import IdempotencyKey
 from treadle.errors import TreadleError, suggest
-from treadle.transfer import DateOrder, DecimalMark, Format, ImportOptions, format_of
-from treadle.web.dashboard.acting import Done, act, earlier, receipt
+from treadle.transfer import DateOrder, DecimalMark, Format, Imported, ImportOptions, format_of
+from treadle.web.dashboard.acting import Done, act_with_key, earlier, receipt
 from treadle.web.dashboard.context import KEPT_FOR_BACK, PAGE, NotFound, RequestContext
 from treadle.web.dashboard.rendering import FILES
 
@@ -40,16 +42,19 @@ def import_file(context: RequestContext) -> Response:
         if (name := _receive(context, path)) is None:
             return _import_page(context, "Choose a file to import.")
 
-        def work() -> Done:
+        def work(key: IdempotencyKey) -> Done:
             options, triggers = _options(context, name), bool(context.field("triggers"))
-            imported, job = context.app.data.import_file(path, thing_type.name, options, triggers=triggers)
+            once = key, lambda imported, job: list(astuple(done(imported, job)))
+            return done(*context.app.data.import_file(path, thing_type.name, options, triggers=triggers, once=once))
+
+        def done(imported: Imported, job: str | None) -> Done:
             notes = (*imported.notes, *imported.skipped)
             shown = [str(note).replace(str(path), name) for note in notes[:MOST_NOTES]]
             counts = {"created": imported.created, "changed": imported.changed, "skipped": len(imported.skipped)}
             return Done(result, (), {**counts, "job": job, "notes": shown, "more": len(notes) - len(shown)})
 
         try:
-            return act(context, work)
+            return act_with_key(context, work)
         except TreadleError as error:
             # A browser empties a file's field, so the page carries the file for the next try.
             kept = (name, b64encode(path.read_bytes()).decode()) if path.stat().st_size <= LARGEST_KEPT else None
