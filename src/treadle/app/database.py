@@ -14,7 +14,7 @@ from treadle.app.idempotency import IdempotencyKey
 from treadle.app.loader import PASSED_OVER, Loader
 from treadle.app.pool import Opened, Pool
 from treadle.app.view import View
-from treadle.definition.model import Definition
+from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy import loading
 from treadle.engine.deploy.apply import deploy
@@ -27,8 +27,9 @@ from treadle.engine.worker.worker import Worker
 from treadle.outside import Caller, Environment
 from treadle.store import Store, Transaction
 from treadle.store.backends.address import Address, parse_address
+from treadle.store.backends.base import NewStart, Row
 from treadle.store.backup.snapshot import Header, TableRows
-from treadle.store.store import join
+from treadle.store.store import join, start_through
 from treadle.store.transaction import Clock
 from treadle.values.types import Value
 
@@ -69,7 +70,7 @@ class Database:
         self.definition = definition
         self.logs = False  # the runs and jobs that end in `transact`, as a server's first runs do
         self.loader = Loader(folder, self.address)
-        self._followed: Definition | None = None  # the current app, as an application's transaction last saw it
+        self._followed: Definition | None = None  # the current app, as `transact` last saw it
         self._loading_in: object = None  # the application's transaction that loaded the app, and may yet roll back
         self._shared = _Shared()
         self.pool = Pool(self._open)
@@ -143,6 +144,7 @@ class Database:
 
         def attempt(tx: Transaction) -> tuple[Result, UnitOfWork]:
             deployment.follow(tx, self.loader.own)
+            self._followed = deployment.definition
             unit = (LoggingUnitOfWork if self.logs else UnitOfWork)(tx, deployment)
             return flushed(unit), unit
 
@@ -173,6 +175,25 @@ class Database:
             return self.transact(attempt)
         with self.write(load=False) as unit:
             return attempt(unit)
+
+    def start(self, own: Workflow, start: NewStart, through: sqlalchemy.Connection | None) -> Row | None:
+        """Adds a start of this version in one statement, and returns its job and run.
+
+        Returns None where it takes `transact`: for example, when an app must be loaded or has been since the last.
+        """
+        loaded = self.loader.own
+        app = (self._followed or loaded) if loaded else self.definition()
+        if (current := app.workflows.get(own.name)) is None or current.version != own.version:
+            return None
+        if through is not None:
+            ids = start_through(through, self.address, self._clock, app.digest, start)
+            if ids and through.get_transaction() is not self._loading_in:
+                self.loader.own = loaded or app
+            return ids
+        if not loaded:
+            return None
+        with self.pool.borrow(write=True) as (store, _):
+            return store.start(app.digest, start)
 
     @contextmanager
     def read(self) -> Iterator[UnitOfWork]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta, tzinfo
 from functools import partial
 from pathlib import Path
@@ -21,7 +20,6 @@ from treadle.engine.admin import control, reports
 from treadle.engine.admin.control import ControlResult, ManualResult, Target
 from treadle.engine.admin.reports import JobReport, RecurringReport, RunDetail, RunReport
 from treadle.engine.lifecycle.request import ForEach, StartRequest
-from treadle.engine.state.deployment import fit, types_of
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.follower import Follower
 from treadle.engine.worker.worker import CALLS, Worker
@@ -29,7 +27,7 @@ from treadle.errors import TreadleError, suggest
 from treadle.outside import Caller, Environment, LiveCaller
 from treadle.outside.bodies import Body
 from treadle.store.queries.health import Health
-from treadle.store.records import STATES, Run, job_name
+from treadle.store.records import STATES, Run, job_name, run_name
 from treadle.store.store import Clock, system_clock
 from treadle.values.dates import to_millis
 from treadle.values.types import Value
@@ -160,15 +158,24 @@ class Engine:
         `through` is an application's connection, whose transaction it joins. `calling` is the run whose call starts it.
         """
         own = self.workflow(request.workflow)
+        short = None if user or calling else starting.plain(own, request)
+        if short and (ids := self.database.start(own, short, through)):
+            return Started(job_name(ids[0]), run_name(ids[1]))
+        return self.start_many([request], user, through, calling)[0]
 
-        def start(unit: UnitOfWork) -> Started:
-            current, fitted = starting.find_workflow(unit.deployment.definition, own.name), request
-            if current.version != own.version:  # another process has loaded a newer app
-                given = types_of(own.parameters, request.given)
-                fitted = replace(request, arguments=fit(request.arguments, given, current))
+    def start_many(
+        self,
+        requests: Sequence[StartRequest],
+        user: str | None,
+        through: "sqlalchemy.Connection | None" = None,
+        calling: Run | None = None,
+    ) -> list[Started]:
+        """Starts a separate job from each request, all in one commit."""
+        own = {request.workflow: self.workflow(request.workflow) for request in requests}
+
+        def start(unit: UnitOfWork) -> list[Started]:
             user_id = starting.find_user(unit.tx, user) if user else None
-            job, run, is_repeat = starting.start(unit, fitted, user_id, calling)
-            return Started.of(job, run, repeat=is_repeat)
+            return [starting.start_own(unit, own[each.workflow], each, user_id, calling) for each in requests]
 
         return self.database.transact(start, through=through)
 

@@ -3,19 +3,21 @@
 from dataclasses import dataclass, replace
 
 from treadle.definition.model import Definition, Workflow
-from treadle.engine.lifecycle.enqueue import enqueue
+from treadle.engine.lifecycle.enqueue import enqueue, plain_start
 from treadle.engine.lifecycle.from_calls import enqueue_from_call
 from treadle.engine.lifecycle.request import StartRequest
+from treadle.engine.state.deployment import fit, types_of
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError, suggest
 from treadle.expression.model import Search, Test
 from treadle.store import Transaction
+from treadle.store.backends.base import NewStart
 from treadle.store.records import Run, job_name, run_name
-from treadle.values.types import ID, USER
+from treadle.values.types import ID, USER, Value
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Started:
     """The ids of a job that was started."""
 
@@ -56,16 +58,38 @@ def start(
     unit: UnitOfWork, request: StartRequest, user: str | None = None, calling: Run | None = None
 ) -> tuple[int, int, bool]:
     """Starts a job. Returns its number, its first run's (0 for an empty list), and whether it is a repeat."""
-    parameters = find_workflow(unit.deployment.definition, request.workflow).parameters
-    arguments = {
-        name: parameters[name].type.empty if value in (None, "") else value for name, value in request.arguments.items()
-    }
-    given = request.given
-    if missing := [name for name, parameter in parameters.items() if parameter.required and name not in given]:
-        wanted = ", ".join(f"`{name}` ({parameters[name].type})" for name in missing)
-        raise TreadleError(f"`{request.workflow}` needs {wanted}. Add {missing[0]}=VALUE.")
+    arguments = _arguments(find_workflow(unit.deployment.definition, request.workflow), request)
     reader, request = Reader(unit.tx, {}, user), replace(request, arguments=arguments)
     enqueued = enqueue_from_call(unit, request, reader, calling) if calling else enqueue(unit, request, reader)
     if not enqueued.is_repeat:
         unit.spend(unit.job(enqueued.job), request.workflow, reader.workload)
     return enqueued.job, enqueued.run if enqueued.count else 0, enqueued.is_repeat
+
+
+def plain(workflow: Workflow, request: StartRequest) -> NewStart | None:
+    """Returns the short form of a start without a user, if it has one."""
+    return plain_start(request, workflow, _arguments(workflow, request))
+
+
+def start_own(unit: UnitOfWork, own: Workflow, request: StartRequest, user: str | None, calling: Run | None) -> Started:
+    """Starts a job from a request that was made for this process's version of the workflow."""
+    tx, current = unit.tx, find_workflow(unit.deployment.definition, own.name)
+    if current.version != own.version:  # another process has loaded a newer app
+        given = types_of(own.parameters, request.given)
+        request = replace(request, arguments=fit(request.arguments, given, current))
+    if not (user or calling) and (short := plain(current, request)):
+        tx.starts.add(job := tx.new_job(), run := tx.new_runs(), tx.millis, short)
+        return Started.of(job, run, repeat=False)
+    job, run, is_repeat = start(unit, request, user, calling)
+    return Started.of(job, run, repeat=is_repeat)
+
+
+def _arguments(workflow: Workflow, request: StartRequest) -> dict[str, Value]:
+    """Returns a request's arguments, with empty ones as their types have them. Raises where one is missing."""
+    parameters, arguments = workflow.parameters, request.arguments
+    if len(arguments) < len(parameters):
+        given = request.given
+        if missing := [name for name, parameter in parameters.items() if parameter.required and name not in given]:
+            wanted = ", ".join(f"`{name}` ({parameters[name].type})" for name in missing)
+            raise TreadleError(f"`{request.workflow}` needs {wanted}. Add {missing[0]}=VALUE.")
+    return {name: parameters[name].type.empty if value in (None, "") else value for name, value in arguments.items()}

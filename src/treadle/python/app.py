@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 import builtins
 import inspect
 import os
 import sys
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, T
 
 from treadle.app import Engine
 from treadle.engine.worker.worker import CALLS
-from treadle.errors import TreadleError
+from treadle.errors import BadValue, TreadleError
+from treadle.python.connections import beside_loop, connection_of
 from treadle.python.data import DataMethods
 from treadle.python.functions import AsyncCallFunction, CallFunction, CallOptions, Given, NamedWorkflow, Options
 from treadle.python.jobs import Job
@@ -36,13 +36,16 @@ R = TypeVar("R")
 ThingT = TypeVar("ThingT", bound=Thing)
 
 
-class StartOptions(TypedDict, total=False):
+class SharedOptions(TypedDict, total=False):
     at: datetime | None
     after: Length | None
+    user: Thing | str | None  # a user, or an id or email
+
+
+class StartOptions(SharedOptions, total=False):
     key: str | None
     interval: Length | None
     then: Given[Any] | None
-    user: Thing | str | None  # a user, or an id or email
 
 
 class _CallDecorator(Protocol):
@@ -152,11 +155,28 @@ class App(DataMethods):
         connection: AsyncConnection | AsyncSession | None = None,
         **options: Unpack[StartOptions],
     ) -> Job[R]:
-        if connection is None:
-            return await asyncio.to_thread(lambda: self._schedule(workflow, None, **options))
-        if not hasattr(connection, "run_sync"):
-            raise TreadleError("`schedule_async` takes an AsyncConnection or AsyncSession. Use `app.schedule` here.")
-        return await connection.run_sync(lambda sync: self._schedule(workflow, sync, **options))
+        return await beside_loop(lambda sync: self._schedule(workflow, sync, **options), connection)
+
+    def schedule_many(
+        self,
+        workflows: Iterable[Given[R]],
+        /,
+        *,
+        connection: Connection | Session | None = None,
+        **options: Unpack[SharedOptions],
+    ) -> list[Job[R]]:
+        """Starts a separate job for each, in one commit: all of them exist, or none does."""
+        return self._schedule_many(workflows, connection, **options)
+
+    async def schedule_many_async(
+        self,
+        workflows: Iterable[Given[R]],
+        /,
+        *,
+        connection: AsyncConnection | AsyncSession | None = None,
+        **options: Unpack[SharedOptions],
+    ) -> list[Job[R]]:
+        return await beside_loop(lambda sync: self._schedule_many(workflows, sync, **options), connection)
 
     def run(self, workflow: Given[R], /, **options: Unpack[StartOptions]) -> R:
         """Starts a job, works on it in this thread until it ends, and returns its result. Raises JobError."""
@@ -174,10 +194,29 @@ class App(DataMethods):
 
     def _schedule(self, given: Given[R], connection: Any, user: Thing | str | None = None, **options: Any) -> Job[R]:
         request = self._runtime.bindings.request(given, **options)
-        through = None if connection is None else _connection_of(connection)
         calling = calling_run(self._runtime.program.bodies)
-        started = self.engine.start(request, user.id if isinstance(user, Thing) else user, through, calling)
+        started = self.engine.start(request, _id_of(user), connection_of(connection), calling)
         return Job(self._runtime, started.job, started.run)
+
+    def _schedule_many(
+        self,
+        givens: Iterable[Given[R]],
+        connection: Any,
+        at: datetime | None = None,
+        after: Length | None = None,
+        user: Thing | str | None = None,
+    ) -> list[Job[R]]:
+        bindings, requests = self._runtime.bindings, []
+        if isinstance(givens, Given):
+            raise TreadleError(f"`schedule_many` takes a list, such as `[{givens!r}]`. For one job, use `schedule`.")
+        for place, given in enumerate(givens, 1):
+            try:
+                requests.append(bindings.request(given, at, after))
+            except BadValue as error:
+                raise BadValue(f"Start {place:,} of `schedule_many`: {error} Nothing was started.") from None
+        calling = calling_run(self._runtime.program.bodies)
+        started = self.engine.start_many(requests, _id_of(user), connection_of(connection), calling)
+        return [Job(self._runtime, each.job, each.run) for each in started]
 
 
 def runtime_of(app: App) -> Runtime:
@@ -185,16 +224,8 @@ def runtime_of(app: App) -> Runtime:
     return app._runtime
 
 
-def _connection_of(given: Any) -> Connection:
-    from sqlalchemy import Connection  # 150 ms with the ORM, which most programs do not need
-    from sqlalchemy.orm import Session, scoped_session
-
-    if isinstance(given, Session | scoped_session):
-        return given.connection()
-    if isinstance(given, Connection):
-        return given
-    fix = " For an async one, use `await app.schedule_async(…)`." if hasattr(given, "run_sync") else ""
-    raise TreadleError(f"`connection` is a SQLAlchemy Connection or Session, and not a {type(given).__name__}.{fix}")
+def _id_of(user: Thing | str | None) -> str | None:
+    return user.id if isinstance(user, Thing) else user
 
 
 def include_name(name: str | None, type_: str, parent_names: object) -> bool:

@@ -82,6 +82,16 @@ def sampled(value: Value) -> Value:
     return sampled(value.value) if type(value) is Exact and value.unset else value
 
 
+def is_inline(value: Value) -> bool:
+    """Returns whether a value can be encoded as it is, with no list to store apart and no snapshot to drop."""
+    kind = type(value)
+    if kind is dict:
+        return _SIMPLE.issuperset(map(type, value.values())) or all(map(is_inline, value.values()))
+    if kind is tuple:
+        return len(value) <= INLINE and all(map(is_inline, value))
+    return kind is not ListView and kind is not Snapshot
+
+
 def encode(value: Value) -> str:
     return orjson.dumps(value, _tagged, _OPTIONS).decode()
 

@@ -4,7 +4,7 @@ Most runs write and never query, so a savepoint is only an index into the list. 
 sends the writes while it is open.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -22,6 +22,7 @@ class Journal:
     def __init__(self, connection: Statements, locks: Locks) -> None:
         self.connection, self.dialect, self.locks = connection, connection.dialect, locks
         self.written: set[str] = set()  # tables
+        self.sources: Mapping[str, str] = {}  # for a table, the subquery that a reader must list in its place
         self._pending: list[tuple[str, str, Sequence[Any]]] = []
         self._savepoints: list[int] = []  # the open ones, outermost first: how many writes were pending at each
         self._sent: list[int] = []  # those that the database knows of: how many locks had been taken at each
@@ -31,6 +32,10 @@ class Journal:
         self._pending.append((table, sql, values))
         if len(self._pending) > MOST_PENDING:
             self.flush()
+
+    def source(self, table: str, alias: str = "") -> str:
+        """Returns what to list a table's rows from. For a reader, jobs and runs include the starts not yet taken."""
+        return f"{self.sources.get(table, table)} AS {alias or table}"
 
     def query(self, sql: str, *values: Any) -> list[Row]:
         """Returns a statement's rows. It sees every write so far."""

@@ -13,21 +13,21 @@ from typing import TYPE_CHECKING, TypeVar
 
 from treadle import fault_points
 from treadle.store.backends.address import Address, backend_for
-from treadle.store.backends.base import Heartbeat, Mode
+from treadle.store.backends.base import Heartbeat, Mode, NewStart, Row, Statements
 from treadle.store.backends.errors import Busy, Conflict
 from treadle.store.backup import snapshot
 from treadle.store.codec import Codec, ReadChunk
 from treadle.store.data.layout import Layouts
 from treadle.store.data.list_fields import ListCache
 from treadle.store.locks import Locks, Wanted
-from treadle.store.migrations import is_current, migrate
+from treadle.store.migrations import HEAD, is_current, migrate
 from treadle.store.queue import history
 from treadle.store.transaction import Clock, Transaction, system_clock
 
 if TYPE_CHECKING:
     import sqlalchemy
 
-__all__ = ["Clock", "Store", "join", "system_clock"]
+__all__ = ["Clock", "Store", "join", "start_through", "system_clock"]
 
 Result = TypeVar("Result")
 
@@ -49,7 +49,7 @@ class Store:
         """Opens a database and migrates it. `shared_file` says that an application writes to its SQLite file too."""
         self._connection = backend_for(address).connect(durable=durable, shared_file=shared_file)
         self.place = self._connection.place
-        self._own_clock = clock
+        self._own_clock, self._start_clock = clock, _unless_servers(clock, self._connection)
         self._ahead = 0  # of this machine's clock, the server's is
         self._codec = Codec(self._connection, read_later)
         self._layouts = Layouts()
@@ -98,6 +98,12 @@ class Store:
                     self._connection.evict_frozen()
         raise Busy(f"{self.place}: others have kept what this needs for {WRITE_WAIT:g} s. Try again.")
 
+    def start(self, app: str, start: NewStart) -> Row | None:
+        """Commits a start in one statement, and returns its job and run. Returns None if it must take a transaction."""
+        connection = self._connection
+        rows = connection.write_alone(*connection.backend.start_statement(app, HEAD, self._start_clock, start))
+        return rows[0] if rows else None
+
     def register_worker(self) -> Heartbeat:
         """Registers a worker on this store, and returns its heartbeat."""
         worker, host = f"{os.getpid()}-{secrets.token_hex(4)}", socket.gethostname()
@@ -130,6 +136,7 @@ class Store:
             snapshot.put(self._connection, header, pages)
             tx = self._open(old.locks)
             tx.catalog.index_all()
+            tx.expand_starts()
             yield tx
             tx.finish()
 
@@ -155,6 +162,10 @@ class Store:
                 locks.avoid = self._avoid[1] if time.monotonic() < self._avoid[0] else []
                 locks.take_all(wanted := self._next_wanted())
             tx = self._open(locks)
+            if mode is Mode.READ:
+                tx.show_starts()
+            elif mode is Mode.SOLE:
+                tx.expand_starts()
             yield tx
             if keep:
                 wrote = tx.finish()
@@ -179,12 +190,30 @@ class Store:
         return wanted
 
 
+def start_through(
+    connection: sqlalchemy.Connection, address: Address, clock: Clock, app: str, start: NewStart
+) -> Row | None:
+    """Does as `Store.start` in an application's own transaction, and leaves the commit to it."""
+    from treadle.store.backends.host_connection import HostConnection  # SQLAlchemy is slow to import
+
+    host = HostConnection(connection, address)
+    if not host.has_tables(is_current):
+        return None
+    rows = host.query(*host.backend.start_statement(app, HEAD, _unless_servers(clock, host), start))
+    return rows[0] if rows else None
+
+
+def _unless_servers(clock: Clock, connection: Statements) -> Clock | None:
+    """Returns the clock, or None where the server's stands in for it."""
+    return None if clock is system_clock and connection.backend.is_remote else clock
+
+
 @contextmanager
 def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app: str) -> Iterator[Transaction]:
     """Writes in an application's own transaction, and leaves the commit to it. `app` is the digest that it may load."""
     from treadle.store.backends.host_connection import HostConnection  # SQLAlchemy is slow to import
 
-    host = HostConnection(connection, backend_for(address))
+    host = HostConnection(connection, address)
     host.backend.join(host, lambda: is_current(host), app)
     migrate(host)
     tx = Transaction(host, Locks(host, Mode.SHORT, can_restart=False), Codec(host), Layouts(), ListCache(), clock)

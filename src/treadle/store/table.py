@@ -14,6 +14,9 @@ Record = TypeVar("Record")
 _STORED_AS = {"fan_out": "spread", "limiter": "gate", "then": "afterwards", "last_at_limiter": "last_at_gate"}
 
 
+_SQL_TYPES = {"int": "BIGINT", "float": "DOUBLE PRECISION", "bool": "BOOLEAN"}
+
+
 class Write(str):
     """A statement that writes one row, and knows its parts, so that a connection can send many as one."""
 
@@ -59,6 +62,17 @@ class Columns(Generic[Record]):
             if row[place] is not None:
                 row[place] = encode(row[place])
         return row
+
+    def as_sql(self, record: Record, verbatim: type) -> dict[str, str]:
+        """Returns a record's columns as SQL, each a constant unless it is of the class `verbatim`."""
+        # SQLite uses the indexes under a UNION only where the types of both sides are the same.
+        types = {field.name: str(field.type).split(" |")[0] for field in fields(record)}  # type: ignore[arg-type]
+        cells: dict[str, str] = {}
+        for column, cell in zip(self.names, self.row(record), strict=True):
+            constant = f"'{cell}'" if isinstance(cell, str) else encode(cell)
+            kind = _SQL_TYPES.get(types[self._fields[column][0]], "TEXT")
+            cells[column] = str(cell) if type(cell) is verbatim else f"CAST({constant} AS {kind})"
+        return cells
 
     def record(self, row: Row, codec: Codec) -> Record:
         values = list(row)

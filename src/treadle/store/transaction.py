@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from treadle.errors import RunFailure
 from treadle.store.backends.base import Statements
@@ -19,6 +19,7 @@ from treadle.store.journal import Journal
 from treadle.store.locks import Locks
 from treadle.store.migrations import VERSION_TABLE, refuse_newer
 from treadle.store.queries.tallies import Tallies
+from treadle.store.queue.agenda import Agenda, read_agenda
 from treadle.store.queue.alerts import Alerts
 from treadle.store.queue.clock import LATEST, ClockRecord
 from treadle.store.queue.history import History
@@ -26,7 +27,9 @@ from treadle.store.queue.jobs import Jobs
 from treadle.store.queue.limiters import LimiterTable
 from treadle.store.queue.runs import Queue
 from treadle.store.queue.schedules import Once, Schedules
+from treadle.store.queue.starts import NEWEST, Starts, tables_with_starts
 from treadle.store.queue.workers import Workers
+from treadle.store.records import Job, Run
 from treadle.store.versions import Versions
 from treadle.values.dates import from_millis
 
@@ -54,7 +57,7 @@ class State:
 
 
 _STATE = State.__slots__
-_WORK = ("treadle_queue", "treadle_gate", "treadle_schedule", "treadle_alert", "treadle_failure")
+_WORK = ("treadle_start", "treadle_queue", "treadle_gate", "treadle_schedule", "treadle_alert", "treadle_failure")
 
 
 class Transaction:
@@ -65,8 +68,8 @@ class Transaction:
     ) -> None:
         journal = self.journal = Journal(connection, locks)
         now = connection.dialect.now if clock is system_clock else "NULL"
-        [(*self._state_read, latest, server_time, revision)] = connection.query(
-            f"SELECT {', '.join(_STATE)}, {LATEST}, {now}, version_num FROM treadle_state, {VERSION_TABLE}"
+        [(*self._state_read, latest, newest_start, server_time, revision)] = connection.query(
+            f"SELECT {', '.join(_STATE)}, {LATEST}, {NEWEST}, {now}, version_num FROM treadle_state, {VERSION_TABLE}"
         )
         refuse_newer(connection, revision)  # which may have migrated it since it was opened
         self.state = State(*self._state_read)
@@ -90,12 +93,14 @@ class Transaction:
         self.schedules = Schedules(journal, self.millis)
         self.tallies = Tallies(journal, self.millis)
         self.once = Once(journal)
-        self.clock = ClockRecord(journal, self.millis, latest)
+        self.clock = ClockRecord(journal, self.millis, latest, newest_start)
         self.savepoint = journal.savepoint
         self.release = journal.release
         self._shared: SharedConnection | None = None
         self._session: SessionState | None = None  # once the current run has had the connection
         self._runs, self._jobs = connection.backend.ids(connection, "run"), connection.backend.ids(connection, "job")
+        self.starts = Starts(journal, codec, self.tallies, self.clock, (self._runs, self._jobs))
+        self.has_starts = newest_start is not None  # when it began
 
     def rollback_to(self, savepoint: int) -> None:
         self._close_shared()
@@ -109,6 +114,24 @@ class Transaction:
     def new_job(self) -> int:
         self.locks.created(job := self._jobs.take(1))
         return job
+
+    def agenda(self, root: int | None) -> Agenda:
+        return read_agenda(self.journal, root)
+
+    def show_starts(self) -> None:
+        """Has a reader's listings include the starts."""
+        if self.has_starts:
+            self.journal.sources = tables_with_starts()
+
+    def expand_starts(self) -> None:
+        """Turns every start into a job and a run, so that a sole write finds them all in those tables."""
+        if self.has_starts:
+            self._expand(self.starts.take_all())
+
+    def expand_start(self, column: Literal["job", "run"], number: int) -> None:
+        """Turns any start with this id into a job and a run, unless this is a reader."""
+        if self.has_starts and not self.journal.sources:
+            self._expand(self.starts.take(column, number))
 
     def sqlalchemy(self) -> sqlalchemy.Connection:
         """Returns a connection for a user's own tables, until `end_sharing`. Open savepoints cover its writes."""
@@ -151,6 +174,11 @@ class Transaction:
                 f"UPDATE treadle_state SET {', '.join(f'{name} = ?' for name in changes)}", *changes.values()
             )
         return not self.journal.written.isdisjoint(_WORK) or bool(changes)
+
+    def _expand(self, starts: Iterable[tuple[Job, Run]]) -> None:
+        for job, run in starts:
+            self.jobs.save(job)
+            self.queue.save(run)
 
     def _close_shared(self) -> bool:
         shared, self._shared = self._shared, None

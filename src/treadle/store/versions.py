@@ -7,8 +7,6 @@ import orjson
 
 from treadle.store.journal import Journal
 
-_ACTIVE = "FROM treadle_queue WHERE state IN ('waiting', 'running')"
-
 
 @dataclass(frozen=True, slots=True)
 class Version:
@@ -44,11 +42,12 @@ class Versions:
 
     def in_use(self) -> list[str]:
         """Returns the versions of the waiting and running runs."""
-        return self._journal.column(f"SELECT DISTINCT version {_ACTIVE} ORDER BY version")
+        return self._journal.column(f"SELECT DISTINCT version {self._active()} ORDER BY version")
 
     def users(self, version: str) -> list[tuple[int, int, int, str]]:
         """Returns the first id, count, job and workflow of the waiting and running runs of a version."""
-        return self._journal.query(f"SELECT id, count, job, workflow {_ACTIVE} AND version = ? ORDER BY last", version)
+        sql = f"SELECT id, count, job, workflow {self._active()} AND version = ? ORDER BY last"
+        return self._journal.query(sql, version)
 
     def rename_type(self, old: str, new: str) -> None:
         """Renames a type in the outlines, so that the arguments of waiting runs are seen to fit."""
@@ -59,3 +58,6 @@ class Versions:
             self._journal.execute(
                 "UPDATE treadle_version SET outline = ? WHERE id = ?", orjson.dumps(outline).decode(), version
             )
+
+    def _active(self) -> str:
+        return f"FROM {self._journal.source('treadle_queue')} WHERE state IN ('waiting', 'running')"

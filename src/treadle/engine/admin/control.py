@@ -66,12 +66,14 @@ class ManualResult:
 
 def find(tx: Transaction, name: str) -> Target:
     """Returns the job or the run with this id."""
-    if (number := number_in(name, "job")) is not None and tx.jobs.find(number, lock=False):
-        return Target(number)
-    if (number := number_in(name, "run")) is not None and (
-        run := tx.queue.find(number, lock=False) or tx.history.find(number)
-    ):
-        return Target(run.job, number)
+    if (number := number_in(name, "job")) is not None:
+        tx.expand_start("job", number)
+        if tx.jobs.find(number, lock=False):
+            return Target(number)
+    if (number := number_in(name, "run")) is not None:
+        tx.expand_start("run", number)
+        if run := tx.queue.find(number, lock=False) or tx.history.find(number):
+            return Target(run.job, number)
     raise TreadleError(f"There is no job or run `{name}`. Ids look like job-12 and run-345: see `treadle jobs`.")
 
 

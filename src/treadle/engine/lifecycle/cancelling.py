@@ -56,6 +56,7 @@ def single_out(unit: UnitOfWork, number: int) -> Run | None:
 def cancel_unstarted(unit: UnitOfWork, number: int, by: Run) -> None:
     """Cancels a run for the `cancel` step. One that has begun is left to end, and not stopped between two steps."""
     unit.requeue_all()
+    unit.tx.expand_start("run", number)
     run = single_out(unit, number)
     if run and _is_unstarted(run, by):
         _cancel(unit, run)

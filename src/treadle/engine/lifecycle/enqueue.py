@@ -2,6 +2,7 @@
 
 It has two halves. The first takes the ids and applies `once_per`, so that a step has its result at once. The second,
 `admit`, applies `key` and adds the runs to the queue. Inside a run that waits until the segment is sure to be kept.
+A start that has nothing to look up can be written without a transaction, as `plain_start`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,6 +20,8 @@ from treadle.engine.state.guards import Parent
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
+from treadle.store.backends.base import NewStart
+from treadle.store.codec import encode, is_inline
 from treadle.store.records import Checkpoint, FanOut, Job, Run, Then, ThenOrigin, UnfitArguments, run_name, short_key
 from treadle.values.dates import MILLISECOND, to_millis
 from treadle.values.types import Value
@@ -73,6 +76,20 @@ def enqueue(unit: UnitOfWork, request: StartRequest, reader: Reader, parent: Run
             "not on the loop's own hop."
         )
     return start
+
+
+def plain_start(request: StartRequest, workflow: Workflow, arguments: dict[str, Value]) -> NewStart | None:
+    """Returns, in short form, what `enqueue` would start from outside any run; None if that needs more than one row."""
+    if request.key is not None or request.for_each or request.then or workflow.once_per:
+        return None
+    after, at = _millis(request.after), to_millis(request.at) if request.at else 0
+    if len(arguments) < len(workflow.parameters):
+        arguments = arguments | {key: it.default for key, it in workflow.parameters.items() if key not in arguments}
+    if 2 * after + at >= LATEST or not is_inline(arguments):
+        return None
+    runs_left, budget = workflow.count_runs and workflow.count_runs(arguments), workflow.budget
+    guarded = runs_left or None, budget, None if budget is None else workflow.name
+    return NewStart(after, at, (workflow.name, workflow.version, encode(arguments), prices.SCHEDULED_RUN, *guarded))
 
 
 def count_hops(parent: Parent, effects: Iterable[object]) -> None:

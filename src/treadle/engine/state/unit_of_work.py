@@ -179,6 +179,10 @@ class UnitOfWork:
     def requeue_all(self) -> None:
         """Requeues, and forgets what was read ahead. Call it before changing the queue from outside a turn."""
         self.requeue()
+        for runs in self.read_ahead.values():
+            for run in runs:
+                if not run.stored:
+                    self.tx.queue.save(run)
         self.read_ahead.clear()
 
     def flush(self) -> None:

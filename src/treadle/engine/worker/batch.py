@@ -25,12 +25,7 @@ SMALL = 4  # jobs with no more waiting runs than this have them read together
 
 def next_wake(tx: Transaction, root: int | None, room: int) -> int | None:
     """Returns when a job, a limiter or a tick is next due."""
-    if tx.state.paused:
-        return None
-    wakes = [tx.jobs.next_wake(root), *(limiter.wake for limiter in tx.limiters.soonest(root, room > 0, 1))]
-    if root is None:
-        wakes += [schedule.wake for schedule in tx.schedules.soonest(1)]
-    return min((wake for wake in wakes if wake is not None), default=None)
+    return None if tx.state.paused else tx.agenda(root).wake(has_room=room > 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,15 +80,27 @@ class Batch:
         self._allow(1)
         # One job at first and then more at a time, so that a big one does not keep small ones from other workers.
         most = 1
-        while (
-            not self.isolated
-            and self.runs < self._most
-            and (roots := self._tx.jobs.claim(self._tx.millis, self._root, most))
-        ):
-            self._give_turns([self._unit.open(root) for root in roots])
+        while not self.isolated and self.runs < self._most and (roots := self._claim(most)):
+            self._give_turns(roots)
             most = min(most * 4, AT_A_TIME)
             if self._is_over():
                 break
+
+    def _claim(self, most: int) -> list[Job]:
+        """Returns the roots whose turn it is, in order. Some may be new starts, and those need not be due."""
+        tx, unit = self._tx, self._unit
+        roots, starts = tx.jobs.claim(tx.millis, self._root, most), []
+        if tx.has_starts and self._root is not None:
+            starts = tx.starts.take("job", self._root)
+        elif tx.has_starts:
+            starts = tx.starts.claim(most, roots[-1].root_wake if len(roots) == most else None)
+        if len(starts) == most:  # there may be more, which have waited longer than some of these roots
+            roots = [root for root in roots if (root.root_wake or 0) < starts[-1][0].created]
+        for job, run in starts:
+            unit.read_ahead[job.id] = [run]
+            roots.append(job)
+        roots.sort(key=lambda root: (root.root_wake, root.root_turns, root.id))
+        return [unit.open(root) for root in roots]
 
     def perform_isolated(self, isolated: Isolated) -> None:
         run = self._tx.queue.find(isolated.lease.run)
@@ -217,12 +224,15 @@ class Batch:
     def _give_turns(self, roots: list[Job]) -> None:
         unit, now = self._unit, self._tx.millis
         self.did_something = True
-        small = [root.id for root in roots if root.runs[WAITING] <= SMALL and not root.has_children]
+        unread = (root for root in roots if root.id not in unit.read_ahead)
+        small = [root.id for root in unread if root.runs[WAITING] <= SMALL and not root.has_children]
         if len(small) > 1:
             unit.read_ahead.update({number: [] for number in small})
             for run in self._tx.queue.all_due(small, now):
                 unit.read_ahead[run.job].append(run)
         for root in roots:
+            if (root.root_wake or 0) > now:
+                break
             root.root_served, root.root_turns = now, root.root_turns + 1
             number = self._tx.jobs.next_turn(root.id, now) if root.has_children else root.id
             if number is not None:

@@ -48,6 +48,18 @@ class Liveness(NamedTuple):
     missing: bool = False  # its connections are gone, and it still has time to connect again
 
 
+class NewStart(NamedTuple):
+    """A start that has yet to get its ids and its times."""
+
+    after: int  # milliseconds
+    at: int  # 0 without a date
+    cells: Row  # those of a `Start` from its workflow on
+
+    def times(self, now: int) -> tuple[int, int, bool]:
+        """Returns when it was created, when it is due, and whether that is a chosen date."""
+        return now, max(now + self.after, self.at), self.at > now
+
+
 class Backend(ABC):
     """One database. A method that is not abstract does nothing, unless the database needs it to."""
 
@@ -79,6 +91,15 @@ class Backend(ABC):
     @abstractmethod
     def ids(self, connection: Statements, series: Literal["run", "job"]) -> Ids:
         """Returns the source of one transaction's run ids, or of its job ids."""
+
+    @abstractmethod
+    def start_statement(
+        self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart
+    ) -> tuple[str, Sequence[Any]]:
+        """Returns a statement, with its values, that adds a start and returns its job and its run.
+
+        It adds nothing unless this app and this migration are current. Without a `clock` it takes the server's.
+        """
 
     @abstractmethod
     def liveness(self, connection: Statements, now: int) -> dict[str, Liveness]:
@@ -116,6 +137,9 @@ class Ids(ABC):
     @abstractmethod
     def finish(self) -> None:
         """Stores how far the ids have come. Call it before the commit."""
+
+    def keep(self) -> None:
+        """Keeps the ids of the starts that are about to be deleted from being taken again."""
 
     @abstractmethod
     def last(self) -> int:
@@ -221,6 +245,13 @@ class Connection(Statements):
     @abstractmethod
     def commit(self, *, wrote: bool) -> None:
         """Commits, and with `wrote` wakes idle workers."""
+
+    @abstractmethod
+    def write_alone(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        """Commits one statement that needs no lock of Treadle's, and returns its rows.
+
+        Where it cannot do that at once, it does nothing and returns none.
+        """
 
     @abstractmethod
     def roll_back(self) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NoReturn
@@ -11,15 +11,20 @@ from sqlalchemy import Connection, TextClause, text
 from sqlalchemy.exc import DBAPIError
 
 from treadle.errors import TreadleError
-from treadle.store.backends.base import Backend, Row, Statements
+from treadle.store.backends.address import Address, backend_for
+from treadle.store.backends.base import Row, Statements
 from treadle.store.backends.errors import StoreError
+
+_MIGRATED_IN = "the transaction in which Treadle migrated"
 
 
 class HostConnection(Statements):
-    def __init__(self, connection: Connection, backend: Backend) -> None:
-        super().__init__(backend, "The connection that was passed")
-        self._sqlalchemy = connection
-        if connection.dialect.name != self.dialect.name or not backend.is_reached_by(self):
+    def __init__(self, connection: Connection, address: Address) -> None:
+        super().__init__(backend_for(address), "The connection that was passed")
+        self._sqlalchemy, self._checked = connection, ("treadle's tables are current", address)
+        if self._checked not in connection.info and not (
+            connection.dialect.name == self.dialect.name and self.backend.is_reached_by(self)
+        ):
             raise TreadleError(
                 f"{self.place} is to another database than Treadle's, so no worker would see the job. "
                 "Give `App(database_url=...)` the application's own URL."
@@ -30,6 +35,13 @@ class HostConnection(Statements):
                 raise TreadleError(f"{self.place} is in autocommit, so it has no transaction to join. Leave it out.")
             if self.dialect.name == "sqlite":  # Python's driver would begin only at the first write
                 self.execute("BEGIN IMMEDIATE")
+
+    def has_tables(self, are_current: Callable[[Statements], bool]) -> bool:
+        """Returns whether Treadle's tables are current. Once they are for good, the connection is not asked again."""
+        info, migration = self._sqlalchemy.info, self._sqlalchemy.info.get(_MIGRATED_IN)
+        if self._checked not in info and not (migration and migration.is_active) and are_current(self):
+            info[self._checked] = True
+        return self._checked in info
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         try:
@@ -43,6 +55,7 @@ class HostConnection(Statements):
 
     @contextmanager
     def for_migration(self) -> Iterator[Connection]:
+        self._sqlalchemy.info[_MIGRATED_IN] = self._sqlalchemy.get_transaction()  # which may yet roll back
         yield self._sqlalchemy
 
 

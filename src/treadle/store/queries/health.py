@@ -16,7 +16,7 @@ class Health:
         """Returns since when a job, a tick or a run at a limiter has been ready for a worker."""
         wakes = self._journal.one(
             "SELECT (SELECT min(root_wake) FROM treadle_job WHERE root_wake IS NOT NULL), "
-            "(SELECT min(wake) FROM treadle_schedule WHERE wake IS NOT NULL), "
+            "(SELECT min(due) FROM treadle_start), (SELECT min(wake) FROM treadle_schedule WHERE wake IS NOT NULL), "
             "(SELECT wake FROM treadle_gate WHERE wake IS NOT NULL "
             "AND EXISTS (SELECT 1 FROM treadle_queue WHERE gate = treadle_gate.name) ORDER BY wake LIMIT 1)"
         )
@@ -31,8 +31,9 @@ class Health:
             f"AND run.job = job.id AND run.state = 'waiting' AND run.gate IS NULL AND run.wake <= ? LIMIT {MOST}",
             *[self._now] * 3,
         )
-        self.is_cut |= len(rows) == MOST
-        gaps = ((count, due, fan_out and self._codec.decode(fan_out)["gap"]) for count, due, fan_out in rows)
+        rows += self._journal.query(f"SELECT 1, due, NULL FROM treadle_start WHERE due <= ? LIMIT {MOST}", self._now)
+        self.is_cut |= len(rows) >= MOST
+        gaps = ((count, due, fan_out and self._codec.decode(fan_out)["gap"]) for count, due, fan_out in rows[:MOST])
         return sum(min(count, (self._now - due) // gap + 1) if gap else count for count, due, gap in gaps)
 
     def runs_at_limits(self) -> int:
@@ -56,7 +57,8 @@ class Health:
         Of runs it takes those that were due `within` milliseconds, whose date may well have come from that clock.
         """
         rows = self._journal.query(
-            "SELECT workflow, min(due) FROM (SELECT * FROM (SELECT workflow, due, counted_from FROM treadle_queue "
+            "SELECT workflow, min(due) FROM (SELECT * FROM (SELECT workflow, due, counted_from "
+            f"FROM {self._journal.source('treadle_queue')} "
             f"WHERE state = 'waiting' AND due > ? ORDER BY due LIMIT {MOST}) AS runs WHERE due - counted_from < ? "
             "UNION ALL SELECT * FROM (SELECT workflow, tick, counted_from FROM treadle_schedule WHERE tick > ? "
             f"ORDER BY tick LIMIT {MOST}) AS ticks) AS waits WHERE counted_from > ? "

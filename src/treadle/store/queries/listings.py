@@ -71,14 +71,18 @@ class Listings:
             tests.append((_TESTED_KINDS[kind],))
         if after:
             indexed.append(("id < ?", after[0]))
-        order = "parent DESC, id DESC"  # PostgreSQL does not see that `parent IS NULL` leaves an index in order of id
-        page = scan(self._journal, jobs.TABLE, key=["id"], order=order, indexed=indexed, tests=tests, limit=limit)
-        return Page([number for (number,) in page.items], page.next, page.window)
+        page = scan(
+            self._journal, jobs.TABLE, key=["id"], columns=["parent"], order=jobs.LATEST, indexed=indexed, tests=tests,
+            limit=limit,
+        )  # fmt: skip
+        return Page([number for number, _ in page.items], page.next, page.window)
 
     def active(self, runs: Collection[int]) -> set[int]:
         """Returns those of these runs that are waiting or running, in a root job that is neither paused nor held."""
+        source = self._journal.source
         numbers = self._journal.column(
-            "SELECT queued.last FROM treadle_queue queued JOIN treadle_job job ON job.id = queued.root "
+            f"SELECT queued.last FROM {source(queue.TABLE, 'queued')} "
+            f"JOIN {source(jobs.TABLE, 'job')} ON job.id = queued.root "
             f"WHERE queued.last IN ({self._journal.dialect.values()}) AND queued.state IN ('waiting', 'running') "
             "AND NOT job.paused AND job.hold IS NULL",
             listed(runs),
@@ -93,15 +97,15 @@ class Listings:
         tests: list[Condition] = [("parent IS NULL",) if token is None else ("token = ?", token)]
         tests += [(sql, value) for sql, value in (("id < ?", before), ("workflow = ?", workflow)) if value is not None]
         narrowed, values = where([*tests, (UNFINISHED,)] if unfinished else tests)
-        sql = f"SELECT id FROM treadle_job {narrowed} ORDER BY id DESC LIMIT ?"
+        sql = f"SELECT id FROM {self._journal.source(jobs.TABLE)} {narrowed} ORDER BY id DESC LIMIT ?"
         return self._journal.column(sql, *values, limit)
 
     def unfinished_runs(self) -> dict[tuple[str, str], int]:
         """Counts the unfinished runs by the workflow that their root job began with, and by state."""
         states = (WAITING, RUNNING, FAILED, HELD)
         rows = self._journal.query(
-            f"SELECT workflow, {', '.join(f'sum({state})' for state in states)} FROM treadle_job "
-            f"WHERE parent IS NULL AND {UNFINISHED} GROUP BY workflow"
+            f"SELECT workflow, {', '.join(f'sum({state})' for state in states)} "
+            f"FROM {self._journal.source(jobs.TABLE)} WHERE parent IS NULL AND {UNFINISHED} GROUP BY workflow"
         )
         return {(row[0], state): int(count) for row in rows for state, count in zip(states, row[1:], strict=True)}
 
@@ -109,9 +113,10 @@ class Listings:
         """Returns some root jobs: those whose turn is next, that are making calls, or that wait at a limit."""
         numbers = self._journal.column(
             " UNION ".join(
-                f"SELECT * FROM (SELECT {job} FROM {table} WHERE {by} IS NOT NULL ORDER BY {by} LIMIT {limit}) AS {by}s"
+                f"SELECT {job} FROM (SELECT {job}, {by} FROM {table} WHERE {by} IS NOT NULL "
+                f"ORDER BY {by} LIMIT {limit}) AS {by}s"
                 for job, table, by in [
-                    ("id", jobs.TABLE, "root_wake"),
+                    ("id", self._journal.source(jobs.TABLE), "root_wake"),
                     ("root", queue.TABLE, "worker"),
                     ("root", queue.TABLE, "gate"),
                 ]
@@ -207,7 +212,8 @@ class Listings:
         """Returns a root's rows in the queue, which has no index by root; None where it has many rows or jobs."""
         sql = f"SELECT id FROM {jobs.TABLE} WHERE root = ? AND parent IS NOT NULL LIMIT {FEW}"
         within = [root, *self._journal.column(sql, root)]
-        sql = f"SELECT last FROM {queue.TABLE} WHERE job IN ({', '.join('?' * len(within))}) LIMIT {FEW + 1}"
+        source = self._journal.source(queue.TABLE)
+        sql = f"SELECT last FROM {source} WHERE job IN ({', '.join('?' * len(within))}) LIMIT {FEW + 1}"
         rows = self._journal.column(sql, *within)
         return rows if max(len(within), len(rows)) <= FEW else None
 

@@ -43,7 +43,7 @@ def scan(
 ) -> Page[Row]:
     """Returns a page of rows, each its key and then its columns. One index must answer `indexed` and `order`."""
     (narrowed, values), (tested, test_values) = where(indexed), where(tests)
-    source, picked = f"FROM {table} {narrowed} ORDER BY {order}", ", ".join([*key, *columns])
+    source, picked = f"FROM {journal.source(table)} {narrowed} ORDER BY {order}", ", ".join([*key, *columns])
     if tests:
         # Both databases keep the window's order. Asking for it again would make SQLite read all of it first.
         sql = f"SELECT {picked} FROM (SELECT * {source} LIMIT {WINDOW}) AS seen {tested} LIMIT {limit + 1}"

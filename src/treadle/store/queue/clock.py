@@ -14,13 +14,14 @@ _MISCOUNTED = "FROM treadle_queue WHERE counted_from > ? AND NOT dated"
 
 
 class ClockRecord:
-    def __init__(self, journal: Journal, now: int, latest: int) -> None:
-        self._journal, self._now, self._latest = journal, now, latest
+    def __init__(self, journal: Journal, now: int, latest: int, newest_start: int | None) -> None:
+        """A start records no time but its own, so that counts too."""
+        self._journal, self._now, self._latest, self._started = journal, now, latest, newest_start or 0
 
     @property
     def step_back(self) -> int:
         """The milliseconds that the clock has been put back by, until `correct` has dealt with it."""
-        step = self._latest - self._now
+        step = max(self._latest, self._started) - self._now
         return step if step > TOLERANCE else 0
 
     def record(self) -> None:
@@ -29,13 +30,19 @@ class ClockRecord:
             self._journal.execute(f"INSERT INTO {TABLE} (seen) VALUES (?)", self._now)
             self._latest = self._now
 
+    def note(self, seen: int) -> None:
+        """Records a time that a start has seen, if the clock has been put back since."""
+        if seen - self._now > TOLERANCE:
+            self._journal.execute(f"INSERT INTO {TABLE} (seen) VALUES (?)", seen)
+            self._latest = max(self._latest, seen)
+
     def sweep(self) -> None:
         self._journal.execute(f"DELETE FROM {TABLE} WHERE seen < ?", self._latest)
         self.record()
 
     def forget(self) -> None:
         self._journal.execute(f"DELETE FROM {TABLE}")
-        self._latest = 0
+        self._latest = self._started = 0
 
     def correct(self) -> None:
         """Counts each delay again from now, so that none ends early. Dates stay. No other writer may be at work."""

@@ -84,7 +84,7 @@ class History:
             return (runs.partial_run(columns, row, self._codec) for row in rows)
 
         own, own_values = (f"job IN ({WITHIN})", [job.id]) if job else ("TRUE", [])
-        sources = [listed(runs.TABLE, [*_LISTED, "wake", "gate"], own, *own_values)]
+        sources = [listed(self._journal.source(runs.TABLE), [*_LISTED, "wake", "gate"], own, *own_values)]
         if state in (None, DONE, CANCELLED):
             if job:
                 own, own_values = f"root = ? AND {own}", [job.root, *own_values]

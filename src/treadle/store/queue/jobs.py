@@ -20,10 +20,10 @@ WITHIN = _WITHIN.format("SELECT CAST(? AS BIGINT)")  # the ids of a job and of a
 
 UNFINISHED = "waiting + running + failed + held > 0"
 TROUBLED = "failed + held > 0 OR hold IS NOT NULL"  # as its index has it
-_LATEST = "ORDER BY parent DESC, id DESC LIMIT ?"  # without `parent`, PostgreSQL does not use the indexes' order
-_COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
-_SAVE = insert(TABLE, [*COLUMNS.names, *_COUNTS], replacing=["id"])
-_SELECT = f"SELECT {COLUMNS.list}, {', '.join(_COUNTS)} FROM {TABLE}"
+LATEST = "parent DESC, id DESC"  # without `parent`, PostgreSQL does not use the indexes' order
+COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
+_SAVE = insert(TABLE, [*COLUMNS.names, *COUNTS], replacing=["id"])
+_SELECT = f"SELECT {COLUMNS.list}, {', '.join(COUNTS)} FROM"
 
 
 def within(jobs: Iterable[int]) -> str:
@@ -39,7 +39,9 @@ class Jobs:
         self._journal.write(TABLE, _SAVE, (*COLUMNS.row(job), *job.runs.values()))
 
     def find(self, number: int, *, lock: bool = True) -> Job | None:
-        row = self._journal.one(f"{_SELECT} WHERE id = ?", number)
+        row = self._journal.one(f"{_SELECT} {TABLE} WHERE id = ?", number)
+        if row is None and self._journal.sources:
+            row = self._journal.one(f"{_SELECT} {self._journal.source(TABLE)} WHERE id = ?", number)
         job = self._job(row) if row else None
         return self.find(number) if job and lock and self._journal.locks.job(job.root) else job
 
@@ -62,25 +64,26 @@ class Jobs:
         return self._ids("parent = ? ORDER BY id LIMIT ?", job, limit)
 
     def latest_roots(self, limit: int) -> list[int]:
-        return self._ids(f"parent IS NULL {_LATEST}", limit)[::-1]
+        return self._first("parent IS NULL", LATEST, limit)[::-1]
 
     def notable_roots(self, limit: int) -> set[int]:
         """Returns up to `limit` each of the latest unfinished, the latest failed or held, and the next to run."""
         return {
-            *self._ids(f"parent IS NULL AND {UNFINISHED} {_LATEST}", limit),
-            *self._ids(f"parent IS NULL AND ({TROUBLED}) {_LATEST}", limit),
-            *self._ids("root_wake IS NOT NULL ORDER BY root_wake LIMIT ?", limit),
+            *self._first(f"parent IS NULL AND {UNFINISHED}", LATEST, limit),
+            *self._first(f"parent IS NULL AND ({TROUBLED})", LATEST, limit),
+            *self._first("root_wake IS NOT NULL", "root_wake", limit),
         }
 
     def unfinished_roots(self) -> list[int]:
-        return self._ids(f"parent IS NULL AND {UNFINISHED} ORDER BY id")
+        return self._first(f"parent IS NULL AND {UNFINISHED}", "id", 2**62)
 
     def stopped(self, root: int) -> list[int]:
         """Returns the jobs in a root that are themselves paused or held."""
         return self._ids("(paused OR hold IS NOT NULL) AND root = ?", root)
 
     def workload(self) -> float:
-        return float(self._journal.value(f"SELECT coalesce(sum(workload), 0) FROM {TABLE} WHERE parent IS NULL"))
+        sql = f"SELECT coalesce(sum(workload), 0) FROM {self._journal.source(TABLE)} WHERE parent IS NULL"
+        return float(self._journal.value(sql))
 
     def claim(self, now: int, root: int | None, limit: int) -> list[Job]:
         """Locks and returns the roots whose turn it is, and that no other worker has. After its turn each is last."""
@@ -88,7 +91,7 @@ class Jobs:
         if avoid := self._journal.locks.avoid:
             where += f" AND id NOT IN ({', '.join(map(str, avoid))})"
         order = f"ORDER BY root_wake, root_turns, id LIMIT {limit} {self._journal.dialect.skip_locked}"
-        rows = self._journal.query(f"{_SELECT} WHERE root_wake <= ? {where} {order}", now, *values)
+        rows = self._journal.query(f"{_SELECT} {TABLE} WHERE root_wake <= ? {where} {order}", now, *values)
         roots = [self._job(row) for row in rows]
         self._journal.locks.claimed([job.id for job in roots])
         return roots
@@ -98,15 +101,15 @@ class Jobs:
         jobs = self._ids("root = ? AND wake <= ? ORDER BY wake, turns, id LIMIT 1", root, now)
         return jobs[0] if jobs else None
 
-    def next_wake(self, root: int | None) -> int | None:
-        where, values = ("id = ?", [root]) if root is not None else ("root_wake IS NOT NULL", [])
-        wake: int | None = self._journal.value(f"SELECT min(root_wake) FROM {TABLE} WHERE {where}", *values)
-        return wake
-
     def next_child_wake(self, root: int) -> int | None:
         sql = f"SELECT wake FROM {TABLE} WHERE root = ? AND wake IS NOT NULL AND id <> root ORDER BY wake LIMIT 1"
         wake: int | None = self._journal.value(sql, root)
         return wake
+
+    def _first(self, where: str, order: str, limit: int) -> list[int]:
+        """Returns ids, starts included. SQLite merges the two in order only by columns that are selected."""
+        sql = f"SELECT id, parent, root_wake FROM {self._journal.source(TABLE)} WHERE {where} ORDER BY {order} LIMIT ?"
+        return [row[0] for row in self._journal.query(sql, limit)]
 
     def _ids(self, where: str, *values: Any) -> list[int]:
         return self._journal.column(f"SELECT id FROM {TABLE} WHERE {where}", *values)

@@ -28,7 +28,6 @@ COLUMNS = Columns(
 
 # A row goes by its last run, which stays the same while runs are taken off the front of a fan-out.
 _SAVE = insert(TABLE, ["last", *COLUMNS.names], replacing=["last"])
-_SELECT = f"SELECT {COLUMNS.list} FROM {TABLE}"
 _FREE = "state = 'waiting' AND gate IS NULL"
 
 
@@ -57,6 +56,8 @@ class Queue:
         """Returns the run with this id, or the fan-out that it is still part of."""
         nearest = f"SELECT min(last) FROM {TABLE} WHERE last >= ?"
         found = self._select(f"WHERE last = ({nearest}) AND id <= ?", number, number, lock=lock)
+        if not found and self._journal.sources:
+            found = self._select("WHERE last = ?", number, with_starts=True)
         return found[0] if found else None
 
     def numbered(self, numbers: Collection[int]) -> dict[int, Run]:
@@ -98,12 +99,15 @@ class Queue:
     def within(self, job: int | None, states: Collection[str]) -> Iterator[Run]:
         """Yields the runs in some states of a job and its child jobs, or of all jobs. The caller may change them."""
         where, values = (f"job IN ({WITHIN}) AND", [job]) if job is not None else ("", [])
-        source = f"FROM {TABLE} WHERE {where} state IN ({', '.join('?' * len(states))}) ORDER BY last"
+        where += f" state IN ({', '.join('?' * len(states))})"
+        source = f"FROM {self._journal.source(TABLE)} WHERE {where} ORDER BY last"
         rows = iter(self._journal.column(f"SELECT last {source}", *values, *states))
         texts = ("arguments", "trace", "checkpoint")
         lengths = batch_lengths(self._journal.connection, texts, source, [*values, *states])
         while page := list(islice(rows, next(lengths))):
-            yield from self._select(f"WHERE last IN ({', '.join('?' * len(page))}) ORDER BY last", *page)
+            yield from self._select(
+                f"WHERE last IN ({', '.join('?' * len(page))}) ORDER BY id", *page, with_starts=True
+            )
 
     def is_blocked(self, job: int) -> bool:
         sql = f"SELECT 1 FROM {TABLE} WHERE job IN ({WITHIN}) AND state = 'failed' AND blocks LIMIT 1"
@@ -144,11 +148,12 @@ class Queue:
     def lease_holders(self) -> list[str]:
         return self._journal.column(f"SELECT DISTINCT worker FROM {TABLE} WHERE worker IS NOT NULL")
 
-    def _select(self, rest: str, *values: Any, lock: bool = True) -> list[Run]:
+    def _select(self, rest: str, *values: Any, lock: bool = True, with_starts: bool = False) -> list[Run]:
         """Returns runs. A row belongs to whoever has its root job, so it is read again once that is locked."""
         locks = self._journal.locks
+        sql = f"SELECT {COLUMNS.list} FROM {self._journal.source(TABLE) if with_starts else TABLE} {rest}"
         while True:
-            runs = [self._run(row) for row in self._journal.query(f"{_SELECT} {rest}", *values)]
+            runs = [self._run(row) for row in self._journal.query(sql, *values)]
             if not (lock and locks.needed and sum(map(locks.job, sorted({run.root for run in runs})))):
                 return runs
 

@@ -1,10 +1,11 @@
 """The backend contract on PostgreSQL. It is plain SQL, so it works through an application's own driver too."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from typing import Any
 
 from treadle.errors import TreadleError
-from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Locker, Mode, Statements
+from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Locker, Mode, NewStart, Statements
 from treadle.store.backends.dialect import Dialect
 from treadle.store.backends.postgres.locks import NOW, app_lock, take_lock
 
@@ -14,6 +15,7 @@ MOST_RESERVED = 1024  # ids at once; one at a time, a chain takes five times as 
 _HEARTBEAT = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'treadle heartbeat ' || {}"
 _CONNECTED = "SELECT 1000 * extract(epoch FROM backend_start) FROM pg_stat_activity WHERE pid = pg_backend_pid()"
 _STARTED = "1000 * extract(epoch FROM pg_postmaster_start_time())"
+_ADD_START = f"SELECT * FROM treadle_add_start({', '.join('?' * 12)})"  # a function, so that it is planned once
 _LIST_ITEMS = "SELECT CAST(value AS {}) AS value FROM json_array_elements_text(CAST(? AS json))"
 
 
@@ -76,6 +78,11 @@ class PostgresBackend(Backend):
     def ids(self, connection: Statements, series: str) -> Ids:
         return SequenceIds(connection, f"treadle_{series}_id")
 
+    def start_statement(
+        self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart
+    ) -> tuple[str, Sequence[Any]]:
+        return _ADD_START, (app, revision, clock and clock(), start.after, start.at, *start.cells)
+
     def liveness(self, connection: Statements, now: int) -> dict[str, Liveness]:
         # Nobody could beat while the server was down, and it may have come up only just before we connected.
         outage = f"beat < {_STARTED} AND {NOW} - ({_CONNECTED}) < {RECONNECT}"
@@ -98,6 +105,7 @@ class PostgresBackend(Backend):
         connection.execute("SET LOCAL lock_timeout = '30s'")  # for readers to finish in
         super().drop_tables(connection, tables)
         connection.execute("DROP SEQUENCE treadle_run_id, treadle_job_id; DROP FUNCTION treadle_reserve")
+        connection.execute("DROP FUNCTION treadle_add_start")
 
     def finish_restore(self, connection: Statements, tables: Collection[str], numbered: Collection[str]) -> None:
         for name in numbered:

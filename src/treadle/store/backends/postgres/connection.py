@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import select
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -148,10 +149,18 @@ class PostgresConnection(Connection):
         try:
             self.execute(f"NOTIFY {CHANNEL}; COMMIT" if wrote else "COMMIT")
         except Disconnected:
-            raise Disconnected(
-                f"{self.place}: the connection broke during the commit, so this may or may not have been done. "
-                "Look before you repeat it."
-            ) from None
+            raise self._in_doubt() from None
+
+    def write_alone(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        # A connection that has died while idle is readable. Finding that out by writing would leave the write in doubt.
+        if self.raw.closed or self._input.poll(0):
+            return []
+        try:
+            return self.query(sql, values)
+        except Conflict:
+            return []
+        except Disconnected:
+            raise self._in_doubt() from None
 
     def roll_back(self) -> None:
         self._pipeline.clear()
@@ -256,6 +265,12 @@ class PostgresConnection(Connection):
         except psycopg.Error as error:
             raise self._explain(error) from error
 
+    def _in_doubt(self) -> Disconnected:
+        return Disconnected(
+            f"{self.place}: the connection broke during the commit, so this may or may not have been done. "
+            "Look before you repeat it."
+        )
+
     def _explain(self, error: psycopg.Error) -> TreadleError:
         code, text = error.sqlstate or "", " ".join((error.diag.message_primary or str(error)).split())
         if self.raw.closed or code.startswith(("08", "57P")):
@@ -287,6 +302,8 @@ class PostgresConnection(Connection):
                 "Check that the server is up, and the host, user, password and name in the URL."
             ) from None
         self._cursor, self._pipeline, self.shared = psycopg.RawCursor(self.raw), Pipeline(self.raw), None
+        self._input = select.poll()
+        self._input.register(self.raw.fileno(), select.POLLIN)
         info = self.raw.info
         if info.server_version < OLDEST_SERVER or info.parameter_status("server_encoding") != "UTF8":
             self.raw.close()

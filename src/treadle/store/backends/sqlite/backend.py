@@ -1,12 +1,22 @@
 """The backend contract on SQLite. A writer has the whole file, so it takes no other lock."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Statements
+from treadle.store.backends.base import Backend, Connection, Ids, Liveness, NewStart, Statements
 from treadle.store.backends.dialect import Dialect
 from treadle.store.backends.sqlite.connection import SqliteConnection
 from treadle.store.backends.sqlite.heartbeat import last_seen, set_seen, workers_folder
+
+# Starts take their ids without writing the counters' row, which would double the pages that they write.
+_LAST_ID = "max(last_{0}, coalesce((SELECT {0} FROM treadle_start ORDER BY job DESC LIMIT 1), 0))"
+# With another app or migration the run is NULL, and so the row is ignored.
+_ADD_START = (
+    f"INSERT OR IGNORE INTO treadle_start VALUES ((SELECT {_LAST_ID.format('job')} + 1 FROM treadle_state), "
+    f"(SELECT {_LAST_ID.format('run')} + 1 FROM treadle_state, treadle_migration WHERE app = ? AND version_num = ?), "
+    "?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING job, run"
+)
 
 
 class SqliteBackend(Backend):
@@ -43,7 +53,13 @@ class SqliteBackend(Backend):
             connection.execute("UPDATE treadle_state SET paused = paused")  # takes the write lock before any read
 
     def ids(self, connection: Statements, series: str) -> Ids:
-        return CounterIds(connection, f"last_{series}")
+        return CounterIds(connection, series)
+
+    def start_statement(
+        self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart
+    ) -> tuple[str, Sequence[Any]]:
+        assert clock is not None
+        return _ADD_START, (app, revision, *start.times(clock()), *start.cells)
 
     def liveness(self, connection: Statements, now: int) -> dict[str, Liveness]:
         rows = connection.query("SELECT id, seen FROM treadle_worker")
@@ -66,8 +82,8 @@ class SqliteBackend(Backend):
 class CounterIds(Ids):
     """Counts on from a column of the state's row."""
 
-    def __init__(self, connection: Statements, column: str) -> None:
-        self._connection, self._column = connection, column
+    def __init__(self, connection: Statements, series: str) -> None:
+        self._connection, self._series = connection, series
         self._taken = 0  # the last one
 
     def take(self, count: int) -> int:
@@ -78,8 +94,11 @@ class CounterIds(Ids):
         if self._taken:
             self.set_last(self._taken)
 
+    def keep(self) -> None:
+        self._taken = self._taken or self.last()
+
     def last(self) -> int:
-        return int(self._connection.query(f"SELECT {self._column} FROM treadle_state")[0][0])
+        return int(self._connection.query(f"SELECT {_LAST_ID.format(self._series)} FROM treadle_state")[0][0])
 
     def set_last(self, last: int) -> None:
-        self._connection.execute(f"UPDATE treadle_state SET {self._column} = ?", [last])
+        self._connection.execute(f"UPDATE treadle_state SET last_{self._series} = ?", [last])

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 OLDEST_SQLITE = (3, 35, 5)  # 3.35.0 added RETURNING and DROP COLUMN, which could corrupt a file until this one
 CHECKPOINT_PAGES = 1000  # in the write-ahead log, as is SQLite's default
+LOOK_AT_LOG = 32  # once in so many lone writes
 RETRY = 0.0005  # seconds between tries for a lock
 WORKER_PATIENCE = 0.03
 WRITER_LOCK_PATIENCE = 0.1  # the writer lock only orders writers, so a frozen holder may be passed
@@ -61,6 +62,7 @@ class SqliteConnection(Connection):
         self._shared_file = shared_file
         self._notifier = Notifier(workers_folder(path))
         self._began = self._rest_until = 0.0
+        self._busy_timeout, self._writes_alone = BUSY_MILLIS, 0
         try:
             if not path.parent.exists():
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -76,7 +78,6 @@ class SqliteConnection(Connection):
             if self.raw.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
                 # Two processes that change the mode at once fail without waiting.
                 fcntl.flock(self._writer_lock, fcntl.LOCK_EX)
-                self.raw.execute("PRAGMA page_size = 16384")  # a batch writes a quarter as many pages
                 self.raw.execute("PRAGMA journal_mode = WAL")
                 fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
             self.raw.execute("PRAGMA cache_size = -32768")
@@ -110,6 +111,7 @@ class SqliteConnection(Connection):
 
     def begin(self, mode: Mode, wait: float) -> None:
         if mode is Mode.READ:
+            self._set_busy_timeout(BUSY_MILLIS)
             self.execute("BEGIN")
             return
         if mode is Mode.WORKER and (rest := self._rest_until - time.monotonic()) > 0:
@@ -128,6 +130,20 @@ class SqliteConnection(Connection):
             now = time.monotonic()
             self._rest_until = now + min((now - self._began) / 4, 0.1)
 
+    def write_alone(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        self._writes_alone += 1
+        if (self._writes_alone % LOOK_AT_LOG == 1 and self._is_log_long()) or not self._take_writer_lock():
+            return []
+        try:
+            self._set_busy_timeout(0)
+            rows = self.query(sql, values)
+        except Busy:
+            return []
+        finally:
+            fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
+        self._notifier.notify()
+        return rows
+
     def share(self) -> SharedConnection:
         if self.shared is None:  # SQLAlchemy is slow to import
             from treadle.store.backends.shared_connection import SharedConnection
@@ -145,6 +161,7 @@ class SqliteConnection(Connection):
 
     def changes_by_others(self) -> int:
         self._notifier.drain()
+        self._set_busy_timeout(BUSY_MILLIS)
         return int(self.query("PRAGMA data_version")[0][0])
 
     def change_socket(self) -> int | None:
@@ -176,10 +193,15 @@ class SqliteConnection(Connection):
         raw.execute("PRAGMA wal_autocheckpoint = 0")
         return raw
 
+    def _is_log_long(self) -> bool:
+        with suppress(OSError):
+            return self._wal.stat().st_size > self._wal_limit
+        return False
+
     def _checkpoint(self) -> bool:
         """Copies a long log into the file, and returns whether all of it was copied. Needs the write lock."""
-        with suppress(OSError, sqlite3.Error):  # as on a full disk, where the log keeps all that was committed
-            if self._wal.stat().st_size > self._wal_limit:
+        with suppress(sqlite3.Error):  # as on a full disk, where the log keeps all that was committed
+            if self._is_log_long():
                 self._checkpointer = self._checkpointer or self._connect()  # one in a transaction cannot make it
                 [(busy, pages, copied)] = self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)")
                 return not busy and pages == copied
@@ -209,7 +231,7 @@ class SqliteConnection(Connection):
 
     def _lock(self, wait: float, *, worker: bool) -> None:
         began = time.monotonic()
-        self.execute("PRAGMA busy_timeout = 0")
+        self._set_busy_timeout(0)
         try:
             while True:
                 waited = time.monotonic() - began
@@ -227,7 +249,12 @@ class SqliteConnection(Connection):
                 time.sleep(RETRY if waited < WRITER_LOCK_PATIENCE else 10 * RETRY)
         finally:
             fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
-            self.execute(f"PRAGMA busy_timeout = {BUSY_MILLIS}")
+            self._set_busy_timeout(BUSY_MILLIS)
+
+    def _set_busy_timeout(self, millis: int) -> None:
+        if millis != self._busy_timeout:
+            self.execute(f"PRAGMA busy_timeout = {millis}")
+            self._busy_timeout = millis
 
     def _take_writer_lock(self) -> bool:
         """Returns whether it has the lock, which it may have had already."""

@@ -1,0 +1,47 @@
+"""When each kind of work is next due, in one query, since a worker asks before and after every batch."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from treadle.store.journal import Journal
+
+
+class Agenda(NamedTuple):
+    """The next time for each kind of work, or None where there is none."""
+
+    job: int | None
+    start: int | None  # 0, since each must be taken, whenever it is due
+    tick: int | None
+    limiter: int | None
+    call_limiter: int | None  # one whose runs also need room for a call
+    alert: int | None  # 0 while failures wait to be grouped
+
+    def wake(self, *, has_room: bool) -> int | None:
+        """Returns when runs are next due."""
+        wakes = self.job, self.start, self.tick, self.limiter, self.call_limiter if has_room else None
+        return min((wake for wake in wakes if wake is not None), default=None)
+
+
+def read_agenda(journal: Journal, root: int | None) -> Agenda:
+    """Returns the agenda of all work, or of one root job."""
+    [row] = journal.query(_query(root))
+    return Agenda(*row)
+
+
+@lru_cache(maxsize=16)
+def _query(root: int | None) -> str:
+    def of(column: str) -> str:
+        return "TRUE" if root is None else f"{column} = {root:d}"
+
+    is_own = f"EXISTS (SELECT 1 FROM treadle_queue WHERE gate = treadle_gate.name AND {of('root')})" if root else "TRUE"
+    limiter = f"SELECT wake FROM treadle_gate WHERE wake IS NOT NULL AND {is_own} AND {{}} ORDER BY wake LIMIT 1"
+    parts = [
+        f"SELECT min(root_wake) FROM treadle_job WHERE root_wake IS NOT NULL AND {of('id')}",
+        f"SELECT 0 FROM treadle_start WHERE {of('job')} ORDER BY job LIMIT 1",
+        f"SELECT min(wake) FROM treadle_schedule WHERE wake IS NOT NULL AND {'TRUE' if root is None else 'FALSE'}",
+        limiter.format("NOT for_calls"),
+        limiter.format("for_calls"),
+        f"coalesce((SELECT 0 FROM treadle_failure WHERE {of('job')} LIMIT 1), "
+        f"(SELECT min(wake) FROM treadle_alert WHERE {of('job')}))",
+    ]
+    return f"SELECT {', '.join(f'({part})' for part in parts)}"
