@@ -4,10 +4,12 @@ import logging
 from dataclasses import dataclass
 
 from treadle.app.database import Database
+from treadle.definition.model import Definition
 from treadle.engine.admin.reports import Report
 from treadle.engine.deploy.apply import retyping_needed
 from treadle.engine.deploy.changes import Change, changes_between
 from treadle.engine.deploy.held_runs import HeldRuns, runs_to_hold, runs_with_outdated_values
+from treadle.engine.deploy.loading import functions_digest
 
 log = logging.getLogger("treadle")
 
@@ -26,8 +28,13 @@ def deploy(database: Database, *, dry_run: bool = False) -> DeployReport:
             log.warning("These files cannot be deployed yet. %s", problem)
         old, deployment = unit.deployment.definition, unit.deployment.of(definition)
         changed, held = changes_between(old, definition), runs_to_hold(unit.tx, deployment)
-        if (old.schema.shapes, old.schema.options) != (definition.schema.shapes, definition.schema.options):
+        if _readers(old) != _readers(definition):
             held += runs_with_outdated_values(unit.tx, deployment)
     if not dry_run:
         database.deploy()
     return DeployReport(tuple(changed), tuple(held))
+
+
+def _readers(app: Definition) -> object:
+    """Returns the parts of an app that decide how a waiting run's values are read."""
+    return app.schema.shapes, app.schema.options, functions_digest(app)

@@ -29,7 +29,7 @@ class Body(Protocol):
 def continue_with(function: Function, arguments: Mapping[str, Value]) -> Continuation:
     """Returns the continuation of a function that returned another."""
     given = {name: str(function.parameters[name].type) for name in arguments}
-    return Continuation(next=NextFunction(function.name, arguments, given))
+    return Continuation(next=NextFunction(function.name, arguments, given, texts=function.texts or None))
 
 
 def continuation_from_json(function: Function, data: Any, definition: Definition) -> Continuation:

@@ -62,6 +62,7 @@ class PythonOrigin:
     given: dict[str, str]  # their types
     counts: dict[str, str]  # for each parameter that takes a count, "done" or "failed"
     values: dict[str, Value] = field(default_factory=dict)  # the job's counts, once it has ended
+    texts: dict[str, str] | None = None  # what the arguments' texts stand for, as the function had it
 
 
 ThenOrigin = StepOrigin | PythonOrigin  # where a `then` gets its arguments

@@ -15,6 +15,7 @@ class NextFunction:
     given: Mapping[str, str]  # the arguments' types, since the function may change before it is reached
     entered: bool = False  # its `only_when` held
     passed: bool = False  # it has also passed its `once_per` and its limits
+    texts: Mapping[str, str] | None = None  # what the arguments' texts stand for, as the function had it
 
 
 @dataclass(slots=True)

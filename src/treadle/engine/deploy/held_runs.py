@@ -8,11 +8,11 @@ from treadle.causes import cause_of, cause_of_text
 from treadle.definition.model import Python
 from treadle.engine.admin.reports import Report
 from treadle.engine.admin.upgrades import move_to_current
-from treadle.engine.execute.stored_values import check_stored_values
+from treadle.engine.execute.stored_values import check_next_function, check_stored_values
 from treadle.engine.state.deployment import Deployment, Hold, check_texts, fit, gone, steps_by_path, types_of
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store import Transaction
-from treadle.store.records import HELD, WAITING, job_name, run_name
+from treadle.store.records import HELD, WAITING, Run, job_name, run_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ def runs_to_hold(tx: Transaction, deployment: Deployment) -> list[HeldRuns]:
 
 
 def runs_with_outdated_values(tx: Transaction, deployment: Deployment) -> Iterator[HeldRuns]:
-    """Yields the other waiting runs that the shapes and options of `deployment` would hold. It reads every one."""
+    """Yields the other waiting runs that `deployment` would hold for their stored values. It reads every one."""
     obstacle = cache(partial(_obstacle, tx, deployment))
     for run in tx.queue.within(None, (WAITING,)):
         try:
@@ -56,14 +56,25 @@ def release_runs(unit: UnitOfWork, before: Deployment) -> None:
             if run.workflow not in workflows or move_to_current(unit, run):
                 continue
         elif run.error not in returned and run.error != was(run.version):
-            continue
-        if reason := now(run.version):
+            if run.error is None or run.error != _next_obstacle(before, run):
+                continue
+            if run.position is None:  # a `then` took the version that was current when its job ended
+                move_to_current(unit, run)
+        if reason := now(run.version) or _next_obstacle(deployment, run):
             run.error = reason  # by which the next load knows it
             run.cause = cause_of(run.workflow, HELD, "", cause_of_text(reason))
             tx.queue.save(run)
         else:
             del run.trace[run.kept :]
             unit.move(run, WAITING)
+
+
+def _next_obstacle(deployment: Deployment, run: Run) -> str | None:
+    try:
+        check_next_function(deployment, run)
+    except Hold as hold:
+        return str(hold)
+    return None
 
 
 def _obstacle(tx: Transaction, deployment: Deployment, version: str) -> str | None:

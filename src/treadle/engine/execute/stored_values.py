@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 
 from treadle.definition.model import Python, Schedule, Use, Workflow
-from treadle.engine.state.deployment import Deployment, Hold, steps_by_path
+from treadle.engine.state.deployment import Deployment, Hold, check_texts, fit, steps_by_path
 from treadle.errors import BadValue
 from treadle.store import Transaction
 from treadle.store.records import Answered, Position, PythonOrigin, Refused, Run, ThenOrigin
+from treadle.values.continuation import Continuation
 from treadle.values.fitting import can_change
 from treadle.values.types import Value, ValueType, list_of
 
@@ -23,19 +24,44 @@ def check_stored_values(tx: Transaction, deployment: Deployment, run: Run, workf
         stored = _of_position(deployment, run, checkpoint.stage, workflow)
     else:
         stored = chain(_arguments(workflow, run.arguments), _items(run, workflow))
-    for name, value, type_ in stored:
-        try:
-            deployment.values.check(value, type_)
-        except BadValue as error:
-            if checkpoint and checkpoint.answered:
-                checkpoint.stopped_at = checkpoint.path  # so that `retry --result` can replace the answer
-            raise Hold(f"{name} no longer fits: {error} Then retry the run, or else cancel it.") from None
+    try:
+        check_next_function(deployment, run)
+        for name, value, type_ in stored:
+            try:
+                deployment.values.check(value, type_)
+            except BadValue as error:
+                raise Hold(f"{name} no longer fits: {error} Then retry the run, or else cancel it.") from None
+    except Hold:
+        if checkpoint and checkpoint.answered:
+            checkpoint.stopped_at = checkpoint.path  # so that `retry --result` can replace the answer
+        raise
 
 
-def _arguments(workflow: Workflow, arguments: Mapping[str, Value], given: Mapping[str, str] | None = None) -> Stored:
-    """Yields the arguments to check. One whose type in `given` is not the current one is for `fit` to report."""
+def check_next_function(deployment: Deployment, run: Run) -> None:
+    """Raises Hold where a returned function or a `then` no longer takes the arguments that Python gave it."""
+    stage = run.checkpoint and run.checkpoint.stage
+    texts: Mapping[str, str] | None
+    given: Mapping[str, str]
+    if isinstance(stage, PythonOrigin):
+        name, given, texts = run.workflow, stage.given, stage.texts
+    elif isinstance(stage, Position) and (left := _left(stage)) and left.next:
+        name, given, texts = left.next.function, left.next.given, left.next.texts
+    else:
+        return
+    if current := deployment.definition.workflows.get(name):
+        fit({}, given, current)
+        check_texts(texts or {}, current)
+
+
+def _left(position: Position) -> Continuation | None:
+    """Returns what a `python` step has left to do, which may be in its call's answer."""
+    status, left = position.call.status, position.continuation
+    return status.value if isinstance(status, Answered) and isinstance(status.value, Continuation) else left
+
+
+def _arguments(workflow: Workflow, arguments: Mapping[str, Value]) -> Stored:
     for name, each in workflow.parameters.items():
-        if name in arguments and can_change(each.type) and (given is None or given.get(name) == str(each.type)):
+        if name in arguments and can_change(each.type):
             yield f"The argument `{name}` of `{workflow.name}`", arguments[name], each.type
 
 
@@ -56,7 +82,7 @@ def _results(workflow: Workflow, values: Mapping[str, Value]) -> Stored:
 
 def _of_then(tx: Transaction, deployment: Deployment, origin: ThenOrigin, then: Workflow) -> Stored:
     if isinstance(origin, PythonOrigin):
-        yield from _arguments(then, origin.arguments, origin.given)
+        yield from _arguments(deployment.definition.workflows.get(then.name, then), origin.arguments)
         return
     workflow = deployment.workflow(tx, origin.version)
     outer = dict(steps_by_path(workflow)).get(origin.path.rpartition("#")[0])
@@ -78,18 +104,16 @@ def _of_position(deployment: Deployment, run: Run, position: Position, workflow:
         if not isinstance(step.action, Use):
             break
         workflow = step.action.workflow
-    result, status, left = step.result, position.call.status, position.continuation
+    result, status, left = step.result, position.call.status, _left(position)
     if not isinstance(step.action, Python):
         if result and can_change(result) and isinstance(status, Answered | Refused):
             yield f"The reply to step {step.number} of `{workflow.name}`", status.value, result
         return
-    if isinstance(status, Answered) and not (left and left.emails):
-        left = status.value
     workflows, name = deployment.definition.workflows, step.action.function.name
     if left is None:
         if workflow.function and not isinstance(status, Refused):  # it has yet to take its arguments
             yield from _arguments(workflow, values)
     elif left.next and left.next.function in workflows:
-        yield from _arguments(workflows[left.next.function], left.next.arguments, left.next.given)
+        yield from _arguments(workflows[left.next.function], left.next.arguments)
     elif result := workflows[name].returns if workflow.function and not depth and name in workflows else result:
         yield f"The result of `{name}`", left.result, result

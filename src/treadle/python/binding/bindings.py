@@ -62,7 +62,8 @@ class BoundWorkflow:
         """Returns a `then`'s arguments, with the job's counts left open."""
         counts = {name: argument.name for name, argument in then.arguments.items() if isinstance(argument, Count)}
         values = self.dump_plain(Given(then.name, then.arguments | dict.fromkeys(counts, 0), then.function))
-        return PythonOrigin(values, types_of(self.workflow.parameters, values), counts)
+        texts = dict(self.workflow.function.texts) if self.workflow.function else None
+        return PythonOrigin(values, types_of(self.workflow.parameters, values), counts, texts=texts)
 
     def dump(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Value], ForEach | None]:
         """Returns each parameter's value, in order, and apart from them the list that one of them goes over."""
