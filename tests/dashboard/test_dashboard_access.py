@@ -118,7 +118,7 @@ def test_a_bad_address_gets_a_clear_page(shop):
         ("/data/Tusk", 404, "Did you mean Task"),
         ("/data/Task?field=rank&test==&value=abc", 400, "not a number"),
         ("/data/Task?field=done&test=<&value=no", 400, "cannot be tested"),
-        ("/data/Task?sort=tags", 400, "has no order"),
+        ("/data/Task?sort=tag", 400, "Did you mean tags"),
         ("/data/Task?from=77", 400, "has been deleted"),
         ("/thing?type=Task&id=1", 404, "No Task has the id"),
         ("/export/Task?format=pdf", 400, "not a choice"),

@@ -126,3 +126,9 @@ class Schema:
     def shape_fields(self, shape: ValueType) -> Mapping[str, ValueType]:
         fields = self.shapes[shape.name] if shape.name else dict(shape.fields)
         return {name: as_exact(type_) for name, type_ in fields.items()} if shape.exact else fields
+
+    def known_fields(self, shape: ValueType | None) -> Mapping[str, ValueType]:
+        """As `shape_fields`, but with none for what is no shape, or has left the app."""
+        if shape and shape.kind is Kind.SHAPE and shape.name in ("", *self.shapes):
+            return self.shape_fields(shape)
+        return {}

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from treadle.app.view import View
-from treadle.engine.state.redaction import redact
 from treadle.expression.model import Search
 from treadle.store.queries.browsing import Browser, Fields, count_up_to, list_start
 from treadle.store.queries.paging import Key, Page
@@ -11,13 +10,10 @@ from treadle.values.types import ID, Value
 
 
 class ThingView(View):
-    """Queries about things. A search comes with a value for each of its constraints."""
+    """Queries about things. A search comes with a value for each constraint, and goes by what a table shows."""
 
     def exists(self, type_name: str, thing: str) -> bool:
         return self._unit.tx.things(type_name).exists(thing)
-
-    def redacted_field(self, type_name: str, thing: str, field: str) -> Value:
-        return redact(self._unit.scrubber, self._unit.tx.things(type_name).get(thing, field))
 
     def sort_limit(self, search: Search, values: Sequence[Value]) -> int | None:
         """Returns how many of the newest things a page sorts, or None if sorting all of them is quick."""
@@ -35,10 +31,10 @@ class ThingView(View):
         return page
 
     def count(self, search: Search, values: Sequence[Value]) -> int:
-        return int(self._unit.tx.things(search.type).aggregate(search, values, "count"))
+        return Browser(self._unit.tx, search, values).count()
 
     def count_up_to(self, type_name: str, most: int) -> int:
         return count_up_to(self._unit.tx, type_name, most)
 
     def matches(self, search: Search, values: Sequence[Value]) -> tuple[str, ...]:
-        return tuple(self._unit.tx.things(search.type).search(search, values))
+        return tuple(Browser(self._unit.tx, search, values).ids())

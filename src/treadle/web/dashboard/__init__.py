@@ -18,7 +18,19 @@ from treadle.python.app import App
 from treadle.web.backend import Backend
 from treadle.web.dashboard.context import NotFound, RequestContext
 from treadle.web.dashboard.endpoint import NOWHERE, Endpoint, Handler, LostEndpoint, Services, SignInEndpoint
-from treadle.web.dashboard.pages import bulk, controls, data, files, jobs, overview, runs, signing, things, workflows
+from treadle.web.dashboard.pages import (
+    bulk,
+    controls,
+    data,
+    files,
+    jobs,
+    names,
+    overview,
+    runs,
+    signing,
+    things,
+    workflows,
+)
 
 _PAGES: Mapping[str, Mapping[str, Handler]] = {
     "/": {"GET": overview.show},
@@ -34,6 +46,7 @@ _PAGES: Mapping[str, Mapping[str, Handler]] = {
     "/versions/{version}": {"GET": workflows.version},
     "/data": {"GET": data.first},
     "/data/{type:path}": {"GET": data.browse},
+    "/names/{type:path}": {"GET": names.search},
     "/thing": {"GET": things.show, "POST": things.save},
     "/outbox": {"GET": files.outbox},
     "/outbox/{email}": {"GET": files.email},

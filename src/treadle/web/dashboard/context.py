@@ -18,9 +18,10 @@ from treadle.app.dashboard import DashboardView
 from treadle.app.data import about
 from treadle.app.model import Key
 from treadle.definition.model import Problem
-from treadle.errors import TreadleError, suggest
+from treadle.errors import BadValue, TreadleError, suggest
 from treadle.values.convert import checked_text
-from treadle.values.dates import parse_date, to_millis
+from treadle.values.dates import to_millis
+from treadle.values.local_dates import Period, periods, read_date
 from treadle.values.types import ThingType
 from treadle.web.backend import Backend, Current
 from treadle.web.dashboard.rates import JobRates
@@ -62,6 +63,7 @@ class RequestContext:
         self.session: str | None = None
         self.is_known = self.is_paused = self.has_acted = False
         self.now = datetime.now(UTC)
+        self.problems: dict[str, str] = {}  # by the name of a filter's field, to show beside it
         self._view: DashboardView | None = None
         self._new_form_id = secrets.token_hex(16)
 
@@ -87,7 +89,10 @@ class RequestContext:
 
     @contextmanager
     def reading(self) -> Iterator[DashboardView]:
-        """Yields a view. Render inside it: stored lists, and the titles of things, are read as they are shown."""
+        """Yields a view. Render inside it: stored lists, and the names of things, are read as they are shown."""
+        if self._view:
+            yield self._view
+            return
         with self.app.database.view(DashboardView) as view:
             self._view, self.definition, self.now = view, view.definition, view.now
             try:
@@ -114,10 +119,18 @@ class RequestContext:
 
     def date(self, label: str, text: str | None) -> datetime | None:
         with about(label):
-            return parse_date(text, self.zone) if text else None
+            return read_date(text, self.zone, self.now) if text else None
 
     def millis(self, label: str, text: str | None) -> int | None:
         return to_millis(date) if (date := self.date(label, text)) else None
+
+    def period(self, name: str) -> Period | None:
+        """Returns the day, minute or second that a filter's field names. A bad date goes to `problems`."""
+        try:
+            found = periods(text, self.zone, self.now) if (text := self.option(name)) else []
+        except BadValue as error:
+            self.problems[name], found = str(error), []
+        return Period(found[0].start, found[-1].stop) if found else None
 
     def thing_type(self, name: str) -> ThingType:
         if name not in (types := self.definition.schema.types):

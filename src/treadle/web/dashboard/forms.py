@@ -1,10 +1,7 @@
-"""Values in and out of form fields, and the form that starts a workflow."""
+"""The form that starts a workflow."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime, tzinfo
 
 from treadle.app import Engine
 from treadle.app.data import about
@@ -12,41 +9,11 @@ from treadle.app.model import Started
 from treadle.definition.model import Workflow
 from treadle.definition.start_options import OptionConflict
 from treadle.errors import BadValue, TreadleError
-from treadle.values.convert import from_text, to_json, to_text
-from treadle.values.dates import iso, parse_duration
-from treadle.values.types import Kind, Schema, Value, ValueType, list_of
+from treadle.values.dates import parse_duration
+from treadle.values.types import USER, Value, list_of, thing
 from treadle.web.dashboard.acting import Done
 from treadle.web.dashboard.context import RequestContext
-
-_HINTS = {Kind.DATE: "2027-01-31 09:00", Kind.INTERVAL: "1h30m", Kind.LIST: '["a", "b"]', Kind.THING: "unique id"}
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """One field of a form."""
-
-    name: str
-    type: ValueType
-    text: str
-    hint: str
-    choices: Sequence[str]
-    required: bool = False
-
-
-def entry(name: str, value_type: ValueType, schema: Schema, text: str, hint: str = "", required: bool = False) -> Entry:
-    choices = ["yes", "no"] if value_type.kind is Kind.YES_NO else []
-    if value_type.kind is Kind.OPTION:
-        choices = list(schema.options[value_type.name].options)
-    return Entry(name, value_type, text, hint or _HINTS.get(value_type.kind, ""), choices, required)
-
-
-def as_typed(value: Value, zone: tzinfo) -> str:
-    """Returns text that `from_text` reads back as the same value."""
-    if isinstance(value, datetime):
-        return iso(value)
-    if isinstance(value, float | tuple | dict):
-        return "" if value == () else json.dumps(to_json(value), ensure_ascii=False)
-    return to_text(value, zone)
+from treadle.web.dashboard.entries import Entry, as_typed
 
 
 class StartForm:
@@ -54,19 +21,10 @@ class StartForm:
 
     def __init__(self, context: RequestContext, workflow: Workflow, without: str | None = None) -> None:
         self._context, self._workflow = context, workflow
-        schema, zone = context.definition.schema, context.zone
-        self.entries = [
-            entry(
-                name,
-                each.type,
-                schema,
-                context.field(f"value:{name}"),
-                as_typed(each.default, zone),
-                each.required,
-            )
-            for name, each in workflow.parameters.items()
-            if name != without
-        ]
+        self.parameters = {name: each for name, each in workflow.parameters.items() if name != without}
+        self.entries = [Entry.sent(context, name, each.type) for name, each in self.parameters.items()]
+        self.defaults = {name: as_typed(each.default, context.zone) for name, each in self.parameters.items()}
+        self.user = Entry.sent(context, "As user", thing(USER), "user")
 
     @property
     def is_past(self) -> bool:
@@ -81,12 +39,13 @@ class StartForm:
     ) -> Callable[[], Started]:
         """Returns what starts the job. Searches are done here, so that no writer waits for them."""
         context, values = self._context, dict(given or {})
-        user = context.field("user").strip() or None
+        with about(self.user.name):
+            user = self.user.read()
         for each in self.entries:
             how = context.field(f"how:{each.name}")
             with about(f"`{each.name}`"):
                 if not each.text:
-                    if each.required:
+                    if self.parameters[each.name].required:
                         raise BadValue(f"It has no default. Give it a value ({each.type}).")
                 elif how == "each":
                     if for_each or each.type.item:
@@ -95,8 +54,7 @@ class StartForm:
                 elif how == "expression":
                     values[each.name] = app.data.evaluate(each.text, each.type, user=user)
                 else:
-                    values[each.name] = from_text(each.text, each.type, context.definition.schema, context.zone)
-                    app.data.require_things(values[each.name], each.type)
+                    values[each.name] = each.read()
         with about("Interval"):
             gap = parse_duration(text) if (text := context.field("interval").strip()) else None
         at = context.date("Start at", context.field("at").strip())

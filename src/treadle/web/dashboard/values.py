@@ -8,11 +8,12 @@ from markupsafe import Markup, escape
 from treadle.app.dashboard import DashboardView
 from treadle.app.model import Sample
 from treadle.definition.model import Definition
-from treadle.errors import RunFailure
 from treadle.values.convert import to_text
-from treadle.values.dates import iso, local
+from treadle.values.dates import iso
 from treadle.values.lists import ListView
-from treadle.values.types import USER, Kind, ThingType, Value, ValueType, thing
+from treadle.values.local_dates import shown_date
+from treadle.values.names import unnamed
+from treadle.values.types import USER, Kind, Value, ValueType, thing
 from treadle.web.dashboard.rendering import clip
 
 SHORT, LONG = 80, 10_000  # characters of a text
@@ -20,19 +21,15 @@ _UNITS = (86400, "d"), (3600, "h"), (60, "m"), (1, "s")
 _EMPTY = Markup('<span class="nil">empty</span>')
 
 
-def title_field(thing_type: ThingType) -> str | None:
-    """Returns the field that a thing is called by."""
-    return next((name for name, field in thing_type.declared.items() if field.type.kind is Kind.TEXT), None)
-
-
 class ValueFormatter:
-    """Formats values for templates, which call it `show`. With a view, it looks up the titles of things."""
+    """Formats values for templates, which call it `show`. With a view, it looks up the names of things."""
 
     def __init__(
         self, definition: Definition, view: DashboardView | None, url: Callable[..., str], now: datetime
     ) -> None:
         self._schema, self._zone = definition.schema, definition.settings.zone
         self._view, self._url, self._now = view, url, now
+        self._names: dict[tuple[str, str], str | None] = {}
 
     def value(self, value: Value, value_type: ValueType | None = None, most: int = SHORT) -> Markup:
         """Returns a value as HTML, with texts cut at `most` characters. With its type, a thing is a link."""
@@ -46,12 +43,9 @@ class ValueFormatter:
             case tuple() | list() | ListView():
                 return self._list(value[: 3 if most == SHORT else 20], len(value), value_type, most)
             case dict():
-                is_shape = (
-                    value_type and value_type.kind is Kind.SHAPE and value_type.name in ("", *self._schema.shapes)
-                )
-                return self.named(value, self._schema.shape_fields(value_type) if value_type and is_shape else {}, most)
+                return self.named(value, self._schema.known_fields(value_type), most)
         if value_type and value_type.kind is Kind.THING and value_type.name in self._schema.types:
-            return self._thing(value_type.name, str(value))
+            return self.thing(value_type.name, str(value))
         text = to_text(value, self._zone)
         if most == LONG and len(text) > most:
             return Markup('{}<span class="nil">… {:,} characters in all</span>').format(text[:most], len(text))
@@ -70,20 +64,14 @@ class ValueFormatter:
         return self.value(user, thing(USER)) if user else Markup()
 
     def date(self, date: datetime) -> Markup:
-        return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(iso(date), self._local(date))
+        return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(iso(date), shown_date(date, self._zone))
 
     def ago(self, date: datetime) -> Markup:
         seconds = (date - self._now).total_seconds()
         size, unit = next((each for each in _UNITS if abs(seconds) >= each[0]), _UNITS[-1])
         length = f"{abs(seconds) / size:,.0f}{unit}"
         words = "now" if abs(seconds) < 1 else f"in {length}" if seconds > 0 else f"{length} ago"
-        return Markup('<time datetime="{}" title="{}">{}</time>').format(iso(date), self._local(date), words)
-
-    def _local(self, date: datetime) -> str:
-        try:
-            return local(date, self._zone).replace(tzinfo=None).isoformat(" ", "seconds")
-        except RunFailure:  # at the very edge of the calendar
-            return iso(date)
+        return Markup('<time datetime="{}" title="{}">{}</time>').format(iso(date), shown_date(date, self._zone), words)
 
     def _list(self, first: Value, count: int, value_type: ValueType | None, most: int) -> Markup:
         items = [self.value(item, value_type.item if value_type else None, most) for item in first]
@@ -91,15 +79,28 @@ class ValueFormatter:
             items.append(Markup('<span class="nil">… {:,} in all</span>').format(count))
         return Markup("[{}]").format(Markup(", ").join(items))
 
-    def _thing(self, type_name: str, thing_id: str) -> Markup:
-        title = None
-        if self._view:
-            if not self._view.exists(type_name, thing_id):
-                return Markup('<span class="nil" title="{}">deleted {}</span>').format(thing_id, type_name)
-            field = title_field(self._schema.types[type_name])
-            title = field and self._view.redacted_field(type_name, thing_id, field)
-        return Markup('<a href="{}" title="{}">{}</a>').format(
-            self._url("/thing", type=type_name, id=thing_id),
-            thing_id,
-            clip(title or f"{type_name} …{thing_id[-6:]}", 40),
-        )
+    def thing(self, type_name: str, thing_id: str) -> Markup:
+        if (name := self.name(type_name, thing_id)) is None:
+            return Markup('<span class="nil" title="{}">deleted {}</span>').format(thing_id, type_name)
+        address = self._url("/thing", type=type_name, id=thing_id)
+        return Markup('<a href="{}" title="{}">{}</a>').format(address, thing_id, clip(name, SHORT))
+
+    def name(self, type_name: str, thing_id: str) -> str | None:
+        """Returns what a thing is called, or None if it has been deleted."""
+        if not self._view:
+            return unnamed(type_name, thing_id)
+        if (type_name, thing_id) not in self._names:
+            self._names[type_name, thing_id] = self._view.names(type_name, [thing_id]).get(thing_id)
+        return self._names[type_name, thing_id]
+
+
+class SimulatedFormatter(ValueFormatter):
+    """Formats the values of a simulation. A thing is no link, since the real one may differ or not exist."""
+
+    def __init__(self, copy: DashboardView, real: DashboardView, url: Callable[..., str]) -> None:
+        super().__init__(copy.definition, copy, url, real.now)
+        self._real = real
+
+    def thing(self, type_name: str, thing_id: str) -> Markup:
+        name = self.name(type_name, thing_id) or self._real.names(type_name, [thing_id]).get(thing_id)
+        return Markup('<span title="{}">{}</span>').format(thing_id, clip(name or f"deleted {type_name}", SHORT))

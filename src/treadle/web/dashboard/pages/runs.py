@@ -17,7 +17,12 @@ def search(context: RequestContext) -> Response:
     for kind in "run", "job":
         if number_in(text, kind) is not None:
             return context.redirect(context.url(f"/{kind}s", text))
-    since, until = context.millis("From", context.option("since")), context.millis("Until", context.option("until"))
+    first, last = context.period("since"), context.period("until")
+    if first and last and last.stop <= first.start:
+        context.problems["until"] = "This is before From. Give a later date."
+    if context.problems:
+        return context.render("logs.html", 400, states=STATES)
+    since, until = first.start if first else None, last.stop - 1 if last else None
     wanted = RunFilter(context.option("workflow"), state, since, until, text, bool(context.option("failed_steps")))
     with context.reading() as view:
         page = view.runs(wanted, find_job(view, job) if job else None, PAGE, context.after)

@@ -9,14 +9,13 @@ from treadle.app.data import about
 from treadle.app.model import job_name
 from treadle.app.things import Writer
 from treadle.errors import TreadleError
-from treadle.values.convert import from_text
-from treadle.values.types import BUILT_IN_FIELDS, SLUG, Field, ThingType, Value
+from treadle.values.types import BUILT_IN_FIELDS, SLUG, Field, Kind, ThingType, Value
 from treadle.web.dashboard.acting import Done, act
 from treadle.web.dashboard.context import KEPT_FOR_BACK, NotFound, RequestContext
-from treadle.web.dashboard.forms import as_typed, entry
-from treadle.web.dashboard.values import title_field
+from treadle.web.dashboard.entries import Entry
 
 LONGEST_EDITED = 100_000  # characters
+MOST_EDITED_THINGS = 3000
 
 
 def show(context: RequestContext, problem: str | None = None) -> Response:
@@ -28,22 +27,22 @@ def show(context: RequestContext, problem: str | None = None) -> Response:
             raise NotFound(f"No {thing_type.name} has the id `{thing_id}`. It may have been deleted.")
         entries, too_long = [], []
         for name, field in _editable(thing_type).items():
-            text = as_typed(thing[name] if thing else field.default, context.zone)
-            if len(text) > LONGEST_EDITED:
+            value = thing[name] if thing else field.default
+            is_long = field.type.single.kind is Kind.THING and field.type.item and len(value or ()) > MOST_EDITED_THINGS
+            entry = None if is_long else Entry.showing(context, name, field.type, value)
+            if not entry or len(entry.text) > LONGEST_EDITED:
                 too_long.append(field)
-                continue
-            was = _stamp(text)
-            if problem:
-                text, was = context.field(f"value:{name}"), context.field(f"was:{name}")
-            entries.append((entry(name, field.type, context.definition.schema, text), was))
-        title = title_field(thing_type)
+            elif problem and entry.field in context.form:
+                entries.append((Entry.sent(context, name, field.type), context.field(f"was:{name}")))
+            else:
+                entries.append((entry, _stamp(entry)))
         return context.render(
             "thing.html",
             400 if problem else 200,
             None if thing else KEPT_FOR_BACK,  # a thing is shown as it is now
             type=thing_type,
             thing=thing,
-            title=thing and title and thing[title],
+            title=thing_id and view.names(thing_type.name, [thing_id])[thing_id],
             entries=entries,
             fixed=[*too_long, *(field for name, field in BUILT_IN_FIELDS.items() if name != SLUG)],
             problem=problem,
@@ -56,10 +55,10 @@ def save(context: RequestContext) -> Response:
     values: dict[str, Value] = {}
     try:
         for name, field in _editable(thing_type).items():
-            text = context.field(f"value:{name}")
-            if f"value:{name}" in context.form and _stamp(text) != context.field(f"was:{name}"):
+            entry = Entry.sent(context, name, field.type)
+            if entry.field in context.form and _stamp(entry) != context.field(f"was:{name}"):
                 with about(f"`{name}`"):
-                    values[name] = from_text(text, field.type, context.definition.schema, context.zone)
+                    values[name] = entry.read()
         return act(context, lambda: _write(context, thing_type.name, thing_id, values), short=True)
     except TreadleError as error:
         return show(context, str(error))
@@ -83,6 +82,7 @@ def _editable(thing_type: ThingType) -> dict[str, Field]:
     return {**thing_type.declared, SLUG: BUILT_IN_FIELDS[SLUG]}
 
 
-def _stamp(text: str) -> str:
-    """Returns a hash that is the same for a text and for what a browser makes of its line breaks."""
+def _stamp(entry: Entry) -> str:
+    """Returns a hash that is the same for what a field showed and for what a browser makes of its line breaks."""
+    text = repr((entry.picker.lines, sorted(entry.picker.picked.items()))) if entry.picker else entry.text
     return hashlib.sha256(re.sub(r"\r\n?", "\n", text).encode()).hexdigest()[:16]

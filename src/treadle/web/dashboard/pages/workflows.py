@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from starlette.responses import Response
 
 from treadle.app import Simulation
-from treadle.app.dashboard import written
+from treadle.app.dashboard import DashboardView, written
 from treadle.app.data import about
 from treadle.definition.model import Definition, Schedule, Step, Workflow, is_outside
 from treadle.errors import TreadleError
@@ -19,6 +19,7 @@ from treadle.web.dashboard import workflow_map
 from treadle.web.dashboard.acting import act
 from treadle.web.dashboard.context import KEPT_FOR_BACK, NotFound, RequestContext
 from treadle.web.dashboard.forms import StartForm
+from treadle.web.dashboard.values import SimulatedFormatter
 
 MOST_VERSIONS = 100
 MOST_SIMULATED_RUNS = 100_000
@@ -88,9 +89,19 @@ def simulate(context: RequestContext) -> Response:
         with _replies(context) as replies, Simulation(context.app, context.now, replies, alone=True) as simulation:
             StartForm(context, workflow).read(simulation.app)()
             report = simulation.run(until, MOST_SIMULATED_RUNS)
+            with simulation.app.database.view(DashboardView) as copy, context.reading() as real:
+                simulated = SimulatedFormatter(copy, real, context.url)
+                return context.render(
+                    "simulation.html",
+                    200,
+                    KEPT_FOR_BACK,
+                    workflow=workflow,
+                    report=report,
+                    until=until,
+                    simulated=simulated,
+                )
     except (TreadleError, OverflowError) as error:
         return show(context, str(error))
-    return context.render("simulation.html", 200, KEPT_FOR_BACK, workflow=workflow, report=report, until=until)
 
 
 def version(context: RequestContext) -> Response:
