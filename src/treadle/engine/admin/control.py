@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from treadle.engine.admin.causes import group_in
 from treadle.engine.admin.upgrades import move_to_current
 from treadle.engine.execute.steps import python
 from treadle.engine.lifecycle import cancelling, endings
@@ -12,6 +13,7 @@ from treadle.engine.state.deployment import steps_by_path
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
 from treadle.store import Transaction
+from treadle.store.queries.stopped import Group, Stopped
 from treadle.store.queue.limiters import end_limiter
 from treadle.store.records import (
     CANCELLED,
@@ -51,10 +53,15 @@ class ControlResult:
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """A job, or one run in it."""
+    """A job, one run in it, or a group of its runs that have one cause."""
 
     job: int
     run: int | None = None
+    group: Group | None = None
+
+    @property
+    def is_job(self) -> bool:
+        return self.run is None and self.group is None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +72,12 @@ class ManualResult:
 
 
 def find(tx: Transaction, name: str) -> Target:
-    """Returns the job or the run with this id."""
-    if (number := number_in(name, "job")) is not None:
+    """Returns the job, the run or the group with this id."""
+    job, group = group_in(name)
+    if (number := number_in(job, "job")) is not None:
         tx.expand_start("job", number)
         if tx.jobs.find(number, lock=False):
-            return Target(number)
+            return Target(number, group=group)
     if (number := number_in(name, "run")) is not None:
         tx.expand_start("run", number)
         if run := tx.queue.find(number, lock=False) or tx.history.find(number):
@@ -79,12 +87,13 @@ def find(tx: Transaction, name: str) -> Target:
 
 def cancel(unit: UnitOfWork, target: Target, effect: ControlResult, *, descendants: bool = False) -> None:
     """Cancels a run or a job. `descendants` takes in the detached jobs that descend from the job."""
-    if target.run is not None:
+    if not target.is_job:
         if descendants:
-            raise TreadleError(f"`--descendants` takes jobs. {run_name(target.run)} is in {job_name(target.job)}.")
+            what = "That group" if target.run is None else run_name(target.run)
+            raise TreadleError(f"`--descendants` takes jobs. {what} is in {job_name(target.job)}.")
         for run in _runs(unit, target, UNFINISHED, effect, "has already ended"):
             endings.cancel(unit, run)
-            effect.runs += 1
+            effect.runs += run.count
         return
     name, detached = job_name(target.job), unit.tx.jobs.unfinished_detached(target.job)
     if any(unit.job(target.job).runs[state] for state in UNFINISHED):
@@ -158,7 +167,7 @@ def upgrade(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
 def retry(
     unit: UnitOfWork, target: Target, effect: ControlResult, *, skip_step: bool, result: ManualResult | None
 ) -> None:
-    if target.run is None and not skip_step and result is None:
+    if target.is_job and not skip_step and result is None:
         for job in (unit.job(target.job), *_wake(unit, unit.job(target.job))):
             if job.hold or job.detached_waiting:
                 _release(unit, job, effect)
@@ -197,7 +206,10 @@ def _release(unit: UnitOfWork, job: Job, effect: ControlResult) -> None:
 def _runs(
     unit: UnitOfWork, target: Target, states: tuple[str, ...], effect: ControlResult, otherwise: str
 ) -> Iterator[Run]:
-    if target.run is None:
+    if target.group:
+        runs = Stopped(unit.tx).all_runs(unit.job(target.job), target.group)
+        yield from (run for run in runs if run.state in states)
+    elif target.run is None:
         yield from unit.tx.queue.within(target.job, states)
     elif (run := cancelling.single_out(unit, target.run)) and run.state in states:
         yield run

@@ -22,7 +22,7 @@ def cut_short(unit: UnitOfWork, run: Run, spared: Collection[Job] = (), *, by_pe
             run.items = run.items or 1  # which tells history that its item was cut short
         if job.items is None and job.first_run is not None and run.workflow == job.workflow:
             unit.tx.once.free(job.id, job.first_run)
-    unit.tx.once.free(job.id, run.id)
+    unit.tx.once.free(job.id, run.id, count=run.count)
     if job.items and job.dropped == job.items:
         drop_then(job)
 
@@ -43,13 +43,14 @@ def single_out(unit: UnitOfWork, number: int) -> Run | None:
     run = queue.find(number)
     if run is None or run.fan_out is None:
         return run
-    if number > run.id:
-        queue.save(run.split(number - run.id))
-    if run.count > 1:
-        rest, run = run, run.split(1)
-        queue.save(rest)
+    rest, dated, limiter = run, run.dated, run.limiter
+    parts = [rest.split(number - rest.id)] if number > rest.id else []
+    if rest.count > 1:
+        parts.append(run := rest.split(1))
     run.take_item()
-    queue.save(run)
+    for part in *parts, rest:  # each waits as the whole did
+        part.dated, part.limiter, part.stored_wake = dated, limiter, None
+        queue.save(part)
     return run
 
 

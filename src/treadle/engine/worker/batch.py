@@ -264,10 +264,13 @@ class Batch:
 
     def _perform_next_item(self, rest: Run, job: Job) -> None:
         run, ready = rest.split(1), self._unit.ready
-        if rest.wake <= self._tx.millis:
-            ready.append(rest)
-        else:
+        if rest.wake > self._tx.millis:
             self._tx.queue.save(rest)
+        elif ready:  # a cancel may have cut the list in parts, and the later ones stay behind this
+            later = (place for place, each in enumerate(ready) if each.items and each.id > rest.id)
+            ready.insert(next(later, len(ready)), rest)
+        else:
+            ready.append(rest)
         self._perform(run, job)
         # Starting the other items would only move them to the same limiter, one row each.
         if run.limiter and rest in ready and stops_siblings(run, self._unit.deployment.workflow(self._tx, run.version)):

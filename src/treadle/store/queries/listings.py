@@ -8,6 +8,7 @@ import orjson
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import listed
 from treadle.store.queries.paging import Condition, Key, Page, scan, where
+from treadle.store.queries.stopped import TROUBLED_RUN
 from treadle.store.queue import history, jobs
 from treadle.store.queue import runs as queue
 from treadle.store.queue.jobs import UNFINISHED, WITHIN
@@ -17,9 +18,7 @@ from treadle.store.transaction import Transaction
 MOST_LISTS = 1000
 FEW = 200
 
-# These are spelled as in the indexes that answer them.
-_TROUBLED_RUN = "state IN ('failed', 'held')"
-_WAITING = "state = 'waiting'"
+_WAITING = "state = 'waiting'"  # as its index has it
 
 _CANCELLED_JOB = "cancelled OR (cancelled_runs > 0 AND done = 0)"
 _INDEXED_KINDS = {"troubled": jobs.TROUBLED, "unfinished": UNFINISHED}
@@ -154,11 +153,25 @@ class Listings:
 
     def errors(self, job: Job, limit: int, after: Key | None = None) -> Page[Row]:
         """Returns the last id, count, workflow, state and error of a job's failed or held rows, oldest first."""
-        indexed: list[Condition] = [(_TROUBLED_RUN,), ("root = ?", job.root), ("last > ?", after[0] if after else 0)]
+        indexed: list[Condition] = [(TROUBLED_RUN,), ("root = ?", job.root), ("last > ?", after[0] if after else 0)]
         return scan(
             self._journal, queue.TABLE, key=["last"], columns=["count", "workflow", "state", "error"], order="last",
             indexed=indexed, tests=_inside(job), limit=limit,
         )  # fmt: skip
+
+    def waiting_by_id(self, job: int | None, workflow: str | None, limit: int, after: Key | None) -> Page[Run]:
+        """Returns the rows of waiting runs with ids after a key, oldest first. `job` takes in its child jobs."""
+        indexed: list[Condition] = [("last > ?", after[0] if after else 0)]
+        tests: list[Condition] = [("workflow = ?", workflow)] if workflow else []
+        if job:
+            indexed += [(f"job IN ({WITHIN})", job), (_WAITING,)]
+        else:
+            tests.append((_WAITING,))
+        page = scan(
+            self._journal, queue.TABLE, key=["last"], columns=_QUEUED, order="last", indexed=indexed, tests=tests,
+            limit=limit,
+        )  # fmt: skip
+        return Page([self._run(row) for row in page.items], page.next, page.window)
 
     def versions(self, workflow: str, limit: int) -> list[str]:
         sql = "SELECT id FROM treadle_version WHERE workflow = ? ORDER BY id LIMIT ?"
@@ -186,7 +199,7 @@ class Listings:
         }
         tests: list[Condition] = [(sql, value) for sql, value in given.items() if value is not None]
         if troubled := wanted.state in (FAILED, HELD):
-            indexed.append((_TROUBLED_RUN,))
+            indexed.append((TROUBLED_RUN,))
         elif wanted.state == RUNNING:
             indexed.append((f"last IN (SELECT last FROM {table} WHERE worker IS NOT NULL)",))
         if wanted.failed_steps:

@@ -54,11 +54,12 @@ class History:
 
     def cancelled_items(self, job: Job) -> list[int]:
         """Returns the indexes in a job's list whose work was cut short, in the job itself or in a child job."""
-        return self._journal.column(
-            f"SELECT item FROM {TABLE} WHERE root = ? AND job = ? AND state = 'cancelled' AND items > 0 "
-            "UNION SELECT item FROM treadle_job WHERE parent = ? AND cut_short AND item IS NOT NULL",
+        rows = self._journal.query(
+            f"SELECT item, count FROM {TABLE} WHERE root = ? AND job = ? AND state = 'cancelled' AND items > 0 "
+            "UNION SELECT item, 1 FROM treadle_job WHERE parent = ? AND cut_short AND item IS NOT NULL",
             *(job.root, job.id, job.id),
         )
+        return [first + place for first, count in rows for place in range(count)]
 
     def clear(self) -> None:
         self._journal.execute(f"DELETE FROM {TABLE}")

@@ -20,6 +20,7 @@ WITHIN = _WITHIN.format("SELECT CAST(? AS BIGINT)")  # the ids of a job and of a
 
 UNFINISHED = "waiting + running + failed + held > 0"
 TROUBLED = "failed + held > 0 OR hold IS NOT NULL"  # as its index has it
+STOPPED = "(paused OR hold IS NOT NULL)"  # likewise
 LATEST = "parent DESC, id DESC"  # without `parent`, PostgreSQL does not use the indexes' order
 COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
 _SAVE = insert(TABLE, [*COLUMNS.names, *COUNTS], replacing=["id"])
@@ -67,10 +68,13 @@ class Jobs:
         return self._first("parent IS NULL", LATEST, limit)[::-1]
 
     def notable_roots(self, limit: int) -> set[int]:
-        """Returns up to `limit` each of the latest unfinished, the latest failed or held, and the next to run."""
+        """Returns up to `limit` each of the latest unfinished, failed or held, paused, and the next to run."""
         return {
             *self._first(f"parent IS NULL AND {UNFINISHED}", LATEST, limit),
             *self._first(f"parent IS NULL AND ({TROUBLED})", LATEST, limit),
+            *self._journal.column(
+                f"SELECT DISTINCT root FROM {TABLE} WHERE {STOPPED} ORDER BY root DESC LIMIT ?", limit
+            ),
             *self._first("root_wake IS NOT NULL", "root_wake", limit),
         }
 
@@ -79,7 +83,7 @@ class Jobs:
 
     def stopped(self, root: int) -> list[int]:
         """Returns the jobs in a root that are themselves paused or held."""
-        return self._ids("(paused OR hold IS NOT NULL) AND root = ?", root)
+        return self._ids(f"{STOPPED} AND root = ?", root)
 
     def workload(self) -> float:
         sql = f"SELECT coalesce(sum(workload), 0) FROM {self._journal.source(TABLE)} WHERE parent IS NULL"

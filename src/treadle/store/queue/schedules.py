@@ -81,9 +81,9 @@ class Once:
         sql = "UPDATE treadle_once SET result = ? WHERE job = ? AND run = ? AND workflow = ? AND result IS NULL"
         self._journal.write("treadle_once", sql, (encode(result), job, run, workflow))
 
-    def free(self, job: int, run: int, workflow: str | None = None) -> None:
-        sql = "DELETE FROM treadle_once WHERE job = ? AND run = ? AND workflow = coalesce(?, workflow)"
-        self._journal.write("treadle_once", f"{sql} AND result IS NULL", (job, run, workflow))
+    def free(self, job: int, run: int, workflow: str | None = None, *, count: int = 1) -> None:
+        sql = "DELETE FROM treadle_once WHERE job = ? AND run BETWEEN ? AND ? AND workflow = coalesce(?, workflow)"
+        self._journal.write("treadle_once", f"{sql} AND result IS NULL", (job, run, run + count - 1, workflow))
 
     def free_unfinished(self, *jobs: int) -> None:
         """Frees the values of the starts that cancelling a job cuts short: its unfinished runs, and its own start."""
