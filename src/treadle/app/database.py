@@ -6,6 +6,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -29,7 +30,7 @@ from treadle.store import Store, Transaction
 from treadle.store.backends.address import Address, parse_address
 from treadle.store.backends.base import NewStart, Row
 from treadle.store.backup.snapshot import Header, TableRows
-from treadle.store.store import join, start_through
+from treadle.store.store import join, start_through, waiting_for_imports
 from treadle.store.transaction import Clock
 from treadle.values.types import Value
 
@@ -124,10 +125,17 @@ class Database:
         for note in notes:
             log.warning(note)
 
-    def transact(self, work: Callable[[UnitOfWork], Result], *, through: sqlalchemy.Connection | None = None) -> Result:
+    def transact(
+        self,
+        work: Callable[[UnitOfWork], Result],
+        *,
+        through: sqlalchemy.Connection | None = None,
+        waits_for_imports: bool = True,
+    ) -> Result:
         """Loads the app, and calls `work` in a short write beside other writers, and again after a conflict.
 
-        `through` is an application's connection, whose transaction it joins and does not commit.
+        `through` is an application's connection, whose transaction it joins and does not commit. Unless it
+        `waits_for_imports`, it raises Reserved if an import has a type that it needs.
         """
 
         def flushed(unit: UnitOfWork) -> Result:
@@ -142,14 +150,17 @@ class Database:
                 return flushed(unit)
         self.load()
 
-        def attempt(tx: Transaction) -> tuple[Result, UnitOfWork]:
+        def attempt(deployment: Deployment, tx: Transaction) -> tuple[Result, UnitOfWork]:
             deployment.follow(tx, self.loader.own)
             self._followed = deployment.definition
             unit = (LoggingUnitOfWork if self.logs else UnitOfWork)(tx, deployment)
             return flushed(unit), unit
 
-        with self.pool.borrow(write=True) as (store, deployment):
-            result, unit = store.transact(attempt)
+        def commit() -> tuple[Result, UnitOfWork]:
+            with self.pool.borrow(write=True) as (store, deployment):
+                return store.transact(partial(attempt, deployment))
+
+        result, unit = waiting_for_imports(commit) if waits_for_imports else commit()
         if isinstance(unit, LoggingUnitOfWork):
             unit.log()
         return result

@@ -98,7 +98,7 @@ def encode(value: Value) -> str:
 
 def _tagged(value: Value) -> Any:
     if type(value) is ListView:  # first, and not by `match`: a loop encodes its lists on every run
-        return {"": ("list", value.list_id, value.start, value.stop)}
+        return {"": ("list", value.list_id, value.start, value.stop)} if value.list_id >= 0 else tuple(value)
     match value:
         case datetime():
             return {"": ("date", to_millis(value))}
@@ -238,6 +238,8 @@ class Codec:
             return {name: self.share(field) for name, field in value.items()}
         if kind is Snapshot:
             return Snapshot.of(value, self.share(value.fields))
+        if kind is ListView and value.list_id < 0:
+            return self.share(tuple(value))
         if kind is ListView and value.list_id not in self.met and value.list_id != RUN_NAMES:
             self._unmark([value.list_id])  # it may come from outside the database, where nothing has kept it
             if not self._connection.query("SELECT 1 FROM treadle_list WHERE id = ? AND chunk = 0", (value.list_id,)):

@@ -8,18 +8,18 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from treadle import fault_points
 from treadle.store.backends.address import Address, backend_for
 from treadle.store.backends.base import Heartbeat, Mode, NewStart, Row, Statements
-from treadle.store.backends.errors import Busy, Conflict
+from treadle.store.backends.errors import Busy, Conflict, Reserved
 from treadle.store.backup import snapshot
 from treadle.store.codec import Codec, ReadChunk
 from treadle.store.data.layout import Layouts
 from treadle.store.data.list_fields import ListCache
-from treadle.store.locks import Locks, Wanted
+from treadle.store.locks import LOOK_AGAIN, Locks, PutOff, Wanted
 from treadle.store.migrations import HEAD, is_current, migrate
 from treadle.store.queue import history
 from treadle.store.transaction import Clock, Transaction, system_clock
@@ -27,7 +27,7 @@ from treadle.store.transaction import Clock, Transaction, system_clock
 if TYPE_CHECKING:
     import sqlalchemy
 
-__all__ = ["Clock", "Store", "join", "start_through", "system_clock"]
+__all__ = ["Clock", "Store", "join", "start_through", "system_clock", "waiting_for_imports"]
 
 Result = TypeVar("Result")
 
@@ -57,6 +57,7 @@ class Store:
         self._wanted: Wanted = {}
         self._wanting = 0
         self._avoid: tuple[float, list[int]] = (0.0, [])  # until when, and which jobs
+        self._put_off: PutOff = {}
         self.on_close: Callable[[], None] = lambda: None
         self.change_socket = self._connection.change_socket
         self.changes_by_others = self._connection.changes_by_others
@@ -87,12 +88,14 @@ class Store:
         return self._transaction(Mode.SOLE, WRITE_WAIT, keep=False)
 
     def transact(self, work: Callable[[Transaction], Result]) -> Result:
-        """Runs `work` as a short write beside other writers, and retries it after a conflict."""
+        """Runs `work` as a short write beside other writers, and retries it after a conflict, but not Reserved."""
         began = time.monotonic()
         while time.monotonic() - began < WRITE_WAIT:
             try:
                 with self.write(mode=Mode.SHORT) as tx:
                     return work(tx)
+            except Reserved:
+                raise
             except Conflict:
                 if not self._wanted:  # a wait ran out
                     self._connection.evict_frozen()
@@ -160,6 +163,8 @@ class Store:
             self._codec.thread = threading.get_ident()
             if locks.needed:
                 locks.avoid = self._avoid[1] if time.monotonic() < self._avoid[0] else []
+                if mode is Mode.WORKER:
+                    locks.keep_putting_off(self._put_off)
                 locks.take_all(wanted := self._next_wanted())
             tx = self._open(locks)
             if mode is Mode.READ:
@@ -172,6 +177,9 @@ class Store:
                 self._codec.unmark_met()
                 connection.commit(wrote=wrote or mode is Mode.SOLE)
                 tx.catalog.changed = False
+        except Reserved:
+            self._wanted = {}
+            raise
         except Conflict:
             # A wait that timed out is not repeated blindly: there may be other work that does not need that lock.
             self._wanted, self._wanting = locks.held if locks.refused else {}, KEEP_WANTING
@@ -188,6 +196,16 @@ class Store:
         wanted, self._wanting = self._wanted, self._wanting - 1
         self._wanted = {key: mode for key, mode in wanted.items() if not key[0] and self._wanting > 0}
         return wanted
+
+
+def waiting_for_imports(write: Callable[[], Result]) -> Result:
+    """Calls `write` until it no longer needs a type that an import has. It holds no connection in between."""
+    until = time.monotonic() + WRITE_WAIT
+    while time.monotonic() < until:
+        with suppress(Reserved):
+            return write()
+        time.sleep(LOOK_AGAIN)
+    return write()
 
 
 def start_through(

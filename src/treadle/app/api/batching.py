@@ -13,12 +13,13 @@ from treadle.app.api.writer import ApiWriter
 from treadle.app.database import Database
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
-from treadle.store import Busy, Rejected, StoreError
+from treadle.store import Busy, Rejected, Reserved, StoreError
 
 T = TypeVar("T")
 
 SECONDS = 0.02  # after which a batch takes in no more, so that workers get their turns
 LOOK_EVERY = 0.1  # for writes whose patience has run out
+PUT_OFF = 0.5  # seconds that a write stays out of the way, when an import has a type that it needs
 
 
 @dataclass(slots=True, eq=False)
@@ -45,10 +46,13 @@ class Batcher:
         `work` may be called more than once. It may raise a TreadleError until it has changed a job or a run.
         """
         write = _Pending(work, asyncio.get_running_loop().create_future(), monotonic() + patience)
+        self._queue(write)
+        return write.future
+
+    def _queue(self, write: _Pending) -> None:
         self._waiting.append(write)
         if self._draining is None:
             self._draining = asyncio.create_task(self._drain())
-        return write.future
 
     async def _drain(self) -> None:
         try:
@@ -59,7 +63,10 @@ class Batcher:
                     await asyncio.wait([batch], timeout=LOOK_EVERY)
                     self._give_up_late()
                 for write in batch.result():
-                    _deliver(write)
+                    if isinstance(write.error, Reserved) and monotonic() < write.deadline:
+                        asyncio.get_running_loop().call_later(PUT_OFF, self._queue, write)
+                    else:
+                        _deliver(write)
         finally:
             self._draining = None
 
@@ -97,7 +104,7 @@ class Batcher:
             may_be_committed = True
 
         try:
-            self._database.transact(perform_all)
+            self._database.transact(perform_all, waits_for_imports=False)
         except Exception as error:
             if len(batch) > 1 and (isinstance(error, Rejected) or not may_be_committed):  # one of them may be the cause
                 for write in batch:

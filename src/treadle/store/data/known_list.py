@@ -42,7 +42,7 @@ class KnownList:
         if self._items is None:
             view = ListView(self._read, -self.stamp, self._start, self._start + len(self))
             view.is_distinct = len(self.counts) == len(self)
-            self._items = tuple(view)
+            self._items = view if len(view) > CHUNK else tuple(view)
         return self._items
 
     def span_of(self, items: Sequence[Value]) -> range | None:

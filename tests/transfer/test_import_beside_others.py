@@ -1,0 +1,141 @@
+"""An import is all or nothing, while other writers go on."""
+
+import multiprocessing
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support.serving import Served
+
+from treadle import fault_points
+from treadle.app import Engine
+from treadle.errors import TreadleError
+from treadle.transfer import ImportOptions
+
+APP = """
+settings: {data_api: [Task, Note]}
+types:
+  Project: {name: text}
+  Task: {code: {type: text, unique: yes}, project: Project, tags: list of text, projects: list of Project}
+  Note: {text: text}
+workflows:
+  project:
+    steps: [{create: Project, set: {name: Shop}}]
+  task:
+    parameters: {code: text}
+    steps: [{create: Task, set: {code: "${code}"}}]
+  limited:
+    rate: 10/s
+    steps: [{create: Task}]
+  note:
+    steps: [{create: Note}]
+  retag:
+    steps: [{change: search for Task, add: {tags: other}}]
+  clear:
+    steps: [{delete: search for Project}, {delete: search for Task}]
+  watch:
+    trigger: Task
+    only_when: thing before is not empty
+    steps: [{create: Note, set: {text: "${thing before's tags} to ${thing now's tags}"}}]
+"""
+
+
+@pytest.fixture
+def h(start):
+    return start(APP)
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Imports tasks. `staged` or `copied` is called at that point, in the first attempt that gets there."""
+
+    def load(app, text, *, staged=None, copied=None, triggers=False, **options):
+        for point, hook in (("after_staging", staged), ("after_copying", copied)):
+            hooks = [hook] if hook else []
+            monkeypatch.setattr(fault_points, point, [lambda hooks=hooks: hooks and hooks.pop()()])
+        (path := tmp_path / "tasks.csv").write_text(text)
+        return app.data.import_file(path, "Task", ImportOptions(**options), triggers=triggers)[0]
+
+    return load
+
+
+def test_a_unique_value_that_is_taken_meanwhile_makes_its_row_bad(h, load):
+    with pytest.raises(TreadleError, match=r"line 3: Task's `code` is unique, and \w+ already has `b`"):
+        load(h.app, "code\na\nb\n", staged=lambda: h.run("task", code="b"))
+    assert h.eval("search for Task's code") == ["b"]
+    imported = load(h.app, "code\na\nc\n", staged=lambda: h.run("task", code="c"), skip_bad_rows=True)
+    assert (imported.created, len(imported.skipped)) == (1, 1)
+    assert h.eval("search for Task's code") == ["b", "c", "a"]
+
+
+def test_a_thing_that_is_deleted_meanwhile_is_not_referred_to(h, load):
+    rows = "code,project,projects\na,Shop,Shop\n"
+    h.run("project")
+    with pytest.raises(TreadleError, match="line 2: Column `project`: No Project has `Shop`"):
+        load(h.app, rows, staged=lambda: h.run("clear"))
+    h.run("project")
+    assert len(load(h.app, rows, staged=lambda: h.run("clear"), clear_missing_references=True).unresolved) == 2
+    assert h.eval("search for Task(project is empty, projects is empty):count") == 1
+
+
+def test_a_row_is_compared_with_its_thing_as_it_is_at_the_commit(h, load):
+    rows = "unique id,tags\na,x\n"
+    load(h.app, rows)
+    assert load(h.app, rows, staged=lambda: h.run("retag"), triggers=True).changed == 1
+    h.work()
+    assert h.eval("search for Note's text") == ["x to x, other", "x, other to x"]
+    assert load(h.app, rows, staged=lambda: h.run("clear")).created == 1
+    assert h.eval("search for Task:first item's tags") == ["x"]
+
+
+def test_it_begins_again_if_the_types_change_meanwhile(h, load):
+    def deploy():
+        h.edit("tags: list", "rank: {type: number, default: 7}, tags: list")
+        h.app.load()
+
+    assert load(h.app, "code\na\n", staged=deploy).created == 1
+    assert h.eval("search for Task's rank") == [7]
+
+
+def import_and_die(folder, environ, point):
+    getattr(fault_points, point).append(lambda: os.kill(os.getpid(), signal.SIGKILL))
+    Engine(folder, environ=environ).data.import_file(folder / "tasks.csv", "Task")
+
+
+@pytest.mark.parametrize("point", ["after_staging", "after_copying"])
+def test_one_that_is_killed_leaves_nothing(tmp_path, environ, start, point):
+    def tables(app):
+        with app.database.read() as unit:
+            return unit.tx.journal.query(unit.tx.journal.dialect.columns)
+
+    (tmp_path / "app.yaml").write_text(APP)
+    (tmp_path / "tasks.csv").write_text("code,tags\na,x\n")
+    with Engine(tmp_path, environ=environ) as app:
+        app.load()
+        before = tables(app)
+    process = multiprocessing.get_context("fork").Process(target=import_and_die, args=(tmp_path, environ, point))
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+    h = start(APP)
+    assert (h.eval("search for Task:count"), tables(h.app)) == (0, before)
+    assert h.app.data.import_file(tmp_path / "tasks.csv", "Task")[0].created == 1
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_requests_for_other_types_pass_those_that_wait(tmp_path, environ, load):
+    with Served(tmp_path, APP, environ) as server, ThreadPoolExecutor() as threads:
+        waiting = []
+
+        def send():
+            waiting.append(threads.submit(server.api.post, "/obj/task", json={"code": "a"}))
+            for _ in range(5):
+                assert (
+                    server.api.post("/obj/note", json={}, headers={"Idempotency-Key": os.urandom(8).hex()}).status_code
+                    == 201
+                )
+            assert not waiting[0].done()
+
+        load(server.app, "code\na\n", copied=send)
+        assert "already has `a`" in waiting[0].result().text
