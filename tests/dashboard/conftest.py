@@ -8,7 +8,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from support.dashboard import SHOP, client_of, open_page
 from support.serving import Served
-from support.sites import PROXY_HOST, mounted, proxied
+from support.sites import PROXY_HOST, Site
 from support.web import PATIENCE
 
 from treadle.web.dashboard import Dashboard
@@ -55,10 +55,8 @@ def server(request, tmp_path, setting):
     if setting == "mounted":
         environ["TREADLE_DATABASE_URL"] = request.getfixturevalue("migrated_url")
     with Served(tmp_path, getattr(request, "param", SHOP), environ) as served:
-        served.site = served.url
-        if setting != "direct":
-            front = proxied(served.url) if setting == "proxied" else mounted(tmp_path, environ)
-            served.site = served.enter_context(front)
+        site = served.enter_context(Site(setting, tmp_path, environ))
+        served.site, served.down = site.url, site.down
         yield served
 
 

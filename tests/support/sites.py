@@ -14,10 +14,12 @@ from starlette.routing import Mount
 from support.web import PATIENCE
 
 from treadle.app import Engine
+from treadle.web.backend import Backend
 from treadle.web.dashboard import Dashboard
-from treadle.web.server import address_of, configure, listen
+from treadle.web.server import address_of, configure, create_site, listen
 
 PROXY_HOST = "ops.localhost"  # which a browser takes for the loopback address
+MOUNT = "/admin/work"
 
 
 class _Forward(BaseHTTPRequestHandler):
@@ -66,13 +68,32 @@ def proxied(url):
             proxy.shutdown()
 
 
-@contextmanager
-def mounted(folder, environ, port=0):
-    """Yields the address of a dashboard that another application has mounted under a path."""
-    with ExitStack() as stack:
-        dashboard = stack.enter_context(closing(Dashboard(stack.enter_context(Engine(folder, environ=environ)))))
-        host = uvicorn.Server(configure(Starlette(routes=[Mount("/admin/work", dashboard)])))
-        listener = stack.enter_context(listen("127.0.0.1", port))
-        stack.enter_context(ThreadPoolExecutor(1)).submit(host.run, [listener.dup()])
-        stack.callback(setattr, host, "should_exit", True)
-        yield f"{address_of(listener)}/admin/work"
+class Site(ExitStack):
+    """A dashboard in one of the three settings, at `url`."""
+
+    def __init__(self, setting, folder, environ):
+        super().__init__()
+        app = self.enter_context(Engine(folder, environ=environ))
+        if setting == "mounted":
+            dashboard = self.enter_context(closing(Dashboard(app)))
+            self._application = Starlette(routes=[Mount(MOUNT, dashboard)])
+        else:
+            self._application = create_site(self.enter_context(closing(Backend(app))))
+        self._serving, self._port = self.enter_context(ExitStack()), 0
+        self.url = self._start() + (MOUNT if setting == "mounted" else "")
+        if setting == "proxied":
+            self.url = self.enter_context(proxied(self.url))
+
+    @contextmanager
+    def down(self):
+        """Stops the server, and starts it again on the same port. A proxy stays up."""
+        self._serving.close()
+        yield
+        self._start()
+
+    def _start(self):
+        server, listener = uvicorn.Server(configure(self._application)), listen("127.0.0.1", self._port)
+        self._port = self._serving.enter_context(listener).getsockname()[1]
+        self._serving.enter_context(ThreadPoolExecutor(1)).submit(server.run, [listener.dup()])
+        self._serving.callback(setattr, server, "should_exit", True)
+        return address_of(listener)
