@@ -2,6 +2,9 @@
 types:
   Row: {number: number, name: text}
   Page: {name: text, visits: number}
+  Queue: {numbers: list of number}
+  Lead: {name: text, email: text, number: number}
+  Contact: {name: text, email: {type: text, unique: yes}, number: {type: number, unique: yes}}
 
 workflows:
   chain:
@@ -68,6 +71,36 @@ workflows:
         with:
           names: ${names:minus item:names:first item}
         only_when: names:count > 1
+
+  take_first:
+    parameters: {queue: Queue, left: number}
+    steps:
+      - create: Row
+        set:
+          number: ${queue's numbers:first item}
+      - change: queue
+        remove:
+          numbers: ${queue's numbers:first item}
+      - schedule: take_first
+        with:
+          queue: ${queue}
+          left: ${left - 1}
+        only_when: left > 1
+
+  take_last:
+    parameters: {queue: Queue, left: number}
+    steps:
+      - create: Row
+        set:
+          number: ${queue's numbers:last item}
+      - change: queue
+        remove:
+          numbers: ${queue's numbers:last item}
+      - schedule: take_last
+        with:
+          queue: ${queue}
+          left: ${left - 1}
+        only_when: left > 1
 
   get:
     parameters: {number: number}

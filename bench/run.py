@@ -7,6 +7,8 @@
 | chain   | runs a second in a chain that creates one thing per run, against the database's peer |
 | list    | the same, on a list                                                                   |
 | linear  | time, storage and memory of both list-passing loops, at 1,000,000 items and 100,000   |
+| drain   | time to empty a list field from either end, at 200,000 items and 20,000               |
+| import  | an import with unique fields against one without, and how long it holds up a run      |
 | latency | how soon a new run starts while a big chain and a big list are running                |
 | idle    | how soon it starts on an idle worker, and that worker's share of a core               |
 | calls   | 2,000 HTTP calls of 100 ms, against the ideal time for 50 at once                     |
@@ -30,7 +32,7 @@ import argparse
 import signal
 import sys
 
-from cases import api, calls, dashboard, history, latency, linear, memory, python, throughput
+from cases import api, calls, dashboard, draining, imports, history, latency, linear, memory, python, throughput
 from databases import DATABASES
 from driver import Setting
 from report import describe_machine, show
@@ -39,6 +41,8 @@ CASES = {
     "chain": throughput.chain,
     "list": throughput.on_a_list,
     "linear": linear.measure,
+    "drain": draining.measure,
+    "import": imports.measure,
     "latency": latency.busy,
     "idle": latency.idle,
     "calls": calls.measure,
