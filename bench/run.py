@@ -32,7 +32,7 @@ import argparse
 import signal
 import sys
 
-from cases import api, calls, dashboard, draining, imports, history, latency, linear, memory, python, throughput
+from cases import api, calls, dashboard, draining, history, imports, latency, linear, memory, python, throughput
 from databases import DATABASES
 from driver import Setting
 from report import describe_machine, show
