@@ -66,7 +66,7 @@ class Stopped:
         """Returns the root jobs, or a job's children, that are paused in whole or in part. Newest first."""
         all_are = self._tx.state.paused or (parent and any(each.paused for each in parent.ancestors))
         own = f"{UNFINISHED} AND waiting + running > 0" if all_are else None
-        return self._either(own, "paused", limit, after, parent and parent.id, workflow)
+        return self._either(own, "paused", limit, after, parent.id if parent else None, workflow)
 
     def _either(
         self, own: str | None, within: str, limit: int, after: Key | None, parent: int | None, workflow: str | None
