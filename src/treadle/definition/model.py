@@ -214,6 +214,7 @@ class Step:
     result: ValueType | None
     only_when: Expression | None
     continue_on_error: bool
+    name: str | None = None  # its `as`
 
     @property
     def schedules(self) -> frozenset[str]:

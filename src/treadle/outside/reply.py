@@ -86,6 +86,14 @@ def given_result(action: Http, data: Any, definition: Definition) -> dict[str, V
     return result(action, definition, data, Reply(status, {}, b""))
 
 
+def as_given(record: Mapping[str, Value], data: Any) -> dict[str, Value]:
+    """Returns a `given_result` without the status and the like that nobody gave, since no reply was seen."""
+    given = data if isinstance(data, dict) else {}
+    return {
+        name: value for name, value in record.items() if name in given or name not in ("status", "headers", "error")
+    }
+
+
 def _seconds(http_date: str) -> float | None:
     try:
         parts = parsedate_tz(http_date)

@@ -5,9 +5,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def with_failed_steps(text: str, count: int) -> str:
-    """Returns what is said of a job or a run, followed by its failed steps if it has any."""
-    return f"{text}, with {counted(count, 'failed step')}" if count else text
+def with_failed_steps(text: str, count: int, cancelled: int = 0) -> str:
+    """Returns what is said of a job or a run, followed by its cancelled runs and failed steps if it has any."""
+    flaws = [counted(number, noun) for number, noun in ((cancelled, "cancelled run"), (count, "failed step")) if number]
+    return f"{text}, with {' and '.join(flaws)}" if flaws else text
 
 
 def span_text(seconds: float, gap: str = "") -> str:

@@ -1,6 +1,7 @@
 """Jobs as the dashboard shows them, with their failed and held runs grouped by cause."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -8,13 +9,14 @@ from treadle.app.view import View
 from treadle.engine.admin import control
 from treadle.engine.admin.causes import cause_of
 from treadle.engine.admin.reports import JobReport, job_report
+from treadle.engine.state.deployment import Hold
 from treadle.engine.state.redaction import redact
 from treadle.store.queries.listings import Listings
 from treadle.store.queries.paging import Key, Page
 from treadle.store.queries.tallies import Tally
-from treadle.store.records import job_name, number_in, run_name
+from treadle.store.records import Job, job_name, number_in, run_name
 from treadle.values.dates import from_millis
-from treadle.values.types import Value
+from treadle.values.types import Value, ValueType
 
 MOST_READ = 500
 
@@ -27,6 +29,7 @@ class JobDetail:
     budget: float | None
     then: str | None  # the workflow
     result: Value  # without secrets
+    returns: ValueType | None
 
 
 @dataclass(slots=True)
@@ -72,7 +75,14 @@ class JobView(View):
     def job_detail(self, number: int) -> JobDetail:
         job = self._unit.job(number)
         then = job.then.workflow if job.then else None
-        return JobDetail(job.paused, job.budget, then, redact(self._unit.scrubber, job.result))
+        return JobDetail(job.paused, job.budget, then, redact(self._unit.scrubber, job.result), self._result_type(job))
+
+    def _result_type(self, job: Job) -> ValueType | None:
+        """Returns the type of a job's result, by the version that made it, while history has that run."""
+        if job.result is not None and job.first_run and (first := self._unit.tx.history.find(job.first_run)):
+            with suppress(Hold):  # its version no longer fits the app
+                return self._unit.deployment.workflow(self._unit.tx, first.version).returns
+        return None
 
     def job_start(self, number: int) -> datetime:
         """Returns when a job's first run started, or else when the job was created."""

@@ -38,7 +38,7 @@ def job_lines(job: JobReport, zone: tzinfo) -> Iterator[str]:
             "user": job.user,
             "created": date_text(job.created, zone),
             "next due": date_text(job.next_due, zone),
-            "ended": date_text(job.ended, zone),
+            "held since" if job.state == HELD else "ended": date_text(job.ended, zone),
         }
     )
 
@@ -74,14 +74,14 @@ def advice_lines(app: Engine, job: JobReport) -> Iterator[str]:
 
 def _headline(job: JobReport) -> str:
     state = "has failed" if job.state == FAILED else f"is {job.state}"
-    return with_failed_steps(f"{job.job} ({job.workflow}) {state}", job.failed_steps)
+    return with_failed_steps(f"{job.job} ({job.workflow}) {state}", job.failed_steps, job.given_up)
 
 
 def _outcome(job: JobReport, zone: tzinfo) -> dict[str, str | None]:
     return {
         "result": None if job.result is None else value_text(job.result, zone),
         "runs": _runs_text(job),
-        "progress": f"{job.progress:,} of {job.total:,}" if job.total and job.state != DONE else None,
+        "progress": f"{job.progress:,} of {job.total:,}" if job.total and (job.state != DONE or job.given_up) else None,
         "workload": workload_text(job.workload),
     }
 
@@ -93,4 +93,5 @@ def _runs_text(job: JobReport) -> str:
 def _row(job: JobReport, indent: str = "") -> tuple[str, ...]:
     share = f"{100 * job.progress // job.total}%" if job.total else ""
     age = span_text(max(1, (datetime.now(UTC) - job.created).total_seconds()))
-    return indent + job.job, job.workflow, job.state, share, age, with_failed_steps(_runs_text(job), job.failed_steps)
+    state = "partly done" if job.given_up else job.state
+    return indent + job.job, job.workflow, state, share, age, with_failed_steps(_runs_text(job), job.failed_steps)

@@ -64,9 +64,8 @@ class StepReader:
         action, result = self.readers[kind](self.compiler, node)
         used = action.workflow.source["workflows"] if isinstance(action, Use) else None
         fingerprint = digest([to_source(node), used])
-        return Step(
-            number, f"#{number}", _label(kind, node), fingerprint, action, result, only_when, "on_error" in node
-        )
+        label, name = _label(kind, node), node["as"].text if "as" in node else None
+        return Step(number, f"#{number}", label, fingerprint, action, result, only_when, "on_error" in node, name)
 
     def _name_result(self, by_number: str, node: Node, step: Step | None) -> None:
         compiler, names, lost = self.compiler, [by_number], set(node.lost)

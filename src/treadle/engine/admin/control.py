@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from treadle.definition.model import Http
 from treadle.engine.admin.causes import group_in
 from treadle.engine.admin.upgrades import move_to_current
 from treadle.engine.execute.steps import python
@@ -12,7 +13,9 @@ from treadle.engine.state import guards
 from treadle.engine.state.deployment import steps_by_path
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
+from treadle.outside.reply import as_given
 from treadle.store import Transaction
+from treadle.store.codec import sampled
 from treadle.store.queries.stopped import Group, Stopped
 from treadle.store.queue.limiters import end_limiter
 from treadle.store.records import (
@@ -29,6 +32,8 @@ from treadle.store.records import (
     number_in,
     run_name,
 )
+from treadle.store.trace import SETTLED
+from treadle.values.types import Value
 from treadle.values.words import counted
 
 UNFINISHED = (WAITING, RUNNING, FAILED, HELD)
@@ -176,12 +181,14 @@ def retry(
     for run in _runs(unit, target, (FAILED, HELD), effect, "is not failed or held"):
         if result is not None and effect.runs:
             raise TreadleError("`--result` settles one call, and more than one run is failed or held. Name the run.")
-        if result is not None:
-            _settle(unit, run, result)
+        said = None if result is None else _settle(unit, run, result)
         if guards.forks_in_loop(run):  # the workflow may have been fixed
             for origin in unit.origins(unit.job(run.job)):
                 origin.multiplying = None
         _reset(run, skip_step=skip_step)
+        if result is not None and run.position:
+            run.trace.add(run.position.path, SETTLED, result=said)
+            run.kept += 1
         run.wake = max(run.due, unit.tx.millis) if run.fan_out is None else run.due
         unit.move(run, WAITING)
         if why := move_to_current(unit, run):
@@ -228,14 +235,15 @@ def _count_cancelled(job: Job, counts: dict[str, int]) -> None:
         job.runs[CANCELLED] += count
 
 
-def _settle(unit: UnitOfWork, run: Run, result: ManualResult) -> None:
-    """Stores what a person says that the run's call returned, as its answer."""
+def _settle(unit: UnitOfWork, run: Run, result: ManualResult) -> Value:
+    """Stores what a person says that the run's call returned, as its answer. Returns what history shows of a reply."""
     position = run.position
     if not (run.checkpoint and position and run.checkpoint.stopped_at == position.path):
         raise TreadleError(f"{run_name(run.id)} did not stop at a call, so it takes no `--result`. Retry it without.")
     action = dict(steps_by_path(unit.deployment.workflow(unit.tx, run.version)))[position.path].action
     answer = python.given_answer(unit.deployment.definition, action, position, result.data)
     position.call.status = Answered(unit.tx.codec.share(answer))
+    return sampled(as_given(answer, result.data)) if isinstance(action, Http) else None
 
 
 def _reset(run: Run, *, skip_step: bool) -> None:

@@ -7,7 +7,7 @@ from treadle.engine.admin.reports import job_state
 from treadle.engine.state.deployment import Deployment
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store import Transaction
-from treadle.store.records import DONE, FAILED, HELD, Job, Run, job_name, run_name
+from treadle.store.records import CANCELLED, DONE, FAILED, HELD, Job, Run, job_name, run_name
 from treadle.values.words import with_failed_steps
 
 log = logging.getLogger("treadle")
@@ -38,7 +38,8 @@ class LoggingUnitOfWork(UnitOfWork):
         name, state = job_name(job.id), job_state(self, job)[0]
         runs = {each: count for each, count in job.runs.items() if count}
         counts = ", ".join(f"{count:,} {each}" for each, count in runs.items()) or "none"
-        text = f"{name} ({job.workflow}) is {with_failed_steps(state, job.failed_steps)}. Runs: {counts}."
+        said = with_failed_steps(state, job.failed_steps, job.runs[CANCELLED] if state == DONE else 0)
+        text = f"{name} ({job.workflow}) is {said}. Runs: {counts}."
         facts = {"event": "job ended", "job": name, "workflow": job.workflow, "state": state, "runs": runs}
         level = logging.WARNING if state in (FAILED, HELD) or job.failed_steps else logging.INFO
         self._events.append((level, text, facts | {"failed_steps": job.failed_steps}))

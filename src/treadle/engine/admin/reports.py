@@ -49,6 +49,11 @@ class JobReport(Report):
     next_due: datetime | None
     failed_steps: int  # those that `on_error: continue` passed
 
+    @property
+    def given_up(self) -> int:
+        """How many runs of a job that is done were cancelled, which its state alone would hide."""
+        return self.runs[CANCELLED] if self.state == DONE else 0
+
 
 @dataclass(frozen=True, slots=True)
 class RunReport(Report):

@@ -77,7 +77,7 @@ def _join(earlier: TraceEntry, entry: TraceEntry) -> None:
     if earlier.outcome != GIVEN and entry.outcome == UNDONE:
         entry.outcome = DONE
     if earlier.outcome == SETTLED and entry.outcome == DONE:
-        entry.note, entry.result = BY_HAND, entry.result if earlier.result is None else earlier.result
+        entry.note, entry.result = BY_HAND, entry.result if earlier.result is None else earlier.result or None
 
 
 def _has_inputs(entry: TraceEntry) -> bool:

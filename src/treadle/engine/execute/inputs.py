@@ -64,8 +64,9 @@ def _found(context: RunContext, expressions: Named) -> Found:
     wanted: dict[str, tuple[Term, Evaluate]] = {
         name: (each.term, each.evaluate) for name, each in written if name and not is_random(each.term)
     }
+    names = {step.key: step.name or f"result of step {step.number}" for step in context.inside[-1].steps}
     for _, expression in written:
-        for spelling, term in reads(expression.term):
+        for spelling, term in reads(expression.term, names):
             name, count = spelling, 1
             while name in wanted and (wanted[name][0].operands, wanted[name][0].detail) != (term.operands, term.detail):
                 count += 1

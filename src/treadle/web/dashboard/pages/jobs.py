@@ -34,12 +34,10 @@ def show(context: RequestContext) -> Response:
         line = context.rates.line(view, job)
         causes = view.causes(job)[:MOST_CAUSES] if line.troubles else []
         children = view.jobs(MOST_CHILDREN, parent=job)
-        current = context.definition.workflows.get(line.job.workflow)
         return context.render(
             "job.html",
             line=line,
             detail=view.job_detail(job),
-            returns=current and current.returns,
             causes=[(cause, view.stop_of(cause.first)) for cause in causes],
             other_troubles=line.troubles - sum(cause.count for cause in causes),
             children=[context.rates.line(view, number) for number in children.items],
