@@ -20,7 +20,7 @@ CUT_OFF = """() => {
     const text = each.selectedOptions?.[0]?.text ?? each.placeholder ?? each.textContent.trim();
     let isCut = style.display !== "inline" && each.scrollWidth > each.clientWidth + 1 && !each.value;
     if (each.matches("select, input:placeholder-shown")) {
-      pen.font = getComputedStyle(each, each.placeholder ? "::placeholder" : null).font || style.font;
+      pen.font = `${getComputedStyle(each, each.placeholder ? "::placeholder" : null).fontSize} ${style.fontFamily}`;
       isCut = text.length < 40 && pen.measureText(text).width > each.clientWidth - (each.placeholder ? 20 : 36);
     }
     for (let above = each.parentElement; above && !above.matches(".scroll"); above = above.parentElement) {
