@@ -8,7 +8,6 @@ from support.web import PATIENCE
 
 from treadle import fault_points
 from treadle.engine.execute import poison
-from treadle.engine.execute.runner import Lease
 from treadle.engine.worker import batch, outcomes
 from treadle.store import Mode
 from treadle.store.backends.postgres import backend, connection
@@ -33,8 +32,9 @@ def without_fence():
 
     def record_all(unit, ended):
         for each in ended:
-            run = unit.tx.queue.find(each.purpose.run)
-            inner(unit, [replace(each, purpose=Lease(run.id, run.lease))] if run and run.lease else [each])
+            if (run := unit.tx.queue.find(each.purpose.run)) and run.lease:
+                each = replace(each, purpose=replace(each.purpose, token=run.lease))
+            yield from inner(unit, [each])
 
     outcomes.record_all = record_all
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum, auto
-from typing import Any
 
 from treadle.causes import cause_of_text
 from treadle.values.types import Value
@@ -33,12 +32,30 @@ class Outcome:
     too_fast: bool = False  # a 429: the whole service should pause
     workload: float = 0.0  # units for the bytes sent and received
     traceback: str = ""  # of a Python call that raised
-    overrun: Future[Any] | None = None  # a body that is still running past its time-out
     cause: str | None = None  # as `causes` makes them; with None, `reason` says all that is known
 
 
-# Everything that a call needs is worked out before it is made, so it touches no database. It may block, in any thread.
-Call = Callable[[], Outcome]
+class BodyCall(ABC):
+    """A call that runs a user's code. That may never end, so whoever makes the call keeps its time-out."""
+
+    timeout: float  # seconds
+
+    @abstractmethod
+    def begin(self, report: Callable[[Outcome], None]) -> None:
+        """Starts the body and returns at once. `report` is called when the body ends, in any thread."""
+
+    @abstractmethod
+    def cancel(self) -> bool:
+        """Asks the body to stop. Returns False if it cannot be asked."""
+
+    @abstractmethod
+    def timed_out(self) -> Outcome:
+        """Returns the outcome for a body that has passed its time-out."""
+
+
+# Everything that a call needs is worked out before it is made, so it touches no database.
+BlockingCall = Callable[[], Outcome]  # made in any thread; it keeps its own time-out
+Call = BlockingCall | BodyCall
 
 
 class Failure(Exception):

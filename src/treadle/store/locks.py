@@ -12,9 +12,10 @@ Nobody waits for a reserved lock inside a transaction of Treadle's: they do othe
 
 import time
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 
 from treadle.store.backends.base import READ, WRITE, LockKey, Mode, Statements
+from treadle.store.backends.dialect import listed
 from treadle.store.backends.errors import Conflict, Reserved
 
 Wanted = Mapping[LockKey, int]
@@ -52,8 +53,9 @@ class Locks:
         self.avoid = [*{*self.avoid, *(job for job in self.put_off if isinstance(job, int))}]
 
     def take_all(self, wanted: Wanted) -> None:
-        for key in sorted(wanted):
+        for key in sorted(key for key in wanted if not key[0]):
             self._take(key, wanted[key], wait=True)
+        self._wait_for_jobs([number for is_job, number in wanted if is_job])
 
     def acquire(self, name: str, mode: int = WRITE) -> None:
         """Takes a named lock until the transaction ends, or raises Conflict."""
@@ -76,6 +78,21 @@ class Locks:
         self._take((True, root), WRITE, wait=self._may_wait)
         return True
 
+    def jobs(self, roots: Set[int]) -> bool:
+        """Does as `job` for each of these roots, in one statement."""
+        new = [root for root in roots if root not in self._own_jobs and (True, root) not in self.held]
+        if not (self.needed and new):
+            return False
+        if self._may_wait:
+            self._wait_for_jobs(new)
+            return True
+        got = [root for (root,) in self._connection.query(f"{self._lock_jobs} SKIP LOCKED", [listed(new)])]
+        self.taken += 1
+        self.claimed(got)
+        for root in set(new).difference(got):  # another has it, or it is gone
+            self.job(root)
+        return True
+
     def claimed(self, roots: list[int]) -> None:
         """Notes the root jobs that a query has locked."""
         if self.needed and roots:
@@ -91,6 +108,16 @@ class Locks:
     def conflict(self) -> Conflict:
         self.refused = True
         return Conflict(f"{self._connection.place}: another transaction has what this one needs.")
+
+    @property
+    def _lock_jobs(self) -> str:
+        return f"SELECT id FROM treadle_job WHERE id IN ({self._connection.dialect.values()}) ORDER BY id FOR UPDATE"
+
+    def _wait_for_jobs(self, roots: list[int]) -> None:
+        if roots:
+            self._connection.defer(self._lock_jobs, [listed(roots)])
+            self.taken += 1
+            self.claimed(roots)
 
     @property
     def _may_wait(self) -> bool:

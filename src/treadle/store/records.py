@@ -197,6 +197,7 @@ class Run:
     stop: int | None = None  # and its root's `stops` when it became so
     stored: bool = False  # has a row in the queue
     stored_wake: int | None = None
+    unsaved: bool = False  # it has changed since that row was written
 
     @property
     def last(self) -> int:

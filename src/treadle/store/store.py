@@ -22,7 +22,7 @@ from treadle.store.data.list_fields import ListCache
 from treadle.store.locks import LOOK_AGAIN, Locks, PutOff, Wanted
 from treadle.store.migrations import HEAD, is_current, migrate
 from treadle.store.queue import history
-from treadle.store.transaction import Clock, Transaction, system_clock
+from treadle.store.transaction import Clock, Transaction, state_query, system_clock
 
 if TYPE_CHECKING:
     import sqlalchemy
@@ -50,6 +50,7 @@ class Store:
         self._connection = backend_for(address).connect(durable=durable, shared_file=shared_file)
         self.place = self._connection.place
         self._own_clock, self._start_clock = clock, _unless_servers(clock, self._connection)
+        self._state_query = state_query(self._connection, clock)
         self._ahead = 0  # of this machine's clock, the server's is
         self._codec = Codec(self._connection, read_later)
         self._layouts = Layouts()
@@ -147,8 +148,8 @@ class Store:
         self._connection.close()
         self.on_close()
 
-    def _open(self, locks: Locks) -> Transaction:
-        tx = Transaction(self._connection, locks, self._codec, self._layouts, self._lists, self._own_clock)
+    def _open(self, locks: Locks, state: list[Row] | None = None) -> Transaction:
+        tx = Transaction(self._connection, locks, self._codec, self._layouts, self._lists, self._own_clock, state)
         self._ahead = tx.ahead
         return tx
 
@@ -158,7 +159,7 @@ class Store:
         wanted: Wanted = {}
         locks = Locks(connection, mode)
         try:
-            connection.begin(mode, wait)
+            state = connection.begin(mode, wait, self._state_query)
             self._codec.met.clear()
             self._codec.thread = threading.get_ident()
             if locks.needed:
@@ -166,7 +167,7 @@ class Store:
                 if mode is Mode.WORKER:
                     locks.keep_putting_off(self._put_off)
                 locks.take_all(wanted := self._next_wanted())
-            tx = self._open(locks)
+            tx = self._open(locks, None if wanted else state)  # it may have changed during a wait
             if mode is Mode.READ:
                 tx.show_starts()
             elif mode is Mode.SOLE:

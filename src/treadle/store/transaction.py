@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from treadle.errors import RunFailure
-from treadle.store.backends.base import Statements
+from treadle.store.backends.base import Row, Statements
 from treadle.store.backends.errors import SPOILT
 from treadle.store.codec import Codec
 from treadle.store.data.catalog import Catalog
@@ -19,7 +19,6 @@ from treadle.store.journal import Journal
 from treadle.store.locks import Locks
 from treadle.store.migrations import VERSION_TABLE, refuse_newer
 from treadle.store.queries.tallies import Tallies
-from treadle.store.queue.agenda import Agenda, read_agenda
 from treadle.store.queue.alerts import Alerts
 from treadle.store.queue.clock import LATEST, ClockRecord
 from treadle.store.queue.history import History
@@ -60,17 +59,29 @@ _STATE = State.__slots__
 _WORK = ("treadle_start", "treadle_queue", "treadle_gate", "treadle_schedule", "treadle_alert", "treadle_failure")
 
 
+def state_query(connection: Statements, clock: Clock) -> str:
+    """Returns the query that every transaction begins with."""
+    now = connection.dialect.now if clock is system_clock else "NULL"
+    return f"SELECT {', '.join(_STATE)}, {LATEST}, {NEWEST}, {now}, version_num FROM treadle_state, {VERSION_TABLE}"
+
+
 class Transaction:
     """The store's tables at one time, `millis`. In place of the system's clock it takes the server's, if any."""
 
     def __init__(
-        self, connection: Statements, locks: Locks, codec: Codec, layouts: Layouts, lists: ListCache, clock: Clock
+        self,
+        connection: Statements,
+        locks: Locks,
+        codec: Codec,
+        layouts: Layouts,
+        lists: ListCache,
+        clock: Clock,
+        state: list[Row] | None = None,
     ) -> None:
+        """`state` is the answer to `state_query`, if the caller has it."""
         journal = self.journal = Journal(connection, locks)
-        now = connection.dialect.now if clock is system_clock else "NULL"
-        [(*self._state_read, latest, newest_start, server_time, revision)] = connection.query(
-            f"SELECT {', '.join(_STATE)}, {LATEST}, {NEWEST}, {now}, version_num FROM treadle_state, {VERSION_TABLE}"
-        )
+        state = state or connection.query(state_query(connection, clock))
+        [(*self._state_read, latest, newest_start, server_time, revision)] = state
         refuse_newer(connection, revision)  # which may have migrated it since it was opened
         self.state = State(*self._state_read)
         self.millis: int = server_time or clock()
@@ -115,9 +126,6 @@ class Transaction:
         self.locks.created(job := self._jobs.take(1))
         return job
 
-    def agenda(self, root: int | None) -> Agenda:
-        return read_agenda(self.journal, root)
-
     def show_starts(self) -> None:
         """Has a reader's listings include the starts."""
         if self.has_starts:
@@ -154,11 +162,11 @@ class Transaction:
             self._session = None
 
     def finish(self) -> bool:
-        """Sends all that is still to be written. Returns whether others should be told that there may be work."""
+        """Hands over all that is to be written. Returns whether others should be told that there may be work."""
         if self.locks.refused:  # and a user's `except` swallowed it
             raise self.locks.conflict()
         self.tallies.write()
-        self.journal.flush()
+        self.journal.hand_over()  # they go with the commit
         self._runs.finish()
         self._jobs.finish()
         self.state.layout += self.catalog.changed

@@ -18,8 +18,10 @@ class LoggingUnitOfWork(UnitOfWork):
         super().__init__(tx, deployment)
         self._events: list[tuple[int, str, dict[str, Any]]] = []
 
-    def move(self, run: Run, state: str, error: str | None = None, cause: str | None = None) -> None:
-        UnitOfWork.move(self, run, state, error, cause)
+    def move(
+        self, run: Run, state: str, error: str | None = None, cause: str | None = None, *, ready: bool = False
+    ) -> None:
+        UnitOfWork.move(self, run, state, error, cause, ready=ready)
         if state in (FAILED, HELD):
             name, job = run_name(run.id), job_name(run.job)
             text = f"{name} of `{run.workflow}` in {job} is {state}. {run.error}"

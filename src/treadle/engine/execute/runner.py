@@ -42,6 +42,8 @@ class Lease:
 
     run: int
     token: int
+    job: int = field(default=0, compare=False)
+    root: int = field(default=0, compare=False)
     limiters: tuple[str, ...] = field(default=(), compare=False)  # where its call has a place in a `concurrency`
     suspicion: Suspicion = field(default=Suspicion.NONE, compare=False)
 
@@ -106,7 +108,7 @@ class Runner:
         run.worker, run.alone = self._worker, alone
         run.lease = secrets.randbits(62)
         self._unit.move(run, RUNNING, run.error)
-        return Lease(run.id, run.lease, suspicion=Suspicion.of(run) if run.deaths else Suspicion.NONE)
+        return Lease(run.id, run.lease, run.job, run.root, (), Suspicion.of(run) if run.deaths else Suspicion.NONE)
 
     def _apply(self, context: RunContext, changes: tuple[Change, ...], stop: Suspend | None) -> None:
         """Fires triggers and makes a segment's changes to the queue. A run that suspends keeps what still waits."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from treadle.definition import InvalidApp, compile_version, from_source
-from treadle.definition.model import THING_BEFORE, THING_NOW, Definition, Parameter, Step, Use, Workflow
+from treadle.definition.model import THING_BEFORE, THING_NOW, Definition, Parameter, Step, Use, Workflow, is_outside
 from treadle.errors import TreadleError
 from treadle.outside import Environment, Scrubber
 from treadle.store import Transaction
@@ -65,6 +65,12 @@ class Deployment:
             self._changeable[workflow.version] = found
         return found
 
+    def is_single_call(self, version: str) -> bool:
+        """Returns whether a version is known to have one step, which is a call."""
+        if (found := self._single_calls.get(version)) is None and (workflow := self._compiled.get(version)):
+            found = self._single_calls[version] = len(workflow.steps) == 1 and is_outside(workflow.steps[0].action)
+        return bool(found)
+
     def outline(self, tx: Transaction, version: str) -> Outline:
         if version not in self._outlines:
             stored = tx.versions.find(version)
@@ -92,6 +98,7 @@ class Deployment:
         self._compiled = {workflow.version: workflow for workflow in definition.workflows.values()}
         self._outlines: dict[str, Outline] = {}
         self._changeable: dict[str, bool] = {}
+        self._single_calls: dict[str, bool] = {}
         self.values = ValueChecker(definition.schema)
         self._reach: dict[str, set[str]] = {}
 

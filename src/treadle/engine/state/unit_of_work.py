@@ -5,7 +5,7 @@ Jobs are changed in memory and written by `flush`, once for many runs.
 
 import secrets
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from functools import partial
 
@@ -41,6 +41,8 @@ class UnitOfWork:
         self.open_to: int | None = None  # that job, while its new runs may join them without passing the queue
         self.read_ahead: dict[int, list[Run]] = {}  # the due runs of jobs whose turn is coming
         self._jobs: dict[int, Job] = {}
+        self.has_changed_others = False  # since the last flush, the queue was changed from outside a turn
+        self._unopened: dict[int, Job] = {}  # read ahead
         self._counted: dict[Job, tuple[float, int]] = {}  # what a loop's detached jobs have added to its first
 
     def job(self, number: int) -> Job:
@@ -49,7 +51,7 @@ class UnitOfWork:
             unread: list[Job] = []
             above: int | None = number
             while above is not None and above not in self._jobs:
-                job = self.tx.jobs.find(above)
+                job = self._unopened.pop(above, None) or self.tx.jobs.find(above)
                 assert job is not None
                 unread.append(job)
                 above = job.parent
@@ -57,7 +59,14 @@ class UnitOfWork:
                 self.open(job)
         return self._jobs[number]
 
+    def read_jobs(self, numbers: Set[int]) -> None:
+        """Reads these jobs together, ahead of `job`. Their roots must be locked."""
+        self.tx.jobs.read_later(numbers - self._jobs.keys(), self._unopened)
+
     def open(self, job: Job) -> Job:
+        """Adds a job that is new or was just read. Returns it, or the same job if the unit has that already."""
+        if job.id in self._jobs:
+            return self._jobs[job.id]
         job.ancestors = (job,) if job.parent is None else (job, *self.job(job.parent).ancestors)
         self._jobs[job.id] = job
         if job.parent is not None:
@@ -102,8 +111,13 @@ class UnitOfWork:
         else:
             self.tx.queue.save(run)
 
-    def move(self, run: Run, state: str, error: str | None = None, cause: str | None = None) -> None:
-        """Changes a run's state, and stores it in the queue or in history. `cause` is that of a failure or a hold."""
+    def move(
+        self, run: Run, state: str, error: str | None = None, cause: str | None = None, *, ready: bool = False
+    ) -> None:
+        """Changes a run's state, and stores it in the queue or in history, or else makes it `ready`.
+
+        `cause` is that of a failure or a hold.
+        """
         job = self._jobs.get(run.job) or self.job(run.job)
         for each in job.ancestors:
             each.runs[run.state] -= run.count
@@ -127,7 +141,11 @@ class UnitOfWork:
             run.limiter = None
             if state != RUNNING:
                 self._on_stopped(run, job.ancestors[-1], cause or cause_of_text(error or ""))
-        self.tx.queue.save(run)
+        if ready:
+            run.unsaved = True
+            self.ready.append(run)
+        else:
+            self.tx.queue.save(run)
 
     def give_up_places(self, run: Run) -> None:
         for name in run.places:
@@ -171,13 +189,14 @@ class UnitOfWork:
     def requeue(self) -> None:
         """Returns the ready runs to the queue."""
         for run in self.ready:
-            if not run.stored or run.fan_out:
+            if not run.stored or run.unsaved or run.fan_out:
                 self.tx.queue.save(run)
         self.ready.clear()
         self.open_to = None
 
     def requeue_all(self) -> None:
         """Requeues, and forgets what was read ahead. Call it before changing the queue from outside a turn."""
+        self.has_changed_others = True
         self.requeue()
         for runs in self.read_ahead.values():
             for run in runs:
@@ -211,6 +230,8 @@ class UnitOfWork:
         for first in {self._count_in_loop(job) for job in list(self._counted)}:
             tx.jobs.save(first)
         self._jobs.clear()
+        self._unopened.clear()
+        self.has_changed_others = False
         self._counted.clear()
 
     def _count_in_loop(self, job: Job) -> Job:

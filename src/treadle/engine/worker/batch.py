@@ -1,6 +1,11 @@
-"""A batch: the runs that share one transaction and one commit. It decides whose turn it is."""
+"""A batch: the runs that share one transaction and one commit. It decides whose turn it is.
+
+A batch that records the outcomes of calls performs only runs that are a single call, and so have no work of their own
+in the transaction. Any other run might kill the worker, and the outcomes would be lost with it.
+"""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
 
@@ -10,10 +15,16 @@ from treadle.engine.execute.poison import SUSPECT_AFTER, Suspicion
 from treadle.engine.execute.runner import Lease, Runner
 from treadle.engine.lifecycle import recurring
 from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.engine.worker import outcomes
 from treadle.engine.worker.bisection import Bisection
+from treadle.engine.worker.calls import Ended
+from treadle.outside import Call
 from treadle.store import Transaction
+from treadle.store.queue.agenda import Agenda, ask_agenda
+from treadle.store.queue.alerts import Alert
 from treadle.store.queue.limiters import Limiter
-from treadle.store.records import WAITING, Job, Run
+from treadle.store.records import WAITING, Answered, Job, Run
+from treadle.values.continuation import Continuation
 
 SECONDS = 0.008
 TIMES_OVERHEAD = 20  # times as long as it took to get to the first run
@@ -25,7 +36,7 @@ SMALL = 4  # jobs with no more waiting runs than this have them read together
 
 def next_wake(tx: Transaction, root: int | None, room: int) -> int | None:
     """Returns when a job, a limiter or a tick is next due."""
-    return None if tx.state.paused else tx.agenda(root).wake(has_room=room > 0)
+    return None if tx.state.paused else ask_agenda(tx.journal, root)().wake(has_room=room > 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +61,57 @@ class Batch:
         self._began = perf_counter()
         self._share, self._deadline, self._is_shortened = 1.0, 0.0, False
         self.calls = self._runner.calls
+        self.alert: tuple[Alert, Call] | None = None
         self.isolated: Isolated | None = None
         self.runs = 0
         self.did_something = False
+        self.has_outcomes = False
+        self.only_calls = True  # every run that it has come to is a single call
+        self.answered: list[Lease] = []  # of the runs that go on in the next batch, ahead of other work
+        self._stops_when_full = False
 
-    def work(self, *, isolating: bool) -> None:
+    @property
+    def is_full(self) -> bool:
+        """Whether it has ended for lack of room for calls, and the worker should wait a moment for some to end."""
+        return self._stops_when_full and self._limiters.room <= 0
+
+    def record(self, ended: Sequence[Ended], *, may_finish: bool) -> None:
+        """Records outcomes, and with `may_finish` ends the runs that have nothing left to do."""
+        self.has_outcomes = self.did_something = True
+        unit = self._unit
+        for lease, run in outcomes.record_all(unit, ended):
+            job = unit.job(run.job)
+            if job.stopped or self._tx.state.paused:
+                self._tx.queue.save(run)
+            elif may_finish and self._is_single_call(run):
+                self.runs += 1
+                self._try(run, job)
+            else:
+                self._tx.queue.save(run)
+                self.answered.append(lease)
+
+    def continue_answered(self, leases: Sequence[Lease]) -> None:
+        """Performs the runs whose calls have been answered, unless another worker has come to them first."""
+        unit, tx = self._unit, self._tx
+        if not leases or tx.state.paused:
+            return
+        self._allow(1 / 2)
+        mine = {job.id for job in map(unit.open, tx.jobs.claim_among({lease.root for lease in leases}))}
+        left = deque(lease for lease in leases if lease.root in mine)
+        unit.read_jobs({lease.job for lease in left})
+        runs = tx.queue.numbered([lease.run for lease in left])
+        while left and not (self.runs and self._is_over()):
+            run = runs.get(left.popleft().run)
+            is_free = run and run.state == WAITING and not run.limiter and run.wake <= tx.millis
+            if run and is_free and run.position and run.position.has_outcome and not unit.job(run.job).stopped:
+                self.did_something, tx.locks.doing = True, run.root
+                self._perform(run, unit.job(run.job))
+                if unit.has_changed_others:  # what was read may be out of date, and those runs wait for their turns
+                    left.clear()
+        self.answered += left
+        unit.flush()
+
+    def work(self, agenda: Agenda, *, isolating: bool, most_calls: int) -> None:
         """Serves ticks, limiters and then jobs. The first two get only a share of the time, so jobs never starve.
 
         An isolating batch only leases one run, for the next batch to perform.
@@ -62,8 +119,11 @@ class Batch:
         self._isolating = isolating
         if self._tx.state.paused:
             return
+        # While calls end as fast as batches do, it is cheaper to leave other runs than to line them up for room.
+        self._stops_when_full = self.has_outcomes and 2 * self._limiters.room >= most_calls
         self._allow(1 / 4)
-        self._tick()
+        if agenda.tick is not None and agenda.tick <= self._tx.millis:
+            self._tick()
         if self.did_something and self._most == 1:  # bisection needs its one run alone
             return
         if self._isolating:  # database work first, so that the next death puts no call in doubt
@@ -73,16 +133,17 @@ class Batch:
             if not self.isolated:
                 self._serve_limiters()
         else:
-            self._serve_limiters()
+            if self._tx.limiters.has_rechecked or agenda.has_limiter_by(self._tx.millis):
+                self._serve_limiters()
             self._claim_jobs()
 
     def _claim_jobs(self) -> None:
         self._allow(1)
         # One job at first and then more at a time, so that a big one does not keep small ones from other workers.
-        most = 1
-        while not self.isolated and self.runs < self._most and (roots := self._claim(most)):
+        most = min(self._limiters.room, MOST_RUNS) if self._stops_when_full else 1
+        while not self._must_end() and (roots := self._claim(most)):
             self._give_turns(roots)
-            most = min(most * 4, AT_A_TIME)
+            most = min(most * 4, max(most, AT_A_TIME))
             if self._is_over():
                 break
 
@@ -99,8 +160,8 @@ class Batch:
         for job, run in starts:
             unit.read_ahead[job.id] = [run]
             roots.append(job)
-        roots.sort(key=lambda root: (root.root_wake, root.root_turns, root.id))
-        return [unit.open(root) for root in roots]
+            unit.open(job)
+        return sorted(roots, key=lambda root: (root.root_wake, root.root_turns, root.id))
 
     def perform_isolated(self, isolated: Isolated) -> None:
         run = self._tx.queue.find(isolated.lease.run)
@@ -115,11 +176,6 @@ class Batch:
             self._limiters.holds_calls_back = False  # or the worker would not wake for those that wait
         self._unit.flush()
 
-    def close(self, now: int) -> int | None:
-        """Returns the time at which there may be more to do."""
-        self._limiters.close(now)
-        return next_wake(self._tx, self._root, self._limiters.room)
-
     def _allow(self, share: float) -> None:
         self._share, self._began, self._deadline, self._is_shortened = share, perf_counter(), 0.0, False
 
@@ -129,9 +185,30 @@ class Batch:
             now = perf_counter()
             worth = min(TIMES_OVERHEAD * (now - self._began), LONGEST) if self._tx.is_remote else 0
             self._deadline = now + self._share * max(SECONDS, worth) if now - self._began < 1 else now
-        if self.calls and not self._is_shortened:  # they cannot go out until the commit
+        # Calls cannot go out until the commit, so only more calls are worth keeping them waiting.
+        if self.calls and not self._is_shortened and not (self.only_calls and self._limiters.room > 0):
             self._is_shortened, self._deadline = True, min(self._deadline, perf_counter() + SECONDS / 2)
-        return perf_counter() > self._deadline or self.runs >= self._most or self.isolated is not None
+        return perf_counter() > self._deadline or self._must_end()
+
+    def _must_end(self) -> bool:
+        if self.has_outcomes and (self.is_full or not self.only_calls):
+            return True
+        return self.runs >= self._most or self.isolated is not None
+
+    def _is_single_call(self, run: Run) -> bool:
+        """Returns whether all that is left of a run is its workflow's only step, a call."""
+        if not self._unit.deployment.is_single_call(run.version):
+            return False
+        if (position := run.position) is None:
+            return True
+        status = position.call.status
+        left = status.value if isinstance(status, Answered) else None
+        return not position.continuation and not (isinstance(left, Continuation) and (left.next or left.emails))
+
+    def _may_perform(self, run: Run) -> bool:
+        if self.only_calls and not self._is_single_call(run):
+            self.only_calls = False
+        return self.only_calls or not self.has_outcomes
 
     def _tick(self) -> None:
         schedules, now = self._tx.schedules, self._tx.millis
@@ -182,7 +259,7 @@ class Batch:
         limiter = tx.limiters.find(SUSPECTS)
         assert limiter is not None
         while line := tx.queue.at_limiter(SUSPECTS, 0, self._root, 1):
-            if self.isolated or self.runs >= self._most or not limiters.admits(line[0]):
+            if self._must_end() or not limiters.admits(line[0]):
                 limiters.holds_calls_back = True
                 return
             self.did_something = True
@@ -197,6 +274,8 @@ class Batch:
         passed = 0
         unit.ready.extend(line)
         while unit.ready and passed < most and (limiters.room > 0 or not limiter.for_calls):
+            if not self._may_perform(unit.ready[0]):
+                break
             run = unit.ready.popleft()
             if job.stopped or run.wake > self._tx.millis:
                 run.limiter = None
@@ -230,20 +309,19 @@ class Batch:
             unit.read_ahead.update({number: [] for number in small})
             for run in self._tx.queue.all_due(small, now):
                 unit.read_ahead[run.job].append(run)
-        for root in roots:
+        for root in map(unit.open, roots):
             if (root.root_wake or 0) > now:
                 break
-            root.root_served, root.root_turns = now, root.root_turns + 1
             number = self._tx.jobs.next_turn(root.id, now) if root.has_children else root.id
-            if number is not None:
-                self._give_turn(unit.job(number))
+            if number is None or self._give_turn(unit.job(number)):
+                root.root_served, root.root_turns = now, root.root_turns + 1
             if self._is_over():
                 break
         unit.flush()
 
-    def _give_turn(self, job: Job) -> None:
+    def _give_turn(self, job: Job) -> bool:
+        """Performs a job's due runs. Returns False if the job must keep its turn for the next batch."""
         unit, now = self._unit, self._tx.millis
-        job.served, job.turns = now, job.turns + 1
         ready = unit.ready
         if job.ancestors[-1].loop is not None:  # the loop's other jobs may have used up what they share
             unit.guard(job)
@@ -252,7 +330,9 @@ class Batch:
             ready.extend(self._tx.queue.due(job.id, now, AT_A_TIME) if known is None else known)
             # A successor may skip the queue, but not the runs that are still waiting in it.
             unit.open_to = job.id if len(ready) < AT_A_TIME else None
-        while ready:
+        if has_turn := not ready or self._may_perform(ready[0]):
+            job.served, job.turns = now, job.turns + 1
+        while ready and self._may_perform(ready[0]):
             run = ready.popleft()
             if run.count > 1:
                 self._perform_next_item(run, job)
@@ -261,6 +341,7 @@ class Batch:
             if self._is_over():  # a job that is held on the way has its runs requeued
                 break
         unit.requeue()
+        return has_turn
 
     def _perform_next_item(self, rest: Run, job: Job) -> None:
         run, ready = rest.split(1), self._unit.ready

@@ -1,119 +1,190 @@
-"""Makes a worker's calls, in threads, while it goes on with database work."""
+"""Makes a worker's calls while it goes on with database work, and keeps the time-outs of Python bodies."""
 
 import logging
 import random
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
+from math import inf
 from queue import SimpleQueue
 from time import perf_counter
-from typing import Any
 
 from treadle.definition.model import Retry
 from treadle.engine.execute.poison import Suspicion
 from treadle.engine.execute.runner import Lease
 from treadle.engine.worker.wakeup import Wakeup
 from treadle.outside import Call, Ending, Outcome
+from treadle.outside.model import BlockingCall, BodyCall
 from treadle.store.queue.alerts import Alert
 from treadle.store.records import run_name
+
+CANCEL_WAIT = 0.1  # seconds for a cancelled body to end in, before it counts as still running
 
 log = logging.getLogger("treadle")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Ended:
     """A call that has ended, and whose outcome is not committed yet."""
 
     purpose: Lease | Alert
     outcome: Outcome
     seconds: float
+    overruns: bool = False  # its body goes on past its time-out
+
+
+@dataclass(slots=True, eq=False)
+class _Running:
+    purpose: Lease | Alert
+    call: Call
+    began: float
+    deadline: float = inf
+    late: Outcome | None = None  # once it has passed its time-out
+    overruns: bool = False  # and that has become its outcome
 
 
 class Calls:
+    """Only the worker's thread uses it. Others add to `_reports`."""
+
     def __init__(self, most: int, wakeup: Wakeup, *, in_threads: bool = True) -> None:
         """Without threads each call is made on the spot, so that a virtual clock cannot run ahead of it."""
-        self._most, self._wakeup, self._in_threads = most, wakeup, in_threads
-        self._waiting: SimpleQueue[tuple[Lease | Alert, Call] | None] = SimpleQueue()
-        self._threads = 0
-        self.open: list[Lease | Alert] = []  # from `start` until the outcome is committed
-        self.ended: deque[Ended] = deque()
-        self._overruns: dict[Lease, Future[Any]] = {}  # bodies that go on after their time-out has been committed
+        self.most, self._wakeup, self._in_threads = most, wakeup, in_threads
+        self._blocking: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._threads = self._threads_in_use = 0
+        self._running: set[_Running] = set()
+        self._reports: deque[tuple[_Running, Outcome, float]] = deque()
+        self._next_deadline = inf  # or an earlier one, of a call that has ended since
+        self._overruns = 0
+        self.has_freed_place = False  # a body has ended after its time-out
+        self.open: dict[int, Lease | Alert] = {}  # by their identity, from `start` until the outcome is committed
+        self.alert: Alert | None = None  # the one among them
+        self.ended: list[Ended] = []
 
     @property
     def room(self) -> int:
-        return self._most - len(self.open) - len(self._overruns)
+        return self.most - len(self.open) - self._overruns
 
     @property
     def suspicion(self) -> Suspicion | None:
         """The suspicion of the runs whose calls are open, or None without any."""
-        return max((purpose.suspicion for purpose in self.open if isinstance(purpose, Lease)), default=None)
+        # Calls go only beside their like, so any one stands for them all.
+        return next((purpose.suspicion for purpose in self.open.values() if isinstance(purpose, Lease)), None)
 
     @property
-    def leases(self) -> list[Lease]:
+    def leases(self) -> set[Lease]:
         """The leases of the calls that are open or still running."""
-        return [*(purpose for purpose in self.open if isinstance(purpose, Lease)), *self._overruns]
+        purposes = *self.open.values(), *(running.purpose for running in self._running)
+        return {purpose for purpose in purposes if isinstance(purpose, Lease)}
+
+    @property
+    def seconds_left(self) -> float:
+        """How long it is until `collect` has something to do, unless a call ends."""
+        return 0 if self._reports else self._next_deadline - perf_counter()
 
     def start(self, purpose: Lease | Alert, call: Call) -> None:
-        self.open.append(purpose)
-        if not self._in_threads:
-            self._make(purpose, call)
-            return
-        if self._threads < len(self.open):
-            # Not an executor's threads: those would keep the process from ending while a call hangs.
-            threading.Thread(target=self._serve, name="treadle-call", daemon=True).start()
-            self._threads += 1
-        self._waiting.put((purpose, call))
+        self.open[id(purpose)] = purpose
+        if isinstance(purpose, Alert):
+            self.alert = purpose
+        self._running.add(running := _Running(purpose, call, perf_counter()))
+        if isinstance(call, BodyCall):
+            running.deadline = running.began + call.timeout
+            self._next_deadline = min(self._next_deadline, running.deadline)
+            call.begin(partial(self._report, running))
+        elif self._in_threads:
+            self._start_in_thread(partial(self._make, running, call))
+        else:
+            self._make(running, call)
+        while not self._in_threads and running in self._running and not running.overruns:
+            self.wait(1)
+
+    def wait(self, seconds: float) -> None:
+        """Waits up to that long for a call to end, and collects."""
+        self._wakeup.wait(max(0, min(seconds, self.seconds_left)))
+        self.collect()
+
+    def collect(self) -> None:
+        """Adds to `ended` the calls that have reported, and those that have passed their time-out."""
+        self._wakeup.clear()
+        while self._reports:
+            running, outcome, at = self._reports.popleft()
+            self._running.remove(running)
+            self._threads_in_use -= self._in_threads and not isinstance(running.call, BodyCall)
+            if not running.overruns:
+                self.ended.append(Ended(running.purpose, running.late or outcome, at - running.began))
+            else:
+                self._end_overrun(running)
+        if (now := perf_counter()) >= self._next_deadline:
+            for running in self._running:
+                if running.deadline <= now:
+                    self._time_out(running, now)
+            self._next_deadline = min((running.deadline for running in self._running), default=inf)
 
     def forget(self, count: int) -> None:
         """Forgets the first `count` outcomes, which have been committed."""
-        for _ in range(count):
-            ended = self.ended.popleft()
-            self.open.remove(ended.purpose)
-            if isinstance(lease := ended.purpose, Lease) and (body := ended.outcome.overrun):
+        for ended in self.ended[:count]:
+            if self.open.pop(id(ended.purpose)) is self.alert:
+                self.alert = None
+            if ended.overruns and isinstance(lease := ended.purpose, Lease):
                 log.warning("%s: %s It keeps its place until it ends.", run_name(lease.run), ended.outcome.reason)
-                self._overruns[lease] = body
-                body.add_done_callback(lambda _: self._wakeup.set())
-
-    def forget_overruns(self) -> bool:
-        """Forgets the bodies that have ended at last, and returns whether there were any."""
-        count = len(self._overruns)
-        self._overruns = {lease: body for lease, body in self._overruns.items() if not body.done()}
-        return len(self._overruns) < count
+                self._overruns += 1
+        del self.ended[:count]
 
     def close(self, then: Callable[[], None]) -> None:
         """Calls `then` once no body with a place in a `concurrency` is running: at once, or later in a thread."""
         for _ in range(self._threads):
-            self._waiting.put(None)
+            self._blocking.put(None)
 
         def wait() -> None:
             while self._uses_places():
-                self._wakeup.wait(60)
-                self._wakeup.clear()
+                self.wait(60)
             then()
 
+        self.collect()
         if self._uses_places():
             threading.Thread(target=wait, name="treadle-overrun", daemon=True).start()
         else:
             then()
 
     def _uses_places(self) -> bool:
-        self.forget(len(self.ended))
-        self.forget_overruns()
-        return any(lease.limiters for lease in self.leases)
+        return any(isinstance(running.purpose, Lease) and running.purpose.limiters for running in self._running)
+
+    def _time_out(self, running: _Running, now: float) -> None:
+        assert isinstance(running.call, BodyCall)
+        may_stop = running.late is None and running.call.cancel()
+        running.late = running.late or running.call.timed_out()
+        running.deadline, running.overruns = now + CANCEL_WAIT if may_stop else inf, not may_stop
+        if running.overruns:
+            self.ended.append(Ended(running.purpose, running.late, now - running.began, overruns=True))
+
+    def _end_overrun(self, running: _Running) -> None:
+        if uncommitted := next((ended for ended in self.ended if ended.purpose is running.purpose), None):
+            uncommitted.overruns = False
+        else:
+            self._overruns, self.has_freed_place = self._overruns - 1, True
+
+    def _start_in_thread(self, work: Callable[[], None]) -> None:
+        self._threads_in_use += 1
+        if self._threads < self._threads_in_use:
+            # Not an executor's threads: those would keep the process from ending while a call hangs.
+            threading.Thread(target=self._serve, name="treadle-call", daemon=True).start()
+            self._threads += 1
+        self._blocking.put(work)
 
     def _serve(self) -> None:
-        while work := self._waiting.get():
-            self._make(*work)
+        while work := self._blocking.get():
+            work()
 
-    def _make(self, purpose: Lease | Alert, call: Call) -> None:
-        began = perf_counter()
+    def _make(self, running: _Running, call: BlockingCall) -> None:
         try:
             outcome = call()
         except Exception as error:  # else its lease would stay open for ever; the error's text could hold a secret
             outcome = Outcome(Ending.IN_DOUBT, reason=f"The call met a fault in Treadle ({type(error).__name__}).")
-        self.ended.append(Ended(purpose, outcome, perf_counter() - began))
+        self._report(running, outcome)
+
+    def _report(self, running: _Running, outcome: Outcome) -> None:
+        self._reports.append((running, outcome, perf_counter()))
         self._wakeup.set()
 
 

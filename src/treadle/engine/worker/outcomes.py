@@ -1,6 +1,6 @@
 """Records the outcomes of calls, and takes back the runs of workers that will not report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -22,8 +22,12 @@ from treadle.store.trace import CUT_OFF, FAILED
 from treadle.values.dates import MILLISECOND
 
 
-def record_all(unit: UnitOfWork, ended: Sequence[Ended]) -> None:
-    leased = unit.tx.queue.numbered([each.purpose.run for each in ended if isinstance(each.purpose, Lease)])
+def record_all(unit: UnitOfWork, ended: Sequence[Ended]) -> Iterator[tuple[Lease, Run]]:
+    """Records outcomes. Yields each run that has its answer, for the caller to perform or save."""
+    leases = [each.purpose for each in ended if isinstance(each.purpose, Lease)]
+    unit.tx.locks.jobs({lease.root for lease in leases})
+    unit.read_jobs({lease.job for lease in leases})
+    leased = unit.tx.queue.numbered([lease.run for lease in leases])
     for each in ended:
         if isinstance(each.purpose, Alert):
             alerts.record(unit.tx, each.purpose, each.outcome)
@@ -34,8 +38,10 @@ def record_all(unit: UnitOfWork, ended: Sequence[Ended]) -> None:
         else:
             for limiter in lease.limiters:  # it is fenced out, so no run's end will open them
                 unit.tx.limiters.recheck(limiter, unit.tx.millis)
-        if lease.limiters and not each.outcome.overrun:
+        if lease.limiters and not each.overruns:
             unit.tx.limiters.free_place(lease.token)
+        if unit.ready:
+            yield lease, unit.ready.pop()
 
 
 def not_stored(ended: Ended, error: Exception) -> Ended:
@@ -46,7 +52,7 @@ def not_stored(ended: Ended, error: Exception) -> Ended:
 
 
 def _record(unit: UnitOfWork, run: Run, outcome: Outcome, seconds: float) -> None:
-    """Records the outcome of one attempt. The run's next steps wait for a turn, like any others."""
+    """Records the outcome of one attempt."""
     position, attempt, job = run.position, run.end_attempt(), unit.job(run.job)
     assert position is not None
     if outcome.reason and (scrubber := unit.scrubber):  # the run may go on, and keep these with no error
@@ -113,7 +119,7 @@ def _retry_of(unit: UnitOfWork, run: Run) -> Retry:
 def _answer(unit: UnitOfWork, run: Run, call: CallState, outcome: Outcome, refusal: str | None) -> None:
     value = unit.tx.codec.share(outcome.value)
     call.status = Answered(value) if refusal is None else Refused(refusal, value, outcome.cause)
-    unit.move(run, WAITING)
+    unit.move(run, WAITING, ready=True)
 
 
 def _hold_in_doubt(unit: UnitOfWork, run: Run, why: str, cause: str | None = None) -> None:

@@ -13,14 +13,18 @@ class Wakeup:
             os.set_blocking(end, False)
             # No sooner, and not at exit: a call that was given up on may still end, and set it.
             weakref.finalize(self, os.close, end).atexit = False
+        self._is_set = False  # so that many calls which end together cost one write
 
     def set(self) -> None:
-        with suppress(BlockingIOError):  # the pipe is full, so it is set
+        if not self._is_set:
+            self._is_set = True
             os.write(self._write, b".")
 
     def clear(self) -> None:
+        """Clears it. Look for what it stood for afterwards, and not before."""
         with suppress(BlockingIOError):
             os.read(self._read, 65536)
+        self._is_set = False
 
     def wait(self, seconds: float, or_readable: int | None = None) -> bool:
         """Waits until it is set or the descriptor is readable. Returns whether it is set."""

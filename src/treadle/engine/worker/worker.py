@@ -3,15 +3,16 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from math import inf
 from typing import TypeVar
 
 from treadle import fault_points
 from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy.rollback import Rollback
-from treadle.engine.execute import limits
+from treadle.engine.execute.limits import Limiters, free_places
 from treadle.engine.execute.poison import PoisonGuard
 from treadle.engine.execute.runner import Lease, Runner
 from treadle.engine.state.deployment import Deployment
@@ -23,9 +24,9 @@ from treadle.engine.worker.calls import Calls, Ended
 from treadle.engine.worker.clock import JumpDetector, correct_times
 from treadle.engine.worker.pruning import Retention
 from treadle.engine.worker.wakeup import Wakeup
-from treadle.outside import Call, Caller
+from treadle.outside import Caller
 from treadle.store import Busy, Conflict, Disconnected, Mode, Store
-from treadle.store.queue.alerts import Alert
+from treadle.store.queue.agenda import ask_agenda
 
 Result = TypeVar("Result")
 
@@ -33,6 +34,7 @@ CALLS = 50
 TASKS_EVERY = 1000  # milliseconds
 SWEEP_EVERY = 30_000
 LOOK_AGAIN = 50  # how soon it looks again at due work that another worker has, unless told of a change
+CALLS_END_IN = 10  # how long it waits for quick calls, before it lines up the runs that there is no room for
 POLL = 0.002  # seconds, where the database cannot tell of a change
 LISTEN = 0.1  # where it can
 LOCK_WAIT = 1.0  # and then it looks whether it should stop
@@ -66,6 +68,9 @@ class Worker:
         self._stops = 0
         self._tasks_at = self._sweep_at = 0
         self._isolated: Isolated | None = None
+        self._answered: list[Lease] = []  # of the runs that go on first, since their calls have been answered
+        self._only_calls = False  # the last runs were single calls, so the next may share a commit with outcomes
+        self._is_leaving = False
         self._must_correct_times = False
         self._jumps: JumpDetector | None = None  # not for one that is stepped by a virtual clock
         self._disconnected = False  # since it last checked its leases against the database
@@ -113,24 +118,24 @@ class Worker:
 
     def step(self) -> None:
         """Records the calls that have ended, commits one batch, and starts that batch's calls."""
-        self._record()
+        self._look_around()
         if self._rollback and self._rollback.is_due:
+            self._record()
             self._rollback.perform()
         if self._must_correct_times:
             with suppress(Busy):
                 correct_times(self._store, self._deployment, LOCK_WAIT)
         self._seen = self._store.changes_by_others()
-        batch, alert = self._bisection.commit(lambda: self._retrying(self._batch))
+        must_go_first = self._answered or self._isolated or self._calls.suspicion
+        batch = self._record(with_work=self._only_calls and not must_go_first)
+        if batch is None:
+            batch = self._bisection.commit(lambda: self._commit(self._work))
+            self._answered = batch.answered
         self._isolated = batch.isolated
         if batch.isolated:
             self._poison.count(batch.isolated.job)
         self._woken_for_nothing = (self._changed or self._woken_for_nothing) and not batch.did_something
         self._changed = False
-        self.runs += batch.runs
-        for lease, call in batch.calls:
-            self._calls.start(lease, call)
-        if alert:
-            self._calls.start(*alert)
         fault_points.reach(fault_points.after_batch, batch.isolated is not None)
 
     @property
@@ -154,31 +159,65 @@ class Worker:
         self.is_idle &= not self.retention.is_under_way
         return self.retention.is_under_way
 
-    def _batch(self, unit: UnitOfWork) -> tuple[Batch, tuple[Alert, Call] | None]:
+    def _commit(self, work: Callable[[UnitOfWork, Limiters, Batch], None], ended: Sequence[Ended] = ()) -> Batch:
+        """Commits a batch that does `work`, and starts its calls. It must have recorded the `ended` calls."""
+        calls = self._calls
+
+        def attempt(unit: UnitOfWork) -> Batch:
+            room = calls.room + sum(not each.overruns for each in ended) if not self._is_leaving else 0
+            limiters = Limiters(unit.tx, room, calls.suspicion)
+            runner = Runner(unit, limiters, self._caller, self._heartbeat.worker)
+            work(unit, limiters, batch := Batch(unit, limiters, runner, self._bisection, self._root))
+            return batch
+
+        batch = self._retrying(attempt)
+        calls.forget(len(ended))
+        self.runs += batch.runs
+        for purpose, call in batch.calls:
+            calls.start(purpose, call)
+        if batch.alert:
+            calls.start(*batch.alert)
+        return batch
+
+    def _work(self, unit: UnitOfWork, limiters: Limiters, batch: Batch, ended: Sequence[Ended] = ()) -> None:
+        """Records outcomes and does the work that is due. Then it notes when there may be more."""
         tx, calls, isolating = unit.tx, self._calls, self._poison.is_isolating(unit.tx)
-        limiters = limits.Limiters(tx, calls.room, calls.suspicion)
-        runner = Runner(unit, limiters, self._caller, self._heartbeat.worker)
-        batch = Batch(unit, limiters, runner, self._bisection, self._root)
+        agenda = ask_agenda(tx.journal, self._root)
+        if ended:
+            batch.record(ended, may_finish=not isolating)
+            if batch.answered or isolating:
+                batch.only_calls = False
+                return
         if self._isolated:
             batch.perform_isolated(self._isolated)
         else:
-            batch.work(isolating=isolating)
-        alert = alert_wake = None
-        if not any(isinstance(purpose, Alert) for purpose in calls.open):  # one at a time, however many jobs fail
-            alert, alert_wake = alerts.take_due(unit, self._caller, self._root)
-        wakes = [wake for wake in (batch.close(self._store.clock()), alert_wake) if wake is not None]
-        self.wake = min(wakes, default=None)
+            batch.continue_answered(() if isolating else self._answered)
+            if not batch.answered:
+                batch.work(agenda(), isolating=isolating, most_calls=calls.most)
+        unit.flush()
+        limiters.close(self._store.clock())
+        after = ask_agenda(tx.journal, self._root)()
+        wake, alert_wake = None if tx.state.paused else after.wake(has_room=limiters.room > 0), after.alert
+        if calls.alert and not any(each.purpose is calls.alert for each in ended):
+            alert_wake = None  # one at a time, however many jobs fail
+        elif alert_wake is not None and alert_wake <= tx.millis:
+            batch.alert, alert_wake = alerts.take_due(unit, self._caller, self._root)
+        self.wake = min((each for each in (wake, alert_wake) if each is not None), default=None)
         is_due = self.wake is not None and self.wake <= tx.millis
-        self.is_idle = not (is_due or calls.open or batch.calls or alert or batch.isolated) and not (
+        is_calling = len(calls.open) > len(ended) or batch.calls or batch.alert
+        self.is_idle = not (is_due or is_calling or batch.isolated) and not (
             tx.queue.any_running() or (not tx.state.paused and tx.limiters.any_due())
         )
         self._must_correct_times = bool(tx.clock.step_back)
         self.is_idle &= not self._must_correct_times
         if batch.isolated or self._must_correct_times:
             self.wake = 0
-        elif is_due and not (batch.did_something or self._isolated or alert):
+        elif is_due and batch.is_full:
+            self.wake = self._store.clock() + CALLS_END_IN
+        elif is_due and not (batch.did_something or self._isolated or batch.alert):
             self.wake = tx.millis + LOOK_AGAIN
-        return batch, alert
+        if batch.runs or not batch.only_calls:
+            self._only_calls = batch.only_calls
 
     def _retrying(self, work: Callable[[UnitOfWork], Result]) -> Result:
         """Commits `work` in one transaction, and retries it after a conflict."""
@@ -198,11 +237,11 @@ class Worker:
                 if time.monotonic() - began > LOCK_WAIT:
                     raise
 
-    def _record(self) -> None:
-        """Does the periodic tasks and records calls' outcomes, apart from any batch, so that no run can lose one."""
-        self._wakeup.clear()
-        if self._calls.forget_overruns():
-            self._tasks_at = 0
+    def _look_around(self) -> None:
+        """Collects the calls that have ended, and does the periodic tasks if they are due."""
+        self._calls.collect()
+        if self._calls.has_freed_place:
+            self._calls.has_freed_place, self._tasks_at = False, 0
         if (now := self._read_clock()) >= self._tasks_at or self._disconnected:
             self._heartbeat.beat(now)
             may_judge = self._store.may_judge_workers()
@@ -211,20 +250,34 @@ class Worker:
             if self._disconnected:
                 self._disconnected = False
                 log.warning("The database is back.")
-        if ended := list(self._calls.ended.copy()):
-            self._record_outcomes(ended)
 
-    def _record_outcomes(self, ended: list[Ended]) -> None:
+    def _record(self, *, with_work: bool = False) -> Batch | None:
+        """Records the outcomes of calls. `with_work` returns their batch, if it has also done all that one should."""
+        if not (ended := self._calls.ended[:]):
+            return None
         try:
-            self._retrying(lambda unit: outcomes.record_all(unit, ended))
+            if with_work:
+                batch = self._commit(partial(self._work, ended=ended), ended)
+            else:
+                batch = self._commit(lambda unit, limiters, batch: batch.record(ended, may_finish=True), ended)
+        except Busy:
+            self._only_calls = False  # the outcomes must not wait for what other work needs
+            raise
+        except DATA_ERRORS:
+            for each in ended:
+                self._record_alone(each)
+            return None
+        self._answered += batch.answered
+        return batch if with_work and batch.only_calls else None
+
+    def _record_alone(self, ended: Ended) -> None:
+        def record(outcome: Ended) -> Batch:
+            return self._commit(lambda unit, limiters, batch: batch.record([outcome], may_finish=False), [ended])
+
+        try:
+            self._answered += record(ended).answered
         except DATA_ERRORS as error:
-            if len(ended) > 1:
-                for each in ended:
-                    self._record_outcomes([each])
-                return
-            in_its_place = outcomes.not_stored(ended[0], error)
-            self._retrying(lambda unit: outcomes.record_all(unit, [in_its_place]))
-        self._calls.forget(len(ended))
+            self._answered += record(outcomes.not_stored(ended, error)).answered
 
     def _read_clock(self) -> int:
         """Returns the time, and starts this worker's timers again if the clock has been put back."""
@@ -235,18 +288,17 @@ class Worker:
     def _do_periodic_tasks(self, unit: UnitOfWork, may_judge: bool) -> None:
         tx, worker = unit.tx, self._heartbeat.worker
         if self._disconnected:
-            known = [*self._calls.open, self._isolated and self._isolated.lease]
+            known = [*self._calls.open.values(), self._isolated and self._isolated.lease]
             recovery.release_unmade(unit, worker, [lease for lease in known if isinstance(lease, Lease)])
-        for purpose in self._calls.open:
-            if isinstance(purpose, Alert):
-                alerts.keep(tx, purpose)
+        if alert := self._calls.alert:
+            alerts.keep(tx, alert)
         may_judge &= self._jumps is None or self._jumps.is_settled(tx.millis)
         if may_judge:
             recovery.recover(unit, worker)
         self._poison.look(tx)
         if self._rollback:
             self._rollback.look(tx, worker)
-        limits.free_places(tx, worker, {lease.token for lease in self._calls.leases}, may_judge=may_judge)
+        free_places(tx, worker, {lease.token for lease in self._calls.leases}, may_judge=may_judge)
         tx.catalog.keep_statistics()
         if tx.millis >= self._sweep_at:
             tx.limiters.sweep(tx.millis)
@@ -276,7 +328,7 @@ class Worker:
         while not self._stops:
             now = self._read_clock()
             left = (min(self._tasks_at, inf if self.wake is None else self.wake) - now) / 1000
-            if left <= 0:
+            if (left := min(left, self._calls.seconds_left)) <= 0:
                 return
             socket = store.change_socket()  # each time, since a broken one is always readable
             if (seen := store.changes_by_others()) == self._seen:
@@ -292,11 +344,21 @@ class Worker:
                 return
 
     def _leave(self) -> None:
-        began = time.monotonic()
-        while self._calls.open and self._stops < 2 and not (self._stops and time.monotonic() - began > GRACE):
-            self._wakeup.wait(0.05)
+        """Lets the open calls end, and their runs with them. It makes no more."""
+        began, self._is_leaving = time.monotonic(), True
+
+        def go_on() -> Batch:
+            return self._commit(lambda unit, limiters, batch: batch.continue_answered(self._answered))
+
+        while self._calls.open or self._answered:
+            if self._stops > 1 or (self._stops and time.monotonic() - began > GRACE):
+                break
+            self._calls.wait(0 if self._answered else 0.05)
             with self._surviving_outages():
+                self._look_around()
                 self._record()
+                if self._answered:
+                    self._answered = self._bisection.commit(go_on).answered
         self._heartbeat.stop()
         with suppress(Busy, Disconnected):  # another worker then ends its leases
             self._retrying(lambda unit: recovery.leave(unit, self._heartbeat.worker))

@@ -25,6 +25,7 @@ from treadle.python.runtime import calls
 from treadle.python.runtime.list_arguments import ListParameter, is_long
 from treadle.python.things import active
 from treadle.store import StoreError, records
+from treadle.store.codec import is_inline
 from treadle.values.continuation import Continuation
 from treadle.values.dates import duration_text
 from treadle.values.types import Value
@@ -37,6 +38,10 @@ LONGEST_TRACEBACK = 50_000
 _PACKAGE = str(Path(__file__).parents[1])
 
 log = logging.getLogger("treadle")
+
+
+class _NotLoaded(Exception):
+    """A call's arguments could not be converted, so its body has not run."""
 
 
 class Body:
@@ -101,27 +106,28 @@ class Body:
 
     def prepare(self, function: Declared, arguments: Mapping[str, Value], key: str, run: records.Run) -> Call:
         context = calls.new_context(calls.Attempt(key, run, function.name, self))
-        return partial(context.run, self._call, function, dict(arguments))
+        received, timeout = ReceivedLists(), function.timeout.total_seconds()
+        start, end = partial(self._start_call, dict(arguments), received), partial(self._end_call, function, received)
+        # A long list is read from the database, which would block the loop.
+        on_loop = inspect.iscoroutinefunction(self.code) and is_inline(arguments)
+        return calls.FunctionCall(context, self._loop, start, end, timeout, on_loop=on_loop)
 
-    def _call(self, function: Declared, arguments: Mapping[str, Value]) -> Outcome:
-        received = ReceivedLists()
+    def _start_call(self, arguments: Mapping[str, Value], received: ReceivedLists) -> Any:
         try:
-            body = partial(self.code, **self._load(arguments, received))
-        except Hold as hold:
-            return Outcome(Ending.NOT_SET_UP, reason=str(hold))
-        except Exception as error:  # a validator's own
-            return _outcome(Ending.NOT_SET_UP, error)
-        on_loop, seconds = self._loop.run, function.timeout.total_seconds()
-        make = on_loop if inspect.iscoroutinefunction(self.code) else calls.in_thread
-        try:
-            returned, raised = make(body, seconds)
-            if inspect.iscoroutine(coroutine := returned):  # an async body under a plain decorator
-                returned, raised = on_loop(lambda: coroutine, seconds)
-        except calls.TimedOut as late:
+            given = self._load(arguments, received)
+        except Exception as error:
+            raise _NotLoaded from error
+        return self.code(**given)
+
+    def _end_call(
+        self, function: Declared, received: ReceivedLists, returned: Any, raised: BaseException | None
+    ) -> Outcome:
+        if isinstance(raised, _NotLoaded) and (error := raised.__cause__):  # it does not fit, or a validator raised
+            is_hold = isinstance(error, Hold)
+            return Outcome(Ending.NOT_SET_UP, reason=str(error)) if is_hold else _outcome(Ending.NOT_SET_UP, error)
+        if isinstance(raised, calls.TimedOut):
             reason = f"`{self.function.name}` did not end within its `timeout` of {duration_text(function.timeout)}."
-            return Outcome(Ending.IN_DOUBT, reason=reason, overrun=None if late.body.done() else late.body)
-        except Exception as error:  # the host's event loop has gone
-            return _outcome(Ending.IN_DOUBT, error)
+            return Outcome(Ending.IN_DOUBT, reason=reason)
         if isinstance(raised, Retry):
             reason = _storable(str(raised), LONGEST_ERROR)
             return Outcome(Ending.NOT_DONE, reason=reason, retry_after=raised.after, cause=cause_of_exception(raised))
@@ -129,8 +135,8 @@ class Body:
             return _outcome(Ending.REFUSED if isinstance(raised, Fail) else Ending.IN_DOUBT, raised)
         try:
             return Outcome(Ending.ANSWERED, self._continuation(returned, received))
-        except Exception as error:  # it has taken effect, so a plain failure would invite a retry that repeats it
-            return _outcome(Ending.REFUSED if function.safe_to_repeat else Ending.IN_DOUBT, error)
+        except Exception as unfit:  # it has taken effect, so a plain failure would invite a retry that repeats it
+            return _outcome(Ending.REFUSED if function.safe_to_repeat else Ending.IN_DOUBT, unfit)
 
     def _load(
         self, arguments: Mapping[str, Value], received: ReceivedLists, invocation: Invocation | None = None

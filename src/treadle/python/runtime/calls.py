@@ -1,19 +1,20 @@
-"""Runs a call's body with a time-out: a plain one in a thread of its own, and an async one on a shared event loop."""
+"""Runs a call's body: a plain one in a thread of its own, and an async one on a shared event loop."""
 
 import asyncio
+import inspect
 import threading
 from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import Future, wait
+from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
 from typing import Any, NamedTuple
 
 from treadle.errors import TreadleError
+from treadle.outside.model import BodyCall, Outcome
 from treadle.store import records
 
-CANCEL_WAIT = 0.1  # seconds for a cancelled body to end in, before it counts as still running
-
-# What a body returned, or what it raised.
-Ended = tuple[Any, BaseException | None]
+# Takes what a body returned, or what it raised. It raises nothing itself.
+End = Callable[[Any, BaseException | None], Outcome]
+Action = Callable[[asyncio.AbstractEventLoop], object]
 
 
 class Attempt(NamedTuple):
@@ -31,9 +32,6 @@ nesting: ContextVar[int] = ContextVar("calls that this code is inside", default=
 
 class TimedOut(Exception):
     """A call's body did not end within its time-out."""
-
-    def __init__(self, body: Future[Ended]) -> None:
-        self.body = body  # done once the body has ended after all
 
 
 def idempotency_key() -> str:
@@ -57,18 +55,64 @@ def new_context(attempt: Attempt) -> Context:
     return context
 
 
-def in_thread(body: Callable[[], Any], seconds: float) -> Ended:
-    """Runs a plain body in a copy of this context. Raises TimedOut, but a thread cannot be stopped."""
-    future: Future[Ended] = Future()
+class FunctionCall(BodyCall):
+    """One attempt at a function's call. `start` calls the body, and `end` says what its result or its error means."""
 
-    def work() -> None:
+    def __init__(
+        self, context: Context, loop: "Loop", start: Callable[[], Any], end: End, timeout: float, *, on_loop: bool
+    ) -> None:
+        self._context, self._loop, self._start, self._end, self._on_loop = context, loop, start, end, on_loop
+        self.timeout = timeout
+        self._task: asyncio.Task[Outcome] | None = None
+
+    def begin(self, report: Callable[[Outcome], None]) -> None:
+        self._report = report
+        if self._on_loop:
+            self._move_to_loop(self._start, self._context)
+        else:
+            threading.Thread(target=self._context.run, args=[self._run], name="treadle-function", daemon=True).start()
+
+    def cancel(self) -> bool:
+        if self._on_loop:
+            with suppress(RuntimeError):  # the host's event loop has gone
+                self._loop.soon(lambda _: self._task and self._task.cancel())
+        return self._on_loop
+
+    def timed_out(self) -> Outcome:
+        return self._end(None, TimedOut())
+
+    def _run(self) -> None:
         try:
-            future.set_result((body(), None))
+            returned = self._start()
         except BaseException as error:
-            future.set_result((None, error))
+            self._report(self._end(None, error))
+            return
+        if inspect.iscoroutine(returned):  # such as an async body under a plain decorator
+            self._on_loop = True
+            self._move_to_loop(lambda: returned, copy_context())
+        else:
+            self._report(self._end(returned, None))
 
-    threading.Thread(target=copy_context().run, args=[work], name="treadle-function", daemon=True).start()
-    return _wait(future, seconds)
+    def _move_to_loop(self, start: Callable[[], Awaitable[Any]], context: Context) -> None:
+        def create_task(loop: asyncio.AbstractEventLoop) -> None:
+            self._task = loop.create_task(self._await(start), context=context)
+            self._task.add_done_callback(self._on_done, context=context)
+
+        try:
+            self._loop.soon(create_task)
+        except RuntimeError as error:  # the host's event loop has gone
+            self._report(self._end(None, error))
+
+    async def _await(self, start: Callable[[], Awaitable[Any]]) -> Outcome:
+        try:
+            returned = await start()
+        except BaseException as error:  # SystemExit would end the loop, and every other call with it
+            return self._end(None, error)
+        return self._end(returned, None)
+
+    def _on_done(self, task: asyncio.Task[Outcome]) -> None:
+        self._task = None
+        self._report(self._end(None, asyncio.CancelledError()) if task.cancelled() else task.result())
 
 
 class Loop:
@@ -78,31 +122,18 @@ class Loop:
         self.host: asyncio.AbstractEventLoop | None = None
         self._own: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
+        self._waking: asyncio.AbstractEventLoop | None = None  # the loop that has yet to take `_actions`
+        self._actions: list[Action] = []
 
-    def run(self, body: Callable[[], Awaitable[Any]], seconds: float) -> Ended:
-        """Runs an async body in a copy of this context. Raises TimedOut, and asks the body to cancel."""
-        loop, tasks = self.host or self._start(), []
-        future: Future[Ended] = Future()  # not `run_coroutine_threadsafe`'s, which is done as soon as it is cancelled
-
-        async def work() -> Ended:
-            try:
-                return await body(), None
-            except BaseException as error:  # SystemExit would end the loop, and every other call with it
-                return None, error
-
-        def start() -> None:
-            tasks.append(loop.create_task(work()))
-            tasks[0].add_done_callback(
-                lambda task: future.set_result((None, asyncio.CancelledError()) if task.cancelled() else task.result())
-            )
-
-        loop.call_soon_threadsafe(start)
-        try:
-            return _wait(future, seconds)
-        except TimedOut:
-            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
-            wait([future], CANCEL_WAIT)
-            raise
+    def soon(self, action: Action) -> None:
+        """Has the loop call `action`, from any thread. It is woken once for all that come before it looks."""
+        loop = self.host or self._own or self._start()
+        with self._lock:
+            if self._waking is not loop or loop.is_closed():
+                actions: list[Action] = []
+                loop.call_soon_threadsafe(self._act, loop, actions)
+                self._waking, self._actions = loop, actions
+            self._actions.append(action)
 
     def close(self) -> None:
         with self._lock:
@@ -112,7 +143,16 @@ class Loop:
 
     def forget_thread(self) -> None:
         """Lets a forked process start a loop of its own."""
-        self._own = None
+        self._own = self._waking = None
+        self._lock = threading.Lock()
+
+    def _act(self, loop: asyncio.AbstractEventLoop, actions: list[Action]) -> None:
+        with self._lock:
+            if self._actions is actions:
+                self._waking = None
+        for action in actions:
+            action(loop)
+        actions.clear()
 
     def _start(self) -> asyncio.AbstractEventLoop:
         with self._lock:
@@ -120,13 +160,6 @@ class Loop:
                 self._own = asyncio.new_event_loop()
                 threading.Thread(target=_serve, args=(self._own,), name="treadle-loop", daemon=True).start()
             return self._own
-
-
-def _wait(future: Future[Ended], seconds: float) -> Ended:
-    try:
-        return future.result(min(seconds, threading.TIMEOUT_MAX))
-    except TimeoutError:
-        raise TimedOut(future) from None
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

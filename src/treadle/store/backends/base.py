@@ -239,8 +239,8 @@ class Connection(Statements):
         """Runs a statement under whichever settings are in force, the store's or a run's."""
 
     @abstractmethod
-    def begin(self, mode: Mode, wait: float) -> None:
-        """Begins a transaction. Raises Busy after `wait` seconds."""
+    def begin(self, mode: Mode, wait: float, first: str = "SELECT 1") -> list[Row]:
+        """Begins a transaction, and returns the rows of its `first` query. Raises Busy after `wait` seconds."""
 
     @abstractmethod
     def commit(self, *, wrote: bool) -> None:

@@ -1,8 +1,10 @@
 """When each kind of work is next due, in one query, since a worker asks before and after every batch."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
+from treadle.store.backends.base import Row
 from treadle.store.journal import Journal
 
 
@@ -16,16 +18,27 @@ class Agenda(NamedTuple):
     call_limiter: int | None  # one whose runs also need room for a call
     alert: int | None  # 0 while failures wait to be grouped
 
+    def has_limiter_by(self, time: int) -> bool:
+        return any(wake is not None and wake <= time for wake in (self.limiter, self.call_limiter))
+
     def wake(self, *, has_room: bool) -> int | None:
         """Returns when runs are next due."""
         wakes = self.job, self.start, self.tick, self.limiter, self.call_limiter if has_room else None
         return min((wake for wake in wakes if wake is not None), default=None)
 
 
-def read_agenda(journal: Journal, root: int | None) -> Agenda:
-    """Returns the agenda of all work, or of one root job."""
-    [row] = journal.query(_query(root))
-    return Agenda(*row)
+def ask_agenda(journal: Journal, root: int | None) -> Callable[[], Agenda]:
+    """Asks for the agenda of all work, or of one root job. The answer comes with that of the next query, if any."""
+    rows: list[Row] = []
+    journal.hand_over()
+    journal.connection.defer(_query(root), (), rows.extend)
+
+    def answer() -> Agenda:
+        if not rows:
+            journal.connection.send_deferred()
+        return Agenda(*rows[0])
+
+    return answer
 
 
 @lru_cache(maxsize=16)

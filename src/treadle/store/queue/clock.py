@@ -27,7 +27,7 @@ class ClockRecord:
     def record(self) -> None:
         """Adds a row at most once a second. Updating one would make writers wait for each other."""
         if self._now - self._latest >= TOLERANCE:
-            self._journal.execute(f"INSERT INTO {TABLE} (seen) VALUES (?)", self._now)
+            self._journal.connection.defer(f"INSERT INTO {TABLE} (seen) VALUES (?)", [self._now])
             self._latest = self._now
 
     def note(self, seen: int) -> None:

@@ -1,9 +1,10 @@
 """Jobs' rows, and whose turn it is."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from treadle.store.backends.base import Row
+from treadle.store.backends.dialect import listed
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
 from treadle.store.records import STATES, Job, Then
@@ -45,6 +46,16 @@ class Jobs:
             row = self._journal.one(f"{_SELECT} {self._journal.source(TABLE)} WHERE id = ?", number)
         job = self._job(row) if row else None
         return self.find(number) if job and lock and self._journal.locks.job(job.root) else job
+
+    def read_later(self, numbers: Collection[int], into: dict[int, Job]) -> None:
+        """Reads jobs no later than the next query, in whose round trip that goes. Their roots must be locked."""
+        if numbers:
+            self._journal.hand_over()
+            self._journal.connection.defer(
+                f"{_SELECT} {TABLE} WHERE id IN ({self._journal.dialect.values()})",
+                [listed(numbers)],
+                lambda rows: into.update((row[0], self._job(row)) for row in rows),
+            )
 
     def unfinished_within(self, *jobs: int) -> list[int]:
         return self._ids(f"id IN ({within(jobs)}) AND {UNFINISHED}")
@@ -99,6 +110,14 @@ class Jobs:
         roots = [self._job(row) for row in rows]
         self._journal.locks.claimed([job.id for job in roots])
         return roots
+
+    def claim_among(self, roots: Collection[int]) -> list[Job]:
+        """Locks and returns those of these roots that no other worker has, whether or not it is their turn."""
+        dialect, wanted = self._journal.dialect, set(roots).difference(self._journal.locks.avoid)
+        sql = f"{_SELECT} {TABLE} WHERE id IN ({dialect.values()}) {dialect.skip_locked}"
+        found = [self._job(row) for row in self._journal.query(sql, listed(wanted))]
+        self._journal.locks.claimed([job.id for job in found])
+        return found
 
     def next_turn(self, root: int, now: int) -> int | None:
         """Returns the job within a root whose turn it is."""

@@ -55,6 +55,7 @@ _SAVE = insert(TABLE, _COLUMNS.names, replacing=["name"])
 class LimiterTable:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        self.has_rechecked = False
 
     def find(self, name: str) -> Limiter | None:
         self._journal.locks.acquire(LOCK)
@@ -71,6 +72,7 @@ class LimiterTable:
     def recheck(self, name: str, now: int) -> None:
         """Has the waiting runs looked at again, as when a run frees its place."""
         self._journal.locks.acquire(LOCK)
+        self.has_rechecked = True
         self._journal.write(TABLE, f"UPDATE {TABLE} SET wake = ? WHERE name = ? AND wake IS NULL", (now, name))
 
     def recheck_all(self, now: int) -> None:

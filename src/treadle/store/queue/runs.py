@@ -46,7 +46,7 @@ class Queue:
             run.dated = run.dated and run.stored_wake is None and run.wake > self._now
             run.counted_from, run.stored_wake = self._now, run.wake
         self._journal.write(TABLE, _SAVE, (run.last, *COLUMNS.row(run)))
-        run.stored = True
+        run.stored, run.unsaved = True, False
 
     def remove(self, run: Run) -> None:
         self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE last = ?", (run.last,))
@@ -154,7 +154,7 @@ class Queue:
         sql = f"SELECT {COLUMNS.list} FROM {self._journal.source(TABLE) if with_starts else TABLE} {rest}"
         while True:
             runs = [self._run(row) for row in self._journal.query(sql, *values)]
-            if not (lock and locks.needed and sum(map(locks.job, sorted({run.root for run in runs})))):
+            if not (lock and locks.needed and locks.jobs({run.root for run in runs})):
                 return runs
 
     def _run(self, row: Row) -> Run:

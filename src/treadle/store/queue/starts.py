@@ -65,7 +65,8 @@ class Starts:
 
     def claim(self, limit: int, until: int | None) -> list[tuple[Job, Run]]:
         """Takes the oldest that no other worker has, if they were started by `until`. The caller must save them."""
-        oldest = f"SELECT job FROM {TABLE} ORDER BY job LIMIT {limit} {self._journal.dialect.skip_locked}"
+        where = f"WHERE job NOT IN ({', '.join(map(str, avoid))})" if (avoid := self._journal.locks.avoid) else ""
+        oldest = f"SELECT job FROM {TABLE} {where} ORDER BY job LIMIT {limit} {self._journal.dialect.skip_locked}"
         return self._take(f"job IN ({oldest}) AND created <= ?", 2**62 if until is None else until)
 
     def take(self, column: Literal["job", "run"], number: int) -> list[tuple[Job, Run]]:
@@ -84,10 +85,10 @@ class Starts:
         rows = self._journal.query(f"DELETE FROM {TABLE} WHERE {where} RETURNING {', '.join(Start._fields)}", value)
         taken = []
         for start in map(Start._make, sorted(rows)):
-            self._journal.locks.created(start.job)
             self._tallies.workload[start.workflow] += start.workload
             taken.append(start.records(self._codec.decode(start.arguments)))
         if taken:
+            self._journal.locks.claimed([job.id for job, _ in taken])
             self._clock.note(max(job.created for job, _ in taken))
         return taken
 

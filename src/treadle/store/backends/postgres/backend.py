@@ -133,7 +133,7 @@ class SequenceIds(Ids):
     def finish(self) -> None:
         """Puts back the unused ids, so that ids do not jump. It works only if nobody has reserved since."""
         if unused := self._end - self._next:
-            self._connection.execute(f"SELECT treadle_reserve('{self._sequence}', {-unused}, {self._end})")
+            self._connection.defer(f"SELECT treadle_reserve('{self._sequence}', {-unused}, {self._end})")
             self._end = self._next
 
     def last(self) -> int:

@@ -87,6 +87,8 @@ class PostgresConnection(Connection):
         self.send_deferred()
         try:
             self._cursor.execute(_numbered(sql), values or None)
+            while self._cursor.nextset():  # of several statements, the last one's rows
+                pass
             return self._cursor.fetchall() if self._cursor.rownumber is not None else []
         except psycopg.Error as error:
             raise self._explain(error) from error
@@ -125,13 +127,12 @@ class PostgresConnection(Connection):
         else:
             self._copy(sql, rows)
 
-    def begin(self, mode: Mode, wait: float) -> None:
+    def begin(self, mode: Mode, wait: float, first: str = "SELECT 1") -> list[Row]:
         began, may_be_stale = time.monotonic(), True
         while True:
             try:
                 self.reconnect()
-                self.execute(_BEGIN[mode])
-                return
+                return self.query(f"{_BEGIN[mode]}; {first}")
             except Disconnected:
                 if not may_be_stale:
                     raise
@@ -147,7 +148,9 @@ class PostgresConnection(Connection):
 
     def commit(self, *, wrote: bool) -> None:
         try:
-            self.execute(f"NOTIFY {CHANNEL}; COMMIT" if wrote else "COMMIT")
+            if wrote:
+                self.defer(f"NOTIFY {CHANNEL}")
+            self.execute("COMMIT")
         except Disconnected:
             raise self._in_doubt() from None
 

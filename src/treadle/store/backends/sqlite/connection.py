@@ -109,11 +109,11 @@ class SqliteConnection(Connection):
             else:
                 self.raw.executemany(sql, rows)
 
-    def begin(self, mode: Mode, wait: float) -> None:
+    def begin(self, mode: Mode, wait: float, first: str = "SELECT 1") -> list[Row]:
         if mode is Mode.READ:
             self._set_busy_timeout(BUSY_MILLIS)
             self.execute("BEGIN")
-            return
+            return self.query(first)
         if mode is Mode.WORKER and (rest := self._rest_until - time.monotonic()) > 0:
             time.sleep(rest)
         self._lock(wait, worker=mode is Mode.WORKER)
@@ -121,6 +121,7 @@ class SqliteConnection(Connection):
             self.roll_back()  # only a transaction that begins after a checkpoint starts the log over
             self._lock(wait, worker=False)
         self._began = time.monotonic()
+        return self.query(first)
 
     def commit(self, *, wrote: bool) -> None:
         self.execute("COMMIT")
