@@ -40,18 +40,20 @@ class NameView(View):
     def candidates(self, type_name: str, things: Sequence[str]) -> list[Candidate]:
         """Describes things to choose from. Fields in which things of one name differ come first."""
         thing_type, names = self.definition.schema.types[type_name], self.names(type_name, things)
-        fields = [field for field in thing_type.declared.values() if not field.type.item]
-        fields = [field for field in fields if [field.name] != name_fields(thing_type)[:1]]
-        fields.append(thing_type.fields[CREATED])
-        texts = {thing: [self._text(type_name, thing, field) for field in fields] for thing in things}
+        fields = [
+            field
+            for field in (*thing_type.declared.values(), thing_type.fields[CREATED])
+            if not field.type.item and field.name not in name_fields(thing_type)[:1]
+        ]
+        texts = {thing: {field.name: self._text(type_name, thing, field) for field in fields} for thing in things}
         found = []
-        for thing in things:
+        for thing, own in texts.items():
             namesakes = [texts[other] for other in things if names[other] == names[thing]]
-            places = sorted(range(len(fields)), key=lambda place: len({each[place] for each in namesakes}) == 1)
+            differing = [field for field, text in own.items() if any(each[field] != text for each in namesakes)]
             details = [
-                f"{fields[place].name} {texts[thing][place][:LONGEST_DETAIL]}"
-                for place in places
-                if texts[thing][place] not in ("", names[thing])
+                f"{field} {own[field][:LONGEST_DETAIL]}"
+                for field in dict.fromkeys([*differing, *(field for field in own if field != CREATED)])
+                if own[field] not in ("", names[thing])
             ]
             found.append(Candidate(thing, names[thing], " · ".join([*details[:MOST_DETAILS], f"…{thing[-ID_END:]}"])))
         return found

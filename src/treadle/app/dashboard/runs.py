@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache, partial
 from typing import NamedTuple
 
 from treadle.app.dashboard import written
+from treadle.app.dashboard.log_search import LogSearch
 from treadle.app.view import View
 from treadle.definition.model import Source
 from treadle.engine.admin.reports import (
@@ -68,9 +70,15 @@ class StepLine:
 class RunView(View):
     """Queries about runs and their versions. Times are milliseconds since 1970."""
 
-    def runs(self, wanted: RunFilter, job: int | None, limit: int, after: Key | None = None) -> Page[RunLine]:
+    def runs(
+        self, wanted: RunFilter, job: int | None, limit: int, after: Key | None = None, text: str | None = None
+    ) -> Page[RunLine]:
         """Returns finished and unfinished runs, newest first. `job` keeps those in a job and its child jobs."""
-        return self._lines(Listings(self._unit.tx).runs(wanted, self._unit.job(job) if job else None, limit, after))
+        unit = self._unit
+        read = partial(Listings(unit.tx).runs, wanted, unit.job(job) if job else None)
+        if not text:
+            return self._lines(read(limit, after))
+        return self._lines(LogSearch(unit, text, cache(partial(_argument_types, unit))).page(read, limit, after))
 
     def waiting(self, since: int | None, workflow: str | None, limit: int, after: Key | None) -> Page[RunLine]:
         """Returns the waiting runs that are due later than `since`, soonest first."""

@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import orjson
-
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import listed
 from treadle.store.queries.paging import Condition, Key, Page, scan, where
@@ -30,7 +28,6 @@ _TESTED_KINDS = {
 }
 JOB_KINDS = (*_INDEXED_KINDS, *_TESTED_KINDS)
 
-_SEARCHED = ("arguments", "trace", "error")
 _RUN = (  # noqa: SIM905
     "count job root workflow version due depth state error item items started seconds workload arguments spread "
     "failed_steps"
@@ -44,7 +41,6 @@ class RunFilter:
     state: str | None = None
     since: int | None = None  # a run's time is when it started, or else when it is due
     until: int | None = None
-    text: str | None = None  # in its arguments, its steps' results or its error
     failed_steps: bool = False  # only those with any
 
 
@@ -212,10 +208,6 @@ class Listings:
             else:
                 tests.append(("root = ?", job.root))
             tests += _inside(job)
-        if text := wanted.text:
-            stored = orjson.dumps(text).decode()[1:-1]
-            finds = [f"{self._journal.dialect.find_text}(lower({name}), lower(?)) > 0" for name in _SEARCHED]
-            tests.append((" OR ".join(finds), stored, stored, text))
         return scan(
             self._journal, table, key=["last"], columns=_RUN, order="last DESC", indexed=indexed, tests=tests,
             limit=limit,

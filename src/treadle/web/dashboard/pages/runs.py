@@ -23,9 +23,9 @@ def search(context: RequestContext) -> Response:
     if context.problems:
         return context.render("logs.html", 400, states=STATES)
     since, until = first.start if first else None, last.stop - 1 if last else None
-    wanted = RunFilter(context.option("workflow"), state, since, until, text, bool(context.option("failed_steps")))
+    wanted = RunFilter(context.option("workflow"), state, since, until, bool(context.option("failed_steps")))
     with context.reading() as view:
-        page = view.runs(wanted, find_job(view, job) if job else None, PAGE, context.after)
+        page = view.runs(wanted, find_job(view, job) if job else None, PAGE, context.after, text)
         return context.render("logs.html", page=page, lines=page.items, states=STATES)
 
 

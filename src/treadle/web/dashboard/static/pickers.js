@@ -73,6 +73,7 @@ function addSearch(input, source, pick) {
       }
       const count = `${things.length || "No"} ${things.length > 1 ? "matches" : "match"}`;
       status.textContent = address ? "Type more to narrow these down" : count;
+      popup.scrollIntoView({ block: "nearest" });
     } catch {
       if (!signal.aborted) status.textContent = "The search failed. A whole name or an id still works.";
     }
@@ -89,7 +90,7 @@ function addSearch(input, source, pick) {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (!source() || event.isComposing) return;
     if (step && popup.hidden) open();
-    else if (step && things.length) activate(active < 0 && step < 0 ? things.length - 1 : (active + step + things.length) % things.length);
+    else if (step && things.length) activate((Math.max(active + step, -1) + things.length) % things.length);
     else if (event.key === "Enter" && active >= 0) choose(things[active]);
     else if (event.key === "Escape") close();
     else return;
