@@ -121,7 +121,7 @@ def _report(did: str, outcome: "ControlResult", as_json: bool, then: str | None 
         say_json({"jobs": outcome.jobs, "runs": outcome.runs, "notes": outcome.notes})
         return
     counts = [counted(count, noun) for noun, count in (("job", outcome.jobs), ("run", outcome.runs)) if count]
-    say(f"{did.capitalize()} {' and '.join(counts)}." if counts else f"Nothing was {did}.")
+    say(outcome.summary(f"{did.capitalize()} {' and '.join(counts)}." if counts else None, f"Nothing was {did}."))
     say_all(outcome.notes)
     if counts and then:
         say(then)

@@ -48,6 +48,12 @@ class ControlResult:
     runs: int = 0
     jobs: int = 0
     notes: list[str] = field(default_factory=list)
+    held: int = 0  # runs that moved to a version which their arguments do not fit, and are not among `runs`
+
+    def summary(self, done: str | None, nothing: str) -> str:
+        """Returns what was `done`, with any runs that were held; or `nothing`, if there is neither."""
+        held = f"Held {counted(self.held, 'run')} whose arguments do not fit the current version." if self.held else ""
+        return f"{done or ''} {held}".strip() or nothing
 
     def note(self, text: str) -> None:
         if len(self.notes) < MOST_NOTES:
@@ -163,6 +169,7 @@ def upgrade(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
         before = run.version
         if why := move_to_current(unit, run):
             effect.note(f"{run_name(run.id)} {why}")
+            effect.held += run.count if run.state == HELD else 0
         elif run.version != before:
             unit.job(run.job)  # so that its place in line is worked out again
             effect.runs += run.count
@@ -195,6 +202,7 @@ def retry(
             effect.note(f"{run_name(run.id)} {why}")
         unit.tx.queue.save(run)
         effect.runs += run.count if run.state == WAITING else 0
+        effect.held += run.count if run.state == HELD else 0
 
 
 def _release(unit: UnitOfWork, job: Job, effect: ControlResult) -> None:

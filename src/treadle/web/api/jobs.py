@@ -89,7 +89,8 @@ async def command(name: str, context: RequestContext) -> Response:
     options = {"descendants": context.flag("descendants")} if name == "cancel" else {}
     job = await context.read(partial(_job, context))
     outcome = await context.backend.command(lambda app: COMMANDS[name](app, [job.job], **options))
-    return json_reply(asdict(outcome), 200, context.link(_number(job.job)))
+    reply = {"runs": outcome.runs, "jobs": outcome.jobs, "notes": outcome.notes}
+    return json_reply(reply, 200, context.link(_number(job.job)))
 
 
 def _read_start(
