@@ -83,11 +83,13 @@ class Queue:
 
     def at_limiter(self, limiter: str, after_root: int, only_root: int | None, limit: int) -> list[Run]:
         """Returns the next runs that wait at a limiter, all of one job. Roots take turns, as do the jobs in one."""
-        first = f"SELECT min(root) FROM {TABLE} WHERE gate = ? AND root > ?"
+        avoid = self._journal.locks.avoid
+        others = f"AND root NOT IN ({', '.join(map(str, avoid))})" if avoid else ""
+        first = f"SELECT min(root) FROM {TABLE} WHERE gate = ? AND root > ? {others}"
         root = only_root or self._journal.value(
             f"SELECT coalesce(({first}), ({first}))", limiter, after_root, limiter, 0
         )
-        if root is None:
+        if root is None or root in avoid:
             return []
         after = "WHERE gate = ? AND root = ? AND job > {} ORDER BY job, last LIMIT ?"
         found = self._select(
