@@ -1,11 +1,13 @@
 """A loopback TCP proxy in front of a test's own PostgreSQL, which counts round trips and fails as a network does."""
 
+import re
 import socket
 import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-COMMIT = b"NOTIFY treadle; COMMIT"  # of a transaction that wrote
+COMMIT = re.compile(b"NOTIFY treadle|treadle_add_start\\(\\$")  # of a transaction that wrote, or of a lone start
+IDLE = b"Z\0\0\0\5I"  # the end of a reply after which no transaction is open
 
 
 class Link:
@@ -108,7 +110,7 @@ class Proxy:
                 link.is_heartbeat |= b"application_name\0treadle heartbeat" in data
                 self.round_trips += link.is_answered and not link.is_heartbeat
                 link.is_answered = False
-                if self._commit_fault and COMMIT in data:
+                if self._commit_fault and COMMIT.search(data):
                     self._meet_commit(link, data)
                 if not link.is_silent:
                     link.server.sendall(data)
@@ -117,7 +119,7 @@ class Proxy:
 
     def _pass_replies(self, link):
         with suppress(OSError):
-            while (data := link.server.recv(65536)) and not (link.loses_reply and b"COMMIT" in data):
+            while (data := link.server.recv(65536)) and not (link.loses_reply and data.endswith(IDLE)):
                 link.is_answered = True
                 if not link.is_silent:
                     link.client.sendall(data)
