@@ -75,7 +75,7 @@ def test_a_start_does_not_make_a_page_read_all_jobs(shop, monkeypatch):
 
     def costs():
         steps.clear()
-        for address in "/", "/jobs", "/jobs?state=active", "/scheduler", "/logs", f"/jobs/{jobs[0]}":
+        for address in "/", "/jobs", "/jobs?show=unfinished", "/scheduler", "/logs", f"/jobs/{jobs[0]}":
             h.open(address)
         h.app.jobs(latest=5), h.app.status(), h.runs(job=jobs[0])
         return [sql for sql in steps if "treadle_start" in sql]

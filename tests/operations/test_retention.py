@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from treadle.app.api.writer import ApiWriter, Call
 from treadle.app.idempotency import IdempotencyKey
-from treadle.engine.lifecycle.request import StartRequest
+from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.engine.worker.pruning import KEEP, keep_setting
 from treadle.errors import RunFailure, TreadleError
 from treadle.store import Busy
@@ -256,11 +256,24 @@ def test_the_fence_waits_for_a_writer_that_began_before_the_naming(start):
 
 
 @pytest.mark.parametrize("database", ["postgres"])
-def test_what_must_be_alone_waits_for_an_applications_open_transaction(start, environ):
+def test_a_start_keeps_its_version_through_a_deploy_and_a_round_before_its_commit(start, environ):
     harness = start(APP)
     url = sa.make_url(environ["TREADLE_DATABASE_URL"]).set(drivername="postgresql+psycopg")
     with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
         harness.app.start(StartRequest("note", {"n": 1.0}), None, through=connection)
+        harness.edit("Too big", "Too large")
+        harness.app.load()
+        tidy(harness)
+    harness.work()
+    assert harness.eval("search for Note's n") == [1]
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_what_must_be_alone_waits_for_an_applications_open_transaction_with_a_list(start, environ):
+    harness = start(APP)
+    url = sa.make_url(environ["TREADLE_DATABASE_URL"]).set(drivername="postgresql+psycopg")
+    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+        harness.app.start(StartRequest("note", {}, for_each=ForEach(("n",), (1.0,))), None, through=connection)
         with pytest.raises(Busy), harness.app.database.pool.borrow(write=True) as (store, _), store.write(wait=0):
             pass  # as loading an app, a restore and the fence begin
     harness.edit("Too big", "Too large")

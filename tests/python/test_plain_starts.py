@@ -142,11 +142,13 @@ def test_jobs_go_in_the_order_of_their_starts_whatever_their_form(app, sandbox):
     box = sandbox()
     for n in range(150):
         app.schedule(note.given(n), key=f"key {n}" if n % 7 == 0 else None)
-    box.run()
+    box.work()
     assert order == list(range(150))
 
 
-def test_a_start_can_be_cancelled_by_its_job_or_its_run_or_from_a_step(app, double):
+def test_a_start_can_be_cancelled_by_its_job_or_its_run_or_from_a_step(app):
+    double = declare(app)
+
     @app.transaction
     def stop(run: Run, name: str) -> None:
         run.cancel(name)

@@ -24,6 +24,7 @@ class Dialect:
     list_items: str  # see `values`
     list_floats: str
     skip_locked: str = ""
+    is_unused_version: str = "TRUE"  # no start of the version `id` is in an open transaction
     selective: str = ""  # SQLite would sooner scan in creation order than use a range's index
     indexed_length: int | None = None  # an index holds only this much of a text, since a longer entry would be refused
     index_order: str = ""

@@ -135,7 +135,12 @@ class Pruner:
         return end
 
     def mark_versions(self, current: list[str]) -> None:
-        self._journal.execute(f"UPDATE treadle_version SET unneeded = id NOT IN ({self._among_texts})", listed(current))
+        """Marks the versions that are not current, and that no start has. The fence does not wait for starts."""
+        is_unused = self._journal.dialect.is_unused_version
+        unneeded = f"CASE WHEN id IN ({self._among_texts}) THEN FALSE ELSE {is_unused} END"
+        self._journal.execute(f"UPDATE treadle_version SET unneeded = {unneeded}", listed(current))
+        started = "SELECT version FROM treadle_start"
+        self._journal.execute(f"UPDATE treadle_version SET unneeded = FALSE WHERE id IN ({started})")
 
     def unmark_from(self, table: str, at: Round) -> int | None:
         """Unmarks the lists and versions that a batch of runs or jobs refers to."""

@@ -7,7 +7,7 @@ from typing import Any
 from treadle.errors import TreadleError
 from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Locker, Mode, NewStart, Statements
 from treadle.store.backends.dialect import Dialect
-from treadle.store.backends.postgres.locks import NOW, app_lock, take_lock
+from treadle.store.backends.postgres.locks import NOW, SPACE, app_lock, take_lock
 
 RECONNECT = 3000  # milliseconds that a worker has to connect again before it counts as dead
 MOST_RESERVED = 1024  # ids at once; one at a time, a chain takes five times as long
@@ -36,6 +36,7 @@ class PostgresBackend(Backend):
         list_items=_LIST_ITEMS,
         list_floats=_LIST_ITEMS.format("DOUBLE PRECISION"),
         skip_locked="FOR UPDATE SKIP LOCKED",
+        is_unused_version=f"pg_try_advisory_xact_lock({SPACE - 3}, hashtext(id))",  # see `treadle_add_start`
         indexed_length=500,
         index_order="NULLS FIRST",
         index_end=", seq",

@@ -6,6 +6,7 @@ revision = "0006"
 down_revision = "0005"
 
 # It takes its ids as `treadle_reserve` does, but beside other starts, and releases that lock at once in the same way.
+# It keeps a lock on its version, which retention only tries for, so that a deploy cannot leave the start without it.
 ADD_START = """
 CREATE FUNCTION treadle_add_start(
     current_app text, revision text, clock bigint, delay bigint, date bigint, workflow text, version text,
@@ -14,6 +15,7 @@ CREATE FUNCTION treadle_add_start(
 DECLARE
     created bigint = coalesce(clock, floor(extract(epoch FROM clock_timestamp()) * 1000));
 BEGIN
+    PERFORM pg_advisory_xact_lock_shared(1953628157, hashtext(version));
     IF EXISTS (SELECT 1 FROM treadle_state, treadle_migration WHERE app = current_app AND version_num = revision) THEN
         BEGIN
             PERFORM pg_advisory_xact_lock_shared(1953628158, 0);
