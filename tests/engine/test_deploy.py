@@ -73,7 +73,7 @@ def test_renaming_a_field_moves_its_values_and_nothing_else(app, type_name, fiel
     before = app.eval(f"search for {type_name}")
     app.write(APP.replace(f"{field}:", "moved:"))
     if loaded_first:
-        app.app.load()
+        app.app.database.deploy()
     app.app.data.rename(type_name, field, "moved")
     expected = [{"moved" if name == field else name: value for name, value in thing.items()} for thing in before]
     assert app.eval(f"search for {type_name}") == expected
@@ -81,7 +81,8 @@ def test_renaming_a_field_moves_its_values_and_nothing_else(app, type_name, fiel
 
 
 def test_a_rename_that_would_overwrite_a_value_changes_nothing(app):
-    load(app, APP.replace("rank:", "moved:").replace("moved: 0,", "moved: 5,"))
+    app.write(APP.replace("rank:", "moved:").replace("moved: 0,", "moved: 5,"))
+    app.app.database.deploy()
     app.run("touch", card=app.tasks[0]["unique id"])
     with pytest.raises(TreadleError, match="a value under both names"):
         app.app.data.rename("Task", "rank", "moved")
@@ -175,8 +176,8 @@ def test_drop_deletes_only_what_has_left_the_app(app):
         with pytest.raises(TreadleError, match="The app still has"):
             app.app.data.drop("Task", field)
     app.write(TYPES.replace("tags: list of text, ", "").replace("Board", "Wall"))
-    app.app.data.drop("Task", "tags")
     app.app.data.drop("Board", None)
+    app.app.data.drop("Task", "tags")
     load(app, APP)
     assert (app.eval("search for Task"), app.eval("search for Board")) == (
         [task | {"tags": []} for task in app.tasks],

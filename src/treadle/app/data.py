@@ -18,6 +18,7 @@ from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.expression.compiler import compile_expression
 from treadle.expression.model import ExpressionError, Scope
 from treadle.store import Transaction
+from treadle.store.deploys import Deploys, Rename
 from treadle.store.staging.tables import Staging
 from treadle.transfer import Format, Import, Imported, ImportOptions, export_things, types_in
 from treadle.values.convert import to_json
@@ -104,17 +105,19 @@ class AppData:
     # Each of these loads the app itself, since the app may not load until it has been done.
     # `force` loads it from any folder, as `treadle deploy` does.
 
-    def rename(self, type_name: str, field: str | None, new: str, *, force: bool = False) -> None:
-        def rename(tx: Transaction, definition: Definition) -> None:
-            if field is None:
-                apply.rename_type(tx, definition, type_name, new)
-            else:
-                apply.rename_field(tx, definition, type_name, field, new)
-
-        self._database.change_app(rename, force=force)
+    def rename(self, type_name: str, field: str | None, new: str, *, force: bool = False) -> str | None:
+        """Returns what else the app needs, if it cannot load yet. The rename is then made when it does."""
+        rename = Rename(type_name, field, new)
+        try:
+            self._database.change_app(partial(apply.rename, given=rename), force=force)
+        except apply.Unsettled as problem:
+            with self._database.write(load=False) as unit:
+                Deploys(unit.tx).note_rename(rename)
+            return str(problem)
+        return None
 
     def retype(self, *, clear_bad: bool = False, force: bool = False) -> dict[str, int]:
-        return self._database.change_app(partial(apply.retype, clear_bad=clear_bad), force=force)
+        return self._database.change_app(partial(apply.retype, clear_bad=clear_bad, confirmed=force), force=force)
 
     def require_droppable(self, type_name: str, field: str | None) -> None:
         definition = self._database.definition()

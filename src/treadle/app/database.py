@@ -92,7 +92,7 @@ class Database:
 
     def deploy(self) -> None:
         """Makes the app's files the current app, whatever was current before."""
-        for note in self.change_app(deploy, force=True):
+        for note in self.change_app(partial(deploy, confirmed=True), force=True):
             log.warning(note)
 
     def change_app(self, apply: Callable[[Transaction, Definition], Result], *, force: bool) -> Result:

@@ -10,6 +10,7 @@ from treadle.engine.deploy.apply import retyping_needed
 from treadle.engine.deploy.changes import Change, changes_between
 from treadle.engine.deploy.held_runs import HeldRuns, runs_to_hold, runs_with_outdated_values
 from treadle.engine.deploy.loading import functions_digest
+from treadle.engine.deploy.renames import noted_renames, renaming_unclear
 
 log = logging.getLogger("treadle")
 
@@ -26,6 +27,8 @@ def deploy(database: Database, *, dry_run: bool = False) -> DeployReport:
     with database.read() as unit:  # not under the deploy's lock, since a long queue takes its time
         if dry_run and (problem := retyping_needed(unit.tx, definition)):
             log.warning("These files cannot be deployed yet. %s", problem)
+        if dry_run and (problem := renaming_unclear(unit.tx, definition, noted_renames(unit.tx, definition))):
+            log.warning(problem)
         old, deployment = unit.deployment.definition, unit.deployment.of(definition)
         changed, held = changes_between(old, definition), runs_to_hold(unit.tx, deployment)
         if _readers(old) != _readers(definition):

@@ -1,5 +1,6 @@
-"""Every app that has been current, with where and when it was last loaded."""
+"""Every app that has been current, with where and when it was last loaded, and the renames for the next load."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
@@ -16,6 +17,13 @@ class Deploy:
     folder: str | None  # host:path; None for the app that 0.1.0 left current, since that kept no record
     functions: str | None  # the digest of its Python functions' signatures
     loaded: int
+
+
+@dataclass(frozen=True, slots=True)
+class Rename:
+    type: str
+    field: str | None  # None where the type itself is renamed
+    new: str
 
 
 class Deploys:
@@ -40,6 +48,17 @@ class Deploys:
     def save(self, deploys: Iterable[Deploy]) -> None:
         for deploy in deploys:
             self._journal.execute(_SAVE, *astuple(deploy))
+
+    def renames(self) -> list[Rename]:
+        return [Rename(*each) for each in json.loads(self._journal.value("SELECT renames FROM treadle_state") or "[]")]
+
+    def set_renames(self, renames: Iterable[Rename]) -> None:
+        self._journal.execute("UPDATE treadle_state SET renames = ?", json.dumps(list(map(astuple, renames))))
+
+    def note_rename(self, rename: Rename) -> None:
+        """Stores a rename for the next load, in place of any other of the same type or field."""
+        others = [each for each in self.renames() if (each.type, each.field) != (rename.type, rename.field)]
+        self.set_renames([*others, rename])
 
     def forget(self, app: str) -> None:
         self._journal.execute("DELETE FROM treadle_deploy WHERE app = ?", app)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from treadle.app import Engine
+from treadle.app.view import View
 from treadle.definition.model import Problem
 from treadle.errors import TreadleError
 from treadle.python.opening import open_engine
@@ -42,6 +43,8 @@ class Reloader:
         """Make it before the app's files are read. `opened` is the time, in nanoseconds, before its code was."""
         self._folder, self._named = app.folder.absolute(), app.named
         self.findings = Findings()
+        self._database = app.database
+        self._failed_under: str | None = None  # the app that was current when the files last failed to load
         self._running = self._stamps(self._read_once())
         for path, (changed, *_) in self._running.items():
             if opened <= changed <= time.time_ns():  # perhaps just after it was read
@@ -54,10 +57,21 @@ class Reloader:
         for path in once.keys() - self._running.keys() - {self._folder / "app.py", self._folder / ".env"}:
             self._running[path] = self._tried[path] = once[path]  # a module that the app has just imported
         before, self._seen = self._seen, once | self._stamps(self._read_on_load())
-        if self._seen != before or self._seen == self._tried:
+        if self._seen != before or (self._seen == self._tried and not self._may_load_now()):
             return False
-        self._tried = dict(self._seen)
-        return self._load() and once != self._running
+        self._tried, current = dict(self._seen), self._current()
+        is_loaded = self._load()
+        self._failed_under = None if is_loaded else current
+        return is_loaded and once != self._running
+
+    def _may_load_now(self) -> bool:
+        """Returns whether another app has become current since the files failed to load, as by `treadle rename`."""
+        return self._failed_under is not None and self._current() not in (None, self._failed_under)
+
+    def _current(self) -> str | None:
+        with suppress(TreadleError), self._database.view(View) as view:
+            return view.definition.digest
+        return None
 
     def _load(self) -> bool:
         command = [sys.executable, "-P", "-m", __name__, str(self._named)]

@@ -32,9 +32,13 @@ def rename(
     Change the app file first.
     """
     with open_app(folder) as app:
-        app.data.rename(type_name, field, new, force=deploy)
+        needed = app.data.rename(type_name, field, new, force=deploy)
     done = {"type": type_name, "field": field, "to": new}
-    say_result(as_json, done, f"Renamed {_name(type_name, field)} to `{new}`.")
+    if needed is None:
+        say_result(as_json, done, f"Renamed {_name(type_name, field)} to `{new}`.")
+    else:
+        noted = f"Noted: {_name(type_name, field)} becomes `{new}` when the app loads, which it cannot yet."
+        say_result(as_json, done | {"waits_for": needed}, noted, *needed.splitlines())
 
 
 @commands.command()

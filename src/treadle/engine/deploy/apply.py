@@ -1,35 +1,34 @@
 """Makes a checked app the current one, and changes stored data to follow it where a person says so."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from treadle.definition.model import Definition
+from treadle.engine.deploy.renames import noted_renames, renaming_unclear
 from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.state.deployment import version_of
 from treadle.errors import BadValue, RunFailure, TreadleError, suggest
 from treadle.expression.model import Search, Test
 from treadle.store import Transaction
 from treadle.store.data.layout import Column
+from treadle.store.deploys import Deploys, Rename
 from treadle.values.convert import from_text, to_json
 from treadle.values.numbers import exact_text
-from treadle.values.types import BUILT_IN_FIELDS, ID, MODIFIED, Kind, Value
+from treadle.values.types import BUILT_IN_FIELDS, ID, MODIFIED, Kind, Schema, Value
 
 
-def deploy(tx: Transaction, definition: Definition) -> list[str]:
-    """Makes an app current. Returns notes on data that the app has just left behind."""
+class Unsettled(TreadleError):
+    """The app cannot be loaded until a person says what becomes of some stored data."""
+
+
+def deploy(tx: Transaction, definition: Definition, *, confirmed: bool = False) -> list[str]:
+    """Makes an app current. Returns notes on data that the app has just left behind.
+
+    `confirmed` says that a person asked for it, so that what looks renamed is new, unless its rename was given.
+    """
     if tx.state.app == definition.digest:
         return []
-    if problem := retyping_needed(tx, definition):
-        raise TreadleError(problem)
-    left = _left_behind(tx, definition) + _lost_options(tx, definition)
-    tx.catalog.follow(definition.schema)
-    for workflow in definition.workflows.values():
-        tx.versions.add(workflow.version, workflow.name, version_of(workflow))
-    tx.versions.set_app(definition.source)
-    tx.state.app = definition.digest
-    follow_crons(tx, definition)
-    tx.limiters.recheck_all(tx.millis)  # a service's limits may have changed
-    return left
+    return _load(tx, definition, _settle(tx, definition, noted_renames(tx, definition), confirmed=confirmed))
 
 
 def retyping_needed(tx: Transaction, definition: Definition) -> str | None:
@@ -37,7 +36,7 @@ def retyping_needed(tx: Transaction, definition: Definition) -> str | None:
     if not (retyped := tx.catalog.retyped(definition.schema)):
         return None
     column = retyped[0]
-    renamed = ", or where the type that it refers to has a new name, use `treadle rename`, for one type at a time"
+    renamed = ", or where the type that it refers to has a new name, use `treadle rename`"
     return (
         f"{column.type_name}'s `{column.field}` holds {column.type}, and the app now says "
         f"{definition.schema.types[column.type_name].fields[column.field].type}. Change it back, or convert the "
@@ -46,40 +45,22 @@ def retyping_needed(tx: Transaction, definition: Definition) -> str | None:
     )
 
 
-def rename_field(tx: Transaction, definition: Definition, type_name: str, old: str, new: str) -> int:
-    """Moves a field's values to the new name that the app has for it. Returns how many moved."""
-    require_unused(tx, definition, type_name, old)
-    column = tx.catalog.columns(type_name)[old]
-    if type_name not in definition.schema.types or new not in definition.schema.types[type_name].declared:
-        raise TreadleError(f"The app has no field `{new}` in {type_name}. Rename it in the app file first.")
-    wanted = definition.schema.types[type_name].declared[new].type
-    if wanted != column.type:
-        raise TreadleError(
-            f"`{old}` holds {column.type}, and `{new}` is {wanted}. Rename it with the same type, and retype it after."
-        )
-    deploy(tx, definition)
-    return _move(tx, column, new, lambda value: value)
+def rename(tx: Transaction, definition: Definition, given: Rename) -> None:
+    """Carries data over to the new name that the app has for it, and loads the app.
+
+    Raises Unsettled if the rename is sound, but the app needs more before it can be loaded.
+    """
+    Deploys(tx).note_rename(given)
+    _load(tx, definition, _settle(tx, definition, list(dict.fromkeys([*noted_renames(tx, definition), given]))))
 
 
-def rename_type(tx: Transaction, definition: Definition, old: str, new: str) -> None:
-    require_unused(tx, definition, old, None)
-    if new not in definition.schema.types:
-        raise TreadleError(f"The app has no type `{new}`. Rename it in the app file first.")
-    if new in tx.catalog.types():
-        if tx.catalog.has_data(tx.catalog.columns(new)[ID]):
-            raise TreadleError(f"{old} and {new} both have things. Export one of them and import it into the other.")
-        tx.catalog.drop_type(new)
-    tx.catalog.rename_type(old, new)
-    tx.versions.rename_type(old, new)
-    _deploy_again(tx, definition)
-
-
-def retype(tx: Transaction, definition: Definition, *, clear_bad: bool) -> dict[str, int]:
+def retype(tx: Transaction, definition: Definition, *, clear_bad: bool, confirmed: bool) -> dict[str, int]:
     """Converts every field whose type differs from the app's. Returns how many things' values moved, for each."""
+    renamed = _settle(tx, definition, noted_renames(tx, definition), confirmed=confirmed)
     columns = tx.catalog.retyped(definition.schema)
     for column in columns:
         tx.catalog.rename_field(column, f"`{column.field}`")  # no app can name a field so
-    _deploy_again(tx, definition)
+    _load(tx, definition, renamed)
     return {
         f"{column.type_name}'s {column.field}": _move(
             tx,
@@ -94,7 +75,8 @@ def retype(tx: Transaction, definition: Definition, *, clear_bad: bool) -> dict[
 def drop(tx: Transaction, definition: Definition, type_name: str, field: str | None) -> None:
     """Deletes the data of a field, or with None of a whole type, that has left the app."""
     require_unused(tx, definition, type_name, field)
-    deploy(tx, definition)
+    renames = [each for each in noted_renames(tx, definition) if (each.type, each.field) != (type_name, field)]
+    _load(tx, definition, _settle(tx, definition, renames, dropped=[Rename(type_name, field, "")]))
     if field is not None:
         tx.catalog.drop_field(tx.catalog.columns(type_name)[field])
         return
@@ -118,14 +100,72 @@ def require_unused(tx: Transaction, definition: Definition, type_name: str, fiel
         raise TreadleError(f"The app still has {type_name}'s `{field}`. Change the app file first.")
 
 
-def _deploy_again(tx: Transaction, definition: Definition) -> None:
-    tx.state.app = None
-    deploy(tx, definition)
+def _settle(
+    tx: Transaction,
+    definition: Definition,
+    renames: Sequence[Rename],
+    *,
+    confirmed: bool = False,
+    dropped: Sequence[Rename] = (),
+) -> Sequence[Rename]:
+    """Makes the renames of types, and returns those of fields. Raises Unsettled if there may be others."""
+    fields = [each for each in renames if each.field is not None]
+    for each in renames:
+        if each.field is None:
+            _rename_type(tx, definition, each.type, each.new)
+    for each in fields:
+        _check_rename(tx, definition, each)
+    if not confirmed and (problem := renaming_unclear(tx, definition, [*renames, *dropped])):
+        raise Unsettled(problem)
+    return fields
 
 
-def _left_behind(tx: Transaction, definition: Definition) -> list[str]:
+def _load(tx: Transaction, definition: Definition, renamed: Sequence[Rename]) -> list[str]:
+    """Makes the tables follow the app, and moves the values of renamed fields. Returns notes."""
+    if problem := retyping_needed(tx, definition):
+        raise Unsettled(problem)
+    before, lost = tx.catalog.schema, _lost_options(tx, definition)
+    tx.catalog.follow(definition.schema)
+    for each in renamed:
+        _move(tx, tx.catalog.columns(each.type)[each.field or ""], each.new, lambda value: value)
+    Deploys(tx).set_renames([])
+    for workflow in definition.workflows.values():
+        tx.versions.add(workflow.version, workflow.name, version_of(workflow))
+    tx.versions.set_app(definition.source)
+    tx.state.app = definition.digest
+    follow_crons(tx, definition)
+    tx.limiters.recheck_all(tx.millis)  # a service's limits may have changed
+    return _left_behind(tx, before, definition) + lost
+
+
+def _check_rename(tx: Transaction, definition: Definition, rename: Rename) -> None:
+    """Raises unless a field's values can move to the new name."""
+    type_name, old, new = rename.type, rename.field or "", rename.new
+    require_unused(tx, definition, type_name, old)
+    if type_name not in definition.schema.types or new not in definition.schema.types[type_name].declared:
+        raise TreadleError(f"The app has no field `{new}` in {type_name}. Rename it in the app file first.")
+    held, wanted = tx.catalog.columns(type_name)[old].type, definition.schema.types[type_name].declared[new].type
+    if wanted != held:
+        raise TreadleError(
+            f"`{old}` holds {held}, and `{new}` is {wanted}. Rename it with the same type, and retype it after."
+        )
+
+
+def _rename_type(tx: Transaction, definition: Definition, old: str, new: str) -> None:
+    require_unused(tx, definition, old, None)
+    if new not in definition.schema.types:
+        raise TreadleError(f"The app has no type `{new}`. Rename it in the app file first.")
+    if new in tx.catalog.types():
+        if tx.catalog.has_data(tx.catalog.columns(new)[ID]):
+            raise TreadleError(f"{old} and {new} both have things. Export one of them and import it into the other.")
+        tx.catalog.drop_type(new)
+    tx.catalog.rename_type(old, new)
+    tx.versions.rename_type(old, new)
+
+
+def _left_behind(tx: Transaction, before: Schema, definition: Definition) -> list[str]:
     notes = []
-    for name, old in tx.catalog.schema.types.items():
+    for name, old in before.types.items():
         columns, new = tx.catalog.columns(name), definition.schema.types.get(name)
         if new is None:
             gone = [(f'"{name}"', name)] if columns and tx.catalog.has_data(columns[ID]) else []
@@ -146,7 +186,7 @@ def _left_behind(tx: Transaction, definition: Definition) -> list[str]:
 def _lost_options(tx: Transaction, definition: Definition) -> list[str]:
     notes = []
     for name, thing_type in tx.catalog.schema.types.items():
-        for field in thing_type.declared.values():
+        for field in thing_type.declared.values() if name in tx.catalog.types() else ():  # else it has been renamed
             old, new = (schema.options.get(field.type.single.name) for schema in (tx.catalog.schema, definition.schema))
             test = Test.CONTAINS if field.type.kind is Kind.LIST else Test.EQUAL
             for option in old.options.keys() - new.options.keys() if old and new else ():

@@ -15,6 +15,7 @@ down_revision = "0004"
 
 
 def upgrade() -> None:
+    op.add_column("treadle_state", sa.Column("renames", sa.Text))
     causes()
     causes_from_texts()
     selections()

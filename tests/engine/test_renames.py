@@ -1,0 +1,133 @@
+"""An app that may have renamed a type or a field does not load until a person says whether it has."""
+
+import pytest
+
+from treadle.app import deploying
+from treadle.errors import TreadleError
+
+APP = """
+options:
+  Status: [Open, Shut]
+types:
+  Task: {title: text, note: text, rank: number, spare: text, status: Status}
+  Board: {top: Task}
+  Wall: {board: Board}
+workflows:
+  seed:
+    steps:
+      - {create: Task, set: {title: Bolt, note: old, rank: 3, status: Open}}
+      - {create: Board, set: {top: "${result of step 1}"}}
+      - {create: Wall, set: {board: "${result of step 2}"}}
+  show:
+    steps:
+      - return: {first: "${search for Task:first item's title}"}
+"""
+
+
+def edited(**names):
+    text = APP
+    for old, new in names.items():
+        text = text.replace(old, new)
+    return text
+
+
+@pytest.fixture
+def app(start):
+    app = start(APP)
+    app.run("seed")
+    return app
+
+
+def test_a_renamed_field_is_refused_while_workers_keep_the_current_app(app):
+    job = app.schedule("show")
+    app.write(edited(title="name"))
+    for command in app.app.load, lambda: app.schedule("show"), lambda: app.eval("search for Task's name"):
+        with pytest.raises(TreadleError, match=r"(?s)`treadle rename Task --field title --to name`.*`treadle deploy`"):
+            command()
+    app.work()
+    assert app.app.job(job).result == {"first": "Bolt"}
+    assert app.app.data.rename("Task", "title", "name") is None
+    assert app.run("show").result == {"first": "Bolt"}
+
+
+@pytest.mark.parametrize(
+    ("names", "command"),
+    [
+        ({"Wall": "Side Wall"}, "rename Wall --to 'Side Wall'"),
+        ({"Wall": "Side", "board:": "part:"}, "rename Wall --to Side"),
+        ({"Status": "Stage", "status": "stage"}, "rename Task --field status --to stage"),
+        ({"title": "name", "spare": "extra"}, "rename Task --field title --to NEW"),
+    ],
+)
+def test_what_else_may_be_a_rename(app, names, command):
+    app.write(edited(**names))
+    with pytest.raises(TreadleError, match=command):
+        app.app.load()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        edited(spare="extra"),
+        APP.replace("note: text", "due: date").replace("note: old, ", ""),
+        APP.replace("Wall: {board: Board}", "Log: {a: text, b: text}").replace("- {create: Wall", "#"),
+    ],
+)
+def test_what_holds_no_data_or_is_unlike_the_new_loads_by_itself(app, text):
+    app.write(text)
+    assert app.run("seed").state == "done"
+
+
+@pytest.mark.parametrize("way", ["deploy", "drop"])
+def test_a_person_says_that_it_is_new(app, caplog, way):
+    app.write(edited(title="name"))
+    deploying.deploy(app.app.database, dry_run=True)
+    assert "--field title --to name" in caplog.text
+    deploying.deploy(app.app.database) if way == "deploy" else app.app.data.drop("Task", "title")
+    assert app.eval("search for Task's name") == [None]
+    assert app.run("seed").state == "done"
+
+
+def test_an_earlier_app_comes_back_unless_its_data_has_moved(app):
+    app.write(edited(spare="extra").replace("note: old", "note: old, extra: new"))
+    app.run("seed")
+    app.write(APP)
+    app.app.load()
+    app.write(edited(title="name"))
+    app.app.data.rename("Task", "title", "name")
+    app.write(APP)
+    with pytest.raises(TreadleError, match="--field name --to title"):
+        app.app.load()
+
+
+def test_several_renames_take_effect_together(app):
+    job = app.schedule("show")
+    app.write(edited(Task="Card", Board="Panel", title="name", note="memo"))
+    assert "--to Panel" in app.app.data.rename("Task", None, "Card")
+    assert app.app.data.rename("Board", None, "Panel")
+    assert app.app.data.rename("Card", "title", "memo")  # a slip, which the next replaces
+    assert "--field note --to memo" in app.app.data.rename("Card", "title", "name")
+    with pytest.raises(TreadleError, match="No field `nope`"):
+        app.app.data.rename("Card", "nope", "memo")
+    app.work()
+    assert app.app.job(job).result == {"first": "Bolt"}
+    assert app.app.data.rename("Card", "note", "memo") is None
+    [card] = app.eval("search for Wall's board's top")
+    assert (card["name"], card["memo"]) == ("Bolt", "old")
+
+
+def test_a_deploy_makes_the_renames_that_were_given_and_takes_the_rest_as_new(app):
+    app.write(edited(title="name", note="memo"))
+    app.app.data.rename("Task", "title", "name")
+    deploying.deploy(app.app.database)
+    assert [(task["name"], task["memo"]) for task in app.eval("search for Task")] == [("Bolt", None)]
+
+
+def test_a_rename_beside_a_retype(app):
+    app.write(edited(Task="Card", title="name").replace("rank: number", "rank: text"))
+    with pytest.raises(TreadleError, match="treadle rename"):
+        app.app.data.retype()
+    app.app.data.rename("Task", None, "Card")
+    assert "treadle retype" in app.app.data.rename("Card", "title", "name")
+    app.app.data.retype()
+    assert [(card["name"], card["rank"]) for card in app.eval("search for Board's top")] == [("Bolt", "3")]
