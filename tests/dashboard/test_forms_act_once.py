@@ -132,13 +132,20 @@ def test_an_action_whose_form_cannot_be_recorded_is_undone_and_can_be_tried_agai
     def refuse(*arguments):
         raise Busy("The database is busy.")
 
+    def states():
+        return [job.state for job in h.app.jobs()]
+
     h = shop()
-    job = h.schedule("runaway")
-    with monkeypatch.context() as patch:
-        patch.setattr(IdempotencyKey, "claim", refuse)
-        refused = h.open("/jobs").press("Pause")
-    assert refused.status == 503 and h.app.job(job).state == "active"
-    assert "Paused 1 job." in refused.press("Try again").text
+    for path, button, before, after in (
+        ("/workflows/runaway", "Run", [], ["active"]),
+        ("/jobs", "Pause", ["active"], ["paused"]),
+    ):
+        with monkeypatch.context() as patch:
+            patch.setattr(IdempotencyKey, "claim", refuse)
+            refused = h.open(path).press(button)
+        assert "The database is busy." in refused.text and states() == before
+        refused.press(button if refused.can_press(button) else "Try again")
+        assert states() == after
 
 
 def test_an_import_of_another_file_of_the_same_name_acts_again(shop):

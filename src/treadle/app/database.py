@@ -192,6 +192,8 @@ class Database:
 
         Returns None where it takes `transact`: for example, when an app must be loaded or has been since the last.
         """
+        if self._shared.unit:  # it must commit with the rest
+            return None
         loaded = self.loader.own
         app = (self._followed or loaded) if loaded else self.definition()
         if (current := app.workflows.get(own.name)) is None or current.version != own.version:
