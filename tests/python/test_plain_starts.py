@@ -175,7 +175,7 @@ def test_a_start_follows_a_deploy_by_another_process(app, double, new_app, url):
     newer = new_app(database_url=url)
 
     @newer.transaction
-    def double(run: Run, n: int, tags: list[str] | None = None, times: int = 3) -> int:  # noqa: F811
+    def double(run: Run, n: int, tags: list[str] | None = None, times: int = 3) -> int:
         return times * n
 
     newer.engine.database.deploy()

@@ -39,6 +39,11 @@ def next_wake(tx: Transaction, root: int | None, room: int) -> int | None:
     return None if tx.state.paused else ask_agenda(tx.journal, root)().wake(has_room=room > 0)
 
 
+def _place(root: Job) -> tuple[int, int, int]:
+    """Returns a root's place in line."""
+    return root.root_wake or 0, root.root_turns, root.id
+
+
 @dataclass(frozen=True, slots=True)
 class Isolated:
     """A run that is leased, to be performed in a transaction of its own."""
@@ -154,14 +159,15 @@ class Batch:
         if tx.has_starts and self._root is not None:
             starts = tx.starts.take("job", self._root)
         elif tx.has_starts:
-            starts = tx.starts.claim(most, roots[-1].root_wake if len(roots) == most else None)
+            starts = tx.starts.claim(most, _place(roots[-1]) if len(roots) == most else None)
         if len(starts) == most:  # there may be more, which have waited longer than some of these roots
-            roots = [root for root in roots if (root.root_wake or 0) < starts[-1][0].created]
+            last = starts[-1][0]
+            roots = [root for root in roots if _place(root) < (last.created, 0, last.id)]
         for job, run in starts:
             unit.read_ahead[job.id] = [run]
             roots.append(job)
             unit.open(job)
-        return sorted(roots, key=lambda root: (root.root_wake, root.root_turns, root.id))
+        return sorted(roots, key=_place)
 
     def perform_isolated(self, isolated: Isolated) -> None:
         run = self._tx.queue.find(isolated.lease.run)

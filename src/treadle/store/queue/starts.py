@@ -63,11 +63,13 @@ class Starts:
     def add(self, job: int, run: int, now: int, start: NewStart) -> None:
         self._journal.write(TABLE, _ADD, (job, run, *start.times(now), *start.cells))
 
-    def claim(self, limit: int, until: int | None) -> list[tuple[Job, Run]]:
-        """Takes the oldest that no other worker has, if they were started by `until`. The caller must save them."""
+    def claim(self, limit: int, before: tuple[int, int, int] | None) -> list[tuple[Job, Run]]:
+        """Takes the oldest that no other worker has, if they are `before` a root in line. The caller saves them."""
         where = f"WHERE job NOT IN ({', '.join(map(str, avoid))})" if (avoid := self._journal.locks.avoid) else ""
         oldest = f"SELECT job FROM {TABLE} {where} ORDER BY job LIMIT {limit} {self._journal.dialect.skip_locked}"
-        return self._take(f"job IN ({oldest}) AND created <= ?", 2**62 if until is None else until)
+        if before is None:
+            return self._take(f"job IN ({oldest})")
+        return self._take(f"job IN ({oldest}) AND (created, 0, job) < (?, ?, ?)", *before)
 
     def take(self, column: Literal["job", "run"], number: int) -> list[tuple[Job, Run]]:
         """Takes the one with this `job` or `run`. Where a worker has it, that waits for the worker's commit."""
@@ -79,10 +81,10 @@ class Starts:
         while taken := self._take(f"job IN ({oldest})", last):
             yield from taken
 
-    def _take(self, where: str, value: int | None) -> list[tuple[Job, Run]]:
+    def _take(self, where: str, *values: int) -> list[tuple[Job, Run]]:
         for ids in self._ids:
             ids.keep()
-        rows = self._journal.query(f"DELETE FROM {TABLE} WHERE {where} RETURNING {', '.join(Start._fields)}", value)
+        rows = self._journal.query(f"DELETE FROM {TABLE} WHERE {where} RETURNING {', '.join(Start._fields)}", *values)
         taken = []
         for start in map(Start._make, sorted(rows)):
             self._tallies.workload[start.workflow] += start.workload
