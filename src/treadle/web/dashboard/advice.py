@@ -36,6 +36,7 @@ _REWORDINGS = {
     rf"then `treadle retry {_ID}`": "then use “Retry”",
     rf"`treadle retry {_ID}`": r"“Retry” on \1",
     rf"`treadle resume {_ID}`": r"“Resume” on \1",
+    r"Resume each by its id": "Resume each under Jobs",
     r"`--result` settles one call": "A result settles one call",
     r"takes no `--result`\. Retry it without": "takes no result. Use “Retry”",
     r"Retry it without `--skip-step`": "Use “Retry”",
