@@ -141,10 +141,24 @@ def test_a_search_of_long_lists_stops_early_and_goes_on(people, monkeypatch):
     for first in "needle", "hay", "hay":
         people.run("note", words=[first, *map(str, range(40))])
     page = people.open("/logs", text="needle")
-    for _ in range(2):
-        assert not page.rows
-        page = page.follow("Look further")
-    assert len(page.rows) == 1
+    assert not page.rows and "Looked through 2 runs" in page.text
+    assert len(page.follow("Look further").rows) == 1
+
+
+def test_a_loop_over_a_long_list_is_found_for_as_long_as_it_has_the_item(shop, monkeypatch):
+    monkeypatch.setattr(paging, "WINDOW", 7)
+    h = shop("""
+        workflows:
+          eat:
+            max_loops: 10
+            parameters: {words: list of text}
+            steps:
+              - schedule: eat
+                with: {words: "${words:items from# 401}"}
+                only_when: words:count > 400
+        """)
+    h.run("eat", words=[f"<{number}>" for number in range(2000)])
+    assert [len(h.open("/logs", text=f"<{number}>").rows) for number in (0, 399, 400, 1999, 2000)] == [1, 1, 2, 5, 0]
 
 
 def test_the_logs_take_whole_days_in_the_zone(people):

@@ -1,6 +1,7 @@
 """Finds the runs with a text in their arguments as a page shows them, in their steps' results or in their errors."""
 
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 
@@ -18,8 +19,8 @@ from treadle.values.local_dates import shown_date
 from treadle.values.names import ID_END
 from treadle.values.types import Kind, Value, ValueType
 
-FIRST_BATCH, LARGEST_BATCH = 125, 2000  # runs
-ITEMS_PER_RUN = 4  # items of long lists that count as one run against the window
+FIRST_BATCH, LARGEST_BATCH, MOST_RUNS = 125, 2000, 20_000  # runs
+ITEMS_PER_RUN = 4  # items of long lists that count as one run
 
 Types = Mapping[str, ValueType]
 
@@ -33,26 +34,29 @@ class LogSearch:
         definition = unit.deployment.definition
         self._schema, self._zone = definition.schema, definition.settings.zone
         self._things: dict[tuple[str, str], bool] = {}  # by type and id, whether it is shown with the text
-        self._places: dict[tuple[int, int], list[int]] = {}  # by list and chunk, the items that have the text
-        self._items_read = 0
+        self._places: dict[int, list[int]] = defaultdict(list)  # by stored list, the items with the text, in order
+        self._searched: set[tuple[int, range]] = set()  # lists, each with some of its chunks
+        self._items_read: Counter[int] = Counter()  # by list
+        self._most_read = self._all_read = 0
 
     def page(self, read: Callable[[int, Key | None], Page[Run]], limit: int, after: Key | None) -> Page[Run]:
         """Returns a page of the matches among the runs that `read` pages through. It stops early after a window."""
         found: list[Run] = []
-        size, seen = FIRST_BATCH, 0
+        size, seen, window = FIRST_BATCH, 0, min(MOST_RUNS, paging.WINDOW)
         while True:
-            page = read(min(size, paging.WINDOW - seen), after)
+            page = read(min(size, window - seen), after)
             mentioned = mentioning(self._unit.tx, self._text, [run.last for run in page.items])
             self._look_up(pair for run in page.items for pair in self._things_of(run))
             for run in page.items:
-                if seen + self._items_read // ITEMS_PER_RUN >= paging.WINDOW:
+                # The longest list does not count, or a loop that passes it on would take a page for each run.
+                if seen + (self._all_read - self._most_read) // ITEMS_PER_RUN >= window:
                     return Page(found, after, seen)
                 if run.last in mentioned or self._has_in_arguments(run):
                     if len(found) == limit:
                         return Page(found, (found[-1].last,))
                     found.append(run)
                 seen, after = seen + 1, (run.last,)
-            if not page.next or page.window or seen >= paging.WINDOW:
+            if not page.next or page.window or seen >= window:
                 return Page(found, page.next, (page.window or seen) if page.next else None)
             size = min(2 * size, LARGEST_BATCH)
 
@@ -90,14 +94,25 @@ class LogSearch:
     def _has_item(self, items: Value, kind: ValueType | None) -> bool:
         if not isinstance(items, ListView):
             return bool(self._matching(items, kind))
-        for chunk in range(items.start // CHUNK, (items.stop - 1) // CHUNK + 1):
-            if (items.list_id, chunk) not in self._places:  # a loop's runs share one list
-                values = items.read(items.list_id, chunk)
-                self._places[items.list_id, chunk] = self._matching(values, kind)
-                self._items_read += len(values)
-            if any(items.start <= chunk * CHUNK + place < items.stop for place in self._places[items.list_id, chunk]):
-                return True
-        return False
+        stored, chunks = items.list_id, range(items.start // CHUNK, (items.stop - 1) // CHUNK + 1)
+        places = self._places[stored]
+
+        def is_found() -> bool:
+            return bisect_left(places, items.start) < bisect_left(places, items.stop)
+
+        for chunk in () if is_found() or (stored, chunks) in self._searched else chunks:
+            if (stored, alone := range(chunk, chunk + 1)) not in self._searched:
+                self._searched.add((stored, alone))
+                values, at = items.read(stored, chunk), bisect_left(places, chunk * CHUNK)
+                places[at:at] = [chunk * CHUNK + place for place in self._matching(values, kind)]
+                self._items_read[stored] += len(values)
+                self._all_read += len(values)
+                self._most_read = max(self._most_read, self._items_read[stored])
+                if is_found():
+                    return True
+        if not (found := is_found()):
+            self._searched.add((stored, chunks))
+        return found
 
     def _matching(self, items: Iterable[Value], kind: ValueType | None) -> list[int]:
         self._look_up((item, kind) for item in items)
