@@ -74,6 +74,8 @@ class _Hider:
         self._private.sort(key=len, reverse=True)
 
     def line(self, text: str, longest: int = LONGEST_LINE) -> str:
+        if text == HIDDEN:
+            return text
         if self._scrubber:
             text = self._scrubber.text(text)
         for form in self._private:

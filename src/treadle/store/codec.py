@@ -284,10 +284,12 @@ class Codec:
     def _revive(self, data: Any) -> Value:
         kind = type(data)
         if kind is list:
-            return tuple(map(self._revive, data))
+            return tuple(data if _SIMPLE.issuperset(map(type, data)) else map(self._revive, data))
         if kind is not dict:
             return data
-        match data.get(""):
+        if "" not in data:  # no call for each plain field: a call's checkpoint and its request are mostly those
+            return {name: field if type(field) in _SIMPLE else self._revive(field) for name, field in data.items()}
+        match data[""]:
             case ["list", list_id, start, stop]:
                 self.met.add(list_id)
                 return ListView(self.read, list_id, start, stop)
