@@ -6,6 +6,7 @@ from treadle.app.view import View
 from treadle.expression.model import Search
 from treadle.store.queries.browsing import Browser, Fields, count_up_to, list_start
 from treadle.store.queries.paging import Key, Page
+from treadle.values.lists import check_length
 from treadle.values.types import ID, Value
 
 
@@ -37,4 +38,6 @@ class ThingView(View):
         return count_up_to(self._unit.tx, type_name, most)
 
     def matches(self, search: Search, values: Sequence[Value]) -> tuple[str, ...]:
-        return tuple(Browser(self._unit.tx, search, values).ids())
+        found = Browser(self._unit.tx, search, values).ids()
+        check_length(len(found))
+        return tuple(found)
