@@ -336,6 +336,7 @@ class Schedule:
     depth: int = 1
     job: int | None = None  # of the last tick
     counted_from: int | None = None  # the time when `tick` was set
+    error: str | None = None  # why the database refused the last tick that was tried
 
 
 def short_key(text: str) -> str:

@@ -169,6 +169,8 @@ def recurring_reports(unit: UnitOfWork, limit: int) -> list[RecurringReport]:
             waiting_for = "its workflow to be put back in the app"
         elif type_name and type_name not in unit.deployment.definition.schema.types:
             waiting_for = f"the type {type_name} to be put back in the app"
+        elif schedule.error is not None:
+            waiting_for = f"the database to accept its tick: {redact(unit.scrubber, schedule.error)}"
         elif schedule.wake is None and schedule.job is not None:
             waiting_for = f"the last tick's {job_name(schedule.job)}"
         next_tick = from_millis(schedule.tick or 0)

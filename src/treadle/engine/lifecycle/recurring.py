@@ -16,6 +16,7 @@ from treadle.values.dates import from_millis, to_millis
 from treadle.values.types import Kind, thing
 
 LATE = 60_000  # a tick that is older than this was missed
+FIRST_RETRY, LONGEST_RETRY = 60_000, 600_000  # of a tick that the database has refused
 
 _RECURRENCE = Cron("")  # it overlaps and catches up as `cron` does by default
 
@@ -55,6 +56,8 @@ def tick(unit: UnitOfWork, schedule: Schedule) -> None:
     """Starts the job of a schedule that is due, unless it overlaps or was missed, and sets the next tick."""
     tx, now = unit.tx, unit.tx.millis
     assert schedule.tick is not None
+    if (error := schedule.error) is not None:  # it was put off, so it is as late as if no worker had been running
+        schedule.wake, schedule.error = schedule.tick, None
     workflow = unit.deployment.definition.workflows.get(schedule.workflow)
     subject = _subject(workflow) if schedule.thing else None
     type_name = type_of_thing(unit, schedule) if subject else None
@@ -80,8 +83,15 @@ def tick(unit: UnitOfWork, schedule: Schedule) -> None:
     if not overlaps and not missed:
         _start(unit, schedule, workflow, subject, due)
     schedule.tick = schedule.wake = _next(schedule, workflow, due if cron.catch_up == "all" else now)
-    schedule.depth = 1
+    schedule.depth, schedule.error = 1, error if missed else None
     tx.schedules.save(schedule)
+
+
+def put_off(tx: Transaction, schedule: Schedule, error: str) -> None:
+    """Has a tick that the database refused tried again. The waits grow, so that many such ticks crowd out no work."""
+    assert schedule.tick is not None
+    schedule.wake, schedule.error = tx.millis + min(max(tx.millis - schedule.tick, FIRST_RETRY), LONGEST_RETRY), error
+    tx.schedules.save(schedule, schedule.counted_from)
 
 
 def _start(unit: UnitOfWork, schedule: Schedule, workflow: Workflow, subject: Parameter | None, due: int) -> None:

@@ -217,12 +217,16 @@ class Batch:
         return self.only_calls or not self.has_outcomes
 
     def _tick(self) -> None:
-        schedules, now = self._tx.schedules, self._tx.millis
-        for seen in schedules.soonest(AT_A_TIME, now) if self._root is None else ():
-            schedule = schedules.find(seen.workflow, seen.thing)  # again, now that no other worker can
+        tx, bisection = self._tx, self._bisection
+        for tick in bisection.due_ticks(tx, AT_A_TIME) if self._root is None else ():
+            schedule = tx.schedules.find(*tick)  # again, now that no other worker can
             fault_points.reach(fault_points.after_reading_tick)
-            if schedule and schedule.wake is not None and schedule.wake <= now:
-                recurring.tick(self._unit, schedule)
+            if schedule and schedule.wake is not None and schedule.wake <= tx.millis:
+                bisection.tried.append(tick)
+                if tick in bisection.failures:
+                    recurring.put_off(tx, schedule, bisection.failures[tick])
+                else:
+                    recurring.tick(self._unit, schedule)
                 self._unit.flush()
             self.did_something = True
             if self._is_over():

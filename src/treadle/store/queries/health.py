@@ -17,6 +17,7 @@ class Health:
         wakes = self._journal.one(
             "SELECT (SELECT min(root_wake) FROM treadle_job WHERE root_wake IS NOT NULL), "
             "(SELECT min(due) FROM treadle_start), (SELECT min(wake) FROM treadle_schedule WHERE wake IS NOT NULL), "
+            "(SELECT min(tick) FROM treadle_schedule WHERE error IS NOT NULL), "
             "(SELECT wake FROM treadle_gate WHERE wake IS NOT NULL "
             "AND EXISTS (SELECT 1 FROM treadle_queue WHERE gate = treadle_gate.name) ORDER BY wake LIMIT 1)"
         )

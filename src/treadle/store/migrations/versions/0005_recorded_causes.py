@@ -18,6 +18,7 @@ def upgrade() -> None:
     op.add_column("treadle_state", sa.Column("renames", sa.Text))
     causes()
     causes_from_texts()
+    refused_ticks()
     selections()
 
 
@@ -31,6 +32,11 @@ def causes() -> None:
         "CREATE INDEX treadle_queue_cause ON treadle_queue (root, cause, last, count, stop, job, state) "
         "WHERE state IN ('failed', 'held')"
     )
+
+
+def refused_ticks() -> None:
+    op.add_column("treadle_schedule", sa.Column("error", sa.Text))
+    op.execute("CREATE INDEX treadle_schedule_refused ON treadle_schedule (tick) WHERE error IS NOT NULL")
 
 
 def causes_from_texts() -> None:
