@@ -99,7 +99,11 @@ class AppData:
         return list(zip(types, types.values(), results, strict=True)), job
 
     def export(self, type_name: str, out: BinaryIO, format: Format) -> int:
-        with self._database.preview() as (tx, definition):
+        """Exports a type as the app's files describe it. It only reads, even if those have yet to be loaded."""
+        definition = self._database.previewed()
+        with self._database.snapshot() as tx:
+            if problem := apply.retyping_needed(tx, definition):
+                raise TreadleError(problem)
             return export_things(tx, definition, type_name, out, format)
 
     # Each of these loads the app itself, since the app may not load until it has been done.

@@ -29,6 +29,7 @@ class Dialect:
     indexed_length: int | None = None  # an index holds only this much of a text, since a longer entry would be refused
     index_order: str = ""
     index_end: str = ""  # SQLite's indexes end in the row's number by themselves
+    for_staging: tuple[str, ...] = ()  # statements that give a connection the memory to write millions of rows at once
     has_booleans: bool  # SQLite returns them as numbers
     keeps_statistics: bool  # by itself
 

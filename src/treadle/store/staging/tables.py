@@ -25,6 +25,8 @@ class Staging:
         self.journal, self.layouts = Journal(tx.journal.connection, tx.locks), tx.catalog.layouts()
         self._new_id = tx.data.new_id
         self.types: dict[str, StagedType] = {}
+        for setting in self.journal.dialect.for_staging:
+            self.journal.execute(setting)
 
     def of(self, type_name: str, name_key: Callable[[str], str]) -> "StagedType":
         """Returns a type's rows. `name_key` gives the form in which a reference is compared with things' names."""
