@@ -3,7 +3,7 @@
 import pytest
 from pydantic import create_model
 
-from treadle import Given, Retry, Run, Thing
+from treadle import Given, Retry, Run, Thing, TreadleError
 from treadle.app import deploying
 
 
@@ -70,6 +70,23 @@ def test_it_is_held_until_the_old_code_is_back(new_app, sandbox, way, old, new, 
 
     sandbox(declare(old)[0]).advance("15m")
     assert received == [value]
+
+
+def test_an_old_process_cannot_start_it_with_what_it_no_longer_takes(new_app):
+    def declare(annotation):
+        app = new_app()
+
+        @app.call
+        def take(party: annotation) -> None:
+            pass
+
+        app.engine.load()
+        return app, take
+
+    old, take = declare(dict[str, int])
+    declare(str)
+    with pytest.raises(TreadleError, match="was given as JSON, and is now text"):
+        old.schedule(take.given({"a": 1}))
 
 
 def test_a_dry_run_lists_it(new_app):

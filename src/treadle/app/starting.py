@@ -6,7 +6,7 @@ from treadle.definition.model import Definition, Workflow
 from treadle.engine.lifecycle.enqueue import enqueue, plain_start
 from treadle.engine.lifecycle.from_calls import enqueue_from_call
 from treadle.engine.lifecycle.request import StartRequest
-from treadle.engine.state.deployment import fit, types_of
+from treadle.engine.state.deployment import check_texts, fit, types_of
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError, suggest
@@ -75,6 +75,7 @@ def start_own(unit: UnitOfWork, own: Workflow, request: StartRequest, user: str 
     """Starts a job from a request that was made for this process's version of the workflow."""
     tx, current = unit.tx, find_workflow(unit.deployment.definition, own.name)
     if current.version != own.version:  # another process has loaded a newer app
+        check_texts(own.function.texts if own.function else {}, current)
         given = types_of(own.parameters, request.given)
         request = replace(request, arguments=fit(request.arguments, given, current))
     if not (user or calling) and (short := plain(current, request)):
