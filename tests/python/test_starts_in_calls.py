@@ -177,3 +177,24 @@ def test_a_start_in_another_app_is_no_hop(app, sandbox, tmp_path):
         other.schedule(note.given())
         sandbox().run(begin.given())
         assert [run.depth for run in other.engine.runs()] == [1, 1]
+
+
+@pytest.mark.parametrize("in_call", [False, True])
+def test_an_hourly_loop_that_every_tick_starts_again_stops_growing(new_app, sandbox, in_call):
+    app = new_app(settings={"max_depth": 4})
+
+    def by_app() -> None:
+        app.schedule(poll.given(), after="1h")
+
+    def by_run(run: Run) -> None:
+        run.schedule(poll.given(), after="1h")
+
+    poll = app.call(by_app) if in_call else app.transaction(by_run)
+
+    @app.transaction(cron="0 * * * *")
+    def tick(run: Run) -> None:
+        run.schedule(poll.given(), detach=True)
+
+    sandbox(app).advance("12h")
+    assert len(errors(app, "waiting")) < 5
+    assert {"they pile up" in error for error in errors(app, "held")} == {True}

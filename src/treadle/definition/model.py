@@ -355,6 +355,7 @@ class Loops:
     reach: Mapping[str, frozenset[str]]
     unknown: frozenset[str]  # these lead to Python, which may start any workflow
     ticking: frozenset[str]  # the calendar starts these again and again
+    endless: frozenset[str]  # every run of these leads to another
 
     def leads_to(self, source: str, target: str) -> bool:
         """Returns whether the two are the same, or the app's files show a way from one to the other."""

@@ -12,10 +12,13 @@ from treadle.definition.model import (
     Copy,
     Create,
     Delete,
+    Fail,
     Loops,
     Recur,
+    Return,
     Schedule,
     Step,
+    Stop,
     Workflow,
 )
 from treadle.expression.model import Term
@@ -41,6 +44,12 @@ class Hop:
                 return target.type.kind is Kind.LIST
         return False
 
+    @property
+    def is_always_taken(self) -> bool:
+        """Returns whether a run that begins its owner's steps always starts one run this way."""
+        may_end = any(isinstance(step.action, Stop | Return | Fail) for step in self.owner.steps[: self.step.number])
+        return not (self.on_a_list or self.step.only_when or may_end)
+
 
 def find_hops(workflows: Mapping[str, Workflow]) -> dict[str, list[Hop]]:
     """Returns each workflow's hops, with those of the workflows that it uses."""
@@ -60,6 +69,7 @@ def find_loops(workflows: Mapping[str, Workflow], hops: Mapping[str, list[Hop]])
     reach = {name: frozenset(routes(hops, name)) for name in workflows}
     python = {name for name, each in workflows.items() if each.schedules_unknown}
     recurring = (step.action for each in workflows.values() for step in each.steps if isinstance(step.action, Recur))
+    certain = {name: [hop for hop in hops[name] if _is_certain(each, hop)] for name, each in workflows.items()}
     return Loops(
         reach,
         unknown=frozenset(name for name in workflows if name in python or reach[name] & python),
@@ -67,6 +77,7 @@ def find_loops(workflows: Mapping[str, Workflow], hops: Mapping[str, list[Hop]])
             {name for name, each in workflows.items() if each.cron}
             | {action.workflow for action in recurring if action.every != "none"}
         ),
+        endless=frozenset(name for name in workflows if name in routes(certain, name)),
     )
 
 
@@ -80,6 +91,14 @@ def routes(hops: Mapping[str, list[Hop]], start: str) -> dict[str, str]:
                 before[hop.target] = name
                 queue.append(hop.target)
     return before
+
+
+def _is_certain(workflow: Workflow, hop: Hop) -> bool:
+    """Returns whether every run of a workflow takes a hop, with nothing that could end, replace or bound its loop."""
+    if hop.kind == "trigger" or hop.owner.name != workflow.name or not hop.is_always_taken:
+        return False
+    has_key = isinstance(hop.step.action, Schedule) and hop.step.action.key
+    return not (has_key or workflow.only_when or workflow.once_per or workflow.max_loops is not None)
 
 
 def _own_hops(workflow: Workflow, triggers: Iterable[Workflow]) -> Iterator[Hop]:

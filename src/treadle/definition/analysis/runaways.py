@@ -73,16 +73,15 @@ class Runaways:
         return f"The loop {' → '.join([name, *circle])} has no provable end, {fate}. {fix}"
 
     def _piling_up(self, workflow: Workflow, hop: Hop) -> str | None:
-        """Returns a warning if every tick starts one more endless, slow loop, which no guard would hold."""
-        name, schedule = workflow.name, hop.step.action
-        if hop.target != name or not isinstance(schedule, Schedule) or schedule.key:
-            return None
-        ticking = sorted(each for each in self._loops.ticking if self._loops.leads_to(each, name))
-        if not ticking or workflow.only_when or workflow.once_per or not _is_always_taken(hop):
+        """Returns a warning if every tick can start one more endless, slow loop."""
+        name, loops = workflow.name, self._loops
+        ticking = sorted(each for each in loops.ticking if loops.leads_to(each, name))
+        if not ticking or hop.target not in loops.endless or hop in self.short[name]:
             return None
         return (
-            f"`{name}` never ends, and each tick of `{ticking[0]}` can start it once more, so its runs pile up. "
-            "Give this step a `key`, or the workflow `max_loops`."
+            f"`{hop.target}` never ends, and each tick of `{ticking[0]}` can start it once more. A delay does not "
+            f"reset the depth of a loop while its copies pile up, {self._fate}. Give this step a `key` or an "
+            "`only_when`, or the workflow `max_loops`."
         )
 
     def _why_it_multiplies(self, name: str, hop: Hop, back: list[Hop]) -> str | None:
@@ -104,7 +103,7 @@ def _unbounded_width(workflow: Workflow, hop: Hop, back: list[Hop]) -> str | Non
             f"`{workflow.name}` multiplies into detached jobs. `max_loops` bounds only how deep they go, so it may "
             f"grow until it is held at {held}. Remove `detach`, to see and steer it as one job."
         )
-    if not workflow.only_when and _is_always_taken(hop) and any(map(_is_always_taken, _beside(hop, back))):
+    if not workflow.only_when and hop.is_always_taken and any(each.is_always_taken for each in _beside(hop, back)):
         return (
             f"Every run of `{workflow.name}` starts several more. `max_loops` bounds only how deep they go, so it may "
             f"grow until it is held at {held}. Remove one of these steps, or give it `only_when`."
@@ -132,11 +131,6 @@ def _is_either_or(first: Hop, second: Hop) -> bool:
         isinstance(step.action, Stop | Return) and step.only_when and step.only_when.term == one.only_when.term
         for step in first.owner.steps[one.number : other.number]
     )
-
-
-def _is_always_taken(hop: Hop) -> bool:
-    before = hop.owner.steps[: hop.step.number]
-    return not (hop.on_a_list or hop.step.only_when or any(isinstance(step.action, Stop | Return) for step in before))
 
 
 def _is_long(hop: Hop) -> bool:

@@ -10,6 +10,7 @@ from treadle.engine.admin import steps
 from treadle.engine.execute import limits
 from treadle.engine.lifecycle.recurring import type_of_thing
 from treadle.engine.state.deployment import step_number
+from treadle.engine.state.guards import own_key
 from treadle.engine.state.redaction import redact
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.codec import Sample, sampled
@@ -152,7 +153,7 @@ def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
         started=_date(run.started),
         seconds=round(run.seconds, 6),
         workload=round(run.workload, 6),
-        key=redact(unit.scrubber, run.key),
+        key=redact(unit.scrubber, own_key(run)),
         outdated=current is None or current.version != run.version,
         steps_left=tuple(_step(labels, entry) for entry in steps.left(run, labels, entries)),
     )

@@ -13,6 +13,7 @@ from math import ceil
 from treadle.definition.model import Parameter, Workflow
 from treadle.engine.lifecycle.cancelling import cancel_keyed
 from treadle.engine.lifecycle.once_per import Ids, earlier_start
+from treadle.engine.lifecycle.piling_up import piles_up
 from treadle.engine.lifecycle.request import ForEach, StartRequest, without_snapshots
 from treadle.engine.state import guards, prices
 from treadle.engine.state.deployment import Hold, fit, gone, types_of
@@ -130,6 +131,7 @@ def admit(unit: UnitOfWork, start: Enqueued, by: Parent | None, user: str | None
         proven = workflow.count_runs is not None and not for_each and _count_loop(unit, job, run, workflow, parent)
         if by:
             long = run.due > tx.millis and guards.is_long(by.run, run.due, tx.millis, timed=request.at is not None)
+            long = long and not piles_up(unit, run, by)
             run.lineage = by.lineage_for(workflow.name, unit.deployment.definition.loops)
             run.depth = guards.depth_after(by.run, workflow, run.lineage, long=long, proven=proven)
             run.loops = guards.loops_after(by.run, workflow.name)

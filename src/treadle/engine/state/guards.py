@@ -15,6 +15,7 @@ from treadle.store.records import WAITING, Job, Lineage, Run, job_name
 HOUR = 3_600_000
 MOST_WAITING = 2_000_000
 MOST_NESTED_JOBS = 1000
+COPY_KEY = "\x1fcopy "  # starts the keys that `piles_up` gives
 
 
 @dataclass(slots=True)
@@ -83,6 +84,8 @@ def run_hold(run: Run, workflow: Workflow, settings: Settings) -> str | None:
     """Returns why a new run is held, if it is."""
     if run.depth > settings.max_depth:
         why = " Its loop multiplies, so no delay resets its depth." if forks_in_loop(run) else ""
+        if not why and run.key and not own_key(run):
+            why = " Each tick can start another copy of its loop, and they pile up, so no delay resets its depth."
         return (
             f"It is {run.depth} hops deep, past the limit of {settings.max_depth:g}, so it may be a runaway.{why} If "
             f"it is meant to go on, give `{workflow.name}` an end that `check` can prove, or `max_loops`, and retry "
@@ -94,6 +97,11 @@ def run_hold(run: Run, workflow: Workflow, settings: Settings) -> str | None:
             "Retry the run to allow as many again."
         )
     return None
+
+
+def own_key(run: Run) -> str | None:
+    """Returns the `key` that a run was started with."""
+    return None if run.key is None or run.key.startswith(COPY_KEY) else run.key
 
 
 def forks_in_loop(run: Run) -> set[str]:

@@ -69,6 +69,11 @@ class Queue:
         self._journal.locks.acquire("keys")
         return self._select("WHERE key = ?", short_key(key))
 
+    def has_key_outside(self, key: str, root: int) -> bool:
+        """Returns whether a waiting or running run of another root job has this key. It locks nothing."""
+        sql = f"SELECT 1 FROM {TABLE} WHERE key = ? AND root <> ? AND state IN ('waiting', 'running') LIMIT 1"
+        return bool(self._journal.value(sql, key, root))
+
     def due(self, job: int, now: int, limit: int) -> list[Run]:
         return self._select(f"WHERE job = ? AND {_FREE} AND wake <= ? ORDER BY wake, last LIMIT ?", job, now, limit)
 
