@@ -18,8 +18,8 @@ def h(start, monkeypatch):
     for name in (
         "page_size.BATCH_BYTES",
         "staging.tables.BATCH_BYTES",
-        "data.things.BATCH_BYTES",
-        "data.things.MOST_CACHED_BYTES",
+        "data.cache.BATCH_BYTES",
+        "data.cache.MOST_CACHED_BYTES",
     ):
         monkeypatch.setattr(f"treadle.store.{name}", 250_000)
     h = start("types: {Doc: {body: text}}")

@@ -157,7 +157,7 @@ class Both:
 @pytest.mark.parametrize("cramped", [False, True], ids=["roomy", "with buffers and caches that keep overflowing"])
 def test_writes_marks_and_undos_agree_with_a_plain_model(store, connect, monkeypatch, cramped):
     if cramped:
-        for limit in ("journal.MOST_PENDING", "data.things.MOST_CACHED", "data.list_fields.MOST_LISTS"):
+        for limit in ("journal.MOST_PENDING", "data.cache.MOST_CACHED", "data.list_fields.MOST_LISTS"):
             monkeypatch.setattr(f"treadle.store.{limit}", 2)
     stores = [store, connect()]
 

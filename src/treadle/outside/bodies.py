@@ -1,6 +1,6 @@
 """What the engine needs of a Python function's body, and what a body returns."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from treadle.definition.model import Definition, Function
@@ -21,6 +21,9 @@ class Body(Protocol):
 
     def transact(self, context: Any, arguments: Mapping[str, Value]) -> Continuation:
         """Runs a transaction function in the run's context."""
+
+    def for_probes(self, definition: Definition) -> Callable[[Any, Mapping[str, Value]], Value]:
+        """Returns a transaction function as probes call it, with a reader and the arguments."""
 
     def prepare(self, function: Function, arguments: Mapping[str, Value], key: str, run: Any) -> Call:
         """Returns the call to make for the run. Its outcome's value is a Continuation."""

@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from treadle.store.backends.base import Row, Statements
+from treadle.store.backends.base import OnRows, Row, Statements
 from treadle.store.backends.errors import Rejected, StoreError
 from treadle.store.locks import Locks
 
@@ -22,6 +22,7 @@ class Journal:
     def __init__(self, connection: Statements, locks: Locks) -> None:
         self.connection, self.dialect, self.locks = connection, connection.dialect, locks
         self.written: set[str] = set()  # tables
+        self.misses = 0  # queries for things that reading ahead could have saved
         self.sources: Mapping[str, str] = {}  # for a table, the subquery that a reader must list in its place
         self._pending: list[tuple[str, str, Sequence[Any]]] = []
         self._savepoints: list[int] = []  # the open ones, outermost first: how many writes were pending at each
@@ -41,6 +42,11 @@ class Journal:
         """Returns a statement's rows. It sees every write so far."""
         self.hand_over()
         return self.connection.query(sql, values)
+
+    def defer(self, sql: str, values: Sequence[Any], then: OnRows) -> None:
+        """Has a query go in the round trip of the next, and gives `then` its rows. It sees every write so far."""
+        self.hand_over()
+        self.connection.defer(sql, values, then)
 
     def execute(self, sql: str, *values: Any) -> None:
         """Runs a statement at once, after every write so far."""

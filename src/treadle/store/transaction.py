@@ -116,7 +116,7 @@ class Transaction:
     def rollback_to(self, savepoint: int) -> None:
         self._close_shared()
         self.journal.rollback_to(savepoint)
-        self.data.forget()
+        self.data.roll_back()
 
     def new_runs(self, count: int = 1) -> int:
         """Returns the first of `count` new run ids in a row."""
@@ -145,6 +145,7 @@ class Transaction:
         """Returns a connection for a user's own tables, until `end_sharing`. Open savepoints cover its writes."""
         self.locks.acquire("the application's tables")
         self.journal.flush()
+        self.data.stop_keeping_answers()
         self._shared = self.journal.connection.share()
         self._session = self._shared.state
         return self._shared.connection()

@@ -11,7 +11,7 @@ from pathlib import Path
 from treadle.definition.model import Definition
 from treadle.errors import BadValue, quoted
 from treadle.store import Transaction
-from treadle.store.data.things import Fields
+from treadle.store.data.layout import Fields
 from treadle.store.staging.copying import Copier, compare_lists, is_out_of_date
 from treadle.store.staging.tables import Staging
 from treadle.store.staging.uniques import clashes

@@ -15,7 +15,8 @@ from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store import Transaction
 from treadle.store.codec import Snapshot, sampled
-from treadle.store.data.things import Fields, Things
+from treadle.store.data.layout import Fields
+from treadle.store.data.things import Things
 from treadle.store.records import Job
 from treadle.values.lists import ListView
 from treadle.values.types import MODIFIED, Value

@@ -64,10 +64,12 @@ class Reader:
         self, search: Search, values: Sequence[Value], skip: int = 0, limit: int | None = None
     ) -> tuple[Value, ...]:
         self.refuse_deleted(search, values)
-        found = self.tx.things(search.type).search(search, values, skip, limit)
-        characters = sum(len(value) for value in found if type(value) is str)
-        self.workload += prices.SEARCH + prices.THING_READ * len(found) + prices.CHARACTER * characters
-        return found
+        return self._priced(self.tx.things(search.type).search(search, values, skip, limit))
+
+    def matches(self, type_name: str, fields: tuple[str, ...], values: tuple[Value, ...]) -> tuple[str, ...]:
+        """Returns the first two things that have these values, for a write that depends on them."""
+        self.refuse_deleted(Search(type_name, tuple([(name, Test.EQUAL) for name in fields])), values)
+        return self._priced(self.tx.things(type_name).matches(fields, values))
 
     def aggregate(self, search: Search, values: Sequence[Value], function: str) -> Value:
         self.refuse_deleted(search, values)
@@ -90,3 +92,8 @@ class Reader:
                         f"The search for {search.type} compares `{name}` with {wanted.name} {thing}, which was "
                         f"deleted. Search before deleting it, or add `only_when: … is not empty`."
                     )
+
+    def _priced(self, found: tuple[Value, ...]) -> tuple[Value, ...]:
+        characters = sum([len(value) for value in found if type(value) is str])
+        self.workload += prices.SEARCH + prices.THING_READ * len(found) + prices.CHARACTER * characters
+        return found

@@ -1,7 +1,7 @@
 """Creates, changes and deletes things, given values. Steps, Python, the Data API and the dashboard all write here."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import regex
@@ -9,7 +9,6 @@ import regex
 from treadle.engine.state import prices
 from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue, RunFailure
-from treadle.expression.model import Search, Test
 from treadle.store import Transaction
 from treadle.store.data.things import Things
 from treadle.values.types import CREATOR, SLUG, Value
@@ -17,6 +16,7 @@ from treadle.values.types import CREATOR, SLUG, Value
 Values = Mapping[str, Value]  # by field
 
 LONGEST_SLUG = 240  # Bubble's 250, less room for the number that tells clashes apart
+MANY_CLASHES = 8  # after which more are likely
 
 _NONE: Values = {}
 
@@ -48,8 +48,9 @@ def delete(reader: Reader, things: Things, thing: str) -> None:
         reader.workload += prices.THING_DELETED
 
 
-def existing(things: Things, ids: Iterable[str | None]) -> Iterator[str]:
+def existing(things: Things, ids: Sequence[str | None]) -> Iterator[str]:
     """Yields the ids whose things exist, each as the thing itself and not as a trigger saw it."""
+    things.cache.expect(ids)
     return (str(thing) for thing in ids if thing is not None and things.exists(thing))
 
 
@@ -74,7 +75,7 @@ def _match(reader: Reader, things: Things, values: Values, match: Sequence[str])
             f"`match` has nothing to go by, since {names} is empty here, and it would overwrite another {type_name} "
             "that has none. Leave such items out with `only_when` or `:filtered`."
         )
-    found = reader.search(Search(type_name, tuple((name, Test.EQUAL) for name in match)), wanted, limit=2)
+    found = reader.matches(type_name, tuple(match), tuple(wanted))
     if len(found) > 1:
         raise RunFailure(
             f"More than one {type_name} matches on {names}: {found[0]} and {found[1]}. "
@@ -104,4 +105,6 @@ def _free_slug(things: Things, text: str | None, thing: str | None) -> str | Non
     while free - taken > 1:
         middle = (taken + free) // 2
         taken, free = (middle, free) if things.holder(SLUG, f"{slug}-{middle}") else (taken, middle)
+    if free > MANY_CLASHES:
+        things.expect_holders(SLUG, (f"{slug}-{free + more}" for more in range(1, MANY_CLASHES**2)))
     return f"{slug}-{free}"

@@ -12,6 +12,7 @@ from time import perf_counter
 from treadle import fault_points
 from treadle.engine.execute.limits import SUSPECTS, Limiters, stops_siblings
 from treadle.engine.execute.poison import SUSPECT_AFTER, Suspicion
+from treadle.engine.execute.probes import ListReader
 from treadle.engine.execute.runner import Lease, Runner
 from treadle.engine.lifecycle import recurring
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -56,13 +57,21 @@ class Isolated:
 
 class Batch:
     def __init__(
-        self, unit: UnitOfWork, limiters: Limiters, runner: Runner, bisection: Bisection, root: int | None
+        self,
+        unit: UnitOfWork,
+        limiters: Limiters,
+        runner: Runner,
+        bisection: Bisection,
+        lists: ListReader,
+        root: int | None,
     ) -> None:
         """`root` confines it to one job."""
         self._unit, self._tx, self._limiters, self._runner, self._root = unit, unit.tx, limiters, runner, root
         self._isolating = False
         self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
         bisection.tried.clear()
+        self._lists = lists
+        lists.next_batch()
         self._began = perf_counter()
         self._share, self._deadline, self._is_shortened = 1.0, 0.0, False
         self.calls = self._runner.calls
@@ -379,9 +388,16 @@ class Batch:
             after()
         self._limiters.suspect = False
 
+    def _read_ahead(self, run: Run, job: Job) -> None:
+        # Its time does not count, or the batch could end before the runs that it is for.
+        if seconds := self._lists.before(self._unit, run, job, self._most - self.runs):
+            self._began, self._deadline = self._began + seconds, self._deadline and self._deadline + seconds
+
     def _perform(self, run: Run, job: Job) -> None:
         if run.fan_out:
             job.gap = run.fan_out.gap
+            if self._tx.is_remote and not self._isolating:
+                self._read_ahead(run, job)
             run.take_item()
         self.runs += 1
         limiters = self._limiters

@@ -14,6 +14,7 @@ from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy.rollback import Rollback
 from treadle.engine.execute.limits import Limiters, free_places
 from treadle.engine.execute.poison import PoisonGuard
+from treadle.engine.execute.probes import ListReader
 from treadle.engine.execute.runner import Lease, Runner
 from treadle.engine.state.deployment import Deployment
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -65,6 +66,7 @@ class Worker:
         self._calls = Calls(calls, self._wakeup, in_threads=in_threads)
         self._poison = PoisonGuard()
         self._bisection = Bisection()
+        self._lists = ListReader(caller)
         self._stops = 0
         self._tasks_at = self._sweep_at = 0
         self._isolated: Isolated | None = None
@@ -167,7 +169,7 @@ class Worker:
             room = calls.room + sum(not each.overruns for each in ended) if not self._is_leaving else 0
             limiters = Limiters(unit.tx, room, calls.suspicion)
             runner = Runner(unit, limiters, self._caller, self._heartbeat.worker)
-            work(unit, limiters, batch := Batch(unit, limiters, runner, self._bisection, self._root))
+            work(unit, limiters, batch := Batch(unit, limiters, runner, self._bisection, self._lists, self._root))
             return batch
 
         batch = self._retrying(attempt)

@@ -11,9 +11,11 @@ from time import perf_counter
 from typing import Any, NoReturn
 
 from treadle.causes import cause_of_exception
+from treadle.definition.model import Definition
 from treadle.definition.model import Function as Declared
 from treadle.engine.execute.context import FunctionFailure, NotHere, RunContext
 from treadle.engine.state.deployment import Hold
+from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import Call, Ending, Outcome, scrub_urls
 from treadle.outside.bodies import continue_with
@@ -23,6 +25,7 @@ from treadle.python.functions import Fail, Given, Retry
 from treadle.python.run import Invocation, Run
 from treadle.python.runtime import calls
 from treadle.python.runtime.list_arguments import ListParameter, is_long
+from treadle.python.runtime.probes import ProbeAccess, ProbeRun, StandIns
 from treadle.python.things import active
 from treadle.store import StoreError, records
 from treadle.store.codec import is_inline
@@ -103,6 +106,19 @@ class Body:
         if invocation.emails:
             left.emails = tuple(invocation.emails)
         return left
+
+    def for_probes(self, definition: Definition) -> Callable[[Reader, Mapping[str, Value]], Value]:
+        code, bindings = StandIns().of(self.code), self._bindings.to(definition)
+
+        def probe(reader: Reader, arguments: Mapping[str, Value]) -> Value:
+            outer, access, received = active.invocation, ProbeAccess(reader, bindings), ReceivedLists()
+            active.invocation = access
+            try:
+                return self._continuation(code(ProbeRun(access), **self._load(arguments, received)), received).result
+            finally:
+                active.invocation = outer
+
+        return lambda reader, arguments: Context().run(probe, reader, arguments)
 
     def prepare(self, function: Declared, arguments: Mapping[str, Value], key: str, run: records.Run) -> Call:
         context = calls.new_context(calls.Attempt(key, run, function.name, self))

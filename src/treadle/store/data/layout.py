@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from treadle.store.backends.dialect import Dialect
-from treadle.store.table import Write, insert, update
+from treadle.store.table import insert, update
 from treadle.values.dates import MILLISECOND, from_millis, to_millis
 from treadle.values.types import CREATED, ID, SLUG, Field, Kind, Schema, Value, ValueType
+
+Fields = dict[str, Value]
+
+LONG = 10_000  # bytes. Where many things are read in case they are needed, a longer text is left out
+LONG_TEXT = ""  # and this stands for it
 
 _CELLS: dict[Kind, tuple[str, Callable[[Value], Any] | None, Callable[[Any], Value] | None]] = {
     Kind.NUMBER: ("DOUBLE PRECISION", None, None),
@@ -48,6 +53,13 @@ class Column:
     def cell(self) -> str:
         """The column of one value, which for a list is in its items' table."""
         return "item" if self.many else self.sql
+
+    @cached_property
+    def brief(self) -> str:
+        """The column, with LONG_TEXT in place of a long text."""
+        if self.many or self.kind not in (Kind.TEXT, Kind.FILE):
+            return self.sql
+        return f"CASE WHEN {self.dialect.length}({self.sql}) > {LONG} THEN '{LONG_TEXT}' ELSE {self.sql} END"
 
     @cached_property
     def is_cut(self) -> bool:
@@ -116,14 +128,29 @@ class Layout:
         self.select_onward = (
             f"{select} WHERE seq >= (SELECT seq FROM {self.table} WHERE {self.id} = ?) ORDER BY seq LIMIT ?"
         )
+        # An ORDER BY would take a cell that had its column's name for that column.
+        self.brief = ", ".join(f"{column.brief} AS _{place}" for place, column in enumerate(every))
+        self.select_many = (
+            f"SELECT {self.brief} FROM {self.table} WHERE {self.id} IN ({every[0].dialect.values('TEXT')})"
+        )
+        self.searches_at_once = 32  # when reading ahead
         self.look_again_at = 1000  # the size at which its statistics are out of date
         self.read_ahead = 1  # how many things to read at once
         self.read_from = self.read_to = -100  # the first and last of those that were last read
-        self._updates: dict[tuple[str, ...], Write] = {}
+        self._updates: dict[tuple[str, ...], str] = {}
 
-    def update(self, fields: tuple[str, ...]) -> Write:
+    def fields(self, cells: Sequence[Any]) -> Fields:
+        row = dict(zip(self.columns, cells, strict=True))
+        for _, column in self.converted:
+            row[column.field] = column.from_cell(row[column.field])
+        return row
+
+    def update(self, fields: tuple[str, ...]) -> str:
         if (sql := self._updates.get(fields)) is None:
-            sql = self._updates[fields] = update(self.table, [self.columns[name].sql for name in fields], self.id)
+            sql = update(self.table, [self.columns[name].sql for name in fields], self.id)
+            if any(column.field in fields for column in self.uniques):
+                sql = str(sql)  # not a Write, whose rows change in any order: one may take the value that another frees
+            self._updates[fields] = sql
         return sql
 
 

@@ -8,10 +8,10 @@ stamp whether it has found every change.
 
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from hashlib import blake2b
-from itertools import compress, count
-from operator import ne
+from itertools import compress, count, groupby
+from operator import itemgetter, ne
 
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import listed
@@ -23,11 +23,15 @@ from treadle.values.lists import CHUNK, MAX_ITEMS, check_length
 from treadle.values.types import Value
 
 Items = Sequence[Value]
+Key = tuple[int, str]  # a field's id, and a thing
 
 MOST_LISTS = 64
 MOST_TOGETHER = 50_000  # items that are read at once for several things
 MOST_ASKED = 64  # items that are looked for one by one, rather than by reading the list
 FIRST_LOOK = 16  # items at each end
+SHORT = 50  # items, in a list that is read ahead
+ITEMS_A_TRIP = 200  # that take as long to read as a round trip does
+FEWEST_LOOKS = 4
 _STAMPS = 2**62
 
 
@@ -35,8 +39,26 @@ def new_stamp() -> int:
     return secrets.randbelow(_STAMPS) + 1
 
 
-class ListCache(dict[tuple[int, str], KnownList]):
+class ListCache(dict[Key, KnownList]):
     """The lists that were last used, by field and thing, kept from one transaction to the next. The latest is last."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._looks: dict[Key, tuple[int, int]] = {}  # how often each was searched in the database, and its last place
+
+    def count_look(self, key: Key, last: int) -> None:
+        if len(self._looks) > MOST_TOGETHER:
+            self._looks.clear()
+        self._looks[key] = (self._looks.get(key, (0, 0))[0] + 1, last)
+
+    def is_worth_reading(self, key: Key) -> bool:
+        """Returns True, once, when searching a list has cost as much as reading it would."""
+        looks, last = self._looks.get(key, (0, 0))
+        return looks > max(FEWEST_LOOKS, last // ITEMS_A_TRIP) and bool(self._looks.pop(key))
+
+    def trim(self) -> None:
+        for key in list(self)[:-MOST_LISTS]:
+            del self[key]
 
 
 class ListField:
@@ -81,11 +103,13 @@ class ListField:
         if not self._stamp:
             check_length(len(wanted))
             return self._replace(wanted)
-        known = self._at_hand(wanted)
-        if not (new := [item for item in wanted if not (item in known.counts if known else self._places(item))]):
+        if known := self._at_hand(wanted):
+            new, end = [item for item in wanted if item not in known.counts], known.places[-1] + 1
+        else:
+            found, last = self._look_for(wanted)
+            new, end = [item for item in wanted if not found[item]], last[0] + 1
+        if not new:
             return self._stamp
-        last = f"SELECT max(place) FROM {self._table} WHERE owner = ?"
-        end = (known.places[-1] if known else self._journal.value(last, self._owner)) + 1
         if (len(known) if known else end) + len(new) > MAX_ITEMS:
             check_length(len(known := self._known()) + len(new))
         return self._append(known, new, end)
@@ -96,10 +120,13 @@ class ListField:
             return self._stamp
         if known := self._at_hand(unwanted):
             return self._remove_known(known, unwanted)
-        if gone := [(place, item) for item in unwanted for place in self._places(item)]:
+        found, last = self._look_for(unwanted)
+        if gone := [(place, item) for item, places in found.items() for (place,) in places]:
             for place, _ in gone:
                 self._delete(place, place)
-            is_left = self._journal.value(f"SELECT 1 FROM {self._table} WHERE owner = ? LIMIT 1", self._owner)
+            is_left = bool(set(last).difference(place for place, _ in gone))
+            if not is_left and len(last) > len(unwanted):  # an item was in it more than once
+                is_left = self._journal.value(f"SELECT 1 FROM {self._table} WHERE owner = ? LIMIT 1", self._owner)
             self._stamp = self._moved(self._stamp, (), gone) if is_left else None
         return self._stamp
 
@@ -149,16 +176,17 @@ class ListField:
     def _at_hand(self, sought: Collection[Value]) -> KnownList | None:
         """Returns the list, unless reading it would cost more than looking for these items in the database."""
         known = self._cache.get(self._key)
-        return self._known() if len(sought) > MOST_ASKED or (known and known.stamp == self._stamp) else None
+        is_cheaper = len(sought) > MOST_ASKED or self._cache.is_worth_reading(self._key)
+        return self._known() if is_cheaper or (known and known.stamp == self._stamp) else None
 
     def _known(self) -> KnownList:
         assert self._stamp
         known = self._cache.pop(self._key, None)
         if not known or not (known.stamp == self._stamp or self._catch_up(known)):
             known = KnownList(self._stamp, map(self._entry, self._journal.stream(self._select("place"), self._owner)))
+            self._journal.misses += 1
+            self._cache.trim()
         self._cache[self._key] = known
-        if len(self._cache) > MOST_LISTS:
-            del self._cache[next(iter(self._cache))]
         return known
 
     def _catch_up(self, known: KnownList) -> bool:
@@ -190,9 +218,18 @@ class ListField:
         text = f"{entry[0]} {self._column.to_cell(entry[1])!a}"
         return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
-    def _places(self, item: Value) -> list[int]:
+    def _look_for(self, items: Collection[Value]) -> tuple[dict[Value, list[Row]], list[int]]:
+        """Returns each item's places, and the last places of the list, one more than there are items."""
+        found: dict[Value, list[Row]] = {item: [] for item in items}
         sql = f"SELECT place FROM {self._table} WHERE {self._column.equals} AND owner = ?"
-        return self._journal.column(sql, *self._column.twice(item), self._owner)
+        for item, places in found.items():
+            self._journal.defer(sql, (*self._column.twice(item), self._owner), places.extend)
+        sql = f"SELECT place FROM {self._table} WHERE owner = ? ORDER BY place DESC LIMIT ?"
+        last = self._journal.column(sql, self._owner, len(items) + 1)
+        self._journal.misses += 1
+        if self._journal.connection.backend.is_remote:
+            self._cache.count_look(self._key, last[0])
+        return found, last
 
     def _select(self, order: str) -> str:
         return f"SELECT place, item FROM {self._table} WHERE owner = ? ORDER BY {order}"
@@ -208,6 +245,22 @@ class ListField:
     def _delete(self, first: int, last: int) -> None:
         sql = f"DELETE FROM {self._table} WHERE owner = ? AND place >= ? AND place <= ?"
         self._journal.write(self._table, sql, (self._owner, first, last))
+
+
+def read_short(journal: Journal, cache: ListCache, column: Column, stamps: Mapping[str, int]) -> None:
+    """Reads into the cache, with the next query, those of these things' lists that are short."""
+
+    def keep(rows: list[Row]) -> None:
+        for owner, items in groupby(rows, itemgetter(0)):
+            if len(entries := [(place, column.from_cell(cell)) for _, place, cell in items]) <= SHORT:
+                cache[column.id, owner] = KnownList(stamps[owner], entries)
+
+    cache.trim()
+    start = f"SELECT place, item FROM {column.items_table} WHERE owner = value ORDER BY place LIMIT {SHORT + 1}"
+    owners = f"({journal.dialect.values('TEXT')}) AS owners"
+    journal.defer(
+        f"SELECT value, place, item FROM {owners}, LATERAL ({start}) AS items ORDER BY 1, 2", [listed(stamps)], keep
+    )
 
 
 def read_together(journal: Journal, column: Column, table: str, owners: Sequence[str]) -> Callable[[str], Items]:

@@ -1,10 +1,11 @@
 """A search as SQL. Users' values are always bound, never written into the statement."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
 from treadle.expression.model import Search, Test
+from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import listed
 from treadle.store.data.layout import Column, Layout
 from treadle.store.journal import Journal
@@ -18,49 +19,93 @@ _OPPOSITES = {
     Test.NOT_IN: Test.IN,
     Test.NOT_CONTAINS: Test.CONTAINS,
 }
+_SUMS = ("sum", "average")
 # A number as a count of hundredths, or NULL where it is not exactly one. The bound keeps a sum of them within 64 bits.
 _HUNDREDTHS = (
     "CASE WHEN abs({0}) >= 1e8 THEN NULL WHEN round({0} * 100) / 100 = {0} THEN CAST(round({0} * 100) AS BIGINT) END"
 )
 
 
-def select(layout: Layout, search: Search, values: Sequence[Value], skip: int, limit: int) -> tuple[str, list[Any]]:
+def select(
+    layout: Layout, search: Search, values: Sequence[Value], skip: int, limit: int, *, whole: bool = False
+) -> tuple[str, list[Any]]:
+    """Returns the statement for a search. With `whole`, things come as rows of `Layout.brief` and not as ids."""
     where, cells = where_clause(layout, search, values)
     keys = [key for name, down in search.order for key in _order(layout.columns[name], down != search.backward)]
     order = ", ".join([*keys, *(f"{key} DESC" if search.backward else key for key in layout.creation_order)])
-    picked = layout.columns[search.pick or ID].sql
+    picked = layout.brief if whole and not search.pick else layout.columns[search.pick or ID].sql
     return f"SELECT {picked} FROM {layout.table} {where} ORDER BY {order} LIMIT ? OFFSET ?", [*cells, limit, skip]
 
 
-def aggregate(journal: Journal, layout: Layout, search: Search, values: Sequence[Value], function: str) -> Value:
-    """Returns the count, min, max, sum or average of what a search picks."""
-    where, cells = where_clause(layout, search, values)
-    picked, source = layout.columns[search.pick or ID], f"FROM {layout.table} {where}"
-    if function == "count":
-        return float(journal.value(f"SELECT count(*) {source}", *cells))
-    if function in ("min", "max"):
-        return picked.from_cell(journal.value(f"SELECT {function}({picked.sql}) {source}", *cells))
-    total, count = _sum_and_count(journal, picked.sql, source, cells)
-    if not count:
-        return None
-    return from_decimal(total) if function == "sum" else quotient(total, Decimal(count))
+def look_up(
+    layout: Layout, columns: Sequence[Column], keys: Iterable[Sequence[Any]], limit: int
+) -> tuple[str, list[Any]]:
+    """Returns the statement for the things that have any of these rows of cells, as rows of `Layout.brief`."""
+    held, given = [], []
+    for place, column in enumerate(columns):
+        cell = f"CAST(value ->> {place} AS {column.sql_type.split(' COLLATE')[0]})"
+        held += [column.key(column.sql), column.sql] if column.is_cut else [column.key(column.sql)]
+        given += [column.key(cell), cell] if column.is_cut else [cell]
+    among = f"({', '.join(held)}) IN (SELECT {', '.join(given)} FROM ({columns[0].dialect.values('JSON')}) AS v)"
+    found = f"(SELECT * FROM {layout.table} WHERE {among} LIMIT ?) AS found"
+    return f"SELECT {layout.brief} FROM {found} ORDER BY {', '.join(layout.creation_order)}", [listed(keys), limit]
 
 
-def _sum_and_count(journal: Journal, picked: str, source: str, cells: list[Any]) -> tuple[Decimal, int]:
-    """Returns the exact sum of the picked numbers, and how many there are.
+def aggregate(
+    journal: Journal, layout: Layout, search: Search, values: Sequence[Value], function: str, expect_fractions: bool
+) -> tuple[Value, bool]:
+    """Returns the count, min, max, sum or average of what a search picks, and whether it `needs_fractions`.
+
+    Where they are expected, they are asked for in the same round trip.
+    """
+    sql, cells = totals(layout, search, values, function)
+    rows: list[Row] = []
+    if expect_fractions and function in _SUMS:
+        journal.defer(sql, cells, rows.extend)
+    elif not needs_fractions(function, (rows := journal.query(sql, *cells))[0]):
+        return from_totals(layout, search, function, rows[0]), False
+    amounts, cells = _amounts(layout, search, values)
+    fractions = journal.stream(f"SELECT amount FROM {amounts} WHERE amount IS NOT NULL AND hundredths IS NULL", *cells)
+    rest = exact_sum(amount for (amount,) in fractions)
+    return from_totals(layout, search, function, rows[0], rest), needs_fractions(function, rows[0])
+
+
+def totals(layout: Layout, search: Search, values: Sequence[Value], function: str) -> tuple[str, list[Any]]:
+    """Returns the statement for an aggregate's one row.
 
     SQL's own sum of doubles gathers rounding errors. So the database adds up the usual amounts as whole hundredths,
     and only the other numbers are fetched. That is three times as fast as fetching them all.
     """
-    rows = f"(SELECT {picked} AS amount, {_HUNDREDTHS.format(picked)} AS hundredths {source}) AS v"
-    [(count, added, hundredths)] = journal.query(
-        f"SELECT count(amount), count(hundredths), coalesce(sum(hundredths), 0) FROM {rows}", *cells
+    if function in _SUMS:
+        amounts, cells = _amounts(layout, search, values)
+        return f"SELECT count(amount), count(hundredths), coalesce(sum(hundredths), 0) FROM {amounts}", cells
+    where, cells = where_clause(layout, search, values)
+    picked = "*" if function == "count" else layout.columns[search.pick or ID].sql
+    return f"SELECT {function}({picked}) FROM {layout.table} {where}", cells
+
+
+def needs_fractions(function: str, row: Row) -> bool:
+    """Returns whether a row of `totals` leaves out numbers that are not whole hundredths."""
+    return function in _SUMS and bool(row[1] < row[0])
+
+
+def from_totals(layout: Layout, search: Search, function: str, row: Row, fractions: Decimal = Decimal(0)) -> Value:
+    if function not in _SUMS:
+        return float(row[0]) if function == "count" else layout.columns[search.pick or ID].from_cell(row[0])
+    count, _, hundredths = row
+    if not count:
+        return None
+    total = DECIMALS.add(DECIMALS.scaleb(hundredths, -2), fractions)
+    return from_decimal(total) if function == "sum" else quotient(total, Decimal(count))
+
+
+def _amounts(layout: Layout, search: Search, values: Sequence[Value]) -> tuple[str, list[Any]]:
+    where, cells = where_clause(layout, search, values)
+    picked = layout.columns[search.pick or ID].sql
+    return (
+        f"(SELECT {picked} AS amount, {_HUNDREDTHS.format(picked)} AS hundredths FROM {layout.table} {where}) AS v",
+        cells,
     )
-    total = DECIMALS.scaleb(hundredths, -2)
-    if added < count:
-        rest = journal.stream(f"SELECT amount FROM {rows} WHERE amount IS NOT NULL AND hundredths IS NULL", *cells)
-        total = DECIMALS.add(total, exact_sum(amount for (amount,) in rest))
-    return total, count
 
 
 def _order(column: Column, descending: bool) -> list[str]:

@@ -1,34 +1,29 @@
-"""Reads and writes things. Within a transaction a thing is read once, and its writes go through the journal."""
+"""Reads and writes things. Reads go through the transaction's cache, and writes through its journal."""
 
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from operator import length_hint
 
 from treadle.causes import cause_of
 from treadle.errors import RunFailure
-from treadle.expression.model import Search
+from treadle.expression.model import Search, Test
 from treadle.store.backends.base import ADD, READ, WRITE
-from treadle.store.data import search as searches
-from treadle.store.data.layout import Column, Layout, Layouts
+from treadle.store.data.answers import Question, lookup_of, plan_of
+from treadle.store.data.cache import MOST_WHOLE, Cache
+from treadle.store.data.layout import Column, Fields, Layout, Layouts
 from treadle.store.data.list_fields import ListCache, ListField, read_together
 from treadle.store.journal import Journal
-from treadle.store.page_size import BATCH_BYTES, batch_lengths
+from treadle.store.page_size import batch_lengths
 from treadle.values.convert import to_text
 from treadle.values.dates import from_millis, to_millis
 from treadle.values.lists import MAX_ITEMS, check_length
 from treadle.values.types import CREATED, ID, MODIFIED, Kind, Value, ValueType
 
-Fields = dict[str, Value]
 Watcher = Callable[["Things", str], None]
 
-MOST_CACHED = 20_000
-MOST_CACHED_BYTES = 32_000_000
-MOST_AHEAD = 64  # things read at once, which saves 30,000 instructions for each, or on PostgreSQL a round trip
-NEAR = 8
 _NONE: Mapping[str, Sequence[Value]] = {}
 _ids = random.SystemRandom()
 
@@ -39,7 +34,8 @@ class ThingTables:
     def __init__(self, journal: Journal, layouts: Layouts, lists: ListCache, now: datetime) -> None:
         self.journal, self.lists, self.now, self.millis = journal, lists, now, to_millis(now)
         self.watchers: Mapping[str, Watcher] = {}  # by type; each is told of a thing just before it is written
-        self._layouts = layouts
+        self.layouts = layouts
+        self._keeps_answers = True
         self._things: dict[str, Things] = {}
         # Ids count up from a random start, so that a transaction adds to one end of the index.
         self._id_prefix = f"{self.millis:013}x"
@@ -47,8 +43,16 @@ class ThingTables:
 
     def things(self, type_name: str) -> Things:
         if (things := self._things.get(type_name)) is None:
-            things = self._things[type_name] = Things(self, self._layouts[type_name])
+            things = self._things[type_name] = Things(self, self.layouts[type_name])
         return things
+
+    def new_cache(self, layout: Layout) -> Cache:
+        cache = Cache(self.journal, layout)
+        cache.keeps_answers = self._keeps_answers
+        return cache
+
+    def list_field(self, column: Column, owner: str, stamp: int | None) -> ListField:
+        return ListField(self.journal, self.lists, column, owner, stamp)
 
     def new_id(self) -> str:
         self._serial += random.getrandbits(32) + 1
@@ -59,9 +63,16 @@ class ThingTables:
         if millis > self.millis:
             self.millis, self.now = millis, from_millis(millis)
 
-    def forget(self) -> None:
+    def roll_back(self) -> None:
+        """Drops all that a rollback to a savepoint may have changed."""
         for things in self._things.values():
-            things.forget()
+            things.cache.roll_back()
+
+    def stop_keeping_answers(self) -> None:
+        """Has every later search ask the database, since a user's own statements may change what it finds."""
+        self._keeps_answers = False
+        for things in self._things.values():
+            things.cache.stop_keeping_answers()
 
     def reset(self) -> None:
         self._things.clear()
@@ -73,10 +84,8 @@ class Things:
     def __init__(self, data: ThingTables, layout: Layout) -> None:
         self.type_name = layout.name
         self._data, self._journal, self._layout = data, data.journal, layout
-        self._rows: dict[str, Fields | None] = {}  # a list field holds its stamp
-        self._bytes_held = 0  # read or written into `_rows`
-        self._locked = 0 if data.journal.locks.needed else WRITE
-        self._unsent = False  # the journal may hold writes to things that are not in `_rows`
+        self.cache = data.new_cache(layout)
+        self._row, self._lock, self._wrote = self.cache.row, self.cache.lock, self.cache.wrote
 
     def type_of(self, name: str) -> ValueType:
         return self._layout.columns[name].type
@@ -89,7 +98,12 @@ class Things:
         column = self._layout.columns[name]
         if row is None:
             return column.type.empty
-        return self._list(row, column).read() if column.many else row[name]
+        if not column.many:
+            return row[name]
+        items = self._list(row, column).read()
+        if column.kind is Kind.THING:
+            self._data.things(column.target).cache.expect(items)
+        return items
 
     def read(self, thing: str) -> Fields | None:
         row = self._row(thing)
@@ -97,7 +111,7 @@ class Things:
 
     def create(self, values: Mapping[str, Value]) -> str:
         layout, data = self._layout, self._data
-        if not self._locked & ADD:
+        if not self.cache.locked & ADD:
             self._lock(ADD)
         row = {**layout.blank, CREATED: data.now, MODIFIED: data.now, **values}
         if row[ID] is None:
@@ -105,9 +119,9 @@ class Things:
         elif self.exists(row[ID]):
             raise self._clash(layout.columns[ID], row[ID], row[ID])
         thing: str = row[ID]
-        self._check(thing, row)
+        self._check(thing, row, _NONE)
         if watcher := data.watchers.get(self.type_name):
-            self._rows[thing] = None
+            self.cache.rows[thing] = None
             watcher(self, thing)
         for name in layout.lists:
             items, row[name] = values.get(name, layout.defaults.get(name)), None
@@ -117,7 +131,7 @@ class Things:
         for place, column in layout.converted:  # reusing `millis` saves 6% of a list's instructions
             cells[place] = data.millis if cells[place] is data.now else column.to_cell(cells[place])
         self._journal.write(layout.table, layout.insert, cells)
-        self._remember(thing, row, values)
+        self._wrote(thing, None, row, values)
         return thing
 
     def change(
@@ -128,12 +142,12 @@ class Things:
         remove: Mapping[str, Sequence[Value]] = _NONE,
     ) -> bool:
         """Changes a thing. Returns False, and leaves `Modified Date` alone, where nothing differs or it is gone."""
-        if self._locked != WRITE:
+        if self.cache.locked != WRITE:
             self._lock(WRITE)
         if (row := self._row(thing)) is None:
             return False
         columns, new = self._layout.columns, dict(values)
-        self._check(thing, new)
+        self._check(thing, new, row)
         if watcher := self._data.watchers.get(self.type_name):
             watcher(self, thing)
         for name in self._layout.lists:
@@ -159,7 +173,7 @@ class Things:
         for name in layout.lists:
             self._list(row, layout.columns[name]).clear()
         self._journal.write(layout.table, f"DELETE FROM {layout.table} WHERE {layout.id} = ?", (thing,))
-        self._remember(thing, None, _NONE)
+        self._wrote(thing, row, None, _NONE)
         for column in layout.referrers:
             self._data.things(column.type_name)._clear_references(column, thing)
         return True
@@ -167,19 +181,19 @@ class Things:
     def search(
         self, search: Search, values: Sequence[Value], skip: int = 0, limit: int | None = None
     ) -> tuple[Value, ...]:
-        self._lock(READ)
-        most = MAX_ITEMS + 1 if limit is None else min(limit, MAX_ITEMS + 1)
-        sql, cells = searches.select(self._layout, search, values, min(skip, 2**62), most)
-        column = self._layout.columns[search.pick or ID]
-        # A stream costs 1.5 µs more on SQLite, and two more round trips on PostgreSQL.
-        rows = self._journal.query(sql, *cells) if most <= MOST_AHEAD else self._journal.stream(sql, *cells)
-        found = tuple([cell for (cell,) in rows])
-        check_length(len(found))
-        return tuple(map(column.from_cell, found)) if column.converts else found
+        part = (min(skip, 2**62), MAX_ITEMS + 1 if limit is None else min(limit, MAX_ITEMS + 1))
+        found: tuple[Value, ...] = self.cache.answer(Question(plan_of(self._layout, search), tuple(values), part))
+        if len(found) > 1:
+            check_length(len(found))
+            self._expect(search.pick, found)
+        return found
 
     def aggregate(self, search: Search, values: Sequence[Value], function: str) -> Value:
-        self._lock(READ)
-        return searches.aggregate(self._journal, self._layout, search, values, function)
+        return self.cache.answer(Question(plan_of(self._layout, search), tuple(values), function))
+
+    def matches(self, fields: tuple[str, ...], values: tuple[Value, ...]) -> tuple[str, ...]:
+        """Returns the first two things that have these values, for a write that depends on them."""
+        return self.cache.matches(Question(lookup_of(self._layout, fields), values, (0, 2)))
 
     def scan(self, fields: Sequence[str]) -> Iterator[tuple[Value, ...]]:
         """Yields some fields of every thing, in creation order. The caller may change those things."""
@@ -214,67 +228,30 @@ class Things:
 
     def holder(self, name: str, value: Value) -> str | None:
         """Returns the thing that has this value in a unique field."""
-        self._lock(READ)
-        layout, column = self._layout, self._layout.columns[name]
-        sql = f"SELECT {layout.id} FROM {layout.table} WHERE {column.equals} AND {column.sql} IS NOT NULL"
-        thing: str | None = self._journal.value(sql, *column.twice(value))
-        return thing
+        found = self.matches((name,), (value,))
+        if self.type_of(name).kind is Kind.YES_NO:  # a search takes empty for no
+            is_set = Search(self.type_name, ((name, Test.EQUAL), (name, Test.NOT_EMPTY)))
+            found = found and self.search(is_set, (value, None), limit=1)
+        return found[0] if found else None
+
+    def expect_holders(self, name: str, values: Iterable[Value]) -> None:
+        """Notes values that `holder` will be asked for, in this order."""
+        self.cache.expect_questions(Question(lookup_of(self._layout, (name,)), (value,), (0, 2)) for value in values)
 
     def reserve(self) -> None:
         """Locks the type for a long write. Other writers do not wait for it, and go on with what does not need it."""
         self._journal.locks.reserve(f"type {self.type_name}")
-        self._locked = WRITE
+        self.cache.locked = WRITE
 
-    def forget(self) -> None:
-        self._rows.clear()
-        self._bytes_held = 0
-        self._unsent = True
-
-    def _lock(self, mode: int) -> None:
-        if self._locked & mode != mode:
-            self._journal.locks.acquire(f"type {self.type_name}", mode)
-            self._locked |= mode
-
-    def _row(self, thing: str) -> Fields | None:
-        if thing not in self._rows:
-            self._read(thing)
-        return self._rows[thing]
-
-    def _read(self, thing: str) -> None:
-        """Reads a thing, and more and more of the next while a loop goes through them in creation order."""
-        layout, rows = self._layout, self._rows
-        self._lock(READ)
-        if len(rows) >= MOST_CACHED or self._bytes_held > MOST_CACHED_BYTES:
-            self.forget()
-        if self._unsent:
-            self._journal.flush()
-            self._unsent = False
-        if layout.read_ahead == 1:
-            found = self._journal.connection.query(layout.select, (thing,))
-        else:
-            found = self._journal.connection.query(layout.select_onward, (thing, layout.read_ahead))
-        for _, *cells in found:
-            row = dict(zip(layout.columns, cells, strict=True))
-            for _, column in layout.converted:
-                row[column.field] = column.from_cell(row[column.field])
-            rows.setdefault(row[ID], row)
-        rows.setdefault(thing, None)
-        if found:
-            size = len(found) * sum(map(length_hint, found[-1]))  # measuring every row would slow a loop
-            self._bytes_held += size
-            goes_on = -layout.read_ahead < found[0][0] - layout.read_to <= NEAR
-            most = MOST_AHEAD if size < BATCH_BYTES // 2 else 1
-            layout.read_ahead = min(layout.read_ahead * 2, most) if goes_on and found[0][0] != layout.read_from else 1
-            layout.read_from, layout.read_to = found[0][0], found[-1][0]
-
-    def _remember(self, thing: str, row: Fields | None, written: Mapping[str, object]) -> None:
-        for value in written.values():
-            if type(value) is str:
-                self._bytes_held += len(value)
-        if len(self._rows) >= MOST_CACHED or self._bytes_held > MOST_CACHED_BYTES:
-            self._journal.flush()  # which holds the same texts
-            self.forget()
-        self._rows[thing] = row
+    def _expect(self, pick: str | None, found: Sequence[Value]) -> None:
+        """Notes that what a search has found may be read next, and so may the things that those refer to."""
+        if pick is None:
+            self.cache.expect(found)
+            rows = [row for thing in found[:MOST_WHOLE] if (row := self.cache.rows.get(thing))]
+            for column in self._layout.references if rows else ():
+                self._data.things(column.target).cache.expect([row[column.field] for row in rows])
+        elif (column := self._layout.columns[pick]).kind is Kind.THING:
+            self._data.things(column.target).cache.expect(found)
 
     def _update(self, thing: str, row: Fields, changes: Fields) -> None:
         layout, data = self._layout, self._data
@@ -284,19 +261,20 @@ class Things:
             for column in (layout.columns[name],)
         ]
         self._journal.write(layout.table, layout.update(tuple(changes)), (*cells, thing))
-        self._remember(thing, {**row, **changes}, changes)
+        self._wrote(thing, row, {**row, **changes}, changes)
 
     def _list(self, row: Fields, column: Column) -> ListField:
-        return ListField(self._journal, self._data.lists, column, row[ID], row[column.field])
+        return self._data.list_field(column, row[ID], row[column.field])
 
-    def _check(self, thing: str, values: Fields) -> None:
+    def _check(self, thing: str, values: Fields, old: Mapping[str, Value]) -> None:
         """Empties references to things that are gone, and refuses a value that must be unique and is not."""
         for column in self._layout.references:
             if (other := values.get(column.field)) is not None:
                 values[column.field] = str(other) if self._data.things(column.target).exists(other) else None
         for column in self._layout.uniques:
             value = values.get(column.field)
-            if value is not None and (holder := self.holder(column.field, value)) not in (None, thing):
+            is_new = value is not None and value != old.get(column.field)
+            if is_new and (holder := self.holder(column.field, value)) not in (None, thing):
                 raise self._clash(column, value, holder)
 
     def _existing(self, name: str, items: Sequence[Value]) -> Sequence[Value]:
@@ -304,18 +282,20 @@ class Things:
         if column.kind is not Kind.THING:
             return items
         others = self._data.things(column.target)
+        others.cache.expect(items)
         return [item and str(item) for item in items if item is None or others.exists(item)]
 
     def _clear_references(self, column: Column, gone: str) -> None:
         self._lock(WRITE)
-        if not column.many:
+        if column.many:
+            holders = plan_of(self._layout, Search(self.type_name, ((column.field, Test.CONTAINS),)))
+            for owner in self.cache.answer(Question(holders, (gone,), (0, 2**62))):
+                if row := self._row(owner):
+                    self._update(owner, row, {column.field: self._list(row, column).remove([gone])})
+        elif not self.cache.finds_nothing(Question(lookup_of(self._layout, (column.field,)), (gone,), (0, 1))):
             sql = f"UPDATE {column.table} SET {column.sql} = NULL WHERE {column.sql} = ?"
             self._journal.write(column.table, sql, (gone,))
-            self.forget()
-            return
-        for owner in self._journal.column(f"SELECT DISTINCT owner FROM {column.items_table} WHERE item = ?", gone):
-            if row := self._row(owner):
-                self._update(owner, row, {column.field: self._list(row, column).remove([gone])})
+            self.cache.forget()
 
     def _clash(self, column: Column, value: Value, holder: str | None) -> RunFailure:
         return RunFailure(

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from treadle.store.backends.dialect import listed
-from treadle.store.data.layout import Column
+from treadle.store.data.layout import Column, Fields
 from treadle.store.data.list_fields import read_together
-from treadle.store.data.things import Fields
 from treadle.store.page_size import batch_lengths
 from treadle.store.staging.references import MISSING, is_dangling
 from treadle.store.staging.tables import StagedType, Staging, among, cell, differ, items_table, same_as
@@ -79,7 +78,7 @@ class Copier:
         if written > changed:
             self._create(rows, f"{where} AND w.seq IS NULL")
         journal.written.add(layout.table)
-        self._tx.things(layout.name).forget()
+        self._tx.things(layout.name).cache.forget()
         return written - changed, changed
 
     def changes(self) -> Iterator[tuple[str, Fields | None, Fields]]:

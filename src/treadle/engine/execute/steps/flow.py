@@ -150,10 +150,6 @@ def _use(context: RunContext, use: model.Use, frames: Frames) -> Value:
     return result
 
 
-def _let(context: RunContext, let: model.Let) -> Value:
-    return let.value.evaluate(context)
-
-
 def _return(context: RunContext, action: model.Return | model.Stop) -> Value:
     result = data.evaluate(context, action.values) if isinstance(action, model.Return) else None
     context.trace.add(context.path, DONE, result=sampled(result))
@@ -167,11 +163,7 @@ def _fail(context: RunContext, fail: model.Fail) -> Value:
 
 
 _ACTIONS: dict[type, Callable[[RunContext, Any], Value]] = {
-    model.Create: data.create,
-    model.Change: data.change,
-    model.Delete: data.delete,
-    model.Copy: data.copy,
-    model.Let: _let,
+    **data.ACTIONS,
     model.Schedule: schedule.schedule,
     model.Cancel: schedule.cancel,
     model.CancelKey: schedule.cancel_key,
