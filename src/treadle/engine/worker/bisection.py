@@ -42,7 +42,7 @@ class Bisection:
         self._now = now = tx.millis
         self._passed_over = {tick: until for tick, until in self._passed_over.items() if until > now}
         due = ((each.workflow, each.thing) for each in tx.schedules.soonest(most + len(self._passed_over), now))
-        return [tick for tick in due if tick not in self._passed_over][: self.most]
+        return [tick for tick in due if tick not in self._passed_over][: max(0, self.most - len(self.tried))]
 
     def commit(self, attempt: Callable[[], Result]) -> Result:
         """Calls `attempt` until it commits. Raises an error that no run or tick is the cause of."""
