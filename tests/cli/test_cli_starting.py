@@ -1,5 +1,6 @@
 """schedule, run, follow and work."""
 
+import json
 import shlex
 
 import pytest
@@ -105,18 +106,21 @@ def test_the_summary_has_the_result(treadle):
 def test_errors_are_grouped_by_cause_and_the_next_command_works(treadle):
     said = treadle("run", "add", "--for-each", "n=[1, -1, 101, 102, 1000.5]", code=1)
     assert "1 done, 4 failed" in said.out
-    assert said.err.startswith(
-        "3 runs of add failed (the first is run-3):\n  Step 2 (fail): Note 101 is too big \n"
-        "1 run of add failed (run-2):\n  Step 3 (fail): Below zero\n"
-    )
+    lines = said.err.splitlines()
+    assert lines[:4] == [
+        "3 runs of add failed (the first is run-3):",
+        *(f"  Step 2 (fail): Note {n} is too big " for n in (101, 102, 1000.5)),
+    ]
+    assert lines[5:7] == ["1 run of add failed (run-2):", "  Step 3 (fail): Below zero"]
     treadle.edit("n > 100", "n > 10000")
     treadle.edit("n < 0", "n < -5")
+    assert "Retried 3 runs." in treadle(*shlex.split(lines[4].removeprefix("  Retry just these: treadle "))[:2]).out
     [advice] = [line.partition(":")[2] for line in said.err.splitlines() if line.startswith("Fix")]
     assert [main(shlex.split(line)[1:]) for line in advice.split("&&")] == [0, 0]
 
 
 def test_causes_past_the_first_few_are_counted(treadle):
-    said = treadle("run", "add", "n=101", "--for-each", 'text=["a", "b", "c", "d", "e", "f", "g"]', code=1)
+    said = treadle("run", "add", "n=101", "--for-each", f"text={json.dumps([f'code {n}' for n in range(7)])}", code=1)
     assert "And 2 runs with other errors." in said.err
 
 

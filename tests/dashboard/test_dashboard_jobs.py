@@ -60,11 +60,11 @@ def test_failures_are_grouped_by_cause_and_mended_together(shop):
     h = shop()
     job = failing(h)
     page = h.open(f"/jobs/{job}")
-    assert "3 runs failed finish starting with" in page.text and "Child jobs" in page.text
-    assert page.text.count("starting with") == 1
+    assert "3 runs failed finish" in page.text and "Child jobs" in page.text
+    assert page.text.count("Give up…") == 1
     assert "Retried 3 runs." in page.press("Retry these").text
     h.work()
-    assert "Skipped the step of 3 runs." in page.press("Skip the step").text
+    assert "Skipped the step of 3 runs." in h.open(f"/jobs/{job}").press("Skip the step").text
     h.work()
     assert h.app.job(job).state == "done" and h.eval("search for Task(done = yes):count") == 5
 

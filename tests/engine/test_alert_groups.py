@@ -6,8 +6,6 @@ from itertools import product
 
 import pytest
 
-from treadle.engine.admin.causes import cause_of
-
 APP = """
 settings:
   email: {from: app@example.com, alerts: ops@example.com}
@@ -110,16 +108,3 @@ def test_failures_while_an_email_cannot_be_sent_are_in_the_next(h, mail):
         h.run("broken", why=why)
     h.work("5m")
     assert counts(mail) == [1, 1, 2]  # the first is the attempt that was put off
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "same"),
-    [
-        ("Order 12 costs 3.5", "Order 1700000000000x123 costs 4", True),
-        ("No charge ch_3NkQ9x (9f1c2e7a-41b0)", "No charge ch_1AbZ (0a7bc3d1-e9f2)", True),
-        ("The server answered 500", "The server answered 404", False),
-        ("Step 2.1 (email): No", "Step 2.2 (email): No", False),
-    ],
-)
-def test_what_makes_a_cause(one, other, same):
-    assert (cause_of("w", "failed", one) == cause_of("w", "failed", other)) == same

@@ -1,7 +1,7 @@
 """The plain names that callers of `app` need: states, reports, results, errors and ids. None reaches the database."""
 
 from treadle.app.starting import Started
-from treadle.engine.admin.causes import cause_of
+from treadle.engine.admin.causes import CauseReport, Troubles
 from treadle.engine.admin.control import ControlResult, ManualResult
 from treadle.engine.admin.reports import ACTIVE, PAUSED, JobReport, RecurringReport, RunDetail, RunReport, StepReport
 from treadle.engine.lifecycle.request import ForEach, StartRequest

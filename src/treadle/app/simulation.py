@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from treadle.app.engine import Engine
+from treadle.engine.admin.causes import CauseReport, grouped
 from treadle.engine.admin.reports import Report
 from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -70,6 +71,7 @@ class Changes(Report):
 class SimulationReport(Report):
     runs: tuple[SimulatedRun, ...]  # in the order that they were due
     later: int  # runs that are due after the end
+    causes: tuple[CauseReport, ...]  # of the runs that failed or were held, the commonest first
     things: dict[str, Changes]
     emails: tuple[dict[str, Any], ...]
     unanswered: tuple[dict[str, str], ...]  # calls that the replies file has no reply for
@@ -142,11 +144,16 @@ class Simulation:
         return SimulationReport(
             tuple(sorted(runs, key=lambda run: run.at)),
             later,
+            self._causes({run.run for run in runs if run.state in (FAILED, HELD)}),
             things,
             tuple(self._caller.emails),
             tuple(self._caller.unanswered),
             round(self._spent() - self._workload, 6),
         )
+
+    def _causes(self, names: set[str]) -> tuple[CauseReport, ...]:
+        with self.app.database.read() as unit:
+            return grouped(run for run in unit.tx.queue.within(None, (FAILED, HELD)) if run_name(run.id) in names)
 
     def _copy(self, app: Engine, name: str) -> Engine:
         path = Path(self._folder.name, name, "treadle.db")

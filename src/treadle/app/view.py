@@ -5,6 +5,7 @@ from datetime import datetime
 from treadle.app import things
 from treadle.app.status import Status, status
 from treadle.definition.model import Definition
+from treadle.engine.admin.causes import Troubles, troubles
 from treadle.engine.admin.reports import JobReport, job_report
 from treadle.engine.state.unit_of_work import UnitOfWork
 
@@ -38,3 +39,7 @@ class View:
     def job(self, number: int) -> JobReport | None:
         """Returns a job's report, or None if there is no such job."""
         return job_report(self._unit, number) if self._unit.tx.jobs.find(number) else None
+
+    def troubles(self, number: int, most: int, skip: int = 0) -> Troubles:
+        """Returns a job's first `most` held jobs, and as many causes after the `skip` commonest."""
+        return troubles(self._unit, number, most, skip)

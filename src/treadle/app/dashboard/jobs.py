@@ -1,24 +1,23 @@
 """Jobs as the dashboard shows them, with their failed and held runs grouped by cause."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from treadle.app.view import View
 from treadle.engine.admin import control
-from treadle.engine.admin.causes import cause_of
-from treadle.engine.admin.reports import JobReport, job_report
+from treadle.engine.admin.causes import CauseReport, group_in, group_report
+from treadle.engine.admin.reports import PAUSED, JobReport, job_report, job_state
 from treadle.engine.state.deployment import Hold
 from treadle.engine.state.redaction import redact
 from treadle.store.queries.listings import Listings
 from treadle.store.queries.paging import Key, Page
+from treadle.store.queries.stopped import Stopped
 from treadle.store.queries.tallies import Tally
-from treadle.store.records import Job, job_name, number_in, run_name
+from treadle.store.records import Job, job_name, number_in
 from treadle.values.dates import from_millis
 from treadle.values.types import Value, ValueType
-
-MOST_READ = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,18 +31,6 @@ class JobDetail:
     returns: ValueType | None
 
 
-@dataclass(slots=True)
-class Cause:
-    """The failed or held runs that have an error in common."""
-
-    key: str
-    workflow: str
-    state: str
-    error: str  # of its first run
-    first: int
-    count: int = 0
-
-
 @dataclass(frozen=True, slots=True)
 class CancelPreview:
     """What a cancel would end."""
@@ -52,6 +39,8 @@ class CancelPreview:
     jobs: Sequence[JobReport] = ()  # those that were named
     detached: int = 0  # unfinished jobs that descend from those
     its_job: str | None = None  # where just one run was named
+    single: int = 0  # runs that were named one by one
+    causes: Sequence[CauseReport] = ()  # the groups of runs that were named
 
 
 class JobView(View):
@@ -67,7 +56,13 @@ class JobView(View):
         workflow: str | None = None,
     ) -> Page[int]:
         """Returns the jobs at the top, or the children of one, newest first."""
-        return Listings(self._unit.tx).jobs(limit, after, parent=parent, kind=kind, workflow=workflow)
+        unit = self._unit
+        if kind == "troubled":
+            return Stopped(unit.tx).troubled(limit, after, parent, workflow)
+        if kind == PAUSED:
+            page = Stopped(unit.tx).paused(limit, after, unit.job(parent) if parent else None, workflow)
+            return replace(page, items=[each for number in page.items for each in self._paused_in(number, limit)])
+        return Listings(unit.tx).jobs(limit, after, parent=parent, kind=kind, workflow=workflow)
 
     def busy_jobs(self, limit: int) -> set[int]:
         return Listings(self._unit.tx).busy_jobs(limit)
@@ -90,24 +85,10 @@ class JobView(View):
         first = self._unit.tx.history.find(job.first_run) if job.first_run else None
         return from_millis(first.started if first and first.started else job.created)
 
-    def causes(self, number: int, most: int = MOST_READ) -> list[Cause]:
-        """Groups the oldest `most` of a job's failed and held runs, the commonest cause first."""
-        causes: dict[str, Cause] = {}
-        for last, count, workflow, state, error in Listings(self._unit.tx).errors(self._unit.job(number), most).items:
-            key = cause_of(workflow, state, error)
-            causes.setdefault(key, Cause(key, workflow, state, error or "", last - count + 1)).count += count
-        return sorted(causes.values(), key=lambda cause: -cause.count)
-
-    def runs_with_cause(self, number: int, key: str) -> Iterator[str]:
-        """Yields the id of every run in a job that has this cause."""
-        after = None
-        while True:
-            page = Listings(self._unit.tx).errors(self._unit.job(number), MOST_READ, after)
-            for last, count, *cause in page.items:
-                if cause_of(*cause) == key:
-                    yield from map(run_name, range(last - count + 1, last + 1))
-            if (after := page.next) is None:
-                return
+    def group(self, name: str) -> CauseReport | None:
+        """Returns what is left of the group of runs with this id."""
+        target = control.find(self._unit.tx, name)
+        return target.group and group_report(self._unit, target.job, target.group)
 
     def preview_cancel(self, ids: Sequence[str] | None) -> CancelPreview:
         """Counts what cancelling these jobs and runs would end. None stands for all."""
@@ -116,13 +97,30 @@ class JobView(View):
             return CancelPreview(sum(Listings(tx).unfinished_runs().values()))
         jobs = [unit.job(control.find(tx, name).job) for name in ids if number_in(name, "job") is not None]
         outermost = [job for job in jobs if not any(above in jobs for above in job.ancestors[1:])]
+        groups = [name for name in ids if group_in(name)[1]]
+        causes = [cause for name in groups if (cause := self.group(name))]
+        single = len(ids) - len(jobs) - len(groups)
         return CancelPreview(
-            len(ids) - len(jobs) + sum(job.runs[state] for job in outermost for state in control.UNFINISHED),
+            single
+            + sum(cause.count for cause in causes)
+            + sum(job.runs[state] for job in outermost for state in control.UNFINISHED),
             [job_report(unit, job.id) for job in jobs],
             len({number for job in jobs for number in tx.jobs.unfinished_detached(job.id)}),
-            job_name(control.find(tx, ids[0]).job) if len(ids) == 1 and not jobs else None,
+            job_name(control.find(tx, ids[0]).job) if len(ids) == 1 and single else None,
+            single,
+            causes,
         )
 
     def tallies(self, periods: range) -> list[Tally]:
         """Returns the runs and workload of each workflow in each period: a range of minutes or days, in millis."""
         return self._unit.tx.tallies.since(periods.step, periods.start)
+
+    def _paused_in(self, number: int, most: int) -> list[int]:
+        """Returns a job that is paused as a whole, or else the paused jobs in it. Past `most` it stands for them."""
+        unit, job = self._unit, self._unit.job(number)
+        if unit.tx.state.paused or any(each.paused for each in job.ancestors) or job_state(unit, job)[0] == PAUSED:
+            return [number]
+        within = [
+            each for each in map(unit.job, unit.tx.jobs.stopped(job.root)) if each.paused and job in each.ancestors
+        ]
+        return sorted((each.id for each in within), reverse=True) if len(within) <= most else [number]

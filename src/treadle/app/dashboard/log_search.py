@@ -51,7 +51,7 @@ class LogSearch:
                 # The longest list does not count, or a loop that passes it on would take a page for each run.
                 if seen + (self._all_read - self._most_read) // ITEMS_PER_RUN >= window:
                     return Page(found, after, seen)
-                if run.last in mentioned or self._has_in_arguments(run):
+                if run.last in mentioned or self.has_in_arguments(run):
                     if len(found) == limit:
                         return Page(found, (found[-1].last,))
                     found.append(run)
@@ -60,7 +60,7 @@ class LogSearch:
                 return Page(found, page.next, (page.window or seen) if page.next else None)
             size = min(2 * size, LARGEST_BATCH)
 
-    def _has_in_arguments(self, run: Run) -> bool:
+    def has_in_arguments(self, run: Run) -> bool:
         types = self._types_of(run.version)
         if run.fan_out and run.item is not None:
             for name, values in run.fan_out.each.items():
@@ -72,9 +72,9 @@ class LogSearch:
         return self._has_named(run.arguments, types)
 
     def _has_named(self, values: Mapping[str, Value], types: Types) -> bool:
-        return any(self._has(value, types.get(name), f"{name} ") for name, value in values.items())
+        return any(self.has(value, types.get(name), f"{name} ") for name, value in values.items())
 
-    def _has(self, value: Value, kind: ValueType | None, label: str = "") -> bool:
+    def has(self, value: Value, kind: ValueType | None, label: str = "") -> bool:
         if type(value) is Exact:
             value = value.value
         if isinstance(value, tuple | ListView):
@@ -116,7 +116,7 @@ class LogSearch:
 
     def _matching(self, items: Iterable[Value], kind: ValueType | None) -> list[int]:
         self._look_up((item, kind) for item in items)
-        return [place for place, item in enumerate(items) if self._has(item, kind)]
+        return [place for place, item in enumerate(items) if self.has(item, kind)]
 
     def _things_of(self, run: Run) -> Iterable[tuple[Value, ValueType]]:
         types = self._types_of(run.version)

@@ -11,29 +11,27 @@ from treadle.app.dashboard import written
 from treadle.app.dashboard.log_search import LogSearch
 from treadle.app.view import View
 from treadle.definition.model import Source
+from treadle.engine.admin.control import find
 from treadle.engine.admin.reports import (
-    RecurringReport,
     RunDetail,
     RunReport,
     StepReport,
-    recurring_reports,
     run_detail,
     run_summary,
 )
 from treadle.engine.state.deployment import Hold, parameters_of, step_number, steps_by_path
 from treadle.engine.state.redaction import redact
 from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.errors import TreadleError
 from treadle.store.codec import Sample
 from treadle.store.queries.listings import Listings, RunFilter
 from treadle.store.queries.paging import Key, Page
-from treadle.store.records import WAITING, Run, job_name, run_name
+from treadle.store.queries.stopped import Stopped
+from treadle.store.records import WAITING, Run
 from treadle.store.trace import LOGGED, UNDONE
 from treadle.values.dates import from_millis
 from treadle.values.types import TEXT, Kind, Value, ValueType, list_of, record, thing
 
 MOST_STEPS = 500  # a Python function can log without end
-MOST_MATCHES = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,37 +76,21 @@ class RunView(View):
         read = partial(Listings(unit.tx).runs, wanted, unit.job(job) if job else None)
         if not text:
             return self._lines(read(limit, after))
-        return self._lines(LogSearch(unit, text, cache(partial(_argument_types, unit))).page(read, limit, after))
+        return self._lines(LogSearch(unit, text, cache(partial(argument_types, unit))).page(read, limit, after))
 
-    def waiting(self, since: int | None, workflow: str | None, limit: int, after: Key | None) -> Page[RunLine]:
-        """Returns the waiting runs that are due later than `since`, soonest first."""
-        return self._lines(Listings(self._unit.tx).waiting(since, workflow, limit, after))
-
-    def waiting_ids(self, since: int | None, workflow: str | None) -> list[str]:
-        """Returns the id of every run on the pages of `waiting`."""
-        ids: list[str] = []
-        after = None
-        while True:
-            page = Listings(self._unit.tx).waiting(since, workflow, 1000, after)
-            for run in page.items:
-                if len(ids) + run.count > MOST_MATCHES:
-                    raise TreadleError(
-                        f"More than {MOST_MATCHES:,} runs match, so nothing was done. "
-                        f"Narrow the filter, or cancel whole jobs, such as {job_name(run.job)}."
-                    )
-                ids += map(run_name, range(run.id, run.last + 1))
-            if (after := page.next) is None:
-                return ids
-
-    def recurring(self, limit: int) -> list[RecurringReport]:
-        return recurring_reports(self._unit, limit)
+    def runs_of_group(self, name: str, limit: int, after: Key | None) -> Page[RunLine]:
+        """Returns the runs of the group with this id, oldest first."""
+        unit, target = self._unit, find(self._unit.tx, name)
+        return self._lines(
+            Stopped(unit.tx).runs(unit.job(target.job), target.group, limit, after) if target.group else Page([])
+        )
 
     def run_with_steps(self, number: int) -> tuple[RunDetail, list[StepLine], dict[str, ValueType], str | None] | None:
         """Returns a run with its steps, the types of its arguments and its user; or None if there is no such run."""
         unit = self._unit
         if not (stored := unit.tx.queue.find(number) or unit.tx.history.find(number)):
             return None
-        run, types = run_detail(unit, number), _argument_types(unit, stored.version)
+        run, types = run_detail(unit, number), argument_types(unit, stored.version)
         return run, list(_step_lines(unit, run)), types, unit.job(stored.job).user_id
 
     def stop_of(self, number: int) -> str | None:
@@ -145,12 +127,12 @@ def _run_line(unit: UnitOfWork, run: Run) -> RunLine:
         seconds=run.seconds if run.started else None,
         workload=run.workload,
         arguments=redact(unit.scrubber, first.arguments),
-        types=_argument_types(unit, run.version),
+        types=argument_types(unit, run.version),
         user=unit.job(run.job).user_id if is_waiting else None,
     )
 
 
-def _argument_types(unit: UnitOfWork, version: str) -> dict[str, ValueType]:
+def argument_types(unit: UnitOfWork, version: str) -> dict[str, ValueType]:
     try:
         return {name: each.type for name, each in parameters_of(unit.deployment.workflow(unit.tx, version)).items()}
     except Hold:  # its version no longer fits the app

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, tzinfo
-from itertools import chain
+from functools import partial
 
 from treadle.app import Engine
-from treadle.app.model import ACTIVE, DONE, FAILED, HELD, PAUSED, JobReport
+from treadle.app.model import ACTIVE, DONE, FAILED, HELD, PAUSED, JobReport, number_in
+from treadle.app.view import View
 from treadle.cli.output import command_line
-from treadle.cli.views.causes import cause_lines
+from treadle.cli.views.causes import MOST_CAUSES, cause_lines
 from treadle.cli.views.text import columns, counts_text, date_text, facts, table, value_text
-from treadle.values.words import span_text, with_failed_steps, workload_text
+from treadle.values.words import counted, span_text, with_failed_steps, workload_text
 
 MOST_CHILDREN = 5  # under each job of a list, without --all
 
@@ -51,13 +52,20 @@ def summary_lines(job: JobReport, zone: tzinfo, seconds: float) -> Iterator[str]
 def advice_lines(app: Engine, job: JobReport) -> Iterator[str]:
     """Yields what went wrong, and the commands that come next."""
     troubles = [state for state in (HELD, FAILED) if job.runs[state]]
-    if job.reason:
-        yield job.reason
-    yield from cause_lines(chain.from_iterable(app.runs(job=job.job, state=state) for state in troubles))
+    with app.database.view(View) as view:
+        found = view.troubles(number_in(job.job, "job") or 0, MOST_CAUSES)
 
     def line(*words: str) -> str:
         return command_line(app.named, *words)
 
+    if job.reason:
+        yield job.reason
+    for held in found.held:
+        if held.reason != job.reason or len(found.held) > 1:
+            yield f"{held.job} ({held.workflow}) is held. {held.reason}"
+    if found.other_held:
+        yield f"And {counted(found.other_held, 'more held job')}."
+    yield from cause_lines(found.causes, found.other_runs, partial(line, "retry") if len(found.causes) > 1 else None)
     steps = {f"See the {state} runs:": line("runs", "--job", job.job, "--state", state) for state in troubles}
     if job.failed_steps:
         steps["See the runs with failed steps:"] = line("runs", "--job", job.job, "--failed-steps")

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
 
-from treadle.app.model import FAILED, HELD
 from treadle.app.simulation import Changes, SimulatedRun, SimulationReport
-from treadle.cli.views.causes import cause_lines
+from treadle.cli.views.causes import MOST_CAUSES, cause_lines
 from treadle.cli.views.text import clipped, columns, counts_text, date_text, value_text
 from treadle.values.types import BUILT_IN_FIELDS
 from treadle.values.words import counted, with_failed_steps, workload_text
@@ -20,9 +19,10 @@ def simulation_lines(report: SimulationReport, start: datetime, until: datetime,
     later = f", and {report.later:,} more due after the end" if report.later else ""
     yield f"\nRuns: {len(report.runs):,}{later}"
     yield from columns((_run_row(group, zone) for group in report.groups()), "  ")
-    if causes := list(cause_lines(run for run in report.runs if run.state in (FAILED, HELD))):
+    if report.causes:
         yield "\nErrors"
-        yield from (f"  {line}" for line in causes)
+        others = sum(cause.count for cause in report.causes[MOST_CAUSES:])
+        yield from (f"  {line}" for line in cause_lines(report.causes[:MOST_CAUSES], others))
     for name, changes in report.things.items():
         yield from _change_lines(name, changes, zone)
     if report.emails:

@@ -1,6 +1,5 @@
 """What keeps a job waiting for a person: its failed and held runs grouped by cause, and its held jobs."""
 
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from treadle.engine.admin.reports import Report
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.queries.stopped import Group, Stopped
-from treadle.store.records import Job, job_name, run_name
+from treadle.store.records import Job, Run, job_name, run_name
 
 MOST_READ = 200  # of a group's runs, for its texts
 MOST_TEXTS = 5
@@ -53,12 +52,6 @@ class Troubles(Report):
     other_runs: int  # that have them
 
 
-def cause_of(workflow: str, state: str, error: str | None) -> str:
-    """Returns a key that is the same for failures that differ only in ids and numbers."""
-    text = re.sub(r"(?<!Step )(?<!answered )(?<![\w.])\w*\d\w*(?:\.\d+)*", "", (error or "")[:1000])
-    return hashlib.sha256(f"{workflow}\n{state}\n{text}".encode()).hexdigest()[:16]
-
-
 def troubles(unit: UnitOfWork, number: int, most: int, skip: int = 0) -> Troubles:
     """Returns a job's first `most` held jobs, and as many causes after the `skip` commonest."""
     job = unit.job(number)
@@ -79,17 +72,14 @@ def group_report(unit: UnitOfWork, number: int, group: Group) -> CauseReport | N
     return next((_report(unit, job, group, count) for _, count in Stopped(unit.tx).groups(job, group)), None)
 
 
-def cause_report(
-    name: str, workflow: str, state: str, count: int, errors: Iterable[tuple[str, int, str]]
-) -> CauseReport:
-    """Returns a group's report. `errors` are some of its runs, each as an id, a count and the error."""
-    first: dict[str, str] = {}
-    counts = Counter[str]()
-    for run, runs, error in errors:
-        first.setdefault(error, run)
-        counts[error] += runs
-    texts = tuple(ErrorText(run, text) for text, run in list(first.items())[:MOST_TEXTS])
-    return CauseReport(name, workflow, state, count, texts, count - sum(counts[each.text] for each in texts))
+def grouped(runs: Iterable[Run]) -> tuple[CauseReport, ...]:
+    """Returns the causes of failed and held runs from any jobs, the commonest first."""
+    groups: dict[tuple[str, str, str], list[tuple[str, int, str]]] = {}
+    for run in runs:
+        rows = groups.setdefault((run.cause or "", run.workflow, run.state), [])
+        rows.append((run_name(run.id), run.count, run.error or ""))
+    reports = (_with_texts(*key, sum(count for _, count, _ in rows), rows) for key, rows in groups.items())
+    return tuple(sorted(reports, key=lambda report: -report.count))
 
 
 def group_in(name: str) -> tuple[str, Group | None]:
@@ -105,4 +95,17 @@ def _report(unit: UnitOfWork, job: Job, group: Group, count: int) -> CauseReport
     rows = Stopped(unit.tx).errors(job, group, MOST_READ)
     _, _, workflow, state, _ = rows[0]
     errors = ((run_name(run), runs, error) for run, runs, _, _, error in rows)
-    return cause_report(f"{job_name(job.id)}:{group.cause}:{group.stop}", workflow, state, count, errors)
+    return _with_texts(f"{job_name(job.id)}:{group.cause}:{group.stop}", workflow, state, count, errors)
+
+
+def _with_texts(
+    name: str, workflow: str, state: str, count: int, errors: Iterable[tuple[str, int, str]]
+) -> CauseReport:
+    """Returns a group's report. `errors` are some of its runs, each as an id, a count and the error."""
+    first: dict[str, str] = {}
+    counts = Counter[str]()
+    for run, runs, error in errors:
+        first.setdefault(error, run)
+        counts[error] += runs
+    texts = tuple(ErrorText(run, text) for text, run in list(first.items())[:MOST_TEXTS])
+    return CauseReport(name, workflow, state, count, texts, count - sum(counts[each.text] for each in texts))

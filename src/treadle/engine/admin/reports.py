@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from treadle.engine.admin import steps
@@ -14,7 +15,7 @@ from treadle.engine.state.guards import own_key
 from treadle.engine.state.redaction import redact
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.codec import Sample, sampled
-from treadle.store.records import CANCELLED, DONE, FAILED, HELD, WAITING, Job, Run, job_name, run_name
+from treadle.store.records import CANCELLED, DONE, FAILED, HELD, WAITING, Job, Run, Schedule, job_name, run_name
 from treadle.store.trace import UNDONE, Inputs, TraceEntry
 from treadle.values.convert import to_json
 from treadle.values.dates import from_millis
@@ -160,25 +161,26 @@ def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
 
 
 def recurring_reports(unit: UnitOfWork, limit: int) -> list[RecurringReport]:
-    reports = []
-    for schedule in unit.tx.schedules.upcoming(limit):
-        type_name = type_of_thing(unit, schedule) if schedule.thing else None
-        if schedule.thing and type_name is None:
-            continue
-        waiting_for = None
-        if schedule.workflow not in unit.deployment.definition.workflows:
-            waiting_for = "its workflow to be put back in the app"
-        elif type_name and type_name not in unit.deployment.definition.schema.types:
-            waiting_for = f"the type {type_name} to be put back in the app"
-        elif schedule.error is not None:
-            waiting_for = f"the database to accept its tick: {redact(unit.scrubber, schedule.error)}"
-        elif schedule.wake is None and schedule.job is not None:
-            waiting_for = f"the last tick's {job_name(schedule.job)}"
-        next_tick = from_millis(schedule.tick or 0)
-        reports.append(
-            RecurringReport(schedule.workflow, schedule.thing or None, schedule.rule, next_tick, waiting_for)
-        )
-    return reports
+    reports = (recurring_report(unit, schedule) for schedule in unit.tx.schedules.upcoming(2**62))
+    return list(islice(filter(None, reports), limit))
+
+
+def recurring_report(unit: UnitOfWork, schedule: Schedule) -> RecurringReport | None:
+    """Returns None for a recurrence whose thing was deleted, which ends at its next tick."""
+    type_name = type_of_thing(unit, schedule) if schedule.thing else None
+    if schedule.thing and type_name is None:
+        return None
+    waiting_for = None
+    if schedule.workflow not in unit.deployment.definition.workflows:
+        waiting_for = "its workflow to be put back in the app"
+    elif type_name and type_name not in unit.deployment.definition.schema.types:
+        waiting_for = f"the type {type_name} to be put back in the app"
+    elif schedule.error is not None:
+        waiting_for = f"the database to accept its tick: {redact(unit.scrubber, schedule.error)}"
+    elif schedule.wake is None and schedule.job is not None:
+        waiting_for = f"the last tick's {job_name(schedule.job)}"
+    next_tick = from_millis(schedule.tick or 0)
+    return RecurringReport(schedule.workflow, schedule.thing or None, schedule.rule, next_tick, waiting_for)
 
 
 def _step(labels: steps.Labels, entry: TraceEntry) -> StepReport:

@@ -19,14 +19,13 @@ FEW = 200
 _WAITING = "state = 'waiting'"  # as its index has it
 
 _CANCELLED_JOB = "cancelled OR (cancelled_runs > 0 AND done = 0)"
-_INDEXED_KINDS = {"troubled": jobs.TROUBLED, "unfinished": UNFINISHED}
+_INDEXED_KINDS = {"unfinished": UNFINISHED}
 _TESTED_KINDS = {
-    "paused": "paused",
     "failed_steps": history.FAILED_STEPS,
     DONE: f"NOT ({UNFINISHED}) AND NOT ({_CANCELLED_JOB})",
     CANCELLED: f"NOT ({UNFINISHED}) AND ({_CANCELLED_JOB})",
 }
-JOB_KINDS = (*_INDEXED_KINDS, *_TESTED_KINDS)
+JOB_KINDS = ("troubled", "paused", *_INDEXED_KINDS, *_TESTED_KINDS)
 
 _RUN = (  # noqa: SIM905
     "count job root workflow version due depth state error item items started seconds workload arguments spread "
@@ -146,14 +145,6 @@ class Listings:
         )  # fmt: skip
         runs = self._lists_across(since, tests) if since is not None and not after else []
         return Page(runs + [self._run(row[1:]) for row in page.items], page.next, page.window)
-
-    def errors(self, job: Job, limit: int, after: Key | None = None) -> Page[Row]:
-        """Returns the last id, count, workflow, state and error of a job's failed or held rows, oldest first."""
-        indexed: list[Condition] = [(TROUBLED_RUN,), ("root = ?", job.root), ("last > ?", after[0] if after else 0)]
-        return scan(
-            self._journal, queue.TABLE, key=["last"], columns=["count", "workflow", "state", "error"], order="last",
-            indexed=indexed, tests=_inside(job), limit=limit,
-        )  # fmt: skip
 
     def waiting_by_id(self, job: int | None, workflow: str | None, limit: int, after: Key | None) -> Page[Run]:
         """Returns the rows of waiting runs with ids after a key, oldest first. `job` takes in its child jobs."""

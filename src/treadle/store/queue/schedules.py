@@ -39,8 +39,12 @@ class Schedules:
     def soonest(self, limit: int, until: int = 2**62) -> list[Schedule]:
         return self._select("wake <= ? ORDER BY wake LIMIT ?", until, limit)
 
-    def upcoming(self, limit: int) -> list[Schedule]:
-        return self._select("tick IS NOT NULL ORDER BY tick LIMIT ?", limit)
+    def upcoming(self, limit: int, workflow: str | None = None, since: int = 0, skip: int = 0) -> list[Schedule]:
+        """Returns schedules in the order of their next ticks, from the time `since` on."""
+        of, values = ("AND workflow = ?", [workflow]) if workflow else ("", [])
+        return self._select(
+            f"tick >= ? {of} ORDER BY tick, workflow, thing LIMIT ? OFFSET ?", since, *values, limit, skip
+        )
 
     def recheck(self, job: int, now: int) -> None:
         """Has a tick that waits for this job looked at again."""

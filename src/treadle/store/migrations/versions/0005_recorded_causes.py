@@ -18,8 +18,14 @@ def upgrade() -> None:
     op.add_column("treadle_state", sa.Column("renames", sa.Text))
     causes()
     causes_from_texts()
+    recurring_in_order()
     refused_ticks()
     selections()
+
+
+def recurring_in_order() -> None:
+    op.drop_index("treadle_schedule_tick")
+    op.create_index("treadle_schedule_tick", "treadle_schedule", ["tick", "workflow", "thing"])
 
 
 def causes() -> None:

@@ -11,7 +11,7 @@ from treadle.errors import TreadleError
 from treadle.values.words import counted
 from treadle.web.dashboard.acting import Done, act
 from treadle.web.dashboard.context import KEPT_FOR_BACK, RequestContext
-from treadle.web.dashboard.pages.jobs import find_job
+from treadle.web.dashboard.pages.scheduler import waiting_filter
 
 _DONE = {
     "pause": "Paused",
@@ -53,12 +53,8 @@ def _chosen(context: RequestContext) -> list[str] | None:
     if context.field("scope") == "all":
         return None
     if context.field("scope") == "matches":
-        since = context.millis("Due after", context.field("after"))
         with context.reading() as view:
-            return view.waiting_ids(since, context.field("workflow") or None)
-    if cause := context.field("cause"):
-        with context.reading() as view:
-            return list(view.runs_with_cause(find_job(view, context.field("id")), cause))
+            return view.waiting_ids(waiting_filter(context, view, context.field))
     return list(dict.fromkeys(name for names in context.fields("id") for name in names.split()))
 
 
@@ -102,6 +98,4 @@ def _ask(context: RequestContext, ids: list[str] | None) -> Response:
     """Asks whether to cancel. The answer names the very jobs and runs that were counted."""
     with context.reading() as view:
         preview = view.preview_cancel(ids)
-    return context.render(
-        "cancel.html", 200, KEPT_FOR_BACK, ids=ids, preview=preview, single=len(ids or ()) - len(preview.jobs)
-    )
+    return context.render("cancel.html", 200, KEPT_FOR_BACK, ids=ids, preview=preview)

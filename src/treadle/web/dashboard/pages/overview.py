@@ -11,9 +11,10 @@ from treadle.values.dates import from_millis, to_millis
 from treadle.values.words import workload_text
 from treadle.web.dashboard.charts import Chart, chart
 from treadle.web.dashboard.context import RequestContext
+from treadle.web.dashboard.pages.jobs import CAUSES_IN_BRIEF
 from treadle.web.dashboard.rendering import number
 
-MOST_TROUBLED, MOST_ACTIVE, MOST_ENDED = 5, 8, 5
+MOST_TROUBLED, MOST_ACTIVE, MOST_PAUSED, MOST_ENDED = 10, 8, 8, 5
 MINUTES = 60
 PERIODS = (7, 30, 90)  # days
 COLOURS = 5  # workflows beyond these share one
@@ -24,16 +25,25 @@ Amounts = defaultdict[int, defaultdict[tuple[str, str], float]]
 def show(context: RequestContext) -> Response:
     with context.reading() as view:
         troubled = view.jobs(MOST_TROUBLED, kind="troubled")
+        paused = view.jobs(MOST_PAUSED, kind=PAUSED)
         unfinished = view.jobs(MOST_ACTIVE, kind="unfinished")
-        numbers = {*troubled.items, *unfinished.items, *view.busy_jobs(MOST_ACTIVE), *view.jobs(10).items}
+        numbers = {
+            *troubled.items,
+            *paused.items,
+            *unfinished.items,
+            *view.busy_jobs(MOST_ACTIVE),
+            *view.jobs(10).items,
+        }
         lines = {number: context.rates.line(view, number) for number in sorted(numbers, reverse=True)}
-        going = [line for line in lines.values() if line.job.state in (ACTIVE, PAUSED)]
+        going = [line for line in lines.values() if line.job.state == ACTIVE]
         going.sort(key=lambda line: not line.rate)
         throughput, workload = _last_hour(view, context.zone)
         return context.render(
             "overview.html",
-            troubled=[(lines[number], view.causes(number, 1)) for number in troubled.items],
+            troubled=[(lines[number], view.troubles(number, CAUSES_IN_BRIEF)) for number in troubled.items],
             more_troubled=troubled.next,
+            paused=[lines[number] for number in paused.items],
+            more_paused=paused.next,
             going=going[:MOST_ACTIVE],
             ended=[line for line in lines.values() if line.job.ended and not line.troubles][:MOST_ENDED],
             status=view.status(),

@@ -7,8 +7,6 @@ from treadle.errors import TreadleError, suggest
 from treadle.web.dashboard.context import PAGE, NotFound, RequestContext
 from treadle.web.dashboard.pages.jobs import find_job
 
-MOST_RECURRING = 20
-
 
 def search(context: RequestContext) -> Response:
     state, job, text = context.option("state"), context.option("job"), context.option("text")
@@ -37,15 +35,3 @@ def show(context: RequestContext) -> Response:
         run, steps, types, user = found
         stop = view.stop_of(number) if run.state in (FAILED, HELD) else None
         return context.render("run.html", run=run, types=types, user=user, steps=steps, stop=stop)
-
-
-def scheduler(context: RequestContext) -> Response:
-    since = context.millis("Due after", context.option("after"))
-    with context.reading() as view:
-        page = view.waiting(since, context.option("workflow"), PAGE, context.after)
-        recurring = []
-        for report in view.recurring(MOST_RECURRING):
-            workflow = context.definition.workflows.get(report.workflow)
-            types = [parameter.type for parameter in workflow.parameters.values()] if workflow else []
-            recurring.append((report, types[0] if types else None))
-        return context.render("scheduler.html", page=page, lines=page.items, recurring=recurring, most=MOST_RECURRING)
