@@ -24,6 +24,8 @@ workflows:
   share:
     parameters: {player: Player}
     steps: [{return: {each: "${100 / player's score}"}}]
+  greet:
+    steps: [email: {to: a@example.com}, create: Player]
   picky:
     parameters: {n: number}
     only_when: 1 / n > 0
@@ -108,6 +110,12 @@ def test_the_steps_of_a_use_that_failed_are_shown_as_they_went(go):
     assert h.story() == [("1", "undone"), ("2.1", "failed"), ("2", "unfinished"), ("3", "not run")]
 
 
+@sqlite_only
+def test_a_use_that_has_sent_an_email_is_not_wholly_undone(go):
+    h = go("{use: greet}", "{fail: no}")
+    assert h.story() == [("1.1", "done"), ("1.2", "undone"), ("1", "partly undone"), ("2", "failed")]
+
+
 def post(web, more=""):
     return (
         f"""{{http: {{method: POST, url: "{web.url}/pay", json: {{score: "${{player's score}}"}}{more}}}, as: paid}}"""
@@ -136,6 +144,16 @@ def test_retries_keep_one_request_and_a_later_failure_does_not_undo_the_call(go,
     assert len(web.requests) == 3 and h.story() == [("1", "done"), ("2", "done"), ("3", "failed")]
     assert h.steps()["1"]["inputs"]["body"] == '{"score":4.5}'
     assert h.steps()["2"]["inputs"].items() >= {"to": "a@example.com", "subject": "Paid", "body": "Thanks"}.items()
+
+
+@sqlite_only
+def test_a_request_is_not_shown_as_that_of_the_step_that_has_replaced_it(go, web):
+    web.script((400, {}))
+    h = go(post(web))
+    h.edit(post(web), "{let: 1, as: one}")
+    h.app.retry(["run-2"])
+    h.work()
+    assert h.story() == [("", "attempted"), ("", "failed"), ("1", "done")] and h.steps()["1"]["inputs"] == {}
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from treadle.store.trace import (
 )
 
 ATTEMPTED, UNFINISHED, NOT_RUN, NOT_RECORDED = "attempted", "unfinished", "not run", "not recorded"
+PARTLY_UNDONE = "partly undone"
 BY_HAND = "Settled by hand."
 
 Labels = Mapping[str, str]  # of a version's steps, by path
@@ -28,16 +29,24 @@ def traced(run: Run, labels: Labels) -> list[TraceEntry]:
     """Returns the trace, with each row of inputs joined to the entry that says how its step ended."""
     entries: dict[int, TraceEntry] = {}
     waiting: dict[str, int] = {}  # for a path, the index of such a row
+    kept: set[str] = set()  # the steps of which something is committed
     for index, entry in enumerate(run.trace.entries()):
-        if entry.outcome == UNDONE and labels.get(entry.path, "").partition(" ")[0] in ("http", "email"):
+        kind = labels.get(entry.path, "").partition(" ")[0]
+        if entry.outcome == UNDONE and kind in ("http", "email"):
             entry.outcome = DONE  # no rollback takes a call back
+        if entry.outcome == SENT and kind not in ("http", "email", "python"):
+            entry.path = ""  # a retry has moved the run to a version without that step
         if entry.outcome == SETTLED:
             entry.note = BY_HAND
         if entry.outcome == WENT_ON:
             waiting.pop(entry.path, None)
         elif entry.outcome not in (GIVEN, SENT, LOGGED) and entry.path in waiting:
             _join(entries.pop(waiting.pop(entry.path)), entry)
-        if entry.outcome in _ALONE:
+        if entry.outcome == UNDONE and entry.path in kept:
+            entry.outcome = PARTLY_UNDONE
+        if entry.outcome in (SENT, DONE):
+            kept |= {entry.path, *_around(entry.path)}
+        if entry.outcome in _ALONE and (entry.path or entry.outcome == GIVEN):
             waiting[entry.path] = index
         entries[index] = entry
     last = next(reversed(entries.values()), None)
@@ -53,7 +62,7 @@ def left(run: Run, labels: Labels, entries: Sequence[TraceEntry]) -> Iterator[Tr
     """Yields the steps that have no entry. Those of a `use` count only once it has begun."""
     stands_at = run.position.path if run.position else ""
     ended = {entry.path for entry in entries}
-    begun = {path[:index] for path in (*ended, stands_at) for index, char in enumerate(path) if char == "#"} | {""}
+    begun = {outer for path in (*ended, stands_at) for outer in _around(path)} | {""}
     # 0.1.0 left no trace of a call that was cancelled on its way.
     may_have_begun = run.state == CANCELLED and run.started is not None
     may_have_begun &= not (entries and entries[-1].outcome in (FAILED, HELD, ATTEMPTED))
@@ -70,6 +79,11 @@ def left(run: Run, labels: Labels, entries: Sequence[TraceEntry]) -> Iterator[Tr
 def order(path: str) -> tuple[float, ...]:
     """Returns what sorts steps as they end: a `use` after its own steps. It takes a path, or a number such as 2.1."""
     return (*map(int, path.replace("#", " ").replace(".", " ").split()), inf) if path else ()
+
+
+def _around(path: str) -> list[str]:
+    """Returns the paths of the `use` steps that a step is inside."""
+    return [path[:index] for index, char in enumerate(path) if index and char == "#"]
 
 
 def _join(earlier: TraceEntry, entry: TraceEntry) -> None:
