@@ -134,7 +134,8 @@ def test_a_group_is_just_the_runs_that_it_showed(h, web):
     h.work()  # it has failed again, which whoever looks at the old group has not seen
     assert h.app.cancel([shown.group]).runs == 2
     assert [run.state for run in h.runs()] == ["failed", "failed", "cancelled", "cancelled"]
-    assert h.app.cancel([shown.group]).runs == h.app.retry([shown.group]).runs == 0
+    again = h.app.retry([shown.group])
+    assert again.runs == 0 and "since they were shown" in again.notes[0]
     assert h.app.retry([causes(h, job)[0].group]).runs == 1
     assert [run.state for run in h.runs()][:2] == ["waiting", "failed"]
 

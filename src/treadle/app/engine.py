@@ -233,9 +233,9 @@ class Engine:
                 )
             return reports.run_detail(unit, number)
 
-    def recurring(self, limit: int = 2**62) -> list[RecurringReport]:
+    def recurring(self) -> list[RecurringReport]:
         with self.database.read() as unit:
-            return reports.recurring_reports(unit, limit)
+            return reports.recurring_reports(unit)
 
     def status(self) -> Status:
         with self.database.view(View) as view:

@@ -222,8 +222,10 @@ def _runs(
     unit: UnitOfWork, target: Target, states: tuple[str, ...], effect: ControlResult, otherwise: str
 ) -> Iterator[Run]:
     if target.group:
-        runs = Stopped(unit.tx).all_runs(unit.job(target.job), target.group)
-        yield from (run for run in runs if run.state in states)
+        job, stopped = unit.job(target.job), Stopped(unit.tx)
+        if not stopped.runs(job, target.group, 1).items:
+            effect.note(f"Those runs have been retried or cancelled since they were shown. See {job_name(job.id)}.")
+        yield from (run for run in stopped.all_runs(job, target.group) if run.state in states)
     elif target.run is None:
         yield from unit.tx.queue.within(target.job, states)
     elif (run := cancelling.single_out(unit, target.run)) and run.state in states:

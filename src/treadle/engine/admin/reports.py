@@ -4,7 +4,6 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 from treadle.engine.admin import steps
@@ -160,9 +159,9 @@ def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
     )
 
 
-def recurring_reports(unit: UnitOfWork, limit: int) -> list[RecurringReport]:
+def recurring_reports(unit: UnitOfWork) -> list[RecurringReport]:
     reports = (recurring_report(unit, schedule) for schedule in unit.tx.schedules.upcoming(2**62))
-    return list(islice(filter(None, reports), limit))
+    return list(filter(None, reports))
 
 
 def recurring_report(unit: UnitOfWork, schedule: Schedule) -> RecurringReport | None:
