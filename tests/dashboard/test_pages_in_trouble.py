@@ -110,3 +110,12 @@ def test_live_goes_out_with_the_server_or_the_session_and_comes_back(server, pag
     expect(light).to_have_text("Live")
     press(page, "Pause all")
     expect(page.get_by_text("Paused all work.")).to_be_visible()
+
+
+def test_a_run_with_many_steps_offers_the_rest(shop, monkeypatch):
+    monkeypatch.setattr("treadle.app.dashboard.runs.MOST_STEPS", 1)
+    h = shop()
+    h.run("create_tasks", total=1)
+    page = h.open("/runs/run-1")
+    assert "And 2 more." in page.text and "change task" not in page.text
+    assert "change task" in page.follow("Show all of them").text

@@ -85,13 +85,15 @@ class RunView(View):
             Stopped(unit.tx).runs(unit.job(target.job), target.group, limit, after) if target.group else Page([])
         )
 
-    def run_with_steps(self, number: int) -> tuple[RunDetail, list[StepLine], dict[str, ValueType], str | None] | None:
+    def run_with_steps(
+        self, number: int, *, whole: bool = False
+    ) -> tuple[RunDetail, list[StepLine], dict[str, ValueType], str | None] | None:
         """Returns a run with its steps, the types of its arguments and its user; or None if there is no such run."""
         unit = self._unit
         if not (stored := unit.tx.queue.find(number) or unit.tx.history.find(number)):
             return None
         run, types = run_detail(unit, number), argument_types(unit, stored.version)
-        return run, list(_step_lines(unit, run)), types, unit.job(stored.job).user_id
+        return run, list(_step_lines(unit, run, None if whole else MOST_STEPS)), types, unit.job(stored.job).user_id
 
     def stop_of(self, number: int) -> str | None:
         """Returns where a failed or held run stopped: at a `call`, at another `step`, or None if before any."""
@@ -139,7 +141,7 @@ def argument_types(unit: UnitOfWork, version: str) -> dict[str, ValueType]:
         return {}
 
 
-def _step_lines(unit: UnitOfWork, run: RunDetail) -> Iterator[StepLine]:
+def _step_lines(unit: UnitOfWork, run: RunDetail, most: int | None) -> Iterator[StepLine]:
     version = unit.tx.versions.find(run.version)
     source: Source = version.source if version else {"name": "", "workflows": {}}
     types: dict[str, ValueType | None] = {}
@@ -147,7 +149,7 @@ def _step_lines(unit: UnitOfWork, run: RunDetail) -> Iterator[StepLine]:
         workflow = unit.deployment.workflow(unit.tx, run.version)
         types = {step_number(path): step.result for path, step in steps_by_path(workflow)}
     unkept: dict[str, str] = {}
-    for report in run.all_steps[:MOST_STEPS]:
+    for report in run.all_steps[:most]:
         own = written.written_step(source, report.step) if report.step and report.outcome != LOGGED else {}
         condition, result_type = own.pop("only_when", None), types.get(report.step)
         if report.outcome == UNDONE and own.keys().isdisjoint(("change", "let", "use", "return")):

@@ -44,7 +44,7 @@ def _done(context: RequestContext, command: str, ids: list[str] | None) -> Done:
     if ids is None and command in ("pause", "resume"):
         return Done(context.page_address, [f"{_DONE[command]} all work.", *effect.notes])
     what = counted(effect.runs, "run") if effect.runs else counted(effect.jobs, "job")
-    told = f"{_DONE[command]} {what}." if effect.runs or effect.jobs else "Nothing was changed."
+    told = effect.summary(f"{_DONE[command]} {what}." if effect.runs or effect.jobs else None, "Nothing was changed.")
     return Done(context.page_address, [told, *effect.notes])
 
 

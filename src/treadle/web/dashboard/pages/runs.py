@@ -28,9 +28,9 @@ def search(context: RequestContext) -> Response:
 
 
 def show(context: RequestContext) -> Response:
-    name = context.path["run"]
+    name, whole = context.path["run"], bool(context.option("whole"))
     with context.reading() as view:
-        if (number := number_in(name, "run")) is None or not (found := view.run_with_steps(number)):
+        if (number := number_in(name, "run")) is None or not (found := view.run_with_steps(number, whole=whole)):
             raise NotFound(f"There is no run `{name}`. Ids look like run-345.")
         run, steps, types, user = found
         stop = view.stop_of(number) if run.state in (FAILED, HELD) else None

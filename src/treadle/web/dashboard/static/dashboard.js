@@ -82,7 +82,7 @@ async function keepFresh() {
 }
 
 function enhance(page) {
-  for (const each of page.querySelectorAll("[data-all], [data-scripted]")) each.hidden = false;
+  for (const box of page.querySelectorAll("[data-all]")) box.hidden = false;
 }
 
 enhance(document);
