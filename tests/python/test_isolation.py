@@ -144,11 +144,12 @@ def test_an_answer_that_cannot_be_stored_stops_its_run_alone(app, sandbox, sql, 
         return text.upper()
 
     box = sandbox()
-    if database == SQLITE:
-        when = "BEFORE INSERT ON treadle_queue WHEN new.checkpoint GLOB '*BAD*'"
-        sql(f"CREATE TRIGGER no {when} BEGIN SELECT RAISE(ABORT, 'no_bad'); END")
-    else:
-        sql("ALTER TABLE treadle_queue ADD CONSTRAINT no_bad CHECK (checkpoint NOT LIKE '%BAD%')")
+    for table, column in ("treadle_queue", "checkpoint"), ("treadle_job", "result"):
+        if database == SQLITE:
+            when = f"BEFORE INSERT ON {table} WHEN new.{column} GLOB '*BAD*'"
+            sql(f"CREATE TRIGGER no_{column} {when} BEGIN SELECT RAISE(ABORT, 'no_bad'); END")
+        else:
+            sql(f"ALTER TABLE {table} ADD CONSTRAINT no_bad CHECK ({column} NOT LIKE '%BAD%')")
     first, second, third = outcomes(app, box, map(shout.given, ["a", "bad", "b"]))
     assert (first, third, len(box.runs(state))) == ("A", "B", 1)
     assert "no_bad" in second

@@ -50,7 +50,8 @@ class Start(NamedTuple):
         return job, run
 
 
-_ADD = insert(TABLE, Start._fields)
+_NAMES = list(Start.__annotations__)
+_ADD = insert(TABLE, _NAMES)
 
 
 class Starts:
@@ -84,7 +85,7 @@ class Starts:
     def _take(self, where: str, *values: int) -> list[tuple[Job, Run]]:
         for ids in self._ids:
             ids.keep()
-        rows = self._journal.query(f"DELETE FROM {TABLE} WHERE {where} RETURNING {', '.join(Start._fields)}", *values)
+        rows = self._journal.query(f"DELETE FROM {TABLE} WHERE {where} RETURNING {', '.join(_NAMES)}", *values)
         taken = []
         for start in map(Start._make, sorted(rows)):
             self._tallies.workload[start.workflow] += start.workload
@@ -104,7 +105,7 @@ class _Column(str):
 @cache
 def tables_with_starts() -> dict[str, str]:
     """Returns, for the tables of jobs and of runs, a subquery that has their rows and those of the starts."""
-    job, run = Start._make(map(_Column, Start._fields)).records(None)
+    job, run = Start._make(map(_Column, _NAMES)).records(None)
     job_cells = jobs.COLUMNS.as_sql(job, _Column) | dict(zip(jobs.COUNTS, map(_number, job.runs.values()), strict=True))
     run_cells = runs.COLUMNS.as_sql(run, _Column) | {"last": "run", "arguments": "arguments"}
     return {
