@@ -2,6 +2,7 @@
 
 from treadle.values.types import USER, Kind, ThingType
 
+WORDS = (Kind.TEXT, Kind.FILE, Kind.OPTION, Kind.THING)  # the kinds that are shown as a name or other text
 ID_END = 6  # characters of its id, by which a thing without a name is called
 
 

@@ -10,10 +10,11 @@ from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import listed
 from treadle.store.data.layout import Layout
 from treadle.store.queries import paging
-from treadle.store.queries.filtering import WORDS, Constraints
+from treadle.store.queries.filtering import Constraints
 from treadle.store.queries.paging import Condition, Key, Page, scan, where
 from treadle.store.transaction import Transaction
 from treadle.values.folding import sort_key
+from treadle.values.names import WORDS
 from treadle.values.types import CREATED, Kind, Value
 
 Fields = dict[str, Value]

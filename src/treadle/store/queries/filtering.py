@@ -16,10 +16,10 @@ from treadle.store.queries.paging import Condition
 from treadle.store.transaction import Transaction
 from treadle.values.folding import sort_key
 from treadle.values.local_dates import Period
+from treadle.values.names import WORDS
 from treadle.values.numbers import number_text
 from treadle.values.types import CREATED, ID, Kind, Value
 
-WORDS = (Kind.TEXT, Kind.FILE, Kind.OPTION, Kind.THING)  # the kinds that are shown as text
 SORTED_LENGTH = 200  # characters of a text that decide its order
 
 _OPPOSITES = {Test.NOT_EQUAL: Test.EQUAL, Test.NOT_CONTAINS: Test.CONTAINS, Test.NOT_EMPTY: Test.EMPTY}

@@ -10,6 +10,7 @@ from treadle.expression.model import Search, Test
 from treadle.values.convert import from_text
 from treadle.values.folding import fold
 from treadle.values.local_dates import periods
+from treadle.values.names import WORDS
 from treadle.values.types import Field, Kind, ThingType, Value, ValueType
 from treadle.web.dashboard.context import RequestContext
 
@@ -19,9 +20,8 @@ _EMPTINESS = (Test.EMPTY, Test.NOT_EMPTY)
 _EQUALITY = (Test.EQUAL, Test.NOT_EQUAL)
 _ORDERS = (Test.LESS, Test.AT_MOST, Test.GREATER, Test.AT_LEAST)
 _PARTS = (Test.CONTAINS, Test.NOT_CONTAINS)
-_WORDS = (Kind.TEXT, Kind.FILE, Kind.THING, Kind.OPTION)
 _BY_KIND = {
-    **dict.fromkeys(_WORDS, _PARTS + _ORDERS),
+    **dict.fromkeys(WORDS, _PARTS + _ORDERS),
     **dict.fromkeys((Kind.NUMBER, Kind.DATE, Kind.INTERVAL), _ORDERS),
     Kind.LIST: _PARTS,
 }

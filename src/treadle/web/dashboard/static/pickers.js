@@ -121,8 +121,12 @@ function addThingPicker(field) {
   if (field.nodeName === "TEXTAREA") {
     update = addListPicker(field, source, ids, remember);
   } else {
-    update = addSearch(field, source, ({ id, name }) => { field.value = name; remember([[name, id]]); });
-    field.addEventListener("input", () => remember([]));
+    const answer = (entries) => {
+      remember(entries);
+      picked.parentNode.querySelector(".candidates")?.remove(); // the question was about the earlier text
+    };
+    update = addSearch(field, source, ({ id, name }) => { field.value = name; answer([[name, id]]); });
+    field.addEventListener("input", () => answer([]));
   }
   how?.addEventListener("change", update);
   addEventListener("pageshow", update);
