@@ -161,11 +161,13 @@ def test_a_loop_over_a_long_list_is_found_for_as_long_as_it_has_the_item(shop, m
     assert [len(h.open("/logs", text=f"<{number}>").rows) for number in (0, 399, 400, 1999, 2000)] == [1, 1, 2, 5, 0]
 
 
-def test_the_logs_take_whole_days_in_the_zone(people):
+def test_the_logs_and_the_scheduler_take_whole_days_in_the_zone(people):
     for due in "2030-06-30 22:59:59", "2030-06-30 23:00", "2030-07-01 22:59:59.999", "2030-07-01 23:00":
         people.schedule("note", None, {"at": utc(due)})
     rows = people.open("/logs", since="2030-07-01", until="2030-07-01").rows
     assert len(rows) == 2 and "2030-07-01 23:59:59" in rows[0]["text"] and "2030-07-01 00:00:00" in rows[1]["text"]
+    [row] = people.open("/scheduler", after="2030-07-01").rows
+    assert "2030-07-02 00:00:00" in row["text"]
     assert "This is before From" in people.open("/logs", since="tomorrow", until="today").text
 
 

@@ -20,7 +20,6 @@ from treadle.app.model import Key
 from treadle.definition.model import Problem
 from treadle.errors import BadValue, TreadleError, suggest
 from treadle.values.convert import checked_text
-from treadle.values.dates import to_millis
 from treadle.values.local_dates import Period, periods, read_date
 from treadle.values.types import ThingType
 from treadle.web.backend import Backend, Current
@@ -121,8 +120,10 @@ class RequestContext:
         with about(label):
             return read_date(text, self.zone, self.now) if text else None
 
-    def millis(self, label: str, text: str | None) -> int | None:
-        return to_millis(date) if (date := self.date(label, text)) else None
+    def end_of(self, label: str, text: str | None) -> int | None:
+        """Returns the last millisecond of the day, minute or second that a text names."""
+        with about(label):
+            return periods(text, self.zone, self.now)[-1].stop - 1 if text else None
 
     def period(self, name: str) -> Period | None:
         """Returns the day, minute or second that a filter's field names. A bad date goes to `problems`."""

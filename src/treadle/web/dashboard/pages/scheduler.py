@@ -39,5 +39,5 @@ def waiting_filter(context: RequestContext, view: DashboardView, given: Callable
     job, text = given("job") or None, given("text") or None
     if number_in(text, "job") is not None:
         job, text = text, None
-    since = context.millis("Due after", given("after"))
+    since = context.end_of("Due after", given("after"))
     return WaitingFilter(since, given("workflow") or None, find_job(view, job) if job else None, text)
