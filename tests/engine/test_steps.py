@@ -246,4 +246,4 @@ def test_on_error_undoes_a_change_that_was_read_back(perform):
           on_error: continue
         - return: {names: "${tasks's name}", tags: "${tasks's tags}"}
     """)
-    assert app.job.to_json()["result"] == {"names": [None, None], "tags": ["a", "a"]}
+    assert app.job.to_json()["result"] == {"names": ["", ""], "tags": ["a", "a"]}

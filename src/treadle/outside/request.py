@@ -16,8 +16,8 @@ from treadle.expression.model import Expression
 from treadle.outside.reader import Reader
 from treadle.outside.scrubber import Scrubber
 from treadle.outside.url import build_target
-from treadle.values.convert import to_json
-from treadle.values.types import EMPTY, TEXT, Kind, Schema, ValueType
+from treadle.values.convert import to_json, with_empty_text
+from treadle.values.types import Schema
 
 PLAIN_HEADERS = {"user-agent": "Treadle", "accept": "application/json, */*;q=0.8"}
 NOT_FOR_A_HEADER = re.compile(r"[^ -~]+")
@@ -95,18 +95,7 @@ def _header(template: Template, reader: Reader) -> str:
 
 def _json(node: Json, reader: Reader, schema: Schema) -> Any:
     if isinstance(node, Expression):
-        return _with_empty_text(to_json(reader.value(node)), node.type, schema)
+        return to_json(with_empty_text(reader.value(node), node.type, schema))
     if isinstance(node, tuple):
         return [_json(item, reader, schema) for item in node]
     return {name: _json(item, reader, schema) for name, item in node.items()}
-
-
-def _with_empty_text(data: Any, type_: ValueType, schema: Schema) -> Any:
-    """Returns the data with "" for each empty text, which in memory is None like any other empty value."""
-    if data is None:
-        return "" if type_ == TEXT else None
-    if type_.item:
-        return [_with_empty_text(item, type_.item, schema) for item in data]
-    if type_.kind is Kind.SHAPE and (fields := schema.shape_fields(type_)):
-        return {name: _with_empty_text(part, fields.get(name, EMPTY), schema) for name, part in data.items()}
-    return data

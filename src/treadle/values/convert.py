@@ -13,7 +13,7 @@ from treadle.values.exact import EMPTY_TEXT, NO_LIST, Exact, exact_date, exact_i
 from treadle.values.lists import MAX_ITEMS, ListView
 from treadle.values.nesting import MAX_NESTING, TOO_DEEP
 from treadle.values.numbers import MAX_EXACT, number_text, parse_number, to_float, to_number
-from treadle.values.types import TEXT, Kind, OptionSet, Schema, Value, ValueType
+from treadle.values.types import EMPTY, TEXT, Kind, OptionSet, Schema, Value, ValueType
 
 MAX_TEXT = 10_000_000  # characters
 
@@ -185,6 +185,19 @@ def to_json(value: Value) -> Any:
     if isinstance(value, timedelta):
         return value / dates.MILLISECOND if value % dates.MILLISECOND else value // dates.MILLISECOND
     return to_json(value.value) if isinstance(value, Exact) else value
+
+
+def with_empty_text(value: Value, type_: ValueType, schema: Schema) -> Value:
+    """Returns a value for its way out, with "" for each empty text, which in memory is None like any empty value."""
+    if value is None:
+        return "" if type_ == TEXT else None
+    if type_.single.kind not in (Kind.TEXT, Kind.SHAPE):
+        return value
+    if type_.item:
+        return tuple(with_empty_text(item, type_.item, schema) for item in value)
+    if type_.kind is Kind.SHAPE and (fields := schema.shape_fields(type_)):
+        return {name: with_empty_text(part, fields.get(name, EMPTY), schema) for name, part in value.items()}
+    return value
 
 
 def to_text(value: Value, zone: tzinfo) -> str:

@@ -11,6 +11,7 @@ from treadle.definition.model import Action, Fail, Let, Python, Return, Step, St
 from treadle.definition.read.nodes import AlreadyReported, Mistake, Node
 from treadle.definition.read.source import digest, to_source
 from treadle.expression.model import Binding
+from treadle.expression.terms import literal_term
 from treadle.values.types import EMPTY, TEXT, YES_NO, ValueType
 
 MAX_STEPS = 1000
@@ -100,6 +101,8 @@ class StepReader:
         for name, part in node.section("return").items():
             earlier = self.returns.get(name)
             values[name] = compiler.value(part, earlier if earlier and earlier.single != EMPTY else None)
+            if earlier == TEXT and values[name] is not BROKEN and values[name].term == literal_term(None, TEXT):
+                values[name] = compiler.value(part, None)  # `""` stays text in a reply, and `${empty}` is null
             if values[name] is not BROKEN and (earlier is None or values[name].type != EMPTY):
                 if earlier and earlier.item and not values[name].type.item:
                     raise Mistake(part, f"An earlier step returns `{name}` as a list. Return a list here too.")

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from starlette.responses import Response
 
 from treadle.definition.compile.names import folded
-from treadle.definition.model import Endpoint, Workflow
+from treadle.definition.model import Endpoint, Return, Workflow
 from treadle.values.types import TEXT as TEXT_TYPE
 from treadle.values.types import ThingType
 from treadle.web.api import bodies, data, jobs, meta, schemas
@@ -91,6 +91,8 @@ def _workflow(known: Schemas, workflow: Workflow, endpoint: Endpoint, *, whole: 
     if workflow.returns and not endpoint.respond_early:
         returned = known.of(workflow.returns, things="whole" if whole else "bare")
         returned = returned if workflow.returns.fields or "$ref" in returned else record({"result": returned}, ())
+        for name in _always_text(workflow):
+            returned["properties"][name] = schemas.TEXT
     success = record({"status": one_of("success"), "response": returned, "failed_steps": COUNT}, ["status", "response"])
     outcomes = {200: [success], 400: [reference("Error")]}
     if workflow.only_when:
@@ -192,3 +194,9 @@ def _progress() -> Json:
             "get": _operation("progress.events", "Follow a job's progress", events, ticket, public=True)
         },
     }
+
+
+def _always_text(workflow: Workflow) -> set[str]:
+    """Returns the names that every `return` step gives as text, so that they are never null."""
+    given = [each for step in workflow.steps if isinstance(step.action, Return) for each in step.action.values.items()]
+    return {name for name, _ in given} - {name for name, value in given if value.type != TEXT_TYPE}

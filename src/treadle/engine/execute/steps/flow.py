@@ -18,6 +18,7 @@ from treadle.expression.model import Expression
 from treadle.store.codec import sampled
 from treadle.store.records import Frame
 from treadle.store.trace import CONTINUED, DONE, FAILED, LOGGED, PASSED_OVER, SKIPPED
+from treadle.values.convert import with_empty_text
 from treadle.values.types import Value
 
 Frames = Sequence[Frame]
@@ -39,7 +40,8 @@ def perform(context: RunContext, workflow: Workflow, prefix: str = "", frames: F
                 values[step.key] = _step(context, step, frames)
             frames = ()
     except Returned as returned:
-        return returned.value
+        is_jobs = not prefix and context.run.id == context.job.first_run
+        return _job_result(context, step, returned.value) if is_jobs else returned.value
     except Suspend as stop:
         assert stop.position is not None
         stop.position.frames = (Frame(step.number - 1, values), *stop.position.frames)
@@ -154,6 +156,14 @@ def _return(context: RunContext, action: model.Return | model.Stop) -> Value:
     result = data.evaluate(context, action.values) if isinstance(action, model.Return) else None
     context.trace.add(context.path, DONE, result=sampled(result))
     raise Returned(result)
+
+
+def _job_result(context: RunContext, step: Step, result: Value) -> Value:
+    """Returns a result as it leaves the engine. Only the step that returned it knows which empty values are text."""
+    if not isinstance(step.action, model.Return):
+        return result
+    schema = context.unit.deployment.definition.schema
+    return {name: with_empty_text(result[name], each.type, schema) for name, each in step.action.values.items()}
 
 
 def _fail(context: RunContext, fail: model.Fail) -> Value:
