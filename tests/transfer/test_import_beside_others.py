@@ -1,5 +1,7 @@
 """An import is all or nothing, while other writers go on."""
 
+import io
+import json
 import multiprocessing
 import os
 import signal
@@ -139,3 +141,39 @@ def test_requests_for_other_types_pass_those_that_wait(tmp_path, environ, load):
 
         load(server.app, "code\na\n", copied=send)
         assert "already has `a`" in waiting[0].result().text
+
+
+def test_an_export_holds_up_no_writer_even_before_a_new_field_is_loaded(h):
+    class File(io.BytesIO):
+        def write(self, data):
+            h.work()
+            return super().write(data)
+
+    h.run("task", code="a")
+    job = h.schedule("note")
+    h.edit("tags: list", "sizes: list of number, tags: list")
+    assert h.app.data.export("Task", file := File(), "jsonl") == 1
+    assert json.loads(file.getvalue()).items() >= {"code": "a", "sizes": []}.items()
+    assert h.app.job(job).state == "done"
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_a_worker_puts_off_only_the_jobs_that_need_the_type(h, load, monkeypatch):
+    conflicts = []
+    monkeypatch.setattr(fault_points, "after_conflict", [conflicts.append])
+    h.run("limited")
+    needing = [h.schedule("limited")]
+    h.work()  # which leaves it at its limiter
+    needing += [h.schedule("task", code=code) for code in "xyz"]
+    others = [h.schedule("note"), h.schedule("project")]
+
+    def work():
+        h.clock.millis += 1000
+        for _ in range(10):
+            h.worker.step()
+        assert [h.app.job(job).state for job in needing + others] == ["active"] * 4 + ["done"] * 2
+        assert [type(conflict).__name__ for conflict in conflicts] == ["Reserved"] * 4  # so it never waited
+
+    load(h.app, "code,project\na,\n", copied=work)
+    h.work()
+    assert h.eval("search for Task:count") == 6

@@ -1,6 +1,6 @@
 """Whole things, read and written one by one from outside any run, inside a transaction that the caller holds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from treadle.engine.lifecycle.triggers import Watch, fire
@@ -74,6 +74,16 @@ class Writer:
     def create(self, values: Mapping[str, Value]) -> str:
         with writes.all_or_nothing(self._tx):
             return writes.create(self._reader, self._things, self._checked(values))
+
+    def expect(self, coming: Sequence[Mapping[str, Value]]) -> None:
+        """Says which values will be written next, so that what they are checked against is read for all at once."""
+        for name, value in coming[0].items():
+            field = self._type.fields[name]
+            given = (each for values in coming if (each := values.get(name)) is not None)
+            if field.type.kind is Kind.THING:
+                self._tx.things(field.type.name).cache.expect(list(given))
+            elif field.unique and value is not None:
+                self._things.expect_holders(name, map(writes.slugify, given) if name == SLUG else given)
 
     def change(self, thing: str, values: Mapping[str, Value]) -> None:
         with writes.all_or_nothing(self._tx):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from types import CodeType
 from typing import Any, TypeVar, cast
 
 from treadle.engine.state import writes
@@ -35,7 +36,8 @@ class DataAccess(ABC):
         """Does the same, for work that writes these fields of a type's new thing, or of some things."""
         return self.write(work, target, fields, how)
 
-    def field(self, cls: type[Thing], id: str, name: str) -> Any:
+    def field(self, cls: type[Thing], id: str, name: str, by: CodeType | None = None) -> Any:
+        """Returns a thing's field. `by` is the code that reads it as an attribute."""
         return self.read(lambda reader, bindings: bindings.table(cls).read(reader, id, name))
 
     def exists(self, cls: type[Thing], id: str) -> bool:

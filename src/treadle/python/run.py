@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
+from types import CodeType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from treadle.engine.execute.context import NotHere, RunContext
@@ -15,6 +16,7 @@ from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import MissingSetting
 from treadle.python.binding.bindings import Bindings
 from treadle.python.binding.given_lists import FieldLists, ReceivedLists
+from treadle.python.binding.tables import View
 from treadle.python.data import DataAccess, DataMethods
 from treadle.python.functions import Function, Given
 from treadle.python.things import Thing, User, active
@@ -38,9 +40,26 @@ Addresses = str | Iterable[str]
 class Invocation(DataAccess):
     """One execution of a transaction function: the state behind its `Run`, which the function must not touch."""
 
-    __slots__ = ("bindings", "connection", "context", "emails", "fatal", "field_lists", "received", "sessions")
+    __slots__ = (
+        "_view_for",
+        "bindings",
+        "connection",
+        "context",
+        "emails",
+        "fatal",
+        "field_lists",
+        "received",
+        "sessions",
+    )
 
-    def __init__(self, context: RunContext, bindings: Bindings, connection: Connection | None) -> None:
+    def __init__(
+        self,
+        context: RunContext,
+        bindings: Bindings,
+        connection: Connection | None,
+        view_for: Callable[[CodeType | None], View | None],
+    ) -> None:
+        self._view_for = view_for
         self.context, self.bindings, self.connection = context, bindings, connection
         self.emails: list[dict[str, Value]] = []
         self.fatal: Exception | None = None  # ends the run even if the function catches it
@@ -70,8 +89,9 @@ class Invocation(DataAccess):
             self.field_lists.saved(fields)
         return self.write(work, target, fields, how)
 
-    def field(self, cls: type[Thing], id: str, name: str) -> Any:
-        value = super().field(cls, id, name)
+    def field(self, cls: type[Thing], id: str, name: str, by: CodeType | None = None) -> Any:
+        view = self._view_for(by)
+        value = self.read(lambda reader, bindings: bindings.table(cls).read(reader, id, name, view))
         if type(value) is list:
             self.field_lists = self.field_lists or FieldLists()
             self.field_lists.add(id, name, value)

@@ -7,6 +7,7 @@ import sys
 import threading
 from dataclasses import dataclass
 from datetime import datetime
+from types import CodeType
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from treadle.errors import TreadleError
@@ -18,7 +19,7 @@ BUILT_IN = {"id": ID, "created_date": CREATED, "modified_date": MODIFIED, "creat
 class ThingSource(Protocol):
     """Where a thing's fields are read: its app, or the run of a transaction function."""
 
-    def field(self, cls: type[Thing], id: str, name: str) -> Any: ...
+    def field(self, cls: type[Thing], id: str, name: str, by: CodeType | None = None) -> Any: ...
     def exists(self, cls: type[Thing], id: str) -> bool: ...
 
 
@@ -43,10 +44,13 @@ def field(*, default: Any = None, index: bool = False, unique: bool = False, nam
 
 
 def _attribute(name: str) -> property:
+    def read(thing: Thing) -> Any:
+        return thing._reader().field(type(thing), thing._id, name, sys._getframe(1).f_code)
+
     def refuse(thing: Thing, value: object) -> None:
         raise AttributeError(f"A thing is not changed by assignment. Write `run.change(thing, {name}=…)`.")
 
-    return property(lambda thing: thing[name], refuse)
+    return property(read, refuse)
 
 
 class Thing:

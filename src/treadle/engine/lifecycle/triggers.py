@@ -99,8 +99,9 @@ def fire(unit: UnitOfWork, changes: Iterable[Change], parent: Parent | None) -> 
                 request = StartRequest(workflow.name, reader.values, automatic=True, into=job.id if job else None)
                 start = enqueue(unit, request, reader, parent.run if parent else None)
                 if not start.is_repeat:
-                    starts.append(start)
                     job = unit.job(start.job)
+                    if parent:  # else it has been admitted, and an import has too many to keep
+                        starts.append(start)
     if parent:
         count_hops(parent, starts)  # all of them, before any is given its depth
         for start in starts:

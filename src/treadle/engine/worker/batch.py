@@ -228,6 +228,9 @@ class Batch:
     def _tick(self) -> None:
         tx, bisection = self._tx, self._bisection
         for tick in bisection.due_ticks(tx, AT_A_TIME) if self._root is None else ():
+            if tick[0] in tx.locks.put_off:
+                continue
+            tx.locks.doing = tick[0]
             schedule = tx.schedules.find(*tick)  # again, now that no other worker can
             fault_points.reach(fault_points.after_reading_tick)
             if schedule and schedule.wake is not None and schedule.wake <= tx.millis:
@@ -380,6 +383,7 @@ class Batch:
 
     def _try(self, run: Run, job: Job) -> None:
         self._bisection.tried.append(run.id)
+        self._tx.locks.doing = run.root
         self._limiters.suspect = run.deaths >= SUSPECT_AFTER
         for hook in fault_points.before_run:
             hook(run.alone)
@@ -389,6 +393,7 @@ class Batch:
         self._limiters.suspect = False
 
     def _read_ahead(self, run: Run, job: Job) -> None:
+        self._tx.locks.doing = run.root
         # Its time does not count, or the batch could end before the runs that it is for.
         if seconds := self._lists.before(self._unit, run, job, self._most - self.runs):
             self._began, self._deadline = self._began + seconds, self._deadline and self._deadline + seconds

@@ -1,6 +1,6 @@
 """A thing's class, checked against the app's current type: converts its fields to values and back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from treadle.engine.state.reader import Reader
@@ -8,9 +8,13 @@ from treadle.errors import BadValue, suggest
 from treadle.python.things import BUILT_IN, Thing
 from treadle.python.types.annotations import Annotations
 from treadle.python.types.converters import Converter
+from treadle.values.lists import ListView
 from treadle.values.types import BUILT_IN_FIELDS, FILE, SLUG, TEXT, Schema, Value, ValueType, list_of
 
 How = Literal["set", "add", "remove"]
+View = Callable[
+    [str, ListView, Converter], Sequence[Any] | None
+]  # takes an attribute, its list and its items' converter
 
 
 def agrees(annotated: ValueType, declared: ValueType) -> bool:
@@ -68,11 +72,14 @@ class Table:
                 raise BadValue(f"{self.name}'s `{name}`: {error}") from None
         return values
 
-    def read(self, reader: Reader, id: str, name: str) -> Any:
-        """Returns a thing's field as Python's value."""
+    def read(self, reader: Reader, id: str, name: str, view: View | None = None) -> Any:
+        """Returns a thing's field as Python's value. `view` may give something to stand for a long `list[T]`."""
         key, converter = self.column(name)
         try:
-            return converter.load(reader.field(self.name, id, key))
+            value = reader.field(self.name, id, key)
+            if view and type(value) is ListView and converter.item and converter.label.startswith("list["):
+                return view(name, value, converter.item) or converter.load(value)
+            return converter.load(value)
         except BadValue as error:
             thing = f"{self.name}({str(id)!r})"
             if not reader.exists(self.name, id):

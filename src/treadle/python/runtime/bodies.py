@@ -24,7 +24,7 @@ from treadle.python.binding.given_lists import ReceivedLists
 from treadle.python.functions import Fail, Given, Retry
 from treadle.python.run import Invocation, Run
 from treadle.python.runtime import calls
-from treadle.python.runtime.list_arguments import ListParameter, is_long
+from treadle.python.runtime.list_arguments import FieldViews, ListParameter, is_long
 from treadle.python.runtime.probes import ProbeAccess, ProbeRun, StandIns
 from treadle.python.things import active
 from treadle.store import StoreError, records
@@ -61,6 +61,7 @@ class Body:
             for name, each in self._parameters.items()
             if each.item and each.label.startswith("list[")
         }
+        self._field_views = FieldViews(self.function)
         self._quiet_until = 0.0
 
     def check(self, name: str, value: Value) -> None:
@@ -80,7 +81,7 @@ class Body:
         outer, values, began = active.invocation, context.values, perf_counter()
         shared = outer.connection if type(outer) is Invocation else None
         bindings = self._bindings.to(context.unit.deployment.definition)
-        invocation = active.invocation = Invocation(context, bindings, shared)
+        invocation = active.invocation = Invocation(context, bindings, shared, self._field_views.to)
         try:
             given = self._load(arguments, invocation.received, invocation)
             try:

@@ -1,4 +1,4 @@
-"""Long `list[T]` arguments, which a loop passes on without storing them again.
+"""Long `list[T]` arguments and fields, which a loop goes through without copying or storing them again.
 
 A transaction function that could not tell the difference gets a view, so that its loop is linear. Any other function
 gets a list, and that list or its tail is recognised when the function passes it on.
@@ -7,12 +7,14 @@ gets a list, and that list or its tail is recognised when the function passes it
 import linecache
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
+from types import CodeType
 from typing import Any, NoReturn
 
 from treadle.errors import BadValue
+from treadle.python.binding.tables import View
 from treadle.python.functions import Function
-from treadle.python.runtime.list_uses import Slices, slices_for
+from treadle.python.runtime.list_uses import Slices, slices_for, slices_for_field
 from treadle.python.types.converters import Converter, Items, load_items
 from treadle.store.codec import INLINE, ReadChunk
 from treadle.values.lists import CHUNK, ListView
@@ -60,9 +62,7 @@ class ListParameter:
     """Loads the long arguments of one `list[T]` parameter."""
 
     def __init__(self, function: Function[..., Any], name: str, item: Converter) -> None:
-        self._body, self._name, self.item = function.body, name, item
-        code = None if function.is_call else getattr(function.body, "__code__", None)
-        self._lines = linecache.getlines(code.co_filename) if code else []  # now, before a deploy replaces the file
+        self._body, self._lines, self._name, self.item = function.body, _source(function), name, item
         self._chunk = lru_cache(MOST_CHUNKS)(self._load_chunk)
 
     @cached_property
@@ -86,3 +86,28 @@ class ListParameter:
 
     def _load_chunk(self, read: ReadChunk, list_id: int, number: int) -> list[Any]:
         return load_items(read(list_id, number), self.item)
+
+
+class FieldViews:
+    """Gives a transaction function views of things' long list fields, where it could not tell them from lists."""
+
+    def __init__(self, function: Function[..., Any]) -> None:
+        self._code = getattr(function.body, "__code__", False)
+        self._slices = cache(partial(slices_for_field, function.body, _source(function)))
+
+    def to(self, reader: CodeType | None) -> View | None:
+        """Returns what makes the views, unless it is other code that reads the field."""
+        return self._view if reader is self._code else None
+
+    def _view(self, attribute: str, values: ListView, item: Converter) -> Sequence[Any] | None:
+        def refuse(error: Exception) -> NoReturn:
+            raise BadValue(f"The list field `{attribute}`: {error}") if isinstance(error, BadValue) else error
+
+        slices = self._slices(attribute)
+        return slices and _View(values, item, slices, refuse)
+
+
+def _source(function: Function[..., Any]) -> list[str]:
+    """Returns the lines of a transaction function's file. Call it early, before a deploy replaces the file."""
+    code = None if function.is_call else getattr(function.body, "__code__", None)
+    return linecache.getlines(code.co_filename) if code else []

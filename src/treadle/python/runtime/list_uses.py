@@ -3,7 +3,7 @@
 import ast
 import builtins
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from functools import lru_cache
@@ -14,6 +14,7 @@ from treadle.python.functions import Function, NamedWorkflow
 
 # What reaches a variable without naming it, or lets one outlive the function.
 _INDIRECT = frozenset({"locals", "vars", "eval", "exec", "f_locals"})
+_GETTERS = frozenset({"getattr", "attrgetter", "format"})  # what reads an attribute without naming it
 _SCOPES = (ast.ClassDef, ast.Global, ast.Nonlocal)
 
 
@@ -30,10 +31,19 @@ class Slices(Enum):
 
 def slices_for(function: Any, lines: Sequence[str], parameter: str) -> Slices | None:
     """Returns the kind of view that the parameter can get, or None if it needs a list. `lines` are of its file."""
+    return _widest(function, lines, lambda uses: uses.allow_view(parameter))
+
+
+def slices_for_field(function: Any, lines: Sequence[str], attribute: str) -> Slices | None:
+    """Does the same for the things' list fields that the function reads as this attribute."""
+    return _widest(function, lines, lambda uses: uses.allow_field_view(attribute))
+
+
+def _widest(function: Any, lines: Sequence[str], allows: Callable[["_Uses"], bool]) -> Slices | None:
     definition = _definition(function, "".join(lines)) if type(function) is FunctionType else None
     if definition is None:
         return None
-    return next((slices for slices in Slices if _Uses(function, definition, slices).allow_view(parameter)), None)
+    return next((slices for slices in Slices if allows(_Uses(function, definition, slices))), None)
 
 
 def _definition(function: FunctionType, source: str) -> ast.FunctionDef | None:
@@ -73,10 +83,17 @@ class _Uses:
         self._followed: set[str] = set()
 
     def allow_view(self, parameter: str) -> bool:
-        for node in self._nodes:
-            if isinstance(node, _SCOPES) or getattr(node, "id", getattr(node, "attr", None)) in _INDIRECT:
-                return False
-        return parameter in self._parameters and self._allows_name(parameter)
+        return not self._has(_SCOPES, _INDIRECT) and parameter in self._parameters and self._allows_name(parameter)
+
+    def allow_field_view(self, attribute: str) -> bool:
+        reads = [node for node in self._nodes if isinstance(node, ast.Attribute) and node.attr == attribute]
+        is_plain = not self._has((*_SCOPES, ast.MatchClass), _INDIRECT | _GETTERS)
+        return is_plain and bool(reads) and all(map(self._allows, reads))
+
+    def _has(self, kinds: tuple[type, ...], names: frozenset[str]) -> bool:
+        return any(
+            isinstance(node, kinds) or getattr(node, "id", getattr(node, "attr", None)) in names for node in self._nodes
+        )
 
     def _allows_name(self, name: str) -> bool:
         if name in self._followed:
@@ -126,7 +143,7 @@ class _Uses:
 
     def _allows_argument(self, call: ast.Call) -> bool:
         match call.func:
-            case ast.Attribute(ast.Name(name), "schedule" | "use"):
+            case ast.Attribute(ast.Name(name), "schedule" | "use" | "change" | "add" | "remove"):
                 return name == self._parameters[0] and name not in self._bound
             case ast.Attribute(workflow, "given"):
                 return self._is_workflow(workflow) and self._allows(call)

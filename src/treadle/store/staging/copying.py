@@ -8,7 +8,7 @@ from treadle.store.data.list_fields import read_together
 from treadle.store.page_size import batch_lengths
 from treadle.store.staging.references import MISSING, is_dangling
 from treadle.store.staging.tables import StagedType, Staging, among, cell, differ, items_table, same_as
-from treadle.store.staging.uniques import is_taken
+from treadle.store.staging.uniques import is_taken, release
 from treadle.store.transaction import Transaction
 from treadle.values.types import CREATED, ID, MODIFIED, Kind
 
@@ -74,6 +74,8 @@ class Copier:
         rows = f"{self._written} w CROSS JOIN {staged.table} s"
         where = f"s.line = w.line AND {among(lines, 'w.line')}"
         if changed:
+            for column in staged.uniques:
+                release(staged, column, lines)
             self._change(rows, where)
         if written > changed:
             self._create(rows, f"{where} AND w.seq IS NULL")
@@ -108,14 +110,11 @@ class Copier:
         staged, layout, journal = self._staged, self._layout, self._journal
         pairs, paired, cells = f"{rows} CROSS JOIN {layout.table} t", f"{where} AND t.seq = w.seq", {}
         for column in staged.given.values():
-            changes = f"{paired} AND {self._differs(column)}"
             if column.many:
+                changes = f"{paired} AND {self._differs(column)}"
                 owners = f"SELECT s.{staged.id} FROM {pairs} WHERE {changes}"
                 journal.execute(f"DELETE FROM {column.items_table} WHERE owner IN ({owners})")
                 self._add_items(column, pairs, changes)
-            elif column.index == "unique":  # a value may pass from one thing to another, and rows change in any order
-                things = f"SELECT t.seq FROM {pairs} WHERE {changes} AND t.{column.sql} IS NOT NULL"
-                journal.execute(f"UPDATE {layout.table} SET {column.sql} = NULL WHERE seq IN ({things})")
             cells[column.field] = f"CASE WHEN {self._differs(column)} THEN s.{cell(column)} ELSE t.{column.sql} END"
         cells[MODIFIED] = self._date(MODIFIED)
         changed = ", ".join(f"{layout.columns[name].sql} = {value}" for name, value in cells.items())

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from treadle.store.data.layout import Column
-from treadle.store.staging.tables import StagedType, cell
+from treadle.store.staging.tables import StagedType, among, cell
 from treadle.values.types import Value
 
 
@@ -49,6 +49,12 @@ def is_taken(staged: StagedType, column: Column) -> bool:
     changed = f"SELECT 1 FROM {staged.table} own WHERE own.{staged.id} = t.{staged.layout.id}"
     kept = f"NOT EXISTS ({changed} AND {staged.gives(column, 'own')})"
     return bool(staged.journal.one(f"SELECT 1 FROM {_against_stored(staged, column)} AND {kept} LIMIT 1"))
+
+
+def release(staged: StagedType, column: Column, lines: range) -> None:
+    """Takes the values that these rows give from the things that have them, since one statement has no order."""
+    holders = f"SELECT t.seq FROM {_against_stored(staged, column)} AND {among(lines, 's.line')}"
+    staged.journal.execute(f"UPDATE {staged.layout.table} SET {column.sql} = NULL WHERE seq IN ({holders})")
 
 
 def _contested(staged: StagedType, column: Column) -> str:

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 PAGE = 100
 MOST_LINES = 1000
+AHEAD = 64  # lines whose unique values and references are looked up together
 
 
 async def search(context: RequestContext) -> Response:
@@ -80,15 +81,19 @@ async def bulk(context: RequestContext) -> Response:
     fields = _Fields(context, thing_type)
     lines = [fields.read_line(line) for line in text.split("\n")] if text else []
 
-    def create_one(writer: Writer, line: dict[str, Value] | Refusal) -> dict[str, str]:
+    def create_one(writer: Writer, place: int) -> dict[str, str]:
+        line = lines[place]
         try:
             if not isinstance(line, Refusal):
+                writer.expect([each for each in lines[place : place + AHEAD] if isinstance(each, dict)])
                 return {"status": "success", "id": writer.create(line)}
         except (NoSuchThing, RunFailure) as error:
             line = _refusal(thing_type, error)
         return {"status": "error", "message": str(line)}
 
-    results, job = await _write(context, thing_type, text, lambda writer: [create_one(writer, line) for line in lines])
+    results, job = await _write(
+        context, thing_type, text, lambda writer: [create_one(writer, place) for place in range(len(lines))]
+    )
     # Clients depend on there being no last line break, and no charset.
     return Response(b"\n".join(map(orjson.dumps, results)), 200, {"Content-Type": "text/plain", **context.link(job)})
 

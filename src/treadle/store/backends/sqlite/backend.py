@@ -35,7 +35,7 @@ class SqliteBackend(Backend):
         list_items="SELECT value AS value FROM json_each(?)",
         list_floats="SELECT exact_number(value) AS value FROM json_each(?)",  # its own reading can be off by a bit
         selective="unlikely",
-        for_staging=("PRAGMA cache_size = -262144", "PRAGMA temp.cache_size = -32768"),
+        for_staging=("PRAGMA cache_size = -131072", "PRAGMA temp.cache_size = -32768"),
         has_booleans=False,
         keeps_statistics=False,
     )
