@@ -70,7 +70,16 @@ class Answers:
     def __init__(self) -> None:
         self.plans: dict[Plan, dict[Key, dict[Question, Value]]] = {}
         self._undoable: list[tuple[dict[Question, Value], Question]] = []
+        self._written: dict[Plan, set[Key | None]] = {}
         self._bytes = 0
+
+    def may_be_written(self, question: Question) -> bool:
+        """Returns False if no write since the plan's first question, for which this returns True, bears on this one."""
+        plan = question.plan
+        if (written := self._written.get(plan)) is None:
+            self._written[plan] = set()
+            self.plans.setdefault(plan, {})
+        return written is None or plan.key(question.values) in written
 
     def get(self, question: Question) -> Value:
         """Returns the answer, or UNKNOWN."""
@@ -95,13 +104,16 @@ class Answers:
         for plan, keys in self.plans.items():
             if old and new and plan.fields.isdisjoint(changed):
                 continue
-            if old and (known := keys.get(plan.key_of(old))):
+            old_key, new_key = plan.key_of(old) if old else None, plan.key_of(new) if new else None
+            if (written := self._written.get(plan)) is not None:
+                written.update((old_key, new_key))
+            if old_key is not None and (known := keys.get(old_key)):
                 # To delete a thing leaves an empty answer empty.
                 for question in [question for question, found in known.items() if new or found != ()]:
                     found = known.pop(question)
                     if question.part is None and not new:
                         updated.append((question, tuple(other for other in found if other != thing)))
-            if new and (known := keys.pop(plan.key_of(new), None)):
+            if new and new_key is not None and (known := keys.pop(new_key, None)):
                 first = Question(plan, tuple([new[column.field] for column in plan.columns]), None)
                 if known.get(first) == ():
                     updated.append((first, (thing,)))
@@ -115,5 +127,6 @@ class Answers:
 
     def clear(self) -> None:
         self.plans.clear()
+        self._written.clear()
         self._undoable.clear()
         self._bytes = 0

@@ -205,7 +205,10 @@ class Cache:
         assert part is not None
         if part[1] <= MOST_WHOLE or (self._is_remote and not plan.is_large):
             sql, cells = self._statement(question)
-            if (found := self._keep_answer(question, journal.query(sql, *cells))) is not UNKNOWN:
+            # Writes cost less in bulk, so they wait where they can. Whole things could be out of date without them.
+            if self._is_remote or plan.lookup is not plan or self._answers.may_be_written(question):
+                journal.hand_over()
+            if (found := self._keep_answer(question, journal.connection.query(sql, cells))) is not UNKNOWN:
                 return found
         sql, cells = searches.select(layout, plan.search, values, *part)
         found = self._picked(plan, journal.stream(sql, *cells))

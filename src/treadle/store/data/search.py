@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from treadle.expression.model import Search, Test
@@ -31,10 +32,16 @@ def select(
 ) -> tuple[str, list[Any]]:
     """Returns the statement for a search. With `whole`, things come as rows of `Layout.brief` and not as ids."""
     where, cells = where_clause(layout, search, values)
+    start, end = _around_where(layout, search, whole)
+    return f"{start} {where} {end}", [*cells, limit, skip]
+
+
+@lru_cache(maxsize=1024)
+def _around_where(layout: Layout, search: Search, whole: bool) -> tuple[str, str]:
     keys = [key for name, down in search.order for key in _order(layout.columns[name], down != search.backward)]
     order = ", ".join([*keys, *(f"{key} DESC" if search.backward else key for key in layout.creation_order)])
     picked = layout.brief if whole and not search.pick else layout.columns[search.pick or ID].sql
-    return f"SELECT {picked} FROM {layout.table} {where} ORDER BY {order} LIMIT ? OFFSET ?", [*cells, limit, skip]
+    return f"SELECT {picked} FROM {layout.table}", f"ORDER BY {order} LIMIT ? OFFSET ?"
 
 
 def look_up(
