@@ -19,11 +19,11 @@ from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker import outcomes
 from treadle.engine.worker.bisection import Bisection
 from treadle.engine.worker.calls import Ended
+from treadle.engine.worker.lines import Lines
 from treadle.outside import Call
 from treadle.store import Transaction
 from treadle.store.queue.agenda import Agenda, ask_agenda
 from treadle.store.queue.alerts import Alert
-from treadle.store.queue.limiters import Limiter
 from treadle.store.records import WAITING, Answered, Job, Run
 from treadle.values.continuation import Continuation
 
@@ -114,12 +114,12 @@ class Batch:
         left = deque(lease for lease in leases if lease.root in mine)
         unit.read_jobs({lease.job for lease in left})
         runs = tx.queue.numbered([lease.run for lease in left])
-        while left and not (self.runs and self._is_over()):
+        while left and not (self.runs and self.is_over()):
             run = runs.get(left.popleft().run)
             is_free = run and run.state == WAITING and not run.limiter and run.wake <= tx.millis
             if run and is_free and run.position and run.position.has_outcome and not unit.job(run.job).stopped:
                 self.did_something, tx.locks.doing = True, run.root
-                self._perform(run, unit.job(run.job))
+                self.perform(run, unit.job(run.job))
                 if unit.has_changed_others:  # what was read may be out of date, and those runs wait for their turns
                     left.clear()
         self.answered += left
@@ -155,10 +155,10 @@ class Batch:
         self._allow(1)
         # One job at first and then more at a time, so that a big one does not keep small ones from other workers.
         most = min(self._limiters.room, MOST_RUNS) if self._stops_when_full else 1
-        while not self._must_end() and (roots := self._claim(most)):
+        while not self.must_end() and (roots := self._claim(most)):
             self._give_turns(roots)
             most = min(most * 4, max(most, AT_A_TIME))
-            if self._is_over():
+            if self.is_over():
                 break
 
     def _claim(self, most: int) -> list[Job]:
@@ -194,7 +194,7 @@ class Batch:
     def _allow(self, share: float) -> None:
         self._share, self._began, self._deadline, self._is_shortened = share, perf_counter(), 0.0, False
 
-    def _is_over(self) -> bool:
+    def is_over(self) -> bool:
         if not self._deadline:
             # Where the database is far away, finding the work takes long, and a batch must do more to be worth that.
             now = perf_counter()
@@ -203,9 +203,9 @@ class Batch:
         # Calls cannot go out until the commit, so only more calls are worth keeping them waiting.
         if self.calls and not self._is_shortened and not (self.only_calls and self._limiters.room > 0):
             self._is_shortened, self._deadline = True, min(self._deadline, perf_counter() + SECONDS / 2)
-        return perf_counter() > self._deadline or self._must_end()
+        return perf_counter() > self._deadline or self.must_end()
 
-    def _must_end(self) -> bool:
+    def must_end(self) -> bool:
         if self.has_outcomes and (self.is_full or not self.only_calls):
             return True
         return self.runs >= self._most or self.isolated is not None
@@ -220,7 +220,7 @@ class Batch:
         left = status.value if isinstance(status, Answered) else None
         return not position.continuation and not (isinstance(left, Continuation) and (left.next or left.emails))
 
-    def _may_perform(self, run: Run) -> bool:
+    def may_perform(self, run: Run) -> bool:
         if self.only_calls and not self._is_single_call(run):
             self.only_calls = False
         return self.only_calls or not self.has_outcomes
@@ -241,86 +241,12 @@ class Batch:
                     recurring.tick(self._unit, schedule)
                 self._unit.flush()
             self.did_something = True
-            if self._is_over():
+            if self.is_over():
                 break
 
     def _serve_limiters(self) -> None:
         self._allow(1 / 2)
-        tx, limiters = self._tx, self._limiters
-        soonest = tx.limiters.soonest(self._root, limiters.room > 0, AT_A_TIME)
-        names = deque(limiter.name for limiter in soonest if limiter.wake is not None and limiter.wake <= tx.millis)
-        if SUSPECTS in names:
-            names.remove(SUSPECTS)
-            self._admit_suspects()
-        self.did_something |= bool(names)
-        while names and not self.isolated:
-            limiter = tx.limiters.find(names.popleft())
-            if (
-                limiter is None
-                or limiter.wake is None
-                or limiter.wake > tx.millis
-                or (limiter.for_calls and limiters.room <= 0)
-            ):
-                continue
-            most = 1 if limiter.gap or self._isolating else limiters.room if limiter.for_calls else SMALL
-            line = tx.queue.at_limiter(limiter.name, limiter.last_root, self._root, most)
-            if not line:
-                if not tx.limiters.has_waiting(limiter.name):
-                    limiter.wake = None
-                    tx.limiters.save(limiter)
-                continue
-            if self._let_through(line, limiter, most):
-                tx.limiters.served(limiter.name, line[0].root, tx.millis)
-            names.append(limiter.name)
-            if self._is_over():
-                break
-
-    def _admit_suspects(self) -> None:
-        """Lets runs that workers have died on go first. While one has to wait, so do the worker's other calls."""
-        tx, limiters = self._tx, self._limiters
-        limiter = tx.limiters.find(SUSPECTS)
-        assert limiter is not None
-        while line := tx.queue.at_limiter(SUSPECTS, 0, self._root, 1):
-            if self._must_end() or not limiters.admits(line[0]):
-                limiters.holds_calls_back = True
-                return
-            self.did_something = True
-            self._let_through(line, limiter, 1)
-        if not tx.limiters.has_waiting(SUSPECTS):
-            limiter.wake = None
-            tx.limiters.save(limiter)
-
-    def _let_through(self, line: list[Run], limiter: Limiter, most: int) -> bool:
-        """Tries the runs at the front of a limiter's line, until one must wait. Returns whether any passed."""
-        unit, limiters, job = self._unit, self._limiters, self._unit.job(line[0].job)
-        passed = 0
-        unit.ready.extend(line)
-        while unit.ready and passed < most and (limiters.room > 0 or not limiter.for_calls):
-            if not self._may_perform(unit.ready[0]):
-                break
-            run = unit.ready.popleft()
-            if job.stopped or run.wake > self._tx.millis:
-                run.limiter = None
-                self._tx.queue.save(run)
-            else:
-                if run.count > 1:
-                    unit.ready.appendleft(run)
-                    run = run.split(1)
-                run.limiter, limiters.granted = None, limiter.name
-                self._perform(run, job)
-                limiters.granted = None
-                if run.limiter == limiter.name:
-                    break
-            passed += 1
-            if self._is_over():
-                break
-        for rest in unit.ready:
-            if rest.wake > self._tx.millis:  # the next item of a list with an `interval`
-                rest.limiter = None
-        if passed:
-            job.ancestors[-1].last_at_limiter = job.id
-        unit.flush()
-        return bool(passed)
+        Lines(self, self._unit, self._limiters, self._root, isolating=self._isolating).serve()
 
     def _give_turns(self, roots: list[Job]) -> None:
         unit, now = self._unit, self._tx.millis
@@ -337,7 +263,7 @@ class Batch:
             number = self._tx.jobs.next_turn(root.id, now) if root.has_children else root.id
             if number is None or self._give_turn(unit.job(number)):
                 root.root_served, root.root_turns = now, root.root_turns + 1
-            if self._is_over():
+            if self.is_over():
                 break
         unit.flush()
 
@@ -352,15 +278,15 @@ class Batch:
             ready.extend(self._tx.queue.due(job.id, now, AT_A_TIME) if known is None else known)
             # A successor may skip the queue, but not the runs that are still waiting in it.
             unit.open_to = job.id if len(ready) < AT_A_TIME else None
-        if has_turn := not ready or self._may_perform(ready[0]):
+        if has_turn := not ready or self.may_perform(ready[0]):
             job.served, job.turns = now, job.turns + 1
-        while ready and self._may_perform(ready[0]):
+        while ready and self.may_perform(ready[0]):
             run = ready.popleft()
             if run.count > 1:
                 self._perform_next_item(run, job)
             else:
-                self._perform(run, job)
-            if self._is_over():  # a job that is held on the way has its runs requeued
+                self.perform(run, job)
+            if self.is_over():  # a job that is held on the way has its runs requeued
                 break
         unit.requeue()
         return has_turn
@@ -374,7 +300,7 @@ class Batch:
             ready.insert(next(later, len(ready)), rest)
         else:
             ready.append(rest)
-        self._perform(run, job)
+        self.perform(run, job)
         # Starting the other items would only move them to the same limiter, one row each.
         if run.limiter and rest in ready and stops_siblings(run, self._unit.deployment.workflow(self._tx, run.version)):
             ready.remove(rest)
@@ -398,7 +324,7 @@ class Batch:
         if seconds := self._lists.before(self._unit, run, job, self._most - self.runs):
             self._began, self._deadline = self._began + seconds, self._deadline and self._deadline + seconds
 
-    def _perform(self, run: Run, job: Job) -> None:
+    def perform(self, run: Run, job: Job) -> None:
         if run.fan_out:
             job.gap = run.fan_out.gap
             if self._tx.is_remote and not self._isolating:
