@@ -5,7 +5,7 @@ from support.error_bodies import REPLIES
 
 from treadle.app.model import number_in
 from treadle.app.view import View
-from treadle.causes import cause_of_reply
+from treadle.causes import cause_of_reply, codes_in
 
 APP = """
 services:
@@ -58,6 +58,13 @@ workflows:
   ready:
     steps: [{create: Note}]
 """
+MAIL = """
+settings: {email: {from: app@example.com}}
+workflows:
+  tell:
+    parameters: {name: text}
+    steps: [{email: {to: "${name}@example.com", subject: Hello, body: Hello}}]
+"""
 PEOPLE = ["Ann", "bob", "Émile de la Cruz", "john_doe"]
 
 
@@ -99,6 +106,17 @@ def test_replies_of_real_apis(h, web):
 
 def test_a_code_in_a_message_splits_it(h):
     assert counts(h, "said", [402, 404, 402], "n") == [2, 1]
+
+
+@pytest.mark.parametrize("text", ["Zip code 9021{} is far", "Ann returned {} items", "Error: {} are missing"])
+def test_other_numbers_are_no_codes(text):
+    assert codes_in(text.format(3)) == []
+
+
+def test_a_mail_servers_codes_split_its_refusals(start, mail):
+    h = start(MAIL, TREADLE_SMTP_URL=mail.url)
+    mail.script("550 5.1.1 No, id 1a", "550 5.1.1 No, id 2b", "550 5.7.1 No, id 3c", "552 No", "554 No")
+    assert counts(h, "tell", "abcde") == [2, 1, 1, 1]
 
 
 def test_a_status_that_is_inserted_in_a_message_splits_it(h, web):

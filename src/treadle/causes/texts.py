@@ -13,9 +13,10 @@ _PARTICULAR = re.compile(
     re.VERBOSE,
 )
 _CODE = re.compile(
-    r"""(?<!zip.)(?<!postal.)(?<!area.)(?<![a-z])(?:code|status|error|errno|http|answered|returned)\W{0,4}(\d{1,6})\b
+    r"""(?<!zip.)(?<!postal.)(?<!promo.)(?<!coupon.)(?<!product.)(?<![a-z])(?:code|status|errno)\W{0,4}(\d{1,6})\b
+    | \b(?:error|http|answered|returned)\W{1,2}([45]\d\d)(?![\w.,]\d|\w)
     | (?:^|(?:error|reason|failed|declined|refused|said)\W{1,4})([a-z]+(?:_[a-z]+)+)(?:[^\w@.\ ]|\.?$|\.\ )
-    | \b([45]\d\d)[\ -]([45]\.\d{1,3}\.\d{1,3})\b  # a mail server's
+    | \b[45]\d\d[\ -]([45]\.\d{1,3}\.\d{1,3})\b  # a mail server's
     """,
     re.VERBOSE | re.IGNORECASE,
 )

@@ -102,7 +102,7 @@ class Caller(ABC):
         try:
             self._deliver(message, definition)
         except Failure as failure:
-            return Outcome(failure.ending, reason=self._scrub(definition)(failure.reason))
+            return Outcome(failure.ending, reason=self._scrub(definition)(failure.reason), cause=failure.cause)
         except Exception as error:  # a call never raises; the error's own text could hold a part of a secret
             return Outcome(Ending.IN_DOUBT, reason=f"Sending the email broke off with {type(error).__name__}.")
         return Outcome(Ending.ANSWERED)

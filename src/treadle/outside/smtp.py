@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
 
+from treadle.causes import cause_of, cause_of_text
 from treadle.outside.environment import SMTP_URL
 from treadle.outside.message import Message
 from treadle.outside.model import Ending, Failure
@@ -144,11 +145,12 @@ def _leave(smtp: smtplib.SMTP) -> None:
 
 
 def _refusal(code: int, said: str) -> Failure:
+    cause = cause_of(code, cause_of_text(said))
     if code in LOGIN_CODES:
-        return Failure(Ending.NOT_SET_UP, f"The mail server wants a login ({said}). {FIX}")
+        return Failure(Ending.NOT_SET_UP, f"The mail server wants a login ({said}). {FIX}", cause)
     if code >= 500:
-        return Failure(Ending.REFUSED, f"The mail server refused the email ({said}). Nobody was sent it.")
-    return Failure(Ending.NOT_DONE, f"The mail server cannot take the email now ({said}). Nobody was sent it.")
+        return Failure(Ending.REFUSED, f"The mail server refused the email ({said}). Nobody was sent it.", cause)
+    return Failure(Ending.NOT_DONE, f"The mail server cannot take the email now ({said}). Nobody was sent it.", cause)
 
 
 def _said(code: int, text: bytes | str) -> str:

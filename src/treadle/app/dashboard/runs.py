@@ -102,8 +102,8 @@ class RunView(View):
             return None
         return "call" if run.checkpoint.stopped_at == run.checkpoint.path else "step"
 
-    def versions(self, workflow: str, limit: int) -> list[str]:
-        return Listings(self._unit.tx).versions(workflow, limit)
+    def versions(self, workflow: str) -> list[str]:
+        return Listings(self._unit.tx).versions(workflow)
 
     def source(self, version: str) -> Source | None:
         """Returns a version as it was written, or None if there is no such version."""

@@ -89,6 +89,10 @@ class SchedulerView(RunView):
             passed += 1
         return Page(reports)
 
+    def refused_ticks(self, limit: int) -> list[RecurringReport]:
+        reports = (recurring_report(self._unit, schedule) for schedule in self._unit.tx.schedules.refused(limit))
+        return list(filter(None, reports))
+
     def subject_type(self, workflow: str) -> ValueType | None:
         """Returns the type of the things that a workflow recurs for."""
         current = self.definition.workflows.get(workflow)

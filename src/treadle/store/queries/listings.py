@@ -160,9 +160,8 @@ class Listings:
         )  # fmt: skip
         return Page([self._run(row) for row in page.items], page.next, page.window)
 
-    def versions(self, workflow: str, limit: int) -> list[str]:
-        sql = "SELECT id FROM treadle_version WHERE workflow = ? ORDER BY id LIMIT ?"
-        return self._journal.column(sql, workflow, limit)
+    def versions(self, workflow: str) -> list[str]:
+        return self._journal.column("SELECT id FROM treadle_version WHERE workflow = ? ORDER BY id", workflow)
 
     def _lists_across(self, since: int, tests: list[Condition]) -> list[Run]:
         page = scan(

@@ -46,6 +46,10 @@ class Schedules:
             f"tick >= ? {of} ORDER BY tick, workflow, thing LIMIT ? OFFSET ?", since, *values, limit, skip
         )
 
+    def refused(self, limit: int) -> list[Schedule]:
+        """Returns schedules whose tick the database has refused, the oldest first."""
+        return self._select("error IS NOT NULL ORDER BY tick LIMIT ?", limit)
+
     def recheck(self, job: int, now: int) -> None:
         """Has a tick that waits for this job looked at again."""
         sql = f"UPDATE {TABLE} SET wake = ? WHERE job = ? AND wake IS NULL AND tick IS NOT NULL"

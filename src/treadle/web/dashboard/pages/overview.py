@@ -41,6 +41,7 @@ def show(context: RequestContext) -> Response:
         return context.render(
             "overview.html",
             troubled=[(lines[number], view.troubles(number, CAUSES_IN_BRIEF)) for number in troubled.items],
+            refused=view.refused_ticks(MOST_TROUBLED),
             more_troubled=troubled.next,
             paused=[lines[number] for number in paused.items],
             more_paused=paused.next,

@@ -21,7 +21,6 @@ from treadle.web.dashboard.context import KEPT_FOR_BACK, NotFound, RequestContex
 from treadle.web.dashboard.forms import StartForm
 from treadle.web.dashboard.values import SimulatedFormatter
 
-MOST_VERSIONS = 100
 MOST_SIMULATED_RUNS = 100_000
 MOST_SIMULATED_DAYS = 3660
 
@@ -64,7 +63,7 @@ def show(context: RequestContext, problem: str | None = None) -> Response:
             cards=cards,
             loop_end=max((card.step.number for card in cards if card.loops), default=0),
             warnings=[each for each in context.warnings if each.workflow == workflow.name],
-            versions=[each for each in view.versions(workflow.name, MOST_VERSIONS) if each != workflow.version],
+            versions=[each for each in view.versions(workflow.name) if each != workflow.version],
             form=StartForm(context, workflow),
             problem=problem,
         )
