@@ -46,3 +46,17 @@ def test_a_run_s_own_arguments_are_not_recorded_again_but_those_of_the_next_func
     app.schedule(first.given(5))
     box.work()
     assert steps(box) == [("went on", {}), ("failed", {"cents": 6, "password": "[hidden]"})]
+
+
+def test_the_failing_condition_of_a_returned_function_has_its_inputs(app, sandbox):
+    @app.transaction
+    def first(run: Run) -> Given[None]:
+        return second.given(0)
+
+    @app.transaction(only_when="1 / n > 0")
+    def second(run: Run, n: int) -> None: ...
+
+    box = sandbox()
+    app.schedule(first.given())
+    box.work()
+    assert steps(box)[-1] == ("failed", {"n": 0})

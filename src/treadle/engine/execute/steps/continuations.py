@@ -6,6 +6,7 @@ from functools import partial
 from treadle.definition.model import Workflow
 from treadle.engine.execute.context import AtLimiter, RunContext, Suspend, Until
 from treadle.engine.execute.limits import workflow_limiter
+from treadle.engine.execute.steps.conditions import skips
 from treadle.engine.execute.suspend import here
 from treadle.engine.lifecycle import cancelling
 from treadle.engine.lifecycle.once_per import Ids, once_value
@@ -14,7 +15,6 @@ from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.store.queue.limiters import end_limiter
 from treadle.store.records import FAILED, HELD, Run, number_in, run_name
-from treadle.store.trace import SKIPPED
 from treadle.values.lists import ListView
 from treadle.values.types import Value
 
@@ -24,10 +24,7 @@ def is_skipped(context: RunContext, workflow: Workflow, arguments: Mapping[str, 
     if workflow.only_when is None:
         return False
     with context.seeing(dict(arguments), context.scheduled):
-        if workflow.only_when.evaluate(context):
-            return False
-    context.trace.add(context.path, SKIPPED, workflow.only_when.source)
-    return True
+        return skips(context, context.path, workflow.only_when)
 
 
 def result_of_first(context: RunContext, workflow: Workflow, arguments: Mapping[str, Value], first: Ids) -> Value:

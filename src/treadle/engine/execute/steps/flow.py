@@ -11,13 +11,13 @@ from treadle.definition.model import Step, Workflow
 from treadle.engine.execute import inputs, suspend
 from treadle.engine.execute.context import CallFailure, FunctionFailure, Returned, RunContext, Suspend
 from treadle.engine.execute.steps import data, python, schedule
+from treadle.engine.execute.steps.conditions import skips
 from treadle.engine.state import prices
 from treadle.engine.state.deployment import Hold, steps_by_path
 from treadle.errors import RunFailure
-from treadle.expression.model import Expression
 from treadle.store.codec import sampled
 from treadle.store.records import Frame
-from treadle.store.trace import CONTINUED, DONE, FAILED, LOGGED, PASSED_OVER, SKIPPED
+from treadle.store.trace import CONTINUED, DONE, FAILED, LOGGED, PASSED_OVER
 from treadle.values.convert import with_empty_text
 from treadle.values.types import Value
 
@@ -29,7 +29,7 @@ def perform(context: RunContext, workflow: Workflow, prefix: str = "", frames: F
     values, steps = context.values, workflow.steps
     if frames:
         steps = steps[frames[0].place :]
-    elif workflow.only_when and _skips(context, prefix, workflow.only_when):
+    elif workflow.only_when and skips(context, prefix, workflow.only_when):
         return None
     try:
         for step in steps:
@@ -85,7 +85,7 @@ def _step(context: RunContext, step: Step, frames: Frames) -> Value:
         context.trace.add(path, PASSED_OVER)
         return _nothing(step)
     if not (frames and context.resumed and (len(frames) > 1 or context.resumed.entered)):
-        if step.only_when and _skips(context, path, step.only_when):
+        if step.only_when and skips(context, path, step.only_when):
             return _nothing(step)
         context.workload += prices.ACTION
     else:
@@ -102,18 +102,6 @@ def _step(context: RunContext, step: Step, frames: Frames) -> Value:
     shown = result if type(result) is str else sampled(result)
     context.trace.add_done(path, shown, perf_counter() - began, context.workload - spent)
     return result
-
-
-def _skips(context: RunContext, path: str, condition: Expression) -> bool:
-    """Returns whether an `only_when` is no, and then traces that."""
-    try:
-        if condition.evaluate(context):
-            return False
-    except RunFailure:
-        inputs.record(context, [("", condition)])
-        raise
-    context.trace.add(path, SKIPPED, condition.source)
-    return True
 
 
 def _try_step(context: RunContext, step: Step, frames: Frames) -> Value:
