@@ -8,7 +8,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from support.dashboard import SHOP, client_of, open_page
 from support.serving import Served
-from support.sites import PROXY_HOST, Site
+from support.sites import PROXY_HOST, Site, trust_the_proxy
 from support.web import PATIENCE
 
 from treadle.web.dashboard import Dashboard
@@ -39,7 +39,7 @@ def browser():
         pytest.skip("Chromium is not installed")
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(executable_path=program, args=[trust_the_proxy()])
 
 
 @pytest.fixture(params=["direct", "proxied", "mounted"])
@@ -75,7 +75,7 @@ def page(browser, server, javascript, monkeypatch):
     """
     goto, faults = Page.goto, []
     monkeypatch.setattr(Page, "goto", lambda tab, to, **how: goto(tab, server.site + to if to[0] == "/" else to, **how))
-    with browser.new_context(ignore_https_errors=True, java_script_enabled=javascript) as context:
+    with browser.new_context(java_script_enabled=javascript) as context:
         context.on("weberror", lambda error: faults.append(error.error))
         context.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))

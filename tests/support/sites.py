@@ -1,5 +1,7 @@
 """The ways in which a browser reaches a dashboard: directly, through an HTTPS proxy, or in another application."""
 
+import base64
+import hashlib
 import http.client
 import ssl
 import threading
@@ -9,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import trustme
 import uvicorn
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_private_key
 from starlette.applications import Starlette
 from starlette.routing import Mount
 from support.web import PATIENCE
@@ -20,6 +23,15 @@ from treadle.web.server import address_of, configure, create_site, listen
 
 PROXY_HOST = "ops.localhost"  # which a browser takes for the loopback address
 MOUNT = "/admin/work"
+
+_CERTIFICATE = trustme.CA().issue_cert(PROXY_HOST)
+
+
+def trust_the_proxy():
+    """Returns the option that makes Chromium trust it. Were its errors merely ignored, no page would be cached."""
+    key = load_pem_private_key(_CERTIFICATE.private_key_pem.bytes(), None).public_key()
+    digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).digest()
+    return f"--ignore-certificate-errors-spki-list={base64.b64encode(digest).decode()}"
 
 
 class _Forward(BaseHTTPRequestHandler):
@@ -57,7 +69,7 @@ class _Forward(BaseHTTPRequestHandler):
 def proxied(url):
     """Yields the address of a reverse proxy that takes HTTPS, and speaks HTTP to `url`."""
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    trustme.CA().issue_cert(PROXY_HOST).configure_cert(tls)
+    _CERTIFICATE.configure_cert(tls)
     with ThreadingHTTPServer(("127.0.0.1", 0), _Forward) as proxy:
         proxy.upstream, proxy.block_on_close = url.removeprefix("http://"), False
         proxy.socket = tls.wrap_socket(proxy.socket, server_side=True, do_handshake_on_connect=False)
