@@ -22,7 +22,7 @@ class Journal:
     def __init__(self, connection: Statements, locks: Locks) -> None:
         self.connection, self.dialect, self.locks = connection, connection.dialect, locks
         self.written: set[str] = set()  # tables
-        self.misses = 0  # queries for things that reading ahead could have saved
+        self.misses = 0  # queries for things, other than those of a loop that reads them in creation order
         self.sources: Mapping[str, str] = {}  # for a table, the subquery that a reader must list in its place
         self._pending: list[tuple[str, str, Sequence[Any]]] = []
         self._savepoints: list[int] = []  # the open ones, outermost first: how many writes were pending at each

@@ -30,6 +30,7 @@ from treadle.values.continuation import Continuation
 SECONDS = 0.008
 TIMES_OVERHEAD = 20  # times as long as it took to get to the first run
 LONGEST = 0.03
+LONGEST_READING = 0.1  # where the runs wait for queries, so that fewer of them fit
 MOST_RUNS = 1000
 AT_A_TIME = 64  # rows read at once
 SMALL = 4  # jobs with no more waiting runs than this have them read together
@@ -198,7 +199,8 @@ class Batch:
         if not self._deadline:
             # Where the database is far away, finding the work takes long, and a batch must do more to be worth that.
             now = perf_counter()
-            worth = min(TIMES_OVERHEAD * (now - self._began), LONGEST) if self._tx.is_remote else 0
+            longest = LONGEST_READING if self._tx.journal.misses else LONGEST
+            worth = min(TIMES_OVERHEAD * (now - self._began), longest) if self._tx.is_remote else 0
             self._deadline = now + self._share * max(SECONDS, worth) if now - self._began < 1 else now
         # Calls cannot go out until the commit, so only more calls are worth keeping them waiting.
         if self.calls and not self._is_shortened and not (self.only_calls and self._limiters.room > 0):

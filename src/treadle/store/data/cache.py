@@ -115,6 +115,7 @@ class Cache:
             else:
                 others.append(question)
         self._prepare_to_read()
+        self._journal.misses += 1
         defer = self._journal.defer
         if things:
             defer(layout.select_many, [listed(things)], partial(self._keep_rows, lasting=lasting))
