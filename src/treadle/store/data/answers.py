@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import lru_cache
 from operator import length_hint
 from typing import Any, NamedTuple
@@ -25,6 +25,7 @@ class Plan:
         equal = {place: layout.columns[name] for place, (name, test) in enumerate(constraints) if test is Test.EQUAL}
         self._places = [place for place, column in equal.items() if not column.many]
         self.columns = [equal[place] for place in self._places]  # a thing is found only under its key in these
+        self._names = [column.field for column in self.columns]
         self._are_plain = not any(column.converts for column in self.columns)
         self.fields = {CREATED, search.pick, *(name for name, _ in (*constraints, *search.order))}
         self.takes_lists = any(test in (Test.IN, Test.NOT_IN) for _, test in constraints)
@@ -36,16 +37,18 @@ class Plan:
         self.has_fractions = False  # its sum had numbers that are not whole hundredths
         self.has_many = False  # its lookups found too many things to share a statement
 
-    def key(self, values: Sequence[Value]) -> Key:
+    def key(self, values: tuple[Value, ...]) -> Key:
         """Returns the key for the constraints' values."""
-        return self._key([values[place] for place in self._places])
+        compared = values if self.lookup else tuple(map(values.__getitem__, self._places))
+        return compared if self._are_plain else self._as_cells(compared)
 
     def key_of(self, row: Fields) -> Key:
-        return self._key([row[column.field] for column in self.columns])
+        return self.values_of(row) if self._are_plain else self._as_cells(self.values_of(row))
 
-    def _key(self, values: list[Value]) -> Key:
-        if self._are_plain:
-            return tuple(values)
+    def values_of(self, row: Fields) -> tuple[Value, ...]:
+        return tuple(map(row.__getitem__, self._names))
+
+    def _as_cells(self, values: tuple[Value, ...]) -> Key:
         pairs = zip(self.columns, values, strict=True)
         return tuple([bool(value) if column.kind is Kind.YES_NO else column.to_cell(value) for column, value in pairs])
 
@@ -114,7 +117,7 @@ class Answers:
                     if question.part is None and not new:
                         updated.append((question, tuple(other for other in found if other != thing)))
             if new and new_key is not None and (known := keys.pop(new_key, None)):
-                first = Question(plan, tuple([new[column.field] for column in plan.columns]), None)
+                first = Question(plan, plan.values_of(new), None)
                 if known.get(first) == ():
                     updated.append((first, (thing,)))
         for question, found in updated:

@@ -63,7 +63,7 @@ class Cache:
             self.read_ahead((), (first, *questions), lasting=False)
 
     def answer(self, question: Question) -> Value:
-        found = self.known(question)
+        found = self.known(question) if self._answers.plans else UNKNOWN
         return self._ask(question) if found is UNKNOWN else found
 
     def matches(self, question: Question) -> tuple[str, ...]:
@@ -79,7 +79,7 @@ class Cache:
     def known(self, question: Question) -> Value:
         """Returns an answer that needs no query, or UNKNOWN."""
         plan, values, part = question
-        if not self._answers.plans or plan.takes_lists:
+        if plan.takes_lists:
             return UNKNOWN
         every = self._answers.get(Question(plan.lookup, values, None)) if plan.lookup else UNKNOWN
         if every is not UNKNOWN and part == "count":
@@ -91,7 +91,7 @@ class Cache:
             column, rows = self._layout.columns[plan.search.pick], [self.rows.get(thing) for thing in found]
             if all(rows):
                 return tuple(column.from_cell(column.to_cell(row[column.field])) for row in rows if row)
-        return self._answers.get(question)
+        return self._answers.get(question) if self._is_remote else UNKNOWN
 
     def wrote(self, thing: str, old: Fields | None, new: Fields | None, written: Mapping[str, object]) -> None:
         for value in written.values():
