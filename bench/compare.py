@@ -1,13 +1,13 @@
-"""Treadle beside Huey, Celery, PgQueuer, Procrastinate, DBOS and the bare databases, as one table and one chart.
+"""Treadle beside Huey, Celery, PgQueuer, Procrastinate, DBOS and the bare databases, as tables and a chart.
 
-    python bench/compare.py [WORKLOAD ...] [--results FILE] [--chart FILE] [--quick]
+    python bench/compare.py [WORKLOAD ...] [--engines NAME ...] [--results FILE] [--chart FILE] [--quick]
 
-The workloads are chain, list, change, latency and crash; peers/harness.py says what each is. Treadle has its default
-settings, with full durability and history. The peers have the tuned settings of their scripts in peers/.
+The workloads are jobs, http, chain, list, change, latency and crash; peers/harness.py says what each is. Treadle has
+its default settings, with full durability and history. The peers have the tuned settings of their scripts in peers/.
 
-To take the figures in pieces, name the same results file each time. A workload replaces only its own part:
+To take the figures in pieces, name the same results file each time. A piece replaces only what it measures:
 
-    python bench/compare.py chain list change --results results.json
+    python bench/compare.py jobs http chain list change --engines treadle huey pgqueuer --results results.json
     python bench/compare.py latency crash --results results.json
     python bench/compare.py --render --results results.json --chart docs/benchmark.svg
 
@@ -33,9 +33,10 @@ from report import describe_machine
 from results import Results
 
 STAGGER = 3  # seconds between the starts of crash tests
+KEYS = list(dict.fromkeys(engine.key for engine in ENGINES + LIMITS))
 
 
-def measure(workloads, quick):
+def measure(workloads, keys, quick):
     """Yields each workload's part of the results."""
     with Sqlite() as sqlite, Postgres() as postgres, Redis() as redis:
         peers_python()
@@ -44,18 +45,19 @@ def measure(workloads, quick):
         for workload in workloads:
             print(f"Measuring {workload}", file=sys.stderr)
             part = {"machine": describe_machine(sqlite, postgres, redis), "versions": versions, "quick": quick}
+            engines = [each for each in ENGINES + LIMITS if each.key in keys and workload in each.sizes]
             if workload == "crash":
-                runs = _overlapped_crashes(variables, quick)
+                runs = _overlapped_crashes(engines, variables, quick)
             else:
-                runs = take_turns(ENGINES + LIMITS if workload == "chain" else ENGINES, workload, variables, quick)
+                runs = take_turns(engines, workload, variables, quick)
             yield workload, part | {"runs": runs}
 
 
-def _overlapped_crashes(variables, quick):
+def _overlapped_crashes(engines, variables, quick):
     """They mostly wait. PgQueuer goes first since it waits longest: 30 s after each kill."""
     tests = {}
     with ThreadPoolExecutor(len(ENGINES)) as pool:
-        for engine in sorted(ENGINES, key=lambda engine: engine.name != "PgQueuer"):
+        for engine in sorted(engines, key=lambda engine: engine.name != "PgQueuer"):
             tests[engine.label] = pool.submit(engine.measure, "crash", variables, quick)
             time.sleep(STAGGER)
     return {label: [test.result()] for label, test in tests.items()}
@@ -64,6 +66,7 @@ def _overlapped_crashes(variables, quick):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="all of them, if none is named")
+    parser.add_argument("--engines", nargs="+", choices=KEYS, default=KEYS, help="the ones to measure")
     parser.add_argument("--results", type=Path, metavar="FILE", help="JSON to add to, saved after each workload")
     parser.add_argument("--render", action="store_true", help="measure nothing: show what --results has")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="where to write the chart, as SVG")
@@ -80,8 +83,10 @@ def main():
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that workers and servers are stopped
 
     if not options.render:
-        for workload, part in measure(options.workloads or WORKLOADS, options.quick):
-            parts[workload] = part
+        for workload, part in measure(options.workloads or WORKLOADS, options.engines, options.quick):
+            earlier = parts.get(workload, part)
+            kept = earlier["runs"] if earlier["quick"] == part["quick"] else {}
+            parts[workload] = part | {"runs": kept | part["runs"]}
             if options.results:
                 options.results.write_text(json.dumps(parts, indent=1) + "\n")
     results = Results(parts)

@@ -61,6 +61,12 @@ class Postgres(ExitStack):
         finally:
             self._server.drop(url)
 
+    def proxy(self, environ, delay):
+        """Returns a proxy for that app's database, which counts round trips and adds `delay` seconds to each."""
+        from support.proxy import Proxy
+
+        return Proxy(environ["TREADLE_DATABASE_URL"], delay)
+
     def size(self, folder, environ):
         return self._server.execute("SELECT pg_database_size(current_database())", environ["TREADLE_DATABASE_URL"])[0][
             0

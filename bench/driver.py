@@ -13,10 +13,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import functions
 import psutil
 
+from treadle import App
 from treadle.app import Engine
 
+HERE = Path(__file__).parent
 TREADLE = Path(sysconfig.get_path("scripts"), "treadle")
 WARM_UP = 20  # runs
 PATIENCE = 900  # seconds
@@ -38,7 +41,7 @@ class Setting:
     def place(self):
         """Yields a new folder with the benchmarks' app.yaml, and an environment that names a new database."""
         with TemporaryDirectory(prefix="treadle-bench-") as folder, self.database.fresh() as variables:
-            shutil.copy(Path(__file__).parent / "app.yaml", folder)
+            shutil.copy(HERE / "app.yaml", folder)
             inherited = {name: value for name, value in os.environ.items() if not name.startswith("TREADLE_")}
             yield Path(folder), inherited | variables
 
@@ -50,6 +53,19 @@ class Setting:
             site = Site(folder, environ, stack.enter_context(Engine(folder, environ=environ)), options)
             stack.callback(site.stop)
             site.finish(site.app.schedule("chain", {"total": float(WARM_UP)}).job)
+            site.finish(site.app.schedule("clear").job)
+            yield site
+
+    @contextmanager
+    def python_site(self, folder, environ, **variables):
+        """Yields the app of a `place` with functions.py added. Only its `treadle` processes have those variables."""
+        shutil.copy(functions.__file__, folder / "app.py")
+        with App(folder, environ=environ) as app, ExitStack() as stack:
+            functions.declare(app)
+            site = Site(folder, environ | {"PYTHONPATH": str(HERE)} | variables, app.engine, ())
+            stack.callback(site.stop)
+            for name in ("chain", "python_chain"):
+                site.finish(site.app.schedule(name, {"total": float(WARM_UP)}).job)
             site.finish(site.app.schedule("clear").job)
             yield site
 

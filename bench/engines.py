@@ -11,8 +11,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 PINS = HERE / "peers" / "requirements.txt"
 PEERS_ENVIRONMENT = HERE.parent / ".venv-peers"
-RATES = ("chain", "list", "change")
-THINGS = 100_000
+JOBS, THINGS = 5000, 100_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,11 @@ class Engine:
     def label(self):
         return f"{self.name}, {self.database}"
 
+    @property
+    def key(self):
+        """Its name on the command line."""
+        return "bare" if self in LIMITS else self.name.split()[0].lower()
+
     def measure(self, workload, variables, quick):
         if not quick:
             return self.run(workload, self.sizes[workload], variables)
@@ -41,7 +45,7 @@ class Engine:
         words = [*self.words, *self.tuned.get(workload, ()), *(f"{key}={value}" for key, value in settings.items())]
         command = [python, HERE / self.script, workload, str(n), *words]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, env=os.environ | variables, **pipes) as process:
+        with subprocess.Popen(command, env=os.environ | variables | {"PYTHONPATH": str(HERE)}, **pipes) as process:
             try:
                 output, errors = process.communicate()
             finally:
@@ -54,34 +58,37 @@ class Engine:
         return result
 
 
-def _sizes(chain, on_a_list, change, latency=30):
-    return {"chain": chain, "list": on_a_list, "change": change, "latency": latency, "crash": 500}
+def _sizes(jobs, chain, on_a_list, change, latency=30):
+    loops = {"chain": chain, "list": on_a_list, "change": change}
+    return {"jobs": jobs, "http": jobs, **loops, "latency": latency, "crash": 500}
 
 
 def _dbos(database, db, *bulk):
     """The rates are with plain steps, its fastest way. The rest is with transactions, which take effect once."""
     tuned = {"chain": ("write=step",), "list": ("write=step", *bulk), "change": ("write=step", *bulk)}
-    return Engine("DBOS", database, "peers/peer_dbos.py", _sizes(500, 1000, 1000), (f"db={db}",), tuned)
+    tuned |= dict.fromkeys(("jobs", "http"), ("workers=64",))
+    return Engine("DBOS", database, "peers/peer_dbos.py", _sizes(1000, 500, 1000, 1000), (f"db={db}",), tuned)
 
 
+_OWN_SIZES = _sizes(JOBS, 50_000, 50_000, THINGS, 10)
 TREADLE = {
-    database: Engine("Treadle", database, "run_treadle.py", _sizes(50_000, 50_000, THINGS, 10), (f"db={db}",), rounds=3)
+    database: Engine("Treadle", database, "run_treadle.py", _OWN_SIZES, (f"db={db}",), rounds=3)
     for database, db in [("SQLite", "sqlite"), ("PostgreSQL", "postgres")]
 }
 FASTEST = {
-    "SQLite": Engine("Huey", "SQLite", "peers/peer_huey.py", _sizes(2000, 10_000, 10_000, 10), rounds=3),
+    "SQLite": Engine("Huey", "SQLite", "peers/peer_huey.py", _sizes(JOBS, 2000, 10_000, 10_000, 10), rounds=3),
     "PostgreSQL": Engine(
-        "PgQueuer", "PostgreSQL", "peers/peer_pgqueuer.py", _sizes(1000, 20_000, 20_000, 10), rounds=3
+        "PgQueuer", "PostgreSQL", "peers/peer_pgqueuer.py", _sizes(JOBS, 1000, 20_000, 20_000, 10), rounds=3
     ),
 }
 ENGINES = [
     TREADLE["SQLite"],
     FASTEST["SQLite"],
-    Engine("Celery with Redis", "SQLite", "peers/peer_celery.py", _sizes(1000, 3000, 3000)),
+    Engine("Celery with Redis", "SQLite", "peers/peer_celery.py", _sizes(JOBS, 1000, 3000, 3000)),
     _dbos("SQLite", "sqlite", "workers=64"),
     TREADLE["PostgreSQL"],
     FASTEST["PostgreSQL"],
-    Engine("Procrastinate", "PostgreSQL", "peers/peer_procrastinate.py", _sizes(1000, 2000, 2000)),
+    Engine("Procrastinate", "PostgreSQL", "peers/peer_procrastinate.py", _sizes(2000, 1000, 2000, 2000)),
     _dbos("PostgreSQL", "postgres", "procs=2", "workers=16"),
 ]
 LIMITS = [
@@ -95,7 +102,7 @@ LIMITS = [
 def take_turns(engines, workload, variables, quick):
     """Returns each engine's results by its label. Taking turns lets a slow spell of the machine fall on all alike."""
     results = {engine.label: [] for engine in engines}
-    for turn in range(1 if quick else max(engine.rounds for engine in engines)):
+    for turn in range(1 if quick else max((engine.rounds for engine in engines), default=0)):
         for engine in engines:
             if turn < engine.rounds:
                 results[engine.label].append(engine.measure(workload, variables, quick))

@@ -1,10 +1,11 @@
-"""`chain` and `item` of app.yaml as Python functions, and a step that needs the real clock.
+"""`chain` and `item` of app.yaml as Python functions, and the other workflows that are measured as functions.
 
 It is copied beside that file as app.py.
 """
 
-import os
 import time
+
+from peers import job_bodies
 
 from treadle import App, Run, Thing
 
@@ -14,8 +15,13 @@ class Row(Thing):
     name: str
 
 
-def make_app(folder, environ):
-    app = App(folder, environ=environ)
+class Contact(Thing):
+    name: str
+    email: str
+
+
+def declare(app):
+    """Adds the functions to an app. Returns the one that separate jobs run."""
 
     @app.transaction(max_loops="none")
     def python_chain(run: Run, total: int, number: int = 1) -> None:
@@ -35,7 +41,37 @@ def make_app(folder, environ):
         if number + 1 < total:
             run.schedule(timed_step.given(number=number + 1, total=total, pause=pause))
 
-    return app
+    @app.transaction
+    def upsert(run: Run, number: int) -> None:
+        run.create_or_change(Contact, {"email": f"{number}@example.com"}, name=f"Person {number}")
+
+    @app.transaction
+    def look_up(run: Run, number: int) -> None:
+        for contact in run.search(Contact, email=f"{number}@example.com"):
+            run.create(Row, number=number, name=contact.name)
+
+    @app.transaction(concurrency=1, per="number")
+    def keyed(run: Run, number: int) -> None:
+        pass
+
+    @app.call
+    def empty_call(number: int) -> None:
+        pass
+
+    @app.transaction(rate="100/s")
+    def at_100(run: Run, number: int) -> None:
+        pass
+
+    @app.transaction(rate="1000/s")
+    def at_1000(run: Run, number: int) -> None:
+        pass
+
+    @app.call(safe_to_repeat=True)
+    async def separate_call(i: int) -> None:
+        await job_bodies.call_async(i)
+
+    return separate_call
 
 
-app = make_app(None, os.environ)
+app = App()
+declare(app)

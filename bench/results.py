@@ -1,4 +1,4 @@
-"""What a comparison found, as the table and the chart read it. Any workload may be absent."""
+"""What a comparison found, as the table and the chart read it. Any workload or engine may be absent."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,15 +15,19 @@ class Measure(NamedTuple):
 
     @property
     def is_rate(self):
-        return self.key == "per_second"
+        return self.unit == "/s"
 
 
+STARTS = Measure("starting jobs", "jobs", "started_per_second", "/s")
+CALLS = Measure("empty jobs", "jobs", "per_second", "/s")
+HTTP = Measure("HTTP jobs", "http", "per_second", "/s")
 CHAIN = Measure("chain", "chain", "per_second", "/s")
 LIST = Measure("on a list", "list", "per_second", "/s")
 CHANGE = Measure("changing things", "change", "per_second", "/s")
 LATENCY = Measure("idle latency", "latency", "median_ms", " ms")
 IDLE_CPU = Measure("idle CPU", "latency", "idle_cpu_percent", "%")
 PAUSE = Measure("longest pause in the crash test", "crash", "longest_pause_seconds", " s")
+EVERYDAY, LOOPS = (STARTS, CALLS, HTTP), (CHAIN, LIST, CHANGE)
 FAULTS = ("missing", "duplicates")
 
 
@@ -50,13 +54,13 @@ class Results:
         return ", ".join(f"{runs[0][fault]:,} {words[fault]}" for fault in FAULTS if runs[0][fault])
 
     def speedup(self, database, measure):
-        """Returns Treadle's rate divided by the fastest peer's."""
+        """Returns Treadle's rate divided by the fastest peer's, or None without both."""
         own, peer = self.figure(TREADLE[database], measure), self.figure(FASTEST[database], measure)
-        return own.value / peer.value
+        return own and peer and own.value / peer.value
 
     def peers_ahead(self):
         """Yields a measure, a peer's figure and Treadle's on the same database, wherever the peer's is better."""
-        for measure in (CHAIN, LIST, CHANGE, LATENCY, IDLE_CPU, PAUSE):
+        for measure in (*EVERYDAY, *LOOPS, LATENCY, IDLE_CPU, PAUSE):
             for engine in ENGINES:
                 own, peer = self.figure(TREADLE[engine.database], measure), self.figure(engine, measure)
                 if not (own and peer) or (measure is PAUSE and self.crash(engine)):

@@ -12,6 +12,7 @@
 | latency | how soon a new run starts while a big chain and a big list are running                |
 | idle    | how soon it starts on an idle worker, and that worker's share of a core               |
 | calls   | 2,000 HTTP calls of 100 ms, against the ideal time for 50 at once                     |
+| trips   | speed and round trips of six kinds of list, on a PostgreSQL that is 1 ms further away |
 | python  | the chain and the list as Python functions, against the same in YAML                  |
 | api     | calls of a workflow that creates a thing, against an empty endpoint                   |
 | pages   | each page of the dashboard with 1,000,000 runs and things, against 1,000              |
@@ -32,7 +33,20 @@ import argparse
 import signal
 import sys
 
-from cases import api, calls, dashboard, draining, history, imports, latency, linear, memory, python, throughput
+from cases import (
+    api,
+    calls,
+    dashboard,
+    draining,
+    history,
+    imports,
+    latency,
+    linear,
+    memory,
+    python,
+    round_trips,
+    throughput,
+)
 from databases import DATABASES
 from driver import Setting
 from report import describe_machine, show
@@ -46,6 +60,7 @@ CASES = {
     "latency": latency.busy,
     "idle": latency.idle,
     "calls": calls.measure,
+    "trips": round_trips.measure,
     "python": python.measure,
     "api": api.measure,
     "pages": dashboard.pages,

@@ -1,7 +1,7 @@
 """Treadle on the peers' harness, with default settings. db=postgres needs DATABASE_URL.
 
-The rates are those of the workflows in app.yaml. With timed=1 a step is a Python function, which can read the real
-clock and pause as the peers' steps do.
+Separate jobs are an async call, started by `App.schedule`. The other rates are those of the workflows in app.yaml.
+With timed=1 a step is a Python function, which can read the real clock and pause as the peers' steps do.
 """
 
 import os
@@ -76,7 +76,16 @@ def client():
         else:
             app.schedule(workflow, for_each=("number", tuple(map(float, numbers))))
 
-    from functions import make_app  # here, or each start of a worker would import Treadle twice
+    def change(ids):
+        app.schedule("visit", for_each=("visited", ids))
+
+    def start(numbers):
+        jobs.extend(python.schedule(call.given(i)) for i in numbers)
+
+    def is_recorded():
+        return jobs[-1].state == "done" and not app.jobs(latest=0)  # which lists unfinished, failed and held jobs
+
+    from functions import App, declare  # here, or each start of a worker would import Treadle twice
 
     for name in [name for name in os.environ if name.startswith("TREADLE_")]:
         del os.environ[name]
@@ -87,9 +96,10 @@ def client():
         if OPT["db"] == "postgres":
             stack.enter_context(scratch_database())
             os.environ["TREADLE_DATABASE_URL"] = os.environ["BENCH_URL"]
-        app = stack.enter_context(make_app(folder, os.environ)).engine
+        python = stack.enter_context(App(folder))
+        call, app, jobs = declare(python), python.engine, []
         app.load()
-        yield Client(Things(app), chain, items, lambda ids: app.schedule("visit", for_each=("visited", ids)))
+        yield Client(Things(app), chain, items, change, start, is_recorded)
 
 
 if __name__ == "__main__":

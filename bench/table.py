@@ -1,31 +1,67 @@
 """A comparison as Markdown."""
 
-from engines import ENGINES, FASTEST, LIMITS, TREADLE
-from results import CHAIN, CHANGE, IDLE_CPU, LATENCY, LIST, PAUSE, amount
+from itertools import permutations
 
-COLUMNS = (CHAIN, LIST, CHANGE, LATENCY, IDLE_CPU)
+from engines import ENGINES, FASTEST, LIMITS, TREADLE
+from results import CHAIN, EVERYDAY, IDLE_CPU, LATENCY, LIST, LOOPS, PAUSE, amount
+
+HEADLINE = (*EVERYDAY, CHAIN, LIST)
 NOTES = """\
 - A figure with a range is the median of 3 measurements, in which Treadle, Huey and PgQueuer took turns. The others are
-  single measurements. N is the number of runs, or of latency samples.
+  single measurements. N is the number of jobs or runs, or of latency samples.
 - docs/benchmarks.md explains each column, and the limits of the crash test."""
 
 
 def render(results):
-    sections = [_table(results), NOTES, _speedups(results), _peers_ahead(results), _machine(results)]
+    sections = [
+        _table(results, (*EVERYDAY, LATENCY, IDLE_CPU), with_crash=False),
+        _table(results, LOOPS, with_crash=True),
+        NOTES,
+        _speedups(results),
+        _peers_ahead(results),
+        "For README.md:",
+        _summary(results),
+        _machine(results),
+    ]
     if results.is_quick:
         sections.insert(0, "**There are --quick figures here: too small to judge by, and not as the notes say.**")
     return "\n\n".join(filter(None, sections))
 
 
-def _table(results):
-    titles = [f"{measure.title}, {'runs/s' if measure.is_rate else measure.unit.strip()}" for measure in COLUMNS]
-    rows = [["engine", "database", *titles, "crash test"], ["---", "---", *["--:"] * len(COLUMNS), "---"]]
+def _table(results, measures, *, with_crash):
+    titles = [f"{measure.title}, {'per s' if measure.is_rate else measure.unit.strip()}" for measure in measures]
+    rows = [
+        ["engine", "database", *titles, *["crash test"] * with_crash],
+        ["---", "---", *["--:"] * len(measures), *["---"] * with_crash],
+    ]
     for database in TREADLE:
         for engine in ENGINES + LIMITS:
-            cells = [*(_cell(results, engine, measure) for measure in COLUMNS), _crash(results, engine)]
+            cells = [_cell(results, engine, measure) for measure in measures] + [_crash(results, engine)] * with_crash
             if engine.database == database and any(cells):
-                rows.append([f"**{engine.name}**" if engine is TREADLE[database] else engine.name, database, *cells])
+                rows.append([_name(engine), database, *cells])
     return _markdown(rows)
+
+
+def _summary(results):
+    """Returns Treadle beside each database's fastest peer, with the better figure of each pair in bold."""
+    rows = [["", *(each.title for each in HEADLINE), "after five `kill -9`"], ["---", *["--:"] * len(HEADLINE), "---"]]
+    for database, own in TREADLE.items():
+        for engine, rival in permutations((own, FASTEST[database])):
+            cells = [_marked(results.figure(engine, each), results.figure(rival, each), each) for each in HEADLINE]
+            crash = {None: "", "": "each step once"}.get(faults := results.crash(engine), faults)
+            rows.append([f"{_name(engine)} on {database}", *cells, crash])
+    return _markdown(rows)
+
+
+def _marked(figure, rival, measure):
+    if not figure:
+        return ""
+    text = amount(figure.value, measure)
+    return f"**{text}**" if rival and figure.value > rival.value else text
+
+
+def _name(engine):
+    return f"**{engine.name}**" if engine in TREADLE.values() else engine.name
 
 
 def _cell(results, engine, measure):
@@ -48,12 +84,16 @@ def _crash(results, engine):
 
 
 def _speedups(results):
-    measures = [measure for measure in (CHAIN, LIST) if measure.workload in results.parts]
+    measures = (*EVERYDAY, *LOOPS)
     rows = [["Treadle's speed relative to", *(each.title for each in measures)], ["---", *["--:"] * len(measures)]]
     for database, peer in FASTEST.items():
-        speedups = (f"{results.speedup(database, each):.1f}\N{MULTIPLICATION SIGN}" for each in measures)
-        rows.append([f"{peer.name}, on {database}", *speedups])
-    return measures and _markdown(rows)
+        speedups = (results.speedup(database, each) for each in measures)
+        rows.append([f"{peer.name}, on {database}", *(_times(each) if each else "" for each in speedups)])
+    return _markdown(rows)
+
+
+def _times(ratio):
+    return f"{ratio:.{1 if ratio >= 2 else 2}f}\N{MULTIPLICATION SIGN}"
 
 
 def _markdown(rows):

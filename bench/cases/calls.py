@@ -1,13 +1,10 @@
 """HTTP calls overlap as far as they may. A POST is not safe to repeat, so each opens a connection of its own."""
 
-import json
 import statistics
-import subprocess
 import sys
 import time
-from contextlib import contextmanager
-from pathlib import Path
 
+from peers.harness import http_server
 from report import Figure
 
 SIZE, AT_ONCE, SECONDS = 2000, 50, 0.1
@@ -27,7 +24,7 @@ def measure(setting):
 
 
 def _calls(setting, method, size):
-    with _server() as (url, stop), setting.site("--calls", str(AT_ONCE), API=url) as site:
+    with http_server(SECONDS) as (url, stop), setting.site("--calls", str(AT_ONCE), API=url) as site:
         began = time.monotonic()
         site.app.schedule(method, for_each=("number", tuple(map(float, range(size)))))
         site.wait(site.rows, size)
@@ -37,10 +34,3 @@ def _calls(setting, method, size):
     if not seen["calls"] == seen["distinct"] == size or seen["most_at_once"] > AT_ONCE:
         sys.exit(f"The server did not get {size:,} calls, once each and at most {AT_ONCE} at once: {seen}")
     return seconds, seen["mean_seconds"] * 1000
-
-
-@contextmanager
-def _server():
-    command = [sys.executable, Path(__file__).parents[1] / "slow_server.py", str(SECONDS)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-        yield server.stdout.readline().strip(), lambda: json.loads(server.communicate()[0])

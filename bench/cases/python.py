@@ -1,11 +1,7 @@
 """The chain and the list as Python functions, beside the same in YAML."""
 
-import shutil
 import time
-from contextlib import ExitStack, contextmanager
 
-import functions
-from driver import WARM_UP, Site
 from report import Figure
 
 SIZE = 20_000
@@ -26,22 +22,10 @@ def measure(setting):
 
 
 def _rate(setting, start, name, size):
-    with _site(setting) as site:
+    with setting.place() as place, setting.python_site(*place) as site:
         began = time.monotonic()
         start(site.app, name)
         site.wait(site.rows, size)
         seconds = time.monotonic() - began
         site.verify(size)
     return size / seconds
-
-
-@contextmanager
-def _site(setting):
-    with setting.place() as (folder, environ), ExitStack() as stack:
-        shutil.copy(functions.__file__, folder / "app.py")
-        site = Site(folder, environ, stack.enter_context(functions.make_app(folder, environ)).engine, ())
-        stack.callback(site.stop)
-        for name in ("chain", "python_chain"):
-            site.finish(site.app.schedule(name, {"total": float(WARM_UP)}).job)
-        site.finish(site.app.schedule("clear").job)
-        yield site

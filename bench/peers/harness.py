@@ -1,16 +1,20 @@
 """Measures one engine on one workload, and prints one line of JSON. Every engine's script, Treadle's too, runs on it.
 
-    python SCRIPT chain|list|change|latency|crash N [setting=value ...]
+    PYTHONPATH=bench python SCRIPT WORKLOAD N [setting=value ...]
 
 | workload | is                                                                                                   |
 |----------|------------------------------------------------------------------------------------------------------|
+| jobs     | N separate jobs, started one at a time with no worker; then one worker drains them. They do nothing  |
+| http     | the same, and each job makes a GET to a loopback server that answers at once                         |
 | chain    | N steps, each of which inserts a row and schedules the next                                          |
 | list     | N items scheduled at once, each of which inserts a row                                               |
 | change   | N items, found by a query, each of which adds 1 to one of `things` rows that exist                   |
 | latency  | N items, one at a time, from just before the schedule call to the step's first line; then idle CPU   |
 | crash    | a chain of N with a pause of 2 ms in each step, whose worker gets `kill -9` five times and a restart |
 
-The worker is warm. The clock runs from the first schedule call until the last change is seen committed.
+Draining is timed from the start of the first call to the end of the last, or until `is_recorded` if the client has
+that. In the other workloads the worker is warm, and the clock runs from the first schedule call until the last change
+is seen committed.
 """
 
 import contextlib
@@ -29,11 +33,14 @@ import uuid
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import psutil
+from peers.job_bodies import Tally
 
-WORKLOADS = ("chain", "list", "change", "latency", "crash")
+SEPARATE_JOBS = ("jobs", "http")
+WORKLOADS = (*SEPARATE_JOBS, "chain", "list", "change", "latency", "crash")
 SETTINGS = {"procs": 1, "things": 100_000, "idle_seconds": 2, "recovery_seconds": 45}
 PATIENCE = 120  # seconds
 WARM_UP, KILLS, PAUSE = 20, 5, 0.002
@@ -45,6 +52,8 @@ class Client(NamedTuple):
     chain: Callable  # takes the number of steps and the pause in each
     items: Callable  # takes numbers
     change: Callable  # takes ids of things
+    start: Callable  # takes numbers, and starts a job for each with a call and a commit of its own
+    is_recorded: Callable | None = None  # says whether the database shows all of those jobs as done
 
 
 class Tables:
@@ -105,6 +114,14 @@ def scratch_database():
             admin.execute(f"drop database {name} with (force)")
 
 
+@contextlib.contextmanager
+def http_server(seconds):
+    """Yields the address of a server that answers after that long, and a function to stop it and get what it saw."""
+    command = [sys.executable, Path(__file__).parents[1] / "slow_server.py", str(seconds)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        yield server.stdout.readline().strip(), lambda: json.loads(server.communicate()[0])
+
+
 class Workers:
     def __init__(self, count):
         self._count, self._processes = count, []
@@ -126,6 +143,11 @@ class Workers:
         return sum(sum(each.cpu_times()[:2]) for parent in parents for each in [parent, *parent.children(True)])
 
 
+def one_at_a_time(start):
+    """Returns a `Client.start` that calls `start` with each number."""
+    return lambda numbers: [start(i) for i in numbers]
+
+
 def wait(progress, target, limit=PATIENCE, slowest=0.1):
     """Looks more often as the end nears. Returns whether it came in time."""
     began = time.monotonic()
@@ -138,6 +160,9 @@ def wait(progress, target, limit=PATIENCE, slowest=0.1):
 
 
 def measure(workload, n, client, workers, settings):
+    if workload in SEPARATE_JOBS:
+        return (_http if workload == "http" else _jobs)(n, client, workers)
+    workers.start()
     tables = client.tables
     client.items(range(WARM_UP))
     if not wait(tables.count, WARM_UP):
@@ -164,6 +189,32 @@ def measure(workload, n, client, workers, settings):
         numbers = [number for number, _ in tables.rows()]
         writes, distinct = len(numbers), len(set(numbers))
     return figures | {"missing": n - distinct, "duplicates": int(writes - distinct)}
+
+
+def _jobs(n, client, workers):
+    with TemporaryDirectory() as folder:
+        os.environ["BENCH_TALLY"] = str(path := Path(folder, "tally"))
+        tally = Tally.create(path, n)
+        client.start([0])  # it opens the connections
+        began = time.monotonic()
+        client.start(range(1, n))
+        started = (n - 1) / (time.monotonic() - began)
+        workers.start()
+        if not wait(tally.called, n, slowest=0.02):
+            sys.exit(f"It stopped at {tally.called():,} of {n:,}.")
+        if client.is_recorded and not wait(client.is_recorded, True, slowest=0.001):
+            sys.exit("The calls were made, and not every job is done.")
+        ended = time.monotonic() if client.is_recorded else max(tally.ended)
+        workers.kill()
+    rates = {"started_per_second": round(started, 1), "per_second": round(n / (ended - min(tally.began)), 1)}
+    return rates | {"missing": n - tally.called(), "duplicates": int(sum(tally.calls)) - tally.called()}
+
+
+def _http(n, client, workers):
+    with http_server(0) as (os.environ["BENCH_API"], stop):
+        figures = _jobs(n, client, workers)
+        seen = stop()
+    return figures | {"missing": n - seen["distinct"], "duplicates": seen["calls"] - seen["distinct"]}
 
 
 def _rate(n, start, progress):
@@ -222,7 +273,6 @@ def main(settings, tuned, connect, work):
     workers = Workers(settings["procs"])
     with connect() as client:
         try:
-            workers.start()
             print(json.dumps({"n": n, **measure(workload, n, client, workers, settings), "settings": settings}))
         finally:
             workers.kill()

@@ -10,7 +10,8 @@ import uuid
 
 import redis
 from celery import Celery, group
-from harness import Client, Tables, app_db, main
+from peers import job_bodies
+from peers.harness import Client, Tables, app_db, main, one_at_a_time
 
 OPT = {"procs": 1, "workers": 1, "pool": "solo", "prefetch": 64, "acks_late": 0, "visibility": 3600}
 TUNED = {}  # overrides of OPT, by workload
@@ -43,7 +44,7 @@ def build():
     def visit(i):
         app_db().execute("update things set visits = visits + 1 where id = ?", (i,))
 
-    return app, step, visit
+    return app, step, visit, app.task(name="call")(job_bodies.call)
 
 
 def work():
@@ -70,7 +71,7 @@ def client():
     prefix = os.environ["BENCH_PREFIX"] = f"bench_{uuid.uuid4().hex}:"
     server = redis.Redis.from_url(os.environ["REDIS_URL"], decode_responses=True)
     OPT.update(server.config_get("appendonly"), **server.config_get("appendfsync"))
-    _, step, visit = build()
+    _, step, visit, call = build()
 
     def items(ids):
         if len(ids) == 1:
@@ -83,7 +84,9 @@ def client():
 
     try:
         with tempfile.TemporaryDirectory() as os.environ["BENCH_DIR"]:
-            yield Client(Tables(app_db()), lambda n, pause: step.delay(0, n, pause), items, change)
+            yield Client(
+                Tables(app_db()), lambda n, pause: step.delay(0, n, pause), items, change, one_at_a_time(call.delay)
+            )
     finally:
         for key in server.scan_iter(prefix + "*"):
             server.delete(key)

@@ -13,10 +13,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, SetWorkflowID, SQLAlchemyDatasource
-from harness import Client, Tables, main, scratch_database
+from peers import job_bodies
+from peers.harness import Client, Tables, main, one_at_a_time, scratch_database
 
 OPT = {"procs": 1, "db": "sqlite", "write": "transaction", "workers": 4, "poll": 0.05, "journal": "wal"}
-TUNED = {"list": {"poll": 0.01}, "change": {"poll": 0.01}, "latency": {"poll": 0.001}}  # overrides of OPT, by workload
+# overrides of OPT, by workload
+TUNED = {name: {"poll": 0.01} for name in ("jobs", "http", "list", "change")} | {"latency": {"poll": 0.001}}
 INSERT = sa.text("insert into app values (:id, :name)")
 UPDATE = sa.text("update things set visits = visits + 1 where id = :id")
 
@@ -68,6 +70,8 @@ def work():
     def visit(i):
         update(i)
 
+    DBOS.workflow(name="call")(job_bodies.call)  # with no step, which would add a write
+
     @DBOS.workflow(name="step")
     def step(i, n=0, pause=0):
         insert(i, repr(time.time()))
@@ -109,6 +113,7 @@ def client():
             lambda n, pause: send("step", [(0, n, pause)]),
             lambda ids: send("step", ((i,) for i in ids)),
             lambda ids: send("visit", ((i,) for i in ids)),
+            one_at_a_time(lambda i: dbos.enqueue({"queue_name": "jobs", "workflow_name": "call"}, i)),
         )
         dbos.destroy()
         system.dispose()

@@ -8,11 +8,12 @@ import time
 
 import procrastinate
 import uvloop
-from harness import Client, Tables, main, scratch_database
+from peers import job_bodies
+from peers.harness import Client, Tables, main, one_at_a_time, scratch_database
 
 OPT = {"procs": 1, "workers": 1, "poll": 5.0, "delete": "successful"}
 BULK = {"procs": 2, "workers": 2}
-TUNED = {"list": BULK, "change": BULK}  # overrides of OPT, by workload
+TUNED = {"jobs": {"workers": 4}, "http": {"workers": 4}, "list": BULK, "change": BULK}  # overrides of OPT, by workload
 
 
 async def autocommit(conn):
@@ -44,7 +45,7 @@ def build(is_worker=False):
         async with connector.pool.connection() as conn:
             await conn.execute("update things set visits = visits + 1 where id = %s", (i,))
 
-    return app, step, visit
+    return app, step, visit, app.task(name="call")(job_bodies.call_async)
 
 
 async def serve():
@@ -62,7 +63,7 @@ def work():
 @contextlib.contextmanager
 def client():
     with scratch_database() as db:
-        app, step, visit = build()
+        app, step, visit, call = build()
         with app.open():
             app.schema_manager.apply_schema()
             yield Client(
@@ -70,6 +71,7 @@ def client():
                 lambda n, pause: step.defer(i=0, n=n, pause=pause),
                 lambda ids: step.batch_defer(*({"i": i} for i in ids)),
                 lambda ids: visit.batch_defer(*({"i": i} for i in ids)),
+                one_at_a_time(lambda i: call.defer(i=i)),
             )
 
 

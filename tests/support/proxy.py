@@ -3,6 +3,7 @@
 import re
 import socket
 import threading
+import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -31,7 +32,8 @@ class Link:
 
 
 class Proxy:
-    def __init__(self, url):
+    def __init__(self, url, delay=0):
+        self._delay_seconds = delay  # added to each round trip that is counted
         self._server_port = urlsplit(url).port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = url.replace(f":{self._server_port}/", f":{self._listener.getsockname()[1]}/")
@@ -108,7 +110,9 @@ class Proxy:
         with suppress(OSError):
             while data := link.client.recv(65536):
                 link.is_heartbeat |= b"application_name\0treadle heartbeat" in data
-                self.round_trips += link.is_answered and not link.is_heartbeat
+                if link.is_answered and not link.is_heartbeat:
+                    self.round_trips += 1
+                    time.sleep(self._delay_seconds)
                 link.is_answered = False
                 if self._commit_fault and COMMIT.search(data):
                     self._meet_commit(link, data)
