@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 from support.list_work import count_list_work
 
+from treadle.app import Simulation
 from treadle.store.data import list_fields
 
 LENGTH = 2000
@@ -95,6 +96,15 @@ def test_a_list_that_is_passed_on_is_as_it_was_then(start):
     h.run("pass", q=queue_of(h, "number")[0])
     h.work("1m")
     assert h.eval("search for Queue:last item's items") == [sum(range(LENGTH))]
+
+
+def test_a_simulation_does_not_take_an_untouched_list_for_a_change(start):
+    h = start(APP % ("number", DRAINS["remove first"]))
+    queue_of(h, "number")
+    queue, _ = queue_of(h, "number")
+    h.schedule("step", q=queue)
+    with Simulation(h.app, h.now) as simulation:
+        assert simulation.run(h.now).things["Queue"].changed == 1
 
 
 def test_connections_that_take_turns_read_only_the_ends(store, connect, list_work):

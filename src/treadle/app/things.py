@@ -32,7 +32,7 @@ def read(tx: Transaction, schema: Schema, type_name: str, thing: str | None) -> 
     if row is None:
         return None
     fields = schema.types[type_name].fields  # the row also has fields that left the app
-    return Whole({name: tuple(row[name]) if field.type.item else row[name] for name, field in fields.items()})
+    return Whole({name: row[name] for name in fields})
 
 
 def expand(tx: Transaction, schema: Schema, value: Value, value_type: ValueType) -> Value:

@@ -38,7 +38,7 @@ class Watch:
         changes: list[Change] = list(earlier)
         places = {(change[0], change[1]): place for place, change in enumerate(changes)}
         for (type_name, thing), before in self._before.items():
-            after, place = self._tx.things(type_name).read(thing), places.get((type_name, thing))
+            after, place = self._tx.things(type_name).view(thing), places.get((type_name, thing))
             if place is not None and not _differ(changes[place][3], before):  # else another run has written between
                 changes[place] = (type_name, thing, changes[place][2], after)
             else:
@@ -50,7 +50,7 @@ class Watch:
 
     def _note(self, things: Things, thing: str) -> None:
         if (things.type_name, thing) not in self._before:
-            self._before[things.type_name, str(thing)] = things.read(thing)
+            self._before[things.type_name, str(thing)] = things.view(thing)
 
 
 def fire_settled(
@@ -64,7 +64,7 @@ def fire_settled(
         # They have waited through a call. The last trigger for a thing must not show it older than another did.
         last = {(change[0], change[1]): place for place, change in enumerate(ready)}
         for (type_name, thing), place in last.items():
-            ready[place] = (type_name, thing, ready[place][2], unit.tx.things(type_name).read(thing))
+            ready[place] = (type_name, thing, ready[place][2], unit.tx.things(type_name).view(thing))
     fire(unit, [change for change in ready if change[2] or change[3]], by)
     return kept
 

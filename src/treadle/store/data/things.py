@@ -106,6 +106,12 @@ class Things:
         return items
 
     def read(self, thing: str) -> Fields | None:
+        """Returns all of a thing's fields, with each list as a tuple."""
+        row = self.view(thing)
+        return row and {**row, **{name: tuple(row[name]) for name in self._layout.lists}}
+
+    def view(self, thing: str) -> Fields | None:
+        """Returns all of a thing's fields, with a view for each long list, so that none is copied."""
         row = self._row(thing)
         return row and {**row, **{name: self.get(thing, name) for name in self._layout.lists}}
 
