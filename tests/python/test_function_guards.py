@@ -88,9 +88,9 @@ def test_a_returned_function_shares_its_rate_with_its_own_runs(app, sandbox):
 
 
 def test_a_run_keeps_its_own_place_and_takes_that_of_the_function_it_returns(app, sandbox):
-    @app.call(concurrency=1, per="account")
+    @app.call(concurrency=1, per="account", retry={"backoff": "1h"})
     def charge(account: str, order: int) -> None:
-        raise Retry(after="1h")
+        raise Retry
 
     @app.transaction(concurrency=3)
     def reserve(run: Run, account: str, order: int) -> Given[None]:

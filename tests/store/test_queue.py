@@ -123,9 +123,9 @@ def test_a_spread_is_one_row_that_answers_to_the_ids_still_in_it(store, save):
 def test_jobs_take_turns_at_a_gate(store, save):
     save(*(run(number, job=root, root=root, limiter="g") for number, root in [(1, 1), (2, 1), (3, 5), (4, 7)]))
     with store.read() as tx:
-        assert [tx.queue.at_limiter("g", after, None, 1)[0].id for after in (0, 1, 5, 7)] == [1, 3, 4, 1]
-        assert tx.queue.at_limiter("g", 5, 5, 1)[0].id == 3
-        assert tx.queue.at_limiter("other", 0, None, 1) == []
+        turns = [tx.queue.roots_at_limiters([("g", after, 2), ("other", 0, 1)]) for after in (0, 1, 5, 7)]
+        assert turns == [{"g": [1, 5]}, {"g": [5, 7]}, {"g": [7, 1]}, {"g": [1, 5]}]
+        assert ids(tx.queue.at_limiters([("g", 7, 1), ("other", 1, 1), ("g", 1, 2), ("g", 5, 1)])) == [4, 1, 2, 3]
 
 
 def test_the_turn_goes_to_the_root_and_then_the_job_that_has_waited_longest(store, save):
@@ -208,16 +208,16 @@ def test_cancelling_moves_a_job_and_those_below_it_to_history(store, save):
 
 def test_only_gates_that_hold_nothing_back_are_swept(store, save):
     save(run(1, limiter="line"))
-    limiters = [
-        Limiter("line", False),
-        Limiter("paced", True, 90, 11),
-        Limiter("paused", True, 0, 0, 101),
-        Limiter("spent", False, 90, 10),
-    ]
     with store.write() as tx:
+        limiters = [
+            Limiter("line", False),
+            Limiter("paced", True, tx.millis * 1000 - 10, 11),
+            Limiter("paused", True, 0, 0, tx.millis + 1),
+            Limiter("spent", False, tx.millis * 1000 - 10, 10),
+        ]
         for limiter in limiters:
             tx.limiters.save(limiter)
-        tx.limiters.sweep(100)
+        tx.limiters.sweep()
         assert [tx.limiters.find(limiter.name) for limiter in limiters] == [*limiters[:3], None]
 
 

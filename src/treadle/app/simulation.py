@@ -101,7 +101,7 @@ class Simulation:
                 unit.move(run, WAITING)
             for worker in tx.workers.all():
                 tx.workers.leave(worker.id)
-            tx.limiters.open_all(tx.millis)
+            tx.limiters.open_all()
             tx.state.paused, tx.state.deaths = False, 0
             tx.history.clear()
             tx.clock.forget()  # an earlier --start is no clock that was put back

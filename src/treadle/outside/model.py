@@ -16,6 +16,7 @@ LONGEST_WAIT = timedelta(days=1)  # whatever a Retry-After says
 
 class Ending(Enum):
     ANSWERED = auto()
+    NOT_SENT = auto()  # it missed its slot under a `rate`, and waits for another: this was no attempt
     NOT_DONE = auto()  # it surely did nothing, so it can always be retried
     IN_DOUBT = auto()  # it may have taken effect
     REFUSED = auto()  # a retry would not help: the step fails
@@ -30,6 +31,7 @@ class Outcome:
     reason: str = ""  # the cause and the fix, unless it was answered
     retry_after: timedelta | None = None
     too_fast: bool = False  # a 429: the whole service should pause
+    pauses_siblings: bool = False  # `Retry(after=)`: the runs that share the function's limit should pause
     workload: float = 0.0  # units for the bytes sent and received
     traceback: str = ""  # of a Python call that raised
     cause: str | None = None  # as `causes` makes them; with None, `reason` says all that is known

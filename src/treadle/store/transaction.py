@@ -86,6 +86,7 @@ class Transaction:
         self.state = State(*self._state_read)
         self.millis: int = server_time or clock()
         self.ahead: int = server_time - clock() if server_time else 0  # of this machine's clock, the server's is
+        self.is_real_time = clock is system_clock
         self.is_remote = connection.backend.is_remote
         self.now, self.codec, self.locks = from_millis(self.millis), codec, locks
         self.data = ThingTables(journal, layouts, lists, self.now)
@@ -100,7 +101,7 @@ class Transaction:
         self.versions = Versions(journal)
         self.workers = Workers(journal, self.millis)
         self.alerts = Alerts(journal)
-        self.limiters = LimiterTable(journal)
+        self.limiters = LimiterTable(journal, self.millis)
         self.schedules = Schedules(journal, self.millis)
         self.tallies = Tallies(journal, self.millis)
         self.once = Once(journal)
@@ -112,6 +113,11 @@ class Transaction:
         self._runs, self._jobs = connection.backend.ids(connection, "run"), connection.backend.ids(connection, "job")
         self.starts = Starts(journal, codec, self.tallies, self.clock, (self._runs, self._jobs))
         self.has_starts = newest_start is not None  # when it began
+
+    def micros(self) -> int:
+        """Returns the database's time at this very moment, in microseconds."""
+        began = self.millis * 1000
+        return max(began, time.time_ns() // 1000 + self.ahead * 1000) if self.is_real_time else began
 
     def rollback_to(self, savepoint: int) -> None:
         self._close_shared()
@@ -166,6 +172,7 @@ class Transaction:
         """Hands over all that is to be written. Returns whether others should be told that there may be work."""
         if self.locks.refused:  # and a user's `except` swallowed it
             raise self.locks.conflict()
+        self.limiters.write()
         self.tallies.write()
         self.journal.hand_over()  # they go with the commit
         self._runs.finish()

@@ -56,7 +56,6 @@ class ApiWriter(View):
             return Answer(*ids, WAITING)
         run, limiters = unit.ready.pop(), Limiters(tx, room=0)  # with no room, a call waits for a worker
         Runner(unit, limiters, caller, "").perform(run, unit.job(run.job))
-        limiters.close(tx.millis)
         return answer_of(unit, run, run.id)
 
     def write_things(

@@ -135,9 +135,9 @@ def cancel_jobs(unit: UnitOfWork, numbers: Sequence[int], effect: ControlResult)
         tx.once.free_unfinished(*batch)
         for run in tx.queue.awaited_or_holding_more(*batch):
             unit.give_up_places(run)
-            tx.limiters.recheck(end_limiter(run.id), tx.millis)
+            tx.limiters.recheck(end_limiter(run.id))
         for limiter in tx.history.cancel_within(*batch):
-            tx.limiters.recheck(limiter, tx.millis)
+            tx.limiters.recheck(limiter)
         for each in map(unit.job, tx.jobs.unfinished_within(*batch)):
             _count_cancelled(each, {state: each.runs[state] for state in UNFINISHED})
             each.cancelled, each.then, each.ended = True, None, None

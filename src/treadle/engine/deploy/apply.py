@@ -134,7 +134,7 @@ def _load(tx: Transaction, definition: Definition, renamed: Sequence[Rename]) ->
     tx.versions.set_app(definition.source)
     tx.state.app = definition.digest
     follow_crons(tx, definition)
-    tx.limiters.recheck_all(tx.millis)  # a service's limits may have changed
+    tx.limiters.recheck_all()  # a service's limits may have changed
     return _left_behind(tx, before, definition) + lost
 
 

@@ -5,18 +5,20 @@ not looked at again until the limiter may open. Nobody passes a limiter while ot
 """
 
 from collections.abc import Collection
-from math import ceil
+from datetime import timedelta
 
-from treadle.definition.model import Limits, Return, Stop, Use, Workflow
+from treadle.definition.model import Limits, Return, Stop, Use, Workflow, is_outside
 from treadle.engine.execute.poison import Suspicion
+from treadle.engine.execute.rates import Rates, Slot
 from treadle.engine.state.deployment import steps_by_path
 from treadle.expression.model import Context
 from treadle.store import Transaction
 from treadle.store.queue.limiters import Limiter
 from treadle.store.records import Job, Run, job_name, number_in, short_key
-from treadle.values.dates import MILLISECOND
 
 ROOM, SUSPECTS = "room for a call", "a worker with no other call"
+MICROSECOND = timedelta(microseconds=1)
+HEAD_START = 50  # milliseconds that a run which has its place is given over the line, at a rate
 
 
 def service_limiter(service: str) -> str:
@@ -48,7 +50,7 @@ def reason(limiter: str) -> str:
 
 
 class Limiters:
-    """Applies the limits for one batch. `start`, `item` and `call` return the limiter to wait at, or None."""
+    """Applies the limits for one batch. `item` and `call` return the limiter to wait at, or None."""
 
     def __init__(self, tx: Transaction, room: int, company: Suspicion | None = None) -> None:
         """`company` is the suspicion of the runs whose calls the worker has open."""
@@ -56,110 +58,167 @@ class Limiters:
         self.holds_calls_back = False  # but for suspects'
         self.suspect = False  # whether the current run is one
         self.granted: str | None = None  # the limiter whose line the current run has come to the front of
-        self._paced: dict[str, Limiter] = {}
+        self.reads = 0  # how often it has read ahead
+        self._rates = Rates(tx)
+        self._intervals: dict[str, Limiter] = {}  # that an item has passed
 
     @property
     def room(self) -> int:
         """How many more calls may go out."""
         return 0 if (self._company or self.holds_calls_back) and not self.suspect else self._room
 
-    def take_room(self, suspicion: Suspicion) -> None:
+    def take_room(self, run: Run, suspicion: Suspicion) -> Slot | None:
+        """Counts a run's call, and returns its slot if it has one."""
         self._room -= 1
         self._company = suspicion
+        if run.service:
+            self._tx.limiters.hold(run.service, run.id)
+        return self._rates.book(run.id)
 
     def admits(self, suspect: Run) -> bool:
         """Returns whether a run that workers have died on may go beside the calls that are open."""
         beside_its_like = self._company == Suspicion.of(suspect) == Suspicion.SUSPECT and self._room > 0
         return self._company is None or beside_its_like
 
-    def start(self, run: Run, workflow: Workflow, context: Context) -> str | None:
-        assert workflow.limits is not None
-        name = workflow_limiter(workflow, context)
-        if run.also_holds and name in run.also_holds:  # a run counts once
-            run.also_holds = tuple(each for each in run.also_holds if each != name)
-        elif not self.passes(name, workflow.limits):
-            return name
-        run.holds = name
-        return None
+    def capacity(self, limiter: Limiter) -> int | None:
+        """Returns about how many runs a limiter lets through now, or None if only room can stop them."""
+        slots = [self._rates.free(limiter)] if limiter.gap else []
+        return min([*slots, self.free_places(limiter)] if limiter.concurrency else slots, default=None)
 
-    def pass_rate(self, name: str, limits: Limits) -> int | None:
-        """Passes a `rate` ahead of its line, or returns when to try again."""
-        if limits.gap:
-            limiter, gap = self._tx.limiters.get(name), ceil(limits.gap / MILLISECOND)
-            if (opens := (self._tx.millis if name in self._paced else limiter.passed) + gap) > self._tx.millis:
-                return opens
-            self._pace(limiter, gap)
-        return None
+    def free_places(self, limiter: Limiter) -> int:
+        assert limiter.concurrency
+        return limiter.concurrency - self._tx.limiters.in_use(limiter.name)
+
+    def passes(self, run: Run, name: str, workflow: Workflow) -> bool:
+        """Lets a run through a workflow's limits if it may go now. Returns True if it did."""
+        if passes := self._passes(run, *self._of_workflow(name, workflow)):
+            self._tx.limiters.hold(name, run.id)
+        return passes
+
+    def pass_rate(self, run: Run, name: str, workflow: Workflow) -> int | None:
+        """Passes a `rate` or a pause ahead of its line, or returns when to try again."""
+        limiter, ahead = self._of_workflow(name, workflow)
+        if limiter.for_calls and self.room <= 0:  # it comes again once there is room
+            return None
+        if self._take_slot(run, limiter, ahead):
+            return None
+        wake = _wake(limiter, ahead)
+        if self._tx.limiters.has_line(limiter):  # which would take every slot
+            limiter.wake = wake + HEAD_START
+            self._tx.limiters.save(limiter)
+        return wake
 
     def item(self, run: Run, job: Job) -> str | None:
         """Keeps a list's `interval` between two items, however late they are: at a start, and at a later attempt."""
         if not run.items or (run.position and run.position.has_outcome):
             return None
-        name, granted = _interval_limiter(job.id), self.granted
-        if job.last_item == run.id:
-            self._pace(self._tx.limiters.get(name), job.gap)
-            return None
-        self.granted = granted and name  # one that has waited at another limit is ahead of those that have not
-        passes = self.passes(name, Limits(job.gap * MILLISECOND))
-        self.granted = granted
-        if not passes:
-            return name
-        job.last_item = run.id
+        table, now = self._tx.limiters, self._tx.millis * 1000
+        limiter = table.get(_interval_limiter(job.id))
+        limiter.gap = job.gap * 1000
+        if job.last_item != run.id:
+            # One that has waited at another limit is ahead of those that have not.
+            if table.has_line(limiter) and not (self.granted or self.suspect):
+                return limiter.name
+            if limiter.opens > now:
+                limiter.wake = _wake(limiter)
+                table.save(limiter)
+                return limiter.name
+        job.last_item, limiter.passed, self._intervals[limiter.name] = run.id, now, limiter
+        _put_off(self._tx, limiter)
         return None
 
-    def call(self, service: str | None, limits: Limits | None) -> str | None:
+    def call(self, run: Run, service: str | None, limits: Limits | None) -> str | None:
         if self.room <= 0:
             return ROOM
-        if service and not self.passes(service_limiter(service), limits or Limits(), of_service=True):
-            return service_limiter(service)
-        return None
+        if service is None:
+            return None
+        limiter = self._limiter(service_limiter(service), limits or Limits())
+        limiter.for_calls = True
+        return None if self._passes(run, limiter, self._rates.ahead(limiter, may_call=True)) else limiter.name
 
     def queue_at(self, run: Run, name: str) -> None:
         run.limiter = name
+        self._tx.limiters.join_line(name)
         if name in (ROOM, SUSPECTS):
             limiter = self._tx.limiters.get(name, for_calls=name == ROOM)
             if limiter.wake is None:
                 limiter.wake = self._tx.millis
                 self._tx.limiters.save(limiter)
 
-    def close(self, now: int) -> None:
-        """Calls go out after the commit, so the gap to the next one counts from the end of the batch."""
-        for name, paced in self._paced.items():
-            limiter = self._tx.limiters.find(name) or paced
-            limiter.passed, limiter.gap = now, paced.gap
-            shut(self._tx, limiter)
+    def close(self, commit_seconds: float) -> None:
+        """Writes the limiters. Calls go out after the commit, which is expected to take that long."""
+        self._rates.close(commit_seconds)
+        for limiter in self._intervals.values():  # no two items may be closer, so it counts from the batch's end
+            limiter.passed = max(limiter.passed, self._tx.micros())
+            _put_off(self._tx, limiter)
+        self._tx.limiters.write()
 
-    def passes(self, name: str, limits: Limits, *, of_service: bool = False) -> bool:
-        """Lets the current run through a limiter if it may go now. Returns True if it did."""
-        limiters, now = self._tx.limiters, self._tx.millis
-        known = limiters.find(name)
-        if known and self.granted != name and not self.suspect and limiters.has_waiting(name):
-            return False
-        limiter = known or Limiter(name, for_calls=of_service)
+    def _limiter(self, name: str, limits: Limits) -> Limiter:
+        table = self._tx.limiters
+        if not table.is_read(name):
+            table.read([name], [name] if limits.concurrency else ())
+        limiter = table.get(name)
         limiter.concurrency = limits.concurrency
-        limiter.gap = ceil(limits.gap / MILLISECOND) if limits.gap else 0
-        if name in self._paced:  # its row may not say so, if the run that passed was undone
-            limiter.passed = now
-        if limits.concurrency and limiters.holders(name, of_service=of_service) >= limits.concurrency:
+        limiter.gap = self._rates.gap(limits.gap // MICROSECOND) if limits.gap else 0
+        return limiter
+
+    def _of_workflow(self, name: str, workflow: Workflow) -> tuple[Limiter, int]:
+        """Returns a workflow's limiter, and how long before its slot a run may pass."""
+        assert workflow.limits is not None
+        limiter = self._limiter(name, workflow.limits)
+        # Calls that passed a rate and then waited for room would go out together.
+        limiter.for_calls = bool(limiter.gap) and begins_with_call(workflow)
+        may_call = bool(limiter.gap) and any(is_outside(step.action) for _, step in steps_by_path(workflow))
+        return limiter, self._rates.ahead(limiter, may_call=may_call)
+
+    def _passes(self, run: Run, limiter: Limiter, ahead: int) -> bool:
+        if self._tx.limiters.has_line(limiter) and self.granted != limiter.name and not self.suspect:
+            return False
+        if limiter.concurrency and self.free_places(limiter) <= 0:
             limiter.wake = None
-        elif limiter.opens > now:
-            limiter.wake = limiter.opens
+        elif (limiter.for_calls and self.room <= 0) or not self._take_slot(run, limiter, ahead):
+            limiter.wake = max(_wake(limiter, ahead), self._tx.millis)
         else:
-            if limiter.gap:
-                self._pace(limiter, limiter.gap)
             return True
-        limiters.save(limiter)
+        self._tx.limiters.save(limiter)
         return False
 
-    def _pace(self, limiter: Limiter, gap: int) -> None:
-        limiter.passed, limiter.gap, self._paced[limiter.name] = self._tx.millis, gap, limiter
-        shut(self._tx, limiter)
+    def _take_slot(self, run: Run, limiter: Limiter, ahead: int) -> bool:
+        if limiter.opens and limiter.opens - ahead > self._tx.micros():
+            return False
+        if limiter.gap:
+            self._rates.take(run.id, limiter, ahead)
+            _put_off(self._tx, limiter, ahead)
+        return True
 
 
-def shut(tx: Transaction, limiter: Limiter) -> None:
+def begins_with_call(workflow: Workflow) -> bool:
+    return any(is_outside(step.action) and not step.only_when for step in workflow.steps[:1])
+
+
+def pause(tx: Transaction, name: str, until: int) -> None:
+    """Lets no run through a limiter before that time."""
+    limiter = tx.limiters.get(name)
+    limiter.paused_until = max(limiter.paused_until, until)
+    limiter.wake = limiter.wake and max(limiter.wake, until)
+    tx.limiters.save(limiter)
+
+
+def limiter_of_function(run: Run) -> str | None:
+    """Returns the limiter of the function that a run is calling or, if that has none, the last that the run passed."""
+    left = run.position and run.position.continuation
+    own = _workflow_limiter(left.next.function if left and left.next else run.workflow)
+    return next(reversed([name for name in run.places if name.startswith(own)] or run.places), None)
+
+
+def _wake(limiter: Limiter, ahead: int = 0) -> int:
+    return -((ahead - limiter.opens) // 1000)
+
+
+def _put_off(tx: Transaction, limiter: Limiter, ahead: int = 0) -> None:
     """Saves a limiter that now opens later, and puts off the runs that wait at it."""
     if limiter.wake is not None:
-        limiter.wake = limiter.opens
+        limiter.wake = _wake(limiter, ahead)
     tx.limiters.save(limiter)
 
 
@@ -172,8 +231,8 @@ def free_places(tx: Transaction, own: str, running: Collection[int], *, may_judg
         lost = {name for name in lost if (registered[name] if name in registered else not tx.workers.is_present(name))}
     for place in places:
         if place.worker in lost or (place.worker == own and place.lease not in running):
-            tx.limiters.recheck(place.limiter, tx.millis)
-            tx.limiters.free_place(place.lease)
+            tx.limiters.recheck(place.limiter)
+            tx.limiters.free_places(place.lease, [place.limiter])
 
 
 def stops_siblings(run: Run, workflow: Workflow) -> bool:

@@ -8,9 +8,11 @@ from time import perf_counter
 
 from treadle.causes import cause_of_exception, cause_of_text
 from treadle.definition.model import JOB, Return, Schedule, Stop, Workflow
+from treadle.engine.execute.admission import pass_own_limits
 from treadle.engine.execute.context import AtLimiter, ForCall, FunctionFailure, NotHere, RunContext, Suspend, Until
 from treadle.engine.execute.limits import Limiters, service_limiter
 from treadle.engine.execute.poison import Suspicion
+from treadle.engine.execute.rates import Slot
 from treadle.engine.execute.steps import flow
 from treadle.engine.execute.steps.data import evaluate
 from treadle.engine.execute.stored_values import check_stored_values
@@ -46,6 +48,7 @@ class Lease:
     root: int = field(default=0, compare=False)
     limiters: tuple[str, ...] = field(default=(), compare=False)  # where its call has a place in a `concurrency`
     suspicion: Suspicion = field(default=Suspicion.NONE, compare=False)
+    slot: Slot | None = field(default=None, compare=False)  # of its call, under a `rate`
 
 
 class Runner:
@@ -151,11 +154,11 @@ class Runner:
         frames = position.frames if position else ()
         if run.checkpoint and run.places and not (position and position.has_outcome):
             # Where its last attempt is still running in a place, this one needs another.
-            running = self._tx.limiters.places_of(run.id)
+            running = [name for name in run.places if self._tx.limiters.is_overrun(name, run.id)]
             run.holds = None if run.holds in running else run.holds
             run.also_holds = run.also_holds and tuple(name for name in run.also_holds if name not in running)
-        if workflow.limits and not run.holds and (limiter := self._limiters.start(run, workflow, context)):
-            raise Suspend(AtLimiter(limiter))
+        if workflow.limits:
+            pass_own_limits(context)
         if run.started is None:
             run.started = self._tx.millis
             if workflow.once_per:
@@ -239,7 +242,8 @@ class Runner:
 
     def _lease_for_call(self, run: Run, workflow: Workflow) -> Lease:
         lease = self.lease(run)
-        self._limiters.take_room(lease.suspicion)
+        if slot := self._limiters.take_room(run, lease.suspicion):
+            lease = replace(lease, slot=slot)
         if run.places:
             own = run.holds if workflow.limits and workflow.limits.concurrency else None
             lease = replace(lease, limiters=tuple(name for name in (own, *(run.also_holds or ())) if name))

@@ -68,7 +68,7 @@ def suspend_for_call(context: RunContext, prepare: Prepare, *, repeatable: bool,
     retry = next((each.retry for each in reversed(context.inside) if each.retry), None)
     position.call.retry, position.call.service = None if retry is context.workflow.retry else retry, service
     limits = context.unit.deployment.definition.services[service].limits if service else None
-    if limiter := context.limiters.call(service, limits):
+    if limiter := context.limiters.call(context.run, service, limits):
         return Suspend(AtLimiter(limiter), position)
     try:
         prepared, sent = prepare(position.call.token)

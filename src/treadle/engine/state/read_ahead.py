@@ -60,14 +60,8 @@ class ReadAhead:
     def read(self, tx: Transaction, probe: Probe, places: range) -> None:
         """Reads ahead for as many of these items as the transaction is likely to reach."""
         count = min(max(FEWEST, self._done_before * 9 // 8 - self._done, self._done // 2), MOST)
-        probes = _Probes(tx, probe)
-        wanting, tried = probes.run(places[:count], enough=count)
-        read = 0
-        for _ in range(DEEPEST):
-            if not (wanting and (more := probes.tables.read_wanted(lasting=self._between_runs))):
-                break
-            read += more
-            wanting, _ = probes.run(wanting, enough=ENOUGH)
+        probes = Probes(tx, probe, lasting=self._between_runs)
+        read, tried = probes.read(places[:count])
         self._read_to = places.start + tried
         if probes.seconds > max(SECONDS_A_READ * probes.tables.wants, MOST_SECONDS / 2):
             self._rest(places.start)
@@ -79,12 +73,25 @@ class ReadAhead:
         self._items = self._misses = self._done = 0
 
 
-class _Probes:
-    def __init__(self, tx: Transaction, probe: Probe) -> None:
-        self.tables, self.seconds, self._probe = ProbeTables(tx.data), 0.0, probe
+class Probes:
+    """One probe, to try on many items."""
+
+    def __init__(self, tx: Transaction, probe: Probe, *, lasting: bool) -> None:
+        self.tables, self.seconds, self._probe, self._lasting = ProbeTables(tx.data), 0.0, probe, lasting
         self._tx, journal = copy(tx), self.tables.journal
         self._tx.data, self._tx.things, self._tx.journal = self.tables, self.tables.things, journal
         self._tx.savepoint, self._tx.release, self._tx.is_remote = journal.savepoint, journal.release, False
+
+    def read(self, places: range) -> tuple[int, int]:
+        """Reads what these items want. Returns how much that was, and how many items it tried."""
+        wanting, tried = self.run(places, enough=len(places))
+        read = 0
+        for _ in range(DEEPEST):
+            if not (wanting and (more := self.tables.read_wanted(lasting=self._lasting))):
+                break
+            read += more
+            wanting, _ = self.run(wanting, enough=ENOUGH)
+        return read, tried
 
     def run(self, places: Sequence[int], enough: int) -> tuple[list[int], int]:
         """Probes items until it has had enough. Returns those that want to read more, and how many it tried."""

@@ -128,7 +128,7 @@ class UnitOfWork:
             self.tx.limiters.set_holder(run.id, run.also_holds)
             run.also_holds = run.also_holds or None
         if run.awaited and state not in (WAITING, RUNNING):
-            self.tx.limiters.recheck(end_limiter(run.id), self.tx.millis)
+            self.tx.limiters.recheck(end_limiter(run.id))
         run.state, run.error = state, error
         if (scrubber := self.scrubber) is not None:  # now, since whoever reads history may not know the secrets
             run.error, run.trace = error and scrubber.text(error), run.trace.redacted(partial(scrub, scrubber))
@@ -149,7 +149,7 @@ class UnitOfWork:
 
     def give_up_places(self, run: Run) -> None:
         for name in run.places:
-            self.tx.limiters.recheck(name, self.tx.millis)
+            self.tx.limiters.release(name, run.id)
         if run.also_holds:
             self.tx.limiters.set_holder(run.id, ())
         run.holds = run.also_holds = None
@@ -254,7 +254,7 @@ class UnitOfWork:
 
     def _end_lease(self, run: Run, state: str) -> None:
         if run.service:
-            self.tx.limiters.recheck(run.service, self.tx.millis)
+            self.tx.limiters.release(run.service, run.id)
         run.service = run.worker = run.lease = None
         run.alone = False
         if run.places and (state != WAITING or any(each.hold for each in self.job(run.job).ancestors)):

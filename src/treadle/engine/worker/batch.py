@@ -148,7 +148,7 @@ class Batch:
             if not self.isolated:
                 self._serve_limiters()
         else:
-            if self._tx.limiters.has_rechecked or agenda.has_limiter_by(self._tx.millis):
+            if self._tx.limiters.has_rechecked or agenda.has_limiter_by(self._tx.millis, self._limiters.room > 0):
                 self._serve_limiters()
             self._claim_jobs()
 

@@ -14,6 +14,7 @@ from time import perf_counter
 from treadle.definition.model import Retry
 from treadle.engine.execute.poison import Suspicion
 from treadle.engine.execute.runner import Lease
+from treadle.engine.worker.timer import SlotTimer
 from treadle.engine.worker.wakeup import Wakeup
 from treadle.outside import Call, Ending, Outcome
 from treadle.outside.model import BlockingCall, BodyCall
@@ -21,6 +22,7 @@ from treadle.store.queue.alerts import Alert
 from treadle.store.records import run_name
 
 CANCEL_WAIT = 0.1  # seconds for a cancelled body to end in, before it counts as still running
+NOT_SENT = Outcome(Ending.NOT_SENT)
 
 log = logging.getLogger("treadle")
 
@@ -46,7 +48,7 @@ class _Running:
 
 
 class Calls:
-    """Only the worker's thread uses it. Others add to `_reports`."""
+    """Only the worker's thread uses it. Others begin booked calls, and add to `_reports`."""
 
     def __init__(self, most: int, wakeup: Wakeup, *, in_threads: bool = True) -> None:
         """Without threads each call is made on the spot, so that a virtual clock cannot run ahead of it."""
@@ -57,6 +59,7 @@ class Calls:
         self._reports: deque[tuple[_Running, Outcome, float]] = deque()
         self._next_deadline = inf  # or an earlier one, of a call that has ended since
         self._overruns = 0
+        self.timer = SlotTimer()
         self.has_freed_place = False  # a body has ended after its time-out
         self.open: dict[int, Lease | Alert] = {}  # by their identity, from `start` until the outcome is committed
         self.alert: Alert | None = None  # the one among them
@@ -87,15 +90,17 @@ class Calls:
         self.open[id(purpose)] = purpose
         if isinstance(purpose, Alert):
             self.alert = purpose
-        self._running.add(running := _Running(purpose, call, perf_counter()))
+        slot = purpose.slot if isinstance(purpose, Lease) and self._in_threads else None
+        self._running.add(running := _Running(purpose, call, slot.earliest if slot else perf_counter()))
         if isinstance(call, BodyCall):
             running.deadline = running.began + call.timeout
             self._next_deadline = min(self._next_deadline, running.deadline)
-            call.begin(partial(self._report, running))
         elif self._in_threads:
-            self._start_in_thread(partial(self._make, running, call))
+            self._reserve_thread()
+        if slot:
+            self.timer.add(slot, partial(self._begin, running), partial(self._report, running, NOT_SENT))
         else:
-            self._make(running, call)
+            self._begin(running)
         while not self._in_threads and running in self._running and not running.overruns:
             self.wait(1)
 
@@ -133,6 +138,7 @@ class Calls:
 
     def close(self, then: Callable[[], None]) -> None:
         """Calls `then` once no body with a place in a `concurrency` is running: at once, or later in a thread."""
+        self.timer.close()
         for _ in range(self._threads):
             self._blocking.put(None)
 
@@ -164,13 +170,20 @@ class Calls:
         else:
             self._overruns, self.has_freed_place = self._overruns - 1, True
 
-    def _start_in_thread(self, work: Callable[[], None]) -> None:
+    def _begin(self, running: _Running) -> None:
+        if isinstance(running.call, BodyCall):
+            running.call.begin(partial(self._report, running))
+        elif self._in_threads:
+            self._blocking.put(partial(self._make, running, running.call))
+        else:
+            self._make(running, running.call)
+
+    def _reserve_thread(self) -> None:
         self._threads_in_use += 1
         if self._threads < self._threads_in_use:
             # Not an executor's threads: those would keep the process from ending while a call hangs.
             threading.Thread(target=self._serve, name="treadle-call", daemon=True).start()
             self._threads += 1
-        self._blocking.put(work)
 
     def _serve(self) -> None:
         while work := self._blocking.get():

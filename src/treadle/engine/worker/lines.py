@@ -1,6 +1,7 @@
-"""Serves the lines of runs that wait at limiters."""
+"""Serves the lines of runs that wait at limiters. One round reads the fronts of many lines together."""
 
-from collections import deque
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from treadle.engine.execute.limits import SUSPECTS, Limiters
@@ -8,8 +9,9 @@ from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.queue.limiters import Limiter
 from treadle.store.records import Job, Run
 
-AT_A_TIME = 64  # limiters read at once
-SMALL = 4
+AT_A_TIME = 256  # limiters
+FEWEST, MOST = 32, 1000  # runs read in a round, since one that ends at once leaves its place to the next
+GROWTH = 8  # from one round to the next
 
 
 class Performer(Protocol):
@@ -32,78 +34,124 @@ class Lines:
         self._root, self._isolating = root, isolating
 
     def serve(self) -> None:
-        tx, limiters = self._tx, self._limiters
-        soonest = tx.limiters.soonest(self._root, limiters.room > 0, AT_A_TIME)
-        names = deque(limiter.name for limiter in soonest if limiter.wake is not None and limiter.wake <= tx.millis)
-        if SUSPECTS in names:
-            names.remove(SUSPECTS)
-            self._admit_suspects()
-        self._batch.did_something |= bool(names)
-        while names and not self._batch.must_end():
-            limiter = tx.limiters.find(names.popleft())
-            if (
-                limiter is None
-                or limiter.wake is None
-                or limiter.wake > tx.millis
-                or (limiter.for_calls and limiters.room <= 0)
-            ):
-                continue
-            most = 1 if limiter.gap or self._isolating else limiters.room if limiter.for_calls else SMALL
-            line = tx.queue.at_limiter(limiter.name, limiter.last_root, self._root, most)
-            if not line:
-                if not tx.limiters.has_waiting(limiter.name):
-                    limiter.wake = None
-                    tx.limiters.save(limiter)
-                continue
-            if self._let_through(line, limiter, most):
-                tx.limiters.served(limiter.name, line[0].root, tx.millis)
-            names.append(limiter.name)
+        due = self._tx.limiters.due(self._tx.micros() // 1000, self._root, self._limiters.room > 0, AT_A_TIME)
+        for limiter in due:
+            if not self._tx.limiters.has_line(limiter):
+                self._end_line(limiter)
+            elif limiter.name == SUSPECTS:
+                self._admit_suspects(limiter)
+        due, growth = [limiter for limiter in due if limiter.name != SUSPECTS], 1
+        while (due := list(filter(self._is_open, due))) and not self._batch.must_end():
+            wanted = self._wanted(due, growth)
+            moved = self._let_through(*self._read(wanted))
             if self._batch.is_over():
                 break
+            due = [*due[len(wanted) :], *(limiter for limiter in due if limiter.name in moved)]
+            growth *= GROWTH
 
-    def _admit_suspects(self) -> None:
+    def _admit_suspects(self, limiter: Limiter) -> None:
         """Lets runs that workers have died on go first. While one has to wait, so do the worker's other calls."""
-        tx, limiters = self._tx, self._limiters
-        limiter = tx.limiters.find(SUSPECTS)
-        assert limiter is not None
-        while line := tx.queue.at_limiter(SUSPECTS, 0, self._root, 1):
-            if self._batch.must_end() or not limiters.admits(line[0]):
-                limiters.holds_calls_back = True
+        while (front := self._read({limiter.name: 1}))[0]:
+            if self._batch.must_end() or not self._limiters.admits(front[0][0]) or not self._let_through(*front):
+                self._limiters.holds_calls_back = True
                 return
-            self._batch.did_something = True
-            self._let_through(line, limiter, 1)
-        if not tx.limiters.has_waiting(SUSPECTS):
-            limiter.wake = None
-            tx.limiters.save(limiter)
 
-    def _let_through(self, line: list[Run], limiter: Limiter, most: int) -> bool:
-        """Tries the runs at the front of a limiter's line, until one must wait. Returns whether any passed."""
-        unit, limiters, job = self._unit, self._limiters, self._unit.job(line[0].job)
-        passed = 0
-        unit.ready.extend(line)
-        while unit.ready and passed < most and (limiters.room > 0 or not limiter.for_calls):
-            if not self._batch.may_perform(unit.ready[0]):
-                break
-            run = unit.ready.popleft()
-            if job.stopped or run.wake > self._tx.millis:
-                run.limiter = None
-                self._tx.queue.save(run)
+    def _is_open(self, limiter: Limiter) -> bool:
+        is_due = limiter.wake is not None and limiter.wake * 1000 <= self._tx.micros()
+        return is_due and not (limiter.for_calls and self._limiters.room <= 0)
+
+    def _wanted(self, due: Sequence[Limiter], growth: int) -> dict[str, int]:
+        """Returns how many runs to read from each of the first of these limiters."""
+        wanted, room, left = {}, self._limiters.room, 1 if self._isolating else MOST
+        for limiter in due:
+            most = self._limiters.capacity(limiter)
+            if limiter.for_calls:
+                most = min(room, room if most is None else max(most, 1) * growth)
+                room -= most
             else:
-                if run.count > 1:
-                    unit.ready.appendleft(run)
-                    run = run.split(1)
-                run.limiter, limiters.granted = None, limiter.name
-                self._batch.perform(run, job)
-                limiters.granted = None
-                if run.limiter == limiter.name:
-                    break
-            passed += 1
+                most = max(most or 0, 1 if limiter.gap else FEWEST // len(due), 1) * growth
+            if (most := min(most, left)) <= 0:
+                break
+            wanted[limiter.name], left = most, left - most
+        return wanted
+
+    def _read(self, wanted: Mapping[str, int]) -> tuple[list[Run], dict[str, int]]:
+        """Returns the runs whose turn it is, and at each limiter how many may go from one root."""
+        tx, unit = self._tx, self._unit
+        limiters = {name: tx.limiters.get(name) for name in wanted}
+        if self._root is None:
+            turns = tx.queue.roots_at_limiters([(name, limiters[name].last_root, wanted[name]) for name in wanted])
+        else:
+            turns = {name: [self._root] for name in wanted if self._root not in tx.locks.avoid}
+        if self._root is None and not tx.locks.avoid:
+            for name in wanted.keys() - turns:
+                self._end_line(limiters[name])
+        roots, shares = set[int]().union(*turns.values()), {name: wanted[name] // len(turns[name]) for name in turns}
+        tx.locks.jobs(roots)
+        unit.read_jobs(roots)
+        runs = tx.queue.at_limiters([(name, root, shares[name]) for name in turns for root in turns[name]])
+        unit.read_jobs({run.job for run in runs} - roots)
+        return runs, shares
+
+    def _let_through(self, runs: list[Run], shares: Mapping[str, int]) -> set[str]:
+        """Tries runs for as long as their limiters are open. Returns the limiters whose lines have moved."""
+        unit, table = self._unit, self._tx.limiters
+        passed = defaultdict[str, Counter[int]](Counter)  # by limiter and root
+        stopped: set[str] = set()
+        unit.ready.extend(runs)
+        while unit.ready and self._batch.may_perform(run := unit.ready[0]):
+            assert run.limiter is not None
+            limiter = table.get(name := run.limiter)
+            if name in stopped or passed[name][run.root] >= shares[name] or not self._is_open(limiter):
+                self._leave_in_line(unit.ready.popleft())
+                continue
+            if self._try_first(limiter):
+                passed[name][run.root] += 1
+            else:
+                stopped.add(name)
             if self._batch.is_over():
                 break
-        for rest in unit.ready:
-            if rest.wake > self._tx.millis:  # the next item of a list with an `interval`
-                rest.limiter = None
-        if passed:
-            job.ancestors[-1].last_at_limiter = job.id
+        while unit.ready:
+            self._leave_in_line(unit.ready.popleft())
+        moved = {name for name, counts in passed.items() if counts}
+        for name in moved:
+            self._end_turn(table.get(name), passed[name], shares[name])
         unit.flush()
-        return bool(passed)
+        return moved - stopped
+
+    def _try_first(self, limiter: Limiter) -> bool:
+        """Tries the first of the ready runs. Returns whether it has left the line."""
+        ready, limiters = self._unit.ready, self._limiters
+        job, self._batch.did_something = self._unit.job(ready[0].job), True
+        if job.stopped or ready[0].wake > self._tx.millis:
+            (run := ready.popleft()).limiter = None
+            self._tx.queue.save(run)
+            return True
+        run = ready[0].split(1) if ready[0].count > 1 else ready.popleft()
+        run.limiter, limiters.granted = None, limiter.name
+        self._batch.perform(run, job)
+        limiters.granted = None
+        if run.limiter == limiter.name:
+            return False
+        self._unit.job(job.root).last_at_limiter = job.id
+        if limiter.concurrency and limiters.free_places(limiter) <= 0:
+            limiter.wake = None
+        return True
+
+    def _leave_in_line(self, run: Run) -> None:
+        if run.fan_out:  # which may have been split
+            if run.wake > self._tx.millis:  # the next item of a list with an `interval`
+                run.limiter = None
+                self._unit.job(run.job)
+            self._tx.queue.save(run)
+
+    def _end_turn(self, limiter: Limiter, passed: Counter[int], share: int) -> None:
+        """Notes whose turn it was, and puts the limiter behind the others that are open."""
+        *whole, last = passed
+        limiter.last_root = whole[-1] if whole and passed[last] < share else last
+        limiter.wake = limiter.wake and max(limiter.wake, self._tx.millis)
+        self._tx.limiters.save(limiter)
+
+    def _end_line(self, limiter: Limiter) -> None:
+        self._batch.did_something = True
+        self._tx.limiters.end_line(limiter)

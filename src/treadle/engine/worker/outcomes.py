@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from treadle.definition.model import Retry
 from treadle.engine.execute import poison
-from treadle.engine.execute.limits import service_limiter, shut
+from treadle.engine.execute.limits import limiter_of_function, pause, service_limiter
 from treadle.engine.execute.runner import Lease
 from treadle.engine.lifecycle import endings
 from treadle.engine.state.deployment import Hold, step_number
@@ -18,7 +18,7 @@ from treadle.outside import Ending, Outcome
 from treadle.outside.model import LONGEST_WAIT
 from treadle.store.queue.alerts import Alert
 from treadle.store.records import WAITING, Answered, CallState, Refused, Run, run_name
-from treadle.store.trace import CUT_OFF, FAILED
+from treadle.store.trace import CUT_OFF, FAILED, SENT
 from treadle.values.dates import MILLISECOND
 
 
@@ -37,9 +37,9 @@ def record_all(unit: UnitOfWork, ended: Sequence[Ended]) -> Iterator[tuple[Lease
             _record(unit, run, each.outcome, each.seconds)
         else:
             for limiter in lease.limiters:  # it is fenced out, so no run's end will open them
-                unit.tx.limiters.recheck(limiter, unit.tx.millis)
+                unit.tx.limiters.recheck(limiter)
         if lease.limiters and not each.overruns:
-            unit.tx.limiters.free_place(lease.token)
+            unit.tx.limiters.free_places(lease.token, lease.limiters)
         if unit.ready:
             yield lease, unit.ready.pop()
 
@@ -55,6 +55,12 @@ def _record(unit: UnitOfWork, run: Run, outcome: Outcome, seconds: float) -> Non
     """Records the outcome of one attempt."""
     position, attempt, job = run.position, run.end_attempt(), unit.job(run.job)
     assert position is not None
+    if outcome.ending is Ending.NOT_SENT:
+        if not position.call.attempts and run.trace.ends_with(position.path, SENT):
+            run.trace.pop()
+            run.kept = len(run.trace)
+        unit.move(run, WAITING, run.error)
+        return
     if outcome.reason and (scrubber := unit.scrubber):  # the run may go on, and keep these with no error
         outcome = replace(outcome, reason=scrubber.text(outcome.reason), traceback=scrubber.text(outcome.traceback))
     position.call.attempts += 1
@@ -97,10 +103,9 @@ def _retry(unit: UnitOfWork, run: Run, call: CallState, outcome: Outcome) -> Non
     retry = call.retry or _retry_of(unit, run)
     told = min(outcome.retry_after or timedelta(), LONGEST_WAIT) // MILLISECOND
     wake = tx.millis + max(told, back_off(retry, call.attempts))
-    if outcome.too_fast and call.service:
-        limiter = tx.limiters.get(service_limiter(call.service), for_calls=True)
-        limiter.paused_until = max(limiter.paused_until, tx.millis + told if told else wake)
-        shut(tx, limiter)
+    service = outcome.too_fast and call.service and service_limiter(call.service)
+    if limiter := limiter_of_function(run) if outcome.pauses_siblings else service:
+        pause(tx, limiter, tx.millis + told if told else wake)
     if call.attempts >= retry.attempts:
         tried = f" (after {call.attempts} attempts)" if call.attempts > 1 else ""
         _answer(unit, run, call, outcome, outcome.reason + tried)

@@ -197,7 +197,7 @@ class Worker:
             if not batch.answered:
                 batch.work(agenda(), isolating=isolating, most_calls=calls.most)
         unit.flush()
-        limiters.close(self._store.clock())
+        limiters.close(calls.timer.commit_seconds)
         after = ask_agenda(tx.journal, self._root)()
         wake, alert_wake = None if tx.state.paused else after.wake(has_room=limiters.room > 0), after.alert
         if calls.alert and not any(each.purpose is calls.alert for each in ended):
@@ -303,7 +303,7 @@ class Worker:
         free_places(tx, worker, {lease.token for lease in self._calls.leases}, may_judge=may_judge)
         tx.catalog.keep_statistics()
         if tx.millis >= self._sweep_at:
-            tx.limiters.sweep(tx.millis)
+            tx.limiters.sweep()
             tx.tallies.sweep()
             tx.clock.sweep()
             self._sweep_at = tx.millis + SWEEP_EVERY

@@ -147,7 +147,8 @@ class Body:
             return Outcome(Ending.IN_DOUBT, reason=reason)
         if isinstance(raised, Retry):
             reason = _storable(str(raised), LONGEST_ERROR)
-            return Outcome(Ending.NOT_DONE, reason=reason, retry_after=raised.after, cause=cause_of_exception(raised))
+            pauses, cause = raised.after is not None, cause_of_exception(raised)
+            return Outcome(Ending.NOT_DONE, None, reason, raised.after, pauses_siblings=pauses, cause=cause)
         if raised is not None:
             return _outcome(Ending.REFUSED if isinstance(raised, Fail) else Ending.IN_DOUBT, raised)
         try:

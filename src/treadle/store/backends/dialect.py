@@ -23,6 +23,7 @@ class Dialect:
     columns: str  # the table, name and type of every column of Treadle's
     list_items: str  # see `values`
     list_floats: str
+    among: str = "IN ({})"  # a subquery, whose values are looked up in an index
     skip_locked: str = ""
     is_unused_version: str = "TRUE"  # no start of the version `id` is in an open transaction
     selective: str = ""  # SQLite would sooner scan in creation order than use a range's index

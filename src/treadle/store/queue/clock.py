@@ -63,7 +63,7 @@ class ClockRecord:
             "treadle_queue SET due = CASE WHEN due = wake THEN due - counted_from + ? WHEN due > ? THEN ? ELSE due END,"
             " wake = wake - counted_from + ?, counted_from = ? WHERE counted_from > ? AND NOT dated"
         )
-        update("treadle_gate SET passed = ? WHERE passed > ?")
+        update(f"treadle_gate SET passed = {now * 1000} WHERE passed > {now * 1000}")
         update(f"treadle_gate SET paused_until = paused_until - {step} WHERE paused_until > ?")
         update("treadle_gate SET wake = ? WHERE wake > ?")
         update("treadle_schedule SET wake = CASE WHEN tick > ? THEN tick ELSE ? END WHERE wake > ? AND wake > tick")

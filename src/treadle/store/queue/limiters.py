@@ -1,8 +1,15 @@
-"""The state of limits, which all workers share. A run that a limit holds back waits at that limit's limiter."""
+"""The state of limits, which all workers share. A run that a limit holds back waits at that limit's limiter.
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+A transaction that has the lock reads each limiter once, keeps it in memory, and writes the changed ones together. No
+savepoint undoes such a change: a run that passes a rate and then fails has still used its slot.
+"""
 
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from treadle.store.backends.base import Row
+from treadle.store.backends.dialect import listed
 from treadle.store.journal import Journal
 from treadle.store.records import run_name
 from treadle.store.table import Columns, insert
@@ -18,8 +25,8 @@ class Limiter:
 
     name: str
     for_calls: bool  # what waits here also needs room for a call in its worker
-    passed: int = 0  # when it last let a run through, if it has a rate
-    gap: int = 0
+    passed: int = 0  # the last slot that was taken, in microseconds, if it has a rate
+    gap: int = 0  # microseconds
     paused_until: int = 0  # after a 429
     wake: int | None = None  # when to try the next run; None where nobody waits or only an ending run can help
     last_root: int = 0  # whose turn it was
@@ -27,7 +34,8 @@ class Limiter:
 
     @property
     def opens(self) -> int:
-        return max(self.passed + self.gap, self.paused_until)
+        """Its next slot, in microseconds."""
+        return max(self.passed + self.gap, self.paused_until * 1000)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +48,14 @@ class Place:
     worker: str
 
 
+@dataclass(slots=True)
+class _Use:
+    """Who is in one `concurrency`."""
+
+    holders: set[int] = field(default_factory=set)  # runs
+    places: dict[int, int] = field(default_factory=dict)  # runs, by the lease of their call
+
+
 def end_limiter(run: int) -> str:
     """Returns the limiter at which runs wait for this one to end."""
     return run_name(run)
@@ -50,60 +66,123 @@ _HOLD = insert(HOLDERS, ["run", "gate"])
 _COLUMNS, _PLACE = Columns(Limiter), Columns(Place)
 _TAKE_PLACE = insert(PLACES, _PLACE.names)
 _SAVE = insert(TABLE, _COLUMNS.names, replacing=["name"])
+_SELECT = f"SELECT {_COLUMNS.list}, EXISTS ({_WAITING}) FROM {TABLE}"
+_USE = (
+    "WITH given(name) AS ({0}) SELECT name, CAST(NULL AS BIGINT), CAST(NULL AS BIGINT) FROM given "
+    "UNION ALL SELECT holds, last, NULL FROM treadle_queue WHERE holds {1} "
+    "UNION ALL SELECT service, last, NULL FROM treadle_queue WHERE service {1} "
+    f"UNION ALL SELECT gate, run, NULL FROM {HOLDERS} WHERE gate {{1}} "
+    f"UNION ALL SELECT gate, run, lease FROM {PLACES} WHERE gate {{1}}"
+)
 
 
 class LimiterTable:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, now: int) -> None:
+        self._journal, self._now = journal, now
         self.has_rechecked = False
+        self._limiters: dict[str, Limiter | None] = {}  # None for a name that has no row
+        self._with_line: set[str] = set()  # runs wait at these, or did when they were read
+        self._use: dict[str, _Use] = {}
+        self._overruns: set[Row] | None = None
+        self._changed: dict[str, Limiter] = {}
+        self._to_recheck: set[str] = set()  # and not read
+
+    def is_read(self, name: str) -> bool:
+        return name in self._limiters
+
+    def read(self, names: Collection[str], counted: Collection[str] = ()) -> None:
+        """Reads limiters in one round trip, and who is in the `concurrency` of the `counted` ones."""
+        journal, values = self._journal, self._journal.dialect.values("TEXT")
+        journal.locks.acquire(LOCK)
+        if uncounted := [name for name in counted if name not in self._use]:
+            self._count(values, [listed(uncounted)])
+        if unread := [name for name in names if name not in self._limiters]:
+            self._keep(journal.query(f"{_SELECT} WHERE name {journal.dialect.among.format(values)}", listed(unread)))
+            self._limiters |= {name: None for name in unread if name not in self._limiters}
+        elif uncounted:
+            journal.flush()
+
+    def due(self, now: int, root: int | None, room_for_calls: bool, limit: int) -> list[Limiter]:
+        """Reads the limiters whose lines should be tried, the longest due first."""
+        self._journal.locks.acquire(LOCK)
+        self.write()
+        where, values = (f"AND EXISTS ({_WAITING} AND root = ?)", [root]) if root is not None else ("", [])
+        if not room_for_calls:
+            where += " AND NOT for_calls"
+        rest, values = f"WHERE wake <= ? {where} ORDER BY wake LIMIT ?", [now, *values, limit]
+        self._count(
+            f"SELECT name FROM (SELECT name, concurrency FROM {TABLE} {rest}) AS due WHERE concurrency > 0", values
+        )
+        return self._keep(self._journal.query(f"{_SELECT} {rest}", *values))
 
     def find(self, name: str) -> Limiter | None:
-        self._journal.locks.acquire(LOCK)
-        row = self._journal.one(f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE name = ?", name)
-        return Limiter(*row) if row else None
+        if name not in self._limiters:
+            self.read([name])
+        return self._limiters[name]
 
     def get(self, name: str, *, for_calls: bool = False) -> Limiter:
         """Returns the stored limiter, or else a new one."""
         return self.find(name) or Limiter(name, for_calls)
 
     def save(self, limiter: Limiter) -> None:
-        self._journal.write(TABLE, _SAVE, _COLUMNS.row(limiter))
+        self._limiters[limiter.name] = self._changed[limiter.name] = limiter
 
-    def recheck(self, name: str, now: int) -> None:
-        """Has the waiting runs looked at again, as when a run frees its place."""
-        self._journal.locks.acquire(LOCK)
-        self.has_rechecked = True
-        self._journal.write(TABLE, f"UPDATE {TABLE} SET wake = ? WHERE name = ? AND wake IS NULL", (now, name))
+    def write(self) -> None:
+        """Gives the changes to the journal. No savepoint may be open."""
+        for limiter in self._changed.values():
+            self._journal.write(TABLE, _SAVE, _COLUMNS.row(limiter))
+        if self._to_recheck:
+            among = self._journal.dialect.among.format(self._journal.dialect.values("TEXT"))
+            sql = f"UPDATE {TABLE} SET wake = ? WHERE name {among} AND wake IS NULL"
+            self._journal.write(TABLE, sql, (self._now, listed(self._to_recheck)))
+        self._changed, self._to_recheck = {}, set()
 
-    def recheck_all(self, now: int) -> None:
-        self._journal.execute(f"UPDATE {TABLE} SET wake = ?", now)
+    def recheck(self, name: str) -> None:
+        """Has the waiting runs looked at again, and the places counted again."""
+        self._use.pop(name, None)
+        self._nudge(name)
 
-    def open_all(self, now: int) -> None:
+    def recheck_all(self) -> None:
+        self._change_all(f"UPDATE {TABLE} SET wake = ?", self._now)
+
+    def open_all(self) -> None:
         """Forgets every wait, for a copy of the database whose clock starts somewhere else."""
-        self._journal.execute(f"UPDATE {TABLE} SET wake = ?, passed = 0, paused_until = 0", now)
-
-    def served(self, name: str, root: int, now: int) -> None:
-        """Notes whose turn it was, and puts the limiter behind the others that are open."""
-        later = "CASE WHEN wake < ? THEN ? ELSE wake END"
-        self._journal.write(
-            TABLE, f"UPDATE {TABLE} SET last_root = ?, wake = {later} WHERE name = ?", (root, now, now, name)
-        )
+        self._change_all(f"UPDATE {TABLE} SET wake = ?, passed = 0, paused_until = 0", self._now)
 
     def any_due(self) -> bool:
         """Returns whether a run waits for nothing but a limiter's time, or for a call's body to end."""
         opens = f"wake IS NOT NULL OR EXISTS (SELECT 1 FROM {PLACES} WHERE gate = {TABLE}.name)"
         return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE ({opens}) AND EXISTS ({_WAITING}) LIMIT 1"))
 
-    def has_waiting(self, name: str) -> bool:
-        return bool(self._journal.value("SELECT 1 FROM treadle_queue WHERE gate = ? LIMIT 1", name))
+    def has_line(self, limiter: Limiter) -> bool:
+        return limiter.name in self._with_line
 
-    def holders(self, name: str, *, of_service: bool) -> int:
+    def join_line(self, name: str) -> None:
+        self._with_line.add(name)
+
+    def end_line(self, limiter: Limiter) -> None:
+        """Notes that no run waits at a limiter."""
+        self._with_line.discard(limiter.name)
+        limiter.wake = None
+        self.save(limiter)
+
+    def in_use(self, name: str) -> int:
         """Returns how much of a `concurrency` is in use. A run and its call's place count as one."""
-        if of_service:
-            return int(self._journal.value("SELECT count(*) FROM treadle_queue WHERE service = ?", name))
-        runs = f"({_HOLDING}) AS holding WHERE run NOT IN (SELECT run FROM {PLACES} WHERE gate = ?)"
-        both = f"SELECT (SELECT count(*) FROM {runs}) + (SELECT count(*) FROM {PLACES} WHERE gate = ?)"
-        return int(self._journal.value(both, name, name, name, name))
+        if name not in self._use:
+            self.read([name], [name])
+        use = self._use[name]
+        return len(use.holders) + len(use.places) - len(use.holders.intersection(use.places.values()))
+
+    def hold(self, name: str, run: int) -> None:
+        """Counts a run toward a `concurrency`. The run's own row stores that."""
+        if use := self._use.get(name):
+            use.holders.add(run)
+
+    def release(self, name: str, run: int) -> None:
+        """Undoes `hold`, and has the waiting runs looked at again."""
+        if use := self._use.get(name):
+            use.holders.discard(run)
+        self._nudge(name)
 
     def set_holder(self, run: int, names: Iterable[str]) -> None:
         """Stores the limits that a run holds besides its own workflow's."""
@@ -126,26 +205,73 @@ class LimiterTable:
     def places(self) -> list[Place]:
         return [Place(*row) for row in self._journal.query(f"SELECT {_PLACE.list} FROM {PLACES}")]
 
-    def places_of(self, run: int) -> list[str]:
-        """Returns the limiters at which a call of this run is still running."""
-        return self._journal.column(f"SELECT gate FROM {PLACES} WHERE run = ?", run)
+    def is_overrun(self, name: str, run: int) -> bool:
+        """Returns whether an earlier call of this run is still running in a place of this limiter."""
+        if self._overruns is None:
+            leased = f"SELECT 1 FROM treadle_queue WHERE last = run AND lease = {PLACES}.lease"
+            self._overruns = set(self._journal.query(f"SELECT gate, run FROM {PLACES} WHERE NOT EXISTS ({leased})"))
+        return (name, run) in self._overruns
 
     def take_place(self, place: Place) -> None:
         self._journal.write(PLACES, _TAKE_PLACE, _PLACE.row(place))
+        if use := self._use.get(place.limiter):
+            use.places[place.lease] = place.run
 
-    def free_place(self, lease: int) -> None:
+    def free_places(self, lease: int, names: Iterable[str]) -> None:
+        """Frees all the places of a call, which are at these limiters."""
         self._journal.write(PLACES, f"DELETE FROM {PLACES} WHERE lease = ?", (lease,))
+        for name in names:
+            if use := self._use.get(name):
+                use.places.pop(lease, None)
 
-    def soonest(self, root: int | None, room_for_calls: bool, limit: int) -> list[Limiter]:
-        where, values = (f"AND EXISTS ({_WAITING} AND root = ?)", [root]) if root is not None else ("", [])
-        if not room_for_calls:
-            where += " AND NOT for_calls"
-        sql = f"SELECT {_COLUMNS.list} FROM {TABLE} WHERE wake IS NOT NULL {where} ORDER BY wake LIMIT ?"
-        return [Limiter(*row) for row in self._journal.query(sql, *values, limit)]
-
-    def sweep(self, now: int) -> None:
+    def sweep(self) -> None:
         """Forgets the limiters that hold nothing back, since `per` makes one for every key."""
         idle = f"FROM {TABLE} WHERE passed + gap <= ? AND paused_until <= ? AND NOT EXISTS ({_WAITING})"
-        if self._journal.value(f"SELECT 1 {idle} LIMIT 1", now, now):
+        self.write()
+        if self._journal.value(f"SELECT 1 {idle} LIMIT 1", self._now * 1000, self._now):
             self._journal.locks.acquire(LOCK)
-            self._journal.execute(f"DELETE {idle}", now, now)
+            self._change_all(f"DELETE {idle}", self._now * 1000, self._now)
+
+    def _change_all(self, sql: str, *values: Any) -> None:
+        self.write()
+        self._journal.execute(sql, *values)
+        self._limiters.clear()
+
+    def _nudge(self, name: str) -> None:
+        self._journal.locks.acquire(LOCK)
+        if name not in self._limiters:
+            self._to_recheck.add(name)
+            self.has_rechecked = True
+        elif (limiter := self._limiters[name]) and limiter.wake is None and name in self._with_line:
+            limiter.wake, self.has_rechecked = self._now, True
+            self.save(limiter)
+
+    def _keep(self, rows: list[Row]) -> list[Limiter]:
+        """Returns the limiters of these rows: the ones in memory, if they have been read before."""
+        limiters = []
+        for *cells, has_line in rows:
+            name = cells[0]
+            limiter = self._limiters[name] = self._limiters.get(name) or Limiter(*cells)
+            limiters.append(limiter)
+            if has_line:
+                self._with_line.add(name)
+            if name in self._to_recheck:
+                self._to_recheck.remove(name)
+                self._nudge(name)
+        return limiters
+
+    def _count(self, names: str, values: Sequence[Any]) -> None:
+        """Reads who is in the `concurrency` of the limiters that a query names, in the next round trip."""
+
+        def keep(rows: list[Row]) -> None:
+            found = {name: _Use() for name, run, _ in rows if run is None}
+            for name, run, lease in rows:
+                if lease is not None:
+                    found[name].places[lease] = run
+                elif run is not None:
+                    found[name].holders.add(run)
+            self._use |= {name: use for name, use in found.items() if name not in self._use}
+
+        self._journal.defer(
+            _USE.format(names, self._journal.dialect.among.format("SELECT name FROM given")), values, keep
+        )

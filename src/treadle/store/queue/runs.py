@@ -1,7 +1,9 @@
 """The runs that are not finished: waiting, running, failed or held. Finished ones move to history."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from typing import Any
 
 from treadle.store.backends.base import Row
@@ -29,12 +31,19 @@ COLUMNS = Columns(
 # A row goes by its last run, which stays the same while runs are taken off the front of a fan-out.
 _SAVE = insert(TABLE, ["last", *COLUMNS.names], replacing=["last"])
 _FREE = "state = 'waiting' AND gate IS NULL"
+_NO_END = 2**62
 
 
 def partial_run(columns: Sequence[str], row: Row, codec: Codec) -> Run:
     """Returns a run from a row of the queue or of history that has `last`, and then some or all of these columns."""
     fields = COLUMNS.fields(zip(columns, row[1:], strict=False), codec)
     return Run(id=row[0] - fields["count"] + 1, **{"arguments": {}, "wake": fields["due"], **fields})
+
+
+def _rows(count: int, numbers: int) -> str:
+    """Returns a table of parameters: in each row a text and then some numbers, called `column1` and so on."""
+    row = f"(CAST(? AS TEXT){', CAST(? AS BIGINT)' * numbers})"
+    return f"(VALUES {', '.join([row] * count)}) AS given"
 
 
 class Queue:
@@ -86,22 +95,38 @@ class Queue:
         sql = f"SELECT value, ({soonest}) FROM ({self._journal.dialect.values()}) AS jobs"
         return dict(self._journal.query(sql, listed(jobs))) if jobs else {}
 
-    def at_limiter(self, limiter: str, after_root: int, only_root: int | None, limit: int) -> list[Run]:
-        """Returns the next runs that wait at a limiter, all of one job. Roots take turns, as do the jobs in one."""
+    def roots_at_limiters(self, wanted: Sequence[tuple[str, int, int]]) -> dict[str, list[int]]:
+        """Returns the roots whose turn it is at some limiters, given each one's name, its last root, and how many."""
         avoid = self._journal.locks.avoid
         others = f"AND root NOT IN ({', '.join(map(str, avoid))})" if avoid else ""
-        first = f"SELECT min(root) FROM {TABLE} WHERE gate = ? AND root > ? {others}"
-        root = only_root or self._journal.value(
-            f"SELECT coalesce(({first}), ({first}))", limiter, after_root, limiter, 0
+        # Two walks along the index for each: on from its last root, and then from the start up to that root.
+        walks = [(name, *ends, most) for name, last, most in wanted for ends in ((last, _NO_END), (0, last))]
+        following = f"SELECT min(root) FROM {TABLE} WHERE gate = name AND root > turn AND root <= until {others}"
+        rows = self._journal.query(
+            f"WITH RECURSIVE walk(name, turn, until, most, step) AS (SELECT *, 0 FROM {_rows(len(walks), 3)} UNION ALL "
+            f"SELECT name, ({following}), until, most, step + 1 FROM walk WHERE step < most AND turn IS NOT NULL) "
+            "SELECT -until, turn, name FROM walk WHERE step > 0 AND turn IS NOT NULL",
+            *chain.from_iterable(walks),
         )
-        if root is None or root in avoid:
-            return []
-        after = "WHERE gate = ? AND root = ? AND job > {} ORDER BY job, last LIMIT ?"
-        found = self._select(
-            after.format("(SELECT last_at_gate FROM treadle_job WHERE id = ?)"), limiter, root, root, limit
-        )
-        found = found or self._select(after.format(0), limiter, root, limit)
-        return [run for run in found if run.job == found[0].job]
+        roots = defaultdict(list)
+        for _, root, name in sorted(rows):
+            roots[name].append(root)
+        return {name: roots[name][:most] for name, _, most in wanted if name in roots}
+
+    def at_limiters(self, turns: Sequence[tuple[str, int, int]]) -> list[Run]:
+        """Returns waiting runs, given limiters, locked roots, and how many. The jobs in a root take turns."""
+        journal, rows = self._journal, list[Row]()
+        line = f"FROM {TABLE} WHERE gate = column1 AND root = column2"
+        next_job = f"SELECT min(job) {line} AND job > (SELECT last_at_gate FROM treadle_job WHERE id = column2)"
+        for most, same in groupby(sorted(turns, key=itemgetter(2)), itemgetter(2)):  # SQLite's LIMIT takes no column
+            pairs = [turn[:2] for turn in same]
+            front = f"SELECT last {line} AND job >= coalesce(({next_job}), 0) ORDER BY job, last LIMIT {most}"
+            source = f"{_rows(len(pairs), 1)} CROSS JOIN {TABLE} WHERE last {journal.dialect.among.format(front)}"
+            journal.defer(f"SELECT {COLUMNS.list} FROM {source}", [*chain.from_iterable(pairs)], rows.extend)
+        if turns:
+            journal.flush()
+        order = {turn[:2]: place for place, turn in enumerate(turns)}
+        return sorted(map(self._run, rows), key=lambda run: (order[run.limiter or "", run.root], run.job, run.id))
 
     def within(self, job: int | None, states: Collection[str]) -> Iterator[Run]:
         """Yields the runs in some states of a job and its child jobs, or of all jobs. The caller may change them."""

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from treadle.definition.model import Workflow
-from treadle.engine.execute.context import AtLimiter, RunContext, Suspend, Until
-from treadle.engine.execute.limits import workflow_limiter
+from treadle.engine.execute.context import AtLimiter, RunContext, Suspend
 from treadle.engine.execute.steps.conditions import skips
 from treadle.engine.execute.suspend import here
 from treadle.engine.lifecycle import cancelling
@@ -55,30 +54,6 @@ def result_of_first(context: RunContext, workflow: Workflow, arguments: Mapping[
 def keep_result(context: RunContext, workflow: str, result: Value) -> None:
     """Stores a function's result with its `once_per` value, for repeats to return."""
     context.tx.once.set_result(workflow, context.run.job, context.run.id, _whole(result))
-
-
-def pass_limits(context: RunContext, workflow: Workflow, arguments: Mapping[str, Value], *, again: bool) -> None:
-    """Takes a function's limits, or raises Suspend. `again` says that it has passed them for an earlier attempt."""
-    if workflow.limits is None:
-        return
-    run, limiters = context.run, context.limiters
-    with context.seeing(dict(arguments), context.scheduled):
-        name = workflow_limiter(workflow, context)
-    if name in run.places and again:
-        return
-    if name in run.places and workflow.limits.concurrency:
-        # It has its place. Those in line may wait for that very place, so it waits for the rate apart from them.
-        if wake := limiters.pass_rate(name, workflow.limits):
-            raise Suspend(Until(wake), here(context))
-    elif limiters.passes(name, workflow.limits):
-        run.also_holds = run.also_holds if name in run.places else (*(run.also_holds or ()), name)
-    elif run.places and context.tx.limiters.is_deadlock(name, run.id):
-        raise RunFailure(
-            f"This run and those that fill the `concurrency` of `{workflow.name}` wait for each other's places. "
-            "Retry it, or have one of the functions use `run.schedule`."
-        )
-    else:
-        raise Suspend(AtLimiter(name), here(context))
 
 
 def _find(unit: UnitOfWork, number: int) -> Run | None:

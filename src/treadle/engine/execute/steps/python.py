@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from treadle.definition.model import Action, Definition, Email, Function, Http, Python, Workflow
-from treadle.engine.execute import inputs, suspend
+from treadle.engine.execute import admission, inputs, suspend
 from treadle.engine.execute.context import NotHere, RunContext, Suspend, Until
 from treadle.engine.execute.steps import continuations
 from treadle.engine.lifecycle.once_per import earlier_start
@@ -136,7 +136,7 @@ def _enter(context: RunContext, action: Python, left: Continuation, step: NextFu
             context.resumed = None
             return Continuation(result)
         left.claims = tuple(dict.fromkeys((*left.claims, workflow.name)))
-    continuations.pass_limits(context, workflow, arguments, again=step.passed)
+    admission.pass_limits(context, workflow, arguments, again=step.passed)
     left.next = replace(step, passed=True)
     with context.entering(workflow):
         return _run(context, function, arguments, function.safe_to_repeat)

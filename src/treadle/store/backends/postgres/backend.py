@@ -35,6 +35,7 @@ class PostgresBackend(Backend):
         "AND pg_table_is_visible(pg_class.oid) AND attnum > 0 AND NOT attisdropped ORDER BY relname, attnum",
         list_items=_LIST_ITEMS,
         list_floats=_LIST_ITEMS.format("DOUBLE PRECISION"),
+        among="= ANY (ARRAY({}))",
         skip_locked="FOR UPDATE SKIP LOCKED",
         is_unused_version=f"pg_try_advisory_xact_lock({SPACE - 3}, hashtext(id))",  # see `treadle_add_start`
         indexed_length=500,

@@ -38,6 +38,7 @@ $$ LANGUAGE plpgsql
 
 def upgrade() -> None:
     starts()
+    op.execute("UPDATE treadle_gate SET passed = passed * 1000, gap = gap * 1000")  # to microseconds
 
 
 def starts() -> None:
