@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 
-from treadle.store.records import CANCELLED, HELD, Run
+from treadle.store.records import CANCELLED, HELD, RUNNING, Run
 from treadle.store.trace import (
     DONE,
     FAILED,
@@ -69,7 +69,9 @@ def left(run: Run, labels: Labels, entries: Sequence[TraceEntry]) -> Iterator[Tr
     for path in sorted(labels.keys() - ended, key=order):
         if path.rpartition("#")[0] not in begun:
             continue
-        if path in begun or path == stands_at:
+        if path == stands_at and run.state in (RUNNING, HELD):
+            yield TraceEntry(path, run.state, None)
+        elif path in begun or path == stands_at:
             yield TraceEntry(path, UNFINISHED, None)
         else:
             yield TraceEntry(path, NOT_RECORDED if may_have_begun else NOT_RUN, None)

@@ -15,7 +15,7 @@ from treadle.store.trace import SENT, Inputs
 from treadle.values.types import Value
 
 # Takes the key that is the same for all of a call's attempts. Returns the call, and what the trace keeps of it.
-Prepare = Callable[[str], tuple[Call, Inputs]]
+Prepare = Callable[[str], tuple[Call, Inputs | None]]
 
 
 def call(context: RunContext, action: model.Outside) -> Value:
@@ -74,8 +74,9 @@ def suspend_for_call(context: RunContext, prepare: Prepare, *, repeatable: bool,
         prepared, sent = prepare(position.call.token)
     except MissingSetting as missing:
         return Suspend(Hold(str(missing)), position)
-    if position.call.attempts and context.trace.ends_with(context.path, SENT):
-        context.trace.pop()  # the last attempt stands for them all, so that retries do not grow the trace
-    context.trace.add_inputs(context.path, SENT, sent)
+    if sent:
+        if position.call.attempts and context.trace.ends_with(context.path, SENT):
+            context.trace.pop()  # the last attempt stands for them all, so that retries do not grow the trace
+        context.trace.add_inputs(context.path, SENT, sent)
     position.call.status = InFlight(repeatable)
     return Suspend(ForCall(prepared), position)

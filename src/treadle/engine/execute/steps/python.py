@@ -153,22 +153,25 @@ def _run(context: RunContext, function: Function, arguments: Mapping[str, Value]
     try:
         left = body.transact(context, arguments)
     except (RunFailure, Hold):
-        context.trace.add_inputs(context.path, GIVEN, _given(context, function, arguments))
+        if given := _given(context, function, arguments):
+            context.trace.add_inputs(context.path, GIVEN, given)
         raise
     if left.emails and len(context.inside) > 1:
         left.sender = function.name
     return left
 
 
-def _prepare(context: RunContext, function: Function, arguments: Mapping[str, Value], key: str) -> tuple[Call, Inputs]:
+def _prepare(
+    context: RunContext, function: Function, arguments: Mapping[str, Value], key: str
+) -> tuple[Call, Inputs | None]:
     call = context.caller.prepare_function(function, arguments, context.unit.deployment.definition, context.run, key)
     return call, _given(context, function, arguments)
 
 
-def _given(context: RunContext, function: Function, arguments: Mapping[str, Value]) -> Inputs:
+def _given(context: RunContext, function: Function, arguments: Mapping[str, Value]) -> Inputs | None:
     """Returns what the trace keeps of a function's arguments: nothing where they are the run's, which are stored."""
     if arguments is context.values and context.workflow.function:
-        return Inputs({}, {})
+        return None
     return inputs.of_function(context, function, arguments)
 
 
