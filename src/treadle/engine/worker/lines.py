@@ -78,20 +78,25 @@ class Lines:
     def _read(self, wanted: Mapping[str, int]) -> tuple[list[Run], dict[str, int]]:
         """Returns the runs whose turn it is, and at each limiter how many may go from one root."""
         tx, unit = self._tx, self._unit
-        limiters = {name: tx.limiters.get(name) for name in wanted}
-        if self._root is None:
-            turns = tx.queue.roots_at_limiters([(name, limiters[name].last_root, wanted[name]) for name in wanted])
-        else:
-            turns = {name: [self._root] for name in wanted if self._root not in tx.locks.avoid}
-        if self._root is None and not tx.locks.avoid:
-            for name in wanted.keys() - turns:
-                self._end_line(limiters[name])
+        turns = self._turns(wanted)
         roots, shares = set[int]().union(*turns.values()), {name: wanted[name] // len(turns[name]) for name in turns}
         tx.locks.jobs(roots)
         unit.read_jobs(roots)
         runs = tx.queue.at_limiters([(name, root, shares[name]) for name in turns for root in turns[name]])
         unit.read_jobs({run.job for run in runs} - roots)
         return runs, shares
+
+    def _turns(self, wanted: Mapping[str, int]) -> dict[str, list[int]]:
+        """Returns the roots whose turn it is at each limiter, and ends the lines that turn out to be empty."""
+        tx, table = self._tx, self._tx.limiters
+        known = {name: root for name in wanted if (root := self._root or table.take_only_root(name))}
+        others = [(name, table.get(name).last_root, most) for name, most in wanted.items() if name not in known]
+        turns = tx.queue.roots_at_limiters(others) if others else {}
+        for name, *_ in others:
+            if name not in turns and not tx.locks.avoid:
+                self._end_line(table.get(name))
+        turns |= {name: [root] for name, root in known.items() if root not in tx.locks.avoid}
+        return {name: turns[name] for name in wanted if name in turns}
 
     def _let_through(self, runs: list[Run], shares: Mapping[str, int]) -> set[str]:
         """Tries runs for as long as their limiters are open. Returns the limiters whose lines have moved."""

@@ -66,7 +66,12 @@ _HOLD = insert(HOLDERS, ["run", "gate"])
 _COLUMNS, _PLACE = Columns(Limiter), Columns(Place)
 _TAKE_PLACE = insert(PLACES, _PLACE.names)
 _SAVE = insert(TABLE, _COLUMNS.names, replacing=["name"])
-_SELECT = f"SELECT {_COLUMNS.list}, EXISTS ({_WAITING}) FROM {TABLE}"
+_ROOT = f"(SELECT {{}}(root) FROM treadle_queue WHERE gate = {TABLE}.name)"
+_SELECT = f"SELECT {_COLUMNS.list}, {_ROOT.format('min')}, {_ROOT.format('max')} FROM {TABLE}"
+_OVERRUNS = (
+    f"SELECT gate, run FROM {PLACES} "
+    f"WHERE NOT EXISTS (SELECT 1 FROM treadle_queue WHERE last = run AND lease = {PLACES}.lease)"
+)
 _USE = (
     "WITH given(name) AS ({0}) SELECT name, CAST(NULL AS BIGINT), CAST(NULL AS BIGINT) FROM given "
     "UNION ALL SELECT holds, last, NULL FROM treadle_queue WHERE holds {1} "
@@ -82,6 +87,7 @@ class LimiterTable:
         self.has_rechecked = False
         self._limiters: dict[str, Limiter | None] = {}  # None for a name that has no row
         self._with_line: set[str] = set()  # runs wait at these, or did when they were read
+        self._only_roots: dict[str, int] = {}  # of the lines that had one root's runs
         self._use: dict[str, _Use] = {}
         self._overruns: set[Row] | None = None
         self._changed: dict[str, Limiter] = {}
@@ -113,6 +119,7 @@ class LimiterTable:
         self._count(
             f"SELECT name FROM (SELECT name, concurrency FROM {TABLE} {rest}) AS due WHERE concurrency > 0", values
         )
+        self._ask_for_overruns()
         return self._keep(self._journal.query(f"{_SELECT} {rest}", *values))
 
     def find(self, name: str) -> Limiter | None:
@@ -156,6 +163,10 @@ class LimiterTable:
 
     def has_line(self, limiter: Limiter) -> bool:
         return limiter.name in self._with_line
+
+    def take_only_root(self, name: str) -> int | None:
+        """Returns the root that had the line to itself when the limiter was read. It tells that only once."""
+        return self._only_roots.pop(name, None)
 
     def join_line(self, name: str) -> None:
         self._with_line.add(name)
@@ -208,9 +219,9 @@ class LimiterTable:
     def is_overrun(self, name: str, run: int) -> bool:
         """Returns whether an earlier call of this run is still running in a place of this limiter."""
         if self._overruns is None:
-            leased = f"SELECT 1 FROM treadle_queue WHERE last = run AND lease = {PLACES}.lease"
-            self._overruns = set(self._journal.query(f"SELECT gate, run FROM {PLACES} WHERE NOT EXISTS ({leased})"))
-        return (name, run) in self._overruns
+            self._ask_for_overruns()
+            self._journal.flush()
+        return (name, run) in (self._overruns or ())
 
     def take_place(self, place: Place) -> None:
         self._journal.write(PLACES, _TAKE_PLACE, _PLACE.row(place))
@@ -249,16 +260,24 @@ class LimiterTable:
     def _keep(self, rows: list[Row]) -> list[Limiter]:
         """Returns the limiters of these rows: the ones in memory, if they have been read before."""
         limiters = []
-        for *cells, has_line in rows:
+        for *cells, first_root, last_root in rows:
             name = cells[0]
             limiter = self._limiters[name] = self._limiters.get(name) or Limiter(*cells)
             limiters.append(limiter)
-            if has_line:
+            if first_root is not None:
                 self._with_line.add(name)
+                if first_root == last_root:
+                    self._only_roots[name] = first_root
             if name in self._to_recheck:
                 self._to_recheck.remove(name)
                 self._nudge(name)
         return limiters
+
+    def _ask_for_overruns(self) -> None:
+        """Reads the places of calls whose leases have ended, in the next round trip."""
+        if self._overruns is None:
+            self._overruns = set()
+            self._journal.defer(_OVERRUNS, (), self._overruns.update)
 
     def _count(self, names: str, values: Sequence[Any]) -> None:
         """Reads who is in the `concurrency` of the limiters that a query names, in the next round trip."""

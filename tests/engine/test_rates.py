@@ -1,0 +1,150 @@
+"""A rate is reached and never passed, although a batch takes time and a call goes out after its commit."""
+
+from bisect import bisect_left
+from itertools import pairwise
+from time import perf_counter
+
+import pytest
+from support.harness import START
+
+from treadle.engine.execute import rates
+from treadle.engine.worker import batch, timer
+from treadle.engine.worker.calls import Calls
+from treadle.outside.model import Ending, Outcome
+from treadle.values.dates import MILLISECOND
+
+APP = """
+services:
+  api: {url: "${env API}", SERVICE}
+types:
+  Note: {at: date}
+workflows:
+  note:
+    parameters: {n: number}
+    LIMIT
+    steps: [{create: Note, set: {at: "${current date/time}"}}]
+  call:
+    parameters: {n: number}
+    LIMIT
+    steps: [{http: {service: api, method: POST, url: "/${n}"}}]
+"""
+
+
+@pytest.fixture
+def rated(start, web):
+    def rated(rate, where="workflow"):
+        limit, service = (f"rate: {rate}", "") if where == "workflow" else ("", f"rate: {rate}")
+        return start(APP.replace("LIMIT", limit).replace("SERVICE", service), API=web.url)
+
+    return rated
+
+
+@pytest.fixture
+def as_in_real_time(monkeypatch):
+    """Has slots shared out as they are on the system's clock."""
+    make = rates.Rates.__init__
+
+    def make_real(self, tx):
+        make(self, tx)
+        self._is_real = True
+
+    monkeypatch.setattr(rates.Rates, "__init__", make_real)
+    monkeypatch.setattr(batch, "SECONDS", 60)  # only the virtual clock may count
+
+
+@pytest.fixture
+def slots(monkeypatch, as_in_real_time):
+    """Answers each call without making it, and lists the microseconds that they were booked for."""
+    booked, begin = [], Calls.start
+
+    def start(self, lease, call):
+        booked.append(lease.slot.time)
+        begin(self, lease, lambda: Outcome(Ending.ANSWERED))
+
+    monkeypatch.setattr(Calls, "start", start)
+    return booked
+
+
+def note_times(h):
+    return sorted((at - START) / MILLISECOND for at in h.app.data.evaluate("search for Note's at"))
+
+
+def most_within(times, millis):
+    return max(bisect_left(times, time + millis) - place for place, time in enumerate(times))
+
+
+def take_turns(h, workers, *, batches, millis):
+    for number in range(batches):
+        workers[number % len(workers)].step()
+        h.clock.millis += millis
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+@pytest.mark.parametrize("rate", [300, 700, 2500])
+def test_on_a_virtual_clock_a_gap_need_not_be_whole_milliseconds(rated, rate):
+    h = rated(f"{rate}/s")
+    h.schedule("note", ("n", range(rate + 1)))
+    h.work("2s")
+    times = note_times(h)
+    assert (most_within(times, 1000), times[-1] <= 1001) == (rate, True)
+
+
+@pytest.mark.parametrize("rate", [100, 700])
+def test_database_runs_keep_a_rate_when_a_batch_takes_longer_than_the_gap(rated, as_in_real_time, rate):
+    h = rated(f"{rate}/s")
+    h.schedule("note", ("n", range(2 * rate)))
+    take_turns(h, [h.worker, h.new_worker()], batches=60, millis=25)
+    times = note_times(h)
+    assert len(times) >= 0.95 * rate * 1.475 and most_within(times, 1000) <= rate
+
+
+@pytest.mark.parametrize(("outage", "together"), [(500, 3), (5000, 1)])
+def test_an_outage_saves_up_no_burst(rated, as_in_real_time, outage, together):
+    h = rated("100/s")
+    h.run("note", ("n", range(100)))
+    h.clock.millis += outage
+    h.work()
+    assert len(note_times(h)) == 1 + together
+
+
+@pytest.mark.parametrize("where", ["workflow", "service"])
+@pytest.mark.parametrize("shape", ["list", "jobs"])
+def test_calls_are_booked_evenly_and_only_a_moment_ahead(rated, slots, where, shape):
+    h = rated("300/s", where)
+    for numbers in [range(150)] if shape == "list" else [range(2)] * 75:
+        h.schedule("call", ("n", numbers))
+    take_turns(h, [h.worker, h.new_worker()], batches=12, millis=30)
+    assert 0 < slots[-1] - (h.clock.millis - 30) * 1000 <= rates.AHEAD
+    assert {later - earlier for earlier, later in pairwise(slots)} == {3435}  # 3% more than a 300th of a second
+
+
+def test_two_lists_share_the_booked_slots_equally(rated, slots):
+    h = rated("300/s")
+    jobs = [h.run("call", ("n", range(500))).job for _ in range(2)]
+    before = [len(h.runs("done", job)) for job in jobs]
+    take_turns(h, [h.worker], batches=20, millis=23)
+    first, second = (len(h.runs("done", job)) - done for job, done in zip(jobs, before, strict=True))
+    assert first > 50 and abs(first - second) <= 8
+
+
+@pytest.mark.parametrize("where", ["workflow", "service"])
+def test_a_call_that_misses_its_slot_is_not_sent_and_takes_another(rated, web, as_in_real_time, monkeypatch, where):
+    h = rated("1/m", where)
+    job, late = h.schedule("call", n=1), h.new_worker(in_threads=True)
+    monkeypatch.setattr(timer, "perf_counter", lambda: perf_counter() + 100)
+    late.step()
+    late._calls.wait(30)
+    late.step()
+    h.work("1m")
+    assert not web.requests and h.runs("waiting")[0].waiting_for.startswith(f"the limit of {where}")
+    h.work("1s")
+    assert (len(web.requests), h.app.job(job).state) == (1, "done")
+
+
+def test_calls_that_have_waited_for_room_do_not_go_out_together(rated, web):
+    h = rated("1/s")
+    for n in range(3):
+        h.schedule("call", n=n)
+    h.clock.drive(h.new_worker(calls=0), h.now.replace(minute=1))
+    h.work()
+    assert len(web.requests) == 1
