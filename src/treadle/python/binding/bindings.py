@@ -102,7 +102,7 @@ class Bindings:
     """Converts fields, arguments and results for one definition."""
 
     def __init__(self, annotations: Annotations, signatures: Mapping[str, Signature], definition: Definition) -> None:
-        self._annotations, self._signatures, self.definition = annotations, signatures, definition
+        self.annotations, self._signatures, self.definition = annotations, signatures, definition
         self._by_digest = {definition.digest: self}
         self._targets: dict[object, BoundWorkflow] = {}
         self._checker = ValueChecker(definition.schema)
@@ -111,7 +111,7 @@ class Bindings:
     def to(self, definition: Definition) -> Bindings:
         """Returns the same code bound to this definition, which another process may have made the current one."""
         if (bindings := self._by_digest.get(definition.digest)) is None:
-            bindings = self._by_digest[definition.digest] = Bindings(self._annotations, self._signatures, definition)
+            bindings = self._by_digest[definition.digest] = Bindings(self.annotations, self._signatures, definition)
         return bindings
 
     def target(self, given: Given[Any]) -> BoundWorkflow:
@@ -159,7 +159,7 @@ class Bindings:
             except BadValue as error:
                 raise BadValue(f"The result of `{name}` does not fit its annotation: {error}") from None
         if workflow and workflow.returns:
-            return self._annotations.unannotated(workflow.returns, self.definition.schema).load(value)
+            return self.annotations.unannotated(workflow.returns, self.definition.schema).load(value)
         return None
 
     def _target(self, given: Given[Any]) -> BoundWorkflow:
@@ -171,14 +171,14 @@ class Bindings:
         workflow = find_workflow(self.definition, given.name)
         if own:
             return BoundWorkflow(workflow, own.parameters, own.defaults)
-        unannotated, schema = self._annotations.unannotated, self.definition.schema
+        unannotated, schema = self.annotations.unannotated, self.definition.schema
         converters = {name: unannotated(each.type, schema) for name, each in workflow.parameters.items()}
         return BoundWorkflow(workflow, converters, {})
 
     def _table(self, cls: type) -> Table:
         if not issubclass(cls, Thing):
             raise BadValue(f"Expected a thing or its class, but got {cls.__name__}.")
-        return Table(cls, self._annotations, self.definition.schema)
+        return Table(cls, self.annotations, self.definition.schema)
 
 
 def _option(name: str, value: Any, dump: Callable[[Any], Value]) -> Value:

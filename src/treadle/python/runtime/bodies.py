@@ -25,10 +25,12 @@ from treadle.python.functions import Fail, Given, Retry
 from treadle.python.run import Invocation, Run
 from treadle.python.runtime import calls
 from treadle.python.runtime.list_arguments import FieldViews, ListParameter, is_long
+from treadle.python.runtime.plain_data import PlainData
 from treadle.python.runtime.probes import ProbeAccess, ProbeRun, StandIns
 from treadle.python.things import active
 from treadle.store import StoreError, records
 from treadle.store.codec import is_inline
+from treadle.store.data.probes import Unread
 from treadle.values.continuation import Continuation
 from treadle.values.dates import duration_text
 from treadle.values.types import Value
@@ -109,13 +111,18 @@ class Body:
         return left
 
     def for_probes(self, definition: Definition) -> Callable[[Reader, Mapping[str, Value]], Value]:
-        code, bindings = StandIns().of(self.code), self._bindings.to(definition)
+        bindings, annotations = self._bindings.to(definition), self._bindings.annotations
+        stand_ins, hints = StandIns(plain := PlainData(annotations.things)), annotations.hints(self.function.body)
+        is_plain = plain.includes(tuple(map(hints.get, (*self._parameters, "return"))))
 
         def probe(reader: Reader, arguments: Mapping[str, Value]) -> Value:
-            outer, access, received = active.invocation, ProbeAccess(reader, bindings), ReceivedLists()
+            if not is_plain:  # to convert its arguments or its result could run a validator
+                raise Unread
+            outer, access, received = active.invocation, ProbeAccess(reader, bindings, plain), ReceivedLists()
             active.invocation = access
             try:
-                return self._continuation(code(ProbeRun(access), **self._load(arguments, received)), received).result
+                returned = stand_ins.call(self.code, ProbeRun(access), **self._load(arguments, received))
+                return None if type(returned) is Given else self._continuation(returned, received).result
             finally:
                 active.invocation = outer
 

@@ -1,41 +1,35 @@
 """Probes a transaction function, without repeating anything that it does besides using its `run`.
 
-The probe runs a copy of the function, in which each global or enclosed name has a stand-in. What only computes stands
-for itself, a container is copied, and printing and logging do nothing. Anything else is an object with no attributes,
-so the probe ends where the function would first use it.
+The only code of a user's that a probe runs is copies of functions, in which each global or enclosed name has a
+stand-in. Plain data stands for itself, a container is copied, and printing and logging do nothing. Anything else is an
+object with no attributes, so the probe ends where the function would first use it. A copy handles no exception, assigns
+to no attribute, imports nothing new, and is stopped if it loops for long.
 """
 
 import builtins
 import copy
-import dataclasses
+import dis
 import logging
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from enum import Enum
-from types import CellType, CodeType, FunctionType, ModuleType
+from functools import lru_cache
+from types import CellType, CodeType, FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 
 from treadle.engine.state.reader import Reader
 from treadle.python.binding.bindings import Bindings
 from treadle.python.data import DataAccess, DataMethods
-from treadle.python.functions import Function, batches, each
-from treadle.python.things import Thing, User
+from treadle.python.functions import Function
+from treadle.python.runtime.plain_data import PlainData
+from treadle.python.things import Thing, User, declared_fields
+from treadle.store.data.probes import Unread
 
 T = TypeVar("T")
 
-_COMPUTING = """
-    base64 binascii bisect builtins calendar collections contextlib copy dataclasses datetime decimal fractions
-    functools hashlib hmac html itertools json math operator re secrets statistics string textwrap typing unicodedata
-    urllib.parse uuid zlib zoneinfo
-""".split()  # noqa: SIM905
-_CONSTANTS = ("builtins", "datetime", "decimal", "fractions", "re", "uuid", "zoneinfo")  # modules of hashable values
-_REACHING_OUT = ("breakpoint", "eval", "exec", "exit", "input", "open", "quit")
-_HARMLESS = (each, batches, time.time, time.monotonic, time.perf_counter)
-_SILENT = logging.Logger("treadle.probe")
-_SILENT.disabled = True
+MOST_LINES = 20_000  # that one probe may execute
+MOST_COPIED = 10_000  # items of a container
 
 
 def _nothing(*arguments: Any, **options: Any) -> None:
@@ -43,15 +37,22 @@ def _nothing(*arguments: Any, **options: Any) -> None:
 
 
 class ProbeAccess(DataAccess):
-    __slots__ = ("bindings", "reader")
+    __slots__ = ("_bindings", "_plain", "reader")
 
-    def __init__(self, reader: Reader, bindings: Bindings) -> None:
-        self.reader, self.bindings = reader, bindings
+    def __init__(self, reader: Reader, bindings: Bindings, plain: PlainData) -> None:
+        self.reader, self._bindings, self._plain = reader, bindings, plain
 
     def write(self, work: Callable[..., T], *arguments: Any) -> T:
-        return work(self.reader, self.bindings, *arguments)
+        return work(self.reader, self._bindings, *arguments)
 
     read = write
+
+    def field(self, cls: type[Thing], id: str, name: str, by: CodeType | None = None) -> Any:
+        value = super().field(cls, id, name)
+        # A declared field's annotation has been judged with its class.
+        if name in declared_fields(cls) or self._plain.includes(tuple(value) if type(value) is list else value):
+            return value
+        raise Unread
 
 
 class ProbeRun(DataMethods):
@@ -72,73 +73,100 @@ class ProbeRun(DataMethods):
 
 
 class StandIns:
-    """Makes each object's stand-in once."""
+    """Makes each object's stand-in once, and calls the copies of functions."""
 
-    def __init__(self) -> None:
+    def __init__(self, plain: PlainData) -> None:
+        self._plain = plain
         self._made: dict[int, tuple[object, Any]] = {}
-        self._builtins = {name: value for name, value in vars(builtins).items() if name not in _REACHING_OUT}
-        self._builtins |= {"print": _nothing, "__import__": lambda *given: self.of(__import__(*given))}
+        self._builtins: dict[str, Any] = {"__import__": self._imported}
+        self._may_loop, self._lines = False, 0
 
-    def of(self, real: Any) -> Any:
+    def call(self, function: Any, /, *arguments: Any, **named: Any) -> Any:
+        outer, self._lines = sys.gettrace(), 0
+        try:
+            if self._may_loop:
+                sys.settrace(self._count)
+            return self._of(function)(*arguments, **named)
+        finally:
+            if self._may_loop:
+                sys.settrace(outer)
+
+    def _count(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if frame.f_builtins is not self._builtins:  # it is no copy
+            return None
+        self._lines += 1
+        if self._lines > MOST_LINES:
+            raise Unread
+        return self._count
+
+    def _imported(self, name: str, names: Any = None, local_names: Any = None, parts: Any = (), level: int = 0) -> Any:
+        if level:
+            raise Unread
+        return self._of(sys.modules[name if parts else name.partition(".")[0]])
+
+    def _of(self, real: Any) -> Any:
         if id(real) not in self._made:
-            self._made[id(real)] = (real, object())  # for a container that holds itself
+            self._made[id(real)] = (real, object())  # for what holds or calls itself
             self._made[id(real)] = (real, self._make(real))
         return self._made[id(real)][1]
 
     def _make(self, real: Any) -> Any:
         kind = type(real)
         if kind is ModuleType:
-            return real if real.__name__ in _COMPUTING else _Module(real, self)
-        if kind in (list, tuple, set, frozenset):
-            return kind(item if type(item) in (str, int, float) else self.of(item) for item in real)
-        if kind is dict:
-            return {key: value if type(value) in (str, int, float) else self.of(value) for key, value in real.items()}
-        if _only_computes(real):
+            return _Module(real, self._of)
+        if kind in (list, tuple, set, frozenset, dict):
+            return kind(map(self._of, real.items() if kind is dict else real)) if len(real) <= MOST_COPIED else object()
+        if self._plain.includes(real):
             return real
         if kind is FunctionType:
             return self._function(real)
         if issubclass(kind, Function):
             function = copy.copy(real)
-            function.body = self.of(real.body)
+            function.body = self._of(real.body)
             return function
-        return _SILENT if issubclass(kind, logging.Logger) else object()
+        if issubclass(kind, logging.Logger):
+            return SimpleNamespace(**dict.fromkeys(("debug", "info", "warning", "error", "log"), _nothing))
+        return _nothing if real is print else object()
 
-    def _function(self, real: FunctionType) -> FunctionType:
-        names, cells = {"__builtins__": self._builtins}, tuple(CellType() for _ in real.__closure__ or ())
-        made = FunctionType(real.__code__, names, real.__name__, self.of(real.__defaults__), cells)
-        self._made[id(real)] = (real, made)  # for a function that calls itself
-        made.__kwdefaults__ = self.of(real.__kwdefaults__)
-        names |= {name: self.of(real.__globals__[name]) for name in _names(real.__code__) if name in real.__globals__}
+    def _function(self, real: FunctionType) -> object:
+        code, operations = _without_handlers(real.__code__)
+        if not operations.isdisjoint(("STORE_ATTR", "DELETE_ATTR")):
+            return object()
+        if any("BACKWARD" in name or name == "MAKE_FUNCTION" for name in operations):
+            self._may_loop = True
+            sys.settrace(self._count)
+        names: dict[str, Any] = {"__builtins__": self._builtins}
+        for name in _names(code):
+            if name in real.__globals__:
+                names.setdefault(name, self._of(real.__globals__[name]))
+            elif name in vars(builtins):
+                self._builtins.setdefault(name, self._of(vars(builtins)[name]))
+        cells = tuple(CellType() for _ in real.__closure__ or ())
         for cell, original in zip(cells, real.__closure__ or (), strict=True):
             with suppress(ValueError):  # it is empty
-                cell.cell_contents = self.of(original.cell_contents)
+                cell.cell_contents = self._of(original.cell_contents)
+        made = FunctionType(code, names, real.__name__, self._of(real.__defaults__), cells)
+        made.__kwdefaults__ = self._of(real.__kwdefaults__)
         return made
 
 
 class _Module:
-    def __init__(self, real: ModuleType, stand_ins: StandIns) -> None:
-        self._real, self._stand_ins = real, stand_ins
+    def __init__(self, real: ModuleType, stand_in: Callable[[Any], Any]) -> None:
+        self.__real, self.__stand_in = real, stand_in
 
     def __getattr__(self, name: str) -> Any:
-        return self._stand_ins.of(vars(self._real)[name])
+        return self.__stand_in(vars(self.__real)[name])
 
 
-def _only_computes(real: Any) -> bool:
-    kind = type(real)
-    if issubclass(kind, type):
-        model = getattr(sys.modules.get("pydantic.main"), "BaseModel", Thing)
-        if issubclass(real, (Thing, Enum, Exception, tuple, model)) or dataclasses.is_dataclass(real):
-            return True
-    if issubclass(kind, type) or kind in (FunctionType, type(len)):
-        module = (real.__module__ or "").lstrip("_")
-        is_known = module in _COMPUTING or module.partition(".")[0] in _COMPUTING
-        return real in _HARMLESS or (is_known and real is not print and real.__name__ not in _REACHING_OUT)
-    is_value = (
-        kind.__module__ in _CONSTANTS
-        and getattr(kind, "__hash__", None) not in (None, object.__hash__)
-        and not callable(real)
-    )
-    return real is None or is_value or issubclass(kind, Thing | Enum)
+@lru_cache(maxsize=256)
+def _without_handlers(code: CodeType) -> tuple[CodeType, frozenset[str]]:
+    """Returns the code with no `except`, `finally` or `with` to stop an exception, and the operations in it."""
+    operations, constants = {each.opname for each in dis.get_instructions(code)}, list(code.co_consts)
+    for place, constant in enumerate(constants):
+        if isinstance(constant, CodeType):
+            constants[place], more = _without_handlers(constant)
+            operations |= more
+    return code.replace(co_consts=tuple(constants), co_exceptiontable=b""), frozenset(operations)
 
 
 def _names(code: CodeType) -> Iterator[str]:
