@@ -37,6 +37,8 @@ def test_a_filter_matches_what_the_table_shows_and_so_do_its_count_and_its_bulk_
         ("company", "<", "f", ["Zoë", "Émile", "Ann Smith"]),
         ("company", "=", "", ["Straße"]),
         ("company", "is not empty", "ignored", all_but("Straße")),
+        ("unique id", "=", f"…{h.ids['Zoë'][-8:]}", ["Zoë"]),
+        ("unique id", "is not", f"…{h.ids['Zoë'][-8:]}", all_but("Zoë")),
         ("boss", "contains", "zoe", all_but("Zoë")),
         ("clients", "contains", "acme", ["de la Cruz", "Ann Smith"]),
         ("clients", "=", "Acme", ["de la Cruz"]),

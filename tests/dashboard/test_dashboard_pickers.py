@@ -112,7 +112,7 @@ def test_an_edit_takes_the_zone_and_leaves_all_else_as_it_was(server, page, ids)
     assert person(server, "Exact") == before
     pick(page, "company", "Twin", "Leeds")
     press(page, "Remove Acme")
-    field(page, "visits").fill(field(page, "visits").input_value().replace("]", ', "2027-07-01"]'))
+    field(page, "visits").fill("2027-07-01")
     with page.expect_navigation():
         press(page, "Save")
     after = person(server, "Exact")

@@ -67,7 +67,7 @@ class SchedulerView(RunView):
                 if len(ids) > MOST_MATCHES:
                     raise TreadleError(
                         f"More than {MOST_MATCHES:,} runs match, so nothing was done. "
-                        f"Narrow the filter, or cancel whole jobs, such as {job_name(row.job)}."
+                        f"Narrow the filter, or do this to whole jobs on their pages, such as {job_name(row.job)}."
                     )
         return ids
 

@@ -85,6 +85,8 @@ class Constraints:
 
     def _words(self, column: Column, text: str, *, whole: bool) -> tuple[Condition, bool]:
         """A whole text that some thing has means just that text. Any other is found in every spelling."""
+        if column.field == ID and (end := text.removeprefix("…")) != text:  # as the table shows a long id
+            return (f"substr({column.cell}, length({column.cell}) + {1 - len(end)}) = ?", end), False
         if column.kind is not Kind.THING:
             source = column.items_table if column.many else column.table
             sql = f"SELECT 1 FROM {source} WHERE {column.equals} LIMIT 1"

@@ -13,7 +13,7 @@ from treadle.values.dates import parse_duration
 from treadle.values.types import USER, Value, list_of, thing
 from treadle.web.dashboard.acting import Done
 from treadle.web.dashboard.context import RequestContext
-from treadle.web.dashboard.entries import Entry, as_typed
+from treadle.web.dashboard.entries import Entry, as_entered
 
 
 class StartForm:
@@ -23,7 +23,9 @@ class StartForm:
         self._context, self._workflow = context, workflow
         self.parameters = {name: each for name, each in workflow.parameters.items() if name != without}
         self.entries = [Entry.sent(context, name, each.type) for name, each in self.parameters.items()]
-        self.defaults = {name: as_typed(each.default, context.zone) for name, each in self.parameters.items()}
+        self.defaults = {
+            name: as_entered(each.default, each.type, context.zone, ", ") for name, each in self.parameters.items()
+        }
         self.user = Entry.sent(context, "As user", thing(USER), "user")
 
     @property

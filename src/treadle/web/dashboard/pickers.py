@@ -23,6 +23,19 @@ def label(type_name: str, thing: str, name: str) -> str:
     return clip(" ".join(name.split()), LONGEST_LABEL) or unnamed(type_name, thing)
 
 
+def sent_lines(context: RequestContext, field: str) -> str:
+    """Returns the text of a field, and as one more line what was left in the script's box for adding an item."""
+    return "\n".join(filter(None, context.fields(field))).replace("\r\n", "\n")
+
+
+def lines_of(text: str) -> list[str]:
+    """Returns the items of a list that has one on each line, or is JSON."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(items := json.loads(text), list):
+            return list(map(str, items))
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
 @dataclass(frozen=True, slots=True)
 class Picker:
     """The field holds names. Another, which is hidden, holds the id behind each name that was picked or shown."""
@@ -47,21 +60,18 @@ class Picker:
 
     @classmethod
     def sent(cls, context: RequestContext, value_type: ValueType, field: str) -> "Picker":
-        """The script's search box, and a choice among things of one name, each send one more value."""
+        """A choice among things of one name sends one more id."""
         picked: dict[str, str] = {}
         for each in context.fields(f"picked:{field}"):
             with suppress(ValueError, AttributeError, RecursionError):
                 picked |= {name: thing for name, thing in json.loads(each).items() if isinstance(thing, str)}
-        text = "\n".join(filter(None, context.fields(field))).replace("\r\n", "\n")
-        return cls(context, value_type, text, picked)
+        return cls(context, value_type, sent_lines(context, field), picked)
 
     @property
     def lines(self) -> list[str]:
         if self.type.item and self.text.strip() not in self.picked:
-            with suppress(ValueError, RecursionError):
-                if isinstance(ids := json.loads(self.text), list):
-                    return list(map(str, ids))
-        return [line.strip() for line in (self.text.split("\n") if self.type.item else [self.text]) if line.strip()]
+            return lines_of(self.text)
+        return [self.text.strip()] if self.text.strip() else []
 
     def read(self) -> Value:
         """Returns the id or the ids. Refuses a name that no thing has, or that several have."""

@@ -4,7 +4,8 @@ import hashlib
 import re
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
 from treadle.values.words import counted, rate_text, span_text, workload_text
@@ -13,6 +14,7 @@ from treadle.web.dashboard.advice import for_pages
 FILES = {path.name: path.read_bytes() for path in sorted(Path(__file__).with_name("static").glob("[!.]*"))}
 
 _CODE = re.compile(r"`([^`\n]+)`")
+_CLASH = re.compile(r"'s `[^`\n]+` is unique, and (\S+) already has")
 
 
 def number(count: float) -> str:
@@ -27,12 +29,19 @@ def clip(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def prose(message: str, most: int = 100_000) -> Markup:
+@pass_context
+def prose(page: Context, message: str, most: int = 100_000) -> Markup:
     """Returns one of Treadle's messages for a page, cut at `most` characters, with backticks set as code."""
-    pieces = _CODE.split(clip(for_pages(message[: most + 1000]), most))
-    return Markup().join(
+    pieces = _CODE.split(message := clip(for_pages(message[: most + 1000]), most))
+    html = Markup().join(
         Markup("<code>{}</code>").format(piece) if place % 2 else escape(piece) for place, piece in enumerate(pieces)
     )
+    if clash := _CLASH.search(message):  # the thing that has a unique value is given by id, and shown by name
+        before = message[: clash.start()]
+        if types := [name for name in page["ctx"].definition.schema.types if before.endswith(name)]:
+            link = page["show"].thing(max(types, key=len), clash[1])
+            return html.replace(escape(f"and {clash[1]} already has"), Markup("and {} already has").format(link))
+    return html
 
 
 TEMPLATES = Environment(

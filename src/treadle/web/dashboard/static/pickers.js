@@ -111,31 +111,18 @@ function addSearch(input, source, pick) {
   };
 }
 
-// The field holds names, and the one after it holds the id behind each name that was picked.
-function addThingPicker(field) {
-  const picked = field.nextElementSibling, how = field.closest(".argument")?.querySelector("select");
-  const ids = () => new Map(Object.entries(JSON.parse(picked.value)));
-  const remember = (entries) => { picked.value = JSON.stringify(Object.fromEntries(entries)); };
-  const source = () => (!how || how.value === "value") && field.dataset.names;
-  let update;
-  if (field.nodeName === "TEXTAREA") {
-    update = addListPicker(field, source, ids, remember);
-  } else {
-    const answer = (entries) => {
-      remember(entries);
-      picked.parentNode.querySelector(".candidates")?.remove(); // the question was about the earlier text
-    };
-    update = addSearch(field, source, ({ id, name }) => { field.value = name; answer([[name, id]]); });
-    field.addEventListener("input", () => answer([]));
-  }
-  how?.addEventListener("change", update);
-  addEventListener("pageshow", update);
-  update();
+// Calls `update` with whether a field takes a value, and not an expression, now and whenever that may have changed.
+function followHow(field, update) {
+  const how = field.closest(".argument")?.querySelector("select");
+  const follow = () => update(!how || how.value === "value");
+  how?.addEventListener("change", follow);
+  addEventListener("pageshow", follow);
+  follow();
 }
 
-// Shows the lines of `field` as items, with a search box that adds one. What is left in that box is sent too.
-function addListPicker(field, source, ids, remember) {
-  const input = make("input", { id: `${field.id}-search`, name: field.name, placeholder: "Add by name or id" });
+// Shows the lines of `field` as items, with a box that adds one. What is left in that box is sent too.
+function addItems(field, placeholder, changed) {
+  const input = make("input", { id: `${field.id}-add`, name: field.name, placeholder });
   const items = make("ul", { className: "items" }), label = field.labels[0];
   const lines = () => field.value.split("\n").map((line) => line.trim()).filter(Boolean);
   field.before(items);
@@ -143,7 +130,7 @@ function addListPicker(field, source, ids, remember) {
 
   function set(next) {
     field.value = next.join("\n");
-    remember([...ids()].filter(([name]) => next.includes(name)));
+    changed?.(next);
     draw();
   }
 
@@ -151,34 +138,68 @@ function addListPicker(field, source, ids, remember) {
     items.replaceChildren(...lines().map((line, place, all) => {
       const remove = make("button", { type: "button", className: "plain", ariaLabel: `Remove ${line}` }, "×");
       remove.addEventListener("click", () => { set(all.toSpliced(place, 1)); input.focus(); });
-      return make("li", {}, make("span", { title: ids().get(line) ?? "" }, line), remove);
+      return make("li", {}, make("span", { title: line }, line), remove);
     }));
   }
 
-  function add(line) {
+  function add(line = input.value.trim()) {
     input.value = "";
-    set([...lines(), line]);
+    if (line) set([...lines(), line]);
   }
 
-  const updateSearch = addSearch(input, source, ({ id, name }, hasNamesake) => {
-    const line = hasNamesake || (ids().get(name) ?? id) !== id ? `${name} …${id.slice(-6)}` : name;
-    remember([...ids(), [line, id]]);
-    add(line);
+  // On the box around the input, so that a search has the key first.
+  boxOf(input).addEventListener("keydown", (event) => {
+    if (event.target !== input || event.key !== "Enter" || event.defaultPrevented || event.isComposing) return;
+    if (input.value.trim()) event.preventDefault();
+    add();
   });
-  input.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.defaultPrevented || event.isComposing || !input.value.trim()) return;
-    event.preventDefault();
-    add(input.value.trim());
-    updateSearch();
-  });
-  return () => {
-    if (!source() && input.value) add(input.value);
-    field.hidden = Boolean(source());
-    items.hidden = boxOf(input).hidden = !source();
-    label.htmlFor = source() ? input.id : field.id;
-    updateSearch();
+  followHow(field, (isValue) => {
+    if (!isValue) add();
+    field.hidden = isValue;
+    items.hidden = boxOf(input).hidden = !isValue;
+    label.htmlFor = isValue ? input.id : field.id;
     draw();
-  };
+  });
+  return { input, add };
+}
+
+// The field holds names, and the one after it holds the id behind each name that was picked.
+function addThingPicker(field) {
+  const picked = field.nextElementSibling;
+  const ids = () => new Map(Object.entries(JSON.parse(picked.value)));
+  const remember = (entries) => { picked.value = JSON.stringify(Object.fromEntries(entries)); };
+  let address, update;
+  if (field.nodeName === "TEXTAREA") {
+    const { input, add } = addItems(field, "Add by name or id", (lines) => {
+      remember([...ids()].filter(([name]) => lines.includes(name)));
+      update?.();
+    });
+    update = addSearch(input, () => address, ({ id, name }, hasNamesake) => {
+      const line = hasNamesake || (ids().get(name) ?? id) !== id ? `${name} …${id.slice(-6)}` : name;
+      remember([...ids(), [line, id]]);
+      add(line);
+    });
+  } else {
+    const answer = (entries) => {
+      remember(entries);
+      picked.parentNode.querySelector(".candidates")?.remove(); // the question was about the earlier text
+    };
+    update = addSearch(field, () => address, ({ id, name }) => { field.value = name; answer([[name, id]]); });
+    field.addEventListener("input", () => answer([]));
+  }
+  followHow(field, (isValue) => { address = isValue && field.dataset.names; update(); });
+}
+
+// A list of dates or options. The calendar fills in the box, whose date is added when the calendar opens again.
+function addLinesPicker(field) {
+  const { input, add } = addItems(field, field.dataset.hint);
+  if (field.dataset.lines === "date") {
+    addCalendar(input).addEventListener("click", () => add());
+  } else {
+    input.setAttribute("list", `${field.id}-choices`);
+    const chosen = "insertReplacementText"; // a suggestion was taken; some browsers then give no type
+    input.addEventListener("input", ({ inputType = chosen }) => inputType === chosen && add());
+  }
 }
 
 // The browser's own calendar, on a field that is never seen. It deals in the clock's time, so no zone comes into it.
@@ -226,5 +247,6 @@ function addCondition(row) {
 }
 
 document.querySelectorAll(":is(input, textarea)[data-names]").forEach(addThingPicker);
+document.querySelectorAll("[data-lines]").forEach(addLinesPicker);
 document.querySelectorAll(".condition").forEach(addCondition);
 document.querySelectorAll("[data-date]:not(.condition *)").forEach(addCalendar);
