@@ -1,11 +1,13 @@
 """Failed and held runs are grouped by the cause that was recorded, and a group is acted on as it was shown."""
 
+from urllib.parse import unquote
+
 import pytest
 from support.error_bodies import REPLIES
 
 from treadle.app.model import number_in
 from treadle.app.view import View
-from treadle.causes import cause_of_reply, codes_in
+from treadle.causes import cause_of_reply, codes_in, values_in
 
 APP = """
 services:
@@ -102,6 +104,23 @@ def test_replies_of_real_apis(h, web):
     found = causes(h, h.run("call", ("name", map(str, range(4 * len(kinds))))).job)
     firsts = {kinds[(number_in(cause.texts[0].run, "run") - 1) // 4]: cause.count for cause in found}
     assert (firsts, len(found)) == (dict.fromkeys(kinds, 4), len(kinds))
+
+
+def test_a_name_that_was_sent_does_not_split_the_replies_that_repeat_it(h, web):
+    def answer(request):
+        name = unquote(request.path[1:])
+        return 404, {"message": f"Customer {name} {'is closed' if name == 'bob' else 'was not found'}"}
+
+    web.answer = answer
+    assert counts(h, "call", PEOPLE) == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("query", "body"),
+    [("who=Zo%C3%AB+Lee", b""), ("", b"who=Zo%C3%AB+Lee"), ("", b'{"who": ["Zo\\u00eb Lee"], "n": 1}')],
+)
+def test_a_value_is_found_wherever_it_was_sent(query, body):
+    assert values_in("/people", query, body) == ["", "people", "Zoë Lee"]
 
 
 def test_a_code_in_a_message_splits_it(h):

@@ -57,6 +57,31 @@ def shopify(errors):
     return lambda n: (422, {"errors": errors})
 
 
+def fixed(status, body):
+    return lambda n: (status, body)
+
+
+def xero(message):
+    def reply(n):
+        element = {"Name": f"{NAMES[n]} Ltd", "ValidationErrors": [{"Message": message}]}
+        return 400, {"ErrorNumber": 10, "Type": "ValidationException", "Message": "Not valid", "Elements": [element]}
+
+    return reply
+
+
+def zendesk(field, code):
+    details = {field: [{"description": "It is no good", "error": code}]}
+    return fixed(422, {"error": "RecordInvalid", "description": "Record validation errors", "details": details})
+
+
+def bubble(code):
+    return lambda n: (400, {"statusCode": 400, "body": {"status": code, "message": f"Bad thing 17x{n}"}})
+
+
+def zoho(code):
+    return lambda n: (400, {"data": [{"code": code, "details": {"id": str(n)}, "message": "bad", "status": "error"}]})
+
+
 def proxy(status, title):
     return lambda n: (
         status,
@@ -92,6 +117,27 @@ REPLIES = {
     "shopify taken": shopify({"email": ["is in use"]}),
     "shopify invalid": shopify({"email": ["is not valid"]}),
     "shopify phone": shopify({"phone": ["is in use"]}),
+    "shopify no title": shopify({"title": ["can't be blank"]}),
+    "shopify long title": shopify({"title": ["is too long"]}),
+    "django type": fixed(400, {"type": ["This field is required."]}),
+    "django status": fixed(400, {"status": ["This field is required."], "name": ["It is too long."]}),
+    "nest email": fixed(400, {"statusCode": 400, "message": ["email must be an email"], "error": "Bad Request"}),
+    "nest age": fixed(400, {"statusCode": 400, "message": ["age must be a number"], "error": "Bad Request"}),
+    "telegram chat": fixed(400, {"ok": False, "error_code": 400, "description": "Bad Request: chat not found"}),
+    "telegram long": fixed(400, {"ok": False, "error_code": 400, "description": "Bad Request: text is too long"}),
+    "jira missing": fixed(400, {"errorMessages": ["There is no such issue"], "errors": {}}),
+    "jira closed": fixed(400, {"errorMessages": ["The issue is closed"], "errors": {}}),
+    "dropbox missing": fixed(409, {"error": {".tag": "path", "path": {".tag": "not_found"}}}),
+    "dropbox folder": fixed(409, {"error": {".tag": "path", "path": {".tag": "not_file"}}}),
+    "xero email": xero("The address must be valid."),
+    "xero account": xero("There is no such account."),
+    "zendesk taken": zendesk("email", "DuplicateValue"),
+    "zendesk blank": zendesk("email", "BlankValue"),
+    "zendesk no name": zendesk("name", "BlankValue"),
+    "bubble missing": bubble("MISSING_DATA"),
+    "bubble invalid": bubble("INVALID_DATA"),
+    "zoho duplicate": zoho("DUPLICATE_DATA"),
+    "zoho invalid": zoho("INVALID_DATA"),
     "proxy 502": proxy(502, "Bad Gateway"),
     "proxy 504": proxy(504, "Gateway Time-out"),
     "request id": lambda n: (400, {"error": "bad thing", "request_id": "abcd"[n] * 6}),

@@ -9,7 +9,7 @@ from treadle.causes.texts import cause_of, codes_in
 MOST_ITEMS = 5  # of a list, such as a reply's errors
 
 _OF_REPLY = CODES | KINDS | MESSAGES | EITHER
-_OF_OTHERS = (CODES | MESSAGES | EITHER | {"status", "statuscode", "why"}) - {"title", "detail", "issue"}
+_OF_OTHERS = (CODES | MESSAGES | EITHER | {"status", "statuscode", "why"}) - {"title", "detail", "description", "issue"}
 
 
 def cause_of_message(message: str, written: Iterable[object], values: Mapping[str, object]) -> str:

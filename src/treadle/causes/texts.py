@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 
 LONGEST = 2000  # characters of a text that count
 
@@ -32,6 +33,10 @@ def codes_in(text: str) -> list[str]:
     return sorted({code for found in _CODE.findall(text[:LONGEST]) for code in found if code})
 
 
-def template_of(text: str) -> str:
-    """Returns a text's codes and words, without its quoted values, numbers, ids and addresses."""
-    return " ".join([*codes_in(text), *re.findall(r"\w+", _PARTICULAR.sub("", text[:LONGEST]))])
+def template_of(text: str, values: Iterable[str] = ()) -> str:
+    """Returns a text's codes and words, without these values, and its quoted values, numbers, ids and addresses."""
+    rest = text[:LONGEST]
+    for value in values:
+        if value in rest:  # a digit in its place takes the whole word with it
+            rest = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "0", rest)
+    return " ".join([*codes_in(text), *re.findall(r"\w+", _PARTICULAR.sub("", rest))])

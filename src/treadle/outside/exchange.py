@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import httpx
 
-from treadle.causes import cause_of_reply
+from treadle.causes import cause_of_reply, values_in
 from treadle.definition.model import Definition, Http
 from treadle.errors import BadValue
 from treadle.outside.environment import Environment
@@ -99,7 +99,7 @@ class Exchange:
             ending = Ending.NOT_DONE
         else:
             ending = Ending.IN_DOUBT if reply.status >= 500 else Ending.REFUSED
-        outcome = self._failed(Failure(ending, self._describe(reply), _cause_of(reply)), progress)
+        outcome = self._failed(Failure(ending, self._describe(reply), _cause_of(self.request, reply)), progress)
         return replace(outcome, retry_after=wait, too_fast=reply.status == 429)
 
     def _answer(self, reply: Reply) -> Outcome:
@@ -167,8 +167,9 @@ class Exchange:
         return self.scrubber.text(f"{request.method} {request.shown} {rest}")
 
 
-def _cause_of(reply: Reply) -> str:
-    return cause_of_reply(reply.status, reply.body.decode("utf-8-sig", "replace"))
+def _cause_of(request: Request, reply: Reply) -> str:
+    sent = values_in(request.url.path, request.url.query.decode(), request.body)
+    return cause_of_reply(reply.status, reply.body.decode("utf-8-sig", "replace"), sent)
 
 
 def _location(request: Request, reply: Reply) -> httpx.URL | None:
