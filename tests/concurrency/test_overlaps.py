@@ -258,6 +258,8 @@ def test_random_transfers_add_up_without_deadlocks(site, request, environ, overl
 @with_and_without_locks
 def test_once_cancel_returns_a_running_job_commits_nothing_more(site, request, environ, locked):
     stop, job = wrappers.Stop(), site.schedule("loop", loop=1.0, n=1.0, last=1e9)
+    with site.app.database.write(load=False):  # which gives the job a row, in place of the start that a worker deletes
+        pass
     unlocked = [] if locked else [(wrappers.without_job_locks,)]
     worker = site.start("work", wrappers=[*unlocked, (wrappers.stop_after_a_run, stop)])
     stop.wait()

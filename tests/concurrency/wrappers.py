@@ -30,11 +30,11 @@ def without_fence():
     """Takes a call's outcome from any worker, whoever holds the lease."""
     inner = outcomes.record_all
 
-    def record_all(unit, ended):
+    def record_all(unit, ended, **options):
         for each in ended:
             if (run := unit.tx.queue.find(each.purpose.run)) and run.lease:
                 each = replace(each, purpose=replace(each.purpose, token=run.lease))
-            yield from inner(unit, [each])
+            yield from inner(unit, [each], **options)
 
     outcomes.record_all = record_all
 

@@ -8,6 +8,7 @@ from support.harness import START
 from support.processes import wait_until
 
 from treadle.store import LEASE, Mode
+from treadle.store.queue.agenda import ask_agenda
 from treadle.store.queue.alerts import Alert
 from treadle.store.queue.limiters import Limiter
 from treadle.store.records import (
@@ -133,7 +134,7 @@ def test_the_turn_goes_to_the_root_and_then_the_job_that_has_waited_longest(stor
     save(job(3, 2, 2, wake=10, turns=2), job(4, 2, 2, wake=10, turns=1))
     with store.read() as tx:
         assert [tx.jobs.next_turn(2, now) for now in (9, 50)] == [None, 4]
-        assert [tx.jobs.next_wake(root) for root in (None, 1, 5)] == [10, 20, None]
+        assert [ask_agenda(tx.journal, root)().job for root in (None, 1, 5)] == [10, 20, None]
     with store.write(mode=Mode.WORKER) as tx:
         asked = [(9, None, 5), (50, None, 5), (50, None, 1), (50, 1, 5)]
         assert [ids(tx.jobs.claim(*each)) for each in asked] == [[], [2, 1], [2], [1]]

@@ -9,6 +9,7 @@ from treadle.expression.compiler import compile_expression
 from treadle.expression.model import Scope
 from treadle.store.backends.sqlite.connection import SqliteConnection
 from treadle.store.queries.listings import Listings
+from treadle.store.queue.agenda import ask_agenda
 from treadle.store.queue.idempotency import IdempotencyKeys
 from treadle.store.queue.pruning import Pruner
 from treadle.store.records import Job, Run
@@ -64,7 +65,8 @@ def plan_of(store, monkeypatch):
 
 def scans(plan):
     """The steps that read a whole table, or a whole index that has every row of its table."""
-    small = "treadle_queue_worker|treadle_job_unfinished|treadle_job_stopped"
+    small = "treadle_start|treadle_failure|"  # of which only the first rows are read
+    small += "treadle_queue_worker|treadle_job_unfinished|treadle_job_stopped"
     return [
         line for line in plan.splitlines() if re.match(r"SCAN (treadle_|child)", line) and not re.search(small, line)
     ]
@@ -89,7 +91,7 @@ ENGINE = {
     "who holds leases": (lambda tx: tx.queue.lease_holders(), "treadle_queue_worker"),
     "the next root": (lambda tx: tx.jobs.claim(0, None, 8), "root_wake<?"),
     "a root's next job": (lambda tx: tx.jobs.next_turn(1, 0), "root=? AND wake<?"),
-    "the next wake": (lambda tx: tx.jobs.next_wake(None), "treadle_job_root_turn"),
+    "the next wake": (lambda tx: ask_agenda(tx.journal, None)(), "treadle_job_root_turn"),
     "a root's next wake": (lambda tx: tx.jobs.next_child_wake(1), "treadle_job_turn"),
     "unfinished roots": (lambda tx: tx.jobs.unfinished_roots(), "treadle_job_unfinished"),
     "a root's stopped jobs": (lambda tx: tx.jobs.stopped(1), "treadle_job_stopped"),
@@ -122,7 +124,9 @@ def test_a_hot_query_neither_scans_nor_sorts(plan_of, action, wanted):
 
 def test_removing_an_item_does_not_walk_the_list(plan_of):
     plan = plan_of(lambda tx: tx.things("Task").change("b", {}, remove={"needs": ["a"]}))
-    assert plan.count("item=? AND owner=?") == 2  # to look, and to delete
+    assert "item=? AND owner=?" in plan  # to find its place
+    assert "owner=? AND place>? AND place<?" in plan  # and to delete it
+    assert not scans(plan)
 
 
 def test_a_deletion_finds_what_refers_to_it(plan_of):

@@ -124,7 +124,7 @@ def _tagged(value: Value) -> Any:
         case FanOut() | Then() | StepOrigin():
             return _fields(value)
         case PythonOrigin():
-            return {name: each for name, each in _fields(value).items() if each or name != "values"}
+            return {name: each for name, each in _fields(value).items() if each or name not in ("values", "texts")}
         case Continuation() | NextFunction():
             return {
                 field.name: each for field in fields(value) if (each := getattr(value, field.name)) != field.default
@@ -133,7 +133,7 @@ def _tagged(value: Value) -> Any:
 
 
 def _fields(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
+    return {name: getattr(record, name) for name in record.__slots__}
 
 
 def _flatten(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -111,7 +111,7 @@ class Locks:
 
     @property
     def _lock_jobs(self) -> str:
-        return f"SELECT id FROM treadle_job WHERE id IN ({self._connection.dialect.values()}) ORDER BY id FOR UPDATE"
+        return f"SELECT id FROM treadle_job WHERE id {self._connection.dialect.among_ids} ORDER BY id FOR UPDATE"
 
     def _wait_for_jobs(self, roots: list[int]) -> None:
         if roots:

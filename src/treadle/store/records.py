@@ -309,6 +309,7 @@ class Job:
     then: Then | None = None  # until it is started or dropped
     runs: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
     ancestors: tuple[Job, ...] = ()  # itself, then each job above it
+    stored: bool = False  # has a row
 
     @property
     def live(self) -> int:

@@ -21,7 +21,7 @@ class Write(str):
     """A statement that writes one row, and knows its parts, so that a connection can send many as one."""
 
     table: str
-    columns: Sequence[str]  # in the order of its values
+    columns: Sequence[str]  # in the order of its values; empty for a delete
     key: Sequence[str]  # empty for a plain insert
     on_conflict: str | None  # the end of an insert; None for an update
 
@@ -38,6 +38,13 @@ def insert(table: str, columns: Sequence[str], replacing: Sequence[str] = ()) ->
 def update(table: str, columns: Sequence[str], key: str) -> Write:
     write = Write(f"UPDATE {table} SET {', '.join(f'{name} = ?' for name in columns)} WHERE {key} = ?")
     write.table, write.columns, write.key, write.on_conflict = table, [*columns, key], [key], None
+    return write
+
+
+def delete(table: str, key: str) -> Write:
+    """Returns a delete by a key that is a whole number."""
+    write = Write(f"DELETE FROM {table} WHERE {key} = ?")
+    write.table, write.columns, write.key, write.on_conflict = table, [], [key], None
     return write
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from treadle.errors import RunFailure
 from treadle.store.backends.base import Row, Statements
@@ -26,7 +26,7 @@ from treadle.store.queue.jobs import Jobs
 from treadle.store.queue.limiters import LimiterTable
 from treadle.store.queue.runs import Queue
 from treadle.store.queue.schedules import Once, Schedules
-from treadle.store.queue.starts import NEWEST, Starts, tables_with_starts
+from treadle.store.queue.starts import NEWEST, Key, Starts, tables_with_starts
 from treadle.store.queue.workers import Workers
 from treadle.store.records import Job, Run
 from treadle.store.versions import Versions
@@ -113,6 +113,7 @@ class Transaction:
         self._runs, self._jobs = connection.backend.ids(connection, "run"), connection.backend.ids(connection, "job")
         self.starts = Starts(journal, codec, self.tallies, self.clock, (self._runs, self._jobs))
         self.has_starts = newest_start is not None  # when it began
+        self.has_expanded = False
 
     def micros(self) -> int:
         """Returns the database's time at this very moment, in microseconds."""
@@ -142,10 +143,10 @@ class Transaction:
         if self.has_starts:
             self._expand(self.starts.take_all())
 
-    def expand_start(self, column: Literal["job", "run"], number: int) -> None:
-        """Turns any start with this id into a job and a run, unless this is a reader."""
+    def expand_start(self, key: Key, value: int | str) -> None:
+        """Turns the starts with this job, run or worker into jobs and runs, unless this is a reader."""
         if self.has_starts and not self.journal.sources:
-            self._expand(self.starts.take(column, number))
+            self._expand(self.starts.take_by(key, value))
 
     def sqlalchemy(self) -> sqlalchemy.Connection:
         """Returns a connection for a user's own tables, until `end_sharing`. Open savepoints cover its writes."""
@@ -191,8 +192,14 @@ class Transaction:
             )
         return not self.journal.written.isdisjoint(_WORK) or bool(changes)
 
+    def leased_to(self, worker: str) -> list[Run]:
+        """Returns a worker's leased runs, in whichever form they were."""
+        self._expand(self.starts.take_by("worker", worker))
+        return self.queue.leased_to(worker)
+
     def _expand(self, starts: Iterable[tuple[Job, Run]]) -> None:
         for job, run in starts:
+            self.has_expanded = True
             self.jobs.save(job)
             self.queue.save(run)
 

@@ -75,6 +75,11 @@ class Limiters:
             self._tx.limiters.hold(run.service, run.id)
         return self._rates.book(run.id)
 
+    def take_plain_room(self, count: int) -> None:
+        """Counts calls that no limit applies to, and that no worker has died on."""
+        self._room -= count
+        self._company = Suspicion.NONE
+
     def admits(self, suspect: Run) -> bool:
         """Returns whether a run that workers have died on may go beside the calls that are open."""
         beside_its_like = self._company == Suspicion.of(suspect) == Suspicion.SUSPECT and self._room > 0

@@ -29,6 +29,7 @@ from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
 from treadle.store import StoreError
 from treadle.store.queue.limiters import Place
+from treadle.store.queue.starts import Start
 from treadle.store.records import RUNNING, WAITING, Checkpoint, Frame, Job, PythonOrigin, Run, ThenOrigin, run_name
 from treadle.store.trace import FAILED, SKIPPED
 from treadle.values.types import Value
@@ -38,7 +39,7 @@ PUT_BACK = 1000  # milliseconds
 log = logging.getLogger("treadle")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Lease:
     """A worker's claim on a run. Its token fences out earlier holders."""
 
@@ -49,6 +50,7 @@ class Lease:
     limiters: tuple[str, ...] = field(default=(), compare=False)  # where its call has a place in a `concurrency`
     suspicion: Suspicion = field(default=Suspicion.NONE, compare=False)
     slot: Slot | None = field(default=None, compare=False)  # of its call, under a `rate`
+    start: Start | None = field(default=None, compare=False)  # where the lease is stored in its row
 
 
 class Runner:

@@ -19,8 +19,11 @@ def enqueue_from_call(unit: UnitOfWork, request: StartRequest, reader: Reader, c
     tx, loops = unit.tx, unit.deployment.definition.loops
     parent = Parent(calling, {}, has_ended=False, in_call=True)
     is_loop = any(parent.is_led_to_by(name, loops) for name in request.workflows)
+    if is_loop:
+        tx.expand_start("job", calling.job)
+    is_short = tx.has_starts and tx.starts.has(calling.job)  # first, since it may move to the queue at any time
     stored = tx.queue.find(calling.id, lock=is_loop)
-    if stored is None:  # the body, or a task that it left, has outlived the run
+    if stored is None and not is_short:  # the body, or a task that it left, has outlived the run
         if (ended := tx.history.find(calling.id)) and ended.state == CANCELLED:
             raise TreadleError(f"{run_name(calling.id)} is cancelled, so its call cannot start `{request.workflow}`.")
         if tx.jobs.find(calling.job) is None:

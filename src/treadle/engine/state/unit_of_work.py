@@ -52,6 +52,9 @@ class UnitOfWork:
             above: int | None = number
             while above is not None and above not in self._jobs:
                 job = self._unopened.pop(above, None) or self.tx.jobs.find(above)
+                if job is None:  # its call has started a job, and has yet to end
+                    self.tx.expand_start("job", above)
+                    job = self.tx.jobs.find(above)
                 assert job is not None
                 unread.append(job)
                 above = job.parent

@@ -20,10 +20,12 @@ from treadle.engine.worker import outcomes
 from treadle.engine.worker.bisection import Bisection
 from treadle.engine.worker.calls import Ended
 from treadle.engine.worker.lines import Lines
+from treadle.engine.worker.short_calls import ShortCalls
 from treadle.outside import Call
 from treadle.store import Transaction
 from treadle.store.queue.agenda import Agenda, ask_agenda
 from treadle.store.queue.alerts import Alert
+from treadle.store.queue.starts import Start
 from treadle.store.records import WAITING, Answered, Job, Run
 from treadle.values.continuation import Continuation
 
@@ -41,9 +43,9 @@ def next_wake(tx: Transaction, root: int | None, room: int) -> int | None:
     return None if tx.state.paused else ask_agenda(tx.journal, root)().wake(has_room=room > 0)
 
 
-def _place(root: Job) -> tuple[int, int, int]:
-    """Returns a root's place in line."""
-    return root.root_wake or 0, root.root_turns, root.id
+def _place(root: Job | Start) -> tuple[int, int, int]:
+    """Returns a root's place in line. A start that is not due has one too, at which it is put in the queue."""
+    return (root.created, 0, root.job) if isinstance(root, Start) else (root.root_wake or 0, root.root_turns, root.id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,7 @@ class Batch:
         runner: Runner,
         bisection: Bisection,
         lists: ListReader,
+        short_calls: ShortCalls,
         root: int | None,
     ) -> None:
         """`root` confines it to one job."""
@@ -71,7 +74,7 @@ class Batch:
         self._isolating = False
         self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
         bisection.tried.clear()
-        self._lists = lists
+        self._lists, self._short_calls = lists, short_calls
         lists.next_batch()
         self._began = perf_counter()
         self._share, self._deadline, self._is_shortened = 1.0, 0.0, False
@@ -88,13 +91,13 @@ class Batch:
     @property
     def is_full(self) -> bool:
         """Whether it has ended for lack of room for calls, and the worker should wait a moment for some to end."""
-        return self._stops_when_full and self._limiters.room <= 0
+        return self._stops_when_full and self._limiters.room <= 0 and bool(self.calls)
 
     def record(self, ended: Sequence[Ended], *, may_finish: bool) -> None:
         """Records outcomes, and with `may_finish` ends the runs that have nothing left to do."""
         self.has_outcomes = self.did_something = True
         unit = self._unit
-        for lease, run in outcomes.record_all(unit, ended):
+        for lease, run in outcomes.record_all(unit, ended, may_finish=may_finish and not self._tx.state.paused):
             job = unit.job(run.job)
             if job.stopped or self._tx.state.paused:
                 self._tx.queue.save(run)
@@ -135,7 +138,7 @@ class Batch:
         if self._tx.state.paused:
             return
         # While calls end as fast as batches do, it is cheaper to leave other runs than to line them up for room.
-        self._stops_when_full = self.has_outcomes and 2 * self._limiters.room >= most_calls
+        self._stops_when_full = 2 * self._limiters.room >= most_calls
         self._allow(1 / 4)
         if agenda.tick is not None and agenda.tick <= self._tx.millis:
             self._tick()
@@ -155,29 +158,24 @@ class Batch:
     def _claim_jobs(self) -> None:
         self._allow(1)
         # One job at first and then more at a time, so that a big one does not keep small ones from other workers.
-        most = min(self._limiters.room, MOST_RUNS) if self._stops_when_full else 1
-        while not self.must_end() and (roots := self._claim(most)):
-            self._give_turns(roots)
+        most = min(self._limiters.room, MOST_RUNS) if self._stops_when_full and self.has_outcomes else 1
+        while not self.must_end() and (line := self._claim(most)):
+            self._give_turns(line)
             most = min(most * 4, max(most, AT_A_TIME))
             if self.is_over():
                 break
 
-    def _claim(self, most: int) -> list[Job]:
-        """Returns the roots whose turn it is, in order. Some may be new starts, and those need not be due."""
-        tx, unit = self._tx, self._unit
-        roots, starts = tx.jobs.claim(tx.millis, self._root, most), []
-        if tx.has_starts and self._root is not None:
-            starts = tx.starts.take("job", self._root)
-        elif tx.has_starts:
-            starts = tx.starts.claim(most, _place(roots[-1]) if len(roots) == most else None)
-        if len(starts) == most:  # there may be more, which have waited longer than some of these roots
-            last = starts[-1][0]
-            roots = [root for root in roots if _place(root) < (last.created, 0, last.id)]
-        for job, run in starts:
-            unit.read_ahead[job.id] = [run]
-            roots.append(job)
-            unit.open(job)
-        return sorted(roots, key=_place)
+    def _claim(self, most: int) -> deque[Job | Start]:
+        """Returns the roots and the starts whose turn it is, in order."""
+        tx = self._tx
+        roots = tx.jobs.claim(tx.millis, self._root, most)
+        starts = tx.starts.claim(self._root, most) if tx.has_starts else []
+        if not (roots and starts):
+            return deque(roots or starts)
+        # After the end of a full page there may be more of its kind, which come before the rest of the other.
+        end = min((_place(page[-1]) for page in (roots, starts) if len(page) == most), default=None)
+        line: list[Job | Start] = [*roots, *starts]
+        return deque(sorted((each for each in line if end is None or _place(each) <= end), key=_place))
 
     def perform_isolated(self, isolated: Isolated) -> None:
         run = self._tx.queue.find(isolated.lease.run)
@@ -208,7 +206,7 @@ class Batch:
         return perf_counter() > self._deadline or self.must_end()
 
     def must_end(self) -> bool:
-        if self.has_outcomes and (self.is_full or not self.only_calls):
+        if self.is_full or (self.has_outcomes and not self.only_calls):
             return True
         return self.runs >= self._most or self.isolated is not None
 
@@ -250,24 +248,55 @@ class Batch:
         self._allow(1 / 2)
         Lines(self, self._unit, self._limiters, self._root, isolating=self._isolating).serve()
 
-    def _give_turns(self, roots: list[Job]) -> None:
+    def _give_turns(self, line: deque[Job | Start]) -> None:
         unit, now = self._unit, self._tx.millis
         self.did_something = True
-        unread = (root for root in roots if root.id not in unit.read_ahead)
-        small = [root.id for root in unread if root.runs[WAITING] <= SMALL and not root.has_children]
+        roots = (root for root in line if isinstance(root, Job))
+        small = [root.id for root in roots if root.runs[WAITING] <= SMALL and not root.has_children]
         if len(small) > 1:
             unit.read_ahead.update({number: [] for number in small})
             for run in self._tx.queue.all_due(small, now):
                 unit.read_ahead[run.job].append(run)
-        for root in map(unit.open, roots):
-            if (root.root_wake or 0) > now:
+        while line:
+            if isinstance(root := line[0], Job):
+                line.popleft()
+                self._give_root_turn(unit.open(root))
+            elif self._tx.has_expanded:  # a run has taken a start, which may be among these
                 break
-            number = self._tx.jobs.next_turn(root.id, now) if root.has_children else root.id
-            if number is None or self._give_turn(unit.job(number)):
-                root.root_served, root.root_turns = now, root.root_turns + 1
+            elif not self._lease_starts(line):
+                line.popleft()
+                self._take_start(root)
             if self.is_over():
                 break
+        self._tx.has_expanded = False
         unit.flush()
+
+    def _take_start(self, start: Start) -> None:
+        job, run = self._tx.starts.take(start)
+        self._unit.read_ahead[self._unit.open(job).id] = [run]
+        if run.wake <= self._tx.millis:
+            self._give_root_turn(job)
+
+    def _lease_starts(self, line: deque[Job | Start]) -> bool:
+        """Leases the calls at the front of the line that can stay in short form. Returns whether there were any."""
+        before = len(line)
+        room = 0 if self._isolating else self._limiters.room
+        for _ in range(min(room, before, self._most - self.runs)):
+            if not (isinstance(start := line[0], Start) and (leased := self._short_calls.lease(start))):
+                break
+            line.popleft()
+            self.calls.append(leased)
+        if count := before - len(line):
+            self.runs += count
+            self._limiters.take_plain_room(count)
+            self._short_calls.save()
+        return bool(count)
+
+    def _give_root_turn(self, root: Job) -> None:
+        now = self._tx.millis
+        number = self._tx.jobs.next_turn(root.id, now) if root.has_children else root.id
+        if number is None or self._give_turn(self._unit.job(number)):
+            root.root_served, root.root_turns = now, root.root_turns + 1
 
     def _give_turn(self, job: Job) -> bool:
         """Performs a job's due runs. Returns False if the job must keep its turn for the next batch."""

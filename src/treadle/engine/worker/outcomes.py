@@ -11,7 +11,7 @@ from treadle.engine.execute.runner import Lease
 from treadle.engine.lifecycle import endings
 from treadle.engine.state.deployment import Hold, step_number
 from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.engine.worker import alerts
+from treadle.engine.worker import alerts, short_calls
 from treadle.engine.worker.bisection import reason_of
 from treadle.engine.worker.calls import Ended, back_off
 from treadle.outside import Ending, Outcome
@@ -22,9 +22,12 @@ from treadle.store.trace import CUT_OFF, FAILED, SENT
 from treadle.values.dates import MILLISECOND
 
 
-def record_all(unit: UnitOfWork, ended: Sequence[Ended]) -> Iterator[tuple[Lease, Run]]:
-    """Records outcomes. Yields each run that has its answer, for the caller to perform or save."""
+def record_all(unit: UnitOfWork, ended: Sequence[Ended], *, may_finish: bool) -> Iterator[tuple[Lease, Run]]:
+    """Records outcomes. Yields each run that has its answer and has not ended, for the caller to perform or save."""
     leases = [each.purpose for each in ended if isinstance(each.purpose, Lease)]
+    starts = [lease.start for lease in leases if lease.start]
+    short = unit.tx.starts.take_leased(starts) if starts else {}
+    leases = [lease for lease in leases if lease.job not in short]
     unit.tx.locks.jobs({lease.root for lease in leases})
     unit.read_jobs({lease.job for lease in leases})
     leased = unit.tx.queue.numbered([lease.run for lease in leases])
@@ -33,6 +36,13 @@ def record_all(unit: UnitOfWork, ended: Sequence[Ended]) -> Iterator[tuple[Lease
             alerts.record(unit.tx, each.purpose, each.outcome)
             continue
         lease, run = each.purpose, leased.get(each.purpose.run)
+        if lease.start and lease.job in short:
+            job, run = short[lease.job]
+            unit.open(job)
+            if may_finish and short_calls.is_final(unit.deployment, run, each.outcome):
+                short_calls.finish(unit, job, run, each.outcome, each.seconds)
+                continue
+            lease.start.add_checkpoint(run)
         if run and run.lease == lease.token:
             _record(unit, run, each.outcome, each.seconds)
         else:

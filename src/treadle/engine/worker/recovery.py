@@ -20,7 +20,7 @@ def recover(unit: UnitOfWork, own: str) -> None:
     # Judged again once all is locked, since a worker may have come back and taken new leases meanwhile.
     tx.workers.lock()
     for worker in _absent(tx, own):
-        tx.queue.leased_to(worker)
+        tx.leased_to(worker)
     for worker, dead in _absent(tx, own).items():
         why = "Its worker died during the call." if dead else "Its worker stopped answering during the call."
         _take_back_all(unit, worker, why, died=dead)
@@ -37,7 +37,7 @@ def leave(unit: UnitOfWork, own: str) -> None:
 
 def release_unmade(unit: UnitOfWork, own: str, known: Collection[Lease]) -> None:
     """Ends the leases that this worker never made calls for, since the reply to their commit was lost."""
-    for run in unit.tx.queue.leased_to(own):
+    for run in unit.tx.leased_to(own):
         if Lease(run.id, run.lease or 0) not in known:
             run.end_attempt()
             unit.move(run, WAITING, run.error)
@@ -56,5 +56,5 @@ def _absent(tx: Transaction, own: str) -> dict[str, bool]:
 
 
 def _take_back_all(unit: UnitOfWork, worker: str, why: str, *, died: bool) -> None:
-    for run in unit.tx.queue.leased_to(worker):
+    for run in unit.tx.leased_to(worker):
         take_back(unit, run, why, died=died)

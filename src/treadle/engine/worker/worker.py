@@ -24,6 +24,7 @@ from treadle.engine.worker.bisection import DATA_ERRORS, Bisection
 from treadle.engine.worker.calls import Calls, Ended
 from treadle.engine.worker.clock import JumpDetector, correct_times
 from treadle.engine.worker.pruning import Retention
+from treadle.engine.worker.short_calls import ShortCalls
 from treadle.engine.worker.wakeup import Wakeup
 from treadle.outside import Caller
 from treadle.store import Busy, Conflict, Disconnected, Mode, Store
@@ -35,7 +36,7 @@ CALLS = 50
 TASKS_EVERY = 1000  # milliseconds
 SWEEP_EVERY = 30_000
 LOOK_AGAIN = 50  # how soon it looks again at due work that another worker has, unless told of a change
-CALLS_END_IN = 10  # how long it waits for quick calls, before it lines up the runs that there is no room for
+CALLS_END_IN = 0.01  # how long it waits for quick calls, before it lines up the runs that there is no room for
 POLL = 0.002  # seconds, where the database cannot tell of a change
 LISTEN = 0.1  # where it can
 LOCK_WAIT = 1.0  # and then it looks whether it should stop
@@ -72,6 +73,7 @@ class Worker:
         self._isolated: Isolated | None = None
         self._answered: list[Lease] = []  # of the runs that go on first, since their calls have been answered
         self._only_calls = False  # the last runs were single calls, so the next may share a commit with outcomes
+        self._quick_calls = 0  # how many the last batch made, if it ended for lack of room for more
         self._is_leaving = False
         self._must_correct_times = False
         self._jumps: JumpDetector | None = None  # not for one that is stepped by a virtual clock
@@ -138,6 +140,7 @@ class Worker:
             self._poison.count(batch.isolated.job)
         self._woken_for_nothing = (self._changed or self._woken_for_nothing) and not batch.did_something
         self._changed = False
+        self._quick_calls = len(batch.calls) if batch.is_full else 0
         fault_points.reach(fault_points.after_batch, batch.isolated is not None)
 
     @property
@@ -169,7 +172,9 @@ class Worker:
             room = calls.room + sum(not each.overruns for each in ended) if not self._is_leaving else 0
             limiters = Limiters(unit.tx, room, calls.suspicion)
             runner = Runner(unit, limiters, self._caller, self._heartbeat.worker)
-            work(unit, limiters, batch := Batch(unit, limiters, runner, self._bisection, self._lists, self._root))
+            short_calls = ShortCalls(unit, self._caller, self._heartbeat.worker)
+            batch = Batch(unit, limiters, runner, self._bisection, self._lists, short_calls, self._root)
+            work(unit, limiters, batch)
             return batch
 
         batch = self._retrying(attempt)
@@ -198,7 +203,7 @@ class Worker:
                 batch.work(agenda(), isolating=isolating, most_calls=calls.most)
         unit.flush()
         limiters.close(calls.timer.commit_seconds)
-        after = ask_agenda(tx.journal, self._root)()
+        after = agenda()._replace(job=tx.millis) if batch.is_full else ask_agenda(tx.journal, self._root)()
         wake, alert_wake = None if tx.state.paused else after.wake(has_room=limiters.room > 0), after.alert
         if calls.alert and not any(each.purpose is calls.alert for each in ended):
             alert_wake = None  # one at a time, however many jobs fail
@@ -214,8 +219,6 @@ class Worker:
         self.is_idle &= not self._must_correct_times
         if batch.isolated or self._must_correct_times:
             self.wake = 0
-        elif is_due and batch.is_full:
-            self.wake = self._store.clock() + CALLS_END_IN
         elif is_due and not (batch.did_something or self._isolated or batch.alert):
             self.wake = tx.millis + LOOK_AGAIN
         if batch.runs or not batch.only_calls:
@@ -326,8 +329,10 @@ class Worker:
 
     def _wait(self, *, for_work: bool) -> None:
         """Waits until something is due or has changed. `for_work` ignores a stream of changes that bring no work."""
-        store = self._store
-        while not self._stops:
+        store, until = self._store, time.monotonic() + CALLS_END_IN
+        while self.is_busy and len(self._calls.ended) < self._quick_calls and (left := until - time.monotonic()) > 0:
+            self._calls.wait(left)
+        while not (self._stops or self._calls.ended):
             now = self._read_clock()
             left = (min(self._tasks_at, inf if self.wake is None else self.wake) - now) / 1000
             if (left := min(left, self._calls.seconds_left)) <= 0:

@@ -34,6 +34,11 @@ class Dialect:
     has_booleans: bool  # SQLite returns them as numbers
     keeps_statistics: bool  # by itself
 
+    @property
+    def among_ids(self) -> str:
+        """What follows a column to look up whole numbers in its index. They are bound as one `listed` parameter."""
+        return self.among.format(self.values())
+
     def values(self, sql_type: str = "BIGINT") -> str:
         """Returns a subquery with one column, `value`, over a list that is bound as one `listed` parameter."""
         return self.list_floats if "DOUBLE" in sql_type else self.list_items.format(sql_type)

@@ -16,7 +16,8 @@ class Health:
         """Returns since when a job, a tick or a run at a limiter has been ready for a worker."""
         wakes = self._journal.one(
             "SELECT (SELECT min(root_wake) FROM treadle_job WHERE root_wake IS NOT NULL), "
-            "(SELECT min(due) FROM treadle_start), (SELECT min(wake) FROM treadle_schedule WHERE wake IS NOT NULL), "
+            "(SELECT min(due) FROM treadle_start WHERE worker IS NULL), "
+            "(SELECT min(wake) FROM treadle_schedule WHERE wake IS NOT NULL), "
             "(SELECT min(tick) FROM treadle_schedule WHERE error IS NOT NULL), "
             "(SELECT wake FROM treadle_gate WHERE wake IS NOT NULL "
             "AND EXISTS (SELECT 1 FROM treadle_queue WHERE gate = treadle_gate.name) ORDER BY wake LIMIT 1)"
@@ -32,7 +33,8 @@ class Health:
             f"AND run.job = job.id AND run.state = 'waiting' AND run.gate IS NULL AND run.wake <= ? LIMIT {MOST}",
             *[self._now] * 3,
         )
-        rows += self._journal.query(f"SELECT 1, due, NULL FROM treadle_start WHERE due <= ? LIMIT {MOST}", self._now)
+        starts = f"SELECT 1, due, NULL FROM treadle_start WHERE worker IS NULL AND due <= ? LIMIT {MOST}"
+        rows += self._journal.query(starts, self._now)
         self.is_cut |= len(rows) >= MOST
         gaps = ((count, due, fan_out and self._codec.decode(fan_out)["gap"]) for count, due, fan_out in rows[:MOST])
         return sum(min(count, (self._now - due) // gap + 1) if gap else count for count, due, gap in gaps)
@@ -41,7 +43,7 @@ class Health:
         return self._sums("count", "treadle_queue WHERE gate IS NOT NULL")[0]
 
     def running(self) -> int:
-        return self._sums("count", "treadle_queue WHERE worker IS NOT NULL")[0]
+        return self._sums("count", f"{self._journal.source('treadle_queue')} WHERE worker IS NOT NULL")[0]
 
     def failed_and_held_runs(self) -> list[int]:
         return self._sums("failed held", f"treadle_job WHERE parent IS NULL AND ({TROUBLED})")

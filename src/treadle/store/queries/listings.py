@@ -111,7 +111,7 @@ class Listings:
                 f"ORDER BY {by} LIMIT {limit}) AS {by}s"
                 for job, table, by in [
                     ("id", self._journal.source(jobs.TABLE), "root_wake"),
-                    ("root", queue.TABLE, "worker"),
+                    ("root", self._journal.source(queue.TABLE), "worker"),
                     ("root", queue.TABLE, "gate"),
                 ]
             )
@@ -187,7 +187,7 @@ class Listings:
         if troubled := wanted.state in (FAILED, HELD):
             indexed.append((TROUBLED_RUN,))
         elif wanted.state == RUNNING:
-            indexed.append((f"last IN (SELECT last FROM {table} WHERE worker IS NOT NULL)",))
+            indexed.append((f"last IN (SELECT last FROM {self._journal.source(table)} WHERE worker IS NOT NULL)",))
         if wanted.failed_steps:
             (indexed if job and table == history.TABLE else tests).append((history.FAILED_STEPS,))
         if job:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from treadle.store.backends.base import Row
 from treadle.store.journal import Journal
+from treadle.store.queue.starts import NOT_LEASED
 
 
 class Agenda(NamedTuple):
@@ -51,7 +52,7 @@ def _query(root: int | None) -> str:
     limiter = f"SELECT wake FROM treadle_gate WHERE wake IS NOT NULL AND {is_own} AND {{}} ORDER BY wake LIMIT 1"
     parts = [
         f"SELECT min(root_wake) FROM treadle_job WHERE root_wake IS NOT NULL AND {of('id')}",
-        f"SELECT 0 FROM treadle_start WHERE {of('job')} ORDER BY job LIMIT 1",
+        f"SELECT 0 FROM treadle_start WHERE {NOT_LEASED} AND {of('job')} ORDER BY job LIMIT 1",
         f"SELECT min(wake) FROM treadle_schedule WHERE wake IS NOT NULL AND {'TRUE' if root is None else 'FALSE'}",
         limiter.format("NOT for_calls"),
         limiter.format("for_calls"),

@@ -25,6 +25,7 @@ STOPPED = "(paused OR hold IS NOT NULL)"  # likewise
 LATEST = "parent DESC, id DESC"  # without `parent`, PostgreSQL does not use the indexes' order
 COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
 _SAVE = insert(TABLE, [*COLUMNS.names, *COUNTS], replacing=["id"])
+_ADD = insert(TABLE, _SAVE.columns)
 _SELECT = f"SELECT {COLUMNS.list}, {', '.join(COUNTS)} FROM"
 
 
@@ -38,7 +39,8 @@ class Jobs:
         self._journal, self._codec = journal, codec
 
     def save(self, job: Job) -> None:
-        self._journal.write(TABLE, _SAVE, (*COLUMNS.row(job), *job.runs.values()))
+        self._journal.write(TABLE, _SAVE if job.stored else _ADD, (*COLUMNS.row(job), *job.runs.values()))
+        job.stored = True
 
     def find(self, number: int, *, lock: bool = True) -> Job | None:
         row = self._journal.one(f"{_SELECT} {TABLE} WHERE id = ?", number)
@@ -52,7 +54,7 @@ class Jobs:
         if numbers:
             self._journal.hand_over()
             self._journal.connection.defer(
-                f"{_SELECT} {TABLE} WHERE id IN ({self._journal.dialect.values()})",
+                f"{_SELECT} {TABLE} WHERE id {self._journal.dialect.among_ids}",
                 [listed(numbers)],
                 lambda rows: into.update((row[0], self._job(row)) for row in rows),
             )
@@ -114,7 +116,7 @@ class Jobs:
     def claim_among(self, roots: Collection[int]) -> list[Job]:
         """Locks and returns those of these roots that no other worker has, whether or not it is their turn."""
         dialect, wanted = self._journal.dialect, set(roots).difference(self._journal.locks.avoid)
-        sql = f"{_SELECT} {TABLE} WHERE id IN ({dialect.values()}) {dialect.skip_locked}"
+        sql = f"{_SELECT} {TABLE} WHERE id {dialect.among_ids} {dialect.skip_locked}"
         found = [self._job(row) for row in self._journal.query(sql, listed(wanted))]
         self._journal.locks.claimed([job.id for job in found])
         return found
@@ -140,4 +142,5 @@ class Jobs:
     def _job(self, row: Row) -> Job:
         job = COLUMNS.record(row[: -len(STATES)], self._codec)
         job.runs = dict(zip(STATES, row[-len(STATES) :], strict=True))
+        job.stored = True
         return job

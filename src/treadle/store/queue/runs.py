@@ -13,7 +13,7 @@ from treadle.store.journal import Journal
 from treadle.store.page_size import batch_lengths
 from treadle.store.queue.jobs import WITHIN, within
 from treadle.store.records import Checkpoint, FanOut, Run, short_key
-from treadle.store.table import Columns, insert
+from treadle.store.table import Columns, delete, insert
 from treadle.store.trace import Trace
 
 TABLE = "treadle_queue"
@@ -30,6 +30,8 @@ COLUMNS = Columns(
 
 # A row goes by its last run, which stays the same while runs are taken off the front of a fan-out.
 _SAVE = insert(TABLE, ["last", *COLUMNS.names], replacing=["last"])
+_REMOVE = delete(TABLE, "last")
+_LEASED = " UNION ALL ".join(f"SELECT worker FROM {name} WHERE worker IS NOT NULL" for name in (TABLE, "treadle_start"))
 _FREE = "state = 'waiting' AND gate IS NULL"
 _NO_END = 2**62
 
@@ -58,7 +60,7 @@ class Queue:
         run.stored, run.unsaved = True, False
 
     def remove(self, run: Run) -> None:
-        self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE last = ?", (run.last,))
+        self._journal.write(TABLE, _REMOVE, (run.last,))
         run.stored = False
 
     def find(self, number: int, *, lock: bool = True) -> Run | None:
@@ -71,7 +73,7 @@ class Queue:
 
     def numbered(self, numbers: Collection[int]) -> dict[int, Run]:
         """Returns, by id, those of these runs that have a row of their own."""
-        runs = self._select(f"WHERE last IN ({self._journal.dialect.values()})", listed(numbers)) if numbers else []
+        runs = self._select(f"WHERE last {self._journal.dialect.among_ids}", listed(numbers)) if numbers else []
         return {run.last: run for run in runs}
 
     def keyed(self, key: str) -> list[Run]:
@@ -87,8 +89,8 @@ class Queue:
         return self._select(f"WHERE job = ? AND {_FREE} AND wake <= ? ORDER BY wake, last LIMIT ?", job, now, limit)
 
     def all_due(self, jobs: Collection[int], now: int) -> list[Run]:
-        among = self._journal.dialect.values()
-        return self._select(f"WHERE job IN ({among}) AND {_FREE} AND wake <= ? ORDER BY wake, last", listed(jobs), now)
+        among = self._journal.dialect.among_ids
+        return self._select(f"WHERE job {among} AND {_FREE} AND wake <= ? ORDER BY wake, last", listed(jobs), now)
 
     def next_wakes(self, jobs: Collection[int]) -> dict[int, int | None]:
         soonest = f"SELECT min(wake) FROM {TABLE} WHERE job = value AND {_FREE}"
@@ -172,13 +174,13 @@ class Queue:
         return self._select(f"WHERE (awaited OR also_holds IS NOT NULL) AND job IN ({within(jobs)})")
 
     def any_running(self) -> bool:
-        return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE worker IS NOT NULL LIMIT 1"))
+        return bool(self._journal.value(f"{_LEASED} LIMIT 1"))
 
     def leased_to(self, worker: str) -> list[Run]:
         return self._select("WHERE worker = ?", worker)
 
     def lease_holders(self) -> list[str]:
-        return self._journal.column(f"SELECT DISTINCT worker FROM {TABLE} WHERE worker IS NOT NULL")
+        return sorted(set(self._journal.column(_LEASED)))
 
     def _select(self, rest: str, *values: Any, lock: bool = True, with_starts: bool = False) -> list[Run]:
         """Returns runs. A row belongs to whoever has its root job, so it is read again once that is locked."""

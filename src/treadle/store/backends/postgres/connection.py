@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -19,6 +20,7 @@ from psycopg.pq import ExecStatus, TransactionStatus
 
 from treadle.errors import RunFailure, TreadleError
 from treadle.store.backends.base import LEASE, Backend, Connection, Heartbeat, Mode, OnRows, Row
+from treadle.store.backends.dialect import listed
 from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, Rejected, StoreError
 from treadle.store.backends.postgres.locks import NOW, app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
@@ -122,8 +124,12 @@ class PostgresConnection(Connection):
     def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         if len(rows) < BATCH_FROM or not isinstance(sql, Write):
             super().execute_many(sql, rows)
+        elif not sql.columns:
+            self.defer(
+                f"DELETE FROM {sql.table} WHERE {sql.key[0]} {self.dialect.among_ids}", [listed(key for (key,) in rows)]
+            )
         elif sql.key or len(rows) < COPY_FROM:
-            self.defer(_from_json(sql), [_as_json(sql, rows)])
+            self.defer(_from_json(sql), _as_json(sql, rows))
         else:
             self._copy(sql, rows)
 
@@ -381,8 +387,10 @@ def _numbered(sql: str) -> str:
     return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
 
 
+@lru_cache(maxsize=256)
 def _from_json(sql: Write) -> str:
-    rows = f"json_populate_recordset(CAST(NULL AS {sql.table}), CAST(? AS json)) AS new"
+    common = f"json_populate_record(CAST(NULL AS {sql.table}), CAST(? AS json))"
+    rows = f"json_populate_recordset({common}, CAST(? AS json)) AS new"
     if sql.on_conflict is not None:
         columns = ", ".join(sql.columns)
         return f"INSERT INTO {sql.table} ({columns}) SELECT {columns} FROM {rows}{sql.on_conflict}"
@@ -391,8 +399,13 @@ def _from_json(sql: Write) -> str:
     return f"UPDATE {sql.table} SET {changes} FROM {rows} WHERE {same}"
 
 
-def _as_json(sql: Write, rows: Sequence[Sequence[Any]]) -> str:
-    """Returns rows as JSON. One statement can write a row only once, so of several writes to it the last stands."""
-    names, key = [name.strip('"') for name in sql.columns], [sql.columns.index(name) for name in sql.key]
-    last = {tuple([row[place] for place in key]): row for row in rows}.values() if key else rows
-    return orjson.dumps([dict(zip(names, row, strict=True)) for row in last]).decode()
+def _as_json(sql: Write, rows: Sequence[Sequence[Any]]) -> tuple[str, str]:
+    """Returns as JSON the cells that all rows share, and each row's others. Most of a job's are shared."""
+    if key := [sql.columns.index(name) for name in sql.key]:  # one statement can write a row only once
+        rows = list(dict(zip(map(itemgetter(*key), rows), rows, strict=True)).values())
+    columns = dict(zip((name.strip('"') for name in sql.columns), zip(*rows, strict=True), strict=True))
+    # Floats are left out, since 0.0 equals -0.0.
+    shared = {name: it[0] for name, it in columns.items() if it.count(it[0]) == len(it) and type(it[0]) is not float}
+    names = [name for name in columns if name not in shared]
+    others = [dict(zip(names, row, strict=True)) for row in zip(*(columns[name] for name in names), strict=True)]
+    return orjson.dumps(shared).decode(), orjson.dumps(others or [{}] * len(rows)).decode()

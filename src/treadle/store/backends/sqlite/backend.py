@@ -15,7 +15,7 @@ _LAST_ID = "max(last_{0}, coalesce((SELECT {0} FROM treadle_start ORDER BY job D
 _ADD_START = (
     f"INSERT OR IGNORE INTO treadle_start VALUES ((SELECT {_LAST_ID.format('job')} + 1 FROM treadle_state), "
     f"(SELECT {_LAST_ID.format('run')} + 1 FROM treadle_state, treadle_migration WHERE app = ? AND version_num = ?), "
-    "?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING job, run"
+    "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, NULL, NULL) RETURNING job, run"
 )
 
 

@@ -3,8 +3,12 @@
 import errno
 import os
 import secrets
+import time
 from contextlib import suppress
+from math import inf
 from pathlib import Path
+
+LIST_EVERY = 0.002  # seconds; listing the folder for each of many starts would add a tenth to their time
 
 
 class Notifier:
@@ -14,6 +18,8 @@ class Notifier:
         self._folder, self._own = folder, f"{secrets.token_hex(8)}.bell"
         self._pipe: int | None = None
         self._tried = False
+        self._others: list[str] = []
+        self._listed = -inf
 
     def listen(self) -> int | None:
         """Returns what becomes readable when another notifies; None on a file system that has no pipes."""
@@ -33,10 +39,13 @@ class Notifier:
 
     def notify(self) -> None:
         """Wakes the other listeners. A lost notice costs only time, since they also poll."""
-        with suppress(OSError):
-            for name in os.listdir(self._folder):  # noqa: PTH208 (3 µs on every commit, where `glob` takes 9)
-                if name.endswith(".bell") and name != self._own:
-                    self._wake(f"{self._folder}/{name}")
+        if (now := time.monotonic()) > self._listed + LIST_EVERY:
+            self._listed, self._others = now, []
+            with suppress(OSError):
+                names = os.listdir(self._folder)  # noqa: PTH208 (`glob` takes three times as long)
+                self._others = [f"{self._folder}/{it}" for it in names if it.endswith(".bell") and it != self._own]
+        for path in self._others:
+            self._wake(path)
 
     def close(self) -> None:
         if self._pipe is not None:
@@ -49,7 +58,8 @@ class Notifier:
             pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:
             if error.errno == errno.ENXIO:  # its listener has died
-                Path(path).unlink(missing_ok=True)
+                with suppress(OSError):
+                    Path(path).unlink()
             return
         with suppress(OSError):
             os.write(pipe, b".")

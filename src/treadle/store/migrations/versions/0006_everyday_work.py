@@ -47,7 +47,9 @@ def starts() -> None:
         f"CREATE TABLE treadle_start (job {'BIGINT' if is_postgres else 'INTEGER'} PRIMARY KEY, run BIGINT NOT NULL, "
         "created BIGINT NOT NULL, due BIGINT NOT NULL, dated BOOLEAN NOT NULL, workflow TEXT NOT NULL, "
         "version TEXT NOT NULL, arguments TEXT NOT NULL, workload DOUBLE PRECISION NOT NULL, runs_left BIGINT, "
-        "budget DOUBLE PRECISION, budget_of TEXT)"
+        "budget DOUBLE PRECISION, budget_of TEXT, worker TEXT, lease BIGINT, started BIGINT, repeatable BOOLEAN, "
+        "spent DOUBLE PRECISION)"
     )
+    op.execute("CREATE INDEX treadle_start_worker ON treadle_start (worker) WHERE worker IS NOT NULL")
     if is_postgres:
         op.execute(ADD_START)

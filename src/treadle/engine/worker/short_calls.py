@@ -1,0 +1,88 @@
+"""Makes the call of a job that is nothing but a Python call, while the job stays in short form.
+
+That saves writing a job, a run and a checkpoint, and reading them back: two thirds of the time that such a job takes.
+It covers only the case in which `Runner` would do nothing else. For any other, the start is taken and goes that way.
+"""
+
+import secrets
+
+from treadle.definition.model import Function
+from treadle.engine.execute.runner import Lease
+from treadle.engine.execute.stored_values import check_stored_values
+from treadle.engine.lifecycle import endings
+from treadle.engine.state import prices
+from treadle.engine.state.deployment import Deployment, Hold
+from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.errors import BadValue
+from treadle.outside import Call, Caller, Ending, Outcome
+from treadle.store.codec import sampled
+from treadle.store.queue.starts import ONLY_STEP, Start
+from treadle.store.records import Job, Run
+
+
+class ShortCalls:
+    """Leases starts for one batch."""
+
+    def __init__(self, unit: UnitOfWork, caller: Caller, worker: str) -> None:
+        self._unit, self._caller, self._worker = unit, caller, worker
+        self._token = secrets.randbits(62)
+        self._functions: dict[str, Function | None] = {}  # by version
+        self._unsaved: dict[bool, list[Start]] = {False: [], True: []}  # by whether they are safe to repeat
+
+    def lease(self, start: Start) -> tuple[Lease, Call] | None:
+        """Returns a claimed start's lease and call, or None if it cannot stay in short form. Follow it with `save`."""
+        tx, deployment = self._unit.tx, self._unit.deployment
+        if start.version not in self._functions:
+            self._functions[start.version] = self._function_of(start)
+        if (function := self._functions[start.version]) is None or start.due > tx.millis:
+            return None
+        start = start.leased(self._worker, self._token, tx.millis, prices.ACTION, repeatable=function.safe_to_repeat)
+        run, workflow = start.records(tx.codec.decode(start.arguments))[1], deployment.workflow(tx, start.version)
+        if deployment.has_changeable_parameters(workflow):
+            try:
+                check_stored_values(tx, deployment, run, workflow)
+            except Hold:
+                return None
+        call = self._caller.prepare_function(function, run.arguments, deployment.definition, run, start.token)
+        self._unsaved[function.safe_to_repeat].append(start)
+        return Lease(start.run, self._token, start.job, start.job, start=start), call
+
+    def save(self) -> None:
+        for starts in self._unsaved.values():
+            if starts:
+                self._unit.tx.starts.lease(starts)
+                starts.clear()
+
+    def _function_of(self, start: Start) -> Function | None:
+        """Returns the start's function, if it is a current call without guards, and this process has its code."""
+        workflow = self._unit.deployment.definition.workflows.get(start.workflow)
+        if workflow is None or workflow.version != start.version or (function := workflow.function) is None:
+            return None
+        body = self._caller.bodies.get(function.name)
+        is_guarded = workflow.limits or workflow.only_when or workflow.once_per or workflow.budget is not None
+        return (
+            function if function.is_call and not is_guarded and body and body.signature == function.signature else None
+        )
+
+
+def is_final(deployment: Deployment, run: Run, outcome: Outcome) -> bool:
+    """Returns whether a call has returned no function to go on with, and a result that no deploy has outdated."""
+    if outcome.ending is not Ending.ANSWERED or outcome.value.next:
+        return False
+    if (current := deployment.definition.workflows.get(run.workflow)) is None or current.version != run.version:
+        return False
+    try:
+        if current.returns:
+            deployment.values.check(outcome.value.result, current.returns)
+    except BadValue:
+        return False
+    return True
+
+
+def finish(unit: UnitOfWork, job: Job, run: Run, outcome: Outcome, seconds: float) -> None:
+    """Ends a job that was in short form until its call's final outcome."""
+    result = outcome.value.result
+    run.seconds = seconds
+    run.trace.add_done(ONLY_STEP, sampled(result), seconds, run.workload)
+    job.result = unit.tx.codec.share(result)
+    endings.finish(unit, run, job)

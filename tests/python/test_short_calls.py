@@ -1,0 +1,178 @@
+"""A job that is one Python call stays in short form during its call. Nothing about it may differ from any other."""
+
+import asyncio
+import json
+import re
+import threading
+from dataclasses import replace
+
+import pytest
+from pydantic import BaseModel
+from support.processes import wait_until
+from support.proxy import Proxy
+
+import treadle
+from treadle import App, Fail, Given, Retry, Run, each
+from treadle.engine.worker import batch
+from treadle.engine.worker.short_calls import ShortCalls
+
+
+class Order(BaseModel):
+    id: int
+    lines: list[str]
+
+
+def count(app, table):
+    with app.engine.database.read() as unit:
+        return unit.tx.journal.value(f"SELECT count(*) FROM treadle_{table}")
+
+
+def story(app, job):
+    """All that is shown of a job and of its run, without the ids, the measured times and the random back-off."""
+    run = app.engine.run(job.run)
+    steps = tuple(replace(step, seconds=None) for step in run.steps)
+    reports = replace(job.report(), next_due=None), replace(run, seconds=0, steps=steps)
+    return re.sub(r"(run|job)-\d+", "", json.dumps([report.to_json() for report in reports]))
+
+
+@pytest.mark.parametrize("how", ["returns", "returns a long list", "continues", "fails", "raises", "retries"])
+def test_a_call_leaves_the_same_records_in_either_form(app, sandbox, monkeypatch, how):
+    during, keys, jobs = [], [], []
+
+    @app.transaction
+    def after(run: Run) -> list[int]:
+        return [0]
+
+    @app.call(retry={"attempts": 2})
+    async def work(order: Order) -> list[int] | Given[list[int]]:
+        during.append((count(app, "start"), story(app, jobs[-1]), app.engine.status().running))
+        keys.append(treadle.idempotency_key())
+        if error := {"fails": Fail("No."), "raises": ValueError("no"), "retries": Retry()}.get(how):
+            raise error
+        return after.given() if how == "continues" else [order.id] * (1 if how == "returns" else 40)
+
+    box, stories = sandbox(), []
+    for _ in range(2):
+        jobs.append(app.schedule(work.given(Order(id=7, lines=["a"]))))
+        box.work()
+        stories.append(story(app, jobs[-1]))
+        monkeypatch.setattr(ShortCalls, "lease", lambda *_: None)
+    (short, *seen), (long, *expected) = during
+    assert (short, long) == (1, 0)
+    assert seen == expected
+    if how == "retries":
+        box.advance("1m")
+        assert sorted(keys[2:]) == sorted(keys[:2])
+    assert stories[0] == stories[1]
+    assert keys[0] != keys[1]
+
+
+@pytest.mark.parametrize(("command", "state"), [("cancel", "cancelled"), ("pause", "paused")])
+def test_a_job_can_be_stopped_during_its_call(app, sandbox, command, state):
+    @app.call
+    def work() -> int:
+        getattr(job, command)()
+        return 1
+
+    box = sandbox()
+    job = app.schedule(work.given())
+    box.work()
+    assert job.state == state
+    job.resume()
+    box.work()
+    assert job.state == ("done" if command == "pause" else state)
+
+
+def test_a_job_that_a_call_starts_descends_from_it(app, sandbox):
+    @app.call
+    def later() -> None:
+        pass
+
+    @app.call
+    def work() -> None:
+        started.append(app.schedule(later.given(), after="10m"))
+
+    box, started = sandbox(), []
+    job = app.schedule(work.given())
+    box.work()
+    job.cancel(descendants=True)
+    assert (started[0].state, app.engine.run(started[0].run).depth) == ("cancelled", 2)
+
+
+@pytest.mark.parametrize(("safe", "state"), [(True, "waiting"), (False, "held")])
+def test_a_call_that_its_worker_leaves_is_taken_back(app, safe, state):
+    began, go_on = threading.Event(), threading.Event()
+
+    @app.call(safe_to_repeat=safe)
+    def work() -> None:
+        began.set()
+        go_on.wait(60)
+
+    job, worker = app.schedule(work.given()), app.engine.worker()
+    with worker.present():
+        worker.step()
+        assert began.wait(60)
+        assert count(app, "start") == 1
+        worker.stop(), worker.stop()
+    go_on.set()
+    run = app.engine.run(job.run)
+    assert (run.state, run.steps[0].outcome) == (state, "cut off")
+
+
+def test_async_calls_need_no_threads(app):
+    waiting, most_threads, go_on = [], [], asyncio.Event()
+
+    @app.call
+    async def work(n: int) -> None:
+        waiting.append(n)
+        if len(waiting) == 2000:
+            most_threads.append(threading.active_count())
+            go_on.set()
+        await go_on.wait()
+
+    jobs, before = app.schedule_many(work.given(n) for n in range(1000)), threading.active_count()
+    jobs.append(app.schedule(work.given(each(range(1000)))))
+    with app.worker(calls=2000):
+        wait_until(go_on.is_set)
+    assert most_threads[0] <= before + 3  # the worker, its heartbeat and the loop
+    assert len(list(app.engine.runs(state="done"))) == 2000
+
+
+@pytest.mark.parametrize("as_list", [False, True])
+def test_a_run_goes_on_as_soon_as_its_call_is_answered_also_when_the_worker_stops(app, as_list):
+    called = []
+
+    @app.transaction
+    def note(run: Run) -> None:
+        pass
+
+    @app.call
+    def work(n: int) -> Given[None]:
+        called.append(n)
+        return note.given()
+
+    app.schedule_many([work.given(each(range(400)))] if as_list else [work.given(n) for n in range(400)])
+    worker = app.engine.worker(calls=10)
+    worker.run(lambda: len(called) >= 100)
+    assert len(list(app.engine.runs(state="done"))) == len(called) < 400
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+@pytest.mark.parametrize("as_list", [False, True])
+def test_a_call_costs_a_fraction_of_a_round_trip(tmp_path, url, monkeypatch, as_list):
+    monkeypatch.setattr(batch, "SECONDS", 1000)
+    with Proxy(url) as proxy, App(tmp_path, database_url=proxy.url, environ={}) as app:
+
+        @app.call
+        def work(n: int) -> None:
+            pass
+
+        app.schedule_many([work.given(each(range(1000)))] if as_list else [work.given(n) for n in range(1000)])
+        worker = app.engine.database.worker(app.engine.caller, calls=50, in_threads=False)
+        with worker.present():
+            before = proxy.round_trips
+            while not worker.is_idle:
+                worker.step()
+            trips = proxy.round_trips - before
+        assert len(list(app.engine.runs(state="done"))) == 1000
+    assert trips <= 200
