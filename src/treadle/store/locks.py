@@ -23,6 +23,7 @@ Work = int | str  # a root job, or the workflow of a tick
 PutOff = dict[LockKey, set[Work]]  # by a reserved lock, the work that needs it
 
 LOOK_AGAIN = 0.1  # seconds between tries for a reserved lock
+LIMITERS = "gates"  # the lock of all limiters
 
 
 class Locks:
@@ -96,7 +97,8 @@ class Locks:
     def claimed(self, roots: list[int]) -> None:
         """Notes the root jobs that a query has locked."""
         if self.needed and roots:
-            if any(not is_job for is_job, _ in self.held):
+            # A type's lock brings the time up to date, so that is needed here only if one may be held already.
+            if any(not is_job and number != _number(LIMITERS) for is_job, number in self.held):
                 self.on_time(self._connection.query(f"SELECT {self._connection.dialect.now}")[0][0])
             self.held.update({(True, root): WRITE for root in roots if root not in self._own_jobs})
 

@@ -14,6 +14,7 @@ from treadle.engine.state.read_ahead import MOST, Probes
 from treadle.engine.state.reader import Reader
 from treadle.errors import RunFailure
 from treadle.store import Transaction
+from treadle.store.queue.starts import Start
 from treadle.store.records import Position, Run
 from treadle.values.types import Value
 
@@ -103,15 +104,18 @@ def _read_ahead(context: RunContext, name: str, workflow: Workflow) -> None:
 
 def _upcoming(context: RunContext) -> Iterator[tuple[Workflow, dict[str, Value]]]:
     """Yields the workflows with limits that the batch's next runs enter, and their arguments."""
-    unit = context.unit
+    unit, workflows = context.unit, context.unit.deployment.definition.workflows
     for run in chain(unit.ready, *unit.read_ahead.values()):
         if (left := run.position and run.position.continuation) and left.next:
-            if (workflow := unit.deployment.definition.workflows.get(left.next.function)) and workflow.limits:
+            if (workflow := workflows.get(left.next.function)) and workflow.limits:
                 yield workflow, dict(left.next.arguments)
             continue
         with suppress(Hold):
             if (workflow := unit.deployment.workflow(unit.tx, run.version)).limits:
                 yield from ((workflow, arguments) for arguments in _arguments(run))
+    for start in unit.claimed:
+        if isinstance(start, Start) and (workflow := workflows.get(start.workflow)) and workflow.limits:
+            yield workflow, unit.tx.codec.decode(start.arguments)
 
 
 def _arguments(run: Run) -> Iterator[dict[str, Value]]:

@@ -17,6 +17,7 @@ from treadle.engine.state.redaction import scrub
 from treadle.store import Transaction
 from treadle.store.queue.alerts import Failure
 from treadle.store.queue.limiters import end_limiter
+from treadle.store.queue.starts import Start
 from treadle.store.records import (
     CANCELLED,
     DONE,
@@ -40,6 +41,7 @@ class UnitOfWork:
         self.ready: deque[Run] = deque()  # the due runs of the job whose turn it is
         self.open_to: int | None = None  # that job, while its new runs may join them without passing the queue
         self.read_ahead: dict[int, list[Run]] = {}  # the due runs of jobs whose turn is coming
+        self.claimed: deque[Job | Start] = deque()  # the roots and the starts whose turn is coming
         self._jobs: dict[int, Job] = {}
         self.has_changed_others = False  # since the last flush, the queue was changed from outside a turn
         self._unopened: dict[int, Job] = {}  # read ahead

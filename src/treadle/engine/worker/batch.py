@@ -250,7 +250,7 @@ class Batch:
 
     def _give_turns(self, line: deque[Job | Start]) -> None:
         unit, now = self._unit, self._tx.millis
-        self.did_something = True
+        self.did_something, unit.claimed = True, line
         roots = (root for root in line if isinstance(root, Job))
         small = [root.id for root in roots if root.runs[WAITING] <= SMALL and not root.has_children]
         if len(small) > 1:

@@ -212,7 +212,8 @@ class Worker:
         self.wake = min((each for each in (wake, alert_wake) if each is not None), default=None)
         is_due = self.wake is not None and self.wake <= tx.millis
         is_calling = len(calls.open) > len(ended) or batch.calls or batch.alert
-        self.is_idle = not (is_due or is_calling or batch.isolated) and not (
+        is_paced = not tx.state.paused and after.has_limiter_by(tx.millis + LOOK_AGAIN, has_room=True)
+        self.is_idle = not (is_due or is_calling or is_paced or batch.isolated) and not (
             tx.queue.any_running() or (not tx.state.paused and tx.limiters.any_due())
         )
         self._must_correct_times = bool(tx.clock.step_back)

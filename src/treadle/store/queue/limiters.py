@@ -11,11 +11,11 @@ from typing import Any
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import listed
 from treadle.store.journal import Journal
+from treadle.store.locks import LIMITERS
 from treadle.store.records import run_name
 from treadle.store.table import Columns, insert
 
 TABLE, PLACES, HOLDERS = "treadle_gate", "treadle_place", "treadle_holder"
-LOCK = "gates"
 _WAITING = f"SELECT 1 FROM treadle_queue WHERE gate = {TABLE}.name"
 
 
@@ -99,7 +99,7 @@ class LimiterTable:
     def read(self, names: Collection[str], counted: Collection[str] = ()) -> None:
         """Reads limiters in one round trip, and who is in the `concurrency` of the `counted` ones."""
         journal, values = self._journal, self._journal.dialect.values("TEXT")
-        journal.locks.acquire(LOCK)
+        journal.locks.acquire(LIMITERS)
         if uncounted := [name for name in counted if name not in self._use]:
             self._count(values, [listed(uncounted)])
         if unread := [name for name in names if name not in self._limiters]:
@@ -110,7 +110,7 @@ class LimiterTable:
 
     def due(self, now: int, root: int | None, room_for_calls: bool, limit: int) -> list[Limiter]:
         """Reads the limiters whose lines should be tried, the longest due first."""
-        self._journal.locks.acquire(LOCK)
+        self._journal.locks.acquire(LIMITERS)
         self.write()
         where, values = (f"AND EXISTS ({_WAITING} AND root = ?)", [root]) if root is not None else ("", [])
         if not room_for_calls:
@@ -240,7 +240,7 @@ class LimiterTable:
         idle = f"FROM {TABLE} WHERE passed + gap <= ? AND paused_until <= ? AND NOT EXISTS ({_WAITING})"
         self.write()
         if self._journal.value(f"SELECT 1 {idle} LIMIT 1", self._now * 1000, self._now):
-            self._journal.locks.acquire(LOCK)
+            self._journal.locks.acquire(LIMITERS)
             self._change_all(f"DELETE {idle}", self._now * 1000, self._now)
 
     def _change_all(self, sql: str, *values: Any) -> None:
@@ -249,7 +249,7 @@ class LimiterTable:
         self._limiters.clear()
 
     def _nudge(self, name: str) -> None:
-        self._journal.locks.acquire(LOCK)
+        self._journal.locks.acquire(LIMITERS)
         if name not in self._limiters:
             self._to_recheck.add(name)
             self.has_rechecked = True
