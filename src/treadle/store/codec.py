@@ -279,7 +279,7 @@ class Codec:
 
     def _unmark(self, lists: Iterable[int]) -> None:
         among = self._connection.dialect.values()
-        self._connection.execute(f"DELETE FROM treadle_unneeded_list WHERE id IN ({among})", (listed(lists),))
+        self._connection.defer(f"DELETE FROM treadle_unneeded_list WHERE id IN ({among})", (listed(lists),))
 
     def _revive(self, data: Any) -> Value:
         kind = type(data)
