@@ -1,3 +1,4 @@
+import contextvars
 import random
 import threading
 from datetime import timedelta
@@ -270,12 +271,16 @@ def test_a_start_keeps_its_version_through_a_deploy_and_a_round_before_its_commi
 
 @pytest.mark.parametrize("database", ["postgres"])
 def test_what_must_be_alone_waits_for_an_applications_open_transaction_with_a_list(start, environ):
+    def begin_sole_write():
+        with harness.app.database.pool.borrow(write=True) as (store, _), store.write(wait=0):
+            pass  # as loading an app and a restore begin
+
     harness = start(APP)
     url = sa.make_url(environ["TREADLE_DATABASE_URL"]).set(drivername="postgresql+psycopg")
     with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
         harness.app.start(StartRequest("note", {}, for_each=ForEach(("n",), (1.0,))), None, through=connection)
-        with pytest.raises(Busy), harness.app.database.pool.borrow(write=True) as (store, _), store.write(wait=0):
-            pass  # as loading an app, a restore and the fence begin
+        with pytest.raises(Busy):
+            contextvars.Context().run(begin_sole_write)  # as another caller, who may wait
     harness.edit("Too big", "Too large")
     harness.app.load()
     tidy(harness)

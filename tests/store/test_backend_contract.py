@@ -62,8 +62,8 @@ def test_a_sole_writer_needs_no_locks_and_keeps_out_only_writers(backend, begin)
 def test_a_second_writer_is_kept_out_or_is_refused_the_lock(backend, begin, held, wanted):
     if lock := backend.locker(begin(Mode.SHORT), Mode.SHORT):
         other = backend.locker(begin(Mode.SHORT), Mode.SHORT)
-        assert lock((False, 1), held, False)
-        assert [bool(other((False, name), wanted, False)) for name in (1, 2)] == [False, True]
+        assert lock.take((False, 1), held, wait=False)
+        assert [bool(other.take((False, name), wanted, wait=False)) for name in (1, 2)] == [False, True]
     else:
         with pytest.raises(Busy):
             begin(Mode.SHORT)

@@ -3,8 +3,9 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from treadle.app.database import Database
 from treadle.app.view import View
@@ -15,6 +16,8 @@ from treadle.store import Transaction
 from treadle.store.auth.sessions import LINK, SESSION, SessionTable
 from treadle.store.auth.tokens import Site, Sites, Token, TokenLimits, Tokens
 from treadle.store.records import Job
+
+Result = TypeVar("Result")
 
 LONGEST_NAME = 100
 LINK_SECONDS = 3600
@@ -56,29 +59,31 @@ class Auth:
 
     def create_token(self, name: str, limits: TokenLimits | None = None) -> str:
         """Returns the token itself, which is not kept."""
-        with self._database.write(load=False) as unit:
+        secret = f"treadle_{secrets.token_hex(24)}"
+
+        def create(tx: Transaction) -> None:
             if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME:
                 raise TreadleError(f"A token's name is 1 to {LONGEST_NAME} characters on one line. Choose another.")
-            if any(token.name == name for token in Tokens(unit.tx).all()):
+            if any(token.name == name for token in Tokens(tx).all()):
                 raise TreadleError(f"There already is a token `{name}`. Revoke that first, or choose another name.")
-            secret = f"treadle_{secrets.token_hex(24)}"
-            Tokens(unit.tx).add(Token(name, digest_of(secret), unit.tx.millis, limits, secrets.token_hex(8)))
+            Tokens(tx).add(Token(name, digest_of(secret), tx.millis, limits, secrets.token_hex(8)))
+
+        self._change(create)
         return secret
 
     def revoke_token(self, name: str) -> None:
-        with self._database.write(load=False) as unit:
-            if name not in (names := [token.name for token in Tokens(unit.tx).all()]):
+        def revoke(tx: Transaction) -> None:
+            if name not in (names := [token.name for token in Tokens(tx).all()]):
                 raise TreadleError(f"There is no token `{name}`. {suggest(name, names)}")
-            Tokens(unit.tx).remove(name)
+            Tokens(tx).remove(name)
+
+        self._change(revoke)
 
     def claim_site(self, prefix: str, *, switch: bool = False) -> None:
         """Loads the app, and ties the database to its first prefix, since test calls must never reach live data."""
-        with self._database.write(load=True) as unit:
-            if prefix and not _PREFIX.fullmatch(prefix):
-                raise TreadleError(
-                    f"`{prefix}` is not a prefix. Write /version-test, or leave it out for the live site."
-                )
-            site = Sites(unit.tx).find()
+
+        def claim(tx: Transaction) -> None:
+            site = Sites(tx).find()
             if site and site.prefix != prefix and not switch:
                 served, wanted = (each or "the live site" for each in (site.prefix, prefix))
                 raise TreadleError(
@@ -86,24 +91,36 @@ class Auth:
                     "TREADLE_DATABASE_URL of its own. To move this database over, add --switch."
                 )
             if site is None or site.prefix != prefix:
-                Sites(unit.tx).save(Site(prefix, secrets.token_hex(32)))
+                Sites(tx).save(Site(prefix, secrets.token_hex(32)))
+
+        if prefix and not _PREFIX.fullmatch(prefix):
+            raise TreadleError(f"`{prefix}` is not a prefix. Write /version-test, or leave it out for the live site.")
+        self._database.usable()  # an app that is broken or refused claims nothing
+        self._change(claim)  # first, so that a test site's app is not loaded into the live database
+        self._database.load()
 
     def note_address(self, url: str) -> None:
         """Stores where the site is being served, for `sign_in_link`."""
-        with self._database.write(load=False) as unit:
-            if site := Sites(unit.tx).find():
-                Sites(unit.tx).save(replace(site, url=url))
+
+        def note(tx: Transaction) -> None:
+            if site := Sites(tx).find():
+                Sites(tx).save(replace(site, url=url))
+
+        self._change(note)
 
     def sign_in_link(self, url: str | None) -> str:
         """Returns a link that signs in once, to the dashboard at `url` or else where it was last served."""
-        with self._database.write(load=False) as unit:
-            site = Sites(unit.tx).find() or Site("", "")
+
+        def link(tx: Transaction) -> str:
+            site = Sites(tx).find() or Site("", "")
             address = (url or site.url or _DEFAULT_URL).rstrip("/").removesuffix(site.prefix)
-            return address + site.prefix + _add_link(unit)
+            return address + site.prefix + _add_link(tx)
+
+        return self._change(link)
 
     def sign_in_path(self) -> str:
         """Returns what to put after the dashboard's address, for a link that signs in once."""
-        return self._database.transact(_add_link)
+        return self._change(_add_link)
 
     def sign_in(self, secret: str, *, by_link: bool) -> str | None:
         """Returns a new session's secret, or None unless this is an open link, which it ends, or a full token."""
@@ -129,6 +146,15 @@ class Auth:
                 SessionTable(unit.tx).clear() if everywhere else SessionTable(unit.tx).remove(digest_of(session))
             )
         )
+
+    def _change(self, work: Callable[[Transaction], Result]) -> Result:
+        """Commits a change to the tokens or the site, one at a time. A broken app does not stop it."""
+
+        def locked(unit: UnitOfWork) -> Result:
+            unit.tx.locks.acquire("tokens and site")
+            return work(unit.tx)
+
+        return self._database.transact(locked, load=False)
 
 
 def digest_of(secret: str) -> str:
@@ -156,8 +182,8 @@ def may_reach_job(token: Token | None, job: Job) -> bool:
     return started_by is None if token is None else token.limits is None or started_by == token.id
 
 
-def _add_link(unit: UnitOfWork) -> str:
-    return f"/sign-in?key={_add(unit.tx, LINK, None, LINK_SECONDS)}"
+def _add_link(tx: Transaction) -> str:
+    return f"/sign-in?key={_add(tx, LINK, None, LINK_SECONDS)}"
 
 
 def _add(tx: Transaction, kind: str, token: str | None, seconds: int) -> str:

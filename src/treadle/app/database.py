@@ -30,7 +30,7 @@ from treadle.store import Store, Transaction
 from treadle.store.backends.address import Address, parse_address
 from treadle.store.backends.base import NewStart, Row
 from treadle.store.backup.snapshot import Header, TableRows
-from treadle.store.store import join, start_through, waiting_for_imports
+from treadle.store.store import join, load_beside, start_through, waiting_for_reserved
 from treadle.store.transaction import Clock
 from treadle.values.types import Value
 
@@ -73,6 +73,7 @@ class Database:
         self.loader = Loader(folder, self.address)
         self._followed: Definition | None = None  # the current app, as `transact` last saw it
         self._loading_in: object = None  # the application's transaction that loaded the app, and may yet roll back
+        self._loading = threading.Lock()
         self._shared = _Shared()
         self.pool = Pool(self._open)
 
@@ -130,12 +131,13 @@ class Database:
         work: Callable[[UnitOfWork], Result],
         *,
         through: sqlalchemy.Connection | None = None,
-        waits_for_imports: bool = True,
+        load: bool = True,
+        waits: bool = True,
     ) -> Result:
-        """Loads the app, and calls `work` in a short write beside other writers, and again after a conflict.
+        """Calls `work` in a short write beside other writers, and again after a conflict. `load` loads the app first.
 
-        `through` is an application's connection, whose transaction it joins and does not commit. Unless it
-        `waits_for_imports`, it raises Reserved if an import has a type that it needs.
+        `through` is an application's connection, whose transaction it joins and does not commit. Unless it `waits`,
+        it raises Reserved if an import or an application's transaction has what it needs.
         """
 
         def flushed(unit: UnitOfWork) -> Result:
@@ -146,21 +148,25 @@ class Database:
         if self._shared.unit:
             return flushed(self._shared.unit)
         if through is not None:
+            if definition := self._to_load():
+                load_beside(through, self.address, definition.digest, self._load_alone)
             with self._joining(through, self._to_load()) as unit:
                 return flushed(unit)
-        self.load()
+        if load:
+            self.load()
+        elif not self._exists():
+            self._require_app()
 
         def attempt(deployment: Deployment, tx: Transaction) -> tuple[Result, UnitOfWork]:
-            deployment.follow(tx, self.loader.own)
+            unit = self._begin(tx, deployment, kind=LoggingUnitOfWork if self.logs else UnitOfWork)
             self._followed = deployment.definition
-            unit = (LoggingUnitOfWork if self.logs else UnitOfWork)(tx, deployment)
             return flushed(unit), unit
 
         def commit() -> tuple[Result, UnitOfWork]:
             with self.pool.borrow(write=True) as (store, deployment):
                 return store.transact(partial(attempt, deployment))
 
-        result, unit = waiting_for_imports(commit) if waits_for_imports else commit()
+        result, unit = waiting_for_reserved(commit) if waits else commit()
         if isinstance(unit, LoggingUnitOfWork):
             unit.log()
         return result
@@ -301,14 +307,25 @@ class Database:
                     return self._begin(tx, deployment).deployment.definition
         return own
 
+    def _load_alone(self) -> None:
+        """Does as `load`, one request at a time. A second would wait to load until the first had committed."""
+        with self._loading:
+            self.load()
+
     def _to_load(self) -> Definition | None:
         return self.definition() if self.loader.own is None else None
 
-    def _begin(self, tx: Transaction, deployment: Deployment, known: Definition | None = None) -> UnitOfWork:
+    def _begin(
+        self,
+        tx: Transaction,
+        deployment: Deployment,
+        known: Definition | None = None,
+        kind: type[UnitOfWork] = UnitOfWork,
+    ) -> UnitOfWork:
         if tx.state.app is None and not any(self._folder.glob("app.*")):  # a broken app must not stop a `revoke`
             self._require_app()
         deployment.follow(tx, known or self.loader.own)
-        return UnitOfWork(tx, deployment)
+        return kind(tx, deployment)
 
     @contextmanager
     def _joining(self, through: sqlalchemy.Connection, definition: Definition | None) -> Iterator[UnitOfWork]:

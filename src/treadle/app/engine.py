@@ -247,10 +247,15 @@ class Engine:
 
     # These three do not load the app's files: a broken app must not stand between a person and stopping a job.
 
-    def cancel(self, ids: Ids, *, descendants: bool = False) -> ControlResult:
-        """Ends jobs or runs. `descendants` takes in the detached jobs that descend from these jobs."""
+    def cancel(
+        self, ids: Ids, *, descendants: bool = False, through: "sqlalchemy.Connection | None" = None
+    ) -> ControlResult:
+        """Ends jobs or runs. `descendants` takes in the detached jobs that descend from these jobs.
+
+        `through` is an application's connection, whose transaction it joins. It takes ids, and loads the app.
+        """
         if ids is not None:
-            return self._control(ids, partial(control.cancel, descendants=descendants), load=False)
+            return self._control(ids, partial(control.cancel, descendants=descendants), load=False, through=through)
         with self.database.write(load=False) as unit:
             control.cancel_jobs(unit, unit.tx.jobs.unfinished_roots(), effect := ControlResult())
         return effect
@@ -283,12 +288,24 @@ class Engine:
         return self._control(ids, partial(control.retry, skip_step=skip_step, result=result), load=True)
 
     def _control(
-        self, ids: Ids, command: Callable[[UnitOfWork, Target, ControlResult], None], *, load: bool
+        self,
+        ids: Ids,
+        command: Callable[[UnitOfWork, Target, ControlResult], None],
+        *,
+        load: bool,
+        through: "sqlalchemy.Connection | None" = None,
     ) -> ControlResult:
-        with self.database.write(load=load) as unit:
+        """Applies a command to these jobs and runs, locking only their jobs; or to all, as the only writer."""
+
+        def apply(unit: UnitOfWork) -> ControlResult:
             tx, effect = unit.tx, ControlResult()
-            everything = (Target(number) for number in tx.jobs.unfinished_roots())
-            for target in list(everything if ids is None else (control.find(tx, name) for name in ids)):
+            targets = map(Target, tx.jobs.unfinished_roots()) if ids is None else map(partial(control.find, tx), ids)
+            for target in list(targets):
                 command(unit, target, effect)
                 unit.flush()
-        return effect
+            return effect
+
+        if ids is not None:
+            return self.database.transact(apply, load=load, through=through)
+        with self.database.write(load=load) as unit:
+            return apply(unit)

@@ -14,7 +14,7 @@ from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store import Conflict, Rejected, Store, Transaction
 from treadle.store.records import job_name
 from treadle.store.staging.tables import Staging
-from treadle.store.store import waiting_for_imports
+from treadle.store.store import waiting_for_reserved
 from treadle.transfer import Import, Imported
 from treadle.values.types import Schema
 
@@ -50,7 +50,7 @@ class _Attempt:
             self._store.transact(self._require_same_types)
             raise
         fault_points.reach(fault_points.after_staging)
-        return waiting_for_imports(lambda: self._store.transact(partial(self._write, staged, finish, triggers)))
+        return waiting_for_reserved(lambda: self._store.transact(partial(self._write, staged, finish, triggers)))
 
     def _write(self, staged: Import, finish: Finish[T], triggers: bool, tx: Transaction) -> T:
         self._require_same_types(tx)

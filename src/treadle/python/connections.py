@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from treadle.errors import TreadleError
+from treadle.store.own_transaction import for_caller
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -33,7 +35,7 @@ def connection_of(given: Any) -> Connection | None:
 async def beside_loop(work: Callable[[Any], R], connection: AsyncConnection | AsyncSession | None) -> R:
     """Calls `work` with the plain side of an async connection, or in a thread with None. It does not block the loop."""
     if connection is None:
-        return await asyncio.to_thread(work, None)
+        return await asyncio.to_thread(for_caller(partial(work, None)))
     if not hasattr(connection, "run_sync"):
         raise TreadleError("`connection` must be an AsyncConnection or AsyncSession. Use `app.schedule` or its like.")
     return await connection.run_sync(work)

@@ -4,12 +4,18 @@ import asyncio
 import time
 from collections.abc import Iterator
 from itertools import chain
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar, cast
 
 from treadle.engine.admin.reports import ACTIVE, PAUSED, JobReport
 from treadle.errors import TreadleError
+from treadle.python.connections import beside_loop, connection_of
 from treadle.python.runtime.runtime import Runtime
 from treadle.store.records import DONE, FAILED, HELD
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+    from sqlalchemy.orm import Session
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -68,9 +74,12 @@ class Job(Generic[R_co]):
             time.sleep(next(pauses))
         return self._result(report)
 
-    def cancel(self, *, descendants: bool = False) -> None:
-        """Cancels the job, which then commits nothing more. `descendants` includes the jobs that it has detached."""
-        self._runtime.engine.cancel([self.id], descendants=descendants)
+    def cancel(self, *, descendants: bool = False, connection: "Connection | Session | None" = None) -> None:
+        """Cancels the job, which then commits nothing more. `descendants` includes the jobs that it has detached.
+
+        With `connection`, it is cancelled once that connection's transaction commits, and else goes on.
+        """
+        self._runtime.engine.cancel([self.id], descendants=descendants, through=connection_of(connection))
 
     def pause(self) -> None:
         self._runtime.engine.pause([self.id])
@@ -91,8 +100,10 @@ class Job(Generic[R_co]):
             await asyncio.sleep(next(pauses))
         return await asyncio.to_thread(self._result, report)
 
-    async def cancel_async(self, *, descendants: bool = False) -> None:
-        await asyncio.to_thread(self.cancel, descendants=descendants)
+    async def cancel_async(
+        self, *, descendants: bool = False, connection: "AsyncConnection | AsyncSession | None" = None
+    ) -> None:
+        await beside_loop(lambda sync: self.cancel(descendants=descendants, connection=sync), connection)
 
     def _pauses(self, timeout: float | None) -> Iterator[float]:
         pause, began = FIRST_PAUSE, time.monotonic()

@@ -6,13 +6,17 @@ both, which is also to change), a root job with everything in it, or a shared pa
 It waits for a lock only while it holds none. Otherwise it only tries, and on failure it retries, this time
 waiting for all that it had and wanted, in one fixed order. So there are no deadlocks, and every retry gets further.
 
-An import keeps a type for seconds, so it also takes that lock's reservation, whose number is the lock's inverted.
-Nobody waits for a reserved lock inside a transaction of Treadle's: they do other work, and come back.
+An import keeps a type for seconds, and an application's transaction may keep a job for as long, so they also reserve
+those locks. Nobody waits for a reserved lock inside a transaction of Treadle's: they do other work, and come back.
+
+A `key` or a `once_per` value has a lock of its own. One that is not free within a moment counts as reserved.
 """
 
-import time
 import zlib
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from functools import partial
+from hashlib import blake2b
+from typing import NoReturn
 
 from treadle.store.backends.base import READ, WRITE, LockKey, Mode, Statements
 from treadle.store.backends.dialect import listed
@@ -20,21 +24,34 @@ from treadle.store.backends.errors import Conflict, Reserved
 
 Wanted = Mapping[LockKey, int]
 Work = int | str  # a root job, or the workflow of a tick
-PutOff = dict[LockKey, set[Work]]  # by a reserved lock, the work that needs it
+Reservation = LockKey | frozenset[int]  # a lock, or values of which at least one is taken
+PutOff = dict[Reservation, set[Work]]  # the work that needs each
 
-LOOK_AGAIN = 0.1  # seconds between tries for a reserved lock
 LIMITERS = "gates"  # the lock of all limiters
+LOOK_AGAIN = 0.1  # seconds between tries for a reserved lock
+VALUE_PATIENCE = 50  # milliseconds, which outlast a worker's batch
+MOST_RESERVED_JOBS = 64  # by one start or cancel; for any others, a worker waits a second before it goes on
+
+# A row can go once every snapshot sees it: until then it tells an older one that it has missed something.
+_SWEEP = (
+    "DELETE FROM treadle_lock WHERE number IN (SELECT number FROM treadle_lock WHERE age(xmin) > (SELECT "
+    "max(age(backend_xmin)) FROM pg_stat_activity WHERE datname = current_database()) FOR UPDATE SKIP LOCKED)"
+)
 
 
 class Locks:
     """One transaction's locks. Where it is the only writer, none is `needed` and none is taken."""
 
-    def __init__(self, connection: Statements, mode: Mode, *, can_restart: bool = True) -> None:
-        self._connection, self._can_restart = connection, can_restart
+    def __init__(self, connection: Statements, mode: Mode, *, joined: bool = False) -> None:
+        """`joined` says that it is an application's transaction, which cannot start again and may stay open."""
+        self._connection = connection
         self._locker = connection.backend.locker(connection, mode)
         self.needed = self._locker is not None
+        self.may_last = joined and self.needed
         self.held: dict[LockKey, int] = {}
+        self.lasting: set[LockKey | int] = set()  # the jobs and values that it has, if they `may_last`
         self.refused = False  # `held` then also has the lock that it did not get
+        self.met: Reservation | None = None  # for which it raised Reserved
         self.taken = 0  # how many times it has got one
         self.on_time: Callable[[int], None] = lambda millis: None  # told the server's time whenever it does
         self.avoid: list[int] = []  # jobs not to claim
@@ -42,14 +59,14 @@ class Locks:
         self.put_off: set[Work] = set()
         self._put_off_by_lock: PutOff = {}
         self._own_jobs: set[int] = set()
-        self._has_reserved = False
+        self._always_waits = joined
+        self._reserved_jobs = 0
 
     def keep_putting_off(self, work: PutOff) -> None:
         """Avoids the work that needs a lock which is still reserved. `work` is kept up to date, for the next time."""
-        assert self._locker
-        for is_job, number in list(work):
-            if self._locker((is_job, ~number), READ, False):
-                del work[is_job, number]
+        for reservation in list(work):
+            if not self._is_reserved(reservation):
+                del work[reservation]
         self._put_off_by_lock, self.put_off = work, set().union(*work.values())
         self.avoid = [*{*self.avoid, *(job for job in self.put_off if isinstance(job, int))}]
 
@@ -59,24 +76,47 @@ class Locks:
         self._wait_for_jobs([number for is_job, number in wanted if is_job])
 
     def acquire(self, name: str, mode: int = WRITE) -> None:
-        """Takes a named lock until the transaction ends, or raises Conflict."""
-        if self.needed:
-            key = (False, _number(name))
-            if (held := self.held.get(key, 0)) & mode != mode:
-                self._take(key, held | mode, wait=self._may_wait)
+        """Takes a named lock until the transaction ends, or raises Conflict.
+
+        An application's transaction reads things without one: its start counts as made when it read them.
+        """
+        if not (self.may_last and mode == READ):
+            self._acquire(name, mode)
+
+    def share(self, name: str) -> None:
+        """Takes a named lock beside the others that share it, in any kind of transaction."""
+        self._acquire(name, READ)
 
     def reserve(self, name: str) -> None:
         """Takes a named lock for a long write. Starting again would be dear, so from now on it waits for every lock."""
         if self.needed:
-            self._has_reserved = True
-            self._take((False, ~_number(name)), WRITE, wait=True)
+            self._always_waits = True
+            self._take((False, ~_number(name)), WRITE, wait=True)  # the reservation's number is the lock's, inverted
             self.acquire(name)
+
+    def values(self, names: Iterable[str]) -> None:
+        """Locks keys or values no later than the next query, which may raise Reserved. A rollback releases them."""
+        if self._locker and (numbers := frozenset(map(_long_number, names))):
+            if numbers in self._put_off_by_lock:
+                self._give_way(numbers)
+            patience = None if self._always_waits else VALUE_PATIENCE
+            self._locker.take_values(numbers, patience, partial(self._give_way, numbers))
+            if self.may_last:
+                self.lasting |= numbers
+
+    def sweep(self) -> None:
+        """Deletes what the locks on values have left."""
+        if self.needed:
+            self._connection.defer(_SWEEP)
 
     def job(self, root: int) -> bool:
         """Locks a root job. Returns True if the lock is new, so that what was read before may be out of date."""
         if not self.needed or root in self._own_jobs or (True, root) in self.held:
             return False
-        self._take((True, root), WRITE, wait=self._may_wait)
+        if self.may_last:
+            self._wait_for_jobs([root])
+        else:
+            self._take((True, root), WRITE, wait=self._may_wait)
         return True
 
     def jobs(self, roots: Set[int]) -> bool:
@@ -87,65 +127,97 @@ class Locks:
         if self._may_wait:
             self._wait_for_jobs(new)
             return True
-        got = [root for (root,) in self._connection.query(f"{self._lock_jobs} SKIP LOCKED", [listed(new)])]
+        sql = f"SELECT id FROM treadle_job WHERE id {self._connection.dialect.among_ids} FOR UPDATE SKIP LOCKED"
+        got = [root for (root,) in self._connection.query(sql, [listed(new)])]
         self.taken += 1
         self.claimed(got)
         for root in set(new).difference(got):  # another has it, or it is gone
             self.job(root)
         return True
 
-    def claimed(self, roots: list[int]) -> None:
-        """Notes the root jobs that a query has locked."""
+    def claimed(self, roots: Collection[int], millis: int | None = None) -> None:
+        """Notes the root jobs that a query has locked. `millis` is the server's time then, if the query gave it."""
         if self.needed and roots:
             # A type's lock brings the time up to date, so that is needed here only if one may be held already.
             if any(not is_job and number != _number(LIMITERS) for is_job, number in self.held):
-                self.on_time(self._connection.query(f"SELECT {self._connection.dialect.now}")[0][0])
+                self.on_time(millis or self._connection.query(f"SELECT {self._connection.dialect.now}")[0][0])
             self.held.update({(True, root): WRITE for root in roots if root not in self._own_jobs})
+            self._reserve_jobs(roots)
 
     def created(self, job: int) -> None:
         """Notes a new job, which needs no lock since nobody else can see it."""
         if self.needed:
             self._own_jobs.add(job)
 
+    def forget(self) -> None:
+        """Lets a rollback release every lock, where nothing that was read under them is used again."""
+        self.refused, self.taken = False, 0
+
     def conflict(self) -> Conflict:
         self.refused = True
         return Conflict(f"{self._connection.place}: another transaction has what this one needs.")
 
     @property
-    def _lock_jobs(self) -> str:
-        return f"SELECT id FROM treadle_job WHERE id {self._connection.dialect.among_ids} ORDER BY id FOR UPDATE"
+    def _may_wait(self) -> bool:
+        return self._always_waits or not self.held
+
+    def _acquire(self, name: str, mode: int) -> None:
+        if self.needed:
+            key = (False, _number(name))
+            if (held := self.held.get(key, 0)) & mode != mode:
+                self._take(key, held | mode, wait=self._may_wait)
 
     def _wait_for_jobs(self, roots: list[int]) -> None:
-        if roots:
-            self._connection.defer(self._lock_jobs, [listed(roots)])
+        if self._locker and roots:
+            self._locker.wait_for_jobs(roots, None if self.may_last else lambda root: self._give_way((True, root)))
             self.taken += 1
             self.claimed(roots)
 
-    @property
-    def _may_wait(self) -> bool:
-        return self._has_reserved or not (self.held and self._can_restart)
+    def _reserve_jobs(self, roots: Collection[int]) -> None:
+        if self._locker and self.may_last:
+            self.lasting.update((True, root) for root in roots)
+            if some := list(roots)[: MOST_RESERVED_JOBS - self._reserved_jobs]:
+                self._locker.reserve_jobs(some)
+                self._reserved_jobs += len(some)
 
     def _take(self, key: LockKey, mode: int, *, wait: bool) -> None:
-        millis = self._ask(key, mode, wait)
+        assert self._locker
+        if (millis := self._locker.take(key, mode, wait=wait)) is None:
+            self._give_way(key)
         self.held[key] = mode
         if not millis:
             raise self.conflict()
         self.taken += 1
         self.on_time(millis)
 
-    def _ask(self, key: LockKey, mode: int, wait: bool) -> int:
+    def _is_reserved(self, reservation: Reservation) -> bool:
         assert self._locker
-        while True:
-            try:
-                return self._locker(key, mode, wait)
-            except Reserved:
-                if self._can_restart:
-                    self.refused = True
-                    if self.doing is not None:
-                        self._put_off_by_lock.setdefault(key, set()).add(self.doing)
-                    raise
-                time.sleep(LOOK_AGAIN)
+        if not isinstance(reservation, frozenset):
+            return self._locker.is_reserved(reservation)
+        refusals: list[bool] = []
+        self._locker.take_values(reservation, 1, partial(refusals.append, True))
+        self._connection.send_deferred()
+        return bool(refusals)
+
+    def _give_way(self, reservation: Reservation) -> NoReturn:
+        """Puts off the work in hand until a lock is free, and raises Reserved."""
+        self.refused, self.met = True, reservation
+        work = self._put_off_by_lock.setdefault(reservation, set())
+        if self.doing is not None:
+            work.add(self.doing)
+        if isinstance(reservation, frozenset):
+            why = "an open transaction has the same `key` or `once_per` value"
+        elif reservation[0]:
+            work.add(reservation[1])
+            why = f"an application's open transaction has changed job-{reservation[1]}"
+        else:
+            why = "an import is writing a type that this needs"
+        raise Reserved(f"{self._connection.place}: {why}. Try again when it has ended.")
 
 
 def _number(name: str) -> int:
     return zlib.crc32(name.encode()) >> 1
+
+
+def _long_number(name: str) -> int:
+    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), "big", signed=True)

@@ -12,14 +12,15 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from treadle import fault_points
+from treadle.store import own_transaction
 from treadle.store.backends.address import Address, backend_for
 from treadle.store.backends.base import Heartbeat, Mode, NewStart, Row, Statements
-from treadle.store.backends.errors import Busy, Conflict, Reserved
+from treadle.store.backends.errors import Busy, Conflict, Disconnected, Reserved
 from treadle.store.backup import snapshot
 from treadle.store.codec import Codec, ReadChunk
 from treadle.store.data.layout import Layouts
 from treadle.store.data.list_fields import ListCache
-from treadle.store.locks import LOOK_AGAIN, Locks, PutOff, Wanted
+from treadle.store.locks import LOOK_AGAIN, Locks, PutOff, Wanted, Work
 from treadle.store.migrations import HEAD, is_current, migrate
 from treadle.store.queue import history
 from treadle.store.transaction import Clock, Transaction, state_query, system_clock
@@ -27,7 +28,9 @@ from treadle.store.transaction import Clock, Transaction, state_query, system_cl
 if TYPE_CHECKING:
     import sqlalchemy
 
-__all__ = ["Clock", "Store", "join", "start_through", "system_clock", "waiting_for_imports"]
+    from treadle.store.backends.host_connection import HostConnection
+
+__all__ = ["Clock", "Store", "join", "load_beside", "start_through", "system_clock", "waiting_for_reserved"]
 
 Result = TypeVar("Result")
 
@@ -48,7 +51,7 @@ class Store:
     ) -> None:
         """Opens a database and migrates it. `shared_file` says that an application writes to its SQLite file too."""
         self._connection = backend_for(address).connect(durable=durable, shared_file=shared_file)
-        self.place = self._connection.place
+        self._address, self.place = address, self._connection.place
         self._own_clock, self._start_clock = clock, _unless_servers(clock, self._connection)
         self._state_query = state_query(self._connection, clock)
         self._ahead = 0  # of this machine's clock, the server's is
@@ -65,6 +68,7 @@ class Store:
         try:
             if not is_current(self._connection):
                 fault_points.reach(fault_points.before_migrating)
+                own_transaction.refuse_to_wait(address, sole=True)
                 self._connection.begin(Mode.SOLE, WRITE_WAIT)
                 migrate(self._connection)
                 self._connection.commit(wrote=False)
@@ -115,6 +119,11 @@ class Store:
         self.transact(lambda tx: tx.workers.register(worker, host))
         return heartbeat
 
+    @property
+    def reserved_jobs(self) -> set[int]:
+        """The root jobs that applications' open transactions have, as far as this worker has found."""
+        return {lock[1] for lock in self._put_off if isinstance(lock, tuple) and lock[0]}
+
     def may_judge_workers(self) -> bool:
         """Frees the locks of frozen workers. Returns False just after an outage, since others may not be back yet."""
         if is_settled := self._connection.is_settled():
@@ -158,6 +167,8 @@ class Store:
         connection, tx = self._connection, None
         wanted: Wanted = {}
         locks = Locks(connection, mode)
+        if mode is not Mode.READ:
+            own_transaction.refuse_to_wait(self._address, sole=mode is Mode.SOLE)
         try:
             state = connection.begin(mode, wait, self._state_query)
             self._codec.met.clear()
@@ -180,12 +191,14 @@ class Store:
                 tx.catalog.changed = False
         except Reserved:
             self._wanted = {}
+            own_transaction.refuse_to_wait(self._address, needed=locks.met)
             raise
         except Conflict:
             # A wait that timed out is not repeated blindly: there may be other work that does not need that lock.
             self._wanted, self._wanting = locks.held if locks.refused else {}, KEEP_WANTING
             if not locks.refused:
-                self._avoid = (time.monotonic() + AVOID, [*locks.avoid, *(job for is_job, job in wanted if is_job)])
+                jobs: list[Work | None] = [job for is_job, job in wanted if is_job] or [locks.doing]
+                self._avoid = (time.monotonic() + AVOID, [*locks.avoid, *(job for job in jobs if isinstance(job, int))])
             raise
         finally:
             self._codec.thread = None
@@ -199,8 +212,8 @@ class Store:
         return wanted
 
 
-def waiting_for_imports(write: Callable[[], Result]) -> Result:
-    """Calls `write` until it no longer needs a type that an import has. It holds no connection in between."""
+def waiting_for_reserved(write: Callable[[], Result]) -> Result:
+    """Calls `write` until it no longer needs a lock that is reserved. It holds no connection in between."""
     until = time.monotonic() + WRITE_WAIT
     while time.monotonic() < until:
         with suppress(Reserved):
@@ -219,7 +232,28 @@ def start_through(
     if not host.has_tables(is_current):
         return None
     rows = host.query(*host.backend.start_statement(app, HEAD, _unless_servers(clock, host), start))
+    if not host.backend.is_remote:
+        own_transaction.note(connection, address).is_sole = True
     return rows[0] if rows else None
+
+
+def load_beside(connection: sqlalchemy.Connection, address: Address, app: str, load: Callable[[], None]) -> None:
+    """Calls `load` if `app` is not current, where an application's transaction lets it write and then sees the result.
+
+    In that transaction, loading would keep out every other writer until the application commits.
+    """
+    from treadle.store.backends.host_connection import HostConnection  # SQLAlchemy is slow to import
+
+    host = HostConnection(connection, address)
+    if host.sees_commits and not _has_app(host, app):
+        with suppress(Disconnected):  # only the application's connection may have the credentials
+            host.wait_for(own_transaction.for_caller(load))
+
+
+def _has_app(host: HostConnection, app: str) -> bool:
+    """Returns whether the tables are current, and so is this app if one is given."""
+    has_tables = host.has_tables(is_current) or is_current(host)
+    return has_tables and (not app or host.query("SELECT app FROM treadle_state") == [(app,)])
 
 
 def _unless_servers(clock: Clock, connection: Statements) -> Clock | None:
@@ -233,13 +267,19 @@ def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app:
     from treadle.store.backends.host_connection import HostConnection  # SQLAlchemy is slow to import
 
     host = HostConnection(connection, address)
-    host.backend.join(host, lambda: is_current(host), app)
-    migrate(host)
-    tx = Transaction(host, Locks(host, Mode.SHORT, can_restart=False), Codec(host), Layouts(), ListCache(), clock)
+    has_tables, is_sole = _has_app(host, ""), not (host.backend.is_remote and _has_app(host, app))
+    host.backend.join(host, sole=is_sole, has_tables=has_tables)
+    if not has_tables:
+        migrate(host)
+    own, locks = own_transaction.note(connection, address), Locks(host, Mode.SHORT, joined=True)
+    own.is_writer, own.is_sole, locks.lasting = True, own.is_sole or is_sole, own.locks
+    layouts = Layouts() if own.is_sole else host.layouts  # what a load changes may yet be rolled back
+    tx = Transaction(host, locks, Codec(host), layouts, ListCache(), clock)
     savepoint = tx.savepoint()
     try:
         yield tx
     except Exception:
+        locks.forget()
         tx.rollback_to(savepoint)
         raise
     tx.release(savepoint)

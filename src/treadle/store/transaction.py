@@ -56,7 +56,7 @@ class State:
 
 
 _STATE = State.__slots__
-_WORK = ("treadle_start", "treadle_queue", "treadle_gate", "treadle_schedule", "treadle_alert", "treadle_failure")
+_WORK = {f"treadle_{name}" for name in ("start", "job", "queue", "gate", "schedule", "alert", "failure")}
 
 
 def state_query(connection: Statements, clock: Clock) -> str:

@@ -104,7 +104,7 @@ class Batcher:
             may_be_committed = True
 
         try:
-            self._database.transact(perform_all, waits_for_imports=False)
+            self._database.transact(perform_all, waits=False)
         except Exception as error:
             if len(batch) > 1 and (isinstance(error, Rejected) or not may_be_committed):  # one of them may be the cause
                 for write in batch:

@@ -83,21 +83,22 @@ class ManualResult:
 
 
 def find(tx: Transaction, name: str) -> Target:
-    """Returns the job, the run or the group with this id."""
+    """Returns the job, the run or the group with this id. A writer also locks its job."""
     job, group = group_in(name)
     if (number := number_in(job, "job")) is not None:
         tx.expand_start("job", number)
-        if tx.jobs.find(number, lock=False):
+        if tx.jobs.find(number):
             return Target(number, group=group)
     if (number := number_in(name, "run")) is not None:
         tx.expand_start("run", number)
-        if run := tx.queue.find(number, lock=False) or tx.history.find(number):
+        if run := tx.queue.find(number) or tx.history.find(number):
             return Target(run.job, number)
     raise TreadleError(f"There is no job or run `{name}`. Ids look like job-12 and run-345: see `treadle jobs`.")
 
 
 def cancel(unit: UnitOfWork, target: Target, effect: ControlResult, *, descendants: bool = False) -> None:
     """Cancels a run or a job. `descendants` takes in the detached jobs that descend from the job."""
+    unit.tx.jobs.lock_with_calls(target.job, descendants=descendants and target.is_job)
     if not target.is_job:
         if descendants:
             what = "That group" if target.run is None else run_name(target.run)

@@ -65,8 +65,8 @@ def cancel_unstarted(unit: UnitOfWork, number: int, by: Run) -> None:
 
 def cancel_keyed(unit: UnitOfWork, key: str, by: Run | None, spared: Collection[Job] = ()) -> None:
     """Cancels the runs with this key that have not begun."""
-    runs = [run for run in unit.tx.queue.keyed(key) if _is_unstarted(run, by)]
-    if runs:
+    runs = [run for run in unit.keyed(key) if _is_unstarted(run, by)]
+    if any(map(unit.has_read, runs)):
         unit.requeue_all()
     for run in runs:
         _cancel(unit, run, spared)

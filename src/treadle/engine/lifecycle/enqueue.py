@@ -12,7 +12,7 @@ from math import ceil
 
 from treadle.definition.model import Parameter, Workflow
 from treadle.engine.lifecycle.cancelling import cancel_keyed
-from treadle.engine.lifecycle.once_per import Ids, earlier_start
+from treadle.engine.lifecycle.once_per import Ids, ListValues, earlier_start, once_value
 from treadle.engine.lifecycle.piling_up import piles_up
 from treadle.engine.lifecycle.request import ForEach, StartRequest, without_snapshots
 from treadle.engine.state import guards, prices
@@ -185,9 +185,15 @@ def _take_list(reader: Reader, start: Enqueued, for_each: ForEach, workflow: Wor
     if workflow and workflow.once_per:
         kept: dict[int, Value] = {}
         names = []
-        for place, part in enumerate(for_each.parts()):
-            arguments, ids = start.arguments | for_each.arguments(place, part), (start.job, start.run + len(kept))
-            earlier = earlier_start(reader, workflow, arguments, start.due + len(kept) * gap, ids)
+
+        def run(place: int, part: Value, turn: int) -> tuple[dict[str, Value], int]:
+            return start.arguments | for_each.arguments(place, part), start.due + turn * gap
+
+        once = ListValues(reader, workflow, (run(place, part, place) for place, part in enumerate(for_each.parts())))
+        for place, (part, value) in enumerate(zip(for_each.parts(), once.values, strict=True)):
+            if gap and len(kept) < place:  # it is due sooner, which its value may depend on
+                value = once_value(reader, workflow, *run(place, part, len(kept)))
+            earlier = once.earlier_start(value, ids := (start.job, start.run + len(kept)))
             names.append(run_name((earlier or ids)[1]))
             if not earlier:
                 kept[place] = part

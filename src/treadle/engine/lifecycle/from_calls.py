@@ -18,6 +18,7 @@ def enqueue_from_call(unit: UnitOfWork, request: StartRequest, reader: Reader, c
     """
     tx, loops = unit.tx, unit.deployment.definition.loops
     parent = Parent(calling, {}, has_ended=False, in_call=True)
+    tx.jobs.share_calls(calling.root)
     is_loop = any(parent.is_led_to_by(name, loops) for name in request.workflows)
     if is_loop:
         tx.expand_start("job", calling.job)

@@ -1,6 +1,6 @@
 """A workflow's `once_per`: its value for a start, and the earlier start that has taken that value."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from treadle.definition.model import Workflow
 from treadle.engine.state.reader import Reader
@@ -32,6 +32,24 @@ def earlier_start(reader: Reader, workflow: Workflow, arguments: Mapping[str, Va
     if (earlier := reader.tx.once.find(workflow.name, value)) is None:
         reader.tx.once.claim(workflow.name, value, *ids)
     return None if earlier == ids else earlier
+
+
+class ListValues:
+    """Does as `earlier_start` for the runs of a list, whose values it looks up together."""
+
+    def __init__(self, reader: Reader, workflow: Workflow, runs: Iterable[tuple[Mapping[str, Value], int]]) -> None:
+        """`runs` has each run's arguments, and when it is due if none before it is a repeat."""
+        self._once, self._name = reader.tx.once, workflow.name
+        self.values = [once_value(reader, workflow, arguments, due) for arguments, due in runs]
+        self._taken = self._once.find_all(self._name, {value for value in self.values if value is not None})
+
+    def earlier_start(self, value: str | None, ids: Ids) -> Ids | None:
+        if value is None:
+            return None
+        if (earlier := self._taken[value] if value in self._taken else self._once.find(self._name, value)) is None:
+            self._once.claim(self._name, value, *ids)
+            self._taken[value] = ids
+        return earlier
 
 
 def _may_change(term: Term) -> bool:

@@ -68,6 +68,15 @@ class UnitOfWork:
         """Reads these jobs together, ahead of `job`. Their roots must be locked."""
         self.tx.jobs.read_later(numbers - self._jobs.keys(), self._unopened)
 
+    def keyed(self, key: str) -> list[Run]:
+        """Locks a key, and returns the waiting runs that have it. Their roots are read in the same round trip."""
+        self.tx.jobs.lock_key(key, self._unopened)
+        return self.tx.queue.keyed(key)
+
+    def has_read(self, run: Run) -> bool:
+        """Returns whether a copy of a stored run may be lined up to be performed."""
+        return run.job in self.read_ahead or any(each.id == run.id for each in self.ready)
+
     def open(self, job: Job) -> Job:
         """Adds a job that is new or was just read. Returns it, or the same job if the unit has that already."""
         if job.id in self._jobs:

@@ -4,7 +4,7 @@ import logging
 import random
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from functools import partial
 from math import inf
@@ -64,6 +64,7 @@ class Calls:
         self.open: dict[int, Lease | Alert] = {}  # by their identity, from `start` until the outcome is committed
         self.alert: Alert | None = None  # the one among them
         self.ended: list[Ended] = []
+        self._put_off: list[Ended] = []
 
     @property
     def room(self) -> int:
@@ -126,6 +127,14 @@ class Calls:
                     self._time_out(running, now)
             self._next_deadline = min((running.deadline for running in self._running), default=inf)
 
+    def put_off(self, roots: Set[int]) -> None:
+        """Leaves the outcomes of these root jobs out of `ended`, and puts back any that were left out before."""
+        if roots or self._put_off:
+            every, self._put_off, self.ended = self._put_off + self.ended, [], []
+            for ended in every:
+                is_put_off = isinstance(ended.purpose, Lease) and ended.purpose.root in roots
+                (self._put_off if is_put_off else self.ended).append(ended)
+
     def forget(self, count: int) -> None:
         """Forgets the first `count` outcomes, which have been committed."""
         for ended in self.ended[:count]:
@@ -165,7 +174,9 @@ class Calls:
             self.ended.append(Ended(running.purpose, running.late, now - running.began, overruns=True))
 
     def _end_overrun(self, running: _Running) -> None:
-        if uncommitted := next((ended for ended in self.ended if ended.purpose is running.purpose), None):
+        if uncommitted := next(
+            (ended for ended in self._put_off + self.ended if ended.purpose is running.purpose), None
+        ):
             uncommitted.overruns = False
         else:
             self._overruns, self.has_freed_place = self._overruns - 1, True

@@ -76,6 +76,7 @@ class Retention:
         if setting:
             store.transact(lambda tx: Pruner(tx).set_keep(setting))
         self._stage: str | None = None  # as last seen
+        self._at_fence: tuple[int | None, set[str]] = (None, set())  # when the round began, and the writers
         self._look_at = 0
         self._rest_until = 0.0
 
@@ -89,14 +90,14 @@ class Retention:
         if 0 < self._look_at - now <= 2 * LOOK_EVERY or (busy and began < self._rest_until):
             return
         try:
-            self._batch(alone=self._stage == FENCE)
+            self._batch()
         except Busy:
-            self._look_at = now + (LOOK_EVERY if self._stage == FENCE else 1000)
+            self._look_at = now + 1000
             self._stage = None
         self._rest_until = began + (time.monotonic() - began) / SHARE
 
-    def _batch(self, *, alone: bool) -> None:
-        with self._store.write(wait=0.5, mode=Mode.SOLE if alone else Mode.WORKER) as tx:
+    def _batch(self) -> None:
+        with self._store.write(wait=0.5, mode=Mode.WORKER) as tx:
             rows = Pruner(tx)
             at = rows.claim()
             keep = _keep_now(rows, at, tx.millis) if at else None
@@ -106,8 +107,9 @@ class Retention:
                 return
             if at.stage is None:
                 at.began, place = tx.millis, None
-            elif at.stage == FENCE and not alone:
-                place = at.place
+            elif at.stage == FENCE and self._has_earlier_writers(rows, at):
+                self._stage, self._look_at = None, tx.millis + 1000
+                return
             else:
                 if at.stage == FENCE:
                     self._deployment.follow(tx)
@@ -119,6 +121,12 @@ class Retention:
                 at.until = rows.last_key(table) if table else 0
             self._stage, at.place = at.stage, place or 0
             rows.save(at)
+
+    def _has_earlier_writers(self, rows: Pruner, at: Round) -> bool:
+        """Returns whether a writer is still at work that was when this worker first came to this round's fence."""
+        writers, (began, earlier) = rows.open_writers(), self._at_fence
+        self._at_fence = at.began, writers & earlier if began == at.began else writers
+        return bool(self._at_fence[1])
 
 
 def _keep_now(rows: Pruner, at: Round, now: int) -> int | None:

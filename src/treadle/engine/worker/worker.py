@@ -27,7 +27,7 @@ from treadle.engine.worker.pruning import Retention
 from treadle.engine.worker.short_calls import ShortCalls
 from treadle.engine.worker.wakeup import Wakeup
 from treadle.outside import Caller
-from treadle.store import Busy, Conflict, Disconnected, Mode, Store
+from treadle.store import Busy, Conflict, Disconnected, Mode, Reserved, Store
 from treadle.store.queue.agenda import ask_agenda
 
 Result = TypeVar("Result")
@@ -177,7 +177,7 @@ class Worker:
             work(unit, limiters, batch)
             return batch
 
-        batch = self._retrying(attempt)
+        batch = self._retrying(attempt, may_put_off=not ended)
         calls.forget(len(ended))
         self.runs += batch.runs
         for purpose, call in batch.calls:
@@ -225,8 +225,11 @@ class Worker:
         if batch.runs or not batch.only_calls:
             self._only_calls = batch.only_calls
 
-    def _retrying(self, work: Callable[[UnitOfWork], Result]) -> Result:
-        """Commits `work` in one transaction, and retries it after a conflict."""
+    def _retrying(self, work: Callable[[UnitOfWork], Result], *, may_put_off: bool = False) -> Result:
+        """Commits `work` in one transaction, and retries it after a conflict.
+
+        It raises Reserved unless `work` may put off what needs that lock, and so get further the next time.
+        """
         began = time.monotonic()
         while True:
             try:
@@ -240,7 +243,7 @@ class Worker:
                 return result
             except Conflict as conflict:
                 fault_points.reach(fault_points.after_conflict, conflict)
-                if time.monotonic() - began > LOCK_WAIT:
+                if time.monotonic() - began > LOCK_WAIT or (isinstance(conflict, Reserved) and not may_put_off):
                     raise
 
     def _look_around(self) -> None:
@@ -251,7 +254,11 @@ class Worker:
         if (now := self._read_clock()) >= self._tasks_at or self._disconnected:
             self._heartbeat.beat(now)
             may_judge = self._store.may_judge_workers()
-            self._retrying(lambda unit: self._do_periodic_tasks(unit, may_judge))
+            try:
+                self._retrying(lambda unit: self._do_periodic_tasks(unit, may_judge))
+            except Reserved:  # a dead worker's run is being cancelled, which must not hold up other work
+                if self._disconnected:
+                    raise
             self._tasks_at = now + TASKS_EVERY
             if self._disconnected:
                 self._disconnected = False
@@ -259,6 +266,7 @@ class Worker:
 
     def _record(self, *, with_work: bool = False) -> Batch | None:
         """Records the outcomes of calls. `with_work` returns their batch, if it has also done all that one should."""
+        self._calls.put_off(self._store.reserved_jobs)
         if not (ended := self._calls.ended[:]):
             return None
         try:
@@ -305,11 +313,13 @@ class Worker:
         if self._rollback:
             self._rollback.look(tx, worker)
         free_places(tx, worker, {lease.token for lease in self._calls.leases}, may_judge=may_judge)
+        tx.limiters.take_rechecks()
         tx.catalog.keep_statistics()
         if tx.millis >= self._sweep_at:
             tx.limiters.sweep()
             tx.tallies.sweep()
             tx.clock.sweep()
+            tx.locks.sweep()
             self._sweep_at = tx.millis + SWEEP_EVERY
 
     @contextmanager

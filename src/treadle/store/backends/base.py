@@ -27,8 +27,6 @@ READ, ADD, WRITE = 1, 2, 3  # a lock's modes; WRITE is the other two together
 Row = tuple[Any, ...]
 OnRows = Callable[[list[Row]], object]
 LockKey = tuple[bool, int]  # whether it is a job; its id, or the hash of a name
-# Takes a key, a mode and whether to wait. Returns the server's time once it has the lock, or 0 if it was refused.
-Locker = Callable[[LockKey, int, bool], int]
 
 
 class Mode(Enum):
@@ -75,11 +73,16 @@ class Backend(ABC):
         """Returns whether an application's connection is to this database."""
 
     @abstractmethod
-    def join(self, connection: Statements, is_current: Callable[[], bool], app: str) -> None:
-        """Makes an application's transaction a writer.
+    def join(self, connection: Statements, *, sole: bool, has_tables: bool) -> None:
+        """Makes an application's transaction a writer, and with `sole` the only one."""
 
-        It is the only writer if the tables are not current, or if `app` is given and has yet to be loaded.
-        """
+    def open_writers(self, connection: Statements) -> set[str]:
+        """Returns names for the transactions that write beside this one, other than plain starts."""
+        return set()
+
+    def as_one(self, sql: str, rows: Sequence[Sequence[Any]]) -> tuple[str, Sequence[Any]] | None:
+        """Returns one statement, with its values, that does as `sql` does for each row; None where that is no gain."""
+        return None
 
     def notify(self, connection: Statements) -> None:
         """Has idle workers woken when an application commits its transaction."""
@@ -125,6 +128,29 @@ class Backend(ABC):
 
     def finish_restore(self, connection: Statements, tables: Collection[str], numbered: Collection[str]) -> None:
         """Makes freshly filled tables ready for use. Those in `numbered` have a serial column, `seq`."""
+
+
+class Locker(ABC):
+    """Takes one transaction's locks, where writers overlap. `store/locks.py` says when."""
+
+    @abstractmethod
+    def take(self, key: LockKey, mode: int, *, wait: bool) -> int | None:
+        """Returns the server's time once it has the lock, 0 if it was refused, or None if the lock is reserved."""
+
+    @abstractmethod
+    def is_reserved(self, key: LockKey) -> bool: ...
+
+    @abstractmethod
+    def wait_for_jobs(self, roots: Collection[int], if_reserved: Callable[[int], None] | None) -> None:
+        """Locks root jobs no later than the next query. Given `if_reserved`, it locks none if one is reserved."""
+
+    @abstractmethod
+    def reserve_jobs(self, roots: Collection[int]) -> None:
+        """Shows others that the locks which it has on these root jobs may last."""
+
+    @abstractmethod
+    def take_values(self, numbers: Collection[int], patience: int | None, if_refused: Callable[[], object]) -> None:
+        """Locks values no later than the next query. Without `patience` in milliseconds, it waits as for any lock."""
 
 
 class Ids(ABC):
@@ -198,8 +224,11 @@ class Statements(ABC):
 
     def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         """Runs a statement for each row of values. They may be deferred."""
-        for row in rows:
-            self.defer(sql, row)
+        if together := self.backend.as_one(sql, rows):
+            self.defer(*together)
+        else:
+            for row in rows:
+                self.defer(sql, row)
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
         """Returns a query's rows, without holding all of them in memory where the driver can."""

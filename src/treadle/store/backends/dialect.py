@@ -25,6 +25,7 @@ class Dialect:
     list_floats: str
     among: str = "IN ({})"  # a subquery, whose values are looked up in an index
     skip_locked: str = ""
+    is_free_job: str = "TRUE"  # no application's open transaction has reserved the root `job`
     is_unused_version: str = "TRUE"  # no start of the version `id` is in an open transaction
     selective: str = ""  # SQLite would sooner scan in creation order than use a range's index
     indexed_length: int | None = None  # an index holds only this much of a text, since a longer entry would be refused

@@ -29,7 +29,7 @@ class Conflict(Busy):
 
 
 class Reserved(Conflict):
-    """An import has a type that the transaction needs. It is not waited for, since other work can be done meanwhile."""
+    """An import or an application's transaction has what this one needs. Other work can be done meanwhile."""
 
 
 class Disconnected(StoreError):

@@ -1,5 +1,6 @@
 """An application's own SQLAlchemy connection, in whose transaction the store writes, whatever its driver."""
 
+import asyncio
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -9,11 +10,13 @@ from typing import Any, NoReturn
 
 from sqlalchemy import Connection, TextClause, text
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.util import await_only
 
 from treadle.errors import TreadleError
 from treadle.store.backends.address import Address, backend_for
 from treadle.store.backends.base import Row, Statements
 from treadle.store.backends.errors import StoreError
+from treadle.store.data.layout import Layouts
 
 _MIGRATED_IN = "the transaction in which Treadle migrated"
 
@@ -22,6 +25,7 @@ class HostConnection(Statements):
     def __init__(self, connection: Connection, address: Address) -> None:
         super().__init__(backend_for(address), "The connection that was passed")
         self._sqlalchemy, self._checked = connection, ("treadle's tables are current", address)
+        self._address = address
         if self._checked not in connection.info and not (
             connection.dialect.name == self.dialect.name and self.backend.is_reached_by(self)
         ):
@@ -42,6 +46,24 @@ class HostConnection(Statements):
         if self._checked not in info and not (migration and migration.is_active) and are_current(self):
             info[self._checked] = True
         return self._checked in info
+
+    @property
+    def sees_commits(self) -> bool:
+        """Whether other connections can write meanwhile, and its next statement sees what they have committed."""
+        return self.backend.is_remote and self._sqlalchemy.get_isolation_level() == "READ COMMITTED"
+
+    @property
+    def layouts(self) -> Layouts:
+        """The things' tables, as this connection last read them."""
+        layouts: Layouts = self._sqlalchemy.info.setdefault((Layouts, self._address), Layouts())
+        return layouts
+
+    def wait_for(self, work: Callable[[], None]) -> None:
+        """Does blocking work, in a thread if the connection is an event loop's."""
+        if self._sqlalchemy.dialect.is_async:
+            await_only(asyncio.to_thread(work))
+        else:
+            work()
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         try:

@@ -1,11 +1,14 @@
 """Runs and workload by workflow, for each minute and each day, so that a chart never reads history."""
 
 import os
+import secrets
 import threading
 from collections import defaultdict
 from typing import NamedTuple
 
+from treadle.store.backends.base import Row
 from treadle.store.journal import Journal
+from treadle.store.table import insert
 
 TABLE = "treadle_tally"
 MINUTE, DAY = 60_000, 86_400_000
@@ -16,6 +19,12 @@ _ADD = (
     f"INSERT INTO {TABLE} (span, start, workflow, writer, done, failed, workload) VALUES (?, ?, ?, ?, ?, ?, ?) "
     "ON CONFLICT (span, start, workflow, writer) DO UPDATE SET "
     + ", ".join(f"{name} = {TABLE}.{name} + excluded.{name}" for name in ("done", "failed", "workload"))
+)
+_ADD_SINGLE = insert(TABLE, ["span", "start", "workflow", "writer", "done", "failed", "workload"])
+_TAKE_SINGLE = (
+    f"WITH taken AS (DELETE FROM {TABLE} WHERE ctid = ANY(ARRAY(SELECT ctid FROM {TABLE} WHERE writer < 0 "
+    "FOR UPDATE SKIP LOCKED)) RETURNING *) SELECT span, start, workflow, "
+    "CAST(sum(done) AS BIGINT), CAST(sum(failed) AS BIGINT), sum(workload) FROM taken GROUP BY 1, 2, 3"
 )
 
 
@@ -33,15 +42,28 @@ class Tallies:
         self.done: dict[str, int] = defaultdict(int)
         self.failed: dict[str, int] = defaultdict(int)
         self.workload: dict[str, float] = defaultdict(float)
+        self._folded: list[Row] = []
 
     def write(self) -> None:
-        writer = hash((os.getpid(), threading.get_ident())) % WRITERS if self._journal.locks.needed else 0
-        for name in sorted({*self.done, *self.failed, *self.workload}):
-            for span in MINUTE, DAY:
-                counts = self.done[name], self.failed[name], self.workload[name]
-                self._journal.write(TABLE, _ADD, (span, self._now - self._now % span, name, writer, *counts))
+        """Adds to this writer's rows. An application's transaction has rows of its own, since it may stay open."""
+        locks, now = self._journal.locks, self._now
+        rows = self._folded + [
+            (span, now - now % span, name, self.done[name], self.failed[name], self.workload[name])
+            for name in {*self.done, *self.failed, *self.workload}
+            for span in (MINUTE, DAY)
+        ]
+        sql: str
+        if locks.may_last:
+            sql, writer = _ADD_SINGLE, ~secrets.randbits(62)
+        else:
+            sql, writer = _ADD, hash((os.getpid(), threading.get_ident())) % WRITERS if locks.needed else 0
+        for row in sorted(rows):  # in one order, so that two writers cannot deadlock
+            self._journal.write(TABLE, sql, (*row[:3], writer, *row[3:]))
 
     def sweep(self) -> None:
+        """Deletes old minutes, and folds the rows of applications' transactions into this writer's."""
+        if self._journal.locks.needed:
+            self._folded += self._journal.query(_TAKE_SINGLE)
         self._journal.execute(f"DELETE FROM {TABLE} WHERE span = ? AND start < ?", MINUTE, self._now - KEEP_MINUTES)
 
     def since(self, span: int, since: int) -> list[Tally]:

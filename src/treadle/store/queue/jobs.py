@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from treadle.store.backends.base import Row
+from treadle.store.backends.base import ADD, Row
 from treadle.store.backends.dialect import listed
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
-from treadle.store.records import STATES, Job, Then
+from treadle.store.records import STATES, Job, Then, short_key
 from treadle.store.table import Columns, insert
 
 TABLE = "treadle_job"
@@ -26,12 +26,17 @@ LATEST = "parent DESC, id DESC"  # without `parent`, PostgreSQL does not use the
 COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
 _SAVE = insert(TABLE, [*COLUMNS.names, *COUNTS], replacing=["id"])
 _ADD = insert(TABLE, _SAVE.columns)
-_SELECT = f"SELECT {COLUMNS.list}, {', '.join(COUNTS)} FROM"
+_LIST = f"{COLUMNS.list}, {', '.join(COUNTS)}"
+_SELECT = f"SELECT {_LIST} FROM"
 
 
 def within(jobs: Iterable[int]) -> str:
     """Returns a query for the ids of these jobs and of all the jobs below them."""
     return _WITHIN.format(f"SELECT id FROM {TABLE} WHERE id IN ({', '.join(map(str, jobs))})")
+
+
+def _calls_of(root: int) -> str:
+    return f"calls of job {root}"
 
 
 class Jobs:
@@ -59,16 +64,55 @@ class Jobs:
                 lambda rows: into.update((row[0], self._job(row)) for row in rows),
             )
 
+    def lock_key(self, key: str, into: dict[int, Job]) -> None:
+        """Locks a key and, where they are free, the roots of its waiting runs. It reads those as `read_later` does."""
+        locks, dialect = self._journal.locks, self._journal.dialect
+
+        def note(rows: list[Row]) -> None:
+            if new := {row[1]: self._job(row[1:]) for row in rows if (True, row[1]) not in locks.held}:
+                into.update(new)
+                locks.claimed(new, rows[0][0])
+
+        if locks.needed:
+            locks.values([f"key {short_key(key)}"])
+            roots = "SELECT root FROM treadle_queue WHERE key = ? AND state = 'waiting'"
+            sql = f"SELECT {dialect.now}, {_LIST} FROM {TABLE} WHERE id IN ({roots}) {dialect.skip_locked}"
+            self._journal.defer(sql, [short_key(key)], note)
+
     def unfinished_within(self, *jobs: int) -> list[int]:
         return self._ids(f"id IN ({within(jobs)}) AND {UNFINISHED}")
 
     def unfinished_detached(self, job: int) -> list[int]:
         """Returns the detached jobs that descend from a job, at any distance, and have not finished."""
-        below = (
-            f"WITH RECURSIVE below(id) AS (SELECT CAST(? AS BIGINT) UNION ALL SELECT next.id FROM below JOIN {TABLE} "
-            "next ON next.parent = below.id OR next.started_by = below.id) SELECT id FROM below"
-        )
-        return self._ids(f"id IN ({below}) AND id <> ? AND parent IS NULL AND {UNFINISHED} ORDER BY id", job, job)
+        return self._ids(f"id IN ({self._detached}) ORDER BY id", *[listed([job])] * 2)
+
+    def lock_with_calls(self, job: int, *, descendants: bool) -> None:
+        """Waits for the starts that a locked job's calls are making. `descendants` locks its detached jobs likewise.
+
+        Those may go on detaching more, so it follows them until it has them all.
+        """
+        journal, locks = self._journal, self._journal.locks
+        if not locks.needed:
+            return
+        locks.acquire(_calls_of(journal.value(f"SELECT root FROM {TABLE} WHERE id = ?", job)), ADD)
+        among = f"WHERE id IN ({self._detached}) ORDER BY id FOR UPDATE"
+        sql = f"SELECT id, running, {journal.dialect.now} FROM {TABLE} {among}"
+        seen, latest = {job}, [job] if descendants else []
+        while latest:
+            # The second begins as soon as the first has waited out a batch, before a worker can claim what that began.
+            rows: list[Row] = []
+            for _ in range(2):
+                journal.defer(sql, [listed(latest)] * 2, rows.extend)
+            journal.connection.send_deferred()
+            running = {root: count for root, count, _ in rows if root not in seen}
+            seen.update(latest := list(running))
+            locks.claimed(latest, rows[-1][2] if rows else None)
+            for root in filter(running.get, latest):
+                locks.acquire(_calls_of(root), ADD)
+
+    def share_calls(self, root: int) -> None:
+        """Has a cancel of a root job wait for this transaction, in which one of its calls starts a job."""
+        self._journal.locks.share(_calls_of(root))
 
     def held_in_loop(self, job: int) -> list[int]:
         """Returns the held jobs that count toward this one's guards."""
@@ -130,6 +174,18 @@ class Jobs:
         sql = f"SELECT wake FROM {TABLE} WHERE root = ? AND wake IS NOT NULL AND id <> root ORDER BY wake LIMIT 1"
         wake: int | None = self._journal.value(sql, root)
         return wake
+
+    @property
+    def _detached(self) -> str:
+        """A query for the unfinished detached jobs that descend from those in a list, which it takes twice."""
+        among = self._journal.dialect.values()
+        below = (
+            f"WITH RECURSIVE below(id) AS ({among} UNION SELECT next.id FROM below JOIN {TABLE} "
+            "next ON next.parent = below.id OR next.started_by = below.id) SELECT id FROM below"
+        )
+        return (
+            f"SELECT id FROM {TABLE} WHERE id IN ({below}) AND id NOT IN ({among}) AND parent IS NULL AND {UNFINISHED}"
+        )
 
     def _first(self, where: str, order: str, limit: int) -> list[int]:
         """Returns ids, starts included. SQLite merges the two in order only by columns that are selected."""

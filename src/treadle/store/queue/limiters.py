@@ -16,6 +16,7 @@ from treadle.store.records import run_name
 from treadle.store.table import Columns, insert
 
 TABLE, PLACES, HOLDERS = "treadle_gate", "treadle_place", "treadle_holder"
+RECHECKS = "treadle_recheck"
 _WAITING = f"SELECT 1 FROM treadle_queue WHERE gate = {TABLE}.name"
 
 
@@ -62,6 +63,7 @@ def end_limiter(run: int) -> str:
 
 
 _HOLDING = f"SELECT last AS run FROM treadle_queue WHERE holds = ? UNION ALL SELECT run FROM {HOLDERS} WHERE gate = ?"
+_RECHECK = insert(RECHECKS, ["gate"])
 _HOLD = insert(HOLDERS, ["run", "gate"])
 _COLUMNS, _PLACE = Columns(Limiter), Columns(Place)
 _TAKE_PLACE = insert(PLACES, _PLACE.names)
@@ -148,6 +150,12 @@ class LimiterTable:
         """Has the waiting runs looked at again, and the places counted again."""
         self._use.pop(name, None)
         self._nudge(name)
+
+    def take_rechecks(self) -> None:
+        """Rechecks the limiters at which applications' transactions have freed something."""
+        if self._journal.locks.needed:
+            for name in self._journal.column(f"DELETE FROM {RECHECKS} RETURNING gate"):
+                self.recheck(name)
 
     def recheck_all(self) -> None:
         self._change_all(f"UPDATE {TABLE} SET wake = ?", self._now)
@@ -249,6 +257,9 @@ class LimiterTable:
         self._limiters.clear()
 
     def _nudge(self, name: str) -> None:
+        if self._journal.locks.may_last:  # with the lock, it would stop all limited work until the application commits
+            self._journal.write(RECHECKS, _RECHECK, (name,))
+            return
         self._journal.locks.acquire(LIMITERS)
         if name not in self._limiters:
             self._to_recheck.add(name)

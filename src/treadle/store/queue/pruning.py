@@ -59,6 +59,10 @@ class Pruner:
             self._journal.execute("UPDATE treadle_retention SET keep = ?, began = 0, stage = NULL", keep)
             self._journal.execute("DELETE FROM treadle_unneeded_job")
 
+    def open_writers(self) -> set[str]:
+        connection = self._journal.connection
+        return connection.backend.open_writers(connection)
+
     def last_key(self, table: str) -> int:
         return int(self._journal.value(f"SELECT max({KEYS[table]}) FROM {table}") or 0)
 

@@ -77,8 +77,8 @@ class Queue:
         return {run.last: run for run in runs}
 
     def keyed(self, key: str) -> list[Run]:
-        self._journal.locks.acquire("keys")
-        return self._select("WHERE key = ?", short_key(key))
+        """Returns the waiting runs with a key, which the caller has locked."""
+        return self._select("WHERE key = ? AND state = 'waiting'", short_key(key))
 
     def has_key_outside(self, key: str, root: int) -> bool:
         """Returns whether a waiting or running run of another root job has this key. It locks nothing."""

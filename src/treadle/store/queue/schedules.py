@@ -1,7 +1,9 @@
 """Recurring work, and the values of `once_per` that have been used."""
 
+from collections.abc import Collection
 from typing import Any
 
+from treadle.store.backends.dialect import listed
 from treadle.store.codec import encode
 from treadle.store.journal import Journal
 from treadle.store.queue.jobs import UNFINISHED, within
@@ -70,10 +72,20 @@ class Once:
         self._journal = journal
 
     def find(self, workflow: str, value: str) -> tuple[int, int] | None:
-        """Returns the job and the run that were started for a value."""
-        self._journal.locks.acquire(f"once per {workflow}")
+        """Locks a value, and returns the job and the run that were started for it."""
+        self._lock(workflow, [value])
         row = self._journal.one("SELECT job, run FROM treadle_once WHERE workflow = ? AND value = ?", workflow, value)
         return (row[0], row[1]) if row else None
+
+    def find_all(self, workflow: str, values: Collection[str]) -> dict[str, tuple[int, int] | None]:
+        """Does as `find` for many values, in one round trip."""
+        self._lock(workflow, values)
+        sql = (
+            f"SELECT once.value, job, run FROM ({self._journal.dialect.values('TEXT')}) AS asked "
+            "CROSS JOIN treadle_once once WHERE workflow = ? AND once.value = asked.value"
+        )
+        found = {value: (job, run) for value, job, run in self._journal.query(sql, listed(values), workflow)}
+        return {value: found.get(value) for value in values}
 
     def claim(self, workflow: str, value: str, job: int, run: int) -> None:
         self._journal.write("treadle_once", _CLAIM, (workflow, value, job, run))
@@ -105,3 +117,6 @@ class Once:
             f"DELETE FROM treadle_once WHERE job IN ({within(jobs)}) AND result IS NULL "
             f"AND (EXISTS ({unfinished}) OR EXISTS ({own}))"
         )
+
+    def _lock(self, workflow: str, values: Collection[str]) -> None:
+        self._journal.locks.values(f"once per {workflow}: {value}" for value in values)

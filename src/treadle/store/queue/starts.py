@@ -125,7 +125,8 @@ class Starts:
     def take_leased(self, starts: Sequence[Start]) -> dict[int, tuple[Job, Run]]:
         """Removes those of a worker's leased starts that nobody else has taken. Their runs have no checkpoints yet."""
         self._keep_ids()
-        sql = f"DELETE FROM {TABLE} WHERE job {self._journal.dialect.among_ids} RETURNING job"
+        dialect = self._journal.dialect
+        sql = f"DELETE FROM {TABLE} WHERE job {dialect.among_ids} AND {dialect.is_free_job} RETURNING job"
         kept = self._journal.column(sql, listed([start.job for start in starts]))
         self._journal.locks.claimed(kept)
         found = set(kept)

@@ -32,7 +32,7 @@ class Done:
 
 
 def act(context: RequestContext, work: Callable[[], Done], *, short: bool = False) -> Response:
-    """Calls `work` in one transaction, unless this form has acted. `short` is enough to start a job or write things."""
+    """Calls `work` in one transaction, unless this form has acted. Without `short`, no other writer overlaps it."""
     key = _key(receipt(context))
     outcome, is_repeat = context.app.database.once(key, lambda: list(astuple(work())), short=short)
     context.has_acted = True

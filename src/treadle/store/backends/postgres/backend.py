@@ -1,16 +1,18 @@
 """The backend contract on PostgreSQL. It is plain SQL, so it works through an application's own driver too."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
 from typing import Any
 
 from treadle.errors import TreadleError
 from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Locker, Mode, NewStart, Statements
-from treadle.store.backends.dialect import Dialect
-from treadle.store.backends.postgres.locks import NOW, SPACE, app_lock, take_lock
+from treadle.store.backends.dialect import Dialect, listed
+from treadle.store.backends.postgres.json_rows import as_json, from_json
+from treadle.store.backends.postgres.locks import NOW, OPEN_WRITERS, SPACE, PostgresLocker, app_lock, is_free_job
+from treadle.store.table import Write
 
 RECONNECT = 3000  # milliseconds that a worker has to connect again before it counts as dead
 MOST_RESERVED = 1024  # ids at once; one at a time, a chain takes five times as long
+BATCH_FROM = 2  # rows. 400 in one statement take a sixth of the processor time; one is up to 40% quicker as it is
 
 _HEARTBEAT = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'treadle heartbeat ' || {}"
 _CONNECTED = "SELECT 1000 * extract(epoch FROM backend_start) FROM pg_stat_activity WHERE pid = pg_backend_pid()"
@@ -37,6 +39,7 @@ class PostgresBackend(Backend):
         list_floats=_LIST_ITEMS.format("DOUBLE PRECISION"),
         among="= ANY (ARRAY({}))",
         skip_locked="FOR UPDATE SKIP LOCKED",
+        is_free_job=is_free_job("job"),
         is_unused_version=f"pg_try_advisory_xact_lock({SPACE - 3}, hashtext(id))",  # see `treadle_add_start`
         indexed_length=500,
         index_order="NULLS FIRST",
@@ -63,19 +66,24 @@ class PostgresBackend(Backend):
         [(name,)] = connection.query("SELECT CAST(current_database() AS TEXT)")
         return make_url(self._url).database in (None, "", name)
 
-    def join(self, connection: Statements, is_current: Callable[[], bool], app: str) -> None:
-        connection.execute("SAVEPOINT treadle_join")
-        connection.execute(app_lock(sole=False))
-        if not is_current() or (app and connection.query("SELECT app FROM treadle_state") != [(app,)]):
-            connection.execute("ROLLBACK TO treadle_join")  # unlocks first, or two of these would wait for each other
-            connection.execute(app_lock(sole=True))
-        connection.execute("RELEASE treadle_join")
+    def join(self, connection: Statements, *, sole: bool, has_tables: bool) -> None:
+        connection.execute(app_lock(sole=sole))
+
+    def open_writers(self, connection: Statements) -> set[str]:
+        return {name for (name,) in connection.query(OPEN_WRITERS)}
+
+    def as_one(self, sql: str, rows: Sequence[Sequence[Any]]) -> tuple[str, Sequence[Any]] | None:
+        if len(rows) < BATCH_FROM or not isinstance(sql, Write):
+            return None
+        if sql.columns:
+            return from_json(sql), as_json(sql, rows)
+        return f"DELETE FROM {sql.table} WHERE {sql.key[0]} {self.dialect.among_ids}", [listed(key for (key,) in rows)]
 
     def notify(self, connection: Statements) -> None:
         connection.execute("NOTIFY treadle")
 
     def locker(self, connection: Statements, mode: Mode) -> Locker | None:
-        return partial(take_lock, connection) if mode in (Mode.SHORT, Mode.WORKER) else None
+        return PostgresLocker(connection) if mode in (Mode.SHORT, Mode.WORKER) else None
 
     def ids(self, connection: Statements, series: str) -> Ids:
         return SequenceIds(connection, f"treadle_{series}_id")
@@ -107,7 +115,7 @@ class PostgresBackend(Backend):
         connection.execute("SET LOCAL lock_timeout = '30s'")  # for readers to finish in
         super().drop_tables(connection, tables)
         connection.execute("DROP SEQUENCE treadle_run_id, treadle_job_id; DROP FUNCTION treadle_reserve")
-        connection.execute("DROP FUNCTION treadle_add_start")
+        connection.execute("DROP FUNCTION treadle_add_start, treadle_lock_values")
 
     def finish_restore(self, connection: Statements, tables: Collection[str], numbered: Collection[str]) -> None:
         for name in numbered:

@@ -10,17 +10,14 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-import orjson
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import ExecStatus, TransactionStatus
 
 from treadle.errors import RunFailure, TreadleError
 from treadle.store.backends.base import LEASE, Backend, Connection, Heartbeat, Mode, OnRows, Row
-from treadle.store.backends.dialect import listed
 from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, Rejected, StoreError
 from treadle.store.backends.postgres.locks import NOW, app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
@@ -32,8 +29,8 @@ if TYPE_CHECKING:
 CHANNEL = "treadle"
 OLDEST_SERVER = 140000
 PAGE = 10_000
-BATCH_FROM = 2  # rows. 400 in one statement take a sixth of the processor time; one is up to 40% quicker as it is
 COPY_FROM = 200  # rows. COPY takes less of the processor than JSON, and round trips of its own
+MOST_QUEUEING = 8  # seconds for which a sole write stands in front of other writers
 
 # A server that has gone silent is given up on in about a lease.
 _DEFAULTS = {
@@ -50,14 +47,13 @@ _SETTINGS = """
     SET idle_session_timeout = 0; SET jit = off; SET extra_float_digits = 3;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
+_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {}"
 _BEGIN = {
     Mode.READ: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-    **{
-        mode: f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {patience}; "
-        + app_lock(sole=mode is Mode.SOLE)
-        + (f"; SET LOCAL lock_timeout = {patience}" if mode is Mode.SOLE else "")  # a new column waits for readers
-        for mode, patience in ((Mode.SOLE, 12 * LEASE), (Mode.SHORT, LEASE), (Mode.WORKER, 0))
-    },
+    Mode.SHORT: f"{_WRITE.format(LEASE)}; {app_lock(sole=False)}",
+    Mode.WORKER: f"{_WRITE.format(0)}; {app_lock(sole=False)}",
+    Mode.SOLE: f"{_WRITE.format(12 * LEASE)}; SET LOCAL lock_timeout = '{{seconds}}s'; {app_lock(sole=True)}; "
+    f"SET LOCAL lock_timeout = {12 * LEASE}",  # a new column waits for readers
 }
 _CONFLICTS = ("55P03", "40P01", "40001")  # a lock's time-out, a deadlock, a serialization failure
 # The classes of error that tell of the server's state. A trigger can raise any other, so the rest is not listed.
@@ -122,23 +118,19 @@ class PostgresConnection(Connection):
             yield page
 
     def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        if len(rows) < BATCH_FROM or not isinstance(sql, Write):
-            super().execute_many(sql, rows)
-        elif not sql.columns:
-            self.defer(
-                f"DELETE FROM {sql.table} WHERE {sql.key[0]} {self.dialect.among_ids}", [listed(key for (key,) in rows)]
-            )
-        elif sql.key or len(rows) < COPY_FROM:
-            self.defer(_from_json(sql), _as_json(sql, rows))
-        else:
+        if len(rows) >= COPY_FROM and isinstance(sql, Write) and not sql.key:
             self._copy(sql, rows)
+        else:
+            super().execute_many(sql, rows)
 
     def begin(self, mode: Mode, wait: float, first: str = "SELECT 1") -> list[Row]:
-        began, may_be_stale = time.monotonic(), True
+        until, may_be_stale, seconds = time.monotonic() + wait, True, 1
         while True:
             try:
                 self.reconnect()
-                return self.query(f"{_BEGIN[mode]}; {first}")
+                if mode is Mode.SOLE:
+                    self._outwait_writers(until)
+                return self.query(f"{_BEGIN[mode].format(seconds=seconds)}; {first}")
             except Disconnected:
                 if not may_be_stale:
                     raise
@@ -146,10 +138,11 @@ class PostgresConnection(Connection):
             except Conflict:
                 self.roll_back()
                 self.evict_frozen()
-                if time.monotonic() - began >= wait:
+                seconds = min(2 * seconds, MOST_QUEUEING)
+                if time.monotonic() >= until:
                     raise Busy(
                         f"{self.place}: another process has been writing for over {wait:g} s, so nothing was done. "
-                        "Wait for its import or step to end."
+                        "Wait for its import, its step or its transaction to end."
                     ) from None
 
     def commit(self, *, wrote: bool) -> None:
@@ -240,6 +233,20 @@ class PostgresConnection(Connection):
 
     def close(self) -> None:
         self.raw.close()
+
+    def _outwait_writers(self, until: float) -> None:
+        """Waits for the writers that are at work now, outside the lock's queue, where all others would wait behind it.
+
+        An application may keep its transaction open for long. Raises Conflict when the time is up.
+        """
+        writers, pause = self.backend.open_writers(self), 0.002
+        while writers:
+            if time.monotonic() >= until:
+                raise Conflict(f"{self.place}: another transaction is still open.")
+            time.sleep(pause)
+            if (pause := min(2 * pause, 0.1)) == 0.1:
+                self.evict_frozen()
+            writers &= self.backend.open_writers(self)
 
     def _add(self, sql: str, values: Sequence[Any], then: OnRows | None) -> None:
         try:
@@ -385,27 +392,3 @@ def _read_url(url: str) -> dict[str, Any]:
 def _numbered(sql: str) -> str:
     numbers = itertools.count(1)
     return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
-
-
-@lru_cache(maxsize=256)
-def _from_json(sql: Write) -> str:
-    common = f"json_populate_record(CAST(NULL AS {sql.table}), CAST(? AS json))"
-    rows = f"json_populate_recordset({common}, CAST(? AS json)) AS new"
-    if sql.on_conflict is not None:
-        columns = ", ".join(sql.columns)
-        return f"INSERT INTO {sql.table} ({columns}) SELECT {columns} FROM {rows}{sql.on_conflict}"
-    changes = ", ".join(f"{name} = new.{name}" for name in sql.columns if name not in sql.key)
-    same = " AND ".join(f"{sql.table}.{name} = new.{name}" for name in sql.key)
-    return f"UPDATE {sql.table} SET {changes} FROM {rows} WHERE {same}"
-
-
-def _as_json(sql: Write, rows: Sequence[Sequence[Any]]) -> tuple[str, str]:
-    """Returns as JSON the cells that all rows share, and each row's others. Most of a job's are shared."""
-    if key := [sql.columns.index(name) for name in sql.key]:  # one statement can write a row only once
-        rows = list(dict(zip(map(itemgetter(*key), rows), rows, strict=True)).values())
-    columns = dict(zip((name.strip('"') for name in sql.columns), zip(*rows, strict=True), strict=True))
-    # Floats are left out, since 0.0 equals -0.0.
-    shared = {name: it[0] for name, it in columns.items() if it.count(it[0]) == len(it) and type(it[0]) is not float}
-    names = [name for name in columns if name not in shared]
-    others = [dict(zip(names, row, strict=True)) for row in zip(*(columns[name] for name in names), strict=True)]
-    return orjson.dumps(shared).decode(), orjson.dumps(others or [{}] * len(rows)).decode()

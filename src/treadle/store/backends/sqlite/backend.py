@@ -49,8 +49,8 @@ class SqliteBackend(Backend):
     def is_reached_by(self, connection: Statements) -> bool:
         return Path(connection.query("PRAGMA database_list")[0][2]).resolve() == self._path.resolve()
 
-    def join(self, connection: Statements, is_current: Callable[[], bool], app: str) -> None:
-        if is_current():
+    def join(self, connection: Statements, *, sole: bool, has_tables: bool) -> None:
+        if has_tables:
             connection.execute("UPDATE treadle_state SET paused = paused")  # takes the write lock before any read
 
     def ids(self, connection: Statements, series: str) -> Ids:

@@ -35,10 +35,37 @@ END
 $$ LANGUAGE plpgsql
 """
 
+# A row that another transaction has inserted cannot be skipped as a locked one can, so only a time-out ends the wait.
+# A snapshot that is too old to show what the last holder did fails here, as a serialization failure.
+LOCK_VALUES = """
+CREATE FUNCTION treadle_lock_values(numbers json, patience integer) RETURNS boolean AS $$
+DECLARE
+    usual text = current_setting('lock_timeout');
+BEGIN
+    PERFORM set_config('lock_timeout', coalesce(CAST(patience AS text), usual), true);
+    INSERT INTO treadle_lock SELECT CAST(value AS bigint) FROM json_array_elements_text(numbers) ORDER BY 1
+        ON CONFLICT (number) DO UPDATE SET number = excluded.number;
+    PERFORM set_config('lock_timeout', usual, true);
+    RETURN TRUE;
+EXCEPTION WHEN lock_not_available THEN
+    RETURN FALSE;
+END
+$$ LANGUAGE plpgsql
+"""
+
 
 def upgrade() -> None:
     starts()
+    open_transactions()
     op.execute("UPDATE treadle_gate SET passed = passed * 1000, gap = gap * 1000")  # to microseconds
+
+
+def open_transactions() -> None:
+    op.execute("CREATE TABLE treadle_lock (number BIGINT NOT NULL PRIMARY KEY)")
+    op.execute("CREATE TABLE treadle_recheck (gate TEXT NOT NULL)")
+    op.execute("CREATE INDEX treadle_tally_single ON treadle_tally (writer) WHERE writer < 0")
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(LOCK_VALUES)
 
 
 def starts() -> None:

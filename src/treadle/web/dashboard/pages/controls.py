@@ -36,7 +36,7 @@ def perform(context: RequestContext) -> Response:
         return _ask_to_upgrade(context, ids)
     if command == "settle":
         return _settle(context, ids)
-    return act(context, lambda: _done(context, command, ids))
+    return act(context, lambda: _done(context, command, ids), short=ids is not None)
 
 
 def _done(context: RequestContext, command: str, ids: list[str] | None) -> Done:
@@ -79,7 +79,7 @@ def _settle(context: RequestContext, ids: list[str] | None) -> Response:
     problem = None
     if context.field("result").strip() or context.field("confirmed"):
         try:
-            return act(context, lambda: _done(context, "settle", ids))
+            return act(context, lambda: _done(context, "settle", ids), short=ids is not None)
         except TreadleError as error:
             problem = str(error)
     return context.render("settle.html", 400 if problem else 200, KEPT_FOR_BACK, problem=problem)
