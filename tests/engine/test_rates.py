@@ -1,7 +1,7 @@
 """A rate is reached and never passed, although a batch takes time and a call goes out after its commit."""
 
 from bisect import bisect_left
-from itertools import pairwise
+from itertools import cycle, pairwise
 from time import perf_counter
 
 import pytest
@@ -73,9 +73,10 @@ def most_within(times, millis):
     return max(bisect_left(times, time + millis) - place for place, time in enumerate(times))
 
 
-def take_turns(h, workers, *, batches, millis):
-    for number in range(batches):
-        workers[number % len(workers)].step()
+def take_turns(h, workers, pauses):
+    """Has the workers take turns at a batch, with these milliseconds after each."""
+    for worker, millis in zip(cycle(workers), pauses, strict=False):
+        worker.step()
         h.clock.millis += millis
 
 
@@ -89,16 +90,26 @@ def test_on_a_virtual_clock_a_gap_need_not_be_whole_milliseconds(rated, rate):
     assert (most_within(times, 1000), times[-1] <= 1001) == (rate, True)
 
 
-@pytest.mark.parametrize("rate", [100, 700])
-def test_database_runs_keep_a_rate_when_a_batch_takes_longer_than_the_gap(rated, as_in_real_time, rate):
+@pytest.mark.parametrize("database", ["sqlite"])
+@pytest.mark.parametrize("rate", [7, 100, 700])
+@pytest.mark.parametrize(("pauses", "share"), [([25], 0.95), ([45], 0.93), ([90], 0.85), ([5] * 60 + [95, 400], 0.5)])
+def test_database_runs_keep_a_rate_when_a_batch_takes_longer_than_the_gap(rated, as_in_real_time, rate, pauses, share):
     h = rated(f"{rate}/s")
-    h.schedule("note", ("n", range(2 * rate)))
-    take_turns(h, [h.worker, h.new_worker()], batches=60, millis=25)
+    h.schedule("note", ("n", range(3 * rate)))
+    take_turns(h, [h.worker, h.new_worker()], pauses * (2600 // sum(pauses)))
     times = note_times(h)
-    assert len(times) >= 0.95 * rate * 1.475 and most_within(times, 1000) <= rate
+    assert len(times) >= share * rate * times[-1] / 1000 and most_within(times, 1000) <= rate
 
 
-@pytest.mark.parametrize(("outage", "together"), [(500, 3), (5000, 1)])
+def test_a_rate_that_has_been_idle_saves_up_no_burst(rated, as_in_real_time):
+    h = rated("100/s")
+    h.run("note", n=0)
+    h.clock.millis += 50
+    h.run("note", ("n", range(10)))
+    assert len(note_times(h)) == 2
+
+
+@pytest.mark.parametrize(("outage", "together"), [(500, 9), (5000, 1)])
 def test_an_outage_saves_up_no_burst(rated, as_in_real_time, outage, together):
     h = rated("100/s")
     h.run("note", ("n", range(100)))
@@ -113,7 +124,7 @@ def test_calls_are_booked_evenly_and_only_a_moment_ahead(rated, slots, where, sh
     h = rated("300/s", where)
     for numbers in [range(150)] if shape == "list" else [range(2)] * 75:
         h.schedule("call", ("n", numbers))
-    take_turns(h, [h.worker, h.new_worker()], batches=12, millis=30)
+    take_turns(h, [h.worker, h.new_worker()], [30] * 12)
     assert 0 < slots[-1] - (h.clock.millis - 30) * 1000 <= rates.AHEAD
     assert {later - earlier for earlier, later in pairwise(slots)} == {3435}  # 3% more than a 300th of a second
 
@@ -122,7 +133,7 @@ def test_two_lists_share_the_booked_slots_equally(rated, slots):
     h = rated("300/s")
     jobs = [h.run("call", ("n", range(500))).job for _ in range(2)]
     before = [len(h.runs("done", job)) for job in jobs]
-    take_turns(h, [h.worker], batches=20, millis=23)
+    take_turns(h, [h.worker], [23] * 20)
     first, second = (len(h.runs("done", job)) - done for job, done in zip(jobs, before, strict=True))
     assert first > 50 and abs(first - second) <= 8
 

@@ -2,12 +2,14 @@
 
 Slots are a little further apart than the rate says, which leaves 30 ms to spare in every second. So whatever happens
 within that time of its slot keeps the rate, on any worker. A call is booked a moment ahead and sent at its slot, or not
-at all. Database runs cannot wait inside their transaction, so those whose slots have just gone by go together.
+at all. Database runs cannot wait inside their transaction, so those whose slots have just gone by go together. Where
+that is further back than there is time to spare, the gaps of the next second make up the difference.
 
 On a virtual clock nothing takes time, so slots have no margin and nothing is booked. Times here are in microseconds.
 """
 
 from dataclasses import dataclass, field
+from math import ceil
 from time import perf_counter
 
 from treadle.store import Transaction
@@ -16,7 +18,8 @@ from treadle.store.queue.limiters import Limiter
 SECOND = 1_000_000
 MARGIN = 3  # percent of a gap, up to a second
 AHEAD = 50_000  # how long before its slot a call may be booked
-GROUP = 27_000  # how far from its slot a database run may start
+LEEWAY = 27_000  # how far from its slot a database run may start, with no debt
+LATEST = 100_000  # and how long after it at most
 
 
 @dataclass(slots=True)
@@ -37,6 +40,7 @@ class Rates:
         self._tx, self._is_real = tx, tx.is_real_time
         self._taken: dict[int, Slot] = {}  # by run
         self._booked: list[Slot] = []
+        self._awaited: set[str] = set()  # the limiters that have had a line
 
     def gap(self, least: int) -> int:
         """Returns the time between the slots of a rate that allows one in `least`."""
@@ -46,7 +50,7 @@ class Rates:
         """Returns how long before its slot a run may pass."""
         if not (self._is_real and limiter.gap and may_call):
             return 0
-        return AHEAD if limiter.for_calls else GROUP
+        return AHEAD if limiter.for_calls else LEEWAY
 
     def free(self, limiter: Limiter) -> int:
         """Returns about how many slots can be taken now."""
@@ -54,7 +58,10 @@ class Rates:
         return (now + ahead - self._first(limiter, now, ahead)) // limiter.gap + 1
 
     def take(self, run: int, limiter: Limiter, ahead: int) -> None:
-        limiter.passed = self._first(limiter, self._tx.micros(), ahead)
+        now = self._tx.micros()
+        limiter.passed = self._first(limiter, now, ahead)
+        if limiter.debt or now - limiter.passed > LEEWAY:
+            _repay(limiter, now - limiter.passed - LEEWAY)
         if ahead:
             slot = self._taken.setdefault(run, Slot(0))
             slot.time = limiter.passed = max(slot.time, limiter.passed)
@@ -81,8 +88,23 @@ class Rates:
 
     def _first(self, limiter: Limiter, now: int, ahead: int) -> int:
         """Returns the first slot that is neither taken nor lost."""
-        behind, idle = (0 if ahead else GROUP, SECOND) if self._is_real else (999, 1000)  # that clock counts in ms
-        return max(limiter.opens, now - behind if now - limiter.opens < idle else now)
+        late = now - limiter.opens
+        if not self._is_real:
+            return limiter.opens if late < 1000 else now  # that clock counts in milliseconds
+        if self._tx.limiters.has_line(limiter):
+            self._awaited.add(limiter.name)
+        # Nothing is saved up while the limiter is idle, or during an outage.
+        if ahead or late > (SECOND if limiter.name in self._awaited else LEEWAY):
+            return max(limiter.opens, now)
+        return max(limiter.opens, now - LATEST)
+
+
+def _repay(limiter: Limiter, late: int) -> None:
+    """Adds a share of the debt to this gap. The debt is such that one second's shares come to at least `late`."""
+    share = min(limiter.gap / SECOND, 1)
+    debt = max(limiter.debt, ceil(late / (1 - (1 - share) ** ceil(1 / share))))
+    limiter.passed += (part := ceil(debt * share))
+    limiter.debt = debt - part
 
 
 def _to_spare(limiter: Limiter) -> int:

@@ -32,6 +32,7 @@ class Limiter:
     wake: int | None = None  # when to try the next run; None where nobody waits or only an ending run can help
     last_root: int = 0  # whose turn it was
     concurrency: int | None = None
+    debt: int = 0  # microseconds to add to its next gaps, for runs that started long after their slots
 
     @property
     def opens(self) -> int:

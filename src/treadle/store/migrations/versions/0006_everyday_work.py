@@ -58,6 +58,7 @@ def upgrade() -> None:
     starts()
     open_transactions()
     op.execute("UPDATE treadle_gate SET passed = passed * 1000, gap = gap * 1000")  # to microseconds
+    op.execute("ALTER TABLE treadle_gate ADD COLUMN debt BIGINT NOT NULL DEFAULT 0")
 
 
 def open_transactions() -> None:
