@@ -71,9 +71,9 @@ _TAKE_PLACE = insert(PLACES, _PLACE.names)
 _SAVE = insert(TABLE, _COLUMNS.names, replacing=["name"])
 _ROOT = f"(SELECT {{}}(root) FROM treadle_queue WHERE gate = {TABLE}.name)"
 _SELECT = f"SELECT {_COLUMNS.list}, {_ROOT.format('min')}, {_ROOT.format('max')} FROM {TABLE}"
+# Not `NOT EXISTS`, for which PostgreSQL reads the whole queue until it has statistics.
 _OVERRUNS = (
-    f"SELECT gate, run FROM {PLACES} "
-    f"WHERE NOT EXISTS (SELECT 1 FROM treadle_queue WHERE last = run AND lease = {PLACES}.lease)"
+    f"SELECT gate, run FROM {PLACES} WHERE lease <> coalesce((SELECT lease FROM treadle_queue WHERE last = run), -1)"
 )
 _USE = (
     "WITH given(name) AS ({0}) SELECT name, CAST(NULL AS BIGINT), CAST(NULL AS BIGINT) FROM given "
