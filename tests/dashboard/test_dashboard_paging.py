@@ -8,10 +8,12 @@ from support.dashboard import SHOP
 
 from treadle.app import things
 from treadle.expression.model import Search, Test
+from treadle.store.queries import listings as listing
 from treadle.store.queries import paging
 from treadle.store.queries.browsing import Browser
 from treadle.store.queries.listings import Listings, RunFilter
 from treadle.store.records import run_name
+from treadle.values.dates import to_millis
 from treadle.values.types import CREATED, ID
 
 
@@ -73,6 +75,20 @@ def test_runs_and_jobs(start):
         assert walk(lambda *page: listings.jobs(*page, workflow="runaway")) == [22, 12, 2]
         # More than a window of newer runs wait, and an old job's own still come on its first page.
         assert [len(listings.runs(RunFilter(), unit.job(job), 3).items) for job in (1, 2)] == [1, 1]
+
+
+@pytest.mark.parametrize("most_lists", [2, 1000])
+def test_the_later_parts_of_lists(start, monkeypatch, most_lists):
+    monkeypatch.setattr(listing, "MOST_LISTS", most_lists)
+    h = start(SHOP)
+    for n in range(20):  # some lists end before the time, some begin after it, and the others go across it
+        when = {"after": timedelta(9 if n % 7 == 0 else 1), "interval": timedelta(2 if n % 3 else 0)}
+        h.schedule("remind", ("note", ["a", "b", "c"]), when)
+    since = min(run.due for run in h.runs("waiting")) + timedelta(1)
+    with h.app.database.read() as unit:
+        rows = walk(Listings(unit.tx).waiting, to_millis(since), None)
+    found = [run_name(number) for row in rows for number in range(row.id, row.last + 1)]
+    assert sorted(found) == sorted(run.run for run in h.runs("waiting") if run.due > since) != []
 
 
 @pytest.mark.parametrize("database", ["sqlite"])

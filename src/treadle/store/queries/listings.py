@@ -13,7 +13,7 @@ from treadle.store.queue.jobs import UNFINISHED, WITHIN
 from treadle.store.records import CANCELLED, DONE, FAILED, HELD, RUNNING, WAITING, Job, Run
 from treadle.store.transaction import Transaction
 
-MOST_LISTS = 1000
+MOST_LISTS = 1000  # that one page looks through
 FEW = 200
 
 _WAITING = "state = 'waiting'"  # as its index has it
@@ -132,19 +132,26 @@ class Listings:
         return Page(runs[:limit], (runs[limit - 1].last,)) if len(runs) > limit else Page(runs, edge.next, edge.window)
 
     def waiting(self, since: int | None, workflow: str | None, limit: int, after: Key | None = None) -> Page[Run]:
-        """Returns the runs due after `since`, soonest first. The later part of a list that has begun comes first."""
-        indexed: list[Condition] = [(_WAITING,)]
+        """Returns the runs due after `since`, soonest first.
+
+        The later parts of lists that begin before then come first, on pages whose key is just a run's number.
+        """
+        lists: Page[Run] = Page([])
         tests: list[Condition] = [("workflow = ?", workflow)] if workflow else []
+        if since is not None and len(after or ()) < 2:
+            lists, after = self._lists_across(since, tests, limit, after), None
+            if lists.next:
+                return lists
+        indexed: list[Condition] = [(_WAITING,)]
         if after:
             indexed.append(("(due, last) > (?, ?)", after[0], after[-1]))
         elif since is not None:
             indexed.append(("due > ?", since))
         page = scan(
             self._journal, queue.TABLE, key=["due", "last"], columns=_QUEUED, order="due, last", indexed=indexed,
-            tests=tests, limit=limit,
+            tests=tests, limit=limit - len(lists.items),
         )  # fmt: skip
-        runs = self._lists_across(since, tests) if since is not None and not after else []
-        return Page(runs + [self._run(row[1:]) for row in page.items], page.next, page.window)
+        return Page(lists.items + [self._run(row[1:]) for row in page.items], page.next, page.window)
 
     def waiting_by_id(self, job: int | None, workflow: str | None, limit: int, after: Key | None) -> Page[Run]:
         """Returns the rows of waiting runs with ids after a key, oldest first. `job` takes in its child jobs."""
@@ -163,17 +170,20 @@ class Listings:
     def versions(self, workflow: str) -> list[str]:
         return self._journal.column("SELECT id FROM treadle_version WHERE workflow = ? ORDER BY id", workflow)
 
-    def _lists_across(self, since: int, tests: list[Condition]) -> list[Run]:
+    def _lists_across(self, since: int, tests: list[Condition], limit: int, after: Key | None) -> Page[Run]:
         page = scan(
-            self._journal, queue.TABLE, key=["last"], columns=_QUEUED, order="last",
-            indexed=[("count > 1",)], tests=[(_WAITING,), ("due <= ?", since), *tests], limit=MOST_LISTS,
+            self._journal, queue.TABLE, key=["last"], columns=_QUEUED, order="last", limit=MOST_LISTS,
+            indexed=[("count > 1",), ("last > ?", after[0] if after else 0)],
+            tests=[(_WAITING,), ("due <= ?", since), *tests],
         )  # fmt: skip
         runs = []
         for run in map(self._run, page.items):
             if run.fan_out and run.fan_out.gap and (earlier := (since - run.due) // run.fan_out.gap + 1) < run.count:
                 run.split(earlier)
                 runs.append(run)
-        return runs
+        if len(runs) >= limit:
+            return Page(runs[:limit], (runs[limit - 1].last,))
+        return Page(runs, page.next, (page.window or MOST_LISTS) if page.next else None)
 
     def _runs(self, table: str, wanted: RunFilter, job: Job | None, limit: int, after: Key | None) -> Page[Row]:
         indexed: list[Condition] = [("last < ?", after[0])] if after else []
