@@ -81,6 +81,17 @@ def test_a_cancelled_job_stays_cancelled(app):
     assert app.app.job(JOB) == before
 
 
+def test_a_job_ends_when_its_last_failed_run_is_given_up(start):
+    app = start(APP)
+    app.run("item", ("n", [0, 0, 1]))
+    failed_at, (first, last) = app.app.job(JOB).ended, app.runs("failed")
+    app.work("1h")
+    app.app.cancel([first.run])
+    assert app.app.job(JOB).ended == failed_at != app.now
+    app.app.cancel([last.run])
+    assert app.app.job(JOB).ended == app.now
+
+
 def test_cancel_puts_an_end_to_a_failed_job(start):
     app = start(APP)
     app.run("item", ("n", [0, 1]))

@@ -105,6 +105,7 @@ def cancel(unit: UnitOfWork, target: Target, effect: ControlResult, *, descendan
             raise TreadleError(f"`--descendants` takes jobs. {what} is in {job_name(target.job)}.")
         for run in _runs(unit, target, UNFINISHED, effect, "has already ended"):
             endings.cancel(unit, run)
+            _end_anew(unit.job(run.job).ancestors)
             effect.runs += run.count
         return
     name, detached = job_name(target.job), unit.tx.jobs.unfinished_detached(target.job)
@@ -131,6 +132,7 @@ def cancel_jobs(unit: UnitOfWork, numbers: Sequence[int], effect: ControlResult)
             cancelling.drop_then(job)
             for above in job.ancestors[1:]:
                 _count_cancelled(above, unfinished)
+            _end_anew(job.ancestors[1:])
             effect.jobs += 1
             effect.runs += sum(unfinished.values())
         tx.once.free_unfinished(*batch)
@@ -143,6 +145,13 @@ def cancel_jobs(unit: UnitOfWork, numbers: Sequence[int], effect: ControlResult)
             _count_cancelled(each, {state: each.runs[state] for state in UNFINISHED})
             each.cancelled, each.then, each.ended = True, None, None
         unit.flush()
+
+
+def _end_anew(jobs: Sequence[Job]) -> None:
+    """Makes a job whose last failed or held run was cancelled end now, and not when that run stopped."""
+    for job in jobs:
+        if not any(job.runs[state] for state in UNFINISHED):
+            job.ended = None
 
 
 def pause(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
