@@ -134,7 +134,13 @@ def test_a_table_is_sorted_filtered_and_deleted_from_by_name(server, page, ids):
     page.goto("/data/Person")
     page.get_by_role("link", name="name", exact=True).click()
     expect_names(page, "Ann Smith", "de la Cruz", "Émile", "Straße", "Unit 9", "Unit 10", "Zoë")
-    page.get_by_label("Field").select_option("company")
+    page.get_by_role("link", name="company", exact=True).click()
+    expect(page.locator("tbody td:nth-child(4)")).to_have_text(
+        ["", "Acme", "Acme Ltd", "ébène", "Twin", "Twin", "Zenith"]
+    )
+    page.goto("/data/Person?sort=name&order=up&field=Created+Date&test==&value=today")
+    expect(page.locator("tbody tr")).to_have_count(7)
+    field(page, "Field").select_option("company")
     pick(page, "Value", "tw", "York")
     press(page, "Filter")
     expect_names(page, "Unit 9")

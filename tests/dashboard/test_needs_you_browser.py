@@ -46,7 +46,9 @@ def test_failures_are_grouped_and_give_up_cancels_one_group(server, page):
     server.ended(server.app.schedule("add", for_each=("email", EMAILS)).job)
     job = server.app.schedule("greet", for_each=("name", (*NAMES, *EMAILS, "402", "402", "404"))).job
     server.ended(job)
-    expect(page.locator(f"#needs-{job}")).to_contain_text("4 runs failed greet Step 3 (fail): Ann has no email")
+    expect(page.locator(f"#needs-{job}")).to_contain_text(
+        "4 runs failed greet For example: Step 3 (fail): Ann has no email"
+    )
     expect(page.locator(f"#needs-{job}")).to_contain_text("And 1 run with 1 other cause.")
     page.get_by_role("link", name="Review").click()
     groups = page.locator("#causes li")

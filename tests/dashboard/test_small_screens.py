@@ -68,6 +68,9 @@ def test_nothing_is_cut_off_on_any_page(server, page):
             press(page, button)
         look()
     page.goto(f"/workflows/{LONG}")
+    for how in "expression", "each", "value":
+        page.get_by_label("How it is given").select_option(how)
+        look()
     page.get_by_label("note").fill("x")
     with page.expect_navigation():
         press(page, "Simulate")
