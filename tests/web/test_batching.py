@@ -35,7 +35,7 @@ def submit_all(transact, works):
 
 
 def transactions(harness, begun):
-    def transact(work):
+    def transact(work, waits=True):
         begun.append(work)
         with harness.app.database.write(load=True) as unit:
             work(unit)
@@ -52,7 +52,7 @@ def test_waiting_writes_share_a_commit_but_no_error(harness, error, count):
 
 
 def test_a_transaction_that_is_tried_again_does_each_write_once(harness):
-    def transact(work):
+    def transact(work, waits=True):
         with pytest.raises(InterruptedError), harness.app.database.write(load=True) as unit:
             work(unit)
             raise InterruptedError
@@ -65,7 +65,7 @@ def test_a_transaction_that_is_tried_again_does_each_write_once(harness):
 def test_a_commit_in_doubt_is_not_repeated(harness):
     error = StoreError("The connection was lost.")
 
-    def transact(work):
+    def transact(work, waits=True):
         transactions(harness, [])(work)
         raise error
 

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 SECONDS = 0.02  # after which a batch takes in no more, so that workers get their turns
 LOOK_EVERY = 0.1  # for writes whose patience has run out
-PUT_OFF = 0.5  # seconds that a write stays out of the way, when an import has a type that it needs
+PUT_OFF = 0.5  # seconds that a write stays out of the way, when a lock that it needs is reserved
 
 
 @dataclass(slots=True, eq=False)
