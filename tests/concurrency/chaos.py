@@ -1,4 +1,4 @@
-"""Four workers under a seeded series of faults, with rounds of work fed in for as long as the faults last.
+"""Four workers under a seeded series of faults, with rounds of work and separate jobs fed in while the faults last.
 
 The seed fixes the faults and the work. Where each fault lands is up to the machine.
 """
@@ -11,8 +11,10 @@ from collections import Counter
 from contextlib import ExitStack
 
 from concurrency import wrappers
+from support import job_functions
 from support.processes import SHORT_LEASE, Process, Site, wait_until
 from support.proxy import Proxy
+from support.separate_jobs import SeparateJobs
 from support.web import WebServer
 
 APP = """
@@ -134,7 +136,10 @@ class Chaos(ExitStack):
         self._server, self._faults, self._work = server, random.Random(seed), random.Random(seed)
         self.web, url = self.enter_context(WebServer()), server.create()
         self.web.answer = _echo
-        self.site = self.enter_context(Site(folder, APP, {"TREADLE_DATABASE_URL": url, "API": self.web.url}))
+        environ = {"TREADLE_DATABASE_URL": url, "API": self.web.url}
+        self.site = self.enter_context(Site(folder, APP, environ, job_functions.declare))
+        self._starts_proxy = self.enter_context(Proxy(url))
+        self.separate = self.enter_context(SeparateJobs(self.site, self._starts_proxy.url))
         self.site.app.follower(self.site.schedule("open_account", ("n", _numbers(ACCOUNTS)))).run()
         outputs = (folder / f"worker-{number}" for number in itertools.count())
         wrapped = [(wrappers.hurried,), (wrappers.batches_of, 15), (wrappers.say_at_work,), *wrapped]
@@ -144,14 +149,17 @@ class Chaos(ExitStack):
             self.callback(seat.close)
 
     def deal(self, count):
-        """Every kind of fault comes at least once."""
+        """Every kind of fault comes at least once. Each finds an application's transaction open, with starts in it."""
         chance = self._faults
         kinds = [*FAULTS, *chance.choices(list(FAULTS), list(FAULTS.values()), k=count)][:count]
         chance.shuffle(kinds)
         for kind in kinds:
             self._feed()
             self._pass(chance.uniform(0.05, 0.35))
-            self._strike(kind, chance.choice(self._seats), chance.random())
+            self.separate.start_alone()
+            self.separate.start_together()
+            with self.separate.transaction(commits=chance.random() < 0.5):
+                self._strike(kind, chance.choice(self._seats), chance.random())
             self.dealt[kind] += 1
 
     def freeze_a_caller(self):
@@ -173,10 +181,12 @@ class Chaos(ExitStack):
                 return
             assert not self.repeated_posts()
             for run in held:
-                if "may have taken effect" in run.error:
+                if self.separate.owns(run):
+                    self.separate.before_retry(run)
+                elif "may have taken effect" in run.error:
                     self.retried[f"/pay/{app.run(run.run).arguments['name']}"] += 1
                 else:
-                    assert "A worker died" in run.error
+                    assert "keeps killing its worker" in run.error
             app.retry([run.run for run in held])
 
     def repeated_posts(self):
@@ -207,7 +217,9 @@ class Chaos(ExitStack):
         keys = {(request.path, request.headers["Idempotency-Key"]) for request in self.web.requests}
         wrong["keys"] = [path for path, count in Counter(path for path, _ in keys).items() if count > 1]
         runs = sum(SIZES.values()) + len(SIZES) + 1
-        wrong["jobs"] = [job for job in site.app.jobs()[1:] if (job.state, job.runs["done"]) != ("done", runs)]
+        jobs = [job for job in site.app.jobs()[1:] if not self.separate.owns(job)]
+        wrong["jobs"] = [job for job in jobs if (job.state, job.runs["done"]) != ("done", runs)]
+        wrong["separate jobs"] = self.separate.wrong()
         return {what: details for what, details in wrong.items() if details}
 
     def _strike(self, kind, seat, share):
@@ -220,11 +232,13 @@ class Chaos(ExitStack):
                 seat.freeze(SHORT_LEASE + 0.4 + share)
             case "cut":
                 seat.proxy.cut()
+                self._starts_proxy.cut()
             case "strand":
                 for link in seat.proxy.links:
                     link.strand()
             case "lost reply":
                 seat.proxy.lose_commit_reply()
+                self._starts_proxy.lose_commit_reply(after=int(share * 3))  # so that each way to start meets it
             case "crash":
                 self._server.stop()
                 self._server.start()

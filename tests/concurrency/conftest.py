@@ -10,7 +10,7 @@ from support.proxy import Proxy
 def open_site(tmp_path, environ, web):
     """Returns a Site for the text of an app.yaml, in which `env API` is the address of `web`."""
     with ExitStack() as stack:
-        yield lambda text: stack.enter_context(Site(tmp_path, text, environ | {"API": web.url}))
+        yield lambda text, declare=None: stack.enter_context(Site(tmp_path, text, environ | {"API": web.url}, declare))
 
 
 @pytest.fixture

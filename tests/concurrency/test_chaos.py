@@ -14,11 +14,14 @@ def test_no_fault_loses_or_repeats_any_work(tmp_path, durable_postgres):
     with Chaos(tmp_path, durable_postgres, SEED) as chaos:
         chaos.deal(FAULTS)
         chaos.finish()
+        separate = chaos.separate
         runs = sum(job.runs["done"] for job in chaos.site.app.jobs())
         print(
             f"\nSeed {SEED}: {dict(chaos.dealt)}; {chaos.rounds} rounds, {runs} runs, {len(chaos.web.requests)} calls, "
-            f"{chaos.retried.total()} POSTs held and retried"
+            f"{chaos.retried.total()} POSTs held and retried; {len(separate.started)} separate jobs, "
+            f"{len(separate.in_doubt)} more in doubt, {separate.retried.total()} held and retried"
         )
+        assert separate.started and separate.in_doubt
         assert chaos.wrong() == {}
 
 

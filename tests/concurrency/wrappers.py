@@ -47,7 +47,7 @@ def batches_of(runs):
 def hurried():
     """Short leases, and the other waits of recovery to match."""
     short_leases()
-    backend.RECONNECT, poison.ISOLATED_RUNS = 500, 20
+    backend.RECONNECT, poison.ISOLATED_RUNS, poison.MOST_ISOLATED_RUNS = 500, 20, 20
 
 
 def say_at_work():

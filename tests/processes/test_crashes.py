@@ -4,7 +4,9 @@ import random
 import time
 from collections import Counter, defaultdict
 
+from support import job_functions
 from support.processes import FORKS, IN_A_BATCH, ISOLATING, isolate_for, notice_deaths_at_once, show_work, wait_until
+from support.separate_jobs import COMMITTED_IN_A_FEED, SeparateJobs
 
 WORKERS, KILLS = 3, 100  # kills of each of the two kinds
 LINKS, ITEMS, TAGS, LETTERS = 200, 150, 20, 3  # in each round
@@ -91,6 +93,7 @@ workflows:
 class Storm:
     def __init__(self, site):
         self.site, self.rounds, self.latest, self.landed = site, 0, [], Counter()
+        self.separate = site.enter_context(SeparateJobs(site))
         self.workers = {}  # each with the number that shows what it is doing
 
     def kill_until(self, kind, *wrappers):
@@ -121,6 +124,7 @@ class Storm:
             number, numbers = float(self.rounds), tuple(map(float, range(ITEMS)))
             site.schedule("letter", ("n", numbers[:LETTERS]), round=number)
             self.latest = [site.schedule("chain", round=number), site.schedule("list", round=number, numbers=numbers)]
+            self.separate.feed()
         return self.rounds, [job.runs["done"] for job in jobs]
 
     def in_each_round(self, names):
@@ -128,7 +132,7 @@ class Storm:
 
 
 def test_200_kills_lose_nothing_and_do_nothing_twice(open_site, mail):
-    site = open_site(APP)
+    site = open_site(APP, job_functions.declare)
     assert site.start("run", "set_up").wait() == 0
     storm = Storm(site)
     storm.kill_until(ISOLATING)
@@ -137,12 +141,16 @@ def test_200_kills_lose_nothing_and_do_nothing_twice(open_site, mail):
 
     def finish():
         for run in list(site.app.runs(state="held")):  # the kills can fall on one run three times
-            assert "keeps killing its worker" in run.error
+            if storm.separate.owns(run):
+                storm.separate.before_retry(run)
+            else:
+                assert "keeps killing its worker" in run.error
             site.app.retry([run.run])
         return all(job.state not in ("active", "held") for job in site.app.jobs())
 
     wait_until(finish, every=0.05)
     print(f"{storm.rounds} rounds; kills when idle, in a batch and isolating: {sorted(storm.landed.items())}")
+    print(f"{storm.separate.retried.total()} calls of separate jobs were held and retried")
 
     assert {job.state for job in site.app.jobs()} == {"done"}
     for type_name, names in {
@@ -155,7 +163,10 @@ def test_200_kills_lose_nothing_and_do_nothing_twice(open_site, mail):
         assert Counter(site.eval(f"search for {type_name}'s name")) == storm.in_each_round(names), type_name
     assert site.eval("search for Counter's count") == [storm.rounds * (LINKS + ITEMS)]
 
-    runs = 1 + storm.rounds * (LINKS + 1 + ITEMS + 1 + LETTERS)
+    assert storm.separate.wrong() == {}
+    assert len(storm.separate.started) == storm.rounds * COMMITTED_IN_A_FEED
+
+    runs = 1 + storm.rounds * (LINKS + 1 + ITEMS + 1 + LETTERS) + len(storm.separate.started)
     assert Counter(run.state for run in site.app.runs()) == {"done": runs}
     assert sum(job.runs["done"] for job in site.app.jobs()) == runs
 

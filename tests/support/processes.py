@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 from support.web import PATIENCE
 
-from treadle import fault_points
+from treadle import App, fault_points
 from treadle.app import Engine
 from treadle.cli import main
 from treadle.engine.execute import poison
@@ -28,8 +28,9 @@ from treadle.store.queue import workers
 
 FORKS = multiprocessing.get_context("forkserver")
 _LIBRARIES = ["pytest", "psutil", "http.server", "pydantic.main", "typer"]
-FORKS.set_forkserver_preload([*_LIBRARIES, "treadle.app", "treadle.cli.program", connection.__name__])
+FORKS.set_forkserver_preload([*_LIBRARIES, "treadle.app", "treadle.cli.program", App.__module__, connection.__name__])
 
+PROGRAM = "from {0} import {1}\nfrom treadle import App\n\napp = App()\n{1}(app, {2!r})\n"
 SHORT_LEASE = 1.5  # seconds
 IDLE, IN_A_BATCH, ISOLATING = range(3)
 
@@ -88,13 +89,20 @@ class Process:
 
 
 class Site(ExitStack):
-    """An app's folder and its processes. `app` is the test's own way in, and does no work."""
+    """An app's folder and its processes. `app` is the test's own way in, and does no work.
 
-    def __init__(self, folder, text, environ):
+    `declare` adds functions to the app: it takes an App and the folder, and must be importable.
+    """
+
+    def __init__(self, folder, text, environ, declare=None):
         super().__init__()
         self.folder, self.environ, self._started = folder, environ, 0
         (folder / "app.yaml").write_text(textwrap.dedent(text), encoding="utf-8")
-        self.app = self.enter_context(Engine(folder, environ=environ))
+        if declare:
+            (folder / "app.py").write_text(PROGRAM.format(declare.__module__, declare.__name__, str(folder)))
+            self.python = self.enter_context(App(folder, environ=environ))
+            declare(self.python, folder)
+        self.app = self.python.engine if declare else self.enter_context(Engine(folder, environ=environ))
         self.app.load()
         self.eval = self.app.data.evaluate_as_json
 
@@ -156,7 +164,7 @@ def short_leases():
 
 
 def isolate_for(runs):
-    poison.ISOLATED_RUNS = runs
+    poison.ISOLATED_RUNS = poison.MOST_ISOLATED_RUNS = runs
 
 
 def notice_deaths_at_once():
