@@ -10,6 +10,7 @@ from support.separate_jobs import COMMITTED_IN_A_FEED, SeparateJobs
 
 WORKERS, KILLS = 3, 100  # kills of each of the two kinds
 LINKS, ITEMS, TAGS, LETTERS = 200, 150, 20, 3  # in each round
+FEED_EVERY = 8  # kills, between feeds of separate jobs
 PATIENCE = 60  # seconds from one kill that counts to the next
 
 APP = f"""
@@ -113,6 +114,8 @@ class Storm:
                 self.landed[landed := self.workers.pop(victim).value] += 1
                 if landed == kind:
                     deadline = time.monotonic() + PATIENCE
+                if self.landed.total() % FEED_EVERY == 0:
+                    self.separate.feed()
                 at_last_kill = self._keep_busy()
             assert all(worker.is_alive for worker in self.workers), [worker.stderr for worker in self.workers]
 
@@ -124,7 +127,6 @@ class Storm:
             number, numbers = float(self.rounds), tuple(map(float, range(ITEMS)))
             site.schedule("letter", ("n", numbers[:LETTERS]), round=number)
             self.latest = [site.schedule("chain", round=number), site.schedule("list", round=number, numbers=numbers)]
-            self.separate.feed()
         return self.rounds, [job.runs["done"] for job in jobs]
 
     def in_each_round(self, names):
@@ -164,7 +166,7 @@ def test_200_kills_lose_nothing_and_do_nothing_twice(open_site, mail):
     assert site.eval("search for Counter's count") == [storm.rounds * (LINKS + ITEMS)]
 
     assert storm.separate.wrong() == {}
-    assert len(storm.separate.started) == storm.rounds * COMMITTED_IN_A_FEED
+    assert len(storm.separate.started) == storm.separate.feeds * COMMITTED_IN_A_FEED
 
     runs = 1 + storm.rounds * (LINKS + 1 + ITEMS + 1 + LETTERS) + len(storm.separate.started)
     assert Counter(run.state for run in site.app.runs()) == {"done": runs}

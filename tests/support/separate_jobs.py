@@ -13,7 +13,7 @@ from treadle.store import Disconnected
 
 TOGETHER = 2  # jobs in one `schedule_many`
 IN_A_TRANSACTION = 1 + TOGETHER
-COMMITTED_IN_A_FEED = 5 * (1 + TOGETHER + IN_A_TRANSACTION)
+COMMITTED_IN_A_FEED = 1 + TOGETHER + IN_A_TRANSACTION
 
 
 class SeparateJobs(ExitStack):
@@ -23,6 +23,7 @@ class SeparateJobs(ExitStack):
         super().__init__()
         self.started = {}  # the job's id by its name, for each start that is known to have committed
         self.in_doubt, self.retried = set(), Counter()  # by name
+        self.feeds = 0
         self._site, self._numbers = site, itertools.count()
         environ = site.environ | ({"TREADLE_DATABASE_URL": url} if url else {})
         self._app = self.enter_context(App(site.folder, environ=environ))
@@ -30,16 +31,17 @@ class SeparateJobs(ExitStack):
         self._workflows = {function.name for function in self._functions}
         url = environ.get("TREADLE_DATABASE_URL", f"sqlite:///{site.folder}/.treadle/treadle.db")
         own = url.replace("postgresql://", "postgresql+psycopg://")
-        self._own = sqlalchemy.create_engine(own, poolclass=sqlalchemy.NullPool)
+        self._own = sqlalchemy.create_engine(own, pool_pre_ping=True)
+        self.callback(self._own.dispose)
 
     def feed(self):
-        """Starts a job of each function in each way."""
-        for _ in self._functions:
-            self.start_alone()
-            self.start_together()
-            for commits in (True, False):
-                with self.transaction(commits=commits):
-                    pass
+        """Starts jobs in each way. Over five feeds, each function is started in each."""
+        self.feeds += 1
+        self.start_alone()
+        self.start_together()
+        for commits in (True, False):
+            with self.transaction(commits=commits):
+                pass
 
     def start_alone(self):
         name, given = self._new()
