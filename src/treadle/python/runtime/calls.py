@@ -6,6 +6,7 @@ import threading
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
+from time import monotonic
 from typing import Any, NamedTuple
 
 from treadle.errors import TreadleError
@@ -14,7 +15,7 @@ from treadle.store import records
 
 # Takes what a body returned, or what it raised. It raises nothing itself.
 End = Callable[[Any, BaseException | None], Outcome]
-Action = Callable[[asyncio.AbstractEventLoop], object]
+Action = Callable[[asyncio.AbstractEventLoop], "Action | None"]
 
 
 class Attempt(NamedTuple):
@@ -64,9 +65,11 @@ class FunctionCall(BodyCall):
         self._context, self._loop, self._start, self._end, self._on_loop = context, loop, start, end, on_loop
         self.timeout = timeout
         self._task: asyncio.Task[Outcome] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_late = False
 
     def begin(self, report: Callable[[Outcome], None]) -> None:
-        self._report = report
+        self._report, self._deadline = report, monotonic() + self.timeout
         if self._on_loop:
             self._move_to_loop(self._start, self._context)
         else:
@@ -75,7 +78,7 @@ class FunctionCall(BodyCall):
     def cancel(self) -> bool:
         if self._on_loop:
             with suppress(RuntimeError):  # the host's event loop has gone
-                self._loop.soon(lambda _: self._task and self._task.cancel())
+                self._loop.soon(self._time_out)
         return self._on_loop
 
     def timed_out(self) -> Outcome:
@@ -94,14 +97,24 @@ class FunctionCall(BodyCall):
             self._report(self._end(returned, None))
 
     def _move_to_loop(self, start: Callable[[], Awaitable[Any]], context: Context) -> None:
-        def create_task(loop: asyncio.AbstractEventLoop) -> None:
+        def create_task(loop: asyncio.AbstractEventLoop) -> Action:
             self._task = loop.create_task(self._await(start), context=context)
             self._task.add_done_callback(self._on_done, context=context)
+            return self._set_timer
 
         try:
             self._loop.soon(create_task)
         except RuntimeError as error:  # the host's event loop has gone
             self._report(self._end(None, error))
+
+    def _set_timer(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Has the loop keep the time-out too, since the worker may be in a long step or waiting for its database."""
+        if self._task and not self._task.done():
+            self._timer = loop.call_later(self._deadline - monotonic(), self._time_out, loop)
+
+    def _time_out(self, _: asyncio.AbstractEventLoop) -> None:
+        if self._task and not self._is_late:  # to cancel it again would cut short its `finally`
+            self._is_late = self._task.cancel()
 
     async def _await(self, start: Callable[[], Awaitable[Any]]) -> Outcome:
         try:
@@ -112,7 +125,12 @@ class FunctionCall(BodyCall):
 
     def _on_done(self, task: asyncio.Task[Outcome]) -> None:
         self._task = None
-        self._report(self._end(None, asyncio.CancelledError()) if task.cancelled() else task.result())
+        if self._timer:
+            self._timer.cancel()
+        if self._is_late:
+            self._report(self.timed_out())
+        else:
+            self._report(self._end(None, asyncio.CancelledError()) if task.cancelled() else task.result())
 
 
 class Loop:
@@ -126,7 +144,10 @@ class Loop:
         self._actions: list[Action] = []
 
     def soon(self, action: Action) -> None:
-        """Has the loop call `action`, from any thread. It is woken once for all that come before it looks."""
+        """Has the loop call `action`, from any thread. It is woken once for all that come before it looks.
+
+        An action that `action` returns is called in the loop's next round, after the tasks that it made have begun.
+        """
         loop = self.host or self._own or self._start()
         with self._lock:
             if self._waking is not loop or loop.is_closed():
@@ -150,8 +171,8 @@ class Loop:
         with self._lock:
             if self._actions is actions:
                 self._waking = None
-        for action in actions:
-            action(loop)
+        if following := [then for action in actions if (then := action(loop))]:
+            loop.call_soon(self._act, loop, following)
         actions.clear()
 
     def _start(self) -> asyncio.AbstractEventLoop:
