@@ -18,7 +18,7 @@ AT_WORK = "At work."
 
 def without_locks():
     """The locks on types, keys, limiters and the like. Jobs are still claimed, so each run has one worker."""
-    Locks.acquire = lambda *arguments: None
+    Locks.acquire = Locks.values = lambda *arguments: None
 
 
 def without_job_locks():
