@@ -16,14 +16,21 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from functools import partial
 from hashlib import blake2b
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from treadle.store.backends.base import READ, WRITE, LockKey, Mode, Statements
 from treadle.store.backends.dialect import listed
 from treadle.store.backends.errors import Conflict, Reserved
 
+
+class OutcomesOf(NamedTuple):
+    """The work of recording how a root job's calls have ended."""
+
+    root: int
+
+
 Wanted = Mapping[LockKey, int]
-Work = int | str  # a root job, or the workflow of a tick
+Work = int | str | OutcomesOf  # an int is a root job, and a str the workflow of a tick
 Reservation = LockKey | frozenset[int]  # a lock, or values of which at least one is taken
 PutOff = dict[Reservation, set[Work]]  # the work that needs each
 

@@ -20,7 +20,7 @@ from treadle.store.backup import snapshot
 from treadle.store.codec import Codec, ReadChunk
 from treadle.store.data.layout import Layouts
 from treadle.store.data.list_fields import ListCache
-from treadle.store.locks import LOOK_AGAIN, Locks, PutOff, Wanted, Work
+from treadle.store.locks import LOOK_AGAIN, Locks, OutcomesOf, PutOff, Wanted, Work
 from treadle.store.migrations import HEAD, is_current, migrate
 from treadle.store.queue import history
 from treadle.store.transaction import Clock, Transaction, state_query, system_clock
@@ -120,9 +120,10 @@ class Store:
         return heartbeat
 
     @property
-    def reserved_jobs(self) -> set[int]:
-        """The root jobs that applications' open transactions have, as far as this worker has found."""
-        return {lock[1] for lock in self._put_off if isinstance(lock, tuple) and lock[0]}
+    def outcomes_put_off(self) -> set[int]:
+        """The root jobs whose outcomes need a reserved lock, as far as this worker has found."""
+        jobs = {lock[1] for lock in self._put_off if isinstance(lock, tuple) and lock[0]}
+        return jobs | {each.root for work in self._put_off.values() for each in work if isinstance(each, OutcomesOf)}
 
     def may_judge_workers(self) -> bool:
         """Frees the locks of frozen workers. Returns False just after an outage, since others may not be back yet."""

@@ -16,6 +16,7 @@ from treadle.engine.worker.bisection import reason_of
 from treadle.engine.worker.calls import Ended, back_off
 from treadle.outside import Ending, Outcome
 from treadle.outside.model import LONGEST_WAIT
+from treadle.store.locks import OutcomesOf
 from treadle.store.queue.alerts import Alert
 from treadle.store.records import WAITING, Answered, CallState, Refused, Run, run_name
 from treadle.store.trace import CUT_OFF, FAILED, SENT
@@ -44,6 +45,7 @@ def record_all(unit: UnitOfWork, ended: Sequence[Ended], *, may_finish: bool) ->
                 continue
             lease.start.add_checkpoint(run)
         if run and run.lease == lease.token:
+            unit.tx.locks.doing = OutcomesOf(run.root)  # a hold fires triggers, which read things
             _record(unit, run, each.outcome, each.seconds)
         else:
             for limiter in lease.limiters:  # it is fenced out, so no run's end will open them

@@ -266,7 +266,7 @@ class Worker:
 
     def _record(self, *, with_work: bool = False) -> Batch | None:
         """Records the outcomes of calls. `with_work` returns their batch, if it has also done all that one should."""
-        self._calls.put_off(self._store.reserved_jobs)
+        self._calls.put_off(self._store.outcomes_put_off)
         if not (ended := self._calls.ended[:]):
             return None
         try:
