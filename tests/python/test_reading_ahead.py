@@ -302,6 +302,31 @@ def test_round_trips_in_the_app_file(tmp_path, proxy):
         assert trips_a_run(box, proxy, workflow("total").given(i=each(NUMBERS[:300])), 300) <= 1.2
 
 
+def test_round_trips_of_a_chain_a_trigger_and_separate_jobs(tmp_path, proxy):
+    def link(run: Run, i: int) -> None:
+        by_unique(run, i * 2)
+        if i:
+            run.schedule(chain.given(i - 1))
+
+    def watch(run: Run, now: Order | None) -> None:
+        run.create_or_change(Contact, {"email": f"order {now.amount}"})
+
+    def orders(run: Run) -> None:
+        for i in range(300):
+            run.create(Order, amount=i)
+
+    with App(tmp_path, environ={}) as app:
+        app.type(Contact), app.type(Order), app.transaction(trigger=Order)(watch)
+        chain = app.transaction(max_loops=300)(link)
+        ordering, single = app.transaction(orders), app.transaction(range_of_another_type)
+        with Sandbox(app, start=START, database_url=proxy.url) as box:
+            assert trips_a_run(box, proxy, chain.given(299), 300) <= 1.2
+            assert trips_a_run(box, proxy, ordering.given(), 300) <= 1.2
+            for i in range(299):
+                app.schedule(single.given(i))
+            assert trips_a_run(box, proxy, single.given(299), 300) <= 1.2
+
+
 def in_batches(run: Run, numbers: list[int]) -> None:
     for i in numbers:
         by_unique(run, i * 2)

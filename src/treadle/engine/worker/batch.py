@@ -101,7 +101,7 @@ class Batch:
             job = unit.job(run.job)
             if job.stopped or self._tx.state.paused:
                 self._tx.queue.save(run)
-            elif may_finish and self._is_single_call(run):
+            elif may_finish and self._is_single_call(run) and run.root not in self._tx.locks.put_off:
                 self.runs += 1
                 self._try(run, job)
             else:
@@ -161,7 +161,9 @@ class Batch:
         most = min(self._limiters.room, MOST_RUNS) if self._stops_when_full and self.has_outcomes else 1
         while not self.must_end() and (line := self._claim(most)):
             self._give_turns(line)
-            most = min(most * 4, max(most, AT_A_TIME))
+            # Few runs that wait for queries fit in a batch, so each further claim would cost them dear.
+            growth = AT_A_TIME if self._tx.is_remote and self._tx.journal.misses else 4
+            most = min(most * growth, max(most, AT_A_TIME))
             if self.is_over():
                 break
 
