@@ -6,7 +6,7 @@ from pathlib import Path
 import treadle
 from treadle.app.database import Database
 
-WITHOUT_A_TRANSACTION = {"view", "usable"}
+WITHOUT_A_TRANSACTION = {"view", "usable", "once"}
 
 
 def test_they_open_only_views_of_the_database():

@@ -44,8 +44,8 @@ def test_no_files_import_each_other_in_a_circle():
 
 
 def test_no_file_reads_the_private_names_of_another():
-    # `_make` is also a public method of every NamedTuple.
-    ours = {name for tree in TREES.values() for name in defined_in(tree) if is_private(name)} - {"_make"}
+    # `_make` and `_replace` are also public methods of every NamedTuple.
+    ours = {name for tree in TREES.values() for name in defined_in(tree) if is_private(name)} - {"_make", "_replace"}
     found = {str(path): ours.intersection(read_from_others(tree)) - {*defined_in(tree)} for path, tree in TREES.items()}
     assert {path: names for path, names in found.items() if names} == {}
 

@@ -66,6 +66,7 @@ def plan_of(store, monkeypatch):
 def scans(plan):
     """The steps that read a whole table, or a whole index that has every row of its table."""
     small = "treadle_start|treadle_failure|"  # of which only the first rows are read
+    small += "treadle_place|"  # a row for each call in progress
     small += "treadle_queue_worker|treadle_job_unfinished|treadle_job_stopped"
     return [
         line for line in plan.splitlines() if re.match(r"SCAN (treadle_|child)", line) and not re.search(small, line)
