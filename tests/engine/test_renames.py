@@ -1,8 +1,11 @@
 """An app that may have renamed a type or a field does not load until a person says whether it has."""
 
+import io
+
 import pytest
 
 from treadle.app import deploying
+from treadle.app.simulation import Simulation
 from treadle.errors import TreadleError
 
 APP = """
@@ -48,6 +51,21 @@ def test_a_renamed_field_is_refused_while_workers_keep_the_current_app(app):
     assert app.app.job(job).result == {"first": "Bolt"}
     assert app.app.data.rename("Task", "title", "name") is None
     assert app.run("show").result == {"first": "Bolt"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        lambda app: app.eval("search for Task's name"),
+        lambda app: app.app.data.export("Task", io.BytesIO(), "csv"),
+        lambda app: Simulation(app.app, app.now),
+    ],
+    ids=["eval", "export", "simulate"],
+)
+def test_a_command_that_only_reads_does_not_show_a_renamed_field_as_empty(app, command):
+    app.write(edited(title="name"))
+    with pytest.raises(TreadleError, match="treadle rename Task --field title --to name"):
+        command(app)
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,9 @@ from treadle.app.view import View
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy import loading
-from treadle.engine.deploy.apply import deploy
+from treadle.engine.deploy.apply import Unsettled, deploy
 from treadle.engine.deploy.loading import Decision
+from treadle.engine.deploy.renames import renaming_unclear
 from treadle.engine.deploy.rollback import Rollback
 from treadle.engine.state.deployment import Deployment
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -231,8 +232,19 @@ class Database:
         return self._own_unless(lambda tx, own: self.loader.check(tx, own) in PASSED_OVER)
 
     def previewed(self) -> Definition:
-        """Returns the app's files; or the current app, where the files are an earlier one that the data has left."""
-        return self._own_unless(lambda tx, own: not tx.catalog.fits(own.schema) and self.loader.is_passed_over(tx, own))
+        """Returns the app's files; or the current app, where the files are an earlier one that the data has left.
+
+        Refuses files that may have renamed something, since they would read it as empty.
+        """
+
+        def takes_current(tx: Transaction, own: Definition) -> bool:
+            if not tx.catalog.fits(own.schema) and self.loader.is_passed_over(tx, own):
+                return True
+            if tx.state.app not in (None, own.digest) and (problem := renaming_unclear(tx, own, ())):
+                raise Unsettled(problem)
+            return False
+
+        return self._own_unless(takes_current)
 
     @contextmanager
     def preview(self) -> Iterator[tuple[Transaction, Definition]]:
@@ -303,8 +315,9 @@ class Database:
         own = self.definition()
         if self._exists():
             with self._reading() as (store, deployment), store.read() as tx:
+                deployment.follow(tx, own)
                 if takes_current(tx, own):
-                    return self._begin(tx, deployment).deployment.definition
+                    return deployment.definition
         return own
 
     def _load_alone(self) -> None:
