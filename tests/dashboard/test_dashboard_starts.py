@@ -50,8 +50,8 @@ def test_every_page_and_report_is_the_same_before_and_after_a_start_is_taken(sho
     pages, reports = all_pages(h), all_reports(h, jobs)
     assert count_starts(h) == 3
     assert {f"/ops/jobs/{job}" for job in jobs} <= pages.keys()
-    with h.app.database.write(load=False):
-        pass
+    with h.app.database.write(load=False) as unit:
+        unit.tx.expand_starts()
     assert count_starts(h) == 0
     assert all_reports(h, jobs) == reports
     after = all_pages(h)

@@ -328,7 +328,7 @@ def test_a_cancel_frees_the_place_of_a_run_that_waits(app, theirs):
 
     with app.worker(), theirs.connect() as connection:
         first = app.schedule(call.given(0))
-        wait_until(lambda: first.report().next_due and first.report().next_due.timestamp() > time.time() + 60)
+        wait_until(lambda: (due := first.report().next_due) and due.timestamp() > time.time() + 60)
         second = app.schedule(call.given(1))
         first.cancel(connection=connection)
         connection.commit()

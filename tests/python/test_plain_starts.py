@@ -69,6 +69,7 @@ def test_the_short_form_gives_the_job_and_the_run_that_enqueue_would(start):
         request = StartRequest("count", {"total": 4.0, "names": None}, **options)
         h.app.start(request, None)
         with h.app.database.write(load=False) as unit:
+            unit.tx.expand_starts()
             job, run, _ = starting.start(unit, request)
             unit.flush()
             jobs = [replace(unit.tx.jobs.find(job - n), id=0, root=0, first_run=0) for n in (0, 1)]

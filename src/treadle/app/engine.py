@@ -257,6 +257,7 @@ class Engine:
         if ids is not None:
             return self._control(ids, partial(control.cancel, descendants=descendants), load=False, through=through)
         with self.database.write(load=False) as unit:
+            unit.tx.expand_starts()
             control.cancel_jobs(unit, unit.tx.jobs.unfinished_roots(), effect := ControlResult())
         return effect
 
@@ -275,7 +276,7 @@ class Engine:
         with self.database.write(load=False) as unit:
             tx, effect = unit.tx, ControlResult()
             if tx.state.paused:
-                effect.jobs = sum(not unit.job(root).paused for root in tx.jobs.unfinished_roots())
+                effect.jobs = len(tx.jobs.unfinished_roots(with_paused=False))
             tx.state.paused, tx.state.restored = False, None
             if paused := Health(tx).paused_and_held_jobs()[0]:
                 effect.note(f"Paused singly, and still so: {counted(paused, 'job')}. Resume each by its id.")
@@ -308,4 +309,5 @@ class Engine:
         if ids is not None:
             return self.database.transact(apply, load=load, through=through)
         with self.database.write(load=load) as unit:
+            unit.tx.expand_starts()
             return apply(unit)

@@ -96,6 +96,7 @@ class Simulation:
         self.app.database.deploy()
         with self.app.database.write(load=False) as unit:
             tx = unit.tx
+            tx.expand_starts()
             for run in tx.queue.within(None, (RUNNING,)):
                 run.end_attempt()
                 unit.move(run, WAITING)

@@ -23,7 +23,8 @@ class Journal:
         self.connection, self.dialect, self.locks = connection, connection.dialect, locks
         self.written: set[str] = set()  # tables
         self.misses = 0  # queries for things, other than those of a loop that reads them in creation order
-        self.sources: Mapping[str, str] = {}  # for a table, the subquery that a reader must list in its place
+        self.sources: Mapping[str, str] = {}  # for a table, the subquery that a listing must read in its place
+        self.finds_starts = False  # by id, as jobs and runs; only a reader may, since a writer would save them as such
         self._pending: list[tuple[str, str, Sequence[Any]]] = []
         self._savepoints: list[int] = []  # the open ones, outermost first: how many writes were pending at each
         self._sent: list[int] = []  # those that the database knows of: how many locks had been taken at each
@@ -35,7 +36,7 @@ class Journal:
             self.flush()
 
     def source(self, table: str, alias: str = "") -> str:
-        """Returns what to list a table's rows from. For a reader, jobs and runs include the starts not yet taken."""
+        """Returns what to list a table's rows from. For a reader or a sole write, that includes the starts."""
         return f"{self.sources.get(table, table)} AS {alias or table}"
 
     def query(self, sql: str, *values: Any) -> list[Row]:

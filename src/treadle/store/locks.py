@@ -151,6 +151,11 @@ class Locks:
             self.held.update({(True, root): WRITE for root in roots if root not in self._own_jobs})
             self._reserve_jobs(roots)
 
+    def met_reserved(self, root: int) -> None:
+        """Raises Reserved for a root job that a query has found reserved, unless this transaction may wait for it."""
+        if not self.may_last:
+            self._give_way((True, root))
+
     def created(self, job: int) -> None:
         """Notes a new job, which needs no lock since nobody else can see it."""
         if self.needed:

@@ -180,10 +180,8 @@ class Store:
                     locks.keep_putting_off(self._put_off)
                 locks.take_all(wanted := self._next_wanted())
             tx = self._open(locks, None if wanted else state)  # it may have changed during a wait
-            if mode is Mode.READ:
-                tx.show_starts()
-            elif mode is Mode.SOLE:
-                tx.expand_starts()
+            if mode in (Mode.READ, Mode.SOLE):
+                tx.show_starts(is_reader=mode is Mode.READ)
             yield tx
             if keep:
                 wrote = tx.finish()

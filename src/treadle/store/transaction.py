@@ -133,19 +133,20 @@ class Transaction:
         self.locks.created(job := self._jobs.take(1))
         return job
 
-    def show_starts(self) -> None:
-        """Has a reader's listings include the starts."""
+    def show_starts(self, *, is_reader: bool) -> None:
+        """Has listings include the starts."""
         if self.has_starts:
-            self.journal.sources = tables_with_starts()
+            self.journal.sources, self.journal.finds_starts = tables_with_starts(), is_reader
 
     def expand_starts(self) -> None:
-        """Turns every start into a job and a run, so that a sole write finds them all in those tables."""
+        """Turns every start into a job and a run, for a sole write that changes them all."""
         if self.has_starts:
+            self.journal.sources = {}
             self._expand(self.starts.take_all())
 
     def expand_start(self, key: Key, value: int | str) -> None:
         """Turns the starts with this job, run or worker into jobs and runs, unless this is a reader."""
-        if self.has_starts and not self.journal.sources:
+        if self.has_starts and not self.journal.finds_starts:
             self._expand(self.starts.take_by(key, value))
 
     def sqlalchemy(self) -> sqlalchemy.Connection:

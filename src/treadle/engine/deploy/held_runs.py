@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
+from heapq import merge
+from operator import attrgetter
 
 from treadle.causes import cause_of, cause_of_text
 from treadle.definition.model import Python
@@ -37,7 +39,7 @@ def runs_to_hold(tx: Transaction, deployment: Deployment) -> list[HeldRuns]:
 def runs_with_outdated_values(tx: Transaction, deployment: Deployment) -> Iterator[HeldRuns]:
     """Yields the other waiting runs that `deployment` would hold for their stored values. It reads every one."""
     obstacle = cache(partial(_obstacle, tx, deployment))
-    for run in tx.queue.within(None, (WAITING,)):
+    for run in merge(tx.queue.within(None, (WAITING,)), tx.starts.waiting(), key=attrgetter("id")):
         try:
             if not obstacle(run.version):
                 check_stored_values(tx, deployment, run, deployment.workflow(tx, run.version))

@@ -39,6 +39,7 @@ def correct_times(store: Store, deployment: Deployment, wait: float) -> None:
         if not (step := tx.clock.step_back):
             return
         deployment.follow(tx)
+        tx.expand_starts()
         for schedule in tx.schedules.crons():
             workflow = deployment.definition.workflows.get(schedule.workflow)
             if workflow and (schedule.counted_from or 0) > tx.millis:

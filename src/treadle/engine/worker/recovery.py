@@ -1,7 +1,7 @@
 """Takes back the runs of workers that died, froze or lost the database."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Set
 
 from treadle.engine.execute.runner import Lease
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -35,7 +35,7 @@ def leave(unit: UnitOfWork, own: str) -> None:
     unit.tx.workers.leave(own)
 
 
-def release_unmade(unit: UnitOfWork, own: str, known: Collection[Lease]) -> None:
+def release_unmade(unit: UnitOfWork, own: str, known: Set[Lease]) -> None:
     """Ends the leases that this worker never made calls for, since the reply to their commit was lost."""
     for run in unit.tx.leased_to(own):
         if Lease(run.id, run.lease or 0) not in known:

@@ -303,7 +303,7 @@ class Worker:
         tx, worker = unit.tx, self._heartbeat.worker
         if self._disconnected:
             known = [*self._calls.open.values(), self._isolated and self._isolated.lease]
-            recovery.release_unmade(unit, worker, [lease for lease in known if isinstance(lease, Lease)])
+            recovery.release_unmade(unit, worker, {lease for lease in known if isinstance(lease, Lease)})
         if alert := self._calls.alert:
             alerts.keep(tx, alert)
         may_judge &= self._jumps is None or self._jumps.is_settled(tx.millis)

@@ -49,7 +49,7 @@ class Jobs:
 
     def find(self, number: int, *, lock: bool = True) -> Job | None:
         row = self._journal.one(f"{_SELECT} {TABLE} WHERE id = ?", number)
-        if row is None and self._journal.sources:
+        if row is None and self._journal.finds_starts:
             row = self._journal.one(f"{_SELECT} {self._journal.source(TABLE)} WHERE id = ?", number)
         job = self._job(row) if row else None
         return self.find(number) if job and lock and self._journal.locks.job(job.root) else job
@@ -135,8 +135,8 @@ class Jobs:
             *self._first("root_wake IS NOT NULL", "root_wake", limit),
         }
 
-    def unfinished_roots(self) -> list[int]:
-        return self._first(f"parent IS NULL AND {UNFINISHED}", "id", 2**62)
+    def unfinished_roots(self, *, with_paused: bool = True) -> list[int]:
+        return self._first(f"parent IS NULL AND {UNFINISHED}{'' if with_paused else ' AND NOT paused'}", "id", 2**62)
 
     def stopped(self, root: int) -> list[int]:
         """Returns the jobs in a root that are themselves paused or held."""

@@ -67,7 +67,7 @@ class Queue:
         """Returns the run with this id, or the fan-out that it is still part of."""
         nearest = f"SELECT min(last) FROM {TABLE} WHERE last >= ?"
         found = self._select(f"WHERE last = ({nearest}) AND id <= ?", number, number, lock=lock)
-        if not found and self._journal.sources:
+        if not found and self._journal.finds_starts:
             found = self._select("WHERE last = ?", number, with_starts=True)
         return found[0] if found else None
 
@@ -131,17 +131,18 @@ class Queue:
         return sorted(map(self._run, rows), key=lambda run: (order[run.limiter or "", run.root], run.job, run.id))
 
     def within(self, job: int | None, states: Collection[str]) -> Iterator[Run]:
-        """Yields the runs in some states of a job and its child jobs, or of all jobs. The caller may change them."""
+        """Yields the runs in some states of a job and its child jobs, or of all jobs. The caller may change them.
+
+        It leaves out the starts.
+        """
         where, values = (f"job IN ({WITHIN}) AND", [job]) if job is not None else ("", [])
         where += f" state IN ({', '.join('?' * len(states))})"
-        source = f"FROM {self._journal.source(TABLE)} WHERE {where} ORDER BY last"
+        source = f"FROM {TABLE} WHERE {where} ORDER BY last"
         rows = iter(self._journal.column(f"SELECT last {source}", *values, *states))
         texts = ("arguments", "trace", "checkpoint")
         lengths = batch_lengths(self._journal.connection, texts, source, [*values, *states])
         while page := list(islice(rows, next(lengths))):
-            yield from self._select(
-                f"WHERE last IN ({', '.join('?' * len(page))}) ORDER BY id", *page, with_starts=True
-            )
+            yield from self._select(f"WHERE last IN ({', '.join('?' * len(page))}) ORDER BY id", *page)
 
     def is_blocked(self, job: int) -> bool:
         sql = f"SELECT 1 FROM {TABLE} WHERE job IN ({WITHIN}) AND state = 'failed' AND blocks LIMIT 1"

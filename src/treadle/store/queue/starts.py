@@ -97,6 +97,14 @@ class Starts:
     def has(self, job: int) -> bool:
         return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE job = ?", job))
 
+    def waiting(self) -> Iterator[Run]:
+        """Yields the runs of those that have not begun, which must not be saved."""
+        sql = f"SELECT {_LIST} FROM {TABLE} WHERE job > ? AND {NOT_LEASED} ORDER BY job LIMIT {AT_A_TIME}"
+        last = 0
+        while starts := [Start(*row) for row in self._journal.query(sql, last)]:
+            yield from (start.records(self._codec.decode(start.arguments))[1] for start in starts)
+            last = starts[-1].job
+
     def claim(self, root: int | None, limit: int) -> list[Start]:
         """Locks and returns the oldest that have not begun, and that no other worker has."""
         where = "" if root is None else f"AND job = {root:d}"
@@ -126,15 +134,23 @@ class Starts:
         """Removes those of a worker's leased starts that nobody else has taken. Their runs have no checkpoints yet."""
         self._keep_ids()
         dialect = self._journal.dialect
-        sql = f"DELETE FROM {TABLE} WHERE job {dialect.among_ids} AND {dialect.is_free_job} RETURNING job"
-        kept = self._journal.column(sql, listed([start.job for start in starts]))
+        # A restore may have given one of these ids to another start.
+        where = f"job {dialect.among_ids} AND worker = ? AND {dialect.is_free_job}"
+        values = listed([start.job for start in starts]), starts[0].worker
+        kept = self._journal.column(f"DELETE FROM {TABLE} WHERE {where} RETURNING job", *values)
         self._journal.locks.claimed(kept)
         found = set(kept)
         return {start.job: self._records(start) for start in starts if start.job in found}
 
     def take_by(self, key: Key, value: int | str) -> Iterator[tuple[Job, Run]]:
-        """Removes those with this job, run or worker. Where a worker has one, that waits for the worker's commit."""
-        return self._take_where(f"{key} = ?", value)
+        """Removes those with this job, run or worker. It waits for a worker that has one, or raises Reserved."""
+        dialect = self._journal.dialect
+        found = self._journal.query(f"SELECT job, {dialect.is_free_job} FROM {TABLE} WHERE {key} = ?", value)
+        for job, is_free in found:
+            if not is_free:
+                self._journal.locks.met_reserved(job)
+        if found:
+            yield from self._take_where(f"job {dialect.among_ids}", listed([job for job, _ in found]))
 
     def take_all(self) -> Iterator[tuple[Job, Run]]:
         last = self._journal.value(f"SELECT max(job) FROM {TABLE}")  # on PostgreSQL, more may come all the time
