@@ -86,6 +86,7 @@ class Batch:
         self.has_outcomes = False
         self.only_calls = True  # every run that it has come to is a single call
         self.answered: list[Lease] = []  # of the runs that go on in the next batch, ahead of other work
+        self.jobs_first = False  # a line has used up the room for calls, so jobs have the next batch's first turn
         self._stops_when_full = False
 
     @property
@@ -150,10 +151,19 @@ class Batch:
             self._limiters.holds_calls_back = False
             if not self.isolated:
                 self._serve_limiters()
-        else:
-            if self._tx.limiters.has_rechecked or agenda.has_limiter_by(self._tx.millis, self._limiters.room > 0):
-                self._serve_limiters()
+        elif self.jobs_first:
             self._claim_jobs()
+            self.jobs_first = self.has_outcomes and not self.only_calls  # that run needs a batch without outcomes
+            self._serve_open_limiters(agenda)
+        else:
+            self._serve_open_limiters(agenda)
+            self.jobs_first = self.is_full and agenda.has_job_by(self._tx.millis)
+            self._claim_jobs()
+
+    def _serve_open_limiters(self, agenda: Agenda) -> None:
+        is_open = self._tx.limiters.has_rechecked or agenda.has_limiter_by(self._tx.millis, self._limiters.room > 0)
+        if is_open and not self.must_end():
+            self._serve_limiters()
 
     def _claim_jobs(self) -> None:
         self._allow(1)

@@ -73,6 +73,7 @@ class Worker:
         self._isolated: Isolated | None = None
         self._answered: list[Lease] = []  # of the runs that go on first, since their calls have been answered
         self._only_calls = False  # the last runs were single calls, so the next may share a commit with outcomes
+        self._jobs_first = False  # as the last batch left it
         self._quick_calls = 0  # how many the last batch made, if it ended for lack of room for more
         self._is_leaving = False
         self._must_correct_times = False
@@ -174,12 +175,14 @@ class Worker:
             runner = Runner(unit, limiters, self._caller, self._heartbeat.worker)
             short_calls = ShortCalls(unit, self._caller, self._heartbeat.worker)
             batch = Batch(unit, limiters, runner, self._bisection, self._lists, short_calls, self._root)
+            batch.jobs_first = self._jobs_first
             work(unit, limiters, batch)
             return batch
 
         batch = self._retrying(attempt, may_put_off=not ended)
         calls.forget(len(ended))
         self.runs += batch.runs
+        self._jobs_first = batch.jobs_first
         for purpose, call in batch.calls:
             calls.start(purpose, call)
         if batch.alert:

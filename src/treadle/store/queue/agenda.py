@@ -19,6 +19,9 @@ class Agenda(NamedTuple):
     call_limiter: int | None  # one whose runs also need room for a call
     alert: int | None  # 0 while failures wait to be grouped
 
+    def has_job_by(self, time: int) -> bool:
+        return self.start is not None or (self.job is not None and self.job <= time)
+
     def has_limiter_by(self, time: int, has_room: bool) -> bool:
         wakes = self.limiter, self.call_limiter if has_room else None
         return any(wake is not None and wake <= time for wake in wakes)
