@@ -8,6 +8,7 @@ from support.browsing import press
 from support.processes import wait_until
 
 APP = """
+settings: {allow_hosts: [127.0.0.1]}
 types:
   Person: {email: {type: text, unique: yes}}
 workflows:
@@ -20,6 +21,9 @@ workflows:
       - {create: Person, set: {email: "${name}"}, only_when: name contains "@"}
       - {fail: "Refused with code ${name}", only_when: name contains "4"}
       - fail: ${name} has no email
+  charge:
+    parameters: {address: text, n: number}
+    steps: [{http: {url: "${address}/${n}"}}]
   costly:
     budget: 3
     parameters: {n: number}
@@ -61,6 +65,21 @@ def test_failures_are_grouped_and_give_up_cancels_one_group(server, page):
     press(page, "Yes, cancel")
     expect(groups).to_have_count(3)
     assert [run.error for run in server.app.runs(state="cancelled")] == ["Step 2 (fail): Refused with code 402"] * 2
+
+
+def test_replies_are_grouped_by_their_status_and_not_by_their_request_id(server, page, web):
+    ids = iter(["req_8Kq2LmZx41", "req_Zt5Vb0Qw93", "req_Hn7Yc3Rd28", "req_Pa1Ue6Js50"])
+
+    def refuse(request):
+        return 404 if request.path.endswith("4") else 402, {"message": "Refused.", "request_id": next(ids)}
+
+    web.answer = refuse
+    job = server.app.schedule("charge", {"address": web.url}, for_each=("n", (1.0, 2.0, 3.0, 4.0))).job
+    server.ended(job)
+    page.goto(f"/jobs/{job}")
+    groups = page.locator("#causes li")
+    expect(groups.locator(".state")).to_have_text(["3 runs failed", "1 run failed"])
+    expect(groups.first.locator(".text")).to_contain_text(["req_"] * 3)
 
 
 @pytest.mark.parametrize("javascript", [False])
