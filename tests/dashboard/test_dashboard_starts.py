@@ -83,3 +83,18 @@ def test_a_start_does_not_make_a_page_read_all_jobs(shop, monkeypatch):
     monkeypatch.setattr(SqliteConnection, "send", counted)
     assert costs() == []
     assert count_starts(h) == 3
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_the_latest_jobs_are_listed_without_sorting_the_starts(shop, monkeypatch):
+    jobs, plans, send = schedule_some(h := shop()), [], SqliteConnection.send
+
+    def explained(connection, sql, values):
+        if "UNION ALL" in sql and "id DESC" in sql:
+            plans.append(str(connection.raw.execute(f"EXPLAIN QUERY PLAN {sql}", values).fetchall()))
+        return send(connection, sql, values)
+
+    monkeypatch.setattr(SqliteConnection, "send", explained)
+    for address in "/jobs", "/jobs?show=unfinished":
+        assert jobs[-1] in h.open(address).text
+    assert ["TEMP B-TREE" in plan for plan in plans] == [False, False]

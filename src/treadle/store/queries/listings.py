@@ -66,8 +66,8 @@ class Listings:
         if after:
             indexed.append(("id < ?", after[0]))
         page = scan(
-            self._journal, jobs.TABLE, key=["id"], columns=["parent"], order=jobs.LATEST, indexed=indexed, tests=tests,
-            limit=limit,
+            self._journal, jobs.TABLE, key=["id"], columns=["parent"], order=jobs.latest_first(self._journal),
+            indexed=indexed, tests=tests, limit=limit,
         )  # fmt: skip
         return Page([number for number, _ in page.items], page.next, page.window)
 

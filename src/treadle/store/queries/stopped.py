@@ -93,7 +93,7 @@ class Stopped:
         if own:
             (level if parent is None else tests).append((own,))
             page = scan(
-                self._journal, jobs.TABLE, key=["id"], columns=["parent"], order=jobs.LATEST,
+                self._journal, jobs.TABLE, key=["id"], columns=["parent"], order=jobs.latest_first(self._journal),
                 indexed=[*level, ("id < ?", before)], tests=tests, limit=limit,
             )  # fmt: skip
         # Past the point where that page ended, the others would leave gaps.

@@ -22,7 +22,6 @@ WITHIN = _WITHIN.format("SELECT CAST(? AS BIGINT)")  # the ids of a job and of a
 UNFINISHED = "waiting + running + failed + held > 0"
 TROUBLED = "failed + held > 0 OR hold IS NOT NULL"  # as its index has it
 STOPPED = "(paused OR hold IS NOT NULL)"  # likewise
-LATEST = "parent DESC, id DESC"  # without `parent`, PostgreSQL does not use the indexes' order
 COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATES]
 _SAVE = insert(TABLE, [*COLUMNS.names, *COUNTS], replacing=["id"])
 _ADD = insert(TABLE, _SAVE.columns)
@@ -33,6 +32,11 @@ _SELECT = f"SELECT {_LIST} FROM"
 def within(jobs: Iterable[int]) -> str:
     """Returns a query for the ids of these jobs and of all the jobs below them."""
     return _WITHIN.format(f"SELECT id FROM {TABLE} WHERE id IN ({', '.join(map(str, jobs))})")
+
+
+def latest_first(journal: Journal) -> str:
+    """Returns the order of one parent's jobs. PostgreSQL's indexes need `parent` in it, and SQLite's starts do not."""
+    return "parent DESC, id DESC" if journal.connection.backend.is_remote else "id DESC"
 
 
 def _calls_of(root: int) -> str:
@@ -122,13 +126,14 @@ class Jobs:
         return self._ids("parent = ? ORDER BY id LIMIT ?", job, limit)
 
     def latest_roots(self, limit: int) -> list[int]:
-        return self._first("parent IS NULL", LATEST, limit)[::-1]
+        return self._first("parent IS NULL", latest_first(self._journal), limit)[::-1]
 
     def notable_roots(self, limit: int) -> set[int]:
         """Returns up to `limit` each of the latest unfinished, failed or held, paused, and the next to run."""
+        latest = latest_first(self._journal)
         return {
-            *self._first(f"parent IS NULL AND {UNFINISHED}", LATEST, limit),
-            *self._first(f"parent IS NULL AND ({TROUBLED})", LATEST, limit),
+            *self._first(f"parent IS NULL AND {UNFINISHED}", latest, limit),
+            *self._first(f"parent IS NULL AND ({TROUBLED})", latest, limit),
             *self._journal.column(
                 f"SELECT DISTINCT root FROM {TABLE} WHERE {STOPPED} ORDER BY root DESC LIMIT ?", limit
             ),
