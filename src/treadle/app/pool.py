@@ -4,8 +4,8 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from queue import Empty, SimpleQueue
 
 from treadle.engine.state.deployment import Deployment
@@ -33,27 +33,9 @@ class Pool:
     def is_in_use(self) -> bool:
         return bool(self._borrowers or self._idle or self._dedicated)
 
-    @contextmanager
-    def borrow(self, *, write: bool) -> Iterator[Opened]:
-        """Yields a store, once one is free. A thread that has one already does not wait, since that could deadlock."""
-        thread, closings = threading.get_ident(), self._closings
-        permits = None if thread in self._borrowers else self._writing if write else self._reading
-        if permits:
-            _acquire(permits)
-        self._borrowers.append(thread)
-        try:
-            opened = self._take_idle() or self._open()
-            try:
-                yield opened
-            finally:
-                if closings == self._closings and len(self._idle) < READERS + WRITERS:
-                    self._idle.append(opened)
-                else:
-                    opened[0].close()
-        finally:
-            self._borrowers.remove(thread)
-            if permits:
-                permits.put(None)
+    def borrow(self, *, write: bool) -> AbstractContextManager[Opened]:
+        """Lends a store for a block, once one is free. A thread that has one does not wait, as that could deadlock."""
+        return _Loan(self, self._writing if write else self._reading)
 
     def dedicate(self) -> Opened:
         """Returns a store outside the bound, for a worker, which closes it."""
@@ -74,9 +56,46 @@ class Pool:
             opened[0].close()
 
     def _take_idle(self) -> Opened | None:
-        with suppress(IndexError):
+        try:
             return self._idle.pop()  # the latest, whose caches are warm
-        return None
+        except IndexError:
+            return None
+
+
+class _Loan:
+    """One borrowing. A generator in its place would add a twentieth to a start."""
+
+    __slots__ = ("_closings", "_opened", "_permits", "_pool", "_thread")
+
+    def __init__(self, pool: Pool, permits: SimpleQueue[None]) -> None:
+        self._pool, self._thread, self._closings = pool, threading.get_ident(), pool._closings
+        self._permits = None if self._thread in pool._borrowers else permits
+
+    def __enter__(self) -> Opened:
+        if self._permits:
+            _acquire(self._permits)
+        self._pool._borrowers.append(self._thread)
+        try:
+            self._opened = self._pool._take_idle() or self._pool._open()
+        except BaseException:
+            self._end()
+            raise
+        return self._opened
+
+    def __exit__(self, *exception: object) -> None:
+        pool = self._pool
+        try:
+            if self._closings == pool._closings and len(pool._idle) < READERS + WRITERS:
+                pool._idle.append(self._opened)
+            else:
+                self._opened[0].close()
+        finally:
+            self._end()
+
+    def _end(self) -> None:
+        self._pool._borrowers.remove(self._thread)
+        if self._permits:
+            self._permits.put(None)
 
 
 def _permits(count: int) -> SimpleQueue[None]:

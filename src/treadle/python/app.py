@@ -193,10 +193,10 @@ class App(DataMethods):
         return HostedWorker(lambda: self.engine.worker(calls=calls), self._runtime.program.loop)
 
     def _schedule(self, given: Given[R], connection: Any, user: Thing | str | None = None, **options: Any) -> Job[R]:
-        request = self._runtime.bindings.request(given, **options)
-        calling = calling_run(self._runtime.program.bodies)
-        started = self.engine.start(request, _id_of(user), connection_of(connection), calling)
-        return Job(self._runtime, started.job, started.run)
+        runtime = self._runtime
+        request, calling = runtime.bindings.request(given, **options), calling_run(runtime.program.bodies)
+        started = runtime.engine.start(request, _id_of(user), connection_of(connection), calling)
+        return Job(runtime, started.job, started.run)
 
     def _schedule_many(
         self,

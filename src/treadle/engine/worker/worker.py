@@ -118,6 +118,7 @@ class Worker:
                     is_pruning = self._prune()
                     if until and until():
                         break
+                    self._wait_for_quick_calls()
                     if not is_pruning:
                         self._wait(for_work=until is None)
 
@@ -341,11 +342,14 @@ class Worker:
         while not ended.wait(TASKS_EVERY / 1000):
             self._heartbeat.beat(self._store.clock())
 
+    def _wait_for_quick_calls(self) -> None:
+        until = time.monotonic() + CALLS_END_IN
+        while len(self._calls.ended) < self._quick_calls and (left := until - time.monotonic()) > 0:
+            self._calls.wait(left)
+
     def _wait(self, *, for_work: bool) -> None:
         """Waits until something is due or has changed. `for_work` ignores a stream of changes that bring no work."""
-        store, until = self._store, time.monotonic() + CALLS_END_IN
-        while self.is_busy and len(self._calls.ended) < self._quick_calls and (left := until - time.monotonic()) > 0:
-            self._calls.wait(left)
+        store = self._store
         while not (self._stops or self._calls.ended):
             now = self._read_clock()
             left = (min(self._tasks_at, inf if self.wake is None else self.wake) - now) / 1000

@@ -45,6 +45,8 @@ class Runtime(DataAccess):
     def engine(self) -> Engine:
         if active.invocation:
             raise TreadleError("Inside a transaction function, use `run` and not `app`, so that it all commits as one.")
+        if (engine := self._engine) and self._opened_by == os.getpid():
+            return engine
         with self._lock:
             if self._engine and self._opened_by != os.getpid():
                 self._leave_to_parent(self._engine)

@@ -7,6 +7,7 @@ down_revision = "0005"
 
 # It takes its ids as `treadle_reserve` does, but beside other starts, and releases that lock at once in the same way.
 # It keeps a lock on its version, which retention only tries for, so that a deploy cannot leave the start without it.
+# An assignment takes a fraction of the time of a PERFORM.
 ADD_START = """
 CREATE FUNCTION treadle_add_start(
     current_app text, revision text, clock bigint, delay bigint, date bigint, workflow text, version text,
@@ -14,21 +15,22 @@ CREATE FUNCTION treadle_add_start(
 ) RETURNS TABLE (job bigint, run bigint) AS $$
 DECLARE
     created bigint = coalesce(clock, floor(extract(epoch FROM clock_timestamp()) * 1000));
+    nothing text;
 BEGIN
-    PERFORM pg_advisory_xact_lock_shared(1953628157, hashtext(version));
-    IF EXISTS (SELECT 1 FROM treadle_state, treadle_migration WHERE app = current_app AND version_num = revision) THEN
-        BEGIN
-            PERFORM pg_advisory_xact_lock_shared(1953628158, 0);
-            job = nextval('treadle_job_id');
-            run = nextval('treadle_run_id');
-            RAISE SQLSTATE 'TR000';
-        EXCEPTION WHEN SQLSTATE 'TR000' THEN
-        END;
-        INSERT INTO treadle_start VALUES (
-            job, run, created, greatest(created + delay, date), date > created, workflow, version, arguments, workload,
-            runs_left, budget, budget_of
-        );
-        NOTIFY treadle;
+    nothing = pg_advisory_xact_lock_shared(1953628157, hashtext(version));
+    BEGIN
+        nothing = pg_advisory_xact_lock_shared(1953628158, 0);
+        job = nextval('treadle_job_id');
+        run = nextval('treadle_run_id');
+        RAISE SQLSTATE 'TR000';
+    EXCEPTION WHEN SQLSTATE 'TR000' THEN
+    END;
+    INSERT INTO treadle_start SELECT
+        job, run, created, greatest(created + delay, date), date > created, workflow, version, arguments, workload,
+        runs_left, budget, budget_of
+    FROM treadle_state, treadle_migration WHERE app = current_app AND version_num = revision;
+    IF FOUND THEN
+        nothing = pg_notify('treadle', '');
         RETURN NEXT;
     END IF;
 END
