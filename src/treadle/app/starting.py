@@ -93,4 +93,6 @@ def _arguments(workflow: Workflow, request: StartRequest) -> dict[str, Value]:
         if missing := [name for name, parameter in parameters.items() if parameter.required and name not in given]:
             wanted = ", ".join(f"`{name}` ({parameters[name].type})" for name in missing)
             raise TreadleError(f"`{request.workflow}` needs {wanted}. Add {missing[0]}=VALUE.")
+    if None not in arguments.values() and "" not in arguments.values():
+        return arguments
     return {name: parameters[name].type.empty if value in (None, "") else value for name, value in arguments.items()}

@@ -83,7 +83,7 @@ def plain_start(request: StartRequest, workflow: Workflow, arguments: dict[str, 
     """Returns, in short form, what `enqueue` would start from outside any run; None if that needs more than one row."""
     if request.key is not None or request.for_each or request.then or workflow.once_per:
         return None
-    after, at = _millis(request.after), to_millis(request.at) if request.at else 0
+    after, at = _millis(request.after) if request.after else 0, to_millis(request.at) if request.at else 0
     if len(arguments) < len(workflow.parameters):
         arguments = arguments | {key: it.default for key, it in workflow.parameters.items() if key not in arguments}
     if 2 * after + at >= LATEST or not is_inline(arguments):

@@ -64,7 +64,8 @@ class Tallies:
         """Deletes old minutes, and folds the rows of applications' transactions into this writer's."""
         if self._journal.locks.needed:
             self._folded += self._journal.query(_TAKE_SINGLE)
-        self._journal.execute(f"DELETE FROM {TABLE} WHERE span = ? AND start < ?", MINUTE, self._now - KEEP_MINUTES)
+        old = f"DELETE FROM {TABLE} WHERE span = ? AND start < ?"
+        self._journal.write(TABLE, old, (MINUTE, self._now - KEEP_MINUTES))
 
     def since(self, span: int, since: int) -> list[Tally]:
         """Returns the tallies of each MINUTE, or of each whole DAY in UTC."""

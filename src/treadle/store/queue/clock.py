@@ -37,7 +37,7 @@ class ClockRecord:
             self._latest = max(self._latest, seen)
 
     def sweep(self) -> None:
-        self._journal.execute(f"DELETE FROM {TABLE} WHERE seen < ?", self._latest)
+        self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE seen < ?", (self._latest,))
         self.record()
 
     def forget(self) -> None:

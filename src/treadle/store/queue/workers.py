@@ -2,7 +2,7 @@
 
 from dataclasses import astuple, dataclass
 
-from treadle.store.backends.base import LEASE
+from treadle.store.backends.base import LEASE, Row
 from treadle.store.journal import Journal
 
 
@@ -42,7 +42,7 @@ class Workers:
     def set_code(self, worker: str, code: WorkerCode) -> None:
         """Stores a worker's code if its row has none: at its start, and after others have taken it for dead."""
         sql = "UPDATE treadle_worker SET app = ?, folder = ?, functions = ? WHERE id = ? AND app IS NULL"
-        self._journal.execute(sql, *astuple(code), worker)
+        self._journal.write("treadle_worker", sql, (*astuple(code), worker))
 
     def correct_heartbeats(self) -> None:
         """Moves the heartbeats in the future to now, so that a worker that has died or frozen is noticed."""
@@ -64,7 +64,8 @@ class Workers:
 
     def all(self) -> list[Registered]:
         sql = "SELECT id, host, started, app, folder, functions FROM treadle_worker ORDER BY started, id"
-        rows, workers = self._journal.query(sql), []
+        rows, workers = list[Row](), []
+        self._journal.defer(sql, (), rows.extend)
         liveness = self._backend.liveness(self._journal.connection, self._now)
         for worker, host, started, *stored in rows:
             if worker in liveness:  # or it has left between the two queries

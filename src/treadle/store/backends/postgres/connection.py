@@ -66,6 +66,7 @@ class PostgresConnection(Connection):
         self._options = _DEFAULTS | _read_url(url) | {"client_encoding": "utf8"}
         super().__init__(backend, f"PostgreSQL database `{self._options.get('dbname', '')}`")
         self._url, self._name = url, name
+        self._has_tables = False
         self._settled_at = 0.0  # by time.monotonic
         self._listening, self._notices = False, 0
         self._cursors = itertools.count()
@@ -190,7 +191,8 @@ class PostgresConnection(Connection):
         return None if self.raw.closed else self.raw.fileno()
 
     def evict_frozen(self) -> None:
-        if self.query(self.dialect.has_table, ["treadle_worker"]):
+        self._has_tables = self._has_tables or bool(self.query(self.dialect.has_table, ["treadle_worker"]))
+        if self._has_tables:
             self.execute(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name ~ '^treadle [0-9]+-' "
                 "AND datname = current_database() AND usename = current_user AND xact_start IS NOT NULL "

@@ -15,8 +15,9 @@ _LAST_ID = "max(last_{0}, coalesce((SELECT {0} FROM treadle_start ORDER BY job D
 _ADD_START = (
     f"INSERT OR IGNORE INTO treadle_start VALUES ((SELECT {_LAST_ID.format('job')} + 1 FROM treadle_state), "
     f"(SELECT {_LAST_ID.format('run')} + 1 FROM treadle_state, treadle_migration WHERE app = ? AND version_num = ?), "
-    "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, NULL, NULL) RETURNING job, run"
+    "?, ?, ?, ?, ?, ?, ?, {}, NULL, NULL, NULL, NULL, NULL) RETURNING job, run"
 )
+_ADD_GUARDED, _ADD_PLAIN = _ADD_START.format("?, ?, ?"), _ADD_START.format("NULL, NULL, NULL")
 
 
 class SqliteBackend(Backend):
@@ -60,7 +61,9 @@ class SqliteBackend(Backend):
         self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart
     ) -> tuple[str, Sequence[Any]]:
         assert clock is not None
-        return _ADD_START, (app, revision, *start.times(clock()), *start.cells)
+        created, due, dated = start.times(clock())
+        values = (app, revision, created, due, int(dated), *start.cells)  # the driver is slow to bind None and False
+        return (_ADD_PLAIN, values[:-3]) if values[-3] is values[-2] is None else (_ADD_GUARDED, values)
 
     def liveness(self, connection: Statements, now: int) -> dict[str, Liveness]:
         rows = connection.query("SELECT id, seen FROM treadle_worker")

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 OLDEST_SQLITE = (3, 35, 5)  # 3.35.0 added RETURNING and DROP COLUMN, which could corrupt a file until this one
 CHECKPOINT_PAGES = 1000  # in the write-ahead log, as is SQLite's default
-LOOK_AT_LOG = 32  # once in so many lone writes
+LOOK_AROUND = 16  # once in so many lone writes, for a long log or a writer that waits
 RETRY = 0.0005  # seconds between tries for a lock
 WORKER_PATIENCE = 0.03
 WRITER_LOCK_PATIENCE = 0.1  # the writer lock only orders writers, so a frozen holder may be passed
@@ -132,16 +132,17 @@ class SqliteConnection(Connection):
             self._rest_until = now + min((now - self._began) / 4, 0.1)
 
     def write_alone(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        if self._writes_alone % LOOK_AROUND == 0:
+            if self._is_log_long() or not self._take_writer_lock():
+                return []
+            fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
         self._writes_alone += 1
-        if (self._writes_alone % LOOK_AT_LOG == 1 and self._is_log_long()) or not self._take_writer_lock():
-            return []
-        try:
+        if self._busy_timeout:
             self._set_busy_timeout(0)
+        try:
             rows = self.query(sql, values)
         except Busy:
             return []
-        finally:
-            fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
         self._notifier.notify()
         return rows
 
