@@ -195,7 +195,8 @@ class App(DataMethods):
     def _schedule(self, given: Given[R], connection: Any, user: Thing | str | None = None, **options: Any) -> Job[R]:
         runtime = self._runtime
         request, calling = runtime.bindings.request(given, **options), calling_run(runtime.program.bodies)
-        started = runtime.engine.start(request, _id_of(user), connection_of(connection), calling)
+        through = None if connection is None else connection_of(connection)
+        started = runtime.engine.start(request, None if user is None else _id_of(user), through, calling)
         return Job(runtime, started.job, started.run)
 
     def _schedule_many(

@@ -108,9 +108,7 @@ class Store:
 
     def start(self, app: str, start: NewStart) -> Row | None:
         """Commits a start in one statement, and returns its job and run. Returns None if it must take a transaction."""
-        connection = self._connection
-        rows = connection.write_alone(*connection.backend.start_statement(app, HEAD, self._start_clock, start))
-        return rows[0] if rows else None
+        return self._connection.add_start(app, HEAD, self._start_clock, start)
 
     def register_worker(self) -> Heartbeat:
         """Registers a worker on this store, and returns its heartbeat."""

@@ -44,6 +44,7 @@ class UnitOfWork:
         self.claimed: deque[Job | Start] = deque()  # the roots and the starts whose turn is coming
         self._jobs: dict[int, Job] = {}
         self.has_changed_others = False  # since the last flush, the queue was changed from outside a turn
+        self.has_due_root = False  # it has written a root job whose turn has come
         self._unopened: dict[int, Job] = {}  # read ahead
         self._counted: dict[Job, tuple[float, int]] = {}  # what a loop's detached jobs have added to its first
 
@@ -263,6 +264,8 @@ class UnitOfWork:
         wakes = [root.wake, self.tx.jobs.next_child_wake(root.id) if root.has_children and root.live else None]
         wake = min((wake for wake in wakes if wake is not None), default=None)
         root.root_wake = None if wake is None else max(wake, root.root_served)
+        if root.root_wake is not None and root.root_wake <= self.tx.millis:
+            self.has_due_root = True
         if root.ticked:
             self.tx.schedules.recheck(root.id, self.tx.millis)
 

@@ -71,7 +71,7 @@ class Batch:
     ) -> None:
         """`root` confines it to one job."""
         self._unit, self._tx, self._limiters, self._runner, self._root = unit, unit.tx, limiters, runner, root
-        self._isolating = False
+        self._isolating = self._had_due_root = False
         self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
         bisection.tried.clear()
         self._lists, self._short_calls = lists, short_calls
@@ -135,7 +135,7 @@ class Batch:
 
         An isolating batch only leases one run, for the next batch to perform.
         """
-        self._isolating = isolating
+        self._isolating, self._had_due_root = isolating, agenda.job is not None and agenda.job <= self._tx.millis
         if self._tx.state.paused:
             return
         # While calls end as fast as batches do, it is cheaper to leave other runs than to line them up for room.
@@ -180,7 +180,8 @@ class Batch:
     def _claim(self, most: int) -> deque[Job | Start]:
         """Returns the roots and the starts whose turn it is, in order."""
         tx = self._tx
-        roots = tx.jobs.claim(tx.millis, self._root, most)
+        may_be_due = self._had_due_root or self._unit.has_due_root
+        roots = tx.jobs.claim(tx.millis, self._root, most) if may_be_due else []
         starts = tx.starts.claim(self._root, most) if tx.has_starts else []
         if not (roots and starts):
             return deque(roots or starts)
@@ -367,6 +368,11 @@ class Batch:
         if seconds := self._lists.before(self._unit, run, job, self._most - self.runs):
             self._began, self._deadline = self._began + seconds, self._deadline and self._deadline + seconds
 
+    def _must_isolate(self, run: Run) -> bool:
+        if self._isolating:  # a call that is held back only joins a line
+            return not (self._limiters.holds_calls_back and not run.deaths and self._is_single_call(run))
+        return Suspicion.of(run) is Suspicion.ALONE
+
     def perform(self, run: Run, job: Job) -> None:
         if run.fan_out:
             job.gap = run.fan_out.gap
@@ -379,7 +385,7 @@ class Batch:
         if limiter := limiter or (limiters.item(run, job) if job.gap else None):
             limiters.queue_at(run, limiter)
             self._unit.move(run, WAITING, run.error)
-        elif self._isolating or (run.deaths and Suspicion.of(run) is Suspicion.ALONE):
+        elif (self._isolating or run.deaths) and self._must_isolate(run):
             self.isolated = Isolated(self._runner.lease(run, alone=True), job.id, limiters.granted, limiters.room > 0)
         else:
             self._try(run, job)

@@ -276,10 +276,10 @@ class Connection(Statements):
         """Commits, and with `wrote` wakes idle workers."""
 
     @abstractmethod
-    def write_alone(self, sql: str, values: Sequence[Any]) -> list[Row]:
-        """Commits one statement that needs no lock of Treadle's, and returns its rows.
+    def add_start(self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart) -> Row | None:
+        """Commits a start as `Backend.start_statement` has it, and returns its job and its run.
 
-        Where it cannot do that at once, it does nothing and returns none.
+        Where it cannot do that at once, it does nothing and returns None.
         """
 
     @abstractmethod

@@ -7,7 +7,7 @@ import re
 import select
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import ExecStatus, TransactionStatus
 
 from treadle.errors import RunFailure, TreadleError
-from treadle.store.backends.base import LEASE, Backend, Connection, Heartbeat, Mode, OnRows, Row
+from treadle.store.backends.base import LEASE, Backend, Connection, Heartbeat, Mode, NewStart, OnRows, Row
 from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, Rejected, StoreError
 from treadle.store.backends.postgres.locks import NOW, app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
@@ -154,14 +154,14 @@ class PostgresConnection(Connection):
         except Disconnected:
             raise self._in_doubt() from None
 
-    def write_alone(self, sql: str, values: Sequence[Any]) -> list[Row]:
+    def add_start(self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart) -> Row | None:
         # A connection that has died while idle is readable. Finding that out by writing would leave the write in doubt.
         if self.raw.closed or self._input.poll(0):
-            return []
+            return None
         try:
-            return self.query(sql, values)
+            return next(iter(self.query(*self.backend.start_statement(app, revision, clock, start))), None)
         except Conflict:
-            return []
+            return None
         except Disconnected:
             raise self._in_doubt() from None
 

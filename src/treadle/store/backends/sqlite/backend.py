@@ -8,16 +8,9 @@ from treadle.store.backends.base import Backend, Connection, Ids, Liveness, NewS
 from treadle.store.backends.dialect import Dialect
 from treadle.store.backends.sqlite.connection import SqliteConnection
 from treadle.store.backends.sqlite.heartbeat import last_seen, set_seen, workers_folder
+from treadle.store.backends.sqlite.starts import LAST_ID, StartStatement
 
-# Starts take their ids without writing the counters' row, which would double the pages that they write.
-_LAST_ID = "max(last_{0}, coalesce((SELECT {0} FROM treadle_start ORDER BY job DESC LIMIT 1), 0))"
-# With another app or migration the run is NULL, and so the row is ignored.
-_ADD_START = (
-    f"INSERT OR IGNORE INTO treadle_start VALUES ((SELECT {_LAST_ID.format('job')} + 1 FROM treadle_state), "
-    f"(SELECT {_LAST_ID.format('run')} + 1 FROM treadle_state, treadle_migration WHERE app = ? AND version_num = ?), "
-    "?, ?, ?, ?, ?, ?, ?, {}, NULL, NULL, NULL, NULL, NULL) RETURNING job, run"
-)
-_ADD_GUARDED, _ADD_PLAIN = _ADD_START.format("?, ?, ?"), _ADD_START.format("NULL, NULL, NULL")
+_ADD_START = StartStatement(end="RETURNING job, run")
 
 
 class SqliteBackend(Backend):
@@ -60,10 +53,7 @@ class SqliteBackend(Backend):
     def start_statement(
         self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart
     ) -> tuple[str, Sequence[Any]]:
-        assert clock is not None
-        created, due, dated = start.times(clock())
-        values = (app, revision, created, due, int(dated), *start.cells)  # the driver is slow to bind None and False
-        return (_ADD_PLAIN, values[:-3]) if values[-3] is values[-2] is None else (_ADD_GUARDED, values)
+        return _ADD_START.of(app, revision, clock, start)
 
     def liveness(self, connection: Statements, now: int) -> dict[str, Liveness]:
         rows = connection.query("SELECT id, seen FROM treadle_worker")
@@ -102,7 +92,7 @@ class CounterIds(Ids):
         self._taken = self._taken or self.last()
 
     def last(self) -> int:
-        return int(self._connection.query(f"SELECT {_LAST_ID.format(self._series)} FROM treadle_state")[0][0])
+        return int(self._connection.query(f"SELECT {LAST_ID.format(self._series)} FROM treadle_state")[0][0])
 
     def set_last(self, last: int) -> None:
         self._connection.execute(f"UPDATE treadle_state SET last_{self._series} = ?", [last])

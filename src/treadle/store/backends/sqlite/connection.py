@@ -15,7 +15,7 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import chain, compress, cycle
@@ -23,10 +23,11 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from treadle.store.backends.base import Backend, Connection, Heartbeat, Mode, Row
+from treadle.store.backends.base import Backend, Connection, Heartbeat, Mode, NewStart, Row
 from treadle.store.backends.errors import Busy, Rejected, StoreError
 from treadle.store.backends.sqlite.heartbeat import FileHeartbeat, workers_folder
 from treadle.store.backends.sqlite.notifier import Notifier
+from treadle.store.backends.sqlite.starts import StartStatement
 from treadle.store.table import Write
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 
 OLDEST_SQLITE = (3, 35, 5)  # 3.35.0 added RETURNING and DROP COLUMN, which could corrupt a file until this one
 CHECKPOINT_PAGES = 1000  # in the write-ahead log, as is SQLite's default
-LOOK_AROUND = 16  # once in so many lone writes, for a long log or a writer that waits
+LOOK_AROUND = 16  # once in so many starts, for a long log or a writer that waits
 RETRY = 0.0005  # seconds between tries for a lock
 WORKER_PATIENCE = 0.03
 WRITER_LOCK_PATIENCE = 0.1  # the writer lock only orders writers, so a frozen holder may be passed
@@ -49,6 +50,17 @@ _REJECTIONS = (
     sqlite3.SQLITE_LOCKED,
 )
 _LITERALS = {None: "NULL", False: "0"}
+_ADD_START = StartStatement(around_run="noted")  # RETURNING would add a twentieth to a start
+
+
+class _Noted:
+    """The last value that a statement has passed through the SQL function `noted`."""
+
+    value: Any = None
+
+    def note(self, value: Any) -> Any:
+        self.value = value
+        return value
 
 
 class SqliteConnection(Connection):
@@ -62,7 +74,7 @@ class SqliteConnection(Connection):
         self._shared_file = shared_file
         self._notifier = Notifier(workers_folder(path))
         self._began = self._rest_until = 0.0
-        self._busy_timeout, self._writes_alone = BUSY_MILLIS, 0
+        self._busy_timeout, self._starts, self._noted = BUSY_MILLIS, 0, _Noted()
         try:
             if not path.parent.exists():
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -85,6 +97,7 @@ class SqliteConnection(Connection):
             self._wal_limit: int = CHECKPOINT_PAGES * self.raw.execute("PRAGMA page_size").fetchone()[0]
             self.raw.execute(f"PRAGMA journal_size_limit = {self._wal_limit}")
             self.raw.create_function("exact_number", 1, float, deterministic=True)
+            self.raw.create_function("noted", 1, self._noted.note)
             self.raw.create_function("regexp", 2, _matches, deterministic=True)
             self.raw.execute("PRAGMA analysis_limit = 1000")
 
@@ -131,20 +144,26 @@ class SqliteConnection(Connection):
             now = time.monotonic()
             self._rest_until = now + min((now - self._began) / 4, 0.1)
 
-    def write_alone(self, sql: str, values: Sequence[Any]) -> list[Row]:
-        if self._writes_alone % LOOK_AROUND == 0:
+    def add_start(self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart) -> Row | None:
+        if self._starts % LOOK_AROUND == 0:
             if self._is_log_long() or not self._take_writer_lock():
-                return []
+                return None
             fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
-        self._writes_alone += 1
+        self._starts += 1
         if self._busy_timeout:
             self._set_busy_timeout(0)
+        if self.shared:
+            self.shared.suspend()
         try:
-            rows = self.query(sql, values)
-        except Busy:
-            return []
+            cursor = self.raw.execute(*_ADD_START.of(app, revision, clock, start))
+        except sqlite3.Error as error:
+            if isinstance(explained := self._explain(error), Busy):
+                return None
+            raise explained from error
+        if not cursor.rowcount:
+            return None
         self._notifier.notify()
-        return rows
+        return cursor.lastrowid, self._noted.value
 
     def share(self) -> SharedConnection:
         if self.shared is None:  # SQLAlchemy is slow to import

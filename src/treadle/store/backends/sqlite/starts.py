@@ -1,0 +1,31 @@
+"""The statement that adds a start. It takes its ids without writing the counters' row, which would be a second page."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from treadle.store.backends.base import NewStart
+
+LAST_ID = "max(last_{0}, coalesce((SELECT {0} FROM treadle_start ORDER BY job DESC LIMIT 1), 0))"
+
+
+class StartStatement:
+    """With another app or migration, the run's id is NULL, and so the row is ignored."""
+
+    def __init__(self, around_run: str = "", end: str = "") -> None:
+        """`around_run` names an SQL function that the run's id passes through."""
+        job = f"SELECT {LAST_ID.format('job')} + 1 FROM treadle_state"
+        run = f"SELECT {LAST_ID.format('run')} + 1 FROM treadle_state, treadle_migration"
+        ids = f"({job}), {around_run}(({run} WHERE app = ? AND version_num = ?))"
+        self._guarded, self._plain = (
+            f"INSERT OR IGNORE INTO treadle_start VALUES ({ids}{', ?' * given}{', NULL' * (15 - given)}) {end}"
+            for given in (10, 7)
+        )
+
+    def of(
+        self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart
+    ) -> tuple[str, Sequence[Any]]:
+        """Returns the statement and its values. It binds no None or False if it can help it, since that is slow."""
+        assert clock is not None
+        created, due, dated = start.times(clock())
+        values = (app, revision, created, due, int(dated), *start.cells)
+        return (self._plain, values[:-3]) if values[-3] is values[-2] is None else (self._guarded, values)
