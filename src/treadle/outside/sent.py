@@ -27,6 +27,7 @@ _SECRET_FIELD = re.compile(rf'({_NAME}":")(?:[^"\\]|\\.)+|({_NAME}=)[^&\s"\'<]+'
 _UNESCAPED = re.compile(r"[\w.-]+", re.ASCII)
 
 
+@lru_cache(maxsize=256)
 def is_secret_name(name: str) -> bool:
     """Returns whether a value with this name is a secret, wherever it comes from."""
     return _SECRET_NAME.search(name) is not None

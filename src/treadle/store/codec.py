@@ -284,10 +284,14 @@ class Codec:
     def _revive(self, data: Any) -> Value:
         kind = type(data)
         if kind is list:
-            return tuple(data if _SIMPLE.issuperset(map(type, data)) else map(self._revive, data))
+            if _SIMPLE.issuperset(map(type, data)):
+                return tuple(data)
+            return tuple([item if type(item) in _SIMPLE else self._revive(item) for item in data])
         if kind is not dict:
             return data
         if "" not in data:  # no call for each plain field: a call's checkpoint and its request are mostly those
+            if _SIMPLE.issuperset(map(type, data.values())):
+                return data
             return {name: field if type(field) in _SIMPLE else self._revive(field) for name, field in data.items()}
         match data[""]:
             case ["list", list_id, start, stop]:

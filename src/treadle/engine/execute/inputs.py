@@ -25,6 +25,8 @@ from treadle.values.types import Kind, Value, ValueType
 MOST_CHARACTERS = 8000  # of one step's inputs
 MOST_LEVELS = 8
 
+_PLAIN = frozenset({float, bool, type(None)})
+
 Named = Iterable[tuple[str, Expression | None]]  # an expression without a name is shown only by what it reads
 Found = Iterable[tuple[str, Value, ValueType]]
 
@@ -96,6 +98,8 @@ class _Room:
 
     def fit(self, name: str, value: Value, level: int = 0) -> Value:
         self.left -= len(name) + 10
+        if type(value) in _PLAIN:
+            return value
         if isinstance(value, str):
             return self._text(name, str(value))  # without the fields that a trigger's thing carries
         if isinstance(value, Exact):
