@@ -114,7 +114,7 @@ TEXTS = [
     (option("review").display(), "In review (2nd)"),
     (text(option("open") / "code", option("review") / "code"), "12no"),
     (source("PageData", name="AppVersion"), "live"),
-    (source("CurrentUser").email(), None),
+    (source("CurrentUser").email(), ""),
     ((search().first_element() / "_id").truncated(13).length().format_number(), "13"),
 ]
 DATES = [

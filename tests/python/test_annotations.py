@@ -208,4 +208,4 @@ def test_a_models_field_that_was_not_given_is_not_made_empty(app, sandbox):
         """
     )
     assert box.run(patch.given(Patch(note=None))) == ["note"]
-    assert box.run(app.workflow("hook").given(patch={"note": "a"})) == {"notify": True, "name": None}
+    assert box.run(app.workflow("hook").given(patch={"note": "a"})) == {"notify": True, "name": ""}

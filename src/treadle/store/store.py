@@ -100,6 +100,7 @@ class Store:
                 with self.write(mode=Mode.SHORT) as tx:
                     return work(tx)
             except Reserved:
+                self._connection.evict_frozen()  # a frozen worker may have the `key`
                 raise
             except Conflict:
                 if not self._wanted:  # a wait ran out

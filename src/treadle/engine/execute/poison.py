@@ -51,7 +51,7 @@ class PoisonGuard:
 
     def look(self, tx: Transaction) -> None:
         """Counts the missing workers, and forgets old deaths."""
-        self._missing = sum(worker.missing for worker in tx.workers.all())
+        self._missing = sum(worker.missing for worker in tx.workers.as_last_read())
         if tx.state.deaths + self._missing == self._deaths and tx.millis - self._changed > FORGET_AFTER:
             tx.state.deaths = 0
 

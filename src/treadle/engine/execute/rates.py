@@ -93,9 +93,9 @@ class Rates:
             return limiter.opens if late < 1000 else now  # that clock counts in milliseconds
         if self._tx.limiters.has_line(limiter):
             self._awaited.add(limiter.name)
-        # No more than the leeway is saved up while the limiter is idle, or during an outage.
+        # Nothing is saved up while the limiter is idle, or during an outage.
         if ahead or late > (SECOND if limiter.name in self._awaited else LEEWAY):
-            return max(limiter.opens, now if ahead else now - LEEWAY)
+            return max(limiter.opens, now)
         return max(limiter.opens, now - LATEST)
 
 

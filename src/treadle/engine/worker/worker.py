@@ -69,7 +69,7 @@ class Worker:
         self._bisection = Bisection()
         self._lists = ListReader(caller)
         self._stops = 0
-        self._tasks_at = self._sweep_at = 0
+        self._tasks_at = self._sweep_at = self._beaten = 0
         self._isolated: Isolated | None = None
         self._answered: list[Lease] = []  # of the runs that go on first, since their calls have been answered
         self._only_calls = False  # the last runs were single calls, so the next may share a commit with outcomes
@@ -97,7 +97,7 @@ class Worker:
             with self._store.read() as tx:
                 self._deployment.follow(tx)
             self._caller.warm_up(self._deployment.definition)
-            self._heartbeat = self._store.register_worker()
+            self._heartbeat, self._beaten = self._store.register_worker(), self._store.clock()
             try:
                 yield
                 self._leave()  # not after an exception: that is a death, and other workers must see it as one
@@ -256,7 +256,8 @@ class Worker:
         if self._calls.has_freed_place:
             self._calls.has_freed_place, self._tasks_at = False, 0
         if (now := self._read_clock()) >= self._tasks_at or self._disconnected:
-            self._heartbeat.beat(now)
+            if self._disconnected or self._jumps is None or not 0 <= now - self._beaten <= TASKS_EVERY:
+                self._heartbeat.beat(now)  # or else its thread has just done so
             may_judge = self._store.may_judge_workers()
             try:
                 self._retrying(lambda unit: self._do_periodic_tasks(unit, may_judge))
@@ -340,7 +341,8 @@ class Worker:
 
     def _beat(self, ended: threading.Event) -> None:
         while not ended.wait(TASKS_EVERY / 1000):
-            self._heartbeat.beat(self._store.clock())
+            self._heartbeat.beat(now := self._store.clock())
+            self._beaten = now
 
     def _wait_for_quick_calls(self) -> None:
         until = time.monotonic() + CALLS_END_IN

@@ -32,6 +32,7 @@ class Registered:
 class Workers:
     def __init__(self, journal: Journal, now: int) -> None:
         self._journal, self._now, self._backend = journal, now, journal.connection.backend
+        self._read: list[Registered] | None = None
 
     def register(self, worker: str, host: str) -> None:
         self._journal.execute(
@@ -56,6 +57,7 @@ class Workers:
     def leave(self, worker: str) -> bool:
         """Removes a worker. Returns False where another has already done so."""
         self._backend.remove_heartbeat(worker)
+        self._read = None
         return bool(self._journal.query("DELETE FROM treadle_worker WHERE id = ? RETURNING id", worker))
 
     def is_present(self, worker: str) -> bool:
@@ -72,4 +74,9 @@ class Workers:
                 seen, dead, missing = liveness[worker]
                 frozen, code = not dead and self._now - seen >= LEASE, WorkerCode(*stored) if stored[0] else None
                 workers.append(Registered(worker, host, started, seen, dead, frozen, code, missing))
+        self._read = workers
         return workers
+
+    def as_last_read(self) -> list[Registered]:
+        """Returns what `all` last did in this transaction, and reads them only if that is out of date."""
+        return self.all() if self._read is None else self._read

@@ -332,8 +332,11 @@ class PostgresConnection(Connection):
             self._notices += notice.pid != own
 
         self.raw.add_notify_handler(count)
-        self.execute(f"LISTEN {CHANNEL}; {_SETTINGS}" if self._listening else _SETTINGS)
+        listen = f"LISTEN {CHANNEL};" if self._listening else ""
+        process = "SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()"
+        [own_process] = self.query(f"{listen}{_SETTINGS}; {process}")
         self._end_former_process()
+        self._process = own_process
 
     def _end_former_process(self) -> None:
         """Ends the last connection on the server, which may not know that it is gone, and could still commit."""
@@ -343,7 +346,6 @@ class PostgresConnection(Connection):
             if self.query(f"SELECT 1 {former}", self._process):
                 self.raw.close()
                 raise Disconnected(f"{self.place}: the last connection has not ended yet.")
-        [self._process] = self.query("SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()")
 
 
 class ServerHeartbeat(Heartbeat):
