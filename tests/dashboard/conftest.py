@@ -3,7 +3,6 @@ import shutil
 from contextlib import ExitStack, closing
 
 import pytest
-from playwright.sync_api import Page, expect, sync_playwright
 from starlette.applications import Starlette
 from starlette.routing import Mount
 from support.dashboard import SHOP, client_of, open_page
@@ -34,6 +33,8 @@ def shop(start):
 @pytest.fixture(scope="module")
 def browser():
     """Not for the whole session: while Playwright runs, its thread cannot start another event loop."""
+    from playwright.sync_api import expect, sync_playwright  # here, since the tests of dependencies' floors lack it
+
     if not (program := shutil.which("chromium")):
         assert not os.environ.get("CI"), "CI skips nothing, and Chromium is not installed"
         pytest.skip("Chromium is not installed")
@@ -73,6 +74,8 @@ def page(browser, server, javascript, monkeypatch):
     A script's error, a dialog, a request that leaves the dashboard, or anything that the content policy stops fails
     the test.
     """
+    from playwright.sync_api import Page
+
     goto, faults = Page.goto, []
     monkeypatch.setattr(Page, "goto", lambda tab, to, **how: goto(tab, server.site + to if to[0] == "/" else to, **how))
     with browser.new_context(java_script_enabled=javascript) as context:
