@@ -21,7 +21,7 @@ MOST_BYTES = 4_000_000
 
 class Statement(NamedTuple):
     sql: bytes
-    values: Sequence[Buffer | None]
+    values: "Sequence[Buffer | None]"  # in psycopg 3.2, `Buffer` is a string
     types: tuple[int, ...] | None
     formats: list[Format] | None
     then: OnRows | None
