@@ -35,8 +35,7 @@ class Agenda(NamedTuple):
 def ask_agenda(journal: Journal, root: int | None) -> Callable[[], Agenda]:
     """Asks for the agenda of all work, or of one root job. The answer comes with that of the next query, if any."""
     rows: list[Row] = []
-    journal.hand_over()
-    journal.connection.defer(_query(root), (), rows.extend)
+    journal.defer(_query(root), (), rows.extend)
 
     def answer() -> Agenda:
         if not rows:

@@ -61,8 +61,7 @@ class Jobs:
     def read_later(self, numbers: Collection[int], into: dict[int, Job]) -> None:
         """Reads jobs no later than the next query, in whose round trip that goes. Their roots must be locked."""
         if numbers:
-            self._journal.hand_over()
-            self._journal.connection.defer(
+            self._journal.defer(
                 f"{_SELECT} {TABLE} WHERE id {self._journal.dialect.among_ids}",
                 [listed(numbers)],
                 lambda rows: into.update((row[0], self._job(row)) for row in rows),
