@@ -66,6 +66,7 @@ class PostgresConnection(Connection):
         self._options = _DEFAULTS | _read_url(url) | {"client_encoding": "utf8"}
         super().__init__(backend, f"PostgreSQL database `{self._options.get('dbname', '')}`")
         self._url, self._name = url, name
+        self.is_pooled = False  # it goes through a pooler, so each transaction may get another process of the server
         self._has_tables = False
         self._settled_at = 0.0  # by time.monotonic
         self._listening, self._notices = False, 0
@@ -335,6 +336,7 @@ class PostgresConnection(Connection):
         listen = f"LISTEN {CHANNEL};" if self._listening else ""
         process = "SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()"
         [own_process] = self.query(f"{listen}{_SETTINGS}; {process}")
+        self.is_pooled = own_process[0] != own  # a pooler makes up the pid that it greets a client with
         self._end_former_process()
         self._process = own_process
 
