@@ -7,7 +7,8 @@ from treadle.errors import TreadleError
 from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Locker, Mode, NewStart, Statements
 from treadle.store.backends.dialect import Dialect, listed
 from treadle.store.backends.postgres.json_rows import as_json, from_json
-from treadle.store.backends.postgres.locks import NOW, OPEN_WRITERS, SPACE, PostgresLocker, app_lock, is_free_job
+from treadle.store.backends.postgres.locks import NOW, OPEN_WRITERS, VERSION, PostgresLocker, app_lock, is_free_job
+from treadle.store.backends.postgres.scope import CHANNEL
 from treadle.store.table import Write
 
 RECONNECT = 3000  # milliseconds that a worker has to connect again before it counts as dead
@@ -40,7 +41,7 @@ class PostgresBackend(Backend):
         among="= ANY (ARRAY({}))",
         skip_locked="FOR UPDATE SKIP LOCKED",
         is_free_job=is_free_job("job"),
-        is_unused_version=f"pg_try_advisory_xact_lock({SPACE - 3}, hashtext(id))",  # see `treadle_add_start`
+        is_unused_version=f"pg_try_advisory_xact_lock({VERSION}, hashtext(id))",  # see `treadle_add_start`
         indexed_length=500,
         index_order="NULLS FIRST",
         index_end=", seq",
@@ -80,7 +81,7 @@ class PostgresBackend(Backend):
         return f"DELETE FROM {sql.table} WHERE {sql.key[0]} {self.dialect.among_ids}", [listed(key for (key,) in rows)]
 
     def notify(self, connection: Statements) -> None:
-        connection.execute("NOTIFY treadle")
+        connection.execute(f"SELECT pg_notify({CHANNEL}, '')")
 
     def locker(self, connection: Statements, mode: Mode) -> Locker | None:
         return PostgresLocker(connection) if mode in (Mode.SHORT, Mode.WORKER) else None

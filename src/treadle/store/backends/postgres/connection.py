@@ -21,12 +21,12 @@ from treadle.store.backends.base import LEASE, Backend, Connection, Heartbeat, M
 from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, Rejected, StoreError
 from treadle.store.backends.postgres.locks import NOW, app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
+from treadle.store.backends.postgres.scope import SCOPE
 from treadle.store.table import Write
 
 if TYPE_CHECKING:
     from treadle.store.backends.shared_connection import SharedConnection
 
-CHANNEL = "treadle"
 OLDEST_SERVER = 140000
 PAGE = 10_000
 COPY_FROM = 200  # rows. COPY takes less of the processor than JSON, and round trips of its own
@@ -67,7 +67,7 @@ class PostgresConnection(Connection):
         super().__init__(backend, f"PostgreSQL database `{self._options.get('dbname', '')}`")
         self._url, self._name = url, name
         self.is_pooled = False  # it goes through a pooler, so each transaction may get another process of the server
-        self._has_tables = False
+        self._has_tables, self._scope = False, 0
         self._settled_at = 0.0  # by time.monotonic
         self._listening, self._notices = False, 0
         self._cursors = itertools.count()
@@ -150,7 +150,7 @@ class PostgresConnection(Connection):
     def commit(self, *, wrote: bool) -> None:
         try:
             if wrote:
-                self.defer(f"NOTIFY {CHANNEL}")
+                self.defer(f"NOTIFY treadle_{self._scope}")
             self.execute("COMMIT")
         except Disconnected:
             raise self._in_doubt() from None
@@ -181,7 +181,7 @@ class PostgresConnection(Connection):
         with suppress(psycopg.Error, StoreError):  # the next transaction finds out, and says so
             if not self._listening:
                 self._listening = True
-                self.execute(f"LISTEN {CHANNEL}")
+                self.execute(f"LISTEN treadle_{self._scope}")
             pgconn = self.raw.pgconn
             pgconn.consume_input()
             while notice := pgconn.notifies():
@@ -195,19 +195,19 @@ class PostgresConnection(Connection):
         self._has_tables = self._has_tables or bool(self.query(self.dialect.has_table, ["treadle_worker"]))
         if self._has_tables:
             self.execute(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name ~ '^treadle [0-9]+-' "
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name ~ ? "
                 "AND datname = current_database() AND usename = current_user AND xact_start IS NOT NULL "
                 "AND pid <> pg_backend_pid() AND NOT EXISTS (SELECT 1 FROM treadle_worker "
-                f"WHERE application_name = 'treadle ' || id AND beat >= {NOW} - ?) "
+                f"WHERE application_name = ? || id AND beat >= {NOW} - ?) "
                 "AND (xact_start < clock_timestamp() - interval '1 second')",
-                [LEASE],
+                [f"^treadle {self._scope} [0-9]+-", f"treadle {self._scope} ", LEASE],
             )
 
     def start_heartbeat(self, worker: str, host: str, now: int) -> Heartbeat:
         second = PostgresConnection(self.backend, self._url, f"treadle heartbeat {worker}")
         heartbeat = ServerHeartbeat(second, worker, host, now)
         heartbeat.beat(now)
-        self._name = f"treadle {worker}"
+        self._name = f"treadle {self._scope} {worker}"
         self.execute("SELECT set_config('application_name', ?, false)", [self._name])
         return heartbeat
 
@@ -333,12 +333,12 @@ class PostgresConnection(Connection):
             self._notices += notice.pid != own
 
         self.raw.add_notify_handler(count)
-        listen = f"LISTEN {CHANNEL};" if self._listening else ""
-        process = "SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()"
-        [own_process] = self.query(f"{listen}{_SETTINGS}; {process}")
-        self.is_pooled = own_process[0] != own  # a pooler makes up the pid that it greets a client with
+        listen = f"LISTEN treadle_{self._scope};" if self._listening else ""
+        process = f"SELECT pid, backend_start, {SCOPE} FROM pg_stat_activity WHERE pid = pg_backend_pid()"
+        [(pid, began, self._scope)] = self.query(f"{listen}{_SETTINGS}; {process}")
+        self.is_pooled = pid != own  # a pooler makes up the pid that it greets a client with
         self._end_former_process()
-        self._process = own_process
+        self._process = pid, began
 
     def _end_former_process(self) -> None:
         """Ends the last connection on the server, which may not know that it is gone, and could still commit."""

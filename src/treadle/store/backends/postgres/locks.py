@@ -8,23 +8,26 @@ from collections.abc import Callable, Collection
 
 from treadle.store.backends.base import ADD, READ, Locker, LockKey, Statements
 from treadle.store.backends.dialect import listed
+from treadle.store.backends.postgres.scope import SCOPE, space
 
 # Readers share with readers and adders with adders, which one advisory lock cannot say. Several can: a reader shares
 # them all, and an adder takes any one for itself.
 STRIPES = 8
-SPACE = 0x7472_0000  # Treadle's advisory locks have this, plus the stripe, as their first key
-APP, RESERVED_JOB = SPACE - 1, SPACE - 4
+# The first keys of advisory locks. A named lock has SPACE plus the stripe, and the id lock has 254.
+SPACE, RESERVED_JOB, VERSION = space(0), space(252), space(253)
+APP = 0x7471_FFFF  # its second key is the scope
 
 NOW = "CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)"
 OPEN_WRITERS = (
-    f"SELECT virtualtransaction FROM pg_locks WHERE locktype = 'advisory' AND classid = {APP} AND granted "
-    "AND pid <> pg_backend_pid() AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    f"SELECT virtualtransaction FROM pg_locks WHERE locktype = 'advisory' AND classid = {APP} AND objid = {SCOPE} "
+    "AND granted AND pid <> pg_backend_pid() "
+    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
 
 
 def app_lock(*, sole: bool) -> str:
     """Returns the SQL for the lock that every writer shares, except one that must be alone."""
-    return f"SELECT pg_advisory_xact_lock{'' if sole else '_shared'}({APP}, 0)"
+    return f"SELECT pg_advisory_xact_lock{'' if sole else '_shared'}({APP}, {SCOPE})"
 
 
 class PostgresLocker(Locker):
@@ -37,9 +40,9 @@ class PostgresLocker(Locker):
             row = f"SELECT 1 FROM treadle_job WHERE id = {number}"
             got = f"EXISTS ({row} FOR UPDATE{'' if wait else ' SKIP LOCKED'}) OR NOT EXISTS ({row})"
         else:
-            first = SPACE + random.randrange(STRIPES) if mode == ADD else SPACE
-            stripes = f"generate_series({first}, {first if mode == ADD else SPACE + STRIPES - 1}) AS stripe"
-            lock = f"advisory_xact_lock{'_shared' if mode == READ else ''}(stripe, {number})"
+            first = random.randrange(STRIPES) if mode == ADD else 0
+            stripes = f"generate_series({first}, {first if mode == ADD else STRIPES - 1}) AS stripe"
+            lock = f"advisory_xact_lock{'_shared' if mode == READ else ''}({SPACE} + stripe, {number})"
             got = f"(SELECT {f'count(pg_{lock}) > 0' if wait else f'bool_and(pg_try_{lock})'} FROM {stripes})"
         sql = f"SELECT CASE WHEN NOT {_is_free(key)} THEN NULL WHEN {got} THEN {NOW} ELSE 0 END"
         millis: int | None = self._connection.query(sql)[0][0]

@@ -5,10 +5,33 @@ from alembic import op
 revision = "0006"
 down_revision = "0005"
 
+# These three are as in `store/backends/postgres/scope.py`.
+SPACE = "(CAST(CAST('treadle_state' AS regclass) AS integer) << 8)"
+SCHEMA = "(pg_identify_object_as_address(1259, CAST('treadle_state' AS regclass), 0)).object_names[1]"
+CHANNEL = f"'treadle_' || ((hashtext({SCHEMA}) # hashtext('public')) & 2147483647)"
+
+# As in the first migration, but with a lock that other schemas do not share.
+RESERVE = f"""
+CREATE OR REPLACE FUNCTION treadle_reserve(counter regclass, size bigint, unless_moved bigint) RETURNS bigint AS $$
+DECLARE
+    first bigint;
+BEGIN
+    BEGIN
+        PERFORM pg_advisory_xact_lock({SPACE} + 254, 0);
+        first = nextval(counter);
+        PERFORM setval(counter, first - 1 + CASE WHEN size > 0 OR first = unless_moved THEN size ELSE 0 END);
+        RAISE SQLSTATE 'TR000';
+    EXCEPTION WHEN SQLSTATE 'TR000' THEN
+        RETURN first;
+    END;
+END
+$$ LANGUAGE plpgsql
+"""
+
 # It takes its ids as `treadle_reserve` does, but beside other starts, and releases that lock at once in the same way.
 # It keeps a lock on its version, which retention only tries for, so that a deploy cannot leave the start without it.
 # An assignment takes a fraction of the time of a PERFORM.
-ADD_START = """
+ADD_START = f"""
 CREATE FUNCTION treadle_add_start(
     current_app text, revision text, clock bigint, delay bigint, date bigint, workflow text, version text,
     arguments text, workload double precision, runs_left bigint, budget double precision, budget_of text
@@ -17,9 +40,9 @@ DECLARE
     created bigint = coalesce(clock, floor(extract(epoch FROM clock_timestamp()) * 1000));
     nothing text;
 BEGIN
-    nothing = pg_advisory_xact_lock_shared(1953628157, hashtext(version));
+    nothing = pg_advisory_xact_lock_shared({SPACE} + 253, hashtext(version));
     BEGIN
-        nothing = pg_advisory_xact_lock_shared(1953628158, 0);
+        nothing = pg_advisory_xact_lock_shared({SPACE} + 254, 0);
         job = nextval('treadle_job_id');
         run = nextval('treadle_run_id');
         RAISE SQLSTATE 'TR000';
@@ -30,7 +53,7 @@ BEGIN
         runs_left, budget, budget_of
     FROM treadle_state, treadle_migration WHERE app = current_app AND version_num = revision;
     IF FOUND THEN
-        nothing = pg_notify('treadle', '');
+        nothing = pg_notify({CHANNEL}, '');
         RETURN NEXT;
     END IF;
 END
@@ -82,4 +105,5 @@ def starts() -> None:
     )
     op.execute("CREATE INDEX treadle_start_worker ON treadle_start (worker) WHERE worker IS NOT NULL")
     if is_postgres:
+        op.execute(RESERVE)
         op.execute(ADD_START)
