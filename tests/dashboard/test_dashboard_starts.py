@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from support.dashboard import open_page
+from support.starts import count_starts
 
 from treadle.store.backends.sqlite.connection import SqliteConnection
 
@@ -39,20 +40,15 @@ def all_reports(h, jobs):
     return app.jobs(), app.jobs(latest=2), h.runs(), h.runs("waiting"), runs, (status.backlog, status.lag)
 
 
-def count_starts(h):
-    with h.app.database.read() as unit:
-        return unit.tx.journal.value("SELECT count(*) FROM treadle_start")
-
-
 def test_every_page_and_report_is_the_same_before_and_after_a_start_is_taken(shop):
     jobs = schedule_some(h := shop())
     h.clock.millis += 5000
     pages, reports = all_pages(h), all_reports(h, jobs)
-    assert count_starts(h) == 3
+    assert count_starts(h.app) == 3
     assert {f"/ops/jobs/{job}" for job in jobs} <= pages.keys()
     with h.app.database.write(load=False) as unit:
         unit.tx.expand_starts()
-    assert count_starts(h) == 0
+    assert count_starts(h.app) == 0
     assert all_reports(h, jobs) == reports
     after = all_pages(h)
     del pages["/ops/"], after["/ops/"]  # it has a chart
@@ -82,7 +78,7 @@ def test_a_start_does_not_make_a_page_read_all_jobs(shop, monkeypatch):
 
     monkeypatch.setattr(SqliteConnection, "send", counted)
     assert costs() == []
-    assert count_starts(h) == 3
+    assert count_starts(h.app) == 3
 
 
 @pytest.mark.parametrize("database", ["sqlite"])

@@ -9,6 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
+from support.starts import with_driver
 
 from treadle import Fail, JobError, Run, Thing, TreadleError, each, include_name
 from treadle.engine.worker.worker import Worker
@@ -22,10 +23,6 @@ class Base(DeclarativeBase):
 class User(Base):
     __tablename__ = "user"
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
-
-
-def with_driver(url, postgres, sqlite):
-    return sa.make_url(url).set(drivername=sqlite if url.startswith("sqlite") else postgres)
 
 
 @pytest.fixture

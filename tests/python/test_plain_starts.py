@@ -10,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 from support.proxy import Proxy
+from support.starts import count_starts, with_driver
 
 from treadle import App, Run, TreadleError, each
 from treadle.app import starting
@@ -17,10 +18,6 @@ from treadle.app.backups import back_up, restore
 from treadle.engine.lifecycle.request import StartRequest
 
 on_postgres = pytest.mark.parametrize("database", ["postgres"])
-
-
-def with_driver(url, postgres, sqlite):
-    return sa.make_url(url).set(drivername=sqlite if url.startswith("sqlite") else postgres)
 
 
 def declare(app):
@@ -47,11 +44,6 @@ def double(app):
 def theirs(url):
     yield (engine := sa.create_engine(with_driver(url, "postgresql+psycopg", "sqlite")))
     engine.dispose()
-
-
-def count_starts(app):
-    with app.engine.database.read() as unit:
-        return unit.tx.journal.value("SELECT count(*) FROM treadle_start")
 
 
 def test_the_short_form_gives_the_job_and_the_run_that_enqueue_would(start):
@@ -97,7 +89,7 @@ def test_a_start_through_a_connection_is_one_statement(app, double, theirs):
         sa.event.listen(connection, "before_cursor_execute", lambda _, cursor, sql, *rest: sent.append(sql))
         job = app.schedule(double.given(2), connection=connection)
     assert len(sent) == 1
-    assert (job.state, count_starts(app)) == ("active", 2)
+    assert (job.state, count_starts(app.engine)) == ("active", 2)
 
 
 @on_postgres

@@ -5,6 +5,7 @@ import threading
 import pytest
 import sqlalchemy as sa
 from support.processes import wait_until
+from support.starts import count_starts
 
 from treadle import Run, TreadleError
 from treadle.store import Store
@@ -38,11 +39,6 @@ def execute(app, sql):
     app.engine.database.transact(lambda unit: unit.tx.journal.execute(sql))
 
 
-def count_starts(app):
-    with app.engine.database.read() as unit:
-        return unit.tx.journal.value("SELECT count(*) FROM treadle_start")
-
-
 def test_a_deploy_and_a_pause_of_all_work_rewrite_no_start(app, new_app, url):
     workflow, later = app.transaction(double), new_app(database_url=url)
     jobs = app.schedule_many(workflow.given(n) for n in range(4))
@@ -50,7 +46,7 @@ def test_a_deploy_and_a_pause_of_all_work_rewrite_no_start(app, new_app, url):
     later.transaction(max_loops=20)(double)
     later.engine.load()
     assert (later.engine.pause(None).jobs, later.engine.resume(None).jobs) == (4, 3)
-    assert count_starts(app) == 3
+    assert count_starts(app.engine) == 3
     with later.worker():
         assert [job.wait(30) for job in jobs[1:]] == [2, 4, 6]
 
@@ -60,7 +56,7 @@ def test_a_sole_write_takes_the_starts_that_it_changes(app):
     jobs = app.schedule_many(workflow.given(n) for n in range(3))
     with app.engine.database.write(load=False) as unit:
         unit.job(1).paused = True
-    assert ([job.state for job in jobs], count_starts(app)) == (["paused", "active", "active"], 2)
+    assert ([job.state for job in jobs], count_starts(app.engine)) == (["paused", "active", "active"], 2)
     assert app.engine.cancel(None).runs == 3
     assert [job.state for job in jobs] == ["cancelled"] * 3
 

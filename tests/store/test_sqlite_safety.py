@@ -1,11 +1,14 @@
 """What keeps an SQLite file whole: a version that works, one name for the file, and checkpoints with no writer."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from treadle.store import Store, StoreError
+from treadle.store.backends.base import NewStart
+from treadle.store.backends.sqlite.connection import CHECKPOINT_PAGES, EXTEND_AFTER
 
 
 @pytest.fixture
@@ -89,3 +92,22 @@ def test_the_log_stays_short_and_shrinks_once_a_reader_has_gone(request, connect
         assert log.stat().st_size > 3_000_000
     write(store, 2)
     assert log.stat().st_size < 1_000_000
+
+
+def test_many_starts_extend_the_log_once_and_all_outlast_a_crash(store, path, tmp_path):
+    def start(times):
+        for _ in range(times):
+            assert store.start("app", NewStart(0, 0, ("workflow", "version", "{}", 0.1, None, None, None)))
+        return log.stat().st_size
+
+    with store.write() as tx:
+        tx.state.app = "app"
+        limit = CHECKPOINT_PAGES * tx.journal.value("PRAGMA page_size")
+    log = path.with_name("treadle.db-wal")
+    assert start(EXTEND_AFTER - 1) < limit
+    assert start(1) == start(50) == limit
+    for file in (path, log):  # all that a crash leaves
+        shutil.copy(file, tmp_path)
+    with closing(sqlite3.connect(tmp_path / path.name)) as recovered:
+        assert recovered.execute("SELECT count(*) FROM treadle_start").fetchall() == [(EXTEND_AFTER + 50,)]
+        assert recovered.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

@@ -157,7 +157,7 @@ class Engine:
 
         `through` is an application's connection, whose transaction it joins. `calling` is the run whose call starts it.
         """
-        own = self.workflow(request.workflow)
+        own = starting.find_workflow(self.definition, request.workflow)
         short = None if user or calling else starting.plain(own, request)
         if short and (ids := self.database.start(own, short, through)):
             return Started(job_name(ids[0]), run_name(ids[1]))

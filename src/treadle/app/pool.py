@@ -72,11 +72,18 @@ class _Loan:
         self._permits = None if self._thread in pool._borrowers else permits
 
     def __enter__(self) -> Opened:
-        if self._permits:
-            _acquire(self._permits)
-        self._pool._borrowers.append(self._thread)
+        pool = self._pool
         try:
-            self._opened = self._pool._take_idle() or self._pool._open()
+            if self._permits:
+                self._permits.get(True, WRITE_WAIT)
+        except Empty:
+            raise Busy(
+                f"Other threads have used all of this process's database connections for {WRITE_WAIT:g} s, so nothing "
+                "was done. Try again."
+            ) from None
+        pool._borrowers.append(self._thread)
+        try:
+            self._opened = pool._take_idle() or pool._open()
         except BaseException:
             self._end()
             raise
@@ -103,16 +110,6 @@ def _permits(count: int) -> SimpleQueue[None]:
     for _ in range(count):
         permits.put(None)
     return permits
-
-
-def _acquire(permits: SimpleQueue[None]) -> None:
-    try:
-        permits.get(timeout=WRITE_WAIT)
-    except Empty:
-        raise Busy(
-            f"Other threads have used all of this process's database connections for {WRITE_WAIT:g} s, so nothing "
-            "was done. Try again."
-        ) from None
 
 
 def _before_fork() -> None:

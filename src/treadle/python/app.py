@@ -145,7 +145,7 @@ class App(DataMethods):
         self, workflow: Given[R], /, *, connection: Connection | Session | None = None, **options: Unpack[StartOptions]
     ) -> Job[R]:
         """Starts a job. With `connection`, it exists once that connection's transaction commits, and else never."""
-        return self._schedule(workflow, connection, **options)
+        return self._schedule(workflow, connection, options)
 
     async def schedule_async(
         self,
@@ -155,7 +155,7 @@ class App(DataMethods):
         connection: AsyncConnection | AsyncSession | None = None,
         **options: Unpack[StartOptions],
     ) -> Job[R]:
-        return await beside_loop(lambda sync: self._schedule(workflow, sync, **options), connection)
+        return await beside_loop(lambda sync: self._schedule(workflow, sync, options), connection)
 
     def schedule_many(
         self,
@@ -192,11 +192,14 @@ class App(DataMethods):
         """Returns a worker for this process, to use in `with` or `async with`."""
         return HostedWorker(lambda: self.engine.worker(calls=calls), self._runtime.program.loop)
 
-    def _schedule(self, given: Given[R], connection: Any, user: Thing | str | None = None, **options: Any) -> Job[R]:
-        runtime = self._runtime
-        request, calling = runtime.bindings.request(given, **options), calling_run(runtime.program.bodies)
+    def _schedule(self, given: Given[R], connection: Any, options: Any) -> Job[R]:
+        runtime, user = self._runtime, options.pop("user", None)
+        engine, program = runtime.engine, runtime.program
+        definition = engine.definition  # which loads the program
+        bindings = program.bindings.to(definition)
+        request = bindings.request(given, **options) if options else bindings.request(given)
         through = None if connection is None else connection_of(connection)
-        started = runtime.engine.start(request, None if user is None else _id_of(user), through, calling)
+        started = engine.start(request, None if user is None else _id_of(user), through, calling_run(program.bodies))
         return Job(runtime, started.job, started.run)
 
     def _schedule_many(

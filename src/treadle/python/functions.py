@@ -87,9 +87,16 @@ class Function(Generic[P, R_co]):
         self._names = {each.name for each in self.parameters}
         self._positional = [each.name for each in self.parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
         self._required = {each.name for each in self.parameters if each.default is each.empty}
+        counts = range(len(self._positional) + 1)
+        self._enough = {count for count in counts if self._required <= {*self._positional[:count]}}  # by position alone
 
     def given(self, *args: P.args, **kwargs: P.kwargs) -> Given[R_co]:
-        arguments = dict(zip(self._positional, args, strict=False), **kwargs) if args else kwargs
+        arguments = {}
+        for name, argument in zip(self._positional, args):  # noqa: B905 (a keyword adds a hundredth to a start)
+            arguments[name] = argument
+        if not kwargs and len(args) in self._enough:
+            return Given(self.name, arguments, self)
+        arguments.update(kwargs)
         if len(arguments) != len(args) + len(kwargs) or not self._required <= arguments.keys() <= self._names:
             raise TypeError(self._misfit(len(args), arguments))
         return Given(self.name, arguments, self)

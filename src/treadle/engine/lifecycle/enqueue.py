@@ -89,8 +89,9 @@ def plain_start(request: StartRequest, workflow: Workflow, arguments: dict[str, 
     if 2 * after + at >= LATEST or not is_inline(arguments):
         return None
     runs_left, budget = workflow.count_runs and workflow.count_runs(arguments), workflow.budget
-    guarded = runs_left or None, budget, None if budget is None else workflow.name
-    return NewStart(after, at, (workflow.name, workflow.version, encode(arguments), prices.SCHEDULED_RUN, *guarded))
+    name, budget_of = workflow.name, None if budget is None else workflow.name
+    cells = name, workflow.version, encode(arguments), prices.SCHEDULED_RUN, runs_left or None, budget, budget_of
+    return NewStart(after, at, cells)
 
 
 def count_hops(parent: Parent, effects: Iterable[object]) -> None:

@@ -134,6 +134,8 @@ class Bindings:
     ) -> StartRequest:
         """Returns the request that starts the workflow with these arguments and options."""
         values, for_each = self.target(given).dump(given.arguments)
+        if at is None and after is None and key is None and interval is None and then is None and not for_each:
+            return StartRequest(given.name, values)
         try:
             request = StartRequest(
                 given.name,

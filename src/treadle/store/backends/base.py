@@ -10,6 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -46,7 +47,8 @@ class Liveness(NamedTuple):
     missing: bool = False  # its connections are gone, and it still has time to connect again
 
 
-class NewStart(NamedTuple):
+@dataclass(slots=True)
+class NewStart:
     """A start that has yet to get its ids and its times."""
 
     after: int  # milliseconds
@@ -55,7 +57,8 @@ class NewStart(NamedTuple):
 
     def times(self, now: int) -> tuple[int, int, bool]:
         """Returns when it was created, when it is due, and whether that is a chosen date."""
-        return now, max(now + self.after, self.at), self.at > now
+        due = now + self.after
+        return now, due if due > self.at else self.at, self.at > now
 
 
 class Backend(ABC):

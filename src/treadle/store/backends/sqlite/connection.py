@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 OLDEST_SQLITE = (3, 35, 5)  # 3.35.0 added RETURNING and DROP COLUMN, which could corrupt a file until this one
 CHECKPOINT_PAGES = 1000  # in the write-ahead log, as is SQLite's default
 LOOK_AROUND = 16  # once in so many starts, for a long log or a writer that waits
+EXTEND_AFTER = 128  # starts, whose appends to the log have by then cost as much as extending it does
 RETRY = 0.0005  # seconds between tries for a lock
 WORKER_PATIENCE = 0.03
 WRITER_LOCK_PATIENCE = 0.1  # the writer lock only orders writers, so a frozen holder may be passed
@@ -68,7 +69,7 @@ class SqliteConnection(Connection):
         super().__init__(backend, str(path))
         _check_version()
         path = Path(os.path.realpath(path))  # the side files must be the same by whichever link it is reached
-        self.path, self._wal = path, Path(f"{path}-wal")
+        self.path, self._wal = path, f"{path}-wal"
         self._durable = durable
         self._checkpointer: sqlite3.Connection | None = None
         self._shared_file = shared_file
@@ -154,8 +155,11 @@ class SqliteConnection(Connection):
             self._set_busy_timeout(0)
         if self.shared:
             self.shared.suspend()
+        if self._starts == EXTEND_AFTER:
+            self._extend_log()
         try:
-            cursor = self.raw.execute(*_ADD_START.of(app, revision, clock, start))
+            sql, values = _ADD_START.of(app, revision, clock, start)
+            cursor = self.raw.execute(sql, values)
         except sqlite3.Error as error:
             if isinstance(explained := self._explain(error), Busy):
                 return None
@@ -215,9 +219,23 @@ class SqliteConnection(Connection):
         return raw
 
     def _is_log_long(self) -> bool:
-        with suppress(OSError):
-            return self._wal.stat().st_size > self._wal_limit
-        return False
+        try:
+            return os.stat(self._wal).st_size > self._wal_limit  # noqa: PTH116 (a Path takes twice as long)
+        except OSError:
+            return False
+
+    def _extend_log(self) -> None:
+        """Fills the log to its limit with zeros, which SQLite takes for unused space, unless another is writing.
+
+        A commit that makes the file longer must sync the file's size too, and takes nearly twice as long.
+        """
+        with suppress(Busy, OSError):
+            self.execute("BEGIN IMMEDIATE")
+            try:
+                with open(self._wal, "ab") as log:  # noqa: PTH123
+                    log.write(bytes(max(0, self._wal_limit - log.tell())))
+            finally:
+                self.execute("ROLLBACK")
 
     def _checkpoint(self) -> bool:
         """Copies a long log into the file, and returns whether all of it was copied. Needs the write lock."""

@@ -27,5 +27,8 @@ class StartStatement:
         """Returns the statement and its values. It binds no None or False if it can help it, since that is slow."""
         assert clock is not None
         created, due, dated = start.times(clock())
-        values = (app, revision, created, due, int(dated), *start.cells)
-        return (self._plain, values[:-3]) if values[-3] is values[-2] is None else (self._guarded, values)
+        workflow, version, arguments, workload, runs_left, budget, budget_of = start.cells
+        values = app, revision, created, due, 1 if dated else 0, workflow, version, arguments, workload
+        if runs_left is budget is None:
+            return self._plain, values
+        return self._guarded, (*values, runs_left, budget, budget_of)
