@@ -151,6 +151,12 @@ def test_check_names_the_file_and_line_of_every_problem(app):
     @app.call(cron="often")
     def tick(): ...
 
+    @app.call(parallel=True)
+    def beside(): ...
+
+    @app.transaction(parallel=4)
+    def four(run: Run): ...
+
     app.call(bare.body)
     with pytest.raises(InvalidApp) as invalid:
         app.engine.load()
@@ -170,6 +176,8 @@ def test_check_names_the_file_and_line_of_every_problem(app):
         ("def misspelt", "Did you mean `max_loops`?"),
         ("def misspelt", "`safe_to_repeat` is not a key"),
         ("def tick", "not a cron line"),
+        ("def beside", "Calls always run side by side"),
+        ("def four", "must be `yes` or `no`"),
     ]
     for (source, message), (code, cause) in zip(found, expected, strict=True):
         assert code in source and cause in message

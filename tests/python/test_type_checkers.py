@@ -35,7 +35,7 @@ async def shout(word: str) -> str:
 @app.call(timeout="5s")
 async def greet(contact: Contact) -> None: ...
 
-@app.transaction(rate="1/s")
+@app.transaction(rate="1/s", parallel=True)
 def begin(run: Run) -> None:
     run.schedule(shout.given(each(["a"])), then=fetch.given(JOB_DONE))
     run.schedule(store.given(batches(["a"], 10)))
@@ -51,6 +51,7 @@ shout.given(1)  # wrong
 greet.given("id")  # wrong
 begin.given(1)  # wrong
 app.call(max_loop=3)  # wrong
+app.call(parallel=True)  # wrong
 app.schedule(begin.given(), afetr="1h")  # wrong
 """
 

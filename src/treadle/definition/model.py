@@ -180,6 +180,7 @@ class Function:
     returns: ValueType | None
     safe_to_repeat: bool
     timeout: timedelta
+    parallel: bool  # it may use the application's tables beside other functions
 
 
 @dataclass(frozen=True, slots=True)

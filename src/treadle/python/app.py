@@ -17,7 +17,14 @@ from treadle.engine.worker.worker import CALLS
 from treadle.errors import BadValue, TreadleError
 from treadle.python.connections import beside_loop, connection_of
 from treadle.python.data import DataMethods
-from treadle.python.functions import AsyncCallFunction, CallFunction, CallOptions, Given, NamedWorkflow, Options
+from treadle.python.functions import (
+    AsyncCallFunction,
+    CallFunction,
+    CallOptions,
+    Given,
+    NamedWorkflow,
+    TransactionOptions,
+)
 from treadle.python.jobs import Job
 from treadle.python.run import Run, TransactionFunction
 from treadle.python.runtime.calls import calling_run
@@ -109,7 +116,7 @@ class App(DataMethods):
     @overload
     def transaction(self, body: Callable[Concatenate[Run, P], R], /) -> TransactionFunction[P, R]: ...
     @overload
-    def transaction(self, /, **options: Unpack[Options]) -> _TransactionDecorator: ...
+    def transaction(self, /, **options: Unpack[TransactionOptions]) -> _TransactionDecorator: ...
     def transaction(self, body: Any = None, /, **options: Any) -> Any:
         """Declares database work, which takes effect exactly once. It must be quick, and touch nothing outside."""
         if body is None:

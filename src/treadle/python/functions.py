@@ -41,6 +41,10 @@ class Options(TypedDict, total=False):
     webhook: Mapping[str, Any]
 
 
+class TransactionOptions(Options, total=False):
+    parallel: bool
+
+
 class CallOptions(Options, total=False):
     safe_to_repeat: bool
     timeout: Length

@@ -48,6 +48,7 @@ class Invocation(DataAccess):
         "emails",
         "fatal",
         "field_lists",
+        "parallel",
         "received",
         "sessions",
     )
@@ -58,9 +59,11 @@ class Invocation(DataAccess):
         bindings: Bindings,
         connection: Connection | None,
         view_for: Callable[[CodeType | None], View | None],
+        parallel: bool,
     ) -> None:
         self._view_for = view_for
         self.context, self.bindings, self.connection = context, bindings, connection
+        self.parallel = parallel  # and so is every function that it is inside
         self.emails: list[dict[str, Value]] = []
         self.fatal: Exception | None = None  # ends the run even if the function catches it
         self.sessions: OrmSessions | None = None
@@ -136,7 +139,9 @@ class Run(DataMethods):
 
         invocation = self._invocation
         if invocation.connection is None or not invocation.connection.in_nested_transaction():
-            invocation.connection = invocation.write(lambda *_: self._context.tx.sqlalchemy())
+            invocation.connection = invocation.write(
+                lambda *_: self._context.tx.sqlalchemy(parallel=invocation.parallel)
+            )
             invocation.sessions = OrmSessions.watch(invocation.connection)
         return invocation.connection
 

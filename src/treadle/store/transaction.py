@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from treadle.errors import RunFailure
-from treadle.store.backends.base import Row, Statements
+from treadle.store.backends.base import READ, WRITE, Row, Statements
 from treadle.store.backends.errors import SPOILT
 from treadle.store.codec import Codec
 from treadle.store.data.catalog import Catalog
@@ -149,9 +149,9 @@ class Transaction:
         if self.has_starts and not self.journal.finds_starts:
             self._expand(self.starts.take_by(key, value))
 
-    def sqlalchemy(self) -> sqlalchemy.Connection:
+    def sqlalchemy(self, *, parallel: bool = False) -> sqlalchemy.Connection:
         """Returns a connection for a user's own tables, until `end_sharing`. Open savepoints cover its writes."""
-        self.locks.acquire("the application's tables")
+        self.locks.acquire("the application's tables", READ if parallel else WRITE)
         self.journal.flush()
         self.data.stop_keeping_answers()
         self._shared = self.journal.connection.share()

@@ -57,6 +57,7 @@ def read_function(compiler: Compiler, name: str, node: Node, signature: Signatur
         returns=read_type(compiler, node["returns"]) if "returns" in node else None,
         safe_to_repeat=is_set(node, "safe_to_repeat"),
         timeout=compiler.setting(node.get("timeout"), scalars.duration) or DEFAULT_TIMEOUT,
+        parallel=is_set(node, "parallel"),
     )
 
 

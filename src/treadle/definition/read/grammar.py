@@ -257,6 +257,7 @@ _BODY = Keys(
         "texts": Key(Scalar('{"`tags`": "JSON"}'), "What each text among its arguments stands for, as JSON."),
         "safe_to_repeat": _SAFE_TO_REPEAT,
         "timeout": Key(DURATION, "How long a call may take."),
+        "parallel": Key(FLAG, "Whether it may use the application's tables beside other functions."),
     },
 )
 _OPTIONS = {key: spec for key, spec in WORKFLOW.keys.items() if key != "steps"}

@@ -27,6 +27,7 @@ from treadle.values.dates import duration_text, iso
 from treadle.values.types import Schema
 
 _OF_A_CALL = ("safe_to_repeat", "timeout")
+_OF_A_TRANSACTION = ("parallel",)
 
 
 class Declaring:
@@ -122,7 +123,12 @@ def _type_node(cls: type[Thing], annotations: Annotations, at: Node) -> Node:
 def _function_node(signature: Signature, annotations: Annotations, at: Node) -> Node:
     function = signature.function
     options, trigger = dict(function.options), trigger_of(function)
-    own = {key: options.pop(key) for key in _OF_A_CALL if function.is_call and key in options}
+    if function.is_call and "parallel" in options:
+        raise BadValue(
+            "`parallel` is for an `@app.transaction`. Calls always run side by side, so remove it. "
+            "To limit them, use `concurrency`."
+        )
+    own = {key: options.pop(key) for key in (_OF_A_CALL if function.is_call else _OF_A_TRANSACTION) if key in options}
     if own.get("timeout") is not None:
         own["timeout"] = length_of_time(own["timeout"])
     converters, defaults = ({}, {}) if trigger else (signature.parameters, signature.defaults)

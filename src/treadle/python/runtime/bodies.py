@@ -64,6 +64,9 @@ class Body:
             if each.item and each.label.startswith("list[")
         }
         self._field_views = FieldViews(self.function)
+        # As this code declares it, and not the current app, whose body may be another.
+        own = bindings.definition.workflows[self.function.name].function
+        self._parallel = own is not None and own.parallel
         self._quiet_until = 0.0
 
     def check(self, name: str, value: Value) -> None:
@@ -83,7 +86,8 @@ class Body:
         outer, values, began = active.invocation, context.values, perf_counter()
         shared = outer.connection if type(outer) is Invocation else None
         bindings = self._bindings.to(context.unit.deployment.definition)
-        invocation = active.invocation = Invocation(context, bindings, shared, self._field_views.to)
+        parallel = self._parallel and (type(outer) is not Invocation or outer.parallel)
+        invocation = active.invocation = Invocation(context, bindings, shared, self._field_views.to, parallel)
         try:
             given = self._load(arguments, invocation.received, invocation)
             try:
