@@ -1,18 +1,23 @@
 """However a form comes to be sent again, it acts once; and one that is shown anew, or changed, acts again."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
+from unittest import mock
+from urllib.parse import unquote
 
 import pytest
 from playwright.sync_api import expect
 from support.browsing import press
 from support.dashboard import Page, client_of
+from support.processes import wait_until
+from support.web import PATIENCE
 
 from treadle.app import Engine
 from treadle.app.idempotency import IdempotencyKey
 from treadle.store import Busy
 from treadle.web.dashboard import Dashboard
+from treadle.web.dashboard.endpoint import Services
 
 REPEAT = "had already been sent"
 TASKS = {"name": "tasks.csv", "mimeType": "text/csv", "buffer": b"name\nOne\nTwo\n"}
@@ -21,13 +26,29 @@ without_javascript = pytest.mark.parametrize("javascript", [False])
 
 
 def press_twice(server, page, name):
-    """Clicks twice while the database is busy, so that the server has both requests before it answers either."""
+    """Clicks twice while the database is busy, so that the server has both requests before it answers either.
+
+    Either may then be the one that acts. The browser shows the answer to the second.
+    """
+    in_thread, answers = Services.in_thread, []
+
+    async def record(services, work, context, **options):
+        answer = Future()
+        if context.form:  # it has been read whole, so a browser that hangs up no longer stops it
+            answers.append(answer)
+        answer.set_result(await in_thread(services, work, context, **options))
+        return answer.result()
+
     box = page.get_by_role("button", name=name, exact=True).bounding_box()
-    with server.app.database.write(load=False):
-        for _ in range(2):
-            with page.expect_request(lambda request: request.method == "POST"):
-                page.mouse.click(box["x"] + 5, box["y"] + 5, delay=75)
-    expect(page.get_by_text(REPEAT)).to_be_visible()
+    recording = mock.patch.object(Services, "in_thread", record)
+    with recording, page.expect_event("load"), server.app.database.write(load=False):
+        for clicks in 1, 2:
+            page.mouse.click(box["x"] + 5, box["y"] + 5, delay=75)
+            wait_until(lambda clicks=clicks: len(answers) == clicks)
+    first, second = (answer.result(PATIENCE).headers for answer in answers)
+    are_repeats = [REPEAT in unquote(each.get("set-cookie", "")) for each in (first, second)]
+    assert (sorted(are_repeats), first["location"]) == ([False, True], second["location"])
+    expect(page.get_by_text(REPEAT)).to_have_count(int(are_repeats[1]))
 
 
 def jobs_of(server, workflow):
