@@ -116,7 +116,7 @@ class PostgresBackend(Backend):
         connection.execute("SET LOCAL lock_timeout = '30s'")  # for readers to finish in
         super().drop_tables(connection, tables)
         connection.execute("DROP SEQUENCE treadle_run_id, treadle_job_id; DROP FUNCTION treadle_reserve")
-        connection.execute("DROP FUNCTION treadle_add_start, treadle_lock_values")
+        connection.execute("DROP FUNCTION treadle_add_start, treadle_add_start_at, treadle_lock_values")
 
     def finish_restore(self, connection: Statements, tables: Collection[str], numbered: Collection[str]) -> None:
         for name in numbered:
