@@ -15,6 +15,9 @@ import treadle
 from treadle import App, Fail, Given, Retry, Run, each
 from treadle.engine.worker import batch
 from treadle.engine.worker.short_calls import ShortCalls
+from treadle.store.queries.tallies import DAY
+from treadle.store.queue import jobs as job_rows
+from treadle.store.records import number_in
 
 
 class Order(BaseModel):
@@ -65,6 +68,33 @@ def test_a_call_leaves_the_same_records_in_either_form(app, sandbox, monkeypatch
         assert sorted(keys[2:]) == sorted(keys[:2])
     assert stories[0] == stories[1]
     assert keys[0] != keys[1]
+
+
+@pytest.mark.parametrize("result", [None, {"a": 1}])
+def test_a_job_that_ends_in_short_form_has_the_same_rows_and_tallies(app, sandbox, monkeypatch, result):
+    @app.call
+    async def work(n: int) -> dict[str, int] | None:
+        return result
+
+    def stored(job):
+        with app.engine.database.read() as unit:
+            row = job_rows.cells(unit.tx.jobs.find(number_in(job.id, "job")))
+            run = unit.tx.history.find(number_in(job.run, "run"))
+            [tally] = unit.tx.tallies.since(DAY, 0)
+        assert (row.pop("id"), row.pop("root"), row.pop("first_run")) == (run.job, run.root, run.id)
+        del row["turns"], row["root_turns"]  # which only order unfinished jobs
+        steps = [replace(entry, seconds=0) for entry in run.trace.entries()]
+        return (row, steps, repr(replace(run, id=0, job=0, root=0, seconds=0, trace=None))), tally
+
+    box, found = sandbox(), []
+    for _ in range(2):
+        job = app.schedule(work.given(1))
+        box.work()
+        found.append(stored(job))
+        monkeypatch.setattr(ShortCalls, "lease", lambda *_: None)
+    (short, once), (long, twice) = found
+    assert short == long
+    assert (once.done, twice.done, twice.workload) == (1, 2, 2 * once.workload)
 
 
 @pytest.mark.parametrize(("command", "state"), [("cancel", "cancelled"), ("pause", "paused")])

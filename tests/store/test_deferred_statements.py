@@ -1,14 +1,18 @@
 """Statements that wait for the next query, and share its round trip."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
+from support.processes import wait_until
 from support.proxy import Proxy
 
 from treadle.errors import RunFailure
 from treadle.store.backends.address import backend_for
 from treadle.store.backends.base import Mode
+from treadle.store.backends.dialect import Fixed
 from treadle.store.backends.errors import Disconnected, Rejected
+from treadle.store.backends.postgres import pipeline
 from treadle.store.table import insert
 
 
@@ -77,3 +81,55 @@ def test_a_connection_that_breaks_says_so_and_keeps_nothing(connection, proxy, l
     connection.roll_back()
     connection.begin(Mode.SHORT, 1)
     assert connection.query("SELECT n FROM t") == []
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_pushed_statements_run_at_once_and_end_with_their_transaction(connection, postgres_url, keep):
+    seen = []
+    connection.defer("INSERT INTO t VALUES (1)")
+    connection.defer("SELECT 7 FROM pg_advisory_xact_lock(7)", then=seen.extend)
+    connection.push()
+    with closing(backend_for(postgres_url).connect(durable=False, shared_file=False)) as other:
+        wait_until(lambda: other.query("SELECT NOT pg_try_advisory_xact_lock_shared(7)")[0][0])
+    connection.defer("INSERT INTO t VALUES (2)")
+    if keep:
+        connection.commit(wrote=True)
+    connection.roll_back()
+    assert (seen, connection.query("SELECT n FROM t")) == (([(7,)], [(1,), (2,)]) if keep else ([], []))
+
+
+def prepared(connection):
+    return [sql for (sql,) in connection.query("SELECT statement FROM pg_prepared_statements")]
+
+
+def test_a_fixed_statement_is_prepared_for_a_while(connection, monkeypatch):
+    monkeypatch.setattr(pipeline, "time", clock := SimpleNamespace(monotonic=lambda: 2.0**40))
+    for n in 1, 2:
+        assert connection.query(Fixed("SELECT ? + 1"), [n]) == [(n + 1,)]
+        connection.query("SELECT ? + 2", [n])
+    assert prepared(connection) == ["SELECT $1 + 1"]
+    clock.monotonic = lambda: 2.0**40 + pipeline.KEEP_PREPARED
+    assert connection.query(Fixed("SELECT 5")) == [(5,)]
+    assert prepared(connection) == ["SELECT 5"]
+
+
+def test_a_fixed_statement_works_after_an_error_kept_it_from_being_prepared(connection):
+    connection.defer(Fixed("SELECT n FROM missing"))
+    with pytest.raises(Rejected, match='"missing" does not exist'):
+        connection.query(Fixed("SELECT 5"))
+    connection.roll_back()
+    assert connection.query(Fixed("SELECT 5")) == [(5,)]
+
+
+def test_a_fixed_statement_follows_a_table_that_is_made_anew(connection):
+    write = insert("t", ["n", "words"])
+    connection.execute_many(write, [(1, "1"), (2, "2")])
+    connection.execute("DROP TABLE t; CREATE TABLE t (first TEXT, words FLOAT8, n BIGINT)")
+    connection.execute_many(write, [(3, 0.5), (4, 1.5)])
+    assert connection.query("SELECT * FROM t") == [(None, 0.5, 3), (None, 1.5, 4)]
+
+
+def test_nothing_is_prepared_behind_a_pooler(connection):
+    connection.is_pooled = True
+    assert connection.query(Fixed("SELECT 5")) == [(5,)]
+    assert prepared(connection) == []

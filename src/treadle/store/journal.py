@@ -98,6 +98,11 @@ class Journal:
         self.hand_over()
         self.connection.send_deferred()
 
+    def push(self) -> None:
+        """Has the database begin on every write so far, without waiting for it."""
+        self.hand_over()
+        self.connection.push()
+
     def hand_over(self) -> None:
         """Gives every write so far to the connection, which sends them no later than with its next query."""
         sent = 0

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from treadle.errors import RunFailure
 from treadle.store.backends.base import READ, WRITE, Row, Statements
+from treadle.store.backends.dialect import Fixed
 from treadle.store.backends.errors import SPOILT
 from treadle.store.codec import Codec
 from treadle.store.data.catalog import Catalog
@@ -62,7 +63,8 @@ _WORK = {f"treadle_{name}" for name in ("start", "job", "queue", "gate", "schedu
 def state_query(connection: Statements, clock: Clock) -> str:
     """Returns the query that every transaction begins with."""
     now = connection.dialect.now if clock is system_clock else "NULL"
-    return f"SELECT {', '.join(_STATE)}, {LATEST}, {NEWEST}, {now}, version_num FROM treadle_state, {VERSION_TABLE}"
+    columns = f"{', '.join(_STATE)}, {LATEST}, {NEWEST}, {now}, version_num"
+    return Fixed(f"SELECT {columns} FROM treadle_state, {VERSION_TABLE}")
 
 
 class Transaction:
@@ -113,7 +115,6 @@ class Transaction:
         self._runs, self._jobs = connection.backend.ids(connection, "run"), connection.backend.ids(connection, "job")
         self.starts = Starts(journal, codec, self.tallies, self.clock, (self._runs, self._jobs))
         self.has_starts = newest_start is not None  # when it began
-        self.has_expanded = False
 
     def micros(self) -> int:
         """Returns the database's time at this very moment, in microseconds."""
@@ -200,7 +201,6 @@ class Transaction:
 
     def _expand(self, starts: Iterable[tuple[Job, Run]]) -> None:
         for job, run in starts:
-            self.has_expanded = True
             self.jobs.save(job)
             self.queue.save(run)
 

@@ -94,11 +94,12 @@ class Batch:
         """Whether it has ended for lack of room for calls, and the worker should wait a moment for some to end."""
         return self._stops_when_full and self._limiters.room <= 0 and bool(self.calls)
 
-    def record(self, ended: Sequence[Ended], *, may_finish: bool) -> None:
+    def record(self, ended: Sequence[Ended], *, may_finish: bool, before_work: bool = False) -> None:
         """Records outcomes, and with `may_finish` ends the runs that have nothing left to do."""
         self.has_outcomes = self.did_something = True
-        unit = self._unit
-        for lease, run in outcomes.record_all(unit, ended, may_finish=may_finish and not self._tx.state.paused):
+        unit, may_finish = self._unit, may_finish and not self._tx.state.paused
+        claims = min(self._limiters.room, MOST_RUNS) if may_finish and before_work and self._root is None else 0
+        for lease, run in outcomes.record_all(unit, ended, may_finish=may_finish, claims=max(claims, 0)):
             job = unit.job(run.job)
             if job.stopped or self._tx.state.paused:
                 self._tx.queue.save(run)
@@ -274,14 +275,13 @@ class Batch:
             if isinstance(root := line[0], Job):
                 line.popleft()
                 self._give_root_turn(unit.open(root))
-            elif self._tx.has_expanded:  # a run has taken a start, which may be among these
-                break
+            elif root.job not in self._tx.starts.claimed:  # a run has taken it
+                line.popleft()
             elif not self._lease_starts(line):
                 line.popleft()
                 self._take_start(root)
             if self.is_over():
                 break
-        self._tx.has_expanded = False
         unit.flush()
 
     def _take_start(self, start: Start) -> None:

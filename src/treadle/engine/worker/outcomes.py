@@ -23,27 +23,23 @@ from treadle.store.trace import CUT_OFF, FAILED, SENT
 from treadle.values.dates import MILLISECOND
 
 
-def record_all(unit: UnitOfWork, ended: Sequence[Ended], *, may_finish: bool) -> Iterator[tuple[Lease, Run]]:
-    """Records outcomes. Yields each run that has its answer and has not ended, for the caller to perform or save."""
-    leases = [each.purpose for each in ended if isinstance(each.purpose, Lease)]
-    starts = [lease.start for lease in leases if lease.start]
-    short = unit.tx.starts.take_leased(starts) if starts else {}
-    leases = [lease for lease in leases if lease.job not in short]
+def record_all(
+    unit: UnitOfWork, ended: Sequence[Ended], *, may_finish: bool, claims: int
+) -> Iterator[tuple[Lease, Run]]:
+    """Records outcomes. Yields each run that has its answer and has not ended, for the caller to perform or save.
+
+    `claims` is how many starts the batch may go on to claim.
+    """
+    ended, leased = _take_starts(unit, ended, may_finish=may_finish, claims=claims)
+    leases = [each.purpose for each in ended if isinstance(each.purpose, Lease) and each.purpose.run not in leased]
     unit.tx.locks.jobs({lease.root for lease in leases})
     unit.read_jobs({lease.job for lease in leases})
-    leased = unit.tx.queue.numbered([lease.run for lease in leases])
+    leased |= unit.tx.queue.numbered([lease.run for lease in leases])
     for each in ended:
         if isinstance(each.purpose, Alert):
             alerts.record(unit.tx, each.purpose, each.outcome)
             continue
         lease, run = each.purpose, leased.get(each.purpose.run)
-        if lease.start and lease.job in short:
-            job, run = short[lease.job]
-            unit.open(job)
-            if may_finish and short_calls.is_final(unit.deployment, run, each.outcome):
-                short_calls.finish(unit, job, run, each.outcome, each.seconds)
-                continue
-            lease.start.add_checkpoint(run)
         if run and run.lease == lease.token:
             unit.tx.locks.doing = OutcomesOf(run.root)  # a hold fires triggers, which read things
             _record(unit, run, each.outcome, each.seconds)
@@ -54,6 +50,26 @@ def record_all(unit: UnitOfWork, ended: Sequence[Ended], *, may_finish: bool) ->
             unit.tx.limiters.free_places(lease.token, lease.limiters)
         if unit.ready:
             yield lease, unit.ready.pop()
+
+
+def _take_starts(
+    unit: UnitOfWork, ended: Sequence[Ended], *, may_finish: bool, claims: int
+) -> tuple[list[Ended], dict[int, Run]]:
+    """Ends the jobs in short form that can be. Returns the other outcomes, and by id the runs made of other starts."""
+    starts = [each.purpose.start if isinstance(each.purpose, Lease) else None for each in ended]
+    if not any(starts):
+        return list(ended), {}
+    taken, others, runs = unit.tx.starts.take_leased(list(filter(None, starts)), claims), [], {}
+    for each, start in zip(ended, starts, strict=True):
+        if start and start.job in taken:
+            if may_finish and short_calls.is_final(unit.deployment, start, each.outcome):
+                short_calls.finish(unit, start, each.outcome, each.seconds)
+                continue
+            job, runs[start.run] = unit.tx.starts.expand(start)
+            unit.open(job)
+        others.append(each)
+    unit.tx.journal.push()
+    return others, runs
 
 
 def not_stored(ended: Ended, error: Exception) -> Ended:

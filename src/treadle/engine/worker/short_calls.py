@@ -5,19 +5,20 @@ It covers only the case in which `Runner` would do nothing else. For any other, 
 """
 
 import secrets
+from functools import partial
 
 from treadle.definition.model import Function
 from treadle.engine.execute.runner import Lease
 from treadle.engine.execute.stored_values import check_stored_values
-from treadle.engine.lifecycle import endings
 from treadle.engine.state import prices
 from treadle.engine.state.deployment import Deployment, Hold
+from treadle.engine.state.redaction import scrub
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue
 from treadle.outside import Call, Caller, Ending, Outcome
 from treadle.store.codec import sampled
 from treadle.store.queue.starts import ONLY_STEP, Start
-from treadle.store.records import Job, Run
+from treadle.store.trace import Trace
 
 
 class ShortCalls:
@@ -32,18 +33,21 @@ class ShortCalls:
     def lease(self, start: Start) -> tuple[Lease, Call] | None:
         """Returns a claimed start's lease and call, or None if it cannot stay in short form. Follow it with `save`."""
         tx, deployment = self._unit.tx, self._unit.deployment
+        if start.job not in tx.starts.claimed:
+            return None
         if start.version not in self._functions:
             self._functions[start.version] = self._function_of(start)
         if (function := self._functions[start.version]) is None or start.due > tx.millis:
             return None
-        start = start.leased(self._worker, self._token, tx.millis, prices.ACTION, repeatable=function.safe_to_repeat)
-        run, workflow = start.records(tx.codec.decode(start.arguments))[1], deployment.workflow(tx, start.version)
+        arguments, workflow = tx.codec.decode(start.arguments), deployment.workflow(tx, start.version)
         if deployment.has_changeable_parameters(workflow):
             try:
-                check_stored_values(tx, deployment, run, workflow)
+                check_stored_values(tx, deployment, start.only_run(arguments), workflow)
             except Hold:
                 return None
-        call = self._caller.prepare_function(function, run.arguments, deployment.definition, run, start.token)
+        start.begin_call(self._worker, self._token, tx.millis, prices.ACTION, repeatable=function.safe_to_repeat)
+        run = start.only_run(arguments)
+        call = self._caller.prepare_function(function, arguments, deployment.definition, run, start.token)
         self._unsaved[function.safe_to_repeat].append(start)
         return Lease(start.run, self._token, start.job, start.job, start=start), call
 
@@ -60,16 +64,15 @@ class ShortCalls:
             return None
         body = self._caller.bodies.get(function.name)
         is_guarded = workflow.limits or workflow.only_when or workflow.once_per or workflow.budget is not None
-        return (
-            function if function.is_call and not is_guarded and body and body.signature == function.signature else None
-        )
+        is_plain = function.is_call and not (is_guarded or workflow.count_runs)
+        return function if is_plain and body and body.signature == function.signature else None
 
 
-def is_final(deployment: Deployment, run: Run, outcome: Outcome) -> bool:
+def is_final(deployment: Deployment, start: Start, outcome: Outcome) -> bool:
     """Returns whether a call has returned no function to go on with, and a result that no deploy has outdated."""
     if outcome.ending is not Ending.ANSWERED or outcome.value.next:
         return False
-    if (current := deployment.definition.workflows.get(run.workflow)) is None or current.version != run.version:
+    if (current := deployment.definition.workflows.get(start.workflow)) is None or current.version != start.version:
         return False
     try:
         if current.returns:
@@ -79,10 +82,10 @@ def is_final(deployment: Deployment, run: Run, outcome: Outcome) -> bool:
     return True
 
 
-def finish(unit: UnitOfWork, job: Job, run: Run, outcome: Outcome, seconds: float) -> None:
+def finish(unit: UnitOfWork, start: Start, outcome: Outcome, seconds: float) -> None:
     """Ends a job that was in short form until its call's final outcome."""
-    result = outcome.value.result
-    run.seconds = seconds
-    run.trace.add_done(ONLY_STEP, sampled(result), seconds, run.workload)
-    job.result = unit.tx.codec.share(result)
-    endings.finish(unit, run, job)
+    tx, result, trace = unit.tx, outcome.value.result, Trace()
+    trace.add_done(ONLY_STEP, sampled(result), seconds, start.spent or 0)
+    if unit.scrubber is not None:
+        trace = trace.redacted(partial(scrub, unit.scrubber))
+    tx.starts.finish(start, tx.millis, seconds, trace, tx.codec.share(result))

@@ -195,7 +195,7 @@ class Worker:
         tx, calls, isolating = unit.tx, self._calls, self._poison.is_isolating(unit.tx)
         agenda = ask_agenda(tx.journal, self._root)
         if ended:
-            batch.record(ended, may_finish=not isolating)
+            batch.record(ended, may_finish=not isolating, before_work=True)
             if batch.answered or isolating:
                 batch.only_calls = False
                 return

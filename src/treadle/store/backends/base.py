@@ -225,6 +225,9 @@ class Statements(ABC):
     def send_deferred(self) -> None:
         """Runs the deferred statements now."""
 
+    def push(self) -> None:
+        """Lets the server begin on the deferred statements. Their results still come with the next query's."""
+
     def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         """Runs a statement for each row of values. They may be deferred."""
         if together := self.backend.as_one(sql, rows):

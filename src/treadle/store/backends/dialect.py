@@ -7,6 +7,15 @@ from typing import Any
 import orjson
 
 
+class Fixed(str):
+    """A statement that is sent often in these very words, so that a connection may prepare it.
+
+    Its best plan must not depend on its values, nor the types of its values and its result on the app.
+    """
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Dialect:
     """A database's spelling of each, and what its planner needs."""

@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from treadle.store.backends.base import Row
+from treadle.store.backends.dialect import Fixed
 from treadle.store.journal import Journal
 from treadle.store.table import insert
 
@@ -15,7 +16,7 @@ MINUTE, DAY = 60_000, 86_400_000
 KEEP_MINUTES = 2 * DAY
 WRITERS = 64  # writers mostly have rows of their own, so that they do not wait for each other
 
-_ADD = (
+_ADD = Fixed(
     f"INSERT INTO {TABLE} (span, start, workflow, writer, done, failed, workload) VALUES (?, ?, ?, ?, ?, ?, ?) "
     "ON CONFLICT (span, start, workflow, writer) DO UPDATE SET "
     + ", ".join(f"{name} = {TABLE}.{name} + excluded.{name}" for name in ("done", "failed", "workload"))

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from treadle.store.backends.base import Row
+from treadle.store.backends.dialect import Fixed
 from treadle.store.journal import Journal
 from treadle.store.queue.starts import NOT_LEASED
 
@@ -61,4 +62,4 @@ def _query(root: int | None) -> str:
         f"coalesce((SELECT 0 FROM treadle_failure WHERE {of('job')} LIMIT 1), "
         f"(SELECT min(wake) FROM treadle_alert WHERE {of('job')}))",
     ]
-    return f"SELECT {', '.join(f'({part})' for part in parts)}"
+    return Fixed(f"SELECT {', '.join(f'({part})' for part in parts)}")

@@ -17,7 +17,7 @@ FAILED_STEPS = "failed_steps > 0"  # as its index has it
 
 _ALWAYS = "last job root workflow version due depth workload started seconds arguments trace".split()  # noqa: SIM905
 _SELDOM = "state count item items spread error wake failed_steps".split()  # noqa: SIM905
-_ADD_DONE = insert(TABLE, _ALWAYS)  # binding fewer columns saves 4% of a list's instructions
+ADD_DONE = insert(TABLE, _ALWAYS)  # binding fewer columns saves 4% of a list's instructions
 _ADD = insert(TABLE, _ALWAYS + _SELDOM)
 _WHOLE = [name for name in _ALWAYS + _SELDOM if name not in ("last", "wake")]
 _LISTED = "count job root workflow version due depth state error item items spread failed_steps".split()  # noqa: SIM905
@@ -37,7 +37,7 @@ class History:
         )  # fmt: skip
         # A later `wake` tells retention that it was retried.
         if run.state == DONE and run.wake == run.due and not run.failed_steps:
-            self._journal.write(TABLE, _ADD_DONE, row)
+            self._journal.write(TABLE, ADD_DONE, row)
         else:
             fan_out = run.fan_out and encode(run.fan_out)
             seldom = (run.state, run.count, run.item, run.items, fan_out, run.error, run.wake, run.failed_steps)

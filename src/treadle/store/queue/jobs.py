@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from treadle.store.backends.base import ADD, Row
-from treadle.store.backends.dialect import listed
+from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
 from treadle.store.records import STATES, Job, Then, short_key
@@ -27,6 +27,7 @@ _SAVE = insert(TABLE, [*COLUMNS.names, *COUNTS], replacing=["id"])
 _ADD = insert(TABLE, _SAVE.columns)
 _LIST = f"{COLUMNS.list}, {', '.join(COUNTS)}"
 _SELECT = f"SELECT {_LIST} FROM"
+_FIND = Fixed(f"{_SELECT} {TABLE} WHERE id = ?")
 
 
 def within(jobs: Iterable[int]) -> str:
@@ -37,6 +38,11 @@ def within(jobs: Iterable[int]) -> str:
 def latest_first(journal: Journal) -> str:
     """Returns the order of one parent's jobs. PostgreSQL's indexes need `parent` in it, and SQLite's starts do not."""
     return "parent DESC, id DESC" if journal.connection.backend.is_remote else "id DESC"
+
+
+def cells(job: Job) -> dict[str, Any]:
+    """Returns a job's row, by column."""
+    return dict(zip(_ADD.columns, (*COLUMNS.row(job), *job.runs.values()), strict=True))
 
 
 def _calls_of(root: int) -> str:
@@ -52,7 +58,7 @@ class Jobs:
         job.stored = True
 
     def find(self, number: int, *, lock: bool = True) -> Job | None:
-        row = self._journal.one(f"{_SELECT} {TABLE} WHERE id = ?", number)
+        row = self._journal.one(_FIND, number)
         if row is None and self._journal.finds_starts:
             row = self._journal.one(f"{_SELECT} {self._journal.source(TABLE)} WHERE id = ?", number)
         job = self._job(row) if row else None

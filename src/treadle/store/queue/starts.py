@@ -5,19 +5,34 @@ takes the row, and goes on with a `Job` and a `Run` like any others. Until then 
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from treadle.store.backends.base import Ids, NewStart
-from treadle.store.backends.dialect import listed
-from treadle.store.codec import Codec
+from treadle.store.backends.base import Ids, NewStart, Row
+from treadle.store.backends.dialect import Fixed, listed
+from treadle.store.codec import Codec, encode
 from treadle.store.journal import Journal
 from treadle.store.queries.tallies import Tallies
-from treadle.store.queue import jobs, runs
+from treadle.store.queue import history, jobs, runs
 from treadle.store.queue.clock import ClockRecord
-from treadle.store.records import RUNNING, WAITING, CallState, Checkpoint, Frame, InFlight, Job, Position, Run
+from treadle.store.records import (
+    DONE,
+    RUNNING,
+    STATES,
+    WAITING,
+    CallState,
+    Checkpoint,
+    Frame,
+    InFlight,
+    Job,
+    Position,
+    Run,
+)
 from treadle.store.table import delete, insert
+from treadle.store.trace import Trace
+from treadle.values.types import Value
 
 TABLE = "treadle_start"
 NEWEST = f"(SELECT created FROM {TABLE} ORDER BY job DESC LIMIT 1)"
@@ -29,7 +44,8 @@ ONLY_STEP = "#1"
 Key = Literal["job", "run", "worker"]
 
 
-class Start(NamedTuple):
+@dataclass(slots=True)
+class Start:
     """A job of one run, which has not begun or is making its only call."""
 
     job: int
@@ -50,9 +66,9 @@ class Start(NamedTuple):
     repeatable: bool | None = None
     spent: float | None = None  # its run's part of the workload
 
-    def leased(self, worker: str, lease: int, now: int, workload: float, *, repeatable: bool) -> "Start":
-        """Returns the start as it is once its call has begun."""
-        return Start(*self[:8], self.workload + workload, *self[9:12], worker, lease, now, repeatable, workload)
+    def begin_call(self, worker: str, lease: int, now: int, workload: float, *, repeatable: bool) -> None:
+        self.worker, self.lease, self.started, self.repeatable, self.spent = worker, lease, now, repeatable, workload
+        self.workload += workload
 
     @property
     def token(self) -> str:
@@ -62,17 +78,22 @@ class Start(NamedTuple):
     def records(self, arguments: Any) -> tuple[Job, Run]:
         """Returns its job and its run, without a checkpoint. It only copies, so columns' names can stand in."""
         job = Job(self.job, self.job, None, self.workflow, None, self.created, self.run)
-        job.workload, job.total, job.budget, job.budget_of = self[8:12]
-        run = Run(self.run, self.job, self.job, self.workflow, self.version, arguments, self.due, self.due)
-        run.runs_left, run.dated, run.counted_from, run.stored_wake = self.runs_left, self.dated, self.created, self.due
+        job.workload, job.total, job.budget, job.budget_of = self.workload, self.runs_left, self.budget, self.budget_of
         if self.started is None:
             job.runs[WAITING] = 1
             job.wake = job.root_wake = self.due
         else:
             job.runs[RUNNING] = job.turns = job.root_turns = 1
-            job.served = job.root_served = run.started = self.started
+            job.served = job.root_served = self.started
+        return job, self.only_run(arguments)
+
+    def only_run(self, arguments: Any) -> Run:
+        run = Run(self.run, self.job, self.job, self.workflow, self.version, arguments, self.due, self.due)
+        run.runs_left, run.dated, run.counted_from, run.stored_wake = self.runs_left, self.dated, self.created, self.due
+        if self.started is not None:
             run.state, run.worker, run.lease, run.workload = RUNNING, self.worker, self.lease, self.spent or 0
-        return job, run
+            run.started = self.started
+        return run
 
     def add_checkpoint(self, run: Run) -> None:
         """Gives the run of a start that is making its call the checkpoint that its first segment would have left."""
@@ -84,12 +105,20 @@ _NAMES = list(Start.__annotations__)
 _LIST = ", ".join(_NAMES)
 _ADD, _REMOVE = insert(TABLE, _NAMES[: _NAMES.index("worker")]), delete(TABLE, "job")
 
+# The columns of a job that `finish` writes: those that are its own, and those that are alike for all.
+_OWN = "id root workflow created first_run workload budget budget_of served root_served ended result".split()  # noqa: SIM905
+_DONE = Job(0, 0, None, "", None, 0, turns=1, root_turns=1, runs=dict.fromkeys(STATES, 0) | {DONE: 1})
+_ALIKE = {name: cell for name, cell in jobs.cells(_DONE).items() if name not in _OWN and cell is not None}
+_ADD_DONE, _ALIKE_CELLS = insert(jobs.TABLE, [*_OWN, *_ALIKE]), tuple(_ALIKE.values())
+
 
 class Starts:
     def __init__(
         self, journal: Journal, codec: Codec, tallies: Tallies, clock: ClockRecord, ids: Sequence[Ids]
     ) -> None:
         self._journal, self._codec, self._tallies, self._clock, self._ids = journal, codec, tallies, clock, ids
+        self._ahead: tuple[int, list[Row]] = (0, [])  # how many `take_leased` has tried to claim, and those it got
+        self.claimed: set[int] = set()  # the jobs of the claimed starts that no run has taken since
 
     def add(self, job: int, run: int, now: int, start: NewStart) -> None:
         self._journal.write(TABLE, _ADD, (job, run, *start.times(now), *start.cells))
@@ -102,18 +131,17 @@ class Starts:
         sql = f"SELECT {_LIST} FROM {TABLE} WHERE job > ? AND {NOT_LEASED} ORDER BY job LIMIT {AT_A_TIME}"
         last = 0
         while starts := [Start(*row) for row in self._journal.query(sql, last)]:
-            yield from (start.records(self._codec.decode(start.arguments))[1] for start in starts)
+            yield from (start.only_run(self._codec.decode(start.arguments)) for start in starts)
             last = starts[-1].job
 
     def claim(self, root: int | None, limit: int) -> list[Start]:
         """Locks and returns the oldest that have not begun, and that no other worker has."""
-        where = "" if root is None else f"AND job = {root:d}"
-        if avoid := self._journal.locks.avoid:
-            where += f" AND job NOT IN ({', '.join(map(str, avoid))})"
-        order = f"ORDER BY job LIMIT {limit} {self._journal.dialect.skip_locked}"
-        sql = f"SELECT {', '.join(_ADD.columns)} FROM {TABLE} WHERE {NOT_LEASED} {where} {order}"
-        if starts := [Start(*row) for row in self._journal.query(sql)]:
-            self._journal.locks.claimed([start.job for start in starts])
+        (tried, rows), self._ahead = self._ahead, (0, [])
+        if tried < limit or root is not None:
+            rows = self._journal.query(self._claim_query(root), limit)
+        if starts := [Start(*row) for row in rows[:limit]]:
+            self.claimed.update(numbers := [start.job for start in starts])
+            self._journal.locks.claimed(numbers)
             self._clock.note(max(start.created for start in starts))
         return starts
 
@@ -121,26 +149,56 @@ class Starts:
         """Stores the leases of claimed starts, which must be the same for all."""
         names = ["workload", *_NAMES[len(_ADD.columns) :]]
         columns = ", ".join(f"{name} = ?" for name in names)
-        sql = f"UPDATE {TABLE} SET {columns} WHERE job {self._journal.dialect.among_ids}"
+        sql = Fixed(f"UPDATE {TABLE} SET {columns} WHERE job {self._journal.dialect.among_ids}")
         self._journal.write(TABLE, sql, (*attrgetter(*names)(starts[0]), listed([start.job for start in starts])))
 
     def take(self, start: Start) -> tuple[Job, Run]:
         """Removes a claimed start. The caller must save its job and its run."""
         self._keep_ids()
         self._journal.write(TABLE, _REMOVE, (start.job,))
-        return self._records(start)
+        return self.expand(start)
 
-    def take_leased(self, starts: Sequence[Start]) -> dict[int, tuple[Job, Run]]:
-        """Removes those of a worker's leased starts that nobody else has taken. Their runs have no checkpoints yet."""
+    def take_leased(self, starts: Sequence[Start], claims: int) -> set[int]:
+        """Removes those of a worker's leased starts that nobody else has taken, and returns their jobs' ids.
+
+        The caller must `finish` or `expand` each. In the same round trip it locks up to `claims` for the next `claim`.
+        """
         self._keep_ids()
-        dialect = self._journal.dialect
+        journal, dialect, kept = self._journal, self._journal.dialect, list[Row]()
         # A restore may have given one of these ids to another start.
         where = f"job {dialect.among_ids} AND worker = ? AND {dialect.is_free_job}"
         values = listed([start.job for start in starts]), starts[0].worker
-        kept = self._journal.column(f"DELETE FROM {TABLE} WHERE {where} RETURNING job", *values)
-        self._journal.locks.claimed(kept)
-        found = set(kept)
-        return {start.job: self._records(start) for start in starts if start.job in found}
+        journal.defer(Fixed(f"DELETE FROM {TABLE} WHERE {where} RETURNING job"), values, kept.extend)
+        if claims:  # second, since the first may wait for a lock
+            self._ahead = claims, journal.query(self._claim_query(None), claims)
+        journal.connection.send_deferred()
+        journal.locks.claimed([row[0] for row in kept + self._ahead[1]])
+        return {job for (job,) in kept}
+
+    def expand(self, start: Start) -> tuple[Job, Run]:
+        """Returns the job and the run of a start that has been removed, for the caller to save."""
+        self._tallies.workload[start.workflow] += start.workload
+        job, run = start.records(self._codec.decode(start.arguments))
+        if start.worker:
+            start.add_checkpoint(run)
+        return job, run
+
+    def finish(self, start: Start, now: int, seconds: float, trace: Trace, result: Value) -> None:
+        """Writes the job and the run of a removed start as done, in a quarter of the time that their records take."""
+        self._tallies.workload[start.workflow] += start.workload
+        self._tallies.done[start.workflow] += 1
+        self._codec.decode(start.arguments)  # which notes the stored lists whose references move
+        job, workflow, started = start.job, start.workflow, start.started
+        own = (
+            job, job, workflow, start.created, start.run, start.workload, start.budget, start.budget_of, started,
+            started, now, None if result is None else encode(result),
+        )  # fmt: skip
+        self._journal.write(jobs.TABLE, _ADD_DONE, own + _ALIKE_CELLS)
+        run = (
+            start.run, job, job, workflow, start.version, start.due, 1, start.spent, started, seconds, start.arguments,
+            encode(trace.copy()),
+        )  # fmt: skip
+        self._journal.write(history.TABLE, history.ADD_DONE, run)
 
     def take_by(self, key: Key, value: int | str) -> Iterator[tuple[Job, Run]]:
         """Removes those with this job, run or worker. It waits for a worker that has one, or raises Reserved."""
@@ -162,16 +220,18 @@ class Starts:
         self._keep_ids()
         rows = self._journal.query(f"DELETE FROM {TABLE} WHERE {where} RETURNING {_LIST}", value)
         self._journal.locks.claimed([row[0] for row in rows])
-        self._clock.note(max((Start(*row).created for row in rows), default=0))
-        for start in map(Start._make, sorted(rows)):
-            job, run = self._records(start)
-            if start.worker:
-                start.add_checkpoint(run)
-            yield job, run
+        starts, self._ahead = [Start(*row) for row in sorted(rows)], (0, [])
+        self.claimed.difference_update(start.job for start in starts)
+        self._clock.note(max((start.created for start in starts), default=0))
+        yield from map(self.expand, starts)
 
-    def _records(self, start: Start) -> tuple[Job, Run]:
-        self._tallies.workload[start.workflow] += start.workload
-        return start.records(self._codec.decode(start.arguments))
+    def _claim_query(self, root: int | None) -> str:
+        where = "" if root is None else f"AND job = {root:d}"
+        if avoid := self._journal.locks.avoid:
+            where += f" AND job NOT IN ({', '.join(map(str, avoid))})"
+        order = f"ORDER BY job LIMIT ? {self._journal.dialect.skip_locked}"
+        sql = f"SELECT {', '.join(_ADD.columns)} FROM {TABLE} WHERE {NOT_LEASED} {where} {order}"
+        return sql if where else Fixed(sql)
 
     def _keep_ids(self) -> None:
         for ids in self._ids:
@@ -187,8 +247,8 @@ class _Column(str):
 @cache
 def tables_with_starts() -> dict[str, str]:
     """Returns, for the tables of jobs and of runs, a subquery that has their rows and those of the starts."""
-    leased = Start._make(map(_Column, _NAMES))
-    forms = {"worker IS NULL": _as_sql(leased._replace(started=None)), "worker IS NOT NULL": _as_sql(leased)}
+    leased = Start(*list[Any](map(_Column, _NAMES)))
+    forms = {"worker IS NULL": _as_sql(replace(leased, started=None)), "worker IS NOT NULL": _as_sql(leased)}
     tables = {}
     for table, columns in forms["worker IS NULL"].items():
         parts = [f"SELECT {', '.join(form[table].values())} FROM {TABLE} WHERE {test}" for test, form in forms.items()]
@@ -199,7 +259,7 @@ def tables_with_starts() -> dict[str, str]:
 def _as_sql(start: Start) -> dict[str, dict[str, str]]:
     job, run = start.records({})
     if run.state == RUNNING:  # a reader asks only where it stands
-        start._replace(run=0, lease=0).add_checkpoint(run)
+        replace(start, run=0, lease=0).add_checkpoint(run)
     counts = {name: f"CAST({count} AS BIGINT)" for name, count in zip(jobs.COUNTS, job.runs.values(), strict=True)}
     return {
         jobs.TABLE: jobs.COLUMNS.as_sql(job, _Column) | counts,

@@ -18,6 +18,7 @@ from psycopg.pq import ExecStatus, TransactionStatus
 
 from treadle.errors import RunFailure, TreadleError
 from treadle.store.backends.base import LEASE, Backend, Connection, Heartbeat, Mode, NewStart, OnRows, Row
+from treadle.store.backends.dialect import Fixed
 from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, Rejected, StoreError
 from treadle.store.backends.postgres.locks import NOW, app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
@@ -79,7 +80,8 @@ class PostgresConnection(Connection):
     def send(self, sql: str, values: Sequence[Any]) -> list[Row]:
         if self._refusal:
             raise self._refusal
-        if self._pipeline.waiting and (values or ";" not in sql):  # a pipeline takes only single statements
+        # A pipeline takes only single statements.
+        if isinstance(sql, Fixed) or (self._pipeline.waiting and (values or ";" not in sql)):
             rows: list[Row] = []
             self._add(sql, values, rows.extend)
             self._send_pipeline(asked=self._pipeline.waiting[-1])
@@ -104,6 +106,13 @@ class PostgresConnection(Connection):
     def send_deferred(self) -> None:
         if self._pipeline.waiting:
             self._send_pipeline()
+
+    def push(self) -> None:
+        if self._pipeline.waiting:
+            try:
+                self._pipeline.push()
+            except psycopg.Error as error:
+                raise self._explain(error) from error
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
         return itertools.chain.from_iterable(self.pages(sql, itertools.repeat(PAGE), values))
@@ -132,7 +141,9 @@ class PostgresConnection(Connection):
                 self.reconnect()
                 if mode is Mode.SOLE:
                     self._outwait_writers(until)
-                return self.query(f"{_BEGIN[mode].format(seconds=seconds)}; {first}")
+                for statement in _BEGIN[mode].format(seconds=seconds).split("; "):
+                    self.defer(statement)
+                return self.query(first)
             except Disconnected:
                 if not may_be_stale:
                     raise
@@ -252,8 +263,10 @@ class PostgresConnection(Connection):
             writers &= self.backend.open_writers(self)
 
     def _add(self, sql: str, values: Sequence[Any], then: OnRows | None) -> None:
+        # A function that has had the connection may have changed what names mean, and its end deallocates all.
+        prepare = isinstance(sql, Fixed) and not (self.is_pooled or self.shared)
         try:
-            self._pipeline.add(_numbered(sql), values, then)
+            self._pipeline.add(_numbered(sql), values, then, prepare=prepare)
         except psycopg.Error as error:
             raise self._explain(error) from error
 
@@ -321,7 +334,7 @@ class PostgresConnection(Connection):
                 "Check that the server is up, and the host, user, password and name in the URL."
             ) from None
         self._cursor, self._pipeline, self.shared = psycopg.RawCursor(self.raw), Pipeline(self.raw), None
-        self._input = select.poll()
+        self._refusal, self._input = None, select.poll()
         self._input.register(self.raw.fileno(), select.POLLIN)
         info = self.raw.info
         if info.server_version < OLDEST_SERVER or info.parameter_status("server_encoding") != "UTF8":

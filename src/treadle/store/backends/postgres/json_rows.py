@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from treadle.store.backends.dialect import Fixed
 from treadle.store.table import Write
 
 
@@ -17,10 +18,10 @@ def from_json(sql: Write) -> str:
     rows = f"json_populate_recordset({common}, CAST(? AS json)) AS new"
     if sql.on_conflict is not None:
         columns = ", ".join(sql.columns)
-        return f"INSERT INTO {sql.table} ({columns}) SELECT {columns} FROM {rows}{sql.on_conflict}"
+        return Fixed(f"INSERT INTO {sql.table} ({columns}) SELECT {columns} FROM {rows}{sql.on_conflict}")
     changes = ", ".join(f"{name} = new.{name}" for name in sql.columns if name not in sql.key)
     same = " AND ".join(f"{sql.table}.{name} = new.{name}" for name in sql.key)
-    return f"UPDATE {sql.table} SET {changes} FROM {rows} WHERE {same}"
+    return Fixed(f"UPDATE {sql.table} SET {changes} FROM {rows} WHERE {same}")
 
 
 def as_json(sql: Write, rows: Sequence[Sequence[Any]]) -> tuple[str, str]:

@@ -1,10 +1,15 @@
 """Sends several statements in one round trip, in libpq's pipeline mode.
 
 psycopg's own pipeline writes to the socket once for each statement, and takes several times as long as this.
+
+`Fixed` statements are prepared, but only for a second: a plan that suits an empty table is ruinous for a full one.
 """
 
 import selectors
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import psycopg
@@ -17,6 +22,7 @@ from treadle.store.backends.base import OnRows
 
 MOST_STATEMENTS = 1000
 MOST_BYTES = 4_000_000
+KEEP_PREPARED = 1.0  # seconds
 
 
 class Statement(NamedTuple):
@@ -25,50 +31,91 @@ class Statement(NamedTuple):
     types: tuple[int, ...] | None
     formats: list[Format] | None
     then: OnRows | None
+    prepare: bool
 
 
 class Pipeline:
-    """The statements that wait to be sent on one connection."""
+    """The statements that wait to be sent on one connection, or for their results."""
 
     def __init__(self, raw: psycopg.Connection[Any]) -> None:
         self._pgconn, self._transformer = raw.pgconn, Transformer(raw)
         self.waiting: list[Statement] = []
         self._bytes = 0
+        self._pushed: list[int] = []  # for each of the first that wait, how many results it will have
+        self._prepared: dict[tuple[bytes, tuple[int, ...] | None], bytes] = {}  # their names
+        self._prepared_until = 0.0  # by time.monotonic
 
     @property
     def is_full(self) -> bool:
         return len(self.waiting) >= MOST_STATEMENTS or self._bytes >= MOST_BYTES
 
-    def add(self, sql: str, values: Sequence[Any], then: OnRows | None) -> None:
+    def add(self, sql: str, values: Sequence[Any], then: OnRows | None, *, prepare: bool) -> None:
         transformer = self._transformer
         dumped = transformer.dump_sequence(values, [PyFormat.AUTO] * len(values))
-        self.waiting.append(Statement(sql.encode(), dumped, transformer.types, transformer.formats, then))
+        self.waiting.append(Statement(sql.encode(), dumped, transformer.types, transformer.formats, then, prepare))
         self._bytes += sum(map(len, filter(None, dumped)))
 
     def clear(self) -> None:
-        self.waiting, self._bytes = [], 0
+        """Drops all that waits. What has been pushed takes effect, until the rollback."""
+        del self.waiting[len(self._pushed) :]
+        self._bytes = 0
+        if self.waiting:
+            with suppress(psycopg.Error):
+                self.send()
+
+    def push(self) -> None:
+        """Sends what waits, as far as the socket takes it at once. Nothing else may use the connection until `send`."""
+        try:
+            self._queue()
+            self._pgconn.flush()
+        except BaseException:
+            self._give_up()
+            raise
 
     def send(self) -> Iterator[tuple[Statement, PGresult]]:
         """Sends all that waits, and returns each statement with its result. Those after an error are not run."""
-        statements, pgconn = self.waiting, self._pgconn
-        self.clear()
         try:
-            pgconn.enter_pipeline_mode()
-            for sql, values, types, formats, _ in statements:
-                pgconn.send_query_params(sql, values, types, formats)
-            pgconn.pipeline_sync()
-            results = self._receive()
-            pgconn.exit_pipeline_mode()
+            self._queue()
+            self._pgconn.pipeline_sync()
+            received = self._receive()
+            self._pgconn.exit_pipeline_mode()
         except BaseException:
-            pgconn.finish()  # replies may be on their way, which the next statement would take for its own
+            self._give_up()
             raise
-        return zip(statements, results, strict=True)
+        statements, counts, rest = self.waiting, self._pushed, iter(received)
+        self.waiting, self._pushed, self._bytes = [], [], 0
+        if error := next((each for each in received if each.status == ExecStatus.FATAL_ERROR), None):
+            self._prepared_until = 0.0  # some may not have been prepared
+        owns = (list(islice(rest, count)) for count in counts)
+        return zip(statements, [error if error and error in own else own[-1] for own in owns], strict=True)
 
     def rows(self, result: PGresult) -> list[tuple[Any, ...]]:
         self._transformer.set_pgresult(result)
         rows = self._transformer.load_rows(0, result.ntuples, tuple)
         self._transformer.set_pgresult(None)
         return rows
+
+    def _queue(self) -> None:
+        pgconn = self._pgconn
+        pgconn.enter_pipeline_mode()
+        for sql, values, types, formats, _, prepare in self.waiting[len(self._pushed) :]:
+            count = 1
+            if not prepare:
+                pgconn.send_query_params(sql, values, types, formats)
+            else:
+                if (now := time.monotonic()) >= self._prepared_until:
+                    pgconn.send_query_params(b"DEALLOCATE ALL", None)
+                    self._prepared, self._prepared_until, count = {}, now + KEEP_PREPARED, count + 1
+                if (name := self._prepared.get((sql, types))) is None:
+                    name = self._prepared[sql, types] = b"treadle_%d" % len(self._prepared)
+                    pgconn.send_prepare(name, sql, types)
+                    count += 1
+                pgconn.send_query_prepared(name, values, formats)
+            self._pushed.append(count)
+
+    def _give_up(self) -> None:
+        self.waiting, self._pushed, self._bytes = [], [], 0
+        self._pgconn.finish()  # replies may be on their way, which the next statement would take for its own
 
     def _receive(self) -> list[PGresult]:
         pgconn, results = self._pgconn, list[PGresult]()
