@@ -101,7 +101,7 @@ def test_a_worker_ends_when_a_newer_treadle_migrates_its_database(open_site, pos
         "postgresql://treadle@127.0.0.1:{closed}/app?password=sesame",
         "postgresql://treadle:sesame%zz@127.0.0.1:{closed}/app",
         "postgresql://treadle:sesame@127.0.0.1:{closed}/app?unknown=1",
-        # With a bare / in the password the user's name is taken for the host, so it is one that stays on loopback.
+        # libpq would take the user's name for the host here, so it is one that stays on loopback.
         "postgresql://127.0.0.1:sesame/sesame@127.0.0.1:{closed}/app",
         "mysql://treadle:sesame@127.0.0.1:{closed}/app",
     ],

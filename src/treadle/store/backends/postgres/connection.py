@@ -13,7 +13,6 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import ExecStatus, TransactionStatus
 
 from treadle.errors import RunFailure, TreadleError
@@ -23,6 +22,7 @@ from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, 
 from treadle.store.backends.postgres.locks import NOW, app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
 from treadle.store.backends.postgres.scope import SCOPE
+from treadle.store.backends.postgres.url import advice, read_url
 from treadle.store.table import Write
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ _OF_A_SETTING = ("25006", "57014")  # read-only, and a statement's time-out
 
 class PostgresConnection(Connection):
     def __init__(self, backend: Backend, url: str, name: str = "treadle") -> None:
-        self._options = _DEFAULTS | _read_url(url) | {"client_encoding": "utf8"}
+        self._options = _DEFAULTS | read_url(url) | {"client_encoding": "utf8"}
         super().__init__(backend, f"PostgreSQL database `{self._options.get('dbname', '')}`")
         self._url, self._name = url, name
         self.is_pooled = False  # it goes through a pooler, so each transaction may get another process of the server
@@ -329,10 +329,8 @@ class PostgresConnection(Connection):
             options: dict[str, Any] = self._options | {"application_name": self._name}
             self.raw = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
         except psycopg.Error as error:
-            raise Disconnected(
-                f"{self.place} cannot be reached: {' '.join(str(error).split())} "
-                "Check that the server is up, and the host, user, password and name in the URL."
-            ) from None
+            text = " ".join(str(error).split()).rstrip(".")
+            raise Disconnected(f"{self.place} cannot be reached: {text}. {advice(text, options)}") from None
         self._cursor, self._pipeline, self.shared = psycopg.RawCursor(self.raw), Pipeline(self.raw), None
         self._refusal, self._input = None, select.poll()
         self._input.register(self.raw.fileno(), select.POLLIN)
@@ -390,21 +388,6 @@ class ServerHeartbeat(Heartbeat):
     def close(self) -> None:
         self.stop()
         self._connection.close()
-
-
-def _read_url(url: str) -> dict[str, Any]:
-    with suppress(psycopg.Error):
-        options = conninfo_to_dict(url)
-        # Else a part of the password has been taken for something that messages show.
-        if (
-            re.fullmatch("[0-9,]*", str(options.get("port", "")))
-            and "@" not in f"{options.get('host')}{options.get('dbname')}"
-        ):
-            return options
-    raise TreadleError(
-        "The database's URL cannot be read. It must look like postgresql://user:password@host/database, "
-        "with any @, / or % in the password written as %40, %2F or %25."
-    )
 
 
 @lru_cache(maxsize=1024)
