@@ -16,7 +16,7 @@ from treadle.store.auth.revocations import Revocations, keep_revocations, read_r
 from treadle.store.backup import backup_file, snapshot
 from treadle.store.deploys import Deploy, Deploys
 from treadle.store.queue.pruning import Pruner
-from treadle.store.records import HELD, RUNNING
+from treadle.store.records import HELD
 from treadle.values.dates import from_millis
 
 _IN_DOUBT = "Its call was on its way when the backup was taken."
@@ -89,7 +89,7 @@ def restore(
         keep_deploys(tx, kept.deploys, kept.last_deploy)
         if kept.keep_history:
             Pruner(tx).set_keep(kept.keep_history)
-        for run in tx.queue.within(None, (RUNNING,)):
+        for run in tx.queue.leased():
             take_back(unit, run, _IN_DOUBT, died=False)
             in_doubt += run.state == HELD
     return Restored(from_millis(file.header.taken), file.rows, in_doubt, not resume, tuple(revoked))

@@ -16,7 +16,7 @@ from treadle.engine.worker.worker import CALLS, Worker
 from treadle.errors import TreadleError
 from treadle.outside import FakeCaller
 from treadle.store import Transaction
-from treadle.store.records import FAILED, HELD, RUNNING, WAITING, job_name, run_name
+from treadle.store.records import FAILED, HELD, WAITING, job_name, run_name
 from treadle.values.dates import from_millis, iso, to_millis
 from treadle.values.types import ID, MODIFIED, Value
 
@@ -97,7 +97,7 @@ class Simulation:
         with self.app.database.write(load=False) as unit:
             tx = unit.tx
             tx.expand_starts()
-            for run in tx.queue.within(None, (RUNNING,)):
+            for run in tx.queue.leased():
                 run.end_attempt()
                 unit.move(run, WAITING)
             for worker in tx.workers.all():

@@ -68,6 +68,7 @@ class Locks:
         self._own_jobs: set[int] = set()
         self._always_waits = joined
         self._reserved_jobs = 0
+        self._postponed: tuple[int, Callable[[], None]] | None = None  # a root job, and what to do once it is locked
 
     def keep_putting_off(self, work: PutOff) -> None:
         """Avoids the work that needs a lock which is still reserved. `work` is kept up to date, for the next time."""
@@ -116,8 +117,30 @@ class Locks:
         if self.needed:
             self._connection.defer(_SWEEP)
 
+    def postpone(self, root: int, when_locked: Callable[[], None]) -> None:
+        """Lets work on a root job begin without its lock. Whatever takes that later, `when_locked` is called.
+
+        Until then it only tries for other locks, so that any wait comes before the work, where it can be measured.
+        """
+        self._postponed = root, when_locked
+
+    def lock_postponed(self) -> None:
+        """Locks the postponed root no later than the next query. Jobs come last in the order, so it may wait."""
+        if self._postponed and self._locker:
+            (root, when_locked), self._postponed = self._postponed, None
+            if (True, root) not in self.held:
+                if any(is_job for is_job, _ in self.held):
+                    self._take((True, root), WRITE, wait=False)
+                else:
+                    self._locker.wait_for_jobs([root], lambda root: self._give_way((True, root)))
+                    self.held[True, root] = WRITE
+            when_locked()
+            self.taken += 1  # so that no open savepoint can undo what that has written
+
     def job(self, root: int) -> bool:
         """Locks a root job. Returns True if the lock is new, so that what was read before may be out of date."""
+        if self._postponed and self._postponed[0] == root:
+            return self.jobs({root})
         if not self.needed or root in self._own_jobs or (True, root) in self.held:
             return False
         if self.may_last:
@@ -128,9 +151,12 @@ class Locks:
 
     def jobs(self, roots: Set[int]) -> bool:
         """Does as `job` for each of these roots, in one statement."""
+        if has_postponed := self._postponed is not None and self._postponed[0] in roots:
+            self.lock_postponed()
+            self._connection.send_deferred()
         new = [root for root in roots if root not in self._own_jobs and (True, root) not in self.held]
         if not (self.needed and new):
-            return False
+            return has_postponed
         if self._may_wait:
             self._wait_for_jobs(new)
             return True
@@ -150,6 +176,8 @@ class Locks:
                 self.on_time(millis or self._connection.query(f"SELECT {self._connection.dialect.now}")[0][0])
             self.held.update({(True, root): WRITE for root in roots if root not in self._own_jobs})
             self._reserve_jobs(roots)
+            if self._postponed and self._postponed[0] in roots:
+                self.jobs({self._postponed[0]})
 
     def met_reserved(self, root: int) -> None:
         """Raises Reserved for a root job that a query has found reserved, unless this transaction may wait for it."""
@@ -171,7 +199,7 @@ class Locks:
 
     @property
     def _may_wait(self) -> bool:
-        return self._always_waits or not self.held
+        return self._always_waits or not (self.held or self._postponed)
 
     def _acquire(self, name: str, mode: int) -> None:
         if self.needed:

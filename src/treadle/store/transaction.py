@@ -25,6 +25,7 @@ from treadle.store.queue.clock import LATEST, ClockRecord
 from treadle.store.queue.history import History
 from treadle.store.queue.jobs import Jobs
 from treadle.store.queue.limiters import LimiterTable
+from treadle.store.queue.parts import Part, StoredPart
 from treadle.store.queue.runs import Queue
 from treadle.store.queue.schedules import Once, Schedules
 from treadle.store.queue.starts import NEWEST, Key, Starts, tables_with_starts
@@ -193,6 +194,10 @@ class Transaction:
                 f"UPDATE treadle_state SET {', '.join(f'{name} = ?' for name in changes)}", *changes.values()
             )
         return not self.journal.written.isdisjoint(_WORK) or bool(changes)
+
+    def part(self, part: Part) -> StoredPart:
+        """Reads a part of a list, and locks nothing."""
+        return StoredPart(self.journal, self.jobs, self.queue, part)
 
     def leased_to(self, worker: str) -> list[Run]:
         """Returns a worker's leased runs, in whichever form they were."""

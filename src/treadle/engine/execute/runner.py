@@ -58,7 +58,7 @@ class Runner:
 
     def __init__(self, unit: UnitOfWork, limiters: Limiters, caller: Caller, worker: str) -> None:
         self._unit, self._tx, self._limiters, self._caller = unit, unit.tx, limiters, caller
-        self._worker = worker
+        self.worker = worker
         self.calls: list[tuple[Lease, Call]] = []  # to be made once the batch is committed
 
     def perform(self, run: Run, job: Job, failure: str | None = None) -> None:
@@ -110,7 +110,7 @@ class Runner:
 
     def lease(self, run: Run, *, alone: bool = False) -> Lease:
         """Leases a run to this worker for its call or, with `alone`, to be performed in isolation."""
-        run.worker, run.alone = self._worker, alone
+        run.worker, run.alone = self.worker, alone
         run.lease = secrets.randbits(62)
         self._unit.move(run, RUNNING, run.error)
         return Lease(run.id, run.lease, run.job, run.root, (), Suspicion.of(run) if run.deaths else Suspicion.NONE)
@@ -170,6 +170,7 @@ class Runner:
             context.values = frames[0].values | run.arguments
         result = flow.perform(context, workflow, "", frames)
         if workflow.once_per and run.trace.was_skipped:
+            self._unit.lock_root()  # a cancel frees the value too
             self._tx.once.free(run.job, run.id, workflow.name)  # nothing was done, so a later start may do it
         return result
 
@@ -250,7 +251,7 @@ class Runner:
             own = run.holds if workflow.limits and workflow.limits.concurrency else None
             lease = replace(lease, limiters=tuple(name for name in (own, *(run.also_holds or ())) if name))
         for limiter in lease.limiters:
-            self._tx.limiters.take_place(Place(lease.token, limiter, run.id, self._worker))
+            self._tx.limiters.take_place(Place(lease.token, limiter, run.id, self.worker))
         return lease
 
 

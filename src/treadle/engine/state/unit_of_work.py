@@ -11,12 +11,13 @@ from functools import partial
 
 from treadle.causes import cause_of, cause_of_text
 from treadle.definition.model import JOB, Workflow
-from treadle.engine.state import guards
+from treadle.engine.state import guards, merging
 from treadle.engine.state.deployment import Deployment, step_number
 from treadle.engine.state.redaction import scrub
 from treadle.store import Transaction
 from treadle.store.queue.alerts import Failure
 from treadle.store.queue.limiters import end_limiter
+from treadle.store.queue.parts import Part
 from treadle.store.queue.starts import Start
 from treadle.store.records import (
     CANCELLED,
@@ -46,6 +47,7 @@ class UnitOfWork:
         self.has_changed_others = False  # since the last flush, the queue was changed from outside a turn
         self.has_due_root = False  # it has written a root job whose turn has come
         self._unopened: dict[int, Job] = {}  # read ahead
+        self._finished: list[Run] | None = None  # in a part whose root is not locked yet; they are written once it is
         self._counted: dict[Job, tuple[float, int]] = {}  # what a loop's detached jobs have added to its first
 
     def job(self, number: int) -> Job:
@@ -68,6 +70,50 @@ class UnitOfWork:
     def read_jobs(self, numbers: Set[int]) -> None:
         """Reads these jobs together, ahead of `job`. Their roots must be locked."""
         self.tx.jobs.read_later(numbers - self._jobs.keys(), self._unopened)
+
+    def open_part(self, part: Part) -> Job | None:
+        """Makes a part's runs ready, and returns their job; or None if it has none left. It postpones the root's lock.
+
+        Anything but finishing a run takes that lock first, and so does `requeue`. The jobs are then brought up to date.
+        """
+        tx, stored = self.tx, self.tx.part(part)
+        if not stored.runs or len(stored.jobs) < len(part.jobs):
+            return None
+        self._unopened.update(stored.jobs)
+        job = self.job(part.jobs[0])
+        before = [merging.snapshot(each) for each in job.ancestors]
+
+        def merge(current: dict[int, Job]) -> None:
+            for each, old in zip(job.ancestors, before, strict=True):
+                if each.id not in current or not merging.merge(each, old, current[each.id]):
+                    raise tx.locks.conflict()
+
+        def when_locked() -> None:
+            finished, self._finished = self._finished or [], None
+            stored.read_again(merge)
+            for run in finished:
+                self._add_to_history(run)
+
+        for run in stored.runs:
+            run.worker, run.unsaved = None, True
+        self.ready.extend(stored.runs)
+        self._finished = []
+        tx.locks.postpone(part.root, when_locked)
+        if (True, part.root) in tx.locks.held:  # after a conflict
+            self.lock_root()
+        return job
+
+    @property
+    def is_root_unlocked(self) -> bool:
+        return self._finished is not None
+
+    def lock_root(self, *, at_once: bool = True) -> None:
+        """Locks the root of an open part. Without `at_once`, its jobs are up to date only after the next query."""
+        if self._finished is not None:
+            self.tx.journal.hand_over()  # others need not wait for these writes
+            self.tx.locks.lock_postponed()
+            if at_once:
+                self.tx.journal.flush()
 
     def keyed(self, key: str) -> list[Run]:
         """Locks a key, and returns the waiting runs that have it. Their roots are read in the same round trip."""
@@ -133,6 +179,8 @@ class UnitOfWork:
 
         `cause` is that of a failure or a hold.
         """
+        if self._finished is not None and state != DONE:
+            self.lock_root()
         job = self._jobs.get(run.job) or self.job(run.job)
         for each in job.ancestors:
             each.runs[run.state] -= run.count
@@ -148,9 +196,10 @@ class UnitOfWork:
         if (scrubber := self.scrubber) is not None:  # now, since whoever reads history may not know the secrets
             run.error, run.trace = error and scrubber.text(error), run.trace.redacted(partial(scrub, scrubber))
         if state in (DONE, CANCELLED):
-            if run.stored:
-                self.tx.queue.remove(run)
-            self.tx.history.add(run)
+            if self._finished is None:
+                self._add_to_history(run)
+            else:  # a cancel may be writing the same rows, with the root's lock
+                self._finished.append(run)
             return
         if state != WAITING:
             run.limiter = None
@@ -172,6 +221,8 @@ class UnitOfWork:
     def take_budget(self, job: Job, workflow: Workflow) -> None:
         """Gives a job the budget of a workflow that joins it, unless it has one."""
         if workflow.budget is not None and job.budget is None:
+            if job.stored:
+                self.lock_root()
             job.budget, job.budget_of, job.budget_from = workflow.budget, workflow.name, job.workload
 
     def spend(self, job: Job, workflow: str, workload: float) -> None:
@@ -203,6 +254,7 @@ class UnitOfWork:
 
     def requeue(self) -> None:
         """Returns the ready runs to the queue."""
+        self.lock_root()
         for run in self.ready:
             if not run.stored or run.unsaved or run.fan_out:
                 self.tx.queue.save(run)
@@ -248,6 +300,11 @@ class UnitOfWork:
         self._unopened.clear()
         self.has_changed_others = False
         self._counted.clear()
+
+    def _add_to_history(self, run: Run) -> None:
+        if run.stored:
+            self.tx.queue.remove(run)
+        self.tx.history.add(run)
 
     def _count_in_loop(self, job: Job) -> Job:
         """Adds what a detached job has done to the first job of its loop, and returns that."""

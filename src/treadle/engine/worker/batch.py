@@ -20,6 +20,7 @@ from treadle.engine.worker import outcomes
 from treadle.engine.worker.bisection import Bisection
 from treadle.engine.worker.calls import Ended
 from treadle.engine.worker.lines import Lines
+from treadle.engine.worker.sharing import Leased, Sharing
 from treadle.engine.worker.short_calls import ShortCalls
 from treadle.outside import Call
 from treadle.store import Transaction
@@ -33,6 +34,7 @@ SECONDS = 0.008
 TIMES_OVERHEAD = 20  # times as long as it took to get to the first run
 LONGEST = 0.03
 LONGEST_READING = 0.1  # where the runs wait for queries, so that fewer of them fit
+LONGEST_PART = 0.1  # of a list, while no other work waits. Workers commit their parts one at a time
 MOST_RUNS = 1000
 AT_A_TIME = 64  # rows read at once
 SMALL = 4  # jobs with no more waiting runs than this have them read together
@@ -67,6 +69,7 @@ class Batch:
         bisection: Bisection,
         lists: ListReader,
         short_calls: ShortCalls,
+        sharing: Sharing,
         root: int | None,
     ) -> None:
         """`root` confines it to one job."""
@@ -74,13 +77,14 @@ class Batch:
         self._isolating = self._had_due_root = False
         self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
         bisection.tried.clear()
-        self._lists, self._short_calls = lists, short_calls
+        self._lists, self._short_calls, self._sharing = lists, short_calls, sharing
         lists.next_batch()
         self._began = perf_counter()
         self._share, self._deadline, self._is_shortened = 1.0, 0.0, False
         self.calls = self._runner.calls
         self.alert: tuple[Alert, Call] | None = None
         self.isolated: Isolated | None = None
+        self.part: Leased | None = None  # for the next batch to perform
         self.runs = 0
         self.did_something = False
         self.has_outcomes = False
@@ -204,6 +208,52 @@ class Batch:
             self._limiters.holds_calls_back = False  # or the worker would not wake for those that wait
         self._unit.flush()
 
+    def perform_part(self, leased: Leased, *, isolating: bool, may_go_on: bool) -> None:
+        """Performs a part of a list, and gives back what is left of it. With `may_go_on` it may lease the next."""
+        unit, tx = self._unit, self._tx
+        self.did_something, self.only_calls, tx.locks.doing = True, False, leased.part.root
+        leased.runs = 0
+        if (job := unit.open_part(leased.part)) is None:
+            return
+        if isolating or tx.state.paused or job.stopped or not self._sharing.is_wanted(unit, job):
+            unit.flush()
+            return
+        leased.began = leased.unlocked_until = perf_counter()
+        # The part was sized to end before this.
+        unit.open_to, deadline = job.id, leased.began + leased.seconds * 3 / 2
+        while unit.ready and perf_counter() < deadline and not self.must_end():
+            if unit.is_root_unlocked:
+                self._perform_next(job)
+                leased.unlocked_until = perf_counter()
+            else:  # the others now wait for it
+                deadline = min(deadline, perf_counter() + SECONDS / 2)
+                self._perform_next(job)
+        leased.ended, leased.runs = perf_counter(), self.runs
+        self._sharing.note_pace(job.workflow, self.runs, leased.ended - leased.began)
+        self._end_part(job, may_go_on=may_go_on and not (self.calls or self.isolated))
+
+    def _end_part(self, job: Job, *, may_go_on: bool) -> None:
+        """Counts a part as its job's turn, and leases the next unless other work waits. It takes few round trips."""
+        unit, tx, root = self._unit, self._tx, job.ancestors[-1]
+        unit.lock_root(at_once=False)
+        unit.requeue()
+        now, others_wait = tx.micros() // 1000, list[bool]()
+        tx.jobs.ask_if_others_wait(job.id, root.id, now, others_wait.append, confined=self._root is not None)
+        agenda = ask_agenda(tx.journal, self._root)
+        due = tx.queue.due(job.id, now, AT_A_TIME)
+        unit.guard(job)
+        job.served, job.turns, root.root_served, root.root_turns = now, job.turns + 1, now, root.root_turns + 1
+        wake = agenda()._replace(job=None).wake(has_room=self._limiters.room > 0)
+        if may_go_on and not (others_wait[0] or job.stopped or (wake is not None and wake <= now + LONGEST * 1000)):
+            unit.ready.extend(due)
+            self._lease_part(job, LONGEST_PART)
+        unit.flush()
+
+    def _lease_part(self, job: Job, seconds: float) -> bool:
+        if not self._isolating and self._sharing.is_wanted(self._unit, job):
+            self.part = self._sharing.lease(self._unit, job, self._runner.worker, seconds)
+        return self.part is not None
+
     def _allow(self, share: float) -> None:
         self._share, self._began, self._deadline, self._is_shortened = share, perf_counter(), 0.0, False
 
@@ -222,7 +272,7 @@ class Batch:
     def must_end(self) -> bool:
         if self.is_full or (self.has_outcomes and not self.only_calls):
             return True
-        return self.runs >= self._most or self.isolated is not None
+        return self.runs >= self._most or self.isolated is not None or self.part is not None
 
     def _is_single_call(self, run: Run) -> bool:
         """Returns whether all that is left of a run is its workflow's only step, a call."""
@@ -324,16 +374,27 @@ class Batch:
             unit.open_to = job.id if len(ready) < AT_A_TIME else None
         if has_turn := not ready or self.may_perform(ready[0]):
             job.served, job.turns = now, job.turns + 1
-        while ready and self.may_perform(ready[0]):
-            run = ready.popleft()
-            if run.count > 1:
-                self._perform_next_item(run, job)
-            else:
-                self.perform(run, job)
-            if self.is_over():  # a job that is held on the way has its runs requeued
-                break
+        if job.items is None:
+            self._perform_ready(job)
+        elif not (has_turn and self._lease_part(job, LONGEST)):
+            began, runs = perf_counter(), self.runs
+            self._perform_ready(job)
+            self._sharing.note_pace(job.workflow, self.runs - runs, perf_counter() - began)
         unit.requeue()
         return has_turn
+
+    def _perform_ready(self, job: Job) -> None:
+        ready = self._unit.ready
+        while ready and self.may_perform(ready[0]):
+            self._perform_next(job)
+            if self.is_over():  # a job that is held on the way has its runs requeued
+                break
+
+    def _perform_next(self, job: Job) -> None:
+        if (run := self._unit.ready.popleft()).count > 1:
+            self._perform_next_item(run, job)
+        else:
+            self.perform(run, job, 0)
 
     def _perform_next_item(self, rest: Run, job: Job) -> None:
         run, ready = rest.split(1), self._unit.ready
@@ -344,7 +405,7 @@ class Batch:
             ready.insert(next(later, len(ready)), rest)
         else:
             ready.append(rest)
-        self.perform(run, job)
+        self.perform(run, job, rest.count)
         # Starting the other items would only move them to the same limiter, one row each.
         if run.limiter and rest in ready and stops_siblings(run, self._unit.deployment.workflow(self._tx, run.version)):
             ready.remove(rest)
@@ -362,10 +423,10 @@ class Batch:
             after()
         self._limiters.suspect = False
 
-    def _read_ahead(self, run: Run, job: Job) -> None:
+    def _read_ahead(self, run: Run, job: Job, following: int) -> None:
         self._tx.locks.doing = run.root
         # Its time does not count, or the batch could end before the runs that it is for.
-        if seconds := self._lists.before(self._unit, run, job, self._most - self.runs):
+        if seconds := self._lists.before(self._unit, run, job, min(self._most - self.runs, 1 + following)):
             self._began, self._deadline = self._began + seconds, self._deadline and self._deadline + seconds
 
     def _must_isolate(self, run: Run) -> bool:
@@ -373,11 +434,12 @@ class Batch:
             return not (self._limiters.holds_calls_back and not run.deaths and self._is_single_call(run))
         return Suspicion.of(run) is Suspicion.ALONE
 
-    def perform(self, run: Run, job: Job) -> None:
+    def perform(self, run: Run, job: Job, following: int = MOST_RUNS) -> None:
+        """Performs a run. For a list's item, at most `following` more may be read ahead."""
         if run.fan_out:
             job.gap = run.fan_out.gap
             if self._tx.is_remote and not self._isolating:
-                self._read_ahead(run, job)
+                self._read_ahead(run, job, following)
             run.take_item()
         self.runs += 1
         limiters = self._limiters

@@ -113,6 +113,9 @@ def _record(unit: UnitOfWork, run: Run, outcome: Outcome, seconds: float) -> Non
 
 def take_back(unit: UnitOfWork, run: Run, why: str, *, died: bool) -> None:
     """Ends the lease of a worker that will not report."""
+    if run.state == WAITING:  # in a part of a list
+        unit.move(run, WAITING, run.error)
+        return
     if (attempt := run.end_attempt()) and run.position:
         run.note(run.position.path, CUT_OFF, why)
     elif died:

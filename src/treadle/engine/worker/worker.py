@@ -24,10 +24,11 @@ from treadle.engine.worker.bisection import DATA_ERRORS, Bisection
 from treadle.engine.worker.calls import Calls, Ended
 from treadle.engine.worker.clock import JumpDetector, correct_times
 from treadle.engine.worker.pruning import Retention
+from treadle.engine.worker.sharing import Leased, Sharing, give_back
 from treadle.engine.worker.short_calls import ShortCalls
 from treadle.engine.worker.wakeup import Wakeup
 from treadle.outside import Caller
-from treadle.store import Busy, Conflict, Disconnected, Mode, Reserved, Store
+from treadle.store import Busy, Conflict, Disconnected, Mode, Reserved, Store, StoreError
 from treadle.store.queue.agenda import ask_agenda
 
 Result = TypeVar("Result")
@@ -68,9 +69,11 @@ class Worker:
         self._poison = PoisonGuard()
         self._bisection = Bisection()
         self._lists = ListReader(caller)
+        self._sharing = Sharing()
         self._stops = 0
         self._tasks_at = self._sweep_at = self._beaten = 0
         self._isolated: Isolated | None = None
+        self._part: Leased | None = None  # of a list, which it performs next
         self._answered: list[Lease] = []  # of the runs that go on first, since their calls have been answered
         self._only_calls = False  # the last runs were single calls, so the next may share a commit with outcomes
         self._jobs_first = False  # as the last batch left it
@@ -132,12 +135,14 @@ class Worker:
             with suppress(Busy):
                 correct_times(self._store, self._deployment, LOCK_WAIT)
         self._seen = self._store.changes_by_others()
-        must_go_first = self._answered or self._isolated or self._calls.suspicion
+        must_go_first = self._answered or self._isolated or self._part or self._calls.suspicion
         batch = self._record(with_work=self._only_calls and not must_go_first)
-        if batch is None:
+        if self._part:
+            batch = self._perform_part(self._part)
+        elif batch is None:
             batch = self._bisection.commit(lambda: self._commit(self._work))
             self._answered = batch.answered
-        self._isolated = batch.isolated
+        self._isolated, self._part = batch.isolated, batch.part
         if batch.isolated:
             self._poison.count(batch.isolated.job)
         self._woken_for_nothing = (self._changed or self._woken_for_nothing) and not batch.did_something
@@ -166,7 +171,33 @@ class Worker:
         self.is_idle &= not self.retention.is_under_way
         return self.retention.is_under_way
 
-    def _commit(self, work: Callable[[UnitOfWork, Limiters, Batch], None], ended: Sequence[Ended] = ()) -> Batch:
+    def _perform_part(self, leased: Leased) -> Batch:
+        def work(unit: UnitOfWork, limiters: Limiters, batch: Batch) -> None:
+            may_go_on = not (self._answered or self._calls.open or self._stops)
+            batch.perform_part(leased, isolating=self._poison.is_isolating(unit.tx), may_go_on=may_go_on)
+            limiters.close(self._calls.timer.commit_seconds)
+
+        self._part, self.wake, self.is_idle = None, 0, False
+        try:
+            with self._sharing.performing(leased):
+                return self._bisection.commit(lambda: self._commit(work, may_put_off=False))
+        except StoreError:
+            self._tasks_at = 0  # which give it back
+            raise
+
+    def _give_back_parts(self) -> None:
+        for part in self._sharing.unfinished[:]:
+            with suppress(Busy):
+                self._retrying(partial(give_back, part=part))
+                self._sharing.unfinished.remove(part)
+
+    def _commit(
+        self,
+        work: Callable[[UnitOfWork, Limiters, Batch], None],
+        ended: Sequence[Ended] = (),
+        *,
+        may_put_off: bool = True,
+    ) -> Batch:
         """Commits a batch that does `work`, and starts its calls. It must have recorded the `ended` calls."""
         calls = self._calls
 
@@ -175,12 +206,12 @@ class Worker:
             limiters = Limiters(unit.tx, room, calls.suspicion)
             runner = Runner(unit, limiters, self._caller, self._heartbeat.worker)
             short_calls = ShortCalls(unit, self._caller, self._heartbeat.worker)
-            batch = Batch(unit, limiters, runner, self._bisection, self._lists, short_calls, self._root)
+            batch = Batch(unit, limiters, runner, self._bisection, self._lists, short_calls, self._sharing, self._root)
             batch.jobs_first = self._jobs_first
             work(unit, limiters, batch)
             return batch
 
-        batch = self._retrying(attempt, may_put_off=not ended)
+        batch = self._retrying(attempt, may_put_off=may_put_off and not ended)
         calls.forget(len(ended))
         self.runs += batch.runs
         self._jobs_first = batch.jobs_first
@@ -207,7 +238,8 @@ class Worker:
                 batch.work(agenda(), isolating=isolating, most_calls=calls.most)
         unit.flush()
         limiters.close(calls.timer.commit_seconds)
-        after = agenda()._replace(job=tx.millis) if batch.is_full else ask_agenda(tx.journal, self._root)()
+        goes_on = batch.is_full or batch.part
+        after = agenda()._replace(job=tx.millis) if goes_on else ask_agenda(tx.journal, self._root)()
         wake, alert_wake = None if tx.state.paused else after.wake(has_room=limiters.room > 0), after.alert
         if calls.alert and not any(each.purpose is calls.alert for each in ended):
             alert_wake = None  # one at a time, however many jobs fail
@@ -259,6 +291,7 @@ class Worker:
             if self._disconnected or self._jumps is None or not 0 <= now - self._beaten <= TASKS_EVERY:
                 self._heartbeat.beat(now)  # or else its thread has just done so
             may_judge = self._store.may_judge_workers()
+            self._give_back_parts()
             try:
                 self._retrying(lambda unit: self._do_periodic_tasks(unit, may_judge))
             except Reserved:  # a dead worker's run is being cancelled, which must not hold up other work
@@ -315,6 +348,7 @@ class Worker:
         if may_judge:
             recovery.recover(unit, worker)
         self._poison.look(tx)
+        self._sharing.workers = sum(not (each.dead or each.frozen) for each in tx.workers.as_last_read())
         if self._rollback:
             self._rollback.look(tx, worker)
         free_places(tx, worker, {lease.token for lease in self._calls.leases}, may_judge=may_judge)
@@ -377,6 +411,9 @@ class Worker:
         def go_on() -> Batch:
             return self._commit(lambda unit, limiters, batch: batch.continue_answered(self._answered))
 
+        if self._part:
+            self._sharing.unfinished.append(self._part.part)
+            self._tasks_at = 0
         while self._calls.open or self._answered:
             if self._stops > 1 or (self._stops and time.monotonic() - began > GRACE):
                 break

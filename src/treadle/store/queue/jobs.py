@@ -1,6 +1,6 @@
 """Jobs' rows, and whose turn it is."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from treadle.store.backends.base import ADD, Row
@@ -26,8 +26,8 @@ COUNTS = [state if state != "cancelled" else "cancelled_runs" for state in STATE
 _SAVE = insert(TABLE, [*COLUMNS.names, *COUNTS], replacing=["id"])
 _ADD = insert(TABLE, _SAVE.columns)
 _LIST = f"{COLUMNS.list}, {', '.join(COUNTS)}"
-_SELECT = f"SELECT {_LIST} FROM"
-_FIND = Fixed(f"{_SELECT} {TABLE} WHERE id = ?")
+SELECT = f"SELECT {_LIST} FROM"
+_FIND = Fixed(f"{SELECT} {TABLE} WHERE id = ?")
 
 
 def within(jobs: Iterable[int]) -> str:
@@ -60,17 +60,17 @@ class Jobs:
     def find(self, number: int, *, lock: bool = True) -> Job | None:
         row = self._journal.one(_FIND, number)
         if row is None and self._journal.finds_starts:
-            row = self._journal.one(f"{_SELECT} {self._journal.source(TABLE)} WHERE id = ?", number)
-        job = self._job(row) if row else None
+            row = self._journal.one(f"{SELECT} {self._journal.source(TABLE)} WHERE id = ?", number)
+        job = self.record(row) if row else None
         return self.find(number) if job and lock and self._journal.locks.job(job.root) else job
 
     def read_later(self, numbers: Collection[int], into: dict[int, Job]) -> None:
         """Reads jobs no later than the next query, in whose round trip that goes. Their roots must be locked."""
         if numbers:
             self._journal.defer(
-                f"{_SELECT} {TABLE} WHERE id {self._journal.dialect.among_ids}",
+                f"{SELECT} {TABLE} WHERE id {self._journal.dialect.among_ids}",
                 [listed(numbers)],
-                lambda rows: into.update((row[0], self._job(row)) for row in rows),
+                lambda rows: into.update((row[0], self.record(row)) for row in rows),
             )
 
     def lock_key(self, key: str, into: dict[int, Job]) -> None:
@@ -78,7 +78,7 @@ class Jobs:
         locks, dialect = self._journal.locks, self._journal.dialect
 
         def note(rows: list[Row]) -> None:
-            if new := {row[1]: self._job(row[1:]) for row in rows if (True, row[1]) not in locks.held}:
+            if new := {row[1]: self.record(row[1:]) for row in rows if (True, row[1]) not in locks.held}:
                 into.update(new)
                 locks.claimed(new, rows[0][0])
 
@@ -162,18 +162,30 @@ class Jobs:
         if avoid := self._journal.locks.avoid:
             where += f" AND id NOT IN ({', '.join(map(str, avoid))})"
         order = f"ORDER BY root_wake, root_turns, id LIMIT {limit} {self._journal.dialect.skip_locked}"
-        rows = self._journal.query(f"{_SELECT} {TABLE} WHERE root_wake <= ? {where} {order}", now, *values)
-        roots = [self._job(row) for row in rows]
+        rows = self._journal.query(f"{SELECT} {TABLE} WHERE root_wake <= ? {where} {order}", now, *values)
+        roots = [self.record(row) for row in rows]
         self._journal.locks.claimed([job.id for job in roots])
         return roots
 
     def claim_among(self, roots: Collection[int]) -> list[Job]:
         """Locks and returns those of these roots that no other worker has, whether or not it is their turn."""
         dialect, wanted = self._journal.dialect, set(roots).difference(self._journal.locks.avoid)
-        sql = f"{_SELECT} {TABLE} WHERE id {dialect.among_ids} {dialect.skip_locked}"
-        found = [self._job(row) for row in self._journal.query(sql, listed(wanted))]
+        sql = f"{SELECT} {TABLE} WHERE id {dialect.among_ids} {dialect.skip_locked}"
+        found = [self.record(row) for row in self._journal.query(sql, listed(wanted))]
         self._journal.locks.claimed([job.id for job in found])
         return found
+
+    def ask_if_others_wait(
+        self, job: int, root: int, now: int, then: Callable[[bool], None], *, confined: bool
+    ) -> None:
+        """Tells `then` whether another job that no worker has is due. `confined` keeps to those of the same root."""
+        roots = f"SELECT 1 FROM {TABLE} WHERE root_wake <= ? AND id <> ? AND {'FALSE' if confined else 'TRUE'}"
+        self._journal.defer(
+            f"SELECT EXISTS (SELECT 1 FROM {TABLE} WHERE root = ? AND wake <= ? AND id <> ?) "
+            f"OR ({roots} ORDER BY root_wake LIMIT 1 {self._journal.dialect.skip_locked}) IS NOT NULL",
+            (root, now, job, now, root),
+            lambda rows: then(rows[0][0]),
+        )
 
     def next_turn(self, root: int, now: int) -> int | None:
         """Returns the job within a root whose turn it is."""
@@ -205,7 +217,7 @@ class Jobs:
     def _ids(self, where: str, *values: Any) -> list[int]:
         return self._journal.column(f"SELECT id FROM {TABLE} WHERE {where}", *values)
 
-    def _job(self, row: Row) -> Job:
+    def record(self, row: Row) -> Job:
         job = COLUMNS.record(row[: -len(STATES)], self._codec)
         job.runs = dict(zip(STATES, row[-len(STATES) :], strict=True))
         job.stored = True

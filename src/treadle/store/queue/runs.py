@@ -32,7 +32,7 @@ COLUMNS = Columns(
 _SAVE = insert(TABLE, ["last", *COLUMNS.names], replacing=["last"])
 _REMOVE = delete(TABLE, "last")
 _LEASED = " UNION ALL ".join(f"SELECT worker FROM {name} WHERE worker IS NOT NULL" for name in (TABLE, "treadle_start"))
-_FREE = "state = 'waiting' AND gate IS NULL"
+_FREE = "state = 'waiting' AND gate IS NULL AND worker IS NULL"
 _NO_END = 2**62
 
 
@@ -128,7 +128,7 @@ class Queue:
         if turns:
             journal.flush()
         order = {turn[:2]: place for place, turn in enumerate(turns)}
-        return sorted(map(self._run, rows), key=lambda run: (order[run.limiter or "", run.root], run.job, run.id))
+        return sorted(map(self.record, rows), key=lambda run: (order[run.limiter or "", run.root], run.job, run.id))
 
     def within(self, job: int | None, states: Collection[str]) -> Iterator[Run]:
         """Yields the runs in some states of a job and its child jobs, or of all jobs. The caller may change them.
@@ -177,6 +177,10 @@ class Queue:
     def any_running(self) -> bool:
         return bool(self._journal.value(f"{_LEASED} LIMIT 1"))
 
+    def leased(self) -> list[Run]:
+        """Returns the runs that are running, and those that wait in a worker's part of a list."""
+        return self._select("WHERE worker IS NOT NULL")
+
     def leased_to(self, worker: str) -> list[Run]:
         return self._select("WHERE worker = ?", worker)
 
@@ -188,11 +192,11 @@ class Queue:
         locks = self._journal.locks
         sql = f"SELECT {COLUMNS.list} FROM {self._journal.source(TABLE) if with_starts else TABLE} {rest}"
         while True:
-            runs = [self._run(row) for row in self._journal.query(sql, *values)]
+            runs = [self.record(row) for row in self._journal.query(sql, *values)]
             if not (lock and locks.needed and locks.jobs({run.root for run in runs})):
                 return runs
 
-    def _run(self, row: Row) -> Run:
+    def record(self, row: Row) -> Run:
         run = COLUMNS.record(row, self._codec)
         run.stored, run.stored_wake = True, run.wake
         return run

@@ -30,6 +30,7 @@ def result_of_first(context: RunContext, workflow: Workflow, arguments: Mapping[
     """Returns the result of the run that `once_per` makes this a repeat of. Raises Suspend until that has ended."""
     unit, (job, number) = context.unit, first
     name = f"{run_name(number)}, the first with its `once_per` value,"
+    unit.lock_root()  # the first may be in another worker's part of the same list
     run = _find(unit, number)
     if stored := context.tx.once.result(workflow.name, once_value(context, workflow, arguments, context.run.due) or ""):
         return context.tx.codec.decode(stored)
@@ -53,6 +54,7 @@ def result_of_first(context: RunContext, workflow: Workflow, arguments: Mapping[
 
 def keep_result(context: RunContext, workflow: str, result: Value) -> None:
     """Stores a function's result with its `once_per` value, for repeats to return."""
+    context.unit.lock_root()  # a cancel frees the value
     context.tx.once.set_result(workflow, context.run.job, context.run.id, _whole(result))
 
 

@@ -1,0 +1,116 @@
+"""Decides which lists one worker shares with the others, and how large its parts of them are."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import ceil
+
+from treadle.engine.state.deployment import Hold
+from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.store.queue.parts import Part
+from treadle.store.records import WAITING, Job, Run
+
+WORTH = 0.01  # seconds of work, below which a part costs more than it gains
+MOST_RUNS = 1000
+MOST_LOST = 0.25  # seconds that sharing a list may cost, beyond half of those that it has gained
+FIRST_REST, LONGEST_REST = 1.0, 30.0  # seconds for which such a list is then not shared
+
+
+@dataclass(slots=True)
+class Leased:
+    """A part of a list, for the worker's next batch. That notes how it went, by `perf_counter`."""
+
+    part: Part
+    workflow: str
+    seconds: float  # that it should take
+    runs: int = 0
+    began: float = 0.0
+    unlocked_until: float = 0.0
+    ended: float = 0.0
+
+
+@dataclass(slots=True)
+class _List:
+    pace: float = 0.0  # seconds a run; 0 until it is known
+    lost: float = 0.0
+    rest: float = FIRST_REST
+    rests_until: float = 0.0
+
+
+class Sharing:
+    def __init__(self) -> None:
+        self.workers = 1  # that are alive, as last seen
+        self.unfinished: list[Part] = []  # to be given back
+        self._lists: dict[str, _List] = {}  # by workflow, since a job of many small lists is no different
+
+    def is_wanted(self, unit: UnitOfWork, job: Job) -> bool:
+        """Returns whether a job is a list that others could work on too. Its guards must need no exact count."""
+        if self.workers < 2 or job.items is None or not unit.tx.locks.needed:
+            return False
+        return not job.gap and all(each.budget is None and each.loop is None for each in job.ancestors)
+
+    def lease(self, unit: UnitOfWork, job: Job, worker: str, seconds: float) -> Leased | None:
+        """Leases about `seconds` of work from the front of a list's ready runs, where that is worth it."""
+        ready, known, waiting = unit.ready, self._list(job.workflow), job.runs[WAITING]
+        if time.monotonic() < known.rests_until or waiting < 2:
+            return None
+        if (pace := known.pace) and pace * sum(run.count for run in ready) < WORTH:
+            return None
+        share = max(waiting / self.workers, WORTH / pace) if pace else 1  # so that all end at about the same time
+        left, last = min(ceil(min(share, seconds / pace if pace else 1)), MOST_RUNS), None
+        # The runs of one item stay together, and so in order.
+        while ready and (left > 0 or (last and ready[0].item == last.item)) and _may_lease(unit, ready[0]):
+            last = ready[0].split(max(left, 1)) if ready[0].count > max(left, 1) else ready.popleft()
+            last.worker, left = worker, left - last.count
+            unit.tx.queue.save(last)
+        return Leased(Part(worker, tuple(each.id for each in job.ancestors)), job.workflow, seconds) if last else None
+
+    def note_pace(self, workflow: str, runs: int, seconds: float) -> None:
+        if runs:
+            self._list(workflow).pace = seconds / runs
+
+    @contextmanager
+    def performing(self, leased: Leased) -> Iterator[None]:
+        """Judges the part that the block commits. After an error, the part is among the `unfinished`."""
+        began = time.perf_counter()
+        try:
+            yield
+        except BaseException:
+            self.unfinished.append(leased.part)
+            self._judge(leased.workflow, 0, time.perf_counter() - began)
+            raise
+        if leased.runs:
+            gained = leased.unlocked_until - leased.began
+            self._judge(leased.workflow, gained, leased.ended - began - gained)
+
+    def _judge(self, workflow: str, gained: float, lost: float) -> None:
+        """Takes note of the seconds that a part has spent working beside others, and waiting or keeping them out.
+
+        Where runs mostly need the same lock, sharing would keep every worker from other jobs, and gain nothing.
+        """
+        known = self._list(workflow)
+        known.lost = max(0.0, known.lost + lost - gained / 2)
+        if known.lost > MOST_LOST:
+            known.rests_until, known.lost = time.monotonic() + known.rest, MOST_LOST / 2
+            known.rest = min(2 * known.rest, LONGEST_REST)
+        elif not known.lost:
+            known.rest = FIRST_REST
+
+    def _list(self, workflow: str) -> _List:
+        return self._lists.setdefault(workflow, _List())
+
+
+def give_back(unit: UnitOfWork, part: Part) -> None:
+    unit.open_part(part)
+    unit.flush()
+
+
+def _may_lease(unit: UnitOfWork, run: Run) -> bool:
+    if run.checkpoint or run.deaths or (run.fan_out and run.fan_out.gap):
+        return False
+    try:
+        workflow = unit.deployment.workflow(unit.tx, run.version)
+    except Hold:
+        return False
+    return not workflow.limits and not unit.deployment.is_single_call(run.version)

@@ -1,0 +1,302 @@
+"""Workers share a list in parts, and its counts, its `then` and the commands on it stay exact.
+
+Two workers are stepped by hand. To overlap them, the second acts from a fault point in the middle of the first's part.
+"""
+
+import io
+import logging
+from math import inf
+
+import pytest
+from support.harness import Harness
+from support.processes import once
+
+from treadle import fault_points
+from treadle.app import Engine, Simulation
+from treadle.app.backups import back_up, restore
+from treadle.engine.state import guards, prices
+from treadle.engine.worker import batch, sharing
+
+pytestmark = pytest.mark.parametrize("database", ["postgres"])
+
+APP = """
+types:
+  Entry: {n: number}
+  Report: {done: number, failed: number}
+  Counter: {value: number}
+workflows:
+  all:
+    parameters: {numbers: list of number}
+    steps:
+      - schedule: item
+        for_each: numbers
+        with: {n: "${this}"}
+        then: {schedule: report, with: {done: "${job's done}", failed: "${job's failed}"}}
+  item:
+    parameters: {n: number}
+    steps:
+      - {fail: Negative., only_when: n < 0}
+      - {create: Entry, set: {n: "${n}"}}
+  report:
+    parameters: {done: number, failed: number}
+    steps:
+      - {create: Report, set: {done: "${done}", failed: "${failed}"}}
+  other:
+    steps:
+      - {create: Counter}
+"""
+CREATE = '      - {create: Entry, set: {n: "${n}"}}\n'
+PART = 4
+NUMBERS = list(range(40))
+
+
+@pytest.fixture(autouse=True)
+def parts_of_four(monkeypatch):
+    """However slow the machine is."""
+    for name, value in ("MOST_RUNS", PART), ("WORTH", 0), ("MOST_LOST", inf):
+        monkeypatch.setattr(sharing, name, value)
+    for name in "LONGEST", "LONGEST_PART":
+        monkeypatch.setattr(batch, name, 1000)
+    monkeypatch.setattr(fault_points, "after_run", [])
+
+
+class Pair:
+    """Two workers and a list, of which the first has done one item and the second another. Each has leased a part."""
+
+    def __init__(self, h, numbers=NUMBERS):
+        self.h, self.app, self.first, self.second = h, h.app, h.worker, h.new_worker()
+        self.job = h.schedule("all", numbers=numbers)
+        while not self.leased():
+            self.first.step()
+        self.first.step()
+        self.second.step()
+        self.second.step()
+        assert self.leased() == [PART, PART]
+
+    def leased(self):
+        """Returns how many runs each worker that has a part has."""
+        with self.app.database.read() as unit:
+            sql = "SELECT sum(count) FROM treadle_queue WHERE worker IS NOT NULL GROUP BY worker"
+            return unit.tx.journal.column(sql)
+
+    def during_first(self, action):
+        """Has the first worker do its part, and acts after its first run."""
+        fault_points.after_run.append(once(action))
+        self.first.step()
+
+    def finish(self):
+        for _ in range(200):
+            self.first.step()
+            self.second.step()
+            if self.first.is_idle and self.second.is_idle:
+                assert not self.leased()
+                return self.app.job(self.job)
+        raise AssertionError("the list does not end")
+
+    def entries(self):
+        return sorted(self.h.eval("search for Entry's n"))
+
+    def reports(self):
+        return list(
+            zip(self.h.eval("search for Report's done"), self.h.eval("search for Report's failed"), strict=True)
+        )
+
+    def counts(self):
+        """Returns the job's counts, having checked them against its runs."""
+        counted = {state: count for state, count in self.app.job(self.job).runs.items() if count}
+        assert counted == {
+            state: len(self.h.runs(state, self.job)) for state in {run.state for run in self.h.runs(job=self.job)}
+        }
+        return counted
+
+    def waiting(self):
+        return [run.run for run in self.h.runs("waiting", self.job)]
+
+
+@pytest.fixture
+def pair(start):
+    return Pair(start(APP))
+
+
+def test_parts_overlap_and_add_up(pair):
+    def second_does_two_parts():
+        pair.second.step()
+        pair.second.step()
+        assert pair.app.job(pair.job).progress == len(pair.entries()) == 2 + 2 * PART
+
+    before = pair.first.runs
+    pair.during_first(second_does_two_parts)
+    assert pair.first.runs == before + PART
+    assert pair.app.job(pair.job).progress == len(pair.entries()) == 2 + 3 * PART
+    report = pair.finish()
+    assert (report.state, report.progress, report.total) == ("done", 40, 40)
+    assert (pair.entries(), pair.reports(), pair.counts()) == (NUMBERS, [(40, 0)], {"done": 42})
+    spent = sum(pair.app.run(run.run).workload for run in pair.h.runs())
+    assert report.workload == pytest.approx(prices.SCHEDULED_RUN + spent)
+
+
+def test_then_waits_for_the_slowest_part(pair):
+    def second_does_all_it_can():
+        for _ in range(30):
+            pair.second.step()
+        assert (len(pair.entries()), pair.reports(), pair.second.is_idle) == (40 - PART, [], False)
+
+    pair.during_first(second_does_all_it_can)
+    assert (pair.finish().state, pair.entries(), pair.reports()) == ("done", NUMBERS, [(40, 0)])
+
+
+@pytest.mark.parametrize("is_child", [False, True])
+def test_nothing_commits_after_a_pause(pair, is_child):
+    [target] = [job.job for job in pair.app.jobs(parent=pair.job)] if is_child else [pair.job]
+    pair.during_first(lambda: pair.app.pause([target]))
+    assert (pair.finish().state, len(pair.entries()), pair.counts()) == ("paused", 2, {"done": 3, "waiting": 38})
+    pair.app.resume([target])
+    assert (pair.finish().state, pair.entries(), pair.reports()) == ("done", NUMBERS, [(40, 0)])
+
+
+def test_pausing_all_work_leaves_no_part_leased(pair):
+    pair.app.pause(None)
+    assert (pair.finish().state, len(pair.entries())) == ("paused", 2)
+    pair.app.resume(None)
+    assert (pair.finish().state, pair.entries()) == ("done", NUMBERS)
+
+
+def test_a_cancel_waits_for_no_part_and_nothing_commits_after_it(pair):
+    results = []
+    pair.during_first(lambda: results.append(pair.app.cancel([pair.job])))
+    assert results[0].runs == 38
+    assert (pair.finish().state, len(pair.entries()), pair.reports()) == ("cancelled", 2, [])
+    assert pair.counts() == {"done": 3, "cancelled": 38}
+
+
+@pytest.mark.parametrize("place", range(2 * PART))
+def test_one_item_can_be_cancelled_out_of_a_part(pair, place):
+    name = pair.waiting()[place]
+    number = pair.app.run(name).arguments["n"]
+    pair.during_first(lambda: pair.app.cancel([name]))
+    assert pair.finish().state == "done"
+    assert (pair.entries(), pair.reports()) == ([n for n in NUMBERS if n != number], [(39, 0)])
+    assert pair.counts() == {"done": 41, "cancelled": 1}
+
+
+def test_an_upgrade_reaches_the_parts(pair):
+    pair.h.edit('set: {n: "${n}"}', 'set: {n: "${n + 100}"}')
+    pair.h.app.load()
+    pair.during_first(lambda: pair.h.app.upgrade([pair.job]))
+    pair.finish()
+    assert len(entries := pair.entries()) == 40 and sum(n < 100 for n in entries) == 2
+
+
+def test_failures_in_overlapping_parts_are_counted_and_numbered_in_turn(start):
+    numbers = [-1 if n % 3 == 2 else n for n in NUMBERS]
+    pair = Pair(start(APP), numbers)
+    fault_points.after_run.append(once(pair.second.step))
+    assert pair.finish().state == "failed"
+    assert (pair.entries(), pair.reports()) == ([n for n in numbers if n >= 0], [(27, 13)])
+    with pair.app.database.read() as unit:
+        assert sorted(run.stop for run in unit.tx.queue.within(None, ["failed"])) == list(range(1, 14))
+
+
+def test_what_the_items_schedule_is_shared_too_and_a_loop_stays_in_order(start):
+    loop = """\
+      - {schedule: hop, with: {n: "${n}", step: 1}, after: 1s}
+  hop:
+    parameters: {n: number, step: number}
+    steps:
+      - {create: Entry, set: {n: "${(n * 10) + step}"}}
+      - {schedule: hop, with: {n: "${n}", step: "${step + 1}"}, only_when: step < 5}
+"""
+    pair = Pair(start(APP.replace(CREATE, loop)))
+    pair.finish()
+    pair.h.clock.millis += 1000
+    pair.first.step()
+    pair.second.step()
+    assert pair.leased() == [PART, PART]
+    pair.during_first(pair.second.step)
+    assert (pair.finish().state, pair.reports()) == ("done", [(40, 0)])
+    in_order = pair.h.eval("search for Entry's n")
+    assert sorted(in_order, key=lambda n: n // 10) == [n * 10 + step for n in NUMBERS for step in range(1, 6)]
+
+
+def test_items_may_start_lists_and_replace_each_other_s_runs(start):
+    steps = """\
+      - {schedule: leaf, for_each: "[1, 2]", with: {n: "${(n * 10) + this}"}}
+      - {schedule: other, key: only, after: 1d}
+  leaf:
+    parameters: {n: number}
+    steps:
+"""
+    h = start(APP.replace(CREATE, steps + CREATE))
+    second = h.new_worker()
+    job = h.schedule("all", numbers=NUMBERS)
+    for _ in range(200):
+        h.worker.step()
+        second.step()
+    assert (h.app.job(job).runs["waiting"], h.app.job(job).runs["cancelled"]) == (1, 39)
+    h.work("1d")
+    assert sorted(h.eval("search for Entry's n")) == [n * 10 + leaf for n in NUMBERS for leaf in (1, 2)]
+    assert (h.app.job(job).progress, h.app.job(job).total, h.eval("search for Counter:count")) == (120, 120, 1)
+
+
+def test_parts_that_together_leave_too_many_runs_waiting_hold_the_job(start, monkeypatch):
+    pair = Pair(start(APP.replace(CREATE, "      - {schedule: other, after: 1d}\n" * 2)))
+    monkeypatch.setattr(guards, "MOST_WAITING", 42 + 2 * PART - 1)
+    pair.during_first(pair.second.step)
+    assert (pair.finish().state, pair.counts()["waiting"]) == ("held", 42 + 2 * PART)
+
+
+def test_another_job_need_not_wait_for_the_list(pair):
+    other = pair.h.schedule("other")
+    pair.first.step()
+    pair.first.step()
+    assert pair.app.job(other).state == "done"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("  item:\n", "  item:\n    budget: 1000\n"),
+        ("  all:\n", "  all:\n    budget: 1000\n"),
+        ("  item:\n", "  item:\n    concurrency: 1\n"),
+        ("        for_each: numbers\n", "        for_each: numbers\n        interval: 1s\n"),
+    ],
+    ids=["budget", "budget above", "concurrency", "interval"],
+)
+def test_a_list_under_a_guard_goes_in_order(start, change):
+    h = start(APP.replace(*change))
+    workers, job = [h.worker, h.new_worker()], h.schedule("all", numbers=NUMBERS)
+    while h.app.job(job).state == "active":
+        h.clock.millis += 500
+        for worker in workers:
+            worker.step()
+            with h.app.database.read() as unit:
+                assert not unit.tx.queue.any_running()
+    assert h.eval("search for Entry's n") == NUMBERS
+
+
+def test_the_part_of_a_worker_that_leaves_goes_to_another(start):
+    h = start(APP)
+    h.schedule("all", numbers=NUMBERS)
+    with (leaving := h.app.database.worker(h.app.caller, calls=1, in_threads=False)).present():
+        for _ in range(3):
+            leaving.step()
+        with h.app.database.read() as unit:
+            assert unit.tx.queue.any_running()
+    h.work()
+    assert (sorted(h.eval("search for Entry's n")), h.eval("search for Report's done")) == (NUMBERS, [40])
+
+
+def test_a_simulation_and_a_backup_have_the_parts_as_waiting_runs(pair, tmp_path, caplog):
+    with Simulation(pair.app, pair.h.now) as simulation:
+        simulation.run(pair.h.now)
+        assert sorted(simulation.app.data.evaluate_as_json("search for Entry's n")) == NUMBERS
+    back_up(pair.app.database, file := io.BytesIO())
+    (folder := tmp_path / "restored").mkdir()
+    with Engine(folder, environ={}, clock=pair.h.clock) as restored:
+        restore(restored.database, io.BytesIO(file.getvalue()), "the file", resume=True)
+        with restored.database.read() as unit:
+            assert not unit.tx.queue.any_running()
+    with Harness(folder, APP, {}) as h:
+        h.work()
+        assert sorted(h.eval("search for Entry's n")) == NUMBERS
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
