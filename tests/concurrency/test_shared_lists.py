@@ -292,6 +292,7 @@ def test_a_simulation_and_a_backup_have_the_parts_as_waiting_runs(pair, tmp_path
         assert sorted(simulation.app.data.evaluate_as_json("search for Entry's n")) == NUMBERS
     back_up(pair.app.database, file := io.BytesIO())
     (folder := tmp_path / "restored").mkdir()
+    (folder / "app.yaml").write_text(APP)
     with Engine(folder, environ={}, clock=pair.h.clock) as restored:
         restore(restored.database, io.BytesIO(file.getvalue()), "the file", resume=True)
         with restored.database.read() as unit:
