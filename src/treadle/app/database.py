@@ -30,8 +30,9 @@ from treadle.outside import Caller, Environment
 from treadle.store import Store, Transaction
 from treadle.store.backends.address import Address, parse_address
 from treadle.store.backends.base import NewStart, Row
+from treadle.store.backends.standby import waiting_for_promotion
 from treadle.store.backup.snapshot import Header, TableRows
-from treadle.store.store import join, load_beside, start_through, waiting_for_reserved
+from treadle.store.store import WRITE_WAIT, join, load_beside, start_through, waiting_for_reserved
 from treadle.store.transaction import Clock
 from treadle.values.types import Value
 
@@ -364,9 +365,9 @@ class Database:
                 yield opened
 
     def _open(self) -> Opened:
-        store = Store(
-            self.address, self._clock, durable=self._durable, shared_file=self._shared_file, read_later=self._read_chunk
-        )
+        options: dict[str, Any] = {"durable": self._durable, "shared_file": self._shared_file}
+        opening = partial(Store, self.address, self._clock, read_later=self._read_chunk, **options)
+        store = waiting_for_promotion(opening, 0 if self.loader.origin.is_command else WRITE_WAIT)
         return store, Deployment(self._environment)
 
     def _read_chunk(self, list_id: int, chunk: int) -> Sequence[Value]:

@@ -1,11 +1,15 @@
-"""A connection to PostgreSQL. Round trips are the cost there, so writes wait, and go with the next query."""
+"""A connection to PostgreSQL. Round trips are the cost there, so writes wait, and go with the next query.
+
+Behind a pooler each transaction may get another process of the server, which other clients use in between. So there
+nothing is left on the session: every statement is in a transaction, and every transaction makes its own settings.
+"""
 
 from __future__ import annotations
 
 import itertools
 import re
+import secrets
 import select
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -19,10 +23,14 @@ from treadle.errors import RunFailure, TreadleError
 from treadle.store.backends.base import LEASE, Backend, Connection, Heartbeat, Mode, NewStart, OnRows, Row
 from treadle.store.backends.dialect import Fixed
 from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, Rejected, StoreError
-from treadle.store.backends.postgres.locks import NOW, app_lock
+from treadle.store.backends.postgres import eviction
+from treadle.store.backends.postgres.heartbeat import ServerHeartbeat
+from treadle.store.backends.postgres.locks import app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
 from treadle.store.backends.postgres.scope import SCOPE
-from treadle.store.backends.postgres.url import advice, read_url
+from treadle.store.backends.postgres.settings import settings_query
+from treadle.store.backends.postgres.url import NO_WRITES, advice, read_url
+from treadle.store.backends.standby import Standby, waiting_for_promotion
 from treadle.store.table import Write
 
 if TYPE_CHECKING:
@@ -32,6 +40,8 @@ OLDEST_SERVER = 140000
 PAGE = 10_000
 COPY_FROM = 200  # rows. COPY takes less of the processor than JSON, and round trips of its own
 MOST_QUEUEING = 8  # seconds for which a sole write stands in front of other writers
+FIRST_ANSWER = 10  # seconds. A pooler takes a connection at once, and then keeps it waiting for a free process
+POLL = 0.05  # seconds between looks for changes, at the least, where it cannot listen
 
 # A server that has gone silent is given up on in about a lease.
 _DEFAULTS = {
@@ -41,14 +51,10 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 15_000,
 }
-# A lock is waited for a second at a time, so that a waiter can look round for frozen workers and for a stop.
-_SETTINGS = """
-    SET lock_timeout = '1s'; SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0;
-    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
-    SET idle_session_timeout = 0; SET jit = off; SET extra_float_digits = 3;
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
-"""
-_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {}"
+_FOR_STANDBYS = ("standby", "prefer-standby", "read-only")  # as `target_session_attrs`
+_SERVER = "extract(epoch FROM pg_postmaster_start_time()), pg_is_in_recovery()"
+_PLAIN_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_WRITE = f"{_PLAIN_BEGIN}; SET LOCAL idle_in_transaction_session_timeout = {{}}"
 _BEGIN = {
     Mode.READ: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
     Mode.SHORT: f"{_WRITE.format(LEASE)}; {app_lock(sole=False)}",
@@ -68,9 +74,13 @@ class PostgresConnection(Connection):
         super().__init__(backend, f"PostgreSQL database `{self._options.get('dbname', '')}`")
         self._url, self._name = url, name
         self.is_pooled = False  # it goes through a pooler, so each transaction may get another process of the server
-        self._has_tables, self._scope = False, 0
+        self._has_tables, self._scope, self._is_workers = False, 0, False
+        self.server: object = None
+        self._has_begun = False  # a transaction of the caller's
+        self._is_pinned = False  # to one process behind the pooler, by a transaction that is open between the caller's
         self._settled_at = 0.0  # by time.monotonic
         self._listening, self._notices = False, 0
+        self._polled_at, self._snapshot = 0.0, ""
         self._cursors = itertools.count()
         self._process: Row | None = None  # its process on the server, and when that began
         # Of a deferred statement. Those after it were dropped, so no savepoint can be trusted until the rollback.
@@ -80,6 +90,8 @@ class PostgresConnection(Connection):
     def send(self, sql: str, values: Sequence[Any]) -> list[Row]:
         if self._refusal:
             raise self._refusal
+        if self.is_pooled and not self._has_begun:
+            return self._send_alone(sql, values)
         # A pipeline takes only single statements.
         if isinstance(sql, Fixed) or (self._pipeline.waiting and (values or ";" not in sql)):
             rows: list[Row] = []
@@ -135,17 +147,20 @@ class PostgresConnection(Connection):
             super().execute_many(sql, rows)
 
     def begin(self, mode: Mode, wait: float, first: str = "SELECT 1") -> list[Row]:
+        # A worker has its calls to look after, so it does its own waiting.
+        return waiting_for_promotion(lambda: self._begin_on_primary(mode, wait, first), 0 if self._is_workers else wait)
+
+    def _begin_on_primary(self, mode: Mode, wait: float, first: str) -> list[Row]:
         until, may_be_stale, seconds = time.monotonic() + wait, True, 1
         while True:
             try:
                 self.reconnect()
                 if mode is Mode.SOLE:
                     self._outwait_writers(until)
-                for statement in _BEGIN[mode].format(seconds=seconds).split("; "):
-                    self.defer(statement)
+                self._begin(*_BEGIN[mode].format(seconds=seconds).split("; "))
                 return self.query(first)
-            except Disconnected:
-                if not may_be_stale:
+            except Disconnected as error:
+                if isinstance(error, Standby) or not may_be_stale:
                     raise
                 may_be_stale = False  # nothing has been done yet, so a connection that died while idle costs nothing
             except Conflict:
@@ -162,9 +177,15 @@ class PostgresConnection(Connection):
         try:
             if wrote:
                 self.defer(f"NOTIFY treadle_{self._scope}")
-            self.execute("COMMIT")
+            if self._is_pinned:
+                self._add("SET CONSTRAINTS ALL IMMEDIATE", (), None)  # a commit that failed would let the process go
+                self._defer_commit()
+                self.send_deferred()
+            else:
+                self.execute("COMMIT")
         except Disconnected:
             raise self._in_doubt() from None
+        self._has_begun = False
 
     def add_start(self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart) -> Row | None:
         # A connection that has died while idle is readable. Finding that out by writing would leave the write in doubt.
@@ -172,27 +193,33 @@ class PostgresConnection(Connection):
             return None
         try:
             return next(iter(self.query(*self.backend.start_statement(app, revision, clock, start))), None)
-        except Conflict:
+        except (Conflict, Standby):
             return None
         except Disconnected:
             raise self._in_doubt() from None
 
     def roll_back(self) -> None:
         self._pipeline.clear()
-        self._refusal = None
+        self._refusal, self._has_begun = None, False
         if not self.raw.closed and self.raw.info.transaction_status is not TransactionStatus.IDLE:
-            try:
-                self.raw.execute("ROLLBACK")
+            try:  # in one message, so that a pooler gives all of it to the same process
+                pin = f"; {_PLAIN_BEGIN}; {self._settings()}" if self._is_pinned else ""
+                self.raw.execute(f"ROLLBACK{pin}")
             except psycopg.Error:
                 self.raw.close()  # which rolls back too
         if self.shared:
             self.shared.end_transaction()
 
+    def keep_session(self) -> None:
+        self._is_pinned = self.is_pooled
+
     def changes_by_others(self) -> int:
         with suppress(psycopg.Error, StoreError):  # the next transaction finds out, and says so
-            if not self._listening:
-                self._listening = True
+            if self.is_pooled:
+                self._poll()
+            elif not self._listening:
                 self.execute(f"LISTEN treadle_{self._scope}")
+                self._listening = True
             pgconn = self.raw.pgconn
             pgconn.consume_input()
             while notice := pgconn.notifies():
@@ -205,21 +232,14 @@ class PostgresConnection(Connection):
     def evict_frozen(self) -> None:
         self._has_tables = self._has_tables or bool(self.query(self.dialect.has_table, ["treadle_worker"]))
         if self._has_tables:
-            self.execute(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name ~ ? "
-                "AND datname = current_database() AND usename = current_user AND xact_start IS NOT NULL "
-                "AND pid <> pg_backend_pid() AND NOT EXISTS (SELECT 1 FROM treadle_worker "
-                f"WHERE application_name = ? || id AND beat >= {NOW} - ?) "
-                "AND (xact_start < clock_timestamp() - interval '1 second')",
-                [f"^treadle {self._scope} [0-9]+-", f"treadle {self._scope} ", LEASE],
-            )
+            eviction.end_frozen(self, self._scope, self._name, LEASE)
 
     def start_heartbeat(self, worker: str, host: str, now: int) -> Heartbeat:
-        second = PostgresConnection(self.backend, self._url, f"treadle heartbeat {worker}")
-        heartbeat = ServerHeartbeat(second, worker, host, now)
+        name = "treadle" if self.is_pooled else f"treadle heartbeat {worker}"
+        heartbeat = ServerHeartbeat(PostgresConnection(self.backend, self._url, name), worker, host, now)
         heartbeat.beat(now)
-        self._name = f"treadle {self._scope} {worker}"
-        self.execute("SELECT set_config('application_name', ?, false)", [self._name])
+        self._name, self._is_workers, self.shared = eviction.worker_name(self._scope, worker), True, None
+        self.execute(self._settings())
         return heartbeat
 
     def is_settled(self) -> bool:
@@ -230,8 +250,7 @@ class PostgresConnection(Connection):
         """Connects again if the connection is closed."""
         if self.raw.closed:
             self._connect()
-            self._settled_at = time.monotonic() + LEASE / 2000
-            self._notices += 1  # some may have been missed
+            self._note_outage()
 
     def share(self) -> SharedConnection:
         self.send_deferred()
@@ -239,14 +258,77 @@ class PostgresConnection(Connection):
             from treadle.store.backends.postgres.session_state import PostgresState
             from treadle.store.backends.shared_connection import SharedConnection
 
-            state = PostgresState(self.send, self.raw, _SETTINGS)
+            state = PostgresState(self.send, self.raw, self._settings())
             self.shared = SharedConnection(
                 self.raw, "postgresql+psycopg://", self._ends_transaction, state, use_native_hstore=False
             )
         return self.shared
 
     def close(self) -> None:
+        if self._is_pinned:
+            self._pipeline.clear()
+            with suppress(psycopg.Error):
+                self.raw.execute("ROLLBACK; DISCARD TEMP")
         self.raw.close()
+
+    def _settings(self) -> str:
+        return settings_query(self._version, self._name, local=self.is_pooled)
+
+    def _begin(self, begin: str, *statements: str) -> None:
+        """Defers the first statements of a transaction."""
+        if self._is_pinned:
+            self._add("COMMIT", (), None)
+        self._defer_begin(begin)
+        self._has_begun = True
+        for statement in statements:
+            self._add(statement, (), None)
+
+    def _defer_begin(self, begin: str = _PLAIN_BEGIN) -> None:
+        self._add(begin, (), None)
+        if self.is_pooled:  # which may have gone over to another server, and kept this connection
+            self._add(f"{self._settings()}, {_SERVER}", (), lambda rows: self._note_server(*rows[0][-2:]))
+
+    def _defer_commit(self) -> None:
+        self._add("COMMIT", (), None)
+        if self._is_pinned:
+            self._defer_begin()
+
+    def _send_alone(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        """Sends a statement through a pooler in a transaction of its own, in one round trip."""
+        rows: list[Row] = []
+        try:
+            if not self._is_pinned:
+                self._defer_begin()
+            self._add(sql, values, rows.extend)
+            asked = self._pipeline.waiting[-1]
+            self._defer_commit()
+            self._send_pipeline(asked)
+        except TreadleError:
+            self.roll_back()
+            raise
+        return rows
+
+    def _poll(self) -> None:
+        """Counts a change if any transaction on the server has ended. It cannot tell whose."""
+        if (now := time.monotonic()) >= self._polled_at + POLL:
+            self._polled_at = now
+            [(snapshot,)] = self.query("SELECT CAST(pg_current_snapshot() AS text)")
+            self._notices, self._snapshot = self._notices + (snapshot != self._snapshot), snapshot
+
+    def _note_server(self, started: object, is_standby: bool) -> None:
+        if is_standby and self._options.get("target_session_attrs") not in _FOR_STANDBYS:
+            self.raw.close()
+            raise Standby(
+                f"{self.place} is on a standby server, which takes no writes. "
+                "Wait until it has been promoted, or give the primary's address in the URL."
+            )
+        if self.server not in (None, started):
+            self._note_outage()
+        self.server = started
+
+    def _note_outage(self) -> None:
+        self._settled_at = time.monotonic() + LEASE / 2000
+        self._notices += 1  # some may have been missed
 
     def _outwait_writers(self, until: float) -> None:
         """Waits for the writers that are at work now, outside the lock's queue, where all others would wait behind it.
@@ -270,12 +352,17 @@ class PostgresConnection(Connection):
         except psycopg.Error as error:
             raise self._explain(error) from error
 
-    def _send_pipeline(self, asked: Statement | None = None) -> None:
+    def _send_pipeline(self, asked: Statement | None = None, patience: float | None = None) -> None:
         """Sends the deferred statements. Only the one `asked` for is sure to be the current run's, and can fail it."""
         try:
-            results = self._pipeline.send()
+            results = self._pipeline.send(patience)
         except psycopg.Error as error:
             raise self._explain(error) from error
+        except TimeoutError:
+            raise Disconnected(
+                f"{self.place} took the connection, and did not answer for {patience} s. If a pooler stands before "
+                "it, check that the server is up, and that the pool has a free connection."
+            ) from None
         for statement, result in results:
             if result.status == ExecStatus.FATAL_ERROR:
                 explained = self._explain(psycopg.errors.error_from_result(result))
@@ -325,69 +412,56 @@ class PostgresConnection(Connection):
         return explained if isinstance(explained, Conflict | Disconnected) else None
 
     def _connect(self) -> None:
+        name = "treadle" if self._is_workers or self.is_pooled else self._name  # a pooler leaves it on its processes
         try:
-            options: dict[str, Any] = self._options | {"application_name": self._name}
+            options: dict[str, Any] = self._options | {"application_name": name}
             self.raw = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
         except psycopg.Error as error:
             text = " ".join(str(error).split()).rstrip(".")
-            raise Disconnected(f"{self.place} cannot be reached: {text}. {advice(text, options)}") from None
+            kind = Standby if re.search(NO_WRITES, text) else Disconnected
+            raise kind(f"{self.place} cannot be reached: {text}. {advice(text, options)}") from None
         self._cursor, self._pipeline, self.shared = psycopg.RawCursor(self.raw), Pipeline(self.raw), None
         self._refusal, self._input = None, select.poll()
+        self._has_begun = self._is_pinned = self._listening = False
         self._input.register(self.raw.fileno(), select.POLLIN)
         info = self.raw.info
         if info.server_version < OLDEST_SERVER or info.parameter_status("server_encoding") != "UTF8":
             self.raw.close()
             raise StoreError(f"{self.place}: Treadle needs PostgreSQL 14 or later, and a database in UTF8.")
-        own = info.backend_pid
+        own, self._version = info.backend_pid, info.server_version
 
         def count(notice: psycopg.Notify) -> None:
             self._notices += notice.pid != own
 
         self.raw.add_notify_handler(count)
-        listen = f"LISTEN treadle_{self._scope};" if self._listening else ""
-        process = f"SELECT pid, backend_start, {SCOPE} FROM pg_stat_activity WHERE pid = pg_backend_pid()"
-        [(pid, began, self._scope)] = self.query(f"{listen}{_SETTINGS}; {process}")
-        self.is_pooled = pid != own  # a pooler makes up the pid that it greets a client with
-        self._end_former_process()
+        try:
+            self._set_up(own)
+        except BaseException:
+            self.raw.close()
+            raise
+
+    def _set_up(self, own: int) -> None:
+        """Finds out what it has connected to, and makes the session's settings if the session is its own."""
+        rows: list[Row] = []
+        process = f"pid, extract(epoch FROM backend_start), {SCOPE}, {_SERVER}"
+        self._add(_PLAIN_BEGIN, (), None)
+        # A pooler makes up the pid that it greets a client with.
+        self._add(f"{settings_query(self._version, self._name, local=False)} WHERE pg_backend_pid() = {own}", (), None)
+        self._add(f"SELECT {process} FROM pg_stat_activity WHERE pid = pg_backend_pid()", (), rows.extend)
+        self._add("COMMIT", (), None)
+        self._send_pipeline(patience=FIRST_ANSWER)
+        [(pid, began, self._scope, *server)] = rows
+        self._note_server(*server)
+        was_pooled, self.is_pooled = self.is_pooled, pid != own
+        # The server may not know that the last connection is gone, and could still commit what that has sent.
+        if self._process and not (
+            eviction.end_transaction_of(self, self._name) if was_pooled else eviction.end_process(self, self._process)
+        ):
+            self.is_pooled = was_pooled
+            raise Disconnected(f"{self.place}: the last connection has not ended yet.")
         self._process = pid, began
-
-    def _end_former_process(self) -> None:
-        """Ends the last connection on the server, which may not know that it is gone, and could still commit."""
-        former = "FROM pg_stat_activity WHERE pid = ? AND backend_start = ?"
-        if self._process:
-            self.execute(f"SELECT pg_terminate_backend(pid, 2000) {former}", self._process)
-            if self.query(f"SELECT 1 {former}", self._process):
-                self.raw.close()
-                raise Disconnected(f"{self.place}: the last connection has not ended yet.")
-
-
-class ServerHeartbeat(Heartbeat):
-    """A heartbeat on a connection of its own, under a name that others can see for as long as it lasts."""
-
-    def __init__(self, connection: PostgresConnection, worker: str, host: str, now: int) -> None:
-        self.worker, self._row = worker, (worker, host, now)
-        self._connection, self._lock = connection, threading.Lock()
-        self._stopped = False
-
-    def beat(self, now: int) -> None:
-        with self._lock:
-            for _ in range(0 if self._stopped else 2):  # the first try may only find that the connection has died
-                with suppress(StoreError):
-                    self._connection.reconnect()
-                    self._connection.execute(
-                        f"INSERT INTO treadle_worker (id, host, started, seen, beat) VALUES (?, ?, ?, ?, {NOW}) "
-                        "ON CONFLICT (id) DO UPDATE SET seen = excluded.seen, beat = excluded.beat",
-                        (*self._row, now),
-                    )
-                    return
-
-    def stop(self) -> None:
-        with self._lock:
-            self._stopped = True
-
-    def close(self) -> None:
-        self.stop()
-        self._connection.close()
+        if self.is_pooled and self._name == "treadle":
+            self._name = f"treadle connection {secrets.token_hex(8)}"
 
 
 @lru_cache(maxsize=1024)

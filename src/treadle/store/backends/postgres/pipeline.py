@@ -72,12 +72,15 @@ class Pipeline:
             self._give_up()
             raise
 
-    def send(self) -> Iterator[tuple[Statement, PGresult]]:
-        """Sends all that waits, and returns each statement with its result. Those after an error are not run."""
+    def send(self, patience: float | None = None) -> Iterator[tuple[Statement, PGresult]]:
+        """Sends all that waits, and returns each statement with its result. Those after an error are not run.
+
+        After `patience` seconds of silence it closes the connection, and raises TimeoutError.
+        """
         try:
             self._queue()
             self._pgconn.pipeline_sync()
-            received = self._receive()
+            received = self._receive(patience)
             self._pgconn.exit_pipeline_mode()
         except BaseException:
             self._give_up()
@@ -117,7 +120,7 @@ class Pipeline:
         self.waiting, self._pushed, self._bytes = [], [], 0
         self._pgconn.finish()  # replies may be on their way, which the next statement would take for its own
 
-    def _receive(self) -> list[PGresult]:
+    def _receive(self, patience: float | None) -> list[PGresult]:
         pgconn, results = self._pgconn, list[PGresult]()
         with selectors.PollSelector() as selector:
             selector.register(socket := pgconn.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
@@ -127,7 +130,8 @@ class Pipeline:
             selector.modify(socket, selectors.EVENT_READ)
             while True:
                 while pgconn.is_busy():
-                    selector.select()
+                    if not selector.select(patience):
+                        raise TimeoutError
                     pgconn.consume_input()
                 if (result := pgconn.get_result()) is None:  # which ends each statement's results
                     if pgconn.status == psycopg.pq.ConnStatus.BAD:

@@ -32,9 +32,10 @@ _IGNORED = {
     *("tcp_keepalive", "pgbouncer", "connection_limit", "pool_timeout", "socket_timeout", "pool", "encoding"),
     *("supa", "workaround", "uselibpqcompat"),
 }
+NO_WRITES = "session is read-only|in hot standby mode"  # as libpq says of a host that it has passed over
 # What a failure to connect says, and what to do about it. The first that matches counts.
 _ADVICE = {
-    "session is read-only|in hot standby mode": "None of the URL's hosts that answered takes writes.",
+    NO_WRITES: "None of the URL's hosts that answered takes writes.",
     "password|role .* does not exist": "Check the user and the password in the URL.",
     "database .* does not exist": "Create the database, or correct its name in the URL.",
     "pg_hba": "Let this user and machine in, in the server's pg_hba.conf, or connect as that file asks.",

@@ -33,5 +33,6 @@ $$ LANGUAGE plpgsql
 
 
 def upgrade() -> None:
+    op.execute("ALTER TABLE treadle_worker ADD COLUMN pooled BOOLEAN NOT NULL DEFAULT FALSE")
     if op.get_bind().dialect.name == "postgresql":
         op.execute(ADD_START_AT)

@@ -1,0 +1,29 @@
+"""The settings that Treadle needs of PostgreSQL, whatever the server, the database or the role has as defaults."""
+
+from functools import lru_cache
+
+_ALWAYS = {
+    "lock_timeout": "1s",  # so that a waiter can look round for frozen workers and for a stop
+    "statement_timeout": "0",
+    "idle_in_transaction_session_timeout": "0",
+    "jit": "off",
+    "extra_float_digits": "3",
+}
+_SINCE_17 = {"transaction_timeout": "0"}
+_OF_A_SESSION = {
+    "default_transaction_isolation": "read committed",
+    "idle_session_timeout": "0",
+    "tcp_keepalives_idle": "5",
+    "tcp_keepalives_interval": "2",
+    "tcp_keepalives_count": "3",
+}
+_DURABLE = "coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on')"
+
+
+@lru_cache(maxsize=64)
+def settings_query(version: int, name: str, *, local: bool) -> str:
+    """Returns a query that makes the settings, for the transaction or for the session. `name` is the connection's."""
+    settings = _ALWAYS | (_SINCE_17 if version >= 170000 else {}) | ({} if local else _OF_A_SESSION)
+    values = {key: f"'{value}'" for key, value in (settings | {"application_name": name}).items()}
+    values["synchronous_commit"] = _DURABLE
+    return "SELECT " + ", ".join(f"set_config('{key}', {value}, {local})" for key, value in values.items())
