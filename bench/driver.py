@@ -75,7 +75,13 @@ class Site:
         self.folder, self.environ, self.app = folder, environ, app
         self.peak_memory = 0  # in bytes, of the largest `treadle` process that has ended
         self._log = folder / "log"
-        self._worker = self._start("work", *options)
+        self._worker, self._others = self._start("work", *options), []
+
+    def add_workers(self, total):
+        """Starts workers until there are that many, and waits until each has seen the others."""
+        self._others += [self._start("work") for _ in range(total - 1 - len(self._others))]
+        self.wait(lambda: len(self.app.status().workers), total)
+        time.sleep(2)
 
     def command(self, *arguments):
         with self._start(*arguments, "--json", stdout=subprocess.PIPE) as process:
@@ -84,9 +90,11 @@ class Site:
         return json.loads(output)
 
     def stop(self):
-        if self._worker.returncode is None:
-            self._worker.terminate()
-            self._reap(self._worker)
+        running = [worker for worker in (self._worker, *self._others) if worker.returncode is None]
+        for worker in running:
+            worker.terminate()
+        for worker in running:
+            self._reap(worker)
 
     def wait(self, progress, target):
         """Looks more often as the end nears."""

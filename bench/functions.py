@@ -6,6 +6,7 @@ It is copied beside that file as app.py.
 import time
 
 from peers import job_bodies
+from sqlalchemy import text
 
 from treadle import App, Run, Thing
 
@@ -65,6 +66,20 @@ def declare(app):
     @app.transaction(rate="1000/s")
     def at_1000(run: Run, number: int) -> None:
         pass
+
+    @app.transaction
+    def quick_change(run: Run, row: Row) -> None:
+        run.change(row, number=row.number + 1)
+
+    @app.transaction
+    def slow_change(run: Run, row: Row) -> None:
+        time.sleep(0.005)
+        run.change(row, number=row.number + 1)
+
+    @app.transaction(parallel=True)
+    def slow_own(run: Run, number: int) -> None:
+        time.sleep(0.005)
+        run.connection.execute(text("UPDATE own SET n = n + 1 WHERE id = :id"), {"id": number})
 
     @app.call(safe_to_repeat=True)
     async def separate_call(i: int) -> None:

@@ -13,6 +13,7 @@
 | idle    | how soon it starts on an idle worker, and that worker's share of a core               |
 | calls   | 2,000 HTTP calls of 100 ms, against the ideal time for 50 at once                     |
 | trips   | speed and round trips of six kinds of list, on a PostgreSQL that is 1 ms further away |
+| workers | one list on PostgreSQL with 4 and 16 workers, against one worker                      |
 | python  | the chain and the list as Python functions, against the same in YAML                  |
 | api     | calls of a workflow that creates a thing, against an empty endpoint                   |
 | pages   | each page of the dashboard with 1,000,000 runs and things, against 1,000              |
@@ -46,6 +47,7 @@ from cases import (
     python,
     round_trips,
     throughput,
+    workers,
 )
 from databases import DATABASES
 from driver import Setting
@@ -61,6 +63,7 @@ CASES = {
     "idle": latency.idle,
     "calls": calls.measure,
     "trips": round_trips.measure,
+    "workers": workers.measure,
     "python": python.measure,
     "api": api.measure,
     "pages": dashboard.pages,
