@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat
 from typing import Any
 
-from treadle.store.backends.base import Statements
+from treadle.store.backends.base import Row, Statements
+from treadle.store.backends.dialect import Dialect
 
 BATCH_ROWS = 1000
 BATCH_BYTES = 4_000_000
@@ -17,9 +18,20 @@ def batch_lengths(
 
     `texts` are the query's text columns, and `source` is the rest of it, from its FROM to its ORDER BY.
     """
-    sizes = [f"coalesce({connection.dialect.length}({text}), 0)" for text in texts]
+    size = size_of(connection.dialect, texts)
+    return lengths_for(connection.stream(f"SELECT {size} {source}", values) if size else ())
+
+
+def size_of(dialect: Dialect, texts: Iterable[str]) -> str | None:
+    """Returns the SQL for the size of a row's texts, if it has any."""
+    sizes = [f"coalesce({dialect.length}({text}), 0)" for text in texts]
+    return _sum(sizes) if sizes else None
+
+
+def lengths_for(sizes: Iterable[Row]) -> Iterator[int]:
+    """Does as `batch_lengths`, given each row's size."""
     lengths, rows, total = [], 0, 0
-    for (size,) in connection.stream(f"SELECT {_sum(sizes)} {source}", values) if sizes else ():
+    for (size,) in sizes:
         if rows == BATCH_ROWS or (rows and total + size > BATCH_BYTES):
             lengths.append(rows)
             rows = total = 0

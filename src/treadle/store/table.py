@@ -70,7 +70,7 @@ class Columns(Generic[Record]):
                 row[place] = encode(row[place])
         return row
 
-    def as_sql(self, record: Record, verbatim: type) -> dict[str, str]:
+    def as_sql(self, record: Record, verbatim: type | None = None) -> dict[str, str]:
         """Returns a record's columns as SQL, each a constant unless it is of the class `verbatim`."""
         # SQLite uses the indexes under a UNION only where the types of both sides are the same.
         types = {field.name: str(field.type).split(" |")[0] for field in fields(record)}  # type: ignore[arg-type]

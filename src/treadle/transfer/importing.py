@@ -11,7 +11,6 @@ from pathlib import Path
 from treadle.definition.model import Definition
 from treadle.errors import BadValue, quoted
 from treadle.store import Transaction
-from treadle.store.data.layout import Fields
 from treadle.store.staging.copying import Copier, compare_lists, is_out_of_date
 from treadle.store.staging.tables import Staging
 from treadle.store.staging.uniques import clashes
@@ -39,7 +38,6 @@ class Import:
         self._staging, self._schema = staging, definition.schema
         self._files = Files(definition, types, options)
         self._references = References(staging, self._files, definition.schema, options, is_whole)
-        self._copiers: dict[str, Copier] = {}
         self._is_out_of_date = False  # it stays so, since a rollback undoes a later check
         for lines, reader in self._files.readers.items():
             self._stage(lines, reader)
@@ -48,32 +46,28 @@ class Import:
         self._find_repeated_ids()
         self._check()
 
-    def write(self, tx: Transaction, watched: Collection[str] = ()) -> list[Imported]:
-        """Writes the rows, on the connection that staged them. Returns each file's result. It can be tried again.
-
-        `watched` are the types whose `changes` will be asked for.
-        """
-        staging, files, references = self._staging, self._files, self._references
-        for name in sorted(staging.types):
+    def lock(self, tx: Transaction) -> bool:
+        """Begins the write, on the connection that staged the rows. Returns whether they had to be checked again."""
+        for name in sorted(self._staging.types):
             tx.things(name).reserve()
-        self._is_out_of_date = self._is_out_of_date or is_out_of_date(staging)
+        self._is_out_of_date = self._is_out_of_date or is_out_of_date(self._staging)
         if self._is_out_of_date:
             self._check()
-        self._copiers = {name: Copier(tx, staged, keep_old=name in watched) for name, staged in staging.types.items()}
+        return self._is_out_of_date
+
+    def write(self, tx: Transaction) -> list[Imported]:
+        """Writes the rows, after `lock`. Returns each file's result. Both can be tried again."""
+        files, references = self._files, self._references
+        copiers = {name: Copier(tx, staged) for name, staged in self._staging.types.items()}
         return [
             Imported(
-                *self._copiers[reader.type.name].copy(lines),
+                *copiers[reader.type.name].copy(lines),
                 files.problems(lines),
                 (*reader.table.notes, *references.notes(lines)),
                 references.unresolved(lines),
             )
             for lines, reader in files.readers.items()
         ]
-
-    def changes(self, watched: Collection[str]) -> Iterator[tuple[str, str, Fields | None, Fields]]:
-        """Yields each thing that `write` has written: its type, its id, and its fields before and after."""
-        for name, copier in self._copiers.items():
-            yield from ((name, *change) for change in (copier.changes() if name in watched else ()))
 
     def _stage(self, lines: range, reader: RowReader) -> None:
         files, staged = self._files, self._staging.of(reader.type.name, name_key)

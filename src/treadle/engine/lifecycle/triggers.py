@@ -88,27 +88,31 @@ def fire(unit: UnitOfWork, changes: Iterable[Change], parent: Parent | None) -> 
     tx, job = unit.tx, unit.job(parent.run.job) if parent else None
     reader = Reader(tx, {}, job.user_id if job else None)
     starts: list[Enqueued] = []
-    for type_name, thing, before, after in changes:
-        for workflow in unit.deployment.triggers.get(type_name, ()):
+    for change in changes:
+        for workflow in unit.deployment.triggers.get(change[0], ()):
             reader.workload += prices.TRIGGER
-            reader.values = {
-                THING_BEFORE: before and Snapshot.of(thing, _needed(type_name, before, workflow)),
-                THING_NOW: after and Snapshot.of(thing, _needed(type_name, after, workflow)),
-            }
+            reader.values = trigger_arguments(change, workflow)
             if reader.may_hold(workflow.only_when):
                 request = StartRequest(workflow.name, reader.values, automatic=True, into=job.id if job else None)
                 start = enqueue(unit, request, reader, parent.run if parent else None)
                 if not start.is_repeat:
                     job = unit.job(start.job)
-                    if parent:  # else it has been admitted, and an import has too many to keep
-                        starts.append(start)
-    if parent:
+                    starts.append(start)
+    if parent:  # else they have been admitted
         count_hops(parent, starts)  # all of them, before any is given its depth
         for start in starts:
             admit(unit, start, parent)
     if job:
         unit.spend(job, parent.run.workflow if parent else job.workflow, reader.workload)
     return job
+
+
+def trigger_arguments(change: Change, workflow: Workflow) -> dict[str, Value]:
+    type_name, thing, before, after = change
+    return {
+        THING_BEFORE: before and Snapshot.of(thing, _needed(type_name, before, workflow)),
+        THING_NOW: after and Snapshot.of(thing, _needed(type_name, after, workflow)),
+    }
 
 
 def _needed(type_name: str, fields: Fields, workflow: Workflow) -> Fields:

@@ -276,7 +276,7 @@ def read_together(journal: Journal, column: Column, table: str, owners: Sequence
 
     def read(owner: str) -> Items:
         sql = f"SELECT item FROM {table} WHERE owner = ? ORDER BY place"
-        cells = lists.pop(owner, None) or (cell for (cell,) in journal.stream(sql, owner))
+        cells = lists.pop(owner, None) or journal.column(sql, owner)
         return tuple(map(column.from_cell, cells))
 
     return read

@@ -9,7 +9,7 @@ from treadle.store.backends.dialect import listed
 from treadle.store.data.layout import Column, Layout
 from treadle.store.data.list_fields import new_stamp
 from treadle.store.journal import Journal
-from treadle.store.page_size import BATCH_BYTES
+from treadle.store.page_size import BATCH_BYTES, BATCH_ROWS, lengths_for, size_of
 from treadle.store.table import insert
 from treadle.store.transaction import Transaction
 from treadle.values.types import ID, Kind, Value
@@ -177,6 +177,12 @@ def differ(one: str, other: str) -> str:
     return f"({one} <> {other} OR ({one} IS NULL) <> ({other} IS NULL))"
 
 
+def any_of(tests: Sequence[str]) -> str:
+    """Joins in halves, since SQLite refuses an expression that is 1,000 deep."""
+    half = len(tests) // 2
+    return f"({any_of(tests[:half])} OR {any_of(tests[half:])})" if half else tests[0]
+
+
 def paged(journal: Journal, key: Sequence[str], columns: Sequence[str], source: str) -> Iterator[Row]:
     """Yields rows in the order of a key, whose numbers come first. Unlike a stream, it needs no transaction.
 
@@ -189,6 +195,19 @@ def paged(journal: Journal, key: Sequence[str], columns: Sequence[str], source: 
         if len(page) < PAGE:
             return
         after = list(page[-1][: len(key)])
+
+
+def sized_pages(
+    journal: Journal, key: str, columns: Sequence[str], texts: Sequence[str], source: str
+) -> Iterator[list[Row]]:
+    """Does as `paged` a page at a time, with fewer rows in a page where these texts are long."""
+    size, rest, last = size_of(journal.dialect, texts), f"FROM {source} AND {key} > ? ORDER BY {key} LIMIT ?", -1
+    while sizes := journal.query(f"SELECT {size} {rest}", last, BATCH_ROWS):
+        lengths, left = lengths_for(sizes), len(sizes)
+        while left:
+            left -= (length := min(next(lengths), left))
+            yield (page := journal.query(f"SELECT {key}, {', '.join(columns)} {rest}", last, length))
+            last = page[-1][0]
 
 
 @lru_cache(256)
