@@ -47,6 +47,10 @@ workflows:
     trigger: Task
     once_per: thing now's rank
     steps: [{create: Note}]
+  first_of_project:
+    trigger: Task
+    once_per: thing now's project's name
+    steps: [{create: Note}]
   named:
     trigger: Project
     steps: [{create: Note}]

@@ -1,25 +1,27 @@
 """Fires the triggers of an import as `fire` would, but makes their runs before the import takes its locks.
 
 Left for the write are the rows that are late, and whatever depends on the database or on the time: such an `only_when`,
-and `once_per`.
+and whether a value of `once_per` is taken.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NoReturn
+from contextlib import suppress
+from typing import NoReturn, cast
 
 from treadle.definition.model import Workflow
-from treadle.engine.lifecycle.once_per import ListValues
+from treadle.engine.lifecycle.once_per import once_value
 from treadle.engine.lifecycle.triggers import trigger_arguments
 from treadle.engine.state import prices
 from treadle.engine.state.deployment import Deployment
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
+from treadle.expression.model import Context
 from treadle.store import Transaction
 from treadle.store.codec import Snapshot
 from treadle.store.journal import Journal
-from treadle.store.records import WAITING, Job
-from treadle.store.staging.changes import Changes, RowChange
+from treadle.store.records import WAITING, Job, short_key
+from treadle.store.staging.changes import RowChange, StagedChanges
 from treadle.store.staging.runs import NOW, StagedRuns
 from treadle.store.staging.tables import StagedType
 from treadle.values.types import Schema, Value
@@ -68,7 +70,7 @@ class _Watched:
 
     def __init__(self, staged: StagedType, workflows: Sequence[Workflow], schema: Schema) -> None:
         self._name, self.workflows, self._ahead = staged.layout.name, workflows, _Ahead(schema)
-        self.changes, self.runs = Changes(staged), StagedRuns(staged, len(workflows))
+        self.changes, self.runs = StagedChanges(staged), StagedRuns(staged, len(workflows))
         self._stage(staged.journal, self.changes.expected(NOW), lambda arguments: arguments)
         staged.journal.flush()
 
@@ -86,23 +88,29 @@ class _Watched:
         tx, workflows = reader.tx, self.workflows
         for page in self.runs.pages(tx):
             kept, dropped = [], []
-            for number, place, arguments in page:
-                reader.values = arguments
-                if arguments is None or reader.may_hold(workflows[place].only_when):
-                    kept.append((number, place, arguments))
-                else:
+            for number, place, inputs in page:
+                workflow, value = workflows[place], inputs
+                if type(inputs) is dict:
+                    reader.values, value = inputs, None
+                    if not reader.may_hold(workflow.only_when):
+                        dropped.append(number)
+                        continue
+                    if workflow.once_per:
+                        with suppress(RunFailure):  # its run meets the same error, and shows it
+                            value = once_value(reader, workflow, inputs, tx.millis)
+                kept.append((number, workflow.name, value))
+            taken = {
+                name: tx.once.find_all(name, {value for _, own, value in kept if own == name and value})
+                for name in {name for _, name, value in kept if value}
+            }
+            for number, name, value in kept:
+                if value and taken[name][value]:
                     dropped.append(number)
-            once = {}
-            for place, workflow in enumerate(workflows):
-                if workflow.once_per:
-                    runs = [(arguments, tx.millis) for _, own, arguments in kept if own == place]
-                    once[place] = ListValues(reader, workflow, runs, automatic=True)
-            values = {place: iter(each.values) for place, each in once.items()}
-            for number, place, _ in kept:
-                if place in once and once[place].earlier_start(next(values[place]), (job, run)):
-                    dropped.append(number)
-                else:
-                    run += 1
+                    continue
+                if value:
+                    taken[name][value] = job, run
+                    tx.once.claim(name, value, job, run)
+                run += 1
             self.runs.drop(tx.journal, dropped)
 
     def _stage(self, journal: Journal, changes: Iterable[RowChange], share: Callable[[Value], Value]) -> int:
@@ -111,10 +119,14 @@ class _Watched:
             count += 1
             for place, workflow in enumerate(self.workflows):
                 arguments = trigger_arguments((self._name, thing, before, after), workflow)
-                if (holds := self._ahead.holds(workflow, arguments)) is not False:
+                try:
+                    starts, value = self._ahead.decide(workflow, arguments)
+                except _NotYetKnown:
                     arguments = share(arguments)
-                    inputs = self._inputs(workflow, arguments) if holds is None or workflow.once_per else None
-                    self.runs.add(journal, line, place, arguments, inputs)
+                    self.runs.add(journal, line, place, arguments, self._inputs(workflow, arguments))
+                else:
+                    if starts:
+                        self.runs.add(journal, line, place, share(arguments), value)
         return count
 
     def _inputs(self, workflow: Workflow, arguments: dict[str, Value]) -> dict[str, Value]:
@@ -128,7 +140,7 @@ class _NotYetKnown(Exception):
 
 
 class _Ahead:
-    """The `Context` of a trigger's condition before the write, which has only the trigger's two things."""
+    """The `Context` of a trigger's expressions before the write, which has only the trigger's two things."""
 
     user = None
 
@@ -136,15 +148,16 @@ class _Ahead:
         self._schema = schema
         self.values: dict[str, Value] = {}
 
-    def holds(self, workflow: Workflow, arguments: dict[str, Value]) -> bool | None:
-        """Returns what `Reader.may_hold` will, or None if that cannot be told yet."""
-        self.values = arguments
-        try:
-            return workflow.only_when is None or bool(workflow.only_when.evaluate(self))  # type: ignore[arg-type]
-        except RunFailure:
-            return True
-        except _NotYetKnown:
-            return None
+    def decide(self, workflow: Workflow, arguments: dict[str, Value]) -> tuple[bool, str | None]:
+        """Returns whether the condition may hold, and any value of `once_per`. Raises _NotYetKnown."""
+        self.values, context = arguments, cast(Context, self)
+        with suppress(RunFailure):  # the run meets the same error, and shows it
+            if workflow.only_when and not workflow.only_when.evaluate(context):
+                return False, None
+        with suppress(RunFailure):
+            value = workflow.once_per.evaluate(context) if workflow.once_per else None
+            return True, value and short_key(value)
+        return True, None
 
     def exists(self, type_name: str, thing: str) -> bool:
         return type(thing) is Snapshot or self._unknown()

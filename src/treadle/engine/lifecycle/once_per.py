@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 
 from treadle.definition.model import Workflow
 from treadle.engine.state.reader import Reader
-from treadle.errors import RunFailure
 from treadle.expression.model import Term
 from treadle.store.records import short_key
 from treadle.values.dates import from_millis
@@ -38,27 +37,10 @@ def earlier_start(reader: Reader, workflow: Workflow, arguments: Mapping[str, Va
 class ListValues:
     """Does as `earlier_start` for the runs of a list, whose values it looks up together."""
 
-    def __init__(
-        self,
-        reader: Reader,
-        workflow: Workflow,
-        runs: Iterable[tuple[Mapping[str, Value], int]],
-        *,
-        automatic: bool = False,
-    ) -> None:
-        """`runs` has each run's arguments, and when it is due if none before it is a repeat.
-
-        An `automatic` run whose value cannot be worked out takes none: it meets the same error, and shows it.
-        """
+    def __init__(self, reader: Reader, workflow: Workflow, runs: Iterable[tuple[Mapping[str, Value], int]]) -> None:
+        """`runs` has each run's arguments, and when it is due if none before it is a repeat."""
         self._once, self._name = reader.tx.once, workflow.name
-        self.values: list[str | None] = []
-        for arguments, due in runs:
-            try:
-                self.values.append(once_value(reader, workflow, arguments, due))
-            except RunFailure:
-                if not automatic:
-                    raise
-                self.values.append(None)
+        self.values = [once_value(reader, workflow, arguments, due) for arguments, due in runs]
         self._taken = self._once.find_all(self._name, {value for value in self.values if value is not None})
 
     def earlier_start(self, value: str | None, ids: Ids) -> Ids | None:

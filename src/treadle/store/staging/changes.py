@@ -21,7 +21,7 @@ from treadle.values.types import CREATED, ID, MODIFIED, Kind, Value
 RowChange = tuple[int, str, Fields | None, Fields]  # a line, its thing, and that thing's fields before and after
 
 
-class Changes:
+class StagedChanges:
     """The changes to the things of one type. A method that takes a journal belongs in the import's write."""
 
     def __init__(self, staged: StagedType) -> None:

@@ -33,7 +33,7 @@ class StagedRuns:
         self._insert = insert(self._table, ("number", "inputs", "arguments"))
 
     def add(self, journal: Journal, line: int, place: int, arguments: Value, inputs: Value) -> None:
-        """Stages a run. With `inputs` it is undecided: the write must tell from those whether it starts."""
+        """Stages a run. With `inputs`, which are a value of `once_per` or some arguments, it is undecided."""
         row = line * self._triggers + place, inputs and encode(inputs), encode(arguments)
         journal.write(self._table, self._insert, row)
 
@@ -58,8 +58,11 @@ class StagedRuns:
 
     def count_by_place(self, journal: Journal) -> list[Row]:
         """Returns each trigger's place and its number of runs, in the order of their first runs."""
-        place = f"number % {self._triggers}"
-        return journal.query(f"SELECT {place}, count(*) FROM {self._table} GROUP BY 1 ORDER BY min(number)")
+        own = [f"FILTER (WHERE number % {self._triggers} = {place})" for place in range(self._triggers)]
+        cells = ", ".join(f"min(number) {each}, count(*) {each}" for each in own)
+        [row] = journal.query(f"SELECT {cells} FROM {self._table}")
+        found = sorted((first, count) for first, count in zip(row[::2], row[1::2], strict=True) if count)
+        return [(first % self._triggers, count) for first, count in found]
 
     def pages(self, tx: Transaction) -> Iterator[list[tuple[int, int, Value]]]:
         """Yields each run's number, its trigger's place, and its inputs if it is undecided."""
