@@ -5,7 +5,7 @@ import time
 
 import pytest
 from concurrency import wrappers
-from support.processes import SHORT_LEASE, Site, short_leases, wait_until
+from support.processes import Site, short_leases, wait_until
 from support.proxy import Proxy
 
 from treadle.store.backends.postgres import backend
@@ -35,7 +35,6 @@ workflows:
 """
 SHORT = (short_leases,)
 NOTES = "search for Note's n"
-LEASES = 10 * SHORT_LEASE  # long enough for a lease to end on a busy machine
 
 
 @pytest.fixture
@@ -59,7 +58,7 @@ def at_work(worker):
 
 
 def assert_charged_once(site, web, job):
-    assert site.ended(job, LEASES).state == "done", [run.error for run in site.app.runs()]
+    assert site.ended(job).state == "done", [run.error for run in site.app.runs()]
     assert (site.eval(NOTES), len(web.requests)) == ([1, 2], 1)
 
 
@@ -170,7 +169,7 @@ def test_a_worker_cut_off_in_a_transaction_loses_its_locks(site, proxy, fault):
     site.workers(1, wrappers=[(wrappers.hurried,)])
     fault(proxy)
     stop.release()
-    assert site.ended(job, LEASES).state == "done"
+    assert site.ended(job).state == "done"
     assert site.eval(NOTES) == [1]
 
 

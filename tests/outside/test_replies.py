@@ -124,7 +124,7 @@ def test_the_timeout_holds_against_a_drip(step, web, start):
             yield b"x"
 
     web.script(drip())
-    outcome = step.http(web.url, timeout="300ms")
+    outcome = step.http(web.url, timeout="2s")  # it must also be enough to connect in
     done.set()
     assert outcome.ending is Ending.IN_DOUBT
     assert "`timeout`" in outcome.reason

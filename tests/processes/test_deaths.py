@@ -159,4 +159,4 @@ def test_a_slow_call_does_not_stall_database_work_after_two_deaths(site, web):
         worker.kill()
     site.start("work")
     web.wait_for(3)
-    assert site.ended(site.schedule("note", name="meanwhile"), patience=15).state == "done"
+    assert site.ended(site.schedule("note", name="meanwhile")).state == "done"

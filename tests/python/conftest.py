@@ -2,6 +2,7 @@ import textwrap
 from contextlib import ExitStack
 
 import pytest
+from support.call_clock import CallClock
 from support.harness import START
 
 from treadle import App
@@ -18,6 +19,12 @@ def new_app(tmp_path, environ):
 @pytest.fixture
 def app(new_app):
     return new_app()
+
+
+@pytest.fixture
+def call_clock(monkeypatch):
+    monkeypatch.setattr("treadle.engine.worker.calls.perf_counter", clock := CallClock())
+    return clock
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from functools import wraps
 
 import pytest
 from support.processes import wait_until
+from support.web import PATIENCE
 
 
 def under_a_plain_decorator(function):
@@ -14,7 +15,7 @@ def under_a_plain_decorator(function):
 
 @pytest.mark.parametrize("decorate", [lambda function: function, under_a_plain_decorator])
 @pytest.mark.parametrize("then", ["raises", "returns"])
-def test_it_is_cancelled_while_its_worker_does_not_look(app, decorate, then):
+def test_it_is_cancelled_while_its_worker_does_not_look(app, call_clock, decorate, then):
     cancelled = threading.Event()
 
     @app.call(timeout="50ms")
@@ -30,25 +31,27 @@ def test_it_is_cancelled_while_its_worker_does_not_look(app, decorate, then):
     job, worker = app.schedule(hang.given()), app.engine.worker()
     with worker.present():
         worker.step()
-        assert cancelled.wait(10)
+        assert cancelled.wait(PATIENCE)
     run = app.engine.run(job.run)
     assert run.state == "held"
     assert "did not end within its `timeout` of 50" in run.error
 
 
-def test_it_is_cancelled_only_once_so_that_it_can_clean_up(app):
-    may_end, cleaned = threading.Event(), threading.Event()
+def test_it_is_cancelled_only_once_so_that_it_can_clean_up(app, call_clock):
+    cancelled, may_end, cleaned = threading.Event(), threading.Event(), threading.Event()
+    call_clock.runs = cancelled.is_set  # so the worker cancels it after the loop has
 
     @app.call(timeout="50ms")
     async def hang() -> None:
         try:
             await asyncio.Event().wait()
         finally:
-            await asyncio.to_thread(may_end.wait, 10)
+            cancelled.set()
+            await asyncio.to_thread(may_end.wait, PATIENCE)
             cleaned.set()
 
     job = app.schedule(hang.given())
     with app.worker():
         wait_until(lambda: job.state == "held")
         may_end.set()
-        assert cleaned.wait(10)
+        assert cleaned.wait(PATIENCE)

@@ -15,8 +15,11 @@ from treadle import JobError, each
 
 
 @pytest.fixture
-def release():
-    yield (event := threading.Event())
+def release(call_clock):
+    """Until it is set every call passes its time-out, and afterwards none does."""
+    event = threading.Event()
+    call_clock.runs = lambda: not event.is_set()
+    yield event
     event.set()
 
 
@@ -29,8 +32,9 @@ def at_gates(app):
 
 
 @pytest.mark.parametrize("kind", ["plain", "blocks the loop", "swallows its cancellation"])
-def test_it_keeps_its_place_in_concurrency_on_every_worker(app, release, kind):
+def test_it_keeps_its_place_in_concurrency_on_every_worker(app, release, call_clock, kind):
     began = []
+    call_clock.runs = lambda: began and not release.is_set()
 
     def plain(account: str) -> None:
         began.append(account)
@@ -59,8 +63,9 @@ def test_it_keeps_its_place_in_concurrency_on_every_worker(app, release, kind):
         second.wait(30)
 
 
-def test_its_own_next_attempt_waits_for_it(app, sandbox, release):
+def test_its_own_next_attempt_waits_for_it(app, sandbox, release, call_clock):
     began = []
+    call_clock.runs = lambda: began and not release.is_set()
 
     @app.call(timeout="300ms", concurrency=1, safe_to_repeat=True)
     def export() -> None:
@@ -93,8 +98,8 @@ def test_it_keeps_its_place_among_a_workers_calls(app, release):
         job.wait(30)
 
 
-def test_it_keeps_its_place_after_a_cancel(app, release):
-    began = threading.Event()
+def test_it_keeps_its_place_after_a_cancel(app, release, call_clock):
+    began, call_clock.runs = threading.Event(), lambda: False
 
     @app.call(concurrency=1)
     def export() -> None:
@@ -128,12 +133,15 @@ def test_it_keeps_its_place_after_its_worker_has_left(app, release):
 APP = """
 import os, threading
 from treadle import App
+from treadle.engine.worker import calls
 
 app = App()
+calls.perf_counter = lambda: 0
 
 @app.call(timeout="300ms", concurrency=1)
 def export(hangs: bool) -> None:
     if hangs:
+        calls.perf_counter = lambda: 60
         threading.Event().wait()
 
 if "SCHEDULE" in os.environ:

@@ -113,8 +113,9 @@ def test_retry_goes_again_and_fail_does_not(app, sandbox):
     assert box.runs()[0].error == "Step 1 (python send): The card was declined."
 
 
-def test_a_time_out_leaves_a_call_in_doubt_and_cancels_an_async_one(app, sandbox):
+def test_a_time_out_leaves_a_call_in_doubt_and_cancels_an_async_one(app, sandbox, call_clock):
     release, cancelled = threading.Event(), threading.Event()
+    call_clock.runs = lambda: not release.is_set()
 
     @app.call(timeout=0.01)
     def plain() -> None:
@@ -131,7 +132,7 @@ def test_a_time_out_leaves_a_call_in_doubt_and_cancels_an_async_one(app, sandbox
     for function in (plain, waiting):
         with pytest.raises(JobError, match=f"held.*`{function.name}` did not end within its `timeout`"):
             box.run(function.given())
-    release.set()
+        release.set()
     assert cancelled.wait(30)
 
 

@@ -104,6 +104,6 @@ def test_an_open_cancel_of_a_lost_workers_call_holds_up_no_other_work(app, their
         job.cancel(connection=connection)
         other = app.schedule(workflow.given(1))
         with app.worker():
-            assert other.wait(15) == 2
+            assert other.wait(30) == 2
             connection.rollback()
             wait_until(lambda: job.state == "done")

@@ -124,10 +124,11 @@ def test_a_fault_shows_no_internals(serve, monkeypatch, caplog):
     assert "KeyError: '/srv/secret'" in caplog.text
 
 
-def test_a_call_that_cannot_be_stored_in_time_is_refused_and_never_done(serve):
+def test_a_call_that_cannot_be_stored_in_time_is_refused_and_never_done(serve, monkeypatch):
     served = serve(app("max_wait: 100ms"), works=False)
     with served.app.database.write(load=True):
         assert refusal(served.api.post("obj/note")) == (503, "BUSY")
+        monkeypatch.setattr("treadle.app.api.batching.monotonic", lambda: 0)  # so that the next one is in time
     assert served.api.post("obj/note").status_code == 201
     assert served.eval("search for Note:count") == 1
 

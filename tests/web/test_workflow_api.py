@@ -258,7 +258,13 @@ def test_a_run_that_is_cancelled_while_its_caller_waits(serve):
         assert refusal(reply.result()) == (400, "CANCELLED")
 
 
-def test_without_a_worker_the_wait_is_bounded_and_the_call_kept(serve):
+@pytest.fixture
+def stored_in_time(monkeypatch):
+    """However slow the machine is, only the wait for the run uses up `max_wait`."""
+    monkeypatch.setattr("treadle.app.api.batching.monotonic", lambda: 0)
+
+
+def test_without_a_worker_the_wait_is_bounded_and_the_call_kept(serve, stored_in_time):
     served = serve(IMPATIENT, works=False)
     reply = served.api.post("wf/picky?n=1")
     assert (reply.status_code, reply.json()) == PENDING
@@ -266,9 +272,11 @@ def test_without_a_worker_the_wait_is_bounded_and_the_call_kept(serve):
     assert served.ended(served.job_of(reply)).state == "done"
 
 
-def test_a_call_passes_no_limit(serve):
-    served = serve(IMPATIENT)
-    assert [served.api.post("wf/paced").status_code for _ in range(2)] == [200, 202]
+def test_a_call_passes_no_limit(serve, stored_in_time):
+    served = serve(APP)
+    assert served.api.post("wf/paced").status_code == 200
+    served.load(IMPATIENT)
+    assert served.api.post("wf/paced").status_code == 202
     assert served.eval("search for Note:count") == 1
 
 
