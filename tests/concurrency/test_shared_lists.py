@@ -5,17 +5,22 @@ Two workers are stepped by hand. To overlap them, the second acts from a fault p
 
 import io
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from math import inf
 
 import pytest
+import sqlalchemy as sa
+from concurrency import wrappers
 from support.harness import Harness
-from support.processes import once
+from support.processes import notice_deaths_at_once, once, wait_until
+from support.starts import with_driver
 
 from treadle import fault_points
 from treadle.app import Engine, Simulation
 from treadle.app.backups import back_up, restore
 from treadle.engine.state import guards, prices
 from treadle.engine.worker import batch, sharing
+from treadle.store import Busy, Reserved
 
 pytestmark = pytest.mark.parametrize("database", ["postgres"])
 
@@ -169,6 +174,21 @@ def test_a_cancel_waits_for_no_part_and_nothing_commits_after_it(pair):
     assert pair.counts() == {"done": 3, "cancelled": 38}
 
 
+@pytest.mark.parametrize("commits", [True, False])
+def test_an_application_s_open_cancel_holds_up_no_worker(pair, commits):
+    engine = sa.create_engine(with_driver(pair.h.environ["TREADLE_DATABASE_URL"], "postgresql+psycopg", None))
+    with ThreadPoolExecutor(1) as request, engine.connect() as connection:
+        with pytest.raises(Reserved):
+            pair.during_first(lambda: request.submit(pair.app.cancel, [pair.job], through=connection).result())
+        other = pair.h.schedule("other")
+        pair.first.step()
+        assert pair.app.job(other).state == "done"
+        connection.commit() if commits else connection.rollback()
+    engine.dispose()
+    pair.h.clock.millis += 1000
+    assert (pair.finish().state, len(pair.entries())) == (("cancelled", 2) if commits else ("done", 40))
+
+
 @pytest.mark.parametrize("place", range(2 * PART))
 def test_one_item_can_be_cancelled_out_of_a_part(pair, place):
     name = pair.waiting()[place]
@@ -284,6 +304,27 @@ def test_the_part_of_a_worker_that_leaves_goes_to_another(start):
             assert unit.tx.queue.any_running()
     h.work()
     assert (sorted(h.eval("search for Entry's n")), h.eval("search for Report's done")) == (NUMBERS, [40])
+
+
+def test_the_part_of_a_worker_that_is_killed_goes_to_another(open_site):
+    site, stop = open_site(APP), wrappers.Stop()
+    job = site.schedule("item", ("n", tuple(map(float, NUMBERS))))
+    killed = site.start("work", wrappers=[(wrappers.among_others,), (wrappers.stop_after_a_run, stop)])
+    stop.wait()
+    site.workers(1, wrappers=[(notice_deaths_at_once,)])
+    wait_until(lambda: site.app.job(job).progress == 39)
+    killed.kill()
+    assert (site.ended(job).state, sorted(site.eval("search for Entry's n"))) == ("done", NUMBERS)
+
+
+def test_a_list_whose_parts_keep_waiting_for_a_lock_is_no_longer_shared(pair, monkeypatch):
+    monkeypatch.setattr(sharing, "MOST_LOST", 0)
+    monkeypatch.setattr(sharing, "FIRST_REST", 1000)
+    with pair.app.database.write(load=False), pytest.raises(Busy):
+        pair.first.step()
+    pair.first.step()
+    assert pair.leased() == [PART]
+    assert (pair.finish().state, pair.entries()) == ("done", NUMBERS)
 
 
 def test_a_simulation_and_a_backup_have_the_parts_as_waiting_runs(pair, tmp_path, caplog):

@@ -9,6 +9,7 @@ from support.web import PATIENCE
 from treadle import fault_points
 from treadle.engine.execute import poison
 from treadle.engine.worker import batch, outcomes
+from treadle.engine.worker.sharing import Sharing
 from treadle.store import Mode
 from treadle.store.backends.postgres import backend, connection
 from treadle.store.locks import Locks
@@ -42,6 +43,11 @@ def without_fence():
 def batches_of(runs):
     """However slow the machine is."""
     batch.MOST_RUNS, batch.SECONDS = runs, 1000
+
+
+def among_others():
+    """Shares lists from its first batch on, as if it had seen another worker."""
+    Sharing.workers = property(lambda self: 2, lambda self, seen: None)
 
 
 def hurried():

@@ -34,7 +34,7 @@ class Leased:
 class _List:
     pace: float = 0.0  # seconds a run; 0 until it is known
     lost: float = 0.0
-    rest: float = FIRST_REST
+    rest: float = 0.0  # the last one
     rests_until: float = 0.0
 
 
@@ -92,10 +92,10 @@ class Sharing:
         known = self._list(workflow)
         known.lost = max(0.0, known.lost + lost - gained / 2)
         if known.lost > MOST_LOST:
+            known.rest = max(FIRST_REST, min(2 * known.rest, LONGEST_REST))
             known.rests_until, known.lost = time.monotonic() + known.rest, MOST_LOST / 2
-            known.rest = min(2 * known.rest, LONGEST_REST)
         elif not known.lost:
-            known.rest = FIRST_REST
+            known.rest = 0.0
 
     def _list(self, workflow: str) -> _List:
         return self._lists.setdefault(workflow, _List())
