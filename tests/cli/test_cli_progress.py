@@ -18,7 +18,9 @@ def at(seconds):
 
 def job(done, total=None, due=None, **runs):
     counts = dict.fromkeys(STATES, 0) | runs | {"done": done}
-    return JobReport("job-1", "active", "w", counts, total, done, 0, None, None, None, None, START, None, due, 0)
+    return JobReport(
+        "job-1", "active", "w", counts, total, done, 0, None, None, None, None, START, None, due, 0, "default", 0
+    )
 
 
 def test_the_rate_counts_only_what_it_has_seen_done():

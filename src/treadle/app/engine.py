@@ -141,10 +141,14 @@ class Engine:
         interval: timedelta | None = None,
         key: str | None = None,
         user: str | None = None,
+        priority: int | None = None,
     ) -> Started:
         """Starts a job. `for_each` is a parameter's name and a list, and `user` an id or an email."""
         each = ForEach((for_each[0],), for_each[1]) if for_each else None
-        return self.start(StartRequest(workflow, dict(arguments or {}), at, after, key or None, each, interval), user)
+        given = dict(arguments or {})
+        return self.start(
+            StartRequest(workflow, given, at, after, key or None, each, interval, priority=priority), user
+        )
 
     def start(
         self,

@@ -43,7 +43,16 @@ def start(app: Engine, job: JobOptions) -> Started:
     values = {argument.name: _read(app, argument, types[argument.name], user) for argument in given}
     items = [(argument.name, _read(app, argument, list_of(types[argument.name]), user)) for argument in lists]
     try:
-        started = app.schedule(name, values, for_each=next(iter(items), None), at=due, interval=gap, key=key, user=user)
+        started = app.schedule(
+            name,
+            values,
+            for_each=next(iter(items), None),
+            at=due,
+            interval=gap,
+            key=key,
+            user=user,
+            priority=job.priority,
+        )
     except OptionConflict as conflict:
         raise TreadleError(conflict.message(key="--key", interval="--interval", for_each="--for-each")) from None
     for warning in _warnings_within_reach(app.definition, name):

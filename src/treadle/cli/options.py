@@ -46,6 +46,10 @@ At = Annotated[
 Key = Annotated[
     str | None, typer.Option("--key", metavar="KEY", callback=filled, help="Replace the waiting run with this key.")
 ]
+Priority = Annotated[
+    int | None,
+    typer.Option("--priority", metavar="N", min=-100, max=100, help="For the whole job. Higher goes first."),
+]
 Calls = Annotated[
     int | None, typer.Option("--calls", metavar="N", min=1, help="The most emails and HTTP calls open at once.")
 ]
@@ -62,6 +66,7 @@ class JobOptions:
     interval: Interval = None
     key: Key = None
     user: AsUser = None
+    priority: Priority = None
 
 
 def with_job_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any, Literal, TypeAlias
 from zoneinfo import ZoneInfo
 
+from treadle.definition.lanes import DEFAULT_QUEUE
 from treadle.expression.model import Constant, Expression
 from treadle.values.types import Schema, Value, ValueType
 
@@ -269,6 +270,8 @@ class Workflow:
     limits: Limits | None
     per: Expression | None  # this and `once_per` return text, and read only parameters and data
     once_per: Expression | None
+    queue: str
+    priority: int
     cron: Cron | None
     trigger: str | None  # a type's name
     schedules: frozenset[str]  # every workflow that its steps can start, through `use` and `then` too
@@ -284,7 +287,12 @@ class Workflow:
         return tuple(key for key, value in keys.items() if value is not None)
 
     def why_not_inside(self, outer: Sequence[Workflow]) -> str | None:
-        """Returns the error where running it inline in these workflows would drop a guard."""
+        """Returns the error where running it inline in these workflows would drop a guard, or leave its queue."""
+        if self.queue != DEFAULT_QUEUE and all(each.queue != self.queue for each in outer):
+            return (
+                f"`{self.name}` has `queue: {self.queue}`, and inline it would run in the queue `{outer[-1].queue}`. "
+                f"Schedule it, or give `{outer[-1].name}` the same queue."
+            )
         if not (dropped := [f"`{key}`" for key in self.guards if all(key not in each.guards for each in outer)]):
             return None
         return (

@@ -47,6 +47,8 @@ class SharedOptions(TypedDict, total=False):
     at: datetime | None
     after: Length | None
     user: Thing | str | None  # a user, or an id or email
+    queue: str | None  # in place of the workflow's own
+    priority: int | None  # from -100 to 100, for the whole job
 
 
 class StartOptions(SharedOptions, total=False):
@@ -216,13 +218,15 @@ class App(DataMethods):
         at: datetime | None = None,
         after: Length | None = None,
         user: Thing | str | None = None,
+        queue: str | None = None,
+        priority: int | None = None,
     ) -> list[Job[R]]:
         bindings, requests = self._runtime.bindings, []
         if isinstance(givens, Given):
             raise TreadleError(f"`schedule_many` takes a list, such as `[{givens!r}]`. For one job, use `schedule`.")
         for place, given in enumerate(givens, 1):
             try:
-                requests.append(bindings.request(given, at, after))
+                requests.append(bindings.request(given, at, after, queue=queue, priority=priority))
             except BadValue as error:
                 raise BadValue(f"Start {place:,} of `schedule_many`: {error} Nothing was started.") from None
         calling = calling_run(self._runtime.program.bodies)

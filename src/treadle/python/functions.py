@@ -29,6 +29,8 @@ class Options(TypedDict, total=False):
     concurrency: int
     per: str
     once_per: str
+    queue: str
+    priority: int
     cron: str
     overlap: Literal["wait", "skip", "allow"]
     catch_up: Literal["one", "all", "none"]

@@ -151,6 +151,16 @@ class Then:
     lineage: Lineage | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Routing:
+    """A job's queues and priorities. One that has only the default ones has none of this."""
+
+    queue: str | None = None  # as its start chose, for the runs of its own workflow
+    priority: int | None = None  # as its start chose, for all its runs and those of its child jobs
+    first: str = ""  # the lane of its first run
+    lanes: tuple[str, ...] = ()  # all but the default one that it or a job below it has had a run in
+
+
 @dataclass(slots=True, eq=False)
 class Run:
     """One run or, with a `fan_out`, `count` runs over a list that have not been told apart yet."""
@@ -195,6 +205,7 @@ class Run:
     dated: bool = False  # it waits for a date that was chosen, and not for a delay
     cause: str | None = None  # while it is failed or held: the key of its workflow, state, step and kind of error
     stop: int | None = None  # and its root's `stops` when it became so
+    lane: str = ""  # its queue and priority; see `definition/lanes.py`
     stored: bool = False  # has a row in the queue
     stored_wake: int | None = None
     unsaved: bool = False  # it has changed since that row was written
@@ -234,7 +245,7 @@ class Run:
             self.loops,
         )  # fmt: skip
         head.item, head.items, head.count, head.fan_out = self.item, items, count, self.fan_out
-        head.state, head.error, head.lineage = self.state, self.error, self.lineage
+        head.state, head.error, head.lineage, head.lane = self.state, self.error, self.lineage, self.lane
         if self.error:
             head.cause, head.stop = self.cause, self.stop
         head.checkpoint = self.checkpoint and replace(self.checkpoint)
@@ -306,6 +317,7 @@ class Job:
     wake: int | None = None  # its place in line among the jobs of its root
     root_wake: int | None = None  # a root's place in line among all roots
     result: Value = None
+    routing: Routing | None = None
     then: Then | None = None  # until it is started or dropped
     runs: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
     ancestors: tuple[Job, ...] = ()  # itself, then each job above it

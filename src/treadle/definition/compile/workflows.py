@@ -13,6 +13,7 @@ from treadle.definition.compile.endpoints import without_endpoint
 from treadle.definition.compile.functions import as_guard, bindings_of, exact_signature, only_step, read_function
 from treadle.definition.compile.settings import read_limits
 from treadle.definition.compile.steps import StepReader
+from treadle.definition.lanes import DEFAULT_QUEUE, read_priority, read_queue
 from treadle.definition.model import (
     THING_BEFORE,
     THING_NOW,
@@ -138,6 +139,8 @@ class Workflows:
             limits=read_limits(self.compiler, node),
             per=per,
             once_per=once_per,
+            queue=self.compiler.setting(node.get("queue"), read_queue) or DEFAULT_QUEUE,
+            priority=self.compiler.setting(node.get("priority"), read_priority) or 0,
             cron=_read_cron(self.compiler, node),
             trigger=trigger,
             schedules=schedules,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
+from treadle.definition.lanes import DEFAULT_LANE, split_lane
 from treadle.engine.admin import steps
 from treadle.engine.execute import limits
 from treadle.engine.lifecycle.recurring import type_of_thing
@@ -49,6 +50,8 @@ class JobReport(Report):
     ended: datetime | None
     next_due: datetime | None
     failed_steps: int  # those that `on_error: continue` passed
+    queue: str  # this and the priority are those that its first run was started with
+    priority: int
 
     @property
     def given_up(self) -> int:
@@ -68,6 +71,8 @@ class RunReport(Report):
     error: str | None
     waiting_for: str | None
     failed_steps: int
+    queue: str
+    priority: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +126,7 @@ def job_report(unit: UnitOfWork, number: int) -> JobReport:
         job_name(job.id), state, job.workflow, dict(job.runs), job.total, job.progress, round(job.workload, 6),
         job.result, reason, None if job.parent is None else job_name(job.parent), job.user_id,
         from_millis(job.created), _date(job.ended), _date(wake if state == ACTIVE else None), job.failed_steps,
+        *split_lane(job.routing.first if job.routing else DEFAULT_LANE),
     )  # fmt: skip
 
 
@@ -207,12 +213,12 @@ def job_state(unit: UnitOfWork, job: Job) -> tuple[str, str | None]:
 
 def run_summary(
     unit: UnitOfWork, run: Run, number: int, due: int, *, commands: bool = True
-) -> tuple[str, str, str, str, datetime, int, str, str | None, str | None, int]:
+) -> tuple[str, str, str, str, datetime, int, str, str | None, str | None, int, str, int]:
     """Returns the fields of a `RunReport`. Without `commands`, `waiting_for` is in words that name none."""
     waiting_for = _waiting_for(unit, run, due, commands) if run.state == WAITING else None
     return (
         run_name(number), job_name(run.job), run.workflow, run.state, from_millis(due), run.depth, run.version,
-        run.error, redact(unit.scrubber, waiting_for), run.failed_steps,
+        run.error, redact(unit.scrubber, waiting_for), run.failed_steps, *split_lane(run.lane),
     )  # fmt: skip
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from math import ceil
 
+from treadle.definition.lanes import DEFAULT_QUEUE
 from treadle.definition.model import Parameter, Workflow
 from treadle.engine.lifecycle.cancelling import cancel_keyed
 from treadle.engine.lifecycle.once_per import Ids, ListValues, earlier_start, once_value
@@ -23,7 +24,18 @@ from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.store.backends.base import NewStart
 from treadle.store.codec import encode, is_inline
-from treadle.store.records import Checkpoint, FanOut, Job, Run, Then, ThenOrigin, UnfitArguments, run_name, short_key
+from treadle.store.records import (
+    Checkpoint,
+    FanOut,
+    Job,
+    Routing,
+    Run,
+    Then,
+    ThenOrigin,
+    UnfitArguments,
+    run_name,
+    short_key,
+)
 from treadle.values.dates import MILLISECOND, to_millis
 from treadle.values.types import Value
 
@@ -82,6 +94,10 @@ def enqueue(unit: UnitOfWork, request: StartRequest, reader: Reader, parent: Run
 def plain_start(request: StartRequest, workflow: Workflow, arguments: dict[str, Value]) -> NewStart | None:
     """Returns, in short form, what `enqueue` would start from outside any run; None if that needs more than one row."""
     if request.key is not None or request.for_each or request.then or workflow.once_per:
+        return None
+    if workflow.queue != DEFAULT_QUEUE or workflow.priority or request.priority is not None:
+        return None
+    if request.queue not in (None, DEFAULT_QUEUE):
         return None
     after, at = _millis(request.after) if request.after else 0, to_millis(request.at) if request.at else 0
     if len(arguments) < len(workflow.parameters):
@@ -215,6 +231,8 @@ def _open_job(unit: UnitOfWork, start: Enqueued, by: Parent | None, user: str | 
             job.started_by, job.loop = by.run.job, _loop_of(unit, request, by)
         else:
             job.root, job.parent, job.item = by.run.root, by.run.job, by.run.item
+    if request.queue is not None or request.priority is not None:
+        job.routing = Routing(request.queue, request.priority)
     if request.then:
         job.then = _then(unit, *request.then, by)
     unit.open(job)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from math import ceil
 
+from treadle.definition.lanes import read_priority, read_queue
 from treadle.definition.model import Parameter
 from treadle.definition.start_options import OPTIONS, find_conflicts
 from treadle.store.codec import Snapshot
@@ -62,6 +63,8 @@ class StartRequest:
     interval: timedelta | None = None
     detach: bool = False
     then: tuple[str, ThenOrigin] | None = None  # a workflow, and the origin of its arguments
+    queue: str | None = None  # in place of the workflow's own, for its runs in the new job
+    priority: int | None = None  # in place of each workflow's own, for the whole of the new job
 
     # The engine sets the rest.
     at_is_delay: bool = False  # `at` is only the time plus a delay, so it moves if the clock is put back
@@ -75,6 +78,10 @@ class StartRequest:
         if self.after is not None or self.key is not None or self.interval is not None:
             for conflict in find_conflicts([name for name in OPTIONS if getattr(self, name, None) is not None]):
                 raise conflict
+        if self.queue is not None:
+            read_queue(self.queue)
+        if self.priority is not None:
+            self.priority = read_priority(self.priority)
 
     @property
     def workflows(self) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from treadle.definition import InvalidApp, compile_version, from_source
+from treadle.definition.lanes import lane_of
 from treadle.definition.model import THING_BEFORE, THING_NOW, Definition, Parameter, Step, Use, Workflow, is_outside
 from treadle.errors import TreadleError
 from treadle.outside import Environment, Scrubber
@@ -95,6 +96,8 @@ class Deployment:
         for workflow in definition.workflows.values():
             if workflow.trigger:
                 self.triggers.setdefault(workflow.trigger, []).append(workflow)
+        lanes = {name: lane_of(each.queue, each.priority) for name, each in definition.workflows.items()}
+        self.lanes = {name: lane for name, lane in lanes.items() if lane}  # but for the default one
         self._compiled = {workflow.version: workflow for workflow in definition.workflows.values()}
         self._outlines: dict[str, Outline] = {}
         self._changeable: dict[str, bool] = {}

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from treadle.causes import cause_of, cause_of_text
+from treadle.definition.lanes import DEFAULT_LANE, lane_of, split_lane
 from treadle.definition.model import JOB, Workflow
 from treadle.engine.state import guards, merging
 from treadle.engine.state.deployment import Deployment, step_number
@@ -28,6 +29,7 @@ from treadle.store.records import (
     WAITING,
     Checkpoint,
     Job,
+    Routing,
     Run,
     job_name,
     run_name,
@@ -150,7 +152,39 @@ class UnitOfWork:
     def new_run(self, number: int, job: Job, workflow: str, arguments: dict[str, Value], due: int, depth: int) -> Run:
         """Returns a run of a workflow's current version, to pass to `admit`."""
         current = self.deployment.definition.workflows.get(workflow)
-        return Run(number, job.id, job.root, workflow, current.version if current else "", arguments, due, due, depth)
+        run = Run(number, job.id, job.root, workflow, current.version if current else "", arguments, due, due, depth)
+        if self.deployment.lanes or job.ancestors[-1].routing:
+            self.route(run, job)
+        return run
+
+    def lane_for(self, job: Job, workflow: str) -> str:
+        """Returns the lane that the current app and a job's start give a workflow."""
+        lane, root = self.deployment.lanes.get(workflow, DEFAULT_LANE), job.ancestors[-1]
+        if (chosen := root.routing) is None:
+            return lane
+        queue, priority = split_lane(lane)
+        if chosen.queue is not None and workflow == root.workflow:
+            queue = chosen.queue
+        return lane_of(queue, priority if chosen.priority is None else chosen.priority)
+
+    def route(self, run: Run, job: Job) -> bool:
+        """Puts a run in the lane of its workflow, or of the function that it has gone on with. The caller saves it.
+
+        Returns whether that is another than it was in.
+        """
+        left = run.checkpoint and run.position and run.position.continuation
+        name = left.next.function if left and left.next and left.next.entered else run.workflow
+        if name not in self.deployment.definition.workflows or (lane := self.lane_for(job, name)) == run.lane:
+            return False
+        run.lane = lane
+        for each in job.ancestors if lane else ():
+            if each.routing is None or lane not in each.routing.lanes:
+                if each.stored:
+                    self.lock_root()
+                routing = each.routing or Routing()
+                first = lane if run.id == each.first_run and not run.stored else routing.first
+                each.routing = replace(routing, first=first, lanes=tuple(sorted({*routing.lanes, lane})))
+        return True
 
     def admit(self, run: Run, job: Job, workflow: Workflow | None, hold: str | None = None) -> None:
         """Adds a new run to its job, held if it is past a guard."""

@@ -131,11 +131,13 @@ class Bindings:
         key: str | None = None,
         interval: Length | None = None,
         then: Given[Any] | None = None,
+        queue: str | None = None,
+        priority: int | None = None,
     ) -> StartRequest:
         """Returns the request that starts the workflow with these arguments and options."""
         values, for_each = self.target(given).dump(given.arguments)
         if at is None and after is None and key is None and interval is None and then is None and not for_each:
-            return StartRequest(given.name, values)
+            return StartRequest(given.name, values, queue=queue, priority=priority)
         try:
             request = StartRequest(
                 given.name,
@@ -145,6 +147,8 @@ class Bindings:
                 key=None if key is None else _option("key", key, STR.dump),
                 for_each=for_each,
                 interval=None if interval is None else _option("interval", interval, length_of_time),
+                queue=queue,
+                priority=priority,
             )
         except OptionConflict as conflict:
             raise BadValue(conflict.message(for_each="an argument given as `each(items)`")) from None

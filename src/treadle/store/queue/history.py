@@ -16,11 +16,11 @@ TABLE = "treadle_history"
 FAILED_STEPS = "failed_steps > 0"  # as its index has it
 
 _ALWAYS = "last job root workflow version due depth workload started seconds arguments trace".split()  # noqa: SIM905
-_SELDOM = "state count item items spread error wake failed_steps".split()  # noqa: SIM905
+_SELDOM = "state count item items spread error wake failed_steps lane".split()  # noqa: SIM905
 ADD_DONE = insert(TABLE, _ALWAYS)  # binding fewer columns saves 4% of a list's instructions
 _ADD = insert(TABLE, _ALWAYS + _SELDOM)
 _WHOLE = [name for name in _ALWAYS + _SELDOM if name not in ("last", "wake")]
-_LISTED = "count job root workflow version due depth state error item items spread failed_steps".split()  # noqa: SIM905
+_LISTED = "count job root workflow version due depth state error item items spread failed_steps lane".split()  # noqa: SIM905
 
 ENCODED = [name for name in runs.COLUMNS.encoded if name in _WHOLE]
 
@@ -36,12 +36,12 @@ class History:
             run.started, run.seconds, encode(run.arguments), encode(run.trace.copy()),
         )  # fmt: skip
         # A later `wake` tells retention that it was retried.
-        if run.state == DONE and run.wake == run.due and not run.failed_steps:
+        if run.state == DONE and run.wake == run.due and not (run.failed_steps or run.lane):
             self._journal.write(TABLE, ADD_DONE, row)
         else:
             fan_out = run.fan_out and encode(run.fan_out)
             seldom = (run.state, run.count, run.item, run.items, fan_out, run.error, run.wake, run.failed_steps)
-            self._journal.write(TABLE, _ADD, row + seldom)
+            self._journal.write(TABLE, _ADD, (*row, *seldom, run.lane))
 
     def cancel_within(self, *jobs: int) -> list[str]:
         """Moves here, as cancelled, every unfinished run of jobs and their child jobs. Returns the limits they held."""

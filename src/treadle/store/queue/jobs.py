@@ -7,11 +7,11 @@ from treadle.store.backends.base import ADD, Row
 from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
-from treadle.store.records import STATES, Job, Then, short_key
+from treadle.store.records import STATES, Job, Routing, Then, short_key
 from treadle.store.table import Columns, insert
 
 TABLE = "treadle_job"
-COLUMNS = Columns(Job, until="runs", multiplying=None, result=None, then=Then)
+COLUMNS = Columns(Job, until="runs", multiplying=None, result=None, routing=Routing, then=Then)
 
 _WITHIN = (
     "WITH RECURSIVE below(id) AS ({} "

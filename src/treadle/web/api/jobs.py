@@ -13,6 +13,7 @@ from treadle.app import Engine
 from treadle.app.api.view import ApiView
 from treadle.app.api.writer import ApiWriter, Call
 from treadle.app.model import STATES, ControlResult, ForEach, JobReport, Started, StartRequest, number_in
+from treadle.definition.lanes import read_priority
 from treadle.definition.model import Workflow
 from treadle.definition.start_options import OptionConflict
 from treadle.errors import BadValue, suggest
@@ -30,7 +31,7 @@ COMMANDS: dict[str, Callable[..., ControlResult]] = {
 }
 
 _OPTIONS = {"at": DATE, "interval": INTERVAL, "key": TEXT, "user": TEXT}
-_KEYS = ("workflow", "with", "for_each", *_OPTIONS)
+_KEYS = ("workflow", "with", "for_each", *_OPTIONS, "priority")
 
 
 async def schedule(context: RequestContext) -> Response:
@@ -44,6 +45,8 @@ async def schedule(context: RequestContext) -> Response:
         raise not_permitted(f"schedule the workflow {name}")
     if token.limits and any(given.get(key) is not None for key in ("key", "user")):  # a key can replace any run
         raise not_permitted("give `key` or `user`")
+    if token.limits and given.get("priority") is not None:
+        raise not_permitted("give `priority`")
     started = await workflows.start(context, workflow, _read_start(context, workflow, given))
     if started is None:
         return json_reply({"job": None, "run": None, "repeat": True, "progress_url": None})
@@ -108,14 +111,26 @@ def _read_start(
     at, interval, key, user = (_read(context, name, given.get(name), type_) for name, type_ in _OPTIONS.items())
     if interval and interval < timedelta():
         raise invalid("`interval` is a length of time, like 2s, between the runs of `for_each`.")
+    priority = _read_priority(given.get("priority"))
     over = ForEach((for_each[0],), for_each[1]) if for_each else None
     try:
-        request = StartRequest(workflow.name, arguments, at, key=key, for_each=over, interval=interval or None)
+        request = StartRequest(
+            workflow.name, arguments, at, key=key, for_each=over, interval=interval or None, priority=priority
+        )
     except OptionConflict as conflict:
         raise invalid(str(conflict)) from None
     sent = [arguments, for_each, [at, interval, key], user]  # stored keys hold its digest
+    if priority is not None:
+        sent.append(priority)
     call = Call(request, context.idempotency_key(workflow.name, sent), context.token)
     return lambda writer: writer.schedule(call, user)
+
+
+def _read_priority(given: Any) -> int | None:
+    try:
+        return None if given is None else read_priority(short(str(given).removesuffix(".0")))
+    except BadValue as error:
+        raise invalid(f"`priority`: {error}") from None
 
 
 def _parameters(workflow: Workflow, given: Mapping[str, Any], key: str) -> dict[str, Any]:

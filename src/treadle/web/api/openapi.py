@@ -159,7 +159,7 @@ def _jobs(workflows: Sequence[str]) -> Json:
         _parameter("query", "failed_steps", FLAG, "Only runs with a step that `on_error: continue` passed."),
     ]
     start = {"workflow": one_of(*workflows) if workflows else TEXT, "with": record({}), "for_each": record({})}
-    start |= {"at": DATE, "interval": TEXT, "key": TEXT, "user": TEXT}
+    start |= {"at": DATE, "interval": TEXT, "key": TEXT, "user": TEXT, "priority": schemas.PRIORITY}
     body = {JSON: {**record(start, ["workflow"]), "additionalProperties": False}}
     started = {201: _reply("Scheduled.", schemas.STARTED), 200: _reply("It was scheduled before.", schemas.STARTED)}
     effect = {200: _reply("What it came to.", schemas.EFFECT)}

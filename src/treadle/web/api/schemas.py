@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
 from treadle.app.model import STATES
+from treadle.definition.lanes import HIGHEST
 from treadle.values.types import BUILT_IN_FIELDS, CREATED, MODIFIED, SLUG, Kind, Schema, ValueType
 from treadle.web.api.names import key_of
 
@@ -13,6 +14,7 @@ Things: TypeAlias = Literal["ids", "bare", "whole"]  # as text, as objects with 
 
 TEXT: Json = {"type": "string"}
 COUNT: Json = {"type": "integer", "minimum": 0}
+PRIORITY: Json = {"type": "integer", "minimum": -HIGHEST, "maximum": HIGHEST}
 FLAG: Json = {"type": "boolean"}
 DATE: Json = {"type": "string", "format": "date-time"}
 
@@ -69,6 +71,8 @@ JOB = record(
         "result": {},
         "created": DATE,
         "failed_steps": COUNT,
+        "queue": TEXT,
+        "priority": PRIORITY,
     }
 )
 RUN = record(
@@ -79,6 +83,8 @@ RUN = record(
         "due": DATE,
         "depth": COUNT,
         "failed_steps": COUNT,
+        "queue": TEXT,
+        "priority": PRIORITY,
     }
 )
 

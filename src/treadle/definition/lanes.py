@@ -1,0 +1,40 @@
+"""Queues and priorities. A lane is one of each, as a text that runs are stored and looked up by.
+
+The default queue at priority 0 is the empty text, so an app that uses neither stores nothing for them.
+"""
+
+import re
+from functools import lru_cache
+
+from treadle.errors import BadValue
+
+DEFAULT_QUEUE, DEFAULT_LANE = "default", ""
+HIGHEST = 100
+
+_NAME = re.compile(r"[A-Za-z0-9_.:-]{1,100}")
+
+
+def read_queue(name: object) -> str:
+    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+        raise BadValue(f"`{name}` is not a queue's name. Write up to 100 letters, digits and `_ - . :`, as in `gpu`.")
+    return name
+
+
+def read_priority(given: object) -> int:
+    """Returns a priority from a whole number, or from its digits."""
+    if not (re.fullmatch(r"[+-]?[0-9]{1,3}", text := str(given)) and abs(int(text)) <= HIGHEST):
+        raise BadValue(f"`{given}` is not a priority. Write a whole number from -{HIGHEST} to {HIGHEST}.")
+    return int(text)
+
+
+def lane_of(queue: str, priority: int) -> str:
+    if queue == DEFAULT_QUEUE:
+        return f" {priority}" if priority else DEFAULT_LANE
+    return f"{queue} {priority}"
+
+
+@lru_cache(maxsize=1024)
+def split_lane(lane: str) -> tuple[str, int]:
+    """Returns a lane's queue and priority."""
+    queue, _, priority = lane.partition(" ")
+    return queue or DEFAULT_QUEUE, int(priority or 0)
