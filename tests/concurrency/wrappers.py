@@ -18,8 +18,8 @@ AT_WORK = "At work."
 
 
 def without_locks():
-    """The locks on types, keys, limiters and the like. Jobs are still claimed, so each run has one worker."""
-    Locks.acquire = Locks.values = lambda *arguments: None
+    """The locks on types, things, keys, limiters and the like. Jobs are still claimed, so each run has one worker."""
+    Locks.acquire = Locks.type = Locks.values = Locks.note_workers = lambda *arguments, **options: None
 
 
 def without_job_locks():

@@ -1,10 +1,11 @@
 """How writers that overlap get the same result as if they went one at a time.
 
-A transaction locks what it touches when it first does, and holds it to the end: a type's things (to read, to add to, or
-both, which is also to change), a root job with everything in it, or a shared part of the engine such as the limiters.
+A transaction locks what it touches when it first does, and holds it to the end: a type, single things of it (see
+`data/type_locks.py`), a root job with everything in it, or a shared part of the engine such as the limiters.
 
 It waits for a lock only while it holds none. Otherwise it only tries, and on failure it retries, this time
-waiting for all that it had and wanted, in one fixed order. So there are no deadlocks, and every retry gets further.
+waiting for all that it had and wanted (see `wants.py`), in one fixed order: types and named locks, things, jobs. So
+there are no deadlocks, and every retry gets further.
 
 An import keeps a type for seconds, and an application's transaction may keep a job for as long, so they also reserve
 those locks. Nobody waits for a reserved lock inside a transaction of Treadle's: they do other work, and come back.
@@ -13,12 +14,13 @@ A `key` or a `once_per` value has a lock of its own. One that is not free within
 """
 
 import zlib
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from functools import partial
 from hashlib import blake2b
+from itertools import groupby
 from typing import NamedTuple, NoReturn
 
-from treadle.store.backends.base import READ, WRITE, LockKey, Mode, Statements
+from treadle.store.backends.base import FIRST_NAME, READ, WRITE, LockKey, Mode, Statements, StoredType
 from treadle.store.backends.dialect import listed
 from treadle.store.backends.errors import Conflict, Reserved
 
@@ -29,7 +31,18 @@ class OutcomesOf(NamedTuple):
     root: int
 
 
-Wanted = Mapping[LockKey, int]
+Things = dict[StoredType, dict[str, int]]  # each one's mode
+
+
+class Wanted(NamedTuple):
+    """Locks with their modes. Those of the things' types are among `locks`."""
+
+    locks: Mapping[LockKey, int]
+    things: Things
+
+
+NOTHING = Wanted({}, {})
+
 Work = int | str | OutcomesOf  # an int is a root job, and a str the workflow of a tick
 Reservation = LockKey | frozenset[int]  # a lock, or values of which at least one is taken
 PutOff = dict[Reservation, set[Work]]  # the work that needs each
@@ -56,6 +69,11 @@ class Locks:
         self.needed = self._locker is not None
         self.may_last = joined and self.needed
         self.held: dict[LockKey, int] = {}
+        self.by_thing = False  # whether things may be locked singly
+        self.is_in_loop = False  # whether the run in hand is a loop's, and so may go on to the things that come next
+        self.things: Things = {}
+        self.met_writer: Things = {}  # the thing that it could not read
+        self.met_readers: LockKey | None = None  # the type of the thing that it could read, and not change
         self.lasting: set[LockKey | int] = set()  # the jobs and values that it has, if they `may_last`
         self.refused = False  # `held` then also has the lock that it did not get
         self.met: Reservation | None = None  # for which it raised Reserved
@@ -79,28 +97,66 @@ class Locks:
         self.avoid = [*{*self.avoid, *(job for job in self.put_off if isinstance(job, int))}]
 
     def take_all(self, wanted: Wanted) -> None:
-        for key in sorted(key for key in wanted if not key[0]):
-            self._take(key, wanted[key], wait=True)
-        self._wait_for_jobs([number for is_job, number in wanted if is_job])
+        """Waits for locks in their fixed order, no later than the next query."""
+        for key in sorted(key for key in wanted.locks if not key[0]):
+            self._take(key, wanted.locks[key], wait=True)
+        for stored, modes in sorted(wanted.things.items()):
+            assert self._locker
+            self.things[stored] = dict(modes)
+            for mode, things in groupby(sorted(modes), modes.__getitem__):
+                self._locker.wait_for_things(stored, list(things), mode)
+        self._wait_for_jobs([number for is_job, number in wanted.locks if is_job])
+
+    def note_workers(self, count: int) -> None:
+        """Has things locked singly if there are several workers. For one, whole types cost less."""
+        self.by_thing = self.needed and count > 1 and not self._always_waits
 
     def acquire(self, name: str, mode: int = WRITE) -> None:
-        """Takes a named lock until the transaction ends, or raises Conflict.
+        """Takes a named lock until the transaction ends, or raises Conflict."""
+        self._acquire((False, _number(name)), mode)
 
-        An application's transaction reads things without one: its start counts as made when it read them.
+    def type(self, stored: StoredType, mode: int, *, later: bool) -> None:
+        """Does as `acquire` for a type. With `later`, the next query does so, and may raise Conflict.
+
+        An application's transaction reads things without a lock: its start counts as made when it read them.
         """
         if not (self.may_last and mode == READ):
-            self._acquire(name, mode)
+            self._acquire(stored.key, mode, later=later)
+
+    def try_things(self, stored: StoredType, things: Sequence[str], mode: int, onward: int = 0) -> None:
+        """Locks those that are free no later than the next query, and adds them to `things`. See `Locker`."""
+        assert self._locker
+        held = self.things[stored]
+
+        def note(locked: list[str], millis: int) -> None:
+            held.update({thing: held.get(thing, 0) | mode for thing in locked})
+            self.on_time(millis)
+
+        self.taken += 1
+        self._locker.try_things(stored, things, mode, note, onward)
+
+    def settle(self) -> None:
+        """Takes now the locks that were left to the next query."""
+        self._connection.send_deferred()
+
+    def refuse_thing(self, stored: StoredType, thing: str, mode: int) -> Conflict:
+        self.things[stored][thing], self.met_writer = mode, {stored: {thing: mode}}
+        return self.conflict()
+
+    def refuse_change(self, stored: StoredType) -> Conflict:
+        self.met_readers = stored.key
+        return self.conflict()
 
     def share(self, name: str) -> None:
         """Takes a named lock beside the others that share it, in any kind of transaction."""
-        self._acquire(name, READ)
+        self.acquire(name, READ)
 
-    def reserve(self, name: str) -> None:
-        """Takes a named lock for a long write. Starting again would be dear, so from now on it waits for every lock."""
+    def reserve(self, stored: StoredType) -> None:
+        """Takes a type for a long write. Starting again would be dear, so from now on it waits for every lock."""
         if self.needed:
-            self._always_waits = True
-            self._take((False, ~_number(name)), WRITE, wait=True)  # the reservation's number is the lock's, inverted
-            self.acquire(name)
+            self._always_waits, self.by_thing = True, False
+            self._take((False, ~stored.number), WRITE, wait=True)  # the reservation's number is the lock's, inverted
+            self._acquire(stored.key, WRITE)
 
     def values(self, names: Iterable[str]) -> None:
         """Locks keys or values no later than the next query, which may raise Reserved. A rollback releases them."""
@@ -201,11 +257,9 @@ class Locks:
     def _may_wait(self) -> bool:
         return self._always_waits or not (self.held or self._postponed)
 
-    def _acquire(self, name: str, mode: int) -> None:
-        if self.needed:
-            key = (False, _number(name))
-            if (held := self.held.get(key, 0)) & mode != mode:
-                self._take(key, held | mode, wait=self._may_wait)
+    def _acquire(self, key: LockKey, mode: int, *, later: bool = False) -> None:
+        if self.needed and (held := self.held.get(key, 0)) & mode != mode:
+            self._take(key, held | mode, wait=self._may_wait, later=later)
 
     def _wait_for_jobs(self, roots: list[int]) -> None:
         if self._locker and roots:
@@ -220,15 +274,19 @@ class Locks:
                 self._locker.reserve_jobs(some)
                 self._reserved_jobs += len(some)
 
-    def _take(self, key: LockKey, mode: int, *, wait: bool) -> None:
+    def _take(self, key: LockKey, mode: int, *, wait: bool, later: bool = False) -> None:
+        def check(millis: int | None) -> None:
+            if millis is None:
+                self._give_way(key)
+            if not millis:
+                raise self.conflict()
+            self.on_time(millis)
+
         assert self._locker
-        if (millis := self._locker.take(key, mode, wait=wait)) is None:
-            self._give_way(key)
-        self.held[key] = mode
-        if not millis:
-            raise self.conflict()
-        self.taken += 1
-        self.on_time(millis)
+        self.held[key], self.taken = mode, self.taken + 1
+        self._locker.take(key, mode, check, wait=wait)
+        if not later:
+            self.settle()
 
     def _is_reserved(self, reservation: Reservation) -> bool:
         assert self._locker
@@ -256,7 +314,7 @@ class Locks:
 
 
 def _number(name: str) -> int:
-    return zlib.crc32(name.encode()) >> 1
+    return FIRST_NAME + (zlib.crc32(name.encode()) >> 2)
 
 
 def _long_number(name: str) -> int:

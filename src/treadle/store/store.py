@@ -20,10 +20,11 @@ from treadle.store.backup import snapshot
 from treadle.store.codec import Codec, ReadChunk
 from treadle.store.data.layout import Layouts
 from treadle.store.data.list_fields import ListCache
-from treadle.store.locks import LOOK_AGAIN, Locks, OutcomesOf, PutOff, Wanted, Work
+from treadle.store.locks import LOOK_AGAIN, NOTHING, Locks, OutcomesOf, PutOff, Work
 from treadle.store.migrations import HEAD, is_current, migrate
 from treadle.store.queue import history
-from treadle.store.transaction import Clock, Transaction, state_query, system_clock
+from treadle.store.transaction import LAYOUT, Clock, Transaction, state_query, system_clock
+from treadle.store.wants import Wants
 
 if TYPE_CHECKING:
     import sqlalchemy
@@ -36,7 +37,6 @@ Result = TypeVar("Result")
 
 WRITE_WAIT = 120.0  # seconds
 AVOID = 3.0  # seconds that a worker leaves alone a job whose locks it could not get
-KEEP_WANTING = 8  # after a conflict, this many transactions take the same locks up front
 
 
 class Store:
@@ -58,8 +58,7 @@ class Store:
         self._codec = Codec(self._connection, read_later)
         self._layouts = Layouts()
         self._lists = ListCache()
-        self._wanted: Wanted = {}
-        self._wanting = 0
+        self._wants = Wants()
         self._avoid: tuple[float, list[int]] = (0.0, [])  # until when, and which jobs
         self._put_off: PutOff = {}
         self.on_close: Callable[[], None] = lambda: None
@@ -103,7 +102,7 @@ class Store:
                 self._connection.evict_frozen()  # a frozen worker may have the `key`
                 raise
             except Conflict:
-                if not self._wanted:  # a wait ran out
+                if self._wants.is_empty:  # a wait ran out
                     self._connection.evict_frozen()
         raise Busy(f"{self.place}: others have kept what this needs for {WRITE_WAIT:g} s. Try again.")
 
@@ -165,7 +164,7 @@ class Store:
     @contextmanager
     def _transaction(self, mode: Mode, wait: float, *, keep: bool) -> Iterator[Transaction]:
         connection, tx = self._connection, None
-        wanted: Wanted = {}
+        wanted = NOTHING
         locks = Locks(connection, mode)
         if mode is not Mode.READ:
             own_transaction.refuse_to_wait(self._address, sole=mode is Mode.SOLE)
@@ -177,8 +176,10 @@ class Store:
                 locks.avoid = self._avoid[1] if time.monotonic() < self._avoid[0] else []
                 if mode is Mode.WORKER:
                     locks.keep_putting_off(self._put_off)
-                locks.take_all(wanted := self._next_wanted())
-            tx = self._open(locks, None if wanted else state)  # it may have changed during a wait
+                if state[0][LAYOUT] != self._layouts.stamp:  # a type may be gone
+                    self._wants.clear()
+                locks.take_all(wanted := self._wants.take_next())
+            tx = self._open(locks, None if wanted.locks else state)  # it may have changed during a wait
             if mode in (Mode.READ, Mode.SOLE):
                 tx.show_starts(is_reader=mode is Mode.READ)
             yield tx
@@ -187,15 +188,18 @@ class Store:
                 self._codec.unmark_met()
                 connection.commit(wrote=wrote or mode is Mode.SOLE)
                 tx.catalog.changed = False
+                self._wants.committed()
         except Reserved:
-            self._wanted = {}
+            self._wants.clear()
             own_transaction.refuse_to_wait(self._address, needed=locks.met)
             raise
         except Conflict:
             # A wait that timed out is not repeated blindly: there may be other work that does not need that lock.
-            self._wanted, self._wanting = locks.held if locks.refused else {}, KEEP_WANTING
-            if not locks.refused:
-                jobs: list[Work | None] = [job for is_job, job in wanted if is_job] or [locks.doing]
+            if locks.refused:
+                self._wants.refused(locks)
+            else:
+                self._wants.clear()
+                jobs: list[Work | None] = [job for is_job, job in wanted.locks if is_job] or [locks.doing]
                 self._avoid = (time.monotonic() + AVOID, [*locks.avoid, *(job for job in jobs if isinstance(job, int))])
             raise
         finally:
@@ -203,11 +207,6 @@ class Store:
             connection.roll_back()
             if tx is not None and tx.catalog.changed:
                 self._layouts.stamp = None  # they describe tables that were rolled back
-
-    def _next_wanted(self) -> Wanted:
-        wanted, self._wanting = self._wanted, self._wanting - 1
-        self._wanted = {key: mode for key, mode in wanted.items() if not key[0] and self._wanting > 0}
-        return wanted
 
 
 def waiting_for_reserved(write: Callable[[], Result]) -> Result:

@@ -58,13 +58,15 @@ class State:
 
 
 _STATE = State.__slots__
+LAYOUT = _STATE.index("layout")  # in the row of `state_query`
 _WORK = {f"treadle_{name}" for name in ("start", "job", "queue", "gate", "schedule", "alert", "failure")}
 
 
 def state_query(connection: Statements, clock: Clock) -> str:
     """Returns the query that every transaction begins with."""
     now = connection.dialect.now if clock is system_clock else "NULL"
-    columns = f"{', '.join(_STATE)}, {LATEST}, {NEWEST}, {now}, version_num"
+    workers = "(SELECT count(*) FROM treadle_worker)" if connection.backend.is_remote else "0"
+    columns = f"{', '.join(_STATE)}, {LATEST}, {NEWEST}, {now}, {workers}, version_num"
     return Fixed(f"SELECT {columns} FROM treadle_state, {VERSION_TABLE}")
 
 
@@ -84,7 +86,7 @@ class Transaction:
         """`state` is the answer to `state_query`, if the caller has it."""
         journal = self.journal = Journal(connection, locks)
         state = state or connection.query(state_query(connection, clock))
-        [(*self._state_read, latest, newest_start, server_time, revision)] = state
+        [(*self._state_read, latest, newest_start, server_time, workers, revision)] = state
         refuse_newer(connection, revision)  # which may have migrated it since it was opened
         self.state = State(*self._state_read)
         self.millis: int = server_time or clock()
@@ -92,6 +94,7 @@ class Transaction:
         self.is_real_time = clock is system_clock
         self.is_remote = connection.backend.is_remote
         self.now, self.codec, self.locks = from_millis(self.millis), codec, locks
+        locks.note_workers(workers)
         self.data = ThingTables(journal, layouts, lists, self.now)
         if server_time:
             locks.on_time = self.data.catch_up
@@ -176,6 +179,7 @@ class Transaction:
         """Hands over all that is to be written. Returns whether others should be told that there may be work."""
         if self.locks.refused:  # and a user's `except` swallowed it
             raise self.locks.conflict()
+        self.data.finish()
         self.limiters.write()
         self.tallies.write()
         self.journal.hand_over()  # they go with the commit

@@ -19,7 +19,7 @@ from treadle.store import Transaction
 from treadle.store.data.probes import Unread
 from treadle.store.records import Job, Run
 from treadle.values.dates import from_millis
-from treadle.values.types import Value
+from treadle.values.types import Kind, Value
 
 MOST_LISTS = 256
 
@@ -31,11 +31,13 @@ class ListReader:
         self._bodies = caller.bodies
         self._lists: dict[int, ReadAhead] = {}  # by job
         self._begun: set[int] = set()  # in this batch
+        self._expected: dict[int, range] = {}  # by job, the items whose things this batch expects
 
     def next_batch(self) -> None:
         for job in self._begun:
             self._lists[job].next_transaction()
         self._begun.clear()
+        self._expected.clear()
         if len(self._lists) > MOST_LISTS:
             self._lists.clear()
 
@@ -45,6 +47,10 @@ class ListReader:
         if job.id not in self._begun:
             self._begun.add(job.id)
             self._lists.setdefault(job.id, ReadAhead(between_runs=True))
+        if unit.tx.locks.by_thing and run.item not in self._expected.get(job.id, ()):
+            self._expected[job.id] = places = range(run.item, run.item + most)
+            with suppress(Hold):
+                _expect_items(unit.tx, unit.deployment.workflow(unit.tx, run.version), run, places)
         if not (ahead := self._lists[job.id]).is_due(unit.tx, run.item):
             return 0
         began, runs = perf_counter(), -(-(job.items or 0) // job.batch)
@@ -52,6 +58,18 @@ class ListReader:
             probe = _RunProbe(unit.deployment.workflow(unit.tx, run.version), unit, self._bodies, run, job)
             ahead.read(unit.tx, probe, range(run.item, runs)[:most])
         return perf_counter() - began
+
+
+def _expect_items(tx: Transaction, workflow: Workflow, run: Run, places: range) -> None:
+    """Has the things among these runs' arguments locked and read together, once the first is needed."""
+    assert run.fan_out
+    for name, values in run.fan_out.each.items():
+        wanted, each = workflow.parameters[name].type, 1
+        if name in run.fan_out.batched:
+            wanted, each = wanted.single, run.fan_out.batch
+        if wanted.kind is Kind.THING and wanted.name in tx.data.layouts:
+            things = values[places.start * each : places.stop * each]
+            tx.things(wanted.name).cache.expect(things, f"{workflow.name}'s {name}")
 
 
 class _RunProbe:

@@ -73,7 +73,7 @@ class Runner:
         # As in Bubble, a trigger's own writes fire no triggers.
         watch = Watch(tx, unit.deployment.triggers) if unit.deployment.triggers and not workflow.trigger else None
         result = stop = None
-        mark = tx.savepoint()
+        mark, tx.locks.is_in_loop = tx.savepoint(), run.loops > 1
         try:
             if failure:
                 raise RunFailure(failure).with_cause(cause_of_text(failure))

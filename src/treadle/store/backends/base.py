@@ -23,11 +23,28 @@ if TYPE_CHECKING:
     from treadle.store.backends.shared_connection import SharedConnection
 
 LEASE = 10_000  # milliseconds without a heartbeat, after which a worker's runs are taken from it
-READ, ADD, WRITE = 1, 2, 3  # a lock's modes; WRITE is the other two together
+# A lock's modes. Each includes those whose bits it has, so READ and ADD together are WRITE. Only types have all four.
+BY_ID = 0b001  # to read things that it locks singly; it excludes only WRITE
+READ = 0b011  # beside other readers
+ADD = 0b101  # to create things, and to change those that it locks singly, beside others that do so
+WRITE = 0b111  # alone
+FIRST_NAME = 2**30  # the numbers of named locks begin here, and those below are types'
 
 Row = tuple[Any, ...]
 OnRows = Callable[[list[Row]], object]
-LockKey = tuple[bool, int]  # whether it is a job; its id, or the hash of a name
+LockKey = tuple[bool, int]  # whether it is a job; its id, a type's number, or the hash of a name
+
+
+class StoredType(NamedTuple):
+    """A type, as its locks know it."""
+
+    number: int  # that of its `unique id` field
+    table: str
+    id: str  # the column
+
+    @property
+    def key(self) -> LockKey:
+        return False, self.number
 
 
 class Mode(Enum):
@@ -94,6 +111,12 @@ class Backend(ABC):
         """Returns what takes a transaction's locks, or None where no other writer can overlap it."""
         return None
 
+    def add_type_lock(self, connection: Statements, number: int) -> None:
+        """Makes what a type's lock is taken on."""
+
+    def drop_type_lock(self, connection: Statements, number: int) -> None:
+        """Undoes `add_type_lock`."""
+
     @abstractmethod
     def ids(self, connection: Statements, series: Literal["run", "job"]) -> Ids:
         """Returns the source of one transaction's run ids, or of its job ids."""
@@ -137,8 +160,24 @@ class Locker(ABC):
     """Takes one transaction's locks, where writers overlap. `store/locks.py` says when."""
 
     @abstractmethod
-    def take(self, key: LockKey, mode: int, *, wait: bool) -> int | None:
-        """Returns the server's time once it has the lock, 0 if it was refused, or None if the lock is reserved."""
+    def take(self, key: LockKey, mode: int, then: Callable[[int | None], None], *, wait: bool) -> None:
+        """Takes a lock no later than the next query.
+
+        `then` is given the server's time once it has the lock, 0 if it was refused, or None if the lock is reserved.
+        """
+
+    @abstractmethod
+    def try_things(
+        self, stored: StoredType, things: Sequence[str], mode: int, then: Callable[[list[str], int], None], onward: int
+    ) -> None:
+        """Locks the things that are free, no later than the next query. `then` is given those, and the server's time.
+
+        With `onward` it tries that many things, in the order in which they were stored, from the first of `things`.
+        """
+
+    @abstractmethod
+    def wait_for_things(self, stored: StoredType, things: Collection[str], mode: int) -> None:
+        """Locks things in the order of their ids, no later than the next query."""
 
     @abstractmethod
     def is_reserved(self, key: LockKey) -> bool: ...

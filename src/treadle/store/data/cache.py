@@ -1,6 +1,6 @@
 """What a transaction has read and written of one type's things, so that it asks the database as seldom as it can.
 
-All of it stays true to the transaction's end, since the type is locked before it is read.
+All of it stays true to the transaction's end, since a thing or its type is locked before it is read.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from treadle.store.backends.dialect import listed
 from treadle.store.data import search as searches
 from treadle.store.data.answers import UNKNOWN, Answers, Key, Plan, Question
 from treadle.store.data.layout import LONG, LONG_TEXT, Fields, Layout
+from treadle.store.data.type_locks import TypeLocks
 from treadle.store.journal import Journal
 from treadle.store.page_size import BATCH_BYTES
 from treadle.values.lists import MAX_ITEMS
@@ -28,34 +29,54 @@ MOST_WHOLE = 200  # a search that finds no more than this brings its things with
 FOUND_EACH = 4  # things on average, for lookups that share a statement
 SEARCH_SECONDS = 0.1  # for the searches that are sent together
 
+NOT_EXPECTED, IN_A_VALUE = "", "a value"  # sources of things, besides the parameters of lists
+
+
+class _Expected:
+    """Things that may be read in this order."""
+
+    def __init__(self, things: Sequence[str | None]) -> None:
+        self._things, self._from = things, 0
+
+    def take_with(self, thing: str) -> list[str]:
+        """Returns a thing and the next few, if it is among those that are due."""
+        near = list(self._things[self._from : self._from + MOST_WHOLE])
+        if thing not in near:
+            return []
+        first = self._from + near.index(thing)
+        self._from = first + MOST_AHEAD
+        return list(filter(None, self._things[first : self._from]))
+
 
 class Cache:
     def __init__(self, journal: Journal, layout: Layout) -> None:
         self.rows: dict[str, Fields | None] = {}  # a list field holds its stamp
-        self.locked = 0 if journal.locks.needed else WRITE
+        self.locks = TypeLocks(journal.locks, layout)
         self.keeps_answers = True
         self._journal, self._layout, self._is_remote = journal, layout, journal.connection.backend.is_remote
         self._answers = Answers()
         self._lasting: dict[str, Fields | None] = {}  # read between runs and not written since, so no rollback matters
         self._bytes_held = 0
         self._unsent = False  # the journal may hold writes to things that are not in `rows`
-        self._expected: Sequence[str | None] = ()
-        self._expected_from = 0
+        self._expected: dict[str, _Expected] = {}  # by source
 
     def lock(self, mode: int) -> None:
-        if self.locked & mode != mode:
-            self._journal.locks.acquire(f"type {self._layout.name}", mode)
-            self.locked |= mode
+        self.locks.take(mode)
+
+    def lock_to_change(self, thing: str) -> None:
+        if self.locks.by_thing and thing not in self.rows:
+            self._read(thing, WRITE)
+        self.locks.before_changing(thing)
 
     def row(self, thing: str) -> Fields | None:
         if thing not in self.rows:
             self._read(thing)
         return self.rows[thing]
 
-    def expect(self, things: Sequence[str | None]) -> None:
+    def expect(self, things: Sequence[str | None], source: str = IN_A_VALUE) -> None:
         """Notes things that may be read in this order, so that the first to be needed brings the next with it."""
         if self._is_remote and len(things) > 1:
-            self._expected, self._expected_from = things, 0
+            self._expected[source] = _Expected(things)
 
     def expect_questions(self, questions: Iterator[Question]) -> None:
         """Reads ahead for these questions, unless the answer to the first is known."""
@@ -114,7 +135,11 @@ class Cache:
                 lookups.setdefault(plan, []).append(Question(plan, question.values, None))
             else:
                 others.append(question)
-        self._prepare_to_read()
+        self._make_room()
+        if lookups or others:
+            self.locks.take(READ, later=True)
+        elif self.locks.before_reading():
+            self.locks.try_things(things, READ)
         self._journal.misses += 1
         defer = self._journal.defer
         if things:
@@ -149,51 +174,78 @@ class Cache:
         self.keeps_answers = False
         self._answers.clear()
 
-    def _prepare_to_read(self) -> None:
-        self.lock(READ)
+    def _make_room(self) -> None:
         if len(self.rows) >= MOST_CACHED or self._bytes_held > MOST_CACHED_BYTES:
             self.forget()
 
-    def _read(self, thing: str) -> None:
-        self._prepare_to_read()
-        if self._expected and (things := self._expected_with(thing)):
-            self._keep_rows(self._journal.query(self._layout.select_many, listed(things)))
+    def _read(self, thing: str, mode: int = 0) -> None:
+        """Reads a thing, with those that are expected next. `mode` is that of its own lock, where that is known."""
+        self._make_room()
+        locks, by_thing = self.locks, self.locks.before_reading()
+        source, together = self._expected_with(thing)
+        mode = mode or locks.likely_mode(source)
+        if together:
+            if by_thing:
+                locks.try_things(together, mode)
+            self._keep_rows(self._query(self._layout.select_many, listed(together)))
         if thing not in self.rows:
-            self._read_onward(thing)
+            onward = self._read_onward(thing, mode)
+            together = together or onward
+        if by_thing:
+            if thing not in self.rows:  # others may only be reading it, or it was created here and only now sent
+                self._read_onward(thing, READ)
+            if thing not in self.rows or self.rows[thing]:
+                locks.has_read(thing, source, together, mode)
 
-    def _expected_with(self, thing: str) -> list[str | None]:
-        near = list(self._expected[self._expected_from : self._expected_from + MOST_WHOLE])
-        if thing not in near:
-            return []
-        first = self._expected_from + near.index(thing)
-        self._expected_from = first + MOST_AHEAD
-        return list(self._expected[first : self._expected_from])
+    def _expected_with(self, thing: str) -> tuple[str, list[str]]:
+        for source, expected in self._expected.items():
+            if things := expected.take_with(thing):
+                return source, things
+        return NOT_EXPECTED, []
 
-    def _read_onward(self, thing: str) -> None:
-        """Reads a thing, and more and more of the next while a loop goes through them in creation order."""
-        layout, rows = self._layout, self.rows
+    def _query(self, sql: str, *values: object) -> list[Row]:
+        """Reads things that are not in `rows`. The journal's writes wait, unless some may be to such things."""
         if self._unsent:
             self._journal.hand_over()
             self._unsent = False
-        if layout.read_ahead == 1:
+        return self._journal.connection.query(sql, values)
+
+    def _read_onward(self, thing: str, mode: int) -> list[str]:
+        """Reads a thing, and more and more of the next while a loop goes through them in creation order.
+
+        Returns the things that it has kept. Where they are locked singly, it leaves out those that others have.
+        """
+        layout, rows, locks, by_thing = self._layout, self.rows, self.locks, self.locks.by_thing
+        # Outside a loop, the next things are likely to be another worker's.
+        if layout.read_ahead == 1 or (by_thing and not self._journal.locks.is_in_loop):
             self._journal.misses += 1
-            found = self._journal.connection.query(layout.select, (thing,))
+            if by_thing:
+                locks.try_things([thing], mode)
+            found = self._query(layout.select, thing)
         else:
-            found = self._journal.connection.query(layout.select_onward, (thing, layout.read_ahead))
+            if by_thing:
+                locks.try_onward(thing, layout.read_ahead, mode)
+            found = self._query(layout.select_onward, thing, layout.read_ahead)
+        kept = []
         for _, *cells in found:
             row = layout.fields(cells)
-            rows.setdefault(row[ID], row)
-        rows.setdefault(thing, None)
-        if found:
-            size = len(found) * sum(map(length_hint, found[-1]))  # measuring every row would slow a loop
-            self._bytes_held += size
-            goes_on = -layout.read_ahead < found[0][0] - layout.read_to <= NEAR
-            most = MOST_AHEAD if size < BATCH_BYTES // 2 else 1
-            layout.read_ahead = min(layout.read_ahead * 2, most) if goes_on and found[0][0] != layout.read_from else 1
-            layout.read_from, layout.read_to = found[0][0], found[-1][0]
+            if not by_thing or row[ID] in locks.things:
+                rows.setdefault(row[ID], row)
+                kept.append(row[ID])
+        if not found:
+            rows[thing] = None
+            return kept
+        size = len(found) * sum(map(length_hint, found[-1]))  # measuring every row would slow a loop
+        self._bytes_held += size
+        goes_on = -layout.read_ahead < found[0][0] - layout.read_to <= NEAR
+        most = MOST_AHEAD if size < BATCH_BYTES // 2 else 1
+        layout.read_ahead = min(layout.read_ahead * 2, most) if goes_on and found[0][0] != layout.read_from else 1
+        layout.read_from, layout.read_to = found[0][0], found[-1][0]
+        return kept
 
     def _ask(self, question: Question) -> Value:
-        self._prepare_to_read()
+        self._make_room()
+        self.locks.take(READ, later=True)
         self._journal.misses += 1
         plan, values, part = question
         layout, journal = self._layout, self._journal
@@ -270,10 +322,10 @@ class Cache:
             self._keep(question, tuple(found[key]), lasting=lasting)
 
     def _keep_rows(self, found: list[Row], *, lasting: bool = False) -> list[Fields]:
-        """Returns the fields in rows of `Layout.brief`, and keeps the things that have no text left out."""
-        rows = list(map(self._layout.fields, found))
+        """Returns the fields in rows of `Layout.brief`, and keeps the locked things that have all their text."""
+        rows, locked = list(map(self._layout.fields, found)), self.locks.things if self.locks.by_thing else None
         for cells, row in zip(found, rows, strict=True):
-            if LONG_TEXT not in cells:
+            if LONG_TEXT not in cells and (locked is None or row[ID] in locked):
                 self._bytes_held += sum(map(length_hint, cells))
                 kept = self.rows.setdefault(row[ID], row)
                 if lasting:

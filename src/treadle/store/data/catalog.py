@@ -18,6 +18,7 @@ _FIELDS = "id, type_name, field, table_name, column_name, kind, target, many, in
 class Catalog:
     def __init__(self, journal: Journal, layouts: Layouts, data: ThingTables) -> None:
         self._journal, self._layouts, self._data = journal, layouts, data
+        self._backend = journal.connection.backend
         self.changed = False
 
     def refresh(self, stamp: int) -> None:
@@ -80,6 +81,7 @@ class Catalog:
     def index_all(self) -> None:
         """Makes the indexes that restored things' stored fields name, whether or not the app still has those."""
         for layout in self._layouts.values():
+            self._backend.add_type_lock(self._journal.connection, layout.stored.number)
             for column in layout.columns.values():
                 if column.many:
                     self._index_items(column)
@@ -115,6 +117,7 @@ class Catalog:
         for field in layout.lists:
             self._change(f"DROP TABLE {layout.columns[field].items_table}")
         self._change(f"DROP TABLE {layout.table}")
+        self._backend.drop_type_lock(self._journal.connection, layout.stored.number)
         self._change("DELETE FROM treadle_field WHERE type_name = ?", name)
         self._read()
 
@@ -167,6 +170,8 @@ class Catalog:
                 f"item {column.sql_type}, PRIMARY KEY (owner, place)) {column.dialect.clustered}"
             )
             self._index_items(column)
+        if field.name == ID:
+            self._backend.add_type_lock(self._journal.connection, number)
         return column
 
     def _index_items(self, column: Column) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from treadle.store.backends.base import StoredType
 from treadle.store.backends.dialect import Dialect
 from treadle.store.table import insert, update
 from treadle.values.dates import MILLISECOND, from_millis, to_millis
@@ -121,6 +122,7 @@ class Layout:
         self.uniques = [column for column in every if column.index == "unique" and column.field != ID]
         self.converted = [(place, column) for place, column in enumerate(every) if column.converts and not column.many]
         self.id = columns[ID].sql
+        self.stored = StoredType(columns[ID].id, self.table, self.id)
         self.creation_order = (columns[CREATED].sql, "seq")
         self.insert = insert(self.table, [column.sql for column in every])
         select = f"SELECT seq, {', '.join(column.sql for column in every)} FROM {self.table}"
@@ -137,6 +139,7 @@ class Layout:
         self.look_again_at = 1000  # the size at which its statistics are out of date
         self.read_ahead = 1  # how many things to read at once
         self.read_from = self.read_to = -100  # the first and last of those that were last read
+        self.changed_sources: set[str] = set()  # whose things were changed once they had been read
         self._updates: dict[tuple[str, ...], str] = {}
 
     def fields(self, cells: Sequence[Any]) -> Fields:

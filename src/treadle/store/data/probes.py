@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from treadle.store.backends.base import READ, WRITE
+from treadle.store.backends.base import ADD, READ, WRITE
 from treadle.store.data.answers import UNKNOWN, Question
 from treadle.store.data.cache import Cache
 from treadle.store.data.layout import Column, Fields, Layout
@@ -101,10 +101,18 @@ class _ProbeCache(Cache):
         self._tables, self._real = tables, tables.real.things(layout.name).cache
         self.things: set[str] = set()
         self.questions: dict[Question, None] = {}
-        self.locked, self._has_written = READ, False
+        self._to_change: set[str] = set()  # things whose own locks must be taken alone
+        self.locks.mode, self._has_written = 0, False  # the mode that the runs will need
 
     def lock(self, mode: int) -> None:
-        self.locked |= mode
+        self.locks.mode |= mode
+
+    def lock_to_change(self, thing: str) -> None:
+        real = self._real
+        self.lock(ADD if real.locks.by_thing else WRITE)
+        if real.locks.by_thing and thing not in self.rows and real.locks.things.get(thing) != WRITE:
+            self._to_change.add(thing)
+            self._tables.wants += 1
 
     def row(self, thing: str) -> Fields | None:
         if thing in self.rows:
@@ -145,7 +153,11 @@ class _ProbeCache(Cache):
 
     def read_wanted(self, *, lasting: bool) -> int:
         things, questions, self.things, self.questions = self.things, self.questions, set(), {}
+        to_change, self._to_change, locks = self._to_change, set(), self._real.locks
+        if things or questions or to_change:  # in one step, as the runs will need it
+            locks.take(self.locks.mode | (READ if questions or not locks.by_thing else 0), later=True)
+        if to_change and locks.by_thing:
+            locks.try_things(to_change, WRITE)
         if things or questions:
-            self._real.lock(self.locked)  # in one step, as the runs will need it
             self._real.read_ahead(things, questions, lasting=lasting)
-        return len(things) + len(questions)
+        return len(things | to_change) + len(questions)

@@ -74,6 +74,10 @@ class ThingTables:
         for things in self._things.values():
             things.cache.stop_keeping_answers()
 
+    def finish(self) -> None:
+        for things in self._things.values():
+            things.cache.locks.finish()
+
     def reset(self) -> None:
         self._things.clear()
 
@@ -86,6 +90,7 @@ class Things:
         self._data, self._journal, self._layout = data, data.journal, layout
         self.cache = data.new_cache(layout)
         self._row, self._lock, self._wrote = self.cache.row, self.cache.lock, self.cache.wrote
+        self._locks = self.cache.locks
 
     def type_of(self, name: str) -> ValueType:
         return self._layout.columns[name].type
@@ -117,13 +122,15 @@ class Things:
 
     def create(self, values: Mapping[str, Value]) -> str:
         layout, data = self._layout, self._data
-        if not self.cache.locked & ADD:
+        if self._locks.mode & ADD != ADD:
             self._lock(ADD)
         row = {**layout.blank, CREATED: data.now, MODIFIED: data.now, **values}
         if row[ID] is None:
             row[ID] = data.new_id()
-        elif self.exists(row[ID]):
-            raise self._clash(layout.columns[ID], row[ID], row[ID])
+        else:
+            self._lock(WRITE)  # others may have seen that there is no such thing, which has no row to lock
+            if self.exists(row[ID]):
+                raise self._clash(layout.columns[ID], row[ID], row[ID])
         thing: str = row[ID]
         self._check(thing, row, _NONE)
         if watcher := data.watchers.get(self.type_name):
@@ -148,8 +155,8 @@ class Things:
         remove: Mapping[str, Sequence[Value]] = _NONE,
     ) -> bool:
         """Changes a thing. Returns False, and leaves `Modified Date` alone, where nothing differs or it is gone."""
-        if self.cache.locked != WRITE:
-            self._lock(WRITE)
+        if self._locks.mode != WRITE:
+            self.cache.lock_to_change(thing)
         if (row := self._row(thing)) is None:
             return False
         columns, new = self._layout.columns, dict(values)
@@ -170,7 +177,7 @@ class Things:
         return bool(changes)
 
     def delete(self, thing: str) -> bool:
-        self._lock(WRITE)
+        self.cache.lock_to_change(thing)
         if (row := self._row(thing)) is None:
             return False
         layout = self._layout
@@ -246,8 +253,7 @@ class Things:
 
     def reserve(self) -> None:
         """Locks the type for a long write. Other writers do not wait for it, and go on with what does not need it."""
-        self._journal.locks.reserve(f"type {self.type_name}")
-        self.cache.locked = WRITE
+        self._locks.reserve()
 
     def _expect(self, pick: str | None, found: Sequence[Value]) -> None:
         """Notes that what a search has found may be read next, and so may the things that those refer to."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-from treadle.store.backends.base import ADD, Row
+from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
@@ -103,7 +103,7 @@ class Jobs:
         journal, locks = self._journal, self._journal.locks
         if not locks.needed:
             return
-        locks.acquire(_calls_of(journal.value(f"SELECT root FROM {TABLE} WHERE id = ?", job)), ADD)
+        locks.acquire(_calls_of(journal.value(f"SELECT root FROM {TABLE} WHERE id = ?", job)))
         among = f"WHERE id IN ({self._detached}) ORDER BY id FOR UPDATE"
         sql = f"SELECT id, running, {journal.dialect.now} FROM {TABLE} {among}"
         seen, latest = {job}, [job] if descendants else []
@@ -117,7 +117,7 @@ class Jobs:
             seen.update(latest := list(running))
             locks.claimed(latest, rows[-1][2] if rows else None)
             for root in filter(running.get, latest):
-                locks.acquire(_calls_of(root), ADD)
+                locks.acquire(_calls_of(root))
 
     def share_calls(self, root: int) -> None:
         """Has a cancel of a root job wait for this transaction, in which one of its calls starts a job."""

@@ -7,9 +7,18 @@ from treadle.errors import TreadleError
 from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Locker, Mode, NewStart, Statements
 from treadle.store.backends.dialect import Dialect, listed
 from treadle.store.backends.postgres.json_rows import as_json, from_json
-from treadle.store.backends.postgres.locks import NOW, OPEN_WRITERS, VERSION, PostgresLocker, app_lock, is_free_job
+from treadle.store.backends.postgres.locks import (
+    NOW,
+    OPEN_WRITERS,
+    TYPE_VIEW,
+    VERSION,
+    PostgresLocker,
+    app_lock,
+    is_free_job,
+)
 from treadle.store.backends.postgres.scope import CHANNEL
 from treadle.store.table import Write
+from treadle.values.types import ID
 
 RECONNECT = 3000  # milliseconds that a worker has to connect again before it counts as dead
 MOST_RESERVED = 1024  # ids at once; one at a time, a chain takes five times as long
@@ -86,6 +95,12 @@ class PostgresBackend(Backend):
     def locker(self, connection: Statements, mode: Mode) -> Locker | None:
         return PostgresLocker(connection) if mode in (Mode.SHORT, Mode.WORKER) else None
 
+    def add_type_lock(self, connection: Statements, number: int) -> None:
+        connection.execute(f"CREATE OR REPLACE VIEW {TYPE_VIEW}{number} AS SELECT")
+
+    def drop_type_lock(self, connection: Statements, number: int) -> None:
+        connection.execute(f"DROP VIEW {TYPE_VIEW}{number}")
+
     def ids(self, connection: Statements, series: str) -> Ids:
         return SequenceIds(connection, f"treadle_{series}_id")
 
@@ -114,9 +129,12 @@ class PostgresBackend(Backend):
 
     def drop_tables(self, connection: Statements, tables: Collection[str]) -> None:
         connection.execute("SET LOCAL lock_timeout = '30s'")  # for readers to finish in
+        for (number,) in connection.query("SELECT id FROM treadle_field WHERE field = ?", [ID]):
+            self.drop_type_lock(connection, number)
         super().drop_tables(connection, tables)
         connection.execute("DROP SEQUENCE treadle_run_id, treadle_job_id; DROP FUNCTION treadle_reserve")
-        connection.execute("DROP FUNCTION treadle_add_start, treadle_add_start_at, treadle_lock_values")
+        connection.execute("DROP FUNCTION treadle_add_start, treadle_add_start_at")
+        connection.execute("DROP FUNCTION treadle_lock_values, treadle_lock_type")
 
     def finish_restore(self, connection: Statements, tables: Collection[str], numbered: Collection[str]) -> None:
         for name in numbered:

@@ -1,21 +1,25 @@
-"""Treadle's locks as PostgreSQL's: a job's is its row, a value's is a row of `treadle_lock`, and any other is advisory.
+"""Treadle's locks as PostgreSQL's.
 
-The server has room for only some thousands of advisory locks, and for any number of locked rows.
+A job's or a thing's is its row, and a value's is a row of `treadle_lock`: the server has room for any number of locked
+rows, and for only some thousands of other locks. A type's needs four modes, which only a table lock has. It is taken on
+an empty view, since on the things' table it would keep out autovacuum. Any other lock is advisory.
 """
 
-import random
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
-from treadle.store.backends.base import ADD, READ, Locker, LockKey, Statements
+import orjson
+
+from treadle.store.backends.base import ADD, BY_ID, FIRST_NAME, READ, WRITE, Locker, LockKey, Statements, StoredType
 from treadle.store.backends.dialect import listed
 from treadle.store.backends.postgres.scope import SCOPE, space
 
-# Readers share with readers and adders with adders, which one advisory lock cannot say. Several can: a reader shares
-# them all, and an adder takes any one for itself.
-STRIPES = 8
-# The first keys of advisory locks. A named lock has SPACE plus the stripe, and the id lock has 254.
+# The first keys of advisory locks. A named lock has SPACE, and the id lock has 254.
 SPACE, RESERVED_JOB, VERSION = space(0), space(252), space(253)
 APP = 0x7471_FFFF  # its second key is the scope
+
+TYPE_VIEW = "treadle_type_"  # and the type's number
+_TABLE_MODES = {BY_ID: "ROW SHARE", ADD: "ROW EXCLUSIVE", READ: "SHARE", WRITE: "EXCLUSIVE"}
+_ROW_MODES = {READ: "FOR SHARE", WRITE: "FOR NO KEY UPDATE"}
 
 NOW = "CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)"
 OPEN_WRITERS = (
@@ -34,19 +38,37 @@ class PostgresLocker(Locker):
     def __init__(self, connection: Statements) -> None:
         self._connection, self._among = connection, connection.dialect.values()
 
-    def take(self, key: LockKey, mode: int, *, wait: bool) -> int | None:
+    def take(self, key: LockKey, mode: int, then: Callable[[int | None], None], *, wait: bool) -> None:
         is_job, number = key
         if is_job:
             row = f"SELECT 1 FROM treadle_job WHERE id = {number}"
             got = f"EXISTS ({row} FOR UPDATE{'' if wait else ' SKIP LOCKED'}) OR NOT EXISTS ({row})"
+        elif 0 <= number < FIRST_NAME:
+            got = f"treadle_lock_type({number}, '{_TABLE_MODES[mode]}', {wait})"
         else:
-            first = random.randrange(STRIPES) if mode == ADD else 0
-            stripes = f"generate_series({first}, {first if mode == ADD else STRIPES - 1}) AS stripe"
-            lock = f"advisory_xact_lock{'_shared' if mode == READ else ''}({SPACE} + stripe, {number})"
-            got = f"(SELECT {f'count(pg_{lock}) > 0' if wait else f'bool_and(pg_try_{lock})'} FROM {stripes})"
+            lock = f"advisory_xact_lock{'_shared' if mode == READ else ''}({SPACE}, {number})"
+            got = f"pg_{lock} IS NOT NULL" if wait else f"pg_try_{lock}"
         sql = f"SELECT CASE WHEN NOT {_is_free(key)} THEN NULL WHEN {got} THEN {NOW} ELSE 0 END"
-        millis: int | None = self._connection.query(sql)[0][0]
-        return millis
+        self._connection.defer(sql, (), lambda rows: then(rows[0][0]))
+
+    def try_things(
+        self, stored: StoredType, things: Sequence[str], mode: int, then: Callable[[list[str], int], None], onward: int
+    ) -> None:
+        ids, values = self._connection.dialect.values("TEXT"), [listed(things)]
+        if onward:
+            first = f"SELECT seq FROM {stored.table} WHERE {stored.id} = ?"
+            ids = f"SELECT {stored.id} FROM {stored.table} WHERE seq >= ({first}) ORDER BY seq LIMIT {onward}"
+            values = [things[0]]
+        self._connection.defer(
+            f"SELECT CAST(json_agg(id) AS text), {NOW} "
+            f"FROM ({_rows(stored, ids)} {_ROW_MODES[mode]} SKIP LOCKED) AS locked",
+            values,
+            lambda rows: then(orjson.loads(rows[0][0] or "[]"), rows[0][1]),
+        )
+
+    def wait_for_things(self, stored: StoredType, things: Collection[str], mode: int) -> None:
+        rows = _rows(stored, self._connection.dialect.values("TEXT"))
+        self._connection.defer(f"{rows} ORDER BY 1 {_ROW_MODES[mode]}", [listed(things)])
 
     def is_reserved(self, key: LockKey) -> bool:
         return not self._connection.query(f"SELECT {_is_free(key)}")[0][0]
@@ -68,6 +90,10 @@ class PostgresLocker(Locker):
     def take_values(self, numbers: Collection[int], patience: int | None, if_refused: Callable[[], object]) -> None:
         sql = "SELECT treadle_lock_values(CAST(? AS json), CAST(? AS integer))"
         self._connection.defer(sql, [listed(numbers), patience], lambda rows: rows[0][0] or if_refused())
+
+
+def _rows(stored: StoredType, ids: str) -> str:
+    return f"SELECT {stored.id} AS id FROM {stored.table} WHERE {stored.id} = ANY (ARRAY({ids}))"
 
 
 def _is_free(key: LockKey) -> str:

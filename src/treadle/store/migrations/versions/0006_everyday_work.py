@@ -78,12 +78,35 @@ END
 $$ LANGUAGE plpgsql
 """
 
+# A refusal is an answer here, and so leaves no error in the server's log.
+LOCK_TYPE = """
+CREATE FUNCTION treadle_lock_type(number bigint, mode text, wait boolean) RETURNS boolean AS $$
+BEGIN
+    EXECUTE format('LOCK TABLE treadle_type_%s IN %s MODE %s', number, mode, CASE WHEN NOT wait THEN 'NOWAIT' END);
+    RETURN TRUE;
+EXCEPTION WHEN lock_not_available THEN
+    IF wait THEN
+        RAISE;
+    END IF;
+    RETURN FALSE;
+END
+$$ LANGUAGE plpgsql
+"""
+
 
 def upgrade() -> None:
+    type_locks()
     starts()
     open_transactions()
     op.execute("UPDATE treadle_gate SET passed = passed * 1000, gap = gap * 1000")  # to microseconds
     op.execute("ALTER TABLE treadle_gate ADD COLUMN debt BIGINT NOT NULL DEFAULT 0")
+
+
+def type_locks() -> None:
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(LOCK_TYPE)
+        for (number,) in op.get_bind().exec_driver_sql("SELECT id FROM treadle_field WHERE field = 'unique id'").all():
+            op.execute(f"CREATE VIEW treadle_type_{number} AS SELECT")
 
 
 def open_transactions() -> None:

@@ -1,0 +1,48 @@
+"""What a transaction waits for before it begins its work, because an earlier one was refused a lock."""
+
+from treadle.store.backends.base import READ
+from treadle.store.locks import NOTHING, Locks, Wanted
+
+KEEP_WANTING = 8  # after a conflict, this many transactions take the same locks up front
+MOST_TRIES = 3  # with locks on single things. The next takes their types, and so meets no further thing
+
+
+class Wants:
+    """One connection's. The retry takes all that was held or wanted, and the next few take what is likely to recur."""
+
+    def __init__(self) -> None:
+        self._next = self._later = NOTHING
+        self._begun = self._wanting_until = self._met_readers_until = 0  # counts of transactions
+        self._tries = 0
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._next.locks
+
+    def take_next(self) -> Wanted:
+        self._begun += 1
+        wanted, self._next = self._next, self._later if self._begun < self._wanting_until else NOTHING
+        return wanted
+
+    def committed(self) -> None:
+        self._tries = 0
+
+    def clear(self) -> None:
+        self._next = self._later = NOTHING
+        self._tries = 0
+
+    def refused(self, locks: Locks) -> None:
+        self._tries += 1
+        held, later = dict(locks.held), {key: mode for key, mode in locks.held.items() if not key[0]}
+        for stored in locks.things if self._tries >= MOST_TRIES else ():
+            if stored.key in held:
+                held[stored.key] |= READ
+        # New readers of a row pass a writer that waits for it, perhaps for ever. At a type they queue behind it.
+        if key := locks.met_readers:
+            held[key] |= READ
+            if self._begun < self._met_readers_until:
+                later[key] = held[key]
+            self._met_readers_until = self._begun + 2 * KEEP_WANTING
+        things = {stored: modes for stored, modes in locks.things.items() if held.get(stored.key, READ) & READ != READ}
+        self._next, self._later = Wanted(held, things), Wanted(later, locks.met_writer)
+        self._wanting_until = self._begun + KEEP_WANTING
