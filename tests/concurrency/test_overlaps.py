@@ -15,7 +15,7 @@ from support.processes import FORKS, wait_until
 
 APP = """
 types:
-  Doctor: {name: text, on call: yes/no}
+  Doctor: {name: text, on call: yes/no, wards: list of text}
   Left: {saw: number}
   Right: {saw: number}
   Tag: {name: text}
@@ -36,6 +36,40 @@ workflows:
     parameters: {who: Doctor, other: Doctor}
     steps:
       - {change: who, set: {on call: no}, only_when: other's on call}
+  go_home_unless_last:
+    parameters: {who: Doctor}
+    steps:
+      - {change: who, set: {on call: no}, only_when: "search for Doctor(on call = yes):count > 1"}
+  take_ward:
+    parameters: {who: Doctor, ward: text}
+    steps:
+      - {change: who, add: {wards: "${ward}"}}
+  leave_ward:
+    parameters: {who: Doctor, ward: text}
+    steps:
+      - {change: who, remove: {wards: "${ward}"}}
+  delete_this_tag:
+    parameters: {tag: Tag}
+    steps:
+      - delete: tag
+  refer_to_this_tag:
+    parameters: {tag: Tag}
+    steps:
+      - {create: Post, set: {tag: "${tag}"}}
+  count_on:
+    parameters: {counter: Counter, n: number}
+    steps:
+      - {change: counter, set: {value: "${this's value + 1}"}}
+      - {create: Entry, set: {n: "${counter's value}"}}
+  open_accounts:
+    parameters: {n: number}
+    steps:
+      - {create: Counter, set: {value: 0}}
+  move:
+    parameters: {source: Counter, target: Counter}
+    steps:
+      - {change: source, set: {value: "${this's value - 1}"}}
+      - {change: target, set: {value: "${this's value + 1}"}}
   left:
     steps:
       - {create: Left, set: {saw: "${search for Right:count}"}}
@@ -118,7 +152,7 @@ def site(open_site):
 
 @pytest.fixture
 def locks(locked):
-    return [] if locked else [(wrappers.without_locks,)]
+    return [(wrappers.among_others if locked else wrappers.without_locks,)]
 
 
 @pytest.fixture
@@ -146,6 +180,35 @@ def test_two_runs_that_each_read_one_thing_and_change_the_other(site, overlappin
     site.schedule("go_home", who=bo, other=ada)
     work_off(site, 2, overlapping)
     assert site.eval("search for Doctor(on call = yes):count") == (1 if locked else 0)
+
+
+@with_and_without_locks
+def test_a_search_is_not_overtaken_by_a_change_to_one_thing(site, overlapping, locked):
+    ada, bo = site.eval("search for Doctor's unique id")
+    site.schedule("go_home", who=ada, other=bo)
+    site.schedule("go_home_unless_last", who=bo)
+    work_off(site, 2, overlapping)
+    assert site.eval("search for Doctor(on call = yes):count") == (1 if locked else 0)
+
+
+@with_and_without_locks
+def test_no_change_to_a_list_field_is_lost(site, overlapping, locked):
+    ada = site.eval("search for Doctor:first item's unique id")
+    site.app.follower(site.schedule("take_ward", ("ward", ("A", "B")), who=ada)).run()
+    for ward in "AB":
+        site.schedule("leave_ward", who=ada, ward=ward)
+    work_off(site, 2, overlapping)
+    assert site.eval("search for Doctor(wards is empty):count") == (2 if locked else 1)
+
+
+@with_and_without_locks
+def test_no_reference_is_left_to_a_thing_that_another_run_deletes_by_its_id(site, overlapping, locked):
+    tag = site.eval("search for Tag:first item's unique id")
+    site.schedule("refer_to_this_tag", tag=tag)
+    site.schedule("delete_this_tag", tag=tag)
+    work_off(site, 2, overlapping)
+    assert site.eval("search for Tag:count") == 0
+    assert site.eval("search for Post(tag is empty):count") == (1 if locked else 0)
 
 
 @with_and_without_locks
@@ -208,9 +271,11 @@ def test_a_tick_that_two_workers_see_is_one_run(open_site, database, locks, lock
 
 
 @with_and_without_locks
-def test_a_counters_log_is_in_creation_order(site, overlapping, locked):
+@pytest.mark.parametrize("is_named", [False, True], ids=["searched for", "named"])
+def test_a_counters_log_is_in_creation_order(site, overlapping, locked, is_named):
+    counter = {"counter": site.eval("search for Counter:first item's unique id")} if is_named else {}
     for _ in range(8):
-        site.schedule("count", ("n", (0.0,) * 25))
+        site.schedule("count_on" if is_named else "count", ("n", (0.0,) * 25), **counter)
     work_off(site, 2, [*overlapping, (wrappers.batches_of, 3)])
     assert (site.eval("search for Entry's n") == list(range(1, 201))) == locked
 
@@ -253,6 +318,39 @@ def test_random_transfers_add_up_without_deadlocks(site, request, environ, overl
         sql = "SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()"
         assert request.getfixturevalue("postgres").execute(sql, environ["TREADLE_DATABASE_URL"]) == [(0,)]
         assert "deadlock" not in stderr
+
+
+@with_and_without_locks
+def test_lists_that_move_between_things_of_one_type_add_up_without_deadlocks(site, overlapping, locked):
+    site.app.follower(site.schedule("open_accounts", ("n", (0.0,) * 29))).run()
+    chance, expected = random.Random(1), dict.fromkeys(site.eval("search for Counter's unique id"), 0)
+    accounts = list(expected) if locked else list(expected)[:2]  # opposite orders would then only deadlock
+    for _ in range(12):
+        source = chance.choice(accounts) if locked else accounts[0]
+        targets = chance.choices([each for each in accounts if each != source], k=20)
+        site.schedule("move", ("target", tuple(targets)), source=source)
+        expected[source] -= len(targets)
+        for target in targets:
+            expected[target] += 1
+    meeting = overlapping[:1] if locked else overlapping
+    stderr = work_off(site, 4 if locked else 2, [(wrappers.batches_of, 3), (wrappers.note_conflicts,), *meeting])
+    assert (site.eval("search for Counter's value") == list(expected.values())) == locked
+    assert "deadlock" not in stderr
+
+
+@on_postgres
+def test_jobs_that_change_other_things_of_one_type_go_side_by_side(site):
+    stop, (ada, bo) = wrappers.Stop(), site.eval("search for Doctor's unique id")
+    site.workers(1, wrappers=[(wrappers.among_others,), (wrappers.stop_after_a_run, stop)])
+    first = site.schedule("take_ward", who=ada, ward="A")
+    stop.wait()
+    site.start("work")
+    waiting, free = site.schedule("take_ward", who=ada, ward="B"), site.schedule("take_ward", who=bo, ward="C")
+    assert site.ended(free).state == "done"
+    assert [site.app.job(job).state for job in (first, waiting)] == ["active", "active"]
+    stop.release()
+    assert site.ended(waiting).state == "done"
+    assert site.eval("search for Doctor's wards") == ["A", "B", "C"]
 
 
 @with_and_without_locks

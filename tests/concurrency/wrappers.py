@@ -22,6 +22,12 @@ def without_locks():
     Locks.acquire = Locks.type = Locks.values = Locks.note_workers = lambda *arguments, **options: None
 
 
+def among_others():
+    """Locks single things from its first batch on, also if the other workers have yet to register."""
+    note_workers = Locks.note_workers
+    Locks.note_workers = lambda locks, count: note_workers(locks, 2)
+
+
 def without_job_locks():
     connection._BEGIN[Mode.WORKER] = "BEGIN"
     backend.PostgresBackend.dialect = replace(backend.PostgresBackend.dialect, skip_locked="")

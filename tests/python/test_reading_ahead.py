@@ -17,6 +17,7 @@ from treadle.engine.state import read_ahead
 from treadle.engine.worker import batch
 from treadle.store.data import cache
 from treadle.store.data.answers import Answers
+from treadle.store.locks import Locks
 from treadle.testing import Sandbox
 
 YAML = """
@@ -45,6 +46,11 @@ workflows:
     steps:
       - change: order
         set: {note: "${order's customer's email}"}
+  one_by_one:
+    parameters: {orders: list of Order, i: number}
+    steps:
+      - {change: "orders:item# i", set: {amount: "${this's amount + 1}"}}
+      - {schedule: one_by_one, with: {orders: "${orders}", i: "${i + 1}"}, only_when: "i < orders:count"}
   total:
     parameters: {i: number}
     steps:
@@ -341,6 +347,95 @@ def test_round_trips_of_loops_inside_a_run(tmp_path, proxy):
         box.run(filling.given())
         assert trips_a_run(box, proxy, batched.given(batches(NUMBERS, 20))) <= 0.1
         assert trips_a_run(box, proxy, looping.given(), 200) <= 0.25
+
+
+# With locks on single things
+
+
+@pytest.fixture
+def by_thing(monkeypatch):
+    """Things are locked as where there are several workers."""
+    note_workers = Locks.note_workers
+    monkeypatch.setattr(Locks, "note_workers", lambda locks, count: note_workers(locks, 2))
+
+
+def by_id(run: Run, one: Contact, other: Contact, order: Order, seed: int) -> None:
+    """Does a few things that need no search, and logs what it reads."""
+    for kind in (seed % 7, seed // 7 % 7):
+        if kind < 2:
+            run.change(one, n=one.n + other.n)
+        elif kind == 2:
+            run.add(other, tags=[f"t{seed % 5}"])
+        elif kind == 3:
+            run.change(order, customer=run.create(Contact, n=one.n), watchers=[one, other])
+        elif kind == 4:
+            run.change(order.customer, n=order.amount, tags=other.tags)
+        run.log(f"{one.n} {other.tags} {order.customer.n} {[each.n for each in order.watchers]}")
+    if seed % 31 == 0:
+        raise Fail("Unlucky.")
+
+
+def outcome_by_id(folder, url):
+    chance = random.Random(1)
+
+    def of_one(run: Run, one: Contact, others: list[Contact], orders: list[Order]) -> None:
+        seed = int(one.n) * 7919 % 10007
+        by_id(run, one, others[seed % len(others)], orders[seed % len(orders)], seed)
+
+    with sandbox_of(folder, url, fill, of_one) as (box, filling, function):
+        box.run(filling.given())
+        contacts, orders = box.app.search(Contact)[:150], box.app.search(Order)[:15]
+        box.app.schedule(function.given(each(chance.choices(contacts, k=200)), contacts[:15], orders))
+        box.work()
+        return [(run.state, [step.note for step in run.steps]) for run in box.runs()], [
+            (contact.n, contact.tags) for contact in box.app.search(Contact)
+        ]
+
+
+def test_runs_that_lock_single_things_end_as_they_do_one_at_a_time(tmp_path, migrated_url, monkeypatch, by_thing):
+    with monkeypatch.context() as plainly:
+        plainly.setattr(batch, "MOST_RUNS", 1)
+        runs, contacts = outcome_by_id(tmp_path / "plain", None)
+    monkeypatch.setattr(batch, "MOST_RUNS", 40)
+    assert outcome_by_id(tmp_path / "locked", migrated_url) == (runs, contacts)
+    assert {state for state, _ in runs} == {"done", "failed"}
+
+
+def reads(run: Run, order: Order) -> None:
+    run.log(order.amount)
+
+
+def changes(run: Run, order: Order) -> None:
+    run.change(order, amount=order.amount + 1)
+
+
+def changes_some(run: Run, order: Order) -> None:
+    if order.amount % 10 == 3:
+        run.change(order, note="Some")
+
+
+def changes_through_a_reference(run: Run, order: Order) -> None:
+    run.change(order.customer, n=order.customer.n + order.amount)
+
+
+def changes_a_batch(run: Run, orders: list[Order]) -> None:
+    for order in orders:
+        changes(run, order)
+
+
+def test_locks_on_single_things_cost_no_round_trip_each(tmp_path, proxy, by_thing):
+    functions = reads, changes, changes_some, changes_through_a_reference
+    with sandbox_of(tmp_path, proxy.url, fill, changes_a_batch, *functions) as (box, filling, *lists):
+        box.run(filling.given())
+        orders = box.app.search(Order)
+        shuffled = [orders[i] for i in SHUFFLED]
+        for given in (
+            box.app.workflow("one_by_one").given(orders=orders, i=1),
+            lists[0].given(batches(shuffled, 5)),
+            *(function.given(each(items)) for function in lists[1:] for items in (orders, shuffled)),
+            box.app.workflow("copy_email").given(order=each(shuffled)),
+        ):
+            assert trips_a_run(box, proxy, given) <= 0.1, given.name
 
 
 # What a probe leaves alone

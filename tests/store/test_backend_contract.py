@@ -8,7 +8,7 @@ from support.processes import wait_until
 
 from treadle.store import Busy, Mode
 from treadle.store.backends.address import backend_for
-from treadle.store.backends.base import ADD, READ, WRITE, Liveness
+from treadle.store.backends.base import FIRST_NAME, READ, WRITE, Liveness
 from treadle.store.backends.dialect import listed
 
 
@@ -58,12 +58,16 @@ def test_a_sole_writer_needs_no_locks_and_keeps_out_only_writers(backend, begin)
         begin(Mode.SHORT)
 
 
-@pytest.mark.parametrize(("held", "wanted"), [(WRITE, READ), (READ, ADD), (ADD, READ)])
+@pytest.mark.parametrize(("held", "wanted"), [(WRITE, READ), (READ, WRITE), (WRITE, WRITE)])
 def test_a_second_writer_is_kept_out_or_is_refused_the_lock(backend, begin, held, wanted):
-    if lock := backend.locker(begin(Mode.SHORT), Mode.SHORT):
-        other = backend.locker(begin(Mode.SHORT), Mode.SHORT)
-        assert lock.take((False, 1), held, wait=False)
-        assert [bool(other.take((False, name), wanted, wait=False)) for name in (1, 2)] == [False, True]
+    if lock := backend.locker(first := begin(Mode.SHORT), Mode.SHORT):
+        other, answers = backend.locker(second := begin(Mode.SHORT), Mode.SHORT), []
+        lock.take((False, FIRST_NAME), held, answers.append, wait=False)
+        first.send_deferred()
+        for name in (FIRST_NAME, FIRST_NAME + 1):
+            other.take((False, name), wanted, answers.append, wait=False)
+        second.send_deferred()
+        assert list(map(bool, answers)) == [True, False, True]
     else:
         with pytest.raises(Busy):
             begin(Mode.SHORT)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 import orjson
 
 from treadle.store.backends.base import ADD, BY_ID, FIRST_NAME, READ, WRITE, Locker, LockKey, Statements, StoredType
-from treadle.store.backends.dialect import listed
+from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.backends.postgres.scope import SCOPE, space
 
 # The first keys of advisory locks. A named lock has SPACE, and the id lock has 254.
@@ -40,16 +40,17 @@ class PostgresLocker(Locker):
 
     def take(self, key: LockKey, mode: int, then: Callable[[int | None], None], *, wait: bool) -> None:
         is_job, number = key
+        is_type = not is_job and 0 <= number < FIRST_NAME
         if is_job:
             row = f"SELECT 1 FROM treadle_job WHERE id = {number}"
             got = f"EXISTS ({row} FOR UPDATE{'' if wait else ' SKIP LOCKED'}) OR NOT EXISTS ({row})"
-        elif 0 <= number < FIRST_NAME:
+        elif is_type:
             got = f"treadle_lock_type({number}, '{_TABLE_MODES[mode]}', {wait})"
         else:
             lock = f"advisory_xact_lock{'_shared' if mode == READ else ''}({SPACE}, {number})"
             got = f"pg_{lock} IS NOT NULL" if wait else f"pg_try_{lock}"
         sql = f"SELECT CASE WHEN NOT {_is_free(key)} THEN NULL WHEN {got} THEN {NOW} ELSE 0 END"
-        self._connection.defer(sql, (), lambda rows: then(rows[0][0]))
+        self._connection.defer(Fixed(sql) if is_type else sql, (), lambda rows: then(rows[0][0]))
 
     def try_things(
         self, stored: StoredType, things: Sequence[str], mode: int, then: Callable[[list[str], int], None], onward: int
