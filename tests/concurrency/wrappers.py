@@ -22,12 +22,6 @@ def without_locks():
     Locks.acquire = Locks.type = Locks.values = Locks.note_workers = lambda *arguments, **options: None
 
 
-def among_others():
-    """Locks single things from its first batch on, also if the other workers have yet to register."""
-    note_workers = Locks.note_workers
-    Locks.note_workers = lambda locks, count: note_workers(locks, 2)
-
-
 def without_job_locks():
     connection._BEGIN[Mode.WORKER] = "BEGIN"
     backend.PostgresBackend.dialect = replace(backend.PostgresBackend.dialect, skip_locked="")
@@ -52,7 +46,9 @@ def batches_of(runs):
 
 
 def among_others():
-    """Shares lists from its first batch on, as if it had seen another worker."""
+    """Shares lists and locks single things from its first batch on, as if it had seen another worker."""
+    note_workers = Locks.note_workers
+    Locks.note_workers = lambda locks, count: note_workers(locks, 2)
     Sharing.workers = property(lambda self: 2, lambda self, seen: None)
 
 
