@@ -13,8 +13,10 @@ from support.proxy import Proxy
 
 import treadle
 from treadle import App, Fail, Given, Retry, Run, each
-from treadle.engine.worker import batch
+from treadle.engine.worker import batch, outcomes
+from treadle.engine.worker.calls import Calls
 from treadle.engine.worker.short_calls import ShortCalls
+from treadle.outside import Ending
 from treadle.store.queries.tallies import DAY
 from treadle.store.queue import jobs as job_rows
 from treadle.store.records import number_in
@@ -206,3 +208,26 @@ def test_a_call_costs_a_fraction_of_a_round_trip(tmp_path, url, monkeypatch, as_
             trips = proxy.round_trips - before
         assert len(list(app.engine.runs(state="done"))) == 1000
     assert trips <= 200
+
+
+def test_a_call_that_is_not_sent_for_lack_of_room_is_made_later_and_once(app, monkeypatch):
+    made, go_on, unsent, record = [], threading.Event(), threading.Event(), outcomes._record
+
+    def note(unit, run, outcome, seconds):
+        if outcome.ending is Ending.NOT_SENT:
+            unsent.set()
+        record(unit, run, outcome, seconds)
+
+    @app.call
+    def work(n: int) -> int:
+        made.append(n)
+        go_on.wait(60)
+        return n
+
+    monkeypatch.setattr(outcomes, "_record", note)
+    monkeypatch.setattr(Calls, "rooms", property(lambda calls: (4 - len(calls.open), 0)))
+    jobs = app.schedule_many([work.given(n) for n in range(4)])
+    with app.worker(calls=2):
+        wait_until(lambda: unsent.is_set() and len(made) == 2)
+        go_on.set()
+        assert [job.wait(60) for job in jobs] == sorted(made) == [0, 1, 2, 3]

@@ -52,9 +52,10 @@ def reason(limiter: str) -> str:
 class Limiters:
     """Applies the limits for one batch. `item` and `call` return the limiter to wait at, or None."""
 
-    def __init__(self, tx: Transaction, room: int, company: Suspicion | None = None) -> None:
+    def __init__(self, tx: Transaction, room: int, company: Suspicion | None = None, spare: int = 0) -> None:
         """`company` is the suspicion of the runs whose calls the worker has open."""
         self._tx, self._room, self._company = tx, room, company
+        self.spare = spare  # how many calls may be booked without using room
         self.holds_calls_back = False  # but for suspects'
         self.suspect = False  # whether the current run is one
         self.granted: str | None = None  # the limiter whose line the current run has come to the front of
@@ -69,11 +70,14 @@ class Limiters:
 
     def take_room(self, run: Run, suspicion: Suspicion) -> Slot | None:
         """Counts a run's call, and returns its slot if it has one."""
-        self._room -= 1
+        if (slot := self._rates.book(run.id)) and self.spare:
+            self.spare -= 1
+        else:
+            self._room -= 1
         self._company = suspicion
         if run.service:
             self._tx.limiters.hold(run.service, run.id)
-        return self._rates.book(run.id)
+        return slot
 
     def take_plain_room(self, count: int) -> None:
         """Counts calls that no limit applies to, and that no worker has died on."""
@@ -89,6 +93,11 @@ class Limiters:
         """Returns about how many runs a limiter lets through now, or None if only room can stop them."""
         slots = [self._rates.free(limiter)] if limiter.gap else []
         return min([*slots, self.free_places(limiter)] if limiter.concurrency else slots, default=None)
+
+    def is_booked_up(self, limiter: Limiter) -> bool:
+        """Returns whether a rate's next slot is so far ahead that the next batch is in time for it."""
+        ahead = self._rates.ahead(limiter, may_call=limiter.for_calls)
+        return bool(ahead) and limiter.opens - self._tx.micros() > ahead * 3 // 4
 
     def free_places(self, limiter: Limiter) -> int:
         assert limiter.concurrency
@@ -128,7 +137,7 @@ class Limiters:
                 limiter.wake = _wake(limiter)
                 table.save(limiter)
                 return limiter.name
-        job.last_item, limiter.passed, self._intervals[limiter.name] = run.id, now, limiter
+        job.last_item, limiter.passed, self._intervals[limiter.name] = run.id, self._tx.micros(), limiter
         _put_off(self._tx, limiter)
         return None
 
@@ -137,7 +146,7 @@ class Limiters:
             return ROOM
         if service is None:
             return None
-        limiter = self._limiter(service_limiter(service), limits or Limits())
+        limiter = self._limiter(service_limiter(service), limits or Limits(), may_call=True)
         limiter.for_calls = True
         return None if self._passes(run, limiter, self._rates.ahead(limiter, may_call=True)) else limiter.name
 
@@ -158,22 +167,22 @@ class Limiters:
             _put_off(self._tx, limiter)
         self._tx.limiters.write()
 
-    def _limiter(self, name: str, limits: Limits) -> Limiter:
+    def _limiter(self, name: str, limits: Limits, *, may_call: bool) -> Limiter:
         table = self._tx.limiters
         if not table.is_read(name):
             table.read([name], [name] if limits.concurrency else ())
         limiter = table.get(name)
         limiter.concurrency = limits.concurrency
-        limiter.gap = self._rates.gap(limits.gap // MICROSECOND) if limits.gap else 0
+        limiter.gap = self._rates.gap(limits.gap // MICROSECOND, may_call=may_call) if limits.gap else 0
         return limiter
 
     def _of_workflow(self, name: str, workflow: Workflow) -> tuple[Limiter, int]:
         """Returns a workflow's limiter, and how long before its slot a run may pass."""
         assert workflow.limits is not None
-        limiter = self._limiter(name, workflow.limits)
+        may_call = bool(workflow.limits.gap) and any(is_outside(step.action) for _, step in steps_by_path(workflow))
+        limiter = self._limiter(name, workflow.limits, may_call=may_call)
         # Calls that passed a rate and then waited for room would go out together.
         limiter.for_calls = bool(limiter.gap) and begins_with_call(workflow)
-        may_call = bool(limiter.gap) and any(is_outside(step.action) for _, step in steps_by_path(workflow))
         return limiter, self._rates.ahead(limiter, may_call=may_call)
 
     def _passes(self, run: Run, limiter: Limiter, ahead: int) -> bool:

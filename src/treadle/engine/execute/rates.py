@@ -1,9 +1,9 @@
 """Shares out a rate's slots, so that the rate is reached although commits take time, and is never passed.
 
-Slots are a little further apart than the rate says, which leaves 30 ms to spare in every second. So whatever happens
-within that time of its slot keeps the rate, on any worker. A call is booked a moment ahead and sent at its slot, or not
-at all. Database runs cannot wait inside their transaction, so those whose slots have just gone by go together. Where
-that is further back than there is time to spare, the gaps of the next second make up the difference.
+Slots are a little further apart than the rate says, which leaves some milliseconds to spare in every second. So
+whatever happens within that time of its slot keeps the rate, on any worker. A call is booked a moment ahead and sent at
+its slot, or not at all. Database runs cannot wait inside their transaction, so those whose slots have just gone by go
+together. Where that is further back than there is time to spare, the gaps of the next second make up the difference.
 
 On a virtual clock nothing takes time, so slots have no margin and nothing is booked. Times here are in microseconds.
 """
@@ -17,8 +17,10 @@ from treadle.store.queue.limiters import Limiter
 
 SECOND = 1_000_000
 MARGIN = 3  # percent of a gap, up to a second
-AHEAD = 50_000  # how long before its slot a call may be booked
-LEEWAY = 27_000  # how far from its slot a database run may start, with no debt
+DATABASE_MARGIN = 1.5  # for runs that make no call, which have no way to go, and can make up for being late
+AHEAD = 100_000  # how long before its slot a call may be booked
+EARLY = 27_000  # and a run may start that does other work before its call
+LEEWAY = 13_000  # how long after its slot a database run may start, with no debt
 LATEST = 100_000  # and how long after it at most
 
 
@@ -42,15 +44,16 @@ class Rates:
         self._booked: list[Slot] = []
         self._awaited: set[str] = set()  # the limiters that have had a line
 
-    def gap(self, least: int) -> int:
+    def gap(self, least: int, *, may_call: bool) -> int:
         """Returns the time between the slots of a rate that allows one in `least`."""
-        return least + min(-(-least * MARGIN // 100), SECOND) if self._is_real else least
+        margin = MARGIN if may_call else DATABASE_MARGIN
+        return least + min(ceil(least * margin / 100), SECOND) if self._is_real else least
 
     def ahead(self, limiter: Limiter, *, may_call: bool) -> int:
         """Returns how long before its slot a run may pass."""
         if not (self._is_real and limiter.gap and may_call):
             return 0
-        return AHEAD if limiter.for_calls else LEEWAY
+        return AHEAD if limiter.for_calls else EARLY
 
     def free(self, limiter: Limiter) -> int:
         """Returns about how many slots can be taken now."""

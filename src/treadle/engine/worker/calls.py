@@ -22,6 +22,8 @@ from treadle.store.queue.alerts import Alert
 from treadle.store.records import run_name
 
 CANCEL_WAIT = 0.1  # seconds for a cancelled body to end in, before it counts as still running
+CROWDED = 0.75  # of the calls that a worker may have in flight
+CALM_AFTER = 1.0  # seconds since it had that many, after which booked calls need no room
 NOT_SENT = Outcome(Ending.NOT_SENT)
 
 log = logging.getLogger("treadle")
@@ -48,7 +50,11 @@ class _Running:
 
 
 class Calls:
-    """Only the worker's thread uses it. Others begin booked calls, and add to `_reports`."""
+    """Only the worker's thread uses it. Others begin booked calls, and add to `_reports`.
+
+    While calls end fast enough, up to `most` may wait for their slots without using room. Should they slow down, a call
+    that then finds `most` in flight is not sent.
+    """
 
     def __init__(self, most: int, wakeup: Wakeup, *, in_threads: bool = True) -> None:
         """Without threads each call is made on the spot, so that a virtual clock cannot run ahead of it."""
@@ -56,6 +62,9 @@ class Calls:
         self._blocking: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._threads = self._threads_in_use = 0
         self._running: set[_Running] = set()
+        self._in_flight: set[_Running] = set()  # those of runs that have begun, and have not reported
+        self._beginning = threading.Lock()
+        self._calm_from = inf  # until a call has shown how long it takes
         self._reports: deque[tuple[_Running, Outcome, float]] = deque()
         self._next_deadline = inf  # or an earlier one, of a call that has ended since
         self._overruns = 0
@@ -68,7 +77,15 @@ class Calls:
 
     @property
     def room(self) -> int:
-        return self.most - len(self.open) - self._overruns
+        return self.rooms[0]
+
+    @property
+    def rooms(self) -> tuple[int, int]:
+        """How many more calls it may lease, and how many more it may book besides."""
+        is_calm = perf_counter() >= self._calm_from and len(self._in_flight) <= CROWDED * self.most
+        spare = self.most if is_calm and self._in_threads else 0
+        booked = min(self.timer.waiting, spare)
+        return self.most - len(self.open) - self._overruns + booked, spare - booked
 
     @property
     def suspicion(self) -> Suspicion | None:
@@ -182,6 +199,13 @@ class Calls:
             self._overruns, self.has_freed_place = self._overruns - 1, True
 
     def _begin(self, running: _Running) -> None:
+        if isinstance(running.purpose, Lease):
+            with self._beginning:
+                if has_room := len(self._in_flight) < self.most:
+                    self._in_flight.add(running)
+            if not has_room:
+                self._report(running, NOT_SENT)
+                return
         if isinstance(running.call, BodyCall):
             running.call.begin(partial(self._report, running))
         elif self._in_threads:
@@ -208,7 +232,13 @@ class Calls:
         self._report(running, outcome)
 
     def _report(self, running: _Running, outcome: Outcome) -> None:
-        self._reports.append((running, outcome, perf_counter()))
+        now = perf_counter()
+        if len(self._in_flight) > CROWDED * self.most:
+            self._calm_from = now + CALM_AFTER
+        elif self._calm_from == inf:
+            self._calm_from = now
+        self._in_flight.discard(running)
+        self._reports.append((running, outcome, now))
         self._wakeup.set()
 
 

@@ -46,7 +46,8 @@ class Lines:
             moved = self._let_through(*self._read(wanted))
             if self._batch.is_over():
                 break
-            due = [*due[len(wanted) :], *(limiter for limiter in due if limiter.name in moved)]
+            again = (limiter for limiter in due if limiter.name in moved and not self._limiters.is_booked_up(limiter))
+            due = [*due[len(wanted) :], *again]
             growth *= GROWTH
 
     def _admit_suspects(self, limiter: Limiter) -> None:
@@ -66,7 +67,8 @@ class Lines:
         for limiter in due:
             most = self._limiters.capacity(limiter)
             if limiter.for_calls:
-                most = min(room, room if most is None else max(most, 1) * growth)
+                allowed = room + self._limiters.spare if limiter.gap else room
+                most = min(allowed, allowed if most is None else max(most, 1) * growth)
                 room -= most
             else:
                 most = max(most or 0, 1 if limiter.gap else FEWEST // len(due), 1) * growth

@@ -27,6 +27,11 @@ class SlotTimer:
         """How long a call that is booked now is likely to take to get here."""
         return median_low(self._commits or [0.0])
 
+    @property
+    def waiting(self) -> int:
+        """How many calls wait for their slots."""
+        return len(self._waiting)
+
     def add(self, slot: Slot, start: Action, miss: Action) -> None:
         """Calls `start` at the slot, or `miss` if that has gone by."""
         if slot.booked != self._booked:

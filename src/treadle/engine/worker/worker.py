@@ -202,8 +202,9 @@ class Worker:
         calls = self._calls
 
         def attempt(unit: UnitOfWork) -> Batch:
-            room = calls.room + sum(not each.overruns for each in ended) if not self._is_leaving else 0
-            limiters = Limiters(unit.tx, room, calls.suspicion)
+            room, spare = calls.rooms
+            room = room + sum(not each.overruns for each in ended) if not self._is_leaving else 0
+            limiters = Limiters(unit.tx, room, calls.suspicion, spare)
             runner = Runner(unit, limiters, self._caller, self._heartbeat.worker)
             short_calls = ShortCalls(unit, self._caller, self._heartbeat.worker)
             batch = Batch(unit, limiters, runner, self._bisection, self._lists, short_calls, self._sharing, self._root)

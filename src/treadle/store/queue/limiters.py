@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from treadle.store.backends.base import Row
-from treadle.store.backends.dialect import listed
+from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.journal import Journal
 from treadle.store.locks import LIMITERS
 from treadle.store.records import run_name
@@ -72,7 +72,7 @@ _SAVE = insert(TABLE, _COLUMNS.names, replacing=["name"])
 _ROOT = f"(SELECT {{}}(root) FROM treadle_queue WHERE gate = {TABLE}.name)"
 _SELECT = f"SELECT {_COLUMNS.list}, {_ROOT.format('min')}, {_ROOT.format('max')} FROM {TABLE}"
 # Not `NOT EXISTS`, for which PostgreSQL reads the whole queue until it has statistics.
-_OVERRUNS = (
+_OVERRUNS = Fixed(
     f"SELECT gate, run FROM {PLACES} WHERE lease <> coalesce((SELECT lease FROM treadle_queue WHERE last = run), -1)"
 )
 _USE = (
@@ -106,7 +106,8 @@ class LimiterTable:
         if uncounted := [name for name in counted if name not in self._use]:
             self._count(values, [listed(uncounted)])
         if unread := [name for name in names if name not in self._limiters]:
-            self._keep(journal.query(f"{_SELECT} WHERE name {journal.dialect.among.format(values)}", listed(unread)))
+            sql = Fixed(f"{_SELECT} WHERE name {journal.dialect.among.format(values)}")
+            self._keep(journal.query(sql, listed(unread)))
             self._limiters |= {name: None for name in unread if name not in self._limiters}
         elif uncounted:
             journal.flush()
@@ -118,12 +119,12 @@ class LimiterTable:
         where, values = (f"AND EXISTS ({_WAITING} AND root = ?)", [root]) if root is not None else ("", [])
         if not room_for_calls:
             where += " AND NOT for_calls"
-        rest, values = f"WHERE wake <= ? {where} ORDER BY wake LIMIT ?", [now, *values, limit]
+        rest, values = f"WHERE wake <= ? {where} ORDER BY wake LIMIT {limit}", [now, *values]
         self._count(
             f"SELECT name FROM (SELECT name, concurrency FROM {TABLE} {rest}) AS due WHERE concurrency > 0", values
         )
         self._ask_for_overruns()
-        return self._keep(self._journal.query(f"{_SELECT} {rest}", *values))
+        return self._keep(self._journal.query(Fixed(f"{_SELECT} {rest}"), *values))
 
     def find(self, name: str) -> Limiter | None:
         if name not in self._limiters:
@@ -143,7 +144,7 @@ class LimiterTable:
             self._journal.write(TABLE, _SAVE, _COLUMNS.row(limiter))
         if self._to_recheck:
             among = self._journal.dialect.among.format(self._journal.dialect.values("TEXT"))
-            sql = f"UPDATE {TABLE} SET wake = ? WHERE name {among} AND wake IS NULL"
+            sql = Fixed(f"UPDATE {TABLE} SET wake = ? WHERE name {among} AND wake IS NULL")
             self._journal.write(TABLE, sql, (self._now, listed(self._to_recheck)))
         self._changed, self._to_recheck = {}, set()
 
@@ -303,6 +304,5 @@ class LimiterTable:
                     found[name].holders.add(run)
             self._use |= {name: use for name, use in found.items() if name not in self._use}
 
-        self._journal.defer(
-            _USE.format(names, self._journal.dialect.among.format("SELECT name FROM given")), values, keep
-        )
+        among = self._journal.dialect.among.format("SELECT name FROM given")
+        self._journal.defer(Fixed(_USE.format(names, among)), values, keep)

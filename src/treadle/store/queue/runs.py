@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 from treadle.store.backends.base import Row
-from treadle.store.backends.dialect import listed
+from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
 from treadle.store.page_size import batch_lengths
@@ -95,7 +95,7 @@ class Queue:
     def next_wakes(self, jobs: Collection[int]) -> dict[int, int | None]:
         soonest = f"SELECT min(wake) FROM {TABLE} WHERE job = value AND {_FREE}"
         sql = f"SELECT value, ({soonest}) FROM ({self._journal.dialect.values()}) AS jobs"
-        return dict(self._journal.query(sql, listed(jobs))) if jobs else {}
+        return dict(self._journal.query(Fixed(sql), listed(jobs))) if jobs else {}
 
     def roots_at_limiters(self, wanted: Sequence[tuple[str, int, int]]) -> dict[str, list[int]]:
         """Returns the roots whose turn it is at some limiters, given each one's name, its last root, and how many."""
@@ -104,12 +104,12 @@ class Queue:
         # Two walks along the index for each: on from its last root, and then from the start up to that root.
         walks = [(name, *ends, most) for name, last, most in wanted for ends in ((last, _NO_END), (0, last))]
         following = f"SELECT min(root) FROM {TABLE} WHERE gate = name AND root > turn AND root <= until {others}"
-        rows = self._journal.query(
+        sql = Fixed(
             f"WITH RECURSIVE walk(name, turn, until, most, step) AS (SELECT *, 0 FROM {_rows(len(walks), 3)} UNION ALL "
             f"SELECT name, ({following}), until, most, step + 1 FROM walk WHERE step < most AND turn IS NOT NULL) "
-            "SELECT -until, turn, name FROM walk WHERE step > 0 AND turn IS NOT NULL",
-            *chain.from_iterable(walks),
+            "SELECT -until, turn, name FROM walk WHERE step > 0 AND turn IS NOT NULL"
         )
+        rows = self._journal.query(sql, *chain.from_iterable(walks))
         roots = defaultdict(list)
         for _, root, name in sorted(rows):
             roots[name].append(root)
@@ -124,7 +124,7 @@ class Queue:
             pairs = [turn[:2] for turn in same]
             front = f"SELECT last {line} AND job >= coalesce(({next_job}), 0) ORDER BY job, last LIMIT {most}"
             source = f"{_rows(len(pairs), 1)} CROSS JOIN {TABLE} WHERE last {journal.dialect.among.format(front)}"
-            journal.defer(f"SELECT {COLUMNS.list} FROM {source}", [*chain.from_iterable(pairs)], rows.extend)
+            journal.defer(Fixed(f"SELECT {COLUMNS.list} FROM {source}"), [*chain.from_iterable(pairs)], rows.extend)
         if turns:
             journal.flush()
         order = {turn[:2]: place for place, turn in enumerate(turns)}
@@ -175,7 +175,7 @@ class Queue:
         return self._select(f"WHERE (awaited OR also_holds IS NOT NULL) AND job IN ({within(jobs)})")
 
     def any_running(self) -> bool:
-        return bool(self._journal.value(f"{_LEASED} LIMIT 1"))
+        return bool(self._journal.value(Fixed(f"{_LEASED} LIMIT 1")))
 
     def leased(self) -> list[Run]:
         """Returns the runs that are running, and those that wait in a worker's part of a list."""
@@ -192,7 +192,7 @@ class Queue:
         locks = self._journal.locks
         sql = f"SELECT {COLUMNS.list} FROM {self._journal.source(TABLE) if with_starts else TABLE} {rest}"
         while True:
-            runs = [self.record(row) for row in self._journal.query(sql, *values)]
+            runs = [self.record(row) for row in self._journal.query(Fixed(sql), *values)]
             if not (lock and locks.needed and locks.jobs({run.root for run in runs})):
                 return runs
 
