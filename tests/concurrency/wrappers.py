@@ -18,8 +18,8 @@ AT_WORK = "At work."
 
 
 def without_locks():
-    """The locks on types, keys, limiters and the like. Jobs are still claimed, so each run has one worker."""
-    Locks.acquire = Locks.values = lambda *arguments: None
+    """The locks on types, things, keys, limiters and the like. Jobs are still claimed, so each run has one worker."""
+    Locks.acquire = Locks.type = Locks.values = Locks.note_workers = lambda *arguments, **options: None
 
 
 def without_job_locks():
@@ -46,7 +46,9 @@ def batches_of(runs):
 
 
 def among_others():
-    """Shares lists from its first batch on, as if it had seen another worker."""
+    """Shares lists and locks single things from its first batch on, as if it had seen another worker."""
+    note_workers = Locks.note_workers
+    Locks.note_workers = lambda locks, count: note_workers(locks, 2)
     Sharing.workers = property(lambda self: 2, lambda self, seen: None)
 
 
