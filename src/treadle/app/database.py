@@ -28,8 +28,8 @@ from treadle.engine.worker.pruning import Retention, keep_setting
 from treadle.engine.worker.worker import Worker
 from treadle.outside import Caller, Environment
 from treadle.store import Store, Transaction
-from treadle.store.backends.address import Address, parse_address
-from treadle.store.backends.base import NewStart, Row
+from treadle.store.backends.address import Address, backend_for, parse_address
+from treadle.store.backends.base import Connection, NewStart, Row
 from treadle.store.backends.standby import waiting_for_promotion
 from treadle.store.backup.snapshot import Header, TableRows
 from treadle.store.store import WRITE_WAIT, join, load_beside, start_through, waiting_for_reserved
@@ -365,10 +365,12 @@ class Database:
                 yield opened
 
     def _open(self) -> Opened:
-        options: dict[str, Any] = {"durable": self._durable, "shared_file": self._shared_file}
-        opening = partial(Store, self.address, self._clock, read_later=self._read_chunk, **options)
+        opening = partial(Store, self.address, self._clock, read_later=self._read_chunk, connect=self._connect)
         store = waiting_for_promotion(opening, 0 if self.loader.origin.is_command else WRITE_WAIT)
         return store, Deployment(self._environment)
+
+    def _connect(self) -> Connection:
+        return backend_for(self.address).connect(durable=self._durable, shared_file=self._shared_file)
 
     def _read_chunk(self, list_id: int, chunk: int) -> Sequence[Value]:
         with self.pool.borrow(write=False) as (store, _), store.read() as tx:

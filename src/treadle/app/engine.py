@@ -58,6 +58,8 @@ class Code(Protocol):
 class Engine:
     """The way in to one app, for the commands, the web layer and Python."""
 
+    database_class: type[Database] = Database
+
     def __init__(
         self,
         folder: str | Path = ".",
@@ -78,7 +80,9 @@ class Engine:
         if code:
             self.caller.bodies = code.bodies
         self._definition: Definition | None = None
-        self.database = Database(self.folder, self.environment, clock, scratch, lambda: self.definition, database_url)
+        self.database = self.database_class(
+            self.folder, self.environment, clock, scratch, lambda: self.definition, database_url
+        )
         self.data, self.auth = AppData(self.database), Auth(self.database)
 
     def __enter__(self) -> Self:
@@ -119,7 +123,9 @@ class Engine:
 
     def on_scratch(self, path: Path, clock: Clock, caller: Caller) -> "Engine":
         """Returns the same app on another database."""
-        twin = Engine(self.folder, environ=self.environment, clock=clock, caller=caller, scratch=path, code=self._code)
+        twin = type(self)(
+            self.folder, environ=self.environment, clock=clock, caller=caller, scratch=path, code=self._code
+        )
         twin.adopt(self.database.previewed())
         return twin
 

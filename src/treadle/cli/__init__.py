@@ -8,13 +8,17 @@ import sys
 from collections.abc import Sequence
 
 
-def main(words: Sequence[str] | None = None) -> int:
-    """Runs a command. Returns the exit code."""
+def main(words: Sequence[str] | None = None, *, app: str | None = None) -> int:
+    """Runs a command, on `app` if it has no `--app`. Returns the exit code."""
     if sys.platform == "win32":
         from treadle.errors import NEEDS_WSL
 
         sys.stderr.write(f"{NEEDS_WSL}\n")
         return 2
-    from treadle.cli import program
+    from treadle.cli import opening, program
 
-    return program.main((sys.argv[1:] if words is None else words) or ["--help"])
+    token = opening.default_app.set(app)
+    try:
+        return program.main((sys.argv[1:] if words is None else words) or ["--help"])
+    finally:
+        opening.default_app.reset(token)

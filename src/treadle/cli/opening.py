@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,12 +11,15 @@ from treadle.cli.logs import logging_to_stderr
 if TYPE_CHECKING:
     from treadle.app import Engine
 
+default_app: ContextVar[str | None] = ContextVar("what stands in for a missing --app", default=None)
+
 
 @contextmanager
 def open_app(folder: Path, *, timed_log: bool = False) -> Iterator["Engine"]:
     """Opens the app, and sends its log to stderr. `timed_log` is for a worker or a server."""
     from treadle.python.opening import open_engine
 
-    with open_engine(folder) as app, logging_to_stderr(app.environment, timed=timed_log):
+    named = (folder == Path() and default_app.get()) or folder
+    with open_engine(named) as app, logging_to_stderr(app.environment, timed=timed_log):
         app.database.logs, app.database.loader.origin.is_command = timed_log, not timed_log
         yield app

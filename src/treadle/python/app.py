@@ -6,7 +6,7 @@ import builtins
 import inspect
 import os
 import sys
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -71,12 +71,14 @@ class _TransactionDecorator(Protocol):
 class App(DataMethods):
     """An app: declares types and functions, starts jobs, and reads and writes things outside any run."""
 
+    _runtime_class = Runtime
+
     def __init__(
         self,
         folder: str | Path | None = None,
         *,
         database_url: str | None = None,
-        modules: Sequence[str] = (),
+        modules: Iterable[str] = (),
         settings: Mapping[str, Any] | None = None,
         environ: Mapping[str, str] = os.environ,
     ) -> None:
@@ -90,7 +92,7 @@ class App(DataMethods):
         self.environ = environ
         origin = caller.f_code.co_filename, caller.f_lineno
         modules = [modules] if isinstance(modules, str) else modules
-        self._runtime = Runtime(self.folder, environ, database_url, origin, settings or {}, modules)
+        self._runtime = self._runtime_class(self.folder, environ, database_url, origin, settings or {}, modules)
         super().__init__(self._runtime)
 
     def __enter__(self) -> Self:

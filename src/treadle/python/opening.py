@@ -70,7 +70,11 @@ def _without_code(folder: Path, invalid: InvalidApp) -> Iterator[Engine]:
 
 def _from_module(name: str, attribute: str) -> "App":
     _search_first(Path.cwd())
-    return _app_in(import_module(name, Path.cwd()), name, attribute)
+    module = import_module(name, Path.cwd())
+    with explaining(name, Path.cwd()):
+        if (found := getattr(module, attribute, None)) is not None:  # which the module may make only now
+            setattr(module, attribute, found)
+    return _app_in(module, name, attribute)
 
 
 def _from_file(file: Path) -> "App":

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 from treadle import fault_points
 from treadle.store import own_transaction
 from treadle.store.backends.address import Address, backend_for
-from treadle.store.backends.base import Heartbeat, Mode, NewStart, Row, Statements
+from treadle.store.backends.base import Connection, Heartbeat, Mode, NewStart, Row, Statements
 from treadle.store.backends.errors import Busy, Conflict, Disconnected, Reserved
 from treadle.store.backup import snapshot
 from treadle.store.codec import Codec, ReadChunk
@@ -48,9 +48,16 @@ class Store:
         durable: bool = True,
         shared_file: bool = False,
         read_later: ReadChunk | None = None,
+        connect: Callable[[], Connection] | None = None,
     ) -> None:
-        """Opens a database and migrates it. `shared_file` says that an application writes to its SQLite file too."""
-        self._connection = backend_for(address).connect(durable=durable, shared_file=shared_file)
+        """Opens a database and migrates it. `shared_file` says that an application writes to its SQLite file too.
+
+        `connect` takes the place of the backend's own way to connect.
+        """
+        self._connection = (
+            connect() if connect else backend_for(address).connect(durable=durable, shared_file=shared_file)
+        )
+        self.is_borrowed = self._connection.is_borrowed
         self._address, self.place = address, self._connection.place
         self._own_clock, self._start_clock = clock, _unless_servers(clock, self._connection)
         self._state_query = state_query(self._connection, clock)
@@ -166,7 +173,7 @@ class Store:
         connection, tx = self._connection, None
         wanted = NOTHING
         locks = Locks(connection, mode)
-        if mode is not Mode.READ:
+        if mode is not Mode.READ and not self.is_borrowed:
             own_transaction.refuse_to_wait(self._address, sole=mode is Mode.SOLE)
         try:
             state = connection.begin(mode, wait, self._state_query)

@@ -1,7 +1,7 @@
 """An app's Python: what its decorators have gathered, as a part of the app's one model."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ class Program:
     bindings: Bindings  # to the definition that `load` last returned
 
     def __init__(
-        self, source: ThingSource, origin: tuple[str, int], settings: Mapping[str, Any], modules: Sequence[str]
+        self, source: ThingSource, origin: tuple[str, int], settings: Mapping[str, Any], modules: Iterable[str]
     ) -> None:
         self._source, self._settings, self._modules = source, settings, modules
         self._origin = origin  # the file and line that made the app

@@ -2,9 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,10 +31,10 @@ class Runtime(DataAccess):
         database_url: str | None,
         origin: tuple[str, int],
         settings: Mapping[str, Any],
-        modules: Sequence[str],
+        modules: Iterable[str],
     ) -> None:
         self.program, self.followers = Program(self, origin, settings, modules), Followers()
-        self._open = partial(Engine, folder, environ=environ, database_url=database_url, code=self.program)
+        self._folder, self._environ, self._database_url = folder, environ, database_url
         self._engine: Engine | None = None
         self._opened_by = os.getpid()
         self._parents: list[Engine] = []  # never closed or collected, since the parent process goes on using them
@@ -63,10 +62,14 @@ class Runtime(DataAccess):
     def close(self) -> None:
         if self._engine and self._opened_by != os.getpid():
             return  # its connections are the parent's, which goes on using them
-        engine, self._engine = self._engine, None
-        if engine:
-            engine.close()
+        self.close_engine()
         self.program.close()
+
+    def close_engine(self) -> None:
+        """Closes the engine, unless it is a parent process's. The next use opens another."""
+        if (engine := self._engine) and self._opened_by == os.getpid():
+            self._engine = None
+            engine.close()
 
     @contextmanager
     def using(self, engine: Engine) -> Iterator[None]:
@@ -93,6 +96,9 @@ class Runtime(DataAccess):
             return result
 
         return self.engine.database.transact(write)
+
+    def _open(self) -> Engine:
+        return Engine(self._folder, environ=self._environ, database_url=self._database_url, code=self.program)
 
     def _leave_to_parent(self, engine: Engine) -> None:
         if isinstance(engine.database.address, Path) and engine.database.pool.is_in_use:

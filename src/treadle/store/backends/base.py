@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from treadle.store.backends.dialect import Dialect
@@ -31,6 +32,7 @@ WRITE = 0b111  # alone
 FIRST_NAME = 2**30  # the numbers of named locks begin here, and those below are types'
 
 Row = tuple[Any, ...]
+OpenFile = Callable[[Path], Any]
 OnRows = Callable[[list[Row]], object]
 LockKey = tuple[bool, int]  # whether it is a job; its id, a type's number, or the hash of a name
 
@@ -85,8 +87,14 @@ class Backend(ABC):
     is_remote: bool  # every statement costs a round trip
 
     @abstractmethod
-    def connect(self, *, durable: bool, shared_file: bool) -> Connection:
-        """Opens a connection. `shared_file` says that an application writes to the same SQLite file."""
+    def connect(self, *, durable: bool, shared_file: bool, open_file: OpenFile | None = None) -> Connection:
+        """Opens a connection. `shared_file` says that an application writes to the same SQLite file.
+
+        `open_file` opens an SQLite file in autocommit, with what an application's own queries need of a connection.
+        """
+
+    def add_functions(self, raw: Any) -> None:
+        """Gives a driver's connection the functions that the store's SQL calls."""
 
     @abstractmethod
     def is_reached_by(self, connection: Statements) -> bool:
@@ -302,6 +310,7 @@ class Connection(Statements):
     """A connection of Treadle's own."""
 
     shared: SharedConnection | None = None
+    is_borrowed = False  # it is an application's after all, which lends it together with any open transaction
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         if self.shared:

@@ -55,6 +55,21 @@ def holds_data(tx: Transaction) -> bool:
     return any(tx.journal.value(f"SELECT 1 FROM {name} LIMIT 1") for name in tables)
 
 
+def delete_data(tx: Transaction) -> None:
+    """Deletes all that `holds_data` looks at, and the recurrences and the recorded time."""
+    kept = {VERSION_TABLE, *(f"treadle_{name}" for name in _MADE_BY_LOADING.split())}
+    for series in _SERIES:  # no id is ever used twice
+        ids = tx.journal.connection.backend.ids(tx.journal.connection, series)
+        ids.keep()
+        ids.finish()
+    for name in _tables(tx.journal.connection).keys() - kept:
+        tx.journal.execute(f"DELETE FROM {name}")
+    tx.journal.execute("DELETE FROM treadle_schedule")
+    tx.clock.forget()
+    tx.state.paused, tx.state.deaths = False, 0
+    tx.state.layout += 1  # outdates caches
+
+
 def put(connection: Statements, header: Header, pages: Iterable[TableRows]) -> None:
     """Replaces all of Treadle's tables. Follow it with `Catalog.index_all`, in the same transaction."""
     backend, series = connection.backend, [connection.backend.ids(connection, name) for name in _SERIES]

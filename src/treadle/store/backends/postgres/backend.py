@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from treadle.errors import TreadleError
-from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Locker, Mode, NewStart, Statements
+from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Locker, Mode, NewStart, OpenFile, Statements
 from treadle.store.backends.dialect import Dialect, listed
 from treadle.store.backends.postgres.json_rows import as_json, from_json
 from treadle.store.backends.postgres.locks import (
@@ -61,7 +61,7 @@ class PostgresBackend(Backend):
     def __init__(self, url: str) -> None:
         self._url = url
 
-    def connect(self, *, durable: bool, shared_file: bool) -> Connection:
+    def connect(self, *, durable: bool, shared_file: bool, open_file: OpenFile | None = None) -> Connection:
         try:
             from treadle.store.backends.postgres.connection import PostgresConnection
         except ImportError:

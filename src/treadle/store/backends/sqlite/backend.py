@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from treadle.store.backends.base import Backend, Connection, Ids, Liveness, NewStart, Statements
+from treadle.store.backends.base import Backend, Connection, Ids, Liveness, NewStart, OpenFile, Statements
 from treadle.store.backends.dialect import Dialect
-from treadle.store.backends.sqlite.connection import SqliteConnection
+from treadle.store.backends.sqlite.connection import SqliteConnection, add_functions
 from treadle.store.backends.sqlite.heartbeat import last_seen, set_seen, workers_folder
 from treadle.store.backends.sqlite.starts import LAST_ID, StartStatement
 
@@ -37,8 +37,11 @@ class SqliteBackend(Backend):
     def __init__(self, path: Path) -> None:
         self._path, self._workers = path, workers_folder(path)
 
-    def connect(self, *, durable: bool, shared_file: bool) -> Connection:
-        return SqliteConnection(self, self._path, durable=durable, shared_file=shared_file)
+    def connect(self, *, durable: bool, shared_file: bool, open_file: OpenFile | None = None) -> Connection:
+        return SqliteConnection(self, self._path, durable=durable, shared_file=shared_file, open_file=open_file)
+
+    def add_functions(self, raw: Any) -> None:
+        add_functions(raw)
 
     def is_reached_by(self, connection: Statements) -> bool:
         return Path(connection.query("PRAGMA database_list")[0][2]).resolve() == self._path.resolve()

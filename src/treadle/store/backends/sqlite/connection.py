@@ -23,7 +23,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from treadle.store.backends.base import Backend, Connection, Heartbeat, Mode, NewStart, Row
+from treadle.store.backends.base import Backend, Connection, Heartbeat, Mode, NewStart, OpenFile, Row
 from treadle.store.backends.errors import Busy, Rejected, StoreError
 from treadle.store.backends.sqlite.heartbeat import FileHeartbeat, workers_folder
 from treadle.store.backends.sqlite.notifier import Notifier
@@ -65,7 +65,9 @@ class _Noted:
 
 
 class SqliteConnection(Connection):
-    def __init__(self, backend: Backend, path: Path, *, durable: bool, shared_file: bool) -> None:
+    def __init__(
+        self, backend: Backend, path: Path, *, durable: bool, shared_file: bool, open_file: OpenFile | None = None
+    ) -> None:
         super().__init__(backend, str(path))
         _check_version()
         path = Path(os.path.realpath(path))  # the side files must be the same by whichever link it is reached
@@ -87,7 +89,7 @@ class SqliteConnection(Connection):
         except OSError as error:
             raise StoreError(f"{path}: {error.strerror}. Treadle needs to write in that folder.") from None
         with self._explained():
-            self.raw = self._connect()
+            self.raw = self._connect(open_file)
             if self.raw.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
                 # Two processes that change the mode at once fail without waiting.
                 fcntl.flock(self._writer_lock, fcntl.LOCK_EX)
@@ -97,9 +99,8 @@ class SqliteConnection(Connection):
             # The log is cut to this size when it starts over, so a longer file is one that needs a checkpoint.
             self._wal_limit: int = CHECKPOINT_PAGES * self.raw.execute("PRAGMA page_size").fetchone()[0]
             self.raw.execute(f"PRAGMA journal_size_limit = {self._wal_limit}")
-            self.raw.create_function("exact_number", 1, float, deterministic=True)
+            add_functions(self.raw)
             self.raw.create_function("noted", 1, self._noted.note)
-            self.raw.create_function("regexp", 2, _matches, deterministic=True)
             self.raw.execute("PRAGMA analysis_limit = 1000")
 
     def send(self, sql: str, values: Sequence[Any]) -> list[Row]:
@@ -209,10 +210,9 @@ class SqliteConnection(Connection):
         self._writer_lock.close()
         self._notifier.close()
 
-    def _connect(self) -> sqlite3.Connection:
-        raw = sqlite3.connect(
-            self.path, BUSY_MILLIS / 1000, isolation_level=None, check_same_thread=False, cached_statements=512
-        )
+    def _connect(self, open_file: OpenFile | None = None) -> sqlite3.Connection:
+        raw: sqlite3.Connection = (open_file or _open_file)(self.path)
+        raw.execute(f"PRAGMA busy_timeout = {BUSY_MILLIS}")
         raw.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
         raw.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync leaves the data in the drive's cache
         raw.execute("PRAGMA wal_autocheckpoint = 0")
@@ -327,6 +327,16 @@ class SqliteConnection(Connection):
         return StoreError(f"{self.path}: {error}. {fix}")
 
 
+def add_functions(raw: sqlite3.Connection) -> None:
+    with suppress(sqlite3.OperationalError):  # it has them already, and they cannot be replaced while a result is open
+        raw.create_function("exact_number", 1, float, deterministic=True)
+        raw.create_function("regexp", 2, _matches, deterministic=True)
+
+
+def _open_file(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(path, isolation_level=None, check_same_thread=False, cached_statements=512)
+
+
 def _check_version() -> None:
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
         raise StoreError(
@@ -351,8 +361,8 @@ def _check_name(path: Path, writer_lock: Path) -> None:
             writer_lock.write_bytes(name)
 
 
-def _matches(pattern: str, text: str | None) -> bool | None:
-    return None if text is None else re.search(pattern, text) is not None
+def _matches(pattern: str | None, text: object) -> bool | None:
+    return None if pattern is None or text is None else re.search(pattern, str(text)) is not None
 
 
 @lru_cache(maxsize=256)

@@ -1,0 +1,1 @@
+"""The commands that Treadle adds to `manage.py`."""

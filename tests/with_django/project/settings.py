@@ -1,0 +1,10 @@
+import json
+import os
+
+SECRET_KEY = "not secret"
+USE_TZ = True
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+INSTALLED_APPS = ["shop", "treadle.django"]
+ROOT_URLCONF = "shop.views"
+DATABASES = {"default": json.loads(os.environ["SHOP_DATABASE"])}
+TREADLE = json.loads(os.environ.get("SHOP_TREADLE", "{}"))
