@@ -121,7 +121,7 @@ def _tagged(value: Value) -> Any:
             return value.copy()
         case Checkpoint():
             return _flatten(value)
-        case FanOut() | Then() | StepOrigin():
+        case FanOut() | Then() | StepOrigin() | records.Routing():
             return _fields(value)
         case PythonOrigin():
             return {name: each for name, each in _fields(value).items() if each or name not in ("values", "texts")}
