@@ -428,7 +428,7 @@ def test_other_starts_send_few_statements(app, f, theirs):
         app.schedule(f.note.given(1), key="first", connection=connection)
         sa.event.listen(connection, "before_cursor_execute", lambda _, cursor, sql, *rest: sent.append(sql))
         app.schedule(f.note.given(2), key="second", connection=connection)
-        assert len(sent) <= 14
+        assert len(sent) <= 15
         sent.clear()
         app.schedule_many(map(f.note.given, range(500)), connection=connection)
         app.schedule(f.once.given(each(range(500))), connection=connection)

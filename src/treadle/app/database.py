@@ -32,7 +32,8 @@ from treadle.store.backends.address import Address, parse_address
 from treadle.store.backends.base import NewStart, Row
 from treadle.store.backends.standby import waiting_for_promotion
 from treadle.store.backup.snapshot import Header, TableRows
-from treadle.store.store import WRITE_WAIT, join, load_beside, start_through, waiting_for_reserved
+from treadle.store.joining import Joiner
+from treadle.store.store import WRITE_WAIT, waiting_for_reserved
 from treadle.store.transaction import Clock
 from treadle.values.types import Value
 
@@ -74,9 +75,10 @@ class Database:
         self.logs = False  # the runs and jobs that end in `transact`, as a server's first runs do
         self.loader = Loader(folder, self.address)
         self._followed: Definition | None = None  # the current app, as `transact` last saw it
-        self._loading_in: object = None  # the application's transaction that loaded the app, and may yet roll back
+        self._loading_in: object = None  # the application's SQLite transaction that loaded the app, and may roll back
         self._loading = threading.Lock()
         self._shared = _Shared()
+        self._joiner = Joiner(self.address, clock, self.snapshot)
         self.pool = Pool(self._open)
 
     def close(self) -> None:
@@ -150,9 +152,8 @@ class Database:
         if self._shared.unit:
             return flushed(self._shared.unit)
         if through is not None:
-            if definition := self._to_load():
-                load_beside(through, self.address, definition.digest, self._load_alone)
-            with self._joining(through, self._to_load()) as unit:
+            self._load_beside(through)
+            with self._joining(through) as unit:
                 return flushed(unit)
         if load:
             self.load()
@@ -202,12 +203,14 @@ class Database:
         """
         if self._shared.unit:  # it must commit with the rest
             return None
+        if through is not None:
+            self._load_beside(through)
         loaded = self.loader.own
         app = (self._followed or loaded) if loaded else self.definition()
         if (current := app.workflows.get(own.name)) is None or current.version != own.version:
             return None
         if through is not None:
-            ids = start_through(through, self.address, self._clock, app.digest, start)
+            ids = self._joiner.start(through, app.digest, start)
             if ids and through.get_transaction() is not self._loading_in:
                 self.loader.own = loaded or app
             return ids
@@ -321,10 +324,13 @@ class Database:
                     return deployment.definition
         return own
 
-    def _load_alone(self) -> None:
-        """Does as `load`, one request at a time. A second would wait to load until the first had committed."""
-        with self._loading:
-            self.load()
+    def _load_beside(self, through: sqlalchemy.Connection) -> None:
+        def load_alone() -> None:
+            with self._loading:  # a second request would wait to load until the first had committed
+                self.load()
+
+        if self.loader.own is None:
+            self._joiner.load_beside(through, load_alone)
 
     def _to_load(self) -> Definition | None:
         return self.definition() if self.loader.own is None else None
@@ -342,8 +348,9 @@ class Database:
         return kind(tx, deployment)
 
     @contextmanager
-    def _joining(self, through: sqlalchemy.Connection, definition: Definition | None) -> Iterator[UnitOfWork]:
-        with join(through, self.address, self._clock, definition.digest if definition else "") as tx:
+    def _joining(self, through: sqlalchemy.Connection) -> Iterator[UnitOfWork]:
+        with self._joiner.join(through, (self.loader.own or self.definition()).digest) as tx:
+            definition = None if tx.is_remote else self._to_load()
             unit = self._begin(tx, Deployment(self._environment), definition or self._followed)
             decision = self.loader.check(tx, definition) if definition else None
             if definition and decision is Decision.LOAD:

@@ -9,13 +9,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from treadle import fault_points
 from treadle.store import own_transaction
 from treadle.store.backends.address import Address, backend_for
-from treadle.store.backends.base import Heartbeat, Mode, NewStart, Row, Statements
-from treadle.store.backends.errors import Busy, Conflict, Disconnected, Reserved
+from treadle.store.backends.base import Heartbeat, Mode, NewStart, Row
+from treadle.store.backends.errors import Busy, Conflict, Reserved
 from treadle.store.backup import snapshot
 from treadle.store.codec import Codec, ReadChunk
 from treadle.store.data.layout import Layouts
@@ -23,15 +23,10 @@ from treadle.store.data.list_fields import ListCache
 from treadle.store.locks import LOOK_AGAIN, NOTHING, Locks, OutcomesOf, PutOff, Work
 from treadle.store.migrations import HEAD, is_current, migrate
 from treadle.store.queue import history
-from treadle.store.transaction import LAYOUT, Clock, Transaction, state_query, system_clock
+from treadle.store.transaction import LAYOUT, Clock, Transaction, start_clock, state_query, system_clock
 from treadle.store.wants import Wants
 
-if TYPE_CHECKING:
-    import sqlalchemy
-
-    from treadle.store.backends.host_connection import HostConnection
-
-__all__ = ["Clock", "Store", "join", "load_beside", "start_through", "system_clock", "waiting_for_reserved"]
+__all__ = ["Clock", "Store", "system_clock", "waiting_for_reserved"]
 
 Result = TypeVar("Result")
 
@@ -52,7 +47,7 @@ class Store:
         """Opens a database and migrates it. `shared_file` says that an application writes to its SQLite file too."""
         self._connection = backend_for(address).connect(durable=durable, shared_file=shared_file)
         self._address, self.place = address, self._connection.place
-        self._own_clock, self._start_clock = clock, _unless_servers(clock, self._connection)
+        self._own_clock, self._start_clock = clock, start_clock(self._connection, clock)
         self._state_query = state_query(self._connection, clock)
         self._ahead = 0  # of this machine's clock, the server's is
         self._codec = Codec(self._connection, read_later)
@@ -217,69 +212,3 @@ def waiting_for_reserved(write: Callable[[], Result]) -> Result:
             return write()
         time.sleep(LOOK_AGAIN)
     return write()
-
-
-def start_through(
-    connection: sqlalchemy.Connection, address: Address, clock: Clock, app: str, start: NewStart
-) -> Row | None:
-    """Does as `Store.start` in an application's own transaction, and leaves the commit to it."""
-    from treadle.store.backends.host_connection import HostConnection  # SQLAlchemy is slow to import
-
-    host = HostConnection(connection, address)
-    if not host.has_tables(is_current):
-        return None
-    rows = host.query(*host.backend.start_statement(app, HEAD, _unless_servers(clock, host), start))
-    if not host.backend.is_remote:
-        own_transaction.note(connection, address).is_sole = True
-    return rows[0] if rows else None
-
-
-def load_beside(connection: sqlalchemy.Connection, address: Address, app: str, load: Callable[[], None]) -> None:
-    """Calls `load` if `app` is not current, where an application's transaction lets it write and then sees the result.
-
-    In that transaction, loading would keep out every other writer until the application commits.
-    """
-    from treadle.store.backends.host_connection import HostConnection  # SQLAlchemy is slow to import
-
-    host = HostConnection(connection, address)
-    if host.sees_commits and not _has_app(host, app):
-        with suppress(Disconnected):  # only the application's connection may have the credentials
-            host.wait_for(own_transaction.for_caller(load))
-
-
-def _has_app(host: HostConnection, app: str) -> bool:
-    """Returns whether the tables are current, and so is this app if one is given."""
-    has_tables = host.has_tables(is_current) or is_current(host)
-    return has_tables and (not app or host.query("SELECT app FROM treadle_state") == [(app,)])
-
-
-def _unless_servers(clock: Clock, connection: Statements) -> Clock | None:
-    """Returns the clock, or None where the server's stands in for it."""
-    return None if clock is system_clock and connection.backend.is_remote else clock
-
-
-@contextmanager
-def join(connection: sqlalchemy.Connection, address: Address, clock: Clock, app: str) -> Iterator[Transaction]:
-    """Writes in an application's own transaction, and leaves the commit to it. `app` is the digest that it may load."""
-    from treadle.store.backends.host_connection import HostConnection  # SQLAlchemy is slow to import
-
-    host = HostConnection(connection, address)
-    has_tables, is_sole = _has_app(host, ""), not (host.backend.is_remote and _has_app(host, app))
-    host.backend.join(host, sole=is_sole, has_tables=has_tables)
-    if not has_tables:
-        migrate(host)
-    own, locks = own_transaction.note(connection, address), Locks(host, Mode.SHORT, joined=True)
-    own.is_writer, own.is_sole, locks.lasting = True, own.is_sole or is_sole, own.locks
-    layouts = Layouts() if own.is_sole else host.layouts  # what a load changes may yet be rolled back
-    tx = Transaction(host, locks, Codec(host), layouts, ListCache(), clock)
-    savepoint = tx.savepoint()
-    try:
-        yield tx
-    except Exception:
-        locks.forget()
-        tx.rollback_to(savepoint)
-        raise
-    tx.release(savepoint)
-    tx.codec.unmark_met()
-    if tx.finish():
-        host.backend.notify(host)

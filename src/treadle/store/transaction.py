@@ -62,6 +62,11 @@ LAYOUT = _STATE.index("layout")  # in the row of `state_query`
 _WORK = {f"treadle_{name}" for name in ("start", "job", "queue", "gate", "schedule", "alert", "failure")}
 
 
+def start_clock(connection: Statements, clock: Clock) -> Clock | None:
+    """Returns the clock for a start's statement, or None where the server's stands in for it."""
+    return None if clock is system_clock and connection.backend.is_remote else clock
+
+
 def state_query(connection: Statements, clock: Clock) -> str:
     """Returns the query that every transaction begins with."""
     now = connection.dialect.now if clock is system_clock else "NULL"

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import islice
@@ -78,23 +78,35 @@ class NewStart:
         return now, due if due > self.at else self.at, self.at > now
 
 
+class Location(NamedTuple):
+    """Where a connection's statements go."""
+
+    identity: str  # of the database, which no copy of it has
+    schema: str = ""  # in which it finds Treadle's tables, if the database has schemas and it finds them
+
+
 class Backend(ABC):
     """One database. A method that is not abstract does nothing, unless the database needs it to."""
 
     dialect: Dialect
     is_remote: bool  # every statement costs a round trip
+    known_location: Location | None = None  # if the address alone tells
 
     @abstractmethod
     def connect(self, *, durable: bool, shared_file: bool) -> Connection:
         """Opens a connection. `shared_file` says that an application writes to the same SQLite file."""
 
     @abstractmethod
-    def is_reached_by(self, connection: Statements) -> bool:
-        """Returns whether an application's connection is to this database."""
+    def locate(self, connection: Statements) -> Location:
+        """Returns where a connection's statements go. It changes nothing, and works on any database of this kind."""
+
+    def in_schema(self, connection: Statements, schema: str) -> AbstractContextManager[None]:
+        """Has an application's connection find Treadle's tables in this schema, for a block."""
+        return nullcontext()
 
     @abstractmethod
-    def join(self, connection: Statements, *, sole: bool, has_tables: bool) -> None:
-        """Makes an application's transaction a writer, and with `sole` the only one."""
+    def join(self, connection: Statements) -> None:
+        """Makes an application's transaction a writer."""
 
     def open_writers(self, connection: Statements) -> set[str]:
         """Returns names for the transactions that write beside this one, other than plain starts."""
@@ -129,6 +141,12 @@ class Backend(ABC):
 
         It adds nothing unless this app and this migration are current. Without a `clock` it takes the server's.
         """
+
+    def start_statement_at(
+        self, location: Location, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart
+    ) -> tuple[str, Sequence[Any]]:
+        """Does as `start_statement` for an application's connection, which may find other tables or none."""
+        return self.start_statement(app, revision, clock, start)
 
     @abstractmethod
     def liveness(self, connection: Statements, now: int) -> dict[str, Liveness]:

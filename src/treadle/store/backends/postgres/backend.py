@@ -1,12 +1,14 @@
 """The backend contract on PostgreSQL. It is plain SQL, so it works through an application's own driver too."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from treadle.errors import TreadleError
-from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Locker, Mode, NewStart, Statements
+from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Location, Locker, Mode, NewStart, Statements
 from treadle.store.backends.dialect import Dialect, listed
 from treadle.store.backends.postgres.json_rows import as_json, from_json
+from treadle.store.backends.postgres.location import as_identifier, as_path, in_schema, locate
 from treadle.store.backends.postgres.locks import (
     NOW,
     OPEN_WRITERS,
@@ -28,6 +30,7 @@ _HEARTBEAT = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'treadle h
 _CONNECTED = "SELECT 1000 * extract(epoch FROM backend_start) FROM pg_stat_activity WHERE pid = pg_backend_pid()"
 _STARTED = "1000 * extract(epoch FROM pg_postmaster_start_time())"
 _ADD_START = f"SELECT * FROM treadle_add_start({', '.join('?' * 12)})"  # a function, so that it is planned once
+_ADD_START_AT = f"SELECT * FROM {{}}.treadle_add_start_at({', '.join('?' * 14)})"
 _LIST_ITEMS = "SELECT CAST(value AS {}) AS value FROM json_array_elements_text(CAST(? AS json))"
 
 
@@ -70,14 +73,14 @@ class PostgresBackend(Backend):
             ) from None
         return PostgresConnection(self, self._url)
 
-    def is_reached_by(self, connection: Statements) -> bool:
-        from sqlalchemy import make_url  # slow to import
+    def locate(self, connection: Statements) -> Location:
+        return locate(connection)
 
-        [(name,)] = connection.query("SELECT CAST(current_database() AS TEXT)")
-        return make_url(self._url).database in (None, "", name)
+    def in_schema(self, connection: Statements, schema: str) -> AbstractContextManager[None]:
+        return in_schema(connection, schema)
 
-    def join(self, connection: Statements, *, sole: bool, has_tables: bool) -> None:
-        connection.execute(app_lock(sole=sole))
+    def join(self, connection: Statements) -> None:
+        connection.execute(app_lock(sole=False))
 
     def open_writers(self, connection: Statements) -> set[str]:
         return {name for (name,) in connection.query(OPEN_WRITERS)}
@@ -108,6 +111,12 @@ class PostgresBackend(Backend):
         self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart
     ) -> tuple[str, Sequence[Any]]:
         return _ADD_START, (app, revision, clock and clock(), start.after, start.at, *start.cells)
+
+    def start_statement_at(
+        self, location: Location, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart
+    ) -> tuple[str, Sequence[Any]]:
+        values = location.identity, as_path(location.schema), *self.start_statement(app, revision, clock, start)[1]
+        return _ADD_START_AT.format(as_identifier(location.schema)), values
 
     def liveness(self, connection: Statements, now: int) -> dict[str, Liveness]:
         # Nobody could beat while the server was down, and it may have come up only just before we connected.

@@ -3,11 +3,11 @@
 All of it follows from where Treadle's tables are, so an application's connection agrees whatever its `search_path`.
 """
 
-_SCHEMA = "(pg_identify_object_as_address(1259, to_regclass('treadle_state'), 0)).object_names[1]"  # 1259 is pg_class
+SCHEMA = "(pg_identify_object_as_address(1259, to_regclass('treadle_state'), 0)).object_names[1]"  # 1259 is pg_class
 
 # A number for the schema that has the tables, or will get them. It is 0 for `public`, which keeps the app lock there
 # the one that 0.1.0 takes.
-SCOPE = f"((hashtext(coalesce({_SCHEMA}, current_schema())) # hashtext('public')) & 2147483647)"
+SCOPE = f"((hashtext(coalesce({SCHEMA}, current_schema())) # hashtext('public')) & 2147483647)"
 CHANNEL = f"'treadle_' || {SCOPE}"
 
 

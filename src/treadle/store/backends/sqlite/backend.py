@@ -1,10 +1,11 @@
 """The backend contract on SQLite. A writer has the whole file, so it takes no other lock."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from treadle.store.backends.base import Backend, Connection, Ids, Liveness, NewStart, Statements
+from treadle.store.backends.base import Backend, Connection, Ids, Liveness, Location, NewStart, Statements
 from treadle.store.backends.dialect import Dialect
 from treadle.store.backends.sqlite.connection import SqliteConnection
 from treadle.store.backends.sqlite.heartbeat import last_seen, set_seen, workers_folder
@@ -36,16 +37,16 @@ class SqliteBackend(Backend):
 
     def __init__(self, path: Path) -> None:
         self._path, self._workers = path, workers_folder(path)
+        self.known_location = Location(os.path.realpath(path))
 
     def connect(self, *, durable: bool, shared_file: bool) -> Connection:
         return SqliteConnection(self, self._path, durable=durable, shared_file=shared_file)
 
-    def is_reached_by(self, connection: Statements) -> bool:
-        return Path(connection.query("PRAGMA database_list")[0][2]).resolve() == self._path.resolve()
+    def locate(self, connection: Statements) -> Location:
+        return Location(os.path.realpath(connection.query("PRAGMA database_list")[0][2]))
 
-    def join(self, connection: Statements, *, sole: bool, has_tables: bool) -> None:
-        if has_tables:
-            connection.execute("UPDATE treadle_state SET paused = paused")  # takes the write lock before any read
+    def join(self, connection: Statements) -> None:
+        connection.execute("UPDATE treadle_state SET paused = paused")  # takes the write lock before any read
 
     def ids(self, connection: Statements, series: str) -> Ids:
         return CounterIds(connection, series)
