@@ -51,6 +51,12 @@ def declare(app):
         for contact in run.search(Contact, email=f"{number}@example.com"):
             run.create(Row, number=number, name=contact.name)
 
+    @app.transaction(max_loops="none")
+    def look_up_next(run: Run, number: int, total: int) -> None:
+        look_up(run, number)
+        if number + 1 < total:
+            run.schedule(look_up_next.given(number + 1, total))
+
     @app.transaction(concurrency=1, per="number")
     def keyed(run: Run, number: int) -> None:
         pass

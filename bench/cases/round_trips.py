@@ -1,4 +1,4 @@
-"""Lists of several shapes on PostgreSQL, with a proxy before the worker that adds 1 ms to each round trip.
+"""Work of several shapes on PostgreSQL, with a proxy before the worker that adds 1 ms to each round trip.
 
 The proxy counts the worker's round trips, other than its heartbeats. The driver connects directly.
 """
@@ -8,8 +8,10 @@ import time
 
 from report import Figure
 
+from treadle.engine.lifecycle.request import StartRequest
+
 ITEMS, SECONDS, DELAY = 20_000, 4, 0.001
-SHAPES = {  # by their workflows in functions.py
+LISTS = {  # by their workflows in functions.py
     "upsert": "create_or_change",
     "look_up": "one search",  # among the things that `upsert` has made
     "keyed": "concurrency with per",
@@ -23,8 +25,8 @@ def measure(setting):
     if setting.database.name != "PostgreSQL":
         return
     rounds = [_round(setting) for _ in setting.rounds]
-    for workflow, name in SHAPES.items():
-        rates, trips = zip(*(each[workflow] for each in rounds), strict=True)
+    for name in rounds[0]:
+        rates, trips = zip(*(each[name] for each in rounds), strict=True)
         yield Figure.median(f"{name}: runs", rates, "/s")
         yield Figure.median(f"{name}: round trips for 100 runs", [100 * each for each in trips], "")
 
@@ -35,13 +37,27 @@ def _round(setting):
         setting.database.proxy(environ, DELAY) as proxy,
         setting.python_site(folder, environ, TREADLE_DATABASE_URL=proxy.url) as site,
     ):
-        seconds = 1 if setting.quick else SECONDS
-        return {workflow: _list(site, proxy, workflow, setting.size(ITEMS), seconds) for workflow in SHAPES}
+        seconds, numbers = 1 if setting.quick else SECONDS, tuple(map(float, range(setting.size(ITEMS))))
+        figures = {
+            name: _job(site, proxy, site.app.schedule(workflow, for_each=("number", numbers)).job, seconds)
+            for workflow, name in LISTS.items()
+        }
+        chain = site.app.schedule("look_up_next", {"number": 0.0, "total": float(len(numbers))})
+        figures["one search, in a chain"] = _job(site, proxy, chain.job, seconds)
+        figures["one search, in separate jobs"] = _separate_jobs(site, proxy, numbers[: len(numbers) // 4])
+        return figures
 
 
-def _list(site, proxy, workflow, size, seconds):
-    """Returns runs a second and round trips a run, until the list ends or for that many seconds."""
-    job = site.app.schedule(workflow, for_each=("number", tuple(map(float, range(size))))).job
+def _separate_jobs(site, proxy, numbers):
+    """Does as `_job`, until the last of them has ended. One worker takes them in order."""
+    started = site.app.start_many([StartRequest("look_up", {"number": number}) for number in numbers], None)
+    began, before = time.monotonic(), proxy.round_trips
+    site.finish(started[-1].job)
+    return len(numbers) / (time.monotonic() - began), (proxy.round_trips - before) / len(numbers)
+
+
+def _job(site, proxy, job, seconds):
+    """Returns runs a second and round trips a run, until the job ends or for that many seconds."""
     began, before = time.monotonic(), proxy.round_trips
     while True:
         time.sleep(0.02)
@@ -50,6 +66,6 @@ def _list(site, proxy, workflow, size, seconds):
         if report.state != "active" or (done and spent >= seconds):
             break
     if report.state not in ("active", "done"):
-        sys.exit(f"The list of `{workflow}` is {report.state}.")
+        sys.exit(f"The job of `{report.workflow}` is {report.state}.")
     site.app.cancel([job])
     return done / spent, trips / done

@@ -170,6 +170,8 @@ def outcome(folder, url, seed):
         ):
             app.schedule(given)
             box.work()
+        app.schedule_many(function.given(chance.randrange(10**9)) for _ in range(100))
+        box.work()
         lines = [
             *((run.state, run.error, round(run.workload, 6), [step.note for step in run.steps]) for run in box.runs()),
             *((c, c.email, c.code, c.team, c.n, c.active, c.tags, c.slug) for c in app.search(Contact)),
@@ -327,10 +329,12 @@ def test_round_trips_of_a_chain_a_trigger_and_separate_jobs(tmp_path, proxy):
         ordering, single = app.transaction(orders), app.transaction(range_of_another_type)
         with Sandbox(app, start=START, database_url=proxy.url) as box:
             assert trips_a_run(box, proxy, chain.given(299), 300) <= 1.2
-            assert trips_a_run(box, proxy, ordering.given(), 300) <= 1.2
-            for i in range(299):
-                app.schedule(single.given(i))
-            assert trips_a_run(box, proxy, single.given(299), 300) <= 1.2
+            assert trips_a_run(box, proxy, ordering.given(), 300) <= 0.2
+            app.schedule_many(single.given(i) for i in range(299))
+            assert trips_a_run(box, proxy, single.given(299), 300) <= 0.25
+            for i in range(299):  # a key keeps a start out of the short form
+                app.schedule(single.given(i), key=f"key {i}")
+            assert trips_a_run(box, proxy, single.given(299), 300) <= 0.3
 
 
 def in_batches(run: Run, numbers: list[int]) -> None:

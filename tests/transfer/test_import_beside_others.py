@@ -12,6 +12,7 @@ from support.serving import Served
 
 from treadle import fault_points
 from treadle.app import Engine
+from treadle.engine.worker import batch
 from treadle.errors import TreadleError
 from treadle.transfer import ImportOptions
 
@@ -177,3 +178,25 @@ def test_a_worker_puts_off_only_the_jobs_that_need_the_type(h, load, monkeypatch
     load(h.app, "code,project\na,\n", copied=work)
     h.work()
     assert h.eval("search for Task:count") == 6
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_reading_ahead_for_a_job_that_needs_the_type_puts_off_no_other(start, load, monkeypatch):
+    monkeypatch.setattr(batch, "SECONDS", 1000)
+    h = start("""
+        types: {Task: {code: text}, Note: {rank: number}, Project: {name: text}}
+        workflows:
+          either:
+            parameters: {n: number}
+            steps:
+              - {create: Project, only_when: "n is 30 and search for Task:count > 0"}
+              - {create: Project, only_when: "search for Note(rank is n):count > 0"}
+    """)
+    jobs = [h.schedule("either", n=float(n)) for n in range(40)]
+
+    def work():
+        for _ in range(3):
+            h.worker.step()
+        assert [n for n, job in enumerate(jobs) if h.app.job(job).state != "done"] == [30]
+
+    load(h.app, "code\na\n", copied=work)

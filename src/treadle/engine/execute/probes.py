@@ -1,9 +1,11 @@
-"""Reads ahead for the runs of a list, by probing the steps that only read and write things."""
+"""Reads ahead for the runs that go next, by probing the steps that only read and write things."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from time import perf_counter
 
 from treadle.definition import model
@@ -15,8 +17,9 @@ from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.outside import Caller
 from treadle.outside.bodies import Body
-from treadle.store import Transaction
+from treadle.store import Reserved, Transaction
 from treadle.store.data.probes import Unread
+from treadle.store.queue.starts import Start
 from treadle.store.records import Job, Run
 from treadle.values.dates import from_millis
 from treadle.values.types import Kind, Value
@@ -25,12 +28,13 @@ MOST_LISTS = 256
 
 
 class ListReader:
-    """A worker's `ReadAhead` for each list that it has lately worked on."""
+    """A worker's `ReadAhead` for each list that it has lately worked on, and for each version's single runs."""
 
     def __init__(self, caller: Caller) -> None:
         self._bodies = caller.bodies
-        self._lists: dict[int, ReadAhead] = {}  # by job
-        self._begun: set[int] = set()  # in this batch
+        self._lists: dict[int | str, ReadAhead] = {}  # by job, or by version
+        self._begun: set[int | str] = set()  # in this batch
+        self._singles: Counter[str] = Counter()  # how many runs of each version have gone, which gives them places
         self._expected: dict[int, range] = {}  # by job, the items whose things this batch expects
 
     def next_batch(self) -> None:
@@ -40,24 +44,69 @@ class ListReader:
         self._expected.clear()
         if len(self._lists) > MOST_LISTS:
             self._lists.clear()
+            self._singles.clear()
 
     def before(self, unit: UnitOfWork, run: Run, job: Job, most: int) -> float:
         """Reads ahead if it is time to, for at most `most` runs from this fan-out of one on. Returns the seconds."""
         assert run.item is not None
-        if job.id not in self._begun:
-            self._begun.add(job.id)
-            self._lists.setdefault(job.id, ReadAhead(between_runs=True))
         if unit.tx.locks.by_thing and run.item not in self._expected.get(job.id, ()):
             self._expected[job.id] = places = range(run.item, run.item + most)
             with suppress(Hold):
                 _expect_items(unit.tx, unit.deployment.workflow(unit.tx, run.version), run, places)
-        if not (ahead := self._lists[job.id]).is_due(unit.tx, run.item):
+        if not (ahead := self._begin(job.id)).is_due(unit.tx, run.item):
             return 0
         began, runs = perf_counter(), -(-(job.items or 0) // job.batch)
         with suppress(Hold):
-            probe = _RunProbe(unit.deployment.workflow(unit.tx, run.version), unit, self._bodies, run, job)
-            ahead.read(unit.tx, probe, range(run.item, runs)[:most])
+            probe = _RunProbe(unit, self._bodies, run.version)
+            fan_out, each = run.fan_out, replace(run, items=job.batch)
+
+            def try_item(tx: Transaction, item: int) -> None:
+                each.item, each.fan_out = item, fan_out
+                each.take_item()
+                probe(tx, each, job.user_id)
+
+            ahead.read(unit.tx, try_item, range(run.item, runs)[:most])
         return perf_counter() - began
+
+    def before_single(self, unit: UnitOfWork, run: Run, job: Job, most: int) -> float:
+        """Does as `before` for a run that is no list's item, and those of its version that are lined up behind it."""
+        first = self._singles[run.version] = self._singles[run.version] + 1
+        if not (ahead := self._begin(run.version)).is_due(unit.tx, first):
+            return 0
+        began, runs = perf_counter(), [(run, job.user_id)]
+        behind = islice(_lined_up(unit, job), max(most - 1, 0))
+        runs += ((other, user) for other, user in behind if _is_like(other, run, unit.tx.millis))
+        if len(runs) > 1:
+            unit.tx.locks.doing = None  # a lock that a probe wants may be for any of their jobs
+            try:
+                with suppress(Hold):
+                    probe, places = _RunProbe(unit, self._bodies, run.version), range(first, first + len(runs))
+                    ahead.read(unit.tx, lambda tx, place: probe(tx, *runs[place - first]), places)
+            except Reserved:
+                ahead.rest(first)  # so that the run which needs it comes to it, and only its job is put off
+                raise
+        return perf_counter() - began
+
+    def _begin(self, key: int | str) -> ReadAhead:
+        if key not in self._begun:
+            self._begun.add(key)
+            self._lists.setdefault(key, ReadAhead(between_runs=True))
+        return self._lists[key]
+
+
+def _lined_up(unit: UnitOfWork, job: Job) -> Iterator[tuple[Run, str | None]]:
+    """Yields the runs that the batch has in hand, in their order, each with its user."""
+    yield from ((run, job.user_id) for run in unit.ready if run.job == job.id)
+    for root in unit.claimed:
+        if isinstance(root, Start):
+            yield root.records(unit.tx.codec.decode(root.arguments))[1], None
+        else:
+            yield from ((run, root.user_id) for run in unit.read_ahead.get(root.id, ()))
+
+
+def _is_like(other: Run, run: Run, now: int) -> bool:
+    is_plain = not (other.fan_out or other.checkpoint or other.deaths)
+    return is_plain and other.version == run.version and other.wake <= now
 
 
 def _expect_items(tx: Transaction, workflow: Workflow, run: Run, places: range) -> None:
@@ -73,15 +122,12 @@ def _expect_items(tx: Transaction, workflow: Workflow, run: Run, places: range) 
 
 
 class _RunProbe:
-    def __init__(self, workflow: Workflow, unit: UnitOfWork, bodies: Mapping[str, Body], run: Run, job: Job) -> None:
-        self._workflow, self._job, self._fan_out = workflow, job, run.fan_out
-        self._run, self._due = replace(run, items=job.batch), from_millis(run.due)
+    def __init__(self, unit: UnitOfWork, bodies: Mapping[str, Body], version: str) -> None:
+        self._workflow, self._date = unit.deployment.workflow(unit.tx, version), cache(from_millis)
         self._function = cache(lambda name: bodies[name].for_probes(unit.deployment.definition))
 
-    def __call__(self, tx: Transaction, item: int) -> None:
-        self._run.item, self._run.fan_out = item, self._fan_out
-        self._run.take_item()
-        self._steps(Reader(tx, self._run.arguments, self._job.user_id, self._due), self._workflow)
+    def __call__(self, tx: Transaction, run: Run, user: str | None) -> None:
+        self._steps(Reader(tx, dict(run.arguments), user, self._date(run.due)), self._workflow)
 
     def _steps(self, reader: Reader, workflow: Workflow) -> Value:
         if workflow.only_when and not workflow.only_when.evaluate(reader):

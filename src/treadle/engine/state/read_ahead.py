@@ -1,4 +1,4 @@
-"""Reads in one round trip what the next items of a list will read one by one.
+"""Reads in one round trip what the next items of a list, or the next runs of a workflow, will read one by one.
 
 It learns what that is from probes. A probe does an item's work on things that take no write, up to the first read that
 needs a query. Whatever a probe gets wrong costs only time: the items themselves see nothing but true answers.
@@ -54,7 +54,7 @@ class ReadAhead:
             if not self._unaided:
                 self._unaided = each if each >= 2 * WORTH else 0
             elif each > self._unaided - WORTH:
-                self._rest(place)
+                self.rest(place)
         return self._unaided > 0
 
     def read(self, tx: Transaction, probe: Probe, places: range) -> None:
@@ -64,11 +64,12 @@ class ReadAhead:
         read, tried = probes.read(places[:count])
         self._read_to = places.start + tried
         if probes.seconds > max(SECONDS_A_READ * probes.tables.wants, MOST_SECONDS / 2):
-            self._rest(places.start)
+            self.rest(places.start)
         elif read < tried // FEWEST:  # the items read the same few things
             self._unaided, self._items, self._misses = 0, 0, 0
 
-    def _rest(self, place: int) -> None:
+    def rest(self, place: int) -> None:
+        """Stops reading ahead for a while."""
         self._unaided, self._rests_until = 0, place + REST
         self._items = self._misses = self._done = 0
 

@@ -425,8 +425,9 @@ class Batch:
 
     def _read_ahead(self, run: Run, job: Job, following: int) -> None:
         self._tx.locks.doing = run.root
+        before = self._lists.before if run.fan_out else self._lists.before_single
         # Its time does not count, or the batch could end before the runs that it is for.
-        if seconds := self._lists.before(self._unit, run, job, min(self._most - self.runs, 1 + following)):
+        if seconds := before(self._unit, run, job, min(self._most - self.runs, 1 + following)):
             self._began, self._deadline = self._began + seconds, self._deadline and self._deadline + seconds
 
     def _must_isolate(self, run: Run) -> bool:
@@ -441,6 +442,8 @@ class Batch:
             if self._tx.is_remote and not self._isolating:
                 self._read_ahead(run, job, following)
             run.take_item()
+        elif self._tx.journal.misses and self._tx.is_remote and not (self._isolating or run.checkpoint or run.deaths):
+            self._read_ahead(run, job, MOST_RUNS)
         self.runs += 1
         limiters = self._limiters
         limiter = SUSPECTS if run.deaths >= SUSPECT_AFTER and not limiters.admits(run) else None
