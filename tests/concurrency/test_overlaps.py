@@ -52,10 +52,21 @@ workflows:
     parameters: {tag: Tag}
     steps:
       - delete: tag
+      - {let: "search for Post:count", as: posts}
   refer_to_this_tag:
     parameters: {tag: Tag}
     steps:
       - {create: Post, set: {tag: "${tag}"}}
+  go_home_if_both_are_on:
+    parameters: {who: Doctor, one: Doctor, other: Doctor}
+    steps:
+      - {change: who, set: {on call: no}, only_when: one's on call and other's on call}
+  refer_or_delete:
+    parameters: {tag: Tag, n: number}
+    steps:
+      - {create: Post, set: {tag: "${tag}"}, only_when: n is 0}
+      - {delete: tag, only_when: n is 1}
+      - {let: "search for Post:count", as: posts, only_when: n is 1}
   count_on:
     parameters: {counter: Counter, n: number}
     steps:
@@ -85,6 +96,7 @@ workflows:
   delete_tag:
     steps:
       - delete: search for Tag
+      - {let: "search for Post:count", as: posts}  # which sends the writes before the two runs meet
   refer_to_tag:
     steps:
       - {create: Post, set: {tag: "${search for Tag:first item}"}}
@@ -236,6 +248,24 @@ def test_no_reference_is_left_to_a_thing_that_another_run_deletes(site, overlapp
     work_off(site, 2, overlapping)
     assert site.eval("search for Tag:count") == 0
     assert site.eval("search for Post(tag is empty):count") == (1 if locked else 0)
+
+
+@with_and_without_locks
+@pytest.mark.parametrize("case", ["write skew", "search", "counter", "reference"])
+def test_the_items_of_a_shared_list_end_as_if_they_went_one_at_a_time(site, overlapping, locked, case):
+    ada, bo, tag, counter = (
+        thing for name in ("Doctor", "Tag", "Counter") for thing in site.eval(f"search for {name}'s unique id")
+    )
+    doctors, two, on_call = ("who", (ada, bo)), ("n", (0.0, 1.0)), "search for Doctor(on call = yes):count is 1"
+    workflow, items, arguments, is_right = {
+        "write skew": ("go_home_if_both_are_on", doctors, {"one": ada, "other": bo}, on_call),
+        "search": ("go_home_unless_last", doctors, {}, on_call),
+        "counter": ("count_on", two, {"counter": counter}, "search for Counter:first item's value is 2"),
+        "reference": ("refer_or_delete", two, {"tag": tag}, "search for Post(tag is empty):count is 1"),
+    }[case]
+    job = site.schedule(workflow, items, **arguments)
+    work_off(site, 2, [(wrappers.among_others,), *overlapping])
+    assert (site.app.job(job).progress, site.eval(is_right)) == (2, locked)
 
 
 @with_and_without_locks

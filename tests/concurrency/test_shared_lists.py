@@ -140,6 +140,29 @@ def test_parts_overlap_and_add_up(pair):
     assert report.workload == pytest.approx(prices.SCHEDULED_RUN + spent)
 
 
+def test_a_part_locks_only_the_things_of_its_own_items(start):
+    steps = "      - {change: entry, set: {n: \"${this's n + step's n}\"}}\n"
+    h = start(f"{APP}  raise:\n    parameters: {{entry: Entry, step: Entry}}\n    steps:\n{steps}")
+    h.schedule("all", numbers=[100, *NUMBERS])
+    h.work()
+    step, *entries = h.eval("search for Entry's unique id")
+    h.app.schedule("raise", {"step": step}, for_each=("entry", tuple(entries)))
+    first, second, conflicts = h.new_worker(), h.new_worker(), []
+    for worker in (first, second):
+        for _ in range(4):
+            worker.step()
+    before = first.runs, second.runs
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fault_points, "after_conflict", [conflicts.append])
+        fault_points.after_run.append(once(second.step))
+        first.step()
+    assert (first.runs - before[0], second.runs - before[1], conflicts) == (PART, PART, [])
+    for _ in entries:
+        first.step()
+        second.step()
+    assert h.eval("search for Entry's n") == [100, *(n + 100 for n in NUMBERS)]
+
+
 def test_then_waits_for_the_slowest_part(pair):
     def second_does_all_it_can():
         for _ in range(30):
