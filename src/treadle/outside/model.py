@@ -24,7 +24,7 @@ class Ending(Enum):
     NOT_SET_UP = auto()  # a person must fix the settings: the run is held
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Outcome:
     ending: Ending
     value: Value = None  # the step's result; also what `on_error: continue` leaves for later steps

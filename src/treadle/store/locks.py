@@ -21,7 +21,7 @@ from itertools import groupby
 from typing import NamedTuple, NoReturn
 
 from treadle.store.backends.base import FIRST_NAME, READ, WRITE, LockKey, Mode, Statements, StoredType
-from treadle.store.backends.dialect import listed
+from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.backends.errors import Conflict, Reserved
 
 
@@ -217,7 +217,7 @@ class Locks:
             self._wait_for_jobs(new)
             return True
         sql = f"SELECT id FROM treadle_job WHERE id {self._connection.dialect.among_ids} FOR UPDATE SKIP LOCKED"
-        got = [root for (root,) in self._connection.query(sql, [listed(new)])]
+        got = [root for (root,) in self._connection.query(Fixed(sql), [listed(new)])]
         self.taken += 1
         self.claimed(got)
         for root in set(new).difference(got):  # another has it, or it is gone

@@ -132,8 +132,8 @@ class Sandbox:
         found = self._runtime.program.bodies.get(function.name)
         if found is None or found.function is not function:
             raise TreadleError(f"`{function.name}` is not a function of this app.")
-        self._stack.callback(setattr, found, "code", found.code)
-        found.code = body
+        self._stack.callback(found.use_code, found.code)
+        found.use_code(body)
 
 
 class _Recorder(FakeCaller):

@@ -134,6 +134,7 @@ class Calls:
             running, outcome, at = self._reports.popleft()
             self._running.remove(running)
             self._threads_in_use -= self._in_threads and not isinstance(running.call, BodyCall)
+            del running.call  # which refers back to it, so that only the garbage collector could free them
             if not running.overruns:
                 self.ended.append(Ended(running.purpose, running.late or outcome, at - running.began))
             else:

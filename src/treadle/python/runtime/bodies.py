@@ -54,7 +54,7 @@ class Body:
 
     def __init__(self, declared: Signature, bindings: Bindings, loop: calls.Loop) -> None:
         self.function, self.signature = declared.function, declared.fingerprint
-        self.code: Callable[..., Any] = self.function.body  # a test may put another in its place
+        self.use_code(self.function.body)
         self._parameters, self._result = declared.parameters, declared.result
         self._bindings, self._loop = bindings, loop
         self._loads = [(name, declared.keys[name], each.load) for name, each in self._parameters.items()]
@@ -68,6 +68,10 @@ class Body:
         own = bindings.definition.workflows[self.function.name].function
         self._parallel = own is not None and own.parallel
         self._quiet_until = 0.0
+
+    def use_code(self, code: Callable[..., Any]) -> None:
+        """Sets what is called. A test may put another function in the place of the body."""
+        self.code, self._is_async = code, inspect.iscoroutinefunction(code)
 
     def check(self, name: str, value: Value) -> None:
         try:
@@ -137,7 +141,7 @@ class Body:
         received, timeout = ReceivedLists(), function.timeout.total_seconds()
         start, end = partial(self._start_call, dict(arguments), received), partial(self._end_call, function, received)
         # A long list is read from the database, which would block the loop.
-        on_loop = inspect.iscoroutinefunction(self.code) and is_inline(arguments)
+        on_loop = self._is_async and is_inline(arguments)
         return calls.FunctionCall(context, self._loop, start, end, timeout, on_loop=on_loop)
 
     def _start_call(self, arguments: Mapping[str, Value], received: ReceivedLists) -> Any:

@@ -68,7 +68,7 @@ class Jobs:
         """Reads jobs no later than the next query, in whose round trip that goes. Their roots must be locked."""
         if numbers:
             self._journal.defer(
-                f"{SELECT} {TABLE} WHERE id {self._journal.dialect.among_ids}",
+                Fixed(f"{SELECT} {TABLE} WHERE id {self._journal.dialect.among_ids}"),
                 [listed(numbers)],
                 lambda rows: into.update((row[0], self.record(row)) for row in rows),
             )
@@ -162,7 +162,7 @@ class Jobs:
         if avoid := self._journal.locks.avoid:
             where += f" AND id NOT IN ({', '.join(map(str, avoid))})"
         order = f"ORDER BY root_wake, root_turns, id LIMIT {limit} {self._journal.dialect.skip_locked}"
-        rows = self._journal.query(f"{SELECT} {TABLE} WHERE root_wake <= ? {where} {order}", now, *values)
+        rows = self._journal.query(Fixed(f"{SELECT} {TABLE} WHERE root_wake <= ? {where} {order}"), now, *values)
         roots = [self.record(row) for row in rows]
         self._journal.locks.claimed([job.id for job in roots])
         return roots

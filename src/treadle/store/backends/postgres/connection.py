@@ -258,7 +258,7 @@ class PostgresConnection(Connection):
             from treadle.store.backends.postgres.session_state import PostgresState
             from treadle.store.backends.shared_connection import SharedConnection
 
-            state = PostgresState(self.send, self.raw, self._settings())
+            state = PostgresState(self._send_for_function, self.raw, self._settings())
             self.shared = SharedConnection(
                 self.raw, "postgresql+psycopg://", self._ends_transaction, state, use_native_hstore=False
             )
@@ -271,6 +271,13 @@ class PostgresConnection(Connection):
                 self.raw.execute("ROLLBACK; DISCARD TEMP")
         self.raw.close()
 
+    def _send_for_function(self, sql: str, values: Sequence[Any]) -> list[Row]:
+        """Sends a statement that begins or ends a function's use of the connection, after which nothing is prepared."""
+        try:
+            return self.send(sql, values)
+        finally:
+            self._pipeline.forget_prepared()
+
     def _settings(self) -> str:
         return settings_query(self._version, self._name, local=self.is_pooled)
 
@@ -281,7 +288,7 @@ class PostgresConnection(Connection):
         self._defer_begin(begin)
         self._has_begun = True
         for statement in statements:
-            self._add(statement, (), None)
+            self._add(Fixed(statement), (), None)
 
     def _defer_begin(self, begin: str = _PLAIN_BEGIN) -> None:
         self._add(begin, (), None)
@@ -345,8 +352,7 @@ class PostgresConnection(Connection):
             writers &= self.backend.open_writers(self)
 
     def _add(self, sql: str, values: Sequence[Any], then: OnRows | None) -> None:
-        # A function that has had the connection may have changed what names mean, and its end deallocates all.
-        prepare = isinstance(sql, Fixed) and not (self.is_pooled or self.shared)
+        prepare = isinstance(sql, Fixed) and not (self.is_pooled or (self.shared and self.shared.state.is_used))
         try:
             self._pipeline.add(_numbered(sql), values, then, prepare=prepare)
         except psycopg.Error as error:

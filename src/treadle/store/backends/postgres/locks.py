@@ -50,7 +50,7 @@ class PostgresLocker(Locker):
             lock = f"advisory_xact_lock{'_shared' if mode == READ else ''}({SPACE}, {number})"
             got = f"pg_{lock} IS NOT NULL" if wait else f"pg_try_{lock}"
         sql = f"SELECT CASE WHEN NOT {_is_free(key)} THEN NULL WHEN {got} THEN {NOW} ELSE 0 END"
-        self._connection.defer(Fixed(sql) if is_type else sql, (), lambda rows: then(rows[0][0]))
+        self._connection.defer(sql if is_job else Fixed(sql), (), lambda rows: then(rows[0][0]))
 
     def try_things(
         self, stored: StoredType, things: Sequence[str], mode: int, then: Callable[[list[str], int], None], onward: int
@@ -76,12 +76,13 @@ class PostgresLocker(Locker):
 
     def wait_for_jobs(self, roots: Collection[int], if_reserved: Callable[[int], None] | None) -> None:
         is_free = is_free_job("value") if if_reserved else "TRUE"
-        self._connection.defer(
+        sql = Fixed(
             f"WITH reserved AS (SELECT min(value) FROM ({self._among}) AS roots WHERE NOT {is_free}), "
             f"locked AS (SELECT 1 FROM treadle_job WHERE id {self._connection.dialect.among_ids} "
-            "AND (TABLE reserved) IS NULL ORDER BY id FOR UPDATE) SELECT (TABLE reserved), count(*) FROM locked",
-            [listed(roots)] * 2,
-            lambda rows: rows[0][0] and if_reserved and if_reserved(rows[0][0]),
+            "AND (TABLE reserved) IS NULL ORDER BY id FOR UPDATE) SELECT (TABLE reserved), count(*) FROM locked"
+        )
+        self._connection.defer(
+            sql, [listed(roots)] * 2, lambda rows: rows[0][0] and if_reserved and if_reserved(rows[0][0])
         )
 
     def reserve_jobs(self, roots: Collection[int]) -> None:

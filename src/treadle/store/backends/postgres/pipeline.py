@@ -5,11 +5,12 @@ psycopg's own pipeline writes to the socket once for each statement, and takes s
 `Fixed` statements are prepared, but only for a second: a plan that suits an empty table is ruinous for a full one.
 """
 
-import selectors
+import select
 import time
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import psycopg
@@ -63,6 +64,9 @@ class Pipeline:
             with suppress(psycopg.Error):
                 self.send()
 
+    def forget_prepared(self) -> None:
+        self._prepared_until = 0.0
+
     def push(self) -> None:
         """Sends what waits, as far as the socket takes it at once. Nothing else may use the connection until `send`."""
         try:
@@ -85,12 +89,15 @@ class Pipeline:
         except BaseException:
             self._give_up()
             raise
-        statements, counts, rest = self.waiting, self._pushed, iter(received)
+        statements, counts = self.waiting, self._pushed
         self.waiting, self._pushed, self._bytes = [], [], 0
-        if error := next((each for each in received if each.status == ExecStatus.FATAL_ERROR), None):
-            self._prepared_until = 0.0  # some may not have been prepared
-        owns = (list(islice(rest, count)) for count in counts)
-        return zip(statements, [error if error and error in own else own[-1] for own in owns], strict=True)
+        lasts = [end - 1 for end in accumulate(counts)]
+        results = [received[last] for last in lasts]
+        if received and received[-1].status in (ExecStatus.FATAL_ERROR, ExecStatus.PIPELINE_ABORTED):
+            self.forget_prepared()  # some may not have been prepared
+            failed = next(place for place, each in enumerate(received) if each.status == ExecStatus.FATAL_ERROR)
+            results[bisect_left(lasts[:-1], failed)] = received[failed]  # the last also answers for the sync
+        return zip(statements, results, strict=True)
 
     def rows(self, result: PGresult) -> list[tuple[Any, ...]]:
         self._transformer.set_pgresult(result)
@@ -122,21 +129,21 @@ class Pipeline:
 
     def _receive(self, patience: float | None) -> list[PGresult]:
         pgconn, results = self._pgconn, list[PGresult]()
-        with selectors.PollSelector() as selector:
-            selector.register(socket := pgconn.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
-            while pgconn.flush():
-                selector.select()
+        ready, socket = select.poll(), pgconn.socket
+        ready.register(socket, select.POLLIN | select.POLLOUT)
+        while pgconn.flush():
+            ready.poll()
+            pgconn.consume_input()
+        ready.modify(socket, select.POLLIN)
+        while True:
+            while pgconn.is_busy():
+                if not ready.poll(patience and patience * 1000):
+                    raise TimeoutError
                 pgconn.consume_input()
-            selector.modify(socket, selectors.EVENT_READ)
-            while True:
-                while pgconn.is_busy():
-                    if not selector.select(patience):
-                        raise TimeoutError
-                    pgconn.consume_input()
-                if (result := pgconn.get_result()) is None:  # which ends each statement's results
-                    if pgconn.status == psycopg.pq.ConnStatus.BAD:
-                        raise psycopg.OperationalError("the server closed the connection")
-                elif result.status == ExecStatus.PIPELINE_SYNC:
-                    return results
-                else:
-                    results.append(result)
+            if (result := pgconn.get_result()) is None:  # which ends each statement's results
+                if pgconn.status == psycopg.pq.ConnStatus.BAD:
+                    raise psycopg.OperationalError("the server closed the connection")
+            elif result.status == ExecStatus.PIPELINE_SYNC:
+                return results
+            else:
+                results.append(result)
