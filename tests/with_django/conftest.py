@@ -16,6 +16,7 @@ import django
 
 django.setup()
 
+from django.core.management import call_command
 from django.db import connection, transaction
 from shop.models import *
 from shop.tasks import *

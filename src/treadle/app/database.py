@@ -282,7 +282,7 @@ class Database:
             caller,
             root=root,
             calls=calls,
-            in_threads=in_threads,
+            in_threads=in_threads and not store.is_borrowed,  # its calls share that connection
             retention=retention,
             rollback=rollback,
         )

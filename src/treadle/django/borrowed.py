@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from django.db import DatabaseError, Error, OperationalError
 
+from treadle.django.calls import lending
 from treadle.store.backends.base import Backend, Connection, Heartbeat, Mode, NewStart, Row
 from treadle.store.backends.drivers import run_on_driver
 from treadle.store.backends.errors import Rejected, StoreError
@@ -44,7 +46,9 @@ def send(connection: Any, sql: str, values: Sequence[Any]) -> list[Row]:
 
 def connect(connection: Any) -> None:
     """Connects as a query of Django's would, so a test that may not use the database is refused."""
-    connection.cursor().close()
+    if not connection.in_atomic_block:
+        connection.cursor().close()
+    connection.validate_no_broken_transaction()
 
 
 class BorrowedConnection(Connection):
@@ -59,6 +63,7 @@ class BorrowedConnection(Connection):
         self._commit: Sequence[str] = ()
         self._undo: Sequence[str] = ()
         self._looks = 0
+        self._lending = ExitStack()  # to the calls of its worker
         backend.add_functions(self.raw)
 
     def send(self, sql: str, values: Sequence[Any]) -> list[Row]:
@@ -99,6 +104,7 @@ class BorrowedConnection(Connection):
         return None
 
     def start_heartbeat(self, worker: str, host: str, now: int) -> Heartbeat:
+        self._lending.enter_context(lending())
         return _NoHeartbeat(worker)
 
     def share(self) -> SharedConnection:
@@ -109,7 +115,8 @@ class BorrowedConnection(Connection):
         return self.shared
 
     def close(self) -> None:
-        """Does nothing: Django still uses it."""
+        """Leaves it open, since Django still uses it."""
+        self._lending.close()
 
 
 class _NoHeartbeat(Heartbeat):

@@ -11,6 +11,7 @@ from django.utils.module_loading import module_has_submodule
 
 from treadle.app import Engine
 from treadle.app.database import URL
+from treadle.django import calls, keys, runs
 from treadle.django.configuration import database_key, database_url, read_options
 from treadle.django.database import DjangoEngine
 from treadle.python.app import App
@@ -32,7 +33,14 @@ class _TaskModules:
         yield from self._named
 
 
+class _Django:
+    converter = staticmethod(keys.converter)
+    transact = staticmethod(runs.transact)
+    call = staticmethod(calls.call)
+
+
 class DjangoRuntime(Runtime):
+    framework = _Django()
     _key: tuple[Any, ...] | None = None  # of the database that the engine is on
 
     @property
@@ -61,4 +69,5 @@ class DjangoApp(App):
         return cast(DjangoEngine, self._runtime.engine)
 
 
+calls.install()
 app = DjangoApp()

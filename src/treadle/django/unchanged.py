@@ -9,21 +9,8 @@ from treadle.store.backends.shared_connection import Execute, SessionState, Sett
 def share_unchanged(raw: Any, execute: Execute) -> SharedConnection:
     state = _DjangosState(execute, raw)
     if isinstance(raw, sqlite3.Connection):
-        return SharedConnection(_KeepingFunctions(raw), "sqlite://", lambda error: None, state)
+        return SharedConnection(raw, "sqlite://", lambda error: None, state)
     return SharedConnection(raw, "postgresql+psycopg://", lambda error: None, state, use_native_hstore=False)
-
-
-class _KeepingFunctions:
-    """Keeps SQLAlchemy from replacing SQLite's `floor` and Django's `regexp` with its own, which take fewer values."""
-
-    def __init__(self, raw: sqlite3.Connection) -> None:
-        self._raw = raw
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._raw, name)
-
-    def create_function(self, *arguments: Any, **options: Any) -> None:
-        pass
 
 
 class _DjangosState(SessionState):
@@ -39,8 +26,8 @@ class _DjangosState(SessionState):
     def end_transaction(self) -> None:
         self.reset()
 
-    def read_own(self) -> dict[str, Any]:
-        return {}
+    def begin(self, patience: int) -> None:
+        self.is_used = True
 
     def read(self) -> Settings:
         return {}

@@ -4,7 +4,7 @@ Most runs write and never query, so a savepoint is only an index into the list. 
 sends the writes while it is open.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -28,6 +28,15 @@ class Journal:
         self._pending: list[tuple[str, str, Sequence[Any]]] = []
         self._savepoints: list[int] = []  # the open ones, outermost first: how many writes were pending at each
         self._sent: list[int] = []  # those that the database knows of: how many locks had been taken at each
+        self._hooks: list[tuple[int, Callable[[], None]]] = []  # each with the number of savepoints that can undo it
+
+    def after_commit(self, hook: Callable[[], None]) -> None:
+        """Has `run_hooks` call it, unless a rollback to an open savepoint comes first. It must raise nothing."""
+        self._hooks.append((len(self._savepoints), hook))
+
+    def run_hooks(self) -> None:
+        for _, hook in self._hooks:
+            hook()
 
     def write(self, table: str, sql: str, values: Sequence[Any]) -> None:
         """Adds a write to send later. It may touch no other table: only the order within a table is kept."""
@@ -77,6 +86,8 @@ class Journal:
     def release(self, savepoint: int) -> None:
         """Closes a savepoint, and those inside it."""
         del self._savepoints[savepoint:]
+        if self._hooks:
+            self._hooks += [(savepoint, hook) for hook in self._take_hooks(savepoint)]
         if len(self._sent) > savepoint:
             self.connection.defer(f"RELEASE savepoint_{savepoint}")
             del self._sent[savepoint:]
@@ -91,6 +102,7 @@ class Journal:
             self.connection.execute(f"ROLLBACK TO savepoint_{savepoint}")
         else:
             del self._pending[self._savepoints[savepoint] :]
+        self._take_hooks(savepoint)
         self.release(savepoint)
 
     def flush(self) -> None:
@@ -113,6 +125,13 @@ class Journal:
             sent = self._savepoints[savepoint]
         self._send(sent, len(self._pending))
         self._pending.clear()
+
+    def _take_hooks(self, savepoint: int) -> list[Callable[[], None]]:
+        """Removes the hooks that were added inside a savepoint, and returns them."""
+        taken = []
+        while self._hooks and self._hooks[-1][0] > savepoint:
+            taken.append(self._hooks.pop()[1])
+        return taken[::-1]
 
     def _send(self, start: int, stop: int) -> None:
         if start < stop:

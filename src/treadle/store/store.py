@@ -209,6 +209,8 @@ class Store:
             connection.roll_back()
             if tx is not None and tx.catalog.changed:
                 self._layouts.stamp = None  # they describe tables that were rolled back
+        if keep:
+            tx.journal.run_hooks()
 
 
 def waiting_for_reserved(write: Callable[[], Result]) -> Result:

@@ -132,6 +132,10 @@ class Transaction:
 
     def rollback_to(self, savepoint: int) -> None:
         self._close_shared()
+        self.undo_to(savepoint)
+
+    def undo_to(self, savepoint: int) -> None:
+        """Does as `rollback_to` for a function that goes on, and keeps the connection that it has."""
         self.journal.rollback_to(savepoint)
         self.data.roll_back()
 

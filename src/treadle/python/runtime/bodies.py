@@ -24,10 +24,12 @@ from treadle.python.binding.given_lists import ReceivedLists
 from treadle.python.functions import Fail, Given, Retry
 from treadle.python.run import Invocation, Run
 from treadle.python.runtime import calls
+from treadle.python.runtime.framework import Framework
 from treadle.python.runtime.list_arguments import FieldViews, ListParameter, is_long
 from treadle.python.runtime.plain_data import PlainData
 from treadle.python.runtime.probes import ProbeAccess, ProbeRun, StandIns
 from treadle.python.things import active
+from treadle.python.types.converters import Gone
 from treadle.store import StoreError, records
 from treadle.store.codec import is_inline
 from treadle.store.data.probes import Unread
@@ -52,16 +54,19 @@ class _NotLoaded(Exception):
 class Body:
     """A function as the engine runs it. `bindings` are to this process's own definition."""
 
-    def __init__(self, declared: Signature, bindings: Bindings, loop: calls.Loop) -> None:
+    def __init__(
+        self, declared: Signature, bindings: Bindings, loop: calls.Loop, framework: Framework | None = None
+    ) -> None:
         self.function, self.signature = declared.function, declared.fingerprint
         self.use_code(self.function.body)
         self._parameters, self._result = declared.parameters, declared.result
-        self._bindings, self._loop = bindings, loop
+        self._bindings, self._loop, self._framework = bindings, loop, framework
+        self._takes_rows = any(each.rows for each in self._parameters.values())
         self._loads = [(name, declared.keys[name], each.load) for name, each in self._parameters.items()]
         self._lists = {
             name: ListParameter(self.function, name, each.item)
             for name, each in self._parameters.items()
-            if each.item and each.label.startswith("list[")
+            if each.item and each.label.startswith("list[") and not each.rows
         }
         self._field_views = FieldViews(self.function)
         # As this code declares it, and not the current app, whose body may be another.
@@ -75,13 +80,17 @@ class Body:
 
     def check(self, name: str, value: Value) -> None:
         try:
-            self._parameters[name].load(value)
+            if not self._parameters[name].rows:  # which are read only when the function runs
+                self._parameters[name].load(value)
         except BadValue:
             raise
         except Exception:  # a validator's own fault, which the run reports with its traceback
             return
 
     def transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
+        if framework := self._framework:
+            function = partial(self._transact, context, arguments)
+            return framework.transact(function) if active.invocation else Context().run(framework.transact, function)
         if active.invocation:  # it is used inline, and shares the outer function's context variables
             return self._transact(context, arguments)
         return Context().run(self._transact, context, arguments)
@@ -140,13 +149,17 @@ class Body:
         context = calls.new_context(calls.Attempt(key, run, function.name, self))
         received, timeout = ReceivedLists(), function.timeout.total_seconds()
         start, end = partial(self._start_call, dict(arguments), received), partial(self._end_call, function, received)
-        # A long list is read from the database, which would block the loop.
-        on_loop = self._is_async and is_inline(arguments)
+        # Long lists and rows are read from the database, which would block the loop.
+        on_loop = self._is_async and is_inline(arguments) and not self._takes_rows
+        if self._framework:
+            start = partial(self._framework.call, start, in_thread=not on_loop)
         return calls.FunctionCall(context, self._loop, start, end, timeout, on_loop=on_loop)
 
     def _start_call(self, arguments: Mapping[str, Value], received: ReceivedLists) -> Any:
         try:
             given = self._load(arguments, received)
+        except (Fail, Retry):  # a row is gone, or could not be read
+            raise
         except Exception as error:
             raise _NotLoaded from error
         return self.code(**given)
@@ -181,6 +194,8 @@ class Body:
                     given[name] = self._load_list(name, arguments[key], received, invocation)
                 else:
                     given[name] = load(arguments[key])
+            except Gone as gone:
+                raise Fail(f"Argument `{name}` of `{self.function.name}`: {gone}") from None
             except BadValue as error:
                 raise self._unfit(name, error) from None
         return given

@@ -14,6 +14,7 @@ from treadle.python.declaring.importing import import_module, place
 from treadle.python.functions import Function
 from treadle.python.runtime.bodies import Body
 from treadle.python.runtime.calls import Loop
+from treadle.python.runtime.framework import Framework
 from treadle.python.things import Thing, ThingSource
 from treadle.python.types.annotations import Annotations
 from treadle.store.store import system_clock
@@ -25,9 +26,15 @@ class Program:
     bindings: Bindings  # to the definition that `load` last returned
 
     def __init__(
-        self, source: ThingSource, origin: tuple[str, int], settings: Mapping[str, Any], modules: Iterable[str]
+        self,
+        source: ThingSource,
+        origin: tuple[str, int],
+        settings: Mapping[str, Any],
+        modules: Iterable[str],
+        framework: Framework | None = None,
     ) -> None:
         self._source, self._settings, self._modules = source, settings, modules
+        self._framework = framework
         self._origin = origin  # the file and line that made the app
         self._types: list[type[Thing]] = []
         self._functions: list[Function[..., Any]] = []
@@ -59,12 +66,14 @@ class Program:
         for module in self._modules:
             import_module(module, folder)
         with self._lock:
-            annotations = Annotations(self._source)
+            annotations = Annotations(self._source, self._framework.converter if self._framework else None)
             declaring = Declaring(annotations, folder, place(folder, *self._origin))
             definition = load(folder, environ, declaring.declare(self._types, self._functions, self._settings))
             declaring.compare(definition.schema)
             bindings = self.bindings = Bindings(annotations, declaring.signatures, definition)
-            self.bodies.update((name, Body(each, bindings, self.loop)) for name, each in declaring.signatures.items())
+            self.bodies.update(
+                (name, Body(each, bindings, self.loop, self._framework)) for name, each in declaring.signatures.items()
+            )
             self._is_loaded = True
             self.made.add(definition.digest)
             return definition

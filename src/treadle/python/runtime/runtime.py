@@ -15,6 +15,7 @@ from treadle.errors import TreadleError
 from treadle.python.binding.bindings import Bindings
 from treadle.python.data import DataAccess
 from treadle.python.runtime.followers import Followers
+from treadle.python.runtime.framework import Framework
 from treadle.python.runtime.program import Program
 from treadle.python.things import active
 
@@ -23,6 +24,8 @@ R = TypeVar("R")
 
 class Runtime(DataAccess):
     """The state behind an `App`, which its jobs and things also read through."""
+
+    framework: Framework | None = None
 
     def __init__(
         self,
@@ -33,7 +36,7 @@ class Runtime(DataAccess):
         settings: Mapping[str, Any],
         modules: Iterable[str],
     ) -> None:
-        self.program, self.followers = Program(self, origin, settings, modules), Followers()
+        self.program, self.followers = Program(self, origin, settings, modules, self.framework), Followers()
         self._folder, self._environ, self._database_url = folder, environ, database_url
         self._engine: Engine | None = None
         self._opened_by = os.getpid()

@@ -59,8 +59,8 @@ def has_own_order(cls: type) -> bool:
 class Annotations:
     """Makes one app's converters, and notes the classes that it meets, since the app must declare them too."""
 
-    def __init__(self, source: ThingSource) -> None:
-        self._source = source
+    def __init__(self, source: ThingSource, of_framework: Callable[[type], Converter | None] | None = None) -> None:
+        self._source, self._of_framework = source, of_framework
         self.things: dict[str, type[Thing]] = {}
         self.options: dict[str, list[str]] = {}
         self.shapes: dict[str, list[tuple[str, str, Converter]]] = {}
@@ -99,6 +99,10 @@ class Annotations:
                 return self.thing(annotation)
             if issubclass(annotation, enum.Enum) and not issubclass(annotation, enum.Flag):
                 return self._known(annotation) or self._option(annotation)
+            if self._of_framework and (converter := self._of_framework(annotation)):
+                if place == "field":
+                    raise _only_as_argument(converter)
+                return converter
         parts, origin, arguments = alternatives(annotation), get_origin(annotation), get_args(annotation)
         if type(None) in parts and len(parts) > 1:
             return self._optional(union(part for part in parts if part is not type(None)), place)
@@ -150,11 +154,13 @@ class Annotations:
 
     def _list(self, origin: Any, inner: Any, place: Place) -> Converter:
         item = self.converter(inner, "model" if place == "parameter" else place)
+        if item.item and item.rows:
+            raise _only_as_argument(item.item)
         if item.item:  # Treadle's lists hold no lists
             item = self._as_text(inner, place)
         elif place == "parameter":
             item = bounded(item)
-        of_sequence = _copied(_ListOrTuple) if place == "model" else Items
+        of_sequence = _copied(_ListOrTuple) if place == "model" or item.rows else Items
         finish = _copied(tuple) if origin is tuple else load_items if origin is list else of_sequence
         return listed(item, origin.__name__, finish)
 
@@ -199,7 +205,9 @@ class Annotations:
         self._named[name] = model, models.shaped(model, fields)
         for attribute, (key, annotation) in models.fields_of(model).items():
             try:
-                fields.append((attribute, key, self.converter(annotation, "model")))
+                if (converter := self.converter(annotation, "model")).rows:
+                    raise _only_as_argument(converter.item or converter)
+                fields.append((attribute, key, converter))
             except BadValue as error:
                 raise BadValue(f"Field `{attribute}` of {name}: {error}") from None
         return self._named[name][1]
@@ -218,6 +226,10 @@ class Annotations:
             return {key: self.unannotated(each, schema).load(values.get(key)) for key, each in fields.items()}
 
         return Converter(type_, str(type_), dump, load)
+
+
+def _only_as_argument(row: Converter) -> BadValue:
+    return BadValue(f"A {row.label} can be an argument or a result, alone or in a list. Here, store its key.")
 
 
 def _option_names(type_: ValueType, schema: Schema) -> Converter:

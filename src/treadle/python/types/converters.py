@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta, timezone
 from functools import partial
 from itertools import islice
 from numbers import Integral
-from typing import Any, Generic, NoReturn, TypeVar, overload
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar, overload
 from zoneinfo import ZoneInfo
 
 from treadle.errors import BadValue
@@ -43,6 +43,14 @@ class Converter:
     mutable: bool = False  # what it loads can be changed in place
     equals_as_stored: bool = True  # equal values are stored alike, as Decimal's 9.5 and 9.50 are not
     sorts_as_stored: bool = True  # the stored values are in the same order as Python's
+    rows: Rows | None = None  # if its values are the keys of an application's rows, which `load` reads
+
+
+class Rows(NamedTuple):
+    """Converts many of an application's rows at once."""
+
+    keys_of: Callable[[Any], Sequence[Value] | None]  # of a query; None for anything else
+    fetch: Callable[[Sequence[Value], Callable[[BadValue], Any]], list[Any]]  # the callable stands in for a missing one
 
 
 Finish = Callable[[Sequence[Value], Converter], Any]  # takes a stored list, and the converter of its items
@@ -50,6 +58,10 @@ Finish = Callable[[Sequence[Value], Converter], Any]  # takes a stored list, and
 
 class NoValue(BadValue):
     """The stored value is empty, and the annotation does not allow None."""
+
+
+class Gone(NoValue):
+    """The row that a stored key names is not there, and the annotation does not allow None."""
 
 
 class Items(Sequence[T], Generic[T]):
@@ -122,7 +134,13 @@ class Items(Sequence[T], Generic[T]):
         return loaded
 
 
+def refuse(error: BadValue) -> NoReturn:
+    raise error
+
+
 def load_items(values: Sequence[Value], item: Converter) -> list[Any]:
+    if item.rows:
+        return item.rows.fetch(values, refuse)
     with suppress(BadValue):
         return list(map(item.load, values))
     return list(Items(values, item))  # slower, and says which item it is
@@ -154,11 +172,19 @@ def optional(inner: Converter) -> Converter:
             return None
         try:
             return inner.load(value)
-        except NoValue:  # "" from JSON, where no empty text will do
+        except NoValue as error:  # "" from JSON, where no empty text will do
+            if inner.item and isinstance(error, Gone):  # it is an item that is missing, and not the list
+                raise
             return None
 
     label = f"{inner.label} | None"
-    return replace(inner, label=label, dump=lambda value: nothing if value is None else dump(value), load=load)
+    rows = inner.rows
+    if rows and not inner.item:
+        fetch = rows.fetch
+        rows = Rows(rows.keys_of, lambda keys, missing: fetch(keys, lambda error: None))
+    return replace(
+        inner, label=label, dump=lambda value: nothing if value is None else dump(value), load=load, rows=rows
+    )
 
 
 def bounded(inner: Converter) -> Converter:
@@ -185,7 +211,7 @@ def listed(item: Converter, label: str, finish: Finish) -> Converter:
         return finish(() if values is None or type(values) is Exact else values, item)
 
     dump = partial(dump_items, item)
-    return Converter(list_of(item.type), f"{label}[{item.label}]", dump, load, item, exact=item.exact)
+    return Converter(list_of(item.type), f"{label}[{item.label}]", dump, load, item, exact=item.exact, rows=item.rows)
 
 
 def dump_items(item: Converter, items: Any) -> Sequence[Value]:
@@ -193,8 +219,9 @@ def dump_items(item: Converter, items: Any) -> Sequence[Value]:
         return stored
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise mismatch(items, f"a list of {item.label}")
-    values, dump = [], item.dump
-    for each in islice(items, MAX_ITEMS + 1):
+    keys = item.rows.keys_of(items) if item.rows else None
+    values, dump = list(keys or ()), item.dump
+    for each in islice(items if keys is None else (), MAX_ITEMS + 1):
         try:
             values.append(dump(each))
         except BadValue as error:

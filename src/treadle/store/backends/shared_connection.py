@@ -9,7 +9,6 @@ from typing import Any
 from weakref import WeakSet
 
 from sqlalchemy import Connection, StaticPool, create_engine, event
-from sqlalchemy.engine import ExceptionContext
 
 from treadle.errors import RunFailure
 from treadle.store.backends.errors import StoreError
@@ -112,9 +111,13 @@ class _DriverProxy:
     def close(self) -> None:
         """Does nothing: the store still uses it."""
 
-    def create_function(self, *arguments: Any, **options: Any) -> None:
+    def create_function(self, name: str, *arguments: Any, **options: Any) -> None:
+        with suppress(self._raw.OperationalError):
+            if name in ("floor", "regexp"):  # SQLAlchemy would replace them with its own, which take fewer values
+                self._raw.execute("SELECT floor(1)" if name == "floor" else "SELECT 'a' REGEXP 'a'").fetchall()
+                return
         with suppress(self._raw.OperationalError):  # SQLite keeps its own of that name while a statement is open
-            self._raw.create_function(*arguments, **options)
+            self._raw.create_function(name, *arguments, **options)
 
 
 class SharedConnection:
@@ -132,7 +135,7 @@ class SharedConnection:
         self.state = state
         self._engine = create_engine(url, creator=lambda: self._proxy, poolclass=StaticPool, **options)
         event.listen(self._engine, "before_cursor_execute", self._before_statement)
-        event.listen(self._engine, "handle_error", self._note)
+        event.listen(self._engine, "handle_error", lambda context: self.note_error(context.original_exception))
         self._connection: Connection | None = None
         self._fatal: StoreError | None = None
 
@@ -159,6 +162,10 @@ class SharedConnection:
             raise fatal
         return not spoilt and not self.state.has_failed()
 
+    def note_error(self, error: BaseException) -> None:
+        """Keeps the error of a function's statement, if it is one that the function cannot deal with."""
+        self._fatal = self._fatal or self._ends_transaction(error)
+
     def suspend(self) -> None:
         """Puts the store's own settings in force, before a statement of its own."""
         if self.state.is_active:
@@ -179,12 +186,13 @@ class SharedConnection:
         self.state.resume(statement)
 
     def _before_statement(self, connection: Connection, cursor: Any, statement: str, *rest: Any) -> None:
+        self.before_statement(statement)
+
+    def before_statement(self, statement: str) -> None:
+        """Refuses a function's statement if it would end the transaction, and puts the run's settings in force."""
         if found := _ENDS.match(statement):
             raise RunFailure(
                 f"`{found[1].upper()}` cannot be sent on the run's connection, which commits with the run. "
                 "Do such work in an `@app.call`, on a connection of its own."
             )
         self._resume(statement)
-
-    def _note(self, context: ExceptionContext) -> None:
-        self._fatal = self._fatal or self._ends_transaction(context.original_exception)

@@ -1,0 +1,19 @@
+"""What a web framework adds to an app's functions: its own kinds of argument, and its database connections."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+from treadle.python.types.converters import Converter
+
+T = TypeVar("T")
+
+
+class Framework(Protocol):
+    def converter(self, cls: type) -> Converter | None:
+        """Returns the converter for a class of the framework's, or None for any other."""
+
+    def transact(self, function: Callable[[], T]) -> T:
+        """Loads a transaction function's arguments and calls it, by calling `function`."""
+
+    def call(self, start: Callable[[], Any], *, in_thread: bool) -> Any:
+        """Does the same for a call, in its own thread or on a loop. If `start` gives a coroutine, so does this."""

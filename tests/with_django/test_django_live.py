@@ -1,0 +1,37 @@
+"""The ORM in functions, and starts in `atomic()`, outside Django's test runner."""
+
+
+def test_the_live_cases(project):
+    project.options["CONNECTIONS"] = 3
+    if project.url:  # a server in another zone than Django's
+        project.database["OPTIONS"]["options"] = "-c TimeZone=Asia/Tokyo"
+    project.python("-m", "pytest", "-q", "-p", "no:django", "-p", "no:cacheprovider", "live_cases.py")
+
+
+def test_orm_writes_happen_once_under_kills(project):
+    project.append(
+        "shop/tasks.py",
+        """
+        @app.transaction
+        def backfill(run: Run, account: Account) -> None:
+            from django.db import transaction
+
+            credit(account.name)
+            if account.name == "20":
+                die_once("in the run")
+            if account.name == "40":
+                transaction.on_commit(lambda: die_once("after the commit"))
+        """,
+    )
+    project.script("""
+        call_command("migrate", run_syncdb=True)
+        Account.objects.bulk_create(Account(name=str(number)) for number in range(60))
+        app.schedule(backfill.given(each(Account.objects.order_by("pk"))))
+    """)
+    for status in (-9, -9):
+        project.manage("treadle", "work", "--until-idle", status=status)
+    after = project.script("""
+        app.engine.follower("j1").run()
+        print(set(credits().values()), app.job("j1").state)
+    """)
+    assert after == "{10} done"
