@@ -28,10 +28,7 @@ def test_orm_writes_happen_once_under_kills(project):
         Account.objects.bulk_create(Account(name=str(number)) for number in range(60))
         app.schedule(backfill.given(each(Account.objects.order_by("pk"))))
     """)
-    for status in (-9, -9):
+    for status in (-9, -9, 0):
         project.manage("treadle", "work", "--until-idle", status=status)
-    after = project.script("""
-        app.engine.follower("j1").run()
-        print(set(credits().values()), app.job("j1").state)
-    """)
+    after = project.script('print(set(credits().values()), app.job("job-1").state)')
     assert after == "{10} done"

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar, cast
 
 import django
 from django.apps import apps
@@ -11,11 +12,22 @@ from django.utils.module_loading import module_has_submodule
 
 from treadle.app import Engine
 from treadle.app.database import URL
+from treadle.app.starting import Started
 from treadle.django import calls, keys, runs
 from treadle.django.configuration import database_key, database_url, read_options
 from treadle.django.database import DjangoEngine
+from treadle.engine.execute.context import RunContext
+from treadle.engine.lifecycle.enqueue import enqueue
+from treadle.errors import TreadleError
 from treadle.python.app import App
+from treadle.python.binding.bindings import Bindings
+from treadle.python.functions import Given
+from treadle.python.jobs import Job
+from treadle.python.run import Invocation
 from treadle.python.runtime.runtime import Runtime
+from treadle.python.things import active
+
+R = TypeVar("R")
 
 
 class _TaskModules:
@@ -67,6 +79,32 @@ class DjangoApp(App):
     @property
     def engine(self) -> DjangoEngine:
         return cast(DjangoEngine, self._runtime.engine)
+
+    # A project's code, such as a signal's receiver, cannot know whether a view or a transaction function calls it.
+
+    def _schedule(self, given: Given[R], connection: Any, options: Any) -> Job[R]:
+        if active.invocation:
+            return self._schedule_in_run([given], connection, options)[0]
+        return super()._schedule(given, connection, options)
+
+    def _schedule_many(self, givens: Iterable[Given[R]], connection: Any, *_: Any, **options: Any) -> list[Job[R]]:
+        if active.invocation:
+            return self._schedule_in_run(givens, connection, options)
+        return super()._schedule_many(givens, connection, **options)
+
+    def _schedule_in_run(self, givens: Iterable[Given[R]], connection: Any, options: Any) -> list[Job[R]]:
+        """Starts separate jobs that commit with the run, as `run.schedule(detach=True)` does."""
+        if connection is not None or options.pop("user", None) is not None:
+            raise TreadleError("Inside a transaction function, a start has the run's `connection` and `user`.")
+
+        def start(context: RunContext, bindings: Bindings) -> list[Job[R]]:
+            requests = [replace(bindings.request(given, **options), detach=True) for given in givens]
+            starts = [enqueue(context.unit, request, context, context.run) for request in requests]
+            context.effects += [each for each in starts if not each.is_repeat]
+            ids = (Started.of(each.job, each.run if each.count else 0, repeat=each.is_repeat) for each in starts)
+            return [Job(self._runtime, each.job, each.run) for each in ids]
+
+        return cast(Invocation, active.invocation).write(start)
 
 
 calls.install()

@@ -26,8 +26,11 @@ class _DjangosState(SessionState):
     def end_transaction(self) -> None:
         self.reset()
 
-    def begin(self, patience: int) -> None:
+    def begin(self, patience: int = 0) -> None:
         self.is_used = True
+
+    def read_own(self) -> dict[str, Any]:
+        return {}
 
     def read(self) -> Settings:
         return {}
