@@ -365,3 +365,11 @@ def test_a_simulation_and_a_backup_have_the_parts_as_waiting_runs(pair, tmp_path
         h.work()
         assert sorted(h.eval("search for Entry's n")) == NUMBERS
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+
+
+def test_a_list_in_a_queue_is_shared_and_its_items_start_runs_in_another(start):
+    text = APP.replace("  item:\n", "  item:\n    queue: heavy\n").replace(CREATE, CREATE + "      - schedule: other\n")
+    pair = Pair(start(text.replace("  other:\n", "  other:\n    priority: -1\n")))
+    pair.during_first(pair.second.step)
+    assert (pair.finish().state, pair.entries(), pair.reports()) == ("done", NUMBERS, [(40, 0)])
+    assert pair.counts() == {"done": 82}

@@ -1,7 +1,11 @@
 """Queues and priorities, as Python declares and chooses them."""
 
-import pytest
+import threading
 
+import pytest
+from support.processes import wait_until
+
+from treadle import Fail, Given, Run
 from treadle.errors import BadValue
 
 
@@ -29,3 +33,127 @@ def test_a_start_with_a_bad_queue_or_priority_is_refused(app, sandbox, options):
     with pytest.raises(BadValue, match=r"is not a (priority|queue's name)"):
         app.schedule(export.given(), **options)
     assert box.runs() == []
+
+
+def work(app, queues):
+    """Does all that is due in these queues."""
+    worker = app.engine.worker(queues=frozenset(queues.split(",")))
+    worker.run(lambda: worker.is_idle)
+
+
+def test_a_returned_function_goes_on_in_its_own_queue(app):
+    ran = []
+
+    @app.transaction
+    def keep(run: Run, score: int) -> int:
+        ran.append("keep")
+        return score
+
+    @app.call(queue="gpu")
+    def train() -> Given[int]:
+        ran.append("train")
+        return keep.given(7)
+
+    @app.transaction(priority=4)
+    def prepare(run: Run) -> Given[int]:
+        ran.append("prepare")
+        return train.given()
+
+    job = app.schedule(prepare.given())
+    for queue, wanted, then in ("default", "prepare", "gpu"), ("gpu", "train", "default"):
+        work(app, queue)
+        assert (ran.pop(), ran) == (wanted, [])
+        assert [(run.state, run.queue, run.priority) for run in app.engine.runs()] == [("waiting", then, 4)]
+    work(app, "default")
+    assert (ran, job.result) == (["keep"], 7)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_the_steps_after_a_returned_function_are_back_in_their_workflows_queue(app, tmp_path, fails):
+    ran = []
+
+    @app.call(queue="gpu")
+    def train() -> None:
+        ran.append("train")
+        if fails:
+            raise Fail("No.")
+
+    @app.call
+    def prepare() -> Given[None]:
+        return train.given()
+
+    @app.transaction
+    def after(run: Run) -> None:
+        ran.append("after")
+
+    steps = "[{python: prepare, on_error: continue}, python: after]"
+    (tmp_path / "app.yaml").write_text(f"workflows: {{outer: {{steps: {steps}}}}}")
+    job = app.schedule(app.workflow("outer").given())
+    for queue, wanted in ("default", []), ("gpu", ["train"]), ("default", ["train", "after"]):
+        work(app, queue)
+        assert ran == wanted
+    assert job.state == "done"
+
+
+def test_the_queue_of_a_start_is_only_for_its_own_workflow(app):
+    @app.call(queue="gpu")
+    def train() -> None: ...
+
+    @app.transaction
+    def prepare(run: Run) -> None:
+        run.schedule(train.given())
+
+    app.schedule(prepare.given(), queue="night")
+    work(app, "night")
+    assert [(run.state, run.queue) for run in app.engine.runs()] == [("done", "night"), ("waiting", "gpu")]
+
+
+def test_a_plain_start_follows_its_function_to_a_new_queue(new_app):
+    old, new, ran = new_app(), new_app(), []
+
+    def train() -> None:
+        ran.append(1)
+
+    old.schedule(old.call(train).given())
+    new.call(queue="gpu")(train)
+    new.engine.database.deploy()
+    work(new, "default")
+    assert ran == []
+    work(new, "gpu")
+    assert ran == [1]
+
+
+def test_a_hosted_worker_and_run_take_only_their_queues(app):
+    threads = {}
+
+    @app.transaction(queue="gpu")
+    def train(run: Run) -> int:
+        threads["train"] = threading.current_thread().name
+        return 7
+
+    @app.transaction
+    def prepare(run: Run) -> Given[int]:
+        threads["prepare"] = threading.current_thread().name
+        return train.given()
+
+    with app.worker(queues=["gpu"]):
+        assert app.run(prepare.given(), queues="default") == 7
+    assert threads == {"prepare": threading.current_thread().name, "train": "treadle-worker"}
+
+
+def test_an_urgent_call_gets_the_next_free_place_ahead_of_plain_starts(app):
+    sent, go_on = [], threading.Event()
+
+    @app.call
+    def send(what: str) -> None:
+        sent.append(what)
+        go_on.wait(60)
+
+    app.schedule_many([send.given("bulk")] * 8)
+    with app.worker(calls=1):
+        wait_until(lambda: sent)
+        app.schedule(send.given("urgent"), priority=1)
+        wait_until(lambda: app.engine.status().at_limits == 8)
+        go_on.set()
+        wait_until(lambda: len(sent) == 9)
+    assert sent[:2] == ["bulk", "urgent"]

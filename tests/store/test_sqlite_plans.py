@@ -67,6 +67,7 @@ def scans(plan):
     """The steps that read a whole table, or a whole index that has every row of its table."""
     small = "treadle_start|treadle_failure|"  # of which only the first rows are read
     small += "treadle_place|"  # a row for each call in progress
+    small += "treadle_turn_of_root|treadle_queue_lane|"  # of which only the first entry is read
     small += "treadle_queue_worker|treadle_job_unfinished|treadle_job_stopped"
     return [
         line for line in plan.splitlines() if re.match(r"SCAN (treadle_|child)", line) and not re.search(small, line)
@@ -77,14 +78,23 @@ def own_jobs(tx, *, unfinished):
     return Listings(tx).roots(10, before=5, token="t", workflow="w", unfinished=unfinished)
 
 
+def fronts(tx, root):
+    tx.jobs.place_in("gpu 0", JOB, 0, 0)
+    assert ask_agenda(tx.journal, root)().fronts
+
+
+QUEUES = frozenset({"default", "gpu"})
 ENGINE = {
     "a run by id": (lambda tx: tx.queue.find(1), "rowid=?"),
     "removing a run": (lambda tx: tx.queue.remove(RUN), "rowid=?"),
-    "due runs": (lambda tx: tx.queue.due(1, 0, 64), "treadle_queue_due (job=? AND wake<?)"),
-    "a job's next run": (lambda tx: tx.queue.next_wakes([1, 2]), "treadle_queue_due (job=?)"),
+    "due runs": (lambda tx: tx.queue.due(1, 0, 64), "treadle_queue_due (job=? AND lane=? AND wake<?)"),
+    "a job's next run": (lambda tx: tx.queue.next_wakes([1, 2]), "treadle_queue_due (job=? AND lane=?)"),
     "a key": (lambda tx: tx.queue.keyed("k"), "key=?"),
-    "the front of a gate": (lambda tx: tx.queue.roots_at_limiters([("g", 0, 9)]), "gate=? AND root>?"),
-    "a job's front of a gate": (lambda tx: tx.queue.at_limiters([("g", 1, 9)]), "gate=? AND root=? AND job>?"),
+    "the front of a gate": (lambda tx: tx.queue.roots_at_limiters([("g", 0, 9)]), "gate=? AND lane=? AND root>?"),
+    "a job's front of a gate": (
+        lambda tx: tx.queue.at_limiters([("g", 1, 9)]),
+        "gate=? AND lane=? AND root=? AND job>?",
+    ),
     "a blocked job": (lambda tx: tx.queue.is_blocked(1), "job=? AND state=?"),
     "a tick's overlap": (lambda tx: tx.queue.has_work_by(1, 0), "job=? AND state=?"),
     "anything running": (lambda tx: tx.queue.any_running(), "treadle_queue_worker"),
@@ -94,10 +104,19 @@ ENGINE = {
     "a root's next job": (lambda tx: tx.jobs.next_turn(1, 0), "root=? AND wake<?"),
     "the next wake": (lambda tx: ask_agenda(tx.journal, None)(), "treadle_job_root_turn"),
     "a root's next wake": (lambda tx: tx.jobs.next_child_wake(1), "treadle_job_turn"),
+    "a lane's next root": (lambda tx: tx.jobs.claim_in("gpu 0", 0, None, 8), "lane=? AND root_wake<?"),
+    "a root's next job in a lane": (lambda tx: tx.jobs.next_turn(1, 0, "gpu 0"), "root=? AND lane=? AND wake<?"),
+    "a root's next wake in a lane": (lambda tx: tx.jobs.next_child_wake(1, "gpu 0"), "treadle_turn_in_root"),
+    "work in some queues": (lambda tx: ask_agenda(tx.journal, None, QUEUES)(), "of_root (lane>? AND lane<?)"),
+    "the fronts of lanes": (lambda tx: fronts(tx, None), "treadle_turn_of_root (lane=?"),
+    "the lanes at gates": (lambda tx: fronts(tx, None), "treadle_queue_lane (lane>?)"),
+    "a job's fronts": (lambda tx: fronts(tx, 1), "gate=? AND lane=? AND root=?"),
+    "a lane's open gates": (lambda tx: tx.limiters.due(0, None, True, 64, "gpu 0"), "gate=? AND lane=?"),
+    "anything running in some queues": (lambda tx: tx.queue.any_running(QUEUES), "treadle_queue_worker"),
     "unfinished roots": (lambda tx: tx.jobs.unfinished_roots(), "treadle_job_unfinished"),
     "a root's stopped jobs": (lambda tx: tx.jobs.stopped(1), "treadle_job_stopped"),
     "open gates": (lambda tx: tx.limiters.due(0, None, True, 64), "treadle_gate_wake"),
-    "a job's open gates": (lambda tx: tx.limiters.due(0, 1, False, 64), "gate=? AND root=?"),
+    "a job's open gates": (lambda tx: tx.limiters.due(0, 1, False, 64), "gate=? AND lane=? AND root=?"),
     "a gate's line": (lambda tx: tx.limiters.find("g"), "gate=?"),
     "a limit's holders": (lambda tx: tx.limiters.in_use("g"), "holds=?"),
     "a service's calls": (lambda tx: tx.limiters.in_use("g"), "service=?"),

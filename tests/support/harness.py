@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from treadle.app import Engine, VirtualClock
+from treadle.definition.lanes import read_queues
 from treadle.values.convert import from_json
 from treadle.values.dates import from_millis, parse_duration
 
@@ -40,9 +41,11 @@ class Harness(ExitStack):
         assert old in text
         self.write(text.replace(old, new))
 
-    def new_worker(self, *, calls=50, in_threads=False):
+    def new_worker(self, *, calls=50, in_threads=False, queues=None):
         self.app.load()
-        worker = self.app.database.worker(self.app.caller, calls=calls, in_threads=in_threads)
+        worker = self.app.database.worker(
+            self.app.caller, calls=calls, in_threads=in_threads, queues=read_queues(queues)
+        )
         self.enter_context(worker.present())
         return worker
 
@@ -58,9 +61,9 @@ class Harness(ExitStack):
         values = {name: value(name, data) for name, data in arguments.items()}
         return self.app.schedule(workflow, values, for_each=for_each, **(options or {})).job
 
-    def work(self, duration="0s"):
+    def work(self, duration="0s", worker=None):
         """Does all that is due now, and then all that comes due in that time."""
-        self.clock.drive(self.worker, self.now + parse_duration(duration))
+        self.clock.drive(worker or self.worker, self.now + parse_duration(duration))
 
     def run(self, workflow, for_each=None, options=None, /, **arguments):
         """Schedules, does all that is due now, and gives the job's report."""

@@ -15,6 +15,7 @@ from treadle.app.idempotency import IdempotencyKey
 from treadle.app.loader import PASSED_OVER, Loader
 from treadle.app.pool import Opened, Pool
 from treadle.app.view import View
+from treadle.definition.lanes import Queues
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy import loading
@@ -263,7 +264,9 @@ class Database:
                 deploy(tx, definition)
                 yield tx, definition
 
-    def worker(self, caller: Caller, *, calls: int, root: int | None = None, in_threads: bool = True) -> Worker:
+    def worker(
+        self, caller: Caller, *, calls: int, root: int | None = None, queues: Queues = None, in_threads: bool = True
+    ) -> Worker:
         loader, retention, rollback = self.loader, None, None
         store, deployment = self.pool.dedicate()
         try:
@@ -281,6 +284,7 @@ class Database:
             deployment,
             caller,
             root=root,
+            queues=queues,
             calls=calls,
             in_threads=in_threads and not store.is_borrowed,  # its calls share that connection
             retention=retention,

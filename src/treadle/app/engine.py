@@ -15,6 +15,7 @@ from treadle.app.starting import Started
 from treadle.app.status import Status
 from treadle.app.view import View
 from treadle.definition import InvalidApp, load
+from treadle.definition.lanes import Queues
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin import control, reports
 from treadle.engine.admin.control import ControlResult, ManualResult, Target
@@ -189,16 +190,16 @@ class Engine:
 
         return self.database.transact(start, through=through)
 
-    def worker(self, *, calls: int | None = None) -> Worker:
+    def worker(self, *, calls: int | None = None, queues: Queues = None) -> Worker:
         self.load()
-        return self.database.worker(self.caller, calls=calls or CALLS)
+        return self.database.worker(self.caller, calls=calls or CALLS, queues=queues)
 
-    def follower(self, name: str, *, calls: int | None = None) -> Follower:
+    def follower(self, name: str, *, calls: int | None = None, queues: Queues = None) -> Follower:
         """Returns a worker for one job: that with this id, or that of the run with this id."""
         with self.database.read() as unit:
             job = unit.job(control.find(unit.tx, name).job)
         self.load()
-        worker = self.database.worker(self.caller, calls=calls or CALLS, root=job.root)
+        worker = self.database.worker(self.caller, calls=calls or CALLS, root=job.root, queues=queues)
         return Follower(worker, lambda: self.job(job_name(job.id)))
 
     def job(self, name: str) -> JobReport:

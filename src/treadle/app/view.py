@@ -31,7 +31,7 @@ class View:
         return bool(self._unit.tx.state.paused)
 
     def status(self) -> Status:
-        return status(self._unit.tx)
+        return status(self._unit.tx, self._unit.deployment.lanes.values())
 
     def thing(self, type_name: str, thing: str | None) -> things.Whole | None:
         return things.read(self._unit.tx, self.definition.schema, type_name, thing)

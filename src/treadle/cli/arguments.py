@@ -11,6 +11,7 @@ from treadle.app.data import about
 from treadle.app.model import Started
 from treadle.cli.options import JobOptions
 from treadle.cli.output import warn
+from treadle.definition.lanes import Queues, read_queues
 from treadle.definition.model import Definition, Problem, Workflow
 from treadle.definition.start_options import OptionConflict
 from treadle.errors import BadValue, TreadleError, quoted, suggest
@@ -58,6 +59,11 @@ def start(app: Engine, job: JobOptions) -> Started:
     for warning in _warnings_within_reach(app.definition, name):
         warn(f"{warning.place}: warning: {warning.message}")
     return started
+
+
+def taken_queues(texts: list[str] | None) -> Queues:
+    with about("--queues"):
+        return read_queues(",".join(texts)) if texts else None
 
 
 def read_date(flag: str, text: str | None, zone: tzinfo) -> datetime | None:

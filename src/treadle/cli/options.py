@@ -50,6 +50,10 @@ Priority = Annotated[
     int | None,
     typer.Option("--priority", metavar="N", min=-100, max=100, help="For the whole job. Higher goes first."),
 ]
+QueueNames = Annotated[
+    list[str] | None,  # a list, so that a second one adds to the first
+    typer.Option("--queues", metavar="A,B", help="Take only the runs in these queues, and not those in all."),
+]
 Calls = Annotated[
     int | None, typer.Option("--calls", metavar="N", min=1, help="The most emails and HTTP calls open at once.")
 ]

@@ -286,9 +286,12 @@ class Workflow:
         keys = {"rate": limits.gap, "concurrency": limits.concurrency, "once_per": self.once_per, "budget": self.budget}
         return tuple(key for key, value in keys.items() if value is not None)
 
-    def why_not_inside(self, outer: Sequence[Workflow]) -> str | None:
-        """Returns the error where running it inline in these workflows would drop a guard, or leave its queue."""
-        if self.queue != DEFAULT_QUEUE and all(each.queue != self.queue for each in outer):
+    def why_not_inside(self, outer: Sequence[Workflow], queue: str | None = None) -> str | None:
+        """Returns the error where running it inline in these workflows would drop a guard, or leave its queue.
+
+        `queue` is the one that the run is in, which a start or a deploy may have chosen.
+        """
+        if self.queue not in (DEFAULT_QUEUE, outer[-1].queue, queue):
             return (
                 f"`{self.name}` has `queue: {self.queue}`, and inline it would run in the queue `{outer[-1].queue}`. "
                 f"Schedule it, or give `{outer[-1].name}` the same queue."

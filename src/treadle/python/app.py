@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
 from treadle.app import Engine
+from treadle.definition.lanes import read_queues
 from treadle.engine.worker.worker import CALLS
 from treadle.errors import BadValue, TreadleError
 from treadle.python.connections import beside_loop, connection_of
@@ -189,19 +190,25 @@ class App(DataMethods):
     ) -> list[Job[R]]:
         return await beside_loop(lambda sync: self._schedule_many(workflows, sync, **options), connection)
 
-    def run(self, workflow: Given[R], /, **options: Unpack[StartOptions]) -> R:
-        """Starts a job, works on it in this thread until it ends, and returns its result. Raises JobError."""
-        job = self.schedule(workflow, **options)
-        self._runtime.followers.follow(self.engine, job.id)
+    def run(
+        self, workflow: Given[R], /, *, queues: str | Iterable[str] | None = None, **options: Unpack[StartOptions]
+    ) -> R:
+        """Starts a job, works on it in this thread until it ends, and returns its result. Raises JobError.
+
+        With `queues`, it leaves the job's runs in other queues to their workers.
+        """
+        taken, job = read_queues(queues), self.schedule(workflow, **options)
+        self._runtime.followers.follow(self.engine, job.id, taken)
         return job.result
 
     def job(self, id: str) -> Job[Any]:
         """Returns the job with this id, or the job of the run with this id."""
         return Job(self._runtime, self.engine.job(id).job)
 
-    def worker(self, *, calls: int = CALLS) -> HostedWorker:
-        """Returns a worker for this process, to use in `with` or `async with`."""
-        return HostedWorker(lambda: self.engine.worker(calls=calls), self._runtime.program.loop)
+    def worker(self, *, calls: int = CALLS, queues: str | Iterable[str] | None = None) -> HostedWorker:
+        """Returns a worker for this process, to use in `with` or `async with`. It takes only `queues`, or else all."""
+        taken = read_queues(queues)
+        return HostedWorker(lambda: self.engine.worker(calls=calls, queues=taken), self._runtime.program.loop)
 
     def _schedule(self, given: Given[R], connection: Any, options: Any) -> Job[R]:
         runtime, user = self._runtime, options.pop("user", None)

@@ -158,7 +158,8 @@ class Routing:
     queue: str | None = None  # as its start chose, for the runs of its own workflow
     priority: int | None = None  # as its start chose, for all its runs and those of its child jobs
     first: str = ""  # the lane of its first run
-    lanes: tuple[str, ...] = ()  # all but the default one that it or a job below it has had a run in
+    # Its `served` and `root_served` in each lane but the default one that it, or a job below it, has had a run in.
+    lanes: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)
@@ -314,7 +315,7 @@ class Job:
     root_served: int = 0  # when any job in a root last did
     root_turns: int = 0
     last_at_limiter: int = 0  # the job in a root that last got through a limiter
-    wake: int | None = None  # its place in line among the jobs of its root
+    wake: int | None = None  # its place in line among the jobs of its root, in the default lane
     root_wake: int | None = None  # a root's place in line among all roots
     result: Value = None
     routing: Routing | None = None
@@ -333,6 +334,20 @@ class Job:
             if job.paused or job.hold:
                 return True
         return False
+
+    def note_turn(self, lane: str, now: int) -> None:
+        self.turns += 1
+        if not lane:
+            self.served = now
+        elif self.routing and (served := self.routing.lanes.get(lane)):
+            self.routing = replace(self.routing, lanes=self.routing.lanes | {lane: (now, served[1])})
+
+    def note_root_turn(self, lane: str, now: int) -> None:
+        self.root_turns += 1
+        if not lane:
+            self.root_served = now
+        elif self.routing and (served := self.routing.lanes.get(lane)):
+            self.routing = replace(self.routing, lanes=self.routing.lanes | {lane: (served[0], now)})
 
 
 @dataclass(slots=True)

@@ -59,7 +59,7 @@ class State:
 
 _STATE = State.__slots__
 LAYOUT = _STATE.index("layout")  # in the row of `state_query`
-_WORK = {f"treadle_{name}" for name in ("start", "job", "queue", "gate", "schedule", "alert", "failure")}
+_WORK = {f"treadle_{name}" for name in ("start", "job", "turn", "queue", "gate", "schedule", "alert", "failure")}
 
 
 def start_clock(connection: Statements, clock: Clock) -> Clock | None:

@@ -14,6 +14,7 @@ from treadle.app.api.view import ApiView
 from treadle.app.api.writer import ApiWriter
 from treadle.app.model import JobReport, Site, Token
 from treadle.app.view import View
+from treadle.definition.lanes import Queues
 from treadle.definition.model import Definition
 from treadle.errors import TreadleError
 from treadle.web.reloading import Findings
@@ -44,11 +45,16 @@ class Current:
 class Backend:
     """One served app, shared by all routes."""
 
-    def __init__(self, app: Engine, *, prefix: str = "", switch: bool = False, works: bool = False) -> None:
-        """Loads the app. With `works`, a call's first run is performed in the transaction that stores it."""
+    def __init__(
+        self, app: Engine, *, prefix: str = "", switch: bool = False, works: bool = False, queues: Queues = None
+    ) -> None:
+        """Loads the app. With `works`, a call's first run is performed in the transaction that stores it.
+
+        That is only so where it is in one of `queues`.
+        """
         self.app, self.prefix = app, prefix
         self.findings = Findings()
-        self.caller = app.caller if works else None
+        self.caller, self.queues = app.caller if works else None, queues
         app.auth.claim_site(prefix, switch=switch)
         self._writer = ThreadPoolExecutor(1, "treadle-write")
         self._readers = ThreadPoolExecutor(READERS, "treadle-read")

@@ -16,7 +16,7 @@ from treadle.errors import TreadleError
 from treadle.values.words import counted, span_text
 
 if TYPE_CHECKING:
-    from treadle.app.status import Status
+    from treadle.app.status import QueueStatus, Status
 
 UNHEALTHY = 1  # the exit code
 
@@ -104,12 +104,24 @@ def restore(
         say(f"Then go on with:  {command_line(folder, 'resume', '--all')}")
 
 
+def _row(each: "QueueStatus") -> list[str]:
+    lag = span_text(each.lag) if each.lag else "none"
+    return [each.queue, str(each.priority), f"{each.backlog:,}", lag, f"{each.at_limits:,}", str(each.workers)]
+
+
 def _status_lines(found: "Status", zone: tzinfo) -> Iterator[str]:
     from treadle.cli.views.text import date_text, facts, table
 
-    rows = ([each.worker, each.host, each.state, date_text(each.seen, zone)] for each in found.workers)
-    yield from table(["worker", "host", "state", "last seen"], rows, "There are no workers.")
+    heads = ["worker", "host", "state", "last seen", *["queues"] * any(each.queues for each in found.workers)]
+    rows = (
+        [each.worker, each.host, each.state, date_text(each.seen, zone), ",".join(each.queues or ["all"])][: len(heads)]
+        for each in found.workers
+    )
+    yield from table(heads, rows, "There are no workers.")
     yield ""
+    if found.has_lanes:
+        yield from table(["queue", "priority", "backlog", "lag", "at limits", "workers"], map(_row, found.queues), "")
+        yield ""
     yield from facts(
         {
             "backlog": counted(found.backlog, "run"),

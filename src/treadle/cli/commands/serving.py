@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from treadle.cli import signals
+from treadle.cli.commands.working import mention_queues
 from treadle.cli.logs import log
 from treadle.cli.opening import open_app
-from treadle.cli.options import HERE, AsJson, Calls, Folder, filled
+from treadle.cli.options import HERE, AsJson, Calls, Folder, QueueNames, filled
 from treadle.cli.output import command_line, say, say_all, say_json, say_json_list, say_result, tell
 from treadle.errors import TreadleError
 from treadle.values.dates import from_millis, iso
@@ -47,26 +48,33 @@ def serve(
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave all runs to `treadle work`.")] = False,
     no_reload: Annotated[bool, typer.Option("--no-reload", help="Do not load the app when its files change.")] = False,
     calls: Calls = None,
+    queues: QueueNames = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Serve the dashboard and the APIs, and work on all jobs."""
+    from treadle.cli.arguments import taken_queues
     from treadle.web.backend import Backend
     from treadle.web.reloading import Reloader
     from treadle.web.server import Server, address_of, listen, restart
 
+    if (taken := taken_queues(queues)) and no_worker:
+        raise TreadleError("--queues is for the server's worker, and --no-worker leaves that out. Remove one.")
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # a bad form is the caller's to hear about
     prefix, opened = (prefix or "").removesuffix("/"), time.time_ns()
     with listen(host, port) as listener:
         with open_app(folder, timed_log=True) as app, ExitStack() as stack:
             reloader = None if no_reload else Reloader(app, opened)
-            backend = stack.enter_context(closing(Backend(app, prefix=prefix, switch=switch, works=not no_worker)))
-            server = Server(backend, None if no_worker else app.worker(calls=calls), reloader)
+            backend = stack.enter_context(
+                closing(Backend(app, prefix=prefix, switch=switch, works=not no_worker, queues=taken))
+            )
+            server = Server(backend, None if no_worker else app.worker(calls=calls, queues=taken), reloader)
             url = address_of(listener) + prefix
             local = address_of(listener).replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
             app.auth.note_address(local)
             with signals.stopping(server.stop):
                 log.info("Serving %s at %s, as process %d.", app.folder.resolve(), url, os.getpid())
+                mention_queues(app, taken)
                 if as_json:
                     say_json({"url": url, "sign_in": local + prefix + app.auth.sign_in_path()})
                 elif sys.stdout.isatty():

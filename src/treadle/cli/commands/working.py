@@ -10,11 +10,12 @@ import typer
 from treadle.cli import signals
 from treadle.cli.logs import log
 from treadle.cli.opening import open_app
-from treadle.cli.options import HERE, AsJson, Calls, Folder, JobOptions, with_job_options
+from treadle.cli.options import HERE, AsJson, Calls, Folder, JobOptions, QueueNames, with_job_options
 from treadle.cli.output import command_line, say, say_json, say_result, tell
 
 if TYPE_CHECKING:
     from treadle.app import Engine
+    from treadle.definition.lanes import Queues
 
 NOT_DONE = 1  # the exit code
 
@@ -23,15 +24,18 @@ commands = typer.Typer()
 
 @commands.command()
 @with_job_options
-def run(job: JobOptions, calls: Calls = None, folder: Folder = HERE, as_json: AsJson = False) -> None:
+def run(
+    job: JobOptions, calls: Calls = None, queues: QueueNames = None, folder: Folder = HERE, as_json: AsJson = False
+) -> None:
     """Start a job and work on it until it ends."""
-    from treadle.cli.arguments import start
+    from treadle.cli.arguments import start, taken_queues
 
+    taken = taken_queues(queues)
     with open_app(folder) as app:
         started = start(app, job)
         if started.repeat:
             tell(_repeat_text(started.job))
-        _follow(app, started.job, calls, as_json)
+        _follow(app, started.job, calls, taken, as_json)
 
 
 @commands.command()
@@ -61,26 +65,33 @@ def schedule(job: JobOptions, folder: Folder = HERE, as_json: AsJson = False) ->
 def follow(
     job: Annotated[str, typer.Argument(metavar="JOB", help="The job's id, or that of a run in it.")],
     calls: Calls = None,
+    queues: QueueNames = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Work on one job until it ends, or is held or paused."""
+    from treadle.cli.arguments import taken_queues
+
     with open_app(folder) as app:
-        _follow(app, job, calls, as_json)
+        _follow(app, job, calls, taken_queues(queues), as_json)
 
 
 @commands.command()
 def work(
     until_idle: Annotated[bool, typer.Option("--until-idle", help="Stop when nothing is due or running.")] = False,
     calls: Calls = None,
+    queues: QueueNames = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Work on all jobs, calendars and triggers."""
+    from treadle.cli.arguments import taken_queues
+
     with open_app(folder, timed_log=True) as app:
-        worker = app.worker(calls=calls)
+        worker = app.worker(calls=calls, queues=taken_queues(queues))
         with signals.stopping(worker.stop) as received:
             log.info("Working on %s, as process %d.", folder.resolve(), os.getpid())
+            mention_queues(app, worker.queues)
             _mention_pause(app)
             worker.run((lambda: worker.is_idle) if until_idle else None)
         if received:
@@ -91,12 +102,12 @@ def work(
             say_json({"stopped": "signal" if received else "idle"})
 
 
-def _follow(app: "Engine", name: str, calls: int | None, as_json: bool) -> None:
+def _follow(app: "Engine", name: str, calls: int | None, queues: "Queues", as_json: bool) -> None:
     from treadle.app.model import DONE
     from treadle.cli.views.jobs import advice_lines, summary_lines
     from treadle.cli.views.progress import showing_progress
 
-    follower = app.follower(name, calls=calls)
+    follower = app.follower(name, calls=calls, queues=queues)
     zone, began = app.definition.settings.zone, time.monotonic()
     with signals.stopping(follower.stop), showing_progress(zone) as show:
         job = follower.run(show)
@@ -107,6 +118,18 @@ def _follow(app: "Engine", name: str, calls: int | None, as_json: bool) -> None:
             tell(line)
     if job.state != DONE:
         raise typer.Exit(NOT_DONE)
+
+
+def mention_queues(app: "Engine", queues: "Queues") -> None:
+    """Logs which queues a worker takes. A name that no workflow has is most likely mistyped."""
+    from treadle.definition.lanes import DEFAULT_QUEUE
+    from treadle.errors import suggest
+
+    if queues is not None:
+        log.info("It takes only these queues: %s.", ", ".join(sorted(queues)))
+        known = {DEFAULT_QUEUE, *(each.queue for each in app.definition.workflows.values())}
+        for name in sorted(queues - known):
+            log.warning("No workflow has `queue: %s`. %s", name, suggest(name, sorted(known)))
 
 
 def _repeat_text(job: str) -> str:

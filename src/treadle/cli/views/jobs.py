@@ -9,7 +9,7 @@ from treadle.app.model import ACTIVE, DONE, FAILED, HELD, PAUSED, JobReport, num
 from treadle.app.view import View
 from treadle.cli.output import command_line
 from treadle.cli.views.causes import MOST_CAUSES, cause_lines
-from treadle.cli.views.text import columns, counts_text, date_text, facts, table, value_text
+from treadle.cli.views.text import columns, counts_text, date_text, facts, lane_facts, table, value_text
 from treadle.values.words import counted, span_text, with_failed_steps, workload_text
 
 MOST_CHILDREN = 5  # under each job of a list, without --all
@@ -36,6 +36,7 @@ def job_lines(job: JobReport, zone: tzinfo) -> Iterator[str]:
         {
             **_outcome(job, zone),
             "part of": job.parent,
+            **lane_facts(job.queue, job.priority),
             "user": job.user,
             "created": date_text(job.created, zone),
             "next due": date_text(job.next_due, zone),

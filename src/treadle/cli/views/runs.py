@@ -5,7 +5,7 @@ from datetime import tzinfo
 
 from treadle.app.model import CONTINUED, SKIPPED, RecurringReport, RunDetail, RunReport, StepReport
 from treadle.cli.output import one_line
-from treadle.cli.views.text import columns, date_text, facts, table, value_text
+from treadle.cli.views.text import columns, date_text, facts, lane_facts, table, value_text
 from treadle.values.words import counted, span_text, with_failed_steps, workload_text
 
 _UNDER_STEP = " " * 7
@@ -24,6 +24,7 @@ def run_lines(run: RunDetail, zone: tzinfo) -> Iterator[str]:
             "error": run.error,
             "waits for": run.waiting_for,
             "job": run.job,
+            **lane_facts(run.queue, run.priority),
             "key": run.key,
             "due": date_text(run.due, zone),
             "started": date_text(run.started, zone),

@@ -8,6 +8,7 @@ from rich.cells import cell_len, set_cell_size
 
 from treadle.app.model import Sample
 from treadle.cli.output import one_line
+from treadle.definition.lanes import DEFAULT_QUEUE
 from treadle.values.convert import to_text
 from treadle.values.dates import local
 from treadle.values.lists import ListView
@@ -60,6 +61,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], otherwise: str) 
     rest = iter(rows)
     first = next(rest, None)
     return iter([otherwise]) if first is None else columns(chain([header, first], rest))
+
+
+def lane_facts(queue: str, priority: int) -> dict[str, str | None]:
+    """Returns a queue and a priority for `facts`, which leaves out the default ones."""
+    return {"queue": None if queue == DEFAULT_QUEUE else queue, "priority": str(priority) if priority else None}
 
 
 def facts(named: Mapping[str, str | None]) -> Iterator[str]:

@@ -180,8 +180,8 @@ def upgrade(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
         if why := move_to_current(unit, run):
             effect.note(f"{run_name(run.id)} {why}")
             effect.held += run.count if run.state == HELD else 0
-        elif run.version != before:
-            unit.job(run.job)  # so that its place in line is worked out again
+        # Being in the unit of work has the job's place in line worked out again.
+        if run.state == WAITING and (unit.route(run, unit.job(run.job)) or run.version != before):
             effect.runs += run.count
             unit.tx.queue.save(run)
 
@@ -210,6 +210,7 @@ def retry(
         unit.move(run, WAITING)
         if why := move_to_current(unit, run):
             effect.note(f"{run_name(run.id)} {why}")
+        unit.route(run, unit.job(run.job))
         unit.tx.queue.save(run)
         effect.runs += run.count if run.state == WAITING else 0
         effect.held += run.count if run.state == HELD else 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
-from treadle.definition.lanes import DEFAULT_LANE, split_lane
+from treadle.definition.lanes import DEFAULT_LANE, DEFAULT_QUEUE, split_lane
 from treadle.engine.admin import steps
 from treadle.engine.execute import limits
 from treadle.engine.lifecycle.recurring import type_of_thing
@@ -121,7 +121,7 @@ class RecurringReport(Report):
 def job_report(unit: UnitOfWork, number: int) -> JobReport:
     job = unit.job(number)
     state, reason = job_state(unit, job)
-    wake = job.wake if job.parent is not None else job.root_wake
+    wake = unit.tx.jobs.next_due(job)
     return JobReport(
         job_name(job.id), state, job.workflow, dict(job.runs), job.total, job.progress, round(job.workload, 6),
         job.result, reason, None if job.parent is None else job_name(job.parent), job.user_id,
@@ -233,7 +233,10 @@ def _waiting_for(unit: UnitOfWork, run: Run, due: int, commands: bool) -> str:
         return "its due time"
     if run.limiter:
         return limits.reason(run.limiter)
-    return "its next attempt" if run.wake > unit.tx.millis else "a worker"
+    if run.wake > unit.tx.millis:
+        return "its next attempt"
+    queue, _ = split_lane(run.lane)
+    return "a worker" if queue == DEFAULT_QUEUE else f"a worker that takes the queue `{queue}`"
 
 
 def _date(millis: int | None) -> datetime | None:

@@ -152,7 +152,7 @@ class Limiters:
 
     def queue_at(self, run: Run, name: str) -> None:
         run.limiter = name
-        self._tx.limiters.join_line(name)
+        self._tx.limiters.join_line(name, run.lane)
         if name in (ROOM, SUSPECTS):
             limiter = self._tx.limiters.get(name, for_calls=name == ROOM)
             if limiter.wake is None:

@@ -238,6 +238,7 @@ class Runner:
                 self._unit.move(run, WAITING, run.error)
             case Until(wake):
                 run.wake = wake
+                self._unit.route(run, self._unit.job(run.job))  # it may be going on in another queue
                 self._unit.move(run, WAITING)
             case Hold() as hold:
                 checkpoint.stopped_at = checkpoint.path

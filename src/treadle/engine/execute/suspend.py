@@ -7,7 +7,7 @@ from dataclasses import replace
 from treadle.causes import cause_of_text
 from treadle.definition import model
 from treadle.engine.execute import inputs
-from treadle.engine.execute.context import AtLimiter, CallFailure, ForCall, RunContext, Suspend
+from treadle.engine.execute.context import AtLimiter, CallFailure, ForCall, RunContext, Suspend, Until
 from treadle.engine.state.deployment import Hold
 from treadle.outside import Call, MissingSetting
 from treadle.store.records import Answered, CallState, InFlight, Position, Refused
@@ -60,6 +60,11 @@ def here(context: RunContext) -> Position:
     if resumed and resumed.path == context.path:
         return replace(resumed, call=replace(resumed.call), frames=(), entered=True)
     return Position(context.path, CallState(secrets.token_hex(16)))
+
+
+def before_step(context: RunContext) -> Suspend:
+    """Returns the Suspend that commits what came before the current step, and has the run go on there at once."""
+    return Suspend(Until(context.tx.millis), replace(here(context), entered=False))
 
 
 def suspend_for_call(context: RunContext, prepare: Prepare, *, repeatable: bool, service: str | None = None) -> Suspend:

@@ -153,7 +153,7 @@ def admit(unit: UnitOfWork, start: Enqueued, by: Parent | None, user: str | None
             run.depth = guards.depth_after(by.run, workflow, run.lineage, long=long, proven=proven)
             run.loops = guards.loops_after(by.run, workflow.name)
     if request.keep_ready:
-        unit.open_to = job.id
+        unit.open_to, unit.lane = job.id, run.lane
     unit.admit(run, job, workflow, hold)
 
 

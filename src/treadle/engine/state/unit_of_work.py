@@ -10,9 +10,9 @@ from dataclasses import replace
 from functools import partial
 
 from treadle.causes import cause_of, cause_of_text
-from treadle.definition.lanes import DEFAULT_LANE, lane_of, split_lane
+from treadle.definition.lanes import DEFAULT_LANE
 from treadle.definition.model import JOB, Workflow
-from treadle.engine.state import guards, merging
+from treadle.engine.state import guards, merging, routing
 from treadle.engine.state.deployment import Deployment, step_number
 from treadle.engine.state.redaction import scrub
 from treadle.store import Transaction
@@ -29,7 +29,6 @@ from treadle.store.records import (
     WAITING,
     Checkpoint,
     Job,
-    Routing,
     Run,
     job_name,
     run_name,
@@ -43,6 +42,8 @@ class UnitOfWork:
         self.scrubber = deployment.scrubber
         self.ready: deque[Run] = deque()  # the due runs of the job whose turn it is
         self.open_to: int | None = None  # that job, while its new runs may join them without passing the queue
+        self.lane = DEFAULT_LANE  # that the ready runs are in
+        self.due_lanes: set[str] = set()  # the others in which it has started runs that are due
         self.read_ahead: dict[int, list[Run]] = {}  # the due runs of jobs whose turn is coming
         self.claimed: deque[Job | Start] = deque()  # the roots and the starts whose turn is coming
         self._jobs: dict[int, Job] = {}
@@ -157,33 +158,15 @@ class UnitOfWork:
             self.route(run, job)
         return run
 
-    def lane_for(self, job: Job, workflow: str) -> str:
-        """Returns the lane that the current app and a job's start give a workflow."""
-        lane, root = self.deployment.lanes.get(workflow, DEFAULT_LANE), job.ancestors[-1]
-        if (chosen := root.routing) is None:
-            return lane
-        queue, priority = split_lane(lane)
-        if chosen.queue is not None and workflow == root.workflow:
-            queue = chosen.queue
-        return lane_of(queue, priority if chosen.priority is None else chosen.priority)
-
     def route(self, run: Run, job: Job) -> bool:
-        """Puts a run in the lane of its workflow, or of the function that it has gone on with. The caller saves it.
-
-        Returns whether that is another than it was in.
-        """
-        left = run.checkpoint and run.position and run.position.continuation
-        name = left.next.function if left and left.next and left.next.entered else run.workflow
-        if name not in self.deployment.definition.workflows or (lane := self.lane_for(job, name)) == run.lane:
+        """Puts a run in the lane that the current app gives it. Returns whether it has moved; the caller saves it."""
+        if (lane := routing.lane_of_run(self.deployment, run, job)) == run.lane:
             return False
-        run.lane = lane
-        for each in job.ancestors if lane else ():
-            if each.routing is None or lane not in each.routing.lanes:
-                if each.stored:
-                    self.lock_root()
-                routing = each.routing or Routing()
-                first = lane if run.id == each.first_run and not run.stored else routing.first
-                each.routing = replace(routing, first=first, lanes=tuple(sorted({*routing.lanes, lane})))
+        run.lane, run.unsaved = lane, True
+        if lane and not (job.routing and lane in job.routing.lanes):
+            if job.stored or job.parent is not None:
+                self.lock_root()
+            routing.add_lane(job, run)
         return True
 
     def admit(self, run: Run, job: Job, workflow: Workflow | None, hold: str | None = None) -> None:
@@ -201,6 +184,10 @@ class UnitOfWork:
             if run.depth > self.deployment.definition.settings.max_depth and (forks := guards.forks_in_loop(run)):
                 for origin in self.origins(job):
                     origin.multiplying = tuple(sorted(forks.union(origin.multiplying or ())))
+        elif run.lane != self.lane:
+            self.tx.queue.save(run)
+            if run.wake <= self.tx.millis:
+                self.due_lanes.add(run.lane)
         elif job.id == self.open_to and run.wake <= self.tx.millis and run.key is None:
             self.ready.append(run)
         else:
@@ -320,6 +307,8 @@ class UnitOfWork:
                 job.wake = None
                 if job.parent is not None:
                     tx.jobs.save(job)  # at once, for the `then` of the job above to count its items by
+        if routed := [job for job in jobs if job.routing]:
+            routing.place_in_lanes(tx, routed)
         wakes = tx.queue.next_wakes([job.id for job in jobs if job.runs[WAITING] and not job.stopped])
         for job in jobs:
             wake = wakes.get(job.id)

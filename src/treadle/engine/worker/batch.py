@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from time import perf_counter
 
 from treadle import fault_points
-from treadle.engine.execute.limits import SUSPECTS, Limiters, stops_siblings
+from treadle.definition.lanes import DEFAULT_LANE, Queues, priority_of, takes
+from treadle.engine.execute.limits import ROOM, SUSPECTS, Limiters, stops_siblings
 from treadle.engine.execute.poison import SUSPECT_AFTER, Suspicion
 from treadle.engine.execute.probes import ListReader
 from treadle.engine.execute.runner import Lease, Runner
@@ -20,6 +21,7 @@ from treadle.engine.worker import outcomes
 from treadle.engine.worker.bisection import Bisection
 from treadle.engine.worker.calls import Ended
 from treadle.engine.worker.lines import Lines
+from treadle.engine.worker.precedence import TURN, Pass, Precedence
 from treadle.engine.worker.sharing import Leased, Sharing
 from treadle.engine.worker.short_calls import ShortCalls
 from treadle.outside import Call
@@ -40,9 +42,9 @@ AT_A_TIME = 64  # rows read at once
 SMALL = 4  # jobs with no more waiting runs than this have them read together
 
 
-def next_wake(tx: Transaction, root: int | None, room: int) -> int | None:
+def next_wake(tx: Transaction, root: int | None, queues: Queues, room: int) -> int | None:
     """Returns when a job, a limiter or a tick is next due."""
-    return None if tx.state.paused else ask_agenda(tx.journal, root)().wake(has_room=room > 0)
+    return None if tx.state.paused else ask_agenda(tx.journal, root, queues)().wake(has_room=room > 0)
 
 
 def _place(root: Job | Start) -> tuple[int, int, int]:
@@ -70,9 +72,13 @@ class Batch:
         lists: ListReader,
         short_calls: ShortCalls,
         sharing: Sharing,
+        precedence: Precedence,
         root: int | None,
+        queues: Queues,
     ) -> None:
         """`root` confines it to one job."""
+        self._precedence, self._queues, self._visit = precedence, queues, Pass(DEFAULT_LANE)
+        self._may_be_outranked = self._is_outranked = self._has_timed_out = False
         self._unit, self._tx, self._limiters, self._runner, self._root = unit, unit.tx, limiters, runner, root
         self._isolating = self._had_due_root = False
         self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
@@ -90,7 +96,7 @@ class Batch:
         self.has_outcomes = False
         self.only_calls = True  # every run that it has come to is a single call
         self.answered: list[Lease] = []  # of the runs that go on in the next batch, ahead of other work
-        self.jobs_first = False  # a line has used up the room for calls, so jobs have the next batch's first turn
+        self.jobs_first: set[str] = set()  # the lanes in which a line has used up the room for calls, so jobs go next
         self._stops_when_full = False
 
     @property
@@ -103,6 +109,7 @@ class Batch:
         self.has_outcomes = self.did_something = True
         unit, may_finish = self._unit, may_finish and not self._tx.state.paused
         claims = min(self._limiters.room, MOST_RUNS) if may_finish and before_work and self._root is None else 0
+        claims = claims if takes(self._queues, DEFAULT_LANE) else 0
         for lease, run in outcomes.record_all(unit, ended, may_finish=may_finish, claims=max(claims, 0)):
             job = unit.job(run.job)
             if job.stopped or self._tx.state.paused:
@@ -136,11 +143,8 @@ class Batch:
         unit.flush()
 
     def work(self, agenda: Agenda, *, isolating: bool, most_calls: int) -> None:
-        """Serves ticks, limiters and then jobs. The first two get only a share of the time, so jobs never starve.
-
-        An isolating batch only leases one run, for the next batch to perform.
-        """
-        self._isolating, self._had_due_root = isolating, agenda.job is not None and agenda.job <= self._tx.millis
+        """Serves ticks, and then each lane. An isolating batch only leases one run, for the next batch to perform."""
+        self._isolating, self._agenda = isolating, agenda
         if self._tx.state.paused:
             return
         # While calls end as fast as batches do, it is cheaper to leave other runs than to line them up for room.
@@ -150,23 +154,54 @@ class Batch:
             self._tick()
         if self.did_something and self._most == 1:  # bisection needs its one run alone
             return
-        if self._isolating:  # database work first, so that the next death puts no call in doubt
+        self._may_be_outranked, self._has_timed_out = self._precedence.may_cut_short, False
+        self._ends_by = perf_counter() + LONGEST
+        lanes = {DEFAULT_LANE} if takes(self._queues, DEFAULT_LANE) else set()
+        if agenda.fronts:
+            now, has_room = self._tx.micros() // 1000, self._limiters.room > 0
+            due = [front for front in agenda.fronts if front.is_due(now, has_room)]
+            later = [front for front in agenda.fronts if front not in due]
+            self._precedence.serve(self, lanes | {front.lane for front in due}, due, later)
+        elif lanes:
+            self.serve(Pass(DEFAULT_LANE))
+        self._precedence.note_batch(was_cut_short=self._is_outranked)
+
+    def serve(self, visit: Pass) -> None:
+        """Serves a lane's limiters and then its jobs. The first get only a share of the time, so jobs never starve."""
+        lane, agenda, now = visit.lane, self._agenda.of_lane(visit.lane), self._tx.millis
+        self._visit, self._unit.lane, self._had_due_root = visit, lane, agenda.job is not None and agenda.job <= now
+        self._unit.due_lanes.discard(lane)
+        if visit.only and visit.only.limiter:
+            self._serve_limiters()
+        elif self._isolating:  # database work first, so that the next death puts no call in doubt
             self._limiters.holds_calls_back = True
             self._claim_jobs()
             self._limiters.holds_calls_back = False
-            if not self.isolated:
+            if not (self.isolated or visit.only):
                 self._serve_limiters()
-        elif self.jobs_first:
+        elif visit.only:
             self._claim_jobs()
-            self.jobs_first = self.has_outcomes and not self.only_calls  # that run needs a batch without outcomes
+        elif lane in self.jobs_first:
+            self._claim_jobs()
+            if self.only_calls or not self.has_outcomes:  # or that run needs a batch without outcomes
+                self.jobs_first.remove(lane)
             self._serve_open_limiters(agenda)
         else:
             self._serve_open_limiters(agenda)
-            self.jobs_first = self.is_full and agenda.has_job_by(self._tx.millis)
+            if (self.is_full or visit.is_spent) and agenda.has_job_by(now):
+                self.jobs_first.add(lane)
             self._claim_jobs()
+        # Its runs may have joined a line that is open, and a lower lane would get there first.
+        if visit.has_joined_line and self._agenda.fronts and not (visit.only or self.must_end()):
+            self._serve_limiters()
+        self._visit = Pass(lane)
+
+    def is_out_of_time(self) -> bool:
+        return self._has_timed_out or (self.runs > 0 and perf_counter() > self._ends_by)
 
     def _serve_open_limiters(self, agenda: Agenda) -> None:
-        is_open = self._tx.limiters.has_rechecked or agenda.has_limiter_by(self._tx.millis, self._limiters.room > 0)
+        now = self._tx.micros() // 1000 if self._agenda.fronts else self._tx.millis  # as `work` has judged the fronts
+        is_open = self._tx.limiters.has_rechecked or agenda.has_limiter_by(now, self._limiters.room > 0)
         if is_open and not self.must_end():
             self._serve_limiters()
 
@@ -174,7 +209,7 @@ class Batch:
         self._allow(1)
         # One job at first and then more at a time, so that a big one does not keep small ones from other workers.
         most = min(self._limiters.room, MOST_RUNS) if self._stops_when_full and self.has_outcomes else 1
-        while not self.must_end() and (line := self._claim(most)):
+        while not self.must_end() and (line := self._claim(self._visit.left(TURN, most))):
             self._give_turns(line)
             # Few runs that wait for queries fit in a batch, so each further claim would cost them dear.
             growth = AT_A_TIME if self._tx.is_remote and self._tx.journal.misses else 4
@@ -185,6 +220,8 @@ class Batch:
     def _claim(self, most: int) -> deque[Job | Start]:
         """Returns the roots and the starts whose turn it is, in order."""
         tx = self._tx
+        if lane := self._visit.lane:
+            return deque(tx.jobs.claim_in(lane, tx.millis, self._root, most))
         may_be_due = self._had_due_root or self._unit.has_due_root
         roots = tx.jobs.claim(tx.millis, self._root, most) if may_be_due else []
         starts = tx.starts.claim(self._root, most) if tx.has_starts else []
@@ -220,7 +257,7 @@ class Batch:
             return
         leased.began = leased.unlocked_until = perf_counter()
         # The part was sized to end before this.
-        unit.open_to, deadline = job.id, leased.began + leased.seconds * 3 / 2
+        unit.lane, unit.open_to, deadline = leased.lane, job.id, leased.began + leased.seconds * 3 / 2
         while unit.ready and perf_counter() < deadline and not self.must_end():
             if unit.is_root_unlocked:
                 self._perform_next(job)
@@ -234,16 +271,17 @@ class Batch:
 
     def _end_part(self, job: Job, *, may_go_on: bool) -> None:
         """Counts a part as its job's turn, and leases the next unless other work waits. It takes few round trips."""
-        unit, tx, root = self._unit, self._tx, job.ancestors[-1]
+        unit, tx, root, lane = self._unit, self._tx, job.ancestors[-1], self._unit.lane
         unit.lock_root(at_once=False)
         unit.requeue()
         now, others_wait = tx.micros() // 1000, list[bool]()
-        tx.jobs.ask_if_others_wait(job.id, root.id, now, others_wait.append, confined=self._root is not None)
-        agenda = ask_agenda(tx.journal, self._root)
-        due = tx.queue.due(job.id, now, AT_A_TIME)
+        tx.jobs.ask_if_others_wait(job.id, root.id, lane, now, others_wait.append, confined=self._root is not None)
+        agenda = ask_agenda(tx.journal, self._root, self._queues)
+        due = tx.queue.due(job.id, now, AT_A_TIME, lane)
         unit.guard(job)
-        job.served, job.turns, root.root_served, root.root_turns = now, job.turns + 1, now, root.root_turns + 1
-        wake = agenda()._replace(job=None).wake(has_room=self._limiters.room > 0)
+        job.note_turn(lane, now)
+        root.note_root_turn(lane, now)
+        wake = agenda().without_jobs_of(lane).wake(has_room=self._limiters.room > 0)
         if may_go_on and not (others_wait[0] or job.stopped or (wake is not None and wake <= now + LONGEST * 1000)):
             unit.ready.extend(due)
             self._lease_part(job, LONGEST_PART)
@@ -267,12 +305,23 @@ class Batch:
         # Calls cannot go out until the commit, so only more calls are worth keeping them waiting.
         if self.calls and not self._is_shortened and not (self.only_calls and self._limiters.room > 0):
             self._is_shortened, self._deadline = True, min(self._deadline, perf_counter() + SECONDS / 2)
-        return perf_counter() > self._deadline or self.must_end()
+        if perf_counter() > self._deadline:
+            self._has_timed_out = True
+            return True
+        return self.must_end()
 
     def must_end(self) -> bool:
-        if self.is_full or (self.has_outcomes and not self.only_calls):
+        if self.is_full or (self.has_outcomes and not self.only_calls) or self._visit.is_spent:
+            return True
+        if self._unit.due_lanes and self._may_be_outranked and self._finds_higher_lane():
             return True
         return self.runs >= self._most or self.isolated is not None or self.part is not None
+
+    def _finds_higher_lane(self) -> bool:
+        """Returns whether it has started work that goes before the lane that it is in. The next batch then has that."""
+        unit, own = self._unit, priority_of(self._unit.lane)
+        self._is_outranked |= any(priority_of(lane) > own and takes(self._queues, lane) for lane in unit.due_lanes)
+        return self._is_outranked
 
     def _is_single_call(self, run: Run) -> bool:
         """Returns whether all that is left of a run is its workflow's only step, a call."""
@@ -310,7 +359,7 @@ class Batch:
 
     def _serve_limiters(self) -> None:
         self._allow(1 / 2)
-        Lines(self, self._unit, self._limiters, self._root, isolating=self._isolating).serve()
+        Lines(self, self._unit, self._limiters, self._root, self._visit, isolating=self._isolating).serve()
 
     def _give_turns(self, line: deque[Job | Start]) -> None:
         unit, now = self._unit, self._tx.millis
@@ -319,7 +368,7 @@ class Batch:
         small = [root.id for root in roots if root.runs[WAITING] <= SMALL and not root.has_children]
         if len(small) > 1:
             unit.read_ahead.update({number: [] for number in small})
-            for run in self._tx.queue.all_due(small, now):
+            for run in self._tx.queue.all_due(small, now, unit.lane):
                 unit.read_ahead[run.job].append(run)
         while line:
             if isinstance(root := line[0], Job):
@@ -339,11 +388,13 @@ class Batch:
         self._unit.read_ahead[self._unit.open(job).id] = [run]
         if run.wake <= self._tx.millis:
             self._give_root_turn(job)
+        else:
+            self._visit.use(TURN)
 
     def _lease_starts(self, line: deque[Job | Start]) -> bool:
         """Leases the calls at the front of the line that can stay in short form. Returns whether there were any."""
         before = len(line)
-        room = 0 if self._isolating else self._limiters.room
+        room = 0 if self._isolating else self._visit.left(TURN, self._visit.left(ROOM, self._limiters.room))
         for _ in range(min(room, before, self._most - self.runs)):
             if not (isinstance(start := line[0], Start) and (leased := self._short_calls.lease(start))):
                 break
@@ -352,14 +403,17 @@ class Batch:
         if count := before - len(line):
             self.runs += count
             self._limiters.take_plain_room(count)
+            self._visit.use_room(count)
             self._short_calls.save()
         return bool(count)
 
     def _give_root_turn(self, root: Job) -> None:
-        now = self._tx.millis
-        number = self._tx.jobs.next_turn(root.id, now) if root.has_children else root.id
+        now, visit = self._tx.millis, self._visit
+        turns = visit.used[TURN]
+        number = self._tx.jobs.next_turn(root.id, now, visit.lane) if root.has_children else root.id
         if number is None or self._give_turn(self._unit.job(number)):
-            root.root_served, root.root_turns = now, root.root_turns + 1
+            root.note_root_turn(visit.lane, now)
+            visit.end_turn(turns)
 
     def _give_turn(self, job: Job) -> bool:
         """Performs a job's due runs. Returns False if the job must keep its turn for the next batch."""
@@ -369,11 +423,11 @@ class Batch:
             unit.guard(job)
         if not job.stopped:
             known = unit.read_ahead.pop(job.id, None)
-            ready.extend(self._tx.queue.due(job.id, now, AT_A_TIME) if known is None else known)
+            ready.extend(self._tx.queue.due(job.id, now, AT_A_TIME, unit.lane) if known is None else known)
             # A successor may skip the queue, but not the runs that are still waiting in it.
             unit.open_to = job.id if len(ready) < AT_A_TIME else None
         if has_turn := not ready or self.may_perform(ready[0]):
-            job.served, job.turns = now, job.turns + 1
+            job.note_turn(unit.lane, now)
         if job.items is None:
             self._perform_ready(job)
         elif not (has_turn and self._lease_part(job, LONGEST)):
@@ -391,10 +445,19 @@ class Batch:
                 break
 
     def _perform_next(self, job: Job) -> None:
-        if (run := self._unit.ready.popleft()).count > 1:
-            self._perform_next_item(run, job)
-        else:
+        if (run := self._unit.ready.popleft()).count == 1:
             self.perform(run, job, 0)
+        elif not ((run.lane or self._unit.deployment.lanes) and self._leaves_to_others(run, job)):
+            self._perform_next_item(run, job)
+
+    def _leaves_to_others(self, run: Run, job: Job) -> bool:
+        """Stores a run that a deploy, or the end of a returned function, has moved to a queue that it does not take."""
+        self._unit.route(run, job)
+        if takes(self._queues, run.lane):
+            return False
+        self._unit.lock_root()
+        self._tx.queue.save(run)
+        return True
 
     def _perform_next_item(self, rest: Run, job: Job) -> None:
         run, ready = rest.split(1), self._unit.ready
@@ -418,7 +481,12 @@ class Batch:
         self._limiters.suspect = run.deaths >= SUSPECT_AFTER
         for hook in fault_points.before_run:
             hook(run.alone)
+        calls = len(self.calls)
         self._runner.perform(run, job, self._bisection.failures.get(run.id))
+        if len(self.calls) > calls:
+            self._visit.use_room(1)
+        elif run.limiter and run.limiter != ROOM:
+            self._visit.has_joined_line = True
         for after in fault_points.after_run:
             after()
         self._limiters.suspect = False
@@ -437,6 +505,8 @@ class Batch:
 
     def perform(self, run: Run, job: Job, following: int = MOST_RUNS) -> None:
         """Performs a run. For a list's item, at most `following` more may be read ahead."""
+        if (run.lane or self._unit.deployment.lanes) and self._leaves_to_others(run, job):
+            return
         if run.fan_out:
             job.gap = run.fan_out.gap
             if self._tx.is_remote and not self._isolating:

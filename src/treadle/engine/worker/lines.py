@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from treadle.engine.execute.limits import SUSPECTS, Limiters
+from treadle.engine.execute.limits import ROOM, SUSPECTS, Limiters
 from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.engine.worker.precedence import TURN, Pass
 from treadle.store.queue.limiters import Limiter
 from treadle.store.records import Job, Run
 
@@ -27,20 +28,27 @@ class Performer(Protocol):
 
 class Lines:
     def __init__(
-        self, batch: Performer, unit: UnitOfWork, limiters: Limiters, root: int | None, *, isolating: bool
+        self, batch: Performer, unit: UnitOfWork, limiters: Limiters, root: int | None, visit: Pass, *, isolating: bool
     ) -> None:
         """`root` confines it to one job."""
         self._batch, self._unit, self._tx, self._limiters = batch, unit, unit.tx, limiters
-        self._root, self._isolating = root, isolating
+        self._root, self._visit, self._isolating = root, visit, isolating
 
     def serve(self) -> None:
-        due = self._tx.limiters.due(self._tx.micros() // 1000, self._root, self._limiters.room > 0, AT_A_TIME)
+        now, visit, has_room = self._tx.micros() // 1000, self._visit, self._limiters.room > 0
+        only = visit.only.limiter if visit.only else None
+        due = self._tx.limiters.due(now, self._root, has_room, AT_A_TIME, visit.lane, only)
         for limiter in due:
             if not self._tx.limiters.has_line(limiter):
                 self._end_line(limiter)
             elif limiter.name == SUSPECTS:
                 self._admit_suspects(limiter)
-        due, growth = [limiter for limiter in due if limiter.name != SUSPECTS], 1
+        due = [limiter for limiter in due if limiter.name != SUSPECTS and limiter.name not in visit.closed]
+        self._serve(due)
+        visit.stopped_at |= {each.name for each in due if not self._is_open(each) or self._limiters.is_booked_up(each)}
+
+    def _serve(self, due: list[Limiter]) -> None:
+        growth = 1
         while (due := list(filter(self._is_open, due))) and not self._batch.must_end():
             wanted = self._wanted(due, growth)
             moved = self._let_through(*self._read(wanted))
@@ -63,7 +71,7 @@ class Lines:
 
     def _wanted(self, due: Sequence[Limiter], growth: int) -> dict[str, int]:
         """Returns how many runs to read from each of the first of these limiters."""
-        wanted, room, left = {}, self._limiters.room, 1 if self._isolating else MOST
+        wanted, room, left = {}, self._limiters.room, 1 if self._isolating else self._visit.left(TURN, MOST)
         for limiter in due:
             most = self._limiters.capacity(limiter)
             if limiter.for_calls:
@@ -84,18 +92,20 @@ class Lines:
         roots, shares = set[int]().union(*turns.values()), {name: wanted[name] // len(turns[name]) for name in turns}
         tx.locks.jobs(roots)
         unit.read_jobs(roots)
-        runs = tx.queue.at_limiters([(name, root, shares[name]) for name in turns for root in turns[name]])
+        runs = tx.queue.at_limiters(
+            [(name, root, shares[name]) for name in turns for root in turns[name]], self._visit.lane
+        )
         unit.read_jobs({run.job for run in runs} - roots)
         return runs, shares
 
     def _turns(self, wanted: Mapping[str, int]) -> dict[str, list[int]]:
         """Returns the roots whose turn it is at each limiter, and ends the lines that turn out to be empty."""
-        tx, table = self._tx, self._tx.limiters
-        known = {name: root for name in wanted if (root := self._root or table.take_only_root(name))}
+        tx, table, lane = self._tx, self._tx.limiters, self._visit.lane
+        known = {name: root for name in wanted if (root := self._root or (not lane and table.take_only_root(name)))}
         others = [(name, table.get(name).last_root, most) for name, most in wanted.items() if name not in known]
-        turns = tx.queue.roots_at_limiters(others) if others else {}
+        turns = tx.queue.roots_at_limiters(others, lane) if others else {}
         for name, *_ in others:
-            if name not in turns and not tx.locks.avoid:
+            if name not in turns and not tx.locks.avoid and not table.has_other_lanes(name, lane):
                 self._end_line(table.get(name))
         turns |= {name: [root] for name, root in known.items() if root not in tx.locks.avoid}
         return {name: turns[name] for name in wanted if name in turns}
@@ -136,10 +146,14 @@ class Lines:
             return True
         run = ready[0].split(1) if ready[0].count > 1 else ready.popleft()
         run.limiter, limiters.granted = None, limiter.name
+        turns = self._visit.used[TURN]
         self._batch.perform(run, job)
         limiters.granted = None
         if run.limiter == limiter.name:
             return False
+        self._visit.end_turn(turns)
+        if limiter.name != ROOM:  # which its call has used
+            self._visit.use(limiter.name)
         self._unit.job(job.root).last_at_limiter = job.id
         if limiter.concurrency and limiters.free_places(limiter) <= 0:
             limiter.wake = None

@@ -23,6 +23,7 @@ class Leased:
 
     part: Part
     workflow: str
+    lane: str
     seconds: float  # that it should take
     runs: int = 0
     began: float = 0.0
@@ -64,7 +65,8 @@ class Sharing:
             last = ready[0].split(max(left, 1)) if ready[0].count > max(left, 1) else ready.popleft()
             last.worker, left = worker, left - last.count
             unit.tx.queue.save(last)
-        return Leased(Part(worker, tuple(each.id for each in job.ancestors)), job.workflow, seconds) if last else None
+        part = Part(worker, tuple(each.id for each in job.ancestors))
+        return Leased(part, job.workflow, last.lane, seconds) if last else None
 
     def note_pace(self, workflow: str, runs: int, seconds: float) -> None:
         if runs:

@@ -10,6 +10,7 @@ from math import inf
 from typing import TypeVar
 
 from treadle import fault_points
+from treadle.definition.lanes import Queues
 from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy.rollback import Rollback
 from treadle.engine.execute.limits import Limiters, free_places
@@ -23,6 +24,7 @@ from treadle.engine.worker.batch import Batch, Isolated, next_wake
 from treadle.engine.worker.bisection import DATA_ERRORS, Bisection
 from treadle.engine.worker.calls import Calls, Ended
 from treadle.engine.worker.clock import JumpDetector, correct_times
+from treadle.engine.worker.precedence import Precedence
 from treadle.engine.worker.pruning import Retention
 from treadle.engine.worker.sharing import Leased, Sharing, give_back
 from treadle.engine.worker.short_calls import ShortCalls
@@ -55,6 +57,7 @@ class Worker:
         caller: Caller,
         *,
         root: int | None = None,
+        queues: Queues = None,
         calls: int = CALLS,
         in_threads: bool = True,
         retention: Retention | None = None,
@@ -70,13 +73,14 @@ class Worker:
         self._bisection = Bisection()
         self._lists = ListReader(caller)
         self._sharing = Sharing()
+        self.queues, self._precedence = queues, Precedence()
         self._stops = 0
         self._tasks_at = self._sweep_at = self._beaten = 0
         self._isolated: Isolated | None = None
         self._part: Leased | None = None  # of a list, which it performs next
         self._answered: list[Lease] = []  # of the runs that go on first, since their calls have been answered
         self._only_calls = False  # the last runs were single calls, so the next may share a commit with outcomes
-        self._jobs_first = False  # as the last batch left it
+        self._jobs_first: set[str] = set()  # as the last batch left it
         self._quick_calls = 0  # how many the last batch made, if it ended for lack of room for more
         self._is_leaving = False
         self._must_correct_times = False
@@ -207,8 +211,19 @@ class Worker:
             limiters = Limiters(unit.tx, room, calls.suspicion, spare)
             runner = Runner(unit, limiters, self._caller, self._heartbeat.worker)
             short_calls = ShortCalls(unit, self._caller, self._heartbeat.worker)
-            batch = Batch(unit, limiters, runner, self._bisection, self._lists, short_calls, self._sharing, self._root)
-            batch.jobs_first = self._jobs_first
+            batch = Batch(
+                unit,
+                limiters,
+                runner,
+                self._bisection,
+                self._lists,
+                short_calls,
+                self._sharing,
+                self._precedence,
+                self._root,
+                self.queues,
+            )
+            batch.jobs_first = set(self._jobs_first)
             work(unit, limiters, batch)
             return batch
 
@@ -225,7 +240,7 @@ class Worker:
     def _work(self, unit: UnitOfWork, limiters: Limiters, batch: Batch, ended: Sequence[Ended] = ()) -> None:
         """Records outcomes and does the work that is due. Then it notes when there may be more."""
         tx, calls, isolating = unit.tx, self._calls, self._poison.is_isolating(unit.tx)
-        agenda = ask_agenda(tx.journal, self._root)
+        agenda = ask_agenda(tx.journal, self._root, self.queues, tx.limiters)
         if ended:
             batch.record(ended, may_finish=not isolating, before_work=True)
             if batch.answered or isolating:
@@ -240,7 +255,7 @@ class Worker:
         unit.flush()
         limiters.close(calls.timer.commit_seconds)
         goes_on = batch.is_full or batch.part
-        after = agenda()._replace(job=tx.millis) if goes_on else ask_agenda(tx.journal, self._root)()
+        after = agenda()._replace(job=tx.millis) if goes_on else ask_agenda(tx.journal, self._root, self.queues)()
         wake, alert_wake = None if tx.state.paused else after.wake(has_room=limiters.room > 0), after.alert
         if calls.alert and not any(each.purpose is calls.alert for each in ended):
             alert_wake = None  # one at a time, however many jobs fail
@@ -251,7 +266,7 @@ class Worker:
         is_calling = len(calls.open) > len(ended) or batch.calls or batch.alert
         is_paced = not tx.state.paused and after.has_limiter_by(tx.millis + LOOK_AGAIN, has_room=True)
         self.is_idle = not (is_due or is_calling or is_paced or batch.isolated) and not (
-            tx.queue.any_running() or (not tx.state.paused and tx.limiters.any_due())
+            tx.queue.any_running(self.queues) or (not tx.state.paused and tx.limiters.any_due(self.queues))
         )
         self._must_correct_times = bool(tx.clock.step_back)
         self.is_idle &= not self._must_correct_times
@@ -350,6 +365,8 @@ class Worker:
             recovery.recover(unit, worker)
         self._poison.look(tx)
         self._sharing.workers = sum(not (each.dead or each.frozen) for each in tx.workers.as_last_read())
+        if self.queues:
+            tx.workers.set_queues(worker, self.queues)
         if self._rollback:
             self._rollback.look(tx, worker)
         free_places(tx, worker, {lease.token for lease in self._calls.leases}, may_judge=may_judge)
@@ -398,7 +415,7 @@ class Worker:
             elif for_work and self._woken_for_nothing:
                 self._seen = seen
                 with store.read() as tx:  # it takes no lock, so the others' writes go unhindered
-                    self.wake = next_wake(tx, self._root, self._calls.room)
+                    self.wake = next_wake(tx, self._root, self.queues, self._calls.room)
                 is_woken = self.is_busy or self._wakeup.wait(min(left, 2 * POLL))
             else:
                 self._changed = is_woken = True

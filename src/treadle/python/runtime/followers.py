@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 
 from treadle.app import Engine
+from treadle.definition.lanes import Queues
 from treadle.engine.admin.reports import ACTIVE
 from treadle.python.runtime.calls import nesting
 
@@ -21,13 +22,13 @@ class Followers:
         self._permits: dict[int, threading.Semaphore] = defaultdict(lambda: threading.Semaphore(AT_ONCE))
         self._waiting: list[threading.Semaphore] = []
 
-    def follow(self, engine: Engine, job: str) -> None:
+    def follow(self, engine: Engine, job: str, queues: Queues) -> None:
         """Works on the job until it is no longer active."""
         permits = self._permits[nesting.get()]
-        while self._take_turn(engine, job, permits) == ACTIVE:
+        while self._take_turn(engine, job, queues, permits) == ACTIVE:
             time.sleep(0.001)  # or this thread would take the permit back at once
 
-    def _take_turn(self, engine: Engine, job: str, permits: threading.Semaphore) -> str:
+    def _take_turn(self, engine: Engine, job: str, queues: Queues, permits: threading.Semaphore) -> str:
         """Works on the job for one turn, if a permit comes free. Returns the job's state."""
         self._waiting.append(permits)
         try:
@@ -37,7 +38,7 @@ class Followers:
             self._waiting.remove(permits)
         try:
             until = time.monotonic() + TURN
-            follower = engine.follower(job)
+            follower = engine.follower(job, queues=queues)
             return follower.run(gives_way=lambda: permits in self._waiting and time.monotonic() > until).state
         finally:
             permits.release()

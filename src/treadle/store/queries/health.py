@@ -1,10 +1,17 @@
 """What `status` asks. Each question goes by an index, and reads a bounded number of rows."""
 
+from treadle.definition.lanes import DEFAULT_LANE
+from treadle.store.backends.base import Row
 from treadle.store.queue.clock import TOLERANCE
-from treadle.store.queue.jobs import TROUBLED
+from treadle.store.queue.jobs import TROUBLED, places_in
+from treadle.store.queue.lanes import AT_LIMITERS, IN_LINE, walk
 from treadle.store.transaction import Transaction
 
 MOST = 10_000  # rows that one question reads
+
+
+def _soonest(wakes: Row | None) -> int | None:
+    return min((wake for wake in wakes or () if wake is not None), default=None)
 
 
 class Health:
@@ -12,35 +19,53 @@ class Health:
         self._journal, self._codec, self._now = tx.journal, tx.codec, tx.millis
         self.is_cut = False  # a count stopped at the bound, so there may be more
 
-    def soonest(self) -> int | None:
-        """Returns since when a job, a tick or a run at a limiter has been ready for a worker."""
+    def next_tick(self) -> int | None:
+        """Returns since when a tick has been ready for a worker."""
         wakes = self._journal.one(
-            "SELECT (SELECT min(root_wake) FROM treadle_job WHERE root_wake IS NOT NULL), "
-            "(SELECT min(due) FROM treadle_start WHERE worker IS NULL), "
-            "(SELECT min(wake) FROM treadle_schedule WHERE wake IS NOT NULL), "
-            "(SELECT min(tick) FROM treadle_schedule WHERE error IS NOT NULL), "
-            "(SELECT wake FROM treadle_gate WHERE wake IS NOT NULL "
-            "AND EXISTS (SELECT 1 FROM treadle_queue WHERE gate = treadle_gate.name) ORDER BY wake LIMIT 1)"
+            "SELECT (SELECT min(wake) FROM treadle_schedule WHERE wake IS NOT NULL), "
+            "(SELECT min(tick) FROM treadle_schedule WHERE error IS NOT NULL)"
         )
-        return min((wake for wake in wakes or () if wake is not None), default=None)
+        return _soonest(wakes)
 
-    def due_runs(self) -> int:
+    def lanes(self) -> list[str]:
+        """Returns the default lane, and each other one that has waiting work."""
+        walks = f"{walk('turns', IN_LINE)}, {walk('lines', AT_LIMITERS)}"
+        found = self._journal.column(f"WITH RECURSIVE {walks} SELECT * FROM turns UNION SELECT * FROM lines")
+        return [DEFAULT_LANE, *filter(None, found)]
+
+    def soonest(self, lane: str) -> int | None:
+        """Returns since when a job or a run at a limiter has been ready for a worker."""
+        places, values = places_in(lane)
+        wakes = self._journal.one(
+            f"SELECT (SELECT min(root_wake) FROM {places} AND root_wake IS NOT NULL), "
+            f"(SELECT min(due) FROM treadle_start WHERE worker IS NULL AND {not lane}), "
+            "(SELECT wake FROM treadle_gate WHERE wake IS NOT NULL AND EXISTS "
+            "(SELECT 1 FROM treadle_queue WHERE gate = treadle_gate.name AND lane = ?) ORDER BY wake LIMIT 1)",
+            *(*values, lane),
+        )
+        return _soonest(wakes)
+
+    def due_runs(self, lane: str) -> int:
         """Counts the due runs in jobs that are neither paused nor held."""
+        (places, values), now = places_in(lane), self._now
         rows = self._journal.query(
             "SELECT run.count, run.due, CASE WHEN run.count > 1 THEN run.spread END "
-            f"FROM (SELECT id FROM treadle_job WHERE root_wake <= ? LIMIT {MOST}) AS top "
-            "CROSS JOIN treadle_job job CROSS JOIN treadle_queue run WHERE job.root = top.id AND job.wake <= ? "
-            f"AND run.job = job.id AND run.state = 'waiting' AND run.gate IS NULL AND run.wake <= ? LIMIT {MOST}",
-            *[self._now] * 3,
+            f"FROM (SELECT id FROM {places} AND root_wake <= ? LIMIT {MOST}) AS top "
+            f"CROSS JOIN (SELECT id, root FROM {places} AND wake <= ?) AS job CROSS JOIN treadle_queue run "
+            "WHERE job.root = top.id AND run.job = job.id AND run.lane = ? AND run.state = 'waiting' "
+            f"AND run.gate IS NULL AND run.wake <= ? LIMIT {MOST}",
+            *(*values, now, *values, now, lane, now),
         )
         starts = f"SELECT 1, due, NULL FROM treadle_start WHERE worker IS NULL AND due <= ? LIMIT {MOST}"
-        rows += self._journal.query(starts, self._now)
+        rows += [] if lane else self._journal.query(starts, now)
         self.is_cut |= len(rows) >= MOST
         gaps = ((count, due, fan_out and self._codec.decode(fan_out)["gap"]) for count, due, fan_out in rows[:MOST])
-        return sum(min(count, (self._now - due) // gap + 1) if gap else count for count, due, gap in gaps)
+        return sum(min(count, (now - due) // gap + 1) if gap else count for count, due, gap in gaps)
 
-    def runs_at_limits(self) -> int:
-        return self._sums("count", "treadle_queue WHERE gate IS NOT NULL")[0]
+    def runs_at_limits(self, lane: str) -> int:
+        if lane:
+            return self._sums("count", f"{AT_LIMITERS} AND lane = ?", lane)[0]
+        return self._sums("count", "treadle_gate CROSS JOIN treadle_queue WHERE gate = name AND lane = ''")[0]
 
     def running(self) -> int:
         return self._sums("count", f"{self._journal.source('treadle_queue')} WHERE worker IS NOT NULL")[0]
@@ -70,11 +95,12 @@ class Health:
         )
         return [(workflow, time) for workflow, time in rows]
 
-    def _sums(self, names: str, source: str) -> list[int]:
+    def _sums(self, names: str, source: str, *values: str) -> list[int]:
         columns = names.split()
         [(rows, *sums)] = self._journal.query(
             f"SELECT count(*), {', '.join(f'sum({name})' for name in columns)} "
-            f"FROM (SELECT {', '.join(columns)} FROM {source} LIMIT {MOST}) AS counted"
+            f"FROM (SELECT {', '.join(columns)} FROM {source} LIMIT {MOST}) AS counted",
+            *values,
         )
         self.is_cut |= rows == MOST
         return [int(each or 0) for each in sums]

@@ -29,7 +29,7 @@ JOB_KINDS = ("troubled", "paused", *_INDEXED_KINDS, *_TESTED_KINDS)
 
 _RUN = (  # noqa: SIM905
     "count job root workflow version due depth state error item items started seconds workload arguments spread "
-    "failed_steps"
+    "failed_steps lane"
 ).split()
 _QUEUED = [*_RUN, "wake", "gate"]
 
@@ -45,7 +45,7 @@ class RunFilter:
 
 class Listings:
     def __init__(self, tx: Transaction) -> None:
-        self._journal, self._codec = tx.journal, tx.codec
+        self._journal, self._codec, self._jobs = tx.journal, tx.codec, tx.jobs
 
     def jobs(
         self,
@@ -116,7 +116,7 @@ class Listings:
                 ]
             )
         )
-        return set(numbers)
+        return {*numbers, *self._jobs.next_in_other_lanes(limit)}
 
     def runs(self, wanted: RunFilter, job: Job | None, limit: int, after: Key | None = None) -> Page[Run]:
         """Returns finished and unfinished runs, newest first, without their traces."""

@@ -1,17 +1,38 @@
-"""When each kind of work is next due, in one query, since a worker asks before and after every batch."""
+"""When each kind of work is next due. A worker asks before and after every batch.
+
+That is one query, and a second only while there is work outside the default lane.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
+from treadle.definition.lanes import DEFAULT_LANE, Queues, takes
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import Fixed
 from treadle.store.journal import Journal
+from treadle.store.queue import lanes
+from treadle.store.queue.limiters import LimiterTable, is_served_in
 from treadle.store.queue.starts import NOT_LEASED
+
+MOST_LIMITERS = 8  # of each kind in a lane, that have a front
+
+
+class Front(NamedTuple):
+    """The first of a lane's jobs, or of its runs at one limiter."""
+
+    lane: str
+    limiter: str | None
+    for_calls: bool  # it needs room for a call
+    wake: int
+    since: int  # when it began to wait
+
+    def is_due(self, time: int, has_room: bool) -> bool:
+        return self.wake <= time and (has_room or not self.for_calls)
 
 
 class Agenda(NamedTuple):
-    """The next time for each kind of work, or None where there is none."""
+    """The next time for each kind of work, or None where there is none. Jobs and limiters are the default lane's."""
 
     job: int | None
     start: int | None  # 0, since each must be taken, whenever it is due
@@ -19,47 +40,109 @@ class Agenda(NamedTuple):
     limiter: int | None
     call_limiter: int | None  # one whose runs also need room for a call
     alert: int | None  # 0 while failures wait to be grouped
+    fronts: tuple[Front, ...] = ()  # of every lane, unless the default one is the only one
 
     def has_job_by(self, time: int) -> bool:
         return self.start is not None or (self.job is not None and self.job <= time)
 
     def has_limiter_by(self, time: int, has_room: bool) -> bool:
         wakes = self.limiter, self.call_limiter if has_room else None
-        return any(wake is not None and wake <= time for wake in wakes)
+        return any(wake is not None and wake <= time for wake in wakes) or any(
+            front.limiter and front.is_due(time, has_room) for front in self.fronts
+        )
 
     def wake(self, *, has_room: bool) -> int | None:
         """Returns when runs are next due."""
-        wakes = self.job, self.start, self.tick, self.limiter, self.call_limiter if has_room else None
+        wakes = [self.job, self.start, self.tick, self.limiter, self.call_limiter if has_room else None]
+        wakes += (front.wake for front in self.fronts if has_room or not front.for_calls)
         return min((wake for wake in wakes if wake is not None), default=None)
 
+    def of_lane(self, lane: str) -> "Agenda":
+        """Returns the agenda as if this lane were the default one, and the only one."""
+        if lane == DEFAULT_LANE:
+            return self._replace(fronts=())
+        own = tuple(front for front in self.fronts if front.lane == lane)
+        job = next((front.wake for front in own if front.limiter is None), None)
+        return Agenda(job, None, None, None, None, None, own)
 
-def ask_agenda(journal: Journal, root: int | None) -> Callable[[], Agenda]:
-    """Asks for the agenda of all work, or of one root job. The answer comes with that of the next query, if any."""
+    def without_jobs_of(self, lane: str) -> "Agenda":
+        fronts = tuple(front for front in self.fronts if front.limiter or front.lane != lane)
+        return self._replace(job=None if lane == DEFAULT_LANE else self.job, fronts=fronts)
+
+
+def ask_agenda(
+    journal: Journal, root: int | None, queues: Queues = None, limiters: LimiterTable | None = None
+) -> Callable[[], Agenda]:
+    """Asks for the agenda of all work, or of one root job. The answer comes with that of the next query, if any.
+
+    The fronts are read only for the answer. They then show what has become of `limiters` meanwhile.
+    """
     rows: list[Row] = []
-    journal.defer(_query(root), (), rows.extend)
+    journal.defer(_query(root, queues), (), rows.extend)
+
+    fronts: list[Front] = []
 
     def answer() -> Agenda:
         if not rows:
             journal.connection.send_deferred()
-        return Agenda(*rows[0])
+        *wakes, has_lanes = rows[0]
+        if not has_lanes:
+            return Agenda(*wakes)
+        if not fronts:
+            if limiters:
+                limiters.write()
+            fronts.extend(map(Front._make, journal.query(_fronts_query(root, journal.dialect.among))))
+        return Agenda(*wakes)._replace(fronts=tuple(each for each in fronts if takes(queues, each.lane)))
 
     return answer
 
 
-@lru_cache(maxsize=16)
-def _query(root: int | None) -> str:
-    def of(column: str) -> str:
-        return "TRUE" if root is None else f"{column} = {root:d}"
+def _of(root: int | None, column: str) -> str:
+    return "TRUE" if root is None else f"{column} = {root:d}"
 
-    is_own = f"EXISTS (SELECT 1 FROM treadle_queue WHERE gate = treadle_gate.name AND {of('root')})" if root else "TRUE"
+
+def _first_job(root: int | None) -> str:
+    return f"SELECT min(root_wake) FROM treadle_job WHERE root_wake IS NOT NULL AND {_of(root, 'id')}"
+
+
+def _first_start(root: int | None, column: str) -> str:
+    return f"SELECT {column} FROM treadle_start WHERE {NOT_LEASED} AND {_of(root, 'job')} ORDER BY job LIMIT 1"
+
+
+@lru_cache(maxsize=16)
+def _query(root: int | None, queues: Queues) -> str:
+    is_own = is_served_in(DEFAULT_LANE, root, "''")
     limiter = f"SELECT wake FROM treadle_gate WHERE wake IS NOT NULL AND {is_own} AND {{}} ORDER BY wake LIMIT 1"
+    default = "{}" if takes(queues, DEFAULT_LANE) else "CAST(NULL AS BIGINT)"
     parts = [
-        f"SELECT min(root_wake) FROM treadle_job WHERE root_wake IS NOT NULL AND {of('id')}",
-        f"SELECT 0 FROM treadle_start WHERE {NOT_LEASED} AND {of('job')} ORDER BY job LIMIT 1",
+        default.format(_first_job(root)),
+        default.format(_first_start(root, "0")),
         f"SELECT min(wake) FROM treadle_schedule WHERE wake IS NOT NULL AND {'TRUE' if root is None else 'FALSE'}",
-        limiter.format("NOT for_calls"),
-        limiter.format("for_calls"),
-        f"coalesce((SELECT 0 FROM treadle_failure WHERE {of('job')} LIMIT 1), "
-        f"(SELECT min(wake) FROM treadle_alert WHERE {of('job')}))",
+        default.format(limiter.format("NOT for_calls")),
+        default.format(limiter.format("for_calls")),
+        f"coalesce((SELECT 0 FROM treadle_failure WHERE {_of(root, 'job')} LIMIT 1), "
+        f"(SELECT min(wake) FROM treadle_alert WHERE {_of(root, 'job')}))",
+        f"{lanes.exists(lanes.IN_LINE, queues)} OR {lanes.exists(lanes.AT_LIMITERS, queues)}",
     ]
     return Fixed(f"SELECT {', '.join(f'({part})' for part in parts)}")
+
+
+@lru_cache(maxsize=16)
+def _fronts_query(root: int | None, among: str) -> str:
+    first = f"SELECT root_wake FROM {lanes.IN_LINE} AND lane = one AND {_of(root, 'id')} ORDER BY root_wake LIMIT 1"
+    jobs = (
+        f"SELECT one, ({first}) AS time FROM turns UNION ALL SELECT '', min(time) FROM "
+        f"(SELECT ({_first_job(root)}) AS time UNION ALL SELECT ({_first_start(root, 'created')})) AS kinds"
+    )
+    line = f"FROM treadle_queue WHERE gate = treadle_gate.name AND lane = one AND {_of(root, 'root')}"
+    since = f"(SELECT wake {line} ORDER BY root, job, last LIMIT 1)"
+    parts = [f"SELECT one, CAST(NULL AS TEXT), FALSE, time, time FROM ({jobs}) AS jobs WHERE time IS NOT NULL"]
+    for kind in "for_calls", "NOT for_calls":
+        names = f"SELECT name FROM treadle_gate WHERE wake IS NOT NULL AND {kind} AND {since} IS NOT NULL"
+        parts.append(
+            f"SELECT one, name, for_calls, wake, {since} "
+            "FROM (SELECT '' AS one UNION ALL SELECT one FROM lines WHERE one IS NOT NULL) AS each_lane "
+            f"CROSS JOIN treadle_gate WHERE name {among.format(f'{names} ORDER BY wake LIMIT {MOST_LIMITERS}')}"
+        )
+    walks = f"{lanes.walk('turns', lanes.IN_LINE)}, {lanes.walk('lines', lanes.AT_LIMITERS)}"
+    return Fixed(f"WITH RECURSIVE {walks} {' UNION ALL '.join(parts)}")

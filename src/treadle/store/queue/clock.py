@@ -46,16 +46,21 @@ class ClockRecord:
 
     def correct(self) -> None:
         """Counts each delay again from now, so that none ends early. Dates stay. No other writer may be at work."""
-        now, step = self._now, self.step_back
+        now, step, jobs = self._now, self.step_back, f"SELECT job {_MISCOUNTED}"
 
         def update(sql: str) -> None:
             self._journal.execute(f"UPDATE {sql}", *[now] * sql.count("?"))
 
         # A turn in which nothing is due puts a job in its right place in the order.
-        update(f"treadle_job SET wake = ? WHERE wake > ? AND (served > ? OR id IN (SELECT job {_MISCOUNTED}))")
+        update(f"treadle_job SET wake = ? WHERE wake > ? AND (served > ? OR id IN ({jobs}))")
         update(
             "treadle_job SET root_wake = ? WHERE root_wake > ? "
             "AND (root_served > ? OR id IN (SELECT root FROM treadle_job WHERE wake = ?))"
+        )
+        update(f"treadle_turn SET wake = ? WHERE wake > ? AND (wake <= ? + {step + TOLERANCE} OR id IN ({jobs}))")
+        update(
+            "treadle_turn SET root_wake = ? WHERE root_wake > ? "
+            "AND id IN (SELECT root FROM treadle_turn WHERE wake <= ?)"
         )
         for column in ("served", "root_served"):
             update(f"treadle_job SET {column} = ? WHERE {column} > ?")

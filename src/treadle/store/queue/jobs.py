@@ -3,10 +3,12 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+from treadle.definition.lanes import DEFAULT_LANE
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
+from treadle.store.queue.lanes import IN_LINE, TURNS, walk
 from treadle.store.records import STATES, Job, Routing, Then, short_key
 from treadle.store.table import Columns, insert
 
@@ -28,6 +30,15 @@ _ADD = insert(TABLE, _SAVE.columns)
 _LIST = f"{COLUMNS.list}, {', '.join(COUNTS)}"
 SELECT = f"SELECT {_LIST} FROM"
 _FIND = Fixed(f"{SELECT} {TABLE} WHERE id = ?")
+
+
+_PLACE = insert(TURNS, ["id", "lane", "root", "wake", "turns", "root_wake", "root_turns"], replacing=["id", "lane"])
+_LEAVE = Fixed(f"DELETE FROM {TURNS} WHERE id = ? AND lane = ?")
+
+
+def places_in(lane: str) -> tuple[str, tuple[str, ...]]:
+    """Returns the rows that hold jobs' places in a lane, as a table with its WHERE clause, and that clause's values."""
+    return (f"{TURNS} WHERE lane = ?", (lane,)) if lane else (f"{TABLE} WHERE TRUE", ())
 
 
 def within(jobs: Iterable[int]) -> str:
@@ -143,6 +154,7 @@ class Jobs:
                 f"SELECT DISTINCT root FROM {TABLE} WHERE {STOPPED} ORDER BY root DESC LIMIT ?", limit
             ),
             *self._first("root_wake IS NOT NULL", "root_wake", limit),
+            *self.next_in_other_lanes(limit),
         }
 
     def unfinished_roots(self, *, with_paused: bool = True) -> list[int]:
@@ -167,6 +179,44 @@ class Jobs:
         self._journal.locks.claimed([job.id for job in roots])
         return roots
 
+    def claim_in(self, lane: str, now: int, root: int | None, limit: int) -> list[Job]:
+        """Does as `claim`, in another lane than the default one."""
+        where, values = ("AND id = ?", [root]) if root is not None else ("", [])
+        if avoid := self._journal.locks.avoid:
+            where += f" AND id NOT IN ({', '.join(map(str, avoid))})"
+        line = (
+            f"SELECT id AS job, root_wake AS since, root_turns AS turn FROM {TURNS} WHERE lane = ? AND root_wake <= ?"
+        )
+        locking = self._journal.dialect.skip_locked.replace("UPDATE", f"UPDATE OF {TABLE}")
+        order = f"ORDER BY since, turn, job LIMIT {limit} {locking}"
+        sql = f"{SELECT} ({line} {where}) AS line CROSS JOIN {TABLE} WHERE id = job {order}"
+        roots = [self.record(row) for row in self._journal.query(sql, lane, now, *values)]
+        self._journal.locks.claimed([job.id for job in roots])
+        return roots
+
+    def place_in(self, lane: str, job: Job, wake: int | None, root_wake: int | None) -> None:
+        """Stores a job's places in line, in another lane than the default one."""
+        if wake is None and root_wake is None:
+            self._journal.write(TURNS, _LEAVE, (job.id, lane))
+        else:
+            self._journal.write(TURNS, _PLACE, (job.id, lane, job.root, wake, job.turns, root_wake, job.root_turns))
+
+    def next_due(self, job: Job) -> int | None:
+        """Returns when a job or, for a root, any job in it next has a turn in some lane."""
+        column, wakes = ("root_wake", [job.root_wake]) if job.parent is None else ("wake", [job.wake])
+        if job.routing:
+            wakes += self._journal.column(f"SELECT {column} FROM {TURNS} WHERE id = ?", job.id)
+        return min((wake for wake in wakes if wake is not None), default=None)
+
+    def next_in_other_lanes(self, limit: int) -> list[int]:
+        """Returns up to `limit` roots whose turn is next in each lane but the default one."""
+        front = f"SELECT id FROM {IN_LINE} AND lane = ? ORDER BY root_wake LIMIT ?"
+        return [root for lane in self.other_lanes() for root in self._journal.column(front, lane, limit)]
+
+    def other_lanes(self) -> list[str]:
+        """Returns the lanes, but for the default one, that jobs are in line in."""
+        return self._journal.column(f"WITH RECURSIVE {walk('lanes', IN_LINE)} SELECT * FROM lanes WHERE one > ''")
+
     def claim_among(self, roots: Collection[int]) -> list[Job]:
         """Locks and returns those of these roots that no other worker has, whether or not it is their turn."""
         dialect, wanted = self._journal.dialect, set(roots).difference(self._journal.locks.avoid)
@@ -176,25 +226,30 @@ class Jobs:
         return found
 
     def ask_if_others_wait(
-        self, job: int, root: int, now: int, then: Callable[[bool], None], *, confined: bool
+        self, job: int, root: int, lane: str, now: int, then: Callable[[bool], None], *, confined: bool
     ) -> None:
         """Tells `then` whether another job that no worker has is due. `confined` keeps to those of the same root."""
-        roots = f"SELECT 1 FROM {TABLE} WHERE root_wake <= ? AND id <> ? AND {'FALSE' if confined else 'TRUE'}"
+        places, values = places_in(lane)
+        roots = f"SELECT 1 FROM {places} AND root_wake <= ? AND id <> ? AND {'FALSE' if confined else 'TRUE'}"
+        locking = "" if lane else self._journal.dialect.skip_locked  # only a job's own row shows that a worker has it
         self._journal.defer(
-            f"SELECT EXISTS (SELECT 1 FROM {TABLE} WHERE root = ? AND wake <= ? AND id <> ?) "
-            f"OR ({roots} ORDER BY root_wake LIMIT 1 {self._journal.dialect.skip_locked}) IS NOT NULL",
-            (root, now, job, now, root),
+            f"SELECT EXISTS (SELECT 1 FROM {places} AND root = ? AND wake <= ? AND id <> ?) "
+            f"OR ({roots} ORDER BY root_wake LIMIT 1 {locking}) IS NOT NULL",
+            (*values, root, now, job, *values, now, root),
             lambda rows: then(rows[0][0]),
         )
 
-    def next_turn(self, root: int, now: int) -> int | None:
+    def next_turn(self, root: int, now: int, lane: str = DEFAULT_LANE) -> int | None:
         """Returns the job within a root whose turn it is."""
-        jobs = self._ids("root = ? AND wake <= ? ORDER BY wake, turns, id LIMIT 1", root, now)
-        return jobs[0] if jobs else None
+        places, values = places_in(lane)
+        sql = f"SELECT id FROM {places} AND root = ? AND wake <= ? ORDER BY wake, turns, id LIMIT 1"
+        job: int | None = self._journal.value(sql, *values, root, now)
+        return job
 
-    def next_child_wake(self, root: int) -> int | None:
-        sql = f"SELECT wake FROM {TABLE} WHERE root = ? AND wake IS NOT NULL AND id <> root ORDER BY wake LIMIT 1"
-        wake: int | None = self._journal.value(sql, root)
+    def next_child_wake(self, root: int, lane: str = DEFAULT_LANE) -> int | None:
+        places, values = places_in(lane)
+        sql = f"SELECT wake FROM {places} AND root = ? AND wake IS NOT NULL AND id <> root ORDER BY wake LIMIT 1"
+        wake: int | None = self._journal.value(sql, *values, root)
         return wake
 
     @property

@@ -8,16 +8,19 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from treadle.definition.lanes import DEFAULT_LANE, Queues
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.journal import Journal
 from treadle.store.locks import LIMITERS
+from treadle.store.queue.lanes import exists
 from treadle.store.records import run_name
 from treadle.store.table import Columns, insert
 
 TABLE, PLACES, HOLDERS = "treadle_gate", "treadle_place", "treadle_holder"
 RECHECKS = "treadle_recheck"
-_WAITING = f"SELECT 1 FROM treadle_queue WHERE gate = {TABLE}.name"
+_LINE = f"treadle_queue WHERE gate = {TABLE}.name"
+_WAITING, _LAST_LANE = f"SELECT 1 FROM {_LINE}", f"(SELECT max(lane) FROM {_LINE})"
 
 
 @dataclass(slots=True)
@@ -63,14 +66,23 @@ def end_limiter(run: int) -> str:
     return run_name(run)
 
 
+def is_served_in(lane: str, root: int | None, as_sql: str) -> str:
+    """Returns a test for the limiters whose lines have runs of a lane, which is written `as_sql`, and of any one root.
+
+    A line that has emptied counts as the default lane's, so that a worker comes to end it.
+    """
+    own = f"({_WAITING} AND lane = {as_sql}{'' if root is None else f' AND root = {root:d}'} LIMIT 1) IS NOT NULL"
+    return own if lane or root else f"(coalesce({_LAST_LANE}, '') = '' OR {own})"
+
+
 _HOLDING = f"SELECT last AS run FROM treadle_queue WHERE holds = ? UNION ALL SELECT run FROM {HOLDERS} WHERE gate = ?"
 _RECHECK = insert(RECHECKS, ["gate"])
 _HOLD = insert(HOLDERS, ["run", "gate"])
 _COLUMNS, _PLACE = Columns(Limiter), Columns(Place)
 _TAKE_PLACE = insert(PLACES, _PLACE.names)
 _SAVE = insert(TABLE, _COLUMNS.names, replacing=["name"])
-_ROOT = f"(SELECT {{}}(root) FROM treadle_queue WHERE gate = {TABLE}.name)"
-_SELECT = f"SELECT {_COLUMNS.list}, {_ROOT.format('min')}, {_ROOT.format('max')} FROM {TABLE}"
+_ROOT = f"(SELECT {{}}(root) FROM treadle_queue WHERE gate = {TABLE}.name AND lane = '')"
+_SELECT = f"SELECT {_COLUMNS.list}, {_LAST_LANE}, {_ROOT.format('min')}, {_ROOT.format('max')} FROM {TABLE}"
 # Not `NOT EXISTS`, for which PostgreSQL reads the whole queue until it has statistics.
 _OVERRUNS = Fixed(
     f"SELECT gate, run FROM {PLACES} WHERE lease <> coalesce((SELECT lease FROM treadle_queue WHERE last = run), -1)"
@@ -90,7 +102,8 @@ class LimiterTable:
         self.has_rechecked = False
         self._limiters: dict[str, Limiter | None] = {}  # None for a name that has no row
         self._with_line: set[str] = set()  # runs wait at these, or did when they were read
-        self._only_roots: dict[str, int] = {}  # of the lines that had one root's runs
+        self._with_lanes: set[str] = set()  # and some of those runs are outside the default lane
+        self._only_roots: dict[str, int] = {}  # of the lines that had one root's runs in the default lane
         self._use: dict[str, _Use] = {}
         self._overruns: set[Row] | None = None
         self._changed: dict[str, Limiter] = {}
@@ -112,11 +125,21 @@ class LimiterTable:
         elif uncounted:
             journal.flush()
 
-    def due(self, now: int, root: int | None, room_for_calls: bool, limit: int) -> list[Limiter]:
-        """Reads the limiters whose lines should be tried, the longest due first."""
+    def due(
+        self,
+        now: int,
+        root: int | None,
+        room_for_calls: bool,
+        limit: int,
+        lane: str = DEFAULT_LANE,
+        only: str | None = None,
+    ) -> list[Limiter]:
+        """Reads the limiters whose lines should be tried in a lane, the longest due first; or `only` one of them."""
         self._journal.locks.acquire(LIMITERS)
         self.write()
-        where, values = (f"AND EXISTS ({_WAITING} AND root = ?)", [root]) if root is not None else ("", [])
+        where, values = f"AND {is_served_in(lane, root, '?')}", list[Any]([lane])
+        if only is not None:
+            where, values = f"{where} AND name = ?", [*values, only]
         if not room_for_calls:
             where += " AND NOT for_calls"
         rest, values = f"WHERE wake <= ? {where} ORDER BY wake LIMIT {limit}", [now, *values]
@@ -166,10 +189,10 @@ class LimiterTable:
         """Forgets every wait, for a copy of the database whose clock starts somewhere else."""
         self._change_all(f"UPDATE {TABLE} SET wake = ?, passed = 0, paused_until = 0", self._now)
 
-    def any_due(self) -> bool:
+    def any_due(self, queues: Queues = None) -> bool:
         """Returns whether a run waits for nothing but a limiter's time, or for a call's body to end."""
         opens = f"wake IS NOT NULL OR EXISTS (SELECT 1 FROM {PLACES} WHERE gate = {TABLE}.name)"
-        return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE ({opens}) AND EXISTS ({_WAITING}) LIMIT 1"))
+        return bool(self._journal.value(f"SELECT 1 FROM {TABLE} WHERE ({opens}) AND {exists(_LINE, queues)} LIMIT 1"))
 
     def has_line(self, limiter: Limiter) -> bool:
         return limiter.name in self._with_line
@@ -178,8 +201,15 @@ class LimiterTable:
         """Returns the root that had the line to itself when the limiter was read. It tells that only once."""
         return self._only_roots.pop(name, None)
 
-    def join_line(self, name: str) -> None:
+    def join_line(self, name: str, lane: str) -> None:
         self._with_line.add(name)
+        if lane:
+            self._with_lanes.add(name)
+
+    def has_other_lanes(self, name: str, lane: str) -> bool:
+        """Returns whether runs wait at a limiter, given that none does in this lane."""
+        may_have = bool(lane) or name in self._with_lanes
+        return may_have and bool(self._journal.value("SELECT 1 FROM treadle_queue WHERE gate = ? LIMIT 1", name))
 
     def end_line(self, limiter: Limiter) -> None:
         """Notes that no run waits at a limiter."""
@@ -273,14 +303,14 @@ class LimiterTable:
     def _keep(self, rows: list[Row]) -> list[Limiter]:
         """Returns the limiters of these rows: the ones in memory, if they have been read before."""
         limiters = []
-        for *cells, first_root, last_root in rows:
+        for *cells, last_lane, first_root, last_root in rows:
             name = cells[0]
             limiter = self._limiters[name] = self._limiters.get(name) or Limiter(*cells)
             limiters.append(limiter)
-            if first_root is not None:
-                self._with_line.add(name)
-                if first_root == last_root:
-                    self._only_roots[name] = first_root
+            if last_lane is not None:
+                self.join_line(name, last_lane)
+            if first_root is not None and first_root == last_root:
+                self._only_roots[name] = first_root
             if name in self._to_recheck:
                 self._to_recheck.remove(name)
                 self._nudge(name)

@@ -6,12 +6,14 @@ from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any
 
+from treadle.definition.lanes import DEFAULT_LANE, Queues, takes
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
 from treadle.store.page_size import batch_lengths
 from treadle.store.queue.jobs import WITHIN, within
+from treadle.store.queue.lanes import ranges
 from treadle.store.records import Checkpoint, FanOut, Run, short_key
 from treadle.store.table import Columns, delete, insert
 from treadle.store.trace import Trace
@@ -31,8 +33,10 @@ COLUMNS = Columns(
 # A row goes by its last run, which stays the same while runs are taken off the front of a fan-out.
 _SAVE = insert(TABLE, ["last", *COLUMNS.names], replacing=["last"])
 _REMOVE = delete(TABLE, "last")
-_LEASED = " UNION ALL ".join(f"SELECT worker FROM {name} WHERE worker IS NOT NULL" for name in (TABLE, "treadle_start"))
+_LEASED_STARTS = "SELECT worker FROM treadle_start WHERE worker IS NOT NULL"
+_LEASED = f"SELECT worker FROM {TABLE} WHERE worker IS NOT NULL UNION ALL {_LEASED_STARTS}"
 _FREE = "state = 'waiting' AND gate IS NULL AND worker IS NULL"
+_DUE = f"lane = ? AND {_FREE} AND wake <= ? ORDER BY wake, last"
 _NO_END = 2**62
 
 
@@ -85,46 +89,50 @@ class Queue:
         sql = f"SELECT 1 FROM {TABLE} WHERE key = ? AND root <> ? AND state IN ('waiting', 'running') LIMIT 1"
         return bool(self._journal.value(sql, key, root))
 
-    def due(self, job: int, now: int, limit: int) -> list[Run]:
-        return self._select(f"WHERE job = ? AND {_FREE} AND wake <= ? ORDER BY wake, last LIMIT ?", job, now, limit)
+    def due(self, job: int, now: int, limit: int, lane: str = DEFAULT_LANE) -> list[Run]:
+        return self._select(f"WHERE job = ? AND {_DUE} LIMIT ?", job, lane, now, limit)
 
-    def all_due(self, jobs: Collection[int], now: int) -> list[Run]:
+    def all_due(self, jobs: Collection[int], now: int, lane: str) -> list[Run]:
         among = self._journal.dialect.among_ids
-        return self._select(f"WHERE job {among} AND {_FREE} AND wake <= ? ORDER BY wake, last", listed(jobs), now)
+        return self._select(f"WHERE job {among} AND {_DUE}", listed(jobs), lane, now)
 
-    def next_wakes(self, jobs: Collection[int]) -> dict[int, int | None]:
-        soonest = f"SELECT min(wake) FROM {TABLE} WHERE job = value AND {_FREE}"
+    def next_wakes(self, jobs: Collection[int], lane: str = DEFAULT_LANE) -> dict[int, int | None]:
+        soonest = f"SELECT min(wake) FROM {TABLE} WHERE job = value AND lane = ? AND {_FREE}"
         sql = f"SELECT value, ({soonest}) FROM ({self._journal.dialect.values()}) AS jobs"
-        return dict(self._journal.query(Fixed(sql), listed(jobs))) if jobs else {}
+        return dict(self._journal.query(Fixed(sql), lane, listed(jobs))) if jobs else {}
 
-    def roots_at_limiters(self, wanted: Sequence[tuple[str, int, int]]) -> dict[str, list[int]]:
+    def roots_at_limiters(
+        self, wanted: Sequence[tuple[str, int, int]], lane: str = DEFAULT_LANE
+    ) -> dict[str, list[int]]:
         """Returns the roots whose turn it is at some limiters, given each one's name, its last root, and how many."""
         avoid = self._journal.locks.avoid
         others = f"AND root NOT IN ({', '.join(map(str, avoid))})" if avoid else ""
         # Two walks along the index for each: on from its last root, and then from the start up to that root.
         walks = [(name, *ends, most) for name, last, most in wanted for ends in ((last, _NO_END), (0, last))]
-        following = f"SELECT min(root) FROM {TABLE} WHERE gate = name AND root > turn AND root <= until {others}"
+        line = f"FROM {TABLE} WHERE gate = name AND lane = ?"
+        following = f"SELECT min(root) {line} AND root > turn AND root <= until {others}"
         sql = Fixed(
             f"WITH RECURSIVE walk(name, turn, until, most, step) AS (SELECT *, 0 FROM {_rows(len(walks), 3)} UNION ALL "
             f"SELECT name, ({following}), until, most, step + 1 FROM walk WHERE step < most AND turn IS NOT NULL) "
             "SELECT -until, turn, name FROM walk WHERE step > 0 AND turn IS NOT NULL"
         )
-        rows = self._journal.query(sql, *chain.from_iterable(walks))
+        rows = self._journal.query(sql, *chain.from_iterable(walks), lane)
         roots = defaultdict(list)
         for _, root, name in sorted(rows):
             roots[name].append(root)
         return {name: roots[name][:most] for name, _, most in wanted if name in roots}
 
-    def at_limiters(self, turns: Sequence[tuple[str, int, int]]) -> list[Run]:
+    def at_limiters(self, turns: Sequence[tuple[str, int, int]], lane: str = DEFAULT_LANE) -> list[Run]:
         """Returns waiting runs, given limiters, locked roots, and how many. The jobs in a root take turns."""
         journal, rows = self._journal, list[Row]()
-        line = f"FROM {TABLE} WHERE gate = column1 AND root = column2"
+        line = f"FROM {TABLE} WHERE gate = column1 AND lane = ? AND root = column2"
         next_job = f"SELECT min(job) {line} AND job > (SELECT last_at_gate FROM treadle_job WHERE id = column2)"
         for most, same in groupby(sorted(turns, key=itemgetter(2)), itemgetter(2)):  # SQLite's LIMIT takes no column
             pairs = [turn[:2] for turn in same]
             front = f"SELECT last {line} AND job >= coalesce(({next_job}), 0) ORDER BY job, last LIMIT {most}"
             source = f"{_rows(len(pairs), 1)} CROSS JOIN {TABLE} WHERE last {journal.dialect.among.format(front)}"
-            journal.defer(Fixed(f"SELECT {COLUMNS.list} FROM {source}"), [*chain.from_iterable(pairs)], rows.extend)
+            values = [*chain.from_iterable(pairs), lane, lane]
+            journal.defer(Fixed(f"SELECT {COLUMNS.list} FROM {source}"), values, rows.extend)
         if turns:
             journal.flush()
         order = {turn[:2]: place for place, turn in enumerate(turns)}
@@ -174,8 +182,10 @@ class Queue:
         """Returns the runs of jobs and their child jobs that a repeat awaits, or that hold a function's limit."""
         return self._select(f"WHERE (awaited OR also_holds IS NOT NULL) AND job IN ({within(jobs)})")
 
-    def any_running(self) -> bool:
-        return bool(self._journal.value(Fixed(f"{_LEASED} LIMIT 1")))
+    def any_running(self, queues: Queues = None) -> bool:
+        own = f"SELECT worker FROM {TABLE} WHERE worker IS NOT NULL AND ({' OR '.join(ranges(queues))})"
+        starts = f" UNION ALL {_LEASED_STARTS}" if takes(queues, DEFAULT_LANE) else ""
+        return bool(self._journal.value(Fixed(f"{own}{starts} LIMIT 1")))
 
     def leased(self) -> list[Run]:
         """Returns the runs that are running, and those that wait in a worker's part of a list."""

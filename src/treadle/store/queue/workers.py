@@ -1,7 +1,9 @@
 """The workers that have registered, and which of them are still there."""
 
+from collections.abc import Collection
 from dataclasses import astuple, dataclass
 
+from treadle.definition.lanes import Queues, read_queues
 from treadle.store.backends.base import LEASE, Row
 from treadle.store.journal import Journal
 
@@ -27,6 +29,7 @@ class Registered:
     frozen: bool  # or cut off: it is there, and its leases have run out
     code: WorkerCode | None  # None for one that only follows a job
     missing: bool = False  # its connections are gone, and it still has time to connect again
+    queues: Queues = None
 
 
 class Workers:
@@ -44,6 +47,11 @@ class Workers:
         """Stores a worker's code if its row has none: at its start, and after others have taken it for dead."""
         sql = "UPDATE treadle_worker SET app = ?, folder = ?, functions = ? WHERE id = ? AND app IS NULL"
         self._journal.write("treadle_worker", sql, (*astuple(code), worker))
+
+    def set_queues(self, worker: str, queues: Collection[str]) -> None:
+        """Stores the queues of a worker that does not take all, as `set_code` stores its code."""
+        sql = "UPDATE treadle_worker SET queues = ? WHERE id = ? AND queues IS NULL"
+        self._journal.write("treadle_worker", sql, (",".join(sorted(queues)), worker))
 
     def correct_heartbeats(self) -> None:
         """Moves the heartbeats in the future to now, so that a worker that has died or frozen is noticed."""
@@ -65,15 +73,17 @@ class Workers:
         return self._backend.has_heartbeat(self._journal.connection, worker)
 
     def all(self) -> list[Registered]:
-        sql = "SELECT id, host, started, app, folder, functions FROM treadle_worker ORDER BY started, id"
+        sql = "SELECT id, host, started, queues, app, folder, functions FROM treadle_worker ORDER BY started, id"
         rows, workers = list[Row](), []
         self._journal.defer(sql, (), rows.extend)
         liveness = self._backend.liveness(self._journal.connection, self._now)
-        for worker, host, started, *stored in rows:
+        for worker, host, started, queues, *stored in rows:
             if worker in liveness:  # or it has left between the two queries
                 seen, dead, missing = liveness[worker]
                 frozen, code = not dead and self._now - seen >= LEASE, WorkerCode(*stored) if stored[0] else None
-                workers.append(Registered(worker, host, started, seen, dead, frozen, code, missing))
+                workers.append(
+                    Registered(worker, host, started, seen, dead, frozen, code, missing, read_queues(queues))
+                )
         self._read = workers
         return workers
 

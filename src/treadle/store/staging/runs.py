@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 
 import orjson
 
@@ -76,9 +75,9 @@ class StagedRuns:
         number = f"{models[0].id - 1} + row_number() OVER (ORDER BY number)"
         cells = runs.COLUMNS.as_sql(replace(models[0], counted_from=tx.millis))
         cells |= {"last": number, "id": number, "arguments": _dated(tx, "arguments")}
-        cells |= {"workflow": by_place, "version": by_place}
+        cells |= {"workflow": by_place, "version": by_place, "lane": by_place}
         sql = f"INSERT INTO {runs.TABLE} ({', '.join(cells)}) SELECT {', '.join(cells.values())} FROM {self._table}"
-        tx.journal.execute(sql, *chain((run.workflow for run in models), (run.version for run in models)))
+        tx.journal.execute(sql, *(getattr(run, name) for name in ("workflow", "version", "lane") for run in models))
 
 
 def _dated(tx: Transaction, column: str) -> str:

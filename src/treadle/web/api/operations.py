@@ -1,6 +1,6 @@
 """/healthz and /metrics."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from prometheus_client import (
@@ -16,6 +16,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from treadle.app.api.view import ApiView
+from treadle.app.status import QueueStatus
 from treadle.errors import TreadleError
 from treadle.web.api.context import RequestContext, not_permitted
 from treadle.web.api.replies import HEADERS, json_reply
@@ -90,4 +91,18 @@ class _Work:
             ("workers", "Workers that are neither dead nor frozen.", now.alive),
             ("paused", "1 while all work is paused.", now.paused),
         ]
-        return [runs, jobs, *(GaugeMetricFamily(f"treadle_{name}", text, value) for name, text, value in figures)]
+        totals = (GaugeMetricFamily(f"treadle_{name}", text, value) for name, text, value in figures)
+        return [runs, jobs, *totals, *_by_queue(now.queues)]
+
+
+def _by_queue(queues: Sequence[QueueStatus]) -> Iterator[Metric]:
+    for name, field in ("backlog", "backlog"), ("lag_seconds", "lag"), ("at_limits", "at_limits"):
+        text = f"As treadle_{name}, for one priority in one queue."
+        family = GaugeMetricFamily(f"treadle_queue_{name}", text, labels=["queue", "priority"])
+        for each in queues:
+            family.add_metric([each.queue, str(each.priority)], getattr(each, field))
+        yield family
+    workers = GaugeMetricFamily("treadle_queue_workers", "Live workers that take a queue.", labels=["queue"])
+    for queue, count in {each.queue: each.workers for each in queues}.items():
+        workers.add_metric([queue], count)
+    yield workers

@@ -37,7 +37,8 @@ async def call(context: RequestContext) -> Response:
         check_for_function(arguments.items(), workflow, context.backend.app.caller.bodies)
     token = context.token if context.has_token_for(workflow.name) else None
     made = Call(StartRequest(workflow.name, arguments), context.idempotency_key(workflow.name, arguments), token)
-    caller = None if endpoint.respond_early else context.backend.caller
+    is_taken = context.backend.queues is None or workflow.queue in context.backend.queues
+    caller = context.backend.caller if is_taken and not endpoint.respond_early else None
     try:
         answer = await start(context, workflow, lambda writer: writer.begin(made, caller))
     except DATA_ERRORS:  # if the run is the cause, the worker fails it and says why

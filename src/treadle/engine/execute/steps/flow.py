@@ -7,6 +7,7 @@ from typing import Any
 
 from treadle.causes import cause_of_message
 from treadle.definition import model
+from treadle.definition.lanes import split_lane
 from treadle.definition.model import Step, Workflow
 from treadle.engine.execute import inputs, suspend
 from treadle.engine.execute.context import CallFailure, FunctionFailure, Returned, RunContext, Suspend
@@ -54,7 +55,7 @@ def perform_inline(context: RunContext, workflow: Workflow, arguments: dict[str,
     steps = [step.action for _, step in steps_by_path(workflow)]
     if any(model.is_outside(step) or (isinstance(step, model.Schedule) and step.then) for step in steps):
         raise RunFailure(f"`{workflow.name}` has an outside step or a `then`, so it cannot be used here. Schedule it.")
-    if why := workflow.why_not_inside(context.inside):
+    if why := workflow.why_not_inside(context.inside, split_lane(context.run.lane)[0]):
         raise RunFailure(why)
     path, effects, traced, mark = context.path, len(context.effects), len(context.trace), context.tx.savepoint()
     context.values = arguments
@@ -81,6 +82,8 @@ def perform_inline(context: RunContext, workflow: Workflow, arguments: dict[str,
 def _step(context: RunContext, step: Step, frames: Frames) -> Value:
     """Performs and traces one step. `frames` is given only to the step that the run was suspended at."""
     path, action, began, spent = context.path, step.action, perf_counter(), context.workload
+    if context.is_in_other_lane:
+        raise suspend.before_step(context)
     if context.skip and path in context.skip:
         context.trace.add(path, PASSED_OVER)
         return _nothing(step)

@@ -11,6 +11,7 @@ from treadle.engine.execute.context import NotHere, RunContext, Suspend, Until
 from treadle.engine.execute.steps import continuations
 from treadle.engine.lifecycle.once_per import earlier_start
 from treadle.engine.state.deployment import Hold, check_texts, fit, gone, types_of
+from treadle.engine.state.routing import lane_for
 from treadle.errors import RunFailure
 from treadle.expression.compiler import literal
 from treadle.outside import Call
@@ -29,10 +30,9 @@ _ADDRESSES = list_of(TEXT)
 def perform(context: RunContext, action: Python) -> Value:
     """Returns the step's result, once nothing is left to do."""
     resumed = context.resumed
-    if resumed and resumed.path == context.path and resumed.continuation:
-        left = replace(resumed.continuation)  # the checkpoint's must stay as it is, in case this segment fails
-    else:
-        left = _first(context, action)
+    stored = resumed.continuation if resumed and resumed.path == context.path else None
+    # The checkpoint's must stay as it is, in case this segment fails.
+    left = replace(stored) if stored else _first(context, action)
     try:
         while left.emails or left.next:
             if left.emails:
@@ -45,6 +45,9 @@ def perform(context: RunContext, action: Python) -> Value:
         assert stop.position is not None
         stop.position.continuation = left
         raise
+    finally:
+        if stored:  # only a suspended run changes lanes
+            context.is_in_other_lane = _is_in_other_lane(context, context.run.workflow)
     result = left.result
     for name in left.claims:
         continuations.keep_result(context, name, result)
@@ -127,7 +130,8 @@ def _enter(context: RunContext, action: Python, left: Continuation, step: NextFu
             return Continuation()
         left.next = step = replace(step, entered=True)
         context.effects.append(partial(context.unit.take_budget, context.job, workflow))
-        if workflow.limits or workflow.once_per:  # it may have to wait, so what came before it commits first
+        # It may have to wait, so what came before it commits first.
+        if workflow.limits or workflow.once_per or _is_in_other_lane(context, workflow.name):
             raise Suspend(Until(context.tx.millis), suspend.here(context))
     if workflow.once_per and not step.passed:
         if first := earlier_start(context, workflow, arguments, context.run.due, (context.run.job, context.run.id)):
@@ -140,6 +144,10 @@ def _enter(context: RunContext, action: Python, left: Continuation, step: NextFu
     left.next = replace(step, passed=True)
     with context.entering(workflow):
         return _run(context, function, arguments, function.safe_to_repeat)
+
+
+def _is_in_other_lane(context: RunContext, workflow: str) -> bool:
+    return lane_for(context.unit.deployment, context.run, context.job, workflow) != context.run.lane
 
 
 def _run(context: RunContext, function: Function, arguments: Mapping[str, Value], safe_to_repeat: bool) -> Continuation:

@@ -146,5 +146,5 @@ def _traits(definition: Definition, workflow: Workflow) -> list[str]:
         traits.append("Python call" if workflow.function.is_call else "Python transaction")
     if endpoint := definition.endpoints.get(workflow.name):
         traits.append("public endpoint" if endpoint.public else "endpoint")
-    keys = "trigger", "cron", "rate", "concurrency", "per", "once_per", "budget"
+    keys = "trigger", "cron", "rate", "concurrency", "per", "once_per", "budget", "queue", "priority"
     return traits + [f"{key}: {own[key]}" for key in keys if key in own]
