@@ -368,8 +368,9 @@ def test_a_simulation_and_a_backup_have_the_parts_as_waiting_runs(pair, tmp_path
 
 
 def test_a_list_in_a_queue_is_shared_and_its_items_start_runs_in_another(start):
-    text = APP.replace("  item:\n", "  item:\n    queue: heavy\n").replace(CREATE, CREATE + "      - schedule: other\n")
+    hop = "      - {schedule: other, only_when: n >= 10}\n"
+    text = APP.replace("  item:\n", "  item:\n    queue: heavy\n").replace(CREATE, CREATE + hop)
     pair = Pair(start(text.replace("  other:\n", "  other:\n    priority: -1\n")))
     pair.during_first(pair.second.step)
     assert (pair.finish().state, pair.entries(), pair.reports()) == ("done", NUMBERS, [(40, 0)])
-    assert pair.counts() == {"done": 82}
+    assert pair.counts() == {"done": 72}
