@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from treadle.app.idempotency import IdempotencyKey
 from treadle.app.loader import PASSED_OVER, Loader
@@ -31,15 +31,13 @@ from treadle.outside import Caller, Environment
 from treadle.store import Store, Transaction
 from treadle.store.backends.address import Address, backend_for, parse_address
 from treadle.store.backends.base import Connection, NewStart, Row
+from treadle.store.backends.hosts import Host
 from treadle.store.backends.standby import waiting_for_promotion
 from treadle.store.backup.snapshot import Header, TableRows
 from treadle.store.joining import Joiner
 from treadle.store.store import WRITE_WAIT, waiting_for_reserved
 from treadle.store.transaction import Clock
 from treadle.values.types import Value
-
-if TYPE_CHECKING:
-    import sqlalchemy
 
 Result = TypeVar("Result")
 AnyView = TypeVar("AnyView", bound=View)
@@ -135,7 +133,7 @@ class Database:
         self,
         work: Callable[[UnitOfWork], Result],
         *,
-        through: sqlalchemy.Connection | None = None,
+        through: Host | None = None,
         load: bool = True,
         waits: bool = True,
     ) -> Result:
@@ -197,7 +195,7 @@ class Database:
         with self.write(load=False) as unit:
             return attempt(unit)
 
-    def start(self, own: Workflow, start: NewStart, through: sqlalchemy.Connection | None) -> Row | None:
+    def start(self, own: Workflow, start: NewStart, through: Host | None) -> Row | None:
         """Adds a start of this version in one statement, and returns its job and run.
 
         Returns None where it takes `transact`: for example, when an app must be loaded or has been since the last.
@@ -212,7 +210,7 @@ class Database:
             return None
         if through is not None:
             ids = self._joiner.start(through, app.digest, start)
-            if ids and through.get_transaction() is not self._loading_in:
+            if ids and through.transaction() is not self._loading_in:
                 self.loader.own = loaded or app
             return ids
         if not loaded:
@@ -328,7 +326,7 @@ class Database:
                     return deployment.definition
         return own
 
-    def _load_beside(self, through: sqlalchemy.Connection) -> None:
+    def _load_beside(self, through: Host) -> None:
         def load_alone() -> None:
             with self._loading:  # a second request would wait to load until the first had committed
                 self.load()
@@ -352,15 +350,15 @@ class Database:
         return kind(tx, deployment)
 
     @contextmanager
-    def _joining(self, through: sqlalchemy.Connection) -> Iterator[UnitOfWork]:
+    def _joining(self, through: Host) -> Iterator[UnitOfWork]:
         with self._joiner.join(through, (self.loader.own or self.definition()).digest) as tx:
             definition = None if tx.is_remote else self._to_load()
             unit = self._begin(tx, Deployment(self._environment), definition or self._followed)
             decision = self.loader.check(tx, definition) if definition else None
             if definition and decision is Decision.LOAD:
-                self._loading_in = through.get_transaction()
+                self._loading_in = through.transaction()
                 loading.load(unit, definition, self.loader.origin.folder, deploy)
-            elif decision is Decision.CURRENT and through.get_transaction() is not self._loading_in:
+            elif decision is Decision.CURRENT and through.transaction() is not self._loading_in:
                 self.loader.own = definition
             self._followed = unit.deployment.definition
             yield unit

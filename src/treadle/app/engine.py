@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta, tzinfo
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import Protocol, Self
 
 from treadle.app import starting
 from treadle.app.auth import Auth
@@ -27,15 +27,13 @@ from treadle.engine.worker.worker import CALLS, Worker
 from treadle.errors import TreadleError, suggest
 from treadle.outside import Caller, Environment, LiveCaller
 from treadle.outside.bodies import Body
+from treadle.store.backends.hosts import Host
 from treadle.store.queries.health import Health
 from treadle.store.records import STATES, Run, job_name, run_name
 from treadle.store.store import Clock, system_clock
 from treadle.values.dates import to_millis
 from treadle.values.types import Value
 from treadle.values.words import counted
-
-if TYPE_CHECKING:
-    import sqlalchemy
 
 Ids = Sequence[str] | None  # of jobs and runs; None for all
 
@@ -161,7 +159,7 @@ class Engine:
         self,
         request: StartRequest,
         user: str | None,
-        through: "sqlalchemy.Connection | None" = None,
+        through: Host | None = None,
         calling: Run | None = None,
     ) -> Started:
         """Starts a job from a request.
@@ -178,7 +176,7 @@ class Engine:
         self,
         requests: Sequence[StartRequest],
         user: str | None,
-        through: "sqlalchemy.Connection | None" = None,
+        through: Host | None = None,
         calling: Run | None = None,
     ) -> list[Started]:
         """Starts a separate job from each request, all in one commit."""
@@ -258,9 +256,7 @@ class Engine:
 
     # These three do not load the app's files: a broken app must not stand between a person and stopping a job.
 
-    def cancel(
-        self, ids: Ids, *, descendants: bool = False, through: "sqlalchemy.Connection | None" = None
-    ) -> ControlResult:
+    def cancel(self, ids: Ids, *, descendants: bool = False, through: Host | None = None) -> ControlResult:
         """Ends jobs or runs. `descendants` takes in the detached jobs that descend from these jobs.
 
         `through` is an application's connection, whose transaction it joins. It takes ids, and loads the app.
@@ -305,7 +301,7 @@ class Engine:
         command: Callable[[UnitOfWork, Target, ControlResult], None],
         *,
         load: bool,
-        through: "sqlalchemy.Connection | None" = None,
+        through: Host | None = None,
     ) -> ControlResult:
         """Applies a command to these jobs and runs, locking only their jobs; or to all, as the only writer."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,16 +15,26 @@ from django.db.backends.signals import connection_created
 
 from treadle.app import Engine
 from treadle.app.database import Database
+from treadle.app.engine import Ids
 from treadle.app.pool import Opened, Pool
+from treadle.app.starting import Started
 from treadle.django.borrowed import BorrowedConnection, connect, is_in_transaction
 from treadle.django.configuration import is_in_memory, is_under_test
+from treadle.django.host import DjangoHost, transaction_of
+from treadle.engine.admin.control import ControlResult
+from treadle.engine.lifecycle.recurring import follow_crons
+from treadle.engine.lifecycle.request import StartRequest
 from treadle.engine.state.deployment import Deployment
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
-from treadle.store import Store
+from treadle.store import Store, StoreError
 from treadle.store.backends.address import backend_for
 from treadle.store.backends.base import Connection
+from treadle.store.backends.hosts import Host
 from treadle.store.backup import snapshot
+from treadle.store.data.layout import Layouts
 from treadle.store.migrations import is_current
+from treadle.store.records import Run
 
 NOT_MIGRATED = "Treadle's tables are missing or out of date, so nothing was done. Run `manage.py migrate`."
 
@@ -34,8 +44,50 @@ class DjangoDatabase(Database):
         super().__init__(*arguments)
         self.migrates = not self._durable  # a scratch file is Treadle's own
         self._deployments = threading.local()
+        self._has_tables = False
+        self._of_hosts: dict[Any, Any] = {}  # what is known of all of Django's connections
         if self._durable:
             self.pool = _DjangoPool(self._open, self._borrow)
+
+    @contextmanager
+    def joining(self, through: Host | None) -> Iterator[Host | None]:
+        """Yields the connection whose transaction a start or a cancel joins: the one given, or Django's, or none."""
+        connection = connections[DEFAULT_DB_ALIAS]
+        if through or not (self._durable and is_in_transaction(connection)):
+            yield through
+            return
+        self._require_tables(connection)
+        host = DjangoHost(connection, self._of_hosts.copy())
+        try:
+            yield host
+        except StoreError:
+            host.note_failure()
+            raise
+        host.transaction().has_joined = True
+        self._of_hosts |= {key: known for key, known in host.info.items() if not isinstance(known, Layouts)}
+
+    def load(self) -> None:
+        super().load()
+        self._doubt_load()
+
+    @contextmanager
+    def write(self, *, load: bool) -> Iterator[UnitOfWork]:
+        connection = connections[DEFAULT_DB_ALIAS]
+        if load and self.loader.own is None and is_in_transaction(connection) and must_borrow(connection, write=True):
+            self._loading_in = transaction_of(connection)
+        with super().write(load=load) as unit:
+            yield unit
+        self._doubt_load()
+
+    def _doubt_load(self) -> None:
+        """Does not count the app as loaded while Django may yet roll that back."""
+        if self._loading_in and self._loading_in is transaction_of(connections[DEFAULT_DB_ALIAS]):
+            self.loader.own = None
+
+    def _require_tables(self, connection: Any) -> None:
+        """Looks once, and not in Django's transaction: on SQLite one that has read cannot wait for the write lock."""
+        if not self._has_tables:
+            (self._borrow(connection)[0] if is_private(connection) else self._connect()).close()
 
     def _connect(self) -> Connection:
         backend, connection = backend_for(self.address), connections[DEFAULT_DB_ALIAS]
@@ -59,6 +111,7 @@ class DjangoDatabase(Database):
         except BaseException:
             connection.close()
             raise
+        self._has_tables = not self.migrates
         return connection
 
     def _exists(self) -> bool:
@@ -68,6 +121,26 @@ class DjangoDatabase(Database):
 class DjangoEngine(Engine):
     database_class = DjangoDatabase
     database: DjangoDatabase
+
+    def start(
+        self, request: StartRequest, user: str | None, through: Host | None = None, calling: Run | None = None
+    ) -> Started:
+        with self.database.joining(through) as host:
+            return super().start(request, user, host, calling)
+
+    def start_many(
+        self,
+        requests: Sequence[StartRequest],
+        user: str | None,
+        through: Host | None = None,
+        calling: Run | None = None,
+    ) -> list[Started]:
+        with self.database.joining(through) as host:
+            return super().start_many(requests, user, host, calling)
+
+    def cancel(self, ids: Ids, *, descendants: bool = False, through: Host | None = None) -> ControlResult:
+        with self.database.joining(through) as host:
+            return super().cancel(ids, descendants=descendants, through=host)
 
     def migrate(self) -> None:
         """Makes or upgrades Treadle's tables, and loads the app."""
@@ -86,6 +159,7 @@ class DjangoEngine(Engine):
         """Deletes all but the app."""
         with self.database.write(load=False) as unit:
             snapshot.delete_data(unit.tx)
+            follow_crons(unit.tx, unit.deployment.definition)
 
 
 class _DjangoPool(Pool):
@@ -97,7 +171,7 @@ class _DjangoPool(Pool):
 
     def borrow(self, *, write: bool) -> AbstractContextManager[Opened]:
         connection = connections[DEFAULT_DB_ALIAS]
-        if must_borrow(connection):
+        if must_borrow(connection, write=write):
             return self._for_one_use(self._borrow_store(connection))
         if is_under_test():  # an idle connection would keep the test database from being copied or dropped
             return self._for_one_use(self._open())
@@ -105,7 +179,7 @@ class _DjangoPool(Pool):
 
     def dedicate(self) -> Opened:
         connection = connections[DEFAULT_DB_ALIAS]
-        return self._borrow_store(connection) if must_borrow(connection) else super().dedicate()
+        return self._borrow_store(connection) if is_private(connection) else super().dedicate()
 
     @contextmanager
     def _for_one_use(self, opened: Opened) -> Iterator[Opened]:
@@ -113,8 +187,17 @@ class _DjangoPool(Pool):
             yield opened
 
 
-def must_borrow(connection: Any) -> bool:
-    return is_in_transaction(connection) or is_in_memory(connection)
+def is_private(connection: Any) -> bool:
+    """Returns whether no other connection will ever see what this one writes."""
+    return is_in_memory(connection) or (is_under_test() and is_in_transaction(connection))
+
+
+def must_borrow(connection: Any, *, write: bool) -> bool:
+    if not is_in_transaction(connection):
+        return is_in_memory(connection)
+    if connection.vendor == "sqlite":  # it may have the file's one write lock
+        return True
+    return is_under_test() or (not write and transaction_of(connection).has_joined)
 
 
 def _open_file(like: Any, path: Path) -> sqlite3.Connection:

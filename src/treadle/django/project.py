@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 import django
+from asgiref.sync import sync_to_async
 from django.apps import apps
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.utils.module_loading import module_has_submodule
 
 from treadle.app import Engine
 from treadle.app.database import URL
 from treadle.app.starting import Started
 from treadle.django import calls, keys, runs
-from treadle.django.configuration import database_key, database_url, read_options
-from treadle.django.database import DjangoEngine
+from treadle.django.borrowed import is_in_transaction
+from treadle.django.configuration import database_key, database_url, is_under_test, read_options
+from treadle.django.database import DjangoEngine, is_private
 from treadle.engine.execute.context import RunContext
 from treadle.engine.lifecycle.enqueue import enqueue
 from treadle.errors import TreadleError
@@ -24,10 +28,12 @@ from treadle.python.binding.bindings import Bindings
 from treadle.python.functions import Given
 from treadle.python.jobs import Job
 from treadle.python.run import Invocation
+from treadle.python.runtime.hosting import HostedWorker
 from treadle.python.runtime.runtime import Runtime
 from treadle.python.things import active
 
 R = TypeVar("R")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class _TaskModules:
@@ -52,19 +58,40 @@ class _Django:
 
 
 class DjangoRuntime(Runtime):
-    framework = _Django()
+    engine_class, framework = DjangoEngine, _Django()
     _key: tuple[Any, ...] | None = None  # of the database that the engine is on
 
     @property
     def engine(self) -> Engine:
+        self._follow_settings()
+        return super().engine
+
+    def test_database_url(self, given: str | None) -> str | None:
+        if given or not is_under_test():
+            raise TreadleError(
+                "With Django, a Sandbox works in Django's test database, and takes no `database_url`. "
+                "Use it under `manage.py test` or pytest-django."
+            )
+        self._follow_settings()
+        return database_url()
+
+    async def in_thread(self, work: Callable[[], R]) -> R:
+        """Uses the thread of the caller's other queries, which may have a transaction open."""
+        return cast(R, await sync_to_async(work)())
+
+    def _follow_settings(self) -> None:
         if self._key is not None and self._key != database_key():
             self._key = None
             self.close_engine()
-        return super().engine
 
     def _open(self) -> Engine:
         self._key = database_key()
         return DjangoEngine(self._folder, environ={**self._environ, URL: database_url()}, code=self.program)
+
+
+def _typed_as(method: Method) -> Callable[[Any], Method]:
+    """Gives an override the signature and the docstring of what it overrides."""
+    return cast(Callable[[Any], Method], wraps(method))
 
 
 class DjangoApp(App):
@@ -79,6 +106,24 @@ class DjangoApp(App):
     @property
     def engine(self) -> DjangoEngine:
         return cast(DjangoEngine, self._runtime.engine)
+
+    @_typed_as(App.run)
+    def run(self, workflow: Given[R], /, **options: Any) -> R:
+        if not (active.invocation or is_under_test()) and is_in_transaction(connections[DEFAULT_DB_ALIAS]):
+            raise TreadleError(
+                "Inside `atomic()` a job exists only after the commit, so `app.run` cannot work on it. "
+                "Use `app.schedule`, or call it after the block."
+            )
+        return super().run(workflow, **options)
+
+    @_typed_as(App.worker)
+    def worker(self, **options: Any) -> HostedWorker:
+        if is_private(connections[DEFAULT_DB_ALIAS]):
+            raise TreadleError(
+                "A worker's own connection cannot see a database in memory, or what a TestCase writes. "
+                "Use `treadle.testing.Sandbox` or `app.run`."
+            )
+        return super().worker(**options)
 
     # A project's code, such as a signal's receiver, cannot know whether a view or a transaction function calls it.
 

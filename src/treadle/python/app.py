@@ -16,7 +16,7 @@ from treadle.app import Engine
 from treadle.definition.lanes import read_queues
 from treadle.engine.worker.worker import CALLS
 from treadle.errors import BadValue, TreadleError
-from treadle.python.connections import beside_loop, connection_of
+from treadle.python.connections import connection_of
 from treadle.python.data import DataMethods
 from treadle.python.functions import (
     AsyncCallFunction,
@@ -35,9 +35,7 @@ from treadle.python.things import Thing
 from treadle.python.types.converters import Length
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
-    from sqlalchemy.orm import Session
+    from treadle.python.connections import AsyncConnection, Connection
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -154,7 +152,7 @@ class App(DataMethods):
         return NamedWorkflow(name)
 
     def schedule(
-        self, workflow: Given[R], /, *, connection: Connection | Session | None = None, **options: Unpack[StartOptions]
+        self, workflow: Given[R], /, *, connection: Connection | None = None, **options: Unpack[StartOptions]
     ) -> Job[R]:
         """Starts a job. With `connection`, it exists once that connection's transaction commits, and else never."""
         return self._schedule(workflow, connection, options)
@@ -164,17 +162,17 @@ class App(DataMethods):
         workflow: Given[R],
         /,
         *,
-        connection: AsyncConnection | AsyncSession | None = None,
+        connection: AsyncConnection | None = None,
         **options: Unpack[StartOptions],
     ) -> Job[R]:
-        return await beside_loop(lambda sync: self._schedule(workflow, sync, options), connection)
+        return await self._runtime.beside_loop(lambda sync: self._schedule(workflow, sync, options), connection)
 
     def schedule_many(
         self,
         workflows: Iterable[Given[R]],
         /,
         *,
-        connection: Connection | Session | None = None,
+        connection: Connection | None = None,
         **options: Unpack[SharedOptions],
     ) -> list[Job[R]]:
         """Starts a separate job for each, in one commit: all of them exist, or none does."""
@@ -185,10 +183,10 @@ class App(DataMethods):
         workflows: Iterable[Given[R]],
         /,
         *,
-        connection: AsyncConnection | AsyncSession | None = None,
+        connection: AsyncConnection | None = None,
         **options: Unpack[SharedOptions],
     ) -> list[Job[R]]:
-        return await beside_loop(lambda sync: self._schedule_many(workflows, sync, **options), connection)
+        return await self._runtime.beside_loop(lambda sync: self._schedule_many(workflows, sync, **options), connection)
 
     def run(
         self, workflow: Given[R], /, *, queues: str | Iterable[str] | None = None, **options: Unpack[StartOptions]

@@ -2,40 +2,64 @@
 
 from __future__ import annotations
 
-import asyncio
+import sys
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from treadle.errors import TreadleError
-from treadle.store.own_transaction import for_caller
+from treadle.store.backends.hosts import Host
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+    import psycopg
+    import sqlalchemy
+    from sqlalchemy.ext import asyncio
+    from sqlalchemy.orm import Session
+
+    Connection: TypeAlias = sqlalchemy.Connection | Session | psycopg.Connection[Any]
+    AsyncConnection: TypeAlias = asyncio.AsyncConnection | asyncio.AsyncSession | psycopg.AsyncConnection[Any]
 
 R = TypeVar("R")
 
 
-def connection_of(given: Any) -> Connection | None:
-    """Returns a session's connection, or the connection itself."""
-    if given is None:
-        return None
-    from sqlalchemy import Connection  # 150 ms with the ORM, which most programs do not need
+def connection_of(given: Any) -> Host | None:
+    """Returns a connection, or a session's, as the store takes it."""
+    if given is None or isinstance(given, Host):
+        return given
+    if _is_of_psycopg(given, "Connection"):
+        from treadle.store.backends.psycopg_host import PsycopgHost
+
+        return PsycopgHost(given)
+    import sqlalchemy  # 150 ms with the ORM, which most programs do not need
     from sqlalchemy.orm import Session, scoped_session
 
+    from treadle.store.backends.sqlalchemy_host import SqlAlchemyHost
+
     if isinstance(given, Session | scoped_session):
-        return given.connection()
-    if isinstance(given, Connection):
-        return given
-    fix = " For an async one, await `schedule_async` or its like." if hasattr(given, "run_sync") else ""
-    raise TreadleError(f"`connection` is a SQLAlchemy Connection or Session, and not a {type(given).__name__}.{fix}")
+        return SqlAlchemyHost(given.connection())
+    if isinstance(given, sqlalchemy.Connection):
+        return SqlAlchemyHost(given)
+    is_async = hasattr(given, "run_sync") or _is_of_psycopg(given, "AsyncConnection")
+    fix = " For an async one, await `schedule_async` or its like." if is_async else ""
+    raise TreadleError(
+        f"`connection` is a SQLAlchemy Connection or Session, or a psycopg Connection, and not a "
+        f"{type(given).__name__}.{fix}"
+    )
 
 
-async def beside_loop(work: Callable[[Any], R], connection: AsyncConnection | AsyncSession | None) -> R:
-    """Calls `work` with the plain side of an async connection, or in a thread with None. It does not block the loop."""
-    if connection is None:
-        return await asyncio.to_thread(for_caller(partial(work, None)))
+async def on_async_connection(work: Callable[[Any], R], connection: Any) -> R:
+    """Calls `work` with the plain side of an async connection. It does not block the loop."""
+    if _is_of_psycopg(connection, "AsyncConnection"):
+        from sqlalchemy.util import greenlet_spawn
+
+        from treadle.store.backends.psycopg_host import AsyncPsycopgHost
+
+        return await greenlet_spawn(work, AsyncPsycopgHost(connection))
     if not hasattr(connection, "run_sync"):
         raise TreadleError("`connection` must be an AsyncConnection or AsyncSession. Use `app.schedule` or its like.")
-    return await connection.run_sync(work)
+    result: R = await connection.run_sync(work)
+    return result
+
+
+def _is_of_psycopg(given: object, kind: str) -> bool:
+    module = sys.modules.get("psycopg")  # which is optional
+    return module is not None and isinstance(given, getattr(module, kind))

@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar, cast
 
 from treadle.engine.admin.reports import ACTIVE, PAUSED, JobReport
 from treadle.errors import TreadleError
-from treadle.python.connections import beside_loop, connection_of
+from treadle.python.connections import connection_of
 from treadle.python.runtime.runtime import Runtime
 from treadle.store.records import DONE, FAILED, HELD
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
-    from sqlalchemy.orm import Session
+    from treadle.python.connections import AsyncConnection, Connection
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -74,7 +72,7 @@ class Job(Generic[R_co]):
             time.sleep(next(pauses))
         return self._result(report)
 
-    def cancel(self, *, descendants: bool = False, connection: "Connection | Session | None" = None) -> None:
+    def cancel(self, *, descendants: bool = False, connection: "Connection | None" = None) -> None:
         """Cancels the job, which then commits nothing more. `descendants` includes the jobs that it has detached.
 
         With `connection`, it is cancelled once that connection's transaction commits, and else goes on.
@@ -92,18 +90,16 @@ class Job(Generic[R_co]):
         self._runtime.engine.retry([self.id])
 
     async def report_async(self) -> JobReport:
-        return await asyncio.to_thread(self.report)
+        return await self._runtime.in_thread(self.report)
 
     async def wait_async(self, timeout: float | None = None) -> R_co:
         pauses = self._pauses(timeout)
         while (report := await self.report_async()).state in (ACTIVE, PAUSED):
             await asyncio.sleep(next(pauses))
-        return await asyncio.to_thread(self._result, report)
+        return await self._runtime.in_thread(lambda: self._result(report))
 
-    async def cancel_async(
-        self, *, descendants: bool = False, connection: "AsyncConnection | AsyncSession | None" = None
-    ) -> None:
-        await beside_loop(lambda sync: self.cancel(descendants=descendants, connection=sync), connection)
+    async def cancel_async(self, *, descendants: bool = False, connection: "AsyncConnection | None" = None) -> None:
+        await self._runtime.beside_loop(lambda sync: self.cancel(descendants=descendants, connection=sync), connection)
 
     def _pauses(self, timeout: float | None) -> Iterator[float]:
         pause, began = FIRST_PAUSE, time.monotonic()

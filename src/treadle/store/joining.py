@@ -9,23 +9,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from treadle.errors import TreadleError
 from treadle.store import own_transaction
 from treadle.store.backends.address import Address, backend_for
 from treadle.store.backends.base import Location, Mode, NewStart, Row
+from treadle.store.backends.host_connection import HostConnection
+from treadle.store.backends.hosts import Host
 from treadle.store.codec import Codec
 from treadle.store.data.layout import Layouts
 from treadle.store.data.list_fields import ListCache
 from treadle.store.locks import Locks
 from treadle.store.migrations import HEAD, is_current, migrate
 from treadle.store.transaction import Clock, Transaction, start_clock
-
-if TYPE_CHECKING:
-    import sqlalchemy
-
-    from treadle.store.backends.host_connection import HostConnection
 
 Result = TypeVar("Result")
 
@@ -42,12 +39,12 @@ class Joiner:
         self._address, self._backend, self._clock, self._read = address, backend_for(address), clock, read
         self._location = self._backend.known_location
 
-    def load_beside(self, connection: sqlalchemy.Connection, load: Callable[[], None]) -> None:
+    def load_beside(self, connection: Host, load: Callable[[], None]) -> None:
         """Calls `load`, which writes on Treadle's own connection, if the database takes two writers."""
         if self._backend.is_remote:
             self._host(connection).wait_for(own_transaction.for_caller(load))
 
-    def start(self, connection: sqlalchemy.Connection, app: str, start: NewStart) -> Row | None:
+    def start(self, connection: Host, app: str, start: NewStart) -> Row | None:
         """Does as `Store.start`."""
         host, backend = self._host(connection), self._backend
         if (location := host.location) is None or location != self._location:
@@ -57,17 +54,17 @@ class Joiner:
             return None
         rows = host.query(*backend.start_statement_at(location, app, HEAD, start_clock(host, self._clock), start))
         if not backend.is_remote:
-            own_transaction.note(connection, self._address).is_sole = True
+            own_transaction.note(host.transaction(), self._address).is_sole = True
         return rows[0] if rows else None
 
     @contextmanager
-    def join(self, connection: sqlalchemy.Connection, app: str) -> Iterator[Transaction]:
+    def join(self, connection: Host, app: str) -> Iterator[Transaction]:
         """Yields the application's transaction, and undoes its writes if they raise. `app` is the expected digest."""
         host = self._host(connection)
         location, found = self._check(host)
         host.begin()
         with nullcontext() if found == location else self._backend.in_schema(host, location.schema):
-            tx = self._open(host, connection)
+            tx = self._open(host)
             if tx.is_remote and tx.state.app != app and tx.state.app != self._ask(host, lambda own: own.state.app):
                 raise TreadleError(_TOO_OLD)
             savepoint = tx.savepoint()
@@ -82,15 +79,13 @@ class Joiner:
             if tx.finish():
                 self._backend.notify(host)
 
-    def _host(self, connection: sqlalchemy.Connection) -> HostConnection:
-        from treadle.store.backends.host_connection import HostConnection  # SQLAlchemy is slow to import
-
+    def _host(self, connection: Host) -> HostConnection:
         return HostConnection(connection, self._backend, self._address)
 
     def _check(self, host: HostConnection) -> tuple[Location, Location]:
         """Returns where Treadle's tables are, and where the host's statements go. Raises for another database."""
         location = self._location or self._locate(host)  # first, so that a snapshot taken next shows the tables
-        found = self._backend.locate(host)
+        found = host.locate()
         if found.identity != location.identity and found.identity != (location := self._locate(host)).identity:
             raise host.is_elsewhere()
         host.location = location
@@ -110,7 +105,7 @@ class Joiner:
 
         return host.wait_for(own_transaction.for_caller(ask))
 
-    def _open(self, host: HostConnection, connection: sqlalchemy.Connection) -> Transaction:
+    def _open(self, host: HostConnection) -> Transaction:
         is_sole, has_tables = not self._backend.is_remote, host.has_tables(is_current) or is_current(host)
         if not (has_tables or is_sole):
             raise TreadleError(_TOO_OLD)
@@ -118,7 +113,7 @@ class Joiner:
             self._backend.join(host)
         else:
             migrate(host)
-        own, locks = own_transaction.note(connection, self._address), Locks(host, Mode.SHORT, joined=True)
+        own, locks = own_transaction.note(host.transaction(), self._address), Locks(host, Mode.SHORT, joined=True)
         own.is_writer, own.is_sole, locks.lasting = True, is_sole, own.locks
         layouts = Layouts() if is_sole else host.layouts  # what a load changes may yet be rolled back
         return Transaction(host, locks, Codec(host), layouts, ListCache(), self._clock)

@@ -8,15 +8,13 @@ import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from treadle.errors import TreadleError
 from treadle.store.backends.address import Address
 from treadle.store.backends.base import LockKey
+from treadle.store.backends.hosts import HostTransaction
 from treadle.store.locks import Reservation
-
-if TYPE_CHECKING:
-    import sqlalchemy
 
 Result = TypeVar("Result")
 
@@ -25,7 +23,7 @@ Result = TypeVar("Result")
 class OwnTransaction:
     """An application's transaction that Treadle has written in, and what it has locked there."""
 
-    transaction: weakref.ref[sqlalchemy.RootTransaction]
+    transaction: weakref.ref[HostTransaction]
     address: Address
     caller: object  # a task or a thread that inherits the context is another caller, and may well wait
     is_sole: bool = False
@@ -36,10 +34,9 @@ class OwnTransaction:
 _own: ContextVar[OwnTransaction | None] = ContextVar("own transaction", default=None)
 
 
-def note(connection: sqlalchemy.Connection, address: Address) -> OwnTransaction:
-    """Returns the record of a connection's transaction, which is from now on the caller's."""
-    transaction, own = connection.get_transaction(), _find(address)
-    assert transaction is not None
+def note(transaction: HostTransaction, address: Address) -> OwnTransaction:
+    """Returns the record of an application's transaction, which is from now on the caller's."""
+    own = _find(address)
     if own is None or own.transaction() is not transaction:
         _own.set(own := OwnTransaction(weakref.ref(transaction), address, _caller()))
     return own

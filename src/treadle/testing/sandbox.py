@@ -9,11 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar, Unpack
 
-from treadle.app import Engine, VirtualClock
+from treadle.app import VirtualClock
 from treadle.app.database import URL
 from treadle.definition.model import Definition
 from treadle.definition.model import Function as Declared
 from treadle.engine.admin.reports import RunDetail
+from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.worker.worker import CALLS
 from treadle.errors import BadValue, TreadleError
 from treadle.outside import Call, Caller, Environment, FakeCaller
@@ -55,7 +56,7 @@ class Sandbox:
     """Runs an app on a scratch database. Inside its `with`, everything that is done through `app` goes there.
 
     Time stands still, at `start` or now, and work is done only by `run`, `work` and `advance`. `database_url` names
-    an empty database to use in place of a temporary SQLite file.
+    an empty database to use in place of a temporary SQLite file. Django's app stays in Django's test database.
     """
 
     def __init__(self, app: App, *, start: datetime | None = None, database_url: str | None = None) -> None:
@@ -65,12 +66,13 @@ class Sandbox:
     def __enter__(self) -> Self:
         app = self.app
         with ExitStack() as stack:
-            scratch = None if self._url else Path(stack.enter_context(TemporaryDirectory()), "treadle.db")
-            self.database_url = self._url or f"sqlite:///{scratch}"
+            own = self._runtime.test_database_url(self._url)
+            scratch = None if own else Path(stack.enter_context(TemporaryDirectory()), "treadle.db")
+            self.database_url = own or f"sqlite:///{scratch}"
             environ = {**app.environ, URL: self.database_url}
             self._caller = _Recorder(Environment(app.folder, environ))
             engine = stack.enter_context(
-                Engine(
+                self._runtime.engine_class(
                     app.folder,
                     environ=environ,
                     clock=self._clock,
@@ -81,6 +83,11 @@ class Sandbox:
             )
             stack.enter_context(self._runtime.using(engine))
             engine.database.deploy()
+            with engine.database.write(load=False) as unit:  # a framework's test database has seen another clock
+                unit.tx.clock.forget()
+                for cron in unit.tx.schedules.crons():
+                    unit.tx.schedules.remove(cron.workflow, "")
+                follow_crons(unit.tx, engine.definition)
             self._worker = engine.database.worker(self._caller, calls=CALLS, in_threads=False)
             stack.enter_context(self._worker.present())
             self._stack = stack.pop_all()

@@ -4,6 +4,7 @@
 import asyncio
 import logging
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import django
@@ -11,19 +12,21 @@ import pytest
 
 django.setup()
 
-from asgiref.sync import sync_to_async
+from asgiref.sync import async_to_sync, sync_to_async
 from django.core.management import call_command
 from django.db import IntegrityError, connection, transaction
 from django.db.backends.signals import connection_created
 from django.db.models import F, Value
 from django.db.models.functions import MD5, ExtractHour, Floor
+from django.test import AsyncClient, Client
 from django.test.utils import CaptureQueriesContext
 from shop import tasks
 from shop.models import Account, Line, Order
 from shop.tasks import Note, bodies, credit, credits, in_async_call, in_call, in_run
 
 from treadle import JobError, TreadleError, batches, each
-from treadle.django import app
+from treadle.django import app, borrowed
+from treadle.testing import Sandbox
 
 on_postgres = pytest.mark.skipif(connection.vendor != "postgresql", reason="PostgreSQL")
 PATIENCE = 300
@@ -370,3 +373,107 @@ def test_a_call_that_raises_gives_its_connection_back():
     with pytest.raises(JobError, match="IntegrityError"):
         app.run(in_call.given(item=each(range(8))))
     assert app.run(tasks.welcome.given("ada")) == "Welcome, ada"
+
+
+# Starts and cancels in atomic()
+
+
+def states():
+    """Returns the states of the jobs, as another thread sees them."""
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(lambda: [job.state for job in app.engine.jobs()]).result()
+
+
+@pytest.mark.parametrize("options", [{}, {"key": "k"}, {"then": tasks.welcome.given("then")}], ids=str)
+def test_a_start_shares_the_fate_of_its_block(options):
+    with transaction.atomic():
+        kept = app.schedule(tasks.welcome.given("ada"), **options)
+        with pytest.raises(ZeroDivisionError), transaction.atomic():
+            app.schedule_many([tasks.welcome.given("ada")] * 2)
+            app.schedule(tasks.welcome.given("ada"), **options)
+            raise ZeroDivisionError
+        assert (kept.state, states()) == ("active", [])
+    assert states() == ["active"]
+    work()
+    assert credits() == {"ada": 1}
+
+
+def test_a_cancel_shares_the_fate_of_its_block():
+    job = app.schedule(tasks.welcome.given("ada"), after="1h")
+    for commits in (False, True):
+        with transaction.atomic():
+            job.cancel()
+            assert (job.state, states()) == ("cancelled", ["active"])
+            transaction.set_rollback(not commits)
+    assert states() == ["cancelled"]
+
+
+def test_a_start_joins_a_transaction_that_is_managed_by_hand():
+    transaction.set_autocommit(False)
+    try:
+        for end in (transaction.rollback, transaction.commit):
+            app.schedule(tasks.welcome.given("ada"))
+            end()
+    finally:
+        transaction.set_autocommit(True)
+    assert states() == ["active"]
+
+
+def test_a_plain_start_is_one_statement_also_on_a_new_connection(monkeypatch):
+    sent, run = [], borrowed.run_on_driver
+    monkeypatch.setattr(borrowed, "run_on_driver", lambda raw, sql, values: sent.append(sql) or run(raw, sql, values))
+    for _ in range(2):
+        sent.clear()
+        connection.close()
+        with transaction.atomic():
+            app.schedule(tasks.welcome.given("ada"))
+    assert len(sent) == 1 and len(states()) == 2
+
+
+def test_starts_join_an_atomic_request(monkeypatch, ada):
+    monkeypatch.setitem(connection.settings_dict, "ATOMIC_REQUESTS", True)
+    client = Client(raise_request_exception=False)
+    assert [client.get(f"/sign-up/{name}").status_code for name in ("refused", "bo")] == [500, 200]
+    work()
+    assert (states(), credits()) == (["done"], {"ada": 0, "bo": 1})
+
+
+def test_an_async_start_joins_the_transaction_of_the_code_that_waits_for_it(ada):
+    async def start():
+        await (await app.schedule_async(tasks.welcome.given("ada"))).cancel_async()
+        job = await app.schedule_async(tasks.grant.given(each(Account.objects.all())))
+        return (await job.report_async()).state
+
+    with transaction.atomic():
+        assert async_to_sync(start)() == "active"
+        transaction.set_rollback(True)
+    assert states() == []
+    assert asyncio.run(AsyncClient().get("/async/ada")).status_code == 200
+    assert states() == ["active"]
+
+
+def test_other_writes_do_not_wait_for_the_callers_own_transaction():
+    job = app.schedule(tasks.welcome.given("ada"))
+    with transaction.atomic():
+        credit("ada")
+        job.pause()
+        app.create(Note, text="written")
+        with pytest.raises(TreadleError, match=r"Use `app\.schedule`"):
+            app.run(tasks.welcome.given("ada"))
+    assert (states(), len(app.search(Note))) == (["paused"], 1)
+
+
+@on_postgres
+def test_a_start_that_spoils_the_transaction_has_django_roll_it_back():
+    hooks = []
+    with transaction.atomic():
+        transaction.on_commit(lambda: hooks.append("ran"))
+        ask("SET TRANSACTION READ ONLY")
+        with pytest.raises(TreadleError, match="read-only"):
+            app.schedule(tasks.welcome.given("ada"))
+    assert hooks == []
+
+
+def test_a_sandbox_keeps_off_the_real_database():
+    with pytest.raises(TreadleError, match="test database"), Sandbox(app):
+        pass

@@ -2,6 +2,7 @@ import json
 import os
 
 SECRET_KEY = "not secret"
+ALLOWED_HOSTS = ["testserver"]
 USE_TZ = True
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 INSTALLED_APPS = ["shop", "treadle.django"]

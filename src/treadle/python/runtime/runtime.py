@@ -1,5 +1,6 @@
 """The engine of an app in this process, which is opened on first use and again after a fork."""
 
+import asyncio
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,11 +14,13 @@ from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
 from treadle.python.binding.bindings import Bindings
+from treadle.python.connections import on_async_connection
 from treadle.python.data import DataAccess
 from treadle.python.runtime.followers import Followers
 from treadle.python.runtime.framework import Framework
 from treadle.python.runtime.program import Program
 from treadle.python.things import active
+from treadle.store.own_transaction import for_caller
 
 R = TypeVar("R")
 
@@ -25,6 +28,7 @@ R = TypeVar("R")
 class Runtime(DataAccess):
     """The state behind an `App`, which its jobs and things also read through."""
 
+    engine_class: type[Engine] = Engine
     framework: Framework | None = None
 
     def __init__(
@@ -83,6 +87,20 @@ class Runtime(DataAccess):
         finally:
             self._engine = own
 
+    def test_database_url(self, given: str | None) -> str | None:
+        """Returns the database for a sandbox that was given this one, or None for a scratch file."""
+        return given
+
+    async def in_thread(self, work: Callable[[], R]) -> R:
+        """Does blocking work for an async caller."""
+        return await asyncio.to_thread(for_caller(work))
+
+    async def beside_loop(self, work: Callable[[Any], R], connection: Any) -> R:
+        """Calls `work` with the plain side of an async connection, or in a thread with None."""
+        return await (
+            self.in_thread(lambda: work(None)) if connection is None else on_async_connection(work, connection)
+        )
+
     def read(self, work: Callable[..., R], *arguments: Any) -> R:
         database = self.engine.database
         database.load()
@@ -101,7 +119,9 @@ class Runtime(DataAccess):
         return self.engine.database.transact(write)
 
     def _open(self) -> Engine:
-        return Engine(self._folder, environ=self._environ, database_url=self._database_url, code=self.program)
+        return self.engine_class(
+            self._folder, environ=self._environ, database_url=self._database_url, code=self.program
+        )
 
     def _leave_to_parent(self, engine: Engine) -> None:
         if isinstance(engine.database.address, Path) and engine.database.pool.is_in_use:

@@ -13,4 +13,9 @@ def sign_up(request, name):
     return HttpResponse(job.id)
 
 
-urlpatterns = [path("sign-up/<name>", sign_up)]
+async def greet(request, name):
+    job = await app.schedule_async(welcome.given(name))
+    return HttpResponse(job.id)
+
+
+urlpatterns = [path("sign-up/<name>", sign_up), path("async/<name>", greet)]
