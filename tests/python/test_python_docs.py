@@ -66,6 +66,8 @@ def test_the_reference(program, sandbox):
         page.sign_up(session, "ada@example.com")
         box.advance("10m")
         assert session.scalar(sa.text("SELECT credits FROM accounts")) == 10
+        box.run(page.transfer.given(session.scalar(sa.text("SELECT email FROM accounts")), "nobody", 3))
+        assert session.scalar(sa.text("SELECT credits FROM accounts")) == 7
     engine.dispose()
     assert [email.subject for email in box.emails] == ["12 scored, 0 failed", "Receipt ch_32", "Welcome"]
 

@@ -25,7 +25,8 @@ from treadle.values.continuation import Continuation, NextFunction
 EMPTY = json.loads("""{
     "frames": [], "path": "", "entered": false, "token": "", "attempts": 0, "seconds": 0.0, "workload": 0.0,
     "repeatable": null, "service": null, "answered": false, "answer": null, "refusal": null, "stopped_at": null,
-    "skip": [], "retry": null, "hops": null, "changes": [], "given": null, "origin": null, "cause": null
+    "skip": [], "retry": null, "hops": null, "changes": [], "given": null, "origin": null, "cause": null,
+    "blocked": 0
 }""")
 AT = {"frames": [[1, {"n": 1.0}]], "path": "#2", "entered": True, "token": "t"}
 NEXT = {"function": "pay", "arguments": {"n": 1.0}, "given": {"n": "number"}}
@@ -70,8 +71,8 @@ def codec(store):
 
 @pytest.mark.parametrize(("stage", "stored"), CASES.values(), ids=CASES)
 def test_a_checkpoint_has_its_released_form(codec, stage, stored):
-    checkpoint = Checkpoint(stage, stopped_at="#3", skip=("#1",), hops={"w": 1})
-    stored = stored | {"stopped_at": "#3", "skip": ["#1"], "hops": {"w": 1}}
+    checkpoint = Checkpoint(stage, stopped_at="#3", skip=("#1",), hops={"w": 1}, blocked=2)
+    stored = stored | {"stopped_at": "#3", "skip": ["#1"], "hops": {"w": 1}, "blocked": 2}
     assert json.loads(encode(checkpoint)) == EMPTY | stored
     for text in json.dumps(EMPTY | stored), json.dumps(stored):  # an earlier release wrote fewer keys
         assert repr(codec.decode(text, Checkpoint)) == repr(checkpoint)  # which also compares the classes

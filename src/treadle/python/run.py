@@ -73,6 +73,8 @@ class Invocation(DataAccess):
     def write(self, work: Callable[..., T], *arguments: Any) -> T:
         if active.invocation is not self:
             raise TreadleError("A `run` can be used only inside its transaction function, and in that thread.")
+        if isinstance(self.fatal, StoreError):  # the function caught it, and the database takes no more
+            raise self.fatal
         if self.connection is not None and self.connection.in_nested_transaction():
             # The run's writes are sent late, so going back to the savepoint could take earlier ones with it.
             self.fatal = RunFailure(
@@ -139,9 +141,7 @@ class Run(DataMethods):
 
         invocation = self._invocation
         if invocation.connection is None or not invocation.connection.in_nested_transaction():
-            invocation.connection = invocation.write(
-                lambda *_: self._context.tx.sqlalchemy(parallel=invocation.parallel)
-            )
+            invocation.connection = invocation.write(_connect, invocation.parallel)
             invocation.sessions = OrmSessions.watch(invocation.connection)
         return invocation.connection
 
@@ -206,6 +206,11 @@ class TransactionFunction(Function[P, R_co]):
 
     def __call__(self, run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R_co:
         return cast(R_co, self.body(run, *args, **kwargs))
+
+
+def _connect(context: RunContext, bindings: Bindings, parallel: bool) -> Connection:
+    contention, run = context.contention, context.run
+    return context.tx.sqlalchemy(contention.give_patience(run), parallel=parallel and contention.may_overlap(run))
 
 
 def _schedule(context: RunContext, bindings: Bindings, detach: bool, *arguments: Any) -> Any:

@@ -11,12 +11,13 @@ if sys.platform == "win32":  # before the import of `fcntl` fails
     raise ImportError(NEEDS_WSL)
 
 from treadle.store.backends.base import LEASE, Mode
-from treadle.store.backends.errors import Busy, Conflict, Disconnected, Rejected, Reserved, StoreError
+from treadle.store.backends.errors import Blocked, Busy, Conflict, Disconnected, Rejected, Reserved, StoreError
 from treadle.store.store import Store
 from treadle.store.transaction import Transaction
 
 __all__ = [
     "LEASE",
+    "Blocked",
     "Busy",
     "Conflict",
     "Disconnected",

@@ -47,6 +47,7 @@ _CHECKPOINT: dict[str, Any] = {
     "frames": (), "path": "", "entered": False, "token": "", "attempts": 0, "seconds": 0.0, "workload": 0.0,
     "repeatable": None, "service": None, "answered": False, "answer": None, "refusal": None, "stopped_at": None,
     "skip": (), "retry": None, "hops": None, "changes": (), "given": None, "origin": None, "cause": None,
+    "blocked": 0,
 }  # fmt: skip
 _CONTINUATION = " rest"  # after a step's path, its continuation's key among the values of the innermost frame
 
@@ -168,7 +169,7 @@ def _record(kind: type, stored: Any) -> Any:
     if kind is not Checkpoint:
         return kind(**stored)
     stored = _CHECKPOINT | stored
-    checkpoint = Checkpoint(**{key: stored[key] for key in ("stopped_at", "skip", "hops", "changes")})
+    checkpoint = Checkpoint(**{key: stored[key] for key in ("stopped_at", "skip", "hops", "changes", "blocked")})
     if stored["frames"]:
         checkpoint.stage = _position(stored)
     elif stored["origin"]:

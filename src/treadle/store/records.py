@@ -129,6 +129,7 @@ class Checkpoint:
     skip: tuple[str, ...] = ()  # the paths of steps that a person chose to pass over
     hops: dict[str, int] | None = None  # how many runs of each workflow it has started
     changes: Value = ()  # (type, id, before, after) of things whose triggers wait for the run's end
+    blocked: int = 0  # how many tries in a row have met a lock in the application's tables
 
     @property
     def path(self) -> str:

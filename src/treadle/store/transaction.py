@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from treadle.errors import RunFailure
 from treadle.store.backends.base import READ, WRITE, Row, Statements
 from treadle.store.backends.dialect import Fixed
-from treadle.store.backends.errors import SPOILT
+from treadle.store.backends.errors import SPOILT, Blocked
 from treadle.store.codec import Codec
 from treadle.store.data.catalog import Catalog
 from treadle.store.data.layout import Layouts
@@ -159,19 +159,33 @@ class Transaction:
         if self.has_starts and not self.journal.finds_starts:
             self._expand(self.starts.take_by(key, value))
 
-    def sqlalchemy(self, *, parallel: bool = False) -> sqlalchemy.Connection:
-        """Returns a connection for a user's own tables, until `end_sharing`. Open savepoints cover its writes."""
+    def sqlalchemy(self, patience: int = 0, *, parallel: bool = False) -> sqlalchemy.Connection:
+        """Returns a connection for a user's own tables, until `end_sharing`. Open savepoints cover its writes.
+
+        With `patience`, its statements raise Blocked after waiting so many milliseconds for a lock.
+        """
         self.locks.acquire("the application's tables", READ if parallel else WRITE)
-        self.journal.flush()
+        self.journal.hand_over()
         self.data.stop_keeping_answers()
         self._shared = self.journal.connection.share()
         self._session = self._shared.state
-        return self._shared.connection()
+        return self._shared.connection(patience)
 
     def end_sharing(self) -> None:
         """Ends the use of `sqlalchemy`, and fails the run if its writes cannot be kept."""
         if not self._close_shared():
             raise RunFailure(SPOILT)
+
+    def undo_run(self, savepoint: int) -> Blocked | None:
+        """Rolls a run back, and ends it. Returns what blocked it, if its function has caught or wrapped that."""
+        blocked = None
+        try:
+            self._close_shared()
+        except Blocked as error:
+            blocked = error
+        self.rollback_to(savepoint)
+        self.end_run()
+        return blocked
 
     def end_run(self) -> None:
         """Removes all that the run has set on the connection, and checks the constraints that it has deferred."""

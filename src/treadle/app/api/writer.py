@@ -10,6 +10,7 @@ from treadle.app.auth import may_reach_job
 from treadle.app.idempotency import IdempotencyKey
 from treadle.app.starting import Started
 from treadle.app.view import View
+from treadle.engine.execute.contention import Contention
 from treadle.engine.execute.limits import Limiters
 from treadle.engine.execute.runner import Runner
 from treadle.engine.lifecycle.once_per import Ids
@@ -55,7 +56,8 @@ class ApiWriter(View):
         if not (caller and unit.ready):
             return Answer(*ids, WAITING)
         run, limiters = unit.ready.pop(), Limiters(tx, room=0)  # with no room, a call waits for a worker
-        Runner(unit, limiters, caller, "").perform(run, unit.job(run.job))
+        contention = Contention(may_wait=False)  # and so does a blocked run, since other requests share this commit
+        Runner(unit, limiters, caller, "", contention).perform(run, unit.job(run.job))
         return answer_of(unit, run, run.id)
 
     def write_things(

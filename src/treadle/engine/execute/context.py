@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from treadle.definition.model import Workflow
+from treadle.engine.execute.contention import Contention
 from treadle.engine.execute.limits import Limiters
 from treadle.engine.lifecycle.enqueue import Enqueued
 from treadle.engine.state.deployment import Hold
@@ -25,10 +26,17 @@ class RunContext(Reader):
     """What the steps of one segment share. It commits whole or not at all."""
 
     def __init__(
-        self, unit: UnitOfWork, limiters: Limiters, caller: Caller, run: Run, job: Job, workflow: Workflow
+        self,
+        unit: UnitOfWork,
+        limiters: Limiters,
+        caller: Caller,
+        contention: Contention,
+        run: Run,
+        job: Job,
+        workflow: Workflow,
     ) -> None:
         Reader.__init__(self, unit.tx, dict(run.arguments), job.user_id, _date(run.due))
-        self.unit, self.limiters, self.caller = unit, limiters, caller
+        self.unit, self.limiters, self.caller, self.contention = unit, limiters, caller, contention
         self.run, self.job, self.workflow = run, job, workflow
         self.inside: tuple[Workflow, ...] = (workflow,)  # and the workflows that it is running inline
         self.path = ""  # of the step at work

@@ -9,6 +9,7 @@ from time import perf_counter
 from treadle.causes import cause_of_exception, cause_of_text
 from treadle.definition.model import JOB, Return, Schedule, Stop, Workflow
 from treadle.engine.execute.admission import pass_own_limits
+from treadle.engine.execute.contention import Contention
 from treadle.engine.execute.context import AtLimiter, ForCall, FunctionFailure, NotHere, RunContext, Suspend, Until
 from treadle.engine.execute.limits import Limiters, service_limiter
 from treadle.engine.execute.poison import Suspicion
@@ -27,7 +28,7 @@ from treadle.engine.state.guards import Parent
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
-from treadle.store import StoreError
+from treadle.store import Blocked, StoreError
 from treadle.store.queue.limiters import Place
 from treadle.store.queue.starts import Start
 from treadle.store.records import RUNNING, WAITING, Checkpoint, Frame, Job, PythonOrigin, Run, ThenOrigin, run_name
@@ -56,9 +57,13 @@ class Lease:
 class Runner:
     """Performs the runs of one batch."""
 
-    def __init__(self, unit: UnitOfWork, limiters: Limiters, caller: Caller, worker: str) -> None:
+    def __init__(
+        self, unit: UnitOfWork, limiters: Limiters, caller: Caller, worker: str, contention: Contention
+    ) -> None:
         self._unit, self._tx, self._limiters, self._caller = unit, unit.tx, limiters, caller
         self.worker = worker
+        self._contention = contention
+        self.was_blocked = False  # so it must commit soon: the other transaction may wait for its earlier runs
         self.calls: list[tuple[Lease, Call]] = []  # to be made once the batch is committed
 
     def perform(self, run: Run, job: Job, failure: str | None = None) -> None:
@@ -69,7 +74,7 @@ class Runner:
         except Hold as hold:
             endings.hold(unit, run, str(hold))
             return
-        context = RunContext(unit, self._limiters, self._caller, run, job, workflow)
+        context = RunContext(unit, self._limiters, self._caller, self._contention, run, job, workflow)
         # As in Bubble, a trigger's own writes fire no triggers.
         watch = Watch(tx, unit.deployment.triggers) if unit.deployment.triggers and not workflow.trigger else None
         result = stop = None
@@ -77,22 +82,25 @@ class Runner:
         try:
             if failure:
                 raise RunFailure(failure).with_cause(cause_of_text(failure))
-            result = self._run_steps(context, run, job, workflow)
-        except Suspend as reached:
-            stop = reached
-        except StoreError:
-            raise
-        except Exception as error:
-            context.effects.clear()
-            tx.rollback_to(mark)
+            try:
+                result = self._run_steps(context, run, job, workflow)
+            except Suspend as reached:
+                stop = reached
             tx.end_run()
+        except Exception as error:
+            if isinstance(error, StoreError) and not isinstance(error, Blocked):
+                raise
+            context.effects.clear()
+            cause = tx.undo_run(mark) or error
             if watch:
                 watch.stop()
-            self._account(context, began, undone=True)
-            self._fail(context, error)
+            if isinstance(cause, Blocked):
+                self._step_aside(context, began, cause)
+            else:
+                self._account(context, began, undone=True)
+                self._fail(context, error)
             unit.guard(job)
             return
-        tx.end_run()
         tx.release(mark)
         changes = run.checkpoint.changes if run.checkpoint else ()
         if watch:
@@ -191,11 +199,22 @@ class Runner:
             run.trace.mark_undone(run.kept)
         else:
             run.kept = len(run.trace)
+        self._keep_arguments(run)
+        run.workload += context.workload
+        run.seconds += (seconds := perf_counter() - began)
+        self._unit.spend(context.job, run.workflow, context.workload)
+        self._contention.note_unblocked(run, seconds)
+
+    def _keep_arguments(self, run: Run) -> None:
         if run.checkpoint and isinstance(run.checkpoint.stage, ThenOrigin):
             run.arguments = self._tx.codec.share(run.arguments)
-        run.workload += context.workload
-        run.seconds += perf_counter() - began
-        self._unit.spend(context.job, run.workflow, context.workload)
+
+    def _step_aside(self, context: RunContext, began: float, blocked: Blocked) -> None:
+        """Has a run try again later. This try leaves no trace, and costs no workload."""
+        run, self.was_blocked = context.run, True
+        del run.trace[run.kept :]
+        self._keep_arguments(run)
+        self._contention.put_off(self._unit, run, str(blocked), perf_counter() - began)
 
     def _fail(self, context: RunContext, error: Exception) -> None:
         run, message = context.run, str(error)

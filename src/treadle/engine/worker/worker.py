@@ -12,6 +12,7 @@ from typing import TypeVar
 from treadle import fault_points
 from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy.rollback import Rollback
+from treadle.engine.execute.contention import Contention
 from treadle.engine.execute.limits import Limiters, free_places
 from treadle.engine.execute.poison import PoisonGuard
 from treadle.engine.execute.probes import ListReader
@@ -68,6 +69,7 @@ class Worker:
         self._calls = Calls(calls, self._wakeup, in_threads=in_threads)
         self._poison = PoisonGuard()
         self._bisection = Bisection()
+        self._contention = Contention()
         self._lists = ListReader(caller)
         self._sharing = Sharing()
         self._stops = 0
@@ -205,7 +207,7 @@ class Worker:
             room, spare = calls.rooms
             room = room + sum(not each.overruns for each in ended) if not self._is_leaving else 0
             limiters = Limiters(unit.tx, room, calls.suspicion, spare)
-            runner = Runner(unit, limiters, self._caller, self._heartbeat.worker)
+            runner = Runner(unit, limiters, self._caller, self._heartbeat.worker, self._contention)
             short_calls = ShortCalls(unit, self._caller, self._heartbeat.worker)
             batch = Batch(unit, limiters, runner, self._bisection, self._lists, short_calls, self._sharing, self._root)
             batch.jobs_first = self._jobs_first
@@ -254,7 +256,7 @@ class Worker:
             tx.queue.any_running() or (not tx.state.paused and tx.limiters.any_due())
         )
         self._must_correct_times = bool(tx.clock.step_back)
-        self.is_idle &= not self._must_correct_times
+        self.is_idle &= not self._must_correct_times and tx.millis >= self._contention.last_wake
         if batch.isolated or self._must_correct_times:
             self.wake = 0
         elif is_due and not (batch.did_something or self._isolated or batch.alert):

@@ -28,6 +28,10 @@ class Conflict(Busy):
     """The transaction met another, and must start again. Nobody sees this: it is retried."""
 
 
+class Blocked(Conflict):
+    """A function's statement met another transaction. It is enough to undo that run, and to try it again later."""
+
+
 class Reserved(Conflict):
     """An import or an application's transaction has what this one needs. Other work can be done meanwhile."""
 

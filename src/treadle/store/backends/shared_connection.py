@@ -9,7 +9,6 @@ from typing import Any
 from weakref import WeakSet
 
 from sqlalchemy import Connection, StaticPool, create_engine, event
-from sqlalchemy.engine import ExceptionContext
 
 from treadle.errors import RunFailure
 from treadle.store.backends.errors import StoreError
@@ -33,10 +32,12 @@ class SessionState(ABC):
         self.is_used = False  # by the current run
         self.is_active = False  # the last statement was the run's
 
-    def begin(self) -> None:
-        """Notes the store's settings, when a run asks for the connection."""
-        self.own = self.own or self.read_own()
-        self.is_used = True
+    @abstractmethod
+    def begin(self, patience: int) -> None:
+        """Notes the store's settings, when a run asks for the connection.
+
+        Unless `patience` is 0, the run's statements raise Blocked after so many milliseconds of waiting for a lock.
+        """
 
     def resume(self, statement: str = "") -> None:
         """Puts the run's settings in force, before a statement of the run."""
@@ -63,9 +64,6 @@ class SessionState(ABC):
     @abstractmethod
     def end_transaction(self) -> None:
         """Removes what could not be removed inside the transaction, or what its rollback has left."""
-
-    @abstractmethod
-    def read_own(self) -> dict[str, Any]: ...
 
     @abstractmethod
     def read(self) -> Settings:
@@ -132,7 +130,7 @@ class SharedConnection:
         self.state = state
         self._engine = create_engine(url, creator=lambda: self._proxy, poolclass=StaticPool, **options)
         event.listen(self._engine, "before_cursor_execute", self._before_statement)
-        event.listen(self._engine, "handle_error", self._note)
+        event.listen(self._engine, "handle_error", lambda context: self.note_error(context.original_exception))
         self._connection: Connection | None = None
         self._fatal: StoreError | None = None
 
@@ -140,9 +138,9 @@ class SharedConnection:
     def is_open(self) -> bool:
         return self._connection is not None
 
-    def connection(self) -> Connection:
+    def connection(self, patience: int = 0) -> Connection:
         if self._connection is None:
-            self.state.begin()
+            self.state.begin(patience)
             self._connection = self._engine.connect()
             self._connection.begin()  # so that an ORM session joins it, and does not take charge of it
             self._proxy.asked_to_roll_back = False
@@ -158,6 +156,10 @@ class SharedConnection:
         if fatal:
             raise fatal
         return not spoilt and not self.state.has_failed()
+
+    def note_error(self, error: BaseException) -> None:
+        """Keeps the error of a function's statement, if it is one that the function cannot deal with."""
+        self._fatal = self._fatal or self._ends_transaction(error)
 
     def suspend(self) -> None:
         """Puts the store's own settings in force, before a statement of its own."""
@@ -185,6 +187,3 @@ class SharedConnection:
                 "Do such work in an `@app.call`, on a connection of its own."
             )
         self._resume(statement)
-
-    def _note(self, context: ExceptionContext) -> None:
-        self._fatal = self._fatal or self._ends_transaction(context.original_exception)

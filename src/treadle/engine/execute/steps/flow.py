@@ -108,7 +108,7 @@ def _try_step(context: RunContext, step: Step, frames: Frames) -> Value:
     path, values, effects, traced = context.path, context.values, len(context.effects), len(context.trace)
     mark = context.tx.savepoint()
     try:
-        return _step(context, step, frames)
+        result = _step(context, step, frames)
     except RunFailure as failure:
         context.tx.rollback_to(mark)
         del context.effects[effects:]
@@ -121,9 +121,8 @@ def _try_step(context: RunContext, step: Step, frames: Frames) -> Value:
             context.trace.add(context.path, FAILED)
         context.trace.add(path, CONTINUED, why, sampled(result))
         context.effects.append(partial(context.unit.count_failed_step, context.run))
-        return result
-    finally:
-        context.tx.release(mark)
+    context.tx.release(mark)  # after any other exception, the run's own savepoint closes it
+    return result
 
 
 def _nothing(step: Step) -> Value:

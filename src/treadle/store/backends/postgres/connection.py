@@ -25,6 +25,7 @@ from treadle.store.backends.dialect import Fixed
 from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, Rejected, StoreError
 from treadle.store.backends.postgres import eviction
 from treadle.store.backends.postgres.heartbeat import ServerHeartbeat
+from treadle.store.backends.postgres.lock_waits import LockWaits, on_error
 from treadle.store.backends.postgres.locks import app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
 from treadle.store.backends.postgres.scope import SCOPE
@@ -81,11 +82,17 @@ class PostgresConnection(Connection):
         self._settled_at = 0.0  # by time.monotonic
         self._listening, self._notices = False, 0
         self._polled_at, self._snapshot = 0.0, ""
-        self._cursors = itertools.count()
+        self._cursors, self._waits = itertools.count(), LockWaits()
         self._process: Row | None = None  # its process on the server, and when that began
         # Of a deferred statement. Those after it were dropped, so no savepoint can be trusted until the rollback.
         self._refusal: StoreError | None = None
         self._connect()
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        if self.shared:
+            self.shared.suspend()
+            self._wait_as_usual()
+        return self.send(sql, values)
 
     def send(self, sql: str, values: Sequence[Any]) -> list[Row]:
         if self._refusal:
@@ -111,6 +118,7 @@ class PostgresConnection(Connection):
         if self.shared and self.shared.state.is_used:  # the run's own statements would overtake it
             super().defer(sql, values, then)
         else:
+            self._wait_as_usual()
             self._add(sql, values, then)
             if self._pipeline.is_full:
                 self._send_pipeline()
@@ -174,6 +182,8 @@ class PostgresConnection(Connection):
                     ) from None
 
     def commit(self, *, wrote: bool) -> None:
+        self._wait_as_usual()
+        self._waits.millis = 0
         try:
             if wrote:
                 self.defer(f"NOTIFY treadle_{self._scope}")
@@ -201,6 +211,7 @@ class PostgresConnection(Connection):
     def roll_back(self) -> None:
         self._pipeline.clear()
         self._refusal, self._has_begun = None, False
+        self._waits.millis, self._waits.is_in_force = 0, False
         if not self.raw.closed and self.raw.info.transaction_status is not TransactionStatus.IDLE:
             try:  # in one message, so that a pooler gives all of it to the same process
                 pin = f"; {_PLAIN_BEGIN}; {self._settings()}" if self._is_pinned else ""
@@ -252,16 +263,36 @@ class PostgresConnection(Connection):
             self._connect()
             self._note_outage()
 
-    def share(self) -> SharedConnection:
+    def send_with_patience(self, millis: int) -> None:
+        """Sends the deferred statements, and leaves this lock time-out in force for a run."""
+        before, self._waits.millis = self._waits.millis, millis
+        if not before:  # the transaction's first run, which must find the session as the later ones do
+            self._add("DEALLOCATE ALL", (), None)
+        try:
+            if self._pipeline.waiting or millis != before or not self._waits.is_in_force:
+                self._send_pipeline()
+        finally:
+            self._pipeline.forget_prepared()
+
+    def send_script(self, sql: str) -> None:
+        """Runs several short statements for their effect. psycopg takes longer over their results than they do."""
         self.send_deferred()
+        try:
+            if (result := self.raw.pgconn.exec_(sql.encode())).status == ExecStatus.FATAL_ERROR:
+                raise psycopg.errors.error_from_result(result)
+        except psycopg.Error as error:
+            raise self._explain(error) from error
+
+    def share(self) -> SharedConnection:
         if self.shared is None:  # SQLAlchemy is slow to import
             from treadle.store.backends.postgres.session_state import PostgresState
             from treadle.store.backends.shared_connection import SharedConnection
 
-            state = PostgresState(self._send_for_function, self.raw, self._settings())
+            state = PostgresState(self, self._settings(), self._waits)
             self.shared = SharedConnection(
                 self.raw, "postgresql+psycopg://", self._ends_transaction, state, use_native_hstore=False
             )
+            on_error(self.raw, self._note_error)
         return self.shared
 
     def close(self) -> None:
@@ -270,13 +301,6 @@ class PostgresConnection(Connection):
             with suppress(psycopg.Error):
                 self.raw.execute("ROLLBACK; DISCARD TEMP")
         self.raw.close()
-
-    def _send_for_function(self, sql: str, values: Sequence[Any]) -> list[Row]:
-        """Sends a statement that begins or ends a function's use of the connection, after which nothing is prepared."""
-        try:
-            return self.send(sql, values)
-        finally:
-            self._pipeline.forget_prepared()
 
     def _settings(self) -> str:
         return settings_query(self._version, self._name, local=self.is_pooled)
@@ -351,8 +375,15 @@ class PostgresConnection(Connection):
                 self.evict_frozen()
             writers &= self.backend.open_writers(self)
 
+    def _wait_as_usual(self) -> None:
+        """Lifts the runs' short lock time-out, until the end of the next round trip."""
+        if self._waits.is_in_force and self.raw.pgconn.transaction_status != TransactionStatus.INERROR:
+            self._waits.is_in_force = False
+            self._add("SET LOCAL lock_timeout = '1s'", (), None)
+
     def _add(self, sql: str, values: Sequence[Any], then: OnRows | None) -> None:
-        prepare = isinstance(sql, Fixed) and not (self.is_pooled or (self.shared and self.shared.state.is_used))
+        is_shared = self.shared and (self._waits.millis or self.shared.state.is_used)  # each run's end deallocates all
+        prepare = isinstance(sql, Fixed) and not (self.is_pooled or is_shared)
         try:
             self._pipeline.add(_numbered(sql), values, then, prepare=prepare)
         except psycopg.Error as error:
@@ -360,6 +391,9 @@ class PostgresConnection(Connection):
 
     def _send_pipeline(self, asked: Statement | None = None, patience: float | None = None) -> None:
         """Sends the deferred statements. Only the one `asked` for is sure to be the current run's, and can fail it."""
+        if self._waits.millis:
+            self._waits.is_in_force = True
+            self._add(f"SET LOCAL lock_timeout = {self._waits.millis}", (), None)
         try:
             results = self._pipeline.send(patience)
         except psycopg.Error as error:
@@ -382,7 +416,10 @@ class PostgresConnection(Connection):
     def _copy(self, sql: Write, rows: Sequence[Sequence[Any]]) -> None:
         if self.shared:
             self.shared.suspend()
+        self._wait_as_usual()
+        millis, self._waits.millis = self._waits.millis, 0
         self.send_deferred()
+        self._waits.millis = millis
         try:
             with self._cursor.copy(f"COPY {sql.table} ({', '.join(sql.columns)}) FROM STDIN") as copy:
                 for row in rows:
@@ -415,7 +452,13 @@ class PostgresConnection(Connection):
     def _ends_transaction(self, error: BaseException) -> StoreError | None:
         """Returns the error of a user's statement as the store's, unless it is the run's to deal with."""
         explained = self._explain(error) if isinstance(error, psycopg.Error) else None
+        if self._waits.millis and not isinstance(explained, Disconnected):
+            return self._waits.explain(error)
         return explained if isinstance(explained, Conflict | Disconnected) else None
+
+    def _note_error(self, error: BaseException) -> None:
+        if self.shared and self.shared.is_open and self.shared.state.is_active:
+            self.shared.note_error(error)
 
     def _connect(self) -> None:
         name = "treadle" if self._is_workers or self.is_pooled else self._name  # a pooler leaves it on its processes

@@ -2,9 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
-from treadle.store.backends.shared_connection import Execute, SessionState, Settings
+from psycopg.pq import TransactionStatus
+
+from treadle.store.backends.base import OnRows, Row
+from treadle.store.backends.errors import Conflict, Rejected
+from treadle.store.backends.postgres.lock_waits import LockWaits
+from treadle.store.backends.shared_connection import SessionState, Settings
 
 _USER = ("session_authorization", "role")
 # Those that bear on the store's statements, beginning with the user.
@@ -23,46 +28,65 @@ _CHECKED_AT_ONCE = """
 _KEPT_BY_ROLLBACK = "DEALLOCATE ALL; SELECT pg_advisory_unlock_all()"
 
 
+class _Connection(Protocol):
+    raw: Any
+
+    def send(self, sql: str, values: Sequence[Any]) -> list[Row]: ...
+    def defer(self, sql: str, values: Sequence[Any], then: OnRows) -> None: ...
+    def send_with_patience(self, millis: int) -> None: ...
+    def send_script(self, sql: str) -> None: ...
+
+
 class PostgresState(SessionState):
-    def __init__(self, execute: Execute, raw: Any, settings: str) -> None:
-        super().__init__(execute)
-        self._raw, self._settings = raw, settings  # the SQL that sets a new connection up
-        self._restore = ""
+    def __init__(self, connection: _Connection, settings: str, waits: LockWaits) -> None:
+        super().__init__(connection.send)
+        self._connection, self._raw, self._waits = connection, connection.raw, waits
+        self._settings = settings  # the SQL that sets a new connection up
+        self._reset = ""
+
+    def begin(self, patience: int) -> None:
+        if self.is_used:  # the run has its time-out, and may have changed it
+            return
+        if not self.own:
+            self._connection.defer(f"{_reading(_PARAMETERS)}, ({_CHECKED_AT_ONCE})", (), self._note_own)
+        self._connection.send_with_patience(patience)
+        if patience:
+            self.own["lock_timeout"] = f"{patience}ms"
+        self.is_used = True
 
     def resume(self, statement: str = "") -> None:
         super().resume()
         for name in _CUSTOM.findall(statement):
             if name not in self.own and not self.has_failed():
                 self.own[name] = self._current([name])[name]
+        self._waits.note_statement(statement, lambda: self.read().get("lock_timeout"))
 
     def has_failed(self) -> bool:
-        return bool(self._raw.info.transaction_status.name == "INERROR")
+        return bool(self._raw.pgconn.transaction_status == TransactionStatus.INERROR)
 
     def end_transaction(self) -> None:
         is_used, self.is_used, self.is_active, self.own, self.set_aside = self.is_used, False, False, {}, {}
+        self._waits.end_run()
         if is_used:
             self.execute(_KEPT_BY_ROLLBACK, ())
 
-    def read_own(self) -> dict[str, Any]:
-        own = self._current(_PARAMETERS)
+    def _note_own(self, rows: list[Row]) -> None:
+        [(*values, constraints)] = rows
+        self.own = _by_name(_PARAMETERS, values)
         # No command restores the declared modes of constraints, so all are deferred and the exceptions are named.
-        [(name, constraints)] = self.execute(
-            f"SELECT quote_literal(?), ({_CHECKED_AT_ONCE})", [own["application_name"]]
-        )
-        self._restore = (
-            f"{self._settings}; SET application_name = {name}; "
-            f"SET LOCAL idle_in_transaction_session_timeout = '{own['idle_in_transaction_session_timeout']}'; "
+        self._reset = (
+            "SET CONSTRAINTS ALL IMMEDIATE; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; CLOSE ALL; "
+            f"DISCARD TEMP; DEALLOCATE ALL; {self._settings}, pg_advisory_unlock_all(); "
+            f"SET LOCAL idle_in_transaction_session_timeout = '{self.own['idle_in_transaction_session_timeout']}'; "
             f"SET CONSTRAINTS ALL DEFERRED; {constraints or ''}"
         )
-        return own
 
     def read(self) -> Settings:
         # After a failure only a rollback can follow, to a savepoint that was made under the store's settings.
         return {} if self.has_failed() else self._current(list(self.own))
 
     def _current(self, names: Sequence[str]) -> dict[str, Any]:
-        [values] = self.execute("SELECT " + ", ".join(f"current_setting('{name}', true)" for name in names), ())
-        return {name: value or "" for name, value in zip(names, values, strict=True)}
+        return _by_name(names, self.execute(_reading(names), ())[0])
 
     def write(self, settings: Settings) -> None:
         # The store's user has the most rights, so it comes first and the run's last.
@@ -73,8 +97,20 @@ class PostgresState(SessionState):
     def clear(self) -> None:
         """Checks deferred constraints under the run's settings, as its own commit would, and then resets."""
         self.resume()
-        self.execute(
-            "SET CONSTRAINTS ALL IMMEDIATE; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; CLOSE ALL; "
-            f"DISCARD TEMP; {_KEPT_BY_ROLLBACK}; {self._restore}",
-            (),
-        )
+        try:
+            self._connection.send_script(self._reset)
+        except (Conflict, Rejected) as error:
+            if blocked := self._waits.explain(error.__cause__):
+                raise blocked from error
+            if isinstance(error, Conflict):  # by a time-out of the function's own
+                raise Rejected("PostgreSQL", str(error.__cause__).partition("\n")[0]) from error
+            raise
+        self._waits.end_run()
+
+
+def _reading(names: Sequence[str]) -> str:
+    return "SELECT " + ", ".join(f"current_setting('{name}', true)" for name in names)
+
+
+def _by_name(names: Sequence[str], values: Sequence[str | None]) -> dict[str, Any]:
+    return {name: value or "" for name, value in zip(names, values, strict=True)}

@@ -25,10 +25,10 @@ class SqliteState(SessionState):
         self._needs_commit = False
         raw.set_authorizer(self._notice)
 
-    def begin(self) -> None:
+    def begin(self, patience: int) -> None:
         if self._needs_commit:  # the runs are then retried in separate transactions
             raise Rejected("SQLite", "an earlier run's ATTACH lasts until the commit")
-        super().begin()
+        self.own, self.is_used = self.own or self._read_all(), True
 
     def end_transaction(self) -> None:
         if self.is_used:
@@ -43,11 +43,11 @@ class SqliteState(SessionState):
             self._is_changed = True
         return sqlite3.SQLITE_OK
 
-    def read_own(self) -> dict[str, Any]:
+    def _read_all(self) -> dict[str, Any]:
         return {name: row[0] for name, sql in _READ_PRAGMA.items() for row in self.execute(sql, ())}
 
     def read(self) -> Settings:
-        return self.read_own() if self._is_changed else {}
+        return self._read_all() if self._is_changed else {}
 
     def write(self, settings: Settings) -> None:
         for name, value in settings.items():

@@ -1,0 +1,69 @@
+"""How long a function's statements wait for a lock, and which of their errors only mean that the run must try again."""
+
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+import psycopg
+
+from treadle.store.backends.errors import Blocked
+
+_SETS = re.compile(r"""(?:\bSET\s+(?:LOCAL\s+|SESSION\s+)?"?|\bset_config\s*\(\s*')(lock|statement)_timeout\b""", re.I)
+_TABLE = re.compile(r'relation "(.+?)"')
+
+
+class LockWaits:
+    """The runs' time-out. It is in force between the store's round trips, each of which lifts it and sets it again."""
+
+    def __init__(self) -> None:
+        self.millis = 0  # 0 until a run of this transaction has had the connection
+        self.is_in_force = False
+        self._set_by_run: set[str] = set()  # the kinds of time-out that are the current run's own
+        self._sent = 0.0  # when its last statement was, by time.monotonic
+
+    def note_statement(self, statement: str, current: Callable[[], str | None]) -> None:
+        """Takes note of a run's next statement. `current` reads the lock time-out, which the run may have put back."""
+        if statement and "lock" in self._set_by_run and current() == f"{self.millis}ms":
+            self._set_by_run.remove("lock")
+        self._sent = time.monotonic()
+        self._set_by_run.update(kind.lower() for kind in _SETS.findall(statement))
+
+    def end_run(self) -> None:
+        self.is_in_force = False
+        self._set_by_run.clear()
+
+    def explain(self, error: BaseException | None) -> Blocked | None:
+        """Returns the error of a run's statement as Blocked, unless it is the function's to deal with."""
+        if not (isinstance(error, psycopg.Error) and self._is_blocked(error)):
+            return None
+        if error.sqlstate == "40001":
+            return Blocked("Another transaction has changed what it works on.")
+        table = _TABLE.search((error.diag.context or "").partition("\n")[0])
+        what = f"a row of `{table[1]}`" if table else "a row or a table that it needs"
+        return Blocked(f"Another transaction has locked {what}.")
+
+    def _is_blocked(self, error: psycopg.Error) -> bool:
+        match error.sqlstate:
+            case "40001" | "40P01":  # a serialization failure, a deadlock
+                return True
+            case "55P03":  # NOWAIT has this code too, and comes from elsewhere
+                return error.diag.source_function == "ProcessInterrupts" and "lock" not in self._set_by_run
+            case "57014":  # if a time-out ends just as the lock comes free, the next wait reports it as a cancel
+                late = time.monotonic() - self._sent - self.millis / 1000
+                return 0 <= late < 1 and "statement" not in self._set_by_run
+        return False
+
+
+def on_error(raw: psycopg.Connection[Any], note: Callable[[BaseException], None]) -> None:
+    """Has `note` told of each error on a connection, also from cursors that SQLAlchemy does not see."""
+    wait = raw.wait
+
+    def wait_and_note(*arguments: Any, **options: Any) -> Any:
+        try:
+            return wait(*arguments, **options)
+        except psycopg.Error as error:
+            note(error)
+            raise
+
+    raw.wait = wait_and_note  # type: ignore[method-assign]  # every statement goes through it
