@@ -51,6 +51,11 @@ workflows:
     steps:
       - {change: "orders:item# i", set: {amount: "${this's amount + 1}"}}
       - {schedule: one_by_one, with: {orders: "${orders}", i: "${i + 1}"}, only_when: "i < orders:count"}
+  passes_failures:
+    parameters: {order: Order}
+    steps:
+      - {change: order, set: {note: Seen}}
+      - {fail: Unlucky., only_when: order's amount modulo 50 is 0, on_error: continue}
   total:
     parameters: {i: number}
     steps:
@@ -438,8 +443,12 @@ def test_locks_on_single_things_cost_no_round_trip_each(tmp_path, proxy, by_thin
             lists[0].given(batches(shuffled, 5)),
             *(function.given(each(items)) for function in lists[1:] for items in (orders, shuffled)),
             box.app.workflow("copy_email").given(order=each(shuffled)),
+            box.app.workflow("passes_failures").given(order=each(shuffled)),
         ):
             assert trips_a_run(box, proxy, given) <= 0.1, given.name
+        for order in orders[:299]:
+            box.app.schedule(lists[2].given(order))
+        assert trips_a_run(box, proxy, lists[2].given(orders[299]), 300) <= 0.3
 
 
 # What a probe leaves alone

@@ -147,13 +147,13 @@ def test_a_thing_that_another_has_is_left_out_of_what_is_read_ahead(store, conne
         assert tx.things("Task").get(ids.tasks[5], "rank") == 2
 
 
-@pytest.mark.parametrize("is_in_loop", [False, True])
-def test_only_a_loop_locks_the_things_that_come_next(store, connect, ids, is_in_loop):
+@pytest.mark.parametrize("loops", [[None] * 20, range(20), [1] * 20], ids=["no loop", "many loops", "one loop"])
+def test_only_one_loop_that_goes_through_things_locks_those_that_come_next(store, connect, ids, loops):
     with short(store) as tx:
-        tx.locks.is_in_loop = is_in_loop
-        for task in ids.tasks[:20]:
+        for task, loop in zip(ids.tasks, loops, strict=False):
+            tx.locks.loop = loop
             add_one(tx, task)
-        assert is_refused(connect(), lambda tx: add_one(tx, ids.tasks[20])) == is_in_loop
+        assert is_refused(connect(), lambda tx: add_one(tx, ids.tasks[20])) == (set(loops) == {1})
 
 
 def test_a_thing_that_was_only_read_after_all_is_shared_the_next_time(store, connect, ids):

@@ -70,7 +70,7 @@ class Locks:
         self.may_last = joined and self.needed
         self.held: dict[LockKey, int] = {}
         self.by_thing = False  # whether things may be locked singly
-        self.is_in_loop = False  # whether the run in hand is a loop's, and so may go on to the things that come next
+        self.loop: int | None = None  # the job of the run in hand, if that is in a loop and in no list
         self.things: Things = {}
         self.met_writer: Things = {}  # the thing that it could not read
         self.met_readers: LockKey | None = None  # the type of the thing that it could read, and not change

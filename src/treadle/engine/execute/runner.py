@@ -78,7 +78,8 @@ class Runner:
         # As in Bubble, a trigger's own writes fire no triggers.
         watch = Watch(tx, unit.deployment.triggers) if unit.deployment.triggers and not workflow.trigger else None
         result = stop = None
-        mark, tx.locks.is_in_loop = tx.savepoint(), run.loops > 1
+        tx.locks.loop = run.job if run.loops > 1 and run.item is None else None
+        mark = tx.savepoint()
         try:
             if failure:
                 raise RunFailure(failure).with_cause(cause_of_text(failure))

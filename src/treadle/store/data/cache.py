@@ -36,16 +36,20 @@ class _Expected:
     """Things that may be read in this order."""
 
     def __init__(self, things: Sequence[str | None]) -> None:
-        self._things, self._from = things, 0
+        self._things, self._first, self._from = things, 0, 0
 
     def take_with(self, thing: str) -> list[str]:
         """Returns a thing and the next few, if it is among those that are due."""
         near = list(self._things[self._from : self._from + MOST_WHOLE])
         if thing not in near:
             return []
-        first = self._from + near.index(thing)
-        self._from = first + MOST_AHEAD
-        return list(filter(None, self._things[first : self._from]))
+        self._first = self._from + near.index(thing)
+        self._from = self._first + MOST_AHEAD
+        return list(filter(None, self._things[self._first : self._from]))
+
+    def rewind(self) -> None:
+        """Makes the last few due again."""
+        self._from = self._first
 
 
 class Cache:
@@ -162,6 +166,8 @@ class Cache:
         self.rows.clear()
         self.rows.update(self._lasting)
         self._answers.roll_back()
+        for expected in self._expected.values():
+            expected.rewind()
         self._unsent = True
 
     def forget(self) -> None:
@@ -181,6 +187,9 @@ class Cache:
     def _read(self, thing: str, mode: int = 0) -> None:
         """Reads a thing, with those that are expected next. `mode` is that of its own lock, where that is known."""
         self._make_room()
+        if not self._is_remote:  # nothing is expected or locked there, and this saves 4% of a list's calls
+            self._read_onward(thing, mode, by_thing=False)
+            return
         locks, by_thing = self.locks, self.locks.before_reading()
         source, together = self._expected_with(thing)
         mode = mode or locks.likely_mode(source)
@@ -189,11 +198,11 @@ class Cache:
                 locks.try_things(together, mode)
             self._keep_rows(self._query(self._layout.select_many, listed(together)))
         if thing not in self.rows:
-            onward = self._read_onward(thing, mode)
+            onward = self._read_onward(thing, mode, by_thing=by_thing)
             together = together or onward
         if by_thing:
             if thing not in self.rows:  # others may only be reading it, or it was created here and only now sent
-                self._read_onward(thing, READ)
+                self._read_onward(thing, READ, by_thing=True)
             if thing not in self.rows or self.rows[thing]:
                 locks.has_read(thing, source, together, mode)
 
@@ -210,14 +219,15 @@ class Cache:
             self._unsent = False
         return self._journal.connection.query(sql, values)
 
-    def _read_onward(self, thing: str, mode: int) -> list[str]:
+    def _read_onward(self, thing: str, mode: int, *, by_thing: bool) -> list[str]:
         """Reads a thing, and more and more of the next while a loop goes through them in creation order.
 
         Returns the things that it has kept. Where they are locked singly, it leaves out those that others have.
         """
-        layout, rows, locks, by_thing = self._layout, self.rows, self.locks, self.locks.by_thing
-        # Outside a loop, the next things are likely to be another worker's.
-        if layout.read_ahead == 1 or (by_thing and not self._journal.locks.is_in_loop):
+        layout, rows, locks, loop = self._layout, self.rows, self.locks, self._journal.locks.loop
+        if by_thing and (loop is None or loop != layout.read_by):  # the next things may be another worker's
+            layout.read_ahead, layout.read_by = 1, loop
+        if layout.read_ahead == 1:
             self._journal.misses += 1
             if by_thing:
                 locks.try_things([thing], mode)

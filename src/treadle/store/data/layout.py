@@ -139,6 +139,7 @@ class Layout:
         self.look_again_at = 1000  # the size at which its statistics are out of date
         self.read_ahead = 1  # how many things to read at once
         self.read_from = self.read_to = -100  # the first and last of those that were last read
+        self.read_by: int | None = None  # the job of the loop that read them, if they were locked singly
         self.changed_sources: set[str] = set()  # whose things were changed once they had been read
         self._updates: dict[tuple[str, ...], str] = {}
 
