@@ -4,7 +4,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import pairwise
-from statistics import median
 
 import psycopg
 import pytest
@@ -16,7 +15,8 @@ from support.proxy import Proxy
 
 from treadle import Fail, Given, JobError, Run, Thing, each
 from treadle.engine.execute import contention
-from treadle.engine.worker import batch
+from treadle.engine.worker import batch, sharing
+from treadle.engine.worker.sharing import Sharing
 from treadle.testing import Sandbox
 
 pytestmark = pytest.mark.parametrize("database", ["postgres"])
@@ -289,18 +289,27 @@ def test_treadles_own_statements_keep_their_time_out(app, sandbox, own):
     assert [job.result for job in jobs] == [["25ms", "25ms"]] * 3
 
 
-def test_a_run_takes_two_round_trips_besides_its_own(new_app, own, url, monkeypatch):
-    monkeypatch.setattr(batch, "SECONDS", 600)
+@pytest.mark.parametrize("shared, trips", [(False, 3), (True, 2)], ids=["alone", "in a shared list"])
+def test_round_trips_of_a_run_with_one_statement(new_app, own, url, monkeypatch, shared, trips):
+    for name in ("SECONDS", "LONGEST", "LONGEST_PART"):
+        monkeypatch.setattr(batch, name, 600)
+    monkeypatch.setattr(Sharing, "is_wanted", lambda *_: shared)
+    monkeypatch.setattr(sharing, "WORTH", 0)
     app, counts = new_app(), []
 
-    @app.transaction
+    @app.transaction(parallel=True)
     def grant(run: Run, account: int) -> None:
         add(run, account, 10)
         counts.append(proxy.round_trips)
+        if account in (10, 20):
+            raise Fail("Only its own write is undone.")
 
     with Proxy(url) as proxy, Sandbox(app, database_url=proxy.url) as box:
-        box.run(grant.given(each(list(range(20)))))
-    assert median(after - before for before, after in pairwise(counts)) <= 3
+        own.execute("SELECT FROM account WHERE id = 30 FOR UPDATE")
+        app.schedule(grant.given(each(list(range(40)))))
+        box.work()
+    assert min(after - before for before, after in pairwise(counts)) == trips
+    assert credited(own) == {account: 10 for account in range(40) if account not in (10, 20, 30)}
 
 
 def test_runs_that_keep_being_blocked_take_turns_unless_that_is_no_help(app, sandbox, own, monkeypatch):

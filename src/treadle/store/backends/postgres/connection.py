@@ -28,6 +28,7 @@ from treadle.store.backends.postgres.heartbeat import ServerHeartbeat
 from treadle.store.backends.postgres.lock_waits import LockWaits, on_error
 from treadle.store.backends.postgres.locks import app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
+from treadle.store.backends.postgres.renewal import Renewal
 from treadle.store.backends.postgres.scope import SCOPE
 from treadle.store.backends.postgres.settings import settings_query
 from treadle.store.backends.postgres.url import NO_WRITES, advice, read_url
@@ -82,7 +83,7 @@ class PostgresConnection(Connection):
         self._settled_at = 0.0  # by time.monotonic
         self._listening, self._notices = False, 0
         self._polled_at, self._snapshot = 0.0, ""
-        self._cursors, self._waits = itertools.count(), LockWaits()
+        self._cursors, self._waits, self._renewal = itertools.count(), LockWaits(), Renewal()
         self._process: Row | None = None  # its process on the server, and when that began
         # Of a deferred statement. Those after it were dropped, so no savepoint can be trusted until the rollback.
         self._refusal: StoreError | None = None
@@ -263,25 +264,32 @@ class PostgresConnection(Connection):
             self._connect()
             self._note_outage()
 
-    def send_with_patience(self, millis: int) -> None:
-        """Sends the deferred statements, and leaves this lock time-out in force for a run."""
-        before, self._waits.millis = self._waits.millis, millis
+    def begin_run(self, patience: int) -> None:
+        """Sends the deferred statements, and leaves the run's lock time-out in force, in milliseconds."""
+        before, self._waits.millis = self._waits.millis, patience
         if not before:  # the transaction's first run, which must find the session as the later ones do
             self._add("DEALLOCATE ALL", (), None)
+        waiting = [each.sql for each in self._pipeline.waiting]
         try:
-            if self._pipeline.waiting or millis != before or not self._waits.is_in_force:
+            if patience == before and self._renewal.has_sent(waiting[1:]):  # the first only lifts the time-out
+                self._pipeline.clear()
+                self._waits.is_in_force = True
+            elif waiting or patience != before or not self._waits.is_in_force:
                 self._send_pipeline()
         finally:
             self._pipeline.forget_prepared()
+        self._renewal.begin_run(waiting if patience else ())
 
-    def send_script(self, sql: str) -> None:
-        """Runs several short statements for their effect. psycopg takes longer over their results than they do."""
+    def end_run(self, script: str) -> None:
+        """Runs the statements that end a run. It goes round psycopg, which takes long over their many results."""
         self.send_deferred()
+        statements = [script.encode(), *self._renewal.statements, self._waits.statement.encode()]
         try:
-            if (result := self.raw.pgconn.exec_(sql.encode())).status == ExecStatus.FATAL_ERROR:
+            if (result := self.raw.pgconn.exec_(b"; ".join(statements))).status == ExecStatus.FATAL_ERROR:
                 raise psycopg.errors.error_from_result(result)
         except psycopg.Error as error:
             raise self._explain(error) from error
+        self._waits.is_in_force, self._renewal.is_sent = bool(self._waits.millis), bool(self._renewal.statements)
 
     def share(self) -> SharedConnection:
         if self.shared is None:  # SQLAlchemy is slow to import
@@ -393,7 +401,8 @@ class PostgresConnection(Connection):
         """Sends the deferred statements. Only the one `asked` for is sure to be the current run's, and can fail it."""
         if self._waits.millis:
             self._waits.is_in_force = True
-            self._add(f"SET LOCAL lock_timeout = {self._waits.millis}", (), None)
+            self._add(self._waits.statement, (), None)
+            self._renewal.forget()
         try:
             results = self._pipeline.send(patience)
         except psycopg.Error as error:
@@ -420,6 +429,7 @@ class PostgresConnection(Connection):
         millis, self._waits.millis = self._waits.millis, 0
         self.send_deferred()
         self._waits.millis = millis
+        self._renewal.forget()
         try:
             with self._cursor.copy(f"COPY {sql.table} ({', '.join(sql.columns)}) FROM STDIN") as copy:
                 for row in rows:

@@ -22,6 +22,11 @@ class LockWaits:
         self._set_by_run: set[str] = set()  # the kinds of time-out that are the current run's own
         self._sent = 0.0  # when its last statement was, by time.monotonic
 
+    @property
+    def statement(self) -> str:
+        """The SQL that puts it in force, if there is one."""
+        return f"SET LOCAL lock_timeout = {self.millis}" if self.millis else ""
+
     def note_statement(self, statement: str, current: Callable[[], str | None]) -> None:
         """Takes note of a run's next statement. `current` reads the lock time-out, which the run may have put back."""
         if statement and "lock" in self._set_by_run and current() == f"{self.millis}ms":
@@ -30,7 +35,6 @@ class LockWaits:
         self._set_by_run.update(kind.lower() for kind in _SETS.findall(statement))
 
     def end_run(self) -> None:
-        self.is_in_force = False
         self._set_by_run.clear()
 
     def explain(self, error: BaseException | None) -> Blocked | None:

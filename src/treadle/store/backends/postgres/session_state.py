@@ -33,8 +33,8 @@ class _Connection(Protocol):
 
     def send(self, sql: str, values: Sequence[Any]) -> list[Row]: ...
     def defer(self, sql: str, values: Sequence[Any], then: OnRows) -> None: ...
-    def send_with_patience(self, millis: int) -> None: ...
-    def send_script(self, sql: str) -> None: ...
+    def begin_run(self, patience: int) -> None: ...
+    def end_run(self, script: str) -> None: ...
 
 
 class PostgresState(SessionState):
@@ -49,7 +49,7 @@ class PostgresState(SessionState):
             return
         if not self.own:
             self._connection.defer(f"{_reading(_PARAMETERS)}, ({_CHECKED_AT_ONCE})", (), self._note_own)
-        self._connection.send_with_patience(patience)
+        self._connection.begin_run(patience)
         if patience:
             self.own["lock_timeout"] = f"{patience}ms"
         self.is_used = True
@@ -98,7 +98,7 @@ class PostgresState(SessionState):
         """Checks deferred constraints under the run's settings, as its own commit would, and then resets."""
         self.resume()
         try:
-            self._connection.send_script(self._reset)
+            self._connection.end_run(self._reset)
         except (Conflict, Rejected) as error:
             if blocked := self._waits.explain(error.__cause__):
                 raise blocked from error
