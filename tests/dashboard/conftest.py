@@ -74,9 +74,15 @@ def page(browser, server, javascript, monkeypatch):
     A script's error, a dialog, a request that leaves the dashboard, or anything that the content policy stops fails
     the test.
     """
-    from playwright.sync_api import Page
+    from playwright.sync_api import Locator, Page
 
-    goto, faults = Page.goto, []
+    def click_and_load(locator, **how):
+        """A click waits only for the next page to begin, and its fields can be used before its scripts have run."""
+        click(locator, **how)
+        locator.page.wait_for_load_state()
+
+    goto, click, faults = Page.goto, Locator.click, []
+    monkeypatch.setattr(Locator, "click", click_and_load)
     monkeypatch.setattr(Page, "goto", lambda tab, to, **how: goto(tab, server.site + to if to[0] == "/" else to, **how))
     with browser.new_context(java_script_enabled=javascript) as context:
         context.on("weberror", lambda error: faults.append(error.error))
