@@ -34,6 +34,7 @@ SECONDS = 0.008
 TIMES_OVERHEAD = 20  # times as long as it took to get to the first run
 LONGEST = 0.03
 LONGEST_READING = 0.1  # where the runs wait for queries, so that fewer of them fit
+LONGEST_FAR = 0.3  # and where each round trip takes several milliseconds
 LONGEST_PART = 0.1  # of a list, while no other work waits. Workers commit their parts one at a time
 MOST_RUNS = 1000
 AT_A_TIME = 64  # rows read at once
@@ -81,6 +82,7 @@ class Batch:
         lists.next_batch()
         self._began = perf_counter()
         self._share, self._deadline, self._is_shortened = 1.0, 0.0, False
+        self._finding = 0.0  # seconds until it had the first job's runs: a round trip or two
         self.calls = self._runner.calls
         self.alert: tuple[Alert, Call] | None = None
         self.isolated: Isolated | None = None
@@ -261,7 +263,8 @@ class Batch:
         if not self._deadline:
             # Where the database is far away, finding the work takes long, and a batch must do more to be worth that.
             now = perf_counter()
-            longest = LONGEST_READING if self._tx.journal.misses else LONGEST
+            reading = min(max(LONGEST_READING, 2 * TIMES_OVERHEAD * self._finding), LONGEST_FAR)
+            longest = reading if self._tx.journal.misses else LONGEST
             worth = min(TIMES_OVERHEAD * (now - self._began), longest) if self._tx.is_remote else 0
             self._deadline = now + self._share * max(SECONDS, worth) if now - self._began < 1 else now
         # Calls cannot go out until the commit, so only more calls are worth keeping them waiting.
@@ -372,6 +375,7 @@ class Batch:
             ready.extend(self._tx.queue.due(job.id, now, AT_A_TIME) if known is None else known)
             # A successor may skip the queue, but not the runs that are still waiting in it.
             unit.open_to = job.id if len(ready) < AT_A_TIME else None
+        self._finding = self._finding or perf_counter() - self._began
         if has_turn := not ready or self.may_perform(ready[0]):
             job.served, job.turns = now, job.turns + 1
         if job.items is None:
