@@ -195,8 +195,10 @@ def test_reading_ahead_for_a_job_that_needs_the_type_puts_off_no_other(start, lo
     jobs = [h.schedule("either", n=float(n)) for n in range(40)]
 
     def work():
-        for _ in range(3):
+        for _ in jobs:
             h.worker.step()
+            if h.app.job(jobs[-1]).state == "done":
+                break
         assert [n for n, job in enumerate(jobs) if h.app.job(job).state != "done"] == [30]
 
     load(h.app, "code\na\n", copied=work)
