@@ -8,9 +8,10 @@ import psycopg
 import pytest
 from sqlalchemy import text
 from support.accounts import TABLES, add
-from support.processes import PATIENCE, wait_until
+from support.processes import PATIENCE, once, wait_until
 
-from treadle import Given, Run, each
+from treadle import Given, Run, each, fault_points
+from treadle.store import Busy
 
 on_postgres = pytest.mark.parametrize("database", ["postgres"])
 
@@ -130,6 +131,34 @@ def test_a_deadlock_leaves_no_trace(app, own, catches):
     for run in met:
         assert (run.state, run.error, run.workload) == ("done", None, undisturbed.workload)
         assert [step.outcome for step in run.steps] == [step.outcome for step in undisturbed.steps]
+
+
+@on_postgres
+def test_waiting_once_for_its_turn_does_not_keep_a_workers_later_functions_apart(app, own, monkeypatch):
+    functions = Functions(app)
+
+    @app.transaction(parallel=True)
+    def is_alone(run: Run) -> bool:
+        locks = "pg_locks WHERE pid = pg_backend_pid() AND locktype = 'advisory' AND mode = 'ExclusiveLock'"
+        return run.connection.scalar(text(f"SELECT EXISTS (SELECT FROM {locks})"))
+
+    def end_first():
+        functions.may_end.set()
+        first.result()
+
+    with ThreadPoolExecutor(1) as threads:
+        first = threads.submit(app.run, app.workflow("beside").given())
+        wait_until(lambda: functions.inside)
+        monkeypatch.setattr(fault_points, "after_conflict", [once(end_first)])
+        job, worker = app.schedule(app.workflow("alone").given()), app.engine.worker()
+        with worker.present():
+            while job.state == "active":
+                with suppress(Busy):
+                    worker.step()
+            after = app.schedule(is_alone.given())
+            while after.state == "active":
+                worker.step()
+    assert after.result is False
 
 
 def test_a_parallel_function_works_on_either_database(app, sandbox):

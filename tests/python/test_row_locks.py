@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import pairwise
 
 import psycopg
@@ -10,6 +10,7 @@ import pytest
 from sqlalchemy import text
 from sqlalchemy.exc import OperationalError
 from support.accounts import TABLES, add
+from support.dashboard import client_of
 from support.processes import PATIENCE, wait_until
 from support.proxy import Proxy
 
@@ -18,6 +19,8 @@ from treadle.engine.execute import contention
 from treadle.engine.worker import batch, sharing
 from treadle.engine.worker.sharing import Sharing
 from treadle.testing import Sandbox
+from treadle.web.backend import Backend
+from treadle.web.server import create_site
 
 pytestmark = pytest.mark.parametrize("database", ["postgres"])
 
@@ -223,6 +226,28 @@ def test_a_blocked_run_keeps_its_guards_and_can_be_cancelled(app, sandbox, own):
     own.commit()
     box.advance("2h")
     assert (cancelled.state, credited(own)) == ("cancelled", {1: 10})
+
+
+def test_a_request_that_is_blocked_leaves_its_run_to_a_worker(app, own):
+    @app.transaction(expose="public")
+    def grant(run: Run) -> int:
+        add(run, 1, 10)
+        return 10
+
+    app.engine.load()
+    own.execute(LOCK_ROW)
+    with (
+        closing(Backend(app.engine, works=True)) as backend,
+        client_of(create_site(backend)) as client,
+        ThreadPoolExecutor(1) as threads,
+    ):
+        reply = threads.submit(client.post, "/api/1.1/wf/grant")
+        wait_until(lambda: any(run.error for run in app.engine.runs(state="waiting")))
+        own.commit()
+        with app.worker():
+            wait_until(lambda: credited(own))
+            assert reply.result().is_success
+    assert credited(own) == {1: 10}
 
 
 def test_a_worker_with_a_blocked_run_is_not_idle(app, own):

@@ -48,6 +48,7 @@ Reservation = LockKey | frozenset[int]  # a lock, or values of which at least on
 PutOff = dict[Reservation, set[Work]]  # the work that needs each
 
 LIMITERS = "gates"  # the lock of all limiters
+OWN_TABLES = "the application's tables"
 LOOK_AGAIN = 0.1  # seconds between tries for a reserved lock
 VALUE_PATIENCE = 50  # milliseconds, which outlast a worker's batch
 MOST_RESERVED_JOBS = 64  # by one start or cancel; for any others, a worker waits a second before it goes on
@@ -113,7 +114,7 @@ class Locks:
 
     def acquire(self, name: str, mode: int = WRITE) -> None:
         """Takes a named lock until the transaction ends, or raises Conflict."""
-        self._acquire((False, _number(name)), mode)
+        self._acquire(key_of(name), mode)
 
     def type(self, stored: StoredType, mode: int, *, later: bool) -> None:
         """Does as `acquire` for a type. With `later`, the next query does so, and may raise Conflict.
@@ -311,6 +312,10 @@ class Locks:
         else:
             why = "an import is writing a type that this needs"
         raise Reserved(f"{self._connection.place}: {why}. Try again when it has ended.")
+
+
+def key_of(name: str) -> LockKey:
+    return False, _number(name)
 
 
 def _number(name: str) -> int:

@@ -1,7 +1,7 @@
 """What a transaction waits for before it begins its work, because an earlier one was refused a lock."""
 
 from treadle.store.backends.base import READ
-from treadle.store.locks import NOTHING, Locks, Wanted
+from treadle.store.locks import NOTHING, OWN_TABLES, Locks, Wanted, key_of
 
 KEEP_WANTING = 8  # after a conflict, this many transactions take the same locks up front
 MOST_TRIES = 3  # with locks on single things. The next takes their types, and so meets no further thing
@@ -12,7 +12,8 @@ class Wants:
 
     def __init__(self) -> None:
         self._next = self._later = NOTHING
-        self._begun = self._wanting_until = self._met_readers_until = 0  # counts of transactions
+        # Counts of transactions.
+        self._begun = self._wanting_until = self._met_readers_until = self._had_tables_until = 0
         self._tries = 0
 
     @property
@@ -43,6 +44,11 @@ class Wants:
             if self._begun < self._met_readers_until:
                 later[key] = held[key]
             self._met_readers_until = self._begun + 2 * KEEP_WANTING
+        # Parallel functions would go one at a time for as long as this is kept, so once is not enough.
+        if (tables := key_of(OWN_TABLES)) in later:
+            if self._begun >= self._had_tables_until:
+                del later[tables]
+            self._had_tables_until = self._begun + 2 * KEEP_WANTING
         things = {stored: modes for stored, modes in locks.things.items() if held.get(stored.key, READ) & READ != READ}
         self._next, self._later = Wanted(held, things), Wanted(later, locks.met_writer)
         self._wanting_until = self._begun + KEEP_WANTING

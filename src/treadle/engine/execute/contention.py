@@ -22,6 +22,7 @@ IMPATIENT_FOR = 20  # times as long as a wait in vain, so that such waits take a
 MOST_IN_A_ROW = 3  # blocked runs of a workflow, after which their job rests
 RESTS_FOR = 4  # times as long as the last of them took
 MOST_LOST = 0.1  # seconds that a workflow's blocked runs may cost, beyond those that its other runs have worked
+BATCH_COST = 0.005  # seconds that each loses besides its own, since it cuts its batch short
 TAKES_TURNS_FOR = 2.0  # seconds
 
 
@@ -81,7 +82,8 @@ class Contention:
         # No sooner than its try took, or two slow runs could block each other in turn for ever.
         delay = max(min(FIRST_DELAY * GROWTH**checkpoint.blocked, LONGEST_DELAY), 1000 * seconds)
         run.wake = now + int(delay * random.uniform(1, 1.5))
-        record.note_blocked(0.0 if checkpoint.blocked else seconds)  # one that stays blocked says nothing of others
+        # One that stays blocked says nothing of the others.
+        record.note_blocked(0.0 if checkpoint.blocked else seconds + BATCH_COST)
         checkpoint.blocked = min(checkpoint.blocked + 1, MOST_TRIES)
         unit.move(run, WAITING, f"{why} The run tries again later.")
         job = unit.job(run.job)

@@ -108,7 +108,7 @@ class Body:
             active.invocation, context.values = outer, values
             if invocation.sessions and shared is None:
                 invocation.sessions.forget()
-            if (ended := perf_counter()) - began > SLOW and ended > self._quiet_until:
+            if (ended := perf_counter()) - began > SLOW and ended > self._quiet_until and not _was_blocked(context):
                 self._warn(ended, ended - began)
         if invocation.fatal:  # the function caught it
             raise invocation.fatal
@@ -234,6 +234,11 @@ class Body:
             self.function.name,
             seconds,
         )
+
+
+def _was_blocked(context: RunContext) -> bool:
+    """Returns whether a run has met a lock, so that it may now wait longer than is SLOW."""
+    return context.run.checkpoint is not None and context.run.checkpoint.blocked > 0
 
 
 def _outcome(ending: Ending, error: BaseException) -> Outcome:
