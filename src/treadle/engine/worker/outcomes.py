@@ -61,7 +61,7 @@ def _take_starts(
         return list(ended), {}
     taken, others, runs = unit.tx.starts.take_leased(list(filter(None, starts)), claims), [], {}
     for each, start in zip(ended, starts, strict=True):
-        if start and start.job in taken:
+        if start and (start.job, start.lease) in taken:
             if may_finish and short_calls.is_final(unit.deployment, start, each.outcome):
                 short_calls.finish(unit, start, each.outcome, each.seconds)
                 continue

@@ -259,6 +259,8 @@ class Heartbeat(ABC):
 class Statements(ABC):
     """Runs SQL with `?` placeholders, inside a transaction that someone else begins and ends."""
 
+    server: object = None  # changes with a restart or a failover, after which the last commits may be missing
+
     def __init__(self, backend: Backend, place: str) -> None:
         self.backend, self.dialect, self.place = backend, backend.dialect, place  # `place` is for messages: no password
 
@@ -301,6 +303,9 @@ class Statements(ABC):
         """Returns a query's rows in pages of these lengths."""
         rows = self.stream(sql, values)
         return iter(lambda: list(islice(rows, next(lengths))), [])
+
+    def keep_session(self) -> None:
+        """Keeps temporary tables from the end of the open transaction until the connection is closed."""
 
     @abstractmethod
     def share(self) -> SharedConnection:

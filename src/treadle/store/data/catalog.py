@@ -22,9 +22,10 @@ class Catalog:
         self.changed = False
 
     def refresh(self, stamp: int) -> None:
-        if self._layouts.stamp != stamp:
+        server = self._journal.connection.server
+        if self._layouts.stamp != stamp or self._layouts.server != server:
             self._read()
-            self._layouts.stamp = stamp
+            self._layouts.stamp, self._layouts.server = stamp, server
 
     def use(self, schema: Schema) -> None:
         """Takes the defaults from a schema that the tables already follow."""

@@ -162,4 +162,5 @@ class Layouts(dict[str, Layout]):
     """Every stored type's layout, kept from one transaction to the next."""
 
     stamp: int | None = None  # the database's `layout` that they were read at
+    server: object = None  # and where, since a failover may lose a `layout` and give its number to another
     schema = Schema()

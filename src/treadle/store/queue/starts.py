@@ -158,22 +158,22 @@ class Starts:
         self._journal.write(TABLE, _REMOVE, (start.job,))
         return self.expand(start)
 
-    def take_leased(self, starts: Sequence[Start], claims: int) -> set[int]:
-        """Removes those of a worker's leased starts that nobody else has taken, and returns their jobs' ids.
+    def take_leased(self, starts: Sequence[Start], claims: int) -> set[Row]:
+        """Removes those of a worker's leased starts that nobody else has taken, and returns the job and lease of each.
 
         The caller must `finish` or `expand` each. In the same round trip it locks up to `claims` for the next `claim`.
         """
         self._keep_ids()
         journal, dialect, kept = self._journal, self._journal.dialect, list[Row]()
-        # A restore may have given one of these ids to another start.
-        where = f"job {dialect.among_ids} AND worker = ? AND {dialect.is_free_job}"
-        values = listed([start.job for start in starts]), starts[0].worker
-        journal.defer(Fixed(f"DELETE FROM {TABLE} WHERE {where} RETURNING job"), values, kept.extend)
+        # A restore or a failover may have given one of these ids to another start, which this worker has leased too.
+        where = f"job {dialect.among_ids} AND job + lease {dialect.among_ids} AND {dialect.is_free_job}"
+        values = listed([each.job for each in starts]), listed([each.job + (each.lease or 0) for each in starts])
+        journal.defer(Fixed(f"DELETE FROM {TABLE} WHERE {where} RETURNING job, lease"), values, kept.extend)
         if claims:  # second, since the first may wait for a lock
             self._ahead = claims, journal.query(self._claim_query(None), claims)
         journal.connection.send_deferred()
         journal.locks.claimed([row[0] for row in kept + self._ahead[1]])
-        return {job for (job,) in kept}
+        return set(kept)
 
     def expand(self, start: Start) -> tuple[Job, Run]:
         """Returns the job and the run of a start that has been removed, for the caller to save."""

@@ -65,13 +65,16 @@ class Workers:
         return self._backend.has_heartbeat(self._journal.connection, worker)
 
     def all(self) -> list[Registered]:
-        sql = "SELECT id, host, started, app, folder, functions FROM treadle_worker ORDER BY started, id"
+        sql = "SELECT id, host, started, pooled, beat, app, folder, functions FROM treadle_worker ORDER BY started, id"
         rows, workers = list[Row](), []
         self._journal.defer(sql, (), rows.extend)
         liveness = self._backend.liveness(self._journal.connection, self._now)
-        for worker, host, started, *stored in rows:
+        for worker, host, started, is_pooled, beat, *stored in rows:
             if worker in liveness:  # or it has left between the two queries
                 seen, dead, missing = liveness[worker]
+                if is_pooled:  # its connections show nothing, and a beat may have waited long for one
+                    seen = max(seen, beat)
+                    dead, missing = self._now - seen >= LEASE, False
                 frozen, code = not dead and self._now - seen >= LEASE, WorkerCode(*stored) if stored[0] else None
                 workers.append(Registered(worker, host, started, seen, dead, frozen, code, missing))
         self._read = workers

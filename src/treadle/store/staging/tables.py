@@ -25,6 +25,7 @@ class Staging:
         self.journal, self.layouts = Journal(tx.journal.connection, tx.locks), tx.catalog.layouts()
         self._new_id = tx.data.new_id
         self.types: dict[str, StagedType] = {}
+        self.journal.connection.keep_session()
         for setting in self.journal.dialect.for_staging:
             self.journal.execute(setting)
 

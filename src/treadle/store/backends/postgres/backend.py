@@ -28,7 +28,8 @@ BATCH_FROM = 2  # rows. 400 in one statement take a sixth of the processor time;
 
 _HEARTBEAT = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'treadle heartbeat ' || {}"
 _CONNECTED = "SELECT 1000 * extract(epoch FROM backend_start) FROM pg_stat_activity WHERE pid = pg_backend_pid()"
-_STARTED = "1000 * extract(epoch FROM pg_postmaster_start_time())"
+# When the server last came up or, if it was a standby, the last that it heard of its primary.
+_STARTED = "1000 * extract(epoch FROM greatest(pg_postmaster_start_time(), pg_last_xact_replay_timestamp()))"
 _ADD_START = f"SELECT * FROM treadle_add_start({', '.join('?' * 12)})"  # a function, so that it is planned once
 _ADD_START_AT = f"SELECT * FROM {{}}.treadle_add_start_at({', '.join('?' * 14)})"
 _LIST_ITEMS = "SELECT CAST(value AS {}) AS value FROM json_array_elements_text(CAST(? AS json))"

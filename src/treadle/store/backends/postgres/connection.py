@@ -30,7 +30,7 @@ from treadle.store.backends.postgres.locks import app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
 from treadle.store.backends.postgres.renewal import Renewal
 from treadle.store.backends.postgres.scope import SCOPE
-from treadle.store.backends.postgres.settings import settings_query
+from treadle.store.backends.postgres.settings import reset_query, settings_query
 from treadle.store.backends.postgres.url import NO_WRITES, advice, read_url
 from treadle.store.backends.standby import Standby, waiting_for_promotion
 from treadle.store.table import Write
@@ -64,6 +64,7 @@ _BEGIN = {
     Mode.SOLE: f"{_WRITE.format(12 * LEASE)}; SET LOCAL lock_timeout = '{{seconds}}s'; {app_lock(sole=True)}; "
     f"SET LOCAL lock_timeout = {12 * LEASE}",  # a new column waits for readers
 }
+_KEPT_BY_ROLLBACK = "DEALLOCATE ALL; SELECT pg_advisory_unlock_all()"  # of what a run has done
 _CONFLICTS = ("55P03", "40P01", "40001")  # a lock's time-out, a deadlock, a serialization failure
 # The classes of error that tell of the server's state. A trigger can raise any other, so the rest is not listed.
 _OF_THE_SERVER = ("25", "28", "3D", "53", "57", "58", "72", "F0", "XX")
@@ -77,7 +78,6 @@ class PostgresConnection(Connection):
         self._url, self._name = url, name
         self.is_pooled = False  # it goes through a pooler, so each transaction may get another process of the server
         self._has_tables, self._scope, self._is_workers = False, 0, False
-        self.server: object = None
         self._has_begun = False  # a transaction of the caller's
         self._is_pinned = False  # to one process behind the pooler, by a transaction that is open between the caller's
         self._settled_at = 0.0  # by time.monotonic
@@ -184,13 +184,19 @@ class PostgresConnection(Connection):
 
     def commit(self, *, wrote: bool) -> None:
         self._wait_as_usual()
-        self._waits.millis = 0
+        was_shared, self._waits.millis = self.shared and self.shared.state.own, 0
         try:
             if wrote:
                 self.defer(f"NOTIFY treadle_{self._scope}")
+            if self._refusal:
+                raise self._refusal
             if self._is_pinned:
                 self._add("SET CONSTRAINTS ALL IMMEDIATE", (), None)  # a commit that failed would let the process go
                 self._defer_commit()
+                self.send_deferred()
+            elif self.is_pooled and was_shared:
+                self._add("COMMIT", (), None)
+                self._add(reset_query(self._version), (), None)
                 self.send_deferred()
             else:
                 self.execute("COMMIT")
@@ -215,8 +221,9 @@ class PostgresConnection(Connection):
         self._waits.millis, self._waits.is_in_force = 0, False
         if not self.raw.closed and self.raw.info.transaction_status is not TransactionStatus.IDLE:
             try:  # in one message, so that a pooler gives all of it to the same process
+                left = f"; {_KEPT_BY_ROLLBACK}" if self.shared and self.shared.state.is_used else ""
                 pin = f"; {_PLAIN_BEGIN}; {self._settings()}" if self._is_pinned else ""
-                self.raw.execute(f"ROLLBACK{pin}")
+                self.raw.execute(f"ROLLBACK{left}{pin}")
             except psycopg.Error:
                 self.raw.close()  # which rolls back too
         if self.shared:

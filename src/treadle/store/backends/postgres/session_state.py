@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from psycopg.pq import TransactionStatus
+from psycopg.sql import Literal
 
 from treadle.store.backends.base import OnRows, Row
 from treadle.store.backends.errors import Conflict, Rejected
@@ -25,11 +26,12 @@ _CHECKED_AT_ONCE = """
     FROM pg_constraint WHERE condeferrable AND NOT condeferred AND has_schema_privilege(connamespace, 'USAGE')
     AND NOT pg_is_other_temp_schema(connamespace)
 """
-_KEPT_BY_ROLLBACK = "DEALLOCATE ALL; SELECT pg_advisory_unlock_all()"
+_OF_A_POOLER = ("role", "search_path")  # it may have set them for the session, and does not set them again
 
 
 class _Connection(Protocol):
     raw: Any
+    is_pooled: bool
 
     def send(self, sql: str, values: Sequence[Any]) -> list[Row]: ...
     def defer(self, sql: str, values: Sequence[Any], then: OnRows) -> None: ...
@@ -41,7 +43,7 @@ class PostgresState(SessionState):
     def __init__(self, connection: _Connection, settings: str, waits: LockWaits) -> None:
         super().__init__(connection.send)
         self._connection, self._raw, self._waits = connection, connection.raw, waits
-        self._settings = settings  # the SQL that sets a new connection up
+        self._settings = settings  # the query that makes the store's settings
         self._reset = ""
 
     def begin(self, patience: int) -> None:
@@ -65,18 +67,21 @@ class PostgresState(SessionState):
         return bool(self._raw.pgconn.transaction_status == TransactionStatus.INERROR)
 
     def end_transaction(self) -> None:
-        is_used, self.is_used, self.is_active, self.own, self.set_aside = self.is_used, False, False, {}, {}
+        self.is_used, self.is_active, self.own, self.set_aside = False, False, {}, {}
         self._waits.end_run()
-        if is_used:
-            self.execute(_KEPT_BY_ROLLBACK, ())
 
     def _note_own(self, rows: list[Row]) -> None:
         [(*values, constraints)] = rows
         self.own = _by_name(_PARAMETERS, values)
+        found = {name: Literal(self.own[name]).as_string() for name in _OF_A_POOLER if self._connection.is_pooled}
+        again = "".join(
+            f"SELECT set_config('{name}', {value}, false) WHERE current_setting('{name}') <> {value}; "
+            for name, value in found.items()
+        )
         # No command restores the declared modes of constraints, so all are deferred and the exceptions are named.
         self._reset = (
             "SET CONSTRAINTS ALL IMMEDIATE; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; CLOSE ALL; "
-            f"DISCARD TEMP; DEALLOCATE ALL; {self._settings}, pg_advisory_unlock_all(); "
+            f"DISCARD TEMP; DEALLOCATE ALL; {self._settings}, pg_advisory_unlock_all(); {again}"
             f"SET LOCAL idle_in_transaction_session_timeout = '{self.own['idle_in_transaction_session_timeout']}'; "
             f"SET CONSTRAINTS ALL DEFERRED; {constraints or ''}"
         )

@@ -27,3 +27,9 @@ def settings_query(version: int, name: str, *, local: bool) -> str:
     values = {key: f"'{value}'" for key, value in (settings | {"application_name": name}).items()}
     values["synchronous_commit"] = _DURABLE
     return "SELECT " + ", ".join(f"set_config('{key}', {value}, {local})" for key, value in values.items())
+
+
+def reset_query(version: int) -> str:
+    """Returns a query that resets a transaction's settings. After a RESET ALL in it, they count as the session's."""
+    names = [*_ALWAYS, *(_SINCE_17 if version >= 170000 else ()), "synchronous_commit"]
+    return "SELECT " + ", ".join(f"set_config('{name}', NULL, false)" for name in names)
