@@ -3,6 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
+from support import pooler
 from support.command import Command
 from support.harness import Harness
 from support.postgres import Postgres, programs
@@ -29,6 +30,15 @@ def postgres():
         pytest.skip("PostgreSQL is not installed")
     with Postgres() as server:
         yield server
+
+
+@pytest.fixture
+def open_pooler():
+    """Returns a running Pooler for the arguments of one."""
+    if not pooler.program():
+        pytest.skip("PgBouncer is not installed")
+    with ExitStack() as stack:
+        yield lambda *arguments: stack.enter_context(pooler.Pooler(*arguments))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
-"""Four workers under a seeded series of faults, with rounds of work and separate jobs fed in while the faults last.
+"""Four workers under a seeded series of faults, with rounds of work, lists and separate jobs fed in all the while.
 
-The seed fixes the faults and the work. Where each fault lands is up to the machine.
+Half of the workers and of the starts go through PgBouncer in transaction mode. The seed fixes the faults.
+Where each lands is up to the machine.
 """
 
 import itertools
@@ -10,12 +11,15 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
-from concurrency import wrappers
-from support import job_functions
+from concurrency import list_functions, wrappers
+from concurrency.cluster import Cluster
 from support.processes import SHORT_LEASE, Process, Site, wait_until
-from support.proxy import Proxy
 from support.separate_jobs import SeparateJobs
 from support.web import WebServer
+
+from treadle.engine.execute import poison
+from treadle.engine.worker.batch import Batch
+from treadle.store.records import job_name
 
 APP = """
 types:
@@ -81,11 +85,40 @@ workflows:
       - {create: End, set: {name: "${name}"}}
 """
 
-WORKERS, ACCOUNTS, ROUNDS_AT_ONCE = 4, 8, 4
+WORKERS, ACCOUNTS, WALLETS, LIST = 4, 8, 5, 30
+AT_ONCE = {"round": 4, "change_cell": 1, "change_hot_cell": 1, "pay": 1}  # jobs of each workflow
 SIZES = {"hops": 30, "items": 30, "transfers": 10, "orders": 4}  # of a round
-FAULTS = {"kill": 30, "freeze": 15, "long freeze": 10, "cut": 25, "strand": 7, "lost reply": 10, "crash": 3}  # weights
+FAULTS = {  # with their weights
+    "kill": 50,
+    "freeze": 30,
+    "long freeze": 10,
+    "cut": 60,
+    "strand": 14,
+    "lost reply": 28,
+    "crash": 3,
+    "pooler crash": 4,
+    "failover": 1,
+}
+STRETCH = 25  # faults, in which a job of each workflow must end
 CALL_SECONDS = 0.25
 PATIENCE = 120
+
+
+def forget_deaths_soon():
+    """Workers would otherwise go one run at a time from the second death to the end, and never share a list."""
+    poison.FORGET_AFTER = 200
+
+
+def note_parts(path):
+    """Adds a line with its workflow for each part of a shared list that the worker performs."""
+    perform_part = Batch.perform_part
+
+    def noting(batch, leased, **options):
+        with path.open("a") as file:
+            file.write(f"{leased.workflow}\n")
+        return perform_part(batch, leased, **options)
+
+    Batch.perform_part = noting
 
 
 class Seat:
@@ -129,23 +162,37 @@ class Seat:
 
 
 class Chaos(ExitStack):
-    def __init__(self, folder, server, seed, wrapped=()):
+    def __init__(self, folder, seed, wrapped=()):
         super().__init__()
         self.dealt, self.retried = Counter(), Counter()  # faults by kind; POSTs that a person had made again
-        self.rounds, self._active, self._balances = 0, [], [0] * ACCOUNTS
-        self._server, self._faults, self._work = server, random.Random(seed), random.Random(seed)
-        self.web, url = self.enter_context(WebServer()), server.create()
-        self.web.answer = _echo
-        environ = {"TREADLE_DATABASE_URL": url, "API": self.web.url}
-        self.site = self.enter_context(Site(folder, APP, environ, job_functions.declare))
-        self._starts_proxy = self.enter_context(Proxy(url))
-        self.separate = self.enter_context(SeparateJobs(self.site, self._starts_proxy.url))
-        self.site.app.follower(self.site.schedule("open_account", ("n", _numbers(ACCOUNTS)))).run()
+        self.fed, self.paused = Counter(), 0.0  # jobs by workflow; seconds for which the faults waited for them
+        self._active, self._balances = {workflow: [] for workflow in AT_ONCE}, [0] * ACCOUNTS
+        self._faults, self._work = random.Random(seed), random.Random(seed)
+        try:
+            self._set_up(folder, wrapped)
+        except BaseException:
+            self.close()
+            raise
+
+    def _set_up(self, folder, wrapped):
+        self.web, cluster = self.enter_context(WebServer()), self.enter_context(Cluster())
+        self.web.answer, self._cluster, declare = _echo, cluster, list_functions.declare
+        environ = {"TREADLE_DATABASE_URL": cluster.way_in(pooled=False).url, "API": self.web.url}
+        self.site = site = self.enter_context(Site(folder, APP, environ, declare))
+        self._starts_proxies = [cluster.way_in(pooled=pooled) for pooled in (False, True)]
+        urls = [proxy.url for proxy in self._starts_proxies]
+        self.separate = self.enter_context(SeparateJobs(site, *urls, declare=declare))
+        self._sql(f"{list_functions.TABLE}; INSERT INTO wallets SELECT generate_series(0, {WALLETS - 1}), 0")
+        for workflow, count in ("open_account", ACCOUNTS), ("add_cell", LIST + 1):
+            site.app.follower(site.schedule(workflow, ("n", _numbers(count)))).run()
+        self._hot_cell, *self._cells = site.eval("(search for Cell:sorted by n)'s unique id")
+        (folder / "parts").touch()
         outputs = (folder / f"worker-{number}" for number in itertools.count())
-        wrapped = [(wrappers.hurried,), (wrappers.batches_of, 15), (wrappers.say_at_work,), *wrapped]
+        hooks = [(wrappers.hurried,), (forget_deaths_soon,), (note_parts, folder / "parts")]
+        wrapped = [*hooks, (wrappers.batches_of, 15), (wrappers.say_at_work,), *wrapped]
         self._seats = []
         for number in range(WORKERS):
-            self._seats.append(seat := Seat(number, self.site, self.enter_context(Proxy(url)), wrapped, outputs))
+            self._seats.append(seat := Seat(number, site, cluster.way_in(pooled=number % 2), wrapped, outputs))
             self.callback(seat.close)
 
     def deal(self, count):
@@ -153,14 +200,23 @@ class Chaos(ExitStack):
         chance = self._faults
         kinds = [*FAULTS, *chance.choices(list(FAULTS), list(FAULTS.values()), k=count)][:count]
         chance.shuffle(kinds)
-        for kind in kinds:
+        for first in range(0, count, STRETCH):
             self._feed()
-            self._pass(chance.uniform(0.05, 0.35))
-            self.separate.start_alone()
-            self.separate.start_together()
-            with self.separate.transaction(commits=chance.random() < 0.5):
-                self._strike(kind, chance.choice(self._seats), chance.random())
-            self.dealt[kind] += 1
+            before = self.fed.copy()
+            for kind in kinds[first : first + STRETCH]:
+                self._feed()
+                self._pass(chance.uniform(0.02, 0.2))
+                self.separate.change_way()
+                self.separate.start_alone()
+                self.separate.start_together()
+                with self.separate.transaction(commits=chance.random() < 0.5):
+                    self._strike(kind, chance.choice(self._seats), chance.random())
+                self.dealt[kind] += 1
+            self._wait_for_progress(before)
+
+    @property
+    def parts(self):
+        return Counter((self.site.folder / "parts").read_text().split())
 
     def freeze_a_caller(self):
         """The worker that has last made an order's first call, until another has gone on to that order's second."""
@@ -176,7 +232,7 @@ class Chaos(ExitStack):
         """Lets the work end, with a person to retry what was held."""
         app = self.site.app
         while True:
-            wait_until(self._is_quiet, PATIENCE, every=0.1)
+            self._wait_until(self._is_quiet)
             if not (held := list(app.runs(state="held"))):
                 return
             assert not self.repeated_posts()
@@ -195,7 +251,7 @@ class Chaos(ExitStack):
 
     def wrong(self):
         """What is not as it would be without any faults."""
-        site, rounds = self.site, range(self.rounds)
+        site, rounds = self.site, range(self.fed["round"])
 
         def names(size):
             return [f"{round}-{n}" for round in rounds for n in range(1, SIZES[size] + 1)]
@@ -213,12 +269,17 @@ class Chaos(ExitStack):
             wrong[type_name] = {name: count for name, count in surplus.items() if count}
         balances = site.eval("(search for Account:sorted by n)'s balance")
         wrong["balances"] = balances != self._balances and (balances, self._balances)
+        changes = site.eval("(search for Cell:sorted by n)'s changes")
+        wrong["cells"] = changes != [LIST * self.fed["change_hot_cell"], *[self.fed["change_cell"]] * LIST] and changes
+        credits = self._sql("SELECT credits FROM wallets ORDER BY n")
+        paid = [self.fed["pay"] * sum(range(wallet, LIST + 1, WALLETS)) for wallet in range(WALLETS)]
+        wrong["wallets"] = credits != [(paid[n - 1] - paid[n],) for n in range(WALLETS)] and credits
         wrong["POSTs"] = self.repeated_posts()
         keys = {(request.path, request.headers["Idempotency-Key"]) for request in self.web.requests}
         wrong["keys"] = [path for path, count in Counter(path for path, _ in keys).items() if count > 1]
-        runs = sum(SIZES.values()) + len(SIZES) + 1
-        jobs = [job for job in site.app.jobs()[1:] if not self.separate.owns(job)]
-        wrong["jobs"] = [job for job in jobs if (job.state, job.runs["done"]) != ("done", runs)]
+        runs = dict.fromkeys(AT_ONCE, LIST) | {"round": sum(SIZES.values()) + len(SIZES) + 1}
+        jobs = [job for job in site.app.jobs() if job.workflow in runs]
+        wrong["jobs"] = [job for job in jobs if (job.state, job.runs["done"]) != ("done", runs[job.workflow])]
         wrong["separate jobs"] = self.separate.wrong()
         return {what: details for what, details in wrong.items() if details}
 
@@ -232,29 +293,74 @@ class Chaos(ExitStack):
                 seat.freeze(SHORT_LEASE + 0.4 + share)
             case "cut":
                 seat.proxy.cut()
-                self._starts_proxy.cut()
+                for proxy in self._starts_proxies:
+                    proxy.cut()
             case "strand":
                 for link in seat.proxy.links:
                     link.strand()
             case "lost reply":
                 seat.proxy.lose_commit_reply()
-                self._starts_proxy.lose_commit_reply(after=int(share * 3))  # so that each way to start meets it
+                for proxy in self._starts_proxies:
+                    proxy.lose_commit_reply(after=int(share * 3))  # so that each way to start meets it
             case "crash":
-                self._server.stop()
-                self._server.start()
+                self._cluster.crash()
+            case "pooler crash":
+                self._cluster.crash_pooler()
+            case "failover":
+                self._cluster.fail_over(meanwhile=lambda: self._pass(0.3 + share / 2))
 
     def _feed(self):
-        self._active = [job for job in self._active if self.site.app.job(job).state == "active"]
-        while len(self._active) < ROUNDS_AT_ONCE:
-            places = _numbers(SIZES["transfers"])
-            sources, targets = (tuple(self._work.choices(_numbers(ACCOUNTS), k=len(places))) for _ in range(2))
-            for source, target, amount in zip(sources, targets, places, strict=True):
-                self._balances[int(source) - 1] -= amount
-                self._balances[int(target) - 1] += amount
-            lists = {"items": _numbers(SIZES["items"]), "orders": _numbers(SIZES["orders"]), "places": places}
-            job = self.site.schedule("round", round=str(self.rounds), sources=sources, targets=targets, **lists)
-            self._active.append(job)
-            self.rounds += 1
+        with self.site.app.database.read() as unit:  # in one query, since this comes before every fault
+            sql = "SELECT DISTINCT root FROM treadle_queue WHERE state IN ('waiting', 'running')"
+            busy = set(map(job_name, unit.tx.journal.column(f"{sql} UNION SELECT job FROM treadle_start")))
+        for workflow, active in self._active.items():
+            active[:] = [job for job in active if job in busy]
+            while len(active) < AT_ONCE[workflow]:
+                active.append(self._start(workflow))
+                self.fed[workflow] += 1
+
+    def _start(self, workflow):
+        schedule = self.site.schedule
+        match workflow:
+            case "change_cell":
+                return schedule(workflow, ("cell", tuple(self._cells)))
+            case "change_hot_cell":
+                return schedule(workflow, ("n", _numbers(LIST)), cell=self._hot_cell)
+            case "pay":
+                return schedule(workflow, ("n", _numbers(LIST)), wallets=float(WALLETS))
+        places = _numbers(SIZES["transfers"])
+        sources, targets = (tuple(self._work.choices(_numbers(ACCOUNTS), k=len(places))) for _ in range(2))
+        for source, target, amount in zip(sources, targets, places, strict=True):
+            self._balances[int(source) - 1] -= amount
+            self._balances[int(target) - 1] += amount
+        lists = {"items": _numbers(SIZES["items"]), "orders": _numbers(SIZES["orders"]), "places": places}
+        return schedule("round", round=str(self.fed["round"]), sources=sources, targets=targets, **lists)
+
+    def _wait_for_progress(self, before):
+        """Keeps the faults from outrunning a slow machine, on which they would meet the same few runs throughout."""
+
+        def has_progressed():
+            self._pass(0.02)
+            self._feed()
+            return all(self.fed[workflow] > before[workflow] for workflow in AT_ONCE) and self.parts
+
+        began = time.monotonic()
+        self._wait_until(has_progressed)
+        self.paused += time.monotonic() - began
+
+    def _wait_until(self, condition):
+        """Fails with what is in the database, since a run that got stuck can seldom be repeated."""
+        try:
+            wait_until(condition, PATIENCE, every=0.1)
+        except AssertionError as error:
+            tables = [f"treadle_{name}" for name in ("state", "worker", "gate", "place", "start", "queue")]
+            for table in [*tables, "treadle_job WHERE ended IS NULL", "pg_stat_activity WHERE xact_start IS NOT NULL"]:
+                rows = self._sql(f"SELECT json_strip_nulls(to_json(each)) FROM (SELECT * FROM {table} LIMIT 10) each")
+                error.add_note("\n".join([table, *(str(row)[:600] for (row,) in rows)]))
+            raise
+
+    def _sql(self, statements):
+        return self._cluster.primary.execute(statements, self._cluster.url)
 
     def _next_request(self, known, is_wanted):
         return wait_until(lambda: next(filter(is_wanted, reversed(self.web.requests[known:])), None), PATIENCE)

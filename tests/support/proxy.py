@@ -7,7 +7,8 @@ import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-COMMIT = re.compile(b"NOTIFY treadle|treadle_add_start\\(\\$")  # of a transaction that wrote, or of a lone start
+# Of a transaction that wrote, Treadle's or an application's, or of a lone start.
+COMMIT = re.compile(rb"NOTIFY treadle|SELECT pg_notify\('treadle|treadle_add_start\(\$")
 IDLE = b"Z\0\0\0\5I"  # the end of a reply after which no transaction is open
 
 
@@ -34,9 +35,9 @@ class Link:
 class Proxy:
     def __init__(self, url, delay=0):
         self._delay_seconds = delay  # added to each round trip that is counted
-        self._server_port = urlsplit(url).port
+        self.server_port = urlsplit(url).port  # for new connections
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self.url = url.replace(f":{self._server_port}/", f":{self._listener.getsockname()[1]}/")
+        self.url = url.replace(f":{self.server_port}/", f":{self._listener.getsockname()[1]}/")
         self.refuses = False  # new connections
         self.round_trips = 0  # on all connections but the heartbeats'
         self.struck = threading.Event()  # a commit has met the fault that was set for it
@@ -93,7 +94,7 @@ class Proxy:
     def _serve(self, client):
         with client, suppress(OSError):
             if not self.refuses:
-                with socket.create_connection(("127.0.0.1", self._server_port)) as server:
+                with socket.create_connection(("127.0.0.1", self.server_port)) as server:
                     self._join(Link(client, server))
 
     def _join(self, link):

@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import sqlalchemy
 from sqlalchemy.exc import DBAPIError
-from support.job_functions import declare
+from support import job_functions
 
 from treadle import App
-from treadle.store import Disconnected
+from treadle.store import Disconnected, StoreError
 
 TOGETHER = 2  # jobs in one `schedule_many`
 IN_A_TRANSACTION = 1 + TOGETHER
@@ -17,22 +17,21 @@ COMMITTED_IN_A_FEED = 1 + TOGETHER + IN_A_TRANSACTION
 
 
 class SeparateJobs(ExitStack):
-    """An application that starts jobs for a Site with `declare`. It reaches the database at `url`, if that is given."""
+    """An application that starts jobs for a Site with `declare`, through each of the `urls` if given."""
 
-    def __init__(self, site, url=None):
+    def __init__(self, site, *urls, declare=job_functions.declare):
         super().__init__()
         self.started = {}  # the job's id by its name, for each start that is known to have committed
         self.in_doubt, self.retried = set(), Counter()  # by name
         self.feeds = 0
-        self._site, self._numbers = site, itertools.count()
-        environ = site.environ | ({"TREADLE_DATABASE_URL": url} if url else {})
-        self._app = self.enter_context(App(site.folder, environ=environ))
-        self._functions = declare(self._app, site.folder)
+        self._site, self._declare, self._numbers = site, declare, itertools.count()
+        self._ways = itertools.cycle([self._open(url) for url in urls or [None]])
+        self.change_way()
         self._workflows = {function.name for function in self._functions}
-        url = environ.get("TREADLE_DATABASE_URL", f"sqlite:///{site.folder}/.treadle/treadle.db")
-        own = url.replace("postgresql://", "postgresql+psycopg://")
-        self._own = sqlalchemy.create_engine(own, pool_pre_ping=True)
-        self.callback(self._own.dispose)
+
+    def change_way(self):
+        """Goes on to the next of its URLs."""
+        self._app, self._functions, self._own = next(self._ways)
 
     def feed(self):
         """Starts jobs in each way. Over five feeds, each function is started in each."""
@@ -57,8 +56,13 @@ class SeparateJobs(ExitStack):
         """Starts jobs through `connection=`, and ends their transaction after the block."""
         with ExitStack() as stack:
             ids = {}
-            with suppress(Disconnected, DBAPIError):
+            try:
                 ids = self._start_through(connection := stack.enter_context(self._own.connect()))
+            except (Disconnected, DBAPIError):
+                pass
+            except StoreError as error:
+                if not getattr(error.__cause__, "connection_invalidated", False):
+                    raise
             yield
             if ids and commits:
                 try:
@@ -104,6 +108,17 @@ class SeparateJobs(ExitStack):
         if not wrong["not done"]:
             wrong["results"] = [name for name, job in found if self._site.python.job(job).result != name]
         return {what: details for what, details in wrong.items() if details}
+
+    def _open(self, url):
+        site = self._site
+        environ = site.environ | ({"TREADLE_DATABASE_URL": url} if url else {})
+        app = self.enter_context(App(site.folder, environ=environ))
+        own = environ.get("TREADLE_DATABASE_URL", f"sqlite:///{site.folder}/.treadle/treadle.db")
+        unprepared = {"prepare_threshold": None} if url else {}  # for a pooler
+        own = own.replace("postgresql://", "postgresql+psycopg://")
+        engine = sqlalchemy.create_engine(own, pool_pre_ping=True, connect_args=unprepared)
+        self.callback(engine.dispose)
+        return app, self._declare(app, site.folder), engine
 
     def _fits(self, name, names, effects):
         most = effects if name.startswith("safe") else 1 + self.retried[name]
