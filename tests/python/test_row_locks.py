@@ -75,6 +75,24 @@ def test_other_items_go_on_and_the_run_says_why_it_waits(app, sandbox, own, para
     assert [run.error for run in box.runs()] == [None] * 3
 
 
+def test_a_list_on_a_locked_table_rests(app, sandbox, own):
+    tries = []
+
+    @app.transaction
+    def grant(run: Run, account: int) -> None:
+        tries.append(account)
+        add(run, account, 10)
+
+    box = sandbox()
+    own.execute("LOCK TABLE account")
+    job = app.schedule(grant.given(each(list(range(100)))))
+    box.work()
+    assert len(tries) == contention.MOST_IN_A_ROW + 1
+    own.commit()
+    box.advance("10m")
+    assert (credited(own), job.state) == (dict.fromkeys(range(100), 10), "done")
+
+
 def catches(run):
     with suppress(Exception):
         add(run, 1, 10)

@@ -244,7 +244,9 @@ class Batch:
         agenda = ask_agenda(tx.journal, self._root)
         due = tx.queue.due(job.id, now, AT_A_TIME)
         unit.guard(job)
-        job.served, job.turns, root.root_served, root.root_turns = now, job.turns + 1, now, root.root_turns + 1
+        job.served, job.turns = max(now, job.served), job.turns + 1  # it is later if the job rests
+        root.root_served, root.root_turns = now, root.root_turns + 1
+        may_go_on &= job.served == now
         wake = agenda()._replace(job=None).wake(has_room=self._limiters.room > 0)
         if may_go_on and not (others_wait[0] or job.stopped or (wake is not None and wake <= now + LONGEST * 1000)):
             unit.ready.extend(due)
@@ -273,7 +275,7 @@ class Batch:
         return perf_counter() > self._deadline or self.must_end()
 
     def must_end(self) -> bool:
-        if self.is_full or (self.has_outcomes and not self.only_calls):
+        if self.is_full or self._runner.was_blocked or (self.has_outcomes and not self.only_calls):
             return True
         return self.runs >= self._most or self.isolated is not None or self.part is not None
 
