@@ -244,9 +244,11 @@ class Batch:
         agenda = ask_agenda(tx.journal, self._root)
         due = tx.queue.due(job.id, now, AT_A_TIME)
         unit.guard(job)
-        job.served, job.turns = max(now, job.served), job.turns + 1  # it is later if the job rests
-        root.root_served, root.root_turns = now, root.root_turns + 1
-        may_go_on &= job.served == now
+        if self._runner.was_blocked and job.served > now:  # the job rests
+            may_go_on = False
+        else:
+            job.served = now
+        job.turns, root.root_served, root.root_turns = job.turns + 1, now, root.root_turns + 1
         wake = agenda()._replace(job=None).wake(has_room=self._limiters.room > 0)
         if may_go_on and not (others_wait[0] or job.stopped or (wake is not None and wake <= now + LONGEST * 1000)):
             unit.ready.extend(due)
