@@ -9,11 +9,12 @@ from urllib.parse import quote
 import pytest
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
-from support.postgres import programs
+from support.postgres import Postgres, programs
 from support.starts import with_driver
 
 from treadle import App, Run, TreadleError
 from treadle.app.backups import back_up, restore
+from treadle.store import Store
 
 on_postgres = pytest.mark.parametrize("database", ["postgres"])
 
@@ -92,6 +93,22 @@ def test_a_copy_is_another_database(app, double, url, database, request, tmp_pat
     else:
         copy = f"sqlite:///{shutil.copy(url.removeprefix('sqlite:///'), tmp_path / 'copy.db')}"
     assert_refused(app, double, copy)
+
+
+@on_postgres
+def test_a_replica_is_the_database_only_once_it_has_taken_over(tmp_path, database):
+    with Postgres() as primary:
+        Store(url := primary.create()).close()
+        with Postgres(following=primary) as replica:
+            name = url.rpartition("/")[2]
+            both = url.replace(f":{primary.port}/", f":{primary.port},127.0.0.1:{replica.port}/")
+            replica.promote()  # it has the same name, ids and rows
+            with App(tmp_path, database_url=both, environ={}) as app:
+                assert_refused(app, double := declare(app), replica.url(name))
+                primary.stop()
+                app.engine.database.deploy()  # which the replica has missed
+                with engine_of(replica.url(name)).connect() as connection:
+                    assert_taken(app, double, connection)
 
 
 @on_postgres
