@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 from support.postgres import Postgres
 
-from treadle import TreadleError
+from treadle import App, TreadleError
 from treadle.store import Store
 from treadle.store.backends.address import parse_address
 from treadle.store.backends.postgres.url import read_url
@@ -92,11 +92,14 @@ def test_users_and_hosts(rest, options):
     assert read(f"postgresql://{rest}") == options
 
 
-def test_what_sqlalchemy_writes_is_read_back():
+def test_what_sqlalchemy_writes_is_read_back(tmp_path):
     query = {"host": ["a:1", "b:2"], "options": "-c search_path=shop"}
     url = sa.URL.create("postgresql+psycopg", "a@n", "s/e c@r+e%t?", database="shop", query=query)
     expected = {"user": url.username, "password": url.password, "dbname": "shop", "options": query["options"]}
-    assert read(url.render_as_string(hide_password=False)) == expected | BOTH
+    with App(tmp_path, database_url=url, environ={}) as app:
+        assert read_url(app.engine.database.address) == expected | BOTH
+    with pytest.raises(TreadleError, match="a text or a SQLAlchemy URL"):
+        App(tmp_path, database_url=tmp_path)
 
 
 @pytest.mark.parametrize(

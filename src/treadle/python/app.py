@@ -34,7 +34,7 @@ from treadle.python.things import Thing
 from treadle.python.types.converters import Length
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
+    from sqlalchemy import URL, Connection
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
     from sqlalchemy.orm import Session
 
@@ -73,7 +73,7 @@ class App(DataMethods):
         self,
         folder: str | Path | None = None,
         *,
-        database_url: str | None = None,
+        database_url: str | URL | None = None,
         modules: Sequence[str] = (),
         settings: Mapping[str, Any] | None = None,
         environ: Mapping[str, str] = os.environ,
@@ -88,6 +88,8 @@ class App(DataMethods):
         self.environ = environ
         origin = caller.f_code.co_filename, caller.f_lineno
         modules = [modules] if isinstance(modules, str) else modules
+        if not isinstance(database_url, str | None):
+            database_url = _text_of(database_url)
         self._runtime = Runtime(self.folder, environ, database_url, origin, settings or {}, modules)
         super().__init__(self._runtime)
 
@@ -233,6 +235,13 @@ class App(DataMethods):
 def runtime_of(app: App) -> Runtime:
     """Returns what is behind an app, for `treadle.testing`."""
     return app._runtime
+
+
+def _text_of(url: URL) -> str:
+    """Returns SQLAlchemy's URL with its password, which `str` hides."""
+    if not hasattr(url, "render_as_string"):
+        raise TreadleError(f"`database_url` is a text or a SQLAlchemy URL, and not a {type(url).__name__}.")
+    return url.render_as_string(hide_password=False)
 
 
 def _id_of(user: Thing | str | None) -> str | None:

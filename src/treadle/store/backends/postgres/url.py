@@ -71,7 +71,7 @@ def read_url(url: str) -> Options:
 def advice(error: str, options: Mapping[str, object]) -> str:
     """Returns what to do about a failure to connect."""
     if "password" in error and options.get("password") == "***":
-        return "The URL's password is `***`, as `str(url)` writes it. Use `url.render_as_string(hide_password=False)`."
+        return "The URL's password is `***`, as `str(url)` writes it. Give `database_url` the URL object itself."
     found = (fix for sign, fix in _ADVICE.items() if re.search(sign, error))
     return next(found, "Check that the server is up, and the host and the port in the URL.")
 
