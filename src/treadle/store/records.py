@@ -129,6 +129,7 @@ class Checkpoint:
     skip: tuple[str, ...] = ()  # the paths of steps that a person chose to pass over
     hops: dict[str, int] | None = None  # how many runs of each workflow it has started
     changes: Value = ()  # (type, id, before, after) of things whose triggers wait for the run's end
+    blocked: int = 0  # how many tries in a row have met a lock in the application's tables
 
     @property
     def path(self) -> str:
@@ -335,7 +336,11 @@ class Job:
                 return True
         return False
 
+    def served_in(self, lane: str) -> int:
+        return self.routing.lanes[lane][0] if self.routing and lane in self.routing.lanes else self.served
+
     def note_turn(self, lane: str, now: int) -> None:
+        """Puts it behind the jobs that are due by `now`, which may be in the future."""
         self.turns += 1
         if not lane:
             self.served = now

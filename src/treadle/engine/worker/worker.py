@@ -13,6 +13,7 @@ from treadle import fault_points
 from treadle.definition.lanes import Queues
 from treadle.engine.admin.log_events import LoggingUnitOfWork
 from treadle.engine.deploy.rollback import Rollback
+from treadle.engine.execute.contention import Contention
 from treadle.engine.execute.limits import Limiters, free_places
 from treadle.engine.execute.poison import PoisonGuard
 from treadle.engine.execute.probes import ListReader
@@ -71,6 +72,7 @@ class Worker:
         self._calls = Calls(calls, self._wakeup, in_threads=in_threads)
         self._poison = PoisonGuard()
         self._bisection = Bisection()
+        self._contention = Contention()
         self._lists = ListReader(caller)
         self._sharing = Sharing()
         self.queues, self._precedence = queues, Precedence()
@@ -209,7 +211,7 @@ class Worker:
             room, spare = calls.rooms
             room = room + sum(not each.overruns for each in ended) if not self._is_leaving else 0
             limiters = Limiters(unit.tx, room, calls.suspicion, spare)
-            runner = Runner(unit, limiters, self._caller, self._heartbeat.worker)
+            runner = Runner(unit, limiters, self._caller, self._heartbeat.worker, self._contention)
             short_calls = ShortCalls(unit, self._caller, self._heartbeat.worker)
             batch = Batch(
                 unit,
@@ -269,7 +271,7 @@ class Worker:
             tx.queue.any_running(self.queues) or (not tx.state.paused and tx.limiters.any_due(self.queues))
         )
         self._must_correct_times = bool(tx.clock.step_back)
-        self.is_idle &= not self._must_correct_times
+        self.is_idle &= not self._must_correct_times and tx.millis >= self._contention.last_wake
         if batch.isolated or self._must_correct_times:
             self.wake = 0
         elif is_due and not (batch.did_something or self._isolated or batch.alert):

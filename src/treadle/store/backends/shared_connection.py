@@ -32,10 +32,12 @@ class SessionState(ABC):
         self.is_used = False  # by the current run
         self.is_active = False  # the last statement was the run's
 
-    def begin(self) -> None:
-        """Notes the store's settings, when a run asks for the connection."""
-        self.own = self.own or self.read_own()
-        self.is_used = True
+    @abstractmethod
+    def begin(self, patience: int) -> None:
+        """Notes the store's settings, when a run asks for the connection.
+
+        Unless `patience` is 0, the run's statements raise Blocked after so many milliseconds of waiting for a lock.
+        """
 
     def resume(self, statement: str = "") -> None:
         """Puts the run's settings in force, before a statement of the run."""
@@ -62,9 +64,6 @@ class SessionState(ABC):
     @abstractmethod
     def end_transaction(self) -> None:
         """Removes what could not be removed inside the transaction, or what its rollback has left."""
-
-    @abstractmethod
-    def read_own(self) -> dict[str, Any]: ...
 
     @abstractmethod
     def read(self) -> Settings:
@@ -143,9 +142,9 @@ class SharedConnection:
     def is_open(self) -> bool:
         return self._connection is not None
 
-    def connection(self) -> Connection:
+    def connection(self, patience: int = 0) -> Connection:
         if self._connection is None:
-            self.state.begin()
+            self.state.begin(patience)
             self._connection = self._engine.connect()
             self._connection.begin()  # so that an ORM session joins it, and does not take charge of it
             self._proxy.asked_to_roll_back = False

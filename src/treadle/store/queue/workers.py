@@ -73,13 +73,17 @@ class Workers:
         return self._backend.has_heartbeat(self._journal.connection, worker)
 
     def all(self) -> list[Registered]:
-        sql = "SELECT id, host, started, queues, app, folder, functions FROM treadle_worker ORDER BY started, id"
+        columns = "id, host, started, pooled, beat, queues, app, folder, functions"
+        sql = f"SELECT {columns} FROM treadle_worker ORDER BY started, id"
         rows, workers = list[Row](), []
         self._journal.defer(sql, (), rows.extend)
         liveness = self._backend.liveness(self._journal.connection, self._now)
-        for worker, host, started, queues, *stored in rows:
+        for worker, host, started, is_pooled, beat, queues, *stored in rows:
             if worker in liveness:  # or it has left between the two queries
                 seen, dead, missing = liveness[worker]
+                if is_pooled:  # its connections show nothing, and a beat may have waited long for one
+                    seen = max(seen, beat)
+                    dead, missing = self._now - seen >= LEASE, False
                 frozen, code = not dead and self._now - seen >= LEASE, WorkerCode(*stored) if stored[0] else None
                 workers.append(
                     Registered(worker, host, started, seen, dead, frozen, code, missing, read_queues(queues))

@@ -25,10 +25,12 @@ from treadle.store.backends.dialect import Fixed
 from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, Rejected, StoreError
 from treadle.store.backends.postgres import eviction
 from treadle.store.backends.postgres.heartbeat import ServerHeartbeat
+from treadle.store.backends.postgres.lock_waits import LockWaits, on_error
 from treadle.store.backends.postgres.locks import app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
+from treadle.store.backends.postgres.renewal import Renewal
 from treadle.store.backends.postgres.scope import SCOPE
-from treadle.store.backends.postgres.settings import settings_query
+from treadle.store.backends.postgres.settings import reset_query, settings_query
 from treadle.store.backends.postgres.url import NO_WRITES, advice, read_url
 from treadle.store.backends.standby import Standby, waiting_for_promotion
 from treadle.store.table import Write
@@ -62,6 +64,7 @@ _BEGIN = {
     Mode.SOLE: f"{_WRITE.format(12 * LEASE)}; SET LOCAL lock_timeout = '{{seconds}}s'; {app_lock(sole=True)}; "
     f"SET LOCAL lock_timeout = {12 * LEASE}",  # a new column waits for readers
 }
+_KEPT_BY_ROLLBACK = "DEALLOCATE ALL; SELECT pg_advisory_unlock_all()"  # of what a run has done
 _CONFLICTS = ("55P03", "40P01", "40001")  # a lock's time-out, a deadlock, a serialization failure
 # The classes of error that tell of the server's state. A trigger can raise any other, so the rest is not listed.
 _OF_THE_SERVER = ("25", "28", "3D", "53", "57", "58", "72", "F0", "XX")
@@ -75,17 +78,22 @@ class PostgresConnection(Connection):
         self._url, self._name = url, name
         self.is_pooled = False  # it goes through a pooler, so each transaction may get another process of the server
         self._has_tables, self._scope, self._is_workers = False, 0, False
-        self.server: object = None
         self._has_begun = False  # a transaction of the caller's
         self._is_pinned = False  # to one process behind the pooler, by a transaction that is open between the caller's
         self._settled_at = 0.0  # by time.monotonic
         self._listening, self._notices = False, 0
         self._polled_at, self._snapshot = 0.0, ""
-        self._cursors = itertools.count()
+        self._cursors, self._waits, self._renewal = itertools.count(), LockWaits(), Renewal()
         self._process: Row | None = None  # its process on the server, and when that began
         # Of a deferred statement. Those after it were dropped, so no savepoint can be trusted until the rollback.
         self._refusal: StoreError | None = None
         self._connect()
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        if self.shared:
+            self.shared.suspend()
+            self._wait_as_usual()
+        return self.send(sql, values)
 
     def send(self, sql: str, values: Sequence[Any]) -> list[Row]:
         if self._refusal:
@@ -111,6 +119,7 @@ class PostgresConnection(Connection):
         if self.shared and self.shared.state.is_used:  # the run's own statements would overtake it
             super().defer(sql, values, then)
         else:
+            self._wait_as_usual()
             self._add(sql, values, then)
             if self._pipeline.is_full:
                 self._send_pipeline()
@@ -174,12 +183,20 @@ class PostgresConnection(Connection):
                     ) from None
 
     def commit(self, *, wrote: bool) -> None:
+        self._wait_as_usual()
+        was_shared, self._waits.millis = self.shared and self.shared.state.own, 0
         try:
             if wrote:
                 self.defer(f"NOTIFY treadle_{self._scope}")
+            if self._refusal:
+                raise self._refusal
             if self._is_pinned:
                 self._add("SET CONSTRAINTS ALL IMMEDIATE", (), None)  # a commit that failed would let the process go
                 self._defer_commit()
+                self.send_deferred()
+            elif self.is_pooled and was_shared:
+                self._add("COMMIT", (), None)
+                self._add(reset_query(self._version), (), None)
                 self.send_deferred()
             else:
                 self.execute("COMMIT")
@@ -201,10 +218,12 @@ class PostgresConnection(Connection):
     def roll_back(self) -> None:
         self._pipeline.clear()
         self._refusal, self._has_begun = None, False
+        self._waits.millis, self._waits.is_in_force = 0, False
         if not self.raw.closed and self.raw.info.transaction_status is not TransactionStatus.IDLE:
             try:  # in one message, so that a pooler gives all of it to the same process
+                left = f"; {_KEPT_BY_ROLLBACK}" if self.shared and self.shared.state.is_used else ""
                 pin = f"; {_PLAIN_BEGIN}; {self._settings()}" if self._is_pinned else ""
-                self.raw.execute(f"ROLLBACK{pin}")
+                self.raw.execute(f"ROLLBACK{left}{pin}")
             except psycopg.Error:
                 self.raw.close()  # which rolls back too
         if self.shared:
@@ -252,16 +271,43 @@ class PostgresConnection(Connection):
             self._connect()
             self._note_outage()
 
-    def share(self) -> SharedConnection:
+    def begin_run(self, patience: int) -> None:
+        """Sends the deferred statements, and leaves the run's lock time-out in force, in milliseconds."""
+        before, self._waits.millis = self._waits.millis, patience
+        if not before:  # the transaction's first run, which must find the session as the later ones do
+            self._add("DEALLOCATE ALL", (), None)
+        waiting = [each.sql for each in self._pipeline.waiting]
+        try:
+            if patience == before and self._renewal.has_sent(waiting[1:]):  # the first only lifts the time-out
+                self._pipeline.clear()
+                self._waits.is_in_force = True
+            elif waiting or patience != before or not self._waits.is_in_force:
+                self._send_pipeline()
+        finally:
+            self._pipeline.forget_prepared()
+        self._renewal.begin_run(waiting if patience else ())
+
+    def end_run(self, script: str) -> None:
+        """Runs the statements that end a run. It goes round psycopg, which takes long over their many results."""
         self.send_deferred()
+        statements = [script.encode(), *self._renewal.statements, self._waits.statement.encode()]
+        try:
+            if (result := self.raw.pgconn.exec_(b"; ".join(statements))).status == ExecStatus.FATAL_ERROR:
+                raise psycopg.errors.error_from_result(result)
+        except psycopg.Error as error:
+            raise self._explain(error) from error
+        self._waits.is_in_force, self._renewal.is_sent = bool(self._waits.millis), bool(self._renewal.statements)
+
+    def share(self) -> SharedConnection:
         if self.shared is None:  # SQLAlchemy is slow to import
             from treadle.store.backends.postgres.session_state import PostgresState
             from treadle.store.backends.shared_connection import SharedConnection
 
-            state = PostgresState(self._send_for_function, self.raw, self._settings())
+            state = PostgresState(self, self._settings(), self._waits)
             self.shared = SharedConnection(
                 self.raw, "postgresql+psycopg://", self._ends_transaction, state, use_native_hstore=False
             )
+            on_error(self.raw, self._note_error)
         return self.shared
 
     def close(self) -> None:
@@ -270,13 +316,6 @@ class PostgresConnection(Connection):
             with suppress(psycopg.Error):
                 self.raw.execute("ROLLBACK; DISCARD TEMP")
         self.raw.close()
-
-    def _send_for_function(self, sql: str, values: Sequence[Any]) -> list[Row]:
-        """Sends a statement that begins or ends a function's use of the connection, after which nothing is prepared."""
-        try:
-            return self.send(sql, values)
-        finally:
-            self._pipeline.forget_prepared()
 
     def _settings(self) -> str:
         return settings_query(self._version, self._name, local=self.is_pooled)
@@ -351,8 +390,15 @@ class PostgresConnection(Connection):
                 self.evict_frozen()
             writers &= self.backend.open_writers(self)
 
+    def _wait_as_usual(self) -> None:
+        """Lifts the runs' short lock time-out, until the end of the next round trip."""
+        if self._waits.is_in_force and self.raw.pgconn.transaction_status != TransactionStatus.INERROR:
+            self._waits.is_in_force = False
+            self._add("SET LOCAL lock_timeout = '1s'", (), None)
+
     def _add(self, sql: str, values: Sequence[Any], then: OnRows | None) -> None:
-        prepare = isinstance(sql, Fixed) and not (self.is_pooled or (self.shared and self.shared.state.is_used))
+        is_shared = self.shared and (self._waits.millis or self.shared.state.is_used)  # each run's end deallocates all
+        prepare = isinstance(sql, Fixed) and not (self.is_pooled or is_shared)
         try:
             self._pipeline.add(_numbered(sql), values, then, prepare=prepare)
         except psycopg.Error as error:
@@ -360,6 +406,10 @@ class PostgresConnection(Connection):
 
     def _send_pipeline(self, asked: Statement | None = None, patience: float | None = None) -> None:
         """Sends the deferred statements. Only the one `asked` for is sure to be the current run's, and can fail it."""
+        if self._waits.millis:
+            self._waits.is_in_force = True
+            self._add(self._waits.statement, (), None)
+            self._renewal.forget()
         try:
             results = self._pipeline.send(patience)
         except psycopg.Error as error:
@@ -382,7 +432,11 @@ class PostgresConnection(Connection):
     def _copy(self, sql: Write, rows: Sequence[Sequence[Any]]) -> None:
         if self.shared:
             self.shared.suspend()
+        self._wait_as_usual()
+        millis, self._waits.millis = self._waits.millis, 0
         self.send_deferred()
+        self._waits.millis = millis
+        self._renewal.forget()
         try:
             with self._cursor.copy(f"COPY {sql.table} ({', '.join(sql.columns)}) FROM STDIN") as copy:
                 for row in rows:
@@ -415,7 +469,13 @@ class PostgresConnection(Connection):
     def _ends_transaction(self, error: BaseException) -> StoreError | None:
         """Returns the error of a user's statement as the store's, unless it is the run's to deal with."""
         explained = self._explain(error) if isinstance(error, psycopg.Error) else None
+        if self._waits.millis and not isinstance(explained, Disconnected):
+            return self._waits.explain(error)
         return explained if isinstance(explained, Conflict | Disconnected) else None
+
+    def _note_error(self, error: BaseException) -> None:
+        if self.shared and self.shared.is_open and self.shared.state.is_active:
+            self.shared.note_error(error)
 
     def _connect(self) -> None:
         name = "treadle" if self._is_workers or self.is_pooled else self._name  # a pooler leaves it on its processes

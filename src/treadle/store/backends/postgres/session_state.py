@@ -2,9 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
-from treadle.store.backends.shared_connection import Execute, SessionState, Settings
+from psycopg.pq import TransactionStatus
+from psycopg.sql import Literal
+
+from treadle.store.backends.base import OnRows, Row
+from treadle.store.backends.errors import Conflict, Rejected
+from treadle.store.backends.postgres.lock_waits import LockWaits
+from treadle.store.backends.shared_connection import SessionState, Settings
 
 _USER = ("session_authorization", "role")
 # Those that bear on the store's statements, beginning with the user.
@@ -20,49 +26,72 @@ _CHECKED_AT_ONCE = """
     FROM pg_constraint WHERE condeferrable AND NOT condeferred AND has_schema_privilege(connamespace, 'USAGE')
     AND NOT pg_is_other_temp_schema(connamespace)
 """
-_KEPT_BY_ROLLBACK = "DEALLOCATE ALL; SELECT pg_advisory_unlock_all()"
+_OF_A_POOLER = ("role", "search_path")  # it may have set them for the session, and does not set them again
+
+
+class _Connection(Protocol):
+    raw: Any
+    is_pooled: bool
+
+    def send(self, sql: str, values: Sequence[Any]) -> list[Row]: ...
+    def defer(self, sql: str, values: Sequence[Any], then: OnRows) -> None: ...
+    def begin_run(self, patience: int) -> None: ...
+    def end_run(self, script: str) -> None: ...
 
 
 class PostgresState(SessionState):
-    def __init__(self, execute: Execute, raw: Any, settings: str) -> None:
-        super().__init__(execute)
-        self._raw, self._settings = raw, settings  # the SQL that sets a new connection up
-        self._restore = ""
+    def __init__(self, connection: _Connection, settings: str, waits: LockWaits) -> None:
+        super().__init__(connection.send)
+        self._connection, self._raw, self._waits = connection, connection.raw, waits
+        self._settings = settings  # the query that makes the store's settings
+        self._reset = ""
+
+    def begin(self, patience: int) -> None:
+        if self.is_used:  # the run has its time-out, and may have changed it
+            return
+        if not self.own:
+            self._connection.defer(f"{_reading(_PARAMETERS)}, ({_CHECKED_AT_ONCE})", (), self._note_own)
+        self._connection.begin_run(patience)
+        if patience:
+            self.own["lock_timeout"] = f"{patience}ms"
+        self.is_used = True
 
     def resume(self, statement: str = "") -> None:
         super().resume()
         for name in _CUSTOM.findall(statement):
             if name not in self.own and not self.has_failed():
                 self.own[name] = self._current([name])[name]
+        self._waits.note_statement(statement, lambda: self.read().get("lock_timeout"))
 
     def has_failed(self) -> bool:
-        return bool(self._raw.info.transaction_status.name == "INERROR")
+        return bool(self._raw.pgconn.transaction_status == TransactionStatus.INERROR)
 
     def end_transaction(self) -> None:
-        is_used, self.is_used, self.is_active, self.own, self.set_aside = self.is_used, False, False, {}, {}
-        if is_used:
-            self.execute(_KEPT_BY_ROLLBACK, ())
+        self.is_used, self.is_active, self.own, self.set_aside = False, False, {}, {}
+        self._waits.end_run()
 
-    def read_own(self) -> dict[str, Any]:
-        own = self._current(_PARAMETERS)
-        # No command restores the declared modes of constraints, so all are deferred and the exceptions are named.
-        [(name, constraints)] = self.execute(
-            f"SELECT quote_literal(?), ({_CHECKED_AT_ONCE})", [own["application_name"]]
+    def _note_own(self, rows: list[Row]) -> None:
+        [(*values, constraints)] = rows
+        self.own = _by_name(_PARAMETERS, values)
+        found = {name: Literal(self.own[name]).as_string() for name in _OF_A_POOLER if self._connection.is_pooled}
+        again = "".join(
+            f"SELECT set_config('{name}', {value}, false) WHERE current_setting('{name}') <> {value}; "
+            for name, value in found.items()
         )
-        self._restore = (
-            f"{self._settings}; SET application_name = {name}; "
-            f"SET LOCAL idle_in_transaction_session_timeout = '{own['idle_in_transaction_session_timeout']}'; "
+        # No command restores the declared modes of constraints, so all are deferred and the exceptions are named.
+        self._reset = (
+            "SET CONSTRAINTS ALL IMMEDIATE; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; CLOSE ALL; "
+            f"DISCARD TEMP; DEALLOCATE ALL; {self._settings}, pg_advisory_unlock_all(); {again}"
+            f"SET LOCAL idle_in_transaction_session_timeout = '{self.own['idle_in_transaction_session_timeout']}'; "
             f"SET CONSTRAINTS ALL DEFERRED; {constraints or ''}"
         )
-        return own
 
     def read(self) -> Settings:
         # After a failure only a rollback can follow, to a savepoint that was made under the store's settings.
         return {} if self.has_failed() else self._current(list(self.own))
 
     def _current(self, names: Sequence[str]) -> dict[str, Any]:
-        [values] = self.execute("SELECT " + ", ".join(f"current_setting('{name}', true)" for name in names), ())
-        return {name: value or "" for name, value in zip(names, values, strict=True)}
+        return _by_name(names, self.execute(_reading(names), ())[0])
 
     def write(self, settings: Settings) -> None:
         # The store's user has the most rights, so it comes first and the run's last.
@@ -73,8 +102,20 @@ class PostgresState(SessionState):
     def clear(self) -> None:
         """Checks deferred constraints under the run's settings, as its own commit would, and then resets."""
         self.resume()
-        self.execute(
-            "SET CONSTRAINTS ALL IMMEDIATE; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; CLOSE ALL; "
-            f"DISCARD TEMP; {_KEPT_BY_ROLLBACK}; {self._restore}",
-            (),
-        )
+        try:
+            self._connection.end_run(self._reset)
+        except (Conflict, Rejected) as error:
+            if blocked := self._waits.explain(error.__cause__):
+                raise blocked from error
+            if isinstance(error, Conflict):  # by a time-out of the function's own
+                raise Rejected("PostgreSQL", str(error.__cause__).partition("\n")[0]) from error
+            raise
+        self._waits.end_run()
+
+
+def _reading(names: Sequence[str]) -> str:
+    return "SELECT " + ", ".join(f"current_setting('{name}', true)" for name in names)
+
+
+def _by_name(names: Sequence[str], values: Sequence[str | None]) -> dict[str, Any]:
+    return {name: value or "" for name, value in zip(names, values, strict=True)}
