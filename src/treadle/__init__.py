@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from treadle.python.jobs import Job, JobError
     from treadle.python.run import Run
     from treadle.python.runtime.calls import idempotency_key
+    from treadle.python.runtime.current import CurrentRun, current
     from treadle.python.things import Thing, User, field
 
 __all__ = [
     "JOB_DONE",
     "JOB_FAILED",
     "App",
+    "CurrentRun",
     "Fail",
     "Given",
     "Job",
@@ -31,13 +33,22 @@ __all__ = [
     "TreadleError",
     "User",
     "batches",
+    "current",
     "each",
     "field",
     "idempotency_key",
     "include_name",
 ]
 
-_HOMES = ("errors", "python.things", "python.functions", "python.runtime.calls", "python.jobs", "python.app")
+_HOMES = (
+    "errors",
+    "python.things",
+    "python.functions",
+    "python.runtime.calls",
+    "python.runtime.current",
+    "python.jobs",
+    "python.app",
+)
 
 # Only a warning until the engine is needed, and none for pytest, which loads the plugin in every project.
 if sys.platform == "win32" and "pytest" not in sys.modules:

@@ -1,7 +1,7 @@
 """What the engine needs of a Python function's body, and what a body returns."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from treadle.definition.model import Definition, Function
 from treadle.errors import BadValue, suggest
@@ -9,6 +9,15 @@ from treadle.outside.model import Call
 from treadle.values.continuation import Continuation, NextFunction
 from treadle.values.convert import from_json
 from treadle.values.types import Value, as_exact
+
+
+class Attempt(NamedTuple):
+    """One attempt at a function's call."""
+
+    key: str  # the same for all attempts
+    run: Any  # as the store has it
+    number: int
+    user: str | None
 
 
 class Body(Protocol):
@@ -25,7 +34,7 @@ class Body(Protocol):
     def for_probes(self, definition: Definition) -> Callable[[Any, Mapping[str, Value]], Value]:
         """Returns a transaction function as probes call it, with a reader and the arguments."""
 
-    def prepare(self, function: Function, arguments: Mapping[str, Value], key: str, run: Any) -> Call:
+    def prepare(self, function: Function, arguments: Mapping[str, Value], attempt: Attempt) -> Call:
         """Returns the call to make for the run. Its outcome's value is a Continuation."""
 
 

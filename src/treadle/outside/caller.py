@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from treadle.definition.model import Definition, Email, Function, Http
 from treadle.errors import RunFailure
 from treadle.expression.model import Context
-from treadle.outside.bodies import Body
+from treadle.outside.bodies import Attempt, Body
 from treadle.outside.environment import Environment
 from treadle.outside.model import Call, Ending, Failure, Outcome
 from treadle.outside.reader import Reader
@@ -73,9 +73,9 @@ class Caller(ABC):
             return Prepared(exchange, sent_request(request, PLAIN_HEADERS.values(), reader, exchange.scrubber))
 
     def prepare_function(
-        self, function: Function, arguments: Mapping[str, Value], definition: Definition, run: object, key: str
+        self, function: Function, arguments: Mapping[str, Value], definition: Definition, attempt: Attempt
     ) -> Call:
-        return self.bodies[function.name].prepare(function, arguments, key, run)
+        return self.bodies[function.name].prepare(function, arguments, attempt)
 
     def prepare_alert(self, subject: str, body: str, context: Context, definition: Definition, key: str) -> Call:
         """Returns the call that sends a plain email to `settings.email.alerts`."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from treadle.definition.model import Definition, Function
 from treadle.errors import BadValue
-from treadle.outside.bodies import continuation_from_json
+from treadle.outside.bodies import Attempt, continuation_from_json
 from treadle.outside.caller import Caller
 from treadle.outside.environment import Environment
 from treadle.outside.model import Call, Ending, Failure, Outcome
@@ -37,7 +37,7 @@ class FakeCaller(Caller):
         """Does nothing, since nothing is kept open."""
 
     def prepare_function(
-        self, function: Function, arguments: Mapping[str, Value], definition: Definition, run: object, key: str
+        self, function: Function, arguments: Mapping[str, Value], definition: Definition, attempt: Attempt
     ) -> Call:
         """Returns a call that answers from the replies file. The function's body is never run."""
         try:

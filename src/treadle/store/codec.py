@@ -47,7 +47,7 @@ _CHECKPOINT: dict[str, Any] = {
     "frames": (), "path": "", "entered": False, "token": "", "attempts": 0, "seconds": 0.0, "workload": 0.0,
     "repeatable": None, "service": None, "answered": False, "answer": None, "refusal": None, "stopped_at": None,
     "skip": (), "retry": None, "hops": None, "changes": (), "given": None, "origin": None, "cause": None,
-    "blocked": 0,
+    "blocked": 0, "begun": 0,
 }  # fmt: skip
 _CONTINUATION = " rest"  # after a step's path, its continuation's key among the values of the innermost frame
 
@@ -181,6 +181,7 @@ def _record(kind: type, stored: Any) -> Any:
 
 def _position(stored: dict[str, Any]) -> Position:
     call, answer = records.CallState(stored["token"], stored["attempts"], stored["service"]), stored["answer"]
+    call.begun = stored["begun"] or call.attempts
     call.retry = stored["retry"] and Retry(*stored["retry"])
     if stored["repeatable"] is not None:
         call.status = records.InFlight(stored["repeatable"])

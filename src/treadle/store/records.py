@@ -95,6 +95,7 @@ class CallState:
     service: str | None = None
     retry: Retry | None = None  # where that is not the run's workflow's
     status: InFlight | Answered | Refused | None = None  # None before an attempt
+    begun: int = 0  # unlike `attempts`, it counts those that were cut off, and a person's retry does not reset it
 
 
 class Frame(NamedTuple):

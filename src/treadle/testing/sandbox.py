@@ -19,6 +19,7 @@ from treadle.engine.worker.worker import CALLS
 from treadle.errors import BadValue, TreadleError
 from treadle.outside import Call, Caller, Environment, FakeCaller
 from treadle.outside import request as outgoing
+from treadle.outside.bodies import Attempt
 from treadle.outside.reply import Reply
 from treadle.outside.script import http_rule
 from treadle.python.app import App, StartOptions, runtime_of
@@ -154,9 +155,9 @@ class _Recorder(FakeCaller):
         self._rules.insert(0, http_rule({"url": url, **reply}))
 
     def prepare_function(
-        self, function: Declared, arguments: Mapping[str, Value], definition: Definition, run: object, key: str
+        self, function: Declared, arguments: Mapping[str, Value], definition: Definition, attempt: Attempt
     ) -> Call:
-        return Caller.prepare_function(self, function, arguments, definition, run, key)
+        return Caller.prepare_function(self, function, arguments, definition, attempt)
 
     def _send(self, request: outgoing.Request, deadline: float) -> Reply:
         self.requests.append(Request(request.method, str(request.url), request.headers, request.body))

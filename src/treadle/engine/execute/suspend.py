@@ -14,17 +14,17 @@ from treadle.store.records import Answered, CallState, InFlight, Position, Refus
 from treadle.store.trace import SENT, Inputs
 from treadle.values.types import Value
 
-# Takes the key that is the same for all of a call's attempts. Returns the call, and what the trace keeps of it.
-Prepare = Callable[[str], tuple[Call, Inputs | None]]
+# Takes what is known of the call's earlier attempts. Returns the call, and what the trace keeps of it.
+Prepare = Callable[[CallState], tuple[Call, Inputs | None]]
 
 
 def call(context: RunContext, action: model.Outside) -> Value:
     if has_ended(context):
         return take_answer(context)
 
-    def prepare(token: str) -> tuple[Call, Inputs]:
+    def prepare(state: CallState) -> tuple[Call, Inputs]:
         try:
-            prepared = context.caller.prepare(action, context, context.unit.deployment.definition, token)
+            prepared = context.caller.prepare(action, context, context.unit.deployment.definition, state.token)
         except MissingSetting:
             inputs.record_stop(context, action)
             raise
@@ -76,7 +76,7 @@ def suspend_for_call(context: RunContext, prepare: Prepare, *, repeatable: bool,
     if limiter := context.limiters.call(context.run, service, limits):
         return Suspend(AtLimiter(limiter), position)
     try:
-        prepared, sent = prepare(position.call.token)
+        prepared, sent = prepare(position.call)
     except MissingSetting as missing:
         return Suspend(Hold(str(missing)), position)
     if sent:
@@ -84,4 +84,5 @@ def suspend_for_call(context: RunContext, prepare: Prepare, *, repeatable: bool,
             context.trace.pop()  # the last attempt stands for them all, so that retries do not grow the trace
         context.trace.add_inputs(context.path, SENT, sent)
     position.call.status = InFlight(repeatable)
+    position.call.begun += 1
     return Suspend(ForCall(prepared), position)

@@ -84,6 +84,7 @@ def _record(unit: UnitOfWork, run: Run, outcome: Outcome, seconds: float) -> Non
     position, attempt, job = run.position, run.end_attempt(), unit.job(run.job)
     assert position is not None
     if outcome.ending is Ending.NOT_SENT:
+        position.call.begun -= 1
         if not position.call.attempts and run.trace.ends_with(position.path, SENT):
             run.trace.pop()
             run.kept = len(run.trace)

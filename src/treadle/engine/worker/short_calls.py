@@ -16,6 +16,7 @@ from treadle.engine.state.redaction import scrub
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue
 from treadle.outside import Call, Caller, Ending, Outcome
+from treadle.outside.bodies import Attempt
 from treadle.store.codec import sampled
 from treadle.store.queue.starts import ONLY_STEP, Start
 from treadle.store.trace import Trace
@@ -46,8 +47,8 @@ class ShortCalls:
             except Hold:
                 return None
         start.begin_call(self._worker, self._token, tx.millis, prices.ACTION, repeatable=function.safe_to_repeat)
-        run = start.only_run(arguments)
-        call = self._caller.prepare_function(function, arguments, deployment.definition, run, start.token)
+        attempt = Attempt(start.token, start.only_run(arguments), 1, None)
+        call = self._caller.prepare_function(function, arguments, deployment.definition, attempt)
         self._unsaved[function.safe_to_repeat].append(start)
         return Lease(start.run, self._token, start.job, start.job, start=start), call
 

@@ -18,19 +18,21 @@ from treadle.engine.state.deployment import Hold
 from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import Call, Ending, Outcome, scrub_urls
-from treadle.outside.bodies import continue_with
+from treadle.outside.bodies import Attempt, continue_with
 from treadle.python.binding.bindings import Bindings, Signature
 from treadle.python.binding.given_lists import ReceivedLists
+from treadle.python.data import DataAccess
 from treadle.python.functions import Fail, Given, Retry
 from treadle.python.run import Invocation, Run
 from treadle.python.runtime import calls
+from treadle.python.runtime.current import CurrentRun, of_call
 from treadle.python.runtime.framework import Framework
 from treadle.python.runtime.list_arguments import FieldViews, ListParameter, is_long
 from treadle.python.runtime.plain_data import PlainData
 from treadle.python.runtime.probes import ProbeAccess, ProbeRun, StandIns
 from treadle.python.things import active
 from treadle.python.types.converters import Gone
-from treadle.store import StoreError, records
+from treadle.store import StoreError
 from treadle.store.codec import is_inline
 from treadle.store.data.probes import Unread
 from treadle.values.continuation import Continuation
@@ -55,12 +57,17 @@ class Body:
     """A function as the engine runs it. `bindings` are to this process's own definition."""
 
     def __init__(
-        self, declared: Signature, bindings: Bindings, loop: calls.Loop, framework: Framework | None = None
+        self,
+        declared: Signature,
+        bindings: Bindings,
+        data: DataAccess,
+        loop: calls.Loop,
+        framework: Framework | None = None,
     ) -> None:
         self.function, self.signature = declared.function, declared.fingerprint
         self.use_code(self.function.body)
         self._parameters, self._result = declared.parameters, declared.result
-        self._bindings, self._loop, self._framework = bindings, loop, framework
+        self._bindings, self._data, self._loop, self._framework = bindings, data, loop, framework
         self._takes_rows = any(each.rows for each in self._parameters.values())
         self._loads = [(name, declared.keys[name], each.load) for name, each in self._parameters.items()]
         self._lists = {
@@ -145,8 +152,9 @@ class Body:
 
         return lambda reader, arguments: Context().run(probe, reader, arguments)
 
-    def prepare(self, function: Declared, arguments: Mapping[str, Value], key: str, run: records.Run) -> Call:
-        context = calls.new_context(calls.Attempt(key, run, function.name, self))
+    def prepare(self, function: Declared, arguments: Mapping[str, Value], attempt: Attempt) -> Call:
+        context = calls.new_context(calls.Attempt(attempt.key, attempt.run, function.name, self))
+        context.run(of_call.set, CurrentRun(attempt, self._data))
         received, timeout = ReceivedLists(), function.timeout.total_seconds()
         start, end = partial(self._start_call, dict(arguments), received), partial(self._end_call, function, received)
         # Long lists and rows are read from the database, which would block the loop.

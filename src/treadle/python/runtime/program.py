@@ -9,13 +9,14 @@ from treadle.definition import load
 from treadle.definition.model import Definition
 from treadle.errors import TreadleError
 from treadle.python.binding.bindings import Bindings
+from treadle.python.data import DataAccess
 from treadle.python.declaring.declarations import Declaring
 from treadle.python.declaring.importing import import_module, place
 from treadle.python.functions import Function
 from treadle.python.runtime.bodies import Body
 from treadle.python.runtime.calls import Loop
 from treadle.python.runtime.framework import Framework
-from treadle.python.things import Thing, ThingSource
+from treadle.python.things import Thing
 from treadle.python.types.annotations import Annotations
 from treadle.store.store import system_clock
 
@@ -27,7 +28,7 @@ class Program:
 
     def __init__(
         self,
-        source: ThingSource,
+        source: DataAccess,
         origin: tuple[str, int],
         settings: Mapping[str, Any],
         modules: Iterable[str],
@@ -72,7 +73,8 @@ class Program:
             declaring.compare(definition.schema)
             bindings = self.bindings = Bindings(annotations, declaring.signatures, definition)
             self.bodies.update(
-                (name, Body(each, bindings, self.loop, self._framework)) for name, each in declaring.signatures.items()
+                (name, Body(each, bindings, self._source, self.loop, self._framework))
+                for name, each in declaring.signatures.items()
             )
             self._is_loaded = True
             self.made.add(definition.digest)

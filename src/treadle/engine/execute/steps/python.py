@@ -15,9 +15,9 @@ from treadle.engine.state.routing import lane_for
 from treadle.errors import RunFailure
 from treadle.expression.compiler import literal
 from treadle.outside import Call
-from treadle.outside.bodies import continuation_from_json
+from treadle.outside.bodies import Attempt, continuation_from_json
 from treadle.outside.reply import given_result
-from treadle.store.records import Position
+from treadle.store.records import CallState, Position
 from treadle.store.trace import GIVEN, SKIPPED, WENT_ON, Inputs
 from treadle.values.continuation import Continuation, NextFunction
 from treadle.values.types import TEXT, Value, list_of
@@ -170,9 +170,10 @@ def _run(context: RunContext, function: Function, arguments: Mapping[str, Value]
 
 
 def _prepare(
-    context: RunContext, function: Function, arguments: Mapping[str, Value], key: str
+    context: RunContext, function: Function, arguments: Mapping[str, Value], state: CallState
 ) -> tuple[Call, Inputs | None]:
-    call = context.caller.prepare_function(function, arguments, context.unit.deployment.definition, context.run, key)
+    attempt = Attempt(state.token, context.run, state.begun + 1, context.user)
+    call = context.caller.prepare_function(function, arguments, context.unit.deployment.definition, attempt)
     return call, _given(context, function, arguments)
 
 
