@@ -26,7 +26,7 @@ EMPTY = json.loads("""{
     "frames": [], "path": "", "entered": false, "token": "", "attempts": 0, "seconds": 0.0, "workload": 0.0,
     "repeatable": null, "service": null, "answered": false, "answer": null, "refusal": null, "stopped_at": null,
     "skip": [], "retry": null, "hops": null, "changes": [], "given": null, "origin": null, "cause": null,
-    "blocked": 0
+    "blocked": 0, "begun": 0
 }""")
 AT = {"frames": [[1, {"n": 1.0}]], "path": "#2", "entered": True, "token": "t"}
 NEXT = {"function": "pay", "arguments": {"n": 1.0}, "given": {"n": "number"}}

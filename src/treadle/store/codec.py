@@ -181,7 +181,7 @@ def _record(kind: type, stored: Any) -> Any:
 
 def _position(stored: dict[str, Any]) -> Position:
     call, answer = records.CallState(stored["token"], stored["attempts"], stored["service"]), stored["answer"]
-    call.begun = stored["begun"] or call.attempts
+    call.begun = stored["begun"]
     call.retry = stored["retry"] and Retry(*stored["retry"])
     if stored["repeatable"] is not None:
         call.status = records.InFlight(stored["repeatable"])
