@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 
 def test_from_migrate_to_a_worker(project):
     before = project.script("""
@@ -31,3 +33,66 @@ def test_from_migrate_to_a_worker(project):
     [job] = json.loads(project.manage("treadle", "jobs", "--json").stdout)
     assert (job["state"], job["result"]) == ("done", "Welcome, ada")
     assert not list(project.folder.glob("ignored*")) and not (project.folder / ".treadle").exists()
+
+
+def test_a_simulation_leaves_the_real_rows_and_runs_no_hook(project):
+    project.append(
+        "shop/tasks.py",
+        """
+        @app.transaction
+        def rehearsed(run: Run, account: Account) -> None:
+            from django.db import transaction
+
+            credit(account.name)
+            assert credits() == {"ada": 10}
+            transaction.on_commit(lambda: credit("ada"))
+        """,
+    )
+    said = project.script("""
+        from contextlib import suppress
+        from django.core.management import CommandError
+
+        call_command("migrate", run_syncdb=True, verbosity=0)
+        key = Account.objects.create(name="ada").pk
+        with suppress(CommandError):
+            call_command("treadle", "simulate", "rehearsed", f"account={key}", "--until", "1s", "--json")
+        assert credits() == {"ada": 0}
+    """)
+    [run] = [each for each in json.loads(said)["runs"] if each["workflow"] == "rehearsed"]
+    assert "no copy of your tables" in run["error"] if project.url else run["state"] == "done"
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_treadle_takes_the_role_and_the_schema_that_django_has(project):
+    role = f"owner of {project.database['NAME']}"
+    project.script(
+        f"""connection.cursor().execute('CREATE ROLE "{role}"; CREATE SCHEMA ours AUTHORIZATION "{role}"')"""
+    )
+    project.database["OPTIONS"] |= {"assume_role": role, "options": "-c search_path=ours", "server_side_binding": True}
+    project.script(f"""
+        def ask(sql):
+            with connection.cursor() as cursor:
+                cursor.execute(sql)
+                return cursor.fetchall()
+
+        call_command("migrate", run_syncdb=True, verbosity=0)
+        [found] = ask("SELECT schemaname, tableowner FROM pg_tables WHERE tablename = 'treadle_job'")
+        assert found == ("ours", "{role}")
+        with transaction.atomic():
+            app.schedule(grant.given(Account.objects.create(name="ada")), then=welcome.given("ada"))
+        bodies["body"] = lambda run, item: ask("SELECT CAST(current_user AS text)")
+        assert app.run(in_run.given(item=each(range(2)))) == app.run(in_run.given()) == "[('{role}',)]"
+        call_command("treadle", "work", "--until-idle")
+        assert credits() == {{"ada": 11}}
+    """)
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_mistakes_in_the_settings_and_the_functions_are_named(project):
+    assert "treadle.W001" in project.manage("check").stderr
+    project.options["CONECTIONS"] = 1
+    assert "Did you mean `CONNECTIONS`?" in project.manage("treadle", "check", status=2).stderr
+    project.options.clear()
+    project.append("shop/tasks.py", "@app.type\nclass Badge(Thing):\n    account: Account")
+    said = project.manage("migrate", "--run-syncdb", status=1).stderr
+    assert "shop/tasks.py:" in said and "Here, store its key." in said and "Traceback" not in said

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.lifecycle.request import StartRequest
 from treadle.engine.state.deployment import Deployment
 from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.engine.worker.worker import Worker
 from treadle.errors import TreadleError
 from treadle.store import Store, StoreError
 from treadle.store.backends.address import backend_for
@@ -65,6 +67,14 @@ class DjangoDatabase(Database):
             raise
         host.transaction().has_joined = True
         self._of_hosts |= {key: known for key, known in host.info.items() if not isinstance(known, Layouts)}
+
+    def worker(self, *arguments: Any, **options: Any) -> Worker:
+        own = self.loader.own
+        if own and any(each.function and not each.function.is_call for each in own.workflows.values()):
+            # Slow to import, and the first run to use the ORM would do that while other writers wait.
+            for module in ("treadle.python.sessions", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite"):
+                import_module(module)
+        return super().worker(*arguments, **options)
 
     def load(self) -> None:
         super().load()

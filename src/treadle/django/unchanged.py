@@ -26,11 +26,8 @@ class _DjangosState(SessionState):
     def end_transaction(self) -> None:
         self.reset()
 
-    def begin(self, patience: int = 0) -> None:
+    def begin(self, patience: int) -> None:
         self.is_used = True
-
-    def read_own(self) -> dict[str, Any]:
-        return {}
 
     def read(self) -> Settings:
         return {}

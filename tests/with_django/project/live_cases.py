@@ -4,7 +4,9 @@
 import asyncio
 import logging
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 
 import django
@@ -52,6 +54,13 @@ def body(function):
 def work():
     worker = app.engine.worker()
     worker.run(until=lambda: worker.is_idle)
+
+
+def wait_until(condition):
+    until = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < until
+        time.sleep(0.01)
 
 
 def errors():
@@ -287,6 +296,57 @@ def test_a_function_without_a_query_does_not_take_the_connection():
         return run._invocation.connection
 
     assert app.run(in_run.given()) == "None"
+
+
+@on_postgres
+@pytest.mark.parametrize("function", [in_run, tasks.in_parallel_run])
+def test_a_run_steps_aside_from_a_locked_row_even_if_it_catches_the_error(function):
+    hooks, tries = [], []
+
+    @body
+    def write(run, item):
+        tries.append(item)
+        transaction.on_commit(lambda: hooks.append(item))
+        credit(f"n{item}", 1)
+        with suppress(Exception), transaction.atomic() if item == 2 else nullcontext():
+            credit("ada" if item in (1, 2) else "nobody")
+
+    Account.objects.bulk_create(Account(name=f"n{item}") for item in range(4))
+    job = app.schedule(function.given(item=each(range(4))))
+    worker = app.worker()
+    try:
+        with transaction.atomic():
+            Account.objects.select_for_update().get(name="ada")
+            worker.start()
+            wait_until(lambda: len(hooks) >= 2 and tries.count(1) > 1 and tries.count(2) > 1)
+            assert sorted(hooks) == [0, 3]
+        job.wait(PATIENCE)
+    finally:
+        worker.stop()
+    assert (credits(), sorted(hooks)) == ({"ada": 20, "n0": 1, "n1": 1, "n2": 1, "n3": 1}, [0, 1, 2, 3])
+
+
+@on_postgres
+def test_parallel_functions_use_the_orm_side_by_side():
+    is_inside, may_end = threading.Event(), threading.Event()
+
+    @body
+    def write(run, item):
+        Account.objects.create(name=f"n{item}")
+        if not item:
+            is_inside.set()
+            assert may_end.wait(PATIENCE)
+
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(app.run, tasks.in_parallel_run.given(item=0))
+        try:
+            assert is_inside.wait(PATIENCE)
+            app.run(tasks.in_parallel_run.given(item=1))
+            assert sorted(credits()) == ["ada", "n1"]
+        finally:
+            may_end.set()
+        first.result()
+    assert sorted(credits()) == ["ada", "n0", "n1"]
 
 
 # Connections around calls
