@@ -90,6 +90,20 @@ def test_all_but_commands_wait_for_a_standby_to_be_promoted(site, host, caplog):
     assert running.is_alive and site.eval("search for Note:count") == 2
 
 
+def test_a_call_whose_outcome_was_lost_is_held_and_not_made_again(site, host, web):
+    web.block()
+    site.workers(1)
+    job = site.schedule("charge")
+    web.wait_for(1)
+    host.make_replica()
+    web.release()
+    assert site.ended(job).state == "done"
+    host.fail_over()
+    assert site.ended(job).state == "held"
+    assert "may have taken effect" in next(iter(site.app.runs(state="held"))).error
+    assert len(web.requests) == 1
+
+
 @pytest.mark.parametrize("host", ["direct"], indirect=True)
 def test_a_lost_jobs_outcome_does_not_go_to_the_job_that_gets_its_id(site, host):
     site.workers(1)

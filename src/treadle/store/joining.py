@@ -93,7 +93,7 @@ class Joiner:
         found = self._backend.locate(host)
         if found.identity != location.identity and found.identity != (location := self._locate(host)).identity:
             raise host.is_elsewhere()
-        host.location = location
+        host.location, host.server = location, location.identity
         return location, found
 
     def _locate(self, host: HostConnection) -> Location:

@@ -35,12 +35,17 @@ def leave(unit: UnitOfWork, own: str) -> None:
     unit.tx.workers.leave(own)
 
 
-def release_unmade(unit: UnitOfWork, own: str, known: Set[Lease]) -> None:
-    """Ends the leases that this worker never made calls for, since the reply to their commit was lost."""
+def release_unknown(unit: UnitOfWork, own: str, known: Set[Lease], unconfirmed: Set[Lease]) -> None:
+    """Ends the leases that the database has for this worker, and that the worker does not know.
+
+    It made no calls for the `unconfirmed` ones, whose commit got no reply. Any other is back from before a failover.
+    """
     for run in unit.tx.leased_to(own):
-        if Lease(run.id, run.lease or 0) not in known:
+        if (lease := Lease(run.id, run.lease or 0)) in unconfirmed:
             run.end_attempt()
             unit.move(run, WAITING, run.error)
+        elif lease not in known:
+            take_back(unit, run, "The database lost the call's outcome in a failover.", died=False)
 
 
 def _absent(tx: Transaction, own: str) -> dict[str, bool]:

@@ -28,7 +28,7 @@ from treadle.engine.worker.pruning import Retention
 from treadle.engine.worker.sharing import Leased, Sharing, give_back
 from treadle.engine.worker.short_calls import ShortCalls
 from treadle.engine.worker.wakeup import Wakeup
-from treadle.outside import Caller
+from treadle.outside import Call, Caller
 from treadle.store import Busy, Conflict, Disconnected, Mode, Reserved, Store, StoreError
 from treadle.store.queue.agenda import ask_agenda
 
@@ -84,6 +84,8 @@ class Worker:
         self._must_correct_times = False
         self._jumps: JumpDetector | None = None  # not for one that is stepped by a virtual clock
         self._disconnected = False  # since it last checked its leases against the database
+        self._server: object = None  # that it checked them against
+        self._unconfirmed: set[Lease] = set()  # of calls that it did not make, since their commit got no reply
         self._seen = -1  # the other connections' commits that it knows of
         self._changed = self._woken_for_nothing = False  # by the last change; and whether that brought no work
         self.runs = 0  # segments performed
@@ -201,7 +203,7 @@ class Worker:
         may_put_off: bool = True,
     ) -> Batch:
         """Commits a batch that does `work`, and starts its calls. It must have recorded the `ended` calls."""
-        calls = self._calls
+        calls, last = self._calls, list[tuple[Lease, Call]]()
 
         def attempt(unit: UnitOfWork) -> Batch:
             room, spare = calls.rooms
@@ -212,9 +214,14 @@ class Worker:
             batch = Batch(unit, limiters, runner, self._bisection, self._lists, short_calls, self._sharing, self._root)
             batch.jobs_first = self._jobs_first
             work(unit, limiters, batch)
+            last[:] = batch.calls
             return batch
 
-        batch = self._retrying(attempt, may_put_off=may_put_off and not ended)
+        try:
+            batch = self._retrying(attempt, may_put_off=may_put_off and not ended)
+        except Disconnected:
+            self._unconfirmed.update(lease for lease, _ in last)
+            raise
         calls.forget(len(ended))
         self.runs += batch.runs
         self._jobs_first = batch.jobs_first
@@ -296,7 +303,8 @@ class Worker:
             may_judge = self._store.may_judge_workers()
             self._give_back_parts()
             try:
-                self._retrying(lambda unit: self._do_periodic_tasks(unit, may_judge))
+                self._server = self._retrying(lambda unit: self._do_periodic_tasks(unit, may_judge))
+                self._unconfirmed.clear()
             except Reserved:  # a dead worker's run is being cancelled, which must not hold up other work
                 if self._disconnected:
                     raise
@@ -340,11 +348,13 @@ class Worker:
             self._tasks_at = self._sweep_at = 0
         return now
 
-    def _do_periodic_tasks(self, unit: UnitOfWork, may_judge: bool) -> None:
+    def _do_periodic_tasks(self, unit: UnitOfWork, may_judge: bool) -> object:
+        """Returns the server that they were done on."""
         tx, worker = unit.tx, self._heartbeat.worker
-        if self._disconnected:
+        if self._disconnected or self._server not in (None, tx.journal.connection.server):
             known = [*self._calls.open.values(), self._isolated and self._isolated.lease]
-            recovery.release_unmade(unit, worker, {lease for lease in known if isinstance(lease, Lease)})
+            leases = {lease for lease in known if isinstance(lease, Lease)}
+            recovery.release_unknown(unit, worker, leases, self._unconfirmed)
         if alert := self._calls.alert:
             alerts.keep(tx, alert)
         may_judge &= self._jumps is None or self._jumps.is_settled(tx.millis)
@@ -363,6 +373,7 @@ class Worker:
             tx.clock.sweep()
             tx.locks.sweep()
             self._sweep_at = tx.millis + SWEEP_EVERY
+        return tx.journal.connection.server
 
     @contextmanager
     def _surviving_outages(self) -> Iterator[None]:
