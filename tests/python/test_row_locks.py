@@ -357,7 +357,7 @@ def test_round_trips_of_a_run_with_one_statement(new_app, own, url, monkeypatch,
 
 def test_runs_that_keep_being_blocked_take_turns_unless_that_is_no_help(app, sandbox, own, monkeypatch):
     monkeypatch.setattr(contention, "MOST_LOST", 0)
-    monkeypatch.setattr(contention, "TAKES_TURNS_FOR", 600)
+    monkeypatch.setattr(contention, "FIRST_TURNS", 600)
     exclusive = []
 
     @app.transaction(parallel=True)

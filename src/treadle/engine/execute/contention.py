@@ -7,6 +7,7 @@ never waited out. The moment grows with its tries, until it outlasts the transac
 import random
 import time
 from dataclasses import dataclass
+from math import inf
 
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.records import WAITING, Checkpoint, Run
@@ -23,7 +24,7 @@ MOST_IN_A_ROW = 3  # blocked runs of a workflow, after which their job rests
 RESTS_FOR = 4  # times as long as the last of them took
 MOST_LOST = 0.1  # seconds that a workflow's blocked runs may cost, beyond those that its other runs have worked
 BATCH_COST = 0.005  # seconds that each loses besides its own, since it cuts its batch short
-TAKES_TURNS_FOR = 2.0  # seconds
+FIRST_TURNS, LONGEST_TURNS = 2.0, 16.0  # seconds for which its runs then take turns; doubled if it soon happens again
 
 
 @dataclass(slots=True)
@@ -32,7 +33,8 @@ class _Record:
 
     in_a_row: int = 0
     lost: float = 0.0
-    takes_turns_until: float = 0.0  # by time.monotonic
+    takes_turns_for: float = 0.0
+    takes_turns_until: float = -inf  # by time.monotonic
 
     @property
     def takes_turns(self) -> bool:
@@ -41,16 +43,18 @@ class _Record:
     def note_blocked(self, lost: float) -> None:
         self.in_a_row += 1
         if self.takes_turns:  # so the lock is the application's, and taking turns is no help
-            self.takes_turns_until = 0.0
+            self.takes_turns_until = -inf
         elif self.lost + lost > MOST_LOST:
-            self.takes_turns_until, self.lost = time.monotonic() + TAKES_TURNS_FOR, 0.0
+            is_again = (now := time.monotonic()) < self.takes_turns_until + LONGEST_TURNS
+            self.takes_turns_for = min(2 * self.takes_turns_for, LONGEST_TURNS) if is_again else FIRST_TURNS
+            self.takes_turns_until, self.lost = now + self.takes_turns_for, 0.0
         else:
             self.lost += lost
 
 
 class Contention:
     def __init__(self, *, may_wait: bool = True) -> None:
-        self._patient_from = 0.0 if may_wait else float("inf")  # by time.monotonic
+        self._patient_from = 0.0 if may_wait else inf  # by time.monotonic
         self._patience = 0  # that the last run was given
         self._records: dict[str, _Record] = {}  # by workflow
         self.last_wake = 0  # of the runs that it has put off
