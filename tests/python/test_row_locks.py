@@ -93,6 +93,23 @@ def test_a_list_on_a_locked_table_rests(app, sandbox, own):
     assert (credited(own), job.state) == (dict.fromkeys(range(100), 10), "done")
 
 
+def test_a_run_steps_aside_behind_a_pooler_and_leaves_its_time_out_to_nobody(new_app, own, url, open_pooler):
+    app, pooled = new_app(), open_pooler(url, "transaction", 1).url
+
+    @app.transaction(parallel=True)
+    def grant(run: Run, account: int) -> None:
+        add(run, account, 10)
+
+    with Sandbox(app, database_url=pooled) as box, psycopg.connect(pooled, autocommit=True) as other:
+        own.execute(LOCK_ROW)
+        app.schedule(grant.given(each([0, 1, 2])))
+        box.work()
+        assert (credited(own), other.execute("SHOW lock_timeout").fetchone()) == ({0: 10, 2: 10}, ("0",))
+        own.commit()
+        box.advance("1m")
+    assert credited(own) == {0: 10, 1: 10, 2: 10}
+
+
 def catches(run):
     with suppress(Exception):
         add(run, 1, 10)
