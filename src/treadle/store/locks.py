@@ -112,12 +112,12 @@ class Locks:
         """Has things locked singly if there are several workers. For one, whole types cost less."""
         self.by_thing = self.needed and count > 1 and not self._always_waits
 
-    def acquire(self, name: str, mode: int = WRITE) -> None:
-        """Takes a named lock until the transaction ends, or raises Conflict."""
-        self._acquire(key_of(name), mode)
+    def acquire(self, name: str, mode: int = WRITE, *, later: bool = False) -> None:
+        """Takes a named lock until the transaction ends, or raises Conflict. With `later`, the next query does so."""
+        self._acquire(key_of(name), mode, later=later)
 
     def type(self, stored: StoredType, mode: int, *, later: bool) -> None:
-        """Does as `acquire` for a type. With `later`, the next query does so, and may raise Conflict.
+        """Does as `acquire` for a type.
 
         An application's transaction reads things without a lock: its start counts as made when it read them.
         """

@@ -114,7 +114,7 @@ class LimiterTable:
 
     def due(self, now: int, root: int | None, room_for_calls: bool, limit: int) -> list[Limiter]:
         """Reads the limiters whose lines should be tried, the longest due first."""
-        self._journal.locks.acquire(LIMITERS)
+        self._journal.locks.acquire(LIMITERS, later=True)
         self.write()
         where, values = (f"AND EXISTS ({_WAITING} AND root = ?)", [root]) if root is not None else ("", [])
         if not room_for_calls:
