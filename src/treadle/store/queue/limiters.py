@@ -135,7 +135,7 @@ class LimiterTable:
         only: str | None = None,
     ) -> list[Limiter]:
         """Reads the limiters whose lines should be tried in a lane, the longest due first; or `only` one of them."""
-        self._journal.locks.acquire(LIMITERS)
+        self._journal.locks.acquire(LIMITERS, later=True)
         self.write()
         where, values = f"AND {is_served_in(lane, root, '?')}", list[Any]([lane])
         if only is not None:
