@@ -30,6 +30,7 @@ def test_from_migrate_to_a_worker(project):
             app.schedule(welcome.given(Account.objects.create(name="ada").name))
     """)
     project.manage("treadle", "work", "--until-idle", "--settings", "settings")
+    assert "python manage.py treadle token create NAME" in project.manage("treadle", "token", "list").stdout
     [job] = json.loads(project.manage("treadle", "jobs", "--json").stdout)
     assert (job["state"], job["result"]) == ("done", "Welcome, ada")
     assert not list(project.folder.glob("ignored*")) and not (project.folder / ".treadle").exists()
@@ -85,6 +86,44 @@ def test_treadle_takes_the_role_and_the_schema_that_django_has(project):
         call_command("treadle", "work", "--until-idle")
         assert credits() == {{"ada": 11}}
     """)
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_a_dropped_connection_to_another_database_fails_only_one_run(project):
+    project.append("settings.py", 'DATABASES["other"] = dict(DATABASES["default"])')
+    states = project.script("""
+        from django.db import connections
+
+        def read(run, item):
+            with connections["other"].cursor() as cursor:
+                cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())" if item == 0 else "SELECT 1")
+
+        bodies["body"] = read
+        call_command("migrate", run_syncdb=True, verbosity=0)
+        app.engine.follower(app.schedule(in_run.given(item=each(range(2)))).id).run()
+        print(*(run.state for run in app.engine.runs()))
+    """)
+    assert states == "failed done"
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_a_load_that_is_rolled_back_is_done_again(project):
+    (project.folder / "shop" / "tasks.py").rename(project.folder / "later.py")
+    (project.folder / "shop" / "views.py").write_text("urlpatterns = []")
+    project.migrate()  # with no function yet
+    (project.folder / "later.py").rename(project.folder / "shop" / "tasks.py")
+    for first in ('app.create(Note, text="a")', 'app.schedule(welcome.given("a"))'):
+        project.script(f"""
+            @app.call
+            def new_{len(first)}() -> int:
+                return 1
+
+            with transaction.atomic():
+                {first}
+                {first}
+                transaction.set_rollback(True)
+            assert app.run(new_{len(first)}.given()) == 1
+        """)
 
 
 @pytest.mark.parametrize("database", ["sqlite"])

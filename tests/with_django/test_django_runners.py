@@ -24,7 +24,7 @@ PYTEST_CASES = """
     ("database", "words"),
     [
         ("sqlite", "manage.py test --parallel 2"),
-        ("sqlite in a file", "manage.py test"),
+        ("sqlite in a file", "manage.py test --parallel 2"),
         ("postgres", "manage.py test --parallel 2"),
         ("sqlite", "-m pytest -q --ds settings shop/tests.py cases.py"),
     ],

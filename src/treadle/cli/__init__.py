@@ -7,18 +7,20 @@ Every start reads all of `commands/`, so those modules import `app`, `web`, Rich
 import sys
 from collections.abc import Sequence
 
+from treadle.cli.launcher import Launcher, launcher
 
-def main(words: Sequence[str] | None = None, *, app: str | None = None) -> int:
-    """Runs a command, on `app` if it has no `--app`. Returns the exit code."""
+
+def main(words: Sequence[str] | None = None, *, by: Launcher | None = None) -> int:
+    """Runs a command. Returns the exit code."""
     if sys.platform == "win32":
         from treadle.errors import NEEDS_WSL
 
         sys.stderr.write(f"{NEEDS_WSL}\n")
         return 2
-    from treadle.cli import opening, program
+    from treadle.cli import program
 
-    token = opening.default_app.set(app)
+    token = launcher.set(by)
     try:
         return program.main((sys.argv[1:] if words is None else words) or ["--help"])
     finally:
-        opening.default_app.reset(token)
+        launcher.reset(token)

@@ -12,6 +12,8 @@ from typing import Any, TextIO
 
 import typer
 
+from treadle.cli.launcher import launcher
+
 # Control codes but tab and line feed, the marks that reorder text on the screen, and bytes that were not text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -83,4 +85,6 @@ def abandon(stream: TextIO) -> None:
 
 def command_line(folder: Path, *words: str) -> str:
     """Returns a `treadle` command that can be pasted into the shell that this one came from."""
+    if (by := launcher.get()) and folder in (Path(), Path(by.app)):
+        return shlex.join([*by.words, *words])
     return shlex.join(["treadle", *words, *(() if folder.resolve() == Path.cwd() else ("--app", str(folder)))])

@@ -5,13 +5,13 @@ from __future__ import annotations
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, transaction
 from django.db.backends.signals import connection_created
 
 from treadle.app import Engine
@@ -22,6 +22,7 @@ from treadle.app.starting import Started
 from treadle.django.borrowed import BorrowedConnection, connect, is_in_transaction
 from treadle.django.configuration import is_in_memory, is_under_test
 from treadle.django.host import DjangoHost, transaction_of
+from treadle.django.runs import own_connection
 from treadle.engine.admin.control import ControlResult
 from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.lifecycle.request import StartRequest
@@ -54,7 +55,7 @@ class DjangoDatabase(Database):
     @contextmanager
     def joining(self, through: Host | None) -> Iterator[Host | None]:
         """Yields the connection whose transaction a start or a cancel joins: the one given, or Django's, or none."""
-        connection = connections[DEFAULT_DB_ALIAS]
+        connection = own_connection()
         if through or not (self._durable and is_in_transaction(connection)):
             yield through
             return
@@ -82,7 +83,7 @@ class DjangoDatabase(Database):
 
     @contextmanager
     def write(self, *, load: bool) -> Iterator[UnitOfWork]:
-        connection = connections[DEFAULT_DB_ALIAS]
+        connection = own_connection()
         if load and self.loader.own is None and is_in_transaction(connection) and must_borrow(connection, write=True):
             self._loading_in = transaction_of(connection)
         with super().write(load=load) as unit:
@@ -91,7 +92,7 @@ class DjangoDatabase(Database):
 
     def _doubt_load(self) -> None:
         """Does not count the app as loaded while Django may yet roll that back."""
-        if self._loading_in and self._loading_in is transaction_of(connections[DEFAULT_DB_ALIAS]):
+        if self._loading_in and self._loading_in is transaction_of(own_connection()):
             self.loader.own = None
 
     def _require_tables(self, connection: Any) -> None:
@@ -100,7 +101,7 @@ class DjangoDatabase(Database):
             (self._borrow(connection)[0] if is_private(connection) else self._connect()).close()
 
     def _connect(self) -> Connection:
-        backend, connection = backend_for(self.address), connections[DEFAULT_DB_ALIAS]
+        backend, connection = backend_for(self.address), own_connection()
         if is_under_test() and self._durable:
             connect(connection)
         open_file = partial(_open_file, connection) if connection.vendor == "sqlite" else None
@@ -156,12 +157,14 @@ class DjangoEngine(Engine):
         """Makes or upgrades Treadle's tables, and loads the app."""
         self.database.migrates = True
         try:
-            with self.database.snapshot():  # first, so that a mistake in the app leaves the tables usable
-                pass
-            if is_under_test():  # a test database that was kept may have had any app
-                self.database.deploy()
-            else:
+            if not is_under_test():
+                with self.database.snapshot():  # first, so that a mistake in the app leaves the tables usable
+                    pass
                 self.load()
+                return
+            # Treadle's own connection would give an SQLite file a write-ahead log, which Django's copies leave out.
+            with transaction.atomic() if own_connection().vendor == "sqlite" else nullcontext():
+                self.database.deploy()  # a test database that was kept may have had any app
         finally:
             self.database.migrates = False
 
@@ -180,7 +183,7 @@ class _DjangoPool(Pool):
         self._borrow_store = borrow_store
 
     def borrow(self, *, write: bool) -> AbstractContextManager[Opened]:
-        connection = connections[DEFAULT_DB_ALIAS]
+        connection = own_connection()
         if must_borrow(connection, write=write):
             return self._for_one_use(self._borrow_store(connection))
         if is_under_test():  # an idle connection would keep the test database from being copied or dropped
@@ -188,7 +191,7 @@ class _DjangoPool(Pool):
         return super().borrow(write=write)
 
     def dedicate(self) -> Opened:
-        connection = connections[DEFAULT_DB_ALIAS]
+        connection = own_connection()
         return self._borrow_store(connection) if is_private(connection) else super().dedicate()
 
     @contextmanager

@@ -50,12 +50,27 @@ def transact(function: Callable[[], T]) -> T:
         return own.checked(function)
     if connection is None or connection.settings_dict is not own.settings_dict:
         connection = _thread.connection = _class_for(own.settings_dict["ENGINE"])(own.settings_dict)
-    connections[DEFAULT_DB_ALIAS] = connection
+    connections[DEFAULT_DB_ALIAS], connection.replaced = connection, own
     try:
         return connection.checked(function)
     finally:
         connections[DEFAULT_DB_ALIAS] = own
         connection.end_run()
+        if len(connections.settings) > 1:
+            _close_broken()
+
+
+def own_connection() -> Any:
+    """Returns this thread's own `default` connection, also during a transaction function."""
+    connection = connections[DEFAULT_DB_ALIAS]
+    return connection.replaced if isinstance(connection, RunConnection) else connection
+
+
+def _close_broken() -> None:
+    """Keeps a dropped connection to another database from failing every later run."""
+    for connection in connections.all(initialized_only=True):
+        if connection.errors_occurred and not connection.in_atomic_block:
+            connection.close_if_unusable_or_obsolete()
 
 
 class _Savepoint(NamedTuple):
@@ -75,6 +90,7 @@ class RunConnection:
     vendor: str
 
     pool = None
+    replaced: Any = None  # the thread's own connection
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self._driver: Any = None  # once the run has made a query

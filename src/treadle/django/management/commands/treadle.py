@@ -7,8 +7,9 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from treadle import cli
+from treadle.cli.launcher import Launcher
 
-APP = "treadle.django:app"
+MANAGE = Launcher("treadle.django:app", ("python", "manage.py", "treadle"))
 
 
 class Command(BaseCommand):
@@ -23,9 +24,9 @@ class Command(BaseCommand):
         parser = ArgumentParser(add_help=False, allow_abbrev=False)
         parser.add_argument("--settings")
         parser.add_argument("--pythonpath")
-        sys.exit(cli.main(parser.parse_known_args(argv[2:])[1], app=APP))
+        sys.exit(cli.main(parser.parse_known_args(argv[2:])[1], by=MANAGE))
 
     def handle(self, *words: str, **options: Any) -> None:
         """Is for `call_command`."""
-        if code := cli.main(words, app=APP):
+        if code := cli.main(words, by=MANAGE):
             raise CommandError(f"`treadle {' '.join(words[:1])}` ended with the exit code {code}.", returncode=code)
