@@ -20,6 +20,7 @@ from treadle.app import Engine, Simulation
 from treadle.app.backups import back_up, restore
 from treadle.engine.state import guards, prices
 from treadle.engine.worker import batch, sharing
+from treadle.python.connections import connection_of
 from treadle.store import Busy, Reserved
 
 pytestmark = pytest.mark.parametrize("database", ["postgres"])
@@ -202,7 +203,9 @@ def test_an_application_s_open_cancel_holds_up_no_worker(pair, commits):
     engine = sa.create_engine(with_driver(pair.h.environ["TREADLE_DATABASE_URL"], "postgresql+psycopg", None))
     with ThreadPoolExecutor(1) as request, engine.connect() as connection:
         with pytest.raises(Reserved):
-            pair.during_first(lambda: request.submit(pair.app.cancel, [pair.job], through=connection).result())
+            pair.during_first(
+                lambda: request.submit(pair.app.cancel, [pair.job], through=connection_of(connection)).result()
+            )
         other = pair.h.schedule("other")
         pair.first.step()
         assert pair.app.job(other).state == "done"

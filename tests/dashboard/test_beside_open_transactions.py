@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from support.serving import Served
 
 from treadle.engine.lifecycle.request import StartRequest
+from treadle.python.connections import connection_of
 
 pytestmark = pytest.mark.parametrize("database", ["postgres"])
 
@@ -25,7 +26,7 @@ workflows:
 def open_start(app, environ):
     url = sa.make_url(environ["TREADLE_DATABASE_URL"]).set(drivername="postgresql+psycopg")
     with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
-        yield app.start(StartRequest("once", {"n": 1.0}), None, through=connection)
+        yield app.start(StartRequest("once", {"n": 1.0}), None, through=connection_of(connection))
 
 
 def test_the_dashboard_cancels(shop, environ):

@@ -11,6 +11,7 @@ from treadle.app.idempotency import IdempotencyKey
 from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.engine.worker.pruning import KEEP, keep_setting
 from treadle.errors import RunFailure, TreadleError
+from treadle.python.connections import connection_of
 from treadle.store import Busy
 from treadle.store.queue import pruning
 from treadle.store.records import Job
@@ -261,7 +262,7 @@ def test_a_start_keeps_its_version_through_a_deploy_and_a_round_before_its_commi
     harness = start(APP)
     url = sa.make_url(environ["TREADLE_DATABASE_URL"]).set(drivername="postgresql+psycopg")
     with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
-        harness.app.start(StartRequest("note", {"n": 1.0}), None, through=connection)
+        harness.app.start(StartRequest("note", {"n": 1.0}), None, through=connection_of(connection))
         harness.edit("Too big", "Too large")
         harness.app.load()
         tidy(harness)
@@ -278,7 +279,9 @@ def test_what_must_be_alone_waits_for_an_applications_open_transaction_with_a_li
     harness = start(APP)
     url = sa.make_url(environ["TREADLE_DATABASE_URL"]).set(drivername="postgresql+psycopg")
     with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
-        harness.app.start(StartRequest("note", {}, for_each=ForEach(("n",), (1.0,))), None, through=connection)
+        harness.app.start(
+            StartRequest("note", {}, for_each=ForEach(("n",), (1.0,))), None, through=connection_of(connection)
+        )
         with pytest.raises(Busy):
             contextvars.Context().run(begin_sole_write)  # as another caller, who may wait
     harness.edit("Too big", "Too large")

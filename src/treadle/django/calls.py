@@ -11,6 +11,7 @@ from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import DEFAULT_DB_ALIAS, Error, connections
 
 from treadle.django.pool import PooledConnection, pooled_class
+from treadle.store.store import WRITE_WAIT
 
 _scope: ContextVar["_Scope | None"] = ContextVar("the call whose connections these are", default=None)
 _lent: list[dict[str, Any]] = []  # a test's connections by alias, while it works on its own uncommitted data
@@ -119,6 +120,8 @@ def _create(alias: str) -> Any:
     if (pooled := pooled_class(settings["ENGINE"])).vendor == "postgresql":  # type: ignore[attr-defined]
         return pooled(settings, alias, _note)
     _note(connection := _create_own(alias))
+    if connection.vendor == "sqlite":  # many calls may wait for the one write lock, and the driver gives up after 5 s
+        connection.settings_dict = settings | {"OPTIONS": {"timeout": WRITE_WAIT} | settings["OPTIONS"]}
     return connection
 
 

@@ -8,8 +8,10 @@ import os
 import re
 import select
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -18,6 +20,8 @@ from django.db.utils import load_backend
 
 from treadle.django.configuration import is_under_test, read_options
 from treadle.store.store import WRITE_WAIT
+
+TRUSTED_FOR = 1.0  # seconds of idling, after which a connection is tried before it is used
 
 _OUTLASTS_TRANSACTION = re.compile(
     r"""(?:^|;|\*/)\s*(?:SET\s+(?!LOCAL\b|CONSTRAINTS\b|TRANSACTION\b)|(?:LISTEN|PREPARE|DECLARE|LOAD|DO|CALL)\b)
@@ -29,7 +33,7 @@ _OUTLASTS_TRANSACTION = re.compile(
 class _Pool:
     def __init__(self, size: int) -> None:
         self.size, self._permits = size, threading.Semaphore(size)
-        self._idle: deque[Any] = deque()
+        self._idle: deque[tuple[Any, float]] = deque()  # each with the time since which it is
 
     def take(self) -> Any | None:
         """Returns an idle connection, or None if the caller may open one. Either way it must call `give_back`."""
@@ -40,18 +44,26 @@ class _Pool:
             )
         while True:
             try:
-                raw = self._idle.pop()
+                raw, since = self._idle.pop()
             except IndexError:
                 return None
-            (poll := select.poll()).register(raw.fileno(), select.POLLIN)
-            if not poll.poll(0):  # one that has died while idle is readable
+            if _is_alive(raw, time.monotonic() - since):
                 return raw
             raw.close()
 
     def give_back(self, raw: Any | None) -> None:
         if raw is not None:
-            self._idle.append(raw)
+            self._idle.append((raw, time.monotonic()))
         self._permits.release()
+
+
+def _is_alive(raw: Any, idle: float) -> bool:
+    (poll := select.poll()).register(raw.fileno(), select.POLLIN)
+    if poll.poll(0):  # the server has said goodbye
+        return False
+    with suppress(raw.Error):
+        return idle < TRUSTED_FOR or raw.execute("SELECT 1") is not None
+    return False
 
 
 _pools: dict[tuple[Any, ...], _Pool] = {}
@@ -88,7 +100,7 @@ class PooledConnection:
         try:
             if self.connection is None:
                 super().connect()  # type: ignore[misc]
-            self.autocommit, self.closed_in_transaction = self.connection.autocommit, False
+            self.autocommit, self.closed_in_transaction, self.needs_rollback = self.connection.autocommit, False, False
         except BaseException:
             self._close()
             self.connection = None
@@ -131,9 +143,9 @@ class PooledConnection:
         return execute(sql, *rest)
 
     def _give_back_if_unused(self) -> None:
-        if self._from is None or self._cursors or self.in_atomic_block or not self.autocommit:
+        if self.connection is None or self._cursors or self.in_atomic_block or not self.autocommit:
             return
-        if self.connection.closed:
+        if self._from is None or self.connection.closed:
             self._close()
             self.connection = None
         elif not self._is_kept and self.connection.info.transaction_status.name == "IDLE":

@@ -16,7 +16,7 @@ django.setup()
 
 from asgiref.sync import async_to_sync, sync_to_async
 from django.core.management import call_command
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, OperationalError, connection, transaction
 from django.db.backends.signals import connection_created
 from django.db.models import F, Value
 from django.db.models.functions import MD5, ExtractHour, Floor
@@ -400,6 +400,33 @@ def test_what_a_call_leaves_on_its_session_lasts_to_its_end_and_no_longer():
         assert app.run(in_call.given(item=item)) == "'77s'"
     body(lambda item: ask("SHOW statement_timeout"))
     assert (app.run(in_call.given()), credits()) == ("'0'", {"ada": 0})
+
+
+@on_postgres
+def test_a_call_can_go_on_after_its_own_connection_is_dropped():
+    @body
+    def drop(item):
+        for block in (nullcontext, transaction.atomic) * 4:
+            with pytest.raises(OperationalError), block(), block():
+                ask("SELECT pg_terminate_backend(pg_backend_pid())")
+            credit("ada", 1)
+
+    app.run(in_call.given())
+    assert credits() == {"ada": 8}
+
+
+@on_postgres
+def test_threads_that_outlive_their_calls_keep_no_place_in_the_pool():
+    async def pin(item):
+        await sync_to_async(ask, thread_sensitive=False, executor=threads[item])("SET statement_timeout = '77s'")
+
+    threads = [ThreadPoolExecutor(1) for _ in range(5)]
+    body(pin)
+    app.run(in_async_call.given(item=each(range(5))))
+    for thread in threads:
+        assert thread.submit(ask, "SELECT 1").result() == 1
+        assert thread.submit(ask, "SHOW statement_timeout").result() == "0"
+        thread.shutdown()
 
 
 def test_calls_have_transactions_hooks_and_cursors_as_a_view_has():
