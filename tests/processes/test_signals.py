@@ -105,6 +105,33 @@ def test_calls_that_do_not_end_are_handed_back_and_one_that_cannot_be_repeated_i
     assert "stopped during the call" in charge.error
 
 
+@pytest.mark.parametrize("command", [["work"], ["serve", "--port", "0"]], ids=["work", "serve"])
+def test_sigterm_waits_only_for_the_calls_that_are_not_safe_to_repeat(site, web, command):
+    web.block()
+    site.schedule("charge")
+    worker = site.start(*command, wrappers=[(grace, 0)])
+    web.wait_for(1)
+    interrupt(worker, signal.SIGTERM)
+    [before] = site.app.status().workers
+    wait_until(lambda: [each for each in site.app.status().workers if (each.seen - before.seen).total_seconds() > 1])
+    web.release()
+    assert worker.wait() == 0
+    assert [run.state for run in site.app.runs()] == ["done"]
+
+
+@pytest.mark.parametrize(
+    ("workflow", "options", "state"), [("fetch", [], "waiting"), ("charge", ["--grace", "10ms"], "held")]
+)
+def test_sigterm_cuts_off_a_call_that_is_safe_to_repeat_or_outlasts_the_grace(site, web, workflow, options, state):
+    web.block()
+    site.schedule(workflow)
+    worker = site.start("work", *options, wrappers=[(grace, 0)])
+    web.wait_for(1)
+    worker.signal(signal.SIGTERM)
+    assert worker.wait() == 0
+    assert [run.state for run in site.app.runs()] == [state]
+
+
 def test_a_worker_that_waits_for_another_writer_can_be_stopped(site):
     [worker] = site.workers(1)
     with site.app.database.write(load=False):

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import create_engine
 
-from treadle import App, Given, Run, TreadleError, User
+from treadle import App, Given, Retry, Run, TreadleError, User, current, each
 
 
 def errors(app, state):
@@ -198,3 +198,31 @@ def test_an_hourly_loop_that_every_tick_starts_again_stops_growing(new_app, sand
     sandbox(app).advance("12h")
     assert len(errors(app, "waiting")) < 5
     assert {"they pile up" in error for error in errors(app, "held")} == {True}
+
+
+def test_all_attempts_of_a_call_start_each_job_once(app, sandbox):
+    started, seen = [], []
+
+    @app.call
+    def greet(name: str, tags: list[int]) -> None:
+        seen.append(name)
+
+    @app.call
+    def sign_up() -> None:
+        attempt, tags = current().attempt, list(range(40))
+        names = ["ada", "bo", "ada"] if attempt == 1 else ["bo", "ada", "ada", "ada"]
+        jobs = [app.schedule(greet.given(name, tags), after=attempt) for name in names]
+        jobs += app.schedule_many([greet.given("cy", [])] * 2)
+        jobs.append(app.schedule(greet.given(each(["di", "ed"]), tags)))
+        started.append({job.id for job in jobs})
+        if attempt < 3:
+            raise Retry
+
+    box = sandbox()
+    app.schedule(sign_up.given())
+    box.advance("1h")
+    assert sorted(seen) == ["ada", "ada", "ada", "bo", "cy", "cy", "di", "ed"]
+    assert started[0] < started[1] == started[2]
+    app.schedule(sign_up.given())
+    box.advance("1h")
+    assert len(seen) == 16

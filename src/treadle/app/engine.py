@@ -20,6 +20,7 @@ from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin import control, reports
 from treadle.engine.admin.control import ControlResult, ManualResult, Target
 from treadle.engine.admin.reports import JobReport, RecurringReport, RunDetail, RunReport
+from treadle.engine.lifecycle.from_calls import Calling
 from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.follower import Follower
@@ -29,7 +30,7 @@ from treadle.outside import Caller, Environment, LiveCaller
 from treadle.outside.bodies import Body
 from treadle.store.backends.hosts import Host
 from treadle.store.queries.health import Health
-from treadle.store.records import STATES, Run, job_name, run_name
+from treadle.store.records import STATES, job_name, run_name
 from treadle.store.store import Clock, system_clock
 from treadle.values.dates import to_millis
 from treadle.values.types import Value
@@ -160,11 +161,11 @@ class Engine:
         request: StartRequest,
         user: str | None,
         through: Host | None = None,
-        calling: Run | None = None,
+        calling: Calling | None = None,
     ) -> Started:
         """Starts a job from a request.
 
-        `through` is an application's connection, whose transaction it joins. `calling` is the run whose call starts it.
+        `through` is an application's connection, whose transaction it joins. `calling` is the call that starts it.
         """
         own = starting.find_workflow(self.definition, request.workflow)
         short = None if user or calling else starting.plain(own, request)
@@ -177,20 +178,31 @@ class Engine:
         requests: Sequence[StartRequest],
         user: str | None,
         through: Host | None = None,
-        calling: Run | None = None,
+        calling: Calling | None = None,
     ) -> list[Started]:
         """Starts a separate job from each request, all in one commit."""
         own = {request.workflow: self.workflow(request.workflow) for request in requests}
 
-        def start(unit: UnitOfWork) -> list[Started]:
+        def start(unit: UnitOfWork, keys: Sequence[str] = ()) -> list[Started]:
             user_id = starting.find_user(unit.tx, user) if user else None
-            return [starting.start_own(unit, own[each.workflow], each, user_id, calling) for each in requests]
+            if calling is None:
+                return [starting.start_own(unit, own[each.workflow], each, user_id, None) for each in requests]
+            return [
+                starting.start_in_call(unit, own[each.workflow], each, user_id, calling.run, key)
+                for each, key in zip(requests, keys, strict=True)
+            ]
 
-        return self.database.transact(start, through=through)
+        if calling is None:
+            return self.database.transact(start, through=through)
+        with calling.keys(requests, user) as keys:
+            return self.database.transact(lambda unit: start(unit, keys), through=through)
 
-    def worker(self, *, calls: int | None = None, queues: Queues = None) -> Worker:
+    def worker(self, *, calls: int | None = None, queues: Queues = None, grace: timedelta | None = None) -> Worker:
         self.load()
-        return self.database.worker(self.caller, calls=calls or CALLS, queues=queues)
+        worker = self.database.worker(self.caller, calls=calls or CALLS, queues=queues)
+        if grace is not None:
+            worker.grace = grace.total_seconds()
+        return worker
 
     def follower(self, name: str, *, calls: int | None = None, queues: Queues = None) -> Follower:
         """Returns a worker for one job: that with this id, or that of the run with this id."""

@@ -13,6 +13,7 @@ from treadle.errors import TreadleError, suggest
 from treadle.expression.model import Search, Test
 from treadle.store import Transaction
 from treadle.store.backends.base import NewStart
+from treadle.store.queue.idempotency import IdempotencyKeys
 from treadle.store.records import Run, job_name, run_name
 from treadle.values.types import ID, USER, Value
 
@@ -83,6 +84,18 @@ def start_own(unit: UnitOfWork, own: Workflow, request: StartRequest, user: str 
         return Started.of(job, run, repeat=False)
     job, run, is_repeat = start(unit, request, user, calling)
     return Started.of(job, run, repeat=is_repeat)
+
+
+def start_in_call(
+    unit: UnitOfWork, own: Workflow, request: StartRequest, user: str | None, calling: Run, key: str
+) -> Started:
+    """Does as `start_own`, unless an earlier attempt at the call has made the start with this key."""
+    keys = IdempotencyKeys(unit.tx.journal)
+    if earlier := keys.find_alone(key):
+        return Started(earlier[0], earlier[1], repeat=True)
+    started = start_own(unit, own, request, user, calling)
+    keys.add(key, [started.job, started.run], calling.job, unit.tx.millis)
+    return started
 
 
 def _arguments(workflow: Workflow, request: StartRequest) -> dict[str, Value]:

@@ -54,6 +54,10 @@ QueueNames = Annotated[
     list[str] | None,  # a list, so that a second one adds to the first
     typer.Option("--queues", metavar="A,B", help="Take only the runs in these queues, and not those in all."),
 ]
+Grace = Annotated[
+    str | None,
+    typer.Option("--grace", metavar="DURATION", help="The longest that a stop waits for open calls, such as 25s."),
+]
 Calls = Annotated[
     int | None, typer.Option("--calls", metavar="N", min=1, help="The most emails and HTTP calls open at once.")
 ]

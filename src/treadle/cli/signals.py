@@ -5,11 +5,16 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
+from typing import Protocol
 
 from treadle.cli.logs import as_logged
 
 _STDERR = 2
 _CLEAR_LINE = "\r\x1b[K"
+
+
+class Stop(Protocol):
+    def __call__(self, *, soon: bool) -> None: ...
 
 
 @contextmanager
@@ -23,12 +28,12 @@ def handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[N
 
 
 @contextmanager
-def stopping(stop: Callable[[], None]) -> Iterator[list[int]]:
+def stopping(stop: Stop) -> Iterator[list[int]]:
     """Passes each signal on to a worker's `stop`. Yields the list of those that have come."""
     received: list[int] = []
 
     def handle(number: int, frame: FrameType | None) -> None:
-        stop()
+        stop(soon=number == signal.SIGINT)
         received.append(number)
         again = "Ctrl-C" if number == signal.SIGINT else "SIGTERM"
         message = f"Stopping. Any open calls may end first; another {again} cuts them off."

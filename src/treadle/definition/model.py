@@ -182,6 +182,7 @@ class Function:
     safe_to_repeat: bool
     timeout: timedelta
     parallel: bool  # it may use the application's tables beside other functions
+    process: bool  # its body runs in a child process
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,6 +24,7 @@ from treadle.django.configuration import is_in_memory, is_under_test
 from treadle.django.host import DjangoHost, transaction_of
 from treadle.django.runs import own_connection
 from treadle.engine.admin.control import ControlResult
+from treadle.engine.lifecycle.from_calls import Calling
 from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.lifecycle.request import StartRequest
 from treadle.engine.state.deployment import Deployment
@@ -37,7 +38,6 @@ from treadle.store.backends.hosts import Host
 from treadle.store.backup import snapshot
 from treadle.store.data.layout import Layouts
 from treadle.store.migrations import is_current
-from treadle.store.records import Run
 
 NOT_MIGRATED = "Treadle's tables are missing or out of date, so nothing was done. Run `manage.py migrate`."
 
@@ -134,7 +134,7 @@ class DjangoEngine(Engine):
     database: DjangoDatabase
 
     def start(
-        self, request: StartRequest, user: str | None, through: Host | None = None, calling: Run | None = None
+        self, request: StartRequest, user: str | None, through: Host | None = None, calling: Calling | None = None
     ) -> Started:
         with self.database.joining(through) as host:
             return super().start(request, user, host, calling)
@@ -144,7 +144,7 @@ class DjangoEngine(Engine):
         requests: Sequence[StartRequest],
         user: str | None,
         through: Host | None = None,
-        calling: Run | None = None,
+        calling: Calling | None = None,
     ) -> list[Started]:
         with self.database.joining(through) as host:
             return super().start_many(requests, user, host, calling)

@@ -52,6 +52,7 @@ class _TaskModules:
 
 
 class _Django:
+    set_up = staticmethod(django.setup)
     converter = staticmethod(keys.converter)
     transact = staticmethod(runs.transact)
     call = staticmethod(calls.call)

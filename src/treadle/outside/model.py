@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum, auto
+from typing import NamedTuple
 
 from treadle.causes import cause_of_text
 from treadle.values.types import Value
@@ -37,18 +38,37 @@ class Outcome:
     cause: str | None = None  # as `causes` makes them; with None, `reason` says all that is known
 
 
+class Progress(NamedTuple):
+    done: int | None
+    total: int | None
+
+
+@dataclass(slots=True)
+class CallStatus:
+    """What a running body and its worker tell each other. Each field has one writer, so it needs no lock."""
+
+    progress: Progress | None = None
+    cancelled: bool = False
+
+
 class BodyCall(ABC):
     """A call that runs a user's code. That may never end, so whoever makes the call keeps its time-out."""
 
     timeout: float  # seconds
+    status: CallStatus
+    in_process = False  # it has one of the worker's processes
 
     @abstractmethod
     def begin(self, report: Callable[[Outcome], None]) -> None:
         """Starts the body and returns at once. `report` is called when the body ends, in any thread."""
 
     @abstractmethod
-    def cancel(self) -> bool:
-        """Asks the body to stop. Returns False if it cannot be asked."""
+    def time_out(self) -> bool:
+        """Asks the body to stop, since its time is up. Returns False if it cannot be asked."""
+
+    @abstractmethod
+    def cancel(self, *, repeatable: bool) -> None:
+        """Tells the body that its run is cancelled, and stops it where that is allowed."""
 
     @abstractmethod
     def timed_out(self) -> Outcome:

@@ -32,7 +32,7 @@ from treadle.python.runtime.calls import calling_run
 from treadle.python.runtime.hosting import HostedWorker
 from treadle.python.runtime.runtime import Runtime
 from treadle.python.things import Thing
-from treadle.python.types.converters import Length
+from treadle.python.types.converters import Length, length_of_time
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
@@ -207,10 +207,17 @@ class App(DataMethods):
         """Returns the job with this id, or the job of the run with this id."""
         return Job(self._runtime, self.engine.job(id).job)
 
-    def worker(self, *, calls: int = CALLS, queues: str | Iterable[str] | None = None) -> HostedWorker:
-        """Returns a worker for this process, to use in `with` or `async with`. It takes only `queues`, or else all."""
-        taken = read_queues(queues)
-        return HostedWorker(lambda: self.engine.worker(calls=calls, queues=taken), self._runtime.program.loop)
+    def worker(
+        self, *, calls: int = CALLS, queues: str | Iterable[str] | None = None, grace: Length | None = None
+    ) -> HostedWorker:
+        """Returns a worker for this process, to use in `with` or `async with`. It takes only `queues`, or else all.
+
+        `grace` is the longest that it waits for open calls when it is stopped.
+        """
+        taken, longest = read_queues(queues), None if grace is None else length_of_time(grace)
+        return HostedWorker(
+            lambda: self.engine.worker(calls=calls, queues=taken, grace=longest), self._runtime.program.loop
+        )
 
     def _schedule(self, given: Given[R], connection: Any, options: Any) -> Job[R]:
         runtime, user = self._runtime, options.pop("user", None)

@@ -50,6 +50,7 @@ class TransactionOptions(Options, total=False):
 class CallOptions(Options, total=False):
     safe_to_repeat: bool
     timeout: Length
+    process: bool
 
 
 class Fail(RunFailure):

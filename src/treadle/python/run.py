@@ -194,11 +194,11 @@ class Run(DataMethods):
 
     def progress(self, done: int | None = None, total: int | None = None) -> None:
         """Sets how far the job is, and how far it has to go."""
-        self._invocation.write(_report, _count(done), _count(total), 0)
+        self._invocation.write(_report, progress_count(done), progress_count(total), 0)
 
     def advance(self, done: int = 1, /) -> None:
         """Adds to how far the job is."""
-        self._invocation.write(_report, None, None, _count(done))
+        self._invocation.write(_report, None, None, progress_count(done))
 
 
 class TransactionFunction(Function[P, R_co]):
@@ -234,7 +234,7 @@ def _check_email(context: RunContext, bindings: Bindings, email: dict[str, Value
         context.caller.prepare(python.email_action(email), context, bindings.definition, "")
 
 
-def _count(number: int | None) -> int | None:
+def progress_count(number: int | None) -> int | None:
     if number is not None and INT.dump(number) < 0:
         raise BadValue(f"Progress cannot be below 0, and this is {number}.")
     return None if number is None else int(number)
@@ -242,9 +242,7 @@ def _count(number: int | None) -> int | None:
 
 def _report(context: RunContext, bindings: Bindings, done: int | None, total: int | None, more: int) -> None:
     def advance() -> None:
-        job = context.job
-        progress = more if done is None else done - job.progress
-        context.unit.advance(job, progress, None if total is None else total - (job.total or 0))
+        context.unit.set_progress(context.job, context.job.progress + more if done is None else done, total)
 
     if context.run.item is None:  # a list's progress is its items, whatever each one starts
         context.effects.append(advance)

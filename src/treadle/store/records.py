@@ -209,6 +209,7 @@ class Run:
     cause: str | None = None  # while it is failed or held: the key of its workflow, state, step and kind of error
     stop: int | None = None  # and its root's `stops` when it became so
     lane: str = ""  # its queue and priority; see `definition/lanes.py`
+    progress: tuple[int, int | None] | None = None  # done and total, as its call last said
     stored: bool = False  # has a row in the queue
     stored_wake: int | None = None
     unsaved: bool = False  # it has changed since that row was written

@@ -42,7 +42,7 @@ class Trace(list[object]):
     __slots__ = ()
 
     def add(self, path: str, outcome: str, note: str | None = None, result: Value = None) -> None:
-        self.append((path, result) if outcome == DONE else (path, result, outcome, note))
+        self.append((path, result) if outcome == DONE and note is None else (path, result, outcome, note))
 
     def add_done(self, path: str, result: Value, seconds: float, workload: float) -> None:
         self.append((path, result, (int(seconds * 1e6), int(workload * 1e6 + 0.5))))

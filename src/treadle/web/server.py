@@ -83,10 +83,10 @@ class Server(uvicorn.Server):
         self._ended = threading.Event()
         self._told_to_stop = self._has_new_code = False
 
-    def stop(self) -> None:
+    def stop(self, *, soon: bool = False) -> None:
         """Stops the server, also from a signal handler. Only the first call lets replies and calls end."""
         self.force_exit, self._told_to_stop = self._told_to_stop, True
-        self._end()
+        self._end(soon=soon)
 
     def serve_on(self, listener: socket.socket) -> bool:
         """Serves until it is stopped, or its worker meets an error. Returns whether the process should restart."""
@@ -101,7 +101,9 @@ class Server(uvicorn.Server):
             finally:
                 self._ended.set()
                 if not self.should_exit:
-                    self._end()
+                    self._end(soon=True)
+                if self._told_to_stop:
+                    listener.close()  # or callers would wait unanswered for as long as the worker's calls take
         if working:
             working.result()
         return self._has_new_code and not self._told_to_stop
@@ -114,10 +116,10 @@ class Server(uvicorn.Server):
         self._backend.stop_waiting()
         await super().shutdown(sockets)
 
-    def _end(self) -> None:
+    def _end(self, *, soon: bool) -> None:
         self.should_exit = True
         if self._worker:
-            self._worker.stop()
+            self._worker.stop(soon=soon)
 
     def _on_worker_end(self, working: "Future[None]") -> None:
         self.should_exit = True
@@ -129,4 +131,4 @@ class Server(uvicorn.Server):
             if has_new_code:
                 log.info("Its Python code or .env has changed, so the server starts anew.")
                 self._has_new_code = True
-                self._end()
+                self._end(soon=True)

@@ -15,7 +15,7 @@ from treadle.cli import signals
 from treadle.cli.commands.working import mention_queues
 from treadle.cli.logs import log
 from treadle.cli.opening import open_app
-from treadle.cli.options import HERE, AsJson, Calls, Folder, QueueNames, filled
+from treadle.cli.options import HERE, AsJson, Calls, Folder, Grace, QueueNames, filled
 from treadle.cli.output import command_line, say, say_all, say_json, say_json_list, say_result, tell
 from treadle.errors import TreadleError
 from treadle.values.dates import from_millis, iso
@@ -49,17 +49,19 @@ def serve(
     no_reload: Annotated[bool, typer.Option("--no-reload", help="Do not load the app when its files change.")] = False,
     calls: Calls = None,
     queues: QueueNames = None,
+    grace: Grace = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Serve the dashboard and the APIs, and work on all jobs."""
-    from treadle.cli.arguments import taken_queues
+    from treadle.cli.arguments import read_duration, taken_queues
     from treadle.web.backend import Backend
     from treadle.web.reloading import Reloader
     from treadle.web.server import Server, address_of, listen, restart
 
     if (taken := taken_queues(queues)) and no_worker:
         raise TreadleError("--queues is for the server's worker, and --no-worker leaves that out. Remove one.")
+    longest = read_duration("--grace", grace)
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # a bad form is the caller's to hear about
     prefix, opened = (prefix or "").removesuffix("/"), time.time_ns()
     with listen(host, port) as listener:
@@ -68,7 +70,8 @@ def serve(
             backend = stack.enter_context(
                 closing(Backend(app, prefix=prefix, switch=switch, works=not no_worker, queues=taken))
             )
-            server = Server(backend, None if no_worker else app.worker(calls=calls, queues=taken), reloader)
+            worker = None if no_worker else app.worker(calls=calls, queues=taken, grace=longest)
+            server = Server(backend, worker, reloader)
             url = address_of(listener) + prefix
             local = address_of(listener).replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
             app.auth.note_address(local)

@@ -10,7 +10,7 @@ import typer
 from treadle.cli import signals
 from treadle.cli.logs import log
 from treadle.cli.opening import open_app
-from treadle.cli.options import HERE, AsJson, Calls, Folder, JobOptions, QueueNames, with_job_options
+from treadle.cli.options import HERE, AsJson, Calls, Folder, Grace, JobOptions, QueueNames, with_job_options
 from treadle.cli.output import command_line, say, say_json, say_result, tell
 
 if TYPE_CHECKING:
@@ -81,14 +81,16 @@ def work(
     until_idle: Annotated[bool, typer.Option("--until-idle", help="Stop when nothing is due or running.")] = False,
     calls: Calls = None,
     queues: QueueNames = None,
+    grace: Grace = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Work on all jobs, calendars and triggers."""
-    from treadle.cli.arguments import taken_queues
+    from treadle.cli.arguments import read_duration, taken_queues
 
+    longest = read_duration("--grace", grace)
     with open_app(folder, timed_log=True) as app:
-        worker = app.worker(calls=calls, queues=taken_queues(queues))
+        worker = app.worker(calls=calls, queues=taken_queues(queues), grace=longest)
         with signals.stopping(worker.stop) as received:
             log.info("Working on %s, as process %d.", folder.resolve(), os.getpid())
             mention_queues(app, worker.queues)

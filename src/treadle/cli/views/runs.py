@@ -21,6 +21,7 @@ def run_lines(run: RunDetail, zone: tzinfo) -> Iterator[str]:
     yield from facts(
         {
             "state": with_failed_steps(run.state, run.failed_steps),
+            "progress": run.progress_text,
             "error": run.error,
             "waits for": run.waiting_for,
             "job": run.job,
@@ -60,7 +61,8 @@ def _waits(waiting_for: str | None) -> str:
 
 def _note(run: RunReport) -> str:
     failed = f"{counted(run.failed_steps, 'failed step')}." if run.failed_steps else ""
-    return " ".join(filter(None, (failed, _waits(run.waiting_for), run.error)))
+    progress = run.progress_text and f"{run.progress_text} done."
+    return " ".join(filter(None, (progress, failed, _waits(run.waiting_for), run.error)))
 
 
 def _step_note(step: StepReport, zone: tzinfo) -> str:

@@ -58,6 +58,7 @@ def read_function(compiler: Compiler, name: str, node: Node, signature: Signatur
         safe_to_repeat=is_set(node, "safe_to_repeat"),
         timeout=compiler.setting(node.get("timeout"), scalars.duration) or DEFAULT_TIMEOUT,
         parallel=is_set(node, "parallel"),
+        process=is_set(node, "process"),
     )
 
 

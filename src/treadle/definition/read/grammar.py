@@ -260,6 +260,7 @@ _BODY = Keys(
         "safe_to_repeat": _SAFE_TO_REPEAT,
         "timeout": Key(DURATION, "How long a call may take."),
         "parallel": Key(FLAG, "Whether it may use the application's tables beside other functions."),
+        "process": Key(FLAG, "Whether its body runs in a child process."),
     },
 )
 _OPTIONS = {key: spec for key, spec in WORKFLOW.keys.items() if key != "steps"}

@@ -73,6 +73,14 @@ class RunReport(Report):
     failed_steps: int
     queue: str
     priority: int
+    progress: int | None  # this and the total are as its call last said
+    total: int | None
+
+    @property
+    def progress_text(self) -> str | None:
+        if self.progress is None:
+            return None
+        return f"{self.progress:,}" if self.total is None else f"{self.progress:,} of {self.total:,}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,12 +221,14 @@ def job_state(unit: UnitOfWork, job: Job) -> tuple[str, str | None]:
 
 def run_summary(
     unit: UnitOfWork, run: Run, number: int, due: int, *, commands: bool = True
-) -> tuple[str, str, str, str, datetime, int, str, str | None, str | None, int, str, int]:
+) -> tuple[str, str, str, str, datetime, int, str, str | None, str | None, int, str, int, int | None, int | None]:
     """Returns the fields of a `RunReport`. Without `commands`, `waiting_for` is in words that name none."""
     waiting_for = _waiting_for(unit, run, due, commands) if run.state == WAITING else None
+    progress, total = run.progress or (None, None)
     return (
         run_name(number), job_name(run.job), run.workflow, run.state, from_millis(due), run.depth, run.version,
         run.error, redact(unit.scrubber, waiting_for), run.failed_steps, *split_lane(run.lane),
+        progress, total,
     )  # fmt: skip
 
 

@@ -16,7 +16,7 @@ from treadle.store import Transaction
 from treadle.store.queue.limiters import Limiter
 from treadle.store.records import Job, Run, job_name, number_in, short_key
 
-ROOM, SUSPECTS = "room for a call", "a worker with no other call"
+ROOM, PROCESS, SUSPECTS = "room for a call", "a free process", "a worker with no other call"
 MICROSECOND = timedelta(microseconds=1)
 HEAD_START = 50  # milliseconds that a run which has its place is given over the line, at a rate
 
@@ -42,6 +42,8 @@ def reason(limiter: str) -> str:
     """Returns what a run at this limiter waits for."""
     if limiter == ROOM:
         return "a worker with room for another call"
+    if limiter == PROCESS:
+        return f"a worker with {limiter}"
     if limiter == SUSPECTS:
         return f"{limiter}, since workers have died on it"
     if number_in(limiter, "run"):
@@ -52,10 +54,13 @@ def reason(limiter: str) -> str:
 class Limiters:
     """Applies the limits for one batch. `item` and `call` return the limiter to wait at, or None."""
 
-    def __init__(self, tx: Transaction, room: int, company: Suspicion | None = None, spare: int = 0) -> None:
+    def __init__(
+        self, tx: Transaction, room: int, company: Suspicion | None = None, spare: int = 0, processes: int | None = None
+    ) -> None:
         """`company` is the suspicion of the runs whose calls the worker has open."""
         self._tx, self._room, self._company = tx, room, company
         self.spare = spare  # how many calls may be booked without using room
+        self.processes = processes  # how many are free; None where bodies must stay in this one, as in a test
         self.holds_calls_back = False  # but for suspects'
         self.suspect = False  # whether the current run is one
         self.granted: str | None = None  # the limiter whose line the current run has come to the front of
@@ -91,8 +96,14 @@ class Limiters:
 
     def capacity(self, limiter: Limiter) -> int | None:
         """Returns about how many runs a limiter lets through now, or None if only room can stop them."""
+        if limiter.name == PROCESS:
+            return self.processes
         slots = [self._rates.free(limiter)] if limiter.gap else []
         return min([*slots, self.free_places(limiter)] if limiter.concurrency else slots, default=None)
+
+    def has_room_for(self, limiter: Limiter) -> bool:
+        """Returns whether this worker has what the runs at a limiter need of it."""
+        return not (limiter.for_calls and self.room <= 0) and not (limiter.name == PROCESS and self.processes == 0)
 
     def is_booked_up(self, limiter: Limiter) -> bool:
         """Returns whether a rate's next slot is so far ahead that the next batch is in time for it."""
@@ -141,7 +152,11 @@ class Limiters:
         _put_off(self._tx, limiter)
         return None
 
-    def call(self, run: Run, service: str | None, limits: Limits | None) -> str | None:
+    def call(self, run: Run, service: str | None, limits: Limits | None, *, in_process: bool) -> str | None:
+        if in_process:
+            if not self.processes or self.room <= 0:
+                return PROCESS
+            self.processes -= 1
         if self.room <= 0:
             return ROOM
         if service is None:
@@ -153,8 +168,8 @@ class Limiters:
     def queue_at(self, run: Run, name: str) -> None:
         run.limiter = name
         self._tx.limiters.join_line(name, run.lane)
-        if name in (ROOM, SUSPECTS):
-            limiter = self._tx.limiters.get(name, for_calls=name == ROOM)
+        if name in (ROOM, PROCESS, SUSPECTS):
+            limiter = self._tx.limiters.get(name, for_calls=name != SUSPECTS)
             if limiter.wake is None:
                 limiter.wake = self._tx.millis
                 self._tx.limiters.save(limiter)
@@ -251,7 +266,7 @@ def free_places(tx: Transaction, own: str, running: Collection[int], *, may_judg
 
 def stops_siblings(run: Run, workflow: Workflow) -> bool:
     """Returns whether the limiter that an item waits at is sure to be the next item's too."""
-    if run.limiter in (ROOM, _workflow_limiter(run.workflow), _interval_limiter(run.job)):
+    if run.limiter in (ROOM, PROCESS, _workflow_limiter(run.workflow), _interval_limiter(run.job)):
         return True
     if not run.position or workflow.only_when:
         return False

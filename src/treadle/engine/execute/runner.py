@@ -31,7 +31,18 @@ from treadle.outside import Call, Caller
 from treadle.store import Blocked, StoreError
 from treadle.store.queue.limiters import Place
 from treadle.store.queue.starts import Start
-from treadle.store.records import RUNNING, WAITING, Checkpoint, Frame, Job, PythonOrigin, Run, ThenOrigin, run_name
+from treadle.store.records import (
+    RUNNING,
+    WAITING,
+    Checkpoint,
+    Frame,
+    InFlight,
+    Job,
+    PythonOrigin,
+    Run,
+    ThenOrigin,
+    run_name,
+)
 from treadle.store.trace import FAILED, SKIPPED
 from treadle.values.types import Value
 
@@ -52,6 +63,8 @@ class Lease:
     suspicion: Suspicion = field(default=Suspicion.NONE, compare=False)
     slot: Slot | None = field(default=None, compare=False)  # of its call, under a `rate`
     start: Start | None = field(default=None, compare=False)  # where the lease is stored in its row
+    path: str = field(default="", compare=False)  # of the step that makes its call
+    repeatable: bool = field(default=True, compare=False)
 
 
 class Runner:
@@ -265,7 +278,9 @@ class Runner:
                 endings.hold(self._unit, run, str(hold))
 
     def _lease_for_call(self, run: Run, workflow: Workflow) -> Lease:
-        lease = self.lease(run)
+        lease, position = self.lease(run), run.position
+        assert position is not None
+        lease.path, lease.repeatable = position.path, position.call.status == InFlight(True)
         if slot := self._limiters.take_room(run, lease.suspicion):
             lease = replace(lease, slot=slot)
         if run.places:

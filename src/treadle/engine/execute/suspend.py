@@ -67,13 +67,15 @@ def before_step(context: RunContext) -> Suspend:
     return Suspend(Until(context.tx.millis), replace(here(context), entered=False))
 
 
-def suspend_for_call(context: RunContext, prepare: Prepare, *, repeatable: bool, service: str | None = None) -> Suspend:
+def suspend_for_call(
+    context: RunContext, prepare: Prepare, *, repeatable: bool, service: str | None = None, in_process: bool = False
+) -> Suspend:
     """Returns the Suspend to raise for a call. What goes out is traced, and so is committed before it goes."""
     position = here(context)
     retry = next((each.retry for each in reversed(context.inside) if each.retry), None)
     position.call.retry, position.call.service = None if retry is context.workflow.retry else retry, service
     limits = context.unit.deployment.definition.services[service].limits if service else None
-    if limiter := context.limiters.call(context.run, service, limits):
+    if limiter := context.limiters.call(context.run, service, limits, in_process=in_process):
         return Suspend(AtLimiter(limiter), position)
     try:
         prepared, sent = prepare(position.call)

@@ -1,6 +1,12 @@
 """Starts a job from the body of a Python call, as a detached hop of the run that makes the call."""
 
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from hashlib import sha256
+from heapq import heappop, heappush
 
 from treadle.engine.lifecycle.enqueue import Enqueued, admit, count_hops, enqueue
 from treadle.engine.lifecycle.request import StartRequest
@@ -8,7 +14,52 @@ from treadle.engine.state.guards import Parent
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError
+from treadle.store.codec import encode
 from treadle.store.records import CANCELLED, Run, run_name
+from treadle.values.lists import ListView
+from treadle.values.types import Value
+
+
+class Calling:
+    """One attempt at a call. It gives each of its starts a key, which a later attempt gives that start too."""
+
+    def __init__(self, run: Run, key: str) -> None:
+        self.run, self._key, self._lock = run, key, threading.Lock()
+        self._counts: dict[str, int] = defaultdict(int)
+        self._unused: dict[str, list[int]] = defaultdict(list)  # the occurrences of starts that raised
+
+    @contextmanager
+    def keys(self, requests: Sequence[StartRequest], user: str | None) -> Iterator[list[str]]:
+        """Yields a key for each start, by its workflow, arguments and occurrence. An exception takes them back."""
+        digests = [self._digest(request, user) for request in requests]
+        with self._lock:
+            taken = [(digest, self._take(digest)) for digest in digests]
+        try:
+            yield [f"{digest} {occurrence}" for digest, occurrence in taken]
+        except BaseException:
+            with self._lock:
+                for digest, occurrence in taken:
+                    heappush(self._unused[digest], occurrence)
+            raise
+
+    def _take(self, digest: str) -> int:
+        if unused := self._unused.get(digest):
+            return heappop(unused)
+        self._counts[digest] += 1
+        return self._counts[digest]
+
+    def _digest(self, request: StartRequest, user: str | None) -> str:
+        lists = request.for_each and (request.for_each.columns, request.for_each.batch)
+        return sha256(
+            encode(_by_content((self._key, request.workflow, user, request.arguments, lists))).encode()
+        ).hexdigest()
+
+
+def _by_content(value: Value) -> Value:
+    """Returns a value in a form that does not depend on the order of its fields, or on where its lists are stored."""
+    if isinstance(value, dict):
+        return {name: _by_content(value[name]) for name in sorted(value)}
+    return tuple(map(_by_content, value)) if isinstance(value, tuple | ListView) else value
 
 
 def enqueue_from_call(unit: UnitOfWork, request: StartRequest, reader: Reader, calling: Run) -> Enqueued:

@@ -257,6 +257,12 @@ class UnitOfWork:
             if total is not None:
                 each.total = (each.total or 0) + total
 
+    def set_progress(self, job: Job, done: int | None, total: int | None) -> None:
+        """Sets what a function says of its job's progress. None leaves a number as it is."""
+        self.advance(
+            job, 0 if done is None else done - job.progress, None if total is None else total - (job.total or 0)
+        )
+
     def count_failed_step(self, run: Run) -> None:
         """Counts a step that failed under `on_error: continue`."""
         run.failed_steps += 1

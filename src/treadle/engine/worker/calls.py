@@ -1,6 +1,7 @@
 """Makes a worker's calls while it goes on with database work, and keeps the time-outs of Python bodies."""
 
 import logging
+import os
 import random
 import threading
 from collections import deque
@@ -10,6 +11,7 @@ from functools import partial
 from math import inf
 from queue import SimpleQueue
 from time import perf_counter
+from typing import cast
 
 from treadle.definition.model import Retry
 from treadle.engine.execute.poison import Suspicion
@@ -17,13 +19,16 @@ from treadle.engine.execute.runner import Lease
 from treadle.engine.worker.timer import SlotTimer
 from treadle.engine.worker.wakeup import Wakeup
 from treadle.outside import Call, Ending, Outcome
-from treadle.outside.model import BlockingCall, BodyCall
+from treadle.outside.model import BlockingCall, BodyCall, Progress
 from treadle.store.queue.alerts import Alert
 from treadle.store.records import run_name
 
 CANCEL_WAIT = 0.1  # seconds for a cancelled body to end in, before it counts as still running
 CROWDED = 0.75  # of the calls that a worker may have in flight
 CALM_AFTER = 1.0  # seconds since it had that many, after which booked calls need no room
+LONG = 0.25  # seconds after which a body is told of a cancel, and its progress is stored
+# One for each core that this process may use.
+PROCESSES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 NOT_SENT = Outcome(Ending.NOT_SENT)
 
 log = logging.getLogger("treadle")
@@ -37,6 +42,7 @@ class Ended:
     outcome: Outcome
     seconds: float
     overruns: bool = False  # its body goes on past its time-out
+    progress: Progress | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -68,12 +74,14 @@ class Calls:
         self._reports: deque[tuple[_Running, Outcome, float]] = deque()
         self._next_deadline = inf  # or an earlier one, of a call that has ended since
         self._overruns = 0
+        self._in_processes: dict[_Running, BodyCall] = {}
         self.timer = SlotTimer()
         self.has_freed_place = False  # a body has ended after its time-out
         self.open: dict[int, Lease | Alert] = {}  # by their identity, from `start` until the outcome is committed
         self.alert: Alert | None = None  # the one among them
         self.ended: list[Ended] = []
         self._put_off: list[Ended] = []
+        self.overrun_outcomes: list[tuple[Lease, Outcome]] = []  # of bodies that have ended after their time-out
 
     @property
     def room(self) -> int:
@@ -86,6 +94,10 @@ class Calls:
         spare = self.most if is_calm and self._in_threads else 0
         booked = min(self.timer.waiting, spare)
         return self.most - len(self.open) - self._overruns + booked, spare - booked
+
+    @property
+    def free_processes(self) -> int | None:
+        return PROCESSES - len(self._in_processes) if self._in_threads else None
 
     @property
     def suspicion(self) -> Suspicion | None:
@@ -104,6 +116,17 @@ class Calls:
         """How long it is until `collect` has something to do, unless a call ends."""
         return 0 if self._reports else self._next_deadline - perf_counter()
 
+    @property
+    def must_not_be_cut_off(self) -> bool:
+        """Whether a call is open that is not safe to repeat."""
+        return any(isinstance(purpose, Lease) and not purpose.repeatable for purpose in self.open.values())
+
+    def long_bodies(self) -> list[tuple[Lease, BodyCall]]:
+        """Returns the bodies that have been running for a while, and do not know of a cancel."""
+        bodies = [each for each in self._running if isinstance(each.call, BodyCall) and not each.call.status.cancelled]
+        since = perf_counter() - LONG if bodies else 0
+        return [(cast(Lease, each.purpose), cast(BodyCall, each.call)) for each in bodies if each.began <= since]
+
     def start(self, purpose: Lease | Alert, call: Call) -> None:
         self.open[id(purpose)] = purpose
         if isinstance(purpose, Alert):
@@ -113,6 +136,8 @@ class Calls:
         if isinstance(call, BodyCall):
             running.deadline = running.began + call.timeout
             self._next_deadline = min(self._next_deadline, running.deadline)
+            if call.in_process:
+                self._in_processes[running] = call
         elif self._in_threads:
             self._reserve_thread()
         if slot:
@@ -133,12 +158,14 @@ class Calls:
         while self._reports:
             running, outcome, at = self._reports.popleft()
             self._running.remove(running)
+            self._in_processes.pop(running, None)
             self._threads_in_use -= self._in_threads and not isinstance(running.call, BodyCall)
+            progress = running.call.status.progress if isinstance(running.call, BodyCall) else None
             del running.call  # which refers back to it, so that only the garbage collector could free them
             if not running.overruns:
-                self.ended.append(Ended(running.purpose, running.late or outcome, at - running.began))
+                self.ended.append(Ended(running.purpose, running.late or outcome, at - running.began, False, progress))
             else:
-                self._end_overrun(running)
+                self._end_overrun(running, outcome)
         if (now := perf_counter()) >= self._next_deadline:
             for running in self._running:
                 if running.deadline <= now:
@@ -166,6 +193,8 @@ class Calls:
     def close(self, then: Callable[[], None]) -> None:
         """Calls `then` once no body with a place in a `concurrency` is running: at once, or later in a thread."""
         self.timer.close()
+        for call in self._in_processes.values():  # their runs have been handed back
+            call.cancel(repeatable=True)
         for _ in range(self._threads):
             self._blocking.put(None)
 
@@ -185,13 +214,15 @@ class Calls:
 
     def _time_out(self, running: _Running, now: float) -> None:
         assert isinstance(running.call, BodyCall)
-        may_stop = running.late is None and running.call.cancel()
+        may_stop = running.late is None and running.call.time_out()
         running.late = running.late or running.call.timed_out()
         running.deadline, running.overruns = now + CANCEL_WAIT if may_stop else inf, not may_stop
         if running.overruns:
             self.ended.append(Ended(running.purpose, running.late, now - running.began, overruns=True))
 
-    def _end_overrun(self, running: _Running) -> None:
+    def _end_overrun(self, running: _Running, outcome: Outcome) -> None:
+        if outcome != running.late:
+            self.overrun_outcomes.append((cast(Lease, running.purpose), outcome))
         if uncommitted := next(
             (ended for ended in self._put_off + self.ended if ended.purpose is running.purpose), None
         ):

@@ -67,7 +67,7 @@ class Lines:
 
     def _is_open(self, limiter: Limiter) -> bool:
         is_due = limiter.wake is not None and limiter.wake * 1000 <= self._tx.micros()
-        return is_due and not (limiter.for_calls and self._limiters.room <= 0)
+        return is_due and self._limiters.has_room_for(limiter)
 
     def _wanted(self, due: Sequence[Limiter], growth: int) -> dict[str, int]:
         """Returns how many runs to read from each of the first of these limiters."""

@@ -11,7 +11,7 @@ from treadle.engine.execute.runner import Lease
 from treadle.engine.lifecycle import endings
 from treadle.engine.state.deployment import Hold, step_number
 from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.engine.worker import alerts, short_calls
+from treadle.engine.worker import alerts, long_calls, short_calls
 from treadle.engine.worker.bisection import reason_of
 from treadle.engine.worker.calls import Ended, back_off
 from treadle.outside import Ending, Outcome
@@ -42,8 +42,12 @@ def record_all(
         lease, run = each.purpose, leased.get(each.purpose.run)
         if run and run.lease == lease.token:
             unit.tx.locks.doing = OutcomesOf(run.root)  # a hold fires triggers, which read things
+            if each.progress:
+                long_calls.set_progress(unit, run, each.progress)
             _record(unit, run, each.outcome, each.seconds)
         else:
+            if run is None:
+                long_calls.keep_cancelled(unit, lease, each.outcome)
             for limiter in lease.limiters:  # it is fenced out, so no run's end will open them
                 unit.tx.limiters.recheck(limiter)
         if lease.limiters and not each.overruns:
@@ -62,7 +66,7 @@ def _take_starts(
     taken, others, runs = unit.tx.starts.take_leased(list(filter(None, starts)), claims), [], {}
     for each, start in zip(ended, starts, strict=True):
         if start and (start.job, start.lease) in taken:
-            if may_finish and short_calls.is_final(unit.deployment, start, each.outcome):
+            if may_finish and not each.progress and short_calls.is_final(unit.deployment, start, each.outcome):
                 short_calls.finish(unit, start, each.outcome, each.seconds)
                 continue
             job, runs[start.run] = unit.tx.starts.expand(start)

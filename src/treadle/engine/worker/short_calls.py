@@ -50,7 +50,9 @@ class ShortCalls:
         attempt = Attempt(start.token, start.only_run(arguments), 1, None)
         call = self._caller.prepare_function(function, arguments, deployment.definition, attempt)
         self._unsaved[function.safe_to_repeat].append(start)
-        return Lease(start.run, self._token, start.job, start.job, start=start), call
+        lease = Lease(start.run, self._token, start.job, start.job, start=start)
+        lease.path, lease.repeatable = ONLY_STEP, function.safe_to_repeat
+        return lease, call
 
     def save(self) -> None:
         for starts in self._unsaved.values():
@@ -65,7 +67,7 @@ class ShortCalls:
             return None
         body = self._caller.bodies.get(function.name)
         is_guarded = workflow.limits or workflow.only_when or workflow.once_per or workflow.budget is not None
-        is_plain = function.is_call and not (is_guarded or workflow.count_runs)
+        is_plain = function.is_call and not (is_guarded or workflow.count_runs or function.process)
         return function if is_plain and body and body.signature == function.signature else None
 
 

@@ -20,7 +20,7 @@ from treadle.engine.execute.probes import ListReader
 from treadle.engine.execute.runner import Lease, Runner
 from treadle.engine.state.deployment import Deployment
 from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.engine.worker import alerts, outcomes, recovery
+from treadle.engine.worker import alerts, long_calls, outcomes, recovery
 from treadle.engine.worker.batch import Batch, Isolated, next_wake
 from treadle.engine.worker.bisection import DATA_ERRORS, Bisection
 from treadle.engine.worker.calls import Calls, Ended
@@ -31,6 +31,7 @@ from treadle.engine.worker.sharing import Leased, Sharing, give_back
 from treadle.engine.worker.short_calls import ShortCalls
 from treadle.engine.worker.wakeup import Wakeup
 from treadle.outside import Call, Caller
+from treadle.outside.model import Progress
 from treadle.store import Busy, Conflict, Disconnected, Mode, Reserved, Store, StoreError
 from treadle.store.queue.agenda import ask_agenda
 
@@ -45,7 +46,7 @@ POLL = 0.002  # seconds, where the database cannot tell of a change
 LISTEN = 0.1  # where it can
 LOCK_WAIT = 1.0  # and then it looks whether it should stop
 RECONNECT_EVERY = 0.2
-GRACE = 10.0  # for calls to end in, on being told to stop
+GRACE = 10.0  # for calls to end in on being told to stop, unless that would hold their runs
 
 log = logging.getLogger("treadle")
 
@@ -77,6 +78,8 @@ class Worker:
         self._sharing = Sharing()
         self.queues, self._precedence = queues, Precedence()
         self._stops = 0
+        self.grace = inf  # the most seconds that a stop waits for any call
+        self._stored_progress: dict[Lease, Progress | None] = {}
         self._tasks_at = self._sweep_at = self._beaten = 0
         self._isolated: Isolated | None = None
         self._part: Leased | None = None  # of a list, which it performs next
@@ -96,8 +99,13 @@ class Worker:
         self.wake: int | None = 0  # when it may next have something to do
         self.is_idle = False  # nothing is due or running
 
-    def stop(self) -> None:
-        """Asks it to stop, from any thread or a signal handler. Only the first request lets its calls end."""
+    def stop(self, *, soon: bool = False) -> None:
+        """Asks it to stop, from any thread or a signal handler. Only the first request lets its calls end.
+
+        With `soon`, calls that are not safe to repeat get no longer than the others.
+        """
+        if soon:
+            self.grace = min(self.grace, GRACE)
         self._stops += 1
         self._wakeup.set()
 
@@ -212,7 +220,7 @@ class Worker:
         def attempt(unit: UnitOfWork) -> Batch:
             room, spare = calls.rooms
             room = room + sum(not each.overruns for each in ended) if not self._is_leaving else 0
-            limiters = Limiters(unit.tx, room, calls.suspicion, spare)
+            limiters = Limiters(unit.tx, room, calls.suspicion, spare, calls.free_processes)
             runner = Runner(unit, limiters, self._caller, self._heartbeat.worker, self._contention)
             short_calls = ShortCalls(unit, self._caller, self._heartbeat.worker)
             batch = Batch(
@@ -327,6 +335,27 @@ class Worker:
             if self._disconnected:
                 self._disconnected = False
                 log.warning("The database is back.")
+            with suppress(Busy):  # as while an application's transaction has the job
+                self._look_at_long_calls()
+
+    def _look_at_long_calls(self) -> None:
+        """Tells bodies of cancels, and stores what they have said. While all calls are short it does nothing."""
+        if bodies := self._calls.long_bodies():
+            with self._store.read() as tx:
+                cancelled = tx.history.cancelled_among([lease.run for lease, _ in bodies])
+            for lease, body in bodies:
+                if lease.run in cancelled:
+                    body.cancel(repeatable=lease.repeatable)
+        latest = {lease: body.status.progress for lease, body in bodies}
+        if new := [
+            (lease, each) for lease, each in latest.items() if each and each != self._stored_progress.get(lease)
+        ]:
+            self._retrying(partial(long_calls.store_progress, reported=new))
+        self._stored_progress = latest
+        while late := self._calls.overrun_outcomes:
+            with suppress(*DATA_ERRORS):
+                self._retrying(lambda unit: long_calls.keep_overrun(unit, *late[0]))
+            del late[0]
 
     def _record(self, *, with_work: bool = False) -> Batch | None:
         """Records the outcomes of calls. `with_work` returns their batch, if it has also done all that one should."""
@@ -446,7 +475,8 @@ class Worker:
             self._sharing.unfinished.append(self._part.part)
             self._tasks_at = 0
         while self._calls.open or self._answered:
-            if self._stops > 1 or (self._stops and time.monotonic() - began > GRACE):
+            grace = self.grace if self._calls.must_not_be_cut_off else min(self.grace, GRACE)
+            if self._stops > 1 or (self._stops and time.monotonic() - began > grace):
                 break
             self._calls.wait(0 if self._answered else 0.05)
             with self._surviving_outages():

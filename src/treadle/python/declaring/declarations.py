@@ -26,7 +26,7 @@ from treadle.values.convert import to_json
 from treadle.values.dates import duration_text, iso
 from treadle.values.types import Schema
 
-_OF_A_CALL = ("safe_to_repeat", "timeout")
+_OF_A_CALL = ("safe_to_repeat", "timeout", "process")
 _OF_A_TRANSACTION = ("parallel",)
 
 
@@ -128,6 +128,8 @@ def _function_node(signature: Signature, annotations: Annotations, at: Node) -> 
             "`parallel` is for an `@app.transaction`. Calls always run side by side, so remove it. "
             "To limit them, use `concurrency`."
         )
+    if not function.is_call and "process" in options:
+        raise BadValue("`process` is for an `@app.call`. A transaction function runs in its worker, so remove it.")
     own = {key: options.pop(key) for key in (_OF_A_CALL if function.is_call else _OF_A_TRANSACTION) if key in options}
     if own.get("timeout") is not None:
         own["timeout"] = length_of_time(own["timeout"])

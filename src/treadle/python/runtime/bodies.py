@@ -1,10 +1,12 @@
 """Runs a function's body for the engine: values in, values out, and the meaning of whatever it raises."""
 
+import asyncio
 import inspect
 import logging
 import traceback
 from collections.abc import Callable, Mapping
 from contextvars import Context
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -19,6 +21,7 @@ from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import Call, Ending, Outcome, scrub_urls
 from treadle.outside.bodies import Attempt, continue_with
+from treadle.outside.model import CallStatus
 from treadle.python.binding.bindings import Bindings, Signature
 from treadle.python.binding.given_lists import ReceivedLists
 from treadle.python.data import DataAccess
@@ -30,11 +33,13 @@ from treadle.python.runtime.framework import Framework
 from treadle.python.runtime.list_arguments import FieldViews, ListParameter, is_long
 from treadle.python.runtime.plain_data import PlainData
 from treadle.python.runtime.probes import ProbeAccess, ProbeRun, StandIns
+from treadle.python.runtime.processes import ProcessCall, Processes
 from treadle.python.things import active
 from treadle.python.types.converters import Gone
 from treadle.store import StoreError
 from treadle.store.codec import is_inline
 from treadle.store.data.probes import Unread
+from treadle.store.trace import Trace
 from treadle.values.continuation import Continuation
 from treadle.values.dates import duration_text
 from treadle.values.types import Value
@@ -62,12 +67,14 @@ class Body:
         bindings: Bindings,
         data: DataAccess,
         loop: calls.Loop,
+        processes: Processes,
         framework: Framework | None = None,
     ) -> None:
         self.function, self.signature = declared.function, declared.fingerprint
         self.use_code(self.function.body)
         self._parameters, self._result = declared.parameters, declared.result
         self._bindings, self._data, self._loop, self._framework = bindings, data, loop, framework
+        self._processes = processes
         self._takes_rows = any(each.rows for each in self._parameters.values())
         self._loads = [(name, declared.keys[name], each.load) for name, each in self._parameters.items()]
         self._lists = {
@@ -153,15 +160,19 @@ class Body:
         return lambda reader, arguments: Context().run(probe, reader, arguments)
 
     def prepare(self, function: Declared, arguments: Mapping[str, Value], attempt: Attempt) -> Call:
-        context = calls.new_context(calls.Attempt(attempt.key, attempt.run, function.name, self))
-        context.run(of_call.set, CurrentRun(attempt, self._data))
+        if function.process:
+            run = replace(attempt.run, arguments={}, fan_out=None, checkpoint=None, trace=Trace())  # of no use there
+            return ProcessCall(self._processes, function, dict(arguments), attempt._replace(run=run))
+        context = calls.new_context(calls.Attempt(attempt.key, attempt.run, function.name, self, {}))
+        context.run(of_call.set, CurrentRun(attempt, self._data, status := CallStatus()))
         received, timeout = ReceivedLists(), function.timeout.total_seconds()
-        start, end = partial(self._start_call, dict(arguments), received), partial(self._end_call, function, received)
+        start = partial(self._start_call, dict(arguments), received)
+        end = partial(self._end_call, function, received, status)
         # Long lists and rows are read from the database, which would block the loop.
         on_loop = self._is_async and is_inline(arguments) and not self._takes_rows
         if self._framework:
             start = partial(self._framework.call, start, in_thread=not on_loop)
-        return calls.FunctionCall(context, self._loop, start, end, timeout, on_loop=on_loop)
+        return calls.FunctionCall(context, self._loop, start, end, timeout, status, on_loop=on_loop)
 
     def _start_call(self, arguments: Mapping[str, Value], received: ReceivedLists) -> Any:
         try:
@@ -173,7 +184,12 @@ class Body:
         return self.code(**given)
 
     def _end_call(
-        self, function: Declared, received: ReceivedLists, returned: Any, raised: BaseException | None
+        self,
+        function: Declared,
+        received: ReceivedLists,
+        status: CallStatus,
+        returned: Any,
+        raised: BaseException | None,
     ) -> Outcome:
         if isinstance(raised, _NotLoaded) and (error := raised.__cause__):  # it does not fit, or a validator raised
             is_hold = isinstance(error, Hold)
@@ -181,6 +197,8 @@ class Body:
         if isinstance(raised, calls.TimedOut):
             reason = f"`{self.function.name}` did not end within its `timeout` of {duration_text(function.timeout)}."
             return Outcome(Ending.IN_DOUBT, reason=reason)
+        if isinstance(raised, asyncio.CancelledError) and status.cancelled:
+            return Outcome(Ending.IN_DOUBT, reason=f"`{self.function.name}` was stopped.")
         if isinstance(raised, Retry):
             reason = _storable(str(raised), LONGEST_ERROR)
             pauses, cause = raised.after is not None, cause_of_exception(raised)

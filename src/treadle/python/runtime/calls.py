@@ -9,8 +9,9 @@ from contextvars import Context, ContextVar, copy_context
 from time import monotonic
 from typing import Any, NamedTuple
 
+from treadle.engine.lifecycle.from_calls import Calling
 from treadle.errors import TreadleError
-from treadle.outside.model import BodyCall, Outcome
+from treadle.outside.model import BodyCall, CallStatus, Outcome
 from treadle.store import records
 
 # Takes what a body returned, or what it raised. It raises nothing itself.
@@ -25,6 +26,7 @@ class Attempt(NamedTuple):
     run: records.Run
     name: str  # the function's
     body: object
+    starts: dict[str, Calling]  # empty until it first starts a job
 
 
 _attempt: ContextVar[Attempt] = ContextVar("the call that this code is inside")
@@ -42,10 +44,12 @@ def idempotency_key() -> str:
     return attempt.key
 
 
-def calling_run(bodies: Mapping[str, object]) -> records.Run | None:
-    """Returns the run whose call this code is inside, if that call is one of these bodies and not another app's."""
+def calling_run(bodies: Mapping[str, object]) -> Calling | None:
+    """Returns the call that this code is inside, if that is one of these bodies and not another app's."""
     attempt = _attempt.get(None)
-    return attempt.run if attempt and bodies.get(attempt.name) is attempt.body else None
+    if attempt is None or bodies.get(attempt.name) is not attempt.body:
+        return None
+    return attempt.starts.setdefault(attempt.key, Calling(attempt.run, attempt.key))
 
 
 def new_context(attempt: Attempt) -> Context:
@@ -60,10 +64,18 @@ class FunctionCall(BodyCall):
     """One attempt at a function's call. `start` calls the body, and `end` says what its result or its error means."""
 
     def __init__(
-        self, context: Context, loop: "Loop", start: Callable[[], Any], end: End, timeout: float, *, on_loop: bool
+        self,
+        context: Context,
+        loop: "Loop",
+        start: Callable[[], Any],
+        end: End,
+        timeout: float,
+        status: CallStatus,
+        *,
+        on_loop: bool,
     ) -> None:
         self._context, self._loop, self._start, self._end, self._on_loop = context, loop, start, end, on_loop
-        self.timeout = timeout
+        self.timeout, self.status = timeout, status
         self._task: asyncio.Task[Outcome] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._is_late = False
@@ -75,11 +87,17 @@ class FunctionCall(BodyCall):
         else:
             threading.Thread(target=self._context.run, args=[self._run], name="treadle-function", daemon=True).start()
 
-    def cancel(self) -> bool:
+    def time_out(self) -> bool:
         if self._on_loop:
             with suppress(RuntimeError):  # the host's event loop has gone
                 self._loop.soon(self._time_out)
         return self._on_loop
+
+    def cancel(self, *, repeatable: bool) -> None:
+        self.status.cancelled = True
+        if repeatable and self._on_loop:
+            with suppress(RuntimeError):
+                self._loop.soon(self._cancel)
 
     def timed_out(self) -> Outcome:
         return self._end(None, TimedOut())
@@ -115,6 +133,10 @@ class FunctionCall(BodyCall):
     def _time_out(self, _: asyncio.AbstractEventLoop) -> None:
         if self._task and not self._is_late:  # to cancel it again would cut short its `finally`
             self._is_late = self._task.cancel()
+
+    def _cancel(self, _: asyncio.AbstractEventLoop) -> None:
+        if self._task and not self._is_late:
+            self._task.cancel()
 
     async def _await(self, start: Callable[[], Awaitable[Any]]) -> Outcome:
         try:

@@ -9,6 +9,10 @@ T = TypeVar("T")
 
 
 class Framework(Protocol):
+    @property
+    def set_up(self) -> Callable[[], object]:
+        """What a new process calls before it imports the app's modules. It must be picklable."""
+
     def converter(self, cls: type) -> Converter | None:
         """Returns the converter for a class of the framework's, or None for any other."""
 

@@ -31,19 +31,19 @@ class HostedWorker:
         self._thread = threading.Thread(target=self._work, name="treadle-worker", daemon=True)
         self._thread.start()
 
-    def stop(self) -> None:
-        """Stops the worker. Returns once its batch has committed, and its calls have ended or had 10 s to."""
+    def stop(self, *, soon: bool = False) -> None:
+        """Stops the worker as SIGTERM does, or with `soon` as Ctrl-C does. Returns once it has stopped."""
         self._stopping.set()
         if self._thread is not None:
-            self._worker.stop()
+            self._worker.stop(soon=soon)
             self._thread.join()
 
     def __enter__(self) -> Self:
         self.start()
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        self.stop(soon=kind is KeyboardInterrupt)
 
     async def __aenter__(self) -> Self:
         self._loop.host = asyncio.get_running_loop()
@@ -54,9 +54,10 @@ class HostedWorker:
             raise
         return self
 
-    async def __aexit__(self, *exception: object) -> None:
+    async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
         try:
-            await asyncio.to_thread(self.stop)
+            # Under `asyncio.run`, Ctrl-C comes as a cancellation.
+            await asyncio.to_thread(self.stop, soon=kind in (KeyboardInterrupt, asyncio.CancelledError))
         finally:
             self._loop.host = None
 

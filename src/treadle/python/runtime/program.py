@@ -16,6 +16,7 @@ from treadle.python.functions import Function
 from treadle.python.runtime.bodies import Body
 from treadle.python.runtime.calls import Loop
 from treadle.python.runtime.framework import Framework
+from treadle.python.runtime.processes import Processes
 from treadle.python.things import Thing
 from treadle.python.types.annotations import Annotations
 from treadle.store.store import system_clock
@@ -43,6 +44,7 @@ class Program:
         self._is_loaded = False
         self.bodies: dict[str, Body] = {}
         self.loop = Loop()
+        self.processes = Processes(self._declaring_modules, framework.set_up if framework else None)
         self.imported = system_clock()
         self.made: set[str] = set()
 
@@ -58,9 +60,13 @@ class Program:
         else:
             self._types.append(declared)
 
+    def declares(self, function: str) -> bool:
+        return any(each.name == function for each in self._functions)
+
     def close(self) -> None:
         self._is_loaded = False
         self.loop.close()
+        self.processes.close()
 
     def load(self, folder: Path, environ: Mapping[str, str]) -> Definition:
         """Returns the definition that it makes together with the files in the folder. Raises InvalidApp."""
@@ -73,9 +79,13 @@ class Program:
             declaring.compare(definition.schema)
             bindings = self.bindings = Bindings(annotations, declaring.signatures, definition)
             self.bodies.update(
-                (name, Body(each, bindings, self._source, self.loop, self._framework))
+                (name, Body(each, bindings, self._source, self.loop, self.processes, self._framework))
                 for name, each in declaring.signatures.items()
             )
             self._is_loaded = True
             self.made.add(definition.digest)
             return definition
+
+    def _declaring_modules(self) -> list[str]:
+        declared = [*self._types, *(function.body for function in self._functions)]
+        return list(dict.fromkeys(each.__module__ for each in declared))

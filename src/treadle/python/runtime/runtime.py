@@ -6,7 +6,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
+from weakref import WeakSet
 
 from treadle.app import Engine
 from treadle.engine.lifecycle.triggers import Watch, fire
@@ -30,6 +31,8 @@ class Runtime(DataAccess):
 
     engine_class: type[Engine] = Engine
     framework: Framework | None = None
+    instances: ClassVar["WeakSet[Runtime]"] = WeakSet()  # where a child process finds its app
+    is_importing: ClassVar[bool] = False  # this is a child process, and it is importing its parent's modules
 
     def __init__(
         self,
@@ -46,6 +49,7 @@ class Runtime(DataAccess):
         self._opened_by = os.getpid()
         self._parents: list[Engine] = []  # never closed or collected, since the parent process goes on using them
         self._lock = threading.Lock()
+        self.instances.add(self)
 
     @property
     def engine(self) -> Engine:
@@ -53,11 +57,17 @@ class Runtime(DataAccess):
             raise TreadleError("Inside a transaction function, use `run` and not `app`, so that it all commits as one.")
         if (engine := self._engine) and self._opened_by == os.getpid():
             return engine
+        if self.is_importing:
+            raise TreadleError(
+                "It uses the app while it is being imported, which would happen again in each process. "
+                'Put that under `if __name__ == "__main__":`.'
+            )
         with self._lock:
             if self._engine and self._opened_by != os.getpid():
                 self._leave_to_parent(self._engine)
             if self._engine is None:
                 self._opened_by, self._engine = os.getpid(), self._open()
+                self.program.processes.address = self._engine.database.address
             return self._engine
 
     @property

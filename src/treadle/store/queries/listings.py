@@ -29,7 +29,7 @@ JOB_KINDS = ("troubled", "paused", *_INDEXED_KINDS, *_TESTED_KINDS)
 
 _RUN = (  # noqa: SIM905
     "count job root workflow version due depth state error item items started seconds workload arguments spread "
-    "failed_steps lane"
+    "failed_steps lane progress"
 ).split()
 _QUEUED = [*_RUN, "wake", "gate"]
 

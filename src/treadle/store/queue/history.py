@@ -1,10 +1,11 @@
 """Finished runs, and listings over them and the queue together."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from operator import attrgetter
 from typing import Any
 
+from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.codec import Codec, encode
 from treadle.store.journal import Journal
 from treadle.store.queue import runs
@@ -16,11 +17,13 @@ TABLE = "treadle_history"
 FAILED_STEPS = "failed_steps > 0"  # as its index has it
 
 _ALWAYS = "last job root workflow version due depth workload started seconds arguments trace".split()  # noqa: SIM905
-_SELDOM = "state count item items spread error wake failed_steps lane".split()  # noqa: SIM905
+_SELDOM = "state count item items spread error wake failed_steps lane progress".split()  # noqa: SIM905
 ADD_DONE = insert(TABLE, _ALWAYS)  # binding fewer columns saves 4% of a list's instructions
 _ADD = insert(TABLE, _ALWAYS + _SELDOM)
 _WHOLE = [name for name in _ALWAYS + _SELDOM if name not in ("last", "wake")]
-_LISTED = "count job root workflow version due depth state error item items spread failed_steps lane".split()  # noqa: SIM905
+_LISTED = (  # noqa: SIM905
+    "count job root workflow version due depth state error item items spread failed_steps lane progress"
+).split()
 
 ENCODED = [name for name in runs.COLUMNS.encoded if name in _WHOLE]
 
@@ -36,12 +39,12 @@ class History:
             run.started, run.seconds, encode(run.arguments), encode(run.trace.copy()),
         )  # fmt: skip
         # A later `wake` tells retention that it was retried.
-        if run.state == DONE and run.wake == run.due and not (run.failed_steps or run.lane):
+        if run.state == DONE and run.wake == run.due and not (run.failed_steps or run.lane or run.progress):
             self._journal.write(TABLE, ADD_DONE, row)
         else:
             fan_out = run.fan_out and encode(run.fan_out)
             seldom = (run.state, run.count, run.item, run.items, fan_out, run.error, run.wake, run.failed_steps)
-            self._journal.write(TABLE, _ADD, (*row, *seldom, run.lane))
+            self._journal.write(TABLE, _ADD, (*row, *seldom, run.lane, run.progress and encode(run.progress)))
 
     def cancel_within(self, *jobs: int) -> list[str]:
         """Moves here, as cancelled, every unfinished run of jobs and their child jobs. Returns the limits they held."""
@@ -51,6 +54,14 @@ class History:
         self._journal.execute(f"INSERT INTO {TABLE} (state, {columns}) SELECT 'cancelled', {columns} {rows}")
         self._journal.execute(f"DELETE {rows}")
         return [name for names in held for name in names if name]
+
+    def cancelled_among(self, numbers: Collection[int]) -> set[int]:
+        """Returns those of these runs that are cancelled. Each must have had a row of its own."""
+        sql = f"SELECT last FROM {TABLE} WHERE last {self._journal.dialect.among_ids} AND state = 'cancelled'"
+        return set(self._journal.column(Fixed(sql), listed(numbers)))
+
+    def set_trace(self, run: Run) -> None:
+        self._journal.write(TABLE, f"UPDATE {TABLE} SET trace = ? WHERE last = ?", (encode(run.trace), run.last))
 
     def cancelled_items(self, job: Job) -> list[int]:
         """Returns the indexes in a job's list whose work was cut short, in the job itself or in a child job."""
@@ -79,15 +90,15 @@ class History:
             tests.append("state = ?")
             values.append(state)
 
-        def listed(table: str, columns: list[str], own: str, *own_values: Any) -> Iterator[Run]:
+        def read(table: str, columns: list[str], own: str, *own_values: Any) -> Iterator[Run]:
             sql = f"SELECT last, {', '.join(columns)} FROM {table} WHERE {' AND '.join([own, *tests])} ORDER BY last"
             rows = self._journal.stream(sql, *own_values, *values)
             return (runs.partial_run(columns, row, self._codec) for row in rows)
 
         own, own_values = (f"job IN ({WITHIN})", [job.id]) if job else ("TRUE", [])
-        sources = [listed(self._journal.source(runs.TABLE), [*_LISTED, "wake", "gate"], own, *own_values)]
+        sources = [read(self._journal.source(runs.TABLE), [*_LISTED, "wake", "gate"], own, *own_values)]
         if state in (None, DONE, CANCELLED):
             if job:
                 own, own_values = f"root = ? AND {own}", [job.root, *own_values]
-            sources.append(listed(TABLE, _LISTED, own, *own_values))
+            sources.append(read(TABLE, _LISTED, own, *own_values))
         return heapq.merge(*sources, key=attrgetter("id"))

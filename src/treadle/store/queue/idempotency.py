@@ -1,4 +1,4 @@
-"""The Idempotency-Keys that requests have used, by their hashes, each with what its request came to."""
+"""The keys that requests, and starts inside calls, have used: by their hashes, each with what came of it."""
 
 from typing import Any
 
@@ -19,6 +19,14 @@ class IdempotencyKeys:
     def find(self, digest: str) -> Any:
         """Returns the outcome, or None. No other transaction can add a key until this one ends."""
         self._journal.locks.acquire(TABLE)
+        return self._read(digest)
+
+    def find_alone(self, digest: str) -> Any:
+        """Does as `find`, and locks only this key, since the transaction may be an application's long one."""
+        self._journal.locks.values([f"start in a call: {digest}"])
+        return self._read(digest)
+
+    def _read(self, digest: str) -> Any:
         outcome = self._journal.value(f"SELECT outcome FROM {TABLE} WHERE digest = ?", digest)
         return outcome and orjson.loads(outcome)
 

@@ -28,6 +28,7 @@ COLUMNS = Columns(
     trace=Trace,
     lineage=None,
     also_holds=None,
+    progress=None,
 )
 
 # A row goes by its last run, which stays the same while runs are taken off the front of a fan-out.

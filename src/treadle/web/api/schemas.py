@@ -82,6 +82,7 @@ RUN = record(
         "state": one_of(*STATES),
         "due": DATE,
         "depth": COUNT,
+        **dict.fromkeys(("progress", "total"), or_null(COUNT)),
         "failed_steps": COUNT,
         "queue": TEXT,
         "priority": PRIORITY,

@@ -155,8 +155,10 @@ def _run(context: RunContext, function: Function, arguments: Mapping[str, Value]
     if body is None or body.signature != function.signature:
         raise not_here(function.name)
     if function.is_call:
+        if function.process and context.limiters.processes is None:
+            function = replace(function, process=False)
         prepare = partial(_prepare, context, function, arguments)
-        raise suspend.suspend_for_call(context, prepare, repeatable=safe_to_repeat)
+        raise suspend.suspend_for_call(context, prepare, repeatable=safe_to_repeat, in_process=function.process)
     context.resumed = None
     try:
         left = body.transact(context, arguments)

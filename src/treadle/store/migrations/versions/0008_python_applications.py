@@ -1,4 +1,4 @@
-"""What a Python application needs: queues and priorities."""
+"""What a Python application needs: queues, priorities and the progress of calls."""
 
 from alembic import op
 
@@ -8,6 +8,12 @@ down_revision = "0007"
 
 def upgrade() -> None:
     lanes()
+    progress()
+
+
+def progress() -> None:
+    for table in "treadle_queue", "treadle_history":
+        op.execute(f"ALTER TABLE {table} ADD COLUMN progress TEXT")
 
 
 def lanes() -> None:
