@@ -75,10 +75,10 @@ class _Child:
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=fds, start_new_session=True)
 
     def kill(self) -> None:
-        if self.process.returncode is None:  # or its id may be another's
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
+        """Kills it and all that it has started, which may outlive it."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
 
     def close(self) -> None:
         self.kill()
