@@ -79,6 +79,7 @@ class Batch:
     ) -> None:
         """`root` confines it to one job."""
         self._precedence, self._queues, self._visit = precedence, queues, Pass(DEFAULT_LANE)
+        self._has_lanes = False  # besides the default one. Only then is it worth counting what a visit uses
         self._may_be_outranked = self._is_outranked = self._has_timed_out = False
         self._unit, self._tx, self._limiters, self._runner, self._root = unit, unit.tx, limiters, runner, root
         self._isolating = self._had_due_root = False
@@ -146,7 +147,7 @@ class Batch:
 
     def work(self, agenda: Agenda, *, isolating: bool, most_calls: int) -> None:
         """Serves ticks, and then each lane. An isolating batch only leases one run, for the next batch to perform."""
-        self._isolating, self._agenda = isolating, agenda
+        self._isolating, self._agenda, self._has_lanes = isolating, agenda, bool(agenda.fronts)
         if self._tx.state.paused:
             return
         # While calls end as fast as batches do, it is cheaper to leave other runs than to line them up for room.
@@ -159,7 +160,7 @@ class Batch:
         self._may_be_outranked, self._has_timed_out = self._precedence.may_cut_short, False
         self._ends_by = perf_counter() + LONGEST
         lanes = {DEFAULT_LANE} if takes(self._queues, DEFAULT_LANE) else set()
-        if agenda.fronts:
+        if self._has_lanes:
             now, has_room = self._tx.micros() // 1000, self._limiters.room > 0
             due = [front for front in agenda.fronts if front.is_due(now, has_room)]
             later = [front for front in agenda.fronts if front not in due]
@@ -194,7 +195,7 @@ class Batch:
                 self.jobs_first.add(lane)
             self._claim_jobs()
         # Its runs may have joined a line that is open, and a lower lane would get there first.
-        if visit.has_joined_line and self._agenda.fronts and not (visit.only or self.must_end()):
+        if visit.has_joined_line and not (visit.only or self.must_end()):
             self._serve_limiters()
         self._visit = Pass(lane)
 
@@ -202,7 +203,7 @@ class Batch:
         return self._has_timed_out or (self.runs > 0 and perf_counter() > self._ends_by)
 
     def _serve_open_limiters(self, agenda: Agenda) -> None:
-        now = self._tx.micros() // 1000 if self._agenda.fronts else self._tx.millis  # as `work` has judged the fronts
+        now = self._tx.micros() // 1000 if self._has_lanes else self._tx.millis  # as `work` has judged the fronts
         is_open = self._tx.limiters.has_rechecked or agenda.has_limiter_by(now, self._limiters.room > 0)
         if is_open and not self.must_end():
             self._serve_limiters()
@@ -317,12 +318,9 @@ class Batch:
         return self.must_end()
 
     def must_end(self) -> bool:
-        if (
-            self.is_full
-            or self._runner.was_blocked
-            or (self.has_outcomes and not self.only_calls)
-            or self._visit.is_spent
-        ):
+        if (self.calls and self.is_full) or (self.has_outcomes and not self.only_calls):
+            return True
+        if self._runner.was_blocked or self._visit.is_spent:
             return True
         if self._unit.due_lanes and self._may_be_outranked and self._finds_higher_lane():
             return True
@@ -405,7 +403,9 @@ class Batch:
     def _lease_starts(self, line: deque[Job | Start]) -> bool:
         """Leases the calls at the front of the line that can stay in short form. Returns whether there were any."""
         before = len(line)
-        room = 0 if self._isolating else self._visit.left(TURN, self._visit.left(ROOM, self._limiters.room))
+        room = 0 if self._isolating else self._limiters.room
+        if self._has_lanes:
+            room = self._visit.left(TURN, self._visit.left(ROOM, room))
         for _ in range(min(room, before, self._most - self.runs)):
             if not (isinstance(start := line[0], Start) and (leased := self._short_calls.lease(start))):
                 break
@@ -420,11 +420,12 @@ class Batch:
 
     def _give_root_turn(self, root: Job) -> None:
         now, visit = self._tx.millis, self._visit
-        turns = visit.used[TURN]
+        turns = visit.used[TURN] if self._has_lanes else None
         number = self._tx.jobs.next_turn(root.id, now, visit.lane) if root.has_children else root.id
         if number is None or self._give_turn(self._unit.job(number)):
             root.note_root_turn(visit.lane, now)
-            visit.end_turn(turns)
+            if turns is not None:
+                visit.end_turn(turns)
 
     def _give_turn(self, job: Job) -> bool:
         """Performs a job's due runs. Returns False if the job must keep its turn for the next batch."""
@@ -459,7 +460,7 @@ class Batch:
     def _perform_next(self, job: Job) -> None:
         if (run := self._unit.ready.popleft()).count == 1:
             self.perform(run, job, 0)
-        elif not ((run.lane or self._unit.deployment.lanes) and self._leaves_to_others(run, job)):
+        elif not (self._queues and self._leaves_to_others(run, job)):
             self._perform_next_item(run, job)
 
     def _leaves_to_others(self, run: Run, job: Job) -> bool:
@@ -493,12 +494,9 @@ class Batch:
         self._limiters.suspect = run.deaths >= SUSPECT_AFTER
         for hook in fault_points.before_run:
             hook(run.alone)
-        calls = len(self.calls)
         self._runner.perform(run, job, self._bisection.failures.get(run.id))
-        if len(self.calls) > calls:
-            self._visit.use_room(1)
-        elif run.limiter and run.limiter != ROOM:
-            self._visit.has_joined_line = True
+        if self._has_lanes:
+            self._visit.note_run(run)
         for after in fault_points.after_run:
             after()
         self._limiters.suspect = False
@@ -517,7 +515,7 @@ class Batch:
 
     def perform(self, run: Run, job: Job, following: int = MOST_RUNS) -> None:
         """Performs a run. For a list's item, at most `following` more may be read ahead."""
-        if (run.lane or self._unit.deployment.lanes) and self._leaves_to_others(run, job):
+        if self._queues and self._leaves_to_others(run, job):
             return
         if run.fan_out:
             job.gap = run.fan_out.gap

@@ -13,6 +13,7 @@ from typing import Protocol
 from treadle.definition.lanes import priority_of
 from treadle.engine.execute.limits import ROOM, SUSPECTS
 from treadle.store.queue.agenda import Front
+from treadle.store.records import RUNNING, Run
 
 TURN = "a turn"  # of a job, of a run at a limiter, or one call
 MOST_AHEAD = 9
@@ -37,6 +38,13 @@ class Pass:
         self.used[what] += times
         if self.allowed and self.left(what, 1) <= 0:
             self.is_spent = True
+
+    def note_run(self, run: Run) -> None:
+        """Counts what a run has come to in the segment that was just performed."""
+        if run.state == RUNNING:
+            self.use_room(1)
+        elif run.limiter and run.limiter != ROOM:
+            self.has_joined_line = True
 
     def use_room(self, calls: int) -> None:
         self.use(ROOM, calls)

@@ -47,13 +47,12 @@ class Health:
 
     def due_runs(self, lane: str) -> int:
         """Counts the due runs in jobs that are neither paused nor held."""
-        (places, values), now = places_in(lane), self._now
+        (places, values), now, among = places_in(lane), self._now, self._journal.dialect.among.format
+        roots = f"SELECT id FROM {places} AND root_wake <= ? ORDER BY root_wake LIMIT {MOST}"
+        jobs = f"SELECT id FROM {places} AND wake <= ? AND root {among(roots)} LIMIT {MOST}"
         rows = self._journal.query(
-            "SELECT run.count, run.due, CASE WHEN run.count > 1 THEN run.spread END "
-            f"FROM (SELECT id FROM {places} AND root_wake <= ? LIMIT {MOST}) AS top "
-            f"CROSS JOIN (SELECT id, root FROM {places} AND wake <= ?) AS job CROSS JOIN treadle_queue run "
-            "WHERE job.root = top.id AND run.job = job.id AND run.lane = ? AND run.state = 'waiting' "
-            f"AND run.gate IS NULL AND run.wake <= ? LIMIT {MOST}",
+            f"SELECT count, due, CASE WHEN count > 1 THEN spread END FROM treadle_queue WHERE job {among(jobs)} "
+            f"AND lane = ? AND state = 'waiting' AND gate IS NULL AND wake <= ? LIMIT {MOST}",
             *(*values, now, *values, now, lane, now),
         )
         starts = f"SELECT 1, due, NULL FROM treadle_start WHERE worker IS NULL AND due <= ? LIMIT {MOST}"

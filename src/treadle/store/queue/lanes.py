@@ -22,7 +22,9 @@ def ranges(queues: Queues) -> list[str]:
 
 def exists(source: str, queues: Queues) -> str:
     """Returns a test for a row in one of these queues. `source` is a table with its WHERE clause."""
-    return f"({' OR '.join(f'EXISTS (SELECT 1 FROM {source} AND {test})' for test in ranges(queues))})"
+    # Not `EXISTS`, for which PostgreSQL reads the table wherever it expects to come to such a row soon.
+    firsts = (f"(SELECT lane FROM {source} AND {test} ORDER BY lane LIMIT 1) IS NOT NULL" for test in ranges(queues))
+    return f"({' OR '.join(firsts)})"
 
 
 def walk(name: str, source: str) -> str:

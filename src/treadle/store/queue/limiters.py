@@ -71,7 +71,8 @@ def is_served_in(lane: str, root: int | None, as_sql: str) -> str:
 
     A line that has emptied counts as the default lane's, so that a worker comes to end it.
     """
-    own = f"({_WAITING} AND lane = {as_sql}{'' if root is None else f' AND root = {root:d}'} LIMIT 1) IS NOT NULL"
+    of_root = "" if root is None else f"AND root = {root:d}"
+    own = f"({_WAITING} AND lane = {as_sql} {of_root} ORDER BY root, job, last LIMIT 1) IS NOT NULL"
     return own if lane or root else f"(coalesce({_LAST_LANE}, '') = '' OR {own})"
 
 
@@ -209,7 +210,7 @@ class LimiterTable:
     def has_other_lanes(self, name: str, lane: str) -> bool:
         """Returns whether runs wait at a limiter, given that none does in this lane."""
         may_have = bool(lane) or name in self._with_lanes
-        return may_have and bool(self._journal.value("SELECT 1 FROM treadle_queue WHERE gate = ? LIMIT 1", name))
+        return may_have and self._journal.value("SELECT max(lane) FROM treadle_queue WHERE gate = ?", name) is not None
 
     def end_line(self, limiter: Limiter) -> None:
         """Notes that no run waits at a limiter."""

@@ -186,7 +186,7 @@ class Queue:
     def any_running(self, queues: Queues = None) -> bool:
         own = f"SELECT worker FROM {TABLE} WHERE worker IS NOT NULL AND ({' OR '.join(ranges(queues))})"
         starts = f" UNION ALL {_LEASED_STARTS}" if takes(queues, DEFAULT_LANE) else ""
-        return bool(self._journal.value(Fixed(f"{own}{starts} LIMIT 1")))
+        return bool(self._journal.value(Fixed(f"SELECT * FROM ({own} ORDER BY worker LIMIT 1) AS own{starts} LIMIT 1")))
 
     def leased(self) -> list[Run]:
         """Returns the runs that are running, and those that wait in a worker's part of a list."""
