@@ -59,6 +59,9 @@ def test_the_reference(program, sandbox):
     contacts = page.app.search(page.Contact)
     assert [(contact.email, contact.score) for contact in contacts] == [(f"u{n}@example.com", 1) for n in range(12)]
     box.run(page.app.workflow("bill").given(contact=contacts[0]))
+    export, primes = page.app.schedule(page.export.given(3)), page.app.schedule(page.count_primes.given(30))
+    box.work()
+    assert (export.progress, primes.result) == ((3, 3), 10)
 
     engine = sa.create_engine(box.database_url.replace("postgresql://", "postgresql+psycopg://"))
     with Session(engine) as session:

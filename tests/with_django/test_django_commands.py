@@ -36,6 +36,25 @@ def test_from_migrate_to_a_worker(project):
     assert not list(project.folder.glob("ignored*")) and not (project.folder / ".treadle").exists()
 
 
+def test_a_call_in_a_process_has_the_orm(project):
+    project.append(
+        "shop/tasks.py",
+        """
+        @app.call(process=True)
+        def crunch(account: Account) -> int:
+            credit(account.name)
+            app.schedule(welcome.given(account.name))
+            return os.getpid()
+        """,
+    )
+    project.migrate()
+    project.script("""
+        assert app.run(crunch.given(Account.objects.create(name="ada"))) != os.getpid()
+        assert credits() == {"ada": 10}
+        assert [job.workflow for job in app.engine.jobs()] == ["crunch", "welcome"]
+    """)
+
+
 def test_a_simulation_leaves_the_real_rows_and_runs_no_hook(project):
     project.append(
         "shop/tasks.py",

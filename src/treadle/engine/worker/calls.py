@@ -117,9 +117,12 @@ class Calls:
         return 0 if self._reports else self._next_deadline - perf_counter()
 
     @property
-    def must_not_be_cut_off(self) -> bool:
-        """Whether a call is open that is not safe to repeat."""
-        return any(isinstance(purpose, Lease) and not purpose.repeatable for purpose in self.open.values())
+    def unrepeatable(self) -> tuple[bool, bool]:
+        """Whether a call that is not safe to repeat is open, and whether such a one has yet to end or to time out."""
+        leases = {each for each in self.open.values() if isinstance(each, Lease) and not each.repeatable}
+        return bool(leases), bool(
+            leases - {each.purpose for each in self._put_off + self.ended if isinstance(each.purpose, Lease)}
+        )
 
     def long_bodies(self) -> list[tuple[Lease, BodyCall]]:
         """Returns the bodies that have been running for a while, and do not know of a cancel."""

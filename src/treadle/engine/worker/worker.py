@@ -467,6 +467,7 @@ class Worker:
     def _leave(self) -> None:
         """Lets the open calls end, and their runs with them. It makes no more."""
         began, self._is_leaving = time.monotonic(), True
+        last_running = began  # a call that is not safe to repeat; its outcome then has GRACE to be committed in
 
         def go_on() -> Batch:
             return self._commit(lambda unit, limiters, batch: batch.continue_answered(self._answered))
@@ -475,8 +476,10 @@ class Worker:
             self._sharing.unfinished.append(self._part.part)
             self._tasks_at = 0
         while self._calls.open or self._answered:
-            grace = self.grace if self._calls.must_not_be_cut_off else min(self.grace, GRACE)
-            if self._stops > 1 or (self._stops and time.monotonic() - began > grace):
+            now, (is_open, is_running) = time.monotonic(), self._calls.unrepeatable
+            last_running = now if is_running else last_running
+            is_over = now - began > self.grace or now - (last_running if is_open else began) > GRACE
+            if self._stops > 1 or (self._stops and is_over):
                 break
             self._calls.wait(0 if self._answered else 0.05)
             with self._surviving_outages():
