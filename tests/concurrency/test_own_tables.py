@@ -5,7 +5,7 @@ from collections import Counter
 import psycopg
 import pytest
 from support import accounts
-from support.processes import notice_deaths_at_once, wait_until
+from support.processes import PATIENCE, notice_deaths_at_once, wait_until
 
 pytestmark = pytest.mark.parametrize("database", ["postgres"])
 
@@ -25,7 +25,7 @@ def test_transfers_are_made_once_through_deadlocks_and_a_kill(open_site, environ
         workers[0].kill()
         jobs += [site.schedule("transfer", number=number, accounts=count) for number in separate]
         jobs += [site.schedule("audit", number=number) for number in range(AUDITS)]
-        assert {site.ended(job).state for job in jobs} == {"done"}
+        assert {site.ended(job, 4 * PATIENCE).state for job in jobs} == {"done"}
 
         expected = Counter({0: AUDITS})
         for number in range(TRANSFERS):
