@@ -85,7 +85,7 @@ workflows:
       - {create: End, set: {name: "${name}"}}
 """
 
-WORKERS, ACCOUNTS, WALLETS, LIST = 4, 8, 5, 30
+WORKERS, ACCOUNTS, WALLETS, LIST = 4, 8, 10, 30
 AT_ONCE = {"round": 4, "change_cell": 1, "change_hot_cell": 1, "pay": 1}  # jobs of each workflow
 SIZES = {"hops": 30, "items": 30, "transfers": 10, "orders": 4}  # of a round
 FAULTS = {  # with their weights
@@ -99,7 +99,7 @@ FAULTS = {  # with their weights
     "pooler crash": 4,
     "failover": 1,
 }
-STRETCH = 25  # faults, in which a job of each workflow must end
+STRETCH = 50  # faults, in which a job of each workflow must end
 CALL_SECONDS = 0.25
 PATIENCE = 120
 
@@ -204,12 +204,13 @@ class Chaos(ExitStack):
             self._feed()
             before = self.fed.copy()
             for kind in kinds[first : first + STRETCH]:
+                due = time.monotonic() + chance.uniform(0.05, 0.3)
                 self._feed()
-                self._pass(chance.uniform(0.02, 0.2))
                 self.separate.change_way()
                 self.separate.start_alone()
                 self.separate.start_together()
                 with self.separate.transaction(commits=chance.random() < 0.5):
+                    self._pass(due - time.monotonic())
                     self._strike(kind, chance.choice(self._seats), chance.random())
                 self.dealt[kind] += 1
             self._wait_for_progress(before)
@@ -367,10 +368,12 @@ class Chaos(ExitStack):
 
     def _pass(self, seconds):
         end = time.monotonic() + seconds
-        while time.monotonic() < end:
+        while True:
             for seat in self._seats:
                 seat.tend()
-            time.sleep(0.02)
+            if (left := end - time.monotonic()) <= 0:
+                return
+            time.sleep(min(left, 0.02))
 
     def _is_quiet(self):
         self._pass(0.02)

@@ -93,11 +93,16 @@ class SeparateJobs(ExitStack):
         """Returns what is not as it should be once every job has ended."""
         app, jobs = self._site.app, self.jobs()
         runs = list(app.runs())
-        found = [(app.run(run.run).arguments["name"], run.job) for run in runs if self.owns(run)]
+        results, known = {job.job: job.result for job in jobs}, set(self.started.items())
+
+        def name_of(run):  # a result that is the expected one saves a query
+            return name if (name := results.get(run.job), run.job) in known else app.run(run.run).arguments["name"]
+
+        found = [(name_of(run), run.job) for run in runs if self.owns(run)]
         names = Counter(name for name, _ in found)
         effects = self._calls() + Counter(self._site.eval("search for Mark's name"))
         wrong = {
-            "lost": set(self.started.items()) - set(found),
+            "lost": known - set(found),
             "never committed": set(names) - set(self.started) - self.in_doubt,
             "started twice": _repeated(names.elements()),
             "ids used twice": _repeated([*(run.run for run in runs), *(job.job for job in app.jobs())]),
@@ -106,7 +111,7 @@ class SeparateJobs(ExitStack):
             "effects": {name: effects[name] for name in names | effects if not self._fits(name, names, effects[name])},
         }
         if not wrong["not done"]:
-            wrong["results"] = [name for name, job in found if self._site.python.job(job).result != name]
+            wrong["results"] = [name for name, job in found if results[job] != name]
         return {what: details for what, details in wrong.items() if details}
 
     def _open(self, url):
