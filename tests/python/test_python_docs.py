@@ -108,3 +108,17 @@ def test_the_test_passes_with_only_the_plugin(tmp_path):
     done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
     assert "1 passed" in done.stdout, done.stdout
     assert not (tmp_path / ".treadle").exists()
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_the_readme(tmp_path, program, sandbox):
+    page = program("../README.md")
+    box = sandbox(page.app, blocks("../README.md", "yaml")[0])
+    box.run(page.app.workflow("create_tasks").given(total=3))
+    assert page.app.engine.data.evaluate_as_json("search for Task's name") == ["Task 1", "Task 2", "Task 3"]
+    with (engine := sa.create_engine(box.database_url)).begin() as connection:
+        connection.execute(sa.text("CREATE TABLE accounts AS SELECT 1 AS id, 0 AS credits"))
+    box.run(page.grant.given(page.each(range(1, 1001))))
+    with engine.connect() as connection:
+        assert connection.scalar(sa.text("SELECT credits FROM accounts")) == 10
+    engine.dispose()

@@ -42,6 +42,27 @@ def begin(run: Run) -> None:
     run.schedule(shout.given(each([1])))  # wrong
     run.schedule(shout)  # wrong
 
+@app.call
+async def first() -> Given[int]:
+    return fetch.given()
+
+@app.transaction(name="shop.perhaps")
+def perhaps(run: Run, cached: bool) -> Given[int] | int:
+    return 1 if cached else first.given()
+
+@app.call
+def unless(skip: bool) -> Given[int] | None:
+    return None if skip else perhaps.given(True)
+
+@app.call
+def unfit() -> Given[str]:
+    return first.given()  # wrong
+
+assert_type(app.run(first.given()), int)
+assert_type(app.run(perhaps.given(True)), int)
+assert_type(app.run(unless.given(True)), int | None)
+assert_type(app.run(begin.given()), None)
+assert_type(fetch(), Given[int])
 assert_type(app.schedule(shout.given("a")), Job[str])
 assert_type(app.run(store.given(["a"])), int)
 store.given(names="a")  # wrong

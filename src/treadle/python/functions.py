@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import update_wrapper
-from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, cast
+from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, cast, overload
 
-from treadle.errors import RunFailure, suggest
+from treadle.errors import RunFailure, TreadleError, suggest
 from treadle.python.things import Thing
 from treadle.python.types.converters import Length, length_of_time
 
@@ -17,10 +20,13 @@ P = ParamSpec("P")
 T = TypeVar("T")
 R_co = TypeVar("R_co", covariant=True)
 
+direct_key: ContextVar[str] = ContextVar("the idempotency key of a call function that was called directly")
+
 
 class Options(TypedDict, total=False):
     """A workflow's keys in the app file. `only_when`, `per` and `once_per` are expressions over its parameters."""
 
+    name: str  # in place of the function's
     only_when: str
     max_loops: int | Literal["none"]
     budget: float
@@ -87,7 +93,12 @@ class Function(Generic[P, R_co]):
 
     def __init__(self, body: Callable[..., Any], options: Mapping[str, Any]) -> None:
         update_wrapper(cast(Any, self), body)
-        self.body, self.options, self.name = body, options, body.__name__
+        self.body, self.options = body, dict(options)
+        self.name: str = self.options.pop("name", body.__name__)
+        if not (isinstance(self.name, str) and self.name):
+            raise TreadleError(
+                f'The `name` of `{body.__name__}` is {self.name!r}. Give it a text, as in "billing.export".'
+            )
         parameters = list(inspect.signature(body).parameters.values())
         self.first = parameters[0] if parameters else None
         self.parameters = parameters if self.is_call else parameters[1:]
@@ -97,7 +108,16 @@ class Function(Generic[P, R_co]):
         counts = range(len(self._positional) + 1)
         self._enough = {count for count in counts if self._required <= {*self._positional[:count]}}  # by position alone
 
-    def given(self, *args: P.args, **kwargs: P.kwargs) -> Given[R_co]:
+    # A function that returns another's `.given(…)` has that one's result.
+    @overload
+    def given(self: Function[P, Given[T]], *args: P.args, **kwargs: P.kwargs) -> Given[T]: ...
+    @overload
+    def given(self: Function[P, None], *args: P.args, **kwargs: P.kwargs) -> Given[None]: ...
+    @overload
+    def given(self: Function[P, Given[T] | None], *args: P.args, **kwargs: P.kwargs) -> Given[T | None]: ...
+    @overload
+    def given(self: Function[P, Given[T] | T], *args: P.args, **kwargs: P.kwargs) -> Given[T]: ...
+    def given(self, *args: Any, **kwargs: Any) -> Given[Any]:
         arguments = {}
         for name, argument in zip(self._positional, args):  # noqa: B905 (a keyword adds a hundredth to a start)
             arguments[name] = argument
@@ -122,14 +142,26 @@ class CallFunction(Function[P, R_co]):
     is_call = True
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co:
-        return cast(R_co, self.body(*args, **kwargs))
+        with _calling_directly():
+            return cast(R_co, self.body(*args, **kwargs))
 
 
 class AsyncCallFunction(Function[P, R_co]):
     is_call = True
 
     async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co:
-        return cast(R_co, await self.body(*args, **kwargs))
+        with _calling_directly():
+            return cast(R_co, await self.body(*args, **kwargs))
+
+
+@contextmanager
+def _calling_directly() -> Iterator[None]:
+    """Gives a call that no worker makes, as in a unit test, a key of its own."""
+    token = direct_key.set(direct_key.get(None) or secrets.token_hex(16))
+    try:
+        yield
+    finally:
+        direct_key.reset(token)
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,7 @@ from treadle.values.types import Schema
 
 _OF_A_CALL = ("safe_to_repeat", "timeout", "process")
 _OF_A_TRANSACTION = ("parallel",)
+_NAME_ONE = ' Or give its decorator another name for the workflow, as in name="billing.export".'
 
 
 class Declaring:
@@ -52,7 +53,7 @@ class Declaring:
         for function in functions:
             code = inspect.unwrap(function.body).__code__
             defined = place(self._folder, code.co_filename, code.co_firstlineno)
-            with self._adding(workflows, function.name, defined) as at:
+            with self._adding(workflows, function.name, defined, _NAME_ONE) as at:
                 signature = self.signatures[function.name] = read_signature(function, annotations)
                 workflows[function.name] = _function_node(signature, annotations, at)
         options = {name: _written(each, self._mentions[name]) for name, each in annotations.options.items()}
@@ -84,9 +85,9 @@ class Declaring:
         self._problems.raise_any()
 
     @contextmanager
-    def _adding(self, section: dict[str, Node], name: str, at: Node) -> Iterator[Node]:
+    def _adding(self, section: dict[str, Node], name: str, at: Node, fix: str = "") -> Iterator[Node]:
         if name in section:
-            self._problems.add(at, defined_twice(name, section[name]))
+            self._problems.add(at, defined_twice(name, section[name]) + fix)
         section[name] = at  # refused, unless the block puts another in its place
         with self._problems.at(at):
             yield at

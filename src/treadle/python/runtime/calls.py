@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from treadle.engine.lifecycle.from_calls import Calling
 from treadle.errors import TreadleError
 from treadle.outside.model import BodyCall, CallStatus, Outcome
+from treadle.python.functions import direct_key
+from treadle.python.things import active
 from treadle.store import records
 
 # Takes what a body returned, or what it raised. It raises nothing itself.
@@ -39,9 +41,11 @@ class TimedOut(Exception):
 
 def idempotency_key() -> str:
     """Returns a text that is the same for all attempts of the current call, and differs for every other call."""
-    if (attempt := _attempt.get(None)) is None:
-        raise TreadleError("There is an idempotency key only inside a call that a worker makes.")
-    return attempt.key
+    if attempt := _attempt.get(None):
+        return attempt.key
+    if active.invocation or not (key := direct_key.get(None)):  # a transaction function may run again, with a new key
+        raise TreadleError("There is an idempotency key only inside an `@app.call`, and not in a transaction function.")
+    return key
 
 
 def calling_run(bodies: Mapping[str, object]) -> Calling | None:

@@ -1,14 +1,18 @@
 """The run that a function's code is inside, as that code can know it."""
 
 from contextvars import ContextVar
+from types import SimpleNamespace
 
 from treadle.errors import TreadleError
 from treadle.outside.bodies import Attempt
 from treadle.outside.model import CallStatus, Progress
 from treadle.python.data import DataAccess, DataMethods
+from treadle.python.functions import direct_key
 from treadle.python.run import Invocation, Run, progress_count
 from treadle.python.things import User, active
 from treadle.store.records import job_name, run_name
+
+_NO_RUN = SimpleNamespace(id=0, job=0)  # of a function that is called directly
 
 
 class CurrentRun:
@@ -16,7 +20,7 @@ class CurrentRun:
 
     __slots__ = ("_attempt", "_data", "_status")
 
-    def __init__(self, attempt: Attempt, data: DataAccess, status: CallStatus) -> None:
+    def __init__(self, attempt: Attempt, data: DataAccess | None, status: CallStatus) -> None:
         self._attempt, self._data, self._status = attempt, data, status
 
     @property
@@ -35,7 +39,7 @@ class CurrentRun:
     @property
     def user(self) -> User | None:
         """The user who started the job."""
-        return DataMethods(self._data).get(User, self._attempt.user) if self._attempt.user else None
+        return DataMethods(self._data).get(User, self._attempt.user) if self._data and self._attempt.user else None
 
     @property
     def cancelled(self) -> bool:
@@ -61,9 +65,10 @@ def current() -> CurrentRun:
     """Returns the run that this code is inside."""
     if isinstance(invocation := active.invocation, Invocation):
         return CurrentRun(Attempt("", invocation.context.run, 1, invocation.context.user), invocation, CallStatus())
-    if (run := of_call.get(None)) is None:
-        raise TreadleError(
-            "There is a current run only inside a function that a worker runs. For another thread, get it first and "
-            "pass it on."
-        )
-    return run
+    if run := of_call.get(None):
+        return run
+    if key := direct_key.get(None):
+        return CurrentRun(Attempt(key, _NO_RUN, 1, None), None, CallStatus())
+    raise TreadleError(
+        "There is a current run only inside a function of the app. For another thread, get it first and pass it on."
+    )
