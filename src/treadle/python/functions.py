@@ -157,7 +157,7 @@ class AsyncCallFunction(Function[P, R_co]):
 @contextmanager
 def _calling_directly() -> Iterator[None]:
     """Gives a call that no worker makes, as in a unit test, a key of its own."""
-    token = direct_key.set(direct_key.get(None) or secrets.token_hex(16))
+    token = direct_key.set(direct_key.get("") or secrets.token_hex(16))
     try:
         yield
     finally:
