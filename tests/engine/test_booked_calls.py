@@ -9,7 +9,7 @@ from treadle.engine.execute.runner import Lease
 from treadle.engine.worker import calls as module
 from treadle.engine.worker.calls import Calls
 from treadle.engine.worker.wakeup import Wakeup
-from treadle.outside.model import BodyCall, Ending, Outcome
+from treadle.outside.model import BodyCall, CallStatus, Ending, Outcome
 
 MOST = 8
 
@@ -18,10 +18,15 @@ class Body(BodyCall):
     timeout = inf
     report = None
 
+    status = CallStatus()
+
     def begin(self, report):
         self.report = report
 
-    def cancel(self):
+    def cancel(self, *, repeatable):
+        pass
+
+    def time_out(self):
         return False
 
     def timed_out(self):
