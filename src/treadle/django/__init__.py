@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from treadle.django.project import app
+    from treadle.django.tasks.backend import Backend
+    from treadle.django.tasks.results import TaskCancelled, TaskHeld
 
-__all__ = ["app"]
+__all__ = ["Backend", "TaskCancelled", "TaskHeld", "app"]
 
-_HOMES = {"app": "project"}
+_HOMES = {"app": "project", "Backend": "tasks.backend", "TaskCancelled": "tasks.results", "TaskHeld": "tasks.results"}
 
 if not TYPE_CHECKING:  # a checker would take any name for an export
 

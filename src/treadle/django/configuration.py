@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections
+from django.utils.module_loading import import_string
 
 from treadle.errors import TreadleError, suggest
 
@@ -44,6 +45,15 @@ def read_options() -> Options:
     if isinstance(options.modules, str):
         raise TreadleError(f'TREADLE["MODULES"] is a list. Write ["{options.modules}"].')
     return options
+
+
+def task_backends() -> dict[str, Mapping[str, Any]]:
+    """Returns by alias the OPTIONS of each backend in the setting TASKS that is Treadle's, or a subclass of it."""
+    found = {}
+    for alias, given in getattr(settings, "TASKS", {}).items():
+        if getattr(import_string(given["BACKEND"]), "runs_on_treadle", False):
+            found[alias] = given.get("OPTIONS", {})
+    return found
 
 
 def is_under_test() -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import wraps
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import django
@@ -18,14 +19,14 @@ from treadle.app.database import URL
 from treadle.app.starting import Started
 from treadle.django import calls, keys, runs
 from treadle.django.borrowed import is_in_transaction
-from treadle.django.configuration import database_key, database_url, is_under_test, read_options
+from treadle.django.configuration import database_key, database_url, is_under_test, read_options, task_backends
 from treadle.django.database import DjangoEngine, is_private
 from treadle.engine.execute.context import RunContext
 from treadle.engine.lifecycle.enqueue import enqueue
 from treadle.errors import TreadleError
 from treadle.python.app import App
 from treadle.python.binding.bindings import Bindings
-from treadle.python.functions import Given
+from treadle.python.functions import Function, Given
 from treadle.python.jobs import Job
 from treadle.python.run import Invocation
 from treadle.python.runtime.hosting import HostedWorker
@@ -56,6 +57,13 @@ class _Django:
     converter = staticmethod(keys.converter)
     transact = staticmethod(runs.transact)
     call = staticmethod(calls.call)
+
+    def functions(self, modules: Sequence[ModuleType]) -> Sequence[Function[..., Any]]:
+        if not (backends := task_backends()):
+            return ()
+        from treadle.django.tasks.calls import declare  # Django 5.2 has no tasks without the backport
+
+        return declare(modules, backends)
 
 
 class DjangoRuntime(Runtime):

@@ -128,6 +128,10 @@ class Function(Generic[P, R_co]):
             raise TypeError(self._misfit(len(args), arguments))
         return Given(self.name, arguments, self)
 
+    def failure_in(self, error: BaseException) -> str | None:
+        """Returns a message where this error of its call is a plain failure, as a `Fail` is for any call."""
+        return None
+
     def _misfit(self, positional: int, arguments: Mapping[str, Any]) -> str:
         if unknown := [name for name in arguments if name not in self._names]:
             return f"`{self.name}` has no parameter `{unknown[0]}`. {suggest(unknown[0], sorted(self._names))}"

@@ -203,6 +203,8 @@ class Body:
             reason = _storable(str(raised), LONGEST_ERROR)
             pauses, cause = raised.after is not None, cause_of_exception(raised)
             return Outcome(Ending.NOT_DONE, None, reason, raised.after, pauses_siblings=pauses, cause=cause)
+        if raised is not None and (failure := self.function.failure_in(raised)):
+            return replace(_outcome(Ending.REFUSED, raised), reason=_storable(failure, LONGEST_ERROR))
         if raised is not None:
             return _outcome(Ending.REFUSED if isinstance(raised, Fail) else Ending.IN_DOUBT, raised)
         try:

@@ -70,12 +70,12 @@ class Program:
 
     def load(self, folder: Path, environ: Mapping[str, str]) -> Definition:
         """Returns the definition that it makes together with the files in the folder. Raises InvalidApp."""
-        for module in self._modules:
-            import_module(module, folder)
+        modules = [import_module(module, folder) for module in self._modules]
         with self._lock:
+            functions = [*self._functions, *(self._framework.functions(modules) if self._framework else ())]
             annotations = Annotations(self._source, self._framework.converter if self._framework else None)
             declaring = Declaring(annotations, folder, place(folder, *self._origin))
-            definition = load(folder, environ, declaring.declare(self._types, self._functions, self._settings))
+            definition = load(folder, environ, declaring.declare(self._types, functions, self._settings))
             declaring.compare(definition.schema)
             bindings = self.bindings = Bindings(annotations, declaring.signatures, definition)
             self.bodies.update(

@@ -27,6 +27,8 @@ from treadle.web.dashboard.rates import JobRates
 from treadle.web.dashboard.rendering import TEMPLATES
 from treadle.web.dashboard.values import ValueFormatter
 
+# In the scope of a request that a host application has let in: a secret of that person's session there.
+HOST_SESSION = "treadle.session"
 PAGE = 50
 LONGEST_NOTICE = 3000  # bytes, for a cookie
 # For a page with a form to fill in. Back then shows that very form, with its id, for as long as the session lasts.
@@ -59,7 +61,8 @@ class RequestContext:
         self.base = quote(request.scope.get("root_path", "")) + backend.prefix
         # Cookies are shared by all ports of a host, and two apps must not sign each other out.
         self.cookie_name = f"treadle_{hashlib.sha256(current.site.key.encode()).hexdigest()[:8]}"
-        self.session: str | None = None
+        self.session: str | None = request.scope.get(HOST_SESSION)
+        self.is_hosted = self.session is not None
         self.is_known = self.is_paused = self.has_acted = False
         self.now = datetime.now(UTC)
         self.problems: dict[str, str] = {}  # by the name of a filter's field, to show beside it

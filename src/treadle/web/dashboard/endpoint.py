@@ -20,7 +20,7 @@ from treadle.app.model import StoreError
 from treadle.errors import TreadleError
 from treadle.web.backend import Backend
 from treadle.web.dashboard.acting import answer_once
-from treadle.web.dashboard.context import Refused, RequestContext
+from treadle.web.dashboard.context import HOST_SESSION, Refused, RequestContext
 from treadle.web.dashboard.rates import JobRates
 
 Handler: TypeAlias = Callable[[RequestContext], Response]
@@ -96,7 +96,7 @@ class Endpoint:
 
     async def _answer(self, request: Request) -> Response:
         services, backend = self._services, self._services.backend
-        if not services.allows(request.headers.get("host", "")):
+        if HOST_SESSION not in request.scope and not services.allows(request.headers.get("host", "")):
             return PlainTextResponse(f"The dashboard does not answer to this name. Add the name to {HOSTS}.", 400)
         context = RequestContext(request, backend, await backend.current(), services.rates)
         if not self._public:
@@ -155,6 +155,8 @@ class SignInEndpoint(Endpoint):
     """Keeps a link that still works out of access logs."""
 
     async def _answer(self, request: Request) -> Response:
+        if HOST_SESSION in request.scope:
+            return PlainTextResponse(NOWHERE, 404)
         key = request.query_params.get("key")  # the request keeps what it has parsed
         request.scope["query_string"] = b""  # a server that the dashboard is mounted on logs from here
         response = await super()._answer(request)
@@ -167,7 +169,9 @@ def _identify(context: RequestContext) -> None:
     scheme, _, token = context.request.headers.get("authorization", "").partition(" ")
     cookie = context.request.cookies.get(context.cookie_name)
     with context.app.database.view(AuthView) as view:
-        if cookie and view.is_signed_in(cookie):
+        if context.is_hosted:
+            context.is_known = True
+        elif cookie and view.is_signed_in(cookie):
             context.session, context.is_known = cookie, True
         elif scheme.lower() == "bearer":
             context.is_known = view.is_full_token(token.strip())
