@@ -3,8 +3,8 @@
     python bench/compare_django.py [TASK ...] [--count N] [--engines NAME ...]
 
 The tasks are plain functions: `empty` does nothing, and `insert` creates a row through the ORM. One process enqueues
-them one at a time, each in its own durable commit. Then workers drain the queue, timed from the end of the first task to
-that of the last, so that no start-up counts. Each engine is tried with each of its set-ups, and its best is shown.
+them one at a time, each in its own durable commit. Then workers drain the queue, timed from the first task's end to
+the last one's, so that no start-up counts. Each engine is tried with each of its set-ups, and its best is shown.
 Treadle and django-tasks keep every result, and Procrastinate deletes a job that succeeds, which is its fastest way.
 
 It needs the `dev` extra, PostgreSQL's server and a machine with nothing else to do. The first time, it installs the

@@ -1,6 +1,7 @@
 """One project for each engine of compare_django.py. BENCH_ENGINE says which."""
 
 import os
+from pathlib import Path
 
 from psycopg.conninfo import conninfo_to_dict
 
@@ -12,6 +13,7 @@ APPS = {
 }
 BACKENDS = {"treadle": "treadle.django.Backend", "django-tasks-db": "django_tasks_db.DatabaseBackend"}
 
+BASE_DIR = Path(__file__).parent
 SECRET_KEY = "not secret"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 INSTALLED_APPS = ["jobs", *APPS[ENGINE]]
