@@ -71,7 +71,10 @@ class DjangoDatabase(Database):
 
     def worker(self, *arguments: Any, **options: Any) -> Worker:
         own = self.loader.own
-        if own and any(each.function and not each.function.is_call for each in own.workflows.values()):
+        functions = [each.function for each in own.workflows.values() if each.function] if own else []
+        if is_under_test() and any(each.process for each in functions):
+            options["in_threads"] = False  # and so in no other process, which would connect to the real database
+        if not all(each.is_call for each in functions):
             # Slow to import, and the first run to use the ORM would do that while other writers wait.
             for module in ("treadle.python.sessions", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite"):
                 import_module(module)

@@ -3,6 +3,7 @@
 # ruff: noqa: E402 (models can be imported only once Django is set up)
 import asyncio
 import logging
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -449,6 +450,11 @@ def test_calls_have_transactions_hooks_and_cursors_as_a_view_has():
         assert app.run(function.given()) == "['ada']"
     work()
     assert credits() == {"ada": 24}
+
+
+def test_a_call_in_another_process_has_the_orm(ada):
+    assert app.run(tasks.in_process.given(ada)) != os.getpid()
+    assert credits() == {"ada": 10}
 
 
 def test_a_call_that_raises_gives_its_connection_back():

@@ -88,3 +88,9 @@ async def in_async_call(name: str = "body", item: int = 0) -> str:
 @app.transaction(cron="0 3 * * *")
 def nightly(run: Run) -> None:
     credit("nightly")
+
+
+@app.call(process=True)
+def in_process(account: Account) -> int:
+    credit(account.name)
+    return os.getpid()

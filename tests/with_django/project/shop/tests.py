@@ -1,5 +1,6 @@
 """A project's own tests, which test_django_runners.py gives to Django's runner and to pytest-django."""
 
+import os
 from datetime import UTC, datetime
 
 from django.db import IntegrityError, transaction
@@ -70,7 +71,8 @@ class Cases:
     def test_app_run(self):
         app.run(tasks.grant.given(self.ada))
         self.assertEqual(app.run(tasks.welcome.given("ada")), "Welcome, ada")
-        self.assertEqual(credits(), {"ada": 11})
+        self.assertEqual(app.run(tasks.in_process.given(self.ada)), os.getpid())
+        self.assertEqual(credits(), {"ada": 21})
 
     async def test_an_async_start(self):
         job = await app.schedule_async(tasks.grant.given(self.ada))
