@@ -13,6 +13,8 @@ from treadle.store.records import WAITING, Job, Run
 
 WORTH = 0.01  # seconds of work, below which a part costs more than it gains
 MOST_RUNS = 1000
+QUICK_COMMIT = 0.01  # seconds. Parts are longer by as much as their commits are, since those go one at a time
+MOST_STRETCH = 5
 MOST_LOST = 0.25  # seconds that sharing a list may cost, beyond half of those that it has gained
 FIRST_REST, LONGEST_REST = 1.0, 30.0  # seconds for which such a list is then not shared
 
@@ -33,6 +35,7 @@ class Leased:
 @dataclass(slots=True)
 class _List:
     pace: float = 0.0  # seconds a run; 0 until it is known
+    commit: float = 0.0  # seconds that a part's has lately taken, with its wait for the job
     lost: float = 0.0
     rest: float = 0.0  # the last one
     rests_until: float = 0.0
@@ -57,6 +60,7 @@ class Sharing:
             return None
         if (pace := known.pace) and pace * sum(run.count for run in ready) < WORTH:
             return None
+        seconds *= min(max(known.commit / QUICK_COMMIT, 1), MOST_STRETCH)
         share = max(waiting / self.workers, WORTH / pace) if pace else 1  # so that all end at about the same time
         left, last = min(ceil(min(share, seconds / pace if pace else 1)), MOST_RUNS), None
         # The runs of one item stay together, and so in order.
@@ -81,6 +85,8 @@ class Sharing:
             self._judge(leased.workflow, 0, time.perf_counter() - began)
             raise
         if leased.runs:
+            known = self._list(leased.workflow)
+            known.commit += (time.perf_counter() - leased.ended - known.commit) / 2
             gained = leased.unlocked_until - leased.began
             self._judge(leased.workflow, gained, leased.ended - began - gained)
 

@@ -49,6 +49,10 @@ class Dialect:
         """What follows a column to look up whole numbers in its index. They are bound as one `listed` parameter."""
         return self.among.format(self.values())
 
+    @property
+    def among_texts(self) -> str:
+        return self.among.format(self.values("TEXT"))
+
     def values(self, sql_type: str = "BIGINT") -> str:
         """Returns a subquery with one column, `value`, over a list that is bound as one `listed` parameter."""
         return self.list_floats if "DOUBLE" in sql_type else self.list_items.format(sql_type)

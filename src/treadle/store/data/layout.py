@@ -132,9 +132,7 @@ class Layout:
         )
         # An ORDER BY would take a cell that had its column's name for that column.
         self.brief = ", ".join(f"{column.brief} AS _{place}" for place, column in enumerate(every))
-        self.select_many = (
-            f"SELECT {self.brief} FROM {self.table} WHERE {self.id} IN ({every[0].dialect.values('TEXT')})"
-        )
+        self.select_many = f"SELECT {self.brief} FROM {self.table} WHERE {self.id} {every[0].dialect.among_texts}"
         self.searches_at_once = 32  # when reading ahead
         self.look_again_at = 1000  # the size at which its statistics are out of date
         self.read_ahead = 1  # how many things to read at once

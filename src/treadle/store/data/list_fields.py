@@ -267,7 +267,7 @@ def read_together(journal: Journal, column: Column, table: str, owners: Sequence
     """Returns what gives each of these things' lists, from a table of items. One query reads them, up to a limit."""
     lists: defaultdict[str, list[Value]] = defaultdict(list)
     if owners:
-        among = f"owner IN ({journal.dialect.values('TEXT')})"
+        among = f"owner {journal.dialect.among_texts}"
         sql = f"SELECT owner, item FROM {table} WHERE {among} ORDER BY owner, place LIMIT {MOST_TOGETHER}"
         for owner, item in (rows := journal.query(sql, listed(owners))):
             lists[owner].append(item)

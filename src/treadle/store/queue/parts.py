@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from treadle.store.backends.base import Row
-from treadle.store.backends.dialect import listed
+from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.journal import Journal
 from treadle.store.queue import jobs, runs
 from treadle.store.records import Job, Run
@@ -47,10 +47,10 @@ class StoredPart:
         journal, part = self._journal, self._part
         leased = "worker = ? AND job = ? AND state = 'waiting' ORDER BY wake, last"
         journal.defer(
-            f"SELECT {runs.COLUMNS.list} FROM {runs.TABLE} WHERE {leased}", (part.worker, part.jobs[0]), on_runs
+            Fixed(f"SELECT {runs.COLUMNS.list} FROM {runs.TABLE} WHERE {leased}"), (part.worker, part.jobs[0]), on_runs
         )
         journal.defer(
-            f"{jobs.SELECT} {jobs.TABLE} WHERE id {journal.dialect.among_ids}",
+            Fixed(f"{jobs.SELECT} {jobs.TABLE} WHERE id {journal.dialect.among_ids}"),
             [listed(part.jobs)],
             lambda rows: on_jobs({row[0]: self._job_table.record(row) for row in rows}),
         )

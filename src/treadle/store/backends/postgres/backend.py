@@ -90,7 +90,7 @@ class PostgresBackend(Backend):
         if len(rows) < BATCH_FROM or not isinstance(sql, Write):
             return None
         if sql.columns:
-            return from_json(sql), as_json(sql, rows)
+            return from_json(sql, 1 << len(rows).bit_length()), as_json(sql, rows)
         return f"DELETE FROM {sql.table} WHERE {sql.key[0]} {self.dialect.among_ids}", [listed(key for (key,) in rows)]
 
     def notify(self, connection: Statements) -> None:

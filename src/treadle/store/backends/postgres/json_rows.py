@@ -12,8 +12,8 @@ from treadle.store.table import Write
 
 
 @lru_cache(maxsize=256)
-def from_json(sql: Write) -> str:
-    """Returns the statement that does as `sql` for all the rows that `as_json` gives it."""
+def from_json(sql: Write, most: int) -> str:
+    """Returns the statement that does as `sql` for all the rows that `as_json` gives it, which are `most` or fewer."""
     common = f"json_populate_record(CAST(NULL AS {sql.table}), CAST(? AS json))"
     rows = f"json_populate_recordset({common}, CAST(? AS json)) AS new"
     if sql.on_conflict is not None:
@@ -21,7 +21,8 @@ def from_json(sql: Write) -> str:
         return Fixed(f"INSERT INTO {sql.table} ({columns}) SELECT {columns} FROM {rows}{sql.on_conflict}")
     changes = ", ".join(f"{name} = new.{name}" for name in sql.columns if name not in sql.key)
     same = " AND ".join(f"{sql.table}.{name} = new.{name}" for name in sql.key)
-    return Fixed(f"UPDATE {sql.table} SET {changes} FROM {rows} WHERE {same}")
+    # The planner expects 100 rows unless it is told, and would then scan a table of thousands to change a few.
+    return Fixed(f"UPDATE {sql.table} SET {changes} FROM (SELECT * FROM {rows} LIMIT {most}) AS new WHERE {same}")
 
 
 def as_json(sql: Write, rows: Sequence[Sequence[Any]]) -> tuple[str, str]:
