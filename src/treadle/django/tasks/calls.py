@@ -4,6 +4,7 @@ import asyncio
 import json
 import traceback
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from inspect import iscoroutinefunction
 from types import ModuleType
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from django.utils import timezone
 
 from treadle.django.tasks.finding import find_signed, sign, tasks_in
-from treadle.django.tasks.library import Task, TaskContext, TaskError, TaskResultStatus, signals
+from treadle.django.tasks.library import Task, TaskContext, TaskError, TaskResultStatus, signals, task_backends
 from treadle.django.tasks.stored import Stored, class_path, to_json
 from treadle.errors import TreadleError, suggest
 from treadle.python.functions import CallFunction, Given, Retry
@@ -96,7 +97,7 @@ class _Attempt:
         run, now = current(), timezone.now()
         known = {"started_at": now, "last_attempted_at": now, "worker_ids": [run.id] * run.attempt}
         result = self._result = stored.result(task, run.job, TaskResultStatus.RUNNING, **known)
-        self._task, self._sender = task, type(result.task.get_backend())
+        self._task, self._sender = task, _backend_class(result.task.backend)
         self._args = [TaskContext(task_result=result), *result.args] if task.takes_context else result.args
 
     def call(self) -> str:
@@ -139,6 +140,12 @@ class _Attempt:
     def _finish(self, status: Any) -> None:
         object.__setattr__(self._result, "status", status)
         object.__setattr__(self._result, "finished_at", timezone.now())
+
+
+@cache
+def _backend_class(alias: str) -> type:
+    """Django would make a backend anew for each call's thread."""
+    return type(task_backends[alias])
 
 
 def _is_failure(error: BaseException) -> bool:
