@@ -14,6 +14,7 @@ peers in .venv-peers.
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -98,6 +99,7 @@ def main():
     given = parser.parse_args()
     if not {*given.tasks} <= {*TASKS} or given.count < 2:
         parser.error(f"A task is {' or '.join(TASKS)}, and the count is at least 2.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its server is stopped
     with Postgres() as server:
         print(describe_machine(server))
         for task in given.tasks or TASKS:
