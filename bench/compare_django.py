@@ -99,7 +99,7 @@ def main():
     given = parser.parse_args()
     if not {*given.tasks} <= {*TASKS} or given.count < 2:
         parser.error(f"A task is {' or '.join(TASKS)}, and the count is at least 2.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its server is stopped
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that workers and the server are stopped
     with Postgres() as server:
         print(describe_machine(server))
         for task in given.tasks or TASKS:

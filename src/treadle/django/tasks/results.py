@@ -10,7 +10,7 @@ from treadle.app.view import View
 from treadle.django.tasks.calls import ANY_TASK, declared
 from treadle.django.tasks.finding import TaskGone, find_signed, path_in, stand_in
 from treadle.django.tasks.library import Task, TaskError, TaskResult, TaskResultStatus
-from treadle.django.tasks.stored import Stored, local
+from treadle.django.tasks.stored import PARAMETERS, Stored, local
 from treadle.engine.admin.reports import job_state
 from treadle.errors import TreadleError
 from treadle.store import trace
@@ -35,7 +35,7 @@ class TaskView(View):
         if number is None or tx.jobs.find(number) is None or not (first := (job := unit.job(number)).first_run):
             return None
         run = tx.queue.find(first) or tx.history.find(first)
-        if run is None or run.arguments.keys() - {"task"} != {*Stored._fields}:
+        if run is None or run.arguments.keys() - {"task"} != {*PARAMETERS}:
             return None
         state, reason = job_state(unit, job)
         status, errors = TaskResultStatus.FAILED, _raised_in(run)
@@ -54,7 +54,7 @@ class TaskView(View):
         attempts = _attempts(run)
         started = _date(run.started) if attempts else None
         has_ended = status in (TaskResultStatus.SUCCESSFUL, TaskResultStatus.FAILED)
-        result = Stored(*(str(run.arguments[name]) for name in Stored._fields)).result(
+        result = Stored(*(str(run.arguments[name]) for name in PARAMETERS)).result(
             _task_of(run),
             id,
             status,

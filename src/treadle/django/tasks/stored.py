@@ -10,6 +10,8 @@ from django.utils import timezone
 from treadle.django.tasks.finding import changed
 from treadle.django.tasks.library import Task, TaskResult, normalize_json
 
+PARAMETERS = ("args", "kwargs", "enqueued")  # of every task's call
+
 _NO_DATES = dict.fromkeys(("started_at", "last_attempted_at", "finished_at"))
 
 
