@@ -27,6 +27,22 @@ class RunFailure(TreadleError):
         return self
 
 
+class Stopped(Exception):
+    """What the log has in place of an exception, for a failure or a hold that no Python code raised."""
+
+
+class RunFailed(Stopped):
+    pass
+
+
+class RunHeld(Stopped):
+    pass
+
+
+class JobHeld(Stopped):
+    pass
+
+
 def quoted(text: str) -> str:
     """Returns a user's text for a message: short, and safe to print."""
     return "`" + repr(text if len(text) <= 60 else text[:57] + "...")[1:-1] + "`"

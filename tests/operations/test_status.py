@@ -78,10 +78,10 @@ def test_a_worker_logs_how_runs_and_jobs_ended(treadle, monkeypatch):
     assert all(entry["time"] and entry["message"] for entry in entries)
     assert sorted((each["job"], each["event"], each["level"]) for each in entries if "event" in each) == [
         ("job-2", "job ended", "warning"),
-        ("job-2", "run failed", "warning"),
+        ("job-2", "run failed", "error"),
         ("job-3", "job ended", "warning"),
-        ("job-3", "run held", "warning"),
-        ("job-4", "job held", "warning"),
+        ("job-3", "run held", "error"),
+        ("job-4", "job held", "error"),
         ("job-5", "job ended", "info"),
     ]
     monkeypatch.setenv("TREADLE_KEEP_HISTORY", "soon")

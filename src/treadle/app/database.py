@@ -17,7 +17,7 @@ from treadle.app.pool import Opened, Pool
 from treadle.app.view import View
 from treadle.definition.lanes import Queues
 from treadle.definition.model import Definition, Workflow
-from treadle.engine.admin.log_events import LoggingUnitOfWork
+from treadle.engine.admin.log_events import LoggingUnitOfWork, foreground_log
 from treadle.engine.deploy import loading
 from treadle.engine.deploy.apply import Unsettled, deploy
 from treadle.engine.deploy.loading import Decision
@@ -71,7 +71,7 @@ class Database:
             self.address = parse_address(url, URL if environment.get(URL) else "`database_url`")
         self._folder, self._shared_file = folder, bool(url)
         self.definition = definition
-        self.logs = False  # the runs and jobs that end in `transact`, as a server's first runs do
+        self.in_background = False  # nobody is watching the runs and jobs that end in `transact`, as in a server
         self.loader = Loader(folder, self.address)
         self._followed: Definition | None = None  # the current app, as `transact` last saw it
         self._loading_in: object = None  # the application's SQLite transaction that loaded the app, and may roll back
@@ -160,7 +160,7 @@ class Database:
             self._require_app()
 
         def attempt(deployment: Deployment, tx: Transaction) -> tuple[Result, UnitOfWork]:
-            unit = self._begin(tx, deployment, kind=LoggingUnitOfWork if self.logs else UnitOfWork)
+            unit = self._begin(tx, deployment, kind=LoggingUnitOfWork if self._durable else UnitOfWork)
             self._followed = deployment.definition
             return flushed(unit), unit
 
@@ -170,7 +170,7 @@ class Database:
 
         result, unit = waiting_for_reserved(commit) if waits else commit()
         if isinstance(unit, LoggingUnitOfWork):
-            unit.log()
+            unit.log(log if self.in_background else foreground_log)
         return result
 
     def once(self, key: IdempotencyKey, work: Callable[[], list[Any]], *, short: bool) -> tuple[list[Any], bool]:

@@ -4,11 +4,12 @@ import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from textwrap import indent
 
 import typer
 
 from treadle.cli.output import one_line, tell
-from treadle.errors import TreadleError
+from treadle.errors import Stopped, TreadleError
 from treadle.values.dates import from_millis, iso
 
 FORMAT = "TREADLE_LOG_FORMAT"
@@ -23,22 +24,30 @@ class _StderrHandler(logging.Handler):
 
 
 class _Timed(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        """Puts an event on one line, since the users' text in it must not pass for lines of the log."""
-        message = one_line(record.message) if hasattr(record, "facts") else record.message
-        return f"{self.formatTime(record, '%Y-%m-%dT%H:%M:%S%z')} {record.levelname} {message}"
+    def format(self, record: logging.LogRecord) -> str:
+        """Puts an event on one line and indents a traceback, since users' text must not pass for lines of the log."""
+        message = one_line(record.getMessage()) if hasattr(record, "facts") else record.getMessage()
+        entry = f"{self.formatTime(record, '%Y-%m-%dT%H:%M:%S%z')} {record.levelname} {message}"
+        return f"{entry}\n{indent(frames, '  ')}" if (frames := _traceback(record)) else entry
 
 
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        from treadle.outside.scrubber import scrub_traceback
-
         time = iso(from_millis(int(record.created * 1000)))
         entry = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
-        if record.exc_info:
-            scrub_traceback(record)  # also of the entries of libraries and of the app's own code
-            entry["traceback"] = record.exc_text or ""
+        if frames := _traceback(record):
+            entry["traceback"] = frames
         return json.dumps(entry | getattr(record, "facts", {}))
+
+
+def _traceback(record: logging.LogRecord) -> str | None:
+    """Returns an entry's traceback without secrets, unless it would only repeat the message."""
+    if not record.exc_info or isinstance(record.exc_info[1], Stopped):
+        return None
+    from treadle.outside.scrubber import scrub_traceback
+
+    scrub_traceback(record)  # also of the entries of libraries and of the app's own code
+    return record.exc_text
 
 
 def as_logged(text: str) -> str:
@@ -57,6 +66,8 @@ def logging_to_stderr(environ: Mapping[str, str], *, timed: bool) -> Iterator[No
     handler, level, as_json = _StderrHandler(), log.level, timed and wanted == "json"
     if timed:
         handler.setFormatter(_Json() if as_json else _Timed())
+    else:  # the command shows those runs itself
+        handler.addFilter(lambda record: record.name != "treadle.foreground")
     logger = logging.getLogger() if as_json else log  # libraries' warnings must be JSON too
     logger.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -19,5 +19,5 @@ def open_app(folder: Path, *, timed_log: bool = False) -> Iterator["Engine"]:
 
     named = by.app if (by := launcher.get()) and folder == Path() else folder
     with open_engine(named) as app, logging_to_stderr(app.environment, timed=timed_log):
-        app.database.logs, app.database.loader.origin.is_command = timed_log, not timed_log
+        app.database.in_background, app.database.loader.origin.is_command = timed_log, not timed_log
         yield app

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
 from treadle.causes import cause_of_text
+from treadle.outside.raised import Raised
 from treadle.values.types import Value
 
 LONGEST_WAIT = timedelta(days=1)  # whatever a Retry-After says
@@ -36,6 +37,7 @@ class Outcome:
     workload: float = 0.0  # units for the bytes sent and received
     traceback: str = ""  # of a Python call that raised
     cause: str | None = None  # as `causes` makes them; with None, `reason` says all that is known
+    raised: Raised | None = field(default=None, compare=False)  # by a Python call
 
 
 class Progress(NamedTuple):

@@ -153,8 +153,10 @@ def _flatten(checkpoint: Checkpoint) -> dict[str, Any]:
                     stored["repeatable"] = repeatable
                 case records.Answered(answer):
                     stored |= {"answered": True, "answer": answer}
-                case records.Refused(reason, answer, cause):
+                case records.Refused(reason, answer, cause, raised):
                     stored |= {"refusal": reason, "answer": answer, "cause": cause}
+                    if raised:
+                        return {key: stored[key] for key in _CHECKPOINT} | {"raised": raised}
         case _:
             stored["origin"] = stage
     return {key: stored[key] for key in _CHECKPOINT}
@@ -186,7 +188,7 @@ def _position(stored: dict[str, Any]) -> Position:
     if stored["repeatable"] is not None:
         call.status = records.InFlight(stored["repeatable"])
     elif stored["refusal"] is not None:
-        call.status = records.Refused(stored["refusal"], answer, stored["cause"])
+        call.status = records.Refused(stored["refusal"], answer, stored["cause"], stored.get("raised"))
     elif stored["answered"]:  # an email's answer is None, and that of a request always has a status
         call.status = records.Answered(answer if answer is None or "status" in answer else _continuation(answer))
     frames = tuple(map(records.Frame._make, stored["frames"]))

@@ -84,6 +84,7 @@ class Refused(NamedTuple):
     reason: str  # why the call failed for good
     value: Value  # what `on_error: continue` shows of it
     cause: str | None = None  # as the outcome had it
+    raised: str | None = None  # its exception, encoded, for whichever worker fails the run
 
 
 @dataclass(slots=True)

@@ -15,6 +15,7 @@ from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
 from treadle.outside import Call, Caller
+from treadle.outside.raised import Raised
 from treadle.store.records import Job, Position, Run
 from treadle.values.dates import from_millis
 from treadle.values.types import Value
@@ -89,17 +90,17 @@ class Returned(Exception):
 class CallFailure(RunFailure):
     """An outside step failed, and `on_error: continue` has something to show of it."""
 
-    def __init__(self, reason: str, value: Value) -> None:
+    def __init__(self, reason: str, value: Value, raised: Raised | None) -> None:
         super().__init__(reason)
-        self.value = value
+        self.value, self.raised = value, raised
 
 
 class FunctionFailure(RunFailure):
     """A Python function raised. The run's error is the message, and its history has the traceback too."""
 
-    def __init__(self, message: str, traceback: str) -> None:
+    def __init__(self, message: str, traceback: str, raised: Raised) -> None:
         super().__init__(message)
-        self.traceback = traceback
+        self.traceback, self.raised = traceback, raised
 
 
 class NotHere(Exception):

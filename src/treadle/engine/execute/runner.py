@@ -10,7 +10,16 @@ from treadle.causes import cause_of_exception, cause_of_text
 from treadle.definition.model import JOB, Return, Schedule, Stop, Workflow
 from treadle.engine.execute.admission import pass_own_limits
 from treadle.engine.execute.contention import Contention
-from treadle.engine.execute.context import AtLimiter, ForCall, FunctionFailure, NotHere, RunContext, Suspend, Until
+from treadle.engine.execute.context import (
+    AtLimiter,
+    CallFailure,
+    ForCall,
+    FunctionFailure,
+    NotHere,
+    RunContext,
+    Suspend,
+    Until,
+)
 from treadle.engine.execute.limits import Limiters, service_limiter
 from treadle.engine.execute.poison import Suspicion
 from treadle.engine.execute.rates import Slot
@@ -241,8 +250,10 @@ class Runner:
             endings.hold(self._unit, run, message)
             return
         if not isinstance(error, RunFailure):
-            log.exception("%s met a fault in Treadle", run_name(run.id))
+            log.warning("%s met a fault in Treadle", run_name(run.id), exc_info=error)  # its failure is the error
             message = f"A fault in Treadle itself ({error!r}). Please report it, with the worker's log."
+        if isinstance(error, FunctionFailure | CallFailure) and error.raised:
+            self._unit.note_exception(run, error.raised)
         run.checkpoint = run.checkpoint or Checkpoint()
         run.checkpoint.stopped_at = context.path or None
         told = f"{message}\n{error.traceback}" if isinstance(error, FunctionFailure) else message

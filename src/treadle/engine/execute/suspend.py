@@ -10,6 +10,7 @@ from treadle.engine.execute import inputs
 from treadle.engine.execute.context import AtLimiter, CallFailure, ForCall, RunContext, Suspend, Until
 from treadle.engine.state.deployment import Hold
 from treadle.outside import Call, MissingSetting
+from treadle.outside.raised import Raised
 from treadle.store.records import Answered, CallState, InFlight, Position, Refused
 from treadle.store.trace import SENT, Inputs
 from treadle.values.types import Value
@@ -49,7 +50,8 @@ def take_answer(context: RunContext) -> Value:
     resumed, context.resumed = context.resumed, None
     outcome = resumed and resumed.call.status
     if isinstance(outcome, Refused):
-        raise CallFailure(outcome.reason, outcome.value).with_cause(outcome.cause or cause_of_text(outcome.reason))
+        failure = CallFailure(outcome.reason, outcome.value, Raised.decode(outcome.raised) if outcome.raised else None)
+        raise failure.with_cause(outcome.cause or cause_of_text(outcome.reason))
     assert isinstance(outcome, Answered)
     return outcome.value
 

@@ -15,6 +15,7 @@ from treadle.definition.model import JOB, Workflow
 from treadle.engine.state import guards, merging, routing
 from treadle.engine.state.deployment import Deployment, step_number
 from treadle.engine.state.redaction import scrub
+from treadle.outside.raised import Raised
 from treadle.store import Transaction
 from treadle.store.queue.alerts import Failure
 from treadle.store.queue.limiters import end_limiter
@@ -263,7 +264,13 @@ class UnitOfWork:
             job, 0 if done is None else done - job.progress, None if total is None else total - (job.total or 0)
         )
 
-    def count_failed_step(self, run: Run) -> None:
+    def note_exception(self, run: Run, raised: Raised) -> None:
+        """Says what to log, should the run now fail or be held."""
+
+    def note_failed_attempt(self, run: Run, reason: str) -> None:
+        """Says that an attempt at a call has failed, and that another will follow."""
+
+    def count_failed_step(self, run: Run, path: str, reason: str) -> None:
         """Counts a step that failed under `on_error: continue`."""
         run.failed_steps += 1
         for each in self.job(run.job).ancestors:

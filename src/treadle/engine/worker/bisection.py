@@ -68,7 +68,7 @@ class Bisection:
             if is_repeat:
                 raise error
             if not isinstance(error, TreadleError):  # it may be a fault in Treadle
-                log.exception("A run's data could not be encoded")
+                log.warning("A run's data could not be encoded", exc_info=True)
             self.failures[culprit] = f"What the run wrote cannot be stored: {cause}. Fix the cause, and retry the run."
         elif is_repeat:
             self._passed_over[culprit] = self._now + FIRST_RETRY

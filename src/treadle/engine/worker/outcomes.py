@@ -79,7 +79,7 @@ def _take_starts(
 def not_stored(ended: Ended, error: Exception) -> Ended:
     """Returns what to record in place of an outcome that the database has refused."""
     reason = f"What the call returned cannot be stored: {reason_of(error)}."
-    lost = replace(ended.outcome, ending=Ending.LOST, value=None, reason=reason, traceback="", cause=None)
+    lost = replace(ended.outcome, ending=Ending.LOST, value=None, reason=reason, traceback="", cause=None, raised=None)
     return replace(ended, outcome=lost)
 
 
@@ -96,6 +96,9 @@ def _record(unit: UnitOfWork, run: Run, outcome: Outcome, seconds: float) -> Non
         return
     if outcome.reason and (scrubber := unit.scrubber):  # the run may go on, and keep these with no error
         outcome = replace(outcome, reason=scrubber.text(outcome.reason), traceback=scrubber.text(outcome.traceback))
+        outcome.raised = outcome.raised and outcome.raised.hiding(scrubber.text)
+    if outcome.raised:
+        unit.note_exception(run, outcome.raised)
     position.call.attempts += 1
     run.deaths = 0
     run.workload += outcome.workload
@@ -131,6 +134,8 @@ def take_back(unit: UnitOfWork, run: Run, why: str, *, died: bool) -> None:
     elif is_poison:
         endings.hold(unit, run, poison.REASON)
     else:
+        if attempt:
+            unit.note_failed_attempt(run, why)
         unit.move(run, WAITING, run.error)
 
 
@@ -147,6 +152,7 @@ def _retry(unit: UnitOfWork, run: Run, call: CallState, outcome: Outcome) -> Non
         _answer(unit, run, call, outcome, outcome.reason + tried)
     else:
         run.wake = wake
+        unit.note_failed_attempt(run, outcome.reason)
         unit.move(run, WAITING, f"Attempt {call.attempts} of {retry.attempts}: {outcome.reason}")
 
 
@@ -159,7 +165,8 @@ def _retry_of(unit: UnitOfWork, run: Run) -> Retry:
 
 def _answer(unit: UnitOfWork, run: Run, call: CallState, outcome: Outcome, refusal: str | None) -> None:
     value = unit.tx.codec.share(outcome.value)
-    call.status = Answered(value) if refusal is None else Refused(refusal, value, outcome.cause)
+    raised = outcome.raised.encode() if outcome.raised else None
+    call.status = Answered(value) if refusal is None else Refused(refusal, value, outcome.cause, raised)
     unit.move(run, WAITING, ready=True)
 
 

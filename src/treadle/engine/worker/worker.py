@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from treadle import fault_points
 from treadle.definition.lanes import Queues
-from treadle.engine.admin.log_events import LoggingUnitOfWork
+from treadle.engine.admin.log_events import LoggingUnitOfWork, foreground_log
 from treadle.engine.deploy.rollback import Rollback
 from treadle.engine.execute.contention import Contention
 from treadle.engine.execute.limits import Limiters, free_places
@@ -68,7 +68,7 @@ class Worker:
         """`root` confines it to one job and its child jobs."""
         self._store, self._deployment, self._caller, self._root = store, deployment, caller, root
         self.retention, self._rollback = retention, rollback
-        self._logs = False  # of runs and jobs; one who follows a job, or simulates, shows them in other ways
+        self._logs = False  # of runs and jobs; one who simulates shows them in other ways
         self._wakeup = Wakeup()
         self._calls = Calls(calls, self._wakeup, in_threads=in_threads)
         self._poison = PoisonGuard()
@@ -130,7 +130,7 @@ class Worker:
             after.callback(ended.set)  # it beats on while the worker waits for its last calls
             threading.Thread(target=self._beat, args=(ended,), name="treadle-heartbeat", daemon=True).start()
             self._jumps = JumpDetector()
-            self._logs = self._root is None
+            self._logs = True
             while not self._stops:
                 with self._surviving_outages():
                     self.step()
@@ -308,7 +308,7 @@ class Worker:
                     result = work(unit)
                     unit.flush()
                 if isinstance(unit, LoggingUnitOfWork):
-                    unit.log()
+                    unit.log(log if self._root is None else foreground_log)
                 return result
             except Conflict as conflict:
                 fault_points.reach(fault_points.after_conflict, conflict)

@@ -22,6 +22,7 @@ from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import Call, Ending, Outcome, scrub_urls
 from treadle.outside.bodies import Attempt, continue_with
 from treadle.outside.model import CallStatus
+from treadle.outside.raised import Raised
 from treadle.python.binding.bindings import Bindings, Signature
 from treadle.python.binding.given_lists import ReceivedLists
 from treadle.python.data import DataAccess
@@ -126,7 +127,7 @@ class Body:
             except (Hold, NotHere, StoreError, KeyboardInterrupt):
                 raise
             except BaseException as error:  # SystemExit or CancelledError would end each worker that took the run
-                raise invocation.fatal or FunctionFailure(*_describe(error)) from None
+                raise invocation.fatal or FunctionFailure(*_describe(error), _raised(error)) from None
         finally:
             active.invocation, context.values = outer, values
             if invocation.sessions and shared is None:
@@ -202,7 +203,8 @@ class Body:
         if isinstance(raised, Retry):
             reason = _storable(str(raised), LONGEST_ERROR)
             pauses, cause = raised.after is not None, cause_of_exception(raised)
-            return Outcome(Ending.NOT_DONE, None, reason, raised.after, pauses_siblings=pauses, cause=cause)
+            outcome = Outcome(Ending.NOT_DONE, None, reason, raised.after, pauses_siblings=pauses, cause=cause)
+            return replace(outcome, raised=_raised(raised))
         if raised is not None and (failure := self.function.failure_in(raised)):
             return replace(_outcome(Ending.REFUSED, raised), reason=_storable(failure, LONGEST_ERROR))
         if raised is not None:
@@ -286,7 +288,11 @@ def _was_blocked(context: RunContext) -> bool:
 
 def _outcome(ending: Ending, error: BaseException) -> Outcome:
     reason, frames = _describe(error)
-    return Outcome(ending, reason=reason, traceback=frames, cause=cause_of_exception(error))
+    return Outcome(ending, reason=reason, traceback=frames, cause=cause_of_exception(error), raised=_raised(error))
+
+
+def _raised(error: BaseException) -> Raised:
+    return Raised.of(error, partial(_storable, most=LONGEST_ERROR))
 
 
 def _describe(error: BaseException) -> tuple[str, str]:

@@ -123,7 +123,7 @@ def _try_step(context: RunContext, step: Step, frames: Frames) -> Value:
         if context.path != path:  # a step of the workflow that this one uses
             context.trace.add(context.path, FAILED)
         context.trace.add(path, CONTINUED, why, sampled(result))
-        context.effects.append(partial(context.unit.count_failed_step, context.run))
+        context.effects.append(partial(context.unit.count_failed_step, context.run, path, str(failure)))
     context.tx.release(mark)  # after any other exception, the run's own savepoint closes it
     return result
 
