@@ -62,6 +62,10 @@ workflows:
       - fail: Passed over.
         on_error: continue
       - fail: Out of stock.
+  passing:
+    steps:
+      - fail: Passed over.
+        on_error: continue
   keyed:
     steps:
       - http:
@@ -112,7 +116,9 @@ def python(tmp_path, environ, sentry):
 
 def test_sentry_gets_each_failure_once(python, sentry):
     names = ["look_up", "divide", "charge", "render", "later", "refuse"]
-    starting = f"from treadle.cli.program import main\nfor name in {names}: assert not main(['schedule', name])"
+    starting = (
+        f"from treadle.cli.program import main\nfor name in {['passing', *names]}: assert not main(['schedule', name])"
+    )
     assert python("-c", starting).returncode == 0
     said = ""
     while len(sentry.events) < len(names):  # a worker is idle between attempts

@@ -50,3 +50,28 @@ def test_options_for_an_unknown_task_are_refused(project):
     project.append("task_settings.py", 'TASKS["default"]["OPTIONS"] = {"mail.tasks.eco": {}}')
     said = project.manage("treadle", "check", status=None)
     assert said.returncode and "`mail.tasks.echo`" in said.stderr and "Traceback" not in said.stderr
+
+
+def test_a_failed_task_is_one_error_in_the_trace_that_enqueued_it(project):
+    told = project.script("""
+        import logging.handlers
+        from django.db import transaction
+        from mail import tasks
+        from opentelemetry import trace
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+        from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+        exporter, provider = InMemorySpanExporter(), TracerProvider()
+        provider.add_span_processor(SimpleSpanProcessor(exporter))
+        trace.set_tracer_provider(provider)
+        logging.getLogger().addHandler(heard := logging.handlers.BufferingHandler(10_000))
+        call_command("migrate", run_syncdb=True)
+        with trace.get_tracer("shop").start_as_current_span("request"), transaction.atomic():
+            tasks.bounce.enqueue(1)
+        call_command("treadle", "work", "--until-idle")
+        request, run = exporter.get_finished_spans()
+        errors = [(each.name, each.exc_info[0].__name__) for each in heard.buffer if each.levelno >= logging.ERROR]
+        print(errors, run.parent.span_id == request.context.span_id)
+    """)
+    assert told.splitlines()[-1] == "[('treadle', 'Bounced')] True"

@@ -13,6 +13,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
+from treadle import tracing
 from treadle.definition.model import Definition, Email, Function, Http
 from treadle.errors import RunFailure
 from treadle.expression.model import Context
@@ -21,6 +22,7 @@ from treadle.outside.environment import Environment
 from treadle.outside.model import Call, Ending, Failure, Outcome
 from treadle.outside.reader import Reader
 from treadle.outside.reply import Reply
+from treadle.outside.scrubber import HIDDEN
 from treadle.outside.sent import sent_message, sent_request
 from treadle.values.types import Value
 
@@ -69,7 +71,10 @@ class Caller(ABC):
 
             scrubber = self._environment.scrubber(definition.env_names)
             request = build_request(action, reader, definition, key, scrubber)
-            exchange = Exchange(action, request, definition, self._environment, self._send)
+            send: Callable[[Request, float], Reply] = self._send
+            if tracing.is_on() and (parent := tracing.traceparent(tracing.current_span())):
+                send = partial(self._send_in_span, parent, scrubber.text)
+            exchange = Exchange(action, request, definition, self._environment, send)
             return Prepared(exchange, sent_request(request, PLAIN_HEADERS.values(), reader, exchange.scrubber))
 
     def prepare_function(
@@ -97,6 +102,27 @@ class Caller(ABC):
     @abstractmethod
     def _deliver(self, message: Message, definition: Definition) -> None:
         """Sends or saves one email. Raises Failure."""
+
+    def _send_in_span(self, parent: str, scrub: Callable[[str], str], request: Request, deadline: float) -> Reply:
+        attributes: dict[str, str | int] = {
+            "http.request.method": request.method,
+            "url.full": request.shown,
+            "server.address": request.url.host if request.url.host in request.shown else HIDDEN,
+        }
+        span = tracing.client_span(request.method, attributes, parent)
+        try:
+            headers = {tracing.HEADER: tracing.traceparent(span) or parent, **request.headers}
+            reply = self._send(replace(request, headers=headers), deadline)
+        except Failure as failure:
+            tracing.mark_failed(span, failure.ending.name.lower(), scrub(failure.reason))
+            raise
+        else:
+            span.set_attribute("http.response.status_code", reply.status)
+            if reply.status >= 400:
+                tracing.mark_failed(span, str(reply.status))
+            return reply
+        finally:
+            span.end()
 
     def _attempt_delivery(self, message: Message, definition: Definition) -> Outcome:
         try:

@@ -211,6 +211,7 @@ class Run:
     stop: int | None = None  # and its root's `stops` when it became so
     lane: str = ""  # its queue and priority; see `definition/lanes.py`
     progress: tuple[int, int | None] | None = None  # done and total, as its call last said
+    traceparent: str | None = None  # of the span that started it, and once it has begun of its own first span
     stored: bool = False  # has a row in the queue
     stored_wake: int | None = None
     unsaved: bool = False  # it has changed since that row was written
@@ -251,6 +252,7 @@ class Run:
         )  # fmt: skip
         head.item, head.items, head.count, head.fan_out = self.item, items, count, self.fan_out
         head.state, head.error, head.lineage, head.lane = self.state, self.error, self.lineage, self.lane
+        head.traceparent = self.traceparent
         if self.error:
             head.cause, head.stop = self.cause, self.stop
         head.checkpoint = self.checkpoint and replace(self.checkpoint)

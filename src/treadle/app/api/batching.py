@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, TypeVar
 
+from treadle import tracing
 from treadle.app.api.writer import ApiWriter
 from treadle.app.database import Database
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -27,6 +28,7 @@ class _Pending:
     work: Callable[[ApiWriter], Any]
     future: "asyncio.Future[Any]"
     deadline: float
+    traceparent: str | None  # of the request
     result: Any = None
     error: Exception | None = None
 
@@ -45,7 +47,7 @@ class Batcher:
 
         `work` may be called more than once. It may raise a TreadleError until it has changed a job or a run.
         """
-        write = _Pending(work, asyncio.get_running_loop().create_future(), monotonic() + patience)
+        write = _Pending(work, asyncio.get_running_loop().create_future(), monotonic() + patience, tracing.current())
         self._queue(write)
         return write.future
 
@@ -119,7 +121,11 @@ class Batcher:
 def _perform(unit: UnitOfWork, write: _Pending) -> None:
     mark = unit.tx.savepoint()
     try:
-        write.result, write.error = write.work(ApiWriter(unit)), None
+        if write.traceparent:
+            with tracing.continuing(write.traceparent):
+                write.result, write.error = write.work(ApiWriter(unit)), None
+        else:
+            write.result, write.error = write.work(ApiWriter(unit)), None
     except StoreError:
         raise
     except TreadleError as error:

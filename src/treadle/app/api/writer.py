@@ -12,7 +12,7 @@ from treadle.app.starting import Started
 from treadle.app.view import View
 from treadle.engine.execute.contention import Contention
 from treadle.engine.execute.limits import Limiters
-from treadle.engine.execute.runner import Runner
+from treadle.engine.execute.spans import runner_class
 from treadle.engine.lifecycle.once_per import Ids
 from treadle.engine.lifecycle.request import StartRequest
 from treadle.outside import Caller
@@ -57,7 +57,7 @@ class ApiWriter(View):
             return Answer(*ids, WAITING)
         run, limiters = unit.ready.pop(), Limiters(tx, room=0)  # with no room, a call waits for a worker
         contention = Contention(may_wait=False)  # and so does a blocked run, since other requests share this commit
-        Runner(unit, limiters, caller, "", contention).perform(run, unit.job(run.job))
+        runner_class(unit)(unit, limiters, caller, "", contention).perform(run, unit.job(run.job))
         return answer_of(unit, run, run.id)
 
     def write_things(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
@@ -13,6 +14,7 @@ from django.utils import timezone
 
 from treadle.django.tasks.finding import find_signed, sign, tasks_in
 from treadle.django.tasks.library import Task, TaskContext, TaskError, TaskResultStatus, signals, task_backends
+from treadle.django.tasks.logs import leave_failure_to_treadle
 from treadle.django.tasks.stored import Stored, class_path, to_json
 from treadle.errors import TreadleError, suggest
 from treadle.python.functions import CallFunction, Given, Retry
@@ -20,6 +22,9 @@ from treadle.python.runtime.current import current
 
 ANY_TASK = "django_task"
 EVERY = "*"  # in a backend's OPTIONS
+
+for _name in "django.tasks", "django_tasks":
+    logging.getLogger(_name).addFilter(leave_failure_to_treadle)
 
 
 class TaskFunction(CallFunction[..., str]):

@@ -49,12 +49,14 @@ class LoggingUnitOfWork(UnitOfWork):
                 self._ended(job)
 
     def log(self, logger: logging.Logger) -> None:
-        """Logs what has happened, and lets go of the exceptions. Call it after the commit."""
+        """Logs what has happened, and ends the spans. Call it after the commit."""
+        for span, ended in self.ended_spans:
+            span.end(ended)
         for level, text, facts, error in self._events:
             exception = error.exception() if isinstance(error, Raised) else error
             info = None if exception is None else (type(exception), exception, exception.__traceback__)
             logger.log(level, "%s", text, exc_info=info, extra={"facts": facts})
-        self._events.clear()
+        self._events.clear()  # so that no exception keeps its frames alive
         self._raised.clear()
 
     def _on_stopped(self, run: Run, root: Job, cause: str) -> None:

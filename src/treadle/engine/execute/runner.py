@@ -5,6 +5,7 @@ import secrets
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from time import perf_counter
+from typing import Any
 
 from treadle.causes import cause_of_exception, cause_of_text
 from treadle.definition.model import JOB, Return, Schedule, Stop, Workflow
@@ -74,6 +75,7 @@ class Lease:
     start: Start | None = field(default=None, compare=False)  # where the lease is stored in its row
     path: str = field(default="", compare=False)  # of the step that makes its call
     repeatable: bool = field(default=True, compare=False)
+    span: Any = field(default=None, compare=False)  # that its call is in, while tracing is on
 
 
 class Runner:

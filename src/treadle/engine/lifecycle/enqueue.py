@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from math import ceil
 
+from treadle import tracing
 from treadle.definition.lanes import DEFAULT_QUEUE
 from treadle.definition.model import Parameter, Workflow
 from treadle.engine.lifecycle.cancelling import cancel_keyed
@@ -97,7 +98,7 @@ def plain_start(request: StartRequest, workflow: Workflow, arguments: dict[str, 
         return None
     if workflow.queue != DEFAULT_QUEUE or workflow.priority or request.priority is not None:
         return None
-    if request.queue not in (None, DEFAULT_QUEUE):
+    if request.queue not in (None, DEFAULT_QUEUE) or tracing.current():
         return None
     after, at = _millis(request.after) if request.after else 0, to_millis(request.at) if request.at else 0
     if len(arguments) < len(workflow.parameters):

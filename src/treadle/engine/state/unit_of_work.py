@@ -8,7 +8,9 @@ from collections import deque
 from collections.abc import Iterator, Set
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from treadle import tracing
 from treadle.causes import cause_of, cause_of_text
 from treadle.definition.lanes import DEFAULT_LANE
 from treadle.definition.model import JOB, Workflow
@@ -53,6 +55,9 @@ class UnitOfWork:
         self._unopened: dict[int, Job] = {}  # read ahead
         self._finished: list[Run] | None = None  # in a part whose root is not locked yet; they are written once it is
         self._counted: dict[Job, tuple[float, int]] = {}  # what a loop's detached jobs have added to its first
+        self.is_traced = tracing.is_on()
+        self.ended_spans: list[tuple[Any, int]] = []  # with their ends. Only a commit lets them be exported
+        self.last_spans: dict[int, str | None] = {}  # by job, the `traceparent` of its latest run
 
     def job(self, number: int) -> Job:
         """Returns a job with its ancestors, each read once. `flush` writes them."""
@@ -157,6 +162,8 @@ class UnitOfWork:
         run = Run(number, job.id, job.root, workflow, current.version if current else "", arguments, due, due, depth)
         if self.deployment.lanes or job.ancestors[-1].routing:
             self.route(run, job)
+        if self.is_traced:
+            run.traceparent = tracing.current()
         return run
 
     def route(self, run: Run, job: Job) -> bool:
@@ -408,6 +415,7 @@ class UnitOfWork:
         depth = then.late_depth if now - job.created >= guards.HOUR else then.depth
         run = self.new_run(self.tx.new_runs(), home, then.workflow, {}, now, depth)
         run.loops, run.lineage, run.item, run.checkpoint = then.loops, then.lineage, job.item, Checkpoint(origin)
+        run.traceparent = self.last_spans.get(job.id, run.traceparent)
         self.admit(run, home, self.deployment.definition.workflows.get(then.workflow))
         self.guard(home)
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from time import time_ns
 
+from treadle import tracing
 from treadle.definition.model import Retry
 from treadle.engine.execute import poison
 from treadle.engine.execute.limits import limiter_of_function, pause, service_limiter
@@ -40,6 +42,8 @@ def record_all(
             alerts.record(unit.tx, each.purpose, each.outcome)
             continue
         lease, run = each.purpose, leased.get(each.purpose.run)
+        if lease.span:
+            _end_span(unit, lease, each.outcome)
         if run and run.lease == lease.token:
             unit.tx.locks.doing = OutcomesOf(run.root)  # a hold fires triggers, which read things
             if each.progress:
@@ -54,6 +58,13 @@ def record_all(
             unit.tx.limiters.free_places(lease.token, lease.limiters)
         if unit.ready:
             yield lease, unit.ready.pop()
+
+
+def _end_span(unit: UnitOfWork, lease: Lease, outcome: Outcome) -> None:
+    if outcome.ending not in (Ending.ANSWERED, Ending.NOT_SENT):
+        kind = outcome.raised.chain[0].name if outcome.raised else outcome.ending.name.lower()
+        tracing.mark_failed(lease.span, kind, unit.scrubber.text(outcome.reason) if unit.scrubber else outcome.reason)
+    unit.ended_spans.append((lease.span, time_ns()))
 
 
 def _take_starts(

@@ -68,6 +68,7 @@ class ShortCalls:
         body = self._caller.bodies.get(function.name)
         is_guarded = workflow.limits or workflow.only_when or workflow.once_per or workflow.budget is not None
         is_plain = function.is_call and not (is_guarded or workflow.count_runs or function.process)
+        is_plain = is_plain and not self._unit.is_traced  # spans are the runner's
         return function if is_plain and body and body.signature == function.signature else None
 
 

@@ -17,7 +17,8 @@ from treadle.engine.execute.contention import Contention
 from treadle.engine.execute.limits import Limiters, free_places
 from treadle.engine.execute.poison import PoisonGuard
 from treadle.engine.execute.probes import ListReader
-from treadle.engine.execute.runner import Lease, Runner
+from treadle.engine.execute.runner import Lease
+from treadle.engine.execute.spans import runner_class
 from treadle.engine.state.deployment import Deployment
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker import alerts, long_calls, outcomes, recovery
@@ -221,7 +222,7 @@ class Worker:
             room, spare = calls.rooms
             room = room + sum(not each.overruns for each in ended) if not self._is_leaving else 0
             limiters = Limiters(unit.tx, room, calls.suspicion, spare, calls.free_processes)
-            runner = Runner(unit, limiters, self._caller, self._heartbeat.worker, self._contention)
+            runner = runner_class(unit)(unit, limiters, self._caller, self._heartbeat.worker, self._contention)
             short_calls = ShortCalls(unit, self._caller, self._heartbeat.worker)
             batch = Batch(
                 unit,

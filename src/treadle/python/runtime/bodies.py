@@ -12,6 +12,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NoReturn
 
+from treadle import tracing
 from treadle.causes import cause_of_exception
 from treadle.definition.model import Definition
 from treadle.definition.model import Function as Declared
@@ -103,12 +104,13 @@ class Body:
             return
 
     def transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
+        variables = tracing.new_context() if context.unit.is_traced else Context()
         if framework := self._framework:
             function = partial(self._transact, context, arguments)
-            return framework.transact(function) if active.invocation else Context().run(framework.transact, function)
+            return framework.transact(function) if active.invocation else variables.run(framework.transact, function)
         if active.invocation:  # it is used inline, and shares the outer function's context variables
             return self._transact(context, arguments)
-        return Context().run(self._transact, context, arguments)
+        return variables.run(self._transact, context, arguments)
 
     def _transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
         outer, values, began = active.invocation, context.values, perf_counter()

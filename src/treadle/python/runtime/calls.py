@@ -9,6 +9,7 @@ from contextvars import Context, ContextVar, copy_context
 from time import monotonic
 from typing import Any, NamedTuple
 
+from treadle import tracing
 from treadle.engine.lifecycle.from_calls import Calling
 from treadle.errors import TreadleError
 from treadle.outside.model import BodyCall, CallStatus, Outcome
@@ -58,7 +59,7 @@ def calling_run(bodies: Mapping[str, object]) -> Calling | None:
 
 def new_context(attempt: Attempt) -> Context:
     """Returns the context variables of one attempt, with none of the worker's or of another run's."""
-    context = Context()
+    context = tracing.new_context()
     context.run(_attempt.set, attempt)
     context.run(nesting.set, nesting.get() + 1)
     return context

@@ -12,6 +12,7 @@ from multiprocessing import spawn
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from treadle import tracing
 from treadle.errors import TreadleError
 from treadle.outside.model import BodyCall, Ending, Outcome
 from treadle.python.declaring.importing import explaining, import_module
@@ -38,7 +39,12 @@ def main() -> None:
             except TreadleError as error:
                 outcome = Outcome(Ending.NOT_SET_UP, reason=f"`{request.name}` cannot run in a process. {error}")
             else:
-                outcome = _call(runtime, request, connection)
+                if request.traceparent and tracing.is_on():
+                    with tracing.continuing(request.traceparent):
+                        outcome = _call(runtime, request, connection)
+                    tracing.flush()
+                else:
+                    outcome = _call(runtime, request, connection)
             for stream in sys.stdout, sys.stderr:  # since a child ends by being killed
                 with suppress(OSError, ValueError, AttributeError):
                     stream.flush()

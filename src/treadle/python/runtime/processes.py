@@ -18,6 +18,7 @@ from multiprocessing import Pipe
 from time import monotonic
 from typing import Any, NamedTuple
 
+from treadle import tracing
 from treadle.definition.model import Function
 from treadle.outside.bodies import Attempt
 from treadle.outside.model import BodyCall, CallStatus, Ending, Outcome, Progress
@@ -51,6 +52,7 @@ class Request(NamedTuple):
     safe_to_repeat: bool
     arguments: Mapping[str, Value]
     attempt: Attempt
+    traceparent: str | None
 
 
 class _Pickler(pickle.Pickler):
@@ -135,6 +137,7 @@ class ProcessCall(BodyCall):
     ) -> None:
         self._processes, self._function, self._arguments, self._attempt = processes, function, arguments, attempt
         self.status = CallStatus()
+        self._traceparent = tracing.traceparent(tracing.current_span()) if tracing.is_on() else None
         self._has_begun = self._is_late = False
 
     def begin(self, report: Callable[[Outcome], None]) -> None:
@@ -155,7 +158,7 @@ class ProcessCall(BodyCall):
         function, processes = self._function, self._processes
         try:
             known = function.name, function.signature, function.safe_to_repeat
-            request = pack(Request(processes.recipe(), *known, self._arguments, self._attempt))
+            request = pack(Request(processes.recipe(), *known, self._arguments, self._attempt, self._traceparent))
             child = processes.take()
         except Exception as error:
             return Outcome(Ending.NOT_DONE, reason=f"No process could be started for `{function.name}`: {error}")

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from treadle import tracing
 from treadle.app.auth import digest_of
 from treadle.app.idempotency import KeyReused
 from treadle.app.model import Busy, Rejected
@@ -44,6 +45,9 @@ class Endpoint:
             origins = context.definition.api.origins
             if origins and _is_preflight(scope, headers):
                 response = Response()  # the middleware sends its own
+            elif tracing.HEADER in headers and tracing.is_on() and not tracing.current():  # no middleware has read it
+                with tracing.continuing(headers[tracing.HEADER]):
+                    response = await self._answer(context)
             else:
                 response = await self._answer(context)
         except ClientDisconnect:

@@ -1,4 +1,4 @@
-"""What a Python application needs: queues, priorities and the progress of calls."""
+"""What a Python application needs: queues, priorities, the progress of calls and tracing."""
 
 from alembic import op
 
@@ -9,6 +9,7 @@ down_revision = "0007"
 def upgrade() -> None:
     lanes()
     progress()
+    op.execute("ALTER TABLE treadle_queue ADD COLUMN traceparent TEXT")
 
 
 def progress() -> None:
