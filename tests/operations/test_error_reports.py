@@ -144,7 +144,7 @@ def test_sentry_gets_each_failure_once(python, sentry):
     assert [each["type"] for each in charge["exception"]["values"]] == ["OSError", "Declined"]
     assert SECRET not in json.dumps(sentry.events) + said
     assert said.count("it will be tried again") == 4
-    assert said.count("Step 1 of run-") == said.count('raise KeyError("missing")') == 1
+    assert said.count("Step 1 of run-") == said.count("KeyError: 'missing'") == 1 and "Traceback" not in said
 
 
 @on_sqlite

@@ -9,7 +9,7 @@ from textwrap import indent
 import typer
 
 from treadle.cli.output import one_line, tell
-from treadle.errors import Stopped, TreadleError
+from treadle.errors import TreadleError
 from treadle.values.dates import from_millis, iso
 
 FORMAT = "TREADLE_LOG_FORMAT"
@@ -41,8 +41,8 @@ class _Json(logging.Formatter):
 
 
 def _traceback(record: logging.LogRecord) -> str | None:
-    """Returns an entry's traceback without secrets, unless it would only repeat the message."""
-    if not record.exc_info or isinstance(record.exc_info[1], Stopped):
+    """Returns an entry's traceback without secrets. That of a run's failure is left to the run's history."""
+    if not record.exc_info or hasattr(record, "facts"):
         return None
     from treadle.outside.scrubber import scrub_traceback
 
