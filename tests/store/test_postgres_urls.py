@@ -136,6 +136,36 @@ def test_a_schema_in_the_url_gets_the_tables(postgres, postgres_url):
     assert postgres.execute(where, postgres_url) == [("My Shop",)]
 
 
+def test_a_schema_that_is_missing_is_named_as_the_cause(postgres_url):
+    assert "The schema must exist" in refusal(f"{postgres_url}?schema=missing")
+
+
+def test_a_pooler_that_refuses_a_schema_is_answered_with_the_way_round(postgres_url, open_pooler):
+    assert "ALTER ROLE" in refusal(f"{open_pooler(postgres_url, 'transaction', 1).url}?schema=jobs")
+
+
+@pytest.mark.parametrize(
+    ("query", "path"),
+    [
+        ("schema=My%20Jobs", '"My Jobs"'),
+        ("schema=jobs", "jobs"),
+        ("options=-c+search_path%3DJobs,public+-c+timezone%3DUTC", "jobs, public"),
+        ("options=--search-path%3Dpublic+--search_path%3Djobs", "jobs"),
+    ],
+)
+def test_a_schema_that_a_pooler_drops_is_not_replaced_by_another(postgres, postgres_url, open_pooler, query, path):
+    def url():
+        return f"{open_pooler(postgres_url, 'transaction', 1, '', 'options').url}?{query}"
+
+    where = "SELECT schemaname FROM pg_tables WHERE tablename = 'treadle_state'"
+    postgres.execute('CREATE SCHEMA jobs; CREATE SCHEMA "My Jobs"', postgres_url)
+    assert "ALTER ROLE" in refusal(url())
+    assert postgres.execute(where, postgres_url) == []
+    postgres.execute(f"ALTER ROLE treadle IN DATABASE {postgres_url.rpartition('/')[2]} SET search_path = {path}")
+    Store(url()).close()
+    assert postgres.execute(where, postgres_url) == [(path.partition(",")[0].strip('"'),)]
+
+
 def test_of_several_hosts_the_one_that_takes_writes_is_used(postgres, migrated_url, closed_port):
     name = migrated_url.rpartition("/")[2]
     with Postgres() as other:

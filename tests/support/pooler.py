@@ -22,6 +22,7 @@ default_pool_size = {size}
 max_client_conn = 500
 server_login_retry = 0.1
 server_round_robin = 1
+ignore_startup_parameters = {ignored}
 """
 
 
@@ -32,10 +33,13 @@ def program():
 class Pooler:
     """In transaction mode it hands its backends out in turn, so what relies on getting the same one soon fails."""
 
-    def __init__(self, url, mode, size, database=""):
-        """`url` is the direct one. `database` is added to the line that describes the databases."""
+    def __init__(self, url, mode, size, database="", ignored=""):
+        """`url` is the direct one. `database` is added to the line that describes the databases.
+
+        `ignored` names the startup parameters that it drops, and would otherwise refuse.
+        """
         self._folder, self.port = server_folder(), free_port()
-        self._settings = {"port": self.port, "mode": mode, "size": size, "database": database}
+        self._settings = {"port": self.port, "mode": mode, "size": size, "database": database, "ignored": ignored}
         self._write(port := urlsplit(url).port)
         self.url = url.replace(f":{port}/", f":{self.port}/")
 

@@ -43,6 +43,7 @@ def migrate(connection: Statements, revision: str = HEAD) -> None:
             command.upgrade(config, revision)
     except DBAPIError as error:
         raise StoreError(
-            f"{connection.place}: Treadle's tables could not be made ({str(error.orig).splitlines()[0]}). The user "
-            "must own the database, or be granted CREATE on its schema, and the disk must have room."
+            f"{connection.place}: Treadle's tables could not be made ({str(error.orig).splitlines()[0]}). The schema "
+            "must exist, the user must own the database or be granted CREATE on the schema, and the disk must "
+            "have room."
         ) from None

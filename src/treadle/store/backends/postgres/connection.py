@@ -31,7 +31,7 @@ from treadle.store.backends.postgres.pipeline import Pipeline, Statement
 from treadle.store.backends.postgres.renewal import Renewal
 from treadle.store.backends.postgres.scope import SCOPE
 from treadle.store.backends.postgres.settings import reset_query, settings_query
-from treadle.store.backends.postgres.url import NO_WRITES, advice, read_url
+from treadle.store.backends.postgres.url import NO_WRITES, SCHEMA_BY_ROLE, advice, asks_for_another_path, read_url
 from treadle.store.backends.standby import Standby, waiting_for_promotion
 from treadle.store.table import Write
 
@@ -509,14 +509,16 @@ class PostgresConnection(Connection):
     def _set_up(self, own: int) -> None:
         """Finds out what it has connected to, and makes the session's settings if the session is its own."""
         rows: list[Row] = []
-        process = f"pid, extract(epoch FROM backend_start), {SCOPE}, {_SERVER}"
+        process = f"pid, extract(epoch FROM backend_start), {SCOPE}, current_setting('search_path'), {_SERVER}"
         self._add(_PLAIN_BEGIN, (), None)
         # A pooler makes up the pid that it greets a client with.
         self._add(f"{settings_query(self._version, self._name, local=False)} WHERE pg_backend_pid() = {own}", (), None)
         self._add(f"SELECT {process} FROM pg_stat_activity WHERE pid = pg_backend_pid()", (), rows.extend)
         self._add("COMMIT", (), None)
         self._send_pipeline(patience=FIRST_ANSWER)
-        [(pid, began, self._scope, *server)] = rows
+        [(pid, began, self._scope, search_path, *server)] = rows
+        if pid != own and asks_for_another_path(str(self._options.get("options", "")), search_path):
+            raise StoreError(f"{self.place}: a pooler has dropped the schema that the URL names. {SCHEMA_BY_ROLE}")
         self._note_server(*server)
         was_pooled, self.is_pooled = self.is_pooled, pid != own
         # The server may not know that the last connection is gone, and could still commit what that has sent.

@@ -33,12 +33,17 @@ _IGNORED = {
     *("supa", "workaround", "uselibpqcompat"),
 }
 NO_WRITES = "session is read-only|in hot standby mode"  # as libpq says of a host that it has passed over
+SCHEMA_BY_ROLE = (
+    "Take `options` and `schema` out of the URL. For a schema behind a pooler, use `ALTER ROLE ... SET search_path`."
+)
+_SEARCH_PATH = re.compile(r"(?:-c\s*|--)search[_-]path=((?:\\.|\S)*)", re.IGNORECASE)
 # What a failure to connect says, and what to do about it. The first that matches counts.
 _ADVICE = {
     NO_WRITES: "None of the URL's hosts that answered takes writes.",
     "password|role .* does not exist": "Check the user and the password in the URL.",
     "database .* does not exist": "Create the database, or correct its name in the URL.",
     "pg_hba": "Let this user and machine in, in the server's pg_hba.conf, or connect as that file asks.",
+    "unsupported startup parameter.*options": SCHEMA_BY_ROLE,
     r"invalid .*value|unsupported startup parameter": "Correct that parameter in the URL.",
     "SSL|certificate|channel binding": "Check the URL's TLS parameters against the server's settings.",
 }
@@ -74,6 +79,16 @@ def advice(error: str, options: Mapping[str, object]) -> str:
         return "The URL's password is `***`, as `str(url)` writes it. Give `database_url` the URL object itself."
     found = (fix for sign, fix in _ADVICE.items() if re.search(sign, error))
     return next(found, "Check that the server is up, and the host and the port in the URL.")
+
+
+def asks_for_another_path(options: str, search_path: str) -> bool:
+    """Returns whether libpq's `options` set a `search_path` that is not this one, however either is quoted."""
+    asked = _SEARCH_PATH.findall(options)
+    return bool(asked) and _schemas(re.sub(r"\\(.)", r"\1", asked[-1])) != _schemas(search_path)
+
+
+def _schemas(search_path: str) -> list[str]:
+    return [quoted or plain.lower() for quoted, plain in re.findall(r'"([^"]*)"|([^",\s]+)', search_path)]
 
 
 def _parameters(query: str) -> dict[str, list[str]]:
