@@ -75,10 +75,11 @@ def test_other_items_go_on_and_the_run_says_why_it_waits(app, sandbox, own, para
     assert [run.error for run in box.runs()] == [None] * 3
 
 
-def test_a_list_on_a_locked_table_rests(app, sandbox, own):
+@pytest.mark.parametrize("queue", ["default", "heavy"])
+def test_a_list_on_a_locked_table_rests(app, sandbox, own, queue):
     tries = []
 
-    @app.transaction
+    @app.transaction(queue=queue)
     def grant(run: Run, account: int) -> None:
         tries.append(account)
         add(run, account, 10)

@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass
 from math import inf
 
+from treadle.engine.state.routing import LONGEST_REST
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store.records import WAITING, Checkpoint, Run
 
@@ -92,5 +93,5 @@ class Contention:
         unit.move(run, WAITING, f"{why} The run tries again later.")
         job = unit.job(run.job)
         if record.in_a_row > MOST_IN_A_ROW:
-            job.note_turn(unit.lane, now + min(int(RESTS_FOR * 1000 * seconds), LONGEST_DELAY))
+            job.note_turn(unit.lane, now + min(int(RESTS_FOR * 1000 * seconds), LONGEST_REST))
         self.last_wake = max(self.last_wake, run.wake, job.served_in(unit.lane))

@@ -8,6 +8,8 @@ from treadle.engine.state.deployment import Deployment
 from treadle.store import Transaction
 from treadle.store.records import WAITING, Job, Routing, Run
 
+LONGEST_REST = 2000  # milliseconds by which a job's next turn may be put off
+
 
 def lane_for(deployment: Deployment, run: Run, job: Job, workflow: str) -> str:
     """Returns a run's lane while it is in its own workflow, or in a function that it has gone on with."""
@@ -40,10 +42,12 @@ def add_lane(job: Job, run: Run) -> None:
 def place_in_lanes(tx: Transaction, jobs: Sequence[Job]) -> None:
     """Writes the places that `UnitOfWork.flush` writes for the default lane. Child jobs must come first."""
     by_lane: dict[str, list[tuple[Job, int, int]]] = {}
+    latest = tx.micros() // 1000 + LONGEST_REST
     for job in jobs:
         for lane, (served, root_served) in job.routing.lanes.items() if job.routing else ():
-            # The clock may have been put back since.
-            by_lane.setdefault(lane, []).append((job, min(served, tx.millis), min(root_served, tx.millis)))
+            # A time in the future is the end of a rest, or else from before the clock was put back.
+            served = served if served <= latest else tx.millis
+            by_lane.setdefault(lane, []).append((job, served, min(root_served, tx.millis)))
     for lane, turns in by_lane.items():
         wakes = tx.queue.next_wakes([job.id for job, *_ in turns if job.runs[WAITING] and not job.stopped], lane)
         for job, served, root_served in turns:
