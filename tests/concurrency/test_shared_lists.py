@@ -19,9 +19,10 @@ from treadle import fault_points
 from treadle.app import Engine, Simulation
 from treadle.app.backups import back_up, restore
 from treadle.engine.state import guards, prices
-from treadle.engine.worker import batch, sharing
+from treadle.engine.worker import batch, bisection, sharing
 from treadle.python.connections import connection_of
 from treadle.store import Busy, Reserved
+from treadle.store.records import number_in
 
 pytestmark = pytest.mark.parametrize("database", ["postgres"])
 
@@ -377,3 +378,47 @@ def test_a_list_in_a_queue_is_shared_and_its_items_start_runs_in_another(start):
     pair.during_first(pair.second.step)
     assert (pair.finish().state, pair.entries(), pair.reports()) == ("done", NUMBERS, [(40, 0)])
     assert pair.counts() == {"done": 72}
+
+
+def test_a_key_does_not_replace_a_run_that_the_same_part_has_finished(start, monkeypatch):
+    steps = """\
+      - {schedule: hop, with: {n: "${n}"}, key: "k${n}", after: 1s}
+  hop:
+    parameters: {n: number}
+    steps:
+      - {schedule: other, key: "k${n - 1}", after: 1d}
+"""
+    pair = Pair(start(APP.replace(CREATE, steps + CREATE)))
+    pair.finish()
+    pair.h.clock.millis += 1000
+    monkeypatch.setattr(bisection, "DATA_ERRORS", ())  # or smaller batches would hide a run that has ended twice
+    pair.finish()
+    counts = pair.counts()
+    assert counts["done"] == 41 + len(pair.entries())
+    assert len(pair.entries()) + counts.get("cancelled", 0) == 40
+
+
+def test_what_overlapping_parts_detach_counts_toward_their_loop(start):
+    hop = '      - {schedule: item, with: {n: "${n + 100}"}, detach: yes, after: 1d, only_when: n < 100}\n'
+    pair = Pair(start(APP.replace(CREATE, CREATE + hop)))
+    pair.during_first(pair.second.step)
+    pair.finish()
+    with pair.app.database.read() as unit:
+        assert unit.job(number_in(pair.job, "job")).detached_waiting == 40
+
+
+def test_a_deploy_moves_the_rest_of_a_list_to_another_queue(pair):
+    pair.h.edit("  item:\n", "  item:\n    queue: heavy\n    priority: 3\n")
+    pair.h.app.load()
+    pair.during_first(lambda: pair.h.app.upgrade([pair.job]))
+    assert (pair.finish().state, pair.entries(), pair.reports()) == ("done", NUMBERS, [(40, 0)])
+
+
+def test_items_may_cancel_the_items_of_their_own_part_and_of_another(start):
+    cancel = """      - {cancel: '"run-":append (n + 5)', only_when: n >= 2}\n"""
+    pair = Pair(start(APP.replace(CREATE, CREATE + cancel)))
+    pair.during_first(pair.second.step)
+    assert pair.finish().state == "done"
+    done, counts = len(pair.entries()), pair.counts()
+    assert done == len(set(pair.entries())) < 40
+    assert (counts, pair.reports()) == ({"done": done + 2, "cancelled": 40 - done}, [(done, 0)])

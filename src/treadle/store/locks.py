@@ -181,6 +181,10 @@ class Locks:
         """
         self._postponed = root, when_locked
 
+    @property
+    def is_postponing(self) -> bool:
+        return self._postponed is not None
+
     def lock_postponed(self) -> None:
         """Locks the postponed root no later than the next query. Jobs come last in the order, so it may wait."""
         if self._postponed and self._locker:

@@ -203,7 +203,10 @@ class Queue:
         locks = self._journal.locks
         sql = f"SELECT {COLUMNS.list} FROM {self._journal.source(TABLE) if with_starts else TABLE} {rest}"
         while True:
+            was_postponing = locks.is_postponing
             runs = [self.record(row) for row in self._journal.query(Fixed(sql), *values)]
+            if was_postponing and not locks.is_postponing:  # locked in this round trip, so a part's ends came later
+                continue
             if not (lock and locks.needed and locks.jobs({run.root for run in runs})):
                 return runs
 
