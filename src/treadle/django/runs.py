@@ -125,7 +125,8 @@ class RunConnection:
     def end_run(self) -> None:
         driver, self._driver = self._driver, None
         if driver is not None:
-            del self.atomic_blocks[1:], self.execute_wrappers[1:], self.savepoint_ids[:]
+            del self.atomic_blocks[1:], self.savepoint_ids[:]
+            self.execute_wrappers[:] = [self._execute]  # which need not be the first by now
             self._savepoints.clear()
             self.queries_log.clear()  # type: ignore[attr-defined]
             while self._named_cursors:  # or a half-read `iterator()` would close its own during a later run

@@ -290,6 +290,27 @@ def test_a_run_cannot_end_its_transaction_or_leave_a_cursor_to_the_next():
     assert "`COMMIT` cannot be sent" in errors()[0] and "TransactionManagementError" in errors()[1]
 
 
+def test_a_wrapper_that_is_put_first_does_not_displace_the_runs_own():
+    def watch(execute, *details):
+        return execute(*details)
+
+    def install(connection, **_):  # as monitoring libraries do, so that `execute_wrapper()` does not pop theirs
+        if watch not in connection.execute_wrappers:
+            connection.execute_wrappers.insert(0, watch)
+
+    @body
+    def misuse(run, item):
+        install(connection)
+        credit("ada")
+        if item:
+            ask("COMMIT")
+
+    app.run(in_run.given(item=0))
+    with pytest.raises(JobError, match="`COMMIT` cannot be sent"):
+        app.run(in_run.given(item=1))
+    assert credits() == {"ada": 10}
+
+
 def test_a_function_without_a_query_does_not_take_the_connection():
     @body
     def idle(run, item):
