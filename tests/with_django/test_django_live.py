@@ -32,3 +32,33 @@ def test_orm_writes_happen_once_under_kills(project):
         project.manage("treadle", "work", "--until-idle", status=status)
     after = project.script('print(set(credits().values()), app.job("job-1").state)')
     assert after == "{10} done"
+
+
+def test_a_row_of_another_database_is_not_taken_for_one_with_its_key(project):
+    project.append(
+        "settings.py",
+        """
+        DATABASES["archive"] = {"ENGINE": "django.db.backends.sqlite3", "NAME": "archive.sqlite3"}
+
+        class Router:
+            def db_for_write(self, model, **hints):
+                return "default"
+        """,
+    )
+    printed = project.script("""
+        from django.test import override_settings
+
+        for alias in "default", "archive":
+            call_command("migrate", run_syncdb=True, database=alias, verbosity=0)
+            row = Account.objects.using(alias).create(pk=1, name=alias)
+        for given in row, each(Account.objects.using("archive")):
+            try:
+                app.run(grant.given(given))
+            except TreadleError as error:
+                assert "is from the database `archive`" in str(error), error
+        print(credits())
+        with override_settings(DATABASE_ROUTERS=["settings.Router"]):  # which makes it a replica
+            app.run(grant.given(each(Account.objects.using("archive"))))
+        print(credits())
+    """)
+    assert printed.splitlines() == ["{'default': 0}", "{'default': 10}"]

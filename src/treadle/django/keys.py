@@ -42,6 +42,11 @@ class _Keys:
             raise mismatch(instance, f"an instance of {self.label}")
         if instance._state.adding or None in (instance.pk if self._parts else (instance.pk,)):
             raise BadValue(f"This {self.label} is not in the database, and only its key is passed. Save it first.")
+        if (own := router.db_for_write(self._model, instance=instance)) != (read := router.db_for_write(self._model)):
+            raise BadValue(
+                f"This {self.label} is from the database `{own}`, and its key would be looked up in `{read}`. "
+                "Pass the key instead, and read the row in the function."
+            )
         return self._dump_key(self._key(instance.pk))
 
     def of(self, items: Any) -> Sequence[Value] | None:
@@ -53,7 +58,11 @@ class _Keys:
             return None
         if items.query.distinct and items.query.annotations:
             return None
-        keys = items.prefetch_related(None).values_list("pk", flat=True)[: MAX_ITEMS + 1]
+        items = items.prefetch_related(None)
+        if items.db != router.db_for_write(self._model):
+            for row in items[:1]:  # which is refused unless that database is a replica
+                self.dump(row)
+        keys = items.values_list("pk", flat=True)[: MAX_ITEMS + 1]
         return tuple(map(self._dump_key, keys))
 
     def load(self, value: Value) -> Any:
