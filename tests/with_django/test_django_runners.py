@@ -39,3 +39,41 @@ def test_tests_leave_the_real_database_alone(project, database, words):
     assert not list(project.folder.glob("db.*")) and not (project.folder / ".treadle").exists()
     if project.url:
         assert project.script("print(connection.introspection.table_names())") == "[]"
+
+
+def test_a_test_that_opens_the_dashboard_leaves_no_connection(project):
+    project.append(
+        "settings.py",
+        """
+        INSTALLED_APPS += ["django.contrib.auth", "django.contrib.contenttypes", "django.contrib.sessions"]
+        MIDDLEWARE = [
+            "django.contrib.sessions.middleware.SessionMiddleware",
+            "django.contrib.auth.middleware.AuthenticationMiddleware",
+        ]
+        ROOT_URLCONF = "treadle.django.urls"
+        """,
+    )
+    project.append(
+        "cases.py",
+        """
+        from django.contrib.auth.models import User
+        from django.test import TestCase, TransactionTestCase
+        from treadle.django import app
+        from shop.tasks import welcome
+
+        def open_jobs(test):
+            test.assertEqual(test.client.get("/jobs").status_code, 302)
+            test.client.force_login(User.objects.create(username="ada", is_superuser=True))
+            return test.client.get("/jobs")
+
+        class RolledBack(TestCase):
+            def test(self):
+                self.assertContains(open_jobs(self), "TransactionTestCase", status_code=503)
+
+        class Flushed(TransactionTestCase):
+            def test(self):
+                job = app.schedule(welcome.given("ada"))
+                self.assertContains(open_jobs(self), job.id)
+        """,
+    )
+    assert "Ran 2 tests" in project.manage("test", "cases").stderr  # which ends by dropping the database

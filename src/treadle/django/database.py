@@ -106,7 +106,10 @@ class DjangoDatabase(Database):
     def _connect(self) -> Connection:
         backend, connection = backend_for(self.address), own_connection()
         if is_under_test() and self._durable:
+            was_closed = connection.connection is None
             connect(connection)
+            if was_closed:  # in a thread of Treadle's it would stay open, and the test database could not be dropped
+                connection.close()
         open_file = partial(_open_file, connection) if connection.vendor == "sqlite" else None
         return self._checked(backend.connect(durable=self._durable, shared_file=self._shared_file, open_file=open_file))
 

@@ -11,15 +11,19 @@ from typing import IO, Any
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import PermissionDenied
 from django.core.handlers.asgi import ASGIRequest
-from django.db import transaction
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.http import FileResponse, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
 from treadle.app import Engine
+from treadle.django.borrowed import is_in_transaction
+from treadle.django.configuration import is_under_test
 from treadle.django.project import app
 
 PERMISSION = "treadle.use_dashboard"
 CHUNK = 1 << 20  # bytes; a longer reply waits in a file
+
+_IN_TEST_CASE = "The dashboard's own connections cannot see what a TestCase writes. Use a TransactionTestCase."
 
 _opening = threading.Lock()
 
@@ -33,6 +37,8 @@ def _view(request: Any, page: str = "") -> Any:
         return HttpResponse(status=401) if is_refresh else redirect_to_login(request.get_full_path())
     if not request.user.has_perm(PERMISSION):
         raise PermissionDenied(f"The dashboard needs the permission {PERMISSION}.")
+    if is_under_test() and is_in_transaction(connections[DEFAULT_DB_ALIAS]):
+        return HttpResponse(_IN_TEST_CASE, "text/plain", status=503)
     session = request.session.setdefault("treadle_dashboard", secrets.token_hex(24))
     with _opening:
         site = _site_of(app.engine)
