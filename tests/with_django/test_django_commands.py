@@ -154,3 +154,12 @@ def test_mistakes_in_the_settings_and_the_functions_are_named(project):
     project.append("shop/tasks.py", "@app.type\nclass Badge(Thing):\n    account: Account")
     said = project.manage("migrate", "--run-syncdb", status=1).stderr
     assert "shop/tasks.py:" in said and "Here, store its key." in said and "Traceback" not in said
+
+
+def test_an_installed_app_whose_tasks_are_for_another_library_can_be_left_out(project):
+    (project.folder / "other").mkdir()
+    project.append("other/tasks.py", "import another_queue")
+    project.append("settings.py", 'INSTALLED_APPS += ["other"]')
+    assert "`other.tasks` cannot be imported" in project.manage("treadle", "check", status=None).stderr
+    project.options["EXCLUDE"] = ["other"]
+    project.manage("treadle", "check")

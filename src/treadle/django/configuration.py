@@ -31,6 +31,7 @@ class Options:
 
     folder: str | Path = field(default_factory=_project_folder)
     modules: Sequence[str] = ()
+    exclude: Sequence[str] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     connections: int = 10
 
@@ -42,8 +43,9 @@ def read_options() -> Options:
     options = Options(**{key.lower(): value for key, value in given.items()})
     if type(options.connections) is not int or options.connections < 1:
         raise TreadleError(f'TREADLE["CONNECTIONS"] is a whole number from 1 up, and not {options.connections!r}.')
-    if isinstance(options.modules, str):
-        raise TreadleError(f'TREADLE["MODULES"] is a list. Write ["{options.modules}"].')
+    for key, names in ("MODULES", options.modules), ("EXCLUDE", options.exclude):
+        if isinstance(names, str):
+            raise TreadleError(f'TREADLE["{key}"] is a list. Write ["{names}"].')
     return options
 
 

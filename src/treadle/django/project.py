@@ -40,14 +40,14 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 class _TaskModules:
     """Each installed app's tasks.py, and the modules that the settings name. It looks only when it is iterated."""
 
-    def __init__(self, named: Sequence[str]) -> None:
-        self._named = named
+    def __init__(self, named: Sequence[str], excluded: Sequence[str]) -> None:
+        self._named, self._excluded = named, excluded
 
     def __iter__(self) -> Iterator[str]:
         if not (apps.loading or apps.ready):  # as under `treadle --app treadle.django:app`
             django.setup()
         for config in apps.get_app_configs():
-            if module_has_submodule(config.module, "tasks"):
+            if config.name not in self._excluded and module_has_submodule(config.module, "tasks"):
                 yield f"{config.name}.tasks"
         yield from self._named
 
@@ -110,7 +110,8 @@ class DjangoApp(App):
 
     def __init__(self) -> None:
         options = read_options()
-        super().__init__(options.folder, modules=_TaskModules(options.modules), settings=options.settings)
+        modules = _TaskModules(options.modules, options.exclude)
+        super().__init__(options.folder, modules=modules, settings=options.settings)
 
     @property
     def engine(self) -> DjangoEngine:
