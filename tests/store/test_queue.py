@@ -22,6 +22,7 @@ from treadle.store.records import (
     Frame,
     Job,
     Position,
+    Routing,
     Run,
     Schedule,
     StepOrigin,
@@ -69,6 +70,7 @@ def test_a_run_comes_back_with_every_field(save, connect, batch):
     call = CallState("token", 3, status=Answered({"status": 200.0}))
     checkpoint = Checkpoint(Position("2", call, (Frame(1, {"at": START}),)), skip=("1",))
     nested = {"arguments": {"at": START, "names": ("a", None)}, "trace": Trace([("1", 1.5)]), "checkpoint": checkpoint}
+    nested["progress"] = (3, 8)
     full = filled(
         Run, fan_out=FanOut({"n": (1.0, 2.0)}, ("n",), 9, 10), lineage=(("a", 1, 2),), also_holds=("b",), **nested
     )
@@ -82,7 +84,8 @@ def test_a_run_comes_back_with_every_field(save, connect, batch):
 def test_a_job_comes_back_with_every_field(save, connect, batch):
     counts = {state: number for number, state in enumerate(STATES)}
     then = Then("report", StepOrigin("work", "v1", "#1", {}), 2, 3)
-    full = filled(Job, multiplying=("spread",), result={"at": START}, then=then, runs=counts)
+    routing = Routing("heavy", 5, "heavy 5", {"heavy 5": (1, 2)})
+    full = filled(Job, multiplying=("spread",), result={"at": START}, then=then, runs=counts, routing=routing)
     jobs = [full, *map(job, range(1, batch))]
     save(*jobs)
     with connect().read() as tx:

@@ -276,7 +276,7 @@ class Body:
     def _warn(self, now: float, seconds: float) -> None:
         self._quiet_until = now + WARN_EVERY
         log.warning(
-            "The transaction function `%s` took %.2f s, and other writers waited for it. "
+            "The transaction function `%s` took %.2f s, and kept its locks that long. "
             "Move slow work to an `@app.call`, or do fewer items in each run.",
             self.function.name,
             seconds,

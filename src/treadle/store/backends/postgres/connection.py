@@ -13,7 +13,6 @@ import select
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import psycopg
@@ -22,6 +21,7 @@ from psycopg.pq import ExecStatus, TransactionStatus
 from treadle.errors import RunFailure, TreadleError
 from treadle.store.backends.base import LEASE, Backend, Connection, Heartbeat, Mode, NewStart, OnRows, Row
 from treadle.store.backends.dialect import Fixed
+from treadle.store.backends.drivers import numbered
 from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, Rejected, StoreError
 from treadle.store.backends.postgres import eviction
 from treadle.store.backends.postgres.heartbeat import ServerHeartbeat
@@ -108,7 +108,7 @@ class PostgresConnection(Connection):
             return rows
         self.send_deferred()
         try:
-            self._cursor.execute(_numbered(sql), values or None)
+            self._cursor.execute(numbered(sql), values or None)
             while self._cursor.nextset():  # of several statements, the last one's rows
                 pass
             return self._cursor.fetchall() if self._cursor.rownumber is not None else []
@@ -400,7 +400,7 @@ class PostgresConnection(Connection):
         is_shared = self.shared and (self._waits.millis or self.shared.state.is_used)  # each run's end deallocates all
         prepare = isinstance(sql, Fixed) and not (self.is_pooled or is_shared)
         try:
-            self._pipeline.add(_numbered(sql), values, then, prepare=prepare)
+            self._pipeline.add(numbered(sql), values, then, prepare=prepare)
         except psycopg.Error as error:
             raise self._explain(error) from error
 
@@ -530,9 +530,3 @@ class PostgresConnection(Connection):
         self._process = pid, began
         if self.is_pooled and self._name == "treadle":
             self._name = f"treadle connection {secrets.token_hex(8)}"
-
-
-@lru_cache(maxsize=1024)
-def _numbered(sql: str) -> str:
-    numbers = itertools.count(1)
-    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
