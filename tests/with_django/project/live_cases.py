@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
+from functools import partial
 
 import django
 import pytest
@@ -203,6 +204,17 @@ def test_a_function_used_inline_fails_alone():
 
     app.run(in_run.given())
     assert (credits(), hooks) == ({"ada": 11}, ["outer"])
+
+
+def test_the_log_has_no_secret_of_a_hook_that_raises(caplog):
+    def notify(token):
+        raise ValueError(f"https://example.com/?token={token} is down")
+
+    body(lambda run, item: transaction.on_commit(partial(notify, "hunter2")))
+    app.run(in_run.given())
+    (record,) = caplog.records
+    assert str(record.exc_info[1]) == "https://example.com/?[hidden] is down"
+    assert "hook of run-" in record.getMessage() and "hunter2" not in record.getMessage()
 
 
 def test_a_hook_that_raises_is_logged_and_stops_nothing(caplog):
