@@ -62,6 +62,15 @@ def spin() -> None:
     re.match("(a+)+b", "a" * 99) if sys.platform == "linux" else time.sleep(600)  # the first keeps the GIL
 
 
+@app.call
+def fork() -> None:
+    if not (pid := os.fork()):
+        time.sleep(600)
+        os._exit(0)
+    (here / "pid").write_text(str(pid))
+    (here / "pid").rename(here / "forked")
+
+
 @app.call(process=True, timeout="50ms")
 def slow() -> None:
     time.sleep(600)
@@ -145,9 +154,14 @@ def test_none_is_left_after_its_worker_is_killed(tasks, tmp_path):
     with subprocess.Popen([sys.executable, "-m", "treadle", "work", "--app", tmp_path / "heavy.py"]) as worker:
         try:
             wait_until((tmp_path / "ids").exists)
+            tasks.app.schedule(tasks.fork.given())  # which inherits the worker's pipes, and outlives it
+            wait_until((tmp_path / "forked").exists)
         finally:
             worker.send_signal(signal.SIGKILL)
-    wait_for_end_of(tmp_path / "ids")
+    try:
+        wait_for_end_of(tmp_path / "ids")
+    finally:
+        os.kill(int((tmp_path / "forked").read_text()), signal.SIGKILL)
 
 
 @pytest.mark.parametrize(

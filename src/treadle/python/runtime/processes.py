@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from math import inf
@@ -66,10 +67,21 @@ def pack(message: object) -> bytes:
     return buffer.getvalue()
 
 
+def _close_lifelines() -> None:
+    """Keeps a fork, such as one that `multiprocessing` makes in a call, from keeping its parent's children alive."""
+    for lifeline in list(_lifelines):
+        lifeline.close()
+
+
+_lifelines: weakref.WeakSet[Any] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_close_lifelines)
+
+
 class _Child:
     def __init__(self) -> None:
         # Nothing is written to the second pipe. It closes when this process ends in any way, which ends the child.
         (self.connection, theirs), (watched, self._lifeline) = Pipe(), Pipe(duplex=False)
+        _lifelines.add(self._lifeline)
         with theirs, watched:
             fds = theirs.fileno(), watched.fileno()
             command = [sys.executable, "-P", "-c", _BOOT, json.dumps(sys.path, default=str), *map(str, fds)]
