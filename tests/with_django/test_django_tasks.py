@@ -52,6 +52,26 @@ def test_options_for_an_unknown_task_are_refused(project):
     assert said.returncode and "`mail.tasks.echo`" in said.stderr and "Traceback" not in said.stderr
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_a_task_runs_in_a_process(project):
+    pid = "from mail.framework import task\n@task\ndef pid():\n    import os\n    return os.getpid()"
+    for name in "mail/tasks.py", "shop/tasks.py":  # so that nothing imports Treadle's app
+        (project.folder / name).write_text("")
+    project.append("mail/tasks.py", pid)
+    project.append("mail/other.py", pid)
+    project.append("task_settings.py", 'TASKS["default"]["OPTIONS"] = {"*": {"process": True}}')
+    project.script("""
+        import os
+        from mail import other, tasks
+        call_command("migrate", run_syncdb=True)
+        results = [tasks.pid.enqueue(), other.pid.enqueue()]
+        call_command("treadle", "work", "--until-idle")
+        for result in results:
+            result.refresh()
+            assert result.status == "SUCCESSFUL" and result.return_value != os.getpid(), result.errors
+    """)
+
+
 def test_a_failed_task_is_one_error_in_the_trace_that_enqueued_it(project):
     told = project.script("""
         import logging.handlers

@@ -18,6 +18,7 @@ from treadle.app import Engine
 from treadle.app.database import URL
 from treadle.app.starting import Started
 from treadle.django import calls, keys, runs
+from treadle.django.apps import set_up
 from treadle.django.borrowed import is_in_transaction
 from treadle.django.configuration import database_key, database_url, is_under_test, read_options, task_backends
 from treadle.django.database import DjangoEngine, is_private
@@ -53,7 +54,7 @@ class _TaskModules:
 
 
 class _Django:
-    set_up = staticmethod(django.setup)
+    set_up = staticmethod(set_up)
     converter = staticmethod(keys.converter)
     transact = staticmethod(runs.transact)
     call = staticmethod(calls.call)

@@ -61,7 +61,7 @@ def _end_with_parent(lifeline: int) -> None:
 
 def _make_app(request: Request) -> Runtime:
     _import(request.recipe)
-    declaring = [each for each in Runtime.instances if each.program.declares(request.name)]
+    declaring = [each for each in Runtime.instances if each.program.may_declare(request.name)]
     if not declaring:
         raise TreadleError(
             "A new process imports the app's modules, and they do not declare it. Declare it at the top level of a "

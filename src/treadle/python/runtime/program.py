@@ -60,8 +60,9 @@ class Program:
         else:
             self._types.append(declared)
 
-    def declares(self, function: str) -> bool:
-        return any(each.name == function for each in self._functions)
+    def may_declare(self, function: str) -> bool:
+        """Tells without loading, so a framework, which adds its functions only then, may have any."""
+        return self._framework is not None or any(each.name == function for each in self._functions)
 
     def close(self) -> None:
         self._is_loaded = False
