@@ -1,9 +1,7 @@
 """What Django finds in INSTALLED_APPS."""
 
-from importlib import import_module
 from typing import Any
 
-import django
 from django.apps import AppConfig
 from django.core import checks
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -16,12 +14,6 @@ class TreadleConfig(AppConfig):
     def ready(self) -> None:
         post_migrate.connect(_after_migrate, sender=self)
         checks.register(_check_database)
-
-
-def set_up() -> None:
-    """Sets Django up in a child process, and makes the app, which a project with only Django's tasks never imports."""
-    django.setup()
-    import_module("treadle.django.project")
 
 
 def _check_database(**_: Any) -> list[Any]:

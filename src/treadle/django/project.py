@@ -18,7 +18,6 @@ from treadle.app import Engine
 from treadle.app.database import URL
 from treadle.app.starting import Started
 from treadle.django import calls, keys, runs
-from treadle.django.apps import set_up
 from treadle.django.borrowed import is_in_transaction
 from treadle.django.configuration import database_key, database_url, is_under_test, read_options, task_backends
 from treadle.django.database import DjangoEngine, is_private
@@ -53,8 +52,13 @@ class _TaskModules:
         yield from self._named
 
 
+def _set_up() -> None:
+    """A child process imports this module to call it, and so has the app even if the project has only Django tasks."""
+    django.setup()
+
+
 class _Django:
-    set_up = staticmethod(set_up)
+    set_up = staticmethod(_set_up)
     converter = staticmethod(keys.converter)
     transact = staticmethod(runs.transact)
     call = staticmethod(calls.call)
