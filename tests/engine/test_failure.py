@@ -85,7 +85,7 @@ def test_workers_that_take_turns_do_each_item_once(start):
     app = start(APP)
     workers = [app.worker, app.new_worker()]
     job = app.schedule("tally", ("n", [1] * 20))
-    for app.worker in workers * 10:
+    for app.worker in workers * 21:  # on PostgreSQL a step may only lease a part of the list
         advance(app)
     assert (counts(app.app.job(job)), app.eval("search for Counter's n")) == ({"done": 20}, [20])
 

@@ -70,7 +70,7 @@ def test_an_outcome_does_not_end_another_start_with_the_same_id(app, go_on):
     job, worker = app.schedule(echo.given(1)), app.engine.worker()
     with worker.present():
         worker.step()
-        execute(app, "UPDATE treadle_start SET worker = NULL, started = NULL")  # as after a restore and a new start
+        execute(app, "UPDATE treadle_start SET worker = NULL, lease = NULL, started = NULL")  # a new start with its id
         go_on.set()
     assert app.engine.run(job.run).state == "waiting"
 
