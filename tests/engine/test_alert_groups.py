@@ -98,6 +98,8 @@ def test_detached_jobs_on_several_workers_are_each_counted_once(h, mail, monkeyp
         h.schedule("spawn", ("n", range(10 * turn, 10 * turn + 10)))
         for worker in workers * 2:
             worker.step()
+    for worker in workers:  # each may have leased a part of a list
+        h.clock.drive(worker, h.now)
     h.work("2h")
     assert (len(mail.mails), sum(counts(mail))) == (2, 40)
 
