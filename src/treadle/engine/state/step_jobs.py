@@ -25,8 +25,15 @@ class StepJobs:
         """Notes how a job stands, so that only a later change wakes its flow."""
         self.known[job] = _phase(job) if job.stored or job in self.known else _Phase.OPEN
 
+    def count_failed(self, flow: Run) -> int:
+        """Returns how many runs have failed in those of a flow's steps that the unit has."""
+        return sum(job.runs[FAILED] + job.undone for job in self.known if job.flow == flow.id)
+
     def wake_flows(self) -> Iterator[Run]:
-        """Wakes the waiting flows whose steps have ended. Yields the failed ones whose steps have been retried."""
+        """Wakes the waiting flows whose steps have ended.
+
+        Yields the failed ones whose steps have been retried, for the caller to make them wait again.
+        """
         ended, failed, retried = Counter[int](), set(), set()
         for job, before in self.known.items():
             if job.flow is not None and (now := _phase(job)) is not before:
@@ -40,6 +47,10 @@ class StepJobs:
             if not (place := run.position and run.position.flow):
                 continue
             if run.state == FAILED and run.id in retried:
+                assert run.checkpoint is not None
+                del run.trace[run.kept :]
+                run.note("", run.state, run.error)
+                run.blocks, run.checkpoint.stopped_at, run.wake = False, None, self._tx.millis
                 yield run
             elif run.state == WAITING and run.wait:
                 place.left -= ended[run.id]

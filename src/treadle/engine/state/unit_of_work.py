@@ -6,15 +6,14 @@ Jobs are changed in memory and written by `flush`, once for many runs.
 import secrets
 from collections import deque
 from collections.abc import Iterator, Set
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from treadle import fault_points, tracing
+from treadle import tracing
 from treadle.causes import cause_of, cause_of_text
 from treadle.definition.lanes import DEFAULT_LANE
-from treadle.definition.model import JOB, RESULTS, Workflow
-from treadle.engine.state import guards, merging, results, routing
+from treadle.definition.model import Workflow
+from treadle.engine.state import guards, later_runs, merging, routing
 from treadle.engine.state.deployment import Deployment, step_number
 from treadle.engine.state.redaction import scrub
 from treadle.engine.state.step_jobs import StepJobs
@@ -30,7 +29,6 @@ from treadle.store.records import (
     FAILED,
     HELD,
     RUNNING,
-    UNFINISHED,
     WAITING,
     Checkpoint,
     Job,
@@ -354,10 +352,10 @@ class UnitOfWork:
         self.requeue_all()
         tx, jobs = self.tx, sorted(self._jobs.values(), key=lambda job: -len(job.ancestors))
         for job in jobs:  # from the bottom up, since a `then` keeps the job above alive
-            if not job.live and job.then and self._has_ended(job):
-                self._start_then(job)
-            if job.undoes is not None and job.ended is None and not any(map(job.runs.get, UNFINISHED)):
-                self._start_next_undo(job)
+            if not job.live and job.then and (then := later_runs.take_then(tx, job)):
+                self._start_later(then, job.ancestors[1] if job.parent is not None else job, after=job)
+            if job.undoes is not None and (undo := later_runs.take_undo(tx, job)):
+                self._start_later(undo, job)
             if job.live:
                 job.ended = None
             else:
@@ -368,7 +366,7 @@ class UnitOfWork:
                     tx.jobs.save(job)  # at once, for the `then` of the job above to count its items by
         if self.step_jobs.known:
             for run in self.step_jobs.wake_flows():
-                self._revive(run)
+                self.move(run, WAITING)
         if routed := [job for job in jobs if job.routing]:
             self.has_due_root |= routing.place_in_lanes(tx, routed)
         wakes = tx.queue.next_wakes([job.id for job in jobs if job.runs[WAITING] and not job.stopped])
@@ -389,14 +387,6 @@ class UnitOfWork:
     def _is_open_step(self, job: Job) -> bool:
         """Returns whether a job is a step, with no list, of a flow in the job whose turn it is."""
         return job.flow is not None and job.parent == self.open_to and job.items is None
-
-    def _revive(self, run: Run) -> None:
-        """Has a flow that failed with its step wait for that step again."""
-        assert run.checkpoint is not None
-        del run.trace[run.kept :]
-        run.note("", run.state, run.error)
-        run.blocks, run.checkpoint.stopped_at, run.wake = False, None, self.tx.millis
-        self.move(run, WAITING)
 
     def _add_to_history(self, run: Run) -> None:
         if run.stored:
@@ -438,7 +428,7 @@ class UnitOfWork:
         run.cause, run.stop = cause_of(run.workflow, run.state, step, cause), root.stops
         if self.is_left_to_flow(run):
             return
-        in_steps = sum(job.runs[FAILED] + job.undone for job in self.step_jobs.known if job.flow == run.id)
+        in_steps = self.step_jobs.count_failed(run)
         is_first = root.runs[FAILED] + root.runs[HELD] + root.undone == run.count + in_steps
         if is_first or self.tx.millis - root.created >= guards.HOUR:  # a short job sends one email
             what = f"{run_name(run.id)} of `{run.workflow}`"
@@ -453,45 +443,15 @@ class UnitOfWork:
             self._end_lease(run, WAITING)
             self.tx.queue.save(run)
 
-    def _has_ended(self, job: Job) -> bool:
-        return not job.runs[HELD] and not (job.runs[FAILED] and self.tx.queue.is_blocked(job.id))
-
-    def _start_then(self, job: Job) -> None:
-        """Adds the run of a `then`. `enqueue` worked out its depth when the job was started."""
-        then, job.then, now = job.then, None, self.tx.millis
-        assert then is not None
-        done, failed = results.count_done(self.tx, job)
-        outcome: dict[str, Value] = {"done": float(done), "failed": float(failed)}
-        if job.keeps_results:
-            outcome[RESULTS] = self.tx.codec.share(tuple(each for _, each in results.read_results(self.tx, job)))
-            job.keeps_results = False
-        origin = replace(then.origin, values=then.origin.values | {JOB: outcome})
-        home = job.ancestors[1] if job.parent is not None else job
-        depth = then.late_depth if now - job.created >= guards.HOUR else then.depth
-        run = self._run_for(replace(then, origin=origin, depth=depth), home)
-        run.item, run.keeps_result, job.then_run = job.item, True, run.id
-        run.traceparent = self.last_spans.get(job.id, run.traceparent)
-        self.admit(run, home, self.deployment.definition.workflows.get(then.workflow))
-        self.guard(home)
-
-    def _start_next_undo(self, job: Job) -> None:
-        """Adds the run of an undo job's newest undo, if it has one left."""
-        if job.cancelled:
-            self.tx.undos.drop(job.id)
-            return
-        if job.total is None:
-            self.advance(job, total=self.tx.undos.count_due(job.id))
-        else:
-            self.advance(job, 1)
-        if undo := self.tx.undos.pop(job.id):
-            self.admit(self._run_for(undo, job), job, self.deployment.definition.workflows.get(undo.workflow))
-            self.guard(job)
-            fault_points.reach(fault_points.after_taking_undo)
-
-    def _run_for(self, then: Then, job: Job) -> Run:
+    def _start_later(self, then: Then, job: Job, after: Job | None = None) -> None:
+        """Adds to a job the run of an undo, or of the `then` of the job `after`."""
         run = self.new_run(self.tx.new_runs(), job, then.workflow, {}, self.tx.millis, then.depth)
         run.loops, run.lineage, run.checkpoint = then.loops, then.lineage, Checkpoint(then.origin)
-        return run
+        if after:
+            run.item, run.keeps_result, after.then_run = after.item, True, run.id
+            run.traceparent = self.last_spans.get(after.id, run.traceparent)
+        self.admit(run, job, self.deployment.definition.workflows.get(then.workflow))
+        self.guard(job)
 
     def _alert(
         self, root: Job, workflow: str, state: str, what: str, why: str, cause: str, step: str, *, is_first: bool
