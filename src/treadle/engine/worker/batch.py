@@ -7,7 +7,6 @@ in the transaction. Any other run might kill the worker, and the outcomes would 
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf
 from time import perf_counter
 
 from treadle import fault_points
@@ -22,10 +21,10 @@ from treadle.engine.worker import outcomes
 from treadle.engine.worker.bisection import Bisection
 from treadle.engine.worker.calls import Ahead, Ended
 from treadle.engine.worker.lines import Lines
+from treadle.engine.worker.pace import Pace
 from treadle.engine.worker.precedence import TURN, Pass, Precedence
 from treadle.engine.worker.sharing import Leased, Sharing
 from treadle.engine.worker.short_calls import ShortCalls
-from treadle.engine.worker.timer import SlotTimer
 from treadle.outside import Call
 from treadle.store import Transaction
 from treadle.store.queue.agenda import Agenda, ask_agenda
@@ -38,7 +37,6 @@ SECONDS = 0.008
 TIMES_OVERHEAD = 20  # times as long as it took to get to the first run
 TIMES_READING = 50  # where the runs wait for queries. Beginning and ending a batch then cost as much as ten runs
 LONGEST = 0.03
-LONGEST_PACED = 0.012  # past a slot of a rate, and while calls wait for theirs. A later batch would lose slots
 LONGEST_READING = 0.1  # for such runs
 LONGEST_FAR = 0.3  # and where each round trip takes several milliseconds
 LONGEST_PART = 0.1  # of a list, while no other work waits. Workers commit their parts one at a time
@@ -87,6 +85,7 @@ class Batch:
         short_calls: ShortCalls,
         sharing: Sharing,
         precedence: Precedence,
+        pace: Pace,
         root: int | None,
         queues: Queues,
     ) -> None:
@@ -98,12 +97,11 @@ class Batch:
         self._isolating = self._had_due_root = self._had_start = False
         self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
         bisection.tried.clear()
-        self._reader, self._short_calls, self._sharing = reader, short_calls, sharing
+        self._reader, self._short_calls, self._sharing, self._pace = reader, short_calls, sharing, pace
         reader.next_batch()
         self._began = perf_counter()
         self._share, self._deadline, self._is_shortened = 1.0, 0.0, False
         self._finding = 0.0  # seconds until it had the first job's runs: a round trip or two
-        self._limiter_wake: int | None = None  # the first among the limiters that were not due when it began
         self.calls = self._runner.calls
         self.ahead: list[Ahead] = []
         self.alert: tuple[Alert, Call] | None = None
@@ -115,8 +113,7 @@ class Batch:
         self.only_calls = True  # every run that it has come to is a single call
         self.answered: list[Lease] = []  # of the runs that go on in the next batch, ahead of other work
         self.jobs_first: set[str] = set()  # the lanes in which a line has used up the room for calls, so jobs go next
-        self.timer: SlotTimer | None = None  # while calls wait for their slots
-        self._stops_when_full = self._is_at_lines = self._jobs_timed_out = False
+        self._stops_when_full = self._jobs_timed_out = False
 
     @property
     def is_full(self) -> bool:
@@ -178,7 +175,7 @@ class Batch:
             return
         # While calls end as fast as batches do, it is cheaper to leave other runs than to line them up for room.
         self._stops_when_full = 2 * self._limiters.room >= most_calls
-        self._limiter_wake = agenda.limiter_after(self._tx.millis)
+        self._pace.limiter_wake = agenda.limiter_after(self._tx.millis)
         self._limiters.intervals.may_wait = not agenda.has_job_in_any_lane_by(self._tx.millis)
         self._allow(1 / 4)
         if agenda.tick is not None and agenda.tick <= self._tx.millis:
@@ -225,15 +222,11 @@ class Batch:
             if (self.is_full or visit.is_spent) and agenda.has_job_by(now):
                 self.jobs_first.add(lane)
             self._claim_jobs()
+        is_late = self._jobs_timed_out and not (self.calls or self._isolating) and self._pace.is_late
         # Its runs may have joined a line that is open, and a lower lane would get there first.
-        if (visit.has_joined_line or self._is_late_for_slot()) and not (visit.only or self.must_end()):
+        if (visit.has_joined_line or is_late) and not (visit.only or self.must_end()):
             self._serve_limiters()
         self._visit = Pass(lane)
-
-    def _is_late_for_slot(self) -> bool:
-        """Returns whether jobs have taken it past a slot, which the round trips to the next batch would lose."""
-        is_far = self._tx.is_remote and self._tx.is_real_time and not (self.calls or self._isolating)
-        return is_far and self._jobs_timed_out and self._until_slot() < 0
 
     def is_out_of_time(self) -> bool:
         return self._has_timed_out or (self.runs > 0 and perf_counter() > self._ends_by)
@@ -250,9 +243,9 @@ class Batch:
         most = self._page_of_calls if self._stops_when_full and self.has_outcomes else 1
         while not self.must_end() and (line := self._claim(self._visit.left(TURN, most))):
             self._give_turns(line)
-            self._keep_pace()  # those runs may have formed a line
+            self._end_within(self._pace.seconds_left)  # those runs may have formed a line
             # Few runs fit in a batch that waits for queries or keeps a pace, so each further claim would cost dear.
-            is_short = self._tx.is_remote and (self._tx.journal.misses or self._until_slot() <= LONGEST_PACED)
+            is_short = self._tx.is_remote and (self._tx.journal.misses or self._pace.is_tight)
             growth = AT_A_TIME if is_short else 4
             most = min(most * growth, max(most, AT_A_TIME))
             if self.is_over():
@@ -341,26 +334,18 @@ class Batch:
             worth = min(times * (now - self._began), longest)
             seconds = self._share * max(SECONDS, worth if self._tx.is_remote else 0)
             self._deadline = now + seconds if now - self._began < 1 else now
-            self._keep_pace()
+            self._end_within(self._pace.seconds_left)
         # Calls cannot go out until the commit, so only more calls are worth keeping them waiting.
         if self.calls and not self._is_shortened and not (self.only_calls and self._limiters.room > 0):
-            self._is_shortened, self._deadline = True, min(self._deadline, perf_counter() + SECONDS / 2)
+            self._is_shortened = True
+            self._end_within(SECONDS / 2)
         if perf_counter() > self._deadline:
             self._has_timed_out = True
             return True
         return self.must_end()
 
-    def _keep_pace(self) -> None:
-        """Brings the deadline forward to the next slot. Beside its database, a batch is short enough anyway."""
-        if self._tx.is_remote and self._tx.is_real_time:
-            self._deadline = min(self._deadline, perf_counter() + max(self._until_slot(), LONGEST_PACED, SECONDS))
-
-    def _until_slot(self) -> float:
-        """Returns the seconds until a rate needs the next batch. A line that it is serving needs none."""
-        if self.timer and self.timer.waiting > 1:
-            return 0
-        wakes = self._limiter_wake, None if self._is_at_lines else self._tx.limiters.next_slot()
-        return min((wake / 1e3 - self._tx.micros() / 1e6 for wake in wakes if wake is not None), default=inf)
+    def _end_within(self, seconds: float) -> None:
+        self._deadline = min(self._deadline, perf_counter() + seconds)
 
     def must_end(self) -> bool:
         if (self.calls and self.is_full) or (self.has_outcomes and not self.only_calls):
@@ -413,9 +398,9 @@ class Batch:
 
     def _serve_limiters(self) -> None:
         self._allow(1 / 2)
-        self._is_at_lines = True
+        self._pace.is_at_lines = True
         Lines(self, self._unit, self._limiters, self._root, self._visit, isolating=self._isolating).serve()
-        self._is_at_lines = False
+        self._pace.is_at_lines = False
 
     def _give_turns(self, line: deque[Job | Start]) -> None:
         unit, now = self._unit, self._tx.millis
@@ -541,8 +526,7 @@ class Batch:
             self._tx.queue.save(rest)
 
     def _try(self, run: Run, job: Job) -> None:
-        if self.timer:
-            self.timer.give_way()
+        self._pace.give_way()
         self._bisection.tried.append(run.id)
         self._tx.locks.doing = run.root
         self._limiters.suspect = run.deaths >= SUSPECT_AFTER

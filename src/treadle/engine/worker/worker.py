@@ -27,6 +27,7 @@ from treadle.engine.worker.batch import Batch, Isolated, next_wake
 from treadle.engine.worker.bisection import DATA_ERRORS, Bisection
 from treadle.engine.worker.calls import Calls, Ended
 from treadle.engine.worker.clock import JumpDetector, correct_times
+from treadle.engine.worker.pace import Pace
 from treadle.engine.worker.precedence import Precedence
 from treadle.engine.worker.pruning import Retention
 from treadle.engine.worker.sharing import Leased, Sharing, give_back
@@ -237,10 +238,11 @@ class Worker:
                 short_calls,
                 self._sharing,
                 self._precedence,
+                Pace(unit.tx, calls.timer),
                 self._root,
                 self.queues,
             )
-            batch.jobs_first, batch.timer = set(self._jobs_first), calls.timer if calls.timer.waiting else None
+            batch.jobs_first = set(self._jobs_first)
             work(unit, limiters, batch)
             last[:] = *batch.calls, *batch.ahead
             return batch
