@@ -1,20 +1,25 @@
 """The forms that a part of an app can take. Each checks a node's structure, and describes itself as JSON Schema.
 
-`conform` returns the node with whatever it refused marked, so later passes can rely on the structure.
+`conform` returns the node with whatever it refused marked, so later passes can rely on the structure. The editor draws
+its fields from the same forms, with the hints that they carry.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from difflib import get_close_matches
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from treadle.definition.read.nodes import Node, Problems
 from treadle.definition.read.traps import swallowed_expression, swallowed_value
 from treadle.errors import suggest
 
 JsonSchema: TypeAlias = dict[str, Any]
+# What a scalar or a map's keys can name. A "type" is one of things, and a "value type" is any, such as `list of text`.
+Named: TypeAlias = Literal[
+    "type", "value type", "workflow", "function", "service", "field", "parameter", "zone", "cron"
+]
 
 _SCALARS = ["string", "number", "boolean"]
 # What other tools call the same thing.
@@ -57,6 +62,8 @@ class Scalar:
     """One value, never left blank."""
 
     example: str
+    names: Named | None = None
+    declares: bool = False  # it is a new name, which expressions can use
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
         if not isinstance(node.content, str) or not node.content.strip():
@@ -131,6 +138,7 @@ class Text:
 @dataclass(frozen=True)
 class Items:
     item: Form
+    noun: str = "item"
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
         if not isinstance(node.content, tuple):
@@ -146,6 +154,9 @@ class Names:
     """A map from the app's own names."""
 
     value: Form
+    noun: str = "value"  # one entry, as in "Add a header"
+    of: Named | None = None  # what its keys name, if they are declared elsewhere
+    declares: bool = False  # its keys are new names, which other parts can use
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
         if node.content != "" and not isinstance(node.content, Mapping):
@@ -162,6 +173,18 @@ class Key:
     form: Form
     meaning: str
     required: bool = False
+    _: KW_ONLY
+    default: str = ""  # what holds without it
+    needs: tuple[str, ...] = ()  # it does nothing unless one of these keys stands beside it
+    label: str = ""  # in the editor, where the key's own words will not do
+    phrase: str = ""  # its part of a step's sentence, with {} for its value
+    usual: bool = False  # the editor shows its field even while it is not set
+    group: str = ""  # for a kind of step, its heading in the menu; for a workflow's key, its part of the page
+
+    @property
+    def description(self) -> str:
+        needed = f" It needs `{'` or `'.join(self.needs)}`." if self.needs else ""
+        return self.meaning + needed + (f" The default is {self.default}." if self.default else "")
 
 
 @dataclass(frozen=True)
@@ -197,7 +220,9 @@ class Keys:
         required = [key for key, spec in self.keys.items() if spec.required]
         return {
             "type": "object" if required else ["object", "null"],
-            "properties": {key: {"description": spec.meaning, **spec.form.schema()} for key, spec in self.keys.items()},
+            "properties": {
+                key: {"description": one.description, **one.form.schema()} for key, one in self.keys.items()
+            },
             "required": required,
             "additionalProperties": False,
         }

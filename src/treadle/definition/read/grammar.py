@@ -1,4 +1,4 @@
-"""Every key of the app file. This one table drives both the check of its structure and its JSON Schema."""
+"""Every key of the app file. This one table drives the check of its structure, its JSON Schema and the editor."""
 
 from treadle.definition.read.forms import (
     AnyValue,
@@ -18,11 +18,13 @@ from treadle.definition.read.forms import (
 
 EXPRESSION, TEXT, VALUE, UNTYPED = BareExpression(), Text(), AnyValue(), AnyValue(untyped=True)
 FLAG = Choice(("yes", "no"))
-TYPE, WORKFLOW_NAME, DURATION = Scalar("text"), Scalar("send_report"), Scalar("30s")
+TYPE, THING_TYPE = Scalar("text", "value type"), Scalar("Task", "type")
+WORKFLOW_NAME, DURATION = Scalar("send_report", "workflow"), Scalar("30s")
+START, LIMITS = "start", "limits"  # the groups of a workflow's keys
 
 
-def _one_or_more(form: Form) -> Form:
-    return Either(form, Items(form))
+def _one_or_more(form: Form, noun: str = "value") -> Form:
+    return Either(form, Items(form, noun))
 
 
 def _typed(what: str, keys: dict[str, Key]) -> Form:
@@ -30,45 +32,73 @@ def _typed(what: str, keys: dict[str, Key]) -> Form:
     return Either(TYPE, Keys(what, {"type": type_, "default": Key(VALUE, "The value where none is given."), **keys}))
 
 
-def _step(kind: str, form: Form, meaning: str, keys: dict[str, Key] | None = None) -> tuple[str, Keys]:
+def _step(
+    kind: str,
+    form: Form,
+    meaning: str,
+    keys: dict[str, Key] | None = None,
+    *,
+    group: str = "",
+    phrase: str = "",
+    label: str = "",
+) -> tuple[str, Keys]:
+    """Returns a kind of step. The editor's menu lists it under `group`, as its `phrase` with `label` for the value."""
+    own = Key(form, meaning, required=True, group=group, phrase=phrase, label=label)
     common = {
-        "only_when": Key(EXPRESSION, "The step is skipped unless this is yes."),
-        "as": Key(Scalar("task"), "A name for the step's result.", required=kind == "let"),
-        "on_error": Key(Choice(("continue",)), "Roll the step back, record why, and go on."),
+        "only_when": Key(EXPRESSION, "The step is skipped unless this is yes.", usual=True),
+        "as": Key(
+            Scalar("task", declares=True),
+            "A name for the step's result.",
+            required=kind == "let",
+            label="Name the result",
+            phrase="and call it {}",
+        ),
+        "on_error": Key(Choice(("continue",)), "Roll the step back, record why, and go on.", label="If it fails"),
     }
     if kind not in ("let", "return", "stop", "fail", "wait"):
         undo = {
-            "schedule": Key(WORKFLOW_NAME, "The workflow to run.", required=True),
+            "schedule": Key(WORKFLOW_NAME, "The workflow to run.", required=True, label="Workflow"),
             "with": _WITH,
             "only_when": Key(EXPRESSION, "The step has nothing to take back unless this is yes as it ends."),
         }
         common["undo"] = Key(
             Keys("`undo`", undo),
             "What takes the step back, if the run is later cancelled or ends by `fail`.",
+            label="Undo with",
         )
-    return kind, Keys(f"the step `{kind}`", {kind: Key(form, meaning, required=True), **(keys or {}), **common})
+    return kind, Keys(f"the step `{kind}`", {kind: own, **(keys or {}), **common})
 
 
-_SET = Key(Names(VALUE), "A value for each field.")
-_WITH = Key(Names(VALUE), "A value for each parameter.")
-_HEADERS = Key(Names(TEXT), "A value for each header.")
-_RATE = Key(Scalar("10/s"), "Evenly spaced starts, such as 10/s, 100/m or 5/10s.")
-_CONCURRENCY = Key(Scalar("5"), "The most at one time, over all workers.")
-_TIMEZONE = Key(Scalar("Europe/Berlin"), "An IANA time zone, for cron, calendar arithmetic and dates as text.")
-_MAX_FILES = Key(Scalar("25 MB"), "The most that its files may hold in all; 25 MB by default.")
+_FIELDS = Names(VALUE, "field", of="field")
+_SET = Key(_FIELDS, "A value for each field.", usual=True)
+_WITH = Key(Names(VALUE, "parameter", of="parameter"), "A value for each parameter.", label="Parameters", usual=True)
+_HEADERS = Key(Names(TEXT, "header"), "A value for each header.")
+_RATE = Key(Scalar("10/s"), "Evenly spaced starts, such as 10/s, 100/m or 5/10s.", group=LIMITS)
+_CONCURRENCY = Key(Scalar("5"), "The most at one time, over all workers.", group=LIMITS)
+_TIMEZONE = Key(
+    Scalar("Europe/Berlin", "zone"),
+    "An IANA time zone, for cron, calendar arithmetic and dates as text.",
+    label="Time zone",
+)
+_MAX_FILES = Key(
+    Scalar("25 MB"), "The most that its files may hold in all.", label="Size limit for files", default="25 MB"
+)
 _SAFE_TO_REPEAT = Key(FLAG, "Whether a call whose outcome is unknown may be retried.")
+
+_ADDRESSES = _one_or_more(TEXT, "address")
+_RETURNS = Either(TYPE, Names(TYPE, "field"))
 
 EMAIL = Keys(
     "`email`",
     {
-        "to": Key(_one_or_more(TEXT), "One or more addresses.", required=True),
-        "cc": Key(_one_or_more(TEXT), "Addresses that get a copy."),
-        "bcc": Key(_one_or_more(TEXT), "Addresses that get a hidden copy."),
-        "reply_to": Key(_one_or_more(TEXT), "Where replies go."),
-        "subject": Key(TEXT, "The subject line."),
-        "body": Key(TEXT, "The message as plain text."),
-        "html": Key(TEXT, "The message as HTML. What is inserted is escaped."),
-        "attachments": Key(_one_or_more(TEXT), "Files, or their addresses."),
+        "to": Key(_ADDRESSES, "One or more addresses.", required=True, phrase="to {}"),
+        "cc": Key(_ADDRESSES, "Addresses that get a copy."),
+        "bcc": Key(_ADDRESSES, "Addresses that get a hidden copy."),
+        "reply_to": Key(_ADDRESSES, "Where replies go."),
+        "subject": Key(TEXT, "The subject line.", usual=True),
+        "body": Key(TEXT, "The message as plain text.", usual=True),
+        "html": Key(TEXT, "The message as HTML. What is inserted is escaped.", label="HTML"),
+        "attachments": Key(_one_or_more(TEXT, "file"), "Files, or their addresses."),
         "max_files": _MAX_FILES,
     },
 )
@@ -76,101 +106,226 @@ EMAIL = Keys(
 HTTP = Keys(
     "`http`",
     {
-        "url": Key(TEXT, "The address; with `service`, what follows the service's address."),
-        "method": Key(Choice(("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")), "GET by default."),
-        "service": Key(Scalar("crm"), "A name under `services`."),
+        "url": Key(
+            TEXT,
+            "The address; with `service`, what follows the service's address.",
+            label="URL",
+            usual=True,
+            phrase="at {}",
+        ),
+        "method": Key(
+            Choice(("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")),
+            "The HTTP method.",
+            default="GET",
+            usual=True,
+            phrase="with {}",
+        ),
+        "service": Key(Scalar("crm", "service"), "One of the app's services.", phrase="of {}"),
         "query": Key(Names(_one_or_more(TEXT)), "Query values. Empty ones are left out."),
         "headers": _HEADERS,
-        "json": Key(UNTYPED, "A JSON body."),
-        "form": Key(Names(_one_or_more(TEXT)), "A form body. Empty values are left out."),
-        "body": Key(TEXT, "A body as it is written. What is inserted is escaped as its content type requires."),
-        "multipart": Key(Names(_one_or_more(TEXT)), "A form body that can hold files."),
-        "content_type": Key(Scalar("application/xml"), "The type of a `json`, `form` or `body`."),
+        "json": Key(UNTYPED, "A JSON body.", label="JSON body"),
+        "form": Key(Names(_one_or_more(TEXT)), "A form body. Empty values are left out.", label="Form body"),
+        "body": Key(
+            TEXT,
+            "A body as it is written. What is inserted is escaped as its content type requires.",
+            label="Text body",
+        ),
+        "multipart": Key(Names(_one_or_more(TEXT)), "A form body that can hold files.", label="Form with files"),
+        "content_type": Key(Scalar("application/xml"), "The type of the body.", needs=("json", "form", "body")),
         "max_files": _MAX_FILES,
-        "charset": Key(Scalar("windows-1252"), "The charset of a reply that names none; UTF-8 by default."),
-        "timeout": Key(DURATION, "How long the call may take; 30s by default."),
-        "max_reply": Key(Scalar("10 MB"), "The largest reply; 10 MB by default."),
-        "accept": Key(_one_or_more(Scalar("404")), "Statuses besides 2xx that are answers."),
-        "returns": Key(Either(TYPE, Names(TYPE)), "The reply's type, or its fields."),
+        "charset": Key(Scalar("windows-1252"), "The charset of a reply that names none.", default="UTF-8"),
+        "timeout": Key(DURATION, "How long the call may take.", default="30s"),
+        "max_reply": Key(Scalar("10 MB"), "The largest reply.", label="Size limit for the reply", default="10 MB"),
+        "accept": Key(_one_or_more(Scalar("404"), "status"), "Statuses besides 2xx that are answers."),
+        "returns": Key(_RETURNS, "The reply's type, or its fields."),
         "safe_to_repeat": _SAFE_TO_REPEAT,
     },
 )
 
 _CREATE = {
     "set": _SET,
-    "match": Key(_one_or_more(Scalar("email")), "Fields in `set`: the thing that matches them is changed instead."),
-    "for_each": Key(EXPRESSION, "A list: makes one thing for each item, `this`, in this run."),
+    "match": Key(
+        _one_or_more(Scalar("email", "field"), "field"),
+        "Fields in `set`: the thing that matches them is changed instead.",
+        label="Change a match instead",
+        phrase="or change the one with the same {}",
+    ),
+    "for_each": Key(EXPRESSION, "A list: makes one thing for each item, `this`, in this run.", phrase="for each of {}"),
 }
 _CHANGE = {
     "set": _SET,
-    "add": Key(Names(VALUE), "An item or a list to add to each list field."),
-    "remove": Key(Names(VALUE), "An item or a list to remove from each list field."),
+    "add": Key(_FIELDS, "An item or a list to add to each list field.", label="Add to a list"),
+    "remove": Key(_FIELDS, "An item or a list to remove from each list field.", label="Remove from a list"),
 }
 _SCHEDULE = {
     "with": _WITH,
-    "at": Key(EXPRESSION, "The date when it is due."),
-    "after": Key(TEXT, "How much later it is due, such as 5s, 2h or 3d."),
+    "at": Key(EXPRESSION, "The date when it is due.", label="At a date", phrase="at {}"),
+    "after": Key(TEXT, "How much later it is due, such as 5s, 2h or 3d.", label="After a delay", phrase="after {}"),
     "key": Key(TEXT, "Replaces the waiting run that has this key."),
-    "for_each": Key(EXPRESSION, "A list: one run for each item, `this`."),
-    "batch": Key(Scalar("100"), "With `for_each`: `this` is a list of up to this many items."),
-    "interval": Key(TEXT, "With `for_each`: the time from one run to the next."),
-    "detach": Key(FLAG, "Starts a job of its own."),
+    "for_each": Key(EXPRESSION, "A list: one run for each item, `this`.", phrase="for each of {}"),
+    "batch": Key(
+        Scalar("100"), "`this` is a list of up to this many items.", phrase="in batches of {}", needs=("for_each",)
+    ),
+    "interval": Key(TEXT, "The time from one run to the next.", phrase="every {}", needs=("for_each",)),
+    "detach": Key(FLAG, "Starts a job of its own.", default="no", label="As its own job"),
     "then": Key(
-        Keys("`then`", {"schedule": Key(WORKFLOW_NAME, "The workflow to run.", required=True), "with": _WITH}),
+        Keys(
+            "`then`",
+            {"schedule": Key(WORKFLOW_NAME, "The workflow to run.", required=True, label="Workflow"), "with": _WITH},
+        ),
         "What runs once when the list or loop has ended. It can read `job's done`, `failed` and `results`.",
+        label="When all have ended",
     ),
 }
 _PYTHON = {"with": _WITH, "safe_to_repeat": _SAFE_TO_REPEAT}
 _RECUR = {
-    "for": Key(EXPRESSION, "The thing that the workflow gets.", required=True),
+    "for": Key(EXPRESSION, "The thing that the workflow gets.", required=True, phrase="for {}"),
     "every": Key(
         Choice(("day", "week", "month", "quarter", "year", "none")),
         "day, week, month, quarter or year; none ends it.",
         required=True,
+        phrase="every {}",
     ),
-    "at": Key(EXPRESSION, "The date of the first run."),
+    "at": Key(EXPRESSION, "The date of the first run.", label="First run", phrase="from {}"),
 }
 
 _WAIT = Keys(
     "`wait`",
     {
-        "signal": Key(TEXT, "The key of the signal to wait for."),
-        "timeout": Key(TEXT, "With `signal`: the longest wait, such as 3d. The result's `timed_out` is then yes."),
-        "returns": Key(Either(TYPE, Names(TYPE)), "With `signal`: the fields of its data, or a shape."),
-        "after": Key(TEXT, "How long to wait, such as 5s, 2h or 3d."),
-        "at": Key(EXPRESSION, "The date to wait for."),
+        "signal": Key(
+            TEXT, "The key of the signal to wait for.", label="For a signal", usual=True, phrase="for the signal {}"
+        ),
+        "timeout": Key(
+            TEXT,
+            "The longest wait, such as 3d. The result's `timed_out` is then yes.",
+            phrase="at most {}",
+            needs=("signal",),
+        ),
+        "returns": Key(_RETURNS, "The fields of its data, or a shape.", needs=("signal",)),
+        "after": Key(TEXT, "How long to wait, such as 5s, 2h or 3d.", label="For a time", usual=True, phrase="for {}"),
+        "at": Key(EXPRESSION, "The date to wait for.", label="Until a date", usual=True, phrase="until {}"),
     },
 )
 
 _STEPS = [
-    _step("create", Scalar("Task"), "Makes a thing of this type.", _CREATE),
-    _step("let", EXPRESSION, "Names a value, with `as`."),
-    _step("change", EXPRESSION, "Changes a thing, or each of a list; `this` is the thing.", _CHANGE),
-    _step("delete", EXPRESSION, "Deletes a thing or a list of things."),
-    _step("copy", EXPRESSION, "Copies a thing or a list of things."),
-    _step("schedule", WORKFLOW_NAME, "Schedules a run of this workflow.", _SCHEDULE),
-    _step("cancel", EXPRESSION, "Cancels a run by its id, or a list of them."),
-    _step("cancel_key", TEXT, "Cancels the waiting run that has this key."),
-    _step("recur", WORKFLOW_NAME, "Runs this workflow for a thing, again and again.", _RECUR),
-    _step("wait", _WAIT, "Commits the steps so far, and waits for a signal or a time."),
-    _step("signal", TEXT, "Sends the signal with this key.", {"data": Key(UNTYPED, "Its data, as JSON.")}),
-    _step("use", WORKFLOW_NAME, "Runs this workflow inline, and returns its result.", {"with": _WITH}),
-    _step("email", EMAIL, "Sends an email."),
-    _step("http", HTTP, "Calls an outside API.", {"safe_to_repeat": _SAFE_TO_REPEAT}),
-    _step("python", Scalar("fetch_page"), "Runs this Python function, and returns its result.", _PYTHON),
-    _step("return", Names(UNTYPED), "Returns named values, and ends the workflow."),
-    _step("stop", Choice(("yes",)), "Ends the workflow."),
-    _step("fail", TEXT, "Ends the run in failure, with this message."),
+    _step(
+        "create",
+        THING_TYPE,
+        "Makes a thing of this type.",
+        _CREATE,
+        group="Data",
+        phrase="Create a new {}",
+        label="thing",
+    ),
+    _step("let", EXPRESSION, "Names a value, with `as`.", group="Flow", phrase="Work out {}", label="a value"),
+    _step(
+        "change",
+        EXPRESSION,
+        "Changes a thing, or each of a list; `this` is the thing.",
+        _CHANGE,
+        group="Data",
+        phrase="Make changes to {}",
+        label="a thing",
+    ),
+    _step(
+        "delete", EXPRESSION, "Deletes a thing or a list of things.", group="Data", phrase="Delete {}", label="a thing"
+    ),
+    _step("copy", EXPRESSION, "Copies a thing or a list of things.", group="Data", phrase="Copy {}", label="a thing"),
+    _step(
+        "schedule",
+        WORKFLOW_NAME,
+        "Schedules a run of this workflow.",
+        _SCHEDULE,
+        group="Workflows",
+        phrase="Schedule {}",
+        label="a workflow",
+    ),
+    _step(
+        "cancel",
+        EXPRESSION,
+        "Cancels a run by its id, or a list of them.",
+        group="Workflows",
+        phrase="Cancel {}",
+        label="a scheduled run",
+    ),
+    _step(
+        "cancel_key",
+        TEXT,
+        "Cancels the waiting run that has this key.",
+        group="Workflows",
+        phrase="Cancel the run with {}",
+        label="a key",
+    ),
+    _step(
+        "recur",
+        WORKFLOW_NAME,
+        "Runs this workflow for a thing, again and again.",
+        _RECUR,
+        group="Workflows",
+        phrase="Repeat {}",
+        label="a workflow",
+    ),
+    _step("wait", _WAIT, "Commits the steps so far, and waits for a signal or a time.", group="Flow", phrase="Wait"),
+    _step(
+        "signal",
+        TEXT,
+        "Sends the signal with this key.",
+        {"data": Key(UNTYPED, "Its data, as JSON.")},
+        group="Flow",
+        phrase="Send {}",
+        label="a signal",
+    ),
+    _step(
+        "use",
+        WORKFLOW_NAME,
+        "Runs this workflow inline, and returns its result.",
+        {"with": _WITH},
+        group="Workflows",
+        phrase="Run the steps of {}",
+        label="a workflow",
+    ),
+    _step("email", EMAIL, "Sends an email.", group="Outside", phrase="Send an email"),
+    _step(
+        "http",
+        HTTP,
+        "Calls an outside API.",
+        {"safe_to_repeat": _SAFE_TO_REPEAT},
+        group="Outside",
+        phrase="Call an API",
+    ),
+    _step(
+        "python",
+        Scalar("fetch_page", "function"),
+        "Runs this Python function, and returns its result.",
+        _PYTHON,
+        group="Outside",
+        phrase="Run the Python {}",
+        label="function",
+    ),
+    _step("return", Names(UNTYPED), "Returns named values, and ends the workflow.", group="Flow", phrase="Return data"),
+    _step("stop", Choice(("yes",)), "Ends the workflow.", group="Flow", phrase="End this workflow"),
+    _step(
+        "fail",
+        TEXT,
+        "Ends the run in failure, with this message.",
+        group="Flow",
+        phrase="Fail with {}",
+        label="a message",
+    ),
 ]
 
-PARAMETERS = Names(_typed("a parameter", {"optional": Key(FLAG, "Whether it may be left out.")}))
+PARAMETERS = Names(
+    _typed("a parameter", {"optional": Key(FLAG, "Whether it may be left out.", default="no")}),
+    "parameter",
+    declares=True,
+)
 
 _RETRY = Keys(
     "`retry`",
     {
-        "attempts": Key(Scalar("10"), "The most tries of one call; 10 by default."),
-        "backoff": Key(DURATION, "The first wait, which then doubles; 1s by default."),
-        "max_backoff": Key(DURATION, "The longest wait; 1h by default."),
+        "attempts": Key(Scalar("10"), "The most tries of one call.", default="10"),
+        "backoff": Key(DURATION, "The first wait, which then doubles.", default="1s"),
+        "max_backoff": Key(DURATION, "The longest wait.", default="1h"),
     },
 )
 
@@ -179,16 +334,16 @@ _SIGNATURE = Keys(
     {
         "header": Key(Scalar("X-Signature"), "The header that holds the HMAC of the body.", required=True),
         "secret": Key(TEXT, "The shared secret, as `${env NAME}`.", required=True),
-        "algorithm": Key(Choice(("sha1", "sha256", "sha512")), "sha256 by default."),
-        "format": Key(Choice(("hex", "base64", "stripe")), "How the header is written; hex by default."),
+        "algorithm": Key(Choice(("sha1", "sha256", "sha512")), "The hash of the HMAC.", default="sha256"),
+        "format": Key(Choice(("hex", "base64", "stripe")), "How the header is written.", default="hex"),
         "prefix": Key(Scalar("sha256="), "What stands before the signature in the header."),
     },
 )
 _WEBHOOK = Keys(
     "`webhook`",
     {
-        "body": Key(Scalar("event"), "The parameter that gets the whole body: a shape, a list or text."),
-        "headers": Key(Names(Scalar("X-Request-Id")), "For a parameter, the header that fills it."),
+        "body": Key(Scalar("event", "parameter"), "The parameter that gets the whole body: a shape, a list or text."),
+        "headers": Key(Names(Scalar("X-Request-Id"), "parameter"), "For a parameter, the header that fills it."),
         "signature": Key(_SIGNATURE, "A request without this signature is refused."),
     },
 )
@@ -197,96 +352,173 @@ WORKFLOW = Keys(
     "a workflow",
     {
         "steps": Key(Items(Steps(dict(_STEPS))), "What it does, in order.", required=True),
-        "parameters": Key(PARAMETERS, "Each parameter's type."),
-        "only_when": Key(EXPRESSION, "A run does nothing unless this is yes."),
-        "max_loops": Key(Scalar("1000"), "How many runs it may have by scheduling itself, or `none`."),
-        "budget": Key(Scalar("5000"), "The workload units at which its job is held."),
-        "retry": Key(Either(Scalar("10"), _RETRY), "The most tries of one outside call, and the waits between them."),
+        "parameters": Key(PARAMETERS, "Each parameter's type.", usual=True, group=START),
+        "only_when": Key(EXPRESSION, "A run does nothing unless this is yes.", group=START),
+        "max_loops": Key(
+            Scalar("1000"),
+            "How many runs it may have by scheduling itself, or `none`.",
+            label="Most loops",
+            group=LIMITS,
+        ),
+        "budget": Key(Scalar("5000"), "The workload units at which its job is held.", group=LIMITS),
+        "retry": Key(
+            Either(Scalar("10"), _RETRY),
+            "The most tries of one outside call, and the waits between them.",
+            label="Retries",
+            group=LIMITS,
+        ),
         "rate": _RATE,
         "concurrency": _CONCURRENCY,
-        "per": Key(EXPRESSION, "Counts `rate` and `concurrency` apart for each value of this."),
-        "once_per": Key(EXPRESSION, "Starts with an equal value are one job."),
-        "queue": Key(Scalar("heavy"), "Only workers that take this queue perform its runs; `default` by default."),
-        "priority": Key(Scalar("10"), "From -100 to 100; 0 by default. Higher goes first."),
-        "cron": Key(Scalar("0 9 * * *"), "When it starts by itself: five fields, six with seconds first, or @daily."),
-        "overlap": Key(Choice(("wait", "skip", "allow")), "What a tick does while the last one's job goes on."),
-        "catch_up": Key(Choice(("one", "all", "none")), "How many missed ticks run after downtime."),
+        "per": Key(
+            EXPRESSION,
+            "Counts `rate` and `concurrency` apart for each value of this.",
+            needs=("rate", "concurrency"),
+            group=LIMITS,
+        ),
+        "once_per": Key(EXPRESSION, "Starts with an equal value are one job.", group=LIMITS),
+        "queue": Key(
+            Scalar("heavy"), "Only workers that take this queue perform its runs.", group=LIMITS, default="default"
+        ),
+        "priority": Key(Scalar("10"), "From -100 to 100. Higher goes first.", group=LIMITS, default="0"),
+        "cron": Key(
+            Scalar("0 9 * * *", "cron"),
+            "When it starts by itself: five fields, six with seconds first, or @daily.",
+            label="On a schedule",
+            phrase="on the schedule {}",
+            group=START,
+        ),
+        "overlap": Key(
+            Choice(("wait", "skip", "allow")),
+            "What a tick does while the last one's job goes on.",
+            default="wait",
+            needs=("cron",),
+            group=START,
+        ),
+        "catch_up": Key(
+            Choice(("one", "all", "none")),
+            "How many missed ticks run after downtime.",
+            default="one",
+            needs=("cron",),
+            group=START,
+        ),
         "timezone": _TIMEZONE,
-        "trigger": Key(Scalar("Task"), "Runs whenever a thing of this type is made, changed or deleted."),
-        "expose": Key(Choice(("token", "public")), "Who may start it through the Workflow API."),
-        "method": Key(Choice(("POST", "GET")), "With `expose`: the HTTP method; POST by default."),
-        "respond": Key(Choice(("early",)), "With `expose`: the reply does not wait for the first run."),
-        "not_run": Key(Scalar("200"), "With `expose`: the status where `only_when` is no; 400 by default."),
-        "webhook": Key(_WEBHOOK, "With `expose`: reads a whole body and headers, and checks a signature."),
+        "trigger": Key(
+            THING_TYPE,
+            "Runs whenever a thing of this type is made, changed or deleted.",
+            label="When data changes",
+            phrase="when any {} changes",
+            group=START,
+        ),
+        "expose": Key(
+            Choice(("token", "public")),
+            "Who may start it through the Workflow API.",
+            label="Through the API",
+            phrase="through the API ({})",
+            group=START,
+        ),
+        "method": Key(Choice(("POST", "GET")), "The HTTP method.", default="POST", needs=("expose",), group=START),
+        "respond": Key(
+            Choice(("early",)), "The reply does not wait for the first run.", needs=("expose",), group=START
+        ),
+        "not_run": Key(
+            Scalar("200"),
+            "The status where `only_when` is no.",
+            label="Status if not run",
+            default="400",
+            needs=("expose",),
+            group=START,
+        ),
+        "webhook": Key(
+            _WEBHOOK, "Reads a whole body and headers, and checks a signature.", needs=("expose",), group=START
+        ),
     },
 )
 
 _EMAIL_SETTINGS = Keys(
     "`settings.email`",
     {
-        "from": Key(TEXT, "The sender's address."),
-        "server": Key(Choice(("outbox",)), "Writes email to .treadle/outbox/ where TREADLE_SMTP_URL is not set."),
-        "alerts": Key(_one_or_more(TEXT), "Who gets emails about failed and held jobs, grouped by cause."),
+        "from": Key(TEXT, "The sender's address.", usual=True),
+        "server": Key(
+            Choice(("outbox",)), "Writes email to .treadle/outbox/ where TREADLE_SMTP_URL is not set.", usual=True
+        ),
+        "alerts": Key(_ADDRESSES, "Who gets emails about failed and held jobs, grouped by cause."),
     },
 )
 _API_SETTINGS = Keys(
     "`settings.api`",
     {
-        "origins": Key(_one_or_more(Scalar("https://example.com")), "Sites whose pages may call the APIs (CORS)."),
-        "max_body": Key(Scalar("5 MB"), "The largest request body; 5 MB by default."),
-        "max_wait": Key(DURATION, "The longest that a reply waits for its first run; 25s by default."),
-        "public_rate": Key(Scalar("20/s"), "Requests without a token from one address; 20/s by default."),
+        "origins": Key(
+            _one_or_more(Scalar("https://example.com"), "site"), "Sites whose pages may call the APIs (CORS)."
+        ),
+        "max_body": Key(Scalar("5 MB"), "The largest request body.", default="5 MB"),
+        "max_wait": Key(DURATION, "The longest that a reply waits for its first run.", default="25s"),
+        "public_rate": Key(Scalar("20/s"), "Requests without a token from one address.", default="20/s"),
     },
 )
 _SETTINGS = Keys(
     "`settings`",
     {
         "timezone": _TIMEZONE,
-        "max_depth": Key(Scalar("10"), "The depth past which a run is held, or `none`; 10 by default."),
-        "email": Key(_EMAIL_SETTINGS, "How email is sent."),
-        "allow_hosts": Key(_one_or_more(Scalar("10.0.0.5")), "Private hosts that a URL from data may name."),
-        "data_api": Key(_one_or_more(Scalar("Task")), "The types that the Data API serves."),
-        "api": Key(_API_SETTINGS, "Limits and CORS for `treadle serve`."),
+        "max_depth": Key(Scalar("10"), "The depth past which a run is held, or `none`.", default="10"),
+        "email": Key(_EMAIL_SETTINGS, "How email is sent.", usual=True),
+        "allow_hosts": Key(_one_or_more(Scalar("10.0.0.5"), "host"), "Private hosts that a URL from data may name."),
+        "data_api": Key(_one_or_more(THING_TYPE, "type"), "The types that the Data API serves.", label="Data API"),
+        "api": Key(_API_SETTINGS, "Limits and CORS for `treadle serve`.", label="API"),
     },
 )
 _FIELD = _typed(
     "a field",
-    {"index": Key(FLAG, "Makes searches by it fast."), "unique": Key(FLAG, "No two things may have the same value.")},
+    {
+        "index": Key(FLAG, "Makes searches by it fast.", default="no"),
+        "unique": Key(FLAG, "No two things may have the same value.", default="no"),
+    },
 )
 _OAUTH2 = Keys(
     "`oauth2`",
     {
-        "token_url": Key(TEXT, "The address that issues tokens.", required=True),
+        "token_url": Key(TEXT, "The address that issues tokens.", required=True, label="Token URL"),
         "client_id": Key(TEXT, "The client's id.", required=True),
         "client_secret": Key(TEXT, "The client's secret, as `${env NAME}`."),
         "refresh_token": Key(TEXT, "The first refresh token, as `${env NAME}`."),
-        "scope": Key(_one_or_more(TEXT), "The scopes to ask for."),
-        "client_auth": Key(Choice(("basic", "body")), "Where the client's id and secret go; basic by default."),
+        "scope": Key(_one_or_more(TEXT, "scope"), "The scopes to ask for."),
+        "client_auth": Key(Choice(("basic", "body")), "Where the client's id and secret go.", default="basic"),
     },
 )
 _SERVICE = Keys(
     "a service",
     {
-        "url": Key(TEXT, "The address that its calls start with.", required=True),
+        "url": Key(TEXT, "The address that its calls start with.", required=True, label="URL"),
         "headers": _HEADERS,
-        "oauth2": Key(_OAUTH2, "Gets and renews an access token for its calls."),
+        "oauth2": Key(_OAUTH2, "Gets and renews an access token for its calls.", label="OAuth 2"),
         "rate": _RATE,
         "concurrency": _CONCURRENCY,
     },
 )
+_OPTION_SET = Either(Items(TEXT, "option"), Names(Names(UNTYPED, "attribute"), "option", declares=True))
 
 APP = Keys(
     "an app",
     {
-        "workflows": Key(Names(WORKFLOW), "Named parameters and steps."),
-        "types": Key(Names(Names(_FIELD)), "Each type of thing, with its fields."),
-        "options": Key(
-            Names(Either(Items(TEXT), Names(Names(UNTYPED)))),
-            "Each option set: a list, or a map from each option to its attributes.",
+        "workflows": Key(Names(WORKFLOW, "workflow", declares=True), "Named parameters and steps."),
+        "types": Key(
+            Names(Names(_FIELD, "field", declares=True), "data type", declares=True),
+            "Each type of thing, with its fields.",
+            label="Data types",
         ),
-        "shapes": Key(Names(Names(TYPE)), "JSON objects: types for parameters and replies."),
-        "constants": Key(Names(UNTYPED), "Values that are not secret. TREADLE_CONSTANT_<NAME> overrides one."),
-        "services": Key(Names(_SERVICE), "Outside APIs, each named once."),
+        "options": Key(
+            Names(_OPTION_SET, "option set", declares=True),
+            "Each option set: a list, or a map from each option to its attributes.",
+            label="Option sets",
+        ),
+        "shapes": Key(
+            Names(Names(TYPE, "field", declares=True), "shape", declares=True),
+            "JSON objects: types for parameters and replies.",
+        ),
+        "constants": Key(
+            Names(UNTYPED, "constant", declares=True),
+            "Values that are not secret. TREADLE_CONSTANT_<NAME> overrides one.",
+        ),
+        "services": Key(Names(_SERVICE, "service", declares=True), "Outside APIs, each named once."),
         "settings": Key(_SETTINGS, "What holds for the whole app."),
     },
 )
