@@ -5,47 +5,16 @@
 const SOONEST = 1000, LATEST = 3000; // milliseconds between requests; it slows down while nothing changes
 const REST = 10; // and rests this many times as long as the last one took, so that it never weighs on the server
 const PATIENCE = 10000; // after which a server that does not answer counts as down
+const FILLED_IN = "input:not([type=hidden]), textarea, option";
 const light = document.getElementById("live");
 const boxes = () => [...document.querySelectorAll("input[type=checkbox][form=selection]")];
 let pause = SOONEST, isPressing = false;
 
-// Changes `old` in place to be like `next`, so that focus, scrolling and typed text stay.
-function morph(old, next) {
-  if (old.isEqualNode(next) || old.hasAttribute?.("data-kept")) return;
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    old.nodeValue = next.nodeValue;
-    return;
-  }
-  for (const name of old.getAttributeNames()) if (!next.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  const keys = new Set([...next.children].map(keyOf));
-  for (const child of [...old.children]) if (!keys.has(keyOf(child))) child.remove();
-  let place = old.firstChild;
-  for (const child of [...next.childNodes]) {
-    let twin = place;
-    while (twin && keyOf(twin) !== keyOf(child)) twin = twin.nextSibling;
-    if (twin && (twin === place || child.nodeType === Node.ELEMENT_NODE)) {
-      while (place !== twin) place = drop(place);
-      morph(twin, child);
-      place = twin.nextSibling;
-    } else {
-      old.insertBefore(child, place);
-    }
-  }
-  while (place) place = drop(place);
-}
-
-// A form goes by what its button does, so that a focused Pause never turns into a Cancel.
-function keyOf(node) {
-  if (node.nodeName === "FORM") return `FORM ${node.querySelector("button")?.value}`;
-  return `${node.nodeName} ${node.getAttribute?.("id") ?? ""}`;
-}
-
-function drop(node) {
-  const following = node.nextSibling;
-  node.remove();
-  return following;
-}
+// A region is changed in place, so that focus, scrolling and typed text stay.
+const callbacks = {
+  beforeNodeMorphed: (old, next) => !old.isEqualNode(next) && !old.hasAttribute?.("data-kept"),
+  beforeAttributeUpdated: (name, element) => !(["value", "checked", "selected"].includes(name) && element.matches(FILLED_IN)),
+};
 
 // Rows must not move while a person is choosing among them.
 function isHeld() {
@@ -65,7 +34,7 @@ async function refresh() {
   for (const region of isHeld() ? [] : document.querySelectorAll("[data-region]")) {
     const next = page.getElementById(region.id);
     changed ||= next && !region.isEqualNode(next);
-    if (next) morph(region, next);
+    if (next) Idiomorph.morph(region, next, { callbacks });
   }
   pause = changed || isHeld() ? SOONEST : Math.min(LATEST, pause * 1.3);
 }
@@ -83,6 +52,10 @@ async function keepFresh() {
 
 function enhance(page) {
   for (const box of page.querySelectorAll("[data-all]")) box.hidden = false;
+  // A form goes by what its button does, so that a focused Pause never turns into a Cancel.
+  for (const form of page.querySelectorAll("[data-region] form:not([id])")) {
+    form.setAttribute("id", `${form.closest("[id]").id}-${form.querySelector("button")?.value}`);
+  }
 }
 
 enhance(document);
