@@ -7,20 +7,33 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
 
 from treadle.definition.model import Problem
 from treadle.errors import TreadleError
+
+AppPath: TypeAlias = tuple[str | int, ...]  # keys and list indexes, from the top of a file
 
 
 class AlreadyReported(Exception):
     """This part depends on a mistake that has been reported, so there is nothing new to say about it."""
 
 
+class Span(NamedTuple):
+    """How a node stands in the text that it was read from."""
+
+    start: int = 0
+    end: int = 0  # of its last value, so before any comment
+    key: Node | None = None
+    parts: tuple[Node, ...] = ()  # its items or values as written, so with `<<` and without what that brings
+    alias_of: AppPath | None = None  # for an alias, where its anchor is
+
+
 @dataclass(frozen=True, slots=True)
 class Node:
     file: str  # for a stored definition, the path of keys that leads here
-    line: int  # 0 in a stored definition
+    line: int  # 0 in a stored definition, and in a piece of a file that was read alone
     content: str | tuple[Node, ...] | Mapping[str, Node] | None  # None: refused, and reported
     quoted: bool = False
     written: str = ""  # a scalar or a [list] exactly as in the file
@@ -28,6 +41,8 @@ class Node:
     untyped: bool = False  # its place has no type, so its quotes matter
     ordered: bool = True  # a map of the app's own names, not of Treadle's keys
     lost: frozenset[str] = frozenset()  # names that a refused part of it may have defined
+    path: AppPath = field(default=(), compare=False)  # only in a file
+    span: Span = field(default=Span(), compare=False, repr=False)
 
     @property
     def place(self) -> str:
@@ -75,7 +90,8 @@ class Node:
 
     def at(self, part: str) -> Node:
         """Returns this node, placed on the line where a part of its text is."""
-        return replace(self, line=self.line + self.written.count("\n", 0, max(self.written.find(part), 0)))
+        below = self.written.count("\n", 0, max(self.written.find(part), 0))
+        return replace(self, line=self.line + below) if self.line else self
 
 
 class InvalidApp(TreadleError):

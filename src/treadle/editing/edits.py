@@ -1,0 +1,216 @@
+"""Edits of an app by path, in whichever file has the place."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+from treadle.editing import changes
+from treadle.editing.app_files import AppFiles
+from treadle.editing.document import Document, Splice
+from treadle.editing.paths import AppPath, Data, EditError, data_at, shown
+from treadle.editing.pending import DataChange
+from treadle.editing.places import form_at, is_one_or_more, is_optional, is_untyped, position_for, short_key
+from treadle.editing.step_numbers import DELETED, renumbering
+
+
+class Edit:
+    """A series of edits, after each of which `files` is the app so far. One that is refused changes nothing."""
+
+    def __init__(self, files: AppFiles, pending: Sequence[DataChange] = ()) -> None:
+        self.files, self.pending = files, list(pending)
+
+    def set(self, path: AppPath, value: Data) -> None:
+        """Gives a place a value, and makes what is missing around it. What is already right in it stays as written."""
+        with self._whole():
+            old = self.files.get(path)
+            if old is None:
+                self._add(path, value)
+            elif isinstance(old, dict) and isinstance(value, dict) and (old.keys() & value.keys() or len(path) < 2):
+                self._set_entries(path, old, value)
+            elif isinstance(old, list) and isinstance(value, list) and old and value:
+                self._set_items(path, old, value)
+            elif old != value or (is_untyped(form_at(self.files.data, path)) and type(old) is not type(value)):
+                self._apply(changes.replace, path, value)
+
+    def unset(self, path: AppPath) -> None:
+        """Removes a value if there is one, and then each optional key around it that has nothing left."""
+        if self.files.get(path) is not None:
+            outer = path[:-1]
+            if outer and len(self.files.get(outer) or ()) == 1 and is_optional(self.files.data, outer):
+                self.unset(outer)
+            else:
+                self.delete(path)
+
+    def insert(self, path: AppPath, value: Data) -> None:
+        """Adds an item to a list, at the index that ends the path."""
+        outer, index, old = path[:-1], path[-1], self.files.get(path[:-1])
+        is_lone = isinstance(old, str) and old and is_one_or_more(form_at(self.files.data, outer))
+        items = [old] if is_lone else old or []
+        if not isinstance(index, int) or not isinstance(items, list) or not 0 <= index <= len(items):
+            raise _missing(path)
+        with self._whole():
+            if isinstance(old, list):
+                self._renumber(outer, lambda number: number + (number > index))
+                self._apply(changes.insert, outer, index, None, value)
+            else:
+                self.set(outer, [*items[:index], value, *items[index:]])
+
+    def delete(self, path: AppPath) -> None:
+        """Removes an item or a key, with its comments."""
+        self._require(path)
+        with self._whole():
+            while self.files.get(path) is not None and len(path) == 1:  # a section can be in several files
+                self._apply(changes.delete, path)
+            if len(path) > 1:
+                self._apply(changes.delete, path)
+                self._shorten(path[:-1])
+            if isinstance(index := path[-1], int):
+                self._renumber(path[:-1], lambda number: DELETED if number == index + 1 else number - (number > index))
+
+    def move(self, path: AppPath, to: int) -> None:
+        """Moves an item or a key, with its comments, so that it has this index among those beside it in its file."""
+        self._require(path)
+        size = len(data_at(self._document(path).data, path[:-1]) or ())
+        if not 0 <= to < size:
+            raise _missing((*path[:-1], to))
+        with self._whole():
+            self._apply(changes.move, path, to)
+            if isinstance(index := path[-1], int):
+                order = list(range(1, size + 1))
+                order.insert(to, order.pop(index))
+                self._renumber(path[:-1], lambda number: order.index(number) + 1 if number in order else number)
+
+    def copy(self, path: AppPath, name: str | None = None) -> AppPath:
+        """Repeats an item or a key just after itself, with its comments. Returns the path of the copy."""
+        self._require(path)
+        outer, last = path[:-1], path[-1]
+        with self._whole():
+            if isinstance(last, str):
+                name = name or unused_name(last, self.files.get(outer) or ())
+                self._require_free((*outer, name))
+                self._apply(changes.copy, path, name)
+                return (*outer, name)
+            self._renumber(outer, lambda number: number + (number > last + 1))
+            self._apply(changes.copy, path, None)
+            self._renumber(outer, lambda number: number + (number == last + 1), last + 1)  # its `undo` reads its result
+            return (*outer, last + 1)
+
+    def rename_key(self, path: AppPath, new: str) -> None:
+        """Gives a key another name, and leaves its uses as they are."""
+        self._require(path)
+        if new != path[-1]:
+            self._require_free((*path[:-1], new))
+            self._apply(changes.rename_key, path, new)
+
+    def substitute(self, parts: Mapping[AppPath, Sequence[Splice]], keys: Mapping[AppPath, str]) -> None:
+        """Replaces parts of many scalars and renames many keys, in one pass over each file."""
+        by_file: dict[str, tuple[dict[AppPath, Sequence[Splice]], dict[AppPath, str]]] = {}
+        for path, splices in parts.items():
+            by_file.setdefault(self.files.file_of(path), ({}, {}))[0][path] = splices
+        for path, key in keys.items():
+            self._require_free((*path[:-1], key))
+            by_file.setdefault(self.files.file_of(path), ({}, {}))[1][path] = key
+        with self._whole():
+            for name, each in by_file.items():
+                self.files = self.files.with_document(changes.substitute(self.files.documents[name], *each))
+
+    def change_data(self, change: DataChange) -> None:
+        """Notes a change to stored data, which is made when the draft goes live."""
+        self.pending.append(change)
+
+    def _add(self, path: AppPath, value: Data) -> None:
+        outer, last = path[:-1], path[-1]
+        around, form = self.files.get(outer), form_at(self.files.data, outer)
+        if isinstance(last, int):
+            self.insert(path, value)
+        elif around is None:
+            self._add(outer, {last: value})
+        elif isinstance(around, str) and around and (key := short_key(form)):
+            self.set(outer, value if last == key else {key: around, last: value})
+        elif isinstance(around, list) and around and outer[0] == "options" and len(outer) == 2:
+            self._apply(changes.listed_to_keys, outer)
+            self.set(path, value)
+        elif around and not isinstance(around, dict):
+            raise EditError(f"{self.files.place(outer)}: {shown(outer)} has no keys, so `{last}` cannot go in it.")
+        else:
+            document = self._document(path)
+            index = position_for(document.data, path)
+            self.files = self.files.with_document(changes.insert(document, outer, index, last, value))
+
+    def _set_entries(self, path: AppPath, old: dict[str, Any], new: dict[str, Any]) -> None:
+        for key, value in new.items():
+            self.set((*path, key), value)
+        for key in old.keys() - new.keys():
+            self._apply(changes.delete, (*path, key))
+        for index, key in enumerate(new if len(path) > 1 else ()):
+            if list(self.files.get(path) or ())[index] != key:
+                self._apply(changes.move, (*path, key), index)
+
+    def _set_items(self, path: AppPath, old: list[Any], new: list[Any]) -> None:
+        """Changes the items between those that both lists start and end with."""
+        both = min(len(old), len(new))
+        start = next((index for index in range(both) if old[index] != new[index]), both)
+        kept = next((index for index in range(both - start) if old[~index] != new[~index]), both - start)
+        for index in range(both - kept, len(new) - kept):
+            self._apply(changes.insert, path, index, None, new[index])
+        for _ in range(len(old) - both):
+            self._apply(changes.delete, (*path, both - kept))
+        for index, item in enumerate(new):
+            self.set((*path, index), item)
+
+    def _shorten(self, path: AppPath) -> None:
+        """Makes `{type: text}` and `[one]` scalars again, unless that would lose a comment."""
+        value, form, spot = self.files.get(path), form_at(self.files.data, path), self._document(path).spot(path)
+        key = 0 if isinstance(value, list) and is_one_or_more(form) else short_key(form)
+        only = data_at(value, (key,)) if key is not None and value and len(value) == 1 else None
+        lines = spot.document.text[spot.key_end : spot.end] + spot.document.text[spot.end :].partition("\n")[0]
+        if isinstance(only, str) and not ("\n" in lines and "#" in lines):
+            self._apply(changes.replace, path, only)
+
+    def _renumber(self, path: AppPath, new_number: Callable[[int], int], only: int | None = None) -> None:
+        if len(path) == 3 and path[0] == "workflows" and path[2] == "steps":
+            path = path if only is None else (*path, only)
+            self.substitute(
+                dict(renumbering(self.files.get(path), form_at(self.files.data, path), path, new_number)), {}
+            )
+
+    def _apply(self, change: Callable[..., Document], path: AppPath, *arguments: Any) -> None:
+        self.files = self.files.with_document(change(self._document(path), path, *arguments))
+
+    def _document(self, path: AppPath) -> Document:
+        name = self.files.file_of(path)
+        document = self.files.documents.get(name) or Document(name, "")
+        if document.root is None:
+            node, message = document.problems[0]
+            raise EditError(f"{node.place}: {message} Mend that in a text editor first.")
+        if not isinstance(document.data, dict):
+            raise EditError(f"{name} needs `key: value` lines, such as `workflows:`. Mend that in a text editor first.")
+        return document
+
+    def _require(self, path: AppPath) -> None:
+        if not path or self.files.get(path) is None:
+            raise _missing(path)
+
+    def _require_free(self, path: AppPath) -> None:
+        if self.files.get(path) is not None:
+            raise EditError(f"`{path[-1]}` is already defined at {self.files.place(path)}. Choose another name.")
+
+    @contextmanager
+    def _whole(self) -> Iterator[None]:
+        before = self.files, list(self.pending)
+        try:
+            yield
+        except BaseException:
+            self.files, self.pending = before
+            raise
+
+
+def unused_name(name: str, taken: Any) -> str:
+    """Returns the name with the first number that makes it new."""
+    joint = " " if " " in name else "_"
+    return next(each for number in count(2) if (each := f"{name}{joint}{number}") not in taken)
+
+
+def _missing(path: AppPath) -> EditError:
+    return EditError(f"The app has no {shown(path)}. Reload the page.")
