@@ -119,7 +119,7 @@ def test_tokens_are_shown_once_listed_and_revoked(treadle):
     listed = treadle.json("token", "list")
     assert [(each["name"], each["limits"]) for each in listed] == [
         ("all", None),
-        ("shop", {"workflows": ["add"], "types": ["Note"], "metrics": False}),
+        ("shop", {"workflows": ["add"], "types": ["Note"], "metrics": False, "as_user": False}),
     ]
     assert "workflow add, type Note" in treadle("token", "list").out
     assert not any(secret.encode() in path.read_bytes() for path in treadle.folder.rglob("*") if path.is_file())

@@ -162,7 +162,9 @@ def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def limits_for(definition: Definition, workflows: Sequence[str], types: Sequence[str], *, metrics: bool) -> TokenLimits:
+def limits_for(
+    definition: Definition, workflows: Sequence[str], types: Sequence[str], *, metrics: bool, as_user: bool = False
+) -> TokenLimits:
     """Returns a token's limits, and refuses a name that the APIs do not serve."""
     for name in workflows:
         if name not in definition.endpoints:
@@ -170,7 +172,7 @@ def limits_for(definition: Definition, workflows: Sequence[str], types: Sequence
     for name in types:
         if name not in definition.api.types:
             raise TreadleError(f"`settings.data_api` has no type `{name}`. {suggest(name, definition.api.types)}")
-    return TokenLimits(tuple(dict.fromkeys(workflows)), tuple(dict.fromkeys(types)), metrics)
+    return TokenLimits(tuple(dict.fromkeys(workflows)), tuple(dict.fromkeys(types)), metrics, as_user)
 
 
 def may_reach_job(token: Token | None, job: Job) -> bool:

@@ -66,8 +66,8 @@ def require_things(
 class Writer:
     """Writes things of one type. A write that is refused leaves nothing. `write` makes one."""
 
-    def __init__(self, unit: UnitOfWork, type_name: str) -> None:
-        self._tx, self._reader, self._things = unit.tx, Reader(unit.tx, {}), unit.tx.things(type_name)
+    def __init__(self, unit: UnitOfWork, type_name: str, user: str | None = None) -> None:
+        self._tx, self._reader, self._things = unit.tx, Reader(unit.tx, {}, user), unit.tx.things(type_name)
         self._schema = unit.deployment.definition.schema
         self._type = self._schema.types[type_name]
 
@@ -119,12 +119,14 @@ class Writer:
         return dict(values)
 
 
-def write(unit: UnitOfWork, type_name: str, work: Callable[[Writer], T]) -> tuple[T, int | None]:
+def write(
+    unit: UnitOfWork, type_name: str, work: Callable[[Writer], T], user: str | None = None
+) -> tuple[T, int | None]:
     """Calls `work`, and then fires the triggers of all that it wrote, as one job. Returns its result and that job."""
     watch = Watch(unit.tx, unit.deployment.triggers)
     try:
-        result = work(Writer(unit, type_name))
+        result = work(Writer(unit, type_name, user))
     finally:
         watch.stop()
-    job = fire(unit, watch.changes(), None)
+    job = fire(unit, watch.changes(), None, user)
     return result, job.id if job else None

@@ -178,6 +178,23 @@ class Return:
 
 
 @dataclass(frozen=True, slots=True)
+class Reply:
+    """Returns a record with `status` and `body`. With neither `text` nor `json`, the body is empty."""
+
+    text: Expression | None
+    json: Json | None
+    status: Expression | None  # returns a number
+
+    def why_not(self, status: float | None) -> str | None:
+        """Returns the error where the reply cannot have this status."""
+        if status not in range(200, 600):
+            return "A reply's `status` must be a whole number from 200 to 599."
+        if status in (204, 205, 304) and (self.text or self.json is not None):
+            return f"A reply with the status {status:.0f} has no body. Remove the body, or choose another status."
+        return None
+
+
+@dataclass(frozen=True, slots=True)
 class Stop:
     pass
 
@@ -261,7 +278,7 @@ class Python:
 Outside: TypeAlias = Email | Http
 Write: TypeAlias = Create | Change | Delete | Copy
 Queueing: TypeAlias = Schedule | Cancel | CancelKey | Recur | Wait | Signal
-Action: TypeAlias = Write | Let | Queueing | Use | Return | Stop | Fail | Outside | Python
+Action: TypeAlias = Write | Let | Queueing | Use | Reply | Return | Stop | Fail | Outside | Python
 
 
 def is_outside(action: Action) -> bool:
@@ -357,6 +374,14 @@ class Workflow:
         return self.function is not None and self.function.is_flow
 
     @property
+    def replies(self) -> tuple[Reply, ...]:
+        """Returns its `reply` steps, and those of the workflows that it uses."""
+        actions = [step.action for step in self.steps]
+        used = {action.workflow.name: action.workflow for action in actions if isinstance(action, Use)}
+        own = tuple(action for action in actions if isinstance(action, Reply))
+        return own + tuple(reply for workflow in used.values() for reply in workflow.replies)
+
+    @property
     def guards(self) -> tuple[str, ...]:
         """Returns its keys that cannot hold where it runs as a step of another workflow."""
         limits = self.limits or Limits()
@@ -424,8 +449,21 @@ class Hmac:
     header: str
     secret_name: str  # of an environment variable
     algorithm: Literal["sha1", "sha256", "sha512"] = "sha256"
-    format: Literal["hex", "base64", "stripe"] = "hex"
+    format: Literal["hex", "base64", "stripe", "slack", "standard"] = "hex"
     prefix: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class SharedKey:
+    """A secret that a webhook's sender gives as it is, in either a parameter or a header."""
+
+    parameter: str | None
+    header: str | None
+    secret_name: str  # of an environment variable
+
+    @property
+    def name(self) -> str:
+        return self.parameter or self.header or ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -433,12 +471,17 @@ class Endpoint:
     """How the Workflow API starts a workflow."""
 
     public: bool
-    method: str
+    methods: tuple[str, ...]  # GET before POST
     respond_early: bool
     not_run_status: int  # of the reply where the workflow's `only_when` is no
     body: str | None  # the parameter that gets the whole body
     headers: Mapping[str, str]  # from a parameter to the header that fills it
     signature: Hmac | None
+    key: SharedKey | None  # beside a signature, it guards only GET
+
+    @property
+    def is_guarded(self) -> bool:
+        return bool(self.signature or self.key)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from treadle.definition.analysis.hops import Hop
 from treadle.definition.analysis.indexes import missing_index
 from treadle.definition.analysis.runaways import Runaways
 from treadle.definition.compile.workflows import Compiled
-from treadle.definition.model import Action, Create, Problem, Step, Use, Wait, is_outside, waits_for_answer
+from treadle.definition.model import Action, Create, Problem, Reply, Step, Use, Wait, is_outside, waits_for_answer
 from treadle.definition.read.cron import cron_warnings
 from treadle.definition.read.nodes import Node
 from treadle.expression.model import Search, Test
@@ -29,6 +29,7 @@ def find_warnings(
             *((_place_of(compiled, hop), message) for hop, message in runaways.warnings(each.workflow)),
             *_schedule_before_call(compiled, each),
             *_undo_of_several_calls(each),
+            *_reply_after_wait(each),
             *_slow_searches(each, schema, name in repeated),
             *_expressions_left_as_text(each, schema),
         ]
@@ -73,6 +74,19 @@ def _undo_of_several_calls(each: Compiled) -> Iterator[tuple[Node, str]]:
                 each.place_of(step)["undo"],
                 f"A cancel can stop `{step.label}` part way, at a wait or between two calls, and then this `undo` does "
                 "not run. Put `undo` on the steps inside that workflow.",
+            )
+
+
+def _reply_after_wait(each: Compiled) -> Iterator[tuple[Node, str]]:
+    wait = None
+    for step in each.workflow.steps:
+        if isinstance(step.action, Wait) and not step.only_when:
+            wait = wait or step
+        elif isinstance(step.action, Reply) and wait:
+            yield (
+                each.place_of(step),
+                f"A request is answered when its run comes to the `wait` in step {wait.number}, so it does not get "
+                "this reply. Move this step before that one.",
             )
 
 

@@ -43,7 +43,7 @@ class Options(TypedDict, total=False):
     timezone: str
     trigger: type[Thing] | str
     expose: Literal["token", "public"]
-    method: Literal["POST", "GET"]
+    method: Literal["POST", "GET"] | list[Literal["POST", "GET"]]
     respond: Literal["early"]
     not_run: Literal[200, 400]
     webhook: Mapping[str, Any]

@@ -133,7 +133,7 @@ def _tagged(value: Value) -> Any:
             return value.copy()
         case Checkpoint():
             return _flatten(value)
-        case FanOut() | Then() | StepOrigin() | records.Routing():
+        case FanOut() | Then() | StepOrigin() | records.Routing() | records.HttpReply():
             return _fields(value)
         case PythonOrigin():
             return {name: each for name, each in _fields(value).items() if each or name not in ("values", "texts")}

@@ -220,6 +220,15 @@ class Routing:
     lanes: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, slots=True)
+class HttpReply:
+    """What a `reply` step gave."""
+
+    status: int
+    body: str
+    is_json: bool
+
+
 @dataclass(slots=True, eq=False)
 class Run:
     """One run or, with a `fan_out`, `count` runs over a list that have not been told apart yet."""
@@ -396,6 +405,7 @@ class Job:
     root_wake: int | None = None  # a root's place in line among all roots
     flow: int | None = None  # the run that it is a step of
     result: Value = None
+    reply: HttpReply | None = None  # the first that its first run has committed
     routing: Routing | None = None
     then: Then | None = None  # until it is started or dropped
     then_run: int | None = None  # once it is started

@@ -7,7 +7,7 @@ from treadle.app import things
 from treadle.engine.lifecycle.once_per import Ids
 from treadle.engine.state.deployment import Hold
 from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.store.records import DONE, RUNNING, WAITING, Run
+from treadle.store.records import DONE, RUNNING, WAITING, HttpReply, Run
 from treadle.values.convert import to_json
 from treadle.values.types import Value
 
@@ -24,12 +24,13 @@ class Answer:
     result: Value = None  # with its things whole
     error: str | None = None
     failed_steps: int = 0
+    reply: HttpReply | None = None  # it stands, whatever has become of the run since
     is_another: bool = False  # `once_per` returned a start with other arguments
     is_foreign: bool = False  # or one that the caller may not reach
 
     @property
     def is_coming(self) -> bool:
-        return self.state in (WAITING, RUNNING)
+        return self.state in (WAITING, RUNNING) and not self.reply
 
 
 def find_answer(unit: UnitOfWork, job: int, number: int) -> Answer:
@@ -39,6 +40,8 @@ def find_answer(unit: UnitOfWork, job: int, number: int) -> Answer:
 
 def answer_of(unit: UnitOfWork, run: Run, number: int) -> Answer:
     job = unit.job(run.job)
+    if job.reply and job.first_run == number:
+        return Answer(job.id, number, run.state, reply=job.reply)
     if run.state in (WAITING, RUNNING):
         waits = run.wait and (run.wait.keys or run.wait.until is not None)
         return Answer(job.id, number, STOPPED if waits or job.stopped or unit.tx.state.paused else run.state)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from treadle.app import starting, things
@@ -33,14 +33,15 @@ class Call:
     request: StartRequest
     key: IdempotencyKey | None = None
     token: Token | None = None  # the caller's, if it may start the workflow
+    user: str | None = None  # the id or email of `current user`
 
 
 class ApiWriter(View):
     """What one request may write, inside the transaction that a `Batcher` has opened."""
 
-    def schedule(self, call: Call, user: str | None) -> Started | None:
-        """Starts a job as the user with this id or email. Returns None for a repeat that the caller may not reach."""
-        (job, run), is_repeat, is_foreign = self._start(call, user and starting.find_user(self._unit.tx, user))
+    def schedule(self, call: Call) -> Started | None:
+        """Starts a job. Returns None for a repeat that the caller may not reach."""
+        (job, run), is_repeat, is_foreign = self._start(call)
         return None if is_foreign else Started.of(job, run, repeat=is_repeat)
 
     def begin(self, call: Call, caller: Caller | None) -> Answer:
@@ -52,7 +53,7 @@ class ApiWriter(View):
         parameters = self.definition.workflows[name].parameters
         arguments = {key: call.request.arguments.get(key, each.default) for key, each in parameters.items()}
         request = StartRequest(name, arguments, keep_ready=caller is not None and not tx.state.paused)
-        ids, is_repeat, is_foreign = self._start(Call(request, call.key, call.token), None)
+        ids, is_repeat, is_foreign = self._start(replace(call, request=request))
         unit.open_to = None
         if is_repeat:
             return answer_to_repeat(unit, ids, arguments, is_foreign=is_foreign)
@@ -69,17 +70,17 @@ class ApiWriter(View):
         return signals.send(self._unit.tx, key, data)
 
     def write_things(
-        self, type_name: str, key: IdempotencyKey | None, work: Callable[[things.Writer], T]
+        self, type_name: str, key: IdempotencyKey | None, work: Callable[[things.Writer], T], user: str | None = None
     ) -> tuple[T, int | None]:
         """Calls `work`, once for each key. Returns its result and the job of the triggers that it fired."""
         if key and (earlier := key.earlier(self._unit.tx)):
             return earlier[0], earlier[1]
-        outcome = things.write(self._unit, type_name, work)
+        outcome = things.write(self._unit, type_name, work, user and starting.find_user(self._unit.tx, user))
         if key:
             key.claim(self._unit.tx, outcome)
         return outcome
 
-    def _start(self, call: Call, user: str | None) -> tuple[Ids, bool, bool]:
+    def _start(self, call: Call) -> tuple[Ids, bool, bool]:
         """Starts a job unless the call is a repeat. Returns the ids, whether it is one, and whether it is foreign."""
         unit, tx, definition, request = self._unit, self._unit.tx, self.definition, call.request
         if call.key and (sent := call.key.earlier(tx)):
@@ -89,7 +90,7 @@ class ApiWriter(View):
             things.require_things(tx, definition.schema, value, parameters[name].type, name)
         for name, items in request.for_each.columns.items() if request.for_each else ():
             things.require_things(tx, definition.schema, items, list_of(parameters[name].type), name)
-        job, run, is_repeat = starting.start(unit, request, user)
+        job, run, is_repeat = starting.start(unit, request, call.user and starting.find_user(tx, call.user))
         is_foreign = is_repeat and not may_reach_job(call.token, unit.job(job))
         if call.key:
             call.key.claim(tx, (job, run, is_foreign), job)

@@ -123,6 +123,9 @@ def create(
         list[str] | None, typer.Option("--type", metavar="NAME", help="Limit it to this type. May be repeated.")
     ] = None,
     metrics: Annotated[bool, typer.Option("--metrics", help="Limit it to /metrics.")] = False,
+    as_user: Annotated[
+        bool, typer.Option("--as-user", help="Let a limited token name any user, in the header Treadle-User.")
+    ] = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -132,8 +135,10 @@ def create(
     with open_app(folder) as app:
         limits = None
         if workflows or types or metrics:
-            limits = limits_for(app.definition, workflows or (), types or (), metrics=metrics)
+            limits = limits_for(app.definition, workflows or (), types or (), metrics=metrics, as_user=as_user)
         secret = app.auth.create_token(name, limits)
+    if as_user and limits is None:
+        tell("This is a full token, which reaches everything. For a limited one, add --workflow or --type.")
     if as_json:
         say_json({"token": secret, "name": name})
     else:
@@ -173,4 +178,4 @@ def _reach(limits: "TokenLimits | None") -> str:
     if limits is None:
         return "everything"
     named = [*(f"workflow {name}" for name in limits.workflows), *(f"type {name}" for name in limits.types)]
-    return ", ".join([*named, *(["metrics"] if limits.metrics else [])])
+    return ", ".join([*named, *["metrics"] * limits.metrics, *["as any user"] * limits.as_user])

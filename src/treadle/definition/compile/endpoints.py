@@ -7,7 +7,7 @@ from typing import Any
 
 from treadle.definition.compile.compiler import Compiler, sound
 from treadle.definition.compile.declarations import Signature
-from treadle.definition.model import ApiSettings, Endpoint, Hmac, Parameter
+from treadle.definition.model import ApiSettings, Endpoint, Hmac, Parameter, SharedKey
 from treadle.definition.read import scalars
 from treadle.definition.read.nodes import Mistake, Node
 from treadle.errors import BadValue
@@ -54,10 +54,16 @@ def read_endpoints(
 def _endpoint(compiler: Compiler, node: Node, parameters: Mapping[str, Parameter]) -> Endpoint:
     if "trigger" in node:
         raise Mistake(node["expose"], "Only a write starts a trigger. Remove `expose`, or expose another workflow.")
-    method = node["method"].text if "method" in node else "POST"
+    if "respond" in node and any("reply" in step for step in node.listed("steps")):
+        raise Mistake(node["respond"], "`respond: early` answers before the step `reply` can. Remove `respond`.")
+    methods = tuple(sorted({each.text for each in node.listed("method")})) or ("POST",)
     webhook = node.section("webhook")
-    if method == "GET" and (key := next((key for key in ("body", "signature") if key in webhook), None)):
+    if "POST" not in methods and (key := next((key for key in ("body", "signature") if key in webhook), None)):
         raise Mistake(webhook[key], f"`{key}` needs a body, and a GET request has none. Remove `method: GET`.")
+    if "GET" in methods and "signature" in webhook and "key" not in webhook and not node["webhook"].lost:
+        raise Mistake(node["method"], "A GET has no signature, so anyone could send one. Add `key` under `webhook`.")
+    if "GET" not in methods and "signature" in webhook and "key" in webhook:
+        raise Mistake(webhook["key"], "Beside `signature`, `key` guards GET. Add `method: [GET, POST]`, or remove it.")
     body = _body(compiler, webhook["body"], parameters) if "body" in webhook else None
     headers = {}
     for name, header in node["webhook"].section("headers").items() if webhook else ():
@@ -68,12 +74,13 @@ def _endpoint(compiler: Compiler, node: Node, parameters: Mapping[str, Parameter
             headers[name] = scalars.header(header.text)
     return Endpoint(
         public=node["expose"].text == "public",
-        method=method,
+        methods=methods,
         respond_early="respond" in node,
         not_run_status=compiler.setting(node.get("not_run"), _not_run_status) or 400,
         body=body,
         headers=headers,
         signature=_signature(compiler, webhook["signature"]) if "signature" in webhook else None,
+        key=_key(compiler, webhook["key"], parameters, headers) if "key" in webhook else None,
     )
 
 
@@ -85,11 +92,35 @@ def _body(compiler: Compiler, node: Node, parameters: Mapping[str, Parameter]) -
 
 
 def _signature(compiler: Compiler, node: Node) -> Hmac:
-    secret = sound(compiler.with_env().value(node["secret"], None)).term
-    if secret.op != "env":
-        raise Mistake(node["secret"], "A secret does not belong in the app. Write `secret: ${env WEBHOOK_SECRET}`.")
     choices: dict[str, Any] = {key: node[key].text for key in ("algorithm", "format", "prefix") if key in node}
-    return Hmac(scalars.header(node["header"].text), secret.detail, **choices)
+    signature = Hmac(scalars.header(node["header"].text), _secret_name(compiler, node["secret"]), **choices)
+    if signature.format in ("slack", "standard") and (signature.prefix or signature.algorithm != "sha256"):
+        key = "prefix" if signature.prefix else "algorithm"
+        raise Mistake(node[key], f"`format: {signature.format}` has its own `{key}`. Remove this one.")
+    return signature
+
+
+def _key(compiler: Compiler, node: Node, parameters: Mapping[str, Parameter], headers: Mapping[str, str]) -> SharedKey:
+    secret = _secret_name(compiler, node["secret"])
+    if ("parameter" in node) == ("header" in node) or not (node.get("header") or node["parameter"]).text:
+        raise Mistake(node, "`key` needs the one place where it is sent. Give it either `parameter` or `header`.")
+    if "parameter" in node:
+        if (name := node["parameter"].text) in parameters:
+            raise Mistake(
+                node["parameter"], f"`{name}` is the key, which no run may keep. Remove it from `parameters`."
+            )
+        return SharedKey(name, None, secret)
+    header = scalars.header(node["header"].text)
+    if header.lower() in map(str.lower, headers.values()):
+        raise Mistake(node["header"], f"`{header}` is the key, which no run may keep. Remove it from `headers`.")
+    return SharedKey(None, header, secret)
+
+
+def _secret_name(compiler: Compiler, node: Node) -> str:
+    secret = sound(compiler.with_env().value(node, None)).term
+    if secret.op != "env":
+        raise Mistake(node, "A secret does not belong in the app. Write `secret: ${env WEBHOOK_SECRET}`.")
+    return str(secret.detail)
 
 
 def _not_run_status(text: str) -> int:

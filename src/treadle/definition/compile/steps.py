@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from treadle.definition.compile import calls, signals, starts, writes
+from treadle.definition.compile import calls, replies, signals, starts, writes
 from treadle.definition.compile.compiler import BROKEN, Compiler, sound
 from treadle.definition.compile.names import check_name, check_not_reserved
 from treadle.definition.model import Action, Fail, Let, Python, Return, Step, Stop, Use
@@ -43,6 +43,7 @@ class StepReader:
             "email": calls.read_email,
             "http": partial(calls.read_http, services=catalog.services),
             "let": _read_let,
+            "reply": replies.read_reply,
             "return": self._read_return,
             "stop": lambda compiler, node: (Stop(), None),
             "fail": lambda compiler, node: (Fail(compiler.value(node["fail"], TEXT)), None),

@@ -55,7 +55,7 @@ def _step(
         ),
         "on_error": Key(Choice(("continue",)), "Roll the step back, record why, and go on.", label="If it fails"),
     }
-    if kind not in ("let", "return", "stop", "fail", "wait"):
+    if kind not in ("let", "return", "stop", "fail", "wait", "reply"):
         undo = {
             "schedule": Key(WORKFLOW_NAME, "The workflow to run.", required=True, label="Workflow"),
             "with": _WITH,
@@ -207,6 +207,15 @@ _WAIT = Keys(
     },
 )
 
+_REPLY = Keys(
+    "`reply`",
+    {
+        "text": Key(TEXT, "A body of plain text.", usual=True),
+        "json": Key(UNTYPED, "A JSON body."),
+        "status": Key(TEXT, "The HTTP status.", default="200"),
+    },
+)
+
 _STEPS = [
     _step(
         "create",
@@ -302,6 +311,13 @@ _STEPS = [
         phrase="Run the Python {}",
         label="function",
     ),
+    _step(
+        "reply",
+        _REPLY,
+        "Gives the whole HTTP reply to the request that started the run. Later steps run.",
+        group="Outside",
+        phrase="Reply to the caller",
+    ),
     _step("return", Names(UNTYPED), "Returns named values, and ends the workflow.", group="Flow", phrase="Return data"),
     _step("stop", Choice(("yes",)), "Ends the workflow.", group="Flow", phrase="End this workflow"),
     _step(
@@ -335,8 +351,16 @@ _SIGNATURE = Keys(
         "header": Key(Scalar("X-Signature"), "The header that holds the HMAC of the body.", required=True),
         "secret": Key(TEXT, "The shared secret, as `${env NAME}`.", required=True),
         "algorithm": Key(Choice(("sha1", "sha256", "sha512")), "The hash of the HMAC.", default="sha256"),
-        "format": Key(Choice(("hex", "base64", "stripe")), "How the header is written.", default="hex"),
+        "format": Key(Choice(("hex", "base64", "stripe", "slack", "standard")), "How the sender signs.", default="hex"),
         "prefix": Key(Scalar("sha256="), "What stands before the signature in the header."),
+    },
+)
+_SHARED_KEY = Keys(
+    "`key`",
+    {
+        "parameter": Key(Scalar("token"), "The name that holds the key, in the query or the body.", usual=True),
+        "header": Key(Scalar("X-Api-Key"), "The header that holds the key."),
+        "secret": Key(TEXT, "The key, as `${env NAME}`.", required=True),
     },
 )
 _WEBHOOK = Keys(
@@ -345,6 +369,7 @@ _WEBHOOK = Keys(
         "body": Key(Scalar("event", "parameter"), "The parameter that gets the whole body: a shape, a list or text."),
         "headers": Key(Names(Scalar("X-Request-Id"), "parameter"), "For a parameter, the header that fills it."),
         "signature": Key(_SIGNATURE, "A request without this signature is refused."),
+        "key": Key(_SHARED_KEY, "A request without this key is refused. Beside `signature`, only a GET needs it."),
     },
 )
 
@@ -416,7 +441,13 @@ WORKFLOW = Keys(
             phrase="through the API ({})",
             group=START,
         ),
-        "method": Key(Choice(("POST", "GET")), "The HTTP method.", default="POST", needs=("expose",), group=START),
+        "method": Key(
+            _one_or_more(Choice(("POST", "GET"))),
+            "The HTTP method, or both.",
+            default="POST",
+            needs=("expose",),
+            group=START,
+        ),
         "respond": Key(
             Choice(("early",)), "The reply does not wait for the first run.", needs=("expose",), group=START
         ),
@@ -429,7 +460,7 @@ WORKFLOW = Keys(
             group=START,
         ),
         "webhook": Key(
-            _WEBHOOK, "Reads a whole body and headers, and checks a signature.", needs=("expose",), group=START
+            _WEBHOOK, "Reads a whole body and headers, and checks a signature or key.", needs=("expose",), group=START
         ),
     },
 )

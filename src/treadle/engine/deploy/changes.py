@@ -53,7 +53,7 @@ def _parts(app: Definition) -> Iterator[tuple[tuple[str, str], _Part]]:
         if workflow.cron:
             yield ("cron", name), _Part(None, f"{workflow.cron.line} ({workflow.zone.key})")
     for name, endpoint in app.endpoints.items():
-        signed = ", signed" if endpoint.signature else ""
+        signed = ", signed" * bool(endpoint.signature) + ", with a key" * bool(endpoint.key)
         yield ("endpoint", name), _Part(endpoint, f"{'public' if endpoint.public else 'token'}{signed}")
     for name in app.api.types:
         yield ("Data API type", name), _Part(None)

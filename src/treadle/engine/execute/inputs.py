@@ -140,6 +140,8 @@ def _written(action: model.Action, *, in_item: bool) -> Iterator[tuple[str, Expr
             yield "", action.value
         case model.Return():
             yield from _under("return", action.values)
+        case model.Reply():
+            yield from (("status", action.status), *_inside((action.text, action.json)))
         case model.Fail():
             yield "", action.message
         case model.Schedule():

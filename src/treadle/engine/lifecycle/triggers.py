@@ -83,10 +83,10 @@ def _written_from(workflow: Workflow, at: str) -> set[str] | None:
     return types
 
 
-def fire(unit: UnitOfWork, changes: Iterable[Change], parent: Parent | None) -> Job | None:
-    """Starts the triggers of these changes, and returns their job: the parent's, or else one new job for all."""
+def fire(unit: UnitOfWork, changes: Iterable[Change], parent: Parent | None, user: str | None = None) -> Job | None:
+    """Starts the triggers of these changes, and returns their job: the parent's, or else a new one, as `user`."""
     tx, job = unit.tx, unit.job(parent.run.job) if parent else None
-    reader = Reader(tx, {}, job.user_id if job else None)
+    reader = Reader(tx, {}, job.user_id if job else user)
     starts: list[Enqueued] = []
     for change in changes:
         for workflow in unit.deployment.triggers.get(change[0], ()):

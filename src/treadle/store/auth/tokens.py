@@ -14,6 +14,7 @@ class TokenLimits:
     workflows: tuple[str, ...] = ()
     types: tuple[str, ...] = ()
     metrics: bool = False
+    as_user: bool = False  # it may say who `current user` is, wherever it reaches
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,10 @@ class Token:
 
     def may_start(self, workflow: str) -> bool:
         return self.limits is None or workflow in self.limits.workflows
+
+    @property
+    def may_name_user(self) -> bool:
+        return self.limits is None or self.limits.as_user
 
     def may_reach(self, type_name: str) -> bool:
         return self.limits is None or type_name in self.limits.types
@@ -76,4 +81,6 @@ def _limits(text: str | None) -> TokenLimits | None:
     if text is None:
         return None
     stored = orjson.loads(text)
-    return TokenLimits(tuple(stored["workflows"]), tuple(stored["types"]), stored["metrics"])
+    return TokenLimits(
+        tuple(stored["workflows"]), tuple(stored["types"]), stored["metrics"], stored.get("as_user", False)
+    )

@@ -73,12 +73,13 @@ class Listings:
         return Page([number for number, _ in page.items], page.next, page.window)
 
     def active(self, runs: Collection[int]) -> set[int]:
-        """Returns those of these runs that are on their way: not at a wait, nor in a root that is paused or held."""
+        """Returns those of these runs that are on their way to a reply: not at a wait, nor in a paused or held root."""
         source = self._journal.source
         numbers = self._journal.column(
             f"SELECT queued.last FROM {source(queue.TABLE, 'queued')} "
             f"JOIN {source(jobs.TABLE, 'job')} ON job.id = queued.root "
             f"WHERE queued.last IN ({self._journal.dialect.values()}) AND queued.state IN ('waiting', 'running') "
+            "AND (job.reply IS NULL OR job.first_run <> queued.last) "
             "AND NOT job.paused AND job.hold IS NULL AND coalesce(queued.checkpoint, '') NOT LIKE ?",
             listed(runs),
             LIKE_WAIT,

@@ -9,11 +9,13 @@ from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
 from treadle.store.queue.lanes import IN_LINE, TURNS, walk
-from treadle.store.records import STATES, Job, Routing, Then, short_key
+from treadle.store.records import STATES, HttpReply, Job, Routing, Then, short_key
 from treadle.store.table import Columns, insert
 
 TABLE = "treadle_job"
-COLUMNS = Columns(Job, until="runs", multiplying=None, result=None, routing=Routing, then=Then, undos=None)
+COLUMNS = Columns(
+    Job, until="runs", multiplying=None, result=None, reply=HttpReply, routing=Routing, then=Then, undos=None
+)
 
 _WITHIN = (
     "WITH RECURSIVE below(id) AS ({} "

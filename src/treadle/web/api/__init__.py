@@ -6,7 +6,7 @@ from functools import partial
 from starlette.responses import Response
 from starlette.routing import Route
 
-from treadle.web.api import data, jobs, meta, openapi, operations, progress, signals, workflows
+from treadle.web.api import data, jobs, meta, openapi, operations, progress, signals, webhooks, workflows
 from treadle.web.api.context import API, RequestContext
 from treadle.web.api.endpoint import Endpoint, Handler
 from treadle.web.api.rate_limits import RateLimiter
@@ -19,7 +19,6 @@ def routes(backend: Backend) -> list[Route]:
     endpoint = partial(Endpoint, backend, metrics, RateLimiter())
     thing = {"GET": data.get, "PATCH": data.edit, "PUT": data.edit, "DELETE": data.delete}
     table: list[tuple[str, str, Mapping[str, Handler]]] = [
-        ("workflow", "/wf/{name:path}", {"POST": workflows.call, "GET": workflows.call}),
         ("data", "/obj/{type}", {"GET": data.search, "POST": data.create}),
         ("data", "/obj/{type}/", {"GET": data.search, "POST": data.create}),
         ("data", "/obj/{type}/bulk", {"POST": data.bulk}),
@@ -36,7 +35,9 @@ def routes(backend: Backend) -> list[Route]:
         ("meta", "/openapi.json", {"GET": openapi.get}),
     ]
     nowhere = endpoint("none", dict.fromkeys(("GET", "POST", "PUT", "PATCH", "DELETE"), _nowhere))
+    start = endpoint("workflow", {"POST": workflows.call, "GET": workflows.call}, webhooks.is_from_sender)
     return [
+        Route(f"{backend.prefix}{API}/wf/{{name:path}}", start),
         *(Route(f"{backend.prefix}{API}{path}", endpoint(api, handlers)) for api, path, handlers in table),
         Route("/healthz", operations.Health(backend)),
         Route("/metrics", endpoint("metrics", {"GET": metrics.scrape})),

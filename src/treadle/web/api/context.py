@@ -12,7 +12,7 @@ from starlette.requests import Request
 from treadle.app.api.view import ApiView
 from treadle.app.idempotency import IdempotencyKey
 from treadle.app.model import Site, Token
-from treadle.definition.model import Definition
+from treadle.definition.model import Definition, Endpoint
 from treadle.values.types import Value
 from treadle.web.api import bodies
 from treadle.web.api.replies import Unauthorized, invalid
@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 API = "/api/1.1"
 LONGEST_KEY = 255
+USER_HEADER = "Treadle-User"
 
 
 @dataclass
@@ -34,6 +35,7 @@ class RequestContext:
     current: Current
     token: Token | None = None
     has_bad_token: bool = False
+    checked: Endpoint | None = None  # whose signature or key the request has
     _body: bytes | None = None
 
     @property
@@ -90,11 +92,21 @@ class RequestContext:
         """Returns whether the caller may be told why a run failed, and the fields of the things that it returns."""
         return self.token is not None and self.token.may_start(workflow)
 
+    def user(self) -> str | None:
+        """Returns the id or email that the request gives for `current user`, or refuses a caller who may give none."""
+        if not (who := self.headers.get(USER_HEADER.lower(), "").strip(" \t")):
+            return None
+        if not self.require_token().may_name_user:
+            raise not_permitted(f"send {USER_HEADER}. Make one with --as-user")
+        return bodies.decode(who.encode("latin-1"))
+
     def idempotency_key(self, target: str, request: Value) -> IdempotencyKey | None:
         if not (key := self.headers.get("idempotency-key")):
             return None
         if len(key) > LONGEST_KEY:
             raise invalid(f"An Idempotency-Key has at most {LONGEST_KEY} characters. Send a shorter one.")
+        if user := self.user():
+            request = [request, USER_HEADER, user]
         return IdempotencyKey.of(key, self.token.id if self.token else "", target, request)
 
     def progress_path(self, job: int) -> str:

@@ -155,8 +155,11 @@ async def _write(
 ) -> tuple[T, int | None]:
     """Commits a write, once for each Idempotency-Key. Returns its result and the job of the triggers that it fired."""
     key = context.idempotency_key(f"#{thing_type.name}", [context.request.method, request])  # no workflow has this name
+    user = context.user()
     try:
-        return await context.backend.write(context.current, lambda it: it.write_things(thing_type.name, key, work))
+        return await context.backend.write(
+            context.current, lambda it: it.write_things(thing_type.name, key, work, user)
+        )
     except (NoSuchThing, RunFailure) as error:
         raise _refusal(thing_type, error) from None
 

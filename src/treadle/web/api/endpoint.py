@@ -15,11 +15,12 @@ from treadle import tracing
 from treadle.app.auth import digest_of
 from treadle.app.idempotency import KeyReused
 from treadle.app.model import Busy, Rejected
+from treadle.app.starting import UnknownUser
 from treadle.errors import TreadleError
 from treadle.web.api.context import RequestContext
 from treadle.web.api.operations import Metrics
 from treadle.web.api.rate_limits import RateLimiter
-from treadle.web.api.replies import HEADERS, Refusal, wrong_method
+from treadle.web.api.replies import HEADERS, Refusal, invalid, wrong_method
 from treadle.web.backend import Backend, Outdated
 
 Handler: TypeAlias = Callable[[RequestContext], Awaitable[Response]]
@@ -28,13 +29,22 @@ log = logging.getLogger("treadle")
 
 
 class Endpoint:
-    """The ASGI application for one path. `api` is its name in the metrics. All paths share `limiter`."""
+    """The ASGI application for one path. `api` is its name in the metrics. All paths share `limiter`.
+
+    A request without a token counts toward that, unless `is_known` finds that it has shown another secret.
+    """
 
     def __init__(
-        self, backend: Backend, metrics: Metrics, limiter: RateLimiter, api: str, handlers: Mapping[str, Handler]
+        self,
+        backend: Backend,
+        metrics: Metrics,
+        limiter: RateLimiter,
+        api: str,
+        handlers: Mapping[str, Handler],
+        is_known: Callable[[RequestContext], Awaitable[bool]] | None = None,
     ) -> None:
         self._backend, self._metrics, self._limiter = backend, metrics, limiter
-        self._api, self._handlers = api, handlers
+        self._api, self._handlers, self._is_known = api, handlers, is_known
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began = monotonic()
@@ -73,7 +83,13 @@ class Endpoint:
         secret = secret.strip() if scheme.lower() == "bearer" else context.option("api_token") or ""
         digest = secret and digest_of(secret)
         if digest not in context.current.tokens:
-            self._limit_anonymous(context)
+            try:
+                is_known = self._is_known and await self._is_known(context)
+            except TreadleError:
+                self._limit_anonymous(context)
+                raise
+            if not is_known:
+                self._limit_anonymous(context)
             if digest:  # it may have been made a moment ago
                 context.current = await self._backend.current(fresh=True)
         context.token = context.current.tokens.get(digest)
@@ -106,6 +122,8 @@ def _refusal(error: Exception, api: str) -> Refusal:
         return error
     if isinstance(error, KeyReused):
         return Refusal(422, "KEY_REUSED", str(error))
+    if isinstance(error, UnknownUser):
+        return invalid(str(error))
     if isinstance(error, Busy):
         return Refusal(503, "BUSY", "The server is busy, and nothing was done. Try again.", {"Retry-After": "1"})
     if isinstance(error, Rejected):

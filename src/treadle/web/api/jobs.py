@@ -19,7 +19,7 @@ from treadle.definition.start_options import OptionConflict
 from treadle.errors import BadValue, suggest
 from treadle.values.types import DATE, INTERVAL, TEXT, Value, ValueType, list_of
 from treadle.web.api import bodies, workflows
-from treadle.web.api.context import RequestContext, not_permitted
+from treadle.web.api.context import USER_HEADER, RequestContext, not_permitted
 from treadle.web.api.replies import Refusal, invalid, json_reply, short
 from treadle.web.api.values import check_for_function, read_arguments, read_value
 
@@ -41,12 +41,13 @@ async def schedule(context: RequestContext) -> Response:
     if not isinstance(name := given.get("workflow"), str):
         raise Refusal(400, "MISSING_DATA", "Missing `workflow`, the name of a workflow.")
     workflow, endpoint = workflows.find_exposed(context, name)
-    if not token.may_start(name) or endpoint.signature:
+    if not token.may_start(name) or endpoint.is_guarded:
         raise not_permitted(f"schedule the workflow {name}")
-    if token.limits and any(given.get(key) is not None for key in ("key", "user")):  # a key can replace any run
-        raise not_permitted("give `key` or `user`")
-    if token.limits and given.get("priority") is not None:
-        raise not_permitted("give `priority`")
+    for key in ("key", "priority") if token.limits else ():  # a key can replace any run
+        if given.get(key) is not None:
+            raise not_permitted(f"give `{key}`")
+    if given.get("user") is not None and not token.may_name_user:
+        raise not_permitted("give `user`. Make one with --as-user")
     started = await workflows.start(context, workflow, _read_start(context, workflow, given))
     if started is None:
         return json_reply({"job": None, "run": None, "repeat": True, "progress_url": None})
@@ -122,8 +123,10 @@ def _read_start(
     sent = [arguments, for_each, [at, interval, key], user]  # stored keys hold its digest
     if priority is not None:
         sent.append(priority)
-    call = Call(request, context.idempotency_key(workflow.name, sent), context.token)
-    return lambda writer: writer.schedule(call, user)
+    if (named := context.user()) and user and named != user:
+        raise invalid(f"`user` and the header {USER_HEADER} differ. Give one of them.")
+    call = Call(request, context.idempotency_key(workflow.name, sent), context.token, user or named)
+    return lambda writer: writer.schedule(call)
 
 
 def _read_priority(given: Any) -> int | None:

@@ -42,19 +42,25 @@ def _type(thing_type: ThingType) -> dict[str, Any]:
 
 
 def _workflow(workflow: Workflow, endpoint: Endpoint) -> dict[str, Any]:
+    method = endpoint.methods[-1]  # Bubble's format has room for one
     parameters = [
-        {"key": name, "value": type_text(each.type), "optional": not each.required, "param_in": place(endpoint, name)}
+        {
+            "key": name,
+            "value": type_text(each.type),
+            "optional": not each.required,
+            "param_in": place(endpoint, method, name),
+        }
         for name, each in workflow.parameters.items()
     ]
     return {
         "endpoint": workflow.name,
-        "method": endpoint.method.lower(),
+        "method": method.lower(),
         "auth_unecessary": endpoint.public,  # Bubble's spelling
         "parameters": parameters,
     }
 
 
-def place(endpoint: Endpoint, parameter: str) -> str:
+def place(endpoint: Endpoint, method: str, parameter: str) -> str:
     if parameter in endpoint.headers:
         return "header"
-    return "query" if endpoint.method == "GET" or endpoint.body not in (None, parameter) else "body"
+    return "query" if method == "GET" or endpoint.body not in (None, parameter) else "body"

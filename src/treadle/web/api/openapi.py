@@ -5,16 +5,18 @@ from urllib.parse import quote
 
 from starlette.responses import Response
 
+from treadle.app.model import Token
 from treadle.definition.compile.names import folded
-from treadle.definition.model import Endpoint, Return, Workflow
+from treadle.definition.model import Endpoint, Reply, Return, Workflow
 from treadle.values.signals import MAX_KEY
 from treadle.values.types import TEXT as TEXT_TYPE
 from treadle.values.types import ThingType
 from treadle.web.api import bodies, data, jobs, meta, schemas
-from treadle.web.api.context import LONGEST_KEY, RequestContext
+from treadle.web.api.context import LONGEST_KEY, USER_HEADER, RequestContext
 from treadle.web.api.names import key_of
 from treadle.web.api.replies import json_reply
 from treadle.web.api.schemas import COUNT, DATE, FLAG, TEXT, Json, Schemas, array, identifier, one_of, record, reference
+from treadle.web.api.signatures import signed_headers
 
 JSON = "application/json"
 
@@ -23,8 +25,10 @@ async def get(context: RequestContext) -> Response:
     known, paths = Schemas(context.definition.schema), {}
     exposed = meta.workflows_for(context)
     for workflow, endpoint in exposed:
-        operation = _workflow(known, workflow, endpoint, whole=context.has_token_for(workflow.name))
-        paths[f"/wf/{quote(workflow.name)}"] = {endpoint.method.lower(): operation}
+        token = context.token if context.has_token_for(workflow.name) else None
+        paths[f"/wf/{quote(workflow.name)}"] = {
+            method.lower(): _workflow(known, workflow, endpoint, method, token) for method in endpoint.methods
+        }
     for thing_type in meta.types_for(context):
         paths |= _data(known, thing_type)
     if context.token:
@@ -71,28 +75,32 @@ def _parameter(place: str, name: str, schema: Json, description: str = "", *, re
 
 _REFUSED = _reply("Refused, or failed.", reference("Error"))
 _KEY = _parameter("header", "Idempotency-Key", {**TEXT, "maxLength": LONGEST_KEY}, "A resent request is done once.")
+_USER = _parameter("header", USER_HEADER, TEXT, "The id or email of the user, from a token that may name one.")
+_WRITE = [_KEY, _USER]
 
 
-def _workflow(known: Schemas, workflow: Workflow, endpoint: Endpoint, *, whole: bool) -> Json:
-    parameters, fields = [_KEY], {}
+def _workflow(known: Schemas, workflow: Workflow, endpoint: Endpoint, method: str, token: Token | None) -> Json:
+    parameters, fields = [_KEY, _USER] if token and token.may_name_user else [_KEY], {}
     for name, each in workflow.parameters.items():
-        if (place := meta.place(endpoint, name)) == "body":
+        if method == "GET" and name == endpoint.body:
+            continue
+        if (place := meta.place(endpoint, method, name)) == "body":
             fields[name] = known.of(each.type)
         else:
             parameters.append(
                 _parameter(place, endpoint.headers.get(name, name), known.of(each.type), required=each.required)
             )
-    if endpoint.signature:
-        parameters.append(_parameter("header", endpoint.signature.header, TEXT, "The body's HMAC.", required=True))
+    named = {each["name"].lower() for each in parameters if each["in"] == "header"}
+    parameters += [each for each in _proof(endpoint, method) if each["name"].lower() not in named]
     body = None
-    if endpoint.body:
+    if endpoint.body and method == "POST":
         body = {"text/plain" if workflow.parameters[endpoint.body].type == TEXT_TYPE else JSON: fields[endpoint.body]}
     elif fields:
         schema = record(fields, [name for name in fields if workflow.parameters[name].required])
         body = {JSON: schema, bodies.FORM: schema}
     returned = record({})
     if workflow.returns and not endpoint.respond_early:
-        returned = known.of(workflow.returns, things="whole" if whole else "bare")
+        returned = known.of(workflow.returns, things="whole" if token else "bare")
         returned = returned if workflow.returns.fields or "$ref" in returned else record({"result": returned}, ())
         for name in _always_text(workflow):
             returned["properties"][name] = schemas.TEXT
@@ -105,8 +113,31 @@ def _workflow(known: Schemas, workflow: Workflow, endpoint: Endpoint, *, whole: 
         202: _reply("Stored, and not yet ended.", record({"status": one_of("pending"), "response": record({})})),
         400: _reply("Refused, or failed.", {"anyOf": outcomes[400]}),
     }
-    name = f"workflows.{identifier(workflow.name)}"
-    return _operation(name, f"Start {workflow.name}", replies, parameters, body, public=endpoint.public)
+    name = f"workflows.{identifier(workflow.name)}{'' if method == endpoint.methods[-1] else '.get'}"
+    operation = _operation(name, f"Start {workflow.name}", replies, parameters, body, public=endpoint.public)
+    for reply in () if endpoint.respond_early else workflow.replies:
+        _add_own_reply(operation["responses"], reply)
+    return operation
+
+
+def _proof(endpoint: Endpoint, method: str) -> list[Json]:
+    """Returns the parameters by which a webhook's sender is known."""
+    if endpoint.signature and method == "POST":
+        headers = signed_headers(endpoint.signature)
+        return [_parameter("header", name, TEXT, "For the signature.", required=True) for name in headers]
+    if key := endpoint.key:
+        return [_parameter("header" if key.header else "query", key.name, TEXT, "The shared key.", required=True)]
+    return []
+
+
+def _add_own_reply(responses: Json, reply: Reply) -> None:
+    """Adds what a `reply` step can send. A status that it works out could be any."""
+    status = reply.status.term if reply.status else None
+    codes = ["200"] if status is None else [f"{status.detail:.0f}"] if status.op == "literal" else list(responses)
+    content = {"text/plain": {"schema": TEXT}} if reply.json is None else {JSON: {"schema": {}}}
+    for code in codes:
+        earlier = responses.get(code) or _reply("The workflow's own reply.")
+        responses[code] = earlier | {"content": earlier.get("content", {}) | content}
 
 
 def _data(known: Schemas, thing_type: ThingType) -> Json:
@@ -132,14 +163,14 @@ def _data(known: Schemas, thing_type: ThingType) -> Json:
     return {
         path: {
             "get": operation("search", {200: _reply("A page.", record({"response": page}))}, search),
-            "post": operation("create", {201: _reply("Created.", schemas.CREATED_THING)}, [_KEY], fields),
+            "post": operation("create", {201: _reply("Created.", schemas.CREATED_THING)}, _WRITE, fields),
         },
-        f"{path}/bulk": {"post": operation("bulk", lines, [_KEY], {"text/plain": TEXT})},
+        f"{path}/bulk": {"post": operation("bulk", lines, _WRITE, {"text/plain": TEXT})},
         f"{path}/{{id}}": {
             "get": operation("get", {200: _reply("The thing.", record({"response": thing}))}, by_id),
-            "patch": operation("change", done, [*by_id, _KEY], fields),
-            "put": operation("replace", done, [*by_id, _KEY], fields),
-            "delete": operation("delete", done, [*by_id, _KEY]),
+            "patch": operation("change", done, by_id + _WRITE, fields),
+            "put": operation("replace", done, by_id + _WRITE, fields),
+            "delete": operation("delete", done, by_id + _WRITE),
         },
     }
 
@@ -175,7 +206,7 @@ def _jobs(workflows: Sequence[str]) -> Json:
     return {
         "/jobs": {
             "get": _operation("jobs.list", "List jobs, newest first", page("jobs", "Job"), search),
-            "post": _operation("jobs.schedule", "Schedule a job", started, [_KEY], body),
+            "post": _operation("jobs.schedule", "Schedule a job", started, _WRITE, body),
         },
         "/jobs/{job}": {"get": _operation("jobs.get", "See a job", {200: _reply("The job.", reference("Job"))}, [job])},
         "/jobs/{job}/runs": {"get": _operation("jobs.runs", "List a job's runs", page("runs", "Run"), runs)},

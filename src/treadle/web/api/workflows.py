@@ -1,24 +1,20 @@
 """Bubble's Workflow API."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from starlette.responses import Response
 
 from treadle.app.api.answers import NOT_RUN, Answer
 from treadle.app.api.writer import ApiWriter, Call
 from treadle.app.model import CANCELLED, DATA_ERRORS, DONE, FAILED, StartRequest
-from treadle.app.starting import UnknownUser
 from treadle.app.things import NoSuchThing
-from treadle.definition.model import Endpoint, Hmac, Workflow
-from treadle.errors import RunFailure, TreadleError
-from treadle.values.types import TEXT
-from treadle.web.api import bodies
+from treadle.definition.model import Endpoint, Workflow
+from treadle.errors import RunFailure
+from treadle.web.api import webhooks
 from treadle.web.api.context import RequestContext, not_permitted
-from treadle.web.api.replies import Refusal, Unauthorized, invalid, json_reply, short, to_wire, wrong_method
-from treadle.web.api.signatures import is_signed
+from treadle.web.api.replies import Refusal, json_reply, short, to_wire, wrong_method
 from treadle.web.api.values import check_for_function, invalid_argument, read_arguments
 
 T = TypeVar("T")
@@ -28,15 +24,17 @@ _HIDDEN = "The workflow could not be completed."
 
 async def call(context: RequestContext) -> Response:
     workflow, endpoint = find_exposed(context, context.request.path_params["name"])
-    if context.request.method != endpoint.method:
-        raise wrong_method(endpoint.method)
-    if endpoint.signature:
-        await _check_signature(context, endpoint.signature)
-    arguments = read_arguments(await _given(context, workflow, endpoint), workflow, context.definition)
+    if context.request.method not in endpoint.methods:
+        raise wrong_method(*endpoint.methods)
+    await webhooks.check_sender(context, workflow, endpoint)
+    if (user := context.user()) and not context.has_token_for(workflow.name):
+        raise not_permitted(f"start the workflow {workflow.name} as a user")
+    given, is_get = await webhooks.read_given(context, workflow, endpoint), context.request.method == "GET"
+    arguments = read_arguments(given, workflow, context.definition, but=endpoint.body if is_get else None)
     if not (endpoint.body or endpoint.signature):  # a webhook's sender cannot fix its event, so a held run keeps it
         check_for_function(arguments.items(), workflow, context.backend.app.caller.bodies)
     token = context.token if context.has_token_for(workflow.name) else None
-    made = Call(StartRequest(workflow.name, arguments), context.idempotency_key(workflow.name, arguments), token)
+    made = Call(StartRequest(workflow.name, arguments), context.idempotency_key(workflow.name, arguments), token, user)
     is_taken = context.backend.queues is None or workflow.queue in context.backend.queues
     caller = context.backend.caller if is_taken and not endpoint.respond_early else None
     try:
@@ -50,7 +48,10 @@ async def call(context: RequestContext) -> Response:
     if answer.is_coming:
         patience = context.definition.api.max_wait.total_seconds()
         answer = await context.backend.answers.wait((answer.job, answer.run), patience) or answer
-    return _reply(context, workflow, endpoint, replace(answer, result=None, error=None) if is_hidden else answer, link)
+    if is_hidden:
+        reply = answer.reply and replace(answer.reply, body="", is_json=False)
+        answer = replace(answer, result=None, error=None, reply=reply)
+    return _reply(context, workflow, endpoint, answer, link)
 
 
 def find_exposed(context: RequestContext, name: str) -> tuple[Workflow, Endpoint]:
@@ -67,42 +68,15 @@ async def start(context: RequestContext, workflow: Workflow, work: Callable[[Api
         return await context.backend.write(context.current, work)
     except NoSuchThing as error:
         raise invalid_argument(workflow, error.place, error) from None
-    except UnknownUser as error:
-        raise invalid(str(error)) from None
     except RunFailure as error:
         raise Refusal(400, "ERROR", str(error) if context.has_token_for(workflow.name) else _HIDDEN) from None
-
-
-async def _check_signature(context: RequestContext, signature: Hmac) -> None:
-    if not (secret := context.backend.app.environment.get(signature.secret_name)):
-        raise TreadleError(f"`env {signature.secret_name}` is not set, so no signature can be checked. Add it to .env.")
-    header = context.headers.get(signature.header.lower(), "")
-    if not header or not is_signed(signature, secret, header, await context.body(), time.time()):
-        raise Unauthorized("BAD_SIGNATURE", f"The signature in {signature.header} is missing or wrong")
-
-
-async def _given(context: RequestContext, workflow: Workflow, endpoint: Endpoint) -> dict[str, Any]:
-    """Returns what was sent. The body goes before the address, and what a header fills has no other source."""
-    given: dict[str, Any] = {}
-    if endpoint.body or not endpoint.signature:  # what is not signed must not pass for a part of a signed body
-        given |= {name: value for name, value in context.query.items() if name != "api_token"}
-    if endpoint.body is None:
-        given |= await context.fields()
-    elif workflow.parameters[endpoint.body].type == TEXT:
-        given[endpoint.body] = bodies.decode(await context.body())
-    elif context.media_type in (bodies.FORM, bodies.MULTIPART):
-        given[endpoint.body] = await context.fields()
-    else:
-        text = bodies.decode(await context.body())
-        given[endpoint.body] = bodies.parse_json(text) if text.strip() else None
-    for name, header in endpoint.headers.items():
-        given[name] = context.headers.get(header.lower())
-    return given
 
 
 def _reply(
     context: RequestContext, workflow: Workflow, endpoint: Endpoint, answer: Answer, link: dict[str, str]
 ) -> Response:
+    if reply := answer.reply:
+        return Response(reply.body, reply.status, link, "application/json" if reply.is_json else "text/plain")
     if answer.state == DONE:
         result = {} if answer.result is None else to_wire(answer.result, whole=context.has_token_for(workflow.name))
         response = result if isinstance(result, dict) else {"result": result}

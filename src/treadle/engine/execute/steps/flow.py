@@ -12,7 +12,7 @@ from treadle.definition.lanes import split_lane
 from treadle.definition.model import Step, Workflow
 from treadle.engine.execute import inputs, suspend
 from treadle.engine.execute.context import CallFailure, FunctionFailure, Returned, RunContext, Suspend
-from treadle.engine.execute.steps import data, python, schedule, signals
+from treadle.engine.execute.steps import data, python, replies, schedule, signals
 from treadle.engine.execute.steps.conditions import skips
 from treadle.engine.lifecycle.request import without_snapshots
 from treadle.engine.lifecycle.undoing import Undo, lasting_undos
@@ -209,6 +209,7 @@ _ACTIONS: dict[type, Callable[[RunContext, Any], Value]] = {
     model.Recur: schedule.recur,
     model.Wait: signals.wait,
     model.Signal: signals.signal,
+    model.Reply: replies.reply,
     model.Return: _return,
     model.Stop: _return,
     model.Fail: _fail,
