@@ -110,32 +110,6 @@ def test_a_client_may_name_itself_in_the_body(start, provider, web, new, login):
     assert "Authorization" not in web.requests[0].headers
 
 
-@pytest.mark.parametrize("database", ["sqlite"])
-def test_calls_under_a_rate_that_wait_for_a_token_are_not_sent_together(start, provider, web, monkeypatch):
-    h = start(APP.replace("    oauth2:", "    rate: 10/s\n    oauth2:"))
-    lock, arrived = threading.Lock(), threading.Semaphore(0)
-
-    class WatchedLock:
-        def __enter__(self):
-            arrived.release()
-            lock.acquire()
-
-        def __exit__(self, *raised):
-            lock.release()
-
-    monkeypatch.setattr(oauth, "Lock", WatchedLock)
-    engine = h.enter_context(Engine(h.folder, environ=h.environ, clock=h.clock))
-    calls = [call_of(engine) for _ in range(4)]
-    web.block()
-    with ThreadPoolExecutor(len(calls)) as pool:
-        outcomes = [pool.submit(call) for call in calls]
-        assert all(arrived.acquire(timeout=PATIENCE) for _ in calls)
-        web.release()
-    assert sorted(outcome.result().ending.name for outcome in outcomes) == ["ANSWERED"] + ["NOT_SENT"] * 3
-    assert call_of(engine)().ending is Ending.ANSWERED
-    assert [request.path for request in web.requests] == ["/token", "/orders", "/orders"]
-
-
 def test_one_refresh_serves_all_threads_of_all_workers(start, provider, web):
     h = start()
     engines = [h.enter_context(Engine(h.folder, environ=h.environ, clock=h.clock)) for _ in range(3)]

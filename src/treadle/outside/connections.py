@@ -17,6 +17,7 @@ from typing import Any
 
 import httpcore
 
+from treadle.outside import permits
 from treadle.outside.model import Ending, Failure
 from treadle.outside.reply import Reply
 from treadle.outside.request import Request
@@ -81,7 +82,11 @@ class _Connection:
         self.http = httpcore.HTTP11Connection(httpcore.Origin(scheme, host, port), self._stream, IDLE_SECONDS)
 
     def ask(self, request: Request, deadline: float) -> httpcore.Response:
-        self._stream.deadline = deadline
+        try:
+            self._stream.deadline = deadline + permits.wait_for(permits.current.get() if request.is_counted else None)
+        except permits.Refused:
+            self.http.close()
+            raise
         scheme, host, port = self._origin
         url = httpcore.URL(scheme=scheme, host=host, port=port, target=request.url.raw_path)
         return self.http.handle_request(
@@ -124,9 +129,9 @@ class Connections:
                 return kept, kept.ask(request, deadline), False
         try:
             connection = _Connection(request, deadline, self._tls)
+            return connection, connection.ask(request, deadline), kept is not None
         except Failure as failure:
             raise Failure(Ending.IN_DOUBT, failure.reason) if kept else failure from None
-        return connection, connection.ask(request, deadline), kept is not None
 
     def _take(self, key: object) -> _Connection | None:
         with self._lock:

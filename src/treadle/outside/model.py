@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from treadle.causes import cause_of_text
 from treadle.errors import RunFailure
@@ -88,12 +88,20 @@ class CallStatus:
     cancelled: bool = False
 
 
+class Permit(Protocol):
+    """What a call under a `rate` asks just before it is sent. See `permits.py`."""
+
+    def ask(self) -> float:
+        """Returns 0 and counts the call as sent, or returns the seconds after which to ask again. Raises Refused."""
+
+
 class BodyCall(ABC):
     """A call that runs a user's code. That may never end, so whoever makes the call keeps its time-out."""
 
     timeout: float  # seconds
     status: CallStatus
     in_process = False  # it has one of the worker's processes
+    permit: Permit | None = None  # which it asks just before the body begins
 
     @abstractmethod
     def begin(self, report: Callable[[Outcome], None]) -> None:

@@ -18,6 +18,7 @@ from urllib.parse import quote_plus, urlencode
 from treadle.errors import TreadleError
 from treadle.outside.grants import Grant, Grants
 from treadle.outside.model import Ending, Failure
+from treadle.outside.permits import Refused
 from treadle.outside.redirects import Send
 from treadle.outside.reply import Reply
 from treadle.outside.request import PLAIN_HEADERS, Client, Request
@@ -66,19 +67,22 @@ class Tokens:
             return send(request, deadline)
         keeper = self._keepers.get(client) or self._keepers.setdefault(client, _Keeper(client, self._grants))
         seconds, is_repeat, rejected = deadline - time.monotonic(), False, None
+        has_never_worked = False
         for _ in range(MOST_RENEWALS + 1):
             try:
-                token = keeper.token(send, rejected, has_slot=request.has_slot and rejected is None)
-                headers = {**request.headers, "authorization": f"Bearer {token.text}"}
-                reply = send(replace(request, headers=headers), time.monotonic() + seconds)
+                latest = keeper.token(send, rejected)
+                headers = {**request.headers, "authorization": f"Bearer {latest.text}"}
+                reply, token = send(replace(request, headers=headers), time.monotonic() + seconds), latest
             except Failure as failure:
+                if isinstance(failure, Refused) and has_never_worked:  # or it might go back in line for ever
+                    break
                 raise Failure(Ending.IN_DOUBT, failure.reason) if is_repeat else failure from None
             is_repeat |= reply.is_repeat
             if reply.status != 401:
                 token.trial_ends = 0
             if reply.status != 401 or self._grants.clock() < token.trial_ends:
                 break
-            rejected = token.text
+            rejected, has_never_worked = token.text, bool(token.trial_ends)
         body = reply.body
         if len(body) <= request.max_reply:  # or else it is never read
             body = token.scrubber.text(body.decode("latin-1")).encode("latin-1")
@@ -99,14 +103,12 @@ class _Keeper:
         self._failure: Failure | None = None
         self._paused_until = 0
 
-    def token(self, send: Send, rejected: str | None, *, has_slot: bool) -> _Token:
+    def token(self, send: Send, rejected: str | None) -> _Token:
         """Returns a token other than the `rejected` one, or raises Failure."""
-        earlier, before = self._failure, self._token
+        earlier = self._failure
         with self._lock:
             now = self._grants.clock()
             if (token := self._token) and token.text != rejected and now < token.expires:
-                if has_slot and token is not before:  # all that have waited for it would go out together
-                    raise Failure(Ending.NOT_SENT, "was not sent, since its time under the `rate` has passed.")
                 return token
             if (failure := self._failure) is None or (failure is earlier and now >= self._paused_until):
                 try:

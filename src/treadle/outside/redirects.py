@@ -69,4 +69,4 @@ class Route:
         same_host = url.raw_host == first.url.raw_host
         shown = first.shown + ("" if same_host else f" (redirected to {url.raw_host.decode()})")
         from_data = first.host_from_data or not same_host
-        return replace(request, url=url, shown=scrubber.text(shown), host_from_data=from_data, has_slot=False)
+        return replace(request, url=url, shown=scrubber.text(shown), host_from_data=from_data, is_counted=False)

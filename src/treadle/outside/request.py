@@ -54,7 +54,7 @@ class Request:
     text: str = ""  # the body before it was encoded
     parts: tuple[Part, ...] | None = None  # of a multipart body, which is made once its files are fetched
     client: Client | None = None  # whose token it gets as it is sent
-    has_slot: bool = False  # under its service's `rate`, so it must not be sent late
+    is_counted: bool = False  # toward a `rate`: it is the step's own, and no redirect
     is_file: bool = False  # it fetches a file for an upload or an email
 
     @property
@@ -96,7 +96,7 @@ def build_request(action: Http, reader: Reader, definition: Definition, key: str
         text=text,
         parts=None if action.multipart is None else tuple(_parts(action.multipart, reader)),
         client=client,
-        has_slot=bool(service and service.limits and service.limits.gap),
+        is_counted=True,
     )
 
 

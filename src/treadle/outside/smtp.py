@@ -14,6 +14,7 @@ from typing import cast
 from urllib.parse import unquote, urlsplit
 
 from treadle.causes import cause_of, cause_of_text
+from treadle.outside import permits
 from treadle.outside.environment import SMTP_URL
 from treadle.outside.message import Message
 from treadle.outside.model import Ending, Failure
@@ -75,16 +76,21 @@ def parse_server(text: str) -> Server:
 
 
 def send(
-    message: Message, server: Server, tls: Callable[[], ssl.SSLContext], kept: smtplib.SMTP | None
-) -> smtplib.SMTP:
-    """Sends on the `kept` connection or a new one. Returns it for the next email, or closes it and raises Failure."""
-    smtp = kept
+    message: Message,
+    server: Server,
+    tls: Callable[[], ssl.SSLContext],
+    kept: smtplib.SMTP | None,
+    keep: Callable[[smtplib.SMTP], None],
+) -> None:
+    """Sends on the `kept` connection or a new one, and gives that to `keep` if it is fit for more. Raises Failure."""
+    smtp, permit = kept, permits.current.get()
     try:
         if message.sender is None:
             raise Failure(Ending.NOT_SET_UP, "The email has no sender. Set `settings.email.from`, then retry the run.")
         data = message.as_bytes(to_keep=False)
         sender, needs_utf8 = message.sender.address, not (data.isascii() and all(map(str.isascii, message.recipients)))
         if smtp is not None:
+            permits.wait_for(permit)
             try:
                 _name_sender(smtp, sender, needs_utf8=needs_utf8)
             except (Failure, OSError):  # the server has hung up, or takes no more on one connection
@@ -95,14 +101,15 @@ def send(
                 context = cast(ssl.SSLContext, _Tls(tls))
                 smtp = _connect(server, context)
                 _sign_in(smtp, server, context)
+                permits.wait_for(permit)
                 _name_sender(smtp, sender, needs_utf8=needs_utf8)
             _name_recipients(smtp, message.recipients)
             _send_data(smtp, data)
-    except BaseException:
+    except BaseException as error:
         if smtp is not None:
-            leave(smtp)
+            (keep if isinstance(error, permits.Refused) else leave)(smtp)
         raise
-    return smtp
+    keep(smtp)
 
 
 def leave(smtp: smtplib.SMTP) -> None:

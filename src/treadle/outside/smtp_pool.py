@@ -28,7 +28,7 @@ class SmtpPool:
             raise Failure(Ending.NOT_SENT, "All connections to the mail server were busy.")
         try:
             self._refuse_over_quota()
-            self._keep(self._send(message))
+            self._send(message)
         finally:
             self._turns.release()
 
@@ -40,9 +40,9 @@ class SmtpPool:
         if (over := self._over_quota) and time.monotonic() < over[1]:
             raise Failure(Ending.OVER_QUOTA, over[0].reason, over[0].cause, retry_after=over[0].retry_after)
 
-    def _send(self, message: Message) -> SMTP:
+    def _send(self, message: Message) -> None:
         try:
-            return smtp.send(message, self._server, self._tls, self._take())
+            smtp.send(message, self._server, self._tls, self._take(), self._keep)
         except Failure as failure:
             if failure.ending is Ending.OVER_QUOTA:
                 self._over_quota = failure, time.monotonic() + QUOTA_PAUSE

@@ -33,6 +33,7 @@ class Slot:
     booked: float = 0.0
     earliest: float = 0.0
     latest: float = inf
+    is_shared: bool = False  # other workers may have the slots around it
     interval: Limiter | None = None  # whose gap must have passed since the worker's last call under it
 
 
@@ -87,6 +88,7 @@ class Rates:
                 following[limiter.name], limiter.passed = slot.time + limiter.gap, max(limiter.passed, slot.time)
                 self._tx.limiters.save(limiter)
             slot.booked, slot.earliest = began, began + (slot.time - now) / SECOND
+            slot.is_shared = self._tx.workers.are_several
             # The other half is for the way to the service.
             slot.latest = slot.earliest + min(map(_to_spare, slot.limiters)) / 2 / SECOND
 

@@ -16,10 +16,11 @@ from typing import cast
 from treadle.definition.model import Retry
 from treadle.engine.execute.poison import Suspicion
 from treadle.engine.execute.runner import Lease
+from treadle.engine.worker.throttle import Throttle
 from treadle.engine.worker.timer import SlotTimer
 from treadle.engine.worker.wakeup import Wakeup
-from treadle.outside import Call, Ending, Outcome
-from treadle.outside.model import BlockingCall, BodyCall, Progress
+from treadle.outside import Call, Ending, Outcome, permits
+from treadle.outside.model import BlockingCall, BodyCall, Permit, Progress
 from treadle.store.queue.alerts import Alert
 from treadle.store.records import run_name
 
@@ -85,7 +86,7 @@ class Calls:
         self._next_deadline = inf  # or an earlier one, of a call that has ended since
         self._overruns = 0
         self._in_processes: dict[_Running, BodyCall] = {}
-        self.timer = SlotTimer()
+        self.timer, self._throttle = SlotTimer(), Throttle()
         self.has_freed_place = False  # a body has ended after its time-out
         self.open: dict[int, Lease | Alert] = {}  # by their identity, from `start` until the outcome is committed
         self.alert: Alert | None = None  # the one among them
@@ -287,19 +288,24 @@ class Calls:
             self._overruns, self.has_freed_place = self._overruns - 1, True
 
     def _begin(self, running: _Running) -> None:
-        if isinstance(running.purpose, Lease):
+        call, permit = running.call, None
+        if isinstance(lease := running.purpose, Lease):
             with self._beginning:
                 if has_room := len(self._in_flight) < self.most:
                     self._in_flight.add(running)
             if not has_room:
                 self._report(running, NOT_SENT)
                 return
-        if isinstance(running.call, BodyCall):
-            running.call.begin(partial(self._report, running))
+            if lease.slot and lease.slot.limiters and self._in_threads:
+                longest_wait = call.timeout / 10 if isinstance(call, BodyCall) else inf  # whose time is running
+                permit = self._throttle.permit(lease.run, lease.slot, longest_wait)
+        if isinstance(call, BodyCall):
+            call.permit = permit
+            call.begin(partial(self._report, running))
         elif self._in_threads:
-            self._blocking.put(partial(self._make, running, running.call))
+            self._blocking.put(partial(self._make, running, call, permit))
         else:
-            self._make(running, running.call)
+            self._make(running, call, permit)
 
     def _reserve_thread(self) -> None:
         self._threads_in_use += 1
@@ -312,7 +318,8 @@ class Calls:
         while work := self._blocking.get():
             work()
 
-    def _make(self, running: _Running, call: BlockingCall) -> None:
+    def _make(self, running: _Running, call: BlockingCall, permit: Permit | None) -> None:
+        permits.current.set(permit)
         try:
             outcome = call()
         except Exception as error:  # else its lease would stay open for ever; the error's text could hold a secret

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from treadle import tracing
 from treadle.engine.lifecycle.from_calls import Calling
 from treadle.errors import TreadleError
+from treadle.outside import permits
 from treadle.outside.model import BodyCall, CallStatus, Outcome
 from treadle.python.functions import direct_key
 from treadle.python.runtime.threads import Work
@@ -117,7 +118,13 @@ class FunctionCall(BodyCall):
     def _run(self) -> bool:
         """Returns whether the body has returned. One that has raised may have left anything on its thread."""
         try:
+            if permit := self.permit:
+                self.permit = None
+                permits.wait_for(permit)
             returned = self._start()
+        except permits.Refused as refused:
+            self._report(Outcome(refused.ending))
+            return True
         except BaseException as error:
             self._report(self._end(None, error))
             return False
@@ -154,7 +161,11 @@ class FunctionCall(BodyCall):
 
     async def _await(self, start: Callable[[], Awaitable[Any]]) -> Outcome:
         try:
+            while self.permit and (seconds := self.permit.ask()):
+                await asyncio.sleep(seconds)
             returned = await start()
+        except permits.Refused as refused:
+            return Outcome(refused.ending)
         except BaseException as error:  # SystemExit would end the loop, and every other call with it
             return self._end(None, error)
         return self._end(returned, None)

@@ -16,7 +16,7 @@ from treadle import tracing
 from treadle.errors import TreadleError
 from treadle.outside.model import BodyCall, Ending, Outcome
 from treadle.python.declaring.importing import explaining, import_module
-from treadle.python.runtime.processes import BEGAN, LOOK_EVERY, Recipe, Request, pack
+from treadle.python.runtime.processes import LOOK_EVERY, READY, Recipe, Request, pack
 from treadle.python.runtime.runtime import Runtime
 
 NEVER = timedelta(days=36_500)  # the parent keeps the time-out
@@ -104,7 +104,9 @@ def _call(runtime: Runtime, request: Request, connection: Connection) -> Outcome
         outcomes.append(outcome)
         ended.set()
 
-    connection.send(BEGAN)
+    connection.send(READY)
+    if not connection.recv():
+        return Outcome(Ending.NOT_SENT)
     call.begin(report)
     sent, has_ended = None, False
     while not has_ended:

@@ -21,13 +21,14 @@ from typing import Any, NamedTuple
 
 from treadle import tracing
 from treadle.definition.model import Function
+from treadle.outside import permits
 from treadle.outside.bodies import Attempt
 from treadle.outside.model import BodyCall, CallStatus, Ending, Outcome, Progress
 from treadle.values.dates import duration_text
 from treadle.values.lists import ListView
 from treadle.values.types import Value
 
-BEGAN = "began"
+READY = "ready"
 LOOK_EVERY = 0.05  # seconds
 START_WITHIN = 300  # seconds, for a child's imports
 
@@ -45,7 +46,7 @@ class Recipe(NamedTuple):
 
 
 class Request(NamedTuple):
-    """A call for a child to make. It answers with BEGAN and any Progress, and always ends with an Outcome."""
+    """A call for a child to make. It says READY and is told whether to begin, then any Progress, then an Outcome."""
 
     recipe: Recipe
     name: str
@@ -181,7 +182,7 @@ class ProcessCall(BodyCall):
         except Exception as error:  # else its lease would stay open for ever
             child.close()
             return Outcome(Ending.IN_DOUBT, reason=f"The call met a fault in Treadle ({type(error).__name__}).")
-        if outcome and self._has_begun:
+        if outcome and (self._has_begun or outcome.ending is Ending.NOT_SENT):
             processes.give_back(child)
             return outcome
         if outcome is None:
@@ -207,7 +208,10 @@ class ProcessCall(BodyCall):
             elif isinstance(message, Progress):
                 self.status.progress = message
             else:
-                self._has_begun, deadline = True, monotonic() + self._function.timeout.total_seconds()
+                with suppress(permits.Refused):
+                    permits.wait_for(self.permit)
+                    self._has_begun, deadline = True, monotonic() + self._function.timeout.total_seconds()
+                connection.send(self._has_begun)
 
     def _without_outcome(self, code: int) -> Outcome:
         name = self._function.name

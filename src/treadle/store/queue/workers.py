@@ -38,6 +38,10 @@ class Workers:
         self.count = count  # as the transaction began; 0 on a database that has one writer
         self._read: list[Registered] | None = None
 
+    @property
+    def are_several(self) -> bool:
+        return (self.count or len(self.all())) > 1
+
     def register(self, worker: str, host: str) -> None:
         self._journal.execute(
             "INSERT INTO treadle_worker (id, host, started, seen, beat) VALUES (?, ?, ?, ?, 0) ON CONFLICT DO NOTHING",
