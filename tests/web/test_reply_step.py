@@ -46,8 +46,8 @@ def test_reflected_text_stays_text(serve):
 
 
 def test_json_is_the_whole_body_and_shows_only_a_things_id(serve):
-    json = '[{text: "${text}", note: "${result of step 1}", n: "${n}", none: null}, yes]'
-    served = serve(app(f'{NOTE}, {{reply: {{status: "${{n}}", json: {json}}}}}, {{return: {{not: sent}}}}'))
+    body = '[{text: "${text}", note: "${result of step 1}", n: "${n}", none: null}, yes]'
+    served = serve(app(f'{NOTE}, {{reply: {{status: "${{n}}", json: {body}}}}}, {{return: {{not: sent}}}}'))
     reply = served.stranger.post("wf/hook", json={"text": '"', "n": 422})
     [note] = served.eval("search for Note's unique id")
     assert (reply.status_code, reply.json()) == (422, [{"text": '"', "note": note, "n": 422, "none": None}, True])
@@ -117,6 +117,23 @@ def test_a_repeat_gets_the_body_only_where_it_would_get_the_result(serve):
     assert send(served.api, n=1, text="b") == (201, '{"for":"a"}')
     assert send(served.api, n=2, text="c") == (201, '{"for":"c"}')
     assert send(served.stranger, n=2, text="c") == (201, "")
+
+
+def test_a_run_that_no_request_started_shows_its_reply_and_goes_on(treadle, tmp_path):
+    (tmp_path / "app.yaml").write_text(app(f'{{reply: {{text: "for ${{n}}"}}}}, {NOTE}'))
+    assert treadle.json("simulate", "hook", "--until", "1h")["things"]["Note"]["created"] == 1
+    treadle("run", "hook", "n=3")
+    assert "{status: 200, body: for 3}" in treadle("runs", "run-1").out
+
+
+def test_the_dashboard_shows_a_reply_as_text(serve):
+    served = serve(app('{reply: {text: "<i>${text}"}}'))
+    job = served.app.job(served.job_of(served.stranger.post("wf/hook", json={"text": "<b>"})))
+    browser = served.client()
+    browser.post(f"{served.url}/sign-in", data={"token": served.token})
+    for path, shown in [("workflows/hook", "&lt;i&gt;${text}"), ("runs/run-1", "&lt;i&gt;&lt;b&gt;")]:
+        assert shown in browser.get(f"{served.url}/{path}").text
+    assert job.state == "done"
 
 
 def test_openapi_has_the_replies(serve):

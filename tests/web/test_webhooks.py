@@ -5,6 +5,9 @@ from base64 import b64encode
 import pytest
 from support.serving import refusal
 
+from treadle.definition import load
+from treadle.errors import TreadleError
+
 APP = """
     types:
       Note: {text: text}
@@ -85,3 +88,134 @@ def test_without_its_secret_a_webhook_is_closed(serve, caplog):
     assert refusal(reply) == (503, "UNAVAILABLE")
     assert "HOOK" not in reply.text
     assert "`env HOOK` is not set" in caplog.text
+
+
+KEYED = """
+    settings:
+      api: {public_rate: 1/h}
+    shapes:
+      Event: {id: text, token: text}
+    workflows:
+      plain:
+        expose: public
+        method: [POST, GET]
+        parameters: {id: text}
+        webhook: {key: {parameter: token, secret: "${env KEY}"}}
+        steps: [{return: {id: "${id}"}}]
+      whole:
+        expose: public
+        parameters: {event: Event}
+        webhook: {body: event, key: {parameter: token, secret: "${env KEY}"}}
+        steps: [{return: {event: "${event}"}}]
+      raw:
+        expose: public
+        parameters: {text: text}
+        webhook: {body: text, key: {parameter: token, secret: "${env KEY}"}}
+        steps: [{stop: yes}]
+      bearer:
+        expose: public
+        webhook: {key: {header: Authorization, secret: "${env BEARER}"}}
+        steps: [{stop: yes}]
+      signed:
+        expose: public
+        webhook: {signature: {header: X-Sign, secret: "${env KEY}"}}
+        steps: [{stop: yes}]
+      open:
+        expose: public
+        parameters: {payload: text}
+        steps: [{return: {payload: "${payload}"}}]
+"""
+KEY = "made-up-key-4471"
+KEYS = {"KEY": KEY, "BEARER": f"Bearer {KEY}é"}
+
+
+def test_a_key_is_needed_and_kept_nowhere(serve, caplog, tmp_path):
+    served = serve(KEYED, KEYS)
+    hook, sent = served.api, {"id": "1", "token": KEY}
+    for place in ("params", "data", "json"):
+        reply = hook.post("wf/plain", **{place: sent}, headers={"Idempotency-Key": place})
+        assert reply.json()["response"] == {"id": "1"}
+    assert hook.get("wf/plain", params=sent).status_code == 200
+    for place in ("data", "json"):
+        assert hook.post("wf/whole", **{place: sent}).json()["response"] == {"event": {"id": "1", "token": ""}}
+    assert hook.post("wf/raw", params={"token": KEY}, content="text").status_code == 200
+
+    for wrong in (None, "", KEY[:-1], KEY + " ", [KEY], {"a": KEY}, True, "é"):
+        assert refusal(hook.post("wf/plain", json={"id": "1", "token": wrong})) == (401, "BAD_KEY")
+    assert refusal(hook.get("wf/plain", params={"id": "1", "token": ["a", KEY]})) == (401, "BAD_KEY")
+    assert refusal(hook.post("wf/plain", content="{")) == (401, "BAD_KEY")
+    assert refusal(hook.post("wf/raw", json=sent)) == (401, "BAD_KEY")
+    assert refusal(hook.post("jobs", json={"workflow": "plain", "with": {"id": "1"}})) == (401, "NOT_PERMITTED")
+    assert len(served.app.jobs()) == 7
+    assert KEY not in caplog.text
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_wrong_calls_use_up_the_public_rate_and_right_ones_need_none(serve):
+    hook = serve(KEYED, KEYS).stranger
+
+    def statuses(key):
+        return [
+            hook.post("wf/plain", json={"id": "1", "token": key}).status_code,
+            hook.post("wf/bearer", headers={"Authorization": f"Bearer {key}é".encode()}).status_code,
+            hook.post("wf/signed", content=BODY, headers={"X-Sign": digest(secret=key).hex()}).status_code,
+        ]
+
+    assert [statuses(KEY) for _ in range(4)] == [[200] * 3] * 4
+    assert [status for _ in range(4) for status in statuses("wrong")] == [401] * 10 + [429] * 2
+    assert statuses(KEY) == [200] * 3
+    assert hook.post("wf/open", params={"token": KEY}).status_code == 429
+
+
+def test_the_field_payload_is_the_body_unless_the_form_has_what_is_wanted(serve):
+    hook = serve(KEYED, KEYS).api
+
+    def send(name, **form):
+        return hook.post(f"wf/{name}?token={KEY}", data=form)
+
+    assert send("plain", payload='{"id": "in"}').json()["response"] == {"id": "in"}
+    assert send("plain", payload='{"id": "in"}', id="out").json()["response"] == {"id": "out"}
+    assert send("whole", payload=' {"id": "in"}', more="1").json()["response"]["event"]["id"] == "in"
+    assert send("open", payload='{"payload": "in"}').json()["response"] == {"payload": '{"payload": "in"}'}
+    assert refusal(send("whole", payload='{"id": ')) == (400, "INVALID_DATA")
+
+
+def test_a_function_gets_the_field_payload_as_its_dict(command):
+    served = command("types: {}")
+    code = """
+        import treadle
+        app = treadle.App()
+
+        @app.transaction(expose="public", method=["GET", "POST"], webhook={"body": "event"})
+        def hook(run: treadle.Run, event: dict | None) -> str:
+            return event["action"] if event else "none"
+    """
+    served.write(code, "app.py")
+    hook = served.start().stranger
+    assert hook.post("wf/hook", data={"payload": '{"action": "a b"}'}).json()["response"] == {"result": "a b"}
+    assert hook.get("wf/hook").json()["response"] == {"result": "none"}
+
+
+SIGNATURE, SHARED = 'signature: {header: X, secret: "${env A}"', 'key: {secret: "${env A}"'
+
+
+@pytest.mark.parametrize(
+    ("method", "webhook", "problem"),
+    [
+        ("[GET, POST]", SIGNATURE + "}", "A GET has no signature"),
+        ("POST", f"{SIGNATURE}}}, {SHARED}, header: K}}", "`key` guards GET"),
+        ("POST", SIGNATURE + ", format: slack, prefix: v0=}", "has its own `prefix`"),
+        ("POST", SHARED + "}", "either `parameter` or `header`"),
+        ("POST", SHARED + ", parameter: k, header: K}", "either `parameter` or `header`"),
+        ("POST", SHARED + ", parameter: id}", "Remove it from `parameters`"),
+        ("POST", SHARED + ", header: K}, headers: {id: k}", "Remove it from `headers`"),
+        ("POST", "key: {header: K, secret: hunter2}", "does not belong in the app"),
+        ("POST", "key: {header: K}", "`secret`"),
+        ("[GET, PUT]", "", "must be `POST` or `GET`"),
+    ],
+)
+def test_check_refuses(tmp_path, method, webhook, problem):
+    keys = f"expose: public, method: {method}, parameters: {{id: text}}, webhook: {{{webhook}}}"
+    (tmp_path / "app.yaml").write_text(f"workflows:\n  hook: {{{keys}, steps: [{{stop: yes}}]}}")
+    with pytest.raises(TreadleError, match=problem):
+        load(tmp_path, {})

@@ -53,7 +53,7 @@ class ApiWriter(View):
         parameters = self.definition.workflows[name].parameters
         arguments = {key: call.request.arguments.get(key, each.default) for key, each in parameters.items()}
         request = StartRequest(name, arguments, keep_ready=caller is not None and not tx.state.paused)
-        ids, is_repeat, is_foreign = self._start(replace(call, request=request))
+        ids, is_repeat, is_foreign = self._start(replace(call, request=request), is_for_user=True)
         unit.open_to = None
         if is_repeat:
             return answer_to_repeat(unit, ids, arguments, is_foreign=is_foreign)
@@ -80,8 +80,11 @@ class ApiWriter(View):
             key.claim(self._unit.tx, outcome)
         return outcome
 
-    def _start(self, call: Call) -> tuple[Ids, bool, bool]:
-        """Starts a job unless the call is a repeat. Returns the ids, whether it is one, and whether it is foreign."""
+    def _start(self, call: Call, *, is_for_user: bool = False) -> tuple[Ids, bool, bool]:
+        """Starts a job unless the call is a repeat. Returns the ids, whether it is one, and whether it is foreign.
+
+        With `is_for_user`, the answer goes to the user that the call names, so another user's job is foreign too.
+        """
         unit, tx, definition, request = self._unit, self._unit.tx, self.definition, call.request
         if call.key and (sent := call.key.earlier(tx)):
             return (sent[0], sent[1]), True, sent[2]
@@ -90,8 +93,11 @@ class ApiWriter(View):
             things.require_things(tx, definition.schema, value, parameters[name].type, name)
         for name, items in request.for_each.columns.items() if request.for_each else ():
             things.require_things(tx, definition.schema, items, list_of(parameters[name].type), name)
-        job, run, is_repeat = starting.start(unit, request, call.user and starting.find_user(tx, call.user))
+        user = call.user and starting.find_user(tx, call.user)
+        job, run, is_repeat = starting.start(unit, request, user)
         is_foreign = is_repeat and not may_reach_job(call.token, unit.job(job))
+        if is_repeat and is_for_user and user and unit.job(job).user_id != user:
+            is_foreign = True
         if call.key:
             call.key.claim(tx, (job, run, is_foreign), job)
         if not is_repeat:
