@@ -30,7 +30,7 @@ from treadle.store.backends.postgres.locks import app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
 from treadle.store.backends.postgres.renewal import Renewal
 from treadle.store.backends.postgres.scope import SCOPE
-from treadle.store.backends.postgres.settings import fixed_settings, reset_query, settings_query
+from treadle.store.backends.postgres.settings import fixed_settings, reset_query, settings_query, startup_options
 from treadle.store.backends.postgres.url import SCHEMA_BY_ROLE, asks_for_another_path
 from treadle.store.backends.standby import Standby, waiting_for_promotion
 from treadle.store.table import Write
@@ -245,6 +245,7 @@ class PostgresConnection(Connection):
         heartbeat.beat(now)
         self._name, self._is_workers, self.shared = eviction.worker_name(self._scope, worker), True, None
         self.execute(self._settings())
+        self._make_settings_defaults()
         return heartbeat
 
     def is_settled(self) -> bool:
@@ -256,6 +257,8 @@ class PostgresConnection(Connection):
         if self.raw.closed:
             self._connect()
             self._note_outage()
+            if self._is_workers:
+                self._make_settings_defaults()
 
     def begin_run(self, patience: int) -> None:
         """Sends the deferred statements, and leaves the run's lock time-out in force, in milliseconds."""
@@ -459,7 +462,29 @@ class PostgresConnection(Connection):
 
     def _connect(self) -> None:
         name = "treadle" if self._is_workers or self.is_pooled else self._name  # a pooler leaves it on its processes
-        self.raw = opening.connect(self._options | {"application_name": name}, self.place)
+        self._use(opening.connect(self._options | {"application_name": name}, self.place))
+
+    def _make_settings_defaults(self) -> None:
+        """Connects again with the settings as the session's defaults, so that no run's reset need repeat them.
+
+        A pooler would refuse those, so only a connection that is known to be direct can be replaced.
+        """
+        if self.is_pooled:
+            return
+        [(durability,)] = self.query("SHOW synchronous_commit")
+        options = f"{self.raw.info.options} {startup_options(self._version, durability)}"
+        try:
+            raw = opening.connect(self._options | {"application_name": self._name, "options": options}, self.place)
+        except Disconnected:  # as where no connection is free. The first one works too
+            return
+        self.raw.close()
+        self._process = None  # it has no transaction that could still commit
+        self._changes.count += 1
+        self._use(raw)
+        self.has_settings_as_defaults = not self.is_pooled
+
+    def _use(self, raw: psycopg.Connection[Any]) -> None:
+        self.raw, self.has_settings_as_defaults = raw, False
         self._cursor, self._pipeline, self.shared = psycopg.RawCursor(self.raw), Pipeline(self.raw), None
         self._refusal, self._input = None, select.poll()
         self._has_begun = self._is_pinned = False

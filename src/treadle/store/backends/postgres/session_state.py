@@ -32,6 +32,7 @@ _OF_A_POOLER = ("role", "search_path")  # it may have set them for the session, 
 class _Connection(Protocol):
     raw: Any
     is_pooled: bool
+    has_settings_as_defaults: bool
 
     def send(self, sql: str, values: Sequence[Any]) -> list[Row]: ...
     def defer(self, sql: str, values: Sequence[Any], then: OnRows) -> None: ...
@@ -81,7 +82,8 @@ class PostgresState(SessionState):
         # These cost the server less than a query that calls `set_config`.
         command = "SET LOCAL" if self._connection.is_pooled else "SET"
         settings = {**self._settings, "synchronous_commit": self.own["synchronous_commit"]}
-        sets = "".join(f"{command} {name} = '{value}'; " for name, value in settings.items())
+        lost = {} if self._connection.has_settings_as_defaults else settings  # by RESET ALL
+        sets = "".join(f"{command} {name} = '{value}'; " for name, value in lost.items())
         # No command restores the declared modes of constraints, so all are deferred and the exceptions are named.
         self._reset = (
             "SET CONSTRAINTS ALL IMMEDIATE; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; CLOSE ALL; "

@@ -34,6 +34,13 @@ def settings_query(version: int, name: str, *, local: bool) -> str:
     return "SELECT " + ", ".join(f"set_config('{key}', {value}, {local})" for key, value in values.items())
 
 
+def startup_options(version: int, synchronous_commit: str) -> str:
+    """Returns libpq's `options` that make the settings, but for the connection's name, a session's defaults."""
+    settings = fixed_settings(version, "", local=False) | {"synchronous_commit": synchronous_commit}
+    del settings["application_name"]
+    return " ".join(f"-c {key}=" + value.replace(" ", r"\ ") for key, value in settings.items())
+
+
 def reset_query(version: int) -> str:
     """Returns a query that resets a transaction's settings. After a RESET ALL in it, they count as the session's."""
     names = [*_ALWAYS, *(_SINCE_17 if version >= 170000 else ()), "synchronous_commit"]
