@@ -1,9 +1,12 @@
 """A big job never makes another wait for its end."""
 
+import fcntl
 from datetime import timedelta
 
 import pytest
 from support.progress import notes
+
+from treadle.engine.worker import batch
 
 APP = """
 types:
@@ -77,3 +80,21 @@ def test_a_follower_works_on_its_own_job_alone(start):
     other = app.schedule("endless")
     assert app.app.follower(app.schedule("note")).run().state == "done"
     assert app.app.job(other).runs["done"] == 0
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+@pytest.mark.parametrize("waiting", ["nothing", "a job", "a writer"])
+def test_a_batch_whose_time_is_up_goes_on_only_while_nothing_waits(start, monkeypatch, waiting):
+    for name, value in {"SECONDS": 0, "LONGEST": 60, "MOST_RUNS": 20}.items():
+        monkeypatch.setattr(batch, name, value)
+    app = start(APP)
+    slices(app, 1)
+    job = app.schedule("endless")
+    app.clock.millis += 1
+    if waiting == "a job":
+        app.schedule("note")
+    with next(app.folder.glob(".treadle/*-gate")).open() as lock:
+        if waiting == "a writer":
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        slices(app, 1)
+    assert app.app.job(job).runs["done"] == (20 if waiting == "nothing" else 1)

@@ -85,6 +85,10 @@ class UnitOfWork:
             self._unopened[number] = job
         return number in self._jobs or number in self._unopened
 
+    def has_only(self, job: Job) -> bool:
+        """Returns whether it has touched no other job than this and those above it, since the last flush."""
+        return len(self._jobs) == len(job.ancestors)
+
     def read_jobs(self, numbers: Set[int]) -> None:
         """Reads these jobs together, ahead of `job`. Their roots must be locked."""
         self.tx.jobs.read_later(numbers - self._jobs.keys(), self._unopened.update)

@@ -5,7 +5,7 @@ in the transaction. Any other run might kill the worker, and the outcomes would 
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 
@@ -94,7 +94,7 @@ class Batch:
         self._has_lanes = False  # besides the default one. Only then is it worth counting what a visit uses
         self._may_be_outranked = self._is_outranked = self._has_timed_out = False
         self._unit, self._tx, self._limiters, self._runner, self._root = unit, unit.tx, limiters, runner, root
-        self._isolating = self._had_due_root = self._had_start = False
+        self._isolating = self._had_due_root = self._had_start = self._has_no_calls = False
         self._bisection, self._most = bisection, min(MOST_RUNS, bisection.most)
         bisection.tried.clear()
         self._reader, self._short_calls, self._sharing, self._pace = reader, short_calls, sharing, pace
@@ -175,6 +175,7 @@ class Batch:
             return
         # While calls end as fast as batches do, it is cheaper to leave other runs than to line them up for room.
         self._stops_when_full = 2 * self._limiters.room >= most_calls
+        self._has_no_calls = self._limiters.room == most_calls
         self._pace.limiter_wake = agenda.limiter_after(self._tx.millis)
         self._limiters.intervals.may_wait = not agenda.has_job_in_any_lane_by(self._tx.millis)
         self._allow(1 / 4)
@@ -301,9 +302,8 @@ class Batch:
         unit, tx, root, lane = self._unit, self._tx, job.ancestors[-1], self._unit.lane
         unit.lock_root(at_once=False)
         unit.requeue()
-        now, others_wait = tx.micros() // 1000, list[bool]()
-        tx.jobs.ask_if_others_wait(job.id, root.id, lane, now, others_wait.append, confined=self._root is not None)
-        agenda = ask_agenda(tx.journal, self._root, self._queues)
+        now = tx.micros() // 1000
+        other_work_waits = self._ask_for_other_work(job, now)
         due = tx.queue.due(job.id, now, AT_A_TIME, lane)
         unit.guard(job)
         if self._runner.was_blocked and job.served_in(lane) > now:  # the job rests
@@ -311,11 +311,34 @@ class Batch:
         else:
             job.note_turn(lane, now)
         root.note_root_turn(lane, now)
-        wake = agenda().without_jobs_of(lane).wake(has_room=self._limiters.room > 0)
-        if may_go_on and not (others_wait[0] or job.stopped or (wake is not None and wake <= now + LONGEST * 1000)):
+        if not other_work_waits() and may_go_on and not job.stopped:
             unit.ready.extend(due)
             self._lease_part(job, LONGEST_PART)
         unit.flush()
+
+    def _ask_for_other_work(self, job: Job, now: int) -> Callable[[], bool]:
+        """Asks whether anything but this job is due, or soon will be. The answer comes with that of the next query."""
+        tx, root, lane, others_wait = self._tx, job.ancestors[-1], self._unit.lane, list[bool]()
+        tx.jobs.ask_if_others_wait(job.id, root.id, lane, now, others_wait.append, confined=self._root is not None)
+        agenda = ask_agenda(tx.journal, self._root, self._queues)
+
+        def answer() -> bool:
+            wake = agenda().without_jobs_of(lane).wake(has_room=self._limiters.room > 0)
+            return others_wait[0] or (wake is not None and wake <= now + LONGEST * 1000)
+
+        return answer
+
+    def _prolong(self, job: Job) -> bool:
+        """Gives a job whose time is up another turn, if a commit would let nothing else in. Returns whether it has."""
+        tx, is_alone = self._tx, self._has_no_calls and self._unit.has_only(job) and not (self.calls or job.gap)
+        if not is_alone or self.must_end() or perf_counter() + SECONDS > self._ends_by:
+            return False
+        if tx.journal.connection.may_keep_others_waiting() or tx.limiters.next_slot() is not None:
+            return False
+        if self._ask_for_other_work(job, tx.micros() // 1000)():
+            return False
+        self._deadline, self._has_timed_out = perf_counter() + SECONDS, False
+        return True
 
     def _lease_part(self, job: Job, seconds: float) -> bool:
         if not self._isolating and self._sharing.is_wanted(self._unit, job):
@@ -491,7 +514,7 @@ class Batch:
         ready = self._unit.ready
         while ready and self.may_perform(ready[0]):
             self._perform_next(job)
-            if self.is_over():  # a job that is held on the way has its runs requeued
+            if self.is_over() and not (ready and self._prolong(job)):  # a job that is held has its runs requeued
                 break
 
     def _perform_next(self, job: Job) -> None:

@@ -316,6 +316,10 @@ class Statements(ABC):
         rows = self.stream(sql, values)
         return iter(lambda: list(islice(rows, next(lengths))), [])
 
+    def may_keep_others_waiting(self) -> bool:
+        """Returns False if it is sure that no other writer waits for the open transaction."""
+        return True
+
     def keep_session(self) -> None:
         """Keeps temporary tables from the end of the open transaction until the connection is closed."""
 

@@ -147,10 +147,8 @@ class SqliteConnection(Connection):
             self._rest_until = now + min((now - self._began) / 4, 0.1)
 
     def add_start(self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart) -> Row | None:
-        if self._starts % LOOK_AROUND == 0:
-            if self._is_log_long() or not self._take_writer_lock():
-                return None
-            fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
+        if self._starts % LOOK_AROUND == 0 and (self._is_log_long() or self._has_waiter()):
+            return None
         self._starts += 1
         if self._busy_timeout:
             self._set_busy_timeout(0)
@@ -169,6 +167,9 @@ class SqliteConnection(Connection):
             return None
         self._notifier.notify()
         return cursor.lastrowid, self._noted.value
+
+    def may_keep_others_waiting(self) -> bool:
+        return self._shared_file or self._has_waiter()
 
     def share(self) -> SharedConnection:
         if self.shared is None:  # SQLAlchemy is slow to import
@@ -294,6 +295,11 @@ class SqliteConnection(Connection):
         if millis != self._busy_timeout:
             self.execute(f"PRAGMA busy_timeout = {millis}")
             self._busy_timeout = millis
+
+    def _has_waiter(self) -> bool:
+        if is_free := self._take_writer_lock():
+            fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
+        return not is_free
 
     def _take_writer_lock(self) -> bool:
         """Returns whether it has the lock, which it may have had already."""
