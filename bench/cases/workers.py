@@ -17,6 +17,7 @@ from report import Figure
 ITEMS = 400  # for each worker
 QUICK_ITEMS = 50_000  # of the list whose items do not sleep
 TRANSFERS = 3000
+WARM_UP = 50  # items for each worker, since new ones have yet to set up SQLAlchemy
 WORKERS = (1, 4, 16)
 
 
@@ -65,6 +66,7 @@ def _round(setting):
         rows = tuple(site.app.data.evaluate("search for Row"))
         for count in WORKERS:
             site.add_workers(count)
+            _list(site, own, "slow_own", ("number", tuple(map(float, range(WARM_UP * count)))))
             for shape in SHAPES:
                 found[shape, count] = _list(site, own, shape.workflow, _items(setting, shape, rows, count))
     return found

@@ -103,3 +103,14 @@ def test_the_roles_defaults_do_not_reach_a_run_or_a_lone_statement(
         with store.read() as tx:
             connection = tx.journal.connection
         assert {name: connection.query(f"SHOW {name}")[0][0] for name in expected} == expected
+
+
+@pytest.mark.parametrize("is_full", [False, True])
+def test_a_workers_settings_are_its_sessions_defaults_unless_no_connection_is_free(postgres, postgres_url, is_full):
+    role = f"of_{postgres_url.rpartition('/')[2]}"
+    postgres.execute(f"CREATE ROLE {role} LOGIN CONNECTION LIMIT {2 if is_full else 3}")
+    postgres.execute(f"CREATE SCHEMA own AUTHORIZATION {role}; ALTER ROLE {role} SET jit = on", postgres_url)
+    url = postgres_url.replace("treadle@", f"{role}@") + "?options=-csearch_path%3Down"
+    with closing(Store(url)) as store, closing(store.register_worker()), store.read() as tx:
+        sql = "SELECT setting, reset_val FROM pg_settings WHERE name IN ('jit', 'search_path') ORDER BY name"
+        assert tx.journal.query(sql) == [("off", "on" if is_full else "off"), ("own", "own")]

@@ -195,6 +195,27 @@ def test_a_setting_holds_for_its_run_and_no_other(app, sandbox, sql, execute, se
     assert ("nonsense" in first) if fails else not first.startswith(("Step", "What"))
 
 
+def test_a_connection_that_is_kept_or_closed_ends_with_its_run(app, sandbox):
+    kept = []
+
+    @app.transaction
+    def use(run: Run, how: str) -> str:
+        if how == "the last run's":
+            kept[-1].execute(sa.text("SELECT 1"))
+        kept.append(run.connection)
+        options = dict(run.connection.get_execution_options())
+        run.connection.execution_options(tenant=how).execute(sa.text("SELECT 1"))
+        if how == "close":
+            run.connection.close()
+        return str(options)
+
+    ways = ["keep", "keep", "the last run's", "close", "keep"]
+    first, second, stale, closed, last = outcomes(app, sandbox(), map(use.given, ways))
+    assert first == second == last == "{}"
+    assert "This Connection is closed" in stale
+    assert "connection was rolled back" in closed
+
+
 @pytest.mark.parametrize("database", [POSTGRES])
 def test_treadles_own_statements_do_not_see_a_functions_tenant(app, sandbox, sql, execute):
     box = sandbox()

@@ -60,11 +60,13 @@ class Sharing:
         ready, known, waiting = unit.ready, self._list(job.workflow), job.runs[WAITING]
         if known.rest.is_on or waiting < 2:
             return None
-        if (pace := known.pace) and pace * sum(run.count for run in ready) < WORTH:
+        pace, free = known.pace, sum(run.count for run in ready)
+        if pace and pace * free < WORTH:
             return None
         workers = unit.tx.workers.count
         seconds *= min(max(known.commit * max(workers / FEW_WORKERS, 1) / QUICK_COMMIT, 1), MOST_STRETCH)
-        share = max(waiting / workers, WORTH / pace) if pace else 1  # so that all end at about the same time
+        # All should end at about the same time. The others' parts count as waiting, and are half done on average.
+        share = max((free + waiting) / 2 / workers, WORTH / pace) if pace else 1
         left, last = min(ceil(min(share, seconds / pace if pace else 1)), MOST_RUNS), None
         # The runs of one item stay together, and so in order.
         while ready and (left > 0 or (last and ready[0].item == last.item)) and _may_lease(unit, ready[0]):

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakSet
 
-from sqlalchemy import Connection, StaticPool, create_engine, event
+from sqlalchemy import Connection, PoolProxiedConnection, StaticPool, create_engine, event
 
 from treadle.errors import RunFailure
 from treadle.store.backends.errors import StoreError
@@ -121,6 +121,19 @@ class _DriverProxy:
             self._raw.create_function(name, *arguments, **options)
 
 
+class _Checkout:
+    """Stands in for the pool's connection, and stays checked out from one run to the next. That saves time."""
+
+    def __init__(self, pooled: PoolProxiedConnection) -> None:
+        self.pooled, self.cursor = pooled, pooled.cursor
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.pooled, name)
+
+    def close(self) -> None:
+        """Does nothing: the next run gets it."""
+
+
 class SharedConnection:
     """An SQLAlchemy connection over the store's own, for a run's function or a migration."""
 
@@ -139,6 +152,7 @@ class SharedConnection:
         for name in ("do_execute", "do_execute_no_params", "do_executemany"):
             event.listen(self._engine, name, self._before_statement)
         event.listen(self._engine, "handle_error", lambda context: self.note_error(context.original_exception))
+        self._checkout: Any = None
         self._connection: Connection | None = None
         self._fatal: StoreError | None = None
 
@@ -149,7 +163,9 @@ class SharedConnection:
     def connection(self, patience: int = 0) -> Connection:
         if self._connection is None:
             self.state.begin(patience)
-            self._connection = self._engine.connect()
+            if not (self._checkout and self._checkout.pooled.is_valid):  # a function may have closed it
+                self._checkout = _Checkout(self._engine.raw_connection())
+            self._connection = Connection(self._engine, self._checkout)
             self._connection.begin()  # so that an ORM session joins it, and does not take charge of it
             self._proxy.asked_to_roll_back = False
         return self._connection
@@ -160,6 +176,7 @@ class SharedConnection:
         spoilt = connection is not None and self._proxy.asked_to_roll_back
         if connection is not None:
             self._proxy.close_cursors()
+            connection.rollback()  # which the driver's stand-in ignores
             connection.close()
         if fatal:
             raise fatal

@@ -489,7 +489,7 @@ class PostgresConnection(Connection):
         self._refusal, self._input = None, select.poll()
         self._has_begun = self._is_pinned = False
         self._input.register(self.raw.fileno(), select.POLLIN)
-        self._version = self.raw.info.server_version
+        self._version: int = self.raw.info.server_version
         self._changes.watch(self.raw)
         try:
             self._set_up(self.raw.info.backend_pid)

@@ -85,10 +85,11 @@ class PostgresState(SessionState):
         lost = {} if self._connection.has_settings_as_defaults else settings  # by RESET ALL
         sets = "".join(f"{command} {name} = '{value}'; " for name, value in lost.items())
         # No command restores the declared modes of constraints, so all are deferred and the exceptions are named.
+        idle = self.own["idle_in_transaction_session_timeout"]
+        sets += "" if idle == "0" else f"SET LOCAL idle_in_transaction_session_timeout = '{idle}'; "
         self._reset = (
             "SET CONSTRAINTS ALL IMMEDIATE; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; CLOSE ALL; "
             f"DISCARD TEMP; DEALLOCATE ALL; {sets}SELECT pg_advisory_unlock_all(); {again}"
-            f"SET LOCAL idle_in_transaction_session_timeout = '{self.own['idle_in_transaction_session_timeout']}'; "
             f"SET CONSTRAINTS ALL DEFERRED; {constraints or ''}"
         )
 
