@@ -64,7 +64,7 @@ def test_another_encoding_must_be_named(site, encoding):
         ("status\nOpne\n", {}, "Did you mean `Open`?"),
         (CLEAN, {"file": "in.pdf"}, "--format"),
         (CLEAN, {"file": "in.xlsx"}, "cannot be read as an xlsx workbook"),
-        ('[\n{"name": "A"}]', {"file": "in.json"}, "JSON array"),
+        ('[\n{"name": "A"}', {"file": "in.json"}, "line 2: Expecting `,` or a final `]`"),
         ('{"name": "A"}\n{"name": "B"},\n', {"file": "in.jsonl"}, "line 2: "),
         ('{"name": "A"}\n{"nmae": "B"}\n', {"file": "in.jsonl"}, "line 2: The column `nmae`"),
         ('{"name": "A", "name": "B"}\n', {"file": "in.jsonl"}, "`name` is there twice"),

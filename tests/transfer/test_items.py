@@ -36,7 +36,7 @@ def test_items(read, content, type, expected):
         ("1\n\nx\n", "line 3, item 2: `x` is not a number"),
         ('\n[1,\n2,\n\n"x"]', "line 5, item 3: `x` is not a number"),
         ("[1,\n2,\n]", "line 3: .*one JSON array"),
-        ("[1]\n[2]", "line 1: .*one JSON array"),
+        ("[1]\n[2]", "line 2: .*one JSON array"),
         ("[1, 2", "line 1: .*one JSON array"),
         ("[" * 100_000, "nested too deeply"),
         (b"1\n\xff", "line 2: This is not UTF-8"),

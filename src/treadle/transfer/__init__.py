@@ -1,4 +1,4 @@
-"""Things from and to files: CSV, xlsx and JSON Lines."""
+"""Things from and to files: CSV, xlsx and JSON."""
 
 from treadle.transfer.exporting import export_things
 from treadle.transfer.folders import types_in

@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from treadle.definition.model import Definition
 from treadle.errors import BadValue, TreadleError, quoted
-from treadle.transfer.jsonl_file import DECODER, JSON_ERRORS
+from treadle.transfer.amounts import split_amount, why_not_a_number
+from treadle.transfer.json_array import DECODER, JSON_ERRORS
 from treadle.transfer.model import Cell, ImportOptions, Table
 from treadle.transfer.notation import (
     BUBBLE_SEPARATOR,
@@ -42,6 +43,7 @@ class Column:
         self._schema, self._zone = definition.schema, definition.settings.zone
         self._item = field.type.single
         self._evidence: dict[Notation, set[str]] = {}
+        self._currency: tuple[str, str] | None = None  # the first, and its cell
         self._from_treadle = BUILT_IN_FIELDS.keys() <= set(table.header)
         readers: dict[Kind, Callable[[str], Value]] = {
             Kind.TEXT: checked_text,
@@ -84,9 +86,20 @@ class Column:
     def _number(self, text: str) -> Value:
         if _PLAIN_NUMBER.fullmatch(text) and self._options.decimal_mark != ",":
             return float(text)
-        text = text.strip()
-        reading = self._settle(DECIMAL_MARK, text, self._options.decimal_mark, "." if self._table.untouched else None)
-        return self._plain(reading or text)
+        if not (text := text.strip()):
+            return None
+        amount = split_amount(text)
+        usual = "." if self._table.untouched and amount and amount.is_bare else None
+        if not amount or not (reading := self._settle(DECIMAL_MARK, text, self._options.decimal_mark, usual)):
+            raise BadValue(why_not_a_number(text))
+        if amount.currency:
+            currency, first = self._currency = self._currency or (amount.currency, text)
+            if currency != amount.currency:
+                raise Ambiguous(
+                    f"{quoted(text)} is in another currency than {quoted(first)}, and a number keeps none. "
+                    "Move the currencies to a column of their own, or declare the field as text."
+                )
+        return self._plain(reading)
 
     def _date(self, text: str) -> Value:
         if not (text := text.strip()):
@@ -121,9 +134,8 @@ class Column:
             return []
         if (items := self._json_list(text)) is not None:
             return items
-        if self._table.untouched and not self._options.list_separator:
-            return list(text.split(BUBBLE_SEPARATOR))
-        if not self._options.list_separator and self._item.kind is not Kind.DATE:  # "Aug 7, 2025" is one date
+        is_known = self._table.untouched or self._options.list_separator
+        if not is_known and self._item.kind is not Kind.DATE:  # "Aug 7, 2025" is one date
             self._settle(LIST_SEPARATOR, text, None)
         return self._pieces(text)
 
@@ -139,7 +151,8 @@ class Column:
         return items
 
     def _pieces(self, text: str) -> list[str]:
-        return [piece.strip() for piece in text.split(self._options.list_separator or BUBBLE_SEPARATOR)]
+        pieces = text.split(separator := self._options.list_separator or BUBBLE_SEPARATOR)
+        return pieces if self._table.keeps_spaces and separator == BUBBLE_SEPARATOR else list(map(str.strip, pieces))
 
     def _settle(self, notation: Notation, text: str, given: str | None, usual: str | None = None) -> str | None:
         """Returns the reading that the flag, the text or the rest of the column calls for, or None if it has none."""
@@ -166,4 +179,4 @@ class Column:
         split = self.field.type.kind is Kind.LIST and not whole
         for _, cells in self._table.rows():
             if not isinstance(cells, BadValue) and isinstance(text := cells.get(self.name), str):
-                yield from self._pieces(text) if split else (text.strip(),)
+                yield from map(str.strip, self._pieces(text) if split else (text,))

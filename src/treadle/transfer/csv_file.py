@@ -13,8 +13,8 @@ from treadle.transfer.cells import cell_text
 from treadle.transfer.grid import Header, Record, find_header, rows_below
 from treadle.transfer.lines import read_lines
 from treadle.transfer.model import Row, Table
-from treadle.transfer.names import BUBBLE_NAMES, ColumnNames
-from treadle.values.types import BUILT_IN_FIELDS, CREATED, Value
+from treadle.transfer.names import ColumnNames, has_built_in, is_bubbles
+from treadle.values.types import Value
 
 _SEPARATORS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n ])"?[,;\s]*', re.IGNORECASE)
@@ -37,9 +37,9 @@ def read_csv(path: Path, names: ColumnNames, encoding: str) -> Table:
     header, separator = max(found, key=lambda candidate: candidate[0].known)
 
     written = next(islice(read_lines(path, encoding), header.line - 1, None)).rstrip("\r\n")
-    has_built_in = any(name in BUILT_IN_FIELDS or name in BUBBLE_NAMES for name in header.cells)
-    untouched = has_built_in and written.startswith('"') and written.count('","') == len(header.cells) - 1
-    from_bubble = untouched and CREATED not in header.cells and not BUBBLE_NAMES.keys().isdisjoint(header.cells)
+    is_quoted = written.startswith('"') and written.count('","') == len(header.cells) - 1
+    untouched = is_quoted and has_built_in(header.cells)
+    from_bubble = untouched and is_bubbles(header.cells)
 
     def rows() -> Iterator[Row]:
         records = _records(path, encoding, separator, header.line - 1, guarded=not from_bubble)
@@ -47,7 +47,7 @@ def read_csv(path: Path, names: ColumnNames, encoding: str) -> Table:
         return rows_below(header, records)
 
     where = f"{path}, line"
-    return Table(where, header.line, header.names, rows, untouched, from_bubble, header.notes(where))
+    return Table(where, header.line, header.names, rows, untouched, from_bubble, is_quoted, header.notes(where))
 
 
 def _records(

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from treadle.definition.model import Definition
 from treadle.store import Transaction
 from treadle.transfer.csv_file import write_csv
-from treadle.transfer.jsonl_file import write_jsonl
+from treadle.transfer.json_file import write_jsonl
 from treadle.transfer.model import Format, find_type
 from treadle.transfer.xlsx_writer import write_xlsx
 from treadle.values.types import ThingType, Value

@@ -7,7 +7,7 @@ from pathlib import Path
 from treadle.definition.model import Definition, Problem
 from treadle.errors import TreadleError
 from treadle.transfer.csv_file import read_csv
-from treadle.transfer.jsonl_file import read_jsonl
+from treadle.transfer.json_file import read_json
 from treadle.transfer.model import ImportOptions, Table, find_type, format_of
 from treadle.transfer.names import ColumnNames
 from treadle.transfer.rows import RowReader
@@ -28,7 +28,7 @@ def open_table(path: Path, names: ColumnNames, options: ImportOptions) -> Table:
         case "xlsx":
             return read_xlsx(path, names, options.sheet)
         case "jsonl":
-            return read_jsonl(path, options.encoding)
+            return read_json(path, options.encoding)
 
 
 class Files:

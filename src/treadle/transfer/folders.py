@@ -17,7 +17,7 @@ def types_in(folder: Path, schema: Schema, options: ImportOptions) -> dict[Path,
     """Returns a folder's files, less hidden files and lock files, each with its type."""
     paths = [path for path in sorted(folder.iterdir()) if path.is_file() and not path.name.startswith((".", "~$"))]
     if not (paths := [path for path in paths if path.suffix.lower() in FORMATS]):
-        raise TreadleError(f"{folder}: This folder has no CSV, xlsx or JSON Lines file. Check the path.")
+        raise TreadleError(f"{folder}: This folder has no CSV, xlsx or JSON file. Check the path.")
     return {path: _type_of(path, schema, options) for path in paths}
 
 

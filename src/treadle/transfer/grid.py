@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TypeAlias
 
 from treadle.errors import BadValue, quoted
+from treadle.transfer.amounts import split_amount
 from treadle.transfer.model import Cell, Row
 from treadle.transfer.names import ColumnNames
 
@@ -81,4 +82,5 @@ def _filled(cells: Sequence[Cell]) -> list[str]:
 
 def _is_total(cells: Sequence[Cell]) -> bool:
     label, *amounts = _filled(cells)
-    return bool(_TOTAL.fullmatch(label) and amounts) and all(map(_AMOUNT.fullmatch, amounts))
+    digits = (amount.digits if (amount := split_amount(text.strip())) else text for text in amounts)
+    return bool(_TOTAL.fullmatch(label) and amounts) and all(map(_AMOUNT.fullmatch, digits))

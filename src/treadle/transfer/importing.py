@@ -5,6 +5,7 @@ together. Only the copy from those tables is a write, which first looks whether 
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from treadle.definition.model import Definition
 from treadle.errors import BadValue, quoted
 from treadle.store import Transaction
 from treadle.store.staging.copying import Copier, compare_lists, is_out_of_date
+from treadle.store.staging.duplicates import count_duplicates
 from treadle.store.staging.tables import Staging
 from treadle.store.staging.uniques import clashes
 from treadle.transfer.files import Files
@@ -20,6 +22,7 @@ from treadle.transfer.references import References, name_fields, name_key
 from treadle.transfer.rows import RowReader
 from treadle.values.convert import to_text
 from treadle.values.types import ID, Kind
+from treadle.values.words import counted
 
 
 class Import:
@@ -57,17 +60,12 @@ class Import:
 
     def write(self, tx: Transaction) -> list[Imported]:
         """Writes the rows, after `lock`. Returns each file's result. Both can be tried again."""
-        files, references = self._files, self._references
         copiers = {name: Copier(tx, staged) for name, staged in self._staging.types.items()}
-        return [
-            Imported(
-                *copiers[reader.type.name].copy(lines),
-                files.problems(lines),
-                (*reader.table.notes, *references.notes(lines)),
-                references.unresolved(lines),
-            )
-            for lines, reader in files.readers.items()
-        ]
+        results = []
+        for lines, reader in self._files.readers.items():
+            created, changed = copiers[reader.type.name].copy(lines)
+            results.append(replace(self._findings[lines], created=created, changed=changed))
+        return results
 
     def _stage(self, lines: range, reader: RowReader) -> None:
         files, staged = self._files, self._staging.of(reader.type.name, name_key)
@@ -110,6 +108,22 @@ class Import:
             self._discard(failed + files.add_bad(references.needing(failed)))
         for staged in self._staging.types.values():
             compare_lists(staged)
+        self._findings = {lines: self._found_in(lines, reader) for lines, reader in files.readers.items()}
+
+    def _found_in(self, lines: range, reader: RowReader) -> Imported:
+        """Returns a file's result, but for what the write counts."""
+        table, type_name = reader.table, reader.type.name
+        notes, creators = self._references.counted(lines)
+        fix = f"Only a row with a `{ID}` changes its thing instead of creating one."
+        if duplicates := count_duplicates(self._staging.types[type_name], lines):
+            notes.append(
+                f"{table.name}: {counted(duplicates, 'row')} had the values of a {type_name} that was already there, "
+                f"which is now there twice. Has this file been imported before? {fix}"
+            )
+        elif table.from_bubble and ID not in table.header:
+            notes.append(f"{table.name}: To import this file again would create its things twice. {fix}")
+        unresolved = self._references.unresolved(lines)
+        return Imported(0, 0, self._files.problems(lines), (*table.notes, *notes), unresolved, creators, duplicates)
 
     def _clashes(self, *, of_links: bool) -> Iterator[tuple[int, str]]:
         types = self._staging.types

@@ -1,9 +1,12 @@
-"""A text file, a line at a time."""
+"""A text file, a line or a block at a time."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from treadle.errors import TreadleError
+
+BLOCK = 1 << 16  # characters
 
 _OTHER_ENCODING = (
     "Save the file as UTF-8, or name its encoding: --encoding cp1252 for Excel's plain CSV in western languages, "
@@ -13,12 +16,21 @@ _OTHER_ENCODING = (
 
 def read_lines(path: Path, encoding: str, fix: str = _OTHER_ENCODING) -> Iterator[str]:
     """Yields each line with its line end, whichever kind that is."""
-    count = 0
+    return _read(path, encoding, fix, in_blocks=False)
+
+
+def read_blocks(path: Path, encoding: str) -> Iterator[str]:
+    return _read(path, encoding, _OTHER_ENCODING, in_blocks=True)
+
+
+def _read(path: Path, encoding: str, fix: str, *, in_blocks: bool) -> Iterator[str]:
+    count, is_first = 0, True
     try:
         with path.open(encoding=encoding, newline="") as file:
-            for line in file:
-                yield line if count else line.removeprefix("\ufeff")  # `--encoding utf-8` keeps the mark
-                count += 1
+            for text in iter(partial(file.read, BLOCK), "") if in_blocks else file:
+                yield text.removeprefix("\ufeff") if is_first else text  # `--encoding utf-8` keeps the mark
+                count += text.count("\n") if in_blocks else 1
+                is_first = False
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):  # bytes are decoded a block ahead of the lines
             count += error.object.count(b"\n", 0, error.start)

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from treadle.definition.model import Problem
 from treadle.errors import BadValue, TreadleError, suggest
 from treadle.values.types import Schema, ThingType
+from treadle.values.words import counted
 
 Format: TypeAlias = Literal["csv", "xlsx", "jsonl"]
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
@@ -45,8 +46,26 @@ class Imported:
     created: int
     changed: int  # things that were there already and now differ
     skipped: tuple[Problem, ...] = ()  # one for each row left out, in the file's order
-    notes: tuple[str, ...] = ()  # what else was left out
+    notes: tuple[str, ...] = ()  # what else was left out, or is to be known
     unresolved: tuple[Problem, ...] = ()  # one for each reference that pointed nowhere, and was left out
+    unknown_creators: int = 0  # rows whose creator is no user, and was left out
+    duplicates: int = 0  # things that were created from rows without ids, and have the values of an earlier thing
+
+    def __str__(self) -> str:
+        parts = [f"{self.created:,} created", f"{self.changed:,} changed"]
+        for count, noun, fate in (
+            (len(self.skipped), "bad row", "skipped"),
+            (len(self.unresolved), "reference", "left out"),
+            (self.unknown_creators, "creator", "left out"),
+            (self.duplicates, "row", "imported twice"),
+        ):
+            if count:
+                parts.append(f"{counted(count, noun)} {fate}")
+        return ", ".join(parts)
+
+    @property
+    def remarks(self) -> tuple[str | Problem, ...]:
+        return *self.notes, *self.unresolved, *self.skipped
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,11 +74,16 @@ class Table:
 
     where: str  # a row's place, less its number: "tasks.csv, line"
     header_line: int
-    header: Sequence[str]  # in JSON Lines, the first row's keys
+    header: Sequence[str]  # in JSON, the first row's keys
     rows: Callable[[], Iterator[Row]]
     untouched: bool = False  # as Bubble or Treadle wrote it, so the notation of its numbers and lists is known
     from_bubble: bool = False  # untouched, and surely Bubble's: it has none of the escapes that Treadle's export adds
+    keeps_spaces: bool = False  # a program wrote it, so spaces around a list's items are part of them
     notes: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.where.rpartition(", ")[0]
 
     def place(self, line: int) -> str:
         return f"{self.where} {line}"
@@ -68,7 +92,7 @@ class Table:
 def format_of(path: Path) -> Format:
     if (format := FORMATS.get(path.suffix.lower())) is None:
         raise TreadleError(
-            f"{path}: The name does not end in .csv, .xlsx or .jsonl. "
+            f"{path}: The name does not end in .csv, .xlsx, .json or .jsonl. "
             "Save the file as one of those, or say which it is with --format csv, xlsx or jsonl."
         )
     return format

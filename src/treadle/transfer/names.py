@@ -1,12 +1,20 @@
 """Which field a column's name stands for."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from treadle.errors import BadValue, quoted, suggest
-from treadle.values.types import CREATED, CREATOR, Field, ThingType
+from treadle.values.types import BUILT_IN_FIELDS, CREATED, CREATOR, Field, ThingType
 
 BUBBLE_NAMES = {"Creation Date": CREATED, "Creator": CREATOR}
+
+
+def has_built_in(header: Collection[str]) -> bool:
+    return any(name in BUILT_IN_FIELDS or name in BUBBLE_NAMES for name in header)
+
+
+def is_bubbles(header: Collection[str]) -> bool:
+    return CREATED not in header and not BUBBLE_NAMES.keys().isdisjoint(header)
 
 
 def fold(name: str) -> str:

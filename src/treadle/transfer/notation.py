@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from treadle.transfer.amounts import split_amount
 from treadle.values.numbers import MAX_EXACT
 
 BUBBLE_SEPARATOR = " , "
@@ -17,7 +18,6 @@ class Notation:
     readings: Callable[[str], dict[str, str]]  # what a text means under each value of the flag that fits it
 
 
-_LOOKALIKES = str.maketrans("\u2212\uff0d\uff0e\uff0c\u2019\xa0\u202f\u2009", "--.,'   ")
 _NUMBERS = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
@@ -29,8 +29,9 @@ _NUMERIC_DATE = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)((?:[ ,T].*
 
 
 def _number_readings(text: str) -> dict[str, str]:
-    plain = text if text.isascii() else text.translate(_LOOKALIKES)
-    readings = {}
+    if not (amount := split_amount(text)):
+        return {}
+    plain, readings = amount.digits, {}
     for mark, form in _NUMBERS.items():
         if found := form.fullmatch(plain):
             digits = plain.replace(found[1], "") if found[1] else plain
@@ -40,7 +41,7 @@ def _number_readings(text: str) -> dict[str, str]:
 
 def _plain_number(digits: str) -> str:
     """Returns one spelling for equal numbers. A long one stays as written, so that no digit is lost unseen."""
-    return repr(number) if abs(number := float(digits)) < MAX_EXACT else digits
+    return repr(number + 0.0) if abs(number := float(digits)) < MAX_EXACT else digits
 
 
 def _date_readings(text: str) -> dict[str, str]:

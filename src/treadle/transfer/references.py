@@ -9,16 +9,17 @@ from hashlib import sha256
 from treadle.definition.model import Problem
 from treadle.errors import BadValue, quoted
 from treadle.store.data.layout import Column
-from treadle.store.staging.references import Directory, dependents
+from treadle.store.staging.references import Directory, count_missing, dependents
 from treadle.store.staging.tables import Staging
 from treadle.transfer.files import Files
 from treadle.transfer.model import ImportOptions
 from treadle.transfer.names import fold
 from treadle.values.convert import checked_text
-from treadle.values.types import CREATOR, ID, SLUG, TEXT, Schema, ThingType
+from treadle.values.types import CREATOR, ID, SLUG, TEXT, USER, Schema, ThingType
 
 _USUAL_NAMES = ("name", "title", "email")
-_DELETED = "(deleted thing)"  # as Bubble exports a reference to one
+_USER_NAMES = ("username", "displayname", "fullname")
+DELETED = "(deleted thing)"  # as Bubble exports a reference to one
 _AN_ID = re.compile("[0-9]{13}x[0-9]{10,20}")
 _LONGEST_KEY = 100
 
@@ -27,6 +28,8 @@ def name_fields(type: ThingType) -> list[str]:
     """Returns the fields that people know a thing by. Bubble's export does not say which one it shows."""
     texts = [field for field in type.declared.values() if field.type == TEXT]
     usual = [field.name for field in texts if fold(field.name) in _USUAL_NAMES] or [field.name for field in texts[:1]]
+    if type.name == USER:
+        usual += [field.name for field in texts if re.sub("[ _]", "", fold(field.name)) in _USER_NAMES]
     return list(dict.fromkeys([*usual, *(field.name for field in texts if field.unique), SLUG]))
 
 
@@ -47,7 +50,7 @@ class References:
         self._options, self._is_whole = options, is_whole
         self._lost: defaultdict[str, set[str]] = defaultdict(set)  # by type, the ids and names of bad rows
         self._left_out: dict[Column, list[tuple[int, str]]] = {}  # with their lines
-        self._noted: dict[Column, dict[str, tuple[int, str]]] = {}  # of those that are said once, each file's first
+        self._has_usual: set[Column] = set()  # where what is usual in Bubble's exports was left out. It is only counted
 
     def columns(self, *, links: bool) -> list[Column]:
         types = self._staging.types
@@ -62,15 +65,15 @@ class References:
     def resolve(self, columns: Sequence[Column]) -> Iterator[tuple[int, str]]:
         """Finds the things that these fields refer to. Yields the bad rows, each with why."""
         for column in columns:
-            self._left_out[column], self._noted[column] = [], {}
+            self._left_out[column] = []
         for target in dict.fromkeys(column.target for column in columns):
             directory = Directory(self._staging, target, name_fields(self._schema.types[target]), name_key)
             to_it = [column for column in columns if column.target == target]
             for line, column, written, is_shared in directory.resolve(to_it, self._lost[target]):
                 if reason := self._refusal(column, written, is_shared):
                     yield line, f"Column `{self._files.reader(line).column_of(column.field)}`: {reason}"
-                elif written == _DELETED or column.field == CREATOR:  # usual in Bubble's exports
-                    self._noted[column].setdefault(self._files.reader(line).table.where, (line, written))
+                elif written == DELETED or column.field == CREATOR:
+                    self._has_usual.add(column)
                 else:
                     self._left_out[column].append((line, written))
 
@@ -82,19 +85,32 @@ class References:
 
     def unresolved(self, lines: range) -> tuple[Problem, ...]:
         found = ((line, column, written) for column, each in self._left_out.items() for line, written in each)
-        return tuple(self._described(found, lines, "It was left out."))
+        return tuple(
+            self._described(line, column, written, "It was left out.")
+            for line, column, written in sorted(found, key=lambda each: each[0])
+            if line in lines and line not in self._files.bad
+        )
 
-    def notes(self, lines: range) -> Iterator[str]:
-        found = ((line, column, written) for column, each in self._noted.items() for line, written in each.values())
-        return map(str, self._described(found, lines, "It was left out, as were any others like it."))
+    def counted(self, lines: range) -> tuple[list[str], int]:
+        """Returns a note for each column with unknown creators or deleted things, and the number of those creators."""
+        notes, creators = [], 0
+        for column in sorted(self._has_usual, key=lambda column: (column.field == CREATOR, column.id)):
+            if found := count_missing(self._staging, column, lines, None if column.field == CREATOR else DELETED):
+                count, line, written = found
+                end = "It was left out." if count == 1 else f"It was left out, as were others: {count:,} in all."
+                if column.field == CREATOR:
+                    creators = count
+                    end += f" Import users first, with the creator as their {self._known_by(USER)}."
+                notes.append(str(self._described(line, column, written, end)))
+        return notes, creators
 
-    def _described(self, found: Iterable[tuple[int, Column, str]], lines: range, end: str) -> Iterator[Problem]:
-        files = self._files
-        for line, column, written in sorted(found, key=lambda each: (each[0], each[1].field == CREATOR)):
-            if line in lines and line not in files.bad:
-                name = files.reader(line).column_of(column.field)
-                cause = f"Column `{name}`: {quoted(written)} is not a {column.target} in this app."
-                yield Problem(files.place(line), f"{cause} {end}")
+    def _described(self, line: int, column: Column, written: str, end: str) -> Problem:
+        name = self._files.reader(line).column_of(column.field)
+        cause = f"Column `{name}`: {quoted(written)} is not a {column.target} in this app."
+        return Problem(self._files.place(line), f"{cause} {end}")
+
+    def _known_by(self, type_name: str) -> str:
+        return ", ".join(f"`{name}`" for name in name_fields(self._schema.types[type_name])) + f" or `{ID}`"
 
     def _may_miss(self, column: Column) -> bool:
         return column.field == CREATOR or self._options.clear_missing_references
@@ -104,11 +120,10 @@ class References:
         if is_shared:
             return f"{quoted(written)} names more than one {target}. Write its unique id instead."
         is_dangling = self._is_whole and is_link and _AN_ID.fullmatch(written) and written not in self._lost[target]
-        if written == _DELETED or is_dangling or self._may_miss(column):
+        if written == DELETED or is_dangling or self._may_miss(column):
             return None
-        fields = ", ".join(f"`{name}`" for name in name_fields(self._schema.types[target]))
         first = "Correct it" if is_link else f"Import the {target} things first"
         return (
-            f"No {target} has {quoted(written)} as its {fields} or `{ID}`. "
+            f"No {target} has {quoted(written)} as its {self._known_by(target)}. "
             f"{first}, or pass --clear-missing-references to leave it out."
         )

@@ -41,16 +41,18 @@ def read_xlsx(path: Path, names: ColumnNames, sheet_name: str | None) -> Table:
             f"{path}: This cannot be read as an xlsx workbook ({error}). Save it again as .xlsx, without a password."
         ) from None
 
+    # Stray spaces are typed by hand. A sheet with ids came from a database, where they are part of the text.
+    keeps_spaces = ID in header.cells
+
     def rows() -> Iterator[Row]:
-        # Stray spaces are typed by hand. A sheet with ids came from a database, where they are part of the text.
-        records = _records(sheet, faults, trim=ID not in header.cells)
+        records = _records(sheet, faults, trim=not keeps_spaces)
         records = (record for record in records if record[0] > header.line)
         records = _pad(records, formats) if formats else records
         return rows_below(header, _fill_merged(records, sheet, kinds) if sheet.merged_cell_ranges else records)
 
     where = f"{path}, sheet `{sheet.name}`, row"
     notes = tuple(f"{path}: The sheet `{name}` was left out. To import it, pass --sheet." for name in others)
-    return Table(where, header.line, header.names, rows, notes=header.notes(where) + notes)
+    return Table(where, header.line, header.names, rows, keeps_spaces=keeps_spaces, notes=header.notes(where) + notes)
 
 
 def _choose_sheet(

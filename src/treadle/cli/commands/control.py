@@ -103,7 +103,7 @@ def _chosen(ids: list[str] | None, everything: bool) -> list[str] | None:
 
 def _read_result(text: str) -> "ManualResult":
     from treadle.app.model import ManualResult
-    from treadle.transfer.jsonl_file import DECODER, JSON_ERRORS
+    from treadle.transfer.json_array import DECODER, JSON_ERRORS
 
     try:
         return ManualResult(DECODER.decode(text))

@@ -42,7 +42,7 @@ def evaluate(
 
 @commands.command("import")
 def import_(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, xlsx or JSON Lines, or a folder of them.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, xlsx or JSON, or a folder of them.")],
     type_name: Annotated[
         str | None, typer.Option("--type", metavar="TYPE", callback=filled, help="The type of a file's things.")
     ] = None,
@@ -102,8 +102,8 @@ def import_(
             imported, job = app.data.import_file(file, type_name, options, triggers=triggers)
             files = [(file, type_name, imported)]
     for _, _, imported in files:
-        for left_out in (*imported.notes, *imported.unresolved, *imported.skipped):
-            warn(str(left_out))
+        for remark in imported.remarks:
+            warn(str(remark))
     if as_json:
         result: dict[str, object] = {**_counts([imported for _, _, imported in files], options)}
         if type_name is None:
@@ -113,12 +113,7 @@ def import_(
         say_json(result | ({"job": job} if triggers else {}))
         return
     for path, name, imported in files:
-        parts = [f"{imported.created:,} created", f"{imported.changed:,} changed"]
-        if imported.skipped:
-            parts.append(f"{counted(len(imported.skipped), 'bad row')} skipped")
-        if imported.unresolved:
-            parts.append(f"{counted(len(imported.unresolved), 'reference')} left out")
-        say(f"{name if type_name else f'{name}, from {path.name}'}: {', '.join(parts)}.")
+        say(f"{name if type_name else f'{name}, from {path.name}'}: {imported}.")
     if job:
         say(f"The triggers are {job}. If no worker is running: {command_line(folder, 'follow', job)}")
 
@@ -129,6 +124,9 @@ def _counts(results: list["Imported"], options: "ImportOptions") -> dict[str, in
         counts["skipped"] = sum(len(each.skipped) for each in results)
     if options.clear_missing_references or any(each.unresolved for each in results):
         counts["unresolved"] = sum(len(each.unresolved) for each in results)
+    for name in ("unknown_creators", "duplicates"):
+        if count := sum(getattr(each, name) for each in results):
+            counts[name] = count
     return counts
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import listed
 from treadle.store.data.layout import Column
-from treadle.store.staging.tables import StagedType, Staging, cell, differ, items_table, paged
+from treadle.store.staging.tables import StagedType, Staging, among, cell, differ, items_table, paged
 from treadle.store.table import insert
 from treadle.values.types import CREATOR
 
@@ -89,6 +89,15 @@ def is_dangling(staging: Staging, column: Column) -> str:
     layout, staged = staging.layouts[column.target], staging.types.get(column.target)
     test = f"i.item IS NOT NULL AND NOT EXISTS (SELECT 1 FROM {layout.table} t WHERE t.{layout.id} = i.item)"
     return test + (f" AND NOT EXISTS (SELECT 1 FROM {staged.table} s WHERE s.{staged.id} = i.item)" if staged else "")
+
+
+def count_missing(staging: Staging, column: Column, lines: range, written: str | None) -> tuple[int, int, str] | None:
+    """Counts these rows' references that were not found, or only those so written. Adds the first's line and text."""
+    values = () if written is None else (written,)
+    source = f"FROM {items_table(column)} WHERE {among(lines)} AND {MISSING}" + " AND written = ?" * len(values)
+    if first := staging.journal.one(f"SELECT line, written {source} ORDER BY line, place LIMIT 1", *values):
+        return staging.journal.value(f"SELECT count(*) {source}", *values), first[0], first[1]
+    return None
 
 
 def dependents(staging: Staging, links: Sequence[Column], lines: Collection[int]) -> list[Row]:

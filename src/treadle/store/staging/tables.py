@@ -50,6 +50,7 @@ class StagedType:
         self.table, self.id = f"treadle_staged_{layout.columns[ID].id}", cell(layout.columns[ID])
         self.given: dict[str, Column] = {}  # the fields that any row gives
         self.with_items: dict[str, Column] = {}  # the lists and references that any row has an item in
+        self.lacks_ids = False  # whether any row has none
         self._places = {name: place for place, name in enumerate(layout.columns, 1)}
         self._itemized = [column for column in layout.columns.values() if column.many or column.kind is Kind.THING]
         self._flags = lru_cache(256)(self._note_given)
@@ -87,7 +88,7 @@ class StagedType:
         cells = list(row.values())
         for place, column in layout.converted:
             cells[place] = column.to_cell(cells[place])
-        cells += [*map(row.get, layout.lists), line, self._flags(tuple(values))]
+        cells += [*map(row.get, layout.lists), line, self._flags(tuple(values), not thing)]
         self.journal.write(self.table, self._insert, cells)
         self._count_bytes(cells)
 
@@ -130,9 +131,10 @@ class StagedType:
     def _tables(self) -> list[str]:
         return [self.table, *map(items_table, self.with_items.values())]
 
-    def _note_given(self, fields: tuple[str, ...]) -> str:
+    def _note_given(self, fields: tuple[str, ...], lacks_id: bool) -> str:
+        self.lacks_ids |= lacks_id
         self.given.update((name, self.layout.columns[name]) for name in fields)
-        return "".join("1" if name in fields else "0" for name in self.layout.columns)
+        return "".join("1" if name in fields or (name == ID and not lacks_id) else "0" for name in self.layout.columns)
 
     def _add_items(self, line: int, column: Column, items: Sequence[Value]) -> None:
         table, journal = items_table(column), self.journal

@@ -48,10 +48,10 @@ def import_file(context: RequestContext) -> Response:
             return done(*context.app.data.import_file(path, thing_type.name, options, triggers=triggers, once=once))
 
         def done(imported: Imported, job: str | None) -> Done:
-            notes = (*imported.notes, *imported.skipped)
+            notes = imported.remarks
             shown = [str(note).replace(str(path), name) for note in notes[:MOST_NOTES]]
-            counts = {"created": imported.created, "changed": imported.changed, "skipped": len(imported.skipped)}
-            return Done(result, (), {**counts, "job": job, "notes": shown, "more": len(notes) - len(shown)})
+            details = {"summary": str(imported), "job": job, "notes": shown, "more": len(notes) - len(shown)}
+            return Done(result, (), details)
 
         try:
             return act_with_key(context, work)

@@ -1,49 +1,41 @@
-"""Reading and writing JSON Lines."""
+"""Reading a JSON array or JSON Lines, and writing JSON Lines."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from decimal import Decimal
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import orjson
 
-from treadle.errors import BadValue, TreadleError, quoted
-from treadle.transfer.lines import read_lines
+from treadle.errors import BadValue, quoted
+from treadle.transfer.json_array import DECODER, JSON_ERRORS, array_items, starts_array
+from treadle.transfer.lines import read_blocks, read_lines
 from treadle.transfer.model import Cell, Row, Table
+from treadle.transfer.names import has_built_in, is_bubbles
 from treadle.values.convert import to_json
 from treadle.values.types import Value
 
 _ONE_A_LINE = 'Each line holds one whole object, like {"name": "Ann"}, with no comma after it.'
+_AN_OBJECT = 'This is not an object with fields. Write each item like {"name": "Ann"}.'
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        last = {key: index for index, (key, _) in enumerate(pairs)}
-        twice = next(key for index, (key, _) in enumerate(pairs) if last[key] != index)
-        raise BadValue(f"The key {quoted(twice)} is there twice. Keep one.")
-    return found
-
-
-# Decimal, so that a number in a text field keeps its digits.
-DECODER = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_object)
-JSON_ERRORS = (ValueError, ArithmeticError, RecursionError)
-
-
-def read_jsonl(path: Path, encoding: str) -> Table:
-    def rows() -> Iterator[Row]:
+def read_json(path: Path, encoding: str) -> Table:
+    def lines() -> Iterator[Row]:
         for line, text in enumerate(read_lines(path, encoding), 1):
             if not text.isspace():
                 yield line, _parse(text)
 
-    if next((text for text in read_lines(path, encoding) if not text.isspace()), "").lstrip().startswith("["):
-        raise TreadleError(
-            f"{path}: This is a JSON array, not JSON Lines. Put one object on each line, as `jq -c '.[]'` does."
-        )
+    def items() -> Iterator[Row]:
+        for number, (_, item) in enumerate(array_items(path, read_blocks(path, encoding)), 1):
+            yield number, item if item and isinstance(item, dict | BadValue) else BadValue(_AN_OBJECT)
+
+    rows, unit = (items, "item") if starts_array(read_blocks(path, encoding)) else (lines, "line")
     line, first = next(rows(), (1, {}))
     notes = () if first else (f"{path}: The file is empty.",)  # which is how a type without things is exported
-    return Table(f"{path}, line", line, [] if isinstance(first, BadValue) else list(first), rows, notes=notes)
+    cells = {} if isinstance(first, BadValue) else first
+    untouched = has_built_in(cells) and all(isinstance(cell, str) for cell in cells.values())  # as Bubble writes them
+    from_bubble = untouched and is_bubbles(cells)
+    return Table(f"{path}, {unit}", line, list(cells), rows, untouched, from_bubble, keeps_spaces=True, notes=notes)
 
 
 def _parse(text: str) -> dict[str, Cell] | BadValue:
