@@ -5,6 +5,7 @@ from treadle.transfer.folders import types_in
 from treadle.transfer.importing import Import
 from treadle.transfer.items import read_items
 from treadle.transfer.model import DateOrder, DecimalMark, Format, Imported, ImportOptions, format_of
+from treadle.transfer.proposals import MissingTypes, Proposal
 
 __all__ = [
     "DateOrder",
@@ -13,6 +14,8 @@ __all__ = [
     "Import",
     "ImportOptions",
     "Imported",
+    "MissingTypes",
+    "Proposal",
     "export_things",
     "format_of",
     "read_items",

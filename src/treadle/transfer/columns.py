@@ -54,6 +54,12 @@ class Column:
         self._from_text = readers.get(self._item.kind) or lru_cache(1024)(self._plain)
         self.read: Callable[[Cell], Value] = self._list if field.type.kind is Kind.LIST else self._single
 
+    def items(self, cell: Cell) -> list[Cell]:
+        """Returns a cell's items as they are written. It is itself the one item, unless it is a list."""
+        if isinstance(cell, str) and self.field.type.kind is Kind.LIST:
+            return self._split(cell)
+        return cell if isinstance(cell, list) else [cell]
+
     def _single(self, cell: Cell) -> Value:
         if isinstance(cell, str):
             return self._from_text(cell)
@@ -122,9 +128,7 @@ class Column:
         return self._from_text(str(cell))
 
     def _list(self, cell: Cell) -> Value:
-        items = self._split(cell) if isinstance(cell, str) else cell
-        if not isinstance(items, list):
-            return () if cell is None else (self._single(cell),)
+        items = [] if cell is None else self.items(cell)
         if len(items) > MAX_ITEMS:
             raise BadValue(f"A list holds at most {MAX_ITEMS:,} items, and this one has {len(items):,}. Split it.")
         return tuple(map(self._single, items))

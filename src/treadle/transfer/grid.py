@@ -1,6 +1,7 @@
 """What CSV files and sheets share: a header somewhere near the top, and rows of cells below it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -15,6 +16,7 @@ Record: TypeAlias = tuple[int, list[Cell]]  # the line that it starts on, and it
 
 _TOP = 50  # records in which the header is looked for
 _TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
+_LETTER = re.compile(r"[^\W\d]")
 _AMOUNT = re.compile(r"[-\d.,\s]+")
 
 
@@ -22,13 +24,14 @@ _AMOUNT = re.compile(r"[-\d.,\s]+")
 class Header:
     line: int
     cells: Sequence[str]  # "" where a column has no name
-    known: int  # how many name a field
+    keys: Sequence[str]  # the same, with repeated names told apart
+    known: int  # how many name a field or, for a new type, how well the rows below agree with it
     skipped: int  # records above it
     widest: int  # the most cells that a row may have
 
     @property
     def names(self) -> list[str]:
-        return [name for name in self.cells if name]
+        return [name for name in self.keys if name]
 
     def notes(self, where: str) -> tuple[str, ...]:
         return (f"{where} {self.line}: This is the header. What is above it was left out.",) if self.skipped else ()
@@ -36,22 +39,42 @@ class Header:
 
 def find_header(records: Iterable[Record], names: ColumnNames) -> Header | None:
     """Returns the first record that names the most fields."""
+    if names.is_new:
+        return _guess_header(islice(records, _TOP), names)
     best, known, widths = None, 0, list[int]()
     for line, cells in islice(records, _TOP):  # only the best is kept, since cells may be long
         if (count := names.count_known(cells)) > known:
             best, known = (len(widths), line, cells), count
         widths.append(len(cells))
-    if best is None:
+    return _header(*best, known, widths, names) if best else None
+
+
+def _guess_header(records: Iterable[Record], names: ColumnNames) -> Header | None:
+    """Returns the first record that has a word and is about as full as those below it, as a title is not."""
+    top = [(line, [str(cell).strip()[:1000] for cell in cells]) for line, cells in records]
+    if not top:
         return None
-    index, line, cells = best
+    widths = [len(cells) for _, cells in top]
+    usual, rows = max(Counter(widths).items(), key=lambda each: (each[1], each[0]))
+    # A table's first column may have no name, as when it numbers the rows.
+    filled = [len(_filled(cells)) + (len(cells) > 1 and not cells[0] and bool(cells[1])) for _, cells in top]
+    for index, (line, cells) in enumerate(top):
+        is_wide = len(cells) >= min(usual, max(filled)) and filled[index] * 2 > max(filled)
+        if is_wide and any(map(_LETTER.search, cells)):
+            return _header(index, line, cells, (rows * 10_000 if usual > 1 else 0) + filled[index], widths, names)
+    return None
+
+
+def _header(index: int, line: int, cells: list[Cell], known: int, widths: list[int], names: ColumnNames) -> Header:
     # Some programs end every row but the header with a separator. One wider row alone has a stray separator in it.
     narrowest = min(widths[index + 1 :], default=0)
-    return Header(line, [str(cell).strip() for cell in cells], known, index, max(len(cells), narrowest))
+    texts = [str(cell).strip() for cell in cells]
+    return Header(line, texts, names.distinct(texts), known, index, max(len(cells), narrowest))
 
 
 def rows_below(header: Header, records: Iterator[Record]) -> Iterator[Row]:
     """Yields a row for each of the records that follow the header."""
-    named = [(index, name) for index, name in enumerate(header.cells) if name]
+    named = [(index, name) for index, name in enumerate(header.keys) if name]
     least = named[-1][0] + 1
     unnamed = [index for index in range(header.widest) if index >= least or not header.cells[index]]
     following = next(records, None)

@@ -18,6 +18,7 @@ from treadle.store.staging.tables import Staging
 from treadle.store.staging.uniques import clashes
 from treadle.transfer.files import Files
 from treadle.transfer.model import Imported, ImportOptions
+from treadle.transfer.proposals import require_types
 from treadle.transfer.references import References, name_fields, name_key
 from treadle.transfer.rows import RowReader
 from treadle.values.convert import to_text
@@ -39,6 +40,7 @@ class Import:
     ) -> None:
         """`is_whole` says that the files hold all the things of their types."""
         self._staging, self._schema = staging, definition.schema
+        require_types(staging, definition, types, options, in_folder=is_whole)
         self._files = Files(definition, types, options)
         self._references = References(staging, self._files, definition.schema, options, is_whole)
         self._is_out_of_date = False  # it stays so, since a rollback undoes a later check

@@ -13,23 +13,25 @@ from treadle.store.staging.references import Directory, count_missing, dependent
 from treadle.store.staging.tables import Staging
 from treadle.transfer.files import Files
 from treadle.transfer.model import ImportOptions
-from treadle.transfer.names import fold
+from treadle.transfer.names import column_key, fold
 from treadle.values.convert import checked_text
 from treadle.values.types import CREATOR, ID, SLUG, TEXT, USER, Schema, ThingType
 
 _USUAL_NAMES = ("name", "title", "email")
 _USER_NAMES = ("username", "displayname", "fullname")
 DELETED = "(deleted thing)"  # as Bubble exports a reference to one
-_AN_ID = re.compile("[0-9]{13}x[0-9]{10,20}")
+AN_ID = re.compile("[0-9]{13}x[0-9]{10,20}")
 _LONGEST_KEY = 100
+
+
+def is_usual_name(field: str, type_name: str) -> bool:
+    return fold(field) in _USUAL_NAMES or (type_name == USER and column_key(field) in _USER_NAMES)
 
 
 def name_fields(type: ThingType) -> list[str]:
     """Returns the fields that people know a thing by. Bubble's export does not say which one it shows."""
     texts = [field for field in type.declared.values() if field.type == TEXT]
-    usual = [field.name for field in texts if fold(field.name) in _USUAL_NAMES] or [field.name for field in texts[:1]]
-    if type.name == USER:
-        usual += [field.name for field in texts if re.sub("[ _]", "", fold(field.name)) in _USER_NAMES]
+    usual = [it.name for it in texts if is_usual_name(it.name, type.name)] or [it.name for it in texts[:1]]
     return list(dict.fromkeys([*usual, *(field.name for field in texts if field.unique), SLUG]))
 
 
@@ -119,7 +121,7 @@ class References:
         target, is_link = column.target, column.target in self._staging.types
         if is_shared:
             return f"{quoted(written)} names more than one {target}. Write its unique id instead."
-        is_dangling = self._is_whole and is_link and _AN_ID.fullmatch(written) and written not in self._lost[target]
+        is_dangling = self._is_whole and is_link and AN_ID.fullmatch(written) and written not in self._lost[target]
         if written == DELETED or is_dangling or self._may_miss(column):
             return None
         first = "Correct it" if is_link else f"Import the {target} things first"

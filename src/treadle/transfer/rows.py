@@ -9,7 +9,7 @@ from treadle.transfer.model import Cell, ImportOptions, Table
 from treadle.transfer.names import ColumnNames
 from treadle.values.types import CREATED, CREATOR, ID, MODIFIED, Value
 
-_ADMIN = "(App admin)"  # as Bubble exports the creator of a thing that no user made
+ADMIN = "(App admin)"  # as Bubble exports the creator of a thing that no user made
 _KEPT_WHEN_EMPTY = (CREATED, MODIFIED)  # every thing has these
 
 
@@ -35,7 +35,7 @@ class RowReader:
         for name in _KEPT_WHEN_EMPTY:
             if values.get(name) is None:
                 values.pop(name, None)
-        if values.get(CREATOR) == _ADMIN:
+        if values.get(CREATOR) == ADMIN:
             del values[CREATOR]
         return values
 
@@ -54,10 +54,10 @@ class RowReader:
 
     def _lay_out(self, line: int, keys: tuple[str, ...]) -> dict[str, Column]:
         columns: dict[str, Column] = {}
-        problems = []
+        problems, meant = [], self._names.meant(keys)
         for name in keys:
             try:
-                field = self._columns[name].field if name in self._columns else self._names.field(name)
+                field = self._columns[name].field if name in self._columns else self._names.field(meant[name])
             except BadValue as error:
                 problems.append(str(error))
                 continue

@@ -92,7 +92,7 @@ def _records(sheet: CalamineSheet, faults: Mapping[int, Mapping[int, BadValue]],
 def _kinds(header: Header, names: ColumnNames) -> dict[int, Kind]:
     """Returns the kind of value in each column that fills a field."""
     kinds = {}
-    for column, name in enumerate(header.cells):
+    for column, name in enumerate(header.keys):
         with suppress(BadValue):  # reported when the rows are read
             if name and (field := names.field(name)):
                 kinds[column] = field.type.single.kind

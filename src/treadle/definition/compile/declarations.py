@@ -44,6 +44,10 @@ class Signature:
     lost: frozenset[str]  # parameters with a reported mistake
 
 
+def is_built_in_type(name: str) -> bool:
+    return name in _SIMPLE or name.startswith("list of")
+
+
 def parse_type(text: str, schema: Schema) -> ValueType:
     name = " ".join(text.split())
     if name.startswith("list of "):
@@ -81,7 +85,7 @@ def declare_schema(compiler: Compiler, app: Node) -> Compiler:
     named = [*(item for item in type_nodes.items() if item[0] != USER), *option_nodes.items(), *shape_nodes.items()]
     check_names(named, problems, built_in=[USER])
     for name, node in named:
-        if name in _SIMPLE or name.startswith("list of"):
+        if is_built_in_type(name):
             problems.add(node, f"`{name}` already has a meaning as a type. Choose another name.")
 
     # Declarations refer to each other, so the names come first and are filled in after.

@@ -91,6 +91,18 @@ def is_dangling(staging: Staging, column: Column) -> str:
     return test + (f" AND NOT EXISTS (SELECT 1 FROM {staged.table} s WHERE s.{staged.id} = i.item)" if staged else "")
 
 
+def has_thing(staging: Staging, type_name: str, thing: str) -> bool:
+    layout = staging.layouts[type_name]
+    return bool(staging.journal.one(f"SELECT 1 FROM {layout.table} WHERE {layout.id} = ?", thing))
+
+
+def stored_names(staging: Staging, type_name: str, fields: Sequence[str]) -> Iterator[Row]:
+    """Yields each thing's id, and its texts in these fields."""
+    layout = staging.layouts[type_name]
+    columns = [layout.id, *(layout.columns[name].sql for name in fields)]
+    return (row[1:] for row in paged(staging.journal, ["seq"], columns, f"{layout.table} WHERE TRUE"))
+
+
 def count_missing(staging: Staging, column: Column, lines: range, written: str | None) -> tuple[int, int, str] | None:
     """Counts these rows' references that were not found, or only those so written. Adds the first's line and text."""
     values = () if written is None else (written,)

@@ -19,6 +19,7 @@ _REWORDINGS = {
     rf"as with --sheet {_TEXT}": r"such as `\1`, under “Sheet”",
     r"its encoding: --encoding cp1252 (.*) --encoding utf-16": r"its encoding under “Encoding”: cp1252 \1 utf-16",
     r"Give --encoding": "Give “Encoding”",
+    r", or pass --add-type to have it added": ", and import the file again",
     r"Check --type": "Check that the file is for this type",
     r"pass --date-order dmy, mdy or ymd": "choose a “Date order”",
     r'[Pp]ass (?=--(?:date-order|decimal-mark|list-separator) ")': "Choose ",
