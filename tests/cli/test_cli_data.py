@@ -35,6 +35,21 @@ def test_eval_shows_things_as_a_table_or_field_by_field(treadle):
     assert treadle("eval", "search for Note:last item").out.startswith("text           a\nn              22\n")
 
 
+def test_import_adds_a_type_and_leaves_the_rest_of_the_file_alone(treadle):
+    before, after = "# mine\r\ntypes:\r\n    Old: {a: 'text'}   # kept\r\n", "\r\n# next\r\nconstants: {n: 01}"
+    (app := treadle.write("")).write_bytes((before + after).encode())
+    file = treadle.write('#,a: b,paid\n007,"$1,200.50",yes\n', "memos.csv")
+    refused = treadle("import", file, "--type", "Memo", code=2)
+    assert '    "a: b": number' in refused.err and app.read_bytes().decode() == before + after
+    done = treadle("import", file, "--type", "Memo", "--add-type", "--json")
+    assert json.loads(done.out) == {"created": 1, "changed": 0} and "Added to app.yaml" in done.err
+    text = app.read_bytes().decode()
+    assert text.startswith(before) and text.endswith(after)
+    assert treadle("eval", "search for Memo:first item's number").out == "007\n"
+    again = treadle("import", file, "--type", "Memo", "--add-type", "--json")
+    assert json.loads(again.out)["duplicates"] == 1 and app.read_bytes().decode() == text
+
+
 def test_import_has_a_flag_for_each_option(treadle):
     shown = treadle("import", "--help").out
     for option in fields(ImportOptions):

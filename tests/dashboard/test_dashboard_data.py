@@ -84,6 +84,17 @@ def test_an_export_is_imported_again_and_a_bad_file_is_explained(shop):
 
 
 @sqlite_only
+def test_an_upload_is_told_what_the_command_is_told(shop):
+    h = shop()
+    upload = {"file": ("t.json", b'[{"name": "a", "rank": "(2)", "Creator": "bob"}]')}
+    proposed = h.open("/data/Task").follow("Import a new type").press("Import", {"type": "Memo"}, upload)
+    assert proposed.status == 400 and "rank: number" in proposed.text and "--add-type" not in proposed.text
+    assert "1 created, 0 changed, 1 creator left out" in proposed.press("Import", {"type": "Task"}).text
+    again = h.open("/import/Task").press("Import", files=upload).text
+    assert "1 row imported twice" in again and "t.json: 1 row had the values" in again
+
+
+@sqlite_only
 def test_the_outbox_shows_each_email(shop):
     h = shop()
     h.run("remind", ("note", [f"Grüße {number}" for number in range(52)]))

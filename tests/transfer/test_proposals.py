@@ -112,8 +112,14 @@ def test_json_has_types_of_its_own(site):
     rows = '{"n": 1700000000000, "big": 9007199254740993, "ok": true, "list": [], "Key": 1}\n'
     rows += '{"n": 0.5, "either": true, "list": [1, null], "key": "b", "": "c"}\n{"either": 1, "key": "d"}'
     assert propose(site, rows, file="in.jsonl")[0] == {
-        "n": "number", "big": "text", "ok": "yes/no", "list": "list of number", "Key": "number",
-        "either": "text", "key 2": "text", "unnamed": "text",
+        "n": "number",
+        "big": "text",
+        "ok": "yes/no",
+        "list": "list of number",
+        "Key": "number",
+        "either": "text",
+        "key 2": "text",
+        "unnamed": "text",
     }
     expected = [("9007199254740993", 1, None), (None, None, "b"), (None, None, "d")]
     assert site.rows("big", "Key", "key 2", type="Note") == expected
@@ -181,9 +187,18 @@ def test_references(site_on_each_database):
     site.load(f"name,unique id\nShop,{P1}\nBlog,{P2}\nOld,1\n", type="Project")
     site.load("email\nada@example.com\n", type="User")
     columns = {
-        "for": [P1, "(deleted thing)"], "also": [f"{P1} , {P2}"], "Project": ["shop", "Blog"], "project_id": ["1"],
-        "reply to": ["", N1], "owner": ["ada@example.com"], "email": ["ada@example.com"], "quantity": ["1"],
-        "was": [P1, GONE], "other": [GONE], "Creator": ["(App admin)", "bob"], "unique id": [N1, N2],
+        "for": [P1, "(deleted thing)"],
+        "also": [f"{P1} , {P2}"],
+        "Project": ["shop", "Blog"],
+        "project_id": ["1"],
+        "reply to": ["", N1],
+        "owner": ["ada@example.com"],
+        "email": ["ada@example.com"],
+        "quantity": ["1"],
+        "was": [P1, GONE],
+        "other": [GONE],
+        "Creator": ["(App admin)", "bob"],
+        "unique id": [N1, N2],
     }
     fields, notes = propose(site, table(columns, quoting=csv.QUOTE_ALL))
     assert list(fields.values()) == [

@@ -120,6 +120,11 @@ class Engine:
             with self.database.read() as unit:
                 return unit.deployment.definition.settings.zone
 
+    def read_again(self) -> Definition:
+        """Returns the app of files that this process has changed, which the next write loads. Raises InvalidApp."""
+        self._definition = self.database.loader.own = None
+        return self.definition
+
     def adopt(self, definition: Definition) -> None:
         """Takes the database's app in place of the files', for a process that lives through a change of the app."""
         self._definition = definition

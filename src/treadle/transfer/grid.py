@@ -1,10 +1,10 @@
 """What CSV files and sheets share: a header somewhere near the top, and rows of cells below it."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from statistics import multimode
 from typing import TypeAlias
 
 from treadle.errors import BadValue, quoted
@@ -55,13 +55,14 @@ def _guess_header(records: Iterable[Record], names: ColumnNames) -> Header | Non
     if not top:
         return None
     widths = [len(cells) for _, cells in top]
-    usual, rows = max(Counter(widths).items(), key=lambda each: (each[1], each[0]))
+    usual = max(multimode(widths))
     # A table's first column may have no name, as when it numbers the rows.
     filled = [len(_filled(cells)) + (len(cells) > 1 and not cells[0] and bool(cells[1])) for _, cells in top]
     for index, (line, cells) in enumerate(top):
         is_wide = len(cells) >= min(usual, max(filled)) and filled[index] * 2 > max(filled)
         if is_wide and any(map(_LETTER.search, cells)):
-            return _header(index, line, cells, (rows * 10_000 if usual > 1 else 0) + filled[index], widths, names)
+            rows = sum(not any(row[len(cells) :]) and not any(cells[len(row) :]) for _, row in top[index:])
+            return _header(index, line, cells, rows * 10_000 * (len(cells) > 1) + filled[index], widths, names)
     return None
 
 

@@ -18,8 +18,8 @@ _SAMPLES = 5
 _LONGEST_ITEM = 80  # characters. A longer one is prose
 _NAME = re.compile("name|title|email")
 _CODE = re.compile(  # a column of digits that are not for counting
-    r"(?:^| )(?:id|code|zip|zipcode|postcode|plz|phone|telephone|tel|mobile|fax|sku|isbn|ean|upc|barcode|ssn|pin|version"
-    r"|(?:account|card|phone|serial|tracking) (?:number|no))s?(?: \d+)?$"
+    r"(?:^| )(?:id|code|zip|zipcode|postcode|plz|phone|telephone|tel|mobile|fax|sku|isbn|ean|upc|barcode"
+    r"|ssn|pin|version|(?:account|card|phone|serial|tracking) (?:number|no))s?(?: \d+)?$"
 )
 _FILE = re.compile(
     r"//[\w.-]+\.\w+/\S.*|https?://(?:\S*(?:cdn\.bubble\.io|/appforest_uf|/fileupload)/.+"

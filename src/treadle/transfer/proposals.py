@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from treadle.transfer.names import ColumnNames, column_key, field_name, stand_in
 from treadle.transfer.notation import BUBBLE_SEPARATOR
 from treadle.transfer.references import AN_ID, is_usual_name, name_fields, name_key
 from treadle.transfer.rows import ADMIN
-from treadle.values.types import BUILT_IN_FIELDS, CREATOR, ID, MODIFIED, SLUG, USER, Field, ThingType, thing
+from treadle.values.types import BUILT_IN_FIELDS, CREATOR, ID, USER, Field, ThingType, thing
 from treadle.values.words import counted
 
 _LONG_ID = re.compile(r"\S{16,100}")  # too long to be a thing's id by chance
@@ -96,17 +96,22 @@ class _File(NamedTuple):
                 yield line, [(name, it, cell) for name, cell in cells.items() if (it := fields[name])]
 
 
-@dataclass
 class _Guess:
     """What is known of one field, from the files that have its column."""
 
-    field: Field  # a built-in one, or else a text
-    survey: Survey
-    place: str
-    is_bubbles: bool
-    trials: list[Trial] = field(default_factory=list)
-    seen: set[int] = field(default_factory=set)  # hashes of the values of a unique field
-    has_repeats: bool = False
+    def __init__(self, field: Field, survey: Survey, table: Table) -> None:
+        """`field` is a built-in one, or else a text."""
+        self.field, self.survey, self.place = field, survey, f"{table.name}: Column {quoted(survey.name)}"
+        self.is_bubbles = "Creator" in table.header and ("Creation Date" in table.header or ID in table.header)
+        self.trials: list[Trial] = []
+        self.has_repeats = False
+        self._seen: set[int] | None = set() if field.unique and not (self.is_bubbles and table.untouched) else None
+
+    def add(self, cell: Cell) -> None:
+        self.survey.add(cell)
+        if self._seen is not None and cell not in (None, ""):
+            self.has_repeats |= (key := hash(str(cell).strip())) in self._seen
+            self._seen.add(key)
 
 
 class _Proposer:
@@ -143,11 +148,10 @@ class _Proposer:
 
     def _survey(self, file: _File, guesses: dict[str, _Guess]) -> None:
         table, separator = file.table, self._options.list_separator or BUBBLE_SEPARATOR
-        is_bubbles = "Creator" in table.header and not {"Creation Date", MODIFIED, SLUG, ID}.isdisjoint(table.header)
         by_column: dict[str, _Guess] = {}
 
         def guess_for(name: str, field: Field) -> _Guess:
-            new = _Guess(field, Survey(name, separator), f"{table.name}: Column {quoted(name)}", is_bubbles)
+            new = _Guess(field, Survey(name, separator), table)
             return by_column.setdefault(name, guesses.setdefault(column_key(field.name), new))
 
         for name, meant in file.names.meant(table.header).items():  # a file may have no rows
@@ -156,15 +160,12 @@ class _Proposer:
         for line, cells in file.rows():
             for name, field, cell in cells:
                 guess = by_column.get(name) or guess_for(name, field)
-                guess.survey.add(cell)
+                guess.add(cell)
                 if guess.survey.is_nested:
                     raise TreadleError(
-                        f"{table.place(line)}: No type fits this file, since the column {quoted(name)} has nested JSON. "
+                        f"{table.place(line)}: No type fits, since the column {quoted(name)} has nested JSON. "
                         f'Give each of its values a column, or pass --ignore-column "{quoted(name)[1:-1]}".'
                     )
-                if field.unique and not is_bubbles and cell not in (None, ""):
-                    guess.has_repeats |= (key := hash(str(cell).strip())) in guess.seen
-                    guess.seen.add(key)
 
     def _trials(self, guess: _Guess, type: ThingType) -> list[Trial]:
         if guess.field.name in type.fields:

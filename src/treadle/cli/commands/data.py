@@ -14,6 +14,7 @@ from treadle.errors import TreadleError
 from treadle.values.words import counted
 
 if TYPE_CHECKING:
+    from treadle.app import Engine
     from treadle.transfer import Imported, ImportOptions
 
 commands = typer.Typer()
@@ -73,12 +74,15 @@ def import_(
         str | None,
         typer.Option("--list-separator", metavar="TEXT", callback=filled, help="What is between a list's items."),
     ] = None,
+    add_type: Annotated[
+        bool, typer.Option("--add-type", help="If the app lacks the type, add one that fits the file to app.yaml.")
+    ] = False,
     triggers: Annotated[bool, typer.Option("--triggers", help="Fire the type's triggers.")] = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Create or change things from a file or a folder."""
-    from treadle.transfer import ImportOptions
+    from treadle.transfer import ImportOptions, MissingTypes
 
     options = ImportOptions(
         skip_bad_rows=skip_bad_rows,
@@ -95,12 +99,24 @@ def import_(
         raise TreadleError(f"{file} is not a folder. For one file, say what it holds with --type.")
     if type_name is not None and file.is_dir():
         raise TreadleError(f"{file} is a folder, where each file's name shows its type. Leave out --type.")
-    with open_app(folder) as app:
+
+    def run(app: "Engine") -> tuple[list[tuple[Path, str, "Imported"]], str | None]:
         if type_name is None:
-            files, job = app.data.import_folder(file, options, triggers=triggers)
-        else:
-            imported, job = app.data.import_file(file, type_name, options, triggers=triggers)
-            files = [(file, type_name, imported)]
+            return app.data.import_folder(file, options, triggers=triggers)
+        imported, job = app.data.import_file(file, type_name, options, triggers=triggers)
+        return [(file, type_name, imported)], job
+
+    with open_app(folder) as app:
+        try:
+            files, job = run(app)
+        except MissingTypes as missing:
+            if not add_type:
+                raise
+            from treadle.editing.new_types import add_types
+
+            names = " and ".join(add_types(app, missing.proposal.types))
+            warn("\n".join([f"Added to {names}:\n\n{missing.proposal}\n", *missing.proposal.notes]))
+            files, job = run(app)
     for _, _, imported in files:
         for remark in imported.remarks:
             warn(str(remark))

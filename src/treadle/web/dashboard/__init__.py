@@ -57,6 +57,7 @@ _PAGES: Mapping[str, Mapping[str, Handler]] = {
 _SLOW_PAGES: Mapping[str, Mapping[str, Handler]] = {
     "/simulate/{workflow:path}": {"POST": workflows.simulate},
     "/bulk/{type:path}": {"POST": bulk.perform},
+    "/import": {"GET": files.show_import, "POST": files.import_file},
     "/import/{type:path}": {"GET": files.show_import, "POST": files.import_file},
     "/export/{type:path}": {"GET": files.export},
 }

@@ -35,8 +35,8 @@ def show_import(context: RequestContext) -> Response:
 
 
 def import_file(context: RequestContext) -> Response:
-    thing_type = context.thing_type(context.path["type"])
-    result = context.url("/import", thing_type.name, result=receipt(context))
+    type_name = _type_name(context) or context.field("type").strip()
+    result = context.url("/import", type_name, result=receipt(context))
     with TemporaryDirectory(prefix="treadle-") as folder:
         path = Path(folder, "upload")
         if (name := _receive(context, path)) is None:
@@ -45,7 +45,7 @@ def import_file(context: RequestContext) -> Response:
         def work(key: IdempotencyKey) -> Done:
             options, triggers = _options(context, name), bool(context.field("triggers"))
             once = key, lambda imported, job: list(astuple(done(imported, job)))
-            return done(*context.app.data.import_file(path, thing_type.name, options, triggers=triggers, once=once))
+            return done(*context.app.data.import_file(path, type_name, options, triggers=triggers, once=once))
 
         def done(imported: Imported, job: str | None) -> Done:
             notes = imported.remarks
@@ -93,13 +93,20 @@ def static(context: RequestContext) -> Response:
     return Response(FILES[name], 200, {"Cache-Control": "max-age=31536000, immutable"}, _TYPES[Path(name).suffix])
 
 
+def _type_name(context: RequestContext) -> str | None:
+    """Returns the page's type. The page for a new type has none, and asks for its name."""
+    return context.thing_type(context.path["type"]).name if "type" in context.path else None
+
+
 def _import_page(
     context: RequestContext,
     problem: str | None = None,
     imported: Mapping[str, Any] | None = None,
     kept: tuple[str, str] | None = None,
 ) -> Response:
-    values = {"type": context.thing_type(context.path["type"]), "problem": problem, "imported": imported, "kept": kept}
+    values: dict[str, Any] = {"problem": problem, "imported": imported, "kept": kept}
+    if name := _type_name(context):
+        values["type"] = context.thing_type(name)
     return context.render("import.html", 400 if problem else 200, KEPT_FOR_BACK, **values)
 
 

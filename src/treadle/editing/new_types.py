@@ -1,0 +1,38 @@
+"""Adds types straight to an app's files, as `import --add-type` does."""
+
+from collections.abc import Mapping
+
+from treadle.app import Engine
+from treadle.definition import InvalidApp
+from treadle.editing.app_files import AppFiles
+from treadle.editing.disk import Disk
+from treadle.editing.edits import Edit
+from treadle.editing.paths import EditError
+from treadle.values.types import USER
+
+
+def add_types(engine: Engine, types: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """Writes types with their fields, and has the engine read its app again. Returns the files that it changed."""
+    disk = Disk(engine.folder)
+    old = disk.read()
+    edit = Edit(AppFiles().with_texts(old))
+    for name, fields in types.items():
+        path = ("types", name)
+        declared = edit.files.get(path)
+        if declared is None:
+            edit.set(path, dict(fields))
+        elif name == USER and not any(field in declared for field in fields):
+            for field, type_ in fields.items():
+                edit.set((*path, field), type_)
+        else:
+            raise EditError(
+                f"{edit.files.place(path)} has `{name}`, but the current app does not. Run `treadle deploy`."
+            )
+    new = edit.files.texts
+    disk.write(old, new)
+    try:
+        engine.read_again()
+    except InvalidApp as invalid:
+        disk.write(new, old)
+        raise EditError(f"Nothing was added or imported, since the app would then have a problem:\n{invalid}") from None
+    return [name for name, text in new.items() if text != old.get(name)]
