@@ -88,6 +88,7 @@ def test_a_skipped_row_takes_with_it_the_rows_of_other_files_that_need_it(site, 
         ({}, "has no CSV"),
         ({"a.csv": "name\nx\n"}, "its columns fit both User and Project"),
         ({"a.csv": "colour\nx\n"}, "no type has all its columns"),
+        ({"a.csv": "unique id\nx\n"}, "No type has its name"),
         ({"Task.csv": "name,colour\nx,y\n"}, "`colour` is not a field of Task"),
     ],
 )

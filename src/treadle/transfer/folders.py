@@ -61,8 +61,7 @@ def _forms(name: str) -> tuple[str, ...]:
 def _fits(path: Path, type: ThingType, options: ImportOptions) -> bool:
     names = ColumnNames(type, options.ignore_columns)
     try:
-        for column in open_table(path, names, options).header:
-            names.field(column)
+        fields = [names.field(column) for column in open_table(path, names, options).header]
     except TreadleError:
         return False
-    return True
+    return any(field and field.name in type.declared for field in fields)  # every type has the built-in ones
