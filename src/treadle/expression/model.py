@@ -81,6 +81,11 @@ class Binding:
     type: ValueType
     from_python: bool = False  # a function's argument or result, so its value may hold an Exact
 
+    @property
+    def step(self) -> int | None:
+        """The number of the step whose result it is."""
+        return int(self.key[1:]) if self.key.startswith("#") else None
+
 
 @dataclass(frozen=True, slots=True)
 class Constant:

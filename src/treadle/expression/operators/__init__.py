@@ -13,8 +13,10 @@ OPERATORS = (
     *dates.OPERATORS,
     *lists.OPERATORS,
     *formats.OPERATORS,
-    Operator("defaulting to", ANY, ANY, None, (Parameter("default", ANY),)),
-    Operator("converted to text", PRINTABLE, TEXT, None),
+    Operator(
+        "defaulting to", ANY, ANY, None, (Parameter("default", ANY),), meaning="Another value where this one is empty."
+    ),
+    Operator("converted to text", PRINTABLE, TEXT, None, meaning="The value as text."),
 )
 
 

@@ -27,6 +27,12 @@ _PARTS: dict[str, Callable[[datetime], int]] = {
     "millisecond": lambda at: at.microsecond // 1000,
     "UNIX": to_millis,
 }
+_MEANINGS = {
+    "date": "The day of the month.",
+    "week": "The ISO week number.",
+    "weekday": "The day of the week, with Sunday as 0.",
+    "UNIX": "The milliseconds since 1970.",
+}
 _FIRST = {"month": 1, "day": 1, "hour": 0, "minute": 0, "second": 0, "microsecond": 0}
 
 
@@ -92,7 +98,17 @@ def _length(unit: str, interval: timedelta) -> float:
 
 
 OPERATORS = (
-    *(Operator(f"extract {part}", DATE, NUMBER, partial(_extract, part), zoned=True) for part in _PARTS),
+    *(
+        Operator(
+            f"extract {part}",
+            DATE,
+            NUMBER,
+            partial(_extract, part),
+            zoned=True,
+            meaning=_MEANINGS.get(part, f"The date's {part}, as a number."),
+        )
+        for part in _PARTS
+    ),
     *(
         Operator(
             f"change {part} to",
@@ -102,15 +118,30 @@ OPERATORS = (
             (Parameter(part, NUMBER),),
             aliases=(f"change {part}s to",),
             zoned=True,
+            meaning=f"The same date with another {'day of the month' if part == 'date' else part}.",
         )
         for part in ("year", "month", "date", "hour", "minute", "second")
     ),
     *(
-        Operator(f"rounded down to {part}", DATE, DATE, partial(_round_down, part), zoned=True)
+        Operator(
+            f"rounded down to {part}",
+            DATE,
+            DATE,
+            partial(_round_down, part),
+            zoned=True,
+            meaning=f"The start of its {part}.",
+        )
         for part in ("year", "month", "week", "day", "hour", "minute", "second")
     ),
     *(
-        Operator(f"formatted as {unit}", INTERVAL, NUMBER, partial(_length, unit), aliases=(f"format as {unit}",))
+        Operator(
+            f"formatted as {unit}",
+            INTERVAL,
+            NUMBER,
+            partial(_length, unit),
+            aliases=(f"format as {unit}",),
+            meaning=f"Its length in {unit}.",
+        )
         for unit in _SECONDS
     ),
 )

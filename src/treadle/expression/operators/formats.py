@@ -126,7 +126,9 @@ def _answer(answer: bool | None, yes: Value, no: Value) -> Value:
 
 
 # What it returns has no declared type, so it can be sent but never stored.
-PARSED_AS_JSON = Operator("parsed as JSON", TEXT, record({}), _parsed)
+PARSED_AS_JSON = Operator(
+    "parsed as JSON", TEXT, record({}), _parsed, meaning="The JSON that the text holds, for the body of a call."
+)
 
 _LOCALE = Parameter("locale", TEXT, optional=True, check=_locale)
 OPERATORS = (
@@ -136,6 +138,7 @@ OPERATORS = (
         TEXT,
         _number,
         (Parameter("pattern", TEXT, check=lambda pattern: _number(1.0, pattern)), _LOCALE),
+        meaning='The number as text, by a pattern such as "#,##0.00".',
     ),
     Operator(
         "formatted as currency",
@@ -143,6 +146,7 @@ OPERATORS = (
         TEXT,
         _currency,
         (Parameter("code", TEXT, check=lambda code: _currency(1.0, code)), _LOCALE),
+        meaning='The amount as text, in a currency such as "USD".',
     ),
     Operator(
         "formatted as",
@@ -155,8 +159,16 @@ OPERATORS = (
             Parameter("time zone", TEXT, optional=True, check=_zone),
         ),
         zoned=True,
+        meaning='The date as text, by a pattern such as "MMMM yyyy".',
     ),
-    Operator("formatted as ISO", DATE, TEXT, iso, aliases=("formatted as ISO date",)),
+    Operator(
+        "formatted as ISO",
+        DATE,
+        TEXT,
+        iso,
+        aliases=("formatted as ISO date",),
+        meaning="The date as ISO 8601 text, in UTC.",
+    ),
     Operator(
         "formatted as text",
         YES_NO,
@@ -164,6 +176,7 @@ OPERATORS = (
         _answer,
         (Parameter("for yes", TEXT, prints=True), Parameter("for no", TEXT, prints=True)),
         takes_empty=True,
+        meaning="One text for yes, and another for no.",
     ),
     Operator(
         "formatted as number",
@@ -172,10 +185,38 @@ OPERATORS = (
         lambda answer, yes=1.0, no=0.0: _answer(answer, yes, no),
         (Parameter("for yes", NUMBER, optional=True), Parameter("for no", NUMBER, optional=True)),
         takes_empty=True,
+        meaning="1 for yes, and 0 for no.",
     ),
-    Operator("formatted as base64", TEXT, TEXT, lambda text: base64.b64encode(text.encode(errors="replace")).decode()),
-    Operator("formatted as URL-encoded", TEXT, TEXT, lambda text: quote(text, safe="", errors="replace")),
-    Operator("formatted as JSON-safe", TEXT, TEXT, lambda text: _json(text or ""), takes_empty=True),
-    Operator("formatted as JSON", ANY, TEXT, _json, aliases=("formatted as JSON-safe",), takes_empty=True),
+    Operator(
+        "formatted as base64",
+        TEXT,
+        TEXT,
+        lambda text: base64.b64encode(text.encode(errors="replace")).decode(),
+        meaning="The text encoded as base64.",
+    ),
+    Operator(
+        "formatted as URL-encoded",
+        TEXT,
+        TEXT,
+        lambda text: quote(text, safe="", errors="replace"),
+        meaning="The text escaped for use in an address.",
+    ),
+    Operator(
+        "formatted as JSON-safe",
+        TEXT,
+        TEXT,
+        lambda text: _json(text or ""),
+        takes_empty=True,
+        meaning="The text escaped and in quotes, for use in JSON.",
+    ),
+    Operator(
+        "formatted as JSON",
+        ANY,
+        TEXT,
+        _json,
+        aliases=("formatted as JSON-safe",),
+        takes_empty=True,
+        meaning="The value as JSON text.",
+    ),
     PARSED_AS_JSON,
 )

@@ -34,6 +34,7 @@ class Operator:
     aliases: tuple[str, ...] = ()
     takes_empty: bool = False  # otherwise the result is empty where the subject is
     zoned: bool = False  # `apply` takes the app's time zone first
+    meaning: str = ""  # one line, which the editor shows beside its name
 
     @property
     def spellings(self) -> tuple[str, ...]:

@@ -112,7 +112,9 @@ def _referenced(match: regex.Match[str], reference: str) -> str:
 
 _PATTERN = Parameter("pattern", TEXT, check=_compiled)
 OPERATORS = (
-    Operator("extract with regex", TEXT, list_of(TEXT), _extract, (_PATTERN,)),
+    Operator(
+        "extract with regex", TEXT, list_of(TEXT), _extract, (_PATTERN,), meaning="Every match of a regular expression."
+    ),
     Operator(
         "find replace with regex",
         TEXT,
@@ -120,5 +122,6 @@ OPERATORS = (
         _replace,
         (_PATTERN, Parameter("replacement", TEXT, prints=True)),
         aliases=("find/replace with regex", "find & replace with regex"),
+        meaning="The text with every match of a regular expression replaced.",
     ),
 )

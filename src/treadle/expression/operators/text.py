@@ -89,15 +89,23 @@ RANDOM_STRING = Operator(
         Parameter("length", NUMBER, check=_check_random_length),
         Parameter("characters", TEXT, optional=True, check=_check_alphabet),
     ),
+    meaning="Random letters and digits, from a secure generator.",
 )
 
 _LENGTH = (Parameter("length", NUMBER),)
 OPERATORS = (
-    Operator("uppercase", TEXT, TEXT, str.upper),
-    Operator("lowercase", TEXT, TEXT, str.lower),
-    Operator("capitalized words", TEXT, TEXT, _capitalized),
-    Operator("trimmed", TEXT, TEXT, str.strip),
-    Operator("number of characters", TEXT, NUMBER, lambda text: float(len(text or "")), takes_empty=True),
+    Operator("uppercase", TEXT, TEXT, str.upper, meaning="The text in capital letters."),
+    Operator("lowercase", TEXT, TEXT, str.lower, meaning="The text in small letters."),
+    Operator("capitalized words", TEXT, TEXT, _capitalized, meaning="Each word with a capital first letter."),
+    Operator("trimmed", TEXT, TEXT, str.strip, meaning="The text without spaces at its ends."),
+    Operator(
+        "number of characters",
+        TEXT,
+        NUMBER,
+        lambda text: float(len(text or "")),
+        takes_empty=True,
+        meaning="How many characters it has.",
+    ),
     Operator(
         "append",
         TEXT,
@@ -105,10 +113,18 @@ OPERATORS = (
         lambda text, more: (text or "") + (more or ""),
         (Parameter("text", TEXT, prints=True),),
         takes_empty=True,
+        meaning="The text with another after it.",
     ),
-    Operator("truncated to", TEXT, TEXT, lambda text, count: text[: _size(count)], _LENGTH),
     Operator(
-        "truncated from end to", TEXT, TEXT, lambda text, count: text[max(len(text) - _size(count), 0) :], _LENGTH
+        "truncated to", TEXT, TEXT, lambda text, count: text[: _size(count)], _LENGTH, meaning="Its first characters."
+    ),
+    Operator(
+        "truncated from end to",
+        TEXT,
+        TEXT,
+        lambda text, count: text[max(len(text) - _size(count), 0) :],
+        _LENGTH,
+        meaning="Its last characters.",
     ),
     Operator(
         "find replace",
@@ -117,9 +133,31 @@ OPERATORS = (
         _replace,
         (Parameter("find", TEXT, prints=True), Parameter("replacement", TEXT, prints=True)),
         aliases=("find/replace", "find & replace"),
+        meaning="The text with every match replaced.",
     ),
-    Operator("split by", TEXT, list_of(TEXT), _split, (Parameter("separator", TEXT),)),
-    Operator("converted to number", TEXT, NUMBER, partial(converted, NUMBER), zoned=True),
-    Operator("converted to date", TEXT, DATE, partial(converted, DATE), zoned=True),
-    Operator("converted to file", TEXT, FILE, lambda address: address),
+    Operator(
+        "split by",
+        TEXT,
+        list_of(TEXT),
+        _split,
+        (Parameter("separator", TEXT),),
+        meaning="The parts between a separator.",
+    ),
+    Operator(
+        "converted to number",
+        TEXT,
+        NUMBER,
+        partial(converted, NUMBER),
+        zoned=True,
+        meaning="The number that the text spells; the run fails if there is none.",
+    ),
+    Operator(
+        "converted to date",
+        TEXT,
+        DATE,
+        partial(converted, DATE),
+        zoned=True,
+        meaning="The date that the text spells; the run fails if there is none.",
+    ),
+    Operator("converted to file", TEXT, FILE, lambda address: address, meaning="The file that has this address."),
 )

@@ -3,8 +3,8 @@
 The levels, loosest first, are `and`/`or`, comparison, arithmetic, and a chain of `:operator` and `'s field`.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from treadle.errors import BadValue, RunFailure, suggest
@@ -38,7 +38,7 @@ MAX_SOURCE = 10_000  # characters
 MAX_NESTING = 30  # brackets, arguments and `if`s inside each other
 MAX_HEIGHT = 100  # operators applied one to another's result
 
-_ARITHMETIC = {op: op for op in OPERATIONS} | {"%": "modulo", "<-modulo->": "modulo"}  # by spelling
+ARITHMETIC = {op: op for op in OPERATIONS} | {"%": "modulo", "<-modulo->": "modulo"}  # by spelling
 _FAMILY = {"+": "+", "-": "+", "*": "*", "/": "*", "modulo": "*", "^": "^", "and": "and", "or": "or"}
 _RESULTS = {
     **{(NUMBER, op, NUMBER): NUMBER for op in OPERATIONS},
@@ -67,11 +67,12 @@ SPELLINGS = {
     for spelling in (op, *others)
 }
 _TESTS = {test.value: test for test in Test} | {"is": Test.EQUAL}
+_OF_A_LIST = ("contains", "doesn't contain")  # what a constraint on a list field can use
 
-_SORTABLE = (*ORDERED, Kind.YES_NO, Kind.OPTION)
+SORTABLE = (*ORDERED, Kind.YES_NO, Kind.OPTION)
 _EVERY_SPELLING = {spelling for operator in OPERATORS for spelling in operator.spellings}
 
-_FIXED = {
+FIXED = {
     "yes": literal_term(True, YES_NO),
     "no": literal_term(False, YES_NO),
     "true": literal_term(True, YES_NO),
@@ -83,7 +84,7 @@ _FIXED = {
 }
 _TRIGGER = "It is known only in a workflow that has a `trigger`."
 # Names that only some places have, and what to say in the others.
-_PLACED = {
+PLACED = {
     THIS: "It is the item in a step with `for_each`, the thing in a `change` step's `set`, `add` and `remove`, "
     "and each item inside `:filtered(...)`, `:sorted by(...)` and `:format as text(...)`.",
     "job": "It is known only in the `with` of a `then`, as `job's done`, `job's failed` and `job's results`.",
@@ -96,16 +97,18 @@ _SUGGESTED = ("search for", "random string")
 Step = Callable[[Term, int], Term | None]
 
 
+class Ambiguous(ExpressionError):
+    """An expression that can be read in two ways."""
+
+
 def parse(source: str, scope: Scope) -> Term:
+    check_size(source)
+    return Parser(Cursor(source), scope).whole()
+
+
+def check_size(source: str) -> None:
     if len(source) > MAX_SOURCE:
         raise ExpressionError(f"An expression has at most {MAX_SOURCE:,} characters. Name its parts with `let` steps.")
-    parser = Parser(Cursor(source), scope)
-    term = parser.expression()
-    if parser.cursor.next.kind != "end":
-        raise parser.cursor.unexpected("an operator or the end")
-    if height(term) > MAX_HEIGHT:
-        raise ExpressionError(f"An expression chains at most {MAX_HEIGHT} operators. Name its parts with `let` steps.")
-    return term
 
 
 class Parser:
@@ -132,10 +135,53 @@ class Parser:
         finally:
             self.depth, self.in_commas, self.scope = outer
 
+    @contextmanager
+    def _probe(self) -> Iterator[None]:
+        """Reads on for the length of the block, and then goes back."""
+        outer, self.probing = (self.probing, self.cursor.position), True
+        try:
+            yield
+        finally:
+            self.probing, self.cursor.position = outer
+
+    # These five are for `Outliner`, which notes the parts of an expression and goes on after a mistake
+
+    def _slot(self, name: str, wanted: ValueType | None) -> AbstractContextManager[None]:
+        """Surrounds the parsing of an operand."""
+        return nullcontext()
+
+    def _calculated(self, term: Term, first: int) -> Term:
+        """Takes the result of the arithmetic whose operator is at `first`."""
+        return term
+
+    def _mention(self, kind: str, name: str, first: int, among: Collection[str], owner: ValueType | None) -> None:
+        """Takes one of the app's names, which has just been read."""
+
+    def _ends_before(self, parameter: Parameter) -> bool:
+        return self.cursor.sees(")")
+
+    def _refuse(self, error: ExpressionError, start: int) -> None:
+        """Takes a mistake after which the rest could still be read."""
+        raise error from None
+
+    def _take_name(self, kind: str, names: Collection[str], what: str, owner: ValueType | None = None) -> str:
+        first, name = self.cursor.position, self.cursor.take_name(names, what)
+        self._mention(kind, name, first, names, owner)
+        return name
+
     def _require(self, term: Term, start: int, needed: ValueType, place: str) -> Term:
         if not fits(term.type, needed):
-            raise mismatch(self.cursor.since(start), term.type, needed, place)
+            self._refuse(mismatch(self.cursor.since(start), term.type, needed, place), start)
         return retyped(term, needed)
+
+    def whole(self) -> Term:
+        term = self.expression()
+        if self.cursor.next.kind != "end":
+            raise self.cursor.unexpected("an operator or the end")
+        if height(term) > MAX_HEIGHT:
+            message = f"An expression chains at most {MAX_HEIGHT} operators. Name its parts with `let` steps."
+            self._refuse(ExpressionError(message), 0)
+        return term
 
     def expression(self) -> Term:
         return self._unmixed(self._comparison, self._logic_step, {"and": "and", "or": "or"})
@@ -147,7 +193,7 @@ class Parser:
         return term
 
     def _arithmetic(self) -> Term:
-        return self._unmixed(self._chain, self._arithmetic_step, _ARITHMETIC)
+        return self._unmixed(self._chain, self._arithmetic_step, ARITHMETIC)
 
     def _chain(self) -> Term:
         start = self.cursor.position
@@ -158,31 +204,35 @@ class Parser:
             return None
         left = self._require(left, start, YES_NO, f"`{op}`")
         self.cursor.advance()
-        right_start = self.cursor.position
-        return Term(op, YES_NO, (left, self._require(self._comparison(), right_start, YES_NO, f"`{op}`")))
+        with self._slot("condition", YES_NO):
+            right_start, right = self.cursor.position, self._comparison()
+        return Term(op, YES_NO, (left, self._require(right, right_start, YES_NO, f"`{op}`")))
 
     def _arithmetic_step(self, left: Term, start: int) -> Term | None:
-        cursor = self.cursor
-        if not (written := cursor.take(*_ARITHMETIC)):
+        cursor, first = self.cursor, self.cursor.position
+        if not (written := cursor.take(*ARITHMETIC)):
             return None
-        op = _ARITHMETIC[written]
+        op = ARITHMETIC[written]
         if left.type == DATE and op in "+-" and (form := cursor.take(*_UNIT_FORMS)):
             cursor.position -= form.endswith("(")  # the parenthesis is the argument's
-            amount = self._argument(NUMBER, f"`{op} {_UNIT_FORMS[form]}:`", start)
-            return self._rest_of_chain(Term(f"{op} {_UNIT_FORMS[form]}", DATE, (left, amount)), start)
-        right = self._chain()
-        for (left_type, known, right_type), result in _RESULTS.items():
-            if known == op and fits(left.type, left_type) and fits(right.type, right_type):
-                return Term(op, result, (retyped(left, left_type), retyped(right, right_type)))
+            unit = _UNIT_FORMS[form]
+            amount = self._argument(unit, NUMBER, f"`{op} {unit}:`", start)
+            return self._rest_of_chain(self._calculated(Term(f"{op} {unit}", DATE, (left, amount)), first), start)
+        forms = calculations(left.type, op)
+        with self._slot("value", forms[0][1] if len(forms) == 1 else None):
+            right = self._chain()
+        for one, other, result in forms:
+            if fits(right.type, other):
+                return self._calculated(Term(op, result, (retyped(left, one), retyped(right, other))), first)
         if left.type == DATE:
             fix = "Name a unit, as in `+ days:1`."
         elif left.type.kind in TEXTS or right.type.kind in TEXTS:
             fix = "Join texts with `:append`, or read one with `:converted to number`."
         else:
             fix = "It works on two numbers."
-        raise ExpressionError(
-            f"In `{cursor.since(start)}`, `{written}` cannot take {named(left.type)} and {named(right.type)}. {fix}"
-        )
+        cause = f"In `{cursor.since(start)}`, `{written}` cannot take {named(left.type)} and {named(right.type)}."
+        self._refuse(ExpressionError(f"{cause} {fix}"), start)
+        return self._calculated(Term(op, left.type, (left, right)), first)
 
     def _rest_of_chain(self, term: Term, start: int) -> Term:
         while longer := self._chain_step(term, start):
@@ -195,7 +245,7 @@ class Parser:
         term, family, middle = operand(), None, start
         while written := cursor.longest(spellings):
             if family not in (None, _FAMILY[spellings[written]]) or family == "^":
-                raise self._mixed(operand, written, start, middle)
+                self._refuse(self._mixed(operand, written, start, middle), start)
             family, position = _FAMILY[spellings[written]], cursor.position
             cursor.take(written)
             middle, cursor.position = cursor.position, position
@@ -205,12 +255,13 @@ class Parser:
     def _mixed(self, operand: Callable[[], Term], written: str, start: int, middle: int) -> ExpressionError:
         cursor = self.cursor
         left, second = cursor.since(start), cursor.since(middle)
-        cursor.take(written)
-        right_start = cursor.position
-        operand()
-        right = f"{written} {cursor.since(right_start)}"
-        return ExpressionError(
-            f"`{cursor.since(start)}` can be read in two ways. Add parentheses: "
+        with self._probe():
+            cursor.take(written)
+            right_start = cursor.position
+            operand()
+            whole, right = cursor.since(start), f"{written} {cursor.since(right_start)}"
+        return Ambiguous(
+            f"`{whole}` can be read in two ways. Add parentheses: "
             f"`({left}) {right}`, as Bubble reads it, or `{left.removesuffix(second)}({second} {right})`."
         )
 
@@ -238,20 +289,21 @@ class Parser:
         if not (op := self._take_comparison()):
             return None
         left_source = cursor.source[cursor.tokens[start].start : cursor.tokens[end - 1].end]
-        right_start, right = cursor.position, self._arithmetic()
+        with self._slot("value", compared_with(op, left.type)):
+            right_start, right = cursor.position, self._arithmetic()
         if op in ("is", "is not") and Kind.EMPTY in (left.type.kind, right.type.kind):
             return Term(f"{op} empty", YES_NO, (left if right.type.kind is Kind.EMPTY else right,))
         needed = _right_type(op, left.type, left_source)
         if (shared := common(needed, right.type)) is None:
-            raise mismatch(cursor.since(right_start), right.type, needed, f"`{left_source} {op}`")
+            self._require(right, right_start, needed, f"`{left_source} {op}`")
         if left.type.kind is Kind.EMPTY and op in ORDERINGS:
             _right_type(op, right.type, cursor.since(right_start))
-        return Term(op, YES_NO, (left, retyped(right, shared)))
+        return Term(op, YES_NO, (left, retyped(right, shared or needed)))
 
     def _search(self) -> Term:
         """Parses what follows `search for`."""
         cursor = self.cursor
-        type_name = cursor.take_name(self.scope.schema.types, "a type")
+        type_name = self._take_name("type", self.scope.schema.types, "a type")
         constraints: list[tuple[str, Test]] = []
         values: list[Term] = []
         if cursor.take("(") and not cursor.take(")"):
@@ -271,7 +323,7 @@ class Parser:
 
     def _constraint(self, type_name: str) -> tuple[str, Test, Term]:
         cursor, fields = self.cursor, field_types(thing(type_name), self.scope.schema)
-        field = cursor.take_name(fields, f"a field of {type_name}")
+        field = self._take_name("field", fields, f"a field of {type_name}", thing(type_name))
         type_, op = fields[field], self._take_comparison()
         if op is None and not cursor.sees("'s"):
             raise cursor.unexpected("a comparison such as `=`, `>` or `is empty`")
@@ -280,13 +332,14 @@ class Parser:
                 f"A constraint cannot use `{op or chr(39) + 's'}` on `{field}`. "
                 f"Follow the search with `:filtered(this's {field} ...)`."
             )
-        start, value = cursor.position, self._arithmetic()
+        with self._slot(field, compared_with(op, type_)):
+            start, value = cursor.position, self._arithmetic()
         if op in ("is", "is not"):
             if value.type.kind is Kind.EMPTY:
                 return field, Test(f"{op} empty"), value
             if value.type.item and fits(value.type, list_of(type_)):
                 op += " in"
-        if type_.item and op not in ("contains", "doesn't contain"):
+        if type_.item and op not in _OF_A_LIST:
             raise ExpressionError(
                 f"`{field}` is a list, so a constraint on it uses `contains`, `doesn't contain` or `is empty`."
             )
@@ -335,11 +388,11 @@ class Parser:
         return ExpressionError(f"`{source}` is {named(subject)}, which has no operator `:{written}`. {fix}")
 
     def _field(self, owner: Term, source: str) -> Term:
-        cursor, single = self.cursor, owner.type.single
+        single = owner.type.single
         if single.kind is Kind.MAP:
             name = self._map_key()
         elif fields := field_types(single, self.scope.schema):
-            name = cursor.take_name(fields, f"a field of {single}")
+            name = self._take_name("field", fields, f"a field of {single}", single)
         else:
             raise ExpressionError(
                 f"`{source}` is {named(owner.type)}, which has no fields. An operator follows a colon."
@@ -358,17 +411,19 @@ class Parser:
 
     def _arguments(self, operator: Operator, subject: ValueType, start: int) -> tuple[Term, ...]:
         cursor, parameters, place = self.cursor, operator.parameters, f"`{operator.name}`"
+        first = cursor.position
         required = [parameter for parameter in parameters if not parameter.optional]
         given: list[Term] = []
         if required and not parameters[0].per_item:
             cursor.take(":")
         if len(required) == 1 and not required[0].per_item and (len(parameters) == 1 or not cursor.sees("(")):
-            given.append(self._argument(resolve(required[0].type, subject), place, start, prints=required[0].prints))
+            [only] = required
+            given.append(self._argument(only.name, resolve(only.type, subject), place, start, prints=only.prints))
         elif cursor.take("("):
             for parameter in parameters:
-                if cursor.sees(")") or (given and not cursor.take(",")):
+                if self._ends_before(parameter) or (given and not cursor.take(",")):
                     break
-                given.append(self._listed_argument(parameter, subject, place))
+                given.append(self._listed_argument(operator, parameter, subject))
             if len(given) < len(required) or cursor.sees(","):
                 raise _usage(operator)
             cursor.expect(")")
@@ -379,68 +434,72 @@ class Parser:
                 try:
                     parameter.check(term.detail)
                 except RunFailure as error:
-                    raise ExpressionError(str(error)) from None
+                    self._refuse(ExpressionError(str(error)), first)
         return tuple(given)
 
-    def _listed_argument(self, parameter: Parameter, subject: ValueType, place: str) -> Term:
-        start = self.cursor.position
-        with self._nested(commas=True, this=subject.item if parameter.per_item else None):
+    def _listed_argument(self, operator: Operator, parameter: Parameter, subject: ValueType) -> Term:
+        start, needed = self.cursor.position, resolve(parameter.type, subject)
+        this = subject.item if parameter.per_item else None
+        with self._nested(commas=True, this=this), self._slot(parameter.name, needed):
             term = self.expression()
         if parameter.prints and printable(term.type):
             return as_text(term)
-        term = self._require(term, start, resolve(parameter.type, subject), place)
+        term = self._require(term, start, needed, f"`{operator.name}`")
         if parameter.per_item and parameter.type == YES_NO and THIS not in free_names(term):
-            raise ExpressionError(
+            message = (
                 f"`{self.cursor.since(start)}` is the same for every item, since it never mentions `this`. "
                 "Name an item's field as in `:filtered(this's rank > 3)`."
             )
+            self._refuse(ExpressionError(message), start)
         return term
 
-    def _argument(self, needed: ValueType, place: str, chain_start: int, *, prints: bool = False) -> Term:
+    def _argument(self, name: str, needed: ValueType, place: str, chain_start: int, *, prints: bool = False) -> Term:
         """Parses one argument, which ends at the first point where it has the needed type."""
         cursor, start = self.cursor, self.cursor.position
         closed = cursor.sees("(")
-        with self._nested():
+        with self._nested(), self._slot(name, needed):
             term = self._source()
             if closed and prints and printable(term.type):
                 term = as_text(term)
-            while not fits(term.type, needed) and (longer := self._chain_step(term, start)):
+            if (longer := self._until_it_fits(term, needed, start)) is not term:
                 term, closed = longer, False
             if prints and printable(term.type):
                 term = as_text(term)
-            self._require(term, start, needed, place)
+            argument = self._require(term, start, needed, place)
             if not closed and not self.probing:
                 self._refuse_longer_reading(term, needed, start, chain_start)
-        return retyped(term, needed)
+        return argument
+
+    def _until_it_fits(self, term: Term, needed: ValueType, start: int) -> Term:
+        while not fits(term.type, needed) and (longer := self._chain_step(term, start)):
+            term = longer
+        return term
 
     def _refuse_longer_reading(self, term: Term, needed: ValueType, start: int, chain_start: int) -> None:
-        cursor, end = self.cursor, self.cursor.position
-        short, whole = cursor.since(start), cursor.since(chain_start)
-        if not self._fits_again(term, needed, start):
-            cursor.position = end
-            return
-        head, long = whole.removesuffix(short), cursor.since(start)
-        raise ExpressionError(
-            f"`{cursor.since(chain_start)}` can be read in two ways. Add parentheses: "
+        cursor = self.cursor
+        short = cursor.since(start)
+        head = cursor.since(chain_start).removesuffix(short)
+        with self._probe():
+            if not self._fits_again(term, needed, start):
+                return
+            long = cursor.since(start)
+        message = (
+            f"`{head}{long}` can be read in two ways. Add parentheses: "
             f"`{head}({long})`, or `{head}({short}){long.removeprefix(short)}`."
         )
+        self._refuse(Ambiguous(message), chain_start)
 
     def _fits_again(self, term: Term, needed: ValueType, start: int) -> bool:
         """Reads on, for as long as that is well typed, until the argument has the needed type once more."""
         steps = [self._chain_step, self._arithmetic_step]
         if needed == YES_NO:
             steps += [self._comparison_step, self._logic_step]
-        self.probing = True
-        try:
+        with suppress(ExpressionError):
             for extend in steps:
                 while longer := extend(term, start):
                     if fits(longer.type, needed):
                         return True
                     term = longer
-        except ExpressionError:
-            pass
-        finally:
-            self.probing = False
         return False
 
     def _sorted(self, items: Term, *, by: bool) -> Term:
@@ -450,19 +509,7 @@ class Parser:
         descending: list[bool] = []
         commas = (",", "then by") if enclosed or not self.in_commas else ("then by",)
         while not keys or (by and cursor.take(*commas)):
-            if not by:
-                key = this
-            elif enclosed and not cursor.find_name(field_types(this.type, self.scope.schema))[0] and not self._bare():
-                with self._nested(commas=True, this=this.type):
-                    key = self.expression()
-            else:
-                key = self._field(this, THIS)
-            if key.type.kind not in _SORTABLE:
-                raise ExpressionError(
-                    f"A list cannot be sorted by {named(key.type)}. Sort by a text, number, date, yes/no or option, "
-                    "as in `:sorted by name` or `:sorted by(this's project's name)`."
-                )
-            keys.append(key)
+            keys.append(self._sort_key(this, by=by, enclosed=bool(enclosed)))
             descending.append(cursor.take("ascending", "descending") == "descending")
         if enclosed:
             cursor.expect(")")
@@ -470,6 +517,20 @@ class Parser:
             order = tuple((key.detail, flag) for key, flag in zip(keys, descending, strict=True))
             return replace(items, detail=replace(items.detail, order=order + items.detail.order))
         return Term("sorted by", items.type, (items, *keys), tuple(descending))
+
+    def _sort_key(self, this: Term, *, by: bool, enclosed: bool) -> Term:
+        cursor, start, key = self.cursor, self.cursor.position, this
+        if by:
+            with self._nested(commas=True, this=this.type), self._slot("key", None):
+                is_field = not enclosed or cursor.find_name(field_types(this.type, self.scope.schema))[0]
+                key = self._field(this, THIS) if is_field or self._bare() else self.expression()
+        if key.type.kind not in SORTABLE:
+            message = (
+                f"A list cannot be sorted by {named(key.type)}. Sort by a text, number, date, yes/no or option, "
+                "as in `:sorted by name` or `:sorted by(this's project's name)`."
+            )
+            self._refuse(ExpressionError(message), start if by else start - 1)
+        return key
 
     def _bare(self) -> bool:
         """Returns whether a sort key starts with a word that can only be meant as a field."""
@@ -487,27 +548,30 @@ class Parser:
             cursor.advance()
             return self._literal(cursor.advance().value, DATE)
 
-        name, size = cursor.find_name([*scope.names, *scope.constants])
+        names, first = [*scope.names, *scope.constants], cursor.position
+        name, size = cursor.find_name(names)
         if token.kind == "number" and size <= 1:
             return self._literal(cursor.advance().value, NUMBER)
         options, options_size = cursor.find_name(scope.schema.options)
         if options and options_size >= size and cursor.peek(options_size).value == ".":
-            cursor.position += options_size + 1
-            option = cursor.take_name(scope.schema.options[options].options, f"an option of {options}")
-            return literal_term(option, ValueType(Kind.OPTION, options))
+            type_ = ValueType(Kind.OPTION, self._take_name("option set", scope.schema.options, "an option set"))
+            cursor.advance()
+            option = self._take_name("option", scope.schema.options[options].options, f"an option of {options}", type_)
+            return literal_term(option, type_)
         if cursor.sees("all") and (term := self._all_options(size)):
             return term
         # An app's own name wins over a phrase of the language that is no longer.
-        if (phrase := cursor.longest([*_FIXED, *_PHRASES, *_PLACED])) and len(words(phrase)) > size:
+        if (phrase := cursor.longest([*FIXED, *_PHRASES, *PLACED])) and len(words(phrase)) > size:
             cursor.take(phrase)
             if phrase == THIS:
                 self._refuse_type_after_this()
-            if phrase in _PLACED:
-                return self._placed(phrase, _PLACED[phrase])
-            return _FIXED[phrase] if phrase in _FIXED else _PHRASES[phrase](self)
+            if phrase in PLACED:
+                return self._placed(phrase, PLACED[phrase])
+            return FIXED[phrase] if phrase in FIXED else _PHRASES[phrase](self)
         if name is None:
             raise self._unknown()
         cursor.position += size
+        self._mention("name" if name in scope.names else "constant", name, first, names, None)
         if name == THIS:
             self._refuse_type_after_this()
         return self._named(name)
@@ -550,7 +614,7 @@ class Parser:
         elif cursor.sees("not"):
             fix = "To turn a condition around, write `(...) is no`."
         else:
-            fix = suggest(written, [*scope.names, *scope.constants, *_FIXED, *_SUGGESTED, *scope.schema.options])
+            fix = suggest(written, [*scope.names, *scope.constants, *FIXED, *_SUGGESTED, *scope.schema.options])
             if not fix.startswith("Did"):
                 names = [*scope.names, *scope.constants]
                 fix = f"{suggest(written, names) if names else ''} Text goes in double quotes.".lstrip()
@@ -560,7 +624,8 @@ class Parser:
         try:
             return literal_term(from_text(text, type_, self.scope.schema, self.scope.zone), type_)
         except BadValue as error:
-            raise ExpressionError(str(error)) from None
+            self._refuse(ExpressionError(str(error)), self.cursor.position - 1)
+        return literal_term(None, type_)
 
     def _all_options(self, longest_name: int) -> Term | None:
         cursor, sets = self.cursor, self.scope.schema.options
@@ -569,11 +634,11 @@ class Parser:
         if name is None or size < longest_name:
             cursor.position -= 1
             return None
-        cursor.position += size
+        self._take_name("option set", sets, "an option set")
         return literal_term(tuple(sets[name].options), list_of(ValueType(Kind.OPTION, name)))
 
     def _group(self) -> Term:
-        with self._nested(commas=False):
+        with self._nested(commas=False), self._slot("value", None):
             term = self.expression()
         self.cursor.expect(")")
         return term
@@ -583,7 +648,8 @@ class Parser:
         items: list[Term] = []
         with self._nested(commas=True):
             while not cursor.sees("]") and (not items or cursor.take(",")):
-                start, item = cursor.position, self.expression()
+                with self._slot("item", item_type if items else None):
+                    start, item = cursor.position, self.expression()
                 item_type = common(item_type, item.type) or item_type
                 items.append(item)
                 self._require(item, start, item_type, "this list")
@@ -595,22 +661,24 @@ class Parser:
         if cursor.next.kind == "number":
             return self._literal("-" + cursor.advance().value, NUMBER)
         start = cursor.position
-        with self._nested():
+        with self._nested(), self._slot("number", NUMBER):
             return Term("-", NUMBER, (literal_term(0.0, NUMBER), self._require(self._chain(), start, NUMBER, "`-`")))
 
     def _if(self) -> Term:
         cursor, start = self.cursor, self.cursor.position
         with self._nested():
-            condition = self._require(self.expression(), start, YES_NO, "`if`")
+            with self._slot("condition", YES_NO):
+                condition = self._require(self.expression(), start, YES_NO, "`if`")
             cursor.expect("then")
-            first = self.expression()
+            with self._slot("then", None):
+                first = self.expression()
             cursor.expect("else")
-            second = self.expression()
+            with self._slot("else", first.type):
+                second = self.expression()
         if (shared := common(first.type, second.type)) is None:
-            raise ExpressionError(
-                f"`{cursor.since(start - 1)}` returns {named(first.type)} or {named(second.type)}. "
-                "Make both branches the same type."
-            )
+            cause = f"`{cursor.since(start - 1)}` returns {named(first.type)} or {named(second.type)}."
+            self._refuse(ExpressionError(f"{cause} Make both branches the same type."), start - 1)
+            shared = first.type
         return Term("if", shared, (condition, retyped(first, shared), retyped(second, shared)))
 
     def _env(self) -> Term:
@@ -631,7 +699,34 @@ class Parser:
         if self.cursor.next.kind != "number":
             raise self.cursor.unexpected("a step's number")
         where = "A step can read only the steps before it, counted from 1, and only those that return a result."
-        return self._placed(f"result of step {self.cursor.advance().value}", where)
+        number = self.cursor.advance().value
+        self._mention("step", number, self.cursor.position - 1, (), None)
+        return self._placed(f"result of step {number}", where)
+
+
+def phrases() -> list[str]:
+    """Returns the phrases of the language that a name beside them could be mistaken for a part of."""
+    operators = [f":{spelling}" for spelling in _EVERY_SPELLING]
+    units = [f"{sign} {form}" for sign in "+-" for form in _UNIT_FORMS]
+    return [*SPELLINGS, *FIXED, *_PHRASES, *PLACED, *operators, *units]
+
+
+def calculations(left: ValueType, op: str) -> list[tuple[ValueType, ValueType, ValueType]]:
+    """Returns each way to calculate with a left side: the types of both sides, and of the result."""
+    return [(one, other, result) for (one, known, other), result in _RESULTS.items() if known == op and fits(left, one)]
+
+
+def compared_with(op: str, left: ValueType) -> ValueType | None:
+    """As `_right_type`, but returns None where the comparison does not work on the left side."""
+    with suppress(ExpressionError):
+        return _right_type(op, left, "")
+    return None
+
+
+def constraint_tests(field: ValueType) -> list[str]:
+    """Returns the comparisons that a constraint can use on a field."""
+    tests = _OF_A_LIST if field.item else [op for op in dict.fromkeys(SPELLINGS.values()) if op in _TESTS]
+    return [*(op for op in tests if compared_with(op, field)), Test.EMPTY.value, Test.NOT_EMPTY.value]
 
 
 def _right_type(op: str, left: ValueType, source: str) -> ValueType:

@@ -42,10 +42,20 @@ class Token(NamedTuple):
     end: int
 
 
-def tokenize(source: str) -> Iterator[Token]:
+class Unclosed(ExpressionError):
+    """A quote or a backtick without its partner."""
+
+    def __init__(self, token: Token, start: int) -> None:
+        super().__init__(
+            f"The {token.value} at character {token.start - start + 1} is never closed. Add another where it ends."
+        )
+        self.at = token.start
+
+
+def tokenize(source: str, start: int = 0) -> Iterator[Token]:
     # `\w` leaves out the accents and vowel signs that many scripts write as characters of their own.
     lettered = source if source.isascii() else "".join("a" if _is_mark(char) else char for char in source)
-    for found in _TOKEN.finditer(lettered):
+    for found in _TOKEN.finditer(lettered, start):
         kind, written = str(found.lastgroup), source[found.start() : found.end()]
         if kind == "text":  # any other backslash stays, for regular expressions
             value = re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[0]), written[1:-1])
@@ -78,6 +88,15 @@ def split_template(text: str) -> list[tuple[bool, str]]:
     return pieces
 
 
+def find_inserts(text: str) -> Iterator[tuple[int, int]]:
+    """Yields the span of each expression in a text that may be unfinished. One that is never closed has the rest."""
+    position = 0
+    while (start := text.find("${", position)) >= 0:
+        insert = _INSERT.match(text, start)
+        yield insert.span(1) if insert else (start + 2, len(text))
+        position = insert.end() if insert else len(text)
+
+
 def _is_mark(char: str) -> bool:
     return unicodedata.category(char)[0] == "M" or char in "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"
 
@@ -94,16 +113,14 @@ def is_plain(name: str) -> bool:
 
 
 class Cursor:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, start: int = 0) -> None:
         self.source, self.position = source, 0
-        self.tokens = [*tokenize(source), Token("end", "", len(source), len(source))]
+        self.tokens = [*tokenize(source, start), Token("end", "", len(source), len(source))]
         self._exact = tuple(token.value if token.kind not in ("text", "name") else "" for token in self.tokens)
         self._lower = tuple(value.lower() for value in self._exact)
         for token in self.tokens:
             if token.kind == "symbol" and token.value in f'"`{_CURLY}':
-                raise ExpressionError(
-                    f"The {token.value} at character {token.start + 1} is never closed. Add another where it ends."
-                )
+                raise Unclosed(token, start)
 
     @property
     def next(self) -> Token:
