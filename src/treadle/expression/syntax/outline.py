@@ -26,7 +26,7 @@ from treadle.expression.syntax.parser import (
     constraint_tests,
 )
 from treadle.expression.syntax.spelling import spelled
-from treadle.expression.syntax.tokens import Cursor, Unclosed
+from treadle.expression.syntax.tokens import Cursor, EndsTooSoon, Unclosed
 from treadle.expression.terms import fits
 from treadle.values.types import EMPTY, NUMBER, ValueType, thing
 
@@ -215,7 +215,7 @@ class Outliner(Parser):
     def _give_up(self, error: ExpressionError) -> None:
         """Marks where reading stopped, and makes one piece of all that follows the last whole one."""
         found, cursor, last = self._found, self.cursor, self.cursor.tokens[-2].end
-        if cursor.next.kind == "end" and str(error).startswith("Expected"):
+        if isinstance(error, EndsTooSoon):
             found.is_unfinished = True
         else:
             token = cursor.tokens[min(cursor.position, len(cursor.tokens) - 2)]

@@ -15,7 +15,7 @@ from treadle.expression.operators.dates import UNITS
 from treadle.expression.operators.formats import PARSED_AS_JSON
 from treadle.expression.operators.model import LIST, Operator, Parameter, resolve
 from treadle.expression.operators.text import RANDOM_STRING
-from treadle.expression.syntax.tokens import Cursor, words
+from treadle.expression.syntax.tokens import Cursor, EndsTooSoon, words
 from treadle.expression.terms import (
     ORDERED,
     TEXTS,
@@ -425,10 +425,10 @@ class Parser:
                     break
                 given.append(self._listed_argument(operator, parameter, subject))
             if len(given) < len(required) or cursor.sees(","):
-                raise _usage(operator)
+                raise _usage(operator, cursor)
             cursor.expect(")")
         elif required:
-            raise _usage(operator)
+            raise _usage(operator, cursor)
         for parameter, term in zip(parameters, given, strict=False):
             if parameter.check and term.op == "literal":
                 try:
@@ -752,10 +752,10 @@ def _subject_name(operator: Operator) -> str:
     return "a list" if operator.subject == LIST else "values that can be shown as text"
 
 
-def _usage(operator: Operator) -> ExpressionError:
+def _usage(operator: Operator, cursor: Cursor) -> ExpressionError:
     names = ", ".join(f"optional {each.name}" if each.optional else each.name for each in operator.parameters)
     takes = f"is written `{operator.name}({names})`" if names else "takes no arguments"
-    return ExpressionError(f"`{operator.name}` {takes}.")
+    return (EndsTooSoon if cursor.next.kind == "end" else ExpressionError)(f"`{operator.name}` {takes}.")
 
 
 _OPENERS: dict[str, Callable[[Parser], Term]] = {"(": Parser._group, "[": Parser._list, "-": Parser._negative}

@@ -42,6 +42,10 @@ class Token(NamedTuple):
     end: int
 
 
+class EndsTooSoon(ExpressionError):
+    """More text would mend it."""
+
+
 class Unclosed(ExpressionError):
     """A quote or a backtick without its partner."""
 
@@ -191,7 +195,7 @@ class Cursor:
     def unexpected(self, wanted: str) -> ExpressionError:
         place = f" after `{self.since(0)[-60:]}`" if self.position else ""
         if self.next.kind == "end":
-            return ExpressionError(f"Expected {wanted}{place}, but the expression ends there.")
+            return EndsTooSoon(f"Expected {wanted}{place}, but the expression ends there.")
         rest = self.source[self.next.start :]
         hint = next((hint for start, hint in _HINTS.items() if self.sees(start)), "")
         return ExpressionError(f"Expected {wanted}{place}, but found `{rest[:40].rstrip()}`. {hint}".rstrip())
