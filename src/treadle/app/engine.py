@@ -15,7 +15,7 @@ from treadle.app.grants import StoredGrants
 from treadle.app.starting import Started
 from treadle.app.status import Status
 from treadle.app.view import View
-from treadle.definition import InvalidApp, load
+from treadle.definition import Declarations, InvalidApp, load
 from treadle.definition.lanes import Queues
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin import control, reports
@@ -57,6 +57,9 @@ class Code(Protocol):
 
     def links(self) -> Mapping[str, Mapping[str, str]]:
         """Returns, for each function, the workflows that its source names, each with how it starts them."""
+
+    def declarations(self, folder: Path) -> Declarations:
+        """Returns its part of the app, for a check with other files than the folder's."""
 
     def load(self, folder: Path, environ: Mapping[str, str]) -> Definition:
         """Returns the app that it makes together with the files in the folder. Raises InvalidApp."""
@@ -219,6 +222,10 @@ class Engine:
     def links(self) -> Mapping[str, Mapping[str, str]]:
         """Returns which workflows each Python function starts, and how, if this process has the app's code."""
         return self._code.links() if self._code else {}
+
+    def declarations(self) -> Declarations | None:
+        """Returns the part of the app that its Python declares, if this process has any."""
+        return self._code.declarations(self.folder) if self._code else None
 
     def worker(self, *, calls: int | None = None, queues: Queues = None, grace: timedelta | None = None) -> Worker:
         self.load()

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 from treadle.definition.analysis.conditions import exclude_each_other
-from treadle.definition.analysis.hops import Hop
+from treadle.definition.analysis.hops import Hop, circles, find_loops, hops_of, set_ticking
 from treadle.definition.analysis.indexes import missing_index
 from treadle.definition.analysis.runaways import Runaways
 from treadle.definition.compile.workflows import Compiled
-from treadle.definition.model import Action, Create, Problem, Reply, Step, Use, Wait, is_outside, waits_for_answer
+from treadle.definition.model import Action, Create, Reply, Step, Use, Wait, is_outside, waits_for_answer
 from treadle.definition.read.cron import cron_warnings
 from treadle.definition.read.nodes import Node
 from treadle.expression.model import Search, Test
@@ -18,24 +20,121 @@ _FIELD_OF = re.compile(r"(.+?)['’]s ([^:'’]+)")  # noqa: RUF001 (expressions
 _SOURCE = re.compile(r"this|current user|thing (before|now)|result of step \d+")
 
 
-def find_warnings(
-    compiled: Mapping[str, Compiled], hops: Mapping[str, list[Hop]], runaways: Runaways, schema: Schema
-) -> Iterator[Problem]:
-    repeated = {name for name in compiled if name in runaways.short_routes[name]}
-    repeated.update(hop.target for each in hops.values() for hop in each if hop.on_a_list and hop.kind == "schedule")
-    repeated.update(part.workflow.name for name in tuple(repeated) for part in _with_used(compiled, name))
-    for name, each in compiled.items():
-        found = [
-            *((_place_of(compiled, hop), message) for hop, message in runaways.warnings(each.workflow)),
-            *_schedule_before_call(compiled, each),
-            *_undo_of_several_calls(each),
-            *_reply_after_wait(each),
-            *_slow_searches(each, schema, name in repeated),
-            *_expressions_left_as_text(each, schema),
-        ]
-        if cron := each.workflow.cron:
-            found += [(each.node["cron"], message) for message in cron_warnings(cron.line)]
-        yield from dict.fromkeys(Problem(node.place, message, name) for node, message in found)
+Found: TypeAlias = list[tuple[Node, str]]
+
+
+@dataclass(eq=False)
+class _Facts:
+    """What follows from one workflow, those that it uses, and the app's triggers."""
+
+    compiled: Compiled
+    hops: list[Hop]
+    targets: tuple[str, ...]
+    on_lists: set[str]  # the workflows that it runs on a list
+    ticking: set[str]
+    warnings: dict[bool, Found] = field(default_factory=dict)  # by whether a loop repeats it
+
+
+@dataclass(frozen=True)
+class _Circle:
+    """Workflows that all lead to one another."""
+
+    made_of: tuple[object, ...]
+    repeated: list[str]
+    warnings: dict[str, Found]
+
+
+class Warnings:
+    """Finds an app's warnings. Asked again, it works only on the workflows that are new, and on their loops."""
+
+    def __init__(self) -> None:
+        self._facts: dict[str, _Facts] = {}
+        self._triggers: list[object] = []
+        self._circles: dict[str, _Circle] = {}
+
+    def find(self, compiled: Mapping[str, Compiled], schema: Schema, max_depth: float) -> dict[str, Found]:
+        """Returns the warnings of each workflow that has any. One that is only scheduled may be left out of the app."""
+        self._update_facts(compiled)
+        self._update_circles(compiled, max_depth)
+        repeated = {name for circle in self._circles.values() for name in circle.repeated}
+        repeated.update(*(facts.on_lists for facts in self._facts.values() if facts.on_lists))
+        repeated.update(*[compiled[name].workflow.source["workflows"] for name in repeated if name in compiled])
+        of_loops = {name: found for circle in self._circles.values() for name, found in circle.warnings.items()}
+        warnings = {}
+        for name, facts in self._facts.items():
+            is_repeated = name in repeated
+            if (own := facts.warnings.get(is_repeated)) is None:
+                own = facts.warnings[is_repeated] = _own_warnings(compiled, facts.compiled, schema, is_repeated)
+            if own or name in of_loops:
+                warnings[name] = [*of_loops.get(name, ()), *own]
+        return warnings
+
+    def _update_facts(self, compiled: Mapping[str, Compiled]) -> None:
+        workflows = {name: each.workflow for name, each in compiled.items()}
+        triggers = [each for each in workflows.values() if each.trigger]
+        firing: list[object] = [(each.name, each.trigger, each.only_when and each.only_when.term) for each in triggers]
+        fire_alike, earlier, self._facts, self._triggers = firing == self._triggers, self._facts, {}, firing
+        for name, each in compiled.items():
+            facts = earlier.get(name)
+            if not (facts and facts.compiled is each and fire_alike):
+                hops = hops_of(each.workflow, workflows, triggers)
+                on_lists = {hop.target for hop in hops if hop.on_a_list and hop.kind == "schedule"}
+                own = facts.warnings if facts and facts.compiled is each else {}
+                facts = _Facts(each, hops, tuple(hop.target for hop in hops), on_lists, set_ticking(each.workflow), own)
+            self._facts[name] = facts
+
+    def _update_circles(self, compiled: Mapping[str, Compiled], max_depth: float) -> None:
+        targets = {name: facts.targets for name, facts in self._facts.items()}
+        ticking = set[str]().union(*(facts.ticking for facts in self._facts.values() if facts.ticking))
+        first_ticks = _first_to_reach(sorted(ticking), targets)
+        earlier, self._circles = self._circles, {}
+        for names in circles(targets):
+            ticks = ticking.intersection([*names, first_ticks.get(names[0])])
+            made_of = ([self._facts[name] for name in names], ticks, max_depth)
+            circle = earlier.get(names[0])
+            if circle is None or circle.made_of != made_of:
+                circle = _Circle(made_of, *self._examine(compiled, set(names), ticks, max_depth))
+            self._circles[names[0]] = circle
+
+    def _examine(
+        self, compiled: Mapping[str, Compiled], names: set[str], ticks: set[str], max_depth: float
+    ) -> tuple[list[str], dict[str, Found]]:
+        workflows = {name: compiled[name].workflow for name in names}
+        hops = {name: [hop for hop in self._facts[name].hops if hop.target in names] for name in names}
+        loops = replace(find_loops(workflows, hops), ticking=frozenset(ticks))
+        loops = replace(loops, reach={**dict.fromkeys(ticks, frozenset(names)), **loops.reach})
+        runaways = Runaways(workflows, hops, loops, max_depth)
+        warnings = {
+            name: found
+            for name, each in workflows.items()
+            if (found := [(_place_of(compiled, hop), message) for hop, message in runaways.warnings(each)])
+        }
+        return [name for name in names if name in runaways.short_routes[name]], warnings
+
+
+def _first_to_reach(starts: Iterable[str], targets: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    """Returns, for each workflow that the starts lead to, the first that does."""
+    first: dict[str, str] = {}
+    for start in starts:
+        pending = [start]
+        for name in pending:
+            if name not in first:
+                first[name] = start
+                pending += targets.get(name, ())
+    return first
+
+
+def _own_warnings(compiled: Mapping[str, Compiled], each: Compiled, schema: Schema, is_repeated: bool) -> Found:
+    found = [
+        *_schedule_before_call(compiled, each),
+        *_undo_of_several_calls(each),
+        *_reply_after_wait(each),
+        *_slow_searches(each, schema, is_repeated),
+        *_expressions_left_as_text(each, schema),
+    ]
+    if cron := each.workflow.cron:
+        found += [(each.node["cron"], message) for message in cron_warnings(cron.line)]
+    return found
 
 
 def _place_of(compiled: Mapping[str, Compiled], hop: Hop) -> Node:
@@ -110,7 +209,7 @@ def _slow_searches(compiled: Compiled, schema: Schema, is_repeated: bool) -> Ite
             searches += [(node, term.detail) for term in expression.term.walk() if term.op == "search"]
     for step in compiled.workflow.steps:
         if isinstance(create := step.action, Create) and create.match and (is_repeated or create.for_each):
-            search = Search(create.type, tuple((field, Test.EQUAL) for field in create.match))
+            search = Search(create.type, tuple((name, Test.EQUAL) for name in create.match))
             searches.append((compiled.place_of(step)["match"], search))
     for node, search in searches:
         if fix := missing_index(search, schema):

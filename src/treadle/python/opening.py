@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from treadle.app import Engine
 from treadle.app.database import URL
-from treadle.definition import InvalidApp
+from treadle.definition import Declarations, InvalidApp
 from treadle.definition.model import Definition, Problem
 from treadle.outside.bodies import Body
 from treadle.python.declaring.importing import explaining, import_module
@@ -58,6 +58,9 @@ class _Broken:
 
     def links(self) -> Mapping[str, Mapping[str, str]]:
         return {}
+
+    def declarations(self, folder: Path) -> Declarations:
+        raise self._invalid
 
     def load(self, folder: Path, environ: Mapping[str, str]) -> Definition:
         raise self._invalid

@@ -34,6 +34,7 @@ class ValueType:
     item: ValueType | None = None  # of a list
     fields: tuple[tuple[str, ValueType], ...] = ()  # of a shape without a name, such as what `use` returns
     exact: bool = field(default=False, compare=False)  # Python reads it, so its values may hold an Exact
+    extends: str = field(default="", compare=False)  # the shape whose fields one without a name has, besides its own
 
     def __str__(self) -> str:
         """Returns the type as the app file spells it."""
@@ -76,8 +77,9 @@ def thing(name: str) -> ValueType:
     return ValueType(Kind.THING, name)
 
 
-def record(fields: Mapping[str, ValueType]) -> ValueType:
-    return ValueType(Kind.SHAPE, fields=tuple(fields.items()))
+def record(fields: Mapping[str, ValueType], extends: ValueType | None = None) -> ValueType:
+    shape = extends.name if extends and extends.kind is Kind.SHAPE else ""
+    return ValueType(Kind.SHAPE, fields=tuple(fields.items()), extends=shape)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Which workflows can start which, as far as the app's files say. The engine's guards and `check` both go by it."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+import math
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -56,29 +57,28 @@ class Hop:
 def find_hops(workflows: Mapping[str, Workflow]) -> dict[str, list[Hop]]:
     """Returns each workflow's hops, with those of the workflows that it uses."""
     triggers = [each for each in workflows.values() if each.trigger]
-    return {
-        # A trigger's own writes fire no triggers.
-        name: [
-            hop
-            for part in sorted(each.source["workflows"])
-            for hop in _own_hops(workflows[part], () if each.trigger else triggers)
-        ]
-        for name, each in workflows.items()
-    }
+    return {name: hops_of(each, workflows, triggers) for name, each in workflows.items()}
+
+
+def hops_of(workflow: Workflow, workflows: Mapping[str, Workflow], triggers: Sequence[Workflow]) -> list[Hop]:
+    fired = () if workflow.trigger else triggers  # a trigger's own writes fire no triggers
+    return [hop for part in sorted(workflow.source["workflows"]) for hop in _own_hops(workflows[part], fired)]
+
+
+def set_ticking(workflow: Workflow) -> set[str]:
+    """Returns the workflows that the calendar starts again and again because of this one."""
+    recurring = (step.action for step in workflow.steps if isinstance(step.action, Recur))
+    return {each.workflow for each in recurring if each.every != "none"} | ({workflow.name} if workflow.cron else set())
 
 
 def find_loops(workflows: Mapping[str, Workflow], hops: Mapping[str, list[Hop]]) -> Loops:
     reach = {name: frozenset(routes(hops, name)) for name in workflows}
     python = {name for name, each in workflows.items() if each.schedules_unknown}
-    recurring = (step.action for each in workflows.values() for step in each.steps if isinstance(step.action, Recur))
     certain = {name: [hop for hop in hops[name] if _is_certain(each, hop)] for name, each in workflows.items()}
     return Loops(
         reach,
         unknown=frozenset(name for name in workflows if name in python or reach[name] & python),
-        ticking=frozenset(
-            {name for name, each in workflows.items() if each.cron}
-            | {action.workflow for action in recurring if action.every != "none"}
-        ),
+        ticking=frozenset().union(*map(set_ticking, workflows.values())),
         endless=frozenset(name for name in workflows if name in routes(certain, name)),
     )
 
@@ -93,6 +93,31 @@ def routes(hops: Mapping[str, list[Hop]], start: str) -> dict[str, str]:
                 before[hop.target] = name
                 queue.append(hop.target)
     return before
+
+
+def circles(targets: Mapping[str, Sequence[str]]) -> list[list[str]]:
+    """Returns each largest group of workflows that all lead to one another, by Tarjan's algorithm."""
+    found: list[list[str]] = []
+    unplaced: list[str] = []
+    lowest: dict[str, float] = {}  # the earliest place in `unplaced` that each leads to
+    pending = [("", -1, iter(targets))]
+    while pending:
+        name, place, onward = pending[-1]
+        for target in onward:
+            if target in targets and target not in lowest:
+                lowest[target] = len(unplaced)
+                pending.append((target, len(unplaced), iter(targets[target])))
+                unplaced.append(target)
+                break
+        else:
+            pending.pop()
+            if pending:
+                lowest[name] = min([place, *(lowest.get(target, math.inf) for target in targets[name])])
+                if lowest[name] == place:
+                    group, unplaced[place:] = unplaced[place:], []
+                    lowest.update(dict.fromkeys(group, math.inf))
+                    found += [group] if len(group) > 1 or name in targets[name] else []
+    return found
 
 
 def _is_certain(workflow: Workflow, hop: Hop) -> bool:

@@ -166,4 +166,4 @@ def _reply(compiler: Compiler, returns: ValueType | None) -> ValueType:
     if returns is not None:
         fields = compiler.scope.schema.shape_fields(returns) if returns.kind is Kind.SHAPE else {"body": returns}
     always = {"status": NUMBER, "headers": MAP, "error": TEXT, "error_body": TEXT, "next_link": TEXT}
-    return record({**fields, **{name: type_ for name, type_ in always.items() if name not in fields}})
+    return record({**fields, **{name: type_ for name, type_ in always.items() if name not in fields}}, returns)

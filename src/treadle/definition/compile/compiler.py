@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TypeVar, cast
+from typing import Literal, TypeAlias, TypeVar, cast
 
 from treadle.definition.compile.names import mentions
 from treadle.definition.read import scalars
-from treadle.definition.read.nodes import AlreadyReported, Mistake, Node, Problems
+from treadle.definition.read.nodes import AlreadyReported, AppPath, Mistake, Node, Problems
 from treadle.definition.read.traps import in_quotes
 from treadle.errors import TreadleError, suggest
 from treadle.expression.compiler import (
@@ -35,6 +35,19 @@ _BARE_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _NEEDS_NO_CONTEXT = ("literal", "text", "each as text", "list", "+", "-", "*", "/")
 
 
+Holds: TypeAlias = Literal["expression", "value", "setting", "step"]  # a setting is known before anything runs
+
+
+@dataclass(frozen=True)
+class Place:
+    """A node that can hold expressions, with what they may name and the type that it needs."""
+
+    node: Node
+    holds: Holds
+    scope: Scope
+    expected: ValueType | None
+
+
 @dataclass(frozen=True)
 class Compiler:
     """Compiles in one scope. `expression` and `value` report a mistake and return BROKEN, so checking continues."""
@@ -43,6 +56,7 @@ class Compiler:
     problems: Problems
     lost: frozenset[str] = frozenset()  # names whose definition was refused: using one is no new mistake
     compiled: list[tuple[Node, Expression]] = field(default_factory=list)
+    places: dict[AppPath, Place] | None = None  # filled in for the editor
 
     def naming(self, names: Mapping[str, Binding]) -> Compiler:
         return replace(self, scope=replace(self.scope, names={**self.scope.names, **names}))
@@ -53,6 +67,10 @@ class Compiler:
     def with_env(self) -> Compiler:
         return replace(self, scope=replace(self.scope, allow_env=True))
 
+    def note(self, node: Node, holds: Holds, expected: ValueType | None = None) -> None:
+        if self.places is not None:
+            self.places.setdefault(node.path, Place(node, holds, self.scope, expected))
+
     def look_up(self, name: str, known: Mapping[str, T], node: Node, what: str) -> T:
         if name in known:
             return known[name]
@@ -61,6 +79,7 @@ class Compiler:
         raise Mistake(node, f"`{name}` is not {what}. {suggest(name, known)}")
 
     def expression(self, node: Node, expected: ValueType | None = None) -> Expression:
+        self.note(node, "expression", expected)
         with self.problems.at(node), self.explaining(node):
             if node.text.startswith("${"):
                 raise Mistake(node, "This key holds a bare expression. Remove the `${` and the `}`.")
@@ -80,6 +99,7 @@ class Compiler:
 
     def value(self, node: Node, expected: ValueType | None) -> Expression:
         """Compiles a value. Without an expected type, a literal is text unless its node is typed by its spelling."""
+        self.note(node, "value", expected)
         with self.problems.at(node), self.explaining(node):
             if isinstance(node.content, tuple):
                 return self._list(node, expected)
@@ -100,11 +120,13 @@ class Compiler:
 
     def pieces(self, node: Node) -> Iterator[str | Expression]:
         """Yields text as written and the expressions between, each of its own type."""
+        self.note(node, "value")
         for is_expression, piece in split_template(node.text):
             yield self.expression(replace(node.at(piece), content=piece, written="")) if is_expression else piece
 
     def fixed(self, node: Node, expected: ValueType) -> Value:
         """Returns a value that is known before anything runs."""
+        self.note(node, "setting", expected)
         if isinstance(node.content, tuple) and expected.kind is Kind.LIST:
             return tuple(self.fixed(item, expected.single) for item in node.items)
         if isinstance(node.content, Mapping) and expected.kind is Kind.SHAPE:
@@ -114,6 +136,7 @@ class Compiler:
     def setting(self, node: Node | None, parse: Callable[[str], T]) -> T | None:
         """Parses a literal in which constants may be inserted. Returns None where it is missing or a mistake."""
         if node is not None:
+            self.note(node, "setting")
             with self.problems.at(node):
                 pieces = [p if isinstance(p, str) else _known(sound(p), node) for p in self.pieces(node)]
                 return parse("".join(to_text(piece, self.scope.zone) for piece in pieces))

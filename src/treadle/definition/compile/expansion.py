@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from treadle.definition.compile.workflows import MAX_USE_DEPTH
 from treadle.definition.read.nodes import Node, Problems
@@ -11,21 +12,35 @@ MAX_USED_STEPS = 100_000
 MAX_USED_CHARACTERS = 20_000_000
 
 
-def check_expansion(workflows: Mapping[str, Node], problems: Problems) -> None:
+class Size(NamedTuple):
+    """A workflow by itself."""
+
+    steps: int
+    characters: int
+    uses: list[Node]
+
+
+def size_of(workflow: Node) -> Size:
+    steps = workflow.listed("steps")
+    uses = [step["use"] for step in steps if "use" in step and isinstance(step["use"].content, str)]
+    return Size(len(steps), len(json.dumps(to_source(workflow), ensure_ascii=False)), uses)
+
+
+def check_expansion(workflows: Mapping[str, Size], problems: Problems) -> None:
     """Raises InvalidApp at the `use` that passes the limit, before any work is spent on compiling it."""
     sizes: dict[str, tuple[int, int]] = {}
 
     def size(name: str, depth: int) -> tuple[int, int]:
         """Returns a workflow's steps and characters, with those that it uses."""
         if name not in sizes and depth <= MAX_USE_DEPTH:  # compiling refuses a longer chain, and a circle
-            sizes[name], node = (0, 0), workflows[name]
-            parts = [size(use.text, depth + 1) for use in _uses(node, workflows)]
-            parts.append((len(node.listed("steps")), len(json.dumps(to_source(node), ensure_ascii=False))))
+            sizes[name], own = (0, 0), workflows[name]
+            parts = [size(use.text, depth + 1) for use in own.uses if use.text in workflows]
+            parts.append((own.steps, own.characters))
             sizes[name] = sum(part[0] for part in parts), sum(part[1] for part in parts)
         return sizes.get(name, (0, 0))
 
     steps = characters = 0
-    for use in (use for node in workflows.values() for use in _uses(node, workflows)):
+    for use in (use for own in workflows.values() for use in own.uses if use.text in workflows):
         more_steps, more_characters = size(use.text, 1)
         steps, characters = steps + more_steps, characters + more_characters
         if steps > MAX_USED_STEPS or characters > MAX_USED_CHARACTERS:
@@ -35,8 +50,3 @@ def check_expansion(workflows: Mapping[str, Node], problems: Problems) -> None:
                 f"in the app. Schedule `{use.text}` instead, or use it fewer times.",
             )
             problems.raise_any()
-
-
-def _uses(workflow: Node, workflows: Mapping[str, Node]) -> list[Node]:
-    uses = (step["use"] for step in workflow.listed("steps") if "use" in step)
-    return [use for use in uses if isinstance(use.content, str) and use.content in workflows]

@@ -54,6 +54,7 @@ class StepReader:
             raise Mistake(nodes, f"A workflow has at most {MAX_STEPS:,} steps. Move some to a workflow that it uses.")
         for number, node in enumerate(nodes.items, 1):
             step = None
+            self.compiler.note(node, "step")
             with self.compiler.problems.at(node):
                 step = self._step(number, node)
                 self.steps.append(step)

@@ -64,16 +64,21 @@ class Workflows:
         services: Mapping[str, Service],
         nodes: Mapping[str, Node],
         parameters: Mapping[str, Node | None],
+        signatures: Mapping[str, Signature] | None = None,
     ) -> None:
+        """`signatures` are those that have been read already."""
         self.compiler, self.services, self.nodes, self.parameters = compiler, services, nodes, parameters
         self.zone = zone
-        self.signatures = {name: read_signature(compiler, node) for name, node in parameters.items()}
-        for name, node in self.functions().items():
-            self.signatures[name] = exact_signature(compiler, node["function"], self.signatures[name])
+        known = signatures or {}
+        self.signatures = {name: known.get(name) or self._read_signature(name) for name in parameters}
         self.compiled: dict[str, Compiled] = {}
         self.using: list[str] = []
         self.is_draft = False
         self._draft: Workflows | None = None
+
+    def _read_signature(self, name: str) -> Signature:
+        signature, node = read_signature(self.compiler, self.parameters[name]), self.nodes.get(name)
+        return exact_signature(self.compiler, node["function"], signature) if node and "function" in node else signature
 
     def signature(self, name: Node) -> Signature:
         signature = self.compiler.look_up(name.text, self.signatures, name, "a workflow")
@@ -107,8 +112,8 @@ class Workflows:
             return None
         self.signature(name)
         if self._draft is None:
-            quiet = replace(self.compiler, problems=Problems())
-            self._draft = Workflows(quiet, self.zone, self.services, self.nodes, self.parameters)
+            quiet = replace(self.compiler, problems=Problems(), places=None)
+            self._draft = Workflows(quiet, self.zone, self.services, self.nodes, self.parameters, self.signatures)
             self._draft.is_draft = True
         if not (draft := self._draft.compile(name.text)).is_sound:
             raise Mistake(name, f"`{name.text}` has a mistake, so its results have no type. Mend that first.")

@@ -52,8 +52,6 @@ def read_files(folder: Path, problems: Problems, *, optional: bool = False) -> l
             roots.append(read_yaml(file.file, text, problems))
     if len(roots) < len(paths):
         problems.raise_any()
-    if not optional and all(root.content == "" for root in roots):
-        problems.add(roots[0], "The file is empty. Add `types:` and `workflows:`, or restore it.")
     return roots
 
 

@@ -571,7 +571,10 @@ class Parser:
         if name is None:
             raise self._unknown()
         cursor.position += size
-        self._mention("name" if name in scope.names else "constant", name, first, names, None)
+        if name.startswith("result of step ") and cursor.tokens[first].kind != "name":
+            self._mention("step", name.rpartition(" ")[2], cursor.position - 1, (), None)
+        else:
+            self._mention("name" if name in scope.names else "constant", name, first, names, None)
         if name == THIS:
             self._refuse_type_after_this()
         return self._named(name)

@@ -65,24 +65,24 @@ class Declaring:
             _written({"types": type_nodes, "workflows": workflows, "settings": settings}, self._origin),
             _written({"options": options, "shapes": shapes}, self._origin),
             self._problems,
+            self._compare,
         )
 
-    def compare(self, schema: Schema) -> None:
-        """Checks that classes agree with what the app file declares. Raises InvalidApp with every problem found."""
+    def _compare(self, schema: Schema, problems: Problems) -> None:
+        """Checks that classes agree with what the app file declares."""
         for name, at in self._mentions.items():
             if (options := self._annotations.options.get(name)) is not None:
                 if set(options) != set(schema.options[name].options):
                     declared = ", ".join(schema.options[name].options)
-                    self._problems.add(at, f"The app file's {name} has {declared}. Give the enum the same options.")
+                    problems.add(at, f"The app file's {name} has {declared}. Give the enum the same options.")
                 continue
             fields = schema.shapes[name]
             for _, key, converter in self._annotations.shapes[name]:
                 if key not in fields or not agrees(converter.type, fields[key]):
-                    self._problems.add(at, f"The app file's {name} has no `{key}: {converter.type}`. Make them agree.")
+                    problems.add(at, f"The app file's {name} has no `{key}: {converter.type}`. Make them agree.")
         for cls in list(self._annotations.things.values()):
-            with self._problems.at(place(self._folder, *declared_at(cls))):
+            with problems.at(place(self._folder, *declared_at(cls))):
                 Table(cls, self._annotations, schema)
-        self._problems.raise_any()
 
     @contextmanager
     def _adding(self, section: dict[str, Node], name: str, at: Node, fix: str = "") -> Iterator[Node]:

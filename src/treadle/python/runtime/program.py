@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from treadle.definition import load
+from treadle.definition import Declarations, load
 from treadle.definition.model import Definition
 from treadle.errors import TreadleError
 from treadle.python.binding.bindings import Bindings
@@ -79,15 +80,18 @@ class Program:
         self.loop.close()
         self.processes.close()
 
+    def declarations(self, folder: Path) -> Declarations:
+        """Returns its part of the app, and binds nothing."""
+        modules = [import_module(module, folder) for module in self._modules]
+        with self._lock:
+            return self._declare(folder, modules)[0]
+
     def load(self, folder: Path, environ: Mapping[str, str]) -> Definition:
         """Returns the definition that it makes together with the files in the folder. Raises InvalidApp."""
         modules = [import_module(module, folder) for module in self._modules]
         with self._lock:
-            functions = [*self._functions, *(self._framework.functions(modules) if self._framework else ())]
-            annotations = Annotations(self._source, self._framework.converter if self._framework else None)
-            declaring = Declaring(annotations, folder, place(folder, *self._origin))
-            definition = load(folder, environ, declaring.declare(self._types, functions, self._settings))
-            declaring.compare(definition.schema)
+            declarations, declaring, annotations = self._declare(folder, modules)
+            definition = load(folder, environ, declarations)
             bindings = self.bindings = Bindings(annotations, declaring.signatures, definition)
             for name, each in declaring.signatures.items():
                 body = FlowBody if each.function.is_flow else Body
@@ -95,6 +99,12 @@ class Program:
             self._is_loaded = True
             self.made.add(definition.digest)
             return definition
+
+    def _declare(self, folder: Path, modules: list[ModuleType]) -> tuple[Declarations, Declaring, Annotations]:
+        functions = [*self._functions, *(self._framework.functions(modules) if self._framework else ())]
+        annotations = Annotations(self._source, self._framework.converter if self._framework else None)
+        declaring = Declaring(annotations, folder, place(folder, *self._origin))
+        return declaring.declare(self._types, functions, self._settings), declaring, annotations
 
     def _declaring_modules(self) -> list[str]:
         declared = [*self._types, *(function.body for function in self._functions)]

@@ -1,0 +1,164 @@
+"""A draft that has been checked: its problems, and what the compiler knows of any place in it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from treadle.definition.compile.compiler import Place
+from treadle.definition.compile.declarations import Signature
+from treadle.definition.compile.workflows import Compiled, Workflows
+from treadle.definition.loading import Declarations, Surroundings, compile_workflows, load_nodes, read_surroundings
+from treadle.definition.model import Definition, Parameter, Problem, Service, Workflow
+from treadle.definition.read import grammar
+from treadle.definition.read.forms import Form, Names
+from treadle.definition.read.nodes import AppPath, InvalidApp, Node, Problems
+from treadle.editing.app_files import AppFiles
+from treadle.editing.paths import node_at
+from treadle.editing.places import form_at, inner_form, short_key
+from treadle.expression.model import Constant
+from treadle.expression.syntax.outline import outline
+from treadle.values.types import BUILT_IN_FIELDS, SLUG, Kind, Schema
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A problem or a warning. Its path is empty if it is about a whole file."""
+
+    path: AppPath
+    message: str
+    file: str
+    in_python: bool
+    line: int  # only where the path does not lead to it: in Python, or in a file that is not YAML
+
+    def place(self, files: AppFiles) -> str:
+        if self.path and not self.in_python:
+            return files.place(self.path)
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """What came of compiling one entry of the app again."""
+
+    places: Mapping[AppPath, Place]
+    problems: list[tuple[Node, str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    files: AppFiles
+    problems: tuple[Finding, ...]
+    warnings: tuple[Finding, ...]  # of the workflows in `whole`
+    app: Node  # all files and the Python as one tree
+    around: Surroundings
+    compiled: Mapping[str, Compiled]
+    signatures: Mapping[str, Signature]
+    whole: Collection[str]  # the workflows of which no part was left out for a mistake
+    environ: Mapping[str, str] = field(repr=False)
+    python: Declarations | None
+
+    @property
+    def is_sound(self) -> bool:
+        return not self.problems
+
+    @property
+    def schema(self) -> Schema:
+        return self.around.compiler.scope.schema
+
+    @property
+    def constants(self) -> Mapping[str, Constant]:
+        return self.around.compiler.scope.constants
+
+    @property
+    def services(self) -> Mapping[str, Service]:
+        return self.around.services
+
+    @cached_property
+    def workflows(self) -> Mapping[str, Workflow]:
+        """Every workflow, without the steps that could not be read."""
+        return {name: self.compiled[name].workflow for name in self.signatures}
+
+    def definition(self) -> Definition:
+        """Compiles the whole draft anew. Raises InvalidApp."""
+        if self.problems:
+            raise InvalidApp(Problem(each.place(self.files), each.message) for each in self.problems)
+        return load_nodes(self.files.roots(), self.environ, self.python, Problems())
+
+    def trial(self, path: AppPath, text: str | None = None) -> Trial:
+        """Compiles the workflow that has a path or, for another path, all but the workflows.
+
+        `text` stands at the path meanwhile, whether or not the draft has that place.
+        """
+        app, problems, places = self.app, Problems(), dict[AppPath, Place]()
+        if text is not None:
+            app = self._with_text(path, text, problems)
+        if path[:1] != ("workflows",):
+            read_surroundings(app, self.environ, problems, places)
+        elif len(path) > 1 and (name := str(path[1])) in self.compiled:
+            nodes, around = app.section("workflows"), self.around
+            compiler = replace(around.compiler, problems=problems, compiled=[], places=places)
+            parameters = {**self._parameters, name: nodes[name].get("parameters")}
+            signatures, compiled = dict(self.signatures), dict(self.compiled)
+            del signatures[name], compiled[name]
+            workflows = Workflows(compiler, around.settings.zone, around.services, nodes, parameters, signatures)
+            workflows.compiled = compiled
+            compile_workflows(app, workflows, [name], is_new=True)
+        return Trial(places, problems.found)
+
+    def keys_at(self, path: AppPath) -> Mapping[str, Parameter]:
+        """Returns the fields or the parameters that may go in a `set`, `add`, `remove`, `match` or `with`."""
+        around, key = node_at(self.app, path[:-1]), path[-1]
+        if around is None or path[0] != "workflows":
+            return {}
+        if key not in ("set", "add", "remove", "match"):
+            named = (around[each].content for each in ("schedule", "use", "python") if each in around)
+            signature = self.signatures.get(str(next(named, None) if key == "with" else path[1]))
+            return signature.parameters if signature else {}
+        if not (type_ := self.schema.types.get(self._type_written(around))):
+            return {}
+        return {
+            name: Parameter(name, each.type, required=False, default=each.default)
+            for name, each in {**type_.declared, SLUG: BUILT_IN_FIELDS[SLUG]}.items()
+            if key == "set" or (each.type.kind is Kind.LIST) == (key != "match")
+        }
+
+    @cached_property
+    def _parameters(self) -> Mapping[str, Node | None]:
+        return {name: node.get("parameters") for name, node in self.app.section("workflows").items()}
+
+    def _type_written(self, step: Node) -> str:
+        if "create" in step:
+            return str(step["create"].content)
+        place = self.trial(step.path).places.get((*step.path, "change"))
+        if place and isinstance(place.node.content, str):
+            type_ = outline(place.node.content, place.scope).slot.type
+            return type_.single.name if type_ and type_.single.kind is Kind.THING else ""
+        return ""
+
+    def _with_text(self, path: AppPath, text: str, problems: Problems) -> Node:
+        section = grammar.APP.keys[str(path[0])].form
+        top = path[:2] if isinstance(section, Names) else path[:1]
+        form = form_at(self.files.data, top)
+        assert form is not None
+        file = self.files.file_of(path)
+        written = self.files.node(top) or Node(file, 0, "", path=top)
+        entry = _with_node(written, path[len(top) :], Node(file, 0, text, written=text, path=path), form, self.files)
+        return _with_node(self.app, top, form.conform(entry, str(top[-1]), problems), None, self.files)
+
+
+def _with_node(node: Node, path: AppPath, new: Node, form: Form | None, files: AppFiles) -> Node:
+    """Returns a copy with another node at a path below it, and with whatever is missing on the way there."""
+    if not path:
+        return new
+    part, missing = path[0], Node(node.file, 0, "", path=(*node.path, path[0]))
+    inner = inner_form(form, files.get(node.path), part)
+    if isinstance(part, int):
+        items = list(node.items if node.content else ())
+        items[part : part + 1] = [_with_node(next(iter(items[part:]), missing), path[1:], new, inner, files)]
+        return replace(node, content=tuple(items), written="")
+    entries = dict(node.entries)
+    if node.content and isinstance(node.content, str) and (key := short_key(form)):
+        entries[key] = node
+    return replace(node, content={**entries, part: _with_node(entries.get(part, missing), path[1:], new, inner, files)})

@@ -1,0 +1,294 @@
+"""Checks a draft with the passes of `treadle check`, which it runs only on what an edit can have changed."""
+
+from __future__ import annotations
+
+import json
+import threading
+import unicodedata
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from treadle.app import Engine
+from treadle.definition.compile.declarations import Signature
+from treadle.definition.compile.expansion import Size, check_expansion, size_of
+from treadle.definition.compile.workflows import Compiled, Workflows
+from treadle.definition.loading import Declarations, Surroundings, assemble, compile_workflows, read_surroundings
+from treadle.definition.model import Workflow
+from treadle.definition.read import grammar
+from treadle.definition.read.files import APP_FILE
+from treadle.definition.read.forms import Form, JsonSchema, Keys, Names
+from treadle.definition.read.nodes import AlreadyReported, AppPath, InvalidApp, Node, Problems
+from treadle.definition.read.source import to_source
+from treadle.definition.warnings import Found, Warnings
+from treadle.editing.app_files import AppFiles
+from treadle.editing.checked import Checked, Finding
+from treadle.expression.syntax.tokens import words
+
+
+class Checker:
+    """Keeps what it has compiled, from one draft to the next. Without an engine, the app has no Python."""
+
+    def __init__(self, engine: Engine | None = None) -> None:
+        self._environ = engine.environment if engine else {}
+        self._python = _with_paths(python) if engine and (python := engine.declarations()) else None
+        self._forms = _remembering(grammar.APP), _remembering(grammar.ANY_APP)
+        self._lock = threading.Lock()
+        self._last: Checked | None = None
+        self._around: _Around | None = None
+        self._entries: dict[str, _Entry] = {}
+        self._warnings = Warnings()
+
+    def check(self, files: AppFiles) -> Checked:
+        with self._lock:
+            if self._last is None or self._last.files is not files:
+                self._last = self._check(files)
+            return self._last
+
+    def _check(self, files: AppFiles) -> Checked:
+        problems = Problems()
+        roots = files.roots() or ([] if self._python else [Node(APP_FILE, 0, "")])
+        app = assemble(roots, self._python, problems, *self._forms)
+        if files.roots() and APP_FILE not in files.documents and not self._python:
+            problems.add(Node(APP_FILE, 0, None), "There is no such file. Add it, even if it is empty.")
+        around = self._read_around(app)
+        entries = {name: self._entry(name, node) for name, node in app.section("workflows").items()}
+        try:
+            check_expansion({name: entry.size for name, entry in entries.items()}, problems)
+        except InvalidApp:
+            entries = {}
+        self._compile(app, around, entries)
+        self._around, self._entries = around, entries
+
+        found = [*files.problems, *problems.found, *around.problems]
+        found += [problem for entry in entries.values() if entry.problems for problem in entry.problems]
+        schema, settings = around.read.compiler.scope.schema, around.read.settings
+        if len(files.roots()) < len(files.documents):  # what the others lack may be in the file that cannot be read
+            found = files.problems
+        elif self._python and not found:
+            self._python.compare(schema, problems)
+            found = problems.found
+        whole = {name: entry.compiled for name, entry in entries.items() if entry.is_whole}
+        warnings = [each for own in self._warnings.find(whole, schema, settings.max_depth).values() for each in own]
+        return Checked(
+            files,
+            _findings(found, files),
+            _findings(warnings, files),
+            app,
+            around.read,
+            {name: entry.compiled for name, entry in entries.items()},
+            {name: entry.signature for name, entry in entries.items()},
+            whole.keys(),
+            self._environ,
+            self._python,
+        )
+
+    def _read_around(self, app: Node) -> _Around:
+        written = app.lost, [(key, [*node.entries.items()]) for key, node in app.entries.items() if key != "workflows"]
+        if self._around and self._around.written == written:
+            return self._around
+        problems = Problems()
+        return _Around(written, read_surroundings(app, self._environ, problems), problems.found)
+
+    def _entry(self, name: str, node: Node) -> _Entry:
+        known = self._entries.get(name)
+        return known if known and known.node is node else _Entry(node, size_of(node))
+
+    def _compile(self, app: Node, around: _Around, entries: dict[str, _Entry]) -> None:
+        stale = self._stale(around, entries)
+        problems, read = _Problems(), around.read
+        compiler = replace(read.compiler, problems=problems, compiled=[])
+        nodes = {name: entry.node for name, entry in entries.items()}
+        kept = {name: entry for name, entry in entries.items() if name not in stale}
+        parameters = {name: entry.parameters for name, entry in entries.items()}
+        signatures = {name: entry.signature for name, entry in kept.items()}
+        workflows = _Workflows(compiler, read.settings.zone, read.services, nodes, parameters, signatures)
+        workflows.compiled = {name: entry.compiled for name, entry in kept.items()}
+        names = [name for name in entries if name in stale]
+        for name in names:
+            entry = entries[name] = copy(entries[name])
+            entry.problems, entry.named, entry.inline = [], set(), set()
+        workflows.entries = entries
+        compile_workflows(app, workflows, names, is_new=True)
+        for node, message in problems.found:
+            entries[str(node.path[1])].problems.append((node, message))
+        for name, compiled in workflows.compiled.items():  # each comes after those that it uses
+            if name in stale:
+                entry, used = entries[name], compiled.workflow.source["workflows"].keys() - {name}
+                entry.compiled, entry.signature = compiled, workflows.signatures[name]
+                is_clean = not (entry.problems or name in problems.passed_over or entry.node.lost)
+                entry.is_whole = is_clean and compiled.is_sound and all(entries[other].is_whole for other in used)
+
+    def _stale(self, around: _Around, entries: Mapping[str, _Entry]) -> set[str]:
+        """Returns the workflows that could come out otherwise than they last did."""
+        earlier = self._entries
+        if self._around is None or (changed := _changed_words(self._around.read, around.read)) is None:
+            return set(entries)
+        stale = {name for name, entry in entries.items() if entry is not earlier.get(name)}
+        redeclared = {name for name in stale if name not in earlier or earlier[name].outside != entries[name].outside}
+        redeclared.update(earlier.keys() - entries.keys())
+        for word in changed:
+            redeclared.update(name for name, entry in entries.items() if word in entry.parameters_text)
+            stale.update(name for name, entry in entries.items() if word in entry.text or entry.has_function)
+        for name, entry in entries.items():
+            # A message may suggest any name, and one about a circle of `use` depends on where that was entered.
+            may_differ = not entry.is_whole and (redeclared or changed or (entry.problems and entry.inline))
+            if may_differ or not redeclared.isdisjoint(entry.named):
+                stale.add(name)
+        added = stale
+        while added := {name for name, entry in entries.items() if not added.isdisjoint(entry.inline)} - stale:
+            stale |= added
+        return stale
+
+
+@dataclass(frozen=True)
+class _Around:
+    written: object
+    read: Surroundings
+    problems: Found
+
+
+@dataclass(eq=False)
+class _Entry:
+    """A workflow, with all that compiling it gave."""
+
+    node: Node
+    size: Size
+    problems: Found = field(default_factory=list)
+    named: set[str] = field(default_factory=set)  # the workflows whose parameters it depends on
+    inline: set[str] = field(default_factory=set)  # and those whose steps it does
+    is_whole: bool = False  # no part of it, or of a workflow that it uses, was left out for a mistake
+    compiled: Compiled = field(init=False)
+    signature: Signature = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.parameters, self.has_function = self.node.get("parameters"), "function" in self.node
+        self.text, self.parameters_text = _searchable(self.node), _searchable(self.parameters)
+
+    @cached_property
+    def outside(self) -> object:
+        """All that a step which starts it depends on."""
+        node = self.node
+        return self.parameters, node.get("function"), "trigger" in node, node.content is None, node.lost
+
+
+class _Workflows(Workflows):
+    """Notes which workflows each one depends on."""
+
+    entries: Mapping[str, _Entry]
+
+    def signature(self, name: Node) -> Signature:
+        self.entries[self.using[-1]].named.add(name.text)
+        return super().signature(name)
+
+    def used(self, name: Node) -> Workflow:
+        self.entries[self.using[-1]].inline.add(name.text)
+        return super().used(name)
+
+    def item(self, name: Node) -> Workflow | None:
+        self.entries[self.using[-1]].inline.add(name.text)
+        return super().item(name)
+
+
+class _Problems(Problems):
+    """Also notes the workflows in which a part was passed over, for a mistake elsewhere."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.passed_over: set[str | int] = set()
+
+    @contextmanager
+    def at(self, node: Node) -> Iterator[None]:
+        with super().at(node):
+            try:
+                yield
+            except AlreadyReported:
+                self.passed_over.add(node.path[1])
+                raise
+
+
+class _Remembered:
+    """A form that checks each entry's structure only once."""
+
+    def __init__(self, form: Form) -> None:
+        self._form = form
+        self._known: dict[tuple[str, str], tuple[Node, Node, Found]] = {}
+
+    def conform(self, node: Node, name: str, problems: Problems) -> Node:
+        known = self._known.get((node.file, name))
+        if known is None or (known[0] is not node and known[0] != node):
+            own = Problems()
+            known = self._known[node.file, name] = node, self._form.conform(node, name, own), own.found
+        problems.found += known[2]
+        return known[1]
+
+    def schema(self) -> JsonSchema:
+        return self._form.schema()
+
+
+def _remembering(app: Keys) -> Keys:
+    keys = dict(app.keys)
+    for name, key in app.keys.items():
+        if isinstance(key.form, Names):
+            keys[name] = replace(key, form=replace(key.form, value=_Remembered(key.form.value)))
+    return replace(app, keys=keys)
+
+
+def _changed_words(old: Surroundings, new: Surroundings) -> set[str] | None:
+    """Returns a word from each name whose declaration differs, or None if that may change any workflow.
+
+    A workflow in whose text none of them stands compiles as it did, since it reaches a declaration only by its name.
+    """
+    if old is new:
+        return set()
+    if old.settings.zone != new.settings.zone:
+        return None
+    before, after = _declared(old), _declared(new)
+    names = {key[-1] for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
+    return {max(words(_folded(name)), key=len, default="") for name in names}
+
+
+def _declared(around: Surroundings) -> dict[tuple[str, ...], object]:
+    """Returns what each name stands for. Its key ends with the name."""
+    scope = around.compiler.scope
+    declared: dict[tuple[str, ...], object] = {("lost", name): True for name in around.compiler.lost}
+    declared |= {("service", name): True for name in around.services}
+    declared |= {("constant", name): constant for name, constant in scope.constants.items()}
+    for name, type_ in scope.schema.types.items():
+        declared |= {("type", name): True} | {("field", name, own): each for own, each in type_.declared.items()}
+    for name, options in scope.schema.options.items():
+        declared |= {("option", name, own): options for own in (name, *options.options, *options.attributes)}
+    for name, fields in scope.schema.shapes.items():
+        declared |= {("shape", name, own): [*fields.items()] for own in (name, *fields)}
+    return declared
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def _searchable(node: Node | None) -> str:
+    return _folded(json.dumps(to_source(node), ensure_ascii=False)) if node else ""
+
+
+def _with_paths(python: Declarations) -> Declarations:
+    def placed(node: Node, path: AppPath) -> Node:
+        content: Any = node.content
+        if isinstance(content, tuple):
+            content = tuple(placed(item, (*path, index)) for index, item in enumerate(content))
+        elif isinstance(content, Mapping):
+            content = {key: placed(part, (*path, key)) for key, part in content.items()}
+        return replace(node, content=content, path=path)
+
+    return replace(python, declared=placed(python.declared, ()), implied=placed(python.implied, ()))
+
+
+def _findings(found: Found, files: AppFiles) -> tuple[Finding, ...]:
+    def finding(node: Node, message: str) -> Finding:
+        in_python = node.file not in files.documents and node.file != APP_FILE
+        return Finding(node.path, message, node.file, in_python, node.line if in_python or not node.path else 0)
+
+    return tuple(dict.fromkeys(finding(node, message) for node, message in found))

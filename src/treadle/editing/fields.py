@@ -1,0 +1,124 @@
+"""Help with one field of a draft while it is filled in: its pieces, its type, its mistakes and what can come next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from treadle.definition.compile.compiler import Place
+from treadle.definition.read.forms import AnyValue, BareExpression, Either, Text
+from treadle.definition.read.nodes import AppPath
+from treadle.editing.checked import Checked, Trial
+from treadle.editing.places import form_at
+from treadle.expression.model import Scope
+from treadle.expression.syntax.completion import Completion, Completions, complete
+from treadle.expression.syntax.outline import Mark, Slot, outline
+from treadle.expression.syntax.tokens import find_inserts
+from treadle.values.types import TEXT, YES_NO, Kind, ValueType
+
+_NEED_A_RUN = ("Search", "Run")  # groups of completions
+_KNOWN_BEFOREHAND = ("Constants", "Arithmetic", "Parentheses")
+
+
+@dataclass(frozen=True, slots=True)
+class Assistance:
+    completions: tuple[Completion, ...]
+    type: ValueType | None  # of the value that ends at the cursor
+    wanted: ValueType | None  # at the cursor
+    result: ValueType | None  # of the whole field
+    errors: tuple[Mark, ...]
+    is_unfinished: bool
+    expressions: tuple[Slot, ...]  # the bare expression, or what is in each `${…}`
+
+
+@dataclass(frozen=True)
+class Field:
+    """A place that holds a bare expression, or a value in which expressions stand inside `${…}`."""
+
+    checked: Checked
+    path: AppPath
+    is_bare: bool
+    is_fixed: bool  # it must be known before anything runs
+    scope: Scope
+    wanted: ValueType | None
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Returns where the expressions are in a text for this field."""
+        return [(0, len(text))] if self.is_bare else list(find_inserts(text))
+
+    def assist(self, text: str, cursor: int) -> Assistance:
+        cursor, spans = min(max(cursor, 0), len(text)), self.spans(text)
+        is_alone = self.is_bare or (
+            len(spans) == 1 and text[: spans[0][0]].strip() + text[spans[0][1] :].strip() in ("${}", "${")
+        )
+        wanted = self.wanted if is_alone else None
+        outlines = [outline(text, self.scope, wanted, span) for span in spans]
+        errors = [mark for each in outlines for mark in each.mistakes]
+        is_open = not self.is_bare and bool(spans) and spans[-1][1] == len(text)
+        is_unfinished = is_open or any(each.is_unfinished for each in outlines)
+        if text and not errors and not is_unfinished:
+            found = self.checked.trial(self.path, text).problems
+            errors = [Mark(0, len(text), message) for node, message in found if node.path == self.path]
+        if span := next((span for span in spans if span[0] <= cursor <= span[1]), None):
+            here = complete(text, cursor, self.scope, wanted, span[0])
+        else:
+            here = Completions((*self._literals(text, cursor), *self._inserts(text, cursor)), None, self.wanted)
+        return Assistance(
+            tuple(filter(self._may_stand_here, here.offers)),
+            here.type,
+            here.wanted,
+            outlines[0].slot.type if is_alone else TEXT if spans else self.wanted,
+            tuple(dict.fromkeys(errors)),
+            is_unfinished,
+            tuple(each.slot for each in outlines),
+        )
+
+    def _may_stand_here(self, offer: Completion) -> bool:
+        if self.is_fixed:
+            return offer.group in (*_KNOWN_BEFOREHAND, "Choices") or offer.label in ("number", "text")
+        return self.path[0] == "workflows" or not (offer.group in _NEED_A_RUN or offer.label == "random string")
+
+    def _literals(self, text: str, cursor: int) -> Iterator[Completion]:
+        """Offers the few values that the field's type has."""
+        wanted = self.wanted
+        if wanted is None or (wanted != YES_NO and wanted.kind is not Kind.OPTION) or "${" in text:
+            return
+        choices = ["yes", "no"] if wanted == YES_NO else [*self.scope.schema.options[wanted.name].options]
+        typed = "" if text in choices else text[:cursor].strip().casefold()
+        for choice in choices:
+            if typed in choice.casefold() and choice != text:
+                yield Completion(
+                    choice, f"One value of {wanted}.", wanted, "Choices", True, 0, len(text), choice, len(choice)
+                )
+
+    def _inserts(self, text: str, cursor: int) -> Iterator[Completion]:
+        """Offers each source inside `${…}`: at the cursor in a text, or in place of a value of another type."""
+        takes_text = self.wanted is None or self.wanted.kind in (Kind.TEXT, Kind.FILE, Kind.INTERVAL)
+        if not takes_text and "${" in text:
+            return
+        start, end = (cursor, cursor) if takes_text else (0, len(text))
+        for offer in complete("", 0, self.scope, self.wanted).offers:
+            yield replace(offer, start=start, end=end, insert=f"${{{offer.insert}}}", cursor=start + 2 + offer.cursor)
+
+
+def field_at(checked: Checked, path: AppPath) -> Field | None:
+    """Returns the field at a path, which may be absent from the draft; or None if no expression can stand there."""
+    if len(path) < 2 or form_at(checked.files.data, path) is None:
+        return None
+    # A `then` knows the type of `job's results` only if it reads them, which is a mistake where there are none.
+    for sample in ("${job's results}", "${empty}")[0 if "then" in path else 1 :]:
+        place = place_in(checked, checked.trial(path, sample), path)
+        if place is None or "job" in place.scope.names:
+            break
+    if place is None:
+        return None
+    return Field(checked, path, place.holds == "expression", place.holds == "setting", place.scope, place.expected)
+
+
+def place_in(checked: Checked, trial: Trial, path: AppPath) -> Place | None:
+    """Returns what the compiler knows of a place. One that a mistake kept it from has the scope of its step."""
+    if (place := trial.places.get(path)) and place.holds != "step":
+        return place
+    step, form = trial.places.get(path[:4]), form_at(checked.files.data, path)
+    form = form.short if isinstance(form, Either) else form
+    if step is None or not isinstance(form, BareExpression | Text | AnyValue):
+        return None
+    return replace(step, holds="expression" if isinstance(form, BareExpression) else "value")

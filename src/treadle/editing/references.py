@@ -1,0 +1,98 @@
+"""Where expressions name what the app declares, as the parser reads them."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from treadle.definition.compile.compiler import Place
+from treadle.definition.read.forms import BareExpression
+from treadle.definition.read.nodes import AppPath, Node
+from treadle.editing.checked import Checked
+from treadle.editing.fields import place_in
+from treadle.editing.places import form_at
+from treadle.expression.model import Scope
+from treadle.expression.syntax.outline import Mention, outline
+from treadle.expression.syntax.parser import PLACED
+from treadle.expression.syntax.spelling import spelled
+from treadle.expression.syntax.tokens import find_inserts
+from treadle.values.types import Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """A span of the text at a path, with any backticks. `target` is the path of the declaration that it names.
+
+    An attribute's is `("options", set, "*", attribute)`, and that of the number in `result of step 2` is the step's.
+    """
+
+    path: AppPath
+    start: int
+    end: int
+    target: AppPath
+    before: str = field(repr=False)  # the rest of its expression
+    after: str = field(repr=False)
+    among: Collection[str] = field(repr=False)
+
+    def written(self, name: str) -> str:
+        """Returns the text that puts another name in its place."""
+        text = spelled(name, self.before, self.after, self.among)
+        if not text.startswith("`"):  # a name in backticks may have touched the words beside it
+            text = " " * self.before[-1:].isalnum() + text + " " * self.after[:1].isalnum()
+        return text
+
+
+def references(checked: Checked) -> Iterator[Reference]:
+    """Yields the references in the app's files. Of an expression that cannot be read, those before the mistake."""
+    around = checked.trial(())
+    for section, node in checked.app.entries.items():
+        for name, entry in node.entries.items():
+            if entry.file not in checked.files.documents:
+                continue
+            trial = checked.trial((section, name)) if section == "workflows" else around
+            for path, text in _texts(checked, checked.files.node((section, name)), (section, name)):
+                if place := place_in(checked, trial, path):
+                    yield from _in_text(path, text, place)
+
+
+def _texts(checked: Checked, node: Node | None, path: AppPath) -> Iterator[tuple[AppPath, str]]:
+    if node is None:
+        return
+    if isinstance(node.content, str):
+        yield path, node.content
+    elif node.written.startswith("[") and isinstance(form_at(checked.files.data, path), BareExpression):
+        yield path, node.written  # the expression `[a, b]`, which YAML takes for a list
+    else:
+        for part, inner in enumerate(node.content) if isinstance(node.content, tuple) else node.entries.items():
+            yield from _texts(checked, inner, (*path, part))
+
+
+def _in_text(path: AppPath, text: str, place: Place) -> Iterator[Reference]:
+    for start, end in [(0, len(text))] if place.holds == "expression" else find_inserts(text):
+        for mention in outline(text, place.scope, span=(start, end)).mentions:
+            if target := _target(mention, path[:2], place.scope):
+                before, after = text[start : mention.start], text[mention.end : end]
+                among = [name for name in mention.among if name != mention.name]
+                yield Reference(path, mention.start, mention.end, target, before, after, among)
+
+
+def _target(mention: Mention, workflow: AppPath, scope: Scope) -> AppPath | None:
+    name, owner = mention.name, mention.owner
+    match mention.kind:
+        case "name" if step := scope.names[name].step:
+            return *workflow, "steps", step - 1, "as"
+        case "name" if name not in PLACED:
+            return *workflow, "parameters", name
+        case "step" if name.isdecimal() and int(name):
+            return *workflow, "steps", int(name) - 1
+        case "constant" | "type":
+            return f"{mention.kind}s", name
+        case "option set":
+            return "options", name
+        case "option" if owner:
+            return "options", owner.name, name
+        case "field" if owner and owner.kind is Kind.THING and name in scope.schema.types[owner.name].declared:
+            return "types", owner.name, name
+        case "field" if owner and owner.kind is Kind.OPTION and name in scope.schema.options[owner.name].attributes:
+            return "options", owner.name, "*", name
+        case "field" if owner and name in scope.schema.shapes.get(shape := owner.name or owner.extends, ()):
+            return "shapes", shape, name
+    return None
