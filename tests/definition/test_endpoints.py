@@ -38,7 +38,7 @@ def test_a_webhook_is_read_and_stored(app):
     )
     signature = Hmac("X-Sign", "HOOK", format="base64")
     assert loaded.endpoints == {
-        "hook": Endpoint(True, "POST", True, 200, "event", {"delivery": "X-Delivery"}, signature)
+        "hook": Endpoint(True, ("POST",), True, 200, "event", {"delivery": "X-Delivery"}, signature, None)
     }
     assert loaded.env_names == {"HOOK"}
     assert from_source(loaded.source, {}).endpoints == loaded.endpoints
