@@ -212,7 +212,8 @@ def test_http(steps):
     assert json.dumps([value_of(item, **values) for item in (*scalars, *items)]) == (
         '[1.0, "01234", "1", false, null, true, 7.0]'
     )
-    assert str(step.result) == "{status: text, headers: map, error: text, error_body: text, next_link: text}"
+    failure = "error: text, error_status: number, error_phrase: text, error_body: text"
+    assert str(step.result) == f"{{status: text, headers: map, {failure}, next_link: text}}"
 
 
 def test_http_defaults(steps):

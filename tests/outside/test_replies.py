@@ -5,6 +5,7 @@ import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from http import HTTPStatus
 
 import pytest
 from support.web import HANG_UP, WebServer, certificate, closed_port
@@ -87,7 +88,8 @@ def test_each_status_has_its_ending(step, web, status, headers, ending, wait):
     outcome = step.http(web.url, method="POST", returns={"id": "text"})
     assert (outcome.ending, outcome.retry_after, outcome.too_fast) == (ending, wait, status == 429)
     assert outcome.value.pop("headers")["x-trace"] == "t"
-    assert outcome.value == {"status": status, "error": outcome.reason, "id": None}
+    assert outcome.value.pop("error_phrase") == HTTPStatus(status).phrase
+    assert outcome.value == {"status": status, "error": outcome.reason, "error_status": status, "id": None}
     assert f"answered {status}" in outcome.reason
 
 

@@ -152,3 +152,44 @@ def test_cookies_are_not_kept(step, web):
     web.script((200, {}, {"Set-Cookie": "who=ada"}))
     step.http(web.url), step.http(web.url)
     assert "Cookie" not in web.requests[1].headers
+
+
+def test_a_url_path_keeps_its_slashes_and_nothing_else(step, web):
+    step.http(web.url + "/v1/${ref:formatted as URL path}", {"ref": "a b/c%20d:e?f=1#g%"})
+    step.http(web.url + "${prefix:formatted as URL path}/v1", {"prefix": "/test"})
+    step.http(web.url + "${prefix:formatted as URL path}/v1", {"prefix": None})
+    assert [each.path for each in web.requests] == ["/v1/a%20b/c%20d:e%3Ff%3D1%23g%25", "/test/v1", "/v1"]
+
+
+@pytest.mark.parametrize("operator", ["formatted as URL path", "unescaped"])
+@pytest.mark.parametrize("value", ["a/../b", "a/%2E%2e", "/", None])
+def test_a_value_with_slashes_cannot_move_a_call_up_the_path(step, web, operator, value):
+    with pytest.raises(RunFailure, match="would go to another place"):
+        step.http(f"{web.url}/files/${{ref:{operator}}}", {"ref": value}, method="DELETE")
+
+
+def test_a_host_that_unescaped_text_names_comes_from_data(step, web):
+    outcome = step.http("http://login${rest:unescaped}", {"rest": f"@127.0.0.1:{web.port}/x"})
+    assert ("allow_hosts" in outcome.reason, web.requests) == (True, [])
+
+
+def test_unescaped_text_is_inserted_as_it_is(step, web):
+    values = {"query": "a=1&b=x y", "more": '"b": [1], ', "name": 'A "B"'}
+    body = '{${more:unescaped}"name": "${name}"}'
+    step.http(web.url + "/x?${query:unescaped}", values, method="POST", body=body, content_type="application/json")
+    assert (web.requests[0].path, web.requests[0].json) == ("/x?a=1&b=x%20y", {"b": [1], "name": 'A "B"'})
+
+
+def test_a_variable_can_name_a_header(step, web):
+    step.environ = {"NAME": "X-Login", "WRONG": "X Login"}
+    step.http(web.url, headers={"${env NAME}": "ada"})
+    assert (web.requests[0].headers["X-Login"], step.definition.env_names) == ("ada", {"NAME"})
+    with pytest.raises(RunFailure, match="WRONG does not hold a header's name"):
+        step.http(web.url, headers={"${env WRONG}": "ada"})
+
+
+def test_a_failed_reply_has_its_status_beside_a_field_of_that_name(step, web):
+    web.script((422, {"status": "bad"}), (200, {"status": "good"}))
+    failed, done = (step.http(web.url, returns={"status": "text"}).value for _ in range(2))
+    assert (failed["error_status"], failed["error_phrase"].split()[0]) == (422, "Unprocessable")
+    assert (done["status"], "error_status" in done) == ("good", False)

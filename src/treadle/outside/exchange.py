@@ -107,10 +107,14 @@ class Exchange:
             return result(self.action, self.definition, data, error=error)
         link = reply.link("next")
         next_link = str(url.copy_with(userinfo=b"")) if link and (url := route.resolve(link)) else None
-        said = self._said(reply) if has_failed else None
+        about: dict[str, Value] = {"error": error, "next_link": next_link}
+        if has_failed:
+            about["error_body"] = self._said(reply)
+        if has_failed and reply.status >= 300:
+            about |= {"error_status": float(reply.status), "error_phrase": httpx.codes.get_reason_phrase(reply.status)}
         if scrubber := self.environment.scrubber(self.definition.env_names, addresses=False):
             reply = replace(reply, headers=scrubber.value(dict(reply.headers)))
-        return result(self.action, self.definition, data, reply, error=error, error_body=said, next_link=next_link)
+        return result(self.action, self.definition, data, reply, **about)
 
     def _misfit(self, data: object) -> str:
         """Converts again without the secrets: the message quotes a value cut short, which could not be scrubbed."""

@@ -9,6 +9,7 @@ from xml.sax.saxutils import escape
 
 from treadle.definition.model import Inserted, Written
 from treadle.errors import RunFailure
+from treadle.expression.operators.formats import UNESCAPED
 from treadle.outside.model import File
 from treadle.outside.reader import Reader
 from treadle.outside.reply import named_charset
@@ -35,6 +36,8 @@ def written_body(pieces: Written, content_type: str, reader: Reader, schema: Sch
     for piece in pieces:
         if isinstance(piece, str):
             text, written = text + piece, written + piece
+        elif piece.value.term.op == UNESCAPED.name:
+            text += _text(piece, reader)
         elif piece.value.type == TEXT and all(each is piece or _is_blank(each) for each in pieces):
             text += _text(piece, reader)  # a whole document
         elif "json" in subtype:

@@ -24,9 +24,9 @@ class Reader:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
 
-    def env(self, name: str) -> str:
+    def env(self, name: str, stand_in: str = "") -> str:
         if self._simulating and not self._environment.get(name):
-            return self._stand_in.format(name)
+            return (stand_in or self._stand_in).format(name)
         value = self._environment.secret(name)
         self._read.add(name)
         self._has_read = True

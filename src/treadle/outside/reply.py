@@ -94,14 +94,14 @@ def named_charset(content_type: str, body: bytes) -> str | None:
 
 
 def result(
-    action: Http, definition: Definition, data: Any = None, reply: Reply | None = None, **texts: str | None
+    action: Http, definition: Definition, data: Any = None, reply: Reply | None = None, **about: Value
 ) -> dict[str, Value]:
-    """Returns the step's record, with the `texts` that are not empty. Raises BadValue where `data` does not fit."""
+    """Returns the step's record, with what is not empty in `about`. Raises BadValue where `data` does not fit."""
     record: dict[str, Value] = {
         "status": float(reply.status) if reply else None,
         "headers": {name: text for name, text in reply.headers.items() if text} if reply else None,
         "error": None,
-        **{name: text for name, text in texts.items() if text},
+        **{name: value for name, value in about.items() if value},
     }
     if action.returns is None:
         return record

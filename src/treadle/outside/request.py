@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 import httpx
 
 from treadle.definition.model import Definition, Expressions, Http, Json, OAuth2, Template
+from treadle.definition.read.scalars import HEADER_NAME, VARIABLE
 from treadle.errors import RunFailure
 from treadle.expression.model import Expression
 from treadle.outside.model import File
@@ -150,7 +151,16 @@ def _client(service: str, oauth2: OAuth2, reader: Reader, definition: Definition
 
 
 def _headers(templates: Mapping[str, Template], reader: Reader) -> dict[str, str]:
-    return {name.lower(): value for name, template in templates.items() if (value := _header(template, reader))}
+    named = ((_header_name(name, reader), _header(template, reader)) for name, template in templates.items())
+    return {name.lower(): value for name, value in named if value}
+
+
+def _header_name(written: str, reader: Reader) -> str:
+    if not (variable := VARIABLE.fullmatch(written)):
+        return written
+    if not HEADER_NAME.fullmatch(name := reader.env(variable[1], "{}").strip()):
+        raise RunFailure(f"{variable[1]} does not hold a header's name. Set it to one, such as X-Api-Key.")
+    return name
 
 
 def _pairs(values: Expressions, reader: Reader) -> list[tuple[str, str]]:

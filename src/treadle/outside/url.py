@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import quote, unquote_plus, urlencode
+from urllib.parse import quote, unquote, unquote_plus, urlencode
 
 import httpx
 
 from treadle.definition.model import Service, Template
 from treadle.errors import RunFailure
 from treadle.expression.model import Expression, Term
+from treadle.expression.operators.formats import UNESCAPED, URL_PATH, url_encoded
 from treadle.outside.environment import label
 from treadle.outside.reader import Reader
 from treadle.values.types import Kind
@@ -46,7 +47,7 @@ def build_target(
     assert parts and base_parts  # both parse as URLs
     for segment in parts["path"].split("/"):
         text = segment.translate(UNMARK)
-        if text != segment and text in ("", ".", ".."):
+        if text != segment and unquote(text) in ("", ".", ".."):
             raise RunFailure(
                 f"A value in the path of {shown} is {f'`{text}`' if text else 'empty'}, so the call would go to "
                 "another place. Check the data, or leave the step out with `only_when`."
@@ -91,13 +92,26 @@ def _fill(template: Template, reader: Reader, *, is_address: bool) -> _Filled:
         if isinstance(piece, str):
             marked, shown = marked + piece, shown + piece
             continue
+        mark, stand_in = FIXED if _is_fixed(piece.term) else DATA, "1" if marked.endswith(":") else "{}.invalid"
         if is_address and not marked:
             text = reader.text(piece, "https://{}.invalid").strip()
+            marked += mark + _checked(text)
+        elif piece.term.op in (UNESCAPED.name, URL_PATH.name):
+            text = url_encoded(reader.text(piece, stand_in), keep="/:?&=+,;@!$'()*")
+            follows_host = is_address and bool(re.fullmatch(r"[^/]*//[^/?#]+", marked))
+            marked += _marked_parts(text, mark, follows_host=follows_host)
         else:
-            text = quote(reader.text(piece, "1" if marked.endswith(":") else "{}.invalid"), safe="")  # 1 suits a port
-        marked += (FIXED if _is_fixed(piece.term) else DATA) + _checked(text)
+            text = quote(reader.text(piece, stand_in), safe="")
+            marked += mark + text
         shown += _shown(piece, text)
     return _Filled(marked, shown)
+
+
+def _marked_parts(text: str, mark: str, *, follows_host: bool) -> str:
+    """Marks each part of a text that may span several segments, or hold a host."""
+    if text.strip("/"):
+        return re.sub("[^/@]+|@", lambda part: f"@{mark}" if part[0] == "@" else mark + part[0], text)
+    return text if follows_host else text + mark  # no prefix is fine, but an empty segment is not
 
 
 def _under(service: Service, base: _Filled, template: Template, reader: Reader) -> _Filled:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import timedelta
 
 from treadle.definition.compile.compiler import BROKEN, Compiler, sound
@@ -96,7 +97,9 @@ def read_http(compiler: Compiler, step: Node, services: Mapping[str, Service]) -
 def read_headers(compiler: Compiler, node: Node) -> dict[str, Template]:
     seen: set[str] = set()
     for name, value in node.section("headers").items():
-        if not scalars.HEADER_NAME.fullmatch(name):
+        if variable := scalars.VARIABLE.fullmatch(name):
+            compiler.expression(replace(value, content=f"env {variable[1]}", written=""))
+        elif not scalars.HEADER_NAME.fullmatch(name):
             compiler.problems.add(value, f"`{name}` cannot be a header's name. Use letters, digits and hyphens.")
         elif name.lower() in seen:
             compiler.problems.add(value, f"The header `{name}` is given twice, since case does not count. Remove one.")
@@ -165,5 +168,6 @@ def _reply(compiler: Compiler, returns: ValueType | None) -> ValueType:
     fields: Mapping[str, ValueType] = {}
     if returns is not None:
         fields = compiler.scope.schema.shape_fields(returns) if returns.kind is Kind.SHAPE else {"body": returns}
-    always = {"status": NUMBER, "headers": MAP, "error": TEXT, "error_body": TEXT, "next_link": TEXT}
+    failure = {"error": TEXT, "error_status": NUMBER, "error_phrase": TEXT, "error_body": TEXT}
+    always = {"status": NUMBER, "headers": MAP, **failure, "next_link": TEXT}
     return record({**fields, **{name: type_ for name, type_ in always.items() if name not in fields}}, returns)

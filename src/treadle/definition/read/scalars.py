@@ -11,6 +11,7 @@ from treadle.values.dates import parse_duration
 from treadle.values.numbers import parse_number
 from treadle.values.types import EMPTY, NUMBER, TEXT, YES_NO, Value, ValueType
 
+VARIABLE = re.compile(r"\$\{env (\w+)\}")  # in place of a header's name
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")  # as in JSON, so 01234 is text

@@ -121,6 +121,11 @@ def _parsed(text: str) -> Value:
         ) from None
 
 
+def url_encoded(text: str, keep: str) -> str:
+    """Percent-encodes text, except for the characters in `keep` and what is encoded already."""
+    return quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", text), safe=f"%{keep}", errors="replace")
+
+
 def _answer(answer: bool | None, yes: Value, no: Value) -> Value:
     return yes if answer else no
 
@@ -128,6 +133,16 @@ def _answer(answer: bool | None, yes: Value, no: Value) -> Value:
 # What it returns has no declared type, so it can be sent but never stored.
 PARSED_AS_JSON = Operator(
     "parsed as JSON", TEXT, record({}), _parsed, meaning="The JSON that the text holds, for the body of a call."
+)
+UNESCAPED = Operator(
+    "unescaped", TEXT, TEXT, lambda text: text, meaning="The same text, which a call inserts without escaping it."
+)
+URL_PATH = Operator(
+    "formatted as URL path",
+    TEXT,
+    TEXT,
+    lambda text: url_encoded(text, keep="/:"),
+    meaning="The text escaped for the path of an address, with its slashes kept.",
 )
 
 _LOCALE = Parameter("locale", TEXT, optional=True, check=_locale)
@@ -219,4 +234,6 @@ OPERATORS = (
         meaning="The value as JSON text.",
     ),
     PARSED_AS_JSON,
+    UNESCAPED,
+    URL_PATH,
 )
