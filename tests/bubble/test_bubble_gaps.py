@@ -39,15 +39,13 @@ N = given("n")
 KEY = "Zq8" + "xT4vB7" * 4
 GAPS = [
     (action("1488796042609x768734193128308700-AAg"), "plugin 1488796042609x768734193128308700"),
-    *((action(kind), "Bubble's login") for kind in ("CreateUserAccount", "SendPasswordResetEmail", "LogIn")),
+    *((action(kind), "Bubble's login") for kind in ("SendPasswordResetEmail", "LogIn")),
     (action("DeleteUploadedFile", url_to_delete=text("//x")), "Bubble's storage"),
     (action("Teleport"), "The action `Teleport`"),
     (action("DeleteThing", to_delete=search().first_element(), softly=True), "setting `softly`"),
-    (action("APIReturnData", return_plain_text=True, text=text("hi")), "plain text"),
+    (action("APIReturnData", return_plain_text="custom_content", text=text("hi")), "content type"),
     (action("apiconnector2-crm.gone"), "does not describe"),
-    (action("apiconnector2-crm.upload"), "not JSON or a URL-encoded form"),
-    (action("apiconnector2-crm.add", body_params_name=text(N).format_json_encode()), "escapes a text"),
-    (action("SendEmail", to=text("a@example.com"), body=text("[b]Hi[/b]")), "formatting codes"),
+    (action("SendEmail", to=text("a@example.com"), body=text("[youtube]a[/youtube]")), "formatting codes"),
     (action("SendEmail", to=text("nobody")), "does not pass `check`: `nobody` is not an email address"),
     ({**new_task(), "disabled": True}, "setting `disabled`"),
     (action("NewThing", thing_type="custom.job", initial_values=numbered({"key": "name_text", "to": 1})), "`to`"),
@@ -58,7 +56,8 @@ GAPS = [
     (new_task(name_text=source("GetElement", element_id="e")), "a page"),
     (new_task(name_text=source("ElementParent")), "a page"),
     (new_task(name_text=source("Oracle")), "The source `Oracle`"),
-    (new_task(old_text="x"), "no field `old_text`"),
+    (new_task(lost_text="x"), "no field `lost_text`"),
+    (new_task(name_text=search().first_element() / "old_text"), "which is deleted"),
     (new_task(state_option=option("gone")), "an option that State does not have"),
     (new_task(rank_number=N.cubed()), "`cubed` on a number"),
     (new_task(rank_number=NOW), "a date where a number is needed"),
@@ -128,9 +127,30 @@ def test_what_a_caller_must_know_is_not_written(moved):
     assert ("sesame" in h.text, "24681357" in h.text) == (False, False)
 
 
-def test_a_step_that_reads_a_gap_is_one_too(moved):
-    h = moved(export(workflow("w", {}, action("Teleport", "t"), new_task(name_text=result("t") / "where"))), gaps=2)
-    assert "result of step 1, which is a gap" in h.report.gaps[1].text
+def test_steps_that_read_a_gap_are_translated_and_work_once_it_is_filled_in(moved):
+    read, wanted = result("p"), N.equals(1)
+    rename = numbered(change("name_text", text(read / "_p_title", "!")), change("rank_number", text(read / "_p_size")))
+    steps = [
+        action("1488796042609x768734193128308700-AAg", "p", condition=wanted),
+        new_task("t", wanted, name_text=source("GetElement")),
+        action("ChangeThing", to_change=result("t"), changes=rename),
+        new_task(
+            condition=(read / "_p_ok").is_false(),
+            name_text=text((read / "_p_parts").count(), read / "_p_title"),
+            due_date=(read / "_p_when").plus_days(1),
+            owner_user=result("t") / "owner_user",
+            state_option=read / "_p_state",
+        ),
+    ]
+    h = moved(export(workflow("w", {"n": "number"}, *steps)), gaps=2)
+    assert (h.run("w", n=0).state, h.run("w", n=1).state) == ("done", "failed")
+    assert (h.eval("search for Task's Name"), h.report.translated_steps) == (["0"], 2)
+    file = h.folder / "workflows/w.yaml"
+    before, comment, after = file.read_text().partition("Result of step 1's title\n      - let: ")
+    file.write_text(before + comment + after.replace('""', '" parts"', 1))
+    h.edit("settings:", "settings: ")
+    h.run("w", n=0)
+    assert h.eval("search for Task's Name") == ["0", "0 parts"]
 
 
 @pytest.mark.parametrize(
@@ -241,7 +261,7 @@ SECRETS = (KEY, "swordfish", "marlin", "herring", "letmein", "sardine", "mackere
 
 
 def test_secrets_become_variables_or_gaps_and_are_never_written(moved):
-    h = moved(rich(), gaps=5)
+    h = moved(rich(), gaps=4)
     everything = (h.text + json.dumps(h.report.as_json())).lower()
     assert [secret for secret in SECRETS if secret.lower() in everything] == []
     assert set(h.report.variables) == h.app.definition.env_names

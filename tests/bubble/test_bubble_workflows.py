@@ -3,7 +3,6 @@
 import json
 from email import message_from_bytes, policy
 
-import pytest
 from support.exports import (
     NOW,
     THIS,
@@ -152,8 +151,8 @@ def test_a_shrinking_loop_is_proven_and_drops_repeats_as_bubble_does(moved):
     assert (names(h), "max_loops" in h.text) == (items, False)
 
 
-@pytest.mark.parametrize(("settings", "limit"), [({}, 10), ({"max_recursive_workflow_depth_live": 25}, 25)])
-def test_a_loop_with_no_provable_end_gets_the_apps_limit(moved, settings, limit):
+def test_a_loop_with_no_provable_end_gets_the_apps_limit(moved):
+    settings = {"max_recursive_workflow_depth_live": (limit := 25)}
     monthly = workflow("monthly", {}, schedule("monthly", date=NOW.plus_months(1)))
     h = moved(export(workflow("spin", {}, new_task(), schedule("spin")), monthly, **settings))
     assert (h.run("spin").state, len(names(h))) == ("held", limit)
@@ -161,6 +160,108 @@ def test_a_loop_with_no_provable_end_gets_the_apps_limit(moved, settings, limit)
     assert notes.keys() == {"spin", "monthly"}
     assert f"held after {limit} runs" in notes["spin"]
     assert "it goes on until" in notes["monthly"]
+
+
+def test_where_no_limit_is_stated_only_a_loop_without_a_delay_gets_one(moved):
+    def loop(name, date):
+        return workflow(name, {}, new_task(name_text=name), schedule(name, date=date))
+
+    midnight = NOW.plus_days(1).change_hours(0).change_minutes(0).change_seconds(0)
+    loops = {
+        "poll": NOW.plus_minutes(20),
+        "daily": NOW.plus_hours(24).change_minutes(0),
+        "night": midnight,
+        "spin": NOW,
+    }
+    h = moved(export(*(loop(*each) for each in loops.items())))
+    limits = {name: each.max_loops for name, each in h.app.definition.workflows.items()}
+    assert limits == {"poll": float("inf"), "daily": None, "night": None, "spin": 1000}
+    assert {note.place for note in h.report.notes if note.text.startswith("Inferred")} == {"poll", "spin"}
+    h.run("poll")
+    h.work("5h")
+    assert len(names(h)) == 16
+
+
+def test_a_deleted_field_is_passed_over_and_the_last_of_two_values_stands(moved):
+    values = [change("name_text", "first"), change("old_text", "x"), change("gone", None), change("name_text", "last")]
+    h = moved(export(workflow("w", {}, action("NewThing", thing_type="custom.job", initial_values=numbered(*values)))))
+    h.run("w")
+    assert names(h) == ["last"]
+    assert ["deleted field `old_text`" in h.text, "the last value stands" in h.text] == [True, True]
+
+
+def test_an_account_is_made_once_and_one_that_exists_is_left_as_it_is(moved):
+    def invite(name, **more):
+        fields = numbered(change("last_custom_job", result("t")))
+        account = action("CreateUserAccount", "u", email=text(given("to")), changes=fields, **more)
+        own = action("ChangeThing", to_change=result("t"), changes=numbered(change("owner_user", result("u"))))
+        return workflow(name, {"to": "text"}, new_task("t", name_text=given("to")), account, own)
+
+    h = moved(export(invite("invite", return_user_if_already_exists=True), invite("strict")))
+    h.run("invite", to="ada@example.com"), h.run("invite", to=" Ada@Example.com")
+    assert h.eval("search for User's Last Task's Name") == ["ada@example.com"]
+    assert h.eval("search for Task's Owner's email") == ["ada@example.com"] * 2
+    assert [h.run("strict", to=to).state for to in ("ada@example.com", "bo@example.com")] == ["failed", "done"]
+
+
+def test_options_keep_their_images_and_price_ids_and_get_a_variable_for_each_secret(moved):
+    icon = "//0a1b2c3d4e5f60718293a4b5c6d7e8f9.cdn.bubble.io/f1700000000000x111111111111111111/a.svg"
+    state, price = given("state"), "price_1Aa2Bb3Cc4Dd5Ee6Ff7Gg8Hh"
+    every = source("OptionValue", option_set="option.state", option_value="all values")
+    shown = text(every.count(), (state / "icon").file_name(), state / "price")
+    steps = [action("apiconnector2-crm.form", params_a=text(state / "token"), params_b=shown)]
+    with WebServer() as web:
+        whole = export(workflow("w", {"state": "option.state"}, *steps), apiconnector2=crm(web.url))
+        states = whole["option_sets"]["state"]
+        states["attributes"] |= {"icon": field("Icon", "image"), "price": field("Price", "text")}
+        states["attributes"]["token"] = field("API token", "text")
+        states["values"]["bA"] |= {"icon": icon, "price": price, "token": "herring"}
+        states["values"]["bB"]["token"] = "sardine"
+        h = moved(whole, CRM_PRIVATE_KEY="k", STATE_OPEN_API_TOKEN="one", STATE_IN_REVIEW_2ND_API_TOKEN="two")
+        h.run("w", state="Open"), h.run("w", state="In review (2nd)")
+    assert [request.body.decode() for request in web.requests] == [f"a=one&b=2a.svg{price}", "a=two&b=2"]
+    assert ("herring" in h.text, "sardine" in h.text) == (False, False)
+
+
+def test_formats_keep_their_zones_separators_and_symbols(moved):
+    when, money = given("when"), {"formatting_type": "currency", "decimal_place": 2}
+    values = [
+        when.extract_from_date(component_to_extract="UNIX", tz_type="static", tz_static="GMT+0"),
+        when.extract_from_date(component_to_extract="hour", tz_type="static", tz_static="Asia/Tokyo"),
+        when.format_date(formatting_type="HH:MM", tz_type="static", tz_static="Europe/Berlin"),
+        N.format_number(decimal_place=2, decimal_separator="comma", thousand_separator="dot"),
+        N.format_number(**money, currency_symbol="$", thousand_separator="comma"),
+        N.format_number(**money, currency_symbol="EUR "),
+    ]
+    h = moved(export(workflow("w", {"when": "date", "n": "number"}, *(new_task(name_text=text(x)) for x in values))))
+    h.run("w", when="2027-01-31T09:00:00Z", n=-1234.5)
+    assert names(h) == ["1801386000000", "18", "10:00", "-1.234,50", "-$1,234.50", "-EUR 1234.50"]
+
+
+def test_an_email_keeps_its_reply_address_attachments_and_formatting(moved):
+    send = action(
+        "SendEmail",
+        to=text("ada@example.com"),
+        body=text("[b]Hi ", given("who"), '[/b] & co\n[url="https://example.com/', N, '"]Open[/url]'),
+        replyTo=text("help@example.com"),
+        different_reply_to=True,
+        list_of_attachments=numbered({"value": text(given("file"))}, {"value": text("")}),
+    )
+    h = moved(export(workflow("mail", {"who": "text", "n": "number", "file": "file"}, send)))
+    h.edit("settings:\n", "settings:\n  email: {from: a@example.com, server: outbox}\n  allow_hosts: [127.0.0.1]\n")
+    with WebServer() as web:
+        web.script((200, b"%PDF"))
+        h.run("mail", who="<Ada>", n=3, file=f"{web.url}/bill.pdf")
+    [path] = h.folder.glob(".treadle/outbox/*")
+    letter = message_from_bytes(path.read_bytes(), policy=policy.default)
+    assert (letter["Reply-To"], [each.get_filename() for each in letter.iter_attachments()]) == (
+        "help@example.com",
+        ["bill.pdf"],
+    )
+    assert letter.get_body(["html"]).get_content().splitlines() == [
+        "<b>Hi &lt;Ada&gt;</b> &amp; co<br>",
+        '<a href="https://example.com/3">Open</a>',
+    ]
 
 
 def test_a_workflow_that_may_have_been_exposed_is_reported(moved):
@@ -288,7 +389,7 @@ def test_nothing_is_public_and_no_type_is_served(moved):
         )
     )
     [(name, endpoint)] = h.app.definition.endpoints.items()
-    assert (name, endpoint.public, endpoint.method, endpoint.not_run_status) == ("open", False, "GET", 200)
+    assert (name, endpoint.public, endpoint.methods, endpoint.not_run_status) == ("open", False, ("GET",), 200)
     assert (h.app.definition.api.types, returned(h.run("inside"))) == ((), {"hour": 18})
     assert "expose: public" in h.report.notes[0].text
 
@@ -368,7 +469,7 @@ def test_api_connector_calls_send_and_read_what_bubble_would(moved):
             (200, b"thanks"),
         )
         whole = export(workflow("sync", {"who": "text", "n": "number"}, *steps), apiconnector2=crm(web.url))
-        h = moved(whole, CRM_PRIVATE_KEY="Bearer key-one", CRM_X_ACCOUNT="account-two")
+        h = moved(whole, CRM_PRIVATE_KEY="Bearer key-one", CRM_ADD_PERSON_X_ACCOUNT="account-two")
         assert h.run("sync", who='A "B"', n=2).state == "done", h.runs()
     post, get, delete, form = web.requests
     assert (post.path, get.query, delete.method, form.body) == (
@@ -389,4 +490,7 @@ def test_api_connector_calls_send_and_read_what_bubble_would(moved):
     assert names(h) == ["c1", "404", "thanks"]
     assert h.eval("search for Task:first item's Due") == "1970-01-02T00:00:00.000Z"
     assert h.eval("search for Task's Tags") == ["Bo"]
-    assert (list(h.app.definition.services), set(h.report.variables)) == (["CRM"], {"CRM_PRIVATE_KEY", "CRM_X_ACCOUNT"})
+    assert (list(h.app.definition.services), set(h.report.variables)) == (
+        ["CRM"],
+        {"CRM_PRIVATE_KEY", "CRM_ADD_PERSON_X_ACCOUNT"},
+    )

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from treadle.bubble import connector
-from treadle.bubble.code import NOTHING, Code, fitted, listed
+from treadle.bubble import connector, emails
+from treadle.bubble.code import NOTHING, Code, choice, fitted, listed
 from treadle.bubble.events import API, CUSTOM, Event
-from treadle.bubble.export import Gap, Json, Table, is_set, known_keys, label, sequence, settings_of, table, word
+from treadle.bubble.export import Json, Table, dig, flag, is_set, known_keys, label, sequence, settings_of, table, word
 from treadle.bubble.expressions import NOW, Place, Result
+from treadle.bubble.gaps import Cause, Gap
 from treadle.bubble.schema import Member
-from treadle.bubble.writing import value_of
+from treadle.bubble.writing import on_one_line, value_of, written_text
 from treadle.values.types import DATE, NUMBER, TEXT, USER, Kind, ValueType, list_of, record, thing
 
 Step: TypeAlias = dict[str, Any]
@@ -28,38 +30,76 @@ _CHANGES = {
     "remove_list": "remove",
 }
 _ORDER = ("set", "add", "remove")  # in which Treadle applies them to a field
-_ACCOUNTS = ("CreateUserAccount", "SendPasswordResetEmail", "LogIn", "LogOut", "SignUp")
+_ACCOUNTS = ("SendPasswordResetEmail", "LogIn", "LogOut", "SignUp", "SetTemporaryPassword", "SendMagicLink")
 
 
 def translate(place: Place, action: Table) -> Translated:
     kind = word(action, "type")
-    if kind.startswith("apiconnector2-"):
-        result = connector.call(place, kind.removeprefix("apiconnector2-"), action)
+    if kind.startswith(connector.PREFIX):
+        result = connector.call(place, kind.removeprefix(connector.PREFIX), action)
         return result.step, result
     if kind in _ACTIONS:
         return _ACTIONS[kind](place, action)
     if kind in _ACCOUNTS:
-        raise Gap(f"`{kind}` belongs to Bubble's login, and Treadle has no passwords or sessions.")
+        raise Gap(f"`{kind}` belongs to Bubble's login, and Treadle has no passwords or sessions.", Cause.LOGIN)
     if kind == "DeleteUploadedFile":
-        raise Gap("It deletes a file from Bubble's storage, which Treadle cannot reach.")
+        raise Gap("It deletes a file from Bubble's storage, which Treadle cannot reach.", Cause.FILES)
     if re.match(r"[0-9]+x[0-9]+", kind):
-        raise Gap(f"It is an action of the plugin {kind.partition('-')[0]}, whose code is not in the export.")
+        plugin = kind.partition("-")[0]
+        raise Gap(f"It is an action of the plugin {plugin}, whose code is not in the export.", Cause.PLUGIN)
     raise Gap(f"The action `{kind}` has no translation.")
+
+
+def result_type(place: Place, action: Json) -> ValueType | None:
+    """Returns the type that an action returns, as far as it is known although the action is a gap."""
+    properties = dig(action, "properties")
+    with suppress(Gap):
+        match label(action, "type"):
+            case "NewThing":
+                return place.catalog.schema.type_of(word(properties, "thing_type"))
+            case "CreateUserAccount" | "MakeChangeCurrentUser":
+                return thing(USER)
+            case "ChangeThing" | "ChangeListOfThings":
+                return _things(place, table(properties), "to_change").type
+    return None
 
 
 def _create(place: Place, action: Table) -> Translated:
     properties = settings_of(action, "condition", "thing_type", "initial_values")
     type = place.catalog.schema.type_of(word(properties, "thing_type"))
-    values = {}
-    for member, changes in _changes(place, type, properties.get("initial_values")):
-        if changes.keys() == {"set"}:
-            values[member.name] = value_of(changes["set"])
-        elif changes.keys() == {"add"} and member.default is None:
-            values[member.name] = value_of(_added_to_nothing(changes["add"]))
-        else:
-            raise Gap(f"It changes the list `{member.name}` of a thing that it is still creating.")
+    values = {name: value_of(value) for name, value in _initial(place, type, properties.get("initial_values")).items()}
     step = {"create": type.name, **({"set": values} if values else {})}
     return step, Result(step, f"new {type.name}", lambda: type)
+
+
+def _create_account(place: Place, action: Table) -> Translated:
+    properties = settings_of(action, "condition", "email", "return_user_if_already_exists", "changes")
+    email = place.require(properties, "email", TEXT).apply("trimmed", TEXT).apply("lowercase", TEXT)
+    values = _initial(place, user := thing(USER), properties.get("changes"))
+    step: Step = {"create": USER}
+    if flag(properties, "return_user_if_already_exists"):
+        step["match"] = on_one_line(["email"])
+        found = Code(f"search for {USER}(email = {email.text}):first item", user)  # whose fields stay as they are
+        is_new = found.compare("is", NOTHING)
+        values = {name: choice(is_new, value, found.field(name, value.type)) for name, value in values.items()}
+    else:
+        place.catalog.schema.make_email_unique()
+    place.infer("An account is a User with its email in lower case. It has no password, and cannot log in to Bubble.")
+    step["set"] = {name: value_of(value) for name, value in {"email": email, **values}.items()}
+    return step, Result(step, "account", lambda: user)
+
+
+def _initial(place: Place, type: ValueType, nodes: Json) -> dict[str, Code]:
+    """Returns the values of a new thing's fields."""
+    values = {}
+    for member, changes in _changes(place, type, nodes):
+        if changes.keys() == {"set"}:
+            values[member.name] = changes["set"]
+        elif changes.keys() == {"add"} and member.default is None:
+            values[member.name] = _added_to_nothing(changes["add"])
+        else:
+            raise Gap(f"It changes the list `{member.name}` of a thing that it is still creating.")
+    return values
 
 
 def _added_to_nothing(added: Code) -> Code:
@@ -88,14 +128,24 @@ def _changes(place: Place, type: ValueType, nodes: Json) -> list[tuple[Member, d
     """Returns each field with its value under `set`, `add` or `remove`."""
     fields: dict[str, tuple[Member, dict[str, Code]]] = {}
     for node in sequence(nodes):
-        member = place.catalog.schema.member(type, word(known_keys(node, "key", "value", "action"), "key"))
+        field = label(known_keys(node, "key", "value", "action"), "key")
+        is_gone = field not in place.catalog.schema.members.get(type.single.name, ())
+        if is_gone and not is_set(node.get("value")):
+            continue
+        if field in place.catalog.schema.deleted.get(type.single.name, ()) and is_gone:
+            place.note(f"It sets the deleted field `{field}`, which is passed over.")
+            continue
+        member = place.catalog.schema.member(type, word(node, "key"))
         how = word(node, "action") if is_set(node.get("action")) else ""
         if how not in _CHANGES:
             raise Gap(f"The change `{how}` has no translation.")
         needed = member.usable.single if how in ("add", "remove") else member.usable
         value = NOTHING if how == "clear_list" else place.read(node.get("value"), needed, member.name)
         key, earlier = _CHANGES[how], fields.setdefault(member.name, (member, {}))[1]
-        if any(_ORDER.index(other) > _ORDER.index(key) for other in earlier) or (key == "set" and earlier):
+        if key == "set" and earlier:
+            place.infer(f"It sets `{member.name}` after an earlier change of it, and the last value stands.")
+            earlier.clear()
+        if any(_ORDER.index(other) > _ORDER.index(key) for other in earlier):
             raise Gap(f"It changes `{member.name}` twice, in an order that one step cannot keep. Use two steps.")
         if key in earlier:
             first, second = (each if each.type.item else listed([each], each.type) for each in (earlier[key], value))
@@ -110,9 +160,17 @@ def _delete(place: Place, action: Table) -> Translated:
 
 
 def _things(place: Place, properties: Table, key: str) -> Code:
-    if (things := place.require(properties, key)).type.single.kind is not Kind.THING:
+    if (
+        things := _expecting(place, properties, f"type_{key}").require(properties, key)
+    ).type.single.kind is not Kind.THING:
         raise Gap(f"Its `{key}` is not a thing or a list of things.")
     return things
+
+
+def _expecting(place: Place, properties: Table, key: str) -> Place:
+    """Returns the place for a list whose items have the type that `key` names."""
+    item = place.catalog.schema.types.get(label(properties, key))
+    return replace(place, expected=item and list_of(item))
 
 
 def _schedule(place: Place, action: Table) -> Translated:
@@ -124,7 +182,9 @@ def _schedule(place: Place, action: Table) -> Translated:
     if (due := place.require(properties, "date", DATE)) is not NOW:
         step["at"] = due.text
     if on_a_list:
-        items = place.require(properties, "data_source")
+        items = _expecting(place, properties, "type_of_list").require(properties, "data_source")
+        if not items.type.item:
+            items = choice(items.compare("is", NOTHING), listed([], items.type), listed([items], items.type))
         step["for_each"] = items.text
         if (gap := place.read(properties.get("interval"), NUMBER)) is not NOTHING and gap.literal != 0:
             step["interval"] = f"{gap.text}s" if gap.literal else value_of(gap)
@@ -164,20 +224,6 @@ def _cancel(place: Place, action: Table) -> Translated:
     return {"cancel": runs.text}, None
 
 
-def _email(place: Place, action: Table) -> Translated:
-    keys = ("to", "cc", "bcc", "reply_to", "subject", "body")
-    properties = settings_of(action, "condition", "sender_name", *keys)
-    texts = {key: replace(place, allows_env=True).read(properties.get(key, ""), TEXT) for key in keys}
-    if texts["to"] is NOTHING or texts["to"].literal == "":
-        raise Gap("Its `to` is not set.")
-    if re.search(r"\[/(b|i|u|url|img|color|size|h[1-4]|center|ul|ol)\]", texts["body"].text):
-        raise Gap("Its body has Bubble's formatting codes. Write it as `html`.")
-    if is_set(properties.get("sender_name")):
-        place.catalog.report.note(place.event.name, "The sender's name comes from `settings.email.from`.", place.step)
-    email = {key: value_of(text) for key, text in texts.items() if text is not NOTHING and text.literal != ""}
-    return {"email": email}, None
-
-
 def _terminate(place: Place, action: Table) -> Translated:
     values = {}
     for node in sequence(settings_of(action, "condition", "return_values").get("return_values")):
@@ -192,15 +238,26 @@ def ending(values: dict[str, Code]) -> Step:
     return {"return": {key: value_of(value) for key, value in values.items()}} if values else {"stop": "yes"}
 
 
+def is_json_reply(action: Json) -> bool:
+    """Returns whether it is a "Return data from API" with keys and values."""
+    form = dig(action, "properties", "return_plain_text")
+    return label(action, "type") == "APIReturnData" and not (is_set(form) and form)
+
+
+def _text_reply(place: Place, action: Table) -> Translated:
+    properties = settings_of(action, "condition", "return_plain_text", "text", "parameters_actions")
+    if properties["return_plain_text"] is not True:
+        raise Gap("It answers with a content type of its own. Write it as a `reply`.")
+    return {"reply": {"text": written_text([place.read(properties.get("text"))])}}, None
+
+
 def reply(place: Place, action: Table) -> dict[str, Code]:
     """Returns the values of "Return data from API"."""
-    if table(action.get("properties")).get("return_plain_text") in (True, "custom_content"):
-        raise Gap("It answers with plain text, and the Workflow API always answers with JSON. Use `return`.")
     values = {}
     for node in sequence(settings_of(action, "condition", "parameters_actions", "text").get("parameters_actions")):
         key, value = word(node, "key"), place.read(node.get("content"), name=label(node, "key"))
         if place.catalog.secrets.are_in(key) or not key.isprintable():
-            raise Gap("It returns a key that looks like a secret.")
+            raise Gap("It returns a key that looks like a secret.", Cause.SECRET)
         declared = place.catalog.shapes.type_of(word(node, "value"))
         is_list = value.type.item and not declared.item
         values[key] = value if is_list else fitted(value, declared)
@@ -215,5 +272,7 @@ _ACTIONS: dict[str, Callable[[Place, Table], Translated]] = {
     "CancelScheduledAPIEvent": _cancel,
     "TriggerCustomEvent": _use,
     "TerminateWorkflow": _terminate,
-    "SendEmail": _email,
+    "SendEmail": lambda place, action: (emails.email(place, action), None),
+    "CreateUserAccount": _create_account,
+    "APIReturnData": _text_reply,
 }

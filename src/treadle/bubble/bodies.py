@@ -1,80 +1,184 @@
-"""The JSON body of an API Connector call: text with `<parameters>`, into which Bubble pastes values."""
+"""The body of an API Connector call: text with `<parameters>`, into which Bubble pastes values."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from treadle.bubble.code import CHAIN, NOTHING, Code, constant, template
-from treadle.bubble.export import Gap, Json
+from treadle.bubble.code import CHAIN, Code, as_text, constant, pieces_of, template
+from treadle.bubble.export import Json
 from treadle.bubble.expressions import MAX_NESTING, Place
-from treadle.bubble.writing import plain, value_of
-from treadle.values.types import NUMBER, YES_NO, record
+from treadle.bubble.writing import value_of, written_text
+from treadle.values.types import NUMBER, TEXT, YES_NO, Kind, record
 
-# Characters for private use stand for a parameter, by its number, while the body is parsed.
+PLACEHOLDER = re.compile(r'<([^<>"\\\n]+)>')
+
+_JSON_SAFE = ":formatted as JSON-safe"
+# Characters for private use stand for a value, by its number, while the body is parsed.
 _IN_TEXT, _ALONE, _END = "\ue000", "\ue001", "\ue002"
 _MARK = re.compile(f"{_IN_TEXT}([0-9]+){_END}")
-_NOT_JSON = "Its body is not JSON with each parameter as a whole value or inside a string."
+_AS_WRITTEN = (
+    "Its body is put together as text, as in Bubble, so a value that is `:unescaped` must be valid where it stands."
+)
 
 
-def json_body(place: Place, text: str, parameters: Mapping[str, Code]) -> Any:
-    names, in_string, marked = list(parameters), False, []
-    for token in re.findall(r'(?s)<[^<>"\\]+>|\\.|"|[^<"\\]+|.', text):
-        if token[0] == "<" and token[1:-1] in parameters:
-            number = names.index(token[1:-1])
-            marked.append(f"{_IN_TEXT}{number}{_END}" if in_string else f'"{_ALONE}{number}"')
-        else:
-            in_string ^= token == '"'
-            marked.append(token)
+@dataclass(frozen=True, slots=True)
+class _Value:
+    code: Code
+    in_string: bool  # of JSON; Treadle escapes it there
+    is_raw: bool = False  # it holds JSON's own signs, which must be sent as they are
+
+
+class _NotAMap(Exception):
+    """The body cannot be written under `json`."""
+
+
+def pasted(text: str, values: Mapping[str, Code]) -> list[str | Code]:
+    """Returns the pieces of a body with its parameters in their places."""
+    parts = PLACEHOLDER.split(text)
+    filled = (values.get(part, f"<{part}>") if number % 2 else part for number, part in enumerate(parts))
+    return list(pieces_of(template(filled)))
+
+
+def json_body(place: Place, pieces: list[str | Code], *, has_type: bool) -> dict[str, Any]:
+    """Returns a step's `json`, or its `body` where the values decide the JSON's structure."""
+    parts = list(_placed(place, pieces))
     try:
-        parsed = json.loads("".join(marked), strict=False)
+        return {"json": _as_map(place, parts)}
+    except _NotAMap:
+        place.note(_AS_WRITTEN)
+    body = (place.text(part) if isinstance(part, str) else _inserted(place, part) for part in parts)
+    return {**({} if has_type else {"content_type": "application/json"}), "body": written_text(body)}
+
+
+def raw_body(place: Place, pieces: list[str | Code], content_type: str | None) -> Any:
+    """Returns a step's `body`. Its type is None if a variable holds it."""
+
+    def inserted(value: Code) -> Code:
+        is_escaped = "-encoded" in value.text or _JSON_SAFE in value.text or re.search("[<&=]", "".join(value.texts))
+        is_plain = content_type is not None and content_type.startswith("text/plain")
+        text = _shown(place, value)
+        return text.apply("unescaped", TEXT) if not is_plain and (is_escaped or content_type is None) else text
+
+    return written_text(place.text(piece) if isinstance(piece, str) else inserted(piece) for piece in pieces)
+
+
+def _placed(place: Place, pieces: list[str | Code]) -> Iterator[str | _Value]:
+    """Yields each value with where it stands in the JSON, and the text between them."""
+    text, in_string, is_lost = "", False, False  # lost: a value may have ended its string
+    for piece in pieces:
+        if isinstance(piece, str):
+            text += piece
+            continue
+        if (unsafe := piece.before) and piece.text.endswith(_JSON_SAFE) and not is_lost:
+            if unsafe.type.kind in (Kind.NUMBER, Kind.YES_NO):
+                piece = unsafe if unsafe.type == NUMBER else _true_or_false(unsafe)
+            elif _ends_in_string(f'{text}"', in_string):  # it is its text, escaped, between two quotes
+                text += '"'
+                for part in pieces_of(unsafe):
+                    if isinstance(part, str):
+                        text += json.dumps(part, ensure_ascii=False)[1:-1]
+                    else:
+                        yield from (text, _Value(_shown(place, part), in_string=True))
+                        text, in_string = "", True
+                text += '"'
+                continue
+        in_string = _ends_in_string(text, in_string)
+        has_signs = _JSON_SAFE in piece.text or bool(re.search(r'["\\]', "".join(piece.texts)))
+        follows_backslash = re.sub(r"(?s)\\.", "", text).endswith("\\")
+        is_lost |= follows_backslash or (in_string and has_signs)
+        yield from (text, _Value(_shown(place, piece) if in_string else piece, in_string, is_raw=is_lost))
+        text = ""
+    yield text
+
+
+def _ends_in_string(text: str, starts_in_string: bool) -> bool:
+    return starts_in_string != (re.sub(r"(?s)\\.", "", text).count('"') % 2 == 1)
+
+
+def _shown(place: Place, value: Code) -> Code:
+    if value.type.kind is Kind.DATE:
+        place.infer("A date in its body is sent as Bubble shows it. If the API needs more, add `:formatted as ISO`.")
+    return value if value.type == NUMBER else as_text(value)
+
+
+def _true_or_false(answer: Code) -> Code:
+    return answer.apply("formatted as text", TEXT, constant("true"), constant("false"))
+
+
+def _typed(place: Place, value: Code) -> Code | None:
+    """Returns a value outside quotes as a number or a yes/no, if it is one."""
+    if value.type == YES_NO:
+        place.infer("A yes/no outside quotes is sent as true or false, since JSON has no other form for it.")
+        value = _true_or_false(value)
+    if (answer := value.before) and value.text.endswith(':formatted as text("true", "false")'):
+        return answer if answer.top != CHAIN else answer.compare("is", constant(True))
+    return value if value.type == NUMBER else None
+
+
+def _inserted(place: Place, value: _Value) -> Code:
+    code = value.code
+    if not value.is_raw and (value.in_string or code.type == NUMBER):
+        return code
+    if code.type == YES_NO and (answer := _typed(place, code)):
+        code = _true_or_false(answer)
+    return as_text(code).apply("unescaped", TEXT)
+
+
+def _as_map(place: Place, parts: list[str | _Value]) -> Any:
+    values, marked = [part for part in parts if isinstance(part, _Value)], []
+    for number, part in enumerate(parts):  # they alternate, from a text on
+        if isinstance(part, _Value):
+            marked.append(f"{_IN_TEXT}{number // 2}{_END}" if part.in_string else f'"{_ALONE}{number // 2}"')
+        elif re.search(r"(?i)[\ue000-\ue002]|\\ue00[0-2]|\\u0000", part):
+            raise _NotAMap
+        else:
+            marked.append(part)
+    if any(value.is_raw for value in values):
+        raise _NotAMap
+    try:
+        parsed = json.loads("".join(marked), strict=False, parse_int=_whole_number)
     except (ValueError, RecursionError):
-        raise Gap(_NOT_JSON) from None
-    if re.search(r"(?i)[\ue000-\ue002]|\\ue00[0-2]", text):
-        raise Gap(_NOT_JSON)
-    return _written(place, parsed, list(parameters.values()), "", 0)
+        raise _NotAMap from None
+    if parsed is None:
+        raise _NotAMap
+    return _written(place, parsed, [value.code for value in values], "", 0)
+
+
+def _whole_number(digits: str) -> int:
+    if abs(number := int(digits)) > 2**53:
+        raise _NotAMap
+    return number
 
 
 def _written(place: Place, node: Json, values: list[Code], key: str, depth: int) -> Any:
     if depth > MAX_NESTING:
-        raise Gap("Its body is nested too deeply.")
+        raise _NotAMap
     if isinstance(node, dict):
-        if any(not name.isprintable() or place.catalog.secrets.are_in(name) for name in node):
-            raise Gap("A key in its body is a parameter, or looks like a secret.")
+        if any(not name.isprintable() or name in ("", "<<") or place.catalog.secrets.are_in(name) for name in node):
+            raise _NotAMap
         return {name: _written(place, part, values, name, depth + 1) for name, part in node.items()}
     if isinstance(node, list):
+        # Such a text may be several items, or none.
+        texts = [each for item in node if (each := _alone(item, values)) and not _typed(place, each)]
+        if texts and len(node) > 1:
+            raise _NotAMap
+        if texts:
+            return _parsed(template(["[", texts[0], "]"]))
         return [_written(place, item, values, key, depth + 1) for item in node]
     if not isinstance(node, str):
-        if isinstance(node, int) and abs(node) > 2**53:
-            raise Gap("A number in its body has more digits than a number holds.")
-        return value_of(place.read(node))
-    if node.startswith(_ALONE):
-        return _alone(values[int(node[1:])])
+        return None if node is None else value_of(place.read(node))
+    if alone := _alone(node, values):
+        return value_of(typed) if (typed := _typed(place, alone)) else _parsed(as_text(alone))
     parts = _MARK.split(node)
-    pieces = [_in_text(values[int(part)]) if index % 2 else place.text(part, key) for index, part in enumerate(parts)]
-    return value_of(template(pieces))
+    return value_of(template(values[int(each)] if n % 2 else place.text(each, key) for n, each in enumerate(parts)))
 
 
-def _in_text(value: Code) -> Code:
-    """Returns a value for a JSON string. Treadle escapes it, so one that is already escaped is a gap."""
-    if "JSON-safe" in value.text or "\\\\" in value.text or "\\" in str(value.literal):
-        raise Gap("It escapes a text for JSON, which Treadle does by itself. Leave the escaping out.")
-    return value
+def _alone(node: Json, values: list[Code]) -> Code | None:
+    """Returns the value that stands outside quotes here, if one does."""
+    return values[int(node[1:])] if isinstance(node, str) and node.startswith(_ALONE) else None
 
 
-def _alone(value: Code) -> Any:
-    """Translates a value outside quotes, whose text is JSON."""
-    text = template([value])
-    only = text.pieces[0] if len(text.pieces) == 1 and isinstance(text.pieces[0], Code) else text
-    if only.type == NUMBER or text.literal == "":
-        return value_of(only if only.type == NUMBER else NOTHING)
-    if only.before and only.text.endswith(":formatted as JSON-safe"):
-        return value_of(only.before)
-    if only.before and only.text.endswith(':formatted as text("true", "false")'):
-        answer = only.before
-        return value_of(answer if answer.top != CHAIN else answer.compare("is", constant(True)))
-    if only.type == YES_NO:
-        raise Gap("It pastes yes or no into JSON, which takes only true and false.")
-    if isinstance(text.literal, str) and re.fullmatch(r"true|false|-?[1-9][0-9]{0,14}|0", text.literal):
-        return plain(json.loads(text.literal))
+def _parsed(text: Code) -> Any:
     return value_of(text.apply("parsed as JSON", record({})))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from treadle.bubble.export import Gap
+from treadle.bubble.gaps import Gap
 from treadle.bubble.names import spelled
 from treadle.expression.syntax.parser import MAX_SOURCE
 from treadle.expression.terms import fits, named, printable
@@ -27,6 +27,8 @@ _STANDS_IN = {
 }
 _ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", '"': '\\"', "\\": "\\\\"}
 _TO_ESCAPE = re.compile(r'[\n\r\t"]|\\(?![^nrt"\\\n\r\t\u201c-\u201e])')  # any other backslash stays as it is
+_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
+_FIXED = re.compile(r"(?:env \w+|app_is_test|app_version|formatted as text|append|is|not|yes|no|[ :(),])*+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +44,25 @@ class Code:
     before: Code | None = None  # what its last operator applies to
 
     def __post_init__(self) -> None:
-        if len(self.text) > MAX_SOURCE and not self.pieces and self.literal is None:
+        is_text = any(each and (each.pieces or each.literal is not None) for each in (self, self.before))
+        if len(self.text) > MAX_SOURCE and not is_text:  # a text is written by its pieces
             raise Gap(f"An expression has at most {MAX_SOURCE:,} characters, and this one would have more.")
+
+    @property
+    def texts(self) -> list[str]:
+        """Returns the literal texts in it, which hint at what its value may hold."""
+        plain = {escape: sign for sign, escape in _ESCAPES.items()}
+        return [re.sub(r"\\.", lambda one: plain.get(one[0], one[0]), text) for text in _STRING.findall(self.text)]
+
+    @property
+    def variable(self) -> str | None:
+        """Returns the name of the environment variable that it is."""
+        return found[1] if (found := re.fullmatch(r"env (\w+)", self.text)) else None
+
+    @property
+    def is_fixed(self) -> bool:
+        """Returns whether it plainly comes from the app and its variables, and from no data."""
+        return self.literal is not None or bool(_FIXED.fullmatch(_STRING.sub("", self.text)))
 
     def inside(self, top: str, *, first: bool = False) -> str:
         """Returns the text as an operand. The first may continue a run of its kind, which is read from the left."""
@@ -93,7 +112,7 @@ def listed(items: Iterable[Code], item_type: ValueType) -> Code:
 
 
 def as_text(code: Code) -> Code:
-    if fits(code.type, TEXT):
+    if code.type in (TEXT, EMPTY):
         return code
     if not printable(code.type):
         raise Gap("It uses the whole of a JSON object as text.")
@@ -104,7 +123,7 @@ def template(parts: Iterable[str | Code]) -> Code:
     """Returns text, with values inserted."""
     pieces: list[str | Code] = []
     for part in parts:
-        for piece in (part,) if isinstance(part, str) else _pieces_of(part):
+        for piece in (part,) if isinstance(part, str) else pieces_of(part):
             if isinstance(piece, str) and pieces and isinstance(pieces[-1], str):
                 pieces[-1] += piece
             elif piece:
@@ -136,7 +155,8 @@ def shown(type: ValueType) -> str:
     return "a JSON object" if type.kind is Kind.SHAPE else named(type)
 
 
-def _pieces_of(code: Code) -> tuple[str | Code, ...]:
+def pieces_of(code: Code) -> tuple[str | Code, ...]:
+    """Returns the texts and the inserted values that a value is made of."""
     if isinstance(code.literal, str):
-        return (code.literal,)
+        return (code.literal,) if code.literal else ()
     return () if code.type == EMPTY else code.pieces or (code,)

@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 
 from treadle.bubble.events import Catalog
 from treadle.bubble.export import Table, dig, read_export
-from treadle.bubble.report import Report
+from treadle.bubble.report import INFERRED, Report
 from treadle.bubble.secrets import Secrets
-from treadle.bubble.workflows import Refusals, Translator, Workflow
+from treadle.bubble.workflows import Refusals, Translator, Workflow, find_shared_key
 from treadle.bubble.writing import Document, on_one_line, plain
 from treadle.definition import InvalidApp, load
 from treadle.definition.model import Definition
@@ -19,12 +19,13 @@ from treadle.errors import TreadleError
 from treadle.values.types import USER
 
 REPORT_FILE = "from-bubble.md"
-USUAL_DEPTH = 10  # Bubble's default limit on recursion
+MOST_LOOPS = 1000  # for a loop without a delay or a provable end, where the export states no limit
 
 _ENDLESS = "schedules itself with no provable end"  # in the loader's warning
+_DELAYED = re.compile(r"\(*current date/time \+ \w+\([1-9]")
 _SLOW = (
-    "It comes round again after an hour or more, and has no provable end. Bubble's depth limit would stop it, "
-    "but here it goes on until its conditions end it or it is cancelled."
+    "It comes round again after an hour or more, and has no provable end. No depth limit stops such a loop here, "
+    "so it goes on until its conditions end it or it is cancelled."
 )
 
 
@@ -122,18 +123,33 @@ def _blame(
 def _documents(catalog: Catalog, refusals: Refusals, depth: int | None, loops: set[str]) -> dict[str, Document]:
     files: dict[str, Document] = {}
     for event in catalog.events:
+        find_shared_key(catalog, event)
+    for event in catalog.events:
         workflow = Translator(catalog, event, refusals).translate()
         if workflow.name in loops:
-            workflow.keys["max_loops"] = depth or USUAL_DEPTH
-            source = "the app's limit in Bubble" if depth else "Bubble's default, since the export states no limit"
-            note = f"Its loop has no provable end, so it is held after {depth or USUAL_DEPTH:,} runs: {source}."
-            catalog.report.note(workflow.name, f"{note} Raise `max_loops` if it needs more.")
+            _limit_loop(workflow, depth, catalog.report)
         stem = re.sub("[^a-z0-9]+", "_", workflow.name.lower()).strip("_")[:60] or "workflow"
         name, number = f"workflows/{stem}.yaml", 1
         while name in files:
             name = f"workflows/{stem}_{(number := number + 1)}.yaml"
         files[name] = _workflow_file(workflow)
     return {**files, APP_FILE: _app_file(catalog, depth)}
+
+
+def _limit_loop(workflow: Workflow, depth: int | None, report: Report) -> None:
+    """Gives `max_loops` to a workflow that schedules itself with no provable end."""
+    steps = (step for _, step in workflow.steps if isinstance(step, dict) and step.get("schedule") == workflow.name)
+    held = "Its loop has no provable end, so it is held after {:,} runs. Raise `max_loops` if it needs more."
+    unlimited = f"{INFERRED}The export states no depth limit, which is taken to mean that the app had none."
+    limit: int | str
+    if depth:
+        limit, note = depth, f"{held.format(depth)} That is the app's limit in Bubble."
+    elif all(_DELAYED.match(step.get("at", "")) and "for_each" not in step for step in steps):
+        limit, note = "none", f"{unlimited} Its loop waits between runs, and has `max_loops: none`."
+    else:
+        limit, note = MOST_LOOPS, f"{unlimited} {held.format(MOST_LOOPS)}"
+    workflow.keys["max_loops"] = limit
+    report.note(workflow.name, note)
 
 
 def _workflow_file(workflow: Workflow) -> Document:
@@ -145,11 +161,15 @@ def _workflow_file(workflow: Workflow) -> Document:
     if workflow.only_when:
         file.add({"only_when": plain(workflow.only_when)}, 4, (workflow.name, "only_when"))
     file.line("steps:" if workflow.steps else "steps: []", 4)
-    last = None
-    for own, (number, step) in enumerate(workflow.steps, 1):
-        if number not in (own, last, None):
-            file.line(f"# Bubble's step {number}", 6)
-        file.add([step], 6, (workflow.name, number))
+    own, last = 1, None
+    for number, step in workflow.steps:
+        if isinstance(step, str):
+            file.comment(step, 6)
+        else:
+            if number not in (own, last, None):
+                file.comment(f"Bubble's step {number}", 6)
+            file.add([step], 6, (workflow.name, number))
+            own += 1
         last = number
     return file
 

@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from treadle.bubble.export import Gap, Json, Table, dig, flag, is_deleted, label, sequence, table, word
+from treadle.bubble.describing import Describer, display_names
+from treadle.bubble.export import Json, Table, dig, flag, is_deleted, label, sequence, table, word
+from treadle.bubble.gaps import Cause, Gap
 from treadle.bubble.names import Names
+from treadle.bubble.pages import PageAction, page_actions
 from treadle.bubble.report import Report
 from treadle.bubble.schema import Member, Schema
 from treadle.bubble.shapes import Shape, Shapes, parsed
@@ -14,6 +17,16 @@ from treadle.values.types import TEXT, Kind, ValueType, list_of
 API, CUSTOM, TRIGGER = "APIEvent", "CustomEvent", "DatabaseTriggerEvent"
 REQUEST = "_wf_request_data"  # the one parameter of a workflow that detects its data
 IS_TEST, VERSION = "app_is_test", "app_version"  # constants
+
+
+@dataclass(frozen=True, slots=True)
+class SharedKey:
+    """A key that callers must send."""
+
+    name: str  # of the parameter or the header
+    is_header: bool
+    variable: str
+    other_tests: list[Json]  # what is left of the workflow's condition
 
 
 @dataclass
@@ -27,6 +40,9 @@ class Event:
     returns: dict[str, Member] = field(default_factory=dict)  # by id
     headers: dict[str, Member] = field(default_factory=dict)  # of a webhook: the parameter for each that is read
     gap: Gap | None = None  # why it cannot start as in Bubble
+    is_exposed: bool = False  # in Bubble
+    key: SharedKey | None = None
+    page_actions: list[PageAction] = field(default_factory=list)  # that schedule it
 
     def declarations(self) -> dict[str, Any]:
         declared = {}
@@ -44,6 +60,8 @@ class Catalog:
         self.report, self.secrets = report, report.secrets
         self.settings = dig(export, "settings", "client_safe")
         self.connectors = dig(self.settings, "apiconnector2")
+        self.secure_connectors = dig(export, "settings", "secure", "apiconnector2")
+        self.describer = Describer(self.secrets, display_names(export))
         self.schema = Schema(export, report)
         self.shapes = Shapes(self.schema, self.connectors)
         self.constants: dict[str, Any] = {}
@@ -56,10 +74,13 @@ class Catalog:
         for key, node in table(export.get("api")).items():
             if not is_deleted(node):
                 self._read_event(key, node, names)
+        for id, action in page_actions(export, self.describer):
+            if id in self._by_id and self._by_id[id].kind == API:
+                self._by_id[id].page_actions.append(action)
 
     def event(self, id: str, kind: str) -> Event:
         if (event := self._by_id.get(id)) is None or event.kind != kind:
-            raise Gap("The workflow that it starts is not among the backend workflows.")
+            raise Gap("The workflow that it starts is not among the backend workflows.", Cause.DELETED)
         return event
 
     def _read_event(self, key: str, node: Json, names: Names) -> None:
@@ -70,6 +91,8 @@ class Catalog:
         if given and name != given:
             self.report.note(name, f"Bubble calls it `{given}`.")
         event = Event(name, kind, node, Names(self.secrets, [IS_TEST, VERSION], stand_alone=True))
+        is_served = kind == API and dig(self.settings, "exposes_wf_api") is not False
+        event.is_exposed = is_served and dig(properties, "expose") is True
         self.events.append(event)
         self._by_id[label(node, "id")] = event
         try:
@@ -84,7 +107,10 @@ class Catalog:
         sample = parsed(properties.get("raw_data"))
         if flag(properties, "include_headers") and dig(sample, "body") is not None:
             sample = sample["body"]
-        body = self.shapes.new(f"{event.name} request", Shape(sample=sample or {}))
+        registry = parsed(properties.get("data_type"))
+        registry = dig(registry, "types") or registry
+        described = registry[min(registry, key=len)] if registry and isinstance(registry, dict) else None
+        body = self.shapes.new(f"{event.name} request", Shape({}, described, sample or {}, registry))
         event.parameters[REQUEST] = Member(event.names.claim("request"), body)
 
     def _read_parameters(self, event: Event, properties: Table) -> None:

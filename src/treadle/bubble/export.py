@@ -1,9 +1,11 @@
 """Reads an export. Its format is not published, so each part is checked for its form as it is read."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from treadle.bubble.gaps import Cause, Gap
 from treadle.errors import TreadleError
 
 Json: TypeAlias = Any
@@ -12,11 +14,7 @@ Table: TypeAlias = dict[str, Any]
 MAX_BYTES = 500_000_000
 
 # The editor's own marks, and privacy rules, which are not carried over.
-_WITHOUT_MEANING = frozenset(("is_slidable", "said", "moved_to_top", "comment", "breakpoint", "ignore_privacy_rules"))
-
-
-class Gap(Exception):
-    """A part that cannot be translated with the same meaning. The message says why, and quotes no literal."""
+WITHOUT_MEANING = frozenset(("is_slidable", "said", "moved_to_top", "comment", "breakpoint", "ignore_privacy_rules"))
 
 
 def read_export(path: Path) -> Table:
@@ -78,11 +76,49 @@ def sequence(node: Json) -> list[Json]:
     return [entries[key] for key in sorted(entries, key=int) if entries[key] is not None]
 
 
+def entries_of(node: Json) -> list[tuple[str, Json]]:
+    """Returns the entries of an object or a list, with numbered ones in their order. Anything else has none."""
+    if isinstance(node, list):
+        return [(str(number), item) for number, item in enumerate(node)]
+    entries = list(node.items()) if isinstance(node, dict) else []
+    is_numbered = all(key.isdigit() for key, _ in entries)
+    return sorted(entries, key=lambda entry: (len(entry[0]), entry[0])) if is_numbered else entries
+
+
+def objects(root: Json) -> Iterator[Table]:
+    """Yields every object in a node, and each list as an object with numbered entries."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            yield node
+            pending += node.values()
+        elif isinstance(node, list):
+            yield {str(place): item for place, item in enumerate(node)}
+            pending += node
+
+
+def messages_of(source: Json) -> list[Json]:
+    """Returns the fields and operators that follow an expression's source."""
+    messages = []
+    while is_set(source := dig(source, "next")):
+        messages.append(source)
+    return messages
+
+
+def chained(source: Table, messages: list[Json]) -> Json:
+    """Returns a source with other messages after it."""
+    chain = None
+    for node in reversed([source, *messages]):
+        chain = table(node) | {"next": chain}
+    return chain
+
+
 def word(node: Json, key: str) -> str:
     """Returns a text that must be there."""
     value = table(node).get(key)
     if not isinstance(value, str) or not value:
-        raise Gap(f"Its `{key}` is not set.")
+        raise Gap(f"Its `{key}` is not set.", Cause.DELETED)
     return value
 
 
@@ -111,7 +147,7 @@ def known_keys(node: Json, *known: str) -> Table:
     """Returns a node's entries. An unknown key is a gap unless it is off, since it might change the meaning."""
     properties = table(node)
     for key, value in properties.items():
-        harmless = key in _WITHOUT_MEANING or key.endswith("_friendly") or value is False or not is_set(value)
+        harmless = key in WITHOUT_MEANING or key.endswith("_friendly") or value is False or not is_set(value)
         if not harmless and not any(key == name or (name.endswith("_") and key.startswith(name)) for name in known):
             raise Gap(f"Its setting `{key}` has no translation.")
     return properties

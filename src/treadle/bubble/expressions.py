@@ -27,22 +27,26 @@ from treadle.bubble.code import (
 )
 from treadle.bubble.events import IS_TEST, REQUEST, TRIGGER, VERSION, Catalog, Event
 from treadle.bubble.export import (
-    Gap,
     Json,
     Table,
+    chained,
     dig,
     flag,
     is_set,
     known_keys,
     label,
+    messages_of,
     sequence,
     settings_of,
     table,
     word,
 )
+from treadle.bubble.gaps import Cause, Gap
 from treadle.bubble.names import spelled
+from treadle.bubble.report import INFERRED
 from treadle.bubble.schema import Member
 from treadle.bubble.secrets import SHORTEST, is_secret_name
+from treadle.bubble.stand_ins import StandIns
 from treadle.expression.operators import spellings_for
 from treadle.expression.operators.dates import ON_THE_CALENDAR, UNITS
 from treadle.expression.operators.model import resolve
@@ -53,6 +57,8 @@ MAX_NESTING = 30
 NOW = Code("current date/time", DATE)
 
 _ALPHABETS = {"letters": string.ascii_uppercase, "non_cap": string.ascii_letters, "numbers": string.digits}
+_ALL_OPTIONS = "all values"
+_SET_BY_A_PROXY = ("cf-", "x-forwarded-", "x-real-ip", "true-client-ip")
 _OF_PAGES = ("ElementParent", "GetElement", "ThisElement", "ElementAncestor", "CurrentPageItem", "GetParamFromUrl")
 
 
@@ -65,6 +71,7 @@ class Result:
     type: Callable[[], ValueType]  # asked only where it is read, so that a reply which nothing reads is not described
     field: str | None = None  # of what the step returns, where Bubble's result is only that
     returns: dict[str, Member] | None = None  # of a custom event
+    read: Callable[[Place, str], Code | None] | None = None  # the fields that a call has besides those of its type
 
 
 @dataclass(frozen=True)
@@ -74,11 +81,19 @@ class Place:
     catalog: Catalog
     event: Event
     step: int | None = None
-    results: dict[str, Result | Gap] = field(default_factory=dict)  # by the action's id
+    results: dict[str, Result | StandIns] = field(default_factory=dict)  # by the action's id
     fetch: Callable[[Place, Json], Result] | None = None  # puts a call before the step, where there is a step
     this: Code | Gap | None = None
     allows_env: bool = False
+    expected: ValueType | None = None  # of the value, which a stand-in for a gap's result then has
     depth: int = 0
+
+    def note(self, text: str) -> None:
+        self.catalog.report.note(self.event.name, text, self.step)
+
+    def infer(self, text: str) -> None:
+        """Notes a translation that neither the export nor Bubble's manual confirms."""
+        self.note(INFERRED + text)
 
     def read(self, node: Json, needed: ValueType | None = None, name: str = "") -> Code:
         """Translates an expression. `name` is the field or parameter that the value is for, or is compared with."""
@@ -91,16 +106,16 @@ class Place:
         elif isinstance(node, bool | int | float):
             code = constant(node)
             if self.catalog.secrets.are_in(code.text):
-                raise Gap("A number in it is also among the app's secrets.")
+                raise Gap("A number in it is also among the app's secrets.", Cause.SECRET)
             if len(code.text) >= SHORTEST and self._is_suspect(name):
-                raise Gap(f"The number that it has for `{name}` looks like a secret.")
+                raise Gap(f"The number that it has for `{name}` looks like a secret.", Cause.SECRET)
         else:
-            code = replace(self, depth=self.depth + 1)._chain(table(node), name)
+            code = replace(self, depth=self.depth + 1, expected=needed or self.expected)._chain(table(node), name)
         return code if needed is None else fitted(code, needed)
 
     def require(self, properties: Table, key: str, needed: ValueType | None = None) -> Code:
         if (code := self.read(properties.get(key), needed)) is NOTHING:
-            raise Gap(f"Its `{key}` is not set.")
+            raise Gap(f"Its `{key}` is not set.", Cause.DELETED)
         return code
 
     def text(self, text: str, name: str = "") -> Code:
@@ -108,7 +123,7 @@ class Place:
         pieces = list(self.catalog.secrets.split(text))
         if len(pieces) == 1 and self._is_suspect(name) and text.strip() not in ("", "Bearer", "Basic", "Token"):
             pieces = [(True, text)]
-        return template(self._variable(piece, name) if is_secret else piece for is_secret, piece in pieces)
+        return template(self._secret(piece, name) if is_secret else piece for is_secret, piece in pieces)
 
     def named(self, result: Result) -> Code:
         type = result.type()
@@ -119,42 +134,68 @@ class Place:
 
     def _is_suspect(self, name: str) -> bool:
         """Returns whether a literal for this name may be a secret, such as an exposed workflow's `key` parameter."""
-        is_exposed = dig(self.event.node, "properties", "expose") is True
-        is_received = is_exposed and any(name == member.name for member in self.event.parameters.values())
+        is_received = self.event.is_exposed and any(name == member.name for member in self.event.parameters.values())
         return is_secret_name(name, is_sent=self.allows_env or is_received)
 
-    def _variable(self, secret: str, name: str) -> Code:
+    def variable(self, identity: str, hint: str, where: str) -> Code:
+        """Returns the variable for a secret. `where` says where its value is in Bubble."""
+        return self._from_env(self.catalog.secrets.variable(identity, hint, where))
+
+    def _secret(self, text: str, name: str) -> Code:
+        part = f"step {self.step}" if self.step else "in its condition"
+        where = f"The text that stands in its place in `{self.event.name}`, {part}."
+        return self.variable(text, f"{self.event.name} {name or 'secret'}", where)
+
+    def _from_env(self, variable: str) -> Code:
         if not self.allows_env:
-            raise Gap("A text in it looks like a secret, and only `http` and `email` steps can read `env`.")
-        where = f"The text that stands in its place in `{self.event.name}`, step {self.step}."
-        variable = self.catalog.secrets.variable(secret, f"{self.event.name} {name or 'secret'}", where)
+            reason = "A text in it looks like a secret, and only `http` and `email` steps can read `env`."
+            raise Gap(reason, Cause.SECRET)
         return Code(f"env {variable}", TEXT)
 
     def _chain(self, node: Table, name: str) -> Code:
-        kind = word(node, "type")
-        message: Json = node.get("next")
-        if kind == "PreviousStep" and (result := self._result(node)).returns is not None:
-            if (returned := result.returns.get(label(message, "name"))) is None:
-                raise Gap("It reads a value that the custom event does not return.")
-            code, message = self.named(result).field(returned.name, returned.usable), message.get("next")
-        elif dig(node, "properties", "param_id") == REQUEST and is_set(message):
-            code, message = self._request(word(message, "name")), message.get("next")
+        kind, messages = word(node, "type"), messages_of(node)
+        inner = replace(self, expected=None)
+        if kind in ("PreviousStep", "GetDataFromAPI"):
+            code = self._of_a_step(node, messages)
+        elif dig(node, "properties", "param_id") == REQUEST and messages:
+            code = self._request(word(messages.pop(0), "name"))
         else:
-            code = self._source(kind, node, name)
-        while is_set(message):
-            code, message = _apply(self, code, table(message)), message.get("next")
+            code = (self if kind == "TextExpression" else inner)._source(kind, node, name)
+        for message in messages:
+            code = _apply(inner, code, table(message))
+        return code
+
+    def _of_a_step(self, node: Table, messages: list[Json]) -> Code:
+        """Reads a step's result, and takes from `messages` those that it has read."""
+        result = self._result(node)
+        if isinstance(result, StandIns):
+            fields = [messages.pop(0) for _ in range(result.fields_in(messages))]
+            describer = replace(self.catalog.describer, steps={word(node["properties"], "action_id"): result.step})
+            self.note(f"It reads step {result.step}, which is a gap, through a `let` step that you must fill in.")
+            what = describer.value(chained(node, fields))
+            return result.read(self.event.names, what, messages[0] if messages else None, self.expected)
+        key = label(messages[0], "name") if messages else ""
+        if result.returns is not None:
+            if (returned := result.returns.get(key)) is None:
+                raise Gap("It reads a value that the custom event does not return.", Cause.DELETED)
+            code = self.named(result).field(returned.name, returned.usable)
+        elif key and result.read and (own := result.read(self, key)):
+            code = own
+        else:
+            return self.named(result)
+        del messages[0]
         return code
 
     def _source(self, kind: str, node: Table, name: str) -> Code:
         match kind:
             case "TextExpression":
-                return template([self.read(entry, name=name) for entry in sequence(node.get("entries"))])
+                entries = [entry for entry in sequence(node.get("entries")) if entry != ""]
+                inner = self if len(entries) == 1 and not messages_of(node) else replace(self, expected=None)
+                return template([inner.read(entry, name=name) for entry in entries])
             case "ArbitraryText":
                 return self.read(settings_of(node, "arbitrary_text").get("arbitrary_text", ""), TEXT, name)
             case "APIEventParameter" | "CurrentWorkflowItem":
                 return self._parameter(word(node.get("properties"), "param_id"))
-            case "PreviousStep":
-                return self.named(self._result(node))
             case "PageData":
                 return self._page_data(word(node.get("properties"), "name"))
             case "InjectedValue":
@@ -174,19 +215,17 @@ class Place:
                 return self._formula(node)
             case "DateTime":
                 return self._date(settings_of(node, "parsed_date"))
-            case "GetDataFromAPI":
-                if self.fetch is None:
-                    raise Gap("It calls an API, which only a step can do.")
-                return self.named(self.fetch(self, node))
         if kind in (*_OF_PAGES, "CurrentDataItem"):
-            raise Gap("It reads a page or one of its elements, and a backend workflow has none.")
+            raise Gap("It reads a page or one of its elements, and a backend workflow has none.", Cause.PAGE)
         raise Gap(f"The source `{kind}` has no translation.")
 
     def _parameter(self, id: str) -> Code:
         if id.startswith(("_wf_body.", "_wf_headers.")) and REQUEST in self.event.parameters:
             return self._request(id)
+        if (key := self.event.key) and key.name == id and not key.is_header:
+            return self._from_env(key.variable)
         if (member := self.event.parameters.get(id)) is None:
-            raise Gap(f"It reads the parameter `{id}`, which this workflow does not have.")
+            raise Gap(f"It reads the parameter `{id}`, which this workflow does not have.", Cause.DELETED)
         return Code(spelled(member.name), member.usable, name=member.name)
 
     def _request(self, key: str) -> Code:
@@ -194,16 +233,26 @@ class Place:
         has_headers = dig(self.event.node, "properties", "include_headers") is True
         sample = self.catalog.shapes.all[body.type.name].sample
         if path[0] == "headers" and has_headers and len(path) == 2 and not self.catalog.secrets.are_in(path[1]):
+            if (shared := self.event.key) and shared.is_header and shared.name == path[1]:
+                return self._from_env(shared.variable)
+            if path[1].lower().startswith(_SET_BY_A_PROXY):
+                self.note(
+                    f"It reads the header `{path[1]}`, which Bubble's proxy set. Here that is absent, or is whatever "
+                    "the caller sends, so it guards nothing unless your own proxy sets it. Use `webhook.signature`."
+                )
             if path[1] not in self.event.headers:
                 self.event.headers[path[1]] = Member(self.event.names.claim(path[1].replace("-", "_")), TEXT)
             return Code(spelled(self.event.headers[path[1]].name), TEXT, name=path[1])
         is_prefix = path[0] == "body" and len(path) > 1 and (has_headers or dig(sample, "body") is None)
-        return self.catalog.shapes.read_sampled(body, path[1:] if is_prefix else path)
+        return self.catalog.shapes.read_sampled(body, path[1:] if is_prefix else path, key)
 
-    def _result(self, node: Table) -> Result:
-        result = self.results.get(word(node.get("properties"), "action_id"))
-        if not isinstance(result, Result):
-            raise result or Gap("It reads the result of a step that is not before it, or that returns none.")
+    def _result(self, node: Table) -> Result | StandIns:
+        if node["type"] == "GetDataFromAPI":
+            if self.fetch is None:
+                raise Gap("It calls an API, which only a step can do.")
+            return self.fetch(replace(self, expected=None), node)
+        if (result := self.results.get(word(node.get("properties"), "action_id"))) is None:
+            raise Gap("It reads the result of a step that is not before it, or that returns none.", Cause.DELETED)
         return result
 
     def _page_data(self, name: str) -> Code:
@@ -217,7 +266,8 @@ class Place:
 
     def _option(self, properties: Table, *, is_all: bool) -> Code:
         type = self.catalog.schema.type_of("option." + word(properties, "option_set").removeprefix("option."))
-        if is_all:
+        known = self.catalog.schema.option_sets[type.name].options
+        if is_all or (properties.get("option_value") == _ALL_OPTIONS and _ALL_OPTIONS not in known):
             return Code(f"All {spelled(type.name)}", list_of(type))
         option = self.catalog.schema.option(type, properties.get("option_value"))
         return Code(f"{spelled(type.name)}.{spelled(option)}", type)
@@ -290,6 +340,8 @@ _ARITHMETIC = {"plus": "+", "minus": "-", "times": "*", "divide": "/", "modulo":
 def _apply(place: Place, subject: Code, message: Table) -> Code:
     name, catalog, owner = word(message, "name"), place.catalog, subject.type.single
     if owner.kind in (Kind.THING, Kind.OPTION) and (member := catalog.schema.members[owner.name].get(name)):
+        if member.secrets is not None:
+            return _secret_attribute(place, subject, member.name, member.secrets)
         return _attribute(subject, member) if owner.kind is Kind.OPTION else subject.field(member.name, member.usable)
     if owner.kind is Kind.SHAPE and name.startswith(("_api_c2_", "_wf_")):
         return catalog.shapes.read(subject, name)
@@ -298,6 +350,9 @@ def _apply(place: Place, subject: Code, message: Table) -> Code:
     settings_of(message)
     if code := _condition(place, subject, name, message) or _calculation(place, subject, name, message):
         return code
+    if name == "format_json_encode" and subject.type.kind in (Kind.DATE, Kind.THING, Kind.OPTION):
+        place.infer("As JSON-safe, a date is taken to be in ISO 8601, a thing its id, and an option its name.")
+        subject = subject.apply("formatted as ISO", TEXT) if subject.type == DATE else as_text(subject)
     if name == "format_json_encode" and subject.type.kind not in (Kind.TEXT, Kind.FILE, Kind.NUMBER, Kind.YES_NO):
         raise Gap(f"How Bubble writes {shown(subject.type)} as JSON is not known.")
     if operator := spellings_for(subject.type).get(_OPERATORS.get(name, "")):
@@ -306,12 +361,31 @@ def _apply(place: Place, subject: Code, message: Table) -> Code:
         needed = [resolve(each.type, subject.type) for each in operator.parameters]
         arguments = [place.require(message, "args", type) for type in needed]
         return subject.apply(_OPERATORS[name], resolve(operator.result, subject.type), *arguments)
-    raise Gap(f"`{name}` on {shown(subject.type)} is a deleted field, or an operator that has no translation.")
+    if name in catalog.schema.deleted.get(owner.name, ()):
+        raise Gap(f"It reads the field `{name}` of {owner}, which is deleted.", Cause.DELETED)
+    raise Gap(f"`{name}` on {shown(subject.type)} has no translation.")
+
+
+def _secret_attribute(place: Place, option: Code, name: str, secrets: dict[str, str]) -> Code:
+    """Reads an attribute that holds secrets, from the variable of whichever option it is."""
+    if option.type.item:
+        raise Gap(f"It reads the secret attribute `{name}` of a list of options.", Cause.SECRET)
+    value, options = NOTHING, option.type.name
+    for each, secret in reversed(secrets.items()):
+        literal = Code(f"{spelled(options)}.{spelled(each)}", option.type)
+        where = f"Option set {options}: the `{name}` of {each}."
+        variable = place.variable(secret or where, f"{options} {each} {name}", where)
+        if option.text == literal.text:
+            return variable
+        value = choice(option.compare("is", literal), variable, value)
+    return value
 
 
 def _attribute(subject: Code, member: Member) -> Code:
     """Reads an option's attribute. That is a literal here, so a date or another option is held as text."""
     type = member.usable
+    if type == FILE and not subject.type.item:
+        return subject.field(member.name, TEXT).apply("converted to file", FILE)
     if type.single.kind not in (Kind.OPTION, Kind.DATE):
         return subject.field(member.name, type)
     held = subject.field(member.name, TEXT)
@@ -372,7 +446,7 @@ def _calculation(place: Place, subject: Code, name: str, message: Table) -> Code
     if name == "append" and type in (TEXT, FILE):
         return template([subject, place.read(message.get("args"), TEXT)])
     if name == "to_base64" and type.single == FILE:
-        raise Gap("It reads the contents of a file, and here a file is only its address.")
+        raise Gap("It reads the contents of a file, and here a file is only its address.", Cause.FILES)
     if name == "to_base64" and type == TEXT:
         return subject.apply("formatted as base64", TEXT)
     if name in ("url", "file_name") and type.single == FILE:
@@ -411,7 +485,13 @@ def _with_settings(place: Place, subject: Code, name: str, message: Table) -> Co
         case "use_text_as" if word(settings_of(message, "data_type"), "data_type") in ("file", "image"):
             return subject.apply("converted to file", FILE)
         case "extract_from_date" | "rounded_down":
-            part = word(settings_of(message, "component_to_extract"), "component_to_extract")
+            properties = settings_of(message, "component_to_extract", *_ZONE)
+            part = word(properties, "component_to_extract")
+            if part not in ("UNIX", "second", "millisecond") and (zone := _zone(place, properties)):
+                if name == "rounded_down" or part not in _PART_PATTERNS:
+                    raise Gap(f"`{name}` by `{part}` has a time zone of its own, which has no translation.")
+                digits = subject.apply("formatted as", TEXT, constant(_PART_PATTERNS[part]), *zone)
+                return digits.apply("converted to number", NUMBER)
             operator = f"extract {part}" if name != "rounded_down" else f"rounded down to {part.replace('date', 'day')}"
             if not (found := spellings_for(DATE).get(operator)):
                 raise Gap(f"The part `{part}` of a date has no translation.")
@@ -423,7 +503,9 @@ def _with_settings(place: Place, subject: Code, name: str, message: Table) -> Co
 
 # `:formatted as` for numbers, dates and text, whose settings become patterns
 
-_SEPARATORS = {"comma": ",", "period": ".", "space": " "}
+_SEPARATORS = {"comma": ",", "period": ".", "dot": ".", "space": " "}
+_ZONE = ("tz_type", "tz_static", "tz_dynamic")
+_PART_PATTERNS = {"year": "y", "month": "M", "date": "d", "hour": "H", "minute": "m"}
 # From the letters of Bubble's date formats to Unicode's.
 _DATE_LETTERS = {
     **{same: same for same in ("yyyy", "yy", "dd", "d", "HH", "H", "hh", "h", "ss", "s")},
@@ -439,10 +521,10 @@ _DATE_LETTERS = {
 def _formatted(place: Place, subject: Code, name: str, message: Table) -> Code | None:
     match name:
         case "format_number" if subject.type == NUMBER:
-            keys = ("formatting_type", "decimal_place", "thousand_separator", "decimal_separator")
-            return _formatted_number(subject, settings_of(message, *keys))
+            keys = ("formatting_type", "decimal_place", "thousand_separator", "decimal_separator", "currency_symbol")
+            return _formatted_number(place, subject, settings_of(message, *keys))
         case "format_date" if subject.type == DATE:
-            return _formatted_date(place, subject, settings_of(message, "formatting_type", "custom_format"))
+            return _formatted_date(place, subject, settings_of(message, "formatting_type", "custom_format", *_ZONE))
         case "format_text" if word(settings_of(message, "formatting_type"), "formatting_type") == "url_encode":
             return subject.apply("formatted as URL-encoded", TEXT)
         case "format_boolean_number":
@@ -453,15 +535,27 @@ def _formatted(place: Place, subject: Code, name: str, message: Table) -> Code |
     return None
 
 
-def _formatted_number(number: Code, properties: Table) -> Code:
+def _zone(place: Place, properties: Table) -> list[Code]:
+    """Returns the last arguments of `:formatted as` for an operator that has a time zone of its own."""
+    if (kind := label(properties, "tz_type")) not in ("static", "dynamic"):
+        return []
+    return [constant("en"), place.require(properties, f"tz_{kind}", TEXT)]
+
+
+def _formatted_number(place: Place, number: Code, properties: Table) -> Code:
     kind, places = label(properties, "formatting_type") or "number", properties.get("decimal_place")
     if kind == "number" and not any(is_set(properties[key]) for key in properties.keys() - {"formatting_type"}):
         return as_text(number)
     thousands, point = label(properties, "thousand_separator"), label(properties, "decimal_separator") or "period"
-    is_known = kind in ("number", "percentage") and point in _SEPARATORS and thousands in ("", *_SEPARATORS)
+    symbol = label(properties, "currency_symbol") if kind == "currency" else ""
+    is_known = kind in ("number", "percentage") or bool(re.fullmatch(r"[^0-9.,'%¤]{1,8}", symbol))
+    is_known &= point in _SEPARATORS and thousands in ("", *_SEPARATORS)
     if not is_known or places.__class__ is not int or not 0 <= places <= 20:
         raise Gap("Its number format has no translation. Write it with `:formatted as` or `:formatted as currency`.")
-    pattern = f"{'#,##0' if thousands else '0'}{'.' if places else ''}{'0' * places}{'%' if kind != 'number' else ''}"
+    pattern = f"{'#,##0' if thousands else '0'}{'.' if places else ''}{'0' * places}{'%' * (kind == 'percentage')}"
+    if symbol:
+        place.infer("The currency's symbol goes before the number.")
+        pattern = f"'{symbol}'{pattern}"
     is_german = point == "comma"  # its separators are the other way round
     code = number.apply("formatted as", TEXT, constant(pattern), *[constant("de")] * is_german)
     if thousands and _SEPARATORS[thousands] != (given := "." if is_german else ","):
@@ -471,7 +565,7 @@ def _formatted_number(number: Code, properties: Table) -> Code:
 
 def _formatted_date(place: Place, date: Code, properties: Table) -> Code:
     written = label(properties, "formatting_type")
-    if not written:
+    if not written and not _zone(place, properties):
         return as_text(date)
     if written == "iso_date":
         return date.apply("formatted as ISO", TEXT)
@@ -479,7 +573,8 @@ def _formatted_date(place: Place, date: Code, properties: Table) -> Code:
     parts = [found[0] for found in re.finditer(r"(?s)([A-Za-z'\"])\1*|.", str(given.literal or "'"))]
     if any(re.match("[A-Za-z'\"]", part) and part not in _DATE_LETTERS for part in parts):
         raise Gap("Its date format has no translation. Write it with `:formatted as`.")
-    return date.apply("formatted as", TEXT, constant("".join(_DATE_LETTERS.get(part, part) for part in parts)))
+    pattern = constant("".join(_DATE_LETTERS.get(part, part) for part in parts))
+    return date.apply("formatted as", TEXT, pattern, *_zone(place, properties))
 
 
 # Searches and `:filtered`, which share their constraints
@@ -505,13 +600,13 @@ _TESTS = {
 @dataclass(frozen=True, slots=True)
 class _Constraint:
     field: Member
+    of_this: Code  # the field of `this`
     test: str
     value: Code
     is_optional: bool  # it is left out where its value is empty
 
-    def on_this(self, item: ValueType) -> Code:
-        value = Code("this", item).field(self.field.name, self.field.usable)
-        holds = value.compare("is" if self.test == "=" else self.test, self.value)
+    def on_this(self) -> Code:
+        holds = self.of_this.compare("is" if self.test == "=" else self.test, self.value)
         return self.value.compare("is", NOTHING).join("or", holds, OR, YES_NO) if self.is_optional else holds
 
 
@@ -551,7 +646,7 @@ def _filtered(place: Place, items: Code, nodes: list[Json], properties: Table) -
         if label(node, "key") == ADVANCED:
             conditions.append(replace(place, this=Code("this", item)).require(node, "value", YES_NO))
         else:
-            conditions.append(_constraint(hidden, item, node, properties).on_this(item))
+            conditions.append(_constraint(hidden, item, node, properties).on_this())
     if not conditions:
         return items
     return items.apply(
@@ -564,15 +659,21 @@ def _constraint(place: Place, item: ValueType, node: Json, properties: Table) ->
     kind = "equals" if key == "_id" and not is_set(node.get("constraint_type")) else word(node, "constraint_type")
     if kind not in _TESTS:
         raise Gap(f"The constraint `{kind}` has no translation.")
-    field, test = place.catalog.schema.member(item, key), _TESTS[kind]
-    type = field.usable
+    if item.kind is Kind.SHAPE:
+        of_this = place.catalog.shapes.read(Code("this", item), key)
+        field = Member(of_this.name, of_this.type)
+    else:
+        field = place.catalog.schema.member(item, key)
+        of_this = Code("this", item).field(field.name, field.usable)
+    type, test = field.usable, _TESTS[kind]
     if kind in _WITHOUT_VALUE:
-        return _Constraint(field, test, NOTHING, is_optional=False)
+        return _Constraint(field, of_this, test, NOTHING, is_optional=False)
     needed = list_of(type) if test.endswith(" in") else (type.item or TEXT) if "contain" in test else type
     value = place.read(node.get("value"), needed, field.name)
     if value.literal == "":
         value = NOTHING
-    return _Constraint(field, test, value, flag(properties, "ignore_empty_constraints") and value.literal is None)
+    is_optional = flag(properties, "ignore_empty_constraints") and value.literal is None
+    return _Constraint(field, of_this, test, value, is_optional)
 
 
 def _sorted(place: Place, items: Code, properties: Table) -> Code:

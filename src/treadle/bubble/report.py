@@ -1,12 +1,24 @@
 """What was translated, what was not, and what the owner must do."""
 
-from collections.abc import Iterator
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
+from urllib.parse import quote
 
+from treadle.bubble.gaps import Cause, Gap
+from treadle.bubble.pages import PageAction
 from treadle.bubble.secrets import Secrets
 
 LONGEST = 400  # characters of a reason
+INFERRED = "Inferred: "  # before a note on something that neither the export nor Bubble's manual confirms
+
+_OF_EVERY_CALL = (
+    "In every API call, inserted text is escaped for its place, where Bubble pastes it. An empty header, form field or",
+    "query parameter is left out. A call may take 30 s unless its step has a `timeout`. One that gets a 429 or a 5xx",
+    'is retried, or is held if it may have taken effect, also with "Include errors in response".',
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +26,36 @@ class Remark:
     place: str  # a workflow's name, or words such as "type Task"
     step: int | None  # as Bubble numbers it
     text: str
+    cause: Cause | None = None  # of a gap
+
+    @property
+    def where(self) -> str:
+        return f"{self.place}, step {self.step}" if self.step else self.place
+
+    def as_json(self) -> dict[str, Any]:
+        cause = {"cause": self.cause.title, "fix": self.cause.fix} if self.cause else {}
+        return {"place": self.place, "step": self.step, "text": self.text, **cause}
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """A workflow that pages start, and the request that starts it here."""
+
+    workflow: str
+    method: str
+    parameters: list[str]
+    key: str | None  # how to send the workflow's shared key
+    actions: list[PageAction]
+
+    @property
+    def call(self) -> list[str]:
+        path, values = f"/api/1.1/wf/{quote(self.workflow)}", {name: f"<{name}>" for name in self.parameters}
+        headers = ["Authorization: Bearer TOKEN", "Treadle-User: <Current User's unique id>"]
+        if self.method == "GET":
+            query = "&".join(f"{quote(name)}=[{name}]" for name in values)
+            return [f"GET {path}{'?' if query else ''}{query}", *headers]
+        body = ", ".join(f"{json.dumps(name, ensure_ascii=False)}: {value}" for name, value in values.items())
+        return [f"POST {path}", *headers, "Content-Type: application/json", "", f"{{{body}}}"]
 
 
 @dataclass
@@ -25,18 +67,23 @@ class Report:
     whole_workflows: int = 0
     steps: int = 0
     translated_steps: int = 0
+    has_calls: bool = False
     gaps: list[Remark] = field(default_factory=list)
     notes: list[Remark] = field(default_factory=list)
+    starts: list[Start] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
 
-    def gap(self, place: str, reason: object, step: int | None = None) -> str:
+    def gap(self, place: str, gap: Gap, step: int | None = None) -> str:
         """Returns the reason as it may be shown."""
-        self.gaps.append(Remark(self._shown(place), step, self._shown(reason)))
+        self.gaps.append(Remark(self._shown(place), step, self._shown(gap), gap.cause))
         return self.gaps[-1].text
 
     def note(self, place: str, text: str, step: int | None = None) -> None:
         if (note := Remark(self._shown(place), step, self._shown(text))) not in self.notes:
             self.notes.append(note)
+
+    def need(self, variable: str) -> None:
+        self.variables[variable] = self._shown(self.secrets.variables[variable])
 
     @property
     def summary(self) -> str:
@@ -47,38 +94,91 @@ class Report:
             f"Types: {self.types:,}. Option sets: {self.option_sets:,}."
         )
 
+    @property
+    def causes(self) -> list[tuple[Cause, list[Remark]]]:
+        """Returns the gaps of each root cause, with the most common cause first."""
+        groups = ((cause, [gap for gap in self.gaps if gap.cause is cause]) for cause in Cause)
+        return sorted((group for group in groups if group[1]), key=lambda group: -len(group[1]))
+
     def as_json(self) -> dict[str, Any]:
         counts = ("types", "option_sets", "workflows", "whole_workflows", "steps", "translated_steps")
-        remarks = {"gaps": [asdict(gap) for gap in self.gaps], "notes": [asdict(note) for note in self.notes]}
-        return {**{name: getattr(self, name) for name in counts}, **remarks, "variables": self.variables}
+        return {
+            **{name: getattr(self, name) for name in counts},
+            "gaps": [gap.as_json() for gap in self.gaps],
+            "notes": [note.as_json() for note in self.notes],
+            "starts": [{**asdict(start), "call": "\n".join(start.call)} for start in self.starts],
+            "variables": self.variables,
+        }
 
     def as_markdown(self) -> str:
-        return "\n".join(self._lines()) + "\n"
-
-    def _lines(self) -> Iterator[str]:
-        yield from ("# From Bubble", "", self.summary, "")
-        yield "Pages and their workflows are not read. Privacy rules are not carried over: a workflow that Bubble"
-        yield "exposed needs a token here, and the Data API serves no type until `settings.data_api` lists it."
-        for title, lead, remarks in (
-            ("Gaps", "In a workflow, each is a `fail` step. Steps are numbered as in Bubble.", self.gaps),
-            ("To look at", "These work, but not in every way as in Bubble.", self.notes),
-        ):
-            if remarks:
-                yield from ("", f"## {title}", "", lead, "", "| where | step | what |", "|---|---|---|")
-                yield from (_row(each.place, str(each.step or ""), each.text) for each in remarks)
+        lines = [
+            *("# From Bubble", "", self.summary, ""),
+            "Pages and privacy rules are not carried over. So a workflow that Bubble exposed needs a token here,",
+            "unless a key guards it, and the Data API serves no type until `settings.data_api` lists it.",
+            *(("", *_OF_EVERY_CALL) if self.has_calls else ()),
+            *self._gaps(),
+            *self._notes(),
+            *self._starts(),
+        ]
         if self.variables:
-            yield from ("", "## Secrets", "", "No value was copied. Set each in the environment, or in `.env`.", "")
-            yield from ("| variable | its value in Bubble |", "|---|---|")
-            yield from (_row(f"`{name}`", where) for name, where in self.variables.items())
+            lines += ["", "## Secrets", "", "No value was copied. Set each in the environment, or in `.env`."]
+            lines += _table(("variable", "its value in Bubble"), ((f"`{a}`", b) for a, b in self.variables.items()))
+        return "\n".join(lines) + "\n"
 
-    def need(self, variable: str) -> None:
-        self.variables[variable] = self._shown(self.secrets.variables[variable])
+    def _gaps(self) -> Iterator[str]:
+        if self.gaps:
+            yield from ("", "## Gaps", "")
+            yield "In a workflow, each is a `fail` step, below a comment with Bubble's step. Steps are numbered as in"
+            yield "Bubble. `treadle check` counts those that remain."
+        for cause, gaps in self.causes:
+            yield from ("", f"### {cause.title} ({len(gaps):,})", "", cause.fix)
+            yield from _by_text(gaps)
+
+    def _notes(self) -> Iterator[str]:
+        for title, lead, is_inferred in (
+            ("Inferred", "The export does not say what Bubble does here. Compare these with your app.", True),
+            ("To look at", "These work, but not in every way as in Bubble.", False),
+        ):
+            if notes := [note for note in self.notes if note.text.startswith(INFERRED) is is_inferred]:
+                yield from ("", f"## {title}", "", lead, *_by_text(notes))
+
+    def _starts(self) -> Iterator[str]:
+        if self.starts:
+            yield from ("", "## What the pages start", "")
+            yield "Replace each action below with its workflow's call, as an action in the API Connector. Make the"
+            yield "token with `treadle token create bubble`, and keep its header private. Pass each value as JSON, and"
+            yield "a thing as its unique id. `Treadle-User` becomes `current user`; leave it out for a visitor."
+        for start in self.starts:
+            yield from ("", f"### {_cell(start.workflow)}", "", *(f"    {line}".rstrip() for line in start.call))
+            if start.key:
+                yield from ("", start.key)
+            if any(action.at or action.for_each for action in start.actions):
+                yield ""
+                yield "The call starts one run, at once. For an action with a date or a list, send those to a workflow"
+                yield "of your own, whose one step is a `schedule` of this one with `at` or `for_each`."
+            yield from _table(("where", "event", "step", "passes"), map(self._action, start.actions))
+
+    def _action(self, action: PageAction) -> tuple[str, ...]:
+        passed = {**action.arguments, "(date)": action.at, "(list)": action.for_each}
+        values = "; ".join(f"{name}: {self._shown(value)}" for name, value in passed.items() if value)
+        return self._shown(action.page), self._shown(action.event), str(action.step), values
 
     def _shown(self, text: object) -> str:
         line = " ".join("".join(c if c.isprintable() else " " for c in self.secrets.hide(str(text))).split())
         return line if len(line) <= LONGEST else f"{line[:LONGEST]}…"
 
 
-def _row(*cells: str) -> str:
-    escaped = (cell.replace("|", "\\|").replace("<", "&lt;").replace("](", "]\\(") for cell in cells)
-    return f"| {' | '.join(escaped)} |"
+def _by_text(remarks: list[Remark]) -> Iterator[str]:
+    places = defaultdict(list)
+    for remark in remarks:
+        places[remark.text.removeprefix(INFERRED)].append(remark.where)
+    return _table(("what", "where"), ((text, "; ".join(each)) for text, each in places.items()))
+
+
+def _table(heading: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Iterator[str]:
+    yield from ("", f"| {' | '.join(heading)} |", "|---" * len(heading) + "|")
+    yield from (f"| {' | '.join(map(_cell, row))} |" for row in rows)
+
+
+def _cell(text: str) -> str:
+    return text.replace("|", "\\|").replace("<", "&lt;").replace("](", "]\\(")

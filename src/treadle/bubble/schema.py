@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from treadle.bubble.code import constant
-from treadle.bubble.export import Gap, Json, Table, is_deleted, is_set, label, sequence, table, word
+from treadle.bubble.export import Json, Table, is_deleted, is_set, label, sequence, table, word
+from treadle.bubble.gaps import Cause, Gap
 from treadle.bubble.names import Names
 from treadle.bubble.report import Report
 from treadle.bubble.secrets import is_secret_name
@@ -30,6 +31,7 @@ from treadle.values.types import (
 )
 
 _SIMPLE = {"text": TEXT, "number": NUMBER, "boolean": YES_NO, "date": DATE, "image": FILE, "file": FILE}
+_DAMAGED = "The export is damaged"
 _LITERALS = {Kind.TEXT: (str,), Kind.FILE: (str,), Kind.NUMBER: (int, float), Kind.YES_NO: (bool,)}
 
 
@@ -41,16 +43,20 @@ class Member:
     type: ValueType | None  # None where Treadle has no such type
     default: Any = None  # as it is written
     is_searched: bool = False
+    is_unique: bool = False
+    secrets: dict[str, str] | None = None  # of an attribute that holds secrets: each option's, which is not written
 
     @property
     def usable(self) -> ValueType:
         if self.type is None:
-            raise Gap(f"`{self.name}` has a type that has no translation.")
+            raise Gap(f"`{self.name}` has a type that has no translation.", Cause.TYPE)
         return self.type
 
     def declaration(self) -> Any:
         more = {"default": self.default} if self.default is not None else {}
-        if self.is_searched and self.usable.kind not in (Kind.LIST, Kind.THING):
+        if self.is_unique:
+            more["unique"] = "yes"
+        elif self.is_searched and self.usable.kind not in (Kind.LIST, Kind.THING):
             more["index"] = "yes"
         return on_one_line({"type": str(self.type), **more}) if more else str(self.type or TEXT)
 
@@ -65,9 +71,10 @@ class Schema:
     def __init__(self, export: Table, report: Report) -> None:
         self.report = report
         self.names = Names(report.secrets, [USER], stand_alone=True)  # of types, option sets and shapes
-        self.types: dict[str, ValueType] = {**_SIMPLE, "user": thing(USER)}  # by Bubble's spelling
+        self.types: dict[str, ValueType] = {**_SIMPLE, "sys.bool": YES_NO, "user": thing(USER)}  # as Bubble spells
         self.members: dict[str, dict[str, Member]] = {}  # by the name of their type, then by key
         self.fields: dict[str, list[Member]] = {}  # those that each type declares
+        self.deleted: dict[str, set[str]] = {}  # the keys of each type's deleted fields
         self.option_sets: dict[str, OptionSet] = {}
         types, sets = (self._living(export.get(key), key) for key in ("user_types", "option_sets"))
         types = {"user": {}, **types}
@@ -83,27 +90,27 @@ class Schema:
 
     def type_of(self, spelling: str) -> ValueType:
         if (found := self.types.get(spelling.removeprefix("list."))) is None:
-            raise Gap(f"The type `{spelling}` is deleted, or has no translation.")
+            raise Gap(f"The type `{spelling}` is deleted, or has no translation.", Cause.TYPE)
         return list_of(found) if spelling.startswith("list.") else found
 
     def member(self, owner: ValueType, key: str) -> Member:
         if (found := self.members.get(owner.single.name, {}).get(key)) is None:
-            raise Gap(f"{owner.single} has no field `{key}`. It may have been deleted.")
+            raise Gap(f"{owner.single} has no field `{key}`. It may have been deleted.", Cause.DELETED)
         return found
 
     def option(self, type: ValueType, key: Json) -> str:
         options = self.option_sets[type.name].options if type.kind is Kind.OPTION else {}
         if not isinstance(key, str) or key not in options:
-            raise Gap(f"It names an option that {type} does not have.")
+            raise Gap(f"It names an option that {type} does not have.", Cause.DELETED)
         return options[key]
 
     def _living(self, section: Json, place: str) -> dict[str, Table]:
         if is_set(section) and not isinstance(section, dict):
-            self.report.gap(place, "The export is damaged here, so this part is left out.")
+            self.report.gap(place, Gap(f"{_DAMAGED} here, so this part is left out.", Cause.DELETED))
             return {}
         living = {key: node for key, node in table(section).items() if not is_deleted(node)}
         for key in [key for key, node in living.items() if not isinstance(node, dict)]:
-            self.report.gap(place, f"The export is damaged at `{key}`, which is left out.")
+            self.report.gap(place, Gap(f"{_DAMAGED} at `{key}`, which is left out.", Cause.DELETED))
             del living[key]
         return living
 
@@ -122,7 +129,7 @@ class Schema:
         place = f"option set {label(node, 'display') or key}"
         values = self._living(node.get("values"), place)
         if not values:
-            self.report.gap(place, "It has no options, so it is left out.")
+            self.report.gap(place, Gap("It has no options, so it is left out.", Cause.DELETED))
             return {}
         name = self._type_name(node, key)
         self.types[f"option.{key}"], self.option_sets[name] = ValueType(Kind.OPTION, name), OptionSet()
@@ -144,9 +151,14 @@ class Schema:
             try:
                 type = self.type_of(word(attribute, "value"))
                 given = {option: value[key] for option, value in options.items() if is_set(value.get(key))}
+                if type == TEXT and any(self._is_secret(value, member.name) for value in given.values()):
+                    member.type, member.secrets = type, {option: str(value) for option, value in given.items()}
+                    note = f"The attribute `{member.name}` looks like a secret. Each option has a variable for it."
+                    self.report.note(place, note)
+                    continue
                 written = {option: self._literal(value, type, member.name) for option, value in given.items()}
             except Gap as gap:
-                self.report.gap(place, f"The attribute `{member.name}` is left out. {gap}")
+                self.report.gap(place, gap.within(f"The attribute `{member.name}` is left out."))
                 continue
             member.type = type
             for option, value in written.items():
@@ -158,7 +170,9 @@ class Schema:
             built_in["email"] = Member("email", TEXT)
         place, names = f"type {name}", Names(self.report.secrets, [member.name for member in built_in.values()])
         self.members[name], self.fields[name] = dict(built_in), []
-        for key, declared in self._living(node.get("fields"), place).items():
+        living = self._living(node.get("fields"), place)
+        self.deleted[name] = set(every if isinstance(every := node.get("fields"), dict) else ()) - living.keys()
+        for key, declared in living.items():
             if key in built_in:
                 continue
             member = self.members[name][key] = Member(self._name(names, declared, key, place), None)
@@ -169,7 +183,15 @@ class Schema:
                     member.default = self._literal(declared["default_val"], member.type, member.name)
             except Gap as gap:
                 outcome = "has no default" if member.type else "is text, which keeps what is imported"
-                self.report.gap(place, f"The field `{member.name}` {outcome}. {gap}")
+                self.report.gap(place, gap.within(f"The field `{member.name}` {outcome}."))
+
+    def _is_secret(self, value: Json, name: str) -> bool:
+        return isinstance(value, str) and bool(value) and (is_secret_name(name) or self.report.secrets.are_in(value))
+
+    def make_email_unique(self) -> None:
+        if not (email := self.members[USER]["email"]).is_unique:
+            email.is_unique = True
+            self.fields[USER].insert(0, email)
 
     def _literal(self, value: Json, type: ValueType, name: str) -> Any:
         if type.item:
@@ -183,8 +205,8 @@ class Schema:
                 raise Gap("A date in it is out of range.") from None
         if value.__class__ not in _LITERALS.get(type.kind, ()):
             raise Gap(f"A value in it is not a fixed {type}.")
-        if isinstance(value, str) and value and (is_secret_name(name) or self.report.secrets.are_in(value)):
-            raise Gap("A value in it looks like a secret. Use `env` in the step that needs it.")
+        if self._is_secret(value, name):
+            raise Gap("A value in it looks like a secret.", Cause.SECRET)
         if isinstance(value, str) and "${" in value:
             raise Gap("A value in it holds the signs that start an expression.")
         return plain(constant(value).literal)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from treadle.bubble.export import Json, dig
+from treadle.bubble.export import Json, dig, label, objects
 
 SHORTEST = 6  # characters; a shorter value of `settings.secure` would be found in ordinary words
 HIDDEN = "hidden"
@@ -27,6 +27,10 @@ _PATTERNS = [
 ]
 _TOKEN = re.compile(r"[A-Za-z0-9_+-]{16,}=*")
 _BUBBLE_ID = re.compile(r"f?[0-9]{13}x[0-9]{10,20}")
+# What looks random and is public: the host of an app's files, and the ids of Stripe's and OpenAI's objects.
+_PUBLIC = re.compile(r"[0-9a-f]{32}\.cdn\.bubble\.io/|(?:price|prod|plan|txr|shr|cus|acct|bpc|asst|vs)_[A-Za-z0-9]+\b")
+_PARAMETERS = ("url_params", "params", "body_params", "headers", "shared_params", "shared_headers")
+_MEDIA_TYPE = re.compile(r"(?:application|text|multipart)/[\w.+-]+(?:; ?charset=[\w-]+)?")
 
 
 def is_secret_name(name: str, *, is_sent: bool = False) -> bool:
@@ -40,13 +44,19 @@ class Secrets:
     def __init__(self, export: Json) -> None:
         self.variables: dict[str, str] = {}  # where the value of each is to be found
         self._named: dict[str, str] = {}  # each literal's variable
-        values = [*_texts(dig(export, "settings", "secure")), *_private(dig(export, "settings", "client_safe"))]
-        self._known = {part for value in values for part in (value, *value.split()[-1:]) if len(part) >= SHORTEST}
+        self._known: set[str] = set()
+        for value in (*_texts(dig(export, "settings", "secure")), *_private(dig(export, "settings", "client_safe"))):
+            self.add(value)
+
+    def add(self, secret: str) -> None:
+        if not _MEDIA_TYPE.fullmatch(secret):
+            self._known.update(part for part in (secret, *secret.split()[-1:]) if len(part) >= SHORTEST)
 
     def split(self, text: str) -> Iterator[tuple[bool, str]]:
         """Yields the pieces in order, each with whether it is a secret."""
         spans = [found.span(1) for pattern in _PATTERNS for found in pattern.finditer(text)]
-        spans += [found.span() for found in _TOKEN.finditer(text) if _is_random(found[0])]
+        tokens = (found for found in _TOKEN.finditer(text) if not _PUBLIC.match(text, found.start()))
+        spans += [found.span() for found in tokens if _is_random(found[0])]
         spans += [
             found.span() for known in self._known if known in text for found in re.finditer(re.escape(known), text)
         ]
@@ -90,25 +100,18 @@ def _is_random(token: str) -> bool:
     return len(re.findall("[0-9][A-Za-z]|[a-z][A-Z]", token)) * 5 >= len(token) >= 24
 
 
-def _objects(root: Json) -> Iterator[dict[str, Json]]:
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, dict):
-            yield node
-            pending += node.values()
-        elif isinstance(node, list):
-            yield {str(place): item for place, item in enumerate(node)}
-            pending += node
-
-
 def _texts(secure: Json) -> Iterator[str]:
-    for node in _objects(secure):
-        labels = ("name", "human", "key") if "value" in node else ("name", "human")
+    """Yields the secure settings, but for names, and for the fixed parts of addresses that are only private."""
+    groups = [(key, node[key]) for node in objects(secure) for key in _PARAMETERS if isinstance(node.get(key), dict)]
+    parameters = {id(parameter): group for group, entries in groups for parameter in entries.values()}
+    for node in objects(secure):
+        if parameters.get(id(node)) == "url_params" and not is_secret_name(label(node, "key"), is_sent=True):
+            continue
+        labels = ("name", "human", "token_param_name", *["key"] * ("value" in node or id(node) in parameters))
         yield from (value for key, value in node.items() if isinstance(value, str) and key not in labels)
 
 
 def _private(settings: Json) -> Iterator[str]:
-    for node in _objects(settings):
+    for node in objects(settings):
         if node.get("private") is True and isinstance(node.get("value"), str):
             yield node["value"]

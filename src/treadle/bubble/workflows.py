@@ -1,28 +1,35 @@
 """One event as a workflow. Whatever cannot be translated becomes a step that fails."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import re
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
-from treadle.bubble import actions, connector
+from treadle.bubble import actions, connector, guards
 from treadle.bubble.actions import Step
 from treadle.bubble.code import AND, Code, constant
-from treadle.bubble.events import API, CUSTOM, REQUEST, TRIGGER, Catalog, Event
-from treadle.bubble.export import Gap, Json, dig, flag, is_set, known_keys, label, sequence, settings_of, table, word
+from treadle.bubble.events import API, CUSTOM, REQUEST, TRIGGER, Catalog, Event, SharedKey
+from treadle.bubble.export import Json, dig, flag, is_set, known_keys, label, sequence, settings_of, table, word
 from treadle.bubble.expressions import Place, Result
+from treadle.bubble.gaps import Cause, Gap, failure_message
 from treadle.bubble.names import spelled
+from treadle.bubble.report import Start
+from treadle.bubble.secrets import SHORTEST
+from treadle.bubble.stand_ins import StandIns
 from treadle.bubble.writing import value_of
-from treadle.values.types import YES_NO
+from treadle.values.types import NUMBER, TEXT, YES_NO
 
 # Why the loader refused a workflow, its `only_when` or a step: by (workflow, None, "only_when" or the step's number).
 Refusals = Mapping[Hashable, Sequence[str]]
 
-_REPLY = "APIReturnData"
+_KEY_NAME = re.compile(r"(?i)(?:code|pass|pin|hash|key)$")  # of a parameter, where a condition compares it with a text
 _OF_EVERY_NODE = ("type", "id", "name", "properties")
 _SETTINGS = (
     *("wf_name", "event_name", "parameters", "return_types", "condition", "data_trigger_type", "tz_type", "tz_static"),
     *("expose", "auth_unecessary", "trigger_option", "return_200_if_not_run", "workflow_disabled"),
-    *("parameter_def", "raw_data", "data_type", "include_headers", "wf_folder", "event_color"),
+    *("parameter_def", "raw_data", "data_type", "include_headers", "wf_folder", "event_color", "waiting_for_data"),
 )
 
 
@@ -31,7 +38,37 @@ class Workflow:
     name: str
     keys: dict[str, Any] = field(default_factory=dict)
     only_when: str | None = None
-    steps: list[tuple[int | None, Step]] = field(default_factory=list)  # each with the number of Bubble's step
+    # Each with the number of Bubble's step. A text is a comment on what follows it.
+    steps: list[tuple[int | None, Step | str]] = field(default_factory=list)
+
+
+def find_shared_key(catalog: Catalog, event: Event) -> None:
+    """Moves a test for a key out of an exposed workflow's condition. The key is then no parameter."""
+    place = Place(catalog, event)
+    with suppress(Gap):
+        for test in guards.comparisons(dig(event.node, "properties", "condition")) if event.is_exposed else ():
+            member = event.parameters.get(test.sent)
+            if not (REQUEST in event.parameters if test.is_header else member and member.type in (TEXT, NUMBER)):
+                continue
+            try:
+                fixed = place.read(test.fixed, name=test.sent)
+                if not (_KEY_NAME.search(test.sent) and len(str(fixed.literal or "")) >= SHORTEST):
+                    continue
+                catalog.secrets.add(str(fixed.literal))
+            except Gap as gap:
+                if gap.cause is not Cause.SECRET:
+                    continue
+            event.key = SharedKey(test.sent, test.is_header, _key_variable(place, test), test.others)
+            event.parameters.pop(test.sent, None)
+            return
+
+
+def _key_variable(place: Place, test: guards.Comparison) -> str:
+    with suppress(Gap):
+        if variable := replace(place, allows_env=True).read(test.fixed, name=test.sent).variable:
+            return variable
+    where = f"What the condition of `{place.event.name}` compares `{test.sent}` with, in the live app."
+    return place.catalog.secrets.variable(where, f"{place.event.name} {test.sent}", where)
 
 
 class Translator:
@@ -40,7 +77,7 @@ class Translator:
     def __init__(self, catalog: Catalog, event: Event, refusals: Refusals) -> None:
         self.catalog, self.event, self.refusals, self.report = catalog, event, refusals, catalog.report
         self.place = Place(catalog, event)
-        self.workflow = Workflow(event.name)
+        self.workflow, self.describer = Workflow(event.name), catalog.describer
         self.replies: list[tuple[int, Code | None, Step]] = []  # those that wait for the end, with their conditions
 
     def translate(self) -> Workflow:
@@ -48,12 +85,12 @@ class Translator:
         try:
             self._read_start()
         except Gap as gap:
-            self._fail(None, gap, None)
+            self._fail(None, self.event.node, gap, None)
         try:
             nodes = sequence(dig(self.event.node, "actions"))
         except Gap as gap:
             nodes = []
-            self._fail(None, gap, None)
+            self._fail(None, self.event.node, gap, None)
         self.report.steps += len(nodes)
         if len(self.refusals.get((self.event.name, None), ())) < 2:  # else its steps are the cause, by their number
             self._read_steps(nodes)
@@ -62,7 +99,10 @@ class Translator:
         if REQUEST in self.event.parameters and "expose" in self.workflow.keys:
             headers = {member.name: header for header, member in self.event.headers.items()}
             body = {"body": self.event.parameters[REQUEST].name}
-            self.workflow.keys["webhook"] = body | ({"headers": headers} if headers else {})
+            webhook = self.workflow.keys.get("webhook", {})
+            self.workflow.keys["webhook"] = body | ({"headers": headers} if headers else {}) | webhook
+        if self.event.page_actions:
+            self._expose_to_pages()
         self.report.workflows += 1
         self.report.whole_workflows += len(self.report.gaps) == gaps
         return self.workflow
@@ -71,7 +111,8 @@ class Translator:
         """Translates how the workflow starts. After a gap here, its first step fails."""
         event, keys = self.event, self.workflow.keys
         if event.kind not in (API, CUSTOM, TRIGGER):
-            raise Gap(f"The event `{event.kind}` has no translation. For work that repeats, use `recur` or `cron`.")
+            cause = Cause.RECURRING if event.kind == "RecurringEvent" else Cause.OTHER
+            raise Gap(f"The event `{event.kind}` has no translation.", cause)
         self._raise_refusal(None)
         properties = table(event.node.get("properties"))
         if event.kind == TRIGGER:
@@ -86,7 +127,9 @@ class Translator:
                 raise Gap("Its time zone is not a fixed one.")
             keys["timezone"] = self.catalog.secrets.hide(word(properties, "tz_static"))
         self._raise_refusal("only_when")
-        condition = self._condition(self.place, properties)
+        tests = event.key.other_tests if event.key else [properties.get("condition")]
+        parts = [part for test in tests if (part := self._condition(self.place, test))]
+        condition = reduce(lambda one, other: one.join("and", other, AND, YES_NO), parts) if parts else None
         if flag(properties, "workflow_disabled"):
             self.report.note(event.name, "It is disabled in Bubble, so its `only_when` is no.")
             condition = constant(False).join("and", condition, AND, YES_NO) if condition else constant(False)
@@ -97,38 +140,72 @@ class Translator:
         if "expose" not in properties:
             note = "The export does not say whether it is exposed, so it is not. If it was, write `expose: token`."
             self.report.note(self.event.name, note)
-        if not flag(properties, "expose") or dig(self.catalog.settings, "exposes_wf_api") is False:
+        if not flag(properties, "expose") or not self.event.is_exposed:
             return
         keys["expose"] = "token"
         if label(properties, "trigger_option").upper() == "GET":
             keys["method"] = "GET"
         if flag(properties, "return_200_if_not_run"):
             keys["not_run"] = 200
-        if properties.get("auth_unecessary") is True:
-            note = "Anyone could call it in Bubble. Here it needs a token, until you write `expose: public`."
-            self.report.note(self.event.name, note)
+        is_open = properties.get("auth_unecessary") is True
+        if key := self.event.key:
+            sent = {"header" if key.is_header else "parameter": key.name, "secret": f"${{env {key.variable}}}"}
+            keys |= {"expose": "public" if is_open else "token", "webhook": {"key": sent}}
+            self.place.note(
+                "The key in its condition became `webhook.key`. A request without it gets 401, and a step that "
+                "schedules the workflow needs no key."
+            )
+        elif is_open:
+            self.place.note("Anyone could call it in Bubble. Here it needs a token, until you write `expose: public`.")
+
+    def _expose_to_pages(self) -> None:
+        """Lets pages start the workflow with a request, and reports which ones do."""
+        event, keys, key = self.event, self.workflow.keys, self.event.key
+        if "expose" not in keys and not self.refusals.get((event.name, None)):
+            replies = any(isinstance(step, dict) and "reply" in step for _, step in self.workflow.steps)
+            keys |= {"expose": "token"} | ({} if replies else {"respond": "early"})
+        names = {id: member.name for id, member in event.parameters.items()}
+        found = [
+            replace(each, arguments={names[id]: value for id, value in each.arguments.items() if id in names})
+            for each in event.page_actions
+        ]
+        how = f"Also send `{key.name}`, with the value of {key.variable}." if key else None
+        self.report.starts.append(Start(event.name, keys.get("method", "POST"), list(names.values()), how, found))
 
     def _read_steps(self, nodes: list[Json]) -> None:
-        last_work = max((n for n, node in enumerate(nodes, 1) if label(node, "type") != _REPLY), default=0)
+        last_work = max((n for n, node in enumerate(nodes, 1) if not actions.is_json_reply(node)), default=0)
+        numbers = {label(node, "id"): number for number, node in enumerate(nodes, 1)}
+        self.describer = replace(self.describer, steps=numbers)
         for number, node in enumerate(nodes, 1):
             steps, replies, condition = len(self.workflow.steps), len(self.replies), None
             try:
                 self._raise_refusal(number, times=2)  # the second time, only its condition was left
-                condition = self._condition(self._place_of(number, None), table(table(node).get("properties")))
+                condition = self._condition(self._place_of(number, None), dig(table(node), "properties", "condition"))
                 steps = len(self.workflow.steps)
                 self._raise_refusal(number)
                 self._read_step(self._place_of(number, condition), node, condition, is_last=number > last_work)
                 self.report.translated_steps += 1
             except Gap as gap:
                 del self.workflow.steps[steps:], self.replies[replies:]
-                self.place.results[label(node, "id")] = Gap(f"It reads the result of step {number}, which is a gap.")
-                self._fail(number, gap, condition)
+                type = actions.result_type(replace(self.place, step=number), node)
+                self.place.results[label(node, "id")] = StandIns(number, type)
+                self._fail(number, node, gap, condition)
         self._send_replies(None)
+        for result in self.place.results.values():
+            if isinstance(result, StandIns):
+                self._add_stand_ins(result)
+
+    def _add_stand_ins(self, stand_ins: StandIns) -> None:
+        steps, number = self.workflow.steps, stand_ins.step
+        after = max(place for place, (own, _) in enumerate(steps, 1) if own == number)
+        for (what, _), (name, empty) in reversed(stand_ins.values.items()):
+            comment = f"Once step {number} is rewritten, put here what Bubble had as: {what}"
+            steps[after:after] = [(number, comment), (number, {"let": empty, "as": name})]
 
     def _read_step(self, place: Place, node: Json, condition: Code | None, *, is_last: bool) -> None:
         assert place.step is not None
         known_keys(node, *_OF_EVERY_NODE)
-        if label(node, "type") == _REPLY:
+        if actions.is_json_reply(node):
             self._reply(place.step, actions.reply(place, node), condition, is_last=is_last)
             return
         step, result = actions.translate(place, node)
@@ -171,22 +248,32 @@ class Translator:
 
         return replace(self.place, step=number, fetch=fetch)
 
-    def _condition(self, place: Place, properties: dict[str, Json]) -> Code | None:
+    def _condition(self, place: Place, node: Json) -> Code | None:
         try:
-            return place.require(properties, "condition", YES_NO) if is_set(properties.get("condition")) else None
+            return place.require({"condition": node}, "condition", YES_NO) if is_set(node) else None
         except Gap as gap:
-            raise Gap(f"Its condition was not translated. {gap}") from None
+            raise gap.within("Its condition was not translated.") from None
 
     def _add(self, number: int | None, step: Step, condition: Code | None) -> None:
         if condition:
             step["only_when"] = condition.text
         self.workflow.steps.append((number, step))
 
-    def _fail(self, number: int | None, gap: Gap, condition: Code | None) -> None:
+    def _fail(self, number: int | None, node: Json, gap: Gap, condition: Code | None) -> None:
         reason = self.report.gap(self.event.name, gap, number)
-        what = f"Bubble's step {number}" if number else "The start of this workflow"
-        self._add(number, {"fail": value_of(constant(f"{what} was not translated. {reason}"))}, condition)
+        self.workflow.steps += [(number, line) for line in self._original(number, node)]
+        self._add(number, {"fail": value_of(constant(failure_message(number, reason)))}, condition)
+
+    def _original(self, number: int | None, node: Json) -> Iterator[str]:
+        """Yields the lines that describe an action or an event as it was in Bubble."""
+        kind, hide = label(node, "type"), self.catalog.secrets.hide
+        title = f"{kind} ({label(node, 'name')})" if label(node, "name") else kind
+        yield hide(f"Bubble's step {number}: {title}" if number else f"Bubble's event: {title}")
+        lines = list(self.describer.settings(dig(node, "properties")))
+        if kind.startswith(connector.PREFIX):
+            lines[:0] = connector.described(self.catalog, kind.removeprefix(connector.PREFIX))
+        yield from (f"  {line}" for line in lines)
 
     def _raise_refusal(self, part: int | str | None, times: int = 1) -> None:
         if len(reasons := self.refusals.get((self.event.name, part), ())) >= times:
-            raise Gap(f"Its translation does not pass `check`: {reasons[-1]}")
+            raise Gap(f"Its translation does not pass `check`: {reasons[-1]}", Cause.REFUSED)

@@ -1,15 +1,14 @@
 """YAML as a person would write it, with a record of what each line came from."""
 
 import io
-import textwrap
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
-from treadle.bubble.code import Code, as_text
+from treadle.bubble.code import Code, as_text, template
 from treadle.definition.read.scalars import is_bare_text
 from treadle.values.convert import to_json
 from treadle.values.types import Kind
@@ -28,15 +27,20 @@ class Document:
     def line(self, text: str = "", indent: int = 0) -> None:
         self._append(f"{text}\n", indent, self.owners[0])
 
+    def comment(self, text: str, indent: int = 0) -> None:
+        self.line(f"# {''.join(char if char.isprintable() else ' ' for char in text)}".rstrip(), indent)
+
     def heading(self, key: str, indent: int = 0) -> None:
         self.line(_dumped({key: {}}).removesuffix(" {}\n"), indent)
 
     def add(self, data: Any, indent: int = 0, owner: Hashable = None) -> None:
         text = _dumped(data)
-        self._append(textwrap.dedent(text) if isinstance(data, list) else text, indent, owner or self.owners[0])
+        if isinstance(data, list):
+            text = "\n".join(line[2:] for line in text.split("\n"))
+        self._append(text, indent, owner or self.owners[0])
 
     def _append(self, text: str, indent: int, owner: Hashable) -> None:
-        self._text += textwrap.indent(text, " " * indent)
+        self._text += "\n".join(line and " " * indent + line for line in text.split("\n"))
         self.owners += [owner] * text.count("\n")
 
 
@@ -55,7 +59,7 @@ def plain(value: Any) -> Any:
     if not isinstance(value, str):
         return to_json(value)
     lines = value.removesuffix("\n").split("\n")
-    if len(lines) > 1 and lines[0] and lines[-1] and all(each.isprintable() and each == each.strip() for each in lines):
+    if len(lines) > 1 and lines[0][:1].strip() and lines[-1].strip() and all(map(str.isprintable, lines)):
         return LiteralScalarString(value)
     return value if value.isprintable() and is_bare_text(value) else DoubleQuotedScalarString(value)
 
@@ -72,6 +76,11 @@ def wire_text(code: Code) -> str:
     """Returns the text for a URL or a header, with dates and yes/no written as Bubble writes them there."""
     pieces = (code.literal,) if isinstance(code.literal, str) else code.pieces or (code,)
     return "".join(_escaped(piece) if isinstance(piece, str) else f"${{{_as_shown(piece).text}}}" for piece in pieces)
+
+
+def written_text(pieces: Iterable[str | Code]) -> Any:
+    """Returns the YAML for text that a step sends, and in which it escapes each inserted value by itself."""
+    return plain(wire_text(template(pieces)))
 
 
 def _as_shown(code: Code) -> Code:

@@ -9,7 +9,7 @@ from treadle.cli.options import HERE, AsJson, Folder
 from treadle.cli.output import command_line, say, say_json
 from treadle.values.words import counted
 
-SHOWN = 20  # gaps; the report has them all
+SHOWN = 3  # gaps of each cause; the report has them all
 
 commands = typer.Typer()
 
@@ -32,8 +32,10 @@ def from_bubble(
         say_json({"app": str(folder), **report.as_json()})
         return
     say(report.summary)
-    for gap in report.gaps[:SHOWN]:
-        say(f"  {gap.place}{f', step {gap.step}' if gap.step else ''}: {gap.text}")
+    for cause, found in report.causes:
+        say(f"{cause.title}: {counted(len(found), 'gap')}")
+        for gap in found[:SHOWN]:
+            say(f"  {gap.where}: {gap.text}")
     gaps, notes = counted(len(report.gaps), "gap"), counted(len(report.notes), "note")
     say(f"{folder / REPORT_FILE} lists {gaps}, {notes} and {counted(len(report.variables), 'secret')} to set.")
     say(f"To bring the data: {command_line(folder, 'import', 'CSV_FOLDER')}")

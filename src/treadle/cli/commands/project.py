@@ -57,6 +57,7 @@ def init(
 @commands.command()
 def check(folder: Folder = HERE, as_json: AsJson = False) -> None:
     """Find an app's problems, each with its file, line and fix."""
+    from treadle.bubble.gaps import remaining_gaps
     from treadle.definition import InvalidApp
 
     with open_app(folder) as app:
@@ -66,14 +67,20 @@ def check(folder: Folder = HERE, as_json: AsJson = False) -> None:
             if as_json:
                 say_json({"problems": _as_json(invalid.problems), "warnings": []})
             raise TreadleError(f"{invalid}\nThe app has {counted(len(invalid.problems), 'problem')}.") from None
+    gaps = [{"place": place, "message": message} for place, message in remaining_gaps(definition)]
     if as_json:
-        say_json({"problems": [], "warnings": _as_json(definition.warnings)})
+        say_json({"problems": [], "warnings": _as_json(definition.warnings), **({"gaps": gaps} if gaps else {})})
         return
+    for gap in gaps:
+        warn(f"{gap['place']}: gap: {gap['message']}")
     for warning in definition.warnings:
         warn(f"{warning.place}: warning: {warning.message}")
     warnings = f", with {counted(len(definition.warnings), 'warning')}" if definition.warnings else ""
     parts = f"{counted(len(definition.schema.types), 'type')} and {counted(len(definition.workflows), 'workflow')}"
-    say(f"No problems in {parts}{warnings}.")
+    if gaps:
+        say(f"{counted(len(gaps), 'gap')} from Bubble left in {parts}{warnings}. A run that comes to one fails.")
+    else:
+        say(f"No problems in {parts}{warnings}.")
 
 
 @commands.command()

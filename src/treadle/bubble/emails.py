@@ -1,0 +1,68 @@
+"""Send email as an `email` step."""
+
+import html
+import re
+from dataclasses import replace
+from typing import Any
+
+from treadle.bubble.code import NOTHING, Code, pieces_of, template
+from treadle.bubble.export import Table, flag, is_set, sequence, settings_of, table
+from treadle.bubble.expressions import Place
+from treadle.bubble.gaps import Cause, Gap
+from treadle.bubble.writing import value_of, written_text
+from treadle.values.types import FILE, TEXT
+
+_SAME = ("b", "i", "u", "s", "h1", "h2", "h3", "h4", "ul", "ol", "li", "center")
+_CODE = re.compile(rf"\[/({'|'.join(_SAME)}|url|img|color|size|font|highlight|quote|left|right|justify|youtube)\]")
+_AS_HTML = {
+    rf"\[(/?(?:{'|'.join(_SAME)}))\]": r"<\1>",
+    r'\[url="?([^]"]*)"?\](.*?)\[/url\]': r'<a href="\1">\2</a>',
+    r'\[url\]([^["]*)\[/url\]': r'<a href="\1">\1</a>',
+    r'\[img\]([^["]*)\[/img\]': r'<img src="\1">',
+    r"\[color=([#\w(), .]+)\](.*?)\[/color\]": r'<span style="color: \1">\2</span>',
+    r"\[size=([1-7])\](.*?)\[/size\]": r'<font size="\1">\2</font>',
+    r"\n": "<br>\n",
+}
+_VALUE = "\ue000"  # around the number of an inserted value
+
+
+def email(place: Place, action: Table) -> dict[str, Any]:
+    keys = ("to", "cc", "bcc", "reply_to", "subject", "body")
+    more = ("condition", "sender_name", "replyTo", "different_reply_to", "list_of_attachments")
+    properties, place = dict(settings_of(action, *more, *keys)), replace(place, allows_env=True)
+    if flag(properties, "different_reply_to"):
+        properties.setdefault("reply_to", properties.get("replyTo"))
+    texts = {key: template([place.read(properties.get(key, ""))]) for key in keys}
+    if texts["to"].literal == "":
+        raise Gap("Its `to` is not set.", Cause.DELETED)
+    if is_set(properties.get("sender_name")):
+        place.note("The sender's name comes from `settings.email.from`.")
+    step = {key: value_of(text) for key, text in texts.items() if text.literal != ""}
+    if _CODE.search(texts["body"].text):
+        step["html"] = _as_html(place, texts["body"])
+        del step["body"]
+    files = [place.read(table(node).get("value")) for node in sequence(properties.get("list_of_attachments"))]
+    if files := [_attachment(file) for file in files if file is not NOTHING and file.literal != ""]:
+        step["attachments"] = [value_of(file) for file in files]
+    return {"email": step}
+
+
+def _attachment(file: Code) -> Code:
+    match pieces_of(file):
+        case [Code() as only] if only.type.single in (FILE, TEXT):
+            return only
+    return file
+
+
+def _as_html(place: Place, body: Code) -> Any:
+    pieces = pieces_of(body)
+    text = "".join(
+        html.escape(piece.replace(_VALUE, ""), quote=False) if isinstance(piece, str) else f"{_VALUE}{number}{_VALUE}"
+        for number, piece in enumerate(pieces)
+    )
+    for code, markup in _AS_HTML.items():
+        text = re.sub(code, markup, text, flags=re.DOTALL)
+    if _CODE.search(text) or any(isinstance(piece, Code) and _CODE.search(piece.text) for piece in pieces):
+        raise Gap("Its body has formatting codes that are unknown, or that an expression chooses. Write it as `html`.")
+    place.note("Its formatting codes became HTML. Codes and line breaks in an inserted value are not converted.")
+    return written_text(pieces[int(part)] if number % 2 else part for number, part in enumerate(text.split(_VALUE)))
