@@ -172,6 +172,11 @@ def test_the_header_and_the_separator_are_found_without_fields(site, content):
     assert site.rows("who", "sum", type="Note") == [("Ann, B.", 1.5), ("Bo, C.", 2.5)]
 
 
+def test_a_row_with_a_stray_separator_is_not_taken_for_the_header(site):
+    content = "who,sum\nAnn, B.,1\nBo, C.,2\nCy,3\n"
+    assert propose(site, content, skip_bad_rows=True)[0] == {"who": "text", "sum": "number"}
+
+
 def test_a_built_in_field_takes_only_a_column_that_fits_it(site):
     columns = {"Slug": ["a", "a"], "Creator": ["Monet"], "Modified Date": ["never"], "created_date": ["2024-01-31"]}
     fields, notes = propose(site, table(columns))
@@ -236,6 +241,7 @@ def test_a_folder_gets_all_its_types_and_the_fields_of_its_users(site):
     [
         ("a\n1\n", {"type": "project"}, "Did you mean `Project`?"),
         ("a\n1\n", {"type": "text"}, "cannot have that name"),
+        ('{\n"a": 1\n}', {"type": "Note", "file": "in.json"}, "line 1: `{` is not JSON"),
         ("1,2\n3,4\n", {"type": "Note"}, "looks like a header"),
         ('[{"a": 1}, {"b": {"c": 1}}]', {"type": "Note", "file": "in.json"}, 'item 2: .* --ignore-column "b"'),
     ],

@@ -58,9 +58,11 @@ def _guess_header(records: Iterable[Record], names: ColumnNames) -> Header | Non
     usual = max(multimode(widths))
     # A table's first column may have no name, as when it numbers the rows.
     filled = [len(_filled(cells)) + (len(cells) > 1 and not cells[0] and bool(cells[1])) for _, cells in top]
+    wordy = [all(map(_LETTER.match, _filled(cells))) for _, cells in top]
     for index, (line, cells) in enumerate(top):
-        is_wide = len(cells) >= min(usual, max(filled)) and filled[index] * 2 > max(filled)
-        if is_wide and any(map(_LETTER.search, cells)):
+        # Rows with stray separators are wider than their header, which then shows by having only words.
+        is_wide = len(cells) >= min(usual, max(filled)) or (wordy[index] and not any(wordy[index + 1 : index + 2]))
+        if is_wide and filled[index] * 2 > max(filled) and any(map(_LETTER.search, cells)):
             rows = sum(not any(row[len(cells) :]) and not any(cells[len(row) :]) for _, row in top[index:])
             return _header(index, line, cells, rows * 10_000 * (len(cells) > 1) + filled[index], widths, names)
     return None

@@ -166,6 +166,8 @@ class _Proposer:
                         f"{table.place(line)}: No type fits, since the column {quoted(name)} has nested JSON. "
                         f'Give each of its values a column, or pass --ignore-column "{quoted(name)[1:-1]}".'
                     )
+        if not by_column and (first := next(table.rows(), None)) and isinstance(first[1], BadValue):
+            raise TreadleError(f"{table.place(first[0])}: {first[1]}")
 
     def _trials(self, guess: _Guess, type: ThingType) -> list[Trial]:
         if guess.field.name in type.fields:
