@@ -50,6 +50,13 @@ def test_simulate_sends_signals_at_their_times(treadle, times, state):
 
 
 @pytest.mark.parametrize("database", ["sqlite"])
+def test_simulate_takes_keys_with_an_equals_sign(treadle):
+    treadle.write(APP.replace("signal: a,", "signal: YQ==,").replace("signal: b,", "signal: id=7,"))
+    signals = ["--signal", 'YQ==={"name": "x=1"}', "--signal", "id=7=null"]
+    assert [run["state"] for run in treadle.json("simulate", "ask", "--until", "9d", *signals)["runs"]] == ["done"]
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_mistakes_are_refused(treadle):
     assert "not JSON" in treadle.refusal("signal", "a", "name=Ada")
     simulate = ["simulate", "--until", "1d"]

@@ -45,8 +45,6 @@ workflows:
     steps: [{create: Note, set: {text: "${ns:sum}"}}]
   again:
     steps: [{schedule: order, detach: yes}]
-  twice:
-    steps: [{use: charge}, {use: charge}]
   never:
     only_when: broken is "always"
     steps: [{use: charge}]
@@ -321,7 +319,7 @@ def test_undo_that_needs_what_was_never_done_is_held(order, web):
     cancel_during_call(app, web, (200, {"id": "c2"}))
     held = only(app.runs("held"))
     assert "Undo it by hand" in held.error
-    app.app.retry([held.run], skip_step=True)
+    app.app.cancel([held.run])
     app.work()
     assert notes(app) == ["reserved", "released"]
 
@@ -535,12 +533,3 @@ def test_undos_that_lead_to_each_other_are_held(order):
 def test_check_refuses(order, written, problem):
     with pytest.raises(InvalidApp, match=problem):
         order(written)
-
-
-@pytest.mark.parametrize("database", ["sqlite"])
-def test_check_warns_of_a_use_that_can_stop_part_way(order):
-    app = order(
-        "{use: charge, as: reply, UNDO}",
-        "{use: twice, undo: {schedule: charge}}",
-    )
-    assert "can stop `use twice` part way" in only(app.app.definition.warnings).message

@@ -184,6 +184,8 @@ def test_setting_aside_starts_no_step_and_prints_nothing(app, sandbox, monkeypat
         ("await flow.do(app.workflow('nothing').given())", "nothing"),
         ("await flow.do_each(note.given('b'))", "Use `flow.do`"),
         ("await flow.do(note.given('b'), undo=note.given(each(['c'])))", "one item for each item"),
+        ("await flow.do(note.given('b'), undo=note)", "first parameter must take"),
+        ("await flow.do(call.given(), undo=note)", "`call` has no result to give `note`"),
         ("await flow.do(note.given(each({'b', 'c'})))", "Use `sorted(…)`"),
         ("await flow.first(flow.all(flow.sleep(1)))", "was given a `flow.all`. Make that a flow"),
         ("await flow.wait('')", "key is empty"),
@@ -265,6 +267,7 @@ A, B, WAIT = "await flow.do(note.given('a'))", "await flow.do(note.given('b'), n
         ([B, A, WAIT], None),
         (["await flow.all(flow.do(note.given('a')), flow.do(note.given('b'), name='second'))", WAIT], None),
         ([A, B, WAIT, "await flow.sleep(0)"], None),
+        ([A.replace("note.given('a')", "memo.given('a'), name='note'"), B.replace("note", "memo"), WAIT], None),
         ([A.replace("'a'", "'c'"), B, WAIT], 'for the step `note`, `line` was "a", and is now "c"'),
         ([A.replace("'a'", "'a', 2"), B, WAIT], "`times` was left out, and is now 2"),
         ([A.replace("'a'", "'a ' * 200"), B, WAIT], "(402 characters, "),
@@ -282,6 +285,7 @@ def test_changed_code_holds_a_flow_where_it_no_longer_fits(new_app, sandbox, bod
     def declare(lines):
         app = new_app()
         names = {"Fail": Fail, "Flow": Flow, "note": declare_note(app)}
+        names["memo"] = app.transaction(name="memo")(names["note"].body)
         exec("async def order(flow: Flow) -> None:\n" + "".join(f"    {line}\n" for line in lines), names)
         return app, app.flow(names["order"])
 

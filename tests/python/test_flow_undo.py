@@ -1,6 +1,7 @@
 """When a flow's steps are undone."""
 
 import pytest
+from pydantic import BaseModel
 
 from treadle import Fail, Flow, Given, Run, StepFailed, each
 from treadle.app.model import ManualResult
@@ -197,3 +198,66 @@ def test_an_inner_flow_that_starts_afresh_is_undone_only_if_its_last_round_succe
     job = app.schedule(order.given())
     box.advance("9h")
     assert (job.state, done) == ("failed", ["un-other", "un-good"])
+
+
+class Charge(BaseModel):
+    id: str
+    parts: list[int]
+
+
+@pytest.mark.parametrize("way", ["one", "each", "cancelled on its way", "after a fresh start"])
+def test_an_undo_takes_its_steps_result(app, sandbox, done, way):
+    @app.call
+    def charge(card: str) -> Charge:
+        if card == "declined":
+            raise Fail("Declined.")
+        if way == "cancelled on its way":
+            job.cancel()
+        return Charge(id=f"ch-{card}", parts=list(range(40)))
+
+    @app.flow
+    async def patiently(flow: Flow, again: bool) -> Given[Charge] | Charge:
+        return patiently.given(False) if again else await flow.do(charge.given("a"))
+
+    @app.call
+    def refund(made: Charge, why: str = "undone") -> None:
+        done.append((made.id, sum(made.parts), why))
+
+    @app.flow
+    async def order(flow: Flow) -> None:
+        step = charge.given(each(["a", "declined", "b"]) if way == "each" else "a")
+        await flow.do(patiently.given(True) if way == "after a fresh start" else step, undo=refund)
+        await flow.sleep("1h")
+        raise Fail("No.")
+
+    box = sandbox()
+    job = app.schedule(order.given())
+    box.advance("2h")
+    assert done == [(id, 780, "undone") for id in (["ch-b", "ch-a"] if way == "each" else ["ch-a"])]
+    assert app.engine.links()["order"]["refund"] == "undo"
+
+
+def test_an_undo_is_held_if_its_step_was_stopped_before_it_had_a_result(app, sandbox, note, done):
+    @app.transaction
+    def record(run: Run) -> str:
+        return "r1"
+
+    @app.call
+    def charge() -> Given[str]:
+        job.cancel()
+        return record.given()
+
+    @app.flow
+    async def order(flow: Flow) -> None:
+        await undoable(flow, note, "a")
+        await flow.do(charge.given(), undo=note)
+
+    box = sandbox()
+    job = app.schedule(order.given())
+    box.work()
+    app.engine.retry([(held := box.runs("held")[0]).run])  # which cannot give it one
+    box.work()
+    assert "before it had one" in held.error and done == ["a"]
+    app.engine.cancel([held.run])
+    box.work()
+    assert done == ["a", "un-a"]

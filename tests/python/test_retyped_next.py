@@ -5,6 +5,7 @@ from pydantic import create_model
 
 from treadle import Given, Retry, Run, Thing, TreadleError
 from treadle.app import deploying
+from treadle.store.deploys import Deploys, Rename
 
 
 class Buyer(Thing): ...
@@ -70,6 +71,51 @@ def test_it_is_held_until_the_old_code_is_back(new_app, sandbox, way, old, new, 
 
     sandbox(declare(old)[0]).advance("15m")
     assert received == [value]
+
+
+@pytest.mark.parametrize("way", ["run", "then", "returned"])
+def test_it_follows_a_renamed_type(new_app, sandbox, way):
+    received, is_busy = [], [True]
+
+    def declare(Party):
+        app = new_app()
+        app.type(Party)
+
+        @app.call
+        def take(party: Party) -> None:
+            if way == "returned" and is_busy:
+                raise Retry(after=60)
+            received.append(party.id)
+
+        @app.transaction
+        def begin(run: Run) -> Given[None] | None:
+            given = take.given(run.create(Party))
+            if way == "returned":
+                return given
+            run.schedule(idle.given() if way == "then" else given, after=60, then=given if way == "then" else None)
+            return None
+
+        @app.transaction
+        def idle(run: Run) -> None:
+            pass
+
+        return app, begin
+
+    app, begin = declare(Buyer)
+    box = sandbox(app)
+    app.schedule(begin.given())
+    box.advance("1s")
+    is_busy.clear()
+
+    with app.engine.database.write(load=False) as unit:  # as `treadle rename` does ahead of a load
+        Deploys(unit.tx).note_rename(Rename("Buyer", None, "Seller"))
+    app, _ = declare(Seller)
+    box = sandbox(app)
+    box.advance("5m")
+    if way == "run":  # its version names the old type
+        app.engine.retry(None)
+        box.advance("5m")
+    assert (box.runs("held"), received) == ([], [each.id for each in app.search(Seller)]) and received
 
 
 def test_an_old_process_cannot_start_it_with_what_it_no_longer_takes(new_app):

@@ -74,6 +74,9 @@ async def order(flow: Flow, n: int) -> Given[str] | str:
     assert_type(await flow.all(flow.do(first.given()), flow.sleep(1)), tuple[int, None])
     assert_type(await flow.all(*(flow.do(shout.given(word)) for word in "ab")), tuple[str, ...])
     assert_type(await flow.first(flow.wait("a", str), flow.sleep("1h")), tuple[int, str | None])
+    assert_type(await flow.do(shout.given("a"), undo=shout), str)
+    assert_type(await flow.do_each(store.given(batches(["a"], 2)), undo=fetch), list[int])
+    await flow.do(first.given(), undo=shout)  # wrong
     await flow.do(first)  # wrong
     await flow.first(shout("a"), flow.sleep(1))  # wrong
     return order.given(n - 1) if n else "done"

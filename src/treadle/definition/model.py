@@ -286,6 +286,11 @@ def is_outside(action: Action) -> bool:
     return isinstance(action, Outside) or (isinstance(action, Python) and action.function.is_call)
 
 
+def acts(action: Action) -> bool:
+    """Returns whether the step itself may change anything, in the database or outside."""
+    return not isinstance(action, Let | Wait | Use | Reply | Return | Stop | Fail)
+
+
 def waits_for_answer(action: Action) -> bool:
     """Returns whether the step is a wait, or a call other than an email."""
     return isinstance(action, Wait) or (is_outside(action) and not isinstance(action, Email))

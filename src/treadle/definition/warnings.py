@@ -10,7 +10,7 @@ from treadle.definition.analysis.hops import Hop, circles, find_loops, hops_of, 
 from treadle.definition.analysis.indexes import missing_index
 from treadle.definition.analysis.runaways import Runaways
 from treadle.definition.compile.workflows import Compiled
-from treadle.definition.model import Action, Create, Reply, Step, Use, Wait, is_outside, waits_for_answer
+from treadle.definition.model import Create, Reply, Step, Use, Wait, is_outside
 from treadle.definition.read.cron import cron_warnings
 from treadle.definition.read.nodes import Node
 from treadle.expression.model import Search, Test
@@ -127,7 +127,6 @@ def _first_to_reach(starts: Iterable[str], targets: Mapping[str, Iterable[str]])
 def _own_warnings(compiled: Mapping[str, Compiled], each: Compiled, schema: Schema, is_repeated: bool) -> Found:
     found = [
         *_schedule_before_call(compiled, each),
-        *_undo_of_several_calls(each),
         *_reply_after_wait(each),
         *_slow_searches(each, schema, is_repeated),
         *_expressions_left_as_text(each, schema),
@@ -159,21 +158,6 @@ def _schedule_before_call(compiled: Mapping[str, Compiled], each: Compiled) -> I
                     f"`{name}` schedules itself before step {call.number} ({call.label}). The next run can start "
                     "before that call ends, and goes on even if it fails. Move this step after it.",
                 )
-
-
-def _undo_of_several_calls(each: Compiled) -> Iterator[tuple[Node, str]]:
-    def actions(steps: Iterable[Step]) -> Iterator[Action]:
-        for step in steps:
-            yield from actions(step.action.workflow.steps) if isinstance(step.action, Use) else [step.action]
-
-    for step in each.workflow.steps:
-        stops = [action for action in actions([step]) if waits_for_answer(action)] if step.undo else []
-        if len(stops) > 1 or any(isinstance(action, Wait) for action in stops):
-            yield (
-                each.place_of(step)["undo"],
-                f"A cancel can stop `{step.label}` part way, at a wait or between two calls, and then this `undo` does "
-                "not run. Put `undo` on the steps inside that workflow.",
-            )
 
 
 def _reply_after_wait(each: Compiled) -> Iterator[tuple[Node, str]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from datetime import datetime
-from typing import Any, Generic, Literal, NamedTuple, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import Any, Generic, Literal, NamedTuple, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
 
 from treadle.engine.execute.flows.model import StepRequest
 from treadle.errors import RunFailure
@@ -19,6 +19,16 @@ B = TypeVar("B")
 C = TypeVar("C")
 D = TypeVar("D")
 R_co = TypeVar("R_co", covariant=True)
+T_contra = TypeVar("T_contra", contravariant=True)
+
+
+class TakesResult(Protocol[T_contra]):
+    """A function of the app that needs one argument."""
+
+    def given(self, result: T_contra, /) -> Given[Any]: ...
+
+
+Undo: TypeAlias = Given[Any] | TakesResult[T]
 
 
 class StepFailed(RunFailure):
@@ -62,7 +72,7 @@ class FlowDriver(Protocol):
 
     @property
     def now(self) -> datetime: ...
-    def do(self, workflow: Given[Any], undo: Given[Any] | None, name: str | None, *, is_list: bool) -> Step[Any]: ...
+    def do(self, workflow: Given[Any], undo: Undo[Any] | None, name: str | None, *, is_list: bool) -> Step[Any]: ...
     def wait(self, key: str, returns: Any, timeout: Length | datetime | None, name: str | None) -> Step[Any]: ...
     def sleep(self, length: Length | datetime, name: str | None) -> Step[None]: ...
 
@@ -89,16 +99,15 @@ class Flow:
         """When the latest awaited step ended or, before any has, when the run began. It is the same on replay."""
         return self._driver.now
 
-    def do(self, workflow: Given[T], /, *, undo: Given[Any] | None = None, name: str | None = None) -> Step[T]:
+    def do(self, workflow: Given[T], /, *, undo: Undo[T] | None = None, name: str | None = None) -> Step[T]:
         """Runs a workflow once, and gives its result or raises StepFailed. With `each(…)` it gives a list, in order.
 
-        If it succeeds and the flow is later cancelled or ends by `Fail`, `undo` is run.
+        If it succeeds and the flow is later cancelled or ends by `Fail`, `undo` is run. A function without
+        `.given(…)` gets the step's result as its first argument.
         """
         return self._driver.do(workflow, undo, name, is_list=False)
 
-    def do_each(
-        self, workflow: Given[T], /, *, undo: Given[Any] | None = None, name: str | None = None
-    ) -> Step[list[T]]:
+    def do_each(self, workflow: Given[T], /, *, undo: Undo[T] | None = None, name: str | None = None) -> Step[list[T]]:
         """Does as `do` with `each(…)` or `batches(…)`, and tells a type checker that the result is a list."""
         return self._driver.do(workflow, undo, name, is_list=True)
 

@@ -140,6 +140,11 @@ class Function(Generic[P, R_co]):
             raise TypeError(self._misfit(len(args), arguments))
         return Given(self.name, arguments, self)
 
+    @property
+    def written(self) -> tuple[object, Callable[..., Any]]:
+        """What its name stands for in the app's source, and the function that is written there."""
+        return self, self.body
+
     def failure_in(self, error: BaseException) -> str | None:
         """Returns a message where this error of its call is a plain failure, as a `Fail` is for any call."""
         return None

@@ -55,6 +55,7 @@ _SELDOM = (
     "received",
     "by_fail",
     "undo_at",
+    "undo_reads",
     "stand_in",
 )  # fields of a checkpoint that are stored only where they are set
 LIKE_WAIT = '%"wait":{"keys":%'

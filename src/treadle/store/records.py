@@ -64,7 +64,7 @@ class PythonOrigin:
 
     arguments: dict[str, Value]
     given: dict[str, str]  # their types
-    counts: dict[str, str]  # for each parameter that takes a count, "done", "failed" or "results"
+    counts: dict[str, str]  # by parameter: "done", "failed" or "results"; in an undo, "result"
     values: dict[str, Value] = field(default_factory=dict)  # the job's counts, once it has ended
     texts: dict[str, str] | None = None  # what the arguments' texts stand for, as the function had it
 
@@ -163,6 +163,12 @@ class Position:
         """Whether the call has answered, or has failed for good."""
         return isinstance(self.call.status, Answered | Refused)
 
+    @property
+    def left(self) -> Continuation | None:
+        """What a `python` step has left to do, which may be in its call's answer."""
+        answer = status.value if isinstance(status := self.call.status, Answered) else None
+        return answer if isinstance(answer, Continuation) else self.continuation
+
 
 class StandIn(NamedTuple):
     """Marks a run that waits, in an undo job, for the call of a run that has ended. It makes no call itself."""
@@ -170,6 +176,7 @@ class StandIn(NamedTuple):
     run: int  # that it stands in for
     root: int  # of that run
     undo: int | None  # the number of an undo that depends on that whole run's success
+    begun: tuple[str, ...]  # the paths of the steps to undo whatever the call did, since they have committed a part
 
 
 @dataclass(slots=True)
@@ -186,6 +193,7 @@ class Checkpoint:
     received: tuple[str, ...] = ()  # the keys of the signals that its steps have got
     by_fail: bool = False  # it has failed by a `fail` step or a `Fail`, and so on purpose
     undo_at: tuple[str, ...] = ()  # the paths of the steps with an `undo` that it is suspended in, innermost first
+    undo_reads: dict[str, Value] | None = None  # the data that their undos read, as it was then
     stand_in: StandIn | None = None
 
     @property
@@ -207,6 +215,7 @@ class Then:
     loops: int
     late_depth: int = 1  # where the job takes an hour or more
     lineage: Lineage | None = None
+    hold: str | None = None  # why a person must decide on an undo
 
 
 @dataclass(frozen=True, slots=True)

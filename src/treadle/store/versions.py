@@ -54,7 +54,8 @@ class Versions:
         names = {old: new, f"list of {old}": f"list of {new}"}
         for version, text in self._journal.query("SELECT id, outline FROM treadle_version"):
             outline = orjson.loads(text)
-            outline["parameters"] = {name: names.get(each, each) for name, each in outline["parameters"].items()}
+            for part in filter(outline.get, ("parameters", "texts")):
+                outline[part] = {name: names.get(each, each) for name, each in outline[part].items()}
             self._journal.execute(
                 "UPDATE treadle_version SET outline = ? WHERE id = ?", orjson.dumps(outline).decode(), version
             )

@@ -218,3 +218,10 @@ def test_a_task_finds_nothing_that_the_last_one_in_its_thread_left(monkeypatch):
     assert "Asia/Tokyo" not in zones and not any(tenants)
     assert not tasks.Account.objects.filter(name="never committed").exists()
     assert tasks.seen[-1][0] not in threads
+
+
+def test_the_map_has_an_arrow_for_each_enqueue():
+    links = app.engine.links()
+    assert links["enqueue_in_run"] == {"mail.tasks.echo": ""}
+    assert links["mail.tasks.count_down"] == {"mail.tasks.count_down": ""}
+    assert links["mail.tasks.hand_on"] == {"mail.tasks.echo": "", "mail.tasks.register": ""}

@@ -1,5 +1,6 @@
 """Trying work out: simulate."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
@@ -14,6 +15,7 @@ from treadle.cli.options import HERE, Arguments, AsJson, AsUser, Folder, ForEach
 from treadle.cli.output import say_all, say_json
 from treadle.errors import BadValue, TreadleError
 from treadle.values.dates import parse_date, parse_duration
+from treadle.values.signals import checked_data
 
 commands = typer.Typer()
 
@@ -82,8 +84,20 @@ def _planned(
     for signal, text in zip(signals, cycle(times or ["0"])):
         if not first <= (at := _time("--signal-at", text, first, zone)) <= max(first, last):
             raise TreadleError(f"--signal-at {text} is not between --start and --until. Give a time between them.")
-        key, _, data = signal.partition("=")
-        yield key, data or "null", at
+        yield *_key_and_data(signal), at
+
+
+def _key_and_data(signal: str) -> tuple[str, str]:
+    """Splits KEY=JSON at the first `=` that JSON or nothing follows, since both sides may have one."""
+    if "=" not in signal:
+        return signal, "null"
+    problems = []
+    for sign in re.finditer("=", signal):
+        try:
+            return signal[: sign.start()], checked_data(signal[sign.end() :] or "null")
+        except BadValue as error:
+            problems.append(error)
+    raise TreadleError(f"--signal: {problems[0]} If all of it is the key, add `=null`.")
 
 
 def _time(option: str, text: str, start: datetime, zone: tzinfo) -> datetime:

@@ -1,7 +1,6 @@
 """Tasks as the app's calls. Each in a declared module has its own, named by its path. One more runs all the others."""
 
 import asyncio
-import json
 import logging
 import traceback
 from collections.abc import Callable, Iterable, Mapping
@@ -15,7 +14,7 @@ from django.utils import timezone
 from treadle.django.tasks.finding import find_signed, sign, tasks_in
 from treadle.django.tasks.library import Task, TaskContext, TaskError, TaskResultStatus, signals, task_backends
 from treadle.django.tasks.logs import leave_failure_to_treadle
-from treadle.django.tasks.stored import Stored, class_path, to_json
+from treadle.django.tasks.stored import Stored, class_path, from_json, set_returned, to_json
 from treadle.errors import TreadleError, suggest
 from treadle.python.functions import CallFunction, Given, Retry
 from treadle.python.runtime.current import current
@@ -32,6 +31,10 @@ class TaskFunction(CallFunction[..., str]):
         body.__name__ = name
         super().__init__(body, options)
         self.task, self.reuses_threads = task, task is not None  # different tasks never share a thread
+
+    @property
+    def written(self) -> tuple[object, Callable[..., Any]]:
+        return (self.task, self.task.func) if self.task else super().written
 
     def failure_in(self, error: BaseException) -> str | None:
         message = traceback.TracebackException.from_exception(error, limit=0)  # whose `str` cannot raise
@@ -129,7 +132,7 @@ class _Attempt:
     def _succeed(self, returned: Any) -> str:
         text = to_json(returned)
         self._finish(TaskResultStatus.SUCCESSFUL)
-        object.__setattr__(self._result, "_return_value", None if returned is None else json.loads(text))
+        set_returned(self._result, from_json(text))
         return text
 
     def _fail(self, error: BaseException) -> bool:

@@ -1,6 +1,5 @@
 """Reads a task's result from its job."""
 
-import json
 import re
 from contextlib import suppress
 from datetime import datetime
@@ -10,7 +9,7 @@ from treadle.app.view import View
 from treadle.django.tasks.calls import ANY_TASK, declared
 from treadle.django.tasks.finding import TaskGone, find_signed, path_in, stand_in
 from treadle.django.tasks.library import Task, TaskError, TaskResult, TaskResultStatus
-from treadle.django.tasks.stored import PARAMETERS, Stored, local
+from treadle.django.tasks.stored import PARAMETERS, Stored, from_json, local, set_returned
 from treadle.engine.admin.reports import job_state
 from treadle.errors import TreadleError
 from treadle.store import trace
@@ -54,13 +53,12 @@ class TaskView(View):
         attempts = _attempts(run)
         started = _date(run.started) if attempts else None
         stored = Stored(*(str(run.arguments[name]) for name in PARAMETERS))
-        result = stored.result(_task_of(run), id, status, started, [run_name(run.id)] * attempts)
+        has_ended = status in (TaskResultStatus.SUCCESSFUL, TaskResultStatus.FAILED)
+        created, finished = _date(job.created), _date(job.ended or job.created) if has_ended else None
+        result = stored.result(_task_of(run), id, status, started, [run_name(run.id)] * attempts, created, finished)
         result.errors.extend(errors)
-        object.__setattr__(result, "enqueued_at", _date(job.created))
-        if status in (TaskResultStatus.SUCCESSFUL, TaskResultStatus.FAILED):
-            object.__setattr__(result, "finished_at", _date(job.ended or job.created))
         if state == DONE:
-            object.__setattr__(result, "_return_value", _returned(job.result))
+            set_returned(result, _returned(job.result))
         return result
 
 
@@ -88,7 +86,7 @@ def _attempts(run: Run) -> int:
 
 def _returned(stored: Any) -> Any:
     try:
-        return json.loads(stored)
+        return from_json(stored)
     except (TypeError, ValueError):  # a person has said what it returned
         return stored or None
 

@@ -13,12 +13,12 @@ from treadle.django.tasks.library import Task, TaskResult, normalize_json
 
 PARAMETERS = ("args", "kwargs", "enqueued")  # of every task's call
 
+# Only `json` keeps all values, such as large integers. It is slow to call, so empty ones skip it.
+_EMPTY: dict[str, Any] = {"[]": [], "{}": {}, "null": None}
+
 
 class Stored(NamedTuple):
-    """Each is JSON. `enqueued` has the time, and what the task was enqueued with.
-
-    Only `json` keeps all that a task may take, such as large integers. It is slow to call, so empty arguments skip it.
-    """
+    """Each is JSON. `enqueued` has the time, and what the task was enqueued with."""
 
     args: str
     kwargs: str
@@ -26,24 +26,30 @@ class Stored(NamedTuple):
 
     @classmethod
     def of(cls, result: TaskResult) -> "Stored":
-        task, args, kwargs = result.task, result.args, result.kwargs
+        task = result.task
         after = task.run_after and aware(task.run_after).isoformat()
         enqueued = aware(result.enqueued_at).isoformat(), task.backend, task.queue_name, int(task.priority), after
-        return cls(
-            json.dumps(args) if args else "[]", json.dumps(kwargs) if kwargs else "{}", orjson.dumps(enqueued).decode()
-        )
+        return cls(_dumps(result.args), _dumps(result.kwargs), orjson.dumps(enqueued).decode())
 
-    def result(self, task: Task, id: str, status: Any, started: datetime | None, worker_ids: list[str]) -> TaskResult:
-        """Returns the result as it stands before the task's end. Only `enqueue` stores options."""
-        at = None
+    def result(
+        self,
+        task: Task,
+        id: str,
+        status: Any,
+        started: datetime | None,
+        worker_ids: list[str],
+        created: datetime | None = None,
+        finished: datetime | None = None,
+    ) -> TaskResult:
+        """Returns the result, without its errors and its value. Only `enqueue` stores options and a time."""
         if enqueued := orjson.loads(self.enqueued):
             at, backend, queue, priority, after = enqueued
+            created = created or local(datetime.fromisoformat(at))
             if (backend, queue, priority, after) != (task.backend, task.queue_name, task.priority, task.run_after):
                 after = after and local(datetime.fromisoformat(after))
                 task = changed(task, backend=backend, queue_name=queue, priority=priority, run_after=after)
-        args = [] if self.args == "[]" else json.loads(self.args)
-        kwargs = {} if self.kwargs == "{}" else json.loads(self.kwargs)
-        return new_result(task, id, status, args, kwargs, at and local(datetime.fromisoformat(at)), started, worker_ids)
+        args, kwargs = from_json(self.args), from_json(self.kwargs)
+        return new_result(task, id, status, args, kwargs, created, started, worker_ids, finished)
 
 
 def new_result(
@@ -55,6 +61,7 @@ def new_result(
     enqueued: datetime | None,
     started: datetime | None,
     worker_ids: list[str],
+    finished: datetime | None = None,
 ) -> TaskResult:
     """Copies the arguments as JSON's types. Raises TypeError for one that Django does not allow a task to take."""
     return TaskResult(
@@ -67,7 +74,7 @@ def new_result(
         enqueued_at=enqueued,
         started_at=started,
         last_attempted_at=started,
-        finished_at=None,
+        finished_at=finished,
         errors=[],
         worker_ids=worker_ids,
     )
@@ -75,7 +82,20 @@ def new_result(
 
 def to_json(value: Any) -> str:
     """Raises TypeError for a value that Django does not allow a task to return."""
-    return "null" if value is None else json.dumps(normalize_json(value))
+    return _dumps(value if value is None else normalize_json(value))
+
+
+def set_returned(result: TaskResult, value: Any) -> None:
+    """Gives a result its value, which Django's class does not take as an argument."""
+    object.__setattr__(result, "_return_value", value)
+
+
+def _dumps(value: Any) -> str:
+    return orjson.dumps(value).decode() if value in _EMPTY.values() else json.dumps(value)
+
+
+def from_json(text: str) -> Any:
+    return orjson.loads(text) if text in _EMPTY else json.loads(text)
 
 
 def class_path(error: BaseException) -> str:

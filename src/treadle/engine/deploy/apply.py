@@ -13,7 +13,7 @@ from treadle.expression.model import Search, Test
 from treadle.store import Transaction
 from treadle.store.data.layout import Column
 from treadle.store.deploys import Deploys, Rename
-from treadle.store.records import FAILED, HELD, WAITING, PythonOrigin, ThenOrigin
+from treadle.store.records import UNFINISHED, Position, PythonOrigin, ThenOrigin, UnfitArguments
 from treadle.values.convert import from_text, to_json
 from treadle.values.numbers import exact_text
 from treadle.values.types import BUILT_IN_FIELDS, ID, MODIFIED, Kind, Schema, Value
@@ -167,18 +167,33 @@ def _rename_type(tx: Transaction, definition: Definition, old: str, new: str) ->
 
 
 def _rename_in_arguments(tx: Transaction, names: Mapping[str, str]) -> None:
-    """Renames types in the undos, whose arguments have their types with them and not in a version."""
+    """Renames types wherever arguments have their types with them, and not in a version."""
 
-    def renamed(origin: ThenOrigin) -> ThenOrigin:
+    def renamed(given: Mapping[str, str]) -> dict[str, str]:
+        return {name: names.get(each, each) for name, each in given.items()}
+
+    def in_origin(origin: ThenOrigin) -> ThenOrigin:
         if not isinstance(origin, PythonOrigin):
             return origin
-        return replace(origin, given={name: names.get(each, each) for name, each in origin.given.items()})
+        return replace(origin, given=renamed(origin.given), texts=origin.texts and renamed(origin.texts))
 
-    tx.undos.rewrite(lambda undo: replace(undo, origin=renamed(undo.origin)))
-    for run in tx.queue.within(None, (WAITING, FAILED, HELD)):
-        if run.checkpoint and isinstance(stage := run.checkpoint.stage, PythonOrigin):
-            run.checkpoint.stage = renamed(stage)
-            tx.queue.save(run)
+    tx.undos.rewrite(lambda undo: replace(undo, origin=in_origin(undo.origin)))
+    for job in tx.jobs.with_then():
+        if job.then and (origin := in_origin(job.then.origin)) != job.then.origin:
+            job.then = replace(job.then, origin=origin)
+            tx.jobs.save(job)
+    for run in tx.queue.within(None, UNFINISHED):
+        if run.checkpoint is None:
+            continue
+        if isinstance(stage := run.checkpoint.stage, PythonOrigin):
+            run.checkpoint.stage = in_origin(stage)
+        elif isinstance(stage, UnfitArguments):
+            run.checkpoint.stage = UnfitArguments(renamed(stage.given))
+        elif isinstance(stage, Position) and (left := stage.left) and (step := left.next):
+            left.next = replace(step, given=renamed(step.given), texts=step.texts and renamed(step.texts))
+        else:
+            continue
+        tx.queue.save(run)
 
 
 def _left_behind(tx: Transaction, before: Schema, definition: Definition) -> list[str]:

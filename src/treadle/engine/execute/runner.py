@@ -9,7 +9,7 @@ from typing import Any
 
 from treadle.causes import cause_of_exception, cause_of_text
 from treadle.definition.model import Return, Schedule, Stop, Workflow
-from treadle.engine.execute import stand_ins
+from treadle.engine.execute import stand_ins, undos
 from treadle.engine.execute.admission import pass_own_limits
 from treadle.engine.execute.contention import Contention
 from treadle.engine.execute.context import (
@@ -135,8 +135,10 @@ class Runner:
                 self._step_aside(context, began, cause)
             else:
                 self._account(context, began, rolled_back=True)
-                if isinstance(error, RunFailure) and error.by_fail:
-                    undoing.add_after_wait(unit, run, lasting)
+                if isinstance(error, RunFailure) and context.path and run.checkpoint and run.checkpoint.undo_at:
+                    undos.keep_reads(context)  # now also what depends on the call's answer
+                    if error.by_fail:
+                        undoing.add_after_wait(unit, run, lasting)
                 self._fail(context, error)
             unit.guard(job)
             return
@@ -304,11 +306,13 @@ class Runner:
         if position:
             position.frames = tuple(Frame(place, share(values)) for place, values in position.frames)
             position.continuation = share(position.continuation)
-            checkpoint.undo_at = stop.undo_at
+            checkpoint.undo_at, checkpoint.undo_reads = stop.undo_at, None
             if run.undos is None and (stop.undo_at or position.flow or self._unit.job(run.job).flow is not None):
                 run.undos = 0
         if position or isinstance(checkpoint.stage, ThenOrigin):  # whose arguments are now the run's
             checkpoint.stage = position
+        if stop.undo_at:
+            undos.keep_reads(context)
         match stop.reason:
             case ForCall(call):
                 assert position is not None

@@ -8,7 +8,6 @@ from treadle.engine.state.deployment import Deployment, Hold, check_texts, fit, 
 from treadle.errors import BadValue
 from treadle.store import Transaction
 from treadle.store.records import Answered, Position, PythonOrigin, Refused, Run, Then, ThenOrigin
-from treadle.values.continuation import Continuation
 from treadle.values.fitting import can_change
 from treadle.values.types import Value, ValueType, list_of
 
@@ -40,7 +39,7 @@ def check_next_function(deployment: Deployment, run: Run) -> None:
     given: Mapping[str, str]
     if isinstance(stage, PythonOrigin):
         name, given, texts = run.workflow, stage.given, stage.texts
-    elif isinstance(stage, Position) and (left := _left(stage)) and left.next:
+    elif isinstance(stage, Position) and (left := stage.left) and left.next:
         name, given, texts = left.next.function, left.next.given, left.next.texts
     else:
         return
@@ -65,12 +64,6 @@ def _check(deployment: Deployment, stored: Stored) -> None:
             deployment.values.check(value, type_)
         except BadValue as error:
             raise Hold(f"{name} no longer fits: {error} Then retry the run, or else cancel it.") from None
-
-
-def _left(position: Position) -> Continuation | None:
-    """Returns what a `python` step has left to do, which may be in its call's answer."""
-    status, left = position.call.status, position.continuation
-    return status.value if isinstance(status, Answered) and isinstance(status.value, Continuation) else left
 
 
 def _arguments(workflow: Workflow, arguments: Mapping[str, Value]) -> Stored:
@@ -118,7 +111,7 @@ def _of_position(deployment: Deployment, run: Run, position: Position, workflow:
         if not isinstance(step.action, Use):
             break
         workflow = step.action.workflow
-    result, status, left = step.result, position.call.status, _left(position)
+    result, status, left = step.result, position.call.status, position.left
     if not isinstance(step.action, Python):
         if result and can_change(result) and isinstance(status, Answered | Refused):
             yield f"The reply to step {step.number} of `{workflow.name}`", status.value, result

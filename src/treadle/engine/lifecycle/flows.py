@@ -33,15 +33,14 @@ def hand_back(unit: UnitOfWork, run: Run, result: Value) -> None:
     job = unit.job(run.job)
     if job.workflow != run.workflow or job.first_run is None or run.items or (job.items and run.item is None):
         return
-    _count_success(unit, run, job, 1)
     result = unit.tx.codec.share(result)
+    _count_success(unit, run, job, 1, encode(result) if job.keeps_results else None)
     if job.items is None:
         job.result = result
     if job.keeps_results:
         unit.tx.history.set_result(job.first_run + (0 if job.items is None else run.item or 0), encode(result))
 
 
-def _count_success(unit: UnitOfWork, run: Run, job: Job, count: int) -> None:
-    if job.undos:
-        first, undos = job.undos
-        unit.tx.undos.count_success(run.root, first + (run.item or 0) if undos > 1 else first, count)
+def _count_success(unit: UnitOfWork, run: Run, job: Job, count: int, result: str | None = None) -> None:
+    if (number := undoing.undo_of_item(run, job)) is not None:
+        unit.tx.undos.count_success(run.root, number, count, result)

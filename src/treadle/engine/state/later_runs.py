@@ -6,8 +6,13 @@ from treadle import fault_points
 from treadle.definition.model import JOB, RESULTS
 from treadle.engine.state import guards, results
 from treadle.store import Transaction
-from treadle.store.records import FAILED, HELD, UNFINISHED, Job, Then
+from treadle.store.records import FAILED, HELD, UNFINISHED, Job, PythonOrigin, Then
 from treadle.values.types import Value
+
+_NO_RESULT = (
+    "This undo takes its step's result, and the step was stopped part way, before it had one. Undo it by hand, and "
+    "then cancel this run to go on with the other undos."
+)
 
 
 def take_then(tx: Transaction, job: Job) -> Then | None:
@@ -34,6 +39,16 @@ def take_undo(tx: Transaction, job: Job) -> Then | None:
         job.total = tx.undos.count_due(job.id)
     else:
         job.progress += 1
-    if undo := tx.undos.pop(job.id):
-        fault_points.reach(fault_points.after_taking_undo)
-    return undo
+    undo, result = tx.undos.pop(job.id)
+    if undo is None:
+        return None
+    fault_points.reach(fault_points.after_taking_undo)
+    origin = undo.origin
+    assert isinstance(origin, PythonOrigin)
+    if not origin.counts:
+        return undo
+    if result is None:
+        given = {name: type_name for name, type_name in origin.given.items() if name not in origin.counts}
+        return replace(undo, origin=replace(origin, given=given, counts={}), hold=_NO_RESULT)
+    arguments = origin.arguments | dict.fromkeys(origin.counts, tx.codec.decode(result))
+    return replace(undo, origin=replace(origin, arguments=arguments, counts={}))

@@ -454,7 +454,7 @@ class UnitOfWork:
         if after:
             run.item, run.keeps_result, after.then_run = after.item, True, run.id
             run.traceparent = self.last_spans.get(after.id, run.traceparent)
-        self.admit(run, job, self.deployment.definition.workflows.get(then.workflow))
+        self.admit(run, job, self.deployment.definition.workflows.get(then.workflow), then.hold)
         self.guard(job)
 
     def _alert(

@@ -47,11 +47,11 @@ class BoundWorkflow:
         # `defaults` are this process's. They also have what the app's JSON of them lacks, such as a date's zone.
         self.workflow, self._converters = workflow, converters
         self._dumps = {name: converter.dump for name, converter in converters.items()}
-        self._defaults = {name: each.default for name, each in workflow.parameters.items()}
-        self._required = [name for name, each in workflow.parameters.items() if each.required]
-        for name in self._defaults.keys() & defaults.keys():
-            if to_json(defaults[name]) == to_json(self._defaults[name]):  # else a later deploy has changed it
-                self._defaults[name] = defaults[name]
+        self.defaults = {name: each.default for name, each in workflow.parameters.items()}
+        self.required = [name for name, each in workflow.parameters.items() if each.required]
+        for name in self.defaults.keys() & defaults.keys():
+            if to_json(defaults[name]) == to_json(self.defaults[name]):  # else a later deploy has changed it
+                self.defaults[name] = defaults[name]
 
     def dump_plain(self, given: Given[Any]) -> dict[str, Value]:
         """Returns the arguments as values, where none may go over a list."""
@@ -70,7 +70,7 @@ class BoundWorkflow:
 
     def dump(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Value], ForEach | None]:
         """Returns each parameter's value, in order, and apart from them the list that one of them goes over."""
-        values, for_each = self._defaults.copy(), None
+        values, for_each = self.defaults.copy(), None
         for name, argument in arguments.items():
             if (dump := self._dumps.get(name)) is None:
                 raise BadValue(f"`{self.workflow.name}` has no parameter `{name}`. {suggest(name, self._dumps)}")
@@ -85,7 +85,7 @@ class BoundWorkflow:
             except BadValue as error:
                 why = _ONLY_FOR_THEN if isinstance(argument, Count) else error
                 raise BadValue(f"Argument `{name}` of `{self.workflow.name}`: {why}") from None
-        for name in self._required:
+        for name in self.required:
             if name not in arguments:
                 raise BadValue(f"`{self.workflow.name}` needs `{name}`.")
         return values, for_each
@@ -163,6 +163,23 @@ class Bindings:
                     request.keep_results = True
             request.then = then.name, target.origin(then)
         return request
+
+    def request_for_result(self, undo: Function[..., Any], step: str) -> tuple[StartRequest, str]:
+        """Returns the request for an undo that takes its step's result, and the parameter that is left open for it."""
+        target, own = self.target(Given(undo.name, {}, undo)), self._signatures.get(step)
+        fix = f"or write `undo={undo.name}.given(…)`"
+        if not (own and own.result):
+            raise BadValue(
+                f"`{step}` has no result to give `{undo.name}`. Make it a function with an annotated one, {fix}."
+            )
+        parameters, gives = self._signatures[undo.name].parameters, own.result.label
+        first = next(iter(parameters), "")
+        if not first or parameters[first].label not in (gives, f"{gives} | None") or set(target.required) - {first}:
+            raise BadValue(
+                f"`{undo.name}` is to get the result of `{step}`, so its first parameter must take {gives}, and any "
+                f"other needs a default. Change that, {fix}."
+            )
+        return StartRequest(undo.name, target.defaults.copy()), first
 
     def result(self, name: str, value: Value) -> Any:
         """Returns a workflow's stored result as Python's value."""

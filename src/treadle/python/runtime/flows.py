@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from time import perf_counter
 from types import CodeType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 from weakref import ref
 
 from treadle.definition.model import Definition
@@ -22,8 +22,8 @@ from treadle.errors import BadValue, RunFailure
 from treadle.python.binding.bindings import Bindings
 from treadle.python.binding.comparing import comparable, with_lists
 from treadle.python.binding.given_lists import ReceivedLists
-from treadle.python.flows import Flow, Step, StepFailed, Together
-from treadle.python.functions import Fail, Given
+from treadle.python.flows import Flow, Step, StepFailed, Together, Undo
+from treadle.python.functions import Fail, Function, Given
 from treadle.python.runtime.bodies import SLOW, Body, describe, raised_of
 from treadle.python.runtime.no_loop import without_loop
 from treadle.python.runtime.set_aside import SetAside, set_aside
@@ -131,7 +131,7 @@ class _Driver(Refusal):
     def now(self) -> datetime:
         return from_millis(self._now)
 
-    def do(self, workflow: Given[Any], undo: Given[Any] | None, name: str | None, *, is_list: bool) -> Step[Any]:
+    def do(self, workflow: Given[Any], undo: Undo[Any] | None, name: str | None, *, is_list: bool) -> Step[Any]:
         try:
             start = self._bindings.request(workflow := with_lists(workflow))
             if is_list and not start.for_each:
@@ -143,12 +143,14 @@ class _Driver(Refusal):
                 key, way = items.parameters[0], f"batches of {items.batch}" if items.batch else "each"
                 given[key] = {way: comparable(own[key], items.items)}
                 start.keep_results, load = True, partial(self._load_each, workflow.name)
-            if name is not None:
-                given["(workflow)"] = workflow.name
-            undoing = None if undo is None else self._bindings.request(undo)
+            undoing = takes = None
+            if isinstance(undo, Function):
+                (undoing, takes), start.keep_results = self._bindings.request_for_result(undo, workflow.name), True
+            elif undo is not None:
+                undoing = self._bindings.request(cast(Given[Any], undo))
             if undoing and undoing.for_each and undoing.for_each.runs != (items and items.runs):
                 raise BadValue("An `undo` over a list needs one item for each item of its step, in the same order.")
-            return self._step(StepRequest(DO, _name(name, workflow.name), given, start, undoing), load)
+            return self._step(StepRequest(DO, _name(name, workflow.name), given, start, undoing, takes), load)
         except Exception as error:
             return self._refused(DO, error)
 

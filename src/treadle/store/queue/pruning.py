@@ -29,7 +29,7 @@ ENCODED = {
     jobs.TABLE: jobs.COLUMNS.encoded,
     runs.TABLE: runs.COLUMNS.encoded,
     history.TABLE: history.ENCODED,
-    "treadle_undo": ["start"],
+    "treadle_undo": ["start", "result"],
     flow_steps.TABLE: flow_steps.ENCODED,
 }
 _THEN_WAITS = "EXISTS (SELECT 1 FROM treadle_job above WHERE above.id = {} AND afterwards IS NOT NULL)"

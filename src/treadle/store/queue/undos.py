@@ -14,7 +14,7 @@ from treadle.store.table import insert
 TABLE = "treadle_undo"
 
 _ADD = insert(TABLE, ["root", "number", "run", "pending", "job", "start"])
-_SUCCEED = f"UPDATE {TABLE} SET pending = pending - ? WHERE root = ? AND number = ?"
+_SUCCEED = f"UPDATE {TABLE} SET pending = pending - ?, result = ? WHERE root = ? AND number = ?"
 _REPLACE = f"UPDATE {TABLE} SET start = ? WHERE root = ? AND number = ?"
 _FORGET = f"DELETE FROM {TABLE} WHERE run = ? AND job IS NULL"
 _DROP = f"DELETE FROM {TABLE} WHERE job = ? AND number >= ?"
@@ -28,8 +28,9 @@ class Undos:
         """Adds an undo, which is due only once `pending` runs have succeeded."""
         self._journal.write(TABLE, _ADD, (root, number, run, pending, job, encode(start)))
 
-    def count_success(self, root: int, number: int, count: int = 1) -> None:
-        self._journal.write(TABLE, _SUCCEED, (count, root, number))
+    def count_success(self, root: int, number: int, count: int = 1, result: str | None = None) -> None:
+        """Counts a run that an undo depends on. `result` is what that returned, encoded, where the undo may take it."""
+        self._journal.write(TABLE, _SUCCEED, (count, result, root, number))
 
     def forget(self, run: int) -> None:
         """Deletes those of a run's undos that no job has taken."""
@@ -54,13 +55,15 @@ class Undos:
     def count_due(self, job: int) -> int:
         return int(self._journal.value(f"SELECT count(*) FROM {TABLE} WHERE job = ? AND pending = 0", job))
 
-    def pop(self, job: int) -> Then | None:
-        """Removes a job's newest undo that is due, and the newer ones, whose steps never succeeded."""
-        sql = f"SELECT number, start FROM {TABLE} WHERE job = ? AND pending = 0 ORDER BY number DESC LIMIT 1"
-        number, start = self._journal.one(sql, job) or (0, None)
+    def pop(self, job: int) -> tuple[Then | None, str | None]:
+        """Removes a job's newest undo that is due, and the newer ones, whose steps never succeeded.
+
+        Returns it with its step's result.
+        """
+        sql = f"SELECT number, start, result FROM {TABLE} WHERE job = ? AND pending = 0 ORDER BY number DESC LIMIT 1"
+        number, start, result = self._journal.one(sql, job) or (0, None, None)
         self._journal.write(TABLE, _DROP, (job, number))
-        then: Then | None = self._codec.decode(start, Then)
-        return then
+        return self._codec.decode(start, Then), result
 
     def all(self) -> Iterator[tuple[int, int, Then]]:
         """Yields each undo with its run, and its undo job or else that run's root."""

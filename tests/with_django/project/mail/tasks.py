@@ -1,7 +1,7 @@
 import asyncio
 import threading
 
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 from shop.models import Account
 
@@ -70,6 +70,12 @@ def leave_state(fails):
 @task
 def note_thread():
     seen.append((threading.current_thread(),))
+
+
+@task
+def hand_on():
+    transaction.on_commit(echo.enqueue)
+    register.using(priority=1).enqueue("Ada")
 
 
 @app.transaction

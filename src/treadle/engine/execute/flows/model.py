@@ -23,6 +23,7 @@ class StepRequest(NamedTuple):
     arguments: dict[str, Value]  # those that must be the same on replay
     start: StartRequest | None = None  # of a `do`
     undo: StartRequest | None = None
+    undo_takes: str | None = None  # the undo's parameter that gets the step's result
     key: str | None = None  # of a `wait`
     end: timedelta | datetime | None = None
     read_data: Callable[[str], str] | None = None  # takes a signal's JSON, and gives that to store. Raises BadValue

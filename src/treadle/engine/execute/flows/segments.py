@@ -171,7 +171,7 @@ class _Segment:
             context.effects.append(started := enqueue(context.unit, request.start, context, context.run))
             step.job = started.job
             if request.undo:
-                context.effects.append(partial(self._add_undo, started.job, request.undo))
+                context.effects.append(partial(self._add_undo, started.job, request.undo, request.undo_takes))
         elif request.key is not None:
             step.key, step.fields = waiting.key_to_wait_for(request.key, execution.received), request.fields
         if (end := request.end) is not None:
@@ -179,9 +179,9 @@ class _Segment:
             end = max(end, timedelta(milliseconds=1)) if step.key and not isinstance(end, datetime) else end
             step.until, step.dated = waiting.deadline(context, end), isinstance(end, datetime)
 
-    def _add_undo(self, job: int, undo: StartRequest) -> None:
+    def _add_undo(self, job: int, undo: StartRequest, takes_result: str | None) -> None:
         unit = self._context.unit
-        undos = undoing.undos_of(undo, unit.deployment.definition.workflows[undo.workflow])
+        undos = undoing.undos_of(undo, unit.deployment.definition.workflows[undo.workflow], takes_result)
         undoing.add_for_step(unit, self._context.run, unit.job(job), undos)
 
     def _may_end_at_once(self, request: StepRequest) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice
 from time import perf_counter
 from typing import Any
 
@@ -10,17 +9,16 @@ from treadle.causes import cause_of_message
 from treadle.definition import model
 from treadle.definition.lanes import split_lane
 from treadle.definition.model import Step, Workflow
-from treadle.engine.execute import inputs, suspend
+from treadle.engine.execute import inputs, suspend, undos
 from treadle.engine.execute.context import CallFailure, FunctionFailure, Returned, RunContext, Suspend
 from treadle.engine.execute.steps import data, python, replies, schedule, signals
 from treadle.engine.execute.steps.conditions import skips
-from treadle.engine.lifecycle.request import without_snapshots
-from treadle.engine.lifecycle.undoing import Undo, lasting_undos
+from treadle.engine.lifecycle.undoing import lasting_undos
 from treadle.engine.state import prices
-from treadle.engine.state.deployment import Hold, steps_by_path, types_of
+from treadle.engine.state.deployment import Hold, steps_by_path
 from treadle.errors import RunFailure
 from treadle.store.codec import sampled
-from treadle.store.records import Frame, PythonOrigin, Wait
+from treadle.store.records import Frame
 from treadle.store.trace import CONTINUED, DONE, FAILED, LOGGED, PASSED_OVER
 from treadle.values.convert import with_empty_text
 from treadle.values.types import Value
@@ -44,9 +42,8 @@ def perform(context: RunContext, workflow: Workflow, prefix: str = "", frames: F
                 values[step.key] = _step(context, step, frames)
             if step.undo and context.trace.has_just_done(prefix + step.key):
                 context.path = prefix + step.key
-                if undo := undo_of(context, step.undo):
-                    is_lasting = bool(frames) and _has_acted_earlier(context)
-                    context.effects.append(undo._replace(outlasts_rollback=is_lasting))
+                if undo := undos.of_ended(context, step.undo, was_suspended=bool(frames)):
+                    context.effects.append(undo)
             frames = ()
     except Returned as returned:
         return returned.value
@@ -90,30 +87,6 @@ def perform_inline(context: RunContext, workflow: Workflow, arguments: dict[str,
     return result
 
 
-def undo_of(context: RunContext, undo: model.Undo) -> Undo | None:
-    """Evaluates the `undo` of a step that is done. Returns None if its condition is no."""
-    try:
-        if undo.only_when and not undo.only_when.evaluate(context):
-            return None
-        arguments = without_snapshots(data.evaluate(context, undo.arguments))
-    except RunFailure as failure:
-        raise RunFailure(f"In its `undo`: {failure}") from None
-    return Undo(undo.workflow, PythonOrigin(arguments, types_of(undo.parameters, arguments), {}))
-
-
-def _has_acted_earlier(context: RunContext) -> bool:
-    """Returns whether the current step, which the run was suspended in, did something in an earlier segment."""
-    if (position := context.run.position) and not isinstance(position.call.status, Wait):
-        return True
-    acting = {
-        path
-        for path, step in steps_by_path(context.workflow)
-        if path.startswith(f"{context.path}#") and not isinstance(step.action, model.Let | model.Wait | model.Use)
-    }
-    committed = islice(context.trace.entries(), context.run.kept)
-    return any(entry.outcome == DONE and entry.path in acting for entry in committed)
-
-
 def _step(context: RunContext, step: Step, frames: Frames) -> Value:
     """Performs and traces one step. `frames` is given only to the step that the run was suspended at."""
     path, action, began, spent = context.path, step.action, perf_counter(), context.workload
@@ -152,6 +125,8 @@ def _try_step(context: RunContext, step: Step, frames: Frames) -> Value:
         context.effects[effects:] = lasting_undos(context.effects[effects:])
         context.trace.mark_rolled_back(traced)
         context.values = values
+        if frames and context.run.checkpoint and context.run.checkpoint.undo_at:
+            context.effects += undos.of_failed(context, path, by_fail=failure.by_fail)
         left = failure.value if isinstance(failure, CallFailure) and context.path == path else None
         result = _nothing(step) if left is None else left
         why = f"{failure}\n{failure.traceback}" if isinstance(failure, FunctionFailure) else str(failure)

@@ -9,7 +9,7 @@ down_revision = "0010"
 def upgrade() -> None:
     op.execute(
         "CREATE TABLE treadle_undo (root BIGINT NOT NULL, number BIGINT NOT NULL, run BIGINT NOT NULL, "
-        "pending BIGINT NOT NULL, job BIGINT, start TEXT NOT NULL, PRIMARY KEY (root, number))"
+        "pending BIGINT NOT NULL, job BIGINT, start TEXT NOT NULL, result TEXT, PRIMARY KEY (root, number))"
     )
     for table, column in (
         ("job", "flow BIGINT"),
