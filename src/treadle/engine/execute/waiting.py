@@ -24,9 +24,11 @@ class NoSignal(Enum):
     TIMED_OUT = auto()
 
 
-def deadline(context: RunContext, end: timedelta | datetime) -> int:
+def deadline(context: RunContext, end: timedelta | datetime, *, is_for_signal: bool) -> int:
     """Returns when a wait that begins now ends."""
     now = context.tx.micros() // 1000
+    if is_for_signal and isinstance(end, timedelta):
+        end = max(end, MILLISECOND)  # with a time-out of nothing, a signal from this very millisecond still counts
     until = to_millis(end) if isinstance(end, datetime) else now - (-end // MILLISECOND)
     if until >= NEVER:
         raise RunFailure("The wait would end after the year 9998. Check its length or its date.")

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 
 from treadle import fault_points
@@ -175,9 +175,8 @@ class _Segment:
         elif request.key is not None:
             step.key, step.fields = waiting.key_to_wait_for(request.key, execution.received), request.fields
         if (end := request.end) is not None:
-            # With a time-out of nothing, a signal from this very millisecond still counts.
-            end = max(end, timedelta(milliseconds=1)) if step.key and not isinstance(end, datetime) else end
-            step.until, step.dated = waiting.deadline(context, end), isinstance(end, datetime)
+            step.until = waiting.deadline(context, end, is_for_signal=bool(step.key))
+            step.dated = isinstance(end, datetime)
 
     def _add_undo(self, job: int, undo: StartRequest, takes_result: str | None) -> None:
         unit = self._context.unit

@@ -1,7 +1,6 @@
 """The steps `wait` and `signal`."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 from treadle.definition import model
@@ -70,8 +69,7 @@ def _begin(context: RunContext, action: model.Wait) -> Suspend:
     if given := action.at or action.after:
         if (end := given.evaluate(context)) is None:
             raise RunFailure(f"`{given.source}` is empty, so the wait has no end. Add `:defaulting to` a value.")
-        # With a time-out of nothing, a signal from this very millisecond still counts.
-        until = waiting.deadline(context, max(end, timedelta(milliseconds=1)) if keys else end)
+        until = waiting.deadline(context, end, is_for_signal=bool(keys))
     return waiting.suspend(context, keys, until, dated=action.at is not None)
 
 
