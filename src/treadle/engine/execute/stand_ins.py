@@ -33,8 +33,8 @@ def perform(context: RunContext) -> None:
                 f"may have taken effect, so the undos wait. Find out, and then `treadle retry {name} --result JSON` to "
                 f"say what it returned, or `treadle retry {name} --skip-step` if it did nothing.",
             )
-    found, progress = undos.of_stopped(context, answered, checkpoint.stand_in.begun)
-    if whole is not None and not progress.is_certain:
+    found, standing = undos.of_stopped(context, answered, checkpoint.stand_in.begun)
+    if whole is not None and not standing.is_certain:
         raise _hold(
             run,
             step,
@@ -43,8 +43,8 @@ def perform(context: RunContext) -> None:
         )
     for undo in found:
         undoing.add(context.unit, run, undo)
-    if whole is not None and progress.is_whole:
-        result = encode(context.tx.codec.share(progress.result)) if progress.has_result else None
+    if whole is not None and standing.is_whole:
+        result = encode(context.tx.codec.share(standing.result)) if standing.has_result else None
         context.tx.undos.count_success(checkpoint.stand_in.root, whole, result=result)
 
 

@@ -41,7 +41,7 @@ class _Level(NamedTuple):
 
 
 @dataclass(slots=True)
-class Progress:
+class Standing:
     """How far a step or a workflow had come when its run stopped."""
 
     result: Value  # as far as the steps that were done give it
@@ -94,25 +94,25 @@ def of_failed(context: RunContext, path: str, *, by_fail: bool) -> list[Undo]:
     return of_stopped(context, () if by_fail else inside, begun)[0]
 
 
-def of_stopped(context: RunContext, answered: Collection[str], begun: Collection[str]) -> tuple[list[Undo], Progress]:
+def of_stopped(context: RunContext, answered: Collection[str], begun: Collection[str]) -> tuple[list[Undo], Standing]:
     """Returns the undos of steps that the run is suspended in, innermost first, and how far its workflow had come.
 
     The steps in `answered` are undone if the call that it stands at has succeeded, and those in `begun` in any case.
     """
     assert context.run.position
     levels, reader, undos = _levels(context), _kept_reads(context), []
-    progress = outcome(levels[0].step.action, context.run.position)
+    standing = outcome(levels[0].step.action, context.run.position)
     for level in levels:
-        reader.values = _Partial(level.values | {level.step.key: progress.result})
+        reader.values = _Partial(level.values | {level.step.key: standing.result})
         if level.step.undo:
-            by_call = level.path in answered and (progress.has_acted or (progress.is_whole and level is not levels[0]))
-            progress.lacks_call |= level.path not in answered and _is_call(levels[0].step.action)
-            if (by_call or level.path in begun) and (undo := _of_level(context, reader, level, progress)):
+            by_call = level.path in answered and (standing.has_acted or (standing.is_whole and level is not levels[0]))
+            standing.lacks_call |= level.path not in answered and _is_call(levels[0].step.action)
+            if (by_call or level.path in begun) and (undo := _of_level(context, reader, level, standing)):
                 undos.append(undo)
-            progress.has_acted = False
+            standing.has_acted = False
         if not level.workflow.function:
-            progress.result = _go_through(reader, level.later, progress)
-    return undos, progress
+            standing.result = _go_through(reader, level.later, standing)
+    return undos, standing
 
 
 def keep_reads(context: RunContext) -> None:
@@ -135,15 +135,15 @@ def keep_reads(context: RunContext) -> None:
     checkpoint.undo_reads = context.tx.codec.share(reader.kept)
 
 
-def outcome(action: model.Action, position: Position) -> Progress:
+def outcome(action: model.Action, position: Position) -> Standing:
     """Returns what has come of the step that a run stands at. An email that was not sent keeps nothing from ending."""
     status, left = position.call.status, position.left
     if not isinstance(action, model.Python):
         if isinstance(status, Answered):
-            return Progress(status.value, True, True, False)
+            return Standing(status.value, True, True, False)
     elif left and (not left.next or action.function.is_call or left is not position.continuation):
-        return Progress(_UNKNOWN if left.next else left.result, True, True, False)
-    return Progress(_UNKNOWN, False, isinstance(action, model.Email), _is_call(action))
+        return Standing(_UNKNOWN if left.next else left.result, True, True, False)
+    return Standing(_UNKNOWN, False, isinstance(action, model.Email), _is_call(action))
 
 
 def _levels(context: RunContext) -> list[_Level]:
@@ -179,12 +179,12 @@ def _undo(undo: model.Undo, arguments: dict[str, Value], hold: str | None = None
     return Undo(undo.workflow, origin, outlasts_rollback=True, hold=hold)
 
 
-def _of_level(context: RunContext, reader: Reader, level: _Level, progress: Progress) -> Undo | None:
+def _of_level(context: RunContext, reader: Reader, level: _Level, standing: Standing) -> Undo | None:
     """Evaluates the undo of a step that did not end. It is held where only a person can tell whether it is right."""
     undo, run = level.step.undo, context.run
     assert undo is not None
     is_due = _value(reader, undo.only_when) if undo.only_when else True
-    if is_due is _UNKNOWN and undo.only_when and not progress.is_whole:
+    if is_due is _UNKNOWN and undo.only_when and not standing.is_whole:
         with reader.seeing(level.values | {level.step.key: _empty(level.step)}, reader.scheduled):
             is_due = _value(reader, undo.only_when)
     if not is_due:
@@ -196,16 +196,16 @@ def _of_level(context: RunContext, reader: Reader, level: _Level, progress: Prog
     if missing := [name for name in arguments if name not in known]:
         problem = f"and its undo's `{missing[0]}` cannot be worked out from the steps that were done. Undo it by hand"
         return _undo(undo, known, f"{step}, {problem}, and then cancel this run to go on with the other undos.")
-    may_be_for_call = progress.lacks_call and _may_call(context.unit.deployment.definition.workflows.get(undo.workflow))
-    if is_due is _UNKNOWN or may_be_for_call or not progress.is_certain:
+    may_be_for_call = standing.lacks_call and _may_call(context.unit.deployment.definition.workflows.get(undo.workflow))
+    if is_due is _UNKNOWN or may_be_for_call or not standing.is_certain:
         fix = f"Look at {stopped}, and then retry this run to do it, or cancel it to go on without."
         return _undo(undo, known, f"{step}, so this undo may take back what was never done. {fix}")
     return _undo(undo, known)
 
 
-def _go_through(reader: Reader, steps: tuple[Step, ...], progress: Progress) -> Value:
+def _go_through(reader: Reader, steps: tuple[Step, ...], standing: Standing) -> Value:
     """Returns what a workflow's last steps would return if none did any work, and notes what is missing."""
-    is_open = progress.is_whole  # it has come to no further call or wait
+    is_open = standing.is_whole  # it has come to no further call or wait
     for step in steps:
         action, result = step.action, _UNKNOWN
         is_taken = _value(reader, step.only_when) if step.only_when else True
@@ -215,21 +215,21 @@ def _go_through(reader: Reader, steps: tuple[Step, ...], progress: Progress) -> 
             result = _value(reader, action.value) if is_taken is not _UNKNOWN else _UNKNOWN
         elif isinstance(action, model.Return | model.Stop):
             if is_taken is _UNKNOWN:
-                progress.is_certain &= not is_open or step is steps[-1]
-                progress.lacks_call |= _has_call(steps[steps.index(step) :])
+                standing.is_certain &= not is_open or step is steps[-1]
+                standing.lacks_call |= _has_call(steps[steps.index(step) :])
                 return _UNKNOWN
             given = action.values if isinstance(action, model.Return) else {}
             fields = {name: _value(reader, each) for name, each in given.items()}
             return _Partial(fields) if _has_unknown(fields) else fields or None
         elif isinstance(action, model.Fail) and is_open and not step.continue_on_error:
             if is_taken is _UNKNOWN:
-                progress.is_certain = False
+                standing.is_certain = False
             else:  # the workflow itself says that its call did not succeed
-                progress.has_acted, progress.is_whole, progress.lacks_call, is_open = False, False, True, False
+                standing.has_acted, standing.is_whole, standing.lacks_call, is_open = False, False, True, False
         elif any(map(model.waits_for_answer, _actions([step]))):
-            progress.is_certain &= not is_open or is_taken is not _UNKNOWN
-            progress.lacks_call |= _has_call([step])
-            progress.is_whole = is_open = False
+            standing.is_certain &= not is_open or is_taken is not _UNKNOWN
+            standing.lacks_call |= _has_call([step])
+            standing.is_whole = is_open = False
         reader.values[step.key] = result
     return None
 
