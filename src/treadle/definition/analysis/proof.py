@@ -22,10 +22,11 @@ from treadle.definition.analysis.progress import (
     size,
     sum_of_trends,
 )
-from treadle.definition.model import Parameter, Return, Schedule, Step, Stop
+from treadle.definition.model import Parameter, Return, Schedule, Step, Stop, Workflow
 from treadle.expression.model import Expression, Term
-from treadle.values.numbers import MAX_EXACT
+from treadle.values.numbers import MAX_EXACT, number_text
 from treadle.values.types import Value
+from treadle.values.words import counted
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,23 +71,67 @@ def prove_finite(
     name: str, parameters: Mapping[str, Parameter], only_when: Expression | None, steps: Sequence[Step]
 ) -> Callable[[Mapping[str, Value]], int | None] | None:
     """Returns a workflow's `count_runs`."""
+    bounds = [bound for _, bound in _bounds(name, parameters, only_when, steps)]
+    return partial(_count_runs, parameters, bounds) if bounds else None
+
+
+def explain_proof(workflow: Workflow) -> str:
+    """Returns why a workflow that schedules itself provably ends, or what keeps that from being proven."""
+    name, steps = workflow.name, workflow.steps
+    for condition, bound in _bounds(name, workflow.parameters, workflow.only_when, steps):
+        moves = [_movement(each, progression) for each, progression in sorted(bound.progressions.items())]
+        return f"Each run {' and '.join(filter(None, moves))}, so `{condition.source}` ends the loop."
+    if why := _why_no_proof(name, steps):
+        return why
+    [step] = [step for step in steps if name in step.schedules]
+    if not (conditions := [f"`{each.source}`" for each, _ in _conditions(workflow.only_when, steps, step)]):
+        return f"Step {step.number} always schedules the next run. Give it a condition."
+    return (
+        f"Nothing shows that {' or '.join(conditions)} ever changes. A condition must compare a counter, or the "
+        "length of a shrinking list, with a number that is not read from the database."
+    )
+
+
+def _movement(name: str, progression: Progression) -> str:
+    amount = number_text(abs(progression.step))
+    if progression.step > 0:
+        return f"adds {amount} to `{name}`"
+    if progression.step < 0:
+        return f"takes {counted(int(-progression.step), 'item') if progression.is_list else amount} off `{name}`"
+    return ""
+
+
+def _why_no_proof(name: str, steps: Sequence[Step]) -> str | None:
+    """Returns what is wrong with the steps that lead back to a workflow, whatever their conditions."""
     again = [step for step in steps if name in step.schedules]
     if len(again) != 1:
-        return None
+        return f"{counted(len(again), 'step')} schedule the next run, and the proof needs exactly one."
     step, schedule = again[0], again[0].action
-    if not isinstance(schedule, Schedule) or schedule.for_each or schedule.then or schedule.detach:
-        return None
+    if not isinstance(schedule, Schedule) or schedule.start.workflow != name:
+        return f"Step {step.number} leads back to it, and the proof needs a `schedule` step that names it."
+    if schedule.for_each or schedule.then or schedule.detach:
+        return f"Step {step.number} has `for_each`, `then` or `detach`, and the proof needs one plain next run."
+    return None
+
+
+def _bounds(
+    name: str, parameters: Mapping[str, Parameter], only_when: Expression | None, steps: Sequence[Step]
+) -> list[tuple[Expression, Bound]]:
+    """Returns each bound of a loop, with the condition that sets it."""
+    if _why_no_proof(name, steps):
+        return []
+    [step] = [step for step in steps if name in step.schedules]
+    assert isinstance(step.action, Schedule)
     values = named_values(steps)
-    arguments = {key: see_through(given.term, values) for key, given in schedule.start.arguments.items()}
+    arguments = {key: see_through(given.term, values) for key, given in step.action.start.arguments.items()}
     progressions = find_progressions(parameters, arguments)
-    bounds = [
-        bound
+    return [
+        (condition, bound)
         for condition, holds in _conditions(only_when, steps, step)
         for comparison in implied(see_through(condition.term, values), holds)
         if (bound := _bound(comparison, progressions))
         and not (ABOVE in bound.orders and _may_jump(comparison.left, comparison.right, *arguments.values()))
     ]
-    return partial(_count_runs, parameters, bounds) if bounds else None
 
 
 def _conditions(only_when: Expression | None, steps: Sequence[Step], last: Step) -> Iterator[tuple[Expression, bool]]:

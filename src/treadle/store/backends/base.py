@@ -296,6 +296,10 @@ class Statements(ABC):
     def send_deferred(self) -> None:
         """Runs the deferred statements now."""
 
+    def time_limit(self, seconds: float) -> AbstractContextManager[None]:
+        """Has a statement in the block fail with a StoreError if it takes longer. The transaction must end with it."""
+        return nullcontext()
+
     def push(self) -> None:
         """Lets the server begin on the deferred statements. Their results still come with the next query's."""
 

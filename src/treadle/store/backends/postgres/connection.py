@@ -7,11 +7,12 @@ nothing is left on the session: every statement is in a transaction, and every t
 from __future__ import annotations
 
 import itertools
+import math
 import secrets
 import select
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import psycopg
@@ -123,6 +124,11 @@ class PostgresConnection(Connection):
                 self._pipeline.push()
             except psycopg.Error as error:
                 raise self._explain(error) from error
+
+    @contextmanager
+    def time_limit(self, seconds: float) -> Iterator[None]:
+        self.defer(f"SET LOCAL statement_timeout = {math.ceil(seconds * 1000)}")
+        yield
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
         return itertools.chain.from_iterable(self.pages(sql, itertools.repeat(PAGE), values))

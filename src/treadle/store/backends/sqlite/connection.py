@@ -109,6 +109,15 @@ class SqliteConnection(Connection):
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
+    @contextmanager
+    def time_limit(self, seconds: float) -> Iterator[None]:
+        end = time.monotonic() + seconds
+        self.raw.set_progress_handler(lambda: time.monotonic() > end, 10_000)  # instructions between looks
+        try:
+            yield
+        finally:
+            self.raw.set_progress_handler(None, 0)
+
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
         if self.shared:
             self.shared.suspend()

@@ -1,0 +1,195 @@
+"""Each loop that the editor writes, checked and then run; and what the editor tells of a workflow beforehand."""
+
+import pytest
+from support.drafts import edited, files_of
+
+from treadle.editing.checking import Checker
+from treadle.editing.edits import Edit
+from treadle.editing.loops import add_loop
+from treadle.editing.outlook import Ending, cost, ending
+from treadle.editing.paths import EditError
+
+APP = """\
+types:
+  Note: {text: text, size: number}
+  To-do: {name: text}
+workflows:
+  go:
+    parameters:
+      sign-off: {type: text, default: "!"}
+    steps:
+      - create: Note
+        set: {text: "-"}
+      - return: {made: "${result of step 1}"}
+  seed:
+    steps:
+      - create: To-do
+        for_each: ["a", "b", "c"]
+        set: {name: "${this}"}
+"""
+STEPS = ("workflows", "go", "steps")
+
+
+def looped(recipe, files=None, **answers):
+    edit = Edit(files or files_of(APP))
+    add_loop(edit, Checker().check(edit.files), "go", recipe, answers)
+    return edit.files
+
+
+def sound(files):
+    checked = Checker().check(files)
+    assert (checked.problems, checked.warnings) == ((), ())
+    return checked
+
+
+def test_each_item_in_order(start):
+    files = edited(looped("in_order", list="to do"), (*STEPS, 1, "set", "text"), "${item}${`sign-off`}")
+    assert ending(sound(files), "go") == Ending(
+        True, True, "Each run takes 1 item off `to do`, so `to do is not empty` ends the loop."
+    )
+    app, letters = start(files.texts["app.yaml"]), list("a loop of more than ten".replace(" ", ""))
+    job = app.run("go", **{"to do": letters, "sign-off": "?"})
+    assert (job.state, job.total) == ("done", len(letters))
+    assert app.run("go", **{"to do": []}).state == "done"
+    assert app.eval("search for Note's text") == [f"{letter}?" for letter in letters]
+
+
+def test_counting_up(start):
+    files = edited(looped("count", total="12"), (*STEPS, 0, "set", "size"), "${i}")
+    assert ending(sound(files), "go").reason == (
+        "Each run adds 1 to `i`, so `i <= total` ends the loop. With its defaults it has at most 12 runs."
+    )
+    app = start(files.texts["app.yaml"])
+    assert [app.run("go", **given).state for given in ({}, {"total": 0}, {"total": 1})] == ["done"] * 3
+    assert app.eval("search for Note's size") == [*range(1, 13), 1]
+
+
+def test_all_at_once(start):
+    files = looped("at_once", type="To-do")
+    files = edited(files, ("workflows", "go_each", "steps", 0), {"change": "to_do", "set": {"name": "${this's name}!"}})
+    sound(files)
+    app = start(files.texts["app.yaml"])
+    app.run("seed")
+    assert app.run("go").state == "done"
+    assert app.eval("search for `To-do`'s name") == ["a!", "b!", "c!"]
+
+
+@pytest.mark.parametrize(("day", "dates"), [("15", ["01-15", "02-15"]), ("last", ["01-31", "02-28"])])
+def test_every_month(start, day, dates):
+    files = looped("monthly", day=day, time="7:05")
+    files = edited(files, (*STEPS, 0, "set", "text"), '${scheduled date/time:formatted as("MM-dd HH:mm")}')
+    assert "calendar" in ending(sound(files), "go").reason
+    app = start(files.texts["app.yaml"])
+    app.work("60d")
+    assert app.eval("search for Note's text") == [f"{date} 07:05" for date in dates]
+
+
+def test_every_month_for_a_thing(start):
+    files = looped("monthly_for_a_thing", type="Note")
+    step = {"change": "note", "set": {"size": "${this's size + 1}"}}
+    files = edited(files, ("workflows", "go_monthly", "steps", 0), step)
+    sound(files)
+    app = start(files.texts["app.yaml"])
+    app.run("go")
+    app.work("95d")
+    assert app.eval("search for Note's size") == [3]
+
+
+def test_a_condition_that_the_workflow_has_stays():
+    files = edited(files_of(APP), ("workflows", "go", "only_when"), "no or yes")
+    assert sound(looped("count", files)).workflows["go"].only_when.source == "i <= total and (no or yes)"
+
+
+@pytest.mark.parametrize(
+    ("before", "recipe", "answers", "message"),
+    [
+        ({}, "in_order", {"type": "Nte"}, "Did you mean `Note`"),
+        ({}, "in_order", {"item": "sign-off"}, "already names something"),
+        ({}, "in_order", {"item": "this"}, "has its own meaning"),
+        ({}, "count", {"total": "many"}, "not a whole number"),
+        ({}, "at_once", {}, "not a type of thing"),
+        ({}, "monthly", {"day": "31"}, "Not every month"),
+        ({}, "monthly", {"time": "25:00"}, "not a time of day"),
+        ({"cron": "@daily"}, "in_order", {}, "started by the calendar"),
+        ({"parameters": {"n": "number"}}, "monthly", {}, "a default for each parameter"),
+        ({"steps": [{"schedule": "go"}]}, "count", {}, "already schedules itself"),
+    ],
+)
+def test_a_loop_that_cannot_be_written_changes_nothing(before, recipe, answers, message):
+    files = files_of(APP)
+    for key, value in before.items():
+        files = edited(files, ("workflows", "go", key), value)
+    edit = Edit(files)
+    with pytest.raises(EditError, match=message):
+        add_loop(edit, Checker().check(files), "go", recipe, answers)
+    assert edit.files is files
+
+
+@pytest.mark.parametrize(
+    ("steps", "loops", "reason"),
+    [
+        ("[{stop: yes}]", False, "No run of it leads to another."),
+        ("[{schedule: a}]", True, "Step 1 always schedules the next run."),
+        ("[{schedule: a, only_when: n < 5}]", True, "Nothing shows that `n < 5` ever changes."),
+        ("[{schedule: a}, {schedule: a}]", True, "2 steps schedule the next run"),
+        ("[{schedule: a, detach: yes}]", True, "Step 1 has `for_each`, `then` or `detach`"),
+        (
+            "[{schedule: a, with: {n: '${n + 1}'}, only_when: n < 5}, {schedule: b}]",
+            True,
+            "It leads back to itself through `b`",
+        ),
+        ("[{schedule: a, only_when: nn < 5}]", True, "It has a problem."),
+    ],
+)
+def test_why_a_loop_is_not_proven(steps, loops, reason):
+    text = "workflows:\n  b: {steps: [{schedule: a}]}\n  a:\n    parameters: {n: {type: number, default: 1}}\n"
+    text += f"    steps: {steps}\n"
+    found = ending(Checker().check(files_of(text)), "a")
+    assert (found.loops, found.ends, found.reason[: len(reason)]) == (loops, not loops, reason)
+
+
+PRICED = """\
+types:
+  Task: {size: number, parent: Task}
+  Log: {size: number}
+workflows:
+  one:
+    steps:
+      - create: Task
+        set: {size: "${search for Task:count}", parent: "${search for Task:last item}"}
+        as: task
+      - use: note
+        with: {task: "${task}"}
+      - copy: task
+      - delete: result of step 3
+  note:
+    parameters: {task: Task}
+    steps:
+      - create: Log
+        set: {size: "${task's size + task's size + search for Task's size:sum}"}
+  many:
+    parameters: {tasks: list of Task}
+    steps:
+      - change: tasks
+        set: {size: "${this's size + 1}"}
+      - schedule: note
+        for_each: tasks
+        with: {task: "${this}"}
+  watch:
+    trigger: Log
+    only_when: "no"
+    steps: []
+"""
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_the_cost_is_what_a_job_is_charged(start):
+    app, checked = start(PRICED), sound(files_of(PRICED))
+    starting = 0.1
+    charged = [app.run("one").workload for _ in range(4)]
+    assert cost(checked, "one").per_run == pytest.approx(charged[-1] - starting, abs=0.001)
+    tasks, many = app.eval("search for Task's unique id"), cost(checked, "many")
+    for count in (0, 1, 4):
+        charged = app.run("many", tasks=tasks[:count]).workload
+        assert many.per_run + count * many.per_item == pytest.approx(charged - starting, abs=0.001)
+    assert many.varies_with == ("the runs of the triggers on Log",)
