@@ -110,6 +110,15 @@ class Database:
         return result
 
     @contextmanager
+    def replacing_app(self, definition: Definition, *, keep: bool) -> Iterator[UnitOfWork]:
+        """Yields a sole write for loading an app that is not in the files yet. Without `keep`, it rolls back."""
+        with self.pool.borrow(write=True) as (store, _), store.write() if keep else store.dry_run() as tx:
+            yield (unit := self._begin(tx, Deployment(self._environment), definition, BulkUnitOfWork))
+            unit.flush()
+        if keep:
+            self._log(unit)
+
+    @contextmanager
     def write(self, *, load: bool) -> Iterator[UnitOfWork]:
         """Yields a write that excludes every other writer. With `load`, it first does as `load` does."""
         if shared := self._shared.unit:
@@ -291,6 +300,12 @@ class Database:
         with self._reading() as (store, _):
             return store.place
 
+    def has_app(self) -> bool:
+        if not self._exists():
+            return False
+        with self.snapshot() as tx:
+            return tx.state.app is not None
+
     @contextmanager
     def snapshot(self) -> Iterator[Transaction]:
         """Yields a read that does not compile the stored app, so that a backup depends on nothing but the tables."""
@@ -344,7 +359,8 @@ class Database:
         known: Definition | None = None,
         kind: type[UnitOfWork] = UnitOfWork,
     ) -> UnitOfWork:
-        if tx.state.app is None and not any(self._folder.glob("app.*")):  # a broken app must not stop a `revoke`
+        # A broken app must not stop a `revoke`.
+        if tx.state.app is None and known is None and not any(self._folder.glob("app.*")):
             self._require_app()
         deployment.follow(tx, known or self.loader.own)
         return (kind if self._durable else UnitOfWork)(tx, deployment)

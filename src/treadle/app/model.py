@@ -13,6 +13,9 @@ from treadle.engine.admin.reports import (
     RunReport,
     StepReport,
 )
+from treadle.engine.deploy.changes import Change
+from treadle.engine.deploy.data_changes import DataChange
+from treadle.engine.deploy.held_runs import HeldRuns
 from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.engine.worker.bisection import DATA_ERRORS
 from treadle.store import Busy, Rejected, StoreError

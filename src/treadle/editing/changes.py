@@ -217,11 +217,16 @@ def _written_out(document: Document, spot: Spot) -> Document:
         splices = layout.replacing(spot, data_of(spot.node), form, style)
     else:
         entries, data = layout.entries_of(spot), data_of(spot.node)
-        index = next(index for index, part in enumerate(spot.parts) if part.is_merge)
-        brought = [key for key in spot.node.entries if spot.part(key) is None]
-        for offset, key in enumerate(brought, 1):
-            entries.insert(index + offset, key, data_of(spot.node[key]), inner_form(form, data, key), style)
-        entries.delete(index)
+        names = [None if part.is_merge else part.node.path[-1] for part in spot.parts]
+        for index, key in enumerate(spot.node.entries):  # in the order that they have now
+            if key in names:
+                entries.move(names.index(key), index)
+                names.remove(key)
+            else:
+                entries.insert(index, key, data_of(spot.node[key]), inner_form(form, data, key), style)
+            names.insert(index, key)
+        for _ in range(names.count(None)):
+            entries.delete(len(spot.node.entries))
         splices = entries.splices()
     if changed := _checked(document, splices, document.data):
         return changed

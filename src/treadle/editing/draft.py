@@ -10,14 +10,15 @@ from difflib import unified_diff
 from pathlib import Path
 from typing import NamedTuple
 
+from treadle.app.model import DataChange
 from treadle.definition.read.files import folder_lock
 from treadle.editing.app_files import AppFiles
+from treadle.editing.checking import Checker
 from treadle.editing.disk import Conflict, Disk, explained, staged
 from treadle.editing.edits import Edit
 from treadle.editing.history import History, Version, differing
 from treadle.editing.merging import Side, merged
 from treadle.editing.paths import EditError
-from treadle.editing.pending import DataChange
 
 
 class Stale(EditError):
@@ -57,8 +58,8 @@ class Draft:
     A `revision` is that of the state which the caller saw. If the draft has moved on, the call raises Stale.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.disk = Disk(folder)
+    def __init__(self, folder: Path, checker: Checker | None = None) -> None:
+        self.disk, self.checker = Disk(folder), checker
         self._folder = folder / ".treadle" / "draft"
         self._file = self._folder / "draft.json"
         self._lock = threading.RLock()
@@ -80,7 +81,7 @@ class Draft:
         """Yields an Edit. All that the block does with it is one entry to undo; if the block raises, it is none."""
         with self._current(revision):
             now = self._history.now
-            edit = Edit(self._files.with_texts(now.texts), now.pending)
+            edit = Edit(self._files.with_texts(now.texts), now.pending, self.checker)
             yield edit
             for name in differing(now.texts, edit.files.texts):
                 self.disk.require_writable(name)

@@ -5,20 +5,23 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
+from treadle.app.model import DataChange
 from treadle.editing import changes
 from treadle.editing.app_files import AppFiles
 from treadle.editing.document import Document, Splice
 from treadle.editing.paths import AppPath, Data, EditError, data_at, shown
-from treadle.editing.pending import DataChange
 from treadle.editing.places import form_at, is_one_or_more, is_optional, is_untyped, position_for, short_key
+from treadle.editing.checking import Checker
+from treadle.editing.renames import Renaming, rewriting_uses
 from treadle.editing.step_numbers import DELETED, renumbering
 
 
 class Edit:
     """A series of edits, after each of which `files` is the app so far. One that is refused changes nothing."""
 
-    def __init__(self, files: AppFiles, pending: Sequence[DataChange] = ()) -> None:
-        self.files, self.pending = files, list(pending)
+    def __init__(self, files: AppFiles, pending: Sequence[DataChange] = (), checker: Checker | None = None) -> None:
+        """A rename needs the `checker` of the app's engine to know of its Python."""
+        self.files, self.pending, self._checker = files, list(pending), checker or Checker()
 
     def set(self, path: AppPath, value: Data) -> None:
         """Gives a place a value, and makes what is missing around it. What is already right in it stays as written."""
@@ -90,11 +93,33 @@ class Edit:
                 name = name or unused_name(last, self.files.get(outer) or ())
                 self._require_free((*outer, name))
                 self._apply(changes.copy, path, name)
+                if outer == ("workflows",):  # a copy of a loop schedules itself
+                    self._repoint(path, name, within=(*outer, name))
                 return (*outer, name)
             self._renumber(outer, lambda number: number + (number > last + 1))
             self._apply(changes.copy, path, None)
             self._renumber(outer, lambda number: number + (number == last + 1), last + 1)  # its `undo` reads its result
+            if _is_steps(outer) and isinstance(result := self.files.get((*path, "as")), str):
+                self._name_copy(path, result.strip())
             return (*outer, last + 1)
+
+    def rename(self, path: AppPath, new: str) -> None:
+        """Renames what is declared at a path, with its uses, and notes what stored data must do to follow.
+
+        The path is that of a key, of a step's `as`, or of an option in a list.
+        """
+        self._require(path)
+        if (renaming := Renaming.at(self.files, path)) is None:
+            self.rename_key(path, new)
+        elif new != renaming.old:
+            for name in self.files.documents:  # one that cannot be read may have uses
+                self._readable(name)
+            with self._whole():
+                before = self._checker.check(self.files)
+                rewrite = renaming.rewrite(before, new)
+                self.substitute(rewrite.parts, rewrite.keys)
+                renaming.verify(before, self._checker.check(self.files), new)
+                self.pending += filter(None, [renaming.data_change(new)])
 
     def rename_key(self, path: AppPath, new: str) -> None:
         """Gives a key another name, and leaves its uses as they are."""
@@ -112,6 +137,9 @@ class Edit:
             self._require_free((*path[:-1], key))
             by_file.setdefault(self.files.file_of(path), ({}, {}))[1][path] = key
         with self._whole():
+            for path in parts:
+                if (node := self.files.node(path)) and isinstance(node.content, tuple):  # the expression `[a, b]`
+                    self._apply(changes.replace, path, node.written)
             for name, each in by_file.items():
                 self.files = self.files.with_document(changes.substitute(self.files.documents[name], *each))
 
@@ -168,8 +196,21 @@ class Edit:
         if isinstance(only, str) and not ("\n" in lines and "#" in lines):
             self._apply(changes.replace, path, only)
 
+    def _name_copy(self, step: AppPath, old: str) -> None:
+        """Gives the copy of a step a name of its own, which its `undo` then reads."""
+        files, copy = self.files, (*step[:-1], int(step[-1]) + 1)
+        taken = [data_at(each, ("as",)) for each in files.get(step[:-1]) or ()]
+        taken += [*(files.get((*step[:2], "parameters")) or ()), *(files.get(("constants",)) or ())]
+        self.set((*copy, "as"), new := unused_name(old, taken))
+        if self.files.get((*copy, "undo")):
+            self._repoint((*step, "as"), new, within=(*copy, "undo"))
+
+    def _repoint(self, target: AppPath, name: str, within: AppPath) -> None:
+        rewrite = rewriting_uses(self._checker.check(self.files), target, name, within)
+        self.substitute(rewrite.parts, rewrite.keys)
+
     def _renumber(self, path: AppPath, new_number: Callable[[int], int], only: int | None = None) -> None:
-        if len(path) == 3 and path[0] == "workflows" and path[2] == "steps":
+        if _is_steps(path):
             path = path if only is None else (*path, only)
             self.substitute(
                 dict(renumbering(self.files.get(path), form_at(self.files.data, path), path, new_number)), {}
@@ -179,7 +220,9 @@ class Edit:
         self.files = self.files.with_document(change(self._document(path), path, *arguments))
 
     def _document(self, path: AppPath) -> Document:
-        name = self.files.file_of(path)
+        return self._readable(self.files.file_of(path))
+
+    def _readable(self, name: str) -> Document:
         document = self.files.documents.get(name) or Document(name, "")
         if document.root is None:
             node, message = document.problems[0]
@@ -210,6 +253,10 @@ def unused_name(name: str, taken: Any) -> str:
     """Returns the name with the first number that makes it new."""
     joint = " " if " " in name else "_"
     return next(each for number in count(2) if (each := f"{name}{joint}{number}") not in taken)
+
+
+def _is_steps(path: AppPath) -> bool:
+    return path[::2] == ("workflows", "steps") and len(path) == 3
 
 
 def _missing(path: AppPath) -> EditError:

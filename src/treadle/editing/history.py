@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
+from treadle.app.model import DataChange
 from treadle.editing.document import narrowed
-from treadle.editing.pending import DataChange
 
 Texts: TypeAlias = Mapping[str, str]
 Patch: TypeAlias = Mapping[

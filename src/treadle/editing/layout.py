@@ -71,7 +71,7 @@ def entries_of(spot: Spot) -> "Entries":
     if _is_block(spot):
         return _Lines(spot)
     on_own_lines = all(_starts_line(text, each.key_start) and _AFTER_FLOW_ENTRY.match(text, each.end) for each in parts)
-    return _FlowLines(spot) if on_own_lines else Entries(spot)
+    return _FlowLines(spot) if on_own_lines and spot.start < parts[0].key_start else Entries(spot)
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,8 @@ class Entries:
 
     def splices(self) -> list[Splice]:
         old, new = self._text[self.start : self.end], self._joined()
+        if self.in_flow and self._spot.start == self._spot.parts[0].key_start:  # in `[a: b]`, a map has no braces
+            new = f"{{{new}}}"
         return [narrowed(old, new, self.start)]
 
     def _find(self) -> list[tuple[int, int, _Entry]]:
@@ -122,7 +124,8 @@ class Entries:
 
     def _entry(self, part: Spot, head: int, before: str, after: str) -> _Entry:
         key_end = part.key_end if part.node.span.key else head
-        return _Entry(before, self._text[head:key_end], self._text[key_end : part.end], after)
+        blank = " " if self.in_flow and part.start == part.end > key_end else ""  # YAML reads `a:,` as one word
+        return _Entry(before, self._text[head:key_end], self._text[key_end : part.end] + blank, after)
 
     def _written(self, key: str | None, value: Data, form: Form | None, style: Style) -> _Entry:
         return _Entry("", "", writing.flow(value, form) if key is None else writing.flow_entry(key, value, form), "")

@@ -1,8 +1,9 @@
 """Makes a checked app the current one, and changes stored data to follow it where a person says so."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Literal
 
 from treadle.definition.model import Definition
 from treadle.engine.deploy.renames import noted_renames, renaming_unclear
@@ -58,20 +59,28 @@ def rename(tx: Transaction, definition: Definition, given: Rename) -> None:
 
 def retype(tx: Transaction, definition: Definition, *, clear_bad: bool, confirmed: bool) -> dict[str, int]:
     """Converts every field whose type differs from the app's. Returns how many things' values moved, for each."""
+    return convert(tx, definition, True if clear_bad else (), confirmed=confirmed)[0]
+
+
+def convert(
+    tx: Transaction, definition: Definition, cleared: Collection[Column] | Literal[True], *, confirmed: bool
+) -> tuple[dict[str, int], list[str]]:
+    """Does as `retype`, and empties the bad values of some fields, or all. Also returns the notes of `deploy`."""
     renamed = _settle(tx, definition, noted_renames(tx, definition), confirmed=confirmed)
     columns = tx.catalog.retyped(definition.schema)
     for column in columns:
         tx.catalog.rename_field(column, f"`{column.field}`")  # no app can name a field so
-    _load(tx, definition, renamed)
-    return {
+    notes = _load(tx, definition, renamed)
+    counts = {
         f"{column.type_name}'s {column.field}": _move(
             tx,
             tx.catalog.columns(column.type_name)[f"`{column.field}`"],
             column.field,
-            _converter(tx, definition, column, clear_bad=clear_bad),
+            _converter(tx, definition, column, clear_bad=cleared is True or column in cleared),
         )
         for column in columns
     }
+    return counts, notes
 
 
 def drop(tx: Transaction, definition: Definition, type_name: str, field: str | None) -> None:
@@ -79,6 +88,10 @@ def drop(tx: Transaction, definition: Definition, type_name: str, field: str | N
     require_unused(tx, definition, type_name, field)
     renames = [each for each in noted_renames(tx, definition) if (each.type, each.field) != (type_name, field)]
     _load(tx, definition, _settle(tx, definition, renames, dropped=[Rename(type_name, field, "")]))
+    delete_data(tx, type_name, field)
+
+
+def delete_data(tx: Transaction, type_name: str, field: str | None) -> None:
     if field is not None:
         tx.catalog.drop_field(tx.catalog.columns(type_name)[field])
         return
@@ -157,7 +170,12 @@ def _rename_type(tx: Transaction, definition: Definition, old: str, new: str) ->
     require_unused(tx, definition, old, None)
     if new not in definition.schema.types:
         raise TreadleError(f"The app has no type `{new}`. Rename it in the app file first.")
-    if new in tx.catalog.types():
+    carry_type(tx, old, new)
+
+
+def carry_type(tx: Transaction, old: str, new: str) -> None:
+    """Gives a type, an option set or a shape a new name wherever it is stored."""
+    if old in tx.catalog.types() and new in tx.catalog.types():
         if tx.catalog.has_data(tx.catalog.columns(new)[ID]):
             raise TreadleError(f"{old} and {new} both have things. Export one of them and import it into the other.")
         tx.catalog.drop_type(new)
@@ -196,6 +214,11 @@ def _rename_in_arguments(tx: Transaction, names: Mapping[str, str]) -> None:
         tx.queue.save(run)
 
 
+def notes_on(tx: Transaction, definition: Definition) -> list[str]:
+    """Returns the notes that `deploy` would."""
+    return _left_behind(tx, tx.catalog.schema, definition) + _lost_options(tx, definition)
+
+
 def _left_behind(tx: Transaction, before: Schema, definition: Definition) -> list[str]:
     notes = []
     for name, old in before.types.items():
@@ -218,10 +241,12 @@ def _left_behind(tx: Transaction, before: Schema, definition: Definition) -> lis
 
 def _lost_options(tx: Transaction, definition: Definition) -> list[str]:
     notes = []
-    for name, thing_type in tx.catalog.schema.types.items():
-        for field in thing_type.declared.values() if name in tx.catalog.types() else ():  # else it has been renamed
+    for name, thing_type in definition.schema.types.items():
+        for field in thing_type.declared.values():
+            if (column := tx.catalog.columns(name).get(field.name)) is None or column.type != field.type:
+                continue
             old, new = (schema.options.get(field.type.single.name) for schema in (tx.catalog.schema, definition.schema))
-            test = Test.CONTAINS if field.type.kind is Kind.LIST else Test.EQUAL
+            test = Test.CONTAINS if column.many else Test.EQUAL
             for option in old.options.keys() - new.options.keys() if old and new else ():
                 if count := tx.things(name).aggregate(Search(name, ((field.name, test),)), [option], "count"):
                     notes.append(

@@ -109,8 +109,10 @@ class Catalog:
         self._read()
 
     def rename_type(self, old: str, new: str) -> None:
+        """Renames a type or, if none is stored under the name, an option set."""
+        kind = (Kind.THING if old in self._layouts else Kind.OPTION).value
         self._change("UPDATE treadle_field SET type_name = ? WHERE type_name = ?", new, old)
-        self._change("UPDATE treadle_field SET target = ? WHERE target = ? AND kind = 'thing'", new, old)
+        self._change("UPDATE treadle_field SET target = ? WHERE target = ? AND kind = ?", new, old, kind)
         self._read()
 
     def drop_type(self, name: str) -> None:

@@ -30,6 +30,10 @@ class Schedules:
         self._journal.locks.acquire(TABLE)
         self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE workflow = ? AND thing = ?", (workflow, thing))
 
+    def rename(self, old: str, new: str) -> int:
+        """Gives a workflow's schedules to another, and returns how many. It needs a sole write."""
+        return _rename(self._journal, TABLE, "thing", old, new)
+
     def find(self, workflow: str, thing: str) -> Schedule | None:
         self._journal.locks.acquire(TABLE)
         found = self._select("workflow = ? AND thing = ?", workflow, thing)
@@ -90,6 +94,9 @@ class Once:
     def claim(self, workflow: str, value: str, job: int, run: int) -> None:
         self._journal.write("treadle_once", _CLAIM, (workflow, value, job, run))
 
+    def rename(self, old: str, new: str) -> None:
+        _rename(self._journal, "treadle_once", "value", old, new)
+
     def result(self, workflow: str, value: str) -> str | None:
         """Returns, encoded, what a function returned for a value."""
         sql = "SELECT result FROM treadle_once WHERE workflow = ? AND value = ?"
@@ -120,3 +127,12 @@ class Once:
 
     def _lock(self, workflow: str, values: Collection[str]) -> None:
         self._journal.locks.values(f"once per {workflow}: {value}" for value in values)
+
+
+def _rename(journal: Journal, table: str, key: str, old: str, new: str) -> int:
+    """Moves a workflow's rows to a new name, in place of any that an earlier workflow of that name has left."""
+    count: int = journal.value(f"SELECT count(*) FROM {table} WHERE workflow = ?", old)
+    moved = f"SELECT {key} FROM {table} WHERE workflow = ?"
+    journal.execute(f"DELETE FROM {table} WHERE workflow = ? AND {key} IN ({moved})", new, old)
+    journal.execute(f"UPDATE {table} SET workflow = ? WHERE workflow = ?", new, old)
+    return count

@@ -1,0 +1,106 @@
+"""Works out what a rename changes: the declaration, each use that the compiler reads as one, and stored data."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from treadle.app.model import DataChange
+from treadle.editing.app_files import AppFiles
+from treadle.editing.checked import Checked
+from treadle.editing.document import Splice
+from treadle.editing.paths import AppPath, EditError, is_within
+from treadle.editing.references import references
+from treadle.editing.uses import uses
+from treadle.values.types import USER
+
+
+@dataclass
+class Rewrite:
+    parts: dict[AppPath, list[Splice]] = field(default_factory=lambda: defaultdict(list))
+    keys: dict[AppPath, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Renaming:
+    target: AppPath  # as references name it
+    declared: tuple[AppPath, ...]  # an attribute is declared under each option
+    old: str
+    is_key: bool
+
+    @classmethod
+    def at(cls, files: AppFiles, path: AppPath) -> "Renaming | None":
+        """Returns the renaming of what is declared at a path, or None for a key that nothing refers to by type."""
+        match path:
+            case ("types", name) | ("types", name, "email") if name == USER:
+                raise EditError(f"`{path[-1]}` is built in, so it keeps its name.")
+            case ("workflows", _, "steps", int(), "as"):
+                return cls(path, (path,), str(files.get(path)).strip(), is_key=False)
+            case ("options", name, int()):
+                option = str(files.get(path))
+                return cls(("options", name, option), (path,), option, is_key=False)
+            case ("options", name, str(), str() as attribute):
+                each = ((*path[:2], option, attribute) for option in files.get(path[:2]) or ())
+                declared = tuple(place for place in each if files.get(place) is not None)
+                return cls(("options", name, "*", attribute), declared, attribute, is_key=True)
+            case ("settings", *_):
+                return None
+            case (_, old) | ("types" | "options" | "shapes", _, old) | ("workflows", _, "parameters", old):
+                return cls(path, (path,), str(old), is_key=True)
+        return None
+
+    def rewrite(self, checked: Checked, new: str) -> Rewrite:
+        rewrite = rewriting_uses(checked, self.target, new)
+        for path in self.declared:
+            if self.is_key:
+                rewrite.keys[path] = new
+            else:
+                rewrite.parts[path].append(Splice(0, len(str(checked.files.get(path))), new))
+        return rewrite
+
+    def verify(self, before: Checked, after: Checked, new: str) -> None:
+        """Raises unless every name still means what it did, and the app has no new problem."""
+        if len(after.problems) > len(before.problems):
+            known = {each.message for each in before.problems}
+            problem = next((each for each in after.problems if each.message not in known), after.problems[0])
+            raise EditError(f"`{self.old}` cannot become `{new}`. {problem.place(after.files)}: {problem.message}")
+        renamed = self.target if self.target[-1] == "as" and not self.is_key else (*self.target[:-1], new)
+
+        def moved(target: AppPath) -> AppPath:
+            return (*renamed, *target[len(renamed) :]) if is_within(target, self.target) else target
+
+        if Counter(map(moved, _targets(before))) - Counter(_targets(after)):
+            raise EditError(f"`{new}` would make an expression mean something else. Choose another name.")
+        if self.target[0] == "constants" and before.constants.get(self.old) != after.constants.get(new):
+            raise EditError(
+                f"A TREADLE_CONSTANT_ variable gives `{self.old}` another value than `{new}` would have. "
+                "Set the variable for both names, restart, and rename it then."
+            )
+
+    def data_change(self, new: str) -> DataChange | None:
+        match self.target:
+            case ("types" | "options" | "shapes", _):
+                return DataChange("rename", self.old, None, new)
+            case ("types" | "options" as section, str() as name, _):
+                return DataChange("rename" if section == "types" else "rename option", name, self.old, new)
+            case ("workflows", _):
+                return DataChange("rename workflow", self.old, None, new)
+        return None
+
+
+def rewriting_uses(checked: Checked, target: AppPath, new: str, within: AppPath = ()) -> Rewrite:
+    """Returns the changes that make the uses of a declaration, in the app or in one part of it, say another name."""
+    rewrite = Rewrite()
+    for use in uses(checked, within):
+        if use.target == target and use.span:
+            rewrite.parts[use.path].append(Splice(*use.span, new))
+        elif use.target == target:
+            rewrite.keys[use.path] = new
+    is_in_expressions = len(target) > 2 or target[0] not in ("workflows", "services")
+    for each in references(checked) if is_in_expressions else ():
+        if each.target == target and is_within(each.path, within):
+            rewrite.parts[each.path].append(Splice(each.start, each.end, each.written(new)))
+    return rewrite
+
+
+def _targets(checked: Checked) -> Iterator[AppPath]:
+    return (each.target for each in references(checked))
