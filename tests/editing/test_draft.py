@@ -57,7 +57,14 @@ def test_a_draft_survives_a_restart_and_is_not_loaded(draft, file):
     again = Draft(file.parent)
     assert (again.state().changed, again.state().undo_label) == (("app.yaml", "workflows/more.yaml"), "Both")
     assert load(file.parent, {}).constants["a"].value == "one"
-    assert again.diff()[0].lines == ["@@ -1,4 +1,4 @@", " constants:", "-  a: one", '+  a: "1"', "   b: two", "   c: three"]
+    assert again.diff()[0].lines == [
+        "@@ -1,4 +1,4 @@",
+        " constants:",
+        "-  a: one",
+        '+  a: "1"',
+        "   b: two",
+        "   c: three",
+    ]
     again.undo()
     assert (draft.state().is_changed, draft.state().redo_label, draft.diff()) == (False, "Both", [])
 
@@ -99,7 +106,9 @@ def test_a_file_that_is_not_edited_follows_the_disk(draft, file):
     (file.parent / "workflows/more.yaml").write_bytes(b"# \xff\n")
     state = draft.state()
     assert (state.conflicts, state.undo_label) == ((), "Set a")
-    assert [(node.place, "UTF-8" in message) for node, message in state.files.problems] == [("workflows/more.yaml:1", True)]
+    assert [(node.place, "UTF-8" in message) for node, message in state.files.problems] == [
+        ("workflows/more.yaml:1", True)
+    ]
     draft.undo()
     file.write_text("constants: {z: new}\n")
     draft.redo()

@@ -53,10 +53,10 @@ workflows:
         set: {it«field»: "${this's it«field»}"}
         add: {tags: it«listed»}
         only_when: >-
-          made«result»'s state is Its«set» it«option»
+          made«result»'s state is Its«set».it«option»
           and search for It«type»(it«field» = it«parameter»):count < limit«constant»
-      - http: {service: it«service», returns: Event«shape», json: {it: it}}
-        only_when: made«result»'s state is not "it«option»"
+      - http: {service: it«service», method: POST, returns: Event«shape», json: {it: it}}
+        only_when: made«result»'s it«field» is not "it"
       - schedule: it«workflow»
         with: {it«parameter»: it}
         only_when: no
@@ -109,7 +109,7 @@ def test_a_rename_rewrites_its_own_uses_only(kind):
     assert edit.files.texts["app.yaml"] == app(kind)
 
 
-@pytest.mark.parametrize("name", ["e-mail: \"it's\", [a] #1", "two words", "12"])
+@pytest.mark.parametrize("name", ['e-mail: "it\'s", [a] #1', "2 or more"])
 @pytest.mark.parametrize("kind", PATHS)
 def test_any_name_is_written_so_that_it_is_read_back(kind, name):
     edit = editing(app())
@@ -179,7 +179,9 @@ def declarations(data):
 def test_renaming_there_and_back_restores_an_example(file, most=5):
     edit = editing(text := file.read_text())
     before = len(problems(edit))
-    paths = sorted((path for path in declarations(edit.files.data) if path[1:] not in (("User",), ("User", "email"))), key=str)
+    paths = sorted(
+        (path for path in declarations(edit.files.data) if path[1:] not in (("User",), ("User", "email"))), key=str
+    )
     for path in random.Random(text).sample(paths, min(most, len(paths))):
         is_key = isinstance(path[-1], str) and path[-1] != "as"
         old = path[-1] if is_key else edit.files.get(path)

@@ -116,7 +116,7 @@ class Checked:
             named = (around[each].content for each in ("schedule", "use", "python") if each in around)
             signature = self.signatures.get(str(next(named, None) if key == "with" else path[1]))
             return signature.parameters if signature else {}
-        if not (type_ := self.schema.types.get(self._type_written(around))):
+        if not (type_ := self.schema.types.get(self.type_written(around))):
             return {}
         return {
             name: Parameter(name, each.type, required=False, default=each.default)
@@ -128,7 +128,8 @@ class Checked:
     def _parameters(self) -> Mapping[str, Node | None]:
         return {name: node.get("parameters") for name, node in self.app.section("workflows").items()}
 
-    def _type_written(self, step: Node) -> str:
+    def type_written(self, step: Node) -> str:
+        """Returns the name of the type that a `create` or a `change` writes, or "" if that is not known."""
         if "create" in step:
             return str(step["create"].content)
         place = self.trial(step.path).places.get((*step.path, "change"))

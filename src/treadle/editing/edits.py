@@ -8,10 +8,10 @@ from typing import Any
 from treadle.app.model import DataChange
 from treadle.editing import changes
 from treadle.editing.app_files import AppFiles
+from treadle.editing.checking import Checker
 from treadle.editing.document import Document, Splice
 from treadle.editing.paths import AppPath, Data, EditError, data_at, shown
 from treadle.editing.places import form_at, is_one_or_more, is_optional, is_untyped, position_for, short_key
-from treadle.editing.checking import Checker
 from treadle.editing.renames import Renaming, rewriting_uses
 from treadle.editing.step_numbers import DELETED, renumbering
 
@@ -124,6 +124,8 @@ class Edit:
     def rename_key(self, path: AppPath, new: str) -> None:
         """Gives a key another name, and leaves its uses as they are."""
         self._require(path)
+        if isinstance(path[-1], int):
+            raise EditError(f"{shown(path)} is an item of a list, so it has no name to change.")
         if new != path[-1]:
             self._require_free((*path[:-1], new))
             self._apply(changes.rename_key, path, new)

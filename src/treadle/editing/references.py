@@ -77,7 +77,7 @@ def _in_text(path: AppPath, text: str, place: Place) -> Iterator[Reference]:
 def _target(mention: Mention, workflow: AppPath, scope: Scope) -> AppPath | None:
     name, owner = mention.name, mention.owner
     match mention.kind:
-        case "name" if step := scope.names[name].step:
+        case "name" if name in scope.names and (step := scope.names[name].step):
             return *workflow, "steps", step - 1, "as"
         case "name" if name not in PLACED:
             return *workflow, "parameters", name

@@ -50,11 +50,10 @@ class Renaming:
 
     def rewrite(self, checked: Checked, new: str) -> Rewrite:
         rewrite = rewriting_uses(checked, self.target, new)
-        for path in self.declared:
-            if self.is_key:
-                rewrite.keys[path] = new
-            else:
-                rewrite.parts[path].append(Splice(0, len(str(checked.files.get(path))), new))
+        if self.is_key:
+            rewrite.keys = dict.fromkeys(self.declared, new) | rewrite.keys
+        else:
+            rewrite.parts[self.declared[0]] = [Splice(0, len(str(checked.files.get(self.declared[0]))), new)]
         return rewrite
 
     def verify(self, before: Checked, after: Checked, new: str) -> None:
