@@ -3,10 +3,13 @@
 import pytest
 
 from treadle.app import Engine
+from treadle.app.deploying import deploy
 from treadle.app.model import DataChange
+from treadle.editing.checking import Checker
 from treadle.editing.draft import Draft
 from treadle.editing.going_live import describe, make_live
 from treadle.errors import TreadleError
+from treadle.python.opening import open_engine
 
 APP = """
     options:
@@ -205,3 +208,19 @@ def test_an_empty_folder_becomes_an_app(tmp_path, environ):
         assert [*map(str, describe(draft, engine).changed)] == ["added workflow w"]
         make_live(draft, engine)
         assert engine.schedule("w").job
+
+
+def test_a_rename_that_python_would_not_follow_is_refused(tmp_path):
+    (tmp_path / "app.yaml").write_text("constants: {most: 3}\n")
+    (tmp_path / "app.py").write_text(
+        "import treadle\napp = treadle.App()\n@app.call(only_when='n < most')\ndef count(n: int) -> None: ...\n"
+    )
+    with open_engine(tmp_path) as engine:
+        draft = Draft(tmp_path, Checker(engine))
+        with pytest.raises(TreadleError, match=r"cannot become `limit`\. app\.py:3"), draft.edit("Rename") as edit:
+            edit.rename(("constants", "most"), "limit")
+        with draft.edit("Add") as edit:
+            edit.set(("workflows", "w", "steps"), [{"python": "count", "with": {"n": "1"}}])
+        make_live(draft, engine)
+    with open_engine(tmp_path) as engine:
+        assert deploy(engine.database, dry_run=True).changed == ()

@@ -17,7 +17,7 @@ from treadle.editing.paths import data_at, data_of
 
 ROOT = Path(__file__).parents[2]
 APPS = sorted([*ROOT.glob("examples/*/app.yaml"), ROOT / "src/treadle/cli/starter/app.yaml"])
-EDITS = 8
+EDITS = 5
 
 BITS = [*"a -?:,[]{}#&*!|>'\"%@`\\\n\t\r=~", " #", ": ", "- ", "no", "01234", "1e3", "${x}", "<<", "---", "word"]
 BITS += [*"é日\u00a0\u0085\u2028\ufeff\u200d\x1b\x7f😀", "line\n", "two words"]

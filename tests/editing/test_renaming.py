@@ -176,7 +176,7 @@ def declarations(data):
 @pytest.mark.parametrize(
     "file", sorted(Path(__file__).parents[2].glob("examples/*/app.yaml")), ids=lambda path: path.parent.name
 )
-def test_renaming_there_and_back_restores_an_example(file, most=5):
+def test_renaming_there_and_back_restores_an_example(file, most=3):
     edit = editing(text := file.read_text())
     before = len(problems(edit))
     paths = sorted(

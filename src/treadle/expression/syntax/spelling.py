@@ -18,7 +18,7 @@ def spelled(name: str, before: str = "", after: str = "", among: Iterable[str] =
     `among` are the other names that could stand in its place.
     """
     own = words(name)
-    if not is_plain(name) or ([token.kind for token in tokenize(name)] == ["number"] and not before.endswith(".")):
+    if not is_plain(name) or (next(tokenize(name)).kind == "number" and not before.endswith(".")):
         return f"`{name}`"
     before, after = before[-_NEARBY:], after[:_NEARBY]
     earlier, onward = _values(before), own + _values(after)
