@@ -109,6 +109,8 @@ BODIES = [  # the connector's body, the value of <a>, what is sent, and whether 
     ("<a>", text("{\n  ", FRAGMENT, '"c": "', X, '", "d": ', SAFE, "\n}"), {"b": 1, "c": AWKWARD, "d": AWKWARD}, False),
     ('{"a": "<a>"}', text(BY_HAND.find_replace(find="\n", replace="\\n")), {"a": AWKWARD}, False),
     ('{"a": "Text: \\<a>}', text(SAFE.trimmed()), {"a": f'Text: "{AWKWARD}'}, False),
+    ('{"a": <a>"c": 2}', text("0, ", FRAGMENT), {"a": 0, "b": 1, "c": 2}, False),
+    ('{"a": <a>}', text(N.equals(1).format_boolean(formatting_for_true='0, "b": 1')), {"a": 0, "b": 1}, False),
     ('{"<a>": 12345678901234567890}', text(X), {AWKWARD: 12345678901234567890}, False),
 ]
 

@@ -161,6 +161,8 @@ def test_steps_that_read_a_gap_are_translated_and_work_once_it_is_filled_in(move
         ("https://ada:{}@example.com/", "hunter"),
         ("https://example.com/?api_key={}&x=1", "abc"),
         ('{{"client_secret": "{}"}}', "open sesame"),
+        ("https://example.com/?app_key={}", "abc"),
+        ('{{"key": "{}"}}', "hunter22"),
         ("Password: {}", "hunter22"),
         ("{}", "0123456789abcdef0123456789abcdef"),
         ("{}", "123e4567-e89b-12d3-a456-426614174000"),
@@ -221,7 +223,8 @@ def rich():
         schedule("w", condition=(result("u") / "r").less_than(3), date=NOW.plus_seconds(1), tags=rest),
         new_task(name_text="swordfish"),
         new_task(condition=given("password").equals("letmein")),
-        action(KEY),
+        action(KEY, "gap", AAa=text("swordfish"), password="letmein"),
+        new_task(name_text=(result("gap") / "_p_list").first_element()),
     ]
     ends = action("TerminateWorkflow", return_values=numbered({"return_id": "r", "return_value": 1}))
     request = given("_wf_request_data")
@@ -235,6 +238,7 @@ def rich():
             raw_data='{"a": "sardine"}',
             expose=True,
         ),
+        workflow("door", {"code": "text"}, condition=given("code").equals("opensesame"), expose=True),
         event(
             "CustomEvent",
             "c",
@@ -252,12 +256,14 @@ def rich():
         apiconnector2=apis,
         secure={"apiconnector2": {"crm": {"private_key": "Bearer swordfish"}}},
     )
+    starts = json.loads(json.dumps(numbered(schedule("w", password=text("letmein"), n=text(KEY)))))
+    whole["pages"] = {"p": {"name": "index", "workflows": {"w": {"type": "PageLoaded", "actions": starts}}}}
     whole["user_types"]["job"]["fields"]["key"] = field("API token", "text", default_val="mackerel")
     whole["option_sets"]["state"]["values"]["bA"]["code"] = KEY
     return whole
 
 
-SECRETS = (KEY, "swordfish", "marlin", "herring", "letmein", "sardine", "mackerel")
+SECRETS = (KEY, "swordfish", "marlin", "herring", "letmein", "sardine", "mackerel", "opensesame")
 
 
 def test_secrets_become_variables_or_gaps_and_are_never_written(moved):
@@ -265,7 +271,7 @@ def test_secrets_become_variables_or_gaps_and_are_never_written(moved):
     everything = (h.text + json.dumps(h.report.as_json())).lower()
     assert [secret for secret in SECRETS if secret.lower() in everything] == []
     assert set(h.report.variables) == h.app.definition.env_names
-    assert len(h.report.variables) == 7
+    assert len(h.report.variables) == 8
     assert (h.folder / ".gitignore").read_text() == ".env\n"
 
 

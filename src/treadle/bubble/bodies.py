@@ -18,6 +18,7 @@ _JSON_SAFE = ":formatted as JSON-safe"
 # Characters for private use stand for a value, by its number, while the body is parsed.
 _IN_TEXT, _ALONE, _END = "\ue000", "\ue001", "\ue002"
 _MARK = re.compile(f"{_IN_TEXT}([0-9]+){_END}")
+_NEXT_MEMBER = re.compile(r'(?:^|,)\s*"[^"]*"\s*:')
 _AS_WRITTEN = (
     "Its body is put together as text, as in Bubble, so a value that is `:unescaped` must be valid where it stands."
 )
@@ -170,6 +171,8 @@ def _written(place: Place, node: Json, values: list[Code], key: str, depth: int)
     if not isinstance(node, str):
         return None if node is None else value_of(place.read(node))
     if alone := _alone(node, values):
+        if depth and any(_NEXT_MEMBER.search(text) for text in alone.texts):  # it may go on after its own value
+            raise _NotAMap
         return value_of(typed) if (typed := _typed(place, alone)) else _parsed(as_text(alone))
     parts = _MARK.split(node)
     return value_of(template(values[int(each)] if n % 2 else place.text(each, key) for n, each in enumerate(parts)))

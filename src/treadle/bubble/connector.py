@@ -63,7 +63,8 @@ class _Call:
             raise Gap("Its method has no translation.")
         shared_headers, query = self._login()
         query |= self._values("shared_params")
-        shared_headers, headers = _merged(shared_headers, self._values("shared_headers")), self._values("headers")
+        shared_headers = _merged(shared_headers, self._values("shared_headers"))
+        headers = _merged(self._values("headers"))
         body = self._body(method, query, _merged(shared_headers, headers))
         url = self._address({key: query.pop(key) for key in list(query) if VARIABLE.fullmatch(key)})
         self.place.catalog.report.has_calls = True
@@ -84,7 +85,8 @@ class _Call:
         declared, nameless = {}, []
         for id, public in table(dig(self.place.catalog.connectors, *path)).items():
             secure = table(dig(self.place.catalog.secure_connectors, *path, id))
-            parameter = secure | {key: value for key, value in table(public).items() if value != "" or not secure}
+            hidden = ("key", "value") if flag(public, "private") else ("key",)
+            parameter = table(public) | {key: text for key in hidden if (text := label(secure, key))}
             if key := label(parameter, "key"):
                 declared[self._key(key)] = parameter
             elif flag(parameter, "private"):
@@ -178,14 +180,16 @@ class _Call:
         if kind not in ("json", "form_data", "plain_text"):
             raise Gap(f"The body type `{kind}` has no translation.")
         pieces = [] if method in ("GET", "HEAD") or kind == "form_data" else self._written_body()
+        if not pieces and (content_type or "").startswith("multipart/form-data"):
+            kind = "form_data"
         fields: dict[str, Code] = {}
         for key, value in self._values("params").items():
-            in_query = flag(self.declared["params"][key], "querystring") or method in ("GET", "HEAD", "DELETE")
+            in_query = flag(self.declared["params"][key], "querystring") or method in ("GET", "HEAD")
+            if not in_query and (in_query := bool(pieces) or method == "DELETE"):
+                self.place.infer(f"Beside a body or in a DELETE, the parameter `{key}` is sent in the query.")
             if flag(self.declared["params"][key], "binary_file") and (in_query or kind != "form_data"):
                 raise Gap("It sends the contents of a file outside a form.", Cause.FILES)
-            if pieces and not in_query:
-                self.place.infer(f"The call has a body, so its parameter `{key}` is sent in the query.")
-            (query if in_query or pieces else fields)[key] = value
+            (query if in_query else fields)[key] = value
         if pieces and ("json" in (content_type or "") or (kind == "json" and not content_type)):
             return bodies.json_body(self.place, pieces, has_type=content_type != "")
         if pieces:
@@ -247,9 +251,9 @@ def _is_filled(argument: Any) -> bool:
     return is_set(argument) and not (dig(argument, "type") == "TextExpression" and argument.get("entries") is None)
 
 
-def _merged(headers: dict[str, Code], more: dict[str, Code]) -> dict[str, Code]:
-    """Returns the headers of both. Of two with one name, in any letter case, the later one stands."""
-    pairs = (pair for pair in (*headers.items(), *more.items()) if pair[1] is not NOTHING)
+def _merged(*groups: dict[str, Code]) -> dict[str, Code]:
+    """Returns the headers of all groups. Of two with one name, in any letter case, the later one stands."""
+    pairs = (pair for headers in groups for pair in headers.items() if pair[1] is not NOTHING)
     return dict({name.strip().lower(): (name.strip(), value) for name, value in pairs}.values())
 
 

@@ -15,9 +15,10 @@ LONGEST = 400  # characters of a reason
 INFERRED = "Inferred: "  # before a note on something that neither the export nor Bubble's manual confirms
 
 _OF_EVERY_CALL = (
-    "In every API call, inserted text is escaped for its place, where Bubble pastes it. An empty header, form field or",
-    "query parameter is left out. A call may take 30 s unless its step has a `timeout`. One that gets a 429 or a 5xx",
-    'is retried, or is held if it may have taken effect, also with "Include errors in response".',
+    "In every API call, inserted text is escaped for its place, where Bubble pastes it. A date or a yes/no in text is",
+    "sent as Bubble shows it, which is inferred. An empty header, form field or query parameter is left out. A call",
+    "may take 30 s unless its step has a `timeout`. One that gets a 429 or a 5xx is retried, or is held if it may have",
+    'taken effect, also with "Include errors in response".',
 )
 
 
