@@ -21,6 +21,7 @@
 | api     | calls of a workflow that creates a thing, against an empty endpoint                   |
 | pages   | each page of the dashboard with 1,000,000 runs and things, against 1,000              |
 | watched | how much an open dashboard slows a job                                                |
+| editor  | checking and completion after an edit, in an app of 500 workflows against one of 5    |
 | history | claiming, `jobs` and `status` beside 5,000,000 finished runs and 1,000,000 waiting    |
 | memory  | a worker's peak memory over 10,000,000 runs. It takes minutes, so it must be named    |
 
@@ -42,6 +43,7 @@ from cases import (
     calls,
     dashboard,
     draining,
+    editor,
     flows,
     history,
     imports,
@@ -75,6 +77,7 @@ CASES = {
     "api": api.measure,
     "pages": dashboard.pages,
     "watched": dashboard.watched,
+    "editor": editor.measure,
     "history": history.measure,
     "memory": memory.measure,
 }
