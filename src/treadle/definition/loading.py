@@ -131,10 +131,10 @@ def _merge(files: Sequence[Node], problems: Problems) -> Node:
     sections: dict[str, Node] = {}
     for file in files:
         for key, section in file.entries.items():
-            entries = dict(sections[key].entries) if key in sections else {}
-            for name, node in section.entries.items():
-                if entries.setdefault(name, node) is not node:
-                    problems.add(node, defined_twice(name, entries[name]))
+            first = sections[key].entries if key in sections else {}
+            for name in filter(first.__contains__, section.entries):
+                problems.add(section[name], defined_twice(name, first[name]))
+            entries = {**first, **section.entries, **first}
             if entries:
                 sections[key] = replace(sections.get(key, section), content=entries)
     lost = frozenset(name for file in files for name in file.lost)

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import chain
 from typing import TypeAlias
 
 from treadle.definition.analysis.conditions import exclude_each_other
-from treadle.definition.analysis.hops import Hop, circles, find_loops, hops_of, set_ticking
+from treadle.definition.analysis.hops import Hop, Writing, circles, find_loops, hops_of, set_ticking, writings
 from treadle.definition.analysis.indexes import missing_index
 from treadle.definition.analysis.runaways import Runaways
 from treadle.definition.compile.workflows import Compiled
-from treadle.definition.model import Create, Reply, Step, Use, Wait, is_outside
+from treadle.definition.model import Create, Reply, Step, Use, Wait, Workflow, is_outside
 from treadle.definition.read.cron import cron_warnings
 from treadle.definition.read.nodes import Node
 from treadle.expression.model import Search, Test
@@ -29,17 +31,17 @@ class _Facts:
 
     compiled: Compiled
     hops: list[Hop]
-    targets: tuple[str, ...]
-    on_lists: set[str]  # the workflows that it runs on a list
-    ticking: set[str]
-    warnings: dict[bool, Found] = field(default_factory=dict)  # by whether a loop repeats it
+    writings: set[Writing]
+    warnings: dict[bool, Found]  # by whether a loop repeats it
 
 
 @dataclass(frozen=True)
 class _Circle:
     """Workflows that all lead to one another."""
 
-    made_of: tuple[object, ...]
+    made_of: tuple[list[_Facts], set[str], float]  # with those that the calendar starts, and `max_depth`
+    tick: str | None  # the first workflow that the calendar starts and that leads to them
+    is_endless: bool  # only then does `tick` matter
     repeated: list[str]
     warnings: dict[str, Found]
 
@@ -49,67 +51,111 @@ class Warnings:
 
     def __init__(self) -> None:
         self._facts: dict[str, _Facts] = {}
-        self._triggers: list[object] = []
+        self._workflows: dict[str, Workflow] = {}
+        self._triggers: list[Workflow] = []
+        self._targets: dict[str, list[str]] = {}
+        self._on_lists: dict[str, set[str]] = {}  # the workflows that each runs on a list
+        self._ticking: dict[str, set[str]] = {}
+        self._groups: list[list[str]] = []
         self._circles: dict[str, _Circle] = {}
 
     def find(self, compiled: Mapping[str, Compiled], schema: Schema, max_depth: float) -> dict[str, Found]:
         """Returns the warnings of each workflow that has any. One that is only scheduled may be left out of the app."""
-        self._update_facts(compiled)
+        self._regroup(self._update_facts(compiled))
         self._update_circles(compiled, max_depth)
-        repeated = {name for circle in self._circles.values() for name in circle.repeated}
-        repeated.update(*(facts.on_lists for facts in self._facts.values() if facts.on_lists))
+        repeated = set[str]().union(
+            *(circle.repeated for circle in self._circles.values()), *filter(None, self._on_lists.values())
+        )
         repeated.update(*[compiled[name].workflow.source["workflows"] for name in repeated if name in compiled])
         of_loops = {name: found for circle in self._circles.values() for name, found in circle.warnings.items()}
         warnings = {}
-        for name, facts in self._facts.items():
-            is_repeated = name in repeated
-            if (own := facts.warnings.get(is_repeated)) is None:
-                own = facts.warnings[is_repeated] = _own_warnings(compiled, facts.compiled, schema, is_repeated)
+        for name, each in compiled.items():
+            known, is_repeated = self._facts[name].warnings, name in repeated
+            if (own := known.get(is_repeated)) is None:
+                own = known[is_repeated] = _own_warnings(compiled, each, schema, is_repeated)
             if own or name in of_loops:
                 warnings[name] = [*of_loops.get(name, ()), *own]
         return warnings
 
-    def _update_facts(self, compiled: Mapping[str, Compiled]) -> None:
-        workflows = {name: each.workflow for name, each in compiled.items()}
-        triggers = [each for each in workflows.values() if each.trigger]
-        firing: list[object] = [(each.name, each.trigger, each.only_when and each.only_when.term) for each in triggers]
-        fire_alike, earlier, self._facts, self._triggers = firing == self._triggers, self._facts, {}, firing
-        for name, each in compiled.items():
-            facts = earlier.get(name)
-            if not (facts and facts.compiled is each and fire_alike):
-                hops = hops_of(each.workflow, workflows, triggers)
-                on_lists = {hop.target for hop in hops if hop.on_a_list and hop.kind == "schedule"}
-                own = facts.warnings if facts and facts.compiled is each else {}
-                facts = _Facts(each, hops, tuple(hop.target for hop in hops), on_lists, set_ticking(each.workflow), own)
-            self._facts[name] = facts
+    def _update_facts(self, compiled: Mapping[str, Compiled]) -> set[str]:
+        """Returns the workflows that lead to others than they did."""
+        facts, targets = self._facts, self._targets
+        workflows, rerouted = self._workflows, facts.keys() - compiled.keys()
+        new = {name: each.workflow for name, each in compiled.items() if workflows.get(name) is not each.workflow}
+        workflows.update(new)
+        for name in rerouted:
+            del workflows[name], facts[name], targets[name], self._on_lists[name], self._ticking[name]
+        for name in {
+            *new,
+            *self._take_triggers([each.workflow for each in compiled.values() if each.workflow.trigger]),
+        }:
+            each, hops = compiled[name], hops_of(workflows[name], workflows, self._triggers)
+            steps = (step for part in each.workflow.source["workflows"] for step in workflows[part].steps)
+            warnings = facts[name].warnings if name in facts and facts[name].compiled is each else {}
+            facts[name] = _Facts(each, hops, {made for step in steps for made in writings(step.action)}, warnings)
+            self._on_lists[name] = {hop.target for hop in hops if hop.on_a_list and hop.kind == "schedule"}
+            self._ticking[name] = set_ticking(each.workflow)
+            if targets.get(name) != (onward := [hop.target for hop in hops]):
+                targets[name] = onward
+                rerouted.add(name)
+        return rerouted
+
+    def _take_triggers(self, triggers: list[Workflow]) -> list[str]:
+        """Returns the workflows whose writes may fire other triggers than they did."""
+        earlier, self._triggers = self._triggers, triggers
+        if list(map(id, earlier)) == list(map(id, triggers)):
+            return []
+        changed = {
+            writing
+            for writing in set[Writing]().union(*(facts.writings for facts in self._facts.values()))
+            if [each.name for each in earlier if writing.may_fire(each)]
+            != [each.name for each in triggers if writing.may_fire(each)]
+        }
+        return [name for name, facts in self._facts.items() if not changed.isdisjoint(facts.writings)]
+
+    def _regroup(self, rerouted: set[str]) -> None:
+        """Finds the circles again, among the workflows that were in one with these, or that these lead round to."""
+        targets = self._targets
+        entered = rerouted.intersection(chain.from_iterable(targets.values())) if rerouted else rerouted
+        onward = _first_to_reach((target for name in entered for target in targets.get(name, ())), targets)
+        among = set() if rerouted.isdisjoint(onward) else set(onward)
+        among.update(*(group for group in self._groups if not rerouted.isdisjoint(group)))
+        self._groups = [group for group in self._groups if group[0] not in among]
+        self._groups += map(sorted, circles({name: targets[name] for name in among if name in targets}))
 
     def _update_circles(self, compiled: Mapping[str, Compiled], max_depth: float) -> None:
-        targets = {name: facts.targets for name, facts in self._facts.items()}
-        ticking = set[str]().union(*(facts.ticking for facts in self._facts.values() if facts.ticking))
-        first_ticks = _first_to_reach(sorted(ticking), targets)
+        ticking = set[str]().union(*filter(None, self._ticking.values()))
+        first_ticks = cache(lambda: _first_to_reach(sorted(ticking), self._targets))
         earlier, self._circles = self._circles, {}
-        for names in circles(targets):
-            ticks = ticking.intersection([*names, first_ticks.get(names[0])])
-            made_of = ([self._facts[name] for name in names], ticks, max_depth)
+        for names in self._groups:
+            made_of = [self._facts[name] for name in names], ticking.intersection(names), max_depth
             circle = earlier.get(names[0])
-            if circle is None or circle.made_of != made_of:
-                circle = _Circle(made_of, *self._examine(compiled, set(names), ticks, max_depth))
+            if (
+                not circle
+                or circle.made_of != made_of
+                or (circle.is_endless and circle.tick != first_ticks().get(names[0]))
+            ):
+                circle = _examine(compiled, *made_of, first_ticks().get(names[0]))
             self._circles[names[0]] = circle
 
-    def _examine(
-        self, compiled: Mapping[str, Compiled], names: set[str], ticks: set[str], max_depth: float
-    ) -> tuple[list[str], dict[str, Found]]:
-        workflows = {name: compiled[name].workflow for name in names}
-        hops = {name: [hop for hop in self._facts[name].hops if hop.target in names] for name in names}
-        loops = replace(find_loops(workflows, hops), ticking=frozenset(ticks))
-        loops = replace(loops, reach={**dict.fromkeys(ticks, frozenset(names)), **loops.reach})
-        runaways = Runaways(workflows, hops, loops, max_depth)
-        warnings = {
-            name: found
-            for name, each in workflows.items()
-            if (found := [(_place_of(compiled, hop), message) for hop, message in runaways.warnings(each)])
-        }
-        return [name for name in names if name in runaways.short_routes[name]], warnings
+
+def _examine(
+    compiled: Mapping[str, Compiled], facts: list[_Facts], ticking: set[str], max_depth: float, tick: str | None
+) -> _Circle:
+    workflows = {each.compiled.workflow.name: each.compiled.workflow for each in facts}
+    hops = {
+        name: [hop for hop in each.hops if hop.target in workflows] for name, each in zip(workflows, facts, strict=True)
+    }
+    loops, ticks = find_loops(workflows, hops), frozenset(filter(None, [*ticking, tick]))
+    loops = replace(loops, ticking=ticks, reach=dict.fromkeys([*ticks, *workflows], frozenset(workflows)))
+    runaways = Runaways(workflows, hops, loops, max_depth)
+    warnings = {
+        name: found
+        for name, each in workflows.items()
+        if (found := [(_place_of(compiled, hop), message) for hop, message in runaways.warnings(each)])
+    }
+    repeated = [name for name in workflows if name in runaways.short_routes[name]]
+    return _Circle((facts, ticking, max_depth), tick, bool(loops.endless), repeated, warnings)
 
 
 def _first_to_reach(starts: Iterable[str], targets: Mapping[str, Iterable[str]]) -> dict[str, str]:

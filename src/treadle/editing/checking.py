@@ -15,7 +15,7 @@ from typing import Any
 from treadle.app import Engine
 from treadle.definition.compile.declarations import Signature
 from treadle.definition.compile.expansion import Size, check_expansion, size_of
-from treadle.definition.compile.workflows import Compiled, Workflows
+from treadle.definition.compile.workflows import Workflows
 from treadle.definition.loading import Declarations, Surroundings, assemble, compile_workflows, read_surroundings
 from treadle.definition.model import Workflow
 from treadle.definition.read import grammar
@@ -37,6 +37,9 @@ class Checker:
         self._python = _with_paths(python) if engine and (python := engine.declarations()) else None
         self._forms = _remembering(grammar.APP), _remembering(grammar.ANY_APP)
         self._lock = threading.Lock()
+        self._forget()
+
+    def _forget(self) -> None:
         self._last: Checked | None = None
         self._around: _Around | None = None
         self._entries: dict[str, _Entry] = {}
@@ -45,7 +48,11 @@ class Checker:
     def check(self, files: AppFiles) -> Checked:
         with self._lock:
             if self._last is None or self._last.files is not files:
-                self._last = self._check(files)
+                try:
+                    self._last = self._check(files)
+                except BaseException:  # what it keeps may be half changed
+                    self._forget()
+                    raise
             return self._last
 
     def _check(self, files: AppFiles) -> Checked:
@@ -55,12 +62,22 @@ class Checker:
         if files.roots() and APP_FILE not in files.documents and not self._python:
             problems.add(Node(APP_FILE, 0, None), "There is no such file. Add it, even if it is empty.")
         around = self._read_around(app)
-        entries = {name: self._entry(name, node) for name, node in app.section("workflows").items()}
+        nodes, known = app.section("workflows"), self._entries
+        edited = {
+            name: _Entry(node, size_of(node))
+            for name, node in nodes.items()
+            if name not in known or known[name].node is not node
+        }
+        entries = known | edited
+        if list(entries) != list(nodes):
+            entries = {name: entries[name] for name in nodes}
+        stale = self._stale(around, entries, set(edited))
         try:
-            check_expansion({name: entry.size for name, entry in entries.items()}, problems)
+            if any(entries[name].size.uses for name in stale):
+                check_expansion({name: entry.size for name, entry in entries.items()}, problems)
         except InvalidApp:
-            entries = {}
-        self._compile(app, around, entries)
+            entries, stale = {}, set()
+        workflows = self._compile(app, around.read, entries, stale)
         self._around, self._entries = around, entries
 
         found = [*files.problems, *problems.found, *around.problems]
@@ -71,7 +88,7 @@ class Checker:
         elif self._python and not found:
             self._python.compare(schema, problems)
             found = problems.found
-        whole = {name: entry.compiled for name, entry in entries.items() if entry.is_whole}
+        whole = {name: workflows.compiled[name] for name, entry in entries.items() if entry.is_whole}
         warnings = [each for own in self._warnings.find(whole, schema, settings.max_depth).values() for each in own]
         return Checked(
             files,
@@ -79,8 +96,8 @@ class Checker:
             _findings(warnings, files),
             app,
             around.read,
-            {name: entry.compiled for name, entry in entries.items()},
-            {name: entry.signature for name, entry in entries.items()},
+            workflows.compiled,
+            workflows.signatures,
             whole.keys(),
             self._environ,
             self._python,
@@ -93,53 +110,48 @@ class Checker:
         problems = Problems()
         return _Around(written, read_surroundings(app, self._environ, problems), problems.found)
 
-    def _entry(self, name: str, node: Node) -> _Entry:
-        known = self._entries.get(name)
-        return known if known and known.node is node else _Entry(node, size_of(node))
-
-    def _compile(self, app: Node, around: _Around, entries: dict[str, _Entry]) -> None:
-        stale = self._stale(around, entries)
-        problems, read = _Problems(), around.read
+    def _compile(self, app: Node, read: Surroundings, entries: dict[str, _Entry], stale: set[str]) -> Workflows:
+        signatures = dict(self._last.signatures) if self._last else {}
+        compiled = dict(self._last.compiled) if self._last else {}
+        for name in compiled.keys() & stale | compiled.keys() - entries.keys():
+            del signatures[name], compiled[name]
+        problems, kept = _Problems(), len(compiled)
         compiler = replace(read.compiler, problems=problems, compiled=[])
-        nodes = {name: entry.node for name, entry in entries.items()}
-        kept = {name: entry for name, entry in entries.items() if name not in stale}
-        parameters = {name: entry.parameters for name, entry in entries.items()}
-        signatures = {name: entry.signature for name, entry in kept.items()}
+        nodes, parameters = app.section("workflows"), {name: entry.parameters for name, entry in entries.items()}
         workflows = _Workflows(compiler, read.settings.zone, read.services, nodes, parameters, signatures)
-        workflows.compiled = {name: entry.compiled for name, entry in kept.items()}
-        names = [name for name in entries if name in stale]
-        for name in names:
+        workflows.compiled, workflows.entries = compiled, entries
+        for name in stale:
             entry = entries[name] = copy(entries[name])
             entry.problems, entry.named, entry.inline = [], set(), set()
-        workflows.entries = entries
-        compile_workflows(app, workflows, names, is_new=True)
+        compile_workflows(app, workflows, [name for name in entries if name in stale], is_new=True)
         for node, message in problems.found:
             entries[str(node.path[1])].problems.append((node, message))
-        for name, compiled in workflows.compiled.items():  # each comes after those that it uses
-            if name in stale:
-                entry, used = entries[name], compiled.workflow.source["workflows"].keys() - {name}
-                entry.compiled, entry.signature = compiled, workflows.signatures[name]
-                is_clean = not (entry.problems or name in problems.passed_over or entry.node.lost)
-                entry.is_whole = is_clean and compiled.is_sound and all(entries[other].is_whole for other in used)
+        for name in list(compiled)[kept:]:  # each comes after those that it uses
+            entry, used = entries[name], compiled[name].workflow.source["workflows"].keys() - {name}
+            is_clean = not (entry.problems or name in problems.passed_over or entry.node.lost)
+            entry.is_whole = is_clean and compiled[name].is_sound and all(entries[other].is_whole for other in used)
+        return workflows
 
-    def _stale(self, around: _Around, entries: Mapping[str, _Entry]) -> set[str]:
-        """Returns the workflows that could come out otherwise than they last did."""
+    def _stale(self, around: _Around, entries: Mapping[str, _Entry], stale: set[str]) -> set[str]:
+        """Adds to the edited workflows all that could come out otherwise than they last did."""
         earlier = self._entries
         if self._around is None or (changed := _changed_words(self._around.read, around.read)) is None:
             return set(entries)
-        stale = {name for name, entry in entries.items() if entry is not earlier.get(name)}
         redeclared = {name for name in stale if name not in earlier or earlier[name].outside != entries[name].outside}
         redeclared.update(earlier.keys() - entries.keys())
         for word in changed:
-            redeclared.update(name for name, entry in entries.items() if word in entry.parameters_text)
-            stale.update(name for name, entry in entries.items() if word in entry.text or entry.has_function)
-        for name, entry in entries.items():
-            # A message may suggest any name, and one about a circle of `use` depends on where that was entered.
-            may_differ = not entry.is_whole and (redeclared or changed or (entry.problems and entry.inline))
-            if may_differ or not redeclared.isdisjoint(entry.named):
-                stale.add(name)
+            found = [name for name, entry in entries.items() if entry.has_function or word in entry.text]
+            redeclared.update(name for name in found if word in entries[name].parameters_text)
+            stale.update(found)
+        if redeclared:
+            stale.update(name for name, entry in entries.items() if not redeclared.isdisjoint(entry.named))
+        # A message may suggest any name, and one about a circle of `use` depends on where that was entered.
+        broken = [(name, entry) for name, entry in entries.items() if not entry.is_whole]
+        stale.update(name for name, entry in broken if redeclared or changed or (entry.problems and entry.inline))
         added = stale
-        while added := {name for name, entry in entries.items() if not added.isdisjoint(entry.inline)} - stale:
+        while added:
+            added = {name for name, entry in entries.items() if entry.inline and not added.isdisjoint(entry.inline)}
+            added -= stale
             stale |= added
         return stale
 
@@ -153,7 +165,7 @@ class _Around:
 
 @dataclass(eq=False)
 class _Entry:
-    """A workflow, with all that compiling it gave."""
+    """A workflow, with what compiling it showed."""
 
     node: Node
     size: Size
@@ -161,8 +173,6 @@ class _Entry:
     named: set[str] = field(default_factory=set)  # the workflows whose parameters it depends on
     inline: set[str] = field(default_factory=set)  # and those whose steps it does
     is_whole: bool = False  # no part of it, or of a workflow that it uses, was left out for a mistake
-    compiled: Compiled = field(init=False)
-    signature: Signature = field(init=False)
 
     def __post_init__(self) -> None:
         self.parameters, self.has_function = self.node.get("parameters"), "function" in self.node
@@ -215,14 +225,15 @@ class _Remembered:
 
     def __init__(self, form: Form) -> None:
         self._form = form
-        self._known: dict[tuple[str, str], tuple[Node, Node, Found]] = {}
+        self._known: dict[str, tuple[Node, Node, Found]] = {}
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
-        known = self._known.get((node.file, name))
+        known = self._known.get(name)
         if known is None or (known[0] is not node and known[0] != node):
             own = Problems()
-            known = self._known[node.file, name] = node, self._form.conform(node, name, own), own.found
-        problems.found += known[2]
+            known = self._known[name] = node, self._form.conform(node, name, own), own.found
+        if known[2]:
+            problems.found += known[2]
         return known[1]
 
     def schema(self) -> JsonSchema:

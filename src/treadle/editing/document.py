@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from treadle.definition.read.files import MAX_BYTES, NOT_UTF8, TOO_LARGE, read_yaml
@@ -35,6 +36,7 @@ def narrowed(old: str, new: str, offset: int = 0) -> Splice:
 class _Piece(NamedTuple):
     root: Node
     data: Any
+    entries: tuple[tuple[str, Node, Any], ...] = ()  # under its heading, each with its key and its data
 
 
 class _NotApart(Exception):
@@ -51,20 +53,27 @@ class Document:
         self.name, self.raw = name, raw
         self.text = raw.removeprefix(_BOM).replace("\r\n", "\n").replace("\r", "\n")
         self.problems: list[tuple[Node, str]] = []
-        self.shifts: dict[AppPath, int] = {}
-        self._pieces: dict[tuple[str, str], _Piece] = {}
+        self._starts: dict[AppPath, int] = {}  # of the sections
+        self._shifts: list[tuple[list[_Piece], list[int]]] = []
+        self._pieces: dict[str, dict[str, _Piece]] = {}  # by heading and text
         self.root: Node | None = None  # None if it is not YAML
         self.data: Any = {}
         try:
             self._require_text()
             try:
-                self.root, self.data = self._read_apart(earlier._pieces if earlier else {})
+                self.root, self.data, _ = self._read_apart(earlier._pieces if earlier else {})
             except _NotApart:
-                self.shifts, problems = {}, Problems()
+                self._starts, self._shifts, problems = {}, [], Problems()
                 self.root = read_yaml(name, self.text, problems)
                 self.data, self.problems = data_of(self.root) or {}, problems.found
         except Mistake as mistake:
             self.problems = [(mistake.node, str(mistake))]
+
+    @cached_property
+    def shifts(self) -> dict[AppPath, int]:
+        """What to add to the offsets in each section and each entry that was read alone."""
+        placed = (each for pieces, shifts in self._shifts for each in zip(pieces, shifts, strict=True))
+        return self._starts | {node.path: shift for piece, shift in placed for _, node, _ in piece.entries}
 
     def spot(self, path: AppPath) -> Spot:
         """Returns where an existing value is written or, if an alias brings it, where that is."""
@@ -111,20 +120,22 @@ class Document:
         if size > MAX_BYTES:
             raise Mistake(Node(self.name, 0, None), TOO_LARGE)
 
-    def _read_apart(self, known: Mapping[tuple[str, str], _Piece]) -> _Piece:
+    def _read_apart(self, known: Mapping[str, Mapping[str, _Piece]]) -> _Piece:
         """Reads each entry of each section by itself, under its section's first line.
 
         If every piece is YAML, then none ends inside quotes or brackets, and together they mean what the file does.
         """
 
-        def read(heading: str, text: str) -> _Piece:
-            piece = self._pieces[heading, text] = known.get((heading, text)) or self._read_piece(heading + text)
-            return piece
+        def read(heading: str, texts: list[str]) -> list[_Piece]:
+            before = known.get(heading, {})
+            pieces = [before.get(text) or self._read_piece(heading, text) for text in texts]
+            self._pieces.setdefault(heading, {}).update(zip(texts, pieces, strict=True))
+            return pieces
 
         if "\n..." in self.text or "%YAML" in self.text:
             raise _NotApart
         (_, before), *sections = _split(_SECTION, "\n" + self.text, -1)
-        if read("", before).root.content != "" or not sections:
+        if read("", [before])[0].root.content != "" or not sections:
             raise _NotApart
         nodes: dict[str, Node] = {}
         data: dict[str, Any] = {}
@@ -132,40 +143,46 @@ class Document:
             cut = text.find("\n") + 1
             heading, first = text[:cut], _FIRST_ENTRY.match(text, cut)
             is_split = cut and first and heading.partition("#")[0].rstrip().endswith(":")
-            piece = read("", heading if is_split else text)
+            [piece] = read("", [heading if is_split else text])
             name, section = _only_entry(piece.root)
             if name in nodes or (is_split and (section.content != "" or section.written)):
                 raise _NotApart
-            nodes[name], data[name], self.shifts[name,] = section, piece.data[name], start
+            nodes[name], data[name], self._starts[name,] = section, piece.data[name], start
             if not (is_split and first):
                 continue
-            entries: dict[str, Node] = {}
-            data[name], count = {}, 0
-            for offset, entry in _split(re.compile(rf"""\n(?={first[1]}[\w"'])"""), text[first.start(1) :], start):
-                piece, shift = read(heading, entry), offset + first.start(1) - cut
-                inner = _only_entry(piece.root)[1].span
-                for part in inner.parts:
-                    entries[str(part.path[-1])], self.shifts[part.path] = part, shift
-                if not isinstance(piece.data[name], dict) or len(piece.data[name]) != len(inner.parts):
-                    raise _NotApart
-                data[name].update(piece.data[name])
-                count += len(inner.parts)
-            if entries.keys() != data[name].keys() or count != len(entries):
+            # This is done for each workflow after each edit, so what can be worked out once is in `_Piece`.
+            *most, last = re.split(rf"""\n(?={first[1]}[\w"'])""", text[first.start(1) :])
+            pieces = read(heading, texts := [each + "\n" for each in most] + [last])
+            shifts = list(accumulate(map(len, texts[:-1]), initial=start + first.start(1) - cut))
+            self._shifts.append((pieces, shifts))
+            found = [entry for piece in pieces for entry in piece.entries]
+            entries, data[name] = {key: node for key, node, _ in found}, {key: value for key, _, value in found}
+            if len(entries) != len(found):
                 raise _NotApart
-            span = Span(first.end(1), shift + inner.end - start, section.span.key, tuple(entries.values()))
+            end = shifts[-1] + _only_entry(pieces[-1].root)[1].span.end - start
+            span = Span(first.end(1), end, section.span.key, tuple(entries.values()))
             nodes[name] = replace(section, content=entries, comment="", span=span)
         span = Span(sections[0][0], start + nodes[name].span.end, None, tuple(nodes.values()))
         return _Piece(Node(self.name, 1, nodes, span=span), data)
 
-    def _read_piece(self, text: str) -> _Piece:
+    def _read_piece(self, heading: str, text: str) -> _Piece:
         problems = Problems()
         try:
-            root = read_yaml(self.name, text, problems, has_lines=False)
+            root = read_yaml(self.name, heading + text, problems, has_lines=False)
         except Mistake:
             raise _NotApart from None
         if problems.found:
             raise _NotApart
-        return _Piece(root, data_of(root))
+        data = data_of(root)
+        return _Piece(root, data, _entries(root, data) if heading else ())
+
+
+def _entries(root: Node, data: Any) -> tuple[tuple[str, Node, Any], ...]:
+    name, section = _only_entry(root)
+    parts = {str(part.path[-1]): part for part in section.span.parts}
+    if not isinstance(data[name], dict) or parts.keys() != data[name].keys() or len(parts) != len(section.span.parts):
+        raise _NotApart
+    return tuple((key, part, data[name][key]) for key, part in parts.items())
 
 
 def _split(boundary: re.Pattern[str], text: str, offset: int) -> Iterator[tuple[int, str]]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from treadle.definition.model import (
     THING_BEFORE,
@@ -130,7 +130,9 @@ def _is_certain(workflow: Workflow, hop: Hop) -> bool:
 
 def _own_hops(workflow: Workflow, triggers: Iterable[Workflow]) -> Iterator[Hop]:
     for step in workflow.steps:
-        yield from (Hop(each.name, "trigger", workflow, step) for each in triggers if _may_fire(step.action, each))
+        if made := list(writings(step.action)):
+            fired = (each for each in triggers if any(writing.may_fire(each) for writing in made))
+            yield from (Hop(each.name, "trigger", workflow, step) for each in fired)
         if step.undo:
             yield Hop(step.undo.workflow, "undo", workflow, step)
         if isinstance(schedule := step.action, Schedule):
@@ -139,23 +141,32 @@ def _own_hops(workflow: Workflow, triggers: Iterable[Workflow]) -> Iterator[Hop]
                 yield Hop(schedule.then.workflow, "then", workflow, step)
 
 
-def _may_fire(action: Action, trigger: Workflow) -> bool:
-    """Returns whether a step's write may fire a trigger, as far as the trigger's `only_when` plainly says."""
+class Writing(NamedTuple):
+    """All that decides which triggers a write may fire."""
 
-    def holds(absent: str | None, written: Container[str] | None = None) -> bool:
-        if trigger.only_when is None:
-            return True
+    type: str
+    absent: str | None  # `thing before` for a new thing, and `thing now` for a deleted one
+    fields: frozenset[str] | None = None  # of a change
+
+    def may_fire(self, trigger: Workflow) -> bool:
+        """Returns whether it may, as far as the trigger's `only_when` plainly says."""
+        if self.type != trigger.trigger or trigger.only_when is None:
+            return self.type == trigger.trigger
         condition = trigger.only_when.term
-        return _may_hold(condition if written is None else _keeping(condition, written), absent)
+        return _may_hold(condition if self.fields is None else _keeping(condition, self.fields), self.absent)
 
+
+def writings(action: Action) -> Iterator[Writing]:
     match action:
-        case Create() if action.type == trigger.trigger:
-            return holds(THING_BEFORE) or (bool(action.match) and holds(None, {*action.set, MODIFIED}))
-        case Change() | Copy() | Delete() if action.target.type.single.name == trigger.trigger:
-            if isinstance(action, Change):
-                return holds(None, {*action.set, *action.add, *action.remove, MODIFIED})
-            return holds(THING_BEFORE if isinstance(action, Copy) else THING_NOW)
-    return False
+        case Create():
+            yield Writing(action.type, THING_BEFORE)
+            if action.match:
+                yield Writing(action.type, None, frozenset({*action.set, MODIFIED}))
+        case Change():
+            fields = frozenset({*action.set, *action.add, *action.remove, MODIFIED})
+            yield Writing(action.target.type.single.name, None, fields)
+        case Copy() | Delete():
+            yield Writing(action.target.type.single.name, THING_BEFORE if isinstance(action, Copy) else THING_NOW)
 
 
 def _keeping(term: Term, written: Container[str]) -> Term:
