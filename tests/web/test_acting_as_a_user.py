@@ -1,7 +1,9 @@
 """The header Treadle-User."""
 
 import pytest
-from support.serving import refusal
+from support.serving import message, refusal
+
+from treadle.store.data.things import Things
 
 APP = """
     settings:
@@ -43,6 +45,27 @@ def test_a_workflow_runs_as_the_user(served):
         assert served.trusted.post("wf/who", headers=named(user)).json()["response"] == {"email": email}
     for user in (b"nobody", b"zo\xeb@example.com"):
         assert refusal(served.api.post("wf/who", headers={"Treadle-User": user})) == (400, "INVALID_DATA")
+
+
+def test_an_email_in_another_case_is_found_without_reading_every_user(served, monkeypatch):
+    others = ["Bo@x.org", "bO@x.org", "ADA@example.co", "Ada@example.com.au", "ΟΔΥΣΣΕΑΣ@x.gr", None]
+    for email in others + [f"ada{n}@example.com" for n in range(30)]:
+        served.api.post("obj/user", json={"email": email})
+    monkeypatch.delattr(Things, "scan")
+
+    def who(user):
+        return served.api.post("wf/who", headers=named(user))
+
+    for user, email in [
+        ("aDa@Example.COM", ADA),
+        (ZOE.upper(), ZOE),
+        (others[4].lower(), others[4]),
+        ("bO@x.org",) * 2,
+    ]:
+        assert who(user).json()["response"] == {"email": email}
+    assert "More than one user" in message(who("bo@x.org"))
+    for user in ("ada@example", "zoe@example.com", "ω", "a" * 2000):
+        assert "No user" in message(who(user))
 
 
 def test_a_job_and_a_write_do_too(served):

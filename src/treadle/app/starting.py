@@ -15,7 +15,7 @@ from treadle.store import Transaction
 from treadle.store.backends.base import NewStart
 from treadle.store.queue.idempotency import IdempotencyKeys
 from treadle.store.records import Run, job_name, run_name
-from treadle.values.types import ID, USER, Value
+from treadle.values.types import USER, Value
 
 
 @dataclass(slots=True)
@@ -48,7 +48,7 @@ def find_user(tx: Transaction, who: str) -> str:
     users = tx.things(USER)
     found = (who,) if users.exists(who) else users.search(Search(USER, (("email", Test.EQUAL),)), [who], limit=2)
     if not found:  # people do not mind the case of an address
-        found = tuple(user for user, email in users.scan([ID, "email"]) if email and email.casefold() == who.casefold())
+        found = users.search(Search(USER, (("email", Test.IN),)), [users.spellings("email", who)], limit=2)
     if len(found) != 1:
         cause = "More than one user has" if found else "No user has"
         raise UnknownUser(f"{cause} the id or email `{who}`. See them with: treadle eval 'search for User'")

@@ -1,6 +1,6 @@
 """A search as SQL. Users' values are always bound, never written into the statement."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -56,6 +56,26 @@ def look_up(
     among = f"({', '.join(held)}) IN (SELECT {', '.join(given)} FROM ({columns[0].dialect.values('JSON')}) AS v)"
     found = f"(SELECT * FROM {layout.table} WHERE {among} LIMIT ?) AS found"
     return f"SELECT {layout.brief} FROM {found} ORDER BY {', '.join(layout.creation_order)}", [listed(keys), limit]
+
+
+def spellings(journal: Journal, column: Column, text: str) -> Iterator[str]:
+    """Yields the column's values that differ from the text only in case.
+
+    It tries the starts of the text's spellings in the index's order. One look-up rules out all before what it finds.
+    """
+    key = column.key(column.sql)
+    sql = f"SELECT {key} FROM {column.table} WHERE {key} >= ? ORDER BY {key} {column.dialect.index_order} LIMIT 1"
+    starts, found = [""], ""
+    while starts:
+        start = starts.pop()
+        if found < start and (found := journal.value(sql, start)) is None:
+            return
+        if len(start) < len(text) and found.startswith(start):
+            letter = text[len(start)]
+            cases = {letter, letter.lower(), letter.upper(), letter.upper().lower()}
+            starts += sorted((start + each for each in cases if len(each) == 1), reverse=True)
+        elif found == start:
+            yield found
 
 
 def aggregate(

@@ -15,6 +15,7 @@ from treadle.store.data.answers import Question, lookup_of, plan_of
 from treadle.store.data.cache import MOST_WHOLE, Cache
 from treadle.store.data.layout import Column, Fields, Layout, Layouts
 from treadle.store.data.list_fields import ListCache, ListField, read_together
+from treadle.store.data.search import spellings
 from treadle.store.journal import Journal
 from treadle.store.page_size import batch_lengths
 from treadle.values.convert import to_text
@@ -238,6 +239,11 @@ class Things:
             page = self._journal.query(
                 f"{select} WHERE {created} = ? AND {seq} > ? ORDER BY {seq} LIMIT ?", *page[-1][:2], left
             ) or self._journal.query(f"{select} WHERE {created} > ? ORDER BY {order} LIMIT ?", page[-1][0], left)
+
+    def spellings(self, name: str, text: str) -> tuple[str, ...]:
+        """Returns the values of an indexed text field that differ from this text only in case."""
+        self._lock(READ)
+        return tuple(spellings(self._journal, self._layout.columns[name], text))
 
     def holder(self, name: str, value: Value) -> str | None:
         """Returns the thing that has this value in a unique field."""
