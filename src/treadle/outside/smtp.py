@@ -27,10 +27,14 @@ FIX = f"Fix {SMTP_URL}, start the worker again and retry the run."
 CONNECTIONS = 3  # the most that Exchange Online allows
 QUOTA_WAIT = timedelta(hours=1)
 
-# The sender's quota, and not a recipient's full mailbox. 5.4.5 is Gmail's code, and the next three are Exchange's.
+# The sender's quota, and not a recipient's full mailbox.
 _QUOTA = re.compile(
-    r"\b5[0-9][0-9] 5\.(4\.5|7\.23[23])\b|SubmissionQuotaExceeded"
-    r"|\b(sending|daily|hourly) (\w+ ){0,2}(quota|limit)\b|\b(emails|messages) per (hour|day)\b",
+    r"\b5[0-9][0-9] 5\.4\.5\b"  # Gmail
+    r"|\b5[0-9][0-9] 5\.(1\.90|7\.23[236])\b|submission ?quota ?exceeded"  # Exchange
+    r"|\bmaximum credits exceeded\b"  # SendGrid
+    r"|\b(emails|messages) per (hour|day)\b"  # cPanel
+    r"|\b(sending|daily|hourly) (\w+ ){0,2}(quota|limit)\b"  # Amazon SES and Google's relay
+    r"|\byour (account reached its email|relay) quota\b",  # MailerSend, and some hosts' relays
     re.IGNORECASE,
 )
 
