@@ -121,9 +121,41 @@ def test_a_repeat_gets_the_body_only_where_it_would_get_the_result(serve):
 
 def test_a_run_that_no_request_started_shows_its_reply_and_goes_on(treadle, tmp_path):
     (tmp_path / "app.yaml").write_text(app(f'{{reply: {{text: "for ${{n}}"}}}}, {NOTE}'))
-    assert treadle.json("simulate", "hook", "--until", "1h")["things"]["Note"]["created"] == 1
+    report = treadle.json("simulate", "hook", "--until", "1h")
+    assert report["things"]["Note"]["created"] == 1
+    assert [run["reply"] for run in report["runs"]] == [{"status": 200, "body": "for 200"}]
+    assert "hook  200  for 7" in treadle("simulate", "hook", "n=7", "--until", "1h").out
     treadle("run", "hook", "n=3")
     assert "{status: 200, body: for 3}" in treadle("runs", "run-1").out
+
+
+def test_a_function_replies_as_the_step_does(command):
+    served = command("types: {}")
+    code = """
+        import treadle
+        app = treadle.App()
+
+        @app.transaction(expose="token")
+        def hook(run: treadle.Run, text: str | None = None, status: int = 200, json: bool = False) -> None:
+            run.reply(text, json={"on": run.now.date().replace(2000, 1, 2)} if json else None, status=status)
+            run.reply("second")
+            if text == "fail":
+                raise treadle.Fail("No.")
+    """
+    served.write(code, "app.py")
+    api = served.start().api
+
+    def send(**sent):
+        return api.post("wf/hook", json=sent)
+
+    assert said(send(text="<é>")) == (200, "<é>")
+    assert said(send(status=204)) == (204, "")
+    assert said(reply := send(json=True, status=201)) == (201, '{"on":"2000-01-02"}')
+    assert reply.headers["Content-Type"] == "application/json"
+    assert "No." in message(send(text="fail"))
+    assert "has no body" in message(send(text="a", status=204))
+    assert "from 200 to 599" in message(send(status=99))
+    assert "one body" in message(send(text="a", json=True))
 
 
 def test_the_dashboard_shows_a_reply_as_text(serve):

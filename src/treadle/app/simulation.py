@@ -69,6 +69,7 @@ class SimulatedRun(Report):
     state: str
     error: str | None
     failed_steps: int
+    reply: dict[str, Any] | None  # the `status` and `body` that a request would get from a `reply` step
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,14 +153,15 @@ class Simulation:
         worker = self.app.database.worker(self._caller, calls=CALLS, in_threads=False)
         with worker.present():
             self._clock.drive(worker, until, most_runs)
-        runs, later = [], 0
+        runs, later, replies = [], 0, self._replies()
         for run in self.app.runs():
             if run.job in self._others:
                 continue
             if run.due > until:
                 later += run.state == WAITING
             elif run.run not in self._stuck:
-                runs.append(SimulatedRun(run.run, run.workflow, run.due, run.state, run.error, run.failed_steps))
+                outcome = run.state, run.error, run.failed_steps, replies.get(run.run)
+                runs.append(SimulatedRun(run.run, run.workflow, run.due, *outcome))
         with self._before.database.preview() as (before, _), self.app.database.preview() as (after, _):
             things = {
                 name: changes
@@ -181,6 +183,14 @@ class Simulation:
             undone = (run for run in unit.tx.history.listing(None, FAILED) if run.undo_job)
             runs = chain(unit.tx.queue.within(None, (FAILED, HELD)), undone)
             return grouped(run for run in runs if run_name(run.id) in names)
+
+    def _replies(self) -> dict[str, dict[str, Any]]:
+        with self.app.database.read() as unit:
+            return {
+                run_name(job.first_run): {"status": job.reply.status, "body": job.reply.body}
+                for job in unit.tx.jobs.replied()
+                if job.reply and job.first_run
+            }
 
     def _copy(self, app: Engine, name: str) -> Engine:
         path = Path(self._folder.name, name, "treadle.db")

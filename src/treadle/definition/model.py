@@ -185,11 +185,16 @@ class Reply:
     json: Json | None
     status: Expression | None  # returns a number
 
-    def why_not(self, status: float | None) -> str | None:
-        """Returns the error where the reply cannot have this status."""
+    @property
+    def has_body(self) -> bool:
+        return self.text is not None or self.json is not None
+
+    @staticmethod
+    def why_not(status: float | None, *, has_body: bool) -> str | None:
+        """Returns the error where a reply cannot have this status."""
         if status not in range(200, 600):
             return "A reply's `status` must be a whole number from 200 to 599."
-        if status in (204, 205, 304) and (self.text or self.json is not None):
+        if status in (204, 205, 304) and has_body:
             return f"A reply with the status {status:.0f} has no body. Remove the body, or choose another status."
         return None
 

@@ -9,9 +9,9 @@ from datetime import datetime
 from types import CodeType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
-from treadle.definition.model import MAX_FILES
+from treadle.definition.model import MAX_FILES, Reply
 from treadle.engine.execute.context import NotHere, RunContext
-from treadle.engine.execute.steps import flow, python
+from treadle.engine.execute.steps import flow, python, replies
 from treadle.engine.execute.steps import schedule as scheduling
 from treadle.engine.lifecycle import signals
 from treadle.engine.state.deployment import Hold
@@ -22,11 +22,11 @@ from treadle.python.binding.given_lists import FieldLists, ReceivedLists
 from treadle.python.binding.tables import View
 from treadle.python.data import DataAccess, DataMethods
 from treadle.python.functions import Function, Given
-from treadle.python.signals import dump_signal
+from treadle.python.signals import dump_json, dump_signal
 from treadle.python.things import Thing, User, active
 from treadle.python.types.converters import INT, STR, Length, dump_items, optional
 from treadle.store import StoreError
-from treadle.store.records import job_name, run_name
+from treadle.store.records import HttpReply, job_name, run_name
 from treadle.store.trace import LOGGED
 from treadle.values.types import Value
 
@@ -199,6 +199,16 @@ class Run(DataMethods):
             email["attachments"] = _dump_attachments(attachments)
         self._invocation.write(_check_email, email)
         self._invocation.emails.append(email)
+
+    def reply(self, text: str | None = None, *, json: Any = None, status: int = 200) -> None:
+        """Gives the whole HTTP reply to the request that started the job. It is sent once it has been committed."""
+        if text is not None and json is not None:
+            raise BadValue("A reply has one body. Remove `text` or `json`.")
+        if why := Reply.why_not(status, has_body=text is not None or json is not None):
+            raise BadValue(why)
+        body = optional(STR).dump(text if json is None else dump_json(json, "this reply"))
+        reply = HttpReply(int(status), body or "", json is not None)
+        self._invocation.write(lambda context, _: replies.give(context, reply))
 
     def log(self, message: object, /) -> None:
         """Adds a line to the run's history, where it stays even if the run fails."""

@@ -1,4 +1,4 @@
-"""A signal's key and data, from Python's values."""
+"""Python's values as JSON, for a signal or a reply."""
 
 import json
 from datetime import datetime, timedelta
@@ -15,13 +15,16 @@ def dump_signal(key: str, data: Any) -> tuple[str, str]:
     """Returns the key, and the data as JSON. Raises BadValue."""
     if not isinstance(key, str):
         raise BadValue(f'A signal\'s key is a text, such as "shipped-7", and not a {type(key).__name__}.')
+    return checked_key(str.__str__(key)), checked_data(dump_json(data, "this signal's data"))
+
+
+def dump_json(data: Any, what: str) -> str:
     try:
-        text = json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=_plain)
+        return json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=_plain)
     except (TypeError, ValueError, RecursionError) as error:
         raise BadValue(
-            f"JSON cannot hold this signal's data: {error}. Use scalars, dates, things, lists, dicts or models."
+            f"JSON cannot hold {what}: {error}. Use scalars, dates, things, lists, dicts or models."
         ) from None
-    return checked_key(str.__str__(key)), checked_data(text)
 
 
 def _plain(value: Any) -> Any:

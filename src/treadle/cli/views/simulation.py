@@ -11,7 +11,7 @@ from treadle.values.types import BUILT_IN_FIELDS
 from treadle.values.words import counted, with_failed_steps, workload_text
 
 MOST_SHOWN = 10
-WIDEST_VALUE = 40
+WIDEST_VALUE, WIDEST_BODY = 40, 200
 
 
 def simulation_lines(report: SimulationReport, start: datetime, until: datetime, zone: tzinfo) -> Iterator[str]:
@@ -23,6 +23,9 @@ def simulation_lines(report: SimulationReport, start: datetime, until: datetime,
         yield "\nErrors"
         others = sum(cause.count for cause in report.causes[MOST_CAUSES:])
         yield from (f"  {line}" for line in cause_lines(report.causes[:MOST_CAUSES], others))
+    if replies := [(run.workflow, run.reply) for run in report.runs if run.reply]:
+        yield f"\nReplies to requests: {len(replies):,}"
+        yield from _first_few([(name, str(it["status"]), clipped(it["body"], WIDEST_BODY)) for name, it in replies])
     for name, changes in report.things.items():
         yield from _change_lines(name, changes, zone)
     if report.emails:

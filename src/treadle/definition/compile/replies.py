@@ -19,6 +19,7 @@ def read_reply(compiler: Compiler, step: Node) -> tuple[Reply, ValueType]:
         json=read_json(compiler, node["json"]) if "json" in node else None,
         status=compiler.value(node["status"], NUMBER) if "status" in node else None,
     )
-    if reply.status and reply.status.term.op == "literal" and (why := reply.why_not(reply.status.term.detail)):
+    status = reply.status and reply.status.term
+    if status and status.op == "literal" and (why := reply.why_not(status.detail, has_body=reply.has_body)):
         raise Mistake(node["status"], why)
     return reply, record({"status": NUMBER, "body": TEXT})

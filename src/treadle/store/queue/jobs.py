@@ -170,6 +170,10 @@ class Jobs:
         """Returns the jobs in a root that are themselves paused or held."""
         return self._ids(f"{STOPPED} AND root = ?", root)
 
+    def replied(self) -> list[Job]:
+        """Returns the jobs that have an HTTP reply."""
+        return [self.record(row) for row in self._journal.query(f"{SELECT} {TABLE} WHERE reply IS NOT NULL")]
+
     def workload(self) -> float:
         sql = f"SELECT coalesce(sum(workload), 0) FROM {self._journal.source(TABLE)} WHERE parent IS NULL"
         return float(self._journal.value(sql))

@@ -13,16 +13,20 @@ from treadle.values.types import Value
 
 def reply(context: RunContext, action: model.Reply) -> Value:
     status = action.status.evaluate(context) if action.status else 200
-    if why := action.why_not(status):
+    if why := action.why_not(status, has_body=action.has_body):
         raise RunFailure(why)
     if action.json is None:
         body = (action.text and action.text.evaluate(context)) or ""
     else:
         schema = context.unit.deployment.definition.schema
         body = encode_json(json_data(action.json, lambda each: each.evaluate(context), schema))
-    if context.run.id == context.job.first_run:
-        context.effects.append(partial(_keep, context.job, HttpReply(int(status), str(body), action.json is not None)))
+    give(context, HttpReply(int(status), str(body), action.json is not None))
     return {"status": float(status), "body": body or None}
+
+
+def give(context: RunContext, reply: HttpReply) -> None:
+    if context.run.id == context.job.first_run:
+        context.effects.append(partial(_keep, context.job, reply))
 
 
 def _keep(job: Job, reply: HttpReply) -> None:
