@@ -91,11 +91,13 @@ def test_meta(recipe):
     assert refusal(meta.request("GET", "wf/meta", content=body, headers=signed)) == (401, "BAD_KEY")
     assert refusal(meta.post("wf/meta", params=query, content=body)) == (401, "BAD_SIGNATURE")
     assert meta.put("wf/meta").headers["Allow"] == "POST, GET"
-    assert meta.post("wf/meta", content=body, headers=signed).status_code == 200
+    assert [meta.post("wf/meta", content=body, headers=signed).status_code for _ in range(2)] == [200, 200]
+    assert meta.get("wf/meta", params=query | {"hub.challenge": "4"}).text == "4"
     assert served.eval("search for Update's source") == ["1", "2"]
 
     described = meta.get("openapi.json").json()["paths"]["/wf/meta"]
     names = {method: [each["name"] for each in described[method]["parameters"][1:]] for method in described}
-    assert names == {"get": ["hub.challenge", "hub.verify_token"], "post": ["hub.challenge", "X-Hub-Signature-256"]}
+    both = ["hub.challenge", "X-Hub-Signature-256"]
+    assert names == {"get": [*both, "hub.verify_token"], "post": both}
     assert described["get"]["operationId"] != described["post"]["operationId"]
     assert ["requestBody" in each for each in described.values()] == [False, True]

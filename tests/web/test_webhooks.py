@@ -196,6 +196,26 @@ def test_a_function_gets_the_field_payload_as_its_dict(command):
     assert hook.get("wf/hook").json()["response"] == {"result": "none"}
 
 
+def test_a_functions_dict_may_hold_the_key_and_does_not_keep_it(command):
+    served = command("types: {}")
+    code = """
+        import treadle
+        app = treadle.App()
+        KEY = {"parameter": "passphrase", "secret": "${env KEY}"}
+
+        @app.transaction(expose="public", webhook={"body": "event", "key": KEY})
+        def hook(run: treadle.Run, event: dict) -> None:
+            run.reply(json=event)
+    """
+    served.write(code, "app.py")
+    served.write("KEY=open-sesame", ".env")
+    hook, event = served.start().stranger, {"price": 1.5, "name": "é"}
+    for query in ({}, {"passphrase": "open-sesame"}):
+        assert hook.post("wf/hook", params=query, json=event | {"passphrase": "open-sesame"}).json() == event
+    for body in ('{"passphrase": "other"}', '{"passphrase": "open-sesame",', "[]"):
+        assert refusal(hook.post("wf/hook", content=body)) == (401, "BAD_KEY")
+
+
 SIGNATURE, SHARED = 'signature: {header: X, secret: "${env A}"', 'key: {secret: "${env A}"'
 
 

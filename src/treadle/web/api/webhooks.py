@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import json
 import time
 from collections.abc import Collection
 from typing import Any
@@ -47,8 +48,10 @@ async def read_given(context: RequestContext, workflow: Workflow, endpoint: Endp
         given |= await _body(context, workflow, endpoint)
     else:
         given[endpoint.body] = body = None if is_get else await _body(context, workflow, endpoint)
-        if endpoint.key and endpoint.key.parameter and isinstance(body, dict):
-            body.pop(endpoint.key.parameter, None)
+        key = endpoint.key and endpoint.key.parameter
+        if key and key in (fields := _fields(body, workflow, endpoint)):
+            del fields[key]
+            given[endpoint.body] = json.dumps(fields, default=float) if isinstance(body, str) else fields
     for name, header in endpoint.headers.items():
         given[name] = context.headers.get(header.lower())
     return given
@@ -72,10 +75,10 @@ async def _check_key(context: RequestContext, workflow: Workflow, endpoint: Endp
 
 
 async def _key_parameter(context: RequestContext, workflow: Workflow, endpoint: Endpoint, name: str) -> str:
-    """Returns the key from the address or else from the body's fields. A body that is kept as text has none."""
+    """Returns the key from the address or else from the body's fields."""
     try:
-        fields = context.query if name in context.query else await _body(context, workflow, endpoint)
-        value = fields.get(name) if isinstance(fields, dict) else None
+        sent = context.query if name in context.query else await _body(context, workflow, endpoint)
+        value = _fields(sent, workflow, endpoint).get(name)
         return value.one(name) if isinstance(value, bodies.Typed) else str(value) if type(value) in (str, int) else ""
     except Refusal as refusal:
         if refusal.code != 400:
@@ -98,7 +101,7 @@ async def _body(context: RequestContext, workflow: Workflow, endpoint: Endpoint)
     wanted = workflow.parameters[endpoint.body].type
     if wanted == TEXT:
         text = bodies.decode(await context.body())
-        is_json = workflow.function and workflow.function.texts.get(f"`{endpoint.body}`") == "JSON"  # as for a dict
+        is_json = _takes_json(workflow, endpoint)
         is_wrapped = is_json and context.media_type == bodies.FORM and text.startswith(f"{PAYLOAD}=")
         return (is_wrapped and _payload(await context.fields(), (), "{[")) or text
     if context.media_type in (bodies.FORM, bodies.MULTIPART):
@@ -108,6 +111,18 @@ async def _body(context: RequestContext, workflow: Workflow, endpoint: Endpoint)
         return fields if payload is None else bodies.parse_json(payload)
     text = bodies.decode(await context.body())
     return bodies.parse_json(text) if text.strip() else None
+
+
+def _takes_json(workflow: Workflow, endpoint: Endpoint) -> bool:
+    """Returns whether the body's parameter is text that a function reads as JSON, as it does for a dict."""
+    return workflow.function is not None and workflow.function.texts.get(f"`{endpoint.body}`") == "JSON"
+
+
+def _fields(body: Any, workflow: Workflow, endpoint: Endpoint) -> dict[str, Any]:
+    """Returns the fields of what `_body` returned. A list has none, and neither has plain text."""
+    if isinstance(body, str) and _takes_json(workflow, endpoint) and body.lstrip().startswith("{"):
+        return bodies.parse_object(body)
+    return body if isinstance(body, dict) else {}
 
 
 def _payload(fields: dict[str, Any], wanted: Collection[str], openings: str) -> str | None:
