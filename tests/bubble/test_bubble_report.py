@@ -6,6 +6,7 @@ import pytest
 from support.command import Command
 from support.exports import (
     NOW,
+    THIS,
     action,
     crm,
     export,
@@ -78,9 +79,13 @@ def test_a_header_that_bubbles_proxy_set_is_reported(moved):
 
 
 def test_pages_are_listed_with_the_call_that_replaces_them(moved, environ):
-    whole = export(workflow("greet", {"x": "text"}, new_task(name_text=text(X, source("CurrentUser").email()))))
-    on_a_list = schedule("greet", date=NOW.plus_hours(1), x=text(KEY)) | {"type": "ScheduleAPIEventOnList"}
-    on_a_list["properties"]["data_source"] = search()
+    whole = export(
+        workflow("greet", {"x": "text", "y": "text"}, new_task(name_text=text(X, source("CurrentUser").email())))
+    )
+    on_a_list = schedule("greet", date=NOW.plus_hours(1), x=text(THIS), y=text(KEY)) | {
+        "type": "ScheduleAPIEventOnList"
+    }
+    on_a_list["properties"] |= {"data_source": search() / "name_text", "interval": 2}
     steps = numbered(action("HideElement"), schedule("greet", x=source("CurrentUser").email(), gone=1))
     clicked = {"type": "ButtonClicked", "properties": {"element_id": "b"}, "actions": steps}
     whole["pages"] = {
@@ -89,31 +94,30 @@ def test_pages_are_listed_with_the_call_that_replaces_them(moved, environ):
     loaded = {"type": "PageLoaded", "actions": numbered(on_a_list, schedule("deleted"))}
     whole["element_definitions"] = {"r": {"name": "Header", "workflows": {"w": loaded}}}
     h = moved(whole)
-    assert (h.folder / "from-bubble.md").read_text().partition("### greet\n\n")[2].splitlines() == [
-        "    POST /api/1.1/wf/greet",
-        "    Authorization: Bearer TOKEN",
-        "    Treadle-User: <Current User's unique id>",
-        "    Content-Type: application/json",
+    now, later = (start["call"] for start in h.report.as_json()["starts"])
+    assert now.splitlines() == [
+        "POST /api/1.1/wf/greet",
+        "Authorization: Bearer TOKEN",
+        "Treadle-User: <Current User's unique id>",
+        "Content-Type: application/json",
         "",
-        '    {"x": <x>}',
-        "",
-        "The call starts one run, at once. For an action with a date or a list, send those to a workflow",
-        "of your own, whose one step is a `schedule` of this one with `at` or `for_each`.",
-        "",
-        "| where | event | step | passes |",
-        "|---|---|---|---|",
-        "| page index | ButtonClicked Save | 2 | x: Current User:email |",
-        '| reusable element Header | PageLoaded | 1 | x: "hidden"; (date): Current Date/Time:plus_hours(1); '
-        "(list): Search(type_to_find: Task, constraints: ()) |",
+        '{"x": <x>, "y": <y>}',
     ]
+    assert "| page index | ButtonClicked Save | 2 | x: Current User:email |" in h.text
+    assert '| reusable element Header | PageLoaded | 1 | x: This item; y: "hidden"; (date): Current Date/' in h.text
     (h.folder / "users.csv").write_text("email\nada@example.com\n")
     h.app.data.import_file(h.folder / "users.csv", "User")
     with Served(h.folder, (h.folder / "app.yaml").read_text(), environ) as server:
         assert server.stranger.post("/wf/greet", json={}).status_code == 401
         user = {"Treadle-User": h.eval("search for User:first item's unique id")}
-        assert server.api.post("/wf/greet", json={"x": "Hi "}, headers=user).status_code == 200
-    h.work()
-    assert h.eval("search for Task's Name") == ["Hi ada@example.com"]
+        values = {"<y>": "null", "[<x>]": '["A ", "B "]', "<x>": '"Hi "', "<date>": "2027-01-04", "<interval>": "2"}
+        for call in (now, later):
+            for name, value in values.items():
+                call = call.replace(name, value)
+            first, *_, body = call.splitlines()
+            assert server.api.post(first.partition("/1.1")[2], json=json.loads(body), headers=user).is_success
+    h.work("1h")
+    assert sorted(h.eval("search for Task's Name")) == [f"{word} ada@example.com" for word in ("A", "B", "Hi")]
 
 
 def test_a_gap_has_its_original_step_and_its_cause_and_check_counts_it(treadle):

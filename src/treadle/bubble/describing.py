@@ -10,10 +10,11 @@ from treadle.bubble.secrets import HIDDEN, SHORTEST, Secrets, is_secret_name
 
 MAX_NESTING = 40
 LONGEST = 20_000  # characters of one setting
+THIS_ITEM = "This item"
 
 _SOURCES = {
     "CurrentUser": "Current User",
-    "InjectedValue": "This item",
+    "InjectedValue": THIS_ITEM,
     "CurrentDataItem": "Thing now",
     "OldDataItem": "Thing before change",
     "ElementParent": "Parent group's thing",

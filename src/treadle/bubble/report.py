@@ -1,14 +1,12 @@
 """What was translated, what was not, and what the owner must do."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
-from urllib.parse import quote
 
 from treadle.bubble.gaps import Cause, Gap
-from treadle.bubble.pages import PageAction
+from treadle.bubble.pages import PageAction, Start
 from treadle.bubble.secrets import Secrets
 
 LONGEST = 400  # characters of a reason
@@ -36,27 +34,6 @@ class Remark:
     def as_json(self) -> dict[str, Any]:
         cause = {"cause": self.cause.title, "fix": self.cause.fix} if self.cause else {}
         return {"place": self.place, "step": self.step, "text": self.text, **cause}
-
-
-@dataclass(frozen=True, slots=True)
-class Start:
-    """A workflow that pages start, and the request that starts it here."""
-
-    workflow: str
-    method: str
-    parameters: list[str]
-    key: str | None  # how to send the workflow's shared key
-    actions: list[PageAction]
-
-    @property
-    def call(self) -> list[str]:
-        path, values = f"/api/1.1/wf/{quote(self.workflow)}", {name: f"<{name}>" for name in self.parameters}
-        headers = ["Authorization: Bearer TOKEN", "Treadle-User: <Current User's unique id>"]
-        if self.method == "GET":
-            query = "&".join(f"{quote(name)}=[{name}]" for name in values)
-            return [f"GET {path}{'?' if query else ''}{query}", *headers]
-        body = ", ".join(f"{json.dumps(name, ensure_ascii=False)}: {value}" for name, value in values.items())
-        return [f"POST {path}", *headers, "Content-Type: application/json", "", f"{{{body}}}"]
 
 
 @dataclass
@@ -107,7 +84,11 @@ class Report:
             **{name: getattr(self, name) for name in counts},
             "gaps": [gap.as_json() for gap in self.gaps],
             "notes": [note.as_json() for note in self.notes],
-            "starts": [{**asdict(start), "call": "\n".join(start.call)} for start in self.starts],
+            "starts": [
+                {"workflow": start.workflow, "call": call, "actions": [asdict(action) for action in actions]}
+                for start in self.starts
+                for call, actions in start.calls().items()
+            ],
             "variables": self.variables,
         }
 
@@ -146,21 +127,19 @@ class Report:
     def _starts(self) -> Iterator[str]:
         if self.starts:
             yield from ("", "## What the pages start", "")
-            yield "Replace each action below with its workflow's call, as an action in the API Connector. Make the"
+            yield "Replace each action below with the call above it, as an action in the API Connector. Make the"
             yield "token with `treadle token create bubble`, and keep its header private. Pass each value as JSON, and"
-            yield "a thing as its unique id. `Treadle-User` becomes `current user`; leave it out for a visitor."
+            yield "a thing as its unique id. `Treadle-User` becomes `current user`; it is empty for a visitor."
         for start in self.starts:
-            yield from ("", f"### {_cell(start.workflow)}", "", *(f"    {line}".rstrip() for line in start.call))
+            yield from ("", f"### {_cell(start.workflow)}")
             if start.key:
                 yield from ("", start.key)
-            if any(action.at or action.for_each for action in start.actions):
-                yield ""
-                yield "The call starts one run, at once. For an action with a date or a list, send those to a workflow"
-                yield "of your own, whose one step is a `schedule` of this one with `at` or `for_each`."
-            yield from _table(("where", "event", "step", "passes"), map(self._action, start.actions))
+            for call, actions in start.calls().items():
+                yield from ("", *(f"    {line}".rstrip() for line in call.splitlines()))
+                yield from _table(("where", "event", "step", "passes"), map(self._action, actions))
 
     def _action(self, action: PageAction) -> tuple[str, ...]:
-        passed = {**action.arguments, "(date)": action.at, "(list)": action.for_each}
+        passed = {**action.arguments, "(date)": action.at, "(list)": action.for_each, "(interval)": action.interval}
         values = "; ".join(f"{name}: {self._shown(value)}" for name, value in passed.items() if value)
         return self._shown(action.page), self._shown(action.event), str(action.step), values
 

@@ -15,7 +15,7 @@ from treadle.bubble.export import Json, dig, flag, is_set, known_keys, label, se
 from treadle.bubble.expressions import Place, Result
 from treadle.bubble.gaps import Cause, Gap, failure_message
 from treadle.bubble.names import spelled
-from treadle.bubble.report import Start
+from treadle.bubble.pages import Start
 from treadle.bubble.secrets import SHORTEST
 from treadle.bubble.stand_ins import StandIns
 from treadle.bubble.writing import value_of
