@@ -208,5 +208,7 @@ def test_only_the_apps_yaml_files_are_written(tmp_path, name):
 def test_an_empty_folder_gets_its_first_file(tmp_path):
     put(draft := Draft(tmp_path), "a", "x")
     assert AppFiles.read(tmp_path).texts == {}
+    own = tmp_path / ".treadle"
+    assert (own.stat().st_mode & 0o777, (own / ".gitignore").read_text()) == (0o700, "*\n")
     write(draft)
     assert (tmp_path / "app.yaml").read_text() == "constants:\n  a: x\n"

@@ -117,6 +117,9 @@ A, B, C = (("constants", name) for name in "abc")
         ("a: x\n      # more", ("set", A, "1\n2"), 'a: "1\\n2"\n      # more'),
         ("a: {k: v}", ("set", (*A, "n"), "${x}"), 'a: {k: v, n: "${x}"}'),
         ("a: { k: v, n: w }", ("delete", (*A, "k")), "a: { n: w }"),
+        ("a: [k: v]", ("set", (*A, 0, "n"), "w"), "a: [{k: v, n: w}]"),
+        ("a: {k: }", ("set", (*A, "n"), "w"), "a: {k: , n: w }"),
+        ("a: &n {k: v, m: w}\n  b: {x: y, <<: *n, k: z}", ("delete", A), "b: {k: z, m: w, x: y}"),
         ("a: {k}", ("set", (*A, "k"), "v"), "a: {k: v}"),
         ("a: [x, y, z]", ("move", (*A, 0), 2), "a: [y, z, x]"),
         ("a: [\n    x,  # 1\n    y  # 2\n  ]", ("move", (*A, 0), 1), "a: [\n    y,  # 2\n    x  # 1\n  ]"),
@@ -165,6 +168,13 @@ def test_a_scalar_grows_and_shrinks_again():
     assert text_of(edit) == "types:\n  Task:\n    title: {type: text, index: yes}  # shown\n"
     edit.unset(("types", "Task", "title", "index"))
     assert text_of(edit) == before
+
+
+def test_a_short_form_is_edited_by_the_path_of_the_long_one():
+    edit = editing("settings:\n  data_api: A\nworkflows:\n  w:\n    retry: 3\n    steps: []\n")
+    edit.set(("settings", "data_api", 0), "B")
+    edit.unset((*W, "retry", "attempts"))
+    assert text_of(edit) == "settings:\n  data_api: B\nworkflows:\n  w:\n    steps: []\n"
 
 
 def test_a_list_of_options_becomes_a_map_for_an_attribute():

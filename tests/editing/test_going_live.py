@@ -99,9 +99,20 @@ def test_renames_of_every_kind_and_a_retype_go_together(session):
     assert session.harness.eval("search for Note's task's name") == ["Bolt"]
 
 
-def test_two_names_can_be_swapped(session):
+@pytest.mark.parametrize("crash", [None, "before the commit", "after the commit"])
+def test_two_names_are_swapped_once(session, crash):
     for old, new in (("title", "spare"), ("size", "title"), ("spare", "size")):
         session.do("rename", (*TASK, old), new)
+    folder = session.harness.folder
+    saved = (file := folder / ".treadle/draft/draft.json").read_bytes()
+    if crash == "before the commit":
+        session.draft.disk.write(session.draft.disk.read(), session.draft.state().files.texts)
+        session.harness.edit("", "")
+        session.harness.app.load()  # as a restarted server does
+    elif crash:
+        session.go()
+    file.write_bytes(saved)
+    session.draft = Draft(folder)
     session.go()
     assert session.first("Task", "title", "size") == ["3", "Bolt"]
 

@@ -1,5 +1,6 @@
 """A deploy that a person asks for, with what it changes."""
 
+import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from treadle.app.database import Database
+from treadle.app.idempotency import IdempotencyKey
 from treadle.definition import from_source
 from treadle.definition.model import Definition
 from treadle.engine.admin.reports import Report
@@ -65,7 +67,7 @@ def try_edited(database: Database, definition: Definition, changes: Sequence[Dat
         if not changes and not retyping_needed(unit.tx, definition):
             return _trial(unit.tx, unit.deployment, definition, notes_on(unit.tx, definition))
     with database.replacing_app(definition, keep=False) as unit:
-        return _trial(unit.tx, unit.deployment, definition, load_with(unit.tx, definition, changes))
+        return _trial(unit.tx, unit.deployment, definition, _load_once(unit.tx, definition, changes))
 
 
 def deploy_edited(
@@ -76,9 +78,19 @@ def deploy_edited(
     The files are written last, just before the commit, so they never show an app that the data has refused.
     """
     with database.replacing_app(definition, keep=True) as unit:
-        said = load(unit, definition, database.loader.origin.folder, partial(load_with, changes=changes))
+        said = load(unit, definition, database.loader.origin.folder, partial(_load_once, changes=changes))
         write_files()
     return said
+
+
+def _load_once(tx: Transaction, definition: Definition, changes: Sequence[DataChange]) -> list[str]:
+    """Passes over changes that this app was loaded with: after a crash, a draft may not know that it went live."""
+    key = IdempotencyKey.of(json.dumps(changes), "", definition.digest, None)
+    if changes and key.earlier(tx) is None:
+        key.claim(tx, [])
+    elif tx.state.app == definition.digest:
+        changes = ()
+    return load_with(tx, definition, changes)
 
 
 def _trial(tx: Transaction, before: Deployment, definition: Definition, data: list[str]) -> Trial:

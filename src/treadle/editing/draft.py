@@ -185,10 +185,10 @@ class Draft:
                 yield
                 return
             with explained("The draft cannot be kept in .treadle/draft"):
-                if not self._folder.is_dir():
-                    self._folder.parent.mkdir(exist_ok=True)
-                    self._folder.mkdir(0o700, exist_ok=True)
-                    (self._folder / ".gitignore").write_text("*\n")
+                for folder in (self._folder.parent, self._folder):  # the database may go in the outer one later
+                    if not folder.is_dir():
+                        folder.mkdir(0o700, exist_ok=True)
+                        (folder / ".gitignore").write_text("*\n")
             with folder_lock(self._folder, fcntl.LOCK_EX):
                 self._load()
                 self._follow_disk()

@@ -27,7 +27,9 @@ class Edit:
         """Gives a place a value, and makes what is missing around it. What is already right in it stays as written."""
         with self._whole():
             old = self.files.get(path)
-            if old is None:
+            if self._is_in_short_form(path):
+                self.set(path[:-1], value)
+            elif old is None:
                 self._add(path, value)
             elif isinstance(old, dict) and isinstance(value, dict) and (old.keys() & value.keys() or len(path) < 2):
                 self._set_entries(path, old, value)
@@ -38,7 +40,9 @@ class Edit:
 
     def unset(self, path: AppPath) -> None:
         """Removes a value if there is one, and then each optional key around it that has nothing left."""
-        if self.files.get(path) is not None:
+        if self._is_in_short_form(path) and (path[-1] == 0 or is_optional(self.files.data, path)):
+            self.unset(path[:-1])
+        elif self.files.get(path) is not None:
             outer = path[:-1]
             if outer and len(self.files.get(outer) or ()) == 1 and is_optional(self.files.data, outer):
                 self.unset(outer)
@@ -118,7 +122,7 @@ class Edit:
                 before = self._checker.check(self.files)
                 rewrite = renaming.rewrite(before, new)
                 self.substitute(rewrite.parts, rewrite.keys)
-                renaming.verify(before, self._checker.check(self.files), new)
+                renaming.verify(rewrite, before, self._checker.check(self.files), new)
                 self.pending += filter(None, [renaming.data_change(new)])
 
     def rename_key(self, path: AppPath, new: str) -> None:
@@ -149,6 +153,11 @@ class Edit:
         """Notes a change to stored data, which is made when the draft goes live."""
         self.pending.append(change)
 
+    def _is_in_short_form(self, path: AppPath) -> bool:
+        """Returns whether the scalar around a place stands for it, as for a field's `type` or a list's only item."""
+        around, form = self.files.get(path[:-1]), form_at(self.files.data, path[:-1])
+        return isinstance(around, str) and around != "" and path[-1] == (0 if is_one_or_more(form) else short_key(form))
+
     def _add(self, path: AppPath, value: Data) -> None:
         outer, last = path[:-1], path[-1]
         around, form = self.files.get(outer), form_at(self.files.data, outer)
@@ -157,7 +166,7 @@ class Edit:
         elif around is None:
             self._add(outer, {last: value})
         elif isinstance(around, str) and around and (key := short_key(form)):
-            self.set(outer, value if last == key else {key: around, last: value})
+            self.set(outer, {key: around, last: value})
         elif isinstance(around, list) and around and outer[0] == "options" and len(outer) == 2:
             self._apply(changes.listed_to_keys, outer)
             self.set(path, value)

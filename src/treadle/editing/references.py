@@ -40,12 +40,15 @@ class Reference:
         return text
 
 
-def references(checked: Checked) -> Iterator[Reference]:
-    """Yields the references in the app's files. Of an expression that cannot be read, those before the mistake."""
+def references(checked: Checked, within: AppPath = ()) -> Iterator[Reference]:
+    """Yields the references in the app's files, or in one entry such as a workflow.
+
+    Of an expression that cannot be read, it yields those before the mistake.
+    """
     around = checked.trial(())
     for section, node in checked.app.entries.items():
         for name, entry in node.entries.items():
-            if entry.file not in checked.files.documents:
+            if entry.file not in checked.files.documents or within not in ((), (section, name)):
                 continue
             trial = checked.trial((section, name)) if section == "workflows" else around
             for path, text in _texts(checked, checked.files.node((section, name)), (section, name)):

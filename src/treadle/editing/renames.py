@@ -1,7 +1,6 @@
 """Works out what a rename changes: the declaration, each use that the compiler reads as one, and stored data."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from treadle.app.model import DataChange
@@ -9,7 +8,7 @@ from treadle.editing.app_files import AppFiles
 from treadle.editing.checked import Checked
 from treadle.editing.document import Splice
 from treadle.editing.paths import AppPath, EditError, is_within
-from treadle.editing.references import references
+from treadle.editing.references import Reference, references
 from treadle.editing.uses import uses
 from treadle.values.types import USER
 
@@ -18,6 +17,7 @@ from treadle.values.types import USER
 class Rewrite:
     parts: dict[AppPath, list[Splice]] = field(default_factory=lambda: defaultdict(list))
     keys: dict[AppPath, str] = field(default_factory=dict)
+    read: list[Reference] = field(default_factory=list)  # all that were looked at
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Renaming:
             rewrite.parts[self.declared[0]] = [Splice(0, len(str(checked.files.get(self.declared[0]))), new)]
         return rewrite
 
-    def verify(self, before: Checked, after: Checked, new: str) -> None:
+    def verify(self, rewrite: Rewrite, before: Checked, after: Checked, new: str) -> None:
         """Raises unless every name still means what it did, and the app has no new problem."""
         if len(after.problems) > len(before.problems):
             known = {each.message for each in before.problems}
@@ -67,7 +67,9 @@ class Renaming:
         def moved(target: AppPath) -> AppPath:
             return (*renamed, *target[len(renamed) :]) if is_within(target, self.target) else target
 
-        if Counter(map(moved, _targets(before))) - Counter(_targets(after)):
+        if Counter(moved(each.target) for each in rewrite.read) - Counter(
+            each.target for each in _references(after, self.target)
+        ):
             raise EditError(f"`{new}` would make an expression mean something else. Choose another name.")
         if self.target[0] == "constants" and before.constants.get(self.old) != after.constants.get(new):
             raise EditError(
@@ -88,18 +90,20 @@ class Renaming:
 
 def rewriting_uses(checked: Checked, target: AppPath, new: str, within: AppPath = ()) -> Rewrite:
     """Returns the changes that make the uses of a declaration, in the app or in one part of it, say another name."""
-    rewrite = Rewrite()
+    rewrite = Rewrite(read=_references(checked, target))
     for use in uses(checked, within):
         if use.target == target and use.span:
             rewrite.parts[use.path].append(Splice(*use.span, new))
         elif use.target == target:
             rewrite.keys[use.path] = new
-    is_in_expressions = len(target) > 2 or target[0] not in ("workflows", "services")
-    for each in references(checked) if is_in_expressions else ():
+    for each in rewrite.read:
         if each.target == target and is_within(each.path, within):
             rewrite.parts[each.path].append(Splice(each.start, each.end, each.written(new)))
     return rewrite
 
 
-def _targets(checked: Checked) -> Iterator[AppPath]:
-    return (each.target for each in references(checked))
+def _references(checked: Checked, target: AppPath) -> list[Reference]:
+    """Returns the references in all expressions that could name a declaration."""
+    if target[0] not in ("workflows", "services"):
+        return list(references(checked))
+    return list(references(checked, target[:2])) if len(target) > 2 else []

@@ -45,18 +45,13 @@ def load_with(tx: Transaction, definition: Definition, changes: Sequence[DataCha
 
 def _is_due(tx: Transaction, definition: Definition, change: DataChange, later: Sequence[DataChange]) -> bool:
     """Returns whether the app still calls for a change. A later edit, or a merge, may have put the old name back."""
-    if change.kind == "drop":
-        owner = _last_name(change._replace(part=None), later)[0] if change.part else change.name
-        taken = any(
-            _last_name(each, later[index:]) == (owner, change.part) for index, each in enumerate(later) if each.new
-        )
-        return taken or not _is_declared(definition, change.kind, owner, change.part)
     owner = _last_name(change._replace(part=None), later)[0] if change.part else change.name
     if not _is_declared(definition, change.kind, owner, change.part):
         return True
-    # If this app is current already, its renames have been made, and a swap must not be made twice.
-    is_done = tx.state.app == definition.digest
-    return not is_done and _is_declared(definition, change.kind, *_last_name(change, [change, *later]))
+    if change.kind == "drop":  # its name may have gone to something else
+        renamed = (_last_name(each, later[index:]) for index, each in enumerate(later) if each.new)
+        return (owner, change.part) in renamed
+    return _is_declared(definition, change.kind, *_last_name(change, [change, *later]))
 
 
 def _last_name(of: DataChange, renames: Sequence[DataChange]) -> tuple[str, str | None]:
