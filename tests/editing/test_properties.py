@@ -122,7 +122,10 @@ def random_edit(rng, model):
         entries.insert(to := rng.randrange(len(entries)), entries.pop(index))
         edit = kind, path, to
     elif kind == "copy" and not (is_list and "as" in around[last]):
-        entries.insert(index + 1, (new, copy.deepcopy(around[last])))
+        entries.insert(index + 1, (new, twin := copy.deepcopy(around[last])))
+        for inner in paths_in(twin) if outer == ("workflows",) else ():  # a copy of a loop starts itself
+            if inner[-1] in ("schedule", "recur") and data_at(twin, inner) == last:
+                data_at(twin, inner[:-1])[inner[-1]] = new
         edit = kind, path, new
     elif kind == "rename_key" and not is_list:
         entries[index] = new, around[last]
