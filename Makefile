@@ -1,12 +1,17 @@
 PYTHON ?= python3
 THINGS ?= 100000
 DEMO ?= .demo
+APP ?= my-app
 BIN = .venv/bin
 TREADLE = $(BIN)/treadle
 # The demo keeps to its own folder and outbox, whatever the shell has set.
 unexport TREADLE_DATABASE_URL TREADLE_SMTP_URL
 
-.PHONY: demo main-job test lint bench
+.PHONY: edit demo main-job test lint bench
+
+edit: .venv/installed  ## The editor, on a starter app in my-app
+	test -e $(APP)/app.yaml || $(TREADLE) init $(APP)
+	$(TREADLE) serve --edit --app $(APP)
 
 demo: main-job  ## The main job, and then the dashboard with a slow loop to watch
 	$(TREADLE) schedule add_late_fees 'invoices:=search for Invoice:items until# 6000' seconds_apart=0.05 --app $(DEMO)

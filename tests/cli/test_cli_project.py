@@ -20,7 +20,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 def test_init_makes_an_app_whose_advice_works(treadle, capsys):
     folder = treadle.folder / "new app"
     assert main(["init", str(folder)]) == 0
-    advice = capsys.readouterr().out.splitlines()[1:]
+    _, editor, _, *advice = capsys.readouterr().out.splitlines()
+    assert shlex.split(editor) == ["treadle", "serve", "--edit", "--app", str(folder)]
     assert [main(shlex.split(line)[1:]) for line in advice] == [0, 0, 0]
     said = capsys.readouterr()
     assert re.search(r"name +Task 1000\ndone +yes", said.out) and "warning" not in said.err

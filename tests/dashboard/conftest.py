@@ -1,14 +1,12 @@
-import os
-import shutil
 from contextlib import ExitStack, closing
 
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
+from support.browsing import chromium, signed_in_page
 from support.dashboard import SHOP, client_of, open_page
 from support.serving import Served
-from support.sites import PROXY_HOST, Site, trust_the_proxy
-from support.web import PATIENCE
+from support.sites import PROXY_HOST, Site
 
 from treadle.web.dashboard import Dashboard
 
@@ -30,17 +28,7 @@ def shop(start):
         yield opened
 
 
-@pytest.fixture(scope="module")
-def browser():
-    """Not for the whole session: while Playwright runs, its thread cannot start another event loop."""
-    from playwright.sync_api import expect, sync_playwright  # here, since the tests of dependencies' floors lack it
-
-    if not (program := shutil.which("chromium")):
-        assert not os.environ.get("CI"), "CI skips nothing, and Chromium is not installed"
-        pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=[trust_the_proxy()])
+browser = pytest.fixture(scope="module")(chromium)
 
 
 @pytest.fixture(params=["direct", "proxied", "mounted"])
@@ -69,27 +57,5 @@ def javascript():
 
 @pytest.fixture
 def page(browser, server, javascript, monkeypatch):
-    """Signed in. In this and any other tab, `goto` takes a path within the dashboard, wherever that is served.
-
-    A script's error, a dialog, a request that leaves the dashboard, or anything that the content policy stops fails
-    the test.
-    """
-    from playwright.sync_api import Locator, Page
-
-    def click_and_load(locator, **how):
-        """A click waits only for the next page to begin, and its fields can be used before its scripts have run."""
-        click(locator, **how)
-        locator.page.wait_for_load_state()
-
-    goto, click, faults = Page.goto, Locator.click, []
-    monkeypatch.setattr(Locator, "click", click_and_load)
-    monkeypatch.setattr(Page, "goto", lambda tab, to, **how: goto(tab, server.site + to if to[0] == "/" else to, **how))
-    with browser.new_context(java_script_enabled=javascript) as context:
-        context.on("weberror", lambda error: faults.append(error.error))
-        context.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        context.on("request", lambda sent: sent.url.startswith(f"{server.site}/") or faults.append(sent.url))
-        page = context.new_page()
-        page.goto(server.app.auth.sign_in_path())
+    with signed_in_page(browser, server, monkeypatch, javascript=javascript) as page:
         yield page
-    assert not faults

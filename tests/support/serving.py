@@ -59,10 +59,10 @@ class _Served(ExitStack):
 
 
 class Served(_Served):
-    def __init__(self, folder, text, environ, *, works=True, prefix="", queues=None):
+    def __init__(self, folder, text, environ, *, works=True, prefix="", queues=None, edits=False):
         super().__init__(folder, text, environ)
         own = self.enter_context(Engine(folder, environ=environ))
-        self.backend = self.enter_context(closing(Backend(own, prefix=prefix, works=works, queues=queues)))
+        self.backend = self.enter_context(closing(Backend(own, prefix=prefix, works=works, queues=queues, edits=edits)))
         listener = self.enter_context(listen("127.0.0.1", 0))
         self.server = Server(self.backend, own.worker(queues=queues) if works else None, None)
         serving = self.enter_context(ThreadPoolExecutor(1)).submit(self.server.serve_on, listener)

@@ -46,13 +46,20 @@ class Backend:
     """One served app, shared by all routes."""
 
     def __init__(
-        self, app: Engine, *, prefix: str = "", switch: bool = False, works: bool = False, queues: Queues = None
+        self,
+        app: Engine,
+        *,
+        prefix: str = "",
+        switch: bool = False,
+        works: bool = False,
+        queues: Queues = None,
+        edits: bool = False,
     ) -> None:
         """Loads the app. With `works`, a call's first run is performed in the transaction that stores it.
 
-        That is only so where it is in one of `queues`.
+        That is only so where it is in one of `queues`. Only with `edits` is there an editor, which changes its files.
         """
-        self.app, self.prefix = app, prefix
+        self.app, self.prefix, self.edits = app, prefix, edits
         self.findings = Findings()
         self.caller, self.queues = app.caller if works else None, queues
         app.auth.claim_site(prefix, switch=switch)

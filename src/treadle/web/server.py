@@ -16,7 +16,7 @@ from starlette.types import ASGIApp
 
 from treadle.app import Worker
 from treadle.errors import TreadleError
-from treadle.web import api, dashboard
+from treadle.web import api, dashboard, editor
 from treadle.web.backend import Backend
 from treadle.web.reloading import Reloader
 
@@ -57,7 +57,8 @@ def restart(listener: socket.socket) -> NoReturn:
 
 def create_site(backend: Backend) -> Starlette:
     """Returns every route as one application. It can be mounted under any path, and needs no lifespan events."""
-    return Starlette(routes=[*api.routes(backend), *dashboard.routes(backend)])
+    pages = dashboard.routes(backend, more=editor.endpoints if backend.edits else None)
+    return Starlette(routes=[*api.routes(backend), *pages])
 
 
 def configure(site: ASGIApp) -> uvicorn.Config:

@@ -1,12 +1,13 @@
 """An app's files: init, check, schema and deploy."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from treadle.cli.logs import log
 from treadle.cli.opening import open_app
 from treadle.cli.options import HERE, AsJson, Folder
 from treadle.cli.output import command_line, say, say_json, say_result, warn
@@ -14,6 +15,7 @@ from treadle.errors import TreadleError
 from treadle.values.words import counted
 
 if TYPE_CHECKING:
+    from treadle.app import Engine
     from treadle.app.deploying import DeployReport
     from treadle.definition.model import Problem
 
@@ -35,21 +37,13 @@ def init(
         raise TreadleError(f"{folder / 'app.yaml'} is there already, so nothing was written. Name another folder.")
     if folder.exists() and not folder.is_dir():
         raise TreadleError(f"{folder} is a file. Name a folder for the app.")
-    folder.mkdir(parents=True, exist_ok=True)
-    texts = {"app.yaml": STARTER.read_text("utf-8"), "app.schema.json": _schema_text() + "\n", ".gitignore": ".env\n"}
-    written = []
-    for name, text in texts.items():
-        try:
-            with (folder / name).open("x", encoding="utf-8") as file:
-                file.write(text)
-            written.append(name)
-        except FileExistsError:
-            advice = " Make sure that it lists .env, where secrets go." if name == ".gitignore" else ""
-            warn(f"{folder / name} is there already, and is left as it is.{advice}")
+    written = _write_new(folder, {"app.yaml": STARTER.read_text("utf-8"), "app.schema.json": _schema_text() + "\n"})
     if as_json:
         say_json({"app": str(folder), "files": written})
         return
-    say(f"Wrote {', '.join(written)} in {folder.resolve()}. Try it:")
+    say(f"Wrote {', '.join(written)} in {folder.resolve()}. Open it in the editor:")
+    say(f"  {command_line(folder, 'serve', '--edit')}")
+    say("Or try it here:")
     for words in (("run", "create_tasks", "total=1000"), ("run", "finish_all"), ("eval", "search for Task:last item")):
         say(f"  {command_line(folder, *words)}")
 
@@ -104,6 +98,35 @@ def deploy(
     with open_app(folder) as app:
         report = deploying.deploy(app.database, dry_run=dry_run, bodies=app.caller.bodies)
     say_result(as_json, report.to_json(), *_deploy_lines(report, dry_run))
+
+
+def begin_app(app: "Engine") -> None:
+    """Writes a blank app for the editor, where a folder has none."""
+    folder = app.folder
+    if app.named != folder or any(folder.glob("app.*")) or any(folder.glob("workflows/*.y*ml")) or folder.is_file():
+        return
+    if app.database.has_app():  # a blank app would become the current one, and stop all of its schedules
+        raise TreadleError(
+            f"{folder} has no app.yaml, and its database already holds an app. "
+            "Name that app's folder with --app, or restore the file."
+        )
+    _write_new(folder, {"app.yaml": STARTER.with_name("blank.yaml").read_text("utf-8")})
+    log.info("There was no app in %s, so this wrote a blank app.yaml.", folder.resolve())
+
+
+def _write_new(folder: Path, texts: Mapping[str, str]) -> list[str]:
+    """Writes the files of a new app, with a .gitignore, and returns the names of those that were not there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    written = []
+    for name, text in {**texts, ".gitignore": ".env\n"}.items():
+        try:
+            with (folder / name).open("x", encoding="utf-8") as file:
+                file.write(text)
+            written.append(name)
+        except FileExistsError:
+            advice = " Make sure that it lists .env, where secrets go." if name == ".gitignore" else ""
+            warn(f"{folder / name} is there already, and is left as it is.{advice}")
+    return written
 
 
 def _schema_text() -> str:

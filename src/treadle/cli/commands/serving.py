@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from treadle.cli import signals
+from treadle.cli.commands.project import begin_app
 from treadle.cli.commands.working import mention_queues
 from treadle.cli.logs import log
 from treadle.cli.opening import open_app
@@ -44,6 +45,9 @@ def serve(
             "--prefix", metavar="PATH", callback=filled, help="Serve /version-test in place of the live site."
         ),
     ] = None,
+    edit: Annotated[
+        bool, typer.Option("--edit", help="Add the editor. Whoever can sign in can then change the app's files.")
+    ] = False,
     switch: Annotated[bool, typer.Option("--switch", help="Move the database from one prefix to another.")] = False,
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave all runs to `treadle work`.")] = False,
     no_reload: Annotated[bool, typer.Option("--no-reload", help="Do not load the app when its files change.")] = False,
@@ -66,9 +70,11 @@ def serve(
     prefix, opened = (prefix or "").removesuffix("/"), time.time_ns()
     with listen(host, port) as listener:
         with open_app(folder, timed_log=True) as app, ExitStack() as stack:
+            if edit:
+                begin_app(app)
             reloader = None if no_reload else Reloader(app, opened)
             backend = stack.enter_context(
-                closing(Backend(app, prefix=prefix, switch=switch, works=not no_worker, queues=taken))
+                closing(Backend(app, prefix=prefix, switch=switch, works=not no_worker, queues=taken, edits=edit))
             )
             worker = None if no_worker else app.worker(calls=calls, queues=taken, grace=longest)
             server = Server(backend, worker, reloader)
@@ -81,7 +87,8 @@ def serve(
                 if as_json:
                     say_json({"url": url, "sign_in": local + prefix + app.auth.sign_in_path()})
                 elif sys.stdout.isatty():
-                    say(f"Open the dashboard at {local}{prefix}{app.auth.sign_in_path()}\n{_ONCE}")
+                    link = local + prefix + app.auth.sign_in_path()
+                    say(f"Open the {'editor' if edit else 'dashboard'} at {link}\n{_ONCE}")
                 else:  # whoever reads a log must not be able to sign in
                     log.info("For a link to the dashboard: %s", command_line(folder, "sign-in"))
                 sys.stdout.flush()

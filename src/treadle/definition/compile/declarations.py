@@ -29,7 +29,7 @@ from treadle.values.types import (
     list_of,
 )
 
-_SIMPLE = {str(type_): type_ for type_ in (TEXT, NUMBER, DATE, YES_NO, FILE, INTERVAL)}
+SIMPLE_TYPES = {str(type_): type_ for type_ in (TEXT, NUMBER, DATE, YES_NO, FILE, INTERVAL)}
 _ELSEWHERE = {"string": "text", "str": "text", "image": "file", "datetime": "date"}
 _ELSEWHERE |= dict.fromkeys(("int", "integer", "float"), "number") | dict.fromkeys(("bool", "boolean"), "yes/no")
 
@@ -45,7 +45,7 @@ class Signature:
 
 
 def is_built_in_type(name: str) -> bool:
-    return name in _SIMPLE or name.startswith("list of")
+    return name in SIMPLE_TYPES or name.startswith("list of")
 
 
 def parse_type(text: str, schema: Schema) -> ValueType:
@@ -54,12 +54,12 @@ def parse_type(text: str, schema: Schema) -> ValueType:
         if name.startswith("list of list"):
             raise BadValue("A list cannot hold lists. Use a list of a type or shape that has a list as a field.")
         return list_of(parse_type(name.removeprefix("list of "), schema))
-    if name in _SIMPLE:
-        return _SIMPLE[name]
+    if name in SIMPLE_TYPES:
+        return SIMPLE_TYPES[name]
     for kind, declared in ((Kind.THING, schema.types), (Kind.OPTION, schema.options), (Kind.SHAPE, schema.shapes)):
         if name in declared:
             return ValueType(kind, name)
-    known = [*_SIMPLE, *schema.types, *schema.options, *schema.shapes]
+    known = [*SIMPLE_TYPES, *schema.types, *schema.options, *schema.shapes]
     if name.lower().startswith("list"):
         known = [f"list of {item}" for item in known]
     raise BadValue(f"`{name}` is not a type. {suggest(_ELSEWHERE.get(name.lower(), name), known)}")

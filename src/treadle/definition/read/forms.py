@@ -123,8 +123,11 @@ class AnyValue:
         return {}
 
 
+@dataclass(frozen=True)
 class Text:
     """A literal, or text that holds `${…}`."""
+
+    lines: bool = False  # it usually has several
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
         if not isinstance(node.content, str):

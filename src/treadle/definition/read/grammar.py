@@ -17,7 +17,7 @@ from treadle.definition.read.forms import (
 )
 
 EXPRESSION, TEXT, VALUE, UNTYPED = BareExpression(), Text(), AnyValue(), AnyValue(untyped=True)
-FLAG = Choice(("yes", "no"))
+FLAG, LINES = Choice(("yes", "no")), Text(lines=True)
 TYPE, THING_TYPE = Scalar("text", "value type"), Scalar("Task", "type")
 WORKFLOW_NAME, DURATION = Scalar("send_report", "workflow"), Scalar("30s")
 START, LIMITS = "start", "limits"  # the groups of a workflow's keys
@@ -96,8 +96,8 @@ EMAIL = Keys(
         "bcc": Key(_ADDRESSES, "Addresses that get a hidden copy."),
         "reply_to": Key(_ADDRESSES, "Where replies go."),
         "subject": Key(TEXT, "The subject line.", usual=True),
-        "body": Key(TEXT, "The message as plain text.", usual=True),
-        "html": Key(TEXT, "The message as HTML. What is inserted is escaped.", label="HTML"),
+        "body": Key(LINES, "The message as plain text.", usual=True),
+        "html": Key(LINES, "The message as HTML. What is inserted is escaped.", label="HTML"),
         "attachments": Key(_one_or_more(TEXT, "file"), "Files, or their addresses."),
         "max_files": _MAX_FILES,
     },
@@ -120,13 +120,13 @@ HTTP = Keys(
             usual=True,
             phrase="with {}",
         ),
-        "service": Key(Scalar("crm", "service"), "One of the app's services.", phrase="of {}"),
+        "service": Key(Scalar("crm", "service"), "One of the app's services.", phrase="through {}"),
         "query": Key(Names(_one_or_more(TEXT)), "Query values. Empty ones are left out."),
         "headers": _HEADERS,
         "json": Key(UNTYPED, "A JSON body.", label="JSON body"),
         "form": Key(Names(_one_or_more(TEXT)), "A form body. Empty values are left out.", label="Form body"),
         "body": Key(
-            TEXT,
+            LINES,
             "A body as it is written. What is inserted is escaped as its content type requires.",
             label="Text body",
         ),
@@ -226,7 +226,9 @@ _STEPS = [
         phrase="Create a new {}",
         label="thing",
     ),
-    _step("let", EXPRESSION, "Names a value, with `as`.", group="Flow", phrase="Work out {}", label="a value"),
+    _step(
+        "let", EXPRESSION, "Names a value, for later steps to use.", group="Flow", phrase="Work out {}", label="a value"
+    ),
     _step(
         "change",
         EXPRESSION,
@@ -308,8 +310,8 @@ _STEPS = [
         "Runs this Python function, and returns its result.",
         _PYTHON,
         group="Outside",
-        phrase="Run the Python {}",
-        label="function",
+        phrase="Run {} in Python",
+        label="a function",
     ),
     _step(
         "reply",
@@ -377,7 +379,7 @@ WORKFLOW = Keys(
     "a workflow",
     {
         "steps": Key(Items(Steps(dict(_STEPS))), "What it does, in order.", required=True),
-        "parameters": Key(PARAMETERS, "Each parameter's type.", usual=True, group=START),
+        "parameters": Key(PARAMETERS, "The values that each run is given, with their types.", usual=True, group=START),
         "only_when": Key(EXPRESSION, "A run does nothing unless this is yes.", group=START),
         "max_loops": Key(
             Scalar("1000"),
@@ -530,7 +532,9 @@ _OPTION_SET = Either(Items(TEXT, "option"), Names(Names(UNTYPED, "attribute"), "
 APP = Keys(
     "an app",
     {
-        "workflows": Key(Names(WORKFLOW, "workflow", declares=True), "Named parameters and steps."),
+        "workflows": Key(
+            Names(WORKFLOW, "workflow", declares=True), "Background tasks, each with its parameters and steps."
+        ),
         "types": Key(
             Names(Names(_FIELD, "field", declares=True), "data type", declares=True),
             "Each type of thing, with its fields.",
@@ -538,7 +542,7 @@ APP = Keys(
         ),
         "options": Key(
             Names(_OPTION_SET, "option set", declares=True),
-            "Each option set: a list, or a map from each option to its attributes.",
+            "Fixed sets of choices. Each option can have attributes.",
             label="Option sets",
         ),
         "shapes": Key(

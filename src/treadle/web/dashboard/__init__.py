@@ -6,7 +6,7 @@
 
 import asyncio
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from urllib.parse import quote
 
 from starlette.responses import RedirectResponse, Response
@@ -63,12 +63,18 @@ _SLOW_PAGES: Mapping[str, Mapping[str, Handler]] = {
 }
 
 
-def routes(backend: Backend, hosts: Iterable[str] = ()) -> list[BaseRoute]:
-    """Returns the dashboard's routes. They answer to `hosts`, to localhost and to the names in the environment."""
+def routes(
+    backend: Backend, hosts: Iterable[str] = (), more: Callable[[Services], Mapping[str, Endpoint]] | None = None
+) -> list[BaseRoute]:
+    """Returns the dashboard's routes. They answer to `hosts`, to localhost and to the names in the environment.
+
+    `more` makes further endpoints, by path.
+    """
     services, prefix = Services(backend, hosts), backend.prefix
     endpoints = {
         **{path: Endpoint(services, handlers) for path, handlers in _PAGES.items()},
         **{path: Endpoint(services, handlers, slow=True) for path, handlers in _SLOW_PAGES.items()},
+        **(more(services) if more else {}),
         "/sign-in": SignInEndpoint(services, {"GET": signing.by_link, "POST": signing.by_form}, public=True),
         "/static/{name}": Endpoint(services, {"GET": files.static}, public=True),
         "/{rest:path}": LostEndpoint(services, dict.fromkeys(("GET", "POST"), _nowhere)),

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlencode
 from zoneinfo import ZoneInfo
 
+from jinja2 import Template
 from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
@@ -57,6 +58,7 @@ class RequestContext:
     def __init__(self, request: Request, backend: Backend, current: Current, rates: JobRates) -> None:
         self.request, self.app, self.rates = request, backend.app, rates
         self.definition, self.prefix, self.findings = current.definition, backend.prefix, backend.findings
+        self.can_edit = backend.edits
         self.path, self.query, self.form = request.path_params, request.query_params, FormData()
         self.base = quote(request.scope.get("root_path", "")) + backend.prefix
         # Cookies are shared by all ports of a host, and two apps must not sign each other out.
@@ -174,7 +176,7 @@ class RequestContext:
         return back if _OWN_PATH.fullmatch(back) and back.startswith(f"{self.base}/") else self.url("/")
 
     def render(
-        self, template: str, status: int = 200, headers: Mapping[str, str] | None = None, /, **values: Any
+        self, template: str | Template, status: int = 200, headers: Mapping[str, str] | None = None, /, **values: Any
     ) -> Response:
         is_refresh = "x-refresh" in self.request.headers
         notice = "" if is_refresh or not self.is_known else unquote(self.request.cookies.get(self._notice_name, ""))

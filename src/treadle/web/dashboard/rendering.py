@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -12,11 +13,18 @@ from markupsafe import Markup, escape
 from treadle.values.words import counted, rate_text, span_text, workload_text
 from treadle.web.dashboard.advice import for_pages
 
-FILES = {path.name: path.read_bytes() for path in sorted(Path(__file__).with_name("static").glob("[!.]*"))}
-
 _CODE = re.compile(r"`([^`\n]+)`")
 _DEADLINE = re.compile(r"(, (?:at|until) )(\d{4}-[\d-]+T[\d:.]+Z)$")
 _CLASH = re.compile(r"'s `[^`\n]+` is unique, and (\S+) already has")
+
+
+def static_files(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in sorted(folder.glob("[!.]*"))}
+
+
+def stamp_of(files: Mapping[str, bytes]) -> str:
+    """Returns what goes into the addresses of static files, so that browsers can keep them."""
+    return hashlib.sha256(b"".join(files.values())).hexdigest()[:10]
 
 
 def number(count: float) -> str:
@@ -56,15 +64,16 @@ def awaited(page: Context, reason: str, most: int = 2000) -> Markup:
     return Markup("{}{}{} ({})").format(words, deadline[1], show.date(date), show.ago(date))
 
 
+FILES = static_files(Path(__file__).with_name("static"))
+LOADER = FileSystemLoader(Path(__file__).with_name("templates"))
 TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    loader=LOADER,
     autoescape=True,
     undefined=StrictUndefined,
     auto_reload=False,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-# It is in the addresses of the static files, so that browsers can keep them.
-TEMPLATES.globals["stamp"] = hashlib.sha256(b"".join(FILES.values())).hexdigest()[:10]
+TEMPLATES.globals["stamp"] = stamp_of(FILES)
 TEMPLATES.filters.update(n=number, counted=counted, units=workload_text)
 TEMPLATES.filters.update(span=span, rate=rate_text, prose=prose, awaited=awaited, clip=clip)

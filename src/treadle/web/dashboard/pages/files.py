@@ -87,10 +87,10 @@ def email(context: RequestContext) -> Response:
     return context.render("email.html", email=kept)
 
 
-def static(context: RequestContext) -> Response:
-    if (name := context.path["name"]) not in FILES:
+def static(context: RequestContext, files: Mapping[str, bytes] = FILES) -> Response:
+    if (name := context.path["name"]) not in files:
         raise NotFound("There is no such file.")
-    return Response(FILES[name], 200, {"Cache-Control": "max-age=31536000, immutable"}, _TYPES[Path(name).suffix])
+    return Response(files[name], 200, {"Cache-Control": "max-age=31536000, immutable"}, _TYPES[Path(name).suffix])
 
 
 def _type_name(context: RequestContext) -> str | None:

@@ -10,7 +10,7 @@ def by_link(context: RequestContext) -> Response:
     if (key := context.option("key")) is None:
         return context.render("sign_in.html", back=context.url("/"))
     problem = "This link has expired, or has been used. `treadle sign-in` prints a new one."
-    return _sign_in(context, key, context.url("/"), problem, by_link=True)
+    return _sign_in(context, key, context.url("/editor" if context.can_edit else "/"), problem, by_link=True)
 
 
 def by_form(context: RequestContext) -> Response:

@@ -1,0 +1,69 @@
+"""What a field offers where the grammar says that it names something."""
+
+from functools import cache
+from zoneinfo import available_timezones
+
+from treadle.definition.compile.declarations import SIMPLE_TYPES
+from treadle.definition.model import Parameter
+from treadle.definition.read.forms import Choice, Form, Named, Scalar
+from treadle.editing.paths import AppPath
+from treadle.values.convert import to_text
+from treadle.values.types import BUILT_IN_FIELDS
+from treadle.web.editor import words
+from treadle.web.editor.context import EditorContext
+
+SELDOM = BUILT_IN_FIELDS  # fields that a step rarely sets
+CRON_LINES = {
+    "*/5 * * * *": "Every 5 minutes",
+    "0 * * * *": "Every hour",
+    "0 9 * * *": "Every day at 9:00",
+    "0 9 * * MON-FRI": "Every weekday at 9:00",
+    "0 9 * * MON": "Every Monday at 9:00",
+    "0 9 1 * *": "On the 1st of every month at 9:00",
+}
+
+
+def of(context: EditorContext, form: Form, path: AppPath) -> list[tuple[str, str]]:
+    """Returns the values for the field at a path, each with its label."""
+    match form:
+        case Choice():
+            return words.unlabelled(form.choices)
+        case Scalar(names="cron"):
+            return list(CRON_LINES.items())
+        case Scalar(names=what) if what:
+            return words.unlabelled(_names(context, what, path))
+    return []
+
+
+def default_of(parameter: Parameter, context: EditorContext) -> str:
+    """Returns what a field or a parameter holds if it is not set, in words."""
+    if parameter.default is None or isinstance(parameter.default, dict):
+        return ""
+    text = to_text(parameter.default, context.request.zone)
+    return f"{text}, by default" if text else ""
+
+
+def _names(context: EditorContext, what: Named, path: AppPath) -> list[str]:
+    checked = context.checked
+    match what:
+        case "type":
+            return sorted(checked.schema.types, key=str.casefold)
+        case "value type":
+            shapes = () if path[0] == "types" else checked.schema.shapes  # a shape is never stored
+            return [*SIMPLE_TYPES, *sorted([*checked.schema.types, *checked.schema.options, *shapes], key=str.casefold)]
+        case "workflow":
+            return [name for name, each in checked.workflows.items() if not each.trigger]
+        case "function":
+            return [name for name, each in checked.workflows.items() if each.function]
+        case "service":
+            return context.names("services")
+        case "field":
+            return list(checked.keys_at(path[:-1] if isinstance(path[-1], int) else path))
+        case "parameter":
+            return list(checked.workflows[str(path[1])].parameters)
+    return _zones()
+
+
+@cache
+def _zones() -> list[str]:
+    return ["UTC", *sorted(name for name in available_timezones() if "/" in name and not name.startswith("Etc/"))]

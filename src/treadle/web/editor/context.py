@@ -1,0 +1,116 @@
+"""One request to the editor: the draft as it stands, what is wrong with it, and the ways to answer."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from jinja2 import ChoiceLoader, FileSystemLoader
+from starlette.responses import Response
+
+from treadle.app import Engine
+from treadle.definition.read.forms import BareExpression, Scalar
+from treadle.editing.app_files import AppFiles
+from treadle.editing.checked import Checked, Finding
+from treadle.editing.checking import Checker
+from treadle.editing.draft import Draft, DraftState
+from treadle.editing.paths import AppPath, path_from_text, path_to_text
+from treadle.editing.places import form_at
+from treadle.web.dashboard import rendering
+from treadle.web.dashboard.context import RequestContext
+from treadle.web.editor import words
+
+FILES = rendering.static_files(Path(__file__).with_name("static"))
+TEMPLATES = rendering.TEMPLATES.overlay(
+    loader=ChoiceLoader([FileSystemLoader(Path(__file__).with_name("templates")), rendering.LOADER])
+)
+_STAMP = rendering.stamp_of(FILES)
+
+
+class Workspace:
+    """What all requests to one editor share."""
+
+    def __init__(self, app: Engine) -> None:
+        self.checker = Checker(app)
+        self.draft = Draft(app.folder, self.checker)
+
+
+@dataclass(frozen=True, slots=True)
+class Issue:
+    """A problem or a warning, as a page shows it."""
+
+    path: AppPath
+    message: str
+    is_problem: bool
+    file: str | None  # where it must be mended, if the editor has no field for it
+
+
+class EditorContext:
+    """What a page is given. Templates call it `ed`."""
+
+    def __init__(self, request: RequestContext, workspace: Workspace) -> None:
+        self.request, self.draft, self.checker = request, workspace.draft, workspace.checker
+
+    @cached_property
+    def state(self) -> DraftState:
+        return self.draft.state()
+
+    @property
+    def files(self) -> AppFiles:
+        return self.state.files
+
+    @cached_property
+    def checked(self) -> Checked:
+        return self.checker.check(self.files)
+
+    @cached_property
+    def issues(self) -> list[Issue]:
+        """The problems, and then the warnings."""
+        problems = [self._issue(each, is_problem=True) for each in self.checked.problems]
+        return problems + [self._issue(each, is_problem=False) for each in self.checked.warnings]
+
+    @cached_property
+    def troubled(self) -> set[AppPath]:
+        """The sections and the names in them that have problems."""
+        return {issue.path[:depth] for issue in self.issues if issue.is_problem for depth in (1, 2)}
+
+    @cached_property
+    def at(self) -> AppPath:
+        """The place that the address names. Its field is shown even if it is not set, and its step is open."""
+        return path_from_text(self.request.option("at") or "[]")
+
+    @property
+    def revision(self) -> int:
+        """That of the draft from which the sender's page was drawn. No draft has the one that stands for none."""
+        text = self.request.field("revision")
+        return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else -1
+
+    def address(self, path: AppPath, **query: Any) -> str:
+        """Returns the address of the page that has a place, at that place."""
+        page = words.page_of(path)
+        name, at = str(page[1]) if len(page) > 1 else None, path_to_text(path) if path != page else None
+        return self.request.url(f"/editor/{page[0]}", name, at=at, **query)
+
+    def place(self, path: AppPath) -> str:
+        return words.place(self.files.data, path)
+
+    def names(self, section: str) -> list[str]:
+        """Returns the names in a section, with the workflows that are written in Python."""
+        entries = self.files.get((section,))
+        written = entries if isinstance(entries, dict) else {}
+        return list({**written, **self.checked.workflows} if section == "workflows" else written)
+
+    def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
+        values = {"ed": self, "words": words, "editor_stamp": _STAMP, "path_text": path_to_text} | values
+        return self.request.render(TEMPLATES.get_template(template), status, **values)
+
+    def _issue(self, finding: Finding, *, is_problem: bool) -> Issue:
+        path, message = finding.path, finding.message
+        if is_problem and path and self.files.get(path) == "":
+            match form_at(self.files.data, path):
+                case Scalar(names=named) if named and named != "cron":
+                    message = f"Choose a {words.noun_of(named)}."
+                case Scalar() | BareExpression():
+                    message = "Fill this in."
+        has_field = bool(path) and path[0] in words.SECTIONS and not finding.in_python
+        return Issue(path if has_field else (), message, is_problem, None if has_field else finding.file)

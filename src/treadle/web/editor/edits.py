@@ -1,0 +1,244 @@
+"""The edits that a page can ask for. Each is one entry to undo, and says where the page goes on."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from starlette.responses import Response
+
+from treadle.definition.compile.names import check_name
+from treadle.definition.read.forms import AnyValue, Either, Form, Items, Names, Scalar, Steps, Text
+from treadle.definition.read.nodes import Node
+from treadle.definition.read.scalars import is_bare_text
+from treadle.editing.edits import Edit
+from treadle.editing.loops import RECIPES, add_loop
+from treadle.editing.paths import AppPath, Bare, Data, EditError, path_from_text
+from treadle.editing.places import form_at, is_optional, is_untyped
+from treadle.web.editor import words
+from treadle.web.editor.context import EditorContext
+from treadle.web.editor.fields import blank
+
+
+@dataclass(frozen=True, slots=True)
+class Next:
+    """The place to show after an edit, if another, and the element that takes the focus, if not that place's field."""
+
+    at: AppPath | None = None
+    focus: str | None = None
+    notice: tuple[str, ...] = ()
+
+
+class Asked:
+    """An edit as a page sent it."""
+
+    def __init__(self, context: EditorContext) -> None:
+        self.context, self.field = context, context.request.field
+        self.value, self.is_open = self.field("value"), bool(self.field("open"))
+
+    @cached_property
+    def path(self) -> AppPath:
+        """A place within a section or, to add a name to it, the section."""
+        path = path_from_text(self.field("path"))
+        if len(path) < (1 if self.field("do") == "add" else 2) or path[0] not in words.SECTIONS:
+            raise EditError("The app has no such place. Reload the page.")
+        return path
+
+    @property
+    def old(self) -> Data | None:
+        return self.context.files.get(self.path)
+
+    def form(self, path: AppPath | None = None) -> Form:
+        path = self.path if path is None else path
+        if (form := form_at(self.context.files.data, path)) is None:
+            return AnyValue()  # a key that the grammar lacks can still be mended or removed
+        return form
+
+    @contextmanager
+    def editing(self, verb: str, path: AppPath | None = None) -> Iterator[Edit]:
+        label = f"{verb} {self.context.place(path or self.path)}"
+        with self.context.draft.edit(label, self.context.revision) as edit:
+            yield edit
+
+    def after_step(self, path: AppPath) -> Next:
+        """Keeps the focus on a step, which stays open if it was."""
+        if not isinstance(self.form(), Steps):
+            return Next(path)
+        return Next(path if self.is_open else path[:2], f"step-{path[-1]}")
+
+
+def perform(context: EditorContext) -> Response:
+    request = context.request
+    if (edit := EDITS.get(request.field("do"))) is None:
+        raise EditError("The editor has no such edit. Reload the page.")
+    then = edit(Asked(context))
+    address = request.page_address if then.at is None else context.address(then.at)
+    focus = ("&" if "?" in address else "?") + urlencode({"focus": then.focus}) if then.focus else ""
+    return request.redirect(address + focus, *then.notice)
+
+
+def _set(asked: Asked) -> Next:
+    path, form, text = asked.path, asked.form(), asked.value
+    form = form.short if isinstance(form, Either) else form
+    if asked.field("list") and text:
+        text = f"list of {text}"
+    is_bare = is_untyped(form) and not is_bare_text(text) and asked.field("quoted") != "yes"
+    value: Data | None = Bare(text) if is_bare else text
+    if not isinstance(form, Text | AnyValue):  # only these can be empty
+        value = text.strip() or (None if is_optional(asked.context.files.data, path) else "")
+    if value == asked.old and (not is_untyped(form) or type(value) is type(asked.old)):
+        return Next()  # also for an edit that is sent again, since its reply was lost
+    with asked.editing("Change") as edit:
+        if value is None:
+            edit.unset(path)
+        elif isinstance(form, Scalar) and form.declares and asked.old and value:
+            edit.rename(path, str(value))
+        else:
+            edit.set(path, value)
+    return Next()
+
+
+def _unset(asked: Asked) -> Next:
+    with asked.editing("Remove") as edit:
+        edit.unset(asked.path)
+    if asked.path == words.page_of(asked.path):
+        return Next(asked.path[:1], notice=(f"Deleted `{asked.path[-1]}`. Undo brings it back.",))
+    return Next(asked.path[:-1], asked.field("focus") or None)
+
+
+def _add(asked: Asked) -> Next:
+    """Adds an entry with a new name to a map."""
+    outer, path = asked.form(), (*asked.path, name := _name(asked, asked.path))
+    if asked.context.files.get(path) is not None or (len(path) == 2 and name in asked.context.names(str(path[0]))):
+        raise EditError(f"There is already one called `{name}`. Choose another name.")
+    with asked.editing("Add", path) as edit:
+        edit.set(path, blank(asked.form(path)) if isinstance(outer, Names | Either) else "")
+    return Next(path)
+
+
+def _insert(asked: Asked) -> Next:
+    """Adds an item to a list. For a step, the value is its kind."""
+    form = asked.form()
+    if isinstance(form, Steps):
+        if asked.value not in form.kinds:
+            raise EditError(f"`{asked.value}` is not a kind of step. Reload the page.")
+        form = form.kinds[asked.value]
+    with asked.editing("Add") as edit:
+        edit.insert(asked.path, blank(form))
+    return Next(asked.path)
+
+
+def _delete(asked: Asked) -> Next:
+    """Deletes a step, and leaves the focus on the one before it."""
+    with asked.editing("Delete") as edit:
+        edit.delete(asked.path)
+    index = asked.path[-1]
+    return Next(asked.path[:2], f"step-{index - 1}" if isinstance(index, int) and index else "start")
+
+
+def _move(asked: Asked) -> Next:
+    to = int(asked.value) if asked.value.isascii() and asked.value.isdigit() and len(asked.value) < 9 else -1
+    with asked.editing("Move") as edit:
+        edit.move(asked.path, to)
+    return asked.after_step((*asked.path[:-1], to))
+
+
+def _copy(asked: Asked) -> Next:
+    with asked.editing("Copy") as edit:
+        path = edit.copy(asked.path)
+    return asked.after_step(path)
+
+
+def _rename(asked: Asked) -> Next:
+    path, outer = asked.path, asked.form(asked.path[:-1])
+    outer = outer.long if isinstance(outer, Either) else outer
+    if (name := _name(asked, path[:-1])) == path[-1]:
+        return Next()
+    with asked.editing("Rename") as edit:
+        (edit.rename if isinstance(outer, Names) and outer.declares else edit.rename_key)(path, name)
+    at = path_from_text(dict(parse_qsl(urlsplit(asked.field("back")).query)).get("at", "[]"))
+    at = at if at[: len(path)] == path else path if len(path) == 2 else ()
+    return Next((*path[:-1], name, *at[len(path) :]) if at else None)
+
+
+def _reshape(asked: Asked) -> Next:
+    """Turns a value into one value, a list or a map, and keeps what it can of it."""
+    old, form = asked.old or "", asked.form()
+    are_names = isinstance(form, Either) and isinstance(form.short, Items)
+    items = list(old if are_names or isinstance(old, list) else old.values() if isinstance(old, dict) else [old])
+    items = [item for item in items if item != ""]
+    new: Data = items
+    if asked.value == "value":
+        new = blank(form) or next((item for item in items if isinstance(item, str)), "")
+    elif asked.value == "map" and are_names:
+        new = {str(item): {} for item in items}
+    elif asked.value == "map":
+        new = {f"key {number}": item for number, item in enumerate(items, 1)} if isinstance(form, AnyValue) else {}
+    with asked.editing("Change") as edit:
+        edit.set(asked.path, new)
+    return Next(asked.path)
+
+
+def _loop(asked: Asked) -> Next:
+    if (recipe := RECIPES.get(asked.value)) is None:
+        raise EditError("The editor has no such loop. Reload the page.")
+    answers = {ask.key: asked.field(f"ask:{ask.key}") for ask in recipe.asks}
+    with asked.editing("Add a loop to", asked.path[:2]) as edit:
+        add_loop(edit, asked.context.checked, str(asked.path[1]), asked.value, answers)
+    return Next(asked.path[:2], "start")
+
+
+def _undo(asked: Asked) -> Next:
+    label = asked.context.state.undo_label
+    asked.context.draft.undo(asked.context.revision)
+    return Next(focus="none", notice=(f"Undone: {label}",) if label else ())
+
+
+def _redo(asked: Asked) -> Next:
+    label = asked.context.state.redo_label
+    asked.context.draft.redo(asked.context.revision)
+    return Next(focus="none", notice=(f"Redone: {label}",) if label else ())
+
+
+def _discard(asked: Asked) -> Next:
+    asked.context.draft.discard(asked.context.revision)
+    return Next(focus="undo", notice=("The draft was discarded. Undo brings it back.",))
+
+
+def _merge(asked: Asked) -> Next:
+    context = asked.context
+    copies = context.draft.merge(
+        context.revision, "draft" if asked.value == "draft" else "disk" if asked.value else None
+    )
+    folder = context.request.app.folder
+    return Next(notice=tuple(f"The other side is kept in `{copy.relative_to(folder)}`." for copy in copies))
+
+
+def _name(asked: Asked, outer: AppPath) -> str:
+    """Returns the name that was typed for an entry of a map."""
+    form = asked.form(outer)
+    form = form.long if isinstance(form, Either) else form
+    if not (name := asked.value.strip()):
+        raise EditError("Type a name first.")
+    if (isinstance(form, Names) and form.declares and outer[0] != "shapes") or len(outer) == 1:
+        check_name(name := " ".join(name.split()), Node("", 0, name))
+    return name
+
+
+EDITS: Mapping[str, Callable[[Asked], Next]] = {
+    "set": _set,
+    "unset": _unset,
+    "add": _add,
+    "insert": _insert,
+    "delete": _delete,
+    "move": _move,
+    "copy": _copy,
+    "rename": _rename,
+    "reshape": _reshape,
+    "loop": _loop,
+    "undo": _undo,
+    "redo": _redo,
+    "discard": _discard,
+    "merge": _merge,
+}

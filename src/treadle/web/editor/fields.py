@@ -1,0 +1,283 @@
+"""Makes the fields of a form from the grammar and the draft. No key or kind of step is named here."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Literal
+
+from treadle.definition.read.forms import (
+    AnyValue,
+    BareExpression,
+    Choice,
+    Either,
+    Form,
+    Items,
+    Key,
+    Keys,
+    Names,
+    Scalar,
+    Steps,
+    Text,
+)
+from treadle.definition.read.nodes import Node, Problems
+from treadle.definition.read.scalars import is_bare_text, untyped
+from treadle.editing.paths import AppPath, Data, is_within
+from treadle.editing.places import short_key
+from treadle.web.editor import choices, words
+from treadle.web.editor.context import EditorContext, Issue
+
+MOST_OFFERED_OPEN = 12  # of a map's known keys, beyond which the unset ones wait behind a button
+
+Control = Literal["", "expression", "value", "text", "choice", "type"]
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """A button that shows the field of a key which is not set, or that makes an edit."""
+
+    label: str
+    path: AppPath
+    help: str = ""
+    edit: str = ""
+    value: str = ""
+
+
+@dataclass(slots=True)
+class Field:
+    """One row of a form: a control, further rows under it, or both. Its id does not change with its name."""
+
+    path: AppPath
+    id: str
+    label: str = ""
+    help: str = ""
+    control: Control = ""
+    control_path: AppPath = ()  # where the control's value is, which in a long form is under `path`
+    text: str | None = None  # None where it is not set
+    hint: str = ""  # what stands in the control while it is not set
+    choices: list[tuple[str, str]] = field(default_factory=list)  # each value with its label
+    other_reading: str = ""  # what its text would be without quotes, where that matters, such as "number"
+    is_quoted: bool = False
+    has_lines: bool = False
+    is_named: bool = False  # its label is a name of the user's, which can be changed
+    is_removable: bool = False
+    new_noun: str = ""  # set where entries with new names can be added
+    rows: list[Field] = field(default_factory=list)
+    offers: list[Offer] = field(default_factory=list)
+    shapes: list[Offer] = field(default_factory=list)  # the other structures that it can have
+    issues: list[Issue] = field(default_factory=list)
+
+    def walk(self) -> Iterator[Field]:
+        yield self
+        for row in self.rows:
+            yield from row.walk()
+
+    def nearest(self, path: AppPath) -> Field:
+        """Returns the innermost field that holds a place."""
+        return next((row.nearest(path) for row in self.rows if is_within(path, row.path)), self)
+
+    def take(self, issues: Iterable[Issue]) -> None:
+        for issue in issues:
+            self.nearest(issue.path).issues.append(issue)
+
+    def focus_for(self, path: AppPath) -> str:
+        """Returns the id of the control at a place or, within it, of the first that is still blank."""
+        near = self.nearest(path)
+        controls = [each for each in near.walk() if each.control]
+        if blank := next((each for each in controls if each is near or not each.text), None):
+            return blank.id
+        return f"{near.id}-new" if near.new_noun else controls[0].id if controls else ""
+
+
+def blank(form: Form) -> Data:
+    """Returns what a new value starts as."""
+    match form:
+        case Keys():
+            return {name: blank(key.form) for name, key in form.keys.items() if key.required}
+        case Either():
+            return blank(form.short)
+        case Names():
+            return {}
+        case Items():
+            return []
+        case Choice():
+            return form.choices[0]
+        case Scalar(names="value type"):
+            return form.example
+    return ""
+
+
+class Fields:
+    def __init__(self, context: EditorContext) -> None:
+        self._context, self._at = context, context.at
+
+    def make(self, form: Form, path: AppPath, id_: str, label: str = "") -> Field:
+        return self._field(form, Field(path, id_, label), self._context.files.node(path))
+
+    def of_keys(self, keys: Mapping[str, Key], path: AppPath, id_: str, known: Collection[str] | None = None) -> Field:
+        """Returns the fields of some of a map's keys. With `known`, it adds those that it has and should not."""
+        self._keys(made := Field(path, id_), keys, self._context.files.node(path), known)
+        return made
+
+    def _field(self, form: Form, made: Field, node: Node | None) -> Field:
+        made.control_path = made.path
+        match form:
+            case Either():
+                self._either(form, made, node)
+            case Steps():
+                self._step(form, made, node)
+            case Keys() if _may_be_map(node):
+                self._keys(made, form.keys, node, form.keys)
+            case Names() if _may_be_map(node):
+                self._names(form, made, node)
+            case Items() if node is None or node.content == "" or isinstance(node.content, tuple):
+                self._items(form, made, node)
+            case AnyValue():
+                self._any(form, made, node)
+            case BareExpression() if node is None or isinstance(node.content, str) or node.written:
+                made.control, made.text, made.hint = "expression", _text(node), made.hint or "Click to choose"
+            case Text() | Scalar() | Choice() if node is None or not isinstance(node.content, tuple | Mapping):
+                self._scalar(form, made, node)
+            case _:  # it has the wrong structure, and is shown as it is
+                self._any(AnyValue(), made, node)
+                made.is_removable = True
+        return made
+
+    def _scalar(self, form: Text | Scalar | Choice, made: Field, node: Node | None) -> None:
+        made.text, made.choices = _text(node), choices.of(self._context, form, made.path)
+        if isinstance(form, Text):
+            made.control = "value"
+            made.has_lines = form.lines
+        elif isinstance(form, Choice):
+            made.control = "choice"
+            chosen = node and form.conform(node, "", Problems()).content
+            made.text = chosen if isinstance(chosen, str) else made.text
+        else:
+            is_free = form.names in (None, "zone", "cron")
+            made.control = "text" if is_free else "type" if form.names == "value type" else "choice"
+            made.hint = made.hint or (f"such as {form.example}" if is_free else "")
+
+    def _any(self, form: AnyValue, made: Field, node: Node | None) -> None:
+        shape = "list" if node and isinstance(node.content, tuple) else "map" if _is_map(node) else "value"
+        if shape == "list":
+            self._items(Items(form), made, node)
+        elif shape == "map":
+            self._names(Names(form, "key"), made, node)
+        else:
+            made.control, made.text = "value", _text(node)
+            if form.untyped and node and made.text and not is_bare_text(made.text):
+                made.other_reading, made.is_quoted = _reading(made.text), node.quoted
+        if form.untyped or shape != "value":
+            labels = {"value": "Make it one value", "list": "Make it a list", "map": "Make it keys and values"}
+            made.shapes = [Offer(text, made.path, "", "reshape", to) for to, text in labels.items() if to != shape]
+
+    def _either(self, form: Either, made: Field, node: Node | None) -> None:
+        long = form.long
+        is_long = bool(node) and isinstance(node and node.content, tuple if isinstance(long, Items) else Mapping)
+        if isinstance(long, Keys) and (first := short_key(form)):
+            made.control_path = (*made.path, first) if is_long else made.path
+            head = Field(made.control_path, made.id, hint=made.hint or _hint(long.keys[first]))
+            self._field(form.short, head, node.get(first) if node and is_long else node)
+            made.control, made.text, made.choices, made.hint = head.control, head.text, head.choices, head.hint
+            rest = {name: key for name, key in long.keys.items() if name != first}
+            self._keys(made, rest, node if is_long else None, long.keys)
+            return
+        self._field(long if is_long else form.short, made, node)
+        if isinstance(long, Items):
+            if made.text and not is_long:
+                made.offers.append(Offer(f"Another {long.noun}", (*made.path, 1), edit="insert"))
+        elif isinstance(long, Names):
+            is_list = isinstance(form.short, Items)
+            to_long = f"Give each {long.noun} attributes" if is_list else f"List its {long.noun}s"
+            label = to_long if not is_long else "Drop the attributes" if is_list else "Choose a type"
+            to = "map" if not is_long else "list" if is_list else "value"
+            made.shapes = [Offer(label, made.path, "", "reshape", to)]
+
+    def _step(self, form: Steps, made: Field, node: Node | None) -> None:
+        kind = words.kind_of(form, self._context.files.get(made.path))
+        if kind is None or node is None:
+            self._any(AnyValue(), made, node)
+            return
+        self._keys(made, form.kinds[kind].keys, node, form.kinds[kind].keys)
+        own, key = made.rows[0], form.kinds[kind].keys[kind]
+        own.label = words.step_label(kind, key) if own.control else ""
+        if isinstance(key.form, Choice) and key.form.choices == (own.text,):
+            made.rows.remove(own)  # there is nothing to choose
+        elif isinstance(key.form, Keys) and not own.control:
+            made.offers[:0], own.offers = own.offers, []
+
+    def _keys(self, made: Field, keys: Mapping[str, Key], node: Node | None, known: Collection[str] | None) -> None:
+        entries = node.entries if node else {}
+        for name, key in keys.items():
+            path, label, value = (*made.path, name), words.label(name, key), entries.get(name)
+            if value is None and key.needs and not any(other in entries for other in key.needs):
+                continue
+            if value or key.required or key.usual or is_within(self._at, path):
+                row = Field(path, f"{made.id}-{name}", label, key.meaning, hint=_hint(key))
+                row.is_removable = bool(value) and not key.required
+                self._field(key.form, row, value)
+                if isinstance(key.form, Names) and key.usual:
+                    row.is_removable = False
+                if value or row.control or row.rows or row.offers or row.new_noun or not key.usual:
+                    made.rows.append(row)
+            else:
+                made.offers.append(Offer(label, path, key.meaning))
+        for name, value in entries.items():
+            if known is not None and name not in known:
+                row = Field((*made.path, name), _id(made, name), name, is_named=True, is_removable=True)
+                made.rows.append(self._field(AnyValue(), row, value))
+
+    def _names(self, form: Names, made: Field, node: Node | None) -> None:
+        entries = node.entries if node else {}
+        if not form.of:
+            made.new_noun = form.noun
+            for index, (name, value) in enumerate(entries.items()):
+                row = Field((*made.path, name), f"{made.id}-{index}", name, is_named=True, is_removable=True)
+                made.rows.append(self._field(form.value, row, value))
+            return
+        known = self._context.checked.keys_at(made.path)
+        for name in {**known, **entries}:
+            path, spec = (*made.path, name), known.get(name)
+            is_open = spec and (spec.required or (len(known) <= MOST_OFFERED_OPEN and name not in choices.SELDOM))
+            if name in entries or is_open or is_within(self._at, path):
+                row = Field(path, _id(made, name), name, is_removable=name in entries, is_named=spec is None)
+                if spec:
+                    row.help = words.capitalized(str(spec.type)) + (", required." if spec.required else ".")
+                    row.hint = choices.default_of(spec, self._context)
+                made.rows.append(self._field(form.value, row, entries.get(name)))
+            elif spec:
+                made.offers.append(Offer(name, path, str(spec.type)))
+
+    def _items(self, form: Items, made: Field, node: Node | None) -> None:
+        items = node.content if node and isinstance(node.content, tuple) else ()
+        for index, item in enumerate(items):
+            row = Field((*made.path, index), f"{made.id}-{index}", is_removable=True)
+            row.label = f"{words.capitalized(form.noun)} {index + 1}"
+            made.rows.append(self._field(form.item, row, item))
+        made.offers.append(Offer(f"Add {words.a(form.noun)}", (*made.path, len(items)), edit="insert"))
+
+
+def _id(outer: Field, name: str) -> str:
+    return f"{outer.id}-{sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def _hint(key: Key) -> str:
+    return f"{key.default}, by default" if key.default else ""
+
+
+def _text(node: Node | None) -> str | None:
+    return None if node is None else node.content if isinstance(node.content, str) else node.written
+
+
+def _reading(text: str) -> str:
+    """Returns the type that a text has without quotes, where its place has no type."""
+    return "number" if text[-1].isdigit() else str(untyped(text, quoted=False)[1])
+
+
+def _is_map(node: Node | None) -> bool:
+    return node is not None and isinstance(node.content, Mapping)
+
+
+def _may_be_map(node: Node | None) -> bool:
+    return node is None or node.content == "" or _is_map(node)

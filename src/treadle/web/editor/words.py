@@ -1,0 +1,89 @@
+"""What the editor calls keys and places, and which page has each."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from treadle.definition.read import grammar
+from treadle.definition.read.forms import AnyValue, Either, Form, Key, Keys, Named, Names, Scalar, Steps
+from treadle.editing.paths import AppPath, data_at
+from treadle.editing.places import form_at
+
+SECTIONS = grammar.APP.keys
+
+
+def noun_of(named: Named) -> str:
+    return {"value type": "type", "zone": "time zone"}.get(named, named)
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def a(noun: str) -> str:
+    return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+
+
+def unlabelled(values: Iterable[str]) -> list[tuple[str, str]]:
+    """Returns choices that are their own labels."""
+    return [(value, value) for value in values]
+
+
+def label(name: str, key: Key) -> str:
+    return key.label or capitalized(name.replace("_", " "))
+
+
+def phrase(kind: str, key: Key) -> str:
+    """Returns the start of a step's sentence, with {} for its value."""
+    is_one_value = not isinstance(key.form, Keys | Names)
+    return key.phrase or capitalized(kind.replace("_", " ")) + (" {}" if is_one_value else "")
+
+
+def step_title(kind: str, key: Key) -> str:
+    return phrase(kind, key).format(key.label or "…")
+
+
+def step_label(kind: str, key: Key) -> str:
+    """Returns the label of the field for a step's own value."""
+    if isinstance(key.form, Scalar) and key.form.names:
+        return capitalized(noun_of(key.form.names))
+    return capitalized((key.label or kind.replace("_", " ")).removeprefix("a "))
+
+
+def kind_of(steps: Steps, step: Any) -> str | None:
+    return next((key for key in step if key in steps.kinds), None) if isinstance(step, dict) else None
+
+
+def has_pages(section: str) -> bool:
+    """Returns whether each name in a section has a page of its own."""
+    form = SECTIONS[section].form
+    return isinstance(form, Names) and not isinstance(form.value, AnyValue)
+
+
+def page_of(path: AppPath) -> AppPath:
+    if not path or path[0] not in SECTIONS:
+        return (next(iter(SECTIONS)),)
+    return path[: 2 if has_pages(str(path[0])) else 1]
+
+
+def place(data: Any, path: AppPath) -> str:
+    """Returns a place in words, from its page on, such as `bill, step 2, Only when`."""
+    said: list[str] = []
+    for depth in range(max(len(page_of(path)) - 1, 0), len(path)):
+        part, outer = path[depth], form_at(data, path[:depth])
+        if isinstance(part, int):
+            is_step = isinstance(form_at(data, path[: depth + 1]), Steps)
+            said[-1:] = [f"step {part + 1}" if is_step else f"{''.join(said[-1:])} {part + 1}"]
+        elif isinstance(outer, Steps) and part in outer.kinds:
+            key = outer.kinds[part].keys[part]
+            said += [] if isinstance(key.form, Keys | Names) else [step_label(part, key)]
+        else:
+            keys = _keys(outer, data_at(data, path[:depth]))
+            said.append(label(part, keys[part]) if part in keys else part)
+    return ", ".join(said)
+
+
+def _keys(form: Form | None, value: Any) -> Mapping[str, Key]:
+    if isinstance(form, Steps):
+        form = form.kinds.get(kind_of(form, value) or "")
+    form = form.long if isinstance(form, Either) else form
+    return form.keys if isinstance(form, Keys) else {}

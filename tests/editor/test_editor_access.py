@@ -1,0 +1,75 @@
+"""Who may edit, and how a folder with no app gets one."""
+
+import shutil
+from itertools import product
+
+import httpx
+from support.dashboard import client_of
+from support.editor import APP, Tab, step
+from support.serving import ServerProcess
+
+from treadle.app.model import TokenLimits
+from treadle.cli import main
+from treadle.editing.draft import Draft
+from treadle.web.editor.edits import EDITS
+
+EDIT = {"do": "set", "path": '["settings","timezone"]', "value": "Asia/Tokyo"}
+WRITERS = "/editor/edit", "/editor/live", "/editor/assist", "/editor/preview"
+
+
+def test_without_the_flag_there_is_no_editor(editing):
+    client = editing(edits=False)
+    assert "/editor" not in client.get("/workflows/plan").text
+    token = {"Authorization": f"Bearer {client.app.auth.create_token('full', None)}"}
+    client.cookies.clear()
+    assert {client.post(path, data=EDIT, headers=token).status_code for path in WRITERS} == {404}
+    assert client.get("/editor", headers=token).status_code == 404
+    assert not (client.file.parent / ".treadle" / "draft").exists()
+
+
+def test_only_the_signed_in_may_edit_and_only_from_its_own_pages(editing):
+    tab = editing()
+    limited = tab.app.auth.create_token("reader", TokenLimits(types=("Task",)))
+    edit = EDIT | {"revision": tab.root["data-revision"]}
+    with client_of(tab.site) as stranger:
+        for headers in {}, {"Authorization": f"Bearer {limited}"}:
+            assert {stranger.post(path, data=edit, headers=headers).status_code for path in WRITERS} == {401}
+            assert stranger.get("/editor/workflows/plan", headers=headers).status_code == 401
+    assert {tab.client.post(path, data=edit).status_code for path in WRITERS} == {403}
+    foreign = {"Sec-Fetch-Site": "cross-site"}
+    assert tab.client.post(WRITERS[0], data=edit | {"csrf": tab.root["data-csrf"]}, headers=foreign).status_code == 403
+    assert not Draft(tab.file.parent).state().is_changed
+    assert "default-src 'none'" in tab.client.get("/editor/workflows/plan").headers["content-security-policy"]
+
+
+def test_an_edit_of_a_place_that_is_not_there_is_no_fault(editing):
+    tab, paths = editing(), [(), ("workflows",), ("workflows", 3), step(9), step(0, "set", 1), step(0, "create", "x")]
+    for do, path in product(EDITS, paths):
+        revision = Draft(tab.file.parent).state().revision
+        assert tab.post("/editor/edit", path, do=do, value="1", revision=revision).status_code < 500, (do, path)
+    assert tab.file.read_text() == APP
+
+
+def test_serve_edit_begins_an_app_in_an_empty_folder(tmp_path):
+    with ServerProcess(tmp_path, APP, {}) as server:
+        server.app.close()
+        shutil.rmtree(tmp_path / ".treadle")
+        (tmp_path / "app.yaml").unlink()
+        server.start("--edit")
+        with httpx.Client(base_url=server.url, follow_redirects=True, trust_env=False) as client:
+            assert client.get(server.said["sign_in"]).url.path == "/editor/workflows"
+            tab = Tab(client)
+            assert "No workflows yet" in tab.text
+            tab.do("add", ("workflows",), "greet")
+            tab.do("insert", step(0, workflow="greet"), "stop")
+            tab.make_live()
+            assert "End" in client.get("/workflows/greet").text
+    assert (tmp_path / "app.yaml").read_text().endswith("workflows:\n  greet:\n    steps:\n      - stop: yes\n")
+
+
+def test_a_blank_app_never_replaces_the_one_in_a_database(editing, capsys):
+    tab = editing()
+    tab.file.unlink()
+    assert main(["serve", "--edit", "--port", "0", "--app", str(tab.file.parent)]) == 2
+    assert "already holds an app" in capsys.readouterr().err
+    assert not tab.file.exists()
