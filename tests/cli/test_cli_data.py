@@ -1,7 +1,10 @@
 """eval, import, export, simulate, rename, retype and drop."""
 
 import json
+import os
 import stat
+import subprocess
+import sys
 from dataclasses import fields
 
 import pytest
@@ -160,3 +163,30 @@ def test_a_type_is_renamed_retyped_and_dropped(treadle):
     treadle("drop", "Part", "--yes")
     treadle.edit("Other", "Part")
     assert treadle.json("eval", "search for Part:count") == 0
+
+
+def test_a_dry_run_counts_as_the_import_would_and_imports_nothing(treadle):
+    treadle("import", treadle.write("unique id,text\nx1,a\n,b\n", "notes.csv"), "--type", "Note")
+    file = treadle.write("unique id,text\nx1,changed\n,b\n,c\n", "notes.csv")
+    before = treadle.json("eval", "search for Note")
+    said = treadle("import", file, "--type", "Note", "--dry-run")
+    assert "Nothing was imported" in said.out and "imported before?" in said.err
+    expected = {"created": 2, "changed": 1, "duplicates": 1}
+    assert treadle.json("import", treadle.folder, "--dry-run").items() >= expected.items()
+    assert "--add-type writes" in treadle.refusal("import", file, "--type", "Memo", "--dry-run", "--add-type")
+    assert treadle.json("eval", "search for Note") == before
+    assert treadle.json("import", file, "--type", "Note") == expected
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+@pytest.mark.parametrize(("answer", "code", "count"), [(b"\n", 2, 1), (b"y\n", 0, 2)])
+def test_a_person_is_asked_before_rows_are_imported_twice(treadle, answer, code, count):
+    file = treadle.write("text\na\n", "notes.csv")
+    treadle("import", file, "--type", "Note")
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard, "r+b", buffering=0) as person, os.fdopen(terminal, "rb"):
+        person.write(answer)
+        command = [sys.executable, "-m", "treadle", "import", file, "--type", "Note", "--app", treadle.folder]
+        done = subprocess.run(command, stdin=terminal, stdout=terminal, stderr=terminal, timeout=60)
+        assert b"Import them again?" in person.read(4096) and done.returncode == code
+    assert treadle.json("eval", "search for Note:count") == count

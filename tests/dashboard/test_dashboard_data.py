@@ -90,8 +90,9 @@ def test_an_upload_is_told_what_the_command_is_told(shop):
     proposed = h.open("/data/Task").follow("Import a new type").press("Import", {"type": "Memo"}, upload)
     assert proposed.status == 400 and "rank: number" in proposed.text and "--add-type" not in proposed.text
     assert "1 created, 0 changed, 1 creator left out" in proposed.press("Import", {"type": "Task"}).text
-    again = h.open("/import/Task").press("Import", files=upload).text
-    assert "1 row imported twice" in again and "t.json: 1 row had the values" in again
+    refused = h.open("/import/Task").press("Import", files=upload)
+    assert refused.status == 400 and "t.json: 1 row without" in refused.text and h.eval("search for Task:count") == 1
+    assert "1 row imported twice" in refused.press("Import", {"duplicates": "on"}).text
 
 
 @sqlite_only

@@ -35,7 +35,10 @@ def test_what_is_no_amount_is_a_bad_row(site):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["$1,234"], '--decimal-mark "." for 1234.0 or --decimal-mark "," for 1.234'),
+        (["1,234 $"], '--decimal-mark "." for 1234.0 or --decimal-mark "," for 1.234'),
+        (["R$ 1,234"], "ambiguous"),
+        (["€1,234"], "ambiguous"),
+        (["$3.499"], "ambiguous"),
         (["(1.234)"], '--decimal-mark "." for -1.234 or --decimal-mark "," for -1234.0'),
         (["$5", "6", "7 €"], "line 4: Column `price`: `7 €` is in another currency than `$5`"),
         (["$5", "CA$5"], "another currency"),
@@ -62,3 +65,10 @@ def test_other_amounts_settle_the_decimal_mark(site):
     site.load(column("1.234 €", "(2,50 EUR)", "3"))
     site.load('{"scores": "$1,234 , (0.5)"}', file="in.jsonl")
     assert site.rows("price", "scores") == [(1234, ()), (-2.5, ()), (3, ()), (None, (1234, -0.5))]
+
+
+def test_a_comma_after_a_dollar_sign_groups_thousands_unless_shown_otherwise(site):
+    for cells in (["$1,234", "($12,000)", "-US$ 1,001"], ["£999,999"], ["$1,234", "$2,5"]):
+        site.load(column(*cells))
+    site.load(column("$1,234"), decimal_mark=",")
+    assert site.column("price") == [1234, -12000, -1001, 999999, 1.234, 2.5, 1.234]

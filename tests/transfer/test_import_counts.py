@@ -36,7 +36,7 @@ def test_rows_without_ids_that_come_again_are_counted(site):
     assert site.load("name,price\nA,2\nD,\n").duplicates == 0
     again = site.load(TASKS + "E,5,,,\n")
     assert str(again) == "5 created, 0 changed, 4 rows imported twice"
-    assert "in.csv: 4 rows had the values of a Task that was already there" in again.notes[0]
+    assert "in.csv: 4 rows without a `unique id` had the values of a Task that was already there" in again.notes[0]
     assert site.load('[{"price": 3, "name": "C"}]', file="other.json").duplicates == 1
 
 
@@ -56,3 +56,14 @@ def test_the_same_rows_in_two_files_of_a_folder_are_counted(site):
 def test_bubbles_export_without_ids_is_pointed_out_at_once(site):
     [note] = site.load('"name","Creation Date"\n"A","Jan 5, 2030 3:00 pm"\n').notes
     assert "would create its things twice" in note
+
+
+@pytest.mark.parametrize("empty", ["", "0,\n", "0,\n,1\n"])
+def test_one_repeated_row_among_many_is_found(site, empty):
+    site.load("name,price\n37,1\n38,2\n")
+    assert site.load("name,price\n" + empty + "".join(f"{n},1\n" for n in range(100))).duplicates == 1
+
+
+def test_importing_users_is_not_advised_for_deleted_creators(site):
+    [note] = site.load("name,Creator\nA,(deleted thing)\n").notes
+    assert note.endswith("It was left out.")

@@ -1,5 +1,6 @@
 import pytest
 
+from treadle.definition import load as load_app
 from treadle.errors import TreadleError
 from treadle.transfer import ImportOptions, types_in
 
@@ -33,7 +34,7 @@ def load(site):
     [
         ("Project.csv", "tasks.CSV", "Users.csv"),
         tuple(f"export_All-{name}_2025-08-07_15-22-01.csv" for name in ("Projects", "Tasks-modified--", "Users")),
-        ("3.csv", "2.csv", "1.csv"),
+        ("3.csv", "2.csv", "our-users-1.csv"),
     ],
 )
 def test_references_point_anywhere_and_in_a_circle(site, load, names):
@@ -86,12 +87,52 @@ def test_a_skipped_row_takes_with_it_the_rows_of_other_files_that_need_it(site, 
     ("files", "cause"),
     [
         ({}, "has no CSV"),
-        ({"a.csv": "name\nx\n"}, "its columns fit both User and Project"),
-        ({"a.csv": "colour\nx\n"}, "no type has all its columns"),
+        ({"a.csv": "name\nx\n"}, "No type has its name"),
+        ({"a.csv": "colour\nx\n"}, "No type has its name"),
         ({"a.csv": "unique id\nx\n"}, "No type has its name"),
         ({"Task.csv": "name,colour\nx,y\n"}, "`colour` is not a field of Task"),
     ],
 )
 def test_a_type_is_never_guessed(load, files, cause):
     with pytest.raises(TreadleError, match=cause):
+        load(files)
+
+
+def types_of(folder, files):
+    types = "Project: {name: text, colour: text, size: number}, Person: {age: number, size: number}"
+    (folder / "app.yaml").write_text(f"types: {{{types}}}")
+    for name, header in files.items():
+        (folder / name).write_text(header + "\n")
+    return {path.name: name for path, name in types_in(folder, load_app(folder, {}).schema, ImportOptions()).items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "others", "expected"),
+    [
+        ("export_All-Tags_2025-08-07.csv", "name", {}, "Tag"),
+        ("export_All-Tags_2025-08-07.csv", "name,colour,size", {}, "Tag"),
+        ("export_All-Old-Projects_2025-08-07.csv", "name", {}, "Old Project"),
+        ("export_All-Quizzes_2025-08-07.csv", "size", {}, "Quiz"),
+        ("export_All-People_2025-08-07.csv", "size", {}, "Person"),
+        ("export_Open-projects_2025-08-07.csv", "name", {}, "Project"),
+        ("tags.csv", "name", {}, "Tag"),
+        ("subscribers.csv", "email", {}, "Subscriber"),
+        ("project-tags.csv", "name", {}, "Project tag"),
+        ("tags.csv", "name,colour", {"projects.csv": "name"}, "Tag"),
+        ("projects (2).csv", "name", {"projects.csv": "name"}, "Project"),
+        ("data.csv", "name,colour", {}, "Project"),
+    ],
+)
+def test_columns_alone_choose_a_type_only_if_they_show_it(tmp_path, name, header, others, expected):
+    assert types_of(tmp_path, {name: header} | others)[name] == expected
+
+
+def test_columns_that_fit_two_types_choose_neither(tmp_path):
+    with pytest.raises(TreadleError, match="its columns fit both Project and Person"):
+        types_of(tmp_path, {"data.csv": "size"})
+
+
+def test_a_name_that_a_repeated_file_makes_ambiguous_is_explained(load):
+    load(files := {"Project.csv": "name\nShop\n", "Task.csv": "unique id,project\nt1,Shop\n"})
+    with pytest.raises(TreadleError, match="things without ids have been imported before"):
         load(files)

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from treadle.app.database import Database
 from treadle.app.idempotency import IdempotencyKey
-from treadle.app.importing import run_import
+from treadle.app.importing import run_import, try_import
 from treadle.app.starting import find_user
 from treadle.app.things import Writer, expand, require_things, write
 from treadle.definition.model import Definition
@@ -26,6 +26,8 @@ from treadle.values.types import Kind, Value, ValueType
 
 T = TypeVar("T")
 _DEFAULTS = ImportOptions()
+# Is told of the rows that an import would create a second time, before the write. It raises to stop the import.
+OnDuplicates = Callable[[list[str]], None]
 
 
 class AppData:
@@ -64,6 +66,8 @@ class AppData:
         options: ImportOptions = _DEFAULTS,
         *,
         triggers: bool = False,
+        dry_run: bool = False,
+        on_duplicates: OnDuplicates | None = None,
         once: tuple[IdempotencyKey, Callable[[Imported, str | None], list[Any]]] | None = None,
     ) -> tuple[Imported, str | None]:
         """Imports a file. Also returns the job of the triggers that it fired, if it was asked to and there were any.
@@ -72,7 +76,7 @@ class AppData:
         """
 
         def stage(staging: Staging, definition: Definition) -> Import:
-            return Import(staging, definition, {path: type_name}, options)
+            return _confirmed(Import(staging, definition, {path: type_name}, options), on_duplicates)
 
         def finish(tx: Transaction, results: list[Imported], job: str | None) -> tuple[Imported, str | None]:
             if once:  # last, since all keys have one lock
@@ -82,10 +86,18 @@ class AppData:
                 key.claim(tx, outcome(results[0], job))
             return results[0], job
 
+        if dry_run:
+            return try_import(self._database, stage)[0], None
         return run_import(self._database, stage, finish, triggers=triggers)
 
     def import_folder(
-        self, folder: Path, options: ImportOptions = _DEFAULTS, *, triggers: bool = False
+        self,
+        folder: Path,
+        options: ImportOptions = _DEFAULTS,
+        *,
+        triggers: bool = False,
+        dry_run: bool = False,
+        on_duplicates: OnDuplicates | None = None,
     ) -> tuple[list[tuple[Path, str, Imported]], str | None]:
         """As `import_file`, for each file with the type that its name or its columns show, in one transaction."""
         types: dict[Path, str] = {}
@@ -93,9 +105,12 @@ class AppData:
         def stage(staging: Staging, definition: Definition) -> Import:
             types.clear()
             types.update(types_in(folder, definition.schema, options))
-            return Import(staging, definition, types, options, is_whole=True)
+            return _confirmed(Import(staging, definition, types, options, is_whole=True), on_duplicates)
 
-        results, job = run_import(self._database, stage, lambda _, results, job: (results, job), triggers=triggers)
+        if dry_run:
+            results, job = try_import(self._database, stage), None
+        else:
+            results, job = run_import(self._database, stage, lambda _, each, job: (each, job), triggers=triggers)
         return list(zip(types, types.values(), results, strict=True)), job
 
     def export(self, type_name: str, out: BinaryIO, format: Format) -> int:
@@ -139,6 +154,12 @@ def about(place: str) -> Iterator[None]:
         yield
     except (BadValue, ExpressionError, RunFailure) as error:
         raise TreadleError(f"{place}: {error}") from None
+
+
+def _confirmed(staged: Import, on_duplicates: OnDuplicates | None) -> Import:
+    if on_duplicates and staged.duplicates:
+        on_duplicates(staged.duplicates)
+    return staged
 
 
 def _evaluate(

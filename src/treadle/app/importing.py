@@ -27,6 +27,23 @@ class _AppChanged(Exception):
     """Another app has been loaded, whose types or triggers are not those that the rows were staged for."""
 
 
+class _RollBack(Exception):
+    def __init__(self, results: list[Imported]) -> None:
+        self.results = results
+
+
+def try_import(database: Database, stage: Stage) -> list[Imported]:
+    """Returns what an import would do, by doing it and rolling it back."""
+
+    def finish(_: Transaction, results: list[Imported], job: str | None) -> list[Imported]:
+        raise _RollBack(results)
+
+    try:
+        return run_import(database, stage, finish, triggers=False)
+    except _RollBack as done:
+        return done.results
+
+
 def run_import(database: Database, stage: Stage, finish: Finish[T], *, triggers: bool) -> T:
     """Loads the app, and commits an import with what `finish` writes. Returns what that returns."""
     database.load()

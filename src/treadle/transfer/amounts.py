@@ -32,6 +32,8 @@ _ABBREVIATIONS = """
     kr Kr zł Kč Ft Fr SFr lei TL Rs Rp RM R S/ KSh Ksh грн лв \u0440\u0443\u0431 円 元 원 đ
 """
 _SAME = {"$": "USD", "US$": "USD", "$US": "USD", "U$S": "USD", "€": "EUR", "£": "GBP", "₹": "INR"}
+# Where these are written first, the decimal mark is a point.
+_WITH_POINT = re.compile(r"[-+( ]*(?:(?:US|AU?|CA?|HK|NZ|SG?)?\$|[£¥₹]|USD|GBP|INR|JPY|CNY)[-+( ]*\d+,")
 
 
 class Amount(NamedTuple):
@@ -54,6 +56,11 @@ def split_amount(text: str) -> Amount | None:
     if not (around := _around(f"{before}0{after}".replace(" ", ""))):
         return None
     return Amount("-" * around[0] + digits, around[1], before in ("", "+", "-") and not (no_cents or after))
+
+
+def groups_with_comma(text: str) -> bool:
+    """Returns whether an amount's currency shows that its comma is no decimal mark, as in `$1,234`."""
+    return bool(_WITH_POINT.match(text.translate(_LOOKALIKES)))
 
 
 def why_not_a_number(text: str) -> str:

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from treadle.definition.model import Definition
 from treadle.errors import BadValue, TreadleError, quoted
-from treadle.transfer.amounts import split_amount, why_not_a_number
+from treadle.transfer.amounts import groups_with_comma, split_amount, why_not_a_number
 from treadle.transfer.json_array import DECODER, JSON_ERRORS
 from treadle.transfer.model import Cell, ImportOptions, Table
 from treadle.transfer.notation import (
@@ -95,7 +95,8 @@ class Column:
         if not (text := text.strip()):
             return None
         amount = split_amount(text)
-        usual = "." if self._table.untouched and amount and amount.is_bare else None
+        has_point = self._table.untouched if amount and amount.is_bare else groups_with_comma(text)
+        usual = "." if has_point else None
         if not amount or not (reading := self._settle(DECIMAL_MARK, text, self._options.decimal_mark, usual)):
             raise BadValue(why_not_a_number(text))
         if amount.currency:

@@ -51,6 +51,12 @@ class Import:
         self._find_repeated_ids()
         self._check()
 
+    @property
+    def duplicates(self) -> list[str]:
+        """A sentence for each file with rows that would create a thing which is there already."""
+        found = ((reader, self._findings[lines].duplicates) for lines, reader in self._files.readers.items())
+        return [_describe_duplicates(reader, count) for reader, count in found if count]
+
     def lock(self, tx: Transaction) -> bool:
         """Begins the write, on the connection that staged the rows. Returns whether they had to be checked again."""
         for name in sorted(self._staging.types):
@@ -116,14 +122,13 @@ class Import:
         """Returns a file's result, but for what the write counts."""
         table, type_name = reader.table, reader.type.name
         notes, creators = self._references.counted(lines)
-        fix = f"Only a row with a `{ID}` changes its thing instead of creating one."
         if duplicates := count_duplicates(self._staging.types[type_name], lines):
-            notes.append(
-                f"{table.name}: {counted(duplicates, 'row')} had the values of a {type_name} that was already there, "
-                f"which is now there twice. Has this file been imported before? {fix}"
-            )
+            notes.append(_describe_duplicates(reader, duplicates))
         elif table.from_bubble and ID not in table.header:
-            notes.append(f"{table.name}: To import this file again would create its things twice. {fix}")
+            notes.append(
+                f"{table.name}: To import this file again would create its things twice. "
+                f"To avoid that, add `{ID}` to the view in Bubble before you export."
+            )
         unresolved = self._references.unresolved(lines)
         return Imported(0, 0, self._files.problems(lines), (*table.notes, *notes), unresolved, creators, duplicates)
 
@@ -141,3 +146,10 @@ class Import:
     def _discard(self, lines: Collection[int]) -> None:
         for name, staged in self._staging.types.items():
             self._references.lose(name, staged.discard(lines, [ID, *name_fields(self._schema.types[name])]))
+
+
+def _describe_duplicates(reader: RowReader, count: int) -> str:
+    return (
+        f"{reader.table.name}: {counted(count, 'row')} without a `{ID}` had the values of a {reader.type.name} that "
+        "was already there. Has this file been imported before? Such a row creates a second thing."
+    )

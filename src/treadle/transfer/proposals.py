@@ -60,7 +60,7 @@ def require_types(
         if name not in schema.types:
             cause = f"The app has no type `{name}`. {suggest(name, schema.types)}"
             if in_folder:
-                cause = f"{path}: No type has its name, and no type has all its columns."
+                cause = f"{path}: No type has its name. If it holds a type of the app, name it after that."
             if taken.setdefault(folded(name), name) != name or name in (*schema.options, *schema.shapes):
                 raise TreadleError(f"{cause} The name `{taken[folded(name)]}` is taken, so a new type needs another.")
             if name != field_name(name) or is_built_in_type(name):
@@ -209,7 +209,10 @@ class _Proposer:
             )
         chosen, first = best or survey.fallback, fitting[0] if fitting else None
         if first and first.type != chosen and (first.doubt or first.found):
-            why = first.doubt or f"{counted(first.missing, 'reference')} in it would not be found."
+            why = first.doubt or (
+                f"{counted(first.missing, 'reference')} in it would not be found. "
+                f"To leave those out, declare it as `{first.type}` and pass --clear-missing-references."
+            )
             self._notes.append(f"{guess.place} is `{chosen}` and not `{first.type}`. {why}")
         elif chosen.single.name == "" and survey.samples and all(map(AN_ID.fullmatch, survey.samples)):
             self._notes.append(f"{guess.place} is `{chosen}`, since no type has its ids. Import their type first.")

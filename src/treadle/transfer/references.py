@@ -17,7 +17,7 @@ from treadle.transfer.names import column_key, fold
 from treadle.values.convert import checked_text
 from treadle.values.types import CREATOR, ID, SLUG, TEXT, USER, Schema, ThingType
 
-_USUAL_NAMES = ("name", "title", "email")
+USUAL_NAMES = ("name", "title", "email")
 _USER_NAMES = ("username", "displayname", "fullname")
 DELETED = "(deleted thing)"  # as Bubble exports a reference to one
 AN_ID = re.compile("[0-9]{13}x[0-9]{10,20}")
@@ -25,7 +25,7 @@ _LONGEST_KEY = 100
 
 
 def is_usual_name(field: str, type_name: str) -> bool:
-    return fold(field) in _USUAL_NAMES or (type_name == USER and column_key(field) in _USER_NAMES)
+    return fold(field) in USUAL_NAMES or (type_name == USER and column_key(field) in _USER_NAMES)
 
 
 def name_fields(type: ThingType) -> list[str]:
@@ -102,7 +102,8 @@ class References:
                 end = "It was left out." if count == 1 else f"It was left out, as were others: {count:,} in all."
                 if column.field == CREATOR:
                     creators = count
-                    end += f" Import users first, with the creator as their {self._known_by(USER)}."
+                    if count_missing(self._staging, column, lines, DELETED) != found:
+                        end += f" Import users first, with the creator as their {self._known_by(USER)}."
                 notes.append(str(self._described(line, column, written, end)))
         return notes, creators
 
@@ -120,7 +121,10 @@ class References:
     def _refusal(self, column: Column, written: str, is_shared: bool) -> str | None:
         target, is_link = column.target, column.target in self._staging.types
         if is_shared:
-            return f"{quoted(written)} names more than one {target}. Write its unique id instead."
+            fix = "Write its unique id instead."
+            if is_link and self._staging.types[target].lacks_ids:
+                fix += f" If the {target} things without ids have been imported before, leave them out."
+            return f"{quoted(written)} names more than one {target}. {fix}"
         is_dangling = self._is_whole and is_link and AN_ID.fullmatch(written) and written not in self._lost[target]
         if written == DELETED or is_dangling or self._may_miss(column):
             return None

@@ -78,6 +78,7 @@ def import_(
         bool, typer.Option("--add-type", help="If the app lacks the type, add one that fits the file to app.yaml.")
     ] = False,
     triggers: Annotated[bool, typer.Option("--triggers", help="Fire the type's triggers.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be imported.")] = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -100,10 +101,16 @@ def import_(
     if type_name is not None and file.is_dir():
         raise TreadleError(f"{file} is a folder, where each file's name shows its type. Leave out --type.")
 
+    if add_type and dry_run:
+        raise TreadleError("--add-type writes to the app. To only see the type, leave it out.")
+    ask = _ask_about_duplicates if sys.stdin.isatty() and sys.stderr.isatty() and not (dry_run or as_json) else None
+
     def run(app: "Engine") -> tuple[list[tuple[Path, str, "Imported"]], str | None]:
         if type_name is None:
-            return app.data.import_folder(file, options, triggers=triggers)
-        imported, job = app.data.import_file(file, type_name, options, triggers=triggers)
+            return app.data.import_folder(file, options, triggers=triggers, dry_run=dry_run, on_duplicates=ask)
+        imported, job = app.data.import_file(
+            file, type_name, options, triggers=triggers, dry_run=dry_run, on_duplicates=ask
+        )
         return [(file, type_name, imported)], job
 
     with open_app(folder) as app:
@@ -130,8 +137,16 @@ def import_(
         return
     for path, name, imported in files:
         say(f"{name if type_name else f'{name}, from {path.name}'}: {imported}.")
+    if dry_run:
+        say("That is what would happen. Nothing was imported.")
     if job:
         say(f"The triggers are {job}. If no worker is running: {command_line(folder, 'follow', job)}")
+
+
+def _ask_about_duplicates(notes: list[str]) -> None:
+    warn("\n".join(notes))
+    if not typer.confirm("Import them again?", err=True):
+        raise TreadleError("Nothing was imported.")
 
 
 def _counts(results: list["Imported"], options: "ImportOptions") -> dict[str, int]:

@@ -45,7 +45,9 @@ def import_file(context: RequestContext) -> Response:
         def work(key: IdempotencyKey) -> Done:
             options, triggers = _options(context, name), bool(context.field("triggers"))
             once = key, lambda imported, job: list(astuple(done(imported, job)))
-            return done(*context.app.data.import_file(path, type_name, options, triggers=triggers, once=once))
+            refuse = None if context.field("duplicates") else _refuse_duplicates
+            data = context.app.data
+            return done(*data.import_file(path, type_name, options, triggers=triggers, on_duplicates=refuse, once=once))
 
         def done(imported: Imported, job: str | None) -> Done:
             notes = imported.remarks
@@ -91,6 +93,10 @@ def static(context: RequestContext, files: Mapping[str, bytes] = FILES) -> Respo
     if (name := context.path["name"]) not in files:
         raise NotFound("There is no such file.")
     return Response(files[name], 200, {"Cache-Control": "max-age=31536000, immutable"}, _TYPES[Path(name).suffix])
+
+
+def _refuse_duplicates(notes: list[str]) -> None:
+    raise TreadleError("\n".join([*notes, "Nothing was imported. To import them again, tick “Allow duplicates”."]))
 
 
 def _type_name(context: RequestContext) -> str | None:
