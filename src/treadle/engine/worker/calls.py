@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import inf
 from queue import SimpleQueue
-from time import monotonic, perf_counter, process_time
+from time import monotonic, perf_counter
 from typing import cast
 
 from treadle.definition.model import Retry
@@ -30,7 +30,6 @@ CALM_AFTER = 1.0  # seconds since it had that many, after which booked calls nee
 BOOKED = 2  # times as many calls as may be in flight. They must last through two batches on a distant database
 QUICK = 0.005  # seconds within which all of a batch's calls must have ended, for the next to lease ahead
 MOST_WAIT = 0.1  # seconds for which a call that was leased ahead waits for room
-WAITS_IN_A_ROW = 5  # at most, for the calls of one batch to end
 LONG = 0.25  # seconds after which a body is told of a cancel, and its progress is stored
 # One for each core that this process may use.
 PROCESSES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -184,20 +183,11 @@ class Calls:
         while self._ahead:
             self.wait(MOST_WAIT)
 
-    def wait_for_ends(self, count: int, seconds: float, *, may_prolong: bool) -> None:
-        """Waits up to `seconds` until `count` calls have ended.
-
-        If it `may_prolong`, it waits again while calls end and keep the processor busy. More calls would then go no
-        faster, and a batch for each few would only take the processor from them. Booked calls need their batches.
-        """
-        for _ in range(WAITS_IN_A_ROW if may_prolong and not self.timer.waiting else 1):
-            if (before := len(self.ended)) >= count:
-                return
-            until, used = monotonic() + seconds, process_time()
-            while len(self.ended) < count and (left := until - monotonic()) > 0:
-                self.wait(left)
-            if len(self.ended) == before or process_time() - used < seconds / 2:
-                return
+    def wait_for_ends(self, count: int, seconds: float) -> None:
+        """Waits up to `seconds` until `count` calls have ended."""
+        until = monotonic() + seconds
+        while len(self.ended) < count and (left := until - monotonic()) > 0:
+            self.wait(left)
 
     def collect(self) -> None:
         """Adds to `ended` the calls that have reported or passed their time-out. Starts those that now have room."""

@@ -453,7 +453,7 @@ class Worker:
 
     def _wait_for_quick_calls(self) -> None:
         self._calls.wait_for_room()
-        self._calls.wait_for_ends(self._quick_calls, CALLS_END_IN, may_prolong=self._only_calls)
+        self._calls.wait_for_ends(self._quick_calls, CALLS_END_IN)
 
     def _wait(self, *, for_work: bool) -> None:
         """Waits until something is due or has changed. `for_work` ignores a stream of changes that bring no work."""
