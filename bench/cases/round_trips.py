@@ -6,6 +6,7 @@ The proxy counts the worker's round trips, other than its heartbeats. The driver
 import sys
 import time
 from datetime import timedelta
+from math import inf
 
 from report import Figure
 
@@ -22,6 +23,7 @@ LISTS = {  # by their workflows in functions.py
     "call_at_1000": "calls at rate 1000/s",
     "async_call_at_1000": "async calls at rate 1000/s",
 }
+SETTLE = 0.3  # seconds for the calls that a cancelled list has booked to end, before the next work is timed
 INTERVALS = 1, 10  # milliseconds
 
 
@@ -51,7 +53,7 @@ def _round(setting):
             figures[f"interval of {millis} ms"] = _job(site, proxy, spaced.job, seconds)
         chain = site.app.schedule("look_up_next", {"number": 0.0, "total": float(len(numbers))})
         figures["one search, in a chain"] = _job(site, proxy, chain.job, seconds)
-        for workflow in "look_up", "call_at_1000":
+        for workflow in "look_up", "at_1000", "call_at_1000":
             name = f"{LISTS[workflow]}, in separate jobs"
             figures[name] = _separate_jobs(site, proxy, workflow, numbers[: len(numbers) // 4])
         return figures
@@ -60,9 +62,8 @@ def _round(setting):
 def _separate_jobs(site, proxy, workflow, numbers):
     """Does as `_job`, until the last of them has ended. One worker takes them in order."""
     started = site.app.start_many([StartRequest(workflow, {"number": number}) for number in numbers], None)
-    began, before = time.monotonic(), proxy.round_trips
-    site.finish(started[-1].job)
-    return len(numbers) / (time.monotonic() - began), (proxy.round_trips - before) / len(numbers)
+    rate, trips = _job(site, proxy, started[-1].job, inf)
+    return rate * len(numbers), trips / len(numbers)
 
 
 def _job(site, proxy, job, seconds):
@@ -77,5 +78,7 @@ def _job(site, proxy, job, seconds):
             break
     if report.state not in ("active", "done"):
         sys.exit(f"The job of `{report.workflow}` is {report.state}.")
-    site.app.cancel([job])
+    if report.state == "active":
+        site.app.cancel([job])
+        time.sleep(SETTLE)
     return done / spent, trips / done
