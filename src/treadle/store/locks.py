@@ -20,7 +20,7 @@ from hashlib import blake2b
 from itertools import groupby
 from typing import NamedTuple, NoReturn
 
-from treadle.store.backends.base import FIRST_NAME, READ, WRITE, LockKey, Mode, Statements, StoredType
+from treadle.store.backends.base import FIRST_NAME, READ, WRITE, LockKey, Mode, Row, Statements, StoredType
 from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.backends.errors import Conflict, Reserved
 
@@ -213,8 +213,8 @@ class Locks:
             self._take((True, root), WRITE, wait=self._may_wait)
         return True
 
-    def jobs(self, roots: Set[int]) -> bool:
-        """Does as `job` for each of these roots, in one statement."""
+    def jobs(self, roots: Set[int], *, later: bool = False) -> bool:
+        """Does as `job` for each of these roots, in one statement. With `later`, the next query may do so."""
         if has_postponed := self._postponed is not None and self._postponed[0] in roots:
             self.lock_postponed()
             self._connection.send_deferred()
@@ -224,12 +224,21 @@ class Locks:
         if self._may_wait:
             self._wait_for_jobs(new)
             return True
-        sql = f"SELECT id FROM treadle_job WHERE id {self._connection.dialect.among_ids} FOR UPDATE SKIP LOCKED"
-        got = [root for (root,) in self._connection.query(Fixed(sql), [listed(new)])]
+        dialect = self._connection.dialect
+        sql = Fixed(f"SELECT id, {dialect.now} FROM treadle_job WHERE id {dialect.among_ids} FOR UPDATE SKIP LOCKED")
         self.taken += 1
-        self.claimed(got)
-        for root in set(new).difference(got):  # another has it, or it is gone
-            self.job(root)
+
+        def note(rows: list[Row]) -> None:
+            self.claimed([root for root, _ in rows], rows[-1][1] if rows else None)
+            if later and len(rows) < len(new):  # what follows has been read without their locks
+                self.held.update({(True, root): WRITE for root in new})
+                raise self.conflict()
+
+        self._connection.defer(sql, [listed(new)], note)
+        if not later:
+            self.settle()
+            for root in new:  # another may have it, or it may be gone
+                self.job(root)
         return True
 
     def claimed(self, roots: Collection[int], millis: int | None = None) -> None:

@@ -22,6 +22,7 @@ AHEAD = 100_000  # how long before its slot a call may be booked
 EARLY = 27_000  # and a run may start that does other work before its call
 LEEWAY = 13_000  # how long after its slot a database run may start, with no debt
 LATEST = 100_000  # and how long after it at most
+READING = 10_000  # about how long it takes to read and perform the front of a line, across a network
 
 
 @dataclass(slots=True)
@@ -58,9 +59,10 @@ class Rates:
         return AHEAD if limiter.for_calls else EARLY
 
     def free(self, limiter: Limiter) -> int:
-        """Returns about how many slots can be taken now."""
+        """Returns about how many slots can be taken once the runs for them have been read."""
         now, ahead = self._tx.micros(), self.ahead(limiter, may_call=limiter.for_calls)
-        return (now + ahead - self._first(limiter, now, ahead)) // limiter.gap + 1
+        reading = READING if self._is_real and self._tx.is_remote else 0
+        return (now + reading + ahead - self._first(limiter, now, ahead)) // limiter.gap + 1
 
     def take(self, run: int, limiter: Limiter, ahead: int) -> None:
         now = self._tx.micros()

@@ -123,6 +123,8 @@ class Batch:
     @property
     def has_more(self) -> bool:
         """Whether the next batch is known to have work, so that nobody need ask when some is due."""
+        if self.did_something and self._limiters.room > 0 and self._pace.has_due_line:
+            return True
         return self.is_full or self.part is not None or (self._has_timed_out and self._unit.has_due_root)
 
     @property
@@ -198,7 +200,7 @@ class Batch:
         self._precedence.note_batch(was_cut_short=self._is_outranked)
 
     def serve(self, visit: Pass) -> None:
-        """Serves a lane's limiters and then its jobs. The first get only a share of the time, so jobs never starve."""
+        """Serves a lane's limiters and then its jobs. The first leave time for any jobs that are due."""
         lane, agenda, now = visit.lane, self._agenda.of_lane(visit.lane), self._tx.millis
         self._visit, self._unit.lane, self._had_due_root = visit, lane, agenda.job is not None and agenda.job <= now
         self._had_start = agenda.start is not None and self._tx.has_starts
@@ -242,6 +244,7 @@ class Batch:
         self._allow(1)
         # One job at first and then more at a time, so that a big one does not keep small ones from other workers.
         most = self._page_of_calls if self._stops_when_full and self.has_outcomes else 1
+        most, began = max(most, AT_A_TIME) if self._pace.is_tight else most, perf_counter()
         while not self.must_end() and (line := self._claim(self._visit.left(TURN, most))):
             self._give_turns(line)
             self._end_within(self._pace.seconds_left)  # those runs may have formed a line
@@ -249,9 +252,10 @@ class Batch:
             is_short = self._tx.is_remote and (self._tx.journal.misses or self._pace.is_tight)
             growth = AT_A_TIME if is_short else 4
             most = min(most * growth, max(most, AT_A_TIME))
-            if self.is_over():
+            if self.is_over() or not self._has_time_for(perf_counter() - began):
                 self._jobs_timed_out = self._has_timed_out
                 break
+            began = perf_counter()
 
     def _claim(self, most: int) -> deque[Job | Start]:
         """Returns the roots and the starts whose turn it is, in order."""
@@ -367,6 +371,13 @@ class Batch:
             return True
         return self.must_end()
 
+    def _has_time_for(self, seconds: float) -> bool:
+        """Returns whether to begin what takes that long. Only a rate makes the deadline so strict."""
+        if self._pace.is_tight and perf_counter() + seconds > self._deadline:
+            self._has_timed_out = True
+            return False
+        return True
+
     def _end_within(self, seconds: float) -> None:
         self._deadline = min(self._deadline, perf_counter() + seconds)
 
@@ -420,7 +431,7 @@ class Batch:
                 break
 
     def _serve_limiters(self) -> None:
-        self._allow(1 / 2)
+        self._allow(1 / 2 if self._has_lanes or self._agenda.has_job_by(self._tx.millis) else 1)
         self._pace.is_at_lines = True
         Lines(self, self._unit, self._limiters, self._root, self._visit, isolating=self._isolating).serve()
         self._pace.is_at_lines = False

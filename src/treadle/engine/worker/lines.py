@@ -34,6 +34,7 @@ class Lines:
         self._batch, self._unit, self._tx, self._limiters = batch, unit, unit.tx, limiters
         self._root, self._visit, self._isolating = root, visit, isolating
         self._newest: dict[str, int] = {}  # root, by limiter
+        self._out_of_slots: set[str] = set()  # rates that have had more runs read than they let through
 
     def serve(self) -> None:
         now, visit, has_room = self._tx.micros() // 1000, self._visit, self._limiters.room > 0
@@ -74,13 +75,13 @@ class Lines:
         """Returns how many runs to read from each of the first of these limiters."""
         wanted, room, left = {}, self._limiters.room, 1 if self._isolating else self._visit.left(TURN, MOST)
         for limiter in due:
-            most = self._limiters.capacity(limiter)
+            most, times = self._limiters.capacity(limiter), 1 if limiter.name in self._out_of_slots else growth
             if limiter.for_calls:
                 allowed = room + self._limiters.spare if limiter.gap else room
-                most = min(allowed, allowed if most is None else max(most, 1) * growth)
+                most = min(allowed, allowed if most is None else max(most, 1) * times)
                 room -= most
             else:
-                most = max(most or 0, 1 if limiter.gap else FEWEST // len(due), 1) * growth
+                most = max(most or 0, 1 if limiter.gap else FEWEST // len(due), 1) * times
             if (most := min(most, left)) <= 0:
                 break
             wanted[limiter.name], left = most, left - most
@@ -91,7 +92,7 @@ class Lines:
         tx, unit = self._tx, self._unit
         turns = self._turns(wanted)
         roots, shares = set[int]().union(*turns.values()), {name: wanted[name] // len(turns[name]) for name in turns}
-        tx.locks.jobs(roots)
+        tx.locks.jobs(roots, later=True)
         unit.read_jobs(roots)
         runs = tx.queue.at_limiters(
             [(name, root, shares[name]) for name in turns for root in turns[name]], self._visit.lane
@@ -123,6 +124,8 @@ class Lines:
         while unit.ready and self._batch.may_perform(run := unit.ready[0]):
             assert run.limiter is not None
             limiter = table.get(name := run.limiter)
+            if limiter.gap and not self._is_open(limiter):
+                self._out_of_slots.add(name)
             if name in stopped or passed[name][run.root] >= shares[name] or not self._is_open(limiter):
                 self._leave_in_line(unit.ready.popleft())
                 continue

@@ -9,7 +9,7 @@ from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.outside import Ending, Outcome
 from treadle.outside.model import Progress
 from treadle.store.codec import sampled
-from treadle.store.records import CANCELLED, HELD, Run
+from treadle.store.records import HELD, Run
 from treadle.store.trace import CUT_OFF, DONE, FAILED, LOGGED
 from treadle.values.continuation import Continuation
 from treadle.values.convert import to_json
@@ -42,7 +42,8 @@ def set_progress(unit: UnitOfWork, run: Run, progress: Progress) -> None:
 def keep_overrun(unit: UnitOfWork, lease: Lease, outcome: Outcome) -> None:
     """Notes how a body ended after its time-out, for the person who settles its run."""
     if (run := unit.tx.queue.find(lease.run)) is None:
-        keep_cancelled(unit, lease, outcome)
+        if cancelled := unit.tx.history.cancelled_among([lease.run]):
+            keep_cancelled(unit, cancelled[lease.run], lease, outcome)
     elif run.state == HELD and run.checkpoint and run.checkpoint.stopped_at == lease.path:
         returned = json.dumps(to_json(_result(outcome)), ensure_ascii=False, default=str)
         shown = returned if len(returned) <= LONGEST_RESULT else "a long result"
@@ -51,10 +52,8 @@ def keep_overrun(unit: UnitOfWork, lease: Lease, outcome: Outcome) -> None:
         unit.tx.queue.save(run)
 
 
-def keep_cancelled(unit: UnitOfWork, lease: Lease, outcome: Outcome) -> int | None:
-    """Adds a call's outcome to the history of its run, if that was cancelled. Returns that run's undo job."""
-    if (run := unit.tx.history.find(lease.run)) is None or run.state != CANCELLED:
-        return None
+def keep_cancelled(unit: UnitOfWork, run: Run, lease: Lease, outcome: Outcome) -> int | None:
+    """Adds a call's outcome to the history of its run, which was cancelled. Returns that run's undo job."""
     if outcome.ending is Ending.ANSWERED:
         following = outcome.value.next if isinstance(outcome.value, Continuation) else None
         note = f"{AFTER_CANCEL} It returned `{following.function}`, which was not run." if following else AFTER_CANCEL

@@ -18,7 +18,7 @@ from treadle.engine.worker.bisection import reason_of
 from treadle.engine.worker.calls import Ended, back_off
 from treadle.outside import Ending, Outcome
 from treadle.outside.model import LONGEST_WAIT
-from treadle.store.locks import OutcomesOf
+from treadle.store.locks import LIMITERS, OutcomesOf
 from treadle.store.queue.alerts import Alert
 from treadle.store.records import WAITING, Answered, CallState, Refused, Run, run_name
 from treadle.store.trace import CUT_OFF, FAILED, SENT
@@ -41,8 +41,11 @@ def record_all(
     ended, leased = _take_starts(unit, ended, may_finish=may_finish, claims=claims)
     leases = [each.purpose for each in ended if isinstance(each.purpose, Lease) and each.purpose.run not in leased]
     unit.tx.locks.jobs({lease.root for lease in leases})
+    if any(lease.limiters or (lease.slot and lease.slot.limiters) for lease in leases):
+        unit.tx.locks.acquire(LIMITERS, later=True)  # which would else take a round trip of its own
     unit.read_jobs({lease.job for lease in leases})
     leased |= unit.tx.queue.numbered([lease.run for lease in leases])
+    cancelled = unit.tx.history.cancelled_among([lease.run for lease in leases if lease.run not in leased])
     for each in ended:
         if isinstance(each.purpose, Alert):
             alerts.record(unit.tx, each.purpose, each.outcome)
@@ -54,7 +57,8 @@ def record_all(
                 long_calls.set_progress(unit, run, each.progress)
             _record(unit, run, each.outcome, each.seconds)
         else:
-            if run is None and (undo_job := long_calls.keep_cancelled(unit, lease, each.outcome)):
+            stopped = cancelled.get(lease.run)
+            if stopped and (undo_job := long_calls.keep_cancelled(unit, stopped, lease, each.outcome)):
                 _pass_to_stand_in(unit, undo_job, lease, each.outcome)
             for limiter in lease.limiters:  # it is fenced out, so no run's end will open them
                 unit.tx.limiters.recheck(limiter)

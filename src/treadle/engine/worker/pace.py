@@ -6,6 +6,7 @@ from treadle.engine.worker.timer import SlotTimer
 from treadle.store import Transaction
 
 LONGEST = 0.012  # seconds past a slot of a rate, and while calls wait for theirs. A later batch would lose slots
+COMMIT = 2000  # microseconds from the end of a batch's work to the lines of the next, about the least
 
 
 class Pace:
@@ -25,12 +26,18 @@ class Pace:
     @property
     def is_tight(self) -> bool:
         """Whether a slot leaves it time for only a few runs."""
-        return self._until_slot() <= LONGEST
+        return self._is_far and self._until_slot() <= LONGEST
 
     @property
     def is_late(self) -> bool:
         """Whether it has gone past a slot, which the round trips to the next batch would lose."""
         return self._is_far and self._until_slot() < 0
+
+    @property
+    def has_due_line(self) -> bool:
+        """Whether a line that the batch has seen is due by the next."""
+        wake = self._tx.limiters.next_slot() if self._is_far else None
+        return wake is not None and wake * 1000 <= self._tx.micros() + COMMIT
 
     def give_way(self) -> None:
         """Lets the calls go whose slots have come."""

@@ -76,10 +76,12 @@ class History:
         self._journal.execute(f"DELETE {rows}")
         return [name for names in held for name in names if name]
 
-    def cancelled_among(self, numbers: Collection[int]) -> set[int]:
-        """Returns those of these runs that are cancelled. Each must have had a row of its own."""
-        sql = f"SELECT last FROM {TABLE} WHERE last {self._journal.dialect.among_ids} AND state = 'cancelled'"
-        return set(self._journal.column(Fixed(sql), listed(numbers)))
+    def cancelled_among(self, numbers: Collection[int]) -> dict[int, Run]:
+        """Returns, by id, those of these runs that are cancelled. Each must have had a row of its own."""
+        where = f"last {self._journal.dialect.among_ids} AND state = 'cancelled'"
+        sql = Fixed(f"SELECT last, {', '.join(_WHOLE)} FROM {TABLE} WHERE {where}")
+        rows = self._journal.query(sql, listed(numbers)) if numbers else []
+        return {row[0]: runs.partial_run(_WHOLE, row, self._codec) for row in rows}
 
     def set_result(self, number: int, result: str) -> None:
         self._journal.write(TABLE, f"UPDATE {TABLE} SET result = ? WHERE last = ?", (result, number))

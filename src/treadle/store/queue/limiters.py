@@ -129,10 +129,11 @@ class LimiterTable:
     def read(self, names: Collection[str], counted: Collection[str] = ()) -> None:
         """Reads limiters in one round trip, and who is in the `concurrency` of the `counted` ones."""
         journal, values = self._journal, self._journal.dialect.values("TEXT")
-        journal.locks.acquire(LIMITERS)
+        unread = [name for name in names if name not in self._limiters]
+        journal.locks.acquire(LIMITERS, later=bool(unread))
         if uncounted := [name for name in counted if name not in self._use]:
             self._count(values, [listed(uncounted)])
-        if unread := [name for name in names if name not in self._limiters]:
+        if unread:
             sql = Fixed(f"{_SELECT} WHERE name {journal.dialect.among.format(values)}")
             self._keep(journal.query(sql, listed(unread)))
             self._limiters |= {name: None for name in unread if name not in self._limiters}
