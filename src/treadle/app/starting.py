@@ -45,10 +45,11 @@ def find_workflow(definition: Definition, name: str) -> Workflow:
 
 def find_user(tx: Transaction, who: str) -> str:
     """Returns the id of the user with this id or email."""
-    users = tx.things(USER)
-    found = (who,) if users.exists(who) else users.search(Search(USER, (("email", Test.EQUAL),)), [who], limit=2)
+    users, by_email = tx.things(USER), Search(USER, (("email", Test.EQUAL),))
+    found = (who,) if users.exists(who) else users.search(by_email, [who], limit=2)
     if not found:  # people do not mind the case of an address
-        found = users.search(Search(USER, (("email", Test.IN),)), [users.spellings("email", who)], limit=2)
+        emails = users.spellings("email", who)
+        found = tuple(user for email in emails for user in users.search(by_email, [email], limit=2))
     if len(found) != 1:
         cause = "More than one user has" if found else "No user has"
         raise UnknownUser(f"{cause} the id or email `{who}`. See them with: treadle eval 'search for User'")
