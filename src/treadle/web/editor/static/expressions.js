@@ -61,6 +61,7 @@
     const hasPreview = "previews" in answer.dataset;
     Idiomorph.morph(panel, [...answer.children], { morphStyle: "innerHTML" });
     panel.ariaBusy = "false";
+    panel.querySelector(".suggestions")?.scrollTo(0, 0);
     if (fieldOf(document.activeElement) !== field || "text" in answer.dataset && more.added) field.focus();
     field.ariaExpanded = String(optionsOf(field).length > 0);
     choose(field, panel.querySelector("[aria-selected=true]"));
