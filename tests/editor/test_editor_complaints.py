@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.editor import APP, click, field, make_live, pick, settled, step
+from support.editor import APP, add_step, click, field, make_live, pick, settled, step
 
 from treadle.editing.draft import Draft
 
@@ -226,3 +226,21 @@ def test_nothing_typed_is_lost_to_a_slow_reply_or_a_server_that_is_away(plan, dr
     press(plan, "Enter")
     expect(plan.get_by_text("The server does not answer")).to_be_hidden()
     assert draft().get(step(0, "set")) == {"name": "first and more", "rank": "${rank}", "note": "second"}
+
+
+def test_a_step_that_is_added_during_a_rename_goes_to_the_renamed_workflow(plan, draft):
+    field(plan, "Name of the workflow").fill("prepare")
+    add_step(plan, "End this workflow")
+    assert list(draft().get(("workflows",))) == ["prepare", "finish"]
+    assert draft().get(step(2, workflow="prepare")) == {"stop": "yes"}
+
+
+def test_a_click_before_a_redraw_never_lands_on_another_step(plan, draft):
+    held = []
+    plan.route("**/editor/edit", lambda route: held.append(route), times=1)
+    with plan.expect_request("**/editor/edit"):
+        plan.get_by_role("button", name="Duplicate step 1").click()
+    plan.get_by_role("button", name="Delete step 2").click()  # the email, which is about to become step 3
+    held[0].continue_()
+    expect(plan.locator("#refused")).to_contain_text("has changed since")
+    assert [next(iter(each)) for each in draft().get(step(0)[:-1])] == ["create", "create", "email"]

@@ -118,6 +118,14 @@ def test_steps_read_as_sentences(editing):
     assert "only when rank > 1 2 Send an email to you@example.com Subject Made result of step 1's name" in text
 
 
+def test_a_schedule_is_said_in_words(editing):
+    tab = editing()
+    tab.set(("workflows", "plan", "cron"), "@daily")
+    assert "Start at 00:00 every day" in tab.text
+    tab.set(("workflows", "plan", "cron"), "61 * * * *")
+    assert "is not a cron line" in tab.text
+
+
 def test_a_short_declaration_grows_and_shrinks(editing):
     tab, name = editing(), ("types", "Task", "note")
     tab.set((*name, "default"), "none yet")
@@ -160,6 +168,12 @@ def test_a_value_changes_its_structure_and_keeps_what_it_held(editing):
     tab.set(step(1, "email", "to", 1), "me@example.com")
     assert draft(tab).get(status) == ["Open", "Done"]
     assert draft(tab).get(step(1, "email", "to")) == ["you@example.com", "me@example.com"]
+
+
+def test_typing_over_an_option_renames_it(editing):
+    tab = editing()
+    tab.set(("options", "Status", 1), "Closed")
+    assert draft(tab).get(step(0, "set", "status", workflow="finish")) == "Closed"
 
 
 def test_problems_are_counted_and_lead_to_their_fields(editing):

@@ -54,6 +54,11 @@ def read_cron(text: str) -> str:
     return line
 
 
+def explain_cron(text: str) -> str:
+    """Returns a line in words, such as "At 09:00 every day"."""
+    return CronSim(read_cron(text), datetime(2000, 1, 1, tzinfo=UTC)).explain()
+
+
 def cron_warnings(line: str) -> Iterator[str]:
     fields = line.split()
     for field, (unit, period, size) in zip(reversed(fields), _FIELDS, strict=False):

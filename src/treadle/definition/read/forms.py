@@ -142,6 +142,7 @@ class Text:
 class Items:
     item: Form
     noun: str = "item"
+    declares: bool = False  # its items are new names, which other parts can use
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
         if not isinstance(node.content, tuple):

@@ -51,7 +51,7 @@ def _step(
             "A name for the step's result.",
             required=kind == "let",
             label="Name the result",
-            phrase="and call it {}",
+            phrase="and name it {}",
         ),
         "on_error": Key(Choice(("continue",)), "Roll the step back, record why, and go on.", label="If it fails"),
     }
@@ -123,7 +123,7 @@ HTTP = Keys(
         "service": Key(Scalar("crm", "service"), "One of the app's services.", phrase="through {}"),
         "query": Key(Names(_one_or_more(TEXT)), "Query values. Empty ones are left out."),
         "headers": _HEADERS,
-        "json": Key(UNTYPED, "A JSON body.", label="JSON body"),
+        "json": Key(UNTYPED, "Sent as JSON.", label="JSON body"),
         "form": Key(Names(_one_or_more(TEXT)), "A form body. Empty values are left out.", label="Form body"),
         "body": Key(
             LINES,
@@ -211,7 +211,7 @@ _REPLY = Keys(
     "`reply`",
     {
         "text": Key(TEXT, "A body of plain text.", usual=True),
-        "json": Key(UNTYPED, "A JSON body."),
+        "json": Key(UNTYPED, "Sent as JSON."),
         "status": Key(TEXT, "The HTTP status.", default="200"),
     },
 )
@@ -411,7 +411,7 @@ WORKFLOW = Keys(
             Scalar("0 9 * * *", "cron"),
             "When it starts by itself: five fields, six with seconds first, or @daily.",
             label="On a schedule",
-            phrase="on the schedule {}",
+            phrase="{}",
             group=START,
         ),
         "overlap": Key(
@@ -527,7 +527,7 @@ _SERVICE = Keys(
         "concurrency": _CONCURRENCY,
     },
 )
-_OPTION_SET = Either(Items(TEXT, "option"), Names(Names(UNTYPED, "attribute"), "option", declares=True))
+_OPTION_SET = Either(Items(TEXT, "option", declares=True), Names(Names(UNTYPED, "attribute"), "option", declares=True))
 
 APP = Keys(
     "an app",

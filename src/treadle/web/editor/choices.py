@@ -13,14 +13,7 @@ from treadle.web.editor import words
 from treadle.web.editor.context import EditorContext
 
 SELDOM = BUILT_IN_FIELDS  # fields that a step rarely sets
-CRON_LINES = {
-    "*/5 * * * *": "Every 5 minutes",
-    "0 * * * *": "Every hour",
-    "0 9 * * *": "Every day at 9:00",
-    "0 9 * * MON-FRI": "Every weekday at 9:00",
-    "0 9 * * MON": "Every Monday at 9:00",
-    "0 9 1 * *": "On the 1st of every month at 9:00",
-}
+CRON_LINES = "*/5 * * * *", "0 * * * *", "0 9 * * *", "0 9 * * MON-FRI", "0 9 * * MON", "0 9 1 * *"
 
 
 def of(context: EditorContext, form: Form, path: AppPath) -> list[tuple[str, str]]:
@@ -29,7 +22,7 @@ def of(context: EditorContext, form: Form, path: AppPath) -> list[tuple[str, str
         case Choice():
             return words.unlabelled(form.choices)
         case Scalar(names="cron"):
-            return list(CRON_LINES.items())
+            return [(line, words.schedule(line)) for line in CRON_LINES]
         case Scalar(names=what) if what:
             return words.unlabelled(_names(context, what, path))
     return []

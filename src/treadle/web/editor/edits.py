@@ -92,7 +92,7 @@ def _set(asked: Asked) -> Next:
     with asked.editing("Change") as edit:
         if value is None:
             edit.unset(path)
-        elif isinstance(form, Scalar) and form.declares and asked.old and value:
+        elif asked.old and value and _is_declared(form, asked.form(path[:-1])):
             edit.rename(path, str(value))
         else:
             edit.set(path, value)
@@ -213,6 +213,12 @@ def _merge(asked: Asked) -> Next:
     )
     folder = context.request.app.folder
     return Next(notice=tuple(f"The other side is kept in `{copy.relative_to(folder)}`." for copy in copies))
+
+
+def _is_declared(form: Form, outer: Form) -> bool:
+    """Returns whether a value is a name, whose uses must follow it."""
+    outer = outer.short if isinstance(outer, Either) else outer
+    return (isinstance(form, Scalar) and form.declares) or (isinstance(outer, Items) and outer.declares)
 
 
 def _name(asked: Asked, outer: AppPath) -> str:

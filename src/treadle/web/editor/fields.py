@@ -24,11 +24,14 @@ from treadle.definition.read.forms import (
 from treadle.definition.read.nodes import Node, Problems
 from treadle.definition.read.scalars import is_bare_text, untyped
 from treadle.editing.paths import AppPath, Data, is_within
-from treadle.editing.places import short_key
+from treadle.editing.places import is_untyped, short_key
+from treadle.values.types import Kind
 from treadle.web.editor import choices, words
 from treadle.web.editor.context import EditorContext, Issue
 
 MOST_OFFERED_OPEN = 12  # of a map's known keys, beyond which the unset ones wait behind a button
+
+_SHAPES = {"value": "Make it one value", "list": "Make it a list of values", "map": "Make it keys with values"}
 
 Control = Literal["", "expression", "value", "text", "choice", "type"]
 
@@ -56,6 +59,7 @@ class Field:
     control_path: AppPath = ()  # where the control's value is, which in a long form is under `path`
     text: str | None = None  # None where it is not set
     hint: str = ""  # what stands in the control while it is not set
+    meaning: str = ""  # of its text, in words
     choices: list[tuple[str, str]] = field(default_factory=list)  # each value with its label
     other_reading: str = ""  # what its text would be without quotes, where that matters, such as "number"
     is_quoted: bool = False
@@ -82,12 +86,16 @@ class Field:
             self.nearest(issue.path).issues.append(issue)
 
     def focus_for(self, path: AppPath) -> str:
-        """Returns the id of the control at a place or, within it, of the first that is still blank."""
+        """Returns the id of the control at a place or, within it, of the first that waits to be filled in."""
         near = self.nearest(path)
-        controls = [each for each in near.walk() if each.control]
-        if blank := next((each for each in controls if each is near or not each.text), None):
-            return blank.id
-        return f"{near.id}-new" if near.new_noun else controls[0].id if controls else ""
+        for each in near.walk():
+            if each.control and (each is near or not each.text):
+                return each.id
+            if each.new_noun and (each is near or not each.rows):
+                return f"{each.id}-new"
+            if each.control:
+                break
+        return next((each.id for each in near.walk() if each.control and each.issues), "")
 
 
 def blank(form: Form) -> Data:
@@ -157,6 +165,7 @@ class Fields:
             is_free = form.names in (None, "zone", "cron")
             made.control = "text" if is_free else "type" if form.names == "value type" else "choice"
             made.hint = made.hint or (f"such as {form.example}" if is_free else "")
+            made.meaning = words.schedule(made.text) if form.names == "cron" and made.text else ""
 
     def _any(self, form: AnyValue, made: Field, node: Node | None) -> None:
         shape = "list" if node and isinstance(node.content, tuple) else "map" if _is_map(node) else "value"
@@ -169,8 +178,7 @@ class Fields:
             if form.untyped and node and made.text and not is_bare_text(made.text):
                 made.other_reading, made.is_quoted = _reading(made.text), node.quoted
         if form.untyped or shape != "value":
-            labels = {"value": "Make it one value", "list": "Make it a list", "map": "Make it keys and values"}
-            made.shapes = [Offer(text, made.path, "", "reshape", to) for to, text in labels.items() if to != shape]
+            made.shapes = [_reshaping(made, to) for to in _SHAPES if to != shape]
 
     def _either(self, form: Either, made: Field, node: Node | None) -> None:
         long = form.long
@@ -192,7 +200,7 @@ class Fields:
             to_long = f"Give each {long.noun} attributes" if is_list else f"List its {long.noun}s"
             label = to_long if not is_long else "Drop the attributes" if is_list else "Choose a type"
             to = "map" if not is_long else "list" if is_list else "value"
-            made.shapes = [Offer(label, made.path, "", "reshape", to)]
+            made.offers.append(Offer(label, made.path, "", "reshape", to))
 
     def _step(self, form: Steps, made: Field, node: Node | None) -> None:
         kind = words.kind_of(form, self._context.files.get(made.path))
@@ -205,7 +213,7 @@ class Fields:
         if isinstance(key.form, Choice) and key.form.choices == (own.text,):
             made.rows.remove(own)  # there is nothing to choose
         elif isinstance(key.form, Keys) and not own.control:
-            made.offers[:0], own.offers = own.offers, []
+            made.offers, own.offers = list({each.label: each for each in own.offers + made.offers}.values()), []
 
     def _keys(self, made: Field, keys: Mapping[str, Key], node: Node | None, known: Collection[str] | None) -> None:
         entries = node.entries if node else {}
@@ -216,13 +224,16 @@ class Fields:
             if value or key.required or key.usual or is_within(self._at, path):
                 row = Field(path, f"{made.id}-{name}", label, key.meaning, hint=_hint(key))
                 row.is_removable = bool(value) and not key.required
+                if value is None and is_untyped(key.form):  # as a JSON body, which is usually an object
+                    value = Node("", 0, {})
                 self._field(key.form, row, value)
                 if isinstance(key.form, Names) and key.usual:
                     row.is_removable = False
                 if value or row.control or row.rows or row.offers or row.new_noun or not key.usual:
                     made.rows.append(row)
             else:
-                made.offers.append(Offer(label, path, key.meaning))
+                needed = (row for row in made.rows if row.control and row.path[-1] in key.needs)
+                next(needed, made).offers.append(Offer(label, path, key.meaning))
         for name, value in entries.items():
             if known is not None and name not in known:
                 row = Field((*made.path, name), _id(made, name), name, is_named=True, is_removable=True)
@@ -246,6 +257,8 @@ class Fields:
                     row.help = words.capitalized(str(spec.type)) + (", required." if spec.required else ".")
                     row.hint = choices.default_of(spec, self._context)
                 made.rows.append(self._field(form.value, row, entries.get(name)))
+                if spec and row.control and spec.type.kind in (Kind.LIST, Kind.SHAPE):
+                    row.shapes = [_reshaping(row, "list" if spec.type.kind is Kind.LIST else "map")]
             elif spec:
                 made.offers.append(Offer(name, path, str(spec.type)))
 
@@ -256,6 +269,10 @@ class Fields:
             row.label = f"{words.capitalized(form.noun)} {index + 1}"
             made.rows.append(self._field(form.item, row, item))
         made.offers.append(Offer(f"Add {words.a(form.noun)}", (*made.path, len(items)), edit="insert"))
+
+
+def _reshaping(made: Field, to: str) -> Offer:
+    return Offer(_SHAPES[to], made.path, edit="reshape", value=to)
 
 
 def _id(outer: Field, name: str) -> str:

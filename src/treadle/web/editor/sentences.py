@@ -91,7 +91,9 @@ def _value(form: Form | None, node: Node) -> list[Word]:
     if isinstance(form, BareExpression):
         return [Word("dynamic", text)] if text else []
     if isinstance(node.content, tuple):
-        return [word for item in node.content for word in (Word("literal", ", "), *_value(form, item))][1:]
+        return [word for item in node.content for word in (Word("plain", ", "), *_value(form, item))][1:]
+    if isinstance(form, Scalar) and form.names == "cron" and (said := words.schedule(text)):
+        return [Word("name", said[0].lower() + said[1:])]
     if isinstance(form, Scalar) and (form.names not in (None, "value type") or form.declares):
         return [Word("name", text)] if text else []
     return list(_template(text))

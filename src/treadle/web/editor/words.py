@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from treadle.definition.read import grammar
+from treadle.definition.read.cron import explain_cron
 from treadle.definition.read.forms import AnyValue, Either, Form, Key, Keys, Named, Names, Scalar, Steps
 from treadle.editing.paths import AppPath, data_at
 from treadle.editing.places import form_at
+from treadle.errors import BadValue
 
 SECTIONS = grammar.APP.keys
 
@@ -26,6 +28,14 @@ def a(noun: str) -> str:
 def unlabelled(values: Iterable[str]) -> list[tuple[str, str]]:
     """Returns choices that are their own labels."""
     return [(value, value) for value in values]
+
+
+def schedule(line: str) -> str:
+    """Returns a cron line in words, or nothing if it is not one."""
+    try:
+        return explain_cron(line)
+    except BadValue:
+        return ""
 
 
 def label(name: str, key: Key) -> str:

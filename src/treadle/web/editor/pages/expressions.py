@@ -55,7 +55,7 @@ def assist(context: EditorContext) -> Response:
         errors=errors,
         spans=json.dumps([[each.start, each.end] for each in errors]),
         search=next((piece for _, piece in reversed(around) if piece and piece.search), None),
-        groups=_grouped(completions, follow_a_value=found.type is not None),
+        groups=_grouped(completions, follow_a_value=found.type is not None, is_first=slot is whole),
         chosen=first if is_half_typed else None,
         back=_without_last(slot) if slot else None,
         onward=_onward(around, cursor),
@@ -69,11 +69,16 @@ def show_value(context: EditorContext) -> Response:
     return context.render("preview.html", preview=preview(request.app, context.checked, path, request.field("text")))
 
 
-def _grouped(completions: Iterable[Completion], *, follow_a_value: bool) -> dict[str, list[Completion]]:
-    """After a value, its fields come first, and then the groups that give the type that is needed."""
+def _grouped(completions: Iterable[Completion], *, follow_a_value: bool, is_first: bool) -> dict[str, list[Completion]]:
+    """After a value, its fields come first, and then the groups that give the type that is needed.
+
+    An expression seldom starts with a literal, so there the app's own data comes before those.
+    """
     groups: dict[str, list[Completion]] = {}
     for each in completions:
         groups.setdefault(each.group, []).append(each)
+    if is_first and "Values" in groups:
+        groups["Values"] = groups.pop("Values")
     first = [name for name, group in groups.items() if name == "Fields" or all(each.fits for each in group)]
     return {name: groups[name] for name in first if follow_a_value} | groups
 

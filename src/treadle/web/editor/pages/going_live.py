@@ -18,4 +18,4 @@ def show(context: EditorContext) -> Response:
 def perform(context: EditorContext) -> Response:
     request = context.request
     notes = make_live(context.draft, request.app, context.revision)
-    return request.redirect(request.url("/editor/live", made="yes"), *notes)
+    return request.redirect(request.url("/editor/live", at=request.option("at"), made="yes"), *notes)

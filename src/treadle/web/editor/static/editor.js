@@ -6,10 +6,13 @@
 const editor = (() => {
   const RETRY = 2000; // milliseconds
   const FIELD = "[data-do]:is(input, textarea, select)";
-  const KEPT = `treadle unsaved ${location.pathname}`;
-  const unsaved = new Set();
+  const KEEP_PATHS = ["set", "rename", "add"]; // after a rename, the same elements have the new paths
+  const unsaved = new Map(); // each field, with the layout in which it was first changed
+  const kept = () => `treadle unsaved ${location.pathname}`;
   const root = () => document.getElementById("editor");
   let queue = Promise.resolve(), waiting = 0, shifting = 0;
+  let layout = 0; // rises whenever paths may have come to mean other places
+  let gestures = 0; // so that a late reply does not take the focus from someone who has moved on
 
   function post(address, values, options = {}) {
     const { csrf, revision } = root().dataset;
@@ -65,18 +68,20 @@ const editor = (() => {
     },
   };
 
-  async function draw(reply, focuses) {
+  // `edits` is how many of the draft's new revisions leave every path as it was.
+  async function draw(reply, focuses, edits = 0) {
     const page = parse(await reply.text()), next = page.getElementById("editor"), address = new URL(reply.url);
     if (!next) return refuse(page.querySelector(".note.bad")?.textContent);
     while (isPressing) await new Promise(requestAnimationFrame); // or a button would move from under the pointer
     address.searchParams.delete("focus");
     history[address.pathname === location.pathname ? "replaceState" : "pushState"](null, "", address);
     document.title = page.title;
+    if (next.dataset.revision - root().dataset.revision > edits) layout += 1;
     Idiomorph.morph(root(), next, { callbacks });
-    for (const field of unsaved) if (!field.isConnected) refuse("Its field has left the page.", forget(field));
+    for (const field of unsaved.keys()) if (!field.isConnected) refuse("Its field has left the page.", forget(field));
     mark();
     dispatchEvent(new Event("drawn"));
-    if (focuses) focusMarked();
+    if (focuses === gestures) focusMarked();
   }
 
   function focusMarked() {
@@ -106,8 +111,8 @@ const editor = (() => {
 
   // A reload must not lose what is being typed.
   function remember() {
-    const edits = [...unsaved].filter((field) => field.dataset.do === "set").map(editOf);
-    sessionStorage.setItem(KEPT, JSON.stringify({ revision: root().dataset.revision, edits }));
+    const edits = [...unsaved.keys()].filter((field) => field.dataset.do === "set").map(editOf);
+    sessionStorage.setItem(kept(), JSON.stringify({ revision: root().dataset.revision, edits }));
   }
 
   function editOf(element) {
@@ -120,14 +125,14 @@ const editor = (() => {
     return edit;
   }
 
-  const reload = async (address = location.href, focuses = false) => draw(await untilAnswered(() => fetch(address)), focuses);
+  const reload = async (address = location.href, focuses = null) => draw(await untilAnswered(() => fetch(address)), focuses);
 
-  // Returns whether the edit was made. `made` is called before the redraw.
-  async function submit(edit, focuses, made = () => {}) {
-    const reply = await untilAnswered(() => post(edit.to ?? root().dataset.edits, edit));
+  // Returns whether the edit was made. One from an earlier layout has no revision, so the server refuses it.
+  async function submit(edit, { seen = layout, focuses = null, made = () => {} } = {}) {
+    const reply = await untilAnswered(() => post(edit.to ?? root().dataset.edits, seen === layout ? edit : { ...edit, revision: "" }));
     if (reply.ok) {
       made();
-      await draw(reply, focuses);
+      await draw(reply, focuses, Number(KEEP_PATHS.includes(edit.do)));
     } else {
       const isTyped = ["set", "rename"].includes(edit.do);
       refuse(parse(await reply.text()).querySelector(".note.bad")?.textContent, isTyped && edit.value);
@@ -141,35 +146,46 @@ const editor = (() => {
       if (!unsaved.has(field)) return;
       const edit = editOf(field); // only now, since a rename ahead of it changes its path
       const settle = () => JSON.stringify(editOf(field)) === JSON.stringify(edit) && forget(field);
-      if (await submit(edit, false, settle)) return remember();
+      if (await submit(edit, { seen: unsaved.get(field), made: settle })) return remember();
       settle();
       await reload();
     });
   }
 
-  const saveAll = () => { for (const field of unsaved) save(field); };
+  const saveAll = () => { for (const field of unsaved.keys()) save(field); };
 
   function perform(element, more = {}) {
     saveAll();
     document.getElementById("refused").hidden = true;
-    const isField = element.closest(".row"), asked = { ...editOf(element), ...more };
+    element.closest(".menu")?.removeAttribute("open");
+    const asked = { ...editOf(element), ...more }, focuses = gestures, name = element.matches(".new-entry") && element.elements.value;
+    const seen = "repeats" in element.dataset ? undefined : layout;
+    const made = () => {
+      element.querySelector("[role=alert]")?.replaceChildren();
+      element.closest("dialog")?.close();
+    };
+    if (name) name.value = "";
     return enqueue(async () => {
-      const edit = isField && element.isConnected ? { ...asked, path: element.dataset.path } : asked;
-      const made = () => { element.reset?.(); element.querySelector("[role=alert]")?.replaceChildren(); element.closest("dialog")?.close(); };
-      if (!await submit(edit, true, made)) await reload();
-    }, true);
+      const path = element.isConnected && element.dataset.path || asked.path; // a rename ahead of it changes that
+      if (await submit({ ...asked, path }, { seen, focuses, made })) return;
+      if (name) name.value ||= asked.value;
+      await reload();
+    }, !KEEP_PATHS.includes(asked.do));
   }
 
   function go(link) {
     saveAll();
-    enqueue(() => reload(link.href, true));
+    const focuses = gestures, { href } = link;
+    // A rename ahead of it may change the address. Only a link with an id is sure to stay the same link.
+    enqueue(() => reload(link.id && link.isConnected ? link.href : href, focuses));
   }
 
   function touch(field) {
-    unsaved.add(field);
+    if (!unsaved.has(field)) unsaved.set(field, layout);
     remember();
   }
 
+  for (const name of ["input", "pointerdown"]) addEventListener(name, ({ target }) => { gestures += !target.closest?.("dialog"); }, true);
   addEventListener("input", ({ target }) => { if (target.matches(FIELD)) touch(target); });
   addEventListener("change", ({ target }) => { if (target.matches(`${FIELD}:is(select, [type=checkbox])`)) save(target); });
   addEventListener("focusout", ({ target, relatedTarget }) => {
@@ -218,10 +234,10 @@ const editor = (() => {
   addEventListener("pageshow", ({ persisted }) => persisted && enqueue(reload));
   document.addEventListener("visibilitychange", () => document.hidden && saveAll());
 
-  const { revision, edits = [] } = JSON.parse(sessionStorage.getItem(KEPT) ?? "{}");
-  sessionStorage.removeItem(KEPT);
-  edits.forEach((edit, place) => enqueue(() => submit(place ? edit : { ...edit, revision }, false), true));
-  addEventListener("load", () => enqueue(focusMarked));
+  const { revision, edits = [] } = JSON.parse(sessionStorage.getItem(kept()) ?? "{}");
+  sessionStorage.removeItem(kept());
+  edits.forEach((edit, place) => enqueue(() => submit(place ? edit : { ...edit, revision }), true));
+  addEventListener("load", () => enqueue(() => gestures || focusMarked()));
 
   return { post, parse, perform, save, touch, settled: () => queue };
 })();

@@ -4,7 +4,7 @@
 (() => {
   const menu = () => document.getElementById("step-menu");
   const offered = () => [...menu().querySelectorAll("li:not([hidden]) > button")];
-  let dragged = null;
+  let dragged = null, menuGap = null;
 
   function filter() {
     const words = menu().querySelector("input").value.toLowerCase().split(/\s+/);
@@ -14,8 +14,14 @@
     menu().querySelector(".none").hidden = offered().length > 0;
   }
 
+  // It is called after each redraw too, since a rename changes the gap's path.
+  function aimMenu() {
+    for (const button of menuGap ? menu()?.querySelectorAll("[data-do]") ?? [] : []) button.dataset.path = menuGap.dataset.gap;
+  }
+
   function openMenu(gap) {
-    for (const button of menu().querySelectorAll("[data-do]")) button.dataset.path = gap.dataset.gap;
+    menuGap = gap;
+    aimMenu();
     menu().querySelector("input").value = "";
     filter();
     menu().showModal();
@@ -57,6 +63,7 @@
       target.closest(".node").querySelector(".title > a")?.click();
     }
   });
+  addEventListener("drawn", aimMenu);
   addEventListener("input", ({ target }) => target.closest("#step-menu") && filter());
   addEventListener("keydown", (event) => {
     const { target } = event;

@@ -1,0 +1,69 @@
+"""The panel under an expression field, and the loops, over HTTP."""
+
+import json
+
+import pytest
+from support.dashboard import Page
+from support.editor import PLAN, step
+
+from treadle.editing.loops import RECIPES
+
+CONDITION, NOTE = step(1, "only_when"), step(0, "set", "note")
+
+
+def panel(tab, path, text, **more):
+    reply = tab.post("/editor/assist", path, id="f", text=text, **{"cursor": len(text)} | more)
+    assert reply.status_code == 200
+    return Page(tab.client, reply)
+
+
+def test_the_list_holds_only_what_fits(editing):
+    tab = editing()
+    assert "Choose a value that is yes/no" in (sources := panel(tab, CONDITION, "").text)
+    assert sources.index("search for Task") < sources.index("random string")
+    number, text = panel(tab, CONDITION, "rank").text, panel(tab, CONDITION, "title").text
+    assert (
+        "This is number, and yes/no is needed" in number and 'role="alert"' not in panel(tab, CONDITION, "rank").source
+    )
+    assert number.index("Comparisons") < number.index("rounded to") and "uppercase" not in number
+    assert "uppercase" in text and "rounded to" not in text
+    assert "This is yes/no ✓" in panel(tab, CONDITION, "rank > 1").text
+
+
+def test_a_mistake_is_marked_where_it_is(editing):
+    found = panel(editing(), NOTE, "Hi ${titel} <b>", cursor=0)
+    assert 'data-errors="[[5, 10]]"' in found.source and "Did you mean title?" in found.text and "b" not in found.tags
+
+
+def test_plain_text_gets_a_list_only_when_it_asks(editing):
+    tab = editing()
+    assert panel(tab, NOTE, "Hello").text == ""
+    assert 'data-insert="${title}"' in panel(tab, NOTE, "Hello", list="yes").source
+
+
+def test_a_search_is_rewritten_from_its_rows(editing):
+    tab, text = editing(), "search for Task(rank > 3):count > 0"
+    rows = json.dumps([["status", ">", ""], ["rank", ">", "3"]])  # an option cannot be greater
+    found = panel(tab, CONDITION, text, search="0", rows=rows, sort='[["rank", true]]')
+    written = "search for Task(status = , rank &gt; 3):sorted by rank descending:count &gt; 0"
+    assert f'data-text="{written}"' in found.source and "Choose a value that is Status" in found.text
+    for bad in "", "[[1]]", '[["nothing", "=", ""]]':
+        assert tab.post("/editor/assist", CONDITION, text=text, search="0", rows=bad, sort="[]").status_code == 400
+    assert tab.post("/editor/assist", ("nothing", 1), text="").status_code == 404
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_each_loop_can_be_added_to_a_new_workflow_and_made_live(editing, recipe):
+    tab, path = editing(), ("workflows", "go")
+    tab.do("add", ("workflows",), "go")
+    assert RECIPES[recipe].label in tab.text
+    assert tab.do("loop", path, recipe, **{"ask:type": "Task"}) == 200, tab.refusal
+    assert ("provably ends" in tab.text) == (recipe in ("in_order", "count"))
+    tab.make_live()
+
+
+def test_a_loop_that_may_not_end_says_so(editing):
+    tab = editing()
+    tab.open(*PLAN).do("loop", PLAN, "count")
+    tab.set(step(2, "with", "i"), "${i}")
+    assert "not proven to end" in tab.text and "units a run" in tab.text
