@@ -72,7 +72,7 @@ def test_the_last_save_does_not_win(server, plan, draft):
     expect(plan.get_by_role("button", name="Make live", exact=True)).to_have_count(0)
     click(plan, "Combine them")
     assert server.file.read_text() == on_disk
-    make_live(plan)
+    click(plan, "Make live")
     assert "# Our shop." in server.file.read_text() and "from the other tab" in server.file.read_text()
 
 
