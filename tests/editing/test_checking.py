@@ -127,6 +127,12 @@ def test_an_app_needs_its_file(texts):
     assert [each.file for each in Checker().check(AppFiles().with_texts(texts)).problems] == ["app.yaml"]
 
 
+def test_a_file_that_ends_in_yml_is_refused_as_check_does(tmp_path):
+    checked = Checker().check(AppFiles().with_texts({"app.yaml": "types: {A: {}}\n", "workflows/b.yml": "types: {}\n"}))
+    assert not checked.is_sound
+    check_agrees(checked, tmp_path)
+
+
 def test_python_workflows_are_part_of_the_draft(tmp_path):
     (tmp_path / "app.yaml").write_text("options: {Size: [S, L]}\nworkflows:\n  go:\n    steps: [{stop: yes}]\n")
     (tmp_path / "app.py").write_text(

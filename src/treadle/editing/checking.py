@@ -19,7 +19,7 @@ from treadle.definition.compile.workflows import Workflows
 from treadle.definition.loading import Declarations, Surroundings, assemble, compile_workflows, read_surroundings
 from treadle.definition.model import Workflow
 from treadle.definition.read import grammar
-from treadle.definition.read.files import APP_FILE
+from treadle.definition.read.files import APP_FILE, misnamed
 from treadle.definition.read.forms import Form, JsonSchema, Keys, Names
 from treadle.definition.read.nodes import AlreadyReported, AppPath, InvalidApp, Node, Problems
 from treadle.definition.read.source import to_source
@@ -83,8 +83,9 @@ class Checker:
         found = [*files.problems, *problems.found, *around.problems]
         found += [problem for entry in entries.values() if entry.problems for problem in entry.problems]
         schema, settings = around.read.compiler.scope.schema, around.read.settings
-        if len(files.roots()) < len(files.documents):  # what the others lack may be in the file that cannot be read
-            found = files.problems
+        wrong = [(Node(name, 0, None), misnamed(name)) for name in files.documents if not name.endswith(".yaml")]
+        if wrong or len(files.roots()) < len(files.documents):  # what the others lack may be in a file that is not read
+            found = [*wrong, *files.problems]
         elif self._python and not found:
             self._python.compare(schema, problems)
             found = problems.found

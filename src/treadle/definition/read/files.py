@@ -77,7 +77,7 @@ def folder_lock(folder: Path, mode: int) -> Iterator[None]:
 
 def _read_text(path: Path, file: Node) -> str:
     if path.suffix != ".yaml" or (not path.exists() and path.with_suffix(".yml").exists()):
-        raise Mistake(file, f"An app's files end in `.yaml`. Rename {path.stem}.yml to {path.stem}.yaml.")
+        raise Mistake(file, misnamed(path.name))
     if not path.is_file():
         raise Mistake(
             file,
@@ -234,6 +234,11 @@ def _span(source: Any, key: Node | None, parts: tuple[Node, ...]) -> Span:
     """Returns a list's or a map's span. For ruamel, one in block style goes on to the next value."""
     end = source.end_mark.index if source.flow_style else parts[-1].span.end
     return Span(source.start_mark.index, end, key, parts)
+
+
+def misnamed(name: str) -> str:
+    stem = Path(name).stem
+    return f"An app's files end in `.yaml`. Rename {stem}.yml to {stem}.yaml."
 
 
 def defined_twice(name: str, first: Node) -> str:
