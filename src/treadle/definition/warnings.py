@@ -29,10 +29,9 @@ Found: TypeAlias = list[tuple[Node, str]]
 class _Facts:
     """What follows from one workflow, those that it uses, and the app's triggers."""
 
-    compiled: Compiled
+    workflow: Workflow
     hops: list[Hop]
     writings: set[Writing]
-    warnings: dict[bool, Found]  # by whether a loop repeats it
 
 
 @dataclass(frozen=True)
@@ -56,45 +55,42 @@ class Warnings:
         self._targets: dict[str, list[str]] = {}
         self._on_lists: dict[str, set[str]] = {}  # the workflows that each runs on a list
         self._ticking: dict[str, set[str]] = {}
+        self._repeated: set[str] = set()  # by a loop or a list
+        self._own: dict[str, Found] = {}  # the warnings that are not about a loop
         self._groups: list[list[str]] = []
         self._circles: dict[str, _Circle] = {}
 
     def find(self, compiled: Mapping[str, Compiled], schema: Schema, max_depth: float) -> dict[str, Found]:
         """Returns the warnings of each workflow that has any. One that is only scheduled may be left out of the app."""
-        self._regroup(self._update_facts(compiled))
+        new = {name for name, each in compiled.items() if self._workflows.get(name) is not each.workflow}
+        self._regroup(self._update_facts(compiled, new))
         self._update_circles(compiled, max_depth)
-        repeated = set[str]().union(
-            *(circle.repeated for circle in self._circles.values()), *filter(None, self._on_lists.values())
-        )
+        circled = (circle.repeated for circle in self._circles.values())
+        repeated = set[str]().union(*circled, *filter(None, self._on_lists.values()))
         repeated.update(*[compiled[name].workflow.source["workflows"] for name in repeated if name in compiled])
+        for name in filter(compiled.__contains__, new | (repeated ^ self._repeated)):
+            self._own[name] = _own_warnings(compiled, compiled[name], schema, name in repeated)
+        self._repeated = repeated
         of_loops = {name: found for circle in self._circles.values() for name, found in circle.warnings.items()}
-        warnings = {}
-        for name, each in compiled.items():
-            known, is_repeated = self._facts[name].warnings, name in repeated
-            if (own := known.get(is_repeated)) is None:
-                own = known[is_repeated] = _own_warnings(compiled, each, schema, is_repeated)
-            if own or name in of_loops:
-                warnings[name] = [*of_loops.get(name, ()), *own]
-        return warnings
+        return {
+            name: of_loops.get(name, []) + self._own[name] for name in compiled if self._own[name] or name in of_loops
+        }
 
-    def _update_facts(self, compiled: Mapping[str, Compiled]) -> set[str]:
+    def _update_facts(self, compiled: Mapping[str, Compiled], new: set[str]) -> set[str]:
         """Returns the workflows that lead to others than they did."""
-        facts, targets = self._facts, self._targets
-        workflows, rerouted = self._workflows, facts.keys() - compiled.keys()
-        new = {name: each.workflow for name, each in compiled.items() if workflows.get(name) is not each.workflow}
-        workflows.update(new)
+        facts, targets, workflows = self._facts, self._targets, self._workflows
+        rerouted = facts.keys() - compiled.keys()
         for name in rerouted:
-            del workflows[name], facts[name], targets[name], self._on_lists[name], self._ticking[name]
-        for name in {
-            *new,
-            *self._take_triggers([each.workflow for each in compiled.values() if each.workflow.trigger]),
-        }:
-            each, hops = compiled[name], hops_of(workflows[name], workflows, self._triggers)
-            steps = (step for part in each.workflow.source["workflows"] for step in workflows[part].steps)
-            warnings = facts[name].warnings if name in facts and facts[name].compiled is each else {}
-            facts[name] = _Facts(each, hops, {made for step in steps for made in writings(step.action)}, warnings)
+            del workflows[name], facts[name], targets[name], self._on_lists[name], self._ticking[name], self._own[name]
+        workflows.update({name: compiled[name].workflow for name in new})
+        for name in new.union(
+            self._take_triggers([each.workflow for each in compiled.values() if each.workflow.trigger])
+        ):
+            workflow, hops = workflows[name], hops_of(workflows[name], workflows, self._triggers)
+            steps = (step for part in workflow.source["workflows"] for step in workflows[part].steps)
+            facts[name] = _Facts(workflow, hops, {made for step in steps for made in writings(step.action)})
             self._on_lists[name] = {hop.target for hop in hops if hop.on_a_list and hop.kind == "schedule"}
-            self._ticking[name] = set_ticking(each.workflow)
+            self._ticking[name] = set_ticking(workflow)
             if targets.get(name) != (onward := [hop.target for hop in hops]):
                 targets[name] = onward
                 rerouted.add(name)
@@ -142,7 +138,7 @@ class Warnings:
 def _examine(
     compiled: Mapping[str, Compiled], facts: list[_Facts], ticking: set[str], max_depth: float, tick: str | None
 ) -> _Circle:
-    workflows = {each.compiled.workflow.name: each.compiled.workflow for each in facts}
+    workflows = {each.workflow.name: each.workflow for each in facts}
     hops = {
         name: [hop for hop in each.hops if hop.target in workflows] for name, each in zip(workflows, facts, strict=True)
     }

@@ -222,17 +222,17 @@ class _Problems(Problems):
 
 
 class _Remembered:
-    """A form that checks each entry's structure only once."""
+    """A form that checks a node's structure only once."""
 
     def __init__(self, form: Form) -> None:
         self._form = form
-        self._known: dict[str, tuple[Node, Node, Found]] = {}
+        self._known: dict[tuple[str, str], tuple[Node, Node, Found]] = {}
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
-        known = self._known.get(name)
+        known = self._known.get((node.file, name))
         if known is None or (known[0] is not node and known[0] != node):
             own = Problems()
-            known = self._known[name] = node, self._form.conform(node, name, own), own.found
+            known = self._known[node.file, name] = node, self._form.conform(node, name, own), own.found
         if known[2]:
             problems.found += known[2]
         return known[1]
@@ -245,7 +245,7 @@ def _remembering(app: Keys) -> Keys:
     keys = dict(app.keys)
     for name, key in app.keys.items():
         if isinstance(key.form, Names):
-            keys[name] = replace(key, form=replace(key.form, value=_Remembered(key.form.value)))
+            keys[name] = replace(key, form=_Remembered(replace(key.form, value=_Remembered(key.form.value))))
     return replace(app, keys=keys)
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -39,6 +39,15 @@ class _Piece(NamedTuple):
     entries: tuple[tuple[str, Node, Any], ...] = ()  # under its heading, each with its key and its data
 
 
+class _Section(NamedTuple):
+    text: str
+    name: str
+    node: Node
+    data: Any
+    pieces: Mapping[str, _Piece]  # by their text, and last that of the heading alone
+    shifts: Sequence[int]  # of those pieces, from its start
+
+
 class _NotApart(Exception):
     """A piece of the text cannot be read without the others."""
 
@@ -53,27 +62,35 @@ class Document:
         self.name, self.raw = name, raw
         self.text = raw.removeprefix(_BOM).replace("\r\n", "\n").replace("\r", "\n")
         self.problems: list[tuple[Node, str]] = []
-        self._starts: dict[AppPath, int] = {}  # of the sections
-        self._shifts: list[tuple[list[_Piece], list[int]]] = []
-        self._pieces: dict[str, dict[str, _Piece]] = {}  # by heading and text
+        self._sections: list[tuple[int, _Section]] = []  # each with where it starts; none if it was read whole
+        self._before: str = earlier._before if earlier else ""  # comments above the first section
         self.root: Node | None = None  # None if it is not YAML
         self.data: Any = {}
         try:
             self._require_text()
             try:
-                self.root, self.data, _ = self._read_apart(earlier._pieces if earlier else {})
+                self._sections = self._read_apart([each for _, each in earlier._sections] if earlier else [])
             except _NotApart:
-                self._starts, self._shifts, problems = {}, [], Problems()
+                problems = Problems()
                 self.root = read_yaml(name, self.text, problems)
                 self.data, self.problems = data_of(self.root) or {}, problems.found
+            else:
+                nodes = {each.name: each.node for _, each in self._sections}
+                start, last = self._sections[-1]
+                span = Span(self._sections[0][0], start + last.node.span.end, None, tuple(nodes.values()))
+                self.root = Node(name, 1, nodes, span=span)
+                self.data = {each.name: each.data for _, each in self._sections}
         except Mistake as mistake:
             self.problems = [(mistake.node, str(mistake))]
 
     @cached_property
     def shifts(self) -> dict[AppPath, int]:
         """What to add to the offsets in each section and each entry that was read alone."""
-        placed = (each for pieces, shifts in self._shifts for each in zip(pieces, shifts, strict=True))
-        return self._starts | {node.path: shift for piece, shift in placed for _, node, _ in piece.entries}
+        shifts: dict[AppPath, int] = {(section.name,): start for start, section in self._sections}
+        for start, section in self._sections:
+            for piece, shift in zip(section.pieces.values(), section.shifts, strict=False):
+                shifts |= {node.path: start + shift for _, node, _ in piece.entries}
+        return shifts
 
     def spot(self, path: AppPath) -> Spot:
         """Returns where an existing value is written or, if an alias brings it, where that is."""
@@ -120,50 +137,48 @@ class Document:
         if size > MAX_BYTES:
             raise Mistake(Node(self.name, 0, None), TOO_LARGE)
 
-    def _read_apart(self, known: Mapping[str, Mapping[str, _Piece]]) -> _Piece:
+    def _read_apart(self, known: Sequence[_Section]) -> list[tuple[int, _Section]]:
         """Reads each entry of each section by itself, under its section's first line.
 
         If every piece is YAML, then none ends inside quotes or brackets, and together they mean what the file does.
         """
-
-        def read(heading: str, texts: list[str]) -> list[_Piece]:
-            before = known.get(heading, {})
-            pieces = [before.get(text) or self._read_piece(heading, text) for text in texts]
-            self._pieces.setdefault(heading, {}).update(zip(texts, pieces, strict=True))
-            return pieces
-
         if "\n..." in self.text or "%YAML" in self.text:
             raise _NotApart
-        (_, before), *sections = _split(_SECTION, "\n" + self.text, -1)
-        if read("", [before])[0].root.content != "" or not sections:
+        (_, before), *texts = _split(_SECTION, "\n" + self.text, -1)
+        if not texts or (before != self._before and self._read_piece("", before).root.content != ""):
             raise _NotApart
-        nodes: dict[str, Node] = {}
-        data: dict[str, Any] = {}
-        for start, text in sections:
-            cut = text.find("\n") + 1
-            heading, first = text[:cut], _FIRST_ENTRY.match(text, cut)
-            is_split = cut and first and heading.partition("#")[0].rstrip().endswith(":")
-            [piece] = read("", [heading if is_split else text])
-            name, section = _only_entry(piece.root)
-            if name in nodes or (is_split and (section.content != "" or section.written)):
-                raise _NotApart
-            nodes[name], data[name], self._starts[name,] = section, piece.data[name], start
-            if not (is_split and first):
-                continue
-            # This is done for each workflow after each edit, so what can be worked out once is in `_Piece`.
-            *most, last = re.split(rf"""\n(?={first[1]}[\w"'])""", text[first.start(1) :])
-            pieces = read(heading, texts := [each + "\n" for each in most] + [last])
-            shifts = list(accumulate(map(len, texts[:-1]), initial=start + first.start(1) - cut))
-            self._shifts.append((pieces, shifts))
-            found = [entry for piece in pieces for entry in piece.entries]
-            entries, data[name] = {key: node for key, node, _ in found}, {key: value for key, _, value in found}
-            if len(entries) != len(found):
-                raise _NotApart
-            end = shifts[-1] + _only_entry(pieces[-1].root)[1].span.end - start
-            span = Span(first.end(1), end, section.span.key, tuple(entries.values()))
-            nodes[name] = replace(section, content=entries, comment="", span=span)
-        span = Span(sections[0][0], start + nodes[name].span.end, None, tuple(nodes.values()))
-        return _Piece(Node(self.name, 1, nodes, span=span), data)
+        self._before = before
+        sections = [(start, self._read_section(text, known)) for start, text in texts]
+        if len({section.name for _, section in sections}) < len(sections):
+            raise _NotApart
+        return sections
+
+    def _read_section(self, text: str, known: Sequence[_Section]) -> _Section:
+        cut = text.find("\n") + 1
+        heading, first = text[:cut], _FIRST_ENTRY.match(text, cut)
+        earlier = next((each for each in known if each.text.startswith(heading)), None)
+        if earlier and earlier.text == text:
+            return earlier
+        if not (cut and first and heading.partition("#")[0].rstrip().endswith(":")):
+            piece = self._read_piece("", text)
+            name, node = _only_entry(piece.root)
+            return _Section(text, name, node, piece.data[name], {}, [])
+        before = earlier.pieces if earlier else {}
+        name, node = _only_entry((bare := before.get("") or self._read_piece("", heading)).root)
+        if node.content != "" or node.written:
+            raise _NotApart
+        # This is done for each workflow after each edit, so what can be worked out once is in `_Piece`.
+        texts = _entry_texts(text, first, earlier)
+        pieces = {each: before.get(each) or self._read_piece(heading, each) for each in texts}
+        shifts = list(accumulate(map(len, texts[:-1]), initial=first.start(1) - cut))
+        found = [entry for piece in pieces.values() for entry in piece.entries]
+        entries = {key: part for key, part, _ in found}
+        if len(entries) < len(found) or len(pieces) < len(texts):
+            raise _NotApart
+        end = shifts[-1] + _only_entry(pieces[texts[-1]].root)[1].span.end
+        span = Span(first.end(1), end, node.span.key, tuple(entries.values()))
+        node = replace(node, content=entries, comment="", span=span)
+        return _Section(text, name, node, {key: value for key, _, value in found}, pieces | {"": bare}, shifts)
 
     def _read_piece(self, heading: str, text: str) -> _Piece:
         problems = Problems()
@@ -175,6 +190,18 @@ class Document:
             raise _NotApart
         data = data_of(root)
         return _Piece(root, data, _entries(root, data) if heading else ())
+
+
+def _entry_texts(text: str, first: re.Match[str], earlier: _Section | None) -> list[str]:
+    """Cuts a section into its entries. Those that lie wholly before or after what has changed are cut as they were."""
+    start, end, head, tail = first.start(1), len(text), list[str](), list[str]()
+    if earlier and earlier.shifts and (change := narrowed(earlier.text, text)).start >= first.end():
+        texts, cut = [*earlier.pieces][:-1], text.find("\n") + 1
+        head = texts[: max(bisect_left(earlier.shifts, change.start - cut) - 2, 0)]
+        tail = texts[bisect_right(earlier.shifts, change.end - cut) :]
+        start, end = start + sum(map(len, head)), end - sum(map(len, tail))
+    *most, last = re.split(rf"""\n(?={first[1]}[\w"'])""", text[start:end])
+    return [*head, *(each + "\n" for each in most), last, *tail]
 
 
 def _entries(root: Node, data: Any) -> tuple[tuple[str, Node, Any], ...]:
