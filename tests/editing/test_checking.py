@@ -12,6 +12,7 @@ from treadle.definition import InvalidApp, load
 from treadle.definition.analysis.hops import circles
 from treadle.editing.app_files import AppFiles
 from treadle.editing.checking import Checker
+from treadle.editing.document import Document
 from treadle.editing.edits import Edit
 from treadle.editing.paths import EditError
 from treadle.python.opening import open_engine
@@ -83,6 +84,17 @@ def test_after_random_edits_it_says_what_check_does(name, seed, tmp_path):
         assert checked.warnings == Checker().check(files).warnings
         sound = files if checked.is_sound else sound
         files = random_edit(files if chance.random() < 0.4 else sound, chance)
+
+
+def test_a_file_reads_the_same_after_a_change_as_by_itself():
+    chance, before = random.Random(1), Document("app.yaml", TANGLED)
+    edges = [found.start() + more for found in re.finditer(r"\n  \w", TANGLED) for more in range(-1, 5)]
+    for _ in range(40):
+        start = chance.choice(edges)
+        start, end = sorted((start, chance.choice([start, start + 1, start + 2, chance.choice(edges)])))
+        text = TANGLED[:start] + chance.choice(["", " ", "\n", "#", "x", "  z: 1\n", "\n  z: 1"]) + TANGLED[end:]
+        after, alone = Document("app.yaml", text, before), Document("app.yaml", text)
+        assert (after.root, after.data, after.shifts) == (alone.root, alone.data, alone.shifts)
 
 
 def test_problems_and_warnings_have_the_paths_of_their_fields():

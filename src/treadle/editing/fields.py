@@ -10,7 +10,8 @@ from treadle.editing.checked import Checked, Trial
 from treadle.editing.places import form_at
 from treadle.expression.model import Scope
 from treadle.expression.syntax.completion import Completion, Completions, complete
-from treadle.expression.syntax.outline import Mark, Slot, outline
+from treadle.expression.syntax.outline import Mark, outline
+from treadle.expression.syntax.pieces import Slot
 from treadle.expression.syntax.tokens import find_inserts
 from treadle.values.types import TEXT, YES_NO, Kind, ValueType
 

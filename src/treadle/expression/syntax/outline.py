@@ -5,7 +5,7 @@ It also notes what could stand at each place, from which `completion.py` makes i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -25,14 +25,13 @@ from treadle.expression.syntax.parser import (
     check_size,
     constraint_tests,
 )
-from treadle.expression.syntax.spelling import spelled
+from treadle.expression.syntax.pieces import TAKE_NO_VALUE, Piece, Row, SearchRows, Slot
 from treadle.expression.syntax.tokens import Cursor, EndsTooSoon, Unclosed
 from treadle.expression.terms import fits
 from treadle.values.types import EMPTY, NUMBER, ValueType, thing
 
 _GAP = Term("gap", EMPTY)  # stands for an operand that is not written yet
 _AFTER_AN_OPERAND = (")", "]", ",", "then", "else", "and", "or", *SPELLINGS, *ARITHMETIC.keys() - {"-"})
-_TAKE_NO_VALUE = (Test.EMPTY, Test.NOT_EMPTY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,86 +39,6 @@ class Mark:
     start: int
     end: int
     message: str
-
-
-@dataclass(frozen=True, slots=True)
-class Slot:
-    """A place for a value: the whole expression, or an operand. It is empty if it has no pieces."""
-
-    name: str
-    start: int
-    end: int
-    wanted: ValueType | None
-    pieces: tuple[Piece, ...]
-
-    @property
-    def type(self) -> ValueType | None:
-        return self.pieces[-1].type if self.pieces else None
-
-
-@dataclass(frozen=True, slots=True)
-class Piece:
-    """A source, or a field or an operator that applies to the pieces before it. Its span includes its slots."""
-
-    kind: Literal["source", "text", "number", "group", "search", "field", "operator", "unread"]
-    label: str
-    help: str
-    start: int
-    end: int
-    type: ValueType | None  # of the value so far
-    slots: tuple[Slot, ...] = ()
-    search: SearchRows | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    field: str
-    comparison: str
-    value: Slot | None  # `is empty` and `is not empty` have none, nor has a row that stops after its field
-    start: int
-    end: int
-
-
-@dataclass(frozen=True, slots=True)
-class SearchRows:
-    """A search as a form. Its span includes a `:sorted by` with fields that follows it."""
-
-    type: str
-    rows: tuple[Row, ...]
-    sort: tuple[tuple[str, bool], ...]  # (field, descending)
-    ignores_empty: bool
-    fields: Mapping[str, tuple[str, ...]]  # each with the comparisons that fit it
-    sortable: tuple[str, ...]
-    start: int
-    name_end: int  # of the type's name
-    end: int
-
-    def rewritten(self, text: str, rows: Sequence[tuple[str, str, str]], sort: Sequence[tuple[str, bool]]) -> str:
-        """Returns the text with other rows, each a field, a comparison and a value's text, and another order."""
-        as_written = {
-            (row.field, row.comparison, text[row.value.start : row.value.end] if row.value else ""): row
-            for row in self.rows
-        }
-        constraints = []
-        for name, comparison, value in rows:
-            if comparison not in self.fields.get(name, ()):
-                raise ExpressionError(f"A search for {self.type} cannot compare `{name}` by `{comparison}`.")
-            value = "" if comparison in _TAKE_NO_VALUE else value.strip()
-            if value and (same := as_written.get((name, comparison, value))):
-                constraints.append(text[same.start : same.end])
-            else:
-                rest = f" {comparison}" if comparison in _TAKE_NO_VALUE else f" {comparison} {value}"
-                constraints.append(spelled(name, "(", rest, self.fields) + rest)
-        keys = []
-        for name, descending in sort:
-            if name not in self.sortable:
-                raise ExpressionError(f"A search for {self.type} cannot be sorted by `{name}`.")
-            rest = " descending" if descending else ""
-            keys.append(spelled(name, ":sorted by ", rest, self.fields) + rest)
-        made = f"({', '.join(constraints)})" if constraints else ""
-        made += ":ignoring empty constraints" if constraints and self.ignores_empty else ""
-        made += f":sorted by({', '.join(keys)})" if len(keys) > 1 else f":sorted by {keys[0]}" if keys else ""
-        return text[: self.name_end] + made + text[self.end :]
 
 
 @dataclass(frozen=True, slots=True)
@@ -389,9 +308,9 @@ class Outliner(Parser):
                 return name, Test.EQUAL, _GAP
         name, test, value = super()._constraint(type_name)
         if not self.probing and isinstance(slot := self._parts[-1], Slot):
-            if test in _TAKE_NO_VALUE and not slot.pieces:
+            if test in TAKE_NO_VALUE and not slot.pieces:
                 test = Test.EQUAL if test is Test.EMPTY else Test.NOT_EQUAL
-            self._rows.append(Row(name, test.value, None if test in _TAKE_NO_VALUE else slot, start, slot.end))
+            self._rows.append(Row(name, test.value, None if test in TAKE_NO_VALUE else slot, start, slot.end))
             self._open_word("another constraint", ", ")
         return name, test, value
 

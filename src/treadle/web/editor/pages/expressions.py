@@ -10,7 +10,7 @@ from treadle.editing.fields import Field, field_at
 from treadle.editing.paths import EditError, path_from_text
 from treadle.editing.previews import preview
 from treadle.expression.syntax.completion import Completion
-from treadle.expression.syntax.outline import Piece, Slot
+from treadle.expression.syntax.pieces import Piece, Slot
 from treadle.expression.terms import fits
 from treadle.values.types import Kind
 from treadle.web.dashboard.context import NotFound

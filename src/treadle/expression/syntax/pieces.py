@@ -1,0 +1,93 @@
+"""An expression as it is built by clicking: pieces with slots for their operands, and a search as rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from treadle.expression.model import ExpressionError, Test
+from treadle.expression.syntax.spelling import spelled
+from treadle.values.types import ValueType
+
+TAKE_NO_VALUE = (Test.EMPTY, Test.NOT_EMPTY)
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """A place for a value: the whole expression, or an operand. It is empty if it has no pieces."""
+
+    name: str
+    start: int
+    end: int
+    wanted: ValueType | None
+    pieces: tuple[Piece, ...]
+
+    @property
+    def type(self) -> ValueType | None:
+        return self.pieces[-1].type if self.pieces else None
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """A source, or a field or an operator that applies to the pieces before it. Its span includes its slots."""
+
+    kind: Literal["source", "text", "number", "group", "search", "field", "operator", "unread"]
+    label: str
+    help: str
+    start: int
+    end: int
+    type: ValueType | None  # of the value so far
+    slots: tuple[Slot, ...] = ()
+    search: SearchRows | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    field: str
+    comparison: str
+    value: Slot | None  # `is empty` and `is not empty` have none, nor has a row that stops after its field
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class SearchRows:
+    """A search as a form. Its span includes a `:sorted by` with fields that follows it."""
+
+    type: str
+    rows: tuple[Row, ...]
+    sort: tuple[tuple[str, bool], ...]  # (field, descending)
+    ignores_empty: bool
+    fields: Mapping[str, tuple[str, ...]]  # each with the comparisons that fit it
+    sortable: tuple[str, ...]
+    start: int
+    name_end: int  # of the type's name
+    end: int
+
+    def rewritten(self, text: str, rows: Sequence[tuple[str, str, str]], sort: Sequence[tuple[str, bool]]) -> str:
+        """Returns the text with other rows, each a field, a comparison and a value's text, and another order."""
+        as_written = {
+            (row.field, row.comparison, text[row.value.start : row.value.end] if row.value else ""): row
+            for row in self.rows
+        }
+        constraints = []
+        for name, comparison, value in rows:
+            if comparison not in self.fields.get(name, ()):
+                raise ExpressionError(f"A search for {self.type} cannot compare `{name}` by `{comparison}`.")
+            value = "" if comparison in TAKE_NO_VALUE else value.strip()
+            if value and (same := as_written.get((name, comparison, value))):
+                constraints.append(text[same.start : same.end])
+            else:
+                rest = f" {comparison}" if comparison in TAKE_NO_VALUE else f" {comparison} {value}"
+                constraints.append(spelled(name, "(", rest, self.fields) + rest)
+        keys = []
+        for name, descending in sort:
+            if name not in self.sortable:
+                raise ExpressionError(f"A search for {self.type} cannot be sorted by `{name}`.")
+            rest = " descending" if descending else ""
+            keys.append(spelled(name, ":sorted by ", rest, self.fields) + rest)
+        made = f"({', '.join(constraints)})" if constraints else ""
+        made += ":ignoring empty constraints" if constraints and self.ignores_empty else ""
+        made += f":sorted by({', '.join(keys)})" if len(keys) > 1 else f":sorted by {keys[0]}" if keys else ""
+        return text[: self.name_end] + made + text[self.end :]
