@@ -50,6 +50,7 @@ class Warnings:
 
     def __init__(self) -> None:
         self._facts: dict[str, _Facts] = {}
+        self._compiled: dict[str, Compiled] = {}
         self._workflows: dict[str, Workflow] = {}
         self._triggers: list[Workflow] = []
         self._targets: dict[str, list[str]] = {}
@@ -62,7 +63,8 @@ class Warnings:
 
     def find(self, compiled: Mapping[str, Compiled], schema: Schema, max_depth: float) -> dict[str, Found]:
         """Returns the warnings of each workflow that has any. One that is only scheduled may be left out of the app."""
-        new = {name for name, each in compiled.items() if self._workflows.get(name) is not each.workflow}
+        new = {name for name, each in compiled.items() if self._compiled.get(name) is not each}
+        self._compiled = dict(compiled)
         self._regroup(self._update_facts(compiled, new))
         self._update_circles(compiled, max_depth)
         circled = (circle.repeated for circle in self._circles.values())
@@ -83,9 +85,9 @@ class Warnings:
         for name in rerouted:
             del workflows[name], facts[name], targets[name], self._on_lists[name], self._ticking[name], self._own[name]
         workflows.update({name: compiled[name].workflow for name in new})
-        for name in new.union(
-            self._take_triggers([each.workflow for each in compiled.values() if each.workflow.trigger])
-        ):
+        watching = new.union(each.name for each in self._triggers)
+        triggers = [workflows[name] for name in filter(watching.__contains__, compiled) if workflows[name].trigger]
+        for name in new.union(self._take_triggers(triggers)):
             workflow, hops = workflows[name], hops_of(workflows[name], workflows, self._triggers)
             steps = (step for part in workflow.source["workflows"] for step in workflows[part].steps)
             facts[name] = _Facts(workflow, hops, {made for step in steps for made in writings(step.action)})

@@ -43,6 +43,9 @@ class Checker:
         self._last: Checked | None = None
         self._around: _Around | None = None
         self._entries: dict[str, _Entry] = {}
+        self._broken: set[str] = set()  # a part of each, or of a workflow that it uses, was left out for a mistake
+        self._naming = _Dependents()  # on a workflow's parameters
+        self._using = _Dependents()  # on its steps
         self._warnings = Warnings()
 
     def check(self, files: AppFiles) -> Checked:
@@ -81,7 +84,7 @@ class Checker:
         self._around, self._entries = around, entries
 
         found = [*files.problems, *problems.found, *around.problems]
-        found += [problem for entry in entries.values() if entry.problems for problem in entry.problems]
+        found += [problem for name in filter(self._broken.__contains__, entries) for problem in entries[name].problems]
         schema, settings = around.read.compiler.scope.schema, around.read.settings
         wrong = [(Node(name, 0, None), misnamed(name)) for name in files.documents if not name.endswith(".yaml")]
         if wrong or len(files.roots()) < len(files.documents):  # what the others lack may be in a file that is not read
@@ -89,7 +92,7 @@ class Checker:
         elif self._python and not found:
             self._python.compare(schema, problems)
             found = problems.found
-        whole = {name: workflows.compiled[name] for name, entry in entries.items() if entry.is_whole}
+        whole = {name: workflows.compiled[name] for name in entries if name not in self._broken}
         warnings = [each for own in self._warnings.find(whole, schema, settings.max_depth).values() for each in own]
         return Checked(
             files,
@@ -114,23 +117,27 @@ class Checker:
     def _compile(self, app: Node, read: Surroundings, entries: dict[str, _Entry], stale: set[str]) -> Workflows:
         signatures = dict(self._last.signatures) if self._last else {}
         compiled = dict(self._last.compiled) if self._last else {}
-        for name in compiled.keys() & stale | compiled.keys() - entries.keys():
+        for name in stale.intersection(compiled).union(compiled.keys() - entries.keys()):
             del signatures[name], compiled[name]
+            self._broken.discard(name)
+            self._naming.forget(name)
+            self._using.forget(name)
         problems, kept = _Problems(), len(compiled)
         compiler = replace(read.compiler, problems=problems, compiled=[])
         nodes, parameters = app.section("workflows"), {name: entry.parameters for name, entry in entries.items()}
         workflows = _Workflows(compiler, read.settings.zone, read.services, nodes, parameters, signatures)
-        workflows.compiled, workflows.entries = compiled, entries
+        workflows.compiled, workflows.naming, workflows.inlining = compiled, self._naming, self._using
         for name in stale:
             entry = entries[name] = copy(entries[name])
-            entry.problems, entry.named, entry.inline = [], set(), set()
+            entry.problems = []
         compile_workflows(app, workflows, [name for name in entries if name in stale], is_new=True)
         for node, message in problems.found:
             entries[str(node.path[1])].problems.append((node, message))
         for name in list(compiled)[kept:]:  # each comes after those that it uses
-            entry, used = entries[name], compiled[name].workflow.source["workflows"].keys() - {name}
-            is_clean = not (entry.problems or name in problems.passed_over or entry.node.lost)
-            entry.is_whole = is_clean and compiled[name].is_sound and all(entries[other].is_whole for other in used)
+            entry, each = entries[name], compiled[name]
+            has_gaps = entry.problems or name in problems.passed_over or entry.node.lost or not each.is_sound
+            if has_gaps or not self._broken.isdisjoint(each.workflow.source["workflows"]):
+                self._broken.add(name)
         return workflows
 
     def _stale(self, around: _Around, entries: Mapping[str, _Entry], stale: set[str]) -> set[str]:
@@ -144,15 +151,14 @@ class Checker:
             found = [name for name, entry in entries.items() if entry.has_function or word in entry.text]
             redeclared.update(name for name in found if word in entries[name].parameters_text)
             stale.update(found)
-        if redeclared:
-            stale.update(name for name, entry in entries.items() if not redeclared.isdisjoint(entry.named))
+        stale.update(user for name in redeclared for user in self._naming[name] if user in entries)
         # A message may suggest any name, and one about a circle of `use` depends on where that was entered.
-        broken = [(name, entry) for name, entry in entries.items() if not entry.is_whole]
-        stale.update(name for name, entry in broken if redeclared or changed or (entry.problems and entry.inline))
-        added = stale
-        while added:
-            added = {name for name, entry in entries.items() if entry.inline and not added.isdisjoint(entry.inline)}
-            added -= stale
+        for name in filter(entries.__contains__, self._broken):
+            if redeclared or changed or (entries[name].problems and self._using.has(name)):
+                stale.add(name)
+        pending = list(stale)
+        for name in pending:
+            pending += (added := {user for user in self._using[name] if user in entries} - stale)
             stale |= added
         return stale
 
@@ -171,9 +177,6 @@ class _Entry:
     node: Node
     size: Size
     problems: Found = field(default_factory=list)
-    named: set[str] = field(default_factory=set)  # the workflows whose parameters it depends on
-    inline: set[str] = field(default_factory=set)  # and those whose steps it does
-    is_whole: bool = False  # no part of it, or of a workflow that it uses, was left out for a mistake
 
     def __post_init__(self) -> None:
         self.parameters, self.has_function = self.node.get("parameters"), "function" in self.node
@@ -186,21 +189,44 @@ class _Entry:
         return self.parameters, node.get("function"), "trigger" in node, node.content is None, node.lost
 
 
+class _Dependents:
+    """For each name of a workflow, the workflows that depend on it."""
+
+    def __init__(self) -> None:
+        self._of: dict[str, set[str]] = {}
+        self._on: dict[str, set[str]] = {}
+
+    def __getitem__(self, name: str) -> set[str]:
+        return self._of.get(name, set())
+
+    def has(self, dependent: str) -> bool:
+        return dependent in self._on
+
+    def add(self, dependent: str, name: str) -> None:
+        self._of.setdefault(name, set()).add(dependent)
+        self._on.setdefault(dependent, set()).add(name)
+
+    def forget(self, dependent: str) -> None:
+        for name in self._on.pop(dependent, ()):
+            self._of[name].remove(dependent)
+
+
 class _Workflows(Workflows):
     """Notes which workflows each one depends on."""
 
-    entries: Mapping[str, _Entry]
+    naming: _Dependents
+    inlining: _Dependents
 
     def signature(self, name: Node) -> Signature:
-        self.entries[self.using[-1]].named.add(name.text)
+        self.naming.add(self.using[-1], name.text)
         return super().signature(name)
 
     def used(self, name: Node) -> Workflow:
-        self.entries[self.using[-1]].inline.add(name.text)
+        self.inlining.add(self.using[-1], name.text)
         return super().used(name)
 
     def item(self, name: Node) -> Workflow | None:
-        self.entries[self.using[-1]].inline.add(name.text)
+        self.inlining.add(self.using[-1], name.text)
         return super().item(name)
 
 
