@@ -102,6 +102,11 @@ def test_each_column_gets_a_type_that_loses_nothing(site, file):
     assert all(word in notes for word in ("--decimal-mark", "--date-order", "another currency", "microseconds"))
 
 
+def test_an_ambiguous_column_that_is_called_after_a_type_has_its_note(site):
+    fields, notes = propose(site, 'users\n"2,500"\n')
+    assert fields == {"users": "text"} and "--decimal-mark" in notes
+
+
 def test_flags_count(site):
     content = 'a,b,c,d\n"1,234",01/02/2024,x|y,z\n'
     fields, _ = propose(site, content, decimal_mark=".", date_order="dmy", list_separator="|", ignore_columns=("d",))

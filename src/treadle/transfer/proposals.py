@@ -207,7 +207,8 @@ class _Proposer:
             self._notes.append(
                 f"{guess.place} does not fit the built-in `{guess.field.name}`, so it has its own field."
             )
-        chosen, first = best or survey.fallback, fitting[0] if fitting else None
+        chosen = best or survey.fallback
+        first = next((it for it in fitting if it.doubt or it.found or not it.missing), None)
         if first and first.type != chosen and (first.doubt or first.found):
             why = first.doubt or (
                 f"{counted(first.missing, 'reference')} in it would not be found. "
