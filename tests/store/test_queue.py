@@ -20,6 +20,7 @@ from treadle.store.records import (
     Checkpoint,
     FanOut,
     Frame,
+    HttpReply,
     Job,
     Position,
     Routing,
@@ -89,6 +90,7 @@ def test_a_job_comes_back_with_every_field(save, connect, batch):
     then = Then("report", StepOrigin("work", "v1", "#1", {}), 2, 3)
     routing = Routing("heavy", 5, "heavy 5", {"heavy 5": (1, 2)})
     nested = {"multiplying": ("spread",), "result": {"at": START}, "undos": (4, 2)}
+    nested["reply"] = HttpReply(201, "é", True)
     full = filled(Job, then=then, runs=counts, routing=routing, **nested)
     jobs = [full, *map(job, range(1, batch))]
     save(*jobs)
