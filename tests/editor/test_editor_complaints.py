@@ -207,6 +207,16 @@ def test_one_field_holds_a_literal_and_an_expression(plan, draft):
     assert draft().get(step(0, "set", "note")) == "Für 😀 ${title:uppercase}!, thanks"
 
 
+def test_enter_leaves_an_expression_before_it_starts_a_new_line(plan, draft):
+    open_step(plan, 2)
+    field(plan, "Body").fill("Dear ")
+    plan.keyboard.press("Control+Space")
+    pick(plan, "title")
+    plan.keyboard.type("\n,\nThanks")
+    press(plan, "Tab")
+    assert draft().get(step(1, "email", "body")) == "Dear ${title},\nThanks"
+
+
 def test_nothing_typed_is_lost_to_a_slow_reply_or_a_server_that_is_away(plan, draft):
     held = []
     plan.route("**/editor/edit", lambda route: held.append(route))

@@ -231,7 +231,9 @@ def test_a_python_workflow_is_shown_and_can_only_be_used(editing, tmp_path):
     assert (tmp_path / "app.py").read_text() == code
 
 
-def test_making_live_says_what_it_does_first(editing):
+def test_making_live_says_what_it_does_first(editing, environ, monkeypatch):
+    for name, value in environ.items():
+        monkeypatch.setenv(name, value)
     tab = editing()
     tab.app.schedule("plan", {"title": "A"})
     tab.set(step(0, "set", "note"), "new")

@@ -59,7 +59,6 @@ def assist(context: EditorContext) -> Response:
         chosen=first if is_half_typed else None,
         back=_without_last(slot) if slot else None,
         onward=_onward(around, cursor),
-        end=whole.end + (not field.is_bare) if whole else cursor,
     )
 
 

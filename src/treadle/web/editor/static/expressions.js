@@ -12,12 +12,26 @@
   const points = (text, offset) => [...text.slice(0, offset)].length;
   let asked = 0, timer, previewTimer, wantsList = false, isWriting = false;
 
+  // Returns where each `${…}` is in a text.
+  function insertsOf(field) {
+    const found = "bare" in field.dataset ? [] : field.value.matchAll(/\$\{(?:"(?:\\.|[^"\\])*"|[^}"])*\}?/g);
+    return [...found].map(({ 0: text, index }) => [index, index + text.length]);
+  }
+
+  const insertAround = (field) => insertsOf(field).find(([start, end]) => start < field.selectionEnd && field.selectionEnd < end);
+
+  // Leaves the expression that the cursor is in, so that the text around it can go on.
+  function finish(field) {
+    field.focus();
+    field.selectionStart = field.selectionEnd = insertAround(field)?.[1] ?? field.selectionEnd;
+    close(field);
+    editor.save(field);
+  }
+
   // Draws the backgrounds and underlines that lie behind a field's text.
   function paint(field, errors = []) {
     const text = field.value, spans = errors.map(([start, end]) => [units(text, start), units(text, end), "wrong"]);
-    if (!("bare" in field.dataset)) {
-      for (const { 0: found, index } of text.matchAll(/\$\{(?:"(?:\\.|[^"\\])*"|[^}])*\}?/g)) spans.push([index, index + found.length, "dynamic"]);
-    }
+    for (const span of insertsOf(field)) spans.push([...span, "dynamic"]);
     const cuts = [...new Set([0, text.length, ...spans.flatMap(([start, end]) => [start, end])])].sort((a, b) => a - b);
     const parts = cuts.slice(1).map((end, place) => {
       const start = cuts[place], kinds = spans.filter((span) => span[0] <= start && end <= span[1]).map((span) => span[2]);
@@ -127,9 +141,8 @@
       askSoon(field, 0);
     } else if (["Enter", "Tab"].includes(event.key) && active && !event.shiftKey) {
       apply(field, active.dataset);
-    } else if (event.key === "Enter" && !event.shiftKey && (!hasLines || event.ctrlKey || event.metaKey)) {
-      close(field);
-      editor.save(field);
+    } else if (event.key === "Enter" && !event.shiftKey && (!hasLines || insertAround(field) || event.ctrlKey || event.metaKey)) {
+      finish(field);
     } else if (event.key === "Escape" && isOpen) {
       close(field);
     } else {
@@ -165,12 +178,8 @@
     if (!field) return;
     if (change) apply(field, change.dataset);
     else if (target.closest(".constraint .remove")) rewriteSearch(field, { remove: target.closest(".constraint") });
-    else if (target.matches("[data-done]")) {
-      field.focus();
-      field.selectionStart = field.selectionEnd = units(field.value, Number(target.dataset.done));
-      close(field);
-      editor.save(field);
-    } else if (target === field || target.closest("[data-insert-data]")) {
+    else if (target.matches("[data-done]")) finish(field);
+    else if (target === field || target.closest("[data-insert-data]")) {
       wantsList = target !== field;
       field.focus();
       askSoon(field, 0);
