@@ -188,6 +188,14 @@ def test_problems_are_counted_and_lead_to_their_fields(editing):
     assert tab.post("/editor/live").status_code == 400 and tab.file.read_text() == APP
 
 
+def test_a_problem_calls_keys_what_the_page_calls_them(editing):
+    tab = editing()
+    tab.open(*PLAN).do("insert", step(2), "wait")
+    assert "“Wait” needs something to wait for. Add “For a signal”, “For a time” or “Until a date”." in tab.text
+    tab.set(step(1, "only_when"), "subject is empty")
+    assert "Nothing here is named subject." in tab.text
+
+
 def test_what_a_text_editor_got_wrong_can_be_mended(editing):
     tab = editing()
     tab.file.write_text(APP.replace("only_when: rank", "onlywhen: rank").replace("{change:", "{chnage:"))

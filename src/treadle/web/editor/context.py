@@ -105,7 +105,8 @@ class EditorContext:
         return self.request.render(TEMPLATES.get_template(template), status, **values)
 
     def _issue(self, finding: Finding, *, is_problem: bool) -> Issue:
-        path, message = finding.path, finding.message
+        path = finding.path
+        message = words.with_labels(finding.message, self.files.data, path) if path else finding.message
         if is_problem and path and self.files.get(path) == "":
             match form_at(self.files.data, path):
                 case Scalar(names=named) if named and named != "cron":

@@ -33,7 +33,7 @@ class Summary:
 
 def of_step(kind: str, form: Keys, node: Node) -> Summary:
     own, summary = form.keys[kind], Summary()
-    summary.sentence += _phrased(words.phrase(kind, own), own, node[kind])
+    summary.sentence += _phrased(words.phrase(kind, own), own, node[kind], own.label)
     if isinstance(own.form, Keys):
         _add(summary, own.form.keys, node[kind])
     elif isinstance(own.form, Names):
@@ -60,9 +60,9 @@ def _add(summary: Summary, keys: Mapping[str, Key], node: Node, joint: str = " "
             summary.lines += line.lines if key.usual and isinstance(key.form, Names) else [line]
 
 
-def _phrased(phrase: str, key: Key, node: Node) -> list[Word]:
+def _phrased(phrase: str, key: Key, node: Node, blank: str = "") -> list[Word]:
     before, slot, after = phrase.partition("{}")
-    value = _value(key.form, node) or [Word("blank", key.label if key.required and key.label else "…")]
+    value = _value(key.form, node) or [Word("blank", blank or "…")]
     return [Word("plain", before), *(value if slot else ()), Word("plain", after)]
 
 

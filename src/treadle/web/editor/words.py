@@ -1,5 +1,6 @@
 """What the editor calls keys and places, and which page has each."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -90,6 +91,27 @@ def place(data: Any, path: AppPath) -> str:
             keys = _keys(outer, data_at(data, path[:depth]))
             said.append(label(part, keys[part]) if part in keys else part)
     return ", ".join(said)
+
+
+def with_labels(message: str, data: Any, path: AppPath) -> str:
+    """Returns a message about a place, with the keys around it called what the page calls them."""
+    if form_at(data, path) is None:
+        return message  # it is about a key that is misspelt
+    labels: dict[str, str] = {}
+    for depth in range(len(page_of(path)), len(path) + 1):
+        form, value = form_at(data, path[:depth]), data_at(data, path[:depth])
+        keys = _keys(form, value)
+        labels |= {name: label(name, key) for name, key in keys.items()}
+        if isinstance(form, Steps) and (kind := kind_of(form, value)):
+            labels |= {name: label(name, key) for name, key in _keys(keys[kind].form, None).items()}
+            labels[kind] = step_title(kind, keys[kind])
+    # The user's own names and words may be the same as a key.
+    text, parameters = data_at(data, path), data_at(data, (*path[:2], "parameters"))
+    own = {*re.findall(r"\w+", text if isinstance(text, str) else ""), *(parameters or ())}
+    if not _keys(form_at(data, path[:-1]), data_at(data, path[:-1])):
+        own.add(path[-1])
+    labels = {name: said for name, said in labels.items() if name not in own}
+    return re.sub(r"`(\w+)`", lambda key: f"“{labels[key[1]]}”" if key[1] in labels else key[0], message)
 
 
 def _keys(form: Form | None, value: Any) -> Mapping[str, Key]:
