@@ -105,7 +105,7 @@ def begin_app(app: "Engine") -> None:
     folder = app.folder
     if app.named != folder or any(folder.glob("app.*")) or any(folder.glob("workflows/*.y*ml")) or folder.is_file():
         return
-    if app.database.has_app():  # a blank app would become the current one, and stop all of its schedules
+    if app.has_stored_app():  # a blank app would become the current one, and stop all of its schedules
         raise TreadleError(
             f"{folder} has no app.yaml, and its database already holds an app. "
             "Name that app's folder with --app, or restore the file."

@@ -91,7 +91,7 @@ def _rename(tx: Transaction, change: DataChange) -> Iterator[str]:
         if new in columns and catalog.has_data(columns[new]):
             raise TreadleError(
                 f"{name} still has the data of an earlier field `{new}`, so `{part}` cannot take that name. "
-                "Choose another name, or delete that data with `treadle drop`."
+                "Choose another name, or delete that data first."
             )
         if new in columns:
             catalog.drop_field(columns[new])
