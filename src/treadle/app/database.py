@@ -324,9 +324,9 @@ class Database:
             unit.flush()
         self._log(unit)
 
-    def copy_to(self, path: Path) -> None:
+    def copy_to(self, path: Path, check: Callable[[], None] = lambda: None) -> None:
         with self._reading() as (store, _), closing(Store(path, durable=False)) as copy:
-            store.copy_to(copy)
+            store.copy_to(copy, check)
 
     def _own_unless(self, takes_current: Callable[[Transaction, Definition], bool]) -> Definition:
         own = self.definition()

@@ -136,12 +136,12 @@ class Engine:
         """Takes the current app in place of files that may not be loaded, and refuses those that `load` would."""
         self.adopt(self.database.usable())
 
-    def on_scratch(self, path: Path, clock: Clock, caller: Caller) -> "Engine":
-        """Returns the same app on another database."""
+    def on_scratch(self, path: Path, clock: Clock, caller: Caller, definition: Definition | None = None) -> "Engine":
+        """Returns the same app, or an edit of it, on another database."""
         twin = type(self)(
             self.folder, environ=self.environment, clock=clock, caller=caller, scratch=path, code=self._code
         )
-        twin.adopt(self.database.previewed())
+        twin.adopt(definition or self.database.previewed())
         return twin
 
     def load(self) -> None:

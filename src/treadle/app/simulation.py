@@ -2,7 +2,8 @@
 
 from bisect import insort
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -12,9 +13,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
+from treadle.app.deploying import deploy_edited
 from treadle.app.engine import Engine
+from treadle.definition.model import Definition
 from treadle.engine.admin.causes import CauseReport, grouped
 from treadle.engine.admin.reports import Report
+from treadle.engine.deploy.data_changes import DataChange
 from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.worker import CALLS, Worker
@@ -42,10 +46,14 @@ class VirtualClock:
         """Has `drive` stop at a time to do something, before the work that is due then."""
         insort(self._planned, (to_millis(time), action), key=itemgetter(0))
 
-    def drive(self, worker: Worker, until: datetime, most_runs: int = MOST_RUNS) -> None:
+    def drive(
+        self, worker: Worker, until: datetime, most_runs: int = MOST_RUNS, goes_on: Callable[[], bool] = lambda: True
+    ) -> None:
         """Has a worker without threads do all that is due by then, jumping from one due time to the next."""
         end, limit = to_millis(until), worker.runs + most_runs
         while worker.runs <= limit:
+            if not goes_on():
+                return
             while self._planned and self._planned[0][0] <= self.millis:
                 self._planned.pop(0)[1]()
             worker.step()
@@ -100,42 +108,64 @@ class SimulationReport(Report):
         return list(groups.values())
 
 
-class Simulation:
-    """Schedule on `app`, which is the copy, and then call `run`."""
+class ScratchCopy:
+    """An app on a copy of its data, as `app`, with no history and no worker at work."""
 
-    def __init__(self, original: Engine, start: datetime, replies: Path | None = None, *, alone: bool = False) -> None:
-        """With `alone`, the work that is waiting or recurring already stands still, and is not reported."""
-        self._clock, self._caller = VirtualClock(start), FakeCaller(original.environment, replies)
-        self._folder = TemporaryDirectory(prefix="treadle-")
-        self.app = self._copy(original, "after")
-        self.app.database.deploy()
-        with self.app.database.write(load=False) as unit:
-            tx = unit.tx
-            tx.expand_starts()
-            for run in tx.queue.leased():
-                run.end_attempt()
-                unit.move(run, WAITING)
-            for worker in tx.workers.all():
-                tx.workers.leave(worker.id)
-            tx.limiters.open_all()
-            tx.state.paused, tx.state.deaths = False, 0
-            tx.history.clear()
-            tx.clock.forget()  # an earlier --start is no clock that was put back
-            follow_crons(tx, unit.deployment.definition, afresh=True)
-            self._others = set(map(job_name, _stop_all(unit))) if alone else set()
-            self._stuck = {
-                run_name(run.id + n) for run in tx.queue.within(None, (FAILED, HELD)) for n in range(run.count)
-            }
-        self._workload = self._spent()
-        self._before = self._copy(self.app, "before")
+    def __init__(
+        self,
+        original: Engine,
+        start: datetime,
+        caller: FakeCaller,
+        *,
+        alone: bool,
+        draft: tuple[Definition, Sequence[DataChange]] | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        """With `alone`, the work that is waiting or recurring already stands still.
+
+        `draft` is an app to load in place of the files, with its changes to stored data. `check` raises to give up.
+        """
+        self._clock, self._caller = VirtualClock(start), caller
+        with ExitStack() as self._closing:
+            self._folder = self._closing.enter_context(TemporaryDirectory(prefix="treadle-"))
+            self.app = self._copy(original, "after", draft[0] if draft else None, check)
+            if draft:
+                deploy_edited(self.app.database, *draft, check)
+            else:
+                self.app.database.deploy()
+            with self.app.database.write(load=False) as unit:
+                _clear(unit)
+                self._others = set(map(job_name, _stop_all(unit, check))) if alone else set()
+            self._closing = self._closing.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.app.close()
-        self._before.close()
-        self._folder.cleanup()
+        self._closing.close()
+
+    def _worker(self) -> Worker:
+        return self.app.database.worker(self._caller, calls=CALLS, in_threads=False)
+
+    def _copy(
+        self, app: Engine, name: str, definition: Definition | None = None, check: Callable[[], None] = lambda: None
+    ) -> Engine:
+        path = Path(self._folder, name, "treadle.db")
+        app.database.copy_to(path, check)
+        return self._closing.enter_context(app.on_scratch(path, self._clock, self._caller, definition))
+
+
+class Simulation(ScratchCopy):
+    """Schedule on `app`, which is the copy, and then call `run`."""
+
+    def __init__(self, original: Engine, start: datetime, replies: Path | None = None, *, alone: bool = False) -> None:
+        """With `alone`, the work that is waiting or recurring already stands still, and is not reported."""
+        super().__init__(original, start, FakeCaller(original.environment, replies), alone=alone)
+        with self.app.database.read() as unit:
+            stuck = unit.tx.queue.within(None, (FAILED, HELD))
+            self._stuck = {run_name(run.id + n) for run in stuck for n in range(run.count)}
+        self._workload = self._spent()
+        self._before = self._copy(self.app, "before")
 
     def signal(self, key: str, data: str, at: datetime) -> None:
         """Has `run` send a signal, with its JSON, when it comes to that time."""
@@ -150,7 +180,7 @@ class Simulation:
     def run(self, until: datetime, most_runs: int = MOST_RUNS) -> SimulationReport:
         if to_millis(until) < self._clock.millis:
             raise TreadleError("--until is before --start. Give a later date.")
-        worker = self.app.database.worker(self._caller, calls=CALLS, in_threads=False)
+        worker = self._worker()
         with worker.present():
             self._clock.drive(worker, until, most_runs)
         runs, later, replies = [], 0, self._replies()
@@ -192,23 +222,35 @@ class Simulation:
                 if job.reply and job.first_run
             }
 
-    def _copy(self, app: Engine, name: str) -> Engine:
-        path = Path(self._folder.name, name, "treadle.db")
-        app.database.copy_to(path)
-        return app.on_scratch(path, self._clock, self._caller)
-
     def _spent(self) -> float:
         with self.app.database.read() as unit:
             return unit.tx.jobs.workload()
 
 
-def _stop_all(unit: UnitOfWork) -> list[int]:
+def _clear(unit: UnitOfWork) -> None:
+    """Takes from a copy what belongs to the original's workers and to its past."""
+    tx = unit.tx
+    tx.expand_starts()
+    for run in tx.queue.leased():
+        run.end_attempt()
+        unit.move(run, WAITING)
+    for worker in tx.workers.all():
+        tx.workers.leave(worker.id)
+    tx.limiters.open_all()
+    tx.state.paused, tx.state.deaths = False, 0
+    tx.history.clear()
+    tx.clock.forget()  # an earlier --start is no clock that was put back
+    follow_crons(tx, unit.deployment.definition, afresh=True)
+
+
+def _stop_all(unit: UnitOfWork, check: Callable[[], None]) -> list[int]:
     """Pauses every job, and ends all recurring work. Returns the unfinished jobs."""
     tx = unit.tx
     for schedule in tx.schedules.upcoming(2**62):
         tx.schedules.remove(schedule.workflow, schedule.thing)
     roots = tx.jobs.unfinished_roots()
     for root in roots:
+        check()
         unit.job(root).paused = True
     return [job for root in roots for job in tx.jobs.unfinished_within(root)]
 

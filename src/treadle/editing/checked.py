@@ -81,7 +81,11 @@ class Checked:
         return {name: self.compiled[name].workflow for name in self.signatures}
 
     def definition(self) -> Definition:
-        """Compiles the whole draft anew. Raises InvalidApp."""
+        """Compiles the whole draft, the first time that it is asked for. Raises InvalidApp."""
+        return self._definition
+
+    @cached_property
+    def _definition(self) -> Definition:
         if self.problems:
             raise InvalidApp(Problem(each.place(self.files), each.message) for each in self.problems)
         return load_nodes(self.files.roots(), self.environ, self.python, Problems())

@@ -8,7 +8,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from typing import TypeVar
 
 from treadle import fault_points
@@ -131,11 +131,19 @@ class Store:
             self._connection.evict_frozen()
         return is_settled
 
-    def copy_to(self, other: Store) -> None:
-        """Copies the database for a simulation, so history may be left out."""
-        if not self._connection.copy_to(other._connection):
-            with self.read() as tx, other.restoring(*snapshot.take(tx, without=[history.TABLE])):
-                pass
+    def copy_to(self, other: Store, check: Callable[[], None] = lambda: None) -> None:
+        """Copies the database for a simulation, so history may be left out. `check` may raise between its parts."""
+
+        def checked(pages: Iterable[snapshot.TableRows]) -> Iterator[snapshot.TableRows]:
+            for page in pages:
+                check()
+                yield page
+
+        with self.read() as tx:  # or each commit by another would have SQLite begin again
+            if not self._connection.copy_to(other._connection, check):
+                header, pages = snapshot.take(tx, without=[history.TABLE])
+                with closing(pages), other.restoring(header, checked(pages)):
+                    pass
 
     @contextmanager
     def restoring(

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from treadle.definition.model import Workflow
+from treadle.definition.model import Step, Workflow
 from treadle.engine.execute.contention import Contention
 from treadle.engine.execute.flows.replay import Executions
 from treadle.engine.execute.limits import Limiters
@@ -24,9 +24,14 @@ from treadle.values.types import Value
 
 _date: Callable[[int], datetime] = lru_cache(maxsize=8)(from_millis)
 
+# Performs a step by calling what it is given. It is also told whether the run was suspended at that step.
+AroundStep: TypeAlias = Callable[["RunContext", Step, Callable[[], Value], bool], Value]
+
 
 class RunContext(Reader):
     """What the steps of one segment share. It commits whole or not at all."""
+
+    around_step: AroundStep | None = None
 
     def __init__(
         self,

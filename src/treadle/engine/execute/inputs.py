@@ -53,6 +53,15 @@ def passed_on(context: RunContext, arguments: model.Expressions) -> dict[str, Va
         raise
 
 
+def before_step(context: RunContext, step: model.Step) -> tuple[Inputs, Inputs]:
+    """Returns what a step's condition reads, and its inputs unless it will be skipped. A call's are traced anyway."""
+    action, condition = step.action, _kept(context, _found(context, [("only_when", step.only_when)]))
+    given: Named = ()
+    if condition.values.pop("only_when", True) and not isinstance(action, model.Outside):
+        given = _written(action, in_item=False)
+    return condition, _kept(context, _found(context, given))
+
+
 def of_function(context: RunContext, function: model.Function, arguments: Mapping[str, Value]) -> Inputs:
     found = [(name, arguments[name], each.type) for name, each in function.parameters.items() if name in arguments]
     return _kept(context, found)
@@ -60,7 +69,7 @@ def of_function(context: RunContext, function: model.Function, arguments: Mappin
 
 def _found(context: RunContext, expressions: Named) -> Found:
     """Yields each value that can be worked out. A random one is left out, since it would differ from the step's."""
-    reader = Reader(context.tx, dict(context.values), context.user, context.scheduled)  # so that it adds no workload
+    reader = Reader(context.tx, context.values.copy(), context.user, context.scheduled)  # so that it adds no workload
     build = Builder(Scope(context.unit.deployment.definition.schema, zone=context.workflow.zone))
     written = [(name, each) for name, each in expressions if each]
     wanted: dict[str, tuple[Term, Evaluate]] = {
@@ -147,6 +156,8 @@ def _written(action: model.Action, *, in_item: bool) -> Iterator[tuple[str, Expr
         case model.Schedule():
             yield from _under("with", action.start.arguments)
             yield from ((key, getattr(action, key)) for key in ("for_each", "at", "after", "interval", "key"))
+        case model.Use() | model.Python():
+            yield from _under("with", action.arguments or {})
         case model.Cancel():
             yield "cancel", action.runs
         case model.CancelKey():

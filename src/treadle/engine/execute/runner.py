@@ -13,6 +13,7 @@ from treadle.engine.execute import stand_ins, undos
 from treadle.engine.execute.admission import pass_own_limits
 from treadle.engine.execute.contention import Contention
 from treadle.engine.execute.context import (
+    AroundStep,
     AtLimiter,
     AtOnce,
     CallFailure,
@@ -84,6 +85,8 @@ class Lease:
 class Runner:
     """Performs the runs of one batch."""
 
+    around_step: AroundStep | None = None
+
     def __init__(
         self,
         unit: UnitOfWork,
@@ -110,6 +113,8 @@ class Runner:
         if run.checkpoint:
             signals.stop_waiting(unit, run)
         context = RunContext(unit, self._limiters, self._caller, self._contention, self._executions, run, job, workflow)
+        if self.around_step:
+            context.around_step = self.around_step
         # As in Bubble, a trigger's own writes fire no triggers.
         watch = Watch(tx, unit.deployment.triggers) if unit.deployment.triggers and not workflow.trigger else None
         result = stop = None

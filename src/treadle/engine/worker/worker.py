@@ -14,6 +14,7 @@ from treadle.definition.lanes import Queues
 from treadle.engine.admin.log_events import LoggingUnitOfWork, foreground_log
 from treadle.engine.deploy.rollback import Rollback
 from treadle.engine.execute.contention import Contention
+from treadle.engine.execute.context import AroundStep
 from treadle.engine.execute.flows.replay import Executions
 from treadle.engine.execute.limits import Limiters, free_places
 from treadle.engine.execute.poison import PoisonGuard
@@ -99,6 +100,7 @@ class Worker:
         self._unconfirmed: set[Lease] = set()  # of calls that it did not make, since their commit got no reply
         self._seen = -1  # the other connections' commits that it knows of
         self._changed = self._woken_for_nothing = False  # by the last change; and whether that brought no work
+        self.around_step: AroundStep | None = None
         self.runs = 0  # segments performed
         self.wake: int | None = 0  # when it may next have something to do
         self.is_idle = False  # nothing is due or running
@@ -228,6 +230,7 @@ class Worker:
             runner = runner_class(unit)(
                 unit, limiters, self._caller, self._heartbeat.worker, self._contention, self._executions
             )
+            runner.around_step = self.around_step
             short_calls = ShortCalls(unit, self._caller, self._heartbeat.worker, calls.room_ahead(ended))
             batch = Batch(
                 unit,

@@ -394,7 +394,7 @@ class Connection(Statements):
         """Returns False just after an outage, when other workers may not have connected again yet."""
         return True
 
-    def copy_to(self, other: Connection) -> bool:
+    def copy_to(self, other: Connection, check: Callable[[], None]) -> bool:
         """Copies the whole database, if there is a faster way than row by row. Returns True if it did."""
         return False
 

@@ -97,6 +97,9 @@ class Once:
     def rename(self, old: str, new: str) -> None:
         _rename(self._journal, "treadle_once", "value", old, new)
 
+    def clear(self) -> None:
+        self._journal.execute("DELETE FROM treadle_once")
+
     def result(self, workflow: str, value: str) -> str | None:
         """Returns, encoded, what a function returned for a value."""
         sql = "SELECT result FROM treadle_once WHERE workflow = ? AND value = ?"

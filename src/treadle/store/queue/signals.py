@@ -63,6 +63,11 @@ class Signals:
             self._deliver(key)
         return is_first
 
+    def forget(self, key: str) -> None:
+        """Deletes a key's signal. That is only for a scratch copy, since elsewhere the first one stands."""
+        self._sent.add(key)
+        self._journal.execute(f"DELETE FROM {SIGNALS} WHERE key = ?", key)
+
     def find(self, keys: Collection[str], *, lock: bool = False) -> dict[str, Signal]:
         """Returns the signals with these keys. With `lock`, the others are sure to get none with an earlier time."""
         found, journal = self._found, self._journal

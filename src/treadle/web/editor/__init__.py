@@ -14,7 +14,7 @@ from treadle.web.dashboard.endpoint import Endpoint, Handler, Services
 from treadle.web.dashboard.pages import files
 from treadle.web.editor import edits
 from treadle.web.editor.context import FILES, EditorContext, Workspace
-from treadle.web.editor.pages import expressions, going_live, sections, workflows
+from treadle.web.editor.pages import expressions, going_live, sections, trials, workflows
 
 Pages = Mapping[str, Mapping[str, Callable[[EditorContext], Response]]]
 
@@ -26,6 +26,8 @@ _PAGES: Pages = {
     "/editor": {"GET": sections.first},
     "/editor/edit": {"POST": edits.perform},
     "/editor/assist": {"POST": expressions.assist},
+    "/editor/try/{name:path}": {"GET": trials.show, "POST": trials.perform},
+    "/editor/runs/{run}": {"GET": trials.open_step},
     "/editor/workflows/{name:path}": {"GET": workflows.show},
     "/editor/{section}": {"GET": sections.listing},
     "/editor/{section}/{name:path}": {"GET": sections.show},

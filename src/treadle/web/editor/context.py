@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 from jinja2 import ChoiceLoader, FileSystemLoader
 from starlette.responses import Response
@@ -19,6 +20,7 @@ from treadle.editing.places import form_at
 from treadle.web.dashboard import rendering
 from treadle.web.dashboard.context import RequestContext
 from treadle.web.editor import words
+from treadle.web.editor.trials.attempts import Attempts
 
 FILES = rendering.static_files(Path(__file__).with_name("static"))
 TEMPLATES = rendering.TEMPLATES.overlay(
@@ -33,6 +35,7 @@ class Workspace:
     def __init__(self, app: Engine) -> None:
         self.checker = Checker(app)
         self.draft = Draft(app.folder, self.checker)
+        self.attempts = Attempts()
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,7 @@ class EditorContext:
 
     def __init__(self, request: RequestContext, workspace: Workspace) -> None:
         self.request, self.draft, self.checker = request, workspace.draft, workspace.checker
+        self.attempts = workspace.attempts
 
     @cached_property
     def state(self) -> DraftState:
@@ -89,6 +93,9 @@ class EditorContext:
         """Returns the address of the page that has a place, at that place."""
         page = words.page_of(path)
         name, at = str(page[1]) if len(page) > 1 else None, path_to_text(path) if path != page else None
+        here, _, options = self.request.page_address.partition("?")
+        if here == self.request.url(f"/editor/{page[0]}", name):  # the past run that it was opened from stays in sight
+            query.setdefault("run", dict(parse_qsl(options)).get("run"))
         return self.request.url(f"/editor/{page[0]}", name, at=at, **query)
 
     def place(self, path: AppPath) -> str:

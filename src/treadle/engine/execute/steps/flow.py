@@ -36,7 +36,10 @@ def perform(context: RunContext, workflow: Workflow, prefix: str = "", frames: F
     try:
         for step in steps:
             context.path = prefix + step.key
-            if step.continue_on_error:
+            if context.around_step:
+                own = partial(_try_step if step.continue_on_error else _step, context, step, frames)
+                values[step.key] = context.around_step(context, step, own, bool(frames))
+            elif step.continue_on_error:
                 values[step.key] = _try_step(context, step, frames)
             else:
                 values[step.key] = _step(context, step, frames)

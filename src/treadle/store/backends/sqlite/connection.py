@@ -206,11 +206,13 @@ class SqliteConnection(Connection):
     def start_heartbeat(self, worker: str, host: str, now: int) -> Heartbeat:
         return FileHeartbeat(workers_folder(self.path), worker, now)
 
-    def copy_to(self, other: Connection) -> bool:
+    def copy_to(self, other: Connection, check: Callable[[], None]) -> bool:
         if not isinstance(other, SqliteConnection):
             return False
         with self._explained():
-            self.raw.backup(other.raw)  # by the page, which is 50 times as fast
+            self.raw.backup(
+                other.raw, pages=4096, progress=lambda *_: check()
+            )  # by the page, which is 50 times as fast
         return True
 
     def close(self) -> None:

@@ -85,7 +85,7 @@ def simulate(context: RequestContext) -> Response:
         if length.days > MOST_SIMULATED_DAYS:
             raise TreadleError("A simulation here goes on for ten years at most. Give a shorter time.")
         until = max(context.now, context.date("Start at", context.field("at").strip()) or context.now) + length
-        with _replies(context) as replies, Simulation(context.app, context.now, replies, alone=True) as simulation:
+        with replies_file(context) as replies, Simulation(context.app, context.now, replies, alone=True) as simulation:
             StartForm(context, workflow).read(simulation.app)()
             report = simulation.run(until, MOST_SIMULATED_RUNS)
             with simulation.app.database.view(DashboardView) as copy, context.reading() as real:
@@ -115,7 +115,7 @@ def version(context: RequestContext) -> Response:
 
 
 @contextmanager
-def _replies(context: RequestContext) -> Iterator[Path]:
+def replies_file(context: RequestContext) -> Iterator[Path]:
     """Yields the form's replies to calls, as the file that a simulation takes."""
     with TemporaryDirectory(prefix="treadle-") as folder:
         path = Path(folder, "replies.yaml")

@@ -15,6 +15,7 @@ from treadle.web.editor import choices, sentences, words
 from treadle.web.editor.context import EditorContext, Issue
 from treadle.web.editor.fields import Field, Fields
 from treadle.web.editor.pages.sections import gone
+from treadle.web.editor.pages.trials import origin
 from treadle.web.editor.sentences import Summary, Word
 
 
@@ -33,10 +34,13 @@ class Card:
 def show(context: EditorContext) -> Response:
     name = context.request.path["name"]
     path, node = ("workflows", name), context.files.node(("workflows", name))
+    came_from = origin(context, context.request.option("run"))
     if node is None:
         if name not in context.checked.workflows:
             return gone(context, path)
-        return context.render("function.html", path=path, workflow=context.checked.workflows[name], focus="")
+        return context.render(
+            "function.html", path=path, workflow=context.checked.workflows[name], focus="", origin=came_from
+        )
     issues = [issue for issue in context.issues if is_within(issue.path, path)]
     fields, keys, at = Fields(context), grammar.WORKFLOW.keys, context.at
     steps = form_at(context.files.data, (*path, "steps", 0))
@@ -62,6 +66,7 @@ def show(context: EditorContext) -> Response:
     return context.render(
         "diagram.html",
         path=path,
+        origin=came_from,
         start=start,
         cards=cards,
         loop_end=max((place + 1 for place, card in enumerate(cards) if name in card.targets), default=0),
