@@ -11,6 +11,8 @@ from support.dashboard import open_page
 from support.editor import step
 
 from treadle.app import VirtualClock, trial
+from treadle.editing.checking import Checker
+from treadle.editing.draft import Draft
 from treadle.outside import FakeCaller
 from treadle.web.editor.pages import trials
 
@@ -165,10 +167,11 @@ def test_pending_renames_apply_to_the_copy_alone(tab):
         (("workflows", "finish"), "close"),
     ):
         assert tab.open(*path).do("rename", path, name) == 200, tab.refusal
-    tab.set(("options", "Status", 1), "Closed")
+    with Draft(tab.app.folder, Checker(tab.app)).edit("Rename") as edit:
+        edit.rename(("options", "Status", 1), "Closed")
     page = from_run(tab, run).follow("Try with its arguments")
     assert "Try close" in page.text
-    assert 'data-names="/names/Task"' in page.source, page.text
+    assert 'data-names="/names/Task"' in page.source
     page = page.press("Try it")
     assert "Would change Chore Plan status Open → Closed" in page.text
     assert "The rank 1 is too low." in page.text
@@ -326,6 +329,6 @@ def test_the_step_of_an_older_version_is_found_where_it_is_now(tab):
 def test_without_the_editor_a_run_has_no_such_link(editing):
     client = editing(SHOP, edits=False)
     run = failed_run(client)
-    assert "editor" not in open_page(client, f"/runs/{run}").text
+    assert "/editor" not in open_page(client, f"/runs/{run}").source
     assert client.get(f"/editor/runs/{run}").status_code == 404
     assert client.get("/editor/try/count").status_code == 404
