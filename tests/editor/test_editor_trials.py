@@ -305,6 +305,7 @@ def test_a_failed_run_opens_its_step_in_the_workflow_that_it_used(tab):
     tab.go(f"/editor/runs/{run}")
     assert tab.do("set", step(1, "only_when", workflow="verify"), "double < 2") == 200
     assert tab.do("move", step(1, workflow="verify"), "1") == 200
+    assert run in tab.address
     page = tab.page.follow("Try with its arguments").press("Try it")
     assert "1 done" in page.text  # though `once_per` has had this task
     assert f"from {run}." in page.text
@@ -332,3 +333,49 @@ def test_without_the_editor_a_run_has_no_such_link(editing):
     assert "/editor" not in open_page(client, f"/runs/{run}").source
     assert client.get(f"/editor/runs/{run}").status_code == 404
     assert client.get("/editor/try/count").status_code == 404
+
+
+def test_a_field_shows_its_value_in_the_run_that_the_page_was_opened_from(tab):
+    first, _ = (tab.app.schedule("count", {"total": total}).run for total in (7.0, 8.0))
+    tab.go(f"/editor/runs/{first}")
+    shown = tab.post("/editor/preview", step(2, "only_when", workflow="count"), text="total").text
+    assert f"with the arguments of {first}" in shown
+
+
+def test_a_run_whose_version_no_longer_fits_the_app_can_still_be_tried(tab):
+    run = failed_run(tab)
+    with Draft(tab.app.folder, Checker(tab.app)).edit("Rename") as edit:
+        edit.rename(("types", "Task", "rank"), "score")
+    tab.make_live()
+    page = from_run(tab, run)
+    assert open_step(page) == list(step(1, workflow="verify"))
+    assert "The rank 1 is too low." in page.follow("Try with its arguments").press("Try it").text
+
+
+FUNCTIONS = """\
+from treadle import App
+
+app = App()
+
+
+@app.call
+def quote(item: str) -> float:
+    raise AssertionError("A trial must not make a call.")
+"""
+QUOTING = """\
+types:
+  Quote: {price: number}
+workflows:
+  ask:
+    steps:
+      - {python: quote, with: {item: tea}, as: price}
+      - {create: Quote, set: {price: "${price}"}}
+"""
+
+
+def test_a_python_call_takes_a_made_up_result(editing, tmp_path):
+    (tmp_path / "app.py").write_text(FUNCTIONS)
+    tab = editing(QUOTING)
+    assert "price 4.5" in tried(tab, "ask").press("Try with this result", {"body": "4.5"}).text
+    page = tried(tab, "quote", item="tea").press("Try with this result", {"body": "4.5"})
+    assert "1 done" in page.text

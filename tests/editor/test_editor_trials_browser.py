@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.editor import click, field, settled
+from support.editor import click, field
 
 APP = """\
 types:
@@ -74,5 +74,4 @@ def test_a_thing_is_picked_and_a_reply_made_up(page, server):
     click(page, "Try it")
     page.get_by_label("Body").fill('{"name": "Planned"}')
     click(page, "Try with this reply")
-    settled(page)
     expect(page.locator("#tried-2")).to_contain_text("Plan → Planned")

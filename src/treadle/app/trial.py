@@ -198,7 +198,7 @@ class _CopyView(DashboardView):
 
 
 class _Answering(FakeCaller):
-    """Puts the rule for a step's made-up answer before those of the replies file."""
+    """Gives a step its made-up answer, if it has one. The replies file answers the others."""
 
     def __init__(self, environment: Environment, replies: Path | None, answers: Mapping[str, Answer]) -> None:
         super().__init__(environment, replies)
@@ -213,21 +213,21 @@ class _Answering(FakeCaller):
         *,
         is_repeat: bool = False,
     ) -> Prepared:
-        own = copy(self)
+        own = self
         if answer := self._answers.get(answer_key(action) or ""):
             rule = {"url": "*", "status": answer.status, "text": answer.body}
             with suppress(ValueError, RecursionError):
                 json.loads(answer.body)
                 rule["headers"] = {"content-type": "application/json"}
-            own._rules = [http_rule(rule)]
+            own = self.with_only(http_rule(rule))
         return FakeCaller.prepare(own, action, context, definition, key, is_repeat=is_repeat)
 
     def prepare_function(
         self, function: model.Function, arguments: Mapping[str, Value], definition: Definition, attempt: Attempt
     ) -> Call:
-        own = copy(self)
+        own = self
         if answer := self._answers.get(answer_key(model.Python(function, None, None)) or ""):
-            own._function_rules = [FunctionRule(function.name, {}, repeat(parsed(answer.body)))]
+            own = self.with_only(FunctionRule(function.name, {}, repeat(parsed(answer.body))))
         return FakeCaller.prepare_function(own, function, arguments, definition, attempt)
 
 

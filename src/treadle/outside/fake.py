@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from treadle.definition.model import Definition, Function
 from treadle.errors import BadValue
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from treadle.outside.message import Message
     from treadle.outside.redirects import Send
     from treadle.outside.request import Request
-    from treadle.outside.script import FunctionRule
+    from treadle.outside.script import FunctionRule, Rule
 
 
 class FakeCaller(Caller):
@@ -35,6 +36,14 @@ class FakeCaller(Caller):
         self._function_rules = [rule for rule in rules if isinstance(rule, FunctionRule)]
         self.emails: list[dict[str, Any]] = []  # to, cc, bcc and attachments as lists; subject, body and html as text
         self.unanswered: list[dict[str, str]] = []  # method and url; for a function, "python" and its name
+
+    def with_only(self, rule: Rule | FunctionRule) -> Self:
+        """Returns a caller that answers by one rule alone, and notes its calls in this one's lists."""
+        from treadle.outside.script import Rule
+
+        other = copy(self)
+        other._rules, other._function_rules = ([rule], []) if isinstance(rule, Rule) else ([], [rule])
+        return other
 
     def close(self) -> None:
         """Does nothing, since nothing is kept open."""

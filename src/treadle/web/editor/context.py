@@ -83,6 +83,11 @@ class EditorContext:
         """The place that the address names. Its field is shown even if it is not set, and its step is open."""
         return path_from_text(self.request.option("at") or "[]")
 
+    @cached_property
+    def past_run(self) -> str | None:
+        """The run that the page was opened from. It stays in the page's address through edits."""
+        return dict(parse_qsl(self.request.page_address.partition("?")[2])).get("run")
+
     @property
     def revision(self) -> int:
         """That of the draft from which the sender's page was drawn. No draft has the one that stands for none."""
@@ -93,9 +98,8 @@ class EditorContext:
         """Returns the address of the page that has a place, at that place."""
         page = words.page_of(path)
         name, at = str(page[1]) if len(page) > 1 else None, path_to_text(path) if path != page else None
-        here, _, options = self.request.page_address.partition("?")
-        if here == self.request.url(f"/editor/{page[0]}", name):  # the past run that it was opened from stays in sight
-            query.setdefault("run", dict(parse_qsl(options)).get("run"))
+        if self.past_run and self.request.page_address.startswith(self.request.url(f"/editor/{page[0]}", name) + "?"):
+            query.setdefault("run", self.past_run)
         return self.request.url(f"/editor/{page[0]}", name, at=at, **query)
 
     def place(self, path: AppPath) -> str:

@@ -15,6 +15,7 @@ from treadle.expression.terms import fits
 from treadle.values.types import Kind
 from treadle.web.dashboard.context import NotFound
 from treadle.web.editor.context import EditorContext
+from treadle.web.editor.pages.trials import origin
 
 
 class Change(NamedTuple):
@@ -65,7 +66,10 @@ def assist(context: EditorContext) -> Response:
 def show_value(context: EditorContext) -> Response:
     request = context.request
     path = path_from_text(request.field("path"))
-    return context.render("preview.html", preview=preview(request.app, context.checked, path, request.field("text")))
+    came_from = origin(context, context.past_run)
+    run = came_from.run.run if came_from and path[:2] == ("workflows", came_from.run.workflow) else None
+    found = preview(request.app, context.checked, path, request.field("text"), run)
+    return context.render("preview.html", preview=found)
 
 
 def _grouped(completions: Iterable[Completion], *, follow_a_value: bool, is_first: bool) -> dict[str, list[Completion]]:

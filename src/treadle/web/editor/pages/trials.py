@@ -76,20 +76,21 @@ def show(context: EditorContext, problem: str | None = None) -> Response:
 def perform(context: EditorContext) -> Response:
     """Tries the form's values or, with `again`, those of the last trial. It can add or drop one made-up answer."""
     request, name = context.request, context.request.path["name"]
-    last, address = context.attempts.of(name), request.url("/editor/try", name, n=request.field("n") or None)
+    last, address = context.attempts.of(name), request.url("/editor/try", name)
     if request.field("stop") and last:
         last.stopping.set()
         last.ended.wait(PATIENCE)
     if request.field("stop") or context.checked.problems or name not in context.checked.workflows:
         return request.redirect(address)
     sent = [(key, value) for key, value in request.form.multi_items() if isinstance(value, str)]
-    fields = [each for each in sent if each[0] not in ("csrf", "form", "back")]
+    fields = [each for each in sent if each[0] not in ("csrf", "form", "back", "anew")]
     if request.field("again"):
         if last is None:
             return request.redirect(address, "The last trial is no longer kept. Give its values again.")
         fields = last.fields
-    answers = {key: each for key, each in (last.answers if last else {}).items() if key != request.field("drop")}
-    if (key := request.field("answer")) and not request.field("drop"):
+    answers = dict(last.answers if last and not request.field("anew") else {})
+    answers.pop(request.field("drop"), None)
+    if key := request.field("answer"):
         try:
             answers[key] = _answer(context, key)
         except TreadleError as error:

@@ -34,7 +34,7 @@ class Card:
 def show(context: EditorContext) -> Response:
     name = context.request.path["name"]
     path, node = ("workflows", name), context.files.node(("workflows", name))
-    came_from = origin(context, context.request.option("run"))
+    came_from = origin(context, context.past_run)
     if node is None:
         if name not in context.checked.workflows:
             return gone(context, path)

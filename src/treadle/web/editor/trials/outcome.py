@@ -1,6 +1,7 @@
 """What came of a trial, with its values as HTML, so that the scratch copy need not be kept."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from treadle.web.dashboard.values import SHORT, ValueFormatter
 Values = dict[str, Markup]
 
 _STOPPED = ("failed", "held", "waiting")
+_WRITTEN = re.compile(r"set |change$")
 _BLANKS: dict[Kind, Any] = {Kind.NUMBER: 0, Kind.YES_NO: False, Kind.TEXT: "", Kind.MAP: {}}
 
 
@@ -109,7 +111,8 @@ class Presenter(ValueFormatter):
         detail, by_number = run.detail, defaultdict[str, list[tuple[StepLine, Observed | None]]](list)
         for line, observed in run.steps:
             by_number[line.report.step].append((line, observed))
-        reason, stopped = self._words(detail.error or detail.waiting_for), list[ShownStep]()
+        waiting = detail.waiting_for and f"It waits for {detail.waiting_for}."
+        reason, stopped = self._words(detail.error or waiting), list[ShownStep]()
 
         def steps(workflow: model.Workflow, prefix: str) -> list[ShownStep]:
             self._seen.add(workflow.name)
@@ -154,6 +157,8 @@ class Presenter(ValueFormatter):
             shown.inputs = shown.inputs or self._inputs(*observed.inputs)
             shown.writes = [self._write(each.was, each.type, each.thing, each.fields) for each in observed.writes]
             shown.more_writes = observed.more_writes
+        if shown.writes:  # which show the same values
+            shown.inputs = {name: each for name, each in shown.inputs.items() if not _WRITTEN.match(name)}
         if line.result is None or report.has_void_result:
             return shown
         if isinstance(step.action, model.Schedule):
