@@ -35,7 +35,7 @@ from treadle.values.lists import ListView
 from treadle.values.signals import parsed
 from treadle.values.types import Value, ValueType
 
-__all__ = ["Answer", "Observed", "PastRun", "Trial", "TrialReport", "TrialRun", "TrialView", "answer_key"]
+__all__ = ["DraftTrial", "MadeUp", "Observed", "PastArguments", "TrialReport", "TrialRun", "TrialView", "answer_key"]
 
 COPY_SECONDS, RUN_SECONDS, STEP_SECONDS = 60.0, 10.0, 10.0
 MOST_RUNS = 10_000
@@ -43,7 +43,7 @@ LENGTH = timedelta(days=366)
 FIRST_RUNS, LAST_RUNS, FAILED_RUNS = 200, 20, 30  # that a report has
 
 
-class Answer(NamedTuple):
+class MadeUp(NamedTuple):
     """A made-up reply to a request, result of a function, or signal."""
 
     body: str
@@ -63,7 +63,7 @@ def answer_key(action: model.Action) -> str | None:
 
 
 @dataclass(frozen=True, slots=True)
-class PastRun:
+class PastArguments:
     name: str
     workflow: str
     arguments: Mapping[str, Value]
@@ -89,7 +89,7 @@ class TrialReport:
 
 
 class TrialView(DashboardView):
-    def past_run(self, name: str) -> PastRun:
+    def past_run(self, name: str) -> PastArguments:
         """Returns a run's arguments whole, and with any secrets that they hold."""
         unit, number = self._unit, number_in(name, "run") or 0
         if not (run := unit.tx.queue.find(number, lock=False) or unit.tx.history.find(number)):
@@ -98,10 +98,12 @@ class TrialView(DashboardView):
             (run := copy(run)).split(number - run.id)
             (run := run.split(1)).take_item()
         arguments = {key: _whole(value) for key, value in run.arguments.items()}
-        return PastRun(name, run.workflow, arguments, argument_types(unit, run.version), unit.job(run.job).user_id)
+        return PastArguments(
+            name, run.workflow, arguments, argument_types(unit, run.version), unit.job(run.job).user_id
+        )
 
 
-class Trial(ScratchCopy):
+class DraftTrial(ScratchCopy):
     """Start the job on `app`, which is the copy, and then call `run`. Setting `stopping` ends it early."""
 
     def __init__(
@@ -110,7 +112,7 @@ class Trial(ScratchCopy):
         draft: tuple[Definition, Sequence[DataChange]],
         start: datetime,
         replies: Path | None,
-        answers: Mapping[str, Answer],
+        answers: Mapping[str, MadeUp],
         stopping: threading.Event,
     ) -> None:
         self._answers, self._stopping, self._until = answers, stopping, start + LENGTH
@@ -131,7 +133,7 @@ class Trial(ScratchCopy):
             unit.tx.once.clear()  # or a past run's arguments would start nothing
             self._before_first = unit.tx.new_runs()
 
-    def repeat_change(self, type_name: str, past: PastRun, fits: Callable[[str], bool]) -> None:
+    def repeat_change(self, type_name: str, past: PastArguments, fits: Callable[[str], bool]) -> None:
         """Fires a type's triggers as a past run of one saw its thing. A field that no longer `fits` is as it is now."""
         with self.app.database.write(load=False) as unit:
             seen = [past.arguments.get(name) for name in (THING_BEFORE, THING_NOW)]
@@ -200,7 +202,7 @@ class _CopyView(DashboardView):
 class _Answering(FakeCaller):
     """Gives a step its made-up answer, if it has one. The replies file answers the others."""
 
-    def __init__(self, environment: Environment, replies: Path | None, answers: Mapping[str, Answer]) -> None:
+    def __init__(self, environment: Environment, replies: Path | None, answers: Mapping[str, MadeUp]) -> None:
         super().__init__(environment, replies)
         self._answers = answers
 

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from treadle.app.data import about
 from treadle.app.model import FAILED, HELD, RunDetail, RunFilter, number_in
-from treadle.app.trial import Answer
+from treadle.app.trial import MadeUp
 from treadle.definition.read.forms import Steps
 from treadle.editing.past_runs import draft_name, live_name, place_of_step
 from treadle.editing.paths import AppPath
@@ -128,14 +128,14 @@ def _form(context: EditorContext, fields: Fields) -> TrialForm:
     return TrialForm(context.request, context.checked.definition(), pending, name, fields)
 
 
-def _answer(context: EditorContext, key: str) -> Answer:
+def _answer(context: EditorContext, key: str) -> MadeUp:
     body, status = context.request.field("body"), context.request.field("status").strip() or "200"
     if key.startswith(("signal ", "python ")):
         with about("The made-up data"):
-            return Answer(checked_data(body.strip() or "null"))
+            return MadeUp(checked_data(body.strip() or "null"))
     if not (status.isascii() and status.isdigit() and len(status) == 3 and 200 <= int(status) <= 599):
         raise BadValue("A reply's status is a number from 200 to 599.")
-    return Answer(body, int(status))
+    return MadeUp(body, int(status))
 
 
 def _chosen(outcome: Outcome, workflow: str, position: str | None) -> ShownRun | None:

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from treadle.app.dashboard import DashboardView
 from treadle.app.model import DataChange
-from treadle.app.trial import Answer, Trial
+from treadle.app.trial import DraftTrial, MadeUp
 from treadle.errors import TreadleError
 from treadle.web.dashboard.pages.workflows import replies_file
 from treadle.web.editor.trials.form import Fields, TrialForm
@@ -25,7 +25,7 @@ class Attempt:
     revision: int  # of the draft that was tried
     began: datetime
     fields: Fields
-    answers: Mapping[str, Answer]
+    answers: Mapping[str, MadeUp]
     stopping: threading.Event = field(default_factory=threading.Event)
     ended: threading.Event = field(default_factory=threading.Event)
     outcome: Outcome | None = None
@@ -60,7 +60,7 @@ def _run(attempt: Attempt, form: TrialForm, pending: Sequence[DataChange]) -> No
         draft = context.definition, pending
         with (
             replies_file(context) as replies,
-            Trial(context.app, draft, start, replies, attempt.answers, attempt.stopping) as trial,
+            DraftTrial(context.app, draft, start, replies, attempt.answers, attempt.stopping) as trial,
         ):
             form.start(trial)
             report = trial.run()

@@ -12,7 +12,7 @@ from treadle.app.dashboard import DashboardView
 from treadle.app.data import about
 from treadle.app.model import DataChange
 from treadle.app.things import Writer
-from treadle.app.trial import PastRun, Trial, TrialView
+from treadle.app.trial import DraftTrial, PastArguments, TrialView
 from treadle.definition.model import Definition, Workflow
 from treadle.editing.past_runs import draft_name, live_name
 from treadle.errors import BadValue, TreadleError
@@ -52,7 +52,7 @@ class TrialForm:
         self.workflow: Workflow = draft.workflows[workflow]
         self.context = DraftRequest(request, request.app, draft, fields)
         self.scrub = request.app.environment.scrubber(draft.env_names | request.definition.env_names).text
-        self.past: PastRun | None = None
+        self.past: PastArguments | None = None
         self.kept: dict[str, Value] = {}
         self._past_fields: dict[str, str] = {}
 
@@ -96,7 +96,7 @@ class TrialForm:
         chosen, entries = self._change_entries(self.context)
         return self._for_live(chosen), [self._for_live(each) for each in entries]
 
-    def start(self, trial: Trial) -> None:
+    def start(self, trial: DraftTrial) -> None:
         context = DraftRequest(self._request, trial.app, self.context.definition, self.fields)
         if not (type_name := self.workflow.trigger):
             self._start_form(context).read(trial.app, self.kept)()
