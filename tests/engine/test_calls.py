@@ -293,6 +293,34 @@ def test_a_missing_variable_holds_the_run_until_it_is_set(start, web):
     assert notes(h) == ["before", "after ok"]
 
 
+GUARDED = """
+types:
+  Note: {text: text}
+workflows:
+  enter:
+    parameters: {code: text}
+    only_when: code is not env OLD
+    steps:
+      - {create: Note, set: {text: in}, only_when: code is env CODE, on_error: continue}
+  misread:
+    steps:
+      - {stop: yes, only_when: "env CODE:truncated to 8:converted to number is 1"}
+"""
+
+
+def test_a_condition_reads_a_variable_and_never_shows_it(start):
+    h = start(GUARDED)
+    job = h.run("enter", code="open-sesame").job
+    for variables, missing in (({"OLD": "swordfish"}, "OLD"), ({"OLD": "swordfish", "CODE": "open-sesame"}, "CODE")):
+        assert f"`env {missing}` is not set" in h.runs("held")[0].error
+        h = start(GUARDED, **variables)
+        retry(h, job)
+    assert [h.run("enter", code=code).state for code in ("swordfish", "guess")] == ["done", "done"]
+    h.run("misread")
+    [failed] = h.runs("failed")
+    assert (notes(h), "reads a secret" in failed.error, "open-ses" in str(failed)) == (["in"], True, False)
+
+
 def test_an_email_goes_again_with_the_same_message_id(start):
     with MailServer() as mail:
         mail.script("451 Later", HANG_UP, "250 OK")

@@ -18,7 +18,7 @@ from treadle.definition.model import Definition, Email, Function, Http
 from treadle.errors import RunFailure
 from treadle.expression.model import Context
 from treadle.outside.bodies import Attempt, Body
-from treadle.outside.environment import Environment
+from treadle.outside.environment import Environment, label
 from treadle.outside.model import Call, Ending, Failure, Outcome
 from treadle.outside.reader import Reader
 from treadle.outside.reply import Reply
@@ -89,6 +89,12 @@ class Caller(ABC):
                 send = self._with_tokens(send)
             exchange = Exchange(action, request, definition, self._environment, send, is_repeat)
             return Prepared(exchange, sent_request(request, PLAIN_HEADERS.values(), reader, exchange.scrubber))
+
+    def secret(self, name: str) -> str:
+        """Returns a variable for a condition. Raises MissingSetting, except in a simulation."""
+        if self._simulating and not self._environment.get(name):
+            return label(name)
+        return self._environment.secret(name)
 
     def prepare_function(
         self, function: Function, arguments: Mapping[str, Value], definition: Definition, attempt: Attempt

@@ -16,6 +16,7 @@ import idna
 from treadle.definition.model import MAX_FILES, Email, EmailSettings
 from treadle.errors import RunFailure
 from treadle.expression.model import Expression
+from treadle.expression.operators.formats import UNESCAPED
 from treadle.outside.model import File
 from treadle.outside.reader import Reader
 
@@ -93,7 +94,7 @@ class Message:
 
 
 def write_message(action: Email, reader: Reader, settings: EmailSettings, key: str) -> Message:
-    pieces = (piece if isinstance(piece, str) else html.escape(reader.text(piece)) for piece in action.html or ())
+    pieces = (piece if isinstance(piece, str) else _in_html(piece, reader) for piece in action.html or ())
     message = Message(
         key,
         reader.now,
@@ -137,6 +138,11 @@ def _sender(settings: EmailSettings, reader: Reader) -> Mailbox | None:
     if len(senders) > 1:
         raise RunFailure("`settings.email.from` holds several addresses. Keep one.")
     return senders[0] if senders else None
+
+
+def _in_html(value: Expression, reader: Reader) -> str:
+    text = reader.text(value)
+    return text if value.term.op == UNESCAPED.name else html.escape(text)
 
 
 def _mailboxes(place: str, expression: Expression | None, reader: Reader) -> tuple[Mailbox, ...]:

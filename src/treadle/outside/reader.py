@@ -1,4 +1,4 @@
-"""Evaluates the expressions of an outside step, the only ones that may read `env`."""
+"""Evaluates the expressions of an outside step, which may read `env`."""
 
 from typing import Any, cast
 from urllib.parse import unquote_plus

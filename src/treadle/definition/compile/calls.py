@@ -85,7 +85,7 @@ def read_http(compiler: Compiler, step: Node, services: Mapping[str, Service]) -
         max_files=compiler.setting(node.get("max_files"), scalars.size) or MAX_FILES,
         timeout=compiler.setting(node.get("timeout"), scalars.duration) or DEFAULT_TIMEOUT,
         max_reply=compiler.setting(node.get("max_reply"), scalars.size) or DEFAULT_MAX_REPLY,
-        accept=compiler.settings(node.listed("accept"), scalars.status),
+        accept=frozenset().union(*compiler.settings(node.listed("accept"), scalars.statuses)),
         safe_to_repeat=safe.text == "yes" if safe else method in _REPEATABLE,
         returns=read_returns(compiler, node["returns"], "a reply") if "returns" in node else None,
     )

@@ -68,7 +68,7 @@ class StepReader:
         kind = next((key for key in node.entries if key in self.readers), None)
         if kind is None:
             raise AlreadyReported
-        only_when = self.compiler.optional(node, "only_when", YES_NO)
+        only_when = self.compiler.with_env().optional(node, "only_when", YES_NO)
         action, result = self.readers[kind](self.compiler, node)
         used = action.workflow.source["workflows"] if isinstance(action, Use) else None
         written = {key: part for key, part in to_source(node).items() if key != "undo"}  # which a retry may mend

@@ -136,7 +136,7 @@ class Workflows:
         compiler = compiler.naming(bindings_of(signature))
         compiler, trigger = _read_trigger(compiler.losing(signature.lost | node.lost), node)
         _check_keys(compiler, node, signature)
-        only_when = compiler.optional(node, "only_when", YES_NO)
+        only_when = compiler.with_env().optional(node, "only_when", YES_NO)
         reader, function = StepReader(compiler, self), None
         with problems.at(node):
             if "function" in node:

@@ -80,10 +80,13 @@ def size(text: str) -> int:
     return int(float(parts[1]) * _BYTES[parts[2]])
 
 
-def status(text: str) -> int:
+def statuses(text: str) -> range:
+    """Reads one status, or all of a class such as 5xx."""
+    if re.fullmatch(r"[3-5](xx|XX)", text):
+        return range(first := int(text[0]) * 100, first + 100)
     if not re.fullmatch(r"[2-5][0-9][0-9]", text):
         raise BadValue(f"`{text}` is not an HTTP status. Write each one as a number, as in [404, 409].")
-    return int(text)
+    return range(int(text), int(text) + 1)
 
 
 def header(text: str) -> str:

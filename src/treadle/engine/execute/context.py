@@ -16,7 +16,7 @@ from treadle.engine.state.deployment import Hold
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import RunFailure
-from treadle.outside import Call, Caller
+from treadle.outside import Call, Caller, MissingSetting
 from treadle.outside.raised import Raised
 from treadle.store.records import Job, Position, Run, Wait
 from treadle.values.dates import from_millis
@@ -57,6 +57,13 @@ class RunContext(Reader):
         self.is_in_other_lane = False  # a returned function has taken it there, and has ended
         # Changes to the queue. No step can see them, so they wait until the segment is sure to be kept.
         self.effects: list[Enqueued | Undo | Callable[[], object]] = []
+
+    def env(self, name: str) -> str:
+        """Returns a variable for an `only_when`. A step that makes a call has a reader of its own."""
+        try:
+            return self.caller.secret(name)
+        except MissingSetting as missing:
+            raise Hold(str(missing)) from None
 
     @contextmanager
     def entering(self, workflow: Workflow | None) -> Iterator[None]:

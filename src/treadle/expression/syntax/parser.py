@@ -688,7 +688,7 @@ class Parser:
         if not self.scope.allow_env:
             raise ExpressionError(
                 "`env` cannot be read here, where a secret would be stored with the data or the run's history. "
-                "Use it in `services`, `settings.email`, or an `email` or `http` step. "
+                "Use it in `services`, `settings.email`, `only_when`, or an `email` or `http` step. "
                 "For a value that is not secret, use a constant."
             )
         if self.cursor.next.kind not in ("word", "name") or not self.cursor.next.value:

@@ -14,6 +14,8 @@ def skips(context: RunContext, path: str, condition: Expression) -> bool:
             return False
     except RunFailure:
         inputs.record(context, [("", condition)])
+        if any(term.op == "env" for term in condition.term.walk()):  # the error could quote a part of its value
+            raise RunFailure("Its `only_when` failed. The cause is not shown, since it reads a secret.") from None
         raise
     context.trace.add(path, SKIPPED, condition.source)
     return True
