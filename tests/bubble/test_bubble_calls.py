@@ -5,7 +5,7 @@ from email import message_from_bytes, policy
 
 import pytest
 from support.exports import THIS, action, arbitrary, export, given, new_task, numbered, result, source, text, workflow
-from support.web import WebServer
+from support.web import HANG_UP, WebServer
 
 X, N, TAGS = given("x"), given("n"), given("tags")
 PARAMETERS = {"x": "text", "n": "number", "tags": "list.text", "file": "file"}
@@ -64,6 +64,12 @@ ADDRESSES = [
     ("/t?level=&page=[a]", "1", text(X), None, "/t?level=&page="),
     ("/t?d=gte.[a]&d=lt.9&f[b]=1&all", "1", text(X), "1&2", "/t?d=gte.1%262&d=lt.9&f[b]=1&all"),
     ("/t?q=[a]", "1", text(X.format_text(formatting_type="url_encode")), "a b", "/t?q=a%20b"),
+    ("/t?q=[a]", "1", text(X.find_replace(find=" ", replace="%20")), "a b&c", "/t?q=a%20b%26c"),
+    ("/t?q=[a]", "a%20b", text(X), "c%20d", "/t?q=c%20d"),
+    ("/t?q=[a]", "1", text(X.find_replace(find=" ", replace="+")), "a b", "/t?q=a+b"),
+    ("/t?q=[a]", "+1555", text(X), "+1 2", "/t?q=%2B1%202"),
+    ("/t?id=[a]", "1", text(X.find_replace(find=",", replace="&id=")), "1,2", "/t?id=1&id=2"),
+    ("/t?[a]", "", text(X), "a=1&b=2", "/t?a=1&b=2"),
 ]
 
 
@@ -75,6 +81,7 @@ def test_addresses(moved, web):
         assert h.run("w", n=n, x=value).state == "done", h.runs("failed")
     assert [request.path for request in web.requests] == [each[-1] for each in ADDRESSES]
     assert [note.step for note in h.report.notes if "percent-encoded" in note.text] == [3, 4]
+    assert [note.step for note in h.report.notes if "starts another parameter" in note.text] == [8, 14, 16, 17]
     assert "Inferred: The step does not fill `a`" in notes(h)
 
 
@@ -102,6 +109,7 @@ BODIES = [  # the connector's body, the value of <a>, what is sent, and whether 
     ('{"a": "Text: \\<a>}', text(SAFE), {"a": f'Text: "{AWKWARD}'}, True),
     ('{"a": "<a>"}', text('one\\n\\"two\\"'), {"a": 'one\n"two"'}, True),
     ('{"a": [<a>]}', text(QUOTED), {"a": ["p", "q"]}, True),
+    ('{"a": [<a>]}', text(N.divide(0)), {"a": []}, True),
     ('{"a": <a>}', text(N.equals(1)), {"a": True}, True),
     ("<a>", arbitrary('{"a": {"b": [', N, ', "', X, '", ', SAFE, "]}}"), {"a": {"b": [1, AWKWARD, AWKWARD]}}, True),
     ('{"a": ["o", <a>]}', text(QUOTED), {"a": ["o", "p", "q"]}, False),
@@ -227,6 +235,32 @@ def test_a_failure_is_read_beside_fields_with_the_same_names(moved, web):
     web.script((404, b"gone"), (200, {"status": "made", "error": "none", "ok": True}))
     h.run("w"), h.run("w")
     assert h.eval("search for Task's Name") == ["yes|404|Not Found|gone||||", "no||||made|none|yes|"]
+
+
+def test_a_form_that_the_app_encodes_is_not_encoded_again(moved, web):
+    form = public("Content-Type", "application/x-www-form-urlencoded")
+    calls = {"c": {"url": web.url, "body": "a=<a>&b=<b>", "body_params": public("a") | public("b"), "headers": form}}
+    h = moved(shop(calls, call(body_params_a=text(X.find_replace(find=" ", replace="%20")), body_params_b=text(X))))
+    h.run("w", x="1 2")
+    assert [request.body for request in web.requests] == [b"a=1%202&b=1+2"]
+
+
+def test_a_servers_error_reaches_the_steps_that_read_it_and_otherwise_holds_the_run(moved, web):
+    calls = {name: {"url": web.url, **reply(name, body__id="text")} for name in ("c", "unread")}
+    read = [result("c") / f"_api_c2_{name}" for name in ("returned_an_error", "error.status_code", "body.id")]
+    h = moved(shop(calls, call(), new_task(name_text=text(*read)), call("unread", condition=N.equals(1))))
+    web.script((529, {"why": "busy"}), (502, b"<html>"), (400, {}), (200, {"id": "a"}), (500, {}))
+    assert [h.run("w", n=n).state for n in (0, 0, 0, 1)] == ["done", "done", "done", "held"]
+    assert h.eval("search for Task's Name") == ["yes529", "yes502", "yes400", "noa"]
+    assert (len(web.requests), h.text.count("timeout: 150s")) == (5, 2)
+
+    file = h.folder / "workflows/w.yaml"  # as the report advises for a call with no reply
+    file.write_text(file.read_text().replace("accept: 5xx", "safe_to_repeat: yes"))
+    h.edit("settings:", "settings: ")
+    web.script(HANG_UP)
+    job = h.schedule("w", n=0)
+    h.work("7d")
+    assert (h.app.job(job).state, h.eval("search for Task:last item's Name")) == ("done", "yes")
 
 
 def test_each_data_type(moved, web):

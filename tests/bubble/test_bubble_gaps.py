@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 from support.command import Command
@@ -31,6 +32,7 @@ from support.exports import (
 )
 
 from treadle.bubble import convert
+from treadle.bubble.gaps import remaining_gaps
 from treadle.bubble.secrets import Secrets
 from treadle.definition import load
 from treadle.errors import TreadleError
@@ -64,19 +66,6 @@ GAPS = [
     (new_task(name_text=(search().first_element() / "photo_image").to_base64()), "contents of a file"),
     (new_task(tags_list_text=text("a").extract_regex(regex="(")), "does not pass `check`"),
     (new_task(name_text=text("key ", KEY)), "looks like a secret"),
-    (
-        action(
-            "ChangeListOfThings",
-            to_change=search(),
-            changes=numbered(
-                change(
-                    "parts_list_custom_job",
-                    search().filtered(constraints=numbered(where("name_text", "equals", THIS / "name_text"))),
-                )
-            ),
-        ),
-        "the outer `This item`",
-    ),
 ]
 
 
@@ -122,9 +111,26 @@ def test_what_a_caller_must_know_is_not_written(moved):
         password.equals(24681357),
         given("key").equals(text("sesame")),
     ]
-    steps = [new_task(condition=check) for check in checks]
-    h = moved(export(workflow("door", {"password": "text", "key": "text"}, *steps, expose=True)), gaps=len(checks))
+    steps = [new_task(condition=check, rank_number=n) for n, check in enumerate(checks)]
+    door = workflow("door", {"password": "text", "key": "text"}, *steps[:2], steps[3], steps[2], expose=True)
+    h = moved(export(door), gaps=1, DOOR_PASSWORD="sesame")
     assert ("sesame" in h.text, "24681357" in h.text) == (False, False)
+
+
+def test_a_condition_reads_its_secret_from_a_variable(moved):
+    code = given("code")
+    steps = [
+        reply(code.equals(KEY), said=("text", text("old"))),
+        new_task(condition=text(KEY).equals(code), name_text="old"),
+        new_task(condition=code.not_equals(KEY), name_text="new"),
+    ]
+    door = workflow(
+        "door", {"code": "text"}, *steps, expose=True, condition=code.equals(KEY).or_(code.equals("sesame"))
+    )
+    h = moved(export(door), DOOR_CODE="one", DOOR_CODE_2="two")
+    assert (KEY in h.text, "sesame" in h.text, len(h.report.variables)) == (False, False, 2)
+    assert [h.run("door", code=each).state for each in ("one", "two", "three", None)] == ["done"] * 4
+    assert h.eval("search for Task's Name") == ["old", "new"]
 
 
 def test_steps_that_read_a_gap_are_translated_and_work_once_it_is_filled_in(moved):
@@ -145,12 +151,41 @@ def test_steps_that_read_a_gap_are_translated_and_work_once_it_is_filled_in(move
     h = moved(export(workflow("w", {"n": "number"}, *steps)), gaps=2)
     assert (h.run("w", n=0).state, h.run("w", n=1).state) == ("done", "failed")
     assert (h.eval("search for Task's Name"), h.report.translated_steps) == (["0"], 2)
+    assert "Translated 2 of 4 steps (50%), 2 of them waiting for the result of a gap." in h.text
     file = h.folder / "workflows/w.yaml"
     before, comment, after = file.read_text().partition("Result of step 1's title\n      - let: ")
     file.write_text(before + comment + after.replace('""', '" parts"', 1))
     h.edit("settings:", "settings: ")
     h.run("w", n=0)
     assert h.eval("search for Task's Name") == ["0", "0 parts"]
+
+
+def test_nothing_runs_on_an_empty_stand_in_once_its_gap_is_rewritten(moved):
+    plugin = action("1488796042609x768734193128308700-AAg", "p", condition=search().count().equals(0))
+    h = moved(export(workflow("w", {}, plugin, new_task(name_text=text("Got ", result("p") / "_p_out")))), gaps=1)
+    file = h.folder / "workflows/w.yaml"
+
+    def rewrite(old, new):
+        file.write_text(re.sub(old, new, file.read_text()))
+        h.edit("settings:", "settings: ")
+        return len(list(remaining_gaps(h.app.definition))), h.run("w").state, h.eval("search for Task's Name")
+
+    assert len(list(remaining_gaps(h.app.definition))) == 1
+    assert rewrite("fail: .*plugin.*", "create: Task") == (1, "failed", [])
+    rewrite("let: .*", """let: '"it"'""")
+    assert rewrite("- fail: .*\n.*only_when.*", "") == (0, "done", [None, "Got it"])
+
+
+def test_a_filter_reads_the_outer_item(moved):
+    constraints = numbered(
+        where("name_text", "equals", THIS / "name_text"), advanced((THIS / "rank_number").less_than(4))
+    )
+    alike = search(sort_field="rank_number", descending=True).limit_to(4).filtered(constraints=constraints)
+    steps = [new_task(name_text=name, rank_number=n) for n, name in enumerate("aabaa")]
+    ranks = text((alike / "rank_number").format_as_text(content=text(THIS), delimiter=" ")).split_by(separator=",")
+    steps.append(action("ChangeListOfThings", to_change=search(), changes=numbered(change("tags_list_text", ranks))))
+    h = moved(export(workflow("w", {}, *steps)))
+    assert (h.run("w").state, h.eval("search for Task's Tags")) == ("done", ["3 1", "3 1", "2", "3 1", "3 1"])
 
 
 @pytest.mark.parametrize(
@@ -267,12 +302,26 @@ SECRETS = (KEY, "swordfish", "marlin", "herring", "letmein", "sardine", "mackere
 
 
 def test_secrets_become_variables_or_gaps_and_are_never_written(moved):
-    h = moved(rich(), gaps=4)
+    h = moved(rich(), gaps=3)
     everything = (h.text + json.dumps(h.report.as_json())).lower()
     assert [secret for secret in SECRETS if secret.lower() in everything] == []
     assert set(h.report.variables) == h.app.definition.env_names
-    assert len(h.report.variables) == 8
+    assert len(h.report.variables) == 9
     assert (h.folder / ".gitignore").read_text() == ".env\n"
+
+
+def test_a_gaps_comment_hides_a_value_whose_place_has_a_secret_name(moved):
+    apis = crm("https://example.com")
+    apis["crm"]["auth"] = "oauth2_user"
+    apis["crm"]["calls"]["add"] |= {
+        "url": "https://example.com/?token=[a]",
+        "url_params": parameters(a="herring"),
+        "body": '{"client_secret": "<b>", "city": "<c>"}',
+        "body_params": parameters(b="marlin", c="Rome"),
+    }
+    step = action("apiconnector2-crm.add", body_params_b=text("sardine"), body_params_c=text("Oslo"))
+    h = moved(export(workflow("w", {}, step), apiconnector2=apis), gaps=1)
+    assert [word for word in (*SECRETS, "Rome", "Oslo") if word in h.text] == ["Rome", "Oslo"]
 
 
 def places(node):

@@ -103,6 +103,7 @@ def test_pages_are_listed_with_the_call_that_replaces_them(moved, environ):
         "",
         '{"x": <x>, "y": <y>}',
     ]
+    assert "    treadle token create bubble --as-user --workflow=greet\n" in h.text
     assert "| page index | ButtonClicked Save | 2 | x: Current User:email |" in h.text
     assert '| reusable element Header | PageLoaded | 1 | x: This item; y: "hidden"; (date): Current Date/' in h.text
     (h.folder / "users.csv").write_text("email\nada@example.com\n")

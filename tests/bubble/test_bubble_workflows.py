@@ -264,6 +264,26 @@ def test_an_email_keeps_its_reply_address_attachments_and_formatting(moved):
     ]
 
 
+def test_an_email_whose_formatting_an_expression_chooses(moved):
+    few = N.equals(1).format_boolean(formatting_for_true=text("[i]one[/i]"), formatting_for_false=text("<none>"))
+    many = text("[b]", given("who"), "[/b]\n", N)
+    body = text("A ", N.greater_than(1).format_boolean(formatting_for_true=many, formatting_for_false=text(few)))
+    h = moved(
+        export(workflow("w", {"who": "text", "n": "number"}, action("SendEmail", to=text("a@example.com"), body=body)))
+    )
+    h.edit("settings:\n", "settings:\n  email: {from: a@example.com, server: outbox}\n")
+    for n in range(3):
+        h.run("w", who="<Ada>", n=n)
+    letters = (
+        message_from_bytes(each.read_bytes(), policy=policy.default) for each in h.folder.glob(".treadle/outbox/*")
+    )
+    assert sorted(letter.get_body(["html"]).get_content().splitlines() for letter in letters) == [
+        ["A &lt;none&gt;"],
+        ["A <b>&lt;Ada&gt;</b><br>", "2"],
+        ["A <i>one</i>"],
+    ]
+
+
 def test_a_workflow_that_may_have_been_exposed_is_reported(moved):
     unsaid = workflow("unsaid", {})
     unsaid["properties"].pop("expose", None)

@@ -8,6 +8,7 @@ from treadle.bubble.expressions import Place
 from treadle.values.types import TEXT, Kind
 
 PLACEHOLDER = re.compile(r"\[([^\[\]]+)\]")
+ENCODED_SIGN = re.compile("%[0-9A-Fa-f]{2}")
 
 _ENCODED = "formatted as URL-encoded"
 _QUERY_VALUE = re.compile(r"(?<=[?&])([^=&?]*=)([^&]*)")
@@ -37,10 +38,14 @@ def _inserted(place: Place, value: Code, sample: str, before: list[str | Code]) 
     if value.before and value.text.endswith(f":{_ENCODED}"):
         return value.before
     in_query, shown = "?" in written, "".join([sample, *value.texts])
-    is_whole_query = in_query and written[-1] in "?&" and "=" in shown
-    if value.variable or _ENCODED in value.text or is_whole_query or ("?" in shown and not in_query):
+    if value.variable or _ENCODED in value.text:
         return value.apply("unescaped", TEXT)
-    if not in_query and (re.search("[/:%]", shown) or value.type.kind is Kind.FILE):
+    # The app builds a query here, or writes its spaces as `+`.
+    if (written[-1] in "?&" or "&" in shown or "+" in "".join(value.texts)) if in_query else "?" in shown:
+        if not value.is_fixed:
+            place.note("A value in its query is `:unescaped`, as in Bubble, so an `&` in it starts another parameter.")
+        return value.apply("unescaped", TEXT)
+    if ENCODED_SIGN.search(shown) or (not in_query and (re.search("[/:%]", shown) or value.type.kind is Kind.FILE)):
         return value.apply("formatted as URL path", TEXT)
     if not (in_query or value.is_fixed or value.name == "unique id"):
         place.note(

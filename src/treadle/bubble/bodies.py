@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from treadle.bubble.addresses import ENCODED_SIGN
 from treadle.bubble.code import CHAIN, Code, as_text, constant, pieces_of, template
 from treadle.bubble.export import Json
 from treadle.bubble.expressions import MAX_NESTING, Place
@@ -57,7 +58,10 @@ def raw_body(place: Place, pieces: list[str | Code], content_type: str | None) -
     """Returns a step's `body`. Its type is None if a variable holds it."""
 
     def inserted(value: Code) -> Code:
-        is_escaped = "-encoded" in value.text or _JSON_SAFE in value.text or re.search("[<&=]", "".join(value.texts))
+        texts = "".join(value.texts)
+        is_escaped = "-encoded" in value.text or _JSON_SAFE in value.text or re.search("[<&=]", texts)
+        if "urlencoded" in (content_type or ""):
+            is_escaped = is_escaped or "+" in texts or ENCODED_SIGN.search(texts)
         is_plain = content_type is not None and content_type.startswith("text/plain")
         text = _shown(place, value)
         return text.apply("unescaped", TEXT) if not is_plain and (is_escaped or content_type is None) else text
@@ -161,6 +165,8 @@ def _written(place: Place, node: Json, values: list[Code], key: str, depth: int)
             raise _NotAMap
         return {name: _written(place, part, values, name, depth + 1) for name, part in node.items()}
     if isinstance(node, list):
+        if len(node) == 1 and (only := _alone(node[0], values)) and only.type == NUMBER:  # an empty one is no item
+            return _parsed(template(["[", only, "]"]))
         # Such a text may be several items, or none.
         texts = [each for item in node if (each := _alone(item, values)) and not _typed(place, each)]
         if texts and len(node) > 1:

@@ -42,6 +42,7 @@ class Code:
     pieces: tuple[str | Code, ...] = ()  # of a text with values inserted
     name: str = ""  # of the parameter or field that it reads
     before: Code | None = None  # what its last operator applies to
+    arguments: tuple[Code, ...] = ()  # of that operator
 
     def __post_init__(self) -> None:
         is_text = any(each and (each.pieces or each.literal is not None) for each in (self, self.before))
@@ -78,7 +79,7 @@ class Code:
     def apply(self, operator: str, type: ValueType, *arguments: Code) -> Code:
         given = f"({', '.join(argument.text for argument in arguments)})" if arguments else ""
         name = self.name if type == self.type else ""  # a password is still one when it is trimmed
-        return Code(f"{self.inside(CHAIN)}:{operator}{given}", type, name=name, before=self)
+        return Code(f"{self.inside(CHAIN)}:{operator}{given}", type, name=name, before=self, arguments=arguments)
 
     def join(self, operator: str, other: Code, top: str, type: ValueType) -> Code:
         return Code(f"{self.inside(top, first=True)} {operator} {other.inside(top)}", type, top)

@@ -7,11 +7,13 @@ from typing import Any
 
 from treadle.bubble import addresses, bodies
 from treadle.bubble.code import NOTHING, Code, pieces_of, template
+from treadle.bubble.describing import Describer
 from treadle.bubble.events import Catalog
-from treadle.bubble.export import Table, dig, entries_of, flag, is_set, label, settings_of, table, word
+from treadle.bubble.export import Json, Table, dig, entries_of, flag, is_set, label, settings_of, table, word
 from treadle.bubble.expressions import Place, Result
 from treadle.bubble.gaps import Cause, Gap
 from treadle.bubble.replies import Reply
+from treadle.bubble.secrets import is_secret_name
 from treadle.bubble.writing import value_of, written_text
 from treadle.definition.read.scalars import HEADER_NAME, VARIABLE
 from treadle.values.types import FILE, TEXT
@@ -21,6 +23,7 @@ GROUPS = ("url_params", "params", "body_params", "headers")  # of a call's param
 
 _SHARED = ("shared_params", "shared_headers")
 _SITE = re.compile(r"https?://[\w.:-]+(?=[/?]|$)")
+_NAMED_PLACE = re.compile(r'(?<![\w-])([\w-]+)"?\s*[:=]\s*"?[<\[]([^<>\[\]]+)[>\]]')  # "name": "<a>", or name=[a]
 _FORM = "application/x-www-form-urlencoded"
 
 
@@ -29,14 +32,22 @@ def call(place: Place, path: str, node: Table) -> Result:
     if not is_set(dig(place.catalog.connectors, api_id, "calls", call_id)):
         raise Gap("The export does not describe this API Connector call.", Cause.DELETED)
     given = settings_of(node, "condition", "provider", "body", *(f"{group}_" for group in GROUPS))
-    return _Call(replace(place, allows_env=True), api_id, call_id, given).result()
+    return _Call(replace(place, is_sent=True), api_id, call_id, given).result()
 
 
-def described(catalog: Catalog, path: str) -> Iterator[str]:
-    """Yields the lines that describe a call as the API Connector has it, without its private values."""
+def described(catalog: Catalog, describer: Describer, path: str, arguments: Json) -> Iterator[str]:
+    """Yields the lines that describe a call as the API Connector has it, and then its arguments, without secrets."""
     api_id, _, call_id = path.partition(".")
-    api, show = dig(catalog.connectors, api_id), catalog.describer.value
+    api = dig(catalog.connectors, api_id)
     own = dig(api, "calls", call_id)
+    secret_keys = frozenset(
+        f"{group}_{parameter}"
+        for group, key in (("url_params", "url"), ("body_params", "body"))
+        for name, parameter in _NAMED_PLACE.findall(label(own, key))
+        if is_secret_name(name, is_sent=True)
+    )
+    describer = replace(describer, secret_keys=secret_keys)
+    show = describer.value
     for owner, keys in ((api, ("human", "auth")), (own, ("name", "method", "url", "body_type", "body", "data_type"))):
         yield from (f"API Connector, {key}: {show(owner[key])}" for key in keys if label(owner, key))
     for group in (*_SHARED, *GROUPS):
@@ -45,6 +56,7 @@ def described(catalog: Catalog, path: str) -> Iterator[str]:
             key = label(parameter, "key") or label(dig(catalog.secure_connectors, *path_there, id), "key")
             value = "private" if dig(parameter, "private") is True else show(dig(parameter, "value"), f"{group}_{key}")
             yield f"API Connector, {group} {catalog.secrets.hide(key)}: {value}"
+    yield from describer.settings(arguments)
 
 
 class _Call:

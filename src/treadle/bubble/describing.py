@@ -47,6 +47,7 @@ class Describer:
     secrets: Secrets
     names: Mapping[str, str]
     steps: Mapping[str, int] = field(default_factory=dict)  # each action's number, by its id
+    secret_keys: frozenset[str] = frozenset()  # of settings that hold a secret, whatever they are called
     hides_literals: bool = False
     depth: int = 0
 
@@ -65,7 +66,7 @@ class Describer:
         keys = [key, *(label(each, entry) for each in objects(node) for entry in _NAMING)]
         words = (re.sub(r"(_list)?_(text|number)$", "", self.names.get(each, each)) for each in keys)
         hides = key not in _IDS and any(is_secret_name(word, is_sent=True) for word in words)
-        text = self.secrets.hide(replace(self, hides_literals=hides)._node(node, key))
+        text = self.secrets.hide(replace(self, hides_literals=hides or key in self.secret_keys)._node(node, key))
         return text if len(text) <= LONGEST else f"{text[:LONGEST]}…"
 
     def _node(self, node: Json, key: str = "") -> str:

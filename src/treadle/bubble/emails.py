@@ -2,15 +2,16 @@
 
 import html
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from treadle.bubble.code import NOTHING, Code, pieces_of, template
+from treadle.bubble.code import NOTHING, Code, constant, pieces_of, template
 from treadle.bubble.export import Table, flag, is_set, sequence, settings_of, table
 from treadle.bubble.expressions import Place
 from treadle.bubble.gaps import Cause, Gap
 from treadle.bubble.writing import value_of, written_text
-from treadle.values.types import FILE, TEXT
+from treadle.values.types import FILE, TEXT, YES_NO
 
 _SAME = ("b", "i", "u", "s", "h1", "h2", "h3", "h4", "ul", "ol", "li", "center")
 _CODE = re.compile(rf"\[/({'|'.join(_SAME)}|url|img|color|size|font|highlight|quote|left|right|justify|youtube)\]")
@@ -23,13 +24,14 @@ _AS_HTML = {
     r"\[size=([1-7])\](.*?)\[/size\]": r'<font size="\1">\2</font>',
     r"\n": "<br>\n",
 }
+_NO_HTML = "Its body has formatting codes that are unknown, or that an expression builds. Write it as `html`."
 _VALUE = "\ue000"  # around the number of an inserted value
 
 
 def email(place: Place, action: Table) -> dict[str, Any]:
     keys = ("to", "cc", "bcc", "reply_to", "subject", "body")
     more = ("condition", "sender_name", "replyTo", "different_reply_to", "list_of_attachments")
-    properties, place = dict(settings_of(action, *more, *keys)), replace(place, allows_env=True)
+    properties, place = dict(settings_of(action, *more, *keys)), replace(place, is_sent=True)
     if flag(properties, "different_reply_to"):
         properties.setdefault("reply_to", properties.get("replyTo"))
     texts = {key: template([place.read(properties.get(key, ""))]) for key in keys}
@@ -39,7 +41,8 @@ def email(place: Place, action: Table) -> dict[str, Any]:
         place.note("The sender's name comes from `settings.email.from`.")
     step = {key: value_of(text) for key, text in texts.items() if text.literal != ""}
     if _CODE.search(texts["body"].text):
-        step["html"] = _as_html(place, texts["body"])
+        step["html"] = written_text(_as_html(texts["body"]))
+        place.note("Its formatting codes became HTML. Codes and line breaks in an inserted value are not converted.")
         del step["body"]
     files = [place.read(table(node).get("value")) for node in sequence(properties.get("list_of_attachments"))]
     if files := [_attachment(file) for file in files if file is not NOTHING and file.literal != ""]:
@@ -54,7 +57,7 @@ def _attachment(file: Code) -> Code:
     return file
 
 
-def _as_html(place: Place, body: Code) -> Any:
+def _as_html(body: Code) -> Iterator[str | Code]:
     pieces = pieces_of(body)
     text = "".join(
         html.escape(piece.replace(_VALUE, ""), quote=False) if isinstance(piece, str) else f"{_VALUE}{number}{_VALUE}"
@@ -62,7 +65,23 @@ def _as_html(place: Place, body: Code) -> Any:
     )
     for code, markup in _AS_HTML.items():
         text = re.sub(code, markup, text, flags=re.DOTALL)
-    if _CODE.search(text) or any(isinstance(piece, Code) and _CODE.search(piece.text) for piece in pieces):
-        raise Gap("Its body has formatting codes that are unknown, or that an expression chooses. Write it as `html`.")
-    place.note("Its formatting codes became HTML. Codes and line breaks in an inserted value are not converted.")
-    return written_text(pieces[int(part)] if number % 2 else part for number, part in enumerate(text.split(_VALUE)))
+    if _CODE.search(text):
+        raise Gap(_NO_HTML)
+    for number, part in enumerate(text.split(_VALUE)):
+        piece = pieces[int(part)] if number % 2 else part
+        yield from (piece,) if isinstance(piece, str) else _inserted(piece)
+
+
+def _inserted(value: Code) -> Iterator[Code]:
+    """Yields a value, or the pieces of the two texts that it chooses between. Only the app's own are unescaped."""
+    if not (value.before and value.before.type == YES_NO and [each.type for each in value.arguments] == [TEXT] * 2):
+        if _CODE.search(value.text):
+            raise Gap(_NO_HTML)
+        yield value
+        return
+    for is_first, chosen in zip((True, False), value.arguments, strict=True):
+        for piece in filter(None, _as_html(chosen)):
+            is_own = isinstance(piece, str) or piece.text.endswith(":unescaped")
+            texts = (template([piece]), constant(""))
+            either = value.before.apply("formatted as text", TEXT, *(texts if is_first else texts[::-1]))
+            yield either.apply("unescaped", TEXT) if is_own else either

@@ -36,6 +36,7 @@ from treadle.bubble.export import (
     known_keys,
     label,
     messages_of,
+    objects,
     sequence,
     settings_of,
     table,
@@ -84,7 +85,8 @@ class Place:
     results: dict[str, Result | StandIns] = field(default_factory=dict)  # by the action's id
     fetch: Callable[[Place, Json], Result] | None = None  # puts a call before the step, where there is a step
     this: Code | Gap | None = None
-    allows_env: bool = False
+    is_sent: bool = False  # in a call or an email
+    is_tested: bool = False  # in a condition
     expected: ValueType | None = None  # of the value, which a stand-in for a gap's result then has
     depth: int = 0
 
@@ -135,7 +137,7 @@ class Place:
     def _is_suspect(self, name: str) -> bool:
         """Returns whether a literal for this name may be a secret, such as an exposed workflow's `key` parameter."""
         is_received = self.event.is_exposed and any(name == member.name for member in self.event.parameters.values())
-        return is_secret_name(name, is_sent=self.allows_env or is_received)
+        return is_secret_name(name, is_sent=self.is_sent or is_received)
 
     def variable(self, identity: str, hint: str, where: str) -> Code:
         """Returns the variable for a secret. `where` says where its value is in Bubble."""
@@ -143,12 +145,12 @@ class Place:
 
     def _secret(self, text: str, name: str) -> Code:
         part = f"step {self.step}" if self.step else "in its condition"
-        where = f"The text that stands in its place in `{self.event.name}`, {part}."
+        where = f"The text that stands in its place in `{self.event.name}`, {part}{f', for `{name}`' if name else ''}."
         return self.variable(text, f"{self.event.name} {name or 'secret'}", where)
 
     def _from_env(self, variable: str) -> Code:
-        if not self.allows_env:
-            reason = "A text in it looks like a secret, and only `http` and `email` steps can read `env`."
+        if not (self.is_sent or self.is_tested):
+            reason = "A text in it looks like a secret, and only calls, emails and conditions can read `env`."
             raise Gap(reason, Cause.SECRET)
         return Code(f"env {variable}", TEXT)
 
@@ -172,6 +174,7 @@ class Place:
             fields = [messages.pop(0) for _ in range(result.fields_in(messages))]
             describer = replace(self.catalog.describer, steps={word(node["properties"], "action_id"): result.step})
             self.note(f"It reads step {result.step}, which is a gap, through a `let` step that you must fill in.")
+            result.readers.add(self.step)
             what = describer.value(chained(node, fields))
             return result.read(self.event.names, what, messages[0] if messages else None, self.expected)
         key = label(messages[0], "name") if messages else ""
@@ -397,11 +400,11 @@ def _attribute(subject: Code, member: Member) -> Code:
 
 
 def _condition(place: Place, subject: Code, name: str, message: Table) -> Code | None:
-    def argument(needed: ValueType) -> Code:
+    def compared(operator: str, needed: ValueType) -> Code:
         other = place.read(message.get("args"), needed, subject.name)
-        if subject.literal is not None:  # it was read before the name beside it was known
-            place.read(subject.literal, name=other.name)
-        return other
+        # A literal was read before the name beside it was known.
+        first = subject if subject.literal is None else place.read(subject.literal, name=other.name)
+        return first.compare(operator, other)
 
     if name == "is_true" and subject.top in (COMPARISON, AND, OR):
         return subject
@@ -410,18 +413,16 @@ def _condition(place: Place, subject: Code, name: str, message: Table) -> Code |
     if name in _COMPARISONS:
         if "args" not in message:
             raise Gap("A comparison in it has no right side.")
-        return subject.compare(_COMPARISONS[name], argument(subject.type))
+        return compared(_COMPARISONS[name], subject.type)
     match name:
         case "and_" | "or_":
             return subject.join(name[:-1], place.require(message, "args", YES_NO), name[:-1], YES_NO)
         case "contains" | "not_contains":
-            return subject.compare(
-                "contains" if name == "contains" else "doesn't contain", argument(subject.type.item or TEXT)
-            )
+            return compared("contains" if name == "contains" else "doesn't contain", subject.type.item or TEXT)
         case "contains_list":
-            return subject.compare("contains list", argument(subject.type))
+            return compared("contains list", subject.type)
         case "is_contained_by_list" | "is_not_contained_by_list":
-            return subject.compare("is not in" if "not" in name else "is in", argument(list_of(subject.type)))
+            return compared("is not in" if "not" in name else "is in", list_of(subject.type))
         case "logged_in" | "not_logged_in" if subject.type == thing(USER):
             return subject.compare("is" if "not" in name else "is not", NOTHING)
     return None
@@ -616,14 +617,17 @@ def _search(place: Place, node: Table) -> Code:
     if item.kind is not Kind.THING:
         raise Gap("It searches for something that is not a type of thing.")
     nodes = sequence(properties.get("constraints"))
-    early = [_constraint(place, item, each, properties) for each in nodes if not _is_late(each)]
-    early = [each for each in early if each.value is not NOTHING or not each.is_optional]
-    for each in early:
-        each.field.is_searched |= each.test in (*_LOOK_UPS.values(), "is in")
-    written = ", ".join(f"{spelled(each.field.name)} {each.test} {each.value.inside(COMPARISON)}" for each in early)
-    ignoring = ":ignoring empty constraints" if any(each.is_optional for each in early) else ""
-    found = Code(f"search for {spelled(item.name)}{f'({written})' if written else ''}{ignoring}", list_of(item))
+    found = _found(item, [_constraint(place, item, each, properties) for each in nodes if not _is_late(each)])
     return _filtered(place, _sorted(place, found, properties), list(filter(_is_late, nodes)), properties)
+
+
+def _found(item: ValueType, constraints: list[_Constraint]) -> Code:
+    kept = [each for each in constraints if each.value is not NOTHING or not each.is_optional]
+    for each in kept:
+        each.field.is_searched |= each.test in (*_LOOK_UPS.values(), "is in")
+    written = ", ".join(f"{spelled(each.field.name)} {each.test} {each.value.inside(COMPARISON)}" for each in kept)
+    ignoring = ":ignoring empty constraints" if any(each.is_optional for each in kept) else ""
+    return Code(f"search for {spelled(item.name)}{f'({written})' if written else ''}{ignoring}", list_of(item))
 
 
 def _is_late(constraint: Json) -> bool:
@@ -640,13 +644,22 @@ def _filtered_or_sorted(place: Place, items: Code, message: Table) -> Code:
 
 
 def _filtered(place: Place, items: Code, nodes: list[Json], properties: Table) -> Code:
-    item, conditions = items.type.single, []
+    item, conditions, searched = items.type.single, [], []
     hidden = replace(place, this=Gap("It reads the outer `This item` inside a filter, where `this` is the filter's."))
     for node in nodes:
-        if label(node, "key") == ADVANCED:
+        reads_this = isinstance(place.this, Code) and any(
+            label(each, "type") == "InjectedValue" for each in objects(node)
+        )
+        if reads_this and item.kind is Kind.THING and not _is_late(node):  # in a search, `this` stays the outer one
+            searched.append(_constraint(place, item, node, properties))
+        elif label(node, "key") == ADVANCED:
             conditions.append(replace(place, this=Code("this", item)).require(node, "value", YES_NO))
         else:
             conditions.append(_constraint(hidden, item, node, properties).on_this())
+    if searched:
+        ids = items.field("unique id", TEXT)
+        among = _Constraint(Member(ids.name, TEXT), ids, "is in", ids, is_optional=False)
+        items = items.apply("intersect with", items.type, _found(item, [among, *searched]))
     if not conditions:
         return items
     return items.apply(

@@ -22,7 +22,7 @@ class Cause(Enum):
     PAGE = "A page element", "Add a parameter to the workflow, and pass the value from the page."
     SECRET = (
         "A secret outside a call",
-        "Read it with `env` in the `http` or `email` step that needs it, check it with `webhook.key`, "
+        "Read it with `env` in the call, email or `only_when` that needs it, check it with `webhook.key`, "
         "or write it back if it is no secret.",
     )
     API_LOGIN = "An API's login", "Give the API a service with `oauth2`, or get its token in an earlier `http` step."
@@ -33,7 +33,7 @@ class Cause(Enum):
     )
     TYPE = "A type that Treadle lacks", "Keep the value as text, or give each of its parts a field."
     DELETED = "Something that is deleted or unfinished in Bubble", "Remove the step, or give it what it lacks."
-    RECURRING = "A recurring event", "Start the workflow with `recur` or `cron`."
+    RECURRING = "A recurring event", "Give the workflow its thing as a parameter, and start it with `recur`."
     REFUSED = "A translation that `check` refuses", "Write the step as its comment describes it, and run `check`."
     OTHER = "An action, operator or setting without a translation", "Write the step as its comment describes it."
 
@@ -60,9 +60,11 @@ def failure_message(step: int | None, reason: str) -> str:
 
 
 def remaining_gaps(definition: Definition) -> Iterator[tuple[str, str]]:
-    """Yields the place and the message of each `fail` step that still stands in a gap."""
+    """Yields the place and the message of each gap that still has a `fail` step, or of the last of two."""
     for name, workflow in definition.workflows.items():
+        gaps = {}
         for step in workflow.steps:
             message = step.action.message.term.detail if isinstance(step.action, Fail) else None
-            if isinstance(message, str) and _MESSAGE.match(message):
-                yield f"{name}, step {step.number}", message
+            if isinstance(message, str) and (found := _MESSAGE.match(message)):
+                gaps[found[1]] = f"{name}, step {step.number}", message
+        yield from gaps.values()

@@ -17,9 +17,15 @@ class Comparison:
     fixed: Json
     others: list[Json]  # the other tests
 
+    @property
+    def literals(self) -> list[str]:
+        """Returns what `fixed` is, or the entries of its texts, such as a key for each version of the app."""
+        entries = (value for node in objects([self.fixed]) for key, value in node.items() if key.isdigit())
+        return [str(value) for value in entries if isinstance(value, str | int)]
 
-def comparisons(condition: Json) -> list[Comparison]:
-    tests, found = _tests(condition), []
+
+def comparisons(condition: Json, joined_by: tuple[str, ...] = ("and_",)) -> list[Comparison]:
+    tests, found = _tests(condition, joined_by), []
     for place, test in enumerate(tests):
         messages = messages_of(test)
         if messages and label(messages[-1], "name") == "is_true":
@@ -34,10 +40,10 @@ def comparisons(condition: Json) -> list[Comparison]:
     return found
 
 
-def _tests(condition: Json, depth: int = 0) -> list[Json]:
+def _tests(condition: Json, joined_by: tuple[str, ...], depth: int = 0) -> list[Json]:
     messages, later = messages_of(condition), list[Json]()
-    while messages and label(messages[-1], "name") == "and_" and depth < 10:
-        later[:0] = _tests(messages.pop().get("args"), depth + 1)
+    while messages and label(messages[-1], "name") in joined_by and depth < 10:
+        later[:0] = _tests(messages.pop().get("args"), joined_by, depth + 1)
     return [chained(condition, messages) if later else condition, *later]
 
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from treadle.bubble.code import NOTHING, Code
+from treadle.bubble.code import NOTHING, OR, Code
 from treadle.bubble.export import Json, Table, dig, flag, label
 from treadle.bubble.expressions import Place, Result
 from treadle.bubble.gaps import Cause, Gap
-from treadle.values.types import NUMBER, TEXT, Kind, ValueType, record
+from treadle.values.types import NUMBER, TEXT, YES_NO, Kind, ValueType, record
 
 # Treadle's field for each of Bubble's, by its path. Those of a stream have no path, and go by their keys.
 _OF_A_FAILURE = {
@@ -16,6 +16,7 @@ _OF_A_FAILURE = {
     ("error", "body"): ("error_body", TEXT),
 }
 _STREAM_PATHS = {f"_{'_'.join(path)}": path for path in (*_OF_A_FAILURE, ("returned_an_error",))}
+_BUBBLES_TIMEOUT = "150s"
 _WHOLE_REPLIES = {"text": TEXT, "number": NUMBER}
 
 
@@ -27,8 +28,8 @@ class Reply:
         self.is_object = self.spelling.startswith("api.apiconnector2.") and not self.is_list
 
     def result(self) -> Result:
+        self.step["http"]["timeout"] = "5m" if self.form == "stream" else _BUBBLES_TIMEOUT
         if self.form == "stream":
-            self.step["http"]["timeout"] = "5m"
             self.place.note("Its reply is a stream. The step waits for all of it, for up to 5 minutes.")
         elif self.form in ("file", "image"):
             self.step["http"]["max_reply"] = "50 MB"
@@ -60,14 +61,23 @@ class Reply:
                 type = self._returns(shapes.type_of(label(fields[key], "ret_btype", "ret_value")))
                 return self._record(place) if type.kind is Kind.SHAPE else self._record(place).field("body", type)
             case ("returned_an_error",):
-                # A field of the reply with that name hides the call's own.
-                name = "error_status" if _has_field(fields, "error") else "error"
-                return self._record(place).field(name, TEXT).compare("is not", NOTHING)
+                call = self._failure(place)
+                was_refused = call.field("error_status", NUMBER).compare("is not", NOTHING)
+                if _has_field(fields, "error"):  # which hides the call's own
+                    return was_refused
+                has_failed = call.field("error", TEXT).compare("is not", NOTHING)
+                return was_refused.join("or", has_failed, OR, YES_NO) if "accept" in self.step["http"] else has_failed
             case ("headers", str(name)):
                 return self._record(place).field("headers", TEXT).field(name, TEXT)
             case failure if failure in _OF_A_FAILURE:
-                return self._record(place).field(*_OF_A_FAILURE[failure])
+                return self._failure(place).field(*_OF_A_FAILURE[failure])
         return None
+
+    def _failure(self, place: Place) -> Code:
+        """Returns the result for a step that reads the call's failure. A 5xx must reach it, and not hold the run."""
+        if "on_error" in self.step and self.step["http"].get("method") in ("POST", "PATCH"):
+            self.step["http"]["accept"] = "5xx"
+        return self._record(place)
 
     def _record(self, place: Place) -> Code:
         returns = self.step["http"].get("returns")

@@ -1,5 +1,6 @@
 """What was translated, what was not, and what the owner must do."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
@@ -14,9 +15,12 @@ INFERRED = "Inferred: "  # before a note on something that neither the export no
 
 _OF_EVERY_CALL = (
     "In every API call, inserted text is escaped for its place, where Bubble pastes it. A date or a yes/no in text is",
-    "sent as Bubble shows it, which is inferred. An empty header, form field or query parameter is left out. A call",
-    "may take 30 s unless its step has a `timeout`. One that gets a 429 or a 5xx is retried, or is held if it may have",
-    'taken effect, also with "Include errors in response".',
+    "sent as Bubble shows it, which is inferred. An empty header, form field or query parameter is left out.",
+    "",
+    "A call that gets a 429, a 5xx or no reply is retried. But a POST or a PATCH that may have taken effect is held",
+    'for you to decide, where Bubble goes on under "Include errors in response". To go on after a 5xx, give the call',
+    "`accept: 5xx`. It has that already if a later step reads its error. To go on after a time-out, give it",
+    "`safe_to_repeat: yes`, which first sends it again.",
 )
 
 
@@ -45,6 +49,7 @@ class Report:
     whole_workflows: int = 0
     steps: int = 0
     translated_steps: int = 0
+    waiting_steps: int = 0  # of the translated ones: those that read the result of a gap
     has_calls: bool = False
     gaps: list[Remark] = field(default_factory=list)
     notes: list[Remark] = field(default_factory=list)
@@ -66,8 +71,9 @@ class Report:
     @property
     def summary(self) -> str:
         share = 100 * self.translated_steps // self.steps if self.steps else 100  # rounded down: 100% is all
+        waiting = f", {self.waiting_steps:,} of them waiting for the result of a gap" if self.waiting_steps else ""
         return (
-            f"Translated {self.translated_steps:,} of {self.steps:,} steps ({share}%). "
+            f"Translated {self.translated_steps:,} of {self.steps:,} steps ({share}%){waiting}. "
             f"Workflows without a gap: {self.whole_workflows:,} of {self.workflows:,}. "
             f"Types: {self.types:,}. Option sets: {self.option_sets:,}."
         )
@@ -81,7 +87,7 @@ class Report:
     def as_json(self) -> dict[str, Any]:
         counts = ("types", "option_sets", "workflows", "whole_workflows", "steps", "translated_steps")
         return {
-            **{name: getattr(self, name) for name in counts},
+            **{name: getattr(self, name) for name in (*counts, "waiting_steps")},
             "gaps": [gap.as_json() for gap in self.gaps],
             "notes": [note.as_json() for note in self.notes],
             "starts": [
@@ -127,9 +133,13 @@ class Report:
     def _starts(self) -> Iterator[str]:
         if self.starts:
             yield from ("", "## What the pages start", "")
-            yield "Replace each action below with the call above it, as an action in the API Connector. Make the"
-            yield "token with `treadle token create bubble`, and keep its header private. Pass each value as JSON, and"
-            yield "a thing as its unique id. `Treadle-User` becomes `current user`; it is empty for a visitor."
+            yield "Pages need a way in, so each of these workflows has `expose`, even if Bubble did not expose it. Any"
+            yield "full token can start them as any user, so give other callers limited tokens. Make the pages' token"
+            yield from ("with this command, and keep its header private.", "")
+            named = (f"--workflow={start.workflow}" for start in self.starts)
+            yield from (f"    treadle token create bubble --as-user {shlex.join(named)}", "")
+            yield "Replace each action below with the call above it, as an action in the API Connector. Pass each value"
+            yield "as JSON, and a thing as its unique id. `Treadle-User` becomes `current user`; a visitor has none."
         for start in self.starts:
             yield from ("", f"### {_cell(start.workflow)}")
             if start.key:

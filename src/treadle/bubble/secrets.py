@@ -50,7 +50,7 @@ class Secrets:
             self.add(value)
 
     def add(self, secret: str) -> None:
-        if not _MEDIA_TYPE.fullmatch(secret):
+        if not _MEDIA_TYPE.fullmatch(secret) and secret.strip() != "Bearer":
             self._known.update(part for part in (secret, *secret.split()[-1:]) if len(part) >= SHORTEST)
 
     def split(self, text: str) -> Iterator[tuple[bool, str]]:

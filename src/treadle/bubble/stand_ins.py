@@ -1,6 +1,7 @@
 """Stand-ins for the result of a gap, so that the steps which read it are translated all the same.
 
-Each is an empty value in a `let` step after the gap. That is also right where the gap's condition skips it.
+Each is an empty value in a `let` step after the gap. That is right where the gap's condition skips it. Otherwise
+a `fail` step of their own stops the run until they are filled in, also once the gap is rewritten.
 """
 
 from dataclasses import dataclass, field
@@ -45,6 +46,8 @@ class StandIns:
 
     step: int
     type: ValueType | None  # of the step's result, where that is known
+    condition: Code | None  # of the gap
+    readers: set[int | None] = field(default_factory=set)  # the numbers of the steps that read them
     values: dict[tuple[str, ValueType], tuple[str, str]] = field(default_factory=dict)  # each `as` and its `let`
 
     def fields_in(self, messages: list[Json]) -> int:

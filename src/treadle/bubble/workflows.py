@@ -16,7 +16,7 @@ from treadle.bubble.expressions import Place, Result
 from treadle.bubble.gaps import Cause, Gap, failure_message
 from treadle.bubble.names import spelled
 from treadle.bubble.pages import Start
-from treadle.bubble.secrets import SHORTEST
+from treadle.bubble.secrets import is_secret_name
 from treadle.bubble.stand_ins import StandIns
 from treadle.bubble.writing import value_of
 from treadle.values.types import NUMBER, TEXT, YES_NO
@@ -25,6 +25,7 @@ from treadle.values.types import NUMBER, TEXT, YES_NO
 Refusals = Mapping[Hashable, Sequence[str]]
 
 _KEY_NAME = re.compile(r"(?i)(?:code|pass|pin|hash|key)$")  # of a parameter, where a condition compares it with a text
+_FILL_IN = "Rewrite it below, fill in the `let` steps that stand for its result, and then remove this step."
 _OF_EVERY_NODE = ("type", "id", "name", "properties")
 _SETTINGS = (
     *("wf_name", "event_name", "parameters", "return_types", "condition", "data_trigger_type", "tz_type", "tz_static"),
@@ -45,16 +46,18 @@ class Workflow:
 def find_shared_key(catalog: Catalog, event: Event) -> None:
     """Moves a test for a key out of an exposed workflow's condition. The key is then no parameter."""
     place = Place(catalog, event)
+    condition = dig(event.node, "properties", "condition") if event.is_exposed else None
     with suppress(Gap):
-        for test in guards.comparisons(dig(event.node, "properties", "condition")) if event.is_exposed else ():
+        for test in guards.comparisons(condition, ("and_", "or_")):
+            for literal in test.literals if _KEY_NAME.search(test.sent) or is_secret_name(test.sent) else ():
+                catalog.secrets.add(literal)
+        for test in guards.comparisons(condition):
             member = event.parameters.get(test.sent)
             if not (REQUEST in event.parameters if test.is_header else member and member.type in (TEXT, NUMBER)):
                 continue
             try:
-                fixed = place.read(test.fixed, name=test.sent)
-                if not (_KEY_NAME.search(test.sent) and len(str(fixed.literal or "")) >= SHORTEST):
-                    continue
-                catalog.secrets.add(str(fixed.literal))
+                place.read(test.fixed, name=test.sent)
+                continue
             except Gap as gap:
                 if gap.cause is not Cause.SECRET:
                     continue
@@ -65,10 +68,14 @@ def find_shared_key(catalog: Catalog, event: Event) -> None:
 
 def _key_variable(place: Place, test: guards.Comparison) -> str:
     with suppress(Gap):
-        if variable := replace(place, allows_env=True).read(test.fixed, name=test.sent).variable:
+        if variable := replace(place, is_sent=True).read(test.fixed, name=test.sent).variable:
             return variable
     where = f"What the condition of `{place.event.name}` compares `{test.sent}` with, in the live app."
     return place.catalog.secrets.variable(where, f"{place.event.name} {test.sent}", where)
+
+
+def _failing(number: int | None, reason: str) -> Step:
+    return {"fail": value_of(constant(failure_message(number, reason)))}
 
 
 class Translator:
@@ -176,6 +183,7 @@ class Translator:
         last_work = max((n for n, node in enumerate(nodes, 1) if not actions.is_json_reply(node)), default=0)
         numbers = {label(node, "id"): number for number, node in enumerate(nodes, 1)}
         self.describer = replace(self.describer, steps=numbers)
+        translated = set()
         for number, node in enumerate(nodes, 1):
             steps, replies, condition = len(self.workflow.steps), len(self.replies), None
             try:
@@ -184,16 +192,18 @@ class Translator:
                 steps = len(self.workflow.steps)
                 self._raise_refusal(number)
                 self._read_step(self._place_of(number, condition), node, condition, is_last=number > last_work)
-                self.report.translated_steps += 1
+                translated.add(number)
             except Gap as gap:
                 del self.workflow.steps[steps:], self.replies[replies:]
                 type = actions.result_type(replace(self.place, step=number), node)
-                self.place.results[label(node, "id")] = StandIns(number, type)
+                self.place.results[label(node, "id")] = StandIns(number, type, condition)
                 self._fail(number, node, gap, condition)
         self._send_replies(None)
-        for result in self.place.results.values():
-            if isinstance(result, StandIns):
-                self._add_stand_ins(result)
+        read = [each for each in self.place.results.values() if isinstance(each, StandIns) and each.values]
+        for stand_ins in read:
+            self._add_stand_ins(stand_ins)
+        self.report.translated_steps += len(translated)
+        self.report.waiting_steps += sum(any(number in each.readers for each in read) for number in translated)
 
     def _add_stand_ins(self, stand_ins: StandIns) -> None:
         steps, number = self.workflow.steps, stand_ins.step
@@ -201,6 +211,10 @@ class Translator:
         for (what, _), (name, empty) in reversed(stand_ins.values.items()):
             comment = f"Once step {number} is rewritten, put here what Bubble had as: {what}"
             steps[after:after] = [(number, comment), (number, {"let": empty, "as": name})]
+        # Before the gap, since the step that replaces it may make a call, or change what the condition reads.
+        before = next(place for place, (own, step) in enumerate(steps) if own == number and isinstance(step, str))
+        self._add(number, _failing(number, _FILL_IN), stand_ins.condition)
+        steps.insert(before, steps.pop())
 
     def _read_step(self, place: Place, node: Json, condition: Code | None, *, is_last: bool) -> None:
         assert place.step is not None
@@ -221,7 +235,7 @@ class Translator:
             self._add(number, actions.ending(values), condition)
             return
         if condition:
-            condition = self._let(number, condition, f"step {number} replies", None)
+            condition = self._let(number, constant(True), f"step {number} replies", condition)
         kept = {
             key: value if value.literal is not None else self._let(number, value, f"reply {key}", condition)
             for key, value in values.items()
@@ -250,7 +264,8 @@ class Translator:
 
     def _condition(self, place: Place, node: Json) -> Code | None:
         try:
-            return place.require({"condition": node}, "condition", YES_NO) if is_set(node) else None
+            tested = replace(place, is_tested=True)
+            return tested.require({"condition": node}, "condition", YES_NO) if is_set(node) else None
         except Gap as gap:
             raise gap.within("Its condition was not translated.") from None
 
@@ -262,16 +277,18 @@ class Translator:
     def _fail(self, number: int | None, node: Json, gap: Gap, condition: Code | None) -> None:
         reason = self.report.gap(self.event.name, gap, number)
         self.workflow.steps += [(number, line) for line in self._original(number, node)]
-        self._add(number, {"fail": value_of(constant(failure_message(number, reason)))}, condition)
+        self._add(number, _failing(number, reason), condition)
 
     def _original(self, number: int | None, node: Json) -> Iterator[str]:
         """Yields the lines that describe an action or an event as it was in Bubble."""
         kind, hide = label(node, "type"), self.catalog.secrets.hide
         title = f"{kind} ({label(node, 'name')})" if label(node, "name") else kind
         yield hide(f"Bubble's step {number}: {title}" if number else f"Bubble's event: {title}")
-        lines = list(self.describer.settings(dig(node, "properties")))
+        properties = dig(node, "properties")
         if kind.startswith(connector.PREFIX):
-            lines[:0] = connector.described(self.catalog, kind.removeprefix(connector.PREFIX))
+            lines = connector.described(self.catalog, self.describer, kind.removeprefix(connector.PREFIX), properties)
+        else:
+            lines = self.describer.settings(properties)
         yield from (f"  {line}" for line in lines)
 
     def _raise_refusal(self, part: int | str | None, times: int = 1) -> None:
