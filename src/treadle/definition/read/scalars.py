@@ -81,9 +81,9 @@ def size(text: str) -> int:
 
 
 def statuses(text: str) -> range:
-    """Reads one status, or all of a class such as 5xx."""
-    if re.fullmatch(r"[3-5](xx|XX)", text):
-        return range(first := int(text[0]) * 100, first + 100)
+    """Reads one status, or `5xx` for every error of a server."""
+    if text.lower() == "5xx":
+        return range(500, 600)
     if not re.fullmatch(r"[2-5][0-9][0-9]", text):
         raise BadValue(f"`{text}` is not an HTTP status. Write each one as a number, as in [404, 409].")
     return range(int(text), int(text) + 1)
