@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 from support.dashboard import open_page
-from support.editor import step
+from support.editor import BLANK, step
 
 from treadle.app import VirtualClock, trial
 from treadle.editing.checking import Checker
@@ -353,7 +353,7 @@ def test_a_run_whose_version_no_longer_fits_the_app_can_still_be_tried(tab):
 
 
 FUNCTIONS = """\
-from treadle import App
+from treadle import App, Flow
 
 app = App()
 
@@ -361,6 +361,11 @@ app = App()
 @app.call
 def quote(item: str) -> float:
     raise AssertionError("A trial must not make a call.")
+
+
+@app.flow
+async def approve(flow: Flow) -> list[str]:
+    return [await flow.wait("first", str), await flow.wait("second", str)]
 """
 QUOTING = """\
 types:
@@ -373,9 +378,20 @@ workflows:
 """
 
 
-def test_a_python_call_takes_a_made_up_result(editing, tmp_path):
+def test_python_takes_a_made_up_result_or_signal(editing, tmp_path):
     (tmp_path / "app.py").write_text(FUNCTIONS)
     tab = editing(QUOTING)
     assert "price 4.5" in tried(tab, "ask").press("Try with this result", {"body": "4.5"}).text
     page = tried(tab, "quote", item="tea").press("Try with this result", {"body": "4.5"})
     assert "1 done" in page.text
+    assert "Result [yes, yes]" in tried(tab, "approve").press("Try with this signal", {"body": '"yes"'}).text
+
+
+def test_a_workflow_and_a_type_that_are_not_live_yet_can_be_tried(editing):
+    tab = editing(BLANK)
+    with Draft(tab.app.folder, Checker(tab.app)).edit("Add") as edit:
+        edit.set(("types", "Note"), {"title": "text"})
+        steps = [{"create": "Note", "set": {"title": "New"}}]
+        edit.set(("workflows", "add"), {"parameters": {"other": {"type": "Note", "optional": "yes"}}, "steps": steps})
+    assert "Would create Note New" in tried(tab, "add").text
+    assert "No Note has the name or id" in tried(tab, "add", other="Old").text

@@ -59,6 +59,8 @@ def answer_key(action: model.Action) -> str | None:
             return f"signal {_as_written(key)}"
         case model.Python(function=function) if function.is_call:
             return f"python {function.name}"
+        case model.Python(function=function) if function.is_flow:
+            return f"signal in {function.name}"
     return None
 
 
@@ -158,7 +160,7 @@ class DraftTrial(ScratchCopy):
                 stopped = "It was stopped."
             elif worker.runs >= MOST_RUNS or time.monotonic() >= end:
                 limit = f"{MOST_RUNS:,} runs and calls" if worker.runs >= MOST_RUNS else f"{RUN_SECONDS:g} s"
-                stopped = f"A trial stops after {limit}, and this one had not ended. A loop may have no end."
+                stopped = f"A trial stops after {limit}, and this one had more to do. Check that its loops end."
             return stopped is None
 
         try:
@@ -170,8 +172,8 @@ class DraftTrial(ScratchCopy):
             runs, states = view.runs_after(self._before_first, observer)
         return TrialReport(runs, states, len(self._caller.emails), stopped, observer.names)
 
-    def _signal_for(self, wait: model.Wait) -> str | None:
-        answer = self._answers.get(answer_key(wait) or "")
+    def _signal_for(self, action: model.Action) -> str | None:
+        answer = self._answers.get(answer_key(action) or "")
         return answer and answer.body
 
 

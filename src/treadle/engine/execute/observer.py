@@ -46,9 +46,9 @@ class Observed:
 
 
 class Observer:
-    """`signal_for` returns the JSON of a made-up signal for a wait, which is then sent as the wait begins."""
+    """`signal_for` returns the JSON of a made-up signal for a step, which is then sent whenever the step waits."""
 
-    def __init__(self, seconds: float, signal_for: Callable[[model.Wait], str | None]) -> None:
+    def __init__(self, seconds: float, signal_for: Callable[[model.Action], str | None]) -> None:
         self._seconds, self._signal_for = seconds, signal_for
         self.steps: dict[tuple[int, str], Observed] = {}  # by run and step number
         self.names: dict[tuple[str, str], str] = {}  # of things that were written, and may be gone by the end
@@ -59,7 +59,7 @@ class Observer:
             if not is_resumed or key not in self.steps:
                 self.steps[key] = Observed(*inputs.before_step(context, step))
             if not isinstance(step.action, model.Use):
-                return self._watch(context, step.action, perform, self.steps[key], check, is_resumed)
+                return self._watch(context, step.action, perform, self.steps[key], check)
         return perform()  # each of its steps comes here too
 
     def _watch(
@@ -69,16 +69,13 @@ class Observer:
         perform: Callable[[], Value],
         observed: Observed,
         check: Callable[[], None],
-        is_resumed: bool,
     ) -> Value:
         writes = _Writes(context.tx, self.names, check)
         try:
             result = perform()
         except Suspend as stop:
             writes.add_to(observed)
-            is_new_wait = isinstance(stop.reason, Wait) and not is_resumed
-            if is_new_wait and isinstance(action, model.Wait) and (data := self._signal_for(action)) is not None:
-                assert isinstance(stop.reason, Wait)
+            if isinstance(stop.reason, Wait) and (data := self._signal_for(action)) is not None:
                 for key in stop.reason.keys:
                     context.tx.signals.forget(key)
                     signals.send(context.tx, key, data)

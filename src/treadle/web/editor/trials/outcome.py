@@ -111,7 +111,9 @@ class Presenter(ValueFormatter):
         detail, by_number = run.detail, defaultdict[str, list[tuple[StepLine, Observed | None]]](list)
         for line, observed in run.steps:
             by_number[line.report.step].append((line, observed))
-        waiting = detail.waiting_for and f"It waits for {detail.waiting_for}."
+        waiting = "The trial ended before this run did." if detail.state == "waiting" else None
+        if detail.waiting_for and not self._report.stopped:
+            waiting = f"It waits for {detail.waiting_for}."
         reason, stopped = self._words(detail.error or waiting), list[ShownStep]()
 
         def steps(workflow: model.Workflow, prefix: str) -> list[ShownStep]:
@@ -191,8 +193,11 @@ class Presenter(ValueFormatter):
         if (key := answer_key(action)) is None:
             return None
         assert isinstance(action, model.Http | model.Wait | model.Python)
-        noun = {model.Http: "reply", model.Wait: "signal"}.get(type(action), "result")
-        returns = action.function.returns if isinstance(action, model.Python) else action.returns
+        noun, returns = "reply" if isinstance(action, model.Http) else "signal", None
+        if not isinstance(action, model.Python):
+            returns = action.returns
+        elif action.function.is_call:
+            noun, returns = "result", action.function.returns
         example = self._example(returns, 3) if returns else None if noun == "result" else {}
         return Question(key, noun, "" if example == "" and noun == "reply" else json.dumps(example, ensure_ascii=False))
 
