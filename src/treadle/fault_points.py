@@ -16,6 +16,8 @@ before_replay: list[Callable[[int], object]] = []  # of a flow from its start; t
 after_starting_steps: list[Callable[[], object]] = []  # a flow has stored the steps that it awaits, and not committed
 after_staging: list[Callable[[], object]] = []  # an import has read and checked its rows, and holds no lock
 after_copying: list[Callable[[], object]] = []  # an import has written its rows, and has yet to commit
+after_writing_files: list[Callable[[], object]] = []  # the editor has replaced a file, and has yet to commit its app
+after_going_live: list[Callable[[], object]] = []  # the editor has committed an app, and still has it as a draft
 before_migrating: list[Callable[[], object]] = []  # the database was seen to be out of date, and is not locked yet
 
 

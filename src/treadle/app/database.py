@@ -110,13 +110,12 @@ class Database:
         return result
 
     @contextmanager
-    def replacing_app(self, definition: Definition, *, keep: bool) -> Iterator[UnitOfWork]:
-        """Yields a sole write for loading an app that is not in the files yet. Without `keep`, it rolls back."""
-        with self.pool.borrow(write=True) as (store, _), store.write() if keep else store.dry_run() as tx:
+    def replacing_app(self, definition: Definition) -> Iterator[UnitOfWork]:
+        """Yields a sole write for loading an app that is not in the files yet."""
+        with self.pool.borrow(write=True) as (store, _), store.write() as tx:
             yield (unit := self._begin(tx, Deployment(self._environment), definition, BulkUnitOfWork))
             unit.flush()
-        if keep:
-            self._log(unit)
+        self._log(unit)
 
     @contextmanager
     def write(self, *, load: bool) -> Iterator[UnitOfWork]:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
 
+from treadle import fault_points
 from treadle.definition.read.files import APP_FILE, MAX_BYTES, folder_lock, workflow_files
 from treadle.editing.paths import EditError
 
@@ -57,6 +58,7 @@ class Disk:
                 for name in names:
                     self._put(name, ahead.get(name))
                     undo.callback(self._put, name, back.get(name))
+                    fault_points.reach(fault_points.after_writing_files)
                 undo.pop_all()
             for folder in {(self.folder / name).parent for name in names}:
                 _sync(folder)

@@ -4,12 +4,13 @@ import fcntl
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from difflib import unified_diff
 from pathlib import Path
 from typing import NamedTuple
 
+from treadle import fault_points
 from treadle.app.model import DataChange
 from treadle.definition.read.files import folder_lock
 from treadle.editing.app_files import AppFiles
@@ -153,6 +154,7 @@ class Draft:
                 raise Conflict(list(state.conflicts))
 
             def write() -> None:
+                self._save(replace(self._history, is_going_live=True))
                 self.disk.write(old, state.files.texts)
                 written.append(True)
 
@@ -161,9 +163,27 @@ class Draft:
             except BaseException:
                 if written:
                     self.disk.write(state.files.texts, old)
+                if self._history.is_going_live:
+                    self._save(replace(self._history, is_going_live=False))
                 raise
+            fault_points.reach(fault_points.after_going_live)
             if written:
-                self._save(History(Version(state.files.texts, state.files.texts), revision=state.revision + 1))
+                self._start_anew()
+
+    def _start_anew(self) -> None:
+        texts = self._history.now.texts
+        self._save(History(Version(texts, texts), revision=self._history.revision + 1))
+
+    def _recover(self) -> None:
+        """After a kill on the way to going live: if any file was written, writes the rest. Their load does the data."""
+        now, disk = self._history.now, self.disk.read()
+        edited = differing(now.base, now.texts)
+        left = [name for name in edited if disk.get(name) == now.base.get(name)]
+        if left == edited:
+            self._save(replace(self._history, is_going_live=False))
+        else:
+            self.disk.write(*({name: texts[name] for name in left if name in texts} for texts in (disk, now.texts)))
+            self._start_anew()
 
     def _is_yaml(self, name: str, text: str) -> bool:
         return not self._files.with_texts({name: text}).problems
@@ -191,6 +211,8 @@ class Draft:
                         (folder / ".gitignore").write_text("*\n")
             with folder_lock(self._folder, fcntl.LOCK_EX):
                 self._load()
+                if self._history.is_going_live:
+                    self._recover()
                 self._follow_disk()
                 if revision not in (None, self._history.revision):
                     raise Stale

@@ -150,8 +150,9 @@ class Edit:
                 self.files = self.files.with_document(changes.substitute(self.files.documents[name], *each))
 
     def change_data(self, change: DataChange) -> None:
-        """Notes a change to stored data, which is made when the draft goes live."""
-        self.pending.append(change)
+        """Notes a decision about stored data, in place of any earlier one about the same data."""
+        others = [each for each in self.pending if each.is_rename or each[1:3] != change[1:3]]
+        self.pending = others if change.kind == "keep" else [*others, change]
 
     def _is_in_short_form(self, path: AppPath) -> bool:
         """Returns whether the scalar around a place stands for it, as for a field's `type` or a list's only item."""

@@ -44,6 +44,7 @@ class History:
     undo: tuple[Entry, ...] = ()
     redo: tuple[Entry, ...] = ()
     revision: int = 0
+    is_going_live: bool = False  # from just before its files are written
 
     def then(self, label: str, version: Version) -> History:
         return History(version, (*self.undo, Entry.between(label, version, self.now)), (), self.revision + 1)
@@ -73,7 +74,8 @@ class History:
     def to_json(self) -> str:
         texts, base, pending = self.now
         stored = {"texts": texts, "base": _patch(texts, base), "pending": pending}
-        return json.dumps(stored | {"undo": self.undo, "redo": self.redo, "revision": self.revision})
+        stacks = {"undo": self.undo, "redo": self.redo}
+        return json.dumps(stored | stacks | {"revision": self.revision, "is_going_live": self.is_going_live})
 
     @classmethod
     def from_json(cls, text: str) -> History:
@@ -85,7 +87,7 @@ class History:
 
         stored = json.loads(text)
         now = Version(stored["texts"], _patched(stored["texts"], stored["base"]), changes(stored["pending"]))
-        return cls(now, stack(stored["undo"]), stack(stored["redo"]), stored["revision"])
+        return cls(now, stack(stored["undo"]), stack(stored["redo"]), stored["revision"], stored["is_going_live"])
 
 
 def differing(one: Texts, other: Texts) -> list[str]:

@@ -1,8 +1,9 @@
-"""Every app that has been current, with where and when it was last loaded, and the renames for the next load."""
+"""Every app that has been current, with where and when it was last loaded, and what the next load must do to data."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
+from typing import Any
 
 from treadle.store.table import insert
 from treadle.store.transaction import Transaction, system_clock
@@ -59,6 +60,16 @@ class Deploys:
         """Stores a rename for the next load, in place of any other of the same type or field."""
         others = [each for each in self.renames() if (each.type, each.field) != (rename.type, rename.field)]
         self.set_renames([*others, rename])
+
+    def note_data_changes(self, app: str | None, changes: Iterable[Sequence[str | None]] = ()) -> None:
+        """Stores the changes to data that go with an app, for whichever process loads it. None forgets them."""
+        self._journal.execute("UPDATE treadle_state SET data_changes = ?", app and json.dumps({app: list(changes)}))
+
+    def data_changes(self, app: str) -> list[list[Any]] | None:
+        noted: dict[str, list[list[Any]]] = json.loads(
+            self._journal.value("SELECT data_changes FROM treadle_state") or "{}"
+        )
+        return noted.get(app)
 
     def forget(self, app: str) -> None:
         self._journal.execute("DELETE FROM treadle_deploy WHERE app = ?", app)

@@ -168,14 +168,18 @@ def resume(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
 
 def upgrade(unit: UnitOfWork, target: Target, effect: ControlResult) -> None:
     for run in _runs(unit, target, (WAITING,), effect, "is not waiting"):
-        before = run.version
-        if why := move_to_current(unit, run):
-            effect.note(f"{run_name(run.id)} {why}")
-            effect.held += run.count if run.state == HELD else 0
-        # Being in the unit of work has the job's place in line worked out again.
-        if run.state == WAITING and (unit.route(run, unit.job(run.job)) or run.version != before):
-            effect.runs += run.count
-            unit.tx.queue.save(run)
+        upgrade_run(unit, run, effect)
+
+
+def upgrade_run(unit: UnitOfWork, run: Run, effect: ControlResult) -> None:
+    before = run.version
+    if why := move_to_current(unit, run):
+        effect.note(f"{run_name(run.id)} {why}")
+        effect.held += run.count if run.state == HELD else 0
+    # Being in the unit of work has the job's place in line worked out again.
+    if run.state == WAITING and (unit.route(run, unit.job(run.job)) or run.version != before):
+        effect.runs += run.count
+        unit.tx.queue.save(run)
 
 
 def retry(

@@ -1,11 +1,12 @@
 """Makes a checked app the current one, and changes stored data to follow it where a person says so."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from treadle.definition.model import Definition
+from treadle.engine.deploy.conversion import converter
 from treadle.engine.deploy.renames import noted_renames, renaming_unclear
 from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.state.deployment import version_of
@@ -15,8 +16,6 @@ from treadle.store import Transaction
 from treadle.store.data.layout import Column
 from treadle.store.deploys import Deploys, Rename
 from treadle.store.records import UNFINISHED, Position, PythonOrigin, ThenOrigin, UnfitArguments
-from treadle.values.convert import from_text, to_json
-from treadle.values.numbers import exact_text
 from treadle.values.types import BUILT_IN_FIELDS, ID, MODIFIED, Kind, Schema, Value
 
 
@@ -59,19 +58,19 @@ def rename(tx: Transaction, definition: Definition, given: Rename) -> None:
 
 def retype(tx: Transaction, definition: Definition, *, clear_bad: bool, confirmed: bool) -> dict[str, int]:
     """Converts every field whose type differs from the app's. Returns how many things' values moved, for each."""
-    return convert(tx, definition, True if clear_bad else (), confirmed=confirmed)[0]
+    return convert(tx, definition, True if clear_bad else (), confirmed=confirmed)
 
 
 def convert(
     tx: Transaction, definition: Definition, cleared: Collection[Column] | Literal[True], *, confirmed: bool
-) -> tuple[dict[str, int], list[str]]:
-    """Does as `retype`, and empties the bad values of some fields, or all. Also returns the notes of `deploy`."""
+) -> dict[str, int]:
+    """Does as `retype`, and empties the bad values of some fields, or all."""
     renamed = _settle(tx, definition, noted_renames(tx, definition), confirmed=confirmed)
     columns = tx.catalog.retyped(definition.schema)
     for column in columns:
         tx.catalog.rename_field(column, f"`{column.field}`")  # no app can name a field so
-    notes = _load(tx, definition, renamed)
-    counts = {
+    _load(tx, definition, renamed)
+    return {
         f"{column.type_name}'s {column.field}": _move(
             tx,
             tx.catalog.columns(column.type_name)[f"`{column.field}`"],
@@ -80,7 +79,6 @@ def convert(
         )
         for column in columns
     }
-    return counts, notes
 
 
 def drop(tx: Transaction, definition: Definition, type_name: str, field: str | None) -> None:
@@ -181,20 +179,26 @@ def carry_type(tx: Transaction, old: str, new: str) -> None:
         tx.catalog.drop_type(new)
     tx.catalog.rename_type(old, new)
     tx.versions.rename_type(old, new)
-    _rename_in_arguments(tx, {old: new, f"list of {old}": f"list of {new}"})
+    _rename_in_arguments(tx, {old: new})
+
+
+def with_new_types(origin: ThenOrigin, names: Mapping[str, str]) -> ThenOrigin:
+    """Returns an origin whose arguments' types have their new names."""
+    if not isinstance(origin, PythonOrigin):
+        return origin
+    return replace(
+        origin, given=renamed_types(origin.given, names), texts=origin.texts and renamed_types(origin.texts, names)
+    )
+
+
+def renamed_types(given: Mapping[str, str], names: Mapping[str, str]) -> dict[str, str]:
+    names = {**names, **{f"list of {old}": f"list of {new}" for old, new in names.items()}}
+    return {name: names.get(each, each) for name, each in given.items()}
 
 
 def _rename_in_arguments(tx: Transaction, names: Mapping[str, str]) -> None:
     """Renames types wherever arguments have their types with them, and not in a version."""
-
-    def renamed(given: Mapping[str, str]) -> dict[str, str]:
-        return {name: names.get(each, each) for name, each in given.items()}
-
-    def in_origin(origin: ThenOrigin) -> ThenOrigin:
-        if not isinstance(origin, PythonOrigin):
-            return origin
-        return replace(origin, given=renamed(origin.given), texts=origin.texts and renamed(origin.texts))
-
+    renamed, in_origin = partial(renamed_types, names=names), partial(with_new_types, names=names)
     tx.undos.rewrite(lambda undo: replace(undo, origin=in_origin(undo.origin)))
     for job in tx.jobs.with_then():
         if job.then and (origin := in_origin(job.then.origin)) != job.then.origin:
@@ -212,11 +216,6 @@ def _rename_in_arguments(tx: Transaction, names: Mapping[str, str]) -> None:
         else:
             continue
         tx.queue.save(run)
-
-
-def notes_on(tx: Transaction, definition: Definition) -> list[str]:
-    """Returns the notes that `deploy` would."""
-    return _left_behind(tx, tx.catalog.schema, definition) + _lost_options(tx, definition)
 
 
 def _left_behind(tx: Transaction, before: Schema, definition: Definition) -> list[str]:
@@ -276,33 +275,8 @@ def _move(tx: Transaction, old: Column, new: str, convert: Callable[[Value], Val
 
 def _converter(tx: Transaction, definition: Definition, old: Column, *, clear_bad: bool) -> Callable[[Value], Value]:
     wanted = definition.schema.types[old.type_name].declared[old.field].type
-    single = wanted.single
 
-    def one(value: Value) -> Value:
-        if value is None or old.type.single == single:
-            return value
-        # Numbers and dates in full, which the text that people read is not.
-        plain = exact_text(value) if isinstance(value, float) else to_json(value)
-        text = ("yes" if plain else "no") if isinstance(plain, bool) else str(plain)
-        new = from_text(text, single, definition.schema, definition.settings.zone)
-        if single.kind is Kind.THING and new and not tx.things(single.name).exists(new):
-            raise BadValue(f"`{new}` is not the id of a {single.name}.")
-        return new
+    def exists(thing: str) -> bool:
+        return tx.things(wanted.single.name).exists(thing)
 
-    def one_or_none(value: Value) -> Value:
-        with suppress(BadValue):
-            return one(value)
-        return None
-
-    def convert(value: Value) -> Value:
-        try:
-            items = tuple(map(one_or_none if clear_bad else one, value if old.many else (value,)))
-            if wanted.kind is not Kind.LIST and len(items) > 1:
-                raise BadValue(f"its list has {len(items)} items, and the field is to hold one.")
-        except BadValue as error:
-            if clear_bad:
-                return wanted.empty
-            raise BadValue(f"{error} Fix such values under the old type, or empty them with --clear-bad.") from None
-        return items if wanted.kind is Kind.LIST else items[0]
-
-    return convert
+    return converter(old.type, wanted, definition, exists, clear_bad=clear_bad)

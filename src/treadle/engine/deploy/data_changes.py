@@ -1,122 +1,58 @@
-"""Loads an app together with the changes to stored data that its edits were noted to need, in the order of those edits.
+"""Loads an edited app together with the changes to stored data that its edits call for."""
 
-Each new name is that of the moment of its edit, so names can be reused and swapped. What is not stored is passed over.
-"""
-
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from treadle.definition.model import Definition
 from treadle.engine.deploy import apply
+from treadle.engine.deploy.data_plan import DataChange, DataPlan, aside, moved, replaced
 from treadle.errors import TreadleError
 from treadle.store import Transaction
-from treadle.values.types import ID, MODIFIED, Kind, Value
-from treadle.values.words import counted
-
-
-class DataChange(NamedTuple):
-    kind: Literal["rename", "rename option", "rename workflow", "retype", "drop"]
-    name: str  # of a type, an option set or a shape; or of a workflow
-    part: str | None = None  # a field or an option
-    new: str = ""
-    clear_bad: bool = False  # a retype empties the values that do not convert
+from treadle.store.data.layout import Column
+from treadle.values.types import ID, MODIFIED
 
 
 def load_with(tx: Transaction, definition: Definition, changes: Sequence[DataChange]) -> list[str]:
-    """Makes the changes, converts each field whose type differs, and loads the app. Says what it did."""
-    said: list[str] = []
-    clearing = set()
-    for index, change in enumerate(changes):
-        later = changes[index + 1 :]
-        if change.kind == "retype":
-            clearing |= {_last_name(change, later)} if change.clear_bad else set()
-        elif _is_due(tx, definition, change, later):
-            said += _drop(tx, change) if change.kind == "drop" else _rename(tx, change)
-    retyped = tx.catalog.retyped(definition.schema)
-    cleared = [column for column in retyped if (column.type_name, column.field) in clearing]
-    counts, notes = apply.convert(tx, definition, cleared, confirmed=True)
-    for column, count in zip(retyped, counts.values(), strict=True):
-        wanted = definition.schema.types[column.type_name].declared[column.field].type
-        bad = " Values that do not convert are emptied." if column in cleared else ""
-        what = f"{column.type_name}'s `{column.field}`"
-        said.append(f"{what} is converted from {column.type} to {wanted} in {counted(count, 'thing')}.{bad}")
-    return said + notes
+    """Does all that the plan says, and returns that. Raises if some of it waits for a decision."""
+    plan, catalog = DataPlan(tx, definition, changes), tx.catalog
+    effects, dropped, cleared = list(plan.effects()), plan.dropped, plan.cleared
+    if blocked := [effect.text for effect in effects if effect.tag == "blocked"]:
+        raise TreadleError("\n".join(["Stored data stands in the way. The page Make live has the choices.", *blocked]))
+    for name in catalog.types():
+        for column in catalog.columns(name).values():
+            _replace_options(tx, column, plan.new_options(column))
+    for column in dropped:
+        if column.field == ID:  # it goes last, since fields that refer to it may yet be converted
+            catalog.rename_type(column.type_name, aside(column.type_name))
+        else:
+            apply.delete_data(tx, column.type_name, column.field)
+    for name, fields in plan.fields.items():
+        _rename_all(fields, partial(_rename_field, tx, name))
+    _rename_all(plan.types | plan.sets | plan.shapes, partial(apply.carry_type, tx))
+    _rename_all(plan.workflows, tx.once.rename)
+    _rename_all(plan.workflows, tx.schedules.rename)
+    emptied = [column for column in catalog.retyped(definition.schema) if (column.type_name, column.field) in cleared]
+    apply.convert(tx, definition, emptied, confirmed=True)
+    for column in dropped:
+        if column.field == ID:
+            apply.delete_data(tx, aside(column.type_name), None)
+    return [effect.text for effect in effects]
 
 
-def _is_due(tx: Transaction, definition: Definition, change: DataChange, later: Sequence[DataChange]) -> bool:
-    """Returns whether the app still calls for a change. A later edit, or a merge, may have put the old name back."""
-    owner = _last_name(change._replace(part=None), later)[0] if change.part else change.name
-    if not _is_declared(definition, change.kind, owner, change.part):
-        return True
-    if change.kind == "drop":  # its name may have gone to something else
-        renamed = (_last_name(each, later[index:]) for index, each in enumerate(later) if each.new)
-        return (owner, change.part) in renamed
-    return _is_declared(definition, change.kind, *_last_name(change, [change, *later]))
+def _rename_all(names: Mapping[str, str], rename: Callable[[str, str], object]) -> None:
+    """Frees every old name before it gives a new one, since two may swap."""
+    for old in moved(names):
+        rename(old, aside(aside(old)))
+    for old, new in moved(names).items():
+        rename(aside(aside(old)), new)
 
 
-def _last_name(of: DataChange, renames: Sequence[DataChange]) -> tuple[str, str | None]:
-    name, part = of.name, of.part
-    for each in renames:
-        if each.new and each.name == name and (each.kind == "rename workflow") == (of.kind == "rename workflow"):
-            name, part = (each.new, part) if each.part is None else (name, each.new if each.part == part else part)
-    return name, part
+def _rename_field(tx: Transaction, type_name: str, old: str, new: str) -> None:
+    tx.catalog.rename_field(tx.catalog.columns(type_name)[old], new)
 
 
-def _is_declared(definition: Definition, kind: str, name: str, part: str | None) -> bool:
-    schema = definition.schema
-    if kind == "rename workflow":
-        return name in definition.workflows
-    if name in schema.types:
-        return part is None or part in schema.types[name].fields
-    if name in schema.options:
-        return part is None or part in schema.options[name].options
-    return name in schema.shapes
-
-
-def _rename(tx: Transaction, change: DataChange) -> Iterator[str]:
-    kind, name, part, new, _ = change
-    catalog, columns = tx.catalog, tx.catalog.columns(name)
-    if kind == "rename workflow":
-        tx.once.rename(name, new)
-        if count := tx.schedules.rename(name, new):
-            yield f"`{name}` becomes `{new}`, which takes over its {counted(count, 'schedule')}."
-    elif kind == "rename option":
-        if count := _rename_option(tx, name, part or "", new):
-            yield f"The option `{part}` of {name} becomes `{new}` in {counted(count, 'stored value')}."
-    elif part is None:
-        if columns and catalog.has_data(columns[ID]):
-            yield f"The type {name} becomes {new}, and keeps its things."
-        apply.carry_type(tx, name, new)
-    elif part in columns and catalog.has_data(columns[part]):
-        if new in columns and catalog.has_data(columns[new]):
-            raise TreadleError(
-                f"{name} still has the data of an earlier field `{new}`, so `{part}` cannot take that name. "
-                "Choose another name, or delete that data first."
-            )
-        if new in columns:
-            catalog.drop_field(columns[new])
-        catalog.rename_field(columns[part], new)
-        yield f"{name}'s `{part}` becomes `{new}`, and keeps its values."
-
-
-def _rename_option(tx: Transaction, set_name: str, old: str, new: str) -> int:
-    def renamed(value: Value) -> Value:
-        return tuple(map(renamed, value)) if isinstance(value, tuple) else new if value == old else value
-
-    count = 0
-    for type_name in tx.catalog.types():
-        for field, column in tx.catalog.columns(type_name).items():
-            if (column.kind, column.target) == (Kind.OPTION, set_name):
-                things = tx.things(type_name)
-                for thing, modified, value in things.scan([ID, MODIFIED, field]):
-                    if (changed := renamed(value)) != value:
-                        count += things.change(thing, {field: changed, MODIFIED: modified})
-    return count
-
-
-def _drop(tx: Transaction, change: DataChange) -> Iterator[str]:
-    if column := tx.catalog.columns(change.name).get(change.part or ID):
-        if tx.catalog.has_data(column):
-            what = f"{change.name}'s `{change.part}`" if change.part else f"the type {change.name}"
-            yield f"All the data of {what} is deleted for good."
-        apply.delete_data(tx, change.name, change.part)
+def _replace_options(tx: Transaction, column: Column, options: Mapping[str, str | None]) -> None:
+    things = tx.things(column.type_name)
+    for thing, modified, value in things.scan([ID, MODIFIED, column.field]) if options else ():
+        if (new := replaced(value, options)) != value:
+            things.change(thing, {column.field: new, MODIFIED: modified})

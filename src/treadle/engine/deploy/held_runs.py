@@ -1,7 +1,7 @@
 """Finds the runs that an app would hold, and lets them go on when what they need is back in the app."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from heapq import merge
 from itertools import groupby
@@ -11,6 +11,7 @@ from treadle.causes import cause_of, cause_of_text
 from treadle.definition.model import Python
 from treadle.engine.admin.reports import Report
 from treadle.engine.admin.upgrades import move_to_current
+from treadle.engine.deploy.apply import with_new_types
 from treadle.engine.execute.stored_values import check_next_function, check_stored_values, check_undo
 from treadle.engine.state.deployment import Deployment, Hold, check_texts, fit, gone, steps_by_path, types_of
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -48,12 +49,12 @@ def runs_with_outdated_values(tx: Transaction, deployment: Deployment) -> Iterat
             yield HeldRuns(run_name(run.id), run.count, job_name(run.job), run.workflow, str(hold))
 
 
-def undos_to_hold(tx: Transaction, deployment: Deployment) -> Iterator[HeldRuns]:
-    """Yields the runs that have an undo which `deployment` would hold. It reads every undo."""
+def undos_to_hold(tx: Transaction, deployment: Deployment, new_types: Mapping[str, str]) -> Iterator[HeldRuns]:
+    """Yields the runs that have an undo which `deployment` would hold, once types are renamed. It reads every undo."""
     for run, undos in groupby(tx.undos.all(), itemgetter(0)):
         for _, job, undo in undos:
             try:
-                check_undo(deployment, undo)
+                check_undo(deployment, replace(undo, origin=with_new_types(undo.origin, new_types)))
             except Hold as hold:
                 yield HeldRuns(
                     run_name(run), 1, job_name(job), undo.workflow, f"In an undo, if it comes to that: {hold}"

@@ -8,6 +8,8 @@ from typing import TypeVar
 
 from treadle.definition.model import Definition
 from treadle.definition.read.source import digest
+from treadle.engine.deploy.data_changes import load_with
+from treadle.engine.deploy.data_plan import DataChange
 from treadle.engine.deploy.held_runs import release_runs
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store import Transaction
@@ -71,11 +73,13 @@ def load(
     unit: UnitOfWork, definition: Definition, folder: str, apply: Callable[[Transaction, Definition], Result]
 ) -> Result:
     """Makes an app current through `apply`, which is `deploy` or a change of types, and records that."""
-    tx, before = unit.tx, copy(unit.deployment)
+    tx, before, deploys = unit.tx, copy(unit.deployment), Deploys(unit.tx)
+    if (noted := deploys.data_changes(definition.digest)) is not None:  # the editor was killed after writing the files
+        load_with(tx, definition, [DataChange(*each) for each in noted])
+    deploys.note_data_changes(None)
     result = apply(tx, definition)
     unit.deployment.follow(tx, definition)
     release_runs(unit, before)
-    deploys = Deploys(tx)
     deploys.save([Deploy(definition.digest, folder, functions_digest(definition), deploys.now())])
     return result
 

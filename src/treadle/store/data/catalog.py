@@ -9,7 +9,7 @@ from treadle.errors import TreadleError
 from treadle.store.data.layout import Column, Layout, Layouts
 from treadle.store.data.things import ThingTables
 from treadle.store.journal import Journal
-from treadle.values.types import BUILT_IN_FIELDS, CREATED, ID, SLUG, Field, Kind, Schema
+from treadle.values.types import BUILT_IN_FIELDS, CREATED, ID, SLUG, Field, Kind, Schema, Value
 
 _RESERVED = ("seq", "true", "false", "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _FIELDS = "id, type_name, field, table_name, column_name, kind, target, many, index_kind"
@@ -90,6 +90,18 @@ class Catalog:
 
     def has_data(self, column: Column) -> bool:
         return bool(self._journal.value(f"SELECT 1 FROM {column.table} WHERE {column.sql} IS NOT NULL LIMIT 1"))
+
+    def count(self, column: Column) -> int:
+        """Returns how many things have a value."""
+        return int(self._journal.value(f"SELECT count({column.sql}) FROM {column.table}"))
+
+    def repeat(self, column: Column) -> tuple[Value, int] | None:
+        """Returns a value that several things have, and how many."""
+        row = self._journal.one(
+            f"SELECT {column.sql}, count(*) FROM {column.table} WHERE {column.sql} IS NOT NULL "
+            f"GROUP BY {column.sql} HAVING count(*) > 1 LIMIT 1"
+        )
+        return (column.from_cell(row[0]), row[1]) if row else None
 
     def keep_statistics(self) -> None:
         """Analyses the tables that have grown, where a search has a choice of indexes and the database would guess."""
@@ -205,14 +217,10 @@ class Catalog:
         self._change("UPDATE treadle_field SET index_kind = ? WHERE id = ?", wanted, column.id)
 
     def _refuse_repeats(self, column: Column) -> None:
-        repeat = self._journal.one(
-            f"SELECT {column.sql}, count(*) FROM {column.table} WHERE {column.sql} IS NOT NULL "
-            f"GROUP BY {column.sql} HAVING count(*) > 1 LIMIT 1"
-        )
-        if repeat:
+        if repeat := self.repeat(column):
             raise TreadleError(
                 f"{column.type_name}'s `{column.field}` cannot be unique: {repeat[1]} things have the value "
-                f"`{column.from_cell(repeat[0])}`. Take out `unique: yes`, change those things, and put it back."
+                f"`{repeat[0]}`. Take out `unique: yes`, change those things, and put it back."
             )
 
 

@@ -30,9 +30,12 @@ class Schedules:
         self._journal.locks.acquire(TABLE)
         self._journal.write(TABLE, f"DELETE FROM {TABLE} WHERE workflow = ? AND thing = ?", (workflow, thing))
 
-    def rename(self, old: str, new: str) -> int:
-        """Gives a workflow's schedules to another, and returns how many. It needs a sole write."""
-        return _rename(self._journal, TABLE, "thing", old, new)
+    def count(self, workflow: str) -> int:
+        return int(self._journal.value(f"SELECT count(*) FROM {TABLE} WHERE workflow = ?", workflow))
+
+    def rename(self, old: str, new: str) -> None:
+        """Gives a workflow's schedules to another. It needs a sole write."""
+        _rename(self._journal, TABLE, "thing", old, new)
 
     def find(self, workflow: str, thing: str) -> Schedule | None:
         self._journal.locks.acquire(TABLE)
@@ -132,10 +135,8 @@ class Once:
         self._journal.locks.values(f"once per {workflow}: {value}" for value in values)
 
 
-def _rename(journal: Journal, table: str, key: str, old: str, new: str) -> int:
+def _rename(journal: Journal, table: str, key: str, old: str, new: str) -> None:
     """Moves a workflow's rows to a new name, in place of any that an earlier workflow of that name has left."""
-    count: int = journal.value(f"SELECT count(*) FROM {table} WHERE workflow = ?", old)
     moved = f"SELECT {key} FROM {table} WHERE workflow = ?"
     journal.execute(f"DELETE FROM {table} WHERE workflow = ? AND {key} IN ({moved})", new, old)
     journal.execute(f"UPDATE {table} SET workflow = ? WHERE workflow = ?", new, old)
-    return count

@@ -16,6 +16,7 @@ down_revision = "0004"
 
 def upgrade() -> None:
     op.add_column("treadle_state", sa.Column("renames", sa.Text))
+    op.add_column("treadle_state", sa.Column("data_changes", sa.Text))
     causes()
     causes_from_texts()
     recurring_in_order()

@@ -1,0 +1,131 @@
+"""An app from the editor, which is not in the files yet: what it would do, and making it current."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from treadle.app.database import Database
+from treadle.app.deploying import report_on
+from treadle.definition import from_source
+from treadle.definition.model import Definition
+from treadle.engine.admin import control
+from treadle.engine.deploy.apply import renamed_types
+from treadle.engine.deploy.changes import Change, changes_between
+from treadle.engine.deploy.data_changes import load_with
+from treadle.engine.deploy.data_plan import DataChange, DataPlan, Effect, moved
+from treadle.engine.deploy.held_runs import HeldRuns
+from treadle.engine.deploy.loading import load
+from treadle.engine.state.deployment import Deployment, Hold, fit
+from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.store import Transaction
+from treadle.store.deploys import Deploys
+from treadle.store.queries.versions import waiting_by_version
+from treadle.store.records import WAITING, number_in
+from treadle.values.words import counted
+
+
+@dataclass(frozen=True, slots=True)
+class OutdatedRuns:
+    """The waiting runs of one version that is not their workflow's current one."""
+
+    workflow: str
+    version: str
+    count: int
+    why_not_upgraded: str | None
+    is_held: bool  # unless it is upgraded, since its steps no longer fit the app
+    missing: tuple[str, ...]  # the workflows that it schedules, and that have left the app
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    changed: tuple[Change, ...] = ()
+    data: tuple[Effect, ...] = ()
+    outdated: tuple[OutdatedRuns, ...] = ()
+    held: Mapping[HeldRuns, int] = field(default_factory=dict)  # the first with each reason, and how many have it
+
+
+def forecast(database: Database, definition: Definition, changes: Sequence[DataChange]) -> Forecast:
+    """Returns what `deploy_edited` would do. It only reads, so it holds up no work."""
+    if not database.has_app():
+        return Forecast(tuple(changes_between(from_source({}, {}), definition)))
+    with database.read() as unit:
+        tx, plan = unit.tx, DataPlan(unit.tx, definition, changes)
+        new_types = moved(plan.types | plan.sets | plan.shapes)
+        report = report_on(tx, unit.deployment, definition, None, new_types)
+        outdated = _outdated(tx, unit.deployment, definition, new_types)
+        said = {run for each in outdated if each.is_held for run, *_ in tx.versions.users(each.version)}
+        held, first = Counter[HeldRuns](), dict[tuple[str, str], HeldRuns]()
+        for each in report.held:
+            if number_in(each.run, "run") not in said:
+                held[first.setdefault((each.workflow, each.reason), each)] += each.count
+        return Forecast(report.changed, tuple(plan.effects()), tuple(outdated), held)
+
+
+def announce(database: Database, definition: Definition | None, changes: Sequence[DataChange] = ()) -> None:
+    """Commits the changes that go with an app ahead of it, or with None takes them back.
+
+    If this process is then killed between writing the files and committing, whichever one loads them makes the changes.
+    """
+    if database.has_app():
+        with database.write(load=False) as unit:
+            Deploys(unit.tx).note_data_changes(definition.digest if definition else None, changes)
+
+
+def deploy_edited(
+    database: Database,
+    definition: Definition,
+    changes: Sequence[DataChange],
+    write_files: Callable[[], None],
+    *,
+    upgrade: bool = False,
+) -> list[str]:
+    """Makes an edited app current, with its changes to stored data. Returns what became of that data and of runs.
+
+    The files are written last, just before the commit, so they never show an app that the data has refused.
+    """
+    with database.replacing_app(definition) as unit:
+        Deploys(unit.tx).note_data_changes(None)
+        said = load(unit, definition, database.loader.origin.folder, partial(load_with, changes=changes))
+        if upgrade:  # in the same commit, so no worker holds a run meanwhile
+            said += _upgrade(unit)
+        unit.flush()
+        write_files()
+    return said
+
+
+def _outdated(
+    tx: Transaction, before: Deployment, definition: Definition, new_types: Mapping[str, str]
+) -> list[OutdatedRuns]:
+    found, after = [], before.of(definition)
+    for name, version, count in waiting_by_version(tx):
+        current = definition.workflows.get(name)
+        if current and current.version == version:
+            continue
+        why, is_held, missing = None, True, set[str]()
+        try:
+            if current is None:
+                why = f"The app no longer has `{name}`."
+            else:
+                fit({}, renamed_types(before.outline(tx, version)["parameters"], new_types), current)
+        except Hold:
+            why = "The arguments do not fit the new parameters."
+        with suppress(Hold):
+            missing = set(before.workflow(tx, version).schedules - definition.workflows.keys())
+        with suppress(Hold):
+            is_held = not after.workflow(tx, version)
+        found.append(OutdatedRuns(name, version, count, why, is_held, tuple(sorted(missing))))
+    return found
+
+
+def _upgrade(unit: UnitOfWork) -> list[str]:
+    """Upgrades the waiting runs whose arguments fit."""
+    tx, result = unit.tx, control.ControlResult()
+    tx.expand_starts()
+    outdated = _outdated(tx, unit.deployment, unit.deployment.definition, {})
+    versions = {each.version for each in outdated if not each.why_not_upgraded}
+    for run in tx.queue.within(None, (WAITING,)):
+        if run.version in versions:
+            control.upgrade_run(unit, run, result)
+    return [f"Upgraded {counted(result.runs, 'waiting run')}.", *result.notes]
