@@ -1,7 +1,10 @@
 """Making a draft live, with what stored data and waiting runs go through."""
 
+import re
+
 import pytest
 
+from treadle import fault_points
 from treadle.app import Engine
 from treadle.app.deploying import deploy
 from treadle.app.model import DataChange
@@ -53,16 +56,25 @@ class Session:
     def plan(self):
         return describe(self.draft, self.harness.app)
 
-    def go(self):
-        """Makes the draft live, and opens the app again from its files."""
+    def blocked(self):
+        """Returns why the draft cannot go live, and shows that it does not."""
+        (text,) = [effect.text for effect in self.plan().forecast.data if effect.tag == "blocked"]
+        before = self.draft.disk.read()
+        with pytest.raises(TreadleError, match=re.escape(text)):
+            make_live(self.draft, self.harness.app)
+        assert self.draft.disk.read() == before
+        return text
+
+    def go(self, upgrade=False):
+        """Makes the draft live, and opens the app again from its files. Returns what it said."""
         plan = self.plan()
-        assert plan.refusal is None
-        said = make_live(self.draft, self.harness.app, plan.revision)
-        assert said == list(plan.data[: len(said)])
+        assert plan.is_ready
+        said = make_live(self.draft, self.harness.app, plan.revision, upgrade=upgrade)
+        assert said[: len(plan.forecast.data)] == [effect.text for effect in plan.forecast.data]
         assert not self.draft.state().is_changed
         self.harness.edit("", "")
-        assert self.plan().changed == ()
-        return plan
+        assert self.plan().forecast.changed == ()
+        return said
 
     def first(self, type_name, *fields):
         thing = self.harness.eval(f"search for {type_name}:first item")
@@ -86,35 +98,38 @@ def test_renames_of_every_kind_and_a_retype_go_together(session):
     session.do("set", ("workflows", "add", "parameters", "size"), "number")
     session.plan()
     assert session.first("Task", "title", "state") == ["Bolt", "open"]
-    assert session.go().data == (
-        "Task's `title` becomes `label`, and keeps its values.",
-        "The type Task becomes Job, and keeps its things.",
-        "Job's `label` becomes `name`, and keeps its values.",
-        "The option `open` of State becomes `new` in 2 stored values.",
-        "Job's `state` becomes `stage`, and keeps its values.",
-        "Job's `size` becomes `weight`, and keeps its values.",
+    assert session.go() == [
+        "The type Task becomes Job, and keeps its 1 thing.",
+        "Job's `title` becomes `name`, and keeps its 1 value.",
+        "Job's `size` becomes `weight`, and keeps its 1 value.",
         "Job's `weight` is converted from text to number in 1 thing.",
-    )
+        "Job's `state` becomes `stage`, and keeps its 1 value.",
+        "The option `open` of Stage becomes `new` in 2 stored values.",
+    ]
     assert session.first("Job", "name", "weight", "stage", "past") == ["Bolt", 3, "new", ["done", "new"]]
     assert session.harness.eval("search for Note's task's name") == ["Bolt"]
 
 
-@pytest.mark.parametrize("crash", [None, "before the commit", "after the commit"])
-def test_two_names_are_swapped_once(session, crash):
-    for old, new in (("title", "spare"), ("size", "title"), ("spare", "size")):
-        session.do("rename", (*TASK, old), new)
-    folder = session.harness.folder
-    saved = (file := folder / ".treadle/draft/draft.json").read_bytes()
-    if crash == "before the commit":
-        session.draft.disk.write(session.draft.disk.read(), session.draft.state().files.texts)
-        session.harness.edit("", "")
-        session.harness.app.load()  # as a restarted server does
-    elif crash:
-        session.go()
-    file.write_bytes(saved)
-    session.draft = Draft(folder)
+def test_names_of_every_kind_can_be_swapped(session):
+    for outer, one, other in (TASK, "title", "size"), (("types",), "Task", "Note"), (("workflows",), "add", "review"):
+        for old, new in ((one, "spare"), (other, one), ("spare", other)):
+            session.do("rename", (*outer, old), new)
+    for index, new in ((0, "spare"), (1, "open"), (0, "done")):
+        session.do("rename", ("options", "State", index), new)
     session.go()
-    assert session.first("Task", "title", "size") == ["3", "Bolt"]
+    assert session.first("Note", "title", "size", "state", "past") == ["3", "Bolt", "done", ["open", "done"]]
+    session.harness.work("25h")
+    assert session.harness.eval("search for Task's task's state") == ["open"]
+
+
+def test_a_plan_only_reads(session):
+    session.do("rename", TASK, "Job")
+    session.do("rename", ("options", "State", 0), "new")
+    session.do("set", ("types", "Job", "size"), "list of text")
+    session.do("unset", ("workflows", "add", "steps", 0, "set", "size"))
+    with Engine(session.harness.folder, environ=session.harness.app.environment) as other:
+        with other.database.write(load=False):  # which no other writer can overlap
+            assert [effect.tag for effect in session.plan().forecast.data] == ["renamed", "converted", "renamed"]
 
 
 def test_a_name_can_be_used_again(session):
@@ -127,27 +142,27 @@ def test_a_name_can_be_used_again(session):
 def test_an_undone_rename_changes_no_data(session):
     session.do("rename", (*TASK, "title"), "name")
     session.draft.undo()
-    assert session.go().data == ()
+    assert session.go() == []
     assert session.first("Task", "title") == ["Bolt"]
 
 
 def test_a_rename_that_a_merge_took_back_changes_no_data(session):
     session.do("change_data", DataChange("rename", "Task", "title", "name"))
     session.do("change_data", DataChange("drop", "Task", "size"))
-    assert session.go().data == ()
+    assert session.go() == []
     assert session.first("Task", "title", "size") == ["Bolt", "3"]
 
 
-@pytest.mark.parametrize(("drop", "said", "back"), [(False, "its data is kept", "3"), (True, "deleted for good", None)])
+@pytest.mark.parametrize(("drop", "said", "back"), [(False, "Its data is kept", "3"), (True, "deleted for good", None)])
 def test_a_removed_fields_data_is_kept_unless_it_is_dropped(session, drop, said, back):
     session.do("delete", (*TASK, "size"))
     session.do("unset", ("workflows", "add", "steps", 0, "set", "size"))
     if drop:
         session.do("change_data", DataChange("drop", "Task", "size"))
-    (sentence,) = session.go().data
+    (sentence,) = session.go()
     assert said in sentence
     session.do("set", (*TASK, "size"), "text")
-    session.go()
+    assert session.go() == ["Task's `size` gets back 1 value from when it was last in the app."] * (not drop)
     assert session.first("Task", "size") == [back]
 
 
@@ -157,11 +172,9 @@ def test_data_that_does_not_convert_stops_everything(session):
     session.do("rename", (*TASK, "size"), "weight")
     session.do("set", (*TASK, "title"), "number")
     session.do("unset", ("workflows", "add", "steps", 0, "set", "title"))
-    assert "`Bolt` is not a number" in session.plan().refusal
-    with pytest.raises(TreadleError, match="`Bolt` is not a number"):
-        make_live(session.draft, session.harness.app)
+    assert "cannot be converted to number in 1 thing, such as `Bolt`" in session.blocked()
     assert (file.read_bytes(), session.first("Task", "title", "size")) == (before, ["Bolt", "3"])
-    session.do("change_data", DataChange("retype", "Task", "title", clear_bad=True))
+    session.do("change_data", DataChange("clear", "Task", "title"))
     session.go()
     assert session.first("Task", "title", "weight") == [None, "3"]
 
@@ -184,23 +197,98 @@ def test_a_change_on_disk_stops_the_changes_to_data_too(session, monkeypatch):
 def test_a_renamed_workflow_keeps_its_recurrences_and_used_values(session):
     session.do("rename", ("workflows", "review"), "look")
     session.do("rename", ("workflows", "add"), "make")
-    assert session.go().data == ("`review` becomes `look`, which takes over its 1 schedule.",)
+    assert session.go() == ["`review` becomes `look`, which takes over its 1 schedule."]
     session.harness.run("make", title="Bolt", size="4")
     session.harness.work("25h")
     assert session.harness.eval("search for Task's state") == ["done"]
 
 
-def test_the_plan_names_the_waiting_runs(session):
+@pytest.mark.parametrize("upgrade", [False, True])
+def test_runs_that_a_rename_would_hold_can_be_upgraded(session, upgrade):
     job = session.harness.schedule("add", title="Nut", size="1")
-    session.do("set", ("workflows", "add", "budget"), "100")
-    plan = session.plan()
-    assert (plan.outdated, plan.held, [*map(str, plan.changed)]) == ({"add": 1}, (), ["changed workflow add"])
     session.do("rename", ("workflows", "review"), "look")
-    assert "`review` leaves the app, and 1 waiting run may still schedule it" in session.plan().data[-1]
+    (runs,) = session.plan().forecast.outdated
+    assert (runs.workflow, runs.count, runs.is_held, runs.missing) == ("add", 1, False, ("review",))
     session.do("rename", (*TASK, "size"), "weight")
-    assert [each.job for each in session.go().held] == [job]
+    forecast = session.plan().forecast
+    assert ([(each.is_held, each.why_not_upgraded) for each in forecast.outdated], forecast.held) == (
+        [(True, None)],
+        {},
+    )
+    assert ("Upgraded 1 waiting run." in session.go(upgrade)) == upgrade
     session.harness.work()
-    assert [run.job for run in session.harness.runs("held")] == [job]
+    assert [run.job for run in session.harness.runs("held")] == [job] * (not upgrade)
+    assert session.harness.eval("search for Task's weight") == ["3", "1"][: 1 + upgrade]
+
+
+def test_an_upgrade_leaves_the_runs_whose_arguments_do_not_fit(session):
+    session.harness.schedule("add", title="Nut", size="1")
+    session.harness.schedule("review", task=session.first("Task", "unique id")[0])
+    session.do("rename", ("workflows", "add", "parameters", "size"), "weight")
+    session.do("set", ("workflows", "review", "budget"), "100")
+    outdated = {each.workflow: bool(each.why_not_upgraded) for each in session.plan().forecast.outdated}
+    assert outdated == {"add": True, "review": False}
+    assert session.go(upgrade=True) == ["Upgraded 1 waiting run."]
+    session.harness.work()
+    assert session.harness.eval("search for Task's size") == ["3", "1"]
+
+
+def test_a_deleted_fields_name_is_free_once_its_data_is_dropped(session):
+    session.do("unset", ("workflows", "add", "steps", 0, "set", "size"))
+    session.do("delete", (*TASK, "size"))
+    session.do("rename", (*TASK, "title"), "size")
+    assert "Another takes its name" in session.blocked()
+    session.do("change_data", DataChange("drop", "Task", "size"))
+    session.go()
+    assert session.first("Task", "size") == ["Bolt"]
+
+
+def test_ids_outlive_their_dropped_type_in_a_field_that_becomes_text(session):
+    (thing,) = session.first("Task", "unique id")
+    session.do("delete", ("workflows",))
+    session.do("set", ("types", "Note", "task"), "text")
+    session.do("delete", TASK)
+    session.do("rename", ("types", "Note"), "Task")
+    assert "The type Task is deleted, and has 1 thing" in session.blocked()
+    session.do("change_data", DataChange("drop", "Task"))
+    session.go()
+    assert session.harness.eval("search for Task's task") == [thing]
+
+
+@pytest.mark.parametrize(
+    ("new", "stored"), [(None, ["open", ["done", "open"]]), ("", [None, ["done"]]), ("done", ["done", ["done"]])]
+)
+def test_a_deleted_option_is_left_removed_or_replaced(session, new, stored):
+    session.do("delete", ("workflows", "add"))
+    session.do("delete", ("options", "State", 0))
+    session.do("change_data", DataChange("replace option", "State", "open", "x"))
+    session.do("change_data", DataChange("keep" if new is None else "replace option", "State", "open", new or ""))
+    assert "is deleted, and is in 2 stored values" in session.go()[0]
+    assert session.first("Task", "state", "past") == stored
+
+
+def test_what_a_conversion_rewrites_or_makes_equal_is_said_first(session):
+    session.harness.run("add", title="Nut", size="003")
+    session.do("delete", ("workflows", "add"))
+    session.do("set", (*TASK, "size"), {"type": "number", "unique": "yes"})
+    assert "changes in 1, such as `003` → `3`" in session.plan().forecast.data[0].text
+    assert "several things would have the value `3`" in session.blocked()
+    session.do("set", (*TASK, "size"), "text")
+    session.do("set", (*TASK, "state", "unique"), "yes")
+    assert "2 things have the value `open`" in session.blocked()
+
+
+def test_a_failure_after_the_files_were_written_leaves_the_draft_as_it_was(session, monkeypatch):
+    def fail():
+        raise TreadleError("The disk is full.")
+
+    session.do("rename", (*TASK, "title"), "name")
+    before = session.draft.disk.read(), session.draft.state()
+    with monkeypatch.context() as patch, pytest.raises(TreadleError, match="full"):
+        patch.setattr(fault_points, "after_writing_files", [fail])
+        make_live(session.draft, session.harness.app)
+    assert (session.draft.disk.read(), session.draft.state()) == before
+    assert session.first("Task", "title") == ["Bolt"]
 
 
 def test_a_draft_with_a_problem_stays_a_draft(session):
@@ -216,7 +304,7 @@ def test_an_empty_folder_becomes_an_app(tmp_path, environ):
     with draft.edit("Add") as edit:
         edit.set(("workflows", "w", "steps"), [{"stop": "yes"}])
     with Engine(tmp_path, environ=environ) as engine:
-        assert [*map(str, describe(draft, engine).changed)] == ["added workflow w"]
+        assert [*map(str, describe(draft, engine).forecast.changed)] == ["added workflow w"]
         make_live(draft, engine)
         assert engine.schedule("w").job
 

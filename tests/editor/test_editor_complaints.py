@@ -112,13 +112,13 @@ def test_not_set_empty_and_the_default_are_three_states(plan, draft):
     unset = None, "dashed", "Open, by default"
     assert seen == [unset, ("Open", "solid", "Open"), ("", "solid", "empty"), unset]
 
-    plan.goto("/editor/types/Task")
-    plan.locator(".row", has=field(plan, "Name of note")).get_by_role("link", name="+ Index").click()
-    index = plan.locator(".row", has=field(plan, "Name of note")).get_by_label("Index", exact=True)
-    for label, written in ("no", {"type": "text", "index": "no"}), ("no, by default", "text"):
-        index.select_option(label=label)
+    plan.locator("#start").click()
+    title = plan.locator(".row", has=field(plan, "Name of title"))
+    title.get_by_role("link", name="+ Optional").click()
+    for label, written in ("no", {"type": "text", "optional": "no"}), ("no, by default", "text"):
+        title.get_by_label("Optional", exact=True).select_option(label=label)
         settled(plan)
-        assert draft().get(("types", "Task", "note")) == written
+        assert draft().get(("workflows", "plan", "parameters", "title")) == written
 
 
 def test_undo_covers_everything(plan, draft):

@@ -131,7 +131,7 @@ def test_a_short_declaration_grows_and_shrinks(editing):
     tab.set((*name, "default"), "none yet")
     tab.set((*name, "type"), "text", list="on")
     assert draft(tab).get(name) == {"type": "list of text", "default": "none yet"}
-    tab.do("unset", (*name, "default"))
+    tab.set((*name, "default"), "")
     tab.set(name, "text")
     assert draft(tab).texts["app.yaml"] == APP
 
@@ -158,15 +158,11 @@ def test_where_a_place_has_no_type_a_number_can_be_made_text(editing):
 
 
 def test_a_value_changes_its_structure_and_keeps_what_it_held(editing):
-    tab, status = editing(), ("options", "Status")
-    tab.open(*status).do("reshape", status, "map")
-    tab.do("add", (*status, "Open"), "colour")
-    tab.set((*status, "Open", "colour"), "red")
-    assert draft(tab).get(status) == {"Open": {"colour": "red"}, "Done": {}}
-    tab.do("reshape", status, "list")
+    tab, sizes = editing(APP + "constants: {sizes: big}\n"), ("constants", "sizes")
+    tab.open(*sizes).do("reshape", sizes, "list")
     tab.open(*step(1)).do("insert", step(1, "email", "to", 1))
     tab.set(step(1, "email", "to", 1), "me@example.com")
-    assert draft(tab).get(status) == ["Open", "Done"]
+    assert draft(tab).get(sizes) == ["big"]
     assert draft(tab).get(step(1, "email", "to")) == ["you@example.com", "me@example.com"]
 
 

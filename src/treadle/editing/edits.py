@@ -12,7 +12,7 @@ from treadle.editing.checking import Checker
 from treadle.editing.document import Document, Splice
 from treadle.editing.paths import AppPath, Data, EditError, data_at, shown
 from treadle.editing.places import form_at, is_one_or_more, is_optional, is_untyped, position_for, short_key
-from treadle.editing.renames import Renaming, rewriting_uses
+from treadle.editing.renames import Renamed, Renaming, rewriting_uses
 from treadle.editing.step_numbers import DELETED, renumbering
 
 
@@ -107,7 +107,7 @@ class Edit:
                 self._name_copy(path, result.strip())
             return (*outer, last + 1)
 
-    def rename(self, path: AppPath, new: str) -> None:
+    def rename(self, path: AppPath, new: str) -> Renamed | None:
         """Renames what is declared at a path, with its uses, and notes what stored data must do to follow.
 
         The path is that of a key, of a step's `as`, or of an option in a list.
@@ -124,6 +124,8 @@ class Edit:
                 self.substitute(rewrite.parts, rewrite.keys)
                 renaming.verify(rewrite, before, self._checker.check(self.files), new)
                 self.pending += filter(None, [renaming.data_change(new)])
+            return renaming.outcome(rewrite, new)
+        return None
 
     def rename_key(self, path: AppPath, new: str) -> None:
         """Gives a key another name, and leaves its uses as they are."""

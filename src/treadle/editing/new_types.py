@@ -1,4 +1,4 @@
-"""Adds types straight to an app's files, as `import --add-type` does."""
+"""Adds the types that an import has proposed: to a draft or, as `import --add-type` does, straight to the files."""
 
 from collections.abc import Mapping
 
@@ -11,22 +11,28 @@ from treadle.editing.paths import EditError
 from treadle.values.types import USER
 
 
+def add_type(edit: Edit, name: str, fields: Mapping[str, str]) -> bool:
+    """Declares a type, or gives User new fields. Returns False if the files already have that."""
+    path = ("types", name)
+    if (declared := edit.files.get(path)) is None:
+        edit.set(path, dict(fields))
+    elif name == USER and not any(field in declared for field in fields):
+        for field, type_ in fields.items():
+            edit.set((*path, field), type_)
+    else:
+        return False
+    return True
+
+
 def add_types(engine: Engine, types: Mapping[str, Mapping[str, str]]) -> list[str]:
     """Writes types with their fields, and has the engine read its app again. Returns the files that it changed."""
     disk = Disk(engine.folder)
     old = disk.read()
     edit = Edit(AppFiles().with_texts(old))
     for name, fields in types.items():
-        path = ("types", name)
-        declared = edit.files.get(path)
-        if declared is None:
-            edit.set(path, dict(fields))
-        elif name == USER and not any(field in declared for field in fields):
-            for field, type_ in fields.items():
-                edit.set((*path, field), type_)
-        else:
+        if not add_type(edit, name, fields):
             raise EditError(
-                f"{edit.files.place(path)} has `{name}`, but the current app does not. Run `treadle deploy`."
+                f"{edit.files.place(('types', name))} has `{name}`, but the current app does not. Run `treadle deploy`."
             )
     new = edit.files.texts
     disk.write(old, new)

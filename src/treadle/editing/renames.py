@@ -9,7 +9,8 @@ from treadle.editing.checked import Checked
 from treadle.editing.document import Splice
 from treadle.editing.paths import AppPath, EditError, is_within
 from treadle.editing.references import Reference, references
-from treadle.editing.uses import uses
+from treadle.editing.uses import Use, uses
+from treadle.expression.fields import DISPLAY
 from treadle.values.types import USER
 
 
@@ -18,6 +19,15 @@ class Rewrite:
     parts: dict[AppPath, list[Splice]] = field(default_factory=lambda: defaultdict(list))
     keys: dict[AppPath, str] = field(default_factory=dict)
     read: list[Reference] = field(default_factory=list)  # all that were looked at
+
+
+@dataclass(frozen=True)
+class Renamed:
+    old: str
+    new: str
+    uses: int  # that were rewritten
+    is_option: bool
+    displays: tuple[AppPath, ...]  # where an option's name is read as text, in ways that no rewrite can follow
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,12 @@ class Renaming:
                 "Set the variable for both names, restart, and rename it then."
             )
 
+    def outcome(self, rewrite: Rewrite, new: str) -> Renamed:
+        count = sum(map(len, rewrite.parts.values())) + len(rewrite.keys) - len(self.declared)
+        is_option = self.target[0] == "options" and len(self.target) == 3
+        displays = (each.path for each in rewrite.read if is_option and each.target == (*self.target[:2], "*", DISPLAY))
+        return Renamed(self.old, new, count, is_option, tuple(dict.fromkeys(displays)))
+
     def data_change(self, new: str) -> DataChange | None:
         match self.target:
             case ("types" | "options" | "shapes", _):
@@ -86,6 +102,15 @@ class Renaming:
             case ("workflows", _):
                 return DataChange("rename workflow", self.old, None, new)
         return None
+
+
+def places_using(checked: Checked, path: AppPath) -> list[AppPath]:
+    """Returns the places outside a declaration that name it, or a part of it."""
+    if path in (("types", USER), ("types", USER, "email")) or (renaming := Renaming.at(checked.files, path)) is None:
+        return []
+    found: list[Use | Reference] = [*uses(checked), *_references(checked, renaming.target)]
+    places = (each.path for each in found if is_within(each.target, renaming.target))
+    return [place for place in dict.fromkeys(places) if not is_within(place, path)]
 
 
 def rewriting_uses(checked: Checked, target: AppPath, new: str, within: AppPath = ()) -> Rewrite:

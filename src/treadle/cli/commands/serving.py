@@ -59,6 +59,7 @@ def serve(
 ) -> None:
     """Serve the dashboard and the APIs, and work on all jobs."""
     from treadle.cli.arguments import read_duration, taken_queues
+    from treadle.editing.draft import Draft
     from treadle.web.backend import Backend
     from treadle.web.reloading import Reloader
     from treadle.web.server import Server, address_of, listen, restart
@@ -72,6 +73,7 @@ def serve(
         with open_app(folder, timed_log=True) as app, ExitStack() as stack:
             if edit:
                 begin_app(app)
+                Draft(app.folder).state()  # writes the remaining files, if a kill came while it was going live
             reloader = None if no_reload else Reloader(app, opened)
             backend = stack.enter_context(
                 closing(Backend(app, prefix=prefix, switch=switch, works=not no_worker, queues=taken, edits=edit))

@@ -1,5 +1,7 @@
 """Every key of the app file. This one table drives the check of its structure, its JSON Schema and the editor."""
 
+from dataclasses import replace
+
 from treadle.definition.read.forms import (
     AnyValue,
     BareExpression,
@@ -474,14 +476,16 @@ _EMAIL_SETTINGS = Keys(
         "server": Key(
             Choice(("outbox",)), "Writes email to .treadle/outbox/ where TREADLE_SMTP_URL is not set.", usual=True
         ),
-        "alerts": Key(_ADDRESSES, "Who gets emails about failed and held jobs, grouped by cause."),
+        "alerts": Key(_ADDRESSES, "Who gets emails about failed and held jobs, grouped by cause.", usual=True),
     },
 )
 _API_SETTINGS = Keys(
     "`settings.api`",
     {
         "origins": Key(
-            _one_or_more(Scalar("https://example.com"), "site"), "Sites whose pages may call the APIs (CORS)."
+            _one_or_more(Scalar("https://example.com"), "site"),
+            "Sites whose pages may call the APIs (CORS).",
+            usual=True,
         ),
         "max_body": Key(Scalar("5 MB"), "The largest request body.", default="5 MB"),
         "max_wait": Key(DURATION, "The longest that a reply waits for its first run.", default="25s"),
@@ -491,12 +495,16 @@ _API_SETTINGS = Keys(
 _SETTINGS = Keys(
     "`settings`",
     {
-        "timezone": _TIMEZONE,
-        "max_depth": Key(Scalar("10"), "The depth past which a run is held, or `none`.", default="10"),
+        "timezone": replace(_TIMEZONE, default="UTC", usual=True),
+        "max_depth": Key(Scalar("10"), "The depth past which a run is held, or `none`.", default="10", usual=True),
         "email": Key(_EMAIL_SETTINGS, "How email is sent.", usual=True),
-        "allow_hosts": Key(_one_or_more(Scalar("10.0.0.5"), "host"), "Private hosts that a URL from data may name."),
-        "data_api": Key(_one_or_more(THING_TYPE, "type"), "The types that the Data API serves.", label="Data API"),
-        "api": Key(_API_SETTINGS, "Limits and CORS for `treadle serve`.", label="API"),
+        "allow_hosts": Key(
+            _one_or_more(Scalar("10.0.0.5"), "host"), "Private hosts that a URL from data may name.", usual=True
+        ),
+        "data_api": Key(
+            _one_or_more(THING_TYPE, "type"), "The types that the Data API serves.", label="Data API", usual=True
+        ),
+        "api": Key(_API_SETTINGS, "Limits and CORS for `treadle serve`.", label="API", usual=True),
     },
 )
 _FIELD = _typed(
@@ -510,9 +518,11 @@ _OAUTH2 = Keys(
     "`oauth2`",
     {
         "token_url": Key(TEXT, "The address that issues tokens.", required=True, label="Token URL"),
-        "client_id": Key(TEXT, "The client's id.", required=True),
-        "client_secret": Key(TEXT, "The client's secret, as `${env NAME}`."),
-        "refresh_token": Key(TEXT, "The first refresh token, as `${env NAME}`."),
+        "client_id": Key(TEXT, "The id that the service gave your app.", required=True, label="Client ID"),
+        "client_secret": Key(TEXT, "The secret that goes with that id, as `${env NAME}`.", usual=True),
+        "refresh_token": Key(
+            TEXT, "Only to act for a user who has agreed: the first refresh token, as `${env NAME}`.", usual=True
+        ),
         "scope": Key(_one_or_more(TEXT, "scope"), "The scopes to ask for."),
         "client_auth": Key(Choice(("basic", "body")), "Where the client's id and secret go.", default="basic"),
     },
@@ -521,13 +531,14 @@ _SERVICE = Keys(
     "a service",
     {
         "url": Key(TEXT, "The address that its calls start with.", required=True, label="URL"),
-        "headers": _HEADERS,
+        "headers": replace(_HEADERS, meaning="Sent with each of its calls.", usual=True),
         "oauth2": Key(_OAUTH2, "Gets and renews an access token for its calls.", label="OAuth 2"),
         "rate": _RATE,
         "concurrency": _CONCURRENCY,
     },
 )
-_OPTION_SET = Either(Items(TEXT, "option", declares=True), Names(Names(UNTYPED, "attribute"), "option", declares=True))
+_ATTRIBUTES = Names(UNTYPED, "attribute", declares=True)
+_OPTION_SET = Either(Items(TEXT, "option", declares=True), Names(_ATTRIBUTES, "option", declares=True))
 
 APP = Keys(
     "an app",

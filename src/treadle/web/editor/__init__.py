@@ -25,6 +25,7 @@ _SLOW_PAGES: Pages = {
 _PAGES: Pages = {
     "/editor": {"GET": sections.first},
     "/editor/edit": {"POST": edits.perform},
+    "/editor/proposal": {"POST": sections.add_proposed},
     "/editor/assist": {"POST": expressions.assist},
     "/editor/try/{name:path}": {"GET": trials.show, "POST": trials.perform},
     "/editor/runs/{run}": {"GET": trials.open_step},

@@ -1,13 +1,16 @@
 """The edits that a page can ask for. Each is one entry to undo, and says where the page goes on."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import get_args
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from starlette.responses import Response
 
+from treadle.app.model import DataChange, Deciding
 from treadle.definition.compile.names import check_name
 from treadle.definition.read.forms import AnyValue, Either, Form, Items, Names, Scalar, Steps, Text
 from treadle.definition.read.nodes import Node
@@ -16,9 +19,10 @@ from treadle.editing.edits import Edit
 from treadle.editing.loops import RECIPES, add_loop
 from treadle.editing.paths import AppPath, Bare, Data, EditError, path_from_text
 from treadle.editing.places import form_at, is_optional, is_untyped
-from treadle.web.editor import words
+from treadle.web.editor import notices, words
 from treadle.web.editor.context import EditorContext
 from treadle.web.editor.fields import blank
+from treadle.web.editor.tables import column_cells, is_cell
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,34 +91,54 @@ def _set(asked: Asked) -> Next:
     value: Data | None = Bare(text) if is_bare else text
     if not isinstance(form, Text | AnyValue):  # only these can be empty
         value = text.strip() or (None if is_optional(asked.context.files.data, path) else "")
+    elif not text and is_cell(asked.context.files.data, path):
+        is_last = path[0] == "options" and column_cells(asked.context, path) == [path]  # its column would go with it
+        value = value if is_last else None
     if value == asked.old and (not is_untyped(form) or type(value) is type(asked.old)):
         return Next()  # also for an edit that is sent again, since its reply was lost
     with asked.editing("Change") as edit:
         if value is None:
             edit.unset(path)
         elif asked.old and value and _is_declared(form, asked.form(path[:-1])):
-            edit.rename(path, str(value))
+            return Next(notice=notices.of_rename(asked.context, edit.rename(path, str(value))))
         else:
             edit.set(path, value)
     return Next()
 
 
 def _unset(asked: Asked) -> Next:
+    is_name = _is_declared(asked.form(), outer := asked.form(asked.path[:-1])) or _declares(outer)
+    notice = notices.of_deletion(asked.context, asked.path) if is_name and asked.old is not None else ()
     with asked.editing("Remove") as edit:
         edit.unset(asked.path)
     if asked.path == words.page_of(asked.path):
-        return Next(asked.path[:1], notice=(f"Deleted `{asked.path[-1]}`. Undo brings it back.",))
-    return Next(asked.path[:-1], asked.field("focus") or None)
+        return Next(asked.path[:1], notice=notice)
+    return Next(asked.path[:-1], asked.field("focus") or None, notice)
+
+
+def _unset_column(asked: Asked) -> Next:
+    notice = notices.of_deletion(asked.context, asked.path)
+    with asked.editing("Remove") as edit:
+        for cell in column_cells(asked.context, asked.path):
+            edit.unset(cell)
+    return Next(asked.path[:2], notice=notice)
 
 
 def _add(asked: Asked) -> Next:
-    """Adds an entry with a new name to a map."""
-    outer, path = asked.form(), (*asked.path, name := _name(asked, asked.path))
-    if asked.context.files.get(path) is not None or (len(path) == 2 and name in asked.context.names(str(path[0]))):
+    """Adds an entry with a new name to a map, or to a list of names."""
+    outer, path, old = asked.form(), (*asked.path, name := _name(asked, asked.path)), asked.old or []
+    if name in (asked.context.names(str(path[0])) if len(path) == 2 else () if isinstance(old, str) else old):
         raise EditError(f"There is already one called `{name}`. Choose another name.")
     with asked.editing("Add", path) as edit:
-        edit.set(path, blank(asked.form(path)) if isinstance(outer, Names | Either) else "")
-    return Next(path)
+        if _is_declared(Text(), outer) and isinstance(old, list):
+            edit.insert(path := (*asked.path, len(old)), name)
+        elif is_cell(edit.files.data, path):
+            edit.set(path, Bare(""))  # in quotes, it would make the whole column text
+        else:
+            edit.set(
+                path, asked.field("type") or (blank(asked.form(path)) if isinstance(outer, Names | Either) else "")
+            )
+    return Next(path, asked.field("focus") or None)
 
 
 def _insert(asked: Asked) -> Next:
@@ -141,7 +165,7 @@ def _move(asked: Asked) -> Next:
     to = int(asked.value) if asked.value.isascii() and asked.value.isdigit() and len(asked.value) < 9 else -1
     with asked.editing("Move") as edit:
         edit.move(asked.path, to)
-    return asked.after_step((*asked.path[:-1], to))
+    return Next(focus=asked.field("focus")) if asked.field("focus") else asked.after_step((*asked.path[:-1], to))
 
 
 def _copy(asked: Asked) -> Next:
@@ -151,28 +175,24 @@ def _copy(asked: Asked) -> Next:
 
 
 def _rename(asked: Asked) -> Next:
-    path, outer = asked.path, asked.form(asked.path[:-1])
-    outer = outer.long if isinstance(outer, Either) else outer
+    path = asked.path
     if (name := _name(asked, path[:-1])) == path[-1]:
         return Next()
     with asked.editing("Rename") as edit:
-        (edit.rename if isinstance(outer, Names) and outer.declares else edit.rename_key)(path, name)
+        renamed = (edit.rename if _declares(asked.form(path[:-1])) else edit.rename_key)(path, name)
     at = path_from_text(dict(parse_qsl(urlsplit(asked.field("back")).query)).get("at", "[]"))
     at = at if at[: len(path)] == path else path if len(path) == 2 else ()
-    return Next((*path[:-1], name, *at[len(path) :]) if at else None)
+    return Next((*path[:-1], name, *at[len(path) :]) if at else None, notice=notices.of_rename(asked.context, renamed))
 
 
 def _reshape(asked: Asked) -> Next:
     """Turns a value into one value, a list or a map, and keeps what it can of it."""
     old, form = asked.old or "", asked.form()
-    are_names = isinstance(form, Either) and isinstance(form.short, Items)
-    items = list(old if are_names or isinstance(old, list) else old.values() if isinstance(old, dict) else [old])
+    items = list(old if isinstance(old, list) else old.values() if isinstance(old, dict) else [old])
     items = [item for item in items if item != ""]
     new: Data = items
     if asked.value == "value":
         new = blank(form) or next((item for item in items if isinstance(item, str)), "")
-    elif asked.value == "map" and are_names:
-        new = {str(item): {} for item in items}
     elif asked.value == "map":
         new = {f"key {number}": item for number, item in enumerate(items, 1)} if isinstance(form, AnyValue) else {}
     with asked.editing("Change") as edit:
@@ -187,6 +207,17 @@ def _loop(asked: Asked) -> Next:
     with asked.editing("Add a loop to", asked.path[:2]) as edit:
         add_loop(edit, asked.context.checked, str(asked.path[1]), asked.value, answers)
     return Next(asked.path[:2], "start")
+
+
+def _decide(asked: Asked) -> Next:
+    """Notes what is to become of some stored data. The value is a DataChange, as JSON."""
+    with suppress(ValueError, RecursionError):
+        match json.loads(asked.value):
+            case [kind, str() as name, str() | None as part, str() as new] if kind in get_args(Deciding):
+                with asked.context.draft.edit(f"Decide about {part or name}", asked.context.revision) as edit:
+                    edit.change_data(DataChange(kind, name, part, new))
+                return Next()
+    raise EditError("The editor has no such choice. Reload the page.")
 
 
 def _undo(asked: Asked) -> Next:
@@ -221,13 +252,17 @@ def _is_declared(form: Form, outer: Form) -> bool:
     return (isinstance(form, Scalar) and form.declares) or (isinstance(outer, Items) and outer.declares)
 
 
+def _declares(form: Form) -> bool:
+    """Returns whether the keys of a map are names, whose uses must follow them."""
+    form = form.long if isinstance(form, Either) else form
+    return isinstance(form, Names) and form.declares
+
+
 def _name(asked: Asked, outer: AppPath) -> str:
     """Returns the name that was typed for an entry of a map."""
-    form = asked.form(outer)
-    form = form.long if isinstance(form, Either) else form
     if not (name := asked.value.strip()):
         raise EditError("Type a name first.")
-    if (isinstance(form, Names) and form.declares and outer[0] != "shapes") or len(outer) == 1:
+    if (_declares(asked.form(outer)) and outer[0] != "shapes") or len(outer) == 1:
         check_name(name := " ".join(name.split()), Node("", 0, name))
     return name
 
@@ -235,6 +270,7 @@ def _name(asked: Asked, outer: AppPath) -> str:
 EDITS: Mapping[str, Callable[[Asked], Next]] = {
     "set": _set,
     "unset": _unset,
+    "unset column": _unset_column,
     "add": _add,
     "insert": _insert,
     "delete": _delete,
@@ -243,6 +279,7 @@ EDITS: Mapping[str, Callable[[Asked], Next]] = {
     "rename": _rename,
     "reshape": _reshape,
     "loop": _loop,
+    "decide": _decide,
     "undo": _undo,
     "redo": _redo,
     "discard": _discard,

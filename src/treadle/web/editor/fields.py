@@ -195,11 +195,8 @@ class Fields:
         if isinstance(long, Items):
             if made.text and not is_long:
                 made.offers.append(Offer(f"Another {long.noun}", (*made.path, 1), edit="insert"))
-        elif isinstance(long, Names):
-            is_list = isinstance(form.short, Items)
-            to_long = f"Give each {long.noun} attributes" if is_list else f"List its {long.noun}s"
-            label = to_long if not is_long else "Drop the attributes" if is_list else "Choose a type"
-            to = "map" if not is_long else "list" if is_list else "value"
+        elif isinstance(long, Names) and not isinstance(form.short, Items):
+            label, to = ("Choose a type", "value") if is_long else (f"List its {long.noun}s", "map")
             made.offers.append(Offer(label, made.path, "", "reshape", to))
 
     def _step(self, form: Steps, made: Field, node: Node | None) -> None:

@@ -16,6 +16,7 @@ from treadle.app.dashboard.outbox import Outbox
 from treadle.app.idempotency import IdempotencyKey
 from treadle.errors import TreadleError, suggest
 from treadle.transfer import DateOrder, DecimalMark, Format, Imported, ImportOptions, format_of
+from treadle.transfer.proposals import MissingTypes, Proposal
 from treadle.web.dashboard.acting import Done, act_with_key, earlier, receipt
 from treadle.web.dashboard.context import KEPT_FOR_BACK, PAGE, NotFound, RequestContext
 from treadle.web.dashboard.rendering import FILES
@@ -60,6 +61,8 @@ def import_file(context: RequestContext) -> Response:
         except TreadleError as error:
             # A browser empties a file's field, so the page carries the file for the next try.
             kept = (name, b64encode(path.read_bytes()).decode()) if path.stat().st_size <= LARGEST_KEPT else None
+            if isinstance(error, MissingTypes) and context.can_edit:
+                return _import_page(context, kept=kept, proposal=error.proposal)
             return _import_page(context, str(error).replace(str(path), name), kept=kept)
 
 
@@ -109,8 +112,9 @@ def _import_page(
     problem: str | None = None,
     imported: Mapping[str, Any] | None = None,
     kept: tuple[str, str] | None = None,
+    proposal: Proposal | None = None,
 ) -> Response:
-    values: dict[str, Any] = {"problem": problem, "imported": imported, "kept": kept}
+    values: dict[str, Any] = {"problem": problem, "imported": imported, "kept": kept, "proposal": proposal}
     if name := _type_name(context):
         values["type"] = context.thing_type(name)
     return context.render("import.html", 400 if problem else 200, KEPT_FOR_BACK, **values)

@@ -17,5 +17,5 @@ def show(context: EditorContext) -> Response:
 
 def perform(context: EditorContext) -> Response:
     request = context.request
-    notes = make_live(context.draft, request.app, context.revision)
+    notes = make_live(context.draft, request.app, context.revision, upgrade=bool(request.field("upgrade")))
     return request.redirect(request.url("/editor/live", at=request.option("at"), made="yes"), *notes)
