@@ -127,9 +127,9 @@ def test_a_plan_only_reads(session):
     session.do("rename", ("options", "State", 0), "new")
     session.do("set", ("types", "Job", "size"), "list of text")
     session.do("unset", ("workflows", "add", "steps", 0, "set", "size"))
-    with Engine(session.harness.folder, environ=session.harness.app.environment) as other:
-        with other.database.write(load=False):  # which no other writer can overlap
-            assert [effect.tag for effect in session.plan().forecast.data] == ["renamed", "converted", "renamed"]
+    other = Engine(session.harness.folder, environ=session.harness.app.environment)
+    with other, other.database.write(load=False):  # which no other writer can overlap
+        assert [effect.tag for effect in session.plan().forecast.data] == ["renamed", "converted", "renamed"]
 
 
 def test_a_name_can_be_used_again(session):
@@ -219,6 +219,29 @@ def test_runs_that_a_rename_would_hold_can_be_upgraded(session, upgrade):
     session.harness.work()
     assert [run.job for run in session.harness.runs("held")] == [job] * (not upgrade)
     assert session.harness.eval("search for Task's weight") == ["3", "1"][: 1 + upgrade]
+
+
+def test_waiting_runs_get_the_new_names_of_their_options(start):
+    more = """
+      mark:
+        parameters: {state: State, past: list of State}
+        steps:
+          - {create: Task, set: {state: "${state}", past: "${past}", size: marked}}
+      each:
+        steps:
+          - {schedule: mark, for_each: All State, with: {state: "${this}", past: "${All State}"}, after: 1h}
+    """
+    session = Session(start(APP + more))
+    session.harness.schedule("each")
+    session.harness.work()
+    session.harness.schedule("mark", state="open", past=("open",) * 500)
+    session.do("rename", ("options", "State", 0), "new")
+    assert session.plan().forecast.held == {}
+    session.go()
+    session.harness.work("2h")
+    marked = 'search for Task(size = "marked")'
+    assert session.harness.eval(f"{marked}'s state") == ["new", "new", "done"]
+    assert set(session.harness.eval(f"{marked}'s past")) == {"new", "done"}
 
 
 def test_an_upgrade_leaves_the_runs_whose_arguments_do_not_fit(session):

@@ -10,6 +10,7 @@ from treadle.engine.admin.reports import Report
 from treadle.engine.deploy.apply import retyping_needed
 from treadle.engine.deploy.changed_flows import flows_to_hold
 from treadle.engine.deploy.changes import Change, changes_between
+from treadle.engine.deploy.data_plan import DataPlan
 from treadle.engine.deploy.held_runs import HeldRuns, runs_to_hold, runs_with_outdated_values, undos_to_hold
 from treadle.engine.deploy.loading import functions_digest
 from treadle.engine.deploy.renames import noted_renames, renaming_unclear
@@ -37,7 +38,7 @@ def deploy(database: Database, *, dry_run: bool = False, bodies: Mapping[str, Bo
             log.warning("These files cannot be deployed yet. %s", problem)
         if dry_run and (problem := renaming_unclear(unit.tx, definition, noted_renames(unit.tx, definition))):
             log.warning(problem)
-        report = report_on(unit.tx, unit.deployment, definition, bodies, {})
+        report = report_on(unit.tx, unit.deployment, definition, bodies, DataPlan(unit.tx, definition, ()))
     if not dry_run:
         database.deploy()
     return report
@@ -48,18 +49,18 @@ def report_on(
     before: Deployment,
     definition: Definition,
     bodies: Mapping[str, Body] | None,
-    new_types: Mapping[str, str],
+    plan: DataPlan,
 ) -> DeployReport:
     old, deployment = before.definition, before.of(definition)
     changed, held = changes_between(old, definition), runs_to_hold(tx, deployment)
     if _readers(old) != _readers(definition):
-        held += runs_with_outdated_values(tx, deployment)
+        held += runs_with_outdated_values(tx, deployment, plan)
     if bodies:
         known, flows = {each.run for each in held}, flows_to_hold(tx, before, deployment, bodies)
         held += (each for each in flows if each.run not in known)
     if changed or _readers(old) != _readers(definition):
         known = {each.run for each in held}
-        held += (each for each in undos_to_hold(tx, deployment, new_types) if each.run not in known)
+        held += (each for each in undos_to_hold(tx, deployment, plan.new_types) if each.run not in known)
     return DeployReport(tuple(changed), tuple(held))
 
 

@@ -14,7 +14,7 @@ from treadle.engine.admin import control
 from treadle.engine.deploy.apply import renamed_types
 from treadle.engine.deploy.changes import Change, changes_between
 from treadle.engine.deploy.data_changes import load_with
-from treadle.engine.deploy.data_plan import DataChange, DataPlan, Effect, moved
+from treadle.engine.deploy.data_plan import DataChange, DataPlan, Effect
 from treadle.engine.deploy.held_runs import HeldRuns
 from treadle.engine.deploy.loading import load
 from treadle.engine.state.deployment import Deployment, Hold, fit
@@ -52,15 +52,14 @@ def forecast(database: Database, definition: Definition, changes: Sequence[DataC
         return Forecast(tuple(changes_between(from_source({}, {}), definition)))
     with database.read() as unit:
         tx, plan = unit.tx, DataPlan(unit.tx, definition, changes)
-        new_types = moved(plan.types | plan.sets | plan.shapes)
-        report = report_on(tx, unit.deployment, definition, None, new_types)
-        outdated = _outdated(tx, unit.deployment, definition, new_types)
+        report = report_on(tx, unit.deployment, definition, None, plan)
+        outdated = _outdated(tx, unit.deployment, definition, plan.new_types)
         said = {run for each in outdated if each.is_held for run, *_ in tx.versions.users(each.version)}
         held, first = Counter[HeldRuns](), dict[tuple[str, str], HeldRuns]()
         for each in report.held:
             if number_in(each.run, "run") not in said:
                 held[first.setdefault((each.workflow, each.reason), each)] += each.count
-        return Forecast(report.changed, tuple(plan.effects()), tuple(outdated), held)
+        return Forecast(_with_renames(report.changed, plan), tuple(plan.effects()), tuple(outdated), held)
 
 
 def announce(database: Database, definition: Definition | None, changes: Sequence[DataChange] = ()) -> None:
@@ -93,6 +92,30 @@ def deploy_edited(
         unit.flush()
         write_files()
     return said
+
+
+def _with_renames(changes: Sequence[Change], plan: DataPlan) -> tuple[Change, ...]:
+    """Makes one change of each removal and addition that are a rename."""
+    fields = {
+        f"{name}'s {old}": f"{plan.types[name]}'s {new}"
+        for name, each in plan.fields.items()
+        for old, new in each.items()
+    }
+    names = {
+        "type": plan.types,
+        "field": fields,
+        "option set": plan.sets,
+        "shape": plan.shapes,
+        "workflow": plan.workflows,
+    }
+    found = {(each.change, each.kind, each.name): each for each in changes}
+    for each in changes:
+        new = names.get(each.kind, {}).get(each.name, "")
+        if each.change == "removed" and (added := found.pop(("added", each.kind, new), None)):
+            found["removed", each.kind, each.name] = Change(
+                each.kind, f"{each.name} → {new}", "renamed", each.before, added.after
+            )
+    return tuple(found.values())
 
 
 def _outdated(

@@ -9,6 +9,7 @@ from treadle.engine.deploy.data_plan import DataChange, DataPlan, aside, moved, 
 from treadle.errors import TreadleError
 from treadle.store import Transaction
 from treadle.store.data.layout import Column
+from treadle.store.records import UNFINISHED
 from treadle.values.types import ID, MODIFIED
 
 
@@ -21,6 +22,10 @@ def load_with(tx: Transaction, definition: Definition, changes: Sequence[DataCha
     for name in catalog.types():
         for column in catalog.columns(name).values():
             _replace_options(tx, column, plan.new_options(column))
+    if any(map(moved, plan.options.values())):
+        tx.expand_starts()
+        for run in filter(plan.rename_options, tx.queue.within(None, UNFINISHED)):
+            tx.queue.save(run)
     for column in dropped:
         if column.field == ID:  # it goes last, since fields that refer to it may yet be converted
             catalog.rename_type(column.type_name, aside(column.type_name))
@@ -28,7 +33,7 @@ def load_with(tx: Transaction, definition: Definition, changes: Sequence[DataCha
             apply.delete_data(tx, column.type_name, column.field)
     for name, fields in plan.fields.items():
         _rename_all(fields, partial(_rename_field, tx, name))
-    _rename_all(plan.types | plan.sets | plan.shapes, partial(apply.carry_type, tx))
+    _rename_all(plan.new_types, partial(apply.carry_type, tx))
     _rename_all(plan.workflows, tx.once.rename)
     _rename_all(plan.workflows, tx.schedules.rename)
     emptied = [column for column in catalog.retyped(definition.schema) if (column.type_name, column.field) in cleared]

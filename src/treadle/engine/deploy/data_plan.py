@@ -1,7 +1,7 @@
 """Works out what an edited app does to stored data, and says so with counts. It only reads."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -11,6 +11,8 @@ from treadle.errors import BadValue, quoted
 from treadle.expression.model import Search, Test
 from treadle.store import Transaction
 from treadle.store.data.layout import Column
+from treadle.store.records import Run
+from treadle.values.lists import ListView
 from treadle.values.types import BUILT_IN_FIELDS, ID, Kind, Value, ValueType, list_of
 from treadle.values.words import counted
 
@@ -53,6 +55,7 @@ class DataPlan:
         self._tx, self._definition, self._before = tx, definition, tx.catalog.schema
         self._renames = [each for each in changes if each.is_rename]
         self._decided = {(each.name, each.part): each for each in changes if not each.is_rename}
+        self._parameters: dict[str, dict[str, dict[str, str]]] = {}  # each version's, with their renamed options
         catalog, schema = tx.catalog, definition.schema
         self._stored = {name: catalog.columns(name) for name in catalog.types()}
         self.types = self._follow("rename", None, dict.fromkeys(self._stored), schema.types)
@@ -68,6 +71,11 @@ class DataPlan:
             name: self._follow("rename option", name, self._before.options[name].options, schema.options[new].options)
             for name, new in self.sets.items()
         }
+
+    @property
+    def new_types(self) -> dict[str, str]:
+        """The types, option sets and shapes that are renamed."""
+        return moved(self.types | self.sets | self.shapes)
 
     @cached_property
     def dropped(self) -> list[Column]:
@@ -92,6 +100,23 @@ class DataPlan:
             if decided := self._replacement(column.target, option):
                 changed[option] = decided.new or None
         return changed
+
+    def rename_options(self, run: Run) -> bool:
+        """Gives the options among a run's arguments their new names. Returns False where it can have none."""
+        if run.version not in self._parameters:
+            stored = self._tx.versions.find(run.version)
+            types = stored.outline["parameters"] if stored else {}
+            found = {name: moved(self.options.get(each.removeprefix("list of "), {})) for name, each in types.items()}
+            self._parameters[run.version] = {name: options for name, options in found.items() if options}
+        if not (parameters := self._parameters[run.version]):
+            return False
+
+        def renamed(values: Mapping[str, Value]) -> dict[str, Value]:
+            return {key: _renamed(each, parameters[key]) if key in parameters else each for key, each in values.items()}
+
+        run.arguments = renamed(run.arguments)
+        run.fan_out = run.fan_out and replace(run.fan_out, each=renamed(run.fan_out.each))
+        return True
 
     def effects(self) -> Iterator[Effect]:
         """It reads every value of a field whose type changes."""
@@ -298,6 +323,12 @@ def replaced(value: Value, options: Mapping[str, str | None]) -> Value:
             return value
         return tuple(dict.fromkeys(filter(None, (options.get(item, item) for item in value))))
     return options.get(value, value)
+
+
+def _renamed(value: Value, options: Mapping[str, str]) -> Value:
+    if isinstance(value, tuple | ListView):
+        return tuple(_renamed(item, options) for item in value)
+    return options.get(value, value) if isinstance(value, str) else value
 
 
 def _decision(kind: Deciding, column: Column) -> DataChange:

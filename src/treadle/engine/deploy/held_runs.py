@@ -12,6 +12,7 @@ from treadle.definition.model import Python
 from treadle.engine.admin.reports import Report
 from treadle.engine.admin.upgrades import move_to_current
 from treadle.engine.deploy.apply import with_new_types
+from treadle.engine.deploy.data_plan import DataPlan
 from treadle.engine.execute.stored_values import check_next_function, check_stored_values, check_undo
 from treadle.engine.state.deployment import Deployment, Hold, check_texts, fit, gone, steps_by_path, types_of
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -38,12 +39,13 @@ def runs_to_hold(tx: Transaction, deployment: Deployment) -> list[HeldRuns]:
     ]
 
 
-def runs_with_outdated_values(tx: Transaction, deployment: Deployment) -> Iterator[HeldRuns]:
+def runs_with_outdated_values(tx: Transaction, deployment: Deployment, plan: DataPlan) -> Iterator[HeldRuns]:
     """Yields the other waiting runs that `deployment` would hold for their stored values. It reads every one."""
     obstacle = cache(partial(_obstacle, tx, deployment))
     for run in merge(tx.queue.within(None, (WAITING,)), tx.starts.waiting(), key=attrgetter("id")):
         try:
             if not obstacle(run.version):
+                plan.rename_options(run)
                 check_stored_values(tx, deployment, run, deployment.workflow(tx, run.version))
         except Hold as hold:
             yield HeldRuns(run_name(run.id), run.count, job_name(run.job), run.workflow, str(hold))
