@@ -113,7 +113,7 @@ def test_not_set_empty_and_the_default_are_three_states(plan, draft):
     assert seen == [unset, ("Open", "solid", "Open"), ("", "solid", "empty"), unset]
 
     plan.locator("#start").click()
-    title = plan.locator(".row", has=field(plan, "Name of title"))
+    title = plan.locator(".row.named", has=field(plan, "Name of title"))
     title.get_by_role("link", name="+ Optional").click()
     for label, written in ("no", {"type": "text", "optional": "no"}), ("no, by default", "text"):
         title.get_by_label("Optional", exact=True).select_option(label=label)
