@@ -138,6 +138,8 @@ A, B, C = (("constants", name) for name in "abc")
         ("a: &n {k: v}\n  b: {<<: *n}", ("set", (*B, "k"), "w"), "a: &n {k: v}\n  b: {<<: *n, k: w}"),
         ("a: &n {k: v, m: w}\n  b: {<<: *n}", ("delete", (*B, "k")), "a: &n {k: v, m: w}\n  b: {m: w}"),
         ("a: &n {k: v}\n  b:\n    <<: *n", ("set", (*A, "k"), "w"), "a: &n {k: w}\n  b:\n    k: v"),
+        ("a: &n {k: v}\n  b:\n    <<: *n  # 1", ("set", (*A, "k"), "w"), "a: &n {k: w}\n  b:\n    # 1\n    k: v"),
+        ("a:  # 1\n    x", ("set", A, "y\nz"), "a: |-  # 1\n    y\n    z"),
     ],
 )
 def test_an_edit_changes_only_its_span(before, edit, expected):

@@ -226,7 +226,7 @@ def _written_out(document: Document, spot: Spot) -> Document:
                 entries.insert(index, key, data_of(spot.node[key]), inner_form(form, data, key), style)
             names.insert(index, key)
         for _ in range(names.count(None)):
-            entries.delete(len(spot.node.entries))
+            entries.dissolve(len(spot.node.entries))
         splices = entries.splices()
     if changed := _checked(document, splices, document.data):
         return changed

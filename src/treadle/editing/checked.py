@@ -18,7 +18,6 @@ from treadle.editing.app_files import AppFiles
 from treadle.editing.paths import node_at
 from treadle.editing.places import form_at, inner_form, short_key
 from treadle.expression.model import Constant
-from treadle.expression.syntax.outline import outline
 from treadle.values.types import BUILT_IN_FIELDS, SLUG, Kind, Schema
 
 
@@ -136,11 +135,9 @@ class Checked:
         """Returns the name of the type that a `create` or a `change` writes, or "" if that is not known."""
         if "create" in step:
             return str(step["create"].content)
-        place = self.trial(step.path).places.get((*step.path, "change"))
-        if place and isinstance(place.node.content, str):
-            type_ = outline(place.node.content, place.scope).slot.type
-            return type_.single.name if type_ and type_.single.kind is Kind.THING else ""
-        return ""
+        compiled, path = self.compiled.get(str(step.path[1])), (*step.path, "change")
+        types = (each.type.single for node, each in (compiled.expressions if compiled else ()) if node.path == path)
+        return next((type_.name for type_ in types if type_.kind is Kind.THING), "")
 
     def _with_text(self, path: AppPath, text: str, problems: Problems) -> Node:
         section = grammar.APP.keys[str(path[0])].form

@@ -27,10 +27,17 @@ class Splice(NamedTuple):
 
 def narrowed(old: str, new: str, offset: int = 0) -> Splice:
     """Returns the smallest one splice that makes one text of another."""
-    shortest = min(len(old), len(new))
-    same = bisect_left(range(1, shortest + 1), True, key=lambda size: old[:size] != new[:size])
-    tail = bisect_left(range(1, shortest - same + 1), True, key=lambda size: old[-size:] != new[-size:])
+    same = _common_start(old, new)
+    tail = _common_start(old[same:][::-1], new[same:][::-1])
     return Splice(offset + same, offset + len(old) - tail, new[same : len(new) - tail])
+
+
+def _common_start(one: str, other: str) -> int:
+    low, high = 0, min(len(one), len(other))
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if one[low:middle] == other[low:middle] else (low, middle - 1)
+    return low
 
 
 class _Piece(NamedTuple):

@@ -44,8 +44,8 @@ def replacing(spot: Spot, value: Data, form: Form | None, style: Style) -> list[
         end = comment.start() if comment else line_end
         return [Splice(after, end, first), Splice(entries.start, entries.end, rest + newline)]
     end = text.index("\n", spot.end)
-    comment = _COMMENT.search(text, after, line_end) if is_block_scalar else _COMMENT.match(text, spot.end)
-    return [Splice(after, end, first + (comment[0] if comment else "") + newline + rest)]
+    around = text[after : text.index("\n", spot.start) if is_block_scalar else spot.start] + "\n" + text[spot.end : end]
+    return [Splice(after, end, first + "".join(_COMMENT.findall(around)) + newline + rest)]
 
 
 def renaming(spot: Spot, key: str) -> list[Splice]:
@@ -113,6 +113,10 @@ class Entries:
         if index == len(self._entries) and "#" in gap:  # the comment is that of the entry before
             self._entries[-1] = replace(self._entries[-1], after=gap)
 
+    def dissolve(self, index: int) -> None:
+        """Deletes an entry whose content the others now have."""
+        self.delete(index)
+
     def splices(self) -> list[Splice]:
         old, new = self._text[self.start : self.end], self._joined()
         if self.in_flow and self._spot.start == self._spot.parts[0].key_start:  # in `[a: b]`, a map has no braces
@@ -158,6 +162,12 @@ class _Lines(Entries):
             self._entries[0] = replace(self._entries[0], before=remarks[0].lstrip("\n") + self._entries[0].before)
         elif remarks:
             self._entries[-1] = replace(self._entries[-1], after=self._entries[-1].after + remarks[0].rstrip() + "\n")
+
+    def dissolve(self, index: int) -> None:
+        entry = self._entries[index]
+        self.delete(index)
+        comments = "".join(f"{' ' * self._column}{each}\n" for each in re.findall("#.*", entry.before + entry.after))
+        self._entries[0] = replace(self._entries[0], before=comments + self._entries[0].before)
 
     def _find(self) -> list[tuple[int, int, _Entry]]:
         text, spot = self._text, self._spot

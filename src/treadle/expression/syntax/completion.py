@@ -29,6 +29,7 @@ from treadle.values.convert import to_text
 from treadle.values.types import DATE, EMPTY, NUMBER, TEXT, YES_NO, Kind, ValueType, list_of, thing
 
 _LONGEST_TYPED = 500  # characters; an option with its set's name has fewer
+_LONGEST_TRIED = 1000  # characters; a longer value gets parentheses, rather than being read again for each offer
 _HERE = "\0"  # in an offer's text, where the cursor goes if not to its end
 _FOLLOW_A_VALUE = ("chain", "arithmetic", "comparison", "logic")
 _MAY_STAND_ALONE = ("is empty", "is not empty")
@@ -85,7 +86,7 @@ def complete(text: str, cursor: int, scope: Scope, wanted: ValueType | None = No
                 continue
             made = _placed(offer, opening, text, cursor)
             if opening.kind in _FOLLOW_A_VALUE and (opening.may_join or opening.kind in ("arithmetic", "logic")):
-                made = _unambiguous(made, opening, text, scope, start)
+                made = _unambiguous(made, opening, text)
             if made.applied(text).split() != text.split():
                 offers[offer.group, offer.label] = made
     last = max((opening.at for opening in openings), default=start)
@@ -139,12 +140,12 @@ def _placed(offer: _Offer, opening: Opening, text: str, cursor: int) -> Completi
     )
 
 
-def _unambiguous(made: Completion, opening: Opening, text: str, scope: Scope, start: int) -> Completion:
+def _unambiguous(made: Completion, opening: Opening, text: str) -> Completion:
     """Puts the value so far in parentheses, if the completion could otherwise be read in another way."""
-    trial = text[: made.start] + made.insert
-    if outline(trial, scope, None, (start, len(trial))).is_readable:
+    subject = text[opening.subject_start : made.start]
+    if len(subject) <= _LONGEST_TRIED and outline(subject + made.insert, opening.scope).is_readable:
         return made
-    enclosed = f"({text[opening.subject_start : made.start]}){made.insert}"
+    enclosed = f"({subject}){made.insert}"
     return replace(made, start=opening.subject_start, insert=enclosed, cursor=made.cursor + 2)
 
 

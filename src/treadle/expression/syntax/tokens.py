@@ -116,6 +116,15 @@ def is_plain(name: str) -> bool:
     return bool(words(name)) and all(token.kind in ("word", "number") for token in tokenize(name))
 
 
+@lru_cache(maxsize=256)
+def _by_first_word(phrases: tuple[str, ...]) -> dict[tuple[str, ...], list[str]]:
+    """Groups phrases, with the longest of each group first."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for phrase in sorted(phrases, key=lambda each: -len(words(each))):
+        groups.setdefault(words(phrase.lower())[:1], []).append(phrase)
+    return groups
+
+
 class Cursor:
     def __init__(self, source: str, start: int = 0) -> None:
         self.source, self.position = source, 0
@@ -143,7 +152,8 @@ class Cursor:
         return self._lower[self.position : self.position + len(wanted)] == wanted
 
     def longest(self, phrases: Iterable[str]) -> str | None:
-        return max(filter(self.sees, phrases), key=lambda phrase: len(words(phrase)), default=None)
+        candidates = _by_first_word(tuple(phrases)).get(self._lower[self.position : self.position + 1])
+        return next(filter(self.sees, candidates), None) if candidates else None
 
     def take(self, *phrases: str) -> str | None:
         if phrase := self.longest(phrases):
