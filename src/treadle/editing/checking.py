@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import threading
-import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
@@ -26,7 +25,7 @@ from treadle.definition.read.source import to_source
 from treadle.definition.warnings import Found, Warnings
 from treadle.editing.app_files import AppFiles
 from treadle.editing.checked import Checked, Finding
-from treadle.expression.syntax.tokens import words
+from treadle.expression.syntax.tokens import caseless, search_word
 
 
 class Checker:
@@ -286,7 +285,7 @@ def _changed_words(old: Surroundings, new: Surroundings) -> set[str] | None:
         return None
     before, after = _declared(old), _declared(new)
     names = {key[-1] for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
-    return {max(words(_folded(name)), key=len, default="") for name in names}
+    return set(map(search_word, names))
 
 
 def _declared(around: Surroundings) -> dict[tuple[str, ...], object]:
@@ -304,12 +303,8 @@ def _declared(around: Surroundings) -> dict[tuple[str, ...], object]:
     return declared
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
-
-
 def _searchable(node: Node | None) -> str:
-    return _folded(json.dumps(to_source(node), ensure_ascii=False)) if node else ""
+    return caseless(json.dumps(to_source(node), ensure_ascii=False)) if node else ""
 
 
 def _with_paths(python: Declarations) -> Declarations:

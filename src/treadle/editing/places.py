@@ -58,6 +58,13 @@ def is_optional(data: Any, path: AppPath) -> bool:
     return isinstance(form, Keys) and isinstance(key, str) and key in form.keys and not form.keys[key].required
 
 
+def shape_field(path: AppPath) -> AppPath:
+    """Returns the one name for a field of a shape. A workflow's result has the fields of all its `return` steps."""
+    if path[4:5] != ("return",):
+        return path
+    return *path[:3], "*", *(part for part in path[4:] if isinstance(part, str))
+
+
 def position_for(data: Any, path: AppPath) -> int | None:
     """Returns the index that a new key takes in its map, or None for the end."""
     keys, form = list(data_at(data, path[:-1]) or ()), form_at(data, path[:-1])

@@ -8,7 +8,7 @@ from treadle.definition import parse_type
 from treadle.definition.read.forms import Either, Form, Scalar
 from treadle.editing.checked import Checked
 from treadle.editing.paths import AppPath
-from treadle.editing.places import form_at, inner_form
+from treadle.editing.places import form_at, inner_form, shape_field
 from treadle.errors import BadValue
 from treadle.values.convert import from_text
 from treadle.values.types import Kind, ValueType
@@ -91,8 +91,8 @@ def _literals(checked: Checked, data: Any, type_: ValueType | None, path: AppPat
     elif isinstance(data, dict) and single.kind is Kind.SHAPE:
         fields = checked.schema.shape_fields(single)
         for key, value in data.items():
-            if single.name in checked.schema.shapes:
-                yield Use((*path, key), ("shapes", single.name, key))
+            if single.declared_at:
+                yield Use((*path, key), shape_field((*single.declared_at, key)))
             yield from _literals(checked, value, fields.get(key), (*path, key))
     elif isinstance(data, str) and single.kind is Kind.OPTION:
         with suppress(BadValue):

@@ -34,7 +34,7 @@ class ValueType:
     item: ValueType | None = None  # of a list
     fields: tuple[tuple[str, ValueType], ...] = ()  # of a shape without a name, such as what `use` returns
     exact: bool = field(default=False, compare=False)  # Python reads it, so its values may hold an Exact
-    extends: str = field(default="", compare=False)  # the shape whose fields one without a name has, besides its own
+    origin: tuple[str | int, ...] = field(default=(), compare=False)  # the keys that lead to `fields` in the app
 
     def __str__(self) -> str:
         """Returns the type as the app file spells it."""
@@ -48,6 +48,11 @@ class ValueType:
     def single(self) -> ValueType:
         """Returns a list's item type; any other type itself."""
         return self.item or self
+
+    @property
+    def declared_at(self) -> tuple[str | int, ...]:
+        """Returns the keys that lead to a shape's fields in the app, or none if it is Treadle's own."""
+        return ("shapes", self.name) if self.kind is Kind.SHAPE and self.name else self.origin
 
     @property
     def empty(self) -> Value:
@@ -77,9 +82,8 @@ def thing(name: str) -> ValueType:
     return ValueType(Kind.THING, name)
 
 
-def record(fields: Mapping[str, ValueType], extends: ValueType | None = None) -> ValueType:
-    shape = extends.name if extends and extends.kind is Kind.SHAPE else ""
-    return ValueType(Kind.SHAPE, fields=tuple(fields.items()), extends=shape)
+def record(fields: Mapping[str, ValueType], origin: tuple[str | int, ...] = ()) -> ValueType:
+    return ValueType(Kind.SHAPE, fields=tuple(fields.items()), origin=origin)
 
 
 @dataclass(frozen=True, slots=True)

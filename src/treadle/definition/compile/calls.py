@@ -157,7 +157,7 @@ def read_returns(compiler: Compiler, node: Node, what: str) -> ValueType:
         fields = read_shape(compiler, node)
         if len(fields) < len(node.entries):
             raise AlreadyReported
-        return record(fields)
+        return record(fields, node.path)
     returns = read_type(compiler, node)
     if returns.kind is Kind.THING:
         raise Mistake(node, f"{returns} is a type of thing, and {what} is not one. Describe it under `shapes`.")
@@ -170,4 +170,5 @@ def _reply(compiler: Compiler, returns: ValueType | None) -> ValueType:
         fields = compiler.scope.schema.shape_fields(returns) if returns.kind is Kind.SHAPE else {"body": returns}
     failure = {"error": TEXT, "error_status": NUMBER, "error_phrase": TEXT, "error_body": TEXT}
     always = {"status": NUMBER, "headers": MAP, **failure, "next_link": TEXT}
-    return record({**fields, **{name: type_ for name, type_ in always.items() if name not in fields}}, returns)
+    others = {name: type_ for name, type_ in always.items() if name not in fields}
+    return record({**fields, **others}, returns.declared_at if returns else ())

@@ -171,7 +171,7 @@ class Compiler:
     def _record(self, node: Node, expected: ValueType | None) -> Expression:
         if expected is None:
             values = {name: self.value(part, None) for name, part in node.entries.items()}
-            shape = record({name: sound(value).type for name, value in values.items()})
+            shape = record({name: sound(value).type for name, value in values.items()}, node.path)
             return record_expression(values, shape, self.scope.schema)
         if expected.kind is not Kind.SHAPE:
             raise Mistake(node, f"YAML reads this as a map, but {expected} is needed. If it is text, quote it.")

@@ -35,7 +35,9 @@ def read_wait(compiler: Compiler, step: Node) -> tuple[Wait, ValueType | None]:
     fields = compiler.scope.schema.shape_fields(returns) if returns else {}
     if TIMED_OUT in fields:
         raise Mistake(node["returns"], f"The step itself gives `{TIMED_OUT}`. Give that field another name.")
-    return Wait(key, timeout, None, returns), record({**fields, TIMED_OUT: YES_NO}, returns)
+    return Wait(key, timeout, None, returns), record(
+        {**fields, TIMED_OUT: YES_NO}, returns.declared_at if returns else ()
+    )
 
 
 def _key(compiler: Compiler, node: Node) -> Template:

@@ -151,13 +151,14 @@ class Workflows:
         items = [self._draft.compiled[each.start.workflow].workflow for each in listed if self._draft]
         source = self._source(name, used, items, schedules)
         per, once_per = _read_key(compiler, node.get("per")), _read_key(compiler, node.get("once_per"))
+        returned = record(reader.returns, ("workflows", name, "steps", "*", "return")) if reader.returns else None
         workflow = Workflow(
             name=name,
             version=digest(source),
             source=source,
             parameters=signature.parameters,
             steps=steps,
-            returns=function.returns if function else record(reader.returns) if reader.returns else None,
+            returns=function.returns if function else returned,
             only_when=only_when and as_guard(compiler, only_when),
             zone=zone,
             count_runs=prove_finite(name, signature.parameters, only_when, steps),

@@ -116,6 +116,15 @@ def is_plain(name: str) -> bool:
     return bool(words(name)) and all(token.kind in ("word", "number") for token in tokenize(name))
 
 
+def caseless(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def search_word(name: str) -> str:
+    """Returns a word that the `caseless` form of a text has if it holds a name, however that is spaced or quoted."""
+    return max(re.findall(r"\w+", caseless(name)), key=len, default="")
+
+
 @lru_cache(maxsize=256)
 def _by_first_word(phrases: tuple[str, ...]) -> dict[tuple[str, ...], list[str]]:
     """Groups phrases, with the longest of each group first."""
