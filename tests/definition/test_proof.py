@@ -33,7 +33,8 @@ def loop(passes, condition=None, before=(), only_when=None, after=(), **keys):
         "steps": [*before, again | ({"only_when": condition} if condition else {}), *after],
     } | ({"only_when": only_when} if only_when else {})
     helper = {"steps": [{"schedule": "loop"}]}
-    source = {"constants": names(two="2"), "workflows": names(loop=workflow, helper=helper)}
+    other = {"parameters": workflow["parameters"], "steps": []}
+    source = {"constants": names(two="2"), "workflows": names(loop=workflow, helper=helper, other=other)}
     return from_source(source, {}).workflows["loop"]
 
 
@@ -143,6 +144,7 @@ def test_the_examples_are_counted_without_reading_their_lists():
         ((UP, "i < n"), {"for_each": "xs"}),
         ((UP, "i < n"), {"detach": "yes"}),
         ((UP, "i < n"), {"then": {"schedule": "helper"}}),
+        ((UP, "i < n"), {"schedule": "other", "undo": {"schedule": "loop"}}),
     ],
 )
 def test_loops_without_a_proof(written, keys):

@@ -100,6 +100,19 @@ def test_a_condition_that_the_workflow_has_stays():
     assert sound(looped("count", files)).workflows["go"].only_when.source == "i <= total and (no or yes)"
 
 
+def test_counting_leaves_a_total_that_the_workflow_has(start):
+    files = edited(files_of(APP), ("workflows", "go", "parameters", "total"), {"type": "number", "default": "50"})
+    app = start(edited(looped("count", files, total="3"), (*STEPS, 0, "set", "size"), "${total}").texts["app.yaml"])
+    app.run("go")
+    assert app.eval("search for Note's size") == [50] * 3
+
+
+def test_a_loop_keeps_the_parts_that_have_a_problem():
+    go = {"parameters": {"n": {"type": "numbr", "default": "1"}}, "only_when": "no or ye", "steps": []}
+    found = looped("count", edited(files_of(APP), ("workflows", "go"), go)).get(("workflows", "go"))
+    assert (found["only_when"], found["steps"][-1]["with"]["n"]) == ("i <= total and (no or ye)", "${n}")
+
+
 @pytest.mark.parametrize(
     ("before", "recipe", "answers", "message"),
     [

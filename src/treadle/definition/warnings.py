@@ -56,7 +56,8 @@ class Warnings:
         self._targets: dict[str, list[str]] = {}
         self._on_lists: dict[str, set[str]] = {}  # the workflows that each runs on a list
         self._ticking: dict[str, set[str]] = {}
-        self._repeated: set[str] = set()  # by a loop or a list
+        self._started: set[str] = set()  # again and again, by a loop or a list
+        self._repeated: set[str] = set()  # those, and the workflows that they use
         self._own: dict[str, Found] = {}  # the warnings that are not about a loop
         self._groups: list[list[str]] = []
         self._circles: dict[str, _Circle] = {}
@@ -65,12 +66,15 @@ class Warnings:
         """Returns the warnings of each workflow that has any. One that is only scheduled may be left out of the app."""
         new = {name for name, each in compiled.items() if self._compiled.get(name) is not each}
         self._compiled = dict(compiled)
-        self._regroup(self._update_facts(compiled, new))
+        self._regroup(rerouted := self._update_facts(compiled, new))
         self._update_circles(compiled, max_depth)
         circled = (circle.repeated for circle in self._circles.values())
-        repeated = set[str]().union(*circled, *filter(None, self._on_lists.values()))
-        repeated.update(*[compiled[name].workflow.source["workflows"] for name in repeated if name in compiled])
-        for name in filter(compiled.__contains__, new | (repeated ^ self._repeated)):
+        started, repeated = set[str]().union(*circled, *filter(None, self._on_lists.values())), self._repeated
+        if started != self._started or not started.isdisjoint(new | rerouted):
+            used = (compiled[name].workflow.source["workflows"] for name in started if name in compiled)
+            self._started, repeated = started, started.union(*used)
+            new |= repeated ^ self._repeated
+        for name in filter(compiled.__contains__, new):
             self._own[name] = _own_warnings(compiled, compiled[name], schema, name in repeated)
         self._repeated = repeated
         of_loops = {name: found for circle in self._circles.values() for name, found in circle.warnings.items()}

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from treadle.definition import parse_type
+from treadle.definition.compile.compiler import BROKEN
 from treadle.definition.compile.names import check_name, check_not_reserved, folded
 from treadle.definition.read.forms import Choice, Form, Scalar
 from treadle.definition.read.nodes import Node
@@ -25,7 +27,9 @@ class _Writer:
     def __init__(self, edit: Edit, checked: Checked, name: str) -> None:
         self.edit, self.checked, self.name, self.path = edit, checked, name, ("workflows", name)
         self.workflow = checked.workflows[name]
-        self.taken = [*self.workflow.parameters, *(step.name for step in self.workflow.steps if step.name)]
+        node = checked.compiled[name].node  # it also has the parts that have a problem
+        self.parameters = list(node.section("parameters"))
+        self.taken = [*self.parameters, *(str(step["as"].content) for step in node.listed("steps") if "as" in step)]
 
     def type(self, text: str) -> ValueType:
         return parse_type(text, self.checked.schema)
@@ -36,21 +40,20 @@ class _Writer:
         return thing(text)
 
     def new_name(self, name: str) -> str:
-        """Takes a name for a parameter or a result."""
+        """Returns a name for a parameter or a result, if it can have it."""
         for check in (check_name, check_not_reserved):
             check(name, Node("", 0, name))
         if folded(name) in map(folded, (*self.taken, *self.checked.constants)):
             raise EditError(f"`{name}` already names something in `{self.name}`. Choose another name.")
-        self.taken.append(name)
         return name
 
-    def name_for(self, type_: ValueType) -> str:
-        """Returns a name for one thing of a type, which no constant or word of the language has."""
-        name = "_".join(re.findall(r"\w+", type_.name.lower())) or "item"
-        try:
-            return self.new_name(name)
-        except TreadleError:
-            return self.new_name(unused_name(f"the_{name}", self.taken).removesuffix("_2"))
+    def free_name(self, about: str) -> str:
+        """Returns a name, made of a word or a type's name, that nothing has here or in the language."""
+        name = "_".join(re.findall(r"\w+", about.lower())) or "item"
+        for each in (name, f"the_{name}"):
+            with suppress(TreadleError):
+                return self.new_name(each)
+        return unused_name(name, [*self.taken, *self.checked.constants])
 
     def parameter(self, name: str, type_: ValueType, default: str | None = None) -> str:
         """Adds a parameter, unless it has one of that name and type. Returns the name for an expression."""
@@ -63,6 +66,7 @@ class _Writer:
                 )
             written: Data = str(type_) if default is None else {"type": str(type_), "default": Bare(default)}
             self.edit.set((*self.path, "parameters", self.new_name(name)), written)
+            self.taken.append(name)
         return self.spelled(name)
 
     def spelled(self, name: str) -> str:
@@ -71,7 +75,8 @@ class _Writer:
     def require(self, condition: str) -> None:
         """Makes a run do nothing unless a condition holds, besides any that it has."""
         if isinstance(own := self.edit.files.get((*self.path, "only_when")), str) and own.strip():
-            is_simple = self.workflow.only_when and self.workflow.only_when.term.op not in ("or", "if")
+            known = self.workflow.only_when
+            is_simple = known and known is not BROKEN and known.term.op not in ("or", "if")
             condition = f"{condition} and {own.strip() if is_simple else f'({own.strip()})'}"
         self.edit.set((*self.path, "only_when"), condition)
 
@@ -87,7 +92,7 @@ class _Writer:
         """Adds the step that schedules the next run, which gets each other parameter as it is."""
         if self.name in self.workflow.schedules:
             raise EditError(f"`{self.name}` already schedules itself. Delete that step, or use another workflow.")
-        passed = {name: self.spelled(name) for name in self.workflow.parameters} | dict(changed)
+        passed = {name: self.spelled(name) for name in self.parameters} | dict(changed)
         arguments = {name: f"${{{expression}}}" for name, expression in passed.items()}
         self.add_step({"schedule": self.name, "with": arguments, "only_when": condition})
 
@@ -113,17 +118,15 @@ def _in_order(writer: _Writer, answers: Mapping[str, str]) -> None:
 def _count(writer: _Writer, answers: Mapping[str, str]) -> None:
     if not re.fullmatch("[0-9]{1,15}", answers["total"]):
         raise EditError(f"{quoted(answers['total'])} is not a whole number. Write one such as 10.")
-    if answers["counter"] == "total":
-        raise EditError("`total` is the number to count up to. Give the counter another name.")
-    total = writer.parameter("total", NUMBER, str(int(answers["total"])))
     counter = writer.parameter(answers["counter"], NUMBER, "1")
+    total = writer.parameter(writer.free_name("total"), NUMBER, str(int(answers["total"])))
     writer.require(f"{counter} <= {total}")
-    writer.go_on(f"{counter} < {total}", {"total": total, answers["counter"]: f"{counter} + 1"})
+    writer.go_on(f"{counter} < {total}", {answers["counter"]: f"{counter} + 1", total: total})
 
 
 def _at_once(writer: _Writer, answers: Mapping[str, str]) -> None:
     type_ = writer.thing_type(answers["type"])
-    item = writer.name_for(type_)
+    item = writer.free_name(type_.name)
     each = writer.add_workflow("each", item, type_)
     writer.add_step({"schedule": each, "for_each": f"search for {spelled(type_.name)}", "with": {item: "${this}"}})
 
@@ -147,8 +150,7 @@ def _monthly_for_a_thing(writer: _Writer, answers: Mapping[str, str]) -> None:
     known = [name for name, each in workflow.parameters.items() if each.type == type_]
     known += [step.name or f"result of step {step.number}" for step in workflow.steps if step.result == type_]
     known += ["thing now"] if workflow.trigger == type_.name else []
-    item = writer.name_for(type_)
-    writer.taken.remove(item)
+    item = writer.free_name(type_.name)
     subject = writer.spelled(known[-1]) if known else writer.parameter(item, type_)
     writer.add_step({"recur": writer.add_workflow("monthly", item, type_), "for": subject, "every": "month"})
 
