@@ -65,11 +65,8 @@ class Checker:
             problems.add(Node(APP_FILE, 0, None), "There is no such file. Add it, even if it is empty.")
         around = self._read_around(app)
         nodes, known = app.section("workflows"), self._entries
-        edited = {
-            name: _Entry(node, size_of(node))
-            for name, node in nodes.items()
-            if name not in known or known[name].node is not node
-        }
+        earlier = self._last.app.section("workflows") if self._last and known else {}
+        edited = {name: _Entry(node, size_of(node)) for name, node in nodes.items() if earlier.get(name) is not node}
         entries = known | edited
         if list(entries) != list(nodes):
             entries = {name: entries[name] for name in nodes}

@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from treadle.definition.read.files import MAX_BYTES, NOT_UTF8, TOO_LARGE, read_yaml
@@ -15,7 +15,8 @@ from treadle.definition.read.nodes import Mistake, Node, Problems, Span
 from treadle.editing.paths import AppPath, data_of
 
 _BOM = "\ufeff"
-_SECTION = re.compile(r"""\n(?=[\w"'])""")
+_SECTION = re.compile(r"""\n[\w"']""")
+_ABOUT_THE_FILE = re.compile(r"(?m)^(?:\.\.\.|%YAML)")
 _FIRST_ENTRY = re.compile(r"""(?:[ ]*(?:#.*)?\n)*+([ ]+)[\w"']""")
 
 
@@ -67,7 +68,7 @@ class Document:
 
     def __init__(self, name: str, raw: str, earlier: Document | None = None) -> None:
         self.name, self.raw = name, raw
-        self.text = raw.removeprefix(_BOM).replace("\r\n", "\n").replace("\r", "\n")
+        self.text = re.sub(r"\r\n?", "\n", raw.removeprefix(_BOM)) if "\r" in raw else raw.removeprefix(_BOM)
         self.problems: list[tuple[Node, str]] = []
         self._sections: list[tuple[int, _Section]] = []  # each with where it starts; none if it was read whole
         self._before: str = earlier._before if earlier else ""  # comments above the first section
@@ -149,9 +150,9 @@ class Document:
 
         If every piece is YAML, then none ends inside quotes or brackets, and together they mean what the file does.
         """
-        if "\n..." in self.text or "%YAML" in self.text:
-            raise _NotApart
-        (_, before), *texts = _split(_SECTION, "\n" + self.text, -1)
+        starts = [found.start() for found in _SECTION.finditer("\n" + self.text)]
+        texts = [(start, self.text[start:end]) for start, end in pairwise([*starts, len(self.text)])]
+        before = self.text[: starts[0]] if starts else ""
         if not texts or (before != self._before and self._read_piece("", before).root.content != ""):
             raise _NotApart
         self._before = before
@@ -188,6 +189,8 @@ class Document:
         return _Section(text, name, node, {key: value for key, _, value in found}, pieces | {"": bare}, shifts)
 
     def _read_piece(self, heading: str, text: str) -> _Piece:
+        if _ABOUT_THE_FILE.search(text):
+            raise _NotApart
         problems = Problems()
         try:
             root = read_yaml(self.name, heading + text, problems, has_lines=False)
@@ -217,15 +220,6 @@ def _entries(root: Node, data: Any) -> tuple[tuple[str, Node, Any], ...]:
     if not isinstance(data[name], dict) or parts.keys() != data[name].keys() or len(parts) != len(section.span.parts):
         raise _NotApart
     return tuple((key, part, data[name][key]) for key, part in parts.items())
-
-
-def _split(boundary: re.Pattern[str], text: str, offset: int) -> Iterator[tuple[int, str]]:
-    """Yields the runs of whole lines between boundaries, each with where it starts."""
-    *most, last = boundary.split(text)
-    for lines in most:
-        yield offset, lines + "\n"
-        offset += len(lines) + 1
-    yield offset, last
 
 
 def _only_entry(root: Node) -> tuple[str, Node]:
