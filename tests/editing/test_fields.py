@@ -134,6 +134,7 @@ def test_references_name_their_declarations():
         ("Paid", ("options", "Plan", "Paid")),
         ("seats", ("options", "Plan", "*", "seats")),
         ("reply", (*REPORT, 0, "as")),
+        ("status", ("built in", "status")),
     ]
     by_path = {}
     for each in found:

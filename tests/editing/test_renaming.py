@@ -89,8 +89,8 @@ PATHS = {
 }
 
 
-def app(renamed=None):
-    return re.sub(r"(\w+)«(.*?)»", lambda found: "fresh" if found[2] == renamed else found[1], MARKED)
+def app(renamed=None, marked=MARKED):
+    return re.sub(r"(\w+)«(.*?)»", lambda found: "fresh" if found[2] == renamed else found[1], marked)
 
 
 def editing(text):
@@ -134,6 +134,53 @@ def test_a_name_that_does_not_fit_is_refused(path, name, message):
     with pytest.raises(EditError, match=message):
         edit.rename(path, name)
     assert (edit.files.texts["app.yaml"], edit.pending) == (app(), [])
+
+
+UNNAMED = """\
+workflows:
+  inner:
+    steps:
+      - http: {url: "https://example.com", returns: {it«reply»: text}}
+        as: reply
+      - wait: {signal: it, returns: {it«signal»: text}}
+        only_when: reply's it«reply» is reply's error
+      - return: {it«returned»: "${result of step 2's it«signal»}", rows: [{it«nested»: 1}], whole: "${reply}"}
+        only_when: no
+      - return: {it«returned»: it, rows: [{it«nested»: 2}]}
+  outer:
+    steps:
+      - use: inner
+        as: got
+      - fail: ${got's it«returned»} ${got's rows:first item's it«nested»} ${got's whole's it«reply»}
+        only_when: no
+      - schedule: inner
+        for_each: [1]
+        then: {schedule: last, with: {it: "${job's results's it«returned»}"}}
+  last:
+    parameters: {it: list of text}
+    steps:
+      - return: {it: "${it}"}
+"""
+INNER = ("workflows", "inner", "steps")
+UNNAMED_PATHS = {
+    "reply": (*INNER, 0, "http", "returns", "it"),
+    "signal": (*INNER, 1, "wait", "returns", "it"),
+    "returned": (*INNER, 3, "return", "it"),
+    "nested": (*INNER, 3, "return", "rows", 0, "it"),
+}
+
+
+@pytest.mark.parametrize("kind", UNNAMED_PATHS)
+def test_the_fields_of_a_result_are_renamed_with_their_uses(kind):
+    edit = editing(app(marked=UNNAMED))
+    assert problems(edit) == []
+    edit.rename(UNNAMED_PATHS[kind], "fresh")
+    assert edit.files.texts["app.yaml"] == app(kind, UNNAMED)
+
+
+def test_a_field_of_a_reply_cannot_hide_a_built_in_one_that_is_read():
+    with pytest.raises(EditError, match="mean something else"):
+        editing(app(marked=UNNAMED)).rename(UNNAMED_PATHS["reply"], "error")
 
 
 def test_a_rename_works_beside_a_problem_and_across_files():

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from treadle.definition.compile.compiler import Place
 from treadle.definition.read.forms import BareExpression
 from treadle.definition.read.nodes import AppPath, Node
+from treadle.editing.app_files import AppFiles
 from treadle.editing.checked import Checked
 from treadle.editing.fields import place_in
-from treadle.editing.places import form_at
+from treadle.editing.places import form_at, shape_field
 from treadle.expression.fields import DISPLAY
 from treadle.expression.model import Scope
 from treadle.expression.syntax.outline import Mention, outline
 from treadle.expression.syntax.parser import PLACED
 from treadle.expression.syntax.pieces import Piece, Slot
 from treadle.expression.syntax.spelling import quoted_text, spelled
-from treadle.expression.syntax.tokens import find_inserts
+from treadle.expression.syntax.tokens import caseless, find_inserts, search_word
 from treadle.values.types import Kind, Schema
 
 
@@ -46,20 +47,23 @@ class Reference:
         return text
 
 
-def references(checked: Checked, within: AppPath = ()) -> Iterator[Reference]:
+def references(checked: Checked, within: AppPath = (), names: Collection[str] = ("",)) -> Iterator[Reference]:
     """Yields the references in the app's files, or in one entry such as a workflow.
 
-    Of an expression that cannot be read, it yields those before the mistake.
+    With `names`, it reads only the texts that may have one of them. Of an expression that cannot be read, it yields
+    those before the mistake.
     """
-    around = checked.trial(())
+    around, words = checked.trial(()), [*map(search_word, names)]
     for section, node in checked.app.entries.items():
         for name, entry in node.entries.items():
             if entry.file not in checked.files.documents or within not in ((), (section, name)):
                 continue
-            trial = checked.trial((section, name)) if section == "workflows" else around
-            for path, text in _texts(checked, checked.files.node((section, name)), (section, name)):
+            written = _texts(checked, checked.files.node((section, name)), (section, name))
+            texts = [(path, text) for path, text in written if any(word in caseless(text) for word in words)]
+            trial = checked.trial((section, name)) if texts and section == "workflows" else around
+            for path, text in texts:
                 if place := place_in(checked, trial, path):
-                    yield from _in_text(path, text, place)
+                    yield from _in_text(path, text, place, checked.files)
 
 
 def _texts(checked: Checked, node: Node | None, path: AppPath) -> Iterator[tuple[AppPath, str]]:
@@ -74,14 +78,14 @@ def _texts(checked: Checked, node: Node | None, path: AppPath) -> Iterator[tuple
             yield from _texts(checked, inner, (*path, part))
 
 
-def _in_text(path: AppPath, text: str, place: Place) -> Iterator[Reference]:
+def _in_text(path: AppPath, text: str, place: Place, files: AppFiles) -> Iterator[Reference]:
     for start, end in [(0, len(text))] if place.holds == "expression" else find_inserts(text):
         found, compared = outline(text, place.scope, span=(start, end)), set()
         for display, literal, option in _comparisons(found.slot, place.scope.schema):
             compared.add(display.end)
             yield Reference(path, literal.start, literal.end, option, "", "", (), is_text=True)
         for mention in found.mentions:
-            if mention.end not in compared and (target := _target(mention, path[:2], place.scope)):
+            if mention.end not in compared and (target := _target(mention, path[:2], place.scope, files)):
                 before, after = text[start : mention.start], text[mention.end : end]
                 among = [name for name in mention.among if name != mention.name]
                 yield Reference(path, mention.start, mention.end, target, before, after, among)
@@ -102,7 +106,7 @@ def _comparisons(slot: Slot, schema: Schema) -> Iterator[tuple[Piece, Piece, App
                     yield one[-1], other[0], ("options", owner.name, other[0].label)
 
 
-def _target(mention: Mention, workflow: AppPath, scope: Scope) -> AppPath | None:
+def _target(mention: Mention, workflow: AppPath, scope: Scope, files: AppFiles) -> AppPath | None:
     name, owner = mention.name, mention.owner
     match mention.kind:
         case "name" if name in scope.names and (step := scope.names[name].step):
@@ -121,6 +125,8 @@ def _target(mention: Mention, workflow: AppPath, scope: Scope) -> AppPath | None
             return "types", owner.name, name
         case "field" if owner and owner.kind is Kind.OPTION:
             return "options", owner.name, "*", name
-        case "field" if owner and name in scope.schema.shapes.get(shape := owner.name or owner.extends, ()):
-            return "shapes", shape, name
+        case "field" if owner and owner.declared_at:
+            target = shape_field((*owner.declared_at, name))
+            is_added = not owner.name and target[3:4] != ("*",) and files.get(target) is None  # as a reply's `error` is
+            return ("built in", name) if is_added else target
     return None

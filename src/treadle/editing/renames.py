@@ -1,6 +1,7 @@
 """Works out what a rename changes: the declaration, each use that the compiler reads as one, and stored data."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from treadle.app.model import DataChange
@@ -8,6 +9,7 @@ from treadle.editing.app_files import AppFiles
 from treadle.editing.checked import Checked
 from treadle.editing.document import Splice
 from treadle.editing.paths import AppPath, EditError, is_within
+from treadle.editing.places import shape_field
 from treadle.editing.references import Reference, references
 from treadle.editing.uses import Use, uses
 from treadle.expression.fields import DISPLAY
@@ -52,14 +54,22 @@ class Renaming:
                 each = ((*path[:2], option, attribute) for option in files.get(path[:2]) or ())
                 declared = tuple(place for place in each if files.get(place) is not None)
                 return cls(("options", name, "*", attribute), declared, attribute, is_key=True)
+            case ("workflows", _, "steps", int(), "return", *_, str() as old):
+                return cls(shape_field(path), (path,), old, is_key=True)
+            case ("workflows", _, "steps", int(), "http" | "wait", "returns", str() as old):
+                return cls(path, (path,), old, is_key=True)
             case ("settings", *_):
                 return None
             case (_, old) | ("types" | "options" | "shapes", _, old) | ("workflows", _, "parameters", old):
                 return cls(path, (path,), str(old), is_key=True)
         return None
 
+    def _names(self, new: str) -> tuple[str, ...]:
+        """Returns the names without which a text is not affected."""
+        return (self.old, new, DISPLAY) if self.target[0] == "options" else (self.old, new)
+
     def rewrite(self, checked: Checked, new: str) -> Rewrite:
-        rewrite = rewriting_uses(checked, self.target, new)
+        rewrite = rewriting_uses(checked, self.target, new, names=self._names(new))
         if self.is_key:
             rewrite.keys = dict.fromkeys(self.declared, new) | rewrite.keys
         else:
@@ -78,7 +88,7 @@ class Renaming:
             return (*renamed, *target[len(renamed) :]) if is_within(target, self.target) else target
 
         if Counter(moved(each.target) for each in rewrite.read) - Counter(
-            each.target for each in _references(after, self.target)
+            each.target for each in _references(after, self.target, self._names(new))
         ):
             raise EditError(f"`{new}` would make an expression mean something else. Choose another name.")
         if self.target[0] == "constants" and before.constants.get(self.old) != after.constants.get(new):
@@ -113,9 +123,11 @@ def places_using(checked: Checked, path: AppPath) -> list[AppPath]:
     return [place for place in dict.fromkeys(places) if not is_within(place, path)]
 
 
-def rewriting_uses(checked: Checked, target: AppPath, new: str, within: AppPath = ()) -> Rewrite:
+def rewriting_uses(
+    checked: Checked, target: AppPath, new: str, within: AppPath = (), names: Collection[str] = ("",)
+) -> Rewrite:
     """Returns the changes that make the uses of a declaration, in the app or in one part of it, say another name."""
-    rewrite = Rewrite(read=_references(checked, target))
+    rewrite = Rewrite(read=_references(checked, target, names))
     for use in uses(checked, within):
         if use.target == target and use.span:
             rewrite.parts[use.path].append(Splice(*use.span, new))
@@ -127,8 +139,11 @@ def rewriting_uses(checked: Checked, target: AppPath, new: str, within: AppPath 
     return rewrite
 
 
-def _references(checked: Checked, target: AppPath) -> list[Reference]:
+def _references(checked: Checked, target: AppPath, names: Collection[str] = ("",)) -> list[Reference]:
     """Returns the references in all expressions that could name a declaration."""
-    if target[0] not in ("workflows", "services"):
-        return list(references(checked))
-    return list(references(checked, target[:2])) if len(target) > 2 else []
+    match target:
+        case ("workflows" | "services", _):
+            return []
+        case ("workflows", _, "parameters", _) | ("workflows", _, "steps", _, "as"):
+            return list(references(checked, target[:2], names))
+    return list(references(checked, (), names))

@@ -179,7 +179,7 @@ def _rename(asked: Asked) -> Next:
     if (name := _name(asked, path[:-1])) == path[-1]:
         return Next()
     with asked.editing("Rename") as edit:
-        renamed = (edit.rename if _declares(asked.form(path[:-1])) else edit.rename_key)(path, name)
+        renamed = edit.rename(path, name)
     at = path_from_text(dict(parse_qsl(urlsplit(asked.field("back")).query)).get("at", "[]"))
     at = at if at[: len(path)] == path else path if len(path) == 2 else ()
     return Next((*path[:-1], name, *at[len(path) :]) if at else None, notice=notices.of_rename(asked.context, renamed))
