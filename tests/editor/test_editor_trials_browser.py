@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 from support.editor import click, field
 
 APP = """\
+settings:
+  email: {from: app@example.com, server: outbox}
 types:
   Task: {name: text}
 workflows:
@@ -18,6 +20,9 @@ workflows:
       - schedule: count
         with: {total: "${total}", current: "${current + 1}"}
         only_when: current < total
+  notify:
+    steps:
+      - email: {to: you@example.com, subject: Hello, body: Some words}
   look_up:
     parameters: {task: Task}
     steps:
@@ -75,3 +80,9 @@ def test_a_thing_is_picked_and_a_reply_made_up(page, server):
     page.get_by_label("Body").fill('{"name": "Planned"}')
     click(page, "Try with this reply")
     expect(page.locator("#tried-2")).to_contain_text("Plan → Planned")
+
+
+def test_a_step_that_a_link_opens_has_its_text_of_several_lines(page, server):
+    page.goto('/editor/workflows/notify?at=["workflows","notify","steps",0]')
+    expect(field(page, "Body")).to_be_visible()
+    expect(page.locator(".node.open .items")).to_have_count(0)

@@ -247,6 +247,6 @@ function addCondition(row) {
 }
 
 document.querySelectorAll(":is(input, textarea)[data-names]").forEach(addThingPicker);
-document.querySelectorAll("[data-lines]").forEach(addLinesPicker);
+document.querySelectorAll("[data-lines][data-hint]").forEach(addLinesPicker);
 document.querySelectorAll(".condition").forEach(addCondition);
 document.querySelectorAll("[data-date]:not(.condition *)").forEach(addCalendar);
