@@ -558,7 +558,7 @@ APP = Keys(
         ),
         "shapes": Key(
             Names(Names(TYPE, "field", declares=True), "shape", declares=True),
-            "JSON objects: types for parameters and replies.",
+            "The fields of a JSON object, such as an API's reply or a webhook's body.",
         ),
         "constants": Key(
             Names(UNTYPED, "constant", declares=True),

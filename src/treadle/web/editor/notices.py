@@ -28,7 +28,7 @@ def of_deletion(context: EditorContext, path: AppPath) -> tuple[str, ...]:
     if places := places_using(context.checked, path):
         where = f"in {counted(len(places), 'place')}: {_listed(context, places)}"
         return (f"Deleted `{name}`, which is still used {where}.", "Change those, or undo.")
-    return (f"Deleted `{name}`. Undo brings it back.",) if len(path) == 2 and path[0] != "settings" else ()
+    return (f"Deleted `{name}`. Undo brings it back.",) if len(path) == 2 else ()
 
 
 def _listed(context: EditorContext, places: Sequence[AppPath]) -> str:

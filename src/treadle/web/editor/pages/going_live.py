@@ -1,8 +1,13 @@
 """The page that says what making the draft live would do, and does it."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
 from starlette.responses import Response
 
+from treadle.app.model import Change
 from treadle.editing.going_live import describe, make_live
+from treadle.web.editor import words
 from treadle.web.editor.context import EditorContext
 
 MOST_LINES = 2000  # of one file's difference
@@ -12,10 +17,41 @@ def show(context: EditorContext) -> Response:
     state = context.state
     is_ready = state.is_changed and not state.conflicts and not context.checked.problems
     plan = describe(context.draft, context.request.app) if is_ready else None
-    return context.render("live.html", path=(), focus="", plan=plan, files=context.draft.diff(), most=MOST_LINES)
+    values = {"plan": plan, "changes": _in_words(plan.forecast.changed if plan else ()), "files": context.draft.diff()}
+    return context.render("live.html", path=(), focus="", most=MOST_LINES, **values)
 
 
 def perform(context: EditorContext) -> Response:
     request = context.request
     notes = make_live(context.draft, request.app, context.revision, upgrade=bool(request.field("upgrade")))
     return request.redirect(request.url("/editor/live", at=request.option("at"), made="yes"), *notes)
+
+
+def _in_words(changes: Sequence[Change]) -> Iterator[Change]:
+    """Yields the changes with the editor's words. The fields of a type that comes or goes are in that type's line."""
+    whole = {(each.change, each.name): list[str]() for each in changes if each.kind == "type"}
+    rest = []
+    for each in changes:
+        owners = (key for key in whole if key[0] == each.change and each.name.startswith(f"{key[1]}'s "))
+        if each.kind == "field" and (owner := next(owners, None)):
+            whole[owner].append(each.name.removeprefix(f"{owner[1]}'s "))
+        elif not (each.kind == "field" and _moves_with_its_type(each)):
+            rest.append(each)
+    for each in rest:
+        if each.kind == "type":
+            fields = ", ".join(whole[each.change, each.name])
+            yield replace(each, kind="data type", after=fields and f"with {fields}")
+        elif each.kind == "cron":
+            yield replace(each, kind="schedule of", before=_schedule(each.before), after=_schedule(each.after))
+        else:
+            yield each
+
+
+def _moves_with_its_type(field: Change) -> bool:
+    old, _, new = field.name.partition(" → ")
+    return field.before == field.after and old.rpartition("'s ")[2] == new.rpartition("'s ")[2]
+
+
+def _schedule(summary: str | None) -> str | None:
+    line, _, zone = (summary or "").partition(" (")
+    return summary and f"{words.schedule(line)} ({zone}"
