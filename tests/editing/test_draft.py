@@ -212,3 +212,15 @@ def test_an_empty_folder_gets_its_first_file(tmp_path):
     assert (own.stat().st_mode & 0o777, (own / ".gitignore").read_text()) == (0o700, "*\n")
     write(draft)
     assert (tmp_path / "app.yaml").read_text() == "constants:\n  a: x\n"
+
+
+def test_a_file_that_was_deleted_on_disk_stays_deleted_if_the_disk_is_preferred(tmp_path):
+    (tmp_path / "app.yaml").write_text("constants: {a: 1}\n")
+    (tmp_path / "workflows").mkdir()
+    (file := tmp_path / "workflows/w.yaml").write_text("workflows:\n  w: {steps: [{stop: yes}]}\n")
+    draft = Draft(tmp_path)
+    with draft.edit("Change") as edit:
+        edit.set(("workflows", "w", "budget"), "5")
+    file.unlink()
+    (copy,) = draft.merge(prefer="disk")
+    assert "budget: 5" in copy.read_text() and not draft.state().is_changed

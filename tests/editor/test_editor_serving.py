@@ -102,12 +102,14 @@ def test_a_killed_server_leaves_the_change_to_be_finished_once(server, point, co
     with pytest.raises(httpx.TransportError):
         tab.make_live()
     if editor:  # only it can write the remaining file
+        del server.environ["SERVER_TO_KILL"]
         server.start("--edit")
     with open_engine(server.folder) as app:
         app.load()
         things = app.data.evaluate_as_json("search for Task")
     assert [(each["title"], each["size"], each["status"]) for each in things] == [("n1", 1, "Done"), ("n2", 1, "Done")]
     assert not Draft(server.folder).state().is_changed
+    assert not list(server.folder.rglob(".treadle-*"))
 
 
 def test_a_file_that_changes_on_disk_is_combined_with_a_pending_rename(server):

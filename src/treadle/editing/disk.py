@@ -63,6 +63,12 @@ class Disk:
             for folder in {(self.folder / name).parent for name in names}:
                 _sync(folder)
 
+    def remove_staged(self) -> None:
+        """Deletes the hidden files that a killed write has left."""
+        for folder in self.folder, self.folder / "workflows":
+            for path in folder.glob(".treadle-" + "[0-9a-f]" * 16):
+                path.unlink(missing_ok=True)
+
     def _put(self, name: str, source: Path | None) -> None:
         if source:
             source.replace(self.folder / name)

@@ -138,6 +138,8 @@ class Draft:
                     text = text if text is not None and self._is_yaml(name, text) else sides[prefer]
                     losers[name] = sides["disk" if prefer == "draft" else "draft"]
                 texts[name] = text
+                if not text and name not in self._on_disk:  # it was deleted there
+                    del texts[name]
             copies = [self._keep_copy(name, text) for name, text in losers.items()]
             self._advance("Merge the changes on disk", Version(texts, self._on_disk, now.pending))
             return copies
@@ -176,6 +178,7 @@ class Draft:
 
     def _recover(self) -> None:
         """After a kill on the way to going live: if any file was written, writes the rest. Their load does the data."""
+        self.disk.remove_staged()
         now, disk = self._history.now, self.disk.read()
         edited = differing(now.base, now.texts)
         left = [name for name in edited if disk.get(name) == now.base.get(name)]
