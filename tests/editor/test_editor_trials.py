@@ -145,9 +145,9 @@ def test_a_loop_is_shown_run_by_run_and_nothing_is_kept(tab, tmp_path):
     tab.set(step(0, "set", "name", workflow="count"), "Draft ${current}")
     page = tried(tab, "count", total="3")
     assert "Run 1 of 3" in page.text
-    assert "Would create Task Draft 1 name Draft 1 rank 1 status Open" in page.text
+    assert "Would create a new Task name Draft 1 rank 1 status Open" in page.text
     assert "only when current > 1 was no" in page.text
-    assert "Schedules Run 2 at once" in page.text
+    assert "Condition current 1 total 3 Inputs with total 3 with current 2 Schedules Run 2 at once" in page.text
     assert "3 runs and 2 emails" in page.text
     last = open_page(tab.client, "/editor/try/count?n=3")
     assert "subject Made 3" in last.text
@@ -393,5 +393,5 @@ def test_a_workflow_and_a_type_that_are_not_live_yet_can_be_tried(editing):
         edit.set(("types", "Note"), {"title": "text"})
         steps = [{"create": "Note", "set": {"title": "New"}}]
         edit.set(("workflows", "add"), {"parameters": {"other": {"type": "Note", "optional": "yes"}}, "steps": steps})
-    assert "Would create Note New" in tried(tab, "add").text
+    assert "Would create a new Note title New" in tried(tab, "add").text
     assert "No Note has the name or id" in tried(tab, "add", other="Old").text

@@ -1,7 +1,6 @@
 """What came of a trial, with its values as HTML, so that the scratch copy need not be kept."""
 
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -24,7 +23,6 @@ from treadle.web.dashboard.values import SHORT, ValueFormatter
 Values = dict[str, Markup]
 
 _STOPPED = ("failed", "held", "waiting")
-_WRITTEN = re.compile(r"set |change$")
 _BLANKS: dict[Kind, Any] = {Kind.NUMBER: 0, Kind.YES_NO: False, Kind.TEXT: "", Kind.MAP: {}}
 
 
@@ -159,8 +157,7 @@ class Presenter(ValueFormatter):
             shown.inputs = shown.inputs or self._inputs(*observed.inputs)
             shown.writes = [self._write(each.was, each.type, each.thing, each.fields) for each in observed.writes]
             shown.more_writes = observed.more_writes
-        if shown.writes:  # which show the same values
-            shown.inputs = {name: each for name, each in shown.inputs.items() if not _WRITTEN.match(name)}
+        shown.inputs = {name: each for name, each in shown.inputs.items() if not _is_repeat(name, shown)}
         if line.result is None or report.has_void_result:
             return shown
         if isinstance(step.action, model.Schedule):
@@ -211,3 +208,9 @@ class Presenter(ValueFormatter):
 
     def _words(self, message: str | None) -> str | None:
         return message and self._scrub(message).replace("to simulate with. Add one to the replies file.", "yet.")
+
+
+def _is_repeat(name: str, step: ShownStep) -> bool:
+    """Returns whether a step shows an input elsewhere too: in its condition, as an argument, or in what it writes."""
+    is_written = bool(step.writes) and (name == "change" or name.startswith("set "))
+    return is_written or step.inputs[name] in (step.condition.get(name), step.inputs.get(f"with {name}"))
