@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -181,6 +182,7 @@ def test_data_is_lost_only_by_a_choice_that_can_be_undone(editing):
 def test_a_type_is_built_and_changed_in_a_browser(server, page):
     files, task = lambda: Draft(server.folder).state().files, server.app.schedule("plan", {"title": "7"})
     server.ended(task.job)
+    server.app.schedule("plan", {"title": "8"}, at=datetime.now(UTC) + timedelta(days=1))
     page.goto("/editor/options/Status")
     add(page, "option", "Late")
     expect(field(page, "Name of a new option")).to_be_focused()
@@ -210,4 +212,5 @@ def test_a_type_is_built_and_changed_in_a_browser(server, page):
     page.get_by_label("is deleted, and has 1 value").select_option(label="Delete the data")
     click(page, "Make live, and delete data")
     expect(page.locator("#sheet")).to_contain_text("Its data is deleted for good")
+    expect(page.locator("#sheet")).to_contain_text("Upgraded 1 waiting run")
     assert server.eval("search for Task's title") == ["7"]

@@ -27,7 +27,7 @@ from treadle.values.words import counted
 
 
 @dataclass(frozen=True, slots=True)
-class OutdatedRuns:
+class OutdatedVersion:
     """The waiting runs of one version that is not their workflow's current one."""
 
     workflow: str
@@ -42,7 +42,7 @@ class OutdatedRuns:
 class Forecast:
     changed: tuple[Change, ...] = ()
     data: tuple[Effect, ...] = ()
-    outdated: tuple[OutdatedRuns, ...] = ()
+    outdated: tuple[OutdatedVersion, ...] = ()
     held: Mapping[HeldRuns, int] = field(default_factory=dict)  # the first with each reason, and how many have it
 
 
@@ -120,7 +120,7 @@ def _with_renames(changes: Sequence[Change], plan: DataPlan) -> tuple[Change, ..
 
 def _outdated(
     tx: Transaction, before: Deployment, definition: Definition, new_types: Mapping[str, str]
-) -> list[OutdatedRuns]:
+) -> list[OutdatedVersion]:
     found, after = [], before.of(definition)
     for name, version, count in waiting_by_version(tx):
         current = definition.workflows.get(name)
@@ -138,7 +138,7 @@ def _outdated(
             missing = set(before.workflow(tx, version).schedules - definition.workflows.keys())
         with suppress(Hold):
             is_held = not after.workflow(tx, version)
-        found.append(OutdatedRuns(name, version, count, why, is_held, tuple(sorted(missing))))
+        found.append(OutdatedVersion(name, version, count, why, is_held, tuple(sorted(missing))))
     return found
 
 

@@ -119,8 +119,8 @@ const editor = (() => {
     const { do: name, path = "", value = "", ...more } = element.dataset, edit = { ...more, do: name, path, value };
     const fields = element.matches("form") ? element : element.matches(FIELD) ? element.closest(".control") : null;
     if (element.matches(FIELD)) edit.value = element.value;
-    for (const field of fields?.querySelectorAll("[name]:not([data-kept] *)") ?? []) {
-      if (field.type !== "checkbox" || field.checked) edit[field.name] = field.value;
+    for (const field of fields?.elements ?? fields?.querySelectorAll("[name]:not([data-kept] *)") ?? []) {
+      if (field.name && (field.type !== "checkbox" || field.checked)) edit[field.name] = field.value;
     }
     return edit;
   }
