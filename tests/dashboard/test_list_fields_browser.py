@@ -78,7 +78,7 @@ def test_without_a_script_such_a_list_has_an_item_on_each_line(server, page):
 def test_a_taken_value_is_refused_with_the_name_of_the_thing_that_has_it(server, page):
     job = server.ended(server.app.schedule("join", for_each=("name", ("<b>Ann</b>", "Bob"))).job).job
     page.goto(f"/jobs/{job}")
-    expect(page.locator("[id^=cause-]")).to_contain_text("is unique, and <b>Ann</b> already has")
+    expect(page.locator("li[id^=cause-]")).to_contain_text("is unique, and <b>Ann</b> already has")
     expect(page.locator("#summary")).to_contain_text("Failed since")
     expect(page.locator("#summary")).not_to_contain_text("Ended")
     page.goto("/thing?type=Member")
