@@ -137,3 +137,11 @@ def test_looking_leaves_no_database_behind(tmp_path):
     with Engine(tmp_path, environ={}) as engine:
         assert preview(engine, Checker().check(FILES), SUBJECT, "${double + 1}").value == "15"
     assert [each.name for each in tmp_path.iterdir()] == ["app.yaml"]
+
+
+def test_a_long_chain_of_results(app):
+    steps = [{"let": f"n{number - 1} + 1" if number else "0", "as": f"n{number}"} for number in range(301)]
+    files = edited(FILES, ("workflows", "chain"), {"steps": steps})
+    last = ("workflows", "chain", "steps", 300, "let")
+    assert shown(app, last, "n30", files).value == "30"
+    assert "too long a chain" in shown(app, last, "n299", files).problem

@@ -167,3 +167,9 @@ def test_every_offer_parses_and_has_the_type_that_it_says(seed):
         text, cursor = chosen.applied(text), chosen.cursor
         if text[cursor : cursor + 1] == '"' or chance.random() < 0.3:
             cursor = chance.choice(list(slots(outline(text, SCOPE).slot))).end
+
+
+def test_parentheses_depend_on_the_value_at_the_cursor_alone():
+    assert choose("[1 + 2 * 3, 1 + 2|", "+") == "[1 + 2 * 3, 1 + 2 + |"
+    assert choose(f"[{'1, ' * 1000}1 + 2|", "*").endswith("1, (1 + 2) * |")
+    assert parses(choose(f'word:append "{"a" * 2000}"|', "uppercase")[:-1]).op == "uppercase"

@@ -68,6 +68,8 @@ class _Evaluation:
                 text = view.without_secrets(self._text(self._evaluate(expression), expression.type))
         except RunFailure as failure:
             return None, view.without_secrets(str(failure))
+        except RecursionError:
+            return None, "It depends on too long a chain of earlier steps to be shown."
         return text if len(text) <= LONGEST else f"{text[: LONGEST - 1]}…", None
 
     def _evaluate(self, expression: Expression) -> Value:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
 from treadle.expression.fields import field_types
 from treadle.expression.model import ExpressionError, Scope, Term, Test
@@ -29,6 +29,10 @@ from treadle.expression.syntax.pieces import TAKE_NO_VALUE, Piece, Row, SearchRo
 from treadle.expression.syntax.tokens import Cursor, EndsTooSoon, Unclosed
 from treadle.expression.terms import fits
 from treadle.values.types import EMPTY, NUMBER, ValueType, thing
+
+OpeningKind: TypeAlias = Literal[
+    "source", "chain", "arithmetic", "comparison", "logic", "constraint", "test", "sort key", "search", "word"
+]
 
 _GAP = Term("gap", EMPTY)  # stands for an operand that is not written yet
 _AFTER_AN_OPERAND = (")", "]", ",", "then", "else", "and", "or", *SPELLINGS, *ARITHMETIC.keys() - {"-"})
@@ -57,9 +61,7 @@ class Mention:
 class Opening:
     """What could stand at a token."""
 
-    kind: Literal[
-        "source", "chain", "arithmetic", "comparison", "logic", "constraint", "test", "sort key", "search", "word"
-    ]
+    kind: OpeningKind
     at: int
     after: int  # where the token before it ends
     scope: Scope
@@ -178,20 +180,17 @@ class Outliner(Parser):
             start = self.cursor.tokens[first].start
             self._add(Piece("operator", label, meaning or MEANINGS.get(label, ""), start, self._end, term.type))
 
-    def _open(self, opening: Opening) -> None:
-        if not (self.probing or self.cursor.is_cut_short):  # what follows a missing bracket cannot be written yet
-            self._found.openings.append(opening)
-
-    def _here(self, subject: ValueType = EMPTY, start: int = 0) -> Opening:
-        cursor, may_join = self.cursor, self._open_end == self.cursor.position
-        begins = cursor.tokens[start].start
-        return Opening(
-            "source", cursor.next.start, self._end, self.scope, self._wanted[-1], subject, begins, may_join=may_join
-        )
+    def _open(self, kind: OpeningKind, subject: ValueType = EMPTY, start: int = 0, **others: Any) -> None:
+        cursor = self.cursor
+        if self.probing or cursor.is_cut_short:  # what follows a missing bracket cannot be written yet
+            return
+        at, begins, may_join = cursor.next.start, cursor.tokens[start].start, self._open_end == cursor.position
+        opening = Opening(kind, at, self._end, self.scope, self._wanted[-1], subject, begins, may_join=may_join)
+        self._found.openings.append(replace(opening, **others) if others else opening)
 
     def _open_word(self, label: str, text: str) -> None:
         if self._last_gap != self.cursor.position:
-            self._open(replace(self._here(), kind="word", word=(label, text)))
+            self._open("word", word=(label, text))
 
     # The parser's five hooks
 
@@ -246,7 +245,7 @@ class Outliner(Parser):
 
     def _source(self) -> Term:
         cursor, token, first, rows = self.cursor, self.cursor.next, self.cursor.position, len(self._rows)
-        self._open(self._here())
+        self._open("source")
         if self._is_at_gap([*self.scope.names, *self.scope.constants]):
             return _GAP
         mentions, term = len(self._found.mentions), super()._source()
@@ -284,7 +283,7 @@ class Outliner(Parser):
         fields = {name: _comparisons(type_) for name, type_ in types.items()}
         sortable = tuple(name for name, type_ in types.items() if type_.kind in SORTABLE)
         if self._end == name_end:
-            self._open(replace(self._here(term.type), kind="search"))
+            self._open("search", term.type)
         elif not search.ignores_empty:
             self._open_word("ignoring empty constraints", ":ignoring empty constraints")
         return SearchRows(
@@ -294,13 +293,13 @@ class Outliner(Parser):
     def _constraint(self, type_name: str) -> tuple[str, Test, Term]:
         cursor, fields = self.cursor, field_types(thing(type_name), self.scope.schema)
         start = cursor.next.start
-        self._open(replace(self._here(thing(type_name)), kind="constraint"))
+        self._open("constraint", thing(type_name))
         if self._is_at_gap(fields):
             return "", Test.EQUAL, _GAP
         name, size = cursor.find_name(fields)
         if name is not None:
             at, after = cursor.peek(size).start, cursor.peek(size - 1).end
-            self._open(replace(self._here(fields[name]), kind="test", at=at, after=after))
+            self._open("test", fields[name], at=at, after=after)
             if at == len(cursor.source) or cursor.peek(size).value in (",", ")"):  # no comparison yet
                 self._take_name("field", fields, "", thing(type_name))
                 if self._is_at_gap(()) and not self.probing:
@@ -317,7 +316,7 @@ class Outliner(Parser):
     def _chain_step(self, subject: Term, start: int) -> Term | None:
         first = self.cursor.position
         if self._last_gap != first:
-            self._open(replace(self._here(subject.type, start), kind="chain"))
+            self._open("chain", subject.type, start)
         term = super()._chain_step(subject, start)
         if term is None or self.probing:
             return term
@@ -345,7 +344,7 @@ class Outliner(Parser):
     def _sort_key(self, this: Term, *, by: bool, enclosed: bool) -> Term:
         token, mentions = self.cursor.next, len(self._found.mentions)
         if by:
-            self._open(replace(self._here(this.type), kind="sort key"))
+            self._open("sort key", this.type)
         key = super()._sort_key(this, by=by, enclosed=enclosed)
         if mentions < len(self._found.mentions) and isinstance(slot := self._parts[-1], Slot) and not slot.pieces:
             piece = Piece("field", key.detail, "", token.start, self._end, key.type)  # one without `this's`
@@ -383,7 +382,7 @@ class Outliner(Parser):
     def _unmixed(self, operand: Callable[[], Term], step: Step, spellings: dict[str, str]) -> Term:
         def note(left: Term, start: int) -> None:
             if self._last_gap != self.cursor.position:
-                self._open(replace(self._here(left.type, start), kind="logic" if "and" in spellings else "arithmetic"))
+                self._open("logic" if "and" in spellings else "arithmetic", left.type, start)
 
         def noted_step(left: Term, start: int) -> Term | None:
             note(left, start)
@@ -401,7 +400,7 @@ class Outliner(Parser):
     def _comparison_step(self, left: Term, start: int) -> Term | None:
         first = self.cursor.position
         if self._last_gap != first:
-            self._open(replace(self._here(left.type, start), kind="comparison"))
+            self._open("comparison", left.type, start)
         if (term := super()._comparison_step(left, start)) and not self.probing:
             value = self._parts[-1]
             takes_none = isinstance(value, Slot) and [piece.label.lower() for piece in value.pieces] == ["empty"]
