@@ -126,6 +126,8 @@ def test_a_service_shows_which_secrets_are_set_and_never_their_values(editing, t
     tab.set((*oauth2, "client_secret"), "${env CRM_SECRET}")
     assert "set CRM_ID not set CRM_SECRET" in tab.text and "CRM_SECRET=…" in tab.text
     assert "hunter2" not in tab.page.source
+    panel = tab.post("/editor/assist", (*oauth2, "refresh_token"), id="f", text="${}", cursor=2)  # before it is whole
+    assert panel.status_code == 200 and "env" in panel.text
 
 
 def test_an_import_puts_its_type_into_the_draft(editing):

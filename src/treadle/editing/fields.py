@@ -115,10 +115,11 @@ def field_at(checked: Checked, path: AppPath) -> Field | None:
 
 
 def place_in(checked: Checked, trial: Trial, path: AppPath) -> Place | None:
-    """Returns what the compiler knows of a place. One that a mistake kept it from has the scope of its step."""
+    """Returns what the compiler knows of a place. After a mistake, it has the scope of its step or its service."""
     if (place := trial.places.get(path)) and place.holds != "step":
         return place
-    step, form = trial.places.get(path[:4]), form_at(checked.files.data, path)
+    near = (*path[:2], "url") if path[0] == "services" else path[:4]
+    step, form = trial.places.get(near), form_at(checked.files.data, path)
     form = form.short if isinstance(form, Either) else form
     if step is None or not isinstance(form, BareExpression | Text | AnyValue):
         return None
