@@ -204,8 +204,13 @@ def _loop(asked: Asked) -> Next:
     if (recipe := RECIPES.get(asked.value)) is None:
         raise EditError("The editor has no such loop. Reload the page.")
     answers = {ask.key: asked.field(f"ask:{ask.key}") for ask in recipe.asks}
+    before = asked.context.files.get((*asked.path[:2], "steps")) or []
     with asked.editing("Add a loop to", asked.path[:2]) as edit:
         add_loop(edit, asked.context.checked, str(asked.path[1]), asked.value, answers)
+    steps = (*asked.path[:2], "steps")
+    for index, step in enumerate(edit.files.get(steps) or ()):
+        if isinstance(step, dict) and "for_each" in step and step not in before:  # its search waits for constraints
+            return Next((*steps, index, "for_each"))
     return Next(asked.path[:2], "start")
 
 
