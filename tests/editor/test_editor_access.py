@@ -4,6 +4,7 @@ import shutil
 from itertools import product
 
 import httpx
+import pytest
 from support.dashboard import client_of
 from support.editor import APP, Tab, step
 from support.serving import ServerProcess
@@ -65,6 +66,26 @@ def test_serve_edit_begins_an_app_in_an_empty_folder(tmp_path):
             tab.make_live()
             assert "End" in client.get("/workflows/greet").text
     assert (tmp_path / "app.yaml").read_text().endswith("workflows:\n  greet:\n    steps:\n      - stop: yes\n")
+
+
+@pytest.mark.parametrize("was_loaded", [False, True])
+def test_serve_edit_opens_on_files_with_problems_and_loads_them_once_mended(tmp_path, was_loaded):
+    with ServerProcess(tmp_path, APP, {}) as server:
+        server.app.load()
+        server.app.close()
+        if not was_loaded:
+            shutil.rmtree(tmp_path / ".treadle")
+        (tmp_path / "app.yaml").write_text(APP.replace("rank > 1", "rnak > 2"))
+        assert main(["serve", "--port", "0", "--app", str(tmp_path)]) == 2
+        server.start("--edit")
+        with httpx.Client(base_url=server.url, follow_redirects=True, trust_env=False) as client:
+            client.get(server.said["sign_in"])
+            tab = Tab(client)
+            assert "1 problem" in tab.text and "The app's files have problems" in tab.text
+            assert client.get("/workflows/plan").status_code == (200 if was_loaded else 404)
+            tab.set(step(1, "only_when"), "rank > 2")
+            tab.make_live()
+            assert "rank &gt; 2" in client.get("/workflows/plan").text
 
 
 def test_a_blank_app_never_replaces_the_one_in_a_database(editing, capsys):

@@ -67,3 +67,25 @@ def test_a_loop_that_may_not_end_says_so(editing):
     tab.open(*PLAN).do("loop", PLAN, "count")
     tab.set(step(2, "with", "i"), "${i}")
     assert "not proven to end" in tab.text and "units a run" in tab.text
+    tab.set(step(1, "email", "to"), "")
+    assert "Fill this in." in tab.text and "not proven to end" not in tab.text
+
+
+def test_a_loop_starts_from_the_apps_own_type_and_opens_its_search(editing):
+    tab, path = editing(), ("workflows", "go")
+    tab.do("add", ("workflows",), "go")
+    assert {each["value"] for each in tab.elements if each.get("name") == "ask:type"} == {"Task"}
+    tab.do("loop", path, "at_once", **{"ask:type": "Task"})
+    assert tab.root["data-focus"] == tab.field(*step(0, "for_each", workflow="go"))["id"]
+
+
+def test_a_step_is_copied_into_another_workflows_loop(editing):
+    tab, finish = editing(), ("workflows", "finish")
+    tab.open(*finish).do("loop", finish, "count")
+    assert tab.open(*step(1)).do("copy to", step(1), "nowhere") == 400
+    assert tab.open(*step(1)).do("copy to", step(1), "finish") == 200, tab.refusal
+    assert tab.field(*step(1, "email", "to", workflow="finish"))["value"] == "you@example.com"
+    # Its own step 1 is another step, which must not be read by accident.
+    assert tab.field(*step(1, "email", "subject", workflow="finish"))["value"] == "Made ${result of step 0's name}"
+    assert "3 Schedule finish" in tab.text
+    assert tab.open(*step(1)).field(*step(1, "email", "subject"))["value"] == "Made ${result of step 1's name}"

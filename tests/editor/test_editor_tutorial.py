@@ -73,9 +73,10 @@ class Reader:
     def done(self):
         self.click("Done", within=".assist[aria-busy=false]")
 
-    def insert(self, label):
+    def insert(self, *labels):
         self.click("Insert dynamic data")
-        self.pick(label)
+        for label in labels:
+            self.pick(label)
         self.done()
 
     def picture(self, name, height):
@@ -108,14 +109,14 @@ def build_a_loop(you, page):
     you.insert("current")
     expect(page.locator("#outlook")).to_contain_text("provably ends")
     expect(page.locator("#cost")).to_contain_text("units a run")
-    you.picture("loop", 770)
+    you.picture("loop", 880)
 
     you.click("Try it")
-    you.enter("total")
-    you.fill(field(page, "total"), "3")
+    with you.reading("total"):
+        you.fill(page.locator("#trial-form").get_by_label("total"), "3")
     you.click("Try it", within="main form")
     expect(page.locator("main")).to_contain_text("Task 1")
-    you.picture("trial", 700)
+    you.picture("trial", 745)
     you.click("Make live…", "Make live", "Run create_tasks…", "Run")
     expect(page.locator("h1")).to_have_text("create_tasks done")
 
@@ -144,12 +145,12 @@ def build_a_list(you, page):
     expect(field(page, "For each")).to_have_value("search for Task(done = )")
     you.pick("no")
     expect(page.locator(".preview")).to_contain_text("100")
-    you.picture("search", 700)
+    you.picture("search", 840)
     you.done()
     you.click("+ When all have ended")
     you.choose(page.get_by_role("group", name="When all have ended").get_by_role("combobox"), "report")
     you.enter("finished")
-    you.insert("job's done")
+    you.insert("job", "done")
     you.click("Open", "Add a step", "Make changes to a thing")
     you.pick("task")
     you.done()

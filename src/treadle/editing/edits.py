@@ -107,6 +107,15 @@ class Edit:
                 self._name_copy(path, result.strip())
             return (*outer, last + 1)
 
+    def copy_step(self, path: AppPath, to: AppPath) -> None:
+        """Puts a copy of a step into another workflow. What it read of the steps around it becomes a problem."""
+        if (step := self.files.get(path)) is None or not (_is_steps(path[:-1]) and _is_steps(to[:-1])):
+            raise _missing(path)
+        with self._whole():
+            self.insert(to, step)
+            own, index = int(path[-1]) + 1, int(to[-1])
+            self._renumber(to[:-1], lambda number: index + 1 if number == own else DELETED, index)
+
     def rename(self, path: AppPath, new: str) -> Renamed | None:
         """Renames what is declared at a path, with its uses, and notes what stored data must do to follow.
 

@@ -10,9 +10,10 @@ from treadle.definition.compile.compiler import BROKEN
 from treadle.definition.compile.names import check_name, check_not_reserved, folded
 from treadle.definition.read.forms import Choice, Form, Scalar
 from treadle.definition.read.nodes import Node
+from treadle.editing.app_files import AppFiles
 from treadle.editing.checked import Checked
 from treadle.editing.edits import Edit, unused_name
-from treadle.editing.paths import Bare, Data, EditError
+from treadle.editing.paths import Bare, Data, EditError, data_at
 from treadle.errors import TreadleError, quoted, suggest
 from treadle.expression.syntax.spelling import spelled
 from treadle.values.types import NUMBER, ValueType, list_of, thing
@@ -175,7 +176,8 @@ _THINGS = Ask("type", "Type of thing", Scalar("Task", names="type"), "")
 RECIPES = {
     "in_order": Recipe(
         "Repeat for each item, in order",
-        "This workflow takes a list, and runs for one item after another.",
+        "This workflow takes a list, and runs for one item after another. What schedules it gives it the list, "
+        "such as a search.",
         (
             Ask("type", "Type of the items", Scalar("Task", names="value type"), "text"),
             Ask("list", "Name of the list", Scalar("items"), "items"),
@@ -221,3 +223,11 @@ def add_loop(edit: Edit, checked: Checked, workflow: str, recipe: str, answers: 
     except TreadleError as error:
         raise EditError(str(error)) from None
     edit.files = trial.files
+
+
+def usual_place(files: AppFiles, workflow: str) -> int:
+    """Returns the index for a new step: the last, but in a loop before the step that starts its next round."""
+    steps = files.get(("workflows", workflow, "steps"))
+    if not steps or not isinstance(steps, list):
+        return 0
+    return len(steps) - (data_at(steps[-1], ("schedule",)) == workflow)

@@ -114,6 +114,31 @@ def begin_app(app: "Engine") -> None:
     log.info("There was no app in %s, so this wrote a blank app.yaml.", folder.resolve())
 
 
+def pass_over_problems(app: "Engine") -> str | None:
+    """Lets the editor open on files that cannot be loaded, and returns their problems.
+
+    Until they are mended, the app is the one that was last loaded, or else a blank one.
+    """
+    from treadle.app.view import View
+    from treadle.definition import InvalidApp
+    from treadle.definition.loading import load_nodes
+    from treadle.definition.read.nodes import Problems
+
+    try:
+        _ = app.definition
+    except InvalidApp as invalid:
+        if not (app.folder / "app.yaml").is_file():
+            raise
+        log.error("The app's files have problems, so they are not loaded. The editor lists them.\n%s", invalid)
+        if app.has_stored_app():
+            with app.database.view(View) as view:
+                app.adopt(view.definition)
+        else:
+            app.adopt(load_nodes((), app.environment, None, Problems()))
+        return str(invalid)
+    return None
+
+
 def _write_new(folder: Path, texts: Mapping[str, str]) -> list[str]:
     """Writes the files of a new app, with a .gitignore, and returns the names of those that were not there."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from treadle.cli import signals
-from treadle.cli.commands.project import begin_app
+from treadle.cli.commands.project import begin_app, pass_over_problems
 from treadle.cli.commands.working import mention_queues
 from treadle.cli.logs import log
 from treadle.cli.opening import open_app
@@ -61,7 +61,7 @@ def serve(
     from treadle.cli.arguments import read_duration, taken_queues
     from treadle.editing.draft import Draft
     from treadle.web.backend import Backend
-    from treadle.web.reloading import Reloader
+    from treadle.web.reloading import Findings, Reloader
     from treadle.web.server import Server, address_of, listen, restart
 
     if (taken := taken_queues(queues)) and no_worker:
@@ -75,9 +75,12 @@ def serve(
                 begin_app(app)
                 Draft(app.folder).state()  # writes the remaining files, if a kill came while it was going live
             reloader = None if no_reload else Reloader(app, opened)
+            problems = pass_over_problems(app) if edit else None
             backend = stack.enter_context(
                 closing(Backend(app, prefix=prefix, switch=switch, works=not no_worker, queues=taken, edits=edit))
             )
+            if reloader:
+                backend.findings = reloader.findings = Findings(refusal=problems)
             worker = None if no_worker else app.worker(calls=calls, queues=taken, grace=longest)
             server = Server(backend, worker, reloader)
             url = address_of(listener) + prefix

@@ -222,7 +222,7 @@ _STEPS = [
     _step(
         "create",
         THING_TYPE,
-        "Makes a thing of this type.",
+        "Makes a thing of a type.",
         _CREATE,
         group="Data",
         phrase="Create a new {}",
@@ -247,7 +247,7 @@ _STEPS = [
     _step(
         "schedule",
         WORKFLOW_NAME,
-        "Schedules a run of this workflow.",
+        "Schedules a run of a workflow, or one for each item of a list.",
         _SCHEDULE,
         group="Workflows",
         phrase="Schedule {}",
@@ -264,7 +264,7 @@ _STEPS = [
     _step(
         "cancel_key",
         TEXT,
-        "Cancels the waiting run that has this key.",
+        "Cancels the waiting run that has a key.",
         group="Workflows",
         phrase="Cancel the run with {}",
         label="a key",
@@ -272,7 +272,7 @@ _STEPS = [
     _step(
         "recur",
         WORKFLOW_NAME,
-        "Runs this workflow for a thing, again and again.",
+        "Runs a workflow for a thing, again and again.",
         _RECUR,
         group="Workflows",
         phrase="Repeat {}",
@@ -282,7 +282,7 @@ _STEPS = [
     _step(
         "signal",
         TEXT,
-        "Sends the signal with this key.",
+        "Sends a signal, by its key.",
         {"data": Key(UNTYPED, "Its data, as JSON.")},
         group="Flow",
         phrase="Send {}",
@@ -291,7 +291,7 @@ _STEPS = [
     _step(
         "use",
         WORKFLOW_NAME,
-        "Runs this workflow inline, and returns its result.",
+        "Runs another workflow inline, and returns its result.",
         {"with": _WITH},
         group="Workflows",
         phrase="Run the steps of {}",
@@ -309,7 +309,7 @@ _STEPS = [
     _step(
         "python",
         Scalar("fetch_page", "function"),
-        "Runs this Python function, and returns its result.",
+        "Runs a Python function, and returns its result.",
         _PYTHON,
         group="Outside",
         phrase="Run {} in Python",
@@ -327,7 +327,7 @@ _STEPS = [
     _step(
         "fail",
         TEXT,
-        "Ends the run in failure, with this message.",
+        "Ends the run in failure, with a message.",
         group="Flow",
         phrase="Fail with {}",
         label="a message",

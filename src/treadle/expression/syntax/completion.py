@@ -48,6 +48,7 @@ class Completion:
     end: int
     insert: str
     cursor: int
+    selected: int = 0  # how many characters before the cursor are a sample, which typing replaces
 
     def applied(self, text: str) -> str:
         return text[: self.start] + self.insert + text[self.end :]
@@ -67,6 +68,7 @@ class _Offer:
     help: str
     type: ValueType | None
     text: str
+    is_sample: bool = False
 
 
 def complete(text: str, cursor: int, scope: Scope, wanted: ValueType | None = None, start: int = 0) -> Completions:
@@ -137,6 +139,7 @@ def _placed(offer: _Offer, opening: Opening, text: str, cursor: int) -> Completi
         end,
         before + after + space,
         start + len(before),
+        len(offer.text) if offer.is_sample else 0,
     )
 
 
@@ -221,7 +224,7 @@ def _sources(scope: Scope, before: str, after: str) -> Iterator[_Offer]:
         if phrase in MEANINGS:
             yield _Offer("Values" if term.op == "literal" else "Run", phrase, MEANINGS[phrase], term.type, phrase)
     yield _Offer("Values", "text", "A text that you type.", TEXT, f'"{_HERE}"')
-    yield _Offer("Values", "number", "A number that you type.", NUMBER, "1")
+    yield _Offer("Values", "number", "A number that you type.", NUMBER, "1", is_sample=True)
     yield _Offer("Values", "date", "A date that you type, such as 2027-01-31 09:00.", DATE, f'date "{_HERE}"')
     yield _Offer("Values", "list", MEANINGS["[ ]"], None, f"[{_HERE}]")
     yield _Offer("Values", RANDOM_STRING.name, RANDOM_STRING.meaning, TEXT, _called(RANDOM_STRING))

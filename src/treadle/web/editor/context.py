@@ -10,7 +10,7 @@ from jinja2 import ChoiceLoader, FileSystemLoader
 from starlette.responses import Response
 
 from treadle.app import Engine
-from treadle.definition.read.forms import BareExpression, Scalar
+from treadle.definition.read.forms import BareExpression, Either, Scalar, Text
 from treadle.editing.app_files import AppFiles
 from treadle.editing.checked import Checked, Finding
 from treadle.editing.checking import Checker
@@ -119,10 +119,11 @@ class EditorContext:
         path = finding.path
         message = words.with_labels(finding.message, self.files.data, path) if path else finding.message
         if is_problem and path and self.files.get(path) == "":
-            match form_at(self.files.data, path):
+            form = form_at(self.files.data, path)
+            match form.short if isinstance(form, Either) else form:
                 case Scalar(names=named) if named and named != "cron":
                     message = f"Choose a {words.noun_of(named)}."
-                case Scalar() | BareExpression():
+                case Scalar() | BareExpression() | Text():
                     message = "Fill this in."
         has_field = bool(path) and path[0] in words.SECTIONS and not finding.in_python
         return Issue(path if has_field else (), message, is_problem, None if has_field else finding.file)

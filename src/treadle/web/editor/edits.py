@@ -16,7 +16,7 @@ from treadle.definition.read.forms import AnyValue, Either, Form, Items, Names, 
 from treadle.definition.read.nodes import Node
 from treadle.definition.read.scalars import is_bare_text
 from treadle.editing.edits import Edit
-from treadle.editing.loops import RECIPES, add_loop
+from treadle.editing.loops import RECIPES, add_loop, usual_place
 from treadle.editing.paths import AppPath, Bare, Data, EditError, path_from_text
 from treadle.editing.places import form_at, is_optional, is_untyped
 from treadle.web.editor import notices, words
@@ -174,6 +174,17 @@ def _copy(asked: Asked) -> Next:
     return asked.after_step(path)
 
 
+def _copy_to(asked: Asked) -> Next:
+    """Copies a step to the workflow that the value names."""
+    context, workflow = asked.context, ("workflows", asked.value)
+    if context.files.get(workflow) is None or workflow == asked.path[:2]:
+        raise EditError(f"The app's YAML files have no other workflow `{asked.value}`. Reload the page.")
+    to = (*workflow, "steps", usual_place(context.files, asked.value))
+    with asked.editing("Copy") as edit:
+        edit.copy_step(asked.path, to)
+    return Next(to)
+
+
 def _rename(asked: Asked) -> Next:
     path = asked.path
     if (name := _name(asked, path[:-1])) == path[-1]:
@@ -281,6 +292,7 @@ EDITS: Mapping[str, Callable[[Asked], Next]] = {
     "delete": _delete,
     "move": _move,
     "copy": _copy,
+    "copy to": _copy_to,
     "rename": _rename,
     "reshape": _reshape,
     "loop": _loop,

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from treadle.definition.read import grammar
 from treadle.definition.read.forms import Key, Steps
 from treadle.definition.read.nodes import Node
-from treadle.editing.loops import RECIPES
+from treadle.editing.loops import RECIPES, usual_place
 from treadle.editing.outlook import cost, ending
 from treadle.editing.paths import AppPath, is_within
 from treadle.editing.places import form_at
@@ -70,6 +70,8 @@ def show(context: EditorContext) -> Response:
         start=start,
         cards=cards,
         loop_end=max((place + 1 for place, card in enumerate(cards) if name in card.targets), default=0),
+        usual_gap=usual_place(context.files, name),
+        elsewhere=[each for each in context.files.get(("workflows",)) or () if each != name],
         limits=limits,
         general=general,
         menu=_menu(steps),

@@ -105,7 +105,7 @@
   }
 
   // Makes the change that an option or a button of the panel describes.
-  function apply(field, { start, end, insert, cursor }) {
+  function apply(field, { start, end, insert, cursor, selected = 0 }) {
     if (panelOf(field).ariaBusy === "true") return;
     field.focus();
     if (insert !== undefined) {
@@ -115,7 +115,7 @@
       if (insert || start !== end) document.execCommand(insert ? "insertText" : "delete", false, insert);
       isWriting = false;
     }
-    field.selectionStart = field.selectionEnd = units(field.value, cursor);
+    field.setSelectionRange(units(field.value, cursor - selected), units(field.value, cursor));
     wantsList = false;
     askSoon(field, 0);
   }
