@@ -7,7 +7,7 @@ TREADLE = $(BIN)/treadle
 # The demo keeps to its own folder and outbox, whatever the shell has set.
 unexport TREADLE_DATABASE_URL TREADLE_SMTP_URL
 
-.PHONY: edit demo main-job test lint bench
+.PHONY: edit demo main-job test lint bench pictures
 
 edit: .venv/installed  ## The editor, on a starter app in my-app
 	test -e $(APP)/app.yaml || $(TREADLE) init $(APP)
@@ -34,6 +34,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+pictures: .venv/installed-dev  ## Take the tutorial's pictures again
+	TAKE_PICTURES=1 $(BIN)/pytest -q tests/editor/test_editor_tutorial.py
 
 bench: .venv/installed-dev
 	$(BIN)/python bench/compare.py

@@ -120,9 +120,7 @@ def pass_over_problems(app: "Engine") -> str | None:
     Until they are mended, the app is the one that was last loaded, or else a blank one.
     """
     from treadle.app.view import View
-    from treadle.definition import InvalidApp
-    from treadle.definition.loading import load_nodes
-    from treadle.definition.read.nodes import Problems
+    from treadle.definition import InvalidApp, from_source
 
     try:
         _ = app.definition
@@ -134,7 +132,7 @@ def pass_over_problems(app: "Engine") -> str | None:
             with app.database.view(View) as view:
                 app.adopt(view.definition)
         else:
-            app.adopt(load_nodes((), app.environment, None, Problems()))
+            app.adopt(from_source({}, app.environment))
         return str(invalid)
     return None
 
