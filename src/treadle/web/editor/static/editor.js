@@ -21,6 +21,8 @@ const editor = (() => {
   }
 
   const parse = (text) => new DOMParser().parseFromString(text, "text/html");
+  // Not the note about the app's files, which every page may have.
+  const reasonIn = (page) => page.querySelector(".note.bad:not([data-region] *)")?.textContent;
 
   // Puts work in line. While work that can shift paths is pending, no field takes typing.
   function enqueue(work, shifts = false) {
@@ -71,7 +73,7 @@ const editor = (() => {
   // `edits` is how many of the draft's new revisions leave every path as it was.
   async function draw(reply, focuses, edits = 0) {
     const page = parse(await reply.text()), next = page.getElementById("editor"), address = new URL(reply.url);
-    if (!next) return refuse(page.querySelector(".note.bad")?.textContent);
+    if (!next) return refuse(reasonIn(page));
     while (isPressing) await new Promise(requestAnimationFrame); // or a button would move from under the pointer
     address.searchParams.delete("focus");
     history[address.pathname === location.pathname ? "replaceState" : "pushState"](null, "", address);
@@ -135,7 +137,7 @@ const editor = (() => {
       await draw(reply, focuses, Number(KEEP_PATHS.includes(edit.do)));
     } else {
       const isTyped = ["set", "rename"].includes(edit.do);
-      refuse(parse(await reply.text()).querySelector(".note.bad")?.textContent, isTyped && edit.value);
+      refuse(reasonIn(parse(await reply.text())), isTyped && edit.value);
     }
     return reply.ok;
   }
