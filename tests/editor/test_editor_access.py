@@ -5,6 +5,7 @@ from itertools import product
 
 import httpx
 import pytest
+from support.command import PATIENCE, Command
 from support.dashboard import client_of
 from support.editor import APP, Tab, step
 from support.serving import ServerProcess
@@ -86,6 +87,14 @@ def test_serve_edit_opens_on_files_with_problems_and_loads_them_once_mended(tmp_
             tab.set(step(1, "only_when"), "rank > 2")
             tab.make_live()
             assert "rank &gt; 2" in client.get("/workflows/plan").text
+
+
+def test_serve_edit_refuses_problems_beside_python_whose_functions_it_could_not_run(tmp_path, capsys):
+    (tmp_path / "app.py").write_text("import treadle\n\napp = treadle.App()\n")
+    with Command(tmp_path, capsys) as treadle:
+        treadle.write(APP.replace("rank > 1", "rnak > 1"))
+        process = treadle.spawn("serve", "--edit", "--port", 0)
+        assert process.wait(PATIENCE) == 2 and "app.yaml:27" in process.stderr.read()
 
 
 def test_a_blank_app_never_replaces_the_one_in_a_database(editing, capsys):

@@ -71,15 +71,15 @@ def test_build_a_monthly_loop_over_a_search_and_run_it(server, page):
 
 
 @pytest.mark.parametrize("server", [BLANK], indirect=True, ids=["blank"])
-def test_build_an_endpoint_on_a_phone_and_call_it(server, page, monkeypatch):
+def test_build_an_endpoint_on_a_phone_and_call_it(server, page):
     page.set_viewport_size({"width": 375, "height": 700})
     add(page, "workflow", "greet")
     page.locator("#start").click()
     add(page, "parameter", "name")
-    with monkeypatch.context() as patches:  # a note about the files must not stand in for the reason
-        patches.setattr(Findings, "refusal", property(lambda _: "app.yaml:1: A mistake."))
-        add(page, "parameter", "name")
-        expect(page.locator("#refused")).to_contain_text("There is already one called name")
+    server.backend.findings = Findings(refusal="app.yaml:1: A mistake.")  # which must not stand in for the reason
+    add(page, "parameter", "name")
+    expect(page.locator("#refused")).to_contain_text("There is already one called name")
+    click(page, "Close")
     click(page, "+ Through the API", "link")
     field(page, "Through the API").select_option("public")
     add_step(page, "Return data")

@@ -148,6 +148,10 @@ class Engine:
         """Makes the app's files the current app for every worker, unless that would undo a deploy."""
         self.database.load()
 
+    @property
+    def has_python(self) -> bool:
+        return self._code is not None
+
     def has_stored_app(self) -> bool:
         """Returns whether any app has been loaded into the database. It does not read the files."""
         return self.database.has_app()

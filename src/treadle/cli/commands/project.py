@@ -125,7 +125,8 @@ def pass_over_problems(app: "Engine") -> str | None:
     try:
         _ = app.definition
     except InvalidApp as invalid:
-        if not (app.folder / "app.yaml").is_file():
+        # Functions are bound only when the files load, so this process could never run them.
+        if app.has_python or not (app.folder / "app.yaml").is_file():
             raise
         log.error("The app's files have problems, so they are not loaded. The editor lists them.\n%s", invalid)
         if app.has_stored_app():
