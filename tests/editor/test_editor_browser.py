@@ -89,4 +89,5 @@ def test_build_an_endpoint_on_a_phone_and_call_it(server, page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     make_live(page)
     expect(page.locator("#standing")).to_contain_text("Live")
-    assert server.stranger.post("wf/greet", json={"name": "ada"}).json()["response"] == {"greeting": "Hello, Ada"}
+    reply = server.stranger.post("wf/greet", json={"name": "ada"})
+    assert reply.json().get("response") == {"greeting": "Hello, Ada"}, reply.text
