@@ -71,7 +71,8 @@ def test_build_a_monthly_loop_over_a_search_and_run_it(server, page):
 
 
 @pytest.mark.parametrize("server", [BLANK], indirect=True, ids=["blank"])
-def test_build_an_endpoint_on_a_phone_and_call_it(server, page):
+def test_build_an_endpoint_on_a_phone_and_call_it(server, page, monkeypatch):
+    monkeypatch.setattr("treadle.web.backend.FRESH_FOR", 3600)  # what goes live answers at once, whatever was cached
     page.set_viewport_size({"width": 375, "height": 700})
     add(page, "workflow", "greet")
     page.locator("#start").click()

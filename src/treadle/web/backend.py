@@ -68,6 +68,7 @@ class Backend:
         self._quick_reader = ThreadPoolExecutor(1, "treadle-look")  # which no slow search may hold up
         self._batcher = Batcher(app.database, self._writer)
         self._current: Current | None = None
+        self._changed = 0.0
         self._looking: asyncio.Task[Current] | None = None
         self.answers = Watcher(self._answers, soonest=0.002, latest=0.05)
         self.progress = Watcher(self._progress, soonest=PROGRESS_EVERY, latest=PROGRESS_EVERY)
@@ -81,8 +82,12 @@ class Backend:
         for threads in (self._writer, self._readers, self._quick_reader):
             threads.shutdown(cancel_futures=True)
 
+    def note_change(self) -> None:
+        """Makes each later request see the app that this process has just made current. Any thread may call it."""
+        self._changed = monotonic()
+
     async def current(self, *, fresh: bool = False) -> Current:
-        since = monotonic() - (0 if fresh else FRESH_FOR)
+        since = max(monotonic() - (0 if fresh else FRESH_FOR), self._changed)
         while self._current is None or self._current.asked < since:
             if self._looking is None or self._looking.done():
                 self._looking = asyncio.create_task(self._look())

@@ -58,7 +58,7 @@ class RequestContext:
     def __init__(self, request: Request, backend: Backend, current: Current, rates: JobRates) -> None:
         self.request, self.app, self.rates = request, backend.app, rates
         self.definition, self.prefix, self.findings = current.definition, backend.prefix, backend.findings
-        self.can_edit = backend.edits
+        self.can_edit, self.note_change = backend.edits, backend.note_change
         self.path, self.query, self.form = request.path_params, request.query_params, FormData()
         self.base = quote(request.scope.get("root_path", "")) + backend.prefix
         # Cookies are shared by all ports of a host, and two apps must not sign each other out.

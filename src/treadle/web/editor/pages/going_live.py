@@ -24,6 +24,7 @@ def show(context: EditorContext) -> Response:
 def perform(context: EditorContext) -> Response:
     request = context.request
     notes = make_live(context.draft, request.app, context.revision, upgrade=bool(request.field("upgrade")))
+    request.note_change()
     return request.redirect(request.url("/editor/live", at=request.option("at"), made="yes"), *notes)
 
 
