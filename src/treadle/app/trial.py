@@ -126,7 +126,7 @@ class DraftTrial(ScratchCopy):
             if time.monotonic() >= end:
                 raise TreadleError(
                     f"Copying the data took over {COPY_SECONDS:g} s, so nothing was tried. "
-                    "Edit the app on a smaller database. `treadle simulate` has no such limit."
+                    "Edit the app on a smaller database."
                 )
 
         caller = _Answering(original.environment, replies, answers)

@@ -47,6 +47,8 @@ _REWORDINGS = {
     r"takes no `--result`": "takes no result",
     r"Retry it without `--skip-step`": "Use “Retry”",
     r"`retry --skip-step`": "“Skip the step”",
+    # making a draft live
+    r"empty them with --clear-bad": "choose to empty them",
     # starting and simulating
     r"See them with: treadle eval 'search for User'": "See them under Data.",
     r"If that is meant, raise --max-runs, or bring --until forward": "If that is meant, simulate a shorter time",
