@@ -11,10 +11,10 @@ import time
 
 from report import Figure
 
-from treadle.editing.app_files import AppFiles
-from treadle.editing.checking import Checker
+from treadle.editing.checking.checker import Checker
+from treadle.editing.checking.fields import field_at
 from treadle.editing.edits import Edit
-from treadle.editing.fields import field_at
+from treadle.editing.text.app_files import AppFiles
 
 SIZES = (5, 500)
 EDITS = 15  # of each kind in a round

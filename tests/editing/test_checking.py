@@ -10,11 +10,11 @@ from support.drafts import TANGLED, edited, files_of
 
 from treadle.definition import InvalidApp, load
 from treadle.definition.analysis.hops import circles
-from treadle.editing.app_files import AppFiles
-from treadle.editing.checking import Checker
-from treadle.editing.document import Document
+from treadle.editing.checking.checker import Checker
 from treadle.editing.edits import Edit
-from treadle.editing.paths import EditError
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.document import Document
+from treadle.editing.text.paths import EditError
 from treadle.python.opening import open_engine
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -10,10 +10,10 @@ import pytest
 
 from treadle.definition import load
 from treadle.definition.read.files import folder_lock
-from treadle.editing.app_files import AppFiles
-from treadle.editing.disk import Conflict, Disk
-from treadle.editing.draft import Draft, Overlap, Stale
-from treadle.editing.paths import EditError
+from treadle.editing.drafts.draft import Draft, Overlap, Stale
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.disk import Conflict, Disk
+from treadle.editing.text.paths import EditError
 
 APP = "constants:\n  a: one\n  b: two\n  c: three\n"
 MORE = "workflows:\n  w:\n    steps: []\n"

@@ -4,9 +4,9 @@ from textwrap import dedent
 
 import pytest
 
-from treadle.editing.app_files import AppFiles
 from treadle.editing.edits import Edit
-from treadle.editing.paths import Bare, EditError
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.paths import Bare, EditError
 
 W = ("workflows", "w")
 STEPS = (*W, "steps")

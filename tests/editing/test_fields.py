@@ -3,9 +3,9 @@
 import pytest
 from support.drafts import TANGLED, edited, files_of
 
-from treadle.editing.checking import Checker
-from treadle.editing.fields import field_at
-from treadle.editing.references import references
+from treadle.editing.checking.checker import Checker
+from treadle.editing.checking.fields import field_at
+from treadle.editing.renaming.references import references
 
 FILES = files_of(TANGLED)
 NIGHTLY, SCORE, REPORT = (("workflows", name, "steps") for name in ("nightly", "score", "report"))

@@ -8,9 +8,9 @@ from treadle import fault_points
 from treadle.app import Engine
 from treadle.app.deploying import deploy
 from treadle.app.model import DataChange
-from treadle.editing.checking import Checker
-from treadle.editing.draft import Draft
-from treadle.editing.going_live import describe, make_live
+from treadle.editing.checking.checker import Checker
+from treadle.editing.drafts.draft import Draft
+from treadle.editing.drafts.going_live import describe, make_live
 from treadle.errors import TreadleError
 from treadle.python.opening import open_engine
 

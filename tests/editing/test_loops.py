@@ -3,11 +3,11 @@
 import pytest
 from support.drafts import edited, files_of
 
-from treadle.editing.checking import Checker
+from treadle.editing.checking.checker import Checker
+from treadle.editing.checking.outlook import Ending, cost, ending
 from treadle.editing.edits import Edit
 from treadle.editing.loops import add_loop
-from treadle.editing.outlook import Ending, cost, ending
-from treadle.editing.paths import EditError
+from treadle.editing.text.paths import EditError
 
 APP = """\
 types:

@@ -4,8 +4,8 @@ import pytest
 from support.drafts import edited, files_of
 
 from treadle.app import Engine, previews
-from treadle.editing.checking import Checker
-from treadle.editing.previews import Preview, preview
+from treadle.editing.checking.checker import Checker
+from treadle.editing.checking.previews import Preview, preview
 
 APP = """\
 types:

@@ -10,10 +10,10 @@ from ruamel.yaml import YAML
 
 from treadle.definition.read.files import read_yaml
 from treadle.definition.read.nodes import Problems
-from treadle.editing.app_files import AppFiles
-from treadle.editing.draft import Draft
+from treadle.editing.drafts.draft import Draft
 from treadle.editing.edits import Edit
-from treadle.editing.paths import data_at, data_of
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.paths import data_at, data_of
 
 ROOT = Path(__file__).parents[2]
 APPS = sorted([*ROOT.glob("examples/*/app.yaml"), ROOT / "src/treadle/cli/starter/app.yaml"])

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from treadle.editing.app_files import AppFiles
-from treadle.editing.checking import Checker
+from treadle.editing.checking.checker import Checker
 from treadle.editing.edits import Edit
-from treadle.editing.paths import EditError
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.paths import EditError
 
 # Everything is called `it`, and «n» marks the ones that belong together.
 MARKED = """\

@@ -12,7 +12,7 @@ from support.serving import ServerProcess
 
 from treadle.app.model import TokenLimits
 from treadle.cli import main
-from treadle.editing.draft import Draft
+from treadle.editing.drafts.draft import Draft
 from treadle.web.editor.edits import EDITS
 
 EDIT = {"do": "set", "path": '["settings","timezone"]', "value": "Asia/Tokyo"}

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 from support.editor import APP, add_step, click, field, make_live, pick, settled, step
 
-from treadle.editing.draft import Draft
+from treadle.editing.drafts.draft import Draft
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from support.editor import APP, BLANK, PLAN, step
 
 from treadle.definition.read import grammar
 from treadle.definition.read.forms import Choice, Either, Items, Key, Keys, Names, Steps
-from treadle.editing.draft import Draft
-from treadle.editing.places import form_at, short_key
+from treadle.editing.drafts.draft import Draft
+from treadle.editing.text.places import form_at, short_key
 
 STEPS = grammar.WORKFLOW.keys["steps"].form.item
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*/app.yaml"))

@@ -10,7 +10,7 @@ from support.editor import APP, BLANK, add, click, field, settled, step
 
 from treadle.definition.read import grammar
 from treadle.definition.read.forms import Key
-from treadle.editing.draft import Draft
+from treadle.editing.drafts.draft import Draft
 
 TASK, STATUS = ("types", "Task"), ("options", "Status")
 NOTE = step(0, "set", "note", workflow="finish")

@@ -10,7 +10,7 @@ from support.processes import wait_until
 from support.serving import ServerProcess
 from support.web import PATIENCE
 
-from treadle.editing.draft import Draft
+from treadle.editing.drafts.draft import Draft
 from treadle.python.opening import open_engine
 
 APP = """

@@ -11,8 +11,8 @@ from support.dashboard import open_page
 from support.editor import BLANK, step
 
 from treadle.app import VirtualClock, trial
-from treadle.editing.checking import Checker
-from treadle.editing.draft import Draft
+from treadle.editing.checking.checker import Checker
+from treadle.editing.drafts.draft import Draft
 from treadle.outside import FakeCaller
 from treadle.web.editor.pages import trials
 

@@ -2,8 +2,8 @@
 
 import textwrap
 
-from treadle.editing.app_files import AppFiles
 from treadle.editing.edits import Edit
+from treadle.editing.text.app_files import AppFiles
 
 TANGLED = """\
 constants: {limit: 3, pause: 2h}

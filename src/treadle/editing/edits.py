@@ -6,14 +6,14 @@ from itertools import count
 from typing import Any
 
 from treadle.app.model import DataChange
-from treadle.editing import changes
-from treadle.editing.app_files import AppFiles
-from treadle.editing.checking import Checker
-from treadle.editing.document import Document, Splice
-from treadle.editing.paths import AppPath, Data, EditError, data_at, shown
-from treadle.editing.places import form_at, is_one_or_more, is_optional, is_untyped, position_for, short_key
-from treadle.editing.renames import Renamed, Renaming, rewriting_uses
-from treadle.editing.step_numbers import DELETED, renumbering
+from treadle.editing.checking.checker import Checker
+from treadle.editing.renaming.renames import Renamed, Renaming, rewriting_uses
+from treadle.editing.text import changes
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.document import Document, Splice
+from treadle.editing.text.paths import AppPath, Data, EditError, data_at, shown
+from treadle.editing.text.places import form_at, is_one_or_more, is_optional, is_untyped, position_for, short_key
+from treadle.editing.text.step_numbers import DELETED, renumbering
 
 
 class Edit:

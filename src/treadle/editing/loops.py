@@ -10,10 +10,10 @@ from treadle.definition.compile.compiler import BROKEN
 from treadle.definition.compile.names import check_name, check_not_reserved, folded
 from treadle.definition.read.forms import Choice, Form, Scalar
 from treadle.definition.read.nodes import Node
-from treadle.editing.app_files import AppFiles
-from treadle.editing.checked import Checked
+from treadle.editing.checking.checked import Checked
 from treadle.editing.edits import Edit, unused_name
-from treadle.editing.paths import Bare, Data, EditError, data_at
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.paths import Bare, Data, EditError, data_at
 from treadle.errors import TreadleError, quoted, suggest
 from treadle.expression.syntax.spelling import spelled
 from treadle.values.types import NUMBER, ValueType, list_of, thing

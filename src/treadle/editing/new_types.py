@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from treadle.app import Engine
 from treadle.definition import InvalidApp
-from treadle.editing.app_files import AppFiles
-from treadle.editing.disk import Disk
 from treadle.editing.edits import Edit
-from treadle.editing.paths import EditError
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.disk import Disk
+from treadle.editing.text.paths import EditError
 from treadle.values.types import USER
 
 

@@ -59,7 +59,7 @@ def serve(
 ) -> None:
     """Serve the dashboard and the APIs, and work on all jobs."""
     from treadle.cli.arguments import read_duration, taken_queues
-    from treadle.editing.draft import Draft
+    from treadle.editing.drafts.draft import Draft
     from treadle.web.backend import Backend
     from treadle.web.reloading import Findings, Reloader
     from treadle.web.server import Server, address_of, listen, restart

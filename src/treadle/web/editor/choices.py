@@ -6,7 +6,7 @@ from zoneinfo import available_timezones
 from treadle.definition.compile.declarations import SIMPLE_TYPES
 from treadle.definition.model import Parameter
 from treadle.definition.read.forms import Choice, Form, Named, Scalar
-from treadle.editing.paths import AppPath
+from treadle.editing.text.paths import AppPath
 from treadle.values.convert import to_text
 from treadle.values.types import BUILT_IN_FIELDS
 from treadle.web.editor import words

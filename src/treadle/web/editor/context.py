@@ -11,12 +11,12 @@ from starlette.responses import Response
 
 from treadle.app import Engine
 from treadle.definition.read.forms import BareExpression, Either, Scalar, Text
-from treadle.editing.app_files import AppFiles
-from treadle.editing.checked import Checked, Finding
-from treadle.editing.checking import Checker
-from treadle.editing.draft import Draft, DraftState
-from treadle.editing.paths import AppPath, path_from_text, path_to_text
-from treadle.editing.places import form_at
+from treadle.editing.checking.checked import Checked, Finding
+from treadle.editing.checking.checker import Checker
+from treadle.editing.drafts.draft import Draft, DraftState
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.paths import AppPath, path_from_text, path_to_text
+from treadle.editing.text.places import form_at
 from treadle.web.dashboard import rendering
 from treadle.web.dashboard.context import RequestContext
 from treadle.web.editor import words

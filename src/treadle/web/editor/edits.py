@@ -17,8 +17,8 @@ from treadle.definition.read.nodes import Node
 from treadle.definition.read.scalars import is_bare_text
 from treadle.editing.edits import Edit
 from treadle.editing.loops import RECIPES, add_loop, usual_place
-from treadle.editing.paths import AppPath, Bare, Data, EditError, path_from_text
-from treadle.editing.places import form_at, is_optional, is_untyped
+from treadle.editing.text.paths import AppPath, Bare, Data, EditError, path_from_text
+from treadle.editing.text.places import form_at, is_optional, is_untyped
 from treadle.web.editor import notices, words
 from treadle.web.editor.context import EditorContext
 from treadle.web.editor.fields import blank

@@ -23,8 +23,8 @@ from treadle.definition.read.forms import (
 )
 from treadle.definition.read.nodes import Node, Problems
 from treadle.definition.read.scalars import is_bare_text, untyped
-from treadle.editing.paths import AppPath, Data, is_within
-from treadle.editing.places import is_untyped, short_key
+from treadle.editing.text.paths import AppPath, Data, is_within
+from treadle.editing.text.places import is_untyped, short_key
 from treadle.values.types import Kind
 from treadle.web.editor import choices, words
 from treadle.web.editor.context import EditorContext, Issue

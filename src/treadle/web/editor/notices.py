@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from treadle.editing.paths import AppPath
-from treadle.editing.renames import Renamed, places_using
+from treadle.editing.renaming.renames import Renamed, places_using
+from treadle.editing.text.paths import AppPath
 from treadle.values.words import counted
 from treadle.web.editor.context import EditorContext
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from treadle.definition.read import grammar
 from treadle.definition.read.forms import AnyValue, Either, Form, Items, Key, Keys, Names
-from treadle.editing.paths import AppPath, is_within
-from treadle.editing.places import form_at, short_key
+from treadle.editing.text.paths import AppPath, is_within
+from treadle.editing.text.places import form_at, short_key
 from treadle.values.types import YES_NO
 from treadle.web.editor import words
 from treadle.web.editor.context import EditorContext

@@ -7,8 +7,8 @@ from typing import Any
 from treadle.definition.read import grammar
 from treadle.definition.read.cron import explain_cron
 from treadle.definition.read.forms import AnyValue, Either, Form, Key, Keys, Named, Names, Scalar, Steps
-from treadle.editing.paths import AppPath, data_at
-from treadle.editing.places import form_at
+from treadle.editing.text.paths import AppPath, data_at
+from treadle.editing.text.places import form_at
 from treadle.errors import BadValue
 
 SECTIONS = grammar.APP.keys

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from treadle.editing.fields import Field, field_at
-from treadle.editing.paths import EditError, path_from_text
-from treadle.editing.previews import preview
+from treadle.editing.checking.fields import Field, field_at
+from treadle.editing.checking.previews import preview
+from treadle.editing.text.paths import EditError, path_from_text
 from treadle.expression.syntax.completion import Completion
 from treadle.expression.syntax.pieces import Piece, Slot
 from treadle.expression.terms import fits

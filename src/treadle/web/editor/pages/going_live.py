@@ -6,7 +6,7 @@ from dataclasses import replace
 from starlette.responses import Response
 
 from treadle.app.model import Change
-from treadle.editing.going_live import describe, make_live
+from treadle.editing.drafts.going_live import describe, make_live
 from treadle.web.editor import words
 from treadle.web.editor.context import EditorContext
 

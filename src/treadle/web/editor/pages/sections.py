@@ -9,8 +9,8 @@ from treadle.definition.compile.declarations import BUILT_IN
 from treadle.definition.compile.names import check_name
 from treadle.definition.read.nodes import Node
 from treadle.editing.new_types import add_type
-from treadle.editing.paths import AppPath, EditError, is_within
-from treadle.editing.places import form_at
+from treadle.editing.text.paths import AppPath, EditError, is_within
+from treadle.editing.text.places import form_at
 from treadle.expression.syntax.tokens import find_inserts, tokenize
 from treadle.values.types import BUILT_IN_FIELDS, USER
 from treadle.web.dashboard.context import NotFound

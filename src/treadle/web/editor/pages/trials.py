@@ -9,9 +9,9 @@ from treadle.app.data import about
 from treadle.app.model import FAILED, HELD, RunDetail, RunFilter, number_in
 from treadle.app.trial import MadeUp
 from treadle.definition.read.forms import Steps
-from treadle.editing.past_runs import draft_name, live_name, place_of_step
-from treadle.editing.paths import AppPath
-from treadle.editing.places import form_at
+from treadle.editing.checking.past_runs import draft_name, live_name, place_of_step
+from treadle.editing.text.paths import AppPath
+from treadle.editing.text.places import form_at
 from treadle.errors import BadValue, TreadleError
 from treadle.values.signals import checked_data
 from treadle.web.dashboard.context import NotFound

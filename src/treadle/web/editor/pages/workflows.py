@@ -7,10 +7,10 @@ from starlette.responses import Response
 from treadle.definition.read import grammar
 from treadle.definition.read.forms import Key, Steps
 from treadle.definition.read.nodes import Node
+from treadle.editing.checking.outlook import cost, ending
 from treadle.editing.loops import RECIPES, usual_place
-from treadle.editing.outlook import cost, ending
-from treadle.editing.paths import AppPath, is_within
-from treadle.editing.places import form_at
+from treadle.editing.text.paths import AppPath, is_within
+from treadle.editing.text.places import form_at
 from treadle.web.editor import choices, sentences, words
 from treadle.web.editor.context import EditorContext, Issue
 from treadle.web.editor.fields import Field, Fields

@@ -14,7 +14,7 @@ from treadle.app.model import DataChange
 from treadle.app.things import Writer
 from treadle.app.trial import DraftTrial, PastArguments, TrialView
 from treadle.definition.model import Definition, Workflow
-from treadle.editing.past_runs import draft_name, live_name
+from treadle.editing.checking.past_runs import draft_name, live_name
 from treadle.errors import BadValue, TreadleError
 from treadle.values.types import USER, Kind, Value, ValueType, list_of, thing
 from treadle.web.dashboard.context import RequestContext

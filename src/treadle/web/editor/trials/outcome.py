@@ -14,7 +14,7 @@ from treadle.app.dashboard.runs import StepLine
 from treadle.app.model import Sample
 from treadle.app.trial import Observed, TrialReport, TrialRun, answer_key
 from treadle.definition import model
-from treadle.editing.paths import AppPath
+from treadle.editing.text.paths import AppPath
 from treadle.values.dates import iso
 from treadle.values.types import Kind, Value, ValueType, list_of, thing
 from treadle.web.dashboard.rendering import clip

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from treadle.definition import parse_type
 from treadle.definition.read.forms import Either, Form, Scalar
-from treadle.editing.checked import Checked
-from treadle.editing.paths import AppPath
-from treadle.editing.places import form_at, inner_form, shape_field
+from treadle.editing.checking.checked import Checked
+from treadle.editing.text.paths import AppPath
+from treadle.editing.text.places import form_at, inner_form, shape_field
 from treadle.errors import BadValue
 from treadle.values.convert import from_text
 from treadle.values.types import Kind, ValueType

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from treadle.definition.analysis.hops import Hop, hops_of, routes, set_ticking
 from treadle.definition.analysis.proof import explain_proof
 from treadle.definition.model import Change, Copy, Create, Delete, Http, Python, Schedule, Step, Use
-from treadle.editing.checked import Checked
+from treadle.editing.checking.checked import Checked
 from treadle.engine.state import prices
 from treadle.expression.model import THIS, Term
 from treadle.expression.terms import PER_ITEM

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from treadle.definition.read.files import MAX_BYTES, NOT_UTF8, TOO_LARGE, read_yaml
 from treadle.definition.read.nodes import Mistake, Node, Problems, Span
-from treadle.editing.paths import AppPath, data_of
+from treadle.editing.text.paths import AppPath, data_of
 
 _BOM = "\ufeff"
 _SECTION = re.compile(r"""\n[\w"']""")

@@ -12,7 +12,7 @@ from secrets import token_hex
 
 from treadle import fault_points
 from treadle.definition.read.files import APP_FILE, MAX_BYTES, folder_lock, workflow_files
-from treadle.editing.paths import EditError
+from treadle.editing.text.paths import EditError
 
 _NAME = re.compile(r"app\.yaml|workflows/[^./\x00][^/\x00]*\.yaml")
 _SETTLED_NS = 2 * 10**9  # a file system's clock may be this coarse, so a newer file can change and keep its time

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from treadle.definition.compile.compiler import Place
 from treadle.definition.read.forms import BareExpression
 from treadle.definition.read.nodes import AppPath, Node
-from treadle.editing.app_files import AppFiles
-from treadle.editing.checked import Checked
-from treadle.editing.fields import place_in
-from treadle.editing.places import form_at, shape_field
+from treadle.editing.checking.checked import Checked
+from treadle.editing.checking.fields import place_in
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.places import form_at, shape_field
 from treadle.expression.fields import DISPLAY
 from treadle.expression.model import Scope
 from treadle.expression.syntax.outline import Mention, outline

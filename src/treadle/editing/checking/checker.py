@@ -23,8 +23,8 @@ from treadle.definition.read.forms import Form, JsonSchema, Keys, Names
 from treadle.definition.read.nodes import AlreadyReported, AppPath, InvalidApp, Node, Problems
 from treadle.definition.read.source import to_source
 from treadle.definition.warnings import Found, Warnings
-from treadle.editing.app_files import AppFiles
-from treadle.editing.checked import Checked, Finding
+from treadle.editing.checking.checked import Checked, Finding
+from treadle.editing.text.app_files import AppFiles
 from treadle.expression.syntax.tokens import caseless, search_word
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from treadle.definition.compile.compiler import Place
 from treadle.definition.read.forms import AnyValue, BareExpression, Either, Text
 from treadle.definition.read.nodes import AppPath
-from treadle.editing.checked import Checked, Trial
-from treadle.editing.places import form_at
+from treadle.editing.checking.checked import Checked, Trial
+from treadle.editing.text.places import form_at
 from treadle.expression.model import Scope
 from treadle.expression.syntax.completion import Completion, Completions, complete
 from treadle.expression.syntax.outline import Mark, outline

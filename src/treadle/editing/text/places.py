@@ -4,7 +4,7 @@ from typing import Any
 
 from treadle.definition.read import grammar
 from treadle.definition.read.forms import AnyValue, Either, Form, Items, Keys, Names, Steps
-from treadle.editing.paths import AppPath, data_at
+from treadle.editing.text.paths import AppPath, data_at
 
 _LAST = ("workflows", "steps")  # these are long, so other keys go before them
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from treadle.definition.read.forms import AnyValue, BareExpression, Form, Text
-from treadle.editing.document import Splice
-from treadle.editing.paths import AppPath
-from treadle.editing.places import inner_form
+from treadle.editing.text.document import Splice
+from treadle.editing.text.paths import AppPath
+from treadle.editing.text.places import inner_form
 from treadle.expression.model import ExpressionError
 from treadle.expression.syntax.tokens import Cursor, split_template
 

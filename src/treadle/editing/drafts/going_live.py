@@ -7,10 +7,10 @@ from treadle.app import Engine, edited
 from treadle.app.edited import Forecast
 from treadle.app.model import StoreError
 from treadle.definition.model import Definition
-from treadle.editing.app_files import AppFiles
-from treadle.editing.checking import Checker
-from treadle.editing.disk import Conflict
-from treadle.editing.draft import Draft
+from treadle.editing.checking.checker import Checker
+from treadle.editing.drafts.draft import Draft
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.disk import Conflict
 from treadle.errors import TreadleError
 
 

@@ -14,9 +14,9 @@ from treadle.definition.model import Definition, Parameter, Problem, Service, Wo
 from treadle.definition.read import grammar
 from treadle.definition.read.forms import Form, Names
 from treadle.definition.read.nodes import AppPath, InvalidApp, Node, Problems
-from treadle.editing.app_files import AppFiles
-from treadle.editing.paths import node_at
-from treadle.editing.places import form_at, inner_form, short_key
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.paths import node_at
+from treadle.editing.text.places import form_at, inner_form, short_key
 from treadle.expression.model import Constant
 from treadle.values.types import BUILT_IN_FIELDS, SLUG, Kind, Schema
 

@@ -13,13 +13,13 @@ from typing import NamedTuple
 from treadle import fault_points
 from treadle.app.model import DataChange
 from treadle.definition.read.files import folder_lock
-from treadle.editing.app_files import AppFiles
-from treadle.editing.checking import Checker
-from treadle.editing.disk import Conflict, Disk, explained, staged
+from treadle.editing.checking.checker import Checker
+from treadle.editing.drafts.history import History, Version, differing
+from treadle.editing.drafts.merging import Side, merged
 from treadle.editing.edits import Edit
-from treadle.editing.history import History, Version, differing
-from treadle.editing.merging import Side, merged
-from treadle.editing.paths import EditError
+from treadle.editing.text.app_files import AppFiles
+from treadle.editing.text.disk import Conflict, Disk, explained, staged
+from treadle.editing.text.paths import EditError
 
 
 class Stale(EditError):

@@ -9,9 +9,9 @@ from typing import Any
 
 from treadle.definition.read.files import APP_FILE
 from treadle.definition.read.nodes import Node
-from treadle.editing.disk import Disk
-from treadle.editing.document import Document
-from treadle.editing.paths import AppPath, Data, data_at, node_at
+from treadle.editing.text.disk import Disk
+from treadle.editing.text.document import Document
+from treadle.editing.text.paths import AppPath, Data, data_at, node_at
 
 
 class AppFiles:

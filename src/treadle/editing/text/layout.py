@@ -9,10 +9,10 @@ from itertools import pairwise
 
 from treadle.definition.read.forms import Form
 from treadle.definition.read.traps import swallowed_expression, swallowed_value
-from treadle.editing import writing
-from treadle.editing.document import Splice, Spot, narrowed
-from treadle.editing.paths import Bare, Data
-from treadle.editing.writing import Style
+from treadle.editing.text import writing
+from treadle.editing.text.document import Splice, Spot, narrowed
+from treadle.editing.text.paths import Bare, Data
+from treadle.editing.text.writing import Style
 
 _TO_CONTENT = re.compile(r"(?:\s|#.*|[&!]\S*)*")  # past comments, and an anchor or a tag
 _TO_COLON = re.compile(r"\s*:")

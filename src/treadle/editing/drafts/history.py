@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from treadle.app.model import DataChange
-from treadle.editing.document import narrowed
+from treadle.editing.text.document import narrowed
 
 Texts: TypeAlias = Mapping[str, str]
 Patch: TypeAlias = Mapping[

@@ -6,8 +6,8 @@ from typing import Any
 from treadle.app.dashboard import written
 from treadle.app.model import DataChange
 from treadle.definition.model import Source
-from treadle.editing.checked import Checked
-from treadle.editing.paths import AppPath
+from treadle.editing.checking.checked import Checked
+from treadle.editing.text.paths import AppPath
 
 
 def draft_name(kind: str, name: str, pending: Sequence[DataChange]) -> str:

@@ -9,8 +9,8 @@ from treadle.definition import InvalidApp
 from treadle.definition.compile.compiler import BROKEN
 from treadle.definition.model import JOB, Change, Create, Let, Schedule, Step
 from treadle.definition.read.nodes import AppPath
-from treadle.editing.checked import Checked
-from treadle.editing.fields import Field, field_at
+from treadle.editing.checking.checked import Checked
+from treadle.editing.checking.fields import Field, field_at
 from treadle.errors import RunFailure, TreadleError
 from treadle.expression.compiler import compile_expression, compile_value
 from treadle.expression.model import THIS, Expression, ExpressionError, Search

@@ -1,0 +1,1 @@
+"""Renames that rewrite their uses."""

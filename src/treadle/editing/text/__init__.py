@@ -1,0 +1,1 @@
+"""An app's YAML files: reading them, and changing one span of their text."""
