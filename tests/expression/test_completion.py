@@ -112,7 +112,7 @@ def test_nothing_is_offered_inside_a_text_or_after_a_word_that_means_nothing():
     assert offers('word:append "a|b"') == offers("nonsense:|") == {}
 
 
-@pytest.mark.parametrize("subject", [*NAMES, *MORE.keys() - {"e-mail"}, "Status.Open", "All Status"])
+@pytest.mark.parametrize("subject", [*NAMES, *sorted(MORE.keys() - {"e-mail"}), "Status.Open", "All Status"])
 def test_exactly_the_operators_that_fit_are_offered(subject):
     values = ['"d"', '"0"', '"USD"', "i", "day", "gap", "flag", subject, f"{subject}:first item", f"[{subject}]"]
     fields = ["this is empty", "name", "email", "next", "display", "this"]
