@@ -1,7 +1,9 @@
 """Commits, isolation, and any mix of writes, marks and undos against plain dictionaries."""
 
 import copy
-from contextlib import suppress
+import gc
+import weakref
+from contextlib import closing, suppress
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -10,7 +12,7 @@ from support.processes import wait_until
 
 from treadle.errors import RunFailure
 from treadle.expression.model import Search
-from treadle.store import Busy
+from treadle.store import Busy, Store
 from treadle.values.types import ID, SLUG
 
 
@@ -187,3 +189,13 @@ def test_writes_marks_and_undos_agree_with_a_plain_model(store, connect, monkeyp
                     Both(tx, model).scan()
 
     check()
+
+
+def test_a_connection_that_was_shared_is_freed_with_its_store(tmp_path, environ):
+    with closing(Store(environ.get("TREADLE_DATABASE_URL") or tmp_path / "own.db")) as store, store.write() as tx:
+        engine = weakref.ref(tx.sqlalchemy().engine)
+        tx.end_sharing()
+        tx.end_run()
+    del store, tx
+    gc.collect()
+    assert engine() is None

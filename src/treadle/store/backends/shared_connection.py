@@ -122,7 +122,7 @@ class _DriverProxy:
 
 
 class _Checkout:
-    """Stands in for the pool's connection, and stays checked out from one run to the next. That saves time."""
+    """Stands in for the pool's connection, and stays checked out for all runs of a transaction. That saves time."""
 
     def __init__(self, pooled: PoolProxiedConnection) -> None:
         self.pooled, self.cursor = pooled, pooled.cursor
@@ -197,6 +197,9 @@ class SharedConnection:
         """Leaves nothing of a run that the transaction's end has cut off."""
         with suppress(StoreError):  # that is why the transaction ended, or the next one finds out
             self.end()
+        checkout, self._checkout = self._checkout, None
+        if checkout and checkout.pooled.is_valid:
+            checkout.pooled.close()
         with suppress(StoreError):
             self.state.end_transaction()
 
