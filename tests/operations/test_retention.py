@@ -334,7 +334,7 @@ def test_a_once_per_value_stays_taken_and_an_idempotency_key_does_not(start):
     call = Call(StartRequest("note", {"n": 1.0}), IdempotencyKey.of("key", "", "note", None))
 
     def send():
-        return harness.app.database.transact(lambda unit: ApiWriter(unit).schedule(call, None))
+        return harness.app.database.transact(lambda unit: ApiWriter(unit).schedule(call))
 
     first = harness.run("once", n=21)
     assert (send().repeat, send().repeat) == (False, True)
