@@ -1,6 +1,5 @@
 """The draft: its life on disk, and what it does when the app's files change under it."""
 
-import fcntl
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -184,7 +183,7 @@ def test_a_write_that_fails_halfway_changes_no_file(draft, file, monkeypatch):
 def test_loading_waits_for_a_write_of_several_files(file):
     loaded = []
     reader = threading.Thread(target=lambda: loaded.append(load(file.parent, {})))
-    with folder_lock(file.parent, fcntl.LOCK_EX):
+    with folder_lock(file.parent, exclusive=True):
         reader.start()
         reader.join(0.2)
         file.write_text("constants: {z: new}\n")

@@ -1,6 +1,5 @@
 """Reads an app's YAML files into nodes, with every scalar as written."""
 
-import fcntl
 import os
 import re
 import warnings
@@ -39,7 +38,7 @@ _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 def read_files(folder: Path, problems: Problems, *, optional: bool = False) -> list[Node]:
     """Raises InvalidApp if a file cannot be read at all: checking the others without it would only mislead."""
     texts, roots = {}, []
-    with folder_lock(folder, fcntl.LOCK_SH):
+    with folder_lock(folder):
         paths = [folder / APP_FILE, *workflow_files(folder)]
         if optional and not paths[0].exists() and not paths[0].with_suffix(".yml").exists():
             del paths[0]
@@ -65,13 +64,15 @@ def workflow_files(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def folder_lock(folder: Path, mode: int) -> Iterator[None]:
+def folder_lock(folder: Path, *, exclusive: bool = False) -> Iterator[None]:
     """Locks a folder with `flock`, so that a reader sees all of a change to several files, or none."""
+    import fcntl  # which Windows lacks. The store says so, and is imported later than this
+
     with ExitStack() as stack:
         with suppress(OSError):  # a folder that is missing, or a network file system that cannot lock one
             descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
             stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, mode)
+            fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
         yield
 
 

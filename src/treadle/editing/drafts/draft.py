@@ -1,6 +1,5 @@
 """The draft of an app: its files with the edits that are not live yet. It is saved after each one."""
 
-import fcntl
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -212,7 +211,7 @@ class Draft:
                     if not folder.is_dir():
                         folder.mkdir(0o700, exist_ok=True)
                         (folder / ".gitignore").write_text("*\n")
-            with folder_lock(self._folder, fcntl.LOCK_EX):
+            with folder_lock(self._folder, exclusive=True):
                 self._load()
                 if self._history.is_going_live:
                     self._recover()

@@ -1,6 +1,5 @@
 """Reads and replaces an app's YAML files, byte for byte. Nothing else in its folder can be named."""
 
-import fcntl
 import os
 import re
 import stat
@@ -25,7 +24,7 @@ class Disk:
 
     def read(self) -> dict[str, str]:
         """Returns each file's text, in the order in which an app is read. Bytes that are not UTF-8 survive."""
-        with folder_lock(self.folder, fcntl.LOCK_SH):
+        with folder_lock(self.folder):
             return self._read()
 
     def require_writable(self, name: str) -> None:
@@ -51,7 +50,7 @@ class Disk:
                 {name: stack.enter_context(staged(self.folder / name, texts[name])) for name in names if name in texts}
                 for texts in (new, old)
             )
-            with folder_lock(self.folder, fcntl.LOCK_EX), ExitStack() as undo:
+            with folder_lock(self.folder, exclusive=True), ExitStack() as undo:
                 now = self._read()
                 if changed := [name for name in names if now.get(name) != old.get(name)]:
                     raise Conflict(changed)
