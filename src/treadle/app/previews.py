@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from treadle.app.dashboard.names import NameView
@@ -112,11 +112,7 @@ class PreviewView(NameView):
             if name is None:
                 return None
             raise TreadleError(f"{name} is not a run of `{workflow}`.")
-        if run.fan_out:
-            run = replace(run)
-            run.split(number - run.id)
-            run = run.split(1)
-            run.take_item()
+        run = run.single(number)
         with suppress(Hold):  # its version no longer fits the app
             version = unit.deployment.workflow(tx, run.version)
             types, steps = parameters_of(version), {step.key: step for step in version.steps}

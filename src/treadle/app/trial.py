@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice, repeat
@@ -96,9 +95,7 @@ class TrialView(DashboardView):
         unit, number = self._unit, number_in(name, "run") or 0
         if not (run := unit.tx.queue.find(number, lock=False) or unit.tx.history.find(number)):
             raise TreadleError(f"There is no run `{name}`. It may have left the history.")
-        if run.fan_out:
-            (run := copy(run)).split(number - run.id)
-            (run := run.split(1)).take_item()
+        run = run.single(number)
         arguments = {key: _whole(value) for key, value in run.arguments.items()}
         return PastArguments(
             name, run.workflow, arguments, argument_types(unit, run.version), unit.job(run.job).user_id

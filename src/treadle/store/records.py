@@ -365,6 +365,16 @@ class Run:
                 arguments[name] = values[item]
         self.arguments, self.fan_out = arguments, None
 
+    def single(self, number: int) -> Run:
+        """Returns the plain run with this id: itself, or a copy of one of its fan-out. It stays as it is."""
+        if self.fan_out is None:
+            return self
+        rest = replace(self)
+        rest.split(number - self.id)
+        run = rest.split(1)
+        run.take_item()
+        return run
+
 
 @dataclass(slots=True, eq=False)
 class Job:

@@ -242,10 +242,7 @@ def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
     tx, deployment = unit.tx, unit.deployment
     run = tx.queue.find(number) or tx.history.find(number)
     assert run is not None
-    if run.fan_out:
-        run.split(number - run.id)
-        run = run.split(1)
-        run.take_item()
+    run = run.single(number)
     labels = {path: step["label"] for path, step in deployment.outline(tx, run.version)["steps"].items()}
     entries = steps.traced(run, labels)
     current = deployment.definition.workflows.get(run.workflow)
