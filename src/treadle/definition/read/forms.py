@@ -284,3 +284,22 @@ class Steps:
 
     def schema(self) -> JsonSchema:
         return {"oneOf": [kind.schema() for kind in self.kinds.values()]}
+
+
+def inner_form(form: Form | None, data: Any, part: str | int) -> Form | None:
+    """Returns the form of one key or item of a value."""
+    match form:
+        case Either():
+            return inner_form(form.long, data, part) or inner_form(form.short, data, part)
+        case Steps():
+            keys: list[Any] = [*data, part] if isinstance(data, dict) else [part]
+            return inner_form(next((form.kinds[key] for key in keys if key in form.kinds), None), data, part)
+        case Keys() if isinstance(part, str) and part in form.keys:
+            return form.keys[part].form
+        case Names() if isinstance(part, str):
+            return form.value
+        case Items() if isinstance(part, int):
+            return form.item
+        case AnyValue():
+            return form
+    return None

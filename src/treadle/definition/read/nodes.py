@@ -133,3 +133,14 @@ class Problems:
             in_order = sorted(self.found, key=lambda found: (found[0].file, found[0].line))
             # An alias repeats its anchor's problems.
             raise InvalidApp(dict.fromkeys(Problem(node.place, message) for node, message in in_order))
+
+
+def node_at(node: Node | None, path: AppPath) -> Node | None:
+    for part in path:
+        if node is None:
+            break
+        if isinstance(part, str):
+            node = node.get(part)
+        else:
+            node = node.content[part] if isinstance(node.content, tuple) and 0 <= part < len(node.content) else None
+    return node

@@ -11,14 +11,14 @@ from treadle.definition.compile.declarations import Signature
 from treadle.definition.compile.workflows import Compiled, Workflows
 from treadle.definition.loading import Declarations, Surroundings, compile_workflows, load_nodes, read_surroundings
 from treadle.definition.model import Definition, Parameter, Problem, Service, Workflow
+from treadle.definition.naming.compiled_app import CompiledApp
 from treadle.definition.read import grammar
-from treadle.definition.read.forms import Form, Names
+from treadle.definition.read.forms import Form, Names, inner_form
 from treadle.definition.read.nodes import AppPath, InvalidApp, Node, Problems
 from treadle.editing.text.app_files import AppFiles
-from treadle.editing.text.paths import node_at
-from treadle.editing.text.places import form_at, inner_form, short_key
+from treadle.editing.text.places import form_at, short_key
 from treadle.expression.model import Constant
-from treadle.values.types import BUILT_IN_FIELDS, SLUG, Kind, Schema
+from treadle.values.types import Schema
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,34 +110,16 @@ class Checked:
             compile_workflows(app, workflows, [name], is_new=True)
         return Trial(places, problems.found)
 
+    @cached_property
+    def compiled_app(self) -> CompiledApp:
+        return CompiledApp(self.app, self.compiled, self.signatures, self.around.compiler.scope)
+
     def keys_at(self, path: AppPath) -> Mapping[str, Parameter]:
-        """Returns the fields or the parameters that may go in a `set`, `add`, `remove`, `match` or `with`."""
-        around, key = node_at(self.app, path[:-1]), path[-1]
-        if around is None or path[0] != "workflows":
-            return {}
-        if key not in ("set", "add", "remove", "match"):
-            named = (around[each].content for each in ("schedule", "use", "python") if each in around)
-            signature = self.signatures.get(str(next(named, None) if key == "with" else path[1]))
-            return signature.parameters if signature else {}
-        if not (type_ := self.schema.types.get(self.type_written(around))):
-            return {}
-        return {
-            name: Parameter(name, each.type, required=False, default=each.default)
-            for name, each in {**type_.declared, SLUG: BUILT_IN_FIELDS[SLUG]}.items()
-            if key == "set" or (each.type.kind is Kind.LIST) == (key != "match")
-        }
+        return self.compiled_app.keys_at(path)
 
     @cached_property
     def _parameters(self) -> Mapping[str, Node | None]:
         return {name: node.get("parameters") for name, node in self.app.section("workflows").items()}
-
-    def type_written(self, step: Node) -> str:
-        """Returns the name of the type that a `create` or a `change` writes, or "" if that is not known."""
-        if "create" in step:
-            return str(step["create"].content)
-        compiled, path = self.compiled.get(str(step.path[1])), (*step.path, "change")
-        types = (each.type.single for node, each in (compiled.expressions if compiled else ()) if node.path == path)
-        return next((type_.name for type_ in types if type_.kind is Kind.THING), "")
 
     def _with_text(self, path: AppPath, text: str, problems: Problems) -> Node:
         section = grammar.APP.keys[str(path[0])].form

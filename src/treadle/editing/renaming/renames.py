@@ -5,13 +5,14 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from treadle.app.model import DataChange
+from treadle.definition.naming.compiled_app import shape_field
+from treadle.definition.naming.references import Reference
+from treadle.definition.naming.uses import Use
 from treadle.editing.checking.checked import Checked
-from treadle.editing.renaming.references import Reference, references
-from treadle.editing.renaming.uses import Use, uses
+from treadle.editing.renaming.references import references, uses
 from treadle.editing.text.app_files import AppFiles
 from treadle.editing.text.document import Splice
 from treadle.editing.text.paths import AppPath, EditError, is_within
-from treadle.editing.text.places import shape_field
 from treadle.expression.fields import DISPLAY
 from treadle.values.types import USER
 

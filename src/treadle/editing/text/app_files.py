@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from treadle.definition.read.files import APP_FILE
-from treadle.definition.read.nodes import Node
+from treadle.definition.read.nodes import Node, node_at
 from treadle.editing.text.disk import Disk
 from treadle.editing.text.document import Document
-from treadle.editing.text.paths import AppPath, Data, data_at, node_at
+from treadle.editing.text.paths import AppPath, Data, data_at
 
 
 class AppFiles:

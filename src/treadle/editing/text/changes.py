@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from treadle.definition.read.forms import Form
+from treadle.definition.read.forms import Form, inner_form
 from treadle.editing.text import layout
 from treadle.editing.text.document import Document, Splice, Spot
 from treadle.editing.text.paths import AppPath, Data, EditError, data_at, data_of, is_within, shown, updated
-from treadle.editing.text.places import form_at, inner_form
+from treadle.editing.text.places import form_at
 from treadle.editing.text.writing import Style
 
 Plan: TypeAlias = Callable[[Spot, Style], Sequence[Splice]]

@@ -65,17 +65,6 @@ def data_at(data: Any, path: AppPath) -> Data | None:
     return found
 
 
-def node_at(node: Node | None, path: AppPath) -> Node | None:
-    for part in path:
-        if node is None:
-            break
-        if isinstance(part, str):
-            node = node.get(part)
-        else:
-            node = node.content[part] if isinstance(node.content, tuple) and 0 <= part < len(node.content) else None
-    return node
-
-
 def updated(data: Any, path: AppPath, change: Callable[[Any], Data]) -> Data:
     """Returns a copy in which `change` has replaced the value at a path. All other parts are shared."""
     if not path:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from treadle.definition.read import grammar
-from treadle.definition.read.forms import AnyValue, Either, Form, Items, Keys, Names, Steps
+from treadle.definition.read.forms import AnyValue, Either, Form, Items, Keys, Steps, inner_form
 from treadle.editing.text.paths import AppPath, data_at
 
 _LAST = ("workflows", "steps")  # these are long, so other keys go before them
@@ -15,25 +15,6 @@ def form_at(data: Any, path: AppPath) -> Form | None:
     for part in path:
         form, data = inner_form(form, data, part), data_at(data, (part,))
     return form
-
-
-def inner_form(form: Form | None, data: Any, part: str | int) -> Form | None:
-    """Returns the form of one key or item of a value."""
-    match form:
-        case Either():
-            return inner_form(form.long, data, part) or inner_form(form.short, data, part)
-        case Steps():
-            keys: list[Any] = [*data, part] if isinstance(data, dict) else [part]
-            return inner_form(next((form.kinds[key] for key in keys if key in form.kinds), None), data, part)
-        case Keys() if isinstance(part, str) and part in form.keys:
-            return form.keys[part].form
-        case Names() if isinstance(part, str):
-            return form.value
-        case Items() if isinstance(part, int):
-            return form.item
-        case AnyValue():
-            return form
-    return None
 
 
 def short_key(form: Form | None) -> str | None:
@@ -56,13 +37,6 @@ def is_optional(data: Any, path: AppPath) -> bool:
         return key not in form.kinds
     form = form.long if isinstance(form, Either) else form
     return isinstance(form, Keys) and isinstance(key, str) and key in form.keys and not form.keys[key].required
-
-
-def shape_field(path: AppPath) -> AppPath:
-    """Returns the one name for a field of a shape. A workflow's result has the fields of all its `return` steps."""
-    if path[4:5] != ("return",):
-        return path
-    return *path[:3], "*", *(part for part in path[4:] if isinstance(part, str))
 
 
 def position_for(data: Any, path: AppPath) -> int | None:

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from treadle.definition.read.forms import AnyValue, BareExpression, Form, Text
+from treadle.definition.read.forms import AnyValue, BareExpression, Form, Text, inner_form
 from treadle.editing.text.document import Splice
 from treadle.editing.text.paths import AppPath
-from treadle.editing.text.places import inner_form
 from treadle.expression.model import ExpressionError
 from treadle.expression.syntax.tokens import Cursor, split_template
 

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Any, Self
 
-from treadle.definition.read.forms import Form
+from treadle.definition.read.forms import Form, inner_form
 from treadle.definition.read.scalars import is_bare_text
 from treadle.definition.read.traps import in_quotes
 from treadle.editing.text.paths import Bare, Data, EditError
-from treadle.editing.text.places import inner_form, is_untyped, short_key
+from treadle.editing.text.places import is_untyped, short_key
 
 _WIDEST_FLOW = 70
 _NOT_PLAIN = re.compile(r"""^[ ?:,\[\]{}#&*!|>'"%@`]|^-(?: |$)|^(?:<<|=)$|^(?:---|\.\.\.)|: | #|[: ]$""")

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from treadle.definition.read.forms import BareExpression, Either, Form, Key, Keys, Names, Scalar
+from treadle.definition.read.forms import BareExpression, Either, Form, Key, Keys, Names, Scalar, inner_form
 from treadle.definition.read.nodes import Node
-from treadle.editing.text.places import inner_form, short_key
+from treadle.editing.text.places import short_key
 from treadle.errors import TreadleError
 from treadle.expression.syntax.tokens import split_template
 from treadle.web.editor import words
