@@ -35,7 +35,7 @@ _FORMS = [
 ]
 _COMPACT_ISO = re.compile(r"(?:\d{8}|\d{4}-\d\d-\d\d|\d{4}-?w\d\d-?\d)(?:t.+)?")  # 20270131T0900, 2027-W04-7
 _UNITS = {"w": 604_800_000, "d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
-_UNIT_NAMES = {
+UNIT_NAMES = {
     name: unit
     for unit, names in {
         "w": "w week weeks",
@@ -151,8 +151,8 @@ def parse_duration(text: str) -> timedelta:
             "For months, give a date, such as `current date/time + months:1`."
         )
     words, position, millis = " ".join(text.split()).lower(), 0, 0.0
-    while (part := _DURATION_PART.match(words, position)) and part[2] in _UNIT_NAMES:
-        millis += float(part[1]) * _UNITS[_UNIT_NAMES[part[2]]]
+    while (part := _DURATION_PART.match(words, position)) and part[2] in UNIT_NAMES:
+        millis += float(part[1]) * _UNITS[UNIT_NAMES[part[2]]]
         position = part.end()
     if words != "0" and (not words or position < len(words)):
         raise BadValue(f"{quoted(text)} is not a length of time. Write one like 500ms, 5s, 2m, 2h, 3d or 1h30m.")

@@ -59,6 +59,13 @@ def explain_cron(text: str) -> str:
     return CronSim(read_cron(text), datetime(2000, 1, 1, tzinfo=UTC)).explain()
 
 
+def cron_weekdays(line: str) -> list[int]:
+    """Returns the days of the week that a line names, from 0 for Monday; none if it counts them, as `MON#1` does."""
+    days = CronSim(line, datetime(2000, 1, 1, tzinfo=UTC)).weekdays
+    numbers = [day for day in days if isinstance(day, int)]
+    return sorted({(day - 1) % 7 for day in numbers}) if len(numbers) == len(days) else []
+
+
 def cron_warnings(line: str) -> Iterator[str]:
     fields = line.split()
     for field, (unit, period, size) in zip(reversed(fields), _FIELDS, strict=False):

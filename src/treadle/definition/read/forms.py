@@ -6,7 +6,7 @@ its fields from the same forms, with the hints that they carry.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from difflib import get_close_matches
 from typing import Any, Literal, Protocol, TypeAlias
@@ -17,9 +17,15 @@ from treadle.errors import suggest
 
 JsonSchema: TypeAlias = dict[str, Any]
 # What a scalar or a map's keys can name. A "type" is one of things, and a "value type" is any, such as `list of text`.
-Named: TypeAlias = Literal[
-    "type", "value type", "workflow", "function", "service", "field", "parameter", "zone", "cron"
-]
+Named: TypeAlias = Literal["type", "value type", "workflow", "function", "service", "field", "parameter", "zone"]
+# The notations that a value can be in. The editor has menus for each.
+Notation: TypeAlias = Literal["cron", "duration", "rate", "size"]
+NOTATIONS: Mapping[Notation, str] = {
+    "cron": "Write five cron fields, six with seconds first, or @daily.",
+    "duration": "Write one such as 5s, 2h, 3d or 1h30m.",
+    "rate": "Write one such as 10/s, 100/m or 5/10s.",
+    "size": "Write one such as 500 kB or 10 MB.",
+}
 
 _SCALARS = ["string", "number", "boolean"]
 # What other tools call the same thing.
@@ -64,6 +70,9 @@ class Scalar:
     example: str
     names: Named | None = None
     declares: bool = False  # it is a new name, which expressions can use
+    notation: Notation | None = None
+    suggested: tuple[tuple[str, str], ...] = ()  # values that the editor lists, each with what it means
+    is_other: bool = False  # it cannot name the workflow that it is in
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
         if not isinstance(node.content, str) or not node.content.strip():
@@ -77,6 +86,7 @@ class Scalar:
 @dataclass(frozen=True)
 class Choice:
     choices: tuple[str, ...]
+    labels: tuple[str, ...] = ()  # in the editor, where the choices' own words will not do
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
         written = node.content.lower() if isinstance(node.content, str) else ""
@@ -128,6 +138,8 @@ class Text:
     """A literal, or text that holds `${…}`."""
 
     lines: bool = False  # it usually has several
+    example: str = ""
+    notation: Notation | None = None
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
         if not isinstance(node.content, str):
@@ -136,6 +148,10 @@ class Text:
 
     def schema(self) -> JsonSchema:
         return {"type": [*_SCALARS, "null"]}
+
+
+def notation_of(form: Form | None) -> Notation | None:
+    return form.notation if isinstance(form, Scalar | Text) else None
 
 
 @dataclass(frozen=True)
@@ -183,12 +199,16 @@ class Key:
     label: str = ""  # in the editor, where the key's own words will not do
     phrase: str = ""  # its part of a step's sentence, with {} for its value
     usual: bool = False  # the editor shows its field even while it is not set
+    usual_with: str = ""  # or does so while this key stands beside it
+    common: bool = False  # the editor has a button for it, and not only a line in the menu of further keys
+    applies: Callable[[Node], bool] | None = None  # whether it can be added to a map, as that is written
     group: str = ""  # for a kind of step, its heading in the menu; for a workflow's key, its part of the page
 
     @property
     def description(self) -> str:
         needed = f" It needs `{'` or `'.join(self.needs)}`." if self.needs else ""
-        return self.meaning + needed + (f" The default is {self.default}." if self.default else "")
+        written = f" {NOTATIONS[notation]}" if (notation := notation_of(self.form)) else ""
+        return self.meaning + written + needed + (f" The default is {self.default}." if self.default else "")
 
 
 @dataclass(frozen=True)

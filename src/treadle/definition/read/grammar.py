@@ -1,5 +1,6 @@
 """Every key of the app file. This one table drives the check of its structure, its JSON Schema and the editor."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from treadle.definition.read.forms import (
@@ -17,12 +18,35 @@ from treadle.definition.read.forms import (
     Steps,
     Text,
 )
+from treadle.definition.read.nodes import Node
 
 EXPRESSION, TEXT, VALUE, UNTYPED = BareExpression(), Text(), AnyValue(), AnyValue(untyped=True)
 FLAG, LINES = Choice(("yes", "no")), Text(lines=True)
 TYPE, THING_TYPE = Scalar("text", "value type"), Scalar("Task", "type")
-WORKFLOW_NAME, DURATION = Scalar("send_report", "workflow"), Scalar("30s")
+WORKFLOW_NAME, DURATION = Scalar("send_report", "workflow"), Scalar("30s", notation="duration")
+DELAY, SECRET = Text(example="5s", notation="duration"), Text(example="${env API_SECRET}")
+_NO_LIMIT = (("none", "No limit"),)
 START, LIMITS = "start", "limits"  # the groups of a workflow's keys
+
+
+def _without(*keys: str) -> Callable[[Node], bool]:
+    return lambda node: not any(key in node for key in keys)
+
+
+def _can_be_a_trigger(workflow: Node) -> bool:
+    return not workflow.section("parameters") and _without("cron", "expose")(workflow)
+
+
+def _never_replies(workflow: Node) -> bool:
+    return not any("reply" in step for step in workflow.listed("steps"))
+
+
+def _is_not_a_list(field: Node) -> bool:
+    return not str((field.get("type") or field).content).startswith("list of")
+
+
+def _has_a_free_format(signature: Node) -> bool:
+    return "format" not in signature or signature["format"].content not in ("slack", "standard")
 
 
 def _one_or_more(form: Form, noun: str = "value") -> Form:
@@ -54,8 +78,13 @@ def _step(
             required=kind == "let",
             label="Name the result",
             phrase="and name it {}",
+            common=True,
         ),
-        "on_error": Key(Choice(("continue",)), "Roll the step back, record why, and go on.", label="If it fails"),
+        "on_error": Key(
+            Choice(("continue",), ("go on with the next step",)),
+            "Roll the step back, record why, and go on.",
+            label="If it fails",
+        ),
     }
     if kind not in ("let", "return", "stop", "fail", "wait", "reply"):
         undo = {
@@ -74,19 +103,36 @@ def _step(
 _FIELDS = Names(VALUE, "field", of="field")
 _SET = Key(_FIELDS, "A value for each field.", usual=True)
 _WITH = Key(Names(VALUE, "parameter", of="parameter"), "A value for each parameter.", label="Parameters", usual=True)
-_HEADERS = Key(Names(TEXT, "header"), "A value for each header.")
-_RATE = Key(Scalar("10/s"), "Evenly spaced starts, such as 10/s, 100/m or 5/10s.", group=LIMITS)
-_CONCURRENCY = Key(Scalar("5"), "The most at one time, over all workers.", group=LIMITS)
+_HEADERS = Key(Names(TEXT, "header"), "A value for each header.", common=True)
+_RATE = Key(Scalar("10/s", notation="rate"), "The most starts in a time, evenly spaced.", common=True, group=LIMITS)
+_CONCURRENCY = Key(Scalar("5"), "The most at one time, over all workers.", label="Most at once", group=LIMITS)
 _TIMEZONE = Key(
     Scalar("Europe/Berlin", "zone"),
-    "An IANA time zone, for cron, calendar arithmetic and dates as text.",
+    "The time zone of schedules, calendar arithmetic and dates as text, by its IANA name.",
     label="Time zone",
 )
 _MAX_FILES = Key(
-    Scalar("25 MB"), "The most that its files may hold in all.", label="Size limit for files", default="25 MB"
+    Scalar("25 MB", notation="size"),
+    "The most that its files may hold in all.",
+    label="Size limit for files",
+    default="25 MB",
 )
 _SAFE_TO_REPEAT = Key(FLAG, "Whether a call whose outcome is unknown may be retried.")
 
+_ONE_BODY = _without("json", "form", "body", "multipart")
+_CONTENT_TYPES = (
+    ("application/xml", "XML"),
+    ("text/csv", "CSV"),
+    ("text/plain", "Plain text"),
+    ("application/json", "JSON"),
+)
+_CHARSETS = (
+    ("windows-1252", "Western European"),
+    ("shift_jis", "Japanese"),
+    ("gb18030", "Chinese"),
+    ("utf-16", "UTF-16"),
+)
+_STATUSES = (("404", "Not found"), ("409", "Conflict"), ("422", "Not valid"), ("5xx", "Any error of the server"))
 _ADDRESSES = _one_or_more(TEXT, "address")
 _RETURNS = Either(TYPE, Names(TYPE, "field"))
 
@@ -94,14 +140,14 @@ EMAIL = Keys(
     "`email`",
     {
         "to": Key(_ADDRESSES, "One or more addresses.", required=True, phrase="to {}"),
-        "cc": Key(_ADDRESSES, "Addresses that get a copy."),
+        "cc": Key(_ADDRESSES, "Addresses that get a copy.", common=True),
         "bcc": Key(_ADDRESSES, "Addresses that get a hidden copy."),
         "reply_to": Key(_ADDRESSES, "Where replies go."),
         "subject": Key(TEXT, "The subject line.", usual=True),
         "body": Key(LINES, "The message as plain text.", usual=True),
         "html": Key(LINES, "The message as HTML. What is inserted is escaped.", label="HTML"),
-        "attachments": Key(_one_or_more(TEXT, "file"), "Files, or their addresses."),
-        "max_files": _MAX_FILES,
+        "attachments": Key(_one_or_more(TEXT, "file"), "Files, or their addresses.", common=True),
+        "max_files": replace(_MAX_FILES, needs=("attachments",)),
     },
 )
 
@@ -122,24 +168,39 @@ HTTP = Keys(
             usual=True,
             phrase="with {}",
         ),
-        "service": Key(Scalar("crm", "service"), "One of the app's services.", phrase="through {}"),
-        "query": Key(Names(_one_or_more(TEXT)), "Query values. Empty ones are left out."),
+        "service": Key(Scalar("crm", "service"), "One of the app's services.", phrase="through {}", common=True),
+        "query": Key(Names(_one_or_more(TEXT)), "Values for the address, after its `?`. Empty ones are left out."),
         "headers": _HEADERS,
-        "json": Key(UNTYPED, "Sent as JSON.", label="JSON body"),
-        "form": Key(Names(_one_or_more(TEXT)), "A form body. Empty values are left out.", label="Form body"),
+        "json": Key(UNTYPED, "Sent as JSON.", label="JSON body", common=True, applies=_ONE_BODY),
+        "form": Key(
+            Names(_one_or_more(TEXT)), "A form body. Empty values are left out.", label="Form body", applies=_ONE_BODY
+        ),
         "body": Key(
             LINES,
             "A body as it is written. What is inserted is escaped as its content type requires.",
             label="Text body",
+            applies=_ONE_BODY,
         ),
-        "multipart": Key(Names(_one_or_more(TEXT)), "A form body that can hold files.", label="Form with files"),
-        "content_type": Key(Scalar("application/xml"), "The type of the body.", needs=("json", "form", "body")),
-        "max_files": _MAX_FILES,
-        "charset": Key(Scalar("windows-1252"), "The charset of a reply that names none.", default="UTF-8"),
+        "multipart": Key(
+            Names(_one_or_more(TEXT)), "A form body that can hold files.", label="Form with files", applies=_ONE_BODY
+        ),
+        "content_type": Key(
+            Scalar("application/xml", suggested=_CONTENT_TYPES), "The type of the body.", needs=("json", "form", "body")
+        ),
+        "max_files": replace(_MAX_FILES, needs=("multipart", "body")),
+        "charset": Key(
+            Scalar("windows-1252", suggested=_CHARSETS), "The charset of a reply that names none.", default="UTF-8"
+        ),
         "timeout": Key(DURATION, "How long the call may take.", default="30s"),
-        "max_reply": Key(Scalar("10 MB"), "The largest reply.", label="Size limit for the reply", default="10 MB"),
-        "accept": Key(_one_or_more(Scalar("404"), "status"), "Statuses besides 2xx that are answers."),
-        "returns": Key(_RETURNS, "The reply's type, or its fields."),
+        "max_reply": Key(
+            Scalar("10 MB", notation="size"), "The largest reply.", label="Size limit for the reply", default="10 MB"
+        ),
+        "accept": Key(
+            _one_or_more(Scalar("404", suggested=_STATUSES), "status"),
+            "Statuses besides 2xx that are answers, and not failures.",
+            label="Accept a status",
+        ),
+        "returns": Key(_RETURNS, "The reply's type, or its fields, for later steps to read.", common=True),
         "safe_to_repeat": _SAFE_TO_REPEAT,
     },
 )
@@ -148,27 +209,51 @@ _CREATE = {
     "set": _SET,
     "match": Key(
         _one_or_more(Scalar("email", "field"), "field"),
-        "Fields in `set`: the thing that matches them is changed instead.",
+        "If a thing has the same values in these fields, it is changed instead.",
         label="Change a match instead",
         phrase="or change the one with the same {}",
     ),
-    "for_each": Key(EXPRESSION, "A list: makes one thing for each item, `this`, in this run.", phrase="for each of {}"),
+    "for_each": Key(
+        EXPRESSION, "A list: makes one thing for each item, `this`, in this run.", phrase="for each of {}", common=True
+    ),
 }
 _CHANGE = {
     "set": _SET,
-    "add": Key(_FIELDS, "An item or a list to add to each list field.", label="Add to a list"),
-    "remove": Key(_FIELDS, "An item or a list to remove from each list field.", label="Remove from a list"),
+    "add": Key(_FIELDS, "An item or a list to add to each list field.", label="Add to a list", common=True),
+    "remove": Key(
+        _FIELDS, "An item or a list to remove from each list field.", label="Remove from a list", common=True
+    ),
 }
 _SCHEDULE = {
     "with": _WITH,
-    "at": Key(EXPRESSION, "The date when it is due.", label="At a date", phrase="at {}"),
-    "after": Key(TEXT, "How much later it is due, such as 5s, 2h or 3d.", label="After a delay", phrase="after {}"),
-    "key": Key(TEXT, "Replaces the waiting run that has this key."),
-    "for_each": Key(EXPRESSION, "A list: one run for each item, `this`.", phrase="for each of {}"),
+    "at": Key(
+        EXPRESSION,
+        "The date when it is due.",
+        label="At a date",
+        phrase="at {}",
+        common=True,
+        applies=_without("after"),
+    ),
+    "after": Key(
+        DELAY,
+        "How much later it is due.",
+        label="After a delay",
+        phrase="after {}",
+        common=True,
+        applies=_without("at"),
+    ),
+    "key": Key(TEXT, "Replaces the waiting run that has this key.", applies=_without("for_each")),
+    "for_each": Key(
+        EXPRESSION,
+        "A list: one run for each item, `this`.",
+        phrase="for each of {}",
+        common=True,
+        applies=_without("key"),
+    ),
     "batch": Key(
         Scalar("100"), "`this` is a list of up to this many items.", phrase="in batches of {}", needs=("for_each",)
     ),
-    "interval": Key(TEXT, "The time from one run to the next.", phrase="every {}", needs=("for_each",)),
+    "interval": Key(DELAY, "The time from one run to the next.", phrase="every {}", needs=("for_each",)),
     "detach": Key(FLAG, "Starts a job of its own.", default="no", label="As its own job"),
     "then": Key(
         Keys(
@@ -177,43 +262,66 @@ _SCHEDULE = {
         ),
         "What runs once when the list or loop has ended. It can read `job's done`, `failed` and `results`.",
         label="When all have ended",
+        common=True,
     ),
 }
 _PYTHON = {"with": _WITH, "safe_to_repeat": _SAFE_TO_REPEAT}
 _RECUR = {
     "for": Key(EXPRESSION, "The thing that the workflow gets.", required=True, phrase="for {}"),
     "every": Key(
-        Choice(("day", "week", "month", "quarter", "year", "none")),
-        "day, week, month, quarter or year; none ends it.",
+        Choice(
+            ("day", "week", "month", "quarter", "year", "none"),
+            ("day", "week", "month", "quarter", "year", "none: stop repeating"),
+        ),
+        "How often it runs; none ends it.",
         required=True,
         phrase="every {}",
     ),
-    "at": Key(EXPRESSION, "The date of the first run.", label="First run", phrase="from {}"),
+    "at": Key(EXPRESSION, "The date of the first run.", label="First run", phrase="from {}", common=True),
 }
 
 _WAIT = Keys(
     "`wait`",
     {
         "signal": Key(
-            TEXT, "The key of the signal to wait for.", label="For a signal", usual=True, phrase="for the signal {}"
+            TEXT,
+            "The key of the signal to wait for.",
+            label="For a signal",
+            usual=True,
+            phrase="for the signal {}",
+            applies=_without("after", "at"),
         ),
         "timeout": Key(
-            TEXT,
-            "The longest wait, such as 3d. The result's `timed_out` is then yes.",
+            DELAY,
+            "The longest wait. The result's `timed_out` is then yes.",
             phrase="at most {}",
             needs=("signal",),
         ),
         "returns": Key(_RETURNS, "The fields of its data, or a shape.", needs=("signal",)),
-        "after": Key(TEXT, "How long to wait, such as 5s, 2h or 3d.", label="For a time", usual=True, phrase="for {}"),
-        "at": Key(EXPRESSION, "The date to wait for.", label="Until a date", usual=True, phrase="until {}"),
+        "after": Key(
+            DELAY,
+            "How long to wait.",
+            label="For a time",
+            usual=True,
+            phrase="for {}",
+            applies=_without("signal", "at"),
+        ),
+        "at": Key(
+            EXPRESSION,
+            "The date to wait for.",
+            label="Until a date",
+            usual=True,
+            phrase="until {}",
+            applies=_without("signal", "after"),
+        ),
     },
 )
 
 _REPLY = Keys(
     "`reply`",
     {
-        "text": Key(TEXT, "A body of plain text.", usual=True),
-        "json": Key(UNTYPED, "Sent as JSON."),
+        "text": Key(TEXT, "A body of plain text.", usual=True, applies=_without("json")),
+        "json": Key(UNTYPED, "Sent as JSON.", label="JSON", common=True, applies=_without("text")),
         "status": Key(TEXT, "The HTTP status.", default="200"),
     },
 )
@@ -283,14 +391,14 @@ _STEPS = [
         "signal",
         TEXT,
         "Sends a signal, by its key.",
-        {"data": Key(UNTYPED, "Its data, as JSON.")},
+        {"data": Key(UNTYPED, "Its data, as JSON.", common=True)},
         group="Flow",
         phrase="Send {}",
         label="a signal",
     ),
     _step(
         "use",
-        WORKFLOW_NAME,
+        replace(WORKFLOW_NAME, is_other=True),
         "Runs another workflow inline, and returns its result.",
         {"with": _WITH},
         group="Workflows",
@@ -344,8 +452,8 @@ _RETRY = Keys(
     "`retry`",
     {
         "attempts": Key(Scalar("10"), "The most tries of one call.", default="10"),
-        "backoff": Key(DURATION, "The first wait, which then doubles.", default="1s"),
-        "max_backoff": Key(DURATION, "The longest wait.", default="1h"),
+        "backoff": Key(DURATION, "The first wait, which then doubles.", label="First wait", default="1s"),
+        "max_backoff": Key(DURATION, "The longest wait.", label="Longest wait", default="1h"),
     },
 )
 
@@ -353,26 +461,39 @@ _SIGNATURE = Keys(
     "`signature`",
     {
         "header": Key(Scalar("X-Signature"), "The header that holds the HMAC of the body.", required=True),
-        "secret": Key(TEXT, "The shared secret, as `${env NAME}`.", required=True),
-        "algorithm": Key(Choice(("sha1", "sha256", "sha512")), "The hash of the HMAC.", default="sha256"),
-        "format": Key(Choice(("hex", "base64", "stripe", "slack", "standard")), "How the sender signs.", default="hex"),
-        "prefix": Key(Scalar("sha256="), "What stands before the signature in the header."),
+        "secret": Key(SECRET, "The shared secret, as `${env NAME}`.", required=True),
+        "algorithm": Key(
+            Choice(("sha1", "sha256", "sha512")), "The hash of the HMAC.", default="sha256", applies=_has_a_free_format
+        ),
+        "format": Key(
+            Choice(("hex", "base64", "stripe", "slack", "standard")), "How the sender signs.", default="hex", usual=True
+        ),
+        "prefix": Key(Scalar("sha256="), "What stands before the signature in the header.", applies=_has_a_free_format),
     },
 )
 _SHARED_KEY = Keys(
     "`key`",
     {
-        "parameter": Key(Scalar("token"), "The name that holds the key, in the query or the body.", usual=True),
-        "header": Key(Scalar("X-Api-Key"), "The header that holds the key."),
-        "secret": Key(TEXT, "The key, as `${env NAME}`.", required=True),
+        "parameter": Key(
+            Scalar("token"),
+            "The name that holds the key, in the query or the body.",
+            usual=True,
+            applies=_without("header"),
+        ),
+        "header": Key(Scalar("X-Api-Key"), "The header that holds the key.", applies=_without("parameter")),
+        "secret": Key(SECRET, "The key, as `${env NAME}`.", required=True),
     },
 )
 _WEBHOOK = Keys(
     "`webhook`",
     {
-        "body": Key(Scalar("event", "parameter"), "The parameter that gets the whole body: a shape, a list or text."),
+        "body": Key(
+            Scalar("event", "parameter"),
+            "The parameter that gets the whole body: a shape, a list or text.",
+            common=True,
+        ),
         "headers": Key(Names(Scalar("X-Request-Id"), "parameter"), "For a parameter, the header that fills it."),
-        "signature": Key(_SIGNATURE, "A request without this signature is refused."),
+        "signature": Key(_SIGNATURE, "A request without this signature is refused.", common=True),
         "key": Key(_SHARED_KEY, "A request without this key is refused. Beside `signature`, only a GET needs it."),
     },
 )
@@ -381,12 +502,21 @@ WORKFLOW = Keys(
     "a workflow",
     {
         "steps": Key(Items(Steps(dict(_STEPS))), "What it does, in order.", required=True),
-        "parameters": Key(PARAMETERS, "The values that each run is given, with their types.", usual=True, group=START),
-        "only_when": Key(EXPRESSION, "A run does nothing unless this is yes.", group=START),
+        "parameters": Key(
+            PARAMETERS,
+            "The values that each run is given, with their types.",
+            usual=True,
+            applies=_without("trigger"),
+            group=START,
+        ),
+        "only_when": Key(
+            EXPRESSION, "A run does nothing unless this is yes.", usual_with="trigger", common=True, group=START
+        ),
         "max_loops": Key(
-            Scalar("1000"),
+            Scalar("1000", suggested=_NO_LIMIT),
             "How many runs it may have by scheduling itself, or `none`.",
             label="Most loops",
+            common=True,
             group=LIMITS,
         ),
         "budget": Key(Scalar("5000"), "The workload units at which its job is held.", group=LIMITS),
@@ -394,6 +524,7 @@ WORKFLOW = Keys(
             Either(Scalar("10"), _RETRY),
             "The most tries of one outside call, and the waits between them.",
             label="Retries",
+            common=True,
             group=LIMITS,
         ),
         "rate": _RATE,
@@ -402,46 +533,57 @@ WORKFLOW = Keys(
             EXPRESSION,
             "Counts `rate` and `concurrency` apart for each value of this.",
             needs=("rate", "concurrency"),
+            label="Apart for each",
             group=LIMITS,
         ),
-        "once_per": Key(EXPRESSION, "Starts with an equal value are one job.", group=LIMITS),
+        "once_per": Key(
+            EXPRESSION, "Starts for which this has the same value are one job, so a repeat does nothing.", group=LIMITS
+        ),
         "queue": Key(
             Scalar("heavy"), "Only workers that take this queue perform its runs.", group=LIMITS, default="default"
         ),
         "priority": Key(Scalar("10"), "From -100 to 100. Higher goes first.", group=LIMITS, default="0"),
         "cron": Key(
-            Scalar("0 9 * * *", "cron"),
-            "When it starts by itself: five fields, six with seconds first, or @daily.",
+            Scalar("0 9 * * *", notation="cron"),
+            "When it starts by itself.",
+            common=True,
+            applies=_without("trigger"),
             label="On a schedule",
             phrase="{}",
             group=START,
         ),
+        "timezone": replace(_TIMEZONE, usual_with="cron", group=START),
         "overlap": Key(
-            Choice(("wait", "skip", "allow")),
-            "What a tick does while the last one's job goes on.",
+            Choice(("wait", "skip", "allow"), ("wait for it", "skip this time", "run beside it")),
+            "What happens when it is due while its last job still goes on.",
+            label="If still running",
             default="wait",
             needs=("cron",),
             group=START,
         ),
         "catch_up": Key(
-            Choice(("one", "all", "none")),
-            "How many missed ticks run after downtime.",
+            Choice(("one", "all", "none"), ("run once", "run for each", "skip them")),
+            "How many of the times that were missed run after downtime.",
+            label="If times were missed",
             default="one",
             needs=("cron",),
             group=START,
         ),
-        "timezone": _TIMEZONE,
         "trigger": Key(
             THING_TYPE,
             "Runs whenever a thing of this type is made, changed or deleted.",
             label="When data changes",
+            common=True,
+            applies=_can_be_a_trigger,
             phrase="when any {} changes",
             group=START,
         ),
         "expose": Key(
-            Choice(("token", "public")),
+            Choice(("token", "public"), ("with a token", "public: anyone")),
             "Who may start it through the Workflow API.",
             label="Through the API",
+            common=True,
+            applies=_without("trigger"),
             phrase="through the API ({})",
             group=START,
         ),
@@ -453,10 +595,14 @@ WORKFLOW = Keys(
             group=START,
         ),
         "respond": Key(
-            Choice(("early",)), "The reply does not wait for the first run.", needs=("expose",), group=START
+            Choice(("early",), ("at once",)),
+            "The reply does not wait for the first run.",
+            applies=_never_replies,
+            needs=("expose",),
+            group=START,
         ),
         "not_run": Key(
-            Scalar("200"),
+            Scalar("200", suggested=(("200", "OK"), ("400", "Bad request"))),
             "The status where `only_when` is no.",
             label="Status if not run",
             default="400",
@@ -464,7 +610,11 @@ WORKFLOW = Keys(
             group=START,
         ),
         "webhook": Key(
-            _WEBHOOK, "Reads a whole body and headers, and checks a signature or key.", needs=("expose",), group=START
+            _WEBHOOK,
+            "Reads a whole body and headers, and checks a signature or key.",
+            common=True,
+            needs=("expose",),
+            group=START,
         ),
     },
 )
@@ -487,16 +637,23 @@ _API_SETTINGS = Keys(
             "Sites whose pages may call the APIs (CORS).",
             usual=True,
         ),
-        "max_body": Key(Scalar("5 MB"), "The largest request body.", default="5 MB"),
+        "max_body": Key(Scalar("5 MB", notation="size"), "The largest request body.", default="5 MB"),
         "max_wait": Key(DURATION, "The longest that a reply waits for its first run.", default="25s"),
-        "public_rate": Key(Scalar("20/s"), "Requests without a token from one address.", default="20/s"),
+        "public_rate": Key(
+            Scalar("20/s", notation="rate"), "Requests without a token from one address.", default="20/s"
+        ),
     },
 )
 _SETTINGS = Keys(
     "`settings`",
     {
         "timezone": replace(_TIMEZONE, default="UTC", usual=True),
-        "max_depth": Key(Scalar("10"), "The depth past which a run is held, or `none`.", default="10", usual=True),
+        "max_depth": Key(
+            Scalar("10", suggested=_NO_LIMIT),
+            "The depth past which a run is held, or `none`.",
+            default="10",
+            usual=True,
+        ),
         "email": Key(_EMAIL_SETTINGS, "How email is sent.", usual=True),
         "allow_hosts": Key(
             _one_or_more(Scalar("10.0.0.5"), "host"), "Private hosts that a URL from data may name.", usual=True
@@ -510,8 +667,8 @@ _SETTINGS = Keys(
 _FIELD = _typed(
     "a field",
     {
-        "index": Key(FLAG, "Makes searches by it fast.", default="no"),
-        "unique": Key(FLAG, "No two things may have the same value.", default="no"),
+        "index": Key(FLAG, "Makes searches by it fast.", default="no", applies=_is_not_a_list),
+        "unique": Key(FLAG, "No two things may have the same value.", default="no", applies=_is_not_a_list),
     },
 )
 _OAUTH2 = Keys(
@@ -519,9 +676,9 @@ _OAUTH2 = Keys(
     {
         "token_url": Key(TEXT, "The address that issues tokens.", required=True, label="Token URL"),
         "client_id": Key(TEXT, "The id that the service gave your app.", required=True, label="Client ID"),
-        "client_secret": Key(TEXT, "The secret that goes with that id, as `${env NAME}`.", usual=True),
+        "client_secret": Key(SECRET, "The secret that goes with that id, as `${env NAME}`.", usual=True),
         "refresh_token": Key(
-            TEXT, "Only to act for a user who has agreed: the first refresh token, as `${env NAME}`.", usual=True
+            SECRET, "Only to act for a user who has agreed: the first refresh token, as `${env NAME}`.", usual=True
         ),
         "scope": Key(_one_or_more(TEXT, "scope"), "The scopes to ask for."),
         "client_auth": Key(Choice(("basic", "body")), "Where the client's id and secret go.", default="basic"),
@@ -532,7 +689,7 @@ _SERVICE = Keys(
     {
         "url": Key(TEXT, "The address that its calls start with.", required=True, label="URL"),
         "headers": replace(_HEADERS, meaning="Sent with each of its calls.", usual=True),
-        "oauth2": Key(_OAUTH2, "Gets and renews an access token for its calls.", label="OAuth 2"),
+        "oauth2": Key(_OAUTH2, "Gets and renews an access token for its calls.", label="OAuth 2", common=True),
         "rate": _RATE,
         "concurrency": _CONCURRENCY,
     },

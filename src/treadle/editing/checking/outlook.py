@@ -1,12 +1,14 @@
-"""What can be told of a workflow before it runs: whether its loop ends, and what it costs."""
+"""What can be told of a workflow before it runs: when it starts, whether its loop ends, and what it costs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from treadle.definition.analysis.hops import Hop, hops_of, routes, set_ticking
 from treadle.definition.analysis.proof import explain_proof
 from treadle.definition.model import Change, Copy, Create, Delete, Http, Python, Schedule, Step, Use
 from treadle.editing.checking.checked import Checked
+from treadle.engine.lifecycle.calendar import next_tick
 from treadle.engine.state import prices
 from treadle.expression.model import THIS, Term
 from treadle.expression.terms import PER_ITEM
@@ -32,6 +34,14 @@ class Cost:
     per_run: float
     per_item: float | None  # for each item of its lists, with the run that it starts; in a loop, for each round
     varies_with: tuple[str, ...]  # what adds to both
+
+
+def next_ticks(checked: Checked, name: str, after: datetime, most: int = 3) -> list[datetime]:
+    """Returns the next times at which the calendar would start a workflow, in its zone."""
+    workflow, ticks = checked.workflows[name], list[datetime]()
+    while workflow.cron and len(ticks) < most and (tick := next_tick(workflow.cron.line, workflow.zone, after)):
+        ticks.append((after := tick).astimezone(workflow.zone))
+    return ticks
 
 
 def ending(checked: Checked, name: str) -> Ending:

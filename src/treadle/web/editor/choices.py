@@ -5,7 +5,7 @@ from zoneinfo import available_timezones
 
 from treadle.definition.compile.declarations import SIMPLE_TYPES
 from treadle.definition.model import Parameter
-from treadle.definition.read.forms import Choice, Form, Named, Scalar
+from treadle.definition.read.forms import Choice, Either, Form, Named, Scalar
 from treadle.editing.text.paths import AppPath
 from treadle.values.convert import to_text
 from treadle.values.types import BUILT_IN_FIELDS
@@ -13,19 +13,28 @@ from treadle.web.editor import words
 from treadle.web.editor.context import EditorContext
 
 SELDOM = BUILT_IN_FIELDS  # fields that a step rarely sets
-CRON_LINES = "*/5 * * * *", "0 * * * *", "0 9 * * *", "0 9 * * MON-FRI", "0 9 * * MON", "0 9 1 * *"
 
 
 def of(context: EditorContext, form: Form, path: AppPath) -> list[tuple[str, str]]:
     """Returns the values for the field at a path, each with its label."""
     match form:
         case Choice():
-            return words.unlabelled(form.choices)
-        case Scalar(names="cron"):
-            return [(line, words.schedule(line)) for line in CRON_LINES]
+            return list(zip(form.choices, form.labels or form.choices, strict=True))
         case Scalar(names=what) if what:
-            return words.unlabelled(_names(context, what, path))
+            names = _names(context, what, path)
+            return words.unlabelled(name for name in names if not (form.is_other and name == path[1]))
+        case Scalar():
+            return list(form.suggested)
     return []
+
+
+def can_be_filled(context: EditorContext, form: Form, path: AppPath) -> bool:
+    """Returns False for a field that would have nothing to choose from, or would name a result that its step lacks."""
+    form = form.short if isinstance(form, Either) else form
+    if isinstance(form, Scalar) and form.declares:
+        workflow = context.checked.workflows.get(str(path[1]))
+        return any(step.result and step.number - 1 == path[-2] for step in (workflow.steps if workflow else ()))
+    return not (isinstance(form, Scalar) and form.names) or bool(of(context, form, path))
 
 
 def default_of(parameter: Parameter, context: EditorContext) -> str:

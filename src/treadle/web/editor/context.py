@@ -121,7 +121,7 @@ class EditorContext:
         if is_problem and path and self.files.get(path) == "":
             form = form_at(self.files.data, path)
             match form.short if isinstance(form, Either) else form:
-                case Scalar(names=named) if named and named != "cron":
+                case Scalar(names=named) if named:
                     message = f"Choose a {words.noun_of(named)}."
                 case Scalar() | BareExpression() | Text():
                     message = "Fill this in."

@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from treadle.app.model import DataChange, Deciding
 from treadle.definition.compile.names import check_name
-from treadle.definition.read.forms import AnyValue, Either, Form, Items, Names, Scalar, Steps, Text
+from treadle.definition.read.forms import AnyValue, Either, Form, Items, Names, Scalar, Steps, Text, notation_of
 from treadle.definition.read.nodes import Node
 from treadle.definition.read.scalars import is_bare_text
 from treadle.editing.edits import Edit
@@ -22,6 +22,7 @@ from treadle.editing.text.places import form_at, is_optional, is_untyped
 from treadle.web.editor import notices, words
 from treadle.web.editor.context import EditorContext
 from treadle.web.editor.fields import blank
+from treadle.web.editor.pickers import PICKERS, picked
 from treadle.web.editor.tables import column_cells, is_cell
 
 
@@ -85,11 +86,13 @@ def perform(context: EditorContext) -> Response:
 def _set(asked: Asked) -> Next:
     path, form, text = asked.path, asked.form(), asked.value
     form = form.short if isinstance(form, Either) else form
+    if asked.field("picked") and (notation := notation_of(form)):
+        text = picked(PICKERS[notation], asked.field, asked.old if isinstance(asked.old, str) else "")
     if asked.field("list") and text:
         text = f"list of {text}"
     is_bare = is_untyped(form) and not is_bare_text(text) and asked.field("quoted") != "yes"
     value: Data | None = Bare(text) if is_bare else text
-    if not isinstance(form, Text | AnyValue):  # only these can be empty
+    if asked.field("picked") or not isinstance(form, Text | AnyValue):  # only these can be empty
         value = text.strip() or (None if is_optional(asked.context.files.data, path) else "")
     elif not text and is_cell(asked.context.files.data, path):
         is_last = path[0] == "options" and column_cells(asked.context, path) == [path]  # its column would go with it
@@ -103,7 +106,7 @@ def _set(asked: Asked) -> Next:
             return Next(notice=notices.of_rename(asked.context, edit.rename(path, str(value))))
         else:
             edit.set(path, value)
-    return Next()
+    return Next(path if asked.is_open else None)
 
 
 def _unset(asked: Asked) -> Next:

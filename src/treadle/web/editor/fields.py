@@ -8,6 +8,7 @@ from hashlib import sha256
 from typing import Literal
 
 from treadle.definition.read.forms import (
+    NOTATIONS,
     AnyValue,
     BareExpression,
     Choice,
@@ -17,23 +18,28 @@ from treadle.definition.read.forms import (
     Key,
     Keys,
     Names,
+    Notation,
     Scalar,
     Steps,
     Text,
+    notation_of,
 )
 from treadle.definition.read.nodes import Node, Problems
 from treadle.definition.read.scalars import is_bare_text, untyped
+from treadle.editing.checking.outlook import next_ticks
 from treadle.editing.text.paths import AppPath, Data, is_within
 from treadle.editing.text.places import is_untyped, short_key
 from treadle.values.types import Kind
 from treadle.web.editor import choices, words
 from treadle.web.editor.context import EditorContext, Issue
+from treadle.web.editor.pickers import PICKERS, Part
 
 MOST_OFFERED_OPEN = 12  # of a map's known keys, beyond which the unset ones wait behind a button
+FEW_OFFERS = 3  # which need no menu
 
 _SHAPES = {"value": "Make it one value", "list": "Make it a list of values", "map": "Make it keys with values"}
 
-Control = Literal["", "expression", "value", "text", "choice", "type"]
+Control = Literal["", "expression", "value", "text", "choice", "type", "picker"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +50,16 @@ class Offer:
     path: AppPath
     help: str = ""
     edit: str = ""
+    value: str = ""
+    is_common: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Switch:
+    """A button that leads from a field's menus to typing, or back. It has a value if the menus cannot show the old one."""
+
+    label: str
+    address: str
     value: str = ""
 
 
@@ -59,7 +75,10 @@ class Field:
     control_path: AppPath = ()  # where the control's value is, which in a long form is under `path`
     text: str | None = None  # None where it is not set
     hint: str = ""  # what stands in the control while it is not set
-    meaning: str = ""  # of its text, in words
+    example: str = ""  # or while it is empty
+    notes: list[str] = field(default_factory=list)  # what its text means, or how to write it
+    parts: list[Part] = field(default_factory=list)  # of a picker
+    switch: Switch | None = None
     choices: list[tuple[str, str]] = field(default_factory=list)  # each value with its label
     other_reading: str = ""  # what its text would be without quotes, where that matters, such as "number"
     is_quoted: bool = False
@@ -71,6 +90,15 @@ class Field:
     offers: list[Offer] = field(default_factory=list)
     shapes: list[Offer] = field(default_factory=list)  # the other structures that it can have
     issues: list[Issue] = field(default_factory=list)
+
+    @property
+    def buttons(self) -> list[Offer]:
+        return [each for each in self.offers if each.is_common or len(self.offers) <= FEW_OFFERS]
+
+    @property
+    def menu(self) -> list[Offer]:
+        """The offers that have no button."""
+        return [each for each in self.offers if each not in self.buttons]
 
     def walk(self) -> Iterator[Field]:
         yield self
@@ -156,16 +184,33 @@ class Fields:
         made.text, made.choices = _text(node), choices.of(self._context, form, made.path)
         if isinstance(form, Text):
             made.control = "value"
-            made.has_lines = form.lines
+            made.has_lines, made.example = form.lines, form.example and f"such as {form.example}"
         elif isinstance(form, Choice):
             made.control = "choice"
             chosen = node and form.conform(node, "", Problems()).content
             made.text = chosen if isinstance(chosen, str) else made.text
         else:
-            is_free = form.names in (None, "zone", "cron")
+            is_free = form.names in (None, "zone")
             made.control = "text" if is_free else "type" if form.names == "value type" else "choice"
-            made.hint = made.hint or (f"such as {form.example}" if is_free else "")
-            made.meaning = words.schedule(made.text) if form.names == "cron" and made.text else ""
+            made.example = f"such as {form.example}" if is_free else ""
+            if form.names == "zone":
+                made.hint = made.hint or f"{self._context.checked.around.settings.zone}, as in the settings"
+        if not isinstance(form, Choice) and form.notation:
+            self._picker(form.notation, form.example, made)
+
+    def _picker(self, notation: Notation, example: str, made: Field) -> None:
+        """Gives a field menus in place of its text, unless they cannot show that or the user has asked to type."""
+        context, picker, text = self._context, PICKERS[notation], (made.text or "").strip()
+        chosen, address = picker.read(text), context.address(made.path)
+        if chosen is None or (made.path == self._at and context.request.option("typed")):
+            made.switch = Switch("Use menus instead", address, example if chosen is None else "")
+            made.notes.append(NOTATIONS[notation])
+        else:
+            label = "Use dynamic data" if made.control == "value" else "Type cron" if notation == "cron" else "Type it"
+            made.switch = Switch(label, context.address(made.path, typed="yes"))
+            made.control, made.parts, made.example = "picker", picker.parts(chosen), ""
+        if notation == "cron" and (ticks := next_ticks(context.checked, str(made.path[1]), context.request.now)):
+            made.notes = [f"{words.capitalized(picker.in_words(text))}.", words.coming(ticks)]
 
     def _any(self, form: AnyValue, made: Field, node: Node | None) -> None:
         shape = "list" if node and isinstance(node.content, tuple) else "map" if _is_map(node) else "value"
@@ -188,6 +233,7 @@ class Fields:
             head = Field(made.control_path, made.id, hint=made.hint or _hint(long.keys[first]))
             self._field(form.short, head, node.get(first) if node and is_long else node)
             made.control, made.text, made.choices, made.hint = head.control, head.text, head.choices, head.hint
+            made.example = head.example
             rest = {name: key for name, key in long.keys.items() if name != first}
             self._keys(made, rest, node if is_long else None, long.keys)
             return
@@ -216,10 +262,11 @@ class Fields:
         entries = node.entries if node else {}
         for name, key in keys.items():
             path, label, value = (*made.path, name), words.label(name, key), entries.get(name)
-            if value is None and key.needs and not any(other in entries for other in key.needs):
+            is_asked_for = is_within(self._at, path)
+            if value is None and not (key.required or is_asked_for or self._can_add(key, path, node)):
                 continue
-            if value or key.required or key.usual or is_within(self._at, path):
-                row = Field(path, f"{made.id}-{name}", label, key.meaning, hint=_hint(key))
+            if value or key.required or key.usual or key.usual_with in entries or is_asked_for:
+                row = Field(path, f"{made.id}-{name}", label, self._help(key, path), hint=_hint(key))
                 row.is_removable = bool(value) and not key.required
                 if value is None and is_untyped(key.form):  # as a JSON body, which is usually an object
                     value = Node("", 0, {})
@@ -230,11 +277,23 @@ class Fields:
                     made.rows.append(row)
             else:
                 needed = (row for row in made.rows if row.control and row.path[-1] in key.needs)
-                next(needed, made).offers.append(Offer(label, path, key.meaning))
+                next(needed, made).offers.append(Offer(label, path, self._help(key, path), is_common=key.common))
         for name, value in entries.items():
             if known is not None and name not in known:
                 row = Field((*made.path, name), _id(made, name), name, is_named=True, is_removable=True)
                 made.rows.append(self._field(AnyValue(), row, value))
+
+    def _can_add(self, key: Key, path: AppPath, beside: Node | None) -> bool:
+        if key.needs and not (beside and any(other in beside for other in key.needs)):
+            return False
+        if key.applies and beside and not key.applies(beside):
+            return False
+        return choices.can_be_filled(self._context, key.form, path)
+
+    def _help(self, key: Key, path: AppPath) -> str:
+        if "`" not in key.meaning:
+            return key.meaning
+        return words.with_labels(key.meaning, self._context.files.data, path)
 
     def _names(self, form: Names, made: Field, node: Node | None) -> None:
         entries = node.entries if node else {}
@@ -257,7 +316,7 @@ class Fields:
                 if spec and row.control and spec.type.kind in (Kind.LIST, Kind.SHAPE):
                     row.shapes = [_reshaping(row, "list" if spec.type.kind is Kind.LIST else "map")]
             elif spec:
-                made.offers.append(Offer(name, path, str(spec.type)))
+                made.offers.append(Offer(name, path, words.capitalized(str(spec.type)), is_common=False))
 
     def _items(self, form: Items, made: Field, node: Node | None) -> None:
         items = node.content if node and isinstance(node.content, tuple) else ()
@@ -277,7 +336,10 @@ def _id(outer: Field, name: str) -> str:
 
 
 def _hint(key: Key) -> str:
-    return f"{key.default}, by default" if key.default else ""
+    said = PICKERS[notation].in_words(key.default) if (notation := notation_of(key.form)) else ""
+    if isinstance(key.form, Choice) and key.form.labels and key.default:
+        said = key.form.labels[key.form.choices.index(key.default)]
+    return f"{said or key.default}, by default" if key.default else ""
 
 
 def _text(node: Node | None) -> str | None:

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from treadle.definition.read.forms import BareExpression, Either, Form, Key, Keys, Names, Scalar, inner_form
+from treadle.definition.read.forms import BareExpression, Either, Form, Key, Keys, Names, Scalar, inner_form, notation_of
 from treadle.definition.read.nodes import Node
 from treadle.editing.text.places import short_key
 from treadle.errors import TreadleError
 from treadle.expression.syntax.tokens import split_template
 from treadle.web.editor import words
+from treadle.web.editor.pickers import PICKERS
 
 
 class Word(NamedTuple):
@@ -92,8 +93,8 @@ def _value(form: Form | None, node: Node) -> list[Word]:
         return [Word("dynamic", text)] if text else []
     if isinstance(node.content, tuple):
         return [word for item in node.content for word in (Word("plain", ", "), *_value(form, item))][1:]
-    if isinstance(form, Scalar) and form.names == "cron" and (said := words.schedule(text)):
-        return [Word("name", said[0].lower() + said[1:])]
+    if (notation := notation_of(form)) and (said := PICKERS[notation].in_words(text)):
+        return [Word("literal", said)]
     if isinstance(form, Scalar) and (form.names not in (None, "value type") or form.declares):
         return [Word("name", text)] if text else []
     return list(_template(text))

@@ -1,15 +1,15 @@
 """What the editor calls keys and places, and which page has each."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 from treadle.definition.read import grammar
-from treadle.definition.read.cron import explain_cron
 from treadle.definition.read.forms import AnyValue, Either, Form, Key, Keys, Named, Names, Scalar, Steps
 from treadle.editing.text.paths import AppPath, data_at
 from treadle.editing.text.places import form_at
-from treadle.errors import BadValue
 
 SECTIONS = grammar.APP.keys
 
@@ -31,12 +31,12 @@ def unlabelled(values: Iterable[str]) -> list[tuple[str, str]]:
     return [(value, value) for value in values]
 
 
-def schedule(line: str) -> str:
-    """Returns a cron line in words, or nothing if it is not one."""
-    try:
-        return explain_cron(line)
-    except BadValue:
-        return ""
+def coming(times: Sequence[datetime]) -> str:
+    """Returns the next times of a schedule, which are in its zone."""
+    clock = "%H:%M:%S" if any(each.second for each in times) else "%H:%M"
+    days = groupby(times, lambda each: f"{each:%a} {each.day} {each:%b %Y}")
+    said = (f"{day} at {', '.join(format(each, clock) for each in same)}" for day, same in days)
+    return f"Next, in {times[0].tzinfo}: {' · '.join(said)}"
 
 
 def label(name: str, key: Key) -> str:
@@ -111,7 +111,14 @@ def with_labels(message: str, data: Any, path: AppPath) -> str:
     if not _keys(form_at(data, path[:-1]), data_at(data, path[:-1])):
         own.add(path[-1])
     labels = {name: said for name, said in labels.items() if name not in own}
-    return re.sub(r"`(\w+)`", lambda key: f"“{labels[key[1]]}”" if key[1] in labels else key[0], message)
+    return re.sub(r"`(\w+)(?:: ([^`]+))?`", lambda key: _labelled(key, labels), message)
+
+
+def _labelled(key: re.Match[str], labels: Mapping[str, str]) -> str:
+    """Returns `key` or `key: value` with the key's label."""
+    if key[1] not in labels:
+        return key[0]
+    return f"`{key[2]}` in “{labels[key[1]]}”" if key[2] else f"“{labels[key[1]]}”"
 
 
 def _keys(form: Form | None, value: Any) -> Mapping[str, Key]:

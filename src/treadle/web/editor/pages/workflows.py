@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from starlette.responses import Response
 
 from treadle.definition.read import grammar
-from treadle.definition.read.forms import Key, Steps
+from treadle.definition.read.forms import Key, Scalar, Steps
 from treadle.definition.read.nodes import Node
 from treadle.editing.checking.outlook import cost, ending
 from treadle.editing.loops import RECIPES, usual_place
@@ -74,7 +74,7 @@ def show(context: EditorContext) -> Response:
         elsewhere=[each for each in context.files.get(("workflows",)) or () if each != name],
         limits=limits,
         general=general,
-        menu=_menu(steps),
+        menu=_menu(context, steps, path),
         recipes={
             key: (each, [(ask, choices.of(context, ask.form, path)) for ask in each.asks])
             for key, each in RECIPES.items()
@@ -96,11 +96,13 @@ def _step(context: EditorContext, steps: Steps, path: AppPath, node: Node, issue
     named = (word.text for word in summary.sentence if word.kind == "name")
     key = steps.kinds[kind].keys[kind]
     targets = tuple(name for name in named if name in context.checked.workflows)[:1]
-    return Card(path, summary, own, form, key.group == "Outside", targets if key.form == grammar.WORKFLOW_NAME else ())
+    names_one = isinstance(key.form, Scalar) and key.form.names == "workflow"
+    return Card(path, summary, own, form, key.group == "Outside", targets if names_one else ())
 
 
-def _menu(steps: Steps) -> dict[str, list[tuple[str, Key]]]:
+def _menu(context: EditorContext, steps: Steps, path: AppPath) -> dict[str, list[tuple[str, Key]]]:
     menu: dict[str, list[tuple[str, Key]]] = {}
     for kind, form in steps.kinds.items():
-        menu.setdefault(form.keys[kind].group or "Other", []).append((kind, form.keys[kind]))
+        if choices.can_be_filled(context, (key := form.keys[kind]).form, path):
+            menu.setdefault(key.group or "Other", []).append((kind, key))
     return menu

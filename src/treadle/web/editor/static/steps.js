@@ -63,7 +63,10 @@
       target.closest(".node").querySelector(".title > a")?.click();
     }
   });
-  addEventListener("drawn", aimMenu);
+  addEventListener("drawn", () => {
+    aimMenu();
+    if (menu()?.open) filter();
+  });
   addEventListener("input", ({ target }) => target.closest("#step-menu") && filter());
   addEventListener("keydown", (event) => {
     const { target } = event;
