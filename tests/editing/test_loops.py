@@ -6,7 +6,7 @@ from support.drafts import edited, files_of
 from treadle.editing.checking.checker import Checker
 from treadle.editing.checking.outlook import Ending, cost, ending
 from treadle.editing.edits import Edit
-from treadle.editing.loops import add_loop
+from treadle.editing.loops import add_loop, offered_loops
 from treadle.editing.text.paths import EditError
 
 APP = """\
@@ -30,9 +30,9 @@ workflows:
 STEPS = ("workflows", "go", "steps")
 
 
-def looped(recipe, files=None, **answers):
+def looped(recipe, files=None, subject=""):
     edit = Edit(files or files_of(APP))
-    add_loop(edit, Checker().check(edit.files), "go", recipe, answers)
+    add_loop(edit, Checker().check(edit.files), "go", recipe, subject)
     return edit.files
 
 
@@ -43,7 +43,8 @@ def sound(files):
 
 
 def test_each_item_in_order(start):
-    files = edited(looped("in_order", list="to do"), (*STEPS, 1, "set", "text"), "${item}${`sign-off`}")
+    listed = edited(files_of(APP), ("workflows", "go", "parameters", "to do"), "list of text")
+    files = edited(looped("in_order", listed, "to do"), (*STEPS, 1, "set", "text"), "${item}${`sign-off`}")
     assert ending(sound(files), "go") == Ending(
         True, True, "Each run takes 1 item off `to do`, so `to do is not empty` ends the loop."
     )
@@ -55,17 +56,17 @@ def test_each_item_in_order(start):
 
 
 def test_counting_up(start):
-    files = edited(looped("count", total="12"), (*STEPS, 0, "set", "size"), "${i}")
+    files = edited(looped("count"), (*STEPS, 0, "set", "size"), "${i}")
     assert ending(sound(files), "go").reason == (
-        "Each run adds 1 to `i`, so `i <= total` ends the loop. With its defaults it has at most 12 runs."
+        "Each run adds 1 to `i`, so `i <= total` ends the loop. With its defaults it has at most 10 runs."
     )
     app = start(files.texts["app.yaml"])
     assert [app.run("go", **given).state for given in ({}, {"total": 0}, {"total": 1})] == ["done"] * 3
-    assert app.eval("search for Note's size") == [*range(1, 13), 1]
+    assert app.eval("search for Note's size") == [*range(1, 11), 1]
 
 
 def test_all_at_once(start):
-    files = looped("at_once", type="To-do")
+    files = looped("at_once", subject="To-do")
     files = edited(files, ("workflows", "go_each", "steps", 0), {"change": "to_do", "set": {"name": "${this's name}!"}})
     sound(files)
     app = start(files.texts["app.yaml"])
@@ -74,18 +75,17 @@ def test_all_at_once(start):
     assert app.eval("search for `To-do`'s name") == ["a!", "b!", "c!"]
 
 
-@pytest.mark.parametrize(("day", "dates"), [("15", ["01-15", "02-15"]), ("last", ["01-31", "02-28"])])
-def test_every_month(start, day, dates):
-    files = looped("monthly", day=day, time="7:05")
+def test_every_month(start):
+    files = looped("monthly")
     files = edited(files, (*STEPS, 0, "set", "text"), '${scheduled date/time:formatted as("MM-dd HH:mm")}')
     assert "calendar" in ending(sound(files), "go").reason
     app = start(files.texts["app.yaml"])
     app.work("60d")
-    assert app.eval("search for Note's text") == [f"{date} 07:05" for date in dates]
+    assert app.eval("search for Note's text") == ["02-01 09:00", "03-01 09:00"]
 
 
 def test_every_month_for_a_thing(start):
-    files = looped("monthly_for_a_thing", type="Note")
+    files = looped("monthly_for_a_thing", subject="Note")
     step = {"change": "note", "set": {"size": "${this's size + 1}"}}
     files = edited(files, ("workflows", "go_monthly", "steps", 0), step)
     sound(files)
@@ -102,9 +102,9 @@ def test_a_condition_that_the_workflow_has_stays():
 
 def test_counting_leaves_a_total_that_the_workflow_has(start):
     files = edited(files_of(APP), ("workflows", "go", "parameters", "total"), {"type": "number", "default": "50"})
-    app = start(edited(looped("count", files, total="3"), (*STEPS, 0, "set", "size"), "${total}").texts["app.yaml"])
+    app = start(edited(looped("count", files), (*STEPS, 0, "set", "size"), "${total}").texts["app.yaml"])
     app.run("go")
-    assert app.eval("search for Note's size") == [50] * 3
+    assert app.eval("search for Note's size") == [50] * 10
 
 
 def test_a_loop_keeps_the_parts_that_have_a_problem():
@@ -113,29 +113,37 @@ def test_a_loop_keeps_the_parts_that_have_a_problem():
     assert (found["only_when"], found["steps"][-1]["with"]["n"]) == ("i <= total and (no or ye)", "${n}")
 
 
+TYPES, AS_IT_IS = ["Note", "To-do", "User"], [""]
+
+
 @pytest.mark.parametrize(
-    ("before", "recipe", "answers", "message"),
+    ("keys", "in_order", "count", "monthly", "for_a_thing"),
     [
-        ({}, "in_order", {"type": "Nte"}, "Did you mean `Note`"),
-        ({}, "in_order", {"item": "sign-off"}, "already names something"),
-        ({}, "in_order", {"item": "this"}, "has its own meaning"),
-        ({}, "count", {"total": "many"}, "not a whole number"),
-        ({}, "at_once", {}, "not a type of thing"),
-        ({}, "monthly", {"day": "31"}, "Not every month"),
-        ({}, "monthly", {"time": "25:00"}, "not a time of day"),
-        ({"cron": "@daily"}, "in_order", {}, "started by the calendar"),
-        ({"parameters": {"n": "number"}}, "monthly", {}, "a default for each parameter"),
-        ({"steps": [{"schedule": "go"}]}, "count", {}, "already schedules itself"),
+        ({}, [*TYPES, "text", "number"], AS_IT_IS, AS_IT_IS, TYPES),
+        ({"cron": "@daily"}, None, AS_IT_IS, None, None),
+        ({"trigger": "Note"}, None, None, None, ["Note"]),
+        ({"parameters": {"a": "list of date", "b": "list of Note", "c": "User"}}, ["a", "b"], AS_IT_IS, None, ["User"]),
     ],
 )
-def test_a_loop_that_cannot_be_written_changes_nothing(before, recipe, answers, message):
-    files = files_of(APP)
-    for key, value in before.items():
-        files = edited(files, ("workflows", "go", key), value)
-    edit = Edit(files)
-    with pytest.raises(EditError, match=message):
-        add_loop(edit, Checker().check(files), "go", recipe, answers)
-    assert edit.files is files
+def test_the_loops_that_are_offered_fit_and_no_other_is_written(keys, in_order, count, monthly, for_a_thing):
+    files = edited(files_of(APP), ("workflows", "go"), keys | {"steps": []})
+    wanted = {"in_order": in_order, "count": count, "at_once": TYPES, "monthly": monthly}
+    wanted["monthly_for_a_thing"] = for_a_thing
+    assert offered_loops(sound(files), "go") == {recipe: subjects for recipe, subjects in wanted.items() if subjects}
+    for recipe, subjects in wanted.items():
+        for subject in subjects or ():
+            sound(looped(recipe, files, subject))
+        with pytest.raises(EditError, match="does not fit"):
+            looped(recipe, files, "Nte" if subjects else "")
+
+
+@pytest.mark.parametrize(
+    ("types", "items", "things"), [("{}", "text", "User"), ("{Task: {}, User: {}}", "Task", "Task")]
+)
+def test_with_one_type_or_none_there_is_nothing_to_choose(types, items, things):
+    files = files_of(f"types: {types}\nworkflows: {{go: {{steps: []}}}}\n")
+    assert [*offered_loops(sound(files), "go").values()] == [[items], [""], [things], [""], [things]]
+    assert offered_loops(sound(looped("in_order", files, items)), "go") == {}
 
 
 @pytest.mark.parametrize(

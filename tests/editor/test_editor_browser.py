@@ -17,11 +17,6 @@ workflows:
 """
 
 
-def add_loop(page, name):
-    click(page, name)
-    click(page, "Add the loop")
-
-
 def in_panel(page, name):
     page.locator(".assist[aria-busy=false]").get_by_role("button", name=name, exact=True).click()
 
@@ -38,7 +33,7 @@ def insert_data(page, label, *pieces, after=""):
 def test_build_a_monthly_loop_over_a_search_and_run_it(server, page):
     server.app.schedule("fill")
     add(page, "workflow", "raise")
-    add_loop(page, "Repeat for each item, in order")
+    click(page, "Repeat for each item, in order")
     add_step(page, "Make changes to a thing")
     pick(page, "item")
     in_panel(page, "Done")
@@ -50,7 +45,7 @@ def test_build_a_monthly_loop_over_a_search_and_run_it(server, page):
 
     click(page, "+ New workflow", "link")
     add(page, "workflow", "monthly")
-    add_loop(page, "Every month")
+    click(page, "Every month")
     add_step(page, "Schedule a workflow")
     field(page, "Workflow").select_option("raise")
     field(page, "items").click()

@@ -57,7 +57,8 @@ def test_each_loop_can_be_added_to_a_new_workflow_and_made_live(editing, recipe)
     tab, path = editing(), ("workflows", "go")
     tab.do("add", ("workflows",), "go")
     assert RECIPES[recipe].label in tab.text
-    assert tab.do("loop", path, recipe, **{"ask:type": "Task"}) == 200, tab.refusal
+    [button] = (each for each in tab.elements if each.get("data-do") == "loop" and each["data-value"] == recipe)
+    assert tab.do("loop", path, recipe, subject=button["data-subject"]) == 200, tab.refusal
     assert ("provably ends" in tab.text) == (recipe in ("in_order", "count"))
     tab.make_live()
 
@@ -74,8 +75,7 @@ def test_a_loop_that_may_not_end_says_so(editing):
 def test_a_loop_starts_from_the_apps_own_type_and_opens_its_search(editing):
     tab, path = editing(), ("workflows", "go")
     tab.do("add", ("workflows",), "go")
-    assert {each["value"] for each in tab.elements if each.get("name") == "ask:type"} == {"Task"}
-    tab.do("loop", path, "at_once", **{"ask:type": "Task"})
+    tab.do("loop", path, "at_once", subject="Task")
     assert tab.root["data-focus"] == tab.field(*step(0, "for_each", workflow="go"))["id"]
 
 

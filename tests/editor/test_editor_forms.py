@@ -84,14 +84,14 @@ def test_a_new_step_and_a_new_key_need_no_code_in_the_editor(editing, monkeypatc
     assert "Add row Adds a row to a sheet." in tab.open(*PLAN).text
     tab.do("insert", step(2), "add_row")
     tab.set(step(2, "add_row", "sheet"), "Orders")
-    tab.page.follow("+ Cells")
+    tab.page.follow("Cells")
     tab.open(*step(2, "add_row", "cells")).do("add", step(2, "add_row", "cells"), "A1")
     tab.set(step(2, "add_row", "cells", "A1"), "${title}")
     tab.open(*step(2, "tint")).do("insert", step(2, "tint", 0))
     assert tab.field(*step(2, "tint", 0))["choices"] == ["", "red", "green"]
     assert draft(tab).get(step(2)) == {"add_row": {"sheet": "Orders", "cells": {"A1": "${title}"}}, "tint": ["red"]}
     assert "3 Add row" in tab.open(*PLAN).text and "Sheet Orders Cells A1 title Tint red" in tab.text
-    assert "+ Team name" in tab.text
+    assert "Team name Who looks after it." in tab.text
 
 
 @pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.parent.name)

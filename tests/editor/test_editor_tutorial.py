@@ -100,9 +100,11 @@ def build_a_loop(you, page):
     you.click("Workflows")
     you.add("workflow", "create_tasks")
     you.click("Count up to")
-    you.fill(field(page, "How many times"), "100")
-    you.fill(field(page, "Name of the counter"), "current")
-    you.click("Add the loop", "Add a step", "Create a new thing")
+    with you.reading("Default", "total"):
+        you.fill(page.locator(":focus"), "100")
+    with you.reading("i"):
+        you.fill(field(page, "Name of i"), "current")
+    you.click("Add a step", "Create a new thing")
     you.choose(field(page, "Type"), "Task")
     you.enter("name")
     you.type("Task ")
@@ -137,8 +139,6 @@ def build_a_list(you, page):
     you.click("+ New workflow")
     you.add("workflow", "finish")
     you.click("For all at once")
-    you.choose(page.get_by_role("dialog").get_by_role("combobox"), "Task")
-    you.click("Add the loop")
     you.enter("For each")
     with you.reading("+ Add a constraint"):
         you.choose(field(page, "Add a constraint"), "done")

@@ -133,7 +133,7 @@ def _merge(files: Sequence[Node], problems: Problems) -> Node:
         for key, section in file.entries.items():
             first = sections[key].entries if key in sections else {}
             for name in filter(first.__contains__, section.entries):
-                problems.add(section[name], defined_twice(name, first[name]))
+                problems.add(section[name].as_name(), defined_twice(name, first[name]))
             entries = {**first, **section.entries, **first}
             if entries:
                 sections[key] = replace(sections.get(key, section), content=entries)
@@ -220,7 +220,9 @@ def _check_inline_guards(outer: Sequence[Compiled], compiled: Mapping[str, Compi
             match step.action:
                 case Use(workflow=Workflow(name=name)) | Python(function=Function(name=name)):
                     if why := compiled[name].workflow.why_not_inside([each.workflow]):
-                        problems.add(each.place_of(step), why)
+                        problems.add(
+                            each.place_of(step).lacking("use" if isinstance(step.action, Use) else "python"), why
+                        )
 
 
 def _check_workflow_names(nodes: Mapping[str, Node], constants: Container[str], problems: Problems) -> None:
@@ -232,4 +234,4 @@ def _check_workflow_names(nodes: Mapping[str, Node], constants: Container[str], 
         named = [*node.section("parameters").items(), *((part.text, part) for part in results if part.content)]
         for own, part in named:
             if own in constants:
-                problems.add(part, f"`{own}` already names a constant. Rename one of the two.")
+                problems.add(part.as_name(), f"`{own}` already names a constant. Rename one of the two.")

@@ -100,9 +100,13 @@ def read_headers(compiler: Compiler, node: Node) -> dict[str, Template]:
         if variable := scalars.VARIABLE.fullmatch(name):
             compiler.expression(replace(value, content=f"env {variable[1]}", written=""))
         elif not scalars.HEADER_NAME.fullmatch(name):
-            compiler.problems.add(value, f"`{name}` cannot be a header's name. Use letters, digits and hyphens.")
+            compiler.problems.add(
+                value.as_name(), f"`{name}` cannot be a header's name. Use letters, digits and hyphens."
+            )
         elif name.lower() in seen:
-            compiler.problems.add(value, f"The header `{name}` is given twice, since case does not count. Remove one.")
+            compiler.problems.add(
+                value.as_name(), f"The header `{name}` is given twice, since case does not count. Remove one."
+            )
         seen.add(name.lower())
     return {name: wire_template(compiler, value) for name, value in node.section("headers").items()}
 
@@ -122,7 +126,7 @@ def _url(compiler: Compiler, node: Node, services: Mapping[str, Service]) -> Tem
         elif "url" in node:
             check_absolute(url, node["url"])
         elif node.content is not None and not node.lost:
-            raise Mistake(node, "`http` needs an address. Add `url`, or `service`.")
+            raise Mistake(node.lacking("url"), "`http` needs an address. Add `url`, or `service`.")
     return url
 
 
@@ -132,7 +136,8 @@ def _check_body(node: Node, method: str) -> None:
         raise Mistake(node[keys[1]], f"A call has one body. Remove either `{keys[0]}` or `{keys[1]}`.")
     if keys and method in ("GET", "HEAD"):
         raise Mistake(
-            node[keys[0]], f"A {method} call has no body. Add `method: POST`, or put the values under `query`."
+            node[keys[0]].asking_for(node, "method"),
+            f"A {method} call has no body. Add `method: POST`, or put the values under `query`.",
         )
     if "content_type" in node and "multipart" in node:
         raise Mistake(node["content_type"], "`multipart` sets its own type. Remove `content_type`.")

@@ -76,7 +76,9 @@ class Compiler:
             return known[name]
         if name in self.lost:
             raise AlreadyReported
-        raise Mistake(node, f"`{name}` is not {what}. {suggest(name, known)}")
+        raise Mistake(
+            node if node.content == name else node.as_name(), f"`{name}` is not {what}. {suggest(name, known)}"
+        )
 
     def expression(self, node: Node, expected: ValueType | None = None) -> Expression:
         self.note(node, "expression", expected)

@@ -23,7 +23,9 @@ def read_constants(nodes: Mapping[str, Node], environ: Mapping[str, str], proble
             check_not_reserved(name, node)
             variable = "TREADLE_CONSTANT_" + re.sub(r"\W", "_", name).upper()
             if (other := variables.setdefault(variable, name)) != name:
-                raise Mistake(node, f"{variable} would override both `{other}` and `{name}`. Rename one of them.")
+                raise Mistake(
+                    node.as_name(), f"{variable} would override both `{other}` and `{name}`. Rename one of them."
+                )
             written = read_written(node)
             constants[name] = Constant(written.value, or_text(written.type))
             if variable in environ:

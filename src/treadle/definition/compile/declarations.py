@@ -86,7 +86,7 @@ def declare_schema(compiler: Compiler, app: Node) -> Compiler:
     check_names(named, problems, built_in=[USER])
     for name, node in named:
         if is_built_in_type(name):
-            problems.add(node, f"`{name}` already has a meaning as a type. Choose another name.")
+            problems.add(node.as_name(), f"`{name}` already has a meaning as a type. Choose another name.")
 
     # Declarations refer to each other, so the names come first and are filled in after.
     types = {name: BUILT_IN.types.get(name) or ThingType(name, {}) for name in (USER, *type_nodes)}
@@ -142,7 +142,10 @@ def _thing_type(compiler: Compiler, given: ThingType, node: Node) -> ThingType:
         with compiler.problems.at(part):
             field = _field(compiler, name, part)
             if name in given.declared and field.type != TEXT:
-                raise Mistake(part, f"`{name}` of {given.name} is always text. Write `{name}: text`, or leave it out.")
+                raise Mistake(
+                    part.get("type") or part,
+                    f"`{name}` of {given.name} is always text. Write `{name}: text`, or leave it out.",
+                )
             fields[name] = replace(field, index=True) if name in given.declared else field
     return ThingType(given.name, fields)
 
@@ -150,10 +153,16 @@ def _thing_type(compiler: Compiler, given: ThingType, node: Node) -> ThingType:
 def _field(compiler: Compiler, name: str, node: Node) -> Field:
     type_ = read_type(compiler, node)
     if type_.single.kind is Kind.SHAPE:
-        raise Mistake(node, f"{type_.single} is a shape, which is never stored. Declare it under `types` instead.")
+        raise Mistake(
+            node.get("type") or node,
+            f"{type_.single} is a shape, which is never stored. Declare it under `types` instead.",
+        )
     index, unique = is_set(node, "index"), is_set(node, "unique")
     if type_.kind is Kind.LIST and (index or unique):
-        raise Mistake(node, "A list field takes neither `index` nor `unique`. Remove it: `contains` is always indexed.")
+        raise Mistake(
+            node["index" if index else "unique"],
+            "A list field takes neither `index` nor `unique`. Remove it: `contains` is always indexed.",
+        )
     return Field(name, type_, _default(compiler, node, type_), index, unique)
 
 

@@ -61,7 +61,10 @@ def _endpoint(compiler: Compiler, node: Node, parameters: Mapping[str, Parameter
     if "POST" not in methods and (key := next((key for key in ("body", "signature") if key in webhook), None)):
         raise Mistake(webhook[key], f"`{key}` needs a body, and a GET request has none. Remove `method: GET`.")
     if "GET" in methods and "signature" in webhook and "key" not in webhook and not node["webhook"].lost:
-        raise Mistake(node["method"], "A GET has no signature, so anyone could send one. Add `key` under `webhook`.")
+        raise Mistake(
+            node["method"].asking_for(node, "webhook", "key"),
+            "A GET has no signature, so anyone could send one. Add `key` under `webhook`.",
+        )
     if "GET" not in methods and "signature" in webhook and "key" in webhook:
         raise Mistake(webhook["key"], "Beside `signature`, `key` guards GET. Add `method: [GET, POST]`, or remove it.")
     body = _body(compiler, webhook["body"], parameters) if "body" in webhook else None
@@ -103,7 +106,8 @@ def _signature(compiler: Compiler, node: Node) -> Hmac:
 def _key(compiler: Compiler, node: Node, parameters: Mapping[str, Parameter], headers: Mapping[str, str]) -> SharedKey:
     secret = _secret_name(compiler, node["secret"])
     if ("parameter" in node) == ("header" in node) or not (node.get("header") or node["parameter"]).text:
-        raise Mistake(node, "`key` needs the one place where it is sent. Give it either `parameter` or `header`.")
+        place = node.lacking("header" if "header" in node else "parameter")
+        raise Mistake(place, "`key` needs the one place where it is sent. Give it either `parameter` or `header`.")
     if "parameter" in node:
         if (name := node["parameter"].text) in parameters:
             raise Mistake(

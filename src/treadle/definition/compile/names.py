@@ -21,16 +21,17 @@ def folded(name: str) -> str:
 def check_name(name: str, node: Node) -> None:
     if not name or name != " ".join(name.split()) or not name.isprintable() or len(name) > MAX_NAME:
         raise Mistake(
-            node, f"`{name[:MAX_NAME]}` cannot be a name. Use 1 to {MAX_NAME} characters, with single spaces inside."
+            node.as_name(),
+            f"`{name[:MAX_NAME]}` cannot be a name. Use 1 to {MAX_NAME} characters, with single spaces inside.",
         )
     if "`" in name or "${" in name or name.startswith("#"):
-        raise Mistake(node, f'"{name}" cannot be a name. Leave out any backtick, `${{` or leading `#`.')
+        raise Mistake(node.as_name(), f'"{name}" cannot be a name. Leave out any backtick, `${{` or leading `#`.')
 
 
 def check_not_reserved(name: str, node: Node) -> None:
     """Refuses a name that has its own meaning where it stands alone in an expression."""
     if RESERVED.fullmatch(name):
-        raise Mistake(node, f"`{name}` has its own meaning in expressions. Choose another name.")
+        raise Mistake(node.as_name(), f"`{name}` has its own meaning in expressions. Choose another name.")
 
 
 def check_names(named: Iterable[tuple[str, Node]], problems: Problems, built_in: Iterable[str] = ()) -> None:
@@ -41,7 +42,9 @@ def check_names(named: Iterable[tuple[str, Node]], problems: Problems, built_in:
             check_name(name, node)
             if clash := taken.get(folded(name)):
                 why = "" if clash[0] == name else " Names must differ by more than case and spaces."
-                raise Mistake(node, f"`{name}` clashes with `{clash[0]}`, {clash[1]}.{why} Choose another name.")
+                raise Mistake(
+                    node.as_name(), f"`{name}` clashes with `{clash[0]}`, {clash[1]}.{why} Choose another name."
+                )
             taken[folded(name)] = name, f"defined at {node.place}"
 
 

@@ -38,7 +38,9 @@ def read_service(compiler: Compiler, name: str, node: Node) -> Service:
     if "oauth2" in node:
         for header, value in node.section("headers").items():
             if header.lower() == "authorization":
-                compiler.problems.add(value, "`oauth2` sets the header `Authorization`. Remove one of the two.")
+                compiler.problems.add(
+                    value.as_name(), "`oauth2` sets the header `Authorization`. Remove one of the two."
+                )
         with compiler.problems.at(node["oauth2"]):
             service = replace(service, oauth2=_oauth2(compiler, node["oauth2"]))
     return service
@@ -47,7 +49,7 @@ def read_service(compiler: Compiler, name: str, node: Node) -> Service:
 def _oauth2(compiler: Compiler, node: Node) -> OAuth2:
     secrets = {key: _secret(compiler, node[key], key) for key in ("client_secret", "refresh_token") if key in node}
     if not secrets and not node.lost:
-        raise Mistake(node, "`oauth2` needs a `client_secret`, a `refresh_token` or both.")
+        raise Mistake(node.lacking("client_secret"), "`oauth2` needs a `client_secret`, a `refresh_token` or both.")
     token_url = wire_template(compiler, node["token_url"])
     check_absolute(token_url, node["token_url"])
     return OAuth2(

@@ -20,7 +20,7 @@ def read_wait(compiler: Compiler, step: Node) -> tuple[Wait, ValueType | None]:
         raise AlreadyReported
     kinds = [key for key in ("signal", "after", "at") if key in node]
     if not kinds:
-        raise Mistake(node, "`wait` needs something to wait for. Add `signal`, `after` or `at`.")
+        raise Mistake(node.lacking("signal"), "`wait` needs something to wait for. Add `signal`, `after` or `at`.")
     if len(kinds) > 1:
         fix = "For the longest wait for a signal, write `timeout`." if "signal" in node else "Remove one."
         raise Mistake(node[kinds[1]], f"`wait` has both `{kinds[0]}` and `{kinds[1]}`. {fix}")

@@ -163,8 +163,10 @@ def _arguments(compiler: Compiler, node: Node, name: Node, signature: Signature)
                 raise AlreadyReported
             parameter = compiler.look_up(key, signature.parameters, value, f"a parameter of `{name.text}`")
             arguments[key] = compiler.value(value, parameter.type)
-    missing = [f"`{key}`" for key, wanted in signature.parameters.items() if wanted.required and key not in given]
+    missing = [key for key, wanted in signature.parameters.items() if wanted.required and key not in given]
     # A name that was not understood is most likely the missing one.
-    if missing and given.keys() <= signature.parameters.keys() and not node.lost:
-        compiler.problems.add(name, f"`{name.text}` needs {', '.join(missing)}. Add a value under `with`.")
+    if given.keys() <= signature.parameters.keys() and not node.lost:
+        for key in missing:
+            message = f"`{name.text}` needs `{key}`. Add a value under `with`."
+            compiler.problems.add(name.asking_for(node, "with", key), message)
     return arguments

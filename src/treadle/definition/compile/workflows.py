@@ -217,7 +217,10 @@ def _check_keys(compiler: Compiler, node: Node, signature: Signature) -> None:
     elif "cron" in node:
         for name, parameter in signature.parameters.items():
             if parameter.required:
-                add(node["parameters"][name], f"A cron tick has no value for `{name}`. Give it a `default`.")
+                add(
+                    node["parameters"][name].lacking("default"),
+                    f"A cron tick has no value for `{name}`. Give it a `default`.",
+                )
 
 
 def _read_trigger(compiler: Compiler, node: Node) -> tuple[Compiler, str | None]:

@@ -20,7 +20,7 @@ def read_create(compiler: Compiler, node: Node) -> tuple[Create, ValueType]:
 def read_change(compiler: Compiler, node: Node) -> tuple[Change, ValueType]:
     target = _things(compiler, node, "change")
     if not ("set" in node or "add" in node or "remove" in node or node.lost):
-        compiler.problems.add(node, "This step changes nothing. Add `set`, `add` or `remove`.")
+        compiler.problems.add(node.lacking("set"), "This step changes nothing. Add `set`, `add` or `remove`.")
     type_ = compiler.scope.schema.types[target.type.single.name]
     compiler = compiler.naming({THIS: Binding(THIS, target.type.single)})
     added, removed = (_items(compiler, type_, node.section(key)) for key in ("add", "remove"))
@@ -62,7 +62,7 @@ def _fields(compiler: Compiler, type_: ThingType, nodes: Mapping[str, Node]) -> 
         field = None
         with compiler.problems.at(node):
             if name in BUILT_IN_FIELDS and name != SLUG:
-                raise Mistake(node, f"Treadle sets `{name}` itself. Remove it, or use a field of your own.")
+                raise Mistake(node.as_name(), f"Treadle sets `{name}` itself. Remove it, or use a field of your own.")
             settable = {**type_.declared, SLUG: BUILT_IN_FIELDS[SLUG]}
             field = compiler.look_up(name, settable, node, f"a field of {type_.name}")
         if field is not None:
@@ -80,7 +80,7 @@ def _items(compiler: Compiler, type_: ThingType, nodes: Mapping[str, Node]) -> E
     for field, node in _fields(compiler, type_, nodes):
         with compiler.problems.at(node):
             if field.type.kind is not Kind.LIST:
-                raise Mistake(node, f"`{field.name}` is {field.type}, not a list. Change it with `set`.")
+                raise Mistake(node.as_name(), f"`{field.name}` is {field.type}, not a list. Change it with `set`.")
             if is_one_expression(node):
                 given = compiler.value(node, None)
                 values[field.name] = compiler.convert(given, field.type if given.type.item else field.type.single)
@@ -99,6 +99,9 @@ def _match(compiler: Compiler, type_: ThingType, step: Node) -> tuple[str, ...]:
                 raise Mistake(node, f"`{field.name}` is a list, so it cannot tell things apart. Match another field.")
             given = step.section("set")
             if field.name not in given and given.keys() <= type_.fields.keys() and not step.lost:
-                raise Mistake(node, f"`{field.name}` has no value to match. Give it one under `set`.")
+                raise Mistake(
+                    node.asking_for(step, "set", field.name),
+                    f"`{field.name}` has no value to match. Give it one under `set`.",
+                )
             names.append(field.name)
     return tuple(dict.fromkeys(names))

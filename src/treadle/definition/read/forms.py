@@ -229,14 +229,16 @@ class Keys:
                 entries[key] = self.keys[key].form.conform(value, key, problems)
             elif (meant := _nearest(key, self.keys)) and meant not in node:
                 # Going on with the key that was meant keeps one slip from causing more problems.
-                problems.add(value, f"`{key}` is not a key of {self.what}. Did you mean `{meant}`?")
+                problems.add(value.as_name(), f"`{key}` is not a key of {self.what}. Did you mean `{meant}`?")
                 entries[meant] = self.keys[meant].form.conform(value, meant, Problems())
             else:
-                problems.add(value, f"`{key}` is not a key of {self.what}. Its keys are {', '.join(self.keys)}.")
+                problems.add(
+                    value.as_name(), f"`{key}` is not a key of {self.what}. Its keys are {', '.join(self.keys)}."
+                )
                 unknown.append(value.refused())
         for key, spec in self.keys.items():
             if spec.required and key not in entries and not unknown:
-                problems.add(node, f"`{key}` is missing from {self.what}. Add it. {spec.meaning}")
+                problems.add(node.lacking(key), f"`{key}` is missing from {self.what}. Add it. {spec.meaning}")
         lost = frozenset(name for part in (node, *unknown, *entries.values()) for name in part.lost)
         return replace(node, content=entries, ordered=False, lost=lost)
 
@@ -291,7 +293,7 @@ class Steps:
             key = next((key for key in node.entries if key not in known), next(iter(node.entries)))
             meant = None if key in known else _nearest(key, self.kinds)
             fix = suggest(meant, [meant]) if meant else f"A step starts with one of {', '.join(self.kinds)}."
-            problems.add(node[key], f"`{key}` is not a kind of step. {fix}")
+            problems.add(node[key].as_name(), f"`{key}` is not a kind of step. {fix}")
         return replace(node, content=None, lost=node["as"].refused().lost if "as" in node else frozenset())
 
     def _not_indented(self, node: Node, kind: str) -> str | None:

@@ -187,7 +187,7 @@ HTTP = Keys(
         "content_type": Key(
             Scalar("application/xml", suggested=_CONTENT_TYPES), "The type of the body.", needs=("json", "form", "body")
         ),
-        "max_files": replace(_MAX_FILES, needs=("multipart", "body")),
+        "max_files": replace(_MAX_FILES, needs=("multipart",)),
         "charset": Key(
             Scalar("windows-1252", suggested=_CHARSETS), "The charset of a reply that names none.", default="UTF-8"
         ),

@@ -43,6 +43,7 @@ class Node:
     lost: frozenset[str] = frozenset()  # names that a refused part of it may have defined
     path: AppPath = field(default=(), compare=False)  # only in a file
     span: Span = field(default=Span(), compare=False, repr=False)
+    is_name: bool = field(default=False, compare=False, repr=False)  # it stands for its key, and not its value
 
     @property
     def place(self) -> str:
@@ -87,6 +88,18 @@ class Node:
         for item in self.items:
             names.update([item.content] if isinstance(item.content, str) else item.entries)
         return replace(self, content=None, lost=frozenset(names - {""}))
+
+    def as_name(self) -> Node:
+        """Returns the place for a problem with this node's key."""
+        return replace(self, is_name=True)
+
+    def asking_for(self, owner: Node, *keys: str) -> Node:
+        """Returns the place for a problem that shows on this node's line, and is mended at some keys under `owner`."""
+        return replace(self, path=(*owner.path, *keys))
+
+    def lacking(self, *keys: str) -> Node:
+        """Returns the place for a problem that is mended by filling in keys under this node."""
+        return self.asking_for(self, *keys)
 
     def at(self, part: str) -> Node:
         """Returns this node, placed on the line where a part of its text is."""

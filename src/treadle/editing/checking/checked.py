@@ -30,6 +30,7 @@ class Finding:
     file: str
     in_python: bool
     line: int  # only where the path does not lead to it: in Python, or in a file that is not YAML
+    is_about_name: bool = False  # and not about the value under that name
 
     def place(self, files: AppFiles) -> str:
         if self.path and not self.in_python:

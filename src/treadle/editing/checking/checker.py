@@ -319,6 +319,8 @@ def _with_paths(python: Declarations) -> Declarations:
 def _findings(found: Found, files: AppFiles) -> tuple[Finding, ...]:
     def finding(node: Node, message: str) -> Finding:
         in_python = node.file not in files.documents and node.file != APP_FILE
-        return Finding(node.path, message, node.file, in_python, node.line if in_python or not node.path else 0)
+        return Finding(
+            node.path, message, node.file, in_python, node.line if in_python or not node.path else 0, node.is_name
+        )
 
     return tuple(dict.fromkeys(finding(node, message) for node, message in found))

@@ -46,6 +46,7 @@ class Issue:
     message: str
     is_problem: bool
     file: str | None  # where it must be mended, if the editor has no field for it
+    is_about_name: bool
 
 
 class EditorContext:
@@ -75,8 +76,10 @@ class EditorContext:
 
     @cached_property
     def troubled(self) -> set[AppPath]:
-        """The sections and the names in them that have problems."""
-        return {issue.path[:depth] for issue in self.issues if issue.is_problem for depth in (1, 2)}
+        """The places that have problems, with all that are around them."""
+        return {
+            issue.path[:depth] for issue in self.issues if issue.is_problem for depth in range(1, len(issue.path) + 1)
+        }
 
     @cached_property
     def at(self) -> AppPath:
@@ -102,6 +105,9 @@ class EditorContext:
             query.setdefault("run", self.past_run)
         return self.request.url(f"/editor/{page[0]}", name, at=at, **query)
 
+    def is_misnamed(self, path: AppPath) -> bool:
+        return any(issue.is_about_name and issue.path == path for issue in self.issues)
+
     def place(self, path: AppPath) -> str:
         return words.place(self.files.data, path)
 
@@ -118,7 +124,7 @@ class EditorContext:
     def _issue(self, finding: Finding, *, is_problem: bool) -> Issue:
         path = finding.path
         message = words.with_labels(finding.message, self.files.data, path) if path else finding.message
-        if is_problem and path and self.files.get(path) == "":
+        if is_problem and path and not finding.is_about_name and self.files.get(path) == "":
             form = form_at(self.files.data, path)
             match form.short if isinstance(form, Either) else form:
                 case Scalar(names=named) if named:
@@ -126,4 +132,6 @@ class EditorContext:
                 case Scalar() | BareExpression() | Text():
                     message = "Fill this in."
         has_field = bool(path) and path[0] in words.SECTIONS and not finding.in_python
-        return Issue(path if has_field else (), message, is_problem, None if has_field else finding.file)
+        return Issue(
+            path if has_field else (), message, is_problem, None if has_field else finding.file, finding.is_about_name
+        )

@@ -12,6 +12,7 @@ from starlette.responses import Response
 
 from treadle.app.model import DataChange, Deciding
 from treadle.definition.compile.names import check_name
+from treadle.definition.read import grammar
 from treadle.definition.read.forms import AnyValue, Either, Form, Items, Names, Scalar, Steps, Text, notation_of
 from treadle.definition.read.nodes import Node
 from treadle.definition.read.scalars import is_bare_text
@@ -86,13 +87,14 @@ def perform(context: EditorContext) -> Response:
 def _set(asked: Asked) -> Next:
     path, form, text = asked.path, asked.form(), asked.value
     form = form.short if isinstance(form, Either) else form
-    if asked.field("picked") and (notation := notation_of(form)):
-        text = picked(PICKERS[notation], asked.field, asked.old if isinstance(asked.old, str) else "")
+    picker = PICKERS[notation] if (notation := notation_of(form)) else None
+    if picker and any(map(asked.field, picker.names)):
+        text = picked(picker, asked.field, asked.old if isinstance(asked.old, str) else "")
     if asked.field("list") and text:
         text = f"list of {text}"
     is_bare = is_untyped(form) and not is_bare_text(text) and asked.field("quoted") != "yes"
     value: Data | None = Bare(text) if is_bare else text
-    if asked.field("picked") or not isinstance(form, Text | AnyValue):  # only these can be empty
+    if picker or not isinstance(form, Text | AnyValue):  # only these can be empty
         value = text.strip() or (None if is_optional(asked.context.files.data, path) else "")
     elif not text and is_cell(asked.context.files.data, path):
         is_last = path[0] == "options" and column_cells(asked.context, path) == [path]  # its column would go with it
@@ -116,7 +118,11 @@ def _unset(asked: Asked) -> Next:
         edit.unset(asked.path)
     if asked.path == words.page_of(asked.path):
         return Next(asked.path[:1], notice=notice)
-    return Next(asked.path[:-1], asked.field("focus") or None, notice)
+    outer_path = asked.path[:-1]
+    if outer_path[0] == "workflows" and len(outer_path) == 2:  # the start stays open
+        key = grammar.WORKFLOW.keys.get(str(asked.path[-1]))
+        outer_path += (grammar.START,) if key and key.group == grammar.START else ()
+    return Next(outer_path, asked.field("focus") or None, notice)
 
 
 def _unset_column(asked: Asked) -> Next:
@@ -215,17 +221,11 @@ def _reshape(asked: Asked) -> Next:
 
 
 def _loop(asked: Asked) -> Next:
-    if (recipe := RECIPES.get(asked.value)) is None:
-        raise EditError("The editor has no such loop. Reload the page.")
-    answers = {ask.key: asked.field(f"ask:{ask.key}") for ask in recipe.asks}
-    before = asked.context.files.get((*asked.path[:2], "steps")) or []
+    """Adds the loop that the value names."""
     with asked.editing("Add a loop to", asked.path[:2]) as edit:
-        add_loop(edit, asked.context.checked, str(asked.path[1]), asked.value, answers)
-    steps = (*asked.path[:2], "steps")
-    for index, step in enumerate(edit.files.get(steps) or ()):
-        if isinstance(step, dict) and "for_each" in step and step not in before:  # its search waits for constraints
-            return Next((*steps, index, "for_each"))
-    return Next(asked.path[:2], "start")
+        place = add_loop(edit, asked.context.checked, str(asked.path[1]), asked.value, asked.field("subject"))
+    focus = f"gap-{usual_place(edit.files, str(asked.path[1]))}" if len(place) == 2 else None
+    return Next(place, focus, (RECIPES[asked.value].help,))
 
 
 def _decide(asked: Asked) -> Next:

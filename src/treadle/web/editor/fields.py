@@ -56,11 +56,11 @@ class Offer:
 
 @dataclass(frozen=True, slots=True)
 class Switch:
-    """A button that leads from a field's menus to typing, or back. It has a value if the menus cannot show the old one."""
+    """A button that leads from a field's menus to typing, or back."""
 
     label: str
     address: str
-    value: str = ""
+    value: str = ""  # what replaces a text that the menus cannot show
 
 
 @dataclass(slots=True)
@@ -100,6 +100,14 @@ class Field:
         """The offers that have no button."""
         return [each for each in self.offers if each not in self.buttons]
 
+    @property
+    def has_wrong_name(self) -> bool:
+        return self.is_named and any(each.is_problem and each.is_about_name for each in self.issues)
+
+    @property
+    def is_wrong(self) -> bool:
+        return any(each.is_problem and not (each.is_about_name and self.is_named) for each in self.issues)
+
     def walk(self) -> Iterator[Field]:
         yield self
         for row in self.rows:
@@ -115,15 +123,17 @@ class Field:
 
     def focus_for(self, path: AppPath) -> str:
         """Returns the id of the control at a place or, within it, of the first that waits to be filled in."""
-        near = self.nearest(path)
+        if (near := self.nearest(path)).has_wrong_name:
+            return f"{near.id}-name"
         for each in near.walk():
             if each.control and (each is near or not each.text):
                 return each.id
-            if each.new_noun and (each is near or not each.rows):
+            if each.new_noun and (not each.rows or (each is near and not each.issues)):
                 return f"{each.id}-new"
             if each.control:
                 break
-        return next((each.id for each in near.walk() if each.control and each.issues), "")
+        wrong = (each.id for each in near.walk() if each.control and each.issues)
+        return next(wrong, "" if near is self else f"{near.id}-row")
 
 
 def blank(form: Form) -> Data:
@@ -262,7 +272,7 @@ class Fields:
         entries = node.entries if node else {}
         for name, key in keys.items():
             path, label, value = (*made.path, name), words.label(name, key), entries.get(name)
-            is_asked_for = is_within(self._at, path)
+            is_asked_for = self._is_asked_for(path)
             if value is None and not (key.required or is_asked_for or self._can_add(key, path, node)):
                 continue
             if value or key.required or key.usual or key.usual_with in entries or is_asked_for:
@@ -273,7 +283,7 @@ class Fields:
                 self._field(key.form, row, value)
                 if isinstance(key.form, Names) and key.usual:
                     row.is_removable = False
-                if value or row.control or row.rows or row.offers or row.new_noun or not key.usual:
+                if value or row.control or row.rows or row.offers or row.new_noun or is_asked_for or not key.usual:
                     made.rows.append(row)
             else:
                 needed = (row for row in made.rows if row.control and row.path[-1] in key.needs)
@@ -282,6 +292,10 @@ class Fields:
             if known is not None and name not in known:
                 row = Field((*made.path, name), _id(made, name), name, is_named=True, is_removable=True)
                 made.rows.append(self._field(AnyValue(), row, value))
+
+    def _is_asked_for(self, path: AppPath) -> bool:
+        """Returns whether the address or a problem leads to a place, whose field is then shown though it is not set."""
+        return is_within(self._at, path) or path in self._context.troubled
 
     def _can_add(self, key: Key, path: AppPath, beside: Node | None) -> bool:
         if key.needs and not (beside and any(other in beside for other in key.needs)):
@@ -307,7 +321,7 @@ class Fields:
         for name in {**known, **entries}:
             path, spec = (*made.path, name), known.get(name)
             is_open = spec and (spec.required or (len(known) <= MOST_OFFERED_OPEN and name not in choices.SELDOM))
-            if name in entries or is_open or is_within(self._at, path):
+            if name in entries or is_open or self._is_asked_for(path):
                 row = Field(path, _id(made, name), name, is_removable=name in entries, is_named=spec is None)
                 if spec:
                     row.help = words.capitalized(str(spec.type)) + (", required." if spec.required else ".")

@@ -63,7 +63,7 @@ class _Quantity:
         if not text:
             return {}
         found = re.fullmatch(rf"({_AMOUNT}) *{self.joint.strip()} *([A-Za-z]+)", text)
-        unit = self.aliases.get(found[2], found[2]) if found else None
+        unit = self.aliases.get(found[2], found[2]) if found else ""
         return {"amount": found[1], "unit": unit} if found and unit in self.units else None
 
     def parts(self, chosen: Chosen) -> list[Part]:

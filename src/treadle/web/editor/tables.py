@@ -117,7 +117,13 @@ def column_cells(context: EditorContext, path: AppPath) -> list[AppPath]:
 def focus_in(table: Table, at: AppPath) -> str:
     if not is_within(at, table.whole.path) or (near := table.whole.nearest(at)) is table.whole:
         return "" if table.whole.rows else "f-new"
-    return near.id if near.control else f"{near.id}-name"
+    line = next(each for each in table.whole.rows if is_within(at, each.path))
+    labels = [column.label for column in table.columns if column.path]
+    if not any(each.is_about_name for each in near.issues):
+        return near.id if near.control else f"{near.id}-name"
+    if near.path == line.path:
+        return f"{line.id}-name"
+    return f"f-column-{labels.index(str(at[-1]))}" if at[-1] in labels else f"{near.id}-name"
 
 
 def _cell(fields: Fields, form: Form, path: AppPath, id_: str, label: str) -> Field:

@@ -9,6 +9,7 @@ from treadle.app.model import Change
 from treadle.editing.drafts.going_live import describe, make_live
 from treadle.web.editor import words
 from treadle.web.editor.context import EditorContext
+from treadle.web.editor.pickers import PICKERS
 
 MOST_LINES = 2000  # of one file's difference
 
@@ -55,4 +56,4 @@ def _moves_with_its_type(field: Change) -> bool:
 
 def _schedule(summary: str | None) -> str | None:
     line, _, zone = (summary or "").partition(" (")
-    return summary and f"{words.schedule(line)} ({zone}"
+    return summary and f"{words.capitalized(PICKERS['cron'].in_words(line))} ({zone}"

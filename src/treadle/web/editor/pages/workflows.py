@@ -8,7 +8,7 @@ from treadle.definition.read import grammar
 from treadle.definition.read.forms import Key, Scalar, Steps
 from treadle.definition.read.nodes import Node
 from treadle.editing.checking.outlook import cost, ending
-from treadle.editing.loops import RECIPES, usual_place
+from treadle.editing.loops import RECIPES, offered_loops, usual_place
 from treadle.editing.text.paths import AppPath, is_within
 from treadle.editing.text.places import form_at
 from treadle.web.editor import choices, sentences, words
@@ -75,13 +75,10 @@ def show(context: EditorContext) -> Response:
         limits=limits,
         general=general,
         menu=_menu(context, steps, path),
-        recipes={
-            key: (each, [(ask, choices.of(context, ask.form, path)) for ask in each.asks])
-            for key, each in RECIPES.items()
-        },
+        recipes=[(key, RECIPES[key], subjects) for key, subjects in offered_loops(context.checked, name).items()],
         ending=ending(context.checked, name),
         cost=cost(context.checked, name),
-        focus=focus or (f"step-{at[3]}" if len(at) > 3 else ""),
+        focus=focus or (f"step-{at[3]}" if len(at) > 3 else "gap-0" if at[2:] == ("steps",) else ""),
     )
 
 

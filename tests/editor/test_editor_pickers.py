@@ -1,0 +1,163 @@
+"""The menus for schedules, lengths of time, rates and sizes, and the keys that a form offers."""
+
+import json
+import re
+from datetime import UTC, datetime
+from itertools import product
+
+import pytest
+from support.drafts import files_of
+from support.editor import APP, PLAN, step
+
+from treadle.definition.read import scalars
+from treadle.definition.read.cron import cron_warnings, read_cron
+from treadle.editing.checking.checker import Checker
+from treadle.editing.checking.outlook import next_ticks
+from treadle.editing.drafts.draft import Draft
+from treadle.web.editor import words
+from treadle.web.editor.pickers import PICKERS
+
+TICK = ("workflows", "tick")
+TICKING = APP + "  tick:\n    steps: []\n"
+
+
+def saved(tab, path):
+    return Draft(tab.file.parent).state().files.get(path)
+
+
+def choose(tab, path, **changed):
+    """Changes some parts of a picker, and sends all that it shows. None clears a tick."""
+    parts = [each for each in tab.open(*path).elements if each.get("data-path") == tab.field(*path)["data-path"]]
+    shown = {
+        each["name"]: each["value"]
+        for each in parts
+        if "name" in each and (each.get("type") != "checkbox" or "checked" in each)
+    }
+    assert changed.keys() <= {each.get("name") for each in parts}
+    tab.do("set", path, **{name: value for name, value in (shown | changed).items() if value is not None})
+    return saved(tab, path)
+
+
+def offered(tab, within):
+    """Returns the keys for which a form has a button, and those in its menu."""
+    links = [each for each in tab.elements if re.match(rf"{within}(-\w+)?-offer-", each.get("id", ""))]
+    return [
+        [each["id"].partition("-offer-")[2] for each in links if ("class" in each) == wanted]
+        for wanted in (True, False)
+    ]
+
+
+def has_field(tab, *path):
+    return any(json.loads(each.get("data-path", "[]"))[: len(path)] == list(path) for each in tab.elements)
+
+
+def test_a_schedule_is_chosen_from_menus(editing):
+    tab, cron = editing(TICKING), (*TICK, "cron")
+    assert choose(tab, cron, repeats="minutes") == "*/15 * * * *"
+    assert choose(tab, cron, minutes="1") == "* * * * *"
+    assert choose(tab, cron, repeats="hours") == "0 * * * *"
+    assert choose(tab, cron, hours="6", minute="30") == "30 */6 * * *"
+    assert choose(tab, cron, repeats="day") == "30 9 * * *"
+    assert choose(tab, cron, repeats="week", hour="17") == "30 17 * * MON"
+    assert choose(tab, cron, MON=None) == "30 17 * * MON" and "needs a day" in tab.refusal
+    assert choose(tab, cron, TUE="on", WED="on", THU="on", FRI="on", SUN="on") == "30 17 * * MON-FRI,SUN"
+    assert choose(tab, cron, repeats="month") == "30 17 1 * *"
+    assert choose(tab, cron, day="L") == "30 17 L * *"
+    tab.do("set", (*TICK, "timezone"), "Asia/Tokyo")
+    assert "At 17:30 on the last day of every month. Next, in Asia/Tokyo:" in tab.text
+    tab.make_live()
+
+
+def test_every_choice_is_an_even_schedule_that_the_menus_show_again():
+    picker, blank = PICKERS["cron"], dict.fromkeys(PICKERS["cron"].names, "")
+    for repeats, _ in picker.parts({})[0].choices[1:]:
+        start = picker.read(picker.write(blank | {"repeats": repeats}, {}))
+        for part in picker.parts(start)[1:]:
+            for value, _ in part.choices:
+                line = picker.write(blank | start | {"MON": "on", part.name: value}, {})
+                assert picker.read(line) == start | {part.name: value}
+                assert read_cron(line) == line and not list(cron_warnings(line))
+
+
+@pytest.mark.parametrize(
+    ("line", "days"), [("0 9 * * 1-5", "MON,TUE,WED,THU,FRI"), ("00 09 * * Saturday, 7", "SAT,SUN")]
+)
+def test_a_line_in_another_spelling_is_shown_and_kept(editing, line, days):
+    assert PICKERS["cron"].read(line) == {"repeats": "week", "minute": "0", "hour": "9", "days": days}
+    assert choose(editing(f"{TICKING}    cron: {line}\n"), (*TICK, "cron")) == line
+
+
+@pytest.mark.parametrize(
+    "line", ["0 9 1 1 *", "*/7 * * * *", "0 9 * * MON#1", "0 9 * * 5L", "0 0 9 * * *", "0 9 1 * MON", "x"]
+)
+def test_the_menus_never_stand_for_a_line_that_means_something_else(line):
+    assert PICKERS["cron"].read(line) is None
+
+
+def test_cron_can_still_be_typed(editing):
+    tab, cron = editing(TICKING), (*TICK, "cron")
+    tab.go(next(each["href"] for each in tab.open(*cron).page.links if each["text"] == "Type cron"))
+    tab.do("set", cron, "0 9 * * MON#1")
+    assert tab.open(*cron).field(*cron)["value"] == "0 9 * * MON#1" and "first Monday" in tab.text
+    assert "Use menus instead" in tab.text
+
+
+def test_the_next_times_follow_the_zones_clock():
+    checked = Checker().check(files_of("workflows: {w: {cron: 30 2 * * *, timezone: Europe/Berlin, steps: []}}"))
+    assert words.coming(next_ticks(checked, "w", datetime(2027, 3, 27, tzinfo=UTC))) == (
+        "Next, in Europe/Berlin: Sat 27 Mar 2027 at 02:30 · Sun 28 Mar 2027 at 03:00 · Mon 29 Mar 2027 at 02:30"
+    )
+
+
+def test_a_number_and_a_unit_give_what_the_app_reads():
+    readers = {"duration": scalars.duration, "rate": scalars.gap, "size": scalars.size}
+    for (notation, read), amount in product(readers.items(), ("1", "20")):
+        picker, units = PICKERS[notation], PICKERS[notation].parts({})[1].choices
+        texts = {unit: picker.write({"amount": amount, "unit": unit}, {}) for unit, _ in units}
+        assert len(set(map(read, texts.values()))) == len(units)
+        assert all(picker.read(text) == {"amount": amount, "unit": unit} for unit, text in texts.items())
+    assert PICKERS["duration"].read("1M") is None  # which may be a month
+
+
+def test_a_delay_takes_a_number_and_a_unit_or_dynamic_data(editing):
+    tab, after = editing(APP + "  go: {steps: [{schedule: go}]}\n"), step(0, "after", workflow="go")
+    assert choose(tab, after, amount="1", unit="h") == "1h" and "Schedule go after 1 hour" in tab.text
+    assert choose(tab, after, amount="") is None
+    assert choose(tab, after, amount="${2 + 3}") == "${2 + 3}"
+    assert tab.field(*after)["tag"] == "textarea"
+
+
+def test_a_form_has_a_few_buttons_and_a_menu_that_explains_the_rest(editing):
+    tab = editing()
+    tab.open(*PLAN).do("insert", step(2), "http")
+    buttons, menu = offered(tab, "s2")
+    assert buttons == ["headers", "json", "returns", "as"] and {"query", "timeout", "undo"} <= set(menu)
+    assert "Timeout How long the call may take." in tab.text
+    assert offered(tab, "limits")[0] == ["max_loops", "retry", "rate"]
+
+
+@pytest.mark.parametrize(
+    ("workflow", "place", "absent"),
+    [
+        ("{trigger: Task, steps: []}", ("start",), {"parameters", "cron", "expose"}),
+        ("{parameters: {a: text}, steps: []}", ("start",), {"trigger", "overlap", "webhook"}),
+        ("{cron: '@daily', steps: []}", ("start",), {"trigger"}),
+        ("{expose: token, steps: [{reply: {}}]}", ("start",), {"trigger", "respond"}),
+        ("{steps: [{schedule: w, after: 5s, key: k}]}", ("steps", 0), {"at", "for_each", "batch"}),
+        ("{steps: [{wait: {after: 5s}}]}", ("steps", 0), {"signal", "at", "as"}),
+        ("{steps: [{email: {to: a@example.com}}]}", ("steps", 0), {"as", "max_files"}),
+        ("{steps: [{http: {form: {a: 1}}}]}", ("steps", 0), {"json", "body", "multipart", "service"}),
+    ],
+)
+def test_what_cannot_apply_is_not_offered(editing, workflow, place, absent):
+    tab = editing()
+    tab.file.write_text(f"{APP}  w: {workflow}\n")
+    ids = [each.get("id", "") for each in tab.open("workflows", "w", *place).elements]
+    shown = {part for each in ids if each.startswith(("start-", "s0-")) for part in each.split("-")}
+    assert "only_when" in shown and not absent & shown
+    assert "in Python" not in tab.text
+
+
+def test_a_list_field_has_no_boxes_for_index_and_unique(editing):
+    tab = editing(APP.replace("note: text", "note: list of text")).open("types", "Task")
+    assert [has_field(tab, "types", "Task", name, "unique") for name in ("name", "note")] == [True, False]
