@@ -4,7 +4,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from treadle.definition.read.forms import BareExpression, Either, Form, Key, Keys, Names, Scalar, inner_form, notation_of
+from treadle.definition.read.forms import (
+    BareExpression,
+    Either,
+    Form,
+    Key,
+    Keys,
+    Names,
+    Scalar,
+    inner_form,
+    notation_of,
+)
 from treadle.definition.read.nodes import Node
 from treadle.editing.text.places import short_key
 from treadle.errors import TreadleError
