@@ -6,13 +6,15 @@ from itertools import product
 import httpx
 import pytest
 from support.command import PATIENCE, Command
-from support.dashboard import client_of
+from support.dashboard import client_of, open_page
 from support.editor import APP, Tab, step
+from support.processes import wait_until
 from support.serving import ServerProcess
 
 from treadle.app.model import TokenLimits
 from treadle.cli import main
 from treadle.editing.drafts.draft import Draft
+from treadle.python.opening import open_engine
 from treadle.web.editor.edits import EDITS
 
 EDIT = {"do": "set", "path": '["settings","timezone"]', "value": "Asia/Tokyo"}
@@ -89,12 +91,51 @@ def test_serve_edit_opens_on_files_with_problems_and_loads_them_once_mended(tmp_
             assert "rank &gt; 2" in client.get("/workflows/plan").text
 
 
-def test_serve_edit_refuses_problems_beside_python_whose_functions_it_could_not_run(tmp_path, capsys):
-    (tmp_path / "app.py").write_text("import treadle\n\napp = treadle.App()\n")
+DOUBLE = """\
+import treadle
+
+app = treadle.App()
+
+
+@app.transaction
+def double(run: treadle.Run, n: float) -> float:
+    return n * 2
+"""
+
+
+@pytest.mark.parametrize("was_loaded", [False, True])
+def test_serve_edit_opens_on_problems_beside_python_and_runs_its_functions(tmp_path, was_loaded):
+    def doubled():
+        page = open_page(client, "/workflows/double").press("Run", {"value:n": "4"})
+        wait_until(lambda: "double done" in open_page(client, page.response.url.path).text)
+
+    with ServerProcess(tmp_path, APP, {}) as server:
+        server.app.close()
+        shutil.rmtree(tmp_path / ".treadle")
+        server.write(DOUBLE, "app.py")
+        if was_loaded:
+            with open_engine(tmp_path) as app:
+                app.load()
+        server.write(APP.replace("rank > 1", "rnak > 2"))
+        server.start("--edit", "--no-reload")
+        with httpx.Client(base_url=server.url, follow_redirects=True, trust_env=False) as client:
+            client.get(server.said["sign_in"])
+            tab = Tab(client)
+            assert "1 problem" in tab.text and "double" in tab.text
+            if was_loaded:
+                doubled()
+            tab.set(step(1, "only_when"), "rank > 2")
+            tab.make_live()
+            doubled()
+
+
+@pytest.mark.parametrize("mistake", ["1 / 0", "@app.transaction(parallel='no')\ndef odd(run: treadle.Run): pass"])
+def test_serve_edit_refuses_python_that_has_problems_itself(tmp_path, capsys, mistake):
+    (tmp_path / "app.py").write_text(f"{DOUBLE}{mistake}\n")
     with Command(tmp_path, capsys) as treadle:
-        treadle.write(APP.replace("rank > 1", "rnak > 1"))
+        treadle.write(APP)
         process = treadle.spawn("serve", "--edit", "--port", 0)
-        assert process.wait(PATIENCE) == 2 and "app.yaml:27" in process.stderr.read()
+        assert process.wait(PATIENCE) == 2 and "app.py:9" in process.stderr.read()
 
 
 def test_a_blank_app_never_replaces_the_one_in_a_database(editing, capsys):

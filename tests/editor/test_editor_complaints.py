@@ -238,6 +238,58 @@ def test_nothing_typed_is_lost_to_a_slow_reply_or_a_server_that_is_away(plan, dr
     assert draft().get(step(0, "set")) == {"name": "first and more", "rank": "${rank}", "note": "second"}
 
 
+def test_every_refused_text_stays_in_sight_until_it_is_closed(server, plan, draft):
+    held = []
+    plan.route("**/editor/edit", lambda route: held.append(route), times=1)
+    with plan.expect_request("**/editor/edit"):
+        field(plan, "name").fill("first")
+        field(plan, "note").fill("second")
+    with Draft(server.folder).edit("Elsewhere") as edit:
+        edit.set(step(1, "only_when"), "rank > 7")
+    plan.get_by_role("link", name="Overview").click()
+    held[0].continue_()
+    settled(plan)
+    expect(field(plan, "Not saved")).to_have_value("first\nsecond")
+    click(plan, "Duplicate step 1")
+    plan.reload()
+    expect(field(plan, "Not saved")).to_have_value("first\nsecond")
+    click(plan, "Close")
+    plan.reload()
+    expect(plan.locator("#refused")).to_be_hidden()
+
+
+def test_what_was_unsaved_at_a_reload_never_lands_on_another_step(server, plan, draft):
+    plan.route("**/editor/edit", lambda route: route.abort())
+    field(plan, "name").fill("first")
+    field(plan, "note").fill("second")
+    plan.reload()  # and they outlast a second one
+    expect(plan.get_by_text("The server does not answer")).to_be_visible()
+    plan.goto("about:blank")
+    with Draft(server.folder).edit("Elsewhere") as edit:
+        edit.set(step(0), {"create": "Task", "set": {"name": "another"}})
+    plan.unroute("**/editor/edit")
+    plan.go_back()
+    expect(field(plan, "Not saved")).to_have_value("first\nsecond")
+    assert draft().get(step(0, "set")) == {"name": "another"}
+
+
+@pytest.mark.parametrize("is_typed_first", [True, False])
+def test_an_edit_is_saved_after_signing_in_again(server, plan, draft, is_typed_first):
+    def type_():
+        field(plan, "note").fill("kept")
+        plan.keyboard.press("Enter")
+
+    plan.context.clear_cookies()
+    if is_typed_first:
+        type_()
+        expect(plan.get_by_text("Your session has ended")).to_be_visible()
+    plan.context.request.get(server.site + server.app.auth.sign_in_path())
+    if not is_typed_first:
+        type_()
+    settled(plan)
+    assert draft().get(step(0, "set", "note")) == "kept"
+
+
 def test_a_step_that_is_added_during_a_rename_goes_to_the_renamed_workflow(plan, draft):
     field(plan, "Name of the workflow").fill("prepare")
     add_step(plan, "End this workflow")

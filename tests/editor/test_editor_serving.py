@@ -75,7 +75,7 @@ def test_a_loop_goes_on_through_a_change_of_its_type(server):
     other = open_tab(server).go("/editor/live")
     assert "1 run of count will be held unless upgraded" in tab.go("/editor/live").text
     assert tab.do("live", upgrade="yes") == 200 and "Upgraded 1 waiting run" in tab.text
-    assert other.do("live") == 400 and "has changed since" in other.refusal
+    assert other.do("live") == 200 and other.text == tab.text
     wait_until(lambda: "Loaded the changed app" in server.log)
     server.process.kill()  # the other worker, which began with the old files, carries on alone
     with open_engine(server.folder) as app:
@@ -120,7 +120,7 @@ def test_a_file_that_changes_on_disk_is_combined_with_a_pending_rename(server):
     tab.go("/editor/live")
     server.write(APP + "      Note: {text: text}\n")
     wait_until(lambda: "Loaded the changed app" in server.log)
-    assert tab.do("live") == 400 and "changed on disk" in tab.refusal
+    assert tab.do("live") == 200 and "The draft did not go live. app.yaml changed on disk" in tab.text
     tab.go("/editor/live").do("merge")
     tab.make_live()
     with open_engine(server.folder) as app:

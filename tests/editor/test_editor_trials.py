@@ -3,18 +3,21 @@
 import html
 import json
 import re
+import sys
 import threading
 from datetime import UTC, datetime
 
 import pytest
 from support.dashboard import open_page
 from support.editor import BLANK, step
+from support.processes import wait_until
 
 from treadle.app import VirtualClock, trial
 from treadle.editing.checking.checker import Checker
 from treadle.editing.drafts.draft import Draft
 from treadle.outside import FakeCaller
 from treadle.web.editor.pages import trials
+from treadle.web.editor.trials import attempts
 
 on_both = pytest.mark.parametrize("database", ["sqlite", "postgres"])
 
@@ -385,6 +388,78 @@ def test_python_takes_a_made_up_result_or_signal(editing, tmp_path):
     page = tried(tab, "quote", item="tea").press("Try with this result", {"body": "4.5"})
     assert "1 done" in page.text
     assert "Result [yes, yes]" in tried(tab, "approve").press("Try with this signal", {"body": '"yes"'}).text
+
+
+ENDLESS = """\
+import threading
+from treadle import App, Flow, Run
+
+app, gate = App(), threading.Event()
+
+
+@app.transaction
+def spin(run: Run) -> None:
+    while True:
+        try:
+            run.now
+        except Exception:
+            pass
+
+
+@app.flow
+async def whirl(flow: Flow) -> None:
+    while True: pass
+
+
+@app.transaction
+def block(run: Run) -> None:
+    gate.wait(60)
+"""
+
+
+@pytest.fixture
+def endless(editing, tmp_path):
+    (tmp_path / "app.py").write_text(ENDLESS)
+    return editing("workflows:\n  lenient:\n    steps:\n      - {python: spin, continue_on_error: yes}\n")
+
+
+def trial_threads():
+    return sum(each.name == "treadle-trial" for each in threading.enumerate())
+
+
+@pytest.mark.parametrize("workflow", ["spin", "whirl", "lenient"])
+def test_an_endless_python_function_is_ended(endless, monkeypatch, workflow):
+    monkeypatch.setattr(trial, "STEP_SECONDS", 0.2)
+    assert f"Step 1 of {workflow} took over 0.2 s" in tried(endless, workflow).text
+    wait_until(lambda: not trial_threads())
+
+
+def test_functions_that_cannot_be_stopped_keep_few_threads(endless, monkeypatch):
+    monkeypatch.setattr(trials, "PATIENCE", 0)
+    gate, waiting = sys.modules["app"].gate, []
+    monkeypatch.setattr(gate, "wait", lambda seconds, wait=gate.wait: waiting.append(1) or wait(seconds))
+    for count in range(1, attempts.MOST_AT_ONCE + 1):
+        tried(endless, "block")
+        wait_until(lambda count=count: len(waiting) == count)
+    page = tried(endless, "block")
+    assert "3 earlier trials have not stopped (block)" in page.text and "Stopping…" in page.text
+    gate.set()
+    wait_until(lambda: not trial_threads())
+    assert "It was stopped" in open_page(endless.client, "/editor/try/block").text
+    monkeypatch.setattr(trial, "STEP_SECONDS", 600)
+    assert "Trying…" in (page := tried(endless, "spin")).text
+    monkeypatch.setattr(trials, "PATIENCE", 60)
+    assert "It was stopped" in page.press("Stop").text
+
+
+def test_arguments_are_listed_in_the_order_of_the_parameters(editing):
+    ordered = "{current: number, step: {type: number, default: 1}, total: number}"
+    tab = editing(SHOP.replace("{total: number, current: {type: number, default: 1}}", ordered))
+    text = tried(tab, "count", total="2", current="1").text
+    assert "current 1 step 1 total 2" in text and "current 2 step 1 total 2" in text
+    run = tab.app.schedule("count", {"total": 1, "step": 1, "current": 1}).run
+    assert list(tab.app.run(run).arguments) == ["current", "step", "total"]
+    assert "current 1 step 1 total 1" in open_page(tab.client, "/scheduler").text
 
 
 def test_a_workflow_and_a_type_that_are_not_live_yet_can_be_tried(editing):

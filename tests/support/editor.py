@@ -4,6 +4,7 @@ import json
 from html.parser import HTMLParser
 
 from support.dashboard import Page
+from support.processes import wait_until
 
 BLANK = "settings:\n  timezone: UTC\n"
 APP = """\
@@ -102,7 +103,7 @@ class Tab:
         value = element.get("data-value", "") if value is None else value
         reply = self.post(element.get("data-to", "/editor/edit"), do=do, path=path or (), value=value, **more)
         if reply.is_success:
-            self._show(reply)
+            self._show(reply).until_live()
         else:
             self.refusal = Page(self.client, reply).text
         return reply.status_code
@@ -119,6 +120,15 @@ class Tab:
         self.go("/editor/live")
         assert self.find("live"), self.text
         assert self.do("live") == 200, self.refusal
+
+    def until_live(self):
+        """Asks for the page again, as its script does, for as long as the draft is going live."""
+        if self._is_going_live():
+            wait_until(lambda: not self.go(self.address)._is_going_live())
+        return self
+
+    def _is_going_live(self):
+        return any("data-going-live" in each for each in self.elements)
 
     def _show(self, reply):
         assert reply.status_code == 200, Page(self.client, reply).text

@@ -15,7 +15,7 @@ from treadle.app.grants import StoredGrants
 from treadle.app.starting import Started
 from treadle.app.status import Status
 from treadle.app.view import View
-from treadle.definition import Declarations, InvalidApp, load
+from treadle.definition import Declarations, InvalidApp, from_source, load
 from treadle.definition.lanes import Queues
 from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin import control, reports
@@ -53,7 +53,7 @@ class Code(Protocol):
 
     @property
     def bodies(self) -> Mapping[str, Body]:
-        """Filled in by `load`."""
+        """Filled in by `load` or `bind`."""
 
     def links(self) -> Mapping[str, Mapping[str, str]]:
         """Returns, for each function, the workflows that its source names, each with how it starts them."""
@@ -63,6 +63,9 @@ class Code(Protocol):
 
     def load(self, folder: Path, environ: Mapping[str, str]) -> Definition:
         """Returns the app that it makes together with the files in the folder. Raises InvalidApp."""
+
+    def bind(self, folder: Path, definition: Definition) -> None:
+        """Fills in `bodies` without reading the files. Raises InvalidApp if the Python itself has problems."""
 
 
 class Engine:
@@ -132,6 +135,17 @@ class Engine:
         """Takes the database's app in place of the files', for a process that lives through a change of the app."""
         self._definition = definition
 
+    def adopt_last_loaded(self) -> None:
+        """Takes the current app, or else a blank one, in place of files with problems. Its Python must have none."""
+        if self.has_stored_app():
+            with self.database.read() as unit:
+                definition = unit.deployment.definition
+        else:
+            definition = from_source({}, self.environment)
+        if self._code:
+            self._code.bind(self.folder, definition)
+        self.adopt(definition)
+
     def adopt_if_passed_over(self) -> None:
         """Takes the current app in place of files that may not be loaded, and refuses those that `load` would."""
         self.adopt(self.database.usable())
@@ -147,10 +161,6 @@ class Engine:
     def load(self) -> None:
         """Makes the app's files the current app for every worker, unless that would undo a deploy."""
         self.database.load()
-
-    @property
-    def has_python(self) -> bool:
-        return self._code is not None
 
     def has_stored_app(self) -> bool:
         """Returns whether any app has been loaded into the database. It does not read the files."""

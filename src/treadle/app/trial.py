@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from treadle.app.dashboard import DashboardView
-from treadle.app.dashboard.runs import StepLine, argument_types
+from treadle.app.dashboard.runs import StepLine
 from treadle.app.engine import Engine
+from treadle.app.past_runs import PastRun
 from treadle.app.simulation import ScratchCopy
 from treadle.definition import model
 from treadle.definition.model import THING_BEFORE, THING_NOW, Definition
@@ -29,17 +30,18 @@ from treadle.outside.bodies import Attempt
 from treadle.outside.caller import Prepared
 from treadle.outside.script import FunctionRule, http_rule
 from treadle.store.codec import Sample, Snapshot
-from treadle.store.records import FAILED, HELD, number_in
-from treadle.values.lists import ListView
+from treadle.store.records import FAILED, HELD
 from treadle.values.signals import parsed
 from treadle.values.types import Value, ValueType
 
-__all__ = ["DraftTrial", "MadeUp", "Observed", "PastArguments", "TrialReport", "TrialRun", "TrialView", "answer_key"]
+__all__ = ["DraftTrial", "MadeUp", "Observed", "TrialReport", "TrialRun", "answer_key"]
 
 COPY_SECONDS, RUN_SECONDS, STEP_SECONDS = 60.0, 10.0, 10.0
 MOST_RUNS = 10_000
 LENGTH = timedelta(days=366)
 FIRST_RUNS, LAST_RUNS, FAILED_RUNS = 200, 20, 30  # that a report has
+
+_STOPPED = "It was stopped."
 
 
 class MadeUp(NamedTuple):
@@ -64,15 +66,6 @@ def answer_key(action: model.Action) -> str | None:
 
 
 @dataclass(frozen=True, slots=True)
-class PastArguments:
-    name: str
-    workflow: str
-    arguments: Mapping[str, Value]
-    types: Mapping[str, ValueType]  # none, if its version no longer fits the app
-    user: str | None
-
-
-@dataclass(frozen=True, slots=True)
 class TrialRun:
     position: int  # among all of the trial's runs, from 1
     detail: RunDetail
@@ -87,19 +80,6 @@ class TrialReport:
     emails: int
     stopped: str | None  # why it did not go on to its end
     names: Mapping[tuple[str, str], str]  # of the things that it wrote
-
-
-class TrialView(DashboardView):
-    def past_run(self, name: str) -> PastArguments:
-        """Returns a run's arguments whole, and with any secrets that they hold."""
-        unit, number = self._unit, number_in(name, "run") or 0
-        if not (run := unit.tx.queue.find(number, lock=False) or unit.tx.history.find(number)):
-            raise TreadleError(f"There is no run `{name}`. It may have left the history.")
-        run = run.single(number)
-        arguments = {key: _whole(value) for key, value in run.arguments.items()}
-        return PastArguments(
-            name, run.workflow, arguments, argument_types(unit, run.version), unit.job(run.job).user_id
-        )
 
 
 class DraftTrial(ScratchCopy):
@@ -132,7 +112,7 @@ class DraftTrial(ScratchCopy):
             unit.tx.once.clear()  # or a past run's arguments would start nothing
             self._before_first = unit.tx.new_runs()
 
-    def repeat_change(self, type_name: str, past: PastArguments, fits: Callable[[str], bool]) -> None:
+    def repeat_change(self, type_name: str, past: PastRun, fits: Callable[[str], bool]) -> None:
         """Fires a type's triggers as a past run of one saw its thing. A field that no longer `fits` is as it is now."""
         with self.app.database.write(load=False) as unit:
             seen = [past.arguments.get(name) for name in (THING_BEFORE, THING_NOW)]
@@ -147,14 +127,14 @@ class DraftTrial(ScratchCopy):
             fire(unit, [(type_name, thing, before, after)], None, past.user)
 
     def run(self) -> TrialReport:
-        observer, stopped = Observer(STEP_SECONDS, self._signal_for), None
+        observer, stopped = Observer(STEP_SECONDS, self._stopping, self._signal_for), None
         worker, end = self._worker(), time.monotonic() + RUN_SECONDS
         worker.around_step = observer
 
         def goes_on() -> bool:
             nonlocal stopped
             if self._stopping.is_set():
-                stopped = "It was stopped."
+                stopped = _STOPPED
             elif worker.runs >= MOST_RUNS or time.monotonic() >= end:
                 limit = f"{MOST_RUNS:,} runs and calls" if worker.runs >= MOST_RUNS else f"{RUN_SECONDS:g} s"
                 stopped = f"A trial stops after {limit}, and this one had more to do. Check that its loops end."
@@ -164,7 +144,8 @@ class DraftTrial(ScratchCopy):
             with worker.present():
                 self._clock.drive(worker, self._until, goes_on=goes_on)
         except SlowStep as slow:
-            stopped = f"{slow}, so the trial was stopped there. Try it with fewer things."
+            why = f"{slow}, so the trial was stopped there. Check that it ends, or try it with fewer things."
+            stopped = _STOPPED if self._stopping.is_set() else why
         with self.app.database.view(_CopyView) as view:
             runs, states = view.runs_after(self._before_first, observer)
         return TrialReport(runs, states, len(self._caller.emails), stopped, observer.names)
@@ -234,12 +215,3 @@ class _Answering(FakeCaller):
 
 def _as_written(template: model.Template) -> str:
     return "".join(piece if isinstance(piece, str) else f"${{{piece.source}}}" for piece in template)
-
-
-def _whole(value: Value) -> Value:
-    """Returns a value with no list in it left to be read from its database."""
-    if isinstance(value, Snapshot):
-        return Snapshot.of(value, _whole(value.fields))
-    if isinstance(value, dict):
-        return {name: _whole(each) for name, each in value.items()}
-    return tuple(map(_whole, value)) if isinstance(value, tuple | ListView) else value

@@ -62,6 +62,9 @@ class _Broken:
     def declarations(self, folder: Path) -> Declarations:
         raise self._invalid
 
+    def bind(self, folder: Path, definition: Definition) -> None:
+        raise self._invalid
+
     def load(self, folder: Path, environ: Mapping[str, str]) -> Definition:
         raise self._invalid
 

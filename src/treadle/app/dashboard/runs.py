@@ -17,6 +17,7 @@ from treadle.engine.admin.reports import (
     RunDetail,
     RunReport,
     StepReport,
+    arguments_in_order,
     run_detail,
     run_summary,
 )
@@ -131,7 +132,7 @@ def _run_line(unit: UnitOfWork, run: Run) -> RunLine:
         time=from_millis(run.due if is_waiting or run.started is None else run.started),
         seconds=run.seconds if run.started else None,
         workload=run.workload,
-        arguments=redact(unit.scrubber, first.arguments),
+        arguments=redact(unit.scrubber, arguments_in_order(unit, first)),
         types=argument_types(unit, run.version),
         user=unit.job(run.job).user_id if is_waiting else None,
     )

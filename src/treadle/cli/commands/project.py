@@ -119,21 +119,15 @@ def pass_over_problems(app: "Engine") -> str | None:
 
     Until they are mended, the app is the one that was last loaded, or else a blank one.
     """
-    from treadle.app.view import View
-    from treadle.definition import InvalidApp, from_source
+    from treadle.definition import InvalidApp
 
     try:
         _ = app.definition
     except InvalidApp as invalid:
-        # Functions are bound only when the files load, so this process could never run them.
-        if app.has_python or not (app.folder / "app.yaml").is_file():
+        if not (app.folder / "app.yaml").is_file() and not any(app.folder.glob("workflows/*.y*ml")):
             raise
+        app.adopt_last_loaded()
         log.error("The app's files have problems, so they are not loaded. The editor lists them.\n%s", invalid)
-        if app.has_stored_app():
-            with app.database.view(View) as view:
-                app.adopt(view.definition)
-        else:
-            app.adopt(from_source({}, app.environment))
         return str(invalid)
     return None
 

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 from treadle.app import Engine
+from treadle.app.past_runs import PastRun
 from treadle.app.previews import PreviewReader, PreviewView
 from treadle.definition import InvalidApp
 from treadle.definition.compile.compiler import BROKEN
@@ -57,7 +58,11 @@ class _Evaluation:
     def __init__(self, view: PreviewView, field: Field, run: str | None, origins: dict[str, None]) -> None:
         self._view, self._field, self._origins = view, field, origins
         self._workflow = field.checked.workflows.get(str(field.path[1])) if field.path[0] == "workflows" else None
-        self._run = view.past_run(self._workflow.name, run) if self._workflow else None
+        self._run: PastRun | None = None
+        if workflow := self._workflow:
+            self._run = view.past_run(run) if run else view.latest_run(workflow.name)
+            if self._run and self._run.workflow != workflow.name:
+                raise TreadleError(f"{run} is not a run of `{workflow.name}`.")
         self._steps = {step.key: step for step in self._workflow.steps} if self._workflow else {}
 
     def show(self, expression: Expression) -> tuple[str | None, str | None]:
@@ -95,9 +100,9 @@ class _Evaluation:
         if run and step and (past := run.results.get(key)) and _is_alike(past[0], step):
             self._origins[f"with the results of {run.name}"] = None
             return past[1]
-        if run and (given := run.arguments.get(key)) and given[0] == binding.type:
+        if run and key in run.arguments and run.types.get(key) == binding.type:
             self._origins[f"with the arguments of {run.name}"] = None
-            return given[1]
+            return run.arguments[key]
         if self._workflow and (parameter := self._workflow.parameters.get(key)) and not parameter.required:
             self._origins[f"with the default of `{name}`"] = None
             return parameter.default

@@ -1,8 +1,9 @@
 """The draft of an app: its files with the edits that are not live yet. It is saved after each one."""
 
+import fcntl
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from difflib import unified_diff
@@ -20,10 +21,17 @@ from treadle.editing.text.app_files import AppFiles
 from treadle.editing.text.disk import Conflict, Disk, explained, staged
 from treadle.editing.text.paths import EditError
 
+_NOT_KEPT = "The draft cannot be kept in .treadle/draft"
+
 
 class Stale(EditError):
     def __init__(self) -> None:
         super().__init__("The app has changed since this page was drawn, so nothing was done. Look, and try again.")
+
+
+class GoingLive(EditError):
+    def __init__(self) -> None:
+        super().__init__("The draft is going live, so nothing was done. Try again when that has ended.")
 
 
 class Overlap(EditError):
@@ -33,12 +41,13 @@ class Overlap(EditError):
 @dataclass(frozen=True)
 class DraftState:
     files: AppFiles
-    revision: int  # rises whenever `files` or `pending` changes
+    revision: int  # rises with each change to `files` or `pending`, but for going live, after which each path holds
     changed: tuple[str, ...]  # the files that it has edited
     conflicts: tuple[str, ...]  # those of them that have changed on disk since
     pending: tuple[DataChange, ...]
     undo_label: str | None
     redo_label: str | None
+    is_going_live: bool
 
     @property
     def is_changed(self) -> bool:
@@ -63,7 +72,8 @@ class Draft:
         self._folder = folder / ".treadle" / "draft"
         self._file = self._folder / "draft.json"
         self._lock = threading.RLock()
-        self._is_locked = False
+        self._mark = self._folder / "going-live"  # locked by whoever is making it live, so a kill frees it
+        self._is_locked = self._is_going_live = False
         self._stamp: tuple[int, int, int] | None = None
         self._history, self._files = History(), AppFiles()
         self._on_disk: dict[str, str] = {}
@@ -73,13 +83,15 @@ class Draft:
             history, now = self._history, self._history.now
             self._files = self._files.with_texts(now.texts)
             undo, redo = (stack[-1].label if stack else None for stack in (history.undo, history.redo))
-            changed, conflicts = differing(now.base, now.texts), differing(now.base, self._on_disk)
-            return DraftState(self._files, history.revision, tuple(changed), tuple(conflicts), now.pending, undo, redo)
+            changed, conflicts = (tuple(differing(now.base, texts)) for texts in (now.texts, self._on_disk))
+            return DraftState(
+                self._files, history.revision, changed, conflicts, now.pending, undo, redo, self._is_going_live
+            )
 
     @contextmanager
     def edit(self, label: str, revision: int | None = None) -> Iterator[Edit]:
         """Yields an Edit. All that the block does with it is one entry to undo; if the block raises, it is none."""
-        with self._current(revision):
+        with self._changing(revision):
             now = self._history.now
             edit = Edit(self._files.with_texts(now.texts), now.pending, self.checker)
             yield edit
@@ -89,18 +101,18 @@ class Draft:
             self._files = edit.files
 
     def undo(self, revision: int | None = None) -> None:
-        with self._current(revision):
+        with self._changing(revision):
             if self._history.undo:
                 self._save(self._history.undone())
 
     def redo(self, revision: int | None = None) -> None:
-        with self._current(revision):
+        with self._changing(revision):
             if self._history.redo:
                 self._save(self._history.redone())
 
     def discard(self, revision: int | None = None) -> None:
         """Goes back to the files on disk. It can be undone."""
-        with self._current(revision):
+        with self._changing(revision):
             self._advance("Discard the draft", Version(self._on_disk, self._on_disk))
 
     def diff(self) -> list[FileDiff]:
@@ -118,7 +130,7 @@ class Draft:
         Where both have changed the same lines, it raises Overlap unless one side is preferred. It then keeps a copy of
         the other side's file, and returns where.
         """
-        with self._current(revision):
+        with self._changing(revision):
             now, losers = self._history.now, {}
             texts = dict(now.texts)
             for name in differing(now.base, self._on_disk):
@@ -145,35 +157,42 @@ class Draft:
 
     @contextmanager
     def going_live(self, revision: int | None = None) -> Iterator[tuple[DraftState, Callable[[], None]]]:
-        """Yields the state, and a function that writes its files. The draft then starts anew.
+        """Yields the state, and a function that writes its files. The draft then starts anew, at the same revision.
 
-        If the block raises after the writing, the files are put back and the draft stays.
+        Meanwhile it can be read, and a change raises GoingLive. If the block raises after the writing, the files are
+        put back and the draft stays.
         """
-        with self._current(revision):
-            state, old, written = self.state(), self._on_disk, []
-            if state.conflicts:
-                raise Conflict(list(state.conflicts))
+        with ExitStack() as stack:
+            with self._changing(revision):
+                state, old, written = self.state(), self._on_disk, []
+                if state.conflicts:
+                    raise Conflict(list(state.conflicts))
+                with explained(_NOT_KEPT):
+                    fcntl.flock(stack.enter_context(self._mark.open("w")), fcntl.LOCK_EX)
 
             def write() -> None:
-                self._save(replace(self._history, is_going_live=True))
-                self.disk.write(old, state.files.texts)
-                written.append(True)
+                with self._current():
+                    self._save(replace(self._history, is_writing=True))
+                    self.disk.write(old, state.files.texts)
+                    written.append(True)
 
             try:
                 yield state, write
             except BaseException:
-                if written:
-                    self.disk.write(state.files.texts, old)
-                if self._history.is_going_live:
-                    self._save(replace(self._history, is_going_live=False))
+                with self._current():
+                    if written:
+                        self.disk.write(state.files.texts, old)
+                    if self._history.is_writing:
+                        self._save(replace(self._history, is_writing=False))
                 raise
             fault_points.reach(fault_points.after_going_live)
             if written:
-                self._start_anew()
+                with self._current():
+                    self._start_anew()
 
     def _start_anew(self) -> None:
         texts = self._history.now.texts
-        self._save(History(Version(texts, texts), revision=self._history.revision + 1))
+        self._save(History(Version(texts, texts), revision=self._history.revision))
 
     def _recover(self) -> None:
         """After a kill on the way to going live: if any file was written, writes the rest. Their load does the data."""
@@ -182,7 +201,7 @@ class Draft:
         edited = differing(now.base, now.texts)
         left = [name for name in edited if disk.get(name) == now.base.get(name)]
         if left == edited:
-            self._save(replace(self._history, is_going_live=False))
+            self._save(replace(self._history, is_writing=False))
         else:
             self.disk.write(*({name: texts[name] for name in left if name in texts} for texts in (disk, now.texts)))
             self._start_anew()
@@ -200,24 +219,35 @@ class Draft:
             self._save(self._history.then(label, version))
 
     @contextmanager
-    def _current(self, revision: int | None = None) -> Iterator[None]:
+    def _changing(self, revision: int | None) -> Iterator[None]:
+        with self._current():
+            if revision not in (None, self._history.revision):
+                raise Stale
+            if self._is_going_live:
+                raise GoingLive
+            yield
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
         """Locks the draft, and brings it up to date with its own file and with the app's."""
         with self._lock:
             if self._is_locked:
                 yield
                 return
-            with explained("The draft cannot be kept in .treadle/draft"):
+            with explained(_NOT_KEPT):
                 for folder in (self._folder.parent, self._folder):  # the database may go in the outer one later
                     if not folder.is_dir():
                         folder.mkdir(0o700, exist_ok=True)
                         (folder / ".gitignore").write_text("*\n")
             with folder_lock(self._folder, exclusive=True):
                 self._load()
-                if self._history.is_going_live:
-                    self._recover()
-                self._follow_disk()
-                if revision not in (None, self._history.revision):
-                    raise Stale
+                self._is_going_live = _is_held(self._mark)
+                if self._is_going_live:  # its files may be written already, and may yet be put back
+                    self._on_disk = dict(self._history.now.base)
+                else:
+                    if self._history.is_writing:
+                        self._recover()
+                    self._follow_disk()
                 self._is_locked = True
                 try:
                     yield
@@ -251,6 +281,15 @@ class Draft:
     def _read_stamp(self) -> tuple[int, int, int] | None:
         status = self._file.stat() if self._file.exists() else None
         return status and (status.st_mtime_ns, status.st_size, status.st_ino)
+
+
+def _is_held(path: Path) -> bool:
+    try:
+        with path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def _diff(old: str, new: str) -> list[str]:

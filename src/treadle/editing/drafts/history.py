@@ -44,7 +44,7 @@ class History:
     undo: tuple[Entry, ...] = ()
     redo: tuple[Entry, ...] = ()
     revision: int = 0
-    is_going_live: bool = False  # from just before its files are written
+    is_writing: bool = False  # from just before its files are written, until it is live
 
     def then(self, label: str, version: Version) -> History:
         return History(version, (*self.undo, Entry.between(label, version, self.now)), (), self.revision + 1)
@@ -75,7 +75,7 @@ class History:
         texts, base, pending = self.now
         stored = {"texts": texts, "base": _patch(texts, base), "pending": pending}
         stacks = {"undo": self.undo, "redo": self.redo}
-        return json.dumps(stored | stacks | {"revision": self.revision, "is_going_live": self.is_going_live})
+        return json.dumps(stored | stacks | {"revision": self.revision, "is_writing": self.is_writing})
 
     @classmethod
     def from_json(cls, text: str) -> History:
@@ -87,7 +87,7 @@ class History:
 
         stored = json.loads(text)
         now = Version(stored["texts"], _patched(stored["texts"], stored["base"]), changes(stored["pending"]))
-        return cls(now, stack(stored["undo"]), stack(stored["redo"]), stored["revision"], stored["is_going_live"])
+        return cls(now, stack(stored["undo"]), stack(stored["redo"]), stored["revision"], stored["is_writing"])
 
 
 def differing(one: Texts, other: Texts) -> list[str]:

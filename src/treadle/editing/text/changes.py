@@ -38,7 +38,7 @@ def insert(document: Document, path: AppPath, index: int | None, key: str | None
     def plan(spot: Spot, style: Style) -> list[Splice]:
         if not spot.parts:  # a file with no keys
             assert key is not None
-            lines, size = style.entry(key, value, form, 0), len(_ended(spot.document.text))
+            lines, size = style.entry(key, value, form, 0), len(spot.document.ended)
             return [Splice(spot.start, spot.end, lines[:-1]) if spot.end > spot.start else Splice(size, size, lines)]
         entries = layout.entries_of(spot)
         entries.insert(len(spot.parts) if index is None else _position(spot, index), key, value, form, style)
@@ -167,7 +167,7 @@ def _attempt(document: Document, path: AppPath, plan: Plan, expected: Data) -> D
         splices = plan(document.spot(path), Style.of(document.text, has_literals=has_literals))
         if changed := _checked(document, splices, expected):
             return changed
-    if _ended(document.text) == document.text:
+    if document.ended == document.text:
         return None
     # Text after `|` ends with a line break only if its last line does, so here the file needs its last one.
     *_, last = document.spot(()).walk()
@@ -180,7 +180,7 @@ def _attempt(document: Document, path: AppPath, plan: Plan, expected: Data) -> D
 def _checked(document: Document, splices: Sequence[Splice], expected: Data) -> Document | None:
     """Returns the document after the splices, if it means what is expected and has no new problem."""
     text, splices = document.text, sorted(splices)
-    if splices and text != _ended(text) and splices[-1].end > len(text):  # a missing last line break stays missing
+    if splices and text != document.ended and splices[-1].end > len(text):  # a missing last line break stays missing
         start, _, new = splices.pop()
         if start > len(text):
             start, new = len(text), "\n" + new
@@ -266,10 +266,6 @@ def _refusal(document: Document, path: AppPath) -> EditError:
         f"{document.name}:{document.line(path)}: {shown(path)} is written in a way that the editor cannot change "
         "without changing more. Change it in a text editor."
     )
-
-
-def _ended(text: str) -> str:
-    return text if text.endswith("\n") or not text else text + "\n"
 
 
 def _index(document: Document, path: AppPath) -> int:

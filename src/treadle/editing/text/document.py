@@ -92,6 +92,11 @@ class Document:
             self.problems = [(mistake.node, str(mistake))]
 
     @cached_property
+    def ended(self) -> str:
+        """Its text, with a line break after the last line."""
+        return self.text if self.text.endswith("\n") or not self.text else self.text + "\n"
+
+    @cached_property
     def shifts(self) -> dict[AppPath, int]:
         """What to add to the offsets in each section and each entry that was read alone."""
         shifts: dict[AppPath, int] = {(section.name,): start for start, section in self._sections}

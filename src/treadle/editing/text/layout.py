@@ -23,7 +23,7 @@ _AFTER_FLOW_ENTRY = re.compile(r"(?:[ \t]*(,))?([ \t]*(?:#.*)?\n)")
 
 def replacing(spot: Spot, value: Data, form: Form | None, style: Style) -> list[Splice]:
     """Writes another value at a spot. A comment on its first line stays."""
-    text, node = _text(spot), spot.node
+    text, node = spot.document.ended, spot.node
     if _is_in_flow(spot):
         new = _like(spot, value, form, in_flow=True) if isinstance(value, str) else writing.flow(value, form)
         before = "" if spot.start < spot.end else ": " if spot.start == spot.key_end else " "
@@ -49,7 +49,7 @@ def replacing(spot: Spot, value: Data, form: Form | None, style: Style) -> list[
 
 
 def renaming(spot: Spot, key: str) -> list[Splice]:
-    written = _text(spot)[spot.key_start : spot.key_end]
+    written = spot.document.ended[spot.key_start : spot.key_end]
     return [Splice(spot.key_start, spot.key_end, writing.scalar(key, in_flow=_is_in_flow(spot), quote=_quote(written)))]
 
 
@@ -57,7 +57,7 @@ def listed_to_keys(spot: Spot, style: Style) -> list[Splice] | None:
     """Makes each item of a list in block style a key with no entries, on the line where it is."""
     if not _is_block(spot):
         return None
-    text = _text(spot)
+    text = spot.document.ended
     indent = " " * (_column(text, _head(spot)[0]) + style.map_indent)
     return [
         Splice(_line_start(text, head), part.end, f"{indent}{text[part.start : part.end]}: {{}}")
@@ -67,7 +67,7 @@ def listed_to_keys(spot: Spot, style: Style) -> list[Splice] | None:
 
 def entries_of(spot: Spot) -> "Entries":
     """Returns the entries of a list or a map that has some."""
-    text, parts = _text(spot), spot.parts
+    text, parts = spot.document.ended, spot.parts
     if _is_block(spot):
         return _Lines(spot)
     on_own_lines = all(_starts_line(text, each.key_start) and _AFTER_FLOW_ENTRY.match(text, each.end) for each in parts)
@@ -91,7 +91,7 @@ class Entries:
     in_flow = True
 
     def __init__(self, spot: Spot) -> None:
-        self._spot, self._text = spot, _text(spot)
+        self._spot, self._text = spot, spot.document.ended
         found = self._find()
         self._entries = [entry for _, _, entry in found]
         self._gaps = [self._text[one[1] : other[0]] for one, other in pairwise(found)]
@@ -246,13 +246,8 @@ def _quote(written: str) -> str:
     return written[0] if written.startswith(("'", '"')) else ""
 
 
-def _text(spot: Spot) -> str:
-    text = spot.document.text
-    return text if text.endswith("\n") else text + "\n"
-
-
 def _content(spot: Spot) -> int:
-    return _skip(_text(spot), spot.start) if spot.start < spot.end else spot.start
+    return _skip(spot.document.ended, spot.start) if spot.start < spot.end else spot.start
 
 
 def _skip(text: str, position: int) -> int:
@@ -261,7 +256,7 @@ def _skip(text: str, position: int) -> int:
 
 
 def _is_block(spot: Spot) -> bool:
-    return bool(spot.node.span.parts) and _text(spot)[_content(spot)] not in "[{" and not _is_in_flow(spot)
+    return bool(spot.node.span.parts) and spot.document.ended[_content(spot)] not in "[{" and not _is_in_flow(spot)
 
 
 def _is_in_flow(spot: Spot) -> bool:
@@ -273,14 +268,14 @@ def _heads(spot: Spot) -> list[int]:
     parts = spot.parts
     if parts[0].node.span.key or not _is_block(spot):
         return [part.key_start for part in parts]
-    return [_skip(_text(spot), position) for position in (spot.start, *(part.end for part in parts[:-1]))]
+    return [_skip(spot.document.ended, position) for position in (spot.start, *(part.end for part in parts[:-1]))]
 
 
 def _head(spot: Spot) -> tuple[int, int]:
     """Returns where a value's key or dash starts, and the end of its colon or dash."""
     assert spot.parent is not None
     if spot.node.span.key:
-        colon = _TO_COLON.match(_text(spot), spot.key_end)
+        colon = _TO_COLON.match(spot.document.ended, spot.key_end)
         return spot.key_start, colon.end() if colon else spot.key_end
     dash = max(head for head in _heads(spot.parent) if head < spot.start)
     return dash, dash + 1

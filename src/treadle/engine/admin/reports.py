@@ -238,6 +238,12 @@ def run_reports(
                 yield RunReport(*run_summary(unit, row, row.id + place, due))
 
 
+def arguments_in_order(unit: UnitOfWork, run: Run) -> dict[str, Value]:
+    """Returns a run's arguments in the order of its parameters. They are stored as they were given."""
+    parameters = unit.deployment.outline(unit.tx, run.version)["parameters"]
+    return {name: run.arguments[name] for name in (*parameters, *run.arguments) if name in run.arguments}
+
+
 def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
     tx, deployment = unit.tx, unit.deployment
     run = tx.queue.find(number) or tx.history.find(number)
@@ -248,7 +254,7 @@ def run_detail(unit: UnitOfWork, number: int) -> RunDetail:
     current = deployment.definition.workflows.get(run.workflow)
     return RunDetail(
         *run_summary(unit, run, run.id, run.due),
-        arguments=redact(unit.scrubber, sampled(run.arguments)),
+        arguments=redact(unit.scrubber, sampled(arguments_in_order(unit, run))),
         steps=tuple(_step(labels, entry) for entry in entries),
         started=_date(run.started),
         seconds=round(run.seconds, 6),

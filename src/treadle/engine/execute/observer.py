@@ -3,9 +3,10 @@
 Only a trial has an observer, so other runs pay nothing for it.
 """
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from treadle.definition import model
@@ -14,6 +15,7 @@ from treadle.engine.execute.context import RunContext, Suspend
 from treadle.engine.lifecycle import signals
 from treadle.engine.lifecycle.triggers import Watch
 from treadle.engine.state.deployment import step_number
+from treadle.engine.state.time_limits import TimedValues, timed_lines
 from treadle.store import StoreError, Transaction
 from treadle.store.codec import sampled
 from treadle.store.data.things import Things
@@ -46,10 +48,15 @@ class Observed:
 
 
 class Observer:
-    """`signal_for` returns the JSON of a made-up signal for a step, which is then sent whenever the step waits."""
+    """Raises SlowStep in a step that has taken its `seconds`, or once `stopping` is set.
 
-    def __init__(self, seconds: float, signal_for: Callable[[model.Action], str | None]) -> None:
-        self._seconds, self._signal_for = seconds, signal_for
+    `signal_for` returns the JSON of a made-up signal for a step, which is then sent whenever the step waits.
+    """
+
+    def __init__(
+        self, seconds: float, stopping: threading.Event, signal_for: Callable[[model.Action], str | None]
+    ) -> None:
+        self._seconds, self._stopping, self._signal_for = seconds, stopping, signal_for
         self.steps: dict[tuple[int, str], Observed] = {}  # by run and step number
         self.names: dict[tuple[str, str], str] = {}  # of things that were written, and may be gone by the end
 
@@ -72,7 +79,8 @@ class Observer:
     ) -> Value:
         writes = _Writes(context.tx, self.names, check)
         try:
-            result = perform()
+            with timed_lines(check) if isinstance(action, model.Python) else nullcontext():
+                result = perform()
         except Suspend as stop:
             writes.add_to(observed)
             if isinstance(stop.reason, Wait) and (data := self._signal_for(action)) is not None:
@@ -90,11 +98,11 @@ class Observer:
         end, name = time.monotonic() + self._seconds, context.workflow.name
 
         def check() -> None:
-            if time.monotonic() >= end:
+            if time.monotonic() >= end or self._stopping.is_set():
                 raise SlowStep(f"Step {number} of `{name}` took over {self._seconds:g} s") from None
 
         outer = context.values
-        context.values = timed = _Timed(outer, check)
+        context.values = timed = TimedValues(outer, check)
         try:
             with context.tx.journal.connection.time_limit(self._seconds):
                 yield check
@@ -104,21 +112,6 @@ class Observer:
         finally:
             outer.update(timed)
             context.values = outer if context.values is timed else context.values
-
-
-class _Timed(dict[str, Value]):
-    """An operator sets `this` for each item, so that is when to check the time."""
-
-    def __init__(self, values: Mapping[str, Value], check: Callable[[], None]) -> None:
-        super().__init__(values)
-        self._check = check
-
-    def __setitem__(self, key: str, value: Value) -> None:
-        self._check()
-        super().__setitem__(key, value)
-
-    def copy(self) -> "_Timed":
-        return _Timed(self, self._check)
 
 
 class _Writes(Watch):

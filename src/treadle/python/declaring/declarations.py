@@ -132,6 +132,8 @@ def _function_node(signature: Signature, annotations: Annotations, at: Node) -> 
             "`parallel` is for an `@app.transaction`. Calls always run side by side, so remove it. "
             "To limit them, use `concurrency`."
         )
+    if options.get("parallel") not in (True, False, None):
+        raise BadValue("`parallel` is True or False.")
     if not function.is_call and "process" in options:
         raise BadValue("`process` is for an `@app.call`. A transaction function runs in its worker, so remove it.")
     own = {key: options.pop(key) for key in (_OF_A_CALL if function.is_call else _OF_A_TRANSACTION) if key in options}

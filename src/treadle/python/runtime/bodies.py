@@ -91,9 +91,7 @@ class Body:
         }
         self._field_views = FieldViews(self.function)
         # As this code declares it, and not the current app, whose body may be another.
-        own = bindings.definition.workflows[self.function.name].function
-        self._parallel = own is not None and own.parallel
-        self._is_transaction = own is not None and not own.is_call
+        self._parallel, self._is_transaction = bool(self.function.options.get("parallel")), not self.function.is_call
         self._quiet_until = 0.0
 
     def use_code(self, code: Callable[..., Any]) -> None:

@@ -28,7 +28,7 @@ from treadle.store.store import system_clock
 class Program:
     """An app's classes and functions, which the engine loads together with the app's files."""
 
-    bindings: Bindings  # to the definition that `load` last returned
+    bindings: Bindings  # to the definition that `load` last returned, or that `bind` was given
 
     def __init__(
         self,
@@ -92,13 +92,24 @@ class Program:
         with self._lock:
             declarations, declaring, annotations = self._declare(folder, modules)
             definition = load(folder, environ, declarations)
-            bindings = self.bindings = Bindings(annotations, declaring.signatures, definition)
-            for name, each in declaring.signatures.items():
-                body = FlowBody if each.function.is_flow else Body
-                self.bodies[name] = body(each, bindings, self._source, self.loop, self.processes, self._framework)
-            self._is_loaded = True
+            self._bind(declaring, annotations, definition)
             self.made.add(definition.digest)
             return definition
+
+    def bind(self, folder: Path, definition: Definition) -> None:
+        """Fills in `bodies` without reading the files. Raises InvalidApp if the Python itself has problems."""
+        modules = [import_module(module, folder) for module in self._modules]
+        with self._lock:
+            declarations, declaring, annotations = self._declare(folder, modules)
+            declarations.problems.raise_any()
+            self._bind(declaring, annotations, definition)
+
+    def _bind(self, declaring: Declaring, annotations: Annotations, definition: Definition) -> None:
+        bindings = self.bindings = Bindings(annotations, declaring.signatures, definition)
+        for name, each in declaring.signatures.items():
+            body = FlowBody if each.function.is_flow else Body
+            self.bodies[name] = body(each, bindings, self._source, self.loop, self.processes, self._framework)
+        self._is_loaded = True
 
     def _declare(self, folder: Path, modules: list[ModuleType]) -> tuple[Declarations, Declaring, Annotations]:
         functions = [*self._functions, *(self._framework.functions(modules) if self._framework else ())]

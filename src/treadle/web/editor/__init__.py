@@ -9,7 +9,8 @@ from functools import partial
 
 from starlette.responses import Response
 
-from treadle.web.dashboard.context import RequestContext
+from treadle.editing.drafts.draft import GoingLive
+from treadle.web.dashboard.context import Refused, RequestContext
 from treadle.web.dashboard.endpoint import Endpoint, Handler, Services
 from treadle.web.dashboard.pages import files
 from treadle.web.editor import edits
@@ -39,7 +40,10 @@ def endpoints(services: Services) -> dict[str, Endpoint]:
     workspace = Workspace(services.backend.app)
 
     def answer(page: Callable[[EditorContext], Response], request: RequestContext) -> Response:
-        return page(EditorContext(request, workspace))
+        try:
+            return page(EditorContext(request, workspace))
+        except GoingLive as error:  # by this status, the script knows to send typed text again
+            raise Refused(423, str(error)) from None
 
     found = {"/editor/static/{name}": Endpoint(services, {"GET": partial(files.static, files=FILES)}, public=True)}
     for pages in _SLOW_PAGES, _PAGES:

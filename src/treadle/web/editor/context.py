@@ -20,6 +20,7 @@ from treadle.editing.text.places import form_at
 from treadle.web.dashboard import rendering
 from treadle.web.dashboard.context import RequestContext
 from treadle.web.editor import words
+from treadle.web.editor.launches import Launches
 from treadle.web.editor.trials.attempts import Attempts
 
 FILES = rendering.static_files(Path(__file__).with_name("static"))
@@ -35,7 +36,7 @@ class Workspace:
     def __init__(self, app: Engine) -> None:
         self.checker = Checker(app)
         self.draft = Draft(app.folder, self.checker)
-        self.attempts = Attempts()
+        self.attempts, self.launches = Attempts(), Launches()
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +55,17 @@ class EditorContext:
 
     def __init__(self, request: RequestContext, workspace: Workspace) -> None:
         self.request, self.draft, self.checker = request, workspace.draft, workspace.checker
-        self.attempts = workspace.attempts
+        self.attempts, self.launches = workspace.attempts, workspace.launches
+        self.launch = workspace.launches.latest
+        self._is_launching = bool(self.launch and not self.launch.ended.is_set())  # known before the draft is read
 
     @cached_property
     def state(self) -> DraftState:
         return self.draft.state()
+
+    @property
+    def is_going_live(self) -> bool:
+        return self._is_launching or self.state.is_going_live
 
     @property
     def files(self) -> AppFiles:

@@ -2,31 +2,46 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from starlette.responses import Response
 
 from treadle.app.model import Change
+from treadle.editing.drafts.draft import Stale
 from treadle.editing.drafts.going_live import describe, make_live
 from treadle.web.editor import words
 from treadle.web.editor.context import EditorContext
 from treadle.web.editor.pickers import PICKERS
 
+PATIENCE = 1.0  # seconds that a request waits for it. After that, the page says that it is under way
 MOST_LINES = 2000  # of one file's difference
 
 
 def show(context: EditorContext) -> Response:
-    state = context.state
+    state, last = context.state, context.launch
+    render = partial(context.render, "live.html", path=(), focus="")
+    if context.is_going_live:
+        return render()
     is_ready = state.is_changed and not state.conflicts and not context.checked.problems
     plan = describe(context.draft, context.request.app) if is_ready else None
     values = {"plan": plan, "changes": _in_words(plan.forecast.changed if plan else ()), "files": context.draft.diff()}
-    return context.render("live.html", path=(), focus="", most=MOST_LINES, **values)
+    return render(launch=last if last and last.revision == state.revision else None, most=MOST_LINES, **values)
 
 
 def perform(context: EditorContext) -> Response:
-    request = context.request
-    notes = make_live(context.draft, request.app, context.revision, upgrade=bool(request.field("upgrade")))
-    request.note_change()
-    return request.redirect(request.url("/editor/live", at=request.option("at"), made="yes"), *notes)
+    """Begins to make the draft live. Sending this again, as after a proxy's time-out, only leads to its page."""
+    request, revision, upgrade = context.request, context.revision, bool(context.request.field("upgrade"))
+
+    def work() -> list[str]:
+        notes = make_live(context.draft, request.app, revision, upgrade=upgrade)
+        request.note_change()
+        return notes
+
+    if revision != context.state.revision:
+        raise Stale
+    if context.state.is_changed and not context.is_going_live:
+        context.launches.begin(revision, work).ended.wait(PATIENCE)
+    return request.redirect(request.url("/editor/live", at=request.option("at")))
 
 
 def _in_words(changes: Sequence[Change]) -> Iterator[Change]:

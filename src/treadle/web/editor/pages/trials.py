@@ -90,13 +90,13 @@ def perform(context: EditorContext) -> Response:
         fields = last.fields
     answers = dict(last.answers if last and not request.field("anew") else {})
     answers.pop(request.field("drop"), None)
-    if key := request.field("answer"):
-        try:
+    try:
+        if key := request.field("answer"):
             answers[key] = _answer(context, key)
-        except TreadleError as error:
-            return show(context, str(error))
-    attempt = Attempt(name, context.state.revision, request.now, fields, answers)
-    context.attempts.begin(attempt, _form(context, fields), context.state.pending)
+        attempt = Attempt(name, context.state.revision, request.now, fields, answers)
+        context.attempts.begin(attempt, _form(context, fields), context.state.pending)
+    except TreadleError as error:
+        return show(context, str(error))
     attempt.ended.wait(PATIENCE)
     return request.redirect(address)
 

@@ -4,20 +4,23 @@
 "use strict";
 
 const editor = (() => {
-  const RETRY = 2000; // milliseconds
+  const RETRY = 2000, POLL = 700; // milliseconds
+  const LONGEST_AFTER_CLOSING = 30000; // characters. A browser sends only short requests for a page that has closed
   const FIELD = "[data-do]:is(input, textarea, select)";
   const KEEP_PATHS = ["set", "rename", "add"]; // after a rename, the same elements have the new paths
   const unsaved = new Map(); // each field, with the layout in which it was first changed
   const kept = () => `treadle unsaved ${location.pathname}`;
+  const REFUSED = "treadle refused";
   const root = () => document.getElementById("editor");
-  let queue = Promise.resolve(), waiting = 0, shifting = 0;
+  let queue = Promise.resolve(), waiting = 0, shifting = 0, isWatching = false;
+  const restored = JSON.parse(sessionStorage.getItem(kept()) ?? "[]"); // what was unsaved at a reload, until it is sent
   let layout = 0; // rises whenever paths may have come to mean other places
   let gestures = 0; // so that a late reply does not take the focus from someone who has moved on
 
   function post(address, values, options = {}) {
     const { csrf, revision } = root().dataset;
     const body = new URLSearchParams({ csrf, revision, back: location.pathname + location.search, ...values });
-    return fetch(address, { method: "POST", body, ...options });
+    return fetch(address, { method: "POST", body, keepalive: document.hidden && String(body).length < LONGEST_AFTER_CLOSING, ...options });
   }
 
   const parse = (text) => new DOMParser().parseFromString(text, "text/html");
@@ -29,7 +32,7 @@ const editor = (() => {
     waiting += 1;
     shifting += shifts;
     mark();
-    queue = queue.then(work).catch(reportError).finally(() => {
+    queue = queue.then(() => work()).catch(reportError).finally(() => {
       waiting -= 1;
       shifting -= shifts;
       mark();
@@ -42,22 +45,42 @@ const editor = (() => {
     for (const field of root().querySelectorAll(`${FIELD}:not(select, [type=checkbox])`)) field.readOnly = shifting > 0;
   }
 
-  async function untilAnswered(request) {
+  const pause = (time) => new Promise((resolve) => setTimeout(resolve, time));
+  // A reply that breaks off counts as none.
+  const whole = (request) => request.then(async (reply) => Object.assign(reply, { page: parse(await reply.text()) })).catch(() => null);
+
+  // Returns the reply, with its `page`. Typed text also waits for a draft that is going live.
+  async function untilAnswered(request, isTyped = false) {
     for (;;) {
-      const reply = await request().catch(() => null);
+      const reply = await whole(request());
+      if (reply?.status === 403 && await renewToken()) continue;
       const trouble = !reply || reply.status > 501 && !reply.headers.has("content-security-policy") ? "Offline"
-        : reply.status === 401 ? "Signed out" : null;
+        : reply.status === 401 ? "Signed out" : reply.status === 423 && isTyped ? "Going live" : null;
       for (const note of document.querySelectorAll("[data-trouble]")) note.hidden = note.dataset.trouble !== trouble;
       if (!trouble) return reply;
-      await new Promise((resolve) => setTimeout(resolve, RETRY));
-      await renewToken();
+      await pause(RETRY);
     }
   }
 
-  // Signing in again begins a session with a token of its own.
+  // Signing in again begins a session with a token of its own. Returns whether there is a new one.
   async function renewToken() {
-    const text = await fetch(location.href).then((reply) => reply.text(), () => "");
-    root().dataset.csrf = parse(text).getElementById("editor")?.dataset.csrf ?? root().dataset.csrf;
+    const old = root().dataset.csrf, reply = await whole(fetch(location.href));
+    root().dataset.csrf = reply?.page.querySelector("[name=csrf]")?.value ?? old;
+    return root().dataset.csrf !== old;
+  }
+
+  // Waits until the server draws this page without something that marks work under way.
+  async function untilGone(selector) {
+    do await pause(POLL);
+    while ((await untilAnswered(() => fetch(location.href))).page.querySelector(selector));
+  }
+
+  async function watchGoingLive() {
+    if (isWatching || !root().querySelector("[data-going-live]")) return;
+    isWatching = true;
+    await untilGone("[data-going-live]");
+    isWatching = false;
+    enqueue(reload);
   }
 
   const isUnsaved = (element) => unsaved.has(element.nodeName === "OPTION" ? element.closest("select") : element);
@@ -72,16 +95,20 @@ const editor = (() => {
 
   // `edits` is how many of the draft's new revisions leave every path as it was.
   async function draw(reply, focuses, edits = 0) {
-    const page = parse(await reply.text()), next = page.getElementById("editor"), address = new URL(reply.url);
+    const { page } = reply, next = page.getElementById("editor"), address = new URL(reply.url);
     if (!next) return refuse(reasonIn(page));
     while (isPressing) await new Promise(requestAnimationFrame); // or a button would move from under the pointer
     address.searchParams.delete("focus");
+    sessionStorage.removeItem(kept()); // the address may change
     history[address.pathname === location.pathname ? "replaceState" : "pushState"](null, "", address);
     document.title = page.title;
-    if (next.dataset.revision - root().dataset.revision > edits) layout += 1;
+    const ahead = next.dataset.revision - root().dataset.revision;
+    if (ahead > edits || ahead < 0) layout += 1;
     Idiomorph.morph(root(), next, { callbacks });
     for (const field of unsaved.keys()) if (!field.isConnected) refuse("Its field has left the page.", forget(field));
     mark();
+    remember();
+    watchGoingLive();
     dispatchEvent(new Event("drawn"));
     if (focuses === gestures) focusMarked();
   }
@@ -94,16 +121,21 @@ const editor = (() => {
     if (target?.role === "combobox" && !target.value) target.click();
   }
 
-  // Says why an edit was not made, and keeps the text that it held in sight.
+  // Says why an edit was not made. The text that it held stays in sight, on every page, until the note is closed.
   function refuse(message, text) {
     const note = document.getElementById("refused"), inDialog = document.querySelector("dialog[open] [role=alert]");
-    if (inDialog) return inDialog.replaceChildren(message);
-    document.querySelector("dialog[open]")?.close();
-    note.querySelector("p").textContent = message ?? "The server could not do that. Its log says why.";
-    note.querySelector("label").hidden = !text;
-    note.querySelector("textarea").value = text ?? "";
+    message ??= "The server could not do that. Its log says why.";
+    if (inDialog && !text) return inDialog.replaceChildren(message);
+    if (!text) document.querySelector("dialog[open]")?.close();
+    const texts = [...new Set([...refusedTexts(), text])].filter(Boolean);
+    sessionStorage.setItem(REFUSED, JSON.stringify(texts));
+    note.querySelector("p").textContent = message;
+    note.querySelector("label").hidden = !texts.length;
+    Object.assign(note.querySelector("textarea"), { value: texts.join("\n"), rows: Math.min(texts.length || 1, 5) });
     note.hidden = false;
   }
+
+  const refusedTexts = () => JSON.parse(sessionStorage.getItem(REFUSED) ?? "[]");
 
   function forget(field) {
     unsaved.delete(field);
@@ -113,8 +145,9 @@ const editor = (() => {
 
   // A reload must not lose what is being typed.
   function remember() {
-    const edits = [...unsaved.keys()].filter((field) => field.dataset.do === "set").map(editOf);
-    sessionStorage.setItem(kept(), JSON.stringify({ revision: root().dataset.revision, edits }));
+    const typed = [...unsaved].filter(([field]) => field.dataset.do === "set");
+    const edits = typed.map(([field, seen]) => ({ edit: editOf(field), revision: seen === layout && root().dataset.revision }));
+    sessionStorage.setItem(kept(), JSON.stringify([...restored, ...edits]));
   }
 
   function editOf(element) {
@@ -131,13 +164,13 @@ const editor = (() => {
 
   // Returns whether the edit was made. One from an earlier layout has no revision, so the server refuses it.
   async function submit(edit, { seen = layout, focuses = null, made = () => {} } = {}) {
-    const reply = await untilAnswered(() => post(edit.to ?? root().dataset.edits, seen === layout ? edit : { ...edit, revision: "" }));
+    const isTyped = ["set", "rename"].includes(edit.do);
+    const reply = await untilAnswered(() => post(edit.to ?? root().dataset.edits, seen === layout ? edit : { ...edit, revision: "" }), isTyped);
     if (reply.ok) {
       made();
       await draw(reply, focuses, Number(KEEP_PATHS.includes(edit.do)));
     } else {
-      const isTyped = ["set", "rename"].includes(edit.do);
-      refuse(reasonIn(parse(await reply.text())), isTyped && edit.value);
+      refuse(reasonIn(reply.page), isTyped && edit.value);
     }
     return reply.ok;
   }
@@ -148,7 +181,7 @@ const editor = (() => {
       if (!unsaved.has(field)) return;
       const edit = editOf(field); // only now, since a rename ahead of it changes its path
       const settle = () => JSON.stringify(editOf(field)) === JSON.stringify(edit) && forget(field);
-      if (await submit(edit, { seen: unsaved.get(field), made: settle })) return remember();
+      if (await submit(edit, { seen: unsaved.get(field), made: settle })) return;
       settle();
       await reload();
     });
@@ -158,7 +191,7 @@ const editor = (() => {
 
   function perform(element, more = {}) {
     saveAll();
-    document.getElementById("refused").hidden = true;
+    if (!refusedTexts().length) document.getElementById("refused").hidden = true;
     element.closest(".menu")?.removeAttribute("open");
     const asked = { ...editOf(element), ...more }, focuses = gestures, name = element.matches(".new-entry") && element.elements.value;
     const seen = "repeats" in element.dataset ? undefined : layout;
@@ -202,6 +235,7 @@ const editor = (() => {
   addEventListener("click", (event) => {
     const { target } = event, button = target.closest("button[data-do]"), link = target.closest("a[href]");
     if (target.closest(".toast [data-close]")) target.closest(".toast").hidden = true;
+    if (target.closest("#refused [data-close]")) sessionStorage.removeItem(REFUSED);
     if (target.closest("dialog [data-close]")) target.closest("dialog").close();
     if (target.closest("[data-opens]")) document.getElementById(target.closest("[data-opens]").dataset.opens).showModal();
     // The second half of a double click would act on whatever has moved into the first one's place.
@@ -214,7 +248,8 @@ const editor = (() => {
     } else if (waiting || unsaved.size) {
       event.preventDefault();
       saveAll();
-      enqueue(() => location.assign(link.href));
+      const refused = refusedTexts().length;
+      enqueue(() => refusedTexts().length > refused || location.assign(link.href));
     }
   });
   addEventListener("keydown", (event) => {
@@ -230,16 +265,26 @@ const editor = (() => {
     else return;
     event.preventDefault();
   });
-  addEventListener("popstate", () => enqueue(reload));
+  addEventListener("popstate", () => {
+    saveAll();
+    enqueue(reload);
+  });
   // The files may have been changed in another program, or the draft in another tab.
   addEventListener("focus", () => { if (!waiting && !unsaved.size) enqueue(() => unsaved.size || reload()); });
   addEventListener("pageshow", ({ persisted }) => persisted && enqueue(reload));
   document.addEventListener("visibilitychange", () => document.hidden && saveAll());
 
-  const { revision, edits = [] } = JSON.parse(sessionStorage.getItem(kept()) ?? "{}");
-  sessionStorage.removeItem(kept());
-  edits.forEach((edit, place) => enqueue(() => submit(place ? edit : { ...edit, revision }), true));
+  if (refusedTexts().length) refuse("An earlier edit was refused. Copy its text if you need it.");
+  for (const { edit, revision } of restored) {
+    const seen = revision === root().dataset.revision ? layout : null;
+    enqueue(async () => {
+      await submit(edit, { seen });
+      restored.shift();
+      remember();
+    }, true);
+  }
+  watchGoingLive();
   addEventListener("load", () => enqueue(() => gestures || focusMarked()));
 
-  return { post, parse, perform, save, touch, settled: () => queue };
+  return { post, parse, perform, save, touch, untilGone, settled: () => queue };
 })();

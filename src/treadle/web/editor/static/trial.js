@@ -2,7 +2,6 @@
 "use strict";
 
 (() => {
-  const POLL = 700; // milliseconds
   const steps = () => [...document.querySelectorAll("[data-step]")];
   let chosen = null; // the id of the step that a person has moved to, which stays from run to run
 
@@ -26,12 +25,6 @@
   async function turn(id) {
     while (document.getElementById("editor").ariaBusy === "true") await editor.settled();
     document.getElementById(id)?.click();
-  }
-
-  async function watch() {
-    const text = await fetch(location.href).then((reply) => reply.text(), () => null);
-    if (text === null || editor.parse(text).querySelector("[data-trying]")) setTimeout(watch, POLL);
-    else location.replace(location.href);
   }
 
   addEventListener("focusin", ({ target }) => { if (target.closest("[data-step]")) show(target.closest("[data-step]")); });
@@ -62,5 +55,5 @@
     await editor.settled();
     document.getElementById("try-again").submit();
   });
-  if (document.querySelector("[data-trying]")) setTimeout(watch, POLL);
+  if (document.querySelector("[data-trying]")) editor.untilGone("[data-trying]").then(() => location.replace(location.href));
 })();

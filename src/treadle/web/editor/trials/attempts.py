@@ -15,6 +15,7 @@ from treadle.web.editor.trials.form import Fields, TrialForm
 from treadle.web.editor.trials.outcome import Outcome, Presenter
 
 MOST_KEPT = 10
+MOST_AT_ONCE = 3  # a thread cannot be stopped while it blocks, or if it catches every exception
 
 log = logging.getLogger("treadle")
 
@@ -38,6 +39,7 @@ class Attempts:
     def __init__(self) -> None:
         self._kept: dict[str, Attempt] = {}
         self._lock = threading.Lock()
+        self._unended: list[Attempt] = []
         self.latest: Attempt | None = None
 
     def of(self, workflow: str) -> Attempt | None:
@@ -47,6 +49,14 @@ class Attempts:
         with self._lock:
             if self.latest:
                 self.latest.stopping.set()
+            self._unended = [each for each in self._unended if not each.ended.is_set()]
+            if len(self._unended) >= MOST_AT_ONCE:
+                names = ", ".join(dict.fromkeys(f"`{each.workflow}`" for each in self._unended))
+                raise TreadleError(
+                    f"{MOST_AT_ONCE} earlier trials have not stopped ({names}), so no other is begun. If that lasts, a "
+                    "Python function waits for ever or catches every exception. Mend it, and restart the server."
+                )
+            self._unended.append(attempt)
             others = [each for each in self._kept.items() if each[0] != attempt.workflow]
             self._kept, self.latest = dict([*others[1 - MOST_KEPT :], (attempt.workflow, attempt)]), attempt
         threading.Thread(target=_run, args=(attempt, form, pending), name="treadle-trial", daemon=True).start()

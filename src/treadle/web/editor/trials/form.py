@@ -11,8 +11,9 @@ from treadle.app import Engine
 from treadle.app.dashboard import DashboardView
 from treadle.app.data import about
 from treadle.app.model import DataChange
+from treadle.app.past_runs import PastRun, PastRunView
 from treadle.app.things import Writer
-from treadle.app.trial import DraftTrial, PastArguments, TrialView
+from treadle.app.trial import DraftTrial
 from treadle.definition.model import Definition, Workflow
 from treadle.editing.checking.past_runs import draft_name, live_name
 from treadle.errors import BadValue, TreadleError
@@ -52,7 +53,7 @@ class TrialForm:
         self.workflow: Workflow = draft.workflows[workflow]
         self.context = DraftRequest(request, request.app, draft, fields)
         self.scrub = request.app.environment.scrubber(draft.env_names | request.definition.env_names).text
-        self.past: PastArguments | None = None
+        self.past: PastRun | None = None
         self.kept: dict[str, Value] = {}
         self._past_fields: dict[str, str] = {}
 
@@ -60,8 +61,8 @@ class TrialForm:
         """Reads the run that the form names, if any. With `fill`, its arguments go into the fields."""
         if not (name := self.context.field("run")):
             return
-        with self._request.app.database.view(TrialView) as view:
-            past = view.past_run(name)
+        with self._request.app.database.view(PastRunView) as view:
+            past = view.past_run(name).detached()
         if draft_name("rename workflow", past.workflow, self._pending) != self.workflow.name:
             raise TreadleError(f"{name} is a run of `{past.workflow}`, and not of `{self.workflow.name}`.")
         self.past = past

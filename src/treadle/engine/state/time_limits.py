@@ -1,0 +1,54 @@
+"""Ways to stop work that takes too long, for the editor's previews and trials. Each calls a `check`, which raises."""
+
+from __future__ import annotations
+
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from treadle.values.types import Value
+
+
+class TimedValues(dict[str, Value]):
+    """An expression's values. An operator sets `this` for each item, so that is when to check the time."""
+
+    def __init__(self, values: Mapping[str, Value], check: Callable[[], None]) -> None:
+        super().__init__(values)
+        self._check = check
+
+    def __setitem__(self, key: str, value: Value) -> None:
+        self._check()
+        super().__setitem__(key, value)
+
+    def copy(self) -> TimedValues:
+        return TimedValues(self, self._check)
+
+
+@contextmanager
+def timed_lines(check: Callable[[], None]) -> Iterator[None]:
+    """Checks before each line of the app's own Python in this thread, and at the end, since that may catch it.
+
+    A library is never interrupted: it could be left holding a lock that the rest of the process needs.
+    """
+    folders = *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), Path(__file__).parents[2]
+    libraries = ("<", *(f"{folder}/" for folder in folders))
+
+    def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+        return None if frame.f_code.co_filename.startswith(libraries) else on_line
+
+    def on_line(frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "line":
+            check()
+        return on_line
+
+    outer = sys.gettrace()
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(outer)
+        check()
