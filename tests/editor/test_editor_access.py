@@ -106,8 +106,9 @@ def double(run: treadle.Run, n: float) -> float:
 @pytest.mark.parametrize("was_loaded", [False, True])
 def test_serve_edit_opens_on_problems_beside_python_and_runs_its_functions(tmp_path, was_loaded):
     def doubled():
-        page = open_page(client, "/workflows/double").press("Run", {"value:n": "4"})
-        wait_until(lambda: "double done" in open_page(client, page.response.url.path).text)
+        open_page(client, "/workflows/double").press("Run", {"value:n": "4"})
+        with open_engine(tmp_path) as app:
+            wait_until(lambda: {run.state for run in app.runs()} == {"done"})
 
     with ServerProcess(tmp_path, APP, {}) as server:
         server.app.close()

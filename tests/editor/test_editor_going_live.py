@@ -105,7 +105,7 @@ def test_a_late_failure_is_shown_and_leaves_the_draft(tab, held):
     with held("The disk is full.") as reached:
         tab.go("/editor/live").post("/editor/live")
         assert reached.acquire(timeout=PATIENCE)
-    assert "The draft did not go live. The disk is full." in tab.until_live().text
+    assert "The draft did not go live. The disk is full." in tab.go("/editor/live").until_live().text
     assert stored(tab).items() >= {"name": "Plan", "note": "12"}.items()
     tab.make_live()
     assert "Your changes are live" in tab.text and stored(tab)["note"] == 12

@@ -420,7 +420,7 @@ def block(run: Run) -> None:
 @pytest.fixture
 def endless(editing, tmp_path):
     (tmp_path / "app.py").write_text(ENDLESS)
-    return editing("workflows:\n  lenient:\n    steps:\n      - {python: spin, continue_on_error: yes}\n")
+    return editing("workflows:\n  lenient:\n    steps:\n      - {python: spin, on_error: continue}\n")
 
 
 def trial_threads():

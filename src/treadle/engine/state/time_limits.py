@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +12,8 @@ from types import FrameType
 from typing import Any
 
 from treadle.values.types import Value
+
+_JUMP_TO_ITSELF = bytes([dis.opmap["JUMP_BACKWARD"], 1])  # `while True: pass`, where Python 3.11 begins no line
 
 
 class TimedValues(dict[str, Value]):
@@ -38,10 +41,13 @@ def timed_lines(check: Callable[[], None]) -> Iterator[None]:
     libraries = ("<", *(f"{folder}/" for folder in folders))
 
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
-        return None if frame.f_code.co_filename.startswith(libraries) else on_line
+        if frame.f_code.co_filename.startswith(libraries):
+            return None
+        frame.f_trace_opcodes = _JUMP_TO_ITSELF in frame.f_code.co_code
+        return on_line
 
     def on_line(frame: FrameType, event: str, argument: Any) -> Any:
-        if event == "line":
+        if event in ("line", "opcode"):
             check()
         return on_line
 

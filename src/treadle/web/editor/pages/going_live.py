@@ -21,7 +21,7 @@ def show(context: EditorContext) -> Response:
     state, last = context.state, context.launch
     render = partial(context.render, "live.html", path=(), focus="")
     if context.is_going_live:
-        return render()
+        return render(plan=None)
     is_ready = state.is_changed and not state.conflicts and not context.checked.problems
     plan = describe(context.draft, context.request.app) if is_ready else None
     values = {"plan": plan, "changes": _in_words(plan.forecast.changed if plan else ()), "files": context.draft.diff()}
