@@ -71,7 +71,7 @@ def test_edit_preview_try_and_make_live(tab, monkeypatch):
     monkeypatch.setattr(trials, "PATIENCE", 60)
     path = step(0, "set", "note", workflow="finish")
     tab.set(path, "${task's note + 1}")
-    assert "Open" in tab.post("/editor/preview", path, value="${task's status}").text
+    assert "Open" in tab.post("/editor/preview", path, text="${task's status}").text
     assert "note 12 → 13" in open_page(tab.client, "/editor/try/finish").press("Try it", {"value:task": "Plan"}).text
     tab.make_live()
     assert "Your changes are live" in tab.text
