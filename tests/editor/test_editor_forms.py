@@ -181,7 +181,8 @@ def test_problems_are_counted_and_lead_to_their_fields(editing):
     field = tab.go(link).field(*step(1, "only_when"))
     assert tab.root["data-focus"] == field["id"] and field["aria-invalid"] == "true"
     assert "Mend these first" in tab.go("/editor/live").text and not tab.find("live")
-    assert tab.post("/editor/live").status_code == 400 and tab.file.read_text() == APP
+    tab.post("/editor/live")
+    assert "The draft did not go live" in tab.go("/editor/live").until_live().text and tab.file.read_text() == APP
 
 
 def test_a_problem_calls_keys_what_the_page_calls_them(editing):

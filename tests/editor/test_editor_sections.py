@@ -169,7 +169,8 @@ def test_data_is_lost_only_by_a_choice_that_can_be_undone(editing):
     tab.open("workflows", "plan").do("unset", ("workflows", "plan"))
     tab.set((*TASK, "name"), "number")
     assert "in 1 thing, such as <b>A</b>" in tab.go("/editor/live").text and not tab.find("live")
-    assert tab.post("/editor/live").status_code == 400 and tab.file.read_text() == APP
+    tab.post("/editor/live")
+    assert "The draft did not go live" in tab.go("/editor/live").until_live().text and tab.file.read_text() == APP
     for value in "x", "[]", json.dumps(["rename", "Task", "name", "note"]), json.dumps(["drop", 1, None, ""]):
         assert tab.do("decide", value=value) == 400
     tab.do("decide", value=tab.find("decide")["choices"][1])
