@@ -121,8 +121,10 @@ class _App:
         began = time.perf_counter()
         checked = self.checker.check(self.files.with_texts(edit.files.texts))
         between = time.perf_counter()
-        found = field_at(checked, FIELD).assist(TYPED, len(TYPED))
+        field = field_at(checked, FIELD)
+        field.read(TYPED)
+        offers = field.offers(TYPED, len(TYPED))
         ended = time.perf_counter()
         assert checked.is_sound, checked.problems
-        assert "first item" in [each.label for each in found.completions]
+        assert "first item" in [each.label for each in offers]
         return 1000 * (between - began), 1000 * (ended - between)

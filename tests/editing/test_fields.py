@@ -11,12 +11,12 @@ FILES = files_of(TANGLED)
 NIGHTLY, SCORE, REPORT = (("workflows", name, "steps") for name in ("nightly", "score", "report"))
 
 
-def assist(path, marked, files=FILES):
-    return field_at(Checker().check(files), path).assist(marked.replace("|", ""), marked.index("|"))
+def offers(path, marked, files=FILES):
+    return field_at(Checker().check(files), path).offers(marked.replace("|", ""), marked.index("|"))
 
 
 def choose(path, marked, label):
-    [chosen] = [each for each in assist(path, marked).completions if each.label == label]
+    [chosen] = [each for each in offers(path, marked) if each.label == label]
     text = chosen.applied(marked.replace("|", ""))
     return f"{text[: chosen.cursor]}|{text[chosen.cursor :]}"
 
@@ -51,18 +51,18 @@ def test_some_places_take_no_expression(path):
 
 def test_a_then_knows_the_results_before_it_reads_them():
     files = edited(FILES, (*NIGHTLY, 1, "then", "with", "total"), "1")
-    assert (
-        str(assist((*NIGHTLY, 1, "then", "with", "total"), "${job's results's points|}", files).type)
-        == "list of number"
+    [found] = field_at(Checker().check(files), (*NIGHTLY, 1, "then", "with", "total")).outlines(
+        "${job's results's points}"
     )
+    assert str(found.slot.type) == "list of number"
     files = edited(files, (*SCORE, 1), {"stop": "yes"})
-    found = assist((*NIGHTLY, 1, "then", "with", "total"), "${job's |}", files)
-    assert [each.label for each in found.completions] == ["done", "failed"]
+    found = offers((*NIGHTLY, 1, "then", "with", "total"), "${job's |}", files)
+    assert [each.label for each in found] == ["done", "failed"]
 
 
 def test_it_helps_beside_mistakes():
     files = edited(edited(FILES, (*REPORT, 1, "create"), "Tsak"), ("types", "Task", "rank"), "numbr")
-    assert "names" in [each.label for each in assist((*REPORT, 1, "set", "name"), "${reply's |}", files).completions]
+    assert "names" in [each.label for each in offers((*REPORT, 1, "set", "name"), "${reply's |}", files)]
 
 
 @pytest.mark.parametrize(
@@ -81,10 +81,10 @@ def test_choosing_in_a_value(key, before, label, after):
 
 
 def test_settings_are_offered_only_what_they_can_read():
-    labels = {each.label for each in assist(("services", "crm", "headers", "Key"), "|").completions}
+    labels = {each.label for each in offers(("services", "crm", "headers", "Key"), "|")}
     assert {"env", "limit"} <= labels
     assert not {"current user", "search for User"} & labels
-    labels = {each.label for each in assist(("workflows", "report", "budget"), "${|}").completions}
+    labels = {each.label for each in offers(("workflows", "report", "budget"), "${|}")}
     assert labels == {"limit", "pause", "number", "text"}
 
 
@@ -98,10 +98,12 @@ def test_settings_are_offered_only_what_they_can_read():
         ((*REPORT, 1, "set", "rank"), "many", ["many"], False),
         ((*REPORT, 1, "for_each"), "total", ["total"], False),
         ((*REPORT, 1, "only_when"), "total", ["total"], False),
+        ((*REPORT, 1, "only_when"), "total:floor", [":floor"], False),
+        ((*REPORT, 1, "set", "name"), "${total} and ${reply}!", ["reply"], False),
     ],
 )
 def test_errors_are_in_place(path, text, marked, is_unfinished):
-    found = assist(path, f"{text}|")
+    found = field_at(Checker().check(FILES), path).read(text)
     assert ([text[each.start : each.end] for each in found.errors], found.is_unfinished) == (marked, is_unfinished)
 
 

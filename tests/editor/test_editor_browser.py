@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.editor import BLANK, add, add_step, click, field, make_live, pick, settled
+from support.editor import BLANK, add, add_step, click, field, in_panel, make_live, pick, settled
 
 from treadle.app import Engine
 from treadle.web.reloading import Findings
@@ -15,10 +15,6 @@ workflows:
     steps:
       - {create: Task, for_each: "[1, 2, 3]", set: {rank: "${this}"}}
 """
-
-
-def in_panel(page, name):
-    page.locator(".assist[aria-busy=false]").get_by_role("button", name=name, exact=True).click()
 
 
 def insert_data(page, label, *pieces, after=""):

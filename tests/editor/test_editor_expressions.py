@@ -1,6 +1,8 @@
 """The panel under an expression field, and the loops, over HTTP."""
 
+import html
 import json
+import re
 
 import pytest
 from support.dashboard import Page
@@ -19,7 +21,7 @@ def panel(tab, path, text, **more):
 
 def test_the_list_holds_only_what_fits(editing):
     tab = editing()
-    assert "Choose a value that is yes/no" in (sources := panel(tab, CONDITION, "").text)
+    assert "Choose a value, which is yes/no" in (sources := panel(tab, CONDITION, "").text)
     assert sources.index("search for Task") < sources.index("random string")
     number, text = panel(tab, CONDITION, "rank").text, panel(tab, CONDITION, "title").text
     assert (
@@ -32,7 +34,36 @@ def test_the_list_holds_only_what_fits(editing):
 
 def test_a_mistake_is_marked_where_it_is(editing):
     found = panel(editing(), NOTE, "Hi ${titel} <b>", cursor=0)
-    assert 'data-errors="[[5, 10]]"' in found.source and "Did you mean title?" in found.text and "b" not in found.tags
+    assert "[5, 10, &#34;wrong&#34;]" in found.source and "Did you mean title?" in found.text and "b" not in found.tags
+
+
+@pytest.mark.parametrize(
+    ("path", "marked", "button", "after"),
+    [
+        (NOTE, "a ${title:upp|ercase:trimmed} b", "Remove", "a ${title|:trimmed} b"),
+        (NOTE, "a ${ti|tle} b", "Remove", "a | b"),
+        (NOTE, "a ${ti|tle:trimmed} b", "Remove", None),
+        (NOTE, "a ${ti|tle:trimmed} b", "More…", "a ${title:trimmed|} b"),
+        (NOTE, "a ${title:sh|out:trimmed}", "Remove", "a ${title|:trimmed}"),
+        (NOTE, "${title:append(|)}", "Remove last", "${title|}"),
+        (NOTE, '${title:find replace("a", |)}', "Remove last", None),
+        (NOTE, "${HO|ME} and ${title}", "Keep ${ as text", '${"${"}HO|ME} and ${title}'),
+        (NOTE, "costs ${ 5|", "Keep ${ as text", 'costs ${"${"} 5|'),
+        (NOTE, "${title|}", "Keep ${ as text", None),
+        (CONDITION, "rank > |", "Remove last", "rank|"),
+        (CONDITION, "rank > 1|0", "Remove", "rank > |"),
+        (step(0, "set", "rank"), "${rank + 1}|", "Remove last", "${rank + |}"),
+    ],
+)
+def test_what_a_button_does(editing, path, marked, button, after):
+    text = marked.replace("|", "")
+    source = panel(editing(), path, text, cursor=marked.index("|"), moved="yes").source
+    made = None
+    if found := re.search(f"<button([^>]*)>{re.escape(button)}<", source):
+        does = {"start": 0, "end": 0, "insert": ""} | dict(re.findall(r'data-(\w+)="([^"]*)"', found[1]))
+        text = text[: int(does["start"])] + html.unescape(does["insert"]) + text[int(does["end"]) :]
+        made = f"{text[: int(does['cursor'])]}|{text[int(does['cursor']) :]}"
+    assert made == after
 
 
 def test_plain_text_gets_a_list_only_when_it_asks(editing):
@@ -46,7 +77,7 @@ def test_a_search_is_rewritten_from_its_rows(editing):
     rows = json.dumps([["status", ">", ""], ["rank", ">", "3"]])  # an option cannot be greater
     found = panel(tab, CONDITION, text, search="0", rows=rows, sort='[["rank", true]]')
     written = "search for Task(status = , rank &gt; 3):sorted by rank descending:count &gt; 0"
-    assert f'data-text="{written}"' in found.source and "Choose a value that is Status" in found.text
+    assert f'data-text="{written}"' in found.source and "Choose status, which is Status" in found.text
     for bad in "", "[[1]]", '[["nothing", "=", ""]]':
         assert tab.post("/editor/assist", CONDITION, text=text, search="0", rows=bad, sort="[]").status_code == 400
     assert tab.post("/editor/assist", ("nothing", 1), text="").status_code == 404

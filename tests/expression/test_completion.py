@@ -12,7 +12,7 @@ from treadle.expression.operators.text import RANDOM_STRING
 from treadle.expression.syntax.completion import complete
 from treadle.expression.syntax.outline import outline
 from treadle.expression.syntax.parser import ARITHMETIC, SPELLINGS, parse
-from treadle.values.types import DATE, INTERVAL, NUMBER, TEXT, YES_NO, list_of
+from treadle.values.types import DATE, INTERVAL, TEXT, YES_NO, list_of
 
 MORE = {
     "word": (TEXT, "a"),
@@ -29,7 +29,7 @@ SCOPE, _ = prepare(**MORE)
 
 def offers(marked, wanted=None):
     """Takes a text with a `|` for the cursor."""
-    return {each.label: each for each in complete(marked.replace("|", ""), marked.index("|"), SCOPE, wanted).offers}
+    return {each.label: each for each in complete(marked.replace("|", ""), marked.index("|"), SCOPE, wanted)}
 
 
 def choose(marked, *labels):
@@ -95,17 +95,16 @@ def test_choosing(before, labels, after):
 
 def test_an_empty_slot_has_the_sources_with_those_that_fit_first():
     found = complete("prices:item#()", 13, SCOPE)
-    assert (found.type, found.wanted) == (None, NUMBER)
-    assert [each.label for each in found.offers if each.fits] == [each.label for each in found.offers[:3]]
-    assert {each.label for each in found.offers[:3]} == {"i", "page_size", "number"}
-    labels = {each.label for each in found.offers}
+    assert [each.label for each in found if each.fits] == [each.label for each in found[:4]]
+    assert {each.label for each in found[:4]} == {"i", "page_size", "number", "negative"}
+    labels = {each.label for each in found}
     assert labels >= {*NAMES, "current user", "search for Task", "All Status", "Status.Open"}
     assert not labels & {"this", "env", "count", "true"}
 
 
-def test_the_type_so_far_is_that_of_the_innermost_slot():
-    found = complete("search for Task(rank > task's project", 37, SCOPE, list_of(TEXT))
-    assert (str(found.type), found.wanted) == ("Project", NUMBER)
+def test_what_fits_is_judged_by_the_innermost_slot():
+    found = offers("search for Task(rank > task|", list_of(TEXT))
+    assert found["rank"].fits and not found["tags"].fits
 
 
 def test_nothing_is_offered_inside_a_text_or_after_a_word_that_means_nothing():
@@ -145,7 +144,7 @@ def test_every_operator_has_a_line_of_help():
 def test_every_offer_parses_and_has_the_type_that_it_says(seed):
     chance, text, cursor = random.Random(seed), "", 0
     for _ in range(8):
-        if not (found := complete(text, cursor, SCOPE).offers):
+        if not (found := complete(text, cursor, SCOPE)):
             assert "empty" in text
             break
         for offer in found:

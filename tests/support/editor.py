@@ -151,7 +151,13 @@ def click(page, name, role="button"):
 def pick(page, *labels):
     """Chooses from the list of the expression field that has the focus."""
     for label in labels:
-        page.locator(".assist[aria-busy=false]").get_by_role("option", name=label, exact=True).first.click()
+        page.locator(".assist[aria-busy=false] .suggestions").get_by_role(
+            "option", name=label, exact=True
+        ).first.click()
+
+
+def in_panel(page, name):
+    page.locator(".assist[aria-busy=false]").get_by_role("button", name=name, exact=True).click()
 
 
 def field(page, label):

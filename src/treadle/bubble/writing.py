@@ -10,6 +10,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarStri
 
 from treadle.bubble.code import Code, as_text, template
 from treadle.definition.read.scalars import is_bare_text
+from treadle.expression.syntax.tokens import literally
 from treadle.values.convert import to_json
 from treadle.values.types import Kind
 
@@ -69,13 +70,13 @@ def value_of(code: Code) -> Any:
     if code.literal is not None and not isinstance(code.literal, str):
         return plain(code.literal)
     pieces = (code.literal,) if code.literal is not None else code.pieces if len(code.pieces) > 1 else (code,)
-    return plain("".join(_escaped(piece) if isinstance(piece, str) else f"${{{piece.text}}}" for piece in pieces))
+    return plain("".join(literally(piece) if isinstance(piece, str) else f"${{{piece.text}}}" for piece in pieces))
 
 
 def wire_text(code: Code) -> str:
     """Returns the text for a URL or a header, with dates and yes/no written as Bubble writes them there."""
     pieces = (code.literal,) if isinstance(code.literal, str) else code.pieces or (code,)
-    return "".join(_escaped(piece) if isinstance(piece, str) else f"${{{_as_shown(piece).text}}}" for piece in pieces)
+    return "".join(literally(piece) if isinstance(piece, str) else f"${{{_as_shown(piece).text}}}" for piece in pieces)
 
 
 def written_text(pieces: Iterable[str | Code]) -> Any:
@@ -85,10 +86,6 @@ def written_text(pieces: Iterable[str | Code]) -> Any:
 
 def _as_shown(code: Code) -> Code:
     return as_text(code) if code.type.kind in (Kind.DATE, Kind.YES_NO, Kind.LIST) else code
-
-
-def _escaped(text: str) -> str:
-    return text.replace("${", '${"${"}')
 
 
 def _dumped(data: Any) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from treadle.definition.compile.compiler import Place
 from treadle.definition.read.forms import AnyValue, BareExpression, Either, Text
@@ -9,25 +10,25 @@ from treadle.definition.read.nodes import AppPath
 from treadle.editing.checking.checked import Checked, Trial
 from treadle.editing.text.places import form_at
 from treadle.expression.model import Scope
-from treadle.expression.syntax.completion import Completion, Completions, complete
-from treadle.expression.syntax.outline import Mark, outline
-from treadle.expression.syntax.pieces import Slot
+from treadle.expression.syntax.completion import Completion, complete
+from treadle.expression.syntax.outline import Mark, Outline, outline
+from treadle.expression.syntax.pieces import Piece, Slot
+from treadle.expression.syntax.swapping import replacements
 from treadle.expression.syntax.tokens import find_inserts
-from treadle.values.types import TEXT, YES_NO, Kind, ValueType
+from treadle.expression.terms import TEXTS, printable
+from treadle.values.types import YES_NO, Kind, ValueType
 
 _NEED_A_RUN = ("Search", "Run")  # groups of completions
 _KNOWN_BEFOREHAND = ("Constants", "Arithmetic", "Parentheses")
 
 
 @dataclass(frozen=True, slots=True)
-class Assistance:
-    completions: tuple[Completion, ...]
-    type: ValueType | None  # of the value that ends at the cursor
-    wanted: ValueType | None  # at the cursor
-    result: ValueType | None  # of the whole field
+class Reading:
+    """What a text for a field holds."""
+
+    expressions: tuple[Outline, ...]  # the bare expression, or what is in each `${…}`
     errors: tuple[Mark, ...]
     is_unfinished: bool
-    expressions: tuple[Slot, ...]  # the bare expression, or what is in each `${…}`
 
 
 @dataclass(frozen=True)
@@ -45,32 +46,46 @@ class Field:
         """Returns where the expressions are in a text for this field."""
         return [(0, len(text))] if self.is_bare else list(find_inserts(text))
 
-    def assist(self, text: str, cursor: int) -> Assistance:
-        cursor, spans = min(max(cursor, 0), len(text)), self.spans(text)
-        is_alone = self.is_bare or (
-            len(spans) == 1 and text[: spans[0][0]].strip() + text[spans[0][1] :].strip() in ("${}", "${")
-        )
-        wanted = self.wanted if is_alone else None
-        outlines = [outline(text, self.scope, wanted, span) for span in spans]
+    def outlines(self, text: str) -> tuple[Outline, ...]:
+        wanted = self._wanted_in(text)
+        return tuple(outline(text, self.scope, wanted, span) for span in self.spans(text))
+
+    def read(self, text: str) -> Reading:
+        outlines = self.outlines(text)
         errors = [mark for each in outlines for mark in each.mistakes]
-        is_open = not self.is_bare and bool(spans) and spans[-1][1] == len(text)
+        is_open = not self.is_bare and bool(outlines) and outlines[-1].end == len(text)
         is_unfinished = is_open or any(each.is_unfinished for each in outlines)
         if text and not errors and not is_unfinished:
+            has_wrong_type = attrgetter("needs_another_type") if self._is_alone(text) else _cannot_be_text
+            misfits = (each.slot.pieces[-1] for each in outlines if has_wrong_type(each.slot))
+            start, end = next(((piece.start, piece.end) for piece in misfits), (0, len(text)))
             found = self.checked.trial(self.path, text).problems
-            errors = [Mark(0, len(text), message) for node, message in found if node.path == self.path]
-        if span := next((span for span in spans if span[0] <= cursor <= span[1]), None):
-            here = complete(text, cursor, self.scope, wanted, span[0])
+            errors = [Mark(start, end, message) for node, message in found if node.path == self.path]
+        return Reading(outlines, tuple(dict.fromkeys(errors)), is_unfinished)
+
+    def offers(self, text: str, cursor: int, replaced: Piece | None = None) -> list[Completion]:
+        """Returns what can be written at a cursor, or in place of the piece that is there."""
+        span = next((span for span in self.spans(text) if span[0] <= cursor <= span[1]), None)
+        if span is None:
+            found = [*self._literals(text, cursor), *self._inserts(text, cursor)]
+        elif replaced:
+            found = replacements(text, replaced, self.scope, self._wanted_in(text), span)
         else:
-            here = Completions((*self._literals(text, cursor), *self._inserts(text, cursor)), None, self.wanted)
-        return Assistance(
-            tuple(filter(self._may_stand_here, here.offers)),
-            here.type,
-            here.wanted,
-            outlines[0].slot.type if is_alone else TEXT if spans else self.wanted,
-            tuple(dict.fromkeys(errors)),
-            is_unfinished,
-            tuple(each.slot for each in outlines),
-        )
+            found = complete(text, cursor, self.scope, self._wanted_in(text), span[0])
+        return list(filter(self._may_stand_here, found))
+
+    @property
+    def takes_text(self) -> bool:
+        """Whether an expression can stand here with text around it."""
+        return not self.is_bare and (self.wanted is None or self.wanted.kind in (*TEXTS, Kind.INTERVAL))
+
+    def _is_alone(self, text: str) -> bool:
+        """Returns whether a text is one expression and no more, which then keeps its type."""
+        spans = self.spans(text)
+        return len(spans) == 1 and text[: spans[0][0]].strip() + text[spans[0][1] :].strip() in ("", "${}", "${")
+
+    def _wanted_in(self, text: str) -> ValueType | None:
+        return self.wanted if self._is_alone(text) else None
 
     def _may_stand_here(self, offer: Completion) -> bool:
         if self.is_fixed:
@@ -92,12 +107,15 @@ class Field:
 
     def _inserts(self, text: str, cursor: int) -> Iterator[Completion]:
         """Offers each source inside `${…}`: at the cursor in a text, or in place of a value of another type."""
-        takes_text = self.wanted is None or self.wanted.kind in (Kind.TEXT, Kind.FILE, Kind.INTERVAL)
-        if not takes_text and "${" in text:
+        if not self.takes_text and "${" in text:
             return
-        start, end = (cursor, cursor) if takes_text else (0, len(text))
-        for offer in complete("", 0, self.scope, self.wanted).offers:
+        start, end = (cursor, cursor) if self.takes_text else (0, len(text))
+        for offer in complete("", 0, self.scope, self.wanted):
             yield replace(offer, start=start, end=end, insert=f"${{{offer.insert}}}", cursor=start + 2 + offer.cursor)
+
+
+def _cannot_be_text(slot: Slot) -> bool:
+    return slot.type is not None and not printable(slot.type)
 
 
 def field_at(checked: Checked, path: AppPath) -> Field | None:

@@ -20,7 +20,7 @@ from treadle.errors import RunFailure, quoted
 from treadle.expression.operators.model import ANY, Operator, Parameter
 from treadle.values.arithmetic import DECIMALS
 from treadle.values.convert import join_text, to_json
-from treadle.values.dates import EPOCH, iso, local
+from treadle.values.dates import iso, local
 from treadle.values.nesting import TOO_DEEP, is_too_deep
 from treadle.values.numbers import to_decimal
 from treadle.values.types import DATE, NUMBER, TEXT, YES_NO, Value, record
@@ -145,14 +145,40 @@ URL_PATH = Operator(
     meaning="The text escaped for the path of an address, with its slashes kept.",
 )
 
-_LOCALE = Parameter("locale", TEXT, optional=True, check=_locale)
+_SAMPLE_NUMBER, _SAMPLE_DATE = 1234.5, datetime(2027, 1, 31, 14, 5, tzinfo=UTC)
+_NUMBER_PATTERN = Parameter(
+    "pattern",
+    TEXT,
+    check=lambda pattern: _number(_SAMPLE_NUMBER, pattern),
+    samples=("#,##0", "#,##0.00", "0", "0.00", "#,##0%", "000000"),
+)
+_CURRENCY = Parameter(
+    "code", TEXT, check=lambda code: _currency(_SAMPLE_NUMBER, code), samples=("USD", "EUR", "GBP", "CAD", "INR", "JPY")
+)
+_DATE_PATTERN = Parameter(
+    "pattern",
+    TEXT,
+    check=lambda pattern: _date(UTC, _SAMPLE_DATE, pattern),
+    samples=(
+        *("MMM d, yyyy", "d MMMM yyyy", "EEEE, MMMM d, yyyy", "MM/dd/yyyy", "dd/MM/yyyy", "yyyy-MM-dd"),
+        *("MMM d, yyyy h:mm a", "yyyy-MM-dd HH:mm", "MMMM yyyy", "EEEE", "h:mm a", "HH:mm"),
+    ),
+)
+_LOCALE = Parameter("locale", TEXT, optional=True, check=_locale, samples=("en-US", "en-GB", "de", "es", "fr", "pt-BR"))
+_ZONE = Parameter(
+    "time zone",
+    TEXT,
+    optional=True,
+    check=_zone,
+    samples=("UTC", "America/New_York", "America/Los_Angeles", "Europe/London", "Europe/Berlin", "Asia/Tokyo"),
+)
 OPERATORS = (
     Operator(
         "formatted as",
         NUMBER,
         TEXT,
         _number,
-        (Parameter("pattern", TEXT, check=lambda pattern: _number(1.0, pattern)), _LOCALE),
+        (_NUMBER_PATTERN, _LOCALE),
         meaning='The number as text, by a pattern such as "#,##0.00".',
     ),
     Operator(
@@ -160,7 +186,7 @@ OPERATORS = (
         NUMBER,
         TEXT,
         _currency,
-        (Parameter("code", TEXT, check=lambda code: _currency(1.0, code)), _LOCALE),
+        (_CURRENCY, _LOCALE),
         meaning='The amount as text, in a currency such as "USD".',
     ),
     Operator(
@@ -168,11 +194,7 @@ OPERATORS = (
         DATE,
         TEXT,
         _date,
-        (
-            Parameter("pattern", TEXT, check=lambda pattern: _date(UTC, EPOCH, pattern)),
-            _LOCALE,
-            Parameter("time zone", TEXT, optional=True, check=_zone),
-        ),
+        (_DATE_PATTERN, _LOCALE, _ZONE),
         zoned=True,
         meaning='The date as text, by a pattern such as "MMMM yyyy".',
     ),

@@ -21,6 +21,7 @@ class Parameter:
     prints: bool = False  # anything printable becomes text
     per_item: bool = False  # `this` is each item of the subject
     check: Callable[[Value], object] | None = None  # raises RunFailure, which for a literal is an error in the app
+    samples: tuple[str, ...] = ()  # that the editor offers. Where `check` returns a text, that is their label
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,8 +40,11 @@ MEANINGS = {
     "doesn't contain keyword(s)": "Whether it lacks any of some words.",
     "and": "Whether both are yes.",
     "or": "Whether either is yes.",
+    "with constraints": "Only the things that meet them.",
     "descending": "The highest first.",
     "ignoring empty constraints": "Leaves out each constraint whose value is empty.",
     "another constraint": "A thing must meet all of them.",
+    "then by": "Orders the items that are equal so far.",
+    "negative": "A number with its sign turned around.",
     "another item": "Adds an item to the list.",
 }

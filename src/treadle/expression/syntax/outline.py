@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeAlias
 from treadle.expression.fields import field_types
 from treadle.expression.model import ExpressionError, Scope, Term, Test
 from treadle.expression.operators import spellings_for
-from treadle.expression.operators.model import Operator, Parameter
+from treadle.expression.operators.model import Operator, Parameter, resolve
 from treadle.expression.syntax.meanings import MEANINGS
 from treadle.expression.syntax.parser import (
     ARITHMETIC,
@@ -28,13 +28,14 @@ from treadle.expression.syntax.parser import (
 from treadle.expression.syntax.pieces import TAKE_NO_VALUE, Piece, Row, SearchRows, Slot
 from treadle.expression.syntax.tokens import Cursor, EndsTooSoon, Unclosed
 from treadle.expression.terms import fits
-from treadle.values.types import EMPTY, NUMBER, ValueType, thing
+from treadle.values.types import EMPTY, ValueType, thing
 
 OpeningKind: TypeAlias = Literal[
-    "source", "chain", "arithmetic", "comparison", "logic", "constraint", "test", "sort key", "search", "word"
+    "source", "argument", "chain", "arithmetic", "comparison", "logic", "constraint", "test", "sort key", "word"
 ]
 
 _GAP = Term("gap", EMPTY)  # stands for an operand that is not written yet
+HERE = "\0"  # in the text of an offer, where the cursor goes if not to its end
 _AFTER_AN_OPERAND = (")", "]", ",", "then", "else", "and", "or", *SPELLINGS, *ARITHMETIC.keys() - {"-"})
 
 
@@ -43,6 +44,7 @@ class Mark:
     start: int
     end: int
     message: str
+    is_ambiguity: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,11 +71,14 @@ class Opening:
     subject: ValueType = EMPTY  # what it would apply to
     subject_start: int = 0
     word: tuple[str, str] = ("", "")  # its label and text
+    parameter: Parameter | None = None  # of an argument
     may_join: bool = False  # whether what follows could be read as part of the last operand
 
 
 @dataclass
 class Outline:
+    start: int
+    end: int
     slot: Slot
     mistakes: list[Mark] = field(default_factory=list)
     is_unfinished: bool = False  # it has an empty slot, or stops too soon
@@ -91,8 +96,8 @@ def outline(text: str, scope: Scope, wanted: ValueType | None = None, span: tupl
     except ExpressionError as error:
         unread = Slot("", start, end, wanted, (Piece("unread", text[start:end], "", start, end, None),))
         if isinstance(error, Unclosed):
-            return Outline(unread, [Mark(error.at, end, str(error))], is_unfinished=True)
-        return Outline(unread, [Mark(start, end, str(error))], is_readable=False)
+            return Outline(start, end, unread, [Mark(error.at, end, str(error))], is_unfinished=True)
+        return Outline(start, end, unread, [Mark(start, end, str(error))], is_readable=False)
     return Outliner(cursor, scope, start).read(wanted)
 
 
@@ -115,8 +120,7 @@ class Outliner(Parser):
 
     def __init__(self, cursor: _Cursor, scope: Scope, start: int) -> None:
         super().__init__(cursor, scope)
-        self._start = start
-        self._found = Outline(Slot("", start, start, None, ()))
+        self._found = Outline(start, len(cursor.source), Slot("", start, start, None, ()))
         self._parts: list[Slot | Piece] = []
         self._wanted: list[ValueType | None] = []  # by each slot that is open
         self._rows: list[Row] = []
@@ -153,7 +157,7 @@ class Outliner(Parser):
     @property
     def _end(self) -> int:
         """Where the last token that was read ends."""
-        return self.cursor.tokens[self.cursor.position - 1].end if self.cursor.position else self._start
+        return self.cursor.tokens[self.cursor.position - 1].end if self.cursor.position else self._found.start
 
     def _closed(self, name: str, wanted: ValueType | None, first: int, count: int) -> Slot:
         pieces = tuple(part for part in self._parts[count:] if isinstance(part, Piece))
@@ -188,9 +192,9 @@ class Outliner(Parser):
         opening = Opening(kind, at, self._end, self.scope, self._wanted[-1], subject, begins, may_join=may_join)
         self._found.openings.append(replace(opening, **others) if others else opening)
 
-    def _open_word(self, label: str, text: str) -> None:
+    def _open_word(self, label: str, text: str, **place: Any) -> None:
         if self._last_gap != self.cursor.position:
-            self._open("word", word=(label, text))
+            self._open("word", word=(label, text), **place)
 
     # The parser's five hooks
 
@@ -227,11 +231,11 @@ class Outliner(Parser):
     def _refuse(self, error: ExpressionError, start: int) -> None:
         if self.probing:
             raise error
-        if isinstance(error, Ambiguous):
+        if is_ambiguity := isinstance(error, Ambiguous):
             self._found.is_readable = False
         elif self._last_gap >= start:  # what fills the gap may mend it
             return
-        self._found.mistakes.append(Mark(self.cursor.tokens[start].start, self._end, str(error)))
+        self._found.mistakes.append(Mark(self.cursor.tokens[start].start, self._end, str(error), is_ambiguity))
 
     # The parts of an expression
 
@@ -260,16 +264,9 @@ class Outliner(Parser):
         elif term.op in ("if", "random string"):
             piece = replace(piece, label=term.op)
         elif term.op == "search":
-            search = self._search_rows(term, token.start, self._found.mentions[mentions].end, self._rows[rows:])
+            search = self._search_rows(term, self._found.mentions[mentions].end, self._rows[rows:])
             piece = replace(piece, kind="search", label=f"search for {search.type}", search=search)
             del self._rows[rows:]
-        if (
-            term.op == "literal"
-            and term.type == NUMBER
-            and token.value != "("
-            and mentions == len(self._found.mentions)
-        ):
-            piece = replace(piece, kind="number")
         if term.op == "list" and token.value == "[" and not term.operands:
             piece = replace(piece, slots=(Slot("item", token.end, token.end, None, ()),))
         if piece.label in ("if", "-"):
@@ -277,18 +274,16 @@ class Outliner(Parser):
         self._add(replace(piece, help="" if piece.kind == "text" else MEANINGS.get(piece.label, "")))
         return term
 
-    def _search_rows(self, term: Term, start: int, name_end: int, rows: Sequence[Row]) -> SearchRows:
+    def _search_rows(self, term: Term, name_end: int, rows: Sequence[Row]) -> SearchRows:
         search = term.detail
         types = field_types(thing(search.type), self.scope.schema)
         fields = {name: _comparisons(type_) for name, type_ in types.items()}
         sortable = tuple(name for name, type_ in types.items() if type_.kind in SORTABLE)
         if self._end == name_end:
-            self._open("search", term.type)
+            self._open_word("with constraints", f"({HERE})")
         elif not search.ignores_empty:
             self._open_word("ignoring empty constraints", ":ignoring empty constraints")
-        return SearchRows(
-            search.type, tuple(rows), (), search.ignores_empty, fields, sortable, start, name_end, self._end
-        )
+        return SearchRows(search.type, tuple(rows), (), search.ignores_empty, fields, sortable, name_end, self._end)
 
     def _constraint(self, type_name: str) -> tuple[str, Test, Term]:
         cursor, fields = self.cursor, field_types(thing(type_name), self.scope.schema)
@@ -350,6 +345,9 @@ class Outliner(Parser):
             piece = Piece("field", key.detail, "", token.start, self._end, key.type)  # one without `this's`
             self._parts[-1] = replace(slot, start=piece.start, end=piece.end, pieces=(piece,))
         self._open_word("descending", " descending")
+        if by and enclosed:
+            size = int(self.cursor.longest(("ascending", "descending")) is not None)  # which the parser has yet to read
+            self._open_word("then by", ", ", at=self.cursor.peek(size).start, after=self.cursor.peek(size - 1).end)
         return key
 
     def _argument(self, name: str, needed: ValueType, place: str, chain_start: int, *, prints: bool = False) -> Term:
@@ -372,7 +370,13 @@ class Outliner(Parser):
         required = super()._require(term, start, needed, place)
         return required if fits(term.type, needed) else replace(_GAP, type=needed)
 
+    def _arguments(self, operator: Operator, subject: ValueType, start: int) -> tuple[Term, ...]:
+        if operator.parameters and operator.parameters[0].optional and not self.cursor.sees("("):
+            self._open_word(operator.parameters[0].name, f"({HERE})")
+        return super()._arguments(operator, subject, start)
+
     def _listed_argument(self, operator: Operator, parameter: Parameter, subject: ValueType) -> Term:
+        self._open("argument", parameter=parameter, wanted=resolve(parameter.type, subject))
         term = super()._listed_argument(operator, parameter, subject)
         for following in operator.parameters[operator.parameters.index(parameter) + 1 :][:1]:
             if following.optional:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from treadle.expression.model import ExpressionError, Test
 from treadle.expression.syntax.spelling import spelled
+from treadle.expression.terms import fits
 from treadle.values.types import ValueType
 
 TAKE_NO_VALUE = (Test.EMPTY, Test.NOT_EMPTY)
@@ -27,12 +28,32 @@ class Slot:
     def type(self) -> ValueType | None:
         return self.pieces[-1].type if self.pieces else None
 
+    @property
+    def needs_another_type(self) -> bool:
+        """Whether it can be read, and only needs more to get the type that is wanted."""
+        return self.type is not None and self.wanted is not None and not fits(self.type, self.wanted)
+
+    def walk(self) -> Iterator[Piece]:
+        """Yields its pieces, each followed by those in its own slots."""
+        for piece in self.pieces:
+            yield piece
+            for slot in piece.slots:
+                yield from slot.walk()
+
+    def around(self, cursor: int) -> Iterator[tuple[Slot, Piece | None]]:
+        """Yields the slots that hold a cursor, from the outside in, each with the piece that it is in or just after."""
+        if self.start <= cursor <= self.end:
+            piece = next((each for each in self.pieces if each.start < cursor <= each.end), None)
+            yield self, piece
+            for slot in piece.slots if piece else ():
+                yield from slot.around(cursor)
+
 
 @dataclass(frozen=True, slots=True)
 class Piece:
     """A source, or a field or an operator that applies to the pieces before it. Its span includes its slots."""
 
-    kind: Literal["source", "text", "number", "group", "search", "field", "operator", "unread"]
+    kind: Literal["source", "text", "group", "search", "field", "operator", "unread"]
     label: str
     help: str
     start: int
@@ -40,6 +61,11 @@ class Piece:
     type: ValueType | None  # of the value so far
     slots: tuple[Slot, ...] = ()
     search: SearchRows | None = None
+
+    @property
+    def head_end(self) -> int:
+        """Where its own words end, and its operands or its constraints begin."""
+        return self.search.name_end if self.search else self.slots[0].start if self.slots else self.end
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +76,13 @@ class Row:
     start: int
     end: int
 
+    def value_in(self, text: str) -> str:
+        return text[self.value.start : self.value.end] if self.value else ""
+
 
 @dataclass(frozen=True, slots=True)
 class SearchRows:
-    """A search as a form. Its span includes a `:sorted by` with fields that follows it."""
+    """A search as a form. It ends after any `:sorted by` with fields that follows it."""
 
     type: str
     rows: tuple[Row, ...]
@@ -61,16 +90,12 @@ class SearchRows:
     ignores_empty: bool
     fields: Mapping[str, tuple[str, ...]]  # each with the comparisons that fit it
     sortable: tuple[str, ...]
-    start: int
     name_end: int  # of the type's name
     end: int
 
     def rewritten(self, text: str, rows: Sequence[tuple[str, str, str]], sort: Sequence[tuple[str, bool]]) -> str:
         """Returns the text with other rows, each a field, a comparison and a value's text, and another order."""
-        as_written = {
-            (row.field, row.comparison, text[row.value.start : row.value.end] if row.value else ""): row
-            for row in self.rows
-        }
+        as_written = {(row.field, row.comparison, row.value_in(text)): row for row in self.rows}
         constraints = []
         for name, comparison, value in rows:
             if comparison not in self.fields.get(name, ()):

@@ -101,6 +101,11 @@ def find_inserts(text: str) -> Iterator[tuple[int, int]]:
         position = insert.end() if insert else len(text)
 
 
+def literally(text: str) -> str:
+    """Returns how a text is written where `${` would begin an expression."""
+    return text.replace("${", '${"${"}')
+
+
 def _is_mark(char: str) -> bool:
     return unicodedata.category(char)[0] == "M" or char in "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"
 

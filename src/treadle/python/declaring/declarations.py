@@ -14,6 +14,7 @@ from treadle.definition import Declarations
 from treadle.definition.read.files import defined_twice
 from treadle.definition.read.nodes import Node, Problems
 from treadle.errors import BadValue
+from treadle.expression.syntax.tokens import literally
 from treadle.python.binding.bindings import Signature
 from treadle.python.binding.tables import Table, agrees
 from treadle.python.declaring.importing import place
@@ -105,7 +106,7 @@ def _written(data: Any, at: Node, *, literal: bool = False) -> Node:
     if isinstance(data, list | tuple):
         return replace(at, content=tuple(_written(each, at, literal=literal) for each in data))
     text = _text(data)
-    return replace(at, content=text.replace("${", '${"${"}') if literal else text, quoted=isinstance(data, str))
+    return replace(at, content=literally(text) if literal else text, quoted=isinstance(data, str))
 
 
 def _type_node(cls: type[Thing], annotations: Annotations, at: Node) -> Node:

@@ -21,6 +21,7 @@ from treadle.web.dashboard import rendering
 from treadle.web.dashboard.context import RequestContext
 from treadle.web.editor import words
 from treadle.web.editor.launches import Launches
+from treadle.web.editor.marks import saved_marks
 from treadle.web.editor.trials.attempts import Attempts
 
 FILES = rendering.static_files(Path(__file__).with_name("static"))
@@ -126,6 +127,7 @@ class EditorContext:
 
     def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
         values = {"ed": self, "words": words, "editor_stamp": _STAMP, "path_text": path_to_text} | values
+        values["saved_marks"] = saved_marks
         return self.request.render(TEMPLATES.get_template(template), status, **values)
 
     def _issue(self, finding: Finding, *, is_problem: bool) -> Issue:
