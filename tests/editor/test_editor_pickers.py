@@ -104,7 +104,7 @@ def test_cron_can_still_be_typed(editing):
 
 def test_the_next_times_follow_the_zones_clock():
     checked = Checker().check(files_of("workflows: {w: {cron: 30 2 * * *, timezone: Europe/Berlin, steps: []}}"))
-    assert words.coming(next_ticks(checked, "w", datetime(2027, 3, 27, tzinfo=UTC))) == (
+    assert words.coming(next_ticks(checked, "w", datetime(2027, 3, 27, tzinfo=UTC))).replace("\xa0", " ") == (
         "Next, in Europe/Berlin: Sat 27 Mar 2027 at 02:30 · Sun 28 Mar 2027 at 03:00 · Mon 29 Mar 2027 at 02:30"
     )
 
@@ -125,6 +125,18 @@ def test_a_delay_takes_a_number_and_a_unit_or_dynamic_data(editing):
     assert choose(tab, after, amount="") is None
     assert choose(tab, after, amount="${2 + 3}") == "${2 + 3}"
     assert tab.field(*after)["tag"] == "textarea"
+
+
+@pytest.mark.parametrize("type_", ["date", "interval"])
+def test_the_example_in_an_empty_field_can_be_typed(editing, type_):
+    tab = editing(
+        APP.replace("note: text", f"note: {type_}").replace(
+            "rank: {type: number, d", f"at: {type_}\n      rank: {{type: number, d"
+        )
+    )
+    for path in step(0, "set", "note"), ("types", "Task", "note", "default"), (*PLAN, "parameters", "at", "default"):
+        tab.set(path, tab.open(*path).field(*path)["placeholder"].removeprefix("such as "))
+    tab.make_live()
 
 
 def test_a_form_has_a_few_buttons_and_a_menu_that_explains_the_rest(editing):

@@ -105,7 +105,9 @@ _SET = Key(_FIELDS, "A value for each field.", usual=True)
 _WITH = Key(Names(VALUE, "parameter", of="parameter"), "A value for each parameter.", label="Parameters", usual=True)
 _HEADERS = Key(Names(TEXT, "header"), "A value for each header.", common=True)
 _RATE = Key(Scalar("10/s", notation="rate"), "The most starts in a time, evenly spaced.", common=True, group=LIMITS)
-_CONCURRENCY = Key(Scalar("5"), "The most at one time, over all workers.", label="Most at once", group=LIMITS)
+_CONCURRENCY = Key(
+    Scalar("5"), "How many may be under way together, over all workers.", label="Most at once", group=LIMITS
+)
 _TIMEZONE = Key(
     Scalar("Europe/Berlin", "zone"),
     "The time zone of schedules, calendar arithmetic and dates as text, by its IANA name.",
@@ -173,7 +175,10 @@ HTTP = Keys(
         "headers": _HEADERS,
         "json": Key(UNTYPED, "Sent as JSON.", label="JSON body", common=True, applies=_ONE_BODY),
         "form": Key(
-            Names(_one_or_more(TEXT)), "A form body. Empty values are left out.", label="Form body", applies=_ONE_BODY
+            Names(_one_or_more(TEXT)),
+            "Sent as the fields of a web form. Empty values are left out.",
+            label="Form body",
+            applies=_ONE_BODY,
         ),
         "body": Key(
             LINES,
@@ -193,7 +198,10 @@ HTTP = Keys(
         ),
         "timeout": Key(DURATION, "How long the call may take.", default="30s"),
         "max_reply": Key(
-            Scalar("10 MB", notation="size"), "The largest reply.", label="Size limit for the reply", default="10 MB"
+            Scalar("10 MB", notation="size"),
+            "A larger reply makes the call fail.",
+            label="Size limit for the reply",
+            default="10 MB",
         ),
         "accept": Key(
             _one_or_more(Scalar("404", suggested=_STATUSES), "status"),
@@ -254,7 +262,12 @@ _SCHEDULE = {
         Scalar("100"), "`this` is a list of up to this many items.", phrase="in batches of {}", needs=("for_each",)
     ),
     "interval": Key(DELAY, "The time from one run to the next.", phrase="every {}", needs=("for_each",)),
-    "detach": Key(FLAG, "Starts a job of its own.", default="no", label="As its own job"),
+    "detach": Key(
+        FLAG,
+        "It is counted, paused and cancelled apart from the job that schedules it.",
+        default="no",
+        label="As its own job",
+    ),
     "then": Key(
         Keys(
             "`then`",

@@ -216,8 +216,9 @@ class Fields:
             made.switch = Switch("Use menus instead", address, example if chosen is None else "")
             made.notes.append(NOTATIONS[notation])
         else:
-            label = "Use dynamic data" if made.control == "value" else "Type cron" if notation == "cron" else "Type it"
-            made.switch = Switch(label, context.address(made.path, typed="yes"))
+            # What is typed in place of a number is taken as it is, so those need no way to typing.
+            label = "Use dynamic data" if made.control == "value" else "Type cron" if notation == "cron" else ""
+            made.switch = Switch(label, context.address(made.path, typed="yes")) if label else None
             made.control, made.parts, made.example = "picker", picker.parts(chosen), ""
         if notation == "cron" and (ticks := next_ticks(context.checked, str(made.path[1]), context.request.now)):
             made.notes = [f"{words.capitalized(picker.in_words(text))}.", words.coming(ticks)]
@@ -246,6 +247,8 @@ class Fields:
             made.example = head.example
             rest = {name: key for name, key in long.keys.items() if name != first}
             self._keys(made, rest, node if is_long else None, long.keys)
+            for row in made.rows if made.control == "type" else ():
+                row.example = words.example(made.text) if row.control == "value" else row.example
             return
         self._field(long if is_long else form.short, made, node)
         if isinstance(long, Items):
@@ -325,7 +328,7 @@ class Fields:
                 row = Field(path, _id(made, name), name, is_removable=name in entries, is_named=spec is None)
                 if spec:
                     row.help = words.capitalized(str(spec.type)) + (", required." if spec.required else ".")
-                    row.hint = choices.default_of(spec, self._context)
+                    row.hint, row.example = choices.default_of(spec, self._context), words.example(str(spec.type))
                 made.rows.append(self._field(form.value, row, entries.get(name)))
                 if spec and row.control and spec.type.kind in (Kind.LIST, Kind.SHAPE):
                     row.shapes = [_reshaping(row, "list" if spec.type.kind is Kind.LIST else "map")]

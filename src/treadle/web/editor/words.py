@@ -12,6 +12,7 @@ from treadle.editing.text.paths import AppPath, data_at
 from treadle.editing.text.places import form_at
 
 SECTIONS = grammar.APP.keys
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 def noun_of(named: Named) -> str:
@@ -31,12 +32,17 @@ def unlabelled(values: Iterable[str]) -> list[tuple[str, str]]:
     return [(value, value) for value in values]
 
 
+def example(type_name: str | None) -> str:
+    """Returns how a value of a type is typed, where that is not plain."""
+    return {"date": "such as 2027-01-31 09:00", "interval": "such as 5 minutes"}.get(type_name or "", "")
+
+
 def coming(times: Sequence[datetime]) -> str:
     """Returns the next times of a schedule, which are in its zone."""
     clock = "%H:%M:%S" if any(each.second for each in times) else "%H:%M"
     days = groupby(times, lambda each: f"{each:%a} {each.day} {each:%b %Y}")
     said = (f"{day} at {', '.join(format(each, clock) for each in same)}" for day, same in days)
-    return f"Next, in {times[0].tzinfo}: {' · '.join(said)}"
+    return f"Next, in {times[0].tzinfo}: {' · '.join(each.replace(' ', _NO_BREAK) for each in said)}"
 
 
 def label(name: str, key: Key) -> str:
