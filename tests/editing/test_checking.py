@@ -158,7 +158,7 @@ def test_python_workflows_are_part_of_the_draft(tmp_path):
         assert checked.workflows["ship"].function
 
         checked = checker.check(edited(files, step := ("workflows", "go", "steps", 0), {"python": "ship"}))
-        assert [each.path for each in checked.problems] == [(*step, "python")]
+        assert [each.path for each in checked.problems] == [(*step, "with", "size")]
         assert str(checked.keys_at((*step, "with"))["size"].type) == "Size"
 
         [problem] = checker.check(edited(files, ("options", "Size"), ["S", "M"])).problems

@@ -156,6 +156,7 @@ def test_a_form_has_a_few_buttons_and_a_menu_that_explains_the_rest(editing):
         ("{cron: '@daily', steps: []}", ("start",), {"trigger"}),
         ("{expose: token, steps: [{reply: {}}]}", ("start",), {"trigger", "respond"}),
         ("{steps: [{schedule: w, after: 5s, key: k}]}", ("steps", 0), {"at", "for_each", "batch"}),
+        ("{parameters: {t: Task}, steps: [{change: t, set: {name: a}}]}", ("steps", 0), {"add", "remove"}),
         ("{steps: [{wait: {after: 5s}}]}", ("steps", 0), {"signal", "at", "as"}),
         ("{steps: [{email: {to: a@example.com}}]}", ("steps", 0), {"as", "max_files"}),
         ("{steps: [{http: {form: {a: 1}}}]}", ("steps", 0), {"json", "body", "multipart", "service"}),

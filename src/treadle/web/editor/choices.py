@@ -5,7 +5,7 @@ from zoneinfo import available_timezones
 
 from treadle.definition.compile.declarations import SIMPLE_TYPES
 from treadle.definition.model import Parameter
-from treadle.definition.read.forms import Choice, Either, Form, Named, Scalar
+from treadle.definition.read.forms import Choice, Either, Form, Named, Names, Scalar
 from treadle.editing.text.paths import AppPath
 from treadle.values.convert import to_text
 from treadle.values.types import BUILT_IN_FIELDS
@@ -34,6 +34,8 @@ def can_be_filled(context: EditorContext, form: Form, path: AppPath) -> bool:
     if isinstance(form, Scalar) and form.declares:
         workflow = context.checked.workflows.get(str(path[1]))
         return any(step.result and step.number - 1 == path[-2] for step in (workflow.steps if workflow else ()))
+    if isinstance(form, Names) and form.of:
+        return bool(context.checked.keys_at(path))
     return not (isinstance(form, Scalar) and form.names) or bool(of(context, form, path))
 
 

@@ -24,6 +24,7 @@ class Part:
     value: str
     choices: tuple[tuple[str, str], ...] = ()
     before: str = ""  # the word that leads to it
+    starts_line: bool = False
 
 
 class Picker(Protocol):
@@ -152,9 +153,12 @@ class _Schedule:
         often = tuple((key, each[0]) for key, each in _REPEATS.items())
         parts = [Part("menu", "repeats", "How often", repeats, often if repeats else (("", "Choose…"), *often))]
         for name, before in _REPEATS[repeats][2].items() if repeats else ():
-            parts.append(Part("menu", name, _LABELS.get(name, name.title()), chosen[name], _MENUS[name], before))
+            label, is_long = _LABELS.get(name, name.title()), parts[-1].name == "day"
+            parts.append(Part("menu", name, label, chosen[name], _MENUS[name], before, starts_line=is_long))
         if "days" in chosen:
-            parts += [Part("tick", day, day.title(), day if day in chosen["days"] else "") for day in _WEEKDAYS]
+            for day in _WEEKDAYS:
+                value = day if day in chosen["days"] else ""
+                parts.append(Part("tick", day, day.title(), value, starts_line=day == _WEEKDAYS[0]))
         return parts
 
     def write(self, sent: Chosen, old: Chosen) -> str:

@@ -4,7 +4,7 @@
 (() => {
   const STOP = ":is(a[href], button, input, select, textarea, summary):not([tabindex='-1'])";
   const stopsIn = (element) => [...element.querySelectorAll(STOP)].filter((stop) => stop.checkVisibility());
-  let trail = []; // what had the focus, and all that was around it
+  let heirs = []; // what had the focus, the stops after it, and then those before it
 
   function onMenuKey(event, menu) {
     const summary = menu.firstElementChild, by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
@@ -36,16 +36,14 @@
   }, true);
   addEventListener("focusin", (event) => {
     for (const menu of document.querySelectorAll("#editor .menu[open]")) menu.open = menu.contains(event.target);
-    trail = event.composedPath().filter((element) => element.closest?.("#editor"));
+    const all = [...document.querySelectorAll(`#editor :is(${STOP}, :focus)`)], place = all.indexOf(event.target);
+    heirs = place < 0 ? [] : [...all.slice(place), ...all.slice(0, place).reverse()];
   });
-  addEventListener("pointerdown", () => { trail = []; }, true);
+  addEventListener("pointerdown", () => { heirs = []; }, true);
   addEventListener("drawn", () => {
     const now = document.activeElement;
     if (now !== document.body && now.checkVisibility()) return;
-    for (const old of trail) {
-      const element = old.isConnected ? old : document.getElementById(old.id);
-      const stop = element?.checkVisibility() && (element.matches(STOP) ? element : stopsIn(element)[0]);
-      if (stop) return stop.focus({ preventScroll: true });
-    }
+    const current = heirs.map((old) => old.isConnected ? old : document.getElementById(old.id));
+    current.find((stop) => stop?.checkVisibility())?.focus({ preventScroll: true });
   });
 })();
