@@ -10,8 +10,9 @@ from treadle.bubble import connector, emails
 from treadle.bubble.code import NOTHING, Code, choice, fitted, listed
 from treadle.bubble.events import API, CUSTOM, Event
 from treadle.bubble.export import Json, Table, dig, flag, is_set, known_keys, label, sequence, settings_of, table, word
-from treadle.bubble.expressions import NOW, Place, Result
+from treadle.bubble.expressions import NOW
 from treadle.bubble.gaps import Cause, Gap
+from treadle.bubble.place import Place, Result
 from treadle.bubble.schema import Member
 from treadle.bubble.writing import on_one_line, value_of, written_text
 from treadle.values.types import DATE, NUMBER, TEXT, USER, Kind, ValueType, list_of, record, thing

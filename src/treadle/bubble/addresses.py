@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from treadle.bubble.code import Code, as_text, pieces_of, template
-from treadle.bubble.expressions import Place
+from treadle.bubble.place import Place
 from treadle.values.types import TEXT, Kind
 
 PLACEHOLDER = re.compile(r"\[([^\[\]]+)\]")

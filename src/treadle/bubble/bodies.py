@@ -9,7 +9,7 @@ from typing import Any
 from treadle.bubble.addresses import ENCODED_SIGN
 from treadle.bubble.code import CHAIN, Code, as_text, constant, pieces_of, template
 from treadle.bubble.export import Json
-from treadle.bubble.expressions import MAX_NESTING, Place
+from treadle.bubble.place import MAX_NESTING, Place
 from treadle.bubble.writing import value_of, written_text
 from treadle.values.types import NUMBER, TEXT, YES_NO, Kind, record
 

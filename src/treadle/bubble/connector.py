@@ -10,8 +10,8 @@ from treadle.bubble.code import NOTHING, Code, pieces_of, template
 from treadle.bubble.describing import Describer
 from treadle.bubble.events import Catalog
 from treadle.bubble.export import Json, Table, dig, entries_of, flag, is_set, label, settings_of, table, word
-from treadle.bubble.expressions import Place, Result
 from treadle.bubble.gaps import Cause, Gap
+from treadle.bubble.place import Place, Result
 from treadle.bubble.replies import Reply
 from treadle.bubble.secrets import is_secret_name
 from treadle.bubble.writing import value_of, written_text

@@ -8,8 +8,8 @@ from typing import Any
 
 from treadle.bubble.code import NOTHING, Code, constant, pieces_of, template
 from treadle.bubble.export import Table, flag, is_set, sequence, settings_of, table
-from treadle.bubble.expressions import Place
 from treadle.bubble.gaps import Cause, Gap
+from treadle.bubble.place import Place
 from treadle.bubble.writing import value_of, written_text
 from treadle.values.types import FILE, TEXT, YES_NO
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from treadle.bubble.code import NOTHING, OR, Code
 from treadle.bubble.export import Json, Table, dig, flag, label
-from treadle.bubble.expressions import Place, Result
 from treadle.bubble.gaps import Cause, Gap
+from treadle.bubble.place import Place, Result
 from treadle.values.types import NUMBER, TEXT, YES_NO, Kind, ValueType, record
 
 # Treadle's field for each of Bubble's, by its path. Those of a stream have no path, and go by their keys.

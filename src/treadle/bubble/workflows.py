@@ -12,10 +12,11 @@ from treadle.bubble.actions import Step
 from treadle.bubble.code import AND, Code, constant
 from treadle.bubble.events import API, CUSTOM, REQUEST, TRIGGER, Catalog, Event, SharedKey
 from treadle.bubble.export import Json, dig, flag, is_set, known_keys, label, sequence, settings_of, table, word
-from treadle.bubble.expressions import Place, Result
+from treadle.bubble.expressions import translate_expression
 from treadle.bubble.gaps import Cause, Gap, failure_message
 from treadle.bubble.names import spelled
 from treadle.bubble.pages import Start
+from treadle.bubble.place import Place, Result
 from treadle.bubble.secrets import is_secret_name
 from treadle.bubble.stand_ins import StandIns
 from treadle.bubble.writing import value_of
@@ -45,7 +46,7 @@ class Workflow:
 
 def find_shared_key(catalog: Catalog, event: Event) -> None:
     """Moves a test for a key out of an exposed workflow's condition. The key is then no parameter."""
-    place = Place(catalog, event)
+    place = Place(catalog, event, translate_expression)
     condition = dig(event.node, "properties", "condition") if event.is_exposed else None
     with suppress(Gap):
         for test in guards.comparisons(condition, ("and_", "or_")):
@@ -83,7 +84,7 @@ class Translator:
 
     def __init__(self, catalog: Catalog, event: Event, refusals: Refusals) -> None:
         self.catalog, self.event, self.refusals, self.report = catalog, event, refusals, catalog.report
-        self.place = Place(catalog, event)
+        self.place = Place(catalog, event, translate_expression)
         self.workflow, self.describer = Workflow(event.name), catalog.describer
         self.replies: list[tuple[int, Code | None, Step]] = []  # those that wait for the end, with their conditions
 
