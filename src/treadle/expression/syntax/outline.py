@@ -14,7 +14,6 @@ from treadle.expression.fields import field_types
 from treadle.expression.model import ExpressionError, Scope, Term, Test
 from treadle.expression.operators import spellings_for
 from treadle.expression.operators.model import Operator, Parameter, resolve
-from treadle.expression.syntax.meanings import MEANINGS
 from treadle.expression.syntax.parser import (
     ARITHMETIC,
     SORTABLE,
@@ -36,7 +35,8 @@ OpeningKind: TypeAlias = Literal[
 
 _GAP = Term("gap", EMPTY)  # stands for an operand that is not written yet
 HERE = "\0"  # in the text of an offer, where the cursor goes if not to its end
-_AFTER_AN_OPERAND = (")", "]", ",", "then", "else", "and", "or", *SPELLINGS, *ARITHMETIC.keys() - {"-"})
+_BETWEEN_OPERANDS = {"and", "or", *SPELLINGS, *ARITHMETIC}
+_AFTER_AN_OPERAND = (")", "]", ",", "then", "else", *_BETWEEN_OPERANDS - {"-"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +94,7 @@ def outline(text: str, scope: Scope, wanted: ValueType | None = None, span: tupl
         check_size(text[start:end])
         cursor = _Cursor(text[:end], start)
     except ExpressionError as error:
-        unread = Slot("", start, end, wanted, (Piece("unread", text[start:end], "", start, end, None),))
+        unread = Slot("", start, end, wanted, (Piece("unread", text[start:end], start, end, None),))
         if isinstance(error, Unclosed):
             return Outline(start, end, unread, [Mark(error.at, end, str(error))], is_unfinished=True)
         return Outline(start, end, unread, [Mark(start, end, str(error))], is_readable=False)
@@ -150,7 +150,7 @@ class Outliner(Parser):
         self._parts = [part for part in self._parts if isinstance(part, Piece)]
         done = self._parts[-1].end if self._parts else 0
         if (start := next((token.start for token in cursor.tokens if done <= token.start < last), None)) is not None:
-            self._parts.append(Piece("unread", cursor.source[start:last], "", start, last, None))
+            self._parts.append(Piece("unread", cursor.source[start:last], start, last, None))
 
     # Noting
 
@@ -175,14 +175,14 @@ class Outliner(Parser):
             slots.insert(0, last)
             self._parts.pop()
         if piece.kind == "operator":  # the parentheses around a whole argument are the operator's
-            slots = [_inside(slot) if piece.label not in MEANINGS else slot for slot in slots]
+            slots = [_inside(slot) if piece.label not in _BETWEEN_OPERANDS else slot for slot in slots]
         end = max([piece.end, *(slot.end for slot in slots)])
         self._parts.append(replace(piece, end=end, slots=(*slots, *piece.slots)))
 
-    def _operator(self, term: Term | None, first: int, label: str, meaning: str = "") -> None:
+    def _operator(self, term: Term | None, first: int, label: str) -> None:
         if term and not self.probing:
             start = self.cursor.tokens[first].start
-            self._add(Piece("operator", label, meaning or MEANINGS.get(label, ""), start, self._end, term.type))
+            self._add(Piece("operator", label, start, self._end, term.type))
 
     def _open(self, kind: OpeningKind, subject: ValueType = EMPTY, start: int = 0, **others: Any) -> None:
         cursor = self.cursor
@@ -218,7 +218,7 @@ class Outliner(Parser):
             self._open_word("another item", ", ")
 
     def _calculated(self, term: Term, first: int) -> Term:
-        self._operator(term, first, term.op, MEANINGS[term.op[0] + " unit"] if " " in term.op else "")
+        self._operator(term, first, term.op)
         return term
 
     def _mention(self, kind: str, name: str, first: int, among: Collection[str], owner: ValueType | None) -> None:
@@ -255,7 +255,7 @@ class Outliner(Parser):
         mentions, term = len(self._found.mentions), super()._source()
         if self.probing:
             return term
-        piece = Piece("source", cursor.since(first), "", token.start, self._end, term.type)
+        piece = Piece("source", cursor.since(first), token.start, self._end, term.type)
         if token.kind == "symbol":
             label = {"(": "( )", "[": "[ ]"}.get(token.value, "-" if term.op == "-" else piece.label)
             piece = replace(piece, kind="group" if label == "( )" else "source", label=label)
@@ -271,7 +271,7 @@ class Outliner(Parser):
             piece = replace(piece, slots=(Slot("item", token.end, token.end, None, ()),))
         if piece.label in ("if", "-"):
             self._open_end = cursor.position
-        self._add(replace(piece, help="" if piece.kind == "text" else MEANINGS.get(piece.label, "")))
+        self._add(piece)
         return term
 
     def _search_rows(self, term: Term, name_end: int, rows: Sequence[Row]) -> SearchRows:
@@ -320,9 +320,9 @@ class Outliner(Parser):
             is_field = self.cursor.tokens[first].value == "'" or self.cursor.sees("each item's")
             spelling = self.cursor.longest(operators := spellings_for(subject.type))
         if is_field or spelling is None:
-            self._add(Piece("field", term.detail, "", self.cursor.tokens[first].start, self._end, term.type))
+            self._add(Piece("field", term.detail, self.cursor.tokens[first].start, self._end, term.type))
             return term
-        self._operator(term, first, operators[spelling].name, operators[spelling].meaning)
+        self._operator(term, first, operators[spelling].name)
         if term.op == "search":
             self._note_order(term)
         return term
@@ -342,7 +342,7 @@ class Outliner(Parser):
             self._open("sort key", this.type)
         key = super()._sort_key(this, by=by, enclosed=enclosed)
         if mentions < len(self._found.mentions) and isinstance(slot := self._parts[-1], Slot) and not slot.pieces:
-            piece = Piece("field", key.detail, "", token.start, self._end, key.type)  # one without `this's`
+            piece = Piece("field", key.detail, token.start, self._end, key.type)  # one without `this's`
             self._parts[-1] = replace(slot, start=piece.start, end=piece.end, pieces=(piece,))
         self._open_word("descending", " descending")
         if by and enclosed:

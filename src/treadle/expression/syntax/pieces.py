@@ -55,7 +55,6 @@ class Piece:
 
     kind: Literal["source", "text", "group", "search", "field", "operator", "unread"]
     label: str
-    help: str
     start: int
     end: int
     type: ValueType | None  # of the value so far
