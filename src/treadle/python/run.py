@@ -6,6 +6,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
 from types import CodeType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
@@ -142,12 +143,10 @@ class Run(DataMethods):
     @property
     def connection(self) -> Connection:
         """The connection for your own tables. Its writes commit with the run: do not roll it back or close it."""
-        from treadle.python.sessions import OrmSessions  # 150 ms, for SQLAlchemy's ORM
-
-        invocation = self._invocation
+        invocation, sessions = self._invocation, _orm_sessions()  # first, since the connection begins to hold locks
         if invocation.connection is None or not invocation.connection.in_nested_transaction():
             invocation.connection = invocation.write(_connect, invocation.parallel)
-            invocation.sessions = OrmSessions.watch(invocation.connection)
+            invocation.sessions = sessions.watch(invocation.connection)
         return invocation.connection
 
     def schedule(
@@ -228,6 +227,13 @@ class TransactionFunction(Function[P, R_co]):
 
     def __call__(self, run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R_co:
         return cast(R_co, self.body(run, *args, **kwargs))
+
+
+@cache
+def _orm_sessions() -> type[OrmSessions]:
+    from treadle.python.sessions import OrmSessions  # 150 ms, for SQLAlchemy's ORM
+
+    return OrmSessions
 
 
 def _connect(context: RunContext, bindings: Bindings, parallel: bool) -> Connection:

@@ -84,6 +84,8 @@ class Sample:
 
 def sampled(value: Value) -> Value:
     """Returns the value with a Sample for each long list."""
+    if type(value) in _SIMPLE:
+        return value
     if isinstance(value, tuple | ListView):
         if len(value) > INLINE:
             return Sample(len(value), tuple(map(sampled, value[:SAMPLE])))

@@ -89,7 +89,7 @@ class Journal:
         if self._hooks:
             self._hooks += [(savepoint, hook) for hook in self._take_hooks(savepoint)]
         if len(self._sent) > savepoint:
-            self.connection.defer(f"RELEASE savepoint_{savepoint}")
+            self.connection.release(savepoint)
             del self._sent[savepoint:]
 
     def rollback_to(self, savepoint: int) -> None:
@@ -99,7 +99,7 @@ class Journal:
             if self.locks.taken > self._sent[savepoint]:
                 raise self.locks.conflict()  # a rollback would release locks under which something was read
             self._pending.clear()
-            self.connection.execute(f"ROLLBACK TO savepoint_{savepoint}")
+            self.connection.rollback_to(savepoint)
         else:
             del self._pending[self._savepoints[savepoint] :]
         self._take_hooks(savepoint)
@@ -118,13 +118,15 @@ class Journal:
     def hand_over(self) -> None:
         """Gives every write so far to the connection, which sends them no later than with its next query."""
         sent = 0
-        for savepoint in range(len(self._sent), len(self._savepoints)):
-            self._send(sent, self._savepoints[savepoint])
-            self.connection.defer(f"SAVEPOINT savepoint_{savepoint}")
+        while (savepoint := len(self._sent)) < len(self._savepoints):
+            if sent < (before := self._savepoints[savepoint]):
+                self._send(self._pending[sent:before])
+                sent = before
+            self.connection.savepoint(savepoint)
             self._sent.append(self.locks.taken)
-            sent = self._savepoints[savepoint]
-        self._send(sent, len(self._pending))
-        self._pending.clear()
+        if self._pending:
+            self._send(self._pending[sent:])
+            self._pending.clear()
 
     def _take_hooks(self, savepoint: int) -> list[Callable[[], None]]:
         """Removes the hooks that were added inside a savepoint, and returns them."""
@@ -133,13 +135,12 @@ class Journal:
             taken.append(self._hooks.pop()[1])
         return taken[::-1]
 
-    def _send(self, start: int, stop: int) -> None:
-        if start < stop:
-            self.written.update(map(_table, self._pending[start:stop]))
-            for sql, writes in groupby(sorted(self._pending[start:stop], key=_table), _statement):
-                try:
-                    self.connection.execute_many(sql, list(map(_values, writes)))
-                except StoreError:
-                    raise
-                except Exception as error:  # the write may be an earlier run's, so the current one must not catch it
-                    raise Rejected(self.connection.place, str(error)) from error
+    def _send(self, pending: list[tuple[str, str, Sequence[Any]]]) -> None:
+        self.written.update(map(_table, pending))
+        for sql, writes in groupby(sorted(pending, key=_table), _statement):
+            try:
+                self.connection.execute_many(sql, list(map(_values, writes)))
+            except StoreError:
+                raise
+            except Exception as error:  # the write may be an earlier run's, so the current one must not catch it
+                raise Rejected(self.connection.place, str(error)) from error

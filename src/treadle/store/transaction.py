@@ -180,7 +180,7 @@ class Transaction:
 
         With `patience`, its statements raise Blocked after waiting so many milliseconds for a lock.
         """
-        self.locks.acquire(OWN_TABLES, READ if parallel else WRITE)
+        self.locks.acquire(OWN_TABLES, READ if parallel else WRITE, later=True)
         self.journal.hand_over()
         self.data.stop_keeping_answers()
         self._shared = self.journal.connection.share()

@@ -268,6 +268,14 @@ class Heartbeat(ABC):
     def close(self) -> None: ...
 
 
+def savepoint_sql(number: int) -> str:
+    return f"SAVEPOINT savepoint_{number}"
+
+
+def release_sql(number: int) -> str:
+    return f"RELEASE {savepoint_sql(number)}"
+
+
 class Statements(ABC):
     """Runs SQL with `?` placeholders, inside a transaction that someone else begins and ends."""
 
@@ -295,6 +303,17 @@ class Statements(ABC):
 
     def send_deferred(self) -> None:
         """Runs the deferred statements now."""
+
+    def savepoint(self, number: int) -> None:
+        """Sets a savepoint, as `defer` would. `number` is how many are open."""
+        self.defer(savepoint_sql(number))
+
+    def release(self, number: int) -> None:
+        """Releases a savepoint and those inside it, as `defer` would."""
+        self.defer(release_sql(number))
+
+    def rollback_to(self, number: int) -> None:
+        self.execute(f"ROLLBACK TO {savepoint_sql(number)}")
 
     def time_limit(self, seconds: float) -> AbstractContextManager[None]:
         """Has a statement in the block fail with a StoreError if it takes longer. The transaction must end with it."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
-from weakref import WeakSet
+from weakref import ref
 
 from sqlalchemy import Connection, PoolProxiedConnection, StaticPool, create_engine, event
 
@@ -39,11 +39,15 @@ class SessionState(ABC):
         Unless `patience` is 0, the run's statements raise Blocked after so many milliseconds of waiting for a lock.
         """
 
-    def resume(self, statement: str = "") -> None:
+    def resume(self) -> None:
         """Puts the run's settings in force, before a statement of the run."""
-        settings, self.set_aside, self.is_active = self.set_aside, {}, True
-        if settings:
+        self.is_active = True
+        if settings := self.set_aside:
+            self.set_aside = {}
             self.write(settings)
+
+    def note_statement(self, statement: str) -> None:  # noqa: B027
+        """Takes note of the run's next statement, where its text is known."""
 
     def suspend(self) -> None:
         """Puts the store's settings in force, while `is_active`."""
@@ -81,7 +85,7 @@ class _DriverProxy:
 
     def __init__(self, raw: Any, resume: Callable[[], None]) -> None:
         self._raw, self._resume = raw, resume
-        self._cursors: WeakSet[Any] = WeakSet()
+        self._cursors: set[ref[Any]] = set()  # a WeakSet takes several calls of Python for each
         self.asked_to_roll_back = False
 
     def __getattr__(self, name: str) -> Any:
@@ -96,11 +100,13 @@ class _DriverProxy:
         """Closes the open results. On SQLite, a half-read one would block the commit and every later write."""
         while self._cursors:
             with suppress(KeyError, self._raw.Error):  # the last one may just have been collected
-                self._cursors.pop().close()
+                if (cursor := self._cursors.pop()()) is not None:
+                    cursor.close()
 
     def _open_cursor(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         self._resume()
-        self._cursors.add(cursor := method(*arguments, **options))
+        cursor = method(*arguments, **options)
+        self._cursors.add(ref(cursor, self._cursors.discard))
         return cursor
 
     def commit(self) -> None:
@@ -125,7 +131,11 @@ class _Checkout:
     """Stands in for the pool's connection, and stays checked out for all runs of a transaction. That saves time."""
 
     def __init__(self, pooled: PoolProxiedConnection) -> None:
-        self.pooled, self.cursor = pooled, pooled.cursor
+        self.pooled, self.cursor, self.rollback = pooled, pooled.cursor, pooled.rollback
+
+    @property
+    def is_valid(self) -> bool:
+        return self.pooled.is_valid
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.pooled, name)
@@ -176,7 +186,7 @@ class SharedConnection:
         spoilt = connection is not None and self._proxy.asked_to_roll_back
         if connection is not None:
             self._proxy.close_cursors()
-            connection.rollback()  # which the driver's stand-in ignores
+            connection.rollback()  # which the driver's stand-in ignores. Without it, closing would end the checkout
             connection.close()
         if fatal:
             raise fatal
@@ -203,10 +213,10 @@ class SharedConnection:
         with suppress(StoreError):
             self.state.end_transaction()
 
-    def _resume(self, statement: str = "") -> None:
+    def _resume(self) -> None:
         if self._fatal:
             raise self._fatal
-        self.state.resume(statement)
+        self.state.resume()
 
     def _before_statement(self, cursor: Any, statement: str, *rest: Any) -> None:
         self.before_statement(statement)
@@ -218,4 +228,5 @@ class SharedConnection:
                 f"`{found[1].upper()}` cannot be sent on the run's connection, which commits with the run. "
                 "Do such work in an `@app.call`, on a connection of its own."
             )
-        self._resume(statement)
+        self._resume()
+        self.state.note_statement(statement)

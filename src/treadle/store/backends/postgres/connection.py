@@ -26,7 +26,7 @@ from treadle.store.backends.errors import SPOILT, Busy, Conflict, Disconnected, 
 from treadle.store.backends.postgres import eviction, opening
 from treadle.store.backends.postgres.changes import ChangeCounter
 from treadle.store.backends.postgres.heartbeat import ServerHeartbeat
-from treadle.store.backends.postgres.lock_waits import LockWaits, on_error
+from treadle.store.backends.postgres.lock_waits import LockWaits
 from treadle.store.backends.postgres.locks import app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
 from treadle.store.backends.postgres.renewal import Renewal
@@ -82,7 +82,7 @@ class PostgresConnection(Connection):
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         if self.shared:
             self.shared.suspend()
-            self._wait_as_usual()
+            self._take_back()
         return self.send(sql, values)
 
     def send(self, sql: str, values: Sequence[Any]) -> list[Row]:
@@ -109,7 +109,7 @@ class PostgresConnection(Connection):
         if self.shared and self.shared.state.is_used:  # the run's own statements would overtake it
             super().defer(sql, values, then)
         else:
-            self._wait_as_usual()
+            self._take_back()
             self._add(sql, values, then)
             if self._pipeline.is_full:
                 self._send_pipeline()
@@ -117,6 +117,14 @@ class PostgresConnection(Connection):
     def send_deferred(self) -> None:
         if self._pipeline.waiting:
             self._send_pipeline()
+
+    def savepoint(self, number: int) -> None:
+        if not self._renewal.take(number):
+            super().savepoint(number)
+
+    def release(self, number: int) -> None:
+        if not self._renewal.release(number):
+            super().release(number)
 
     def push(self) -> None:
         if self._pipeline.waiting:
@@ -178,7 +186,7 @@ class PostgresConnection(Connection):
                     ) from None
 
     def commit(self, *, wrote: bool) -> None:
-        self._wait_as_usual()
+        self._take_back()
         was_shared, self._waits.millis = self.shared and self.shared.state.own, 0
         try:
             if wrote:
@@ -213,7 +221,7 @@ class PostgresConnection(Connection):
 
     def roll_back(self) -> None:
         self._pipeline.clear()
-        self._refusal, self._has_begun = None, False
+        self._refusal, self._has_begun, self._renewal = None, False, Renewal()
         self._waits.millis, self._waits.is_in_force = 0, False
         if not self.raw.closed and self.raw.info.transaction_status is not TransactionStatus.IDLE:
             try:  # in one message, so that a pooler gives all of it to the same process
@@ -271,28 +279,23 @@ class PostgresConnection(Connection):
         before, self._waits.millis = self._waits.millis, patience
         if not before:  # the transaction's first run, which must find the session as the later ones do
             self._add("DEALLOCATE ALL", (), None)
-        waiting = [each.sql for each in self._pipeline.waiting]
-        if patience == before and self._renewal.take(waiting[1:]):  # the first only lifts the time-out
-            self._pipeline.clear()
-            self._waits.is_in_force = True
-            return
-        try:
-            if waiting or patience != before or not self._waits.is_in_force:
+        if self._pipeline.waiting or patience != before or not self._waits.is_in_force:
+            try:
                 self._send_pipeline()
-        finally:
-            self._pipeline.forget_prepared()
-        self._renewal.begin_run(waiting if patience else ())
+            finally:
+                self._pipeline.forget_prepared()
 
     def end_run(self, script: str) -> None:
         """Runs the statements that end a run. It goes round psycopg, which takes long over their many results."""
-        self.send_deferred()
-        statements = [script.encode(), *self._renewal.statements, self._waits.statement.encode()]
+        if self._pipeline.waiting:
+            self._send_pipeline()
+        statements = f"{script}; {self._renewal.renew()}; {self._waits.statement}"
         try:
-            if (result := self.raw.pgconn.exec_(b"; ".join(statements))).status == ExecStatus.FATAL_ERROR:
+            if (result := self.raw.pgconn.exec_(statements.encode())).status == ExecStatus.FATAL_ERROR:
                 raise psycopg.errors.error_from_result(result)
         except psycopg.Error as error:
             raise self._explain(error) from error
-        self._waits.is_in_force, self._renewal.is_sent = bool(self._waits.millis), bool(self._renewal.statements)
+        self._waits.is_in_force = bool(self._waits.millis)
 
     def share(self) -> SharedConnection:
         if self.shared is None:  # SQLAlchemy is slow to import
@@ -303,7 +306,7 @@ class PostgresConnection(Connection):
             self.shared = SharedConnection(
                 self.raw, "postgresql+psycopg://", self._ends_transaction, state, use_native_hstore=False
             )
-            on_error(self.raw, self._note_error)
+            self._waits.watch(self.raw, self._note_error)
         return self.shared
 
     def close(self) -> None:
@@ -379,8 +382,10 @@ class PostgresConnection(Connection):
                 self.evict_frozen()
             writers &= self.backend.open_writers(self)
 
-    def _wait_as_usual(self) -> None:
-        """Lifts the runs' short lock time-out, until the end of the next round trip."""
+    def _take_back(self) -> None:
+        """Lifts the runs' short lock time-out until the end of the next round trip, and drops a spare savepoint."""
+        if release := self._renewal.give_up():
+            self._add(release, (), None)
         if self._waits.is_in_force and self.raw.pgconn.transaction_status != TransactionStatus.INERROR:
             self._waits.is_in_force = False
             self._add("SET LOCAL lock_timeout = '1s'", (), None)
@@ -398,7 +403,6 @@ class PostgresConnection(Connection):
         if self._waits.millis:
             self._waits.is_in_force = True
             self._add(self._waits.statement, (), None)
-            self._renewal.forget()
         try:
             results = self._pipeline.send(patience)
         except psycopg.Error as error:
@@ -421,11 +425,10 @@ class PostgresConnection(Connection):
     def _copy(self, sql: Write, rows: Sequence[Sequence[Any]]) -> None:
         if self.shared:
             self.shared.suspend()
-        self._wait_as_usual()
+        self._take_back()
         millis, self._waits.millis = self._waits.millis, 0
         self.send_deferred()
         self._waits.millis = millis
-        self._renewal.forget()
         try:
             with self._cursor.copy(f"COPY {sql.table} ({', '.join(sql.columns)}) FROM STDIN") as copy:
                 for row in rows:

@@ -9,7 +9,6 @@ import psycopg
 
 from treadle.store.backends.errors import Blocked
 
-_SETS = re.compile(r"""(?:\bSET\s+(?:LOCAL\s+|SESSION\s+)?"?|\bset_config\s*\(\s*')(lock|statement)_timeout\b""", re.I)
 _TABLE = re.compile(r'relation "(.+?)"')
 
 
@@ -19,25 +18,13 @@ class LockWaits:
     def __init__(self) -> None:
         self.millis = 0  # 0 until a run of this transaction has had the connection
         self.is_in_force = False
-        self._set_by_run: set[str] = set()  # the kinds of time-out that are the current run's own
-        self._sent = 0.0  # when its last statement was, by time.monotonic
+        self.set_by_run: set[str] = set()  # the time-outs that are the current run's own
+        self.sent = 0.0  # when its last statement was, by time.monotonic
 
     @property
     def statement(self) -> str:
         """The SQL that puts it in force, if there is one."""
         return f"SET LOCAL lock_timeout = {self.millis}" if self.millis else ""
-
-    def note_statement(self, statement: str, current: Callable[[], str | None]) -> None:
-        """Takes note of a run's next statement. `current` reads the lock time-out, which the run may have put back."""
-        if statement:
-            if "lock" in self._set_by_run and current() == f"{self.millis}ms":
-                self._set_by_run.remove("lock")
-            for kind in _SETS.findall(statement):
-                self._set_by_run.add(kind.lower())
-        self._sent = time.monotonic()
-
-    def end_run(self) -> None:
-        self._set_by_run.clear()
 
     def explain(self, error: BaseException | None) -> Blocked | None:
         """Returns the error of a run's statement as Blocked, unless it is the function's to deal with."""
@@ -54,22 +41,22 @@ class LockWaits:
             case "40001" | "40P01":  # a serialization failure, a deadlock
                 return True
             case "55P03":  # NOWAIT has this code too, and comes from elsewhere
-                return error.diag.source_function == "ProcessInterrupts" and "lock" not in self._set_by_run
+                return error.diag.source_function == "ProcessInterrupts" and "lock_timeout" not in self.set_by_run
             case "57014":  # if a time-out ends just as the lock comes free, the next wait reports it as a cancel
-                late = time.monotonic() - self._sent - self.millis / 1000
-                return 0 <= late < 1 and "statement" not in self._set_by_run
+                late = time.monotonic() - self.sent - self.millis / 1000
+                return 0 <= late < 1 and "statement_timeout" not in self.set_by_run
         return False
 
+    def watch(self, raw: psycopg.Connection[Any], on_error: Callable[[BaseException], None]) -> None:
+        """Times each statement on a connection and reports its error, also for cursors that SQLAlchemy does not see."""
+        wait = raw.wait
 
-def on_error(raw: psycopg.Connection[Any], note: Callable[[BaseException], None]) -> None:
-    """Has `note` told of each error on a connection, also from cursors that SQLAlchemy does not see."""
-    wait = raw.wait
+        def wait_and_note(*arguments: Any, **options: Any) -> Any:
+            self.sent = time.monotonic()
+            try:
+                return wait(*arguments, **options)
+            except psycopg.Error as error:
+                on_error(error)
+                raise
 
-    def wait_and_note(*arguments: Any, **options: Any) -> Any:
-        try:
-            return wait(*arguments, **options)
-        except psycopg.Error as error:
-            note(error)
-            raise
-
-    raw.wait = wait_and_note  # type: ignore[method-assign]  # every statement goes through it
+        raw.wait = wait_and_note  # type: ignore[method-assign]  # every statement goes through it

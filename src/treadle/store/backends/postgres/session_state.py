@@ -1,6 +1,7 @@
 """The parameters, role and deferred constraints that a function sets on the run's connection."""
 
 import re
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
@@ -19,8 +20,10 @@ _PARAMETERS = """
     DateStyle IntervalStyle extra_float_digits array_nulls transform_null_equals row_security session_replication_role
     statement_timeout lock_timeout idle_in_transaction_session_timeout synchronous_commit
 """.split()  # noqa: SIM905
-# The server has no list of an application's own parameters, such as `app.tenant`.
-_CUSTOM = re.compile(r"""(?:\bSET\s+(?:LOCAL\s+|SESSION\s+)?"?|\bset_config\s*\(\s*')(\w+\.[\w.]+)""", re.IGNORECASE)
+# The time-outs, and an application's own parameters such as `app.tenant`, of which the server has no list.
+_SETS = re.compile(
+    r"""\bSET(?:\s+(?:LOCAL\s+|SESSION\s+)?"?|_config\s*\(\s*')(\w+\.[\w.]+|(?:lock|statement)_timeout\b)""", re.I
+)
 _CHECKED_AT_ONCE = """
     SELECT 'SET CONSTRAINTS ' || string_agg(format('%s.%I', connamespace::regnamespace, conname), ', ') || ' IMMEDIATE'
     FROM pg_constraint WHERE condeferrable AND NOT condeferred AND has_schema_privilege(connamespace, 'USAGE')
@@ -57,19 +60,22 @@ class PostgresState(SessionState):
             self.own["lock_timeout"] = f"{patience}ms"
         self.is_used = True
 
-    def resume(self, statement: str = "") -> None:
-        super().resume()
-        for name in _CUSTOM.findall(statement) if statement else ():
-            if name not in self.own and not self.has_failed():
+    def note_statement(self, statement: str) -> None:
+        set_by_run = self._waits.set_by_run
+        if "lock_timeout" in set_by_run and self.read().get("lock_timeout") == f"{self._waits.millis}ms":
+            set_by_run.remove("lock_timeout")  # it has put that back
+        for name in _SETS.findall(statement):
+            if "." not in name:
+                set_by_run.add(name.lower())
+            elif name not in self.own and not self.has_failed():
                 self.own[name] = self._current([name])[name]
-        self._waits.note_statement(statement, lambda: self.read().get("lock_timeout"))
 
     def has_failed(self) -> bool:
         return bool(self._raw.pgconn.transaction_status == TransactionStatus.INERROR)
 
     def end_transaction(self) -> None:
         self.is_used, self.is_active, self.own, self.set_aside = False, False, {}, {}
-        self._waits.end_run()
+        self._waits.set_by_run.clear()
 
     def _note_own(self, rows: list[Row]) -> None:
         [(*values, constraints)] = rows
@@ -109,6 +115,7 @@ class PostgresState(SessionState):
     def clear(self) -> None:
         """Checks deferred constraints under the run's settings, as its own commit would, and then resets."""
         self.resume()
+        self._waits.sent = time.monotonic()
         try:
             self._connection.end_run(self._reset)
         except (Conflict, Rejected) as error:
@@ -117,7 +124,7 @@ class PostgresState(SessionState):
             if isinstance(error, Conflict):  # by a time-out of the function's own
                 raise Rejected("PostgreSQL", str(error.__cause__).partition("\n")[0]) from error
             raise
-        self._waits.end_run()
+        self._waits.set_by_run.clear()
 
 
 def _reading(names: Sequence[str]) -> str:
