@@ -119,6 +119,10 @@ class Store:
         self.transact(lambda tx: tx.workers.register(worker, host))
         return heartbeat
 
+    def wait_for_job(self, root: int) -> None:
+        """Has the next write begin by waiting for a root job's lock, where a claim would pass the job over."""
+        self._wants.add_job(root)
+
     @property
     def outcomes_put_off(self) -> set[int]:
         """The root jobs whose outcomes need a reserved lock, as far as this worker has found."""

@@ -1,6 +1,6 @@
 """What a transaction waits for before it begins its work, because an earlier one was refused a lock."""
 
-from treadle.store.backends.base import READ
+from treadle.store.backends.base import READ, WRITE
 from treadle.store.locks import NOTHING, OWN_TABLES, Locks, Wanted, key_of
 
 KEEP_WANTING = 8  # after a conflict, this many transactions take the same locks up front
@@ -24,6 +24,10 @@ class Wants:
         self._begun += 1
         wanted, self._next = self._next, self._later if self._begun < self._wanting_until else NOTHING
         return wanted
+
+    def add_job(self, root: int) -> None:
+        """Has the next transaction wait for a root job too."""
+        self._next = self._next._replace(locks={**self._next.locks, (True, root): WRITE})
 
     def committed(self) -> None:
         self._tries = 0

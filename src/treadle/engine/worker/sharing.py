@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import ceil
 
+from treadle.definition.lanes import Queues
 from treadle.engine.execute.back_off import BackOff
 from treadle.engine.state.deployment import Hold
 from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.store import Transaction
 from treadle.store.queue.parts import Part
 from treadle.store.records import WAITING, Job, Run
 
@@ -105,6 +107,15 @@ class Sharing:
 
     def _list(self, workflow: str) -> _List:
         return self._lists.setdefault(workflow, _List())
+
+
+def root_to_join(tx: Transaction, only: int | None, queues: Queues) -> int | None:
+    """Returns the root of a list that others share, for an idle worker that has found it locked.
+
+    They hold its lock briefly, and in turn. Idle workers that only tried would all try again after each commit.
+    """
+    roots = tx.queue.shared_roots(tx.millis, queues) if tx.workers.count > 1 else ()
+    return next((root for root in roots if only in (None, root) and root not in tx.locks.avoid), None)
 
 
 def give_back(unit: UnitOfWork, part: Part) -> None:

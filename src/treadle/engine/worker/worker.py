@@ -23,7 +23,7 @@ from treadle.engine.execute.runner import Lease
 from treadle.engine.execute.spans import runner_class
 from treadle.engine.state.deployment import Deployment
 from treadle.engine.state.unit_of_work import UnitOfWork
-from treadle.engine.worker import alerts, long_calls, outcomes, recovery
+from treadle.engine.worker import alerts, long_calls, outcomes, recovery, sharing
 from treadle.engine.worker.batch import Batch, Isolated, next_wake
 from treadle.engine.worker.bisection import DATA_ERRORS, Bisection
 from treadle.engine.worker.calls import Calls, Ended
@@ -31,7 +31,7 @@ from treadle.engine.worker.clock import JumpDetector, correct_times
 from treadle.engine.worker.pace import Pace
 from treadle.engine.worker.precedence import Precedence
 from treadle.engine.worker.pruning import Retention
-from treadle.engine.worker.sharing import Leased, Sharing, give_back
+from treadle.engine.worker.sharing import Leased, Sharing
 from treadle.engine.worker.short_calls import ShortCalls
 from treadle.engine.worker.wakeup import Wakeup
 from treadle.outside import Caller
@@ -88,6 +88,8 @@ class Worker:
         self._tasks_at = self._sweep_at = self._beaten = 0
         self._isolated: Isolated | None = None
         self._part: Leased | None = None  # of a list, which it performs next
+        self._joining: int | None = None  # the root of a shared list, whose lock its next batch waits for
+        self._has_waited = False  # for such a lock, in its last batch
         self._answered: list[Lease] = []  # of the runs that go on first, since their calls have been answered
         self._only_calls = False  # the last runs were single calls, so the next may share a commit with outcomes
         self._jobs_first: set[str] = set()  # as the last batch left it
@@ -162,6 +164,9 @@ class Worker:
         if self._part:
             batch = self._perform_part(self._part)
         elif batch is None:
+            joining, self._joining, self._has_waited = self._joining, None, self._joining is not None
+            if joining is not None:
+                self._store.wait_for_job(joining)
             batch = self._bisection.commit(lambda: self._commit(self._work))
             self._answered = batch.answered
         self._isolated, self._part = batch.isolated, batch.part
@@ -210,7 +215,7 @@ class Worker:
     def _give_back_parts(self) -> None:
         for part in self._sharing.unfinished[:]:
             with suppress(Busy):
-                self._retrying(partial(give_back, part=part))
+                self._retrying(partial(sharing.give_back, part=part))
                 self._sharing.unfinished.remove(part)
 
     def _commit(
@@ -301,7 +306,9 @@ class Worker:
         if batch.isolated or self._must_correct_times:
             self.wake = 0
         elif is_due and not (batch.did_something or self._isolated or batch.alert):
-            self.wake = tx.millis + LOOK_AGAIN
+            if not (self._has_waited or is_calling):
+                self._joining = sharing.root_to_join(tx, self._root, self.queues)
+            self.wake = tx.millis + LOOK_AGAIN if self._joining is None else 0
         if batch.runs or not batch.only_calls:
             self._only_calls = batch.only_calls
 

@@ -229,6 +229,13 @@ class Queue:
         sql = f"SELECT coalesce((SELECT worker FROM {TABLE} {first}), (SELECT worker FROM treadle_start {first}))"
         return bool(self._journal.value(Fixed(sql)))
 
+    def shared_roots(self, now: int, queues: Queues) -> list[int]:
+        """Returns the roots of the lists that have both a leased part and free runs that are due. It locks nothing."""
+        free = f"SELECT 1 FROM {TABLE} WHERE job = part.job AND lane = part.lane AND {_FREE} AND wake <= ?"
+        leased = f"worker IS NOT NULL AND state = 'waiting' AND ({' OR '.join(ranges(queues))})"
+        sql = f"SELECT DISTINCT root FROM {TABLE} AS part WHERE {leased} AND ({free} LIMIT 1) IS NOT NULL"
+        return self._journal.column(Fixed(sql), now)
+
     def leased(self) -> list[Run]:
         """Returns the runs that are running, and those that wait in a worker's part of a list."""
         return self._select("WHERE worker IS NOT NULL")
