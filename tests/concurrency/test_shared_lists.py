@@ -6,6 +6,7 @@ Two workers are stepped by hand. To overlap them, the second acts from a fault p
 import io
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from math import inf
 
 import pytest
@@ -22,7 +23,7 @@ from treadle.engine.execute.back_off import BackOff
 from treadle.engine.state import guards, prices
 from treadle.engine.worker import batch, bisection, sharing
 from treadle.python.connections import connection_of
-from treadle.store import Busy, Reserved
+from treadle.store import Busy, Mode, Reserved
 from treadle.store.records import number_in
 
 pytestmark = pytest.mark.parametrize("database", ["postgres"])
@@ -298,6 +299,45 @@ def test_another_job_need_not_wait_for_the_list(pair):
     pair.first.step()
     pair.first.step()
     assert pair.app.job(other).state == "done"
+
+
+@contextmanager
+def locked(h, job):
+    """Holds a root job's lock, as a worker does while it commits a part."""
+    with h.app.database.pool.borrow(write=True) as (store, _), store.write(mode=Mode.SHORT) as tx:
+        tx.locks.job(number_in(job, "job"))
+        yield tx.journal
+
+
+def test_an_idle_worker_queues_for_a_shared_list(pair):
+    third = pair.h.new_worker()
+    with ThreadPoolExecutor() as pool:
+        with locked(pair.h, pair.job) as journal:
+            third.step()
+            assert third.is_busy
+            joined = pool.submit(third.step)
+            wait_until(lambda: journal.value("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        joined.result()
+    assert sorted(pair.leased()) == [1, PART, PART]
+
+
+def test_an_idle_worker_does_not_queue_again_for_a_list_that_stays_locked(pair):
+    third = pair.h.new_worker()
+    with locked(pair.h, pair.job):
+        third.step()
+        with suppress(Busy):  # unless it has time to try again
+            third.step()
+        for _ in range(2):
+            third.step()
+            assert not third.is_busy
+
+
+def test_an_idle_worker_does_not_queue_for_a_list_that_is_not_shared(start):
+    h = start(APP)
+    other, job = h.new_worker(), h.schedule("item", ("n", NUMBERS))
+    with locked(h, job):
+        other.step()
+        assert not (other.is_busy or other.is_idle)
 
 
 @pytest.mark.parametrize(
