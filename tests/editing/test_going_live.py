@@ -204,12 +204,14 @@ def test_a_renamed_workflow_keeps_its_recurrences_and_used_values(session):
 
 
 @pytest.mark.parametrize("upgrade", [False, True])
-def test_runs_that_a_rename_would_hold_can_be_upgraded(session, upgrade):
+def test_runs_that_a_deletion_would_hold_can_be_upgraded(session, upgrade):
     job = session.harness.schedule("add", title="Nut", size="1")
-    session.do("rename", ("workflows", "review"), "look")
+    session.do("delete", ("workflows", "add", "steps", 2))
+    session.do("delete", ("workflows", "review"))
     (runs,) = session.plan().forecast.outdated
     assert (runs.workflow, runs.count, runs.is_held, runs.missing) == ("add", 1, False, ("review",))
-    session.do("rename", (*TASK, "size"), "weight")
+    session.do("unset", ("workflows", "add", "steps", 0, "set", "past"))
+    session.do("delete", (*TASK, "past"))
     forecast = session.plan().forecast
     assert ([(each.is_held, each.why_not_upgraded) for each in forecast.outdated], forecast.held) == (
         [(True, None)],
@@ -218,7 +220,7 @@ def test_runs_that_a_rename_would_hold_can_be_upgraded(session, upgrade):
     assert ("Upgraded 1 waiting run." in session.go(upgrade)) == upgrade
     session.harness.work()
     assert [run.job for run in session.harness.runs("held")] == [job] * (not upgrade)
-    assert session.harness.eval("search for Task's weight") == ["3", "1"][: 1 + upgrade]
+    assert session.harness.eval("search for Task's size") == ["3", "1"][: 1 + upgrade]
 
 
 def test_waiting_runs_get_the_new_names_of_their_options(start):
@@ -247,7 +249,7 @@ def test_waiting_runs_get_the_new_names_of_their_options(start):
 def test_an_upgrade_leaves_the_runs_whose_arguments_do_not_fit(session):
     session.harness.schedule("add", title="Nut", size="1")
     session.harness.schedule("review", task=session.first("Task", "unique id")[0])
-    session.do("rename", ("workflows", "add", "parameters", "size"), "weight")
+    session.do("set", ("workflows", "add", "parameters", "weight"), "number")
     session.do("set", ("workflows", "review", "budget"), "100")
     outdated = {each.workflow: bool(each.why_not_upgraded) for each in session.plan().forecast.outdated}
     assert outdated == {"add": True, "review": False}

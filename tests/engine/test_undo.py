@@ -443,8 +443,6 @@ def test_undos_follow_a_renamed_type(order):
     app.app.data.rename("Note", None, "Memo")
     app.app.cancel([waiting])
     app.work()
-    app.app.retry([only(app.runs("held")).run])  # the undo that had its version already, as for any waiting run
-    app.work()
     assert (app.eval("search for Memo:count"), app.runs("held")) == (0, [])
 
 

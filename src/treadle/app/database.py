@@ -20,6 +20,7 @@ from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin.log_events import BulkUnitOfWork, LoggingUnitOfWork, foreground_log
 from treadle.engine.deploy import loading
 from treadle.engine.deploy.apply import Unsettled, deploy
+from treadle.engine.deploy.held_runs import release_runs
 from treadle.engine.deploy.loading import Decision
 from treadle.engine.deploy.renames import renaming_unclear
 from treadle.engine.deploy.rollback import Rollback
@@ -99,12 +100,14 @@ class Database:
         for note in self.change_app(partial(deploy, confirmed=True), force=True):
             log.warning(note)
 
-    def change_app(self, apply: Callable[[Transaction, Definition], Result], *, force: bool) -> Result:
+    def change_app(self, apply: loading.Apply[Result], *, force: bool) -> Result:
         """Returns what `apply` does, which loads the app that it is given: the files, or else the current one again."""
         definition = self.definition()
         with self.write(load=False) as unit:
             if not force and self.loader.check(unit.tx, definition) is not Decision.LOAD:
-                return apply(unit.tx, unit.deployment.definition)
+                result = apply(unit.tx, unit.deployment.definition, unit.deployment.definition)
+                release_runs(unit, unit.deployment)
+                return result
             result = loading.load(unit, definition, self.loader.origin.folder, apply)
         self.loader.own = definition
         return result
@@ -256,13 +259,13 @@ class Database:
     def preview(self) -> Iterator[tuple[Transaction, Definition]]:
         """Yields the `previewed` app, and the things as it describes them, without making it current."""
         definition = self.previewed()
-        with self._reading() as (store, _):
+        with self._reading() as (store, deployment):
             with store.read() as tx:
                 if tx.catalog.fits(definition.schema):
                     yield tx, definition
                     return
             with store.dry_run() as tx:
-                deploy(tx, definition)
+                deploy(tx, deployment.definition, definition)
                 yield tx, definition
 
     def worker(

@@ -38,7 +38,9 @@ def deploy(database: Database, *, dry_run: bool = False, bodies: Mapping[str, Bo
             log.warning("These files cannot be deployed yet. %s", problem)
         if dry_run and (problem := renaming_unclear(unit.tx, definition, noted_renames(unit.tx, definition))):
             log.warning(problem)
-        report = report_on(unit.tx, unit.deployment, definition, bodies, DataPlan(unit.tx, definition, ()))
+        report = report_on(
+            unit.tx, unit.deployment, definition, bodies, DataPlan(unit.tx, unit.deployment.definition, definition, ())
+        )
     if not dry_run:
         database.deploy()
     return report
@@ -51,16 +53,16 @@ def report_on(
     bodies: Mapping[str, Body] | None,
     plan: DataPlan,
 ) -> DeployReport:
-    old, deployment = before.definition, before.of(definition)
-    changed, held = changes_between(old, definition), runs_to_hold(tx, deployment)
+    old, deployment = before.definition, before.of(definition, plan.runs.versions)
+    changed, held = changes_between(old, definition), runs_to_hold(tx, deployment, plan.runs)
     if _readers(old) != _readers(definition):
-        held += runs_with_outdated_values(tx, deployment, plan)
+        held += runs_with_outdated_values(tx, deployment, plan.runs)
     if bodies:
         known, flows = {each.run for each in held}, flows_to_hold(tx, before, deployment, bodies)
         held += (each for each in flows if each.run not in known)
     if changed or _readers(old) != _readers(definition):
         known = {each.run for each in held}
-        held += (each for each in undos_to_hold(tx, deployment, plan.new_types) if each.run not in known)
+        held += (each for each in undos_to_hold(tx, deployment, plan.runs) if each.run not in known)
     return DeployReport(tuple(changed), tuple(held))
 
 

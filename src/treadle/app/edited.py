@@ -10,13 +10,15 @@ from treadle.app.database import Database
 from treadle.app.deploying import report_on
 from treadle.definition import from_source
 from treadle.definition.model import Definition
+from treadle.definition.naming.new_names import NewNames
 from treadle.engine.admin import control
-from treadle.engine.deploy.apply import renamed_types
 from treadle.engine.deploy.changes import Change, changes_between
 from treadle.engine.deploy.data_changes import load_with
-from treadle.engine.deploy.data_plan import DataChange, DataPlan, Effect
+from treadle.engine.deploy.data_plan import DataPlan, Effect
+from treadle.engine.deploy.following import DataChange
 from treadle.engine.deploy.held_runs import HeldRuns
 from treadle.engine.deploy.loading import load
+from treadle.engine.deploy.renamed_runs import RenamedRuns
 from treadle.engine.state.deployment import Deployment, Hold, fit
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store import Transaction
@@ -51,9 +53,9 @@ def forecast(database: Database, definition: Definition, changes: Sequence[DataC
     if not database.has_app():
         return Forecast(tuple(changes_between(from_source({}, {}), definition)))
     with database.read() as unit:
-        tx, plan = unit.tx, DataPlan(unit.tx, definition, changes)
+        tx, plan = unit.tx, DataPlan(unit.tx, unit.deployment.definition, definition, changes)
         report = report_on(tx, unit.deployment, definition, None, plan)
-        outdated = _outdated(tx, unit.deployment, definition, plan.new_types)
+        outdated = _outdated(tx, unit.deployment, definition, plan.runs)
         said = {run for each in outdated if each.is_held for run, *_ in tx.versions.users(each.version)}
         held, first = Counter[HeldRuns](), dict[tuple[str, str], HeldRuns]()
         for each in report.held:
@@ -119,10 +121,11 @@ def _with_renames(changes: Sequence[Change], plan: DataPlan) -> tuple[Change, ..
 
 
 def _outdated(
-    tx: Transaction, before: Deployment, definition: Definition, new_types: Mapping[str, str]
+    tx: Transaction, before: Deployment, definition: Definition, renamed: RenamedRuns
 ) -> list[OutdatedVersion]:
-    found, after = [], before.of(definition)
-    for name, version, count in waiting_by_version(tx):
+    found, after = [], before.of(definition, renamed.versions)
+    for stored_name, stored, count in waiting_by_version(tx):
+        name, version = renamed.names.workflow(stored_name), renamed.version(stored)
         current = definition.workflows.get(name)
         if current and current.version == version:
             continue
@@ -131,14 +134,12 @@ def _outdated(
             if current is None:
                 why = f"The app no longer has `{name}`."
             else:
-                fit({}, renamed_types(before.outline(tx, version)["parameters"], new_types), current)
+                fit({}, after.outline(tx, version)["parameters"], current)
         except Hold:
             why = "The arguments do not fit the new parameters."
         with suppress(Hold):
-            missing = set(before.workflow(tx, version).schedules - definition.workflows.keys())
-        with suppress(Hold):
-            is_held = not after.workflow(tx, version)
-        found.append(OutdatedVersion(name, version, count, why, is_held, tuple(sorted(missing))))
+            missing, is_held = set(after.workflow(tx, version).schedules - definition.workflows.keys()), False
+        found.append(OutdatedVersion(stored_name, stored, count, why, is_held, tuple(sorted(missing))))
     return found
 
 
@@ -146,7 +147,8 @@ def _upgrade(unit: UnitOfWork) -> list[str]:
     """Upgrades the waiting runs whose arguments fit."""
     tx, result = unit.tx, control.ControlResult()
     tx.expand_starts()
-    outdated = _outdated(tx, unit.deployment, unit.deployment.definition, {})
+    current = unit.deployment.definition
+    outdated = _outdated(tx, unit.deployment, current, RenamedRuns(tx, current, current, NewNames()))
     versions = {each.version for each in outdated if not each.why_not_upgraded}
     for run in tx.queue.within(None, (WAITING,)):
         if run.version in versions:

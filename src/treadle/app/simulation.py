@@ -18,7 +18,7 @@ from treadle.app.engine import Engine
 from treadle.definition.model import Definition
 from treadle.engine.admin.causes import CauseReport, grouped
 from treadle.engine.admin.reports import Report
-from treadle.engine.deploy.data_plan import DataChange
+from treadle.engine.deploy.following import DataChange
 from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.worker import CALLS, Worker

@@ -20,7 +20,7 @@ from treadle.app.simulation import ScratchCopy
 from treadle.definition import model
 from treadle.definition.model import THING_BEFORE, THING_NOW, Definition
 from treadle.engine.admin.reports import RunDetail
-from treadle.engine.deploy.data_plan import DataChange
+from treadle.engine.deploy.following import DataChange
 from treadle.engine.execute.observer import Observed, Observer, SlowStep
 from treadle.engine.lifecycle.triggers import fire
 from treadle.errors import TreadleError

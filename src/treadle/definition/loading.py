@@ -38,6 +38,8 @@ from treadle.expression.operators.dates import ON_THE_CALENDAR, whole_amount
 from treadle.values.numbers import accepting_long_numbers
 from treadle.values.types import Schema
 
+NOT_RENAMED = "not renamed"  # in a stored version: a name that has a new meaning, and that it may still use
+
 
 @dataclass(frozen=True)
 class Declarations:
@@ -105,18 +107,29 @@ def from_source(source: Source, environ: Mapping[str, str]) -> Definition:
 def compile_version(source: Source, current: Definition) -> Workflow:
     """Compiles a stored version against the current app. Raises InvalidApp where it no longer fits."""
     problems = Problems()
+    workflows = read_version(source, current, problems)
+    workflow = workflows.compile(source["name"]).workflow
+    if name := source.get(NOT_RENAMED):
+        problems.add(workflows.nodes[workflow.name], f"`{name}` has come to mean something else.")
+    problems.raise_any()
+    return workflow
+
+
+def read_version(
+    source: Source, current: Definition, problems: Problems, places: dict[AppPath, Place] | None = None
+) -> Workflows:
+    """Returns the workflows of a stored version, ready to compile."""
     nodes = {
-        name: grammar.ANY_WORKFLOW.conform(to_node(stored, f"workflow {name}"), name, problems)
+        name: grammar.ANY_WORKFLOW.conform(to_node(stored, f"workflow {name}", ("workflows", name)), name, problems)
         for name, stored in (source.get("items", {}) | source["workflows"]).items()
     }
     parameters = {name: node.get("parameters") for name, node in nodes.items()}
     for name, stored in source["parameters"].items():
-        parameters[name] = grammar.PARAMETERS.conform(to_node(stored, f"workflow {name}, parameters"), name, problems)
+        node = to_node(stored, f"workflow {name}, parameters", ("workflows", name, "parameters"))
+        parameters[name] = grammar.PARAMETERS.conform(node, name, problems)
     scope = Scope(current.schema, constants=current.constants, zone=current.settings.zone)
-    workflows = Workflows(Compiler(scope, problems), current.settings.zone, current.services, nodes, parameters)
-    workflow = workflows.compile(source["name"]).workflow
-    problems.raise_any()
-    return workflow
+    compiler = Compiler(scope, problems, places=places)
+    return Workflows(compiler, current.settings.zone, current.services, nodes, parameters)
 
 
 def _not_in(files: Sequence[Node], app: Node) -> Node:

@@ -169,8 +169,10 @@ def _flatten(checkpoint: Checkpoint) -> dict[str, Any]:
             if stage.continuation:
                 stored["frames"][-1][1] = frames[-1].values | {path + _CONTINUATION: stage.continuation}
             match call.status:
-                case records.InFlight(repeatable):
+                case records.InFlight(repeatable, translations):
                     stored["repeatable"] = repeatable
+                    if translations:
+                        seldom["translations"] = translations
                 case records.Answered(answer):
                     stored |= {"answered": True, "answer": answer}
                 case records.Refused(reason, answer, cause, raised, by_fail):
@@ -213,7 +215,7 @@ def _position(stored: dict[str, Any]) -> Position:
     call.doubt = Doubt(stored.get("doubt", Doubt.FAILED))  # 0.1.0 did not record it, so the call keeps its key
     call.retry = stored["retry"] and Retry(*stored["retry"])
     if stored["repeatable"] is not None:
-        call.status = records.InFlight(stored["repeatable"])
+        call.status = records.InFlight(stored["repeatable"], stored.get("translations", ()))
     elif stored["refusal"] is not None:
         call.status = records.Refused(
             stored["refusal"], answer, stored["cause"], stored.get("raised"), "refused_by_fail" in stored
@@ -295,6 +297,15 @@ class Codec:
             items = encode(chunk if _SIMPLE.issuperset(map(type, chunk)) else list(map(self.share, chunk)))
             self._connection.execute("INSERT INTO treadle_list VALUES (?, ?, ?)", (list_id, start // CHUNK, items))
         return ListView(self.read, list_id, 0, len(value))
+
+    def copy_list(self, list_id: int, change: Callable[[Sequence[Value]], Sequence[Value]]) -> int:
+        """Stores a list anew with each of its chunks changed, and returns the copy's id."""
+        copy = secrets.randbits(61) + (FIRST_EXACT_LIST if list_id >= FIRST_EXACT_LIST else 1)
+        [(chunks,)] = self._connection.query("SELECT count(*) FROM treadle_list WHERE id = ?", (list_id,))
+        for chunk in range(chunks):
+            items = encode(change(self._read_chunk(list_id, chunk)))
+            self._connection.execute("INSERT INTO treadle_list VALUES (?, ?, ?)", (copy, chunk, items))
+        return copy
 
     def unmark_met(self) -> None:
         """Keeps the lists that were met from retention, which could miss a reference that moves. Call it to commit."""

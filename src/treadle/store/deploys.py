@@ -22,8 +22,8 @@ class Deploy:
 
 @dataclass(frozen=True, slots=True)
 class Rename:
-    type: str
-    field: str | None  # None where the type itself is renamed
+    type: str  # or an option set, a shape, a workflow, a service or a constant
+    field: str | None  # or an option, an attribute or a parameter; None where that itself is renamed
     new: str
 
 

@@ -78,6 +78,7 @@ class UnfitArguments(NamedTuple):
 
 class InFlight(NamedTuple):
     repeatable: bool
+    translations: tuple[Value, ...] = ()  # for its reply: one for each change of names since it went out
 
 
 class Answered(NamedTuple):

@@ -1,5 +1,6 @@
 """The app that is current, and every version of a workflow that has been."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +30,7 @@ class Versions:
     def add(self, version: str, workflow: str, content: Version) -> None:
         self._journal.execute(
             "INSERT INTO treadle_version (id, workflow, source, outline) VALUES (?, ?, ?, ?) "
-            "ON CONFLICT (id) DO UPDATE SET unneeded = FALSE",
+            "ON CONFLICT (id) DO UPDATE SET unneeded = FALSE, workflow = excluded.workflow, outline = excluded.outline",
             version,
             workflow,
             orjson.dumps(content.source).decode(),
@@ -49,16 +50,16 @@ class Versions:
         sql = f"SELECT id, count, job, workflow {self._active()} AND version = ? ORDER BY last"
         return self._journal.query(sql, version)
 
-    def rename_type(self, old: str, new: str) -> None:
-        """Renames a type in the outlines, so that the arguments of waiting runs are seen to fit."""
-        names = {old: new, f"list of {old}": f"list of {new}"}
-        for version, text in self._journal.query("SELECT id, outline FROM treadle_version"):
-            outline = orjson.loads(text)
-            for part in filter(outline.get, ("parameters", "texts")):
-                outline[part] = {name: names.get(each, each) for name, each in outline[part].items()}
-            self._journal.execute(
-                "UPDATE treadle_version SET outline = ? WHERE id = ?", orjson.dumps(outline).decode(), version
-            )
+    def rename_types(self, renamed: Callable[[dict[str, str]], dict[str, str]]) -> None:
+        """Renames the types in the outlines, by which history shows its arguments."""
+        for version in self._journal.column("SELECT id FROM treadle_version"):
+            outline = orjson.loads(self._journal.value("SELECT outline FROM treadle_version WHERE id = ?", version))
+            if (parameters := renamed(outline["parameters"])) != outline["parameters"]:
+                text = orjson.dumps(outline | {"parameters": parameters}).decode()
+                self._journal.execute("UPDATE treadle_version SET outline = ? WHERE id = ?", text, version)
+
+    def has_workflow(self, name: str) -> bool:
+        return bool(self._journal.value("SELECT 1 FROM treadle_version WHERE workflow = ? LIMIT 1", name))
 
     def _active(self) -> str:
         return f"FROM {self._journal.source('treadle_queue')} WHERE state IN ('waiting', 'running')"

@@ -20,24 +20,30 @@ Deploy = Annotated[bool, typer.Option("--deploy", help="Load the app from any fo
 
 @commands.command()
 def rename(
-    type_name: TypeName,
+    type_name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A type, option set, shape, workflow, service or constant.")
+    ],
     new: Annotated[str, typer.Option("--to", metavar="NEW", help="The name that the app file now has.")],
-    field: Field = None,
+    field: Annotated[
+        str | None, typer.Option("--field", "--option", "--parameter", metavar="PART", help="Rename this part of it.")
+    ] = None,
     deploy: Deploy = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Carry data over to a type's or a field's new name.
+    """Carry data and unfinished work over to a new name.
 
     Change the app file first.
     """
     with open_app(folder) as app:
         needed = app.data.rename(type_name, field, new, force=deploy)
+        is_type = field is not None or new in app.database.definition().schema.types
+    what = _name(type_name, field) if is_type else f"`{type_name}`"
     done = {"type": type_name, "field": field, "to": new}
     if needed is None:
-        say_result(as_json, done, f"Renamed {_name(type_name, field)} to `{new}`.")
+        say_result(as_json, done, f"Renamed {what} to `{new}`.")
     else:
-        noted = f"Noted: {_name(type_name, field)} becomes `{new}` when the app loads, which it cannot yet."
+        noted = f"Noted: {what} becomes `{new}` when the app loads, which it cannot yet."
         say_result(as_json, done | {"waits_for": needed}, noted, *needed.splitlines())
 
 

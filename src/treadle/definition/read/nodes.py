@@ -41,7 +41,7 @@ class Node:
     untyped: bool = False  # its place has no type, so its quotes matter
     ordered: bool = True  # a map of the app's own names, not of Treadle's keys
     lost: frozenset[str] = frozenset()  # names that a refused part of it may have defined
-    path: AppPath = field(default=(), compare=False)  # only in a file
+    path: AppPath = field(default=(), compare=False)  # only in a file, or in a stored version
     span: Span = field(default=Span(), compare=False, repr=False)
     is_name: bool = field(default=False, compare=False, repr=False)  # it stands for its key, and not its value
 

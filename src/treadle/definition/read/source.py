@@ -13,7 +13,7 @@ import hashlib
 import json
 from typing import Any
 
-from treadle.definition.read.nodes import Node
+from treadle.definition.read.nodes import AppPath, Node
 from treadle.definition.read.scalars import is_bare_text
 
 
@@ -30,15 +30,18 @@ def to_source(node: Node) -> Any:
     return {key: to_source(value) for key, value in node.content.items()}
 
 
-def to_node(source: Any, place: str) -> Node:
+def to_node(source: Any, place: str, path: AppPath = ()) -> Node:
+    """Returns the tree. Its nodes have paths only if it is given its own."""
     if isinstance(source, str):
-        return Node(place, 0, source)
+        return Node(place, 0, source, path=path)
     if isinstance(source, list):
-        return Node(place, 0, tuple(to_node(item, f"{place} {number}") for number, item in enumerate(source, 1)))
+        items = (to_node(item, f"{place} {at + 1}", path and (*path, at)) for at, item in enumerate(source))
+        return Node(place, 0, tuple(items), path=path)
     if "$text" in source:
-        return Node(place, 0, source["$text"], quoted=True)
+        return Node(place, 0, source["$text"], quoted=True, path=path)
     entries = source["$map"] if "$map" in source else source.items()
-    return Node(place, 0, {key: to_node(value, f"{place}, {key}") for key, value in entries})
+    nodes = {key: to_node(value, f"{place}, {key}", path and (*path, key)) for key, value in entries}
+    return Node(place, 0, nodes, path=path)
 
 
 def digest(source: Any) -> str:

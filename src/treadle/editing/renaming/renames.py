@@ -105,14 +105,7 @@ class Renaming:
         return Renamed(self.old, new, count, is_option, tuple(dict.fromkeys(displays)))
 
     def data_change(self, new: str) -> DataChange | None:
-        match self.target:
-            case ("types" | "options" | "shapes", _):
-                return DataChange("rename", self.old, None, new)
-            case ("types" | "options" as section, str() as name, _):
-                return DataChange("rename" if section == "types" else "rename option", name, self.old, new)
-            case ("workflows", _):
-                return DataChange("rename workflow", self.old, None, new)
-        return None
+        return DataChange.renaming(self.target, new)
 
 
 def places_using(checked: Checked, path: AppPath) -> list[AppPath]:

@@ -1,13 +1,16 @@
 """Makes a checked app the current one, and changes stored data to follow it where a person says so."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Literal
 
 from treadle.definition.model import Definition
+from treadle.definition.naming.new_names import OPTIONS, TYPES
+from treadle.definition.read.nodes import AppPath
+from treadle.engine.deploy.carrying import carry_work
 from treadle.engine.deploy.conversion import converter
-from treadle.engine.deploy.renames import noted_renames, renaming_unclear
+from treadle.engine.deploy.data_plan import replaced
+from treadle.engine.deploy.renamed_runs import RenamedRuns
+from treadle.engine.deploy.renames import names_given, noted_renames, owner_of, renaming_unclear, require_renamed
 from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.state.deployment import version_of
 from treadle.errors import BadValue, RunFailure, TreadleError, suggest
@@ -15,7 +18,6 @@ from treadle.expression.model import Search, Test
 from treadle.store import Transaction
 from treadle.store.data.layout import Column
 from treadle.store.deploys import Deploys, Rename
-from treadle.store.records import UNFINISHED, Position, PythonOrigin, ThenOrigin, UnfitArguments
 from treadle.values.types import BUILT_IN_FIELDS, ID, MODIFIED, Kind, Schema, Value
 
 
@@ -23,14 +25,14 @@ class Unsettled(TreadleError):
     """The app cannot be loaded until a person says what becomes of some stored data."""
 
 
-def deploy(tx: Transaction, definition: Definition, *, confirmed: bool = False) -> list[str]:
+def deploy(tx: Transaction, before: Definition, definition: Definition, *, confirmed: bool = False) -> list[str]:
     """Makes an app current. Returns notes on data that the app has just left behind.
 
     `confirmed` says that a person asked for it, so that what looks renamed is new, unless its rename was given.
     """
     if tx.state.app == definition.digest:
         return []
-    return _load(tx, definition, _settle(tx, definition, noted_renames(tx, definition), confirmed=confirmed))
+    return _load(tx, definition, _settle(tx, before, definition, noted_renames(tx, definition), confirmed=confirmed))
 
 
 def retyping_needed(tx: Transaction, definition: Definition) -> str | None:
@@ -47,25 +49,32 @@ def retyping_needed(tx: Transaction, definition: Definition) -> str | None:
     )
 
 
-def rename(tx: Transaction, definition: Definition, given: Rename) -> None:
-    """Carries data over to the new name that the app has for it, and loads the app.
+def rename(tx: Transaction, before: Definition, definition: Definition, given: Rename) -> None:
+    """Carries data and work over to the new name that the app has for it, and loads the app.
 
     Raises Unsettled if the rename is sound, but the app needs more before it can be loaded.
     """
     Deploys(tx).note_rename(given)
-    _load(tx, definition, _settle(tx, definition, list(dict.fromkeys([*noted_renames(tx, definition), given]))))
+    _load(tx, definition, _settle(tx, before, definition, list(dict.fromkeys([*noted_renames(tx, definition), given]))))
 
 
-def retype(tx: Transaction, definition: Definition, *, clear_bad: bool, confirmed: bool) -> dict[str, int]:
+def retype(
+    tx: Transaction, before: Definition, definition: Definition, *, clear_bad: bool, confirmed: bool
+) -> dict[str, int]:
     """Converts every field whose type differs from the app's. Returns how many things' values moved, for each."""
-    return convert(tx, definition, True if clear_bad else (), confirmed=confirmed)
+    return convert(tx, before, definition, True if clear_bad else (), confirmed=confirmed)
 
 
 def convert(
-    tx: Transaction, definition: Definition, cleared: Collection[Column] | Literal[True], *, confirmed: bool
+    tx: Transaction,
+    before: Definition,
+    definition: Definition,
+    cleared: Collection[Column] | Literal[True],
+    *,
+    confirmed: bool,
 ) -> dict[str, int]:
     """Does as `retype`, and empties the bad values of some fields, or all."""
-    renamed = _settle(tx, definition, noted_renames(tx, definition), confirmed=confirmed)
+    renamed = _settle(tx, before, definition, noted_renames(tx, definition), confirmed=confirmed)
     columns = tx.catalog.retyped(definition.schema)
     for column in columns:
         tx.catalog.rename_field(column, f"`{column.field}`")  # no app can name a field so
@@ -81,11 +90,11 @@ def convert(
     }
 
 
-def drop(tx: Transaction, definition: Definition, type_name: str, field: str | None) -> None:
+def drop(tx: Transaction, before: Definition, definition: Definition, type_name: str, field: str | None) -> None:
     """Deletes the data of a field, or with None of a whole type, that has left the app."""
     require_unused(tx, definition, type_name, field)
     renames = [each for each in noted_renames(tx, definition) if (each.type, each.field) != (type_name, field)]
-    _load(tx, definition, _settle(tx, definition, renames, dropped=[Rename(type_name, field, "")]))
+    _load(tx, definition, _settle(tx, before, definition, renames, dropped=[Rename(type_name, field, "")]))
     delete_data(tx, type_name, field)
 
 
@@ -115,21 +124,30 @@ def require_unused(tx: Transaction, definition: Definition, type_name: str, fiel
 
 def _settle(
     tx: Transaction,
+    before: Definition,
     definition: Definition,
     renames: Sequence[Rename],
     *,
     confirmed: bool = False,
     dropped: Sequence[Rename] = (),
 ) -> Sequence[Rename]:
-    """Makes the renames of types, and returns those of fields. Raises Unsettled if there may be others."""
-    fields = [each for each in renames if each.field is not None]
-    for each in renames:
-        if each.field is None:
+    """Makes the renames, but returns those of types' fields, whose values are yet to move.
+
+    Raises Unsettled if there may be others.
+    """
+    owners = {each: owner_of(tx, definition, each) for each in sorted(renames, key=lambda each: each.field is not None)}
+    fields = [each for each, owner in owners.items() if owner == (*TYPES, each.type)]
+    for each, owner in owners.items():
+        if owner == TYPES:
             _rename_type(tx, definition, each.type, each.new)
-    for each in fields:
-        _check_rename(tx, definition, each)
+        elif each in fields:
+            _check_rename(tx, definition, each)
+        else:
+            require_renamed(tx, before, definition, owner, each)
+            _rename_in_things(tx, owner, each)
     if not confirmed and (problem := renaming_unclear(tx, definition, [*renames, *dropped])):
         raise Unsettled(problem)
+    carry_work(tx, RenamedRuns(tx, before, definition, names_given(owners)))
     return fields
 
 
@@ -171,51 +189,29 @@ def _rename_type(tx: Transaction, definition: Definition, old: str, new: str) ->
     carry_type(tx, old, new)
 
 
+def _rename_in_things(tx: Transaction, owner: AppPath, rename: Rename) -> None:
+    if owner == OPTIONS:
+        carry_type(tx, rename.type, rename.new)
+    elif owner == (*OPTIONS, rename.type):
+        for column in [column for name in tx.catalog.types() for column in tx.catalog.columns(name).values()]:
+            if (column.kind, column.target) == (Kind.OPTION, rename.type):
+                replace_options(tx, column, {rename.field or "": rename.new})
+
+
 def carry_type(tx: Transaction, old: str, new: str) -> None:
-    """Gives a type, an option set or a shape a new name wherever it is stored."""
+    """Gives a type or an option set a new name among the things."""
     if old in tx.catalog.types() and new in tx.catalog.types():
         if tx.catalog.has_data(tx.catalog.columns(new)[ID]):
             raise TreadleError(f"{old} and {new} both have things. Export one of them and import it into the other.")
         tx.catalog.drop_type(new)
     tx.catalog.rename_type(old, new)
-    tx.versions.rename_type(old, new)
-    _rename_in_arguments(tx, {old: new})
 
 
-def with_new_types(origin: ThenOrigin, names: Mapping[str, str]) -> ThenOrigin:
-    """Returns an origin whose arguments' types have their new names."""
-    if not isinstance(origin, PythonOrigin):
-        return origin
-    return replace(
-        origin, given=renamed_types(origin.given, names), texts=origin.texts and renamed_types(origin.texts, names)
-    )
-
-
-def renamed_types(given: Mapping[str, str], names: Mapping[str, str]) -> dict[str, str]:
-    names = {**names, **{f"list of {old}": f"list of {new}" for old, new in names.items()}}
-    return {name: names.get(each, each) for name, each in given.items()}
-
-
-def _rename_in_arguments(tx: Transaction, names: Mapping[str, str]) -> None:
-    """Renames types wherever arguments have their types with them, and not in a version."""
-    renamed, in_origin = partial(renamed_types, names=names), partial(with_new_types, names=names)
-    tx.undos.rewrite(lambda undo: replace(undo, origin=in_origin(undo.origin)))
-    for job in tx.jobs.with_then():
-        if job.then and (origin := in_origin(job.then.origin)) != job.then.origin:
-            job.then = replace(job.then, origin=origin)
-            tx.jobs.save(job)
-    for run in tx.queue.within(None, UNFINISHED):
-        if run.checkpoint is None:
-            continue
-        if isinstance(stage := run.checkpoint.stage, PythonOrigin):
-            run.checkpoint.stage = in_origin(stage)
-        elif isinstance(stage, UnfitArguments):
-            run.checkpoint.stage = UnfitArguments(renamed(stage.given))
-        elif isinstance(stage, Position) and (left := stage.left) and (step := left.next):
-            left.next = replace(step, given=renamed(step.given), texts=step.texts and renamed(step.texts))
-        else:
-            continue
-        tx.queue.save(run)
+def replace_options(tx: Transaction, column: Column, options: Mapping[str, str | None]) -> None:
+    things = tx.things(column.type_name)
+    for thing, modified, value in things.scan([ID, MODIFIED, column.field]) if options else ():
+        if (new := replaced(value, options)) != value:
+            things.change(thing, {column.field: new, MODIFIED: modified})
 
 
 def _left_behind(tx: Transaction, before: Schema, definition: Definition) -> list[str]:

@@ -5,27 +5,24 @@ from functools import partial
 
 from treadle.definition.model import Definition
 from treadle.engine.deploy import apply
-from treadle.engine.deploy.data_plan import DataChange, DataPlan, aside, moved, replaced
+from treadle.engine.deploy.carrying import carry_work
+from treadle.engine.deploy.data_plan import DataPlan, aside
+from treadle.engine.deploy.following import DataChange, moved
 from treadle.errors import TreadleError
 from treadle.store import Transaction
-from treadle.store.data.layout import Column
-from treadle.store.records import UNFINISHED
-from treadle.values.types import ID, MODIFIED
+from treadle.values.types import ID
 
 
-def load_with(tx: Transaction, definition: Definition, changes: Sequence[DataChange]) -> list[str]:
+def load_with(tx: Transaction, before: Definition, definition: Definition, changes: Sequence[DataChange]) -> list[str]:
     """Does all that the plan says, and returns that. Raises if some of it waits for a decision."""
-    plan, catalog = DataPlan(tx, definition, changes), tx.catalog
+    plan, catalog = DataPlan(tx, before, definition, changes), tx.catalog
     effects, dropped, cleared = list(plan.effects()), plan.dropped, plan.cleared
     if blocked := [effect.text for effect in effects if effect.tag == "blocked"]:
         raise TreadleError("\n".join(["Stored data stands in the way. The page Make live has the choices.", *blocked]))
+    carry_work(tx, plan.runs)
     for name in catalog.types():
         for column in catalog.columns(name).values():
-            _replace_options(tx, column, plan.new_options(column))
-    if any(map(moved, plan.options.values())):
-        tx.expand_starts()
-        for run in filter(plan.rename_options, tx.queue.within(None, UNFINISHED)):
-            tx.queue.save(run)
+            apply.replace_options(tx, column, plan.new_options(column))
     for column in dropped:
         if column.field == ID:  # it goes last, since fields that refer to it may yet be converted
             catalog.rename_type(column.type_name, aside(column.type_name))
@@ -34,10 +31,8 @@ def load_with(tx: Transaction, definition: Definition, changes: Sequence[DataCha
     for name, fields in plan.fields.items():
         _rename_all(fields, partial(_rename_field, tx, name))
     _rename_all(plan.new_types, partial(apply.carry_type, tx))
-    _rename_all(plan.workflows, tx.once.rename)
-    _rename_all(plan.workflows, tx.schedules.rename)
     emptied = [column for column in catalog.retyped(definition.schema) if (column.type_name, column.field) in cleared]
-    apply.convert(tx, definition, emptied, confirmed=True)
+    apply.convert(tx, before, definition, emptied, confirmed=True)
     for column in dropped:
         if column.field == ID:
             apply.delete_data(tx, aside(column.type_name), None)
@@ -54,10 +49,3 @@ def _rename_all(names: Mapping[str, str], rename: Callable[[str, str], object]) 
 
 def _rename_field(tx: Transaction, type_name: str, old: str, new: str) -> None:
     tx.catalog.rename_field(tx.catalog.columns(type_name)[old], new)
-
-
-def _replace_options(tx: Transaction, column: Column, options: Mapping[str, str | None]) -> None:
-    things = tx.things(column.type_name)
-    for thing, modified, value in things.scan([ID, MODIFIED, column.field]) if options else ():
-        if (new := replaced(value, options)) != value:
-            things.change(thing, {column.field: new, MODIFIED: modified})

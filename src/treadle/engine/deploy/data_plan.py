@@ -1,41 +1,23 @@
 """Works out what an edited app does to stored data, and says so with counts. It only reads."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal
 
 from treadle.definition.model import Definition
+from treadle.definition.naming.new_names import OPTIONS, SHAPES, TYPES, WORKFLOWS
 from treadle.engine.deploy.conversion import as_text, converter
+from treadle.engine.deploy.following import DataChange, Deciding, follow, moved, new_names
+from treadle.engine.deploy.renamed_runs import RenamedRuns
 from treadle.errors import BadValue, quoted
 from treadle.expression.model import Search, Test
 from treadle.store import Transaction
 from treadle.store.data.layout import Column
-from treadle.store.records import Run
-from treadle.values.lists import ListView
 from treadle.values.types import BUILT_IN_FIELDS, ID, Kind, Value, ValueType, list_of
 from treadle.values.words import counted
 
-Renaming: TypeAlias = Literal["rename", "rename option", "rename workflow"]
-Deciding: TypeAlias = Literal["keep", "drop", "clear", "replace option"]
-
 MOST_EXAMPLES = 3
-
-
-class DataChange(NamedTuple):
-    """A rename, by the names of the moment of its edit; or a decision about data, by the names that it is stored under.
-
-    `clear` empties the values that do not convert. `replace option` without a new one empties those that have it.
-    """
-
-    kind: Renaming | Deciding
-    name: str  # of a type, an option set or a shape; or of a workflow
-    part: str | None = None  # a field or an option
-    new: str = ""
-
-    @property
-    def is_rename(self) -> bool:
-        return self.kind.startswith("rename")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,26 +33,26 @@ class Effect:
 class DataPlan:
     """Where each stored name ends up. Only that counts, so a name can be swapped, reused, or put back by a merge."""
 
-    def __init__(self, tx: Transaction, definition: Definition, changes: Sequence[DataChange]) -> None:
+    def __init__(
+        self, tx: Transaction, before: Definition, definition: Definition, changes: Sequence[DataChange]
+    ) -> None:
         self._tx, self._definition, self._before = tx, definition, tx.catalog.schema
-        self._renames = [each for each in changes if each.is_rename]
         self._decided = {(each.name, each.part): each for each in changes if not each.is_rename}
-        self._parameters: dict[str, dict[str, dict[str, str]]] = {}  # each version's, with their renamed options
-        catalog, schema = tx.catalog, definition.schema
+        catalog, schema, final = tx.catalog, definition.schema, partial(follow, changes)
         self._stored = {name: catalog.columns(name) for name in catalog.types()}
-        self.types = self._follow("rename", None, dict.fromkeys(self._stored), schema.types)
-        self.sets = self._follow("rename", None, self._before.options, schema.options)
-        self.shapes = self._follow("rename", None, self._before.shapes, schema.shapes)
-        workflows = {each.name: None for each in changes if each.kind == "rename workflow"}
-        self.workflows = self._follow("rename workflow", None, workflows, definition.workflows)
+        self.types = final(TYPES, self._stored, schema.types)
+        self.sets = final(OPTIONS, self._before.options, schema.options)
+        self.shapes = final(SHAPES, self._before.shapes, schema.shapes)
+        self.workflows = final(WORKFLOWS, before.workflows, definition.workflows)
         self.fields = {
-            name: self._follow("rename", name, self._stored[name], schema.types[new].fields)
+            name: final((*TYPES, name), self._stored[name], schema.types[new].fields)
             for name, new in self.types.items()
         }
         self.options = {
-            name: self._follow("rename option", name, self._before.options[name].options, schema.options[new].options)
+            name: final((*OPTIONS, name), self._before.options[name].options, schema.options[new].options)
             for name, new in self.sets.items()
         }
+        self.runs = RenamedRuns(tx, before, definition, new_names(before, definition, changes))
 
     @property
     def new_types(self) -> dict[str, str]:
@@ -101,23 +83,6 @@ class DataPlan:
                 changed[option] = decided.new or None
         return changed
 
-    def rename_options(self, run: Run) -> bool:
-        """Gives the options among a run's arguments their new names. Returns False where it can have none."""
-        if run.version not in self._parameters:
-            stored = self._tx.versions.find(run.version)
-            types = stored.outline["parameters"] if stored else {}
-            found = {name: moved(self.options.get(each.removeprefix("list of "), {})) for name, each in types.items()}
-            self._parameters[run.version] = {name: options for name, options in found.items() if options}
-        if not (parameters := self._parameters[run.version]):
-            return False
-
-        def renamed(values: Mapping[str, Value]) -> dict[str, Value]:
-            return {key: _renamed(each, parameters[key]) if key in parameters else each for key, each in values.items()}
-
-        run.arguments = renamed(run.arguments)
-        run.fan_out = run.fan_out and replace(run.fan_out, each=renamed(run.fan_out.each))
-        return True
-
     def effects(self) -> Iterator[Effect]:
         """It reads every value of a field whose type changes."""
         for old, new in moved(self.types).items():
@@ -132,24 +97,10 @@ class DataPlan:
         for old, new in moved(self.workflows).items():
             if count := self._tx.schedules.count(old):
                 yield Effect("renamed", f"`{old}` becomes `{new}`, which takes over its {counted(count, 'schedule')}.")
-
-    def _follow(
-        self, kind: Renaming, owner: str | None, stored: Mapping[str, object], declared: Mapping[str, object]
-    ) -> dict[str, str]:
-        """Returns the new name of each stored one that the app still has. `owner` is the stored name around them."""
-        holders = {name: name for name in stored}  # by their names of the moment
-        for each in self._renames:
-            if each.kind == "rename" and each.part is None and each.name == owner:
-                owner = each.new
-            elif each.kind == "rename" and each.part is None and each.new == owner:
-                break  # it was deleted, and another took its name
-            elif each.kind == kind and (each.name if each.part else None) == owner:
-                holders.pop(each.new, None)
-                if held := holders.pop(each.part or each.name, None):
-                    holders[each.new] = held
-        found = {old: new for new, old in holders.items() if new in declared}
-        free = declared.keys() - set(found.values())
-        return {name: found.get(name, name) for name in stored if name in found or name in free}
+        for name, form in self.runs.forms("once_per") if self.runs.names else ():
+            if form.is_unknown:
+                text = "is worked out from a renamed option, in a way that cannot be followed. The values that are used"
+                yield Effect("kept", f"The `once_per` of `{name}` {text} stay as they are, so a start may be repeated.")
 
     def _carried(self) -> Iterator[tuple[Column, str, str]]:
         """Yields each stored field that the app declares, with its type's new name and its own."""
@@ -305,10 +256,6 @@ class _Examples:
         return ", ".join(self._first)
 
 
-def moved(names: Mapping[str, str]) -> dict[str, str]:
-    return {old: new for old, new in names.items() if old != new}
-
-
 def aside(name: str) -> str:
     """Returns a name that no app can have, under which data waits while another takes its own."""
     return f"``{name}"
@@ -323,12 +270,6 @@ def replaced(value: Value, options: Mapping[str, str | None]) -> Value:
             return value
         return tuple(dict.fromkeys(filter(None, (options.get(item, item) for item in value))))
     return options.get(value, value)
-
-
-def _renamed(value: Value, options: Mapping[str, str]) -> Value:
-    if isinstance(value, tuple | ListView):
-        return tuple(_renamed(item, options) for item in value)
-    return options.get(value, value) if isinstance(value, str) else value
 
 
 def _decision(kind: Deciding, column: Column) -> DataChange:

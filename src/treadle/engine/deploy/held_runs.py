@@ -1,7 +1,7 @@
 """Finds the runs that an app would hold, and lets them go on when what they need is back in the app."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache, partial
 from heapq import merge
 from itertools import groupby
@@ -11,8 +11,7 @@ from treadle.causes import cause_of, cause_of_text
 from treadle.definition.model import Python
 from treadle.engine.admin.reports import Report
 from treadle.engine.admin.upgrades import move_to_current
-from treadle.engine.deploy.apply import with_new_types
-from treadle.engine.deploy.data_plan import DataPlan
+from treadle.engine.deploy.renamed_runs import RenamedRuns
 from treadle.engine.execute.stored_values import check_next_function, check_stored_values, check_undo
 from treadle.engine.state.deployment import Deployment, Hold, check_texts, fit, gone, steps_by_path, types_of
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -29,34 +28,34 @@ class HeldRuns(Report):
     reason: str
 
 
-def runs_to_hold(tx: Transaction, deployment: Deployment) -> list[HeldRuns]:
+def runs_to_hold(tx: Transaction, deployment: Deployment, renamed: RenamedRuns) -> list[HeldRuns]:
     """Returns the waiting and running runs that cannot go on under the app of `deployment`."""
     return [
         HeldRuns(run_name(run), count, job_name(job), workflow, reason)
         for version in tx.versions.in_use()
-        if (reason := _obstacle(tx, deployment, version))
+        if (reason := _obstacle(tx, deployment, renamed.version(version)))
         for run, count, job, workflow in tx.versions.users(version)
     ]
 
 
-def runs_with_outdated_values(tx: Transaction, deployment: Deployment, plan: DataPlan) -> Iterator[HeldRuns]:
+def runs_with_outdated_values(tx: Transaction, deployment: Deployment, renamed: RenamedRuns) -> Iterator[HeldRuns]:
     """Yields the other waiting runs that `deployment` would hold for their stored values. It reads every one."""
     obstacle = cache(partial(_obstacle, tx, deployment))
     for run in merge(tx.queue.within(None, (WAITING,)), tx.starts.waiting(), key=attrgetter("id")):
         try:
+            renamed.run(run)
             if not obstacle(run.version):
-                plan.rename_options(run)
                 check_stored_values(tx, deployment, run, deployment.workflow(tx, run.version))
         except Hold as hold:
             yield HeldRuns(run_name(run.id), run.count, job_name(run.job), run.workflow, str(hold))
 
 
-def undos_to_hold(tx: Transaction, deployment: Deployment, new_types: Mapping[str, str]) -> Iterator[HeldRuns]:
-    """Yields the runs that have an undo which `deployment` would hold, once types are renamed. It reads every undo."""
+def undos_to_hold(tx: Transaction, deployment: Deployment, renamed: RenamedRuns) -> Iterator[HeldRuns]:
+    """Yields the runs that have an undo which `deployment` would hold, under the new names. It reads every undo."""
     for run, undos in groupby(tx.undos.all(), itemgetter(0)):
         for _, job, undo in undos:
             try:
-                check_undo(deployment, replace(undo, origin=with_new_types(undo.origin, new_types)))
+                check_undo(deployment, renamed.then(undo))
             except Hold as hold:
                 yield HeldRuns(
                     run_name(run), 1, job_name(job), undo.workflow, f"In an undo, if it comes to that: {hold}"

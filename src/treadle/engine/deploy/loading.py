@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from treadle.definition.model import Definition
 from treadle.definition.read.source import digest
 from treadle.engine.deploy.data_changes import load_with
-from treadle.engine.deploy.data_plan import DataChange
+from treadle.engine.deploy.following import DataChange
 from treadle.engine.deploy.held_runs import release_runs
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store import Transaction
@@ -17,6 +17,7 @@ from treadle.store.deploys import Deploy, Deploys
 from treadle.store.store import system_clock
 
 Result = TypeVar("Result")
+Apply: TypeAlias = Callable[[Transaction, Definition, Definition], Result]  # takes the current app, and the one to load
 
 
 class Decision(Enum):
@@ -69,15 +70,13 @@ def examine(tx: Transaction, definition: Definition, origin: Origin) -> Decision
     )
 
 
-def load(
-    unit: UnitOfWork, definition: Definition, folder: str, apply: Callable[[Transaction, Definition], Result]
-) -> Result:
+def load(unit: UnitOfWork, definition: Definition, folder: str, apply: Apply[Result]) -> Result:
     """Makes an app current through `apply`, which is `deploy` or a change of types, and records that."""
     tx, before, deploys = unit.tx, copy(unit.deployment), Deploys(unit.tx)
     if (noted := deploys.data_changes(definition.digest)) is not None:  # the editor was killed after writing the files
-        load_with(tx, definition, [DataChange(*each) for each in noted])
+        load_with(tx, before.definition, definition, [DataChange(*each) for each in noted])
     deploys.note_data_changes(None)
-    result = apply(tx, definition)
+    result = apply(tx, before.definition, definition)
     unit.deployment.follow(tx, definition)
     release_runs(unit, before)
     deploys.save([Deploy(definition.digest, folder, functions_digest(definition), deploys.now())])

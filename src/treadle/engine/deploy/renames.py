@@ -1,10 +1,13 @@
-"""Notices that a new app may have renamed a type or a field, whose data it would then read as empty."""
+"""The renames that a person gives by name, and those of types and fields that a new app may have made unsaid."""
 
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import product
 
 from treadle.definition.model import Definition
+from treadle.definition.naming.new_names import OPTIONS, SHAPES, TYPES, WORKFLOWS, NewNames, declarations
+from treadle.definition.read.nodes import AppPath
+from treadle.errors import TreadleError, suggest
 from treadle.store import Transaction
 from treadle.store.data.layout import Column
 from treadle.store.deploys import Deploys, Rename
@@ -15,13 +18,57 @@ MOST_SHOWN = 5
 
 def noted_renames(tx: Transaction, definition: Definition) -> list[Rename]:
     """Returns the renames that a person has given ahead of a load, and that are in this app."""
-    types = definition.schema.types
+    if not (noted := Deploys(tx).renames()):
+        return []
+    declared = declarations(definition)
 
     def is_in_app(rename: Rename) -> bool:
-        names = types if rename.field is None else types[rename.type].declared if rename.type in types else {}
+        names = declared.get(owner_of(tx, definition, rename), ())
         return rename.new in names and (rename.field or rename.type) not in names
 
-    return [rename for rename in Deploys(tx).renames() if is_in_app(rename)]
+    return [*filter(is_in_app, noted)]
+
+
+def owner_of(tx: Transaction, definition: Definition, rename: Rename) -> AppPath:
+    """Returns the path around what a rename is of. A stored type comes first, and then whatever has the new name."""
+    name, declared = rename.type, declarations(definition)
+    owners: list[AppPath]
+    if rename.field is None:
+        owners = [owner for owner in declared if len(owner) == 1]
+    else:
+        owners = [(*TYPES, name), (*OPTIONS, name), (*OPTIONS, name, "*"), (*SHAPES, name)]
+        owners += [(*WORKFLOWS, name, "parameters"), (*WORKFLOWS, name, "steps", "*", "return")]
+    found = [owner for owner in owners if rename.new in declared.get(owner, ())]
+    if rename.field is not None:
+        return [*found, *filter(declared.__contains__, owners), owners[0]][0]
+    if tx.versions.has_workflow(name) and (WORKFLOWS in found or name not in tx.catalog.types()) and TYPES not in found:
+        return WORKFLOWS
+    return TYPES if name in tx.catalog.types() or not found else found[0]
+
+
+def require_renamed(tx: Transaction, before: Definition, after: Definition, owner: AppPath, rename: Rename) -> None:
+    """Raises unless the app has the new name in place of the old one."""
+    old, now = rename.field or rename.type, declarations(after).get(owner, ())
+    where = f" in `{rename.type}`" if rename.field else ""
+    if old in now:
+        raise TreadleError(f"The app still has `{old}`{where}. Change the app file first.")
+    if rename.new not in now:
+        raise TreadleError(f"The app has no `{rename.new}`{where}. Rename it in the app file first.")
+    # Once the app has been loaded, only a workflow has left a trace of its old name.
+    was = declarations(before).get(owner)
+    is_unknown = was is not None and old not in was and rename.new not in was
+    if not tx.versions.has_workflow(old) if owner == WORKFLOWS else is_unknown:
+        raise TreadleError(f"The app had no `{old}`{where}. {suggest(old, was or ())}")
+
+
+def names_given(owners: Mapping[Rename, AppPath]) -> NewNames:
+    """Returns renames as new names. A field's rename has the new name of its type."""
+    old = {(*owner, each.new): each.type for each, owner in owners.items() if each.field is None}
+    found: dict[AppPath, dict[str, str]] = {}
+    for each, owner in owners.items():
+        owner = (owner[0], old[owner[:2]], *owner[2:]) if owner[:2] in old else owner
+        found.setdefault(owner, {})[each.field or each.type] = each.new
+    return NewNames(found)
 
 
 def renaming_unclear(tx: Transaction, definition: Definition, settled: Collection[Rename]) -> str | None:

@@ -4,10 +4,12 @@ A run that a limit holds back leaves its job's line and waits at that limit's li
 not looked at again until the limiter may open. Nobody passes a limiter while others wait at it.
 """
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
 from datetime import timedelta
 
 from treadle.definition.model import Limits, Return, Stop, Use, Workflow, is_outside
+from treadle.definition.naming.new_names import SERVICES, NewNames
 from treadle.engine.execute.intervals import LONGEST_WAIT, Intervals
 from treadle.engine.execute.poison import Suspicion
 from treadle.engine.execute.rates import Rates, Slot
@@ -19,6 +21,7 @@ from treadle.store.records import Job, Run, job_name, number_in, short_key
 
 ROOM, PROCESS, SUSPECTS = "room for a call", "a free process", "a worker with no other call"
 _INTERVAL = "the `interval` of "
+_NAMED = re.compile(r"(service|workflow) `(.*?)`(?: for `(.*)`)?", re.DOTALL)
 MICROSECOND = timedelta(microseconds=1)
 HEAD_START = 50  # milliseconds that a run which has its place is given over the line, at a rate
 
@@ -34,6 +37,16 @@ def workflow_limiter(workflow: Workflow, context: Context) -> str:
 
 def _workflow_limiter(workflow: str) -> str:
     return f"workflow `{workflow}`"
+
+
+def renamed_limiter(limiter: str, names: NewNames, per: Callable[[str, str], str]) -> str:
+    """Returns a limiter's name under new names. `per` renames a key, given its workflow."""
+    if not (match := _NAMED.fullmatch(limiter)):
+        return limiter
+    kind, name, key = match.groups()
+    if kind == "service":
+        return service_limiter(names.of(SERVICES, name))
+    return _workflow_limiter(names.workflow(name)) + ("" if key is None else f" for `{per(name, key)}`")
 
 
 def _interval_limiter(job: int) -> str:

@@ -27,6 +27,7 @@ def gone(name: str) -> Hold:
 class Deployment:
     def __init__(self, environment: Environment, definition: Definition | None = None) -> None:
         self._environment = environment
+        self._unstored: Mapping[str, Version] = {}
         self._adopt(definition or from_source({}, environment))
 
     @property
@@ -42,13 +43,15 @@ class Deployment:
             self._adopt(known)
         tx.catalog.use(self.definition.schema)
 
-    def of(self, definition: Definition) -> "Deployment":
-        """Returns the deployment that there would be if another app were current."""
-        return Deployment(self._environment, definition)
+    def of(self, definition: Definition, versions: Mapping[str, Version]) -> "Deployment":
+        """Returns the deployment that there would be if another app were current, and these versions were stored."""
+        other = Deployment(self._environment, definition)
+        other._unstored = versions
+        return other
 
     def workflow(self, tx: Transaction, version: str) -> Workflow:
         if (workflow := self._compiled.get(version)) is None:
-            if (stored := tx.versions.find(version)) is None:
+            if (stored := self._unstored.get(version) or tx.versions.find(version)) is None:
                 raise Hold("Its workflow is no longer in the app. Put it back, and the run goes on; or cancel the run.")
             try:
                 workflow = self._compiled[version] = compile_version(stored.source, self.definition)
@@ -74,7 +77,7 @@ class Deployment:
 
     def outline(self, tx: Transaction, version: str) -> Outline:
         if version not in self._outlines:
-            stored = tx.versions.find(version)
+            stored = self._unstored.get(version) or tx.versions.find(version)
             self._outlines[version] = stored.outline if stored else {"parameters": {}, "steps": {}}
         return self._outlines[version]
 

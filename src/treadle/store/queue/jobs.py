@@ -1,6 +1,6 @@
 """Jobs' rows, and whose turn it is."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from treadle.definition.lanes import DEFAULT_LANE
@@ -100,10 +100,6 @@ class Jobs:
             roots = "SELECT root FROM treadle_queue WHERE key = ? AND state = 'waiting'"
             sql = f"SELECT {dialect.now}, {_LIST} FROM {TABLE} WHERE id IN ({roots}) {dialect.skip_locked}"
             self._journal.defer(sql, [short_key(key)], note)
-
-    def with_then(self) -> Iterator[Job]:
-        """Yields the jobs whose `then` has yet to start."""
-        return filter(None, map(self.find, self._ids("afterwards IS NOT NULL")))
 
     def unfinished_within(self, *jobs: int) -> list[int]:
         return self._ids(f"id IN ({within(jobs)}) AND {UNFINISHED}")

@@ -288,6 +288,10 @@ class LimiterTable:
         if use := self._use.get(place.limiter):
             use.places[place.lease] = place.run
 
+    def of_call(self, lease: int) -> list[str]:
+        """Returns the limiters at which a call has its places."""
+        return self._journal.column(f"SELECT gate FROM {PLACES} WHERE lease = ?", lease)
+
     def free_places(self, lease: int, names: Iterable[str]) -> None:
         """Frees all the places of a call, which are at these limiters."""
         self._journal.write(PLACES, f"DELETE FROM {PLACES} WHERE lease = ?", (lease,))

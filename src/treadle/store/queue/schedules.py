@@ -33,10 +33,6 @@ class Schedules:
     def count(self, workflow: str) -> int:
         return int(self._journal.value(f"SELECT count(*) FROM {TABLE} WHERE workflow = ?", workflow))
 
-    def rename(self, old: str, new: str) -> None:
-        """Gives a workflow's schedules to another. It needs a sole write."""
-        _rename(self._journal, TABLE, "thing", old, new)
-
     def find(self, workflow: str, thing: str) -> Schedule | None:
         self._journal.locks.acquire(TABLE)
         found = self._select("workflow = ? AND thing = ?", workflow, thing)
@@ -97,9 +93,6 @@ class Once:
     def claim(self, workflow: str, value: str, job: int, run: int) -> None:
         self._journal.write("treadle_once", _CLAIM, (workflow, value, job, run))
 
-    def rename(self, old: str, new: str) -> None:
-        _rename(self._journal, "treadle_once", "value", old, new)
-
     def clear(self) -> None:
         self._journal.execute("DELETE FROM treadle_once")
 
@@ -133,10 +126,3 @@ class Once:
 
     def _lock(self, workflow: str, values: Collection[str]) -> None:
         self._journal.locks.values(f"once per {workflow}: {value}" for value in values)
-
-
-def _rename(journal: Journal, table: str, key: str, old: str, new: str) -> None:
-    """Moves a workflow's rows to a new name, in place of any that an earlier workflow of that name has left."""
-    moved = f"SELECT {key} FROM {table} WHERE workflow = ?"
-    journal.execute(f"DELETE FROM {table} WHERE workflow = ? AND {key} IN ({moved})", new, old)
-    journal.execute(f"UPDATE {table} SET workflow = ? WHERE workflow = ?", new, old)

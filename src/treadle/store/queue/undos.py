@@ -3,7 +3,7 @@
 A row's number rises within its root job. It is guarded by that root's lock until an undo job takes it.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from treadle.store.backends.dialect import listed
 from treadle.store.codec import Codec, encode
@@ -15,7 +15,6 @@ TABLE = "treadle_undo"
 
 _ADD = insert(TABLE, ["root", "number", "run", "pending", "job", "start"])
 _SUCCEED = f"UPDATE {TABLE} SET pending = pending - ?, result = ? WHERE root = ? AND number = ?"
-_REPLACE = f"UPDATE {TABLE} SET start = ? WHERE root = ? AND number = ?"
 _FORGET = f"DELETE FROM {TABLE} WHERE run = ? AND job IS NULL"
 _DROP = f"DELETE FROM {TABLE} WHERE job = ? AND number >= ?"
 
@@ -71,16 +70,6 @@ class Undos:
             f"SELECT run, coalesce(job, root), start FROM {TABLE} ORDER BY run"
         ):
             yield run, job, self._codec.decode(start, Then)
-
-    def rewrite(self, change: Callable[[Then], Then]) -> None:
-        """Replaces every undo by what a function makes of it."""
-        sql = f"SELECT root, number, start FROM {TABLE} WHERE (root, number) > (?, ?) ORDER BY root, number LIMIT 1000"
-        after = 0, 0
-        while rows := self._journal.query(sql, *after):
-            for root, number, start in rows:
-                if (changed := change(then := self._codec.decode(start, Then))) != then:
-                    self._journal.write(TABLE, _REPLACE, (encode(changed), root, number))
-                after = root, number
 
     def drop(self, job: int) -> None:
         self._journal.write(TABLE, _DROP, (job, 0))

@@ -63,6 +63,7 @@ class PostgresBackend(Backend):
         "AND pg_table_is_visible(pg_class.oid) AND attnum > 0 AND NOT attisdropped ORDER BY relname, attnum",
         list_items=_LIST_ITEMS,
         list_floats=_LIST_ITEMS.format("DOUBLE PRECISION"),
+        lock_table="LOCK TABLE {} IN EXCLUSIVE MODE",
         among="= ANY (ARRAY({}))",
         skip_locked="FOR UPDATE SKIP LOCKED",
         is_free_job=is_free_job("job"),

@@ -1,0 +1,48 @@
+"""Carries all stored work over to new names: runs, what they will start, their results, and their guards."""
+
+from functools import partial
+
+from treadle.definition.naming.new_names import WORKFLOWS
+from treadle.engine.deploy.renamed_runs import RenamedRuns, renamed_json
+from treadle.engine.state.deployment import types_of
+from treadle.store import Transaction
+from treadle.store.records import Then
+from treadle.store.renaming import Renaming
+from treadle.values.types import Value
+
+
+def carry_work(tx: Transaction, renamed: RenamedRuns) -> None:
+    """It needs a sole write. Each part reads rows by their old names, so the names of workflows change last."""
+    if not (names := renamed.names):
+        return
+    store, workflows, renamed.stores_lists = Renaming(tx), renamed.before.workflows, True
+    store.close_starts()
+    keys, data = renamed.signal_keys, renamed.signal_data  # while the runs still have their old versions
+
+    def result(workflow: str, value: Value) -> Value:
+        return renamed.value(value, workflows[workflow].returns if workflow in workflows else None)
+
+    def arguments(name: str, values: dict[str, Value]) -> dict[str, Value]:
+        parameters = workflows[name].parameters if name in workflows else {}
+        return renamed.arguments(name, values, types_of(parameters, parameters))
+
+    def undo(then: Then, step_result: Value) -> tuple[Then, Value]:
+        return renamed.then(then), renamed.step_result(then, step_result)
+
+    store.runs(renamed.run)
+    store.thens(renamed.then, names.workflow)
+    store.undos(undo)
+    store.flow_steps(names.workflow, arguments, result)
+    store.results([name for name, each in workflows.items() if renamed.translation(each.returns)], result)
+    if any(steps for _, steps in data.forms):
+        store.signal_data(lambda key, text: renamed_json(text, data.find(key) or ()))
+    if keys.changes:
+        store.signal_keys(keys.renamed)
+    for name, form in renamed.forms("once_per"):
+        if form.changes:
+            store.once_values(name, partial(renamed.form, name, "once_per"))
+    store.limiters(renamed.limiter)
+    store.workflows(names.within(WORKFLOWS))
+    tx.versions.rename_types(names.types)
+    for version, content in renamed.versions.items():
+        tx.versions.add(version, content.source["name"], content)

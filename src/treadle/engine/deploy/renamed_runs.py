@@ -1,0 +1,307 @@
+"""Works out what runs, their versions and their values are under new names."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, cached_property, lru_cache, partial
+from typing import NamedTuple
+
+from treadle.definition import InvalidApp, compile_version, parse_type
+from treadle.definition.model import (
+    JOB,
+    RESULTS,
+    Action,
+    CancelKey,
+    Definition,
+    Http,
+    Schedule,
+    Signal,
+    Step,
+    Template,
+    Use,
+    Workflow,
+)
+from treadle.definition.model import Wait as WaitStep
+from treadle.definition.naming.new_names import SERVICES, WORKFLOWS, NewNames
+from treadle.definition.naming.versions import renamed_version
+from treadle.definition.read.source import digest
+from treadle.engine.deploy.renamed_keys import KeyForm, KeyForms
+from treadle.engine.execute.limits import renamed_limiter
+from treadle.engine.state.deployment import gone, parameters_of, steps_by_path, version_of
+from treadle.engine.state.guards import own_key
+from treadle.engine.state.kept_reads import renamed_reads
+from treadle.engine.state.renamed_values import Translation, translated, translation
+from treadle.errors import BadValue
+from treadle.expression.model import Expression
+from treadle.store import Transaction
+from treadle.store.records import (
+    Answered,
+    Checkpoint,
+    Frame,
+    InFlight,
+    Position,
+    PythonOrigin,
+    Refused,
+    Run,
+    StepOrigin,
+    Then,
+    ThenOrigin,
+    UnfitArguments,
+    Wait,
+)
+from treadle.store.versions import Version
+from treadle.values.continuation import Continuation
+from treadle.values.lists import ListView
+from treadle.values.signals import parsed, written
+from treadle.values.types import Value, ValueType, thing
+
+MOST_REMEMBERED = 1000  # copies of stored lists
+
+
+class _Renamed(NamedTuple):
+    id: str  # under the new names
+    old: Workflow | None
+    parameters: Mapping[str, str]  # their types, by the old names
+
+
+class RenamedRuns:
+    """It only reads, until `stores_lists` is set."""
+
+    def __init__(self, tx: Transaction, before: Definition, after: Definition, names: NewNames) -> None:
+        self._tx, self.before, self._after, self.names = tx, before, after, names
+        self.versions: dict[str, Version] = {}  # those that runs have moved to
+        self.stores_lists = False
+        self._renamed = cache(self._rename_version)
+        self._translations: dict[str, Translation] = {}
+        self._type = cache(self._parse_type)
+        self._copies: dict[tuple[int, int, int], int] = {}
+        self._form = cache(self._form_of)
+        self._errors = {str(gone(old)): str(gone(new)) for old, new in names.within(WORKFLOWS).items()}
+
+    def version(self, version: str) -> str:
+        return self._renamed(version).id if self.names else version
+
+    def run(self, run: Run) -> None:
+        """Changes a run in place. Its trace is history, and stays as it is."""
+        if not self.names:
+            return
+        names, name, (version, old, given) = self.names, run.workflow, self._renamed(run.version)
+        if run.checkpoint:
+            if isinstance(stage := run.checkpoint.stage, UnfitArguments):
+                given = stage.given
+            self._checkpoint(run.checkpoint, name, old)
+        run.workflow, run.version = names.workflow(name), version
+        run.arguments = self.arguments(name, run.arguments, given)
+        if fan_out := run.fan_out:
+            batched = tuple(names.parameter(name, each) for each in fan_out.batched)
+            run.fan_out = replace(fan_out, each=self.arguments(name, fan_out.each, given), batched=batched)
+        if key := own_key(run):
+            run.key = self._run_keys.renamed(key)
+        run.error, run.lineage = self._errors.get(run.error or "", run.error), self._lineage(run.lineage)
+        run.limiter, run.holds, run.service = (
+            each and self.limiter(each) for each in (run.limiter, run.holds, run.service)
+        )
+        run.also_holds = run.also_holds and tuple(map(self.limiter, run.also_holds))
+
+    def then(self, then: Then) -> Then:
+        """Returns a job's `then`, or an undo."""
+        if not self.names:
+            return then
+        origin, lineage = self._origin(then.origin, then.workflow), self._lineage(then.lineage)
+        return replace(then, workflow=self.names.workflow(then.workflow), origin=origin, lineage=lineage)
+
+    def arguments(self, workflow: str, values: Mapping[str, Value], given: Mapping[str, str]) -> dict[str, Value]:
+        return {
+            self.names.parameter(workflow, name): self.value(each, self._type(given.get(name)))
+            for name, each in values.items()
+        }
+
+    def value(self, value: Value, type_: ValueType | None) -> Value:
+        return translated(value, self.translation(type_), 0, self._copy)
+
+    def step_result(self, undo: Then, value: Value) -> Value:
+        """Returns what a step returned, given the undo that takes it."""
+        assert isinstance(undo.origin, PythonOrigin)
+        return self.value(value, self._type(undo.origin.given.get(next(iter(undo.origin.counts), ""))))
+
+    def translation(self, type_: ValueType | None) -> Translation:
+        if (key := repr(type_)) not in self._translations:  # equal types may be declared in different places
+            self._translations[key] = translation(type_, self.before.schema, self.names)
+        return self._translations[key]
+
+    def limiter(self, name: str) -> str:
+        return renamed_limiter(name, self.names, lambda workflow, key: self.form(workflow, "per", key))
+
+    def form(self, workflow: str, key: str, text: str) -> str:
+        """Returns a value of a workflow's `per` or `once_per`."""
+        return form.renamed(text) if (form := self._form(workflow, key)) else text
+
+    def forms(self, key: str) -> Iterator[tuple[str, KeyForm]]:
+        return ((name, form) for name in self.before.workflows if (form := self._form(name, key)))
+
+    @cached_property
+    def signal_keys(self) -> KeyForms[None]:
+        actions = (each for each in self._actions if isinstance(each, WaitStep | Signal))
+        return KeyForms((self._key_form(each.key), None) for each in actions if each.key)
+
+    @cached_property
+    def signal_data(self) -> KeyForms[Translation]:
+        """A signal has no type of its own, so it goes by the `wait` that its key is for."""
+        waits = (each for each in self._actions if isinstance(each, WaitStep))
+        return KeyForms((self._key_form(each.key), self.translation(each.returns)) for each in waits if each.key)
+
+    @cached_property
+    def _run_keys(self) -> KeyForms[None]:
+        actions = (each for each in self._actions if isinstance(each, Schedule | CancelKey))
+        return KeyForms((self._key_form(each.key), None) for each in actions if each.key)
+
+    @cached_property
+    def _actions(self) -> list[Action]:
+        older = filter(None, (self._renamed(version).old for version in self._tx.versions.in_use()))
+        return [step.action for each in (*self.before.workflows.values(), *older) for _, step in steps_by_path(each)]
+
+    def _key_form(self, template: Template | Expression) -> KeyForm:
+        return KeyForm(template, self.before.schema, self.names)
+
+    def _form_of(self, workflow: str, key: str) -> KeyForm | None:
+        expression = getattr(self.before.workflows.get(workflow), key, None)
+        return self._key_form(expression) if expression else None
+
+    def _rename_version(self, version: str) -> _Renamed:
+        if (stored := self._tx.versions.find(version)) is None:
+            return _Renamed(version, None, {})
+        source, old = renamed_version(stored.source, self.before, self.names)
+        try:
+            outline = version_of(compile_version(source, self._after)).outline
+        except InvalidApp:
+            parameters, texts = stored.outline["parameters"], stored.outline.get("texts")
+            parameters = self.names.parameters(old.name, parameters)
+            outline = stored.outline | {"parameters": parameters, "texts": texts and self.names.types(texts)}
+        self.versions[digest(source)] = Version(source, outline)
+        return _Renamed(digest(source), old, stored.outline["parameters"])
+
+    def _parse_type(self, written: str | None) -> ValueType | None:
+        for each in (written, self.names.type(written)) if written else ():  # the app may have been loaded already
+            with suppress(BadValue):
+                return parse_type(each, self.before.schema)
+        return None
+
+    def _copy(self, items: ListView, steps: Translation, entry: int) -> Sequence[Value]:
+        """Returns the same window on a copy of a stored list. Runs that shared the list share the copy."""
+        change = partial(translated, steps=steps, entry=entry, copy=self._copy)
+        if not self.stores_lists:
+            read = lru_cache(maxsize=1)(lambda *chunk: change(items.read(*chunk)))
+            return ListView(read, items.list_id, items.start, items.stop)
+        if (key := (items.list_id, id(steps), entry)) not in self._copies:
+            if len(self._copies) >= MOST_REMEMBERED:
+                self._copies.clear()
+            self._copies[key] = self._tx.codec.copy_list(items.list_id, change)
+        return ListView(items.read, self._copies[key], items.start, items.stop)
+
+    def _lineage(self, lineage: Value) -> Value:
+        return lineage and tuple((self.names.workflow(name), *rest) for name, *rest in lineage)
+
+    def _checkpoint(self, checkpoint: Checkpoint, name: str, workflow: Workflow | None) -> None:
+        names, stage = self.names, checkpoint.stage
+        if isinstance(stage, UnfitArguments):
+            checkpoint.stage = UnfitArguments(names.parameters(name, stage.given))
+        elif isinstance(stage, Position):
+            self._position(stage, workflow)
+        elif stage:
+            checkpoint.stage = self._origin(stage, name)
+        checkpoint.hops = checkpoint.hops and {names.workflow(key): count for key, count in checkpoint.hops.items()}
+        checkpoint.changes = tuple(
+            (names.type(type_name), own, *self.value(states, thing(type_name)))
+            for type_name, own, *states in checkpoint.changes
+        )
+        checkpoint.changes = self._tx.codec.share(checkpoint.changes) if self.stores_lists else checkpoint.changes
+        checkpoint.received = tuple(self.signal_keys.renamed(key) for key in checkpoint.received)
+        if checkpoint.undo_reads:
+            checkpoint.undo_reads = renamed_reads(checkpoint.undo_reads, self.before.schema, names, self.value)
+
+    def _position(self, position: Position, workflow: Workflow | None) -> None:
+        frames, step = [], None
+        for place, values in position.frames:
+            frames.append(Frame(place, self._values(values, workflow)))
+            step = _step(workflow, f"#{place + 1}")
+            workflow = step.action.workflow if step and isinstance(step.action, Use) else None
+        call, action, result = position.call, step and step.action, step.result if step else None
+        position.frames, call.service = tuple(frames), call.service and self.names.of(SERVICES, call.service)
+        position.continuation = position.continuation and self._continuation(position.continuation, result)
+        if position.flow and position.flow.step:
+            position.flow.step = self.names.workflow(position.flow.step[0]), position.flow.step[1]
+        match status := call.status:
+            case Answered(Continuation() as left):
+                call.status = Answered(self._continuation(left, result))
+            case Answered() | Refused():
+                call.status = status._replace(value=self.value(status.value, result))
+            case InFlight() if isinstance(action, Http) and (steps := self.translation(result)):
+                call.status = status._replace(translations=(*status.translations, steps))
+            case Wait(keys, given=given):
+                steps = self.translation(action.returns if isinstance(action, WaitStep) else None)
+                keys = tuple(map(self.signal_keys.renamed, keys))
+                call.status = replace(status, keys=keys, given=given and renamed_json(given, steps))
+
+    def _values(self, values: Mapping[str, Value], workflow: Workflow | None) -> dict[str, Value]:
+        """Returns a workflow's arguments and the results of its steps."""
+        if workflow is None:
+            return dict(values)
+        types = {step.key: step.result for step in workflow.steps}
+        types |= {name: each.type for name, each in parameters_of(workflow).items()}
+        return {
+            self.names.parameter(workflow.name, key): self.value(each, types.get(key)) for key, each in values.items()
+        }
+
+    def _continuation(self, left: Continuation, result: ValueType | None) -> Continuation:
+        names, step = self.names, left.next
+        step = step and replace(
+            step,
+            function=names.workflow(step.function),
+            arguments=self.arguments(step.function, step.arguments, step.given),
+            given=names.parameters(step.function, step.given),
+            texts=step.texts and names.types(step.texts),
+        )
+        sender, claims = names.workflow(left.sender), tuple(map(names.workflow, left.claims))
+        return replace(left, result=self.value(left.result, result), next=step, sender=sender, claims=claims)
+
+    def _origin(self, origin: ThenOrigin, target: str) -> ThenOrigin:
+        names = self.names
+        if isinstance(origin, PythonOrigin):
+            takes = next((name for name, field in origin.counts.items() if field == RESULTS), "")
+            return PythonOrigin(
+                self.arguments(target, origin.arguments, origin.given),
+                names.parameters(target, origin.given),
+                {names.parameter(target, name): field for name, field in origin.counts.items()},
+                origin.values | self._counts(origin, self._type(origin.given.get(takes))),
+                origin.texts and names.types(origin.texts),
+            )
+        version, outermost, _ = self._renamed(origin.version)
+        outer, step = _step(outermost, origin.path.rpartition("#")[0]), _step(outermost, origin.path)
+        values = self._values(
+            origin.values, outer.action.workflow if outer and type(outer.action) is Use else outermost
+        )
+        values |= self._counts(origin, step.action.results if step and isinstance(step.action, Schedule) else None)
+        return StepOrigin(names.workflow(origin.workflow), version, origin.path, values)
+
+    def _counts(self, origin: ThenOrigin, results: ValueType | None) -> dict[str, Value]:
+        job = origin.values.get(JOB)
+        return {JOB: job | {RESULTS: self.value(job[RESULTS], results)}} if results and job and RESULTS in job else {}
+
+
+def renamed_json(text: str, steps: Translation) -> str:
+    """Returns a signal's data. It is as it was sent, so its options may be in any letter case."""
+    if not steps:
+        return text
+    data = parsed(text)
+    changed = translated(data, [(_Caseless(options), fields) for options, fields in steps])
+    return text if parsed(written(changed)) == parsed(written(data)) else written(changed)
+
+
+class _Caseless(dict[str, str]):
+    def get(self, key: str, default: Value = None) -> Value:
+        alike = (new for old, new in self.items() if old.casefold() == key.casefold())
+        return self[key] if key in self else next(alike, default)
+
+
+def _step(workflow: Workflow | None, path: str) -> Step | None:
+    return next((step for each, step in steps_by_path(workflow) if each == path), None) if workflow else None

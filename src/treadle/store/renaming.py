@@ -1,0 +1,179 @@
+"""Rewrites the rows that hold an app's names, a page at a time. It needs a sole write."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from treadle.store.backends.base import Row
+from treadle.store.backends.dialect import listed
+from treadle.store.codec import encode
+from treadle.store.queue import runs
+from treadle.store.records import Run, Then
+from treadle.store.transaction import Transaction
+from treadle.values.types import Value
+
+Rename = Callable[[str], str]
+OfWorkflow = Callable[[str, Value], Value]  # takes a workflow's old name
+
+PAGE = 200
+_MOVED = "\x1frenamed "  # begins a new key until all the old ones have gone, since two may swap
+
+
+class Renaming:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx, self._journal, self._decode = tx, tx.journal, tx.codec.decode
+
+    def close_starts(self) -> None:
+        """Keeps out the plain starts, which take no lock. A worker must read anew those whose calls it is making."""
+        if lock := self._journal.dialect.lock_table:
+            self._journal.execute(lock.format("treadle_start"))
+        for worker in self._journal.column("SELECT DISTINCT worker FROM treadle_start WHERE worker IS NOT NULL"):
+            self._tx.expand_start("worker", worker)
+
+    def runs(self, change: Callable[[Run], None]) -> None:
+        """Has a function change every unfinished run in place."""
+
+        def of_run(*row: Any) -> Sequence[Any]:
+            change(run := self._tx.queue.record(row))
+            return runs.COLUMNS.row(run)
+
+        def of_start(workflow: str, version: str, arguments: str) -> Sequence[Any]:
+            change(run := Run(0, 0, 0, workflow, version, self._decode(arguments), 0, 0))
+            return run.workflow, run.version, encode(run.arguments)
+
+        self._rewrite(runs.TABLE, ["last"], runs.COLUMNS.names, of_run)
+        self._rewrite("treadle_start", ["job"], ["workflow", "version", "arguments"], of_start)
+
+    def thens(self, change: Callable[[Then], Then], workflow: Rename) -> None:
+        def of_job(then: str | None, forked: str | None) -> Sequence[Any]:
+            then = then and encode(change(self._decode(then, Then)))
+            return then, forked and encode([*map(workflow, self._decode(forked))])
+
+        where = "afterwards IS NOT NULL OR multiplying IS NOT NULL"
+        self._rewrite("treadle_job", ["id"], ["afterwards", "multiplying"], of_job, where)
+
+    def undos(self, change: Callable[[Then, Value], tuple[Then, Value]]) -> None:
+        """`change` takes an undo with its step's result."""
+
+        def of_undo(start: str, result: str | None) -> Sequence[Any]:
+            then, value = change(self._decode(start, Then), self._decode(result))
+            return encode(then), result and encode(value)
+
+        self._rewrite("treadle_undo", ["root", "number"], ["start", "result"], of_undo)
+
+    def flow_steps(self, rename: Rename, arguments: OfWorkflow, result: OfWorkflow) -> None:
+        """Changes the steps of unfinished flows that have started a workflow."""
+
+        def of_step(name: str, given: str, returned: str | None, workflow: str) -> Sequence[Any]:
+            returned = returned and encode(result(workflow, self._decode(returned)))
+            return (
+                rename(name) if name == workflow else name,
+                encode(arguments(workflow, self._decode(given))),
+                returned,
+            )
+
+        workflow = "coalesce((SELECT workflow FROM treadle_job WHERE id = job), name)"
+        where = f"job IS NOT NULL AND EXISTS (SELECT 1 FROM {runs.TABLE} WHERE last = run)"
+        self._rewrite("treadle_flow_step", ["run", "number"], ["name", "arguments", "result"], of_step, where, workflow)
+
+    def results(self, workflows: Collection[str], change: OfWorkflow) -> None:
+        """Changes the results of some workflows wherever they are kept for later."""
+
+        def of_result(result: str, workflow: str) -> Sequence[Any]:
+            return [encode(change(workflow, self._decode(result)))]
+
+        where = f"result IS NOT NULL AND workflow {self._journal.dialect.among_texts}"
+        for table, key in ("job", ["id"]), ("history", ["last"]), ("once", ["workflow", "value"]):
+            if workflows:
+                self._rewrite(f"treadle_{table}", key, ["result"], of_result, where, "workflow", [listed(workflows)])
+
+    def signal_data(self, change: Callable[[str, str], str]) -> None:
+        """`change` takes a key and its JSON."""
+        self._rewrite("treadle_signal", ["key"], ["data"], lambda data, key: [change(key, data)], "TRUE", "key")
+
+    def signal_keys(self, rename: Rename) -> None:
+        for table, others in ("signal", []), ("wait", ["run"]), ("delivery", ["id"]):
+            self._rename_keys(f"treadle_{table}", "key", others, rename)
+
+    def once_values(self, workflow: str, rename: Rename) -> None:
+        self._rename_keys("treadle_once", "value", ["workflow"], rename, workflow)
+
+    def limiters(self, rename: Rename) -> None:
+        self._rename_keys("treadle_gate", "name", [], rename)
+        for table, others in ("holder", ["run"]), ("place", ["lease"]), ("recheck", []):
+            self._rename_keys(f"treadle_{table}", "gate", others, rename)
+
+    def workflows(self, names: Mapping[str, str]) -> None:
+        """Renames workflows in jobs, history, recurring work and all else but runs and their `then`s."""
+        if not names:
+            return
+        plain = [(table, "workflow") for table in ("job", "history", "version", "failure")]
+        for table, column in *plain, ("job", "budget_of"), ("start", "budget_of"):
+            self._journal.execute(
+                f"UPDATE treadle_{table} SET {column} = CASE {column} {'WHEN ? THEN ? ' * len(names)} END "
+                f"WHERE {column} {self._journal.dialect.among_texts}",
+                *(*chain.from_iterable(names.items()), listed(names)),
+            )
+
+        def rename(name: str) -> str:
+            return names.get(name, name)
+
+        for table, others in ("once", ["value"]), ("schedule", ["thing"]), ("alert", []):
+            self._rename_keys(f"treadle_{table}", "workflow", others, rename)
+        counts = ["done", "failed", "workload"]
+        self._rename_keys("treadle_tally", "workflow", ["span", "start", "writer"], rename, summed=counts)
+
+    def _rewrite(
+        self,
+        table: str,
+        key: Sequence[str],
+        columns: Sequence[str],
+        change: Callable[..., Sequence[Any]],
+        where: str = "TRUE",
+        also: str | None = None,
+        values: Sequence[Any] = (),
+    ) -> None:
+        """Replaces some columns by what `change` makes of them, and of the cell `also`."""
+        sets, found = ", ".join(f"{name} = ?" for name in columns), " AND ".join(f"{name} = ?" for name in key)
+        for row in self._pages(table, key, [*columns, *filter(None, [also])], where, values):
+            own, cells = row[: len(key)], row[len(key) :]
+            if (changed := tuple(change(*cells))) != tuple(cells[: len(columns)]):
+                self._journal.write(table, f"UPDATE {table} SET {sets} WHERE {found}", (*changed, *own))
+
+    def _pages(
+        self, table: str, key: Sequence[str], columns: Sequence[str], where: str, values: Sequence[Any]
+    ) -> Iterator[Row]:
+        """Yields the rows in the order of a key. With no other columns, it yields each value of the key once."""
+        order, past, last = ", ".join(key), "", list[Any]()
+        select = f"SELECT {'' if columns else 'DISTINCT'} {', '.join([*key, *columns])} FROM {table} WHERE ({where})"
+        qualified = ", ".join(f"{table}.{name}" for name in key)
+        while rows := self._journal.query(f"{select} {past} ORDER BY {qualified} LIMIT {PAGE}", *values, *last):
+            yield from rows
+            past, last = f"AND ({order}) > ({', '.join('?' * len(key))})", list(rows[-1][: len(key)])
+
+    def _rename_keys(
+        self,
+        table: str,
+        column: str,
+        others: Sequence[str],
+        rename: Rename,
+        workflow: str | None = None,
+        summed: Sequence[str] = (),
+    ) -> None:
+        """Renames one column of a key whose `others` stay. A row takes the place of any that has its new key."""
+        journal, has_moved = self._journal, False
+        where, values = ("TRUE", []) if workflow is None else ("workflow = ?", [workflow])
+        for (old,) in self._pages(table, [column], [], where, values):
+            if not old.startswith(_MOVED) and (new := rename(old)) != old:
+                sql, has_moved = f"UPDATE {table} SET {column} = ? WHERE {column} = ? AND {where}", True
+                journal.write(table, sql, (_MOVED + new, old, *values))
+        if not has_moved:
+            return
+        same = "".join(f" AND other.{name} = {table}.{name}" for name in others)
+        is_moved, new = f"substr({column}, 1, {len(_MOVED)}) = ?", f"substr({table}.{column}, {len(_MOVED) + 1})"
+        for name in summed:
+            earlier = f"SELECT {name} FROM {table} AS other WHERE other.{column} = {new}{same}"
+            journal.execute(f"UPDATE {table} SET {name} = {name} + coalesce(({earlier}), 0) WHERE {is_moved}", _MOVED)
+        taken = f"SELECT 1 FROM {table} AS other WHERE other.{column} = ? || {table}.{column}{same}"
+        journal.execute(f"DELETE FROM {table} WHERE EXISTS ({taken})", _MOVED)
+        journal.execute(f"UPDATE {table} SET {column} = {new} WHERE {is_moved}", _MOVED)
