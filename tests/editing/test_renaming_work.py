@@ -89,11 +89,11 @@ def swap_all(app):
     [
         (["{schedule: note, with: {a: Open}, after: 1h}"], ["open closed"]),
         (
-            ["{let: State Open, as: it}", WAIT, """{use: note, with: {a: "${it}", b: Open}}"""],
+            ["{let: State.Open, as: it}", WAIT, """{use: note, with: {a: "${it}", b: Open}}"""],
             ["open open"],
         ),
         (
-            [WAIT, """{create: Note, set: {text: "${first}"}, only_when: 'State Open''s display is "Open"'}"""],
+            [WAIT, """{create: Note, set: {text: "${first}"}, only_when: 'State.Open''s display is "Open"'}"""],
             ["one"],
         ),
         ([ASK, WAIT, SAY_REPLY, ASK.replace("as: reply", "as: again")], ["open closed"]),
@@ -104,7 +104,7 @@ def swap_all(app):
         (["{cancel_key: x, undo: {schedule: note, with: {a: Open}}}", WAIT, "{fail: Late.}"], ["open closed"]),
         (
             [
-                "{let: State Open, as: it}",
+                "{let: State.Open, as: it}",
                 """{schedule: note, for_each: All State, with: {a: "${this}"}, interval: 1h, then: {schedule: note, """
                 """with: {a: "${job's results:first item's x}", b: "${it}"}}}""",
             ],
@@ -136,7 +136,7 @@ def test_starts_shapes_and_long_lists_follow_two_renames_in_a_row(main):
 
 
 def test_a_failed_run_that_has_begun_can_be_retried(main):
-    app = main("{let: State Open, as: it}", WAIT, """{use: note, with: {a: "${it}"}}""")
+    app = main("{let: State.Open, as: it}", WAIT, """{use: note, with: {a: "${it}"}}""")
     app.edit("broken: nothing", "broken: 'yes'")
     job = app.run("main").job
     app.work("1h")
@@ -187,7 +187,7 @@ def test_a_triggers_things_follow_while_it_waits_and_before_it_fires(main, web):
 
 
 def test_an_undo_still_sees_the_data_as_its_step_did(main):
-    found = 'search for Task(state = State Open, title = \\"t\\"):first item\'s state'
+    found = 'search for Task(state = State.Open, title = \\"t\\"):first item\'s state'
     undo = f"""undo: {{schedule: note, with: {{a: "${{it's state}}", b: "${{{found}}}"}}}}"""
     more = """
   later:

@@ -182,6 +182,21 @@ def test_data_is_lost_only_by_a_choice_that_can_be_undone(editing):
     assert "emptied for good" in tab.text and tab.app.data.evaluate_as_json("search for Task:first item's name") is None
 
 
+def test_data_that_was_kept_earlier_is_shown_and_can_be_deleted(editing):
+    tab = editing()
+    run(tab, "plan", title="A")
+    tab.open("workflows", "plan").do("unset", ("workflows", "plan"))
+    tab.do("unset", (*TASK, "name"))
+    tab.go("/editor/live").do("live")
+    assert "Data kept from earlier" in tab.go("/editor/live").text and not tab.find("live")
+    tab.do("decide", value=tab.find("decide")["choices"][1])
+    assert "has 1 value. Its data is deleted for good" in tab.text and "kept from earlier" not in tab.text
+    tab.do("live")
+    assert "kept from earlier" not in tab.go("/editor/live").text
+    with tab.app.database.read() as unit:
+        assert "name" not in unit.tx.catalog.columns("Task")
+
+
 def test_a_type_is_built_and_changed_in_a_browser(server, page):
     files, task = lambda: Draft(server.folder).state().files, server.app.schedule("plan", {"title": "7"})
     server.ended(task.job)

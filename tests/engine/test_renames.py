@@ -1,8 +1,11 @@
 """An app that may have renamed a type or a field does not load until a person says whether it has."""
 
 import io
+from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
+from support.processes import wait_until
 
 from treadle.app import deploying
 from treadle.app.simulation import Simulation
@@ -149,3 +152,76 @@ def test_a_rename_beside_a_retype(app):
     assert "treadle retype" in app.app.data.rename("Card", "title", "name")
     app.app.data.retype()
     assert [(card["name"], card["rank"]) for card in app.eval("search for Board's top")] == [("Bolt", "3")]
+
+
+WORK = """
+options:
+  State: [Open, Shut]
+shapes:
+  Move: {goal: State}
+types:
+  Task: {state: State, rank: number}
+workflows:
+  walk:
+    parameters: {turn: number, move: Move}
+    only_when: turn <= 3
+    once_per: turn
+    steps:
+      - {create: Task, set: {state: "${move's goal}", rank: "${turn}"}}
+      - {schedule: walk, with: {turn: "${turn + 1}", move: "${move}"}, after: 1h}
+"""
+
+
+@pytest.mark.parametrize("is_loaded", [False, True], ids=["at once", "after the app has loaded"])
+@pytest.mark.parametrize(
+    "rename", [("walk", None, "tour"), ("walk", "turn", "lap"), ("State", "Open", "New"), ("Move", "goal", "end")]
+)
+def test_a_loop_goes_on_under_a_name_that_a_person_gives(start, rename, is_loaded):
+    app, (owner, part, new) = start(WORK), rename
+    job = app.run("walk", turn=1, move={"goal": "Open"}).job
+    app.edit(part or owner, new)
+    if is_loaded:
+        app.app.load()
+    if is_loaded and part is None:
+        app.work("1h")
+        assert len(app.runs("held")) == 1
+    assert app.app.data.rename(*rename) is None
+    app.work("4h")
+    assert app.app.job(job).state == "done"
+    assert app.eval("search for Task's rank") == [1, 2, 3]
+    assert app.eval("search for Task's state") == ["New" if part == "Open" else "Open"] * 3
+    assert app.schedule("walk" if part else new, **{"lap" if part == "turn" else "turn": 1}, move={}) == job
+
+
+def test_the_command_renames_any_declaration_and_names_a_mistake(treadle):
+    file = treadle.folder / "app.yaml"
+    file.write_text(WORK)
+    treadle("deploy")
+    file.write_text(WORK.replace("walk", "tour").replace("Shut", "Done").replace("State", "Stage"))
+    for words, said in {
+        "wlak --to tour": "The app had no `wlak`",
+        "walk --to trip": "The app has no `trip`",
+        "Stage --option Open --to Done": "The app still has `Open` in `Stage`",
+    }.items():
+        assert said in treadle("rename", *words.split(), status=1).err
+    assert "Renamed `State` to `Stage`" in treadle("rename", "State", "--to", "Stage").out
+    assert "Renamed `walk` to `tour`" in treadle("rename", "walk", "--to", "tour").out
+    assert "Renamed Stage's `Shut`" in treadle("rename", "Stage", "--option", "Shut", "--to", "Done").out
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_a_start_that_commits_during_a_rename_follows_it(start, environ):
+    app = start(WORK)
+    app.schedule("walk", turn=9, move={})
+    app.edit("walk", "tour")
+    with psycopg.connect(environ["TREADLE_DATABASE_URL"]) as other, ThreadPoolExecutor() as threads:
+        other.execute(
+            "INSERT INTO treadle_start (job, run, created, due, dated, workflow, version, arguments, workload) "
+            "SELECT 900, 900, 0, 0, FALSE, workflow, version, arguments, 0 FROM treadle_queue"
+        )
+        renamed = threads.submit(app.app.data.rename, "walk", None, "tour")
+        waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = CAST('treadle_start' AS regclass)"
+        wait_until(lambda: renamed.done() or other.execute(waiting).fetchone())
+        other.commit()
+        renamed.result()
+    assert [run.workflow for run in app.runs()] == ["tour", "tour"]

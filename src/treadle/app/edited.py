@@ -46,6 +46,7 @@ class Forecast:
     data: tuple[Effect, ...] = ()
     outdated: tuple[OutdatedVersion, ...] = ()
     held: Mapping[HeldRuns, int] = field(default_factory=dict)  # the first with each reason, and how many have it
+    kept: tuple[Effect, ...] = ()  # the data that earlier apps have left behind
 
 
 def forecast(database: Database, definition: Definition, changes: Sequence[DataChange]) -> Forecast:
@@ -61,7 +62,9 @@ def forecast(database: Database, definition: Definition, changes: Sequence[DataC
         for each in report.held:
             if number_in(each.run, "run") not in said:
                 held[first.setdefault((each.workflow, each.reason), each)] += each.count
-        return Forecast(_with_renames(report.changed, plan), tuple(plan.effects()), tuple(outdated), held)
+        return Forecast(
+            _with_renames(report.changed, plan), tuple(plan.effects()), tuple(outdated), held, tuple(plan.kept())
+        )
 
 
 def announce(database: Database, definition: Definition | None, changes: Sequence[DataChange] = ()) -> None:

@@ -91,7 +91,8 @@ class DataPlan:
         for column, name, field in self._carried():
             yield from self._of_field(column, name, field)
         for column, is_in_the_way in self._left():
-            yield from self._of_left(column, is_in_the_way=is_in_the_way)
+            if self._is_news(column, is_in_the_way=is_in_the_way):
+                yield from self._of_left(column, is_in_the_way=is_in_the_way)
         for name in self.options:
             yield from self._of_options(name)
         for old, new in moved(self.workflows).items():
@@ -101,6 +102,15 @@ class DataPlan:
             if form.is_unknown:
                 text = "is worked out from a renamed option, in a way that cannot be followed. The values that are used"
                 yield Effect("kept", f"The `once_per` of `{name}` {text} stay as they are, so a start may be repeated.")
+
+    def kept(self) -> Iterator[Effect]:
+        """Yields the data that an earlier app left behind, and that this plan leaves as it is."""
+        for column, is_in_the_way in self._left():
+            if not self._is_news(column, is_in_the_way=is_in_the_way):
+                yield from self._of_left(column, is_in_the_way=False)
+
+    def _is_news(self, column: Column, *, is_in_the_way: bool) -> bool:
+        return self._was_declared(column) or is_in_the_way or self._is(_decision("drop", column))
 
     def _carried(self) -> Iterator[tuple[Column, str, str]]:
         """Yields each stored field that the app declares, with its type's new name and its own."""
@@ -173,8 +183,7 @@ class DataPlan:
 
     def _of_left(self, column: Column, *, is_in_the_way: bool) -> Iterator[Effect]:
         keep, drop, is_type = _decision("keep", column), _decision("drop", column), column.field == ID
-        is_news = self._was_declared(column) or is_in_the_way or self._is(drop)
-        if not is_news or not (count := self._tx.catalog.count(column)):
+        if not (count := self._tx.catalog.count(column)):
             return
         owner = self.types.get(column.type_name, column.type_name)
         what = f"The type {owner}" if is_type else f"{owner}'s `{column.field}`"

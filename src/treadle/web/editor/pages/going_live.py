@@ -22,7 +22,7 @@ def show(context: EditorContext) -> Response:
     render = partial(context.render, "live.html", path=(), focus="")
     if context.is_going_live:
         return render(plan=None)
-    is_ready = state.is_changed and not state.conflicts and not context.checked.problems
+    is_ready = not state.conflicts and not context.checked.problems
     plan = describe(context.draft, context.request.app) if is_ready else None
     values = {"plan": plan, "changes": _in_words(plan.forecast.changed if plan else ()), "files": context.draft.diff()}
     return render(launch=last if last and last.revision == state.revision else None, most=MOST_LINES, **values)
