@@ -1,6 +1,8 @@
-"""Work that is under way goes on through a rename, and means what it did. Most names are swapped, which nothing else notices."""
+"""Work that is under way goes on through a rename, and means what it did. Most tests swap names."""
 
+import json
 import tracemalloc
+from datetime import timedelta
 
 import pytest
 from support.processes import Site, wait_until
@@ -123,10 +125,11 @@ def test_stored_values_keep_their_meaning(main, web, steps, said):
 
 
 def test_starts_shapes_and_long_lists_follow_two_renames_in_a_row(main):
-    step = """{schedule: note, for_each: moves, with: {a: "${this's from}", b: "${this's rest:last item's to}"}, interval: 1m}"""
+    given = """{a: "${this's from}", b: "${this's rest:last item's to}"}"""
+    step = f"{{schedule: note, for_each: moves, with: {given}, interval: 1m}}"
     app = main(step, keys=["parameters: {moves: list of Move}"])
     app.run("main", moves=[{"from": "Open", "rest": [{"to": "Open"}] * 20}] * 40)
-    app.schedule("main", None, {"after": app.now.resolution * 7_200_000_000}, moves=[MOVE | {"rest": [MOVE]}] * 20)
+    app.schedule("main", None, {"after": timedelta(hours=2)}, moves=[MOVE | {"rest": [MOVE]}] * 20)
     app.schedule("note", a="Closed", b="Open")
     swap_all(app)
     go_live(app, [(("options", "State", "Closed"), "New"), (("options", "State", "New"), "To do")])
@@ -302,21 +305,21 @@ def test_memory_does_not_grow_with_the_waiting_runs(main, monkeypatch):
     monkeypatch.setattr("treadle.store.journal.MOST_PENDING", 100)
     monkeypatch.setattr("treadle.store.renaming.PAGE", 50)
     app, peaks = main("""{schedule: note, with: {a: Open}, after: 1h}"""), []
-    for count in 1, 200, 1000:
+    for count, old, new in (200, "Open", "Was"), (1000, "Was", "New"):
         with app.app.database.write(load=False) as unit:
             copies = f"SELECT job + 1 FROM copy WHERE job < {count * 1001}"
             unit.tx.journal.execute(
                 f"WITH RECURSIVE copy(job) AS (SELECT {count * 1000} UNION ALL {copies}) INSERT INTO treadle_start "
                 "(job, run, created, due, dated, workflow, version, arguments, workload) "
                 "SELECT job, job, 0, 0, FALSE, 'note', ?, ?, 0 FROM copy",
-                *(unit.deployment.definition.workflows["note"].version, '{"a":"Open","b":"%s"}' % ("x" * 2000)),
+                *(unit.deployment.definition.workflows["note"].version, json.dumps({"a": old, "b": "x" * 2000})),
             )
-        app.edit("Open", "Was") if count == 200 else app.edit("Was", "Open") if count > 200 else None
-        if count > 1:
-            tracemalloc.start()
-            app.app.data.rename("State", *(("Open", "Was") if count == 200 else ("Was", "Open")))
-            peaks.append(tracemalloc.get_traced_memory()[1])
-            tracemalloc.stop()
+        app.edit(old, new)
+        tracemalloc.start()
+        app.app.data.rename("State", old, new)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert {app.app.run(f"run-{number}").arguments["a"] for number in (200_000, 1_001_000)} == {"New"}
     assert peaks[1] < peaks[0] + 500_000  # the added runs have 2 MB of arguments
 
 

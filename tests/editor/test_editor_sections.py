@@ -186,7 +186,7 @@ def test_data_that_was_kept_earlier_is_shown_and_can_be_deleted(editing):
     tab = editing()
     run(tab, "plan", title="A")
     tab.open("workflows", "plan").do("unset", ("workflows", "plan"))
-    tab.do("unset", (*TASK, "name"))
+    tab.open(*TASK).do("unset", (*TASK, "name"))
     tab.go("/editor/live").do("live")
     assert "Data kept from earlier" in tab.go("/editor/live").text and not tab.find("live")
     tab.do("decide", value=tab.find("decide")["choices"][1])

@@ -174,7 +174,14 @@ workflows:
 
 @pytest.mark.parametrize("is_loaded", [False, True], ids=["at once", "after the app has loaded"])
 @pytest.mark.parametrize(
-    "rename", [("walk", None, "tour"), ("walk", "turn", "lap"), ("State", "Open", "New"), ("Move", "goal", "end")]
+    "rename",
+    [
+        ("walk", None, "tour"),
+        ("walk", "turn", "lap"),
+        ("State", "Open", "New"),
+        ("Move", "goal", "end"),
+        ("Move", None, "Leg"),
+    ],
 )
 def test_a_loop_goes_on_under_a_name_that_a_person_gives(start, rename, is_loaded):
     app, (owner, part, new) = start(WORK), rename
@@ -182,7 +189,7 @@ def test_a_loop_goes_on_under_a_name_that_a_person_gives(start, rename, is_loade
     app.edit(part or owner, new)
     if is_loaded:
         app.app.load()
-    if is_loaded and part is None:
+    if is_loaded and new == "tour":
         app.work("1h")
         assert len(app.runs("held")) == 1
     assert app.app.data.rename(*rename) is None
@@ -190,7 +197,7 @@ def test_a_loop_goes_on_under_a_name_that_a_person_gives(start, rename, is_loade
     assert app.app.job(job).state == "done"
     assert app.eval("search for Task's rank") == [1, 2, 3]
     assert app.eval("search for Task's state") == ["New" if part == "Open" else "Open"] * 3
-    assert app.schedule("walk" if part else new, **{"lap" if part == "turn" else "turn": 1}, move={}) == job
+    assert app.schedule(new if new == "tour" else "walk", **{"lap" if part == "turn" else "turn": 1}, move={}) == job
 
 
 def test_the_command_renames_any_declaration_and_names_a_mistake(treadle):
@@ -203,7 +210,7 @@ def test_the_command_renames_any_declaration_and_names_a_mistake(treadle):
         "walk --to trip": "The app has no `trip`",
         "Stage --option Open --to Done": "The app still has `Open` in `Stage`",
     }.items():
-        assert said in treadle("rename", *words.split(), status=1).err
+        assert said in treadle.refusal("rename", *words.split())
     assert "Renamed `State` to `Stage`" in treadle("rename", "State", "--to", "Stage").out
     assert "Renamed `walk` to `tour`" in treadle("rename", "walk", "--to", "tour").out
     assert "Renamed Stage's `Shut`" in treadle("rename", "Stage", "--option", "Shut", "--to", "Done").out
@@ -225,3 +232,14 @@ def test_a_start_that_commits_during_a_rename_follows_it(start, environ):
         other.commit()
         renamed.result()
     assert [run.workflow for run in app.runs()] == ["tour", "tour"]
+
+
+def test_runs_from_both_sides_of_a_load_follow_a_late_rename(start):
+    app = start(WORK.replace("${move's goal}", "Open"))
+    old = app.run("walk", turn=1, move={"goal": "Open"}).job
+    app.edit("Open", "New")
+    new = app.run("walk", turn=2, move={"goal": "New"}).job
+    app.app.data.rename("State", "Open", "New")
+    app.work("4h")
+    assert [app.app.job(job).state for job in (old, new)] == ["done", "done"]
+    assert app.eval("search for Task's state") == ["New"] * 5

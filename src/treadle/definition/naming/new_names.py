@@ -8,7 +8,8 @@ from treadle.definition.naming.compiled_app import shape_field
 from treadle.definition.read.nodes import AppPath
 from treadle.values.types import ValueType
 
-TYPES, OPTIONS, SHAPES, WORKFLOWS, SERVICES = ("types",), ("options",), ("shapes",), ("workflows",), ("services",)
+TYPES, OPTIONS, SHAPES = ("types",), ("options",), ("shapes",)
+WORKFLOWS, SERVICES, CONSTANTS = ("workflows",), ("services",), ("constants",)
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def declarations(app: Definition) -> dict[AppPath, Collection[str]]:
         SHAPES: schema.shapes,
         WORKFLOWS: app.workflows,
         SERVICES: app.services,
-        ("constants",): app.constants,
+        CONSTANTS: app.constants,
     }
     found |= {(*TYPES, name): each.declared for name, each in schema.types.items()}
     found |= {(*OPTIONS, name): each.options for name, each in schema.options.items()}

@@ -23,6 +23,7 @@ from treadle.definition.model import (
 )
 from treadle.definition.model import Wait as WaitStep
 from treadle.definition.naming.new_names import SERVICES, WORKFLOWS, NewNames
+from treadle.definition.naming.old_names import with_old_names
 from treadle.definition.naming.versions import renamed_version
 from treadle.definition.read.source import digest
 from treadle.engine.deploy.renamed_keys import KeyForm, KeyForms
@@ -68,7 +69,8 @@ class RenamedRuns:
     """It only reads, until `stores_lists` is set."""
 
     def __init__(self, tx: Transaction, before: Definition, after: Definition, names: NewNames) -> None:
-        self._tx, self.before, self._after, self.names = tx, before, after, names
+        self._tx, self._after, self.names = tx, after, names
+        self.before = with_old_names(before, names) if names else before
         self.versions: dict[str, Version] = {}  # those that runs have moved to
         self.stores_lists = False
         self._renamed = cache(self._rename_version)
@@ -181,9 +183,8 @@ class RenamedRuns:
         return _Renamed(digest(source), old, stored.outline["parameters"])
 
     def _parse_type(self, written: str | None) -> ValueType | None:
-        for each in (written, self.names.type(written)) if written else ():  # the app may have been loaded already
-            with suppress(BadValue):
-                return parse_type(each, self.before.schema)
+        with suppress(BadValue):
+            return parse_type(written, self.before.schema) if written else None
         return None
 
     def _copy(self, items: ListView, steps: Translation, entry: int) -> Sequence[Value]:

@@ -35,7 +35,6 @@ def translation(type_: ValueType | None, schema: Schema, names: NewNames) -> Tra
             declared, new = schema.types[each.name].declared.items(), names.within((*TYPES, each.name))
             fields = {name: field.type for name, field in declared if field.type.single.kind is Kind.OPTION}
             fields |= {name: ValueType(Kind.EMPTY) for name in new if name not in fields}
-        fields = {**{old: fields[name] for old, name in new.items() if name in fields}, **fields}  # if loaded already
         changes |= bool(new)
         renamed = {name: (new.get(name, name), place(inner)) for name, inner in fields.items()}
         entries.append((dict(new) if each.kind is Kind.OPTION else {}, renamed))
