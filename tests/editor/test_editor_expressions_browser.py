@@ -98,6 +98,10 @@ def test_a_search_is_built_from_its_rows_and_each_change_can_be_undone(page, not
     expect(note).to_have_value("😀 ${search for Task(name = title)" + rest)
     note.press("Control+z")
     expect(note).to_have_value("😀 ${search for Task(rank = rank, name = title)" + rest)
+    click_piece(note, "Task")
+    in_panel(page, "Value of constraint 2")
+    pick(page, "empty")
+    expect(note).to_have_value("😀 ${search for Task(rank = rank, name = empty)" + rest)
 
 
 def test_what_is_typed_is_the_value(server, page, note):

@@ -142,7 +142,7 @@
     quotedAt = "quoting" in change ? fromEnd(field) : null;
     // Enter must leave new dynamic data even before the server has marked it.
     if (change.insert?.startsWith("${")) paint(field, [...painted.get(field).marks, [+change.start, +change.start + [...change.insert].length, "dynamic"]]);
-    ask(field);
+    ask(field, { moved: change.moved ?? "" });
   }
 
   function rewriteSearch(field, remove) {
