@@ -138,6 +138,17 @@ def test_starts_shapes_and_long_lists_follow_two_renames_in_a_row(main):
     assert sorted(notes(app)) == ["closed open", *["open closed"] * 20, *["open open"] * 40]
 
 
+def test_the_fields_inside_a_result_follow(main):
+    more = """  pair:\n    steps: [{return: {both: {x: "${State.Open}", y: "${State.Closed}"}}}]\n"""
+    say = """{use: note, with: {a: "${it's both's y}", b: "${it's both's x}"}}"""
+    app = main("{use: pair, as: it}", WAIT, say, more=more)
+    app.run("main")
+    both = ("workflows", "pair", "steps", 0, "return", "both")
+    go_live(app, [*swaps((both, "x", "y")), (both, "two sides"), (both[:2], "couple")])
+    app.work("1h")
+    assert notes(app) == ["closed open"]
+
+
 def test_a_failed_run_that_has_begun_can_be_retried(main):
     app = main("{let: State.Open, as: it}", WAIT, """{use: note, with: {a: "${it}"}}""")
     app.edit("broken: nothing", "broken: 'yes'")

@@ -73,8 +73,8 @@ def test_a_loop_goes_on_through_a_change_of_its_type(server):
         wait_until(lambda: app.status().alive == 2)
     change_the_data(tab)
     other = open_tab(server).go("/editor/live")
-    assert "1 run of count will be held unless upgraded" in tab.go("/editor/live").text
-    assert tab.do("live", upgrade="yes") == 200 and "Upgraded 1 waiting run" in tab.text
+    assert "No waiting run is affected" in tab.go("/editor/live").text
+    assert tab.do("live") == 200 and "Your changes are live" in tab.text
     assert other.do("live") == 200 and other.text == tab.text
     wait_until(lambda: "Loaded the changed app" in server.log)
     server.process.kill()  # the other worker, which began with the old files, carries on alone

@@ -104,18 +104,16 @@ def test_runs_that_were_waiting_can_go_on_after_their_parameter_s_type_is_rename
     app.write(APP.replace("Task", "Card"))
     app.app.data.rename("Task", None, "Card")
     app.work()
-    app.app.retry([job])
-    app.work()
     assert (only(app.runs(job=job)).error, app.eval("search for Card's rank")) == (None, [0, 2, None])
 
 
-def test_a_begun_run_that_a_rename_strands_is_not_told_that_a_retry_will_move_it(app):
+def test_a_begun_run_can_be_retried_after_a_rename(app):
     job = app.run("mail").job
     app.write(APP.replace("title:", "name:").replace("count > 0", "count > 9"))
     app.app.data.rename("Task", "title", "name")
     app.app.retry([job])
     app.work()
-    assert "Retry the run to move it" not in (only(app.runs(job=job)).error or "")
+    assert app.app.job(job).state == "done"
 
 
 @pytest.mark.parametrize(
