@@ -128,7 +128,7 @@ class _File:
 
     def compose(self) -> yaml.Node | None:
         reader = YAML(typ="base", pure=True)
-        reader.max_depth, reader.Composer = MAX_NESTING, _Composer
+        reader.max_depth, reader.Composer = MAX_NESTING, _Composer if self.aliases else Composer
         try:
             with warnings.catch_warnings(action="ignore", category=YAMLWarning):
                 composed: yaml.Node | None = reader.compose(self.text)

@@ -77,7 +77,7 @@ class Scalar:
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
         if not isinstance(node.content, str) or not node.content.strip():
             return _refuse(node, f"`{name}` needs one value, such as `{self.example}`.", problems)
-        return replace(node, content=node.content.strip())
+        return node.stripped()
 
     def schema(self) -> JsonSchema:
         return {"type": _SCALARS, "examples": [self.example]}
@@ -108,7 +108,7 @@ class BareExpression:
             return _refuse(node, f"`{name}` needs an expression after it.", problems)
         if trap := swallowed_expression(node):
             return _refuse(node, trap, problems)
-        return replace(node, content=node.content.strip())
+        return node.stripped()
 
     def schema(self) -> JsonSchema:
         return {"type": [*_SCALARS, "array"]}
@@ -127,7 +127,7 @@ class AnyValue:
             return Names(self).conform(node, name, problems)
         if node.content is not None and (trap := swallowed_value(node)):
             return _refuse(node, trap, problems)
-        return replace(node, untyped=self.untyped)
+        return node if node.untyped == self.untyped else replace(node, untyped=self.untyped)
 
     def schema(self) -> JsonSchema:
         return {}

@@ -15,6 +15,8 @@ from treadle.errors import TreadleError
 
 AppPath: TypeAlias = tuple[str | int, ...]  # keys and list indexes, from the top of a file
 
+_NOT_MAPS = (str, tuple)
+
 
 class AlreadyReported(Exception):
     """This part depends on a mistake that has been reported, so there is nothing new to say about it."""
@@ -62,7 +64,8 @@ class Node:
 
     @property
     def entries(self) -> Mapping[str, Node]:
-        return self.content if isinstance(self.content, Mapping) else {}
+        content = self.content  # a test for Mapping would be several times slower
+        return {} if content is None or isinstance(content, _NOT_MAPS) else content
 
     def __contains__(self, key: str) -> bool:
         return key in self.entries
@@ -82,6 +85,11 @@ class Node:
     def listed(self, key: str) -> tuple[Node, ...]:
         """Returns the items of the list under a key, if any."""
         return self[key].items if key in self else ()
+
+    def stripped(self) -> Node:
+        """Returns a scalar without the spaces around it."""
+        text = self.text.strip()
+        return self if text == self.content else replace(self, content=text)
 
     def refused(self) -> Node:
         names = {*self.lost, *self.entries}
