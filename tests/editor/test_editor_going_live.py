@@ -101,6 +101,17 @@ def test_pages_load_and_edits_are_refused_while_it_goes_live(tab, held):
     assert other.do("set", step(1, "only_when"), "rank > 5") == 200
 
 
+@pytest.mark.parametrize("database", ["postgres"])
+def test_a_page_of_things_whose_table_is_being_changed_says_so(tab, held):
+    with held() as reached:
+        tab.go("/editor/live").post("/editor/live")
+        assert reached.acquire(timeout=PATIENCE)
+        assert "is changing what this reads" in tab.client.get("/data/Task").text
+        preview = tab.post("/editor/preview", step(0, "only_when"), text="search for Task:count > 0")
+        assert "is changing what this reads" in preview.text
+    tab.go("/editor/live").until_live()
+
+
 def test_a_late_failure_is_shown_and_leaves_the_draft(tab, held):
     with held("The disk is full.") as reached:
         tab.go("/editor/live").post("/editor/live")

@@ -29,7 +29,7 @@ from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker.pruning import Retention, keep_setting
 from treadle.engine.worker.worker import Worker
 from treadle.outside import Caller, Environment
-from treadle.store import Store, Transaction
+from treadle.store import Busy, Conflict, Store, Transaction
 from treadle.store.backends.address import Address, backend_for, parse_address
 from treadle.store.backends.base import Connection, NewStart, Row
 from treadle.store.backends.hosts import Host
@@ -233,8 +233,11 @@ class Database:
     @contextmanager
     def view(self, kind: type[AnyView]) -> Iterator[AnyView]:
         """Yields a read-only `View`, or a subclass with more queries."""
-        with self.read() as unit:
-            yield kind(unit)
+        try:
+            with self.read() as unit:
+                yield kind(unit)
+        except Conflict as conflict:  # on PostgreSQL, a table cannot be read while its columns change
+            raise Busy("A deploy or another transaction is changing what this reads. Try again later.") from conflict
 
     def usable(self) -> Definition:
         """Returns the app that would be current after `load`, and raises as that would."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from starlette.responses import Response
 
-from treadle.app.model import Page
+from treadle.app.model import Page, StoreError
 from treadle.definition.model import Definition
 from treadle.errors import TreadleError
 from treadle.values.types import CREATED, ID, USER, ThingType, Value
@@ -51,6 +51,8 @@ def browse(context: RequestContext) -> Response:
                 count = len(page.items)
         except BadCondition as error:
             context.problems[f"row-{error.row}"] = str(error)
+        except StoreError:  # which has ended the transaction
+            raise
         except TreadleError as error:
             problem = str(error)
         asked = [name for name in (sort, *(row[0] for row in wanted.rows)) if name in fields and name != ID]
