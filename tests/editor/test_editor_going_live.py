@@ -167,3 +167,14 @@ def test_it_outlasts_a_time_out_and_a_reload_and_what_is_typed_meanwhile_is_save
         )
         expect(page.locator("#standing")).not_to_contain_text("Going live")
         make_live(other)
+
+
+def test_a_value_is_shown_and_a_draft_is_tried_through_the_proxy(browser, server, monkeypatch):
+    with signed_in_page(browser, server, monkeypatch) as page:
+        field(open_first_step(page), "note").fill("${rank + 41}")
+        field(page, "Only when").fill("rank > 0")
+        expect(page.locator(".preview")).to_contain_text("with the default of rank")
+        click(page, "Try it", "link")
+        page.locator("#trial-form [name='value:title']").fill("Plan")
+        click(page, "Try it")
+        expect(page.locator("#outcome")).to_contain_text("42")
