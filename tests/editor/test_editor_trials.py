@@ -355,6 +355,15 @@ def test_a_run_whose_version_no_longer_fits_the_app_can_still_be_tried(tab):
     assert "The rank 1 is too low." in page.follow("Try with its arguments").press("Try it").text
 
 
+def test_a_past_runs_arguments_follow_the_drafts_renames(tab):
+    run = tab.app.schedule("count", {"total": 7, "current": 6}).run
+    with Draft(tab.app.folder, Checker(tab.app)).edit("Rename") as edit:
+        edit.rename(("workflows", "count", "parameters", "total"), "last")
+        edit.rename(("workflows", "count"), "tally")
+        edit.rename(("workflows", "tally", "parameters", "current"), "total")
+    assert "last 7 total 6" in open_page(tab.client, f"/editor/try/tally?run={run}").press("Try it").text
+
+
 FUNCTIONS = """\
 from treadle import App, Flow
 
