@@ -289,7 +289,8 @@ class PostgresConnection(Connection):
         """Runs the statements that end a run. It goes round psycopg, which takes long over their many results."""
         if self._pipeline.waiting:
             self._send_pipeline()
-        statements = f"{script}; {self._renewal.renew()}; {self._waits.statement}"
+        # The renewal is last: after an error behind it, a rollback to the savepoint would keep the run's writes.
+        statements = f"{script}; {self._waits.statement}; {self._renewal.renew()}"
         try:
             if (result := self.raw.pgconn.exec_(statements.encode())).status == ExecStatus.FATAL_ERROR:
                 raise psycopg.errors.error_from_result(result)
