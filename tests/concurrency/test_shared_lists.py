@@ -321,6 +321,25 @@ def test_an_idle_worker_queues_for_a_shared_list(pair):
     assert sorted(pair.leased()) == [1, PART, PART]
 
 
+@pytest.mark.parametrize("has_queued", [False, True], ids=["claims", "has queued for the list"])
+@pytest.mark.parametrize("options", [{}, {"key": "a"}, {"priority": 5}], ids=["start", "job", "priority"])
+def test_a_shared_list_is_not_kept_locked_during_another_jobs_run(pair, options, has_queued):
+    def try_the_lock():
+        with pair.app.database.pool.borrow(write=True) as (store, _), store.write(mode=Mode.SHORT) as tx:
+            is_free.append(bool(tx.jobs.claim_among({number_in(pair.job, "job")})))
+
+    third, is_free = pair.h.new_worker(), []
+    if has_queued:
+        with locked(pair.h, pair.job):
+            third.step()
+    others = [pair.app.schedule("other", **options).job, pair.app.schedule("other", key="b").job]
+    pair.first.step()  # after which it is the other jobs' turn
+    fault_points.after_run.append(try_the_lock)
+    while any(pair.app.job(other).state != "done" for other in others):
+        third.step()
+    assert is_free and all(is_free)
+
+
 def test_an_idle_worker_does_not_queue_again_for_a_list_that_stays_locked(pair):
     third = pair.h.new_worker()
     with locked(pair.h, pair.job):

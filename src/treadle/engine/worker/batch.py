@@ -107,6 +107,7 @@ class Batch:
         self.alert: tuple[Alert, Call] | None = None
         self.isolated: Isolated | None = None
         self.part: Leased | None = None  # for the next batch to perform
+        self.joining: int | None = None  # the root of a shared list, for the next batch to wait for
         self.runs = 0
         self.did_something = False
         self.has_outcomes = False
@@ -261,8 +262,11 @@ class Batch:
         """Returns the roots and the starts whose turn it is, in order."""
         tx, lane = self._tx, self._visit.lane
         may_be_due = self._had_due_root or self._unit.has_due_root
-        roots = tx.jobs.claim_in(lane, tx.millis, self._root, most) if may_be_due else {}
-        return _merge(roots, tx.starts.claim(lane, self._root, most) if self._had_start else [], most)
+        starts = tx.starts.claim(lane, self._root, most) if self._had_start else []
+        # A shared list is claimed only alone, or its workers would wait for whatever is before it in the line.
+        skip_shared = tx.workers.count > 1 and self._root is None and (most > 1 or bool(starts))
+        roots = tx.jobs.claim_in(lane, tx.millis, self._root, most, skip_shared=skip_shared) if may_be_due else {}
+        return _merge(roots, starts, most)
 
     def perform_isolated(self, isolated: Isolated) -> None:
         run = self._tx.queue.find(isolated.lease.run)

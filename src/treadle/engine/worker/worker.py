@@ -89,7 +89,6 @@ class Worker:
         self._isolated: Isolated | None = None
         self._part: Leased | None = None  # of a list, which it performs next
         self._joining: int | None = None  # the root of a shared list, whose lock its next batch waits for
-        self._has_waited = False  # for such a lock, in its last batch
         self._answered: list[Lease] = []  # of the runs that go on first, since their calls have been answered
         self._only_calls = False  # the last runs were single calls, so the next may share a commit with outcomes
         self._jobs_first: set[str] = set()  # as the last batch left it
@@ -163,13 +162,12 @@ class Worker:
         batch = self._record(with_work=self._only_calls and not must_go_first)
         if self._part:
             batch = self._perform_part(self._part)
+        elif self._joining is not None:
+            batch = self._join(self._joining)
         elif batch is None:
-            joining, self._joining, self._has_waited = self._joining, None, self._joining is not None
-            if joining is not None:
-                self._store.wait_for_job(joining)
             batch = self._bisection.commit(lambda: self._commit(self._work))
             self._answered = batch.answered
-        self._isolated, self._part = batch.isolated, batch.part
+        self._isolated, self._part, self._joining = batch.isolated, batch.part, batch.joining
         if batch.isolated:
             self._poison.count(batch.isolated.job)
         self._woken_for_nothing = (self._changed or self._woken_for_nothing) and not batch.did_something
@@ -198,6 +196,12 @@ class Worker:
         self.is_idle &= not self.retention.is_under_way
         return self.retention.is_under_way
 
+    def _join(self, root: int) -> Batch:
+        """Waits for a shared list's lock, and serves only that job: its workers would wait for any other run."""
+        self._joining = None
+        self._store.wait_for_job(root)
+        return self._bisection.commit(lambda: self._commit(partial(self._work, may_join=False), root=root))
+
     def _perform_part(self, leased: Leased) -> Batch:
         def work(unit: UnitOfWork, limiters: Limiters, batch: Batch) -> None:
             may_go_on = not (self._answered or self._calls.open or self._stops)
@@ -224,6 +228,7 @@ class Worker:
         ended: Sequence[Ended] = (),
         *,
         may_put_off: bool = True,
+        root: int | None = None,
     ) -> Batch:
         """Commits a batch that does `work`, and starts its calls. It must have recorded the `ended` calls."""
         calls, last = self._calls, list[tuple[Lease, object]]()
@@ -247,7 +252,7 @@ class Worker:
                 self._sharing,
                 self._precedence,
                 Pace(unit.tx, calls.timer),
-                self._root,
+                root or self._root,
                 self.queues,
             )
             batch.jobs_first = set(self._jobs_first)
@@ -270,7 +275,9 @@ class Worker:
             calls.start(*batch.alert)
         return batch
 
-    def _work(self, unit: UnitOfWork, limiters: Limiters, batch: Batch, ended: Sequence[Ended] = ()) -> None:
+    def _work(
+        self, unit: UnitOfWork, limiters: Limiters, batch: Batch, ended: Sequence[Ended] = (), *, may_join: bool = True
+    ) -> None:
         """Records outcomes and does the work that is due. Then it notes when there may be more."""
         tx, calls, isolating = unit.tx, self._calls, self._poison.is_isolating(unit.tx)
         agenda = ask_agenda(tx.journal, self._root, self.queues, tx.limiters)
@@ -306,9 +313,9 @@ class Worker:
         if batch.isolated or self._must_correct_times:
             self.wake = 0
         elif is_due and not (batch.did_something or self._isolated or batch.alert):
-            if not (self._has_waited or is_calling):
-                self._joining = sharing.root_to_join(tx, self._root, self.queues)
-            self.wake = tx.millis + LOOK_AGAIN if self._joining is None else 0
+            if may_join and not is_calling:
+                batch.joining = sharing.root_to_join(tx, self._root, self.queues)
+            self.wake = tx.millis + LOOK_AGAIN if batch.joining is None else 0
         if batch.runs or not batch.only_calls:
             self._only_calls = batch.only_calls
 

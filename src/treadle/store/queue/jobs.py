@@ -5,7 +5,7 @@ from typing import Any
 
 from treadle.definition.lanes import DEFAULT_LANE
 from treadle.store.backends.base import Row
-from treadle.store.backends.dialect import Fixed, listed
+from treadle.store.backends.dialect import Dialect, Fixed, listed
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
 from treadle.store.queue.lanes import IN_LINE, TURNS, walk
@@ -60,6 +60,11 @@ def cells(job: Job) -> dict[str, Any]:
 
 def _calls_of(root: int) -> str:
     return f"calls of job {root}"
+
+
+def in_parts(dialect: Dialect) -> str:
+    """Returns the condition for the runs in workers' parts. It names the workers, so that it needs no statistics."""
+    return f"worker {dialect.among.format('SELECT id FROM treadle_worker')} AND state = 'waiting'"
 
 
 class Jobs:
@@ -174,24 +179,25 @@ class Jobs:
         sql = f"SELECT coalesce(sum(workload), 0) FROM {self._journal.source(TABLE)} WHERE parent IS NULL"
         return float(self._journal.value(sql))
 
-    def claim(self, now: int, root: int | None, limit: int) -> list[Job]:
-        """Locks and returns the roots whose turn it is, and that no other worker has. After its turn each is last."""
-        where, values = ("AND id = ?", [root]) if root is not None else ("", [])
-        if avoid := self._journal.locks.avoid:
-            where += f" AND id NOT IN ({', '.join(map(str, avoid))})"
+    def claim(self, now: int, root: int | None, limit: int, *, skip_shared: bool = False) -> list[Job]:
+        """Locks and returns the roots whose turn it is, and that no other worker has. After its turn each is last.
+
+        `skip_shared` passes over those of which a worker has a part.
+        """
+        where, values = self._claimable(root, skip_shared)
         order = f"ORDER BY root_wake, root_turns, id LIMIT {limit} {self._journal.dialect.skip_locked}"
         rows = self._journal.query(Fixed(f"{SELECT} {TABLE} WHERE root_wake <= ? {where} {order}"), now, *values)
         roots = [self.record(row) for row in rows]
         self._journal.locks.claimed([job.id for job in roots])
         return roots
 
-    def claim_in(self, lane: str, now: int, root: int | None, limit: int) -> dict[Job, int]:
+    def claim_in(
+        self, lane: str, now: int, root: int | None, limit: int, *, skip_shared: bool = False
+    ) -> dict[Job, int]:
         """Does as `claim` in any lane. Returns with each root the time from which it has waited there."""
         if not lane:
-            return {job: job.root_wake or 0 for job in self.claim(now, root, limit)}
-        where, values = ("AND id = ?", [root]) if root is not None else ("", [])
-        if avoid := self._journal.locks.avoid:
-            where += f" AND id NOT IN ({', '.join(map(str, avoid))})"
+            return {job: job.root_wake or 0 for job in self.claim(now, root, limit, skip_shared=skip_shared)}
+        where, values = self._claimable(root, skip_shared)
         line = (
             f"SELECT id AS job, root_wake AS since, root_turns AS turn FROM {TURNS} WHERE lane = ? AND root_wake <= ?"
         )
@@ -201,6 +207,16 @@ class Jobs:
         roots = {self.record(row[1:]): row[0] for row in self._journal.query(sql, lane, now, *values)}
         self._journal.locks.claimed([job.id for job in roots])
         return roots
+
+    def _claimable(self, root: int | None, skip_shared: bool) -> tuple[str, list[int]]:
+        """Returns a claim's further conditions on `id`, and their values."""
+        where, values = ("AND id = ?", [root]) if root is not None else ("", [])
+        if avoid := self._journal.locks.avoid:
+            where += f" AND id NOT IN ({', '.join(map(str, avoid))})"
+        if skip_shared:
+            dialect = self._journal.dialect
+            where += f" AND NOT id {dialect.among.format(f'SELECT root FROM treadle_queue WHERE {in_parts(dialect)}')}"
+        return where, values
 
     def place_in(self, lane: str, job: Job, wake: int | None, root_wake: int | None) -> None:
         """Stores a job's places in line, in another lane than the default one."""

@@ -12,7 +12,7 @@ from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.codec import Codec
 from treadle.store.journal import Journal
 from treadle.store.page_size import batch_lengths
-from treadle.store.queue.jobs import WITHIN, within
+from treadle.store.queue.jobs import WITHIN, in_parts, within
 from treadle.store.queue.lanes import ranges
 from treadle.store.queue.signals import WAITS
 from treadle.store.records import NEVER, Checkpoint, FanOut, Run, short_key
@@ -232,7 +232,7 @@ class Queue:
     def shared_roots(self, now: int, queues: Queues) -> list[int]:
         """Returns the roots of the lists that have both a leased part and free runs that are due. It locks nothing."""
         free = f"SELECT 1 FROM {TABLE} WHERE job = part.job AND lane = part.lane AND {_FREE} AND wake <= ?"
-        leased = f"worker IS NOT NULL AND state = 'waiting' AND ({' OR '.join(ranges(queues))})"
+        leased = f"{in_parts(self._journal.dialect)} AND ({' OR '.join(ranges(queues))})"
         sql = f"SELECT DISTINCT root FROM {TABLE} AS part WHERE {leased} AND ({free} LIMIT 1) IS NOT NULL"
         return self._journal.column(Fixed(sql), now)
 
