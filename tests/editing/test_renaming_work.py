@@ -1,5 +1,6 @@
 """Work that is under way goes on through a rename, and means what it did. Most tests swap names."""
 
+import io
 import json
 import tracemalloc
 from datetime import timedelta
@@ -8,6 +9,9 @@ import pytest
 from support.processes import Site, wait_until
 from support.progress import notes, only
 
+from treadle.app import deploying
+from treadle.app.backups import back_up, restore
+from treadle.app.past_runs import PastRunView
 from treadle.editing.drafts.draft import Draft
 from treadle.editing.drafts.going_live import describe, make_live
 
@@ -332,6 +336,84 @@ def test_memory_does_not_grow_with_the_waiting_runs(main, monkeypatch):
         tracemalloc.stop()
     assert {app.app.run(f"run-{number}").arguments["a"] for number in (200_000, 1_001_000)} == {"New"}
     assert peaks[1] < peaks[0] + 500_000  # the added runs have 2 MB of arguments
+
+
+TASK = "{create: Task, set: {title: Bolt, remark: old, state: Open}}"
+SAY_TASK = """{create: Note, set: {text: "${search for Task's title} ${search for Task's state's means}"}}"""
+
+
+def test_earlier_files_and_later_ones_each_get_their_own_names(main):
+    app = main(TASK, "{schedule: note, with: {a: Open}, after: 1h}", WAIT, SAY_TASK, keys=["once_per: State.Open"])
+    job, texts = app.run("main").job, [(app.folder / "app.yaml").read_text()]
+    swap_all(app)
+    texts.append((app.folder / "app.yaml").read_text())
+    for text, name in zip([*texts, texts[0]], ["main", "note", "main"], strict=True):
+        app.write(text)
+        assert deploying.deploy(app.app.database).held == ()
+        assert app.schedule(name) == job
+    app.work("1h")
+    assert sorted(notes(app)) == ["Bolt open", "open closed"]
+
+
+@pytest.mark.parametrize("is_swapped", [False, True], ids=["from before", "from after"])
+def test_a_restored_backup_follows_the_files(main, is_swapped):
+    app = main(TASK, "{schedule: note, with: {a: Open}, after: 1h}", WAIT, SAY_TASK)
+    app.run("main")
+    text, before, after = (app.folder / "app.yaml").read_text(), io.BytesIO(), io.BytesIO()
+    back_up(app.app.database, before)
+    swap_all(app)
+    back_up(app.app.database, after)
+    if is_swapped:
+        app.write(text)
+        app.app.load()
+    app.close()
+    app.edit("", "")
+    restore(app.app.database, io.BytesIO((after if is_swapped else before).getvalue()), "it", replace=True, resume=True)
+    app.edit("", "")
+    app.work("1h", app.new_worker())
+    assert sorted(notes(app)) == ["Bolt open", "open closed"]
+
+
+def test_a_process_with_the_old_names_starts_what_it_meant(main):
+    app = main(WAIT)
+    old = app.app
+    app.edit("", "")
+    swap_all(app)
+    old.cancel([old.schedule("main").job])  # it has now seen the current app
+    old.schedule("note", {"a": "Open"})
+    old.schedule("note", {"b": "Open"}, for_each=("a", ("Closed",)))
+    app.work()
+    assert sorted(notes(app)) == ["closed open", "open closed"]
+
+
+def test_a_start_whose_workflow_reads_the_same_follows_a_swap_too(main):
+    app = main("""{create: Note, set: {text: "${a's means}"}}""", keys=["parameters: {a: State}"])
+    old = app.app
+    app.edit("", "")
+    go_live(app, swaps(SWAPS[1]))
+    for _ in range(2):
+        old.schedule("main", {"a": "Open"})
+    app.work()
+    assert notes(app) == ["open", "open"]
+
+
+@pytest.mark.parametrize("is_live", [False, True], ids=["in the draft", "live"])
+def test_a_past_run_has_the_new_names(main, is_live):
+    app = main(ASK, keys=["parameters: {a: State, b: Move}"])
+    app.run("main", a="Open", b=MOVE)
+    renames = [*swaps(SWAPS[2], (("workflows", "main", "parameters"), "a", "b")), (("options", "State", "Open"), "New")]
+    draft = Draft(app.folder)
+    with draft.edit("Rename") as edit:
+        for path, new in [*renames, (("workflows", "main"), "ask")]:
+            edit.rename(path, new)
+    if is_live:
+        make_live(draft, app.app)
+    with app.app.database.view(PastRunView) as view:
+        past = view.past_run(only(app.runs()).run, draft.state().pending)
+    move = {"to": "New", "from": "Closed"}
+    assert (past.workflow, past.arguments["b"], str(past.types["b"])) == ("ask", "New", "State")
+    for each in past.arguments["a"], past.results["#1"][1]["move"]:
+        assert {name: each[name] for name in move} == move
 
 
 SENDING = """

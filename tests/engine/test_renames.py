@@ -5,11 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
-from support.processes import wait_until
+import sqlalchemy as sa
+from support.processes import PATIENCE, wait_until
 
 from treadle.app import deploying
+from treadle.app.model import StartRequest
 from treadle.app.simulation import Simulation
 from treadle.errors import TreadleError
+from treadle.python.connections import connection_of
 
 APP = """
 options:
@@ -109,7 +112,7 @@ def test_a_person_says_that_it_is_new(app, caplog, way):
     assert app.run("seed").state == "done"
 
 
-def test_an_earlier_app_comes_back_unless_its_data_has_moved(app):
+def test_an_earlier_app_comes_back_with_its_names(app):
     app.write(edited(spare="extra").replace("note: old", "note: old, extra: new"))
     app.run("seed")
     app.write(APP)
@@ -117,7 +120,29 @@ def test_an_earlier_app_comes_back_unless_its_data_has_moved(app):
     app.write(edited(title="name"))
     app.app.data.rename("Task", "title", "name")
     app.write(APP)
-    with pytest.raises(TreadleError, match="--field name --to title"):
+    with pytest.raises(TreadleError, match="Run `treadle deploy` first"):
+        app.eval("search for Task's title")
+    app.app.load()
+    assert app.eval("search for Task's title") == ["Bolt", "Bolt"]
+
+
+def test_a_person_may_give_the_way_back(app):
+    app.write(edited(title="name"))
+    app.app.data.rename("Task", "title", "name")
+    app.write(APP)
+    assert app.app.data.rename("Task", "name", "title") is None
+    assert app.eval("search for Task's title") == ["Bolt"]
+
+
+def test_an_earlier_app_does_not_load_over_data_that_has_its_name_now(app):
+    app.write(edited(title="name"))
+    app.app.data.rename("Task", "title", "name")
+    app.write(
+        edited(title="name").replace("spare: text", "spare: text, title: text").replace("old,", "old, title: Dr,")
+    )
+    app.run("seed")
+    app.write(APP)
+    with pytest.raises(TreadleError, match="Task's `title` has since been given to other data"):
         app.app.load()
 
 
@@ -211,27 +236,47 @@ def test_the_command_renames_any_declaration_and_names_a_mistake(treadle):
         "Stage --option Open --to Done": "The app still has `Open` in `Stage`",
     }.items():
         assert said in treadle.refusal("rename", *words.split())
-    assert "Renamed `State` to `Stage`" in treadle("rename", "State", "--to", "Stage").out
-    assert "Renamed `walk` to `tour`" in treadle("rename", "walk", "--to", "tour").out
+    assert "`treadle rename walk --to tour`" in treadle("rename", "State", "--to", "Stage").out
+    assert "`treadle rename Stage --option Shut --to Done`" in treadle("rename", "walk", "--to", "tour").out
     assert "Renamed Stage's `Shut`" in treadle("rename", "Stage", "--option", "Shut", "--to", "Done").out
 
 
 @pytest.mark.parametrize("database", ["postgres"])
-def test_a_start_that_commits_during_a_rename_follows_it(start, environ):
-    app = start(WORK)
-    app.schedule("walk", turn=9, move={})
-    app.edit("walk", "tour")
-    with psycopg.connect(environ["TREADLE_DATABASE_URL"]) as other, ThreadPoolExecutor() as threads:
-        other.execute(
-            "INSERT INTO treadle_start (job, run, created, due, dated, workflow, version, arguments, workload) "
-            "SELECT 900, 900, 0, 0, FALSE, workflow, version, arguments, 0 FROM treadle_queue"
-        )
+def test_a_rename_waits_for_an_open_start_and_holds_up_nobody_meanwhile(start, environ):
+    app = start(WORK.replace("    once_per: turn\n", ""))
+    old, url = app.app, environ["TREADLE_DATABASE_URL"]
+    host = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool)
+
+    def walk(connection=None, **options):
+        old.start(StartRequest("walk", {"turn": 9.0, "move": {}}, **options), None, connection_of(connection))
+
+    with ThreadPoolExecutor() as threads, psycopg.connect(url, autocommit=True) as watcher, host.connect() as request:
+        walk(request)
+        app.edit("turn <= 3", "turn <= 4")
+        threads.submit(app.app.load).result(PATIENCE)  # a deploy without renames does not wait
+        app.edit("walk", "tour")
         renamed = threads.submit(app.app.data.rename, "walk", None, "tour")
-        waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = CAST('treadle_start' AS regclass)"
-        wait_until(lambda: renamed.done() or other.execute(waiting).fetchone())
-        other.commit()
+        waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
+        wait_until(lambda: watcher.execute(waiting).fetchone())
+        threads.submit(walk).result(PATIENCE)
+        walk(request, key="a key")
+        assert not renamed.done()
+        request.commit()
         renamed.result()
-    assert [run.workflow for run in app.runs()] == ["tour", "tour"]
+    walk()
+    assert [run.workflow for run in app.runs()] == ["tour"] * 4
+
+
+def test_the_renames_of_one_edit_are_made_together(start):
+    app = start(WORK.replace("once_per: turn", "once_per: move's goal").replace("turn <= 3", "turn <= 1"))
+    job = app.run("walk", turn=1, move={"goal": "Open"}).job
+    app.write(
+        (app.folder / "app.yaml").read_text().replace("walk", "tour").replace("Open", "New").replace("turn", "lap")
+    )
+    assert "rename State --option Open --to New" in app.app.data.rename("tour", "turn", "lap")
+    assert "rename walk --to tour" in app.app.data.rename("State", "Open", "New")
+    assert app.app.data.rename("walk", None, "tour") is None
+    assert app.schedule("tour", lap=1, move={"goal": "New"}) == job
 
 
 def test_runs_from_both_sides_of_a_load_follow_a_late_rename(start):

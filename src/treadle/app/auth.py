@@ -13,6 +13,7 @@ from treadle.definition.model import Definition
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import TreadleError, suggest
 from treadle.store import Transaction
+from treadle.store.auth.key_scopes import KeyScopes
 from treadle.store.auth.sessions import LINK, SESSION, SessionTable
 from treadle.store.auth.tokens import Site, Sites, Token, TokenLimits, Tokens
 from treadle.store.records import Job
@@ -35,6 +36,9 @@ class AuthView(View):
 
     def tokens(self) -> list[Token]:
         return Tokens(self._unit.tx).all()
+
+    def key_scopes(self) -> dict[str, str]:
+        return KeyScopes(self._unit.tx).all()
 
     def is_link(self, secret: str) -> bool:
         return SessionTable(self._unit.tx).is_open(digest_of(secret), LINK)

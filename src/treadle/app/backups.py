@@ -4,7 +4,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from treadle.app.database import Database
 from treadle.engine.admin.reports import Report
@@ -44,6 +44,7 @@ class _Kept:
     revocations: Revocations
     deploys: list[Deploy]
     last_deploy: Deploy | None
+    renamed: dict[str, list[list[Any]]]
     keep_history: str | None
     grants: list[Row]  # a refresh token in the backup may have been spent since
 
@@ -83,14 +84,21 @@ def restore(
                 f"{database.place} is in use by a worker ({', '.join(workers)}). Stop every worker and server first."
             )
         deploys = Deploys(tx)
-        kept = _Kept(read_revocations(tx), deploys.all(), deploys.last(), Pruner(tx).keep(), GrantTable(tx).all())
+        kept = _Kept(
+            read_revocations(tx),
+            deploys.all(),
+            deploys.last(),
+            deploys.renamed(),
+            Pruner(tx).keep(),
+            GrantTable(tx).all(),
+        )
 
     in_doubt = 0
     with database.restoring(file.header, file.pages(), check) as unit:
         tx = unit.tx
         tx.state.paused, tx.state.restored = not resume, None if resume else file.header.taken
         revoked = keep_revocations(tx, kept.revocations, file.header.revision, replaces_data=replace)
-        keep_deploys(tx, kept.deploys, kept.last_deploy)
+        keep_deploys(tx, kept.deploys, kept.last_deploy, kept.renamed)
         GrantTable(tx).keep_newer(kept.grants)
         if kept.keep_history:
             Pruner(tx).set_keep(kept.keep_history)

@@ -128,7 +128,7 @@ class AppData:
         """Returns what else the app needs, if it cannot load yet. The rename is then made when it does."""
         rename = Rename(type_name, field, new)
         try:
-            self._database.change_app(partial(apply.rename, given=rename), force=force)
+            self._database.change_app(partial(apply.rename, given=rename), force=force, has_renames=True)
         except apply.Unsettled as problem:
             with self._database.write(load=False) as unit:
                 Deploys(unit.tx).note_rename(rename)

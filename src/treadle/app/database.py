@@ -20,8 +20,10 @@ from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin.log_events import BulkUnitOfWork, LoggingUnitOfWork, foreground_log
 from treadle.engine.deploy import loading
 from treadle.engine.deploy.apply import Unsettled, deploy
+from treadle.engine.deploy.earlier_apps import renamed_since, renames_since
 from treadle.engine.deploy.held_runs import release_runs
 from treadle.engine.deploy.loading import Decision
+from treadle.engine.deploy.renamed_runs import RenamedRuns
 from treadle.engine.deploy.renames import renaming_unclear
 from treadle.engine.deploy.rollback import Rollback
 from treadle.engine.state.deployment import Deployment
@@ -31,12 +33,12 @@ from treadle.engine.worker.worker import Worker
 from treadle.outside import Caller, Environment
 from treadle.store import Busy, Conflict, Store, Transaction
 from treadle.store.backends.address import Address, backend_for, parse_address
-from treadle.store.backends.base import Connection, NewStart, Row
+from treadle.store.backends.base import Connection, Mode, NewStart, Row
 from treadle.store.backends.hosts import Host
 from treadle.store.backends.standby import waiting_for_promotion
 from treadle.store.backup.snapshot import Header, TableRows
 from treadle.store.joining import Joiner
-from treadle.store.store import WRITE_WAIT, waiting_for_reserved
+from treadle.store.store import WRITE_WAIT, waiting_for_reserved, waiting_for_starts
 from treadle.store.transaction import Clock
 from treadle.values.types import Value
 
@@ -75,6 +77,7 @@ class Database:
         self.in_background = False  # nobody is watching the runs and jobs that end in `transact`, as in a server
         self.loader = Loader(folder, self.address)
         self._followed: Definition | None = None  # the current app, as `transact` last saw it
+        self._alike: Definition | None = None  # the current app as a start last saw it, if its names are those of ours
         self._loading_in: object = None  # the application's SQLite transaction that loaded the app, and may roll back
         self._loading = threading.Lock()
         self._shared = _Shared()
@@ -92,36 +95,43 @@ class Database:
             if decision is Decision.CURRENT:
                 self.loader.own = definition
             elif decision is Decision.LOAD:
-                with self.write(load=True):
-                    pass
+                waiting_for_starts(self._load_alone)
+
+    def _load_alone(self, mode: Mode) -> None:
+        with self.write(load=True, mode=mode):
+            pass
 
     def deploy(self) -> None:
         """Makes the app's files the current app, whatever was current before."""
         for note in self.change_app(partial(deploy, confirmed=True), force=True):
             log.warning(note)
 
-    def change_app(self, apply: loading.Apply[Result], *, force: bool) -> Result:
+    def change_app(self, apply: loading.Apply[Result], *, force: bool, has_renames: bool = False) -> Result:
         """Returns what `apply` does, which loads the app that it is given: the files, or else the current one again."""
         definition = self.definition()
-        with self.write(load=False) as unit:
-            if not force and self.loader.check(unit.tx, definition) is not Decision.LOAD:
-                result = apply(unit.tx, unit.deployment.definition, unit.deployment.definition)
-                release_runs(unit, unit.deployment)
-                return result
-            result = loading.load(unit, definition, self.loader.origin.folder, apply)
-        self.loader.own = definition
-        return result
+
+        def change(mode: Mode) -> Result:
+            with self.write(load=False, mode=mode) as unit:
+                if not force and self.loader.check(unit.tx, definition) is not Decision.LOAD:
+                    result = apply(unit.tx, unit.deployment.definition, unit.deployment.definition)
+                    release_runs(unit, unit.deployment)
+                    return result
+                result = loading.load(unit, definition, self.loader.origin.folder, apply, has_renames=has_renames)
+            self.loader.own = definition
+            return result
+
+        return waiting_for_starts(change)
 
     @contextmanager
-    def replacing_app(self, definition: Definition) -> Iterator[UnitOfWork]:
+    def replacing_app(self, definition: Definition, mode: Mode) -> Iterator[UnitOfWork]:
         """Yields a sole write for loading an app that is not in the files yet."""
-        with self.pool.borrow(write=True) as (store, _), store.write() as tx:
+        with self.pool.borrow(write=True) as (store, _), store.write(mode=mode) as tx:
             yield (unit := self._begin(tx, Deployment(self._environment), definition, BulkUnitOfWork))
             unit.flush()
         self._log(unit)
 
     @contextmanager
-    def write(self, *, load: bool) -> Iterator[UnitOfWork]:
+    def write(self, *, load: bool, mode: Mode = Mode.SOLE) -> Iterator[UnitOfWork]:
         """Yields a write that excludes every other writer. With `load`, it first does as `load` does."""
         if shared := self._shared.unit:
             yield shared
@@ -130,7 +140,7 @@ class Database:
         definition = self._to_load() if load else None
         if not self._exists():
             self._require_app()
-        with self.pool.borrow(write=True) as (store, deployment), store.write() as tx:
+        with self.pool.borrow(write=True) as (store, deployment), store.write(mode=mode) as tx:
             unit, notes = self._begin(tx, deployment, definition, BulkUnitOfWork), []
             if definition and self.loader.check(tx, definition) is Decision.LOAD:
                 notes = loading.load(unit, definition, self.loader.origin.folder, deploy)
@@ -207,11 +217,18 @@ class Database:
         with self._host(through) as host:
             return self._start(own, start, host)
 
+    def renamed_since(self, app: Definition, unit: UnitOfWork) -> RenamedRuns | None:
+        """Returns what gives the current names to a start that was made with an app, unless it has them."""
+        renamed = renamed_since(unit.tx, app, unit.deployment.definition)
+        if self.loader.own and app.digest == self.loader.own.digest:
+            self._alike = None if renamed else unit.deployment.definition
+        return renamed
+
     def _start(self, own: Workflow, start: NewStart, through: Host | None) -> Row | None:
         if through is not None:
             self._load_beside(through)
         loaded = self.loader.own
-        app = (self._followed or loaded) if loaded else self.definition()
+        app = (self._alike or loaded) if loaded else self.definition()
         if (current := app.workflows.get(own.name)) is None or current.version != own.version:
             return None
         if through is not None:
@@ -250,7 +267,10 @@ class Database:
         """
 
         def takes_current(tx: Transaction, own: Definition) -> bool:
-            if not tx.catalog.fits(own.schema) and self.loader.is_passed_over(tx, own):
+            is_renamed = bool(renames_since(tx, own.digest))
+            if is_renamed and not self.loader.is_passed_over(tx, own):
+                raise Unsettled("The data has been renamed since these files were current. Run `treadle deploy` first.")
+            if (is_renamed or not tx.catalog.fits(own.schema)) and self.loader.is_passed_over(tx, own):
                 return True
             if tx.state.app not in (None, own.digest) and (problem := renaming_unclear(tx, own, ())):
                 raise Unsettled(problem)

@@ -11,6 +11,7 @@ from treadle.engine.deploy.apply import retyping_needed
 from treadle.engine.deploy.changed_flows import flows_to_hold
 from treadle.engine.deploy.changes import Change, changes_between
 from treadle.engine.deploy.data_plan import DataPlan
+from treadle.engine.deploy.earlier_apps import renames_back_to
 from treadle.engine.deploy.held_runs import HeldRuns, runs_to_hold, runs_with_outdated_values, undos_to_hold
 from treadle.engine.deploy.loading import functions_digest
 from treadle.engine.deploy.renames import noted_renames, renaming_unclear
@@ -34,13 +35,19 @@ def deploy(database: Database, *, dry_run: bool = False, bodies: Mapping[str, Bo
     """
     definition = database.definition()
     with database.read() as unit:  # not under the deploy's lock, since a long queue takes its time
-        if dry_run and (problem := retyping_needed(unit.tx, definition)):
+        back = renames_back_to(unit.tx, definition.digest)
+        if back:
+            log.warning("These files are from before a rename. Data and work get their earlier names back with them.")
+        if dry_run and not back and (problem := retyping_needed(unit.tx, definition)):
             log.warning("These files cannot be deployed yet. %s", problem)
-        if dry_run and (problem := renaming_unclear(unit.tx, definition, noted_renames(unit.tx, definition))):
+        if (
+            dry_run
+            and not back
+            and (problem := renaming_unclear(unit.tx, definition, noted_renames(unit.tx, definition)))
+        ):
             log.warning(problem)
-        report = report_on(
-            unit.tx, unit.deployment, definition, bodies, DataPlan(unit.tx, unit.deployment.definition, definition, ())
-        )
+        plan = DataPlan(unit.tx, unit.deployment.definition, definition, back)
+        report = report_on(unit.tx, unit.deployment, definition, bodies, plan)
     if not dry_run:
         database.deploy()
     return report

@@ -22,9 +22,11 @@ from treadle.engine.deploy.renamed_runs import RenamedRuns
 from treadle.engine.state.deployment import Deployment, Hold, fit
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store import Transaction
+from treadle.store.backends.base import Mode
 from treadle.store.deploys import Deploys
 from treadle.store.queries.versions import waiting_by_version
 from treadle.store.records import WAITING, number_in
+from treadle.store.store import waiting_for_starts
 from treadle.values.words import counted
 
 
@@ -89,14 +91,19 @@ def deploy_edited(
 
     The files are written last, just before the commit, so they never show an app that the data has refused.
     """
-    with database.replacing_app(definition) as unit:
-        Deploys(unit.tx).note_data_changes(None)
-        said = load(unit, definition, database.loader.origin.folder, partial(load_with, changes=changes))
-        if upgrade:  # in the same commit, so no worker holds a run meanwhile
-            said += _upgrade(unit)
-        unit.flush()
-        write_files()
-    return said
+    folder, apply = database.loader.origin.folder, partial(load_with, changes=changes)
+
+    def deploy(mode: Mode) -> list[str]:
+        with database.replacing_app(definition, mode) as unit:
+            Deploys(unit.tx).note_data_changes(None)
+            said = load(unit, definition, folder, apply, has_renames=True)
+            if upgrade:  # in the same commit, so no worker holds a run meanwhile
+                said += _upgrade(unit)
+            unit.flush()
+            write_files()
+        return said
+
+    return waiting_for_starts(deploy)
 
 
 def _with_renames(changes: Sequence[Change], plan: DataPlan) -> tuple[Change, ...]:

@@ -181,13 +181,18 @@ class Engine:
         key: str | None = None,
         user: str | None = None,
         priority: int | None = None,
+        made_with: Definition | None = None,
     ) -> Started:
-        """Starts a job. `for_each` is a parameter's name and a list, and `user` an id or an email."""
+        """Starts a job. `for_each` is a parameter's name and a list, and `user` an id or an email.
+
+        `made_with` is the app whose names the arguments have, where that may not be this process's own.
+        """
         each = ForEach((for_each[0],), for_each[1]) if for_each else None
         given = dict(arguments or {})
-        return self.start(
-            StartRequest(workflow, given, at, after, key or None, each, interval, priority=priority), user
-        )
+        request = StartRequest(workflow, given, at, after, key or None, each, interval, priority=priority)
+        if made_with is None or made_with.digest == self.definition.digest:
+            return self.start(request, user)
+        return self.start_many([request], user, made_with=made_with)[0]
 
     def start(
         self,
@@ -212,17 +217,21 @@ class Engine:
         user: str | None,
         through: Host | None = None,
         calling: Calling | None = None,
+        made_with: Definition | None = None,
     ) -> list[Started]:
         """Starts a separate job from each request, all in one commit."""
-        own = {request.workflow: self.workflow(request.workflow) for request in requests}
+        app = made_with or self.definition
+        own = {request.workflow: starting.find_workflow(app, request.workflow) for request in requests}
 
         def start(unit: UnitOfWork, keys: Sequence[str] = ()) -> list[Started]:
             user_id = starting.find_user(unit.tx, user) if user else None
+            renamed = self.database.renamed_since(app, unit)
+            fitted = (starting.for_current_app(unit, own[each.workflow], each, renamed) for each in requests)
             if calling is None:
-                return [starting.start_own(unit, own[each.workflow], each, user_id, None) for each in requests]
+                return [starting.start_own(unit, each, user_id, None) for each in fitted]
             return [
-                starting.start_in_call(unit, own[each.workflow], each, user_id, calling.run, key)
-                for each, key in zip(requests, keys, strict=True)
+                starting.start_in_call(unit, each, user_id, calling.run, key)
+                for each, key in zip(fitted, keys, strict=True)
             ]
 
         if calling is None:

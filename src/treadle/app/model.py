@@ -20,6 +20,7 @@ from treadle.engine.deploy.held_runs import HeldRuns
 from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.engine.worker.bisection import DATA_ERRORS
 from treadle.store import Busy, Rejected, StoreError
+from treadle.store.auth.key_scopes import type_target
 from treadle.store.auth.tokens import Site, Token, TokenLimits
 from treadle.store.codec import Sample
 from treadle.store.queries.listings import JOB_KINDS, RunFilter

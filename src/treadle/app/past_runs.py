@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -10,6 +10,8 @@ from datetime import datetime
 from treadle.app.dashboard.runs import argument_types
 from treadle.app.view import View
 from treadle.definition.model import Step
+from treadle.engine.deploy.following import DataChange, new_names
+from treadle.engine.deploy.renamed_runs import RenamedRuns
 from treadle.engine.state.deployment import Hold
 from treadle.errors import TreadleError
 from treadle.store.codec import Sample, Snapshot
@@ -39,7 +41,8 @@ class PastRun:
 
 
 class PastRunView(View):
-    def past_run(self, name: str) -> PastRun:
+    def past_run(self, name: str, pending: Sequence[DataChange] = ()) -> PastRun:
+        """Returns a run with the names that a draft's `pending` renames will give it."""
         unit, tx, number = self._unit, self._unit.tx, number_in(name, "run") or 0
         if not (run := tx.queue.find(number, lock=False) or tx.history.find(number)):
             raise TreadleError(f"There is no run `{name}`. It may have left the history.")
@@ -47,14 +50,22 @@ class PastRunView(View):
         with suppress(Hold):
             steps = {step.key: step for step in unit.deployment.workflow(tx, run.version).steps}
         done = (each for each in run.trace.entries() if each.outcome == DONE and each.path in steps)
-        results = {each.path: (steps[each.path], each.result) for each in done if _is_whole(each.result)}
         types, user = argument_types(unit, run.version), unit.job(run.job).user_id
-        return PastRun(run_name(number), run.workflow, run.arguments, types, results, user, from_millis(run.due))
+        renamed = RenamedRuns(tx, self.definition, self.definition, new_names(self.definition, None, pending))
+        results = {
+            each.path: (steps[each.path], renamed.value(each.result, steps[each.path].result))
+            for each in done
+            if _is_whole(each.result)
+        }
+        arguments = renamed.arguments(run.workflow, run.arguments, {key: str(each) for key, each in types.items()})
+        types = {renamed.names.parameter(run.workflow, key): each for key, each in types.items()}
+        workflow = renamed.names.workflow(run.workflow)
+        return PastRun(run_name(number), workflow, arguments, types, results, user, from_millis(run.due))
 
-    def latest_run(self, workflow: str) -> PastRun | None:
-        """Returns a workflow's latest run, if it has had one lately."""
+    def latest_run(self, workflow: str, pending: Sequence[DataChange] = ()) -> PastRun | None:
+        """Returns a live workflow's latest run, if it has had one lately."""
         found = Listings(self._unit.tx).runs(RunFilter(workflow), None, 1).items
-        return self.past_run(run_name(found[0].id)) if found else None
+        return self.past_run(run_name(found[0].id), pending) if found else None
 
 
 def _is_whole(value: Value) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from treadle.definition.model import Definition, Workflow
+from treadle.engine.deploy.renamed_runs import RenamedRuns
 from treadle.engine.lifecycle.enqueue import enqueue, plain_start
 from treadle.engine.lifecycle.from_calls import enqueue_from_call
 from treadle.engine.lifecycle.request import StartRequest
@@ -73,13 +74,24 @@ def plain(workflow: Workflow, request: StartRequest) -> NewStart | None:
     return plain_start(request, workflow, _arguments(workflow, request))
 
 
-def start_own(unit: UnitOfWork, own: Workflow, request: StartRequest, user: str | None, calling: Run | None) -> Started:
-    """Starts a job from a request that was made for this process's version of the workflow."""
-    tx, current = unit.tx, find_workflow(unit.deployment.definition, own.name)
-    if current.version != own.version:  # another process has loaded a newer app
-        check_texts(own.function.texts if own.function else {}, current)
-        given = types_of(own.parameters, request.given)
-        request = replace(request, arguments=fit(request.arguments, given, current))
+def for_current_app(
+    unit: UnitOfWork, own: Workflow, request: StartRequest, renamed: RenamedRuns | None
+) -> StartRequest:
+    """Returns a request that was made for this process's version of the workflow, as the current one takes it."""
+    current = find_workflow(unit.deployment.definition, renamed.names.workflow(own.name) if renamed else own.name)
+    if current.version == own.version and not renamed:
+        return request
+    given, texts = types_of(own.parameters, request.given), own.function.texts if own.function else {}
+    if renamed:
+        request = renamed.request(request)
+        given, texts = renamed.names.parameters(own.name, given), renamed.names.types(texts)
+    check_texts(texts, current)
+    return replace(request, arguments=fit(request.arguments, given, current))
+
+
+def start_own(unit: UnitOfWork, request: StartRequest, user: str | None, calling: Run | None) -> Started:
+    """Does as `start`, in the short form where the request has one."""
+    tx, current = unit.tx, unit.deployment.definition.workflows[request.workflow]
     if not (user or calling) and (short := plain(current, request)):
         tx.starts.add(job := tx.new_job(), run := tx.new_runs(), tx.millis, short)
         return Started.of(job, run, repeat=False)
@@ -87,14 +99,12 @@ def start_own(unit: UnitOfWork, own: Workflow, request: StartRequest, user: str 
     return Started.of(job, run, repeat=is_repeat)
 
 
-def start_in_call(
-    unit: UnitOfWork, own: Workflow, request: StartRequest, user: str | None, calling: Run, key: str
-) -> Started:
+def start_in_call(unit: UnitOfWork, request: StartRequest, user: str | None, calling: Run, key: str) -> Started:
     """Does as `start_own`, unless an earlier attempt at the call has made the start with this key."""
     keys = IdempotencyKeys(unit.tx.journal)
     if earlier := keys.find_alone(key):
         return Started(earlier[0], earlier[1], repeat=True)
-    started = start_own(unit, own, request, user, calling)
+    started = start_own(unit, request, user, calling)
     keys.add(key, [started.job, started.run], calling.job, unit.tx.millis)
     return started
 

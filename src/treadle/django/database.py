@@ -27,7 +27,7 @@ from treadle.engine.worker.worker import Worker
 from treadle.errors import TreadleError
 from treadle.store import Store, StoreError
 from treadle.store.backends.address import backend_for
-from treadle.store.backends.base import Connection
+from treadle.store.backends.base import Connection, Mode
 from treadle.store.backends.hosts import Host
 from treadle.store.backup import snapshot
 from treadle.store.data.layout import Layouts
@@ -76,11 +76,11 @@ class DjangoDatabase(Database):
         self._doubt_load()
 
     @contextmanager
-    def write(self, *, load: bool) -> Iterator[UnitOfWork]:
+    def write(self, *, load: bool, mode: Mode = Mode.SOLE) -> Iterator[UnitOfWork]:
         connection = own_connection()
         if load and self.loader.own is None and is_in_transaction(connection) and must_borrow(connection, write=True):
             self._loading_in = transaction_of(connection)
-        with super().write(load=load) as unit:
+        with super().write(load=load, mode=mode) as unit:
             yield unit
         self._doubt_load()
 

@@ -11,6 +11,8 @@ from treadle.store.transaction import Transaction, system_clock
 _SELECT = "SELECT app, folder, functions, loaded FROM treadle_deploy"
 _SAVE = insert("treadle_deploy", ["app", "folder", "functions", "loaded"], replacing=["app"])
 
+_SAVE_RENAMED = insert("treadle_renamed", ["app", "renames"], replacing=["app"])
+
 
 @dataclass(frozen=True, slots=True)
 class Deploy:
@@ -70,6 +72,20 @@ class Deploys:
             self._journal.value("SELECT data_changes FROM treadle_state") or "{}"
         )
         return noted.get(app)
+
+    def renamed(self) -> dict[str, list[list[Any]]]:
+        """Returns, for each earlier app, the renames that have been made since it was current, if any."""
+        rows = self._journal.query("SELECT app, renames FROM treadle_renamed")
+        return {app: json.loads(renames) for app, renames in rows}
+
+    def renamed_since(self, app: str) -> list[list[Any]]:
+        return list(json.loads(self._journal.value("SELECT renames FROM treadle_renamed WHERE app = ?", app) or "[]"))
+
+    def set_renamed_since(self, app: str, renames: Sequence[Sequence[str | None]]) -> None:
+        if renames:
+            self._journal.execute(_SAVE_RENAMED, app, json.dumps(renames))
+        else:
+            self._journal.execute("DELETE FROM treadle_renamed WHERE app = ?", app)
 
     def forget(self, app: str) -> None:
         self._journal.execute("DELETE FROM treadle_deploy WHERE app = ?", app)

@@ -1,14 +1,18 @@
 """Rewrites the rows that hold an app's names, a page at a time. It needs a sole write."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+from treadle.store.auth.tokens import Tokens
 from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import listed
+from treadle.store.backends.errors import StartsOpen
 from treadle.store.codec import encode
 from treadle.store.queue import runs
-from treadle.store.records import Run, Then
+from treadle.store.records import FanOut, Run, Then
+from treadle.store.trace import Trace
 from treadle.store.transaction import Transaction
 from treadle.values.types import Value
 
@@ -24,9 +28,10 @@ class Renaming:
         self._tx, self._journal, self._decode = tx, tx.journal, tx.codec.decode
 
     def close_starts(self) -> None:
-        """Keeps out the plain starts, which take no lock. A worker must read anew those whose calls it is making."""
-        if lock := self._journal.dialect.lock_table:
-            self._journal.execute(lock.format("treadle_start"))
+        """Keeps out plain starts, which a sole write lets in. Workers must read anew those whose calls are out."""
+        connection = self._journal.connection
+        if not connection.backend.close_starts(connection):
+            raise StartsOpen(f"{connection.place}: a rename must wait for a start that is not committed. Try again.")
         for worker in self._journal.column("SELECT DISTINCT worker FROM treadle_start WHERE worker IS NOT NULL"):
             self._tx.expand_start("worker", worker)
 
@@ -43,6 +48,28 @@ class Renaming:
 
         self._rewrite(runs.TABLE, ["last"], runs.COLUMNS.names, of_run)
         self._rewrite("treadle_start", ["job"], ["workflow", "version", "arguments"], of_start)
+
+    def history(self, version: Rename, changes_values: Callable[[str], bool], change: Callable[[Run], None]) -> None:
+        """Moves finished runs to their new versions. It reads only those of a version that `changes_values`."""
+
+        def of_run(arguments: str, trace: str, fan_out: str | None, workflow: str, old: str) -> Sequence[Any]:
+            run = Run(0, 0, 0, workflow, old, self._decode(arguments), 0, 0, trace=Trace(self._decode(trace)))
+            run.fan_out = self._decode(fan_out, FanOut) if fan_out else None
+            change(run)
+            return encode(run.arguments), encode(run.trace.copy()), run.fan_out and encode(run.fan_out)
+
+        versions = self._journal.column("SELECT DISTINCT version FROM treadle_history")
+        if read := [*filter(changes_values, versions)]:
+            where, columns = f"version {self._journal.dialect.among_texts}", ["arguments", "trace", "spread"]
+            self._rewrite("treadle_history", ["last"], columns, of_run, where, ["workflow", "version"], [listed(read)])
+        self._replace("treadle_history", "version", {old: new for old in versions if (new := version(old)) != old})
+
+    def tokens(self, workflow: Rename, type_name: Rename) -> None:
+        tokens = Tokens(self._tx)
+        for token in tokens.all():
+            if old := token.limits:
+                workflows, types = tuple(map(workflow, old.workflows)), tuple(map(type_name, old.types))
+                tokens.set_limits(token.name, replace(old, workflows=workflows, types=types))
 
     def thens(self, change: Callable[[Then], Then], workflow: Rename) -> None:
         def of_job(then: str | None, forked: str | None) -> Sequence[Any]:
@@ -74,7 +101,9 @@ class Renaming:
 
         workflow = "coalesce((SELECT workflow FROM treadle_job WHERE id = job), name)"
         where = f"job IS NOT NULL AND EXISTS (SELECT 1 FROM {runs.TABLE} WHERE last = run)"
-        self._rewrite("treadle_flow_step", ["run", "number"], ["name", "arguments", "result"], of_step, where, workflow)
+        self._rewrite(
+            "treadle_flow_step", ["run", "number"], ["name", "arguments", "result"], of_step, where, [workflow]
+        )
 
     def results(self, workflows: Collection[str], change: OfWorkflow) -> None:
         """Changes the results of some workflows wherever they are kept for later."""
@@ -85,11 +114,11 @@ class Renaming:
         where = f"result IS NOT NULL AND workflow {self._journal.dialect.among_texts}"
         for table, key in ("job", ["id"]), ("history", ["last"]), ("once", ["workflow", "value"]):
             if workflows:
-                self._rewrite(f"treadle_{table}", key, ["result"], of_result, where, "workflow", [listed(workflows)])
+                self._rewrite(f"treadle_{table}", key, ["result"], of_result, where, ["workflow"], [listed(workflows)])
 
     def signal_data(self, change: Callable[[str, str], str]) -> None:
         """`change` takes a key and its JSON."""
-        self._rewrite("treadle_signal", ["key"], ["data"], lambda data, key: [change(key, data)], "TRUE", "key")
+        self._rewrite("treadle_signal", ["key"], ["data"], lambda data, key: [change(key, data)], "TRUE", ["key"])
 
     def signal_keys(self, rename: Rename) -> None:
         for table, others in ("signal", []), ("wait", ["run"]), ("delivery", ["id"]):
@@ -109,11 +138,7 @@ class Renaming:
             return
         plain = [(table, "workflow") for table in ("job", "history", "version", "failure")]
         for table, column in *plain, ("job", "budget_of"), ("start", "budget_of"):
-            self._journal.execute(
-                f"UPDATE treadle_{table} SET {column} = CASE {column} {'WHEN ? THEN ? ' * len(names)} END "
-                f"WHERE {column} {self._journal.dialect.among_texts}",
-                *(*chain.from_iterable(names.items()), listed(names)),
-            )
+            self._replace(f"treadle_{table}", column, names)
 
         def rename(name: str) -> str:
             return names.get(name, name)
@@ -123,6 +148,14 @@ class Renaming:
         counts = ["done", "failed", "workload"]
         self._rename_keys("treadle_tally", "workflow", ["span", "start", "writer"], rename, summed=counts)
 
+    def _replace(self, table: str, column: str, names: Mapping[str, str]) -> None:
+        if names:
+            self._journal.execute(
+                f"UPDATE {table} SET {column} = CASE {column} {'WHEN ? THEN ? ' * len(names)} END "
+                f"WHERE {column} {self._journal.dialect.among_texts}",
+                *(*chain.from_iterable(names.items()), listed(names)),
+            )
+
     def _rewrite(
         self,
         table: str,
@@ -130,12 +163,12 @@ class Renaming:
         columns: Sequence[str],
         change: Callable[..., Sequence[Any]],
         where: str = "TRUE",
-        also: str | None = None,
+        also: Sequence[str] = (),
         values: Sequence[Any] = (),
     ) -> None:
-        """Replaces some columns by what `change` makes of them, and of the cell `also`."""
+        """Replaces some columns by what `change` makes of them, and of the cells `also`."""
         sets, found = ", ".join(f"{name} = ?" for name in columns), " AND ".join(f"{name} = ?" for name in key)
-        for row in self._pages(table, key, [*columns, *filter(None, [also])], where, values):
+        for row in self._pages(table, key, [*columns, *also], where, values):
             own, cells = row[: len(key)], row[len(key) :]
             if (changed := tuple(change(*cells))) != tuple(cells[: len(columns)]):
                 self._journal.write(table, f"UPDATE {table} SET {sets} WHERE {found}", (*changed, *own))

@@ -15,7 +15,7 @@ from treadle import fault_points
 from treadle.store import own_transaction
 from treadle.store.backends.address import Address, backend_for
 from treadle.store.backends.base import Connection, Heartbeat, Mode, NewStart, Row
-from treadle.store.backends.errors import Busy, Conflict, Reserved
+from treadle.store.backends.errors import Busy, Conflict, Reserved, StartsOpen
 from treadle.store.backup import snapshot
 from treadle.store.codec import Codec, ReadChunk
 from treadle.store.data.layout import Layouts
@@ -26,7 +26,7 @@ from treadle.store.queue import history
 from treadle.store.transaction import LAYOUT, Clock, Transaction, start_clock, state_query, system_clock
 from treadle.store.wants import Wants
 
-__all__ = ["Clock", "Store", "system_clock", "waiting_for_reserved"]
+__all__ = ["Clock", "Store", "system_clock", "waiting_for_reserved", "waiting_for_starts"]
 
 Result = TypeVar("Result")
 
@@ -185,7 +185,7 @@ class Store:
         wanted = NOTHING
         locks = Locks(connection, mode)
         if mode is not Mode.READ and not self.is_borrowed:
-            own_transaction.refuse_to_wait(self._address, sole=mode is Mode.SOLE)
+            own_transaction.refuse_to_wait(self._address, sole=mode.is_sole)
         try:
             asked = self._own_clock()
             state = connection.begin(mode, wait, self._state_query)
@@ -199,13 +199,13 @@ class Store:
                     self._wants.clear()
                 locks.take_all(wanted := self._wants.take_next())
             tx = self._open(locks, None if wanted.locks else state, asked)  # it may have changed during a wait
-            if mode in (Mode.READ, Mode.SOLE):
+            if mode is Mode.READ or mode.is_sole:
                 tx.show_starts(is_reader=mode is Mode.READ)
             yield tx
             if keep:
                 wrote = tx.finish()
                 self._codec.unmark_met()
-                connection.commit(wrote=wrote or mode is Mode.SOLE)
+                connection.commit(wrote=wrote or mode.is_sole)
                 tx.catalog.changed = False
                 self._wants.committed()
         except Reserved:
@@ -229,6 +229,14 @@ class Store:
                 self._layouts.stamp = None  # they describe tables that were rolled back
         if keep:
             tx.journal.run_hooks()
+
+
+def waiting_for_starts(write: Callable[[Mode], Result]) -> Result:
+    """Calls `write`, which loads an app, with the mode to write in. Only one that renames waits for plain starts."""
+    try:
+        return write(Mode.SOLE)
+    except StartsOpen:
+        return write(Mode.RENAMING)
 
 
 def waiting_for_reserved(write: Callable[[], Result]) -> Result:

@@ -88,6 +88,11 @@ class Trace(list[object]):
             for row, entry in zip(self[start:], self.entries(start), strict=True)
         ]
 
+    def with_results(self, change: Callable[[str, Value], Value]) -> "Trace":
+        """Returns the trace with each step's result changed by a function, which takes its path too."""
+        rows = cast(list[Any], self)
+        return Trace(row if len(row) == 5 else (row[0], change(row[0], row[1]), *row[2:]) for row in rows)
+
     def redacted(self, hide: Callable[[Value], Value]) -> "Trace":
         """Returns the trace with `hide` applied to its results and notes."""
         rows = cast(list[Any], self)

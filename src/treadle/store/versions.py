@@ -1,6 +1,5 @@
 """The app that is current, and every version of a workflow that has been."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,14 +48,6 @@ class Versions:
         """Returns the first id, count, job and workflow of the waiting and running runs of a version."""
         sql = f"SELECT id, count, job, workflow {self._active()} AND version = ? ORDER BY last"
         return self._journal.query(sql, version)
-
-    def rename_types(self, renamed: Callable[[dict[str, str]], dict[str, str]]) -> None:
-        """Renames the types in the outlines, by which history shows its arguments."""
-        for version in self._journal.column("SELECT id FROM treadle_version"):
-            outline = orjson.loads(self._journal.value("SELECT outline FROM treadle_version WHERE id = ?", version))
-            if (parameters := renamed(outline["parameters"])) != outline["parameters"]:
-                text = orjson.dumps(outline | {"parameters": parameters}).decode()
-                self._journal.execute("UPDATE treadle_version SET outline = ? WHERE id = ?", text, version)
 
     def has_workflow(self, name: str) -> bool:
         return bool(self._journal.value("SELECT 1 FROM treadle_version WHERE workflow = ? LIMIT 1", name))

@@ -38,6 +38,7 @@ class Current:
 
     definition: Definition
     tokens: Mapping[str, Token]  # by digest
+    key_scopes: Mapping[str, str]
     site: Site
     asked: float
 
@@ -120,7 +121,8 @@ class Backend:
             site = view.site()
             if site is None or site.prefix != self.prefix:
                 raise TreadleError("This database has been switched to another prefix. Stop this server.")
-            return Current(view.definition, {token.digest: token for token in view.tokens()}, site, asked)
+            tokens = {token.digest: token for token in view.tokens()}
+            return Current(view.definition, tokens, view.key_scopes(), site, asked)
 
         self._current = await self._read(self._quick_reader, look)
         return self._current

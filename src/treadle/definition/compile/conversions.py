@@ -102,7 +102,7 @@ def _key(value: Value) -> str | None:
 
 
 def _mapped(given: Expression, function: Callable[[Value], Value], type_: ValueType) -> Expression:
-    if given.term.op == "literal":
+    if given.term.op == "literal" and given.type.single.kind is not Kind.OPTION:  # a rename must find that in a key
         return literal(function(given.term.detail), type_)
 
     def evaluate(context: Context) -> Value:

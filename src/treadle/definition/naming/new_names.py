@@ -27,6 +27,10 @@ class NewNames:
     def of(self, owner: AppPath, name: str) -> str:
         return self.within(owner).get(name, name)
 
+    def owner(self, owner: AppPath) -> AppPath:
+        """Returns an owner by its new names."""
+        return tuple(self.of(owner[:place], str(part)) for place, part in enumerate(owner))
+
     def workflow(self, name: str) -> str:
         return self.of(WORKFLOWS, name)
 

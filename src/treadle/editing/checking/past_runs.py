@@ -1,12 +1,10 @@
 """Finds the draft's counterpart of what is live or has run: a name across pending renames, and a run's step."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from treadle.app.dashboard import written
 from treadle.app.model import DataChange
-from treadle.app.past_runs import PastRun
 from treadle.definition.model import Source
 from treadle.editing.checking.checked import Checked
 from treadle.editing.text.paths import AppPath
@@ -22,20 +20,7 @@ def draft_name(kind: str, name: str, pending: Sequence[DataChange]) -> str:
 
 def live_name(kind: str, name: str, pending: Sequence[DataChange]) -> str:
     """Does the opposite of `draft_name`."""
-    return draft_name(kind, name, [each._replace(name=each.new, new=each.name) for each in reversed(pending)])
-
-
-def with_draft_names(run: PastRun, pending: Sequence[DataChange]) -> PastRun:
-    """Returns a run with its workflow and its parameters as the draft calls them."""
-    workflow, names = run.workflow, {name: name for name in run.arguments}
-    for each in pending:
-        if (each.kind, each.name) == ("rename workflow", workflow):
-            workflow = each.new
-        elif (each.kind, each.name) == ("rename parameter", workflow) and each.part in names:
-            names[each.new] = names.pop(each.part)
-    arguments = {new: run.arguments[old] for new, old in names.items()}
-    types = {new: run.types[old] for new, old in names.items() if old in run.types}
-    return replace(run, workflow=workflow, arguments=arguments, types=types)
+    return draft_name(kind, name, [each.opposite for each in reversed(pending)])
 
 
 def place_of_step(checked: Checked, pending: Sequence[DataChange], version: Source, number: str) -> AppPath:

@@ -1,9 +1,11 @@
 """A field's value on the live data, with where each name in it got its own."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from treadle.app import Engine
+from treadle.app.model import DataChange
 from treadle.app.past_runs import PastRun
 from treadle.app.previews import PreviewReader, PreviewView
 from treadle.definition import InvalidApp
@@ -12,6 +14,7 @@ from treadle.definition.model import JOB, Change, Create, Let, Schedule, Step
 from treadle.definition.read.nodes import AppPath
 from treadle.editing.checking.checked import Checked
 from treadle.editing.checking.fields import Field, field_at
+from treadle.editing.checking.past_runs import live_name
 from treadle.errors import RunFailure, TreadleError
 from treadle.expression.compiler import compile_expression, compile_value
 from treadle.expression.model import THIS, Expression, ExpressionError, Search
@@ -31,7 +34,14 @@ class Preview:
     problem: str | None = None
 
 
-def preview(engine: Engine, checked: Checked, path: AppPath, text: str, run: str | None = None) -> Preview:
+def preview(
+    engine: Engine,
+    checked: Checked,
+    path: AppPath,
+    text: str,
+    run: str | None = None,
+    pending: Sequence[DataChange] = (),
+) -> Preview:
     """Evaluates a text for the field at a path, with the arguments of `run`, or else of the workflow's latest."""
     if (field := field_at(checked, path)) is None or not field.spans(text):
         return Preview()
@@ -42,7 +52,7 @@ def preview(engine: Engine, checked: Checked, path: AppPath, text: str, run: str
     origins: dict[str, None] = {}
     try:
         with engine.database.view(PreviewView) as view:
-            value, problem = _Evaluation(view, field, run, origins).show(expression)
+            value, problem = _Evaluation(view, field, run, pending, origins).show(expression)
     except InvalidApp:
         value, problem = None, "No app is live yet, so there is no data to show."
     except TreadleError as error:
@@ -55,12 +65,17 @@ class _Evaluation:
 
     _reader: PreviewReader
 
-    def __init__(self, view: PreviewView, field: Field, run: str | None, origins: dict[str, None]) -> None:
+    def __init__(
+        self, view: PreviewView, field: Field, run: str | None, pending: Sequence[DataChange], origins: dict[str, None]
+    ) -> None:
         self._view, self._field, self._origins = view, field, origins
         self._workflow = field.checked.workflows.get(str(field.path[1])) if field.path[0] == "workflows" else None
         self._run: PastRun | None = None
         if workflow := self._workflow:
-            self._run = view.past_run(run) if run else view.latest_run(workflow.name)
+            live = live_name("rename workflow", workflow.name, pending)
+            self._run = view.past_run(run, pending) if run else view.latest_run(live, pending)
+            if self._run and not run and self._run.workflow != workflow.name:  # the draft has renamed that one
+                self._run = None
             if self._run and self._run.workflow != workflow.name:
                 raise TreadleError(f"{run} is not a run of `{workflow.name}`.")
         self._steps = {step.key: step for step in self._workflow.steps} if self._workflow else {}

@@ -9,8 +9,17 @@ from treadle.definition.read.nodes import AppPath
 from treadle.engine.deploy.carrying import carry_work
 from treadle.engine.deploy.conversion import converter
 from treadle.engine.deploy.data_plan import replaced
+from treadle.engine.deploy.earlier_apps import record_renames
+from treadle.engine.deploy.following import DataChange
 from treadle.engine.deploy.renamed_runs import RenamedRuns
-from treadle.engine.deploy.renames import names_given, noted_renames, owner_of, renaming_unclear, require_renamed
+from treadle.engine.deploy.renames import (
+    names_given,
+    noted_renames,
+    others_unclear,
+    owner_of,
+    renaming_unclear,
+    require_renamed,
+)
 from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.state.deployment import version_of
 from treadle.errors import BadValue, RunFailure, TreadleError, suggest
@@ -55,7 +64,8 @@ def rename(tx: Transaction, before: Definition, definition: Definition, given: R
     Raises Unsettled if the rename is sound, but the app needs more before it can be loaded.
     """
     Deploys(tx).note_rename(given)
-    _load(tx, definition, _settle(tx, before, definition, list(dict.fromkeys([*noted_renames(tx, definition), given]))))
+    renames = list(dict.fromkeys([*noted_renames(tx, definition), given]))
+    _load(tx, definition, _settle(tx, before, definition, renames, awaits_others=True))
 
 
 def retype(
@@ -129,11 +139,12 @@ def _settle(
     renames: Sequence[Rename],
     *,
     confirmed: bool = False,
+    awaits_others: bool = False,
     dropped: Sequence[Rename] = (),
 ) -> Sequence[Rename]:
     """Makes the renames, but returns those of types' fields, whose values are yet to move.
 
-    Raises Unsettled if there may be others.
+    Raises Unsettled if there may be others of types or fields, or with `awaits_others` of anything.
     """
     owners = {each: owner_of(tx, definition, each) for each in sorted(renames, key=lambda each: each.field is not None)}
     fields = [each for each, owner in owners.items() if owner == (*TYPES, each.type)]
@@ -147,7 +158,12 @@ def _settle(
             _rename_in_things(tx, owner, each)
     if not confirmed and (problem := renaming_unclear(tx, definition, [*renames, *dropped])):
         raise Unsettled(problem)
-    carry_work(tx, RenamedRuns(tx, before, definition, names_given(owners)))
+    names = names_given(owners)
+    if awaits_others and (problem := others_unclear(before, definition, names)):
+        raise Unsettled(problem)
+    carry_work(tx, RenamedRuns(tx, before, definition, names))
+    changes = (DataChange.renaming((*owner, each.field or each.type), each.new) for each, owner in owners.items())
+    record_renames(tx, filter(None, changes), definition.digest)
     return fields
 
 

@@ -2,10 +2,11 @@
 
 from functools import partial
 
-from treadle.definition.naming.new_names import WORKFLOWS
+from treadle.definition.naming.new_names import TYPES, WORKFLOWS
 from treadle.engine.deploy.renamed_runs import RenamedRuns, renamed_json
 from treadle.engine.state.deployment import types_of
 from treadle.store import Transaction
+from treadle.store.auth.key_scopes import KeyScopes
 from treadle.store.records import Then
 from treadle.store.renaming import Renaming
 from treadle.values.types import Value
@@ -30,6 +31,7 @@ def carry_work(tx: Transaction, renamed: RenamedRuns) -> None:
         return renamed.then(then), renamed.step_result(then, step_result)
 
     store.runs(renamed.run)
+    store.history(renamed.version, renamed.changes_values, renamed.run)
     store.thens(renamed.then, names.workflow)
     store.undos(undo)
     store.flow_steps(names.workflow, arguments, result)
@@ -43,6 +45,7 @@ def carry_work(tx: Transaction, renamed: RenamedRuns) -> None:
             store.once_values(name, partial(renamed.form, name, "once_per"))
     store.limiters(renamed.limiter)
     store.workflows(names.within(WORKFLOWS))
-    tx.versions.rename_types(names.types)
+    store.tokens(names.workflow, partial(names.of, TYPES))
+    KeyScopes(tx).follow(names.within(WORKFLOWS), names.within(TYPES))
     for version, content in renamed.versions.items():
         tx.versions.add(version, content.source["name"], content)

@@ -1,12 +1,14 @@
 """Loads an edited app together with the changes to stored data that its edits call for."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from treadle.definition.model import Definition
 from treadle.engine.deploy import apply
 from treadle.engine.deploy.carrying import carry_work
 from treadle.engine.deploy.data_plan import DataPlan, aside
+from treadle.engine.deploy.earlier_apps import record_renames
 from treadle.engine.deploy.following import DataChange, moved
 from treadle.errors import TreadleError
 from treadle.store import Transaction
@@ -15,28 +17,50 @@ from treadle.values.types import ID
 
 def load_with(tx: Transaction, before: Definition, definition: Definition, changes: Sequence[DataChange]) -> list[str]:
     """Does all that the plan says, and returns that. Raises if some of it waits for a decision."""
-    plan, catalog = DataPlan(tx, before, definition, changes), tx.catalog
-    effects, dropped, cleared = list(plan.effects()), plan.dropped, plan.cleared
+    plan = DataPlan(tx, before, definition, changes)
+    effects, cleared = list(plan.effects()), plan.cleared
     if blocked := [effect.text for effect in effects if effect.tag == "blocked"]:
         raise TreadleError("\n".join(["Stored data stands in the way. The page Make live has the choices.", *blocked]))
+    with _renamed(tx, plan):
+        retyped = tx.catalog.retyped(definition.schema)
+        emptied = [column for column in retyped if (column.type_name, column.field) in cleared]
+        apply.convert(tx, before, definition, emptied, confirmed=True)
+    record_renames(tx, changes, definition.digest)
+    return [effect.text for effect in effects]
+
+
+def take_back(tx: Transaction, before: Definition, definition: Definition, renames: Sequence[DataChange]) -> None:
+    """Gives data and work the names of an earlier app, which is about to be loaded."""
+    plan = DataPlan(tx, before, definition, renames)
+    if taken := plan.in_the_way():
+        raise apply.Unsettled(
+            f"These files are from before a rename, and their name {taken[0]} has since been given to other data. "
+            "Rename or drop that first, with the current files."
+        )
+    with _renamed(tx, plan):
+        record_renames(tx, renames, definition.digest)
+
+
+@contextmanager
+def _renamed(tx: Transaction, plan: DataPlan) -> Iterator[None]:
+    """Makes a plan's renames and deletions. A deleted type goes last, since fields that refer to it may convert."""
+    catalog, dropped = tx.catalog, plan.dropped
     carry_work(tx, plan.runs)
     for name in catalog.types():
         for column in catalog.columns(name).values():
             apply.replace_options(tx, column, plan.new_options(column))
     for column in dropped:
-        if column.field == ID:  # it goes last, since fields that refer to it may yet be converted
+        if column.field == ID:
             catalog.rename_type(column.type_name, aside(column.type_name))
         else:
             apply.delete_data(tx, column.type_name, column.field)
     for name, fields in plan.fields.items():
         _rename_all(fields, partial(_rename_field, tx, name))
     _rename_all(plan.new_types, partial(apply.carry_type, tx))
-    emptied = [column for column in catalog.retyped(definition.schema) if (column.type_name, column.field) in cleared]
-    apply.convert(tx, before, definition, emptied, confirmed=True)
+    yield
     for column in dropped:
         if column.field == ID:
             apply.delete_data(tx, aside(column.type_name), None)
-    return [effect.text for effect in effects]
 
 
 def _rename_all(names: Mapping[str, str], rename: Callable[[str, str], object]) -> None:

@@ -73,6 +73,17 @@ class DataPlan:
         """The types and fields, by their new names, in which a value that does not convert is emptied."""
         return {(name, field) for column, name, field in self._carried() if self._is(_decision("clear", column))}
 
+    def in_the_way(self) -> list[str]:
+        """Returns the names that stored data has, and that a rename gives to something else."""
+        columns = (column for column, is_in_the_way in self._left() if is_in_the_way and column not in self.dropped)
+        options = (
+            f"`{option}` in {name}"
+            for name, kept in self.options.items()
+            for option in kept.values()
+            if option not in kept and self._count_option(name, option)
+        )
+        return [*(each.type_name + f"'s `{each.field}`" * (each.field != ID) for each in columns), *options]
+
     def new_options(self, column: Column) -> dict[str, str | None]:
         """Returns what the options that change in a stored field become."""
         if column.kind is not Kind.OPTION or column.target not in self.options:

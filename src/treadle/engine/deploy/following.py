@@ -29,6 +29,14 @@ class DataChange(NamedTuple):
     def is_rename(self) -> bool:
         return self.kind.startswith("rename")
 
+    @property
+    def opposite(self) -> "DataChange":
+        """The rename that takes this one back."""
+        if self.part is None:
+            return self._replace(name=self.new, new=self.name)
+        *outer, old = self.part.split("\n") if self.kind == "rename result" else [self.part]
+        return self._replace(part="\n".join([*outer, self.new]), new=old)
+
     @classmethod
     def renaming(cls, path: AppPath, new: str) -> "DataChange | None":
         """Returns the rename of what is declared at a path, or None where only one version can know the name."""
@@ -88,17 +96,18 @@ def follow(
     return {name: found.get(name, name) for name in stored if name in found or name in free}
 
 
-def new_names(before: Definition, after: Definition, changes: Sequence[DataChange]) -> NewNames:
-    """Returns where the names of one app are in the next.
+def new_names(before: Definition, after: Definition | None, changes: Sequence[DataChange]) -> NewNames:
+    """Returns where the names of one app are in the next, or with None in one that has deleted nothing.
 
     What was deleted, and has lost its name to another, gets a name that the app lacks. So its runs are held.
     """
     if not any(each.is_rename for each in changes):
         return NewNames()
-    found, declared = dict[AppPath, dict[str, str]](), declarations(after)
+    found, declared = dict[AppPath, dict[str, str]](), declarations(after) if after else {}
     for owner, stored in declarations(before).items():
-        now = tuple(found.get(owner[:place], {}).get(str(part), part) for place, part in enumerate(owner))
-        if names := moved(follow(changes, owner, stored, declared.get(now, ()))):
+        now = NewNames(found).owner(owner)
+        wanted = declared.get(now, ()) if after else {each.new for each in changes}
+        if names := moved(follow(changes, owner, stored, wanted)):
             has_versions = owner[:1] == WORKFLOWS and owner[-1] == "parameters"  # an older one may have the name
             taken = (name for name in names.values() if name not in names and (name in stored or has_versions))
             found[owner] = names | {name: f"{name} (deleted)" for name in taken}

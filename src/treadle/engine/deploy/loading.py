@@ -1,16 +1,18 @@
 """Decides whether a process makes its own app current, so that nothing goes back to an earlier app by accident."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from treadle.definition.model import Definition
 from treadle.definition.read.source import digest
-from treadle.engine.deploy.data_changes import load_with
+from treadle.engine.deploy.data_changes import load_with, take_back
+from treadle.engine.deploy.earlier_apps import keep_renames, renames_back_to
 from treadle.engine.deploy.following import DataChange
 from treadle.engine.deploy.held_runs import release_runs
+from treadle.engine.deploy.renames import noted_renames
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.store import Transaction
 from treadle.store.deploys import Deploy, Deploys
@@ -70,15 +72,23 @@ def examine(tx: Transaction, definition: Definition, origin: Origin) -> Decision
     )
 
 
-def load(unit: UnitOfWork, definition: Definition, folder: str, apply: Apply[Result]) -> Result:
-    """Makes an app current through `apply`, which is `deploy` or a change of types, and records that."""
+def load(
+    unit: UnitOfWork, definition: Definition, folder: str, apply: Apply[Result], *, has_renames: bool = False
+) -> Result:
+    """Makes an app current through `apply`, which is `deploy` or a change of types, and records that.
+
+    An earlier app gets its names back, unless `apply` `has_renames` from a person, or some have been noted.
+    """
     tx, before, deploys = unit.tx, copy(unit.deployment), Deploys(unit.tx)
     if (noted := deploys.data_changes(definition.digest)) is not None:  # the editor was killed after writing the files
         load_with(tx, before.definition, definition, [DataChange(*each) for each in noted])
+    elif not has_renames and (back := renames_back_to(tx, definition.digest)) and not noted_renames(tx, definition):
+        take_back(tx, before.definition, definition, back)
     deploys.note_data_changes(None)
     result = apply(tx, before.definition, definition)
     unit.deployment.follow(tx, definition)
     release_runs(unit, before)
+    deploys.set_renamed_since(definition.digest, [])
     deploys.save([Deploy(definition.digest, folder, functions_digest(definition), deploys.now())])
     return result
 
@@ -87,11 +97,15 @@ def functions_digest(definition: Definition) -> str:
     return digest({name: each.function.signature for name, each in definition.workflows.items() if each.function})
 
 
-def keep_deploys(tx: Transaction, replaced: list[Deploy], last: Deploy | None) -> None:
+def keep_deploys(
+    tx: Transaction, replaced: list[Deploy], last: Deploy | None, renamed: Mapping[str, list[list[Any]]]
+) -> None:
     """Adds what a replaced database knew of deploys to a restored one, such that its app can be loaded again."""
     deploys = Deploys(tx)
     restored = deploys.last()
     deploys.save(replaced)
+    if tx.state.app in (apps := {*renamed, *(each.app for each in replaced)}):
+        keep_renames(tx, apps, renamed)
     if last:
         deploys.forget(last.app)
         if restored:

@@ -14,6 +14,7 @@ from treadle.definition.model import (
     CancelKey,
     Definition,
     Http,
+    Python,
     Schedule,
     Signal,
     Step,
@@ -28,7 +29,8 @@ from treadle.definition.naming.versions import renamed_version
 from treadle.definition.read.source import digest
 from treadle.engine.deploy.renamed_keys import KeyForm, KeyForms
 from treadle.engine.execute.limits import renamed_limiter
-from treadle.engine.state.deployment import gone, parameters_of, steps_by_path, version_of
+from treadle.engine.lifecycle.request import StartRequest
+from treadle.engine.state.deployment import gone, parameters_of, steps_by_path, types_of, version_of
 from treadle.engine.state.guards import own_key
 from treadle.engine.state.kept_reads import renamed_reads
 from treadle.engine.state.renamed_values import Translation, translated, translation
@@ -54,7 +56,7 @@ from treadle.store.versions import Version
 from treadle.values.continuation import Continuation
 from treadle.values.lists import ListView
 from treadle.values.signals import parsed, written
-from treadle.values.types import Value, ValueType, thing
+from treadle.values.types import Kind, Value, ValueType, thing
 
 MOST_REMEMBERED = 1000  # copies of stored lists
 
@@ -63,6 +65,7 @@ class _Renamed(NamedTuple):
     id: str  # under the new names
     old: Workflow | None
     parameters: Mapping[str, str]  # their types, by the old names
+    results: Mapping[str, ValueType | None]  # of its steps, by their paths
 
 
 class RenamedRuns:
@@ -84,16 +87,17 @@ class RenamedRuns:
         return self._renamed(version).id if self.names else version
 
     def run(self, run: Run) -> None:
-        """Changes a run in place. Its trace is history, and stays as it is."""
+        """Changes a run in place."""
         if not self.names:
             return
-        names, name, (version, old, given) = self.names, run.workflow, self._renamed(run.version)
+        names, name, (version, old, given, results) = self.names, run.workflow, self._renamed(run.version)
         if run.checkpoint:
             if isinstance(stage := run.checkpoint.stage, UnfitArguments):
                 given = stage.given
             self._checkpoint(run.checkpoint, name, old)
         run.workflow, run.version = names.workflow(name), version
         run.arguments = self.arguments(name, run.arguments, given)
+        run.trace = run.trace.with_results(lambda path, result: self.value(result, results.get(path)))
         if fan_out := run.fan_out:
             batched = tuple(names.parameter(name, each) for each in fan_out.batched)
             run.fan_out = replace(fan_out, each=self.arguments(name, fan_out.each, given), batched=batched)
@@ -105,12 +109,52 @@ class RenamedRuns:
         )
         run.also_holds = run.also_holds and tuple(map(self.limiter, run.also_holds))
 
+    def changes_values(self, version: str) -> bool:
+        """Returns whether a finished run of a version may have more to change than that version."""
+        _, old, given, results = self._renamed(version)
+        if old is None:
+            return False
+        types = filter(None, [*map(self._type, given.values()), *results.values()])
+        whole = (each for each in types if old.trigger or each.single.kind is not Kind.THING)  # others have only ids
+        return any(self.names.parameter(old.name, name) != name for name in given) or any(map(self.translation, whole))
+
+    def request(self, request: StartRequest) -> StartRequest:
+        """Returns a start that was made with the old names."""
+        name, each, then = request.workflow, request.for_each, request.then
+        given = types_of(self.before.workflows[name].parameters, request.given)
+        if each:
+            parameters = tuple(self.names.parameter(name, parameter) for parameter in each.parameters)
+            items = self.value(each.items, self._type(given[each.parameters[0]])) if parameters else each.items
+            each = replace(
+                each, parameters=parameters, items=items, computed=self.arguments(name, each.computed, given)
+            )
+        return replace(
+            request,
+            workflow=self.names.workflow(name),
+            arguments=self.arguments(name, request.arguments, given),
+            for_each=each,
+            key=request.key and self._run_keys.renamed(request.key),
+            then=then and (self.names.workflow(then[0]), self._origin(then[1], then[0])),
+        )
+
     def then(self, then: Then) -> Then:
         """Returns a job's `then`, or an undo."""
         if not self.names:
             return then
         origin, lineage = self._origin(then.origin, then.workflow), self._lineage(then.lineage)
         return replace(then, workflow=self.names.workflow(then.workflow), origin=origin, lineage=lineage)
+
+    def continuation(self, left: Continuation, result: ValueType | None) -> Continuation:
+        names, step = self.names, left.next
+        step = step and replace(
+            step,
+            function=names.workflow(step.function),
+            arguments=self.arguments(step.function, step.arguments, step.given),
+            given=names.parameters(step.function, step.given),
+            texts=step.texts and names.types(step.texts),
+        )
+        sender, claims = names.workflow(left.sender), tuple(map(names.workflow, left.claims))
+        return replace(left, result=self.value(left.result, result), next=step, sender=sender, claims=claims)
 
     def arguments(self, workflow: str, values: Mapping[str, Value], given: Mapping[str, str]) -> dict[str, Value]:
         return {
@@ -171,7 +215,7 @@ class RenamedRuns:
 
     def _rename_version(self, version: str) -> _Renamed:
         if (stored := self._tx.versions.find(version)) is None:
-            return _Renamed(version, None, {})
+            return _Renamed(version, None, {}, {})
         source, old = renamed_version(stored.source, self.before, self.names)
         try:
             outline = version_of(compile_version(source, self._after)).outline
@@ -180,7 +224,8 @@ class RenamedRuns:
             parameters = self.names.parameters(old.name, parameters)
             outline = stored.outline | {"parameters": parameters, "texts": texts and self.names.types(texts)}
         self.versions[digest(source)] = Version(source, outline)
-        return _Renamed(digest(source), old, stored.outline["parameters"])
+        results = {path: step.result for path, step in steps_by_path(old)}
+        return _Renamed(digest(source), old, stored.outline["parameters"], results)
 
     def _parse_type(self, written: str | None) -> ValueType | None:
         with suppress(BadValue):
@@ -228,15 +273,15 @@ class RenamedRuns:
             workflow = step.action.workflow if step and isinstance(step.action, Use) else None
         call, action, result = position.call, step and step.action, step.result if step else None
         position.frames, call.service = tuple(frames), call.service and self.names.of(SERVICES, call.service)
-        position.continuation = position.continuation and self._continuation(position.continuation, result)
+        position.continuation = position.continuation and self.continuation(position.continuation, result)
         if position.flow and position.flow.step:
             position.flow.step = self.names.workflow(position.flow.step[0]), position.flow.step[1]
         match status := call.status:
             case Answered(Continuation() as left):
-                call.status = Answered(self._continuation(left, result))
+                call.status = Answered(self.continuation(left, result))
             case Answered() | Refused():
                 call.status = status._replace(value=self.value(status.value, result))
-            case InFlight() if isinstance(action, Http) and (steps := self.translation(result)):
+            case InFlight() if isinstance(action, Http | Python) and (steps := self.translation(result)):
                 call.status = status._replace(translations=(*status.translations, steps))
             case Wait(keys, given=given):
                 steps = self.translation(action.returns if isinstance(action, WaitStep) else None)
@@ -253,18 +298,6 @@ class RenamedRuns:
             self.names.parameter(workflow.name, key): self.value(each, types.get(key)) for key, each in values.items()
         }
 
-    def _continuation(self, left: Continuation, result: ValueType | None) -> Continuation:
-        names, step = self.names, left.next
-        step = step and replace(
-            step,
-            function=names.workflow(step.function),
-            arguments=self.arguments(step.function, step.arguments, step.given),
-            given=names.parameters(step.function, step.given),
-            texts=step.texts and names.types(step.texts),
-        )
-        sender, claims = names.workflow(left.sender), tuple(map(names.workflow, left.claims))
-        return replace(left, result=self.value(left.result, result), next=step, sender=sender, claims=claims)
-
     def _origin(self, origin: ThenOrigin, target: str) -> ThenOrigin:
         names = self.names
         if isinstance(origin, PythonOrigin):
@@ -276,7 +309,7 @@ class RenamedRuns:
                 origin.values | self._counts(origin, self._type(origin.given.get(takes))),
                 origin.texts and names.types(origin.texts),
             )
-        version, outermost, _ = self._renamed(origin.version)
+        version, outermost, *_ = self._renamed(origin.version)
         outer, step = _step(outermost, origin.path.rpartition("#")[0]), _step(outermost, origin.path)
         values = self._values(
             origin.values, outer.action.workflow if outer and type(outer.action) is Use else outermost

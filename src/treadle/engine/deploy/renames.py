@@ -14,6 +14,7 @@ from treadle.store.deploys import Deploys, Rename
 from treadle.values.types import ID, Kind, Schema, ThingType, ValueType
 
 MOST_SHOWN = 5
+RESULT_DEPTH = 5  # of the path around a result's own fields. The command reaches none that are deeper
 
 
 def noted_renames(tx: Transaction, definition: Definition) -> list[Rename]:
@@ -89,6 +90,21 @@ def renaming_unclear(tx: Transaction, definition: Definition, settled: Collectio
         lines.append(f"There are {len(found) - MOST_SHOWN} more like these.")
     ending = "If nothing else was renamed, run `treadle deploy`: what is new starts empty, and the old data is kept."
     return "\n".join([*lines, ending])
+
+
+def others_unclear(before: Definition, after: Definition, names: NewNames) -> str | None:
+    """Returns which other names may have changed along with these, apart from those of types and their fields."""
+    lines, declared = [], declarations(after)
+    for owner, stored in declarations(before).items():
+        now, given = names.owner(owner), names.within(owner)
+        added = [name for name in declared.get(now, ()) if name not in stored and name not in given.values()]
+        gone = [name for name in stored if name not in declared.get(now, ()) and name not in given]
+        if added and gone and owner[:1] != TYPES and len(owner) <= RESULT_DEPTH:
+            flag = "--parameter" if owner[-1] == "parameters" else "--option" if owner[:1] == OPTIONS else "--field"
+            for old in gone:
+                words = [*([str(now[1]), flag] if owner[1:] else []), old, "--to", "NEW" if added[1:] else added[0]]
+                lines.append(f"`{old}` has left the app. If it was renamed, run `treadle rename {shlex.join(words)}`.")
+    return "\n".join([*lines[:MOST_SHOWN], "If nothing else was renamed, run `treadle deploy`."]) if lines else None
 
 
 def _choices(type_name: str, field: str | None, new: list[str]) -> str:

@@ -10,8 +10,10 @@ from treadle.engine.deploy.loading import functions_digest, load
 from treadle.engine.state.deployment import Deployment
 from treadle.errors import TreadleError
 from treadle.store import Busy, Store, StoreError, Transaction
+from treadle.store.backends.base import Mode
 from treadle.store.deploys import Deploy, Deploys
 from treadle.store.queue.workers import WorkerCode
+from treadle.store.store import waiting_for_starts
 
 ROLL_BACK_AFTER = 30_000  # milliseconds
 RETRY_AFTER = 5000
@@ -60,26 +62,28 @@ class Rollback:
     def perform(self) -> None:
         self.is_due = False
         try:
-            with self._store.write(wait=LOCK_WAIT) as tx:
-                if not self._is_due(tx):
-                    return
-                self._deployment.follow(tx)
-                changes = changes_between(self._deployment.definition, self._own)
-                unit = BulkUnitOfWork(tx, self._deployment)
-                notes = load(unit, self._own, self._code.folder, deploy)
-                unit.flush()
+            waiting_for_starts(self._load)
         except Busy:  # other writers wait while this one does, so it does not try at every look
             self._lacking_since = self._store.clock() - ROLL_BACK_AFTER + RETRY_AFTER
-            return
         except StoreError:
             raise
         except TreadleError as error:
             log.error("No worker has the current code, and this one's own app cannot be loaded. %s", error)
-        else:
-            unit.log(log)
-            log.warning(
-                "No worker has had the current code for %d s, so this one has loaded its own app.\n%s",
-                ROLL_BACK_AFTER // 1000,
-                "\n".join([*map(str, changes), *notes]),
-            )
+            self._over = None
+
+    def _load(self, mode: Mode) -> None:
+        with self._store.write(wait=LOCK_WAIT, mode=mode) as tx:
+            if not self._is_due(tx):
+                return
+            self._deployment.follow(tx)
+            changes = changes_between(self._deployment.definition, self._own)
+            unit = BulkUnitOfWork(tx, self._deployment)
+            notes = load(unit, self._own, self._code.folder, deploy)
+            unit.flush()
         self._over = None
+        unit.log(log)
+        log.warning(
+            "No worker has had the current code for %d s, so this one has loaded its own app.\n%s",
+            ROLL_BACK_AFTER // 1000,
+            "\n".join([*map(str, changes), *notes]),
+        )

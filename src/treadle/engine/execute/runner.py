@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from treadle.causes import cause_of_exception, cause_of_text
-from treadle.definition.model import Return, Schedule, Stop, Workflow
+from treadle.definition.model import Definition, Return, Schedule, Stop, Workflow
 from treadle.engine.execute import stand_ins, undos
 from treadle.engine.execute.admission import pass_own_limits
 from treadle.engine.execute.contention import Contention
@@ -79,6 +79,7 @@ class Lease:
     start: Start | None = field(default=None, compare=False)  # where the lease is stored in its row
     path: str = field(default="", compare=False)  # of the step that makes its call
     repeatable: bool = field(default=True, compare=False)
+    app: Definition | None = field(default=None, compare=False, repr=False)  # that was current when its call went out
     span: Any = field(default=None, compare=False)  # that its call is in, while tracing is on
 
 
@@ -346,6 +347,7 @@ class Runner:
     def _lease_for_call(self, run: Run, workflow: Workflow) -> Lease:
         lease, position = self.lease(run), run.position
         assert position is not None
+        lease.app = self._unit.deployment.definition
         lease.path, lease.repeatable = position.path, position.call.status == InFlight(True)
         if run.undos is not None and ((run.checkpoint and run.checkpoint.undo_at) or self._unit.job(run.job).undos):
             lease.repeatable = False  # to cut it off would leave an undo in doubt

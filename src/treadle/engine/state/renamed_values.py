@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from treadle.definition.naming.new_names import OPTIONS, TYPES, NewNames, owner_of_fields
 from treadle.store.codec import Sample, Snapshot
+from treadle.values.continuation import Continuation
 from treadle.values.exact import Exact
 from treadle.values.lists import ListView
 from treadle.values.types import Kind, Schema, Value, ValueType
@@ -49,6 +50,8 @@ def translated(value: Value, steps: Translation, entry: int = 0, copy: CopyList 
     match value:
         case Snapshot():
             return Snapshot.of(value, translated(value.fields, steps, entry, copy))
+        case Continuation():
+            return replace(value, result=translated(value.result, steps, entry, copy))
         case str():
             return options.get(value, value)
         case dict():

@@ -7,6 +7,7 @@ from time import time_ns
 
 from treadle import tracing
 from treadle.definition.model import Retry
+from treadle.engine.deploy.earlier_apps import renamed_since
 from treadle.engine.execute import poison
 from treadle.engine.execute.limits import limiter_of_function, pause, service_limiter
 from treadle.engine.execute.runner import Lease
@@ -23,6 +24,7 @@ from treadle.store.locks import LIMITERS, OutcomesOf
 from treadle.store.queue.alerts import Alert
 from treadle.store.records import WAITING, Answered, CallState, InFlight, Refused, Run, run_name
 from treadle.store.trace import CUT_OFF, FAILED, SENT
+from treadle.values.continuation import Continuation
 from treadle.values.dates import MILLISECOND
 from treadle.values.doubt import Doubt
 
@@ -56,7 +58,7 @@ def record_all(
             unit.tx.locks.doing = OutcomesOf(run.root)  # a hold fires triggers, which read things
             if each.progress:
                 long_calls.set_progress(unit, run, each.progress)
-            _record(unit, run, each.outcome, each.seconds)
+            _record(unit, run, _with_renamed_functions(unit, lease, each.outcome), each.seconds)
         else:
             stopped = cancelled.get(lease.run)
             if stopped and (undo_job := long_calls.keep_cancelled(unit, stopped, lease, each.outcome)):
@@ -82,6 +84,14 @@ def _pass_to_stand_in(unit: UnitOfWork, undo_job: int, lease: Lease, outcome: Ou
 def _with_new_names(outcome: Outcome, attempt: InFlight | None) -> Outcome:
     for steps in attempt.translations if attempt else ():
         outcome = replace(outcome, value=translated(outcome.value, steps))
+    return outcome
+
+
+def _with_renamed_functions(unit: UnitOfWork, lease: Lease, outcome: Outcome) -> Outcome:
+    """Gives the current names to a function that a call has returned, and to its arguments."""
+    if isinstance(outcome.value, Continuation) and lease.app:
+        if renamed := renamed_since(unit.tx, lease.app, unit.deployment.definition):
+            return replace(outcome, value=renamed.continuation(outcome.value, None))
     return outcome
 
 

@@ -54,7 +54,7 @@ class ShortCalls:
                 check_stored_values(tx, deployment, start.only_run(arguments), workflow)
             except Hold:
                 return None
-        lease = Lease(start.run, self._token, start.job, start.job, start=start)
+        lease = Lease(start.run, self._token, start.job, start.job, start=start, app=deployment.definition)
         lease.path, lease.repeatable = ONLY_STEP, function.safe_to_repeat
         if self._unit.is_traced:
             job, run = start.records(arguments)

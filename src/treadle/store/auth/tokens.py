@@ -49,6 +49,9 @@ class Tokens:
         sql = "INSERT INTO treadle_token (name, digest, created, limits, id) VALUES (?, ?, ?, ?, ?)"
         self._journal.execute(sql, token.name, token.digest, token.created, limits, token.id)
 
+    def set_limits(self, name: str, limits: TokenLimits) -> None:
+        self._journal.execute("UPDATE treadle_token SET limits = ? WHERE name = ?", orjson.dumps(limits).decode(), name)
+
     def remove(self, name: str) -> None:
         """Revokes a token. The record of that keeps a restore from bringing it back."""
         self._journal.execute("INSERT INTO treadle_revocation SELECT digest FROM treadle_token WHERE name = ?", name)

@@ -54,8 +54,13 @@ class Mode(Enum):
 
     READ = auto()
     SOLE = auto()  # no other writer is at work meanwhile
+    RENAMING = auto()  # as SOLE, but it first waits for the open transactions that have made plain starts
     SHORT = auto()  # where writers overlap it locks only what it touches, and may end in a Conflict
     WORKER = auto()  # as SHORT, but it yields to other writers, and lasts only while its worker's heartbeat does
+
+    @property
+    def is_sole(self) -> bool:
+        return self in (Mode.SOLE, Mode.RENAMING)
 
 
 class Liveness(NamedTuple):
@@ -119,6 +124,10 @@ class Backend(ABC):
     @abstractmethod
     def join(self, connection: Statements) -> None:
         """Makes an application's transaction a writer."""
+
+    def close_starts(self, connection: Statements) -> bool:
+        """Has plain starts wait for a sole write too. Returns False if an open transaction has made one."""
+        return True
 
     def open_writers(self, connection: Statements) -> set[str]:
         """Returns names for the transactions that write beside this one, other than plain starts."""

@@ -34,7 +34,6 @@ class Dialect:
     list_floats: str
     among: str = "IN ({})"  # a subquery, whose values are looked up in an index
     skip_locked: str = ""
-    lock_table: str = ""  # against every other writer, where a sole write does not keep them all out
     is_free_job: str = "TRUE"  # no application's open transaction has reserved the root `job`
     is_unused_version: str = "TRUE"  # no start of the version `id` is in an open transaction
     selective: str = ""  # SQLite would sooner scan in creation order than use a range's index

@@ -24,6 +24,10 @@ class Busy(StoreError):
     """Another process kept a lock for longer than this one would wait."""
 
 
+class StartsOpen(Busy):
+    """A rename has met a start that is not committed. It must begin again, as a write that waits for those."""
+
+
 class Conflict(Busy):
     """The transaction met another, and must start again. Nobody sees this: it is retried."""
 

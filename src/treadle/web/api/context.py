@@ -107,7 +107,8 @@ class RequestContext:
             raise invalid(f"An Idempotency-Key has at most {LONGEST_KEY} characters. Send a shorter one.")
         if user := self.user():
             request = [request, USER_HEADER, user]
-        return IdempotencyKey.of(key, self.token.id if self.token else "", target, request)
+        scope = self.current.key_scopes.get(target, target)
+        return IdempotencyKey.of(key, self.token.id if self.token else "", scope, request)
 
     def progress_path(self, job: int) -> str:
         return f"{self.root}/progress/{ticket(self.current.site, job)}"

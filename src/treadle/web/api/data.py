@@ -7,6 +7,7 @@ import orjson
 from starlette.responses import Response
 
 from treadle.app.api.view import ApiView
+from treadle.app.model import type_target
 from treadle.app.things import NoSuchThing, Writer
 from treadle.definition.compile.names import folded
 from treadle.errors import BadValue, RunFailure
@@ -154,7 +155,7 @@ async def _write(
     context: RequestContext, thing_type: ThingType, request: Value, work: Callable[[Writer], T]
 ) -> tuple[T, int | None]:
     """Commits a write, once for each Idempotency-Key. Returns its result and the job of the triggers that it fired."""
-    key = context.idempotency_key(f"#{thing_type.name}", [context.request.method, request])  # no workflow has this name
+    key = context.idempotency_key(type_target(thing_type.name), [context.request.method, request])
     user = context.user()
     try:
         return await context.backend.write(

@@ -77,6 +77,9 @@ class Endpoint:
                 return await handler(context)
             except Outdated:
                 context.current = await self._backend.current(fresh=True)
+                if context.token:  # a rename changes what it may reach
+                    context.token = context.current.tokens.get(context.token.digest)
+                    context.has_bad_token = context.token is None
 
     async def _identify(self, context: RequestContext) -> None:
         scheme, _, secret = context.headers.get("authorization", "").partition(" ")

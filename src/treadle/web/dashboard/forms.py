@@ -62,9 +62,11 @@ class StartForm:
         at = context.date("Start at", context.field("at").strip())
 
         def start() -> Started:
-            name = self._workflow.name
+            name, every = self._workflow.name, gap or None
             try:
-                return app.schedule(name, values, for_each=for_each, at=at, interval=gap or None, user=user)
+                return app.schedule(
+                    name, values, for_each=for_each, at=at, interval=every, user=user, made_with=context.definition
+                )
             except OptionConflict as conflict:
                 raise BadValue(conflict.message(interval="Interval", for_each="a “for each” parameter")) from None
 

@@ -23,6 +23,7 @@ from treadle.store.backends.postgres.location import as_identifier, as_path, in_
 from treadle.store.backends.postgres.locks import (
     NOW,
     OPEN_WRITERS,
+    STARTS,
     TYPE_VIEW,
     VERSION,
     PostgresLocker,
@@ -63,7 +64,6 @@ class PostgresBackend(Backend):
         "AND pg_table_is_visible(pg_class.oid) AND attnum > 0 AND NOT attisdropped ORDER BY relname, attnum",
         list_items=_LIST_ITEMS,
         list_floats=_LIST_ITEMS.format("DOUBLE PRECISION"),
-        lock_table="LOCK TABLE {} IN EXCLUSIVE MODE",
         among="= ANY (ARRAY({}))",
         skip_locked="FOR UPDATE SKIP LOCKED",
         is_free_job=is_free_job("job"),
@@ -97,6 +97,9 @@ class PostgresBackend(Backend):
 
     def join(self, connection: Statements) -> None:
         connection.execute(app_lock(sole=False))
+
+    def close_starts(self, connection: Statements) -> bool:
+        return bool(connection.query(f"SELECT pg_try_advisory_xact_lock({STARTS}, 0)")[0][0])
 
     def open_writers(self, connection: Statements) -> set[str]:
         return {name for (name,) in connection.query(OPEN_WRITERS)}

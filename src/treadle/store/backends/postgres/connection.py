@@ -27,7 +27,7 @@ from treadle.store.backends.postgres import eviction, opening
 from treadle.store.backends.postgres.changes import ChangeCounter
 from treadle.store.backends.postgres.heartbeat import ServerHeartbeat
 from treadle.store.backends.postgres.lock_waits import LockWaits
-from treadle.store.backends.postgres.locks import app_lock
+from treadle.store.backends.postgres.locks import STARTS, app_lock
 from treadle.store.backends.postgres.pipeline import Pipeline, Statement
 from treadle.store.backends.postgres.renewal import Renewal
 from treadle.store.backends.postgres.scope import SCOPE
@@ -48,12 +48,15 @@ _FOR_STANDBYS = ("standby", "prefer-standby", "read-only")  # as `target_session
 _SERVER = "extract(epoch FROM pg_postmaster_start_time()), pg_is_in_recovery()"
 _PLAIN_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _WRITE = f"{_PLAIN_BEGIN}; SET LOCAL idle_in_transaction_session_timeout = {{}}"
+_SOLE = f"{_WRITE.format(12 * LEASE)}; SET LOCAL lock_timeout = '{{seconds}}s'"
+_ALONE = f"{app_lock(sole=True)}; SET LOCAL lock_timeout = {12 * LEASE}"  # a new column waits for readers
 _BEGIN = {
     Mode.READ: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
     Mode.SHORT: f"{_WRITE.format(LEASE)}; {app_lock(sole=False)}",
     Mode.WORKER: f"{_WRITE.format(0)}; {app_lock(sole=False)}",
-    Mode.SOLE: f"{_WRITE.format(12 * LEASE)}; SET LOCAL lock_timeout = '{{seconds}}s'; {app_lock(sole=True)}; "
-    f"SET LOCAL lock_timeout = {12 * LEASE}",  # a new column waits for readers
+    Mode.SOLE: f"{_SOLE}; {_ALONE}",
+    # In this order, since a transaction that has made a plain start may yet need the app's lock.
+    Mode.RENAMING: f"{_SOLE}; SELECT pg_advisory_xact_lock({STARTS}, 0); {_ALONE}",
 }
 _KEPT_BY_ROLLBACK = "DEALLOCATE ALL; SELECT pg_advisory_unlock_all()"  # of what a run has done
 _CONFLICTS = ("55P03", "40P01", "40001")  # a lock's time-out, a deadlock, a serialization failure
@@ -167,7 +170,7 @@ class PostgresConnection(Connection):
         while True:
             try:
                 self.reconnect()
-                if mode is Mode.SOLE:
+                if mode.is_sole:
                     self._outwait_writers(until)
                 self._begin(*_BEGIN[mode].format(seconds=seconds).split("; "))
                 return self.query(first)

@@ -14,7 +14,7 @@ from treadle.store.backends.dialect import Fixed, listed
 from treadle.store.backends.postgres.scope import SCOPE, space
 
 # The first keys of advisory locks. A named lock has SPACE, and the id lock has 254.
-SPACE, RESERVED_JOB, VERSION = space(0), space(252), space(253)
+SPACE, STARTS, RESERVED_JOB, VERSION = space(0), space(251), space(252), space(253)
 APP = 0x7471_FFFF  # its second key is the scope
 
 TYPE_VIEW = "treadle_type_"  # and the type's number

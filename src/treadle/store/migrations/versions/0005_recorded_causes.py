@@ -17,6 +17,8 @@ down_revision = "0004"
 def upgrade() -> None:
     op.add_column("treadle_state", sa.Column("renames", sa.Text))
     op.add_column("treadle_state", sa.Column("data_changes", sa.Text))
+    op.add_column("treadle_state", sa.Column("key_scopes", sa.Text))
+    op.execute("CREATE TABLE treadle_renamed (app TEXT NOT NULL PRIMARY KEY, renames TEXT NOT NULL)")
     causes()
     causes_from_texts()
     recurring_in_order()

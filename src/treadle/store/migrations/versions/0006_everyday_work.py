@@ -30,6 +30,7 @@ $$ LANGUAGE plpgsql
 
 # It takes its ids as `treadle_reserve` does, but beside other starts, and releases that lock at once in the same way.
 # It keeps a lock on its version, which retention only tries for, so that a deploy cannot leave the start without it.
+# While a rename has the lock on starts, or waits for it, this adds nothing, and the caller goes on as any writer does.
 # An assignment takes a fraction of the time of a PERFORM.
 ADD_START = f"""
 CREATE FUNCTION treadle_add_start(
@@ -41,6 +42,9 @@ DECLARE
     created bigint = coalesce(clock, floor(extract(epoch FROM clock_timestamp()) * 1000));
     nothing text;
 BEGIN
+    IF NOT pg_try_advisory_xact_lock_shared({SPACE} + 251, 0) THEN
+        RETURN;
+    END IF;
     nothing = pg_advisory_xact_lock_shared({SPACE} + 253, hashtext(version));
     BEGIN
         nothing = pg_advisory_xact_lock_shared({SPACE} + 254, 0);

@@ -32,7 +32,7 @@ def show_value(context: EditorContext) -> Response:
     path = path_from_text(request.field("path"))
     came_from = origin(context, context.past_run)
     run = came_from.run.run if came_from and path[:2] == ("workflows", came_from.run.workflow) else None
-    found = preview(request.app, context.checked, path, request.field("text"), run)
+    found = preview(request.app, context.checked, path, request.field("text"), run, context.state.pending)
     return context.render("preview.html", preview=found)
 
 

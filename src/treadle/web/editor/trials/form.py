@@ -15,7 +15,7 @@ from treadle.app.past_runs import PastRun, PastRunView
 from treadle.app.things import Writer
 from treadle.app.trial import DraftTrial
 from treadle.definition.model import Definition, Workflow
-from treadle.editing.checking.past_runs import draft_name, live_name, with_draft_names
+from treadle.editing.checking.past_runs import draft_name, live_name
 from treadle.errors import BadValue, TreadleError
 from treadle.values.types import USER, Kind, Value, ValueType, list_of, thing
 from treadle.web.dashboard.context import RequestContext
@@ -62,7 +62,7 @@ class TrialForm:
         if not (name := self.context.field("run")):
             return
         with self._request.app.database.view(PastRunView) as view:
-            past = with_draft_names(view.past_run(name).detached(), self._pending)
+            past = view.past_run(name, self._pending).detached()
         if past.workflow != self.workflow.name:
             raise TreadleError(f"{name} is a run of `{past.workflow}`, and not of `{self.workflow.name}`.")
         self.past = past
