@@ -416,6 +416,21 @@ def test_a_past_run_has_the_new_names(main, is_live):
         assert {name: each[name] for name in move} == move
 
 
+def test_the_list_of_changes_calls_a_rename_a_rename(main):
+    app = main(WAIT)
+    draft = Draft(app.folder)
+    with draft.edit("Rename") as edit:
+        for path, new in (("services", "erp"), "books"), (("constants", "first"), "top"), (("types", "Task"), "Card"):
+            edit.rename(path, new)
+        edit.set(("types", "Card", "title"), "number")
+    assert [*map(str, describe(draft, app.app).forecast.changed)] == [
+        "renamed constant first → top",
+        "changed field Card's title: text -> number",
+        "renamed service erp → books",
+        "renamed type Task → Card",
+    ]
+
+
 SENDING = """
 types:
   Other: {n: number, by: text}

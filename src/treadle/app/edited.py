@@ -10,7 +10,7 @@ from treadle.app.database import Database
 from treadle.app.deploying import report_on
 from treadle.definition import from_source
 from treadle.definition.model import Definition
-from treadle.definition.naming.new_names import NewNames
+from treadle.definition.naming.new_names import CONSTANTS, SERVICES, NewNames
 from treadle.engine.admin import control
 from treadle.engine.deploy.changes import Change, changes_between
 from treadle.engine.deploy.data_changes import load_with
@@ -118,15 +118,22 @@ def _with_renames(changes: Sequence[Change], plan: DataPlan) -> tuple[Change, ..
         "field": fields,
         "option set": plan.sets,
         "shape": plan.shapes,
-        "workflow": plan.workflows,
+        "Data API type": plan.types,
+        "service": plan.runs.names.within(SERVICES),
+        "constant": plan.runs.names.within(CONSTANTS),
+        **dict.fromkeys(("workflow", "cron", "endpoint"), plan.workflows),
     }
     found = {(each.change, each.kind, each.name): each for each in changes}
     for each in changes:
         new = names.get(each.kind, {}).get(each.name, "")
         if each.change == "removed" and (added := found.pop(("added", each.kind, new), None)):
-            found["removed", each.kind, each.name] = Change(
-                each.kind, f"{each.name} → {new}", "renamed", each.before, added.after
-            )
+            if each.kind != "field" or each.name.partition("'s ")[2] != new.partition("'s ")[2]:
+                both = Change(each.kind, f"{each.name} → {new}", "renamed", each.before, added.after)
+            else:  # only its type has a new name
+                both = Change(each.kind, new, "changed", each.before, added.after)
+            found["removed", each.kind, each.name] = both
+            if both.change == "changed" and both.before == both.after:
+                del found["removed", each.kind, each.name]
     return tuple(found.values())
 
 

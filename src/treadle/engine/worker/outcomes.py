@@ -89,10 +89,10 @@ def _with_new_names(outcome: Outcome, attempt: InFlight | None) -> Outcome:
 
 def _with_renamed_functions(unit: UnitOfWork, lease: Lease, outcome: Outcome) -> Outcome:
     """Gives the current names to a function that a call has returned, and to its arguments."""
-    if isinstance(outcome.value, Continuation) and lease.app:
-        if renamed := renamed_since(unit.tx, lease.app, unit.deployment.definition):
-            return replace(outcome, value=renamed.continuation(outcome.value, None))
-    return outcome
+    if not (isinstance(outcome.value, Continuation) and lease.app):
+        return outcome
+    renamed = renamed_since(unit.tx, lease.app, unit.deployment.definition)
+    return replace(outcome, value=renamed.continuation(outcome.value, None)) if renamed else outcome
 
 
 def _doubt_of(outcome: Outcome) -> Doubt:
