@@ -36,7 +36,7 @@ def replacements(
         if opening.at == piece.start and opening.kind != "word":
             for made in completions_at(opening, without, piece.start):
                 made = replace(made, end=piece.end)
-                if opening.kind in FOLLOW_A_VALUE and span[1] - span[0] <= LONGEST_TRIED:
+                if span[1] - span[0] <= LONGEST_TRIED:
                     made = _apart_from_the_rest(_with_operands(made, piece, opening, text), opening, text[: span[1]])
                 offers.append(made)
     return [offer for offer in changes_among(offers, text) if offer.label != piece.label or piece.kind == "text"]
@@ -53,7 +53,8 @@ def _with_operands(made: Completion, old: Piece, opening: Opening, text: str) ->
     """Fills an offer's empty slots with the operands of the piece that it replaces, if they fit there."""
     before, after = made.insert[: made.cursor - made.start], made.insert[made.cursor - made.start :]
     operands = [text[slot.start : slot.end] for slot in old.slots[: after.count(",") + 1] if slot.pieces]
-    if not operands or not (_EMPTY_ARGUMENTS.match(after) or before.endswith(" ")):
+    has_slots = _EMPTY_ARGUMENTS.match(after) or before.endswith(" ")
+    if not (operands and has_slots and opening.kind in FOLLOW_A_VALUE):
         return made
     before, after = before + ", ".join(operands), after.replace(", ", "", len(operands) - 1)
     if outline(text[opening.subject_start : made.start] + before + after, opening.scope).mistakes:
@@ -62,14 +63,18 @@ def _with_operands(made: Completion, old: Piece, opening: Opening, text: str) ->
 
 
 def _apart_from_the_rest(made: Completion, opening: Opening, text: str) -> Completion:
-    """Puts parentheses around the value up to the new piece, if only that makes what follows read in one way."""
-    if opening.kind not in ("arithmetic", "logic"):
+    """Puts parentheses around the value up to the new piece, if only then what follows applies to all of that."""
+    has_slot = made.cursor < made.start + len(made.insert)
+    if not (opening.kind in ("arithmetic", "comparison", "logic") or (opening.kind == "source" and has_slot)):
         return made
-    value, rest = text[opening.subject_start : made.start] + made.insert, text[made.end :]
+    start = made.start if opening.kind == "source" else opening.subject_start
+    value, rest = text[start : made.start] + made.insert, text[made.end :]
 
-    def ambiguities(written: str) -> int:
-        return sum(mark.is_ambiguity for mark in outline(written + rest, opening.scope).mistakes)
+    def misreadings(written: str) -> int:
+        found, after = outline(written + rest, opening.scope), len(written + rest) - len(rest.lstrip())
+        takes_in_the_rest = any(piece.start < len(written) and after < piece.end for piece in found.slot.pieces)
+        return takes_in_the_rest + sum(mark.is_ambiguity for mark in found.mistakes)
 
-    if not (before := ambiguities(value)) or ambiguities(f"({value})") >= before:
+    if not rest.strip() or not (before := misreadings(value)) or misreadings(f"({value})") >= before:
         return made
-    return replace(made, start=opening.subject_start, insert=f"({value})", cursor=made.cursor + 1)
+    return replace(made, start=start, insert=f"({value})", cursor=made.cursor + 1)
