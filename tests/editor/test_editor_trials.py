@@ -403,7 +403,7 @@ ENDLESS = """\
 import threading
 from treadle import App, Flow, Run
 
-app, gate = App(), threading.Event()
+app, gate, lock = App(), threading.Event(), threading.Lock()
 
 
 @app.transaction
@@ -418,6 +418,34 @@ def spin(run: Run) -> None:
 @app.flow
 async def whirl(flow: Flow) -> None:
     while True: pass
+
+
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+@app.transaction
+def recurse(run: Run) -> None:
+    fibonacci(200)
+
+
+def release():
+    lock.release()
+
+
+@app.transaction
+def hold(run: Run) -> None:
+    with lock:
+        gate.wait(60)
+
+
+@app.transaction
+def hold_by_hand(run: Run) -> None:
+    lock.acquire()
+    try:
+        gate.wait(60)
+    finally:
+        release()
 
 
 @app.transaction
@@ -436,11 +464,24 @@ def trial_threads():
     return sum(each.name == "treadle-trial" for each in threading.enumerate())
 
 
-@pytest.mark.parametrize("workflow", ["spin", "whirl", "lenient"])
+@pytest.mark.parametrize("workflow", ["spin", "whirl", "recurse", "lenient"])
 def test_an_endless_python_function_is_ended(endless, monkeypatch, workflow):
     monkeypatch.setattr(trial, "STEP_SECONDS", 0.2)
     assert f"Step 1 of {workflow} took over 0.2 s" in tried(endless, workflow).text
     wait_until(lambda: not trial_threads())
+
+
+@pytest.mark.parametrize("workflow", ["hold", "hold_by_hand"])
+def test_a_function_that_is_stopped_releases_the_lock_that_real_runs_need(endless, monkeypatch, workflow):
+    monkeypatch.setattr(trials, "PATIENCE", 0)
+    monkeypatch.setattr(trial, "STEP_SECONDS", 600)
+    module, page = sys.modules["app"], tried(endless, workflow)
+    wait_until(module.lock.locked)
+    page.press("Stop")
+    module.gate.set()
+    wait_until(lambda: not trial_threads())
+    assert "It was stopped" in open_page(endless.client, f"/editor/try/{workflow}").text
+    assert not module.lock.locked()
 
 
 def test_functions_that_cannot_be_stopped_keep_few_threads(endless, monkeypatch):

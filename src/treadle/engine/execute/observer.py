@@ -15,7 +15,7 @@ from treadle.engine.execute.context import RunContext, Suspend
 from treadle.engine.lifecycle import signals
 from treadle.engine.lifecycle.triggers import Watch
 from treadle.engine.state.deployment import step_number
-from treadle.engine.state.time_limits import TimedValues, timed_lines
+from treadle.engine.state.time_limits import TimedValues, timed_loops
 from treadle.store import StoreError, Transaction
 from treadle.store.codec import sampled
 from treadle.store.data.things import Things
@@ -79,7 +79,7 @@ class Observer:
     ) -> Value:
         writes = _Writes(context.tx, self.names, check)
         try:
-            with timed_lines(check) if isinstance(action, model.Python) else nullcontext():
+            with timed_loops(check) if isinstance(action, model.Python) else nullcontext():
                 result = perform()
         except Suspend as stop:
             writes.add_to(observed)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import dis
 import sys
 import sysconfig
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from treadle.values.types import Value
@@ -32,24 +33,37 @@ class TimedValues(dict[str, Value]):
 
 
 @contextmanager
-def timed_lines(check: Callable[[], None]) -> Iterator[None]:
-    """Checks before each line of the app's own Python in this thread, and at the end, since that may catch it.
+def timed_loops(check: Callable[[], None]) -> Iterator[None]:
+    """Checks wherever the app's own Python loops or recurses in this thread, and at the end, since that may catch it.
 
-    A library is never interrupted: it could be left holding a lock that the rest of the process needs.
+    Any other line, or a library, may be about to release a lock that the rest of the process needs.
     """
     folders = *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), Path(__file__).parents[2]
     libraries = ("<", *(f"{folder}/" for folder in folders))
+    running = Counter[CodeType]()
 
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
-        if frame.f_code.co_filename.startswith(libraries):
+        code, last = frame.f_code, frame.f_lasti
+        if code.co_filename.startswith(libraries):
             return None
-        frame.f_trace_opcodes = _JUMP_TO_ITSELF in frame.f_code.co_code
-        return on_line
-
-    def on_line(frame: FrameType, event: str, argument: Any) -> Any:
-        if event in ("line", "opcode"):
+        if running[code]:
             check()
-        return on_line
+        running[code] += 1
+        frame.f_trace_opcodes = _JUMP_TO_ITSELF in code.co_code
+
+        def on_event(frame: FrameType, event: str, argument: Any) -> Any:
+            nonlocal last
+            if event == "return":
+                running[code] -= 1
+            elif event == "line":
+                if frame.f_lasti <= last:
+                    check()
+                last = frame.f_lasti
+            elif event == "opcode" and code.co_code.startswith(_JUMP_TO_ITSELF, frame.f_lasti):
+                check()
+            return on_event
+
+        return on_event
 
     outer = sys.gettrace()
     sys.settrace(on_call)
