@@ -68,6 +68,16 @@ def test_a_draft_survives_a_restart_and_is_not_loaded(draft, file):
     assert (draft.state().is_changed, draft.state().redo_label, draft.diff()) == (False, "Both", [])
 
 
+def test_a_request_that_changed_the_draft_is_known_after_other_edits_and_a_restart(draft, file):
+    for request, value in ("changes", "1"), ("changes nothing", "1"), ("", "2"):
+        with draft.once(request) as is_made:
+            assert not is_made
+            put(draft, "a", value)
+    for request in "changes", "changes nothing", "":
+        with Draft(file.parent).once(request) as is_made:
+            assert is_made == (request == "changes")
+
+
 def test_an_edit_that_fails_or_changes_nothing_is_no_entry(draft):
     revision = draft.state().revision
     put(draft, "a", "one")

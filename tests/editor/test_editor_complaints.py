@@ -2,7 +2,8 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.editor import APP, add_step, click, field, make_live, pick, settled, step
+from support.editor import APP, add, add_step, click, field, make_live, pick, settled, step
+from support.processes import wait_until
 
 from treadle.editing.drafts.draft import Draft
 
@@ -306,3 +307,37 @@ def test_a_click_before_a_redraw_never_lands_on_another_step(plan, draft):
     held[0].continue_()
     expect(plan.locator("#refused")).to_contain_text("has changed since")
     assert [next(iter(each)) for each in draft().get(step(0)[:-1])] == ["create", "create", "email"]
+
+
+@pytest.mark.parametrize("loss", ["none comes", "it breaks off"])
+def test_an_edit_whose_reply_is_lost_is_made_once(plan, draft, loss):
+    plan.evaluate(
+        """(loss) => {
+          const real = fetch;
+          window.fetch = async (...given) => {
+            window.fetch = real;
+            await real(...given);
+            if (loss === "none comes") throw new TypeError("Failed to fetch");
+            return new Response(new ReadableStream({ start: (body) => body.error(new TypeError("network error")) }));
+          };
+        }""",
+        loss,
+    )
+    click(plan, "Duplicate step 1")
+    expect(plan.locator("#step-2")).to_be_visible()
+    expect(plan.locator("#refused")).to_be_hidden()
+    assert [next(iter(each)) for each in draft().get(step(0)[:-1])] == ["create", "create", "email"]
+
+
+def test_back_draws_the_page_before(page):
+    page.goto("/editor/workflows")
+    add(page, "workflow", "third")
+    page.go_back()
+    expect(field(page, "Name of a new workflow")).to_be_visible()
+    assert page.url.endswith("/editor/workflows")
+
+
+def test_what_is_being_typed_is_saved_when_its_tab_closes(plan, draft):
+    field(plan, "note").fill("last words")
+    plan.close(run_before_unload=True)
+    wait_until(lambda: draft().get(step(0, "set", "note")) == "last words")

@@ -21,6 +21,7 @@ from treadle.editing.text.app_files import AppFiles
 from treadle.editing.text.disk import Conflict, Disk, explained, staged
 from treadle.editing.text.paths import EditError
 
+_REQUESTS_KEPT = 50
 _NOT_KEPT = "The draft cannot be kept in .treadle/draft"
 
 
@@ -77,6 +78,7 @@ class Draft:
         self._stamp: tuple[int, int, int] | None = None
         self._history, self._files = History(), AppFiles()
         self._on_disk: dict[str, str] = {}
+        self._request = ""
 
     def state(self) -> DraftState:
         with self._current():
@@ -87,6 +89,16 @@ class Draft:
             return DraftState(
                 self._files, history.revision, changed, conflicts, now.pending, undo, redo, self._is_going_live
             )
+
+    @contextmanager
+    def once(self, request: str) -> Iterator[bool]:
+        """Yields whether the request with this id has changed the draft already. A change in the block is its own."""
+        with self._current():
+            self._request = request
+            try:
+                yield request in self._history.requests
+            finally:
+                self._request = ""
 
     @contextmanager
     def edit(self, label: str, revision: int | None = None) -> Iterator[Edit]:
@@ -271,6 +283,8 @@ class Draft:
             self._stamp = stamp
 
     def _save(self, history: History) -> None:
+        requests = *self._history.requests, *filter(None, [self._request])
+        history = replace(history, requests=requests[-_REQUESTS_KEPT:])
         self._write(self._file, history.to_json())
         self._history, self._stamp = history, self._read_stamp()
 

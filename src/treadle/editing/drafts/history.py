@@ -45,6 +45,7 @@ class History:
     redo: tuple[Entry, ...] = ()
     revision: int = 0
     is_writing: bool = False  # from just before its files are written, until it is live
+    requests: tuple[str, ...] = ()  # the ids of the latest that changed it
 
     def then(self, label: str, version: Version) -> History:
         return History(version, (*self.undo, Entry.between(label, version, self.now)), (), self.revision + 1)
@@ -75,7 +76,8 @@ class History:
         texts, base, pending = self.now
         stored = {"texts": texts, "base": _patch(texts, base), "pending": pending}
         stacks = {"undo": self.undo, "redo": self.redo}
-        return json.dumps(stored | stacks | {"revision": self.revision, "is_writing": self.is_writing})
+        others = {"revision": self.revision, "is_writing": self.is_writing, "requests": self.requests}
+        return json.dumps(stored | stacks | others)
 
     @classmethod
     def from_json(cls, text: str) -> History:
@@ -87,7 +89,8 @@ class History:
 
         stored = json.loads(text)
         now = Version(stored["texts"], _patched(stored["texts"], stored["base"]), changes(stored["pending"]))
-        return cls(now, stack(stored["undo"]), stack(stored["redo"]), stored["revision"], stored["is_writing"])
+        undo, redo = stack(stored["undo"]), stack(stored["redo"])
+        return cls(now, undo, redo, stored["revision"], stored["is_writing"], tuple(stored["requests"]))
 
 
 def differing(one: Texts, other: Texts) -> list[str]:

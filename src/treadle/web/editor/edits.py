@@ -78,7 +78,8 @@ def perform(context: EditorContext) -> Response:
     request = context.request
     if (edit := EDITS.get(request.field("do"))) is None:
         raise EditError("The editor has no such edit. Reload the page.")
-    then = edit(Asked(context))
+    with context.draft.once(request.field("request")[:64]) as is_made:  # it is sent again if its reply was lost
+        then = Next() if is_made else edit(Asked(context))
     address = request.page_address if then.at is None else context.address(then.at)
     focus = ("&" if "?" in address else "?") + urlencode({"focus": then.focus}) if then.focus else ""
     return request.redirect(address + focus, *then.notice)
@@ -100,7 +101,7 @@ def _set(asked: Asked) -> Next:
         is_last = path[0] == "options" and column_cells(asked.context, path) == [path]  # its column would go with it
         value = value if is_last else None
     if value == asked.old and (not is_untyped(form) or type(value) is type(asked.old)):
-        return Next()  # also for an edit that is sent again, since its reply was lost
+        return Next()
     with asked.editing("Change") as edit:
         if value is None:
             edit.unset(path)
