@@ -121,7 +121,7 @@ def test_menus_and_removals_keep_the_focus_near(server, page):
     assert saved(*step(1, "http", "timeout", workflow="finish")) == "2m"
     keys.enter("h30m")  # which the menus cannot show
     assert keys.focus == "Timeout" and saved(*step(1, "http", "timeout", workflow="finish")) == "2h30m"
-    keys.use("Use menus instead")
+    keys.use("Start again with menus")
     keys.press("Control+z", "Control+z", "Control+z", "Control+z")
     assert len(saved("workflows", "finish", "steps")) == 1
 

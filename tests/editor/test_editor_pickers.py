@@ -99,7 +99,7 @@ def test_cron_can_still_be_typed(editing):
     tab.go(next(each["href"] for each in tab.open(*cron).page.links if each["text"] == "Type cron"))
     tab.do("set", cron, "0 9 * * MON#1")
     assert tab.open(*cron).field(*cron)["value"] == "0 9 * * MON#1" and "first Monday" in tab.text
-    assert "Use menus instead" in tab.text
+    assert "Start again with menus" in tab.text
 
 
 def test_the_next_times_follow_the_zones_clock():
@@ -117,6 +117,11 @@ def test_a_number_and_a_unit_give_what_the_app_reads():
         assert len(set(map(read, texts.values()))) == len(units)
         assert all(picker.read(text) == {"amount": amount, "unit": unit} for unit, text in texts.items())
     assert PICKERS["duration"].read("1M") is None  # which may be a month
+
+
+@pytest.mark.parametrize(("typed", "text"), [(".5", "0.5h"), ("1,5", "1,5h"), (" 1h30m ", "1h30m"), ("", "")])
+def test_a_number_keeps_its_unit_however_it_is_typed(typed, text):
+    assert PICKERS["duration"].write({"amount": typed, "unit": "h"}, {}) == text
 
 
 def test_a_delay_takes_a_number_and_a_unit_or_dynamic_data(editing):

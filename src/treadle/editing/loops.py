@@ -12,7 +12,7 @@ from treadle.editing.checking.checked import Checked
 from treadle.editing.edits import Edit, unused_name
 from treadle.editing.text.app_files import AppFiles
 from treadle.editing.text.paths import AppPath, Bare, Data, EditError, data_at
-from treadle.errors import TreadleError, quoted
+from treadle.errors import quoted
 from treadle.expression.syntax.spelling import spelled
 from treadle.values.types import NUMBER, USER, Kind, ValueType, list_of, thing
 
@@ -203,13 +203,7 @@ def add_loop(edit: Edit, checked: Checked, workflow: str, recipe: str, subject: 
     is_written = isinstance(edit.files.get(("workflows", workflow)), dict | str)
     if not is_written or subject not in offered_loops(checked, workflow).get(recipe, ()):
         raise EditError(f"That loop does not fit {quoted(workflow)}. Reload the page.")
-    trial = Edit(edit.files)
-    try:
-        place = RECIPES[recipe].write(_Writer(trial, checked, workflow), subject)
-    except TreadleError as error:
-        raise EditError(str(error)) from None
-    edit.files = trial.files
-    return place
+    return RECIPES[recipe].write(_Writer(edit, checked, workflow), subject)
 
 
 def usual_place(files: AppFiles, workflow: str) -> int:

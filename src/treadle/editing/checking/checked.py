@@ -39,7 +39,7 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class Recompiled:
     """What came of compiling one entry of the app again."""
 
     places: Mapping[AppPath, Place]
@@ -90,7 +90,7 @@ class Checked:
             raise InvalidApp(Problem(each.place(self.files), each.message) for each in self.problems)
         return load_nodes(self.files.roots(), self.environ, self.python, Problems())
 
-    def trial(self, path: AppPath, text: str | None = None) -> Trial:
+    def recompile(self, path: AppPath, text: str | None = None) -> Recompiled:
         """Compiles the workflow that has a path or, for another path, all but the workflows.
 
         `text` stands at the path meanwhile, whether or not the draft has that place.
@@ -109,7 +109,7 @@ class Checked:
             workflows = Workflows(compiler, around.settings.zone, around.services, nodes, parameters, signatures)
             workflows.compiled = compiled
             compile_workflows(app, workflows, [name], is_new=True)
-        return Trial(places, problems.found)
+        return Recompiled(places, problems.found)
 
     @cached_property
     def compiled_app(self) -> CompiledApp:

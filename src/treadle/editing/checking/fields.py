@@ -7,7 +7,7 @@ from operator import attrgetter
 from treadle.definition.compile.compiler import Place
 from treadle.definition.read.forms import AnyValue, BareExpression, Either, Text
 from treadle.definition.read.nodes import AppPath
-from treadle.editing.checking.checked import Checked, Trial
+from treadle.editing.checking.checked import Checked, Recompiled
 from treadle.editing.text.places import form_at
 from treadle.expression.model import Scope
 from treadle.expression.syntax.completion import Completion, complete
@@ -59,7 +59,7 @@ class Field:
             has_wrong_type = attrgetter("needs_another_type") if self._is_alone(text) else _cannot_be_text
             misfits = (each.slot.pieces[-1] for each in outlines if has_wrong_type(each.slot))
             start, end = next(((piece.start, piece.end) for piece in misfits), (0, len(text)))
-            found = self.checked.trial(self.path, text).problems
+            found = self.checked.recompile(self.path, text).problems
             errors = [Mark(start, end, message) for node, message in found if node.path == self.path]
         return Reading(outlines, tuple(dict.fromkeys(errors)), is_unfinished)
 
@@ -124,7 +124,7 @@ def field_at(checked: Checked, path: AppPath) -> Field | None:
         return None
     # A `then` knows the type of `job's results` only if it reads them, which is a mistake where there are none.
     for sample in ("${job's results}", "${empty}")[0 if "then" in path else 1 :]:
-        place = place_in(checked, checked.trial(path, sample), path)
+        place = place_in(checked, checked.recompile(path, sample), path)
         if place is None or "job" in place.scope.names:
             break
     if place is None:
@@ -132,12 +132,12 @@ def field_at(checked: Checked, path: AppPath) -> Field | None:
     return Field(checked, path, place.holds == "expression", place.holds == "setting", place.scope, place.expected)
 
 
-def place_in(checked: Checked, trial: Trial, path: AppPath) -> Place | None:
+def place_in(checked: Checked, recompiled: Recompiled, path: AppPath) -> Place | None:
     """Returns what the compiler knows of a place. After a mistake, it has the scope of its step or its service."""
-    if (place := trial.places.get(path)) and place.holds != "step":
+    if (place := recompiled.places.get(path)) and place.holds != "step":
         return place
     near = (*path[:2], "url") if path[0] == "services" else path[:4]
-    step, form = trial.places.get(near), form_at(checked.files.data, path)
+    step, form = recompiled.places.get(near), form_at(checked.files.data, path)
     form = form.short if isinstance(form, Either) else form
     if step is None or not isinstance(form, BareExpression | Text | AnyValue):
         return None

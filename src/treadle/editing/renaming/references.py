@@ -23,16 +23,16 @@ def references(checked: Checked, within: AppPath = (), names: Collection[str] = 
     With `names`, it reads only the texts that may have one of them. Of an expression that cannot be read, it yields
     those before the mistake.
     """
-    around, words = checked.trial(()), [*map(search_word, names)]
+    around, words = checked.recompile(()), [*map(search_word, names)]
     for section, node in checked.app.entries.items():
         for name, entry in node.entries.items():
             if entry.file not in checked.files.documents or within not in ((), (section, name)):
                 continue
             written = _texts(checked, checked.files.node((section, name)), (section, name))
             texts = [(path, text) for path, text in written if any(word in caseless(text) for word in words)]
-            trial = checked.trial((section, name)) if texts and section == "workflows" else around
+            recompiled = checked.recompile((section, name)) if texts and section == "workflows" else around
             for path, text in texts:
-                if place := place_in(checked, trial, path):
+                if place := place_in(checked, recompiled, path):
                     yield from references_in(path, text, place, checked.app)
 
 

@@ -102,8 +102,12 @@ class EditorContext:
     @property
     def revision(self) -> int:
         """That of the draft from which the sender's page was drawn. No draft has the one that stands for none."""
-        text = self.request.field("revision")
-        return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else -1
+        return self.number("revision", -1)
+
+    def number(self, name: str, default: int) -> int:
+        """Returns the whole number that was sent under a name."""
+        text = self.request.field(name)
+        return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else default
 
     def address(self, path: AppPath, **query: Any) -> str:
         """Returns the address of the page that has a place, at that place."""

@@ -78,7 +78,7 @@ def perform(context: EditorContext) -> Response:
     request = context.request
     if (edit := EDITS.get(request.field("do"))) is None:
         raise EditError("The editor has no such edit. Reload the page.")
-    with context.draft.once(request.field("request")[:64]) as is_made:  # it is sent again if its reply was lost
+    with context.draft.once(request.form_id[:64]) as is_made:  # it is sent again if its reply was lost
         then = Next() if is_made else edit(Asked(context))
     address = request.page_address if then.at is None else context.address(then.at)
     focus = ("&" if "?" in address else "?") + urlencode({"focus": then.focus}) if then.focus else ""
@@ -172,7 +172,7 @@ def _delete(asked: Asked) -> Next:
 
 
 def _move(asked: Asked) -> Next:
-    to = int(asked.value) if asked.value.isascii() and asked.value.isdigit() and len(asked.value) < 9 else -1
+    to = asked.context.number("value", -1)
     with asked.editing("Move") as edit:
         edit.move(asked.path, to)
     return Next(focus=asked.field("focus")) if asked.field("focus") else asked.after_step((*asked.path[:-1], to))

@@ -213,7 +213,9 @@ class Fields:
         context, picker, text = self._context, PICKERS[notation], (made.text or "").strip()
         chosen, address = picker.read(text), context.address(made.path)
         if chosen is None or (made.path == self._at and context.request.option("typed")):
-            made.switch = Switch("Use menus instead", address, example if chosen is None else "")
+            is_lost = chosen is None
+            label = "Start again with menus" if is_lost else "Use menus instead"
+            made.switch = Switch(label, address, example if is_lost else "")
             made.notes.append(NOTATIONS[notation])
         else:
             # What is typed in place of a number is taken as it is, so those need no way to typing.

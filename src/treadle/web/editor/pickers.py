@@ -75,8 +75,8 @@ class _Quantity:
         ]
 
     def write(self, sent: Chosen, old: Chosen) -> str:
-        amount = sent["amount"].strip()
-        return amount + self.joint + sent["unit"] if re.fullmatch(_AMOUNT, amount) else amount
+        amount = re.sub(r"^\.", "0.", sent["amount"].strip())
+        return amount + self.joint + sent["unit"] if re.fullmatch(r"[-0-9., ]+", amount) else amount
 
     def in_words(self, text: str) -> str:
         if not (chosen := self.read(text)):

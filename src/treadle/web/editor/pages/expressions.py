@@ -20,7 +20,7 @@ def assist(context: EditorContext) -> Response:
     if (field := field_at(context.checked, path_from_text(sent("path")))) is None:
         raise NotFound("This place takes no expression.")
     text = sent("text")
-    cursor = min(int(sent("cursor")), len(text)) if sent("cursor").isdecimal() else len(text)
+    cursor = min(context.number("cursor", len(text)), len(text))
     if sent("search"):
         text, cursor = _with_rows(context, field, text)
     panel = Panel(field, text, cursor, is_moved=bool(sent("moved")), wants_list=bool(sent("list")))

@@ -165,7 +165,7 @@ const editor = (() => {
   // Returns whether the edit was made. One from an earlier layout has no revision, so the server refuses it.
   async function submit(edit, { seen = layout, focuses = null, made = () => {} } = {}) {
     const isTyped = ["set", "rename"].includes(edit.do);
-    const sent = { ...edit, request: crypto.getRandomValues(new Uint32Array(3)).join("-") }; // so that it is made once
+    const sent = { ...edit, form: crypto.getRandomValues(new Uint32Array(3)).join("-") }; // so that it is made once
     const reply = await untilAnswered(() => post(edit.to ?? root().dataset.edits, seen === layout ? sent : { ...sent, revision: "" }), isTyped);
     if (reply.ok) {
       made();
