@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from treadle.app.dashboard.names import NameView
 from treadle.app.past_runs import PastRun, PastRunView
 from treadle.engine.state.reader import Reader
-from treadle.engine.state.time_limits import TimedValues
+from treadle.engine.state.time_limits import TimedValues, sharing_the_gil
 from treadle.errors import RunFailure
 from treadle.expression.model import Search
 from treadle.store import Transaction
@@ -22,7 +22,7 @@ class _Values(TimedValues):
     """Finds a value when it is first read."""
 
     def __init__(self, find_value: Callable[[str], Value], check: Callable[[], None]) -> None:
-        super().__init__({}, check)
+        super().__init__({}, sharing_the_gil(check))
         self._find = find_value
 
     def __missing__(self, key: str) -> Value:

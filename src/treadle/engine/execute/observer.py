@@ -15,7 +15,7 @@ from treadle.engine.execute.context import RunContext, Suspend
 from treadle.engine.lifecycle import signals
 from treadle.engine.lifecycle.triggers import Watch
 from treadle.engine.state.deployment import step_number
-from treadle.engine.state.time_limits import TimedValues, timed_loops
+from treadle.engine.state.time_limits import TimedValues, sharing_the_gil, timed_loops
 from treadle.store import StoreError, Transaction
 from treadle.store.codec import sampled
 from treadle.store.data.things import Things
@@ -97,6 +97,7 @@ class Observer:
     def _in_time(self, context: RunContext, number: str) -> Iterator[Callable[[], None]]:
         end, name = time.monotonic() + self._seconds, context.workflow.name
 
+        @sharing_the_gil
         def check() -> None:
             if time.monotonic() >= end or self._stopping.is_set():
                 raise SlowStep(f"Step {number} of `{name}` took over {self._seconds:g} s") from None

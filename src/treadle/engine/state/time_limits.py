@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import sys
 import sysconfig
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,21 @@ from typing import Any
 from treadle.values.types import Value
 
 _JUMP_TO_ITSELF = bytes([dis.opmap["JUMP_BACKWARD"], 1])  # `while True: pass`, where Python 3.11 begins no line
+_LONGEST_TURN = 0.0002  # seconds
+
+
+def sharing_the_gil(check: Callable[[], None]) -> Callable[[], None]:
+    """Returns a check that also lets other threads run. A busy thread otherwise costs them 5 ms after each query."""
+    next_pause = time.monotonic() + _LONGEST_TURN
+
+    def check_and_pause() -> None:
+        nonlocal next_pause
+        check()
+        if time.monotonic() >= next_pause:
+            time.sleep(0)
+            next_pause = time.monotonic() + _LONGEST_TURN
+
+    return check_and_pause
 
 
 class TimedValues(dict[str, Value]):
