@@ -332,6 +332,7 @@ def test_an_edit_whose_reply_is_lost_is_made_once(plan, draft, loss):
 def test_back_draws_the_page_before(page):
     page.goto("/editor/workflows")
     add(page, "workflow", "third")
+    page.evaluate("dispatchEvent(new Event('load'))")  # as on a slow line, where typing comes first
     page.go_back()
     expect(field(page, "Name of a new workflow")).to_be_visible()
     assert page.url.endswith("/editor/workflows")

@@ -6,6 +6,7 @@ import re
 import sys
 import threading
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from support.dashboard import open_page
@@ -15,6 +16,7 @@ from support.processes import wait_until
 from treadle.app import VirtualClock, trial
 from treadle.editing.checking.checker import Checker
 from treadle.editing.drafts.draft import Draft
+from treadle.engine.state import time_limits
 from treadle.outside import FakeCaller
 from treadle.web.editor.pages import trials
 from treadle.web.editor.trials import attempts
@@ -520,3 +522,13 @@ def test_a_workflow_and_a_type_that_are_not_live_yet_can_be_tried(editing):
         edit.set(("workflows", "add"), {"parameters": {"other": {"type": "Note", "optional": "yes"}}, "steps": steps})
     assert "Would create a new Note title New" in tried(tab, "add").text
     assert "No Note has the name or id" in tried(tab, "add", other="Old").text
+
+
+def test_a_busy_trial_lets_other_threads_run_but_seldom_pauses(monkeypatch):
+    clock = SimpleNamespace(now=0, pauses=[], monotonic=lambda: clock.now, sleep=lambda _: clock.pauses.append(1))
+    monkeypatch.setattr(time_limits, "time", clock)
+    check = time_limits.sharing_the_gil(lambda: None)
+    for microsecond in range(10_000):
+        clock.now = microsecond / 1e6
+        check()
+    assert 40 <= len(clock.pauses) <= 50

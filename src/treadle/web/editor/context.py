@@ -20,7 +20,7 @@ from treadle.editing.text.places import form_at
 from treadle.web.dashboard import rendering
 from treadle.web.dashboard.context import RequestContext
 from treadle.web.editor import words
-from treadle.web.editor.launches import Launches
+from treadle.web.editor.live_attempts import LiveAttempts
 from treadle.web.editor.marks import saved_marks
 from treadle.web.editor.trials.attempts import Attempts
 
@@ -37,7 +37,7 @@ class Workspace:
     def __init__(self, app: Engine) -> None:
         self.checker = Checker(app)
         self.draft = Draft(app.folder, self.checker)
-        self.attempts, self.launches = Attempts(), Launches()
+        self.attempts, self.live_attempts = Attempts(), LiveAttempts()
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +56,9 @@ class EditorContext:
 
     def __init__(self, request: RequestContext, workspace: Workspace) -> None:
         self.request, self.draft, self.checker = request, workspace.draft, workspace.checker
-        self.attempts, self.launches = workspace.attempts, workspace.launches
-        self.launch = workspace.launches.latest
-        self._is_launching = bool(self.launch and not self.launch.ended.is_set())  # known before the draft is read
+        self.attempts, self.live_attempts = workspace.attempts, workspace.live_attempts
+        self.live_attempt = latest = workspace.live_attempts.latest
+        self._is_under_way = bool(latest and not latest.ended.is_set())  # known before the draft is read
 
     @cached_property
     def state(self) -> DraftState:
@@ -66,7 +66,7 @@ class EditorContext:
 
     @property
     def is_going_live(self) -> bool:
-        return self._is_launching or self.state.is_going_live
+        return self._is_under_way or self.state.is_going_live
 
     @property
     def files(self) -> AppFiles:

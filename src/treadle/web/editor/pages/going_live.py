@@ -18,14 +18,14 @@ MOST_LINES = 2000  # of one file's difference
 
 
 def show(context: EditorContext) -> Response:
-    state, last = context.state, context.launch
+    state, last = context.state, context.live_attempt
     render = partial(context.render, "live.html", path=(), focus="")
     if context.is_going_live:
         return render(plan=None)
     is_ready = not state.conflicts and not context.checked.problems
     plan = describe(context.draft, context.request.app) if is_ready else None
     values = {"plan": plan, "changes": _in_words(plan.forecast.changed if plan else ()), "files": context.draft.diff()}
-    return render(launch=last if last and last.revision == state.revision else None, most=MOST_LINES, **values)
+    return render(attempt=last if last and last.revision == state.revision else None, most=MOST_LINES, **values)
 
 
 def perform(context: EditorContext) -> Response:
@@ -40,7 +40,7 @@ def perform(context: EditorContext) -> Response:
     if revision != context.state.revision:
         raise Stale
     if context.state.is_changed and not context.is_going_live:
-        context.launches.begin(revision, work).ended.wait(PATIENCE)
+        context.live_attempts.begin(revision, work).ended.wait(PATIENCE)
     return request.redirect(request.url("/editor/live", at=request.option("at")))
 
 

@@ -12,7 +12,7 @@ log = logging.getLogger("treadle")
 
 
 @dataclass(slots=True)
-class Launch:
+class LiveAttempt:
     """One try at making the draft live."""
 
     revision: int
@@ -21,35 +21,35 @@ class Launch:
     problem: str | None = None
 
 
-class Launches:
+class LiveAttempts:
     """All tabs share them, as they do the draft."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self.latest: Launch | None = None
+        self.latest: LiveAttempt | None = None
 
-    def begin(self, revision: int, work: Callable[[], Sequence[str]]) -> Launch:
-        """Returns a new launch, or else the one that is under way or has made this revision live."""
+    def begin(self, revision: int, work: Callable[[], Sequence[str]]) -> LiveAttempt:
+        """Returns a new attempt, or else the one that is under way or has made this revision live."""
         with self._lock:
             last = self.latest
             if last and (not last.ended.is_set() or (last.revision == revision and last.notes is not None)):
                 return last
-            launch = Launch(revision)
+            attempt = LiveAttempt(revision)
             # It is no daemon, so a server that is told to stop finishes it first.
-            threading.Thread(target=_run, args=(launch, work), name="treadle-going-live", daemon=False).start()
-            self.latest = launch
-            return launch
+            threading.Thread(target=_run, args=(attempt, work), name="treadle-going-live", daemon=False).start()
+            self.latest = attempt
+            return attempt
 
 
-def _run(launch: Launch, work: Callable[[], Sequence[str]]) -> None:
+def _run(attempt: LiveAttempt, work: Callable[[], Sequence[str]]) -> None:
     try:
-        launch.notes = work()
+        attempt.notes = work()
     except GoingLive:  # another server is at it, which the page shows
         pass
     except TreadleError as error:
-        launch.problem = str(error)
+        attempt.problem = str(error)
     except Exception:
         log.exception("Making the draft live met a fault in Treadle")
-        launch.problem = "The server met a fault. Its log has the details."
+        attempt.problem = "The server met a fault. Its log has the details."
     finally:
-        launch.ended.set()
+        attempt.ended.set()
