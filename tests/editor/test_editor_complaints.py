@@ -340,5 +340,10 @@ def test_back_draws_the_page_before(page):
 
 def test_what_is_being_typed_is_saved_when_its_tab_closes(plan, draft):
     field(plan, "note").fill("last words")
+    # On loopback any request gets out in time, but over a network only one with `keepalive` is sure to.
+    plan.evaluate("""() => {
+      const real = fetch;
+      window.fetch = (to, how) => how?.keepalive ? real(to, how) : new Promise(() => {});
+    }""")
     plan.close(run_before_unload=True)
     wait_until(lambda: draft().get(step(0, "set", "note")) == "last words")
