@@ -374,6 +374,16 @@ def test_a_worker_lacks_a_function_that_its_own_folder_has_added(url, tmp_path):
             assert status(unit.tx).lacks_current_code
 
 
+def test_a_platforms_rollback_takes_back_a_rename(old, checkout, workers):
+    new = checkout("new", NEW.replace("who", "person"))
+    new("rename", "Grant", "--field", "who", "--to", "person", "--deploy")
+    new("rename", "grant", "--parameter", "who", "--to", "person", "--deploy")
+    assert old.json("eval", "search for Grant's person") == ["ada"]
+    workers.start(old)
+    workers.run(40)
+    assert (release(old), old.json("eval", "search for Grant's who")) == ("old", ["ada"])
+
+
 def test_a_rollback_that_the_data_does_not_allow_is_logged_once(old, checkout, workers, caplog):
     (new := checkout("new", NEW.replace("level: text", "level: number")))("deploy")
     new("import", new.write("who,level\nbo,7\n", "rows.csv"), "--type", "Grant")

@@ -1,5 +1,6 @@
 """What a release stored opens, whole, in this one, and its work goes on. Never write a release's files again."""
 
+import re
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
@@ -55,4 +56,34 @@ def test_its_backup_is_restored(release, tmp_path, environ):
     engine, clock = opened(release, tmp_path, environ)
     with engine, (release / "backup").open("rb") as backup:
         restore(engine.database, backup, "backup", resume=True)
+        check_it_goes_on(engine, clock)
+
+
+@releases
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_its_database_can_be_simulated(release, treadle):
+    (treadle.folder / ".treadle").mkdir()
+    shutil.copy(release / "treadle.db", treadle.folder / ".treadle")
+    shutil.copy(release / "app.yaml", treadle.folder)
+    assert "40 of 40 finished" in treadle("simulate", "--start", "2027-01-04T09:10", "--until", "2027-01-04T11:00").out
+
+
+@releases
+def test_its_work_follows_renames_there_and_back(release, tmp_path, environ):
+    engine, _ = opened(release, tmp_path, environ)
+    with engine, (release / "backup").open("rb") as backup:
+        restore(engine.database, backup, "backup", resume=True)
+    renames = [("Task", None, "Chore"), ("Chore", "rank", "place"), ("Status", "Done", "Shut")]
+    renames += [("walk", None, "tour"), ("fill", None, "load"), ("finish", "task", "chore")]
+    engine, _ = opened(release, tmp_path, environ)
+    text = (release / "app.yaml").read_text()
+    for owner, part, new in renames:
+        text = re.sub(rf"\b{part or owner}\b", new, text)
+    (tmp_path / "app.yaml").write_text(text)
+    with engine:
+        assert [engine.data.rename(*each, force=True) for each in renames][-1] is None
+        assert engine.schedule("load", {"names": ("task 1",)}).repeat
+    engine, clock = opened(release, tmp_path, environ)
+    with engine:
+        engine.database.deploy()
         check_it_goes_on(engine, clock)

@@ -210,9 +210,9 @@ class SqliteConnection(Connection):
         if not isinstance(other, SqliteConnection):
             return False
         with self._explained():
-            self.raw.backup(
-                other.raw, pages=4096, progress=lambda *_: check()
-            )  # by the page, which is 50 times as fast
+            other.raw.execute("PRAGMA journal_mode = MEMORY")  # with a log, it could not take 0.1.0's size of page
+            self.raw.backup(other.raw, pages=4096, progress=lambda *_: check())  # 50 times as fast as by the row
+            other.raw.execute("PRAGMA journal_mode = WAL")
         return True
 
     def close(self) -> None:
