@@ -31,8 +31,8 @@ def held(monkeypatch):
     def holding(error=None):
         reached, released, load = threading.Semaphore(0), threading.Event(), edited.load
 
-        def slow(*arguments):
-            said = load(*arguments)
+        def slow(*arguments, **options):
+            said = load(*arguments, **options)
             reached.release()
             assert released.wait(PATIENCE)
             if error:
