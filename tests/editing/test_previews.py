@@ -6,6 +6,7 @@ from support.drafts import edited, files_of
 from treadle.app import Engine, previews
 from treadle.editing.checking.checker import Checker
 from treadle.editing.checking.previews import Preview, preview
+from treadle.editing.drafts.draft import Draft
 
 APP = """\
 types:
@@ -145,3 +146,14 @@ def test_a_long_chain_of_results(app):
     last = ("workflows", "chain", "steps", 300, "let")
     assert shown(app, last, "n30", files).value == "30"
     assert "too long a chain" in shown(app, last, "n299", files).problem
+
+
+def test_it_follows_the_names_that_the_draft_has_changed(app):
+    app.run("add", names=["Plan"], rank=2)
+    draft = Draft(app.folder)
+    with draft.edit("Rename") as edit:
+        edit.rename(("workflows", "add", "parameters", "rank"), "place")
+        edit.rename(("workflows", "add"), "make")
+    state, path = draft.state(), ("workflows", "make", *NAME[2:])
+    found = preview(app.app, Checker().check(state.files), path, "${place}", pending=state.pending)
+    assert found == Preview("2", ("with the arguments of run-1",))
