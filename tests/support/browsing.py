@@ -8,6 +8,31 @@ import pytest
 from support.sites import trust_the_proxy
 from support.web import PATIENCE
 
+# Users' values may be shortened, and a wide table or a map may scroll.
+CUT_OFF = """() => {
+  const found = [], pen = document.createElement("canvas").getContext("2d");
+  const labels = "a, button, label, summary, th, dt, h1, h2, select, input, .tag, .state, .id";
+  for (const each of document.querySelectorAll(labels)) {
+    if (!each.checkVisibility() || each.closest(".skip, .unseen, .map, .grid td, .workers")) continue;
+    const box = each.getBoundingClientRect(), style = getComputedStyle(each);
+    const text = each.selectedOptions?.[0]?.text ?? each.placeholder ?? each.textContent.trim();
+    let isCut = style.display !== "inline" && each.scrollWidth > each.clientWidth + 1 && !each.value;
+    if (each.matches("select, input:placeholder-shown")) {
+      pen.font = `${getComputedStyle(each, each.placeholder ? "::placeholder" : null).fontSize} ${style.fontFamily}`;
+      isCut = text.length < 40 && pen.measureText(text).width > each.clientWidth - (each.placeholder ? 20 : 36);
+    }
+    for (let above = each.parentElement; above && !above.matches(".scroll"); above = above.parentElement) {
+      const edge = above.getBoundingClientRect();
+      const cuts = above === document.body || getComputedStyle(above).overflowX !== "visible";
+      isCut ||= cuts && (box.right > edge.right + 1 || box.left < edge.left - 1);
+    }
+    const table = each.closest(".scroll:has(.stack)");
+    isCut ||= innerWidth < 860 && table && box.right > table.getBoundingClientRect().right + 1;
+    if (isCut) found.push(`${location.pathname}: ${text}`);
+  }
+  return found;
+}"""
+
 
 def chromium():
     """A fixture, but not for the whole session: while Playwright runs, its thread cannot start another event loop."""
