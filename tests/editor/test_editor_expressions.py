@@ -21,15 +21,16 @@ def panel(tab, path, text, **more):
 
 def test_the_list_holds_only_what_fits(editing):
     tab = editing()
-    assert "Choose a value, which is yes/no" in (sources := panel(tab, CONDITION, "").text)
+    assert "Choose a value of the type yes/no" in (sources := panel(tab, CONDITION, "").text)
     assert sources.index("search for Task") < sources.index("random string")
     number, text = panel(tab, CONDITION, "rank").text, panel(tab, CONDITION, "title").text
     assert (
-        "This is number, and yes/no is needed" in number and 'role="alert"' not in panel(tab, CONDITION, "rank").source
+        "Its type is number, and yes/no is needed" in number
+        and 'role="alert"' not in panel(tab, CONDITION, "rank").source
     )
     assert number.index("Comparisons") < number.index("rounded to") and "uppercase" not in number
     assert "uppercase" in text and "rounded to" not in text
-    assert "This is yes/no ✓" in panel(tab, CONDITION, "rank > 1").text
+    assert "Its type is yes/no ✓" in panel(tab, CONDITION, "rank > 1").text
 
 
 def test_a_mistake_is_marked_where_it_is(editing):
@@ -77,7 +78,7 @@ def test_a_search_is_rewritten_from_its_rows(editing):
     rows = json.dumps([["status", ">", ""], ["rank", ">", "3"]])  # an option cannot be greater
     found = panel(tab, CONDITION, text, search="0", rows=rows, sort='[["rank", true]]')
     written = "search for Task(status = , rank &gt; 3):sorted by rank descending:count &gt; 0"
-    assert f'data-text="{written}"' in found.source and "Choose status, which is Status" in found.text
+    assert f'data-text="{written}"' in found.source and "Choose status of the type Status" in found.text
     for bad in "", "[[1]]", '[["nothing", "=", ""]]':
         assert tab.post("/editor/assist", CONDITION, text=text, search="0", rows=bad, sort="[]").status_code == 400
     assert tab.post("/editor/assist", ("nothing", 1), text="").status_code == 404

@@ -63,6 +63,9 @@ def test_a_schedule_is_chosen_from_menus(editing):
     assert choose(tab, cron, TUE="on", WED="on", THU="on", FRI="on", SUN="on") == "30 17 * * MON-FRI,SUN"
     assert choose(tab, cron, repeats="month") == "30 17 1 * *"
     assert choose(tab, cron, day="L") == "30 17 L * *"
+    assert choose(tab, cron, repeats="year", day="31") == "30 17 31 1 *"
+    assert choose(tab, cron, month="4") == "30 17 L 4 *"  # which has no day 31
+    assert choose(tab, cron, repeats="month") == "30 17 L * *"
     tab.do("set", (*TICK, "timezone"), "Asia/Tokyo")
     assert "At 17:30 on the last day of every month. Next, in Asia/Tokyo:" in tab.text
     tab.make_live()
@@ -88,7 +91,8 @@ def test_a_line_in_another_spelling_is_shown_and_kept(editing, line, days):
 
 
 @pytest.mark.parametrize(
-    "line", ["0 9 1 1 *", "*/7 * * * *", "0 9 * * MON#1", "0 9 * * 5L", "0 0 9 * * *", "0 9 1 * MON", "x"]
+    "line",
+    ["0 9 1 1,7 *", "0 9 * 1 *", "*/7 * * * *", "0 9 * * MON#1", "0 9 * * 5L", "0 0 9 * * *", "0 9 1 * MON", "x"],
 )
 def test_the_menus_never_stand_for_a_line_that_means_something_else(line):
     assert PICKERS["cron"].read(line) is None
@@ -147,6 +151,8 @@ def test_the_example_in_an_empty_field_can_be_typed(editing, type_):
 def test_a_form_has_a_few_buttons_and_a_menu_that_explains_the_rest(editing):
     tab = editing()
     tab.open(*PLAN).do("insert", step(2), "http")
+    assert "json" not in offered(tab, "s2")[0]
+    tab.do("set", step(2, "http", "method"), "POST")
     buttons, menu = offered(tab, "s2")
     assert buttons == ["headers", "json", "returns", "as"] and {"query", "timeout", "undo"} <= set(menu)
     assert "Timeout How long the call may take." in tab.text
@@ -164,7 +170,8 @@ def test_a_form_has_a_few_buttons_and_a_menu_that_explains_the_rest(editing):
         ("{parameters: {t: Task}, steps: [{change: t, set: {name: a}}]}", ("steps", 0), {"add", "remove"}),
         ("{steps: [{wait: {after: 5s}}]}", ("steps", 0), {"signal", "at", "as"}),
         ("{steps: [{email: {to: a@example.com}}]}", ("steps", 0), {"as", "max_files"}),
-        ("{steps: [{http: {form: {a: 1}}}]}", ("steps", 0), {"json", "body", "multipart", "service"}),
+        ("{steps: [{http: {method: PUT, form: {a: 1}}}]}", ("steps", 0), {"json", "body", "multipart", "service"}),
+        ("{steps: [{http: {method: GET}}]}", ("steps", 0), {"json", "form", "body", "multipart"}),
     ],
 )
 def test_what_cannot_apply_is_not_offered(editing, workflow, place, absent):
@@ -174,6 +181,41 @@ def test_what_cannot_apply_is_not_offered(editing, workflow, place, absent):
     shown = {part for each in ids if each.startswith(("start-", "s0-")) for part in each.split("-")}
     assert "only_when" in shown and not absent & shown
     assert "in Python" not in tab.text
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("webhook: {}", {"body", "headers", "signature", "key"}),
+        ("method: GET, webhook: {}", {"headers", "key"}),
+        ("webhook: {key: {header: K, secret: '${env K}'}}", {"body", "headers"}),
+        ("webhook: {signature: {header: K, secret: '${env K}'}}", {"body", "headers"}),
+        ("method: [GET, POST], webhook: {key: {header: K, secret: '${env K}'}}", {"body", "headers", "signature"}),
+    ],
+)
+def test_a_webhook_is_offered_what_its_methods_allow(editing, keys, expected):
+    tab = editing()
+    tab.file.write_text(f"{APP}  w: {{expose: public, parameters: {{a: text}}, {keys}, steps: []}}\n")
+    buttons, menu = offered(tab.open("workflows", "w", "start"), "start-webhook")
+    assert {*buttons, *menu} & {"body", "headers", "signature", "key"} == expected
+
+
+def test_only_a_workflow_that_takes_one_thing_can_be_repeated(editing):
+    tab = editing()
+    tab.open(*PLAN).do("insert", step(2), "recur")
+    assert tab.field(*step(2, "recur"))["choices"] == ["", "finish"]
+
+
+def test_only_a_python_call_is_offered_safe_to_repeat(editing, tmp_path):
+    functions = "@app.call\ndef fetch() -> None: ...\n@app.transaction\ndef grant(run: Run) -> None: ...\n"
+    (tmp_path / "app.py").write_text(f"from treadle import App, Run\napp = App()\n{functions}")
+    tab = editing(f"{APP}  w: {{steps: [{{python: fetch}}, {{python: grant}}]}}\n")
+    assert ["Safe to repeat" in tab.open(*step(index, workflow="w")).text for index in (0, 1)] == [True, False]
+
+
+def test_a_constant_can_become_a_list_but_not_a_map(editing):
+    text = editing(f"{APP}constants: {{most: 3}}\n").open("constants").text
+    assert "Make it a list" in text and "Make it keys" not in text
 
 
 def test_a_list_field_has_no_boxes_for_index_and_unique(editing):

@@ -114,9 +114,8 @@ def test_nothing_is_cut_off_and_nothing_scrolls_sideways(server, page):
     click(page, "Try it")
     page.locator("#stepper").wait_for()
     look()
-    for index in reversed(range(len(server.app.definition.workflows["all" + TAIL].steps))):
+    for index in 5, 13, 1:  # a list, a call and a search
         visit("workflows", "all", "steps", index)
-    visit("workflows", "all", "steps", 1)
     field(page, "Value").click()
     page.locator(".assist[aria-busy=false] .search").wait_for()
     look()

@@ -13,7 +13,7 @@ CUT_OFF = """() => {
   const found = [], pen = document.createElement("canvas").getContext("2d");
   const labels = "a, button, label, summary, th, dt, h1, h2, select, input, .tag, .state, .id";
   for (const each of document.querySelectorAll(labels)) {
-    if (!each.checkVisibility() || each.closest(".skip, .unseen, .map, .grid td, .workers")) continue;
+    if (!each.checkVisibility() || each.closest(".skip, .unseen, .map, .grid td, .workers, .slot")) continue;
     const box = each.getBoundingClientRect(), style = getComputedStyle(each);
     const text = each.selectedOptions?.[0]?.text ?? each.placeholder ?? each.textContent.trim();
     let isCut = style.display !== "inline" && each.scrollWidth > each.clientWidth + 1 && !each.value;

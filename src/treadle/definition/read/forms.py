@@ -11,7 +11,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from difflib import get_close_matches
 from typing import Any, Literal, Protocol, TypeAlias
 
-from treadle.definition.read.nodes import Node, Problems
+from treadle.definition.read.nodes import AppPath, Node, Problems
 from treadle.definition.read.traps import swallowed_expression, swallowed_value
 from treadle.errors import suggest
 
@@ -73,6 +73,7 @@ class Scalar:
     notation: Notation | None = None
     suggested: tuple[tuple[str, str], ...] = ()  # values that the editor lists, each with what it means
     is_other: bool = False  # it cannot name the workflow that it is in
+    takes_a_thing: bool = False  # the workflow that it names must need one thing, and nothing else
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
         if not isinstance(node.content, str) or not node.content.strip():
@@ -119,6 +120,7 @@ class AnyValue:
     """A literal, text that holds `${…}`, or a list or map of those."""
 
     untyped: bool = False
+    may_be_map: bool = True  # whether the editor offers to make it one
 
     def conform(self, node: Node, name: str, problems: Problems) -> Node:
         if isinstance(node.content, tuple):
@@ -198,10 +200,12 @@ class Key:
     needs: tuple[str, ...] = ()  # it does nothing unless one of these keys stands beside it
     label: str = ""  # in the editor, where the key's own words will not do
     phrase: str = ""  # its part of a step's sentence, with {} for its value
+    title: str = ""  # of a kind of step, where its phrase with its label does not read well
     usual: bool = False  # the editor shows its field even while it is not set
     usual_with: str = ""  # or does so while this key stands beside it
     common: bool = False  # the editor has a button for it, and not only a line in the menu of further keys
     applies: Callable[[Node], bool] | None = None  # whether it can be added to a map, as that is written
+    fits: Callable[[Node, AppPath], bool] | None = None  # or to the map at a path, where more of the app decides that
     group: str = ""  # for a kind of step, its heading in the menu; for a workflow's key, its part of the page
 
     @property

@@ -18,9 +18,10 @@ from treadle.definition.read.forms import (
     Steps,
     Text,
 )
-from treadle.definition.read.nodes import Node
+from treadle.definition.read.nodes import AppPath, Node, node_at
 
 EXPRESSION, TEXT, VALUE, UNTYPED = BareExpression(), Text(), AnyValue(), AnyValue(untyped=True)
+_FIXED = AnyValue(untyped=True, may_be_map=False)
 FLAG, LINES = Choice(("yes", "no")), Text(lines=True)
 TYPE, THING_TYPE = Scalar("text", "value type"), Scalar("Task", "type")
 WORKFLOW_NAME, DURATION = Scalar("send_report", "workflow"), Scalar("30s", notation="duration")
@@ -49,6 +50,35 @@ def _has_a_free_format(signature: Node) -> bool:
     return "format" not in signature or signature["format"].content not in ("slack", "standard")
 
 
+def _can_take_a_body(call: Node) -> bool:
+    has_one = any(key in call for key in ("json", "form", "body", "multipart"))
+    return not has_one and "method" in call and call["method"].content not in ("GET", "HEAD")
+
+
+def _methods(app: Node, webhook: AppPath) -> set[str]:
+    workflow = node_at(app, webhook[:-1])
+    return {str(each.content) for each in (workflow.listed("method") if workflow else ())} or {"POST"}
+
+
+def _gets_a_body(app: Node, webhook: AppPath) -> bool:
+    return "POST" in _methods(app, webhook)
+
+
+def _can_be_signed(app: Node, webhook: AppPath) -> bool:
+    methods = _methods(app, webhook)
+    return "POST" in methods and ("GET" in methods or not node_at(app, (*webhook, "key")))
+
+
+def _can_have_a_key(app: Node, webhook: AppPath) -> bool:
+    return "GET" in _methods(app, webhook) or not node_at(app, (*webhook, "signature"))
+
+
+def _runs_a_call(app: Node, step: AppPath) -> bool:
+    name = node_at(app, (*step, "python"))
+    kind = name and node_at(app, ("workflows", str(name.content), "function", "kind"))
+    return kind is not None and kind.content == "call"
+
+
 def _one_or_more(form: Form, noun: str = "value") -> Form:
     return Either(form, Items(form, noun))
 
@@ -67,9 +97,10 @@ def _step(
     group: str = "",
     phrase: str = "",
     label: str = "",
+    title: str = "",
 ) -> tuple[str, Keys]:
     """Returns a kind of step. The editor's menu lists it under `group`, as its `phrase` with `label` for the value."""
-    own = Key(form, meaning, required=True, group=group, phrase=phrase, label=label)
+    own = Key(form, meaning, required=True, group=group, phrase=phrase, label=label, title=title)
     common = {
         "only_when": Key(EXPRESSION, "The step is skipped unless this is yes.", usual=True),
         "as": Key(
@@ -110,7 +141,7 @@ _CONCURRENCY = Key(
 )
 _TIMEZONE = Key(
     Scalar("Europe/Berlin", "zone"),
-    "The time zone of schedules, calendar arithmetic and dates as text, by its IANA name.",
+    "The time zone of schedules, calendar arithmetic and dates as text, such as Europe/Berlin.",
     label="Time zone",
 )
 _MAX_FILES = Key(
@@ -121,7 +152,6 @@ _MAX_FILES = Key(
 )
 _SAFE_TO_REPEAT = Key(FLAG, "Whether a call whose outcome is unknown may be retried.")
 
-_ONE_BODY = _without("json", "form", "body", "multipart")
 _CONTENT_TYPES = (
     ("application/xml", "XML"),
     ("text/csv", "CSV"),
@@ -165,7 +195,7 @@ HTTP = Keys(
         ),
         "method": Key(
             Choice(("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")),
-            "The HTTP method.",
+            "The HTTP method. GET and HEAD send no body.",
             default="GET",
             usual=True,
             phrase="with {}",
@@ -173,21 +203,24 @@ HTTP = Keys(
         "service": Key(Scalar("crm", "service"), "One of the app's services.", phrase="through {}", common=True),
         "query": Key(Names(_one_or_more(TEXT)), "Values for the address, after its `?`. Empty ones are left out."),
         "headers": _HEADERS,
-        "json": Key(UNTYPED, "Sent as JSON.", label="JSON body", common=True, applies=_ONE_BODY),
+        "json": Key(UNTYPED, "Sent as JSON.", label="JSON body", common=True, applies=_can_take_a_body),
         "form": Key(
             Names(_one_or_more(TEXT)),
             "Sent as the fields of a web form. Empty values are left out.",
             label="Form body",
-            applies=_ONE_BODY,
+            applies=_can_take_a_body,
         ),
         "body": Key(
             LINES,
             "A body as it is written. What is inserted is escaped as its content type requires.",
             label="Text body",
-            applies=_ONE_BODY,
+            applies=_can_take_a_body,
         ),
         "multipart": Key(
-            Names(_one_or_more(TEXT)), "A form body that can hold files.", label="Form with files", applies=_ONE_BODY
+            Names(_one_or_more(TEXT)),
+            "A form body that can hold files.",
+            label="Form with files",
+            applies=_can_take_a_body,
         ),
         "content_type": Key(
             Scalar("application/xml", suggested=_CONTENT_TYPES), "The type of the body.", needs=("json", "form", "body")
@@ -214,15 +247,15 @@ HTTP = Keys(
 )
 
 _CREATE = {
+    "for_each": Key(
+        EXPRESSION, "A list: makes one thing for each item, `this`, in this run.", phrase="for each of {}", common=True
+    ),
     "set": _SET,
     "match": Key(
         _one_or_more(Scalar("email", "field"), "field"),
         "If a thing has the same values in these fields, it is changed instead.",
         label="Change a match instead",
         phrase="or change the one with the same {}",
-    ),
-    "for_each": Key(
-        EXPRESSION, "A list: makes one thing for each item, `this`, in this run.", phrase="for each of {}", common=True
     ),
 }
 _CHANGE = {
@@ -233,6 +266,17 @@ _CHANGE = {
     ),
 }
 _SCHEDULE = {
+    "for_each": Key(
+        EXPRESSION,
+        "A list: one run for each item, `this`.",
+        phrase="for each of {}",
+        common=True,
+        applies=_without("key"),
+    ),
+    "batch": Key(
+        Scalar("100"), "`this` is a list of up to this many items.", phrase="in batches of {}", needs=("for_each",)
+    ),
+    "interval": Key(DELAY, "The time from one run to the next.", phrase="every {}", needs=("for_each",)),
     "with": _WITH,
     "at": Key(
         EXPRESSION,
@@ -251,17 +295,6 @@ _SCHEDULE = {
         applies=_without("at"),
     ),
     "key": Key(TEXT, "Replaces the waiting run that has this key.", applies=_without("for_each")),
-    "for_each": Key(
-        EXPRESSION,
-        "A list: one run for each item, `this`.",
-        phrase="for each of {}",
-        common=True,
-        applies=_without("key"),
-    ),
-    "batch": Key(
-        Scalar("100"), "`this` is a list of up to this many items.", phrase="in batches of {}", needs=("for_each",)
-    ),
-    "interval": Key(DELAY, "The time from one run to the next.", phrase="every {}", needs=("for_each",)),
     "detach": Key(
         FLAG,
         "It is counted, paused and cancelled apart from the job that schedules it.",
@@ -278,7 +311,7 @@ _SCHEDULE = {
         common=True,
     ),
 }
-_PYTHON = {"with": _WITH, "safe_to_repeat": _SAFE_TO_REPEAT}
+_PYTHON = {"with": _WITH, "safe_to_repeat": replace(_SAFE_TO_REPEAT, fits=_runs_a_call)}
 _RECUR = {
     "for": Key(EXPRESSION, "The thing that the workflow gets.", required=True, phrase="for {}"),
     "every": Key(
@@ -343,7 +376,7 @@ _STEPS = [
     _step(
         "create",
         THING_TYPE,
-        "Makes a thing of a type.",
+        "Adds a thing to your data, or one for each item of a list.",
         _CREATE,
         group="Data",
         phrase="Create a new {}",
@@ -387,42 +420,56 @@ _STEPS = [
         TEXT,
         "Cancels the waiting run that has a key.",
         group="Workflows",
-        phrase="Cancel the run with {}",
+        phrase="Cancel the run with the key {}",
+        title="Cancel the run with a key",
         label="a key",
     ),
     _step(
         "recur",
-        WORKFLOW_NAME,
-        "Runs a workflow for a thing, again and again.",
+        replace(WORKFLOW_NAME, takes_a_thing=True),
+        "Runs a workflow for one thing every day, week, month, quarter or year.",
         _RECUR,
         group="Workflows",
         phrase="Repeat {}",
         label="a workflow",
     ),
-    _step("wait", _WAIT, "Commits the steps so far, and waits for a signal or a time.", group="Flow", phrase="Wait"),
+    _step(
+        "wait",
+        _WAIT,
+        "Saves what is done so far, and waits for a time, a date or a signal.",
+        group="Flow",
+        phrase="Wait",
+    ),
     _step(
         "signal",
         TEXT,
-        "Sends a signal, by its key.",
+        "Wakes a run that waits for the signal with this key.",
         {"data": Key(UNTYPED, "Its data, as JSON.", common=True)},
         group="Flow",
-        phrase="Send {}",
+        phrase="Send the signal {}",
+        title="Send a signal",
         label="a signal",
     ),
     _step(
         "use",
         replace(WORKFLOW_NAME, is_other=True),
-        "Runs another workflow inline, and returns its result.",
+        "Runs another workflow as a part of this run, and returns its result.",
         {"with": _WITH},
         group="Workflows",
         phrase="Run the steps of {}",
         label="a workflow",
     ),
-    _step("email", EMAIL, "Sends an email.", group="Outside", phrase="Send an email"),
+    _step(
+        "email",
+        EMAIL,
+        "Sends an email, as text or HTML, with any attachments.",
+        group="Outside",
+        phrase="Send an email",
+    ),
     _step(
         "http",
         HTTP,
-        "Calls an outside API.",
+        "Sends a request to another service, and reads its reply.",
         {"safe_to_repeat": _SAFE_TO_REPEAT},
         group="Outside",
         phrase="Call an API",
@@ -444,7 +491,13 @@ _STEPS = [
         phrase="Reply to the caller",
     ),
     _step("return", Names(UNTYPED), "Returns named values, and ends the workflow.", group="Flow", phrase="Return data"),
-    _step("stop", Choice(("yes",)), "Ends the workflow.", group="Flow", phrase="End this workflow"),
+    _step(
+        "stop",
+        Choice(("yes",)),
+        "Ends this run as done, and skips its later steps.",
+        group="Flow",
+        phrase="End this workflow",
+    ),
     _step(
         "fail",
         TEXT,
@@ -504,10 +557,15 @@ _WEBHOOK = Keys(
             Scalar("event", "parameter"),
             "The parameter that gets the whole body: a shape, a list or text.",
             common=True,
+            fits=_gets_a_body,
         ),
         "headers": Key(Names(Scalar("X-Request-Id"), "parameter"), "For a parameter, the header that fills it."),
-        "signature": Key(_SIGNATURE, "A request without this signature is refused.", common=True),
-        "key": Key(_SHARED_KEY, "A request without this key is refused. Beside `signature`, only a GET needs it."),
+        "signature": Key(_SIGNATURE, "A request without this signature is refused.", common=True, fits=_can_be_signed),
+        "key": Key(
+            _SHARED_KEY,
+            "A request without this key is refused. Beside `signature`, only a GET needs it.",
+            fits=_can_have_a_key,
+        ),
     },
 )
 
@@ -522,9 +580,6 @@ WORKFLOW = Keys(
             applies=_without("trigger"),
             group=START,
         ),
-        "only_when": Key(
-            EXPRESSION, "A run does nothing unless this is yes.", usual_with="trigger", common=True, group=START
-        ),
         "max_loops": Key(
             Scalar("1000", suggested=_NO_LIMIT),
             "How many runs it may have by scheduling itself, or `none`.",
@@ -536,7 +591,7 @@ WORKFLOW = Keys(
         "retry": Key(
             Either(Scalar("10"), _RETRY),
             "The most tries of one outside call, and the waits between them.",
-            label="Retries",
+            label="Most tries",
             common=True,
             group=LIMITS,
         ),
@@ -629,6 +684,9 @@ WORKFLOW = Keys(
             needs=("expose",),
             group=START,
         ),
+        "only_when": Key(
+            EXPRESSION, "A run does nothing unless this is yes.", usual_with="trigger", common=True, group=START
+        ),
     },
 )
 
@@ -663,7 +721,7 @@ _SETTINGS = Keys(
         "timezone": replace(_TIMEZONE, default="UTC", usual=True),
         "max_depth": Key(
             Scalar("10", suggested=_NO_LIMIT),
-            "The depth past which a run is held, or `none`.",
+            "Stops a runaway: how many runs may schedule one another in a row before the next is held, or `none`.",
             default="10",
             usual=True,
         ),
@@ -707,7 +765,7 @@ _SERVICE = Keys(
         "concurrency": _CONCURRENCY,
     },
 )
-_ATTRIBUTES = Names(UNTYPED, "attribute", declares=True)
+_ATTRIBUTES = Names(_FIXED, "attribute", declares=True)
 _OPTION_SET = Either(Items(TEXT, "option", declares=True), Names(_ATTRIBUTES, "option", declares=True))
 
 APP = Keys(
@@ -731,8 +789,8 @@ APP = Keys(
             "The fields of a JSON object, such as an API's reply or a webhook's body.",
         ),
         "constants": Key(
-            Names(UNTYPED, "constant", declares=True),
-            "Values that are not secret. TREADLE_CONSTANT_<NAME> overrides one.",
+            Names(_FIXED, "constant", declares=True),
+            "Values that every workflow can read, and that are not secret. `TREADLE_CONSTANT_<NAME>` overrides one.",
         ),
         "services": Key(Names(_SERVICE, "service", declares=True), "Outside APIs, each named once."),
         "settings": Key(_SETTINGS, "What holds for the whole app."),

@@ -4,11 +4,11 @@ from functools import cache
 from zoneinfo import available_timezones
 
 from treadle.definition.compile.declarations import SIMPLE_TYPES
-from treadle.definition.model import Parameter
+from treadle.definition.model import Parameter, Workflow
 from treadle.definition.read.forms import Choice, Either, Form, Named, Names, Scalar
 from treadle.editing.text.paths import AppPath
 from treadle.values.convert import to_text
-from treadle.values.types import BUILT_IN_FIELDS
+from treadle.values.types import BUILT_IN_FIELDS, Kind
 from treadle.web.editor import words
 from treadle.web.editor.context import EditorContext
 
@@ -22,6 +22,8 @@ def of(context: EditorContext, form: Form, path: AppPath) -> list[tuple[str, str
             return list(zip(form.choices, form.labels or form.choices, strict=True))
         case Scalar(names=what) if what:
             names = _names(context, what, path)
+            if form.takes_a_thing:
+                names = [name for name in names if _takes_a_thing(context.checked.workflows[name])]
             return words.unlabelled(name for name in names if not (form.is_other and name == path[1]))
         case Scalar():
             return list(form.suggested)
@@ -66,6 +68,10 @@ def _names(context: EditorContext, what: Named, path: AppPath) -> list[str]:
         case "parameter":
             return list(checked.workflows[str(path[1])].parameters)
     return _zones()
+
+
+def _takes_a_thing(workflow: Workflow) -> bool:
+    return [each.type.kind for each in workflow.parameters.values() if each.required] == [Kind.THING]
 
 
 @cache

@@ -236,7 +236,7 @@ class Fields:
             if form.untyped and node and made.text and not is_bare_text(made.text):
                 made.other_reading, made.is_quoted = _reading(made.text), node.quoted
         if form.untyped or shape != "value":
-            made.shapes = [_reshaping(made, to) for to in _SHAPES if to != shape]
+            made.shapes = [_reshaping(made, to) for to in _SHAPES if to != shape and (to != "map" or form.may_be_map)]
 
     def _either(self, form: Either, made: Field, node: Node | None) -> None:
         long = form.long
@@ -257,7 +257,7 @@ class Fields:
             if made.text and not is_long:
                 made.offers.append(Offer(f"Another {long.noun}", (*made.path, 1), edit="insert"))
         elif isinstance(long, Names) and not isinstance(form.short, Items):
-            label, to = ("Choose a type", "value") if is_long else (f"List its {long.noun}s", "map")
+            label, to = ("Choose a type instead", "value") if is_long else (f"List its {long.noun}s", "map")
             made.offers.append(Offer(label, made.path, "", "reshape", to))
 
     def _step(self, form: Steps, made: Field, node: Node | None) -> None:
@@ -306,6 +306,8 @@ class Fields:
         if key.needs and not (beside and any(other in beside for other in key.needs)):
             return False
         if key.applies and beside and not key.applies(beside):
+            return False
+        if key.fits and not key.fits(self._context.checked.app, path[:-1]):
             return False
         return choices.can_be_filled(self._context, key.form, path)
 

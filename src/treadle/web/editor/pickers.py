@@ -9,7 +9,7 @@ from treadle.definition.read.cron import cron_weekdays, explain_cron, read_cron
 from treadle.definition.read.forms import Notation
 from treadle.editing.text.paths import EditError
 from treadle.errors import BadValue
-from treadle.values.dates import UNIT_NAMES
+from treadle.values.dates import MONTHS, UNIT_NAMES
 
 Chosen: TypeAlias = Mapping[str, str]  # the value of each part, by its name
 
@@ -101,11 +101,13 @@ _MENUS = {
         ("L", "the last day"),
         ("LW", "the last weekday"),
     ),
+    "month": tuple((str(number), name) for number, name in enumerate(MONTHS, 1)),
     "hour": _numbers(range(24), "{:02}"),
     "minute": _numbers(range(60), "{:02}"),
 }
 _LABELS = {"minutes": "Minutes apart", "hours": "Hours apart", "day": "Day of the month"}
-_DEFAULTS = {"minutes": "15", "hours": "1", "day": "1", "hour": "9", "minute": "0", "days": "MON"}
+_DEFAULTS = {"minutes": "15", "hours": "1", "day": "1", "month": "1", "hour": "9", "minute": "0", "days": "MON"}
+_NO_SUCH_DAY = {("2", "30"), *((month, "31") for month in ("2", "4", "6", "9", "11"))}
 # For each choice of how often: its label, its cron line, and its menus with the words that lead to them.
 _TIME = {"hour": "at", "minute": ":"}
 _REPEATS = {
@@ -114,6 +116,7 @@ _REPEATS = {
     "day": ("Daily", "{minute} {hour} * * *", _TIME),
     "week": ("Weekly", "{minute} {hour} * * {days}", _TIME),
     "month": ("Monthly", "{minute} {hour} {day} * *", {"day": "on", **_TIME}),
+    "year": ("Yearly", "{minute} {hour} {day} {month} *", {"month": "in", "day": "on", **_TIME}),
 }
 
 
@@ -153,7 +156,7 @@ class _Schedule:
         often = tuple((key, each[0]) for key, each in _REPEATS.items())
         parts = [Part("menu", "repeats", "How often", repeats, often if repeats else (("", "Choose…"), *often))]
         for name, before in _REPEATS[repeats][2].items() if repeats else ():
-            label, is_long = _LABELS.get(name, name.title()), parts[-1].name == "day"
+            label, is_long = _LABELS.get(name, name.title()), parts[-1].name in ("day", "month")
             parts.append(Part("menu", name, label, chosen[name], _MENUS[name], before, starts_line=is_long))
         if "days" in chosen:
             for day in _WEEKDAYS:
@@ -168,7 +171,10 @@ class _Schedule:
         if not days and repeats == old.get("repeats") == "week":
             raise EditError("A weekly schedule needs a day. Tick another one first.")
         given = {name: value for name, value in {**sent, "days": days}.items() if value}
-        return _REPEATS[repeats][1].format_map(_DEFAULTS | given).replace("*/1 ", "* ")
+        given = _DEFAULTS | given
+        if repeats == "year" and (given["month"], given["day"]) in _NO_SUCH_DAY:
+            given["day"] = "L"
+        return _REPEATS[repeats][1].format_map(given).replace("*/1 ", "* ")
 
     def in_words(self, text: str) -> str:
         try:

@@ -44,7 +44,7 @@ class Summary:
 
 def of_step(kind: str, form: Keys, node: Node) -> Summary:
     own, summary = form.keys[kind], Summary()
-    summary.sentence += _phrased(words.phrase(kind, own), own, node[kind], own.label)
+    summary.sentence += _phrased(words.phrase(kind, own), own, node[kind], "" if own.title else own.label)
     if isinstance(own.form, Keys):
         _add(summary, own.form.keys, node[kind])
     elif isinstance(own.form, Names):

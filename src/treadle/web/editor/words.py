@@ -32,6 +32,11 @@ def unlabelled(values: Iterable[str]) -> list[tuple[str, str]]:
     return [(value, value) for value in values]
 
 
+def of_type(type_: object) -> str:
+    """Returns a type's name. A shape that has none would be as long as all of its fields."""
+    return re.sub(r"\{.*\}", "object", str(type_))
+
+
 def example(type_name: str | None) -> str:
     """Returns how a value of a type is typed, where that is not plain."""
     return {"date": "such as 2027-01-31 09:00", "interval": "such as 5 minutes"}.get(type_name or "", "")
@@ -56,7 +61,7 @@ def phrase(kind: str, key: Key) -> str:
 
 
 def step_title(kind: str, key: Key) -> str:
-    return phrase(kind, key).format(key.label or "…")
+    return key.title or phrase(kind, key).format(key.label or "…")
 
 
 def step_label(kind: str, key: Key) -> str:

@@ -25,6 +25,9 @@ def show(context: EditorContext) -> Response:
     is_ready = not state.conflicts and not context.checked.problems
     plan = describe(context.draft, context.request.app) if is_ready else None
     values = {"plan": plan, "changes": _in_words(plan.forecast.changed if plan else ()), "files": context.draft.diff()}
+    needed = context.checked.definition().env_names if plan else ()
+    unset = sorted(name for name in needed if not context.request.app.environment.get(name))
+    render = partial(render, unset_secrets=unset)
     return render(attempt=last if last and last.revision == state.revision else None, most=MOST_LINES, **values)
 
 
@@ -41,7 +44,7 @@ def perform(context: EditorContext) -> Response:
         raise Stale
     if context.state.is_changed and not context.is_going_live:
         context.live_attempts.begin(revision, work).ended.wait(PATIENCE)
-    return request.redirect(request.url("/editor/live", at=request.option("at")))
+    return request.redirect(request.url("/editor/live", at=request.option("at"), run=context.past_run))
 
 
 def _in_words(changes: Sequence[Change]) -> Iterator[Change]:
