@@ -1,5 +1,7 @@
 """The editor says what a newcomer must do next."""
 
+import re
+
 import pytest
 from support.editor import APP, click, field, make_live
 
@@ -29,7 +31,8 @@ def test_a_file_that_cannot_be_read_is_not_shown_as_an_empty_live_app(editing):
     tab = editing()
     tab.file.write_text(APP + "  oops: [1\n")
     text = tab.go("/editor/workflows").text
-    assert "must be mended in a text editor" in text and "Not live" in text and "No changes" not in text
+    assert re.search(r"app\.yaml:\d+ must be mended in a text editor", text)
+    assert "Not live" in text and "No changes" not in text
 
 
 @pytest.mark.parametrize("server", [APP.replace("${rank}", "${1 / (rank - 1)}")], ids=["failing"], indirect=True)

@@ -129,6 +129,14 @@ def test_nothing_is_cut_off_and_nothing_scrolls_sideways(server, page):
     look()
     click(page, "Make live…", "link")
     look()
+    page.goto("/import")
+    field(page, "The type's name").fill("Customer")
+    page.locator("[type=file]").set_input_files(
+        {"name": "a.csv", "mimeType": "text/csv", "buffer": f"a{TAIL}\n1\n".encode()}
+    )
+    page.get_by_role("button", name="Import", exact=True).click()
+    page.get_by_role("button", name="Add it to the draft").wait_for()
+    look()
     visit("options")
     add(page, "option set", "Empty" + TAIL)
     page.locator("#issues > summary").click()

@@ -20,7 +20,7 @@ def load_with(tx: Transaction, before: Definition, definition: Definition, chang
     plan = DataPlan(tx, before, definition, changes)
     effects, cleared = list(plan.effects()), plan.cleared
     if blocked := [effect.text for effect in effects if effect.tag == "blocked"]:
-        raise TreadleError("\n".join(["Stored data stands in the way. The page Make live has the choices.", *blocked]))
+        raise TreadleError("\n".join(["Stored data stands in the way.", *blocked]))
     with _renamed(tx, plan):
         retyped = tx.catalog.retyped(definition.schema)
         emptied = [column for column in retyped if (column.type_name, column.field) in cleared]

@@ -145,6 +145,5 @@ class EditorContext:
                 case Scalar() | BareExpression() | Text():
                     message = "Fill this in."
         has_field = bool(path) and path[0] in words.SECTIONS and not finding.in_python
-        return Issue(
-            path if has_field else (), message, is_problem, None if has_field else finding.file, finding.is_about_name
-        )
+        file = None if has_field else finding.place(self.files)
+        return Issue(path if has_field else (), message, is_problem, file, finding.is_about_name)
