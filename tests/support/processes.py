@@ -6,11 +6,13 @@ functions that change a constant or hook a fault point, since a test's own modul
 
 import itertools
 import multiprocessing
+import multiprocessing.connection
 import os
 import signal
 import sys
 import sysconfig
 import textwrap
+import threading
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -34,6 +36,7 @@ FORKS.set_forkserver_preload([*_LIBRARIES, "treadle.app", "treadle.cli.program",
 PROGRAM = "from {0} import {1}\nfrom treadle import App\n\napp = App()\n{1}(app, {2!r})\n"
 SHORT_LEASE = 1.5  # seconds
 IDLE, IN_A_BATCH, ISOLATING = range(3)
+_POLLING = threading.Lock()  # a fork's exit code can be read only once, and a second thread would get 255
 
 
 def wait_until(condition, patience=PATIENCE, every=0.005):
@@ -49,11 +52,13 @@ class Process:
     def __init__(self, arguments, variables, wrappers, output):
         self._output = output
         self._fork = FORKS.Process(target=_main, args=(arguments, variables, wrappers, output), daemon=True)
-        self._fork.start()
+        with _POLLING:  # it polls all the others
+            self._fork.start()
 
     @property
     def is_alive(self):
-        return self._fork.is_alive()
+        with _POLLING:
+            return self._fork.is_alive()
 
     @property
     def is_frozen(self):
@@ -70,7 +75,7 @@ class Process:
 
     def wait(self):
         """Returns the exit code, or minus the signal that ended it."""
-        self._fork.join(PATIENCE)
+        multiprocessing.connection.wait([self._fork.sentinel], PATIENCE)
         assert not self.is_alive, self.stderr
         assert "Traceback" not in self.stderr, self.stderr
         return self._fork.exitcode
