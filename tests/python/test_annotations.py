@@ -177,7 +177,7 @@ def test_check_names_the_file_and_line_of_every_problem(app):
         ("def misspelt", "`safe_to_repeat` is not a key"),
         ("def tick", "not a cron line"),
         ("def beside", "Calls always run side by side"),
-        ("def four", "must be `yes` or `no`"),
+        ("def four", "is True or False"),
     ]
     for (source, message), (code, cause) in zip(found, expected, strict=True):
         assert code in source and cause in message

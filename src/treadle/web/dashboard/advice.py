@@ -50,6 +50,7 @@ _REWORDINGS = {
     # making a draft live
     r"empty them with --clear-bad": "choose to empty them",
     # starting and simulating
+    r"(were current\.) Run `treadle deploy` first": r"\1 Deploy them first",
     r"See them with: treadle eval 'search for User'": "See them under Data.",
     r"If that is meant, raise --max-runs, or bring --until forward": "If that is meant, simulate a shorter time",
     r"Add one to the replies file": "Add one under “Replies”",
