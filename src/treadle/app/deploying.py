@@ -35,17 +35,13 @@ def deploy(database: Database, *, dry_run: bool = False, bodies: Mapping[str, Bo
     """
     definition = database.definition()
     with database.read() as unit:  # not under the deploy's lock, since a long queue takes its time
-        back = renames_back_to(unit.tx, definition.digest)
-        if back:
+        if back := renames_back_to(unit.tx, definition.digest):
             log.warning("These files are from before a rename. Data and work get their earlier names back with them.")
-        if dry_run and not back and (problem := retyping_needed(unit.tx, definition)):
-            log.warning("These files cannot be deployed yet. %s", problem)
-        if (
-            dry_run
-            and not back
-            and (problem := renaming_unclear(unit.tx, definition, noted_renames(unit.tx, definition)))
-        ):
-            log.warning(problem)
+        elif dry_run:
+            if problem := retyping_needed(unit.tx, definition):
+                log.warning("These files cannot be deployed yet. %s", problem)
+            if problem := renaming_unclear(unit.tx, definition, noted_renames(unit.tx, definition)):
+                log.warning(problem)
         plan = DataPlan(unit.tx, unit.deployment.definition, definition, back)
         report = report_on(unit.tx, unit.deployment, definition, bodies, plan)
     if not dry_run:

@@ -187,8 +187,7 @@ class RenamedRuns:
 
     @cached_property
     def signal_keys(self) -> KeyForms[None]:
-        actions = (each for each in self._actions if isinstance(each, WaitStep | Signal))
-        return KeyForms((self._key_form(each.key), None) for each in actions if each.key)
+        return self._keys_of(WaitStep, Signal)
 
     @cached_property
     def signal_data(self) -> KeyForms[Translation]:
@@ -198,13 +197,16 @@ class RenamedRuns:
 
     @cached_property
     def _run_keys(self) -> KeyForms[None]:
-        actions = (each for each in self._actions if isinstance(each, Schedule | CancelKey))
-        return KeyForms((self._key_form(each.key), None) for each in actions if each.key)
+        return self._keys_of(Schedule, CancelKey)
 
     @cached_property
     def _actions(self) -> list[Action]:
         older = filter(None, (self._renamed(version).old for version in self._tx.versions.in_use()))
         return [step.action for each in (*self.before.workflows.values(), *older) for _, step in steps_by_path(each)]
+
+    def _keys_of(self, *kinds: type[WaitStep | Signal | Schedule | CancelKey]) -> KeyForms[None]:
+        actions = (each for each in self._actions if isinstance(each, kinds))
+        return KeyForms((self._key_form(each.key), None) for each in actions if each.key)
 
     def _key_form(self, template: Template | Expression) -> KeyForm:
         return KeyForm(template, self.before.schema, self.names)

@@ -113,8 +113,7 @@ def _step(context: RunContext, step: Step, frames: Frames) -> Value:
         if context.path == path and not isinstance(stop, CallFailure):  # a call's inputs were recorded as it went out
             inputs.record_stop(context, action)
         raise
-    shown = result if result is None or type(result) is str else sampled(result)
-    context.trace.add_done(path, shown, perf_counter() - began, context.workload - spent)
+    context.trace.add_done(path, sampled(result), perf_counter() - began, context.workload - spent)
     return result
 
 
