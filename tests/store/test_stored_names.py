@@ -18,6 +18,7 @@ delivery: key |
 deploy: | app folder functions
 failure: workflow | state summary error cause step
 field: type_name field target | table_name column_name kind index_kind
+fingerprint: | app fingerprint
 flow_step: name arguments result | kind key state error fields
 gate: name |
 grant: | id tokens

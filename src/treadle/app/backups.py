@@ -4,11 +4,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from treadle.app.database import Database
 from treadle.engine.admin.reports import Report
-from treadle.engine.deploy.loading import keep_deploys
+from treadle.engine.deploy.earlier_apps import DeployRecord
 from treadle.engine.worker.outcomes import take_back
 from treadle.errors import TreadleError
 from treadle.store import Transaction
@@ -16,7 +16,6 @@ from treadle.store.auth.grants import GrantTable
 from treadle.store.auth.revocations import Revocations, keep_revocations, read_revocations
 from treadle.store.backends.base import Row
 from treadle.store.backup import backup_file, snapshot
-from treadle.store.deploys import Deploy, Deploys
 from treadle.store.queue.pruning import Pruner
 from treadle.store.records import HELD
 from treadle.values.dates import from_millis
@@ -42,9 +41,7 @@ class _Kept:
     """What a database knows that must outlast the restore of an older backup."""
 
     revocations: Revocations
-    deploys: list[Deploy]
-    last_deploy: Deploy | None
-    renamed: dict[str, list[list[Any]]]
+    deploys: DeployRecord
     keep_history: str | None
     grants: list[Row]  # a refresh token in the backup may have been spent since
 
@@ -75,7 +72,8 @@ def restore(
 
     def check(tx: Transaction) -> None:
         nonlocal kept
-        if not replace and snapshot.holds_data(tx):
+        is_new = not snapshot.holds_data(tx)
+        if not (replace or is_new):
             raise TreadleError(
                 f"{database.place} already has data. To delete all of it and put {name} in its place, add --replace."
             )
@@ -83,22 +81,14 @@ def restore(
             raise TreadleError(
                 f"{database.place} is in use by a worker ({', '.join(workers)}). Stop every worker and server first."
             )
-        deploys = Deploys(tx)
-        kept = _Kept(
-            read_revocations(tx),
-            deploys.all(),
-            deploys.last(),
-            deploys.renamed(),
-            Pruner(tx).keep(),
-            GrantTable(tx).all(),
-        )
+        kept = _Kept(read_revocations(tx), DeployRecord(tx, is_new=is_new), Pruner(tx).keep(), GrantTable(tx).all())
 
     in_doubt = 0
     with database.restoring(file.header, file.pages(), check) as unit:
         tx = unit.tx
         tx.state.paused, tx.state.restored = not resume, None if resume else file.header.taken
         revoked = keep_revocations(tx, kept.revocations, file.header.revision, replaces_data=replace)
-        keep_deploys(tx, kept.deploys, kept.last_deploy, kept.renamed)
+        kept.deploys.keep(tx)
         GrantTable(tx).keep_newer(kept.grants)
         if kept.keep_history:
             Pruner(tx).set_keep(kept.keep_history)

@@ -128,15 +128,16 @@ class AppData:
         """Returns what else the app needs, if it cannot load yet. The rename is then made when it does."""
         rename = Rename(type_name, field, new)
         try:
-            self._database.change_app(partial(apply.rename, given=rename), force=force, has_renames=True)
+            self._database.change_app(partial(apply.rename, given=rename), force=force, given=[rename])
         except apply.Unsettled as problem:
             with self._database.write(load=False) as unit:
                 Deploys(unit.tx).note_rename(rename)
             return str(problem)
         return None
 
-    def retype(self, *, clear_bad: bool = False, force: bool = False) -> dict[str, int]:
-        return self._database.change_app(partial(apply.retype, clear_bad=clear_bad, confirmed=force), force=force)
+    def retype(self, *, clear_bad: bool = False, force: bool = False, rename: bool | None = None) -> dict[str, int]:
+        retype = partial(apply.retype, clear_bad=clear_bad, confirmed=force)
+        return self._database.change_app(retype, force=force, rename=rename)
 
     def require_droppable(self, type_name: str, field: str | None) -> None:
         definition = self._database.definition()

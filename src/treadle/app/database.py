@@ -20,6 +20,7 @@ from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin.log_events import BulkUnitOfWork, LoggingUnitOfWork, foreground_log
 from treadle.engine.deploy import loading
 from treadle.engine.deploy.apply import Unsettled, deploy
+from treadle.engine.deploy.doubtful_names import find_doubt
 from treadle.engine.deploy.earlier_apps import renamed_since, renames_since
 from treadle.engine.deploy.held_runs import release_runs
 from treadle.engine.deploy.loading import Decision
@@ -37,6 +38,7 @@ from treadle.store.backends.base import Connection, Mode, NewStart, Row
 from treadle.store.backends.hosts import Host
 from treadle.store.backends.standby import waiting_for_promotion
 from treadle.store.backup.snapshot import Header, TableRows
+from treadle.store.deploys import Rename
 from treadle.store.joining import Joiner
 from treadle.store.store import WRITE_WAIT, waiting_for_reserved, waiting_for_starts
 from treadle.store.transaction import Clock
@@ -101,12 +103,14 @@ class Database:
         with self.write(load=True, mode=mode):
             pass
 
-    def deploy(self) -> None:
+    def deploy(self, *, rename: bool | None = None) -> None:
         """Makes the app's files the current app, whatever was current before."""
-        for note in self.change_app(partial(deploy, confirmed=True), force=True):
+        for note in self.change_app(partial(deploy, confirmed=True), force=True, rename=rename):
             log.warning(note)
 
-    def change_app(self, apply: loading.Apply[Result], *, force: bool, has_renames: bool = False) -> Result:
+    def change_app(
+        self, apply: loading.Apply[Result], *, force: bool, rename: bool | None = None, given: Sequence[Rename] = ()
+    ) -> Result:
         """Returns what `apply` does, which loads the app that it is given: the files, or else the current one again."""
         definition = self.definition()
 
@@ -116,7 +120,7 @@ class Database:
                     result = apply(unit.tx, unit.deployment.definition, unit.deployment.definition)
                     release_runs(unit, unit.deployment)
                     return result
-                result = loading.load(unit, definition, self.loader.origin.folder, apply, has_renames=has_renames)
+                result = loading.load(unit, definition, self.loader.origin.folder, apply, rename=rename, given=given)
             self.loader.own = definition
             return result
 
@@ -258,7 +262,7 @@ class Database:
 
     def usable(self) -> Definition:
         """Returns the app that would be current after `load`, and raises as that would."""
-        return self._own_unless(lambda tx, own: self.loader.check(tx, own) in PASSED_OVER)
+        return self._own_unless(lambda tx, own, _: self.loader.check(tx, own) in PASSED_OVER)
 
     def previewed(self) -> Definition:
         """Returns the app's files; or the current app, where the files are an earlier one that the data has left.
@@ -266,12 +270,16 @@ class Database:
         Refuses files that may have renamed something, since they would read it as empty.
         """
 
-        def takes_current(tx: Transaction, own: Definition) -> bool:
+        def takes_current(tx: Transaction, own: Definition, current: Definition) -> bool:
             is_renamed = bool(renames_since(tx, own.digest))
             if is_renamed and not self.loader.is_passed_over(tx, own):
                 raise Unsettled("The data has been renamed since these files were current. Run `treadle deploy` first.")
             if (is_renamed or not tx.catalog.fits(own.schema)) and self.loader.is_passed_over(tx, own):
                 return True
+            if doubt := find_doubt(tx, current, own, ()):
+                if self.loader.is_passed_over(tx, own):
+                    return True
+                raise Unsettled(doubt.question)
             if tx.state.app not in (None, own.digest) and (problem := renaming_unclear(tx, own, ())):
                 raise Unsettled(problem)
             return False
@@ -353,12 +361,12 @@ class Database:
         with self._reading() as (store, _), closing(Store(path, durable=False)) as copy:
             store.copy_to(copy, check)
 
-    def _own_unless(self, takes_current: Callable[[Transaction, Definition], bool]) -> Definition:
+    def _own_unless(self, takes_current: Callable[[Transaction, Definition, Definition], bool]) -> Definition:
         own = self.definition()
         if self._exists():
             with self._reading() as (store, deployment), store.read() as tx:
                 deployment.follow(tx, own)
-                if takes_current(tx, own):
+                if takes_current(tx, own, deployment.definition):
                     return deployment.definition
         return own
 

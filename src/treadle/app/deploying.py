@@ -11,9 +11,8 @@ from treadle.engine.deploy.apply import retyping_needed
 from treadle.engine.deploy.changed_flows import flows_to_hold
 from treadle.engine.deploy.changes import Change, changes_between
 from treadle.engine.deploy.data_plan import DataPlan
-from treadle.engine.deploy.earlier_apps import renames_back_to
 from treadle.engine.deploy.held_runs import HeldRuns, runs_to_hold, runs_with_outdated_values, undos_to_hold
-from treadle.engine.deploy.loading import functions_digest
+from treadle.engine.deploy.loading import functions_digest, renames_for
 from treadle.engine.deploy.renames import noted_renames, renaming_unclear
 from treadle.engine.state.deployment import Deployment
 from treadle.outside.bodies import Body
@@ -28,16 +27,19 @@ class DeployReport(Report):
     held: tuple[HeldRuns, ...]
 
 
-def deploy(database: Database, *, dry_run: bool = False, bodies: Mapping[str, Body] | None = None) -> DeployReport:
+def deploy(
+    database: Database, *, dry_run: bool = False, bodies: Mapping[str, Body] | None = None, rename: bool | None = None
+) -> DeployReport:
     """Makes the app's files current, wherever they are. A dry run only reads, so it holds up no worker.
 
-    With the `bodies` of the app's functions, it replays the flows that wait.
+    With the `bodies` of the app's functions, it replays the flows that wait. `rename` answers a doubt about names.
     """
     definition = database.definition()
     with database.read() as unit:  # not under the deploy's lock, since a long queue takes its time
-        if back := renames_back_to(unit.tx, definition.digest):
+        back = renames_for(unit.tx, unit.deployment.definition, definition, rename=rename)
+        if back and not rename:
             log.warning("These files are from before a rename. Data and work get their earlier names back with them.")
-        elif dry_run:
+        elif dry_run and not back:
             if problem := retyping_needed(unit.tx, definition):
                 log.warning("These files cannot be deployed yet. %s", problem)
             if problem := renaming_unclear(unit.tx, definition, noted_renames(unit.tx, definition)):
@@ -45,7 +47,7 @@ def deploy(database: Database, *, dry_run: bool = False, bodies: Mapping[str, Bo
         plan = DataPlan(unit.tx, unit.deployment.definition, definition, back)
         report = report_on(unit.tx, unit.deployment, definition, bodies, plan)
     if not dry_run:
-        database.deploy()
+        database.deploy(rename=rename)
     return report
 
 

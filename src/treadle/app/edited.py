@@ -13,7 +13,7 @@ from treadle.definition.model import Definition
 from treadle.definition.naming.new_names import CONSTANTS, SERVICES, NewNames
 from treadle.engine.admin import control
 from treadle.engine.deploy.changes import Change, changes_between
-from treadle.engine.deploy.data_changes import load_with
+from treadle.engine.deploy.data_changes import load_with, plan_edits
 from treadle.engine.deploy.data_plan import DataPlan, Effect
 from treadle.engine.deploy.following import DataChange
 from treadle.engine.deploy.held_runs import HeldRuns
@@ -56,7 +56,8 @@ def forecast(database: Database, definition: Definition, changes: Sequence[DataC
     if not database.has_app():
         return Forecast(tuple(changes_between(from_source({}, {}), definition)))
     with database.read() as unit:
-        tx, plan = unit.tx, DataPlan(unit.tx, unit.deployment.definition, definition, changes)
+        tx = unit.tx
+        plan, effects = plan_edits(tx, unit.deployment.definition, definition, changes)
         report = report_on(tx, unit.deployment, definition, None, plan)
         outdated = _outdated(tx, unit.deployment, definition, plan.runs)
         said = {run for each in outdated if each.is_held for run, *_ in tx.versions.users(each.version)}
@@ -64,9 +65,7 @@ def forecast(database: Database, definition: Definition, changes: Sequence[DataC
         for each in report.held:
             if number_in(each.run, "run") not in said:
                 held[first.setdefault((each.workflow, each.reason), each)] += each.count
-        return Forecast(
-            _with_renames(report.changed, plan), tuple(plan.effects()), tuple(outdated), held, tuple(plan.kept())
-        )
+        return Forecast(_with_renames(report.changed, plan), tuple(effects), tuple(outdated), held, tuple(plan.kept()))
 
 
 def announce(database: Database, definition: Definition | None, changes: Sequence[DataChange] = ()) -> None:
@@ -96,7 +95,7 @@ def deploy_edited(
     def deploy(mode: Mode) -> list[str]:
         with database.replacing_app(definition, mode) as unit:
             Deploys(unit.tx).note_data_changes(None)
-            said = load(unit, definition, folder, apply, has_renames=True)
+            said = load(unit, definition, folder, apply, rename=False)  # `load_with` has the answer
             if upgrade:  # in the same commit, so no worker holds a run meanwhile
                 said += _upgrade(unit)
             unit.flush()

@@ -15,7 +15,7 @@ from treadle.engine.admin.reports import (
 )
 from treadle.engine.deploy.changes import Change
 from treadle.engine.deploy.data_plan import Effect
-from treadle.engine.deploy.following import DataChange, Deciding
+from treadle.engine.deploy.following import DataChange, Deciding, reused_names
 from treadle.engine.deploy.held_runs import HeldRuns
 from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.engine.worker.bisection import DATA_ERRORS

@@ -23,6 +23,10 @@ Folder = Annotated[
     Path, typer.Option("--app", metavar="DIR", show_default=False, help="The app's folder, if it is not this one.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Rename = Annotated[
+    bool | None,
+    typer.Option("--rename/--no-rename", help="Where Treadle has asked: make the renames that it listed, or none."),
+]
 AsUser = Annotated[
     str | None,
     typer.Option("--as-user", metavar="USER", callback=filled, help="The id or email of `current user`."),

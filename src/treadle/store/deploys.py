@@ -1,7 +1,7 @@
 """Every app that has been current, with where and when it was last loaded, and what the next load must do to data."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ _SELECT = "SELECT app, folder, functions, loaded FROM treadle_deploy"
 _SAVE = insert("treadle_deploy", ["app", "folder", "functions", "loaded"], replacing=["app"])
 
 _SAVE_RENAMED = insert("treadle_renamed", ["app", "renames"], replacing=["app"])
+_SAVE_FINGERPRINT = insert("treadle_fingerprint", ["app", "fingerprint"], replacing=["app"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +87,20 @@ class Deploys:
             self._journal.execute(_SAVE_RENAMED, app, json.dumps(renames))
         else:
             self._journal.execute("DELETE FROM treadle_renamed WHERE app = ?", app)
+
+    def fingerprints(self) -> dict[str, str]:
+        return dict(self._journal.query("SELECT app, fingerprint FROM treadle_fingerprint ORDER BY app"))
+
+    def save_fingerprints(self, fingerprints: Mapping[str, str]) -> None:
+        for each in fingerprints.items():
+            self._journal.execute(_SAVE_FINGERPRINT, *each)
+
+    def lacks_renames(self) -> bool:
+        """Returns whether the current app came with a backup, and nothing is known of what followed it."""
+        return bool(self._journal.value("SELECT lacks_renames FROM treadle_state"))
+
+    def set_lacks_renames(self, *, lacks: bool) -> None:
+        self._journal.execute("UPDATE treadle_state SET lacks_renames = ?", lacks)
 
     def forget(self, app: str) -> None:
         self._journal.execute("DELETE FROM treadle_deploy WHERE app = ?", app)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from treadle.cli.opening import open_app
-from treadle.cli.options import HERE, AsJson, Folder
+from treadle.cli.options import HERE, AsJson, Folder, Rename
 from treadle.cli.output import safe, say_result
 from treadle.errors import TreadleError
 from treadle.values.words import counted
@@ -51,6 +51,7 @@ def rename(
 def retype(
     clear_bad: Annotated[bool, typer.Option("--clear-bad", help="Empty the values that do not convert.")] = False,
     deploy: Deploy = False,
+    rename: Rename = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -59,7 +60,7 @@ def retype(
     Change the app file first.
     """
     with open_app(folder) as app:
-        converted = app.data.retype(clear_bad=clear_bad, force=deploy)
+        converted = app.data.retype(clear_bad=clear_bad, force=deploy, rename=rename)
     lines = [f"Retyped {field} in {counted(count, 'thing')}." for field, count in converted.items()]
     say_result(as_json, converted, *lines or ["Every stored field has the type that the app declares."])
 

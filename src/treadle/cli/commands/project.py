@@ -9,7 +9,7 @@ import typer
 
 from treadle.cli.logs import log
 from treadle.cli.opening import open_app
-from treadle.cli.options import HERE, AsJson, Folder
+from treadle.cli.options import HERE, AsJson, Folder, Rename
 from treadle.cli.output import command_line, say, say_json, say_result, warn
 from treadle.errors import TreadleError
 from treadle.values.words import counted
@@ -86,6 +86,7 @@ def schema(folder: Folder = HERE, as_json: AsJson = False) -> None:
 @commands.command()
 def deploy(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would change.")] = False,
+    rename: Rename = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -96,7 +97,7 @@ def deploy(
     from treadle.app import deploying
 
     with open_app(folder) as app:
-        report = deploying.deploy(app.database, dry_run=dry_run, bodies=app.caller.bodies)
+        report = deploying.deploy(app.database, dry_run=dry_run, bodies=app.caller.bodies, rename=rename)
     say_result(as_json, report.to_json(), *_deploy_lines(report, dry_run))
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from treadle.definition.model import Definition
 from treadle.definition.naming.compiled_app import shape_field
 from treadle.definition.read.nodes import AppPath
 from treadle.values.types import ValueType
+
+Declared: TypeAlias = Mapping[AppPath, Collection[str]]  # names, by their owners
 
 TYPES, OPTIONS, SHAPES = ("types",), ("options",), ("shapes",)
 WORKFLOWS, SERVICES, CONSTANTS = ("workflows",), ("services",), ("constants",)

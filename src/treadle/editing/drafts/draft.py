@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from treadle import fault_points
-from treadle.app.model import DataChange
+from treadle.app.model import DataChange, reused_names
 from treadle.definition.read.files import folder_lock
 from treadle.editing.checking.checker import Checker
 from treadle.editing.drafts.history import History, Version, differing
@@ -144,6 +144,11 @@ class Draft:
         """
         with self._changing(revision):
             now, losers = self._history.now, {}
+            if reused := reused_names(now.pending):  # lines from the two sides would mean different things by it
+                raise EditError(
+                    f"The draft has given the name `{reused[0]}` to something else, so it cannot be combined with the "
+                    "changes on disk. Undo that rename, or discard the draft. Rename again afterwards."
+                )
             texts = dict(now.texts)
             for name in differing(now.base, self._on_disk):
                 base, sides = (

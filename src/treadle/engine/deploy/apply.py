@@ -10,13 +10,13 @@ from treadle.engine.deploy.carrying import carry_work
 from treadle.engine.deploy.conversion import converter
 from treadle.engine.deploy.data_plan import replaced
 from treadle.engine.deploy.earlier_apps import record_renames
-from treadle.engine.deploy.following import DataChange
 from treadle.engine.deploy.renamed_runs import RenamedRuns
 from treadle.engine.deploy.renames import (
+    as_changes,
     names_given,
     noted_renames,
     others_unclear,
-    owner_of,
+    owners_of,
     renaming_unclear,
     require_renamed,
 )
@@ -146,7 +146,7 @@ def _settle(
 
     Raises Unsettled if there may be others of types or fields, or with `awaits_others` of anything.
     """
-    owners = {each: owner_of(tx, definition, each) for each in sorted(renames, key=lambda each: each.field is not None)}
+    owners = owners_of(tx, definition, renames)
     fields = [each for each, owner in owners.items() if owner == (*TYPES, each.type)]
     for each, owner in owners.items():
         if owner == TYPES:
@@ -162,8 +162,7 @@ def _settle(
     if awaits_others and (problem := others_unclear(before, definition, names)):
         raise Unsettled(problem)
     carry_work(tx, RenamedRuns(tx, before, definition, names))
-    changes = (DataChange.renaming((*owner, each.field or each.type), each.new) for each, owner in owners.items())
-    record_renames(tx, filter(None, changes), definition.digest)
+    record_renames(tx, as_changes(owners), before, definition)
     return fields
 
 

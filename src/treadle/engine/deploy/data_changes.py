@@ -7,7 +7,8 @@ from functools import partial
 from treadle.definition.model import Definition
 from treadle.engine.deploy import apply
 from treadle.engine.deploy.carrying import carry_work
-from treadle.engine.deploy.data_plan import DataPlan, aside
+from treadle.engine.deploy.data_plan import DataPlan, Effect, aside
+from treadle.engine.deploy.doubtful_names import find_doubt
 from treadle.engine.deploy.earlier_apps import record_renames
 from treadle.engine.deploy.following import DataChange, moved
 from treadle.errors import TreadleError
@@ -15,30 +16,43 @@ from treadle.store import Transaction
 from treadle.values.types import ID
 
 
+def plan_edits(
+    tx: Transaction, before: Definition, definition: Definition, changes: Sequence[DataChange]
+) -> tuple[DataPlan, list[Effect]]:
+    """Returns the plan for a draft's changes, and its effects. Names that are in doubt come first."""
+    if not (doubt := find_doubt(tx, before, definition, changes)):
+        plan = DataPlan(tx, before, definition, changes)
+        return plan, [*plan.effects()]
+    question, changes = doubt.answered(changes)
+    plan = DataPlan(tx, before, definition, changes)
+    return plan, [question, *plan.effects()]
+
+
 def load_with(tx: Transaction, before: Definition, definition: Definition, changes: Sequence[DataChange]) -> list[str]:
     """Does all that the plan says, and returns that. Raises if some of it waits for a decision."""
-    plan = DataPlan(tx, before, definition, changes)
-    effects, cleared = list(plan.effects()), plan.cleared
+    plan, effects = plan_edits(tx, before, definition, changes)
+    cleared = plan.cleared
     if blocked := [effect.text for effect in effects if effect.tag == "blocked"]:
         raise TreadleError("\n".join(["Stored data stands in the way.", *blocked]))
     with _renamed(tx, plan):
         retyped = tx.catalog.retyped(definition.schema)
         emptied = [column for column in retyped if (column.type_name, column.field) in cleared]
         apply.convert(tx, before, definition, emptied, confirmed=True)
-    record_renames(tx, changes, definition.digest)
+    record_renames(tx, plan.changes, before, definition)
     return [effect.text for effect in effects]
 
 
-def take_back(tx: Transaction, before: Definition, definition: Definition, renames: Sequence[DataChange]) -> None:
-    """Gives data and work the names of an earlier app, which is about to be loaded."""
+def rename_for(tx: Transaction, before: Definition, definition: Definition, renames: Sequence[DataChange]) -> None:
+    """Gives data and work the names of an app that is about to be loaded."""
     plan = DataPlan(tx, before, definition, renames)
     if taken := plan.in_the_way():
         raise apply.Unsettled(
-            f"These files are from before a rename, and their name {taken[0]} has since been given to other data. "
-            "Rename or drop that first, with the current files."
+            f"Data and work cannot get the names in these files: {taken[0]} has since been given to other data. "
+            "Rename or drop that first, with the current files. "
+            "If each name is to keep its data and work, run `treadle deploy --no-rename`."
         )
     with _renamed(tx, plan):
-        record_renames(tx, renames, definition.digest)
+        record_renames(tx, renames, before, definition)
 
 
 @contextmanager

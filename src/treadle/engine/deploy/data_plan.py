@@ -37,6 +37,7 @@ class DataPlan:
         self, tx: Transaction, before: Definition, definition: Definition, changes: Sequence[DataChange]
     ) -> None:
         self._tx, self._definition, self._before = tx, definition, tx.catalog.schema
+        self.changes = changes
         self._decided = {(each.name, each.part): each for each in changes if not each.is_rename}
         catalog, schema, final = tx.catalog, definition.schema, partial(follow, changes)
         self._stored = {name: catalog.columns(name) for name in catalog.types()}

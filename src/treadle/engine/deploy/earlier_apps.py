@@ -1,9 +1,11 @@
 """The renames made since each earlier app was current, by which its files and its processes keep their meaning."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from treadle.definition.model import Definition
+from treadle.definition.naming.fingerprints import Fingerprint
 from treadle.engine.deploy.following import DataChange, new_names
 from treadle.engine.deploy.renamed_runs import RenamedRuns
 from treadle.store import Transaction
@@ -26,28 +28,61 @@ def renamed_since(tx: Transaction, app: Definition, current: Definition) -> Rena
 
 def renames_back_to(tx: Transaction, app: str) -> list[DataChange]:
     """Returns the renames that lead from the current names to an app's."""
-    return _backwards(renames_since(tx, app))
+    return backwards(renames_since(tx, app))
 
 
-def record_renames(tx: Transaction, changes: Iterable[DataChange], loaded: str) -> None:
-    """Notes the renames among some changes for every app but the one that is `loaded` with them."""
+def record_renames(tx: Transaction, changes: Iterable[DataChange], before: Definition, loaded: Definition) -> None:
+    """Notes the renames among some changes for every app but the one that is `loaded` with them.
+
+    It keeps the fingerprints of the apps on either side, to know files that are made from them.
+    """
     if renames := [each for each in changes if each.is_rename]:
         deploys = Deploys(tx)
         earlier = deploys.renamed()
-        for app in {*earlier, *(each.app for each in deploys.all())} - {loaded}:
+        for app in {*earlier, *(each.app for each in deploys.all())} - {loaded.digest}:
             deploys.set_renamed_since(app, [*earlier.get(app, ()), *renames])
+        deploys.save_fingerprints({app.digest: Fingerprint.of(app).to_json() for app in (before, loaded)})
 
 
-def keep_renames(tx: Transaction, apps: Iterable[str], renamed: Mapping[str, Sequence[Sequence[Any]]]) -> None:
-    """Has the apps that a replaced database knew, with their renames, lead to the names of a restored one."""
-    deploys, back = Deploys(tx), _backwards(_changes(renamed.get(tx.state.app or "", ())))
-    for app in apps:
-        deploys.set_renamed_since(app, [] if app == tx.state.app else [*renamed.get(app, ()), *back])
+def fingerprints(tx: Transaction) -> Iterator[tuple[Fingerprint, list[DataChange]]]:
+    """Yields each that is of an app with other names, and the renames since."""
+    deploys = Deploys(tx)
+    renamed = deploys.renamed()
+    for app, text in deploys.fingerprints().items() if renamed else ():
+        if app in renamed:
+            yield Fingerprint.from_json(text), _changes(renamed[app])
+
+
+class DeployRecord:
+    """What a database knows of its deploys, which outlasts the restore of a backup in its place."""
+
+    def __init__(self, tx: Transaction, *, is_new: bool) -> None:
+        """A database that `is_new` may have loaded the backup's app, and still knows nothing of what followed it."""
+        deploys = Deploys(tx)
+        self._all, self._last = deploys.all(), deploys.last()
+        self._renamed, self._fingerprints = deploys.renamed(), deploys.fingerprints()
+        self._is_complete = not (is_new or deploys.lacks_renames())
+
+    def keep(self, tx: Transaction) -> None:
+        """Adds it to the restored database, such that each of its apps can be loaded again, with its own names."""
+        deploys, apps = Deploys(tx), {*self._renamed, *(each.app for each in self._all)}
+        restored = deploys.last()
+        deploys.save(self._all)
+        if tx.state.app in apps:
+            back = backwards(_changes(self._renamed.get(tx.state.app or "", ())))
+            for app in apps:
+                deploys.set_renamed_since(app, [] if app == tx.state.app else [*self._renamed.get(app, ()), *back])
+            deploys.save_fingerprints(self._fingerprints)
+        deploys.set_lacks_renames(lacks=not (self._is_complete and tx.state.app in apps))
+        if self._last:
+            deploys.forget(self._last.app)
+            if restored:
+                deploys.save([replace(restored, folder=self._last.folder, loaded=self._last.loaded)])
 
 
 def _changes(stored: Iterable[Sequence[Any]]) -> list[DataChange]:
     return [DataChange(*each) for each in stored]
 
 
-def _backwards(renames: Sequence[DataChange]) -> list[DataChange]:
+def backwards(renames: Sequence[DataChange]) -> list[DataChange]:
     return [each.opposite for each in reversed(renames)]

@@ -4,20 +4,21 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from treadle.definition.model import Definition
-from treadle.definition.naming.new_names import OPTIONS, SHAPES, TYPES, WORKFLOWS, NewNames, declarations
+from treadle.definition.naming.new_names import OPTIONS, SHAPES, TYPES, WORKFLOWS, Declared, NewNames, declarations
 from treadle.definition.read.nodes import AppPath
 
 Renaming: TypeAlias = Literal[
     "rename", "rename option", "rename attribute", "rename workflow", "rename parameter", "rename result",
     "rename constant", "rename service",
 ]  # fmt: skip
-Deciding: TypeAlias = Literal["keep", "drop", "clear", "replace option"]
+Deciding: TypeAlias = Literal["keep", "drop", "clear", "replace option", "move names", "leave names"]
 
 
 class DataChange(NamedTuple):
     """A rename, by the names of the moment of its edit; or a decision about data, by the names that it is stored under.
 
     `clear` empties the values that do not convert. `replace option` without a new one empties those that have it.
+    `move names` and `leave names` answer whether names that are in doubt were renamed.
     """
 
     kind: Renaming | Deciding
@@ -103,15 +104,30 @@ def new_names(before: Definition, after: Definition | None, changes: Sequence[Da
     """
     if not any(each.is_rename for each in changes):
         return NewNames()
-    found, declared = dict[AppPath, dict[str, str]](), declarations(after) if after else {}
-    for owner, stored in declarations(before).items():
+    return names_between(declarations(before), declarations(after) if after else None, changes)
+
+
+def names_between(before: Declared, after: Declared | None, changes: Sequence[DataChange]) -> NewNames:
+    """Does as `new_names`, with what the two apps declare."""
+    found = dict[AppPath, dict[str, str]]()
+    for owner, stored in before.items():
         now = NewNames(found).owner(owner)
-        wanted = declared.get(now, ()) if after else {each.new for each in changes}
+        wanted = after.get(now, ()) if after else {each.new for each in changes}
         if names := moved(follow(changes, owner, stored, wanted)):
             has_versions = owner[:1] == WORKFLOWS and owner[-1] == "parameters"  # an older one may have the name
             taken = (name for name in names.values() if name not in names and (name in stored or has_versions))
             found[owner] = names | {name: f"{name} (deleted)" for name in taken}
     return NewNames(found)
+
+
+def reused_names(changes: Sequence[DataChange]) -> list[str]:
+    """Returns the names that renames have taken from one thing and given to another."""
+    renames, found = [each for each in changes if each.is_rename], []
+    for owner in dict.fromkeys(each.path[:-1] for each in renames):
+        own = [each for each in renames if each.path[:-1] == owner]
+        names = moved(follow(own, owner, [str(each.path[-1]) for each in own], [each.new for each in own]))
+        found += [name for name in names if name in names.values()]
+    return found
 
 
 def moved(names: Mapping[str, str]) -> dict[str, str]:

@@ -1,21 +1,23 @@
 """Decides whether a process makes its own app current, so that nothing goes back to an earlier app by accident."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from treadle.definition.model import Definition
 from treadle.definition.read.source import digest
-from treadle.engine.deploy.data_changes import load_with, take_back
-from treadle.engine.deploy.earlier_apps import keep_renames, renames_back_to
+from treadle.engine.deploy.apply import Unsettled
+from treadle.engine.deploy.data_changes import load_with, rename_for
+from treadle.engine.deploy.doubtful_names import find_doubt, going_back
 from treadle.engine.deploy.following import DataChange
 from treadle.engine.deploy.held_runs import release_runs
-from treadle.engine.deploy.renames import noted_renames
+from treadle.engine.deploy.renames import as_changes, noted_renames, owners_of
 from treadle.engine.state.unit_of_work import UnitOfWork
+from treadle.errors import TreadleError
 from treadle.store import Transaction
-from treadle.store.deploys import Deploy, Deploys
+from treadle.store.deploys import Deploy, Deploys, Rename
 from treadle.store.store import system_clock
 
 Result = TypeVar("Result")
@@ -72,44 +74,66 @@ def examine(tx: Transaction, definition: Definition, origin: Origin) -> Decision
     )
 
 
+def renames_for(
+    tx: Transaction,
+    current: Definition,
+    definition: Definition,
+    *,
+    rename: bool | None = None,
+    given: Sequence[Rename] = (),
+) -> list[DataChange]:
+    """Returns the renames that an app needs though nobody has named them, and then those that have been noted.
+
+    An earlier app gets its names back. Where names are in doubt, it raises unless `rename` is a person's answer.
+    """
+    if rename is False:
+        return []
+    noted = as_changes(owners_of(tx, definition, [*noted_renames(tx, definition), *given]))
+    if not noted and (back := going_back(tx, current, definition)):
+        return back
+    if doubt := find_doubt(tx, current, definition, noted):
+        if rename is None:
+            raise Unsettled(doubt.question)
+        return [*doubt.renames, *noted]
+    if rename and current.digest != definition.digest:
+        raise TreadleError(
+            "These files show no renames to make, so nothing was done. Leave out --rename, or run `treadle rename`."
+        )
+    return []
+
+
 def load(
-    unit: UnitOfWork, definition: Definition, folder: str, apply: Apply[Result], *, has_renames: bool = False
+    unit: UnitOfWork,
+    definition: Definition,
+    folder: str,
+    apply: Apply[Result],
+    *,
+    rename: bool | None = None,
+    given: Sequence[Rename] = (),
 ) -> Result:
     """Makes an app current through `apply`, which is `deploy` or a change of types, and records that.
 
-    An earlier app gets its names back, unless `apply` `has_renames` from a person, or some have been noted.
+    It first makes the `renames_for` the app. Those that are `given` are for `apply` to make.
     """
     tx, before, deploys = unit.tx, copy(unit.deployment), Deploys(unit.tx)
     if (noted := deploys.data_changes(definition.digest)) is not None:  # the editor was killed after writing the files
         load_with(tx, before.definition, definition, [DataChange(*each) for each in noted])
-    elif not has_renames and (back := renames_back_to(tx, definition.digest)) and not noted_renames(tx, definition):
-        take_back(tx, before.definition, definition, back)
+    elif renames := renames_for(tx, before.definition, definition, rename=rename, given=given):
+        rename_for(tx, before.definition, definition, renames)
+        deploys.set_renames([])
     deploys.note_data_changes(None)
     result = apply(tx, before.definition, definition)
     unit.deployment.follow(tx, definition)
     release_runs(unit, before)
     deploys.set_renamed_since(definition.digest, [])
+    if definition.digest != before.definition.digest:
+        deploys.set_lacks_renames(lacks=False)
     deploys.save([Deploy(definition.digest, folder, functions_digest(definition), deploys.now())])
     return result
 
 
 def functions_digest(definition: Definition) -> str:
     return digest({name: each.function.signature for name, each in definition.workflows.items() if each.function})
-
-
-def keep_deploys(
-    tx: Transaction, replaced: list[Deploy], last: Deploy | None, renamed: Mapping[str, list[list[Any]]]
-) -> None:
-    """Adds what a replaced database knew of deploys to a restored one, such that its app can be loaded again."""
-    deploys = Deploys(tx)
-    restored = deploys.last()
-    deploys.save(replaced)
-    if tx.state.app in (apps := {*renamed, *(each.app for each in replaced)}):
-        keep_renames(tx, apps, renamed)
-    if last:
-        deploys.forget(last.app)
-        if restored:
-            deploys.save([replace(restored, folder=last.folder, loaded=last.loaded)])
 
 
 def _has_nothing_new(tx: Transaction, definition: Definition) -> bool:

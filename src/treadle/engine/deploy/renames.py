@@ -7,6 +7,7 @@ from itertools import product
 from treadle.definition.model import Definition
 from treadle.definition.naming.new_names import OPTIONS, SHAPES, TYPES, WORKFLOWS, NewNames, declarations
 from treadle.definition.read.nodes import AppPath
+from treadle.engine.deploy.following import DataChange
 from treadle.errors import TreadleError, suggest
 from treadle.store import Transaction
 from treadle.store.data.layout import Column
@@ -45,6 +46,16 @@ def owner_of(tx: Transaction, definition: Definition, rename: Rename) -> AppPath
     if tx.versions.has_workflow(name) and (WORKFLOWS in found or name not in tx.catalog.types()) and TYPES not in found:
         return WORKFLOWS
     return TYPES if name in tx.catalog.types() or not found else found[0]
+
+
+def owners_of(tx: Transaction, definition: Definition, renames: Collection[Rename]) -> dict[Rename, AppPath]:
+    """Returns each rename's owner. Those of parts come last, since they have the new name of what they are in."""
+    return {each: owner_of(tx, definition, each) for each in sorted(renames, key=lambda each: each.field is not None)}
+
+
+def as_changes(owners: Mapping[Rename, AppPath]) -> list[DataChange]:
+    changes = (DataChange.renaming((*owner, each.field or each.type), each.new) for each, owner in owners.items())
+    return [*filter(None, changes)]
 
 
 def require_renamed(tx: Transaction, before: Definition, after: Definition, owner: AppPath, rename: Rename) -> None:

@@ -19,6 +19,8 @@ def upgrade() -> None:
     op.add_column("treadle_state", sa.Column("data_changes", sa.Text))
     op.add_column("treadle_state", sa.Column("key_scopes", sa.Text))
     op.execute("CREATE TABLE treadle_renamed (app TEXT NOT NULL PRIMARY KEY, renames TEXT NOT NULL)")
+    op.execute("CREATE TABLE treadle_fingerprint (app TEXT NOT NULL PRIMARY KEY, fingerprint TEXT NOT NULL)")
+    op.add_column("treadle_state", sa.Column("lacks_renames", sa.Boolean))
     causes()
     causes_from_texts()
     recurring_in_order()
