@@ -58,7 +58,7 @@ _BEGIN = {
     # In this order, since a transaction that has made a plain start may yet need the app's lock.
     Mode.RENAMING: f"{_SOLE}; SELECT pg_advisory_xact_lock({STARTS}, 0); {_ALONE}",
 }
-_KEPT_BY_ROLLBACK = "DEALLOCATE ALL; SELECT pg_advisory_unlock_all()"  # of what a run has done
+_UNLOCK = "SELECT pg_advisory_unlock_all()"  # not at a run's end, since its locks guard what it has yet to commit
 _CONFLICTS = ("55P03", "40P01", "40001")  # a lock's time-out, a deadlock, a serialization failure
 # The classes of error that tell of the server's state. A trigger can raise any other, so the rest is not listed.
 _OF_THE_SERVER = ("25", "28", "3D", "53", "57", "58", "72", "F0", "XX")
@@ -196,13 +196,13 @@ class PostgresConnection(Connection):
                 self.defer(f"NOTIFY treadle_{self._scope}")
             if self._refusal:
                 raise self._refusal
-            if self._is_pinned:
-                self._add("SET CONSTRAINTS ALL IMMEDIATE", (), None)  # a commit that failed would let the process go
+            if self._is_pinned or was_shared:
+                self._add("SET CONSTRAINTS ALL IMMEDIATE", (), None)  # a commit that failed would skip what follows it
                 self._defer_commit()
-                self.send_deferred()
-            elif self.is_pooled and was_shared:
-                self._add("COMMIT", (), None)
-                self._add(reset_query(self._version), (), None)
+                if was_shared:
+                    self._add(_UNLOCK, (), None)
+                    if self.is_pooled:
+                        self._add(reset_query(self._version), (), None)
                 self.send_deferred()
             else:
                 self.execute("COMMIT")
@@ -228,7 +228,8 @@ class PostgresConnection(Connection):
         self._waits.millis, self._waits.is_in_force = 0, False
         if not self.raw.closed and self.raw.info.transaction_status is not TransactionStatus.IDLE:
             try:  # in one message, so that a pooler gives all of it to the same process
-                left = f"; {_KEPT_BY_ROLLBACK}" if self.shared and self.shared.state.is_used else ""
+                left = "; DEALLOCATE ALL" if self.shared and self.shared.state.is_used else ""
+                left += f"; {_UNLOCK}" if self.shared and self.shared.state.own else ""
                 pin = f"; {_PLAIN_BEGIN}; {self._settings()}" if self._is_pinned else ""
                 self.raw.execute(f"ROLLBACK{left}{pin}")
             except psycopg.Error:

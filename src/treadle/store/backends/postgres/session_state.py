@@ -95,8 +95,7 @@ class PostgresState(SessionState):
         sets += "" if idle == "0" else f"SET LOCAL idle_in_transaction_session_timeout = '{idle}'; "
         self._reset = (
             "SET CONSTRAINTS ALL IMMEDIATE; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; CLOSE ALL; "
-            f"DISCARD TEMP; DEALLOCATE ALL; {sets}SELECT pg_advisory_unlock_all(); {again}"
-            f"SET CONSTRAINTS ALL DEFERRED; {constraints or ''}"
+            f"DISCARD TEMP; DEALLOCATE ALL; {sets}{again}SET CONSTRAINTS ALL DEFERRED; {constraints or ''}"
         )
 
     def read(self) -> Settings:
