@@ -115,6 +115,11 @@ class Journal:
         self.hand_over()
         self.connection.push()
 
+    def push_if_worth(self) -> None:
+        """Pushes where that lets a server write while this process goes on, and costs no round trip."""
+        if len(self._pending) in self.connection.worth_pushing:
+            self.push()
+
     def hand_over(self) -> None:
         """Gives every write so far to the connection, which sends them no later than with its next query."""
         sent = 0

@@ -526,9 +526,10 @@ class Batch:
         return has_turn
 
     def _perform_ready(self, job: Job) -> None:
-        ready = self._unit.ready
+        ready, journal = self._unit.ready, self._tx.journal
         while ready and self.may_perform(ready[0]):
             self._perform_next(job)
+            journal.push_if_worth()
             if self.is_over() and not (ready and self._prolong(job)):  # a job that is held has its runs requeued
                 break
 

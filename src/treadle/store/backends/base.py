@@ -288,6 +288,7 @@ def release_sql(number: int) -> str:
 class Statements(ABC):
     """Runs SQL with `?` placeholders, inside a transaction that someone else begins and ends."""
 
+    worth_pushing = range(0)  # the numbers of held-back writes for which a `push` saves time
     server: object = None  # changes with a restart or a failover, after which the last commits may be missing
 
     def __init__(self, backend: Backend, place: str) -> None:

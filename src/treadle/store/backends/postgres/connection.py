@@ -66,6 +66,8 @@ _OF_A_SETTING = ("25006", "57014")  # read-only, and a statement's time-out
 
 
 class PostgresConnection(Connection):
+    worth_pushing = range(COPY_FROM * 3 // 4, COPY_FROM)
+
     def __init__(self, backend: Backend, url: str, name: str = "treadle") -> None:
         self._options = opening.options_of(url)
         super().__init__(backend, f"PostgreSQL database `{self._options.get('dbname', '')}`")
