@@ -8,7 +8,9 @@ import pytest
 import sqlalchemy as sa
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
-from treadle import Fail, JobError, Run, Thing, each
+from treadle import Fail, JobError, Run, Thing, each, fault_points
+from treadle.engine.worker import batch
+from treadle.store.backends.postgres.pipeline import Pipeline
 
 POSTGRES, SQLITE = "postgres", "sqlite"
 
@@ -85,6 +87,23 @@ def test_sqlite_deletes_no_row_by_a_foreign_key(app, sandbox, sql, execute):
     sql("INSERT INTO account VALUES (1, '')", "INSERT INTO child VALUES (1)")
     sandbox().run(execute.given("DELETE FROM account"))
     assert sql("SELECT parent FROM child") == [(1,)]
+
+
+@pytest.mark.parametrize("database", [POSTGRES])
+def test_a_row_that_is_refused_while_later_runs_go_on_fails_its_run_alone(app, sandbox, sql, note, monkeypatch):
+    @app.transaction
+    def add(run: Run, text: str) -> None:
+        run.create(note, text=text)
+
+    box, texts, pushes, push = sandbox(), ["BAD" if n == 20 else str(n) for n in range(300)], [], Pipeline.push
+    monkeypatch.setattr(batch, "SECONDS", 60)
+    monkeypatch.setattr(Pipeline, "push", lambda pipeline: pushes.append(push(pipeline)))
+    sql("ALTER TABLE treadle_thing_note ADD CONSTRAINT no_bad CHECK (text <> 'BAD')")
+    app.schedule(add.given(each(texts)))
+    box.work()
+    assert [(run.arguments["text"], "no_bad" in run.error) for run in box.runs("failed")] == [("BAD", True)]
+    assert [each.text for each in app.search(note)] == [text for text in texts if text != "BAD"]
+    assert pushes
 
 
 @pytest.mark.parametrize("database", [POSTGRES])
@@ -177,7 +196,6 @@ def test_an_answer_that_cannot_be_stored_stops_its_run_alone(app, sandbox, sql, 
         (POSTGRES, "RESET ALL", "SELECT current_setting('lock_timeout') || current_setting('application_name')"),
         (POSTGRES, "CREATE TEMP TABLE scratch (n int)", "SELECT to_regclass('scratch')"),
         (POSTGRES, "PREPARE one AS SELECT 1", "SELECT count(*) FROM pg_prepared_statements WHERE from_sql"),
-        (POSTGRES, "SELECT pg_advisory_lock(7)", "SELECT count(*) FROM pg_locks WHERE objid = 7"),
         (SQLITE, "PRAGMA query_only = ON", "PRAGMA query_only"),
         (SQLITE, "/* why */ pragma Case_Sensitive_Like(1)", "SELECT 'a' LIKE 'A'"),
         (SQLITE, "PRAGMA defer_foreign_keys = ON", "PRAGMA defer_foreign_keys"),
@@ -193,6 +211,29 @@ def test_a_setting_holds_for_its_run_and_no_other(app, sandbox, sql, execute, se
     assert before == between == after != first
     assert first == second
     assert ("nonsense" in first) if fails else not first.startswith(("Step", "What"))
+
+
+@pytest.mark.parametrize("ending", ["commit", "failed run", "rollback"])
+@pytest.mark.parametrize("database", [POSTGRES])
+def test_a_sessions_advisory_lock_lasts_until_the_runs_transaction_ends(
+    app, sandbox, sql, execute, monkeypatch, ending
+):
+    box, seen = sandbox(), []
+
+    def others_see():
+        return sql("SELECT pg_try_advisory_xact_lock(7), count(*) FROM account")[0]
+
+    def before_the_commit():
+        seen.append(others_see())
+        if ending == "rollback":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(fault_points, "after_run", [before_the_commit])
+    last = "SELECT nonsense" if ending == "failed run" else "SELECT 1"
+    app.schedule(execute.given(f"SELECT pg_advisory_lock(7); INSERT INTO account VALUES (1, ''); {last}"))
+    with suppress(KeyboardInterrupt):
+        box.work()
+    assert (seen, others_see()) == ([(False, 0)], (True, ending == "commit"))
 
 
 def test_a_connection_that_is_kept_or_closed_ends_with_its_run(app, sandbox):
