@@ -204,8 +204,8 @@ class Key:
     usual: bool = False  # the editor shows its field even while it is not set
     usual_with: str = ""  # or does so while this key stands beside it
     common: bool = False  # the editor has a button for it, and not only a line in the menu of further keys
-    applies: Callable[[Node], bool] | None = None  # whether it can be added to a map, as that is written
-    fits: Callable[[Node, AppPath], bool] | None = None  # or to the map at a path, where more of the app decides that
+    applies: Callable[[Node], bool] | None = None  # a rule of offers.py: whether to offer it in a map
+    fits: Callable[[Node, AppPath], bool] | None = None  # or in the map at a path, where more of the app decides that
     group: str = ""  # for a kind of step, its heading in the menu; for a workflow's key, its part of the page
 
     @property

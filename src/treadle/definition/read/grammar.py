@@ -1,8 +1,8 @@
 """Every key of the app file. This one table drives the check of its structure, its JSON Schema and the editor."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
+from treadle.definition.read import offers
 from treadle.definition.read.forms import (
     AnyValue,
     BareExpression,
@@ -18,7 +18,6 @@ from treadle.definition.read.forms import (
     Steps,
     Text,
 )
-from treadle.definition.read.nodes import AppPath, Node, node_at
 
 EXPRESSION, TEXT, VALUE, UNTYPED = BareExpression(), Text(), AnyValue(), AnyValue(untyped=True)
 _FIXED = AnyValue(untyped=True, may_be_map=False)
@@ -28,55 +27,6 @@ WORKFLOW_NAME, DURATION = Scalar("send_report", "workflow"), Scalar("30s", notat
 DELAY, SECRET = Text(example="5s", notation="duration"), Text(example="${env API_SECRET}")
 _NO_LIMIT = (("none", "No limit"),)
 START, LIMITS = "start", "limits"  # the groups of a workflow's keys
-
-
-def _without(*keys: str) -> Callable[[Node], bool]:
-    return lambda node: not any(key in node for key in keys)
-
-
-def _can_be_a_trigger(workflow: Node) -> bool:
-    return not workflow.section("parameters") and _without("cron", "expose")(workflow)
-
-
-def _never_replies(workflow: Node) -> bool:
-    return not any("reply" in step for step in workflow.listed("steps"))
-
-
-def _is_not_a_list(field: Node) -> bool:
-    return not str((field.get("type") or field).content).startswith("list of")
-
-
-def _has_a_free_format(signature: Node) -> bool:
-    return "format" not in signature or signature["format"].content not in ("slack", "standard")
-
-
-def _can_take_a_body(call: Node) -> bool:
-    has_one = any(key in call for key in ("json", "form", "body", "multipart"))
-    return not has_one and "method" in call and call["method"].content not in ("GET", "HEAD")
-
-
-def _methods(app: Node, webhook: AppPath) -> set[str]:
-    workflow = node_at(app, webhook[:-1])
-    return {str(each.content) for each in (workflow.listed("method") if workflow else ())} or {"POST"}
-
-
-def _gets_a_body(app: Node, webhook: AppPath) -> bool:
-    return "POST" in _methods(app, webhook)
-
-
-def _can_be_signed(app: Node, webhook: AppPath) -> bool:
-    methods = _methods(app, webhook)
-    return "POST" in methods and ("GET" in methods or not node_at(app, (*webhook, "key")))
-
-
-def _can_have_a_key(app: Node, webhook: AppPath) -> bool:
-    return "GET" in _methods(app, webhook) or not node_at(app, (*webhook, "signature"))
-
-
-def _runs_a_call(app: Node, step: AppPath) -> bool:
-    name = node_at(app, (*step, "python"))
-    kind = name and node_at(app, ("workflows", str(name.content), "function", "kind"))
-    return kind is not None and kind.content == "call"
 
 
 def _one_or_more(form: Form, noun: str = "value") -> Form:
@@ -113,7 +63,7 @@ def _step(
         ),
         "on_error": Key(
             Choice(("continue",), ("go on with the next step",)),
-            "Roll the step back, record why, and go on.",
+            "If the step fails, its changes are rolled back, the error is recorded, and the run goes on.",
             label="If it fails",
         ),
     }
@@ -121,11 +71,11 @@ def _step(
         undo = {
             "schedule": Key(WORKFLOW_NAME, "The workflow to run.", required=True, label="Workflow"),
             "with": _WITH,
-            "only_when": Key(EXPRESSION, "The step has nothing to take back unless this is yes as it ends."),
+            "only_when": Key(EXPRESSION, "The undo applies only if this is yes when the step ends."),
         }
         common["undo"] = Key(
             Keys("`undo`", undo),
-            "What takes the step back, if the run is later cancelled or ends by `fail`.",
+            "A workflow that reverses this step, if the run is later cancelled or ends by `fail`.",
             label="Undo with",
         )
     return kind, Keys(f"the step `{kind}`", {kind: own, **(keys or {}), **common})
@@ -135,9 +85,14 @@ _FIELDS = Names(VALUE, "field", of="field")
 _SET = Key(_FIELDS, "A value for each field.", usual=True)
 _WITH = Key(Names(VALUE, "parameter", of="parameter"), "A value for each parameter.", label="Parameters", usual=True)
 _HEADERS = Key(Names(TEXT, "header"), "A value for each header.", common=True)
-_RATE = Key(Scalar("10/s", notation="rate"), "The most starts in a time, evenly spaced.", common=True, group=LIMITS)
+_RATE = Key(
+    Scalar("10/s", notation="rate"),
+    "How many may start in a given time. They are evenly spaced.",
+    common=True,
+    group=LIMITS,
+)
 _CONCURRENCY = Key(
-    Scalar("5"), "How many may be under way together, over all workers.", label="Most at once", group=LIMITS
+    Scalar("5"), "How many may be under way at once, counting all workers.", label="Most at once", group=LIMITS
 )
 _TIMEZONE = Key(
     Scalar("Europe/Berlin", "zone"),
@@ -146,11 +101,11 @@ _TIMEZONE = Key(
 )
 _MAX_FILES = Key(
     Scalar("25 MB", notation="size"),
-    "The most that its files may hold in all.",
+    "The largest total size of its files.",
     label="Size limit for files",
     default="25 MB",
 )
-_SAFE_TO_REPEAT = Key(FLAG, "Whether a call whose outcome is unknown may be retried.")
+_SAFE_TO_REPEAT = Key(FLAG, "Whether to call again when it is not known if the call arrived, as after a crash.")
 
 _CONTENT_TYPES = (
     ("application/xml", "XML"),
@@ -203,31 +158,33 @@ HTTP = Keys(
         "service": Key(Scalar("crm", "service"), "One of the app's services.", phrase="through {}", common=True),
         "query": Key(Names(_one_or_more(TEXT)), "Values for the address, after its `?`. Empty ones are left out."),
         "headers": _HEADERS,
-        "json": Key(UNTYPED, "Sent as JSON.", label="JSON body", common=True, applies=_can_take_a_body),
+        "json": Key(UNTYPED, "Sent as JSON.", label="JSON body", common=True, applies=offers.can_take_a_body),
         "form": Key(
             Names(_one_or_more(TEXT)),
             "Sent as the fields of a web form. Empty values are left out.",
             label="Form body",
-            applies=_can_take_a_body,
+            applies=offers.can_take_a_body,
         ),
         "body": Key(
             LINES,
             "A body as it is written. What is inserted is escaped as its content type requires.",
             label="Text body",
-            applies=_can_take_a_body,
+            applies=offers.can_take_a_body,
         ),
         "multipart": Key(
             Names(_one_or_more(TEXT)),
             "A form body that can hold files.",
             label="Form with files",
-            applies=_can_take_a_body,
+            applies=offers.can_take_a_body,
         ),
         "content_type": Key(
             Scalar("application/xml", suggested=_CONTENT_TYPES), "The type of the body.", needs=("json", "form", "body")
         ),
         "max_files": replace(_MAX_FILES, needs=("multipart",)),
         "charset": Key(
-            Scalar("windows-1252", suggested=_CHARSETS), "The charset of a reply that names none.", default="UTF-8"
+            Scalar("windows-1252", suggested=_CHARSETS),
+            "The character encoding of a reply that does not name its own.",
+            default="UTF-8",
         ),
         "timeout": Key(DURATION, "How long the call may take.", default="30s"),
         "max_reply": Key(
@@ -238,7 +195,7 @@ HTTP = Keys(
         ),
         "accept": Key(
             _one_or_more(Scalar("404", suggested=_STATUSES), "status"),
-            "Statuses besides 2xx that are answers, and not failures.",
+            "HTTP statuses besides 2xx that do not make the step fail.",
             label="Accept a status",
         ),
         "returns": Key(_RETURNS, "The reply's type, or its fields, for later steps to read.", common=True),
@@ -271,33 +228,38 @@ _SCHEDULE = {
         "A list: one run for each item, `this`.",
         phrase="for each of {}",
         common=True,
-        applies=_without("key"),
+        applies=offers.without("key"),
     ),
     "batch": Key(
-        Scalar("100"), "`this` is a list of up to this many items.", phrase="in batches of {}", needs=("for_each",)
+        Scalar("100"),
+        "Each run gets up to this many items, as a list in `this`.",
+        phrase="in batches of {}",
+        needs=("for_each",),
     ),
     "interval": Key(DELAY, "The time from one run to the next.", phrase="every {}", needs=("for_each",)),
     "with": _WITH,
     "at": Key(
         EXPRESSION,
-        "The date when it is due.",
+        "The date when the run is due.",
         label="At a date",
         phrase="at {}",
         common=True,
-        applies=_without("after"),
+        applies=offers.without("after"),
     ),
     "after": Key(
         DELAY,
-        "How much later it is due.",
+        "How long from now the run is due.",
         label="After a delay",
         phrase="after {}",
         common=True,
-        applies=_without("at"),
+        applies=offers.without("at"),
     ),
-    "key": Key(TEXT, "Replaces the waiting run that has this key.", applies=_without("for_each")),
+    "key": Key(
+        TEXT, "A name for the run. It replaces a waiting run that has the same key.", applies=offers.without("for_each")
+    ),
     "detach": Key(
         FLAG,
-        "It is counted, paused and cancelled apart from the job that schedules it.",
+        "The run starts a new job, which is counted, paused and cancelled apart from this one.",
         default="no",
         label="As its own job",
     ),
@@ -306,14 +268,14 @@ _SCHEDULE = {
             "`then`",
             {"schedule": Key(WORKFLOW_NAME, "The workflow to run.", required=True, label="Workflow"), "with": _WITH},
         ),
-        "What runs once when the list or loop has ended. It can read `job's done`, `failed` and `results`.",
+        "A workflow to run once when the list or loop has ended. It can read `job's done`, `failed` and `results`.",
         label="When all have ended",
         common=True,
     ),
 }
-_PYTHON = {"with": _WITH, "safe_to_repeat": replace(_SAFE_TO_REPEAT, fits=_runs_a_call)}
+_PYTHON = {"with": _WITH, "safe_to_repeat": replace(_SAFE_TO_REPEAT, fits=offers.runs_a_call)}
 _RECUR = {
-    "for": Key(EXPRESSION, "The thing that the workflow gets.", required=True, phrase="for {}"),
+    "for": Key(EXPRESSION, "The thing that each run is given.", required=True, phrase="for {}"),
     "every": Key(
         Choice(
             ("day", "week", "month", "quarter", "year", "none"),
@@ -335,7 +297,7 @@ _WAIT = Keys(
             label="For a signal",
             usual=True,
             phrase="for the signal {}",
-            applies=_without("after", "at"),
+            applies=offers.without("after", "at"),
         ),
         "timeout": Key(
             DELAY,
@@ -343,14 +305,16 @@ _WAIT = Keys(
             phrase="at most {}",
             needs=("signal",),
         ),
-        "returns": Key(_RETURNS, "The fields of its data, or a shape.", needs=("signal",)),
+        "returns": Key(
+            _RETURNS, "The fields of the signal's data, or a shape, for later steps to read.", needs=("signal",)
+        ),
         "after": Key(
             DELAY,
             "How long to wait.",
             label="For a time",
             usual=True,
             phrase="for {}",
-            applies=_without("signal", "at"),
+            applies=offers.without("signal", "at"),
         ),
         "at": Key(
             EXPRESSION,
@@ -358,7 +322,7 @@ _WAIT = Keys(
             label="Until a date",
             usual=True,
             phrase="until {}",
-            applies=_without("signal", "after"),
+            applies=offers.without("signal", "after"),
         ),
     },
 )
@@ -366,8 +330,8 @@ _WAIT = Keys(
 _REPLY = Keys(
     "`reply`",
     {
-        "text": Key(TEXT, "A body of plain text.", usual=True, applies=_without("json")),
-        "json": Key(UNTYPED, "Sent as JSON.", label="JSON", common=True, applies=_without("text")),
+        "text": Key(TEXT, "A body of plain text.", usual=True, applies=offers.without("json")),
+        "json": Key(UNTYPED, "Sent as JSON.", label="JSON", common=True, applies=offers.without("text")),
         "status": Key(TEXT, "The HTTP status.", default="200"),
     },
 )
@@ -418,7 +382,7 @@ _STEPS = [
     _step(
         "cancel_key",
         TEXT,
-        "Cancels the waiting run that has a key.",
+        "Cancels the waiting run that was scheduled with this key.",
         group="Workflows",
         phrase="Cancel the run with the key {}",
         title="Cancel the run with a key",
@@ -444,7 +408,7 @@ _STEPS = [
         "signal",
         TEXT,
         "Wakes a run that waits for the signal with this key.",
-        {"data": Key(UNTYPED, "Its data, as JSON.", common=True)},
+        {"data": Key(UNTYPED, "What the waiting run receives, as JSON.", common=True)},
         group="Flow",
         phrase="Send the signal {}",
         title="Send a signal",
@@ -518,7 +482,9 @@ _RETRY = Keys(
     "`retry`",
     {
         "attempts": Key(Scalar("10"), "The most tries of one call.", default="10"),
-        "backoff": Key(DURATION, "The first wait, which then doubles.", label="First wait", default="1s"),
+        "backoff": Key(
+            DURATION, "The wait before the second try. It doubles after each try.", label="First wait", default="1s"
+        ),
         "max_backoff": Key(DURATION, "The longest wait.", label="Longest wait", default="1h"),
     },
 )
@@ -526,15 +492,22 @@ _RETRY = Keys(
 _SIGNATURE = Keys(
     "`signature`",
     {
-        "header": Key(Scalar("X-Signature"), "The header that holds the HMAC of the body.", required=True),
+        "header": Key(
+            Scalar("X-Signature"), "The header that holds the signature, an HMAC of the body.", required=True
+        ),
         "secret": Key(SECRET, "The shared secret, as `${env NAME}`.", required=True),
         "algorithm": Key(
-            Choice(("sha1", "sha256", "sha512")), "The hash of the HMAC.", default="sha256", applies=_has_a_free_format
+            Choice(("sha1", "sha256", "sha512")),
+            "The hash function that the sender signs with.",
+            default="sha256",
+            applies=offers.has_a_free_format,
         ),
         "format": Key(
             Choice(("hex", "base64", "stripe", "slack", "standard")), "How the sender signs.", default="hex", usual=True
         ),
-        "prefix": Key(Scalar("sha256="), "What stands before the signature in the header.", applies=_has_a_free_format),
+        "prefix": Key(
+            Scalar("sha256="), "What stands before the signature in the header.", applies=offers.has_a_free_format
+        ),
     },
 )
 _SHARED_KEY = Keys(
@@ -542,11 +515,11 @@ _SHARED_KEY = Keys(
     {
         "parameter": Key(
             Scalar("token"),
-            "The name that holds the key, in the query or the body.",
+            "The name under which the key is sent, in the query or the body.",
             usual=True,
-            applies=_without("header"),
+            applies=offers.without("header"),
         ),
-        "header": Key(Scalar("X-Api-Key"), "The header that holds the key.", applies=_without("parameter")),
+        "header": Key(Scalar("X-Api-Key"), "The header that holds the key.", applies=offers.without("parameter")),
         "secret": Key(SECRET, "The key, as `${env NAME}`.", required=True),
     },
 )
@@ -557,14 +530,19 @@ _WEBHOOK = Keys(
             Scalar("event", "parameter"),
             "The parameter that gets the whole body: a shape, a list or text.",
             common=True,
-            fits=_gets_a_body,
+            fits=offers.gets_a_body,
         ),
-        "headers": Key(Names(Scalar("X-Request-Id"), "parameter"), "For a parameter, the header that fills it."),
-        "signature": Key(_SIGNATURE, "A request without this signature is refused.", common=True, fits=_can_be_signed),
+        "headers": Key(
+            Names(Scalar("X-Request-Id"), "parameter"),
+            "Parameters that take their values from headers, each with its header's name.",
+        ),
+        "signature": Key(
+            _SIGNATURE, "A request without this signature is refused.", common=True, fits=offers.can_be_signed
+        ),
         "key": Key(
             _SHARED_KEY,
             "A request without this key is refused. Beside `signature`, only a GET needs it.",
-            fits=_can_have_a_key,
+            fits=offers.can_have_a_key,
         ),
     },
 )
@@ -577,17 +555,17 @@ WORKFLOW = Keys(
             PARAMETERS,
             "The values that each run is given, with their types.",
             usual=True,
-            applies=_without("trigger"),
+            applies=offers.without("trigger"),
             group=START,
         ),
         "max_loops": Key(
             Scalar("1000", suggested=_NO_LIMIT),
-            "How many runs it may have by scheduling itself, or `none`.",
+            "The most runs of a loop in which it schedules itself, or `none`.",
             label="Most loops",
             common=True,
             group=LIMITS,
         ),
-        "budget": Key(Scalar("5000"), "The workload units at which its job is held.", group=LIMITS),
+        "budget": Key(Scalar("5000"), "Its job is held once it has used this many workload units.", group=LIMITS),
         "retry": Key(
             Either(Scalar("10"), _RETRY),
             "The most tries of one outside call, and the waits between them.",
@@ -599,13 +577,15 @@ WORKFLOW = Keys(
         "concurrency": _CONCURRENCY,
         "per": Key(
             EXPRESSION,
-            "Counts `rate` and `concurrency` apart for each value of this.",
+            "`rate` and `concurrency` apply separately to each value of this, such as a customer.",
             needs=("rate", "concurrency"),
             label="Apart for each",
             group=LIMITS,
         ),
         "once_per": Key(
-            EXPRESSION, "Starts for which this has the same value are one job, so a repeat does nothing.", group=LIMITS
+            EXPRESSION,
+            "Only one job starts for each value of this, such as an order's id. A repeat does nothing.",
+            group=LIMITS,
         ),
         "queue": Key(
             Scalar("heavy"), "Only workers that take this queue perform its runs.", group=LIMITS, default="default"
@@ -615,7 +595,7 @@ WORKFLOW = Keys(
             Scalar("0 9 * * *", notation="cron"),
             "When it starts by itself.",
             common=True,
-            applies=_without("trigger"),
+            applies=offers.without("trigger"),
             label="On a schedule",
             phrase="{}",
             group=START,
@@ -623,7 +603,7 @@ WORKFLOW = Keys(
         "timezone": replace(_TIMEZONE, usual_with="cron", group=START),
         "overlap": Key(
             Choice(("wait", "skip", "allow"), ("wait for it", "skip this time", "run beside it")),
-            "What happens when it is due while its last job still goes on.",
+            "What happens if it is due while its last job has not ended.",
             label="If still running",
             default="wait",
             needs=("cron",),
@@ -631,7 +611,7 @@ WORKFLOW = Keys(
         ),
         "catch_up": Key(
             Choice(("one", "all", "none"), ("run once", "run for each", "skip them")),
-            "How many of the times that were missed run after downtime.",
+            "What happens about the times that were missed while no worker was running.",
             label="If times were missed",
             default="one",
             needs=("cron",),
@@ -642,7 +622,7 @@ WORKFLOW = Keys(
             "Runs whenever a thing of this type is made, changed or deleted.",
             label="When data changes",
             common=True,
-            applies=_can_be_a_trigger,
+            applies=offers.can_be_a_trigger,
             phrase="when any {} changes",
             group=START,
         ),
@@ -651,27 +631,27 @@ WORKFLOW = Keys(
             "Who may start it through the Workflow API.",
             label="Through the API",
             common=True,
-            applies=_without("trigger"),
+            applies=offers.without("trigger"),
             phrase="through the API ({})",
             group=START,
         ),
         "method": Key(
             _one_or_more(Choice(("POST", "GET"))),
-            "The HTTP method, or both.",
+            "The HTTP methods that may start it.",
             default="POST",
             needs=("expose",),
             group=START,
         ),
         "respond": Key(
             Choice(("early",), ("at once",)),
-            "The reply does not wait for the first run.",
-            applies=_never_replies,
+            "The API replies without waiting for the first run.",
+            applies=offers.never_replies,
             needs=("expose",),
             group=START,
         ),
         "not_run": Key(
             Scalar("200", suggested=(("200", "OK"), ("400", "Bad request"))),
-            "The status where `only_when` is no.",
+            "The HTTP status of the reply when `only_when` is no.",
             label="Status if not run",
             default="400",
             needs=("expose",),
@@ -679,7 +659,7 @@ WORKFLOW = Keys(
         ),
         "webhook": Key(
             _WEBHOOK,
-            "Reads a whole body and headers, and checks a signature or key.",
+            "For another service's requests: reads their body and headers, and checks a signature or key.",
             common=True,
             needs=("expose",),
             group=START,
@@ -711,7 +691,7 @@ _API_SETTINGS = Keys(
         "max_body": Key(Scalar("5 MB", notation="size"), "The largest request body.", default="5 MB"),
         "max_wait": Key(DURATION, "The longest that a reply waits for its first run.", default="25s"),
         "public_rate": Key(
-            Scalar("20/s", notation="rate"), "Requests without a token from one address.", default="20/s"
+            Scalar("20/s", notation="rate"), "How often one IP address may call without a token.", default="20/s"
         ),
     },
 )
@@ -727,7 +707,9 @@ _SETTINGS = Keys(
         ),
         "email": Key(_EMAIL_SETTINGS, "How email is sent.", usual=True),
         "allow_hosts": Key(
-            _one_or_more(Scalar("10.0.0.5"), "host"), "Private hosts that a URL from data may name.", usual=True
+            _one_or_more(Scalar("10.0.0.5"), "host"),
+            "Hosts on a private network that may be called even when the URL comes from data.",
+            usual=True,
         ),
         "data_api": Key(
             _one_or_more(THING_TYPE, "type"), "The types that the Data API serves.", label="Data API", usual=True
@@ -738,8 +720,8 @@ _SETTINGS = Keys(
 _FIELD = _typed(
     "a field",
     {
-        "index": Key(FLAG, "Makes searches by it fast.", default="no", applies=_is_not_a_list),
-        "unique": Key(FLAG, "No two things may have the same value.", default="no", applies=_is_not_a_list),
+        "index": Key(FLAG, "Makes searches by this field fast.", default="no", applies=offers.is_not_a_list),
+        "unique": Key(FLAG, "No two things may have the same value.", default="no", applies=offers.is_not_a_list),
     },
 )
 _OAUTH2 = Keys(
@@ -752,7 +734,11 @@ _OAUTH2 = Keys(
             SECRET, "Only to act for a user who has agreed: the first refresh token, as `${env NAME}`.", usual=True
         ),
         "scope": Key(_one_or_more(TEXT, "scope"), "The scopes to ask for."),
-        "client_auth": Key(Choice(("basic", "body")), "Where the client's id and secret go.", default="basic"),
+        "client_auth": Key(
+            Choice(("basic", "body")),
+            "Whether the id and secret are sent in a Basic header or in the body.",
+            default="basic",
+        ),
     },
 )
 _SERVICE = Keys(
