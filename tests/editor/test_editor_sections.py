@@ -182,6 +182,20 @@ def test_data_is_lost_only_by_a_choice_that_can_be_undone(editing):
     assert "emptied for good" in tab.text and tab.app.data.evaluate_as_json("search for Task:first item's name") is None
 
 
+def test_files_from_before_a_swap_go_live_only_with_an_answer(editing):
+    tab = editing()
+    run(tab, "plan", title="A")
+    for old, new in ("name", "spare"), ("note", "name"), ("spare", "note"):
+        tab.open(*TASK).do("rename", (*TASK, old), new)
+    tab.go("/editor/live").do("live")
+    tab.file.write_text(APP)
+    tab.open(*TASK).do("rename", TASK, "Job")
+    assert "look like ones from before a rename" in tab.go("/editor/live").text and not tab.find("live")
+    tab.do("decide", value=tab.find("decide")["choices"][1])
+    tab.do("live")
+    assert tab.app.data.evaluate_as_json("search for Job:first item's name") == "A"
+
+
 def test_data_that_was_kept_earlier_is_shown_and_can_be_deleted(editing):
     tab = editing()
     run(tab, "plan", title="A")
