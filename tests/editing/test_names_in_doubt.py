@@ -330,10 +330,24 @@ def test_a_backup_beside_the_files_of_the_other_side(shop, treadle, elsewhere, t
     assert shop.said() == ["Bolt"]
 
 
+@each_rename
+@pytest.mark.parametrize("edit", ["", EDIT], ids=["alone", "edited"])
+def test_a_swap_from_another_databases_editor_is_asked_about(shop, treadle, kind, edit):
+    shop.rename(RENAMES[kind])
+    treadle.write(shop.draft.state().files.texts["app.yaml"] + edit)
+    for words in ["deploy"], ["work", "--until-idle"], ["eval", "1"]:
+        assert "have changed places, and so have their uses" in treadle.refusal(*words)
+    treadle("deploy", "--rename")
+    assert shop.said() == ["Bolt"]
+
+
 def test_names_that_change_places_by_hand_keep_their_data_and_work(shop, treadle):
     treadle("schedule", "say")
     treadle.edit("[Open, Closed]", "[Closed, Open]")
     treadle.edit("title: text, remark: text", "remark: text, title: text")
+    treadle("deploy")
     treadle.write(shop.text.replace("add:", "@").replace("say:", "add:").replace("@", "say:"))
+    assert "`add` to `say`" in treadle.refusal("deploy")
+    treadle("deploy", "--no-rename")
     treadle("work", "--until-idle")
     assert (shop.task(), treadle.json("eval", "search for Note's text")) == (["Bolt", "Open"], ["Bolt"])

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -43,8 +43,9 @@ def mentions(part: Part, names: Collection[str]) -> bool:
     return bool(names) and any(map(_words(names).search, part))
 
 
-def with_name(part: Part, old: str, new: str) -> Part:
-    return tuple(_words([old]).sub(lambda _: new, each) for each in part)
+def with_names(part: Part, names: Mapping[str, str]) -> Part:
+    words = _words(names)
+    return tuple(words.sub(lambda found: names.get(found[0], found[0]), each) for each in part)
 
 
 def _words(names: Collection[str]) -> re.Pattern[str]:

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from typing import TypeAlias
 
 from treadle.definition.model import Definition
-from treadle.definition.naming.fingerprints import Fingerprint, Part, mentions, parts_of, with_name
+from treadle.definition.naming.fingerprints import Fingerprint, Part, mentions, parts_of, with_names
 from treadle.definition.naming.new_names import Declared, NewNames, declarations
 from treadle.definition.read.nodes import AppPath
 from treadle.definition.read.source import digest
@@ -25,6 +25,7 @@ Names: TypeAlias = dict[AppPath, dict[str, str]]  # for each owner in the curren
 MOST_SHOWN = 20
 
 _EARLIER = "These files look like ones from before a rename. If they are"
+_SWAPPED = "Names in these files have changed places, and so have their uses. If they were renamed"
 _RESTORED = "Names in these files seem to have moved since the backup that was restored. If they were renamed"
 
 
@@ -79,9 +80,8 @@ def find_doubt(tx: Transaction, current: Definition, app: Definition, given: Seq
     found = [(earlier, names) for earlier, since in fingerprints(tx) if (names := files.taken_back(earlier, since))]
     if found:
         return Doubt(_EARLIER, min(found, key=lambda each: files.distance(each[0]))[1])
-    if Deploys(tx).lacks_renames() and (names := files.moved()):
-        return Doubt(_RESTORED, names)
-    return None
+    why, names = (_RESTORED, files.moved()) if Deploys(tx).lacks_renames() else (_SWAPPED, files.swapped())
+    return Doubt(why, names) if names else None
 
 
 def going_back(tx: Transaction, current: Definition, app: Definition) -> list[DataChange] | None:
@@ -168,6 +168,16 @@ class _Files:
                 found[owner] = names
         return found
 
+    def swapped(self) -> Names:
+        """Returns those of the `moved` names that have taken each other's places, where some use has gone along."""
+        groups = [(owner, each) for owner, names in self.moved().items() for each in _linked(names) if len(each) > 1]
+        found, together = Names(), {old: new for _, each in groups for old, new in each.items()}
+        followed = self._followed(together) if groups else []
+        for owner, names in groups:
+            if any(mentions(part, names) for part in followed):
+                found.setdefault(owner, {}).update(names)
+        return found
+
     def _moved(self, was: Mapping[str, set[Part]], now: Mapping[str, set[Part]]) -> Iterator[tuple[str, str]]:
         """Takes what is written under each of an owner's names. A rename leaves that, and its place, as they were."""
 
@@ -183,17 +193,16 @@ class _Files:
                 yield old, best
             elif new == old or shared(old, new) < own:
                 continue
-            elif new == other or (new not in was and self._has_use_of(new, old)):
+            elif new == other or (new not in was and self._followed({old: new})):
                 yield old, new
         for chain in _linked(places):
             is_whole = len(chain) > 1 and next(iter(chain)) not in now and [*chain.values()][-1] not in was
             if is_whole and all(shared(old, new) >= shared(old, old) for old, new in chain.items()):
                 yield from chain.items()
 
-    def _has_use_of(self, new: str, old: str) -> bool:
-        """Returns whether some part has the new name where it had the old."""
-        gone = self._current_parts - self._parts.keys()
-        return any(with_name(part, old, new) in self._parts for part in gone)
+    def _followed(self, names: Mapping[str, str]) -> list[Part]:
+        """Returns the current parts that the files have only with these new names."""
+        return [part for part in self._current_parts - self._parts.keys() if with_names(part, names) in self._parts]
 
 
 def _linked(names: Mapping[str, str]) -> Iterator[dict[str, str]]:
