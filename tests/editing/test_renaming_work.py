@@ -14,6 +14,7 @@ from treadle.app.backups import back_up, restore
 from treadle.app.past_runs import PastRunView
 from treadle.editing.drafts.draft import Draft
 from treadle.editing.drafts.going_live import describe, make_live
+from treadle.errors import TreadleError
 
 # An option's `means` never changes, so the notes show what a run took it for.
 APP = """
@@ -222,7 +223,16 @@ def test_an_undo_still_sees_the_data_as_its_step_did(main):
     assert notes(app) == ["open open"]
 
 
-@pytest.mark.parametrize("once_per", ["state", """'"to ":append state''s display'""", """'[state''s display, "x"]'"""])
+@pytest.mark.parametrize(
+    "once_per",
+    [
+        "state",
+        """'"to ":append state''s display'""",
+        """'[state''s display, "x"]'""",
+        "state's display:uppercase",
+        "state's means",
+    ],
+)
 def test_keys_and_used_values_follow_their_options(main, once_per):
     step = """{schedule: note, with: {a: "${state}"}, key: "remind ${state}", after: 1h}"""
     more = """  forget:\n    parameters: {state: State}\n    steps: [{cancel_key: "remind ${state}"}]\n"""
@@ -235,9 +245,68 @@ def test_keys_and_used_values_follow_their_options(main, once_per):
     assert notes(app) == ["closed closed"]
 
 
-def test_a_used_value_that_cannot_be_followed_is_said_first(main):
-    app = main(WAIT, keys=["parameters: {state: State}", "once_per: state's display:uppercase"])
-    assert "cannot be followed" in only(go_live(app, swaps(SWAPS[1]))[0].data).text
+CUT = "state's display:truncated to 2"
+LATER = "{schedule: note, with: {a: Open}, after: 1h, key: "
+
+
+@pytest.mark.parametrize(
+    ("keys", "steps", "said"),
+    [
+        ([f"once_per: {CUT}"], [], "`once_per` of `main` has used `Op`"),
+        (["once_per: state's display:append long"], [], "`once_per` of `main` has used `Openxxx"),
+        ([f"per: {CUT}", "concurrency: 1"], [], "`per` of `main` counts `Op`"),
+        ([f"per: {CUT}", "rate: 1/h"], [], "`per` of `main` counts `Op`"),
+        ([], [f'{LATER}"to ${{{CUT}}}"}}'], "`key` `to Op`"),
+        ([], ["{let: state's display, as: it}", f'{LATER}"to ${{it}}"}}'], "`key` `to Open`"),
+        ([], ["{let: All State, as: it}", f'{LATER}"to ${{it}}"}}'], "`key` `to "),
+        ([], [f'{{wait: {{signal: "to ${{{CUT}}}"}}}}'], "signal's key `to Op`"),
+        ([], [f'{{signal: "to ${{{CUT}}}"}}'], "signal's key `to Op`"),
+    ],
+)
+def test_a_key_that_cannot_follow_stops_the_rename_until_a_person_decides(main, keys, steps, said):
+    app = main(*steps, WAIT, keys=["parameters: {state: State, long: text}", *keys])
+    app.run("main", state="Open", long="x" * 400)
+    with pytest.raises(TreadleError, match=said):
+        go_live(app, swaps(SWAPS[1]))
+    assert app.eval("State.Open's means") == "open"
+    draft = Draft(app.folder)
+    with draft.edit("Decide") as edit:
+        edit.change_data(only(describe(draft, app.app).forecast.data).choices[1][0])
+    assert said in only(make_live(draft, app.app))
+
+
+def test_a_key_that_cannot_follow_is_no_obstacle_while_none_is_stored(main):
+    app = main(WAIT, keys=["parameters: {state: State}", f"once_per: {CUT}"])
+    app.app.load()
+    assert go_live(app, swaps(SWAPS[1]))[1] == []
+
+
+def test_keys_follow_in_another_letter_case(main):
+    wait = """{wait: {signal: "to ${state's display:lowercase}", returns: {move: Move}}, as: reply}"""
+    keys = ["parameters: {state: State}", "concurrency: 1", "per: state's display:uppercase"]
+    app = main(wait, SAY_REPLY, keys=keys)
+    app.run("main", state="Open")
+    swap_all(app)
+    app.run("note", state="Closed")
+    app.app.signal("to open", '{"move": {"from": "Open", "to": "Open"}}')
+    app.work()
+    assert notes(app) == []
+    app.app.signal("to closed", '{"move": {"from": "Closed", "to": "Closed"}}')
+    app.work()
+    assert notes(app) == ["open open"] * 2
+
+
+def test_a_signal_goes_by_the_type_of_the_wait_that_gets_it(main):
+    other = """  other:\n    steps: [{wait: {after: 1h}}, {wait: {signal: it, returns: {a: text}}, as: it},
+      {create: Note, set: {text: "${it's a}"}}]\n"""
+    say = """{use: note, with: {a: "${it's a}"}}"""
+    app = main(WAIT, "{wait: {signal: it, returns: {a: State}}, as: it}", say, more=other)
+    app.run("main")
+    app.run("other")
+    app.app.signal("it", '{"a": "Open"}')
+    swap_all(app)
+    app.work("1h")
+    assert sorted(notes(app)) == ["Open", "open closed"]
 
 
 def test_limits_go_on_counting(main):

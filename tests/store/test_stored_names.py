@@ -19,7 +19,7 @@ deploy: | app folder functions
 failure: workflow | state summary error cause step
 field: type_name field target | table_name column_name kind index_kind
 fingerprint: | app fingerprint
-flow_step: name arguments result | kind key state error fields
+flow_step: name arguments result key fields renames | kind state error
 gate: name |
 grant: | id tokens
 history: workflow version arguments trace spread result | state error lane progress
@@ -39,7 +39,7 @@ revocation: | digest
 schedule: workflow | thing rule user_id error
 selection: | id things
 session: | digest kind token
-signal: key data |
+signal: key data renames |
 site: | prefix key url
 start: workflow version arguments budget_of | lane routing traceparent worker
 state: key_scopes | app upgraded_tokens renames data_changes
@@ -60,7 +60,6 @@ FanOut: each batched |
 FlowPlace: step |
 Frame: values |
 HttpReply: | body
-InFlight: translations |
 NextFunction: function arguments given texts |
 Position: | path
 PythonOrigin: arguments given counts values texts |
@@ -70,7 +69,7 @@ StandIn: | begun
 StepOrigin: workflow version values | path
 Then: workflow lineage | hold
 UnfitArguments: given |
-Wait: keys given |
+Wait: keys given renames |
 """
 ADVICE = "Have it follow renames in engine/deploy/carrying.py if it must, and then list it here."
 

@@ -124,9 +124,11 @@ class AppData:
     # Each of these loads the app itself, since the app may not load until it has been done.
     # `force` loads it from any folder, as `treadle deploy` does.
 
-    def rename(self, type_name: str, field: str | None, new: str, *, force: bool = False) -> str | None:
+    def rename(
+        self, type_name: str, field: str | None, new: str, *, force: bool = False, keep_text: bool = False
+    ) -> str | None:
         """Returns what else the app needs, if it cannot load yet. The rename is then made when it does."""
-        rename = Rename(type_name, field, new)
+        rename = Rename(type_name, field, new, keep_text)
         try:
             self._database.change_app(partial(apply.rename, given=rename), force=force, given=[rename])
         except apply.Unsettled as problem:

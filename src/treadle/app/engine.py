@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta, tzinfo
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin import control, reports
 from treadle.engine.admin.control import ControlResult, ManualResult, Target
 from treadle.engine.admin.reports import JobReport, RecurringReport, RunDetail, RunReport
+from treadle.engine.deploy.earlier_apps import renamed_back_to, renamed_since
 from treadle.engine.lifecycle import signals
 from treadle.engine.lifecycle.from_calls import Calling
 from treadle.engine.lifecycle.request import ForEach, StartRequest
@@ -239,12 +241,21 @@ class Engine:
         with calling.keys(requests, user) as keys:
             return self.database.join(lambda unit: start(unit, keys), through)
 
-    def signal(self, key: str, data: str = NO_DATA, through: Host | None = None) -> bool:
+    def signal(
+        self, key: str, data: str = NO_DATA, through: Host | None = None, made_with: Definition | None = None
+    ) -> bool:
         """Sends a signal with its JSON, and returns whether it is the first with its key.
 
         `through` is an application's connection, whose transaction it joins. Only then does it load the app.
+        `made_with` is the app whose names the key and the data have, where that may not be the current one.
         """
-        return self.database.join(lambda unit: signals.send(unit.tx, key, data), through, load=False)
+
+        def send(unit: UnitOfWork) -> bool:
+            renamed = made_with and renamed_since(unit.tx, made_with, unit.deployment.definition)
+            own, renames = renamed.signal(key) if renamed else (key, None)
+            return signals.send(unit.tx, own, data, renames)
+
+        return self.database.join(send, through, load=False)
 
     def links(self) -> Mapping[str, Mapping[str, str]]:
         """Returns which workflows each Python function starts, and how, if this process has the app's code."""
@@ -269,13 +280,23 @@ class Engine:
         worker = self.database.worker(self.caller, calls=calls or CALLS, root=job.root, queues=queues)
         return Follower(worker, lambda: self.job(job_name(job.id)))
 
-    def job(self, name: str) -> JobReport:
+    def job(self, name: str, app: Definition | None = None) -> JobReport:
+        """With an `app`, its workflow and its result have the names that they had in that."""
         with self.database.read() as unit:
-            return reports.job_report(unit, control.find_job(unit, name))
+            report = reports.job_report(unit, control.find_job(unit, name))
+            if app and (back := renamed_back_to(unit.tx, app, unit.deployment.definition)):
+                workflow, result = back.result(report.workflow, report.result)
+                return replace(report, workflow=workflow, result=result)
+            return report
 
-    def then(self, name: str) -> reports.ThenReport:
+    def then(self, name: str, app: Definition | None = None) -> reports.ThenReport:
+        """`app` is as for `job`."""
         with self.database.read() as unit:
-            return reports.then_report(unit, control.find_job(unit, name))
+            report = reports.then_report(unit, control.find_job(unit, name))
+            if app and report.run and (back := renamed_back_to(unit.tx, app, unit.deployment.definition)):
+                workflow, result = back.result(report.run.workflow, report.result)
+                return replace(report, run=replace(report.run, workflow=workflow), result=result)
+            return report
 
     def awaited(self, name: str) -> str | None:
         """Returns, in words, the signals that one of a job's runs waits for; None if none does."""

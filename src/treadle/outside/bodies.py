@@ -25,6 +25,10 @@ class Body(Protocol):
     """The code of a Python function, as this process has it."""
 
     signature: str
+    app: str  # the digest of the app that it came with
+
+    def is_outdated(self, unit: Any) -> bool:
+        """Returns whether a rename since that app may have changed what its code means."""
 
     def warm_up(self) -> None:
         """Does now what its first run would otherwise do while other writers wait."""

@@ -277,7 +277,7 @@ class App(DataMethods):
         )
 
     def _signal(self, key: str, data: Any, connection: Any) -> bool:
-        return self.engine.signal(*dump_signal(key, data), connection_of(connection))
+        return self.engine.signal(*dump_signal(key, data), connection_of(connection), self._runtime.own_app)
 
     def _schedule(self, given: Given[R], connection: Any, options: Any) -> Job[R]:
         runtime, user = self._runtime, options.pop("user", None)

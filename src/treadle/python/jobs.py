@@ -64,7 +64,7 @@ class Job(Generic[R_co]):
         return self._result(self.report())
 
     def report(self) -> JobReport:
-        return self._runtime.engine.job(self.id)
+        return self._runtime.engine.job(self.id, self._runtime.own_app)
 
     def wait(self, timeout: float | None = None) -> R_co:
         """Waits, while some worker does the job, and returns its result. Raises JobError or TimeoutError."""
@@ -76,7 +76,7 @@ class Job(Generic[R_co]):
     def then_result(self, timeout: float | None = None) -> Any:
         """Waits for its `then`, and returns what that returned. Raises JobError or TimeoutError."""
         pauses = self._pauses(timeout)
-        while _may_yet_end(then := self._runtime.engine.then(self.id)):
+        while _may_yet_end(then := self._then()):
             time.sleep(next(pauses))
         return self._then_result(then)
 
@@ -108,12 +108,15 @@ class Job(Generic[R_co]):
 
     async def then_result_async(self, timeout: float | None = None) -> Any:
         pauses, runtime = self._pauses(timeout), self._runtime
-        while _may_yet_end(then := await runtime.in_thread(lambda: runtime.engine.then(self.id))):
+        while _may_yet_end(then := await runtime.in_thread(self._then)):
             await asyncio.sleep(next(pauses))
         return await runtime.in_thread(lambda: self._then_result(then))
 
     async def cancel_async(self, *, descendants: bool = False, connection: "AsyncConnection | None" = None) -> None:
         await self._runtime.beside_loop(lambda sync: self.cancel(descendants=descendants, connection=sync), connection)
+
+    def _then(self) -> ThenReport:
+        return self._runtime.engine.then(self.id, self._runtime.own_app)
 
     def _pauses(self, timeout: float | None) -> Iterator[float]:
         pause, began = FIRST_PAUSE, time.monotonic()

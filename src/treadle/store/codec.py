@@ -169,10 +169,8 @@ def _flatten(checkpoint: Checkpoint) -> dict[str, Any]:
             if stage.continuation:
                 stored["frames"][-1][1] = frames[-1].values | {path + _CONTINUATION: stage.continuation}
             match call.status:
-                case records.InFlight(repeatable, translations):
+                case records.InFlight(repeatable):
                     stored["repeatable"] = repeatable
-                    if translations:
-                        seldom["translations"] = translations
                 case records.Answered(answer):
                     stored |= {"answered": True, "answer": answer}
                 case records.Refused(reason, answer, cause, raised, by_fail):
@@ -215,7 +213,7 @@ def _position(stored: dict[str, Any]) -> Position:
     call.doubt = Doubt(stored.get("doubt", Doubt.FAILED))  # 0.1.0 did not record it, so the call keeps its key
     call.retry = stored["retry"] and Retry(*stored["retry"])
     if stored["repeatable"] is not None:
-        call.status = records.InFlight(stored["repeatable"], stored.get("translations", ()))
+        call.status = records.InFlight(stored["repeatable"])
     elif stored["refusal"] is not None:
         call.status = records.Refused(
             stored["refusal"], answer, stored["cause"], stored.get("raised"), "refused_by_fail" in stored

@@ -28,6 +28,7 @@ class Rename:
     type: str  # or an option set, a shape, a workflow, a service or a constant
     field: str | None  # or an option, an attribute or a parameter; None where that itself is renamed
     new: str
+    keeps_text: bool = False  # text that cannot follow it is right as it is
 
 
 class Deploys:

@@ -30,6 +30,9 @@ _TOO_OLD = (
     "The connection that was passed has a snapshot from before the current app was loaded. Nothing was done. "
     "Roll back and try again. To avoid this, run `treadle deploy` before the application starts."
 )
+_BEFORE_RENAME = (
+    "The connection that was passed has a snapshot from before a rename. Nothing was done. Roll back and try again."
+)
 
 
 class Joiner:
@@ -109,10 +112,10 @@ class Joiner:
         is_sole, has_tables = not self._backend.is_remote, host.has_tables(is_current) or is_current(host)
         if not (has_tables or is_sole):
             raise TreadleError(_TOO_OLD)
-        if has_tables:
-            self._backend.join(host)
-        else:
+        if not has_tables:
             migrate(host)
+        elif not self._backend.join(host):
+            raise TreadleError(_BEFORE_RENAME)
         own, locks = own_transaction.note(host.transaction(), self._address), Locks(host, Mode.SHORT, joined=True)
         own.is_writer, own.is_sole, locks.lasting = True, is_sole, own.locks
         layouts = Layouts() if is_sole else host.layouts  # what a load changes may yet be rolled back

@@ -78,7 +78,6 @@ class UnfitArguments(NamedTuple):
 
 class InFlight(NamedTuple):
     repeatable: bool
-    translations: tuple[Value, ...] = ()  # for its reply: one for each change of names since it went out
 
 
 class Answered(NamedTuple):
@@ -102,6 +101,7 @@ class Wait:
     dated: bool = False  # that is a chosen date, and not the end of a delay
     since: int | None = None  # None once the run has come back
     given: str | None = None  # the JSON that a person has put in place of its one signal's data
+    renames: str | None = None  # since then, as a signal has them
 
 
 @dataclass(slots=True)
@@ -488,3 +488,7 @@ class Schedule:
 def short_key(text: str) -> str:
     """Returns a text, cut short and hashed if need be, to look something up by. An index cannot hold a long one."""
     return text if len(text) <= 300 else f"{text[:200]}… {sha256(text.encode()).hexdigest()}"
+
+
+def is_cut_short(key: str) -> bool:
+    return len(key) == 266 and key[200:202] == "… "

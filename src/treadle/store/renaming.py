@@ -1,4 +1,4 @@
-"""Rewrites the rows that hold an app's names, a page at a time. It needs a sole write."""
+"""Reads and rewrites the rows that hold an app's names, a page at a time. Rewriting needs a sole write."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,28 +10,85 @@ from treadle.store.backends.base import Row
 from treadle.store.backends.dialect import listed
 from treadle.store.backends.errors import StartsOpen
 from treadle.store.codec import encode
-from treadle.store.queue import runs
-from treadle.store.records import FanOut, Run, Then
+from treadle.store.queue import flow_steps, idempotency, runs
+from treadle.store.queue.flow_steps import FlowStep
+from treadle.store.records import FanOut, Run, Then, number_in
 from treadle.store.trace import Trace
 from treadle.store.transaction import Transaction
-from treadle.values.types import Value
+from treadle.values.types import BUILT_IN_FIELDS, Kind, Value
 
 Rename = Callable[[str], str]
 OfWorkflow = Callable[[str, Value], Value]  # takes a workflow's old name
 
 PAGE = 200
 _MOVED = "\x1frenamed "  # begins a new key until all the old ones have gone, since two may swap
+_UNFINISHED = f"EXISTS (SELECT 1 FROM {runs.TABLE} WHERE last = run)"
+_IN_LIVE_JOB = "IN (SELECT id FROM treadle_job WHERE root IN (SELECT root FROM treadle_queue))"
+# Where unfinished work keeps values: what a person calls the place, the table, its columns, and which rows count.
+_VALUES = (
+    ("An unfinished run", runs.TABLE, ("arguments", "spread", "checkpoint"), "TRUE"),
+    ("An unfinished run", "treadle_start", ("arguments",), "TRUE"),
+    ("An unfinished flow's step", flow_steps.TABLE, ("result",), _UNFINISHED),
+    ("An unfinished job", "treadle_job", ("afterwards", "result"), f"id {_IN_LIVE_JOB}"),
+    ("An unfinished job", "treadle_history", ("result",), f"job {_IN_LIVE_JOB}"),
+    ("An undo", "treadle_undo", ("start", "result"), "TRUE"),
+    ("A result that `once_per` keeps", "treadle_once", ("result",), "TRUE"),
+    ("A result that `once_per` keeps", "treadle_job", ("result",), "id IN (SELECT job FROM treadle_once)"),
+    ("A list of a run or of history", "treadle_list", ("items",), "TRUE"),
+)
 
 
 class Renaming:
     def __init__(self, tx: Transaction) -> None:
         self._tx, self._journal, self._decode = tx, tx.journal, tx.codec.decode
 
+    def used_values(self, workflow: str) -> Iterator[str]:
+        return (value for (value,) in self._pages("treadle_once", ["value"], [], "workflow = ?", [workflow]))
+
+    def keys_of_runs(self) -> Iterator[str]:
+        return (key for _, key in self._pages(runs.TABLE, ["last"], ["key"], "key IS NOT NULL", []))
+
+    def keys_of_signals(self) -> Iterator[str]:
+        """Yields those that have been sent, and then those that runs wait for."""
+        tables = "treadle_signal", "treadle_wait"
+        return (key for table in tables for (key,) in self._pages(table, ["key"], [], "TRUE", []))
+
+    def limiter_names(self) -> Iterator[str]:
+        """Yields those that have a state, and then those at which runs have a place."""
+        for table, column in ("treadle_gate", "name"), ("treadle_holder", "gate"), (runs.TABLE, "holds"):
+            yield from (name for (name,) in self._pages(table, [column], [], f"{column} IS NOT NULL", []))
+
+    def started_by_calls(self) -> Iterator[tuple[int, str]]:
+        """Yields each job whose call may be tried again, with the workflow of each start that its calls have made."""
+        source, find = self._journal.source, self._journal.dialect.find_text
+        unfinished = f"SELECT job FROM {source(runs.TABLE)}"
+        where = f"{find}(digest, ' ') > 0 AND job IN ({unfinished})"  # a request's key has no space
+        for _, job, outcome in self._pages(idempotency.TABLE, ["digest"], ["job", "outcome"], where, []):
+            if started := self._tx.jobs.find(number_in(self._decode(outcome)[0], "job") or 0, lock=False):
+                yield job, started.workflow
+
+    def place_of_json(self, json: str) -> str | None:
+        """Returns, in words, where unfinished work or a thing has a text with this piece of JSON in it."""
+        catalog, find = self._tx.catalog, self._journal.dialect.find_text
+        places = [(*each, encode(json)[1:-1]) for each in _VALUES]
+        for column in (each for name in catalog.types() for each in catalog.columns(name).values()):
+            if column.kind is Kind.TEXT and column.field not in BUILT_IN_FIELDS:
+                is_json = f"substr({column.cell}, 1, 1) IN ('{{', '[', '\"')"
+                places.append((f"{column.type_name}'s `{column.field}`", column.table, (column.cell,), is_json, json))
+        for place, table, columns, where, text in places:
+            found = " OR ".join(f"{find}({name}, ?) > 0" for name in columns)
+            if self._journal.value(
+                f"SELECT 1 FROM {table} WHERE ({found}) AND {where} LIMIT 1", *[text] * len(columns)
+            ):
+                return place
+        return None
+
     def close_starts(self) -> None:
         """Keeps out plain starts, which a sole write lets in. Workers must read anew those whose calls are out."""
         connection = self._journal.connection
         if not connection.backend.close_starts(connection):
             raise StartsOpen(f"{connection.place}: a rename must wait for a start that is not committed. Try again.")
+        self._tx.state.layout += 1  # outdates what processes know of renames
         for worker in self._journal.column("SELECT DISTINCT worker FROM treadle_start WHERE worker IS NOT NULL"):
             self._tx.expand_start("worker", worker)
 
@@ -88,22 +145,15 @@ class Renaming:
 
         self._rewrite("treadle_undo", ["root", "number"], ["start", "result"], of_undo)
 
-    def flow_steps(self, rename: Rename, arguments: OfWorkflow, result: OfWorkflow) -> None:
-        """Changes the steps of unfinished flows that have started a workflow."""
+    def flow_steps(self, change: Callable[[FlowStep, str], None]) -> None:
+        """Has a function change each step of an unfinished flow in place. It also takes the workflow of a `do`."""
 
-        def of_step(name: str, given: str, returned: str | None, workflow: str) -> Sequence[Any]:
-            returned = returned and encode(result(workflow, self._decode(returned)))
-            return (
-                rename(name) if name == workflow else name,
-                encode(arguments(workflow, self._decode(given))),
-                returned,
-            )
+        def of_step(*row: Any) -> Sequence[Any]:
+            change(step := FlowStep(*row[:-1]), row[-1])
+            return flow_steps.COLUMNS.row(step)
 
         workflow = "coalesce((SELECT workflow FROM treadle_job WHERE id = job), name)"
-        where = f"job IS NOT NULL AND EXISTS (SELECT 1 FROM {runs.TABLE} WHERE last = run)"
-        self._rewrite(
-            "treadle_flow_step", ["run", "number"], ["name", "arguments", "result"], of_step, where, [workflow]
-        )
+        self._rewrite(flow_steps.TABLE, ["run", "number"], flow_steps.COLUMNS.names, of_step, _UNFINISHED, [workflow])
 
     def results(self, workflows: Collection[str], change: OfWorkflow) -> None:
         """Changes the results of some workflows wherever they are kept for later."""
@@ -116,9 +166,12 @@ class Renaming:
             if workflows:
                 self._rewrite(f"treadle_{table}", key, ["result"], of_result, where, ["workflow"], [listed(workflows)])
 
-    def signal_data(self, change: Callable[[str, str], str]) -> None:
-        """`change` takes a key and its JSON."""
-        self._rewrite("treadle_signal", ["key"], ["data"], lambda data, key: [change(key, data)], "TRUE", ["key"])
+    def signal_renames(self, change: Callable[[str | None], str | None]) -> None:
+        """`change` takes the renames that some signals have."""
+        noted = self._journal.column("SELECT DISTINCT renames FROM treadle_signal WHERE renames IS NOT NULL")
+        self._replace("treadle_signal", "renames", {old: change(old) or "{}" for old in noted})
+        if first := change(None):
+            self._journal.execute("UPDATE treadle_signal SET renames = ? WHERE renames IS NULL", first)
 
     def signal_keys(self, rename: Rename) -> None:
         for table, others in ("signal", []), ("wait", ["run"]), ("delivery", ["id"]):

@@ -54,7 +54,7 @@ class State:
     """The database's one row of settings and counters. What has changed in it is written at the commit."""
 
     app: str | None  # the digest of the current app
-    layout: int  # moves whenever the things' tables change
+    layout: int  # moves whenever the things' tables change, and with a rename
     paused: bool
     restored: int | None  # when the backup was taken, while its restore keeps work paused
     deaths: int  # of workers, since work last went well

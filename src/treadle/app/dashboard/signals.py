@@ -64,7 +64,7 @@ class SignalView(View):
             with suppress(Hold):  # the code no longer fits its steps, which is no fault of the data
                 for request in replayed(unit.tx, unit.deployment, bodies, run):
                     if request.key == key and request.read_data:
-                        request.read_data(data)
+                        request.read_data(data, None)
 
     def _waits(self, run: Run, position: Position, wait: Wait) -> dict[str, tuple[int | None, Fields]]:
         """Returns the deadline and the fields for each key."""

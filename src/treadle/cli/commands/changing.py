@@ -27,6 +27,10 @@ def rename(
     field: Annotated[
         str | None, typer.Option("--field", "--option", "--parameter", metavar="PART", help="Rename this part of it.")
     ] = None,
+    keep_text: Annotated[
+        bool,
+        typer.Option("--keep-text", help="Go ahead, and leave keys and other text that cannot follow as they are."),
+    ] = False,
     deploy: Deploy = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
@@ -36,7 +40,7 @@ def rename(
     Change the app file first.
     """
     with open_app(folder) as app:
-        needed = app.data.rename(type_name, field, new, force=deploy)
+        needed = app.data.rename(type_name, field, new, force=deploy, keep_text=keep_text)
         is_type = field is not None or new in app.database.definition().schema.types
     what = _name(type_name, field) if is_type else f"`{type_name}`"
     done = {"type": type_name, "field": field, "to": new}

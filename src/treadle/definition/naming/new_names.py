@@ -53,6 +53,10 @@ class NewNames:
         """Renames a workflow's parameters, and their types."""
         return {self.parameter(workflow, name): self.type(each) for name, each in written.items()}
 
+    def in_values(self) -> dict[AppPath, Mapping[str, str]]:
+        """Returns the new names of options and of shapes' fields, by their owners."""
+        return {own: new for own, new in self.by_owner.items() if len(own) == 2 and own[:1] in (OPTIONS, SHAPES)}
+
     @property
     def reused(self) -> set[str]:
         """The old names that now mean something else."""

@@ -279,7 +279,7 @@ def _settle(unit: UnitOfWork, run: Run, result: ManualResult) -> Value:
             raise TreadleError(f"{run_name(run.id)} did not stop at a signal, so it takes no `--result`.")
         if isinstance(action, model.Wait):
             signals.result_of(unit.deployment.definition, action, result.data)
-        position.call.status = replace(wait, given=checked_data(written(result.data)))
+        position.call.status = replace(wait, given=checked_data(written(result.data)), renames=None)
         return None
     answer = python.given_answer(unit.deployment.definition, action, position, result.data)
     position.call.status = Answered(unit.tx.codec.share(answer))

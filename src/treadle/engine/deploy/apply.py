@@ -161,7 +161,8 @@ def _settle(
     names = names_given(owners)
     if awaits_others and (problem := others_unclear(before, definition, names)):
         raise Unsettled(problem)
-    carry_work(tx, RenamedRuns(tx, before, definition, names))
+    keeps_text = any(each.keeps_text for each in renames)
+    carry_work(tx, RenamedRuns(tx, before, definition, names, keeps_text=keeps_text))
     record_renames(tx, as_changes(owners), before, definition)
     return fields
 

@@ -3,8 +3,9 @@
 from functools import partial
 
 from treadle.definition.naming.new_names import TYPES, WORKFLOWS
-from treadle.engine.deploy.renamed_runs import RenamedRuns, renamed_json
-from treadle.engine.state.deployment import types_of
+from treadle.engine.deploy.renamed_runs import RenamedRuns
+from treadle.engine.deploy.unfollowed import require_followed
+from treadle.engine.state.renamed_signals import with_renames
 from treadle.store import Transaction
 from treadle.store.auth.key_scopes import KeyScopes
 from treadle.store.records import Then
@@ -18,14 +19,11 @@ def carry_work(tx: Transaction, renamed: RenamedRuns) -> None:
         return
     store, workflows, renamed.stores_lists = Renaming(tx), renamed.before.workflows, True
     store.close_starts()
-    keys, data = renamed.signal_keys, renamed.signal_data  # while the runs still have their old versions
+    require_followed(tx, renamed)
+    keys = renamed.signal_keys  # while the runs still have their old versions
 
     def result(workflow: str, value: Value) -> Value:
         return renamed.value(value, workflows[workflow].returns if workflow in workflows else None)
-
-    def arguments(name: str, values: dict[str, Value]) -> dict[str, Value]:
-        parameters = workflows[name].parameters if name in workflows else {}
-        return renamed.arguments(name, values, types_of(parameters, parameters))
 
     def undo(then: Then, step_result: Value) -> tuple[Then, Value]:
         return renamed.then(then), renamed.step_result(then, step_result)
@@ -34,10 +32,9 @@ def carry_work(tx: Transaction, renamed: RenamedRuns) -> None:
     store.history(renamed.version, renamed.changes_values, renamed.run)
     store.thens(renamed.then, names.workflow)
     store.undos(undo)
-    store.flow_steps(names.workflow, arguments, result)
+    store.flow_steps(renamed.flow_step)
     store.results([name for name, each in workflows.items() if renamed.translation(each.returns)], result)
-    if any(steps for _, steps in data.forms):
-        store.signal_data(lambda key, text: renamed_json(text, data.find(key) or ()))
+    store.signal_renames(partial(with_renames, names=names))
     if keys.changes:
         store.signal_keys(keys.renamed)
     for name, form in renamed.forms("once_per"):

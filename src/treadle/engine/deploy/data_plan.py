@@ -8,8 +8,9 @@ from typing import Literal
 from treadle.definition.model import Definition
 from treadle.definition.naming.new_names import OPTIONS, SHAPES, TYPES, WORKFLOWS
 from treadle.engine.deploy.conversion import as_text, converter
-from treadle.engine.deploy.following import DataChange, Deciding, follow, moved, new_names
+from treadle.engine.deploy.following import KEEP_TEXT, DataChange, Deciding, follow, moved, new_names
 from treadle.engine.deploy.renamed_runs import RenamedRuns
+from treadle.engine.deploy.unfollowed import unfollowed
 from treadle.errors import BadValue, quoted
 from treadle.expression.model import Search, Test
 from treadle.store import Transaction
@@ -53,7 +54,8 @@ class DataPlan:
             name: final((*OPTIONS, name), self._before.options[name].options, schema.options[new].options)
             for name, new in self.sets.items()
         }
-        self.runs = RenamedRuns(tx, before, definition, new_names(before, definition, changes))
+        names = new_names(before, definition, changes)
+        self.runs = RenamedRuns(tx, before, definition, names, keeps_text=KEEP_TEXT in changes)
 
     @property
     def new_types(self) -> dict[str, str]:
@@ -110,10 +112,14 @@ class DataPlan:
         for old, new in moved(self.workflows).items():
             if count := self._tx.schedules.count(old):
                 yield Effect("renamed", f"`{old}` becomes `{new}`, which takes over its {counted(count, 'schedule')}.")
-        for name, form in self.runs.forms("once_per") if self.runs.names else ():
-            if form.is_unknown:
-                text = "is worked out from a renamed option, in a way that cannot be followed. The values that are used"
-                yield Effect("kept", f"The `once_per` of `{name}` {text} stay as they are, so a start may be repeated.")
+        if text := unfollowed(self._tx, self.runs):
+            keep = DataChange("keep", KEEP_TEXT.name)
+            choices = (keep, "Choose…"), (KEEP_TEXT, "All such text is right as it is")
+            yield (
+                Effect("kept", text, choices, KEEP_TEXT)
+                if self._is(KEEP_TEXT)
+                else Effect("blocked", text, choices, keep)
+            )
 
     def kept(self) -> Iterator[Effect]:
         """Yields the data that an earlier app left behind, and that this plan leaves as it is."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from treadle.definition.model import Definition
 from treadle.definition.naming.fingerprints import Fingerprint
-from treadle.engine.deploy.following import DataChange, new_names
+from treadle.engine.deploy.following import KEEP_TEXT, DataChange, new_names
 from treadle.engine.deploy.renamed_runs import RenamedRuns
 from treadle.store import Transaction
 from treadle.store.deploys import Deploys
@@ -19,11 +19,20 @@ def renames_since(tx: Transaction, app: str) -> list[DataChange]:
 
 def renamed_since(tx: Transaction, app: Definition, current: Definition) -> RenamedRuns | None:
     """Returns what gives the current names to work that was made with an app, unless it has them. It may write."""
-    if app.digest == current.digest or not (names := new_names(app, current, renames_since(tx, app.digest))):
-        return None
-    renamed = RenamedRuns(tx, app, current, names)
-    renamed.stores_lists = True
-    return renamed
+    if app.digest != current.digest and (renamed := _between(tx, app, current, renames_since(tx, app.digest))):
+        renamed.stores_lists = True
+        return renamed
+    return None
+
+
+def renamed_back_to(tx: Transaction, app: Definition, current: Definition) -> RenamedRuns | None:
+    """Returns what gives an app's names to what has the current ones, unless they are the same."""
+    return None if app.digest == current.digest else _between(tx, current, app, renames_back_to(tx, app.digest))
+
+
+def _between(tx: Transaction, one: Definition, other: Definition, renames: Sequence[DataChange]) -> RenamedRuns | None:
+    names = new_names(one, other, renames)
+    return RenamedRuns(tx, one, other, names, keeps_text=KEEP_TEXT in renames) if names else None
 
 
 def renames_back_to(tx: Transaction, app: str) -> list[DataChange]:
@@ -36,7 +45,7 @@ def record_renames(tx: Transaction, changes: Iterable[DataChange], before: Defin
 
     It keeps the fingerprints of the apps on either side, to know files that are made from them.
     """
-    if renames := [each for each in changes if each.is_rename]:
+    if renames := [each for each in changes if each.is_rename or each == KEEP_TEXT]:
         deploys = Deploys(tx)
         earlier = deploys.renamed()
         for app in {*earlier, *(each.app for each in deploys.all())} - {loaded.digest}:
@@ -50,7 +59,7 @@ def fingerprints(tx: Transaction) -> Iterator[tuple[Fingerprint, list[DataChange
     renamed = deploys.renamed()
     for app, text in deploys.fingerprints().items() if renamed else ():
         if app in renamed:
-            yield Fingerprint.from_json(text), _changes(renamed[app])
+            yield Fingerprint.from_json(text), [each for each in _changes(renamed[app]) if each.is_rename]
 
 
 class DeployRecord:

@@ -11,7 +11,7 @@ Renaming: TypeAlias = Literal[
     "rename", "rename option", "rename attribute", "rename workflow", "rename parameter", "rename result",
     "rename constant", "rename service",
 ]  # fmt: skip
-Deciding: TypeAlias = Literal["keep", "drop", "clear", "replace option", "move names", "leave names"]
+Deciding: TypeAlias = Literal["keep", "drop", "clear", "replace option", "move names", "leave names", "keep text"]
 
 
 class DataChange(NamedTuple):
@@ -65,6 +65,9 @@ class DataChange(NamedTuple):
         return section, self.name, *between, *(self.part.split("\n") if self.part else ())
 
 
+# Says that the text which cannot follow some renames is right as it is. It is its own opposite.
+KEEP_TEXT = DataChange("keep text", "stored text", None, "stored text")
+
 _PATHS = {
     "rename": ["types"],
     "rename option": ["types"],
@@ -116,7 +119,7 @@ def names_between(before: Declared, after: Declared | None, changes: Sequence[Da
         if names := moved(follow(changes, owner, stored, wanted)):
             has_versions = owner[:1] == WORKFLOWS and owner[-1] == "parameters"  # an older one may have the name
             taken = (name for name in names.values() if name not in names and (name in stored or has_versions))
-            found[owner] = names | {name: f"{name} (deleted)" for name in taken}
+            found[owner] = names | {name: deleted(name) for name in taken}
     return NewNames(found)
 
 
@@ -128,6 +131,10 @@ def reused_names(changes: Sequence[DataChange]) -> list[str]:
         names = moved(follow(own, owner, [str(each.path[-1]) for each in own], [each.new for each in own]))
         found += [name for name in names if name in names.values()]
     return found
+
+
+def deleted(name: str) -> str:
+    return f"{name} (deleted)"
 
 
 def moved(names: Mapping[str, str]) -> dict[str, str]:

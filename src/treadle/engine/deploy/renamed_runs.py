@@ -13,8 +13,6 @@ from treadle.definition.model import (
     Action,
     CancelKey,
     Definition,
-    Http,
-    Python,
     Schedule,
     Signal,
     Step,
@@ -23,25 +21,29 @@ from treadle.definition.model import (
     Workflow,
 )
 from treadle.definition.model import Wait as WaitStep
-from treadle.definition.naming.new_names import SERVICES, WORKFLOWS, NewNames
+from treadle.definition.naming.new_names import SERVICES, WORKFLOWS, NewNames, declarations
 from treadle.definition.naming.old_names import with_old_names
 from treadle.definition.naming.versions import renamed_version
 from treadle.definition.read.source import digest
+from treadle.engine.deploy.following import deleted
 from treadle.engine.deploy.renamed_keys import KeyForm, KeyForms
+from treadle.engine.execute.flows import replay
 from treadle.engine.execute.limits import renamed_limiter
 from treadle.engine.lifecycle.request import StartRequest
 from treadle.engine.state.deployment import gone, parameters_of, steps_by_path, types_of, version_of
 from treadle.engine.state.guards import own_key
 from treadle.engine.state.kept_reads import renamed_reads
-from treadle.engine.state.renamed_values import Translation, translated, translation
-from treadle.errors import BadValue
+from treadle.engine.state.renamed_signals import with_renames
+from treadle.engine.state.renamed_values import Translation, name_in_json, translated, translation
+from treadle.errors import BadValue, TreadleError, quoted
 from treadle.expression.model import Expression
 from treadle.store import Transaction
+from treadle.store.codec import encode
+from treadle.store.queue.flow_steps import FlowStep
 from treadle.store.records import (
     Answered,
     Checkpoint,
     Frame,
-    InFlight,
     Position,
     PythonOrigin,
     Refused,
@@ -55,7 +57,6 @@ from treadle.store.records import (
 from treadle.store.versions import Version
 from treadle.values.continuation import Continuation
 from treadle.values.lists import ListView
-from treadle.values.signals import parsed, written
 from treadle.values.types import Kind, Value, ValueType, thing
 
 MOST_REMEMBERED = 1000  # copies of stored lists
@@ -71,8 +72,14 @@ class _Renamed(NamedTuple):
 class RenamedRuns:
     """It only reads, until `stores_lists` is set."""
 
-    def __init__(self, tx: Transaction, before: Definition, after: Definition, names: NewNames) -> None:
-        self._tx, self._after, self.names = tx, after, names
+    def __init__(
+        self, tx: Transaction, before: Definition, after: Definition, names: NewNames, *, keeps_text: bool = False
+    ) -> None:
+        """`keeps_text` says that a person has found the text that cannot follow to be right as it is."""
+        self._tx, self._after, self.keeps_text = tx, after, keeps_text
+        self.names = names = _with_earlier_holders(names, before)
+        self.old_names = [old for each in names.in_values().values() for old in each]  # of options and shapes' fields
+        self.has_functions = any(each.function for each in before.workflows.values())
         self.before = with_old_names(before, names) if names else before
         self.versions: dict[str, Version] = {}  # those that runs have moved to
         self.stores_lists = False
@@ -102,7 +109,7 @@ class RenamedRuns:
             batched = tuple(names.parameter(name, each) for each in fan_out.batched)
             run.fan_out = replace(fan_out, each=self.arguments(name, fan_out.each, given), batched=batched)
         if key := own_key(run):
-            run.key = self._run_keys.renamed(key)
+            run.key = self.run_keys.renamed(key)
         run.error, run.lineage = self._errors.get(run.error or "", run.error), self._lineage(run.lineage)
         run.limiter, run.holds, run.service = (
             each and self.limiter(each) for each in (run.limiter, run.holds, run.service)
@@ -122,6 +129,9 @@ class RenamedRuns:
         """Returns a start that was made with the old names."""
         name, each, then = request.workflow, request.for_each, request.then
         given = types_of(self.before.workflows[name].parameters, request.given)
+        of_then = then[1].arguments if then and isinstance(then[1], PythonOrigin) else None
+        if old := self.in_json((request.arguments, each and each.items, of_then)):
+            raise outdated(f"An argument of `{name}` has `{old}` in JSON text, which cannot follow a rename")
         if each:
             parameters = tuple(self.names.parameter(name, parameter) for parameter in each.parameters)
             items = self.value(each.items, self._type(given[each.parameters[0]])) if parameters else each.items
@@ -133,9 +143,53 @@ class RenamedRuns:
             workflow=self.names.workflow(name),
             arguments=self.arguments(name, request.arguments, given),
             for_each=each,
-            key=request.key and self._run_keys.renamed(request.key),
+            key=request.key and self._sure_key(self.run_keys, request.key),
             then=then and (self.names.workflow(then[0]), self._origin(then[1], then[0])),
         )
+
+    def signal(self, key: str) -> tuple[str, str | None]:
+        """Returns the key and the renames of a signal that was made with the old names."""
+        return self._sure_key(self.signal_keys, key) if self.old_names else key, with_renames(None, self.names)
+
+    def in_json(self, value: Value) -> str | None:
+        """Returns an old name that a value of Python's has in JSON text, where it cannot follow."""
+        return name_in_json(value, self.old_names) if self.has_functions and not self.keeps_text else None
+
+    def answer(self, value: Value, workflow: Workflow | None, path: str) -> Value:
+        """Returns what the call of a step has returned."""
+        result = step.result if (step := _step(workflow, path)) else None
+        return self.continuation(value, result) if isinstance(value, Continuation) else self.value(value, result)
+
+    def result(self, name: str, value: Value) -> tuple[str, Value]:
+        """Returns a workflow and its result, for a process that has the app with the other names."""
+        workflow = self.before.workflows.get(name)
+        if old := self.in_json(value):
+            raise outdated(f"The result of `{name}` has `{old}` in JSON text, which cannot follow a rename")
+        return self.names.workflow(name), translated(value, self.translation(workflow.returns if workflow else None))
+
+    def flow_step(self, step: FlowStep, name: str) -> None:
+        """Changes a flow's step in place. `name` is the workflow that it has started, if any."""
+        decode = self._tx.codec.decode
+        if step.key is not None:
+            step.key = self.signal_keys.renamed(step.key)
+            if "key" in (given := decode(step.arguments)):
+                step.arguments = replay.digest(given | {"key": step.key})
+            step.renames = step.result and with_renames(step.renames, self.names)
+            if name_in_json(step.fields, self.old_names):  # its form takes JSON instead
+                step.fields = None
+        elif step.job is not None:
+            step.name = self.names.workflow(name) if step.name == name else step.name
+            workflow = self.before.workflows.get(name)
+            types = {key: each.type for key, each in workflow.parameters.items()} if workflow else {}
+            step.arguments = replay.digest(
+                {
+                    self.names.parameter(name, key): self._compared(each, types.get(key))
+                    for key, each in decode(step.arguments).items()
+                }
+            )
+            step.result = step.result and encode(
+                self.value(decode(step.result), workflow.returns if workflow else None)
+            )
 
     def then(self, then: Then) -> Then:
         """Returns a job's `then`, or an undo."""
@@ -186,17 +240,11 @@ class RenamedRuns:
         return ((name, form) for name in self.before.workflows if (form := self._form(name, key)))
 
     @cached_property
-    def signal_keys(self) -> KeyForms[None]:
+    def signal_keys(self) -> KeyForms:
         return self._keys_of(WaitStep, Signal)
 
     @cached_property
-    def signal_data(self) -> KeyForms[Translation]:
-        """A signal has no type of its own, so it goes by the `wait` that its key is for."""
-        waits = (each for each in self._actions if isinstance(each, WaitStep))
-        return KeyForms((self._key_form(each.key), self.translation(each.returns)) for each in waits if each.key)
-
-    @cached_property
-    def _run_keys(self) -> KeyForms[None]:
+    def run_keys(self) -> KeyForms:
         return self._keys_of(Schedule, CancelKey)
 
     @cached_property
@@ -204,9 +252,24 @@ class RenamedRuns:
         older = filter(None, (self._renamed(version).old for version in self._tx.versions.in_use()))
         return [step.action for each in (*self.before.workflows.values(), *older) for _, step in steps_by_path(each)]
 
-    def _keys_of(self, *kinds: type[WaitStep | Signal | Schedule | CancelKey]) -> KeyForms[None]:
+    def _keys_of(self, *kinds: type[WaitStep | Signal | Schedule | CancelKey]) -> KeyForms:
         actions = (each for each in self._actions if isinstance(each, kinds))
-        return KeyForms((self._key_form(each.key), None) for each in actions if each.key)
+        return KeyForms((self._key_form(each.key) for each in actions if each.key), self.names)
+
+    def _sure_key(self, forms: KeyForms, key: str) -> str:
+        if not self.keeps_text and forms.is_in_doubt(key):
+            raise outdated(f"The key {quoted(key)} may have been made from an option that has been renamed")
+        return forms.renamed(key)
+
+    def _compared(self, value: Value, type_: ValueType | None) -> Value:
+        """Returns an argument of a flow's step, as a replay compares it."""
+        if replay.is_shortened(value):
+            return replay.RENAMED if self.translation(type_) else value
+        if isinstance(value, dict) and [*map(type, value.values())] == [tuple]:
+            [(way, items)] = value.items()
+            if way == "each" or way.startswith("batches of "):
+                return {way: self.value(items, type_)}
+        return self.value(value, type_)
 
     def _key_form(self, template: Template | Expression) -> KeyForm:
         return KeyForm(template, self.before.schema, self.names)
@@ -273,7 +336,7 @@ class RenamedRuns:
             frames.append(Frame(place, self._values(values, workflow)))
             step = _step(workflow, f"#{place + 1}")
             workflow = step.action.workflow if step and isinstance(step.action, Use) else None
-        call, action, result = position.call, step and step.action, step.result if step else None
+        call, result = position.call, step.result if step else None
         position.frames, call.service = tuple(frames), call.service and self.names.of(SERVICES, call.service)
         position.continuation = position.continuation and self.continuation(position.continuation, result)
         if position.flow and position.flow.step:
@@ -283,12 +346,9 @@ class RenamedRuns:
                 call.status = Answered(self.continuation(left, result))
             case Answered() | Refused():
                 call.status = status._replace(value=self.value(status.value, result))
-            case InFlight() if isinstance(action, Http | Python) and (steps := self.translation(result)):
-                call.status = status._replace(translations=(*status.translations, steps))
             case Wait(keys, given=given):
-                steps = self.translation(action.returns if isinstance(action, WaitStep) else None)
                 keys = tuple(map(self.signal_keys.renamed, keys))
-                call.status = replace(status, keys=keys, given=given and renamed_json(given, steps))
+                call.status = replace(status, keys=keys, renames=given and with_renames(status.renames, self.names))
 
     def _values(self, values: Mapping[str, Value], workflow: Workflow | None) -> dict[str, Value]:
         """Returns a workflow's arguments and the results of its steps."""
@@ -324,19 +384,18 @@ class RenamedRuns:
         return {JOB: job | {RESULTS: self.value(job[RESULTS], results)}} if results and job and RESULTS in job else {}
 
 
-def renamed_json(text: str, steps: Translation) -> str:
-    """Returns a signal's data. It is as it was sent, so its options may be in any letter case."""
-    if not steps:
-        return text
-    data = parsed(text)
-    changed = translated(data, [(_Caseless(options), fields) for options, fields in steps])
-    return text if parsed(written(changed)) == parsed(written(data)) else written(changed)
+def outdated(problem: str) -> TreadleError:
+    """Returns the error for what a process with an earlier app has asked for, where that cannot be given new names."""
+    return TreadleError(f"{problem}, and this process has the app from before that. Restart it with the current code.")
 
 
-class _Caseless(dict[str, str]):
-    def get(self, key: str, default: Value = None) -> Value:
-        alike = (new for old, new in self.items() if old.casefold() == key.casefold())
-        return self[key] if key in self else next(alike, default)
+def _with_earlier_holders(names: NewNames, before: Definition) -> NewNames:
+    """Sets aside each new name in values, where stored work may still have it from something that was deleted."""
+    declared, found = declarations(before) if names.in_values() else {}, dict(names.by_owner)
+    for owner, new in names.in_values().items():
+        free = (name for name in new.values() if name not in declared.get(owner, [name]))
+        found[owner] = {name: deleted(name) for name in free if name not in map(deleted, new)} | dict(new)
+    return NewNames(found)
 
 
 def _step(workflow: Workflow | None, path: str) -> Step | None:

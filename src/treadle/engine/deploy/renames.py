@@ -7,7 +7,7 @@ from itertools import product
 from treadle.definition.model import Definition
 from treadle.definition.naming.new_names import OPTIONS, SHAPES, TYPES, WORKFLOWS, NewNames, declarations
 from treadle.definition.read.nodes import AppPath
-from treadle.engine.deploy.following import DataChange
+from treadle.engine.deploy.following import KEEP_TEXT, DataChange
 from treadle.errors import TreadleError, suggest
 from treadle.store import Transaction
 from treadle.store.data.layout import Column
@@ -55,7 +55,7 @@ def owners_of(tx: Transaction, definition: Definition, renames: Collection[Renam
 
 def as_changes(owners: Mapping[Rename, AppPath]) -> list[DataChange]:
     changes = (DataChange.renaming((*owner, each.field or each.type), each.new) for each, owner in owners.items())
-    return [*filter(None, changes)]
+    return [*filter(None, changes), *{KEEP_TEXT for each in owners if each.keeps_text}]
 
 
 def require_renamed(tx: Transaction, before: Definition, after: Definition, owner: AppPath, rename: Rename) -> None:

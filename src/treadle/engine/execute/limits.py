@@ -49,6 +49,12 @@ def renamed_limiter(limiter: str, names: NewNames, per: Callable[[str, str], str
     return _workflow_limiter(names.workflow(name)) + ("" if key is None else f" for `{per(name, key)}`")
 
 
+def key_of_limiter(limiter: str) -> tuple[str, str] | None:
+    """Returns the workflow and the value of its `per`, for a limiter that has them."""
+    match = _NAMED.fullmatch(limiter)
+    return (match[2], match[3]) if match and match[3] is not None else None
+
+
 def _interval_limiter(job: int) -> str:
     return _INTERVAL + job_name(job)
 

@@ -62,7 +62,7 @@ def look_up(context: RunContext, key: str, until: int | None) -> Signal | NoSign
     """
     tx, wait = context.tx, last_wait(context)
     if wait and wait.given is not None and wait.keys == (key,):
-        return Signal(wait.given, tx.millis if until is None else min(tx.millis, until - 1))
+        return Signal(wait.given, tx.millis if until is None else min(tx.millis, until - 1), wait.renames)
     is_late = until is not None and until <= tx.millis
     signal = tx.signals.find([key], lock=is_late).get(key)
     fault_points.reach(fault_points.after_looking_for_signal, key)

@@ -12,9 +12,9 @@ from treadle.values.signals import checked_data, checked_key
 AT_A_TIME = 200  # deliveries in a batch, and the runs that they wake
 
 
-def send(tx: Transaction, key: str, data: str) -> bool:
+def send(tx: Transaction, key: str, data: str, renames: str | None = None) -> bool:
     """Stores a signal with its JSON. Returns False, and changes nothing, if its key has one. Raises BadValue."""
-    is_first = tx.signals.add(checked_key(key), checked_data(data))
+    is_first = tx.signals.add(checked_key(key), checked_data(data), renames)
     fault_points.reach(fault_points.after_signal, key)
     return is_first
 

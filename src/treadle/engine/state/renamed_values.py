@@ -1,9 +1,10 @@
 """Gives new names to the options and the fields in a value, by its type.
 
-What to do is first worked out as a translation. That is plain data, so a call in flight can keep one for its reply.
+What to do is first worked out as a translation. That is done once for a type, however many values it has.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from treadle.definition.naming.new_names import OPTIONS, TYPES, NewNames, owner_of_fields
@@ -35,7 +36,8 @@ def translation(type_: ValueType | None, schema: Schema, names: NewNames) -> Tra
         if each.kind is Kind.THING and each.name in schema.types:  # for a trigger's things, which carry their fields
             declared, new = schema.types[each.name].declared.items(), names.within((*TYPES, each.name))
             fields = {name: field.type for name, field in declared if field.type.single.kind is Kind.OPTION}
-            fields |= {name: ValueType(Kind.EMPTY) for name in new if name not in fields}
+        if each.kind is not Kind.OPTION:
+            fields = {**dict.fromkeys(new, ValueType(Kind.EMPTY)), **fields}
         changes |= bool(new)
         renamed = {name: (new.get(name, name), place(inner)) for name, inner in fields.items()}
         entries.append((dict(new) if each.kind is Kind.OPTION else {}, renamed))
@@ -70,3 +72,18 @@ def translated(value: Value, steps: Translation, entry: int = 0, copy: CopyList 
         case Exact(unset=True):
             return replace(value, value=translated(value.value, steps, entry, copy))
     return value
+
+
+def name_in_json(value: Value, names: Collection[str]) -> str | None:
+    """Returns one of some names that a value has in JSON text, where no translation reaches it."""
+    match value:
+        case str() if value.startswith(("{", "[", '"')):
+            return next((name for name in names if json.dumps(name, ensure_ascii=False) in value), None)
+        case Continuation():
+            return name_in_json((value.result, value.next and value.next.arguments), names)
+        case Exact():
+            return name_in_json(value.value, names)
+        case dict() | tuple() | list() | ListView() if names:
+            items = value.values() if isinstance(value, dict) else value
+            return next(filter(None, (name_in_json(each, names) for each in items)), None)
+    return None

@@ -13,7 +13,6 @@ from treadle.engine.execute.limits import limiter_of_function, pause, service_li
 from treadle.engine.execute.runner import Lease
 from treadle.engine.lifecycle import endings
 from treadle.engine.state.deployment import Hold, step_number
-from treadle.engine.state.renamed_values import translated
 from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.engine.worker import alerts, long_calls, short_calls
 from treadle.engine.worker.bisection import reason_of
@@ -22,7 +21,7 @@ from treadle.outside import Ending, Outcome
 from treadle.outside.model import LONGEST_WAIT
 from treadle.store.locks import LIMITERS, OutcomesOf
 from treadle.store.queue.alerts import Alert
-from treadle.store.records import WAITING, Answered, CallState, InFlight, Refused, Run, run_name
+from treadle.store.records import WAITING, Answered, CallState, Refused, Run, run_name
 from treadle.store.trace import CUT_OFF, FAILED, SENT
 from treadle.values.continuation import Continuation
 from treadle.values.dates import MILLISECOND
@@ -54,15 +53,16 @@ def record_all(
             alerts.record(unit.tx, each.purpose, each.outcome)
             continue
         lease, run = each.purpose, leased.get(each.purpose.run)
+        outcome = _with_new_names(unit, lease, each.outcome)
         if run and run.lease == lease.token:
             unit.tx.locks.doing = OutcomesOf(run.root)  # a hold fires triggers, which read things
             if each.progress:
                 long_calls.set_progress(unit, run, each.progress)
-            _record(unit, run, _with_renamed_functions(unit, lease, each.outcome), each.seconds)
+            _record(unit, run, outcome, each.seconds)
         else:
             stopped = cancelled.get(lease.run)
-            if stopped and (undo_job := long_calls.keep_cancelled(unit, stopped, lease, each.outcome)):
-                _pass_to_stand_in(unit, undo_job, lease, each.outcome)
+            if stopped and (undo_job := long_calls.keep_cancelled(unit, stopped, lease, outcome)):
+                _pass_to_stand_in(unit, undo_job, lease, outcome)
             # It is fenced out, so no run's end will open its limiters. They may have been renamed since.
             for limiter in unit.tx.limiters.of_call(lease.token) if lease.limiters else ():
                 unit.tx.limiters.recheck(limiter)
@@ -75,24 +75,20 @@ def record_all(
 def _pass_to_stand_in(unit: UnitOfWork, undo_job: int, lease: Lease, outcome: Outcome) -> None:
     """Records the outcome of a cancelled run's call, which its undos wait for."""
     if (run := unit.tx.queue.with_lease(undo_job, lease.token)) and run.position:
-        outcome = _with_new_names(outcome, run.end_attempt(_doubt_of(outcome)))
+        run.end_attempt(_doubt_of(outcome))
         if outcome.ending is Ending.ANSWERED:
             run.position.call.status = Answered(unit.tx.codec.share(outcome.value))
         unit.move(run, WAITING)
 
 
-def _with_new_names(outcome: Outcome, attempt: InFlight | None) -> Outcome:
-    for steps in attempt.translations if attempt else ():
-        outcome = replace(outcome, value=translated(outcome.value, steps))
-    return outcome
-
-
-def _with_renamed_functions(unit: UnitOfWork, lease: Lease, outcome: Outcome) -> Outcome:
-    """Gives the current names to a function that a call has returned, and to its arguments."""
-    if not (isinstance(outcome.value, Continuation) and lease.app):
+def _with_new_names(unit: UnitOfWork, lease: Lease, outcome: Outcome) -> Outcome:
+    """Gives the current names to what a call has returned."""
+    if not (lease.app and (renamed := renamed_since(unit.tx, lease.app, unit.deployment.definition))):
         return outcome
-    renamed = renamed_since(unit.tx, lease.app, unit.deployment.definition)
-    return replace(outcome, value=renamed.continuation(outcome.value, None)) if renamed else outcome
+    if isinstance(outcome.value, Continuation) and (old := renamed.in_json(outcome.value)):
+        reason = f"What the call returned has `{old}` in JSON text, which cannot follow the rename made meanwhile."
+        return replace(outcome, ending=Ending.LOST, value=None, reason=reason)
+    return replace(outcome, value=renamed.answer(outcome.value, lease.workflow, lease.path))
 
 
 def _doubt_of(outcome: Outcome) -> Doubt:
@@ -142,7 +138,6 @@ def _record(unit: UnitOfWork, run: Run, outcome: Outcome, seconds: float) -> Non
     """Records the outcome of one attempt."""
     position, attempt, job = run.position, run.end_attempt(_doubt_of(outcome)), unit.job(run.job)
     assert position is not None
-    outcome = _with_new_names(outcome, attempt)
     if outcome.ending is Ending.NOT_SENT:
         position.call.begun -= 1
         if not position.call.attempts and run.trace.ends_with(position.path, SENT):

@@ -55,7 +55,7 @@ class ShortCalls:
             except Hold:
                 return None
         lease = Lease(start.run, self._token, start.job, start.job, start=start, app=deployment.definition)
-        lease.path, lease.repeatable = ONLY_STEP, function.safe_to_repeat
+        lease.workflow, lease.path, lease.repeatable = workflow, ONLY_STEP, function.safe_to_repeat
         if self._unit.is_traced:
             job, run = start.records(arguments)
             lease.span = begin_span(run, job)
@@ -78,7 +78,8 @@ class ShortCalls:
         body = self._caller.bodies.get(function.name)
         is_guarded = workflow.limits or workflow.only_when or workflow.once_per or workflow.budget is not None
         is_plain = function.is_call and not (is_guarded or workflow.count_runs or function.process)
-        return function if is_plain and body and body.signature == function.signature else None
+        is_here = is_plain and body and body.signature == function.signature and not body.is_outdated(self._unit)
+        return function if is_here else None
 
 
 def _prepare(

@@ -10,10 +10,14 @@ from typing import Any
 
 from treadle.app.starting import find_workflow
 from treadle.definition.model import RESULTS, Definition, Workflow
+from treadle.definition.naming.new_names import CONSTANTS, SERVICES, NewNames, declarations
 from treadle.definition.start_options import OptionConflict
+from treadle.engine.deploy.earlier_apps import renames_since
+from treadle.engine.deploy.following import new_names
 from treadle.engine.execute.steps.python import not_here
 from treadle.engine.lifecycle.request import ForEach, StartRequest
 from treadle.engine.state.deployment import types_of
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue, TreadleError, suggest
 from treadle.python.binding.tables import Table
 from treadle.python.functions import JOB_RESULTS, Count, Each, Function, Given
@@ -104,7 +108,17 @@ class BoundWorkflow:
 class Bindings:
     """Converts fields, arguments and results for one definition."""
 
-    def __init__(self, annotations: Annotations, signatures: Mapping[str, Signature], definition: Definition) -> None:
+    def __init__(
+        self,
+        annotations: Annotations,
+        signatures: Mapping[str, Signature],
+        definition: Definition,
+        names: NewNames | None = None,
+    ) -> None:
+        """`names` are those that have changed between the code's own app and this one."""
+        self._names = names or NewNames()
+        self.is_outdated = _changes_meaning(self._names, definition, annotations)
+        self._current: tuple[tuple[str | None, int], Bindings] | None = None
         self.annotations, self._signatures, self.definition = annotations, signatures, definition
         self._by_digest = {definition.digest: self}
         self._targets: dict[object, BoundWorkflow] = {}
@@ -116,6 +130,18 @@ class Bindings:
         if (bindings := self._by_digest.get(definition.digest)) is None:
             bindings = self._by_digest[definition.digest] = Bindings(self.annotations, self._signatures, definition)
         return bindings
+
+    def current(self, unit: UnitOfWork) -> Bindings:
+        """Does as `to` for the current app, and also knows of the renames since this one."""
+        tx, current = unit.tx, unit.deployment.definition
+        if current.digest == self.definition.digest:
+            return self
+        stamp, known = (current.digest, tx.state.layout), self._current
+        if known is None or known[0] != stamp:
+            names = new_names(self.definition, current, renames_since(tx, self.definition.digest))
+            bindings = Bindings(self.annotations, self._signatures, current, names) if names else self.to(current)
+            known = self._current = stamp, bindings
+        return known[1]
 
     def target(self, given: Given[Any]) -> BoundWorkflow:
         if type(given) is not Given:
@@ -231,7 +257,19 @@ class Bindings:
     def _table(self, cls: type) -> Table:
         if not issubclass(cls, Thing):
             raise BadValue(f"Expected a thing or its class, but got {cls.__name__}.")
-        return Table(cls, self.annotations, self.definition.schema)
+        return Table(cls, self.annotations, self.definition.schema, self._names)
+
+
+def _changes_meaning(names: NewNames, current: Definition, annotations: Annotations) -> bool:
+    """Returns whether code with the old names could go wrong unnoticed.
+
+    That is so where an old name now means something else, or is in one of the code's own enums or models.
+    """
+    if any(owner[1] in annotations.options or owner[1] in annotations.shapes for owner in names.in_values()):
+        return True
+    declared = declarations(current) if names else {}
+    owners = (owner for owner in names.by_owner if owner not in (SERVICES, CONSTANTS))
+    return any(old in declared.get(names.owner(owner), ()) for owner in owners for old in names.within(owner))
 
 
 def _option(name: str, value: Any, dump: Callable[[Any], Value]) -> Value:

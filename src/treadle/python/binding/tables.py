@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
+from treadle.definition.naming.new_names import OPTIONS, TYPES, NewNames
+from treadle.engine.deploy.renamed_runs import outdated
 from treadle.engine.state.reader import Reader
 from treadle.errors import BadValue, suggest
 from treadle.python.things import BUILT_IN, Thing
@@ -22,11 +24,23 @@ def agrees(annotated: ValueType, declared: ValueType) -> bool:
     return annotated == declared or (annotated, declared) in ((TEXT, FILE), (list_of(TEXT), list_of(FILE)))
 
 
+def _has_new_names(current: ValueType, names: NewNames) -> bool:
+    """Returns whether a field holds options that have been renamed, or a type whose name was another's."""
+    name, sets = current.single.name, (str(owner[1]) for owner in names.in_values() if owner[:1] == OPTIONS)
+    return names.type(name) != name or name in map(names.type, sets)
+
+
 class Table:
     """The fields of a thing's class. Raises BadValue where the class does not describe the type."""
 
-    def __init__(self, cls: type[Thing], annotations: Annotations, schema: Schema) -> None:
+    def __init__(
+        self, cls: type[Thing], annotations: Annotations, schema: Schema, names: NewNames | None = None
+    ) -> None:
+        """It refuses what `names` have changed since the class was written."""
         self.name = name = cls.__name__
+        names = names or NewNames()
+        if name in names.within(TYPES):
+            raise outdated(f"The type {name} has been renamed")
         if name not in schema.types:
             raise BadValue(f"The app has no type {name}. Put `@app.type` on its class, or declare it in app.yaml.")
         fields = schema.types[name].fields
@@ -34,7 +48,13 @@ class Table:
         # Under a field's own name, and under its attribute's.
         self._columns = {key: (key, annotations.unannotated(each.type, schema)) for key, each in fields.items()}
         self._columns = {attribute: self._columns[key] for attribute, key in BUILT_IN.items()} | self._columns
+        self._outdated = {key for key, each in fields.items() if _has_new_names(each.type, names)}
+        self._outdated |= names.within((*TYPES, name)).keys()
+        has_new_json = any(own[1] in annotations.options or own[1] in annotations.shapes for own in names.in_values())
         for attribute, (key, converter) in annotations.fields(cls).items():
+            if key in self._outdated or (has_new_json and (converter.item or converter).mutable):
+                self._outdated |= {attribute, key}
+                continue
             if key not in fields:
                 raise BadValue(f"The type {name} has no field `{key}`. {suggest(key, fields)}")
             if not agrees(converter.type, fields[key].type):
@@ -48,10 +68,12 @@ class Table:
         self._dumps = {
             attribute: (key, converter.dump)
             for attribute, (key, converter) in self._columns.items()
-            if key not in BUILT_IN_FIELDS or key == SLUG
+            if (key not in BUILT_IN_FIELDS or key == SLUG) and attribute not in self._outdated
         }
 
     def column(self, name: str) -> tuple[str, Converter]:
+        if name in self._outdated:
+            raise outdated(f"{self.name}'s `{name}`, or a name that it can hold, has been renamed")
         if name not in self._columns:
             raise BadValue(f"{self.name} has no field `{name}`. {suggest(name, self._columns)}")
         return self._columns[name]

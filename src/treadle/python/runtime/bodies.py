@@ -21,6 +21,7 @@ from treadle.definition.model import Function as Declared
 from treadle.engine.execute.context import FunctionFailure, NotHere, RunContext
 from treadle.engine.state.deployment import Hold
 from treadle.engine.state.reader import Reader
+from treadle.engine.state.unit_of_work import UnitOfWork
 from treadle.errors import BadValue, RunFailure, TreadleError
 from treadle.outside import Call, Ending, Outcome, scrub_urls
 from treadle.outside.bodies import Attempt, continue_with
@@ -77,6 +78,7 @@ class Body:
         framework: Framework | None = None,
     ) -> None:
         self.function, self.signature = declared.function, declared.fingerprint
+        self.app = bindings.definition.digest
         self.use_code(self.function.body)
         self._parameters, self._result = declared.parameters, declared.result
         self._bindings, self._data, self._loop, self._framework = bindings, data, loop, framework
@@ -97,6 +99,9 @@ class Body:
     def use_code(self, code: Callable[..., Any]) -> None:
         """Sets what is called. A test may put another function in the place of the body."""
         self.code, self._is_async = code, inspect.iscoroutinefunction(code)
+
+    def is_outdated(self, unit: UnitOfWork) -> bool:
+        return self._bindings.current(unit).is_outdated
 
     def warm_up(self) -> None:
         """Imports what `run.connection` needs, which is slow, if there is a sign that the function uses it."""

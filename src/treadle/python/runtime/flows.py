@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import Context
@@ -273,6 +274,8 @@ class _Driver(Refusal):
         if row.state != DONE:
             return None
         try:
+            if row.renames and step.request.read_data:
+                return step.load(step.request.read_data(row.result or "", row.renames))
             return step.load(row.result if row.kind == WAIT else decode(row.result))
         except BadValue as error:
             self._stop(Hold(f"What the step `{row.name}` gave no longer fits. {error} Change that back. {_FIX}"))
@@ -330,9 +333,11 @@ def _end(given: Length | datetime) -> tuple[Any, str]:
     return (length := length_of_time(given)), duration_text(length)
 
 
-def _checked_data(returns: Any, data: str) -> str:
+def _checked_data(returns: Any, data: str, renames: str | None) -> str:
+    from treadle.python.types.renamed_json import renamed_json
+
     try:
-        return with_new_defaults(returns, data)
+        return with_new_defaults(returns, renamed_json(returns, data, json.loads(renames)) if renames else data)
     except BadValue:
         raise
     except Exception as error:

@@ -10,6 +10,8 @@ from typing import Any, ClassVar, TypeVar
 from weakref import WeakSet
 
 from treadle.app import Engine
+from treadle.definition import InvalidApp
+from treadle.definition.model import Definition
 from treadle.engine.lifecycle.triggers import Watch, fire
 from treadle.engine.state.reader import Reader
 from treadle.engine.state.unit_of_work import UnitOfWork
@@ -77,6 +79,14 @@ class Runtime(DataAccess):
         definition = self.engine.definition  # which loads the program
         return self.program.bindings.to(definition)
 
+    @property
+    def own_app(self) -> Definition | None:
+        """The app whose names this process's code has; None while its files are broken."""
+        try:
+            return self.engine.definition
+        except InvalidApp:
+            return None
+
     def close(self) -> None:
         if self._engine and self._opened_by != os.getpid():
             return  # its connections are the parent's, which goes on using them
@@ -116,14 +126,14 @@ class Runtime(DataAccess):
         database = self.engine.database
         database.load()
         with database.read() as unit:
-            return work(Reader(unit.tx, {}), self.program.bindings.to(unit.deployment.definition), *arguments)
+            return work(Reader(unit.tx, {}), self.program.bindings.current(unit), *arguments)
 
     def write(self, work: Callable[..., R], *arguments: Any) -> R:
         arguments = tuple(_repeatable(each) for each in arguments)
 
         def write(unit: UnitOfWork) -> R:
             watch = Watch(unit.tx, unit.deployment.triggers)
-            result = work(Reader(unit.tx, {}), self.program.bindings.to(unit.deployment.definition), *arguments)
+            result = work(Reader(unit.tx, {}), self.program.bindings.current(unit), *arguments)
             fire(unit, watch.changes(), None)
             return result
 

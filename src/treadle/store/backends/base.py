@@ -122,8 +122,9 @@ class Backend(ABC):
         return nullcontext()
 
     @abstractmethod
-    def join(self, connection: Statements) -> None:
-        """Makes an application's transaction a writer."""
+    def join(self, connection: Statements) -> bool:
+        """Makes an application's transaction a writer. Returns False if its snapshot is older than a rename."""
+        return True
 
     def close_starts(self, connection: Statements) -> bool:
         """Has plain starts wait for a sole write too. Returns False if an open transaction has made one."""

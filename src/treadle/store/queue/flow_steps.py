@@ -37,6 +37,7 @@ class FlowStep:
     error: str | None = None
     by_fail: bool = False  # it failed on purpose, by `fail` or `Fail`
     fields: str | None = None  # of a `wait`: those of its data, as `python/types/form_fields.py` writes them
+    renames: str | None = None  # of a `wait`: as a signal has them
 
     def copy(self) -> "FlowStep":
         return FlowStep(*_cells(self))

@@ -29,6 +29,7 @@ _DELIVER = insert(DELIVERIES, ["id", "key", "wake", "last_run"])
 class Signal(NamedTuple):
     data: str  # JSON
     stored: int
+    renames: str | None = None  # since it was sent, as `engine/state/renamed_signals.py` writes them
 
 
 class Delivery(NamedTuple):
@@ -50,7 +51,7 @@ class Signals:
         self._settled: set[str] = set()  # the keys that have been read under their locks
         self._to_deliver: set[str] = set()  # for runs that have begun to wait
 
-    def add(self, key: str, data: str) -> bool:
+    def add(self, key: str, data: str, renames: str | None) -> bool:
         """Stores a signal, unless its key has one. Returns whether it did."""
         journal = self._journal
         if journal.locks.may_last and self.find([key]):  # a repeat must not keep the key's lock from others
@@ -58,8 +59,9 @@ class Signals:
         self._lock([key])
         self._sent.add(key)
         now = f"coalesce({journal.dialect.now if self._is_real_time else 'NULL'}, ?)"
-        sql = f"INSERT INTO {SIGNALS} (key, data, stored) VALUES (?, ?, {now}) ON CONFLICT (key) DO NOTHING RETURNING 1"
-        if is_first := bool(journal.query(Fixed(sql), key, data, self._now)):
+        row = f"(key, data, renames, stored) VALUES (?, ?, ?, {now})"
+        sql = f"INSERT INTO {SIGNALS} {row} ON CONFLICT (key) DO NOTHING RETURNING 1"
+        if is_first := bool(journal.query(Fixed(sql), key, data, renames, self._now)):
             self._deliver(key)
         return is_first
 
@@ -76,9 +78,9 @@ class Signals:
             if lock:
                 self._lock(unread)
                 self._settled.update(unread)
-            sql = Fixed(f"SELECT key, data, stored FROM {SIGNALS} WHERE key {journal.dialect.among_texts}")
+            sql = Fixed(f"SELECT key, data, stored, renames FROM {SIGNALS} WHERE key {journal.dialect.among_texts}")
             rows = journal.query(sql, listed(unread))
-            found |= dict.fromkeys(unread) | {key: Signal(data, stored) for key, data, stored in rows}
+            found |= dict.fromkeys(unread) | {key: Signal(*signal) for key, *signal in rows}
         return {key: signal for key in keys if (signal := found[key])}
 
     def wait(self, run: int, keys: Iterable[str]) -> None:

@@ -26,7 +26,8 @@ class StepRequest(NamedTuple):
     undo_takes: str | None = None  # the undo's parameter that gets the step's result
     key: str | None = None  # of a `wait`
     end: timedelta | datetime | None = None
-    read_data: Callable[[str], str] | None = None  # takes a signal's JSON, and gives that to store. Raises BadValue
+    # Takes a signal's JSON and its renames, and gives the JSON to store. Raises BadValue.
+    read_data: Callable[[str, str | None], str] | None = None
     fields: str | None = None  # of that data, for a form
 
 

@@ -50,7 +50,7 @@ def _look_at(context: RunContext, step: FlowStep) -> FlowStep:
     found = waiting.look_up(context, step.key or "", step.until)
     if isinstance(found, NoSignal):
         return step if found is NoSignal.YET else replace(step, state=TIMED_OUT, ended=step.until)
-    return replace(step, state=DONE, ended=found.stored, result=found.data)
+    return replace(step, state=DONE, ended=found.stored, result=found.data, renames=found.renames)
 
 
 def _of_job(unit: UnitOfWork, step: FlowStep, job: Job) -> FlowStep:

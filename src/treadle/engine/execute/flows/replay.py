@@ -1,5 +1,6 @@
 """Brings a flow's function to where its stored steps stand, and says so where the two no longer fit."""
 
+import re
 from collections import OrderedDict
 from collections.abc import Sequence
 from hashlib import sha256
@@ -18,6 +19,7 @@ from treadle.values.types import Value
 MOST_KEPT = 1000  # long flows in a worker's memory, and as many short ones
 LONGEST_ARGUMENT = 200  # characters that are stored as they are
 SHOWN = 60  # of a longer one
+RENAMED = "… (from before a rename)"  # stands for a longer one whose digest can no longer be compared
 
 StepId = tuple[str, str, int]  # a kind, a name and an occurrence
 
@@ -111,6 +113,10 @@ def digest(arguments: dict[str, Value]) -> str:
     return encode({name: _shortened(value) for name, value in arguments.items()})
 
 
+def is_shortened(value: Value) -> bool:
+    return isinstance(value, str) and bool(re.search(r"… \([\d,]+ characters, [0-9a-f]{16}\)$", value))
+
+
 def named(step: FlowStep) -> str:
     return _named(step.name, step.occurrence)
 
@@ -135,7 +141,7 @@ def _difference(stored: str, given: str) -> str | None:
     """Returns how arguments differ; None if it is only in their order."""
     before, now = orjson.loads(stored), orjson.loads(given)
     for name in (*before, *now):
-        if (name in before, before.get(name)) != (name in now, now.get(name)):
+        if (name in before, before.get(name)) != (name in now, now.get(name)) and before.get(name) != RENAMED:
             was, is_now = (orjson.dumps(each[name]).decode() if name in each else "left out" for each in (before, now))
             return f"`{name}` was {was.removesuffix('.0')}, and is now {is_now.removesuffix('.0')}"
     return None

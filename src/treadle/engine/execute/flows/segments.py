@@ -119,7 +119,7 @@ class _Segment:
         for place, (request, step) in enumerate(zip(self.execution.at.steps, now, strict=True)):
             if request.read_data and step.state == DONE and step is not before[place]:
                 try:
-                    step.result = request.read_data(step.result or "")
+                    step.result, step.renames = request.read_data(step.result or "", step.renames), None
                     fitting[place] = step
                 except BadValue as error:
                     misfit = misfit or waiting.hold_for_data(self._context, step.key or "", step.until, error)

@@ -164,6 +164,8 @@ def _run(context: RunContext, function: Function, arguments: Mapping[str, Value]
     body = context.caller.bodies.get(function.name)
     if body is None or body.signature != function.signature:
         raise not_here(function.name)
+    if body.app != context.tx.state.app and body.is_outdated(context.unit):
+        raise not_here(function.name)
     if function.is_flow:
         if context.workflow.name != function.name or len(context.inside) > 1:
             raise Hold(f"`{function.name}` is now a flow, which needs a run of its own. Change it back, and retry.")

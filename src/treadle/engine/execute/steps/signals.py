@@ -1,5 +1,6 @@
 """The steps `wait` and `signal`."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from treadle.engine.execute import waiting
 from treadle.engine.execute.context import RunContext, Suspend
 from treadle.engine.execute.waiting import NoSignal
 from treadle.engine.lifecycle import signals
+from treadle.engine.state.renamed_signals import renamed_data
 from treadle.errors import BadValue, RunFailure
 from treadle.outside.request import json_data
 from treadle.store.records import Checkpoint, Run
@@ -79,8 +81,11 @@ def _receive(context: RunContext, action: model.Wait, key: str, until: int | Non
         raise waiting.suspend(context, [key], until)
     if isinstance(found, NoSignal):
         return result_of(definition, action, None, timed_out=True)
+    data = action.returns and parsed(found.data)
+    if action.returns and found.renames:
+        data = renamed_data(data, action.returns, definition.schema, json.loads(found.renames))
     try:
-        result = result_of(definition, action, action.returns and parsed(found.data))
+        result = result_of(definition, action, data)
     except BadValue as error:
         raise waiting.hold_for_data(context, key, until, error) from None
     context.effects.append(_Received(context.run, key))

@@ -45,6 +45,8 @@ _CONNECTED = "SELECT 1000 * extract(epoch FROM backend_start) FROM pg_stat_activ
 _STARTED = "1000 * extract(epoch FROM greatest(pg_postmaster_start_time(), pg_last_xact_replay_timestamp()))"
 _ADD_START = f"SELECT * FROM treadle_add_start({', '.join('?' * 15)})"  # a function, so that it is planned once
 _ADD_START_AT = f"SELECT * FROM {{}}.treadle_add_start_at({', '.join('?' * 17)})"
+# For `treadle_sees_renames`.
+_NOTE_RENAME = "INSERT INTO treadle_lock VALUES (0) ON CONFLICT (number) DO UPDATE SET number = excluded.number"
 _LIST_ITEMS = "SELECT CAST(value AS {}) AS value FROM json_array_elements_text(CAST(? AS json))"
 
 
@@ -95,11 +97,13 @@ class PostgresBackend(Backend):
     def in_schema(self, connection: Statements, schema: str) -> AbstractContextManager[None]:
         return in_schema(connection, schema)
 
-    def join(self, connection: Statements) -> None:
-        connection.execute(app_lock(sole=False))
+    def join(self, connection: Statements) -> bool:
+        return bool(connection.query(f"{app_lock(sole=False)}, treadle_sees_renames()")[0][1])
 
     def close_starts(self, connection: Statements) -> bool:
-        return bool(connection.query(f"SELECT pg_try_advisory_xact_lock({STARTS}, 0)")[0][0])
+        if is_closed := bool(connection.query(f"SELECT pg_try_advisory_xact_lock({STARTS}, 0)")[0][0]):
+            connection.execute(_NOTE_RENAME)
+        return is_closed
 
     def open_writers(self, connection: Statements) -> set[str]:
         return {name for (name,) in connection.query(OPEN_WRITERS)}
@@ -162,7 +166,7 @@ class PostgresBackend(Backend):
         super().drop_tables(connection, tables)
         connection.execute("DROP SEQUENCE treadle_run_id, treadle_job_id; DROP FUNCTION treadle_reserve")
         connection.execute("DROP FUNCTION treadle_add_start, treadle_add_start_at")
-        connection.execute("DROP FUNCTION treadle_lock_values, treadle_lock_type")
+        connection.execute("DROP FUNCTION treadle_lock_values, treadle_lock_type, treadle_sees_renames")
 
     def finish_restore(self, connection: Statements, tables: Collection[str], numbered: Collection[str]) -> None:
         for name in numbered:

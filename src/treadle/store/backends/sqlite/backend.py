@@ -49,8 +49,9 @@ class SqliteBackend(Backend):
     def locate(self, connection: Statements) -> Location:
         return Location(os.path.realpath(connection.query("PRAGMA database_list")[0][2]))
 
-    def join(self, connection: Statements) -> None:
+    def join(self, connection: Statements) -> bool:
         connection.execute("UPDATE treadle_state SET paused = paused")  # takes the write lock before any read
+        return True
 
     def ids(self, connection: Statements, series: str) -> Ids:
         return CounterIds(connection, series)

@@ -44,6 +44,10 @@ DECLARE
 BEGIN
     IF NOT pg_try_advisory_xact_lock_shared({SPACE} + 251, 0) THEN
         RETURN;
+    ELSIF current_setting('transaction_isolation') <> 'read committed' THEN
+        IF NOT treadle_sees_renames() THEN
+            RETURN;
+        END IF;
     END IF;
     nothing = pg_advisory_xact_lock_shared({SPACE} + 253, hashtext(version));
     BEGIN
@@ -61,6 +65,24 @@ BEGIN
         nothing = pg_notify({CHANNEL}, '');
         RETURN NEXT;
     END IF;
+END
+$$ LANGUAGE plpgsql
+"""
+
+# A rename writes this row. An insert fails on a row that its snapshot does not show, and this one is never kept.
+SEES_RENAMES = """
+CREATE FUNCTION treadle_sees_renames() RETURNS boolean AS $$
+BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        BEGIN
+            INSERT INTO treadle_lock VALUES (0) ON CONFLICT DO NOTHING;
+            RAISE SQLSTATE 'TR000';
+        EXCEPTION
+            WHEN SQLSTATE 'TR000' THEN NULL;
+            WHEN serialization_failure THEN RETURN FALSE;
+        END;
+    END IF;
+    RETURN TRUE;
 END
 $$ LANGUAGE plpgsql
 """
@@ -121,6 +143,7 @@ def open_transactions() -> None:
     op.execute("CREATE INDEX treadle_tally_single ON treadle_tally (writer) WHERE writer < 0")
     if op.get_bind().dialect.name == "postgresql":
         op.execute(LOCK_VALUES)
+        op.execute(SEES_RENAMES)
 
 
 def starts() -> None:

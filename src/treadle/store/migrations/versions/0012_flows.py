@@ -12,5 +12,5 @@ def upgrade() -> None:
         "stamp BIGINT NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL, occurrence BIGINT NOT NULL, "
         "arguments TEXT NOT NULL, in_first BOOLEAN NOT NULL, began BIGINT NOT NULL, job BIGINT, key TEXT, "
         "until BIGINT, dated BOOLEAN NOT NULL, state TEXT NOT NULL, ended BIGINT, result TEXT, error TEXT, "
-        "by_fail BOOLEAN NOT NULL, fields TEXT, PRIMARY KEY (run, number))"
+        "by_fail BOOLEAN NOT NULL, fields TEXT, renames TEXT, PRIMARY KEY (run, number))"
     )
