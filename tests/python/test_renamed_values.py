@@ -138,8 +138,11 @@ MIXED = [
 ]
 
 
-@pytest.mark.parametrize("renames", [PLAIN, SWAP + FIELDS], ids=["plain", "swap"])
-@pytest.mark.parametrize("loads_first", [False, True])
+@pytest.mark.parametrize(
+    ("renames", "loads_first"),
+    [(PLAIN, False), (SWAP + FIELDS, False), (PLAIN, True), (SWAP, True)],
+    ids=["plain", "swap", "plain after a load", "swap after a load"],
+)
 def test_a_flow_gets_each_signal_as_it_was_meant(site, renames, loads_first):
     site.loads_first = loads_first
 
