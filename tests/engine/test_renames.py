@@ -225,6 +225,20 @@ def test_a_loop_goes_on_under_a_name_that_a_person_gives(start, rename, is_loade
     assert app.schedule(new if new == "tour" else "walk", **{"lap" if part == "turn" else "turn": 1}, move={}) == job
 
 
+def test_the_command_refuses_a_used_value_that_cannot_follow_until_it_is_told_to_keep_it(treadle):
+    file, text = treadle.folder / "app.yaml", WORK.replace("per: turn", "per: move's goal's display:truncated to 2")
+    file.write_text(text)
+    treadle("schedule", "walk", "turn=1", 'move={"goal": "Open"}')
+    file.write_text(text.replace("Open", "New"))
+    rename = "rename", "State", "--option", "Open", "--to", "New"
+    assert "The `once_per` of `walk` has used `Op`" in treadle.refusal(*rename)
+    assert "Renamed" in treadle(*rename, "--keep-text").out
+    file.write_text(text)
+    treadle("deploy")  # the way back does not ask again
+    treadle("work", "--until-idle")
+    assert treadle("eval", "search for Task's state").out == "Open\n"
+
+
 def test_the_command_renames_any_declaration_and_names_a_mistake(treadle):
     file = treadle.folder / "app.yaml"
     file.write_text(WORK)
