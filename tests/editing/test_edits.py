@@ -264,7 +264,7 @@ def test_other_entries_are_not_read_again():
         ("constants:\n  a: x\n", ("set", (*A, "k"), "x"), "app.yaml:2: `constants > a` has no keys"),
         ("constants:\n  a: x\n", ("set", A, "\0"), "cannot be stored"),
         ("constants:\n  a: x\n", ("set", A, "x" * 10**6), "larger than 1,000,000 bytes"),
-        ("constants:\n  a: x\n  b: y\n", ("rename_key", A, "b"), "`b` is already defined at app.yaml:3"),
+        ("constants:\n  a: x\n  b: y\n", ("rename_key", A, "b"), "already one called `b`"),
         ("constants:\n  a: [x]\n", ("move", (*A, 0), 1), "has no `constants > a > 2`"),
     ],
     ids=range(6),

@@ -120,7 +120,7 @@ def test_any_name_is_written_so_that_it_is_read_back(kind, name):
 @pytest.mark.parametrize(
     ("path", "name", "message"),
     [
-        (PATHS["field"], "state", "already defined at app.yaml:17"),
+        (PATHS["field"], "state", "already one called `state`"),
         (PATHS["field"], "State", "cannot become `State`.* clashes"),
         (PATHS["parameter"], "this", "its own meaning"),
         (PATHS["parameter"], "limit", "already names a constant"),

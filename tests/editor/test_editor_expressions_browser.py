@@ -148,3 +148,12 @@ def test_a_late_reply_changes_nothing_and_old_suggestions_go(page, note):
     expect(panel(page).get_by_label("Value of constraint 1")).to_have_text("10")
     expect(panel(page).get_by_label("Comparison of constraint 1")).to_have_value(">")
     expect(note).to_have_value("${search for Task(rank > 10)}")
+
+
+def test_an_option_is_listed_once_and_choosing_it_ends_the_choosing(server, page, note):
+    page.get_by_role("combobox", name="status", exact=True).click()
+    expect(panel(page).get_by_role("option", name="Done")).to_have_count(1)
+    pick(page, "Done")
+    expect(page.get_by_role("listbox")).to_have_count(0)
+    settled(page)
+    assert Draft(server.folder).state().files.get(step(0, "set", "status")) == "Done"

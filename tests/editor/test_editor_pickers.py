@@ -2,10 +2,11 @@
 
 import json
 import re
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from itertools import product
 
 import pytest
+from cronsim import CronSim
 from support.drafts import files_of
 from support.editor import APP, PLAN, step
 
@@ -62,7 +63,10 @@ def test_a_schedule_is_chosen_from_menus(editing):
     assert choose(tab, cron, MON=None) == "30 17 * * MON" and "needs a day" in tab.refusal
     assert choose(tab, cron, TUE="on", WED="on", THU="on", FRI="on", SUN="on") == "30 17 * * MON-FRI,SUN"
     assert choose(tab, cron, repeats="month") == "30 17 1 * *"
-    assert choose(tab, cron, day="L") == "30 17 L * *"
+    assert choose(tab, cron, day="#1") == "30 17 * * MON#1" and "on the first Monday of the month" in tab.text
+    assert choose(tab, cron, day="#L", weekday="SUN") == "30 17 * * 7L" and "on the last Sunday" in tab.text
+    assert choose(tab, cron, repeats="year", day="#4") == "30 17 * 1 SUN#4"
+    assert choose(tab, cron, repeats="month", day="L") == "30 17 L * *"
     assert choose(tab, cron, repeats="year", day="31") == "30 17 31 1 *"
     assert choose(tab, cron, month="4") == "30 17 L 4 *"  # which has no day 31
     assert choose(tab, cron, repeats="month") == "30 17 L * *"
@@ -78,8 +82,20 @@ def test_every_choice_is_an_even_schedule_that_the_menus_show_again():
         for part in picker.parts(start)[1:]:
             for value, _ in part.choices:
                 line = picker.write(blank | start | {"MON": "on", part.name: value}, {})
-                assert picker.read(line) == start | {part.name: value}
+                weekday = {"weekday": "MON"} if value.startswith("#") else {}
+                assert picker.read(line) == start | {part.name: value} | weekday
                 assert read_cron(line) == line and not list(cron_warnings(line))
+
+
+def test_a_counted_day_of_the_week_ticks_on_that_day():
+    picker, blank = PICKERS["cron"], dict.fromkeys(PICKERS["cron"].names, "")
+    for week, weekday in product("1234L", range(7)):
+        days = [day for day in (date(2027, 3, number) for number in range(1, 32)) if day.weekday() == weekday]
+        day = days[-1 if week == "L" else int(week) - 1]
+        chosen = {"repeats": "month", "day": f"#{week}", "weekday": f"{day:%a}".upper(), "hour": "9", "minute": "0"}
+        line = picker.write(blank | chosen, {})
+        assert picker.read(line) == chosen and next(CronSim(line, datetime(2027, 3, 1, tzinfo=UTC))).date() == day
+    assert [picker.read(f"0 9 * * {each}")["weekday"] for each in ("0L", "sunday#2", "7#1")] == ["SUN"] * 3
 
 
 @pytest.mark.parametrize(
@@ -92,7 +108,10 @@ def test_a_line_in_another_spelling_is_shown_and_kept(editing, line, days):
 
 @pytest.mark.parametrize(
     "line",
-    ["0 9 1 1,7 *", "0 9 * 1 *", "*/7 * * * *", "0 9 * * MON#1", "0 9 * * 5L", "0 0 9 * * *", "0 9 1 * MON", "x"],
+    [
+        *("0 9 1 1,7 *", "0 9 * 1 *", "*/7 * * * *", "0 0 9 * * *", "0 9 1 * MON", "x"),
+        *("0 9 * * MON#5", "0 9 * * 1#1,5L", "0 9 1 * MON#1", "0 * * * MON#1", "0 0 * * * 5L"),
+    ],
 )
 def test_the_menus_never_stand_for_a_line_that_means_something_else(line):
     assert PICKERS["cron"].read(line) is None
@@ -101,8 +120,8 @@ def test_the_menus_never_stand_for_a_line_that_means_something_else(line):
 def test_cron_can_still_be_typed(editing):
     tab, cron = editing(TICKING), (*TICK, "cron")
     tab.go(next(each["href"] for each in tab.open(*cron).page.links if each["text"] == "Type cron"))
-    tab.do("set", cron, "0 9 * * MON#1")
-    assert tab.open(*cron).field(*cron)["value"] == "0 9 * * MON#1" and "first Monday" in tab.text
+    tab.do("set", cron, "0 9 * * MON#5")
+    assert tab.open(*cron).field(*cron)["value"] == "0 9 * * MON#5" and "fifth Monday" in tab.text
     assert "Start again with menus" in tab.text
 
 

@@ -1,7 +1,9 @@
 """Each kind of problem links to the field where it is mended, and marks that field."""
 
+import re
+
 import pytest
-from support.editor import BLANK
+from support.editor import BLANK, PLAN, step
 from support.mistakes import APPS, KEYS, STEPS
 from support.written import with_steps
 
@@ -82,3 +84,32 @@ def test_every_kind_of_problem_marks_the_field_that_it_leads_to(led_to):
     apps += [text for text, _ in APPS]
     unmarked = [(text[-70:], each.get("id")) for text in apps for each, is_marked in led_to(text) if not is_marked]
     assert unmarked == [("workflows: {w: {}}", "gap-0")]  # where its first step is added
+
+
+def test_problems_are_listed_in_the_order_of_the_steps(editing):
+    tab = editing(BLANK)
+    tab.file.write_text("workflows: {w: {steps: [{wait: {}}, {cancel: ''}, {signal: ''}]}}")
+    assert re.findall(r"w, step (\d)", tab.open("settings").text) == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("options: {S: {A: {p: 1}, B: {p: '1,200'}}}", "choose “as text” beside each value"),
+        ("constants: {c: [1, a]}", "choose “as text” beside each item"),
+        ("constants: {c: 12345678901234567890123}", "Choose “as text” beside it"),
+        ("workflows: {w: {parameters: {u: User}, steps: [{fail: u's email}]}}", "write ${u's email}."),
+    ],
+)
+def test_nobody_is_told_to_type_quotes_that_would_become_text(editing, text, advice):
+    tab = editing(BLANK)
+    tab.file.write_text(text)
+    assert advice in tab.open("workflows").text and "quote" not in tab.text
+
+
+def test_a_step_that_cancels_by_a_blank_key_is_pointed_out(editing):
+    tab = editing()
+    tab.open(*PLAN).do("insert", step(2), "cancel_key")
+    assert "it cancels nothing" in tab.text
+    tab.set(step(2, "cancel_key"), "reminder")
+    assert "it cancels nothing" not in tab.text

@@ -246,3 +246,20 @@ def test_a_type_is_built_and_changed_in_a_browser(server, page):
     expect(page.locator("#sheet")).to_contain_text("Its data is deleted for good")
     expect(page.locator("#sheet")).to_contain_text("Upgraded 1 waiting run")
     assert server.eval("search for Task's title") == ["7"]
+
+
+def test_undo_and_redo_stay_with_what_was_renamed_and_say_what_they_did(editing):
+    tab, task = editing(), ("types", "Task")
+    tab.open(*task).do("rename", task, "To do")
+    for do, name, notice in ("undo", "Task", "Undone"), ("redo", "To do", "Redone"), ("discard", "Task", "discarded"):
+        tab.do(do)
+        assert tab.find("rename", ("types", name)) and notice in tab.text
+    tab.open("types").do("add", ("types",), "Note")
+    tab.do("undo")
+    assert tab.find("add", ("types",)) and "Undone: Add Note" in tab.text
+
+
+def test_a_new_service_asks_for_its_address(editing):
+    tab = editing().open("services")
+    tab.do("add", ("services",), "crm")
+    assert tab.root["data-focus"] == tab.field("services", "crm", "url")["id"]

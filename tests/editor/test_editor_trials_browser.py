@@ -40,6 +40,7 @@ def test_a_failed_run_is_mended_and_tried(page, server):
     page.get_by_role("link", name="run-2").first.click()
     click(page, "Open its step in the editor", "link")
     expect(page.locator(".node.open")).to_contain_text("Fail")
+    expect(page.locator(".node.open #origin")).to_contain_text("Not 3.")  # in sight, however far down the step is
     click(page, "Try with its arguments", "link")
     expect(page.locator("[name='value:current']")).to_have_value("3")
     page.locator("[name='value:current']").fill("1")

@@ -12,7 +12,7 @@ from treadle.definition.analysis.hops import Hop, Writing, circles, find_loops, 
 from treadle.definition.analysis.indexes import missing_index
 from treadle.definition.analysis.runaways import Runaways
 from treadle.definition.compile.workflows import Compiled
-from treadle.definition.model import Create, Reply, Step, Use, Wait, Workflow, is_outside
+from treadle.definition.model import CancelKey, Create, Reply, Step, Use, Wait, Workflow, is_outside
 from treadle.definition.read.cron import cron_warnings
 from treadle.definition.read.nodes import Node
 from treadle.expression.model import Search, Test
@@ -176,6 +176,7 @@ def _own_warnings(compiled: Mapping[str, Compiled], each: Compiled, schema: Sche
     found = [
         *_schedule_before_call(compiled, each),
         *_reply_after_wait(each),
+        *_cancel_without_key(each),
         *_slow_searches(each, schema, is_repeated),
         *_expressions_left_as_text(each, schema),
     ]
@@ -219,6 +220,12 @@ def _reply_after_wait(each: Compiled) -> Iterator[tuple[Node, str]]:
                 f"A request is answered when its run comes to the `wait` in step {wait.number}, so it does not get "
                 "this reply. Move this step before that one.",
             )
+
+
+def _cancel_without_key(each: Compiled) -> Iterator[tuple[Node, str]]:
+    for step in each.workflow.steps:
+        if isinstance(step.action, CancelKey) and not (key := each.place_of(step)["cancel_key"]).content:
+            yield key, "This step has no key, so it cancels nothing. Give it the key of the run."
 
 
 def _calls_out(compiled: Mapping[str, Compiled], step: Step) -> bool:

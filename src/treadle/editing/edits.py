@@ -16,6 +16,11 @@ from treadle.editing.text.places import form_at, is_one_or_more, is_optional, is
 from treadle.editing.text.step_numbers import DELETED, renumbering
 
 
+class Taken(EditError):
+    def __init__(self, name: str | int) -> None:
+        super().__init__(f"There is already one called `{name}`. Choose another name.")
+
+
 class Edit:
     """A series of edits, after each of which `files` is the app so far. One that is refused changes nothing."""
 
@@ -260,7 +265,7 @@ class Edit:
 
     def _require_free(self, path: AppPath) -> None:
         if self.files.get(path) is not None:
-            raise EditError(f"`{path[-1]}` is already defined at {self.files.place(path)}. Choose another name.")
+            raise Taken(path[-1])
 
     @contextmanager
     def _whole(self) -> Iterator[None]:

@@ -92,10 +92,14 @@ class Field:
             return offer.group in (*_KNOWN_BEFOREHAND, "Choices") or offer.label in ("number", "text")
         return self.path[0] == "workflows" or not (offer.group in _NEED_A_RUN or offer.label == "random string")
 
+    @property
+    def _few_valued(self) -> ValueType | None:
+        """The field's type, if all of its values can be listed."""
+        return self.wanted if self.wanted and (self.wanted == YES_NO or self.wanted.kind is Kind.OPTION) else None
+
     def _literals(self, text: str, cursor: int) -> Iterator[Completion]:
         """Offers the few values that the field's type has."""
-        wanted = self.wanted
-        if wanted is None or (wanted != YES_NO and wanted.kind is not Kind.OPTION) or "${" in text:
+        if (wanted := self._few_valued) is None or "${" in text:
             return
         choices = ["yes", "no"] if wanted == YES_NO else [*self.scope.schema.options[wanted.name].options]
         typed = "" if text in choices else text[:cursor].strip().casefold()
@@ -111,6 +115,8 @@ class Field:
             return
         start, end = (cursor, cursor) if self.takes_text else (0, len(text))
         for offer in complete("", 0, self.scope, self.wanted):
+            if offer.group in ("Options", "Values") and offer.type and offer.type == self._few_valued:
+                continue  # it is among the literals
             yield replace(offer, start=start, end=end, insert=f"${{{offer.insert}}}", cursor=start + 2 + offer.cursor)
 
 

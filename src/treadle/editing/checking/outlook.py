@@ -155,12 +155,12 @@ class _Pricing:
         if term.op == "search":
             yield prices.AGGREGATE if user in _AGGREGATES else prices.SEARCH + prices.THING_READ * (user in _ONE_ITEM)
             if user not in (*_AGGREGATES, *_ONE_ITEM):
-                bill.varies_with.append(f"how many of {term.detail.type} a search finds")
+                bill.varies_with.append(f"how many things a search for {term.detail.type} finds")
         elif term.op == "field" and (owner := operands[0]).type.single.kind is Kind.THING:
             if owner.op == "search":  # one query returns the field
                 yield from self._reading(operands.pop(), bill, user)
             elif owner.type.item:
-                bill.varies_with.append(f"how many of {owner.type.single} it reads from a list")
+                bill.varies_with.append(f"how many things it reads from a list of {owner.type.single}")
             elif owner not in bill.read:
                 bill.read.append(owner)
                 yield prices.THING_READ

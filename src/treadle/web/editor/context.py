@@ -1,5 +1,6 @@
 """One request to the editor: the draft as it stands, what is wrong with it, and the ways to answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -79,8 +80,8 @@ class EditorContext:
     @cached_property
     def issues(self) -> list[Issue]:
         """The problems, and then the warnings."""
-        problems = [self._issue(each, is_problem=True) for each in self.checked.problems]
-        return problems + [self._issue(each, is_problem=False) for each in self.checked.warnings]
+        problems = [self._issue(each, is_problem=True) for each in _in_order(self.checked.problems)]
+        return problems + [self._issue(each, is_problem=False) for each in _in_order(self.checked.warnings)]
 
     @cached_property
     def troubled(self) -> set[AppPath]:
@@ -147,3 +148,11 @@ class EditorContext:
         has_field = bool(path) and path[0] in words.SECTIONS and not finding.in_python
         file = None if has_field else finding.place(self.files)
         return Issue(path if has_field else (), message, is_problem, file, finding.is_about_name)
+
+
+def _in_order(findings: Sequence[Finding]) -> list[Finding]:
+    """Puts those of one page together, in the order of its steps."""
+    pages = {page: place for place, page in enumerate(dict.fromkeys(each.path[:2] for each in findings))}
+    return sorted(
+        findings, key=lambda each: (pages[each.path[:2]], [part for part in each.path[3:4] if isinstance(part, int)])
+    )

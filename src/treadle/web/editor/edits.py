@@ -16,8 +16,9 @@ from treadle.definition.read import grammar
 from treadle.definition.read.forms import AnyValue, Either, Form, Items, Names, Scalar, Steps, Text, notation_of
 from treadle.definition.read.nodes import Node
 from treadle.definition.read.scalars import is_bare_text
-from treadle.editing.edits import Edit
+from treadle.editing.edits import Edit, Taken
 from treadle.editing.loops import RECIPES, add_loop, usual_place
+from treadle.editing.text.app_files import AppFiles
 from treadle.editing.text.paths import AppPath, Bare, Data, EditError, path_from_text
 from treadle.editing.text.places import form_at, is_optional, is_untyped
 from treadle.web.editor import notices, words
@@ -138,7 +139,7 @@ def _add(asked: Asked) -> Next:
     """Adds an entry with a new name to a map, or to a list of names."""
     outer, path, old = asked.form(), (*asked.path, name := _name(asked, asked.path)), asked.old or []
     if name in (asked.context.names(str(path[0])) if len(path) == 2 else () if isinstance(old, str) else old):
-        raise EditError(f"There is already one called `{name}`. Choose another name.")
+        raise Taken(name)
     with asked.editing("Add", path) as edit:
         if _is_declared(Text(), outer) and isinstance(old, list):
             edit.insert(path := (*asked.path, len(old)), name)
@@ -241,20 +242,33 @@ def _decide(asked: Asked) -> Next:
 
 
 def _undo(asked: Asked) -> Next:
-    label = asked.context.state.undo_label
+    before = asked.context.state
     asked.context.draft.undo(asked.context.revision)
-    return Next(focus="none", notice=(f"Undone: {label}",) if label else ())
+    notice = (f"Undone: {before.undo_label}",) if before.undo_label else ()
+    return Next(_successor(asked.context, before.files), "none", notice)
 
 
 def _redo(asked: Asked) -> Next:
-    label = asked.context.state.redo_label
+    before = asked.context.state
     asked.context.draft.redo(asked.context.revision)
-    return Next(focus="none", notice=(f"Redone: {label}",) if label else ())
+    notice = (f"Redone: {before.redo_label}",) if before.redo_label else ()
+    return Next(_successor(asked.context, before.files), "none", notice)
 
 
 def _discard(asked: Asked) -> Next:
+    before = asked.context.files
     asked.context.draft.discard(asked.context.revision)
-    return Next(focus="undo", notice=("The draft was discarded. Undo brings it back.",))
+    return Next(_successor(asked.context, before), "undo", ("The draft was discarded. Undo brings it back.",))
+
+
+def _successor(context: EditorContext, before: AppFiles) -> AppPath | None:
+    """If the draft has lost the name that the page is about, returns the one name in its place, or else its section."""
+    after, page = context.draft.state().files, urlsplit(context.request.page_address).path
+    for section in filter(words.has_pages, words.SECTIONS):
+        old, new = (set(names if isinstance(names := each.get((section,)), dict) else ()) for each in (before, after))
+        if any(urlsplit(context.address((section, name))).path == page for name in old - new):
+            return (section, *(new - old)) if len(new - old) == 1 else (section,)
+    return None
 
 
 def _merge(asked: Asked) -> Next:

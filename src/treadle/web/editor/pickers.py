@@ -90,7 +90,10 @@ def _numbers(values: Iterable[int], label: str = "{}") -> tuple[tuple[str, str],
 
 
 _AMOUNT = r"[0-9]+(?:\.[0-9]+)?"
-_WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
+_WEEKDAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_WEEKDAYS = tuple(name[:3].upper() for name in _WEEKDAY_NAMES)
+# The days of the month that take a day of the week, as "the first Monday" does.
+_WEEKS = {"#1": "the first…", "#2": "the second…", "#3": "the third…", "#4": "the fourth…", "#L": "the last…"}
 # Cron counts from the start of each hour and each day, so only these steps are even.
 _MENUS = {
     "minutes": (("1", "minute"), *_numbers((2, 3, 4, 5, 6, 10, 12, 15, 20, 30), "{} minutes")),
@@ -100,23 +103,26 @@ _MENUS = {
         *_numbers(range(29, 32), "day {}, if there is one"),
         ("L", "the last day"),
         ("LW", "the last weekday"),
+        *_WEEKS.items(),
     ),
+    "weekday": tuple(zip(_WEEKDAYS, _WEEKDAY_NAMES, strict=True)),
     "month": tuple((str(number), name) for number, name in enumerate(MONTHS, 1)),
     "hour": _numbers(range(24), "{:02}"),
     "minute": _numbers(range(60), "{:02}"),
 }
-_LABELS = {"minutes": "Minutes apart", "hours": "Hours apart", "day": "Day of the month"}
-_DEFAULTS = {"minutes": "15", "hours": "1", "day": "1", "month": "1", "hour": "9", "minute": "0", "days": "MON"}
+_LABELS = {"minutes": "Minutes apart", "hours": "Hours apart", "day": "Day of the month", "weekday": "Day of the week"}
+_DEFAULTS = {"minutes": "15", "hours": "1", "day": "1", "month": "1", "hour": "9", "minute": "0"}
+_DEFAULTS |= {"days": "MON", "weekday": "MON"}
 _NO_SUCH_DAY = {("2", "30"), *((month, "31") for month in ("2", "4", "6", "9", "11"))}
 # For each choice of how often: its label, its cron line, and its menus with the words that lead to them.
-_TIME = {"hour": "at", "minute": ":"}
+_DAY, _TIME = {"day": "on", "weekday": ""}, {"hour": "at", "minute": ":"}
 _REPEATS = {
     "minutes": ("By the minute", "*/{minutes} * * * *", {"minutes": "every"}),
     "hours": ("Hourly", "{minute} */{hours} * * *", {"hours": "every", "minute": "at minute"}),
     "day": ("Daily", "{minute} {hour} * * *", _TIME),
     "week": ("Weekly", "{minute} {hour} * * {days}", _TIME),
-    "month": ("Monthly", "{minute} {hour} {day} * *", {"day": "on", **_TIME}),
-    "year": ("Yearly", "{minute} {hour} {day} {month} *", {"month": "in", "day": "on", **_TIME}),
+    "month": ("Monthly", "{minute} {hour} {day} * *", _DAY | _TIME),
+    "year": ("Yearly", "{minute} {hour} {day} {month} *", {"month": "in"} | _DAY | _TIME),
 }
 
 
@@ -131,9 +137,13 @@ class _Schedule:
         except BadValue:
             return None
         fields = re.sub(r"\b0(?=[0-9])", "", line.upper()).split()
-        return next(filter(None, (self._read_as(repeats, fields) for repeats in _REPEATS)), None)
+        weekday = {}
+        if fields[2] == "*" and (counted := re.fullmatch(r"(\w+)(?:#([1-4])|L)", fields[-1])):
+            weekday["weekday"] = _WEEKDAYS[cron_weekdays(f"* * * * {counted[1]}")[0]]
+            fields[2], fields[-1] = f"#{counted[2] or 'L'}", "*"
+        return next((each | weekday for repeats in _REPEATS if (each := self._read_as(repeats, fields))), None)
 
-    def _read_as(self, repeats: str, fields: list[str]) -> Chosen | None:
+    def _read_as(self, repeats: str, fields: list[str]) -> dict[str, str] | None:
         chosen, wanted = {"repeats": repeats}, _REPEATS[repeats][1].split()
         if len(fields) != len(wanted):
             return None
@@ -156,8 +166,10 @@ class _Schedule:
         often = tuple((key, each[0]) for key, each in _REPEATS.items())
         parts = [Part("menu", "repeats", "How often", repeats, often if repeats else (("", "Choose…"), *often))]
         for name, before in _REPEATS[repeats][2].items() if repeats else ():
-            label, is_long = _LABELS.get(name, name.title()), parts[-1].name in ("day", "month")
-            parts.append(Part("menu", name, label, chosen[name], _MENUS[name], before, starts_line=is_long))
+            if name in chosen:
+                is_long = name != "weekday" and parts[-1].name in ("day", "weekday", "month")
+                label = _LABELS.get(name, name.title())
+                parts.append(Part("menu", name, label, chosen[name], _MENUS[name], before, starts_line=is_long))
         if "days" in chosen:
             for day in _WEEKDAYS:
                 value = day if day in chosen["days"] else ""
@@ -174,7 +186,11 @@ class _Schedule:
         given = _DEFAULTS | given
         if repeats == "year" and (given["month"], given["day"]) in _NO_SUCH_DAY:
             given["day"] = "L"
-        return _REPEATS[repeats][1].format_map(given).replace("*/1 ", "* ")
+        fields = _REPEATS[repeats][1].format_map(given).replace("*/1 ", "* ").split()
+        if (week := fields[2]) in _WEEKS and (day := given["weekday"]) in _WEEKDAYS:
+            # Before an L, cron takes only the day's number.
+            fields[2], fields[4] = "*", f"{_WEEKDAYS.index(day) + 1}L" if week == "#L" else day + week
+        return " ".join(fields)
 
     def in_words(self, text: str) -> str:
         try:

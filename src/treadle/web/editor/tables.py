@@ -78,7 +78,7 @@ def _of_keys(context: EditorContext, form: Names, path: AppPath) -> Table:
         for key, column in list(zip(keys, table.columns, strict=True))[1:]:
             cell = _cell(fields, keys[key].form, (*line.path, key), f"f-{index}-{key}", f"{column.label} of {name}")
             if isinstance(keys[key].form, AnyValue) and cell.control and (few := _few_values(context, type_.text)):
-                cell.control, cell.choices, cell.is_removable, cell.hint = "choice", words.unlabelled(few), True, "none"
+                cell.control, cell.choices, cell.is_removable = "choice", words.unlabelled(few), True
             cell.example = words.example(type_.text) if cell.control == "text" else ""
             applies, node = keys[key].applies, context.files.node(line.path)
             if applies and node and cell.text is None and not applies(node):

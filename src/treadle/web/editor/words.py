@@ -13,6 +13,13 @@ from treadle.editing.text.places import form_at
 
 SECTIONS = grammar.APP.keys
 _NO_BREAK = "\N{NO-BREAK SPACE}"
+# Quotes that are typed in a field become a part of its text, so advice about YAML's quotes would mislead.
+_WITHOUT_QUOTES = {
+    "quote each value.": "choose “as text” beside each value.",
+    "quote each item.": "choose “as text” beside each item.",
+    "Put it in quotes to keep it as text.": "Choose “as text” beside it.",
+    "; for text, quote it.": ".",
+}
 
 
 def noun_of(named: Named) -> str:
@@ -108,6 +115,8 @@ def with_labels(message: str, data: Any, path: AppPath) -> str:
     """Returns a message about a place, with the keys around it called what the page calls them."""
     if form_at(data, path) is None:
         return message  # it is about a key that is misspelt
+    for advice, instead in _WITHOUT_QUOTES.items():
+        message = message.removesuffix(advice) + instead if message.endswith(advice) else message
     labels: dict[str, str] = {}
     for depth in range(len(page_of(path)), len(path) + 1):
         form, value = form_at(data, path[:depth]), data_at(data, path[:depth])

@@ -40,7 +40,7 @@ def show(context: EditorContext) -> Response:
 
 
 def gone(context: EditorContext, path: AppPath) -> Response:
-    """Answers for a name that the draft lacks, as after its making was undone."""
+    """Answers for a name that the draft lacks, as after another tab has renamed it."""
     notice = [f"The draft has no `{path[1]}`."] if path[1] else []
     return context.request.redirect(context.address(path[:1]), *notice)
 
@@ -57,9 +57,8 @@ def _form(context: EditorContext, path: AppPath) -> Response:
     table = table_at(context, path)
     field = table.whole if table else Fields(context).make(form, path, "f")
     field.take(issue for issue in context.issues if is_within(issue.path, path))
-    focus = (
-        focus_in(table, context.at) if table else field.focus_for(context.at) if context.at or not field.rows else ""
-    )
+    is_blank = not any(each.text for each in field.walk())
+    focus = focus_in(table, context.at) if table else field.focus_for(context.at) if context.at or is_blank else ""
     built_in = [*(BUILT_IN.types[USER].declared if path == ("types", USER) else ()), *BUILT_IN_FIELDS]
     secrets = {name: bool(context.request.app.environment.get(name)) for name in _secrets(field)}
     values = {"field": field, "table": table, "built_in": built_in, "secrets": secrets}

@@ -139,6 +139,7 @@
   function apply(field, change) {
     if (isStale(field) || field.readOnly) return;
     write(field, change);
+    if ("done" in change) return finish(field);
     quotedAt = "quoting" in change ? fromEnd(field) : null;
     // Enter must leave new dynamic data even before the server has marked it.
     if (change.insert?.startsWith("${")) paint(field, [...painted.get(field).marks, [+change.start, +change.start + [...change.insert].length, "dynamic"]]);
