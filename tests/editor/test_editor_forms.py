@@ -209,7 +209,8 @@ def test_what_a_text_editor_got_wrong_can_be_mended(editing):
 def test_workflows_are_made_renamed_copied_and_deleted(editing):
     tab = editing()
     assert tab.do("add", ("workflows",), "plan") == 400 and "already one called" in tab.refusal
-    assert tab.do("add", ("workflows",), "a `b`") == 400 and "cannot be a name" in tab.refusal
+    assert tab.do("add", ("workflows",), "a `b`") == 400
+    assert "with a backtick cannot be a name. Leave the backtick out." in tab.refusal
     tab.do("add", ("workflows",), " Send  a/b? ")
     assert tab.find("rename", ("workflows", "Send a/b?"))
     tab.do("insert", step(0, workflow="Send a/b?"), "schedule")

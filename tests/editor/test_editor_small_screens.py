@@ -142,3 +142,14 @@ def test_nothing_is_cut_off_and_nothing_scrolls_sideways(server, page):
     page.locator("#issues > summary").click()
     look()
     assert wrong == []
+
+
+def test_a_field_stays_in_sight_above_a_panel_that_is_too_tall(page):
+    page.set_viewport_size({"width": 390, "height": 480})
+    page.goto("/editor/workflows/plan")
+    page.locator("#step-1").click()
+    settled(page)
+    field(page, "Only when").fill("search for Task(rank > 1, name is not empty)")
+    page.locator(".assist[aria-busy=false] .search").wait_for()
+    bar = page.locator("#bar").bounding_box()
+    assert field(page, "Only when").bounding_box()["y"] >= bar["y"] + bar["height"]

@@ -24,8 +24,10 @@ def check_name(name: str, node: Node) -> None:
             node.as_name(),
             f"`{name[:MAX_NAME]}` cannot be a name. Use 1 to {MAX_NAME} characters, with single spaces inside.",
         )
-    if "`" in name or "${" in name or name.startswith("#"):
-        raise Mistake(node.as_name(), f'"{name}" cannot be a name. Leave out any backtick, `${{` or leading `#`.')
+    if "`" in name:  # pages set what is between backticks as code, so the name cannot be shown
+        raise Mistake(node.as_name(), "A text with a backtick cannot be a name. Leave the backtick out.")
+    if "${" in name or name.startswith("#"):
+        raise Mistake(node.as_name(), f"`{name}` cannot be a name. Leave out any `${{` or leading `#`.")
 
 
 def check_not_reserved(name: str, node: Node) -> None:

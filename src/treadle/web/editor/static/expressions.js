@@ -113,6 +113,7 @@
     field.ariaExpanded = String(optionsOf(field).length > 0);
     choose(field, panel.querySelector("[aria-selected=true]"));
     panel.scrollIntoView({ block: "nearest" });
+    if (!("lines" in field.dataset)) field.scrollIntoView({ block: "nearest" }); // where both do not fit
     if (panel.querySelector(".preview")) timer = setTimeout(async () => {
       const value = await question(field, document.getElementById("editor").dataset.preview);
       if (value) panel.querySelector(".preview").replaceChildren(...value.childNodes);
