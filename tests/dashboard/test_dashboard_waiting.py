@@ -37,6 +37,11 @@ workflows:
     steps: [{let: "1", as: one}]
   rest:
     steps: [{use: nap}, {let: "1", as: one}, {wait: {after: 1h}}]
+  needs_person:
+    steps:
+      - wait: {after: 2h}
+      - {fail: Nobody is there., only_when: "search for Person:count is 0"}
+      - {let: "1", as: one}
   nap:
     steps: [{let: "1", as: one}, {wait: {after: 2h}}]
 """
@@ -134,6 +139,18 @@ def test_steps_have_their_times_also_inside_a_use(shop):
     assert rows(h.open(f"/runs/{run}"), "step-")[-1] == "3 wait for 1h waiting 12:00:00 30m so far"
     h.work("1h")
     assert hours(h, run)["3"] == (2, 3)
+
+
+def test_the_time_until_a_retry_is_not_that_of_the_step_before_the_failure(shop):
+    h = shop(APP)
+    run = begin(h, "needs_person")
+    h.work("5h")
+    h.app.retry([run])
+    h.work("3h")
+    h.run("reserve")
+    h.app.retry([run])
+    h.work()
+    assert {step: hours(h, run)[step] for step in "13"} == {"1": (0, 2), "3": (8, 8)}
 
 
 def test_timeline_has_a_time_out_the_failure_the_jobs_and_the_undos(shop):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple, cast
 
 from treadle.values.types import Value
@@ -12,7 +13,8 @@ FAILED, CUT_OFF, WENT_ON, LOGGED = "failed", "cut off", "went on", "logged"
 # These say more of the step's next entry: the inputs with which it stopped, its call, and what a person said of that.
 GIVEN, SENT, SETTLED = "given", "sent", "settled"
 # The entries after this one are of a later segment. Its result is the milliseconds from the run's start to that
-# segment's, and its path the step that the run had been suspended in, if any.
+# segment's, and its path the step that the run had been suspended in, if any. Where a retry has left only the run's
+# error after it, that step had ended.
 RESUMED = "resumed"
 
 
@@ -58,6 +60,9 @@ class Trace(list[object]):
     def mark_resumed(self, start: int, path: str, millis: int) -> None:
         """Says that the rows from this one on are of a segment which began so long after the run did."""
         self.insert(start, (path, millis, RESUMED, None))
+
+    def is_resumed_at(self, row: int) -> bool:
+        return any(entry.outcome == RESUMED for entry in islice(self.entries(row), 1))
 
     def ends_with(self, path: str, outcome: str) -> bool:
         return any((entry.path, entry.outcome) == (path, outcome) for entry in self.entries(-1))

@@ -289,9 +289,11 @@ def _settle(unit: UnitOfWork, run: Run, result: ManualResult) -> Value:
 def _reset(run: Run, *, skip_step: bool) -> None:
     run.depth, run.loops, run.lineage = 1, 1, None
     run.deaths, run.blocks = 0, False
-    del run.trace[run.kept :]  # steps that were undone will be traced again; only the error is worth keeping
-    run.note("", run.state, run.error)
     checkpoint = run.checkpoint
+    is_past_call = bool(checkpoint and run.position and checkpoint.stopped_at not in (checkpoint.path, None))
+    # Steps that were undone will be traced again. Only the error is worth keeping, and when the call before it ended.
+    del run.trace[run.kept + (is_past_call and run.trace.is_resumed_at(run.kept)) :]
+    run.note("", run.state, run.error)
     if skip_step:
         if not (checkpoint and checkpoint.stopped_at):
             raise TreadleError(
@@ -299,7 +301,7 @@ def _reset(run: Run, *, skip_step: bool) -> None:
             )
         checkpoint.skip += (checkpoint.stopped_at,)
     if checkpoint:
-        if run.position and checkpoint.stopped_at in (checkpoint.path, None):  # else `on_error` has moved past it
+        if run.position and not is_past_call:  # else `on_error` has moved past it
             call = run.position.call
             call.attempts, call.status = 0, None if isinstance(call.status, Refused) else call.status
             call.renew_key()

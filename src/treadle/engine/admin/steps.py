@@ -1,6 +1,7 @@
 """A run's steps as they are shown: its trace with each step's inputs in place, and the steps that it has not done."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from math import inf
 
 from treadle.store.records import CANCELLED, HELD, RUNNING, WAITING, Run
@@ -95,7 +96,10 @@ def _timed(run: Run) -> Iterator[TraceEntry]:
     """Yields the entries with their times: within a segment, each step begins where the one before it ended."""
     now: float = (started := run.started or run.due)
     open_since: dict[str, float] = {}  # by the path of a step that has begun and has no outcome yet
-    for entry in run.trace.entries():
+    ended_at: dict[str, float] = {}  # by the path of a step that had ended before a retry traced it again
+    for before, entry in pairwise([TraceEntry("", DONE, None), *run.trace.entries()]):
+        if before.outcome == RESUMED and not entry.path and entry.outcome in (FAILED, HELD) and before.path:
+            ended_at.setdefault(before.path, now)
         if entry.outcome == RESUMED:
             for path in (*_around(entry.path), entry.path):
                 open_since.setdefault(path, now)
@@ -108,7 +112,7 @@ def _timed(run: Run) -> Iterator[TraceEntry]:
             now += 1000 * (entry.seconds or 0)
         if entry.outcome not in (GIVEN, SENT, SETTLED, LOGGED):
             open_since.pop(entry.path, None)
-        entry.ended = now
+        entry.ended = ended_at.pop(entry.path, now)
         if run.started is None:
             entry.began = entry.ended = None
         yield entry
