@@ -292,6 +292,37 @@ def test_a_deleted_option_is_left_removed_or_replaced(session, new, stored):
     assert session.first("Task", "state", "past") == stored
 
 
+@pytest.mark.parametrize(("new", "stored"), [("", [None, ["open"]]), ("open", ["open", ["open"]])])
+def test_an_option_that_was_deleted_earlier_is_not_merged_unasked_with_one_that_takes_its_name(session, new, stored):
+    session.do("delete", ("workflows", "add"))
+    session.do("delete", ("options", "State", 0))
+    session.go()
+    session.do("rename", ("options", "State", 0), "open")
+    assert "`open` of State is deleted, and is in 2 stored values. Another takes its name" in session.blocked()
+    session.do("change_data", DataChange("replace option", "State", "open", new))
+    session.go()
+    assert session.first("Task", "state", "past") == stored
+
+
+def test_a_swap_says_that_the_apps_python_must_be_changed_by_hand(tmp_path):
+    (tmp_path / "app.yaml").write_text("options:\n  State: [open, done]\n")
+    (tmp_path / "app.py").write_text("import treadle\napp = treadle.App()\n@app.call\ndef ask() -> None: ...\n")
+    draft = Draft(tmp_path)
+
+    def rename(*renames):
+        with draft.edit("Rename") as edit:
+            for place, name in renames:
+                edit.rename(("options", "State", place), name)
+        return describe(draft, app)
+
+    with open_engine(tmp_path) as app:
+        app.load()
+        assert rename((0, "spare")).forecast.data == ()
+        (effect,) = rename((1, "open"), (0, "done")).forecast.data
+        assert "`open`, `done`. The editor does not change the app's Python" in effect.text
+        assert make_live(draft, app) == [effect.text]
+
+
 def test_what_a_conversion_rewrites_or_makes_equal_is_said_first(session):
     session.harness.run("add", title="Nut", size="003")
     session.do("delete", ("workflows", "add"))

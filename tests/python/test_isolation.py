@@ -10,6 +10,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sess
 
 from treadle import Fail, JobError, Run, Thing, each, fault_points
 from treadle.engine.worker import batch
+from treadle.store.backends.postgres.connection import PostgresConnection
 from treadle.store.backends.postgres.pipeline import Pipeline
 
 POSTGRES, SQLITE = "postgres", "sqlite"
@@ -234,6 +235,38 @@ def test_a_sessions_advisory_lock_lasts_until_the_runs_transaction_ends(
     with suppress(KeyboardInterrupt):
         box.work()
     assert (seen, others_see()) == ([(False, 0)], (True, ending == "commit"))
+
+
+@pytest.mark.parametrize("database", [POSTGRES])
+@pytest.mark.parametrize("is_pooled", [False, True], ids=["direct", "pooled"])
+def test_a_run_can_use_the_connection_while_earlier_rows_are_on_their_way(
+    new_app, environ, url, sql, request, monkeypatch, is_pooled
+):
+    if is_pooled:
+        environ["TREADLE_DATABASE_URL"] = request.getfixturevalue("open_pooler")(url, "transaction", 2, "").url
+    app, pushed, used, push = new_app(), [], [], Pipeline.push
+    monkeypatch.setattr(Pipeline, "push", lambda pipeline: pushed.append(pipeline) or push(pipeline))
+    monkeypatch.setattr(PostgresConnection, "worth_pushing", range(5, 200))
+
+    @app.type
+    class Note(Thing):
+        n: int
+
+    @app.transaction
+    def add(run: Run, n: int) -> None:
+        run.create(Note, n=n)
+        if n % 10 == 9:
+            used.append(bool(pushed and pushed[-1].waiting))
+            run.connection.exec_driver_sql(f"SELECT pg_advisory_lock({n}); INSERT INTO account VALUES ({n}, '')")
+        if n % 20 in (8, 19):
+            raise Fail("No.")
+
+    with pytest.raises(JobError):
+        app.run(add.given(each(range(100))))
+    assert any(used)
+    assert sorted(note.n for note in app.search(Note)) == [n for n in range(100) if n % 20 not in (8, 19)]
+    assert sql("SELECT array_agg(id ORDER BY id) FROM account") == [([*range(9, 100, 20)],)]
+    assert sql("SELECT bool_and(pg_try_advisory_xact_lock(n)) FROM generate_series(0, 99) n") == [(True,)]
 
 
 def test_a_connection_that_is_kept_or_closed_ends_with_its_run(app, sandbox):

@@ -3,12 +3,15 @@
 An enum's members and a model's attributes keep their names here, and so show what a value was taken for.
 """
 
+import asyncio
+import time
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
 from types import SimpleNamespace
 from typing import Literal
 
+import httpx
 import pytest
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
@@ -16,6 +19,8 @@ from pydantic import BaseModel, Field
 from treadle import Flow, Retry, Run, Thing, batches, each, field
 from treadle.engine.admin.control import ManualResult
 from treadle.errors import TreadleError
+from treadle.store.deploys import Deploys
+from treadle.web.dashboard import Dashboard
 
 NAMES = {"late": "Late", "lost": "Lost", "was": "was", "now": "now", "title": "title", "remark": "remark"}
 PLAIN = [("late", "Overdue")]
@@ -32,7 +37,7 @@ def site(new_app, sandbox, url):
 
     class Site:
         def __init__(self):
-            self.seen, self.names, self.loads_first = [], dict(NAMES), False
+            self.seen, self.names, self.loads_first, self.order = [], dict(NAMES), False, ["late", "lost"]
 
         def begin(self, body=None, declare=None):
             self.body, self.declare = body, declare
@@ -42,7 +47,7 @@ def site(new_app, sandbox, url):
 
         def deploy(self):
             app, names, seen = new_app(database_url=url), self.names, self.seen
-            Reason = Enum("Reason", {key.upper(): names[key] for key in ("late", "lost") if names[key]})
+            Reason = Enum("Reason", {key.upper(): names[key] for key in self.order if names[key]})
 
             class Move(BaseModel):
                 before: Reason | None = Field(None, alias=names["was"])
@@ -89,6 +94,16 @@ def site(new_app, sandbox, url):
                 if self.loads_first:
                     own.app.engine.load()
                 assert own.app.engine.data.rename(OWNERS[key], old, new, **options) is None
+            own.box = sandbox(own.app)
+            return own
+
+        def swap_and_reorder(self):
+            """Leaves the app as it was written at first, with the two options' meanings exchanged."""
+            self.rename(SWAP)
+            self.order.reverse()
+            self.deploy().app.engine.database.deploy(rename=False)
+            time.sleep(0.02)  # a process is told from an earlier one by its age
+            own = self.deploy()
             own.box = sandbox(own.app)
             return own
 
@@ -349,13 +364,121 @@ def test_an_old_process_is_refused_the_fields_that_have_new_names_and_keeps_the_
     assert task.size == 2
 
 
-@pytest.mark.parametrize("renames", [SWAP, COLUMNS], ids=["options", "fields"])
+def test_an_old_process_keeps_its_names_when_its_dashboard_shows_the_new_ones(site):
+    async def visit():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(dashboard)) as client:
+            await client.get("http://localhost/")
+
+    old = site.begin()
+    dashboard, new = Dashboard(old.app), site.rename(SWAP)
+    asyncio.run(visit())
+    assert old.app.engine.definition.digest == new.app.engine.definition.digest
+    late = old.echo.given(old.Reason.LATE)
+    jobs = [old.app.schedule(late), *old.app.schedule_many([late])]
+    new.box.work()
+    assert site.seen == [job.result.name for job in jobs] == ["LATE", "LATE"]
+
+
+@pytest.mark.parametrize("is_edited", [False, True], ids=["at once", "after another deploy"])
+def test_a_process_from_before_a_swap_is_refused_though_its_app_is_current_again(site, tmp_path, is_edited):
+    old = site.begin()
+    task = old.app.create(old.Task, reason=old.Reason.LATE)
+    job = old.app.schedule(old.echo.given(old.Reason.LATE))
+    new = site.swap_and_reorder()
+    assert new.app.engine.definition.digest == old.app.engine.definition.digest
+    if is_edited:
+        (tmp_path / "app.yaml").write_text("constants: {size: 1}")
+        site.deploy().app.engine.load()
+    for act in (
+        lambda: old.app.schedule(old.echo.given(old.Reason.LATE)),
+        lambda: old.app.signal("why", old.Reason.LATE),
+        lambda: task.reason,
+        job.report,
+    ):
+        with pytest.raises(TreadleError, match="Restart it"):
+            act()
+    old.box.work()
+    assert site.seen == []
+    new.app.schedule(new.echo.given(new.Reason.LATE))
+    new.box.advance("1m")
+    assert site.seen == ["LATE", "LATE"]
+
+
+def test_an_old_process_goes_on_after_a_swap_is_taken_back(site):
+    old = site.begin()
+    site.rename(SWAP + SWAP[:1])
+    site.rename([("lost", "Lost"), ("late", "Late")])
+    assert old.app.run(old.echo.given(old.Reason.LATE)) is old.Reason.LATE
+
+
+def test_a_call_in_flight_follows_a_swap_that_leaves_the_app_as_it_was_written(site):
+    def declare(own):
+        @own.app.call
+        def ask() -> own.Reason:
+            site.new = site.swap_and_reorder()
+            return own.Reason.LATE
+
+        own.ask = ask
+
+    old = site.begin(declare=declare)
+    job = old.app.schedule(old.ask.given())
+    old.box.work()
+    site.new.box.advance("1m")
+    assert site.new.app.job(job.id).result.name == "LATE"
+
+
+def test_an_option_is_not_merged_with_a_deleted_one_that_things_still_have(site):
+    old = site.begin()
+    for reason in old.Reason:
+        old.app.create(old.Task, reason=reason)
+    site.names["lost"] = None
+    site.deploy().app.engine.load()
+    with pytest.raises(TreadleError, match=r"1 of Task still have the deleted option `Lost`.*Nothing was changed"):
+        site.rename([("late", "Lost")])
+    site.names["late"], site.loads_first = "Late", True  # as the message says, where they are to be one
+    new = site.rename([("late", "Lost")])
+    assert [task.reason.name for task in new.app.search(new.Task)] == ["LATE", "LATE"]
+
+
+def test_work_that_overlaps_a_deploy_does_not_ask_for_renames_in_each_run(site, tmp_path, monkeypatch):
+    def declare(own):
+        @own.app.call
+        def ask(n: int) -> int:
+            return n
+
+        own.ask = ask
+
+    old = site.begin(declare=declare)
+    (tmp_path / "app.yaml").write_text("constants: {size: 1}")
+    new = site.deploy()
+    new.app.schedule(new.echo.given(each([new.Reason.LATE] * 30)))
+    new.app.schedule(new.ask.given(each(range(30))))
+    asked, own = [], Deploys.renamed_since
+    monkeypatch.setattr(Deploys, "renamed_since", lambda *given: asked.append(1) or own(*given))
+    old.box.work()
+    assert (len(site.seen), len(asked)) == (30, 1)
+
+
+def test_an_old_worker_goes_on_after_a_parameter_in_the_app_file_is_renamed(site, tmp_path):
+    text = "workflows: {tell: {parameters: {who: text}, steps: [{signal: a}]}}"
+    (tmp_path / "app.yaml").write_text(text)
+    old = site.begin()
+    old.app.schedule(old.echo.given(old.Reason.LATE))
+    (tmp_path / "app.yaml").write_text(text.replace("who", "whom"))
+    assert site.deploy().app.engine.data.rename("tell", "who", "whom") is None
+    old.box.work()
+    assert site.seen == ["LATE"]
+
+
+@pytest.mark.parametrize(
+    "renames", [SWAP, COLUMNS, [("title", "name")]], ids=["options", "fields", "a field's plain rename"]
+)
 def test_an_old_worker_leaves_functions_to_a_new_one(site, renames):
     old = site.begin()
     old.app.schedule(old.add.given())
     new = site.rename(renames)
     old.box.work()
-    assert ["Start a worker with the current code" in run.error for run in new.box.runs("waiting")] == [True]
+    assert ["with the current code" in run.error for run in new.box.runs("waiting")] == [True]
     new.box.advance("1m")
     assert [(task.reason.name, task.heading) for task in new.app.search(new.Task)] == [("LATE", "heading")]
 

@@ -21,7 +21,7 @@ from treadle.engine.admin.log_events import BulkUnitOfWork, LoggingUnitOfWork, f
 from treadle.engine.deploy import loading
 from treadle.engine.deploy.apply import Unsettled, deploy
 from treadle.engine.deploy.doubtful_names import find_doubt
-from treadle.engine.deploy.earlier_apps import renamed_since, renames_since
+from treadle.engine.deploy.earlier_apps import renamed_back_to, renamed_since, renames_since
 from treadle.engine.deploy.held_runs import release_runs
 from treadle.engine.deploy.loading import Decision
 from treadle.engine.deploy.renamed_runs import RenamedRuns
@@ -211,7 +211,7 @@ class Database:
         with self.write(load=False) as unit:
             return attempt(unit)
 
-    def start(self, own: Workflow, start: NewStart, through: Host | None) -> Row | None:
+    def start(self, app: Definition, own: Workflow, start: NewStart, through: Host | None) -> Row | None:
         """Adds a start of this version in one statement, and returns its job and run.
 
         Returns None where it takes `join`: for example, when an app must be loaded or has been since the last.
@@ -219,20 +219,28 @@ class Database:
         if self._shared.unit:  # it must commit with the rest
             return None
         with self._host(through) as host:
-            return self._start(own, start, host)
+            return self._start(app, own, start, host)
 
     def renamed_since(self, app: Definition, unit: UnitOfWork) -> RenamedRuns | None:
         """Returns what gives the current names to a start that was made with an app, unless it has them."""
+        self.loader.require_same_meaning(unit.tx, app)
         renamed = renamed_since(unit.tx, app, unit.deployment.definition)
         if self.loader.own and app.digest == self.loader.own.digest:
             self._alike = None if renamed else unit.deployment.definition
         return renamed
 
-    def _start(self, own: Workflow, start: NewStart, through: Host | None) -> Row | None:
+    def renamed_back_to(self, app: Definition, unit: UnitOfWork) -> RenamedRuns | None:
+        """Returns what gives an app's names to a result, unless it has them."""
+        self.loader.require_same_meaning(unit.tx, app)
+        return renamed_back_to(unit.tx, app, unit.deployment.definition)
+
+    def _start(self, made_with: Definition, own: Workflow, start: NewStart, through: Host | None) -> Row | None:
         if through is not None:
             self._load_beside(through)
         loaded = self.loader.own
-        app = (self._alike or loaded) if loaded else self.definition()
+        if made_with.digest != (loaded or self.definition()).digest:
+            return None
+        app = (self._alike or loaded) if loaded else made_with
         if (current := app.workflows.get(own.name)) is None or current.version != own.version:
             return None
         if through is not None:

@@ -22,7 +22,6 @@ from treadle.definition.model import Definition, Workflow
 from treadle.engine.admin import control, reports
 from treadle.engine.admin.control import ControlResult, ManualResult, Target
 from treadle.engine.admin.reports import JobReport, RecurringReport, RunDetail, RunReport
-from treadle.engine.deploy.earlier_apps import renamed_back_to, renamed_since
 from treadle.engine.lifecycle import signals
 from treadle.engine.lifecycle.from_calls import Calling
 from treadle.engine.lifecycle.request import ForEach, StartRequest
@@ -92,6 +91,7 @@ class Engine:
         self.environment = Environment(self.folder, environ)
         self._code = code
         self._definition: Definition | None = None
+        self._own: Definition | None = None
         self.database = self.database_class(
             self.folder, self.environment, clock, scratch, lambda: self.definition, database_url
         )
@@ -116,8 +116,13 @@ class Engine:
         if self._definition is None:
             origin = self.database.loader.origin
             origin.read, origin.made = (self._code.imported, self._code.made) if self._code else (system_clock(), ())
-            self._definition = (self._code.load if self._code else load)(self.folder, self.environment)
+            self._definition = self._own = (self._code.load if self._code else load)(self.folder, self.environment)
         return self._definition
+
+    @property
+    def own(self) -> Definition:
+        """The app whose names its Python has, whichever it has adopted since. Raises InvalidApp."""
+        return self._own or self.definition
 
     @property
     def zone(self) -> tzinfo:
@@ -130,7 +135,7 @@ class Engine:
 
     def read_again(self) -> Definition:
         """Returns the app of files that this process has changed, which the next write loads. Raises InvalidApp."""
-        self._definition = self.database.loader.own = None
+        self._definition = self._own = self.database.loader.own = None
         return self.definition
 
     def adopt(self, definition: Definition) -> None:
@@ -146,7 +151,7 @@ class Engine:
             definition = from_source({}, self.environment)
         if self._code:
             self._code.bind(self.folder, definition)
-        self.adopt(definition)
+        self._definition = self._own = definition
 
     def adopt_if_passed_over(self) -> None:
         """Takes the current app in place of files that may not be loaded, and refuses those that `load` would."""
@@ -192,9 +197,7 @@ class Engine:
         each = ForEach((for_each[0],), for_each[1]) if for_each else None
         given = dict(arguments or {})
         request = StartRequest(workflow, given, at, after, key or None, each, interval, priority=priority)
-        if made_with is None or made_with.digest == self.definition.digest:
-            return self.start(request, user)
-        return self.start_many([request], user, made_with=made_with)[0]
+        return self.start(request, user, made_with=made_with)
 
     def start(
         self,
@@ -202,16 +205,18 @@ class Engine:
         user: str | None,
         through: Host | None = None,
         calling: Calling | None = None,
+        made_with: Definition | None = None,
     ) -> Started:
         """Starts a job from a request.
 
         `through` is an application's connection, whose transaction it joins. `calling` is the call that starts it.
         """
-        own = starting.find_workflow(self.definition, request.workflow)
+        app = made_with or self.definition
+        own = starting.find_workflow(app, request.workflow)
         short = None if user or calling else starting.plain(own, request)
-        if short and (ids := self.database.start(own, short, through)):
+        if short and (ids := self.database.start(app, own, short, through)):
             return Started(job_name(ids[0]), run_name(ids[1]))
-        return self.start_many([request], user, through, calling)[0]
+        return self.start_many([request], user, through, calling, app)[0]
 
     def start_many(
         self,
@@ -251,7 +256,7 @@ class Engine:
         """
 
         def send(unit: UnitOfWork) -> bool:
-            renamed = made_with and renamed_since(unit.tx, made_with, unit.deployment.definition)
+            renamed = made_with and self.database.renamed_since(made_with, unit)
             own, renames = renamed.signal(key) if renamed else (key, None)
             return signals.send(unit.tx, own, data, renames)
 
@@ -284,7 +289,7 @@ class Engine:
         """With an `app`, its workflow and its result have the names that they had in that."""
         with self.database.read() as unit:
             report = reports.job_report(unit, control.find_job(unit, name))
-            if app and (back := renamed_back_to(unit.tx, app, unit.deployment.definition)):
+            if app and (back := self.database.renamed_back_to(app, unit)):
                 workflow, result = back.result(report.workflow, report.result)
                 return replace(report, workflow=workflow, result=result)
             return report
@@ -293,7 +298,7 @@ class Engine:
         """`app` is as for `job`."""
         with self.database.read() as unit:
             report = reports.then_report(unit, control.find_job(unit, name))
-            if app and report.run and (back := renamed_back_to(unit.tx, app, unit.deployment.definition)):
+            if app and report.run and (back := self.database.renamed_back_to(app, unit)):
                 workflow, result = back.result(report.run.workflow, report.result)
                 return replace(report, run=replace(report.run, workflow=workflow), result=result)
             return report

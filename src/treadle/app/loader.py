@@ -5,6 +5,7 @@ import socket
 from pathlib import Path
 
 from treadle.definition.model import Definition
+from treadle.engine.deploy.earlier_apps import require_same_meaning
 from treadle.engine.deploy.loading import Decision, Origin, examine
 from treadle.errors import TreadleError
 from treadle.store import Transaction
@@ -30,6 +31,7 @@ class Loader:
         self.origin = Origin(f"{socket.gethostname()}:{self._folder}", has_database)
         self.own: Definition | None = None  # set once it has been current or was passed over; it is not loaded again
         self.passed_over_for: Deploy | None = None  # the deploy that was current, if `own` was an earlier app
+        self._checked: tuple[str, str | None, int | None] | None = None
 
     def check(self, tx: Transaction, definition: Definition) -> Decision:
         """Returns what becomes of the app, and raises where it is refused."""
@@ -46,6 +48,12 @@ class Loader:
     def is_passed_over(self, tx: Transaction, definition: Definition) -> bool:
         """Returns whether the process works with the current app in place of its own. It refuses nothing."""
         return self._pass_over(tx, definition, examine(tx, definition, self.origin))
+
+    def require_same_meaning(self, tx: Transaction, app: Definition) -> None:
+        """Raises if the process's Python is a part of this app, and may mean other things by its names."""
+        if app.digest in self.origin.made and (now := (app.digest, tx.state.app, tx.state.redefined)) != self._checked:
+            require_same_meaning(tx, app.digest, self.origin.read)
+            self._checked = now
 
     def _pass_over(self, tx: Transaction, definition: Definition, decision: Decision) -> bool:
         if decision in PASSED_OVER and self.own is None:

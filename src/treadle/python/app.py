@@ -282,11 +282,12 @@ class App(DataMethods):
     def _schedule(self, given: Given[R], connection: Any, options: Any) -> Job[R]:
         runtime, user = self._runtime, options.pop("user", None)
         engine, program = runtime.engine, runtime.program
-        definition = engine.definition  # which loads the program
+        definition = engine.own  # which loads the program
         bindings = program.bindings.to(definition)
         request = bindings.request(given, **options) if options else bindings.request(given)
         through = None if connection is None else connection_of(connection)
-        started = engine.start(request, None if user is None else _id_of(user), through, calling_run(program.bodies))
+        user_id = None if user is None else _id_of(user)
+        started = engine.start(request, user_id, through, calling_run(program.bodies), definition)
         return Job(runtime, started.job, started.run)
 
     def _schedule_many(
@@ -308,7 +309,7 @@ class App(DataMethods):
             except BadValue as error:
                 raise BadValue(f"Start {place:,} of `schedule_many`: {error} Nothing was started.") from None
         calling = calling_run(self._runtime.program.bodies)
-        started = self.engine.start_many(requests, _id_of(user), connection_of(connection), calling)
+        started = self.engine.start_many(requests, _id_of(user), connection_of(connection), calling, self.engine.own)
         return [Job(self._runtime, each.job, each.run) for each in started]
 
 

@@ -1,6 +1,7 @@
 """Every app that has been current, with where and when it was last loaded, and what the next load must do to data."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -80,8 +81,24 @@ class Deploys:
         rows = self._journal.query("SELECT app, renames FROM treadle_renamed")
         return {app: json.loads(renames) for app, renames in rows}
 
-    def renamed_since(self, app: str) -> list[list[Any]]:
-        return list(json.loads(self._journal.value("SELECT renames FROM treadle_renamed WHERE app = ?", app) or "[]"))
+    def renamed_since(self, app: str, redefined: float = math.inf) -> list[list[Any]]:
+        """Takes the app with the meaning that it had after the redefinition at that time, or else with its last."""
+        found = self._renamed_of(app)
+        return found.get(min((time for time in found if time > redefined), default=math.inf), [])
+
+    def redefinitions(self, app: str) -> list[int]:
+        """Returns the times at which an app became current again with other meanings for its names, as by a swap."""
+        return sorted(int(time) for time in self._renamed_of(app) if time != math.inf)
+
+    def redefine(self, app: str, renames: Sequence[Sequence[str | None]]) -> None:
+        """Keeps the renames since an app's earlier meaning apart. `renamed` has them as those of another app."""
+        time = self._tx.state.redefined = max(self.now(), (self._tx.state.redefined or 0) + 1)
+        self.set_renamed_since(f"{app} {time}", renames)
+
+    def _renamed_of(self, app: str) -> dict[float, list[list[Any]]]:
+        """Returns the renames since each meaning of an app, by the time at which the next one began."""
+        rows = self._journal.query("SELECT app, renames FROM treadle_renamed WHERE app LIKE ?", f"{app}%")
+        return {float(key.partition(" ")[2] or math.inf): json.loads(renames) for key, renames in rows}
 
     def set_renamed_since(self, app: str, renames: Sequence[Sequence[str | None]]) -> None:
         if renames:

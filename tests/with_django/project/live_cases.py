@@ -420,6 +420,22 @@ def test_a_dropped_connection_fails_no_later_run(ada):
 
 
 @on_postgres
+def test_the_orm_can_follow_rows_that_are_on_their_way_and_its_locks_end_with_the_commit(monkeypatch):
+    monkeypatch.setattr("treadle.store.backends.postgres.connection.PostgresConnection.worth_pushing", range(3, 200))
+
+    @body
+    def lock(run, item):
+        run.create(Note, text=str(item))
+        if item % 10 == 9:
+            with transaction.atomic():
+                ask("SELECT pg_advisory_lock(6)")
+                credit("ada", 1)
+
+    app.run(in_run.given(item=each(range(50))))
+    assert (app.count(Note), credits(), ask("SELECT pg_try_advisory_xact_lock(6)")) == (50, {"ada": 5}, True)
+
+
+@on_postgres
 def test_what_a_call_leaves_on_its_session_lasts_to_its_end_and_no_longer():
     @body
     def lock(item):

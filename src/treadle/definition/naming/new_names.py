@@ -62,6 +62,17 @@ class NewNames:
         """The old names that now mean something else."""
         return {old for names in self.by_owner.values() for old in names.keys() & set(names.values())}
 
+    def with_other_meanings(self, before: Definition, after: Definition) -> list[str]:
+        """Returns the old names that both apps have, of the kinds that Python can name."""
+        was, now = map(declarations, (before, after)) if self else ({}, {})
+        return [
+            old
+            for owner, names in self.by_owner.items()
+            if owner not in (SERVICES, CONSTANTS)
+            for old in names
+            if old in was.get(owner, ()) and old in now.get(self.owner(owner), ())
+        ]
+
 
 def owner_of_fields(shape: ValueType) -> AppPath:
     return shape_field((*shape.declared_at, ""))[:-1]

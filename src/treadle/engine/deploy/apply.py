@@ -8,7 +8,7 @@ from treadle.definition.naming.new_names import OPTIONS, TYPES
 from treadle.definition.read.nodes import AppPath
 from treadle.engine.deploy.carrying import carry_work
 from treadle.engine.deploy.conversion import converter
-from treadle.engine.deploy.data_plan import replaced
+from treadle.engine.deploy.data_plan import count_option, replaced
 from treadle.engine.deploy.earlier_apps import record_renames
 from treadle.engine.deploy.renamed_runs import RenamedRuns
 from treadle.engine.deploy.renames import (
@@ -23,7 +23,6 @@ from treadle.engine.deploy.renames import (
 from treadle.engine.lifecycle.recurring import follow_crons
 from treadle.engine.state.deployment import version_of
 from treadle.errors import BadValue, RunFailure, TreadleError, suggest
-from treadle.expression.model import Search, Test
 from treadle.store import Transaction
 from treadle.store.data.layout import Column
 from treadle.store.deploys import Deploys, Rename
@@ -155,7 +154,7 @@ def _settle(
             _check_rename(tx, definition, each)
         else:
             require_renamed(tx, before, definition, owner, each)
-            _rename_in_things(tx, owner, each)
+            _rename_in_things(tx, before, owner, each)
     if not confirmed and (problem := renaming_unclear(tx, definition, [*renames, *dropped])):
         raise Unsettled(problem)
     names = names_given(owners)
@@ -205,13 +204,22 @@ def _rename_type(tx: Transaction, definition: Definition, old: str, new: str) ->
     carry_type(tx, old, new)
 
 
-def _rename_in_things(tx: Transaction, owner: AppPath, rename: Rename) -> None:
+def _rename_in_things(tx: Transaction, before: Definition, owner: AppPath, rename: Rename) -> None:
     if owner == OPTIONS:
         carry_type(tx, rename.type, rename.new)
     elif owner == (*OPTIONS, rename.type):
+        current = before.schema.options.get(rename.type)
+        is_new = not (current and rename.new in current.options)  # or else the app was loaded ahead of the rename
         for column in [column for name in tx.catalog.types() for column in tx.catalog.columns(name).values()]:
-            if (column.kind, column.target) == (Kind.OPTION, rename.type):
-                replace_options(tx, column, {rename.field or "": rename.new})
+            if (column.kind, column.target) != (Kind.OPTION, rename.type):
+                continue
+            if is_new and (count := count_option(tx, column, rename.new)):
+                raise TreadleError(
+                    f"{count:,} of {column.type_name} still have the deleted option `{rename.new}` in "
+                    f"`{column.field}`, and could not be told from those with `{rename.field}`. Nothing was changed. "
+                    "Choose another name. If the two are to be one, run `treadle deploy` and then this command again."
+                )
+            replace_options(tx, column, {rename.field or "": rename.new})
 
 
 def carry_type(tx: Transaction, old: str, new: str) -> None:
@@ -257,11 +265,10 @@ def _lost_options(tx: Transaction, definition: Definition) -> list[str]:
             if (column := tx.catalog.columns(name).get(field.name)) is None or column.type != field.type:
                 continue
             old, new = (schema.options.get(field.type.single.name) for schema in (tx.catalog.schema, definition.schema))
-            test = Test.CONTAINS if column.many else Test.EQUAL
             for option in old.options.keys() - new.options.keys() if old and new else ():
-                if count := tx.things(name).aggregate(Search(name, ((field.name, test),)), [option], "count"):
+                if count := count_option(tx, column, option):
                     notes.append(
-                        f"The option `{option}` has left the app, and {count:,.0f} of {name} still have it in "
+                        f"The option `{option}` has left the app, and {count:,} of {name} still have it in "
                         f"`{field.name}`, where its attributes are now empty. Put it back, and change them first."
                     )
     return notes

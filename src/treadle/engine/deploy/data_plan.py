@@ -38,7 +38,7 @@ class DataPlan:
         self, tx: Transaction, before: Definition, definition: Definition, changes: Sequence[DataChange]
     ) -> None:
         self._tx, self._definition, self._before = tx, definition, tx.catalog.schema
-        self.changes = changes
+        self._current, self.changes = before, changes
         self._decided = {(each.name, each.part): each for each in changes if not each.is_rename}
         catalog, schema, final = tx.catalog, definition.schema, partial(follow, changes)
         self._stored = {name: catalog.columns(name) for name in catalog.types()}
@@ -92,7 +92,7 @@ class DataPlan:
         if column.kind is not Kind.OPTION or column.target not in self.options:
             return {}
         changed: dict[str, str | None] = dict(moved(self.options[column.target]))
-        for option in self._before.options[column.target].options.keys() - self.options[column.target].keys():
+        for option in set(self._stored_options(column.target)) - self.options[column.target].keys():
             if decided := self._replacement(column.target, option):
                 changed[option] = decided.new or None
         return changed
@@ -119,6 +119,13 @@ class DataPlan:
                 Effect("kept", text, choices, KEEP_TEXT)
                 if self._is(KEEP_TEXT)
                 else Effect("blocked", text, choices, keep)
+            )
+        if self.runs.has_functions and (reused := self.runs.names.with_other_meanings(self._current, self._definition)):
+            names = ", ".join(f"`{name}`" for name in dict.fromkeys(reused))
+            yield Effect(
+                "changed",
+                f"These names mean something else from now on: {names}. The editor does not change the app's Python. "
+                "Its functions wait for a restart, so change any use of these names in it before that.",
             )
 
     def kept(self) -> Iterator[Effect]:
@@ -218,7 +225,7 @@ class DataPlan:
 
     def _of_options(self, name: str) -> Iterator[Effect]:
         new_name, kept = self.sets[name], self.options[name]
-        for option in self._before.options[name].options:
+        for option in self._stored_options(name):
             if kept.get(option) == option or not (count := self._count_option(name, option)):
                 continue
             what, values = f"The option `{option}` of {new_name}", counted(count, "stored value")
@@ -242,12 +249,14 @@ class DataPlan:
                 yield Effect("kept", f"{what} It stays there, without attributes.", choices, keep)
 
     def _count_option(self, name: str, option: str) -> int:
-        count = 0
-        for column in (column for columns in self._stored.values() for column in columns.values()):
-            if (column.kind, column.target) == (Kind.OPTION, name):
-                search = Search(column.type_name, ((column.field, Test.CONTAINS if column.many else Test.EQUAL),))
-                count += int(self._tx.things(column.type_name).aggregate(search, [option], "count"))
-        return count
+        columns = (column for columns in self._stored.values() for column in columns.values())
+        return sum(
+            count_option(self._tx, each, option) for each in columns if (each.kind, each.target) == (Kind.OPTION, name)
+        )
+
+    def _stored_options(self, name: str) -> list[str]:
+        """Returns a set's current options, and those that a rename brings, which things may have from earlier."""
+        return [*dict.fromkeys([*self._before.options[name].options, *self.options[name].values()])]
 
     def _replacement(self, name: str, option: str) -> DataChange | None:
         """Returns what was decided for a deleted option, unless the one to take its place has gone too."""
@@ -281,6 +290,12 @@ class _Examples:
 
     def __str__(self) -> str:
         return ", ".join(self._first)
+
+
+def count_option(tx: Transaction, column: Column, option: str) -> int:
+    """Returns how many things have an option in a field."""
+    search = Search(column.type_name, ((column.field, Test.CONTAINS if column.many else Test.EQUAL),))
+    return int(tx.things(column.type_name).aggregate(search, [option], "count"))
 
 
 def aside(name: str) -> str:

@@ -7,9 +7,10 @@ from typing import Any
 from treadle.definition.model import Definition
 from treadle.definition.naming.fingerprints import Fingerprint
 from treadle.engine.deploy.following import KEEP_TEXT, DataChange, new_names
-from treadle.engine.deploy.renamed_runs import RenamedRuns
+from treadle.engine.deploy.renamed_runs import RenamedRuns, outdated
 from treadle.store import Transaction
 from treadle.store.deploys import Deploys
+from treadle.store.store import system_clock
 
 
 def renames_since(tx: Transaction, app: str) -> list[DataChange]:
@@ -19,10 +20,24 @@ def renames_since(tx: Transaction, app: str) -> list[DataChange]:
 
 def renamed_since(tx: Transaction, app: Definition, current: Definition) -> RenamedRuns | None:
     """Returns what gives the current names to work that was made with an app, unless it has them. It may write."""
-    if app.digest != current.digest and (renamed := _between(tx, app, current, renames_since(tx, app.digest))):
-        renamed.stores_lists = True
-        return renamed
-    return None
+    return None if app.digest == current.digest else _writing(_between(tx, app, current, renames_since(tx, app.digest)))
+
+
+def renamed_in_flight(
+    tx: Transaction, app: Definition, redefined: int | None, current: Definition
+) -> RenamedRuns | None:
+    """Does as `renamed_since` for an app that was current when the state had this `redefined`."""
+    if (app.digest, redefined) == (current.digest, tx.state.redefined):
+        return None
+    return _writing(_between(tx, app, current, _changes(Deploys(tx).renamed_since(app.digest, redefined or 0))))
+
+
+def require_same_meaning(tx: Transaction, app: str, imported: int) -> None:
+    """Refuses Python that was imported before its app was redefined, since nothing tells which names it means."""
+    deploys = Deploys(tx)
+    last = tx.state.redefined if app == tx.state.app else max(deploys.redefinitions(app), default=None)
+    if last and 0 <= deploys.now() - last < system_clock() - imported:
+        raise outdated("Names have been swapped")
 
 
 def renamed_back_to(tx: Transaction, app: Definition, current: Definition) -> RenamedRuns | None:
@@ -33,6 +48,12 @@ def renamed_back_to(tx: Transaction, app: Definition, current: Definition) -> Re
 def _between(tx: Transaction, one: Definition, other: Definition, renames: Sequence[DataChange]) -> RenamedRuns | None:
     names = new_names(one, other, renames)
     return RenamedRuns(tx, one, other, names, keeps_text=KEEP_TEXT in renames) if names else None
+
+
+def _writing(renamed: RenamedRuns | None) -> RenamedRuns | None:
+    if renamed:
+        renamed.stores_lists = True
+    return renamed
 
 
 def renames_back_to(tx: Transaction, app: str) -> list[DataChange]:
@@ -51,6 +72,20 @@ def record_renames(tx: Transaction, changes: Iterable[DataChange], before: Defin
         for app in {*earlier, *(each.app for each in deploys.all())} - {loaded.digest}:
             deploys.set_renamed_since(app, [*earlier.get(app, ()), *renames])
         deploys.save_fingerprints({app.digest: Fingerprint.of(app).to_json() for app in (before, loaded)})
+        if deploys.find(loaded.digest):
+            forget_renames(tx, loaded, renames)
+
+
+def forget_renames(tx: Transaction, loaded: Definition, last: Sequence[DataChange] = ()) -> None:
+    """Notes that an app's names are the current ones, after the `last` renames.
+
+    A swap and a new order can leave the very files from before. What was made with those still needs the renames.
+    """
+    deploys, since = Deploys(tx), [*renames_since(tx, loaded.digest), *last]
+    if new_names(loaded, loaded, since):
+        deploys.redefine(loaded.digest, since)
+    deploys.set_renamed_since(loaded.digest, [])
+    tx.state.redefined = max(deploys.redefinitions(loaded.digest), default=None)
 
 
 def fingerprints(tx: Transaction) -> Iterator[tuple[Fingerprint, list[DataChange]]]:
@@ -82,6 +117,7 @@ class DeployRecord:
             for app in apps:
                 deploys.set_renamed_since(app, [] if app == tx.state.app else [*self._renamed.get(app, ()), *back])
             deploys.save_fingerprints(self._fingerprints)
+        tx.state.redefined = max(deploys.redefinitions(tx.state.app or ""), default=None)
         deploys.set_lacks_renames(lacks=not (self._is_complete and tx.state.app in apps))
         if self._last:
             deploys.forget(self._last.app)

@@ -11,6 +11,7 @@ from treadle.definition.read.source import digest
 from treadle.engine.deploy.apply import Unsettled
 from treadle.engine.deploy.data_changes import load_with, rename_for
 from treadle.engine.deploy.doubtful_names import find_doubt, going_back
+from treadle.engine.deploy.earlier_apps import forget_renames
 from treadle.engine.deploy.following import DataChange
 from treadle.engine.deploy.held_runs import release_runs
 from treadle.engine.deploy.renames import as_changes, noted_renames, owners_of
@@ -125,7 +126,7 @@ def load(
     result = apply(tx, before.definition, definition)
     unit.deployment.follow(tx, definition)
     release_runs(unit, before)
-    deploys.set_renamed_since(definition.digest, [])
+    forget_renames(tx, definition)
     if definition.digest != before.definition.digest:
         deploys.set_lacks_renames(lacks=False)
     deploys.save([Deploy(definition.digest, folder, functions_digest(definition), deploys.now())])

@@ -27,6 +27,7 @@ from treadle.definition.naming.versions import renamed_version
 from treadle.definition.read.source import digest
 from treadle.engine.deploy.following import deleted
 from treadle.engine.deploy.renamed_keys import KeyForm, KeyForms
+from treadle.engine.execute.context import NotHere
 from treadle.engine.execute.flows import replay
 from treadle.engine.execute.limits import renamed_limiter
 from treadle.engine.lifecycle.request import StartRequest
@@ -60,6 +61,14 @@ from treadle.values.lists import ListView
 from treadle.values.types import Kind, Value, ValueType, thing
 
 MOST_REMEMBERED = 1000  # copies of stored lists
+
+
+class Outdated(TreadleError, NotHere):
+    """What a process with an earlier app has asked for cannot be given new names. A run goes to another worker."""
+
+
+def outdated(problem: str) -> Outdated:
+    return Outdated(f"{problem}, and this process has the app from before that. Restart it with the current code.")
 
 
 class _Renamed(NamedTuple):
@@ -382,11 +391,6 @@ class RenamedRuns:
     def _counts(self, origin: ThenOrigin, results: ValueType | None) -> dict[str, Value]:
         job = origin.values.get(JOB)
         return {JOB: job | {RESULTS: self.value(job[RESULTS], results)}} if results and job and RESULTS in job else {}
-
-
-def outdated(problem: str) -> TreadleError:
-    """Returns the error for what a process with an earlier app has asked for, where that cannot be given new names."""
-    return TreadleError(f"{problem}, and this process has the app from before that. Restart it with the current code.")
 
 
 def _with_earlier_holders(names: NewNames, before: Definition) -> NewNames:

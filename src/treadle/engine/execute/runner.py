@@ -80,6 +80,7 @@ class Lease:
     path: str = field(default="", compare=False)  # of the step that makes its call
     repeatable: bool = field(default=True, compare=False)
     app: Definition | None = field(default=None, compare=False, repr=False)  # that was current when its call went out
+    redefined: int | None = field(default=None, compare=False)  # as the state had it then
     workflow: Workflow | None = field(default=None, compare=False, repr=False)  # as its run had it then
     span: Any = field(default=None, compare=False)  # that its call is in, while tracing is on
 
@@ -349,6 +350,7 @@ class Runner:
         lease, position = self.lease(run), run.position
         assert position is not None
         lease.app, lease.workflow = self._unit.deployment.definition, workflow
+        lease.redefined = self._unit.tx.state.redefined
         lease.path, lease.repeatable = position.path, position.call.status == InFlight(True)
         if run.undos is not None and ((run.checkpoint and run.checkpoint.undo_at) or self._unit.job(run.job).undos):
             lease.repeatable = False  # to cut it off would leave an undo in doubt

@@ -7,7 +7,8 @@ from time import time_ns
 
 from treadle import tracing
 from treadle.definition.model import Retry
-from treadle.engine.deploy.earlier_apps import renamed_since
+from treadle.engine.deploy.earlier_apps import renamed_in_flight
+from treadle.engine.deploy.renamed_runs import RenamedRuns
 from treadle.engine.execute import poison
 from treadle.engine.execute.limits import limiter_of_function, pause, service_limiter
 from treadle.engine.execute.runner import Lease
@@ -29,6 +30,8 @@ from treadle.values.doubt import Doubt
 
 _IN_DOUBT = (Ending.IN_DOUBT, Ending.LOST)
 
+_Renamed = dict[tuple[str, int | None], RenamedRuns | None]  # by the app that calls went out with
+
 
 def record_all(
     unit: UnitOfWork, ended: Sequence[Ended], *, may_finish: bool, claims: int
@@ -48,12 +51,13 @@ def record_all(
     unit.read_jobs({lease.job for lease in leases})
     leased |= unit.tx.queue.numbered([lease.run for lease in leases])
     cancelled = unit.tx.history.cancelled_among([lease.run for lease in leases if lease.run not in leased])
+    renamed: _Renamed = {}
     for each in ended:
         if isinstance(each.purpose, Alert):
             alerts.record(unit.tx, each.purpose, each.outcome)
             continue
         lease, run = each.purpose, leased.get(each.purpose.run)
-        outcome = _with_new_names(unit, lease, each.outcome)
+        outcome = _with_new_names(unit, lease, each.outcome, renamed)
         if run and run.lease == lease.token:
             unit.tx.locks.doing = OutcomesOf(run.root)  # a hold fires triggers, which read things
             if each.progress:
@@ -81,9 +85,13 @@ def _pass_to_stand_in(unit: UnitOfWork, undo_job: int, lease: Lease, outcome: Ou
         unit.move(run, WAITING)
 
 
-def _with_new_names(unit: UnitOfWork, lease: Lease, outcome: Outcome) -> Outcome:
+def _with_new_names(unit: UnitOfWork, lease: Lease, outcome: Outcome, known: _Renamed) -> Outcome:
     """Gives the current names to what a call has returned."""
-    if not (lease.app and (renamed := renamed_since(unit.tx, lease.app, unit.deployment.definition))):
+    if lease.app is None:
+        return outcome
+    if (key := (lease.app.digest, lease.redefined)) not in known:
+        known[key] = renamed_in_flight(unit.tx, lease.app, lease.redefined, unit.deployment.definition)
+    if (renamed := known[key]) is None:
         return outcome
     if isinstance(outcome.value, Continuation) and (old := renamed.in_json(outcome.value)):
         reason = f"What the call returned has `{old}` in JSON text, which cannot follow the rename made meanwhile."

@@ -56,6 +56,7 @@ class ShortCalls:
                 return None
         lease = Lease(start.run, self._token, start.job, start.job, start=start, app=deployment.definition)
         lease.workflow, lease.path, lease.repeatable = workflow, ONLY_STEP, function.safe_to_repeat
+        lease.redefined = tx.state.redefined
         if self._unit.is_traced:
             job, run = start.records(arguments)
             lease.span = begin_span(run, job)

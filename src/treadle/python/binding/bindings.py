@@ -10,9 +10,9 @@ from typing import Any
 
 from treadle.app.starting import find_workflow
 from treadle.definition.model import RESULTS, Definition, Workflow
-from treadle.definition.naming.new_names import CONSTANTS, SERVICES, NewNames, declarations
+from treadle.definition.naming.new_names import NewNames
 from treadle.definition.start_options import OptionConflict
-from treadle.engine.deploy.earlier_apps import renames_since
+from treadle.engine.deploy.earlier_apps import renames_since, require_same_meaning
 from treadle.engine.deploy.following import new_names
 from treadle.engine.execute.steps.python import not_here
 from treadle.engine.lifecycle.request import ForEach, StartRequest
@@ -114,11 +114,13 @@ class Bindings:
         signatures: Mapping[str, Signature],
         definition: Definition,
         names: NewNames | None = None,
+        imported: int = 0,
     ) -> None:
         """`names` are those that have changed between the code's own app and this one."""
+        self._imported = imported
         self._names = names or NewNames()
-        self.is_outdated = _changes_meaning(self._names, definition, annotations)
-        self._current: tuple[tuple[str | None, int], Bindings] | None = None
+        self.is_outdated = False
+        self._current: tuple[tuple[str, int, int | None], Bindings] | None = None
         self.annotations, self._signatures, self.definition = annotations, signatures, definition
         self._by_digest = {definition.digest: self}
         self._targets: dict[object, BoundWorkflow] = {}
@@ -134,12 +136,14 @@ class Bindings:
     def current(self, unit: UnitOfWork) -> Bindings:
         """Does as `to` for the current app, and also knows of the renames since this one."""
         tx, current = unit.tx, unit.deployment.definition
-        if current.digest == self.definition.digest:
+        if current.digest == self.definition.digest and not tx.state.redefined:
             return self
-        stamp, known = (current.digest, tx.state.layout), self._current
+        stamp, known = (current.digest, tx.state.layout, tx.state.redefined), self._current
         if known is None or known[0] != stamp:
+            require_same_meaning(tx, self.definition.digest, self._imported)
             names = new_names(self.definition, current, renames_since(tx, self.definition.digest))
             bindings = Bindings(self.annotations, self._signatures, current, names) if names else self.to(current)
+            bindings.is_outdated = _changes_meaning(names, self.definition, current, self.annotations)
             known = self._current = stamp, bindings
         return known[1]
 
@@ -260,16 +264,14 @@ class Bindings:
         return Table(cls, self.annotations, self.definition.schema, self._names)
 
 
-def _changes_meaning(names: NewNames, current: Definition, annotations: Annotations) -> bool:
+def _changes_meaning(names: NewNames, own: Definition, current: Definition, annotations: Annotations) -> bool:
     """Returns whether code with the old names could go wrong unnoticed.
 
     That is so where an old name now means something else, or is in one of the code's own enums or models.
     """
     if any(owner[1] in annotations.options or owner[1] in annotations.shapes for owner in names.in_values()):
         return True
-    declared = declarations(current) if names else {}
-    owners = (owner for owner in names.by_owner if owner not in (SERVICES, CONSTANTS))
-    return any(old in declared.get(names.owner(owner), ()) for owner in owners for old in names.within(owner))
+    return bool(names.with_other_meanings(own, current))
 
 
 def _option(name: str, value: Any, dump: Callable[[Any], Value]) -> Value:

@@ -101,7 +101,10 @@ class Body:
         self.code, self._is_async = code, inspect.iscoroutinefunction(code)
 
     def is_outdated(self, unit: UnitOfWork) -> bool:
-        return self._bindings.current(unit).is_outdated
+        try:
+            return self._bindings.current(unit).is_outdated
+        except NotHere:
+            return True
 
     def warm_up(self) -> None:
         """Imports what `run.connection` needs, which is slow, if there is a sign that the function uses it."""
@@ -130,7 +133,7 @@ class Body:
     def _transact(self, context: RunContext, arguments: Mapping[str, Value]) -> Continuation:
         outer, values, began = active.invocation, context.values, perf_counter()
         shared = outer.connection if type(outer) is Invocation else None
-        bindings = self._bindings.to(context.unit.deployment.definition)
+        bindings = self._bindings.current(context.unit)
         parallel = self._parallel and (type(outer) is not Invocation or outer.parallel)
         invocation = active.invocation = Invocation(context, bindings, shared, self._field_views.to, parallel)
         try:

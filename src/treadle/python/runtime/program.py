@@ -105,7 +105,7 @@ class Program:
             self._bind(declaring, annotations, definition)
 
     def _bind(self, declaring: Declaring, annotations: Annotations, definition: Definition) -> None:
-        bindings = self.bindings = Bindings(annotations, declaring.signatures, definition)
+        bindings = self.bindings = Bindings(annotations, declaring.signatures, definition, imported=self.imported)
         for name, each in declaring.signatures.items():
             body = FlowBody if each.function.is_flow else Body
             self.bodies[name] = body(each, bindings, self._source, self.loop, self.processes, self._framework)

@@ -76,14 +76,14 @@ class Runtime(DataAccess):
     @property
     def bindings(self) -> Bindings:
         """The program, bound to this process's own definition."""
-        definition = self.engine.definition  # which loads the program
+        definition = self.engine.own  # which loads the program
         return self.program.bindings.to(definition)
 
     @property
     def own_app(self) -> Definition | None:
         """The app whose names this process's code has; None while its files are broken."""
         try:
-            return self.engine.definition
+            return self.engine.own
         except InvalidApp:
             return None
 

@@ -164,7 +164,7 @@ def _run(context: RunContext, function: Function, arguments: Mapping[str, Value]
     body = context.caller.bodies.get(function.name)
     if body is None or body.signature != function.signature:
         raise not_here(function.name)
-    if body.app != context.tx.state.app and body.is_outdated(context.unit):
+    if (body.app != (state := context.tx.state).app or state.redefined) and body.is_outdated(context.unit):
         raise not_here(function.name)
     if function.is_flow:
         if context.workflow.name != function.name or len(context.inside) > 1:

@@ -9,13 +9,13 @@ LAST_ID = "max(last_{0}, coalesce((SELECT {0} FROM treadle_start ORDER BY job DE
 
 
 class StartStatement:
-    """With another app or migration, the run's id is NULL, and so the row is ignored."""
+    """With another app or migration, or an app that is `redefined`, the run's id is NULL, and so the row is ignored."""
 
     def __init__(self, around_run: str = "", end: str = "") -> None:
         """`around_run` names an SQL function that the run's id passes through."""
         job = f"SELECT {LAST_ID.format('job')} + 1 FROM treadle_state"
         run = f"SELECT {LAST_ID.format('run')} + 1 FROM treadle_state, treadle_migration"
-        ids = f"({job}), {around_run}(({run} WHERE app = ? AND version_num = ?))"
+        ids = f"({job}), {around_run}(({run} WHERE app = ? AND redefined IS NULL AND version_num = ?))"
         self._usual, self._whole = (
             f"INSERT OR IGNORE INTO treadle_start VALUES ({ids}{', ?' * 7}, {seldom}{', NULL' * 5}) {end}"
             for seldom in ("NULL, NULL, NULL, '', NULL, NULL", ", ".join("?" * len(USUAL)))

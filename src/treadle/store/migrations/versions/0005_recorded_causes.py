@@ -21,6 +21,7 @@ def upgrade() -> None:
     op.execute("CREATE TABLE treadle_renamed (app TEXT NOT NULL PRIMARY KEY, renames TEXT NOT NULL)")
     op.execute("CREATE TABLE treadle_fingerprint (app TEXT NOT NULL PRIMARY KEY, fingerprint TEXT NOT NULL)")
     op.add_column("treadle_state", sa.Column("lacks_renames", sa.Boolean))
+    op.add_column("treadle_state", sa.Column("redefined", sa.BigInteger))
     causes()
     causes_from_texts()
     recurring_in_order()

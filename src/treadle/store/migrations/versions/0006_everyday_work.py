@@ -60,7 +60,7 @@ BEGIN
     INSERT INTO treadle_start SELECT
         job, run, created, greatest(created + delay, date), date > created, workflow, version, arguments, workload,
         runs_left, budget, budget_of, lane, routing, traceparent
-    FROM treadle_state, treadle_migration WHERE app = current_app AND version_num = revision;
+    FROM treadle_state, treadle_migration WHERE app = current_app AND redefined IS NULL AND version_num = revision;
     IF FOUND THEN
         nothing = pg_notify({CHANNEL}, '');
         RETURN NEXT;
