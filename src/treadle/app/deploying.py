@@ -38,7 +38,9 @@ def deploy(
     with database.read() as unit:  # not under the deploy's lock, since a long queue takes its time
         back = renames_for(unit.tx, unit.deployment.definition, definition, rename=rename)
         if back and not rename:
-            log.warning("These files are from before a rename. Data and work get their earlier names back with them.")
+            log.warning(
+                "Names have changed since these files were current. Data and work get those in the files again."
+            )
         elif dry_run and not back:
             if problem := retyping_needed(unit.tx, definition):
                 log.warning("These files cannot be deployed yet. %s", problem)
