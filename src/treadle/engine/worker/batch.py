@@ -292,8 +292,7 @@ class Batch:
             unit.flush()
             return
         leased.began = leased.unlocked_until = perf_counter()
-        # The part was sized to end before this.
-        unit.lane, unit.open_to, deadline = leased.lane, job.id, leased.began + leased.seconds * 3 / 2
+        unit.lane, unit.open_to, deadline = leased.lane, job.id, leased.began + leased.seconds
         while unit.ready and perf_counter() < deadline and not self.must_end():
             if unit.is_root_unlocked:
                 self._perform_next(job)

@@ -18,7 +18,7 @@ WORTH = 0.01  # seconds of work, below which a part costs more than it gains
 MOST_RUNS = 1000
 QUICK_COMMIT = 0.01  # seconds. Parts are longer by as much as their commits are, since those go one at a time
 FEW_WORKERS = 4  # with more, parts are longer by as much again, since more commits go between two of one worker's
-MOST_STRETCH = 5
+MOST_STRETCH = 7.5  # so a run that waits for a part's row can outlast it
 MOST_LOST = 0.25  # seconds that sharing a list may cost, beyond half of those that it has gained
 FIRST_REST, LONGEST_REST = 1.0, 30.0  # seconds for which such a list is then not shared
 
@@ -30,7 +30,7 @@ class Leased:
     part: Part
     workflow: str
     lane: str
-    seconds: float  # that it should take
+    seconds: float  # that it should take. What is left by then is given back
     runs: int = 0
     began: float = 0.0
     unlocked_until: float = 0.0
