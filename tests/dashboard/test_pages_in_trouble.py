@@ -21,6 +21,7 @@ NOT_FOR_PAGES = [
     "app/loader.py",
     "app/status.py",
     "engine/deploy/apply.py",
+    "engine/deploy/loading.py",
     "engine/deploy/renames.py",
     "engine/worker/alerts.py",
     "transfer/notation.py",

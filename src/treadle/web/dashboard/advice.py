@@ -49,6 +49,9 @@ _REWORDINGS = {
     r"`retry --skip-step`": "“Skip the step”",
     # making a draft live
     r"empty them with --clear-bad": "choose to empty them",
+    r"run `treadle rename` with --keep-text": "choose that under “Make live…”",
+    r"To make them, run `treadle deploy --rename`\. ": "",
+    r"If each name is to keep its data and work, run `treadle deploy --no-rename`": "Decide that when you deploy them",
     # starting and simulating
     r"(were current\.) Run `treadle deploy` first": r"\1 Deploy them first",
     r"See them with: treadle eval 'search for User'": "See them under Data.",

@@ -4,6 +4,9 @@ SQLite's lock has no queue, so a busy worker, which takes it again within micros
 The writer lock, on a side file, makes one: a writer holds it until it has SQLite's own lock, and nobody tries for that
 without passing it. Workers hold it only after a wait, so that they take turns less often.
 
+An application's own writers do not pass that lock, so they need gaps to get in by. In a file that it shares, all
+workers rest after each one's commit. The side file holds the time until which they do.
+
 SQLite up to 3.51.2 can lose a commit that is made while a checkpoint starts (sqlite.org/wal.html#walresetbug). So its
 automatic checkpoints are off, and a writer makes them while it holds the write lock.
 """
@@ -40,6 +43,7 @@ EXTEND_AFTER = 128  # starts, whose appends to the log have by then cost as much
 RETRY = 0.0005  # seconds between tries for a lock
 WORKER_PATIENCE = 0.03
 WRITER_LOCK_PATIENCE = 0.1  # the writer lock only orders writers, so a frozen holder may be passed
+LONGEST_REST = 0.1
 BUSY_MILLIS = 10_000
 MOST_ROWS, MOST_VALUES = 64, 4096  # in one statement
 
@@ -76,7 +80,7 @@ class SqliteConnection(Connection):
         self._checkpointer: sqlite3.Connection | None = None
         self._shared_file = shared_file
         self._notifier = Notifier(workers_folder(path))
-        self._began = self._rest_until = 0.0
+        self._began: float | None = None  # of a transaction after which workers rest
         self._busy_timeout, self._starts, self._noted = BUSY_MILLIS, 0, _Noted()
         try:
             if not path.parent.exists():
@@ -85,7 +89,7 @@ class SqliteConnection(Connection):
                     (path.parent / ".gitignore").write_text("*\n")
             writer_lock = Path(f"{path}-gate")
             _check_name(path, writer_lock)
-            self._writer_lock = writer_lock.open("a")
+            self._writer_lock = os.fdopen(os.open(writer_lock, os.O_RDWR | os.O_CREAT, 0o666), "r+b")
         except OSError as error:
             raise StoreError(f"{path}: {error.strerror}. Treadle needs to write in that folder.") from None
         with self._explained():
@@ -138,22 +142,24 @@ class SqliteConnection(Connection):
             self._set_busy_timeout(BUSY_MILLIS)
             self.execute("BEGIN")
             return self.query(first)
-        if mode is Mode.WORKER and (rest := self._rest_until - time.monotonic()) > 0:
-            time.sleep(rest)
+        while mode is Mode.WORKER and self._rest_left():  # which may yet be cut short
+            time.sleep(RETRY)
         self._lock(wait, worker=mode is Mode.WORKER)
         if self._checkpoint():
             self.roll_back()  # only a transaction that begins after a checkpoint starts the log over
             self._lock(wait, worker=False)
-        self._began = time.monotonic()
+        self._began = time.monotonic() if self._shared_file and mode is Mode.WORKER else None
         return self.query(first)
 
     def commit(self, *, wrote: bool) -> None:
+        began, self._began = self._began, None
+        if began is not None:  # or a worker that waits would get in before the rest has been set
+            self._rest(LONGEST_REST)
         self.execute("COMMIT")
+        if began is not None:
+            self._rest(min((time.monotonic() - began) / 4, LONGEST_REST))
         if wrote:
             self._notifier.notify()
-        if self._shared_file:  # the application's writers do not pass the writer lock, so they need gaps to get in by
-            now = time.monotonic()
-            self._rest_until = now + min((now - self._began) / 4, 0.1)
 
     def add_start(self, app: str, revision: str, clock: Callable[[], int] | None, start: NewStart) -> Row | None:
         if self._starts % LOOK_AROUND == 0 and (self._is_log_long() or self._has_waiter()):
@@ -286,7 +292,7 @@ class SqliteConnection(Connection):
         try:
             while True:
                 waited = time.monotonic() - began
-                if self._take_writer_lock() or waited > WRITER_LOCK_PATIENCE:
+                if (self._take_writer_lock() or waited > WRITER_LOCK_PATIENCE) and not (worker and self._rest_left()):
                     with suppress(Busy):
                         self.execute("BEGIN IMMEDIATE")
                         return
@@ -301,6 +307,16 @@ class SqliteConnection(Connection):
         finally:
             fcntl.flock(self._writer_lock, fcntl.LOCK_UN)
             self._set_busy_timeout(BUSY_MILLIS)
+
+    def _rest(self, seconds: float) -> None:
+        with suppress(OSError):  # as on a full disk, which the commit reports
+            os.pwrite(self._writer_lock.fileno(), (time.monotonic_ns() + int(seconds * 1e9)).to_bytes(8), 0)
+
+    def _rest_left(self) -> float:
+        if not self._shared_file:
+            return 0
+        left = (int.from_bytes(os.pread(self._writer_lock.fileno(), 8, 0)) - time.monotonic_ns()) / 1e9
+        return left if 0 < left <= LONGEST_REST else 0  # a later time is from before the machine was started
 
     def _set_busy_timeout(self, millis: int) -> None:
         if millis != self._busy_timeout:
