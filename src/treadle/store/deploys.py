@@ -86,9 +86,9 @@ class Deploys:
         found = self._renamed_of(app)
         return found.get(min((time for time in found if time > redefined), default=math.inf), [])
 
-    def redefinitions(self, app: str) -> list[int]:
-        """Returns the times at which an app became current again with other meanings for its names, as by a swap."""
-        return sorted(int(time) for time in self._renamed_of(app) if time != math.inf)
+    def last_redefined(self, app: str) -> int | None:
+        """Returns when an app last became current again with other meanings for its names, as by a swap."""
+        return max((int(time) for time in self._renamed_of(app) if time != math.inf), default=None)
 
     def redefine(self, app: str, renames: Sequence[Sequence[str | None]]) -> None:
         """Keeps the renames since an app's earlier meaning apart. `renamed` has them as those of another app."""

@@ -58,7 +58,7 @@ class State:
     paused: bool
     restored: int | None  # when the backup was taken, while its restore keeps work paused
     deaths: int  # of workers, since work last went well
-    redefined: int | None  # the last of the current app's `Deploys.redefinitions`
+    redefined: int | None  # the current app's `Deploys.last_redefined`
 
 
 _STATE = State.__slots__

@@ -35,7 +35,7 @@ def renamed_in_flight(
 def require_same_meaning(tx: Transaction, app: str, imported: int) -> None:
     """Refuses Python that was imported before its app was redefined, since nothing tells which names it means."""
     deploys = Deploys(tx)
-    last = tx.state.redefined if app == tx.state.app else max(deploys.redefinitions(app), default=None)
+    last = tx.state.redefined if app == tx.state.app else deploys.last_redefined(app)
     if last and 0 <= deploys.now() - last < system_clock() - imported:
         raise outdated("Names have been swapped")
 
@@ -85,7 +85,7 @@ def forget_renames(tx: Transaction, loaded: Definition, last: Sequence[DataChang
     if new_names(loaded, loaded, since):
         deploys.redefine(loaded.digest, since)
     deploys.set_renamed_since(loaded.digest, [])
-    tx.state.redefined = max(deploys.redefinitions(loaded.digest), default=None)
+    tx.state.redefined = deploys.last_redefined(loaded.digest)
 
 
 def fingerprints(tx: Transaction) -> Iterator[tuple[Fingerprint, list[DataChange]]]:
@@ -117,7 +117,7 @@ class DeployRecord:
             for app in apps:
                 deploys.set_renamed_since(app, [] if app == tx.state.app else [*self._renamed.get(app, ()), *back])
             deploys.save_fingerprints(self._fingerprints)
-        tx.state.redefined = max(deploys.redefinitions(tx.state.app or ""), default=None)
+        tx.state.redefined = deploys.last_redefined(tx.state.app or "")
         deploys.set_lacks_renames(lacks=not (self._is_complete and tx.state.app in apps))
         if self._last:
             deploys.forget(self._last.app)
